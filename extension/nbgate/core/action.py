@@ -1,0 +1,36 @@
+"""The parts that a call is broken into, each judged on its own."""
+
+from nbgate.core.model import Frozen, Word
+from nbgate.core.words import Risk
+
+
+class ActionKind(Word):
+    CALL = "call"
+    COMMAND = "command"
+    READ = "read"
+    WRITE = "write"
+    HOST = "host"
+    SQL = "sql"
+
+
+class SqlClass(Word):
+    READ = "read"
+    WRITE = "write"
+    DDL = "ddl"
+
+
+class Action(Frozen):
+    kind: ActionKind
+    subject: str
+    """The tool's name, a simple command's text, a resolved absolute path, a host or a statement."""
+    risk: Risk
+    note: str = ""
+    """Why the risk is what it is, or why the action is not certain, as a short phrase."""
+    certain: bool = True
+    """False when only running the call would tell. Such an action matches no allow rule."""
+    words: tuple[str | None, ...] = ()
+    """A command's words without their quotes. None stands for any number of unknown words."""
+    written: str | None = None
+    """A path as the call gave it: made absolute, but with its links unresolved."""
+    source: str | None = None
+    sql: SqlClass | None = None

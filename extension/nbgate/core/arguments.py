@@ -1,0 +1,137 @@
+"""Turn what a model sent into a plain, bounded JSON object, or say why not."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+
+from pydantic import ValidationError
+
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 64
+MAX_NAMED = 5
+_MAX_INTEGER = 10**1000
+_MAX_PROBLEM = 200
+
+_TOO_DEEP = f"they are nested more than {MAX_DEPTH} levels deep"
+_TOO_LARGE = f"they are larger than {MAX_BYTES // 2**20} MiB"
+
+
+def invalid(problems: Iterable[str]) -> GateError:
+    """The error for bad arguments, which names the first few problems."""
+    unique = list(dict.fromkeys(problems))
+    named = [p if len(p) <= _MAX_PROBLEM else p[:_MAX_PROBLEM] + "…" for p in unique[:MAX_NAMED]]
+    if len(unique) > MAX_NAMED:
+        named.append(f"and {len(unique) - MAX_NAMED} more")
+    message = f"Invalid arguments: {'; '.join(named)}. Nothing ran."
+    return GateError(ErrorCode.INVALID_ARGUMENTS, message.encode(errors="replace").decode())
+
+
+def field_problems(error: ValidationError) -> list[str]:
+    """Pydantic's complaints, each led by the field that it is about."""
+    wording = {"missing": "is required", "extra_forbidden": "is an unknown field"}
+    problems = []
+    for item in error.errors(include_url=False, include_input=False):
+        field = ".".join(str(part) for part in item["loc"]) or "arguments"
+        known = wording.get(item["type"])
+        problems.append(f"`{field}` {known}" if known else f"`{field}`: {item['msg']}")
+    return problems
+
+
+def parse_arguments(raw: object) -> JsonObject:
+    """Read a mapping or JSON text. None and the empty string mean no arguments."""
+    if raw is None:
+        return {}
+    if isinstance(raw, str | bytes):
+        raw = _load(raw)
+    if not isinstance(raw, Mapping):
+        raise invalid([f"they must be a JSON object, not {_kind(raw)}"])
+    return _Copier().mapping(raw, "", 1)
+
+
+def _load(text: str | bytes) -> object:
+    if len(text) > MAX_BYTES:
+        raise invalid([_TOO_LARGE])
+    if not text.strip():
+        return {}
+    if isinstance(text, str):
+        text = text.removeprefix("\ufeff")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise invalid([_TOO_DEEP]) from None
+    except ValueError as error:
+        raise invalid([f"they are not valid JSON ({error})"]) from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for key, value in pairs:
+        if key in found:
+            raise invalid([f"`{key}` is given twice"])
+        found[key] = value
+    return found
+
+
+def _kind(value: object) -> str:
+    names = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+    if type(value) in (int, float):
+        return "a number"
+    return names.get(type(value), f"a Python {type(value).__name__}")
+
+
+class _Copier:
+    """Copies a value into plain JSON types, so that nobody can change it once it is judged."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def mapping(self, value: Mapping[object, object], where: str, depth: int) -> JsonObject:
+        copy = {}
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise invalid([f"the key {key!r} is not a string"])
+            name = self._text(key, "a field's name")
+            copy[name] = self._value(item, f"{where}.{name}" if where else name, depth)
+        return copy
+
+    def _value(self, value: object, where: str, depth: int) -> object:
+        self._count(1)
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if isinstance(value, str):
+            return self._text(value, f"`{where}`")
+        if value is None or isinstance(value, int | float):
+            return self._number(value, where)
+        if not isinstance(value, Mapping | list | tuple):
+            raise invalid([f"`{where}` is {_kind(value)}, which JSON cannot hold"])
+        if depth >= MAX_DEPTH:
+            raise invalid([_TOO_DEEP])
+        if isinstance(value, Mapping):
+            return self.mapping(value, where, depth + 1)
+        return [self._value(item, f"{where}.{n}", depth + 1) for n, item in enumerate(value)]
+
+    def _number(self, value: int | float | None, where: str) -> int | float | None:
+        if isinstance(value, float) and not math.isfinite(value):
+            raise invalid([f"`{where}` is NaN or infinite, which JSON cannot hold"])
+        if isinstance(value, int) and abs(value) >= _MAX_INTEGER:
+            raise invalid([f"`{where}` has more than 1,000 digits"])
+        self._count(len(str(value)))
+        return value
+
+    def _text(self, text: str, what: str) -> str:
+        if "\0" in text:
+            raise invalid([f"{what} holds a NUL byte"])
+        try:
+            self._count(len(text.encode()) + 2)
+        except UnicodeEncodeError:
+            raise invalid([f"{what} is not valid Unicode"]) from None
+        return str(text)
+
+    def _count(self, size: int) -> None:
+        self._size += size
+        if self._size > MAX_BYTES:
+            raise invalid([_TOO_LARGE])

@@ -1,0 +1,58 @@
+"""A call, and who makes it."""
+
+import secrets
+
+from nbgate.core.model import Frozen, JsonObject, Word
+
+
+def new_id() -> str:
+    """A random name, short enough to type after `jupyter nbgate approve`."""
+    return secrets.token_hex(8)
+
+
+class Route(Word):
+    """How a person can be reached about a call."""
+
+    CARD = "card"
+    PROMPT = "prompt"
+    HTTP = "http"
+    NOBODY = "nobody"
+
+
+class Interpreter(Frozen):
+    """The caller's Python, which need not be the gate's. All paths are absolute."""
+
+    executable: str
+    prefixes: tuple[str, ...]
+    """`sys.prefix`, then `sys.base_prefix` if it differs."""
+    import_paths: tuple[str, ...]
+    """`sys.path`, and the sources of packages that are installed in editable mode."""
+
+
+class Caller(Frozen):
+    """A kernel, a script or the HTTP door, as it stands at one call."""
+
+    id: str
+    """The same for the life of a process, and new after a restart."""
+    start: str
+    """The folder it started in, from which the workspace is found."""
+    cwd: str
+    interpreter: Interpreter
+    notebook: str | None = None
+
+    @property
+    def mode_key(self) -> str:
+        """What a switch of mode is tied to: the notebook, or else this process."""
+        return self.notebook or self.id
+
+
+class Call(Frozen):
+    call_id: str
+    run_id: str
+    trace_id: str
+    tool: str
+    arguments: JsonObject
+    caller: Caller
+    agent: str | None = None
+    tainted: bool = False
+    """Whether the run has taken in text from a tool marked untrusted."""

@@ -1,0 +1,52 @@
+"""What policy says of a call, and why."""
+
+from nbgate.core.action import Action
+from nbgate.core.governance import Permit
+from nbgate.core.model import Frozen
+from nbgate.core.words import Decider, Decision, Mode, Risk
+
+
+class RuleRef(Frozen):
+    """Where a rule stands, and what it says."""
+
+    id: str
+    decision: Decision
+    reason: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.file}:{self.line})"
+
+
+class Finding(Frozen):
+    """The judgement of one action."""
+
+    action: Action
+    """As the tool gave it, so that another policy can judge it again."""
+    label: str
+    """The action for a reader, such as `write data/a.csv` or `run rm x`."""
+    risk: Risk
+    """After any edit to the tool's risk."""
+    decision: Decision
+    decider: Decider
+    reason: str
+    rules: tuple[RuleRef, ...] = ()
+    """Every rule that matches, strictest first."""
+
+
+class Verdict(Frozen):
+    """The strictest of a call's findings."""
+
+    decision: Decision
+    decider: Decider
+    risk: Risk
+    """The highest risk among the findings."""
+    reason: str
+    """Whole sentences, for a person or a model, that name the deciding action."""
+    rule: RuleRef | None = None
+    """The rule that decided, if one did."""
+    mode: Mode
+    findings: tuple[Finding, ...]
+    permits: tuple[Permit, ...] = ()
+    """What a grant must hold for this call not to ask again. Empty if none may be offered."""

@@ -1,0 +1,64 @@
+"""The fixed vocabularies."""
+
+from nbgate.core.model import Word
+
+
+class Risk(Word):
+    """How much harm an action can do, least first."""
+
+    L0 = "L0"
+    L1 = "L1"
+    L2 = "L2"
+    L3 = "L3"
+
+
+class Effect(Word):
+    """What happens if a call runs twice."""
+
+    PURE = "pure"
+    READ = "read"
+    IDEMPOTENT_WRITE = "idempotent_write"
+    NON_IDEMPOTENT = "non_idempotent"
+
+    @property
+    def changes_things(self) -> bool:
+        return self not in (Effect.PURE, Effect.READ)
+
+
+class Mode(Word):
+    """What is allowed when no rule matches, strictest first."""
+
+    READONLY = "readonly"
+    ASK = "ask"
+    AUTO = "auto"
+    UNRESTRICTED = "unrestricted"
+
+
+class Decision(Word):
+    """What policy says of an action, laxest first."""
+
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+class Decider(Word):
+    """Who settled a call."""
+
+    POLICY = "policy"
+    GRANT = "grant"
+    USER = "user"
+    HEADLESS = "headless"
+
+
+class Scope(Word):
+    """How long an answer is remembered."""
+
+    RUN = "run"
+    KERNEL = "kernel"
+    WORKSPACE = "workspace"
+
+
+class Stream(Word):
+    STDOUT = "stdout"
+    STDERR = "stderr"

@@ -1,0 +1,1 @@
+"""The built-in tools, and the contract that every tool keeps."""

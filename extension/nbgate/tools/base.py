@@ -1,0 +1,150 @@
+"""The contract between the pipeline and a tool.
+
+The pipeline validates the arguments, asks the tool for a plan and judges the plan's actions. If
+they are not denied it previews the plan, asks a person if it must, and runs that same plan.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from nbgate.core.action import Action
+from nbgate.core.arguments import field_problems, invalid
+from nbgate.core.call import Call
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import ErrorCode
+from nbgate.core.model import JsonObject
+from nbgate.core.result import Change
+from nbgate.core.tool import ToolSpec
+from nbgate.core.words import Effect, Risk, Stream
+from nbgate.policy import Policy
+from nbgate.sandbox import Sandboxes
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a tool knows when it plans a call."""
+
+    call: Call
+    spec: ToolSpec
+    policy: Policy
+    sandboxes: Sandboxes
+    cache: Path
+    """A private folder for this workspace, which lasts between calls. It may not exist yet."""
+
+
+class Context(Protocol):
+    """What a running plan can do besides its own work."""
+
+    cancellation: Cancellation
+
+    def emit(self, stream: Stream, data: bytes) -> None:
+        """Stream output. The pipeline bounds it, keeps it and puts it before `Outcome.text`."""
+
+    def ask_text(self, question: str) -> str:
+        """Wait for a person's answer. Without one, the call ends there."""
+
+    def ask_consent(self, action: str) -> None:
+        """Wait for a person's yes. A no ends the call and its run."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a plan would do to files, as they are now."""
+
+    diff: str = ""
+    changes: tuple[Change, ...] = ()
+    basis: str = ""
+    """A digest of the contents that the diff starts from. An approval is bound to it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a plan that ran came out."""
+
+    text: str
+    error: ErrorCode | None = None
+    exit_code: int | None = None
+    truncated: bool = False
+    value: Any = None
+    changes: tuple[Change, ...] = ()
+    diff: str = ""
+
+
+class Stale(Exception):
+    """A file is no longer as it was planned for, and nothing was changed. Plan again."""
+
+
+class Plan(ABC):
+    """One call, ready to be judged. Making a plan reads no file's content and changes nothing."""
+
+    actions: tuple[Action, ...]
+    summary: str
+    """What will happen, as the card's headline: `Write data/clean.csv`."""
+
+    def warnings(self) -> tuple[str, ...]:
+        """What a person should know before approving, such as that there is no sandbox."""
+        return ()
+
+    def preview(self) -> Preview:
+        """Work out the effect. Raise `ToolError` or `GateError` if the call is bound to fail."""
+        return Preview()
+
+    @abstractmethod
+    def run(self, context: Context) -> Outcome:
+        """Do what was previewed. Raise `ToolError` or `GateError` to fail, or `Stale`."""
+
+
+class Tool(Protocol):
+    spec: ToolSpec
+
+    def validate(self, arguments: JsonObject) -> None:
+        """Raise a `GateError` that names the fields at fault."""
+
+    def plan(self, scene: Scene) -> Plan: ...
+
+
+class Arguments(BaseModel):
+    """A built-in tool's arguments. Docstrings on the fields become the schema's descriptions."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, use_attribute_docstrings=True
+    )
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+class Builtin(ABC, Generic[A]):
+    """A tool whose arguments are a model. Its docstring is what a language model is told."""
+
+    name: ClassVar[str]
+    risk: ClassVar[Risk]
+    effect: ClassVar[Effect]
+    main_argument: ClassVar[str]
+    model: type[A]
+
+    def __init__(self) -> None:
+        self.spec = ToolSpec(
+            name=self.name,
+            description=" ".join((self.__doc__ or "").split()),
+            input_schema=self.model.model_json_schema(),
+            risk=self.risk,
+            effect=self.effect,
+            main_argument=self.main_argument,
+        )
+
+    def validate(self, arguments: JsonObject) -> None:
+        try:
+            self.model.model_validate(arguments)
+        except ValidationError as error:
+            raise invalid(field_problems(error)) from None
+
+    def plan(self, scene: Scene) -> Plan:
+        return self.plan_with(self.model.model_validate(scene.call.arguments), scene)
+
+    @abstractmethod
+    def plan_with(self, arguments: A, scene: Scene) -> Plan: ...

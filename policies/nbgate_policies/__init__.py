@@ -1,0 +1,1 @@
+"""The presets, as TOML data."""
