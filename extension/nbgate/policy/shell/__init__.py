@@ -1,0 +1,1 @@
+"""Break shell text into actions: each simple command, and each redirect."""

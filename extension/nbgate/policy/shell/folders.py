@@ -1,0 +1,52 @@
+"""Follow `cd`, to know which file a relative redirect names."""
+
+import posixpath
+from dataclasses import dataclass
+
+from nbgate.policy.shell.simple import Word
+
+Folders = frozenset[str] | None
+"""Every folder that the shell may be in, from where it started. None if that is unknown."""
+
+START: Folders = frozenset({""})
+_MAX_FOLDERS = 4
+
+
+def either(first: Folders, second: Folders) -> Folders:
+    if first is None or second is None or len(first | second) > _MAX_FOLDERS:
+        return None
+    return first | second
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Where the shell may be after a statement. A `cd` that fails leaves it where it was."""
+
+    ok: Folders
+    failed: Folders
+
+    @classmethod
+    def at(cls, folders: Folders) -> "Flow":
+        return cls(folders, folders)
+
+    @property
+    def anyhow(self) -> Folders:
+        return either(self.ok, self.failed)
+
+
+def after(argv: tuple[Word, ...], here: Folders) -> Flow:
+    """Where a command that the shell runs itself leaves it."""
+    program = argv[0].value
+    if program == "exit" and len(argv) <= 2:
+        return Flow.at(frozenset())
+    if program in (None, "pushd", "popd", "source", "."):
+        return Flow.at(None)
+    if program != "cd":
+        return Flow.at(here)
+    target = argv[1].value if len(argv) == 2 else None
+    if not target or target.startswith("-"):
+        return Flow(None, here)
+    starts = START if posixpath.isabs(target) else here
+    if starts is None:
+        return Flow.at(None)
+    return Flow(frozenset(posixpath.normpath(posixpath.join(s, target)) for s in starts), here)

@@ -1,0 +1,73 @@
+"""A simple command and its parts."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    """As it was written."""
+    head: str
+    """Its value, as far as that is known."""
+    known: bool = True
+    splits: bool = False
+    """Whether it can become several words, or none."""
+
+    @classmethod
+    def literal(cls, value: str) -> "Word":
+        return cls(shlex.quote(value), value)
+
+    @property
+    def value(self) -> str | None:
+        return self.head if self.known else None
+
+    @property
+    def canonical(self) -> str:
+        return shlex.quote(self.head) if self.known else self.text
+
+    @property
+    def assigns(self) -> str | None:
+        """The variable that this word sets if it stands before a program."""
+        match = _ASSIGNMENT.match(self.text)
+        return match[1] if match else None
+
+    @property
+    def may_be_option(self) -> bool:
+        return self.head.startswith("-") or not (self.known or self.head)
+
+
+@dataclass(frozen=True)
+class Redirect:
+    operator: str
+    target: Word
+    """A path or a descriptor, or the text itself for a heredoc or a here-string."""
+
+    @property
+    def feeds_text(self) -> bool:
+        return self.operator.startswith("<<")
+
+
+@dataclass(frozen=True)
+class Simple:
+    words: tuple[Word, ...]
+    redirects: tuple[Redirect, ...] = ()
+
+    @property
+    def assignments(self) -> tuple[Word, ...]:
+        count = next((n for n, word in enumerate(self.words) if not word.assigns), len(self.words))
+        return self.words[:count]
+
+    @property
+    def argv(self) -> tuple[Word, ...]:
+        return self.words[len(self.assignments) :]
+
+    @property
+    def canonical(self) -> str:
+        """Text fed to the program is part of it: for `python -`, that text is the program."""
+        parts = [word.text for word in self.assignments] + [word.canonical for word in self.argv]
+        parts += [f"<<< {each.target.canonical}" for each in self.redirects if each.feeds_text]
+        return " ".join(parts)
