@@ -1,0 +1,153 @@
+"""Turn policy into the paths that a sandbox shows, keeps read-only and hides."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.words import Mode
+from nbgate.policy.compiled import Compiled
+from nbgate.policy.guarded import SYSTEM, GuardedPaths
+from nbgate.policy.paths import lineage, links_on_the_way, within
+from nbgate.policy.reach import Reach
+from nbgate.policy.roots import Roots
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Resolved paths, each in one list at most. In the sandbox the most specific path wins."""
+
+    readable: tuple[Path, ...]
+    writable: tuple[Path, ...]
+    read_only: tuple[Path, ...]
+    """Within something writable."""
+    hidden: tuple[Path, ...]
+    pinned: tuple[Path, ...]
+    """Writable folders that must not be renamed or removed."""
+    links: Mapping[Path, Path]
+    """The links, outside all of the above, through which programs reach them."""
+
+
+class _Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+class Surveyor:
+    """Works out the access at each path where it can change, and keeps those where it does."""
+
+    def __init__(self, compiled: Compiled, reach: Reach, mode: Mode, widen: Sequence[Action]):
+        self._compiled, self._reach, self._workspace = compiled, reach, reach.workspace
+        self._most = _Access.READ if mode is Mode.READONLY else _Access.WRITE
+        self._roots = Roots(compiled, reach.workspace, widen)
+        self._asked = {action.subject for action in widen}
+        self._kept: dict[str, _Access] = {}
+
+    def bounds(self) -> Bounds:
+        self._make_places_to_guard()
+        points, pins = self._points()
+        groups: dict[str, list[str]] = {"readable": [], "writable": [], "kept": [], "hidden": []}
+        for path in sorted(points, key=len):
+            access, around = self._access(path, points[path]), self._around(path)
+            if access is around or (access is _Access.NONE and not self._shows(path, around)):
+                continue
+            self._kept[path] = access
+            read = "kept" if around is _Access.WRITE else "readable"
+            groups[("hidden", read, "writable")[access]].append(path)
+        return Bounds(
+            readable=_paths(groups["readable"]),
+            writable=_paths(groups["writable"]),
+            read_only=_paths(groups["kept"]),
+            hidden=_paths(groups["hidden"]),
+            pinned=_paths(self._pinned(pins)),
+            links=self._links(),
+        )
+
+    def _make_places_to_guard(self) -> None:
+        """A sandbox can only mask what exists, and a program could otherwise make these."""
+        for folder in (f"{self._workspace.root}/.git/hooks", self._compiled.user_folder):
+            if self._given(os.path.dirname(os.path.realpath(folder))) is _Access.WRITE:
+                with contextlib.suppress(OSError):
+                    os.mkdir(folder, 0o700)
+
+    def _points(self) -> tuple[dict[str, set[str]], list[tuple[str, str]]]:
+        """Resolved paths with the names they were met by, and each one's folder to pin."""
+        roots, workspace = self._roots, self._workspace
+        given = (*workspace.folders, *roots.writable, *roots.readable, *self._dot_entries())
+        names = [*given, *(action.written or action.subject for action in self._reach.approved)]
+        pins = []
+        user = self._compiled.user_folder
+        guarded = GuardedPaths(self._compiled, self._reach.matcher, roots)
+        for path, pin in (*guarded, (user, os.path.dirname(user))):
+            if os.path.lexists(path):
+                names.append(path)
+                if pin is not None:
+                    pins.append((os.path.realpath(path), os.path.realpath(pin)))
+        points: dict[str, set[str]] = {}
+        for name in names:
+            resolved = os.path.realpath(name)
+            if resolved in self._asked or os.path.exists(resolved):
+                points.setdefault(resolved, set()).add(name)
+        return points, pins
+
+    def _dot_entries(self) -> list[str]:
+        home = self._workspace.home
+        if not (self._workspace.contains(home) and os.path.isdir(home)):
+            return []
+        with os.scandir(home) as entries:
+            return [e.path for e in entries if e.name.startswith(".") and not e.is_symlink()]
+
+    def _given(self, path: str) -> _Access:
+        if self._workspace.contains(path) or self._is_under(path, self._roots.writable):
+            return self._most
+        return _Access.READ if self._is_under(path, self._roots.readable) else _Access.NONE
+
+    def _is_under(self, path: str, roots: Iterable[str]) -> bool:
+        # A root that the workspace holds anyway adds nothing, not even home's dot-entries.
+        return any(within(path, root) and not self._workspace.contains(root) for root in roots)
+
+    def _access(self, path: str, written: set[str]) -> _Access:
+        access = self._given(path)
+        names = self._workspace.names(path, *written)
+        if access is _Access.NONE or self._reach.bars(ActionKind.READ, names):
+            return _Access.NONE
+        user = os.path.realpath(self._compiled.user_folder)
+        is_config = within(path, user) and not within(self._workspace.root, user)
+        if access is _Access.WRITE and (is_config or self._reach.bars(ActionKind.WRITE, names)):
+            return _Access.READ
+        return access
+
+    def _around(self, path: str) -> _Access | None:
+        """The access that `path` has from the paths kept so far, if any of them holds it."""
+        return next((self._kept[p] for p in lineage(path) if p in self._kept), None)
+
+    def _shows(self, path: str, around: _Access | None) -> bool:
+        if around is not None:
+            return True
+        in_system = any(within(path, folder) for folder in SYSTEM)
+        return in_system and self._reach.bars(ActionKind.READ, self._workspace.names(path))
+
+    def _pinned(self, pins: list[tuple[str, str]]) -> set[str]:
+        folders = {
+            folder
+            for path, pin in pins
+            if self._kept.get(path, _Access.WRITE) is not _Access.WRITE
+            for folder in lineage(pin)
+        }
+        return {f for f in folders if f not in self._kept and self._around(f) is _Access.WRITE}
+
+    def _links(self) -> dict[Path, Path]:
+        links = {link for path in self._roots.written for link in links_on_the_way(path)}
+        return {
+            Path(link): Path(os.path.realpath(link))
+            for link in sorted(links)
+            if not self._around(link)
+        }
+
+
+def _paths(paths: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(map(Path, sorted(paths)))

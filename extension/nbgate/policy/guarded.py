@@ -1,0 +1,101 @@
+"""List the existing paths that a protection or a rule may guard."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nbgate.policy.compiled import Compiled
+from nbgate.policy.matcher import Matcher
+from nbgate.policy.paths import within
+from nbgate.policy.patterns import PathPattern
+from nbgate.policy.protection import git_controls
+from nbgate.policy.roots import Roots
+from nbgate.policy.search import Search
+
+OUTSIDE_DEPTH = 3
+"""How many levels of a folder outside the root are searched for `.env` files. Shares are huge."""
+
+SYSTEM = ("/usr", "/etc", "/opt")
+"""Folders that a sandbox may show without being told to."""
+
+
+class Guarded(NamedTuple):
+    path: str
+    """As written."""
+    pin: str | None = None
+    """The folder that, with those above it, must not be renamed if the guard is to last."""
+
+
+class GuardedPaths:
+    def __init__(self, compiled: Compiled, matcher: Matcher, roots: Roots) -> None:
+        self._compiled, self._matcher, self._roots = compiled, matcher, roots
+        self._workspace = workspace = matcher.workspace
+        others = [*workspace.folders, *roots.writable, *roots.readable]
+        self._areas = [
+            area
+            for area in dict.fromkeys(others)
+            if os.path.isdir(area) and area not in roots.git and not self._is_python(area)
+        ]
+
+    def __iter__(self) -> Iterator[Guarded]:
+        protection = self._compiled.protection
+        for path in (*protection.hidden, *protection.read_only, *self._workspace.python):
+            yield Guarded(path, os.path.dirname(path))
+        yield from self._by_name()
+        for pattern in dict.fromkeys((*protection.hidden_globs, *self._rule_patterns())):
+            if pattern.glob.tail is None:
+                yield Guarded(pattern.anchor, os.path.dirname(pattern.anchor))
+            else:
+                yield from (Guarded(path, pattern.anchor) for path in self._matches(pattern))
+
+    def _rule_patterns(self) -> Iterator[PathPattern]:
+        for paths in self._matcher.index.paths.values():
+            yield from (
+                pattern for placed, pattern in paths.guards if self._matcher.applies(placed)
+            )
+
+    def _by_name(self) -> Iterator[Guarded]:
+        for area in self._areas:
+            depth = None if area == self._workspace.root else OUTSIDE_DEPTH
+            for path in self._find(self._compiled.searches.protected, area, depth):
+                if path.endswith("/.git") and os.path.isdir(path):
+                    yield from (Guarded(control, path) for control in _controls(path))
+                else:
+                    yield Guarded(path)
+
+    def _matches(self, pattern: PathPattern) -> Iterator[str]:
+        anchor = os.path.realpath(pattern.anchor)
+        tops = [name for area in self._areas for name in self._workspace.names(area).every]
+        tops = [top for top in tops if within(top, pattern.anchor)]
+        if _within_any(anchor, (*self._areas, *self._workspace.python, *SYSTEM)):
+            tops.append(pattern.anchor)
+        for top in dict.fromkeys(tops):
+            if pattern.covers(top):
+                yield top
+            else:
+                search = self._compiled.searches.matching(pattern)
+                yield from self._find(search, top, pattern.glob.depth)
+
+    def _find(self, search: Search, top: str, depth: int | None) -> Iterator[str]:
+        contains = self._workspace.contains
+        # Where home is the workspace its dot-folders are hidden whole.
+        if contains(top) and within(self._workspace.home, top):
+            return search.find(top, depth, skip=lambda folder: not contains(folder))
+        return search.find(top, depth, skip=self._workspace.python.__contains__)
+
+    def _is_python(self, path: str) -> bool:
+        return _within_any(path, self._workspace.python)
+
+
+def _within_any(path: str, folders: Sequence[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+def _controls(git: str) -> Iterator[str]:
+    """Those of a repository, its submodules and its linked worktrees."""
+    yield from git_controls(git)
+    for group in ("modules", "worktrees"):
+        for folder, below, files in os.walk(f"{git}/{group}"):
+            if "HEAD" in files:
+                below.clear()
+                yield from _controls(folder)

@@ -1,0 +1,147 @@
+"""Find the rules that are about an action, in a time that does not grow with their number."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.policy.paths import lineage
+from nbgate.policy.patterns import Names, PathPattern
+from nbgate.policy.prefixes import Fit, program
+from nbgate.policy.rules import Placed
+
+
+class Match(NamedTuple):
+    placed: Placed
+    sure: bool = True
+    """False when only running the call would tell."""
+    names_path: bool = False
+    """Whether the rule spells out this very path."""
+
+
+class PathNames(NamedTuple):
+    """The names that one file goes by."""
+
+    real: tuple[str, ...]
+    """Its resolved path, and its name under an included folder. Allow rules see only these."""
+    every: tuple[str, ...]
+
+
+class PathIndex:
+    """The `reads` or the `writes` of all rules, by anchor."""
+
+    def __init__(self) -> None:
+        self.guards: list[tuple[Placed, PathPattern]] = []
+        """Those of deny and ask rules."""
+        self._guards: dict[str, list[tuple[Placed, PathPattern]]] = defaultdict(list)
+        self._allows: dict[str, list[tuple[Placed, PathPattern]]] = defaultdict(list)
+
+    def add(self, placed: Placed, pattern: PathPattern) -> None:
+        if placed.rule.allows:
+            self._allows[pattern.anchor].append((placed, pattern))
+        else:
+            self._guards[pattern.anchor].append((placed, pattern))
+            self.guards.append((placed, pattern))
+
+    def guarding(self, names: Sequence[str]) -> Iterator[Placed]:
+        for name in names if self.guards else ():
+            for folder in lineage(name):
+                for placed, pattern in self._guards.get(folder, ()):
+                    if pattern.covers(name):
+                        yield placed
+
+    def matches(self, action: Action, names: PathNames) -> Iterator[Match]:
+        yield from map(Match, self.guarding(names.every))
+        if not action.certain:
+            yield from (Match(placed, sure=False) for placed, _ in self.guards)
+        for name in names.real if self._allows else ():
+            for folder in lineage(name):
+                for placed, pattern in self._allows.get(folder, ()):
+                    if pattern.matches(name):
+                        yield Match(placed, names_path=pattern.glob.plain and folder == name)
+
+
+class _NameIndex:
+    def __init__(self) -> None:
+        self.every: list[Placed] = []
+        self._exact: dict[str, list[Placed]] = defaultdict(list)
+        self._others: list[Placed] = []
+
+    def add(self, placed: Placed, names: Names | None) -> None:
+        self.every.append(placed)
+        if names is None or names.wild:
+            self._others.append(placed)
+        else:
+            for name in names.exact:
+                self._exact[name].append(placed)
+
+    def candidates(self, name: str) -> list[Placed]:
+        return self._exact.get(name, []) + self._others
+
+
+class RuleIndex:
+    def __init__(self, rules: Iterable[Placed], home: str) -> None:
+        self.paths = {ActionKind.READ: PathIndex(), ActionKind.WRITE: PathIndex()}
+        self._programs: dict[str, list[Placed]] = defaultdict(list)
+        self._hosts, self._sources, self._tools = _NameIndex(), _NameIndex(), _NameIndex()
+        for placed in rules:
+            self._add(placed, home)
+
+    def _add(self, placed: Placed, home: str) -> None:
+        rule = placed.rule
+        if rule.reads or rule.writes:
+            for kind, globs in ((ActionKind.READ, rule.reads), (ActionKind.WRITE, rule.writes)):
+                for glob in globs:
+                    self.paths[kind].add(placed, glob.placed(placed.base, home))
+        elif rule.commands:
+            for name in {program(prefix.words[0]) for prefix in rule.commands}:
+                self._programs[name].append(placed)
+        elif rule.hosts:
+            self._hosts.add(placed, rule.hosts)
+        elif rule.sources or rule.table.sql:
+            self._sources.add(placed, rule.sources)
+        else:
+            self._tools.add(placed, rule.tools)
+
+    def about_call(self, tool: str) -> list[Placed]:
+        """The rules with no condition on an action's subject that could apply to this tool."""
+        return self._tools.candidates(tool)
+
+    def about(self, action: Action, names: PathNames | None) -> Iterator[Match]:
+        """The rules whose condition on the subject holds or may hold. A rule can come twice."""
+        if names is not None:
+            yield from self.paths[action.kind].matches(action, names)
+        elif action.kind is ActionKind.COMMAND:
+            yield from self._about_command(action)
+        elif action.kind is ActionKind.HOST:
+            yield from self._about_host(action)
+        if action.kind is ActionKind.SQL or action.source is not None:
+            yield from self._about_statement(action)
+
+    def _about_command(self, action: Action) -> Iterator[Match]:
+        first = action.words[0] if action.words else None
+        groups = [self._programs.get(program(first), [])] if first else self._programs.values()
+        for placed in (placed for group in groups for placed in group):
+            prefixes = placed.rule.commands
+            if placed.rule.allows:
+                if any(prefix.leads(action.words) for prefix in prefixes):
+                    yield Match(placed)
+            elif fit := max(prefix.fit(action.words) for prefix in prefixes):
+                yield Match(placed, sure=fit is Fit.YES)
+            elif not action.certain:
+                yield Match(placed, sure=False)
+
+    def _about_host(self, action: Action) -> Iterator[Match]:
+        host = action.subject.lower().rstrip(".")
+        for placed in self._hosts.candidates(host) if action.certain else self._hosts.every:
+            named = host in (placed.rule.hosts or ())
+            if named or not action.certain:
+                yield Match(placed, sure=named)
+
+    def _about_statement(self, action: Action) -> Iterator[Match]:
+        for placed in self._sources.candidates(action.source or ""):
+            rule = placed.rule
+            if rule.sources is None or action.source in rule.sources:
+                named = not rule.table.sql or action.sql in rule.table.sql
+                if named or not action.certain:
+                    yield Match(placed, sure=named)

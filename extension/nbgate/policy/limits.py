@@ -1,0 +1,50 @@
+"""The mode table, and the operator's limits on the layers below."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nbgate.core.words import Decision, Mode, Risk
+from nbgate.policy.layer import Layer
+
+_ALLOW, _ASK, _DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
+
+DEFAULTS: dict[Mode, dict[Risk, Decision]] = {
+    mode: dict(zip(Risk, row, strict=True))
+    for mode, row in {
+        Mode.READONLY: (_ALLOW, _DENY, _DENY, _DENY),
+        Mode.ASK: (_ALLOW, _ASK, _ASK, _ASK),
+        Mode.AUTO: (_ALLOW, _ALLOW, _ASK, _ASK),
+        Mode.UNRESTRICTED: (_ALLOW, _ALLOW, _ALLOW, _ALLOW),
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_mode: Mode
+    locks: frozenset[str]
+
+    @classmethod
+    def of(cls, operators: Sequence[Layer]) -> "Limits":
+        tables = [layer.document.operator for layer in operators]
+        cap = min((t.max_mode for t in tables), key=lambda m: m.rank, default=Mode.UNRESTRICTED)
+        return cls(cap, frozenset(lock for table in tables for lock in table.lock))
+
+    def locked(self, *key: str) -> bool:
+        return any(".".join(key[:n]) in self.locks for n in range(1, len(key) + 1))
+
+    def allows(self, risk: Risk) -> bool:
+        """Whether an allow rule or a grant from below may lift an action of this risk."""
+        return DEFAULTS[self.max_mode][risk] is _ALLOW
+
+    def allows_edit(self, old: Risk, new: Risk) -> bool:
+        row = DEFAULTS[self.max_mode]
+        return row[new].rank >= row[old].rank
+
+    def mode_refusal(self, mode: Mode) -> str | None:
+        """Why a layer below cannot have this mode, if it cannot."""
+        if self.locked("mode"):
+            return "the operator has locked the mode"
+        if mode.rank > self.max_mode.rank:
+            return f"the operator allows no mode above {self.max_mode}"
+        return None

@@ -1,0 +1,52 @@
+"""Which rules match the actions of one call."""
+
+from collections.abc import Iterator
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.call import Call
+from nbgate.policy.index import Match, PathNames, RuleIndex
+from nbgate.policy.risks import RiskEdit, Risks
+from nbgate.policy.rules import Placed
+from nbgate.policy.workspace import Workspace
+
+
+class Matcher:
+    def __init__(self, index: RuleIndex, workspace: Workspace, call: Call, edit: RiskEdit) -> None:
+        self.index, self.workspace, self.call, self.edit = index, workspace, call, edit
+        self._applies: dict[Placed, bool] = {}
+
+    def names(self, action: Action) -> PathNames | None:
+        if action.kind not in self.index.paths:
+            return None
+        return self.workspace.names(action.subject, action.written or action.subject)
+
+    def matches(self, action: Action, names: PathNames | None, risks: Risks) -> list[Match]:
+        """Every rule that matches or may match, once each, strictest first."""
+        best: dict[Placed, Match] = {}
+        general = map(Match, self.index.about_call(self.call.tool))
+        for match in (*self.index.about(action, names), *general):
+            placed = match.placed
+            if self._holds(placed, risks) and (action.certain or not placed.rule.allows):
+                known = best.setdefault(placed, match)
+                if (match.sure, match.names_path) > (known.sure, known.names_path):
+                    best[placed] = match
+        return sorted(best.values(), key=lambda match: match.placed.rule.order)
+
+    def guarding(self, kind: ActionKind, names: PathNames) -> Iterator[Placed]:
+        """The deny and ask rules on a path that the call did not name, but might reach."""
+        for placed in self.index.paths[kind].guarding(names.every):
+            risk = self.workspace.ordinary_risk(kind, names.real[0])
+            if self._holds(placed, self.edit.apply(risk, is_path=True)):
+                yield placed
+
+    def applies(self, placed: Placed) -> bool:
+        if (known := self._applies.get(placed)) is None:
+            known = self._applies[placed] = placed.rule.applies_to(self.call)
+        return known
+
+    def _holds(self, placed: Placed, risks: Risks) -> bool:
+        if wanted := placed.rule.table.risk:
+            seen = (risks.edited, risks.operators) if placed.by_operator else (risks.edited,)
+            if not (all if placed.rule.allows else any)(risk in wanted for risk in seen):
+                return False
+        return self.applies(placed)

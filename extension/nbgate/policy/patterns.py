@@ -1,0 +1,100 @@
+"""Globs over paths and over names."""
+
+import fnmatch
+import glob
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nbgate.policy.paths import joined, lineage, normal, within
+from nbgate.policy.variables import VARIABLE, expand
+
+_MAGIC = re.compile(r"[*?\[{]")
+
+
+@dataclass(frozen=True)
+class PathGlob:
+    """A path glob, split where its first wildcard stands."""
+
+    start: str
+    tail: re.Pattern[str] | None
+    """None for a plain path or `path/**`, each of which covers the path and all below it."""
+    depth: int | None
+    """How far below `start` a match can lie, if there is a limit."""
+    plain: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "PathGlob":
+        if "\\" in text:
+            raise ValueError("folders are separated by /, and a literal [ or * is written [[], [*]")
+        if text.startswith("!"):
+            raise ValueError("a glob cannot be negated; a deny rule wins over an allow rule")
+        parts = text.split("/")
+        wild = (n for n, part in enumerate(parts) if _MAGIC.search(VARIABLE.sub("", part)))
+        cut = next(wild, len(parts))
+        start = expand("/".join(parts[:cut])) or ("/" if text.startswith("/") else ".")
+        rest = [part for part in parts[cut:] if part not in ("", ".")]
+        if ".." in rest:
+            raise ValueError("`..` cannot follow a wildcard")
+        if set(rest) <= {"**"}:
+            return cls(start, None, 0, plain=not rest)
+        tail = "/".join(rest)
+        depth = None if "**" in tail or VARIABLE.search(tail) else len(rest)
+        return cls(start, _compile(tail), depth, plain=False)
+
+    def placed(self, base: str, home: str) -> "PathPattern":
+        return PathPattern(normal(joined(base, self.start, home)), self)
+
+
+@dataclass(frozen=True)
+class PathPattern:
+    """A glob whose fixed start, the anchor, is an absolute path."""
+
+    anchor: str
+    glob: PathGlob
+
+    def matches(self, path: str) -> bool:
+        if not within(path, self.anchor):
+            return False
+        rest = path[len(self.anchor) :].lstrip("/")
+        return self.glob.tail is None or bool(rest and self.glob.tail.match(rest))
+
+    def covers(self, path: str) -> bool:
+        """Whether `path` matches or lies in a folder that does, as it would under a mask."""
+        return any(map(self.matches, lineage(path)))
+
+
+def _compile(tail: str) -> re.Pattern[str]:
+    from wcmatch import glob as wildcards
+
+    tail = expand(tail, wildcards.escape)
+    flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.BRACE | wildcards.FORCEUNIX
+    try:
+        choices, _ = wildcards.translate([tail, tail.removesuffix("/**")], flags=flags)
+    except Exception:  # wcmatch exports no name for its error on too many expansions.
+        raise ValueError("the braces stand for more than 1,000 globs") from None
+    return re.compile("|".join(choices))
+
+
+class Names:
+    """Names and globs, in which `*` matches any text."""
+
+    def __init__(self, globs: Iterable[str], *, any_case: bool = False) -> None:
+        self._any_case = any_case
+        self.exact: set[str] = set()
+        choices = []
+        for text in globs:
+            if re.search(r"[*?\[]", text):
+                choices.append(fnmatch.translate(self._fold(expand(text, glob.escape))))
+            else:
+                self.exact.add(self._fold(expand(text)))
+        self.wild = re.compile("|".join(choices)) if choices else None
+
+    def __contains__(self, name: str | None) -> bool:
+        if name is None:
+            return False
+        name = self._fold(name)
+        return name in self.exact or bool(self.wild and self.wild.match(name))
+
+    def _fold(self, name: str) -> str:
+        return name.lower() if self._any_case else name

@@ -1,0 +1,52 @@
+"""Where policy files and workspaces are found."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbgate.policy.document import FILE_NAME
+from nbgate.policy.paths import lineage
+
+
+@dataclass(frozen=True)
+class Places:
+    operator: tuple[Path, ...]
+    """The folders that may hold an operator's file. Of two files, the earlier one wins."""
+    user: Path
+    """The folder of the user's file."""
+    home: Path
+    private: tuple[Path, ...]
+    """What is always hidden: the store, Jupyter's runtime folder, the gate's socket folder."""
+
+    @classmethod
+    def standard(cls, *private: Path) -> "Places":
+        from jupyter_core import paths
+
+        return cls(
+            operator=tuple(map(Path, paths.SYSTEM_CONFIG_PATH)),
+            user=Path(paths.jupyter_config_dir()),
+            home=Path.home(),
+            private=(
+                Path(paths.jupyter_runtime_dir()),
+                Path(paths.jupyter_data_dir(), "nbgate"),
+                Path(paths.jupyter_data_dir(), "notebook_secret"),
+                *private,
+            ),
+        )
+
+
+def find_workspace(start: Path) -> Path:
+    """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`."""
+    return Path(find_root(str(start)))
+
+
+def find_root(start: str) -> str:
+    start = os.path.realpath(start)
+    return next(filter(is_marked, lineage(start)), start)
+
+
+def is_marked(folder: str) -> bool:
+    return any(
+        os.access(f"{folder}/{name}", os.F_OK, follow_symlinks=False)
+        for name in (".git", FILE_NAME)
+    )

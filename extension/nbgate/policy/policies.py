@@ -1,0 +1,118 @@
+"""Load the policy for a caller from the files as they are now."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.core.call import Caller
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.governance import Governance, TrustReport
+from nbgate.policy.compiled import Compiled
+from nbgate.policy.document import FILE_NAME
+from nbgate.policy.files import FileChange, FileState, PolicyFiles, read_state
+from nbgate.policy.paths import lineage
+from nbgate.policy.places import Places, find_root
+from nbgate.policy.policy import Policy
+from nbgate.policy.stack import Layers, Stack, needs_trust
+from nbgate.policy.watcher import Watcher
+
+_MAX_WORKSPACES = 256
+
+
+class Policies:
+    """Safe to share between threads. `on_change` is called from any of them, with no lock held."""
+
+    def __init__(self, places: Places, on_change: Callable[[FileChange], None]) -> None:
+        self._places = places
+        self._home = os.path.realpath(places.home)
+        self._user = _file_in(os.path.realpath(places.user))
+        operators = (_file_in(os.path.realpath(folder)) for folder in reversed(places.operator))
+        self._operators = tuple(dict.fromkeys(operators))
+        self._files = PolicyFiles(self._home, on_change)
+        self._watcher = Watcher(self._files)
+        self._compiled: dict[str, Compiled] = {}
+
+    def load(self, caller: Caller, stored: Governance) -> Policy:
+        """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
+        layers, broken = self._gather(find_root(caller.start), stored, self._files.current)
+        compiled = self._compiled.get(layers.root)
+        if compiled is None or compiled.layers != layers:
+            if len(self._compiled) >= _MAX_WORKSPACES:
+                self._compiled.clear()
+            compiled = self._compiled[layers.root] = Compiled(layers, self._places)
+            self._watcher.start()
+        return Policy(compiled, caller, stored, broken)
+
+    def candidate(self, file: Path, caller: Caller, stored: Governance) -> Policy:
+        """The policy if `file` were the trusted workspace file. Nothing of it is kept.
+
+        The user's or an operator's file stands for itself.
+        """
+        root = find_root(caller.start)
+        path = os.path.normpath(os.path.join(caller.cwd, file))
+        state = read_state(FileState(path), self._home)
+        if not state.exists:
+            state = FileState(path, problem=f"{path}:1: there is no such file.")
+        own = (f for f in (*self._operators, self._user) if _is_same(f, path))
+        place = next(own, _file_in(root))
+
+        def current(name: str) -> FileState:
+            return state if name == place else self._files.current(name)
+
+        layers, broken = self._gather(root, stored, current)
+        if place == _file_in(root):
+            layers = replace(layers, trusted=True)
+        return Policy(Compiled(layers, self._places), caller, stored, broken)
+
+    def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
+        """What trust in the workspace's file changes, or None if there is no such file."""
+        root = find_root(caller.start)
+        layers, broken = self._gather(root, stored, self._files.current)
+        for state in broken:
+            if state.file == _file_in(root):
+                raise GateError(ErrorCode.POLICY_INVALID, f"{state.problem} Mend it first.")
+        if layers.workspace is None:
+            return None
+        mode = Stack(replace(layers, workspace=None, above=())).mode
+        return TrustReport(
+            file=layers.workspace.file,
+            sha256=layers.workspace.sha256,
+            trusted=layers.trusted,
+            loosens=tuple(needs_trust(layers.workspace, mode)),
+        )
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _gather(
+        self, root: str, stored: Governance, current: Callable[[str], FileState]
+    ) -> tuple[Layers, list[FileState]]:
+        operators = [current(file) for file in self._operators]
+        user = self._unless_taken(self._user, self._operators, current)
+        taken = (*self._operators, self._user)
+        own, *above = [self._unless_taken(_file_in(f), taken, current) for f in lineage(root)]
+        layers = Layers(
+            root=root,
+            operators=tuple(state.good for state in operators if state.good),
+            user=user.good,
+            workspace=own.good,
+            trusted=own.good is not None and stored.trusted.get(own.file) == own.good.sha256,
+            above=tuple(state.good for state in above if state.good),
+        )
+        return layers, [state for state in (*operators, user, own, *above) if state.problem]
+
+    @staticmethod
+    def _unless_taken(
+        file: str, taken: tuple[str, ...], current: Callable[[str], FileState]
+    ) -> FileState:
+        """A file is one layer only, though a kernel may start in Jupyter's config folder."""
+        return FileState(file) if file in taken else current(file)
+
+
+def _file_in(folder: str) -> str:
+    return f"{folder.rstrip('/')}/{FILE_NAME}"
+
+
+def _is_same(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)

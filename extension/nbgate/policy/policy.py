@@ -1,0 +1,181 @@
+"""The policy in force for one caller at one moment."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.call import Call, Caller
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.governance import Governance
+from nbgate.core.tool import ToolPolicy, ToolSpec
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Mode, Risk
+from nbgate.policy.bounds import Bounds, Surveyor
+from nbgate.policy.compiled import Compiled
+from nbgate.policy.files import FileState
+from nbgate.policy.judge import Judge
+from nbgate.policy.matcher import Matcher
+from nbgate.policy.reach import Reach
+from nbgate.policy.risks import RiskEdit
+from nbgate.policy.workspace import Workspace
+
+_UNSET = ToolPolicy.model_construct()
+
+
+class Policy:
+    """Load one for each call: it looks at links on disk only once."""
+
+    def __init__(
+        self, compiled: Compiled, caller: Caller, stored: Governance, broken: Sequence[FileState]
+    ) -> None:
+        self._compiled, self._stored = compiled, stored
+        self._stack = stack = compiled.stack
+        self._workspace = Workspace(compiled, caller)
+        self.root: Path = compiled.root_path
+        self.files: tuple[str, ...] = compiled.files
+        self.max_mode: Mode = stack.limits.max_mode
+        self.mode, self.mode_source = stack.mode, stack.mode_source
+        self.problems: tuple[str, ...] = tuple(map(_problem, broken))
+        self.refusal: str | None = next((_problem(s) for s in broken if s.good is None), None)
+        """Set when a file is broken and has no last good version. No call may run then."""
+
+        settings = stack.settings
+        self.approval, self.sandbox = settings.approval, settings.sandbox
+        self.workspace, self.credentials = settings.workspace, settings.credentials
+        self.source, self.mcp = settings.source, settings.mcp
+        self.model, self.reviewer = settings.model, settings.reviewer
+
+        self._switch = stored.modes.get(caller.mode_key)
+        if self._switch and not stack.limits.locked("mode"):
+            self.mode = min(self._switch, self.max_mode, key=lambda mode: mode.rank)
+            capped = self.mode is not self._switch
+            self.mode_source = "the operator's max_mode" if capped else "%tool mode"
+
+    @cached_property
+    def notices(self) -> tuple[str, ...]:
+        """What is set but has no effect, and why."""
+        found = list(self._stack.notices)
+        limits = self._stack.limits
+        if self._switch not in (None, self.mode) and (why := limits.mode_refusal(self._switch)):
+            found.append(f"The switch to {self._switch} mode is ignored: {why}.")
+        for path in self._workspace.too_wide:
+            found.append(f"The include {path} is ignored: it holds the whole home folder.")
+        return tuple(found)
+
+    @cached_property
+    def examples(self) -> int:
+        """How many examples were checked when the files in force were read."""
+        tables = [table for layer in self._stack.files for table in layer.document.rule]
+        return sum(len(table.match) + len(table.not_match) for table in tables)
+
+    @cached_property
+    def secrets(self) -> Mapping[str, str]:
+        """The value of every `${NAME}` that is in force and set."""
+        return {name: os.environ[name] for name in self._stack.variables if os.environ.get(name)}
+
+    @cached_property
+    def version(self) -> str:
+        """A digest of all that bears on verdicts."""
+        parts = (
+            self._workspace.folders,
+            [(layer.file, layer.sha256) for layer in self._stack.files],
+            (self._compiled.layers.trusted, self.mode, self.refusal),
+            sorted((name, edit.model_dump_json()) for name, edit in self._stored.tools.items()),
+            sorted(grant.grant_id for grant in self._stored.grants),
+        )
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        """The tools that a file or a stored edit says something of."""
+        return tuple(sorted({*self._stack.settings.tool, *self._stored.tools}))
+
+    def tool(self, name: str) -> ToolPolicy:
+        """The layers' settings for a tool. Stored edits stand just above the user's file."""
+        merged, edit = self._stack.settings.tool.get(name), self._stored.tools.get(name)
+        if merged is None and edit is None:
+            return _UNSET
+        values = {} if merged is None else merged.model_dump(exclude_none=True)
+        layers, limits = self._compiled.layers, self._stack.limits
+        later = layers.workspace.settings if layers.workspace and layers.trusted else {}
+        for key, value in (edit or _UNSET).model_dump(exclude_none=True).items():
+            if ("tool", name, key) not in later and not limits.locked("tool", name, key):
+                values[key] = value
+        return ToolPolicy.model_construct(**values)
+
+    def spec(self, spec: ToolSpec) -> ToolSpec:
+        """`spec` with the risk, effect, taint and description that policy gives it."""
+        tool = self.tool(spec.name)
+        if tool is _UNSET:
+            return spec
+        edits = tool.model_dump(include={"effect", "untrusted", "description"}, exclude_none=True)
+        return spec.model_copy(update={**edits, "risk": self._risk_edit(spec).edited})
+
+    def check_mode(self, mode: Mode) -> None:
+        """Raise if the operator forbids a switch to `mode`."""
+        if mode is not self._stack.mode and (why := self._stack.limits.mode_refusal(mode)):
+            message = f"The mode cannot be switched to {mode}: {why}. It stays {self.mode}."
+            raise GateError(ErrorCode.PERMISSION_DENIED, message)
+
+    def check_edit(self, name: str, edit: ToolPolicy, spec: ToolSpec | None = None) -> None:
+        """Raise if the operator forbids this edit. A tool with no `spec` counts as L2."""
+        limits = self._stack.limits
+        for key in edit.model_dump(exclude_none=True):
+            if limits.locked("tool", name, key):
+                message = f"The operator has locked `{key}` for the tool {name}."
+                raise GateError(ErrorCode.PERMISSION_DENIED, message)
+        old = self._stack.operator_risks.get(name) or (spec.risk if spec else Risk.L2)
+        if edit.risk and not limits.allows_edit(old, edit.risk):
+            raise GateError(
+                ErrorCode.PERMISSION_DENIED,
+                f"The risk of {name} cannot go from {old} to {edit.risk}: that would allow more "
+                f"than {self.max_mode} mode does, which is the operator's limit.",
+            )
+
+    def reading(self, path: str) -> Action:
+        return self._workspace.action(ActionKind.READ, path)
+
+    def writing(self, path: str) -> Action:
+        return self._workspace.action(ActionKind.WRITE, path)
+
+    def display(self, path: str | Path) -> str:
+        """A short name for a path, which also works as an argument from the caller's folder."""
+        return self._workspace.display(str(path))
+
+    def judge(self, call: Call, spec: ToolSpec, actions: Sequence[Action]) -> Verdict:
+        """`spec` is as the tool gave it. With no actions, the call itself is the action."""
+        if self.refusal is not None:
+            raise GateError(ErrorCode.POLICY_INVALID, self.refusal)
+        actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
+        approvable = self.tool(spec.name).approvable is not False
+        matcher, limits = self._matcher(call, spec), self._stack.limits
+        return Judge(matcher, self.mode, limits, self._stored.grants, approvable).verdict(actions)
+
+    def visible(
+        self, call: Call, spec: ToolSpec, approved: Sequence[Action]
+    ) -> Callable[[str, str], bool]:
+        """A test of whether a walk may show or enter an entry, by its written and resolved path."""
+        return Reach(self._matcher(call, spec), approved).visible
+
+    def bounds(
+        self, call: Call, spec: ToolSpec, approved: Sequence[Action], widen: Sequence[Action]
+    ) -> Bounds:
+        """What a sandbox may show. Only `widen` adds paths from outside the workspace."""
+        reach = Reach(self._matcher(call, spec), approved)
+        return Surveyor(self._compiled, reach, self.mode, widen).bounds()
+
+    def _matcher(self, call: Call, spec: ToolSpec) -> Matcher:
+        return Matcher(self._compiled.index, self._workspace, call, self._risk_edit(spec))
+
+    def _risk_edit(self, spec: ToolSpec) -> RiskEdit:
+        operators = self._stack.operator_risks.get(spec.name)
+        return RiskEdit.of(spec, operators, self.tool(spec.name).risk, self._stack.limits)
+
+
+def _problem(state: FileState) -> str:
+    if state.good is None:
+        return f"{state.problem} No call runs until the file is mended."
+    return f"{state.problem} The last good version stays in force."

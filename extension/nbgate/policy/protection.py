@@ -1,0 +1,122 @@
+"""The paths that are protected in every mode, whatever the rules say."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from nbgate.core.call import Interpreter
+from nbgate.policy.document import FILE_NAME
+from nbgate.policy.paths import lineage, normal, within
+from nbgate.policy.patterns import PathPattern
+from nbgate.policy.places import Places
+
+CREDENTIALS = (
+    *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", "Library/Keychains"),
+    *(".aws", ".azure", ".oci", ".kube", ".docker", ".config/gcloud", ".config/rclone"),
+    *(".boto", ".s3cfg", ".vault-token", ".netrc", ".git-credentials", ".config/git/credentials"),
+    *(".config/gh", ".pypirc", ".npmrc", ".pgpass", ".my.cnf", ".databrickscfg", ".snowflake"),
+    *(".dbt", ".kaggle", ".config/kaggle", ".huggingface"),
+    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
+)
+_SERVER_CONFIG = tuple(
+    f"jupyter_{app}_config.{kind}"
+    for app in ("server", "notebook", "lab")
+    for kind in ("py", "json")
+)
+_GIT_CONTROLS = ("hooks", "config", "config.worktree", "commondir")
+_ENVIRONMENT_PARTS = ("bin", "lib", "lib64", "include", "share", "etc", "pyvenv.cfg", "conda-meta")
+
+_ENV_NAME = re.compile(r"\.env(?:rc|[.-][^/]*)?", re.IGNORECASE)
+_ENV_PART = re.compile(rf"/({_ENV_NAME.pattern})(?=/|\Z)", re.IGNORECASE)
+_PROCESS = re.compile(r"/proc/\d+(?:/|\Z)")
+_GIT_CONTROL = re.compile(
+    r"/\.git(?:\Z|/(?:modules/.+/|worktrees/[^/]+/)?"
+    rf"(?:{'|'.join(map(re.escape, _GIT_CONTROLS))})(?:/|\Z))",
+    re.IGNORECASE | re.DOTALL,
+)
+
+_SECRETS = "it holds secrets"
+_POLICY = "it is a policy file"
+_GIT = "git runs what it names"
+_PYTHON = "it is part of the kernel's Python environment"
+
+
+def is_environment(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta")
+
+
+def is_env_name(name: str) -> bool:
+    """Whether a name is like `.env` or `.env.local`, and not that of a template for one."""
+    return bool(_ENV_NAME.fullmatch(name)) and not name.lower().endswith(
+        (".example", ".sample", ".template")
+    )
+
+
+def git_controls(folder: str) -> list[str]:
+    """What in a git folder decides which programs git runs."""
+    return [f"{folder}/{name}" for name in _GIT_CONTROLS]
+
+
+class Protection:
+    def __init__(self, places: Places, root: str, hide: Sequence[PathPattern]) -> None:
+        home = os.path.realpath(places.home)
+        folders = [os.path.abspath(folder) for folder in (*places.operator, places.user)]
+        self.hidden = {
+            **{normal(f"{home}/{name}"): "it holds credentials" for name in CREDENTIALS},
+            **{f"{folders[-1]}/{name}": "it can hold Jupyter's token" for name in _SERVER_CONFIG},
+            **{os.path.abspath(path): "it is private to Jupyter" for path in places.private},
+            **{p.anchor: "the policy hides it" for p in hide if p.glob.tail is None},
+        }
+        self.hidden_globs = [pattern for pattern in hide if pattern.glob.tail is not None]
+        self.read_only = {
+            **{normal(f"{folder}/{FILE_NAME}"): _POLICY for folder in (*folders, *lineage(root))},
+            **dict.fromkeys(git_controls(normal(f"{root}/.git")), _GIT),
+        }
+        self._env = normal(f"{root}/.env")
+
+    def anchors(self) -> Iterator[str]:
+        """The protected paths whose place is known without a search."""
+        yield from (*self.hidden, *self.read_only, self._env)
+        yield from (pattern.anchor for pattern in self.hidden_globs)
+
+    def hides(self, names: Iterable[str]) -> str | None:
+        """Why a path with these names may be neither read nor written, if that is so."""
+        for name in names:
+            for folder in lineage(name):
+                if folder in self.hidden:
+                    return self.hidden[folder]
+            for part in _ENV_PART.finditer(name):
+                if is_env_name(part[1]) and not is_environment(name[: part.end()]):
+                    return _SECRETS
+            if _PROCESS.match(name):
+                return "it shows a process's environment and memory"
+            if self.hidden_globs and any(pattern.covers(name) for pattern in self.hidden_globs):
+                return "the policy hides it"
+        return None
+
+    def keeps(self, names: Iterable[str], python: Sequence[str]) -> str | None:
+        """Why a path with these names may not be written, if that is so."""
+        for name in names:
+            if name.rpartition("/")[2].lower() == FILE_NAME:
+                return _POLICY
+            if _GIT_CONTROL.search(name):
+                return _GIT
+            if any(within(name, folder) for folder in python):
+                return _PYTHON
+        return None
+
+
+def python_folders(interpreter: Interpreter, root: str, home: str) -> tuple[str, ...]:
+    """The resolved folders of the kernel's Python environment."""
+    folders = [
+        os.path.realpath(path)
+        for path in interpreter.import_paths
+        if path.endswith(("site-packages", "dist-packages"))
+    ]
+    for prefix in map(os.path.realpath, interpreter.prefixes):
+        # Such a prefix holds other things too, perhaps the workspace itself.
+        if within(root, prefix) or within(home, prefix) or prefix in ("/usr", "/usr/local"):
+            folders += [os.path.realpath(f"{prefix}/{part}") for part in _ENVIRONMENT_PARTS]
+        else:
+            folders.append(prefix)
+    return tuple(dict.fromkeys(folder for folder in folders if not within(root, folder)))

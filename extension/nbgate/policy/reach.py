@@ -1,0 +1,47 @@
+"""What a call that has passed may touch on its way: while it walks folders, or in a sandbox."""
+
+from collections.abc import Sequence
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.words import Decision
+from nbgate.policy.index import PathNames
+from nbgate.policy.matcher import Matcher
+from nbgate.policy.paths import within
+from nbgate.policy.rules import Placed
+
+
+class Reach:
+    def __init__(self, matcher: Matcher, approved: Sequence[Action]) -> None:
+        self.matcher = matcher
+        self.workspace = matcher.workspace
+        self.approved = [a for a in approved if a.certain and a.kind in matcher.index.paths]
+        self._lifted: dict[tuple[ActionKind, Placed], list[str]] = {}
+        for action in self.approved:
+            names = self.workspace.names(action.subject, action.written or action.subject)
+            for placed in matcher.index.paths[action.kind].guarding(names.every):
+                # Only a rule that the person was asked about: approving a search of the whole
+                # workspace does not answer a rule on one folder in it.
+                if placed.rule.decision is Decision.ASK:
+                    self._lifted.setdefault((action.kind, placed), []).append(action.subject)
+
+    def bars(self, kind: ActionKind, names: PathNames) -> bool:
+        """Whether a protection or an unanswered rule stands in the way."""
+        if self.workspace.protects(kind, names):
+            return True
+        for placed in self.matcher.guarding(kind, names):
+            answered = self._lifted.get((kind, placed), ())
+            if not any(within(names.real[0], path) for path in answered):
+                return True
+        return False
+
+    def visible(self, written: str, resolved: str) -> bool:
+        return (
+            self.workspace.contains(resolved) or self._was_asked_for(resolved)
+        ) and not self.bars(ActionKind.READ, self.workspace.names(resolved, written))
+
+    def _was_asked_for(self, path: str) -> bool:
+        # Listing a home folder that is the workspace is no leave to list its dot-folders.
+        return any(
+            within(path, action.subject) and not self.workspace.contains(action.subject)
+            for action in self.approved
+        )

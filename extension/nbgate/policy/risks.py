@@ -1,0 +1,46 @@
+"""Apply edits of a tool's risk to its actions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.words import Risk
+from nbgate.policy.limits import Limits
+
+
+class Risks(NamedTuple):
+    """One action's risk, as each reader sees it."""
+
+    edited: Risk
+    operators: Risk
+    """With the operator's edit alone, so that no edit below slips past the operator's rules."""
+    readonly: Risk
+    """What readonly mode goes by: no edit makes a built-in tool's write harmless."""
+
+
+@dataclass(frozen=True)
+class RiskEdit:
+    spec: ToolSpec
+    operators: Risk
+    edited: Risk
+
+    @classmethod
+    def of(
+        cls, spec: ToolSpec, operators: Risk | None, below: Risk | None, limits: Limits
+    ) -> "RiskEdit":
+        base = operators or spec.risk
+        return cls(spec, base, below if below and limits.allows_edit(base, below) else base)
+
+    def apply(self, risk: Risk, *, is_path: bool) -> Risks:
+        if self.edited is self.operators is self.spec.risk:
+            return Risks(risk, risk, risk)
+        # A path outside the workspace, or one that the kernel imports, is risky on its own account.
+        ordinary = risk is self.spec.risk and not (is_path and risk in (Risk.L2, Risk.L3))
+        edited = self._moved(risk, self.edited, ordinary)
+        floor = max(risk, edited) if self.spec.source is Source.BUILTIN else edited
+        return Risks(edited, self._moved(risk, self.operators, ordinary), floor)
+
+    def _moved(self, risk: Risk, target: Risk, ordinary: bool) -> Risk:
+        if target > self.spec.risk:
+            return max(risk, target)
+        return target if ordinary else risk

@@ -1,0 +1,93 @@
+"""A rule, ready to be matched."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from nbgate.core.call import Call
+from nbgate.core.verdict import RuleRef
+from nbgate.core.words import Decision
+from nbgate.policy.document import RuleTable
+from nbgate.policy.mistakes import at
+from nbgate.policy.patterns import Names, PathGlob
+from nbgate.policy.prefixes import Prefix
+
+T = TypeVar("T")
+
+
+class Rule:
+    def __init__(self, table: RuleTable, position: int, file: str, line: int) -> None:
+        self.table = table
+        self.decision = table.decision
+        self.allows = table.decision is Decision.ALLOW
+        self._position, self._file, self._line = position, file, line
+        self.commands = self._each("command", Prefix.parse)
+        self.reads = self._each("reads", PathGlob.parse)
+        self.writes = self._each("writes", PathGlob.parse)
+        self._each("host", _check_host)
+        self.hosts = self._names("host", any_case=True)
+        self.tools = self._names("tool")
+        self.sources = self._names("source")
+        self._agents = self._names("agent")
+        with at("rule", position, "args"):
+            self._arguments = {name: Names(globs) for name, globs in table.args.items()}
+
+    @cached_property
+    def ref(self) -> RuleRef:
+        name, reason = self.table.id or self.table.describe(), self.table.reason
+        return RuleRef(
+            id=name, decision=self.decision, reason=reason, file=self._file, line=self._line
+        )
+
+    @cached_property
+    def order(self) -> tuple[int, bool, str, str, str, str, int]:
+        """Strictest first, then by content, so that moving a rule does not change who is named."""
+        ref, text = self.ref, self.table.describe()
+        return -ref.decision.rank, not ref.reason, ref.id, text, ref.reason, ref.file, ref.line
+
+    def applies_to(self, call: Call) -> bool:
+        """Whether the conditions on the call as a whole hold."""
+        return (
+            (self.tools is None or call.tool in self.tools)
+            and (self._agents is None or call.agent in self._agents)
+            and (not self.table.tainted or call.tainted in self.table.tainted)
+            and all(self._argument_fits(call, name) for name in self._arguments)
+        )
+
+    def _argument_fits(self, call: Call, name: str) -> bool:
+        if name not in call.arguments:
+            return False
+        value = call.arguments[name]
+        items = value if isinstance(value, list) and value else [value]
+        texts = (i if isinstance(i, str) else json.dumps(i, ensure_ascii=False) for i in items)
+        # One good recipient must not carry a list of bad ones past an allow rule.
+        return (all if self.allows else any)(text in self._arguments[name] for text in texts)
+
+    def _each(self, key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
+        if not (values := getattr(self.table, key)):
+            return ()
+        with at("rule", self._position, key):
+            return tuple(map(parse, values))
+
+    def _names(self, key: str, *, any_case: bool = False) -> Names | None:
+        if not (values := getattr(self.table, key)):
+            return None
+        with at("rule", self._position, key):
+            return Names(values, any_case=any_case)
+
+
+def _check_host(text: str) -> None:
+    if "/" in text or text.count(":") == 1 or text.endswith("."):
+        raise ValueError("give a bare name such as example.org, with no scheme, port or path")
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A rule in force in one workspace."""
+
+    rule: Rule
+    base: str
+    """The folder that its relative paths start from."""
+    by_operator: bool = False

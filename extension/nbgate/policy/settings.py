@@ -1,0 +1,141 @@
+"""The tables of a policy file, other than its rules."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from nbgate.core.model import JsonObject
+from nbgate.core.tool import ToolPolicy
+from nbgate.core.words import Mode
+from nbgate.policy.fields import Count, Lower, Many, Seconds, Table, Text, listed, lowered, raised
+from nbgate.policy.variables import expand_all
+
+
+class ApprovalSettings(Table):
+    """How a person is asked."""
+
+    timeout_seconds: Seconds = 3600
+    """How long a confirmation waits for its answer."""
+    headless: Lower[Literal["deny", "wait"]] = "deny"
+    """With nobody at the notebook: deny the call, or hold it for the command line or the inbox."""
+
+
+class SandboxSettings(Table):
+    """What sandboxed programs can reach. The lists of all layers add up."""
+
+    backend: Lower[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]] = "auto"
+    read: Many[Text] = ()
+    """Paths outside the workspace that programs may read."""
+    write: Many[Text] = ()
+    """Paths outside the workspace that programs may change."""
+    hide: Many[Text] = ()
+    """Paths or globs that no tool may read or change."""
+    env: Many[Text] = ()
+    """Names of environment variables that programs are given."""
+    gpu: bool = False
+    timeout_seconds: Seconds = 600
+    """How long a program may run when its call sets no timeout."""
+    memory_mb: Count | None = None
+
+
+class WorkspaceSettings(Table):
+    """What counts as the workspace."""
+
+    include: Many[Text] = ()
+    """Links or mounts that count as part of the workspace."""
+
+
+class ToolSettings(ToolPolicy):
+    """What policy says of one tool."""
+
+    @field_validator("risk", mode="before")
+    @classmethod
+    def _risk_in_any_case(cls, value: object) -> object:
+        return raised(value)
+
+    @field_validator("effect", mode="before")
+    @classmethod
+    def _effect_in_any_case(cls, value: object) -> object:
+        return lowered(value)
+
+    @field_validator("required", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _one_or_a_list(cls, value: object) -> object:
+        return value if value is None else listed(value)
+
+
+class CredentialSettings(Table):
+    """Secrets that can be lent to the sandbox for one run."""
+
+    env: Many[Text] = ()
+    files: Many[Text] = ()
+    hosts: Many[Text] = ()
+
+
+class Connection(Table):
+    """A table whose `${NAME}`s need only be set once it is used."""
+
+    def resolved(self) -> Self:
+        """With each `${NAME}` filled in. Raises a `GateError` that names one that is not set."""
+        return self.model_validate(expand_all(self.model_dump(exclude_none=True)))
+
+
+class SourceSettings(Connection):
+    """A database."""
+
+    url: Text
+    """A SQLAlchemy URL."""
+
+
+class McpSettings(Connection):
+    """An MCP server, started by a command or reached at a URL."""
+
+    command: tuple[str, ...] = ()
+    url: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either `command` or `url`")
+        return self
+
+
+class ModelSettings(Connection):
+    """A language model behind an OpenAI-compatible API."""
+
+    url: Text | None = None
+    key: str | None = None
+    model: Text | None = None
+    extra_params: JsonObject = Field(default_factory=dict)
+
+
+class ReviewerSettings(ModelSettings):
+    """The model that reviews calls."""
+
+    timeout_seconds: Seconds | None = None
+    max_rounds: Count | None = None
+    max_command_timeout: Seconds | None = None
+    transcripts: bool | Text = False
+
+
+class OperatorSettings(Table):
+    """Limits on the layers below. Only the operator's file can set them."""
+
+    max_mode: Lower[Mode] = Mode.UNRESTRICTED
+    """No mode, allow rule, grant or risk edit below may allow more than this mode does."""
+    lock: Many[Text] = ()
+    """Tables or keys that the layers below cannot change, such as `sandbox.backend`."""
+
+
+class Settings(Table):
+    """The tables that are merged across layers."""
+
+    approval: ApprovalSettings = Field(default_factory=ApprovalSettings)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings)
+    tool: dict[str, ToolSettings] = Field(default_factory=dict)
+    credentials: dict[str, CredentialSettings] = Field(default_factory=dict)
+    source: dict[str, SourceSettings] = Field(default_factory=dict)
+    mcp: dict[str, McpSettings] = Field(default_factory=dict)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    reviewer: ReviewerSettings = Field(default_factory=ReviewerSettings)

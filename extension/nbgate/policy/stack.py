@@ -1,0 +1,189 @@
+"""Merge the layers of one workspace: preset, operator, user, workspace."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from nbgate.core.words import Mode, Risk
+from nbgate.policy.layer import Layer, preset
+from nbgate.policy.limits import Limits
+from nbgate.policy.rules import Placed
+from nbgate.policy.settings import Settings
+from nbgate.policy.variables import names_in
+
+_ADDED_UP = ("sandbox", "workspace")
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The files that bear on one workspace, as last read without a mistake."""
+
+    root: str
+    operators: tuple[Layer, ...]
+    """The one that wins comes last."""
+    user: Layer | None
+    workspace: Layer | None
+    trusted: bool
+    above: tuple[Layer, ...]
+
+
+class Stack:
+    """The merged settings, mode and rules. It does not change once it is made."""
+
+    def __init__(self, layers: Layers) -> None:
+        self.limits = Limits.of(layers.operators)
+        self.mode, self.mode_source = Mode.ASK, "the default"
+        self.rules: list[Placed] = []
+        self.files: list[Layer] = []
+        self.notices: list[str] = []
+        self._root = layers.root
+        self._values: dict[tuple[str, ...], Any] = {}
+
+        own = [layers.user, layers.workspace if layers.trusted else None]
+        below = [layer for layer in own if layer is not None]
+        self._add_preset(layers.operators, below)
+        for layer in layers.operators:
+            self._add(layer, by_operator=True)
+        self.operator_risks: dict[str, Risk] = {
+            key[1]: value
+            for layer in self.files
+            if layer in layers.operators or self._preset_is_operators
+            for key, value in layer.settings.items()
+            if key[::2] == ("tool", "risk")
+        }
+        for layer in below:
+            self._add(layer, by_operator=False)
+        self._cap_mode()
+        if layers.workspace is not None and not layers.trusted:
+            self._add_untrusted(layers.workspace)
+        for layer in layers.above:
+            self._tighten(layer, os.path.dirname(layer.file))
+
+        self.settings = Settings.model_validate(_nested(self._values))
+        used = [*self._values.values(), *(vars(placed.rule.table) for placed in self.rules)]
+        self.variables = frozenset(names_in(used))
+
+    def _add_preset(self, operators: tuple[Layer, ...], below: list[Layer]) -> None:
+        base = chosen = preset(_last_preset(operators) or "default")
+        for layer in below:
+            if (name := layer.document.preset) and self.limits.locked("preset"):
+                if preset(name) is not base:
+                    self._ignore(layer, ("preset",), "the operator has locked it")
+            elif name:
+                chosen = preset(name)
+        self._preset_is_operators = chosen is base
+        if chosen is not base:
+            # Choosing another preset must not be a way around a lock.
+            for key, value in base.settings.items():
+                if self.limits.locked(*key):
+                    self._set(base, key, value)
+        self._add(chosen, by_operator=False, locks=chosen is not base)
+
+    def _add(self, layer: Layer, *, by_operator: bool, locks: bool = True) -> None:
+        self.files.append(layer)
+        locks = locks and not by_operator
+        for key, value in layer.settings.items():
+            if not (locks and self.limits.locked(*key)):
+                self._set(layer, key, value)
+            elif value != (self.mode if key == ("mode",) else self._values.get(key)):
+                self._ignore(layer, key, "the operator has locked it")
+        allows = [rule for rule in layer.rules if rule.allows]
+        barred = locks and self.limits.locked("rule")
+        self.rules += [
+            Placed(rule, self._root, by_operator)
+            for rule in layer.rules
+            if not (barred and rule.allows)
+        ]
+        if allows and barred:
+            self.notices.append(f"{layer.file}: allow rules are ignored: the operator locks rules.")
+        elif allows and not by_operator and not self.limits.allows(Risk.L2):
+            self.notices.append(
+                f"{layer.file}: allow rules lift nothing that {self.limits.max_mode} mode would "
+                "not allow: the operator caps the mode there."
+            )
+        if "operator" in layer.document.model_fields_set and not by_operator:
+            self._ignore(layer, ("operator",), "only the operator's file can set it")
+
+    def _set(self, layer: Layer, key: tuple[str, ...], value: Any) -> None:
+        if key == ("mode",):
+            self.mode, self.mode_source = value, f"{layer.file}:{layer.lines.of(key)}"
+        elif key[0] in _ADDED_UP and isinstance(value, tuple):
+            self._values[key] = tuple(dict.fromkeys(self._values.get(key, ()) + value))
+        else:
+            if key in (("model", "url"), ("reviewer", "url")) and self._values.get(key) != value:
+                self._drop_key(layer, (key[0], "key"))
+            self._values[key] = value
+
+    def _drop_key(self, layer: Layer, key: tuple[str, str]) -> None:
+        """A key that another layer gave for its own URL must not be sent to this one."""
+        if key not in layer.settings or self.limits.locked(*key):
+            self._values.pop(key, None)
+
+    def _cap_mode(self) -> None:
+        cap = self.limits.max_mode
+        if self.mode.rank > cap.rank:
+            self.notices.append(
+                f"{self.mode_source}: {self.mode} mode is ignored: the operator allows no mode "
+                f"above {cap}."
+            )
+            self.mode, self.mode_source = cap, "the operator's max_mode"
+
+    def _add_untrusted(self, layer: Layer) -> None:
+        if count := len(needs_trust(layer, self.mode)):
+            what = "1 setting or rule in it is" if count == 1 else f"{count} of its entries are"
+            self.notices.append(
+                f"{layer.file} is not trusted, so {what} ignored. Review it with `%tool trust` "
+                "or `jupyter nbgate trust`."
+            )
+        self._tighten(layer, self._root)
+
+    def _tighten(self, layer: Layer, base: str) -> None:
+        """Take only deny and ask rules and a stricter mode, from the file and from its preset."""
+        sources = [layer]
+        if (name := layer.document.preset) and preset(name) not in self.files:
+            sources.insert(0, preset(name))
+        self.files += sources
+        for source in sources:
+            self.rules += [Placed(rule, base) for rule in source.rules if not rule.allows]
+        setter = next((s for s in reversed(sources) if s.document.mode), layer)
+        mode = setter.document.mode
+        if mode and mode.rank < self.mode.rank:
+            if self.limits.locked("mode"):
+                self._ignore(setter, ("mode",), "the operator has locked it")
+            else:
+                self._set(setter, ("mode",), mode)
+
+    def _ignore(self, layer: Layer, key: tuple[str, ...], why: str) -> None:
+        where = f"{layer.file}:{layer.lines.of(key)}"
+        self.notices.append(f"{where}: `{'.'.join(key)}` is ignored: {why}.")
+
+
+def needs_trust(layer: Layer, mode: Mode) -> list[str]:
+    """A line for all that takes effect only with trust, where `mode` would otherwise hold."""
+    document = layer.document
+    found: list[tuple[int, str]] = []
+    if document.preset:
+        found.append((layer.lines.of(("preset",)), f'preset = "{document.preset}"'))
+    for key, value in layer.settings.items():
+        if key != ("mode",) or (document.mode or mode).rank > mode.rank:
+            shown = json.dumps(value, default=str, ensure_ascii=False)
+            if key[1:] == ("key",) and not list(names_in(value)):
+                shown = '"…"'
+            found.append((layer.lines.of(key), f"{'.'.join(key)} = {shown}"))
+    found += [(rule.ref.line, rule.table.describe()) for rule in layer.rules if rule.allows]
+    return [f"line {line}: {text}" for line, text in sorted(found)]
+
+
+def _last_preset(layers: tuple[Layer, ...]) -> str | None:
+    return next((layer.document.preset for layer in layers[::-1] if layer.document.preset), None)
+
+
+def _nested(values: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for (*parents, last), value in values.items():
+        table = tables
+        for parent in parents:
+            table = table.setdefault(parent, {})
+        table[last] = value
+    return tables

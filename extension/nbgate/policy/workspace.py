@@ -1,0 +1,90 @@
+"""The workspace as it stands at one call: what lies in it, and the names that paths go by."""
+
+import os
+from functools import cached_property
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.call import Caller
+from nbgate.core.words import Risk
+from nbgate.policy.compiled import Compiled
+from nbgate.policy.imports import import_hazard
+from nbgate.policy.index import PathNames
+from nbgate.policy.links import Link
+from nbgate.policy.paths import joined, moved, normal, within
+from nbgate.policy.protection import python_folders
+
+
+class Workspace:
+    def __init__(self, compiled: Compiled, caller: Caller) -> None:
+        self.root, self.home = compiled.root, compiled.home
+        self.caller = caller
+        self._compiled = compiled
+        self._dotted = self.home.rstrip("/") + "/."
+        includes = [(path, os.path.realpath(path)) for path in compiled.includes]
+        self.includes: list[Link] = [i for i in includes if not within(self.home, i[1])]
+        self.too_wide = [path for path, target in includes if within(self.home, target)]
+        """Includes that lead to the whole home folder. A link is easily pointed there."""
+        self.folders = (self.root, *(target for _, target in self.includes))
+
+    @cached_property
+    def python(self) -> tuple[str, ...]:
+        return python_folders(self.caller.interpreter, self.root, self.home)
+
+    @cached_property
+    def _links(self) -> list[Link]:
+        return self._compiled.link_finder.links()
+
+    def contains(self, path: str) -> bool:
+        """Whether a resolved path is part of the workspace."""
+        dotted = path.startswith(self._dotted)
+        for folder in self.folders:
+            if within(path, folder) and (not dotted or folder.startswith(self._dotted)):
+                return True
+        return False
+
+    def names(self, resolved: str, *written: str) -> PathNames:
+        real = (resolved, *_aliases(resolved, self.includes)) if self.includes else (resolved,)
+        every = dict.fromkeys((*real, *written, *_aliases(resolved, self._links)))
+        return PathNames(real, tuple(every))
+
+    def protects(self, kind: ActionKind, names: PathNames) -> str | None:
+        """Why a path is protected from being read or written, if it is."""
+        protection = self._compiled.protection
+        why = protection.hides(names.every)
+        if why is None and kind is ActionKind.WRITE:
+            return protection.keeps(names.every, self.python)
+        return why
+
+    def ordinary_risk(self, kind: ActionKind, path: str) -> Risk:
+        if not self.contains(path):
+            return Risk.L2
+        return Risk.L0 if kind is ActionKind.READ else Risk.L1
+
+    def action(self, kind: ActionKind, path: str) -> Action:
+        written = joined(self.caller.cwd, path, self.home)
+        resolved = os.path.realpath(written)
+        risk = self.ordinary_risk(kind, resolved)
+        note = "it is outside the workspace" if risk is Risk.L2 else ""
+        if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
+            risk, note = Risk.L3, why
+        return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
+
+    def display(self, path: str) -> str:
+        cwd = self.caller.cwd
+        path = normal(os.path.join(cwd, path))
+        if not within(path, self.root):
+            inside = (name for name in _aliases(path, self.includes) if within(name, self.root))
+            path = next(inside, path)
+        if not within(path, cwd):
+            # The system reads `..` from where the current folder really is.
+            cwd = os.path.realpath(cwd)
+        if within(path, cwd) and cwd != "/":
+            short = path[len(cwd) + 1 :] or "."
+            return f"./{short}" if short.startswith("~") else short
+        if within(path, self.root) and within(cwd, self.root) and self.root != "/":
+            return os.path.relpath(path, cwd)
+        return moved(path, self.home, "~") if within(path, self.home) and self.home != "/" else path
+
+
+def _aliases(resolved: str, links: list[Link]) -> list[str]:
+    return [moved(resolved, target, link) for link, target in links if within(resolved, target)]
