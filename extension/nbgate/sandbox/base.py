@@ -1,0 +1,69 @@
+"""What a caller asks of a sandbox, whichever backend provides it."""
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from nbgate.sandbox.process import Process
+
+OnConnection = Callable[[socket.socket], None]
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """All that a program may touch.
+
+    Paths are absolute and resolved. One that does not exist, or has become a link, is skipped.
+    Where paths nest, the most specific one decides.
+    """
+
+    cwd: Path
+    env: Mapping[str, str]
+    """The whole environment, but for `TMPDIR`, the cache folders and the proxy. If `HOME` is not
+    among the paths below, the program gets an empty home of its own."""
+    readable: tuple[Path, ...] = ()
+    """Besides the system's folders. One that lies inside a writable folder stays writable."""
+    writable: tuple[Path, ...] = ()
+    read_only: tuple[Path, ...] = ()
+    """Files or folders inside writable ones."""
+    hidden: tuple[Path, ...] = ()
+    """Files or folders inside any of the above. Opening one fails with `EACCES`."""
+    pinned: tuple[Path, ...] = ()
+    """Folders that cannot be renamed or removed. The parents of a read-only or hidden path are
+    pinned without being listed."""
+    links: Mapping[Path, Path] = field(default_factory=dict)
+    """Links outside all of the above that must exist inside, each with its target."""
+    cache: Path | None = None
+    """A writable folder that lasts between calls. It is made if it is absent."""
+    gpu: bool = False
+    memory_mb: int | None = None
+    """Memory in use by all its processes together. Address space that is only reserved is free."""
+    max_processes: int = 8192
+    """Processes and threads alive at one time."""
+    max_file_mb: int = 1024 * 1024
+    """The size of any one file that it writes."""
+
+
+class Sandbox(Protocol):
+    name: str
+    confined: bool
+    """False only for the backend `none`."""
+    lacks: tuple[str, ...]
+    """The guarantees that this backend does not give here, as sentences for the card."""
+
+    def start(
+        self,
+        argv: Sequence[str],
+        confinement: Confinement,
+        *,
+        pass_fds: Sequence[int] = (),
+        on_connection: OnConnection | None = None,
+    ) -> Process:
+        """Start a program, or raise a `GateError`. One that cannot be found exits with 127.
+
+        `pass_fds` become its descriptors 3, 4 and so on; the caller keeps and closes its own.
+        With `on_connection`, the proxy variables are set, and each connection to that address is
+        handed to the callback, which owns it and must not block. Without, there is no network.
+        """

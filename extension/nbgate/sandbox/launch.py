@@ -1,0 +1,123 @@
+"""The gate's side of the launcher: start it when needed, and ask it for a program."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.sandbox.base import OnConnection
+from nbgate.sandbox.launcher import wire
+from nbgate.sandbox.launcher.scratch import Scratch
+from nbgate.sandbox.process import Process
+
+# Imported under a name of its own, so that the launcher loads neither nbgate nor its dependencies.
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from launcher.server import serve; serve()"
+_INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
+_START_SECONDS = 60
+
+
+class Launcher:
+    """Forking a gate that holds gigabytes is slow, so a small process forks for it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(
+        self, request: wire.Request, pass_fds: Sequence[int], on_connection: OnConnection | None
+    ) -> Process:
+        keeper = self._new_keeper()
+        keeper.settimeout(_START_SECONDS)
+        (stdout, out), (stderr, err) = os.pipe(), os.pipe()
+        process = Process(keeper, stdout, stderr, Scratch(request.scratch))
+        try:
+            with contextlib.ExitStack() as sent:
+                sent.callback(os.close, out)
+                sent.callback(os.close, err)
+                fds = [out, err, *pass_fds]
+                if on_connection is not None:
+                    fds.append(sent.enter_context(_relay_to(on_connection)).fileno())
+                wire.send(keeper, request.encode(), fds)
+            if failure := wire.receive(keeper):
+                raise GateError(ErrorCode.SANDBOX_UNAVAILABLE, _said(stderr) or failure)
+        except BaseException:
+            with contextlib.suppress(TimeoutError):
+                process.close()
+            raise
+        keeper.settimeout(None)
+        return process
+
+    def close(self) -> None:
+        """End the launcher and every program that it started."""
+        with self._lock:
+            self._stop()
+
+    def _new_keeper(self) -> socket.socket:
+        with self._lock:
+            try:
+                return self._fork()
+            except (EOFError, ConnectionError):
+                self._stop()
+                return self._fork()
+
+    def _fork(self) -> socket.socket:
+        if self._running is None:
+            self._running = _spawn()
+        channel = self._running[1]
+        wire.send(channel, "fork")
+        _, (keeper,) = wire.receive_with_fds(channel)
+        return socket.socket(fileno=keeper)
+
+    def _stop(self) -> None:
+        if self._running is not None:
+            (launcher, channel), self._running = self._running, None
+            with channel, contextlib.suppress(OSError):
+                channel.shutdown(socket.SHUT_RDWR)
+            launcher.wait()
+
+
+def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
+    ours.settimeout(_START_SECONDS)
+    flags = ["-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
+    with theirs:
+        launcher = subprocess.Popen(
+            [sys.executable, *flags, "-c", _BOOT, Path(__file__).parent],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            cwd="/",
+            env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+            start_new_session=True,
+        )
+    return launcher, ours
+
+
+def _said(stderr: int) -> str:
+    """What a backend's own program printed as it failed."""
+    os.set_blocking(stderr, False)
+    try:
+        return os.read(stderr, 2000).decode(errors="replace").strip()
+    except BlockingIOError:
+        return ""
+
+
+def _relay_to(on_connection: OnConnection) -> socket.socket:
+    """A socket on which the keeper sends connections. Its thread ends when the keeper does."""
+    ours, theirs = socket.socketpair()
+    ours.settimeout(None)
+
+    def relay() -> None:
+        with ours, contextlib.suppress(EOFError):
+            while True:
+                for fd in wire.receive_with_fds(ours)[1]:
+                    connection = socket.socket(fileno=fd)
+                    connection.setblocking(True)
+                    on_connection(connection)
+
+    threading.Thread(target=relay, name="nbgate-connections", daemon=True).start()
+    return theirs

@@ -1,0 +1,128 @@
+"""The keeper: parent of one program, from its start until the last of its tree is dead."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+
+from . import limits, linux, tree, wire
+from .job import Job, StartFailed
+
+_MEASURE_SECONDS = 0.1
+_KILLED = 128 + signal.SIGKILL
+
+
+def _start_unconfined(job: Job) -> None:
+    if job.request.proxied:
+        job.listen_for_proxy()
+    job.spawn(job.request.argv, job.env, job.request.cwd, tuple)
+
+
+_BACKENDS: dict[str, Callable[[Job], None]] = {"none": _start_unconfined}
+if sys.platform == "linux":
+    from . import bubblewrap
+
+    _BACKENDS |= {"bubblewrap": bubblewrap.start}
+
+
+def watch_signals(*numbers: int) -> int:
+    """A pipe from which the number of each signal that arrives can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+    return reader
+
+
+class Keeper:
+    def __init__(self, gate: socket.socket) -> None:
+        self._gate = gate
+        self._exit_code: int | None = None
+        self._signals = watch_signals(signal.SIGCHLD, signal.SIGTERM)
+        linux.adopt_orphans()
+        text, fds = wire.receive_with_fds(gate)
+        self._job = Job(wire.Request.decode(text), fds)
+
+    def run(self) -> None:
+        job = self._job
+        with job.cleanup:
+            try:
+                if self._start():
+                    self._watch()
+            finally:
+                if job.child:
+                    with contextlib.suppress(OSError):
+                        os.killpg(job.child, signal.SIGKILL)
+                tree.kill_all()
+        os.close(job.fds[1])
+        wire.send(self._gate, str(_KILLED if self._exit_code is None else self._exit_code))
+
+    def _start(self) -> bool:
+        job, failure = self._job, ""
+        try:
+            limits.impose(job.request)
+            _BACKENDS[job.request.backend](job)
+        except (StartFailed, OSError, EOFError) as error:
+            failure = str(error)
+        for fd in (job.fds[0], *job.fds[2:]):  # Stderr is kept, to say which limit was passed.
+            os.close(fd)
+        wire.send(self._gate, failure)
+        return not failure
+
+    def _watch(self) -> None:
+        readers = self._job.readers
+        readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
+        poll = select.poll()
+        for fd in readers:
+            poll.register(fd, select.POLLIN)
+        due = time.monotonic() + _MEASURE_SECONDS
+        while self._exit_code is None:
+            for fd, events in poll.poll(max(0, due - time.monotonic()) * 1000):
+                if events & select.POLLIN or fd == self._gate.fileno():
+                    readers[fd]()
+                elif events & select.POLLHUP:
+                    poll.unregister(fd)
+            if (now := time.monotonic()) >= due:
+                cpu = time.process_time()
+                self._measure()
+                # However large the tree, measuring it takes a twentieth of a core at most.
+                due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
+
+    def _obey(self) -> None:
+        if not self._gate.recv(1):
+            self._reap_children()
+            self._end(_KILLED)
+            return
+        with contextlib.suppress(OSError):
+            os.killpg(os.getpgid(self._job.program), signal.SIGINT)
+
+    def _reap(self) -> None:
+        numbers = os.read(self._signals, 4096)
+        self._reap_children()
+        if signal.SIGTERM in numbers:
+            self._end(_KILLED)
+
+    def _reap_children(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._job.child:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._end(code if code >= 0 else 128 - code)
+
+    def _measure(self) -> None:
+        if self._exit_code is None and (limit := limits.exceeded(self._job.request)):
+            stderr = self._job.fds[1]
+            with contextlib.suppress(OSError):
+                os.set_blocking(stderr, False)
+                os.write(stderr, f"\nThe sandbox stopped the program: {limit}\n".encode())
+            self._end(_KILLED)
+
+    def _end(self, code: int) -> None:
+        if self._exit_code is None:
+            self._exit_code = code

@@ -1,0 +1,51 @@
+"""The private folder that one program gets, on disk so that large temporary files cost no memory."""
+
+import contextlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from typing import Self
+
+
+class Scratch:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.tmp = f"{path}/tmp"
+        self.home = f"{path}/home"
+
+    @classmethod
+    @contextlib.contextmanager
+    def made(cls) -> Iterator[Self]:
+        """A new one, which is removed again only if the block fails."""
+        scratch = cls(os.path.realpath(tempfile.mkdtemp(prefix="nbgate-")))
+        try:
+            os.mkdir(scratch.tmp)
+            os.mkdir(scratch.home)
+            yield scratch
+        except BaseException:
+            scratch.remove()
+            raise
+
+    def remove(self) -> None:
+        remove_tree(self.path)
+
+
+def remove_tree(path: str) -> None:
+    """Remove a file or a folder, whatever modes a program left in it. Links are not followed."""
+    with contextlib.suppress(OSError, RecursionError):
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            return
+        shutil.rmtree(path, ignore_errors=True)
+        if os.path.lexists(path):
+            _unlock(path)
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _unlock(folder: str) -> None:
+    os.chmod(folder, 0o700)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            _unlock(entry.path)

@@ -1,0 +1,65 @@
+"""Turns a confinement into what the launcher is asked for."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.sandbox.base import Confinement
+from nbgate.sandbox.launcher.scratch import Scratch
+from nbgate.sandbox.launcher.wire import Request
+from nbgate.sandbox.system import gpu_devices, system
+
+
+def check(argv: Sequence[str], confinement: Confinement) -> None:
+    """Refuse what no backend could start."""
+    env = confinement.env
+    if not argv or any("\0" in text for text in (*argv, *env, *env.values())):
+        problem = "The command is empty, or it or its environment holds a NUL byte."
+    elif any(not name or "=" in name for name in env):
+        problem = "The name of an environment variable is empty or holds '='."
+    elif not os.path.isdir(confinement.cwd):
+        problem = f"The folder {confinement.cwd} does not exist. Change to one that does."
+    else:
+        return
+    raise GateError(ErrorCode.TOOL_FAILED, f"{problem} Nothing ran.")
+
+
+def build(
+    backend: str, argv: Sequence[str], confinement: Confinement, scratch: Scratch, proxied: bool
+) -> Request:
+    base = system(confinement.gpu)
+    env = {**confinement.env, "TMPDIR": scratch.tmp}
+    writable = [*_texts(confinement.writable), scratch.tmp]
+    if confinement.cache is not None:
+        confinement.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        cache = confinement.cache.resolve()
+        writable.append(str(cache))
+        env |= {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": str(cache / "matplotlib")}
+    links = zip(_texts(confinement.links), map(str, confinement.links.values()), strict=True)
+    return Request(
+        backend=backend,
+        argv=list(argv),
+        cwd=str(confinement.cwd),
+        env=env,
+        scratch=scratch.path,
+        readable=[*base.readable, *_texts(confinement.readable)],
+        writable=writable,
+        read_only=_texts(confinement.read_only),
+        hidden=[*base.hidden, *_texts(confinement.hidden)],
+        pinned=_texts(confinement.pinned),
+        links=base.links | dict(links),
+        devices=gpu_devices() if confinement.gpu else [],
+        proxied=proxied,
+        memory_mb=confinement.memory_mb,
+        max_processes=confinement.max_processes,
+        max_file_mb=confinement.max_file_mb,
+    )
+
+
+def _texts(paths: Iterable[Path]) -> list[str]:
+    texts = [str(path) for path in paths]
+    for text in texts:
+        if not text.startswith("/") or "/../" in f"{text}/" or text.startswith("//"):
+            raise ValueError(f"A sandbox needs absolute, resolved paths, not {text!r}.")
+    return texts

@@ -1,0 +1,76 @@
+"""Chooses a backend by launching it."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+from nbgate.core.check import Check, Health
+from nbgate.core.errors import GateError
+from nbgate.sandbox.backends import BACKENDS, REMEDIES, unavailable
+from nbgate.sandbox.base import Confinement, Sandbox
+from nbgate.sandbox.launch import Launcher
+
+_LAST_RESORT = 'To run with no sandbox, set `backend = "none"` under `[sandbox]` in nbgate.toml.'
+
+
+class Sandboxes:
+    """One for each gate. Every program that it starts dies when the gate's process does."""
+
+    def __init__(self) -> None:
+        self._launcher = Launcher()
+        self._lock = threading.Lock()
+        self._chosen: dict[str, Sandbox] = {}
+
+    def get(self, backend: str) -> Sandbox:
+        """A backend that has been seen to work. A failure is not remembered: it may be mended."""
+        with self._lock:
+            if backend not in self._chosen:
+                self._chosen[backend] = self._choose(backend)
+            return self._chosen[backend]
+
+    def doctor(self, backend: str) -> list[Check]:
+        try:
+            sandbox = self.get(backend)
+        except GateError as error:
+            return [Check(name="Sandbox", health=Health.FAILED, detail=error.message)]
+        health = Health.OK if sandbox.confined else Health.WARNING
+        return [
+            Check(name="Sandbox", health=health, detail=" ".join((sandbox.name, *sandbox.lacks)))
+        ]
+
+    def close(self) -> None:
+        """Kill whatever still runs."""
+        self._launcher.close()
+
+    def _choose(self, backend: str) -> Sandbox:
+        causes = []
+        for name in _candidates(backend):
+            try:
+                sandbox = BACKENDS[name](self._launcher)
+                _try_out(sandbox)
+            except GateError as error:
+                causes += [error.message, REMEDIES.get(name, "")]
+            else:
+                return sandbox
+        sentences = ["No sandbox works here, so nothing ran.", *causes, _LAST_RESORT]
+        raise unavailable(" ".join(filter(None, sentences)))
+
+
+def _candidates(backend: str) -> list[str]:
+    if sys.platform == "win32":
+        raise unavailable("nbgate cannot run programs on Windows. Run Jupyter under WSL 2.")
+    if backend == "auto":
+        return ["bubblewrap"]
+    if backend not in BACKENDS:
+        known = ", ".join(["auto", *BACKENDS])
+        raise unavailable(f"There is no sandbox backend {backend!r}. Choose one of {known}.")
+    return [backend]
+
+
+def _try_out(sandbox: Sandbox) -> None:
+    argv = ["/bin/sh", "-c", ': > "$TMPDIR/written"']
+    with sandbox.start(argv, Confinement(cwd=Path("/"), env={})) as process:
+        if code := process.wait():
+            said = os.read(process.stderr, 2000).decode(errors="replace").strip()
+            raise unavailable(f"A trial under {sandbox.name} exited with {code}: {said}.")
