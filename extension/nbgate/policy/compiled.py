@@ -1,8 +1,10 @@
 """All that is derived from one workspace's files, kept until one of them changes."""
 
+import hashlib
 import os
 from pathlib import Path
 
+from nbgate.core.governance import Governance
 from nbgate.policy.index import RuleIndex
 from nbgate.policy.links import LinkFinder
 from nbgate.policy.paths import joined, normal
@@ -29,11 +31,28 @@ class Compiled:
         self.readable = self._absolute(settings.sandbox.read)
         self.writable = self._absolute(settings.sandbox.write)
         lent = [file for profile in settings.credentials.values() for file in profile.files]
-        self.protection = Protection(places, self.root, self._placed(*settings.sandbox.hide, *lent))
+        hide = self._placed(*settings.sandbox.hide, *lent)
+        self.protection = Protection(places, self.root, hide, filter(os.path.isabs, self.files))
 
         guards = [pattern for paths in self.index.paths.values() for _, pattern in paths.guards]
-        self.link_finder = LinkFinder([*self.protection.anchors(), *(g.anchor for g in guards)])
+        anchors = [*self.protection.anchors(), *(pattern.anchor for pattern in guards)]
+        self.link_finder = LinkFinder(anchors, resolved=(self.root, self.home))
         self.searches = Searches()
+        self._digest: tuple[Governance | None, str] = None, ""
+
+    def digest(self, stored: Governance) -> str:
+        """Of the files in force and of what is stored. It is kept for the latest snapshot."""
+        known, digest = self._digest
+        if known is not stored:
+            parts = (
+                [(layer.file, layer.sha256) for layer in self.stack.files],
+                self.layers.trusted,
+                sorted((name, edit.model_dump_json()) for name, edit in stored.tools.items()),
+                sorted(grant.grant_id for grant in stored.grants),
+            )
+            digest = hashlib.sha256(ascii(parts).encode()).hexdigest()
+            self._digest = stored, digest
+        return digest
 
     def _absolute(self, paths: tuple[str, ...]) -> tuple[str, ...]:
         plain = (expand(path).removesuffix("/**") for path in paths)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from nbgate.policy.layer import MAX_BYTES, Layer, parse_layer
 from nbgate.policy.mistakes import BrokenFile
-from nbgate.policy.paths import Stamp, stamp
+from nbgate.policy.paths import Stamp, is_there, stamp
 from nbgate.policy.variables import VARIABLE
 
 _SAVE_SECONDS = 0.05
@@ -102,7 +102,7 @@ def _open(file: str) -> int | None:
     try:
         return os.open(file, os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
-        if os.access(file, os.F_OK, follow_symlinks=False):
+        if is_there(file):
             raise OSError(0, "it is a link to nothing") from None
         return None
 
@@ -122,9 +122,11 @@ def _read(file: str) -> tuple[bytes | None, Stamp | None]:
 
 
 def _is_fresh(state: FileState) -> bool:
+    if not state.exists:
+        return not is_there(state.file)
     try:
         if (descriptor := _open(state.file)) is None:
-            return not state.exists
+            return False
         try:
             mark = stamp(os.fstat(descriptor))
         finally:

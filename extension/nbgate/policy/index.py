@@ -45,9 +45,9 @@ class PathIndex:
 
     def guarding(self, names: Sequence[str]) -> Iterator[Placed]:
         for name in names if self.guards else ():
-            for folder in lineage(name):
-                for placed, pattern in self._guards.get(folder, ()):
-                    if pattern.covers(name):
+            for folder in self._guards.keys() & lineage(name):
+                for placed, pattern in self._guards[folder]:
+                    if pattern.glob.tail is None or pattern.covers(name):
                         yield placed
 
     def matches(self, action: Action, names: PathNames) -> Iterator[Match]:
@@ -55,9 +55,9 @@ class PathIndex:
         if not action.certain:
             yield from (Match(placed, sure=False) for placed, _ in self.guards)
         for name in names.real if self._allows else ():
-            for folder in lineage(name):
-                for placed, pattern in self._allows.get(folder, ()):
-                    if pattern.matches(name):
+            for folder in self._allows.keys() & lineage(name):
+                for placed, pattern in self._allows[folder]:
+                    if pattern.glob.tail is None or pattern.matches(name):
                         yield Match(placed, names_path=pattern.glob.plain and folder == name)
 
 

@@ -37,29 +37,28 @@ class _Ruling(NamedTuple):
     permit: Permit | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judge:
     matcher: Matcher
     mode: Mode
     limits: Limits
     grants: Sequence[Grant]
     approvable: bool
+    refusal: str | None
 
     def verdict(self, actions: Sequence[Action]) -> Verdict:
         judged = [self._judge(action) for action in actions]
+        findings, rulings = zip(*judged, strict=True)
         _, first = max(judged, key=_weight)
-        asking = [ruling.permit for _, ruling in judged if ruling.decision is Decision.ASK]
-        permits = [permit for permit in asking if permit is not None]
-        offered = first.decision is Decision.ASK and len(permits) == len(asking)
         return Verdict(
             decision=first.decision,
             decider=first.decider,
-            risk=max(finding.risk for finding, _ in judged),
+            risk=max([finding.risk for finding in findings]),
             reason=first.reason,
             rule=first.rule,
             mode=self.mode,
-            findings=tuple(finding for finding, _ in judged),
-            permits=tuple(dict.fromkeys(permits)) if offered else (),
+            findings=findings,
+            permits=_permits(rulings) if first.decision is Decision.ASK else (),
         )
 
     def _judge(self, action: Action) -> tuple[Finding, _Ruling]:
@@ -78,11 +77,13 @@ class Judge:
             decision=ruling.decision,
             decider=ruling.decider,
             reason=ruling.reason,
-            rules=tuple(match.placed.rule.ref for match in case.matches),
+            rules=tuple([match.placed.rule.ref for match in case.matches]),
         )
         return finding, ruling
 
     def _denial(self, case: _Case) -> _Ruling | None:
+        if self.refusal is not None:
+            return _Ruling(Decision.DENY, self.refusal)
         if case.names and (why := self.matcher.workspace.protects(case.action.kind, case.names)):
             return _Ruling(Decision.DENY, wording.by_protection(case.label, why))
         if ruling := _by_sure_rule(case, Decision.DENY):
@@ -156,6 +157,13 @@ class Judge:
             return grant.holder == (call.run_id if grant.scope is Scope.RUN else call.caller.id)
         # With no marker, a kernel that starts in a subfolder takes that for its workspace.
         return grant.holder == root or (within(root, grant.holder) and not is_marked(root))
+
+
+def _permits(rulings: Sequence[_Ruling]) -> tuple[Permit, ...]:
+    """None unless they would settle every question, or the call would ask again all the same."""
+    asking = [ruling.permit for ruling in rulings if ruling.decision is Decision.ASK]
+    permits = [permit for permit in asking if permit is not None]
+    return tuple(dict.fromkeys(permits)) if len(permits) == len(asking) else ()
 
 
 def _by_sure_rule(case: _Case, decision: Decision) -> _Ruling | None:

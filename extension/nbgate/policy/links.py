@@ -14,16 +14,20 @@ Link = tuple[str, str]
 class LinkFinder:
     """Costs one stat for each folder on the way, however many paths lie in it."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], resolved: Iterable[str]) -> None:
+        """There is no need to look at the way to `resolved` folders, which holds no link."""
+        known = {folder for path in resolved for folder in lineage(path)}
         self._children: dict[str, set[str]] = {}
         self._seen: dict[str, tuple[Stamp | None, list[str], list[str]]] = {}
         for path in paths:
             for child, parent in pairwise(lineage(path)):
-                self._children.setdefault(parent, set()).add(child)
+                if child not in known:
+                    self._children.setdefault(parent, set()).add(child)
+        self._starts = sorted(known & self._children.keys())
 
     def links(self) -> list[Link]:
         found: list[Link] = []
-        folders = ["/"] if self._children else []
+        folders = list(self._starts)
         for folder in folders:
             links, further = self._look(folder)
             folders += further

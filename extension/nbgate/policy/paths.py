@@ -3,6 +3,9 @@
 import os
 import time
 from collections.abc import Iterator
+from functools import lru_cache
+
+MAX_LENGTH = 4096
 
 _MAX_LINKS = 40
 _FINE_TICK_NS = 20_000_000
@@ -16,12 +19,41 @@ def within(path: str, folder: str) -> bool:
     return path.startswith(folder) and (path[len(folder) : len(folder) + 1] in "/" or folder == "/")
 
 
-def lineage(path: str) -> Iterator[str]:
+@lru_cache(maxsize=256)
+def lineage(path: str) -> tuple[str, ...]:
     """`path`, then each folder above it."""
+    steps = []
     while len(path) > 1:
-        yield path
-        path = path[: max(path.rfind("/"), 0)]
-    yield "/"
+        steps.append(path)
+        path = path.rpartition("/")[0]
+    return (*steps, "/")
+
+
+def resolve(path: str) -> str:
+    """An absolute path with no link and no `..` in it."""
+    here = ""
+    for part in path.split("/"):
+        if part == "..":
+            return _resolve_fully(path)
+        if part and part != ".":
+            here = f"{here}/{part}"
+            if os.path.islink(here):
+                return _resolve_fully(path)
+    return here or "/"
+
+
+def _resolve_fully(path: str) -> str:
+    # At a loop, realpath tidies the rest unread, so `loop/../link/x` comes back with its link.
+    for _ in range(_MAX_LINKS):
+        path, before = os.path.realpath(path), path
+        if path == before:
+            break
+    return path
+
+
+def is_there(path: str) -> bool:
+    """As `os.path.lexists`, without the cost of an exception."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
 
 
 def moved(path: str, old: str, new: str) -> str:

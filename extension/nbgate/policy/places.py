@@ -1,11 +1,10 @@
 """Where policy files and workspaces are found."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.policy.document import FILE_NAME
-from nbgate.policy.paths import lineage
+from nbgate.policy.paths import is_there, lineage, resolve
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,13 @@ class Places:
 
 def find_workspace(start: Path) -> Path:
     """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`."""
-    return Path(find_root(str(start)))
+    return Path(find_root(str(start.absolute())))
 
 
 def find_root(start: str) -> str:
-    start = os.path.realpath(start)
+    start = resolve(start)
     return next(filter(is_marked, lineage(start)), start)
 
 
 def is_marked(folder: str) -> bool:
-    return any(
-        os.access(f"{folder}/{name}", os.F_OK, follow_symlinks=False)
-        for name in (".git", FILE_NAME)
-    )
+    return is_there(f"{folder}/.git") or is_there(f"{folder}/{FILE_NAME}")

@@ -18,6 +18,7 @@ from nbgate.policy.compiled import Compiled
 from nbgate.policy.files import FileState
 from nbgate.policy.judge import Judge
 from nbgate.policy.matcher import Matcher
+from nbgate.policy.paths import normal
 from nbgate.policy.reach import Reach
 from nbgate.policy.risks import RiskEdit
 from nbgate.policy.workspace import Workspace
@@ -79,19 +80,9 @@ class Policy:
     @cached_property
     def version(self) -> str:
         """A digest of all that bears on verdicts."""
-        parts = (
-            self._workspace.folders,
-            [(layer.file, layer.sha256) for layer in self._stack.files],
-            (self._compiled.layers.trusted, self.mode, self.refusal),
-            sorted((name, edit.model_dump_json()) for name, edit in self._stored.tools.items()),
-            sorted(grant.grant_id for grant in self._stored.grants),
-        )
+        digest = self._compiled.digest(self._stored)
+        parts = digest, self._workspace.folders, self.mode.value, self.refusal
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-    @property
-    def tool_names(self) -> tuple[str, ...]:
-        """The tools that a file or a stored edit says something of."""
-        return tuple(sorted({*self._stack.settings.tool, *self._stored.tools}))
 
     def tool(self, name: str) -> ToolPolicy:
         """The layers' settings for a tool. Stored edits stand just above the user's file."""
@@ -141,18 +132,21 @@ class Policy:
     def writing(self, path: str) -> Action:
         return self._workspace.action(ActionKind.WRITE, path)
 
+    def reclassify(self, action: Action) -> Action:
+        """A recorded action with the risk that it has here, where the workspace may differ."""
+        return self._workspace.reclassify(action)
+
     def display(self, path: str | Path) -> str:
         """A short name for a path, which also works as an argument from the caller's folder."""
-        return self._workspace.display(str(path))
+        return self._workspace.display(normal(os.path.join(self._workspace.caller.cwd, path)))
 
     def judge(self, call: Call, spec: ToolSpec, actions: Sequence[Action]) -> Verdict:
         """`spec` is as the tool gave it. With no actions, the call itself is the action."""
-        if self.refusal is not None:
-            raise GateError(ErrorCode.POLICY_INVALID, self.refusal)
         actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
         approvable = self.tool(spec.name).approvable is not False
         matcher, limits = self._matcher(call, spec), self._stack.limits
-        return Judge(matcher, self.mode, limits, self._stored.grants, approvable).verdict(actions)
+        judge = Judge(matcher, self.mode, limits, self._stored.grants, approvable, self.refusal)
+        return judge.verdict(actions)
 
     def visible(
         self, call: Call, spec: ToolSpec, approved: Sequence[Action]

@@ -35,11 +35,6 @@ _GIT_CONTROL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
-_SECRETS = "it holds secrets"
-_POLICY = "it is a policy file"
-_GIT = "git runs what it names"
-_PYTHON = "it is part of the kernel's Python environment"
-
 
 def is_environment(folder: str) -> bool:
     return os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta")
@@ -58,20 +53,19 @@ def git_controls(folder: str) -> list[str]:
 
 
 class Protection:
-    def __init__(self, places: Places, root: str, hide: Sequence[PathPattern]) -> None:
+    def __init__(
+        self, places: Places, root: str, hide: Sequence[PathPattern], policy_files: Iterable[str]
+    ) -> None:
         home = os.path.realpath(places.home)
-        folders = [os.path.abspath(folder) for folder in (*places.operator, places.user)]
+        user = os.path.abspath(places.user)
         self.hidden = {
             **{normal(f"{home}/{name}"): "it holds credentials" for name in CREDENTIALS},
-            **{f"{folders[-1]}/{name}": "it can hold Jupyter's token" for name in _SERVER_CONFIG},
+            **{f"{user}/{name}": "it can hold Jupyter's token" for name in _SERVER_CONFIG},
             **{os.path.abspath(path): "it is private to Jupyter" for path in places.private},
             **{p.anchor: "the policy hides it" for p in hide if p.glob.tail is None},
         }
         self.hidden_globs = [pattern for pattern in hide if pattern.glob.tail is not None]
-        self.read_only = {
-            **{normal(f"{folder}/{FILE_NAME}"): _POLICY for folder in (*folders, *lineage(root))},
-            **dict.fromkeys(git_controls(normal(f"{root}/.git")), _GIT),
-        }
+        self.read_only = (*policy_files, *git_controls(normal(f"{root}/.git")))
         self._env = normal(f"{root}/.env")
 
     def anchors(self) -> Iterator[str]:
@@ -82,12 +76,11 @@ class Protection:
     def hides(self, names: Iterable[str]) -> str | None:
         """Why a path with these names may be neither read nor written, if that is so."""
         for name in names:
-            for folder in lineage(name):
-                if folder in self.hidden:
-                    return self.hidden[folder]
-            for part in _ENV_PART.finditer(name):
+            if not self.hidden.keys().isdisjoint(lineage(name)):
+                return next(self.hidden[path] for path in lineage(name) if path in self.hidden)
+            for part in _ENV_PART.finditer(name) if "/." in name else ():
                 if is_env_name(part[1]) and not is_environment(name[: part.end()]):
-                    return _SECRETS
+                    return "it holds secrets"
             if _PROCESS.match(name):
                 return "it shows a process's environment and memory"
             if self.hidden_globs and any(pattern.covers(name) for pattern in self.hidden_globs):
@@ -98,11 +91,11 @@ class Protection:
         """Why a path with these names may not be written, if that is so."""
         for name in names:
             if name.rpartition("/")[2].lower() == FILE_NAME:
-                return _POLICY
+                return "it is a policy file"
             if _GIT_CONTROL.search(name):
-                return _GIT
+                return "it decides which programs git runs"
             if any(within(name, folder) for folder in python):
-                return _PYTHON
+                return "it is part of the kernel's Python environment"
         return None
 
 

@@ -1,6 +1,5 @@
 """Apply edits of a tool's risk to its actions."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbgate.core.tool import Source, ToolSpec
@@ -18,8 +17,7 @@ class Risks(NamedTuple):
     """What readonly mode goes by: no edit makes a built-in tool's write harmless."""
 
 
-@dataclass(frozen=True)
-class RiskEdit:
+class RiskEdit(NamedTuple):
     spec: ToolSpec
     operators: Risk
     edited: Risk

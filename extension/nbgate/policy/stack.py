@@ -54,6 +54,7 @@ class Stack:
         }
         for layer in below:
             self._add(layer, by_operator=False)
+            self._note_capped_risks(layer)
         self._cap_mode()
         if layers.workspace is not None and not layers.trusted:
             self._add_untrusted(layers.workspace)
@@ -119,6 +120,17 @@ class Stack:
         """A key that another layer gave for its own URL must not be sent to this one."""
         if key not in layer.settings or self.limits.locked(*key):
             self._values.pop(key, None)
+
+    def _note_capped_risks(self, layer: Layer) -> None:
+        # A tool's own risk is known only at its call, where the cap is applied.
+        for name, tool in layer.document.tool.items():
+            old = self.operator_risks.get(name, Risk.L2)
+            if tool.risk and not self.limits.allows_edit(old, tool.risk):
+                where = f"{layer.file}:{layer.lines.of(('tool', name, 'risk'))}"
+                self.notices.append(
+                    f"{where}: this cannot lower the risk of {name} to {tool.risk}: the operator "
+                    f"allows no mode above {self.limits.max_mode}."
+                )
 
     def _cap_mode(self) -> None:
         cap = self.limits.max_mode

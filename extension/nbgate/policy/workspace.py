@@ -4,14 +4,17 @@ import os
 from functools import cached_property
 
 from nbgate.core.action import Action, ActionKind
+from nbgate.core.arguments import invalid
 from nbgate.core.call import Caller
 from nbgate.core.words import Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.imports import import_hazard
 from nbgate.policy.index import PathNames
 from nbgate.policy.links import Link
-from nbgate.policy.paths import joined, moved, normal, within
+from nbgate.policy.paths import MAX_LENGTH, joined, moved, normal, resolve, within
 from nbgate.policy.protection import python_folders
+
+_NOTES = {Risk.L2: "it is outside the workspace"}
 
 
 class Workspace:
@@ -43,7 +46,9 @@ class Workspace:
         return False
 
     def names(self, resolved: str, *written: str) -> PathNames:
-        real = (resolved, *_aliases(resolved, self.includes)) if self.includes else (resolved,)
+        if not self.includes and not self._links and written == (resolved,):
+            return PathNames(written, written)
+        real = (resolved, *_aliases(resolved, self.includes))
         every = dict.fromkeys((*real, *written, *_aliases(resolved, self._links)))
         return PathNames(real, tuple(every))
 
@@ -61,17 +66,27 @@ class Workspace:
         return Risk.L0 if kind is ActionKind.READ else Risk.L1
 
     def action(self, kind: ActionKind, path: str) -> Action:
+        if len(path) > MAX_LENGTH or "\0" in path:
+            raise invalid([f"a path can have at most {MAX_LENGTH:,} characters, and no NUL byte"])
         written = joined(self.caller.cwd, path, self.home)
-        resolved = os.path.realpath(written)
+        resolved = resolve(written)
         risk = self.ordinary_risk(kind, resolved)
-        note = "it is outside the workspace" if risk is Risk.L2 else ""
+        note = _NOTES.get(risk, "")
         if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
 
+    def reclassify(self, action: Action) -> Action:
+        if action.kind not in self._compiled.index.paths or action.risk is Risk.L3:
+            return action
+        risk = self.ordinary_risk(action.kind, action.subject)
+        if risk is action.risk or not action.certain:
+            return action
+        return action.model_copy(update={"risk": risk, "note": _NOTES.get(risk, "")})
+
     def display(self, path: str) -> str:
+        """`path` is absolute and normal."""
         cwd = self.caller.cwd
-        path = normal(os.path.join(cwd, path))
         if not within(path, self.root):
             inside = (name for name in _aliases(path, self.includes) if within(name, self.root))
             path = next(inside, path)
