@@ -1,0 +1,111 @@
+"""A unified diff of bounded size."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from nbgate.changes.alignment import Gap, gaps
+from nbgate.changes.encodings import printable
+from nbgate.changes.text import line_ends, shared_start
+
+MAX_LINES = 10_000
+MAX_CHARACTERS = 1_000_000
+MAX_LINE = 10_000
+
+_CONTEXT = 3
+_LEAD = 200
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
+_MARKS = {"\r\n": "␍␊", "\r": "␍"}
+
+
+def unified_diff(path: str, old: str | None, new: str) -> str:
+    """The change from `old`, which is None for a new file. Empty if there is none.
+
+    Carriage returns are shown as ␍, unless both sides end all their lines alike.
+    """
+    if old == new:
+        return ""
+    name = re.sub(r"[\0-\x1f]", lambda match: ascii(match[0])[1:-1], path.lstrip("/"))
+    text = [f"--- {'/dev/null' if old is None else f'a/{name}'}\n+++ b/{name}\n"]
+    sides = _Sides(old or "", new)
+    size = 0
+    for line in sides.diff():
+        size += len(line)
+        if len(text) > MAX_LINES or size > MAX_CHARACTERS:
+            text.append(
+                f"\\ The diff is cut here. The file has {len(sides.old):,} lines before the "
+                f"change and {len(sides.new):,} after it.\n"
+            )
+            break
+        text.append(line)
+    return printable("".join(text))
+
+
+def _hunks(found: Iterable[Gap]) -> Iterator[list[Gap]]:
+    hunk: list[Gap] = []
+    for gap in found:
+        if hunk and gap.old_start - hunk[-1].old_end > 2 * _CONTEXT:
+            yield hunk
+            hunk = []
+        hunk.append(gap)
+        if len(hunk) > MAX_LINES:
+            break
+    if hunk:
+        yield hunk
+
+
+def _range(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+class _Sides:
+    def __init__(self, old: str, new: str) -> None:
+        self.old: list[str] = _LINE.findall(old)
+        self.new: list[str] = _LINE.findall(new)
+        self._marks = _MARKS if len(line_ends(old) | line_ends(new)) > 1 else {}
+
+    def diff(self) -> Iterator[str]:
+        for hunk in _hunks(gaps(self.old, self.new)):
+            first, last = hunk[0], hunk[-1]
+            lead = min(_CONTEXT, first.old_start)
+            trail = min(_CONTEXT, len(self.old) - last.old_end)
+            before = _range(first.old_start - lead, last.old_end + trail)
+            yield f"@@ -{before} +{_range(first.new_start - lead, last.new_end + trail)} @@\n"
+            position = first.old_start - lead
+            for gap in hunk:
+                yield from self._shown(" ", self.old[position : gap.old_start], [])
+                yield from self._changed(gap)
+                position = gap.old_end
+            yield from self._shown(" ", self.old[position : position + trail], [])
+
+    def _changed(self, gap: Gap) -> Iterator[str]:
+        removed, added = (
+            self.old[gap.old_start : gap.old_end],
+            self.new[gap.new_start : gap.new_end],
+        )
+        # Removals alone must not fill the diff: what is written matters most.
+        size = 0
+        for count, line in enumerate(self._shown("-", removed, added)):
+            size += len(line)
+            if count >= MAX_LINES // 4 or size > MAX_CHARACTERS // 4:
+                yield f"\\ The diff is cut here: {len(removed) - count:,} more lines are removed.\n"
+                break
+            yield line
+        yield from self._shown("+", added, removed)
+
+    def _shown(self, sign: str, lines: list[str], others: list[str]) -> Iterator[str]:
+        for index, line in enumerate(lines):
+            body = line.rstrip("\r\n")
+            end = line[len(body) :]
+            if len(body) > MAX_LINE:
+                body = _clipped(body, others[index] if index < len(others) else "")
+            shown = f"{sign}{body}{self._marks.get(end, '')}\n"
+            yield shown if end else f"{shown}\\ No newline at end of file\n"
+
+
+def _clipped(line: str, counterpart: str) -> str:
+    """The part of a very long line where it starts to differ from its counterpart."""
+    start = max(0, shared_start(line, counterpart) - _LEAD)
+    left = len(line) - start - MAX_LINE
+    head = f"[… {start:,} characters cut]" if start else ""
+    tail = f"[… {left:,} characters cut]" if left > 0 else ""
+    return head + line[start : start + MAX_LINE] + tail
