@@ -20,7 +20,11 @@ from nbgate.core.action import ActionKind
 from tests.policy.shell.reading import actions
 
 EXAMPLES = int(os.environ.get("NBGATE_SHELL_EXAMPLES", "150"))
-STAND_IN = '#!/bin/bash\nprintf "%s\\0" "${0##*/}" "$@" > "$LOG/$$"\n[ "${0##*/}" != b ]\n'
+# `bash a` runs a script, which is one action. Without the -f of its first line it logs nothing.
+STAND_IN = """#!/bin/bash -f
+[[ $- == *f* ]] && printf '%s\\0' "${0##*/}" "$@" > "$LOG/$$"
+[ "${0##*/}" != b ]
+"""
 
 
 @pytest.fixture(scope="module")

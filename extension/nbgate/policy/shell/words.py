@@ -142,7 +142,7 @@ class WordReader:
         first = self.position == start
         letter = self._next()
         if letter == b"~":
-            expands = first or value.head[-1:] in (b"", b"=", b":")
+            expands = first or bytes(value.head[-1:]) in (b"", b"=", b":")
         elif letter == b"{":
             expands = not _NO_BRACE_LIST.match(self.source, self.position)
         else:

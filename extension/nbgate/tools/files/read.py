@@ -1,0 +1,134 @@
+"""`read_file`: a window of lines from a file of any size."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from nbgate.changes.encodings import Binary, Encoding, printable
+from nbgate.changes.opening import open_file
+from nbgate.changes.text import TextReader
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.words import Effect, Risk
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.files.target import PathText, Target
+from nbgate.tools.wording import ROOM, counted, size_of, with_notes
+
+# Past this size, counting the lines would cost more than reading the window.
+_MAX_COUNTED_BYTES = 16 * 2**20
+
+
+class ReadFileArguments(Arguments):
+    path: PathText
+    """The file, absolute or from the current folder."""
+    offset: int | None = Field(default=None, ge=0, le=10**15)
+    """The number of the first line to give. The first line of the file is 1."""
+    limit: int | None = Field(default=None, ge=1, le=10**15)
+    """The most lines to give."""
+
+
+class ReadFile(Builtin[ReadFileArguments]):
+    """Read a text file, in any common encoding. A long file comes in parts: a note in brackets at
+    the end gives the offset to continue from."""
+
+    name = "read_file"
+    risk = Risk.L0
+    effect = Effect.READ
+    main_argument = "path"
+    model = ReadFileArguments
+
+    def plan_with(self, arguments: ReadFileArguments, scene: Scene) -> Plan:
+        return _ReadPlan(Target(scene, arguments.path, scene.policy.reading), arguments)
+
+
+@dataclass(frozen=True)
+class _Window:
+    text: str
+    """From the first line asked for, and longer than `ROOM` unless the file ends first."""
+    total: int | None
+    """The lines in the whole file, if they were counted."""
+
+
+class _ReadPlan(Plan):
+    def __init__(self, target: Target, arguments: ReadFileArguments) -> None:
+        self.actions = (target.action,)
+        self.summary = f"Read {target.name}"
+        self._target = target
+        self._first = arguments.offset or 1
+        self._limit = arguments.limit or ROOM
+
+    def run(self, context: Context) -> Outcome:
+        name = self._target.name
+        with self._target.explaining("read"), open_file(self._target.path) as file:
+            size = os.fstat(file.fileno()).st_size
+            try:
+                reader = TextReader(file)
+            except Binary as kind:
+                return Outcome(
+                    f"{name} is a binary file ({kind}, {size_of(size)}), so it has no text to "
+                    "show. Open it with a program that knows its format."
+                )
+            pieces = _until_cancelled(reader.lines(), context.cancellation)
+            window = _window(pieces, self._first, count=size <= _MAX_COUNTED_BYTES)
+        if window.text:
+            return self._shown(window, size, reader.encoding)
+        if window.total:
+            lines = counted(window.total, "line")
+            raise ToolError(f"{name} has only {lines}. Give an offset from 1 to {window.total}.")
+        return Outcome(f"{name} is empty.")
+
+    def _shown(self, window: _Window, size: int, encoding: Encoding) -> Outcome:
+        *lines, rest = window.text[:ROOM].split("\n", self._limit)
+        text = "".join(f"{line}\n" for line in lines)
+        full = len(lines) < self._limit and len(window.text) > ROOM
+        if len(lines) < self._limit and not (full and lines):
+            text += rest
+        notes = []
+        if len(text) < len(window.text):
+            notes.append(self._continuation(len(lines), window.total, size))
+        if encoding.guessed:
+            notes.append(
+                f"The file is not UTF-8. It was read as {encoding.name}, which is a guess."
+            )
+        shown = printable(text)
+        if shown != text:
+            notes.append(f"\ufffd stands for bytes that are not {encoding.name} text.")
+        if not shown.strip():
+            notes.append("These lines are blank.")
+        return Outcome(with_notes(shown, notes), truncated=full)
+
+    def _continuation(self, lines: int, total: int | None, size: int) -> str:
+        first = self._first
+        if lines:
+            whole = f"of {total}" if total else f"of a file of {size_of(size)}"
+            return (
+                f"Lines {first}-{first + lines - 1} {whole}. Continue with offset={first + lines}."
+            )
+        following = "" if total == first else f" The next line is at offset={first + 1}."
+        return (
+            f"Line {first} is cut after {ROOM:,} characters. Use search, or `cut -c` in shell, "
+            f"for the rest of it.{following}"
+        )
+
+
+def _until_cancelled(pieces: Iterator[str], cancellation: Cancellation) -> Iterator[str]:
+    for piece in pieces:
+        if cancellation.cancelled:
+            raise GateError(ErrorCode.CANCELLED, "The call was cancelled.")
+        yield piece
+
+
+def _window(pieces: Iterator[str], first: int, *, count: bool) -> _Window:
+    text, ends, unfinished = "", 0, False
+    for piece in filter(None, pieces):
+        to_skip = max(0, first - 1 - ends)
+        found = piece.count("\n")
+        ends += found
+        unfinished = not piece.endswith("\n")
+        if found >= to_skip and len(text) <= ROOM:
+            text += piece.split("\n", to_skip)[-1][: ROOM + 1]
+        if len(text) > ROOM and not count:
+            return _Window(text, None)
+    return _Window(text, ends + unfinished)

@@ -1,0 +1,79 @@
+"""The path that a file tool was given, and what to tell a model when it cannot be used."""
+
+import difflib
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from nbgate.changes.opening import LinkInTheWay, NotAFile, listable, opened_folder
+from nbgate.core.action import Action
+from nbgate.core.errors import ToolError
+from nbgate.tools.base import Scene, Stale
+from nbgate.tools.wording import short
+
+PathText = Annotated[str, Field(min_length=1, max_length=4096)]
+
+_MAX_COMPARED = 5000
+
+
+class Target:
+    def __init__(self, scene: Scene, given: str, resolve: Callable[[str], Action]) -> None:
+        self.scene = scene
+        self.action = resolve(given)
+        self.path = self.action.subject
+        written = self.action.written or self.path
+        # With `..` after a link, the path as written and made normal is another place.
+        self.written = written if os.path.realpath(written) == self.path else self.path
+        self.name = short(scene.policy.display(self.written))
+        self._given = given
+        self._resolve = resolve
+
+    def visible(self) -> Callable[[str, str], bool]:
+        return self.scene.policy.visible(self.scene.call, self.scene.spec, [self.action])
+
+    @contextmanager
+    def explaining(self, verb: str) -> Iterator[None]:
+        """Turn the system's errors into sentences."""
+        try:
+            yield
+        except LinkInTheWay:
+            if self._resolve(self._given).subject != self.path:
+                raise Stale from None
+            raise ToolError(f"Cannot {verb} {self.name}: its links lead in a circle.") from None
+        except NotAFile as error:
+            hint = " Use list_files to see what is in it." if os.path.isdir(self.path) else ""
+            raise ToolError(f"{self.name} is {error.strerror}, not a file.{hint}") from None
+        except FileNotFoundError:
+            raise ToolError(f"{self.name} does not exist. {self._suggestion()}") from None
+        except NotADirectoryError:
+            cause = "a part of the path is a file, not a folder"
+            raise ToolError(f"Cannot {verb} {self.name}: {cause}.") from None
+        except OSError as error:
+            cause = error.strerror or "The system refused"
+            raise ToolError(f"Cannot {verb} {self.name}: {cause[0].lower()}{cause[1:]}.") from None
+
+    def _suggestion(self) -> str:
+        path = Path(self.path)
+        folder = next(parent for parent in path.parents if os.path.isdir(parent))
+        missing = path.relative_to(folder).parts[0]
+        try:
+            with (
+                opened_folder(str(folder)) as step,
+                listable(step) as opened,
+                os.scandir(opened) as entries,
+            ):
+                names = [entry.name for entry in itertools.islice(entries, _MAX_COMPARED)]
+        except OSError:
+            names = []
+        folded = {name.casefold(): str(folder / name) for name in names}
+        close = (folded[name] for name in difflib.get_close_matches(missing.casefold(), folded, 5))
+        visible, display = self.visible(), self.scene.policy.display
+        shown = [short(display(each)) for each in close if visible(each, os.path.realpath(each))]
+        if shown:
+            return f"Close names: {', '.join(shown)}."
+        return "Use list_files with a pattern to look for it."

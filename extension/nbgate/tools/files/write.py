@@ -1,0 +1,91 @@
+"""`write_file`: give a file a whole new content."""
+
+from pydantic import field_validator
+
+from nbgate.changes.diff import unified_diff
+from nbgate.changes.encodings import Binary, Encoding
+from nbgate.changes.text import TextFile, line_ends
+from nbgate.core.words import Decision, Effect, Risk
+from nbgate.tools.base import Arguments, Builtin, Plan, Scene
+from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
+from nbgate.tools.files.target import PathText, Target
+from nbgate.tools.wording import size_of
+
+_LINE_END_NAMES = {"\r\n": "CRLF", "\r": "CR"}
+
+
+class WriteFileArguments(Arguments):
+    path: PathText
+    """The file, absolute or from the current folder. Missing folders are made."""
+    content: str
+    """The file's whole new text."""
+
+    @field_validator("path")
+    @classmethod
+    def _names_a_file(cls, path: str) -> str:
+        if path.endswith("/"):
+            raise ValueError("it ends in a slash, so it names a folder and not a file")
+        return path
+
+
+class WriteFile(Builtin[WriteFileArguments]):
+    """Create a text file, or replace all of its content. A file that exists keeps its encoding
+    and its kind of line ends. To change part of a file, use edit_file."""
+
+    name = "write_file"
+    risk = Risk.L1
+    effect = Effect.IDEMPOTENT_WRITE
+    main_argument = "content"
+    model = WriteFileArguments
+
+    def plan_with(self, arguments: WriteFileArguments, scene: Scene) -> Plan:
+        return _WritePlan(Target(scene, arguments.path, scene.policy.writing), arguments.content)
+
+
+class _WritePlan(RewritePlan):
+    def __init__(self, target: Target, text: str) -> None:
+        super().__init__(target)
+        self.actions = (target.action,)
+        self.summary = f"Write {target.name}"
+        self._text = text
+
+    def propose(self, current: Current | None) -> Proposal:
+        if current is None:
+            return self._plain("Created", "")
+        replaces = f"\\ This replaces a file of {size_of(current.size)} that"
+        if current.content is None:
+            return self._plain("Replaced", f"{replaces} is too large to compare.\n")
+        verdict = self.read_verdict()
+        if verdict.decision is Decision.DENY or (verdict.decision is Decision.ASK and verdict.rule):
+            return self._plain("Replaced", f"{replaces} policy keeps from being read.\n")
+        try:
+            return self._in_style_of(TextFile.decode(current.content))
+        except Binary as kind:
+            return self._plain("Replaced", f"{replaces} is binary ({kind}).\n")
+
+    def _plain(self, verb: str, remark: str) -> Proposal:
+        content = self._text.encode()
+        diff = unified_diff(self.change_path, "" if remark else None, self._text) + remark
+        return Proposal(content, diff, f"{verb} {self.target.name} ({size_of(len(content))}).")
+
+    def _in_style_of(self, old: TextFile) -> Proposal:
+        """As an editor would save it. `read_file` hides all this, so a model cannot repeat it."""
+        text, encoding, notes = self._text, old.encoding, []
+        ends = line_ends(old.text)
+        if len(ends) == 1 and ends != {"\n"} and "\n" in text and "\r" not in text:
+            end = ends.pop()
+            text = text.replace("\n", end)
+            notes.append(f"It keeps its {_LINE_END_NAMES[end]} line ends.")
+        if encoding.bom:
+            text = text.removeprefix("\ufeff")
+        diff = unified_diff(self.change_path, old.text, text)
+        try:
+            content = encoding.bom + encoding.encode(text)
+            if encoding != Encoding():
+                notes.append(f"It stays {encoding.name}{' with a BOM' if encoding.bom else ''}.")
+        except UnicodeEncodeError:
+            content = text.encode()
+            notes.append(f"The file becomes UTF-8, since {encoding.name} cannot hold this text.")
+            diff += f"\\ {notes[-1]}\n"
+        report = f"Replaced {self.target.name} ({size_of(len(content))})."
+        return Proposal(content, diff, " ".join([report, *notes]))

@@ -1,0 +1,1 @@
+"""What every tool that runs a program in a sandbox needs."""

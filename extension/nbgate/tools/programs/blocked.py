@@ -1,0 +1,110 @@
+"""Tell from a program's complaints what the sandbox blocked, and what would allow it."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from nbgate.core.words import Stream
+from nbgate.sandbox import Confinement
+from nbgate.sandbox.system import system
+from nbgate.tools.programs.pump import Ending
+from nbgate.tools.wording import short
+
+_MAX_HINTS = 4
+_MAX_LINES = 40
+_REFUSED = re.compile(
+    r"(?P<write>read-only file system|device or resource busy)|permission denied"
+    r"|operation not permitted|(?P<absent>no such file or directory|non-existent directory)",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile("['\"\u2018`]([^'\"\u2018\u2019`]{1,4096})['\"\u2019`]")
+_NETWORK = re.compile(
+    r"could not resolve (host|proxy)|unable to resolve host|failure in name resolution"
+    r"|name or service not known|network is unreachable|connection refused|couldn't connect"
+    r"|could not connect to server|EAI_AGAIN|ENETUNREACH|dns error",
+    re.IGNORECASE,
+)
+_GPU = re.compile(
+    r"no (cuda|nvidia|gpu).{0,30}(available|detected|found|driver)|found no nvidia driver"
+    r"|nvidia-smi( has failed|: command not found)|cuda_?error_?(no_?device|insufficient_?driver)"
+    r"|failed to initialize nvml|libcuda\.so|cuda (driver|is not available)|no hip gpus",
+    re.IGNORECASE,
+)
+_OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
+
+
+def blocked(ending: Ending, confinement: Confinement, display: Callable[[Path], str]) -> list[str]:
+    """Sentences for the model. A program that succeeded is taken at its word on stdout."""
+    streams = list(Stream) if ending.exit_code else [Stream.STDERR]
+    said = "\n".join(ending.tails[stream] for stream in streams)
+    hints = list(dict.fromkeys(_about_paths(said, confinement, display)))[:_MAX_HINTS]
+    if _NETWORK.search(said):
+        hints.append(
+            "The sandbox has no network, and cannot reach servers on this machine either. "
+            "Ask the user to fetch what you need."
+        )
+    if not confinement.gpu and _GPU.search(said):
+        hints.append(
+            "The sandbox has no GPU. The user can give it one with `gpu = true` under "
+            "`[sandbox]` in nbgate.toml."
+        )
+    if confinement.memory_mb and (ending.exit_code == 137 or "MemoryError" in said):
+        hints.append(
+            f"It may have run into the sandbox's limit of {confinement.memory_mb:,} MB, which is "
+            "`memory_mb` under `[sandbox]` in nbgate.toml."
+        )
+    return hints
+
+
+def _about_paths(
+    said: str, confinement: Confinement, display: Callable[[Path], str]
+) -> Iterator[str]:
+    refusals = [(line, found) for line in said.splitlines() if (found := _REFUSED.search(line))]
+    for line, found in refusals[-_MAX_LINES:]:
+        for text in _paths_in(line):
+            path = Path(os.path.realpath(confinement.cwd / text))
+            name = short(display(path))
+            if hint := _hint(_place(path, confinement), name, found):
+                yield hint
+
+
+def _paths_in(line: str) -> list[str]:
+    """What is quoted, or else the part before the last colon, as in `cat: PATH: the error`."""
+    parts = _QUOTED.findall(line) or line.split(": ")[-2:-1]
+    return [part for part in parts[:2] if "\0" not in part]
+
+
+def _place(path: Path, confinement: Confinement) -> str:
+    groups = {
+        "own": (*_OWN, *filter(None, [confinement.cache])),
+        "readable": (*map(Path, system(confinement.gpu).readable), *confinement.readable),
+        "writable": confinement.writable,
+        "read_only": confinement.read_only,
+        "hidden": confinement.hidden,
+    }
+    places = {root: place for place, roots in groups.items() for root in roots}
+    return next((places[each] for each in (path, *path.parents) if each in places), "outside")
+
+
+def _hint(place: str, name: str, refusal: re.Match[str]) -> str | None:
+    argument = json.dumps([name], ensure_ascii=False)
+    if place == "hidden":
+        return (
+            f"Policy hides {name} from the sandbox. If its rule only asks, call again with "
+            f"read={argument}."
+        )
+    if place == "read_only" and not refusal["absent"]:
+        return (
+            f"Policy keeps {name} read-only. If its rule only asks, call again with "
+            f"write={argument}."
+        )
+    if place in ("readable", "outside") and refusal["write"]:
+        return f"The sandbox cannot write to {name}. To ask for that, add write={argument}."
+    if place == "outside":
+        return (
+            f"{name} is outside the workspace, so the sandbox does not show it. To ask for it, "
+            f"add read={argument}, or write={argument} to make or change it."
+        )
+    return None

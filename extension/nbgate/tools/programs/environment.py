@@ -1,0 +1,145 @@
+"""The clean environment that a sandboxed program starts with."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbgate.core.call import Interpreter
+from nbgate.tools.base import Scene
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+
+_FIXED = {
+    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "PYTHONUNBUFFERED": "1",
+    "MPLBACKEND": "Agg",
+}
+_PASSED_ON = (
+    *("USER", "LOGNAME", "TZ", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
+# PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
+# Python that the program starts.
+_SITECUSTOMIZE = """\
+import os, sys
+sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
+if os.path.realpath(sys.prefix) == {prefix!a}:
+    sys.path[:0] = [path for path in {early!a} if path not in sys.path]
+    sys.path += [path for path in {late!a} if path not in sys.path]
+this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = this
+"""
+
+
+@dataclass(frozen=True)
+class Environment:
+    variables: dict[str, str]
+    support: Path
+    """A folder of small files that the variables refer to. The program must be able to read it."""
+
+
+def environment(scene: Scene) -> Environment:
+    interpreter, policy = scene.call.caller.interpreter, scene.policy
+    files = {
+        **_launchers(interpreter.executable),
+        "site/sitecustomize.py": _sitecustomize(interpreter),
+        "gitconfig": _git_identity(policy.root),
+    }
+    support = _written(scene.cache, files)
+    folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
+    variables = {
+        **_FIXED,
+        "HOME": str(policy.reading("~").written),
+        "PATH": os.pathsep.join(dict.fromkeys(folders)),
+        "PYTHONPATH": f"{support}/site",
+        # The lowest layer of git's settings, so that a repository's own identity still wins.
+        "GIT_CONFIG_SYSTEM": f"{support}/gitconfig",
+    }
+    if len(interpreter.prefixes) > 1:
+        variables["VIRTUAL_ENV"] = interpreter.prefixes[0]
+    for name in filter(os.environ.__contains__, (*_PASSED_ON, *policy.sandbox.env)):
+        ours = variables[name] + os.pathsep if name in ("PATH", "PYTHONPATH") else ""
+        variables[name] = ours + os.environ[name]
+    return Environment(variables, support)
+
+
+def find_program(name: str, root: Path) -> str | None:
+    """A program that nothing in the workspace can stand in for, the system's own if it has one."""
+    return shutil.which(name, path=os.pathsep.join((*SYSTEM_PATH, *_path(root))))
+
+
+def _path(root: Path) -> list[str]:
+    """The gate's PATH, less the folders in which an agent could put its own `ls`."""
+    folders = filter(os.path.isabs, os.get_exec_path())
+    return [*(f for f in folders if not Path(f).resolve().is_relative_to(root)), *SYSTEM_PATH]
+
+
+def _launchers(executable: str) -> dict[str, str]:
+    """Scripts for the names that do not lead to the kernel's Python already."""
+    folder, real = os.path.dirname(executable), os.path.realpath(executable)
+    return {
+        f"bin/{name}": f'#!/bin/sh\nexec {shlex.quote(executable)} "$@"\n'
+        for name in ("python", "python3")
+        if os.path.realpath(f"{folder}/{name}") != real
+    }
+
+
+def _sitecustomize(interpreter: Interpreter) -> str:
+    paths = list(interpreter.import_paths)
+    own = (n for n, p in enumerate(paths) if any(map(Path(p).is_relative_to, interpreter.prefixes)))
+    first = next(own, 0)
+    prefix = os.path.realpath(interpreter.prefixes[0])
+    return _SITECUSTOMIZE.format(prefix=prefix, early=paths[:first], late=paths[first:])
+
+
+def _git_identity(root: Path) -> str:
+    """The user's name and address alone. The rest of their settings can hold credentials."""
+    lines = ["[include]", "path = /etc/gitconfig", "[user]"]
+    query = ["config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"]
+    if git := find_program("git", root):
+        try:
+            found = subprocess.run(
+                [git, *query], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
+            ).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            found = b""
+        for line in os.fsdecode(found).split("\n"):
+            if line.startswith(("user.name ", "user.email ")):
+                key, _, value = line.removeprefix("user.").partition(" ")
+                escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+                lines.append(f'{key} = "{escaped}"')
+    return "\n".join(lines) + "\n"
+
+
+def _written(cache: Path, files: dict[str, str]) -> Path:
+    """A folder with these files, named by their content so that calls can share it."""
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = cache.resolve() / f"support-{hashlib.sha256(ascii(files).encode()).hexdigest()[:16]}"
+    if not folder.is_dir():
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            for name, text in files.items():
+                file = Path(scratch, "support", name)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(os.fsencode(text))
+                file.chmod(0o700)
+            try:
+                Path(scratch, "support").rename(folder)
+            except OSError:
+                if not folder.is_dir():
+                    raise
+    return folder

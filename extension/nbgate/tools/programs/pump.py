@@ -1,0 +1,75 @@
+"""Pass on a program's output until it ends, runs out of time or is cancelled."""
+
+import os
+import selectors
+import time
+from dataclasses import dataclass
+
+from nbgate.core.errors import ErrorCode
+from nbgate.core.words import Stream
+from nbgate.sandbox import Process
+from nbgate.tools.base import Context
+
+_READ_BYTES = 2**16
+_TAIL_BYTES = 2**14
+# More than a pipe can hold. It bounds the last reads if a writer has got away from the kill.
+_LAST_READS = 64
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int
+    stopped: ErrorCode | None
+    """`TIMEOUT` or `CANCELLED`, if the program did not end by itself."""
+    tails: dict[Stream, str]
+    """The end of each stream, in which to look for the cause of a failure."""
+
+
+def pump(process: Process, context: Context, seconds: float) -> Ending:
+    """When this returns, the program's whole tree is gone."""
+    output = _Output(process, context)
+    deadline = time.monotonic() + seconds
+    timed_out = False
+    with selectors.DefaultSelector() as selector, context.cancellation.calling(process.kill):
+        for descriptor in (process.fileno(), *output.streams):
+            selector.register(descriptor, selectors.EVENT_READ)
+        while True:
+            ready = [key.fd for key, _ in selector.select(min(deadline - time.monotonic(), 3600))]
+            if process.fileno() in ready:
+                break
+            if timed_out := time.monotonic() >= deadline:
+                process.kill()
+                break
+            for descriptor in ready:
+                if not output.forward(descriptor):
+                    selector.unregister(descriptor)
+    exit_code = process.wait()
+    output.drain()
+    cancelled = ErrorCode.CANCELLED if context.cancellation.cancelled and exit_code else None
+    tails = {stream: tail.decode(errors="replace") for stream, tail in output.tails.items()}
+    return Ending(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails)
+
+
+class _Output:
+    def __init__(self, process: Process, context: Context) -> None:
+        self.streams = {process.stdout: Stream.STDOUT, process.stderr: Stream.STDERR}
+        self.tails = dict.fromkeys(Stream, b"")
+        self._context = context
+
+    def forward(self, descriptor: int) -> bool:
+        """False at the end of the stream."""
+        data, stream = os.read(descriptor, _READ_BYTES), self.streams[descriptor]
+        if data:
+            self.tails[stream] = (self.tails[stream] + data)[-_TAIL_BYTES:]
+            self._context.emit(stream, data)
+        return bool(data)
+
+    def drain(self) -> None:
+        for descriptor in self.streams:
+            os.set_blocking(descriptor, False)
+            for _ in range(_LAST_READS):
+                try:
+                    if not self.forward(descriptor):
+                        break
+                except BlockingIOError:
+                    break

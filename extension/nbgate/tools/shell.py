@@ -1,0 +1,112 @@
+"""`shell`: run bash in the sandbox."""
+
+import tempfile
+from contextlib import ExitStack
+
+from pydantic import Field
+
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.words import Effect, Risk
+from nbgate.policy.shell.commands import shell_actions
+from nbgate.sandbox import Confinement, Process, Sandbox
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.files.target import PathText
+from nbgate.tools.programs.blocked import blocked
+from nbgate.tools.programs.confinement import Widening
+from nbgate.tools.programs.environment import find_program
+from nbgate.tools.programs.pump import pump
+
+MAX_SECONDS = 30 * 24 * 3600
+MAX_PATHS = 200
+
+# Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
+_MAX_ARGUMENT = 100_000
+_FROM_DESCRIPTOR = 'eval "$(cat <&3)" 3<&-'
+_MAX_HEADLINE = 80
+
+
+class ShellArguments(Arguments):
+    command: str = Field(pattern=r"\S")
+    """The bash command or script."""
+    timeout: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
+    """Seconds after which it is killed. By default, the limit that policy sets."""
+    read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
+    """Files or folders outside the workspace that it needs to read."""
+    write: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
+    """Files or folders outside the workspace that it needs to change. End a folder with /."""
+
+
+class Shell(Builtin[ShellArguments]):
+    """Run a bash command in a sandbox that holds the workspace and has no network. `python` is the
+    notebook's Python. Each call is a new shell in the current folder, with no input, and
+    background jobs end with it."""
+
+    name = "shell"
+    risk = Risk.L2
+    effect = Effect.NON_IDEMPOTENT
+    main_argument = "command"
+    model = ShellArguments
+
+    def plan_with(self, arguments: ShellArguments, scene: Scene) -> Plan:
+        return _ShellPlan(arguments, scene)
+
+
+class _ShellPlan(Plan):
+    def __init__(self, arguments: ShellArguments, scene: Scene) -> None:
+        policy = scene.policy
+        self._scene = scene
+        self._command = arguments.command
+        self._seconds = arguments.timeout or policy.sandbox.timeout_seconds
+        self._parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
+        self._widening = Widening(scene, arguments.read or (), arguments.write or ())
+        self.actions = tuple(dict.fromkeys((*self._parsed, *self._widening.actions)))
+        # Half a command as the headline could mislead. The card shows all of it below.
+        text = self._command.strip()
+        fits = len(text) <= _MAX_HEADLINE and text.isprintable()
+        self.summary = f"Run {text}" if fits else "Run a shell script"
+
+    def warnings(self) -> tuple[str, ...]:
+        try:
+            return self._sandbox().lacks
+        except GateError as error:
+            return (error.message,)
+
+    def preview(self) -> Preview:
+        self._sandbox()
+        return Preview()
+
+    def run(self, context: Context) -> Outcome:
+        sandbox = self._sandbox()
+        confinement = self._widening.confine(self._parsed)
+        if context.cancellation.cancelled:
+            return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
+        with self._start(sandbox, confinement) as process:
+            ending = pump(process, context, self._seconds)
+        if ending.stopped is ErrorCode.CANCELLED:
+            return Outcome("It was cancelled, and killed with all that it started.", ending.stopped)
+        if ending.stopped:
+            text = (
+                f"It timed out after {self._seconds:g} s, and was killed with all that it started. "
+                "Give a larger `timeout` if it needs longer."
+            )
+            return Outcome(text, ending.stopped)
+        hints = blocked(ending, confinement, self._scene.policy.display) if sandbox.confined else []
+        text = " ".join([f"Exit code {ending.exit_code}.", *hints])
+        return Outcome(text, ErrorCode.TOOL_FAILED if ending.exit_code else None, ending.exit_code)
+
+    def _sandbox(self) -> Sandbox:
+        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
+
+    def _start(self, sandbox: Sandbox, confinement: Confinement) -> Process:
+        bash = find_program("bash", self._scene.policy.root)
+        if bash is None:
+            raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
+        command, encoded, descriptors = self._command, self._command.encode(), []
+        with ExitStack() as stack:
+            if len(encoded) > _MAX_ARGUMENT:
+                script = stack.enter_context(tempfile.TemporaryFile())
+                script.write(encoded)
+                script.seek(0)
+                command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
+            argv = [bash, "--noprofile", "--norc", "-c", "--", command, "bash"]
+            return sandbox.start(argv, confinement, pass_fds=descriptors)

@@ -1,0 +1,42 @@
+"""How tools put names, counts and sizes into their text."""
+
+import re
+from collections.abc import Iterable
+
+from nbgate.core.result import MAX_TEXT
+
+ROOM = MAX_TEXT - 2000
+"""What a tool's findings may take, which leaves space for its notes."""
+
+_MAX_NAME = 300
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def size_of(size: int) -> str:
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= factor:
+            return f"{size / factor:,.1f} {unit}"
+    return counted(size, "byte")
+
+
+def one_line(name: str) -> str:
+    """A name that cannot pass for several lines, or hold what JSON cannot."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name)
+
+
+def short(name: str) -> str:
+    name = one_line(name)
+    half = _MAX_NAME // 2
+    return name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def with_notes(body: str, notes: Iterable[str]) -> str:
+    """Notes stand in brackets after the body, so that they are not taken for part of it."""
+    said = " ".join(notes)
+    if not said:
+        return body
+    return f"{body.removesuffix(chr(10))}\n\n[{said}]" if body else said
