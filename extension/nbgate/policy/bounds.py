@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -10,10 +10,13 @@ from pathlib import Path
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Mode
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.guarded import SYSTEM, GuardedPaths
+from nbgate.policy.guarded import GuardedPaths
 from nbgate.policy.paths import lineage, links_on_the_way, within
 from nbgate.policy.reach import Reach
 from nbgate.policy.roots import Roots
+
+MAX_BESIDE_NEW_FILE = 1000
+"""Each costs a mount. A fuller folder stays read-only."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Bounds:
     read_only: tuple[Path, ...]
     """Within something writable."""
     hidden: tuple[Path, ...]
+    """Also those outside all of the above, since a sandbox shows the system's folders too."""
     pinned: tuple[Path, ...]
     """Writable folders that must not be renamed or removed."""
     links: Mapping[Path, Path]
@@ -46,6 +50,7 @@ class Surveyor:
         self._roots = Roots(compiled, reach.workspace, widen)
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
+        self._opened: dict[str, str] = {}
 
     def bounds(self) -> Bounds:
         self._make_places_to_guard()
@@ -53,7 +58,7 @@ class Surveyor:
         groups: dict[str, list[str]] = {"readable": [], "writable": [], "kept": [], "hidden": []}
         for path in sorted(points, key=len):
             access, around = self._access(path, points[path]), self._around(path)
-            if access is around or (access is _Access.NONE and not self._shows(path, around)):
+            if access is around or not (access or around or self._is_barred(path, points[path])):
                 continue
             self._kept[path] = access
             read = "kept" if around is _Access.WRITE else "readable"
@@ -79,6 +84,7 @@ class Surveyor:
         roots, workspace = self._roots, self._workspace
         given = (*workspace.folders, *roots.writable, *roots.readable, *self._dot_entries())
         names = [*given, *(action.written or action.subject for action in self._reach.approved)]
+        names += self._open_for_new_files()
         pins = []
         user = self._compiled.user_folder
         guarded = GuardedPaths(self._compiled, self._reach.matcher, roots)
@@ -93,6 +99,19 @@ class Surveyor:
             if resolved in self._asked or os.path.exists(resolved):
                 points.setdefault(resolved, set()).add(name)
         return points, pins
+
+    def _open_for_new_files(self) -> Iterator[str]:
+        """An approved new file needs a writable folder. All that is in it stays read-only."""
+        for action in self._reach.approved:
+            folder = next(filter(os.path.lexists, lineage(action.subject)))
+            if action.kind is not ActionKind.WRITE or folder == action.subject:
+                continue
+            if self._reach.bars(ActionKind.WRITE, self._workspace.names(folder)):
+                with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                    inside = [entry.path for entry in entries if not entry.is_symlink()]
+                    if len(inside) <= MAX_BESIDE_NEW_FILE:
+                        self._opened[folder] = action.subject
+                        yield from (folder, *inside)
 
     def _dot_entries(self) -> list[str]:
         home = self._workspace.home
@@ -112,24 +131,23 @@ class Surveyor:
 
     def _access(self, path: str, written: set[str]) -> _Access:
         access = self._given(path)
-        names = self._workspace.names(path, *written)
-        if access is _Access.NONE or self._reach.bars(ActionKind.READ, names):
+        if access is _Access.NONE or self._is_barred(path, written):
             return _Access.NONE
+        names = self._workspace.names(path, *written)
         user = os.path.realpath(self._compiled.user_folder)
         is_config = within(path, user) and not within(self._workspace.root, user)
-        if access is _Access.WRITE and (is_config or self._reach.bars(ActionKind.WRITE, names)):
+        if access is _Access.WRITE and (
+            is_config or self._reach.bars(ActionKind.WRITE, names, self._opened.get(path))
+        ):
             return _Access.READ
         return access
+
+    def _is_barred(self, path: str, written: set[str]) -> bool:
+        return self._reach.bars(ActionKind.READ, self._workspace.names(path, *written))
 
     def _around(self, path: str) -> _Access | None:
         """The access that `path` has from the paths kept so far, if any of them holds it."""
         return next((self._kept[p] for p in lineage(path) if p in self._kept), None)
-
-    def _shows(self, path: str, around: _Access | None) -> bool:
-        if around is not None:
-            return True
-        in_system = any(within(path, folder) for folder in SYSTEM)
-        return in_system and self._reach.bars(ActionKind.READ, self._workspace.names(path))
 
     def _pinned(self, pins: list[tuple[str, str]]) -> set[str]:
         folders = {

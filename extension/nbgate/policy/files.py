@@ -90,7 +90,11 @@ def read_state(before: FileState, home: str) -> FileState:
     try:
         return FileState(file, parse_layer(file, data, home), None, digest, mark, variables)
     except BrokenFile as problem:
-        return FileState(file, before.good, str(problem), digest, mark, variables)
+        message = str(problem)
+    except Exception as error:
+        log.exception("Could not read the policy file %s", file)
+        message = str(BrokenFile(file, 1, f"nbgate cannot read it ({type(error).__name__})"))
+    return FileState(file, before.good, message, digest, mark, variables)
 
 
 def _digest(data: bytes | None) -> str | None:

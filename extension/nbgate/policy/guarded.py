@@ -15,7 +15,7 @@ from nbgate.policy.search import Search
 OUTSIDE_DEPTH = 3
 """How many levels of a folder outside the root are searched for `.env` files. Shares are huge."""
 
-SYSTEM = ("/usr", "/etc", "/opt")
+_SYSTEM = ("/usr", "/etc", "/opt")
 """Folders that a sandbox may show without being told to."""
 
 
@@ -66,8 +66,9 @@ class GuardedPaths:
     def _matches(self, pattern: PathPattern) -> Iterator[str]:
         anchor = os.path.realpath(pattern.anchor)
         tops = [name for area in self._areas for name in self._workspace.names(area).every]
+        tops += [name for name in self._roots.written if os.path.realpath(name) in self._areas]
         tops = [top for top in tops if within(top, pattern.anchor)]
-        if _within_any(anchor, (*self._areas, *self._workspace.python, *SYSTEM)):
+        if _within_any(anchor, (*self._areas, *self._workspace.python, *_SYSTEM)):
             tops.append(pattern.anchor)
         for top in dict.fromkeys(tops):
             if pattern.covers(top):
@@ -77,11 +78,10 @@ class GuardedPaths:
                 yield from self._find(search, top, pattern.glob.depth)
 
     def _find(self, search: Search, top: str, depth: int | None) -> Iterator[str]:
-        contains = self._workspace.contains
+        contains, python = self._workspace.contains, self._workspace.python
         # Where home is the workspace its dot-folders are hidden whole.
-        if contains(top) and within(self._workspace.home, top):
-            return search.find(top, depth, skip=lambda folder: not contains(folder))
-        return search.find(top, depth, skip=self._workspace.python.__contains__)
+        is_home = contains(top) and within(self._workspace.home, top)
+        return search.find(top, depth, lambda f: f in python or (is_home and not contains(f)))
 
     def _is_python(self, path: str) -> bool:
         return _within_any(path, self._workspace.python)

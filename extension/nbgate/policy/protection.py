@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.core.call import Interpreter
 from nbgate.policy.document import FILE_NAME
-from nbgate.policy.paths import lineage, normal, within
+from nbgate.policy.paths import lineage, normal, resolve, within
 from nbgate.policy.patterns import PathPattern
 from nbgate.policy.places import Places
 
@@ -102,11 +102,11 @@ class Protection:
 def python_folders(interpreter: Interpreter, root: str, home: str) -> tuple[str, ...]:
     """The resolved folders of the kernel's Python environment."""
     folders = [
-        os.path.realpath(path)
+        resolve(path)
         for path in interpreter.import_paths
         if path.endswith(("site-packages", "dist-packages"))
     ]
-    for prefix in map(os.path.realpath, interpreter.prefixes):
+    for prefix in map(resolve, interpreter.prefixes):
         # Such a prefix holds other things too, perhaps the workspace itself.
         if within(root, prefix) or within(home, prefix) or prefix in ("/usr", "/usr/local"):
             folders += [os.path.realpath(f"{prefix}/{part}") for part in _ENVIRONMENT_PARTS]

@@ -24,13 +24,13 @@ class Reach:
                 if placed.rule.decision is Decision.ASK:
                     self._lifted.setdefault((action.kind, placed), []).append(action.subject)
 
-    def bars(self, kind: ActionKind, names: PathNames) -> bool:
-        """Whether a protection or an unanswered rule stands in the way."""
+    def bars(self, kind: ActionKind, names: PathNames, for_path: str | None = None) -> bool:
+        """Whether a protection stands in the way, or a rule that is unanswered for the path."""
         if self.workspace.protects(kind, names):
             return True
         for placed in self.matcher.guarding(kind, names):
             answered = self._lifted.get((kind, placed), ())
-            if not any(within(names.real[0], path) for path in answered):
+            if not any(within(for_path or names.real[0], path) for path in answered):
                 return True
         return False
 

@@ -11,18 +11,20 @@ from nbgate.policy.protection import is_env_name
 
 _NOT_ENTERED = {".git", "node_modules", "__pycache__", "site-packages"}
 _NOT_FILES = {"/proc", "/sys", "/dev"}
-_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 
 
 class _Listing(NamedTuple):
     stamp: Stamp | None
     found: list[str]
     folders: list[str]
-    is_environment: bool
 
 
 class Search:
-    """A walk that follows no link and enters no match, git folder or installed packages."""
+    """A walk that follows no link and enters no match, git folder or installed packages.
+
+    Folders are skipped by name only. A program could plant a marker such as `pyvenv.cfg` beside a
+    file that it wants to see.
+    """
 
     def __init__(self, wanted: Callable[[os.DirEntry[str]], bool]) -> None:
         self._wanted = wanted
@@ -34,29 +36,26 @@ class Search:
         while pending:
             folder, level = pending.pop()
             listing = now[folder] = self._list(folder, before.get(folder))
-            if listing.is_environment and folder != top:
-                continue
             yield from listing.found
             if depth is None or level < depth:
                 pending += [(below, level + 1) for below in listing.folders if not skip(below)]
         self._listings[top] = now
 
     def _list(self, folder: str, known: _Listing | None) -> _Listing:
-        found, folders, is_environment = [], [], False
+        found, folders = [], []
         try:
             mark = stamp(os.stat(folder))
             if known is not None and mark is not None and mark == known.stamp:
                 return known
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    is_environment |= entry.name in _ENVIRONMENT_MARKS
                     if self._wanted(entry):
                         found.append(entry.path)
                     elif _is_entered(entry):
                         folders.append(entry.path)
         except OSError:
             mark = None
-        return _Listing(mark, found, folders, is_environment)
+        return _Listing(mark, found, folders)
 
 
 def _is_entered(entry: os.DirEntry[str]) -> bool:
