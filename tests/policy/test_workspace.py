@@ -94,14 +94,13 @@ def test_an_allow_rule_does_not_follow_a_link_out(world):
 
 def test_an_included_share_is_part_of_the_workspace(world):
     (world.root / "data").symlink_to(world.share)
-    recorded = world.policy.reading("data/a")
+    assert world.read("data/a").risk == "L2"
     rules = rule("allow", writes="data/out/**") + rule("deny", reads="**/*.key")
     world.workspace('workspace.include = ["data"]\n' + rules)
     assert world.read("data/a").risk == "L0"
     assert world.write("data/out/a").decision == "allow"
     assert world.read(world.share / "a.key").decision == "deny"
     assert world.policy.display(world.share / "a") == "data/a"
-    assert (recorded.risk, world.policy.reclassify(recorded).risk) == ("L2", "L0")
 
 
 def test_an_include_that_leads_to_the_whole_home_folder_is_ignored(world):

@@ -5,15 +5,15 @@ import os
 from pathlib import Path
 
 from nbgate.core.governance import Governance
-from nbgate.policy.index import RuleIndex
+from nbgate.policy.confining.search import Searches
+from nbgate.policy.language.variables import expand
+from nbgate.policy.layers.stack import Layers, Stack
 from nbgate.policy.links import LinkFinder
 from nbgate.policy.paths import joined, normal
-from nbgate.policy.patterns import PathGlob, PathPattern
 from nbgate.policy.places import Places
 from nbgate.policy.protection import Protection
-from nbgate.policy.search import Searches
-from nbgate.policy.stack import Layers, Stack
-from nbgate.policy.variables import expand
+from nbgate.policy.rules.index import RuleIndex
+from nbgate.policy.rules.patterns import PathGlob, PathPattern
 
 
 class Compiled:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.policy.document import FILE_NAME
+from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import is_there, lineage, resolve
 
 

@@ -9,13 +9,13 @@ from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, TrustReport
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.document import FILE_NAME
-from nbgate.policy.files import FileChange, FileState, PolicyFiles, read_state
+from nbgate.policy.language.document import FILE_NAME
+from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
+from nbgate.policy.layers.stack import Layers, Stack, needs_trust
+from nbgate.policy.layers.watcher import Watcher
 from nbgate.policy.paths import lineage
 from nbgate.policy.places import Places, find_root
 from nbgate.policy.policy import Policy
-from nbgate.policy.stack import Layers, Stack, needs_trust
-from nbgate.policy.watcher import Watcher
 
 _MAX_WORKSPACES = 256
 

@@ -13,14 +13,14 @@ from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Mode, Risk
-from nbgate.policy.bounds import Bounds, Surveyor
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.files import FileState
-from nbgate.policy.judge import Judge
-from nbgate.policy.matcher import Matcher
+from nbgate.policy.confining.bounds import Bounds, Surveyor
+from nbgate.policy.confining.reach import Reach
+from nbgate.policy.judging.judge import Judge
+from nbgate.policy.judging.matcher import Matcher
+from nbgate.policy.judging.risks import RiskEdit
+from nbgate.policy.layers.files import FileState
 from nbgate.policy.paths import normal
-from nbgate.policy.reach import Reach
-from nbgate.policy.risks import RiskEdit
 from nbgate.policy.workspace import Workspace
 
 _UNSET = ToolPolicy.model_construct()
@@ -131,10 +131,6 @@ class Policy:
 
     def writing(self, path: str) -> Action:
         return self._workspace.action(ActionKind.WRITE, path)
-
-    def reclassify(self, action: Action) -> Action:
-        """A recorded action with the risk that it has here, where the workspace may differ."""
-        return self._workspace.reclassify(action)
 
     def display(self, path: str | Path) -> str:
         """A short name for a path, which also works as an argument from the caller's folder."""

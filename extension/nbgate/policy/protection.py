@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.core.call import Interpreter
-from nbgate.policy.document import FILE_NAME
+from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, normal, resolve, within
-from nbgate.policy.patterns import PathPattern
 from nbgate.policy.places import Places
+from nbgate.policy.rules.patterns import PathPattern
 
 CREDENTIALS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", "Library/Keychains"),

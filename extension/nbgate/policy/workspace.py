@@ -9,12 +9,10 @@ from nbgate.core.call import Caller
 from nbgate.core.words import Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.imports import import_hazard
-from nbgate.policy.index import PathNames
 from nbgate.policy.links import Link
 from nbgate.policy.paths import MAX_LENGTH, joined, moved, normal, resolve, within
 from nbgate.policy.protection import python_folders
-
-_NOTES = {Risk.L2: "it is outside the workspace"}
+from nbgate.policy.rules.index import PathNames
 
 
 class Workspace:
@@ -71,18 +69,10 @@ class Workspace:
         written = joined(self.caller.cwd, path, self.home)
         resolved = resolve(written)
         risk = self.ordinary_risk(kind, resolved)
-        note = _NOTES.get(risk, "")
+        note = "it is outside the workspace" if risk is Risk.L2 else ""
         if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
-
-    def reclassify(self, action: Action) -> Action:
-        if action.kind not in self._compiled.index.paths or action.risk is Risk.L3:
-            return action
-        risk = self.ordinary_risk(action.kind, action.subject)
-        if risk is action.risk or not action.certain:
-            return action
-        return action.model_copy(update={"risk": risk, "note": _NOTES.get(risk, "")})
 
     def display(self, path: str) -> str:
         """`path` is absolute and normal."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.paths import lineage
-from nbgate.policy.patterns import Names, PathPattern
-from nbgate.policy.prefixes import Fit, program
-from nbgate.policy.rules import Placed
+from nbgate.policy.rules.patterns import Names, PathPattern
+from nbgate.policy.rules.prefixes import Fit, program
+from nbgate.policy.rules.rule import Placed
 
 
 class Match(NamedTuple):

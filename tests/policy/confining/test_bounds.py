@@ -81,7 +81,7 @@ def test_an_approved_new_file_can_be_made_beside_files_that_stay_read_only(world
 
 
 def test_only_the_paths_asked_for_up_front_come_in_from_outside(world):
-    paths = [world.put(world.share / name) for name in ("in/a", "in/.env", "out/a", "log")]
+    paths = [world.put(world.share / name) for name in ("in/a", "in/b/c/d/e/.env", "out/a", "log")]
     widen = [world.policy.reading(f"{world.share}/in"), world.policy.writing(f"{world.share}/out")]
     approved = [world.policy.writing(f"{world.share}/log")]
     found = accesses(world, *paths, approved=approved, widen=widen)

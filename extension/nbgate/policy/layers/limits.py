@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbgate.core.words import Decision, Mode, Risk
-from nbgate.policy.layer import Layer
+from nbgate.policy.layers.layer import Layer
 
 _ALLOW, _ASK, _DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
 

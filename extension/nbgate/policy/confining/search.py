@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from nbgate.policy.document import FILE_NAME
+from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import Stamp, stamp
-from nbgate.policy.patterns import PathPattern
 from nbgate.policy.protection import is_env_name
+from nbgate.policy.rules.patterns import PathPattern
 
 _NOT_ENTERED = {".git", "node_modules", "__pycache__", "site-packages"}
 _NOT_FILES = {"/proc", "/sys", "/dev"}
@@ -30,11 +31,13 @@ class Search:
         self._wanted = wanted
         self._listings: dict[str, dict[str, _Listing]] = {}
 
-    def find(self, top: str, depth: int | None, skip: Callable[[str], bool]) -> Iterator[str]:
+    def find(
+        self, top: str, skip: Callable[[str], bool], depth: int | None, most: int | None
+    ) -> Iterator[str]:
+        """Look in `most` folders, nearest first, down to `depth`. None is no limit."""
         before, now = self._listings.get(top, {}), {}
         pending = [(top, 1)]
-        while pending:
-            folder, level = pending.pop()
+        for folder, level in islice(pending, most):
             listing = now[folder] = self._list(folder, before.get(folder))
             yield from listing.found
             if depth is None or level < depth:

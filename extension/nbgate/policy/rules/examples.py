@@ -5,12 +5,12 @@ from functools import partial
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Decision, Risk
-from nbgate.policy.index import PathNames, RuleIndex
-from nbgate.policy.mistakes import Mistake, at
+from nbgate.policy.language.mistakes import Mistake, at
+from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import joined, normal
-from nbgate.policy.prefixes import Fit
-from nbgate.policy.rules import Placed, Rule
-from nbgate.policy.variables import expand
+from nbgate.policy.rules.index import PathNames, RuleIndex
+from nbgate.policy.rules.prefixes import Fit
+from nbgate.policy.rules.rule import Placed, Rule
 
 
 def check_examples(rule: Rule, position: int, base: str, home: str) -> None:

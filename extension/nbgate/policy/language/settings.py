@@ -7,8 +7,18 @@ from pydantic import Field, field_validator, model_validator
 from nbgate.core.model import JsonObject
 from nbgate.core.tool import ToolPolicy
 from nbgate.core.words import Mode
-from nbgate.policy.fields import Count, Lower, Many, Seconds, Table, Text, listed, lowered, raised
-from nbgate.policy.variables import expand_all
+from nbgate.policy.language.fields import (
+    Count,
+    Lower,
+    Many,
+    Seconds,
+    Table,
+    Text,
+    listed,
+    lowered,
+    raised,
+)
+from nbgate.policy.language.variables import expand_all
 
 
 class ApprovalSettings(Table):

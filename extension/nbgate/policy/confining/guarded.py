@@ -1,19 +1,18 @@
 """List the existing paths that a protection or a rule may guard."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.matcher import Matcher
+from nbgate.policy.confining.roots import Roots
+from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
-from nbgate.policy.patterns import PathPattern
 from nbgate.policy.protection import git_controls
-from nbgate.policy.roots import Roots
-from nbgate.policy.search import Search
+from nbgate.policy.rules.patterns import PathPattern
 
-OUTSIDE_DEPTH = 3
-"""How many levels of a folder outside the root are searched for `.env` files. Shares are huge."""
+MAX_OUTSIDE_FOLDERS = 5000
+"""How much of a place outside the root is searched for `.env` files. Shares can be huge."""
 
 _SYSTEM = ("/usr", "/etc", "/opt")
 """Folders that a sandbox may show without being told to."""
@@ -56,8 +55,8 @@ class GuardedPaths:
 
     def _by_name(self) -> Iterator[Guarded]:
         for area in self._areas:
-            depth = None if area == self._workspace.root else OUTSIDE_DEPTH
-            for path in self._find(self._compiled.searches.protected, area, depth):
+            most = None if area == self._workspace.root else MAX_OUTSIDE_FOLDERS
+            for path in self._compiled.searches.protected.find(area, self._skip(area), None, most):
                 if path.endswith("/.git") and os.path.isdir(path):
                     yield from (Guarded(control, path) for control in _controls(path))
                 else:
@@ -75,13 +74,13 @@ class GuardedPaths:
                 yield top
             else:
                 search = self._compiled.searches.matching(pattern)
-                yield from self._find(search, top, pattern.glob.depth)
+                yield from search.find(top, self._skip(top), pattern.glob.depth, None)
 
-    def _find(self, search: Search, top: str, depth: int | None) -> Iterator[str]:
+    def _skip(self, top: str) -> Callable[[str], bool]:
         contains, python = self._workspace.contains, self._workspace.python
         # Where home is the workspace its dot-folders are hidden whole.
         is_home = contains(top) and within(self._workspace.home, top)
-        return search.find(top, depth, lambda f: f in python or (is_home and not contains(f)))
+        return lambda folder: folder in python or (is_home and not contains(folder))
 
     def _is_python(self, path: str) -> bool:
         return _within_any(path, self._workspace.python)

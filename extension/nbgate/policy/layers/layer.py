@@ -13,14 +13,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from nbgate.core.model import JsonObject
-from nbgate.policy.document import Document, Key
-from nbgate.policy.examples import check_examples
-from nbgate.policy.lines import Lines
-from nbgate.policy.mistakes import BrokenFile, Mistake, at, check_lock, first_mistake
-from nbgate.policy.patterns import PathGlob
-from nbgate.policy.rules import Rule
-from nbgate.policy.settings import Settings
-from nbgate.policy.variables import expand
+from nbgate.policy.language.document import Document, Key
+from nbgate.policy.language.lines import Lines
+from nbgate.policy.language.mistakes import BrokenFile, Mistake, at, check_lock, first_mistake
+from nbgate.policy.language.settings import Settings
+from nbgate.policy.language.variables import expand
+from nbgate.policy.rules.examples import check_examples
+from nbgate.policy.rules.patterns import PathGlob
+from nbgate.policy.rules.rule import Rule
 
 MAX_BYTES = 16 * 2**20
 

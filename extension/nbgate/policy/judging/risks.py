@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nbgate.core.tool import Source, ToolSpec
 from nbgate.core.words import Risk
-from nbgate.policy.limits import Limits
+from nbgate.policy.layers.limits import Limits
 
 
 class Risks(NamedTuple):

@@ -9,10 +9,10 @@ from typing import TypeVar
 from nbgate.core.call import Call
 from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Decision
-from nbgate.policy.document import RuleTable
-from nbgate.policy.mistakes import at
-from nbgate.policy.patterns import Names, PathGlob
-from nbgate.policy.prefixes import Prefix
+from nbgate.policy.language.document import RuleTable
+from nbgate.policy.language.mistakes import at
+from nbgate.policy.rules.patterns import Names, PathGlob
+from nbgate.policy.rules.prefixes import Prefix
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from nbgate.policy.variables import expand
+from nbgate.policy.language.variables import expand
 
 Words = Sequence[str | None]
 

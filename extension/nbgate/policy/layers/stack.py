@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbgate.core.words import Mode, Risk
-from nbgate.policy.layer import Layer, preset
-from nbgate.policy.limits import Limits
-from nbgate.policy.rules import Placed
-from nbgate.policy.settings import Settings
-from nbgate.policy.variables import names_in
+from nbgate.policy.language.settings import Settings
+from nbgate.policy.language.variables import names_in
+from nbgate.policy.layers.layer import Layer, preset
+from nbgate.policy.layers.limits import Limits
+from nbgate.policy.rules.rule import Placed
 
 _ADDED_UP = ("sandbox", "workspace")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call
-from nbgate.policy.index import Match, PathNames, RuleIndex
-from nbgate.policy.risks import RiskEdit, Risks
-from nbgate.policy.rules import Placed
+from nbgate.policy.judging.risks import RiskEdit, Risks
+from nbgate.policy.rules.index import Match, PathNames, RuleIndex
+from nbgate.policy.rules.rule import Placed
 from nbgate.policy.workspace import Workspace
 
 

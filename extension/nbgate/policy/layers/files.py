@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nbgate.policy.layer import MAX_BYTES, Layer, parse_layer
-from nbgate.policy.mistakes import BrokenFile
+from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.language.variables import VARIABLE
+from nbgate.policy.layers.layer import MAX_BYTES, Layer, parse_layer
 from nbgate.policy.paths import Stamp, is_there, stamp
-from nbgate.policy.variables import VARIABLE
 
 _SAVE_SECONDS = 0.05
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nbgate.core.errors import GateError
-from nbgate.policy.document import Document, Key, RuleTable
+from nbgate.policy.language.document import Document, Key, RuleTable
 
 _EXPECTED = {
     "string_type": "must be text in quotes",

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 
-from nbgate.policy.files import PolicyFiles
+from nbgate.policy.layers.files import PolicyFiles
 
 _STEP_MS = 100
 _DEBOUNCE_MS = 200

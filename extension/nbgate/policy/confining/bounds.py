@@ -10,10 +10,10 @@ from pathlib import Path
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Mode
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.guarded import GuardedPaths
+from nbgate.policy.confining.guarded import GuardedPaths
+from nbgate.policy.confining.reach import Reach
+from nbgate.policy.confining.roots import Roots
 from nbgate.policy.paths import lineage, links_on_the_way, within
-from nbgate.policy.reach import Reach
-from nbgate.policy.roots import Roots
 
 MAX_BESIDE_NEW_FILE = 1000
 """Each costs a mount. A fuller folder stays read-only."""

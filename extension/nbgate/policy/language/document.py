@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nbgate.core.action import SqlClass
 from nbgate.core.words import Decision, Mode, Risk
-from nbgate.policy.fields import Lower, Many, Table, Text, Upper
-from nbgate.policy.settings import OperatorSettings, Settings
+from nbgate.policy.language.fields import Lower, Many, Table, Text, Upper
+from nbgate.policy.language.settings import OperatorSettings, Settings
 
 FILE_NAME = "nbgate.toml"
 

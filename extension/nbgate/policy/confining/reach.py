@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Decision
-from nbgate.policy.index import PathNames
-from nbgate.policy.matcher import Matcher
+from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
-from nbgate.policy.rules import Placed
+from nbgate.policy.rules.index import PathNames
+from nbgate.policy.rules.rule import Placed
 
 
 class Reach:

@@ -8,13 +8,13 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.governance import Grant, Permit
 from nbgate.core.verdict import Finding, RuleRef, Verdict
 from nbgate.core.words import Decider, Decision, Mode, Risk, Scope
-from nbgate.policy import wording
-from nbgate.policy.index import Match, PathNames
-from nbgate.policy.limits import DEFAULTS, Limits
-from nbgate.policy.matcher import Matcher
+from nbgate.policy.judging import wording
+from nbgate.policy.judging.matcher import Matcher
+from nbgate.policy.judging.risks import Risks
+from nbgate.policy.layers.limits import DEFAULTS, Limits
 from nbgate.policy.paths import within
 from nbgate.policy.places import is_marked
-from nbgate.policy.risks import Risks
+from nbgate.policy.rules.index import Match, PathNames
 
 _STRICTNESS = {decision: decision.rank for decision in Decision}
 

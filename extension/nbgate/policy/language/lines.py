@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 
-from nbgate.policy.document import Key
+from nbgate.policy.language.document import Key
 
 _TOKEN = re.compile(
     r'"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"'

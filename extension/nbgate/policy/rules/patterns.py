@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from nbgate.policy.language.variables import VARIABLE, expand
 from nbgate.policy.paths import joined, lineage, normal, within
-from nbgate.policy.variables import VARIABLE, expand
 
 _MAGIC = re.compile(r"[*?\[{]")
 

@@ -8,13 +8,13 @@ import jsonschema
 import pytest
 
 from nbgate.core.errors import GateError
-from nbgate.policy.lines import Lines
-from nbgate.policy.schema import json_schema
+from nbgate.policy.language.lines import Lines
+from nbgate.policy.language.schema import json_schema
 from tests.policy.world import rule
 
 PRESETS = resources.files("nbgate_policies")
 FULL = Path(__file__).with_name("full.toml").read_text()
-MANUAL = (Path(__file__).parents[2] / "docs/policy.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/policy.md").read_text()
 EXAMPLES = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
 
 

@@ -1,6 +1,8 @@
 """The JSON Schema that editors check policy files with.
 
-To renew it: python -m nbgate.policy.schema > policies/nbgate_policies/nbgate.schema.json
+To renew it:
+
+    python -m nbgate.policy.language.schema > policies/nbgate_policies/nbgate.schema.json
 """
 
 import json
@@ -10,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from nbgate.core.model import JsonObject
-from nbgate.policy.document import Document
+from nbgate.policy.language.document import Document
 
 
 class _ForToml(GenerateJsonSchema):

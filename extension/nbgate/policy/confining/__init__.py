@@ -1,0 +1,1 @@
+"""What a call that has passed may reach, in a walk or in a sandbox."""

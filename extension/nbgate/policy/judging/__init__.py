@@ -1,0 +1,1 @@
+"""From actions and rules to a verdict."""

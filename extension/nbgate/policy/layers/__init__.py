@@ -1,0 +1,1 @@
+"""Read, watch and merge the policy files."""
