@@ -1,10 +1,13 @@
 """The backends as the gate sees them. The work of each is done in the launcher."""
 
 import dataclasses
+import importlib.util
+import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox import request
@@ -12,6 +15,10 @@ from nbgate.sandbox.base import Confinement, OnConnection
 from nbgate.sandbox.launch import Launcher
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
+
+_SEES_METADATA = (
+    "The program can learn if a file outside the sandbox exists, its size and its date."
+)
 
 
 @dataclass
@@ -22,6 +29,7 @@ class Backend:
     confined: bool = True
     helper: str = ""
     """Where the launcher finds the program or package that this backend is built on."""
+    max_abi: int | None = None
 
     def start(
         self,
@@ -36,7 +44,7 @@ class Backend:
             with Scratch.made() as scratch:
                 proxied = on_connection is not None
                 asked = request.build(self.name, argv, confinement, scratch, proxied)
-                asked = dataclasses.replace(asked, helper=self.helper)
+                asked = dataclasses.replace(asked, helper=self.helper, max_abi=self.max_abi)
                 return self.launcher.start(asked, pass_fds, on_connection)
         except (GateError, OSError, EOFError) as error:
             cause = str(error).rstrip(".")
@@ -48,11 +56,37 @@ def unavailable(message: str) -> GateError:
 
 
 def bubblewrap(launcher: Launcher) -> Backend:
-    _require("linux", "bubblewrap", "Linux")
+    _require_linux("bubblewrap")
     program = shutil.which("bwrap")
     if program is None:
         raise unavailable("bubblewrap is not installed.")
     return Backend(launcher, "bubblewrap", helper=program)
+
+
+def landlock(launcher: Launcher, max_abi: int | None = None) -> Backend:
+    """`max_abi` leaves newer features unused, which shows how an older kernel behaves."""
+    _require_linux("Landlock")
+    lacks = (
+        _SEES_METADATA,
+        "What it makes directly in /tmp or /dev/shm is visible to your other programs as it runs.",
+    )
+    return Backend(launcher, "landlock", lacks, max_abi=max_abi)
+
+
+def seatbelt(launcher: Launcher) -> Backend:
+    if sys.platform != "darwin":
+        raise unavailable("Seatbelt works only on macOS.")
+    specs = [importlib.util.find_spec(name) for name in ("nono_py", "pydantic")]
+    folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
+    if len(folders) < len(specs):
+        raise unavailable("nono-py is not installed.")
+    lacks = (
+        "The macOS sandbox is experimental.",
+        "Memory and the number of processes are not limited.",
+        "A process that detaches itself can outlive the call, though it stays confined.",
+        _SEES_METADATA,
+    )
+    return Backend(launcher, "seatbelt", lacks, helper=os.pathsep.join(folders))
 
 
 def none(launcher: Launcher) -> Backend:
@@ -60,13 +94,17 @@ def none(launcher: Launcher) -> Backend:
     return Backend(launcher, "none", lacks, confined=False)
 
 
-def _require(platform: str, backend: str, system: str) -> None:
-    if sys.platform != platform:
-        raise unavailable(f"{backend} works only on {system}.")
+def _require_linux(backend: str) -> None:
+    from nbgate.sandbox.launcher import linux
+
+    if not linux.is_supported():
+        raise unavailable(f"{backend} works only on 64-bit Linux, on x86_64 or aarch64.")
 
 
 BACKENDS: dict[str, Callable[[Launcher], Backend]] = {
     "bubblewrap": bubblewrap,
+    "landlock": landlock,
+    "seatbelt": seatbelt,
     "none": none,
 }
 
@@ -77,4 +115,10 @@ REMEDIES = {
         "`conda install -c conda-forge bubblewrap`. On Ubuntu 24.04 and later, allow namespaces "
         "with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
     ),
+    "landlock": (
+        "Landlock needs Linux 5.13 or later, with `landlock` in the boot parameter `lsm=`, and "
+        "`sysctl kernel.yama.ptrace_scope` at 0 or 1. In a container, it needs Docker 23 or later "
+        "or a seccomp profile that allows the `landlock_*` calls."
+    ),
+    "seatbelt": "Seatbelt needs macOS and `pip install nono-py`.",
 }

@@ -49,6 +49,7 @@ def build(
         hidden=[*base.hidden, *_texts(confinement.hidden)],
         pinned=_texts(confinement.pinned),
         links=base.links | dict(links),
+        gpu=confinement.gpu,
         devices=gpu_devices() if confinement.gpu else [],
         proxied=proxied,
         memory_mb=confinement.memory_mb,

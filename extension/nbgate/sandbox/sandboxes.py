@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import GateError
+from nbgate.sandbox import conformance
 from nbgate.sandbox.backends import BACKENDS, REMEDIES, unavailable
 from nbgate.sandbox.base import Confinement, Sandbox
 from nbgate.sandbox.launch import Launcher
@@ -30,14 +31,16 @@ class Sandboxes:
             return self._chosen[backend]
 
     def doctor(self, backend: str) -> list[Check]:
+        """Which backend is in use, and which guarantees it is seen to give on this machine."""
         try:
             sandbox = self.get(backend)
+            if not sandbox.confined:
+                return [Check(name="Sandbox", health=Health.WARNING, detail=sandbox.lacks[0])]
+            found = conformance.examine(sandbox)
         except GateError as error:
             return [Check(name="Sandbox", health=Health.FAILED, detail=error.message)]
-        health = Health.OK if sandbox.confined else Health.WARNING
-        return [
-            Check(name="Sandbox", health=health, detail=" ".join((sandbox.name, *sandbox.lacks)))
-        ]
+        detail = " ".join((f"{sandbox.name}.", *sandbox.lacks)) if sandbox.lacks else sandbox.name
+        return [Check(name="Sandbox", health=Health.OK, detail=detail), *found]
 
     def close(self) -> None:
         """Kill whatever still runs."""
@@ -49,6 +52,8 @@ class Sandboxes:
             try:
                 sandbox = BACKENDS[name](self._launcher)
                 _try_out(sandbox)
+                if name == "seatbelt":
+                    conformance.require_confinement(sandbox)
             except GateError as error:
                 causes += [error.message, REMEDIES.get(name, "")]
             else:
@@ -61,7 +66,7 @@ def _candidates(backend: str) -> list[str]:
     if sys.platform == "win32":
         raise unavailable("nbgate cannot run programs on Windows. Run Jupyter under WSL 2.")
     if backend == "auto":
-        return ["bubblewrap"]
+        return ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
     if backend not in BACKENDS:
         known = ", ".join(["auto", *BACKENDS])
         raise unavailable(f"There is no sandbox backend {backend!r}. Choose one of {known}.")

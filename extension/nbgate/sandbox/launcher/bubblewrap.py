@@ -48,6 +48,7 @@ def start(job: Job) -> None:
         job.program = _wait_for_shell(orders)
         namespaces = Namespaces(job.program)
         mounts.attach(namespaces)
+        job.chores.append(lambda: mounts.repair(namespaces))
         if job.request.proxied:
             job.listen_for_proxy()
         for fd in listeners:
@@ -98,7 +99,7 @@ def _script(job: Job) -> str:
     steps = [
         f"cd {shlex.quote(job.request.cwd)} || exit 126",
         "unset PWD OLDPWD",
-        shlex.join(["export", *plain]),
+        *(f"export {shlex.quote(each)}" for each in plain),
         f"exec {shlex.join(argv)} </dev/null",
     ]
     return "{\n" + "\n".join(steps) + "\n}\n"

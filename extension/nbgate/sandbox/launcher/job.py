@@ -36,6 +36,8 @@ class Job:
         """The process that is interrupted. It differs where a backend's helper comes between."""
         self.readers: dict[int, Callable[[], None]] = {}
         """What to do when a descriptor becomes readable."""
+        self.chores: list[Callable[[], None]] = []
+        """What to do several times a second."""
         self.cleanup = contextlib.ExitStack()
         """What to do once the tree is dead."""
         self.cleanup.callback(self.scratch.remove)

@@ -5,11 +5,10 @@ import os
 import select
 import signal
 import socket
-import sys
 import time
 from collections.abc import Callable
 
-from . import limits, linux, tree, wire
+from . import limits, linux, seatbelt, tree, wire
 from .job import Job, StartFailed
 
 _MEASURE_SECONDS = 0.1
@@ -22,11 +21,14 @@ def _start_unconfined(job: Job) -> None:
     job.spawn(job.request.argv, job.env, job.request.cwd, tuple)
 
 
-_BACKENDS: dict[str, Callable[[Job], None]] = {"none": _start_unconfined}
-if sys.platform == "linux":
-    from . import bubblewrap
+_BACKENDS: dict[str, Callable[[Job], None]] = {
+    "none": _start_unconfined,
+    "seatbelt": seatbelt.start,
+}
+if linux.is_supported():
+    from . import bubblewrap, landlock
 
-    _BACKENDS |= {"bubblewrap": bubblewrap.start}
+    _BACKENDS |= {"bubblewrap": bubblewrap.start, "landlock": landlock.start}
 
 
 def watch_signals(*numbers: int) -> int:
@@ -90,8 +92,9 @@ class Keeper:
                     poll.unregister(fd)
             if (now := time.monotonic()) >= due:
                 cpu = time.process_time()
-                self._measure()
-                # However large the tree, measuring it takes a twentieth of a core at most.
+                for chore in (self._measure, *self._job.chores):
+                    chore()
+                # However much there is to look at, this takes a twentieth of a core at most.
                 due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
 
     def _obey(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from . import linux
 
 _GET_OWNER = 0xB701
-_NEW_MOUNT_NAMESPACE = 0x20000
+_OWN_ROOT, _NEW_MOUNT_NAMESPACE = 0x200, 0x20000
 
 
 class Namespaces:
@@ -32,6 +32,7 @@ class Namespaces:
     @contextlib.contextmanager
     def inside(self) -> Iterator[None]:
         """Within the block, paths mean what they mean to the program."""
+        linux.call("unshare", _OWN_ROOT)  # Other threads keep the host's view.
         linux.call("setns", self._sandbox, 0)
         try:
             yield

@@ -1,4 +1,4 @@
-"""The private folder that one program gets, on disk so that large temporary files cost no memory."""
+"""One program's private folder. It is on disk, so that large temporary files cost no memory."""
 
 import contextlib
 import os

@@ -15,8 +15,7 @@ NO_SUCH_FAMILY = fail(errno.EAFNOSUPPORT)
 TERMINAL_INPUT = {_TIOCSTI: REFUSE, _TIOCLINUX: REFUSE}
 
 # A datagram can be addressed to any socket file without `connect`, which is where we check.
-UNIX_STREAMS = switch(1, {socket.SOCK_STREAM: ALLOW}, REFUSE, SOCKET_TYPE)
-_UNIX_PAIRS = switch(
+UNIX_STREAMS = switch(
     1, {socket.SOCK_STREAM: ALLOW, socket.SOCK_SEQPACKET: ALLOW}, REFUSE, SOCKET_TYPE
 )
 
@@ -43,5 +42,5 @@ BASELINE: dict[str, Rule] = {
     # A listener of the program's own would be asked in place of the keeper.
     "seccomp": if_any_bit(1, 0x08, REFUSE, ALLOW),
     "socket": switch(0, _FAMILIES, NO_SUCH_FAMILY),
-    "socketpair": switch(0, {socket.AF_UNIX: _UNIX_PAIRS}, NO_SUCH_FAMILY),
+    "socketpair": switch(0, {socket.AF_UNIX: UNIX_STREAMS}, NO_SUCH_FAMILY),
 }

@@ -67,6 +67,9 @@ class Trap:
         finally:
             os.close(fd)
 
+    def adopt_umask(self) -> None:
+        os.umask(int(self.field("status", "Umask"), 8))
+
     def succeed(self, value: int = 0) -> None:
         self._answer(value, 0, 0)
 
@@ -108,7 +111,7 @@ class Trap:
 
     def _add(self, fd: int, how: int, number: int, flags: int) -> int:
         order = struct.pack("QIIII", self._id, how, fd, number, flags & os.O_CLOEXEC)
-        return fcntl.ioctl(self._listener, _ADD_FD, bytearray(order))
+        return int(fcntl.ioctl(self._listener, _ADD_FD, bytearray(order)))
 
     def _answer(self, value: int, code: int, flags: int) -> None:
         with contextlib.suppress(FileNotFoundError):  # The thread has died meanwhile.

@@ -35,12 +35,21 @@ def connect_to_own(trap: Trap, path: str, root: str, own: Sequence[str]) -> None
         real = os.readlink(f"/proc/self/fd/{handle}")
         if not any(_is_in(real, handle, root, folder) for folder in own):
             raise error(errno.EACCES)
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(f"/proc/self/fd/{handle}")
-            trap.replace(trap.integer(0), connection.fileno())
+        try:
+            _connect(trap, handle, socket.SOCK_STREAM)
+        except OSError as failure:
+            if failure.errno != errno.EPROTOTYPE:
+                raise
+            _connect(trap, handle, socket.SOCK_SEQPACKET)
     finally:
         os.close(handle)
     trap.succeed()
+
+
+def _connect(trap: Trap, handle: int, kind: int) -> None:
+    with socket.socket(socket.AF_UNIX, kind) as connection:
+        connection.connect(f"/proc/self/fd/{handle}")
+        trap.replace(trap.integer(0), connection.fileno())
 
 
 def _is_in(real: str, handle: int, root: str, folder: str) -> bool:

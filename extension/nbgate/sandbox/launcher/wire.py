@@ -34,12 +34,14 @@ class Request:
     hidden: list[str]
     pinned: list[str]
     links: dict[str, str]
+    gpu: bool
     devices: list[str]
     proxied: bool
     memory_mb: int | None
     max_processes: int
     max_file_mb: int
     helper: str = ""
+    max_abi: int | None = None
 
     def encode(self) -> str:
         return json.dumps(vars(self))

@@ -1,0 +1,134 @@
+"""Makes, moves and removes names for a program under Landlock."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import linux
+from .layout import within
+from .resolve import Resolver
+from .rights import Rights
+from .traps import Handler, Trap, error
+
+_REMOVE_FOLDER, _FOLLOW = 0x200, 0x400
+_NO_REPLACE, _EXCHANGE = 1, 2
+_PLAIN_KINDS = (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK)
+
+Where = tuple[int | None, int]
+"""Which arguments hold the starting folder, if any, and the path."""
+
+
+@dataclass(frozen=True)
+class _Name:
+    path: str
+    folder: int
+    last: bytes
+
+
+class Names:
+    def __init__(self, resolver: Resolver, rights: Rights, scratch: str) -> None:
+        self._resolver = resolver
+        self._rights = rights
+        self._scratch = scratch
+
+    def handlers(self) -> dict[str, Handler]:
+        first, second, at, second_at = (None, 0), (None, 1), (0, 1), (2, 3)
+        return {
+            "mkdir": lambda t: self._mkdir(t, first, t.integer(1)),
+            "mkdirat": lambda t: self._mkdir(t, at, t.integer(2)),
+            "mknod": lambda t: self._mknod(t, first, t.integer(1)),
+            "mknodat": lambda t: self._mknod(t, at, t.integer(2)),
+            "symlink": lambda t: self._symlink(t, second),
+            "symlinkat": lambda t: self._symlink(t, (1, 2)),
+            "link": lambda t: self._link(t, first, second, 0),
+            "linkat": lambda t: self._link(t, at, second_at, t.integer(4)),
+            "unlink": lambda t: self._remove(t, first, 0),
+            "rmdir": lambda t: self._remove(t, first, _REMOVE_FOLDER),
+            "unlinkat": lambda t: self._remove(t, at, t.integer(2)),
+            "rename": lambda t: self._rename(t, first, second, 0),
+            "renameat": lambda t: self._rename(t, at, second_at, 0),
+            "renameat2": lambda t: self._rename(t, at, second_at, t.integer(4)),
+        }
+
+    def _mkdir(self, trap: Trap, where: Where, mode: int) -> None:
+        with self._new(trap, where) as name:
+            trap.adopt_umask()
+            linux.call("mkdirat", name.folder, name.last, mode)
+
+    def _mknod(self, trap: Trap, where: Where, mode: int) -> None:
+        if stat.S_IFMT(mode) not in _PLAIN_KINDS:
+            raise error(errno.EPERM)
+        with self._new(trap, where) as name:
+            trap.adopt_umask()
+            linux.call("mknodat", name.folder, name.last, mode, 0)
+
+    def _symlink(self, trap: Trap, where: Where) -> None:
+        with self._new(trap, where) as name:
+            linux.call("symlinkat", os.fsencode(trap.text(0)), name.folder, name.last)
+
+    def _link(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
+        with self._name(trap, source, bool(flags & _FOLLOW)) as old, self._new(trap, target) as new:
+            # The new name could be used to write to the file.
+            self._rights.require_write(old.path)
+            self._require_same_side(old, new)
+            linux.call("linkat", old.folder, old.last, new.folder, new.last, 0)
+
+    def _remove(self, trap: Trap, where: Where, flags: int) -> None:
+        with self._name(trap, where) as name:
+            self._require_removable(name)
+            linux.call("unlinkat", name.folder, name.last, flags)
+        self._rights.note(name.path)
+        trap.succeed()
+
+    def _rename(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
+        if flags & ~(_NO_REPLACE | _EXCHANGE):
+            raise error(errno.EINVAL)
+        with self._name(trap, source) as old, self._name(trap, target) as new:
+            self._require_removable(old)
+            self._rights.require_removable(new.path)
+            self._require_same_side(old, new)
+            flags |= _NO_REPLACE if self._rights.is_shared(new.path) else 0
+            linux.call("renameat2", old.folder, old.last, new.folder, new.last, flags)
+        self._rights.note(old.path)
+        self._rights.note(new.path)
+        trap.succeed()
+
+    def _require_removable(self, name: _Name) -> None:
+        os.lstat(name.path)
+        if name.last.rstrip(b"/") in (b".", b".."):
+            raise error(errno.EINVAL)
+        self._rights.require_removable(name.path)
+
+    def _require_same_side(self, old: _Name, new: _Name) -> None:
+        """A socket of the host's must not get among the program's own. `mv` copies instead."""
+        if within(old.path, self._scratch) != within(new.path, self._scratch):
+            raise error(errno.EXDEV)
+
+    @contextlib.contextmanager
+    def _new(self, trap: Trap, where: Where) -> Iterator[_Name]:
+        with self._name(trap, where) as name:
+            if os.path.lexists(name.path):
+                raise error(errno.EEXIST)  # Not a refusal: `mkdir -p` tries every parent.
+            self._rights.require_write(name.path)
+            yield name
+        self._rights.note(name.path)
+        trap.succeed()
+
+    @contextlib.contextmanager
+    def _name(self, trap: Trap, where: Where, follow: bool = False) -> Iterator[_Name]:
+        at = linux.AT_FDCWD if where[0] is None else trap.integer(where[0])
+        text = trap.text(where[1])
+        path = self._resolver.resolve(trap, at, text, follow)
+        folder, last = os.path.split(path)
+        if text.rstrip("/").rpartition("/")[2] in (".", ".."):
+            last = "."
+        elif text.endswith("/"):
+            last += "/"
+        handle = linux.open_exactly(folder)
+        try:
+            yield _Name(path, handle, os.fsencode(last))
+        finally:
+            os.close(handle)

@@ -1,0 +1,91 @@
+"""Works out which file a trapped call names, as the kernel would for the calling thread."""
+
+import errno
+import os
+
+from . import linux
+from .layout import Layout
+from .traps import Trap, error
+
+_MAX_LINKS = 40
+
+
+class Resolver:
+    """The answer is text with no link in it. Whoever acts on it must refuse to follow any."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._known = layout.entries.keys() | layout.pinned
+        self._spellings = {path.casefold(): path for path in self._known}
+
+    def resolve(self, trap: Trap, at: int, text: str, follow: bool) -> str:
+        """The last name need not exist, and is followed only on request."""
+        if not text:
+            raise error(errno.ENOENT)
+        path = "" if text.startswith("/") else self._start(trap, at).rstrip("/")
+        names, links = _names(text), 0
+        while names:
+            name = names.pop()
+            if name in (".", ".."):
+                path = path if name == "." else path.rpartition("/")[0]
+                continue
+            step = self._spelled(f"{path}/{name}")
+            target = _link_at(trap, step, last=not names) if names or follow else None
+            if target is None:
+                path = step
+                continue
+            if (links := links + 1) > _MAX_LINKS:
+                raise error(errno.ELOOP)
+            path = "" if target.startswith("/") else path
+            names += _names(target)
+        return path or "/"
+
+    def path_of(self, link: str) -> str:
+        """Where a descriptor or a current folder under /proc points."""
+        path = ""
+        target = os.readlink(link)
+        for name in reversed(_names(target)):
+            path = self._spelled(f"{path}/{name}")
+        return (path or "/") if target.startswith("/") else target
+
+    def _start(self, trap: Trap, at: int) -> str:
+        try:
+            start = self.path_of(link_to(trap, at))
+        except FileNotFoundError:
+            raise error(errno.EBADF) from None
+        if not start.startswith("/"):
+            raise error(errno.ENOTDIR)
+        return start
+
+    def _spelled(self, path: str) -> str:
+        """On a file system that ignores case, `.ENV` is `.env`."""
+        if path in self._known or (known := self._spellings.get(path.casefold())) is None:
+            return path
+        try:
+            return known if os.path.samestat(os.lstat(path), os.lstat(known)) else path
+        except OSError:
+            return path
+
+
+def link_to(trap: Trap, fd: int) -> str:
+    return f"/proc/{trap.thread}/" + ("cwd" if fd == linux.AT_FDCWD else f"fd/{fd}")
+
+
+def _names(text: str) -> list[str]:
+    """Last first, to be used as a stack."""
+    return [name for name in reversed(text.split("/")) if name]
+
+
+def _link_at(trap: Trap, path: str, last: bool) -> str | None:
+    if path == "/proc/self":
+        return trap.field("status", "Tgid")
+    if path == "/proc/thread-self":
+        return f"{trap.field('status', 'Tgid')}/task/{trap.thread}"
+    try:
+        target = os.readlink(path)
+    except OSError as failure:
+        if failure.errno == errno.EINVAL or (last and failure.errno == errno.ENOENT):
+            return None
+        raise
+    if path.startswith("/proc/") and (target.endswith(("]", " (deleted)"))):
+        raise error(errno.EACCES)  # A pipe or a deleted file, which has no name to judge.
+    return target

@@ -1,0 +1,82 @@
+"""What the keeper will do for a program under Landlock, path by path."""
+
+import errno
+import os
+
+from . import tree
+from .layout import Access, Layout, within
+from .scratch import remove_tree
+from .traps import error
+
+_SHARED = ("/tmp", "/dev/shm")
+_PUBLIC_IN_PROC = """
+    cpuinfo devices driver filesystems loadavg meminfo modules stat sys uptime version vmstat
+""".split()  # noqa: SIM905
+
+
+class Rights:
+    """The layout, and stand-ins for the private /tmp, /dev/shm and /proc that need a namespace.
+
+    In the two shared folders a program may make new names and use those it made, which are removed
+    when it ends. In /proc it may read about the machine and about its own tree.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._made: set[str] = set()
+
+    def access(self, path: str) -> Access:
+        if access := self._layout.access(path):
+            return access
+        if within(path, "/proc"):
+            return _in_proc(path)
+        # Not dot-files: tools read `.git` and the like from every folder above their own.
+        is_free = self.is_shared(path) and "/." not in path and not os.path.lexists(path)
+        return Access.WRITE if is_free or _top_of(path) in self._made else Access.OUTSIDE
+
+    def is_shared(self, path: str) -> bool:
+        """Whether another process may take this name at any moment, so it must not be replaced."""
+        return path == _top_of(path) and path not in self._made and not self._layout.access(path)
+
+    def require_write(self, path: str) -> None:
+        """Every change to a file passes through here before it is made."""
+        access = self.access(path)
+        if access is not Access.WRITE:
+            raise error(errno.EROFS if access is Access.READ else errno.EACCES)
+
+    def require_removable(self, path: str) -> None:
+        self.require_write(path)
+        if path in self._layout.pinned or path in self._layout.entries:
+            raise error(errno.EBUSY)
+
+    def note(self, path: str) -> None:
+        """Call this once a name has been made, moved or removed."""
+        if path == _top_of(path) and not self._layout.access(path):
+            if os.path.lexists(path):
+                self._made.add(path)
+            else:
+                self._made.discard(path)
+
+    def remove_made(self) -> None:
+        for path in self._made:
+            remove_tree(path)
+
+
+def _top_of(path: str) -> str | None:
+    """The name in a shared folder that a path lies under."""
+    for folder in _SHARED:
+        if path.startswith(f"{folder}/"):
+            return f"{folder}/{path[len(folder) + 1 :].partition('/')[0]}"
+    return None
+
+
+def _in_proc(path: str) -> Access:
+    names = path.split("/")[2:]
+    if not names or names[0] in _PUBLIC_IN_PROC:
+        return Access.READ
+    if not (names[0].isascii() and names[0].isdigit()) or "net" in names:
+        return Access.OUTSIDE
+    if not tree.is_descendant(int(names[0])):
+        raise error(errno.ENOENT)  # Tools that list processes expect them to vanish.
+    # CUDA does not start unless it can name its threads.
+    return Access.WRITE if names[-1] == "comm" else Access.READ
