@@ -94,7 +94,7 @@ def test_an_allow_rule_does_not_follow_a_link_out(world):
 
 def test_an_included_share_is_part_of_the_workspace(world):
     (world.root / "data").symlink_to(world.share)
-    assert world.read("data/a").risk == "L2"
+    assert 'include = ["data"]' in world.read("data/raw/a").reason
     rules = rule("allow", writes="data/out/**") + rule("deny", reads="**/*.key")
     world.workspace('workspace.include = ["data"]\n' + rules)
     assert world.read("data/a").risk == "L0"

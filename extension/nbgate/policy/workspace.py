@@ -10,7 +10,7 @@ from nbgate.core.words import Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.imports import import_hazard
 from nbgate.policy.links import Link
-from nbgate.policy.paths import MAX_LENGTH, joined, moved, normal, resolve, within
+from nbgate.policy.paths import MAX_LENGTH, joined, lineage, moved, normal, resolve, within
 from nbgate.policy.protection import python_folders
 from nbgate.policy.rules.index import PathNames
 
@@ -69,10 +69,18 @@ class Workspace:
         written = joined(self.caller.cwd, path, self.home)
         resolved = resolve(written)
         risk = self.ordinary_risk(kind, resolved)
-        note = "it is outside the workspace" if risk is Risk.L2 else ""
+        note = self._outside_note(normal(written)) if risk is Risk.L2 else ""
         if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
+
+    def _outside_note(self, written: str) -> str:
+        inside = [path for path in lineage(written) if self.contains(path)]
+        link = next((path for path in inside[::-1] if not self.contains(resolve(path))), None)
+        if link is None or link in self.too_wide:
+            return "it is outside the workspace"
+        name = os.path.relpath(link, self.root)
+        return f'the link leads out of the workspace; [workspace] include = ["{name}"] brings it in'
 
     def display(self, path: str) -> str:
         """`path` is absolute and normal."""
