@@ -135,3 +135,18 @@ class _Copier:
         self._size += size
         if self._size > MAX_BYTES:
             raise invalid([_TOO_LARGE])
+
+
+def value_from_text(text: str, types: set[str]) -> object:
+    """Read what a person typed for a field that admits these JSON types.
+
+    Text that does not fit comes back as it is, for validation to name the field.
+    """
+    if "string" in types:
+        return text
+    spelled = {"True": "true", "False": "false", "None": "null"}.get(text, text)
+    try:
+        value = json.loads(spelled)
+    except (ValueError, RecursionError):
+        value = text
+    return [value] if "array" in types and not isinstance(value, list | None) else value

@@ -36,6 +36,8 @@ class Caller(Frozen):
     """The same for the life of a process, and new after a restart."""
     start: str
     """The folder it started in, from which the workspace is found."""
+    rooted: bool = False
+    """Whether `start` is the workspace itself, whatever lies above it."""
     cwd: str
     interpreter: Interpreter
     notebook: str | None = None

@@ -7,6 +7,12 @@ from nbgate.core.words import Effect, Risk
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"
 
+RESERVED_NAMES = frozenset(
+    {"read_file", "list_files", "search", "write_file", "edit_file", "shell", "python", "sql"}
+    | {"fetch", "git_commit", "read_artifact", "ask_user", "ask_auth", "finish"}
+)
+"""Kept for built-in tools, so that a rule on one of these names always means the same thing."""
+
 
 class Source(Word):
     BUILTIN = "builtin"

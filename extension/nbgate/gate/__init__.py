@@ -1,1 +1,1 @@
-"""."""
+"""The gate: one pipeline behind every door. Start reading at `pipeline.py`."""

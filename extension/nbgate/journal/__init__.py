@@ -1,1 +1,30 @@
-"""."""
+"""The store: calls, confirmations, governance, the audit log and artifacts."""
+
+from pathlib import Path
+
+from nbgate.journal.artifacts import Artifacts
+from nbgate.journal.audit import Audit
+from nbgate.journal.calls import Calls
+from nbgate.journal.confirmations import ConfirmationStore
+from nbgate.journal.database import Database
+from nbgate.journal.governance import GovernanceStore
+from nbgate.journal.presence import Presence
+from nbgate.journal.runs import Runs
+
+
+class Journal:
+    """Opens on first use. Any method raises `GateError` if the store cannot be used."""
+
+    def __init__(self, folder: Path, url: str = "") -> None:
+        self.database = Database(folder, url)
+        self.calls = Calls(self.database)
+        self.runs = Runs(self.database)
+        self.confirmations = ConfirmationStore(self.database)
+        self.governance = GovernanceStore(self.database)
+        self.audit = Audit(self.database)
+        self.artifacts = Artifacts(folder / "artifacts")
+        self.presence = Presence(folder / "gates")
+
+    def close(self) -> None:
+        self.presence.leave()
+        self.database.close()

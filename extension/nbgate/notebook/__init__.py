@@ -1,1 +1,1 @@
-"""."""
+"""The magics, and what a call shows in its cell."""

@@ -50,6 +50,9 @@ class Context(Protocol):
     def ask_consent(self, action: str) -> None:
         """Wait for a person's yes. A no ends the call and its run."""
 
+    def run_in_caller(self) -> "Outcome":
+        """Have the caller run its own function, and wait for what it reports."""
+
 
 @dataclass(frozen=True)
 class Preview:

@@ -1,0 +1,107 @@
+"""The Python interface. It picks where a call is shown, and leaves the rest to the client."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
+
+from nbgate import _origin
+from nbgate.client import exchange
+from nbgate.client.functions import Function
+from nbgate.client.link import link
+from nbgate.client.presenter import Surface
+from nbgate.client.terminal import Terminal
+from nbgate.core.result import Result
+
+F = TypeVar("F", bound=Callable[..., Any])
+Arguments = Mapping[str, Any] | str | bytes | None
+
+
+def _surface() -> Surface:
+    ipython = sys.modules.get("IPython")
+    if shell := ipython and ipython.get_ipython():
+        from nbgate.notebook.surface import surface_of
+
+        return surface_of(shell)
+    return Terminal(_origin.folder)
+
+
+def invoke(
+    tool: str,
+    arguments: Arguments = None,
+    *,
+    call_id: str | None = None,
+    trace_id: str | None = None,
+    agent: str | None = None,
+    display: bool = True,
+) -> Result:
+    """Call a tool through the gate, and wait for the result, a person's answer included.
+
+    `arguments` is a mapping or a model's raw JSON. Whatever becomes of the call, a `Result` comes
+    back. This raises only on an interrupt, or `GateUnreachable`.
+
+    A `call_id` that is repeated within a run returns the recorded result. `agent` is the name that
+    rules can match. `display=False` leaves the call out of the cell, but for any card.
+    """
+    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display)
+    return exchange.invoke(order, _surface())
+
+
+async def ainvoke(
+    tool: str,
+    arguments: Arguments = None,
+    *,
+    call_id: str | None = None,
+    trace_id: str | None = None,
+    agent: str | None = None,
+    display: bool = True,
+) -> Result:
+    """As `invoke`, but the event loop stays free."""
+    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display)
+    return await exchange.ainvoke(order, _surface())
+
+
+@overload
+def tool(
+    function: F,
+    /,
+    *,
+    name: str | None = ...,
+    schema: Mapping[str, Any] | None = ...,
+    risk: str = ...,
+    effect: str = ...,
+    untrusted: bool = ...,
+) -> F: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = ...,
+    schema: Mapping[str, Any] | None = ...,
+    risk: str = ...,
+    effect: str = ...,
+    untrusted: bool = ...,
+) -> Callable[[F], F]: ...
+
+
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    risk: str = "L2",
+    effect: str = "non_idempotent",
+    untrusted: bool = False,
+) -> F | Callable[[F], F]:
+    """Register a sync or async function as a tool, and return it unchanged.
+
+    Its arguments are checked against its type hints, or else against the JSON Schema `schema`. It
+    runs in this process, outside the sandbox. A later tool of the same name replaces it.
+    """
+
+    def register(function: F) -> F:
+        link().register(Function.of(function, name, schema, risk, effect, untrusted))
+        return function
+
+    return register if function is None else register(function)

@@ -1,0 +1,154 @@
+"""What each command does. A method returns True if the command failed."""
+
+import getpass
+import json
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from importlib.resources import files
+
+from pydantic_core import to_json
+
+from nbgate.client import reports
+from nbgate.client.link import link
+from nbgate.client.reports import Report
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.check import Health
+from nbgate.core.confirmation import MAX_REASON, Answer
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.protocol import Explain
+from nbgate.core.text import one_line
+from nbgate.gate import doctor, inquiry
+from nbgate.gate.gate import Gate
+
+_BY = "cli"
+
+
+class Commands:
+    def __init__(self, gate: Gate, options: Namespace) -> None:
+        self._gate = gate
+        self._options = options
+        self._caller = link().caller(None, None)
+
+    def pending(self) -> None:
+        if self._options.id is None:
+            waiting = self._gate.pending()
+            self._print(waiting, reports.pending(waiting))
+        else:
+            one = self._gate.confirmation(self._options.id)
+            self._print([one], Report(reports.card_text(one), notes=(f"State: {one.state}.",)))
+
+    def approve(self) -> None:
+        edit = self._options.arguments
+        arguments = None if edit is None else parse_arguments(edit)
+        self._answer(Answer(approved=True, arguments=arguments, remember=self._options.remember))
+
+    def reject(self) -> None:
+        reason = self._options.reason.encode(errors="replace").decode()
+        if len(reason) > MAX_REASON:
+            raise GateError(
+                ErrorCode.INVALID_ARGUMENTS, f"A reason is {MAX_REASON} characters at most."
+            )
+        self._answer(Answer(approved=False, reason=reason, stop=self._options.stop))
+
+    def log(self) -> None:
+        root = self._gate.services.policy(self._caller).root if self._options.here else None
+        calls = self._gate.log(self._options.limit or (1000 if self._options.json else 50), root)
+        self._print(calls, reports.log(calls))
+
+    def explain(self) -> None:
+        arguments = parse_arguments(self._options.arguments)
+        query = Explain(
+            caller=self._caller, run_id="", tool=self._options.tool, arguments=arguments
+        )
+        found = inquiry.explain(self._gate.services, query)
+        self._print(found, reports.explanation(found))
+
+    def trust(self) -> bool:
+        governor, options = self._gate.governor, self._options
+        if options.revoke:
+            print(reports.trust(governor.trust(self._caller, None, _BY)).text())
+            return False
+        report = governor.trust_report(self._caller)
+        print(reports.trust(report).text())
+        if report.trusted or options.show:
+            return False
+        if sys.stdin.isatty() and not options.yes and not _agrees("Trust it? (yes or no) "):
+            return True
+        governor.trust(self._caller, report.sha256, _BY)
+        print("It is trusted now, until its content changes.")
+        return False
+
+    def grants(self) -> None:
+        self._gate.governor.revoke(self._caller, tuple(self._options.revoke), _BY)
+        held = self._gate.governor.grants(self._caller)
+        self._print(held, reports.grants(held))
+
+    def policy_check(self) -> None:
+        services, file = self._gate.services, self._options.file
+        policy = inquiry.sound(services, self._caller, file and file.absolute())
+        title = f"The policy is sound, and its {policy.examples} examples hold."
+        print(Report(title, ("file",), [(name,) for name in policy.files], policy.notices).text())
+
+    def policy_simulate(self) -> None:
+        total, changed = 0, []
+        for call in inquiry.simulate(
+            self._gate.services, self._caller, self._options.file.absolute()
+        ):
+            total += 1
+            if call.before is not call.after:
+                changed.append(call)
+        rows = [
+            (c.call_id, c.before, c.after, c.rule or "", one_line(c.summary, 70)) for c in changed
+        ]
+        title = f"{len(changed)} of this workspace's {total} calls would have gone differently."
+        self._print(changed, Report(title, ("call", "was", "would be", "rule", "what"), rows))
+
+    def policy_schema(self) -> None:
+        print(files("nbgate_policies").joinpath("nbgate.schema.json").read_text("utf-8"), end="")
+
+    def audit_verify(self) -> bool:
+        found = self._gate.services.journal.audit.verify()
+        print(
+            found.fault or f"All {found.entries} entries are intact. Head: {found.head or 'none'}"
+        )
+        return found.fault is not None
+
+    def audit_export(self) -> None:
+        for entry in self._gate.services.journal.audit.entries():
+            line = dict(vars(entry))
+            with suppress(ValueError):  # An entry that was tampered with is exported as it is.
+                line["data"] = json.loads(entry.data)
+            print(json.dumps(line, default=repr))
+
+    def doctor(self) -> bool:
+        checks = doctor.examine(self._gate.services, self._caller)
+        self._print(checks, reports.doctor(checks))
+        return any(check.health is Health.FAILED for check in checks)
+
+    def _answer(self, answer: Answer) -> None:
+        signed = answer.model_copy(update={"route": _BY, "by": _user()})
+        settled = self._gate.answer(self._options.id, signed)
+        print(f"{settled.state.capitalize()}: {one_line(settled.summary, 200)}")
+
+    def _print(self, data: object, report: Report) -> None:
+        # As ASCII, so that no control character from a model reaches the terminal.
+        print(
+            to_json(data, indent=2, ensure_ascii=True).decode()
+            if self._options.json
+            else report.text()
+        )
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return input(question).strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""

@@ -1,0 +1,71 @@
+"""The commands and their flags. Each names the method of `Commands` that serves it."""
+
+from argparse import ArgumentParser, ArgumentTypeError, _SubParsersAction
+from pathlib import Path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 10**12:
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _add(
+    group: "_SubParsersAction[ArgumentParser]", command: str, about: str, *, listing: bool = False
+) -> ArgumentParser:
+    parser = group.add_parser(command.split("_")[-1], help=about, description=about)
+    parser.set_defaults(command=command)
+    if listing:
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="jupyter nbgate", description="Answer and inspect agents' calls.")
+    top = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    pending = _add(top, "pending", "list the confirmations that wait", listing=True)
+    pending.add_argument("id", nargs="?", help="show this one in full")
+
+    approve = _add(top, "approve", "let a waiting call go ahead")
+    approve.add_argument("id", help="the confirmation")
+    approve.add_argument("--arguments", metavar="JSON", help="run it with these instead")
+    approve.add_argument("--remember", choices=("run", "kernel", "workspace"))
+
+    reject = _add(top, "reject", "refuse a waiting call")
+    reject.add_argument("id", help="the confirmation")
+    reject.add_argument("--reason", default="", metavar="TEXT", help="what to tell the agent")
+    reject.add_argument("--stop", action="store_true", help="also end the run")
+
+    log = _add(top, "log", "list the latest calls, newest first", listing=True)
+    log.add_argument("--limit", "-n", type=_count, help="how many (50; with --json, 1000)")
+    log.add_argument("--here", action="store_true", help="only this workspace's")
+
+    explain = _add(top, "explain", "say how a call would be judged, and run nothing", listing=True)
+    explain.add_argument("tool")
+    explain.add_argument("arguments", nargs="?", metavar="JSON")
+
+    trust = _add(top, "trust", "trust this workspace's nbgate.toml as it is now")
+    which = trust.add_mutually_exclusive_group()
+    which.add_argument("--show", action="store_true", help="only show what it would loosen")
+    which.add_argument("--yes", "-y", action="store_true", help="do not ask, even in a terminal")
+    which.add_argument("--revoke", action="store_true", help="withdraw trust")
+
+    grants = _add(top, "grants", "list this workspace's remembered answers", listing=True)
+    grants.add_argument("--revoke", nargs="+", default=(), metavar="ID")
+
+    policy = top.add_parser("policy", help="check policy files, or try one on past calls")
+    policies = policy.add_subparsers(required=True, metavar="COMMAND")
+    check = _add(policies, "policy_check", "load the files and run their rules' examples")
+    check.add_argument("file", nargs="?", type=Path, help="check this file, as if it were trusted")
+    simulate = _add(policies, "policy_simulate", "list calls that would differ", listing=True)
+    simulate.add_argument("file", type=Path, help="to stand in for the workspace's file")
+    _add(policies, "policy_schema", "print the JSON Schema of nbgate.toml, for editors")
+
+    audit = top.add_parser("audit", help="verify or export the audit log")
+    audits = audit.add_subparsers(required=True, metavar="COMMAND")
+    _add(audits, "audit_verify", "name the first entry that was altered or is missing")
+    _add(audits, "audit_export", "print the log as JSON Lines")
+
+    _add(top, "doctor", "check the store, the policy and the sandbox", listing=True)
+    return parser

@@ -1,0 +1,166 @@
+"""One call as its caller lives it: send it, show its events, and return its result."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from types import TracebackType
+
+from nbgate.client.execution import Execution
+from nbgate.client.link import link
+from nbgate.client.presenter import Surface
+from nbgate.core import events, protocol
+from nbgate.core.arguments import invalid, parse_arguments
+from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
+from nbgate.core.model import JsonObject
+from nbgate.core.result import Result
+from nbgate.core.text import one_line
+
+# An awaiting cell sees an interrupt only when its loop wakes.
+_TICK = 0.1
+_WIND_DOWN_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Order:
+    """A call as it was given, with nothing checked yet."""
+
+    tool: str
+    arguments: object
+    call_id: str | None = None
+    trace_id: str | None = None
+    agent: str | None = None
+    display: bool = True
+
+
+def invoke(order: Order, surface: Surface) -> Result:
+    with _Exchange(order, surface) as exchange:
+        while exchange.result is None:
+            if execution := exchange.take(exchange.connection.receive(_TICK)):
+                execution.run()
+        return exchange.result
+
+
+async def ainvoke(order: Order, surface: Surface) -> Result:
+    with _Exchange(order, surface) as exchange:
+        while exchange.result is None:
+            if execution := exchange.take(await exchange.connection.areceive(_TICK)):
+                await execution.arun()
+        return exchange.result
+
+
+def _request(order: Order, surface: Surface) -> protocol.Invoke:
+    arguments: JsonObject = {}
+    unreadable = None
+    names = {"call_id": order.call_id, "trace_id": order.trace_id, "agent": order.agent}
+    unfit = [key for key, value in names.items() if value is not None and not _is_name(value)]
+    try:
+        if unfit:
+            raise invalid(
+                f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
+            )
+        arguments = parse_arguments(order.arguments)
+    except GateError as error:
+        unreadable = error.message
+    return protocol.Invoke(
+        caller=surface.caller(),
+        route=surface.route(),
+        tool=one_line(str(order.tool), protocol.MAX_ID),
+        arguments=arguments,
+        unreadable=unreadable,
+        run_id=surface.run_id(),
+        **{key: value for key, value in names.items() if key not in unfit},
+    )
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= protocol.MAX_ID and value.isprintable()
+
+
+class _Exchange:
+    def __init__(self, order: Order, surface: Surface) -> None:
+        request = _request(order, surface)
+        # As it is now: the name may be given to another function while the card is open.
+        self._function = link().functions.get(request.tool)
+        self.connection = link().open(request)
+        self._presenter = surface.presenter(request.tool, order.display, self._cancel)
+        self._asked: events.NeedsConfirmation | None = None
+        self._early: protocol.FromGate | None = None
+        self._execution: Execution | None = None
+        self.result: Result | None = None
+
+    def __enter__(self) -> "_Exchange":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        try:
+            if self.result is None and not isinstance(error, GateUnreachable | GateError):
+                self._wind_down()
+        finally:
+            self.connection.close()
+            self._presenter.close()
+        if isinstance(error, GateError):
+            raise GateUnreachable(error.message) from None
+
+    def take(self, message: protocol.FromGate | None) -> Execution | None:
+        """Act on a message. If the gate says to run the function, that is the caller's to do."""
+        if isinstance(message, events.Event):
+            self._presenter.show(message)
+        self._presenter.tick()
+        if isinstance(message, events.NeedsConfirmation) and message.token:
+            self._asked = message
+            return self._prompt(message, None)
+        if isinstance(message, events.AnswerRefused) and self._asked:
+            return self._prompt(self._asked, message.message)
+        if isinstance(message, events.RunFunction):
+            return self._prepare(message)
+        if isinstance(message, events.Finished):
+            value = {"value": self._execution.value} if self._execution else {}
+            self.result = message.result.model_copy(update=value)
+        return None
+
+    def _prepare(self, order: events.RunFunction) -> Execution | None:
+        if self._function is None:
+            text = "The tool was registered only after the call began. Nothing ran: call it again."
+            self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
+            return None
+        show = self._presenter.show_traceback
+        self._execution = Execution(self._function, order, self.connection, show)
+        return self._execution
+
+    def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> Execution | None:
+        answer = self._presenter.prompt(asked.confirmation, problem, self._settled_elsewhere)
+        if self._early is not None:
+            early, self._early = self._early, None
+            return self.take(early)
+        if answer is None:
+            self._cancel("The user gave no answer.")
+        else:
+            self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))
+        return None
+
+    def _settled_elsewhere(self) -> bool:
+        while self._early is None and (message := self.connection.receive(0)) is not None:
+            self._early = None if isinstance(message, events.Seen) else message
+        return self._early is not None
+
+    def _cancel(self, reason: str) -> None:
+        self.connection.send(protocol.Cancel(reason=reason))
+
+    def _wind_down(self) -> None:
+        """After an interrupt: stop the call, and show how far it got."""
+        self._cancel("The call was interrupted.")
+        deadline = time.monotonic() + _WIND_DOWN_SECONDS
+        with suppress(GateUnreachable, GateError, ValueError):
+            while time.monotonic() < deadline:
+                message = self.connection.receive(_TICK)
+                if isinstance(message, events.RunFunction):
+                    text = "Cancelled, and nothing ran. The call was interrupted."
+                    self.connection.send(
+                        protocol.FunctionDone(text=text, error=ErrorCode.CANCELLED)
+                    )
+                elif isinstance(message, events.Output | events.Settled | events.Finished):
+                    self._presenter.show(message)
+                if isinstance(message, events.Finished):
+                    return

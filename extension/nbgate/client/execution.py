@@ -1,0 +1,163 @@
+"""Run a function tool in this process, once the gate has said so."""
+
+import asyncio
+import inspect
+import json
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from nbgate.client.connection import Connection
+from nbgate.client.functions import Function
+from nbgate.core.errors import ErrorCode, GateError, GateUnreachable, ToolError
+from nbgate.core.events import RunFunction
+from nbgate.core.protocol import FunctionDone, PutArtifact
+from nbgate.core.result import MAX_TEXT
+from nbgate.core.text import shortened
+
+MAX_ARTIFACT_BYTES = 256 * 2**20
+_MAX_RECORDED_VALUE = 2**20
+
+
+class ToolContext:
+    """The `ctx` argument of a function tool."""
+
+    def __init__(self, connection: Connection, idempotency_key: str) -> None:
+        self.idempotency_key = idempotency_key
+        """The same whenever this very call is tried, for services that drop repeats."""
+        self._connection = connection
+        self._cancelled = False
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the call was cancelled. A long function should check this and return."""
+        try:
+            # While a function runs, the gate has nothing else to say.
+            self._cancelled = self._cancelled or self._connection.receive(0) is not None
+        except (GateUnreachable, ValueError):
+            self._cancelled = True
+        return self._cancelled
+
+    def put_artifact(
+        self, name: str, data: bytes | str, mime: str = "application/octet-stream"
+    ) -> None:
+        """Keep bytes with the call. They are listed in `Result.artifacts`."""
+        raw = data.encode() if isinstance(data, str) else bytes(data)
+        if len(raw) > MAX_ARTIFACT_BYTES:
+            raise ToolError(f"The artifact {name} is over {MAX_ARTIFACT_BYTES // 2**20} MiB.")
+        self._connection.send(PutArtifact(name=name, mime=mime, data=raw))
+
+
+class Execution:
+    def __init__(
+        self,
+        function: Function,
+        order: RunFunction,
+        connection: Connection,
+        show_traceback: Callable[[str], None],
+    ) -> None:
+        self._function = function
+        self._arguments = order.arguments
+        self._connection = connection
+        self._context = ToolContext(connection, order.idempotency_key)
+        self._show_traceback = show_traceback
+        self.value: Any = None
+
+    def run(self) -> None:
+        with self._reporting():
+            value = self._call()
+            self.value = _await_on_thread(value) if inspect.isawaitable(value) else value
+
+    async def arun(self) -> None:
+        with self._reporting():
+            if inspect.iscoroutinefunction(self._function.body):
+                value = self._call()
+            else:
+                value = await asyncio.to_thread(self._call)
+            self.value = await value if inspect.isawaitable(value) else value
+
+    def _call(self) -> Any:
+        try:
+            bound = self._function.bind(self._arguments, self._context)
+        except GateError as error:
+            raise _Unfit(error.message) from None
+        return self._function.body(*bound.args, **bound.kwargs)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        name = self._function.spec.name
+        try:
+            yield
+            done = _success(self.value)
+        except _Unfit as error:
+            done = _failure(str(error), ErrorCode.INVALID_ARGUMENTS)
+        except ToolError as error:
+            done = _failure(str(error) or f"{name} failed.", ErrorCode.TOOL_FAILED)
+        except (Exception, SystemExit) as error:
+            self._show_traceback(_users_part(error))
+            text = f"{name} failed with an unexpected error. The user has been shown the details."
+            done = _failure(text, ErrorCode.TOOL_FAILED)
+        except BaseException:
+            self._context._cancelled = True
+            text = f"{name} was interrupted as it ran, and may have done part of its work."
+            self._connection.send(_failure(text, ErrorCode.CANCELLED))
+            raise
+        self._connection.send(done)
+
+
+class _Unfit(Exception):
+    """The arguments fit the schema, but not the function."""
+
+
+def _failure(text: str, code: ErrorCode) -> FunctionDone:
+    return FunctionDone(text=_bounded(text), error=code, truncated=len(text) > MAX_TEXT)
+
+
+def _success(value: object) -> FunctionDone:
+    text, recorded = "", None
+    with suppress(TypeError, ValueError, RecursionError):
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+        recorded = json.loads(text.encode()) if len(text) <= _MAX_RECORDED_VALUE else None
+    if value is None:
+        text = "Done."
+    elif isinstance(value, str) or not text:
+        text = str(value)
+    return FunctionDone(text=_bounded(text), truncated=len(text) > MAX_TEXT, value=recorded)
+
+
+def _bounded(text: str) -> str:
+    return shortened(text, MAX_TEXT).encode(errors="replace").decode()
+
+
+def _users_part(error: BaseException) -> str:
+    """The traceback from the tool's own first frame."""
+    report = traceback.TracebackException.from_exception(error)
+    ours = [n for n, frame in enumerate(report.stack) if frame.filename == __file__]
+    del report.stack[: ours[-1] + 1]
+    return "".join(report.format())
+
+
+def _await_on_thread(awaitable: Awaitable[Any]) -> Any:
+    """On a loop of its own, since this thread may be in the middle of running one."""
+
+    async def wait() -> Any:
+        return await awaitable
+
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(wait())
+
+    def work() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner, suppress(SystemExit):
+            runner.run(asyncio.wait([task]))
+
+    thread = threading.Thread(target=work, name="nbgate-function", daemon=True)
+    thread.start()
+    try:
+        thread.join()
+    except BaseException:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(task.cancel)
+        raise
+    return task.result()

@@ -1,0 +1,148 @@
+"""Turn a Python function into a tool: its spec, and its arguments from JSON."""
+
+import inspect
+import re
+import typing
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from inspect import Parameter
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+
+from nbgate.core.arguments import field_problems, invalid
+from nbgate.core.model import JsonObject, Word
+from nbgate.core.schema import compile_schema, json_types
+from nbgate.core.tool import RESERVED_NAMES, TOOL_NAME, Source, ToolSpec
+from nbgate.core.words import Effect, Risk
+
+W = TypeVar("W", bound=Word)
+
+_CONTEXT = "ctx"
+_COMPOSED = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties"}
+
+
+@dataclass(frozen=True)
+class Function:
+    spec: ToolSpec
+    body: Callable[..., Any]
+    signature: inspect.Signature
+    model: type[BaseModel] | None
+    """Builds dates, paths and models from JSON. None if the tool brought its own schema."""
+
+    @classmethod
+    def of(
+        cls,
+        body: Callable[..., Any],
+        name: str | None,
+        schema: Mapping[str, Any] | None,
+        risk: str,
+        effect: str,
+        untrusted: bool,
+    ) -> "Function":
+        if not callable(body):
+            raise TypeError(f"A tool is a function, not {body!r}. Give a name as name=...")
+        name = _checked_name(name or getattr(body, "__name__", ""))
+        signature = inspect.signature(body)
+        if schema is None:
+            model, input_schema = _from_hints(name, body, signature)
+        else:
+            model, input_schema = None, _closed(dict(schema), signature)
+        compile_schema(input_schema)
+        fields = input_schema.get("properties", {})
+        spec = ToolSpec(
+            name=name,
+            description=inspect.getdoc(body) or input_schema.get("description", ""),
+            input_schema=input_schema,
+            risk=_word(Risk, "risk", risk),
+            effect=_word(Effect, "effect", effect),
+            source=Source.FUNCTION,
+            main_argument=next((f for f in fields if "string" in json_types(fields[f])), None),
+            untrusted=untrusted,
+        )
+        return cls(spec, body, signature, model)
+
+    def bind(self, arguments: JsonObject, context: object) -> inspect.BoundArguments:
+        values = self._convert(arguments)
+        if _CONTEXT in self.signature.parameters:
+            values[_CONTEXT] = context
+        by_place = (p for p in self.signature.parameters.values() if p.kind is p.POSITIONAL_ONLY)
+        places = [values.pop(p.name, p.default) for p in by_place]
+        try:
+            return self.signature.bind(*places, **values)
+        except TypeError as error:
+            raise invalid([str(error)]) from None
+
+    def _convert(self, arguments: JsonObject) -> dict[str, Any]:
+        if self.model is None:
+            return dict(arguments)
+        try:
+            parsed = self.model.model_validate(arguments)
+        except ValidationError as error:
+            raise invalid(field_problems(error)) from None
+        fields = self.model.model_fields.items()
+        given = {str(f.alias): getattr(parsed, n) for n, f in fields if f.alias in arguments}
+        return {**arguments, **given}
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(TOOL_NAME, name):
+        raise ValueError(f"{name!r} cannot name a tool. Give name=..., of letters, digits and _.-")
+    if name in RESERVED_NAMES:
+        raise ValueError(f"{name} is kept for a built-in tool. Give another, as name='my_{name}'.")
+    return name
+
+
+def _word(kind: type[W], keyword: str, value: str) -> W:
+    try:
+        return kind(value)
+    except ValueError:
+        raise ValueError(f"{keyword} must be one of {', '.join(kind)}, not {value!r}.") from None
+
+
+def _takes_any(signature: inspect.Signature) -> bool:
+    return any(p.kind is Parameter.VAR_KEYWORD for p in signature.parameters.values())
+
+
+def _closed(schema: JsonObject, signature: inspect.Signature) -> JsonObject:
+    """Refuse unknown fields before anyone is asked, unless the schema or function allows them."""
+    if "properties" not in schema or _takes_any(signature) or _COMPOSED & schema.keys():
+        return schema
+    return {**schema, "additionalProperties": False}
+
+
+def _from_hints(
+    name: str, body: Callable[..., Any], signature: inspect.Signature
+) -> tuple[type[BaseModel], JsonObject]:
+    starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    named = [p for p in signature.parameters.values() if p.kind not in starred]
+    config = ConfigDict(extra="allow" if _takes_any(signature) else "forbid")
+    try:
+        # Under aliases, since an argument may be called `json` or `_x` and a field may not.
+        fields: dict[str, Any] = {
+            f"field_{n}": (_hint(body, p), Field(_default(p), alias=p.name))
+            for n, p in enumerate(named)
+            if p.name != _CONTEXT
+        }
+        with warnings.catch_warnings(action="ignore"):  # Of defaults that JSON cannot hold.
+            model = create_model(name, __config__=config, **fields)
+            return model, model.model_json_schema()
+    except (PydanticUserError, NameError) as error:
+        raise TypeError(
+            f"The arguments of {name} cannot come from JSON: {str(error).splitlines()[0]} "
+            "Use types that JSON can express, or give schema=..."
+        ) from None
+
+
+def _default(parameter: Parameter) -> Any:
+    return ... if parameter.default is Parameter.empty else parameter.default
+
+
+def _hint(body: Callable[..., Any], parameter: Parameter) -> Any:
+    """Resolved one at a time, so that a return type that cannot be found does no harm."""
+    if parameter.annotation is Parameter.empty:
+        return Any
+    scope = getattr(inspect.unwrap(getattr(body, "func", body)), "__globals__", {})
+    holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
+    return typing.get_type_hints(holder, scope, scope, include_extras=True)["hint"]

@@ -1,0 +1,136 @@
+"""This process's tie to its gate: the server's if one was announced, or else an embedded one."""
+
+import os
+import socket
+import threading
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import TypeAdapter
+
+from nbgate.client import connection as connections
+from nbgate.client.connection import Connection
+from nbgate.client.functions import Function
+from nbgate.core import protocol
+from nbgate.core.call import Caller, new_id
+from nbgate.core.errors import GateError, GateUnreachable
+from nbgate.core.model import Frozen
+from nbgate.gate.interpreter import this_interpreter
+
+if TYPE_CHECKING:
+    from nbgate.gate.door import Door
+
+T = TypeVar("T")
+
+_ATTACH_SECONDS = 30
+_QUERY_SECONDS = 300
+
+
+class Link:
+    def __init__(self, functions: dict[str, Function]) -> None:
+        self.id = new_id()
+        self.functions = functions
+        self.server = os.environ.get(protocol.SOCKET_VARIABLE) or None
+        self._token = os.environ.get(protocol.TOKEN_VARIABLE, "")
+        self._lock = threading.RLock()
+        self._door: Door | None = None
+        self._attachment: Connection | None = None
+
+    def caller(self, start: str | None, notebook: str | None) -> Caller:
+        try:
+            cwd = os.getcwd()
+        except FileNotFoundError:
+            raise GateUnreachable(
+                "The current folder no longer exists. Change to another."
+            ) from None
+        interpreter = this_interpreter()
+        return Caller(
+            id=self.id, start=start or cwd, cwd=cwd, interpreter=interpreter, notebook=notebook
+        )
+
+    def register(self, function: Function) -> None:
+        with self._lock:
+            self.functions[function.spec.name] = function
+            # A gate that cannot be reached is the next call's to report.
+            with suppress(GateUnreachable):
+                if self._attachment is not None:
+                    self._tell(self._attachment, protocol.Register(spec=function.spec))
+                elif self.server:
+                    self._attach()
+
+    def open(self, request: Frozen) -> Connection:
+        with self._lock:
+            if self._attachment is None:
+                self._attach()
+        connection = self._connect()
+        connection.send(request)
+        return connection
+
+    def query(self, query: protocol.Query, kind: type[T]) -> T:
+        with closing(self.open(query)) as connection:
+            return TypeAdapter(kind).validate_python(connection.reply(_QUERY_SECONDS))
+
+    def _attach(self) -> None:
+        attachment = self._connect()
+        self._tell(attachment, protocol.Attach(caller_id=self.id))
+        for function in self.functions.values():
+            self._tell(attachment, protocol.Register(spec=function.spec))
+        self._attachment = attachment
+
+    def _tell(self, attachment: Connection, message: Frozen) -> None:
+        try:
+            attachment.send(message)
+            attachment.reply(_ATTACH_SECONDS)
+        except BaseException as error:
+            attachment.close()
+            self._attachment = None
+            if isinstance(error, GateError):
+                raise GateUnreachable(error.message) from None
+            raise
+
+    def _connect(self) -> Connection:
+        connection = Connection(_dial(self.server) if self.server else self._embedded().connect())
+        connection.send(protocol.Hello(protocol=protocol.VERSION, token=self._token))
+        return connection
+
+    def _embedded(self) -> "Door":
+        if self._door is None:
+            from nbgate.client import embedded
+
+            try:
+                self._door = embedded.start(self.id)
+            except GateError as error:
+                raise GateUnreachable(error.message) from error
+            self._token = self._door.token(self.id)
+        return self._door
+
+
+def _dial(path: str) -> socket.socket:
+    sock = socket.socket(socket.AF_UNIX)
+    try:
+        sock.connect(path)
+    except OSError as error:
+        sock.close()
+        raise GateUnreachable(
+            f"The Jupyter server announced a gate at {path}, but it does not answer ({error}). "
+            "Nothing ran. Restart the kernel, or see the server's log."
+        ) from None
+    return sock
+
+
+_link = Link({})
+
+
+def link() -> Link:
+    return _link
+
+
+def _after_fork() -> None:
+    """A child is a caller of its own, with its parent's functions."""
+    global _link
+    for sock in list(connections.open_sockets):
+        sock.close()
+    _link = Link(dict(_link.functions))
+
+
+os.register_at_fork(after_in_child=_after_fork)

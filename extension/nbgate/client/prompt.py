@@ -1,0 +1,59 @@
+"""Ask for a confirmation by text, where no card can be shown."""
+
+from collections.abc import Callable
+
+from nbgate.core.arguments import parse_arguments, value_from_text
+from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
+from nbgate.core.errors import GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import json_types
+from nbgate.core.text import one_line
+
+Read = Callable[[str], str]
+"""Like `input`, but it gives an empty answer where that would raise EOFError."""
+
+
+def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer | None:
+    """An empty answer gives None, which cancels: VS Code sends one on Escape."""
+    lead = f"{problem} " if problem else ""
+    if confirmation.missing:
+        return _fill_in(confirmation, read, lead)
+    choices = "yes, no [reason], stop" + (", edit" if confirmation.editable else "")
+    if confirmation.scopes:
+        choices += f", or yes and remember it for this {'/'.join(confirmation.scopes)}"
+    question = f"{one_line(confirmation.summary, 80)}? ({choices}; nothing cancels) "
+    while word_and_rest := read(lead + question).strip().split(maxsplit=1):
+        word, rest = word_and_rest[0].lower().rstrip(",.:"), "".join(word_and_rest[1:])
+        try:
+            if answer := _understand(confirmation, word, rest, read):
+                return answer
+            lead = "That is not one of the choices. "
+        except GateError as error:
+            lead = f"{error} "
+    return None
+
+
+def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) -> Answer | None:
+    if word in ("n", "no", "stop"):
+        return Answer(approved=False, reason=rest[:MAX_REASON], stop=word == "stop")
+    if word in ("e", "edit") and confirmation.editable:
+        changes = rest or read('The fields to change, as JSON such as {"path": "b.csv"}: ').strip()
+        edited = {**confirmation.arguments, **parse_arguments(changes)}
+        return Answer(approved=True, arguments=edited) if changes else None
+    yes = word in ("y", "yes")
+    if yes and not rest:
+        return Answer(approved=True)
+    named = rest.lower() if yes else f"{word} {rest}".strip()
+    scope = next((scope for scope in confirmation.scopes if scope == named), None)
+    return Answer(approved=True, remember=scope) if scope else None
+
+
+def _fill_in(confirmation: Confirmation, read: Read, lead: str) -> Answer | None:
+    fields = confirmation.input_schema.get("properties", {})
+    given: JsonObject = {}
+    for name in confirmation.missing:
+        text = read(f"{lead}{one_line(name, 80)} (nothing cancels): ")
+        if not text.strip():
+            return None
+        given[name], lead = value_from_text(text, json_types(fields.get(name)) or {"string"}), ""
+    return Answer(approved=True, arguments=given)

@@ -1,0 +1,152 @@
+"""What the magics and the command line tell a person, as tables that either can draw."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from nbgate.core.check import Check
+from nbgate.core.confirmation import Confirmation
+from nbgate.core.governance import Grant, TrustReport
+from nbgate.core.model import JsonObject
+from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
+from nbgate.core.schema import json_types
+from nbgate.core.text import one_line, reveal
+from nbgate.core.words import Risk
+
+RISKS = {
+    Risk.L0: "only reads",
+    Risk.L1: "changes the workspace",
+    Risk.L2: "reaches outside, or its effect is unknown",
+    Risk.L3: "destructive or far-reaching",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str = ""
+    columns: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, ...]] = ()
+    notes: tuple[str, ...] = ()
+
+    def text(self) -> str:
+        table = [[one_line(cell, 10_000) for cell in row] for row in (self.columns, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table if self.rows]
+        return "\n".join(filter(None, (reveal(self.title), *lines, *map(reveal, self.notes))))
+
+
+def _clock(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def tools(infos: Sequence[ToolInfo]) -> Report:
+    def about(tool: ToolInfo) -> str:
+        first = tool.description.partition("\n")[0].partition(". ")[0].rstrip(".")
+        return one_line(first, 70) if tool.executable else "(declared, but not registered here)"
+
+    rows = [(t.name, t.risk_level, t.effect, t.decision, about(t)) for t in infos]
+    return Report("", ("tool", "risk", "effect", "policy", "what it does"), rows)
+
+
+def tool(info: ToolInfo) -> Report:
+    schema, rows = info.input_schema, []
+    for name, field in schema.get("properties", {}).items():
+        needed = name in schema.get("required", ()) or name in info.required
+        kinds = " or ".join(sorted(json_types(field) - {"null"})) or "any"
+        about = field.get("description", "") if isinstance(field, dict) else ""
+        rows.append((name, kinds, "required" if needed else "optional", " ".join(about.split())))
+    facts = (
+        f"Risk {info.risk_level}, effect {info.effect}. Policy for a usual call: {info.decision}."
+    )
+    return Report(f"{info.name}: {info.description}", ("argument", "type", "", ""), rows, (facts,))
+
+
+def pending(waiting: Sequence[Confirmation]) -> Report:
+    rows = [
+        (c.confirmation_id, c.tool, c.risk_level, _clock(c.expires_at), one_line(c.summary, 80))
+        for c in waiting
+    ]
+    columns = ("confirmation", "tool", "risk", "expires", "what will happen")
+    return Report("" if rows else "Nothing is waiting.", columns, rows)
+
+
+def log(calls: Sequence[LogRow]) -> Report:
+    def row(call: LogRow) -> tuple[str, ...]:
+        took = f"{call.duration_ms:,.0f} ms" if call.duration_ms else ""
+        what = one_line(call.summary or call.tool, 70)
+        decided = " ".join(filter(None, (call.decider, call.rule and f"({call.rule})")))
+        return (_clock(call.created_at), call.call_id, call.status, decided, took, what)
+
+    columns = ("when", "call", "status", "decided by", "took", "what")
+    return Report("" if calls else "No calls yet.", columns, [row(call) for call in calls])
+
+
+def doctor(checks: Sequence[Check]) -> Report:
+    return Report("", ("check", "result", "detail"), [(c.name, c.health, c.detail) for c in checks])
+
+
+def explanation(found: Explanation) -> Report:
+    verdict = found.verdict
+    rows: list[tuple[str, ...]] = []
+    for finding in verdict.findings:
+        why = [f"rule {rule}: {rule.decision}" for rule in finding.rules] or [finding.reason]
+        if finding.rules and finding.rules[0].decision is not finding.decision:
+            why.append(finding.reason)
+        rows.append((finding.label, finding.risk, finding.decision, why[0]))
+        rows += [("", "", "", more) for more in why[1:]]
+    outcome = f"Outcome: {verdict.decision}, in mode {verdict.mode}. {verdict.reason}"
+    columns = ("action", "risk", "decision", "why")
+    return Report(one_line(found.summary, 200), columns, rows, (outcome, *found.notices))
+
+
+def mode(report: ModeReport) -> Report:
+    cap = (f"The operator allows no mode above {report.max_mode}.",)
+    capped = report.max_mode.rank < len(type(report.mode)) - 1
+    return Report(f"The mode is {report.mode} ({report.source}).", notes=cap if capped else ())
+
+
+def grants(held: Sequence[Grant]) -> Report:
+    rows = [(g.grant_id, g.scope, _clock(g.created_at), g.permit.label) for g in held]
+    title = "" if rows else "No answer is remembered in this workspace."
+    return Report(title, ("grant", "for this", "since", "allows"), rows)
+
+
+def trust(report: TrustReport, how: str = "") -> Report:
+    if report.trusted:
+        title = f"{report.file} is trusted as it is now."
+    else:
+        title = f"{report.file} is not trusted, so it can only make policy stricter."
+    column = "trust lets it" if report.trusted else "trusting it would let it"
+    notes = ["It loosens nothing."] * (not report.loosens) + [how] * (not report.trusted)
+    return Report(title, (column,), [(line,) for line in report.loosens], tuple(notes))
+
+
+def argument_lines(arguments: JsonObject) -> list[str]:
+    """Each argument in full, indented so that no value can pass for a line of ours."""
+    lines = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        first, *more = reveal(text).split("\n")
+        shown = [f"  {one_line(name, 200)}:", *(f"    {line}" for line in (first, *more))]
+        lines += shown if more else [f"{shown[0]} {first}"]
+    return lines
+
+
+def card_text(confirmation: Confirmation) -> str:
+    """All that the card would show."""
+    c = confirmation
+    lines = [one_line(c.summary, 300), *(f"! {one_line(warning, 500)}" for warning in c.warnings)]
+    lines += argument_lines(c.arguments)
+    lines += [f"  {line}" for line in reveal(c.diff).splitlines()]
+    lines.append(f"Risk {c.risk_level}: {RISKS[c.risk_level]}. {one_line(c.reason, 1_000)}")
+    if c.rule:
+        lines.append(f"Rule: {one_line(str(c.rule), 500)}")
+    lines += [f"Remembering would allow: {one_line(p.label, 2_000)}" for p in c.permits]
+    lines.append(f"It expires at {_clock(c.expires_at)}.")
+    return "\n".join(lines)
+
+
+def how_to_answer(confirmation: Confirmation) -> str:
+    name = confirmation.confirmation_id
+    return f"Answer with `jupyter nbgate approve {name}` or `jupyter nbgate reject {name}`."

@@ -1,0 +1,97 @@
+"""Calls made from a script. All that is shown goes to stderr, so stdout stays the script's own."""
+
+import codecs
+import select
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from nbgate.client import prompt, reports
+from nbgate.client.link import link
+from nbgate.core import events
+from nbgate.core.call import Caller, Route
+from nbgate.core.confirmation import Answer, Confirmation, State
+from nbgate.core.text import harmless, one_line, reveal
+
+_prompting = threading.Lock()
+_said: set[str] = set()
+
+
+def _interactive() -> bool:
+    return all(
+        stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr)
+    )
+
+
+def _say(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)
+
+
+class Terminal:
+    """Implements `Surface`. A script is one run."""
+
+    def __init__(self, start: str | None) -> None:
+        self._start = start
+
+    def caller(self) -> Caller:
+        return link().caller(self._start, None)
+
+    def run_id(self) -> str:
+        return link().id
+
+    def route(self) -> Route:
+        return Route.PROMPT if _interactive() else Route.NOBODY
+
+    def presenter(self, tool: str, display: bool, cancel: Callable[[str], None]) -> "_Presenter":
+        return _Presenter(streams=display and _interactive())
+
+
+class _Presenter:
+    def __init__(self, streams: bool) -> None:
+        self._streams = streams
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.text not in _said:
+            _said.add(event.text)
+            _say(f"nbgate: {reveal(event.text)}")
+        elif isinstance(event, events.Output) and self._streams:
+            gap = f"\n[… {event.skipped:,} bytes left out …]\n" if event.skipped else ""
+            _say(gap + harmless(self._decoder.decode(event.data)), end="")
+        elif isinstance(event, events.NeedsConfirmation) and event.token is None:
+            asked = event.confirmation
+            _say(f"nbgate: waiting: {one_line(asked.summary, 100)}\n{reports.how_to_answer(asked)}")
+        elif isinstance(event, events.Settled) and event.confirmation.state is State.EXPIRED:
+            _say("nbgate: the confirmation expired, and nothing ran.")
+
+    def tick(self) -> None:
+        pass
+
+    def show_traceback(self, text: str) -> None:
+        _say(harmless(text), end="")
+
+    def prompt(
+        self, confirmation: Confirmation, problem: str | None, settled: Callable[[], bool]
+    ) -> Answer | None:
+        with _prompting:
+            if problem is None:
+                _say(f"\n{reports.card_text(confirmation)}")
+            return prompt.ask(confirmation, lambda question: _read(question, settled), problem)
+
+    def close(self) -> None:
+        pass
+
+
+def _read(question: str, settled: Callable[[], bool]) -> str:
+    import termios
+
+    # What was typed before the question appeared is no answer to it.
+    with suppress(termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    _say(question, end="")
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        if settled():
+            _say("")
+            return ""
+    return str(sys.stdin.readline()).removesuffix("\n")

@@ -1,0 +1,88 @@
+"""A question put to a person, and its answer."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from nbgate.core.governance import Permit
+from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.result import Change
+from nbgate.core.verdict import Finding, RuleRef
+from nbgate.core.words import Risk, Scope
+
+MAX_REASON = 4_000
+
+
+class Asking(Word):
+    APPROVAL = "approval"
+    FORM = "form"
+    """The call lacks arguments, and the person is to supply them."""
+    QUESTION = "question"
+    """The call wants a person's words, which come as the argument `answer`."""
+    CONSENT = "consent"
+    """The call wants a yes to something that it describes. A no ends the run."""
+
+
+class State(Word):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Question(Frozen):
+    """Everything that a card shows."""
+
+    kind: Asking = Asking.APPROVAL
+    tool: str
+    arguments: JsonObject
+    summary: str
+    risk_level: Risk
+    reason: str
+    rule: RuleRef | None = None
+    findings: tuple[Finding, ...] = ()
+    """The actions that ask."""
+    diff: str = ""
+    changes: tuple[Change, ...] = ()
+    basis: str = ""
+    warnings: tuple[str, ...] = ()
+    input_schema: JsonObject = Field(default_factory=dict)
+    """What the answer's `arguments` must fit."""
+    missing: tuple[str, ...] = ()
+    editable: bool = False
+    permits: tuple[Permit, ...] = ()
+    scopes: tuple[Scope, ...] = ()
+    """For how long the answer may be remembered. Empty if it may not."""
+    workspace: str
+    notebook: str | None = None
+    agent: str | None = None
+
+
+class Answer(Frozen):
+    approved: bool
+    arguments: JsonObject | None = None
+    """For an approval, those that replace the call's. For a form, those that complete them."""
+    remember: Scope | None = None
+    reason: str = Field("", max_length=MAX_REASON)
+    stop: bool = False
+    route: str = ""
+    """How it came: `card`, `http`, `cli` or `prompt`. Set by the door, never by the sender."""
+    by: str = ""
+
+
+class Confirmation(Question):
+    """A question that is bound to one call, is answered once and expires."""
+
+    confirmation_id: str
+    call_id: str
+    created_at: datetime
+    expires_at: datetime
+    state: State = State.PENDING
+    answer: Answer | None = None
+    ending: str = ""
+    """Why it was cancelled."""
+
+    @property
+    def question(self) -> Question:
+        return Question.model_construct(**{f: getattr(self, f) for f in Question.model_fields})

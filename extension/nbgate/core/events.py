@@ -1,0 +1,99 @@
+"""A call as a stream of events. The cell, SSE and the terminal are renderings of it."""
+
+from typing import Literal
+
+from nbgate.core.confirmation import Confirmation
+from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.result import Result
+from nbgate.core.words import Risk, Stream
+
+
+class Notice(Frozen):
+    """Something about the policy files that every cell should say."""
+
+    type: Literal["notice"] = "notice"
+    text: str
+    severe: bool
+
+
+class Decided(Frozen):
+    type: Literal["decided"] = "decided"
+    summary: str
+    risk: Risk
+
+
+class NeedsConfirmation(Frozen):
+    type: Literal["needs_confirmation"] = "needs_confirmation"
+    confirmation: Confirmation
+    page: str | None
+    """The path of the card's own page on the Jupyter server, if the cell is to show a card."""
+    token: str | None
+    """For a text prompt: it answers this confirmation alone, once."""
+
+
+class Seen(Frozen):
+    """A card has fetched the confirmation, so its display was not dropped on the way."""
+
+    type: Literal["seen"] = "seen"
+
+
+class AnswerRefused(Frozen):
+    """The text prompt's answer was not valid, and the confirmation still waits."""
+
+    type: Literal["answer_refused"] = "answer_refused"
+    message: str
+
+
+class Settled(Frozen):
+    type: Literal["settled"] = "settled"
+    confirmation: Confirmation
+
+
+class Started(Frozen):
+    type: Literal["started"] = "started"
+
+
+class Output(Frozen):
+    type: Literal["output"] = "output"
+    stream: Stream
+    data: bytes
+    skipped: int = 0
+    """How many bytes before these the reader missed by falling behind."""
+
+
+class RunFunction(Frozen):
+    """The call may go ahead, and its tool is a function in the caller's process."""
+
+    type: Literal["run_function"] = "run_function"
+    arguments: JsonObject
+    idempotency_key: str
+
+
+class Cancelling(Frozen):
+    """The running function should stop if it can."""
+
+    type: Literal["cancelling"] = "cancelling"
+
+
+class Finished(Frozen):
+    type: Literal["finished"] = "finished"
+    result: Result
+    screen: str = ""
+    """The head and tail of both streams as they came, with their colours."""
+    lines: int = 0
+    """How many lines of output there were in all."""
+
+
+Event = (
+    Notice
+    | Decided
+    | NeedsConfirmation
+    | Seen
+    | AnswerRefused
+    | Settled
+    | Started
+    | Output
+    | RunFunction
+    | Cancelling
+    | Finished
+)

@@ -1,0 +1,177 @@
+"""What a client and a gate say to each other on their socket.
+
+A frame is a four-byte big-endian length and that many bytes of JSON. A connection opens with a
+`Hello`, whose shape never changes, and one request. An `Invoke` is answered with the call's
+events, a query with one `Reply`, and anything that cannot be served with a `Refusal`.
+"""
+
+import struct
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from nbgate.core.arguments import MAX_BYTES
+from nbgate.core.call import Caller, Route
+from nbgate.core.confirmation import Answer
+from nbgate.core.errors import ErrorCode
+from nbgate.core.events import Event
+from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.tool import ToolSpec
+from nbgate.core.words import Mode
+
+VERSION = 1
+SOCKET_VARIABLE = "NBGATE_SOCKET"
+TOKEN_VARIABLE = "NBGATE_TOKEN"
+
+HEADER = struct.Struct("!I")
+MAX_FRAME = 16 * MAX_BYTES
+"""Room for the largest arguments and an edit of them, with every character escaped."""
+MAX_ID = 200
+
+
+class Hello(Frozen):
+    protocol: int
+    token: str
+
+
+class Attach(Frozen):
+    """Opens a connection that lasts as long as the caller, and carries its `Register` messages."""
+
+    type: Literal["attach"] = "attach"
+    caller_id: str
+
+
+class Register(Frozen):
+    type: Literal["register"] = "register"
+    spec: ToolSpec
+
+
+class Invoke(Frozen):
+    type: Literal["invoke"] = "invoke"
+    caller: Caller
+    route: Route
+    tool: str
+    arguments: JsonObject
+    unreadable: str | None = None
+    """Why the arguments could not be sent. The call is journaled and fails with this text."""
+    run_id: str
+    call_id: str | None = None
+    trace_id: str | None = None
+    agent: str | None = None
+
+
+class Cancel(Frozen):
+    type: Literal["cancel"] = "cancel"
+    reason: str
+
+
+class PromptAnswer(Frozen):
+    type: Literal["prompt_answer"] = "prompt_answer"
+    token: str
+    answer: Answer
+
+
+class PutArtifact(Frozen):
+    type: Literal["put_artifact"] = "put_artifact"
+    name: str
+    mime: str
+    data: bytes
+
+
+class FunctionDone(Frozen):
+    type: Literal["function_done"] = "function_done"
+    text: str
+    error: ErrorCode | None = None
+    truncated: bool = False
+    value: Any = None
+    """The return value, if JSON can hold it, for a repeat of the call."""
+
+
+class ListTools(Frozen):
+    type: Literal["list_tools"] = "list_tools"
+    caller: Caller
+
+
+class ListPending(Frozen):
+    type: Literal["list_pending"] = "list_pending"
+
+
+class ListCalls(Frozen):
+    type: Literal["list_calls"] = "list_calls"
+    caller: Caller | None
+    """Whose workspace to list, or None for all."""
+    limit: int
+
+
+class Doctor(Frozen):
+    type: Literal["doctor"] = "doctor"
+    caller: Caller
+
+
+class Explain(Frozen):
+    type: Literal["explain"] = "explain"
+    caller: Caller
+    run_id: str
+    tool: str
+    arguments: JsonObject
+
+
+class UseMode(Frozen):
+    """Reports the caller's mode, after any switch."""
+
+    type: Literal["mode"] = "mode"
+    caller: Caller
+    switch_to: Mode | None = None
+    reset: bool = False
+
+
+class ListGrants(Frozen):
+    """Lists the workspace's grants, after revoking any that are named."""
+
+    type: Literal["list_grants"] = "list_grants"
+    caller: Caller
+    revoke: tuple[str, ...] = ()
+
+
+class Trust(Frozen):
+    """Reports on the workspace's policy file, after any change of trust."""
+
+    type: Literal["trust"] = "trust"
+    caller: Caller
+    accept: str | None = None
+    """The SHA-256 of the content that the user was shown."""
+    revoke: bool = False
+
+
+class Reply(Frozen):
+    type: Literal["reply"] = "reply"
+    value: Any = None
+
+
+class Refusal(Frozen):
+    """Its shape never changes, so that a client of any version can read why it was refused."""
+
+    type: Literal["refusal"] = "refusal"
+    code: ErrorCode
+    message: str
+
+
+Query = ListTools | ListPending | ListCalls | Doctor | Explain | UseMode | ListGrants | Trust
+FromClient = Attach | Register | Invoke | Cancel | PromptAnswer | PutArtifact | FunctionDone | Query
+FromGate = Event | Reply | Refusal
+
+
+def frame(message: Frozen) -> bytes:
+    body = message.model_dump_json().encode()
+    return HEADER.pack(len(body)) + body
+
+
+@cache
+def from_client() -> TypeAdapter[FromClient]:
+    return TypeAdapter(Annotated[FromClient, Field(discriminator="type")])
+
+
+@cache
+def from_gate() -> TypeAdapter[FromGate]:
+    return TypeAdapter(Annotated[FromGate, Field(discriminator="type")])

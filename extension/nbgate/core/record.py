@@ -1,0 +1,105 @@
+"""What the journal holds, and what the gate tells of its tools and policy."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from nbgate.core.call import Call, Caller, Route
+from nbgate.core.lifecycle import Status
+from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.result import Result
+from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Decider, Decision, Effect, Mode, Risk
+
+
+class LogRow(Frozen):
+    call_id: str
+    run_id: str
+    trace_id: str
+    tool: str
+    arguments: JsonObject = Field(default_factory=dict)
+    summary: str = ""
+    status: Status = Status.RECEIVED
+    decider: Decider | None = None
+    reason: str = ""
+    rule: str | None = None
+    risk_level: Risk | None = None
+    created_at: datetime
+    duration_ms: float | None = None
+    workspace: str = ""
+    agent: str | None = None
+    answered_by: str | None = None
+    """The route by which a person's answer came."""
+
+
+class Record(LogRow):
+    """One call in full."""
+
+    key: str
+    """Unique in the store, whereas a `call_id` is unique only in its run."""
+    gate: str
+    route: Route
+    caller: Caller
+    request_digest: str = ""
+    """Of the tool and arguments as first sent, to tell a true repeat from a reused id."""
+    tainted: bool = False
+    effects_started: bool = False
+    policy_version: str = ""
+    spec: ToolSpec | None = None
+    verdict: Verdict | None = None
+    result: Result | None = None
+
+    @property
+    def call(self) -> Call:
+        return Call.model_construct(**{field: getattr(self, field) for field in Call.model_fields})
+
+
+class RunState(Frozen):
+    stopped: str | None = None
+    """Why the run takes no more calls."""
+    tainted: bool = False
+
+
+class AuditKind(Word):
+    DENIAL = "denial"
+    ANSWER = "answer"
+    POLICY = "policy"
+    MODE = "mode"
+    TRUST = "trust"
+    GRANT = "grant"
+
+
+class ToolInfo(Frozen):
+    """A tool as policy sees it."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
+    main_argument: str | None
+    risk_level: Risk
+    effect: Effect
+    decision: Decision
+    """For an ordinary call. Rules on paths, commands and arguments can differ."""
+    builtin: bool
+    executable: bool
+    source: Source | None
+    editable: bool
+    approvable: bool
+    untrusted: bool
+    required: tuple[str, ...]
+    prompt: str | None
+
+
+class Explanation(Frozen):
+    tool: str
+    arguments: JsonObject
+    summary: str
+    verdict: Verdict
+    notices: tuple[str, ...]
+
+
+class ModeReport(Frozen):
+    mode: Mode
+    max_mode: Mode
+    source: str

@@ -1,0 +1,111 @@
+"""Put one call's questions to a person, and act on what they say besides yes or no."""
+
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from nbgate.core.call import Route, new_id
+from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
+from nbgate.core.events import NeedsConfirmation, Seen, Settled
+from nbgate.core.governance import Grant
+from nbgate.core.lifecycle import Status
+from nbgate.core.words import Decider, Scope
+from nbgate.gate import ending
+from nbgate.gate.ending import Ending, Suspended
+from nbgate.gate.entry import Entry
+from nbgate.gate.job import Job
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+
+
+class Asker:
+    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+        self._services = services
+        self._store = services.journal.confirmations
+        self._job = job
+        self._entry = entry
+
+    def ask(self, question: Question, policy: Policy) -> Answer | Ending:
+        """A person's yes, or else how the call ends."""
+        if self._job.request.route is Route.NOBODY and policy.approval.headless != "wait":
+            if question.kind is Asking.CONSENT:
+                self._stop_run("Nobody was there to give the permission that this run asked for.")
+            return ending.nobody_there(question)
+        now = datetime.now(UTC)
+        confirmation = Confirmation(
+            **dict(question),
+            confirmation_id=new_id(),
+            call_id=self._job.call_id,
+            created_at=now,
+            expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
+        )
+        self._entry.move(Status.WAITING, decider=None)
+        self._store.add(confirmation, self._entry.record.key)
+        return self.wait(confirmation)
+
+    def wait(self, confirmation: Confirmation) -> Answer | Ending:
+        job = self._job
+        self._services.confirmations.wait(
+            confirmation,
+            job.cancellation,
+            announce=lambda: self._announce(confirmation),
+            on_seen=lambda: job.feed.put(Seen()),
+        )
+        job.prompts.clear()
+        if job.suspended:
+            raise Suspended
+        interruption = job.cancellation.reason
+        state = State.CANCELLED if interruption else State.EXPIRED
+        self._store.close(confirmation, state, interruption or "")
+        settled = self._services.confirmations.get(confirmation.confirmation_id)
+        job.feed.put(Settled(confirmation=settled))
+        if interruption or settled.state is State.CANCELLED:
+            return ending.cancelled(interruption or settled.ending)
+        if settled.answer is None:
+            return ending.expired(settled)
+        return self._heed(settled, settled.answer)
+
+    def _announce(self, confirmation: Confirmation) -> None:
+        token, pages = None, self._services.pages
+        if self._job.request.route is Route.PROMPT:
+            token = secrets.token_urlsafe()
+            self._job.prompts[token] = confirmation.confirmation_id
+        by_card = pages is not None and self._job.request.route is Route.CARD
+        page = f"{pages}{confirmation.confirmation_id}" if by_card else None
+        self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
+
+    def _heed(self, confirmation: Confirmation, answer: Answer) -> Answer | Ending:
+        self._entry.note(answered_by=answer.route)
+        if not answer.approved:
+            stop = answer.stop or confirmation.kind is Asking.CONSENT
+            if stop:
+                self._stop_run(f"The user stopped this run. {answer.reason}".strip())
+            return ending.rejected(answer.reason, stop)
+        self._entry.note(decider=Decider.USER, reason="The user approved it.")
+        if answer.remember is not None:
+            self._remember(confirmation, answer, answer.remember)
+        return answer
+
+    def _stop_run(self, reason: str) -> None:
+        run_id = self._job.request.run_id
+        self._services.journal.runs.stop(run_id, self._entry.scrubber.text(reason))
+        for job in self._services.jobs.where(lambda job: job.request.run_id == run_id):
+            if job is not self._job:
+                job.cancel(reason)
+
+    def _remember(self, confirmation: Confirmation, answer: Answer, scope: Scope) -> None:
+        request = self._job.request
+        holders = {
+            Scope.RUN: request.run_id,
+            Scope.KERNEL: request.caller.id,
+            Scope.WORKSPACE: confirmation.workspace,
+        }
+        for permit in confirmation.permits:
+            grant = Grant(
+                grant_id=new_id(),
+                permit=permit,
+                scope=scope,
+                holder=holders[scope],
+                workspace=confirmation.workspace,
+                created_at=datetime.now(UTC),
+            )
+            self._services.journal.governance.set_grant(grant.grant_id, grant, answer.route)

@@ -1,0 +1,123 @@
+"""Keep a call's output within bounds: its ends in memory, and the rest as an artifact."""
+
+from contextlib import suppress
+
+from nbgate.core.events import Output
+from nbgate.core.result import MAX_TEXT, Artifact
+from nbgate.core.words import Stream
+from nbgate.gate.feed import Feed
+from nbgate.gate.scrub import Scrubber
+from nbgate.journal.artifacts import Artifacts, Draft
+
+MAX_STREAM_BYTES = 256 * 2**10
+MAX_ARTIFACT_BYTES = 64 * 2**20
+_TEXT_BYTES = MAX_TEXT - 2_000
+
+
+class Ends:
+    """The first and last bytes of a stream, `limit` in all."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head = b""
+        self._tail = bytearray()
+        self._lines = 0
+        self.size = 0
+
+    @property
+    def cut(self) -> bool:
+        return self.size > 2 * self._half
+
+    @property
+    def lines(self) -> int:
+        return self._lines + (self.whole()[-1:] not in (b"", b"\n"))
+
+    def add(self, data: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[max(room, len(data) - self._half) :]
+        del self._tail[: -self._half]
+        self._lines += data.count(b"\n")
+        self.size += len(data)
+
+    def whole(self) -> bytes:
+        """Everything, for as long as nothing is cut."""
+        return self._head + self._tail
+
+    def text(self) -> str:
+        if not self.cut:
+            return self.whole().decode(errors="replace")
+        # Cut between lines, unless that would cost more than a long line's worth.
+        head = self._head[: self._head.rfind(b"\n", -1_000) + 1 or None]
+        tail = bytes(self._tail[self._tail.find(b"\n", 0, 1_000) + 1 :]) or bytes(self._tail)
+        lines = self._lines - head.count(b"\n") - tail.count(b"\n")
+        gap = f"[… {lines:,} lines ({self.size - len(head) - len(tail):,} bytes) left out …]"
+        first = head.decode(errors="replace").removesuffix("\n")
+        return f"{first}\n{gap}\n{tail.decode(errors='replace')}"
+
+
+class Capture:
+    def __init__(self, feed: Feed, scrubber: Scrubber, artifacts: Artifacts) -> None:
+        self._feed = feed
+        self._scrubber = scrubber
+        self._store = artifacts
+        self._held = dict.fromkeys(Stream, b"")
+        self._draft: Draft | None = None
+        self.streams = {stream: Ends(MAX_STREAM_BYTES) for stream in Stream}
+        self.screen = Ends(_TEXT_BYTES)
+        self.artifacts: list[Artifact] = []
+        self.remark = ""
+        """What became of output that was too long for the model."""
+
+    def add(self, stream: Stream, data: bytes) -> None:
+        data, self._held[stream] = self._scrubber.split(self._held[stream] + data)
+        self._take(stream, data)
+
+    def put_artifact(self, name: str, mime: str, data: bytes) -> None:
+        draft = self._store.draft()
+        try:
+            draft.write(b"".join(self._scrubber.split(data)))
+            self.artifacts.append(draft.keep(name, mime))
+        except OSError:
+            draft.discard()
+            raise
+
+    def finish(self) -> None:
+        for stream, held in self._held.items():
+            self._take(stream, held)
+        if self._draft is None:
+            return
+        try:
+            artifact = self._draft.keep("output.txt", "text/plain")
+        except OSError as error:
+            self._lose(error)
+            return
+        self.artifacts.append(artifact)
+        whole = artifact.size == self.screen.size
+        part = "All of it is" if whole else f"Its first {MAX_ARTIFACT_BYTES // 2**20} MiB are"
+        self.remark = f"The output was cut. {part} kept as the artifact {artifact.sha256}."
+
+    def _take(self, stream: Stream, data: bytes) -> None:
+        if not data:
+            return
+        if self.screen.size + len(data) > _TEXT_BYTES and not self.remark:
+            self._spool(data)
+        self.screen.add(data)
+        self.streams[stream].add(data)
+        self._feed.put(Output(stream=stream, data=data))
+
+    def _spool(self, data: bytes) -> None:
+        try:
+            if self._draft is None:
+                self._draft = self._store.draft()
+                self._draft.write(self.screen.whole())
+            self._draft.write(data[: MAX_ARTIFACT_BYTES - self._draft.size])
+        except OSError as error:
+            self._lose(error)
+
+    def _lose(self, error: OSError) -> None:
+        self.remark = f"The output was cut, and the rest could not be kept ({error.strerror})."
+        draft, self._draft = self._draft, None
+        if draft is not None:
+            with suppress(OSError):
+                draft.discard()

@@ -1,0 +1,96 @@
+"""Validate, plan and judge a call, without running or recording anything."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from nbgate.core.action import ActionKind
+from nbgate.core.call import Call
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.schema import check_arguments
+from nbgate.core.tool import Source
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Decision
+from nbgate.gate.confirmations import without_required
+from nbgate.gate.plugins import Report
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+from nbgate.tools.base import Plan, Preview, Scene
+from nbgate.tools.function import whole_call
+
+NOT_SANDBOXED = "Not sandboxed: this function runs in your own process, with all of your access."
+
+
+@dataclass(frozen=True)
+class Case:
+    scene: Scene
+    verdict: Verdict
+    plan: Plan | None
+    """None while arguments are missing."""
+    missing: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        return self.plan.summary if self.plan else f"Call {self.scene.spec.name}"
+
+    def warnings(self) -> tuple[str, ...]:
+        unconfined = (NOT_SANDBOXED,) if self.scene.spec.source is Source.FUNCTION else ()
+        return unconfined + (self.plan.warnings() if self.plan else ())
+
+    def preview(self) -> Preview:
+        if self.plan is None:
+            return Preview()
+        try:
+            return self.plan.preview()
+        except ToolError:
+            # Even "that text is not in the file" tells of a file, so a read that asks comes first.
+            reads = (f for f in self.verdict.findings if f.action.kind is ActionKind.READ)
+            if any(finding.decision is Decision.ASK for finding in reads):
+                return Preview()
+            raise
+
+
+def check_usable(services: Services, policy: Policy) -> None:
+    if policy.refusal:
+        raise GateError(ErrorCode.POLICY_INVALID, policy.refusal)
+    if services.plugins.problem:
+        raise GateError(ErrorCode.PLUGIN_FAILED, services.plugins.problem)
+
+
+def hear(services: Services, call: Call, policy: Policy, report: Report) -> Case:
+    tool = services.catalog.find(call.caller.id, call.tool)
+    cache = services.caches / hashlib.sha256(os.fsencode(policy.root)).hexdigest()[:16]
+    scene = Scene(call, tool.spec, policy, services.sandboxes, cache)
+    settings = policy.tool(call.tool)
+
+    missing = _absent(scene, settings.required or ())
+    if settings.required or settings.prompt:
+        needed = tool.spec.input_schema.get("required", ())
+        missing += tuple(f for f in needed if f not in call.arguments and f not in missing)
+    if missing:
+        given = {name: value for name, value in call.arguments.items() if name not in missing}
+        check_arguments(without_required(tool.spec.input_schema), given)
+        return Case(scene, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing)
+
+    tool.validate(call.arguments)
+    plan = tool.plan(scene)
+    case = Case(scene, policy.judge(call, tool.spec, plan.actions), plan)
+    if case.verdict.decision is Decision.DENY:
+        return case
+    verdict, required = services.plugins.tighten(call, case.verdict, report)
+    if verdict.decision is Decision.ASK and settings.approvable is False:
+        reason = f"{verdict.reason} Calls of {call.tool} can never be approved."
+        verdict = verdict.model_copy(update={"decision": Decision.DENY, "reason": reason})
+    missing = _absent(scene, required)
+    return replace(case, verdict=verdict, plan=None if missing else plan, missing=missing)
+
+
+def _absent(scene: Scene, required: Iterable[str]) -> tuple[str, ...]:
+    schema = scene.spec.input_schema
+    absent = tuple(f for f in dict.fromkeys(required) if scene.call.arguments.get(f) in (None, ""))
+    for field in absent:
+        if field not in schema.get("properties", {}) and not schema.get("additionalProperties", 1):
+            message = f"The policy requires `{field}`, but {scene.spec.name} has no such argument."
+            raise GateError(ErrorCode.POLICY_INVALID, f"{message} Nothing ran.")
+    return absent

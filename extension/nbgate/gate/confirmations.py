@@ -1,0 +1,115 @@
+"""Answer confirmations, and wait for answers. This knows no user interface."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from nbgate.core.arguments import invalid, parse_arguments
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Asking, Confirmation, State
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import check_arguments
+from nbgate.core.text import one_line
+from nbgate.journal.confirmations import ConfirmationStore
+
+_POLL_SECONDS = 0.1
+"""An answer given in this process wakes its call at once. One from another is found by polling."""
+
+
+class Confirmations:
+    def __init__(self, store: ConfirmationStore) -> None:
+        self._store = store
+        self._waiting: dict[str, tuple[threading.Event, Callable[[], None]]] = {}
+
+    def get(self, confirmation_id: str) -> Confirmation:
+        found = self._store.get(confirmation_id)
+        if found is None:
+            message = f"There is no confirmation {one_line(confirmation_id, 80)}."
+            raise GateError(ErrorCode.NOT_FOUND, message)
+        return found
+
+    def acknowledge(self, confirmation_id: str) -> None:
+        """Tell the waiting call that its card has reached a browser."""
+        if waiter := self._waiting.get(confirmation_id):
+            waiter[1]()
+
+    def answer(self, confirmation_id: str, answer: Answer) -> Confirmation:
+        """The first valid answer wins. An invalid one leaves the confirmation open."""
+        confirmation = self.get(confirmation_id)
+        won = confirmation.state is State.PENDING and self._store.answer(
+            confirmation, _checked(confirmation, answer)
+        )
+        if won and (waiter := self._waiting.get(confirmation_id)):
+            waiter[0].set()
+        settled = self.get(confirmation_id)
+        if not won:
+            said = "has expired" if settled.state is State.EXPIRED else f"was {settled.state}"
+            message = f"This confirmation {said} already, so your answer did nothing."
+            raise GateError(ErrorCode.CONFLICT, message)
+        return settled
+
+    def wait(
+        self,
+        confirmation: Confirmation,
+        cancellation: Cancellation,
+        announce: Callable[[], None],
+        on_seen: Callable[[], None],
+    ) -> None:
+        """Announce it, and return once it is settled or overdue, or the call is cancelled."""
+        name, wake = confirmation.confirmation_id, threading.Event()
+        deadline = confirmation.expires_at.timestamp()
+        self._waiting[name] = (wake, on_seen)
+        try:
+            announce()
+            with cancellation.calling(wake.set):
+                while not wake.wait(_POLL_SECONDS) and time.time() < deadline:
+                    # A store that is away for a moment must not end a wait of hours.
+                    with suppress(GateError):
+                        if not self._store.is_open(name):
+                            return
+        finally:
+            del self._waiting[name]
+
+
+def without_required(schema: JsonObject) -> JsonObject:
+    return {key: value for key, value in schema.items() if key != "required"}
+
+
+def _checked(confirmation: Confirmation, answer: Answer) -> Answer:
+    if not answer.approved:
+        return answer.model_copy(update={"arguments": None, "remember": None})
+    given = None if answer.arguments is None else parse_arguments(answer.arguments)
+    if confirmation.missing:
+        _check_form(confirmation, given or {})
+    elif given is None or given == confirmation.arguments:
+        given = None
+    elif confirmation.editable:
+        check_arguments(confirmation.input_schema, given)
+    else:
+        raise _not_editable(confirmation)
+    if answer.remember is not None and (given or answer.remember not in confirmation.scopes):
+        what = "An edited call" if given else f"For the scope {answer.remember}, this answer"
+        message = f"{what} cannot be remembered. Approve it without remembering."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+    return answer.model_copy(update={"arguments": given, "stop": False})
+
+
+def _check_form(confirmation: Confirmation, given: JsonObject) -> None:
+    """A form may be filled in part. The call then asks for the rest."""
+    if all(given.get(field) in (None, "") for field in confirmation.missing):
+        raise invalid(f"`{field}` is required" for field in confirmation.missing)
+    if confirmation.kind is Asking.QUESTION:
+        check_arguments(confirmation.input_schema, given)
+        return
+    edits = (k for k, v in given.items() if (k, v) not in confirmation.arguments.items())
+    if not confirmation.editable and not set(edits) <= set(confirmation.missing):
+        raise _not_editable(confirmation)
+    kept = {k: v for k, v in confirmation.arguments.items() if k not in confirmation.missing}
+    check_arguments(without_required(confirmation.input_schema), {**kept, **given})
+
+
+def _not_editable(confirmation: Confirmation) -> GateError:
+    message = f"The arguments of {confirmation.tool} may not be edited. Approve or reject as is."
+    return GateError(ErrorCode.INVALID_ARGUMENTS, message)

@@ -1,0 +1,148 @@
+"""One connection at the door, from its handshake to its end."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+
+from pydantic import ValidationError
+
+from nbgate.core import protocol
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.events import AnswerRefused, Output
+from nbgate.core.model import Frozen
+from nbgate.gate import queries
+from nbgate.gate.gate import Gate
+from nbgate.gate.job import Job
+
+_MAX_HELLO = 4_096
+_LIVE_BYTES = 256 * 2**10
+_LIVE_SECONDS = 0.02
+"""A cell shows only a tail, so a flood of output is sampled. The capture gets all of it."""
+_GONE = (asyncio.IncompleteReadError, ConnectionError)
+
+
+class Conversation:
+    def __init__(self, gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
+        self._gate = gate
+        self._reader = reader
+        self._writer = writer
+
+    async def hold(self, identify: Callable[[str], str | None]) -> None:
+        try:
+            await self._serve(await self._shake_hands(identify))
+        except _GONE:
+            pass
+        except GateError as error:
+            self._refuse(error)
+        except Exception:
+            self._gate.services.log.exception("Internal error at the door")
+            self._refuse(
+                GateError(ErrorCode.INTERNAL, "nbgate had an internal error. See its log.")
+            )
+        finally:
+            self._writer.close()
+
+    async def _shake_hands(self, identify: Callable[[str], str | None]) -> str:
+        try:
+            hello = protocol.Hello.model_validate_json(await self._frame(_MAX_HELLO))
+        except ValidationError:
+            raise _malformed("it did not open with a hello") from None
+        if hello.protocol != protocol.VERSION:
+            raise GateError(
+                ErrorCode.CONFLICT,
+                f"The server's nbgate speaks protocol {protocol.VERSION}, and this kernel's speaks "
+                f"{hello.protocol}. Install the same version of nbgate in both environments.",
+            )
+        kernel = identify(hello.token)
+        if kernel is None:
+            message = "The gate does not know this kernel's credential. Restart the kernel."
+            raise GateError(ErrorCode.PERMISSION_DENIED, message)
+        return kernel
+
+    async def _serve(self, kernel: str) -> None:
+        request = await self._receive()
+        if isinstance(request, protocol.Invoke):
+            await self._relay(self._gate.submit(request, kernel))
+        elif isinstance(request, protocol.Attach):
+            await self._attend(request.caller_id)
+        elif isinstance(request, protocol.Query):
+            value = await asyncio.to_thread(queries.answer, self._gate, request)
+            await self._send(protocol.Reply(value=value))
+        else:
+            raise _malformed(f"{request.type} cannot open a conversation")
+
+    async def _attend(self, caller_id: str) -> None:
+        try:
+            await self._send(protocol.Reply())
+            while isinstance(message := await self._receive(), protocol.Register):
+                self._gate.services.catalog.register(caller_id, message.spec)
+                await self._send(protocol.Reply())
+        except _GONE:
+            with suppress(RuntimeError):  # The interpreter is exiting, and starts no thread.
+                await asyncio.to_thread(self._gate.detach, caller_id)
+
+    async def _relay(self, job: Job) -> None:
+        listening = asyncio.create_task(self._listen(job))
+        try:
+            async with aclosing(job.feed.follow(_LIVE_BYTES)) as batches:
+                async for batch in batches:
+                    await self._send(*batch)
+                    if isinstance(batch[-1], Output):
+                        await asyncio.sleep(_LIVE_SECONDS)
+        except BaseException:
+            job.abandon("The kernel or script that made the call went away.")
+            raise
+        finally:
+            listening.cancel()
+
+    async def _listen(self, job: Job) -> None:
+        with suppress(GateError, *_GONE):
+            while True:
+                message = await self._receive()
+                if isinstance(message, protocol.Cancel):
+                    job.cancel(message.reason)
+                elif isinstance(message, protocol.PromptAnswer):
+                    await asyncio.to_thread(self._answer, job, message)
+                elif isinstance(message, protocol.FunctionDone | protocol.PutArtifact):
+                    job.replies.put(message)
+                else:
+                    break
+        job.abandon("The kernel or script that made the call went away.")
+
+    def _answer(self, job: Job, message: protocol.PromptAnswer) -> None:
+        confirmation_id = job.prompts.get(message.token)
+        if confirmation_id is None:
+            return  # It was settled while the person typed, and the feed says how.
+        try:
+            self._gate.answer(confirmation_id, message.answer.model_copy(update=_PROMPT))
+        except GateError as error:
+            if error.code is not ErrorCode.CONFLICT:
+                job.feed.put(AnswerRefused(message=error.message))
+
+    async def _frame(self, limit: int) -> bytes:
+        (size,) = protocol.HEADER.unpack(await self._reader.readexactly(protocol.HEADER.size))
+        if size > limit:
+            raise _malformed(f"a frame of {size:,} bytes is over the limit of {limit:,}")
+        return await self._reader.readexactly(size)
+
+    async def _receive(self) -> protocol.FromClient:
+        try:
+            return protocol.from_client().validate_json(await self._frame(protocol.MAX_FRAME))
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            raise _malformed(f"{json.dumps(first['loc'])}: {first['msg']}") from None
+
+    async def _send(self, *messages: Frozen) -> None:
+        self._writer.write(b"".join(map(protocol.frame, messages)))
+        await self._writer.drain()
+
+    def _refuse(self, error: GateError) -> None:
+        self._writer.write(protocol.frame(protocol.Refusal(code=error.code, message=error.message)))
+
+
+_PROMPT = {"route": "prompt", "by": ""}
+
+
+def _malformed(why: str) -> GateError:
+    return GateError(ErrorCode.INVALID_ARGUMENTS, f"The gate cannot read the request: {why}.")

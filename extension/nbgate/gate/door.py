@@ -1,0 +1,71 @@
+"""The local socket through which kernels and scripts reach a gate.
+
+It has an event loop and a thread of its own, so that it holds up neither a server nor a kernel.
+"""
+
+import asyncio
+import hmac
+import secrets
+import socket
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from nbgate.gate.conversation import Conversation
+from nbgate.gate.gate import Gate
+
+_BACKLOG = 1024
+
+
+class Door:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._secret = secrets.token_bytes()
+        self._server: asyncio.Server | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._loop = asyncio.SelectorEventLoop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="nbgate", daemon=True)
+        self._thread.start()
+
+    def token(self, kernel: str) -> str:
+        """A kernel's credential. It can make calls here, and is worth nothing over HTTP."""
+        return f"{kernel}.{hmac.new(self._secret, kernel.encode(), 'sha256').hexdigest()}"
+
+    def listen(self, path: Path) -> None:
+        self._server = self._wait(asyncio.start_unix_server(self._serve, path, backlog=_BACKLOG))
+
+    def connect(self) -> socket.socket:
+        """A connection from within this process, which needs no file."""
+        ours, theirs = socket.socketpair()
+
+        async def serve() -> None:
+            await self._serve(*await asyncio.open_unix_connection(sock=ours))
+
+        asyncio.run_coroutine_threadsafe(serve(), self._loop)
+        return theirs
+
+    def close(self) -> None:
+        self._wait(self._hang_up())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _kernel(self, token: str) -> str | None:
+        kernel = token.rpartition(".")[0]
+        return kernel if hmac.compare_digest(token.encode(), self.token(kernel).encode()) else None
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(Conversation(self._gate, reader, writer).hold(self._kernel))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _hang_up(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -1,0 +1,96 @@
+"""The ways in which a call ends, in the words that a model is given."""
+
+from dataclasses import dataclass
+
+from nbgate.core.confirmation import Asking, Confirmation, Question
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.words import Decider
+from nbgate.tools.base import Outcome
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    outcome: Outcome
+    decider: Decider | None = None
+    reason: str | None = None
+    """With `decider`, who settled the call and why. None leaves both as they were judged."""
+
+
+class Ended(Exception):
+    """Carries an ending out of a tool that is in mid-run."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Suspended(Exception):
+    """The gate is closing, and the call stays in the store for the next one to take up."""
+
+
+def of_outcome(outcome: Outcome) -> Ending:
+    statuses = {None: Status.OK, ErrorCode.CANCELLED: Status.CANCELLED}
+    return Ending(statuses.get(outcome.error, Status.ERROR), outcome)
+
+
+def failed(error: GateError) -> Ending:
+    if error.code in (ErrorCode.POLICY_INVALID, ErrorCode.PLUGIN_FAILED):
+        outcome = Outcome(error.message, error.code)
+        return Ending(Status.DENIED, outcome, Decider.POLICY, error.message)
+    return of_outcome(Outcome(error.message, error.code))
+
+
+def broke(call_id: str, started: bool) -> Ending:
+    state = "It had started, so check what it did." if started else "Nothing ran."
+    text = f"nbgate had an internal error, which is in its log under call {call_id}. {state}"
+    return of_outcome(Outcome(text, ErrorCode.INTERNAL))
+
+
+def denied(reason: str) -> Ending:
+    text = f"Denied by policy. {reason} Nothing ran. Do not try to get around this."
+    return _denial(text, Decider.POLICY, reason)
+
+
+def nobody_there(question: Question) -> Ending:
+    needs = {
+        Asking.FORM: f"it lacks {', '.join(question.missing)}, which a person would have to give",
+        Asking.QUESTION: "it needs a person's answer",
+    }.get(question.kind, "it needs a person's approval")
+    reason = f"Nobody is there to answer. {question.reason}"
+    text = (
+        f"Denied, because {needs} and nobody is there. {question.reason} Nothing ran. To hold "
+        'such calls for an answer, the user can set headless = "wait" under [approval].'
+    )
+    return _denial(text, Decider.HEADLESS, reason)
+
+
+def rejected(reason: str, stop: bool) -> Ending:
+    why = f" Their reason: {reason}" if reason else ""
+    advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
+    text = f"The user rejected this call, and nothing ran. {advice}{why}"
+    return _denial(text, Decider.USER, reason or "The user rejected it.")
+
+
+def expired(confirmation: Confirmation) -> Ending:
+    seconds = (confirmation.expires_at - confirmation.created_at).total_seconds()
+    reason = f"Nobody answered within {seconds:g} seconds."
+    text = f"{reason} Nothing ran. This is not a refusal, so you may ask again later."
+    return Ending(Status.EXPIRED, Outcome(text, ErrorCode.EXPIRED), None, reason)
+
+
+def cancelled(reason: str, decider: Decider | None = None) -> Ending:
+    outcome = Outcome(f"Cancelled, and nothing ran. {reason}", ErrorCode.CANCELLED)
+    return Ending(Status.CANCELLED, outcome, decider, reason)
+
+
+def cut_off(reason: str, effects_started: bool) -> Ending:
+    if not effects_started:
+        outcome = Outcome(f"Cancelled, and nothing was changed. {reason}", ErrorCode.CANCELLED)
+        return Ending(Status.CANCELLED, outcome, None, reason)
+    text = f"{reason} The call had started and may have taken effect. Check before you repeat it."
+    return Ending(Status.UNKNOWN, Outcome(text, ErrorCode.INTERRUPTED))
+
+
+def _denial(text: str, decider: Decider, reason: str) -> Ending:
+    return Ending(Status.DENIED, Outcome(text, ErrorCode.PERMISSION_DENIED), decider, reason)

@@ -1,0 +1,130 @@
+"""One call's entry in the journal, kept up to date as the call goes through the pipeline."""
+
+import hashlib
+import json
+import traceback
+from datetime import UTC, datetime
+
+from nbgate.core.call import Call, new_id
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status, advance
+from nbgate.core.protocol import Invoke
+from nbgate.core.record import Record
+from nbgate.core.result import Result
+from nbgate.core.text import one_line, plain
+from nbgate.core.words import Stream
+from nbgate.gate.capture import Capture
+from nbgate.gate.ending import Ending
+from nbgate.gate.scrub import Scrubber
+from nbgate.gate.services import Services
+
+_LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
+_LOGGED |= {"risk_level", "duration_ms", "workspace"}
+
+
+def digest(request: Invoke) -> str:
+    text = json.dumps([request.tool, request.arguments, request.unreadable], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def log_fields(record: Record) -> dict[str, object]:
+    """What a log line and an event say of a call: never its arguments or output."""
+    return record.model_dump(mode="json", include=_LOGGED)
+
+
+class Entry:
+    def __init__(self, services: Services, record: Record, *, saved: bool) -> None:
+        self._services = services
+        self._saved = record if saved else None
+        self.record = record
+        """As it really is. What is written or shown goes through the scrubber first."""
+        self.scrubber = Scrubber({})
+        self.untrusted = False
+
+    @classmethod
+    def begin(cls, services: Services, request: Invoke, call_id: str) -> "Entry":
+        record = Record(
+            key=new_id() + new_id(),
+            call_id=call_id,
+            run_id=request.run_id,
+            trace_id=request.trace_id or new_id() + new_id(),
+            tool=one_line(request.tool, 200),
+            agent=request.agent,
+            created_at=datetime.now(UTC),
+            gate=services.journal.presence.name,
+            route=request.route,
+            caller=request.caller,
+            request_digest=digest(request),
+        )
+        return cls(services, record, saved=False)
+
+    @property
+    def call(self) -> Call:
+        return self.record.call
+
+    def note(self, **fields: object) -> None:
+        """Change the entry. It is written with the next `move`."""
+        self.record = self.record.model_copy(update=fields)
+
+    def move(self, status: Status, **fields: object) -> None:
+        """Go to the next state, and have that on disk before returning."""
+        record = self.record.model_copy(
+            update={**fields, "status": advance(self.record.status, status)}
+        )
+        clean = self.scrubber.clean(record)
+        self._services.journal.presence.enter()
+        self._services.journal.calls.save(clean, self._saved)
+        self.record, self._saved = record, clean
+
+    def report(self, heading: str) -> None:
+        """Log the exception that is being handled."""
+        trace = self.scrubber.text(traceback.format_exc())
+        self._services.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
+
+    def finish(self, ending: Ending, capture: Capture | None = None, remark: str = "") -> Result:
+        """Record how the call ended, and tell the observers."""
+        if ending.reason is not None:
+            self.note(decider=ending.decider, reason=ending.reason)
+        result = self.scrubber.clean(self._result(ending, capture, remark))
+        try:
+            self.move(ending.status, result=result, duration_ms=result.duration_ms)
+        except GateError as error:
+            self.note(status=ending.status)
+            if error.code is not result.error_code:
+                text = f"{result.text}\nThis result could not be journaled. {error}"
+                result = result.model_copy(update={"text": text})
+        record = self.scrubber.clean(self.record)
+        self._services.log.info("call %s", json.dumps(log_fields(record)))
+        for observer in self._services.observers:
+            try:
+                observer(record)
+            except Exception:
+                self.report("An observer failed")
+        return result
+
+    def _result(self, ending: Ending, capture: Capture | None, remark: str) -> Result:
+        record, outcome = self.record, ending.outcome
+        output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
+        parts = (remark, output, capture.remark if capture else "", outcome.text)
+        return Result(
+            call_id=record.call_id,
+            trace_id=record.trace_id,
+            tool=record.tool,
+            status=ending.status,
+            text="\n".join(part for part in parts if part) or "(no output)",
+            error_code=outcome.error,
+            decider=record.decider,
+            reason=record.reason,
+            arguments=record.arguments,
+            stdout=capture.streams[Stream.STDOUT].text() if capture else "",
+            stderr=capture.streams[Stream.STDERR].text() if capture else "",
+            exit_code=outcome.exit_code,
+            timeout=outcome.error is ErrorCode.TIMEOUT,
+            truncated=outcome.truncated or (capture is not None and capture.screen.cut),
+            duration_ms=record.duration_ms or 0.0,
+            value=outcome.value,
+            changes=list(outcome.changes),
+            diff=outcome.diff,
+            artifacts=capture.artifacts if capture else [],
+            trust="untrusted" if self.untrusted else "trusted",
+        )

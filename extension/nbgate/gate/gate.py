@@ -1,0 +1,134 @@
+"""The gate as its doors see it."""
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.core.call import Caller, Route
+from nbgate.core.confirmation import Answer, Confirmation, State
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.events import Finished
+from nbgate.core.lifecycle import Status
+from nbgate.core.protocol import Invoke
+from nbgate.core.record import LogRow, Record
+from nbgate.core.result import Result
+from nbgate.core.text import one_line
+from nbgate.gate import ending
+from nbgate.gate.entry import Entry
+from nbgate.gate.governor import Governor
+from nbgate.gate.job import Job
+from nbgate.gate.pipeline import Pipeline
+from nbgate.gate.recovery import recover
+from nbgate.gate.repeats import recorded_result
+from nbgate.gate.services import Services
+from nbgate.gate.settings import NbGate
+
+_CLOSING_SECONDS = 5
+
+
+class Gate:
+    def __init__(
+        self,
+        settings: NbGate,
+        log: logging.Logger,
+        *,
+        root: Path | None = None,
+        private: tuple[Path, ...] = (),
+    ) -> None:
+        """`root` is the folder that this gate serves over HTTP. `private` is hidden from tools."""
+        self.services = Services(settings, log, private)
+        self.governor = Governor(self.services)
+        self._root = root
+
+    def submit(self, request: Invoke, kernel: str | None = None) -> Job:
+        """Start a call. Its feed ends with `Finished`, unless the gate closes while it waits."""
+        job = Job(request, kernel)
+        self.services.jobs.start(job, lambda: self._work(job))
+        return job
+
+    def check_executable(self, caller: Caller, tool: str) -> None:
+        """Raise if a tool is known, but is not this caller's to run."""
+        catalog, declared = self.services.catalog, self.services.journal.governance.snapshot().tools
+        if tool not in catalog.of(caller.id) and (tool in declared or tool in catalog.everything()):
+            message = f"{tool} is a function in a kernel, and can be called only from that kernel."
+            raise GateError(ErrorCode.NOT_EXECUTABLE, message)
+
+    def recover(self) -> None:
+        root = self._root
+        recover(self.services, lambda r: bool(root and Path(r.caller.start).is_relative_to(root)))
+
+    def pending(self) -> list[Confirmation]:
+        self.recover()
+        return self.services.journal.confirmations.pending()
+
+    def confirmation(self, confirmation_id: str) -> Confirmation:
+        self.recover()
+        return self.services.confirmations.get(confirmation_id)
+
+    def answer(self, confirmation_id: str, answer: Answer) -> Confirmation:
+        self.recover()
+        return self.services.confirmations.answer(confirmation_id, answer)
+
+    def log(self, limit: int, workspace: Path | None = None) -> list[LogRow]:
+        self.recover()
+        return self.services.journal.calls.recent(limit, str(workspace) if workspace else None)
+
+    def record(self, call_id: str, run_id: str | None = None) -> Record:
+        self.recover()
+        record = self.services.journal.calls.find(call_id, run_id)
+        if record is None:
+            raise GateError(ErrorCode.NOT_FOUND, f"There is no call {one_line(call_id, 80)}.")
+        return record
+
+    def cancel(self, call_id: str, reason: str) -> None:
+        record, store = self.record(call_id), self.services.journal.confirmations
+        if record.status.final:
+            raise GateError(ErrorCode.CONFLICT, f"The call has already ended as {record.status}.")
+        if job := self.services.jobs.find(call_id, record.run_id):
+            job.cancel(reason)
+            job.done.wait(_CLOSING_SECONDS)
+        elif record.status is Status.WAITING:
+            for confirmation in store.of_call(record.key):
+                store.close(confirmation, State.CANCELLED, reason)
+        else:
+            message = "The call is running in another process. Interrupt that to stop it."
+            raise GateError(ErrorCode.CONFLICT, message)
+
+    def interrupt(self, kernel: str) -> None:
+        """Cancel a kernel's calls. Its own SIGINT reaches only those on its main thread."""
+        for job in self.services.jobs.where(lambda job: job.kernel == kernel):
+            job.cancel("The kernel was interrupted.")
+
+    def detach(self, caller_id: str) -> None:
+        """Drop what lasts only as long as a caller."""
+        self.services.catalog.forget(caller_id)
+        with suppress(GateError):
+            self.governor.release(caller_id)
+
+    def close(self) -> None:
+        jobs = self.services.jobs.where(lambda job: True)
+        for job in jobs:
+            job.suspended = job.request.route is Route.HTTP
+            job.abandon("The gate was shut down.")
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for job in jobs:
+            job.done.wait(max(0, deadline - time.monotonic()))
+        self.services.close()
+
+    def _work(self, job: Job) -> None:
+        entry = Entry.begin(self.services, job.request, job.call_id)
+        try:
+            earlier = recorded_result(self.services, job)
+        except GateError as error:
+            # The id belongs to the earlier call, so this one cannot be journaled under it.
+            earlier = Result(
+                **entry.record.model_dump(include={"call_id", "trace_id", "tool"}),
+                status=ending.failed(error).status,
+                text=error.message,
+                error_code=error.code,
+            )
+        if earlier is None:
+            Pipeline(self.services, job, entry).run()
+        else:
+            job.feed.put(Finished(result=earlier))

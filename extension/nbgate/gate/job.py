@@ -1,0 +1,71 @@
+"""A call in progress, as the doors see it."""
+
+import queue
+import threading
+from collections.abc import Callable
+
+from nbgate.core.call import new_id
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.events import Cancelling
+from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
+from nbgate.gate.feed import Feed
+
+
+class Job:
+    def __init__(self, request: Invoke, kernel: str | None = None) -> None:
+        self.request = request
+        self.kernel = kernel
+        """The server's id for the kernel whose credential made the call."""
+        self.call_id = request.call_id or new_id()
+        self.feed = Feed()
+        self.cancellation = Cancellation()
+        self.done = threading.Event()
+        self.replies: queue.SimpleQueue[FunctionDone | PutArtifact | None] = queue.SimpleQueue()
+        """What the caller reports while it runs a function. None means that it is gone."""
+        self.prompts: dict[str, str] = {}
+        """The confirmation that each unused prompt token may answer."""
+        self.suspended = False
+        """The gate is closing, and a wait is to be left in the store for the next one."""
+
+    def cancel(self, reason: str) -> None:
+        if not self.cancellation.cancelled:
+            self.cancellation.cancel(reason)
+            self.feed.put(Cancelling())
+
+    def abandon(self, reason: str) -> None:
+        """Cancel, and expect no more word from the caller."""
+        self.cancel(reason)
+        self.replies.put(None)
+
+
+class Jobs:
+    """The calls that this gate has in hand."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs: list[Job] = []
+
+    def start(self, job: Job, work: Callable[[], None]) -> None:
+        """Do `work` on a thread of its own, since a call may wait for hours."""
+
+        def run() -> None:
+            try:
+                work()
+            finally:
+                with self._lock:
+                    self._jobs.remove(job)
+                job.feed.close()
+                job.done.set()
+
+        with self._lock:
+            threading.Thread(target=run, name=f"nbgate-call-{job.call_id}", daemon=True).start()
+            self._jobs.append(job)
+
+    def where(self, condition: Callable[[Job], bool]) -> list[Job]:
+        """Those that meet a condition, oldest first."""
+        with self._lock:
+            return [job for job in self._jobs if condition(job)]
+
+    def find(self, call_id: str, run_id: str) -> Job | None:
+        found = self.where(lambda job: (job.call_id, job.request.run_id) == (call_id, run_id))
+        return found[0] if found else None

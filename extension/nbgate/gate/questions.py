@@ -1,0 +1,112 @@
+"""What to ask a person about a case, and how far their approval reaches."""
+
+from dataclasses import dataclass
+
+from nbgate.core.call import Route
+from nbgate.core.confirmation import Asking, Question
+from nbgate.core.model import JsonObject
+from nbgate.core.result import ChangeKind
+from nbgate.core.words import Decision, Scope
+from nbgate.gate.case import Case
+from nbgate.gate.scrub import Scrubber
+from nbgate.tools.base import Preview
+
+FILE_CHANGED = (
+    "The file changed while the card was open. Nothing was written: here is the new diff."
+)
+
+_ANSWER: JsonObject = {
+    "type": "object",
+    "properties": {"answer": {"type": "string", "title": "Your answer"}},
+    "required": ["answer"],
+    "additionalProperties": False,
+}
+
+
+def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
+    scene, verdict = case.scene, case.verdict
+    settings = scene.policy.tool(scene.call.tool)
+    # A grant is stored, so one that spells out a secret cannot be offered.
+    offered = not case.missing and scrubber.clean(verdict.permits) is verdict.permits
+    permits = verdict.permits if offered else ()
+    scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
+    form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
+    question = Question(
+        kind=Asking.FORM if case.missing else Asking.APPROVAL,
+        tool=scene.call.tool,
+        arguments=scene.call.arguments,
+        summary=form if case.missing else case.summary,
+        risk_level=verdict.risk,
+        reason=_why(case),
+        rule=verdict.rule if verdict.decision is Decision.ASK else None,
+        findings=tuple(f for f in verdict.findings if f.decision is Decision.ASK),
+        diff=preview.diff,
+        changes=preview.changes,
+        basis=preview.basis,
+        warnings=case.warnings(),
+        input_schema=scene.spec.input_schema,
+        missing=case.missing,
+        editable=settings.editable is not False,
+        permits=permits,
+        scopes=scopes if permits else (),
+        workspace=str(scene.policy.root),
+        notebook=scene.call.caller.notebook,
+        agent=scene.call.agent,
+    )
+    return scrubber.clean(question)
+
+
+def _why(case: Case) -> str:
+    asks = case.verdict.reason if case.verdict.decision is Decision.ASK else ""
+    lacks = f"The call lacks {', '.join(case.missing)}." if case.missing else ""
+    return f"{lacks} {asks}".strip() or "What would happen is no longer what you approved."
+
+
+def from_tool(case: Case, kind: Asking, text: str) -> Question:
+    """A question that a running tool puts. The text is the agent's, so it is never the headline."""
+    call, wants_words = case.scene.call, kind is Asking.QUESTION
+    return Question(
+        kind=kind,
+        tool=call.tool,
+        arguments={"question" if wants_words else "action": text},
+        summary="The agent has a question" if wants_words else "The agent asks for permission",
+        risk_level=case.verdict.risk,
+        reason="Your answer goes to the agent." if wants_words else "A refusal ends the run.",
+        input_schema=_ANSWER if wants_words else {},
+        missing=("answer",) if wants_words else (),
+        workspace=str(case.scene.policy.root),
+        notebook=call.caller.notebook,
+        agent=call.agent,
+    )
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A yes to `shown`. The call is judged again afterwards, since hours may have passed."""
+
+    shown: Question
+    edited: bool = False
+
+    def file_changed(self, now: Question) -> bool:
+        paths = {change.path for change in now.changes}
+        same_files = bool(paths) and paths == {change.path for change in self.shown.changes}
+        return same_files and now.basis != self.shown.basis
+
+    def covers(self, now: Question) -> bool:
+        """Whether a call that asks `now` can go ahead on this approval."""
+        if now.risk_level.rank > self.shown.risk_level.rank or _rules(now) - _rules(self.shown):
+            return False
+        # Nobody has seen what this would overwrite.
+        seen = {change.path for change in self.shown.changes}
+        if any(c.kind is not ChangeKind.ADDED and c.path not in seen for c in now.changes):
+            return False
+        return self.edited or _subjects(now) <= _subjects(self.shown)
+
+
+def _rules(question: Question) -> set[tuple[str, str]]:
+    matched = (rule for finding in question.findings for rule in finding.rules)
+    return {(rule.file, rule.id) for rule in matched if rule.decision is Decision.ASK}
+
+
+def _subjects(question: Question) -> set[tuple[str, str]]:
+    return {(finding.action.kind, finding.action.subject) for finding in question.findings}

@@ -1,0 +1,61 @@
+"""Deal with the calls that a dead gate left behind."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from nbgate.core.call import Route
+from nbgate.core.confirmation import Confirmation, State
+from nbgate.core.lifecycle import Status
+from nbgate.core.protocol import Invoke
+from nbgate.core.record import Record
+from nbgate.gate import ending
+from nbgate.gate.entry import Entry
+from nbgate.gate.job import Job
+from nbgate.gate.pipeline import Pipeline
+from nbgate.gate.services import Services
+
+_GATE_DIED = "The gate stopped before the call was finished."
+
+
+def recover(services: Services, serves: Callable[[Record], bool]) -> None:
+    """Close each such call, or take it up if it came over HTTP, waits, and `serves` says so."""
+    calls, presence = services.journal.calls, services.journal.presence
+    dead = presence.dead()
+    busy = calls.busy_gates()
+    for gate in busy:
+        if not presence.is_alive(gate):
+            presence.enter()
+            for record in calls.unfinished(gate):
+                _recover(services, record, serves)
+    for gate in dead.difference(busy):
+        presence.forget(gate)
+
+
+def _recover(services: Services, record: Record, serves: Callable[[Record], bool]) -> None:
+    journal = services.journal
+    last = next(reversed(journal.confirmations.of_call(record.key)), None)
+    waits = record.route is Route.HTTP and record.status is Status.WAITING
+    awaited = last if waits and not record.effects_started else None
+    in_time = awaited is not None and awaited.expires_at > datetime.now(UTC)
+    if in_time and not serves(record):
+        return
+    ours = journal.calls.take_over(record, journal.presence.name)
+    if ours is None:
+        return
+    entry = Entry(services, ours, saved=True)
+    if awaited is None:
+        if last is not None:
+            journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
+        entry.finish(ending.cut_off(_GATE_DIED, record.effects_started))
+    elif in_time or awaited.state is State.REJECTED:
+        _resume(services, entry, awaited)
+    else:
+        # An approval that nobody could act on in time lapses too.
+        journal.confirmations.close(awaited, State.EXPIRED)
+        entry.finish(ending.expired(awaited))
+
+
+def _resume(services: Services, entry: Entry, confirmation: Confirmation) -> None:
+    shared = Invoke.model_fields.keys() & Record.model_fields.keys()
+    job = Job(Invoke(**{field: getattr(entry.record, field) for field in shared}))
+    services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)

@@ -1,0 +1,74 @@
+"""What the gate gives a tool while it runs."""
+
+from nbgate.core.confirmation import Answer, Asking, Confirmation
+from nbgate.core.events import RunFunction
+from nbgate.core.lifecycle import Status
+from nbgate.core.protocol import FunctionDone
+from nbgate.core.result import MAX_TEXT
+from nbgate.core.text import shortened
+from nbgate.core.words import Stream
+from nbgate.gate import ending, questions
+from nbgate.gate.asking import Asker
+from nbgate.gate.capture import Capture
+from nbgate.gate.case import Case
+from nbgate.gate.ending import Ended, Ending
+from nbgate.gate.entry import Entry
+from nbgate.gate.job import Job
+from nbgate.tools.base import Outcome
+
+
+class Running:
+    """Implements `tools.base.Context`."""
+
+    def __init__(
+        self,
+        job: Job,
+        entry: Entry,
+        asker: Asker,
+        case: Case,
+        capture: Capture,
+        inherited: Confirmation | None,
+    ) -> None:
+        self.cancellation = job.cancellation
+        self._job = job
+        self._entry = entry
+        self._asker = asker
+        self._case = case
+        self._capture = capture
+        self._inherited = inherited
+
+    def emit(self, stream: Stream, data: bytes) -> None:
+        self._capture.add(stream, data)
+
+    def ask_text(self, question: str) -> str:
+        answer = self._ask(Asking.QUESTION, question)
+        return shortened(str((answer.arguments or {})["answer"]), MAX_TEXT)
+
+    def ask_consent(self, action: str) -> None:
+        self._ask(Asking.CONSENT, action)
+
+    def run_in_caller(self) -> Outcome:
+        record, lost = self._entry.record, ""
+        self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=record.key))
+        while (reply := self._job.replies.get()) is not None:
+            if isinstance(reply, FunctionDone):
+                text = reply.text + lost
+                return Outcome(text, reply.error, truncated=reply.truncated, value=reply.value)
+            try:
+                self._capture.put_artifact(reply.name, reply.mime, reply.data)
+            except OSError as error:
+                lost += f"\nThe artifact {reply.name} could not be kept ({error.strerror})."
+        raise Ended(ending.cut_off(self.cancellation.reason or "", record.effects_started))
+
+    def _ask(self, kind: Asking, text: str) -> Answer:
+        inherited, self._inherited = self._inherited, None
+        if inherited is not None:
+            self._entry.move(Status.WAITING)
+            reply = self._asker.wait(inherited)
+        else:
+            question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
+            reply = self._asker.ask(question, self._case.scene.policy)
+        if isinstance(reply, Ending):
+            raise Ended(reply)
+        self._entry.move(Status.RUNNING)
+        return reply

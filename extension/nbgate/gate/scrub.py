@@ -1,0 +1,75 @@
+"""Keep the values of `${NAME}` out of whatever is stored, shown, logged or told to a model."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel
+
+from nbgate.policy import Policy
+
+MIN_SECRET = 6
+"""A shorter value would match all over ordinary text, and be given away by doing so."""
+
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
+T = TypeVar("T")
+
+
+class Scrubber:
+    """Puts `${NAME}` in place of its value."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._marks: dict[str, str] = {}
+        for name, value in secrets.items():
+            for secret in (value, *_URL_PASSWORD.findall(value)):
+                if len(secret) >= MIN_SECRET:
+                    self._marks[secret] = f"${{{name}}}"
+        self._secrets = sorted(self._marks, key=len, reverse=True)
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Scrubber":
+        # A value such as ${HOME} is part of the workspace's own path, which is in every record.
+        known = f"{policy.root}/ {Path.home()}/"
+        return cls({name: value for name, value in policy.secrets.items() if value not in known})
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, self._marks[secret])
+        # A file's name can hold bytes that are not Unicode, and JSON cannot.
+        return text if text.isascii() else text.encode(errors="replace").decode()
+
+    def clean(self, value: T) -> T:
+        """A copy with all its text scrubbed, or the very same object if nothing changed."""
+        return cast(T, self._clean(value))
+
+    def has_marks(self, text: str) -> bool:
+        return any(mark in text for mark in self._marks.values())
+
+    def split(self, data: bytes) -> tuple[bytes, bytes]:
+        """Scrub part of a stream. The second half may be a secret's start, so must be held back."""
+        held = 0
+        for secret in self._secrets:
+            raw = secret.encode(errors="surrogateescape")
+            data = data.replace(raw, self._marks[secret].encode())
+        for secret in self._secrets:
+            raw = secret.encode(errors="surrogateescape")
+            sizes = range(min(len(raw) - 1, len(data)), held, -1)
+            held = next((size for size in sizes if data.endswith(raw[:size])), held)
+        return data[: len(data) - held], data[len(data) - held :]
+
+    def _clean(self, value: Any) -> Any:
+        if isinstance(value, str) and not isinstance(value, Enum):
+            text = self.text(value)
+            return value if text == value else text
+        if isinstance(value, BaseModel):
+            update = {f: new for f, old in value if (new := self._clean(old)) is not old}
+            return value.model_copy(update=update) if update else value
+        if isinstance(value, dict):
+            mapping = {self._clean(key): self._clean(item) for key, item in value.items()}
+            return value if mapping == value else mapping
+        if isinstance(value, list | tuple):
+            items = type(value)(map(self._clean, value))
+            return value if items == value else items
+        return value

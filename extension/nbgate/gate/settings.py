@@ -1,0 +1,54 @@
+"""The operator's settings, read alike by the server, an embedded gate and the command line."""
+
+import os
+from pathlib import Path
+
+from jupyter_core.paths import jupyter_config_path, jupyter_data_dir
+from traitlets import Any, List, Unicode
+from traitlets.config import Config, Configurable
+from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
+
+from nbgate.core.errors import ErrorCode, GateError
+
+STORE_VARIABLE = "NBGATE_STORE"
+_FILES = ("jupyter_config", "jupyter_server_config", "jupyter_nbgate_config")
+
+
+class NbGate(Configurable):
+    store_url = Unicode(
+        help=f"The store, as a SQLAlchemy URL. The variable {STORE_VARIABLE} wins over this. "
+        "By default it is a SQLite file in Jupyter's data folder."
+    ).tag(config=True)
+    plugins = List(
+        Any(), help="Plugins: objects, classes, or import strings such as 'package.module:name'."
+    ).tag(config=True)
+
+    @property
+    def url(self) -> str:
+        return os.environ.get(STORE_VARIABLE) or self.store_url
+
+    @property
+    def folder(self) -> Path:
+        return Path(jupyter_data_dir(), "nbgate").absolute()
+
+
+def read_settings() -> NbGate:
+    """What a Jupyter server would find in its configuration files."""
+    config = Config()
+    for stem in _FILES:
+        for folder in reversed(jupyter_config_path()):
+            config.merge(_read(PyFileConfigLoader(f"{stem}.py", path=folder)))
+            config.merge(_read(JSONFileConfigLoader(f"{stem}.json", path=folder)))
+    return NbGate(config=config)
+
+
+def _read(loader: PyFileConfigLoader | JSONFileConfigLoader) -> Config:
+    file = Path(loader.path or "", loader.filename)
+    try:
+        # A Python file is run to be read, and may import what only the server's environment has.
+        if not file.is_file() or b"NbGate" not in file.read_bytes():
+            return Config()
+        return Config(loader.load_config())
+    except Exception as error:
+        message = f"The settings in {file} cannot be read ({error!r}), so no call can run."
+        raise GateError(ErrorCode.POLICY_INVALID, message) from error

@@ -1,0 +1,95 @@
+"""Every call, with its arguments, verdict and result."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import AuditKind, LogRow, Record
+from nbgate.journal import audit
+from nbgate.journal.database import Database
+from nbgate.journal.tables import calls
+
+_PAGE = 200
+_AUDITED = {"call_id", "run_id", "tool", "summary", "decider", "reason", "rule", "workspace"}
+_INSERT = calls.insert()
+_UPDATE = calls.update().where(calls.c.key == sa.bindparam("which"))
+_NEWEST_FIRST = calls.select().order_by(calls.c.seq.desc())
+
+
+class Calls:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, record: Record, saved: Record | None) -> None:
+        """Write what differs from `saved`, the same call as it was last written."""
+        changed = {f for f, value in record if saved is None or value is not getattr(saved, f)}
+        values = record.model_dump(mode="json", include=changed)
+        with self._database.write() as connection:
+            if saved is None:
+                connection.execute(_INSERT, values)
+            else:
+                connection.execute(_UPDATE, {**values, "which": record.key})
+            if record.status is Status.DENIED:
+                denial = record.model_dump(mode="json", include=_AUDITED)
+                audit.append(connection, AuditKind.DENIAL, denial)
+
+    def find(self, call_id: str, run_id: str | None = None) -> Record | None:
+        """The call with this id in the given run, or else the latest in any."""
+        query = _NEWEST_FIRST.where(calls.c.call_id == call_id).limit(1)
+        if run_id is not None:
+            query = query.where(calls.c.run_id == run_id)
+        return next(iter(self._records(query)), None)
+
+    def recent(self, limit: int, workspace: str | None = None) -> list[LogRow]:
+        """The latest calls, newest first."""
+        query = _NEWEST_FIRST.with_only_columns(*(calls.c[f] for f in LogRow.model_fields))
+        if workspace is not None:
+            query = query.where(calls.c.workspace == workspace)
+        with self._database.read() as connection:
+            rows = connection.execute(query.limit(limit)).mappings().all()
+        return [LogRow.model_validate(dict(row)) for row in rows]
+
+    def judged(self, workspace: str) -> Iterator[Record]:
+        """A workspace's calls that reached a verdict, oldest first and without their results."""
+        query = (
+            sa.select(*(column for column in calls.c if column is not calls.c.result))
+            .where(calls.c.workspace == workspace, calls.c.verdict.is_not(None))
+            .order_by(calls.c.seq)
+            .limit(_PAGE)
+        )
+        last = 0
+        while True:
+            with self._database.read() as connection:
+                rows = connection.execute(query.where(calls.c.seq > last)).mappings().all()
+            if not rows:
+                return
+            last = rows[-1]["seq"]
+            yield from map(_record, rows)
+
+    def busy_gates(self) -> list[str]:
+        """The gates that have a call waiting or running."""
+        with self._database.read() as connection:
+            return list(connection.scalars(sa.select(calls.c.gate).where(_OPEN).distinct()))
+
+    def unfinished(self, gate: str) -> list[Record]:
+        return self._records(calls.select().where(_OPEN, calls.c.gate == gate))
+
+    def take_over(self, record: Record, gate: str) -> Record | None:
+        """Make `gate` the owner of an unfinished call. None if another was quicker."""
+        claim = calls.update().where(_OPEN, calls.c.key == record.key, calls.c.gate == record.gate)
+        with self._database.write() as connection:
+            won = connection.execute(claim.values(gate=gate)).rowcount
+        return record.model_copy(update={"gate": gate}) if won else None
+
+    def _records(self, query: sa.Executable) -> list[Record]:
+        with self._database.read() as connection:
+            return [_record(row) for row in connection.execute(query).mappings()]
+
+
+_OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
+
+
+def _record(row: sa.RowMapping) -> Record:
+    # A newer nbgate that shares the store may have added keys.
+    return Record.model_validate(dict(row), extra="ignore")

@@ -1,0 +1,84 @@
+"""Confirmations, which any process that shares the store can list and answer."""
+
+import time
+
+import sqlalchemy as sa
+
+from nbgate.core.confirmation import Answer, Confirmation, State
+from nbgate.core.record import AuditKind
+from nbgate.journal import audit
+from nbgate.journal.database import Database
+from nbgate.journal.tables import confirmations as table
+
+_CHANGING = {"state", "answer", "ending"}
+_AUDITED = {"confirmation_id", "call_id", "tool", "summary", "risk_level", "workspace"}
+_PENDING = table.c.state == State.PENDING.value
+
+
+class ConfirmationStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, confirmation: Confirmation, call_key: str) -> None:
+        insert = table.insert().values(
+            confirmation_id=confirmation.confirmation_id,
+            call_key=call_key,
+            deadline=confirmation.expires_at.timestamp(),
+            body=confirmation.model_dump(mode="json", exclude=_CHANGING),
+            **confirmation.model_dump(mode="json", include=_CHANGING),
+        )
+        with self._database.write() as connection:
+            connection.execute(insert)
+
+    def get(self, confirmation_id: str) -> Confirmation | None:
+        return next(iter(self._select(table.c.confirmation_id == confirmation_id)), None)
+
+    def pending(self) -> list[Confirmation]:
+        return self._select(_PENDING & (table.c.deadline > time.time()))
+
+    def of_call(self, call_key: str) -> list[Confirmation]:
+        return self._select(table.c.call_key == call_key)
+
+    def is_open(self, confirmation_id: str) -> bool:
+        """Whether nobody has settled it yet. Cheap enough to poll."""
+        query = sa.select(table.c.seq).where(_PENDING, table.c.confirmation_id == confirmation_id)
+        with self._database.read() as connection:
+            return connection.scalar(query) is not None
+
+    def answer(self, confirmation: Confirmation, answer: Answer) -> bool:
+        """Store and audit a person's answer. False if it was not the first, or came too late."""
+        update = _settling(confirmation).values(
+            state=(State.APPROVED if answer.approved else State.REJECTED).value,
+            answer=answer.model_dump(mode="json"),
+        )
+        entry = {
+            **confirmation.model_dump(mode="json", include=_AUDITED),
+            **answer.model_dump(mode="json", exclude={"arguments"}),
+            "with_arguments": answer.arguments is not None,
+        }
+        with self._database.write() as connection:
+            won = connection.execute(update.where(table.c.deadline > time.time())).rowcount
+            if won:
+                audit.append(connection, AuditKind.ANSWER, entry)
+        return bool(won)
+
+    def close(self, confirmation: Confirmation, state: State, ending: str = "") -> None:
+        """End a confirmation that nobody answered. It does nothing if somebody did."""
+        with self._database.write() as connection:
+            connection.execute(_settling(confirmation).values(state=state.value, ending=ending))
+
+    def _select(self, condition: sa.ColumnElement[bool]) -> list[Confirmation]:
+        query = table.select().where(condition).order_by(table.c.seq)
+        with self._database.read() as connection:
+            return [_confirmation(row) for row in connection.execute(query).mappings()]
+
+
+def _settling(confirmation: Confirmation) -> sa.Update:
+    return table.update().where(_PENDING, table.c.confirmation_id == confirmation.confirmation_id)
+
+
+def _confirmation(row: sa.RowMapping) -> Confirmation:
+    fields = {**row["body"], **{name: row[name] for name in _CHANGING}}
+    if row["state"] == State.PENDING and row["deadline"] <= time.time():
+        fields["state"] = State.EXPIRED
+    return Confirmation.model_validate(fields, extra="ignore")

@@ -1,0 +1,98 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_Serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+_Json = sa.JSON(none_as_null=True)
+
+
+def upgrade() -> None:
+    counters = op.create_table(
+        "counters",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "calls",
+        sa.Column("seq", _Serial, primary_key=True),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("call_id", sa.Text, nullable=False),
+        sa.Column("run_id", sa.Text, nullable=False),
+        sa.Column("trace_id", sa.Text, nullable=False),
+        sa.Column("tool", sa.Text, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("decider", sa.Text),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("rule", sa.Text),
+        sa.Column("risk_level", sa.Text),
+        sa.Column("summary", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Text, nullable=False),
+        sa.Column("duration_ms", sa.Float),
+        sa.Column("workspace", sa.Text, nullable=False),
+        sa.Column("agent", sa.Text),
+        sa.Column("answered_by", sa.Text),
+        sa.Column("gate", sa.Text, nullable=False),
+        sa.Column("route", sa.Text, nullable=False),
+        sa.Column("request_digest", sa.Text, nullable=False),
+        sa.Column("tainted", sa.Boolean, nullable=False),
+        sa.Column("effects_started", sa.Boolean, nullable=False),
+        sa.Column("policy_version", sa.Text, nullable=False),
+        sa.Column("arguments", _Json, nullable=False),
+        sa.Column("caller", _Json, nullable=False),
+        sa.Column("spec", _Json),
+        sa.Column("verdict", _Json),
+        sa.Column("result", _Json),
+        sa.Index("calls_by_key", "key", unique=True),
+        sa.Index("calls_by_id", "call_id", "run_id", unique=True),
+        sa.Index("calls_by_workspace", "workspace", "seq"),
+        sa.Index("calls_by_status", "status"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("stopped", sa.Text),
+        sa.Column("tainted", sa.Boolean, nullable=False, server_default=sa.false()),
+    )
+    op.create_table(
+        "confirmations",
+        sa.Column("seq", _Serial, primary_key=True),
+        sa.Column("confirmation_id", sa.Text, nullable=False),
+        sa.Column("call_key", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("deadline", sa.Double, nullable=False),
+        sa.Column("ending", sa.Text, nullable=False),
+        sa.Column("answer", _Json),
+        sa.Column("body", _Json, nullable=False),
+        sa.Index("confirmations_by_id", "confirmation_id", unique=True),
+        sa.Index("confirmations_by_call", "call_key"),
+        sa.Index("confirmations_by_state", "state"),
+    )
+    op.create_table(
+        "governance",
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", _Json, nullable=False),
+    )
+    op.create_table(
+        "audit",
+        sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("at", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("data", sa.Text, nullable=False),
+        sa.Column("previous", sa.Text, nullable=False),
+        sa.Column("hash", sa.Text, nullable=False),
+    )
+    audit_head = op.create_table(
+        "audit_head",
+        sa.Column("chain", sa.Text, primary_key=True),
+        sa.Column("seq", sa.BigInteger, nullable=False),
+        sa.Column("hash", sa.Text, nullable=False),
+    )
+    op.bulk_insert(
+        counters, [{"name": "governance", "value": 0}, {"name": "oldest_reader", "value": 1}]
+    )
+    op.bulk_insert(audit_head, [{"chain": "main", "seq": 0, "hash": ""}])

@@ -1,0 +1,31 @@
+"""What a run remembers from one call to the next."""
+
+import sqlalchemy as sa
+
+from nbgate.core.record import RunState
+from nbgate.journal.database import Database
+from nbgate.journal.tables import runs
+
+_STATE = sa.select(runs.c.stopped, runs.c.tainted).where(runs.c.run_id == sa.bindparam("run"))
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def state(self, run_id: str) -> RunState:
+        with self._database.read() as connection:
+            row = connection.execute(_STATE, {"run": run_id}).mappings().first()
+        return RunState.model_validate(dict(row or {}))
+
+    def stop(self, run_id: str, reason: str) -> None:
+        self._set(run_id, stopped=reason)
+
+    def taint(self, run_id: str) -> None:
+        self._set(run_id, tainted=True)
+
+    def _set(self, run_id: str, **values: object) -> None:
+        with self._database.write() as connection:
+            update = runs.update().where(runs.c.run_id == run_id).values(values)
+            if not connection.execute(update).rowcount:
+                connection.execute(runs.insert().values(run_id=run_id, **values))

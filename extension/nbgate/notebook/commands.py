@@ -1,0 +1,175 @@
+"""What each subcommand of `%tool` does."""
+
+import difflib
+from collections.abc import Mapping
+from typing import ClassVar
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from nbgate.client import exchange, reports
+from nbgate.client.link import link
+from nbgate.client.reports import Report
+from nbgate.core import protocol
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.check import Check, Health
+from nbgate.core.confirmation import Confirmation
+from nbgate.core.errors import GateError, GateUnreachable
+from nbgate.core.governance import Grant, TrustReport
+from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
+from nbgate.core.result import Result
+from nbgate.core.text import one_line, reveal
+from nbgate.core.words import Mode
+from nbgate.notebook import line as lines
+from nbgate.notebook.markup import report_html
+from nbgate.notebook.surface import surface_of
+
+COMMANDS = (
+    "invoke",
+    "list",
+    "show",
+    "explain",
+    "pending",
+    "log",
+    "mode",
+    "grants",
+    "trust",
+    "doctor",
+)
+
+
+class ToolFailed(Exception):
+    """Fails the cell with one line and no traceback, so that Run All stops there."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+def run(
+    shell: InteractiveShell, line: str, body: str | None, variables: Mapping[str, object]
+) -> Result | None:
+    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if name not in COMMANDS:
+        close = "".join(f" Did you mean {c}?" for c in difflib.get_close_matches(name, COMMANDS, 1))
+        raise UsageError(f"%tool takes one of {', '.join(COMMANDS)}.{close} See `%tool?`.")
+    commands = Commands(shell)
+    try:
+        if name == "invoke":
+            return commands.invoke(lines.parse(rest), body, variables)
+        if name == "explain":
+            report = commands.explain(lines.parse(rest), body, variables)
+        elif body is not None:
+            raise UsageError(f"%tool {name} takes no body. Write it with one %.")
+        else:
+            report = getattr(commands, f"_{name}")(lines.split(rest))
+    except (GateError, GateUnreachable) as error:
+        raise ToolFailed(reveal(str(error))) from None
+    display({"text/plain": report.text(), "text/html": report_html(report)}, raw=True)
+    return None
+
+
+class Commands:
+    _shown_for_trust: ClassVar[dict[str, str]] = {}
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._surface = surface_of(shell)
+        self._caller = self._surface.caller()
+
+    def tools(self) -> dict[str, ToolInfo]:
+        infos = link().query(protocol.ListTools(caller=self._caller), list[ToolInfo])
+        return {info.name: info for info in infos}
+
+    def invoke(self, line: lines.Line, body: str | None, variables: Mapping[str, object]) -> Result:
+        arguments = lines.arguments(line, body, variables, self._describe)
+        result = exchange.invoke(exchange.Order(line.tool, arguments), self._surface)
+        if line.raises and not result.ok:
+            # A command's output is in the cell already, and its last line says how it ended.
+            why = result.text.rpartition("\n")[2] if result.stdout or result.stderr else result.text
+            why = why if result.status == "error" else result.reason or why
+            raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
+        return result
+
+    def explain(
+        self, line: lines.Line, body: str | None, variables: Mapping[str, object]
+    ) -> Report:
+        query = protocol.Explain(
+            caller=self._caller,
+            run_id=self._surface.run_id(),
+            tool=line.tool,
+            arguments=parse_arguments(lines.arguments(line, body, variables, self._describe)),
+        )
+        return reports.explanation(link().query(query, Explanation))
+
+    def _describe(self, name: str) -> ToolInfo | None:
+        try:
+            return self.tools().get(name)
+        except GateError:
+            return None  # The call itself will fail for the same cause, and return it as a result.
+
+    def _list(self, words: list[str]) -> Report:
+        _expect(not words, "list")
+        return reports.tools(list(self.tools().values()))
+
+    def _show(self, words: list[str]) -> Report:
+        _expect(len(words) == 1, "show TOOL")
+        tools = self.tools()
+        if words[0] not in tools:
+            raise UsageError(f"There is no tool {words[0]}. The tools are: {', '.join(tools)}.")
+        return reports.tool(tools[words[0]])
+
+    def _pending(self, words: list[str]) -> Report:
+        _expect(not words, "pending")
+        return reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
+
+    def _log(self, words: list[str]) -> Report:
+        flag, count, *extra = [*(word for word in words if word != "--all"), "-n", "20"]
+        given = flag in ("-n", "--limit") and count.isdecimal() and 0 < len(count) < 10
+        _expect(given and len(extra) in (0, 2), "log [-n N] [--all]")
+        query = protocol.ListCalls(
+            caller=None if "--all" in words else self._caller, limit=int(count)
+        )
+        return reports.log(link().query(query, list[LogRow]))
+
+    def _mode(self, words: list[str]) -> Report:
+        word = " ".join(words).lower()
+        _expect(word in ("", "--reset", *Mode), f"mode [{' | '.join(Mode)} | --reset]")
+        mode = Mode(word) if word in tuple(Mode) else None
+        query = protocol.UseMode(caller=self._caller, switch_to=mode, reset=word == "--reset")
+        return reports.mode(link().query(query, ModeReport))
+
+    def _grants(self, words: list[str]) -> Report:
+        revokes = words[:1] in (["revoke"], ["--revoke"]) and len(words) > 1
+        _expect(revokes or not words, "grants [revoke ID ... | revoke all]")
+        query, ids = protocol.ListGrants(caller=self._caller), tuple(words[1:])
+        if ids == ("all",):
+            ids = tuple(grant.grant_id for grant in link().query(query, list[Grant]))
+        return reports.grants(link().query(query.model_copy(update={"revoke": ids}), list[Grant]))
+
+    def _trust(self, words: list[str]) -> Report:
+        _expect(words in ([], ["--yes"], ["--revoke"]), "trust [--yes | --revoke]")
+        query = protocol.Trust(caller=self._caller, revoke=words == ["--revoke"])
+        report = link().query(query, TrustReport)
+        if words == ["--yes"]:
+            seen = self._shown_for_trust.get(report.file, report.sha256)
+            report = link().query(protocol.Trust(caller=self._caller, accept=seen), TrustReport)
+            self._shown_for_trust.pop(report.file, None)
+        elif not report.trusted:
+            self._shown_for_trust[report.file] = report.sha256
+        return reports.trust(report, "To trust it as shown, run `%tool trust --yes`.")
+
+    def _doctor(self, words: list[str]) -> Report:
+        _expect(not words, "doctor")
+        where = "in the Jupyter server" if link().server else "embedded in this process"
+        ours = [
+            Check(name="gate", health=Health.OK, detail=where),
+            Check(name="asks by", health=Health.OK, detail=self._surface.route()),
+        ]
+        return reports.doctor(
+            ours + link().query(protocol.Doctor(caller=self._caller), list[Check])
+        )
+
+
+def _expect(condition: bool, usage: str) -> None:
+    if not condition:
+        raise UsageError(f"The form is `%tool {usage}`.")

@@ -1,0 +1,40 @@
+"""Tab completion for `%tool`."""
+
+import re
+
+from IPython.core.error import TryNext
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbgate.core.errors import GateError, GateUnreachable
+from nbgate.core.words import Mode
+from nbgate.notebook.commands import COMMANDS, Commands
+from nbgate.notebook.line import FLAGS
+
+_WORDS = {
+    "mode": [*Mode, "--reset"],
+    "log": ["-n", "--all"],
+    "grants": ["revoke"],
+    "trust": ["--yes", "--revoke"],
+}
+
+
+def complete(shell: InteractiveShell, text: str) -> list[str]:
+    """The candidates for the word at the end of `text`. IPython narrows them down."""
+    *done, last = re.split(r"\s+", text.partition("%tool")[2].lstrip())
+    if "=" in last or done[-1:] == ["--args"]:
+        raise TryNext  # Paths and variables are IPython's to complete.
+    if not done:
+        return list(COMMANDS)
+    if done[0] not in ("invoke", "explain", "show"):
+        return [str(word) for word in _WORDS.get(done[0], [])]
+    try:
+        tools = Commands(shell).tools()
+    except (GateError, GateUnreachable):
+        return []
+    if len(done) == 1:
+        return list(tools)
+    if done[0] == "show" or done[1] not in tools:
+        return []
+    given = {word.partition("=")[0] for word in done}
+    fields = tools[done[1]].input_schema.get("properties", {})
+    return [*(f"{name}=" for name in fields if name not in given), *FLAGS]

@@ -1,0 +1,105 @@
+"""Read the line and body of `%tool invoke` and `%tool explain`. Nothing in them is evaluated."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from IPython.core.error import UsageError
+
+from nbgate.core.arguments import parse_arguments, value_from_text
+from nbgate.core.model import JsonObject
+from nbgate.core.record import ToolInfo
+from nbgate.core.schema import json_types
+
+FLAGS = ("--args", "--json", "--no-raise")
+
+# JSON is cut out before the line is split, since a shell would eat its quotes.
+_BEFORE_JSON = re.compile(r"\s*(?:--no-raise\s+)?[^\s=]+\s+(?:--no-raise\s+)?(?=[{\[])")
+_FLAG_AT_END = re.compile(r"\s--no-raise\s*$")
+
+
+@dataclass(frozen=True)
+class Line:
+    tool: str
+    pairs: tuple[tuple[str, str], ...] = ()
+    json: str | None = None
+    variable: str | None = None
+    body_is_json: bool = False
+    raises: bool = True
+
+
+def split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"The line cannot be read: {str(error).lower()}.") from None
+
+
+def parse(text: str) -> Line:
+    inline = None
+    if match := _BEFORE_JSON.match(text):
+        inline, flags = _FLAG_AT_END.subn("", text[match.end() :])
+        text = match[0] + " --no-raise" * flags
+    words, variable = split(text), None
+    if "--args" in words:
+        at = words.index("--args")
+        if at + 1 == len(words):
+            raise UsageError("--args needs the name of a variable.")
+        variable = words[at + 1]
+        del words[at : at + 2]
+    rest = [word for word in words if word not in ("--json", "--no-raise")]
+    if not rest:
+        raise UsageError("Name a tool. `%tool list` shows them.")
+    pairs = tuple(map(_pair, rest[1:]))
+    return Line(rest[0], pairs, inline, variable, "--json" in words, "--no-raise" not in words)
+
+
+def _pair(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if word.startswith("-"):
+        raise UsageError(f"{word} is not a flag. They are {', '.join(FLAGS)}.")
+    if not name or not equals:
+        raise UsageError(f'Expected name=value, not {word!r}. Quote spaces: command="wc -l a.csv".')
+    return name, value
+
+
+def arguments(
+    line: Line,
+    body: str | None,
+    variables: Mapping[str, object],
+    describe: Callable[[str], ToolInfo | None],
+) -> object:
+    """What to send. Whatever a model might get wrong is left for the gate to refuse."""
+    whole: list[object] = [line.json] if line.json is not None else []
+    if line.variable is not None:
+        if line.variable not in variables:
+            raise UsageError(f"There is no variable named {line.variable}.")
+        whole.append(variables[line.variable])
+    if line.body_is_json and body is not None:
+        whole, body = [*whole, body], None
+    if len(whole) > 1:
+        raise UsageError("Give only one of JSON on the line, --args and --json.")
+    if not line.pairs and body is None:
+        return whole[0] if whole else {}
+    found = parse_arguments(whole[0]) if whole else {}
+    for name, value in _fields(line, body, describe(line.tool)):
+        if name in found:
+            raise UsageError(f"{json.dumps(name)} is given twice.")
+        found[name] = value
+    return found
+
+
+def _fields(line: Line, body: str | None, tool: ToolInfo | None) -> list[tuple[str, object]]:
+    if tool is None:
+        return list(line.pairs)
+    schemas: JsonObject = tool.input_schema.get("properties", {})
+    fields = [(n, value_from_text(text, json_types(schemas.get(n)))) for n, text in line.pairs]
+    if body is None:
+        return fields
+    if tool.main_argument is None:
+        raise UsageError(f"{tool.name} has no text argument for the body to fill. Use --json.")
+    # A cell's body always ends in a newline, which belongs in a file and not in a path.
+    keeps_newline = tool.main_argument == "content"
+    return [*fields, (tool.main_argument, body if keeps_newline else body.removesuffix("\n"))]

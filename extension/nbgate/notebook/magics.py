@@ -1,0 +1,65 @@
+"""Register `%tool`. Everything that it needs is imported on first use, so loading is instant."""
+
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
+
+
+@magics_class
+class ToolMagics(Magics):
+    shell: InteractiveShell
+
+    # Without `no_var_expand`, braces in the line would run as Python before any check.
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def tool(self, line: str, cell: str | None = None, local_ns: Any = None) -> object:
+        """Call a tool through nbgate, or look at what nbgate knows.
+
+        Calls::
+
+          %tool invoke TOOL name=value ...   values are quoted as in a shell
+          %tool invoke TOOL {"name": "value"}
+          %tool invoke TOOL --args VARIABLE  a dict, or JSON text
+          %%tool invoke TOOL [name=value]    the body is the tool's main argument
+          %%tool invoke TOOL --json          the body is the arguments, as JSON
+
+        A call returns its Result, as in `r = %tool invoke ...`. One that is not ok
+        fails the cell, unless --no-raise is given.
+
+        Looking::
+
+          %tool list                  the tools, their risk and what policy says
+          %tool show TOOL             one tool's arguments
+          %tool explain TOOL ...      how a call would be judged; nothing runs
+          %tool pending               the confirmations that wait
+          %tool log [-n N] [--all]    the latest calls of this workspace, or of all
+          %tool doctor                check the store, the policy and the sandbox
+
+        Policy::
+
+          %tool mode [MODE | --reset]      readonly, ask, auto or unrestricted
+          %tool grants [revoke ID | all]   remembered answers
+          %tool trust [--yes | --revoke]   what the workspace's nbgate.toml would loosen
+        """
+        from nbgate.notebook.commands import run
+
+        return run(self.shell, line, cell, {**self.shell.user_ns, **(local_ns or {})})
+
+
+def _complete(shell: InteractiveShell, event: Any) -> list[str]:
+    from nbgate.notebook.completion import complete
+
+    return complete(shell, event.text_until_cursor)
+
+
+def install(shell: InteractiveShell) -> None:
+    shell.register_magics(ToolMagics)
+    shell.set_hook("complete_command", _complete, re_key=r"\s*(\w+\s*=\s*)?%%?tool\s")

@@ -1,0 +1,153 @@
+"""One call in the activity list: what it is doing now, or how it ended."""
+
+import codecs
+from collections import defaultdict
+from dataclasses import dataclass
+
+from nbgate.client.reports import argument_lines
+from nbgate.core import events
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
+from nbgate.core.words import Decider
+from nbgate.notebook import markup
+
+TAIL_LINES = 40
+_HEAD_LINES = 10
+_TAIL_CHARACTERS = 16_000
+_RECORD_CHARACTERS = 20_000
+_BRIEF_CHARACTERS = 400
+
+_MARKS = {Status.OK: "✓", Status.RECEIVED: "…", Status.WAITING: "…", Status.RUNNING: "▸"}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    html: str
+    text: str
+
+
+class Row:
+    def __init__(self, tool: str) -> None:
+        self.status = Status.RECEIVED
+        self._title = tool
+        self._facts = ""
+        self._output = ""
+        self._lines = 0
+        self._closing = ""
+        self._record = ""
+        self._diff = ""
+        self._traceback = ""
+        self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
+            lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
+        )
+        self._brief: Drawn | None = None
+
+    def take(self, event: events.Event) -> None:
+        if isinstance(event, events.Decided):
+            self._title = event.summary
+        elif isinstance(event, events.NeedsConfirmation):
+            self.status = Status.WAITING
+        elif isinstance(event, events.Settled):
+            asked = event.confirmation
+            why = f"Asked at risk {asked.risk_level}. {one_line(asked.reason, 1_000)}"
+            shown = [] if asked.diff else argument_lines(asked.arguments)
+            self._record = shortened("\n".join([why, *shown]), _RECORD_CHARACTERS)
+            self._diff = shortened(asked.diff, _RECORD_CHARACTERS)
+        elif isinstance(event, events.Started):
+            self.status = Status.RUNNING
+        elif isinstance(event, events.Output):
+            self._append(self._decoders[event.stream].decode(event.data), bool(event.skipped))
+        elif isinstance(event, events.Finished):
+            self._finish(event)
+
+    def add_traceback(self, text: str) -> None:
+        self._traceback = shortened(text, _RECORD_CHARACTERS)
+
+    def lose(self) -> None:
+        self.status, self._facts = Status.UNKNOWN, "no result came back"
+
+    def draw(self, brief: bool) -> Drawn:
+        """In full and unfolded, or folded and cut short for a long list."""
+        if brief and self._brief is not None:
+            return self._brief
+        mark = _MARKS.get(self.status, "✕")
+        title = one_line(self._title, 160)
+        facts = self._facts or ("waiting for you" if self.status is Status.WAITING else self.status)
+        blocks = self._blocks(brief)
+        html = markup.row(self.status, mark, title, facts, [b.html for b in blocks], not brief)
+        body = [] if brief else [block.text for block in blocks]
+        drawn = Drawn(html, "\n".join([f"{mark} {title} · {facts}", *body]))
+        if brief and self.status.final:
+            self._brief = drawn
+        return drawn
+
+    def _append(self, text: str, after_gap: bool) -> None:
+        joined = text if after_gap else self._output + text
+        # A closing return is kept, for the next piece may draw over this line.
+        kept = redrawn(joined[-4 * _TAIL_CHARACTERS :]) + "\r" * joined.endswith("\r")
+        self._output = "\n".join(kept.split("\n")[-TAIL_LINES - 1 :])[-_TAIL_CHARACTERS:]
+
+    def _finish(self, event: events.Finished) -> None:
+        result = event.result
+        self.status, self._facts = result.status, _facts(result)
+        self._diff = shortened(result.diff, _RECORD_CHARACTERS) or self._diff
+        if event.screen:
+            self._output, self._lines = event.screen, event.lines
+            # What follows the output in the model's text is why the command failed.
+            after = result.text.rpartition(plain(event.screen).rstrip("\n")[-200:] + "\n")[2]
+            kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
+            self._closing = "\n".join([*([] if result.ok else [after[-2_000:]]), *kept])
+        elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
+            self._output = result.text
+        else:
+            self._closing = result.reason or result.text
+
+    def _blocks(self, brief: bool) -> list[Drawn]:
+        def cut(text: str) -> str:
+            return shortened(text, _BRIEF_CHARACTERS) if brief else text
+
+        blocks = []
+        if self._record:
+            blocks.append(Drawn(markup.note(cut(self._record)), cut(self._record)))
+        if self._diff:
+            blocks.append(Drawn(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n")))
+        for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):
+            if text:
+                blocks.append(_screen(cut(harmless(redrawn(text))), lines))
+        if self._closing:
+            blocks.append(Drawn(markup.note(cut(self._closing)), reveal(cut(self._closing))))
+        return blocks
+
+
+def _screen(text: str, total: int) -> Drawn:
+    """The first and last lines, with the rest folded between them."""
+    lines = text.removesuffix("\n").split("\n")
+    if len(lines) <= TAIL_LINES + 1:
+        return Drawn(markup.screen("\n".join(lines)), plain("\n".join(lines)))
+    tail_at = len(lines) - (TAIL_LINES - _HEAD_LINES)
+    parts = (lines[:_HEAD_LINES], lines[_HEAD_LINES:tail_at], lines[tail_at:])
+    head, middle, tail = ("\n".join(part) for part in parts)
+    gap = f"{max(total, len(lines)) - TAIL_LINES:,} more lines"
+    html = markup.screen(head) + markup.fold(gap, markup.screen(middle)) + markup.screen(tail)
+    return Drawn(html, plain(f"{head}\n[… {gap} …]\n{tail}"))
+
+
+def _facts(result: Result) -> str:
+    if result.status is Status.DENIED:
+        deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
+        return deciders.get(result.decider or Decider.POLICY, "denied by policy")
+    allowed = {Decider.USER: "approved by you", Decider.GRANT: "remembered approval"}
+    ran = result.status in (Status.OK, Status.ERROR) and result.decider is not None
+    seconds = result.duration_ms / 1000
+    facts = (
+        "" if result.ok else result.status,
+        "recorded earlier" if result.replayed else "",
+        allowed.get(result.decider or Decider.POLICY, "allowed") if ran else "",
+        f"{seconds:.1f} s"
+        if seconds >= 1
+        else f"{max(seconds * 1000, 1):.0f} ms"
+        if seconds
+        else "",
+    )
+    return " · ".join(fact for fact in facts if fact)

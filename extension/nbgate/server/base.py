@@ -1,0 +1,86 @@
+"""What every API handler shares: authentication, JSON bodies and errors."""
+
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+from tornado import web
+
+from nbgate.core.arguments import field_problems, invalid, parse_arguments
+from nbgate.core.call import Caller
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.gate.gate import Gate
+from nbgate.server.host import Host
+
+M = TypeVar("M", bound=BaseModel)
+Method = Callable[..., Awaitable[None]]
+
+STATUS = {
+    ErrorCode.INVALID_ARGUMENTS: 422,
+    ErrorCode.UNKNOWN_TOOL: 404,
+    ErrorCode.NOT_FOUND: 404,
+    ErrorCode.PERMISSION_DENIED: 403,
+    ErrorCode.POLICY_INVALID: 403,
+    ErrorCode.PLUGIN_FAILED: 403,
+    ErrorCode.NOT_EXECUTABLE: 409,
+    ErrorCode.CONFLICT: 409,
+    ErrorCode.CANCELLED: 409,
+    ErrorCode.EXPIRED: 409,
+    ErrorCode.SANDBOX_UNAVAILABLE: 503,
+    ErrorCode.STORE_UNAVAILABLE: 503,
+}
+
+
+def route(action: str) -> Callable[[Method], Any]:
+    """Require a login and the authorizer's leave for `action`, and answer a `GateError` as JSON."""
+
+    def decorate(method: Method) -> Any:
+        @wraps(method)
+        async def serve(self: "Handler", *args: str) -> None:
+            try:
+                await method(self, *args)
+            except GateError as error:
+                self.set_status(STATUS.get(error.code, 500))
+                await self.reply({"error_code": error.code, "error_message": error.message})
+
+        return web.authenticated(authorized(action=action)(serve))
+
+    return decorate
+
+
+class Handler(APIHandler):
+    auth_resource = "nbgate"
+
+    def initialize(self, name: str = "") -> None:
+        self.host: Host = self.settings["nbgate_host"]
+        self.gate: Gate = self.host.gate
+        # A card polls, which must not keep an idle server from being culled.
+        self._track_activity = self.request.method != "GET"
+
+    @property
+    def user(self) -> str:
+        return str(getattr(self.current_user, "username", self.current_user))
+
+    async def caller(self, workspace: str | None = None) -> Caller:
+        folder = workspace or self.get_query_argument("workspace", "", strip=False)
+        return await self.host.run(lambda: self.host.caller(folder))
+
+    async def body(self, model: type[M]) -> M:
+        def read() -> M:
+            try:
+                # Through JSON once more, where strict means no coercion but enums are still words.
+                return model.model_validate_json(
+                    to_json(parse_arguments(self.request.body)), strict=True
+                )
+            except ValidationError as error:
+                raise invalid(field_problems(error)) from None
+
+        return await self.host.run(read)
+
+    async def reply(self, value: object) -> None:
+        self.set_header("Cache-Control", "no-store")
+        self.finish(await self.host.run(lambda: to_json(value)))

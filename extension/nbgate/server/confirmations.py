@@ -1,0 +1,77 @@
+"""List confirmations and answer them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import Field
+
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
+from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.words import Scope
+from nbgate.server.base import Handler, route
+
+_BRIEF = {"confirmation_id", "call_id", "state", "ending"}
+
+
+class Approval(Frozen):
+    arguments: Any = None
+    remember: Scope | None = None
+
+
+class Rejection(Frozen):
+    reason: str | None = Field(None, max_length=MAX_REASON)
+    stop: bool = False
+
+
+class ConfirmationHandlerBase(Handler):
+    def view(self, confirmation: Confirmation) -> JsonObject:
+        """With the time left, since a browser's clock may be far from the server's."""
+        brief = self.get_query_argument("brief", None) is not None
+        left = (confirmation.expires_at - datetime.now(UTC)).total_seconds()
+        fields = confirmation.model_dump(include=_BRIEF if brief else None)
+        return {**fields, "seconds_left": max(0.0, left)}
+
+    @property
+    def by_card(self) -> bool:
+        return self.get_query_argument("via", None) == "card"
+
+    async def answer(self, confirmation_id: str, answer: Answer) -> None:
+        signed = answer.model_copy(
+            update={"route": "card" if self.by_card else "http", "by": self.user}
+        )
+        settled = await self.host.run(lambda: self.gate.answer(confirmation_id, signed))
+        await self.reply(settled.model_dump(include=_BRIEF))
+
+
+class PendingHandler(ConfirmationHandlerBase):
+    @route("read")
+    async def get(self) -> None:
+        await self.reply([self.view(one) for one in await self.host.run(self.gate.pending)])
+
+
+class ConfirmationHandler(ConfirmationHandlerBase):
+    @route("read")
+    async def get(self, confirmation_id: str) -> None:
+        confirmation = await self.host.run(lambda: self.gate.confirmation(confirmation_id))
+        if self.get_query_argument("shown", None) is not None:
+            self.gate.services.confirmations.acknowledge(confirmation_id)
+        await self.reply(self.view(confirmation))
+
+
+class ApproveHandler(ConfirmationHandlerBase):
+    @route("execute")
+    async def post(self, confirmation_id: str) -> None:
+        body = await self.body(Approval)
+        given = body.arguments
+        arguments = None if given is None else await self.host.run(lambda: parse_arguments(given))
+        answer = Answer(approved=True, arguments=arguments, remember=body.remember)
+        await self.answer(confirmation_id, answer)
+
+
+class RejectHandler(ConfirmationHandlerBase):
+    @route("execute")
+    async def post(self, confirmation_id: str) -> None:
+        body = await self.body(Rejection)
+        answer = Answer(approved=False, reason=body.reason or "", stop=body.stop)
+        await self.answer(confirmation_id, answer)

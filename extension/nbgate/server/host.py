@@ -1,0 +1,70 @@
+"""The server's gate, its socket, and the threads that keep it off the server's loop."""
+
+import asyncio
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from nbgate.core.call import Caller
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.gate.door import Door
+from nbgate.gate.gate import Gate
+from nbgate.gate.interpreter import this_interpreter
+from nbgate.gate.settings import NbGate
+
+T = TypeVar("T")
+
+_MAX_SOCKET_FOLDER = 70
+"""A socket's whole path has to fit in about 100 bytes."""
+
+
+class Host:
+    def __init__(self, settings: NbGate, log: logging.Logger, root: str) -> None:
+        temporary = tempfile.gettempdir()
+        parent = temporary if len(temporary.encode()) < _MAX_SOCKET_FOLDER else "/tmp"
+        self._folder = Path(tempfile.mkdtemp(prefix="nbgate-", dir=parent))
+        self._root = Path(root).resolve()
+        self._threads = ThreadPoolExecutor(16, thread_name_prefix="nbgate-http")
+        self._stopped = False
+        self.socket = self._folder / "gate"
+        self.gate = Gate(settings, log, root=self._root, private=(self._folder,))
+        self.door = Door(self.gate)
+        self.door.listen(self.socket)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def caller(self, workspace: str = "") -> Caller:
+        """The HTTP door as a caller, in the server's root folder or a folder below it."""
+        try:
+            folder = (self._root / workspace).resolve()
+            inside = folder.is_relative_to(self._root) and folder.is_dir()
+        except (OSError, ValueError, RuntimeError):
+            inside = False
+        if not inside:
+            message = "`workspace` must be a folder at or below the server's root folder."
+            raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+        place = str(folder)
+        return Caller(
+            id="http", start=place, cwd=place, rooted=True, interpreter=this_interpreter()
+        )
+
+    async def start(self) -> None:
+        try:
+            await self.run(self.gate.recover)
+            await self.run(lambda: self.gate.services.policy(self.caller()))
+        except GateError as error:
+            self.gate.services.log.error("%s", error)
+
+    async def stop(self) -> None:
+        if self._stopped:
+            return
+        self._stopped = True
+        await self.run(self.gate.close)
+        await self.run(self.door.close)
+        self._threads.shutdown(wait=False)
+        shutil.rmtree(self._folder, ignore_errors=True)

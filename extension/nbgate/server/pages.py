@@ -1,0 +1,36 @@
+"""The page on which cards can be answered when their cell cannot show them, and the API's spec."""
+
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import JupyterHandler
+from tornado import web
+
+from nbgate.server.base import Handler, route
+
+
+class PageHandler(JupyterHandler):
+    auth_resource = "nbgate"
+
+    def initialize(self, name: str = "") -> None:
+        pass
+
+    @property
+    def content_security_policy(self) -> str:
+        return f"{super().content_security_policy}; default-src 'self'; base-uri 'none'"
+
+    @web.authenticated
+    @authorized(action="read")  # type: ignore[untyped-decorator]
+    def get(self, confirmation_id: str = "") -> None:
+        _ = self.xsrf_token  # Reading it sets the cookie that an answer must quote.
+        page = Template(files("nbgate_widgets").joinpath("page.html").read_text("utf-8"))
+        self.finish(page.substitute(base=escape(self.base_url), id=escape(confirmation_id)))
+
+
+class SpecHandler(Handler):
+    @route("read")
+    async def get(self) -> None:
+        spec = files("nbgate.server").joinpath("openapi.yaml").read_bytes()
+        self.finish(spec, set_content_type="application/yaml")

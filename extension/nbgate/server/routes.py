@@ -1,0 +1,27 @@
+"""Every route, relative to the server's base URL. `openapi.yaml` describes those of the API."""
+
+from nbgate.server import calls, confirmations, pages, tools
+
+_PART = "([^/]+)"
+
+API: dict[str, type] = {
+    "openapi.yaml": pages.SpecHandler,
+    "tools": tools.ToolsHandler,
+    "tools/capabilities": tools.CapabilitiesHandler,
+    "tools/calls/{id}": calls.CallHandler,
+    "tools/calls/{id}/stream": calls.CallStreamHandler,
+    "tools/calls/{id}/cancel": calls.CancelHandler,
+    "tools/{name}": tools.ToolHandler,
+    "tools/{name}/invoke": calls.InvokeHandler,
+    "tools/{name}/invoke/stream": calls.InvokeStreamHandler,
+    "safety/confirmations": confirmations.PendingHandler,
+    "safety/confirmations/{id}": confirmations.ConfirmationHandler,
+    "safety/confirmations/{id}/approve": confirmations.ApproveHandler,
+    "safety/confirmations/{id}/reject": confirmations.RejectHandler,
+}
+
+ROUTES: list[tuple[str, type]] = [
+    *((f"/nbgate/api/{path.format(id=_PART, name=_PART)}", h) for path, h in API.items()),
+    ("/nbgate/?", pages.PageHandler),
+    (f"/nbgate/confirmations/{_PART}", pages.PageHandler),
+]

@@ -1,0 +1,60 @@
+"""The tools with which an agent turns to a person."""
+
+from collections.abc import Callable
+
+from pydantic import Field
+
+from nbgate.core.words import Effect, Risk
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.function import whole_call
+
+
+class _AskPlan(Plan):
+    def __init__(self, scene: Scene, summary: str, ask: Callable[[Context], str]) -> None:
+        self.actions = (whole_call(scene.spec),)
+        self.summary = summary
+        self._ask = ask
+
+    def run(self, context: Context) -> Outcome:
+        return Outcome(self._ask(context))
+
+
+class AskUserArguments(Arguments):
+    question: str = Field(min_length=1)
+    """What to ask, in plain text."""
+
+
+class AskUser(Builtin[AskUserArguments]):
+    """Ask the user a question and wait for the answer."""
+
+    name = "ask_user"
+    risk = Risk.L0
+    effect = Effect.READ
+    main_argument = "question"
+    model = AskUserArguments
+
+    def plan_with(self, arguments: AskUserArguments, scene: Scene) -> Plan:
+        return _AskPlan(scene, "Ask a question", lambda c: c.ask_text(arguments.question))
+
+
+class AskAuthArguments(Arguments):
+    action: str = Field(min_length=1)
+    """What you want to do, in plain text."""
+
+
+class AskAuth(Builtin[AskAuthArguments]):
+    """Ask the user's permission for something that you plan to do. A refusal ends the run.
+    Permission does not lift the policy: later calls are judged as usual."""
+
+    name = "ask_auth"
+    risk = Risk.L0
+    effect = Effect.READ
+    main_argument = "action"
+    model = AskAuthArguments
+
+    def plan_with(self, arguments: AskAuthArguments, scene: Scene) -> Plan:
+        def ask(context: Context) -> str:
+            context.ask_consent(arguments.action)
+            return "The user gave permission. Go ahead."
+
+        return _AskPlan(scene, "Ask for permission", ask)

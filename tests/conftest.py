@@ -1,0 +1,21 @@
+import logging
+from contextlib import closing
+
+import pytest
+
+from tests.support.driver import Driver
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site(tmp_path):
+    with closing(Site(tmp_path)) as made:
+        yield made
+
+
+@pytest.fixture
+def driver(site, monkeypatch):
+    """A gate in this process, with the site's folders."""
+    site.enter(monkeypatch)
+    with closing(Driver(site, logging.getLogger("nbgate.test"))) as made:
+        yield made

@@ -1,0 +1,99 @@
+"""Chromium on a real JupyterLab or Notebook 7."""
+
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from itertools import count
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect
+
+from tests.support.server import TOKEN
+
+OLD_KERNEL = "ipykernel6"
+_numbers = count()
+
+
+def launch(playwright):
+    names = ("chromium", "chromium-browser", "google-chrome")
+    found = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    return playwright.chromium.launch(executable_path=found, args=[*quiet, "--disable-quic"])
+
+
+def add_old_kernel(site):
+    """The same Python, with ipykernel 6 in front of its own."""
+    folder = Path(sys.prefix, "share", "nbgate-tests", OLD_KERNEL)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ipykernel").exists():
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+            subprocess.run([*pip, folder, "ipykernel==6.29.5", "nest-asyncio==1.6.0"], check=True)
+    spec = site.store.parent / "kernels" / OLD_KERNEL / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    fields = {"argv": argv, "display_name": OLD_KERNEL, "env": {"PYTHONPATH": str(folder)}}
+    spec.write_text(json.dumps({**fields, "language": "python"}))
+
+
+class Notebook:
+    """One notebook, open in a page, in a folder that is its own workspace."""
+
+    def __init__(self, page, server, cells, app="lab", kernel="python3"):
+        self.page, self.server = page, server
+        self.name = f"case{next(_numbers)}/work.ipynb"
+        self.file = server.site.workspace / self.name
+        self.folder = self.file.parent
+        self.folder.mkdir()
+        spec = {"name": kernel, "display_name": kernel, "language": "python"}
+        code = [nbformat.v4.new_code_cell(textwrap.dedent(cell).strip()) for cell in cells]
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": spec}), self.file
+        )
+        self.cards = page.locator(".nbgate-card:not(.nbgate-settled):has(fieldset)")
+        self.open(app)
+
+    def open(self, app):
+        # A workspace of its own, or Lab would reopen the notebooks of earlier tests.
+        route = f"lab/workspaces/{self.folder.name}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{self.server.url}{route}/{self.name}?token={TOKEN}")
+        self.wait_for_kernel()
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+        )
+
+    def command(self, name, **arguments):
+        """Start one of the menu's commands, without waiting for it to end."""
+        self.page.evaluate("([n, a]) => void jupyterapp.commands.execute(n, a)", [name, arguments])
+
+    def run_all(self):
+        self.page.get_by_role("menuitem", name="Run", exact=True).click()
+        self.page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+
+    def output(self, number):
+        return self.page.locator(".jp-CodeCell").nth(number).locator(".jp-OutputArea")
+
+    def card(self, text):
+        card = self.cards.filter(has_text=text)
+        expect(card).to_have_count(1)
+        return card
+
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        return nbformat.read(self.file, as_version=4)
+
+    def read(self, name):
+        path = self.folder / name
+        return path.read_text() if path.exists() else None
+
+
+def click(card, name):
+    card.get_by_role("button", name=name, exact=True).click()

@@ -1,0 +1,117 @@
+"""A user's machine in a temporary folder: a home, Jupyter's folders and a workspace."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[2]
+WAIT = 'approval.headless = "wait"\n'
+
+
+def eventually(probe, seconds=60):
+    """The first true value that `probe` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"gave up on {probe} after {seconds} s"
+        time.sleep(0.03)
+    return value
+
+
+def running(marker):
+    """Whether any process has `marker` on its command line."""
+    for cmdline in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if marker.encode() in cmdline.read_bytes():
+                return True
+        except OSError:
+            continue
+    return False
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder = folder.resolve()
+        self.home, self.config = self.folder / "home", self.folder / "config"
+        self.workspace, self.store = self.folder / "project", self.folder / "data" / "nbgate"
+        for made in (self.home, self.config, self.workspace):
+            made.mkdir()
+        self.variables = {
+            "HOME": str(self.home),
+            "IPYTHONDIR": str(self.home / ".ipython"),
+            "JUPYTER_CONFIG_DIR": str(self.config),
+            "JUPYTER_DATA_DIR": str(self.store.parent),
+            "JUPYTER_RUNTIME_DIR": str(self.folder / "runtime"),
+        }
+        self._processes = []
+
+    @property
+    def env(self):
+        ours = ("NBGATE_", "JPY_", "JUPYTER")
+        return {k: v for k, v in os.environ.items() if not k.startswith(ours)} | self.variables
+
+    def enter(self, monkeypatch):
+        for name in os.environ.keys() - self.env.keys():
+            monkeypatch.delenv(name)
+        for name, value in self.variables.items():
+            monkeypatch.setenv(name, value)
+
+    def policy(self, text):
+        """Write the user's own policy file, which needs no trust."""
+        (self.config / "nbgate.toml").write_text(textwrap.dedent(text))
+
+    def write(self, name, text):
+        path = self.workspace / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def read(self, name):
+        path = self.workspace / name
+        return path.read_text() if path.exists() else None
+
+    def spawn(self, *argv, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {"cwd": self.workspace, "env": self.env, "text": True, **pipes, **options}
+        self._processes.append(subprocess.Popen(argv, **options))
+        return self._processes[-1]
+
+    def start(self, code, **options):
+        """Start a script that has imported nbgate."""
+        return self.spawn(
+            sys.executable, "-c", "import nbgate\n" + textwrap.dedent(code), **options
+        )
+
+    def script(self, code, **options):
+        """Run a script to its end, and return what it printed."""
+        return finish(self.start(code, **options))
+
+    def cli(self, *argv, **options):
+        process = self.spawn(
+            str(Path(sys.executable).with_name("jupyter-nbgate")), *argv, **options
+        )
+        stdout, stderr = process.communicate(timeout=120)
+        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+
+    def listing(self, *argv):
+        done = self.cli(*argv, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def waiting(self):
+        """The id of the first confirmation, once there is one."""
+        return eventually(lambda: self.listing("pending"))[0]["confirmation_id"]
+
+    def close(self):
+        for process in self._processes:
+            with process:
+                process.kill()
+
+
+def finish(process):
+    stdout, stderr = process.communicate(timeout=120)
+    assert process.returncode == 0, stderr
+    return stdout

@@ -1,0 +1,52 @@
+// The server's API, with the page's own login. The kernel is never involved in an answer.
+
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export class Api {
+  constructor(baseUrl, token) {
+    this.root = `${baseUrl}nbgate/api/safety/confirmations`;
+    this.token = token;
+  }
+
+  pending() {
+    return this.#request("GET", "?brief");
+  }
+
+  confirmation(id, query) {
+    return this.#request("GET", `/${encodeURIComponent(id)}?${query}`);
+  }
+
+  answer(id, verb, json) {
+    return this.#request("POST", `/${encodeURIComponent(id)}/${verb}?via=card`, json);
+  }
+
+  async #request(method, path, body) {
+    const headers = { "Content-Type": "application/json" };
+    const xsrf = document.cookie.match(/(?:^|;\s*)_xsrf=([^;]*)/);
+    if (xsrf) headers["X-XSRFToken"] = xsrf[1];
+    if (this.token) headers.Authorization = `token ${this.token}`;
+    let response;
+    try {
+      response = await fetch(this.root + path, { method, headers, body, cache: "no-store" });
+    } catch {
+      throw new ApiError(0, "The server cannot be reached.");
+    }
+    const reply = await response.text().then(parse).catch(() => ({}));
+    if (response.ok) return reply;
+    const message = reply.error_message ?? `The server answered ${response.status}. You may need to log in again.`;
+    throw new ApiError(response.status, message);
+  }
+}
+
+// A JavaScript number would round a 19-digit id, and the card must show the one that will be used.
+export function parse(json) {
+  return JSON.parse(json, (_, value, context) => {
+    const rounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return rounded && context?.source && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+  });
+}

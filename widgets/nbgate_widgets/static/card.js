@@ -1,0 +1,113 @@
+// One confirmation: fetch it, show it, keep it true, and post the answer straight to the server.
+
+import * as content from "./content.js";
+import { Controls } from "./controls.js";
+import { el, revealed } from "./text.js";
+
+const POLL_MS = 1000;
+let serial = 0;
+
+export class Card {
+  #timer;
+  #controls = null;
+  #loaded = false;
+  #over = false;
+  #offline = false;
+
+  constructor(api, id, { inCell = false } = {}) {
+    Object.assign(this, { api, id, inCell });
+    this.status = el("p", { className: "nbgate-status", role: "status" });
+    this.clock = el("span", { className: "nbgate-muted nbgate-clock" });
+    this.element = el(
+      "section",
+      // Without the data attribute, JupyterLab takes Enter and the arrow keys for itself.
+      { className: "nbgate-card", "data-lm-suppress-shortcuts": "true", "data-confirmation": id },
+      this.status,
+    );
+    this.#refresh();
+  }
+
+  dispose() {
+    this.#over = true;
+    clearTimeout(this.#timer);
+  }
+
+  async #refresh() {
+    try {
+      const query = this.#loaded ? "brief" : this.inCell ? "shown" : "";
+      const confirmation = await this.api.confirmation(this.id, query);
+      if (this.#over) return;
+      if (!this.#loaded) this.#draw(confirmation);
+      if (this.#offline) this.#say("");
+      this.#offline = false;
+      this.#update(confirmation);
+    } catch (error) {
+      if (this.#over) return;
+      this.#offline = true;
+      this.#say(error.message, true);
+      if (error.status === 404) this.#end();
+    }
+    if (!this.#over) this.#timer = setTimeout(() => this.#refresh(), POLL_MS);
+  }
+
+  #draw(confirmation) {
+    this.#loaded = true;
+    const title = el("h2", { id: `nbgate-title-${++serial}` }, revealed(confirmation.summary));
+    const effect = content.effect(confirmation);
+    this.#controls = new Controls(confirmation, effect, (verb, body) => this.#send(verb, body));
+    this.element.setAttribute("aria-labelledby", title.id);
+    this.element.prepend(
+      el("header", {}, title, content.riskBadge(confirmation), this.clock),
+      ...content.warnings(confirmation),
+      effect,
+      content.why(confirmation, this.inCell),
+      this.#controls.element,
+    );
+    this.element.append(el("span", { className: "nbgate-unseen", role: "alert" }, "A call waits for your answer."));
+    if (this.inCell && confirmation.state === "pending") this.#comeIntoView();
+  }
+
+  #comeIntoView() {
+    // Under Run All the cell may be far off the screen. But someone who is typing is left alone.
+    const typing = document.activeElement?.matches("input, textarea, [contenteditable=true]");
+    if (!typing) requestAnimationFrame(() => this.element.scrollIntoView({ block: "nearest" }));
+  }
+
+  #update(confirmation) {
+    if (confirmation.state === "pending") {
+      this.clock.textContent = content.timeLeft(confirmation.seconds_left);
+      return;
+    }
+    this.#say(content.ending(confirmation));
+    this.#end();
+  }
+
+  #end() {
+    this.dispose();
+    this.clock.textContent = "";
+    this.element.classList.add("nbgate-settled");
+    this.element.querySelector("[role=alert]")?.remove();
+    this.#controls?.element.remove();
+  }
+
+  async #send(verb, body) {
+    const fields = this.#controls.element;
+    const focused = document.activeElement;
+    const cell = this.element.closest(".jp-Cell");
+    fields.disabled = true;
+    try {
+      this.#update(await this.api.answer(this.id, verb, JSON.stringify(body)));
+      if (document.activeElement === document.body) cell?.focus({ preventScroll: true });
+    } catch (error) {
+      // If it was settled elsewhere, the next poll shows how.
+      if (!this.#over) this.#say(error.message, true);
+      fields.disabled = false;
+      focused?.focus();
+    }
+  }
+
+  #say(text, isProblem = false) {
+    this.status.replaceChildren(...(text ? [revealed(text)] : []));
+    this.status.classList.toggle("nbgate-problem", isProblem);
+  }
+}

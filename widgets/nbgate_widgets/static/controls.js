@@ -1,0 +1,93 @@
+// The part of a card that is operated: the form, the buttons and what to remember.
+
+import { Form } from "./form.js";
+import { el, revealed } from "./text.js";
+
+function button(label, className, act) {
+  // The second half of a double click would land on the next card, which nobody has read.
+  const onclick = (event) => event.detail > 1 || act();
+  return el("button", { type: "button", className, onclick }, label);
+}
+
+export class Controls {
+  #form = null;
+
+  /** `send(verb, body)` gives the answer. `effect` is the element that an edit would outdate. */
+  constructor(confirmation, effect, send) {
+    const { editable, missing, kind, scopes, input_schema: schema } = confirmation;
+    this.confirmation = confirmation;
+    this.effect = effect;
+    this.send = send;
+    this.formHolder = el("div", { oninput: () => this.#showScope() });
+    if (missing.length) this.#setForm(new Form(schema, missing, {}, { required: missing }));
+
+    this.remember = el(
+      "select",
+      { "aria-label": "Remember the answer", onchange: () => this.#showScope() },
+      el("option", { value: "" }, "Just this once"),
+      ...scopes.map((scope) => el("option", { value: scope }, `Remember for this ${scope}`)),
+    );
+    this.scope = el("div", { className: "nbgate-scope", "aria-live": "polite" });
+    this.reason = el("input", {
+      type: "text",
+      maxLength: 4000,
+      placeholder: "Tell the agent why not (optional)",
+      "aria-label": "Reason",
+      onkeydown: (event) => event.key === "Enter" && !event.isComposing && this.#reject(false),
+    });
+    this.edit = button("Edit", "", () => this.#toggleEdit());
+    const yes = [
+      button("Approve", "nbgate-primary", () => this.#approve()),
+      scopes.length > 0 && this.remember,
+      editable && !missing.length && Object.keys(this.#editableFields()).length > 0 && this.edit,
+    ];
+    const stop = button("Stop run", "", () => this.#reject(true));
+    stop.title = "Refuse this call and every later one in its run";
+    const no = [this.reason, button("Reject", "", () => this.#reject(false)), kind !== "consent" && stop];
+    const row = el("div", { className: "nbgate-buttons" }, el("div", {}, ...yes), el("div", {}, ...no));
+    this.element = el("fieldset", { "aria-label": "Your answer" }, this.formHolder, row, this.scope);
+  }
+
+  #editableFields() {
+    return { ...this.confirmation.input_schema.properties, ...this.confirmation.arguments };
+  }
+
+  #setForm(form) {
+    this.#form = form;
+    this.formHolder.replaceChildren(...(form ? [form.element] : []));
+  }
+
+  #toggleEdit() {
+    const { input_schema: schema, arguments: values } = this.confirmation;
+    this.#setForm(this.#form ? null : new Form(schema, Object.keys(this.#editableFields()), values));
+    this.effect.hidden = this.#form !== null;
+    this.edit.textContent = this.#form ? "Discard edits" : "Edit";
+    this.#form?.focus();
+    this.#showScope();
+  }
+
+  #showScope() {
+    // What would be remembered was worked out for the arguments as they were.
+    this.remember.disabled = Boolean(this.#form?.changed);
+    if (this.remember.disabled) this.remember.value = "";
+    const { permits, workspace } = this.confirmation;
+    const extent = {
+      run: "Until this run ends",
+      kernel: "Until this kernel restarts",
+      workspace: `From now on, in ${workspace}`,
+    }[this.remember.value];
+    const items = permits.map(({ label }) => el("li", {}, revealed(label)));
+    const parts = [revealed(`${extent}, without asking:`), el("ul", {}, ...items)];
+    this.scope.replaceChildren(...(extent ? parts : []));
+  }
+
+  #approve() {
+    if (this.#form && !this.#form.isComplete()) return;
+    const edited = this.#form?.changed ? this.#form.read() : undefined;
+    this.send("approve", { arguments: edited, remember: this.remember.value || undefined });
+  }
+
+  #reject(stop) {
+    this.send("reject", { reason: this.reason.value, stop });
+  }
+}

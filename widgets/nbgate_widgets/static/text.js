@@ -1,0 +1,64 @@
+// Building blocks that only ever make text nodes, so nothing from a model can become markup.
+
+const INVISIBLE = /((?![\t\n ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+const PIECE = 100_000;
+
+export function el(tag, properties = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.includes("-") || name === "role") node.setAttribute(name, value);
+    else node[name] = value;
+  }
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+/** The text, with every invisible or steering character spelt out. */
+export function revealed(text) {
+  const fragment = document.createDocumentFragment();
+  text.split(INVISIBLE).forEach((part, index) => {
+    if (index % 2 === 0) return fragment.append(part);
+    const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+    fragment.append(el("span", { className: "nbgate-invisible" }, part === "\r" ? "CR" : `U+${code}`));
+  });
+  return fragment;
+}
+
+/** A scrolling block. A huge text is drawn a piece at a time, so that the page stays usable. */
+export function block(text, label, draw = revealed) {
+  const pre = el("pre", { tabIndex: 0, role: "group", "aria-label": label });
+  const more = el("button", { type: "button", className: "nbgate-quiet" });
+  const size = el("span", { className: "nbgate-muted" });
+  let shown = 0;
+  more.onclick = () => {
+    const lineEnd = text.indexOf("\n", shown + PIECE) + 1;
+    const end = lineEnd && lineEnd < shown + 2 * PIECE ? lineEnd : shown + 2 * PIECE;
+    pre.append(draw(text.slice(shown, end), shown === 0));
+    shown = Math.min(end, text.length);
+    more.hidden = shown === text.length;
+    more.textContent = `Show more (${(text.length - shown).toLocaleString()} characters left)`;
+  };
+  more.onclick();
+  // Scroll bars can be hidden, and a command's last line may be the one that matters.
+  new ResizeObserver(() => {
+    const lines = text.replace(/\n$/, "").split("\n").length;
+    const cut = pre.scrollHeight > pre.clientHeight + 1;
+    size.textContent = cut ? `Scroll to see all ${lines > 1 ? `${lines.toLocaleString()} lines` : "of it"}. ` : "";
+  }).observe(pre);
+  return el("div", { className: "nbgate-block" }, pre, size, more);
+}
+
+export function diffLines(text, atStart) {
+  const kinds = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+  const fragment = document.createDocumentFragment();
+  text.replace(/\n$/, "").split("\n").forEach((line, index) => {
+    const names = atStart && index < 2 && /^(---|\+\+\+) /.test(line);
+    const kind = names ? "hunk" : (kinds[line[0]] ?? "same");
+    fragment.append(el("span", { className: `nbgate-line nbgate-${kind}` }, revealed(`${line}\n`)));
+  });
+  return fragment;
+}
+
+export function asText(value) {
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}
