@@ -61,6 +61,14 @@ def test_a_legacy_code_page_is_recognised_however_late_it_shows(codec, text, row
     assert file.encoding.guessed
 
 
+@pytest.mark.parametrize(
+    "value", ["José", "città", "Zoë", "Île", "£", "×", "±2", "–", "…", "°C", "m²", "Þór", "Søren"]
+)
+def test_one_western_value_that_fills_a_column_is_windows_1252(value):
+    text = "id;name\n" + "".join(f"{n};{value}\n" for n in range(50))
+    assert TextFile.decode(text.encode("cp1252")).text == text
+
+
 @pytest.mark.parametrize("tail", ["é".encode(), b"\r\n"])
 def test_a_character_or_line_end_may_straddle_two_chunks(tail):
     filler = b"x" * (HEAD_BYTES + CHUNK_BYTES - 1)

@@ -4,6 +4,8 @@ import codecs
 import re
 from dataclasses import dataclass
 
+from nbgate.changes.legacy import NAMES, guess_code_page
+
 HEAD_BYTES = 8192
 
 _BOMS = {
@@ -14,20 +16,6 @@ _BOMS = {
     "utf-16-be": codecs.BOM_UTF16_BE,
 }
 _WIDE = tuple(_BOMS)[1:]
-_LEGACY = {
-    **{f"cp{page}": f"Windows-{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257)},
-    "cp874": "Windows-874",
-    "cp932": "Shift JIS",
-    "euc_jis_2004": "EUC-JP",
-    "gb18030": "GB 18030",
-    "big5hkscs": "Big5",
-    "cp949": "EUC-KR",
-    "koi8-r": "KOI8-R",
-    "cp866": "code page 866",
-    "cp850": "code page 850",
-    "iso8859-2": "ISO 8859-2",
-    "mac-roman": "Mac Roman",
-}
 _SIGNATURES = {
     rb"\x89PNG\r\n": "a PNG image",
     rb"\xff\xd8\xff": "a JPEG image",
@@ -55,11 +43,6 @@ _SIGNATURES = {
 _CONTROLS = re.compile("[\0\x03-\x06\x0e-\x19]")
 _CONTROL_BYTES = bytes([0, *range(0x03, 0x07), *range(0x0E, 0x1A)])
 _UNDECODED = re.compile("[\ud800-\udfff]")
-_RUN = re.compile(rb"[\x80-\xff](?:.?[\x80-\xff])+")
-# Letters that only Icelandic has, and signs in the middle of a word.
-_ODD_IN_1252 = re.compile("[ÐÝÞðýþ]|[A-Za-z][£±³¶¹¿][a-z]".encode("cp1252"))
-_NUMBERS = re.compile(rb"[\d\s.,;:-]{6,}")
-_AROUND_NON_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,200}")
 
 
 class Binary(Exception):
@@ -73,11 +56,11 @@ class Encoding:
 
     @property
     def guessed(self) -> bool:
-        return self.codec in _LEGACY
+        return self.codec in NAMES
 
     @property
     def name(self) -> str:
-        return _LEGACY.get(self.codec) or self.codec.upper()
+        return NAMES.get(self.codec) or self.codec.upper()
 
     @property
     def errors(self) -> str:
@@ -116,34 +99,7 @@ def declared_encoding(head: bytes) -> Encoding | None:
 
 def guess_encoding(sample: bytes, *, final: bool) -> Encoding:
     """The encoding of a sample that holds the file's first bytes outside ASCII."""
-    if _is_utf8(sample, final=final):
-        return Encoding()
-    import chardet
-
-    parts = _telling_parts(sample)
-    possible = [codec for codec in _LEGACY if _could_be(parts, codec)]
-    found = chardet.detect_all(
-        parts, ignore_threshold=True, include_encodings=possible, compat_names=False
-    )
-    scores = {each["encoding"]: each["confidence"] for each in found if each["encoding"] in _LEGACY}
-    best = max(scores, key=lambda codec: scores[codec], default=None)
-    # A few accents fit many code pages. Windows-1252 is by far the commonest, so it takes clear
-    # evidence to choose another, unless its reading looks odd.
-    margin = 1 if _ODD_IN_1252.search(parts) else 1.5
-    if best is None or scores[best] < max(0.02, margin * scores.get("cp1252", 0)):
-        return Encoding("cp1252")
-    return Encoding(best)
-
-
-def _could_be(parts: bytes, codec: str) -> bool:
-    try:
-        text = codecs.getincrementaldecoder(codec)().decode(parts)
-    except UnicodeDecodeError:
-        # A stray byte is no reason to give up on the likeliest code page.
-        return codec == "cp1252"
-    # An accent and the letter after it can pass for one Asian character, but those come in runs.
-    paired = sum(len(run) for run in _RUN.findall(parts))
-    return len(text) == len(parts) or paired >= len(parts) - len(text)
+    return Encoding() if _is_utf8(sample, final=final) else Encoding(guess_code_page(sample))
 
 
 def _share_of_ascii(head: bytes, codec: str) -> float:
@@ -168,19 +124,3 @@ def _is_utf8(sample: bytes, *, final: bool) -> bool:
         broken = text.count("\ufffd")
         return len(text) - len(text.encode("ascii", "ignore")) - broken >= broken
     return True
-
-
-def _telling_parts(sample: bytes) -> bytes:
-    """The stretches around bytes outside ASCII, since columns of digits would drown them."""
-    parts, last = [], 0
-    for match in _AROUND_NON_ASCII.finditer(sample):
-        end = match.end()
-        # Cut between characters: in the Asian encodings no trailing byte is below 0x30.
-        while end < min(len(sample), match.end() + 1000) and sample[end] >= 0x30:
-            end += 1
-        if match.start() >= last:
-            parts.append(sample[max(last, match.start() - 40) : end])
-            last = end
-        if len(parts) == 200:
-            break
-    return _NUMBERS.sub(b" ", b"".join(parts))

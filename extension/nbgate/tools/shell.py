@@ -2,19 +2,21 @@
 
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 from pydantic import Field
 
+from nbgate.core.action import ActionKind
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.files.target import PathText
-from nbgate.tools.programs.blocked import blocked
+from nbgate.tools.programs.blocked import blocked, discarded
 from nbgate.tools.programs.confinement import Widening
 from nbgate.tools.programs.environment import find_program
-from nbgate.tools.programs.pump import pump
+from nbgate.tools.programs.pump import Ending, pump
 
 MAX_SECONDS = 30 * 24 * 3600
 MAX_PATHS = 200
@@ -38,8 +40,8 @@ class ShellArguments(Arguments):
 
 class Shell(Builtin[ShellArguments]):
     """Run a bash command in a sandbox that holds the workspace and has no network. `python` is the
-    notebook's Python. Each call is a new shell in the current folder, with no input, and
-    background jobs end with it."""
+    notebook's Python. Each call is a new shell in the current folder, with no input.
+    Background jobs, and files in /tmp, do not outlast it."""
 
     name = "shell"
     risk = Risk.L2
@@ -90,9 +92,16 @@ class _ShellPlan(Plan):
                 "Give a larger `timeout` if it needs longer."
             )
             return Outcome(text, ending.stopped)
-        hints = blocked(ending, confinement, self._scene.policy.display) if sandbox.confined else []
+        hints = self._hints(ending, confinement) if sandbox.confined else []
         text = " ".join([f"Exit code {ending.exit_code}.", *hints])
         return Outcome(text, ErrorCode.TOOL_FAILED if ending.exit_code else None, ending.exit_code)
+
+    def _hints(self, ending: Ending, confinement: Confinement) -> list[str]:
+        display = self._scene.policy.display
+        written = [
+            Path(a.subject) for a in self._parsed if a.kind is ActionKind.WRITE and a.certain
+        ]
+        return blocked(ending, confinement, display) or discarded(written, confinement, display)
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

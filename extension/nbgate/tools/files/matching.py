@@ -1,6 +1,7 @@
 """Find a model's text in a file, whatever line ends the file has."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.changes.text import Splice, line_ends, shared_start
@@ -17,9 +18,13 @@ class Haystack:
     """
 
     def __init__(self, raw: str, old: str) -> None:
-        self._raw, self._old = raw, old
+        self._raw = raw
         self._exact = "\r" in old or "\r" not in raw
         self.text = raw if self._exact else raw.replace("\r\n", "\n").replace("\r", "\n")
+        # An accent can be part of its letter or follow it, and a model cannot see which.
+        spellings = (old, unicodedata.normalize("NFD", old), unicodedata.normalize("NFC", old))
+        self._old = next((spelling for spelling in spellings if spelling in self.text), old)
+        self._decomposed = self._old != old and self._old == spellings[1]
 
     def starts(self, *, overlapping: bool) -> Iterator[int]:
         start = self.text.find(self._old)
@@ -33,6 +38,8 @@ class Haystack:
     def splices(self, starts: Sequence[int], new: str) -> list[Splice]:
         # What `old` and `new` share is left alone, with the line ends that it has.
         old = self._old
+        if self._decomposed:
+            new = unicodedata.normalize("NFD", new)
         head = shared_start(old, new)
         tail = 0 if "\r" in new else shared_start(old[head:][::-1], new[head:][::-1])
         middle = new[head : len(new) - tail]

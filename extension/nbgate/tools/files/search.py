@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import unicodedata
 from collections.abc import Iterator
 
 from pydantic import Field
@@ -54,7 +55,8 @@ class _SearchPlan(Plan):
         self.actions = (target.action,)
         self.summary = f"Search {target.name} for {short(pattern)}"
         self._target = target
-        self._find = regex_finder(pattern)
+        self._find = regex_finder(_composed(pattern))
+        self._has_accents = not pattern.isascii()
         self._by_block = not _MAY_SEE_LINE_ENDS.search(pattern)
         self._searched = self._binary = 0
 
@@ -97,7 +99,8 @@ class _SearchPlan(Plan):
                 return
             self._searched += 1
             reported = 0
-            for first, block in _blocks(reader.lines()):
+            for first, raw in _blocks(reader.lines()):
+                block = _composed(raw) if self._has_accents else raw
                 walk.check()
                 if self._by_block and self._find(block) is None:
                     continue
@@ -106,6 +109,11 @@ class _SearchPlan(Plan):
                     if number > reported and (column := self._find(line)) is not None:
                         reported = number
                         yield f"{name}:{number}:{_around(line, column)}"
+
+
+def _composed(text: str) -> str:
+    """macOS often saves an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _blocks(pieces: Iterator[str]) -> Iterator[tuple[int, str]]:

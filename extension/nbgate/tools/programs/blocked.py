@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from nbgate.core.words import Stream
@@ -32,6 +32,7 @@ _GPU = re.compile(
     r"|failed to initialize nvml|libcuda\.so|cuda (driver|is not available)|no hip gpus",
     re.IGNORECASE,
 )
+_SCRATCH = re.compile(r"/nbgate-\w+/tmp(/|$)")
 _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
@@ -58,16 +59,28 @@ def blocked(ending: Ending, confinement: Confinement, display: Callable[[Path], 
     return hints
 
 
+def discarded(
+    written: Iterable[Path], confinement: Confinement, display: Callable[[Path], str]
+) -> list[str]:
+    """A write to /tmp or the home folder succeeds, but into a copy that goes with the sandbox."""
+    names = [short(display(path)) for path in written if _place(path, confinement) == "outside"]
+    return [
+        f"{name} is outside the workspace, so nothing written there was kept. To keep it, add "
+        f"write={json.dumps([name], ensure_ascii=False)}."
+        for name in names[:_MAX_HINTS]
+    ]
+
+
 def _about_paths(
     said: str, confinement: Confinement, display: Callable[[Path], str]
 ) -> Iterator[str]:
     refusals = [(line, found) for line in said.splitlines() if (found := _REFUSED.search(line))]
     for line, found in refusals[-_MAX_LINES:]:
-        for text in _paths_in(line):
-            path = Path(os.path.realpath(confinement.cwd / text))
-            name = short(display(path))
-            if hint := _hint(_place(path, confinement), name, found):
-                yield hint
+        # Of a source and a destination, the second is the likelier cause.
+        paths = (Path(os.path.realpath(confinement.cwd / text)) for text in _paths_in(line)[::-1])
+        hints = (_hint(_place(path, confinement), short(display(path)), found) for path in paths)
+        if hint := next(filter(None, hints), None):
+            yield hint
 
 
 def _paths_in(line: str) -> list[str]:
@@ -77,6 +90,8 @@ def _paths_in(line: str) -> list[str]:
 
 
 def _place(path: Path, confinement: Confinement) -> str:
+    if _SCRATCH.search(str(path)):
+        return "own"
     groups = {
         "own": (*_OWN, *filter(None, [confinement.cache])),
         "readable": (*map(Path, system(confinement.gpu).readable), *confinement.readable),

@@ -1,0 +1,19 @@
+import pytest
+
+from nbgate.sandbox import Sandboxes
+from tests.tools.bench import Bench
+
+
+@pytest.fixture(scope="module")
+def sandboxes():
+    sandboxes = Sandboxes()
+    yield sandboxes
+    sandboxes.close()
+
+
+@pytest.fixture
+def bench(tmp_path, sandboxes, monkeypatch):
+    bench = Bench(tmp_path.resolve(), sandboxes)
+    monkeypatch.setenv("HOME", str(bench.home))
+    yield bench
+    bench.policies.close()
