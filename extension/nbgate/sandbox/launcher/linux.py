@@ -35,7 +35,7 @@ _TABLE = """
     statx 332 291
     io_uring_setup 425 425  io_uring_enter 426 426  io_uring_register 427 427
     open_tree 428 428  move_mount 429 429  fsopen 430 430  fsconfig 431 431  fsmount 432 432
-    fspick 433 433  pidfd_open 434 434  clone3 435 435  openat2 437 437  pidfd_getfd 438 438
+    fspick 433 433  pidfd_send_signal 424 424  clone3 435 435  openat2 437 437  pidfd_getfd 438 438
     mount_setattr 442 442  quotactl_fd 443 443  landlock_create_ruleset 444 444
     landlock_add_rule 445 445  landlock_restrict_self 446 446  fchmodat2 452 452
 """.split()  # noqa: SIM905

@@ -5,10 +5,10 @@ import os
 from functools import partial
 
 from . import tree
-from .seccomp import ALLOW, REFUSE, TRAP, Rule, each, switch
+from .seccomp import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, switch
 from .traps import Handler, Trap, error
 
-_SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open".split()  # noqa: SIM905
+_SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo".split()  # noqa: SIM905
 _SETTINGS = """
     prlimit64 sched_setaffinity sched_setparam sched_setscheduler sched_setattr
     migrate_pages move_pages
@@ -20,6 +20,7 @@ def rules(signals_are_scoped: bool) -> dict[str, Rule]:
     """Process 0 is the caller itself."""
     return {
         **each(_SIGNALS, ALLOW if signals_are_scoped else TRAP),
+        "pidfd_send_signal": ALLOW if signals_are_scoped else ABSENT,
         **each(_SETTINGS, switch(0, {0: ALLOW}, TRAP)),
         "setpriority": switch(0, {_PRIO_PROCESS: TRAP}, REFUSE),
         "ioprio_set": switch(0, {_IOPRIO_PROCESS: TRAP}, REFUSE),
