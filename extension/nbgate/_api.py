@@ -1,7 +1,7 @@
 """The Python interface. It picks where a call is shown, and leaves the rest to the client."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from nbgate import _origin
@@ -29,6 +29,8 @@ def invoke(
     tool: str,
     arguments: Arguments = None,
     *,
+    inputs: Mapping[str, object] | None = None,
+    outputs: Sequence[str] | None = None,
     call_id: str | None = None,
     trace_id: str | None = None,
     agent: str | None = None,
@@ -39,10 +41,13 @@ def invoke(
     `arguments` is a mapping or a model's raw JSON. Whatever becomes of the call, a `Result` comes
     back. This raises only on an interrupt, or `GateUnreachable`.
 
+    `inputs` hands values to `python` or `sql`, and `outputs` names the variables that `python` is
+    to give back in `Result.value`.
+
     A `call_id` that is repeated within a run returns the recorded result. `agent` is the name that
     rules can match. `display=False` leaves the call out of the cell, but for any card.
     """
-    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display)
+    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
     return exchange.invoke(order, _surface())
 
 
@@ -50,13 +55,15 @@ async def ainvoke(
     tool: str,
     arguments: Arguments = None,
     *,
+    inputs: Mapping[str, object] | None = None,
+    outputs: Sequence[str] | None = None,
     call_id: str | None = None,
     trace_id: str | None = None,
     agent: str | None = None,
     display: bool = True,
 ) -> Result:
     """As `invoke`, but the event loop stays free."""
-    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display)
+    order = exchange.Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
     return await exchange.ainvoke(order, _surface())
 
 

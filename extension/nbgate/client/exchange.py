@@ -1,9 +1,11 @@
 """One call as its caller lives it: send it, show its events, and return its result."""
 
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from nbgate.client.execution import Execution
 from nbgate.client.link import link
@@ -14,6 +16,10 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
+from nbgate.core.tool import TAKES_VALUES
+
+if TYPE_CHECKING:
+    from nbgate.values.parcel import Parcel
 
 # An awaiting cell sees an interrupt only when its loop wakes.
 _TICK = 0.1
@@ -30,6 +36,8 @@ class Order:
     trace_id: str | None = None
     agent: str | None = None
     display: bool = True
+    inputs: Mapping[str, object] | None = None
+    outputs: Sequence[str] | None = None
 
 
 def invoke(order: Order, surface: Surface) -> Result:
@@ -48,9 +56,20 @@ async def ainvoke(order: Order, surface: Surface) -> Result:
         return exchange.result
 
 
-def _request(order: Order, surface: Surface) -> protocol.Invoke:
+def _pack(order: Order) -> "Parcel | None":
+    if order.tool not in TAKES_VALUES:
+        if order.inputs or order.outputs:
+            raise invalid([f"only {' and '.join(sorted(TAKES_VALUES))} take inputs or outputs"])
+        return None
+    from nbgate.values.parcel import Parcel
+
+    return Parcel(order.inputs or {}, order.outputs or ())
+
+
+def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel | None"]:
     arguments: JsonObject = {}
-    unreadable = None
+    unreadable = parcel = None
+    tool, caller = one_line(str(order.tool), protocol.MAX_ID), surface.caller()
     names = {"call_id": order.call_id, "trace_id": order.trace_id, "agent": order.agent}
     unfit = [key for key, value in names.items() if value is not None and not _is_name(value)]
     try:
@@ -59,17 +78,20 @@ def _request(order: Order, surface: Surface) -> protocol.Invoke:
                 f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
             )
         arguments = parse_arguments(order.arguments)
+        parcel = _pack(replace(order, tool=tool))
     except GateError as error:
         unreadable = error.message
-    return protocol.Invoke(
-        caller=surface.caller(),
+    request = protocol.Invoke(
+        caller=caller,
         route=surface.route(),
-        tool=one_line(str(order.tool), protocol.MAX_ID),
+        tool=tool,
+        handover=parcel.handover if parcel else None,
         arguments=arguments,
         unreadable=unreadable,
         run_id=surface.run_id(),
         **{key: value for key, value in names.items() if key not in unfit},
     )
+    return request, parcel
 
 
 def _is_name(value: object) -> bool:
@@ -78,7 +100,7 @@ def _is_name(value: object) -> bool:
 
 class _Exchange:
     def __init__(self, order: Order, surface: Surface) -> None:
-        request = _request(order, surface)
+        request, self._parcel = _request(order, surface)
         # As it is now: the name may be given to another function while the card is open.
         self._function = link().functions.get(request.tool)
         self.connection = link().open(request)
@@ -100,11 +122,15 @@ class _Exchange:
         finally:
             self.connection.close()
             self._presenter.close()
+            if self._parcel:
+                self._parcel.close()
         if isinstance(error, GateError):
             raise GateUnreachable(error.message) from None
 
     def take(self, message: protocol.FromGate | None) -> Execution | None:
         """Act on a message. If the gate says to run the function, that is the caller's to do."""
+        if isinstance(message, events.Finished) and self._parcel:
+            message = message.model_copy(update={"result": self._parcel.unpack(message.result)})
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()

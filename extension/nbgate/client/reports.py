@@ -140,6 +140,7 @@ def card_text(confirmation: Confirmation) -> str:
     lines += argument_lines(c.arguments)
     lines += [f"  {line}" for line in reveal(c.diff).splitlines()]
     lines.append(f"Risk {c.risk_level}: {RISKS[c.risk_level]}. {one_line(c.reason, 1_000)}")
+    lines += [one_line(note, 500) for note in c.notes]
     if c.rule:
         lines.append(f"Rule: {one_line(str(c.rule), 500)}")
     lines += [f"Remembering would allow: {one_line(p.label, 2_000)}" for p in c.permits]

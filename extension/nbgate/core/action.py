@@ -11,6 +11,12 @@ class ActionKind(Word):
     WRITE = "write"
     HOST = "host"
     SQL = "sql"
+    CREDENTIALS = "credentials"
+
+    @property
+    def once_a_run(self) -> bool:
+        """Whether an approval of such an action holds for the rest of its run."""
+        return self in (ActionKind.HOST, ActionKind.CREDENTIALS)
 
 
 class SqlClass(Word):

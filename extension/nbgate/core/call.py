@@ -2,6 +2,8 @@
 
 import secrets
 
+from pydantic import Field
+
 from nbgate.core.model import Frozen, JsonObject, Word
 
 
@@ -46,6 +48,17 @@ class Caller(Frozen):
     def mode_key(self) -> str:
         """What a switch of mode is tied to: the notebook, or else this process."""
         return self.notebook or self.id
+
+
+class Handover(Frozen):
+    """Python values that go with a call or come back from it, in files that the caller holds."""
+
+    inputs: dict[str, str] = Field(default_factory=dict)
+    """A short description of each, by name."""
+    outputs: tuple[str, ...] = ()
+    inputs_file: str | None = None
+    outputs_file: str | None = None
+    """Empty until the tool fills it. It is there for every call of a tool that takes values."""
 
 
 class Call(Frozen):

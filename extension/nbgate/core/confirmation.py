@@ -19,6 +19,8 @@ class Asking(Word):
     """The call lacks arguments, and the person is to supply them."""
     QUESTION = "question"
     """The call wants a person's words, which come as the argument `answer`."""
+    ACCESS = "access"
+    """A running program needs something more, such as a host, and waits for it."""
     CONSENT = "consent"
     """The call wants a yes to something that it describes. A no ends the run."""
 
@@ -47,6 +49,7 @@ class Question(Frozen):
     changes: tuple[Change, ...] = ()
     basis: str = ""
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     input_schema: JsonObject = Field(default_factory=dict)
     """What the answer's `arguments` must fit."""
     missing: tuple[str, ...] = ()

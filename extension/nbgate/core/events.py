@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from nbgate.core.confirmation import Confirmation
+from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.result import Result
 from nbgate.core.words import Risk, Stream
@@ -61,6 +64,11 @@ class Output(Frozen):
     """How many bytes before these the reader missed by falling behind."""
 
 
+class Shown(Frozen):
+    type: Literal["shown"] = "shown"
+    exhibit: Exhibit = Field(discriminator="kind")
+
+
 class RunFunction(Frozen):
     """The call may go ahead, and its tool is a function in the caller's process."""
 
@@ -93,6 +101,7 @@ Event = (
     | Settled
     | Started
     | Output
+    | Shown
     | RunFunction
     | Cancelling
     | Finished

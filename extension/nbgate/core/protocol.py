@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from nbgate.core.arguments import MAX_BYTES
-from nbgate.core.call import Caller, Route
+from nbgate.core.call import Caller, Handover, Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode
 from nbgate.core.events import Event
@@ -59,6 +59,7 @@ class Invoke(Frozen):
     call_id: str | None = None
     trace_id: str | None = None
     agent: str | None = None
+    handover: Handover | None = None
 
 
 class Cancel(Frozen):

@@ -59,6 +59,8 @@ class RunState(Frozen):
     stopped: str | None = None
     """Why the run takes no more calls."""
     tainted: bool = False
+    refused: tuple[str, ...] = ()
+    """The hosts and the like that a person has refused, and is not asked about again."""
 
 
 class AuditKind(Word):

@@ -12,6 +12,8 @@ RESERVED_NAMES = frozenset(
     | {"fetch", "git_commit", "read_artifact", "ask_user", "ask_auth", "finish"}
 )
 """Kept for built-in tools, so that a rule on one of these names always means the same thing."""
+TAKES_VALUES = frozenset({"python", "sql"})
+"""The tools that take `inputs` or give Python values back."""
 
 
 class Source(Word):

@@ -4,6 +4,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 from nbgate.core.call import Route, new_id
+from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
@@ -24,8 +25,10 @@ class Asker:
         self._job = job
         self._entry = entry
 
-    def ask(self, question: Question, policy: Policy) -> Answer | Ending:
-        """A person's yes, or else how the call ends."""
+    def ask(
+        self, question: Question, policy: Policy, until: Cancellation | None = None
+    ) -> Answer | Ending:
+        """A person's yes, or else how the call ends. `until` stands in for its cancellation."""
         if self._job.request.route is Route.NOBODY and policy.approval.headless != "wait":
             if question.kind is Asking.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
@@ -40,20 +43,23 @@ class Asker:
         )
         self._entry.move(Status.WAITING, decider=None)
         self._store.add(confirmation, self._entry.record.key)
-        return self.wait(confirmation)
+        return self.wait(confirmation, until)
 
-    def wait(self, confirmation: Confirmation) -> Answer | Ending:
+    def wait(
+        self, confirmation: Confirmation, until: Cancellation | None = None
+    ) -> Answer | Ending:
         job = self._job
+        cancellation = until or job.cancellation
         self._services.confirmations.wait(
             confirmation,
-            job.cancellation,
+            cancellation,
             announce=lambda: self._announce(confirmation),
             on_seen=lambda: job.feed.put(Seen()),
         )
         job.prompts.clear()
-        if job.suspended:
+        if job.suspended and confirmation.kind is not Asking.ACCESS:
             raise Suspended
-        interruption = job.cancellation.reason
+        interruption = cancellation.reason
         state = State.CANCELLED if interruption else State.EXPIRED
         self._store.close(confirmation, state, interruption or "")
         settled = self._services.confirmations.get(confirmation.confirmation_id)
@@ -81,8 +87,8 @@ class Asker:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return ending.rejected(answer.reason, stop)
         self._entry.note(decider=Decider.USER, reason="The user approved it.")
-        if answer.remember is not None:
-            self._remember(confirmation, answer, answer.remember)
+        if answer.arguments is None:
+            self._remember(confirmation, answer)
         return answer
 
     def _stop_run(self, reason: str) -> None:
@@ -92,7 +98,7 @@ class Asker:
             if job is not self._job:
                 job.cancel(reason)
 
-    def _remember(self, confirmation: Confirmation, answer: Answer, scope: Scope) -> None:
+    def _remember(self, confirmation: Confirmation, answer: Answer) -> None:
         request = self._job.request
         holders = {
             Scope.RUN: request.run_id,
@@ -100,6 +106,9 @@ class Asker:
             Scope.WORKSPACE: confirmation.workspace,
         }
         for permit in confirmation.permits:
+            scope = answer.remember or (Scope.RUN if permit.kind.once_a_run else None)
+            if scope is None:
+                continue
             grant = Grant(
                 grant_id=new_id(),
                 permit=permit,

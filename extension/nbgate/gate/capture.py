@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from nbgate.core.events import Output
+from nbgate.core.events import Output, Shown
+from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit
 from nbgate.core.result import MAX_TEXT, Artifact
 from nbgate.core.words import Stream
 from nbgate.gate.feed import Feed
@@ -63,6 +64,7 @@ class Capture:
         self._store = artifacts
         self._held = dict.fromkeys(Stream, b"")
         self._draft: Draft | None = None
+        self._exhibits = 0
         self.streams = {stream: Ends(MAX_STREAM_BYTES) for stream in Stream}
         self.screen = Ends(_TEXT_BYTES)
         self.artifacts: list[Artifact] = []
@@ -72,6 +74,13 @@ class Capture:
     def add(self, stream: Stream, data: bytes) -> None:
         data, self._held[stream] = self._scrubber.split(self._held[stream] + data)
         self._take(stream, data)
+
+    def show(self, exhibit: Exhibit) -> None:
+        self._exhibits += 1
+        if self._exhibits <= MAX_EXHIBITS:
+            self._feed.put(Shown(exhibit=self._scrubber.clean(exhibit)))
+        elif self._exhibits == MAX_EXHIBITS + 1:
+            self.add(Stream.STDERR, f"[Only {MAX_EXHIBITS} plots and tables are shown.]\n".encode())
 
     def put_artifact(self, name: str, mime: str, data: bytes) -> None:
         draft = self._store.draft()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from nbgate.core.action import ActionKind
-from nbgate.core.call import Call
+from nbgate.core.call import Call, Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.schema import check_arguments
 from nbgate.core.tool import Source
@@ -58,10 +58,20 @@ def check_usable(services: Services, policy: Policy) -> None:
         raise GateError(ErrorCode.PLUGIN_FAILED, services.plugins.problem)
 
 
-def hear(services: Services, call: Call, policy: Policy, report: Report) -> Case:
+def hear(
+    services: Services, call: Call, policy: Policy, report: Report, handover: Handover | None = None
+) -> Case:
     tool = services.catalog.find(call.caller.id, call.tool)
     cache = services.caches / hashlib.sha256(os.fsencode(policy.root)).hexdigest()[:16]
-    scene = Scene(call, tool.spec, policy, services.sandboxes, cache)
+    scene = Scene(
+        call,
+        tool.spec,
+        policy,
+        services.sandboxes,
+        cache,
+        services.residents,
+        handover or Handover(),
+    )
     settings = policy.tool(call.tool)
 
     missing = _absent(scene, settings.required or ())

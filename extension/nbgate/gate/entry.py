@@ -12,7 +12,8 @@ from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
 from nbgate.core.result import Result
 from nbgate.core.text import one_line, plain
-from nbgate.core.words import Stream
+from nbgate.core.verdict import Finding
+from nbgate.core.words import Decider, Stream
 from nbgate.gate.capture import Capture
 from nbgate.gate.ending import Ending
 from nbgate.gate.scrub import Scrubber
@@ -75,6 +76,17 @@ class Entry:
         self._services.journal.presence.enter()
         self._services.journal.calls.save(clean, self._saved)
         self.record, self._saved = record, clean
+
+    def add_finding(self, finding: Finding, decider: Decider, refusal: str | None) -> None:
+        """Record an action that came up in mid-run, and audit it if it was refused."""
+        verdict = self.record.verdict
+        assert verdict is not None, "only a call that was judged can run"
+        self.note(verdict=verdict.model_copy(update={"findings": (*verdict.findings, finding)}))
+        if refusal is not None:
+            rule = finding.rules[0].id if finding.rules else None
+            denial = {"summary": finding.label, "decider": decider, "reason": refusal, "rule": rule}
+            record = self.scrubber.clean(self.record.model_copy(update=denial))
+            self._services.journal.calls.audit_denial(record)
 
     def report(self, heading: str) -> None:
         """Log the exception that is being handled."""

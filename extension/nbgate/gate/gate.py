@@ -103,6 +103,7 @@ class Gate:
     def detach(self, caller_id: str) -> None:
         """Drop what lasts only as long as a caller."""
         self.services.catalog.forget(caller_id)
+        self.services.residents.release(caller_id)
         with suppress(GateError):
             self.governor.release(caller_id)
 

@@ -5,7 +5,6 @@ it is now: with the person's edits, today's policy and the files as they stand.
 """
 
 import json
-import time
 
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
@@ -16,6 +15,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.text import shortened
 from nbgate.core.words import Decider, Decision
 from nbgate.gate import ending, questions
+from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
 from nbgate.gate.capture import Capture
 from nbgate.gate.case import Case, check_usable, hear
@@ -110,7 +110,7 @@ class Pipeline:
         if run.stopped:
             return ending.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
         entry.note(tainted=run.tainted)
-        case = hear(self._services, entry.call, policy, entry.report)
+        case = hear(self._services, entry.call, policy, entry.report, self._job.request.handover)
         self._note_verdict(case)
         if case.verdict.decision is Decision.DENY:
             return ending.denied(case.verdict.reason)
@@ -178,8 +178,11 @@ class Pipeline:
         entry.untrusted = spec.untrusted
         self._capture = Capture(self._job.feed, entry.scrubber, journal.artifacts)
         self._job.feed.put(Started())
-        context = Running(self._job, entry, self._asker, case, self._capture, self._inherited)
-        started = time.perf_counter()
+        access = Access(self._services, self._job, entry, self._asker, case)
+        context = Running(
+            self._job, entry, self._asker, access, case, self._capture, self._inherited
+        )
+        started = access.clock()
         try:
             return ending.of_outcome(plan.run(context))
         except Stale:
@@ -189,7 +192,8 @@ class Pipeline:
                 return None
             raise ToolError("The file keeps changing, so nothing was written.") from None
         finally:
-            entry.note(duration_ms=round((time.perf_counter() - started) * 1000, 3))
+            access.close()
+            entry.note(duration_ms=round((access.clock() - started) * 1000, 3))
 
     def _finish(self, end: Ending) -> None:
         entry, capture, remark = self._entry, self._capture, ""

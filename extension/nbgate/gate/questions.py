@@ -1,11 +1,12 @@
 """What to ask a person about a case, and how far their approval reaches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Asking, Question
 from nbgate.core.model import JsonObject
 from nbgate.core.result import ChangeKind
+from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision, Scope
 from nbgate.gate.case import Case
 from nbgate.gate.scrub import Scrubber
@@ -31,6 +32,8 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
     permits = verdict.permits if offered else ()
     scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
     form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
+    inputs = [f"It is given {name}: {what}." for name, what in scene.handover.inputs.items()]
+    lasting = [f"Approval lasts for this run: {p.label}." for p in permits if p.kind.once_a_run]
     question = Question(
         kind=Asking.FORM if case.missing else Asking.APPROVAL,
         tool=scene.call.tool,
@@ -43,7 +46,8 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
         diff=preview.diff,
         changes=preview.changes,
         basis=preview.basis,
-        warnings=case.warnings(),
+        warnings=(*case.warnings(), *preview.notes),
+        notes=(*inputs, *lasting),
         input_schema=scene.spec.input_schema,
         missing=case.missing,
         editable=settings.editable is not False,
@@ -54,6 +58,16 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
         agent=scene.call.agent,
     )
     return scrubber.clean(question)
+
+
+def for_access(case: Case, verdict: Verdict, route: Route, scrubber: Scrubber) -> Question:
+    """About one action that came up in mid-run. The arguments show which program waits."""
+    question = about(replace(case, verdict=verdict), Preview(), route, scrubber)
+    label = scrubber.text(verdict.findings[0].label)
+    summary = f"A running program wants to {label}"
+    return question.model_copy(
+        update={"kind": Asking.ACCESS, "summary": summary, "editable": False, "warnings": ()}
+    )
 
 
 def _why(case: Case) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from nbgate.core.call import Route
-from nbgate.core.confirmation import Confirmation, State
+from nbgate.core.confirmation import Asking, Confirmation, State
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
@@ -35,7 +35,8 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     journal = services.journal
     last = next(reversed(journal.confirmations.of_call(record.key)), None)
     waits = record.route is Route.HTTP and record.status is Status.WAITING
-    awaited = last if waits and not record.effects_started else None
+    in_mid_run = record.effects_started or (last is not None and last.kind is Asking.ACCESS)
+    awaited = last if waits and not in_mid_run else None
     in_time = awaited is not None and awaited.expires_at > datetime.now(UTC)
     if in_time and not serves(record):
         return

@@ -2,12 +2,14 @@
 
 from nbgate.core.confirmation import Answer, Asking, Confirmation
 from nbgate.core.events import RunFunction
+from nbgate.core.exhibit import Exhibit
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import FunctionDone
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.text import shortened
 from nbgate.core.words import Stream
 from nbgate.gate import ending, questions
+from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
 from nbgate.gate.capture import Capture
 from nbgate.gate.case import Case
@@ -25,11 +27,15 @@ class Running:
         job: Job,
         entry: Entry,
         asker: Asker,
+        access: Access,
         case: Case,
         capture: Capture,
         inherited: Confirmation | None,
     ) -> None:
         self.cancellation = job.cancellation
+        self.permit = access.permit
+        self.clock = access.clock
+        self.conceal = entry.scrubber.add
         self._job = job
         self._entry = entry
         self._asker = asker
@@ -39,6 +45,9 @@ class Running:
 
     def emit(self, stream: Stream, data: bytes) -> None:
         self._capture.add(stream, data)
+
+    def show(self, exhibit: Exhibit) -> None:
+        self._capture.show(exhibit)
 
     def ask_text(self, question: str) -> str:
         answer = self._ask(Asking.QUESTION, question)

@@ -22,6 +22,9 @@ class Scrubber:
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self._marks: dict[str, str] = {}
+        self.add(secrets)
+
+    def add(self, secrets: Mapping[str, str]) -> None:
         for name, value in secrets.items():
             for secret in (value, *_URL_PASSWORD.findall(value)):
                 if len(secret) >= MIN_SECRET:

@@ -15,6 +15,7 @@ from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
 from nbgate.sandbox import Sandboxes
+from nbgate.tools.residents import Residents
 
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
@@ -31,6 +32,7 @@ class Services:
         places = Places.standard(settings.folder, *files, *private)
         self.policies = Policies(places, self._audit_file)
         self.sandboxes = Sandboxes()
+        self.residents = Residents()
         self.catalog = Catalog()
         self.plugins = Plugins(settings.plugins, log)
         self.confirmations = Confirmations(self.journal.confirmations)
@@ -44,6 +46,7 @@ class Services:
         return self.policies.load(caller, self.journal.governance.snapshot())
 
     def close(self) -> None:
+        self.residents.release(None)
         self.policies.close()
         self.sandboxes.close()
         self.journal.close()

@@ -31,8 +31,12 @@ class Calls:
             else:
                 connection.execute(_UPDATE, {**values, "which": record.key})
             if record.status is Status.DENIED:
-                denial = record.model_dump(mode="json", include=_AUDITED)
-                audit.append(connection, AuditKind.DENIAL, denial)
+                _audit_denial(connection, record)
+
+    def audit_denial(self, record: Record) -> None:
+        """For one action that was refused in mid-run, while its call went on."""
+        with self._database.write() as connection:
+            _audit_denial(connection, record)
 
     def find(self, call_id: str, run_id: str | None = None) -> Record | None:
         """The call with this id in the given run, or else the latest in any."""
@@ -88,6 +92,10 @@ class Calls:
 
 
 _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
+
+
+def _audit_denial(connection: sa.Connection, record: Record) -> None:
+    audit.append(connection, AuditKind.DENIAL, record.model_dump(mode="json", include=_AUDITED))
 
 
 def _record(row: sa.RowMapping) -> Record:

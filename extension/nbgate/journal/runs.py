@@ -6,7 +6,7 @@ from nbgate.core.record import RunState
 from nbgate.journal.database import Database
 from nbgate.journal.tables import runs
 
-_STATE = sa.select(runs.c.stopped, runs.c.tainted).where(runs.c.run_id == sa.bindparam("run"))
+_STATE = runs.select().where(runs.c.run_id == sa.bindparam("run"))
 
 
 class Runs:
@@ -16,13 +16,16 @@ class Runs:
     def state(self, run_id: str) -> RunState:
         with self._database.read() as connection:
             row = connection.execute(_STATE, {"run": run_id}).mappings().first()
-        return RunState.model_validate(dict(row or {}))
+        return RunState.model_validate(dict(row or {}), extra="ignore")
 
     def stop(self, run_id: str, reason: str) -> None:
         self._set(run_id, stopped=reason)
 
     def taint(self, run_id: str) -> None:
         self._set(run_id, tainted=True)
+
+    def refuse(self, run_id: str, name: str) -> None:
+        self._set(run_id, refused=[*self.state(run_id).refused, name])
 
     def _set(self, run_id: str, **values: object) -> None:
         with self._database.write() as connection:

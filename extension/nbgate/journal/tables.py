@@ -57,6 +57,7 @@ runs = sa.Table(
     sa.Column("run_id", sa.Text, primary_key=True),
     sa.Column("stopped", sa.Text),
     sa.Column("tainted", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("refused", _Json, nullable=False, server_default="[]"),
 )
 
 confirmations = sa.Table(

@@ -73,6 +73,7 @@ class Commands:
     _shown_for_trust: ClassVar[dict[str, str]] = {}
 
     def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
         self._surface = surface_of(shell)
         self._caller = self._surface.caller()
 
@@ -82,7 +83,13 @@ class Commands:
 
     def invoke(self, line: lines.Line, body: str | None, variables: Mapping[str, object]) -> Result:
         arguments = lines.arguments(line, body, variables, self._describe)
-        result = exchange.invoke(exchange.Order(line.tool, arguments), self._surface)
+        # A query gives one table, which goes to whatever name --out has.
+        whole = line.tool == "sql"
+        inputs, outputs = lines.look_up(line.inputs, variables), () if whole else line.outputs
+        order = exchange.Order(line.tool, arguments, inputs=inputs, outputs=outputs)
+        result = exchange.invoke(order, self._surface)
+        if result.ok:
+            self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
         if line.raises and not result.ok:
             # A command's output is in the cell already, and its last line says how it ended.
             why = result.text.rpartition("\n")[2] if result.stdout or result.stderr else result.text

@@ -21,7 +21,7 @@ _WORDS = {
 def complete(shell: InteractiveShell, text: str) -> list[str]:
     """The candidates for the word at the end of `text`. IPython narrows them down."""
     *done, last = re.split(r"\s+", text.partition("%tool")[2].lstrip())
-    if "=" in last or done[-1:] == ["--args"]:
+    if "=" in last or done[-1:] in (["--args"], ["--in"]):
         raise TryNext  # Paths and variables are IPython's to complete.
     if not done:
         return list(COMMANDS)

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from IPython.core.error import UsageError
@@ -13,11 +13,12 @@ from nbgate.core.model import JsonObject
 from nbgate.core.record import ToolInfo
 from nbgate.core.schema import json_types
 
-FLAGS = ("--args", "--json", "--no-raise")
+FLAGS = ("--args", "--json", "--in", "--out", "--no-raise")
 
 # JSON is cut out before the line is split, since a shell would eat its quotes.
-_BEFORE_JSON = re.compile(r"\s*(?:--no-raise\s+)?[^\s=]+\s+(?:--no-raise\s+)?(?=[{\[])")
-_FLAG_AT_END = re.compile(r"\s--no-raise\s*$")
+_FLAG = r"(?:--no-raise|--(?:in|out)\s+[\w,]+)"
+_BEFORE_JSON = re.compile(rf"\s*(?:{_FLAG}\s+)*[^\s=-][^\s=]*\s+(?:{_FLAG}\s+)*(?=[{{\[])")
+_FLAGS_AT_END = re.compile(rf"(?:\s+{_FLAG})*\s*")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Line:
     tool: str
     pairs: tuple[tuple[str, str], ...] = ()
     json: str | None = None
-    variable: str | None = None
+    variables: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
     body_is_json: bool = False
     raises: bool = True
 
@@ -40,20 +43,44 @@ def split(text: str) -> list[str]:
 def parse(text: str) -> Line:
     inline = None
     if match := _BEFORE_JSON.match(text):
-        inline, flags = _FLAG_AT_END.subn("", text[match.end() :])
-        text = match[0] + " --no-raise" * flags
-    words, variable = split(text), None
-    if "--args" in words:
-        at = words.index("--args")
-        if at + 1 == len(words):
-            raise UsageError("--args needs the name of a variable.")
-        variable = words[at + 1]
-        del words[at : at + 2]
-    rest = [word for word in words if word not in ("--json", "--no-raise")]
+        end = max(text.rfind("}"), text.rfind("]")) + 1
+        end = end if end > match.end() and _FLAGS_AT_END.fullmatch(text, end) else len(text)
+        inline, text = text[match.end() : end], match[0] + text[end:]
+    names: dict[str, list[str]] = {"--args": [], "--in": [], "--out": []}
+    switches, rest = set(), []
+    words = iter(split(text))
+    for word in words:
+        if word in names:
+            names[word] += _names(word, next(words, ""))
+        elif word in ("--json", "--no-raise"):
+            switches.add(word)
+        else:
+            rest.append(word)
     if not rest:
         raise UsageError("Name a tool. `%tool list` shows them.")
-    pairs = tuple(map(_pair, rest[1:]))
-    return Line(rest[0], pairs, inline, variable, "--json" in words, "--no-raise" not in words)
+    return Line(
+        tool=rest[0],
+        pairs=tuple(map(_pair, rest[1:])),
+        json=inline,
+        variables=tuple(names["--args"]),
+        inputs=tuple(names["--in"]),
+        outputs=tuple(names["--out"]),
+        body_is_json="--json" in switches,
+        raises="--no-raise" not in switches,
+    )
+
+
+def _names(flag: str, text: str) -> list[str]:
+    if not all(name.isidentifier() for name in text.split(",")):
+        raise UsageError(f"{flag} needs the name of a variable, not {text!r}.")
+    return text.split(",")
+
+
+def look_up(names: Iterable[str], variables: Mapping[str, object]) -> dict[str, object]:
+    try:
+        return {name: variables[name] for name in names}
+    except KeyError as error:
+        raise UsageError(f"There is no variable named {error.args[0]}.") from None
 
 
 def _pair(word: str) -> tuple[str, str]:
@@ -73,10 +100,7 @@ def arguments(
 ) -> object:
     """What to send. Whatever a model might get wrong is left for the gate to refuse."""
     whole: list[object] = [line.json] if line.json is not None else []
-    if line.variable is not None:
-        if line.variable not in variables:
-            raise UsageError(f"There is no variable named {line.variable}.")
-        whole.append(variables[line.variable])
+    whole += look_up(line.variables, variables).values()
     if line.body_is_json and body is not None:
         whole, body = [*whole, body], None
     if len(whole) > 1:

@@ -30,6 +30,8 @@ class ToolMagics(Magics):
           %tool invoke TOOL --args VARIABLE  a dict, or JSON text
           %%tool invoke TOOL [name=value]    the body is the tool's main argument
           %%tool invoke TOOL --json          the body is the arguments, as JSON
+          %%tool invoke python --in df --out a,b    hand variables in, and get some back
+          %%tool invoke sql --in df --out table
 
         A call returns its Result, as in `r = %tool invoke ...`. One that is not ok
         fails the cell, unless --no-raise is given.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from nbgate.client import prompt, reports
 from nbgate.core import events
 from nbgate.core.confirmation import Answer, Confirmation
-from nbgate.notebook import markup
+from nbgate.notebook import exhibits, markup
 from nbgate.notebook.card import CardOnShow
 from nbgate.notebook.cell import Cell, Slot
 from nbgate.notebook.row import Row
@@ -34,6 +34,11 @@ class CellPresenter:
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Notice):
             self._cell.notice(event.text, event.severe)
+            return
+        if isinstance(event, events.Shown):
+            if self._listed:
+                self._cell.draw()
+                Slot().show(exhibits.bundle(event.exhibit))
             return
         with self._cell.lock:
             self._row.take(event)

@@ -35,7 +35,7 @@ class Policies:
 
     def load(self, caller: Caller, stored: Governance) -> Policy:
         """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
-        layers, broken = self._gather(find_root(caller.start), stored, self._files.current)
+        layers, broken = self._gather(_root_of(caller), stored, self._files.current)
         compiled = self._compiled.get(layers.root)
         if compiled is None or compiled.layers != layers:
             if len(self._compiled) >= _MAX_WORKSPACES:
@@ -49,7 +49,7 @@ class Policies:
 
         The user's or an operator's file stands for itself.
         """
-        root = find_root(caller.start)
+        root = _root_of(caller)
         path = os.path.normpath(os.path.join(caller.cwd, file))
         state = read_state(FileState(path), self._home)
         if not state.exists:
@@ -67,7 +67,7 @@ class Policies:
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
         """What trust in the workspace's file changes, or None if there is no such file."""
-        root = find_root(caller.start)
+        root = _root_of(caller)
         layers, broken = self._gather(root, stored, self._files.current)
         for state in broken:
             if state.file == _file_in(root):
@@ -108,6 +108,10 @@ class Policies:
     ) -> FileState:
         """A file is one layer only, though a kernel may start in Jupyter's config folder."""
         return FileState(file) if file in taken else current(file)
+
+
+def _root_of(caller: Caller) -> str:
+    return os.path.realpath(caller.start) if caller.rooted else find_root(caller.start)
 
 
 def _file_in(folder: str) -> str:

@@ -5,7 +5,8 @@ they are not denied it previews the plan, asks a person if it must, and runs tha
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -13,15 +14,18 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
-from nbgate.core.call import Call
+from nbgate.core.call import Call, Handover
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode
+from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Change
 from nbgate.core.tool import ToolSpec
+from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Policy
 from nbgate.sandbox import Sandboxes
+from nbgate.tools.residents import Residents
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,17 @@ class Scene:
     sandboxes: Sandboxes
     cache: Path
     """A private folder for this workspace, which lasts between calls. It may not exist yet."""
+    residents: Residents = field(default_factory=Residents)
+    handover: Handover = field(default_factory=Handover)
+
+
+@dataclass(frozen=True)
+class Permission:
+    granted: bool
+    reason: str
+    """Whole sentences, for a model."""
+    rules: tuple[RuleRef, ...] = ()
+    """Every rule that matched."""
 
 
 class Context(Protocol):
@@ -43,6 +58,18 @@ class Context(Protocol):
 
     def emit(self, stream: Stream, data: bytes) -> None:
         """Stream output. The pipeline bounds it, keeps it and puts it before `Outcome.text`."""
+
+    def show(self, exhibit: Exhibit) -> None:
+        """Put a plot or table before the person. The model is told nothing of it."""
+
+    def conceal(self, secrets: Mapping[str, str]) -> None:
+        """From now on in this call, put `${NAME}` in place of each of these values."""
+
+    def permit(self, action: Action) -> Permission:
+        """Judge an action that has come up, and wait for a person if it asks. From any thread."""
+
+    def clock(self) -> float:
+        """Monotonic seconds that stand still while a card waits. Measure timeouts by it."""
 
     def ask_text(self, question: str) -> str:
         """Wait for a person's answer. Without one, the call ends there."""
@@ -62,6 +89,8 @@ class Preview:
     changes: tuple[Change, ...] = ()
     basis: str = ""
     """A digest of the contents that the diff starts from. An approval is bound to it."""
+    notes: tuple[str, ...] = ()
+    """What else it would do, such as how many rows it would touch."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +157,7 @@ class Builtin(ABC, Generic[A]):
     risk: ClassVar[Risk]
     effect: ClassVar[Effect]
     main_argument: ClassVar[str]
+    untrusted: ClassVar[bool] = False
     model: type[A]
 
     def __init__(self) -> None:
@@ -138,6 +168,7 @@ class Builtin(ABC, Generic[A]):
             risk=self.risk,
             effect=self.effect,
             main_argument=self.main_argument,
+            untrusted=self.untrusted,
         )
 
     def validate(self, arguments: JsonObject) -> None:

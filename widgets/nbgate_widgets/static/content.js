@@ -34,7 +34,7 @@ export function effect(confirmation) {
   return el("div", {}, block(confirmation.diff, "Changes", diffLines), all);
 }
 
-export function why({ reason, rule, findings, agent, notebook, workspace }, inCell) {
+export function why({ reason, rule, findings, notes, agent, notebook, workspace }, inCell) {
   const muted = (text) => el("div", { className: "nbgate-muted" }, revealed(text));
   const items = findings.map(({ label, risk }) => el("li", {}, revealed(`${label} (${risk})`)));
   return el(
@@ -44,6 +44,7 @@ export function why({ reason, rule, findings, agent, notebook, workspace }, inCe
     rule && muted(`Rule ${rule.id}, at ${rule.file}:${rule.line}`),
     items.length > 1 &&
       el("details", {}, el("summary", {}, `${items.length} actions ask`), el("ul", {}, ...items)),
+    ...notes.map(muted),
     agent && muted(`Agent: ${agent}`),
     !inCell && muted(`From ${notebook ?? workspace}`),
   );

@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Text, primary_key=True),
         sa.Column("stopped", sa.Text),
         sa.Column("tainted", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("refused", _Json, nullable=False, server_default="[]"),
     )
     op.create_table(
         "confirmations",

@@ -1,0 +1,102 @@
+"""Judge what a running tool turns out to need, such as a host, and ask while the tool waits."""
+
+import threading
+import time
+
+from nbgate.core.action import Action
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Decider, Decision
+from nbgate.gate import questions
+from nbgate.gate.asking import Asker
+from nbgate.gate.case import Case
+from nbgate.gate.ending import Ending
+from nbgate.gate.entry import Entry
+from nbgate.gate.job import Job
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+from nbgate.tools.base import Permission
+
+
+class Access:
+    """Any thread may use it. It asks about one thing at a time, and about each only once."""
+
+    def __init__(self, services: Services, job: Job, entry: Entry, asker: Asker, case: Case):
+        self._services = services
+        self._job = job
+        self._entry = entry
+        self._asker = asker
+        self._case = case
+        self._turn = threading.Lock()
+        self._over = Cancellation()
+        self._known = {f.action: Permission(True, f.reason, f.rules) for f in case.verdict.findings}
+        self._waited: tuple[float, float | None] = (0.0, None)
+        """The seconds spent on earlier cards, and when the open one appeared."""
+
+    def clock(self) -> float:
+        before, since = self._waited
+        return (time.monotonic() if since is None else since) - before
+
+    def permit(self, action: Action) -> Permission:
+        if known := self._known.get(action):
+            return known
+        with self._turn:
+            if self._over.reason or self._job.cancellation.reason:
+                return Permission(False, "The call is over.")
+            if action not in self._known:
+                try:
+                    self._known[action] = self._decide(action)
+                except GateError as error:
+                    return Permission(False, error.message)
+            return self._known[action]
+
+    def close(self) -> None:
+        """Withdraw any open card, and wait until that is done."""
+        self._over.cancel("The program ended before anyone answered.")
+        with self._turn:
+            pass
+
+    def _decide(self, action: Action) -> Permission:
+        entry, journal = self._entry, self._services.journal
+        policy = self._services.policy(entry.record.caller)
+        verdict = policy.judge(entry.call, self._case.scene.spec, [action])
+        decider, refusal = verdict.decider, None
+        if verdict.decision is Decision.DENY:
+            refusal = verdict.reason
+        elif verdict.decision is Decision.ASK:
+            decider, refusal = self._ask(action, verdict, policy)
+        entry.add_finding(verdict.findings[0], decider, refusal)
+        if refusal is None:
+            entry.untrusted = True
+            journal.runs.taint(entry.record.run_id)
+        return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
+
+    def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> tuple[Decider, str | None]:
+        entry, runs = self._entry, self._services.journal.runs
+        name = entry.scrubber.text(f"{action.kind} {action.subject}")
+        if name in runs.state(entry.record.run_id).refused:
+            return Decider.USER, "The user refused it earlier in this run."
+        question = questions.for_access(
+            self._case, verdict, self._job.request.route, entry.scrubber
+        )
+        settled = {"decider": entry.record.decider, "reason": entry.record.reason}
+        before, since = self._waited = (self._waited[0], time.monotonic())
+        try:
+            with self._job.cancellation.calling(self._pass_on_cancellation):
+                reply = self._asker.ask(question, policy, self._over)
+        finally:
+            self._waited = (before + time.monotonic() - since, None)
+            entry.move(Status.RUNNING, **settled)
+        if not isinstance(reply, Ending):
+            return Decider.USER, None
+        if reply.decider is Decider.USER:
+            runs.refuse(entry.record.run_id, name)
+            if stopped := runs.state(entry.record.run_id).stopped:
+                self._job.cancel(stopped)
+            return Decider.USER, f"The user refused it. {reply.reason}"
+        return reply.decider or Decider.POLICY, reply.reason or reply.outcome.text
+
+    def _pass_on_cancellation(self) -> None:
+        self._over.cancel(self._job.cancellation.reason or "")

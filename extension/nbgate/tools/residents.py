@@ -1,0 +1,35 @@
+"""What tools keep for a caller between its calls, such as a worker process."""
+
+import threading
+from collections.abc import Callable
+from typing import Protocol, TypeVar, cast
+
+
+class Resident(Protocol):
+    def close(self) -> None: ...
+
+
+R = TypeVar("R", bound=Resident)
+
+
+class Residents:
+    """Each is closed when its caller goes away, or the gate does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: dict[tuple[str, str], Resident] = {}
+
+    def get(self, caller_id: str, name: str, make: Callable[[], R]) -> R:
+        """`make` must be quick: a resident starts its processes when it is first used."""
+        with self._lock:
+            if (caller_id, name) not in self._kept:
+                self._kept[caller_id, name] = make()
+            return cast(R, self._kept[caller_id, name])
+
+    def release(self, caller_id: str | None) -> None:
+        """Close one caller's, or with None everyone's."""
+        with self._lock:
+            keys = [key for key in self._kept if caller_id in (None, key[0])]
+            leaving = [self._kept.pop(key) for key in keys]
+        for resident in leaving:
+            resident.close()
