@@ -43,6 +43,7 @@ def test_a_new_file_is_all_additions():
         ("a\r\n", "a\n", "-a␍␊\n+a\n"),
         ("a\r\n", "b\r\n", "-a\n+b\n"),
         ("a\rb\r", "a\rc\r", " a\n-b\n+c\n"),
+        ("a\fb\n", "a\fc\n", "-a\fb\n+a\fc\n"),
         ("a\n", "a", "-a\n+a\n\\ No newline at end of file\n"),
     ],
 )

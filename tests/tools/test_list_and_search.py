@@ -95,6 +95,11 @@ def test_search_finds_an_accent_that_is_saved_apart_from_its_letter(bench):
     assert bench.text("search", pattern="Zo[ëe]$").startswith("a:1:Zoë")
 
 
+def test_a_match_never_spans_lines(bench):
+    bench.put("a", "x\ny\nx y\n")
+    assert bench.text("search", pattern=r"x\sy", path="a") == "a:3:x y"
+
+
 def test_search_shows_the_match_in_an_enormous_line(bench):
     bench.put("a", "x" * 9_000_000 + "needle" + "x" * 1000 + "\nneedle")
     first, second = bench.text("search", pattern="needle", path="a").split("\n")

@@ -40,6 +40,13 @@ def unified_diff(path: str, old: str | None, new: str) -> str:
     return printable("".join(text))
 
 
+def _lines(text: str) -> list[str]:
+    # `splitlines` is much faster, but it also breaks at these.
+    if any(letter in text for letter in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
+        return _LINE.findall(text)
+    return text.splitlines(keepends=True)
+
+
 def _hunks(found: Iterable[Gap]) -> Iterator[list[Gap]]:
     hunk: list[Gap] = []
     for gap in found:
@@ -59,8 +66,8 @@ def _range(start: int, end: int) -> str:
 
 class _Sides:
     def __init__(self, old: str, new: str) -> None:
-        self.old: list[str] = _LINE.findall(old)
-        self.new: list[str] = _LINE.findall(new)
+        self.old: list[str] = _lines(old)
+        self.new: list[str] = _lines(new)
         self._marks = _MARKS if len(line_ends(old) | line_ends(new)) > 1 else {}
 
     def diff(self) -> Iterator[str]:

@@ -39,6 +39,7 @@ COMMANDS = {
     "sudo -u me a; time b": {"sudo -u me a", "a", "time b", "b"},
     "watch -n 1 'a | b'": {"watch -n 1 a | b", "a", "b"},
     "trap 'a' EXIT; exec b": {"trap a EXIT", "a", "exec b", "b"},
+    "printf '%s\\n' $x; printf \"a $x\"": {"printf %s\\n ?", "printf ?"},
     "command -v rm": {"command -v rm"},
     "bash run.sh $x": {"bash run.sh ?"},
     'set -euo pipefail; export N=$x; [ -f "$x" ]': {"set -euo pipefail", "export ?", "[ -f ? ]"},
@@ -62,6 +63,7 @@ PATHS = {
     "cd x && cd ../y && a >f": {"write y/f"},
     "cd x; a >f": {"write x/f", "write f"},
     "cd x || exit 1\na >f": {"write x/f"},
+    "exit --help; a >f": {"write f"},
     "cd x || a >f": {"write f"},
     "(cd x); cd y | a; cd z & a >f": {"write f"},
     "cd x && bash -c 'cd y && a >f' && a >g": {"write x/y/f", "write x/g"},
@@ -93,7 +95,12 @@ DOUBTFUL = [
         "unset PATH",
     ),
     *("for PATH in .; do a; done", "read PATH", "printf -v PATH .", ": ${BASH_ENV:=x}"),
-    *("GIT_SSH_COMMAND=x git fetch", "env 'BASH_FUNC_a%%=() { b; }' bash -c a", "set -k"),
+    *(
+        "GIT_SSH_COMMAND=x git fetch",
+        "env 'BASH_FUNC_a%%=() { b; }' bash -c a",
+        "set -k",
+        "printf %n PATH",
+    ),
     *("ls() { a; }", "alias ls=a", "hash -p x ls", ". ./x", "shopt -s expand_aliases"),
     *("a $((x))", "((x))", "let x", "[[ $x -eq 1 ]]", "a ${y[x]}", "a ${y:x}", "a ${!x}", "a $[x]"),
     *("a ${x@P}", "test -v 'y[$(a)]'", "[ $x ]", "read 'y[$(a)]'", "declare -i y=x", "RANDOM=x"),
@@ -108,7 +115,9 @@ def test_a_doubt_is_an_uncertain_command_whose_subject_is_the_whole_text(text):
     assert doubt.note
 
 
-@pytest.mark.parametrize("text", ["f() { rm x; }", "rm x; $y", "bash <<E\nrm x\nE", "rm x\nif"])
+@pytest.mark.parametrize(
+    "text", ["f() { rm x; }", "rm x; $y", "bash -lc 'rm x'", "bash <<E\nrm x\nE", "rm x\nif"]
+)
 def test_what_can_be_read_stays_certain_beside_a_doubt(text):
     assert "rm x" in commands(text)
     assert not certain(text)
@@ -137,6 +146,8 @@ HOSTILE = {
     "evals": "eval " * 5000 + "a",
     "commands": ";".join(f"a {n}" for n in range(5000)),
     "errors": "a ((( ' \" [[ " * 5000,
+    "pipes": "a|" * 1500 + "a",
+    "finds": "find " + "-exec " * 5000,
     "heredocs": "a <<E " * 3000,
     "delimiter": "a <<" + "E" * 1017 + "\n",
     "astral": "a {\U0010ffff..1} | | \ud800",

@@ -124,7 +124,7 @@ class _Collector:
                 self._path(make, target.text, "the path is known only when it runs")
             elif posixpath.isabs(target.head):
                 self._path(make, target.head)
-            elif here is None:
+            elif not here:
                 self._path(make, target.head, "the current folder is known only when it runs")
             else:
                 for folder in sorted(here):

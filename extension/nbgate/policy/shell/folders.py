@@ -37,7 +37,7 @@ class Flow:
 def after(argv: tuple[Word, ...], here: Folders) -> Flow:
     """Where a command that the shell runs itself leaves it."""
     program = argv[0].value
-    if program == "exit" and len(argv) <= 2:
+    if program == "exit" and len(argv) <= 2 and all((w.value or "").isdigit() for w in argv[1:]):
         return Flow.at(frozenset())
     if program in (None, "pushd", "popd", "source", "."):
         return Flow.at(None)

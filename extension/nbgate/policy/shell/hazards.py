@@ -35,6 +35,7 @@ _NAMES_VARIABLES = {
     "readarray": ("t", "dnOsu"),
 }
 _HARMLESS_SET = re.compile(r"[-+][euxvfCEo]*|errexit|nounset|pipefail|xtrace|noglob|noclobber")
+_COUNTING_FORMAT = re.compile(r"%[-+ #'\d.*hjlLtz]*n")
 _COMPARES_NUMBERS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 
 
@@ -91,8 +92,7 @@ def _harmless_set(arguments: Sequence[Word]) -> bool:
 def _may_evaluate(program: str, arguments: Sequence[Word]) -> bool:
     """A variable's name can have a subscript, and a subscript can hold a substitution."""
     if program == "printf":
-        first = arguments[0] if arguments else Word.literal("")
-        return first.may_be_option and first.value != "--" and (first.splits or len(arguments) > 1)
+        return _printf_may_assign(arguments)
     if program == "wait":
         return any(word.may_be_option and word.text not in ("$!", '"$!"') for word in arguments)
     if program in ("test", "["):
@@ -101,6 +101,17 @@ def _may_evaluate(program: str, arguments: Sequence[Word]) -> bool:
             for first, second in pairwise(arguments)
         )
     return program in _EVALUATES
+
+
+def _printf_may_assign(arguments: Sequence[Word]) -> bool:
+    """Both the option -v and the format %n set a variable."""
+    ended = bool(arguments) and arguments[0].value == "--"
+    if len(arguments) <= ended:
+        return False
+    form, *values = arguments[ended:]
+    if not form.known:
+        return form.splits or bool(values)
+    return (form.may_be_option and not ended) or bool(_COUNTING_FORMAT.search(form.head))
 
 
 def _variables_hazard(program: str, arguments: Sequence[Word]) -> str | None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
+MAX_PIPES = 1000
 MAX_SECONDS = 2.0
 
 _CHUNK = 1024
@@ -64,6 +65,9 @@ def parse(source: bytes, budget: Budget) -> "Node":
     if len(source) > MAX_BYTES:
         raise OverLimit(f"it is longer than {MAX_BYTES // 2**20} MiB")
     shown = _simplified(source, budget)
+    # An error after a pipeline takes memory by the square of its length, and cannot be stopped.
+    if shown.count(b"|") - 2 * shown.count(b"||") > MAX_PIPES:
+        raise OverLimit(f"it has more than {MAX_PIPES:,} pipes")
 
     def read(offset: int, _point: object) -> bytes:
         return b"" if budget.spent else shown[offset : offset + _CHUNK]

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgate.policy.shell.hazards import assignment_hazard
 from nbgate.policy.shell.options import USAGES, Parsed, parse_options
@@ -13,7 +13,7 @@ _BASH = {"bash", "rbash"}
 _POSIX_SHELLS = {"sh", "dash", "ash"}
 _OTHER_SHELLS = {"zsh", "ksh", "mksh", "fish", "csh", "tcsh"}
 _BASH_ONLY = re.compile(r"\$['\"]|&>|\[\[|\(\(|\+=")
-_SHELL_OPTIONS = re.compile(r"[-+][ceuxvfno]+|--noprofile|--norc")
+_SHELL_OPTIONS = re.compile(r"[-+][ceuxvfnoli]+|--noprofile|--norc")
 _SET_OPTIONS = {"errexit", "nounset", "pipefail", "xtrace"}
 # These run other commands too, by rules that are not worth following.
 _OPAQUE = {
@@ -22,6 +22,7 @@ _OPAQUE = {
 }
 _IN_THIS_SHELL = {"builtin", "command", "eval", "time", "trap"}
 _FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
+_MAX_FIND_RUNS = 16
 _ANY_WORDS = Word("…", "", known=False, splits=True)
 
 
@@ -90,7 +91,7 @@ def _script(name: str, words: Sequence[Word]) -> Wrapped:
 
 def _shell(name: str, command: Simple) -> Wrapped:
     rest = list(reversed(command.argv[1:]))
-    from_argument = False
+    given = ""
     while rest and (rest[-1].may_be_option or rest[-1].head.startswith("+")):
         option = rest.pop().value or ""
         if option == "--version":
@@ -100,10 +101,13 @@ def _shell(name: str, command: Simple) -> Wrapped:
         if not _SHELL_OPTIONS.fullmatch(option):
             return _unclear(name)
         letters = "" if option.startswith("--") else option
-        from_argument |= "c" in letters
+        given += letters
         if not all(rest and rest.pop().value in _SET_OPTIONS for _ in range(letters.count("o"))):
             return _unclear(name)
-    if from_argument:
+    if "l" in given or "i" in given:
+        script = _script(name, rest[-1:]) if "c" in given else Wrapped()
+        return replace(script, doubt=f"`{name}` reads start-up files, which can change what runs")
+    if "c" in given:
         return _script(name, rest[-1:])
     if rest and rest[-1].known and not re.search(r"(^|/)(dev|proc|fd|stdin)(/|$)", rest[-1].head):
         return Wrapped()
@@ -148,6 +152,8 @@ def _filled(words: Sequence[Word], marker: str, *, splits: bool) -> tuple[Word, 
 
 def _find(arguments: Sequence[Word]) -> Wrapped:
     values = [word.value for word in arguments]
+    if sum(value in _FIND_RUNS for value in values) > _MAX_FIND_RUNS:
+        return _unclear("find")
     commands = []
     # Every `-exec` counts as a start, so that one given as another test's value hides nothing.
     for start in (n + 1 for n, value in enumerate(values) if value in _FIND_RUNS):
@@ -155,8 +161,6 @@ def _find(arguments: Sequence[Word]) -> Wrapped:
         while end < len(values) and values[end] != ";" and values[end - 1 : end + 1] != ["{}", "+"]:
             end += 1
         commands.append(_filled(arguments[start:end], "{}", splits=values[end : end + 1] == ["+"]))
-        if len(commands) > 100:
-            return _unclear("find")
     # An unknown word may be `-exec` itself, if something after it can end the command.
     last_end = max((n for n, value in enumerate(values) if value in (";", "+", None)), default=0)
     hidden = any(

@@ -34,7 +34,7 @@ def regex_finder(pattern: str) -> Finder:
             match = compiled.search(text, timeout=MATCH_SECONDS, concurrent=True)
         except (TimeoutError, MemoryError):
             raise ToolError(
-                f"The pattern took more than {MATCH_SECONDS} s on one piece of text. Simplify it: "
+                f"The pattern took more than {MATCH_SECONDS} s on one line. Simplify it: "
                 "avoid a leading .* and repeats within repeats, such as (a+)+."
             ) from None
         return match.start() if match else None

@@ -11,6 +11,7 @@ from pydantic import Field
 from nbgate.changes.encodings import Binary, printable
 from nbgate.changes.opening import open_file
 from nbgate.changes.text import TextReader
+from nbgate.core.errors import ToolError
 from nbgate.core.words import Effect, Risk
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.patterns import MAX_LENGTH, regex_finder
@@ -24,8 +25,8 @@ _SHOWN = 400
 _BLOCK = 2**15
 _LONGEST_LINE = 2**22
 _OVERLAP = 4096
-# A pattern with none of these means the same in a block of lines as in one line.
-_MAY_SEE_LINE_ENDS = re.compile(r"\[[\^:]|\\[^\WdwbS]|\(\?(?!i\)|:)|\(\*|[\0-\n]")
+# A pattern with none of these that matches a line also matches a block that holds the line.
+_MAY_SEE_LINE_ENDS = re.compile(r"\[[\^:]|\\[^\WdwbsSt]|\(\?(?!i\)|:)|\(\*|[*+?}]\+|\n")
 
 
 class SearchArguments(Arguments):
@@ -90,6 +91,15 @@ class _SearchPlan(Plan):
                 except OSError:
                     walk.unreadable += 1
 
+    def _may_match(self, block: str) -> bool:
+        """Ruling out a block at once is many times faster than trying each of its lines."""
+        try:
+            return not self._by_block or self._find(block) is not None
+        except ToolError:
+            # It ran across line ends, and may yet be quick on single lines.
+            self._by_block = False
+            return True
+
     def _in_file(self, path: str, name: str, walk: Walk) -> Iterator[str]:
         with open_file(path) as file:
             try:
@@ -102,7 +112,7 @@ class _SearchPlan(Plan):
             for first, raw in _blocks(reader.lines()):
                 block = _composed(raw) if self._has_accents else raw
                 walk.check()
-                if self._by_block and self._find(block) is None:
+                if not self._may_match(block):
                     continue
                 for number, line in enumerate(block.split("\n"), first):
                     walk.check()
