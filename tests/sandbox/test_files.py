@@ -182,6 +182,12 @@ def test_shared_folders_can_be_used_but_keep_nothing_and_show_nothing(box, folde
         theirs.unlink()
 
 
+@pytest.mark.parametrize("name", [".git", "nbgate.toml"])
+def test_under_landlock_a_name_that_marks_a_workspace_is_not_free(box_named, name):
+    box = box_named("landlock")
+    assert "Permission denied" in box.bash(f"mkdir /dev/shm/{name}").err
+
+
 def test_the_cache_is_made_private_and_lasts(box):
     cache = box.root / "store" / "cache"
     box.bash("echo kept > $XDG_CACHE_HOME/file", cache=cache)

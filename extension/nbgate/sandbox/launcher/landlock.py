@@ -1,6 +1,6 @@
 """The Landlock backend, for machines that allow no user namespaces.
 
-Landlock lets the program read, and change nothing. seccomp traps every call that opens or changes
+Landlock lets the program read, but change nothing. seccomp traps every call that opens or changes
 a file, and the keeper, which has given up any power that the program lacks, carries out those that
 the layout allows.
 """

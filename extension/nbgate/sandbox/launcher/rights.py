@@ -30,8 +30,7 @@ class Rights:
             return access
         if within(path, "/proc"):
             return _in_proc(path)
-        # Not dot-files: tools read `.git` and the like from every folder above their own.
-        is_free = self.is_shared(path) and "/." not in path and not os.path.lexists(path)
+        is_free = self.is_shared(path) and not _is_marker(path) and not os.path.lexists(path)
         return Access.WRITE if is_free or _top_of(path) in self._made else Access.OUTSIDE
 
     def is_shared(self, path: str) -> bool:
@@ -60,6 +59,11 @@ class Rights:
     def remove_made(self) -> None:
         for path in self._made:
             remove_tree(path)
+
+
+def _is_marker(path: str) -> bool:
+    """Tools, and nbgate itself, look for such names in every folder above the one they run in."""
+    return "/." in path or path.endswith("/nbgate.toml")
 
 
 def _top_of(path: str) -> str | None:

@@ -1,4 +1,4 @@
-"""One program's private folder. It is on disk, so that large temporary files cost no memory."""
+"""One program's private folder. It lies in the gate's temporary folder rather than in memory."""
 
 import contextlib
 import os
