@@ -40,6 +40,8 @@ COMMANDS = {
     "watch -n 1 'a | b'": {"watch -n 1 a | b", "a", "b"},
     "trap 'a' EXIT; exec b": {"trap a EXIT", "a", "exec b", "b"},
     "printf '%s\\n' $x; printf \"a $x\"": {"printf %s\\n ?", "printf ?"},
+    "N\\\n=1 rm x": {"rm x"},
+    "IFS=, read -r a b": {"read -r a b"},
     "command -v rm": {"command -v rm"},
     "bash run.sh $x": {"bash run.sh ?"},
     'set -euo pipefail; export N=$x; [ -f "$x" ]': {"set -euo pipefail", "export ?", "[ -f ? ]"},

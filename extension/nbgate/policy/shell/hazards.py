@@ -9,7 +9,7 @@ from nbgate.policy.shell.words import ARITHMETIC, MISREAD
 
 _STEERS = re.compile(
     # The shell and the loader. The last few are integers, whose values are evaluated.
-    r"(|CD|F|GCONV_|LOC|NLS)PATH|(LD|DYLD|BASH|GLIBC)\w*|ENV|IFS|HOME|(OLD)?PWD|SHELL(OPTS)?|PS[0-4]"
+    r"(|CD|F|GCONV_|LOC|NLS)PATH|(LD|DYLD|BASH|GLIBC)\w*|ENV|HOME|(OLD)?PWD|SHELL(OPTS)?|PS[0-4]"
     r"|(EXEC|GLOB)IGNORE|POSIXLY_CORRECT|TEXTDOMAIN\w*|ZDOTDIR|S?RANDOM|OPTIND|HISTCMD|SECONDS"
     # What programs take their helpers, start-up code and options from.
     r"|\w*(PAGER|EDITOR|ASKPASS|BROWSER|_COMMAND|_OPTIONS|_OPTS|_PRELOAD)|VISUAL|LESS\w*|XDG_\w+"
@@ -62,7 +62,7 @@ def command_hazard(argv: Sequence[Word]) -> str | None:
 
 def condition_hazard(words: Sequence[Word]) -> str | None:
     """For the words between `[[` and `]]`."""
-    if any(word.text == "]]" or word.text.startswith("#") for word in words):
+    if any(word.value == "]]" or word.text.startswith("#") for word in words):
         return MISREAD
     for pair in pairwise(words):
         values = [word.value for word in pair]

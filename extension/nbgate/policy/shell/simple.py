@@ -32,7 +32,7 @@ class Word:
     @property
     def assigns(self) -> str | None:
         """The variable that this word sets if it stands before a program."""
-        match = _ASSIGNMENT.match(self.text)
+        match = _ASSIGNMENT.match(self.text.replace("\\\n", ""))
         return match[1] if match else None
 
     @property
