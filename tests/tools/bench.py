@@ -1,6 +1,7 @@
 """Drives a tool as the pipeline does, with a real policy and sandbox in a temporary folder."""
 
 import sys
+import time
 from pathlib import Path
 
 from nbgate.core.call import Call, Caller, Interpreter
@@ -20,6 +21,8 @@ class Recorder:
         self.cancellation = Cancellation()
         self.output = dict.fromkeys(Stream, b"")
         self._on_output = on_output
+        self.clock = time.monotonic
+        self.conceal = {}.update
 
     def emit(self, stream, data):
         self.output[stream] += data

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nbgate.core.governance import Governance
 from nbgate.policy.confining.search import Searches
+from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.stack import Layers, Stack
 from nbgate.policy.links import LinkFinder
@@ -30,6 +31,10 @@ class Compiled:
         self.includes = self._absolute(settings.workspace.include)
         self.readable = self._absolute(settings.sandbox.read)
         self.writable = self._absolute(settings.sandbox.write)
+        self.profiles = {
+            name: Profile(name, profile, self.root, self.home)
+            for name, profile in settings.credentials.items()
+        }
         lent = [file for profile in settings.credentials.values() for file in profile.files]
         hide = self._placed(*settings.sandbox.hide, *lent)
         self.protection = Protection(places, self.root, hide, filter(os.path.isabs, self.files))

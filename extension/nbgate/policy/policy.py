@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 from nbgate.core.action import Action, ActionKind
+from nbgate.core.arguments import invalid
 from nbgate.core.call import Call, Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
-from nbgate.core.words import Mode, Risk
+from nbgate.core.words import Decision, Mode, Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.bounds import Bounds, Surveyor
 from nbgate.policy.confining.reach import Reach
+from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
@@ -74,8 +76,11 @@ class Policy:
 
     @cached_property
     def secrets(self) -> Mapping[str, str]:
-        """The value of every `${NAME}` that is in force and set."""
-        return {name: os.environ[name] for name in self._stack.variables if os.environ.get(name)}
+        """The value of every `${NAME}` that is in force and set, and those of every profile."""
+        found = {name: os.environ[name] for name in self._stack.variables if os.environ.get(name)}
+        for profile in self._compiled.profiles.values():
+            found |= profile.secrets()
+        return found
 
     @cached_property
     def version(self) -> str:
@@ -132,6 +137,30 @@ class Policy:
     def writing(self, path: str) -> Action:
         return self._workspace.action(ActionKind.WRITE, path)
 
+    def connecting(self, host: str, lent: Sequence[str] = ()) -> Action:
+        """`host` is canonical. `lent` names the credentials that the call was lent."""
+        source = next((name for name in lent if host in self.profile(name).hosts), None)
+        return Action(kind=ActionKind.HOST, subject=host, risk=Risk.L2, source=source)
+
+    def borrowing(self, name: str) -> Action:
+        extent = self.profile(name).extent
+        return Action(kind=ActionKind.CREDENTIALS, subject=name, risk=Risk.L2, note=extent)
+
+    def profile(self, name: str) -> Profile:
+        if name in self._compiled.profiles:
+            return self._compiled.profiles[name]
+        known = ", ".join(sorted(self._compiled.profiles))
+        way = (
+            f"choose from {known}"
+            if known
+            else "the user can add [credentials.NAME] to nbgate.toml"
+        )
+        raise invalid([f"`credentials`: there is no profile {name[:60]!r}", way])
+
+    def naming(self, call: Call, spec: ToolSpec, action: Action) -> Decision | None:
+        """The strictest decision of the rules that name an action's host, if any does."""
+        return self._matcher(call, spec).naming(action)
+
     def display(self, path: str | Path) -> str:
         """A short name for a path, which also works as an argument from the caller's folder."""
         return self._workspace.display(normal(os.path.join(self._workspace.caller.cwd, path)))
@@ -151,14 +180,23 @@ class Policy:
         return Reach(self._matcher(call, spec), approved).visible
 
     def bounds(
-        self, call: Call, spec: ToolSpec, approved: Sequence[Action], widen: Sequence[Action]
+        self,
+        call: Call,
+        spec: ToolSpec,
+        approved: Sequence[Action],
+        widen: Sequence[Action],
+        *,
+        installing: bool = False,
     ) -> Bounds:
-        """What a sandbox may show. Only `widen` adds paths from outside the workspace."""
+        """What a sandbox may show. Only `widen` adds lent files, or paths from outside.
+
+        With `installing`, the kernel's own environment is writable.
+        """
         reach = Reach(self._matcher(call, spec), approved)
-        return Surveyor(self._compiled, reach, self.mode, widen).bounds()
+        return Surveyor(self._compiled, reach, self.mode, widen, installing).bounds()
 
     def _matcher(self, call: Call, spec: ToolSpec) -> Matcher:
-        return Matcher(self._compiled.index, self._workspace, call, self._risk_edit(spec))
+        return Matcher(self._compiled, self._workspace, call, self._risk_edit(spec))
 
     def _risk_edit(self, spec: ToolSpec) -> RiskEdit:
         operators = self._stack.operator_risks.get(spec.name)

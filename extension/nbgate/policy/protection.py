@@ -52,6 +52,16 @@ def git_controls(folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in _GIT_CONTROLS]
 
 
+def every_git_control(git: str) -> Iterator[str]:
+    """Those of a repository, its submodules and its linked worktrees."""
+    yield from git_controls(git)
+    for group in ("modules", "worktrees"):
+        for folder, below, files in os.walk(f"{git}/{group}"):
+            if "HEAD" in files:
+                below.clear()
+                yield from every_git_control(folder)
+
+
 class Protection:
     def __init__(
         self, places: Places, root: str, hide: Sequence[PathPattern], policy_files: Iterable[str]
@@ -64,6 +74,7 @@ class Protection:
             **{os.path.abspath(path): "it is private to Jupyter" for path in places.private},
             **{p.anchor: "the policy hides it" for p in hide if p.glob.tail is None},
         }
+        self._private = [*map(str, places.private), *(f"{user}/{name}" for name in _SERVER_CONFIG)]
         self.hidden_globs = [pattern for pattern in hide if pattern.glob.tail is not None]
         self.read_only = (*policy_files, *git_controls(normal(f"{root}/.git")))
         self._env = normal(f"{root}/.env")
@@ -72,6 +83,10 @@ class Protection:
         """The protected paths whose place is known without a search."""
         yield from (*self.hidden, *self.read_only, self._env)
         yield from (pattern.anchor for pattern in self.hidden_globs)
+
+    def is_jupyters(self, path: str) -> bool:
+        """Whether a resolved path is hidden even from a call that a profile lends it to."""
+        return any(within(path, os.path.realpath(private)) for private in self._private)
 
     def hides(self, names: Iterable[str]) -> str | None:
         """Why a path with these names may be neither read nor written, if that is so."""
@@ -106,10 +121,14 @@ def python_folders(interpreter: Interpreter, root: str, home: str) -> tuple[str,
         for path in interpreter.import_paths
         if path.endswith(("site-packages", "dist-packages"))
     ]
-    for prefix in map(resolve, interpreter.prefixes):
-        # Such a prefix holds other things too, perhaps the workspace itself.
-        if within(root, prefix) or within(home, prefix) or prefix in ("/usr", "/usr/local"):
-            folders += [os.path.realpath(f"{prefix}/{part}") for part in _ENVIRONMENT_PARTS]
-        else:
-            folders.append(prefix)
+    for prefix in interpreter.prefixes:
+        folders += prefix_folders(prefix, root, home)
     return tuple(dict.fromkeys(folder for folder in folders if not within(root, folder)))
+
+
+def prefix_folders(prefix: str, root: str, home: str) -> list[str]:
+    prefix = resolve(prefix)
+    # Such a prefix holds other things too, perhaps the workspace itself.
+    if within(root, prefix) or within(home, prefix) or prefix in ("/usr", "/usr/local"):
+        return [os.path.realpath(f"{prefix}/{part}") for part in _ENVIRONMENT_PARTS]
+    return [prefix]

@@ -11,15 +11,12 @@ from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
-from nbgate.tools.files.target import PathText
+from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked import blocked, discarded
-from nbgate.tools.programs.confinement import Widening
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.pump import Ending, pump
-
-MAX_SECONDS = 30 * 24 * 3600
-MAX_PATHS = 200
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000
@@ -27,15 +24,9 @@ _FROM_DESCRIPTOR = 'eval "$(cat <&3)" 3<&-'
 _MAX_HEADLINE = 80
 
 
-class ShellArguments(Arguments):
+class ShellArguments(ProgramArguments):
     command: str = Field(pattern=r"\S")
     """The bash command or script."""
-    timeout: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
-    """Seconds after which it is killed. By default, the limit that policy sets."""
-    read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
-    """Files or folders outside the workspace that it needs to read."""
-    write: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
-    """Files or folders outside the workspace that it needs to change. End a folder with /."""
 
 
 class Shell(Builtin[ShellArguments]):
@@ -60,8 +51,8 @@ class _ShellPlan(Plan):
         self._command = arguments.command
         self._seconds = arguments.timeout or policy.sandbox.timeout_seconds
         self._parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
-        self._widening = Widening(scene, arguments.read or (), arguments.write or ())
-        self.actions = tuple(dict.fromkeys((*self._parsed, *self._widening.actions)))
+        self._access = ProgramAccess(scene, arguments)
+        self.actions = tuple(dict.fromkeys((*self._parsed, *self._access.actions)))
         # Half a command as the headline could mislead. The card shows all of it below.
         text = self._command.strip()
         fits = len(text) <= _MAX_HEADLINE and text.isprintable()
@@ -79,10 +70,15 @@ class _ShellPlan(Plan):
 
     def run(self, context: Context) -> Outcome:
         sandbox = self._sandbox()
-        confinement = self._widening.confine(self._parsed)
+        confinement = self._access.confine(self._parsed)
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
-        with self._start(sandbox, confinement) as process:
+        context.conceal(self._access.lent.secrets)
+        proxy = Proxy()
+        with (
+            proxy.serving(context, self._access.lent) as service,
+            self._start(sandbox, confinement, proxy) as process,
+        ):
             ending = pump(process, context, self._seconds)
         if ending.stopped is ErrorCode.CANCELLED:
             return Outcome("It was cancelled, and killed with all that it started.", ending.stopped)
@@ -91,9 +87,9 @@ class _ShellPlan(Plan):
                 f"It timed out after {self._seconds:g} s, and was killed with all that it started. "
                 "Give a larger `timeout` if it needs longer."
             )
-            return Outcome(text, ending.stopped)
+            return Outcome(" ".join([text, *service.refusals]), ending.stopped)
         hints = self._hints(ending, confinement) if sandbox.confined else []
-        text = " ".join([f"Exit code {ending.exit_code}.", *hints])
+        text = " ".join([f"Exit code {ending.exit_code}.", *service.refusals, *hints])
         return Outcome(text, ErrorCode.TOOL_FAILED if ending.exit_code else None, ending.exit_code)
 
     def _hints(self, ending: Ending, confinement: Confinement) -> list[str]:
@@ -106,7 +102,7 @@ class _ShellPlan(Plan):
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
-    def _start(self, sandbox: Sandbox, confinement: Confinement) -> Process:
+    def _start(self, sandbox: Sandbox, confinement: Confinement, proxy: Proxy) -> Process:
         bash = find_program("bash", self._scene.policy.root)
         if bash is None:
             raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
@@ -118,4 +114,6 @@ class _ShellPlan(Plan):
                 script.seek(0)
                 command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
             argv = [bash, "--noprofile", "--norc", "-c", "--", command, "bash"]
-            return sandbox.start(argv, confinement, pass_fds=descriptors)
+            return sandbox.start(
+                argv, confinement, pass_fds=descriptors, on_connection=proxy.on_connection
+            )

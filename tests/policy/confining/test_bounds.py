@@ -137,7 +137,11 @@ def test_a_linked_worktree_gets_its_git_folders_and_a_forged_one_does_not(world)
     for command in (["init"], ["commit", "--allow-empty", "-m", "a"], ["worktree", "add", tree]):
         subprocess.run(git + command, check=True, capture_output=True)
     world.start_in(tree)
-    assert accesses(world, world.share / ".git/objects", tree / ".git") == "readable read_only"
+    assert accesses(world, world.share / ".git/objects", tree / ".git") == "writable read_only"
+    kept = ("hooks/new", "config", "HEAD", "worktrees/tree/commondir", "worktrees/tree/gitdir")
+    assert set(accesses(world, *(world.share / ".git" / p for p in kept)).split()) == {"read_only"}
+    assert accesses(world, world.share / ".git/worktrees/tree/index") == "writable"
+    assert accesses(world, world.share) == "outside"
     world.start_in(world.put(world.top / "forged/.git", (tree / ".git").read_text()).parent)
     assert accesses(world, world.share / ".git/objects") == "outside"
 

@@ -13,7 +13,9 @@ from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.guarded import GuardedPaths
 from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import Roots
+from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, links_on_the_way, within
+from nbgate.policy.rules.index import PathNames
 
 MAX_BESIDE_NEW_FILE = 1000
 """Each costs a mount. A fuller folder stays read-only."""
@@ -44,10 +46,17 @@ class _Access(IntEnum):
 class Surveyor:
     """Works out the access at each path where it can change, and keeps those where it does."""
 
-    def __init__(self, compiled: Compiled, reach: Reach, mode: Mode, widen: Sequence[Action]):
+    def __init__(
+        self,
+        compiled: Compiled,
+        reach: Reach,
+        mode: Mode,
+        widen: Sequence[Action],
+        installing: bool,
+    ) -> None:
         self._compiled, self._reach, self._workspace = compiled, reach, reach.workspace
         self._most = _Access.READ if mode is Mode.READONLY else _Access.WRITE
-        self._roots = Roots(compiled, reach.workspace, widen)
+        self._roots = Roots(compiled, reach.workspace, widen, installing)
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
@@ -74,7 +83,8 @@ class Surveyor:
 
     def _make_places_to_guard(self) -> None:
         """A sandbox can only mask what exists, and a program could otherwise make these."""
-        for folder in (f"{self._workspace.root}/.git/hooks", self._compiled.user_folder):
+        git = self._roots.git[-1] if self._roots.git else f"{self._workspace.root}/.git"
+        for folder in (f"{git}/hooks", self._compiled.user_folder):
             if self._given(os.path.dirname(os.path.realpath(folder))) is _Access.WRITE:
                 with contextlib.suppress(OSError):
                     os.mkdir(folder, 0o700)
@@ -130,17 +140,31 @@ class Surveyor:
         return any(within(path, root) and not self._workspace.contains(root) for root in roots)
 
     def _access(self, path: str, written: set[str]) -> _Access:
+        names = self._workspace.names(path, *written)
+        if self._is_lent(path) and not self._reach.rules_bar(ActionKind.READ, names):
+            return _Access.READ
         access = self._given(path)
         if access is _Access.NONE or self._is_barred(path, written):
             return _Access.NONE
-        names = self._workspace.names(path, *written)
+        if any(within(path, folder) for folder in self._roots.installed):
+            is_kept = self._reach.rules_bar(ActionKind.WRITE, names)
+            return _Access.READ if is_kept or path.endswith(f"/{FILE_NAME}") else self._most
+        return _Access.READ if access is _Access.WRITE and self._is_kept(path, names) else access
+
+    def _is_lent(self, path: str) -> bool:
+        is_listed = any(within(path, lent) for lent in self._roots.lent)
+        return is_listed and not self._compiled.protection.is_jupyters(path)
+
+    def _is_kept(self, path: str, names: PathNames) -> bool:
+        if path in self._roots.git:
+            # What is protected under the name `.git` is the entry, and not all that it holds.
+            return self._reach.rules_bar(ActionKind.WRITE, names)
         user = os.path.realpath(self._compiled.user_folder)
-        is_config = within(path, user) and not within(self._workspace.root, user)
-        if access is _Access.WRITE and (
-            is_config or self._reach.bars(ActionKind.WRITE, names, self._opened.get(path))
-        ):
-            return _Access.READ
-        return access
+        return (
+            (within(path, user) and not within(self._workspace.root, user))
+            or any(within(path, control) for control in self._roots.git_controls)
+            or self._reach.bars(ActionKind.WRITE, names, self._opened.get(path))
+        )
 
     def _is_barred(self, path: str, written: set[str]) -> bool:
         return self._reach.bars(ActionKind.READ, self._workspace.names(path, *written))

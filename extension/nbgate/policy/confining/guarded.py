@@ -8,7 +8,7 @@ from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.roots import Roots
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
-from nbgate.policy.protection import git_controls
+from nbgate.policy.protection import every_git_control
 from nbgate.policy.rules.patterns import PathPattern
 
 MAX_OUTSIDE_FOLDERS = 5000
@@ -41,6 +41,7 @@ class GuardedPaths:
         for path in (*protection.hidden, *protection.read_only, *self._workspace.python):
             yield Guarded(path, os.path.dirname(path))
         yield from self._by_name()
+        yield from (Guarded(path, os.path.dirname(path)) for path in self._roots.git_controls)
         for pattern in dict.fromkeys((*protection.hidden_globs, *self._rule_patterns())):
             if pattern.glob.tail is None:
                 yield Guarded(pattern.anchor, os.path.dirname(pattern.anchor))
@@ -58,7 +59,7 @@ class GuardedPaths:
             most = None if area == self._workspace.root else MAX_OUTSIDE_FOLDERS
             for path in self._compiled.searches.protected.find(area, self._skip(area), None, most):
                 if path.endswith("/.git") and os.path.isdir(path):
-                    yield from (Guarded(control, path) for control in _controls(path))
+                    yield from (Guarded(control, path) for control in every_git_control(path))
                 else:
                     yield Guarded(path)
 
@@ -88,13 +89,3 @@ class GuardedPaths:
 
 def _within_any(path: str, folders: Sequence[str]) -> bool:
     return any(within(path, folder) for folder in folders)
-
-
-def _controls(git: str) -> Iterator[str]:
-    """Those of a repository, its submodules and its linked worktrees."""
-    yield from git_controls(git)
-    for group in ("modules", "worktrees"):
-        for folder, below, files in os.walk(f"{git}/{group}"):
-            if "HEAD" in files:
-                below.clear()
-                yield from _controls(folder)

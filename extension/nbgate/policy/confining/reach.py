@@ -26,8 +26,9 @@ class Reach:
 
     def bars(self, kind: ActionKind, names: PathNames, for_path: str | None = None) -> bool:
         """Whether a protection stands in the way, or a rule that is unanswered for the path."""
-        if self.workspace.protects(kind, names):
-            return True
+        return bool(self.workspace.protects(kind, names)) or self.rules_bar(kind, names, for_path)
+
+    def rules_bar(self, kind: ActionKind, names: PathNames, for_path: str | None = None) -> bool:
         for placed in self.matcher.guarding(kind, names):
             answered = self._lifted.get((kind, placed), ())
             if not any(within(for_path or names.real[0], path) for path in answered):

@@ -1,16 +1,20 @@
 """The paths that a sandbox is given, before anything in them is masked."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.paths import within
+from nbgate.policy.paths import links_on_the_way, within
+from nbgate.policy.protection import every_git_control, prefix_folders
 from nbgate.policy.workspace import Workspace
 
 
 class Roots:
-    def __init__(self, compiled: Compiled, workspace: Workspace, widen: Sequence[Action]) -> None:
+    def __init__(
+        self, compiled: Compiled, workspace: Workspace, widen: Sequence[Action], installing: bool
+    ) -> None:
         interpreter = workspace.caller.interpreter
         asked = {
             kind: [a.subject for a in widen if a.kind is kind and a.certain]
@@ -19,14 +23,23 @@ class Roots:
         imported = [interpreter.executable, *interpreter.import_paths]
         # A folder is often on sys.path only because Python was started there.
         imported = [p for p in imported if not within(workspace.home, os.path.realpath(p))]
-        self.git = list(_worktree_folders(workspace.root))
-        self.writable = _resolved([*compiled.writable, *asked[ActionKind.WRITE]])
+        self.git = _worktree_folders(workspace.root)
+        """A linked worktree's own git folder, then the one that it shares."""
+        self.git_controls = _shared_controls(*self.git) if self.git else []
+        own = prefix_folders(interpreter.prefixes[0], workspace.root, workspace.home)
+        self.installed = [folder for folder in own if installing and folder in workspace.python]
+        """What an approved install may change."""
+        lent = list(_lent_paths(compiled, workspace, widen))
+        self.lent = _resolved(lent)
+        self.writable = _resolved(
+            [*compiled.writable, *asked[ActionKind.WRITE], *self.installed, *self.git[1:]]
+        )
         self.readable = _resolved(
-            [*compiled.readable, *asked[ActionKind.READ], *workspace.python, *imported, *self.git]
+            [*compiled.readable, *asked[ActionKind.READ], *workspace.python, *imported, *self.lent]
         )
         self.written = [
             *(*compiled.includes, *compiled.readable, *compiled.writable),
-            *(*interpreter.prefixes, *imported, workspace.caller.cwd),
+            *(*interpreter.prefixes, *imported, *lent, workspace.caller.cwd),
             *(action.written for action in widen if action.written),
             *(f"{prefix}/pyvenv.cfg" for prefix in interpreter.prefixes),
         ]
@@ -36,6 +49,15 @@ class Roots:
 
 def _resolved(paths: list[str]) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, paths)))
+
+
+def _lent_paths(compiled: Compiled, workspace: Workspace, widen: Sequence[Action]) -> Iterator[str]:
+    for action in widen:
+        if action.kind is ActionKind.CREDENTIALS:
+            for path in compiled.profiles[action.subject].paths():
+                # A program could have made a link in the workspace, and aimed it at any secret.
+                if not any(map(workspace.contains, links_on_the_way(path))):
+                    yield path
 
 
 def _first_lines(file: str) -> list[str]:
@@ -60,11 +82,21 @@ def _pointer(folder: str, name: str) -> str | None:
     return None
 
 
-def _worktree_folders(root: str) -> Iterator[str]:
-    """A linked worktree's git folders. `.git` may name any folder, so that must point back."""
+def _shared_controls(own: str, common: str) -> list[str]:
+    """What stays read-only in a shared git folder. A bare one need not be called `.git`."""
+    others = [path for path in glob.glob(f"{glob.escape(common)}/worktrees/*") if path != own]
+    mains = [f"{common}/{name}" for name in ("HEAD", "index", "modules")]
+    return [*every_git_control(common), f"{own}/gitdir", *others, *mains]
+
+
+def _worktree_folders(root: str) -> list[str]:
+    """`.git` may name any folder, so that must point back, from its place in a repository."""
     own = _pointer(root, ".git")
-    if own is not None and _pointer(own, "gitdir") == f"{root}/.git":
-        yield own
-        common = os.path.dirname(os.path.dirname(own))
-        if _pointer(own, "commondir") == common and os.path.isdir(f"{common}/objects"):
-            yield common
+    if own is None or _pointer(own, "gitdir") != f"{root}/.git":
+        return []
+    group = os.path.dirname(own)
+    common = os.path.dirname(group)
+    is_listed = group == f"{common}/worktrees" and _pointer(own, "commondir") == common
+    is_repository = os.path.isdir(f"{common}/objects") and os.path.isfile(f"{common}/HEAD")
+    # A program can write both pointers if the folder that they meet in is in its reach.
+    return [own, common] if is_listed and is_repository and not within(own, root) else []

@@ -8,6 +8,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.governance import Grant, Permit
 from nbgate.core.verdict import Finding, RuleRef, Verdict
 from nbgate.core.words import Decider, Decision, Mode, Risk, Scope
+from nbgate.policy.hosts import is_private
 from nbgate.policy.judging import wording
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import Risks
@@ -90,6 +91,10 @@ class Judge:
             return ruling
         if DEFAULTS[self.mode][case.risks.readonly] is Decision.DENY:
             return self._by_mode(case, Decision.DENY, case.risks.readonly)
+        action = case.action
+        is_inward = action.kind is ActionKind.HOST and is_private(action.subject)
+        if is_inward and self.matcher.naming(action) is None:
+            return _Ruling(Decision.DENY, wording.by_address(case.label))
         return None
 
     def _question(self, case: _Case) -> _Ruling | None:
@@ -104,12 +109,21 @@ class Judge:
     def _default(self, case: _Case) -> _Ruling:
         """With no deny or ask rule in play, every match is an allow rule."""
         risk = case.risks.edited
+        if case.action.kind is ActionKind.CREDENTIALS:
+            return self._unless_granted(
+                case, _Ruling(Decision.ASK, wording.by_lending(case.action))
+            )
+        if self.matcher.is_lent(case.action):
+            return _Ruling(Decision.ALLOW, wording.by_profile(case.action), decider=Decider.GRANT)
         for match in case.matches:
             if self._lifts(match, case):
                 ref = match.placed.rule.ref
                 return _Ruling(Decision.ALLOW, wording.by_rule(ref, case.label), ref)
         ruling = self._by_mode(case, DEFAULTS[self.mode][risk], risk)
-        if ruling.decision is Decision.ALLOW or not self._is_grantable(case):
+        return ruling if ruling.decision is Decision.ALLOW else self._unless_granted(case, ruling)
+
+    def _unless_granted(self, case: _Case, ruling: _Ruling) -> _Ruling:
+        if not self._is_grantable(case):
             return ruling
         permit = self._permit(case.action)
         if any(self._holds(grant, permit) for grant in self.grants):
@@ -146,6 +160,9 @@ class Judge:
         subject = f"{action.source}: {action.subject}" if action.source else action.subject
         if action.kind is ActionKind.CALL:
             subject = self.matcher.call.tool
+        elif action.kind is ActionKind.CREDENTIALS:
+            # Whatever scope the grant is given, it fits no other run and no wider profile.
+            subject = f"{subject} ({action.note}) in {self.matcher.call.run_id}"
         label = wording.extent(action, self.matcher.workspace.display)
         return Permit(kind=action.kind, subject=subject, label=label)
 

@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call
+from nbgate.core.words import Decision
+from nbgate.policy.compiled import Compiled
 from nbgate.policy.judging.risks import RiskEdit, Risks
-from nbgate.policy.rules.index import Match, PathNames, RuleIndex
+from nbgate.policy.rules.index import Match, PathNames
 from nbgate.policy.rules.rule import Placed
 from nbgate.policy.workspace import Workspace
 
 
 class Matcher:
-    def __init__(self, index: RuleIndex, workspace: Workspace, call: Call, edit: RiskEdit) -> None:
-        self.index, self.workspace, self.call, self.edit = index, workspace, call, edit
+    def __init__(
+        self, compiled: Compiled, workspace: Workspace, call: Call, edit: RiskEdit
+    ) -> None:
+        self.index, self.workspace, self.call, self.edit = compiled.index, workspace, call, edit
+        self._profiles = compiled.profiles
         self._applies: dict[Placed, bool] = {}
 
     def names(self, action: Action) -> PathNames | None:
@@ -31,6 +36,22 @@ class Matcher:
                 if (match.sure, match.names_path) > (known.sure, known.names_path):
                     best[placed] = match
         return sorted(best.values(), key=lambda match: match.placed.rule.order)
+
+    def naming(self, action: Action) -> Decision | None:
+        """The strictest decision of the rules that name a host. A lent profile allows it."""
+        for match in self.matches(action, None, self.edit.apply(action.risk, is_path=False)):
+            rule = match.placed.rule
+            if rule.hosts is not None and rule.hosts.names(action.subject):
+                return rule.decision
+        profile = self._profiles.get(action.source or "")
+        return Decision.ALLOW if profile and profile.hosts.names(action.subject) else None
+
+    def is_lent(self, action: Action) -> bool:
+        """Whether it is a host of the credentials that the call was lent."""
+        profile = (
+            self._profiles.get(action.source or "") if action.kind is ActionKind.HOST else None
+        )
+        return profile is not None and action.subject in profile.hosts
 
     def guarding(self, kind: ActionKind, names: PathNames) -> Iterator[Placed]:
         """The deny and ask rules on a path that the call did not name, but might reach."""

@@ -15,6 +15,7 @@ _VERBS = {
     ActionKind.WRITE: "write",
     ActionKind.HOST: "connect to",
     ActionKind.SQL: "run",
+    ActionKind.CREDENTIALS: "use the credentials",
 }
 _EXTENTS = {
     ActionKind.CALL: ", with any arguments",
@@ -23,6 +24,7 @@ _EXTENTS = {
     ActionKind.WRITE: ", with any content",
     ActionKind.HOST: ", for any request",
     ActionKind.SQL: ", exactly as written",
+    ActionKind.CREDENTIALS: ", in this run alone",
 }
 _DECIDES = {Decision.ALLOW: "allows", Decision.ASK: "asks before", Decision.DENY: "denies"}
 
@@ -33,7 +35,11 @@ def label(action: Action, display: Callable[[str], str], *, whole: bool = False)
         subject = display(subject)
     elif len(subject) > _MAX_SUBJECT and not whole:
         subject = subject[:_MAX_SUBJECT] + "…"
-    return f"{_VERBS[action.kind]} {subject}{f' on {action.source}' if action.source else ''}"
+    if action.kind is ActionKind.CREDENTIALS and action.note:
+        subject += f" ({action.note})"
+    elif action.kind is ActionKind.SQL and action.source:
+        subject += f" on {action.source}"
+    return f"{_VERBS[action.kind]} {subject}"
 
 
 def extent(action: Action, display: Callable[[str], str]) -> str:
@@ -53,12 +59,24 @@ def by_doubt(rule: RuleRef, label: str, action: Action) -> str:
 
 
 def by_mode(mode: Mode, decision: Decision, label: str, risk: Risk, action: Action) -> str:
-    note = f": {action.note}" if action.note else ""
+    note = f": {action.note}" if action.note and action.kind is not ActionKind.CREDENTIALS else ""
     return f"{mode.capitalize()} mode {_DECIDES[decision]} `{label}` (risk {risk}{note})."
 
 
 def by_protection(label: str, why: str) -> str:
     return f"`{label}` is denied in every mode. The path is protected: {why}."
+
+
+def by_address(label: str) -> str:
+    return f"`{label}` is denied: it is not a public address, and no rule names it."
+
+
+def by_lending(action: Action) -> str:
+    return f"The credentials `{action.subject}` are lent only by a person, and for one run."
+
+
+def by_profile(action: Action) -> str:
+    return f"{action.subject} is a host of the credentials `{action.source}`, which were lent."
 
 
 def by_grant(label: str) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Decision, Risk
+from nbgate.policy.hosts import canonical_host
 from nbgate.policy.language.mistakes import Mistake, at
 from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import joined, normal
@@ -48,7 +49,7 @@ def _actions(rule: Rule, example: str, base: str, home: str) -> Iterator[Action]
 
     reading, writing = partial(path, ActionKind.READ), partial(path, ActionKind.WRITE)
     if rule.hosts:
-        yield Action(kind=ActionKind.HOST, subject=expand(example), risk=Risk.L2)
+        yield Action(kind=ActionKind.HOST, subject=canonical_host(expand(example)), risk=Risk.L2)
     elif rule.commands or "<" in example or ">" in example:
         from nbgate.policy.shell.commands import shell_actions
 

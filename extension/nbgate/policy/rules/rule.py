@@ -9,6 +9,7 @@ from typing import TypeVar
 from nbgate.core.call import Call
 from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Decision
+from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import RuleTable
 from nbgate.policy.language.mistakes import at
 from nbgate.policy.rules.patterns import Names, PathGlob
@@ -26,8 +27,8 @@ class Rule:
         self.commands = self._each("command", Prefix.parse)
         self.reads = self._each("reads", PathGlob.parse)
         self.writes = self._each("writes", PathGlob.parse)
-        self._each("host", _check_host)
-        self.hosts = self._names("host", any_case=True)
+        with at("rule", position, "host"):
+            self.hosts = Hosts(table.host) if table.host else None
         self.tools = self._names("tool")
         self.sources = self._names("source")
         self._agents = self._names("agent")
@@ -71,16 +72,11 @@ class Rule:
         with at("rule", self._position, key):
             return tuple(map(parse, values))
 
-    def _names(self, key: str, *, any_case: bool = False) -> Names | None:
+    def _names(self, key: str) -> Names | None:
         if not (values := getattr(self.table, key)):
             return None
         with at("rule", self._position, key):
-            return Names(values, any_case=any_case)
-
-
-def _check_host(text: str) -> None:
-    if "/" in text or text.count(":") == 1 or text.endswith("."):
-        raise ValueError("give a bare name such as example.org, with no scheme, port or path")
+            return Names(values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 import os
 import selectors
-import time
 from dataclasses import dataclass
 
 from nbgate.core.errors import ErrorCode
@@ -10,6 +9,8 @@ from nbgate.core.words import Stream
 from nbgate.sandbox import Process
 from nbgate.tools.base import Context
 
+# The clock can stand still just short of the deadline for as long as a card waits.
+_TICK_SECONDS = 0.05
 _READ_BYTES = 2**16
 _TAIL_BYTES = 2**14
 # More than a pipe can hold. It bounds the last reads if a writer has got away from the kill.
@@ -28,16 +29,17 @@ class Ending:
 def pump(process: Process, context: Context, seconds: float) -> Ending:
     """When this returns, the program's whole tree is gone."""
     output = _Output(process, context)
-    deadline = time.monotonic() + seconds
+    deadline = context.clock() + seconds
     timed_out = False
     with selectors.DefaultSelector() as selector, context.cancellation.calling(process.kill):
         for descriptor in (process.fileno(), *output.streams):
             selector.register(descriptor, selectors.EVENT_READ)
         while True:
-            ready = [key.fd for key, _ in selector.select(min(deadline - time.monotonic(), 3600))]
+            wait = min(max(deadline - context.clock(), _TICK_SECONDS), 3600)
+            ready = [key.fd for key, _ in selector.select(wait)]
             if process.fileno() in ready:
                 break
-            if timed_out := time.monotonic() >= deadline:
+            if timed_out := context.clock() >= deadline:
                 process.kill()
                 break
             for descriptor in ready:

@@ -4,28 +4,57 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from nbgate.changes.opening import opened_folder
 from nbgate.changes.replacing import Changed, replace_file
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.errors import ToolError
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene, Stale
+from nbgate.tools.base import Arguments, Scene, Stale
+from nbgate.tools.files.target import PathText
+from nbgate.tools.network.lent import Lent
 from nbgate.tools.programs.environment import environment
 from nbgate.tools.wording import short
 
+MAX_SECONDS = 30 * 24 * 3600
+MAX_PATHS = 200
 
-class Widening:
-    """The further paths that a call asks for up front, with `read` and `write`."""
 
-    def __init__(self, scene: Scene, read: Sequence[str], write: Sequence[str]) -> None:
-        self._scene = scene
-        self._writes = {scene.policy.writing(path): path for path in write}
-        self.actions: tuple[Action, ...] = (*map(scene.policy.reading, read), *self._writes)
+class ProgramArguments(Arguments):
+    timeout: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
+    """Seconds after which it is stopped. By default, the limit that policy sets."""
+    read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
+    """Files or folders outside the workspace that it needs to read."""
+    write: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
+    """Files or folders outside the workspace that it needs to change. End a folder with /."""
+    credentials: list[str] | None = Field(default=None, max_length=MAX_PATHS)
+    """The names of the user's credential profiles that it needs. The user is asked first."""
+
+
+class ProgramAccess:
+    """What a call asks for up front, with `read`, `write` and `credentials`."""
+
+    def __init__(self, scene: Scene, arguments: ProgramArguments) -> None:
+        policy, self._scene = scene.policy, scene
+        self._writes = {policy.writing(path): path for path in arguments.write or ()}
+        self._paths = (*map(policy.reading, arguments.read or ()), *self._writes)
+        names = tuple(dict.fromkeys(arguments.credentials or ()))
+        self._profiles = list(map(policy.profile, names))
+        self.actions: tuple[Action, ...] = (*self._paths, *map(policy.borrowing, names))
+        self.lent = Lent(scene, names, policy.secrets)
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            f"The credentials {profile.name} lack {', '.join(absent)}, which Jupyter cannot find."
+            for profile in self._profiles
+            if (absent := profile.absent())
+        )
 
     def confine(self, others: Sequence[Action]) -> Confinement:
         """The sandbox for a call that has passed. Its `others` actions do not widen it."""
         scene, settings = self._scene, self._scene.policy.sandbox
-        if any(os.path.realpath(action.subject) != action.subject for action in self.actions):
+        if any(os.path.realpath(action.subject) != action.subject for action in self._paths):
             raise Stale
         bounds = scene.policy.bounds(scene.call, scene.spec, [*others, *self.actions], self.actions)
         redirected = {action.subject for action in others if action.kind is ActionKind.WRITE}
@@ -35,9 +64,10 @@ class Widening:
                 is_file = bool(path.suffix) or action.subject in redirected
                 self._make(action.subject, is_file=is_file and not given.endswith("/"))
         env = environment(scene)
+        lent = {name: value for p in self._profiles for name, value in p.variables().items()}
         return Confinement(
             cwd=Path(scene.call.caller.cwd).resolve(),
-            env=env.variables,
+            env=env.variables | lent,
             readable=(*bounds.readable, env.support),
             writable=bounds.writable,
             read_only=bounds.read_only,
