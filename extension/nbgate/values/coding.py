@@ -1,7 +1,7 @@
 """Turn a value into a tree of JSON and blocks of bytes, and back.
 
 A node is a JSON scalar, or a list that starts with a tag such as `numpy.array`. The tag's first
-word names the module of this package that knows it, which is imported only if such a value comes up.
+word names the module of this package that knows it, which is imported only when it is needed.
 """
 
 import importlib

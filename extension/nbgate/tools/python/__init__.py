@@ -1,0 +1,1 @@
+"""`python`: a worker in the sandbox that keeps its variables between calls."""

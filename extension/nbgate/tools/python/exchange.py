@@ -1,0 +1,130 @@
+"""Follow one call on a worker until it is done, stopped or dead."""
+
+import os
+import select
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nbgate.core.errors import ErrorCode
+from nbgate.core.exhibit import Exhibit
+from nbgate.core.words import Stream
+from nbgate.tools.base import Context
+from nbgate.tools.python.messages import Done, Garbled
+from nbgate.tools.python.worker import Worker
+
+GRACE_SECONDS = 10
+"""Compiled code sees an interrupt only when it returns, and a kill costs the variables."""
+
+_REPEAT_SECONDS = 2
+_TICK_MS = 50
+_READ_BYTES = 2**16
+# As much as a pipe can be made to hold.
+_LAST_READS = 16
+_TAIL_BYTES = 2**14
+
+
+@dataclass(frozen=True)
+class Report:
+    done: Done | None
+    """None if the worker is no more."""
+    stopped: ErrorCode | None
+    """`TIMEOUT` or `CANCELLED`, if the code was told to stop."""
+    garbled: bool
+    tails: dict[Stream, str]
+
+
+class Exchange:
+    def __init__(self, worker: Worker, context: Context, show: Callable[[Exhibit], None]) -> None:
+        self._worker, self._context, self._show = worker, context, show
+        self._streams = {worker.process.stdout: Stream.STDOUT, worker.process.stderr: Stream.STDERR}
+        self._tails = dict.fromkeys(Stream, b"")
+        self._poll = select.poll()
+        for descriptor in (*self._streams, worker.channel.fileno(), worker.process.fileno()):
+            self._poll.register(descriptor, select.POLLIN)
+        self._stopped: ErrorCode | None = None
+        self._first_signal = self._last_signal = 0.0
+
+    def follow(self, seconds: float) -> Report:
+        try:
+            done, garbled = self._wait(self._context.clock() + seconds), False
+        except Garbled:
+            done, garbled = None, True
+        if done is None:
+            self._worker.process.kill()
+            self._worker.process.wait()
+        self._drain()
+        tails = {stream: tail.decode(errors="replace") for stream, tail in self._tails.items()}
+        return Report(done, self._stopped, garbled, tails)
+
+    def _wait(self, deadline: float) -> Done | None:
+        worker, sending = self._worker, True
+        channel = worker.channel.fileno()
+        while True:
+            if sending:
+                sending = worker.send_some()
+                self._poll.register(channel, select.POLLIN | (select.POLLOUT if sending else 0))
+            ready = dict(self._poll.poll(_TICK_MS))
+            if self._streams.keys() & ready:
+                self._drain()
+            if channel in ready and (done := self._receive()):
+                return done
+            if worker.process.fileno() in ready or not self._keep_time(deadline):
+                return None
+
+    def _receive(self) -> Done | None:
+        worker = self._worker
+        try:
+            data = worker.channel.recv(_READ_BYTES)
+        except BlockingIOError:
+            return None
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._poll.unregister(worker.channel)
+        worker.replies.add(data)
+        while (reply := worker.replies.next()) is not None:
+            if isinstance(reply, Done):
+                return reply
+            self._drain()
+            self._show(reply)
+        return None
+
+    def _keep_time(self, deadline: float) -> bool:
+        """Interrupt the code if it must stop. False once it has had its chance."""
+        now = time.monotonic()
+        if self._stopped is None:
+            if self._context.cancellation.cancelled:
+                self._stopped = ErrorCode.CANCELLED
+            elif self._context.clock() >= deadline:
+                self._stopped = ErrorCode.TIMEOUT
+            else:
+                return True
+            self._first_signal, self._last_signal = now, now - _REPEAT_SECONDS
+        if now - self._last_signal >= _REPEAT_SECONDS:
+            self._worker.process.interrupt()
+            self._last_signal = now
+        return now - self._first_signal < GRACE_SECONDS
+
+    def _forward(self, descriptor: int) -> bool:
+        """Whether there may be more."""
+        try:
+            data = os.read(descriptor, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            stream = self._streams[descriptor]
+            self._tails[stream] = (self._tails[stream] + data)[-_TAIL_BYTES:]
+            self._context.emit(stream, data)
+        else:
+            with suppress(KeyError):
+                self._poll.unregister(descriptor)
+        return len(data) == _READ_BYTES
+
+    def _drain(self) -> None:
+        """stdout first, on which the worker counts to keep the two in order."""
+        for descriptor in self._streams:
+            for _ in range(_LAST_READS):
+                if not self._forward(descriptor):
+                    break

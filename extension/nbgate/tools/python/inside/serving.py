@@ -1,0 +1,136 @@
+"""The worker's life: take an order, run it, and say how it went."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import Any
+
+from .cells import Cells, explain
+from .channel import Channel
+from .showing import Screen
+from .streams import Streams
+
+_MAX_FAILURE = 2_000
+_MAX_NAMES, _MAX_NAME = 8, 40
+
+
+class _Refusal(Exception):
+    """A failure that is not the code's, so it has no traceback."""
+
+
+class _Worker:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._cells = Cells()
+        self._screen = Screen(channel)
+        self._streams = Streams()
+        self._known_paths = set(sys.path)
+        sys.path.insert(0, "")
+        sys.argv[:] = [""]
+
+    def answer(self, order: dict[str, Any], descriptors: list[int]) -> None:
+        self._streams.open()
+        self._screen.is_open = True
+        try:
+            failure = self._attempt(order, dict(zip(order["files"], descriptors, strict=True)))
+        except KeyboardInterrupt:
+            _ignore_interrupts()
+            failure = "It raised KeyboardInterrupt"
+        if not self._channel.is_ours:
+            os._exit(1 if failure else 0)
+        self._screen.is_open = False
+        self._streams.close()
+        for descriptor in descriptors:
+            os.close(descriptor)
+        names = self._cells.names()
+        done = {"failure": failure and failure[:_MAX_FAILURE], "count": len(names)}
+        done["names"] = [name[:_MAX_NAME] for name in names[:_MAX_NAMES]]
+        self._channel.send({"done": done})
+
+    def _attempt(self, order: dict[str, Any], files: dict[str, int]) -> str | None:
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._follow(order["cwd"], order["import_paths"])
+            if "inputs" in files:
+                self._take(files["inputs"])
+            self._run(order["code"])
+            if "outputs" in files and self._channel.is_ours:
+                self._give(order["outputs"], files["outputs"])
+        except _Refusal as refusal:
+            return str(refusal)
+        except BaseException as error:
+            self._streams.restore()
+            trace, summary = explain(error)
+            sys.stderr.write(trace)
+            return f"It raised {summary}"
+        finally:
+            _ignore_interrupts()
+        return None
+
+    def _follow(self, cwd: str, import_paths: list[str]) -> None:
+        """Go where the kernel is, and see what has been installed or written since."""
+        try:
+            os.chdir(cwd)
+        except OSError as error:
+            raise _Refusal(
+                f"Nothing ran, because the sandbox cannot enter the current folder {cwd} "
+                f"({error.strerror}). If it is outside the workspace, ask for it with `read`."
+            ) from None
+        added = [path for path in import_paths if path not in self._known_paths]
+        self._known_paths.update(added)
+        later = [p for p in import_paths if p in sys.path]
+        for path in added:
+            after = (p for p in later if import_paths.index(p) > import_paths.index(path))
+            following = next(after, None)
+            sys.path.insert(sys.path.index(following) if following else len(sys.path), path)
+        importlib.invalidate_caches()
+
+    def _run(self, code: str) -> None:
+        try:
+            value = self._cells.run(code)
+            if value is not None and self._channel.is_ours:
+                self._cells.variables["_"] = value
+                self._screen.display(value)
+        except SystemExit as leaving:
+            if leaving.code not in (0, None):
+                raise
+        finally:
+            self._screen.show_figures()
+
+    def _take(self, file: int) -> None:
+        try:
+            self._cells.variables.update(_container().read(file))
+        except Exception as error:
+            raise _Refusal(f"Nothing ran, because {error}.") from None
+
+    def _give(self, names: list[str], file: int) -> None:
+        variables = self._cells.variables
+        if missing := ", ".join(f"`{name}`" for name in names if name not in variables):
+            raise _Refusal(f"The code ran, but did not set {missing}, which the caller wants back.")
+        try:
+            _container().write(file, {name: variables[name] for name in names})
+        except Exception as error:
+            raise _Refusal(f"The code ran, but {error}.") from None
+
+
+def _container() -> Any:
+    """The caller's own, so that both ends of a value's way are of one version."""
+    return importlib.import_module("nbgate.values.container")
+
+
+def _ignore_interrupts() -> None:
+    """With a handler, because `SIG_IGN` would be inherited by the programs that threads start."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+
+def serve(descriptor: int) -> None:
+    _ignore_interrupts()
+    channel = Channel(descriptor)
+    worker = _Worker(channel)
+    while True:
+        try:
+            order, descriptors = channel.receive()
+        except EOFError:
+            os._exit(0)
+        worker.answer(order, descriptors)

@@ -1,0 +1,81 @@
+"""stdout and stderr that reach the gate in the order in which they were written."""
+
+import contextlib
+import fcntl
+import io
+import sys
+import termios
+import time
+from typing import Any
+
+_PATIENCE_SECONDS = 0.25
+_EMPTY = bytes(4)
+
+
+class _Ordered(io.FileIO):
+    """Each is a pipe of its own, so a write waits until the gate has emptied the other.
+
+    Compiled code and other programs do not wait. For them it is enough that the gate reads stdout
+    first, and that nothing of ours is left in stderr.
+    """
+
+    patient = False
+    """Between calls nobody reads."""
+
+    def __init__(self, descriptor: int, other: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._other = other
+
+    def write(self, data: Any) -> int:
+        self._wait_for(self._other)
+        view = memoryview(data).cast("B")
+        done = 0
+        while done < len(view):
+            done += super().write(view[done:]) or 0
+        if self.fileno() == 2:
+            self._wait_for(2)
+        return done
+
+    def _wait_for(self, descriptor: int) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.patient and _is_unread(descriptor) and time.monotonic() < deadline:
+            time.sleep(0.00005)
+
+    def close(self) -> None:
+        """Code that wraps `sys.stdout.buffer` anew would have it closed by the collector."""
+
+
+def _is_unread(descriptor: int) -> bool:
+    try:
+        return fcntl.ioctl(descriptor, termios.FIONREAD, _EMPTY) != _EMPTY
+    except OSError:
+        return False
+
+
+def _text(descriptor: int, other: int) -> io.TextIOWrapper:
+    raw = _Ordered(descriptor, other)
+    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+
+
+class Streams:
+    """Each call starts with the real streams, whatever the last one made of them."""
+
+    def __init__(self) -> None:
+        self._out, self._err = _text(1, 2), _text(2, 1)
+
+    def open(self) -> None:
+        _Ordered.patient = True
+        self.restore()
+
+    def restore(self) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        # A stream that was detached has no buffer.
+        if not (self._out.buffer and self._err.buffer):
+            self._out, self._err = _text(1, 2), _text(2, 1)
+        sys.stdout, sys.stderr = self._out, self._err
+
+    def close(self) -> None:
+        self.restore()
+        _Ordered.patient = False

@@ -1,0 +1,100 @@
+"""What the gate and a worker say to each other. The code can forge all that a worker says."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Annotated
+
+from pydantic import Field, ValidationError
+
+from nbgate.core.exhibit import MAX_IMAGE_BYTES, Exhibit, Picture, Table
+from nbgate.core.model import Frozen
+from nbgate.tools.python.inside.channel import HEADER
+
+_MAX_BYTES = MAX_IMAGE_BYTES * 3 // 2
+_MAX_TEXT = 2_000
+_SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
+# Each after those that it imports.
+_MODULES = ("channel", "streams", "imports", "tables", "pictures", "showing", "cells", "serving")
+_PACKAGE = "nbgate_worker"
+
+
+class Order(Frozen):
+    code: str
+    cwd: str
+    import_paths: tuple[str, ...]
+    outputs: tuple[str, ...]
+    files: tuple[str, ...]
+    """What each descriptor that comes with the order is: `inputs` or `outputs`."""
+
+    def encode(self) -> bytes:
+        # Unlike pydantic, `json` can write a path that is not valid Unicode.
+        body = json.dumps(vars(self)).encode()
+        return len(body).to_bytes(HEADER) + body
+
+
+class Done(Frozen):
+    failure: str | None = Field(max_length=_MAX_TEXT)
+    count: int = Field(ge=0, lt=10**9)
+    """How many variables the worker now has."""
+    names: tuple[Annotated[str, Field(max_length=40)], ...] = Field(max_length=8)
+    """The first few."""
+
+
+class _Reply(Frozen):
+    exhibit: Annotated[Exhibit, Field(discriminator="kind")] | None = None
+    done: Done | None = None
+
+
+class Garbled(Exception):
+    """The worker sent what no worker does."""
+
+
+class Replies:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def add(self, data: bytes) -> None:
+        self._buffer += data
+
+    def next(self) -> Exhibit | Done | None:
+        """None until a whole one has come."""
+        if len(self._buffer) < HEADER:
+            return None
+        end = HEADER + int.from_bytes(self._buffer[:HEADER])
+        if end > _MAX_BYTES:
+            raise Garbled
+        if len(self._buffer) < end:
+            return None
+        try:
+            reply = _Reply.model_validate_json(self._buffer[HEADER:end])
+        except ValidationError:
+            raise Garbled from None
+        del self._buffer[:end]
+        if reply.exhibit and _is_bounded(reply.exhibit):
+            return reply.exhibit
+        if reply.done is None:
+            raise Garbled
+        return reply.done
+
+
+def _is_bounded(exhibit: Exhibit) -> bool:
+    texts = [exhibit.caption]
+    if isinstance(exhibit, Table):
+        if any(len(row) != len(exhibit.columns) for row in exhibit.rows):
+            return False
+        texts += [cell for row in (exhibit.columns, *exhibit.rows) for cell in row]
+    return max(map(len, texts)) <= _MAX_TEXT
+
+
+def is_what_it_claims(picture: Picture) -> bool:
+    return picture.data.startswith(_SIGNATURES[picture.mime])
+
+
+@cache
+def program() -> tuple[str, bytes]:
+    """The code that starts a worker, and the sources that it then reads from the channel."""
+    folder = files("nbgate.tools.python.inside")
+    sources = {f"{_PACKAGE}.{n}": folder.joinpath(f"{n}.py").read_text("utf-8") for n in _MODULES}
+    boot = folder.joinpath("boot.py").read_text("utf-8")
+    return boot, json.dumps({_PACKAGE: "", **sources}).encode()

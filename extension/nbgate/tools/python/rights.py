@@ -1,0 +1,118 @@
+"""What a worker may do, and whether that is still what a call should have.
+
+A sandbox is fixed when it starts, and a restart costs the variables. So rights are compared by
+their effect: a path that was within reach anyway, or that is gone, is no difference.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Self
+
+from nbgate.policy.confining.bounds import Bounds
+from nbgate.policy.protection import is_env_name
+from nbgate.sandbox import Confinement
+from nbgate.sandbox.system import system
+from nbgate.tools.base import Scene
+
+Identity = tuple[int, int] | None
+
+
+class Access(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class Rights:
+    python: str
+    settings: tuple[object, ...]
+    credentials: Mapping[str, Mapping[str, str]]
+    """The variables of each profile that is lent."""
+    gpu: bool
+    paths: Mapping[Path, Access]
+    links: Mapping[Path, Path]
+    identities: Mapping[Path, Identity]
+    """Of the paths that a sandbox holds by what they are, not by their name."""
+
+    @classmethod
+    def of(cls, scene: Scene, bounds: Bounds | Confinement, credentials: Sequence[str]) -> Self:
+        policy, settings = scene.policy, scene.policy.sandbox
+        own = str(scene.cache.resolve()) if isinstance(bounds, Confinement) else None
+        readable = [path for path in bounds.readable if str(path.parent) != own]
+        passed_on = {name: os.environ.get(name) for name in settings.env}
+        held = (*readable, *bounds.writable, *filter(_is_secret_file, bounds.hidden))
+        return cls(
+            python=scene.call.caller.interpreter.executable,
+            settings=(settings.backend, settings.gpu, settings.memory_mb, passed_on),
+            credentials={name: policy.profile(name).variables() for name in credentials},
+            gpu=settings.gpu,
+            paths={
+                **dict.fromkeys((*readable, *bounds.read_only), Access.READ),
+                **dict.fromkeys(bounds.writable, Access.WRITE),
+                **dict.fromkeys(bounds.hidden, Access.NONE),
+            },
+            links=bounds.links,
+            identities={path: _identity(path) for path in held},
+        )
+
+    def unfit_for(self, needed: Self, name: Callable[[Path], str]) -> str | None:
+        """Why a worker with these rights cannot serve a call that should have `needed`."""
+        return next(self._differences(needed, name), None)
+
+    def _differences(self, needed: Self, name: Callable[[Path], str]) -> Iterator[str]:
+        if self.python != needed.python or self.settings != needed.settings:
+            yield "the sandbox's settings have changed"
+        for profile in self.credentials.keys() - needed.credentials.keys():
+            yield f"it must give back the credentials {profile}"
+        for profile, variables in needed.credentials.items():
+            if self.credentials.get(profile) != variables:
+                yield f"it must be given the credentials {profile}"
+        if self.paths != needed.paths:
+            for path in sorted(self.paths.keys() | needed.paths.keys()):
+                if change := self._change_at(path, needed):
+                    yield change.format(name(path))
+        for link, target in needed.links.items():
+            if self.links.get(link) != target:
+                yield f"it must be given the link {name(link)}"
+        for path, identity in needed.identities.items():
+            is_same = self.identities.get(path, identity) == identity
+            if not is_same and (self.paths[path] or self._access(path.parent)):
+                yield f"{name(path)} has been replaced"
+
+    def _change_at(self, path: Path, needed: Self) -> str | None:
+        before, now = self._access(path), needed._access(path)
+        may_be_made = Access.WRITE in (self.paths.get(path), needed.paths.get(path))
+        if before is now or not (may_be_made or os.path.lexists(path)):
+            return None
+        if now > before:
+            return (
+                "it must be allowed to write to {}" if now > 1 else "it must be allowed to read {}"
+            )
+        return "it may no longer write to {}" if now else "it may no longer read {}"
+
+    def _access(self, path: Path) -> Access:
+        paths = {**dict.fromkeys(map(Path, system(self.gpu).readable), Access.READ), **self.paths}
+        return next((paths[each] for each in (path, *path.parents) if each in paths), Access.NONE)
+
+
+def _is_secret_file(path: Path) -> bool:
+    """Other hidden dot-files, such as a shell's history, are replaced all day long."""
+    if path.name.startswith(".") and not is_env_name(path.name):
+        return False
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _identity(path: Path) -> Identity:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino

@@ -1,0 +1,164 @@
+"""`python`: run code in the caller's sandboxed worker."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field
+
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.words import Effect, Risk, Stream
+from nbgate.sandbox import Sandbox
+from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.function import whole_call
+from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
+from nbgate.tools.programs.blocked import blocked
+from nbgate.tools.programs.pump import Ending
+from nbgate.tools.python import telling
+from nbgate.tools.python.asked import Asked
+from nbgate.tools.python.exchange import Exchange, Report
+from nbgate.tools.python.messages import Order
+from nbgate.tools.python.rights import Rights
+from nbgate.tools.python.seat import Seat
+from nbgate.tools.python.worker import Worker
+from nbgate.tools.wording import short
+from nbgate.values import transfer
+
+_MAX_HEADLINE = 70
+
+
+class PythonArguments(ProgramArguments):
+    code: str = Field(pattern=r"\S")
+    """Python code, as in a notebook cell but with no % or ! commands."""
+
+
+class Python(Builtin[PythonArguments]):
+    """Run Python in a sandbox that holds the workspace and the notebook's packages. Variables last
+    between calls, apart from the notebook's own. The last expression's value is shown; plots and
+    display() go to the user. A change of `read`, `write` or `credentials` restarts Python and loses
+    the variables, so give the same ones in each call for as long as you need those."""
+
+    name = "python"
+    risk = Risk.L2
+    effect = Effect.NON_IDEMPOTENT
+    main_argument = "code"
+    model = PythonArguments
+
+    def plan_with(self, arguments: PythonArguments, scene: Scene) -> Plan:
+        seat = scene.residents.get(scene.call.caller.id, f"python in {scene.policy.root}", Seat)
+        return _PythonPlan(seat.asked.added_to(arguments, scene), scene, seat)
+
+
+class _PythonPlan(Plan):
+    def __init__(self, arguments: PythonArguments, scene: Scene, seat: Seat) -> None:
+        self._scene, self._seat = scene, seat
+        self._code = arguments.code
+        self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
+        self._credentials = arguments.credentials or ()
+        self._access = ProgramAccess(scene, arguments)
+        self.actions = tuple(dict.fromkeys((whole_call(scene.spec), *self._access.actions)))
+        text = self._code.strip()
+        fits = len(text) <= _MAX_HEADLINE and text.isprintable()
+        self.summary = f"Run Python: {text}" if fits else "Run Python code"
+
+    def warnings(self) -> tuple[str, ...]:
+        try:
+            found = (*self._sandbox().lacks, *self._access.warnings())
+        except GateError as error:
+            return (error.message,)
+        worker = self._seat.worker
+        if not (worker and (lost := telling.variables(worker.last))):
+            return found
+        if worker.has_ended:
+            return (
+                f"Python has ended since the last call. Its variables are gone: {lost}.",
+                *found,
+            )
+        if why := self._why_unfit(worker):
+            return (f"Python must restart, because {why}. It loses its variables: {lost}.", *found)
+        return found
+
+    def preview(self) -> Preview:
+        self._sandbox()
+        return Preview()
+
+    def run(self, context: Context) -> Outcome:
+        handover = self._scene.handover
+        if handover.outputs and handover.outputs_file is None:
+            raise ToolError(
+                "This caller cannot take `outputs`, so nothing ran. Print them instead."
+            )
+        context.conceal(self._access.lent.secrets)
+        with self._seat.turn(context.cancellation) as may_run:
+            if not may_run:
+                return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
+            with ExitStack() as stack:
+                files = {"inputs": stack.enter_context(transfer.inputs(handover))}
+                if handover.outputs:
+                    files["outputs"] = stack.enter_context(transfer.outputs(handover))
+                worker = self._fit_worker(context)
+                try:
+                    return self._run_on(worker, context, files)
+                except BaseException:
+                    # Nobody would be watching the code.
+                    self._seat.dismiss()
+                    raise
+
+    def _run_on(self, worker: Worker, context: Context, files: dict[str, int | None]) -> Outcome:
+        caller, gallery = self._scene.call.caller, telling.Gallery(context)
+        given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
+        order = Order(
+            code=self._code,
+            cwd=caller.cwd,
+            import_paths=caller.interpreter.import_paths,
+            outputs=self._scene.handover.outputs,
+            files=tuple(given),
+        )
+        worker.post(order.encode(), list(given.values()))
+        with worker.proxy.serving(context, self._access.lent) as service:
+            report = Exchange(worker, context, gallery.show).follow(self._seconds)
+        worker.last, exit_code = report.done, None
+        if report.done is None:
+            exit_code = worker.process.wait()
+            self._seat.dismiss()
+        failed = report.done is None or report.done.failure is not None
+        said = [telling.ending(report, exit_code, self._seconds), *service.refusals]
+        said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
+        text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
+        error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
+        return Outcome(text, error, exit_code)
+
+    def _fit_worker(self, context: Context) -> Worker:
+        seat, worker = self._seat, self._seat.worker
+        if worker is not None and (why := self._why_unfit(worker)):
+            seat.dismiss()
+            if lost := telling.variables(worker.last):
+                note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
+                context.emit(Stream.STDERR, note.encode(errors="replace"))
+            worker = None
+        if worker is None:
+            confinement = self._access.confine(())
+            rights = Rights.of(self._scene, confinement, self._credentials)
+            seat.install(worker := Worker(self._sandbox(), confinement, rights))
+        seat.asked = Asked.of(self._access.actions, worker.rights, self._scene.call.run_id)
+        return worker
+
+    def _why_unfit(self, worker: Worker) -> str | None:
+        if worker.has_ended:
+            return f"it {telling.death(worker.process.wait())} after the last call"
+        scene, asked = self._scene, self._access.actions
+        bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked)
+        needed = Rights.of(scene, bounds, self._credentials)
+        return worker.rights.unfit_for(needed, lambda path: short(scene.policy.display(path)))
+
+    def _hints(self, worker: Worker, report: Report, exit_code: int, refused: bool) -> list[str]:
+        if report.stopped or not (exit_code or report.tails[Stream.STDERR]):
+            return []
+        if not self._sandbox().confined:
+            return []
+        confinement = replace(worker.confinement, cwd=Path(self._scene.call.caller.cwd))
+        ending = Ending(exit_code, None, report.tails)
+        return blocked(ending, confinement, self._scene.policy.display, refused)
+
+    def _sandbox(self) -> Sandbox:
+        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

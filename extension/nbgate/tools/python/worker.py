@@ -1,0 +1,77 @@
+"""One running worker, from the gate's side."""
+
+import os
+import select
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+from nbgate.sandbox import Confinement, Sandbox
+from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.python.messages import Done, Replies, program
+from nbgate.tools.python.rights import Rights
+
+
+class Worker:
+    def __init__(self, sandbox: Sandbox, confinement: Confinement, rights: Rights) -> None:
+        self.confinement = confinement
+        self.rights = rights
+        self.proxy = Proxy()
+        self.replies = Replies()
+        self.last: Done | None = None
+        """How it ended its last call, which tells what variables it has."""
+        boot, sources = program()
+        self.channel, theirs = socket.socketpair()
+        # With -P, a json.py in the current folder cannot stand in for the worker's own imports.
+        argv = [rights.python, "-P", "-c", boot, str(len(sources))]
+        try:
+            with theirs:
+                self.process = sandbox.start(
+                    argv,
+                    confinement,
+                    pass_fds=[theirs.fileno()],
+                    on_connection=self.proxy.on_connection,
+                )
+        except BaseException:
+            self.channel.close()
+            raise
+        self.channel.setblocking(False)
+        for descriptor in (self.process.stdout, self.process.stderr):
+            os.set_blocking(descriptor, False)
+        self._unsent: list[tuple[memoryview, Sequence[int]]] = [(memoryview(sources), ())]
+
+    @property
+    def has_ended(self) -> bool:
+        descriptor = self.process.fileno()
+        if descriptor < 0:
+            return True
+        poll = select.poll()
+        poll.register(descriptor, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def post(self, data: bytes, descriptors: Sequence[int]) -> None:
+        self._unsent.append((memoryview(data), descriptors))
+
+    def send_some(self) -> bool:
+        """Send what fits, for a worker that does not read must not hold up the gate.
+
+        Returns whether any is left.
+        """
+        with suppress(BlockingIOError):
+            while self._unsent:
+                data, descriptors = self._unsent[0]
+                try:
+                    sent = (
+                        socket.send_fds(self.channel, [data], descriptors)
+                        if descriptors
+                        else self.channel.send(data)
+                    )
+                except ConnectionError:
+                    sent = len(data)
+                self._unsent[:1] = [(data[sent:], ())] if sent < len(data) else []
+        return bool(self._unsent)
+
+    def close(self) -> None:
+        self.proxy.close()
+        self.process.close()
+        self.channel.close()
