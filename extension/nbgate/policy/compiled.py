@@ -18,7 +18,8 @@ from nbgate.policy.rules.patterns import PathGlob, PathPattern
 
 
 class Compiled:
-    def __init__(self, layers: Layers, places: Places) -> None:
+    def __init__(self, layers: Layers, places: Places, first_targets: dict[str, str]) -> None:
+        """`first_targets` holds where each include led when the gate first met it."""
         self.layers = layers
         self.root, self.home = layers.root, os.path.realpath(places.home)
         self.root_path = Path(layers.root)
@@ -29,6 +30,7 @@ class Compiled:
 
         settings = stack.settings
         self.includes = self._absolute(settings.workspace.include)
+        self.targets = {p: first_targets.setdefault(p, os.path.realpath(p)) for p in self.includes}
         self.readable = self._absolute(settings.sandbox.read)
         self.writable = self._absolute(settings.sandbox.write)
         self.profiles = {

@@ -32,6 +32,7 @@ class Policies:
         self._files = PolicyFiles(self._home, on_change)
         self._watcher = Watcher(self._files)
         self._compiled: dict[str, Compiled] = {}
+        self._targets: dict[str, str] = {}
 
     def load(self, caller: Caller, stored: Governance) -> Policy:
         """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
@@ -40,7 +41,7 @@ class Policies:
         if compiled is None or compiled.layers != layers:
             if len(self._compiled) >= _MAX_WORKSPACES:
                 self._compiled.clear()
-            compiled = self._compiled[layers.root] = Compiled(layers, self._places)
+            compiled = self._compiled[layers.root] = Compiled(layers, self._places, self._targets)
             self._watcher.start()
         return Policy(compiled, caller, stored, broken)
 
@@ -63,7 +64,7 @@ class Policies:
         layers, broken = self._gather(root, stored, current)
         if place == _file_in(root):
             layers = replace(layers, trusted=True)
-        return Policy(Compiled(layers, self._places), caller, stored, broken)
+        return Policy(Compiled(layers, self._places, dict(self._targets)), caller, stored, broken)
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
         """What trust in the workspace's file changes, or None if there is no such file."""

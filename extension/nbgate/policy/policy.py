@@ -66,6 +66,11 @@ class Policy:
             found.append(f"The switch to {self._switch} mode is ignored: {why}.")
         for path in self._workspace.too_wide:
             found.append(f"The include {path} is ignored: it holds the whole home folder.")
+        for path, target in self._workspace.moved:
+            found.append(
+                f"The include {path} is ignored: it has come to lead to {target}. If you meant "
+                "that, add that folder to `include` as well."
+            )
         return tuple(found)
 
     @cached_property

@@ -22,7 +22,12 @@ class Workspace:
         self._compiled = compiled
         self._dotted = self.home.rstrip("/") + "/."
         includes = [(path, os.path.realpath(path)) for path in compiled.includes]
-        self.includes: list[Link] = [i for i in includes if not within(self.home, i[1])]
+        known = compiled.targets.values()
+        self.moved = [link for link in includes if link[1] not in known]
+        """Includes that lead somewhere new. A program can point a link at any other share."""
+        self.includes: list[Link] = [
+            link for link in includes if link[1] in known and not within(self.home, link[1])
+        ]
         self.too_wide = [path for path, target in includes if within(self.home, target)]
         """Includes that lead to the whole home folder. A link is easily pointed there."""
         self.folders = (self.root, *(target for _, target in self.includes))
@@ -77,7 +82,7 @@ class Workspace:
     def _outside_note(self, written: str) -> str:
         inside = [path for path in lineage(written) if self.contains(path)]
         link = next((path for path in inside[::-1] if not self.contains(resolve(path))), None)
-        if link is None or link in self.too_wide:
+        if link is None or link in self._compiled.includes:
             return "it is outside the workspace"
         name = os.path.relpath(link, self.root)
         return f'the link leads out of the workspace; [workspace] include = ["{name}"] brings it in'

@@ -16,12 +16,17 @@ from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked import blocked, discarded
 from nbgate.tools.programs.environment import find_program
+from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.pump import Ending, pump
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000
 _FROM_DESCRIPTOR = 'eval "$(cat <&3)" 3<&-'
 _MAX_HEADLINE = 80
+_INSTALLS = (
+    "This changes the kernel's Python environment, and cannot be undone. What it installs will "
+    "run outside the sandbox, with all of your access."
+)
 
 
 class ShellArguments(ProgramArguments):
@@ -30,9 +35,10 @@ class ShellArguments(ProgramArguments):
 
 
 class Shell(Builtin[ShellArguments]):
-    """Run a bash command in a sandbox that holds the workspace and has no network. `python` is the
-    notebook's Python. Each call is a new shell in the current folder, with no input.
-    Background jobs, and files in /tmp, do not outlast it."""
+    """Run a bash command in a sandbox that holds the workspace. `python` is the notebook's Python.
+    Each call is a new shell in the current folder, with no input. Background jobs, and files in
+    /tmp, do not outlast it. The only network is an HTTP proxy that is already set up, and the user
+    may be asked about each host. To add a package, run `pip install` as a call of its own."""
 
     name = "shell"
     risk = Risk.L2
@@ -50,8 +56,10 @@ class _ShellPlan(Plan):
         self._scene = scene
         self._command = arguments.command
         self._seconds = arguments.timeout or policy.sandbox.timeout_seconds
-        self._parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
-        self._access = ProgramAccess(scene, arguments)
+        parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
+        self._installs = find_installs(parsed, scene.call.caller.interpreter)
+        self._parsed = self._installs.actions
+        self._access = ProgramAccess(scene, arguments, installing=self._installs.go_ahead)
         self.actions = tuple(dict.fromkeys((*self._parsed, *self._access.actions)))
         # Half a command as the headline could mislead. The card shows all of it below.
         text = self._command.strip()
@@ -59,16 +67,20 @@ class _ShellPlan(Plan):
         self.summary = f"Run {text}" if fits else "Run a shell script"
 
     def warnings(self) -> tuple[str, ...]:
+        ours = (*([_INSTALLS] if self._installs.go_ahead else []), *self._access.warnings())
         try:
-            return self._sandbox().lacks
+            return (*ours, *self._sandbox().lacks)
         except GateError as error:
             return (error.message,)
 
     def preview(self) -> Preview:
         self._sandbox()
+        if self._installs.obstacle:
+            raise ToolError(self._installs.obstacle)
         return Preview()
 
     def run(self, context: Context) -> Outcome:
+        self.preview()
         sandbox = self._sandbox()
         confinement = self._access.confine(self._parsed)
         if context.cancellation.cancelled:
@@ -88,16 +100,17 @@ class _ShellPlan(Plan):
                 "Give a larger `timeout` if it needs longer."
             )
             return Outcome(" ".join([text, *service.refusals]), ending.stopped)
-        hints = self._hints(ending, confinement) if sandbox.confined else []
+        hints = self._hints(ending, confinement, bool(service.refusals)) if sandbox.confined else []
         text = " ".join([f"Exit code {ending.exit_code}.", *service.refusals, *hints])
         return Outcome(text, ErrorCode.TOOL_FAILED if ending.exit_code else None, ending.exit_code)
 
-    def _hints(self, ending: Ending, confinement: Confinement) -> list[str]:
+    def _hints(self, ending: Ending, confinement: Confinement, explained: bool) -> list[str]:
         display = self._scene.policy.display
         written = [
             Path(a.subject) for a in self._parsed if a.kind is ActionKind.WRITE and a.certain
         ]
-        return blocked(ending, confinement, display) or discarded(written, confinement, display)
+        hints = blocked(ending, confinement, display, explained)
+        return hints or discarded(written, confinement, display)
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from nbgate.core.model import JsonObject
+from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import Document, Key
 from nbgate.policy.language.lines import Lines
 from nbgate.policy.language.mistakes import BrokenFile, Mistake, at, check_lock, first_mistake
@@ -128,6 +129,9 @@ def _validate(tables: JsonObject) -> Document:
         with at(*place):
             for value in values:
                 PathGlob.parse(value)
+    for name, profile in document.credentials.items():
+        with at("credentials", name, "hosts"):
+            Hosts(profile.hosts)
     with at("operator", "lock"):
         for lock in document.operator.lock:
             check_lock(lock)

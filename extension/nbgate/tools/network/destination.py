@@ -28,7 +28,7 @@ class Destination:
         """Read `host:port`, or raise `ValueError`."""
         parts = urlsplit(f"//{authority}")
         if parts.netloc != authority or "@" in authority:
-            raise ValueError("only a host and a port can stand before the path")
+            raise ValueError("only a host and a port can stand before the path, and no login")
         port = default_port if parts.port is None else parts.port
         if not port:
             raise ValueError("the port must be from 1 to 65535")

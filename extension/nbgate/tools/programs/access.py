@@ -14,7 +14,8 @@ from nbgate.sandbox import Confinement
 from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
 from nbgate.tools.network.lent import Lent
-from nbgate.tools.programs.environment import environment
+from nbgate.tools.programs.environment import environment, find_program
+from nbgate.tools.programs.settings import user_settings
 from nbgate.tools.wording import short
 
 MAX_SECONDS = 30 * 24 * 3600
@@ -35,14 +36,19 @@ class ProgramArguments(Arguments):
 class ProgramAccess:
     """What a call asks for up front, with `read`, `write` and `credentials`."""
 
-    def __init__(self, scene: Scene, arguments: ProgramArguments) -> None:
+    def __init__(
+        self, scene: Scene, arguments: ProgramArguments, *, installing: bool = False
+    ) -> None:
+        """With `installing`, the kernel's environment is writable. An L3 action must say so."""
         policy, self._scene = scene.policy, scene
         self._writes = {policy.writing(path): path for path in arguments.write or ()}
         self._paths = (*map(policy.reading, arguments.read or ()), *self._writes)
         names = tuple(dict.fromkeys(arguments.credentials or ()))
         self._profiles = list(map(policy.profile, names))
         self.actions: tuple[Action, ...] = (*self._paths, *map(policy.borrowing, names))
-        self.lent = Lent(scene, names, policy.secrets)
+        self._installing = installing
+        self._settings = user_settings(scene, installing)
+        self.lent = Lent(scene, names, {**policy.secrets, **self._settings.secrets})
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(
@@ -56,25 +62,30 @@ class ProgramAccess:
         scene, settings = self._scene, self._scene.policy.sandbox
         if any(os.path.realpath(action.subject) != action.subject for action in self._paths):
             raise Stale
-        bounds = scene.policy.bounds(scene.call, scene.spec, [*others, *self.actions], self.actions)
+        uv = find_program("uv", scene.policy.root) if self._installing else None
+        needed = map(scene.policy.reading, filter(None, (*self._settings.files, uv)))
+        approved, widen = [*others, *self.actions], [*self.actions, *needed]
+        bounds = scene.policy.bounds(
+            scene.call, scene.spec, approved, widen, installing=self._installing
+        )
         redirected = {action.subject for action in others if action.kind is ActionKind.WRITE}
         for action, given in self._writes.items():
             path = Path(action.subject)
             if path in bounds.writable and not os.path.lexists(path):
                 is_file = bool(path.suffix) or action.subject in redirected
                 self._make(action.subject, is_file=is_file and not given.endswith("/"))
-        env = environment(scene)
+        env = environment(scene, self._installing)
         lent = {name: value for p in self._profiles for name, value in p.variables().items()}
         return Confinement(
             cwd=Path(scene.call.caller.cwd).resolve(),
-            env=env.variables | lent,
+            env=self._settings.variables | env.variables | lent,
             readable=(*bounds.readable, env.support),
             writable=bounds.writable,
             read_only=bounds.read_only,
             hidden=bounds.hidden,
             pinned=bounds.pinned,
             links=bounds.links,
-            cache=scene.cache / "programs",
+            cache=env.cache,
             gpu=settings.gpu,
             memory_mb=settings.memory_mb,
         )

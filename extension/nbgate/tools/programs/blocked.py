@@ -32,19 +32,33 @@ _GPU = re.compile(
     r"|failed to initialize nvml|libcuda\.so|cuda (driver|is not available)|no hip gpus",
     re.IGNORECASE,
 )
+_PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
+_CREDENTIALS = re.compile(
+    r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
+)
 _SCRATCH = re.compile(r"/nbgate-\w+/tmp(/|$)")
 _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
-def blocked(ending: Ending, confinement: Confinement, display: Callable[[Path], str]) -> list[str]:
-    """Sentences for the model. A program that succeeded is taken at its word on stdout."""
+def blocked(
+    ending: Ending, confinement: Confinement, display: Callable[[Path], str], refused: bool = False
+) -> list[str]:
+    """Sentences for the model. A program that succeeded is taken at its word on stdout.
+
+    `refused` says that the proxy has told already why a connection failed.
+    """
     streams = list(Stream) if ending.exit_code else [Stream.STDERR]
     said = "\n".join(ending.tails[stream] for stream in streams)
     hints = list(dict.fromkeys(_about_paths(said, confinement, display)))[:_MAX_HINTS]
-    if _NETWORK.search(said):
+    if _NETWORK.search(said) and not refused:
         hints.append(
-            "The sandbox has no network, and cannot reach servers on this machine either. "
-            "Ask the user to fetch what you need."
+            "The sandbox has no network but the HTTP proxy in $HTTPS_PROXY: no DNS, UDP or direct "
+            "connections. Have the program use that proxy, or use `fetch` or `sql`."
+        )
+    if _CREDENTIALS.search(said):
+        hints.append(
+            "The sandbox has none of the user's credentials, but for the profiles that the call "
+            "names in `credentials`. The user defines them as [credentials.NAME] in nbgate.toml."
         )
     if not confinement.gpu and _GPU.search(said):
         hints.append(
@@ -108,7 +122,12 @@ def _hint(place: str, name: str, refusal: re.Match[str]) -> str | None:
     if place == "hidden":
         return (
             f"Policy hides {name} from the sandbox. If its rule only asks, call again with "
-            f"read={argument}."
+            f"read={argument}. If a profile lends it, name that in `credentials`."
+        )
+    if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
+        return (
+            "The kernel's Python environment is read-only. To change it, run a plain `pip install` "
+            "or `pip uninstall` as a `shell` call of its own."
         )
     if place == "read_only" and not refusal["absent"]:
         return (

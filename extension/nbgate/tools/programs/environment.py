@@ -26,6 +26,23 @@ _FIXED = {
     "PYTHONUNBUFFERED": "1",
     "MPLBACKEND": "Agg",
 }
+_CACHES = {
+    "HF_HOME": "huggingface",
+    "TORCH_HOME": "torch",
+    "KERAS_HOME": "keras",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "SCIKIT_LEARN_DATA": "scikit-learn",
+    "SEABORN_DATA": "seaborn",
+    "TIKTOKEN_CACHE_DIR": "tiktoken",
+}
+_INSTALLING = {
+    # Else `python -m pip` would run a `pip.py` from the current folder.
+    "PYTHONSAFEPATH": "1",
+    # Else pip falls back to a home folder that is not kept, and reports success.
+    "PIP_USER": "0",
+    "UV_LINK_MODE": "copy",
+}
 _PASSED_ON = (
     *("USER", "LOGNAME", "TZ", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
@@ -51,10 +68,13 @@ class Environment:
     variables: dict[str, str]
     support: Path
     """A folder of small files that the variables refer to. The program must be able to read it."""
+    cache: Path
 
 
-def environment(scene: Scene) -> Environment:
+def environment(scene: Scene, installing: bool = False) -> Environment:
     interpreter, policy = scene.call.caller.interpreter, scene.policy
+    # What one program leaves in a cache, an install would put into the kernel's environment.
+    cache = scene.cache.resolve() / ("installs" if installing else "programs")
     files = {
         **_launchers(interpreter.executable),
         "site/sitecustomize.py": _sitecustomize(interpreter),
@@ -64,6 +84,7 @@ def environment(scene: Scene) -> Environment:
     folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
     variables = {
         **_FIXED,
+        **{name: str(cache / folder) for name, folder in _CACHES.items()},
         "HOME": str(policy.reading("~").written),
         "PATH": os.pathsep.join(dict.fromkeys(folders)),
         "PYTHONPATH": f"{support}/site",
@@ -75,7 +96,10 @@ def environment(scene: Scene) -> Environment:
     for name in filter(os.environ.__contains__, (*_PASSED_ON, *policy.sandbox.env)):
         ours = variables[name] + os.pathsep if name in ("PATH", "PYTHONPATH") else ""
         variables[name] = ours + os.environ[name]
-    return Environment(variables, support)
+    if installing:
+        del variables["PYTHONPATH"]
+        variables |= {**_INSTALLING, "UV_PYTHON": interpreter.executable}
+    return Environment(variables, support, cache)
 
 
 def find_program(name: str, root: Path) -> str | None:
@@ -92,10 +116,11 @@ def _path(root: Path) -> list[str]:
 def _launchers(executable: str) -> dict[str, str]:
     """Scripts for the names that do not lead to the kernel's Python already."""
     folder, real = os.path.dirname(executable), os.path.realpath(executable)
+    names = [n for n in ("python", "python3") if os.path.realpath(f"{folder}/{n}") != real]
+    options = dict.fromkeys(names, "") | dict.fromkeys(("pip", "pip3"), " -m pip")
     return {
-        f"bin/{name}": f'#!/bin/sh\nexec {shlex.quote(executable)} "$@"\n'
-        for name in ("python", "python3")
-        if os.path.realpath(f"{folder}/{name}") != real
+        f"bin/{name}": f'#!/bin/sh\nexec {shlex.quote(executable)}{option} "$@"\n'
+        for name, option in options.items()
     }
 
 
