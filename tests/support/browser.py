@@ -52,7 +52,7 @@ class Notebook:
         self.folder = self.file.parent
         self.folder.mkdir()
         spec = {"name": kernel, "display_name": kernel, "language": "python"}
-        code = [nbformat.v4.new_code_cell(textwrap.dedent(cell).strip()) for cell in cells]
+        code = [_code(cell) if isinstance(cell, str) else cell for cell in cells]
         nbformat.write(
             nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": spec}), self.file
         )
@@ -66,9 +66,8 @@ class Notebook:
         self.wait_for_kernel()
 
     def wait_for_kernel(self):
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-        )
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(f"{kernel}?.status == 'idle'")
 
     def command(self, name, **arguments):
         """Start one of the menu's commands, without waiting for it to end."""
@@ -76,7 +75,7 @@ class Notebook:
 
     def run_all(self):
         self.page.get_by_role("menuitem", name="Run", exact=True).click()
-        self.page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        self.page.locator(".lm-Menu [data-command$=':run-all']").click()
 
     def output(self, number):
         return self.page.locator(".jp-CodeCell").nth(number).locator(".jp-OutputArea")
@@ -93,6 +92,10 @@ class Notebook:
     def read(self, name):
         path = self.folder / name
         return path.read_text() if path.exists() else None
+
+
+def _code(text):
+    return nbformat.v4.new_code_cell(textwrap.dedent(text).strip())
 
 
 def click(card, name):

@@ -8,6 +8,8 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 
+from tests.support.kernel import Kernel
+from tests.support.openapi import check_response
 from tests.support.site import eventually
 
 BASE_URL = "/user/ada/"
@@ -82,8 +84,11 @@ class Server:
         with self.open(*args, **options) as response:
             return Response(response.status, response.read().decode(), response.headers)
 
-    def api(self, method, path, body=None, headers=None):
-        return self.request(method, f"nbgate/api/{path}", body, headers)
+    def api(self, method, path, body=None):
+        """Every answer is held against the OpenAPI file."""
+        response = self.request(method, f"nbgate/api/{path}", body)
+        check_response(method, path, response)
+        return response
 
     def invoke(self, tool, arguments=None, **body):
         return self.api("POST", f"tools/{tool}/invoke", {"input": arguments, **body})
@@ -104,7 +109,5 @@ class Server:
 
     def kernel(self, path=""):
         """Start a kernel through the server, and talk to it directly."""
-        from tests.support.kernel import Kernel
-
         name = self.request("POST", "api/kernels", {"path": path}).json["id"]
         return Kernel.attach(self.site.folder / "runtime" / f"kernel-{name}.json", name)

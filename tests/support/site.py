@@ -40,6 +40,7 @@ class Site:
         for made in (self.home, self.config, self.workspace):
             made.mkdir()
         self.variables = {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(self.home),
             "IPYTHONDIR": str(self.home / ".ipython"),
             "JUPYTER_CONFIG_DIR": str(self.config),

@@ -43,7 +43,7 @@ def _clock(moment: datetime) -> str:
 def tools(infos: Sequence[ToolInfo]) -> Report:
     def about(tool: ToolInfo) -> str:
         first = tool.description.partition("\n")[0].partition(". ")[0].rstrip(".")
-        return one_line(first, 70) if tool.executable else "(declared, but not registered here)"
+        return one_line(first, 120) if tool.executable else "(declared, but not registered here)"
 
     rows = [(t.name, t.risk_level, t.effect, t.decision, about(t)) for t in infos]
     return Report("", ("tool", "risk", "effect", "policy", "what it does"), rows)

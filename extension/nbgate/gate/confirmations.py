@@ -12,6 +12,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import check_arguments
 from nbgate.core.text import one_line
+from nbgate.gate.scrub import Scrubber
 from nbgate.journal.confirmations import ConfirmationStore
 
 _POLL_SECONDS = 0.1
@@ -35,11 +36,13 @@ class Confirmations:
         if waiter := self._waiting.get(confirmation_id):
             waiter[1]()
 
-    def answer(self, confirmation_id: str, answer: Answer) -> Confirmation:
+    def answer(
+        self, confirmation: Confirmation, answer: Answer, scrubber: Scrubber
+    ) -> Confirmation:
         """The first valid answer wins. An invalid one leaves the confirmation open."""
-        confirmation = self.get(confirmation_id)
+        confirmation_id = confirmation.confirmation_id
         won = confirmation.state is State.PENDING and self._store.answer(
-            confirmation, _checked(confirmation, answer)
+            confirmation, _storable(confirmation, _checked(confirmation, answer), scrubber)
         )
         if won and (waiter := self._waiting.get(confirmation_id)):
             waiter[0].set()
@@ -75,6 +78,14 @@ class Confirmations:
 
 def without_required(schema: JsonObject) -> JsonObject:
     return {key: value for key, value in schema.items() if key != "required"}
+
+
+def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) -> Answer:
+    clean = scrubber.clean(answer)
+    # Arguments reach their call through the store, and a scrubbed one would run as something else.
+    if clean.arguments != answer.arguments and confirmation.kind is not Asking.QUESTION:
+        raise invalid(["they hold the value of a ${NAME} in the policy, which is never stored"])
+    return clean
 
 
 def _checked(confirmation: Confirmation, answer: Answer) -> Answer:

@@ -24,6 +24,9 @@ class _Backlog:
     def add(self, event: Event) -> None:
         if isinstance(event, Output):
             self._skipped += event.skipped
+            if (excess := len(event.data) - self._limit) > 0:
+                self._skipped += excess
+                event = Output(stream=event.stream, data=event.data[excess:])
             while self._size and self._size + len(event.data) > self._limit:
                 self._drop_oldest_output()
             self._size += len(event.data)

@@ -17,10 +17,12 @@ from nbgate.core.text import one_line
 from nbgate.gate import ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.governor import Governor
+from nbgate.gate.interpreter import caller_at
 from nbgate.gate.job import Job
 from nbgate.gate.pipeline import Pipeline
 from nbgate.gate.recovery import recover
 from nbgate.gate.repeats import recorded_result
+from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.settings import NbGate
 
@@ -67,8 +69,9 @@ class Gate:
         return self.services.confirmations.get(confirmation_id)
 
     def answer(self, confirmation_id: str, answer: Answer) -> Confirmation:
-        self.recover()
-        return self.services.confirmations.answer(confirmation_id, answer)
+        confirmation = self.confirmation(confirmation_id)
+        policy = self.services.policy(caller_at(confirmation.workspace, "answer"))
+        return self.services.confirmations.answer(confirmation, answer, Scrubber.of(policy))
 
     def log(self, limit: int, workspace: Path | None = None) -> list[LogRow]:
         self.recover()

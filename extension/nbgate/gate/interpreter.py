@@ -4,7 +4,13 @@ import os
 import sys
 from functools import lru_cache
 
-from nbgate.core.call import Interpreter
+from nbgate.core.call import Caller, Interpreter
+
+
+def caller_at(workspace: str, name: str) -> Caller:
+    """This process as a caller, with exactly that workspace."""
+    interpreter = this_interpreter()
+    return Caller(id=name, start=workspace, cwd=workspace, rooted=True, interpreter=interpreter)
 
 
 def this_interpreter() -> Interpreter:

@@ -63,7 +63,8 @@ class Plugins:
         required: list[str] = []
         for name, hook in self._hooks("before_tool"):
             try:
-                wish = Tightening.model_validate(hook(call.model_copy(deep=True), verdict) or {})
+                said = hook(call.model_copy(deep=True), verdict)
+                wish = Tightening.model_validate({} if said is None else said)
             except Exception as error:
                 report(f"before_tool of the plugin {name} failed")
                 raise _blocked(name) from error

@@ -23,7 +23,7 @@ from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
 from nbgate.notebook import line as lines
 from nbgate.notebook.markup import report_html
-from nbgate.notebook.surface import surface_of
+from nbgate.notebook.surface import Notebook, surface_of
 
 COMMANDS = (
     "invoke",
@@ -95,7 +95,19 @@ class Commands:
             why = result.text.rpartition("\n")[2] if result.stdout or result.stderr else result.text
             why = why if result.status == "error" else result.reason or why
             raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
+        self._keep_out_of_output(result)
         return result
+
+    def _keep_out_of_output(self, result: Result) -> None:
+        """The cell shows this result already, so it is not repeated as the cell's value."""
+        surface, run_id = self._surface, self._surface.run_id()
+
+        def show(value: Result) -> None:
+            if value is not result or surface.run_id() != run_id:
+                raise NotImplementedError  # IPython's sign to display it in the usual way.
+
+        if isinstance(surface, Notebook) and self._shell.display_formatter:
+            self._shell.display_formatter.ipython_display_formatter.for_type(Result, show)
 
     def explain(
         self, line: lines.Line, body: str | None, variables: Mapping[str, object]

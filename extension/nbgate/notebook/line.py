@@ -18,7 +18,7 @@ FLAGS = ("--args", "--json", "--in", "--out", "--no-raise")
 # JSON is cut out before the line is split, since a shell would eat its quotes.
 _FLAG = r"(?:--no-raise|--(?:in|out)\s+[\w,]+)"
 _BEFORE_JSON = re.compile(rf"\s*(?:{_FLAG}\s+)*[^\s=-][^\s=]*\s+(?:{_FLAG}\s+)*(?=[{{\[])")
-_FLAGS_AT_END = re.compile(rf"(?:\s+{_FLAG})*\s*")
+_FLAGS_AT_END = re.compile(rf"(?:\s+{_FLAG})*\s*$")
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def split(text: str) -> list[str]:
 def parse(text: str) -> Line:
     inline = None
     if match := _BEFORE_JSON.match(text):
-        end = max(text.rfind("}"), text.rfind("]")) + 1
-        end = end if end > match.end() and _FLAGS_AT_END.fullmatch(text, end) else len(text)
+        flags = _FLAGS_AT_END.search(text, max(match.end(), len(text) - 1_000))
+        end = flags.start() if flags else len(text)
         inline, text = text[match.end() : end], match[0] + text[end:]
     names: dict[str, list[str]] = {"--args": [], "--in": [], "--out": []}
     switches, rest = set(), []

@@ -50,7 +50,7 @@ class Row:
             self.status = Status.WAITING
         elif isinstance(event, events.Settled):
             asked = event.confirmation
-            why = f"Asked at risk {asked.risk_level}. {one_line(asked.reason, 1_000)}"
+            why = f"{one_line(asked.summary, 200)}. {one_line(asked.reason, 1_000)}"
             shown = [] if asked.diff else argument_lines(asked.arguments)
             self._record = shortened("\n".join([why, *shown]), _RECORD_CHARACTERS)
             self._diff = shortened(asked.diff, _RECORD_CHARACTERS)
@@ -109,7 +109,8 @@ class Row:
 
         blocks = []
         if self._record:
-            blocks.append(Drawn(markup.note(cut(self._record)), cut(self._record)))
+            record = cut(self._record)
+            blocks.append(Drawn(markup.fold("What was asked", markup.note(record)), record))
         if self._diff:
             blocks.append(Drawn(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n")))
         for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):

@@ -13,7 +13,7 @@ from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.door import Door
 from nbgate.gate.gate import Gate
-from nbgate.gate.interpreter import this_interpreter
+from nbgate.gate.interpreter import caller_at
 from nbgate.gate.settings import NbGate
 
 T = TypeVar("T")
@@ -48,10 +48,7 @@ class Host:
         if not inside:
             message = "`workspace` must be a folder at or below the server's root folder."
             raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
-        place = str(folder)
-        return Caller(
-            id="http", start=place, cwd=place, rooted=True, interpreter=this_interpreter()
-        )
+        return caller_at(str(folder), "http")
 
     async def start(self) -> None:
         try:

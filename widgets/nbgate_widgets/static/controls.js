@@ -25,13 +25,13 @@ export class Controls {
       "select",
       { "aria-label": "Remember the answer", onchange: () => this.#showScope() },
       el("option", { value: "" }, "Just this once"),
-      ...scopes.map((scope) => el("option", { value: scope }, `Remember for this ${scope}`)),
+      ...scopes.map((scope) => el("option", { value: scope }, `For this ${scope}`)),
     );
     this.scope = el("div", { className: "nbgate-scope", "aria-live": "polite" });
     this.reason = el("input", {
       type: "text",
       maxLength: 4000,
-      placeholder: "Tell the agent why not (optional)",
+      placeholder: "Why not? (optional)",
       "aria-label": "Reason",
       onkeydown: (event) => event.key === "Enter" && !event.isComposing && this.#reject(false),
     });

@@ -1,0 +1,105 @@
+"""The notebooks that users are shown first, run as a user would run them."""
+
+import shutil
+
+import nbformat
+from playwright.sync_api import expect
+
+from tests.support.browser import Notebook, click
+from tests.support.site import REPOSITORY, eventually
+
+
+def open_example(page, lab, name):
+    source = nbformat.read(REPOSITORY / "notebooks" / name, as_version=4)
+    notebook = Notebook(page, lab, source.cells)
+    shutil.copytree(REPOSITORY / "notebooks/data", notebook.folder / "data")
+    notebook.run_all()
+    return notebook
+
+
+def finished(notebook):
+    """The text of all outputs, once every cell has run without an error."""
+
+    def all_run():
+        cells = [cell for cell in notebook.save().cells if cell.cell_type == "code"]
+        errors = [o for cell in cells for o in cell.outputs if o.output_type == "error"]
+        assert errors == []
+        return cells[-1].execution_count and cells
+
+    eventually(all_run, 150)
+    notebook.wait_for_kernel()
+    outputs = [output for cell in all_run() for output in cell.outputs]
+    return "\n".join(o.get("text") or o.data.get("text/plain", "") for o in outputs), outputs
+
+
+def remember(card):
+    card.get_by_label("Remember the answer").select_option("kernel")
+    click(card, "Approve")
+
+
+def test_the_quickstart(page, lab):
+    notebook = open_example(page, lab, "quickstart.ipynb")
+    card = notebook.card("for year in")
+    expect(notebook.output(1)).to_contain_text("Adelie,Torgersen,39.1")
+    lines_seen = """() => new Promise((resolve) => {
+        const counts = new Set();
+        new MutationObserver(() => {
+            counts.add(document.querySelectorAll(".nbgate-running pre span").length);
+            if (document.querySelectorAll(".nbgate-ok pre span").length == 9) resolve(counts.size);
+        }).observe(document.body, {childList: true, subtree: true});
+    })"""
+    page.evaluate(f"void (window.steps = ({lines_seen})())")
+    click(card, "Approve")
+    assert page.evaluate("window.steps") > 2, "the output came all at once"
+
+    card = notebook.card("Write out/penguins.csv")
+    expect(card.locator(".nbgate-removed")).to_have_count(2)
+    assert notebook.read("out/penguins.csv") == notebook.read("data/penguins.csv")
+    click(card, "Approve")
+
+    text, _ = finished(notebook)
+    assert "2009 Gentoo    44" in text
+    assert "342 penguins in the working copy" in text
+    assert "The field measurements are never changed." in text
+    assert notebook.read("data/penguins.csv").count("\n") == 345
+
+
+def test_the_tour_of_policies(page, lab):
+    notebook = open_example(page, lab, "policies.ipynb")
+    remember(notebook.card("first draft"))
+    for heading, field in (("Who should get", "to"), ("Which island", "answer")):
+        card = notebook.card(heading)
+        card.get_by_role("textbox", name=field, exact=True).fill("Biscoe")
+        click(card, "Approve")
+    click(notebook.card("compare the three species"), "Approve")
+
+    text, _ = finished(notebook)
+    for expected in (
+        "its 2 examples hold",
+        "is not trusted",
+        "152 Adelie",
+        "Outcome: deny",
+        "remembered approval",
+        "Sent 'Penguin counts' to Biscoe.",
+        "wrties",
+        "would have gone differently",
+        "The plugin WholeFiles asks",
+        "Outcome: ask, in mode ask. Ask mode asks before `read",
+        "nbgate_calls_total",
+        "entries are intact",
+    ):
+        assert expected in text
+    assert notebook.read("out/notes.txt") == "No card in auto mode."
+
+
+def test_the_analysis_of_flights(page, lab):
+    notebook = open_example(page, lab, "analysis.ipynb")
+    remember(notebook.card("pivot_table"))
+
+    text, outputs = finished(notebook)
+    assert "336,776 flights" in text
+    assert "ExpressJet Airlines Inc." in text
+    assert "The worst hour to leave: 19" in text
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 1
+    assert "read-only" in text.lower()
+    assert notebook.read("out/flights.csv").count("\n") == 336_777

@@ -1,0 +1,136 @@
+import json
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from nbgate.core.errors import GateError
+from nbgate.core.words import Mode
+from nbgate.journal import Journal, migrate, tables
+from nbgate.journal.files import on_network
+from tests.support.site import finish
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with closing(Journal(tmp_path / "store")) as opened:
+        yield opened
+
+
+def alter(journal, script):
+    with closing(sqlite3.connect(journal.database.file)) as db:
+        db.executescript(script)
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(journal):
+    with journal.database.read() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, tables.metadata) == []
+        assert int(context.get_current_revision()) == migrate.REVISION
+
+
+def test_its_files_are_private_whatever_the_umask(site):
+    site.policy('mode = "unrestricted"')
+    site.script('import os; os.umask(0); nbgate.invoke("shell", {"command": "seq 50000"})')
+    paths = [site.store, *site.store.rglob("*")]
+    assert {"journal.db", "artifacts", "gate.log"} <= {path.name for path in paths}
+    assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_gates_that_start_together_share_a_new_store_and_lose_nothing(site):
+    code = (
+        'for _ in range(25): assert nbgate.invoke("read_file", {"path": ".env"}).status == "denied"'
+    )
+    scripts = [site.start(code) for _ in range(4)]
+    assert site.listing("pending") == []
+    for script in scripts:
+        finish(script)
+    assert len({row["call_id"] for row in site.listing("log")}) == 100
+    assert "All 100 entries are intact" in site.cli("audit", "verify").stdout
+
+
+@pytest.mark.parametrize("way", ["variable", "setting"])
+def test_another_database_can_be_named_and_is_hidden_from_tools(site, way):
+    url = f"sqlite:///{site.workspace}/elsewhere.db"
+    if way == "variable":
+        site.variables["NBGATE_STORE"] = url
+    else:
+        (site.config / "jupyter_server_config.py").write_text(f"c.NbGate.store_url = {url!r}")
+    site.script('nbgate.invoke("read_file", {"path": "elsewhere.db"})')
+    assert [row["status"] for row in site.listing("log")] == ["denied"]
+    assert not (site.store / "journal.db").exists()
+
+
+@pytest.mark.parametrize("url", ["not a url", "sqlite://", "nosuch://ada:swordfish@localhost/db"])
+def test_a_bad_url_is_named_without_its_password(tmp_path, url):
+    with pytest.raises(GateError, match="cannot be used") as caught:
+        Journal(tmp_path, url).calls.recent(1)
+    assert "swordfish" not in str(caught.value)
+
+
+def test_a_newer_store_is_shared_unless_it_says_otherwise(journal, tmp_path):
+    journal.governance.set_mode("a.ipynb", Mode.AUTO, "test")
+    alter(journal, "UPDATE alembic_version SET version_num='0099'; ALTER TABLE calls ADD extra")
+    assert Journal(tmp_path / "store").governance.snapshot().modes == {"a.ipynb": "auto"}
+    alter(journal, "UPDATE counters SET value=99 WHERE name='oldest_reader'")
+    with pytest.raises(GateError, match="newer nbgate"):
+        Journal(tmp_path / "store").governance.snapshot()
+
+
+def test_a_network_file_system_is_recognised(tmp_path):
+    mounts = tmp_path / "mounts"
+    mounts.write_text(f"/dev/a / ext4 rw 0 0\nfiler:/h {tmp_path}/my\\040home nfs4 rw 0 0\n")
+    assert on_network(tmp_path / "my home/nbgate/journal.db", mounts)
+    assert not on_network(tmp_path / "journal.db", mounts)
+
+
+TAMPERING = {
+    "UPDATE audit SET data='{}' WHERE seq=3": "Entry 3 was altered.",
+    "UPDATE audit SET at='1999' WHERE seq IN (2, 4)": "Entry 2 was altered.",
+    "DELETE FROM audit WHERE seq=3": "Entry 3 is missing.",
+    "DELETE FROM audit WHERE seq=1": "Entry 1 is missing.",
+    "DELETE FROM audit WHERE seq>3": "Entry 4 is missing.",
+    "DELETE FROM audit": "Entry 1 is missing.",
+    "INSERT INTO audit SELECT 6, at, kind, data, hash, hash FROM audit WHERE seq=5": "Entry 6 lies",
+    "DELETE FROM audit_head": "head is missing",
+}
+
+
+@pytest.fixture
+def five_entries(journal):
+    for number in range(5):
+        journal.governance.set_mode(f"{number}.ipynb", Mode.AUTO, "test")
+    assert (journal.audit.verify().entries, journal.audit.verify().fault) == (5, None)
+
+
+@pytest.mark.usefixtures("five_entries")
+@pytest.mark.parametrize(("script", "fault"), TAMPERING.items())
+def test_verify_names_the_first_entry_that_is_altered_or_missing(journal, script, fault):
+    alter(journal, script)
+    assert fault in journal.audit.verify().fault
+
+
+@pytest.mark.usefixtures("five_entries")
+@pytest.mark.parametrize("seq", [2, 5])
+def test_an_entry_rewritten_with_a_fitting_hash_shows_too(journal, seq):
+    entry = list(journal.audit.entries())[seq - 1]
+    forged = type(entry)(**{**vars(entry), "data": "{}"})
+    alter(journal, f"UPDATE audit SET data='{{}}', hash='{forged.digest()}' WHERE seq={seq}")
+    assert journal.audit.verify().fault == f"Entry {seq} was altered."
+
+
+def test_a_cut_tail_still_shows_after_more_is_written(journal, five_entries):
+    alter(journal, "DELETE FROM audit WHERE seq=5")
+    journal.governance.set_mode("later.ipynb", Mode.AUTO, "test")
+    assert journal.audit.verify().fault == "Entry 5 is missing."
+
+
+def test_a_policy_files_change_is_audited_once_however_many_gates_see_it(site):
+    site.policy('mode = "auto"')
+    for _ in range(2):
+        site.script('nbgate.invoke("list_files")')
+    (line,) = site.cli("audit", "export").stdout.splitlines()
+    assert json.loads(line)["data"]["name"] == str(site.config / "nbgate.toml")

@@ -1,0 +1,74 @@
+from nbgate.notebook.colours import to_html
+from tests.support.site import running
+
+FREE = 'mode = "unrestricted"'
+
+
+def test_output_shows_as_it_comes_with_colours_and_progress_bars(site, kernel):
+    site.policy(FREE)
+    cell = kernel.send(r"""
+        %%tool invoke shell
+        printf '\033[31m<red>\033[0m\n10%%\r'; sleep .2; printf '50%%'
+        until [ -e go ]; do sleep .02; done; printf '\r100%%\n'
+    """)
+    cell.until(lambda: "50%" in cell.text)
+    assert cell.text.endswith("<red>\n50%")
+    site.write("go", "")
+    assert cell.finish().text.endswith("<red>\n100%")
+    assert '<span style="color:#e75c58">&lt;red&gt;</span>' in cell.html
+
+
+def test_a_flood_shows_its_ends_and_how_much_lies_between(site, kernel):
+    site.policy(FREE)
+    cell = kernel.run("%tool invoke shell command='seq 3000000'")
+    lines = cell.text.splitlines()
+    assert (lines[1], lines[11], lines[-2]) == ("1", "[… 2,999,960 more lines …]", "3000000")
+    assert lines[-1].startswith(f"Kept in {site.store}")
+    assert max(len(shown["text/html"]) for shown in cell.history) < 50_000
+
+
+def test_an_interrupt_keeps_the_output_so_far(site, kernel):
+    site.policy(FREE)
+    marker = f"sleeper-{site.folder.name}"
+    cell = kernel.send(f"%%tool invoke shell\necho so' 'far; bash -c 'sleep 99; :' {marker}")
+    cell.until(lambda: "so far" in cell.text)
+    kernel.manager.interrupt_kernel()
+    assert cell.finish().error["ename"] == "KeyboardInterrupt"
+    assert "cancelled" in cell.text
+    assert "so far" in cell.text
+    assert not running(marker)
+
+
+def test_five_hundred_calls_make_one_folded_list(site, kernel):
+    site.write("a", "x" * 5_000)
+    cell = kernel.run(
+        "for n in range(500): nbgate.invoke('read_file', {'path': 'a' if n else '.env'})"
+    )
+    assert len(cell.outputs) == 1
+    assert cell.text.startswith("500 calls: 499 ok, 1 denied\n")
+    assert cell.html.count('<details class="nbgate-row') == 501
+    assert cell.html.count(" open>") == 1
+    assert len(cell.html) < 500_000
+
+
+def test_a_call_can_be_left_out_of_the_cell_but_a_traceback_cannot(kernel):
+    assert kernel.run("r = nbgate.invoke('list_files', display=False)").outputs == []
+    code = "nbgate.tool(lambda: 1 / 0, name='f', risk='L0'); r = nbgate.invoke('f', display=False)"
+    assert "ZeroDivisionError" in kernel.run(code).text
+
+
+def test_every_cell_says_that_a_policy_file_is_broken(site, kernel):
+    kernel.run("%tool invoke list_files")
+    site.policy("[[rule]]\ndecison = 'deny'\ntool = 'shell'")
+    for _ in range(2):
+        cell = kernel.run("r = nbgate.invoke('list_files', display=False); print(r.status)")
+        assert "nbgate.toml:2" in cell.text
+        assert "decision" in cell.text
+        assert cell.printed == "ok\n"
+
+
+def test_extended_colours_give_only_numbers():
+    assert to_html("\x1b[1;38;5;196ma\x1b[22;48;2;0;999;16mb\x1b[m<") == (
+        '<span style="font-weight:bold;color:#ff0000">a</span>'
+        '<span style="color:#ff0000;background-color:#00ff10">b</span>&lt;'
+    )

@@ -1,0 +1,70 @@
+"""Install the project as users would, outside the checkout, and make a call."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+from tests.support.site import REPOSITORY, finish
+
+CALL = """
+import nbgate, nbgate_widgets.card, sys
+assert nbgate.__file__.startswith(sys.prefix), nbgate.__file__
+print(nbgate.invoke("shell", {"command": "echo $((6 * 7))"}).stdout, end="")
+"""
+
+
+def run(*argv, **options):
+    return subprocess.run(argv, check=True, capture_output=True, text=True, **options).stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A repository of the files as they are now, committed or not."""
+    folder = tmp_path / "clone"
+    names = run("git", "ls-files", "-co", "--exclude-standard", cwd=REPOSITORY).splitlines()
+    for name in filter(lambda name: (REPOSITORY / name).is_file(), names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, folder / name)
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
+    for step in (("init",), ("add", "."), (*identity, "commit", "--no-gpg-sign", "-m", "All")):
+        run("git", *step, cwd=folder)
+    return folder
+
+
+def wheel(clone):
+    # With no flag, the wheel is built from the sdist, which proves that too.
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=clone)
+    return str(next(clone.glob("dist/*.whl")))
+
+
+def git_url(clone):
+    return f"git+{clone.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_an_install_enables_the_extension_and_runs_a_call(site, clone, source):
+    prefix = site.folder / "venv"
+    venv.create(prefix)
+    python = str(prefix / "bin/python")
+    # The dependencies are borrowed. A plain path entry does not bring the editable nbgate along.
+    (packages,) = prefix.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    flags = ("--no-deps", "--no-build-isolation", "--ignore-installed")
+    run(python, "-m", "pip", "install", *flags, source(clone))
+    shutil.rmtree(clone)
+
+    site.policy('preset = "analyst"\nmode = "unrestricted"')
+    assert finish(site.spawn(python, "-c", CALL)) == "42\n"
+    log = finish(site.spawn(str(prefix / "bin/jupyter-nbgate"), "log", "--json"))
+    assert [row["status"] for row in json.loads(log)] == ["ok"]
+    enabling = json.loads((prefix / "etc/jupyter/jupyter_server_config.d/nbgate.json").read_text())
+    assert enabling["ServerApp"]["jpserver_extensions"] == {"nbgate": True}
+
+    for package in REPOSITORY.glob("[ewp]*/nbgate*"):
+        data = (f for f in package.rglob("*.*") if "__pycache__" not in f.parts)
+        assert [f for f in data if not (packages / f.relative_to(package.parent)).exists()] == []

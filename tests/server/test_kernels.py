@@ -1,0 +1,67 @@
+"""Kernels that the server starts."""
+
+import signal
+
+from tests.support.kernel import Kernel
+from tests.support.site import eventually, running
+
+WRITE = "import nbgate\nprint(nbgate.invoke('write_file', {'path': 'a', 'content': ''}).decider)"
+
+
+def test_a_grant_for_this_kernel_ends_with_its_restart(server):
+    kernel = server.kernel()
+    cell = kernel.send(WRITE)
+    server.answer(server.waiting()[0], "approve", remember="kernel")
+    assert cell.finish().printed == "user\n"
+    assert kernel.run(WRITE).printed == "grant\n"
+
+    server.request("POST", f"api/kernels/{kernel.id}/restart", {})
+    kernel.close()
+    kernel = Kernel.attach(server.site.folder / f"runtime/kernel-{kernel.id}.json", kernel.id)
+    assert "in the Jupyter server" in kernel.run("%load_ext nbgate\n%tool doctor").text
+    assert kernel.run(WRITE, stdin=False).printed == "headless\n"
+
+
+def test_a_kernels_death_ends_its_command_though_a_forked_child_lives(server):
+    server.site.policy('mode = "unrestricted"')
+    marker = f"sleeper-{server.process.pid}"
+    code = f"""
+        import nbgate, os, threading, time
+        command = "echo so far; touch began; bash -c 'sleep 99; :' {marker}"
+        threading.Thread(target=nbgate.invoke, args=("shell", {{"command": command}})).start()
+        while not os.path.exists("began"): time.sleep(.02)
+        if os.fork() == 0:
+            os.setsid()
+            while os.path.exists("began"): time.sleep(.02)
+            os._exit(0)
+        os._exit(1)
+    """
+    server.kernel().send(code)
+    eventually(lambda: server.site.read("began") is not None)
+    result = server.result(server.site.listing("log")[0]["call_id"])
+    assert (result["status"], result["stdout"]) == ("cancelled", "so far\n")
+    assert not running(marker)
+
+
+def test_a_function_cut_off_by_its_kernels_death_is_unknown(server):
+    server.site.policy('mode = "unrestricted"')
+    code = "import nbgate, os\nnbgate.tool(lambda: os._exit(1), name='die')\nnbgate.invoke('die')"
+    server.kernel().send(code)
+    eventually(lambda: [r for r in server.site.listing("log") if r["status"] == "unknown"])
+
+
+def test_vs_code_on_a_server_is_asked_by_text(server):
+    cell = server.kernel().run(WRITE, answers=["yes"], cellId="vscode-notebook-cell:/a.ipynb#W0")
+    assert cell.printed == "user\n"
+    assert server.site.listing("log")[0]["answered_by"] == "prompt"
+
+
+def test_a_kernel_never_falls_back_from_a_server_that_is_gone(own_server):
+    site, kernel = own_server.site, own_server.kernel()
+    names = "'NBGATE_SOCKET', 'NBGATE_TOKEN'"
+    socket, token = kernel.run(f"import os; print(*map(os.getenv, [{names}]))").printed.split()
+    own_server.stop(signal.SIGTERM)
+    site.variables |= {"NBGATE_SOCKET": socket, "NBGATE_TOKEN": token}
+    code = 'try: nbgate.invoke("list_files")\nexcept nbgate.GateUnreachable as e: print(e)'
+    assert "does not answer" in site.script(code)
+    assert site.listing("log") == []
