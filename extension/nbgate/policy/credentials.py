@@ -95,7 +95,8 @@ def _values(content: bytes) -> Iterator[tuple[str, str]]:
     try:
         pairs = list(_leaves(json.loads(text), "secret"))
     except (ValueError, RecursionError):
-        pairs = [pair for line in text.splitlines() for pair in _in_line(line.strip())]
+        lines = text.strip().splitlines()
+        pairs = [pair for line in lines for pair in _in_line(line.strip(), len(lines) == 1)]
     for key, value in pairs:
         if _PLAIN_KEY.search(key) and "?" not in value:
             yield from (("password", found) for found in _URL_PASSWORD.findall(value))
@@ -115,11 +116,12 @@ def _leaves(value: object, key: str) -> Iterator[tuple[str, str]]:
         yield key, str(value)
 
 
-def _in_line(line: str) -> Iterator[tuple[str, str]]:
+def _in_line(line: str, is_only: bool) -> Iterator[tuple[str, str]]:
     if pair := _PAIR.fullmatch(line.lstrip("#; ")):
         quoted = _QUOTED.match(pair[2])
         yield pair[1], (quoted[1] or quoted[2] or "") if quoted else pair[2].split(" #")[0].strip()
     elif found := _NETRC.search(line) or _PGPASS.fullmatch(line):
         yield "password", found[1]
-    elif not (line.startswith(("#", ";", "[", "machine ", "login ")) or line.endswith((":", " ="))):
+    elif is_only or not (" " in line or line.startswith(("#", ";", "[")) or line.endswith(":")):
+        # Lines of several words are passed over, since a lent folder can hold logs.
         yield "secret", line

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.policy.world import rule
+from tests.policy.world import SHELL, rule
 
 
 def access(bounds, path):
@@ -157,3 +157,36 @@ def test_a_glob_holds_on_a_share_that_was_asked_for_through_a_link(world):
     (world.root / "data").symlink_to(world.share)
     world.user(rule("deny", reads="**/*.key"))
     assert accesses(world, *paths, widen=[world.policy.reading("data")]) == "hidden readable"
+
+
+def test_an_included_link_that_is_pointed_elsewhere_brings_nothing_in(world):
+    link, other = world.root / "data", world.put(world.top / "other/a").parent
+    link.symlink_to(world.share)
+    world.user('workspace.include = ["data"]')
+    assert accesses(world, world.share, other) == "writable outside"
+    link.unlink()
+    link.symlink_to(other)
+    world.workspace("", trusted=False)
+    assert accesses(world, world.share, other) == "outside outside"
+    assert f"lead to {other}" in world.policy.notices[0]
+    world.user(f'workspace.include = ["data", "{other}"]')
+    assert (accesses(world, other), world.policy.notices) == ("writable", ())
+
+
+def test_pointers_that_meet_in_the_workspace_open_nothing_above_it(world):
+    for name in ("HEAD", "objects/a"):
+        world.put(world.share / name)
+    world.start_in(world.put(world.share / "worktrees/.git", "gitdir: own").parent)
+    world.put(world.start / "own/gitdir", str(world.start / ".git"))
+    world.put(world.start / "own/commondir", "../..")
+    assert accesses(world, world.share / "objects") == "outside"
+
+
+def test_an_install_opens_the_kernels_own_environment_and_nothing_else_that_is_protected(world):
+    world.venv = world.put(".venv/pyvenv.cfg").parent
+    world.import_paths = [world.put(".venv/lib/site-packages/a.py").parent, world.packages]
+    world.user(rule("deny", writes=".venv/etc"))
+    paths = [*world.import_paths, world.put(".venv/etc/a"), world.put(".git/config")]
+    bounds = world.policy.bounds(world.call(SHELL), SHELL, [], [], installing=True)
+    found = [access(bounds, path) for path in paths]
+    assert found == ["writable", "readable", "read_only", "read_only"]

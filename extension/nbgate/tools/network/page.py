@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from urllib.parse import urljoin
 
 from nbgate.changes.encodings import HEAD_BYTES, declared_encoding, printable
 from nbgate.changes.text import TextReader
@@ -49,7 +50,15 @@ def _as_markdown(html: str, url: str) -> str:
     document = turbohtml.parse(html, positions=False)
     document.remove(_NOT_CONTENT)
     title = document.select_one("head > title")
-    links = Markdown.Links(base_url=url, skip_internal=True)
+    links = Markdown.Links(skip_internal=True)
+    document.rewrite_links(lambda link: _absolute(link, url))
     text = document.to_markdown(Markdown(links=links, images=Markdown.Images(mode="alt")))
     heading = " ".join(title.text.split()) if title is not None else ""
     return f"Title: {heading}\n\n{text}" if heading else text
+
+
+def _absolute(link: str, url: str) -> str:
+    try:
+        return link if link.startswith("#") else urljoin(url, link)
+    except ValueError:
+        return link

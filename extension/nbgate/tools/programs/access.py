@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
 from nbgate.tools.network.lent import Lent
 from nbgate.tools.programs.environment import environment, find_program
-from nbgate.tools.programs.settings import user_settings
+from nbgate.tools.programs.settings import Settings, user_settings
 from nbgate.tools.wording import short
 
 MAX_SECONDS = 30 * 24 * 3600
@@ -47,8 +48,17 @@ class ProgramAccess:
         self._profiles = list(map(policy.profile, names))
         self.actions: tuple[Action, ...] = (*self._paths, *map(policy.borrowing, names))
         self._installing = installing
-        self._settings = user_settings(scene, installing)
-        self.lent = Lent(scene, names, {**policy.secrets, **self._settings.secrets})
+
+    @cached_property
+    def lent(self) -> Lent:
+        secrets = {name: value for p in self._profiles for name, value in p.secrets().items()}
+        if self._installing:
+            secrets |= self._settings.secrets
+        return Lent(self._scene, tuple(profile.name for profile in self._profiles), secrets)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return user_settings(self._scene, self._installing)
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(

@@ -1,6 +1,7 @@
 """The user's certificates and package indexes, carried into the sandbox."""
 
 import configparser
+import math
 import os
 import re
 import sys
@@ -23,6 +24,11 @@ _OURS = re.compile(
     r"(PIP|UV)_(PROXY|CACHE_DIR|USER|TARGET|PREFIX|ROOT|LOG|PYTHON|SYSTEM_PYTHON|PUBLISH_\w+)"
     r"|PIP_CONFIG_FILE"
 )
+_PATIENCE = (
+    *("PIP_TIMEOUT", "UV_HTTP_TIMEOUT", "UV_HTTP_CONNECT_TIMEOUT"),
+    *("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"),
+)
+_SEPARATOR = re.compile(r"[\s,]+|:(?!//)")
 _LOGIN = re.compile(r"://(?:[^/:@\s]*:)?([^/@\s]+)@")
 
 
@@ -45,9 +51,12 @@ def user_settings(scene: Scene, installing: bool) -> Settings:
     elif found := [f for f in (config / "uv/uv.toml", Path("/etc/uv/uv.toml")) if f.is_file()]:
         given.setdefault("UV_CONFIG_FILE", str(found[0]))
     given |= {name: os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)}
+    # These give up on a connection within seconds, which is sooner than a person answers a card.
+    given |= dict.fromkeys(_PATIENCE, str(math.ceil(scene.policy.approval.timeout_seconds)))
+    given.pop("PIP_DEFAULT_TIMEOUT", None)
     settings = Settings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
     for name in filter(given.__contains__, _NAMING_PATHS):
-        paths = (_local(text, home) for text in (given[name], *given[name].split()))
+        paths = (_local(text, home) for text in (given[name], *_SEPARATOR.split(given[name])))
         settings.files += [
             p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)
         ]
