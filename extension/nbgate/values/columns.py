@@ -42,7 +42,7 @@ def encode_column(writer: Writer, column: Any) -> Node:
         return ["pandas.intervals", *writer.each([array.left, array.right, array.closed])]
     if isinstance(dtype, pd.SparseDtype):
         return ["pandas.sparse", *writer.each([array.to_dense(), dtype.fill_value])]
-    if isinstance(array, tuple(_MASKED.values())):
+    if type(array) in _MASKED.values():
         data = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return ["pandas.masked", *writer.each([data, array.isna()])]
     raise Unmovable(f"it has a column of dtype {dtype}. Convert that with .astype()")

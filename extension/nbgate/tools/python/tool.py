@@ -149,7 +149,11 @@ class _PythonPlan(Plan):
         scene, asked = self._scene, self._access.actions
         bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked)
         needed = Rights.of(scene, bounds, self._credentials)
-        return worker.rights.unfit_for(needed, lambda path: short(scene.policy.display(path)))
+        return worker.rights.unfit_for(needed, self._name)
+
+    def _name(self, path: Path) -> str:
+        policy = self._scene.policy
+        return "the workspace" if path == policy.root else short(policy.display(path))
 
     def _hints(self, worker: Worker, report: Report, exit_code: int, refused: bool) -> list[str]:
         if report.stopped or not (exit_code or report.tails[Stream.STDERR]):

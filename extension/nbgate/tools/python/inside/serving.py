@@ -44,8 +44,8 @@ class _Worker:
         for descriptor in descriptors:
             os.close(descriptor)
         names = self._cells.names()
-        done = {"failure": failure and failure[:_MAX_FAILURE], "count": len(names)}
-        done["names"] = [name[:_MAX_NAME] for name in names[:_MAX_NAMES]]
+        first = [name[:_MAX_NAME] for name in names[:_MAX_NAMES]]
+        done = {"failure": failure and failure[:_MAX_FAILURE], "count": len(names), "names": first}
         self._channel.send({"done": done})
 
     def _attempt(self, order: dict[str, Any], files: dict[str, int]) -> str | None:

@@ -21,9 +21,7 @@ class Screen:
             "matplotlib.pyplot": self._adapt_pyplot,
             "matplotlib.figure": lambda module: self._adapt_show(module.Figure),
             "PIL.Image": lambda module: self._adapt_show(module.Image),
-            "IPython.core.display_functions": lambda module: vars(module).update(
-                display=self.display
-            ),
+            "IPython.core.display_functions": self._adapt_ipython,
         }
         sys.meta_path.insert(0, AfterImport(adapters))
 
@@ -65,6 +63,9 @@ class Screen:
             self.show_figures()
 
         pyplot.show = show
+
+    def _adapt_ipython(self, module: Any) -> None:
+        module.display = self.display
 
     def _adapt_show(self, kind: Any) -> None:
         kind.show = lambda value, *_, **__: self._show(value)
