@@ -1,0 +1,170 @@
+"""`git_commit`: commit files, inside the sandbox."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.arguments import invalid
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError, ToolError
+from nbgate.core.result import Change, ChangeKind
+from nbgate.core.words import Decision, Effect, Risk
+from nbgate.sandbox import Confinement
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene, Stale
+from nbgate.tools.commit import draft
+from nbgate.tools.commit.draft import Draft
+from nbgate.tools.commit.git import Git
+from nbgate.tools.commit.selection import Selection, select
+from nbgate.tools.files.target import PathText
+from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
+from nbgate.tools.wording import with_notes
+
+MAX_PATHS = 1_000
+
+_HIDDEN = "Files that policy hides, such as .env, are never committed."
+# An approval is bound to its basis only while the changed paths stay the same, and the files in
+# a folder may not. What a commit changes is the repository.
+_REPOSITORY = (Change(path=".git", kind=ChangeKind.MODIFIED),)
+
+
+class CommitArguments(Arguments):
+    message: str = Field(pattern=r"\S")
+    """The commit message."""
+    paths: list[PathText] | None = Field(default=None, min_length=1, max_length=MAX_PATHS)
+    """The files and folders to commit, new ones included. They are names, not patterns."""
+
+
+class GitCommit(Builtin[CommitArguments]):
+    """Make a git commit of `paths` as they are now, and leave other staged work alone. Without
+    `paths`, commit every change to a tracked or staged file, but no untracked file."""
+
+    name = "git_commit"
+    risk = Risk.L1
+    effect = Effect.NON_IDEMPOTENT
+    main_argument = "message"
+    model = CommitArguments
+
+    def plan_with(self, arguments: CommitArguments, scene: Scene) -> Plan:
+        if "\0" in arguments.message:
+            raise invalid(["`message` holds a NUL character, which git does not take"])
+        return _CommitPlan(arguments, scene)
+
+
+class _CommitPlan(Plan):
+    def __init__(self, arguments: CommitArguments, scene: Scene) -> None:
+        self._scene, self._message = scene, arguments.message
+        self._reads = [_entry(scene, path) for path in arguments.paths or ()]
+        self._seen: Draft | None = None
+        # With these words, a rule on `git commit` holds for this tool as it does for a shell.
+        action = Action(
+            kind=ActionKind.COMMAND, subject=GitCommit.name, risk=Risk.L1, words=("git", "commit")
+        )
+        self.actions = (action, *self._reads)
+        self.summary = "Make a git commit"
+        self._idle = self._finds_nothing()
+        if self._idle:
+            self.actions = (action.model_copy(update={"risk": Risk.L0}), *self._reads)
+            self.summary = "Nothing to commit"
+
+    def warnings(self) -> tuple[str, ...]:
+        try:
+            return self._scene.sandboxes.get(self._scene.policy.sandbox.backend).lacks
+        except GateError as error:
+            return (error.message,)
+
+    def preview(self) -> Preview:
+        if self._idle:
+            return Preview()
+        with self._git(Cancellation(), writable=False) as (git, scratch):
+            selection = self._select(git)
+            draft.check_ready(git, selection)
+            # New objects go to the scratch folder, so that the repository stays as it is.
+            (scratch / "objects" / "info").mkdir(parents=True)
+            alternates = scratch / "objects" / "info" / "alternates"
+            alternates.write_bytes(os.fsencode(selection.common / "objects"))
+            git.set(GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
+            self._seen = made = draft.draft(git, selection, scratch)
+        what = f"On {made.branch}: {made.stat or 'no change'}. {', '.join(made.files)}"
+        return Preview(made.diff, _REPOSITORY, made.basis, (what, *_notes(selection)))
+
+    def run(self, context: Context) -> Outcome:
+        if self._idle:
+            return _nothing(self._idle)
+        with self._git(context.cancellation, writable=True) as (git, scratch):
+            selection = self._select(git)
+            draft.check_ready(git, selection)
+            made = draft.draft(git, selection, scratch)
+            if self._seen and self._seen.basis != made.basis:
+                raise Stale
+            if not made.stat:
+                return _nothing(selection)
+            name = draft.commit(git, selection, self._message)
+            # With the commit made, the index must follow it even if the call is cancelled.
+            git = Git(self._scene, git.confinement, Cancellation())
+            notes = [*filter(None, [draft.catch_up(git, selection)]), *_notes(selection)]
+            if not made.basis.endswith(git.text("rev-parse", "HEAD^{tree}")):
+                notes.append("A hook changed what was committed. See `git show`.")
+        text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])
+        return Outcome(with_notes(text, notes), value=name.split()[0], diff=made.diff)
+
+    def _finds_nothing(self) -> Selection | None:
+        """Look in a read-only sandbox, so that nobody is asked about a commit of nothing."""
+        scene = self._scene
+        verdict = scene.policy.judge(scene.call, scene.spec, self.actions)
+        ruled = verdict.decision is not Decision.ALLOW and verdict.rule is not None
+        if ruled or verdict.risk is not Risk.L1 or scene.policy.sandbox.backend == "none":
+            return None
+        if any(finding.decision is not Decision.ALLOW for finding in verdict.findings[1:]):
+            return None
+        try:
+            with self._git(Cancellation(), writable=False) as (git, _):
+                selection = self._select(git)
+        except (ToolError, GateError):
+            return None  # It comes up again once the call has been judged.
+        return None if selection.taken or selection.dropped else selection
+
+    def _select(self, git: Git) -> Selection:
+        scene = self._scene
+        visible = scene.policy.visible(scene.call, scene.spec, self._reads)
+        return select(git, [action.subject for action in self._reads] or None, visible)
+
+    @contextmanager
+    def _git(self, cancellation: Cancellation, *, writable: bool) -> Iterator[tuple[Git, Path]]:
+        given = ProgramAccess(self._scene, ProgramArguments()).confine(self._reads)
+        with tempfile.TemporaryDirectory(prefix="git-", dir=self._scene.cache) as name:
+            scratch = Path(name).resolve()
+            confinement = given if writable else _read_only(given)
+            confinement = replace(confinement, writable=(*confinement.writable, scratch))
+            yield Git(self._scene, confinement, cancellation), scratch
+
+
+def _entry(scene: Scene, path: str) -> Action:
+    """Git stores a link itself, so the last part of a path is not followed."""
+    action = scene.policy.reading(path)
+    if not os.path.islink(action.written or ""):
+        return action
+    folder, name = os.path.split(action.written or "")
+    around = scene.policy.reading(folder)
+    return around.model_copy(
+        update={"subject": os.path.join(around.subject, name), "written": action.written}
+    )
+
+
+def _read_only(given: Confinement) -> Confinement:
+    readable = (*given.readable, *given.writable, *given.read_only)
+    return replace(given, readable=readable, writable=(), read_only=(), pinned=(), cache=None)
+
+
+def _notes(selection: Selection) -> list[str]:
+    return [_HIDDEN] if selection.hidden else []
+
+
+def _nothing(selection: Selection) -> Outcome:
+    text = "There is nothing to commit. A new file is committed only if `paths` names it."
+    return Outcome(with_notes(text, _notes(selection)))

@@ -1,0 +1,1 @@
+"""`sql`: queries on workspace files, on `inputs` and on the databases that policy names."""

@@ -1,0 +1,103 @@
+"""Take a job through any engine: one statement at a time, and then commit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
+
+from nbgate.core.text import shortened
+from nbgate.tools.sql.engines.cells import as_json, head_of
+from nbgate.tools.sql.engines.columns import joined
+from nbgate.tools.sql.job import Done, Job, Report, Step
+from nbgate.values import container
+
+_MAX_ERROR = 4_000
+# Each result but the last is only looked at, and a script can have thousands.
+_MAX_HEADS = 20
+
+
+@dataclass
+class Answer:
+    """An engine may fill in the other fields while `batches` is being read."""
+
+    batches: Iterable[Sequence[pa.Array]] = ()
+    columns: Sequence[str] | None = None
+    """None for a statement that gives no rows."""
+    types: Sequence[str] = ()
+    """The database's names for them, if it has any."""
+    empty: Sequence[pa.DataType | None] = ()
+    """What each column is if it has no value to go by."""
+    changed: int | None = None
+
+
+class Engine(Protocol):
+    """Unless `commit` was called, all is rolled back when its owner closes it."""
+
+    notes: list[str]
+
+    def execute(self, step: Step) -> Answer: ...
+
+    def commit(self) -> None: ...
+
+    def explain(self, error: Exception) -> str:
+        """The database's own message, without a secret in it."""
+
+
+@dataclass
+class _Result:
+    table: pa.Table
+    types: Sequence[str]
+    cut: bool
+    mixed: list[str] = field(default_factory=list)
+
+
+def run(engine: Engine, job: Job, output: int | None) -> Report:
+    """The last result goes to the file `output`, or without one into the report."""
+    done: list[Done] = []
+    last, rows = None, None
+    try:
+        for number, step in enumerate(job.steps):
+            answer = engine.execute(step)
+            result = _gather(answer, job, step)
+            shown = len(job.steps) - number <= _MAX_HEADS or last is None
+            head = head_of(result.table, result.types, result.cut, shown) if result else None
+            done.append(Done(changed=answer.changed, head=head))
+            last = result or last
+        if last and output is not None:
+            container.write_table(output, last.table)
+        elif last:
+            rows = as_json(last.table, last.types, last.cut)
+        if job.writes:
+            engine.commit()
+    except Exception as error:  # Each driver has exceptions of its own, and so has Arrow.
+        message = shortened(engine.explain(error), _MAX_ERROR)
+        return Report(done=tuple(done), error=message, notes=tuple(engine.notes))
+    mixed = [
+        f"The values of `{name}` fit no one type, so they are given as text."
+        for name in (last.mixed[:10] if last else ())
+    ]
+    return Report(done=tuple(done), notes=(*engine.notes, *mixed), rows=rows)
+
+
+def _gather(answer: Answer, job: Job, step: Step) -> _Result | None:
+    kept: list[Sequence[pa.Array]] = []
+    rows = size = seen = 0
+    for batch in answer.batches:
+        length, weight = len(batch[0]), sum(array.nbytes for array in batch)
+        fits = (job.max_bytes - size) * length // weight if weight else length
+        take = max(min(length, job.max_rows - rows, fits), 0) if rows == seen else 0
+        if take:
+            kept.append([array[:take] for array in batch])
+        rows, size, seen = rows + take, size + weight, seen + length
+        # A write is not over until all that it returns has been read.
+        if rows < seen and step.reads:
+            break
+    if answer.columns is None:
+        return None
+    names = list(answer.columns)
+    empty = answer.empty or [None] * len(names)
+    columns = [joined([batch[n] for batch in kept], empty[n]) for n in range(len(names))]
+    table = pa.Table.from_arrays([column for column, _ in columns], names)
+    mixed = [name for name, (_, is_mixed) in zip(names, columns, strict=True) if is_mixed]
+    return _Result(table, answer.types or list(map(str, table.schema.types)), rows < seen, mixed)

@@ -1,0 +1,91 @@
+"""DuckDB, in memory or on a database file."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.columns import REFUSED
+from nbgate.tools.sql.engines.views import shadow
+from nbgate.tools.sql.job import Job, Step
+
+_BATCH_ROWS = 20_000
+_NO_DOWNLOADS = (
+    "sql has no network and downloads no extension. Fetch the file into the workspace first, or "
+    "read it with `python`."
+)
+
+
+class Duck:
+    def __init__(
+        self, job: Job, path: str | None, inputs: Mapping[str, pa.Table], memory_mb: int | None
+    ) -> None:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "allow_persistent_secrets": False,
+            "python_enable_replacements": False,
+            "temp_directory": os.path.join(tempfile.gettempdir(), "duckdb"),
+        }
+        if memory_mb:
+            # It then spills to disk before the sandbox's own limit would kill it.
+            config["memory_limit"] = f"{memory_mb // 2}MB"
+        read_only = bool(path) and not job.writes
+        self._connection = connection = duckdb.connect(path or ":memory:", read_only, config)
+        self._transaction = job.transaction
+        connection.execute("SET enable_progress_bar = false")
+        for name, table in inputs.items():
+            connection.register(name, table)
+        self.notes = shadow(connection, job.csv)
+        if job.transaction:
+            connection.execute("BEGIN" if job.writes else "BEGIN TRANSACTION READ ONLY")
+
+    def execute(self, step: Step) -> Answer:
+        connection = self._connection
+        if ";" in step.text and len(connection.extract_statements(step.text)) != 1:
+            raise ValueError("DuckDB finds several statements where one was judged.")
+        if step.reads and step.selects:
+            # Only a relation streams. A cursor would work out every row first.
+            relation = connection.sql(step.text)
+            return _answer(relation, relation.columns, relation.types)
+        described = connection.execute(step.text).description or []
+        names = [column[0] for column in described]
+        if not step.gives_rows and names in ([], ["Count"], ["Success"]):
+            counts = connection.fetchall() if names == ["Count"] else []
+            return Answer(changed=counts[0][0] if counts else None)
+        return _answer(connection, names, [column[1] for column in described])
+
+    def commit(self) -> None:
+        if self._transaction:
+            self._connection.commit()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def explain(self, error: Exception) -> str:
+        text = str(error)
+        return f"{text}\n{_NO_DOWNLOADS}" if "extension" in text.partition("LINE ")[0] else text
+
+
+def _answer(result: Any, names: list[str], kinds: Sequence[object]) -> Answer:
+    # The method has another name before version 1.5.
+    stream = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
+    reader, types = stream(_BATCH_ROWS), list(map(str, kinds))
+    return Answer(_batches(reader, types), names, types, reader.schema.types)
+
+
+def _batches(reader: pa.RecordBatchReader, types: list[str]) -> Iterator[list[pa.Array]]:
+    for batch in reader:
+        yield [_usual(array, kind) for array, kind in zip(batch.columns, types, strict=True)]
+
+
+def _usual(array: pa.Array, kind: str) -> pa.Array:
+    """Any sum of integers is a HUGEINT, which Arrow would make a decimal."""
+    if kind == "HUGEINT":
+        with suppress(*REFUSED):
+            return array.cast(pa.int64())
+    return array

@@ -1,0 +1,107 @@
+"""Find the columns of a CSV file that hold numbers which DuckDB would take for text, or round."""
+
+from dataclasses import dataclass
+
+import duckdb
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+
+_SPACES = "[ \u00a0\u202f'\u2019]"
+_POINT = r"[-+]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+_PATTERNS = {
+    "whole": r"[-+]?(0|[1-9]\d{0,17})",
+    "point": _POINT,
+    "comma": rf"[-+]?(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}((\.|{_SPACES})\d{{3}})+)(,\d+)?",
+    "grouped": rf"[-+]?(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}((,|{_SPACES})\d{{3}})+)(\.\d+)?",
+}
+_SAMPLE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Mend:
+    """How one column is read, from its text."""
+
+    expression: str
+    remark: str
+    """What follows the names of such columns in a note."""
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def mends(
+    connection: duckdb.DuckDBPyConnection, texts: str, types: dict[str, str], european: bool
+) -> dict[str, Mend]:
+    """`texts` is a query for the file with every column as text. `types` are DuckDB's guesses."""
+    candidates = [name for name, kind in types.items() if kind in ("VARCHAR", "DOUBLE")]
+    early = _shapes(connection, f"({texts}) LIMIT {_SAMPLE_ROWS}", candidates)
+    doubtful = [
+        name
+        for name, shapes in early.items()
+        if shapes and (types[name] == "VARCHAR" or (european and "comma" in shapes))
+    ]
+    # DuckDB goes by a sample, and rounds a later 1.5 to fit a column of integers.
+    integers = [name for name, kind in types.items() if kind == "BIGINT"]
+    doubtful += _not_whole(connection, texts, integers)
+    found = _shapes(connection, texts, doubtful)
+    commas = any("comma" in shapes and "grouped" not in shapes for shapes in found.values())
+    made = {name: _mend(name, types[name], shapes, commas) for name, shapes in found.items()}
+    return {name: mend for name, mend in made.items() if mend}
+
+
+def _value(name: str) -> str:
+    text = f"trim({quoted(name)})"
+    return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, ('', *MISSING)))}) THEN {text} END"
+
+
+def _not_whole(connection: duckdb.DuckDBPyConnection, texts: str, names: list[str]) -> list[str]:
+    tests = [f"bool_or(regexp_matches({quoted(name)}, '[^-+0-9 ]'))" for name in names]
+    found = _row(connection, tests, texts)
+    return [name for name, odd in zip(names, found, strict=True) if odd]
+
+
+def _shapes(
+    connection: duckdb.DuckDBPyConnection, rows: str, names: list[str]
+) -> dict[str, set[str]]:
+    """For each column that has a value, the patterns that all its values fit."""
+    tests = [
+        f"bool_and(regexp_full_match(value{n}, {literal(pattern)}))"
+        for n in range(len(names))
+        for pattern in _PATTERNS.values()
+    ]
+    values = ", ".join(f"{_value(name)} AS value{n}" for n, name in enumerate(names))
+    found = iter(_row(connection, tests, f"SELECT {values} FROM ({rows})"))
+    return {name: {shape for shape in _PATTERNS if next(found)} for name in names}
+
+
+def _row(connection: duckdb.DuckDBPyConnection, tests: list[str], rows: str) -> tuple[bool, ...]:
+    if not tests:
+        return ()
+    return connection.execute(f"SELECT {', '.join(tests)} FROM ({rows})").fetchall()[0]
+
+
+def _mend(name: str, guess: str, shapes: set[str], commas: bool) -> Mend | None:
+    """`commas` says that some column of the file has decimal commas beyond doubt."""
+    value, text = _value(name), quoted(name)
+    gaps = "with NA and the like as NULL"
+    if "whole" in shapes:
+        return Mend(f"({value})::BIGINT", f"as integers, {gaps}")
+    if "comma" in shapes and commas:
+        bare = f"regexp_replace({value}, '[^-+0-9,]', '', 'g')"
+        return Mend(f"replace({bare}, ',', '.')::DOUBLE", "with a decimal comma")
+    if "point" in shapes and guess == "DOUBLE":
+        return Mend(f"{text}::DOUBLE", "with a decimal point, though 1.234 could mean 1234 there")
+    if "point" in shapes:
+        return Mend(f"({value})::DOUBLE", f"as decimals, {gaps}")
+    if shapes == {"grouped"}:
+        bare = f"regexp_replace({value}, '[^-+0-9.]', '', 'g')"
+        return Mend(f"{bare}::DOUBLE", "without separators of thousands")
+    if shapes:
+        why = "as text, since 1,234 can be 1234 or 1.234 (set `thousands` or `decimal_separator`)"
+        return Mend(text, why)
+    return Mend(text, "as text, since not all values are numbers") if guess == "BIGINT" else None

@@ -1,0 +1,128 @@
+"""PostgreSQL, which can hold each read to reading and stop a query by itself."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.columns import batches
+from nbgate.tools.sql.engines.server import Server
+from nbgate.tools.sql.job import Job, Step
+
+_MAX_MILLISECONDS = 2**31 - 1
+# The gate stops the query first. The server's own limit is for when the gate has died.
+_SLACK_SECONDS = 2
+_AS_TEXT = ("json", "jsonb", "uuid", "timetz")
+_EMPTY = {
+    **dict.fromkeys(("int2", "int4", "int8"), pa.int64()),
+    **dict.fromkeys(("float4", "float8"), pa.float64()),
+    **dict.fromkeys(("text", "varchar", "bpchar", "name", *_AS_TEXT), pa.string()),
+    "bool": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+
+
+class Postgres(Server):
+    def __init__(self, job: Job, connection: Connection) -> None:
+        super().__init__(job, connection)
+        self._held = False
+
+    def begin(self) -> None:
+        super().begin()
+        limit = min(int((self._job.seconds + _SLACK_SECONDS) * 1000), _MAX_MILLISECONDS)
+        # LOCAL, so that nothing is left behind on a pooler's connection.
+        scope = "LOCAL" if self._job.transaction else "SESSION"
+        if not self._job.writes:
+            self._say("SET TRANSACTION READ ONLY")
+        self._say(
+            f"SET {scope} standard_conforming_strings = on; SET {scope} cursor_tuple_fraction = 1;"
+            f"SELECT set_config(name, '{limit}', {self._job.transaction}) FROM pg_settings "
+            f"WHERE name = 'statement_timeout' AND setting::int NOT BETWEEN 1 AND {limit}"
+        )
+
+    def execute(self, step: Step) -> Answer:
+        self._release()
+        if step.reads and self._job.writes:
+            self._say("SAVEPOINT nbgate_read; SET LOCAL transaction_read_only = on")
+            self._held = True
+        return self._execute(step)
+
+    def commit(self) -> None:
+        self._release()
+        super().commit()
+
+    def _execute(self, step: Step) -> Answer:
+        return super().execute(step)
+
+    def _release(self) -> None:
+        """Make the transaction writable again after a read among writes."""
+        if self._held:
+            self._held = False
+            self._say("ROLLBACK TO nbgate_read; RELEASE nbgate_read")
+
+    def _say(self, text: str) -> None:
+        self._connection.exec_driver_sql(text)
+
+
+class Psycopg(Postgres):
+    """Each way to execute here uses the extended protocol, which takes only one statement."""
+
+    def __init__(self, job: Job, connection: Connection) -> None:
+        from psycopg.types.string import TextLoader
+
+        super().__init__(job, connection)
+        self._names = (f"nbgate_{number}" for number in count())
+        self._driver.prepare_threshold = None
+        for name in _AS_TEXT:
+            self._driver.adapters.register_loader(name, TextLoader)
+
+    def interrupt(self) -> None:
+        self._driver.cancel_safe(timeout=5)
+
+    def explain(self, error: Exception) -> str:
+        found = getattr(getattr(error, "orig", error), "diag", None)
+        if found is None or not found.message_primary:
+            return super().explain(error)
+        # The driver's own text would quote the DECLARE that a cursor puts before the statement.
+        parts = (found.message_primary, found.message_detail, found.message_hint)
+        return "\n".join(filter(None, parts))
+
+    def _execute(self, step: Step) -> Answer:
+        if step.reads and step.selects:
+            cursor = self._driver.cursor(next(self._names)).execute(step.text)
+            return self._described(Answer(_fetched(cursor)), cursor)
+        cursor = self._driver.cursor()
+        if step.gives_rows and not step.reads:
+            answer = Answer(columns=[])
+            answer.batches = self._streamed(answer, cursor, step)
+            return answer
+        with self._driver.pipeline():
+            cursor.execute(step.text)
+        if cursor.description is None:
+            return Answer(changed=cursor.rowcount if cursor.rowcount >= 0 else None)
+        return self._described(Answer(batches(cursor.fetchmany)), cursor)
+
+    def _streamed(self, answer: Answer, cursor: Any, step: Step) -> Iterator[list[pa.Array]]:
+        """No cursor can stand on a write, and what it returns may not fit in memory."""
+        rows = cursor.stream(step.text)
+        for batch in batches(lambda size: list(islice(rows, size))):
+            if not answer.columns:
+                self._described(answer, cursor)
+            yield batch
+
+    def _described(self, answer: Answer, cursor: Any) -> Answer:
+        columns = cursor.description or ()
+        answer.columns = [column.name for column in columns]
+        answer.types = [column.type_display for column in columns]
+        answer.empty = [_EMPTY.get(kind.partition("(")[0]) for kind in answer.types]
+        return answer
+
+
+def _fetched(cursor: Any) -> Iterator[list[pa.Array]]:
+    with cursor:
+        yield from batches(cursor.fetchmany)

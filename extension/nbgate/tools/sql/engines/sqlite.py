@@ -1,0 +1,73 @@
+"""SQLite, by Python's own module, which refuses a text that holds two statements."""
+
+import os
+import sqlite3
+from urllib.parse import quote
+
+from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.columns import batches
+from nbgate.tools.sql.job import Job, Step
+
+_BUSY_SECONDS = 10
+_STEPS_BETWEEN_SIGNALS = 100_000
+_WAL_FLAG = 18
+
+
+class Sqlite:
+    def __init__(self, job: Job, path: str | None) -> None:
+        self.notes: list[str] = []
+        address = f"file:{quote(os.fsencode(path))}?{_mode(job, path)}" if path else ":memory:"
+        self._connection = connection = sqlite3.connect(
+            address, min(_BUSY_SECONDS, job.seconds), isolation_level=None, uri=True
+        )
+        connection.text_factory = self._decode
+        connection.set_authorizer(_authorize)
+        # Python acts on an interrupt only when some Python code runs.
+        connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
+        if job.transaction:
+            connection.execute("BEGIN IMMEDIATE" if job.writes else "BEGIN")
+
+    def execute(self, step: Step) -> Answer:
+        self._connection.execute(f"PRAGMA query_only = {int(step.reads)}")
+        cursor = self._connection.execute(step.text)
+        if cursor.description:
+            return Answer(batches(cursor.fetchmany), [column[0] for column in cursor.description])
+        # Python counts only for a statement that starts with its verb, so not after WITH.
+        if step.text[:4].upper() == "WITH":
+            return Answer(changed=self._connection.execute("SELECT changes()").fetchone()[0])
+        return Answer(changed=cursor.rowcount if cursor.rowcount >= 0 else None)
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def explain(self, error: Exception) -> str:
+        if str(error) in ("not authorized", "authorization denied"):
+            return "A SQLite source cannot reach another file, as ATTACH and VACUUM INTO do."
+        if "no such table" in str(error):
+            return f"{error}. `SELECT name, sql FROM sqlite_master` lists the tables."
+        return str(error)
+
+    def _decode(self, text: bytes) -> str:
+        try:
+            return text.decode()
+        except UnicodeDecodeError:
+            self.notes[:] = ["Some text is not UTF-8, so its other bytes are given as \\xNN."]
+            return text.decode(errors="backslashreplace")
+
+
+def _mode(job: Job, path: str) -> str:
+    if job.writes:
+        return "mode=rwc"
+    with open(path, "rb") as file:
+        in_wal_mode = file.read(_WAL_FLAG + 1)[_WAL_FLAG:] == b"\2"
+    # With no log there is no other connection, and a reader would have to make the log's files.
+    return "immutable=1" if in_wal_mode and not os.path.exists(f"{path}-wal") else "mode=ro"
+
+
+def _authorize(action: int, subject: str | None, *_: str | None) -> int:
+    """A plain VACUUM attaches a temporary database, which has no name."""
+    other_file = action == sqlite3.SQLITE_ATTACH and subject not in ("", ":memory:")
+    return sqlite3.SQLITE_DENY if other_file else sqlite3.SQLITE_OK

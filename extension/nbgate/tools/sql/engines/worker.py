@@ -1,0 +1,61 @@
+"""The program in the sandbox. It reads its order from descriptor 3 and prints its report."""
+
+import os
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Literal
+
+from nbgate.core.model import Frozen
+from nbgate.tools.sql.job import Job, Report
+
+if TYPE_CHECKING:
+    from nbgate.tools.sql.engines.duck import Duck
+    from nbgate.tools.sql.engines.sqlite import Sqlite
+
+
+class Order(Frozen):
+    engine: Literal["duckdb", "sqlite"]
+    path: str | None
+    job: Job
+    memory_mb: int | None
+    inputs: int | None
+    """A descriptor, as `output` is."""
+    output: int | None
+
+
+def main() -> None:
+    with open(3, "rb") as file:
+        order = Order.model_validate_json(file.read())
+    # A statement can write to standard output, as in COPY ... TO '/dev/stdout'.
+    reply = os.dup(1)
+    os.dup2(2, 1)
+    with open(reply, "w", encoding="utf-8") as stream:
+        stream.write(_attempt(order).model_dump_json())
+
+
+def _attempt(order: Order) -> Report:
+    try:
+        from nbgate.tools.sql.engines.base import run
+
+        engine = _open(order)
+    except ModuleNotFoundError as error:
+        return Report(
+            error=f"The notebook's Python lacks {error.name}. The user can install it with: "
+            f"{sys.executable} -m pip install 'nbgate[data]'"
+        )
+    except Exception as error:
+        return Report(error=str(error))
+    with closing(engine):
+        return run(engine, order.job, order.output)
+
+
+def _open(order: Order) -> "Duck | Sqlite":
+    if order.engine == "sqlite":
+        from nbgate.tools.sql.engines.sqlite import Sqlite
+
+        return Sqlite(order.job, order.path)
+    from nbgate.tools.sql.engines.duck import Duck
+    from nbgate.values.container import read_tables
+
+    inputs = {} if order.inputs is None else read_tables(order.inputs)
+    return Duck(order.job, order.path, inputs, order.memory_mb)

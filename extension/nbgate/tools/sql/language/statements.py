@@ -1,0 +1,176 @@
+"""Class each statement as read, write or ddl. Only what is known to be a read is one."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from nbgate.core.action import SqlClass
+from nbgate.core.errors import ToolError
+from nbgate.tools.sql.language.functions import SEQUENCES, with_effects
+from nbgate.tools.sql.language.syntax import Piece, Unparsable, parse, piece, split
+
+_READS = (exp.Query, exp.Values, exp.Describe, exp.Summarize, exp.Pivot)
+_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+_DDL_VERBS = {"CREATE", "ALTER", "DROP", "TRUNCATE", "COMMENT", "GRANT", "REVOKE", "RENAME"}
+_WRITE_VERBS = {"REPLACE", "VACUUM", "ANALYZE", "REINDEX", "REFRESH", "CHECKPOINT", "LOCK"}
+_TRANSACTION_VERBS = {"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT"}
+_OPENS = re.compile(r"(BEGIN|START)( (DEFERRED|IMMEDIATE))?( (TRANSACTION|WORK))?")
+_COMMITS = re.compile(r"(COMMIT|END)( (TRANSACTION|WORK))?")
+_EXPLAIN_OPTIONS = {"ANALYZE", "ANALYSE", "VERBOSE", "QUERY", "PLAN"}
+# Between tokens, sqlglot skips these as comments, and a database may not. Nor does sqlglot
+# decode a name that is spelt U&"...".
+_FALSE_COMMENT = re.compile(r"\{#|/\*M?!")
+_ESCAPED_NAME = re.compile(r'\bU&"', re.IGNORECASE)
+_QUOTING = re.compile(r"[\\$#`\[]|/\*|--|//")
+
+
+@dataclass(frozen=True)
+class Statement:
+    piece: Piece
+    sql: SqlClass
+    tree: exp.Expr | None = None
+    note: str = ""
+    certain: bool = True
+    """False if it could do anything, such as a procedure's call."""
+
+    @property
+    def text(self) -> str:
+        return self.piece.text
+
+    @property
+    def exports(self) -> bool:
+        """Whether all that it does is to copy rows to a file."""
+        return self.certain and isinstance(self.tree, exp.Copy) and not self.tree.args.get("kind")
+
+    @property
+    def needs_no_transaction(self) -> bool:
+        head = self.piece.words[:4]
+        whole = self.sql is SqlClass.DDL and ("CONCURRENTLY" in head or "DATABASE" in head[:2])
+        return whole or self.piece.verb in ("VACUUM", "PRAGMA", "CHECKPOINT")
+
+
+def statements(
+    query: str, dialect: str, *, scratch: bool = False, one_at_a_time: bool = True
+) -> list[Statement]:
+    """With `scratch`, to fill a temporary table or view with a read is a read.
+
+    `one_at_a_time` says that the driver refuses a text in which the database finds two statements.
+    """
+    pieces = _without_transaction(split(query, dialect))
+    if not pieces:
+        raise ToolError("The query holds no statement, so nothing ran.")
+    found = [classed(each, dialect, scratch=scratch) for each in pieces]
+    if one_at_a_time:
+        return found
+    return [
+        _opaque(each.piece, "the database may end it at a semicolon inside it")
+        if ";" in each.text and _QUOTING.search(each.text)
+        else each
+        for each in found
+    ]
+
+
+def classed(statement: Piece, dialect: str, *, scratch: bool = False) -> Statement:
+    if _hides_something(statement):
+        return _opaque(statement, "the database may read a part of it differently")
+    found = _by_shape(statement, dialect, scratch)
+    names = with_effects(statement)
+    if not names or not found.certain:
+        return found
+    sql = SqlClass.WRITE if found.sql is SqlClass.READ else found.sql
+    certain = all(name in SEQUENCES for name in names) and not found.exports
+    return replace(found, sql=sql, note=f"{names[0]} has side effects", certain=certain)
+
+
+def _by_shape(statement: Piece, dialect: str, scratch: bool) -> Statement:
+    verb = statement.verb
+    if verb == "SHOW":
+        return Statement(statement, SqlClass.READ)
+    if verb == "EXPLAIN" and (inner := _explained(statement, dialect)):
+        return replace(_by_shape(inner, dialect, False), piece=statement, tree=None)
+    try:
+        tree = parse(statement.text, dialect)
+    except Unparsable as why:
+        if verb in _DDL_VERBS:
+            return Statement(statement, SqlClass.DDL)
+        return _opaque(statement, str(why))
+    if verb in _DDL_VERBS:
+        sql = SqlClass.READ if scratch and _is_scratch(tree) else SqlClass.DDL
+        return Statement(statement, sql, tree)
+    return _by_tree(statement, tree, dialect)
+
+
+def _by_tree(statement: Piece, tree: exp.Expr, dialect: str) -> Statement:
+    if isinstance(tree, _READS):
+        if tree.find(exp.Into):
+            return Statement(statement, SqlClass.DDL, tree, "SELECT INTO makes a table")
+        if tree.find(*_WRITES):
+            return Statement(statement, SqlClass.WRITE, tree, "a part of it changes rows")
+        if tree.find(exp.Lock):
+            return Statement(statement, SqlClass.WRITE, tree, "it locks rows")
+        if _only_reads(tree):
+            return Statement(statement, SqlClass.READ, tree)
+    # On a server, COPY reaches that machine's files and programs.
+    copies = isinstance(tree, exp.Copy) and dialect == "duckdb" and not tree.find(*_WRITES)
+    if copies or isinstance(tree, _WRITES) or statement.verb in _WRITE_VERBS:
+        return Statement(statement, SqlClass.WRITE, tree)
+    note = f"{statement.verb} is not known to be a read"
+    if statement.verb == "PRAGMA":
+        note += ", unlike SELECT * FROM pragma_table_info('name')"
+    return replace(_opaque(statement, note), tree=tree)
+
+
+def _opaque(statement: Piece, note: str) -> Statement:
+    return Statement(statement, SqlClass.WRITE, None, note, certain=False)
+
+
+def _only_reads(tree: exp.Expr) -> bool:
+    others = (exp.Into, exp.Lock, exp.Command, exp.Copy, exp.Create, exp.Drop, exp.NextValueFor)
+    return isinstance(tree, _READS) and not tree.find(*_WRITES, *others)
+
+
+def _is_scratch(tree: exp.Expr) -> bool:
+    return (
+        isinstance(tree, exp.Create)
+        and tree.kind in ("TABLE", "VIEW")
+        and tree.find(exp.TemporaryProperty) is not None
+        and tree.expression is not None
+        and _only_reads(tree.expression)
+    )
+
+
+def _explained(statement: Piece, dialect: str) -> Piece | None:
+    """What follows EXPLAIN and its options. With ANALYZE, that runs."""
+    words, at = statement.words, 1
+    if words[1:2] == ["("] and ")" in words and words[2] not in ("SELECT", "WITH", "FROM", "("):
+        at = words.index(")") + 1
+    while at < len(words) and words[at] in _EXPLAIN_OPTIONS:
+        at += 1
+    if at == len(words) or words[at] == "EXPLAIN":
+        return None
+    return piece(statement.text[statement.tokens[at].start :], dialect)
+
+
+def _hides_something(statement: Piece) -> bool:
+    text, tokens = statement.text, statement.tokens
+    gaps = (text[a.end + 1 : b.start] for a, b in pairwise(tokens))
+    names = (t for t in tokens if t.token_type is TokenType.IDENTIFIER)
+    return any(map(_FALSE_COMMENT.search, gaps)) or any(
+        _ESCAPED_NAME.match(text, max(name.start - 2, 0)) for name in names
+    )
+
+
+def _without_transaction(pieces: list[Piece]) -> list[Piece]:
+    """A call is one transaction, so BEGIN and COMMIT around all of it add nothing."""
+    if pieces and _COMMITS.fullmatch(" ".join(pieces[-1].words)):
+        pieces = pieces[1:-1] if _OPENS.fullmatch(" ".join(pieces[0].words)) else pieces[:-1]
+    for each in pieces:
+        if each.verb in _TRANSACTION_VERBS or each.words[:2] == ["PREPARE", "TRANSACTION"]:
+            raise ToolError(
+                f"{each.verb} cannot be used here, so nothing ran. Each call is one transaction, "
+                "which is committed if all its statements succeed and rolled back otherwise."
+            )
+    return pieces

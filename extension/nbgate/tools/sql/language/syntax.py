@@ -1,0 +1,102 @@
+"""Cut a query into statements, and parse one."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
+
+from nbgate.core.text import one_line
+
+_HAS_BODY = {"TRIGGER", "FUNCTION", "PROCEDURE"}
+_parsing = ContextVar("parsing", default=False)
+# sqlglot logs a statement that it does not know, which would land in the user's cell.
+logging.getLogger("sqlglot").addFilter(lambda _: not _parsing.get())
+
+
+class Unparsable(Exception):
+    """The message is a short phrase that says where."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One statement's text, exactly as it was given, without the comments around it."""
+
+    text: str
+    tokens: tuple[Token, ...]
+    """Empty if the text could not even be cut into words. Positions are those in `text`."""
+
+    @property
+    def words(self) -> list[str]:
+        """Each token as written, in capitals. Strings and quoted names keep their quotes."""
+        written = (self.text[token.start : token.end + 1] for token in self.tokens)
+        return [" ".join(word.upper().split()) for word in written]
+
+    @property
+    def verb(self) -> str:
+        first = self.tokens[0] if self.tokens else None
+        return self.text[first.start : first.end + 1].upper().split()[0] if first else ""
+
+
+def split(query: str, dialect: str) -> list[Piece]:
+    try:
+        groups = list(_grouped(_tokenizer(dialect)(dialect).tokenize(query), query))
+    except SqlglotError:
+        return [Piece(query.strip(), ())]
+    return [piece(query[group[0].start : group[-1].end + 1], dialect) for group in groups]
+
+
+def piece(text: str, dialect: str) -> Piece:
+    try:
+        return Piece(text, tuple(_tokenizer(dialect)(dialect).tokenize(text)))
+    except SqlglotError:
+        return Piece(text, ())
+
+
+def parse(text: str, dialect: str) -> exp.Expr:
+    token = _parsing.set(True)
+    try:
+        trees = [tree for tree in Dialect.get_or_raise(dialect).parse(text) if tree]
+    except ParseError as error:
+        found = error.errors[0] if error.errors else {}
+        near = one_line(found.get("highlight") or "", 40)
+        raise Unparsable(f"it cannot be parsed near `{near}` on line {found.get('line')}") from None
+    except Exception:  # Also a RecursionError, or a fault in the parser: neither proves a read.
+        raise Unparsable("it cannot be parsed") from None
+    finally:
+        _parsing.reset(token)
+    if len(trees) != 1:
+        raise Unparsable("it cannot be parsed as one statement")
+    return trees[0]
+
+
+@cache
+def _tokenizer(dialect: str) -> type[Tokenizer]:
+    """One that does not take all that follows EXPLAIN, CALL or the like for a single string."""
+    base = Dialect.get_or_raise(dialect).tokenizer_class
+    return type("Words", (base,), {"COMMANDS": set()})
+
+
+def _grouped(tokens: Sequence[Token], query: str) -> Iterator[list[Token]]:
+    """A semicolon ends a statement, unless it is in the body of a trigger or a routine."""
+    group: list[Token] = []
+    has_body, depth = False, 0
+    for token in tokens:
+        word = query[token.start : token.end + 1].upper()
+        if token.token_type is TokenType.SEMICOLON and depth <= 0:
+            if group:
+                yield group
+            group, has_body, depth = [], False, 0
+            continue
+        group.append(token)
+        if len(group) <= 4 and word in _HAS_BODY and group[0].token_type is TokenType.CREATE:
+            has_body = True
+        elif has_body:
+            depth += (word in ("BEGIN", "CASE")) - (word == "END")
+    if group:
+        yield group

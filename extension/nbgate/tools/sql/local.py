@@ -1,0 +1,104 @@
+"""Run a job with DuckDB or SQLite in a sandbox, on the kernel's Python."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError
+from nbgate.core.text import shortened
+from nbgate.sandbox import Sandbox
+from nbgate.tools.base import Scene
+from nbgate.tools.programs.collect import Collected, collect
+from nbgate.tools.sql.engines.worker import Order
+from nbgate.tools.sql.job import Job, Report
+from nbgate.tools.sql.reach import Reach
+from nbgate.tools.sql.source import FileSource
+from nbgate.values import transfer
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+# The kernel may have another version of nbgate, and the worker must be the gate's own.
+_START = """\
+import sys, types
+sys.modules["nbgate"] = package = types.ModuleType("nbgate")
+package.__path__ = [sys.argv[1]]
+from nbgate.tools.sql.engines.worker import main
+main()
+"""
+_MAX_REPORT = 64 * 2**20
+_FIRST_DESCRIPTOR = 3
+_KILLED = 137
+_START_SECONDS = 10
+
+
+class Local:
+    def __init__(self, scene: Scene, source: FileSource, reach: Reach) -> None:
+        self._scene, self._source, self._reach = scene, source, reach
+
+    def check(self) -> None:
+        """Raise if no job could run."""
+        self._sandbox()
+        self._reach.check()
+
+    def warnings(self) -> tuple[str, ...]:
+        try:
+            return self._sandbox().lacks
+        except GateError as error:
+            return (error.message,)
+
+    def count(self, job: Job) -> Report:
+        if not self._sandbox().confined:
+            return Report(error="there is no sandbox to count in")
+        if not self._reach.may_look():
+            return Report(error="the files that it reads need approval too")
+        patient = job.model_copy(update={"seconds": job.seconds + _START_SECONDS})
+        return self._attempt(patient, Cancellation(), None, counting=True)
+
+    def run(self, job: Job, cancellation: Cancellation) -> Report:
+        self.check()
+        with transfer.outputs(self._scene.handover) as output:
+            return self._attempt(job, cancellation, output, counting=False)
+
+    def _sandbox(self) -> Sandbox:
+        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
+
+    def _attempt(
+        self, job: Job, cancellation: Cancellation, output: int | None, *, counting: bool
+    ) -> Report:
+        confinement = self._reach.confine(writing=not counting)
+        confinement = replace(confinement, readable=(*confinement.readable, _PACKAGE))
+        python = self._scene.call.caller.interpreter.executable
+        # -P keeps a duckdb.py in the current folder from being imported.
+        argv = [python, "-P", "-B", "-W", "ignore", "-c", _START, str(_PACKAGE)]
+        with transfer.inputs(self._scene.handover) as inputs, tempfile.TemporaryFile() as file:
+            passed = [fd for fd in (file.fileno(), inputs, output) if fd is not None]
+            inside = {fd: _FIRST_DESCRIPTOR + n for n, fd in enumerate(passed)}
+            order = Order(
+                engine=self._source.dialect,
+                path=self._reach.database,
+                job=job,
+                memory_mb=confinement.memory_mb,
+                inputs=None if inputs is None else inside[inputs],
+                output=None if output is None else inside[output],
+            )
+            file.write(order.model_dump_json().encode())
+            file.seek(0)
+            with self._sandbox().start(argv, confinement, pass_fds=passed) as process:
+                ended = collect(process, cancellation, job.seconds, _MAX_REPORT)
+        return self._report(ended, job)
+
+    def _report(self, ended: Collected, job: Job) -> Report:
+        try:
+            report = Report.model_validate_json(ended.stdout)
+        except ValidationError:
+            why = f"The engine ended with code {ended.exit_code}."
+            if ended.exit_code == _KILLED:
+                why += " It may have run out of memory: see `memory_mb` under `[sandbox]`."
+            error = f"{why}\n{shortened(ended.stderr, 2_000)}".strip()
+            return Report(error=error, stopped=ended.stopped, in_doubt=job.writes)
+        if report.error is None:
+            return report
+        notes = (*report.notes, *self._reach.hints(report.error))
+        return report.model_copy(update={"stopped": ended.stopped, "notes": notes})

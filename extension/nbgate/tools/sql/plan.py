@@ -1,0 +1,205 @@
+"""One call of `sql`: its actions, what its card says, and its outcome."""
+
+import os
+
+from sqlglot import exp
+
+from nbgate.core.action import Action, ActionKind, SqlClass
+from nbgate.core.arguments import invalid
+from nbgate.core.errors import ErrorCode
+from nbgate.core.result import Change, ChangeKind
+from nbgate.core.text import one_line
+from nbgate.core.words import Decision, Risk
+from nbgate.tools.base import Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.sql import job, wording
+from nbgate.tools.sql.job import Csv, Job, Report, Step
+from nbgate.tools.sql.language.counting import count_of
+from nbgate.tools.sql.language.files import files_in
+from nbgate.tools.sql.language.statements import Statement, statements
+from nbgate.tools.sql.local import Local
+from nbgate.tools.sql.reach import Reach
+from nbgate.tools.sql.remote import Remote
+from nbgate.tools.sql.source import WORKSPACE, FileSource, ServerSource, find_source
+from nbgate.tools.wording import counted, with_notes
+
+COUNT_SECONDS = 3
+MAX_COUNTED = 20
+
+_MAX_HEADLINE = 80
+_IN_MEMORY = "This database is in memory, so its tables and their changes end with the call."
+
+
+class SqlPlan(Plan):
+    def __init__(self, query: str, name: str | None, scene: Scene) -> None:
+        self._scene = scene
+        self._source = source = find_source(scene.policy, name)
+        self._check(query)
+        self._statements = statements(
+            query,
+            source.dialect,
+            scratch=source.name == WORKSPACE,
+            one_at_a_time=isinstance(source, FileSource) or source.is_psycopg,
+        )
+        duck = isinstance(source, FileSource) and source.dialect == "duckdb"
+        named = [files_in(each) if duck else [] for each in self._statements]
+        self._files = [file for files in named for file in files]
+        # With its file judged as an action of its own, an export is no more than a read.
+        harmless = [
+            each.sql is SqlClass.READ or (each.exports and any(file.written for file in files))
+            for each, files in zip(self._statements, named, strict=True)
+        ]
+        self._writes = not all(harmless)
+        self.actions = tuple(map(self._action, self._statements, harmless))
+        self._targets: list[Action] = []
+        self._runner: Local | Remote
+        if isinstance(source, ServerSource):
+            self._runner = Remote(scene, source)
+        else:
+            reach = Reach(scene, source, self._files, self._writes)
+            self._runner, self._targets = Local(scene, source, reach), reach.writes
+            self.actions += reach.actions
+        self.summary = self._headline()
+
+    def warnings(self) -> tuple[str, ...]:
+        return self._runner.warnings()
+
+    def preview(self) -> Preview:
+        self._runner.check()
+        return Preview(changes=self._changes(), notes=(*self._counts(), *self._fleeting()))
+
+    def run(self, context: Context) -> Outcome:
+        if context.cancellation.cancelled:
+            return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
+        work = self._job(
+            list(map(_step, self._statements)), self._scene.policy.sandbox.timeout_seconds
+        )
+        alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
+        work = work.model_copy(update={"writes": self._writes, "transaction": not alone})
+        changes, verbs = self._changes(), [each.piece.verb for each in self._statements]
+        report = self._runner.run(work, context.cancellation)
+        if report.error is not None:
+            kept = ["A file that an earlier statement wrote is kept."] * bool(
+                changes and report.done
+            )
+            text = with_notes(wording.failure(report, work, verbs), [*report.notes, *kept])
+            return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
+        heads = [done.head for done in report.done if done.head and done.head.width]
+        if heads:
+            context.show(wording.shown(heads[-1]))
+        return Outcome(
+            with_notes(wording.success(report, work, verbs), [*report.notes, *self._fleeting()]),
+            truncated=any(head.cut for head in heads)
+            or bool(report.rows and report.rows.truncated),
+            value=report.rows and report.rows.model_dump(mode="json"),
+            changes=changes,
+        )
+
+    def _check(self, query: str) -> None:
+        handover, source = self._scene.handover, self._source
+        if "\0" in query:
+            raise invalid(["`query` holds a NUL character, at which a database would cut it off"])
+        if handover.outputs:
+            raise invalid(["sql takes no `outputs`: its table is the result's `value`"])
+        if handover.inputs and (isinstance(source, ServerSource) or source.dialect != "duckdb"):
+            raise invalid([f"only DuckDB takes `inputs`, and {source.name} is another database"])
+
+    def _action(self, statement: Statement, harmless: bool) -> Action:
+        source, doubt = self._source, ""
+        if isinstance(source, FileSource) and self._scene.policy.sandbox.backend == "none":
+            doubt = "there is no sandbox"
+        elif isinstance(source, ServerSource) and not source.is_postgres:
+            doubt = "nbgate has no read-only transaction for this kind of database"
+        return Action(
+            kind=ActionKind.SQL,
+            subject=statement.text,
+            risk=Risk.L0 if harmless and not doubt else Risk.L2,
+            note=doubt if harmless else statement.note,
+            certain=statement.certain,
+            source=source.name,
+            sql=statement.sql,
+        )
+
+    def _headline(self) -> str:
+        """Half a statement could mislead. The card shows all of the query below."""
+        first, *others = self._statements
+        if not others and len(first.text) <= _MAX_HEADLINE and first.text.isprintable():
+            return f"Run {first.text} on {self._source.name}"
+        return f"Run {counted(len(self._statements), 'SQL statement')} on {self._source.name}"
+
+    def _job(self, steps: list[Step], seconds: float) -> Job:
+        written = {file.name for file in self._files if file.written}
+        csv = [file for file in self._files if file.csv and file.name not in written]
+        return Job(
+            steps=tuple(steps),
+            seconds=seconds,
+            max_rows=job.MAX_ROWS,
+            max_bytes=job.MAX_BYTES,
+            csv=tuple(Csv(name=f.name, reader=f.reader, options=f.options) for f in csv),
+        )
+
+    def _changes(self) -> tuple[Change, ...]:
+        root = f"{self._scene.policy.root}/"
+        return tuple(
+            Change(
+                path=action.subject.removeprefix(root),
+                kind=ChangeKind.MODIFIED if os.path.exists(action.subject) else ChangeKind.ADDED,
+            )
+            for action in self._targets
+        )
+
+    def _fleeting(self) -> list[str]:
+        in_memory = isinstance(self._source, FileSource) and self._source.path is None
+        return [_IN_MEMORY] if in_memory and self._writes and not self._targets else []
+
+    def _counts(self) -> list[str]:
+        found = {n: count_of(each, self._source.dialect) for n, each in enumerate(self._statements)}
+        counts = [(n, count) for n, count in found.items() if count]
+        queries = [c.how for _, c in counts[:MAX_COUNTED] if isinstance(c.how, str)]
+        report = self._count(queries) if queries else Report()
+        numbers = (int(done.head.cells[0][0] or 0) for done in report.done if done.head)
+        notes = []
+        for n, count in counts[:MAX_COUNTED]:
+            who = "It" if len(found) == 1 else f"Statement {n + 1}"
+            number = count.how if isinstance(count.how, int) else next(numbers, None)
+            if number is None:
+                why = "it took too long" if report.stopped else (report.error or "").split("\n")[0]
+                notes.append(f"{who} touches rows that could not be counted: {one_line(why, 200)}")
+                continue
+            changed_before = any(s.sql is not SqlClass.READ for s in self._statements[:n])
+            when = ", before the earlier changes" * (changed_before and count.how != number)
+            notes.append(
+                f"{who} would {count.effect} {counted(number, 'row')} {count.place}{when}."
+            )
+        if left := len(counts[MAX_COUNTED:]):
+            notes.append(f"The rows of {counted(left, 'later statement')} were not counted.")
+        return notes
+
+    def _count(self, queries: list[str]) -> Report:
+        scene = self._scene
+        reads = [
+            Action(
+                kind=ActionKind.SQL,
+                subject=query,
+                risk=Risk.L0,
+                source=self._source.name,
+                sql=SqlClass.READ,
+            )
+            for query in queries
+        ]
+        if scene.policy.judge(scene.call, scene.spec, reads).decision is Decision.DENY:
+            return Report(error="policy denies reads there")
+        return self._runner.count(self._job([Step(text=text) for text in queries], COUNT_SECONDS))
+
+
+def _step(statement: Statement) -> Step:
+    tree, reads = statement.tree, statement.sql is SqlClass.READ
+    selects = isinstance(tree, exp.Query | exp.Values) and not tree.find(exp.Into)
+    returns = isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) and bool(
+        tree.args.get("returning")
+    )
+    # What cannot be parsed may still be a query, with a result of any size.
+    words = statement.piece.words
+    unread = tree is None and words[:1] == ["SELECT"] and "INTO" not in words
+    return Step(
+        text=statement.text, reads=reads, selects=selects, gives_rows=selects or returns or unread
+    )

@@ -1,0 +1,146 @@
+"""The files that a call in the sandbox touches: as actions, and as the sandbox that it gets."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.changes.opening import opened_folder
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.errors import ToolError
+from nbgate.core.words import Decision, Risk
+from nbgate.sandbox import Confinement
+from nbgate.tools.base import Scene, Stale
+from nbgate.tools.programs.access import MAX_PATHS, ProgramAccess, ProgramArguments
+from nbgate.tools.sql.language.files import NamedFile
+from nbgate.tools.sql.source import FileSource
+from nbgate.tools.wording import short
+
+MAX_NEIGHBOURS = 1_000
+"""Each costs a mount."""
+
+_SIDECARS = ("", "-journal", "-wal", "-shm", ".wal")
+
+
+class Reach:
+    def __init__(
+        self, scene: Scene, source: FileSource, files: Sequence[NamedFile], changes: bool
+    ) -> None:
+        """`changes` says whether the statements change the database itself."""
+        policy, self._scene, self._source, self._changes = scene.policy, scene, source, changes
+        self.reads = list({policy.reading(f.path): 0 for f in files if not f.written})
+        self.writes = list({policy.writing(f.path): 0 for f in files if f.written})
+        own = [policy.reading(source.path)] if source.path else []
+        own += [policy.writing(source.path)] if source.path and changes else []
+        self.database = own[0].subject if own else None
+        # Policy named this file, and the statements carry the risk. Rules on its path still hold.
+        self._own = [action.model_copy(update={"risk": Risk.L0, "note": ""}) for action in own]
+        self.actions: tuple[Action, ...] = (*self._own, *self.reads, *self.writes)
+
+    def check(self) -> None:
+        if self.database and not self._changes and not os.path.isfile(self.database):
+            name = short(self._scene.policy.display(self.database))
+            raise ToolError(
+                f"The database of {self._source.name} should be the file {name}, which does not "
+                "exist. A relative path in its url starts from the workspace."
+            )
+
+    def may_look(self) -> bool:
+        """Whether policy lets the files be read before anybody has approved the call."""
+        scene = self._scene
+        visible = scene.policy.visible(scene.call, scene.spec, [])
+        reads = [action for action in self.actions if action.kind is ActionKind.READ]
+        guarded = [a for a in reads if not visible(a.written or a.subject, a.subject)]
+        if not guarded:
+            return True
+        return scene.policy.judge(scene.call, scene.spec, guarded).decision is Decision.ALLOW
+
+    def confine(self, *, writing: bool) -> Confinement:
+        """Nothing is writable but the folders of the files that are written."""
+        if any(os.path.realpath(action.subject) != action.subject for action in self.actions):
+            raise Stale
+        own = [self.database + suffix for suffix in _SIDECARS] if self.database else []
+        beyond = [a.written or a.subject for a in self.reads if a.risk is not Risk.L0]
+        beyond += [path for path in own if os.path.isfile(path) and not os.path.islink(path)]
+        if len(beyond) + len(self.writes) >= MAX_PATHS:
+            raise ToolError(f"The query names over {MAX_PATHS} files. Use a glob for a folder.")
+        plain = self._given(beyond, [])
+        targets = [a.subject for a in self.actions if a.kind is ActionKind.WRITE and writing]
+        if not targets:
+            return _narrowed(plain, [])
+        folders = sorted({Path(target).parent for target in targets})
+        for folder in folders:
+            _make(folder)
+        opened = _narrowed(self._given(beyond, [f"{folder}/" for folder in folders]), folders)
+        kept = {Path(target + suffix) for target in targets for suffix in _SIDECARS}
+        for folder in folders:
+            if _access(plain, folder) != "writable" and _access(opened, folder) == "writable":
+                opened = _fenced(opened, plain, folder, kept | set(folders))
+        return opened
+
+    def hints(self, error: str) -> list[str]:
+        if "Permission denied" in error:
+            return ["Policy hides some files from the sandbox, and a glob cannot skip them."]
+        if "Read-only file system" in error:
+            return ["Only a file that a statement names can be written, as in COPY TO 'a.csv'."]
+        return []
+
+    def _given(self, read: list[str], write: list[str]) -> Confinement:
+        access = ProgramAccess(self._scene, ProgramArguments(read=read, write=write))
+        return replace(access.confine(self.actions), cache=None, gpu=False)
+
+
+def _make(folder: Path) -> None:
+    try:
+        with opened_folder(str(folder), create=True):
+            pass
+    except OSError as error:
+        raise ToolError(f"Cannot make {folder}: {error.strerror}. Nothing ran.") from None
+
+
+def _access(given: Confinement, path: Path) -> str | None:
+    groups = ("readable", "writable", "read_only", "hidden")
+    places = {root: group for group in groups for root in getattr(given, group)}
+    return next((places[each] for each in (path, *path.parents) if each in places), None)
+
+
+def _narrowed(given: Confinement, folders: Sequence[Path]) -> Confinement:
+    def inside(path: Path) -> bool:
+        return any(map(path.is_relative_to, folders))
+
+    around = [path for path in (*given.writable, *given.read_only) if not inside(path)]
+    opened = [folder for folder in folders if _access(given, folder) == "writable"]
+    return replace(
+        given,
+        readable=(*given.readable, *around),
+        writable=tuple(dict.fromkeys((*opened, *filter(inside, given.writable)))),
+        read_only=tuple(filter(inside, given.read_only)),
+        pinned=tuple(filter(inside, given.pinned)),
+    )
+
+
+def _fenced(opened: Confinement, plain: Confinement, folder: Path, kept: set[Path]) -> Confinement:
+    """An engine makes files beside the one that it writes. The others there gain no access."""
+    others = [path for path in _entries(folder) if path not in kept]
+    if len(others) > MAX_NEIGHBOURS:
+        raise ToolError(
+            f"Cannot write in {folder}: it is outside the workspace, and has over "
+            f"{MAX_NEIGHBOURS:,} other entries to hide. Give the file a folder of its own."
+        )
+    shown = (*plain.readable, *plain.writable)
+    nested = [path for path in shown if path.is_relative_to(folder) and path != folder]
+    visible = [path for path in others if _access(plain, path) not in (None, "hidden")]
+    read_only = {*opened.read_only, *visible, *nested} - kept
+    return replace(
+        opened,
+        read_only=tuple(sorted(read_only)),
+        hidden=tuple(sorted({*opened.hidden, *others} - read_only)),
+    )
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            yield from (Path(entry.path) for entry in entries if not entry.is_symlink())
+    except OSError as error:
+        raise ToolError(f"Cannot look into {folder}: {error.strerror}. Nothing ran.") from None

@@ -1,0 +1,92 @@
+"""Which database a call means, and what kind it is."""
+
+import os
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Literal
+from urllib.parse import unquote
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from nbgate.core.arguments import invalid
+from nbgate.core.errors import ToolError
+from nbgate.policy import Policy
+from nbgate.tools.wording import short
+
+WORKSPACE = "workspace"
+"""What rules and cards call DuckDB on the workspace's files."""
+
+_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
+
+
+@dataclass(frozen=True)
+class FileSource:
+    """A database whose engine can read files, and so runs in the sandbox."""
+
+    name: str
+    dialect: Literal["duckdb", "sqlite"]
+    path: str | None
+    """Absolute, as policy gives it. None for a database in memory."""
+
+
+@dataclass(frozen=True)
+class ServerSource:
+    name: str
+    url: URL = field(repr=False)
+
+    @property
+    def dialect(self) -> str:
+        from sqlglot import Dialect
+
+        backend = self.url.get_backend_name()
+        name = _DIALECTS.get(backend, backend)
+        return name if Dialect.get(name) else ""
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.url.get_backend_name() == "postgresql"
+
+    @property
+    def is_psycopg(self) -> bool:
+        return self.url.drivername == "postgresql+psycopg"
+
+
+Source = FileSource | ServerSource
+
+
+def find_source(policy: Policy, name: str | None) -> Source:
+    if name == WORKSPACE and name in policy.source:
+        raise ToolError(f"The name {name} is kept for files. The user must rename [source.{name}].")
+    if not name or name == WORKSPACE:
+        return FileSource(WORKSPACE, "duckdb", None)
+    if name not in policy.source:
+        known = ", ".join(sorted(policy.source))
+        choice = f"The sources are: {known}" if known else "Policy has no [source] table in force"
+        raise invalid([f"there is no source `{short(name)}`. {choice}. Omit it to query files"])
+    try:
+        url = make_url(policy.source[name].resolved().url.strip())
+    except (ArgumentError, ValueError):
+        raise ToolError(
+            f"The url of [source.{name}] is not a SQLAlchemy URL, so nothing ran. The user must "
+            "give it a form like postgresql://user:password@db.example.org/name or sqlite:///a.db."
+        ) from None
+    backend = url.get_backend_name()
+    if backend in ("sqlite", "duckdb"):
+        return FileSource(name, "sqlite" if backend == "sqlite" else "duckdb", _path(policy, url))
+    if url.drivername in ("postgresql", "postgres"):
+        only_old = find_spec("psycopg2") and not find_spec("psycopg")
+        url = url.set(drivername=f"postgresql+psycopg{'2' if only_old else ''}")
+    return ServerSource(name, url)
+
+
+def _path(policy: Policy, url: URL) -> str | None:
+    """Like every path in a policy file, it starts from the workspace."""
+    name = url.database or ""
+    if name.startswith("file:") and "uri" in url.query:
+        name = unquote(name.removeprefix("file:"))
+    if not name or name.startswith(":memory:"):
+        return None
+    return policy.reading(
+        name if name.startswith("~/") else os.path.join(policy.root, name)
+    ).written

@@ -1,0 +1,34 @@
+"""`sql`: query files, `inputs` and named databases."""
+
+from pydantic import Field
+
+from nbgate.core.words import Effect, Risk
+from nbgate.tools.base import Arguments, Builtin, Plan, Scene
+
+MAX_QUERY = 1_000_000
+
+
+class SqlArguments(Arguments):
+    query: str = Field(pattern=r"\S", max_length=MAX_QUERY)
+    """One statement, or several with semicolons between them. They run as one transaction."""
+    source: str | None = None
+    """The name of a database that the user has set up. Leave it out to query files."""
+
+
+class Sql(Builtin[SqlArguments]):
+    """Run SQL and get a table back. Without `source` it is DuckDB, on files, as in
+    SELECT * FROM 'data/orders.csv' (also Parquet and JSON), and on any inputs by name. Tables made
+    there last for one call. With `source` it is that database, in its own dialect. You are shown
+    the first rows only, so filter and aggregate in the query."""
+
+    name = "sql"
+    risk = Risk.L0
+    effect = Effect.NON_IDEMPOTENT
+    main_argument = "query"
+    model = SqlArguments
+
+    def plan_with(self, arguments: SqlArguments, scene: Scene) -> Plan:
+        # sqlglot is slow to import.
+        from nbgate.tools.sql.plan import SqlPlan
+
+        return SqlPlan(arguments.query, arguments.source, scene)

@@ -1,0 +1,45 @@
+"""Calls of `sql` through a real gate."""
+
+from contextlib import closing
+
+ORDERS = (
+    "CREATE TABLE orders (id INTEGER PRIMARY KEY, city TEXT, total INTEGER)",
+    "INSERT INTO orders VALUES (1, 'Oslo', 10), (2, 'Oslo', NULL), (3, 'Lima', 30)",
+)
+
+
+class Desk:
+    def __init__(self, driver):
+        self.driver, self.site = driver, driver.site
+        self._settings = {"backend": "auto", "seconds": 120, "mode": "ask", "url": "", "rules": ""}
+
+    def configure(self, **settings):
+        self._settings |= settings
+        text = 'mode = "{mode}"\n[sandbox]\nbackend = "{backend}"\ntimeout_seconds = {seconds}\n'
+        text += '[source.shop]\nurl = "{url}"\n' if self._settings["url"] else ""
+        self.site.policy((text + "{rules}").format(**self._settings))
+
+    def _arguments(self, query):
+        return {"query": query, **({"source": "shop"} if self._settings["url"] else {})}
+
+    def call(self, query):
+        """With nobody there to ask."""
+        return self.driver.call("sql", self._arguments(query))
+
+    def start(self, query):
+        return self.driver.start("sql", self._arguments(query))
+
+    def approved(self, query):
+        return self.start(query).approve().result()
+
+    def rows(self, query):
+        result = self.call(query)
+        assert result.ok, result.text
+        return result.value["rows"]
+
+    def direct(self, *statements):
+        """Not through nbgate. Returns the rows of the last statement."""
+        with closing(self.connect()) as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None

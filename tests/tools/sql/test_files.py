@@ -1,0 +1,99 @@
+"""DuckDB on the workspace's files."""
+
+import duckdb
+import pytest
+
+from nbgate.core.exhibit import Table
+
+RAW = '[[rule]]\ndecision = "deny"\nwrites = "data/raw/**"\n'
+
+
+def test_csv_parquet_and_json_are_read_from_the_kernels_folder(either):
+    site = either.site
+    site.write("nbgate.toml", "")
+    site.write("work/a.csv", "id,city\n1,Oslo\n2,Lima\n")
+    site.write("work/duckdb.py", "raise SystemExit")
+    site.write("b.json", '[{"id": 1, "n": 5}]')
+    duckdb.connect().execute(f"COPY (SELECT 1 id, 2.5 x) TO '{site.workspace}/work/c.parquet'")
+    query = (
+        "SELECT a.city, n, x FROM 'a.csv' JOIN '../b.json' USING (id) JOIN '*.parquet' USING (id)"
+    )
+    caller = either.driver.caller(folder="work")
+    pending = either.driver.start("sql", {"query": query}, caller=caller)
+    assert pending.result().text == (
+        "1 row, 3 columns.\ncity (VARCHAR) | n (BIGINT) | x (DECIMAL(2,1))\nOslo | 5 | 2.5"
+    )
+    (shown,) = [event.exhibit for event in pending.events if hasattr(event, "exhibit")]
+    assert shown == Table(
+        columns=("city", "n", "x"), rows=(("Oslo", "5", "2.5"),), caption="1 row, 3 columns"
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ("SELECT 'drop table'", "ok"),
+        ("WITH a AS (SELECT 1) SELECT * FROM a", "ok"),
+        ("CREATE TEMP TABLE a AS SELECT 'x;' b; PIVOT a ON b USING count(*)", "ok"),
+        ("CREATE TABLE a AS SELECT 1", "denied"),
+        ("SELECT 1; DELETE FROM t", "denied"),
+    ],
+)
+def test_reads_run_and_the_rest_asks(desk, query, status):
+    result = desk.call(query)
+    assert (result.status, result.decider) == (status, "policy" if result.ok else "headless")
+
+
+def test_an_export_is_a_write_of_its_file(either):
+    either.site.write("out/a.csv", "old")
+    pending = either.start("COPY (FROM range(2)) TO 'out/a.csv'")
+    card = pending.asked()
+    assert (card.risk_level, [f.label for f in card.findings]) == ("L1", ["write out/a.csv"])
+    assert "It would write 2 rows to out/a.csv." in card.warnings
+    result = pending.answer(True).result()
+    assert [(c.path, c.kind) for c in result.changes] == [("out/a.csv", "modified")], result.text
+    assert either.site.read("out/a.csv") == "range\n0\n1\n"
+
+
+def test_an_export_can_go_to_a_new_folder_and_outside(either):
+    outside = either.site.folder / "share" / "a.csv"
+    result = either.approved(f"COPY (SELECT 1 a) TO 'new/a.csv'; COPY (SELECT 2 a) TO '{outside}'")
+    assert result.ok, result.text
+    assert (either.site.read("new/a.csv"), outside.read_text()) == ("a\n1\n", "a\n2\n")
+
+
+def test_no_file_is_written_against_a_rule_or_without_being_named(either):
+    either.configure(mode="unrestricted", rules=RAW)
+    either.site.write("data/raw/a.csv", "kept")
+    assert either.call("COPY (SELECT 1) TO 'data/raw/a.csv'").status == "denied"
+    assert either.call("COPY (SELECT 1) TO ('unnamed' || '.csv')").status == "error"
+    assert either.call("EXPORT DATABASE 'dump'").status == "error"
+    assert [path.name for path in either.site.workspace.iterdir()] == ["data"]
+    assert either.site.read("data/raw/a.csv") == "kept"
+
+
+def test_hidden_files_stay_hidden_and_outside_ones_ask(either):
+    either.site.write(".env", "KEY=canary")
+    outside = either.site.folder / "outside.csv"
+    outside.write_text("a\n7\n")
+    assert either.call("FROM read_text('.env')").decider == "policy"
+    assert "canary" not in either.call("FROM read_text('.e' || 'nv')").text
+    assert either.call(f"FROM '{outside}'").decider == "headless"
+    assert either.approved(f"FROM '{outside}'").value["rows"] == [[7]]
+
+
+def test_no_extension_is_downloaded(desk):
+    result = desk.call("FROM sqlite_scan('a.db', 't')")
+    assert result.status == "error"
+    assert "downloads no extension" in result.text
+
+
+def test_with_no_sandbox_a_read_asks(desk):
+    desk.configure(backend="none")
+    assert desk.call("SELECT 1").decider == "headless"
+    assert desk.approved("SELECT 1").value["rows"] == [[1]]
+
+
+def test_a_cell_cannot_pass_for_another_row_or_column(desk):
+    text = desk.call("SELECT 'a' || chr(10) || 'b' a, 'c | d' b, 'NULL' c, '' d, NULL e").text
+    assert text.endswith('\na\\nb | "c | d" | "NULL" | "" | NULL')
