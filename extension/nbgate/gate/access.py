@@ -2,10 +2,12 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nbgate.core.action import Action
 from nbgate.core.cancellation import Cancellation
-from nbgate.core.errors import GateError
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decider, Decision
@@ -18,6 +20,8 @@ from nbgate.gate.job import Job
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 from nbgate.tools.base import Permission
+
+_TICK = 0.1
 
 
 class Access:
@@ -59,35 +63,63 @@ class Access:
             pass
 
     def _decide(self, action: Action) -> Permission:
-        entry, journal = self._entry, self._services.journal
-        policy = self._services.policy(entry.record.caller)
-        verdict = policy.judge(entry.call, self._case.scene.spec, [action])
+        entry = self._entry
+        verdict, policy = self._judge(action)
         decider, refusal = verdict.decider, None
+        if verdict.decision is Decision.ASK:
+            with self._pausing(), self._runs_turn(action):
+                # Another call of this run may have got the answer meanwhile.
+                verdict, policy = self._judge(action)
+                if verdict.decision is Decision.ASK:
+                    decider, refusal = self._ask(action, verdict, policy)
         if verdict.decision is Decision.DENY:
             refusal = verdict.reason
-        elif verdict.decision is Decision.ASK:
-            decider, refusal = self._ask(action, verdict, policy)
         entry.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
             entry.untrusted = True
-            journal.runs.taint(entry.record.run_id)
+            self._services.journal.runs.taint(entry.record.run_id)
         return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
+
+    def _judge(self, action: Action) -> tuple[Verdict, Policy]:
+        record = self._entry.record
+        policy = self._services.policy(record.caller)
+        tainted = self._services.journal.runs.state(record.run_id).tainted
+        call = record.call.model_copy(update={"tainted": tainted})
+        return policy.judge(call, self._case.scene.spec, [action]), policy
+
+    @contextmanager
+    def _pausing(self) -> Iterator[None]:
+        before, since = self._waited = (self._waited[0], time.monotonic())
+        try:
+            with self._job.cancellation.calling(self._pass_on_cancellation):
+                yield
+        finally:
+            self._waited = (before + time.monotonic() - since, None)
+
+    @contextmanager
+    def _runs_turn(self, action: Action) -> Iterator[None]:
+        """Parallel calls of one run wait for each other, so that one card serves them all."""
+        turn = self._services.jobs.turn((self._entry.record.run_id, action))
+        while not turn.acquire(timeout=_TICK):
+            if self._over.reason:
+                raise GateError(ErrorCode.CANCELLED, self._over.reason)
+        try:
+            yield
+        finally:
+            turn.release()
 
     def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> tuple[Decider, str | None]:
         entry, runs = self._entry, self._services.journal.runs
         name = entry.scrubber.text(f"{action.kind} {action.subject}")
         if name in runs.state(entry.record.run_id).refused:
             return Decider.USER, "The user refused it earlier in this run."
-        question = questions.for_access(
-            self._case, verdict, self._job.request.route, entry.scrubber
-        )
+        route = self._job.request.route
+        question = questions.for_access(self._case, verdict, route, entry.scrubber)
+        # The call itself was settled before it ran, whatever becomes of this one action.
         settled = {"decider": entry.record.decider, "reason": entry.record.reason}
-        before, since = self._waited = (self._waited[0], time.monotonic())
         try:
-            with self._job.cancellation.calling(self._pass_on_cancellation):
-                reply = self._asker.ask(question, policy, self._over)
+            reply = self._asker.ask(question, policy, self._over)
         finally:
-            self._waited = (before + time.monotonic() - since, None)
             entry.move(Status.RUNNING, **settled)
         if not isinstance(reply, Ending):
             return Decider.USER, None

@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from weakref import WeakValueDictionary
 
 from nbgate.core.call import new_id
 from nbgate.core.cancellation import Cancellation
@@ -44,6 +45,7 @@ class Jobs:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._jobs: list[Job] = []
+        self._turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
 
     def start(self, job: Job, work: Callable[[], None]) -> None:
         """Do `work` on a thread of its own, since a call may wait for hours."""
@@ -60,6 +62,11 @@ class Jobs:
         with self._lock:
             threading.Thread(target=run, name=f"nbgate-call-{job.call_id}", daemon=True).start()
             self._jobs.append(job)
+
+    def turn(self, key: Hashable) -> threading.Lock:
+        """A lock that all calls which name this key share."""
+        with self._lock:
+            return self._turns.setdefault(key, threading.Lock())
 
     def where(self, condition: Callable[[Job], bool]) -> list[Job]:
         """Those that meet a condition, oldest first."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from nbgate.core.action import ActionKind
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Asking, Question
 from nbgate.core.model import JsonObject
@@ -52,7 +53,7 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
         missing=case.missing,
         editable=settings.editable is not False,
         permits=permits,
-        scopes=scopes if permits else (),
+        scopes=scopes if any(p.kind is not ActionKind.CREDENTIALS for p in permits) else (),
         workspace=str(scene.policy.root),
         notebook=scene.call.caller.notebook,
         agent=scene.call.agent,

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from nbgate.policy import Policy
 
@@ -45,6 +47,11 @@ class Scrubber:
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
+        with suppress(ValueError):
+            # Far quicker than the walk, and it nearly always finds nothing.
+            flat = to_json(value)
+            if not any(to_json(secret)[1:-1] in flat for secret in self._secrets):
+                return value
         return cast(T, self._clean(value))
 
     def has_marks(self, text: str) -> bool:

@@ -7,8 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from nbgate.core.confirmation import Answer
 from nbgate.core.events import NeedsConfirmation
 from tests.policy.world import rule
+from tests.support.site import eventually
 from tests.tools.network.rules import LOOPBACK, SHELL, said
 from tests.tools.network.servers import UserProxy
 
@@ -64,6 +66,15 @@ def test_a_new_host_asks_once_in_a_run_while_the_connection_waits(
     refused = driver.call("shell", arguments, run_id="kernel-a-2")
     assert '`host = "a.test"`' in refused.text
     assert (len(web.seen), lookups) == (6, [])
+
+
+def test_parallel_calls_of_one_run_share_one_card(site, driver, web, upstream):
+    site.policy(SHELL)
+    calls = [driver.start("shell", curl(web.url(host="a.test"))) for _ in range(3)]
+    (asked,) = eventually(driver.gate.pending)
+    driver.gate.answer(asked.confirmation_id, Answer(approved=True))
+    assert [said(call.result()) for call in calls] == ["hello"] * 3
+    assert sum(len(call.of_kind(NeedsConfirmation)) for call in calls) == 1
 
 
 def test_a_refused_host_is_named_never_resolved_and_not_asked_about_again(site, driver, lookups):
