@@ -51,7 +51,7 @@ def looped():
 @pytest.mark.parametrize(
     ("value", "why"),
     [
-        ({"model": object()}, "it is or holds a object. Turn that into"),
+        ({"model": object()}, "the type object is not plain data. Turn it into"),
         (pd.Series([print]), "builtin_function_or_method"),
         (pl.LazyFrame({"a": [1]}), "Call .collect()"),
         (pl.Series([object()], dtype=pl.Object), "a column of type Object"),

@@ -1,6 +1,6 @@
 import os
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +10,7 @@ from nbgate.core.call import Handover
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
-from nbgate.values import container, transfer
+from nbgate.values import container, files, transfer
 from nbgate.values.parcel import Parcel
 
 OK = Result(call_id="c", trace_id="t", tool="python", status=Status.OK, text="Done.")
@@ -18,10 +18,10 @@ OK = Result(call_id="c", trace_id="t", tool="python", status=Status.OK, text="Do
 
 @pytest.fixture(params=["in memory", "on disk"])
 def folder(request, tmp_path, monkeypatch):
-    """On disk is how it goes on macOS, whose Python has no `memfd_create`."""
+    """On disk is how it goes on macOS, which has no files in memory."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     if request.param == "on disk":
-        monkeypatch.delattr(os, "memfd_create")
+        monkeypatch.setattr(files, "in_memory", lambda: None)
     return tmp_path
 
 
@@ -40,10 +40,8 @@ def test_a_sandbox_can_change_neither_of_the_callers_files(folder):
         with transfer.inputs(parcel.handover) as given, transfer.outputs(parcel.handover) as out:
             container.write(out, {"n": 2})
             kept = os.dup(out)
-            try:
+            with suppress(PermissionError):
                 os.truncate(f"/proc/self/fd/{given}", 0)
-            except PermissionError:
-                assert hasattr(os, "memfd_create")
         os.truncate(kept, 0)
         os.close(kept)
         with open(parcel.handover.inputs_file, "rb") as file:

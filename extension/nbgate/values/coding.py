@@ -48,8 +48,8 @@ def _codec(family: str) -> _Codec:
 
 def unknown(value: object) -> Unmovable:
     return Unmovable(
-        f"it is or holds a {type(value).__name__}. Turn that into a DataFrame, an array or plain "
-        "values, or save it to a file"
+        f"the type {type(value).__name__} is not plain data. Turn it into a DataFrame, an array or "
+        "plain values, or save it to a file"
     )
 
 

@@ -1,25 +1,32 @@
 """Files that hold values on their way: in memory where the system allows, else private."""
 
+import ctypes
 import fcntl
 import os
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import cache
 
 PREFIX = "nbgate-values"
 
-if sys.platform == "linux":
-    # Some builds of Python, such as conda's, lack these names. The numbers are Linux's own.
-    _ADD_SEALS, _GET_SEALS, _FROZEN = 1033, 1034, 0b1110
+# Some builds of Python, such as conda's, lack these names and `os.memfd_create` itself.
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _GET_SEALS = 1033, 1034
+_FROZEN = 0b1110
+"""The seals against shrinking, growing and writing."""
+
+
+@cache
+def _memfd_create() -> Callable[[bytes, int], int] | None:
+    return getattr(ctypes.CDLL(None), "memfd_create", None) if sys.platform == "linux" else None
 
 
 def in_memory() -> int | None:
     """A descriptor of an empty file that can be sealed, if there is such a thing here."""
-    if sys.platform != "linux" or not hasattr(os, "memfd_create"):
-        return None
-    try:
-        return os.memfd_create(PREFIX, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    except OSError:
-        return None
+    create = _memfd_create()
+    descriptor = create(PREFIX.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING) if create else -1
+    return descriptor if descriptor >= 0 else None
 
 
 def nameless() -> int:
@@ -37,7 +44,7 @@ def seal(descriptor: int) -> None:
 
 
 def is_sealed(descriptor: int) -> bool:
-    return sys.platform == "linux" and (_seals(descriptor) or 0) & _FROZEN == _FROZEN
+    return (_seals(descriptor) or 0) & _FROZEN == _FROZEN
 
 
 def _seals(descriptor: int) -> int | None:

@@ -47,6 +47,12 @@ def test_a_rejected_call_costs_nothing_and_makes_nothing(python, outside):
     assert python.approved(KEPT)[1].text == "True"
 
 
+def test_access_that_cannot_be_given_costs_no_variables(python, outside):
+    python("x = 1")
+    assert "Cannot make" in python("pass", {"write": [f"{outside}/a.txt/new/"]}).text
+    assert python(KEPT).text == "True"
+
+
 def test_access_goes_on_only_while_policy_would_give_it_without_asking(on_each, outside):
     on_each("x = 1", {"write": [f"{outside}/"]})
     write = f"open('{outside}/b.txt', 'a').write(str(x))"

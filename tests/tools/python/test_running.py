@@ -68,6 +68,21 @@ def test_an_exception_gives_a_traceback_of_the_code_alone(python):
     assert python("kept").text == "1"
 
 
+def test_a_traceback_has_the_users_modules_but_no_librarys_frames(python, site):
+    module = site.write("loading.py", "import json\ndef load(): json.loads('{')")
+    result = python("import loading; loading.load()")
+    files = [line.split('"')[1] for line in result.stderr.split("\n") if "File" in line]
+    assert files == ["<call 1>", str(module)]
+
+
+def test_a_current_folder_outside_the_workspace_is_pointed_out(on_each, site):
+    (site.folder / "far").mkdir()
+    caller = on_each.driver.caller().model_copy(update={"cwd": str(site.folder / "far")})
+    assert 'write=["./"]' in on_each("1", caller=caller).text
+    assert on_each("open('a', 'w').write('x')", {"write": ["./"]}, caller=caller).text == "1"
+    assert (site.folder / "far/a").read_text() == "x"
+
+
 def test_awkward_code_fails_or_passes_without_costing_the_worker(python):
     python("import io, os, sys; kept = 1")
     cells = {

@@ -67,6 +67,7 @@ def test_tables_show_their_corners_to_both(python):
         display(pd.DataFrame(np.zeros((100_000, 100), "int8")))
         display(pd.Series(pd.to_datetime(["2024-01-31", None]), name="day"), pd.DataFrame())
         display(pl.DataFrame({"a": ["<b>"]}), pl.Series("s", [1]), pa.table({"a": [None]}))
+        display(pl.DataFrame({"a": []}), pd.DataFrame({"a": []}))
         pd.DataFrame({"k": [1], "j": ["a"], "v": [2]}).groupby(["k", "j"]).sum().style
         """,
     )
@@ -78,6 +79,8 @@ def test_tables_show_their_corners_to_both(python):
         (("<b>",),),
         (("1",),),
         (("None",),),
+        (),
+        (),
         (("1", "a", "2"),),
     ]
 

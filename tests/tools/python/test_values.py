@@ -26,7 +26,7 @@ def test_inputs_become_variables_that_last_and_outputs_come_back(on_each):
     ("code", "said"),
     [
         ("x = 1", "The code ran, but did not set `out`, which the caller wants back."),
-        ("x = 1; out = [print]", "The code ran, but `out` cannot be moved: it is or holds a "),
+        ("x = 1; out = [print]", "The code ran, but `out` cannot be moved: the type builtin_"),
         ("x = out = 1; 1 / 0", "It raised ZeroDivisionError"),
     ],
 )

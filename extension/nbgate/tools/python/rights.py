@@ -9,6 +9,7 @@ import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -72,32 +73,37 @@ class Rights:
         for profile, variables in needed.credentials.items():
             if self.credentials.get(profile) != variables:
                 yield f"it must be given the credentials {profile}"
-        if self.paths != needed.paths:
-            for path in sorted(self.paths.keys() | needed.paths.keys()):
-                if change := self._change_at(path, needed):
-                    yield change.format(name(path))
+        for path in sorted({path for path, _ in self.paths.items() ^ needed.paths.items()}):
+            if change := self._change_at(path, needed):
+                yield change.format(name(path))
         for link, target in needed.links.items():
             if self.links.get(link) != target:
                 yield f"it must be given the link {name(link)}"
         for path, identity in needed.identities.items():
             is_same = self.identities.get(path, identity) == identity
-            if not is_same and (self.paths[path] or self._access(path.parent)):
+            if not is_same and (self.paths[path] or self.access(path.parent)):
                 yield f"{name(path)} has been replaced"
 
     def _change_at(self, path: Path, needed: Self) -> str | None:
-        before, now = self._access(path), needed._access(path)
+        before, now = self.access(path), needed.access(path)
         may_be_made = Access.WRITE in (self.paths.get(path), needed.paths.get(path))
         if before is now or not (may_be_made or os.path.lexists(path)):
             return None
         if now > before:
             return (
-                "it must be allowed to write to {}" if now > 1 else "it must be allowed to read {}"
+                "it must be allowed to write to {}"
+                if now is Access.WRITE
+                else "it must be allowed to read {}"
             )
         return "it may no longer write to {}" if now else "it may no longer read {}"
 
-    def _access(self, path: Path) -> Access:
-        paths = {**dict.fromkeys(map(Path, system(self.gpu).readable), Access.READ), **self.paths}
-        return next((paths[each] for each in (path, *path.parents) if each in paths), Access.NONE)
+    def access(self, path: Path) -> Access:
+        for each in chain([path], path.parents):
+            if each in self.paths:
+                return self.paths[each]
+            if str(each) in system(self.gpu).readable:
+                return Access.READ
+        return Access.NONE
 
 
 def _is_secret_file(path: Path) -> bool:

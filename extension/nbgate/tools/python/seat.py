@@ -35,18 +35,14 @@ class Seat:
             if self._closed:
                 self.close()
 
-    def install(self, worker: Worker) -> None:
-        with self._changed:
-            self.worker = worker
-            if self._closed:
-                worker.process.kill()
-
-    def dismiss(self) -> None:
+    def replace(self, worker: Worker | None) -> None:
         """For the call whose turn it is."""
         with self._changed:
-            worker, self.worker, self.asked = self.worker, None, Asked()
-        if worker is not None:
-            worker.close()
+            old, self.worker, self.asked = self.worker, worker, Asked()
+            if worker is not None and self._closed:
+                worker.process.kill()
+        if old is not None:
+            old.close()
 
     def close(self) -> None:
         """A call that is running sees its worker die, and the last to leave clears up."""
@@ -56,7 +52,7 @@ class Seat:
                 if self.worker is not None:
                     self.worker.process.kill()
                 return
-        self.dismiss()
+        self.replace(None)
 
     def _wake(self) -> None:
         with self._changed:

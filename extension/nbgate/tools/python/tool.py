@@ -1,5 +1,6 @@
 """`python`: run code in the caller's sandboxed worker."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,10 @@ from nbgate.tools.wording import short
 from nbgate.values import transfer
 
 _MAX_HEADLINE = 70
+_OUTSIDE = (
+    "The sandbox does not show the current folder, so it has none of its files and keeps none "
+    'written there. To ask for it, add read=["."] or write=["./"].'
+)
 
 
 class PythonArguments(ProgramArguments):
@@ -101,7 +106,7 @@ class _PythonPlan(Plan):
                     return self._run_on(worker, context, files)
                 except BaseException:
                     # Nobody would be watching the code.
-                    self._seat.dismiss()
+                    self._seat.replace(None)
                     raise
 
     def _run_on(self, worker: Worker, context: Context, files: dict[str, int | None]) -> Outcome:
@@ -120,7 +125,7 @@ class _PythonPlan(Plan):
         worker.last, exit_code = report.done, None
         if report.done is None:
             exit_code = worker.process.wait()
-            self._seat.dismiss()
+            self._seat.replace(None)
         failed = report.done is None or report.done.failure is not None
         said = [telling.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
@@ -130,16 +135,16 @@ class _PythonPlan(Plan):
 
     def _fit_worker(self, context: Context) -> Worker:
         seat, worker = self._seat, self._seat.worker
-        if worker is not None and (why := self._why_unfit(worker)):
-            seat.dismiss()
-            if lost := telling.variables(worker.last):
-                note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
-                context.emit(Stream.STDERR, note.encode(errors="replace"))
-            worker = None
-        if worker is None:
+        why = worker and self._why_unfit(worker)
+        if worker is None or why:
+            # The new one starts first, so that a failure to start costs no variables.
             confinement = self._access.confine(())
             rights = Rights.of(self._scene, confinement, self._credentials)
-            seat.install(worker := Worker(self._sandbox(), confinement, rights))
+            old, worker = worker, Worker(self._sandbox(), confinement, rights)
+            seat.replace(worker)
+            if old and (lost := telling.variables(old.last)):
+                note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
+                context.emit(Stream.STDERR, note.encode(errors="replace"))
         seat.asked = Asked.of(self._access.actions, worker.rights, self._scene.call.run_id)
         return worker
 
@@ -156,13 +161,15 @@ class _PythonPlan(Plan):
         return "the workspace" if path == policy.root else short(policy.display(path))
 
     def _hints(self, worker: Worker, report: Report, exit_code: int, refused: bool) -> list[str]:
-        if report.stopped or not (exit_code or report.tails[Stream.STDERR]):
+        if report.stopped or not self._sandbox().confined:
             return []
-        if not self._sandbox().confined:
-            return []
-        confinement = replace(worker.confinement, cwd=Path(self._scene.call.caller.cwd))
-        ending = Ending(exit_code, None, report.tails)
-        return blocked(ending, confinement, self._scene.policy.display, refused)
+        cwd = Path(os.path.realpath(self._scene.call.caller.cwd))
+        hints = [] if worker.rights.access(cwd) else [_OUTSIDE]
+        if exit_code or report.tails[Stream.STDERR]:
+            ending = Ending(exit_code, None, report.tails)
+            confinement = replace(worker.confinement, cwd=cwd)
+            hints += blocked(ending, confinement, self._scene.policy.display, refused)
+        return hints
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

@@ -3,13 +3,14 @@
 import ast
 import inspect
 import linecache
+import os
 import re
 import sys
 import traceback
 import types
 from typing import Any
 
-_OURS = f"<{__package__}."
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _MAGIC = re.compile(r"\s*(\w+\s*=\s*)?[%!]")
 
 
@@ -82,19 +83,20 @@ def _is_silenced(last: ast.Expr, lines: list[str]) -> bool:
 
 
 def explain(error: BaseException) -> tuple[str, str]:
-    """The traceback from the code's own first frame on, and the line that sums it up."""
+    """A traceback of the code and the user's own modules, and the line that sums it up."""
     report = traceback.TracebackException.from_exception(error)
     _trim(report)
-    while report.stack and not report.stack[0].filename.startswith("<call "):
-        if not any(frame.filename.startswith("<call ") for frame in report.stack):
-            break
-        del report.stack[0]
     said = (line for line in report.format_exception_only() if not line.startswith(" "))
     return "".join(report.format()), next(said, type(error).__name__).strip()
 
 
 def _trim(report: traceback.TracebackException | None) -> None:
     if report is not None:
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OURS)]
+        report.stack[:] = [frame for frame in report.stack if _is_own(frame.filename)]
         for other in (report.__cause__, report.__context__, *(report.exceptions or ())):
             _trim(other)
+
+
+def _is_own(filename: str) -> bool:
+    is_installed = "-packages/" in filename or filename.startswith(_STANDARD_LIBRARY)
+    return filename.startswith(("<call ", os.sep)) and not is_installed
