@@ -104,10 +104,11 @@ class _CommitPlan(Plan):
                 raise Stale
             if not made.stat:
                 return _nothing(selection)
-            name = draft.commit(git, selection, self._message)
+            draft.commit(git, selection, self._message)
             # With the commit made, the index must follow it even if the call is cancelled.
             git = Git(self._scene, git.confinement, Cancellation())
             notes = [*filter(None, [draft.catch_up(git, selection)]), *_notes(selection)]
+            name = draft.last_commit(git)
             if not made.basis.endswith(git.text("rev-parse", "HEAD^{tree}")):
                 notes.append("A hook changed what was committed. See `git show`.")
         text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])

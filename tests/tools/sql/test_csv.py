@@ -34,6 +34,7 @@ def read(tmp_path, monkeypatch):
         (PLAIN, ""),
         (PLAIN.encode("utf-8-sig"), ""),
         (PLAIN.replace("\n", "\r\n"), ""),
+        (PLAIN.replace("\n", "\r\n", 2), ""),
         (PLAIN.replace(",", "\t").encode("utf-16"), "as UTF-16-LE"),
         (PLAIN.encode("utf-16-be"), "as UTF-16-BE"),
         (PLAIN.encode("cp1252"), "as Windows-1252, by a guess"),
@@ -77,6 +78,16 @@ def test_what_is_ambiguous_is_said_with_the_option_that_settles_it(read):
     assert "dates as %d/%m/%Y (`dateformat`)" in note
 
 
+def test_a_column_in_doubt_follows_the_others(read):
+    assert read('a,b\n"1,200.5","1,500"\n\u22122.5,7\n')[0] == [(1200.5, 1500), (-2.5, 7)]
+    assert read("a;b\n1,5;1.500\n2,5;7\n")[0] == [(1.5, 1500), (2.5, 7)]
+
+
+def test_a_stray_word_and_a_row_of_totals_are_pointed_out(read):
+    assert "mass as text, since '#DIV/0!'" in read(PLAIN.replace("Oslo,", "Oslo,#DIV/0!"))[1]
+    assert "looks like a total" in read(PLAIN + "Total,,1201.75\n")[1]
+
+
 def test_a_row_with_too_many_cells_is_never_skipped_in_silence(read):
     with pytest.raises(duckdb.Error, match=r"same number of cells.*null_padding"):
         read("a,b\n1,2\n3,4,5\n6,7\n")
@@ -90,4 +101,10 @@ def test_read_csv_is_mended_unless_it_is_given_options(desk):
     assert desk.rows(query) == [[2403.5]]
     result = desk.call("SELECT mass FROM read_csv('it''s.csv', all_varchar = true)")
     assert result.value["rows"][0] == ["1,5"]
-    assert "was read by your options alone" in result.text
+    assert "was read by DuckDB alone" in result.text
+
+
+@pytest.mark.parametrize("table", ["a.csv", "'*.csv'"])
+def test_a_file_that_cannot_be_mended_where_it_stands_is_pointed_out(desk, table):
+    desk.site.write("a.csv", GERMAN)
+    assert "FROM 'a.csv' would read it so" in desk.call(f"FROM {table}").text

@@ -1,8 +1,15 @@
 """DuckDB on the workspace's files."""
 
+import shutil
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
 import duckdb
 import pytest
 
+from nbgate.core.call import Interpreter
 from nbgate.core.exhibit import Table
 
 RAW = '[[rule]]\ndecision = "deny"\nwrites = "data/raw/**"\n'
@@ -86,6 +93,21 @@ def test_no_extension_is_downloaded(desk):
     result = desk.call("FROM sqlite_scan('a.db', 't')")
     assert result.status == "error"
     assert "downloads no extension" in result.text
+
+
+def test_a_kernel_that_lacks_the_extra_is_told_how_to_install_it(desk):
+    prefix = desk.site.folder / "venv"
+    venv.create(prefix, symlinks=True)
+    (packages,) = prefix.glob("lib/*/site-packages")
+    for pattern in ("pydantic*", "annotated_types", "typing_extensions.py", "typing_inspection"):
+        for path in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, packages / path.name)
+    python = Interpreter(
+        executable=f"{prefix}/bin/python", prefixes=(str(prefix), sys.base_prefix), import_paths=()
+    )
+    caller = desk.driver.caller().model_copy(update={"interpreter": python})
+    result = desk.driver.call("sql", {"query": "SELECT 1"}, caller=caller)
+    assert result.text.endswith(f"{prefix}/bin/python -m pip install 'nbgate[data]'")
 
 
 def test_with_no_sandbox_a_read_asks(desk):

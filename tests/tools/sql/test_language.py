@@ -86,6 +86,11 @@ def test_what_could_do_anything_is_an_uncertain_write(query):
     assert (found.sql, found.certain) == ("write", False)
 
 
+def test_an_export_is_certain_only_if_it_spells_out_its_file():
+    found = statements("COPY t TO 'a.csv'; COPY t TO ('a' || '.csv')", "duckdb")
+    assert [each.certain for each in found] == [True, False]
+
+
 def test_statements_keep_their_text_and_lose_the_comments_between_them():
     query = "-- first\nselect  '%s;:a' ;; /* ; */ DELETE FROM t;\n-- end"
     assert [each.text for each in statements(query, "postgres")] == [

@@ -64,12 +64,15 @@ def check_ready(git: Git, selection: Selection) -> None:
         )
 
 
-def commit(git: Git, selection: Selection, message: str) -> str:
-    """Commit the draft, and return the commit's short name and subject."""
+def commit(git: Git, selection: Selection, message: str) -> None:
     _shield(git, selection)
     done = git.attempt("commit", "--quiet", "--cleanup=whitespace", "-F-", given=message.encode())
     if done.exit_code:
         raise ToolError(f"git or one of its hooks refused, so nothing was committed.\n{said(done)}")
+
+
+def last_commit(git: Git) -> str:
+    """Its short name and subject."""
     return one_line(git.text("log", "-1", "--no-show-signature", "--format=%h %s"), 200)
 
 

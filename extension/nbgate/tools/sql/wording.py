@@ -6,7 +6,7 @@ from itertools import groupby
 from nbgate.core import exhibit
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Table
-from nbgate.core.text import shortened
+from nbgate.core.text import plain, shortened
 from nbgate.tools.sql.job import Done, Head, Job, Report
 from nbgate.tools.wording import ROOM, counted, one_line, size_of
 
@@ -66,7 +66,9 @@ def _kind(number: int, verb: str, done: Done) -> tuple[str, int | None]:
 
 
 def _told(verb: str, group: list[Done], job: Job, room: int) -> str:
-    if head := group[0].head:
+    if (head := group[0].head) and verb == "EXPLAIN" and head.rows == len(head.cells) == 1:
+        return plain(head.cells[0][-1] or "")
+    if head:
         return _table(head, job, room)
     counts = [done.changed for done in group if done.changed is not None]
     return f"{verb}: {counted(sum(counts), 'row')} changed." if counts else f"{verb}: done."

@@ -21,6 +21,7 @@ _CHUNK = 2**20
 # Bytes outside ASCII that first come later are taken for UTF-8. DuckDB fails if they are not.
 _SEARCHED_CHUNKS = 256
 _DECLARED = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
+_TOTAL = re.compile(rb'[",;\t ]*((grand )?totals?|summe?|gesamt)[":]*[,;\t|]', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -44,11 +45,15 @@ def layout_of(path: str) -> Layout:
     if encoding.codec != "utf-8":
         path = _as_utf8(path, encoding)
     with io.TextIOWrapper(_open(path), "utf-8-sig", "replace", newline="") as file:
-        sample = "".join(file.readlines(_SAMPLE_CHARACTERS))
+        lines = file.readlines(_SAMPLE_CHARACTERS)
+    sample = "".join(lines)
     declared = _DECLARED.match(sample)
     tables = {d: _rows(sample, d) for d in (declared[1] if declared else _DELIMITERS)}
     delimiter = max(tables, key=lambda d: (*_evenness(tables[d]), d == ","))
     width, rows = _width(tables[delimiter]), tables[delimiter]
+    ends = {lines[before - 1].endswith("\r\n") for before, _ in rows[1:]}
+    if len(ends) > 1:
+        path = _as_utf8(path, Encoding(), newline=None)
     if width == 1 or (delimiter == "," and _is_one_column(rows)):
         return Layout(path, encoding, ";" if width > 1 else delimiter, 0, False, False)
     start = _header(rows, width)
@@ -74,13 +79,20 @@ def _encoding(path: str) -> Encoding:
     return Encoding()
 
 
-def _as_utf8(path: str, encoding: Encoding) -> str:
+def ends_in_total(layout: Layout) -> bool:
+    with open(layout.path, "rb") as file:
+        file.seek(max(file.seek(0, io.SEEK_END) - HEAD_BYTES, 0))
+        return bool(_TOTAL.match(file.read().rstrip(b"\r\n\t ,;").rpartition(b"\n")[2]))
+
+
+def _as_utf8(path: str, encoding: Encoding, newline: str | None = "") -> str:
+    """With `newline` None, all lines come to end alike, as DuckDB needs them to."""
     with (
         _open(path) as source,
         tempfile.NamedTemporaryFile("w", -1, "utf-8", "", ".csv", delete=False) as copy,
     ):
         source.read(len(encoding.bom))
-        shutil.copyfileobj(io.TextIOWrapper(source, encoding.codec, "replace", newline=""), copy)
+        shutil.copyfileobj(io.TextIOWrapper(source, encoding.codec, "replace", newline), copy)
     return copy.name
 
 

@@ -50,12 +50,32 @@ def mends(
     doubtful += _not_whole(connection, texts, integers)
     found = _shapes(connection, texts, doubtful)
     commas = any("comma" in shapes and "grouped" not in shapes for shapes in found.values())
-    made = {name: _mend(name, types[name], shapes, commas) for name, shapes in found.items()}
+    points = any("grouped" in shapes and "comma" not in shapes for shapes in found.values())
+    if commas or points:
+        # A column that could be read either way follows the others.
+        fits, others = ("comma", {"grouped", "point"}) if commas else ("grouped", {"comma"})
+        found = {name: s - others if fits in s else s for name, s in found.items()}
+    made = {name: _mend(name, types[name], shapes) for name, shapes in found.items()}
     return {name: mend for name, mend in made.items() if mend}
 
 
+def strays(connection: duckdb.DuckDBPyConnection, texts: str, names: list[str]) -> list[str]:
+    """A remark on each column of text that is mostly numbers, such as for one #DIV/0! in it."""
+    tests = [
+        f"CASE WHEN count(try_cast({v} AS DOUBLE)) * 2 > count({v}) "
+        f"THEN min({v}[:40]) FILTER (try_cast({v} AS DOUBLE) IS NULL) END"
+        for v in (f"({_value(name)})" for name in names)
+    ]
+    found = _row(connection, tests, f"({texts}) LIMIT {_SAMPLE_ROWS}")
+    return [
+        f"{name} as text, since {stray!r} is not a number (TRY_CAST skips such values)"
+        for name, stray in zip(names, found, strict=True)
+        if stray
+    ]
+
+
 def _value(name: str) -> str:
-    text = f"trim({quoted(name)})"
+    text = f"replace(trim({quoted(name)}), '\u2212', '-')"
     return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, ('', *MISSING)))}) THEN {text} END"
 
 
@@ -79,19 +99,18 @@ def _shapes(
     return {name: {shape for shape in _PATTERNS if next(found)} for name in names}
 
 
-def _row(connection: duckdb.DuckDBPyConnection, tests: list[str], rows: str) -> tuple[bool, ...]:
+def _row(connection: duckdb.DuckDBPyConnection, tests: list[str], rows: str) -> tuple[object, ...]:
     if not tests:
         return ()
     return connection.execute(f"SELECT {', '.join(tests)} FROM ({rows})").fetchall()[0]
 
 
-def _mend(name: str, guess: str, shapes: set[str], commas: bool) -> Mend | None:
-    """`commas` says that some column of the file has decimal commas beyond doubt."""
+def _mend(name: str, guess: str, shapes: set[str]) -> Mend | None:
     value, text = _value(name), quoted(name)
     gaps = "with NA and the like as NULL"
     if "whole" in shapes:
         return Mend(f"({value})::BIGINT", f"as integers, {gaps}")
-    if "comma" in shapes and commas:
+    if shapes == {"comma"}:
         bare = f"regexp_replace({value}, '[^-+0-9,]', '', 'g')"
         return Mend(f"replace({bare}, ',', '.')::DOUBLE", "with a decimal comma")
     if "point" in shapes and guess == "DOUBLE":

@@ -4,6 +4,7 @@ A temporary view that is named like a file comes before the file. So the stateme
 judged, and a file that DuckDB reads well by itself is left to it.
 """
 
+import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from dataclasses import dataclass
 import duckdb
 
 from nbgate.changes.encodings import Binary
-from nbgate.tools.sql.engines.layout import Layout, layout_of
-from nbgate.tools.sql.engines.numbers import Mend, literal, mends, quoted
+from nbgate.tools.sql.engines.layout import Layout, ends_in_total, layout_of
+from nbgate.tools.sql.engines.numbers import Mend, literal, mends, quoted, strays
 from nbgate.tools.sql.job import Csv
 
 _CHECKED_BYTES = 512 * 2**20
@@ -29,6 +30,7 @@ class _Reading:
 
 def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[str]:
     """Make the views, and return a note on each file that is not plain."""
+    files = [_example(file) for file in files]
     readings = {name: _reading(connection, name) for name in {file.name: 0 for file in files}}
     # A macro cannot pass options on, so it stands in only for a function that is never given any.
     optioned = {file.reader for file in files if file.options}
@@ -42,8 +44,8 @@ def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[
         said = "; ".join(readings[file.name].remarks)
         if file.reader in optioned and file.name in viewed:
             notes.append(
-                f"{file.name} was read by your options alone. FROM {literal(file.name)} would "
-                f"read it so: {said}."
+                f"{file.name} was read by DuckDB alone, which may be wrong. "
+                f"FROM {literal(file.name)} would read it so: {said}."
             )
         elif said and file.reader not in optioned:
             notes.append(
@@ -51,6 +53,13 @@ def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[
                 "such as all_varchar = true."
             )
     return list(dict.fromkeys(notes))
+
+
+def _example(file: Csv) -> Csv:
+    """No view stands in for a glob, but its first file shows what may go wrong."""
+    if glob.has_magic(file.name) and (first := next(glob.iglob(file.name, recursive=True), None)):
+        return Csv(name=first, reader="glob", options=True)
+    return file
 
 
 def _stand_in(connection: duckdb.DuckDBPyConnection, reader: str, viewed: list[str]) -> None:
@@ -87,6 +96,10 @@ def _examine(connection: duckdb.DuckDBPyConnection, layout: Layout, path: str) -
     sample = f"{texts} LIMIT {_CHECKED_ROWS}" if large else texts
     mended = mends(connection, sample, found.types, layout.delimiter == ";")
     remarks = [*_about_layout(layout), *_about_guess(found), *_about_columns(mended)]
+    others = [
+        name for name, kind in found.types.items() if kind == "VARCHAR" and name not in mended
+    ]
+    remarks += strays(connection, texts, others)[:_MAX_NAMES]
     remarks += [f"types from its first {_CHECKED_ROWS:,} rows (`types`)"] if large else []
     if agrees and not (mended or layout.gaps):
         return _Reading(None, remarks)
@@ -140,6 +153,7 @@ def _about_layout(layout: Layout) -> list[str]:
         f"from line {layout.skip + 1} on (`skip`)": layout.skip,
         "short rows filled with NULL (`null_padding`)": layout.ragged,
         "empty rows left out": layout.gaps,
+        "its last row kept, though it looks like a total": ends_in_total(layout),
     }
     return [remark for remark, holds in remarks.items() if holds]
 

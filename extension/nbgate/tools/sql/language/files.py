@@ -59,7 +59,7 @@ def _explained(statement: Statement) -> exp.Expr | None:
 def _targets(tree: exp.Expr) -> Iterator[NamedFile]:
     if isinstance(tree, exp.Copy):
         for file in tree.args.get("files") or ():
-            if isinstance(file, (*_TEXT, exp.Identifier)):
+            if isinstance(file, _TEXT):
                 yield NamedFile(file.name, written=not tree.args.get("kind"), options=True)
     elif isinstance(tree, exp.Attach) and isinstance(file := tree.this.unalias(), _TEXT):
         read_only = [option.sql().upper() for option in tree.expressions] == ["READ_ONLY"]
@@ -71,8 +71,11 @@ def _tables(tree: exp.Expr) -> Iterator[NamedFile]:
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier):
             name = ".".join(part.name for part in table.parts)
-            if _DATA.fullmatch(name) and table.this.quoted:
-                yield NamedFile(name, csv=bool(_CSV.fullmatch(name)))
+            if _DATA.fullmatch(name):
+                # Without quotes, a.csv is a schema and a table, for which no view can stand in.
+                bare = len(table.parts) > 1
+                csv = bool(_CSV.fullmatch(name))
+                yield NamedFile(name, csv=csv, reader="FROM" if bare else None, options=bare)
 
 
 def _arguments(tree: exp.Expr) -> Iterator[NamedFile]:

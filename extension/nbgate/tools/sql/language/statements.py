@@ -114,7 +114,7 @@ def _by_tree(statement: Piece, tree: exp.Expr, dialect: str) -> Statement:
         if _only_reads(tree):
             return Statement(statement, SqlClass.READ, tree)
     # On a server, COPY reaches that machine's files and programs.
-    copies = isinstance(tree, exp.Copy) and dialect == "duckdb" and not tree.find(*_WRITES)
+    copies = dialect == "duckdb" and _copies_named_file(tree)
     if copies or isinstance(tree, _WRITES) or statement.verb in _WRITE_VERBS:
         return Statement(statement, SqlClass.WRITE, tree)
     note = f"{statement.verb} is not known to be a read"
@@ -130,6 +130,12 @@ def _opaque(statement: Piece, note: str) -> Statement:
 def _only_reads(tree: exp.Expr) -> bool:
     others = (exp.Into, exp.Lock, exp.Command, exp.Copy, exp.Create, exp.Drop, exp.NextValueFor)
     return isinstance(tree, _READS) and not tree.find(*_WRITES, *others)
+
+
+def _copies_named_file(tree: exp.Expr) -> bool:
+    files = tree.args.get("files") or []
+    named = len(files) == 1 and isinstance(files[0], exp.Literal | exp.RawString)
+    return isinstance(tree, exp.Copy) and named and not tree.find(*_WRITES)
 
 
 def _is_scratch(tree: exp.Expr) -> bool:
