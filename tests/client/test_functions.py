@@ -31,6 +31,7 @@ def takes_a_class(handle: Function): ...
         (lambda: 0, {"name": "a", "schema": {"type": "string"}}, 'the type "object"'),
         (lambda: 0, {"name": "a", "schema": {"required": "a"}}, "not valid at /required"),
         (takes_a_class, {}, "cannot come from JSON"),
+        (lambda: (yield), {"name": "a"}, "cannot be a generator"),
         ("send", {}, "A tool is a function"),
     ],
 )

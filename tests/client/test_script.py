@@ -180,3 +180,88 @@ def test_a_function_that_is_not_approved_never_runs(site):
     code = 'nbgate.tool(lambda: open("ran", "w"), name="act"); print(nbgate.invoke("act").decider)'
     assert site.script(code) == "headless\n"
     assert site.read("ran") is None
+
+
+def test_a_function_is_judged_with_its_defaults_and_whole_numbers(site):
+    site.policy("""
+        mode = "unrestricted"
+        rule = [{decision = "deny", args.table = "prod"}, {decision = "deny", args.pid = "1"}]
+    """)
+    printed = site.script("""
+        def drop(table: str = "prod", pid: int = 0): return table
+        nbgate.tool(drop)
+        nbgate.tool(drop, name="raw", schema={"properties": {"table": {}, "pid": {}}})
+        for call in [("drop", {}), ("raw", {}), ("drop", {"table": "t", "pid": 1.0})]:
+            print(nbgate.invoke(*call).status)
+        print(nbgate.invoke("drop", {"table": "t"}).arguments)
+    """)
+    assert printed == "denied\ndenied\ndenied\n{'table': 't'}\n"
+
+
+def test_a_child_that_outlives_its_parent_loses_no_record(site):
+    site.script("""
+        import os, time
+        nbgate.invoke("list_files")
+        parent = os.getpid()
+        if os.fork():
+            while not os.path.exists("ready"): time.sleep(.02)
+        else:
+            nbgate.invoke("list_files")
+            open("ready", "w")
+            while os.getppid() == parent: time.sleep(.02)
+            for _ in range(3): nbgate.invoke("list_files")
+            os._exit(0)
+    """)
+    assert [row["status"] for row in site.listing("log")] == ["ok"] * 5
+
+
+def test_a_current_folder_that_cannot_be_used_is_an_error_result(site):
+    printed = site.script("""
+        import os
+        for name in (b"caf\\xe9", b"gone"):
+            os.mkdir(name); os.chdir(name)
+            if name == b"gone": os.rmdir("../gone")
+            print(nbgate.invoke("list_files").text)
+            os.chdir("..")
+    """)
+    assert ["not UTF-8" in printed, "no longer exists" in printed] == [True, True]
+
+
+def test_a_function_whose_thread_runs_on_after_a_timeout_is_unknown(site):
+    site.policy(FREE)
+    site.script("""
+        import asyncio, time
+        @nbgate.tool
+        def slow(ctx):
+            loop.call_soon_threadsafe(call.cancel)
+            while not ctx.cancelled: time.sleep(.02)
+        async def main():
+            global loop, call
+            loop, call = asyncio.get_running_loop(), asyncio.create_task(nbgate.ainvoke("slow"))
+            await asyncio.wait([call])
+        asyncio.run(main())
+    """)
+    assert [row["status"] for row in site.listing("log")] == ["unknown"]
+
+
+def test_a_thread_can_be_answered_after_the_main_thread_has_ended(site):
+    code = f"""
+        import threading
+        nbgate.invoke("list_files")
+        threading.Thread(target=lambda: print({WRITE}.status)).start()
+    """
+    terminal = Terminal(site, code)
+    terminal.type("yes")
+    assert finish(terminal.process) == "ok\n"
+
+
+def test_in_a_terminals_ipython_each_input_is_a_run(site):
+    code = f"""
+        from IPython import InteractiveShell
+        shell = InteractiveShell.instance(user_ns={{"nbgate": nbgate}})
+        shell.run_cell('r = {WRITE}; print(nbgate.invoke("list_files").status)')
+        shell.run_cell('print(nbgate.invoke("list_files").status)')
+    """
+    terminal = Terminal(site, code)
+    terminal.type("stop")
+    assert finish(terminal.process) == "cancelled\nok\n"

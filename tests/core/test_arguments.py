@@ -1,6 +1,8 @@
 import json
+from enum import Enum
 from pathlib import Path
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -113,3 +115,9 @@ def test_a_schema_cannot_refer_to_anything_outside_itself(tmp_path):
 )
 def test_typed_text_takes_the_type_of_its_field(typed, types, value):
     assert value_from_text(typed, types) == value
+
+
+def test_enums_and_numpy_scalars_give_their_values():
+    names = Enum("Names", {"OUT": "out.csv"}, type=str)
+    given = {"path": names.OUT, "limit": numpy.int64(5), "all": numpy.True_}
+    assert json.dumps(parse_arguments(given)) == '{"path": "out.csv", "limit": 5, "all": true}'

@@ -90,3 +90,12 @@ def test_an_embedded_gate_finds_plugins(site, way):
         site.write("veto-1.dist-info/METADATA", "Name: veto\nVersion: 1\n")
         site.write("veto-1.dist-info/entry_points.txt", "[nbgate.plugins]\nveto = veto\n")
     assert "The plugin veto denies" in site.script('print(nbgate.invoke("list_files").text)')
+
+
+def test_a_plugin_that_asks_about_what_a_form_supplied_is_heard(site, driver):
+    site.policy('tool.read_file.required = ["path"]')
+    site.write("pay.csv", "1")
+    driver.restart(plugins=[plugin(before_tool=lambda *_: {"decision": "ask", "reason": "Pay!"})])
+    call = driver.start("read_file").approve(arguments={"path": "pay.csv"})
+    assert "Pay!" in call.asked().reason
+    assert call.answer(True).result().ok

@@ -61,3 +61,27 @@ def test_a_form_asks_field_by_field(site, kernel):
 def test_under_capture_the_prompt_itself_carries_the_card(kernel):
     cell = kernel.run("%%capture\n" + WRITE.strip(), ["no"])
     assert "+<b>new</b>" in cell.prompts[0]
+
+
+def test_a_thread_or_task_stays_in_its_stopped_run_and_a_pool_moves_on(kernel):
+    first = """
+        import asyncio, threading
+        from concurrent.futures import ThreadPoolExecutor
+        def look(): return nbgate.invoke("list_files").status
+        seen, began, go, pool = {}, threading.Event(), threading.Event(), ThreadPoolExecutor(1)
+        def agent(): look(); began.set(); go.wait(); seen["thread"] = look()
+        async def async_agent(): await asyncio.to_thread(go.wait); seen["task"] = look()
+        thread = threading.Thread(target=agent); thread.start(); began.wait()
+        task = asyncio.ensure_future(async_agent()); pool.submit(look).result()
+        r = nbgate.invoke("ask_auth", {"action": "Go on"})
+    """
+    kernel.run(first, ["no"])
+    second = (
+        "go.set(); await task; thread.join(); print(pool.submit(look).result(), *seen.values())"
+    )
+    assert kernel.run(second).printed == "ok cancelled cancelled\n"
+
+
+def test_a_script_run_from_a_cell_does_not_wait_at_a_prompt_that_nobody_sees(site, kernel):
+    site.write("agent.py", "import nbgate" + WRITE)
+    assert "denied headless" in kernel.run("!python agent.py").printed

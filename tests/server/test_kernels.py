@@ -65,3 +65,33 @@ def test_a_kernel_never_falls_back_from_a_server_that_is_gone(own_server):
     code = 'try: nbgate.invoke("list_files")\nexcept nbgate.GateUnreachable as e: print(e)'
     assert "does not answer" in site.script(code)
     assert site.listing("log") == []
+
+
+def test_a_forked_child_that_makes_the_first_call_shows_no_card(server):
+    code = """
+        import multiprocessing, nbgate
+        def work(_): return nbgate.invoke("write_file", {"path": "a", "content": ""}).decider
+        with multiprocessing.get_context("fork").Pool(1) as pool: print(pool.map(work, [0]))
+    """
+    assert server.kernel().run(code).printed == "['headless']\n"
+
+
+def test_a_mode_moves_with_its_notebook_and_a_new_one_inherits_none(server):
+    def mode_of(path, code=""):
+        session = {"path": path, "name": path, "type": "notebook"}
+        made = server.request("POST", "api/sessions", session).json
+        name = made["kernel"]["id"]
+        kernel = Kernel.attach(server.site.folder / f"runtime/kernel-{name}.json", name)
+        text = kernel.run(f"%load_ext nbgate\n{code}\n%tool mode\n%tool invoke list_files").text
+        server.request("DELETE", f"api/sessions/{made['id']}")
+        return text
+
+    def new_notebook():
+        return server.request("POST", "api/contents", {"type": "notebook"}).json["path"]
+
+    first = new_notebook()
+    mode_of(first, "%tool mode unrestricted")
+    server.request("PATCH", f"api/contents/{first}", {"path": "kept.ipynb"})
+    assert "The mode is unrestricted here, until" in mode_of("kept.ipynb")
+    assert new_notebook() == first
+    assert "The mode is ask" in mode_of(first)

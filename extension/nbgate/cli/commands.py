@@ -2,7 +2,6 @@
 
 import getpass
 import json
-import sys
 from argparse import Namespace
 from contextlib import suppress
 from importlib.resources import files
@@ -12,6 +11,7 @@ from pydantic_core import to_json
 from nbgate.client import reports
 from nbgate.client.link import link
 from nbgate.client.reports import Report
+from nbgate.client.terminal import can_prompt
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.check import Health
 from nbgate.core.confirmation import MAX_REASON, Answer
@@ -73,7 +73,7 @@ class Commands:
         print(reports.trust(report).text())
         if report.trusted or options.show:
             return False
-        if sys.stdin.isatty() and not options.yes and not _agrees("Trust it? (yes or no) "):
+        if can_prompt() and not options.yes and not _agrees("Trust it? (yes or no) "):
             return True
         governor.trust(self._caller, report.sha256, _BY)
         print("It is trusted now, until its content changes.")

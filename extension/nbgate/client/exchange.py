@@ -17,6 +17,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
 from nbgate.core.tool import TAKES_VALUES
+from nbgate.gate.interpreter import caller_at
 
 if TYPE_CHECKING:
     from nbgate.values.parcel import Parcel
@@ -69,10 +70,11 @@ def _pack(order: Order) -> "Parcel | None":
 def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel | None"]:
     arguments: JsonObject = {}
     unreadable = parcel = None
-    tool, caller = one_line(str(order.tool), protocol.MAX_ID), surface.caller()
+    tool, caller = one_line(str(order.tool), protocol.MAX_ID), None
     names = {"call_id": order.call_id, "trace_id": order.trace_id, "agent": order.agent}
     unfit = [key for key, value in names.items() if value is not None and not _is_name(value)]
     try:
+        caller = surface.caller()
         if unfit:
             raise invalid(
                 f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
@@ -82,7 +84,7 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
     except GateError as error:
         unreadable = error.message
     request = protocol.Invoke(
-        caller=caller,
+        caller=caller or caller_at("/", link().id),
         route=surface.route(),
         tool=tool,
         handover=parcel.handover if parcel else None,

@@ -63,6 +63,7 @@ class Execution:
         self._connection = connection
         self._context = ToolContext(connection, order.idempotency_key)
         self._show_traceback = show_traceback
+        self._on_thread = False
         self.value: Any = None
 
     def run(self) -> None:
@@ -75,6 +76,7 @@ class Execution:
             if inspect.iscoroutinefunction(self._function.body):
                 value = self._call()
             else:
+                self._on_thread = True
                 value = await asyncio.to_thread(self._call)
             self.value = await value if inspect.isawaitable(value) else value
 
@@ -102,7 +104,10 @@ class Execution:
         except BaseException:
             self._context._cancelled = True
             text = f"{name} was interrupted as it ran, and may have done part of its work."
-            self._connection.send(_failure(text, ErrorCode.CANCELLED))
+            if self._on_thread:
+                text = f"The caller stopped waiting for {name}, whose thread cannot be stopped."
+            code = ErrorCode.INTERRUPTED if self._on_thread else ErrorCode.CANCELLED
+            self._connection.send(_failure(text, code))
             raise
         self._connection.send(done)
 

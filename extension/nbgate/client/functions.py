@@ -5,6 +5,7 @@ import re
 import typing
 import warnings
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, TypeVar
@@ -43,12 +44,14 @@ class Function:
     ) -> "Function":
         if not callable(body):
             raise TypeError(f"A tool is a function, not {body!r}. Give a name as name=...")
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise TypeError("A tool cannot be a generator. Return a list instead.")
         name = _checked_name(name or getattr(body, "__name__", ""))
         signature = inspect.signature(body)
         if schema is None:
             model, input_schema = _from_hints(name, body, signature)
         else:
-            model, input_schema = None, _closed(dict(schema), signature)
+            model, input_schema = None, _closed(_with_defaults(schema, signature), signature)
         compile_schema(input_schema)
         fields = input_schema.get("properties", {})
         spec = ToolSpec(
@@ -103,6 +106,16 @@ def _word(kind: type[W], keyword: str, value: str) -> W:
 
 def _takes_any(signature: inspect.Signature) -> bool:
     return any(p.kind is Parameter.VAR_KEYWORD for p in signature.parameters.values())
+
+
+def _with_defaults(schema: Mapping[str, Any], signature: inspect.Signature) -> JsonObject:
+    """Policy judges a call with its defaults, so those must be the function's own."""
+    copy = deepcopy(dict(schema))
+    for name, parameter in signature.parameters.items():
+        field = copy.get("properties", {}).get(name)
+        if isinstance(field, dict) and isinstance(parameter.default, str | int | float):
+            field["default"] = parameter.default
+    return copy
 
 
 def _closed(schema: JsonObject, signature: inspect.Signature) -> JsonObject:

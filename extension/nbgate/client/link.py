@@ -13,7 +13,7 @@ from nbgate.client.connection import Connection
 from nbgate.client.functions import Function
 from nbgate.core import protocol
 from nbgate.core.call import Caller, new_id
-from nbgate.core.errors import GateError, GateUnreachable
+from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
 from nbgate.gate.interpreter import this_interpreter
 
@@ -39,10 +39,11 @@ class Link:
     def caller(self, start: str | None, notebook: str | None) -> Caller:
         try:
             cwd = os.getcwd()
+            "".join((cwd, start or "", notebook or "")).encode()
         except FileNotFoundError:
-            raise GateUnreachable(
-                "The current folder no longer exists. Change to another."
-            ) from None
+            raise _lost("no longer exists. Change to another") from None
+        except UnicodeEncodeError:
+            raise _lost(f"({cwd!a}) has a name that is not UTF-8. Rename it") from None
         interpreter = this_interpreter()
         return Caller(
             id=self.id, start=start or cwd, cwd=cwd, interpreter=interpreter, notebook=notebook
@@ -103,6 +104,10 @@ class Link:
                 raise GateUnreachable(error.message) from error
             self._token = self._door.token(self.id)
         return self._door
+
+
+def _lost(why: str) -> GateError:
+    return GateError(ErrorCode.INVALID_ARGUMENTS, f"Nothing ran. The current folder {why}.")
 
 
 def _dial(path: str) -> socket.socket:

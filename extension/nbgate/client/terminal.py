@@ -1,11 +1,13 @@
 """Calls made from a script. All that is shown goes to stderr, so stdout stays the script's own."""
 
 import codecs
+import os
 import select
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TextIO
 
 from nbgate.client import prompt, reports
 from nbgate.client.link import link
@@ -18,10 +20,14 @@ _prompting = threading.Lock()
 _said: set[str] = set()
 
 
-def _interactive() -> bool:
-    return all(
-        stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr)
-    )
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and not stream.closed and stream.isatty()
+
+
+def can_prompt() -> bool:
+    # A kernel's `!command` gets a terminal into which nobody can type.
+    in_kernel = "JPY_PARENT_PID" in os.environ
+    return not in_kernel and _is_terminal(sys.stdin) and _is_terminal(sys.stderr)
 
 
 def _say(text: str, end: str = "\n") -> None:
@@ -29,22 +35,23 @@ def _say(text: str, end: str = "\n") -> None:
 
 
 class Terminal:
-    """Implements `Surface`. A script is one run."""
+    """Implements `Surface`. A script is one run, and `run` numbers those of a prompt."""
 
-    def __init__(self, start: str | None) -> None:
+    def __init__(self, start: str | None, run: Callable[[], int] = lambda: 0) -> None:
+        self._run = run
         self._start = start
 
     def caller(self) -> Caller:
         return link().caller(self._start, None)
 
     def run_id(self) -> str:
-        return link().id
+        return f"{link().id}-{self._run()}"
 
     def route(self) -> Route:
-        return Route.PROMPT if _interactive() else Route.NOBODY
+        return Route.PROMPT if can_prompt() else Route.NOBODY
 
     def presenter(self, tool: str, display: bool, cancel: Callable[[str], None]) -> "_Presenter":
-        return _Presenter(streams=display and _interactive())
+        return _Presenter(streams=display and _is_terminal(sys.stderr))
 
 
 class _Presenter:

@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping
+from enum import Enum
 
 from pydantic import ValidationError
 
@@ -83,6 +85,16 @@ def _kind(value: object) -> str:
     return names.get(type(value), f"a Python {type(value).__name__}")
 
 
+def _unwrapped(value: object) -> object:
+    """The plain value in a path, an enum's member or a NumPy scalar."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Enum):
+        return value.value
+    numpy = sys.modules.get("numpy")
+    return value.item() if numpy and isinstance(value, numpy.generic) else value
+
+
 class _Copier:
     """Copies a value into plain JSON types, so that nobody can change it once it is judged."""
 
@@ -100,8 +112,7 @@ class _Copier:
 
     def _value(self, value: object, where: str, depth: int) -> object:
         self._count(1)
-        if isinstance(value, os.PathLike):
-            value = os.fspath(value)
+        value = _unwrapped(value)
         if isinstance(value, str):
             return self._text(value, f"`{where}`")
         if value is None or isinstance(value, int | float):
@@ -129,7 +140,7 @@ class _Copier:
             self._count(len(text.encode()) + 2)
         except UnicodeEncodeError:
             raise invalid([f"{what} is not valid Unicode"]) from None
-        return str(text)
+        return str.__str__(text)
 
     def _count(self, size: int) -> None:
         self._size += size

@@ -45,6 +45,7 @@ class Question(Frozen):
     rule: RuleRef | None = None
     findings: tuple[Finding, ...] = ()
     """The actions that ask."""
+    plugin_asks: tuple[str, ...] = ()
     diff: str = ""
     changes: tuple[Change, ...] = ()
     basis: str = ""

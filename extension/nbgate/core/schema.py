@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from nbgate.core.arguments import invalid
 from nbgate.core.model import JsonObject
@@ -55,3 +55,18 @@ def json_types(schema: object) -> set[str]:
     for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
         found |= json_types(branch)
     return found
+
+
+def as_run(schema: JsonObject, arguments: JsonObject) -> JsonObject:
+    """Valid arguments as a function will see them: with its defaults, and 1.0 as an integer."""
+    fields = {n: f for n, f in schema.get("properties", {}).items() if isinstance(f, dict)}
+    defaults = {n: f["default"] for n, f in fields.items() if f.get("default") is not None}
+    return defaults | {name: _whole(value, fields.get(name)) for name, value in arguments.items()}
+
+
+def _whole(value: object, field: JsonObject | None) -> object:
+    if isinstance(value, list) and field is not None:
+        inner = next((b["items"] for b in (field, *field.get("anyOf", ())) if "items" in b), None)
+        return [_whole(item, inner if isinstance(inner, dict) else None) for item in value]
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(cast(float, value)) if is_whole and "integer" in json_types(field) else value

@@ -48,5 +48,7 @@ class Verdict(Frozen):
     """The rule that decided, if one did."""
     mode: Mode
     findings: tuple[Finding, ...]
+    plugin_asks: tuple[str, ...] = ()
+    """Why each plugin that asks does so."""
     permits: tuple[Permit, ...] = ()
     """What a grant must hold for this call not to ask again. Empty if none may be offered."""

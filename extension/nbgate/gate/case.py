@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Call, Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.schema import check_arguments
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import as_run, check_arguments
 from nbgate.core.tool import Source
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision
@@ -29,6 +30,8 @@ class Case:
     plan: Plan | None
     """None while arguments are missing."""
     missing: tuple[str, ...] = ()
+    defaults: JsonObject = field(default_factory=dict)
+    """What a function will use for the arguments that the call leaves out."""
 
     @property
     def summary(self) -> str:
@@ -85,7 +88,10 @@ def hear(
 
     tool.validate(call.arguments)
     plan = tool.plan(scene)
-    case = Case(scene, policy.judge(call, tool.spec, plan.actions), plan)
+    if tool.spec.source is Source.FUNCTION:
+        call = call.model_copy(update={"arguments": as_run(tool.spec.input_schema, call.arguments)})
+    defaults = {k: v for k, v in call.arguments.items() if k not in scene.call.arguments}
+    case = Case(scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults)
     if case.verdict.decision is Decision.DENY:
         return case
     verdict, required = services.plugins.tighten(call, case.verdict, report)
@@ -99,8 +105,8 @@ def hear(
 def _absent(scene: Scene, required: Iterable[str]) -> tuple[str, ...]:
     schema = scene.spec.input_schema
     absent = tuple(f for f in dict.fromkeys(required) if scene.call.arguments.get(f) in (None, ""))
-    for field in absent:
-        if field not in schema.get("properties", {}) and not schema.get("additionalProperties", 1):
-            message = f"The policy requires `{field}`, but {scene.spec.name} has no such argument."
+    for name in absent:
+        if name not in schema.get("properties", {}) and not schema.get("additionalProperties", 1):
+            message = f"The policy requires `{name}`, but {scene.spec.name} has no such argument."
             raise GateError(ErrorCode.POLICY_INVALID, f"{message} Nothing ran.")
     return absent

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from concurrent.futures import Future
+from contextlib import aclosing
 
 from pydantic import ValidationError
 
@@ -20,6 +22,8 @@ _LIVE_BYTES = 256 * 2**10
 _LIVE_SECONDS = 0.02
 """A cell shows only a tail, so a flood of output is sampled. The capture gets all of it."""
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
+_WENT_AWAY = "The kernel or script that made the call went away."
+_PROMPT = {"route": "prompt", "by": ""}
 
 
 class Conversation:
@@ -67,7 +71,7 @@ class Conversation:
         elif isinstance(request, protocol.Attach):
             await self._attend(request.caller_id)
         elif isinstance(request, protocol.Query):
-            value = await asyncio.to_thread(queries.answer, self._gate, request)
+            value = await _off_loop(queries.answer, self._gate, request)
             await self._send(protocol.Reply(value=value))
         else:
             raise _malformed(f"{request.type} cannot open a conversation")
@@ -79,8 +83,7 @@ class Conversation:
                 self._gate.services.catalog.register(caller_id, message.spec)
                 await self._send(protocol.Reply())
         except _GONE:
-            with suppress(RuntimeError):  # The interpreter is exiting, and starts no thread.
-                await asyncio.to_thread(self._gate.detach, caller_id)
+            await _off_loop(self._gate.detach, caller_id)
 
     async def _relay(self, job: Job) -> None:
         listening = asyncio.create_task(self._listen(job))
@@ -91,24 +94,28 @@ class Conversation:
                     if isinstance(batch[-1], Output):
                         await asyncio.sleep(_LIVE_SECONDS)
         except BaseException:
-            job.abandon("The kernel or script that made the call went away.")
+            job.abandon(_WENT_AWAY)
             raise
         finally:
             listening.cancel()
 
     async def _listen(self, job: Job) -> None:
-        with suppress(GateError, *_GONE):
+        try:
             while True:
                 message = await self._receive()
                 if isinstance(message, protocol.Cancel):
                     job.cancel(message.reason)
                 elif isinstance(message, protocol.PromptAnswer):
-                    await asyncio.to_thread(self._answer, job, message)
+                    await _off_loop(self._answer, job, message)
                 elif isinstance(message, protocol.FunctionDone | protocol.PutArtifact):
                     job.replies.put(message)
                 else:
                     break
-        job.abandon("The kernel or script that made the call went away.")
+        except (GateError, *_GONE):
+            pass
+        except Exception:
+            self._gate.services.log.exception("Internal error at the door")
+        job.abandon(_WENT_AWAY)
 
     def _answer(self, job: Job, message: protocol.PromptAnswer) -> None:
         confirmation_id = job.prompts.get(message.token)
@@ -141,7 +148,19 @@ class Conversation:
         self._writer.write(protocol.frame(protocol.Refusal(code=error.code, message=error.message)))
 
 
-_PROMPT = {"route": "prompt", "by": ""}
+async def _off_loop(work: Callable[..., object], *arguments: object) -> object:
+    """Not `asyncio.to_thread`, which refuses work once a script's main thread has ended."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work(*arguments))
+            except Exception as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="nbgate-query", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _malformed(why: str) -> GateError:

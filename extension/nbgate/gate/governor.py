@@ -37,6 +37,16 @@ class Governor:
             raise GateError(ErrorCode.CONFLICT, message)
         return report
 
+    def follow_notebook(self, path: str, came_from: str | None) -> None:
+        """A notebook has appeared at `path`, and must not inherit the freedom of an earlier one.
+
+        A stricter switch stays, for a kernel that still knows its notebook by that path.
+        """
+        modes = self._store.snapshot().modes
+        moved, left = modes.get(came_from or ""), modes.get(path)
+        if moved is not None or (left is not None and left.rank > Mode.ASK.rank):
+            self._store.set_mode(path, moved, "editor")
+
     def trust_report(self, caller: Caller) -> TrustReport:
         report = self._services.policies.trust_report(caller, self._store.snapshot())
         if report is None:

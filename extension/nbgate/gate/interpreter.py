@@ -14,7 +14,9 @@ def caller_at(workspace: str, name: str) -> Caller:
 
 
 def this_interpreter() -> Interpreter:
-    return _describe(tuple(p for p in sys.path if isinstance(p, str) and os.path.isabs(p)))
+    return _describe(
+        tuple(p for p in sys.path if isinstance(p, str) and os.path.isabs(p) and p.isprintable())
+    )
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,7 @@ from nbgate.core.events import Decided, Finished, Notice, Started
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.text import shortened
-from nbgate.core.words import Decider, Decision
+from nbgate.core.words import Decider, Decision, Mode
 from nbgate.gate import ending, questions
 from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
@@ -30,6 +30,7 @@ from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, Plan, Stale
 
 _MAX_STALE = 5
+_SWITCH = "%tool mode"
 
 
 class Pipeline:
@@ -79,7 +80,9 @@ class Pipeline:
         policy = self._services.policy(self._job.request.caller)
         self._entry.scrubber = Scrubber.of(policy)
         self._entry.note(workspace=str(policy.root), policy_version=policy.version)
-        for text in (*policy.problems, *policy.notices):
+        switched = policy.mode_source == _SWITCH and policy.mode.rank > Mode.ASK.rank
+        reminder = [f"The mode is {policy.mode} here, until `{_SWITCH} --reset`."] * switched
+        for text in (*policy.problems, *policy.notices, *reminder):
             self._job.feed.put(Notice(text=text, severe=text in policy.problems))
         return policy
 

@@ -108,7 +108,12 @@ def _tightened(verdict: Verdict, wish: Tightening, name: str) -> Verdict:
     verb = "denies" if wish.decision is Decision.DENY else "asks about"
     reason = f"The plugin {name} {verb} this call. {wish.reason}".strip()
     # No grant is offered, since none could keep the plugin from asking again.
-    update = {"decision": wish.decision, "decider": Decider.POLICY, "permits": ()}
+    update = {
+        "decision": wish.decision,
+        "decider": Decider.POLICY,
+        "permits": (),
+        "plugin_asks": (*verdict.plugin_asks, reason),
+    }
     if wish.decision is verdict.decision:
         return verdict.model_copy(update={**update, "reason": f"{verdict.reason} {reason}"})
     return verdict.model_copy(update={**update, "reason": reason, "rule": None})

@@ -1,5 +1,6 @@
 """What to ask a person about a case, and how far their approval reaches."""
 
+import json
 from dataclasses import dataclass, replace
 
 from nbgate.core.action import ActionKind
@@ -35,6 +36,7 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
     form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
     inputs = [f"It is given {name}: {what}." for name, what in scene.handover.inputs.items()]
     lasting = [f"Approval lasts for this run: {p.label}." for p in permits if p.kind.once_a_run]
+    defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in case.defaults.items()]
     question = Question(
         kind=Asking.FORM if case.missing else Asking.APPROVAL,
         tool=scene.call.tool,
@@ -44,11 +46,12 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
         reason=_why(case),
         rule=verdict.rule if verdict.decision is Decision.ASK else None,
         findings=tuple(f for f in verdict.findings if f.decision is Decision.ASK),
+        plugin_asks=verdict.plugin_asks,
         diff=preview.diff,
         changes=preview.changes,
         basis=preview.basis,
         warnings=(*case.warnings(), *preview.notes),
-        notes=(*inputs, *lasting),
+        notes=(*defaults, *inputs, *lasting),
         input_schema=scene.spec.input_schema,
         missing=case.missing,
         editable=settings.editable is not False,
@@ -120,7 +123,8 @@ class Approval:
 
 def _rules(question: Question) -> set[tuple[str, str]]:
     matched = (rule for finding in question.findings for rule in finding.rules)
-    return {(rule.file, rule.id) for rule in matched if rule.decision is Decision.ASK}
+    rules = {(rule.file, rule.id) for rule in matched if rule.decision is Decision.ASK}
+    return rules | {("plugin", reason) for reason in question.plugin_asks}
 
 
 def _subjects(question: Question) -> set[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """What the gate gives a tool while it runs."""
 
 from nbgate.core.confirmation import Answer, Asking, Confirmation
+from nbgate.core.errors import ErrorCode
 from nbgate.core.events import RunFunction
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.lifecycle import Status
@@ -61,6 +62,8 @@ class Running:
         self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=record.key))
         while (reply := self._job.replies.get()) is not None:
             if isinstance(reply, FunctionDone):
+                if reply.error is ErrorCode.INTERRUPTED:
+                    raise Ended(ending.cut_off(reply.text, record.effects_started))
                 text = reply.text + lost
                 return Outcome(text, reply.error, truncated=reply.truncated, value=reply.value)
             try:

@@ -1,10 +1,12 @@
 """Connections and transactions, on a store that other processes use at the same time."""
 
 import fcntl
+import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -17,14 +19,38 @@ from nbgate.journal.files import on_network, private_file, private_folder
 BUSY_SECONDS = 15
 
 
+class _Line:
+    """A connection that threads take turns on, which is quicker than SQLite's sleep and retry."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._connection: sa.Connection | None = None
+
+    @contextmanager
+    def use(self, connect: Callable[[], sa.Connection]) -> Iterator[sa.Connection]:
+        with self.lock:
+            self._connection = self._connection or connect()
+            try:
+                yield self._connection
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(SQLAlchemyError):
+                connection.close()
+
+
 class Database:
     def __init__(self, folder: Path, url: str) -> None:
         self._folder = folder
         self._url = _parse(url) if url else _sqlite(folder / "journal.db")
         self._engine: sa.Engine | None = None
         self._opening = threading.Lock()
-        # Threads queue here, which is fairer and quicker than SQLite's sleep and retry.
-        self._writing = threading.Lock()
+        self._reader, self._writer = _Line(), _Line()
+        _databases.add(self)
 
     @property
     def file(self) -> Path | None:
@@ -42,20 +68,34 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._explained(), self._open().connect() as connection:
+        with self._explained(), self._reader.use(self._connect_reader) as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction that is on disk when the block ends."""
-        with self._explained():
-            engine = self._open()
-            with self._writing, _transaction(engine) as connection:
-                yield connection
+        with self._explained(), self._writer.use(self._connect) as line, _transaction(line):
+            yield line
 
     def close(self) -> None:
-        if self._engine is not None:
-            self._engine.dispose()
+        self._hold()
+        self._release()
+
+    def _hold(self) -> None:
+        """Close the connections, and keep them closed."""
+        for line in (self._writer, self._reader):
+            line.lock.acquire()
+            line.close()
+
+    def _release(self) -> None:
+        for line in (self._writer, self._reader):
+            line.lock.release()
+
+    def _connect(self) -> sa.Connection:
+        return self._open().connect()
+
+    def _connect_reader(self) -> sa.Connection:
+        return self._connect().execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -84,19 +124,18 @@ class Database:
         if self._url is None:
             raise ArgumentError("it is not a database URL, such as sqlite:////data/nbgate.db")
         file = self.file
-        engine = _sqlite_engine(file) if file else sa.create_engine(self._url, pool_pre_ping=True)
-        try:
-            with engine.connect() as connection:
-                if file:
-                    mode = "DELETE" if on_network(file) else "WAL"
-                    connection.exec_driver_sql(f"PRAGMA journal_mode={mode}")
-                current = migrate.is_current(connection)
+        engine = (
+            _sqlite_engine(file) if file else sa.create_engine(self._url, poolclass=sa.NullPool)
+        )
+        with engine.connect() as connection:
+            if file:
+                mode = "DELETE" if on_network(file) else "WAL"
+                connection.exec_driver_sql(f"PRAGMA journal_mode={mode}")
+            current = migrate.is_current(connection)
+            connection.rollback()
             if not current:
-                with _transaction(engine) as connection:
+                with _transaction(connection):
                     migrate.upgrade(connection)
-        except BaseException:
-            engine.dispose()
-            raise
         return engine
 
 
@@ -124,13 +163,33 @@ def _sqlite_engine(file: Path) -> sa.Engine:
 
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     private_file(file)
-    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, max_overflow=-1)
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
 
 
 @contextmanager
-def _transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
-    with engine.begin() as connection:
-        if engine.dialect.name == "sqlite":
+def _transaction(connection: sa.Connection) -> Iterator[None]:
+    with connection.begin():
+        driver = connection.connection.driver_connection
+        if isinstance(driver, sqlite3.Connection):
             # Take the write lock first: a reader that upgrades later fails without waiting.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        yield connection
+            driver.execute("BEGIN IMMEDIATE")
+        yield
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite file believes that it holds locks, and loses writes."""
+    _forking.held = sorted(_databases, key=id)
+    for database in _forking.held:
+        database._hold()
+
+
+def _after_fork() -> None:
+    while _forking.held:
+        _forking.held.pop()._release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

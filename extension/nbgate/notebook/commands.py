@@ -53,8 +53,8 @@ def run(
     if name not in COMMANDS:
         close = "".join(f" Did you mean {c}?" for c in difflib.get_close_matches(name, COMMANDS, 1))
         raise UsageError(f"%tool takes one of {', '.join(COMMANDS)}.{close} See `%tool?`.")
-    commands = Commands(shell)
     try:
+        commands = Commands(shell)
         if name == "invoke":
             return commands.invoke(lines.parse(rest), body, variables)
         if name == "explain":

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -13,28 +14,37 @@ from nbgate.client.presenter import Surface
 from nbgate.client.terminal import Terminal
 from nbgate.core.call import Caller, Route
 from nbgate.notebook.cell import Cell
+from nbgate.notebook.executions import Executions
 from nbgate.notebook.presenter import CellPresenter
 
-_surfaces: dict[int, "Notebook"] = {}
-_PID = os.getpid()
+_surfaces: dict[tuple[int, int], Surface] = {}
+_making = threading.Lock()
 
 
 def surface_of(shell: InteractiveShell) -> Surface:
+    key = (id(shell), os.getpid())
+    if key not in _surfaces:
+        with _making:
+            _surfaces[key] = _surfaces.get(key) or _make(shell)
+    return _surfaces[key]
+
+
+def _make(shell: Any) -> Surface:
+    session = getattr(getattr(shell, "kernel", None), "session", None)
     # A forked child must keep off the kernel's sockets.
-    if getattr(shell, "kernel", None) is None or os.getpid() != _PID:
-        return Terminal(shell.starting_dir)
-    return _surfaces.get(id(shell)) or _surfaces.setdefault(id(shell), Notebook(shell))
+    if session is not None and session.pid == os.getpid():
+        return Notebook(shell)
+    inputs = Executions(shell, object)
+    return Terminal(shell.starting_dir, lambda: inputs.current()[0])
 
 
 class Notebook:
-    """Implements `Surface`. Each execution of a cell is one run."""
+    """Implements `Surface`."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._said: set[str] = set()
-        self._count = 0
-        self._cell = Cell(self._said)
-        shell.events.register("pre_run_cell", self._next_cell)
+        said: set[str] = set()
+        self._cells = Executions(shell, lambda: Cell(said))
         shell.events.register("post_run_cell", self._end_cell)
 
     def caller(self) -> Caller:
@@ -43,7 +53,7 @@ class Notebook:
         return link().caller(self._shell.starting_dir, notebook or None)
 
     def run_id(self) -> str:
-        return f"{link().id}-{self._count}"
+        return f"{link().id}-{self._cells.current()[0]}"
 
     def route(self) -> Route:
         # nbclient and papermill say in each request that nobody is there.
@@ -52,7 +62,9 @@ class Notebook:
         return Route.CARD if link().server and self._shows_cards() else Route.PROMPT
 
     def presenter(self, tool: str, display: bool, cancel: Callable[[str], None]) -> CellPresenter:
-        return CellPresenter(self._cell, tool, display, cancel, captured=self._captured())
+        return CellPresenter(
+            self._cells.current()[1], tool, display, cancel, captured=self._captured()
+        )
 
     def _shows_cards(self) -> bool:
         """VS Code and Colab draw widgets in a frame that cannot reach the server."""
@@ -67,11 +79,8 @@ class Notebook:
     def _captured(self) -> bool:
         return isinstance(self._shell.display_pub, CapturingDisplayPublisher)
 
-    def _next_cell(self, _: object) -> None:
-        self._count += 1
-        self._cell = Cell(self._said)
-
     def _end_cell(self, result: ExecutionResult | None) -> None:
+        cell = self._cells.current()[1]
         if result is not None and isinstance(result.error_in_exec, KeyboardInterrupt):
-            self._cell.cancel_all("The cell was interrupted.")
-        self._cell.draw()
+            cell.cancel_all("The cell was interrupted.")
+        cell.draw()

@@ -26,6 +26,7 @@ class NbGateApp(ExtensionApp):
         self.settings["nbgate_host"] = host
         kernels.announce(server.kernel_manager, host)
         editor.follow_saves(server.contents_manager, host.gate.governor)
+        editor.follow_notebooks(server.contents_manager, host.gate.governor)
 
     def initialize_handlers(self) -> None:
         self.handlers.extend(ROUTES)

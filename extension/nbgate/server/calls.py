@@ -57,11 +57,16 @@ class CallHandlerBase(Handler):
     async def submit(self, tool: str) -> Job:
         body = await self.body(Invocation)
         caller = await self.caller(body.workspace)
+        try:
+            arguments, unreadable = await self.host.run(lambda: parse_arguments(body.input)), None
+        except GateError as error:
+            arguments, unreadable = {}, error.message
         request = Invoke(
             caller=caller,
             route=Route.HTTP,
             tool=tool,
-            arguments=await self.host.run(lambda: parse_arguments(body.input)),
+            arguments=arguments,
+            unreadable=unreadable,
             run_id=body.run_id or new_id(),
             trace_id=body.trace_id,
             agent=body.character_id,

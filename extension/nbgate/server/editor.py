@@ -1,5 +1,7 @@
-"""Carry trust over a save from Jupyter's own editor: the user wrote what changed."""
+"""Keep trust and switches of mode with their files, as the user saves and renames them."""
 
+import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,6 +12,7 @@ from nbgate.policy import FILE_NAME
 
 
 def follow_saves(contents: Any, governor: Governor) -> None:
+    """Carry trust over a save from Jupyter's own editor: the user wrote what changed."""
     saving: dict[Path, bytes] = {}
 
     def before_save(model: dict[str, Any], path: str, **_: object) -> None:
@@ -31,6 +34,25 @@ def follow_saves(contents: Any, governor: Governor) -> None:
 
     contents.register_pre_save_hook(before_save)
     contents.register_post_save_hook(after_save)
+
+
+def follow_notebooks(contents: Any, governor: Governor) -> None:
+    def appeared(path: str, came_from: str | None = None) -> None:
+        # Spelt as the server spells it for a kernel, in JPY_SESSION_NAME.
+        new, old = (p and os.path.join(contents.root_dir, p.strip("/")) for p in (path, came_from))
+        with suppress(GateError):
+            governor.follow_notebook(new or "", old)
+
+    def before_save(path: str, **_: object) -> None:
+        if path.endswith(".ipynb") and not Path(contents.root_dir, path.strip("/")).exists():
+            appeared(path)
+
+    async def on_event(logger: object, schema_id: str, data: dict[str, Any]) -> None:
+        if data["action"] == "rename" and data["path"].endswith(".ipynb"):
+            await asyncio.to_thread(appeared, data["path"], data["source_path"])
+
+    contents.register_pre_save_hook(before_save)
+    contents.event_logger.add_listener(schema_id=contents.event_schema_id, listener=on_event)
 
 
 def _known_as(file: Path) -> Path:

@@ -1,0 +1,34 @@
+"""Which execution of a cell a call belongs to. Each is one run."""
+
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
+
+
+class Executions(Generic[T]):
+    """A task or thread stays with the cell that it came from, so it cannot outlive a Stop."""
+
+    def __init__(self, shell: Any, make: Callable[[], T]) -> None:
+        self._make = make
+        self.latest = (0, make())
+        self._own: ContextVar[tuple[int, T] | None] = ContextVar("nbgate_cell", default=None)
+        shell.events.register("pre_run_cell", self._begin)
+
+    def current(self) -> tuple[int, T]:
+        own = self._own.get()
+        if own is not None:
+            return own
+        # A pool's thread works for whichever cell is running now.
+        target = getattr(threading.current_thread(), "_target", None)
+        if getattr(target, "__module__", None) not in _POOLS:
+            self._own.set(self.latest)
+        return self.latest
+
+    def _begin(self, _: object) -> None:
+        self.latest = (self.latest[0] + 1, self._make())
+        self._own.set(self.latest)
