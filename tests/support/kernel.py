@@ -1,10 +1,13 @@
 """A real IPython kernel, and the part of a front end that keeps a cell's outputs."""
 
 import queue
+import socket
 import textwrap
 import time
 
 from jupyter_client import BlockingKernelClient, KernelManager
+
+from tests.support.site import eventually
 
 
 class Kernel:
@@ -24,6 +27,13 @@ class Kernel:
     def attach(cls, connection_file, id):
         client = BlockingKernelClient()
         client.load_connection_file(str(connection_file))
+
+        def listens():
+            with socket.socket() as probe:
+                return not probe.connect_ex((client.ip, client.hb_port))
+
+        # Or a kernel that is slow to start is taken for dead.
+        eventually(listens)
         return cls(client, id=id)
 
     def send(self, code, stdin=True, **metadata):

@@ -106,6 +106,7 @@ class _Exchange:
         # As it is now: the name may be given to another function while the card is open.
         self._function = link().functions.get(request.tool)
         self.connection = link().open(request)
+        self._over = False
         self._presenter = surface.presenter(request.tool, order.display, self._cancel)
         self._asked: events.NeedsConfirmation | None = None
         self._early: protocol.FromGate | None = None
@@ -122,8 +123,13 @@ class _Exchange:
             if self.result is None and not isinstance(error, GateUnreachable | GateError):
                 self._wind_down()
         finally:
-            self.connection.close()
             self._presenter.close()
+            self._over = True
+            # A function may have kept its `ctx`, which uses the connection.
+            if self.result is not None and self._execution is None:
+                link().keep(self.connection)
+            else:
+                self.connection.close()
             if self._parcel:
                 self._parcel.close()
         if isinstance(error, GateError):
@@ -174,7 +180,8 @@ class _Exchange:
         return self._early is not None
 
     def _cancel(self, reason: str) -> None:
-        self.connection.send(protocol.Cancel(reason=reason))
+        if not self._over:
+            self.connection.send(protocol.Cancel(reason=reason))
 
     def _wind_down(self) -> None:
         """After an interrupt: stop the call, and show how far it got."""

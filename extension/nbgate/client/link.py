@@ -35,6 +35,7 @@ class Link:
         self._lock = threading.RLock()
         self._door: Door | None = None
         self._attachment: Connection | None = None
+        self._spare: Connection | None = None
 
     def caller(self, start: str | None, notebook: str | None) -> Caller:
         try:
@@ -63,9 +64,17 @@ class Link:
         with self._lock:
             if self._attachment is None:
                 self._attach()
-        connection = self._connect()
+            connection, self._spare = self._spare, None
+        connection = connection or self._connect()
         connection.send(request)
         return connection
+
+    def keep(self, connection: Connection) -> None:
+        """Take back a connection whose request is over, to save the next one a handshake."""
+        with self._lock:
+            surplus, self._spare = self._spare, connection
+        if surplus is not None:
+            surplus.close()
 
     def query(self, query: protocol.Query, kind: type[T]) -> T:
         with closing(self.open(query)) as connection:

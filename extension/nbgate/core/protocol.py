@@ -1,8 +1,8 @@
 """What a client and a gate say to each other on their socket.
 
 A frame is a four-byte big-endian length and that many bytes of JSON. A connection opens with a
-`Hello`, whose shape never changes, and one request. An `Invoke` is answered with the call's
-events, a query with one `Reply`, and anything that cannot be served with a `Refusal`.
+`Hello`, whose shape never changes, and then carries one request at a time. An `Invoke` is answered
+with the call's events, a query with one `Reply`, and what cannot be served with a last `Refusal`.
 """
 
 import struct

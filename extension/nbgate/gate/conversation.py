@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from nbgate.core import protocol
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.events import AnswerRefused, Output
+from nbgate.core.events import AnswerRefused, Finished
 from nbgate.core.model import Frozen
 from nbgate.gate import queries
 from nbgate.gate.gate import Gate
@@ -19,10 +19,7 @@ from nbgate.gate.job import Job
 
 _MAX_HELLO = 4_096
 _LIVE_BYTES = 256 * 2**10
-_LIVE_SECONDS = 0.02
-"""A cell shows only a tail, so a flood of output is sampled. The capture gets all of it."""
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
-_WENT_AWAY = "The kernel or script that made the call went away."
 _PROMPT = {"route": "prompt", "by": ""}
 
 
@@ -65,16 +62,28 @@ class Conversation:
         return kernel
 
     async def _serve(self, kernel: str) -> None:
-        request = await self._receive()
-        if isinstance(request, protocol.Invoke):
-            await self._relay(self._gate.submit(request, kernel))
-        elif isinstance(request, protocol.Attach):
-            await self._attend(request.caller_id)
-        elif isinstance(request, protocol.Query):
-            value = await _off_loop(queries.answer, self._gate, request)
-            await self._send(protocol.Reply(value=value))
-        else:
-            raise _malformed(f"{request.type} cannot open a conversation")
+        """Serve one request after another, and pass on what is said about the latest call."""
+        job: Job | None = None
+        relaying: asyncio.Task[None] | None = None
+        try:
+            while True:
+                message = await self._receive()
+                if isinstance(message, protocol.Invoke):
+                    if job is not None and not job.feed.finished:
+                        raise _malformed("a call came before the last one had ended")
+                    job = self._gate.submit(message, kernel)
+                    relaying = asyncio.create_task(self._relay(job))
+                elif isinstance(message, protocol.Attach):
+                    await self._attend(message.caller_id)
+                elif isinstance(message, protocol.Query):
+                    value = await _off_loop(queries.answer, self._gate, message)
+                    await self._send(protocol.Reply(value=value))
+                elif job is not None:
+                    await self._tell(job, message)
+        finally:
+            if job is not None and relaying is not None:
+                relaying.cancel()
+                job.abandon("The kernel or script that made the call went away.")
 
     async def _attend(self, caller_id: str) -> None:
         try:
@@ -84,38 +93,28 @@ class Conversation:
                 await self._send(protocol.Reply())
         except _GONE:
             await _off_loop(self._gate.detach, caller_id)
+            raise
 
     async def _relay(self, job: Job) -> None:
-        listening = asyncio.create_task(self._listen(job))
         try:
             async with aclosing(job.feed.follow(_LIVE_BYTES)) as batches:
                 async for batch in batches:
                     await self._send(*batch)
-                    if isinstance(batch[-1], Output):
-                        await asyncio.sleep(_LIVE_SECONDS)
-        except BaseException:
-            job.abandon(_WENT_AWAY)
-            raise
-        finally:
-            listening.cancel()
-
-    async def _listen(self, job: Job) -> None:
-        try:
-            while True:
-                message = await self._receive()
-                if isinstance(message, protocol.Cancel):
-                    job.cancel(message.reason)
-                elif isinstance(message, protocol.PromptAnswer):
-                    await _off_loop(self._answer, job, message)
-                elif isinstance(message, protocol.FunctionDone | protocol.PutArtifact):
-                    job.replies.put(message)
-                else:
-                    break
-        except (GateError, *_GONE):
+                    if isinstance(batch[-1], Finished):
+                        return
+        except _GONE:
             pass
         except Exception:
             self._gate.services.log.exception("Internal error at the door")
-        job.abandon(_WENT_AWAY)
+        self._writer.close()  # No result will come, and the caller must not wait for one.
+
+    async def _tell(self, job: Job, message: protocol.FromClient) -> None:
+        if isinstance(message, protocol.Cancel):
+            job.cancel(message.reason)
+        elif isinstance(message, protocol.PromptAnswer):
+            await _off_loop(self._answer, job, message)
+        elif isinstance(message, protocol.FunctionDone | protocol.PutArtifact):
+            job.replies.put(message)
 
     def _answer(self, job: Job, message: protocol.PromptAnswer) -> None:
         confirmation_id = job.prompts.get(message.token)

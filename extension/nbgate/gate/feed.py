@@ -7,9 +7,13 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from itertools import groupby
 
-from nbgate.core.events import Event, Output
+from nbgate.core.events import Decided, Event, Finished, Output, Started
 
 _HISTORY_BYTES = 2**20
+# These wake nobody, and go with the next event or glance. So a quick call is one message, and a
+# flood of output is sampled. The capture still gets all of it.
+_UNHURRIED = (Decided, Started, Output)
+_GLANCE_SECONDS = 0.04
 
 
 class _Backlog:
@@ -64,13 +68,18 @@ class Feed:
         self._history = _Backlog(_HISTORY_BYTES)
         self._readers: dict[_Backlog, Callable[[], None]] = {}
         self._closed = False
+        self.finished = False
 
     def put(self, event: Event) -> None:
         with self._lock:
+            if self.finished:
+                return
+            self.finished = isinstance(event, Finished)
             self._history.add(event)
             for backlog, wake in self._readers.items():
                 backlog.add(event)
-                wake()
+                if not isinstance(event, _UNHURRIED):
+                    wake()
 
     def close(self) -> None:
         with self._lock:
@@ -100,7 +109,9 @@ class Feed:
                     yield batch
                 if closed:
                     return
+                timer = loop.call_later(_GLANCE_SECONDS, ready.set)
                 await ready.wait()
+                timer.cancel()
         finally:
             with self._lock:
                 del self._readers[backlog]

@@ -50,7 +50,7 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
         diff=preview.diff,
         changes=preview.changes,
         basis=preview.basis,
-        warnings=(*case.warnings(), *preview.notes),
+        warnings=(*preview.notes, *case.warnings()),
         notes=(*defaults, *inputs, *lasting),
         input_schema=scene.spec.input_schema,
         missing=case.missing,
@@ -107,8 +107,9 @@ class Approval:
 
     def file_changed(self, now: Question) -> bool:
         paths = {change.path for change in now.changes}
-        same_files = bool(paths) and paths == {change.path for change in self.shown.changes}
-        return same_files and now.basis != self.shown.basis
+        # After an edit, the bases can be compared only if they are of the very same files.
+        same = not self.edited or bool(paths and paths == {c.path for c in self.shown.changes})
+        return same and now.basis != self.shown.basis
 
     def covers(self, now: Question) -> bool:
         """Whether a call that asks `now` can go ahead on this approval."""

@@ -1,19 +1,24 @@
 """Every call, with its arguments, verdict and result."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from enum import Enum
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import AuditKind, LogRow, Record
 from nbgate.journal import audit
 from nbgate.journal.database import Database
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import calls
 
 _PAGE = 200
 _AUDITED = {"call_id", "run_id", "tool", "summary", "decider", "reason", "rule", "workspace"}
-_INSERT = calls.insert()
-_UPDATE = calls.update().where(calls.c.key == sa.bindparam("which"))
+_JSON = {column.name for column in calls.c if isinstance(column.type, sa.JSON)}
+_INSERT = Prepared(calls.insert().inline())
+_UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("which")))
 _NEWEST_FIRST = calls.select().order_by(calls.c.seq.desc())
 
 
@@ -23,13 +28,14 @@ class Calls:
 
     def save(self, record: Record, saved: Record | None) -> None:
         """Write what differs from `saved`, the same call as it was last written."""
-        changed = {f for f, value in record if saved is None or value is not getattr(saved, f)}
-        values = record.model_dump(mode="json", include=changed)
+        before = vars(saved) if saved else {}
+        changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
+        values = {field: _stored(field, value) for field, value in changed.items()}
         with self._database.write() as connection:
             if saved is None:
-                connection.execute(_INSERT, values)
+                _INSERT.run(connection, values)
             else:
-                connection.execute(_UPDATE, {**values, "which": record.key})
+                _UPDATE.run(connection, {**values, "which": record.key})
             if record.status is Status.DENIED:
                 _audit_denial(connection, record)
 
@@ -92,6 +98,14 @@ class Calls:
 
 
 _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
+
+
+def _stored(field: str, value: object) -> object:
+    if field in _JSON and value is not None:
+        return to_json(value, inf_nan_mode="null").decode()
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds")
+    return value.value if isinstance(value, Enum) else value
 
 
 def _audit_denial(connection: sa.Connection, record: Record) -> None:

@@ -12,10 +12,12 @@ from nbgate.core.tool import ToolPolicy
 from nbgate.core.words import Mode
 from nbgate.journal import audit
 from nbgate.journal.database import Database
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import counters, governance
 
 _OURS = counters.c.name == "governance"
 _REVISION = sa.select(counters.c.value).where(_OURS)
+_COUNTER = Prepared(sa.select(counters.c.value).where(counters.c.name == sa.bindparam("name")))
 _AUDIT_KINDS = {
     "tool": AuditKind.POLICY,
     "file": AuditKind.POLICY,
@@ -35,7 +37,7 @@ class GovernanceStore:
     def snapshot(self) -> Governance:
         """Everything as it is now. While nothing changes, this costs one small read."""
         with self._database.read() as connection:
-            revision = connection.execute(_REVISION).scalar_one()
+            (revision,) = _COUNTER.run(connection, {"name": "governance"})
             known = self._snapshot
             if known is not None and known.revision == revision:
                 return known

@@ -4,9 +4,11 @@ import sqlalchemy as sa
 
 from nbgate.core.record import RunState
 from nbgate.journal.database import Database
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import runs
 
-_STATE = runs.select().where(runs.c.run_id == sa.bindparam("run"))
+_KNOWN = Prepared(sa.select(runs.c.run_id).where(runs.c.run_id == sa.bindparam("run")))
+_FRESH = RunState()
 
 
 class Runs:
@@ -15,8 +17,10 @@ class Runs:
 
     def state(self, run_id: str) -> RunState:
         with self._database.read() as connection:
-            row = connection.execute(_STATE, {"run": run_id}).mappings().first()
-        return RunState.model_validate(dict(row or {}), extra="ignore")
+            if _KNOWN.run(connection, {"run": run_id}) is None:
+                return _FRESH
+            row = connection.execute(runs.select().where(runs.c.run_id == run_id)).mappings().one()
+        return RunState.model_validate(dict(row), extra="ignore")
 
     def stop(self, run_id: str, reason: str) -> None:
         self._set(run_id, stopped=reason)

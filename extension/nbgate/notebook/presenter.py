@@ -37,6 +37,7 @@ class CellPresenter:
             return
         if isinstance(event, events.Shown):
             if self._listed:
+                self._row.take(event)
                 self._cell.draw()
                 Slot().show(exhibits.bundle(event.exhibit))
             return

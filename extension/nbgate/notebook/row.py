@@ -38,6 +38,8 @@ class Row:
         self._record = ""
         self._diff = ""
         self._traceback = ""
+        self._exhibited = False
+        self._told = ""
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )
@@ -58,6 +60,8 @@ class Row:
             self.status = Status.RUNNING
         elif isinstance(event, events.Output):
             self._append(self._decoders[event.stream].decode(event.data), bool(event.skipped))
+        elif isinstance(event, events.Shown):
+            self._exhibited = True
         elif isinstance(event, events.Finished):
             self._finish(event)
 
@@ -76,7 +80,7 @@ class Row:
         facts = self._facts or ("waiting for you" if self.status is Status.WAITING else self.status)
         blocks = self._blocks(brief)
         html = markup.row(self.status, mark, title, facts, [b.html for b in blocks], not brief)
-        body = [] if brief else [block.text for block in blocks]
+        body = [] if brief else [block.text for block in blocks if block.text]
         drawn = Drawn(html, "\n".join([f"{mark} {title} · {facts}", *body]))
         if brief and self.status.final:
             self._brief = drawn
@@ -98,6 +102,8 @@ class Row:
             after = result.text.rpartition(plain(event.screen).rstrip("\n")[-200:] + "\n")[2]
             kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
             self._closing = "\n".join([*([] if result.ok else [after[-2_000:]]), *kept])
+        elif result.ok and self._exhibited:
+            self._told = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
             self._output = result.text
         else:
@@ -116,6 +122,9 @@ class Row:
         for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):
             if text:
                 blocks.append(_screen(cut(harmless(redrawn(text))), lines))
+        if self._told:
+            told = markup.screen(cut(harmless(self._told)))
+            blocks.append(Drawn(markup.fold("What the model reads", told), ""))
         if self._closing:
             blocks.append(Drawn(markup.note(cut(self._closing)), reveal(cut(self._closing))))
         return blocks

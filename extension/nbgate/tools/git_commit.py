@@ -13,7 +13,6 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError, ToolError
-from nbgate.core.result import Change, ChangeKind
 from nbgate.core.words import Decision, Effect, Risk
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene, Stale
@@ -28,9 +27,6 @@ from nbgate.tools.wording import with_notes
 MAX_PATHS = 1_000
 
 _HIDDEN = "Files that policy hides, such as .env, are never committed."
-# An approval is bound to its basis only while the changed paths stay the same, and the files in
-# a folder may not. What a commit changes is the repository.
-_REPOSITORY = (Change(path=".git", kind=ChangeKind.MODIFIED),)
 
 
 class CommitArguments(Arguments):
@@ -91,7 +87,7 @@ class _CommitPlan(Plan):
             git.set(GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
             self._seen = made = draft.draft(git, selection, scratch)
         what = f"On {made.branch}: {made.stat or 'no change'}. {', '.join(made.files)}"
-        return Preview(made.diff, _REPOSITORY, made.basis, (what, *_notes(selection)))
+        return Preview(made.diff, basis=made.basis, notes=(what, *_notes(selection)))
 
     def run(self, context: Context) -> Outcome:
         if self._idle:

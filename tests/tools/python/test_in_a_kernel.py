@@ -1,6 +1,5 @@
 import json
 import shutil
-import socket
 import sys
 import sysconfig
 import venv
@@ -10,9 +9,8 @@ from pathlib import Path
 import pytest
 
 import nbgate
-from tests.support.kernel import Kernel
 from tests.support.server import Server
-from tests.support.site import REPOSITORY, eventually
+from tests.support.site import REPOSITORY
 
 LIBRARY = f"lib/python3.{sys.version_info.minor}"
 
@@ -45,22 +43,9 @@ def install(prefix, editable):
     (packages / "others.pth").write_text("\n".join(map(str, [*shared, REPOSITORY / "policies"])))
 
 
-def start_kernel(server, spec="python3"):
-    """Attach once it listens: a client takes a kernel that is slow to start for dead."""
-    name = server.request("POST", "api/kernels", {"name": spec}).json["id"]
-    file = server.site.folder / f"runtime/kernel-{name}.json"
-
-    def listens():
-        with socket.socket() as probe:
-            return not probe.connect_ex(("127.0.0.1", json.loads(file.read_text())["hb_port"]))
-
-    eventually(listens)
-    return Kernel.attach(file, name)
-
-
 def test_the_magic_moves_frames_shows_plots_and_survives_an_interrupt(site):
     site.policy('mode = "unrestricted"')
-    with closing(Server(site)) as server, closing(start_kernel(server)) as kernel:
+    with closing(Server(site)) as server, closing(server.kernel()) as kernel:
         kernel.run("%load_ext nbgate\nimport pandas as pd")
         kernel.run("df = pd.DataFrame({'kind': ['a', 'a', 'b'], 'mass': [1, 3, 5]})")
         cell = kernel.run("""
@@ -97,7 +82,7 @@ def test_the_worker_is_the_kernels_python_and_imports_what_the_kernel_does(site,
     site.write("local.py", "WHERE = 'workspace'")
     code = "import analysis, local, sys; out = n + 1, sys.prefix, analysis.WHERE, local.WHERE"
 
-    with closing(Server(site)) as server, closing(start_kernel(server, "other")) as kernel:
+    with closing(Server(site)) as server, closing(server.kernel("other")) as kernel:
         for backend in ("bubblewrap", "landlock"):
             site.policy(f'mode = "unrestricted"\nsandbox.backend = "{backend}"')
             cell = kernel.run(f"""
