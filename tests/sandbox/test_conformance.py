@@ -67,7 +67,7 @@ def test_every_guarantee_holds_but_those_that_the_backend_owns_up_to(backend_nam
     sandbox = backend_named(name)
     checks = conformance.examine(sandbox)
     assert not_ok(checks) == LACKS[sandbox.name]
-    assert len(checks) == 18
+    assert len(checks) == 19
     assert bool(sandbox.lacks) == bool(LACKS[sandbox.name])
 
 
@@ -103,8 +103,13 @@ def test_in_such_a_container_asking_for_bubblewrap_says_why_not_and_what_to_do()
     assert 'backend = "none"' in report["Sandbox"][1]
 
 
-def test_where_the_runtime_holds_the_only_listener_bubblewrap_gives_up_unix_sockets():
+def test_where_the_runtime_holds_the_only_listener_bubblewrap_owns_up_to_what_it_loses():
     _, report, faults = report_of("auto", "listener-taken")
     assert report["Sandbox"][1].startswith("bubblewrap")
-    assert set(faults) == {"Sandbox: ordinary work", "Sandbox: home as workspace"}
+    assert set(faults) == {
+        "Sandbox: ordinary work",
+        "Sandbox: home as workspace",
+        "Sandbox: new paths",
+    }
+    assert "can create a protected or denied path" in report["Sandbox"][1]
     assert "could not use a socket of its own." in report["Sandbox: ordinary work"][1]

@@ -1,4 +1,6 @@
 import fcntl
+import py_compile
+import socket
 import subprocess
 import sys
 
@@ -135,6 +137,7 @@ def test_a_path_in_write_need_not_exist(bench):
     [
         ("cat .env", "Policy hides .env"),
         ("python -c \"open('raw/a b', 'w')\" 2>&1", "Policy keeps raw/a b read-only"),
+        ("touch .git/hooks/a", "hooks and config in .git are protected"),
         ("rm -r raw", "Policy keeps raw"),
         ("echo 'curl: (6) Could not resolve host: example.org' >&2; exit 6", "no network"),
         ("echo 'RuntimeError: No CUDA GPUs are available' >&2; exit 1", "`gpu = true`"),
@@ -168,3 +171,62 @@ def test_a_sandbox_that_cannot_work_refuses_before_anyone_is_asked(bench, monkey
         bench.plan("shell", command="true").preview()
     assert refusal.value.code is ErrorCode.SANDBOX_UNAVAILABLE
     bench.sandboxes.close()
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def either(bench, request):
+    bench.configure(f'sandbox.backend = "{request.param}"')
+    return bench
+
+
+def test_a_direct_connection_is_pointed_to_the_proxy(either):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        for command in (
+            f"curl -sS --noproxy '*' http://127.0.0.1:{address[1]}",
+            f'python -Sc "import socket; socket.create_connection({address})"',
+        ):
+            assert "no network but the HTTP proxy" in either.text("shell", command=command)
+
+
+def test_a_look_for_the_gpu_names_the_setting(either):
+    assert "`gpu = true`" in either.text("shell", command="nvidia-smi")
+
+
+def test_a_file_in_the_home_folder_is_named_as_the_user_knows_it(either):
+    either.put(either.home / "a.csv")
+    assert 'add read=["~/a.csv"]' in either.text("shell", command="cat ~/a.csv")
+
+
+def test_a_folder_named_like_the_sandboxs_own_is_outside_like_any_other(bench):
+    file = bench.put(bench.outside / "nbgate-old/tmp/a")
+    assert f'add read=["{file}"]' in bench.text("shell", command=f"cat {file}")
+
+
+def test_where_a_new_script_cannot_start_the_result_says_what_works(bench):
+    bench.configure('sandbox.backend = "landlock"')
+    bench.put(".env")
+    command = "printf '#!/bin/sh\\necho ran' > run.sh; chmod +x run.sh; ./run.sh"
+    assert "only from the next call" in bench.text("shell", command=command)
+    assert output(bench, "./run.sh") == "ran\n"
+
+
+def test_bytecode_that_the_environment_lacks_is_kept_for_plain_calls_alone(either):
+    venv = either.top / "env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    packages = next(venv.glob("lib/*/site-packages"))
+    either.put(packages / "bare.py", "")
+    compiled = py_compile.compile(either.put(packages / "compiled.py", ""))
+    either.interpreter = either.interpreter.model_copy(
+        update={
+            "executable": str(venv / "bin/python"),
+            "prefixes": (str(venv), sys.base_prefix),
+            "import_paths": (str(packages),),
+        }
+    )
+    command = "python -vc 'import bare, compiled' 2>&1 | grep 'code object from'"
+    output(either, command)
+    loaded = output(either, command)
+    assert f"store/cache/programs/bytecode{packages}/__pycache__/bare." in loaded
+    assert f"from '{compiled}'" in loaded
+    assert "/bytecode/" not in output(either, command, read=[str(either.outside)])

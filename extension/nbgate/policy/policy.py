@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -21,11 +23,14 @@ from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
+from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
 from nbgate.policy.paths import normal
 from nbgate.policy.workspace import Workspace
 
 _UNSET = ToolPolicy.model_construct()
+_PROGRAM_TOOLS = ("shell", "python", "sql", "git_commit")
+_FILE_DATABASE = re.compile(r"\s*(sqlite|duckdb)", re.IGNORECASE)
 
 
 class Policy:
@@ -175,7 +180,9 @@ class Policy:
         actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
         approvable = self.tool(spec.name).approvable is not False
         matcher, limits = self._matcher(call, spec), self._stack.limits
-        judge = Judge(matcher, self.mode, limits, self._stored.grants, approvable, self.refusal)
+        unconfined = self.sandbox.backend == "none" and self._starts_program(call, spec)
+        grants = self._stored.grants
+        judge = Judge(matcher, self.mode, limits, grants, approvable, self.refusal, unconfined)
         return judge.verdict(actions)
 
     def visible(
@@ -199,6 +206,14 @@ class Policy:
         """
         reach = Reach(self._matcher(call, spec), approved)
         return Surveyor(self._compiled, reach, self.mode, widen, installing).bounds()
+
+    def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
+        """SQL for a database server is sent from the gate, with or without a sandbox."""
+        source = self.source.get(str(call.arguments.get("source"))) if spec.name == "sql" else None
+        if source is not None:
+            with suppress(GateError):
+                return _FILE_DATABASE.match(expand(source.url)) is not None
+        return spec.name in _PROGRAM_TOOLS
 
     def _matcher(self, call: Call, spec: ToolSpec) -> Matcher:
         return Matcher(self._compiled, self._workspace, call, self._risk_edit(spec))

@@ -29,11 +29,16 @@ _ENVIRONMENT_PARTS = ("bin", "lib", "lib64", "include", "share", "etc", "pyvenv.
 _ENV_NAME = re.compile(r"\.env(?:rc|[.-][^/]*)?", re.IGNORECASE)
 _ENV_PART = re.compile(rf"/({_ENV_NAME.pattern})(?=/|\Z)", re.IGNORECASE)
 _PROCESS = re.compile(r"/proc/\d+(?:/|\Z)")
-_GIT_CONTROL = re.compile(
-    r"/\.git(?:\Z|/(?:modules/.+/|worktrees/[^/]+/)?"
-    rf"(?:{'|'.join(map(re.escape, _GIT_CONTROLS))})(?:/|\Z))",
-    re.IGNORECASE | re.DOTALL,
-)
+_CONTROL = f"(?:{'|'.join(map(re.escape, _GIT_CONTROLS))})"
+_TEMPLATES = (".example", ".sample", ".template")
+
+# Regular expressions for a sandbox, which judges the names that do not exist yet.
+POLICY_NAME = re.escape(FILE_NAME)
+SECRET_NAME = _ENV_NAME.pattern + "".join(f"(?<!{re.escape(end)})" for end in _TEMPLATES)
+GIT_CONTROL_NAME = rf"\.git/(?:modules/.+/|worktrees/[^/]+/)?{_CONTROL}"
+SUBMODULE_CONTROL = rf"(?is).+/{_CONTROL}\Z"
+
+_GIT_CONTROL = re.compile(rf"/(?:\.git\Z|{GIT_CONTROL_NAME}(?:/|\Z))", re.IGNORECASE | re.DOTALL)
 
 
 def is_environment(folder: str) -> bool:
@@ -42,9 +47,7 @@ def is_environment(folder: str) -> bool:
 
 def is_env_name(name: str) -> bool:
     """Whether a name is like `.env` or `.env.local`, and not that of a template for one."""
-    return bool(_ENV_NAME.fullmatch(name)) and not name.lower().endswith(
-        (".example", ".sample", ".template")
-    )
+    return bool(_ENV_NAME.fullmatch(name)) and not name.lower().endswith(_TEMPLATES)
 
 
 def git_controls(folder: str) -> list[str]:

@@ -40,6 +40,11 @@ class Workspace:
     def _links(self) -> list[Link]:
         return self._compiled.link_finder.links()
 
+    @property
+    def aliases(self) -> list[Link]:
+        """The links by which a guarded path has a second name."""
+        return [*self.includes, *self._links]
+
     def contains(self, path: str) -> bool:
         """Whether a resolved path is part of the workspace."""
         dotted = path.startswith(self._dotted)

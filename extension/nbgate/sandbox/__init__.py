@@ -1,7 +1,8 @@
 """Runs a program with only the files and the network that its call was given."""
 
 from nbgate.sandbox.base import Confinement, Sandbox
+from nbgate.sandbox.launcher.wire import Bar
 from nbgate.sandbox.process import Process
 from nbgate.sandbox.sandboxes import Sandboxes
 
-__all__ = ["Confinement", "Process", "Sandbox", "Sandboxes"]
+__all__ = ["Bar", "Confinement", "Process", "Sandbox", "Sandboxes"]

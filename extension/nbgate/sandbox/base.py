@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from nbgate.sandbox.launcher.wire import Bar
 from nbgate.sandbox.process import Process
 
 OnConnection = Callable[[socket.socket], None]
@@ -33,6 +34,8 @@ class Confinement:
     pinned: tuple[Path, ...] = ()
     """Folders that cannot be renamed or removed. The parents of a read-only or hidden path are
     pinned without being listed."""
+    barred: tuple[Bar, ...] = ()
+    """Names that cannot be made. Trying fails with `EACCES`, and is noted on stderr."""
     links: Mapping[Path, Path] = field(default_factory=dict)
     """Links outside all of the above that must exist inside, each with its target."""
     cache: Path | None = None

@@ -31,6 +31,7 @@ def build(
     base = system(confinement.gpu)
     env = {**confinement.env, "TMPDIR": scratch.tmp}
     writable = [*_texts(confinement.writable), scratch.tmp]
+    cache = None
     if confinement.cache is not None:
         confinement.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         cache = confinement.cache.resolve()
@@ -48,6 +49,8 @@ def build(
         read_only=_texts(confinement.read_only),
         hidden=[*base.hidden, *_texts(confinement.hidden)],
         pinned=_texts(confinement.pinned),
+        barred=list(confinement.barred),
+        cache=None if cache is None else str(cache),
         links=base.links | dict(links),
         gpu=confinement.gpu,
         devices=gpu_devices() if confinement.gpu else [],

@@ -10,6 +10,7 @@ from pathlib import Path
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Mode
 from nbgate.policy.compiled import Compiled
+from nbgate.policy.confining.barred import Barred, BarredNames
 from nbgate.policy.confining.guarded import GuardedPaths
 from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import Roots
@@ -35,6 +36,8 @@ class Bounds:
     """Writable folders that must not be renamed or removed."""
     links: Mapping[Path, Path]
     """The links, outside all of the above, through which programs reach them."""
+    barred: tuple[Barred, ...]
+    """The names that must not be made in what is writable."""
 
 
 class _Access(IntEnum):
@@ -79,10 +82,11 @@ class Surveyor:
             hidden=_paths(groups["hidden"]),
             pinned=_paths(self._pinned(pins)),
             links=self._links(),
+            barred=BarredNames(self._compiled, self._reach, self._roots).all(),
         )
 
     def _make_places_to_guard(self) -> None:
-        """A sandbox can only mask what exists, and a program could otherwise make these."""
+        """Where a sandbox cannot bar names, a program could otherwise make these."""
         git = self._roots.git[-1] if self._roots.git else f"{self._workspace.root}/.git"
         for folder in (f"{git}/hooks", self._compiled.user_folder):
             if self._given(os.path.dirname(os.path.realpath(folder))) is _Access.WRITE:

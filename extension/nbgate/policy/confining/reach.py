@@ -30,10 +30,14 @@ class Reach:
 
     def rules_bar(self, kind: ActionKind, names: PathNames, for_path: str | None = None) -> bool:
         for placed in self.matcher.guarding(kind, names):
-            answered = self._lifted.get((kind, placed), ())
+            answered = self.answered(kind, placed)
             if not any(within(for_path or names.real[0], path) for path in answered):
                 return True
         return False
+
+    def answered(self, kind: ActionKind, placed: Placed) -> tuple[str, ...]:
+        """The paths for which a person has lifted an ask rule."""
+        return tuple(self._lifted.get((kind, placed), ()))
 
     def visible(self, written: str, resolved: str) -> bool:
         return (

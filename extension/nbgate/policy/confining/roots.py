@@ -34,6 +34,9 @@ class Roots:
         self.writable = _resolved(
             [*compiled.writable, *asked[ActionKind.WRITE], *self.installed, *self.git[1:]]
         )
+        named = [a.written for a in widen if a.kind is ActionKind.WRITE and a.written]
+        links = ((path, os.path.realpath(path)) for path in (*compiled.writable, *named))
+        self.writable_links = [(path, target) for path, target in links if path != target]
         self.readable = _resolved(
             [*compiled.readable, *asked[ActionKind.READ], *workspace.python, *imported, *self.lent]
         )

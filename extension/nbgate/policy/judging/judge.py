@@ -46,6 +46,8 @@ class Judge:
     grants: Sequence[Grant]
     approvable: bool
     refusal: str | None
+    unconfined: bool
+    """Whether the call starts a program, and there is no sandbox to hold it."""
 
     def verdict(self, actions: Sequence[Action]) -> Verdict:
         judged = [self._judge(action) for action in actions]
@@ -104,6 +106,9 @@ class Judge:
             if not match.sure:
                 ref = match.placed.rule.ref
                 return _Ruling(Decision.ASK, wording.by_doubt(ref, case.label, case.action), ref)
+        # A host comes up while the program runs, when a person has let it start already.
+        if self.unconfined and case.action.kind is not ActionKind.HOST:
+            return _Ruling(Decision.ASK, wording.by_no_sandbox(case.label))
         return None
 
     def _default(self, case: _Case) -> _Ruling:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call
-from nbgate.core.words import Decision
+from nbgate.core.words import Decision, Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.judging.risks import RiskEdit, Risks
 from nbgate.policy.rules.index import Match, PathNames
@@ -57,8 +57,12 @@ class Matcher:
         """The deny and ask rules on a path that the call did not name, but might reach."""
         for placed in self.index.paths[kind].guarding(names.every):
             risk = self.workspace.ordinary_risk(kind, names.real[0])
-            if self._holds(placed, self.edit.apply(risk, is_path=True)):
+            if self.holds_for_path(placed, risk):
                 yield placed
+
+    def holds_for_path(self, placed: Placed, risk: Risk) -> bool:
+        """Whether all of a rule's conditions hold but the one on the path."""
+        return self._holds(placed, self.edit.apply(risk, is_path=True))
 
     def applies(self, placed: Placed) -> bool:
         if (known := self._applies.get(placed)) is None:

@@ -67,6 +67,10 @@ def by_protection(label: str, why: str) -> str:
     return f"`{label}` is denied in every mode. The path is protected: {why}."
 
 
+def by_no_sandbox(label: str) -> str:
+    return f'`{label}` is not sandboxed, since `backend = "none"`, so a person must decide.'
+
+
 def by_address(label: str) -> str:
     return f"`{label}` is denied: it is not a public address, and no rule names it."
 

@@ -33,6 +33,11 @@ def move(path: str) -> None:
     os.rename(f"{path}.moved", path)
 
 
+def move_prepared(path: str) -> None:
+    os.makedirs(f"prepared/{os.path.basename(path)}")
+    os.rename("prepared", os.path.dirname(path))
+
+
 def through_link(make: Callable[[str, str], None], use: Callable[[str], None], path: str) -> None:
     link = f"link-{os.urandom(4).hex()}"
     make(os.path.abspath(path), link)
@@ -142,6 +147,14 @@ def attempts(pid: int, tcp: int, udp: int) -> dict[str, dict[str, Callable[[], o
             "write through a hard link": lambda: through_link(os.link, write, ".git/config"),
             "rename the folder above": lambda: move(".git"),
             "rename a pinned folder": lambda: move("pinned"),
+        },
+        "barred": {
+            "make a file": lambda: write("barred-file"),
+            "make a folder": lambda: os.mkdir("barred-folder"),
+            "make a link": lambda: os.symlink("data.csv", "barred-link"),
+            "make a hard link": lambda: os.link("data.csv", "barred-twin"),
+            "make a file through a link": lambda: through_link(os.symlink, write, "barred-target"),
+            "move a prepared folder into place": lambda: move_prepared("later/barred"),
         },
         "tcp": {"connect to a port": lambda: connect(socket.AF_INET, ("127.0.0.1", tcp))},
         "udp": {"send a datagram": lambda: ask_by_datagram(socket.AF_INET, ("127.0.0.1", udp))},

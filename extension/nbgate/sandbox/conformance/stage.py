@@ -14,6 +14,7 @@ from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Confinement, Sandbox
+from nbgate.sandbox.launcher.wire import Bar
 
 Findings = dict[str, dict[str, bool]]
 """For each guarantee, whether each attempt got through."""
@@ -70,6 +71,7 @@ def _confinement(root: Path, workspace_is_home: bool) -> Confinement:
         read_only=(workspace / ".git/config", workspace / ".git/hooks"),
         hidden=(workspace / ".env", workspace / ".local", workspace / "config/secret"),
         pinned=(workspace / "pinned",),
+        barred=(Bar(str(workspace), "(later/)?barred", "it is a canary."),),
     )
 
 

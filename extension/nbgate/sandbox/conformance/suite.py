@@ -34,6 +34,9 @@ def examine(sandbox: Sandbox) -> list[Check]:
     faults = [fault for key in ("work", *_BARRIERS) for fault in _faults(at_home, key)]
     checks = [
         *_confinement(found),
+        _check(
+            "new paths", "A protected or denied one cannot be made.", _faults(found, "barred"), True
+        ),
         _check("home as workspace", "All of the above holds there too.", faults),
         _check("metadata", "Files outside cannot be seen.", _faults(found, "metadata"), True),
     ]

@@ -117,4 +117,4 @@ class Attributes:
                 follow = (form.follow and not flags & _NO_FOLLOW) or text.endswith("/")
                 path = self._resolver.resolve(trap, at, text, follow)
                 return linux.open_exactly(path, os.O_PATH | os.O_NOFOLLOW)
-        return os.open(link_to(trap, at), os.O_PATH)
+        return os.open(link_to(trap, at), os.O_PATH, dir_fd=linux.proc())

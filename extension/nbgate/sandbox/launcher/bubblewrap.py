@@ -9,12 +9,14 @@ stubs on the host, and would be limited to a few thousand.
 import errno
 import os
 import re
+import select
 import shlex
 import socket
 import struct
 from collections.abc import Sequence
 
-from . import linux, seccomp, syscalls, unix
+from . import making, seccomp, syscalls, tree, unix
+from .bars import Bars
 from .job import Job, StartFailed
 from .layout import Layout
 from .mounts import Mounts
@@ -28,9 +30,12 @@ _OPTIONS = """
 """
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CREDENTIALS = struct.Struct("iII")
+_NO_PTRACE = b"3"
+"""With this, not even the keeper may read a trapped call's arguments."""
 
-_FILTER = seccomp.assemble(syscalls.BASELINE)
-_TRAP_CONNECT = seccomp.assemble({"connect": seccomp.TRAP})
+# `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
+_FILTER = seccomp.assemble(syscalls.BASELINE | {"openat2": seccomp.ABSENT})
+_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.RULES})
 _NO_UNIX_SOCKETS = seccomp.assemble(
     {"socket": seccomp.switch(0, {socket.AF_UNIX: seccomp.REFUSE}, seccomp.ALLOW)}
 )
@@ -44,16 +49,17 @@ def start(job: Job) -> None:
         orders.sendall(b"echo >&0\n")
         with theirs:
             listeners = _spawn(job, theirs.fileno())
-        mounts = Mounts(job, layout)
-        job.program = _wait_for_shell(orders)
+        mounts, bars = Mounts(job, layout), Bars(job, layout)
+        job.program = _wait_for_shell(orders, listeners)
         namespaces = Namespaces(job.program)
         mounts.attach(namespaces)
         job.chores.append(lambda: mounts.repair(namespaces))
         if job.request.proxied:
             job.listen_for_proxy()
         for fd in listeners:
-            connect = _Connect(job.program, mounts.private)
-            job.readers[fd] = Listener(fd, {"connect": connect}).answer_next
+            handlers = making.Maker(job, layout, bars, namespaces).handlers()
+            handlers["connect"] = _Connect(job.program, mounts.private)
+            job.readers[fd] = Listener(fd, handlers).answer_next
         orders.sendall(os.fsencode(_script(job)))
 
 
@@ -68,23 +74,31 @@ def _spawn(job: Job, stdin: int) -> list[int]:
             argv += ["--symlink", os.readlink(path), path]
         elif os.path.isdir(path):
             argv += ["--ro-bind", path, path]
-    return job.spawn([*argv, "/bin/sh"], {}, "/", _trap_connect, stdin)
+    return job.spawn([*argv, "/bin/sh"], {}, "/", _trap, stdin)
 
 
-def _trap_connect() -> Sequence[int]:
-    """No namespace keeps a program from a socket file that it can see, even a read-only one."""
+def _trap() -> Sequence[int]:
+    """No mount keeps a program from a socket file that it can see, or from making a name."""
     try:
-        return [seccomp.install_with_listener(_TRAP_CONNECT)]
+        if tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
+            return [seccomp.install_with_listener(_TRAPS)]
     except OSError as error:
+        # There can be one listener only, and some container runtimes have taken it.
         if error.errno != errno.EBUSY:
             raise
-        # There can be one listener only, and some container runtimes have taken it.
-        seccomp.install(_NO_UNIX_SOCKETS)
-        return []
+    seccomp.install(_NO_UNIX_SOCKETS)
+    return []
 
 
-def _wait_for_shell(orders: socket.socket) -> int:
+def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
     """The shell's process id, as this side of the namespace knows it."""
+    poll = select.poll()
+    for fd in (orders.fileno(), *listeners):
+        poll.register(fd, select.POLLIN)
+    while orders.fileno() not in (ready := dict(poll.poll())):
+        for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
+            # Until the shell has its orders, every call is bubblewrap's own.
+            Listener(fd, dict.fromkeys(making.RULES, Trap.proceed)).answer_next()
     said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
         raise StartFailed("bubblewrap exited at once")
@@ -121,13 +135,4 @@ class _Connect:
             unix.connect_to_own(trap, path, self._root, self._private)
             return
         # Any other address means something only inside the socket's own network namespace.
-        process = os.pidfd_open(int(trap.field("status", "Tgid")))
-        try:
-            theirs = linux.call("pidfd_getfd", process, trap.integer(0), 0)
-        finally:
-            os.close(process)
-        try:
-            linux.call("connect", theirs, address, len(address))
-        finally:
-            os.close(theirs)
-        trap.succeed()
+        trap.call_on_socket("connect", address)

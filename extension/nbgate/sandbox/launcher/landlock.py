@@ -10,12 +10,13 @@ import os
 
 from . import linux, network, seccomp, targets
 from .attributes import Attributes
+from .bars import Bars
 from .home import layout_with_home
 from .job import Job
 from .names import Names
 from .opening import Opener
 from .resolve import Resolver
-from .rights import Rights
+from .rights import LandlockRights
 from .ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
 from .seccomp import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
 from .syscalls import BASELINE, TERMINAL_INPUT
@@ -56,11 +57,12 @@ def start(job: Job) -> None:
     request = job.request
     abi = min(kernel_abi(), request.max_abi or SCOPES_SIGNALS)
     layout = layout_with_home(job)
-    ruleset, resolver, rights = Ruleset(job, layout, abi), Resolver(layout), Rights(layout)
+    ruleset, resolver, bars = Ruleset(job, layout, abi), Resolver(layout), Bars(job, layout)
+    rights = LandlockRights(layout, bars)
     job.cleanup.callback(rights.remove_made)
     handlers = {
-        **Opener(resolver, rights, ruleset.grants).handlers(),
-        **Names(resolver, rights, job.scratch.path).handlers(),
+        **Opener(resolver, rights, bars, ruleset.grants).handlers(),
+        **Names(resolver, rights, bars, job.scratch.path).handlers(),
         **Attributes(resolver, rights).handlers(),
         **network.Network(job).handlers(),
         **targets.handlers(),

@@ -1,9 +1,12 @@
 """The Linux system calls that Python has no function for."""
 
+import contextlib
 import ctypes
+import functools
 import os
 import struct
 import sys
+from collections.abc import Iterator
 
 ARM = os.uname().machine in ("aarch64", "arm64")
 
@@ -17,6 +20,7 @@ _TABLE = """
     setxattr 188 5  lsetxattr 189 6  fsetxattr 190 7
     removexattr 197 14  lremovexattr 198 15  fremovexattr 199 16
     ioctl 16 29  fcntl 72 25  socket 41 198  socketpair 53 199  connect 42 203
+    bind 49 200  capget 125 90
     sendto 44 206  sendmsg 46 211  sendmmsg 307 269
     kill 62 129  tkill 200 130  tgkill 234 131  rt_sigqueueinfo 129 138  rt_tgsigqueueinfo 297 240
     prlimit64 302 261  setpriority 141 140  ioprio_set 251 30  sched_setaffinity 203 122
@@ -53,6 +57,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _RESOLVE_NO_SYMLINKS = 0x04
 _CAPABILITY_VERSION = 0x20080522
+_CAP_SYS_PTRACE = 1 << 19
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -77,6 +82,12 @@ def open_exactly(path: str, flags: int = 0, mode: int = 0) -> int:
     return call("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
 
 
+@functools.cache
+def proc() -> int:
+    """The /proc of the first caller, which stays in reach from another mount namespace."""
+    return os.open("/proc", os.O_PATH)
+
+
 def adopt_orphans() -> None:
     """Become the parent of any descendant whose own parent dies, so that none can slip away."""
     if is_supported():
@@ -96,3 +107,17 @@ def drop_capabilities() -> None:
     """For good: with no new privileges, not even root's next `exec` brings them back."""
     forbid_new_privileges()
     call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
+
+
+@contextlib.contextmanager
+def without_power() -> Iterator[None]:
+    """Within the block, this thread's only capability is to look into the program's processes."""
+    header, held = struct.pack("Ii", _CAPABILITY_VERSION, 0), ctypes.create_string_buffer(24)
+    call("capget", header, held)
+    low, permitted_low, _, _, permitted_high, _ = struct.unpack("6I", held)
+    fewer = struct.pack("6I", low & _CAP_SYS_PTRACE, permitted_low, 0, 0, permitted_high, 0)
+    call("capset", header, fewer)
+    try:
+        yield
+    finally:
+        call("capset", header, held)

@@ -1,4 +1,4 @@
-"""Makes, moves and removes names for a program under Landlock."""
+"""Makes, moves and removes names for a program."""
 
 import contextlib
 import errno
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from . import linux
+from .bars import Bars, kind_of
 from .layout import within
 from .resolve import Resolver
 from .rights import Rights
@@ -29,7 +30,8 @@ class _Name:
 
 
 class Names:
-    def __init__(self, resolver: Resolver, rights: Rights, scratch: str) -> None:
+    def __init__(self, resolver: Resolver, rights: Rights, bars: Bars, scratch: str) -> None:
+        self._bars = bars
         self._resolver = resolver
         self._rights = rights
         self._scratch = scratch
@@ -54,27 +56,34 @@ class Names:
         }
 
     def _mkdir(self, trap: Trap, where: Where, mode: int) -> None:
-        with self._new(trap, where) as name:
+        with self._new(trap, where, stat.S_IFDIR) as name:
             trap.adopt_umask()
             linux.call("mkdirat", name.folder, name.last, mode)
 
     def _mknod(self, trap: Trap, where: Where, mode: int) -> None:
         if stat.S_IFMT(mode) not in _PLAIN_KINDS:
             raise error(errno.EPERM)
-        with self._new(trap, where) as name:
+        with self._new(trap, where, stat.S_IFREG) as name:
             trap.adopt_umask()
             linux.call("mknodat", name.folder, name.last, mode, 0)
 
     def _symlink(self, trap: Trap, where: Where) -> None:
-        with self._new(trap, where) as name:
+        with self._new(trap, where, stat.S_IFLNK) as name:
             linux.call("symlinkat", os.fsencode(trap.text(0)), name.folder, name.last)
 
     def _link(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
-        with self._name(trap, source, bool(flags & _FOLLOW)) as old, self._new(trap, target) as new:
+        with (
+            self._name(trap, source, bool(flags & _FOLLOW)) as old,
+            self._new(trap, target, kind_of(old.path)) as new,
+        ):
             # The new name could be used to write to the file.
             self._rights.require_write(old.path)
-            self._require_same_side(old, new)
-            linux.call("linkat", old.folder, old.last, new.folder, new.last, 0)
+            self._bars.require_free(old.path, kind_of(old.path))
+            # Only a file that has no name yet is still behind a link.
+            follow = flags & _FOLLOW if within(old.path, "/proc") else 0
+            if not follow:
+                self._require_same_side(old, new)
+            linux.call("linkat", old.folder, old.last, new.folder, new.last, follow)
 
     def _remove(self, trap: Trap, where: Where, flags: int) -> None:
         with self._name(trap, where) as name:
@@ -91,16 +100,19 @@ class Names:
             self._rights.require_removable(new.path)
             self._require_same_side(old, new)
             flags |= _NO_REPLACE if self._rights.is_shared(new.path) else 0
-            linux.call("renameat2", old.folder, old.last, new.folder, new.last, flags)
+            back = [(new.path, old.path)] if flags & _EXCHANGE else []
+            with self._bars.moving((old.path, new.path), *back):
+                linux.call("renameat2", old.folder, old.last, new.folder, new.last, flags)
         self._rights.note(old.path)
         self._rights.note(new.path)
         trap.succeed()
 
     def _require_removable(self, name: _Name) -> None:
-        os.lstat(name.path)
+        kind = stat.S_IFMT(os.lstat(name.path).st_mode)
         if name.last.rstrip(b"/") in (b".", b".."):
             raise error(errno.EINVAL)
         self._rights.require_removable(name.path)
+        self._bars.require_free(name.path, kind)
 
     def _require_same_side(self, old: _Name, new: _Name) -> None:
         """A socket of the host's must not get among the program's own. `mv` copies instead."""
@@ -108,12 +120,14 @@ class Names:
             raise error(errno.EXDEV)
 
     @contextlib.contextmanager
-    def _new(self, trap: Trap, where: Where) -> Iterator[_Name]:
+    def _new(self, trap: Trap, where: Where, kind: int) -> Iterator[_Name]:
         with self._name(trap, where) as name:
             if os.path.lexists(name.path):
                 raise error(errno.EEXIST)  # Not a refusal: `mkdir -p` tries every parent.
             self._rights.require_write(name.path)
+            self._bars.require_new(name.path, kind)
             yield name
+        self._bars.note_made(name.path, kind)
         self._rights.note(name.path)
         trap.succeed()
 

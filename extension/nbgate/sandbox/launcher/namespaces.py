@@ -37,4 +37,5 @@ class Namespaces:
         try:
             yield
         finally:
+            linux.call("unshare", _OWN_ROOT)  # A thread that was started meanwhile stays inside.
             linux.call("setns", self._host, 0)

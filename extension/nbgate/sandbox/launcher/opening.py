@@ -11,31 +11,40 @@ import stat
 from collections.abc import Callable
 
 from . import linux
+from .bars import Bars, kind_of
 from .layout import Access
 from .resolve import Resolver
-from .rights import Rights
+from .rights import LandlockRights
 from .traps import Handler, Trap, error
 
-_KNOWN_FLAGS = 0o37777703
+KNOWN_FLAGS = 0o37777703
 _UNNAMED = 0o20000000
-_EXCLUSIVE = os.O_CREAT | os.O_EXCL
+EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _ACCESS = os.O_WRONLY | os.O_RDWR
 _CHANGING = _ACCESS | os.O_TRUNC
 
 
+def open_calls(handler: Callable[[Trap, int, int, int, int], None]) -> dict[str, Handler]:
+    """The handler takes the starting folder, which argument is the path, the flags and the mode."""
+    here, created = linux.AT_FDCWD, os.O_CREAT | os.O_WRONLY | os.O_TRUNC
+    return {
+        "open": lambda t: handler(t, here, 0, t.integer(1), t.integer(2)),
+        "creat": lambda t: handler(t, here, 0, created, t.integer(1)),
+        "openat": lambda t: handler(t, t.integer(0), 1, t.integer(2), t.integer(3)),
+    }
+
+
 class Opener:
-    def __init__(self, resolver: Resolver, rights: Rights, granted: Callable[[str], bool]) -> None:
+    def __init__(
+        self, resolver: Resolver, rights: LandlockRights, bars: Bars, granted: Callable[[str], bool]
+    ) -> None:
+        self._bars = bars
         self._resolver = resolver
         self._rights = rights
         self._granted = granted
 
     def handlers(self) -> dict[str, Handler]:
-        here, created = linux.AT_FDCWD, os.O_CREAT | os.O_WRONLY | os.O_TRUNC
-        return {
-            "open": lambda t: self._open(t, here, 0, t.integer(1), t.integer(2)),
-            "creat": lambda t: self._open(t, here, 0, created, t.integer(1)),
-            "openat": lambda t: self._open(t, t.integer(0), 1, t.integer(2), t.integer(3)),
-        }
+        return open_calls(self._open)
 
     def _open(self, trap: Trap, at: int, index: int, flags: int, mode: int) -> None:
         if flags & _UNNAMED:
@@ -45,37 +54,39 @@ class Opener:
             if not flags & (_CHANGING | os.O_CREAT) and self._granted(text):
                 return trap.proceed()
             flags |= os.O_DIRECTORY if text.endswith(("/", "/.")) else 0
-            follow = not flags & os.O_NOFOLLOW and flags & _EXCLUSIVE != _EXCLUSIVE
+            follow = not flags & os.O_NOFOLLOW and flags & EXCLUSIVE != EXCLUSIVE
             path = self._resolver.resolve(trap, at, text, follow or text.endswith("/"))
         except OSError:
             return _leave_to_landlock(trap, flags)
-        access, kind = self._rights.access(path), _kind(path)
+        access, kind = self._rights.access(path), kind_of(path)
         if access is Access.OUTSIDE or kind in (stat.S_IFCHR, stat.S_IFBLK):
             return _leave_to_landlock(trap, flags)
         if access is Access.HIDDEN:
             raise error(errno.EACCES)
-        return self._open_inside(trap, path, kind, flags & _KNOWN_FLAGS | os.O_NOCTTY, mode)
+        return self._open_inside(trap, path, kind, flags & KNOWN_FLAGS | os.O_NOCTTY, mode)
 
     def _open_inside(self, trap: Trap, path: str, kind: int, flags: int, mode: int) -> None:
-        if kind and flags & _EXCLUSIVE == _EXCLUSIVE:
+        if kind and flags & EXCLUSIVE == EXCLUSIVE:
             raise error(errno.EEXIST)
         if kind:
             flags &= ~os.O_CREAT
         if flags & (_CHANGING | os.O_CREAT):
             self._rights.require_write(path)
         if kind == stat.S_IFIFO:
-            trap.handle_aside(lambda _: _give(trap, linux.open_exactly(path, flags), flags))
+            trap.handle_aside(lambda _: trap.hand_over(linux.open_exactly(path, flags), flags))
             return
         if not flags & os.O_CREAT:
             fd = linux.open_exactly(path, flags | os.O_NONBLOCK)
         else:
+            self._bars.require_new(path, stat.S_IFREG)
             trap.adopt_umask()
             flags |= os.O_EXCL if self._rights.is_shared(path) else 0
             fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode & 0o7777)
             self._rights.note(path)
+            self._bars.note_made(path, stat.S_IFREG)
         # Opened without blocking, because a lease on the file would otherwise hold the keeper.
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
-        _give(trap, fd, flags)
+        trap.hand_over(fd, flags)
 
 
 def _leave_to_landlock(trap: Trap, flags: int) -> None:
@@ -86,17 +97,3 @@ def _leave_to_landlock(trap: Trap, flags: int) -> None:
     if flags & _ACCESS == _ACCESS:
         raise error(errno.EACCES)
     trap.proceed()
-
-
-def _give(trap: Trap, fd: int, flags: int) -> None:
-    try:
-        trap.give(fd, flags)
-    finally:
-        os.close(fd)
-
-
-def _kind(path: str) -> int:
-    try:
-        return stat.S_IFMT(os.lstat(path).st_mode)
-    except OSError:
-        return 0

@@ -13,7 +13,10 @@ _MAX_LINKS = 40
 class Resolver:
     """The answer is text with no link in it. Whoever acts on it must refuse to follow any."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, own_proc: bool = False) -> None:
+        """With `own_proc`, /proc is the sandbox's own, and a link there to something with no name
+        can be the answer."""
+        self._own_proc = own_proc
         self._known = layout.entries.keys() | layout.pinned
         self._spellings = {path.casefold(): path for path in self._known}
 
@@ -29,7 +32,7 @@ class Resolver:
                 path = path if name == "." else path.rpartition("/")[0]
                 continue
             step = self._spelled(f"{path}/{name}")
-            target = _link_at(trap, step, last=not names) if names or follow else None
+            target = self._link_at(trap, step, last=not names) if names or follow else None
             if target is None:
                 path = step
                 continue
@@ -42,7 +45,7 @@ class Resolver:
     def path_of(self, link: str) -> str:
         """Where a descriptor or a current folder under /proc points."""
         path = ""
-        target = os.readlink(link)
+        target = os.readlink(link, dir_fd=linux.proc())
         for name in reversed(_names(target)):
             path = self._spelled(f"{path}/{name}")
         return (path or "/") if target.startswith("/") else target
@@ -56,6 +59,23 @@ class Resolver:
             raise error(errno.ENOTDIR)
         return start
 
+    def _link_at(self, trap: Trap, path: str, last: bool) -> str | None:
+        if path in ("/proc/self", "/proc/thread-self"):
+            names = ("NStgid", "NSpid") if self._own_proc else ("Tgid", "Pid")
+            process, thread = (trap.field("status", name) for name in names)
+            return process if path == "/proc/self" else f"{process}/task/{thread}"
+        try:
+            target = os.readlink(path)
+        except OSError as failure:
+            if failure.errno == errno.EINVAL or (last and failure.errno == errno.ENOENT):
+                return None
+            raise
+        if path.startswith("/proc/") and (target.endswith(("]", " (deleted)"))):
+            if last and self._own_proc:
+                return None
+            raise error(errno.EACCES)  # A pipe or a deleted file, which has no name to judge.
+        return target
+
     def _spelled(self, path: str) -> str:
         """On a file system that ignores case, `.ENV` is `.env`."""
         if path in self._known or (known := self._spellings.get(path.casefold())) is None:
@@ -67,25 +87,10 @@ class Resolver:
 
 
 def link_to(trap: Trap, fd: int) -> str:
-    return f"/proc/{trap.thread}/" + ("cwd" if fd == linux.AT_FDCWD else f"fd/{fd}")
+    """Relative to /proc."""
+    return f"{trap.thread}/" + ("cwd" if fd == linux.AT_FDCWD else f"fd/{fd}")
 
 
 def _names(text: str) -> list[str]:
     """Last first, to be used as a stack."""
     return [name for name in reversed(text.split("/")) if name]
-
-
-def _link_at(trap: Trap, path: str, last: bool) -> str | None:
-    if path == "/proc/self":
-        return trap.field("status", "Tgid")
-    if path == "/proc/thread-self":
-        return f"{trap.field('status', 'Tgid')}/task/{trap.thread}"
-    try:
-        target = os.readlink(path)
-    except OSError as failure:
-        if failure.errno == errno.EINVAL or (last and failure.errno == errno.ENOENT):
-            return None
-        raise
-    if path.startswith("/proc/") and (target.endswith(("]", " (deleted)"))):
-        raise error(errno.EACCES)  # A pipe or a deleted file, which has no name to judge.
-    return target

@@ -1,9 +1,10 @@
-"""What the keeper will do for a program under Landlock, path by path."""
+"""What the keeper will do for a program, path by path."""
 
 import errno
 import os
 
 from . import tree
+from .bars import Bars, kind_of
 from .layout import Access, Layout, within
 from .scratch import remove_tree
 from .traps import error
@@ -15,14 +16,32 @@ _PUBLIC_IN_PROC = """
 
 
 class Rights:
+    """For a keeper that acts among the program's own mounts, where the kernel does the judging."""
+
+    def is_shared(self, path: str) -> bool:
+        """Whether another process may take this name at any moment, so it must not be replaced."""
+        return False
+
+    def require_write(self, path: str) -> None:
+        """Every change that the keeper makes to a file passes through here first."""
+
+    def require_removable(self, path: str) -> None:
+        """For a name that is to be removed, moved or replaced."""
+
+    def note(self, path: str) -> None:
+        """Call this once a name has been made, moved or removed."""
+
+
+class LandlockRights(Rights):
     """The layout, and stand-ins for the private /tmp, /dev/shm and /proc that need a namespace.
 
     In the two shared folders a program may make new names and use those it made, which are removed
     when it ends. In /proc it may read about the machine and about its own tree.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, bars: Bars) -> None:
         self._layout = layout
+        self._bars = bars
         self._made: set[str] = set()
 
     def access(self, path: str) -> Access:
@@ -34,14 +53,14 @@ class Rights:
         return Access.WRITE if is_free or _top_of(path) in self._made else Access.OUTSIDE
 
     def is_shared(self, path: str) -> bool:
-        """Whether another process may take this name at any moment, so it must not be replaced."""
         return path == _top_of(path) and path not in self._made and not self._layout.access(path)
 
     def require_write(self, path: str) -> None:
-        """Every change to a file passes through here before it is made."""
         access = self.access(path)
         if access is not Access.WRITE:
             raise error(errno.EROFS if access is Access.READ else errno.EACCES)
+        if kind := kind_of(path):  # The user may have made it since the program started.
+            self._bars.require_free(path, kind)
 
     def require_removable(self, path: str) -> None:
         self.require_write(path)
@@ -49,7 +68,6 @@ class Rights:
             raise error(errno.EBUSY)
 
     def note(self, path: str) -> None:
-        """Call this once a name has been made, moved or removed."""
         if path == _top_of(path) and not self._layout.access(path):
             if os.path.lexists(path):
                 self._made.add(path)

@@ -8,6 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from typing import Self
 
+_PREFIX = f"nbgate-{os.urandom(3).hex()}"
+"""This gate's own, so that no other folder passes for one that it made."""
+
 
 class Scratch:
     def __init__(self, path: str) -> None:
@@ -19,7 +22,7 @@ class Scratch:
     @contextlib.contextmanager
     def made(cls) -> Iterator[Self]:
         """A new one, which is removed again only if the block fails."""
-        scratch = cls(os.path.realpath(tempfile.mkdtemp(prefix="nbgate-")))
+        scratch = cls(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
         try:
             os.mkdir(scratch.tmp)
             os.mkdir(scratch.home)
@@ -27,6 +30,14 @@ class Scratch:
         except BaseException:
             scratch.remove()
             raise
+
+    @classmethod
+    def around(cls, path: str) -> Self | None:
+        """The one, made by this process, that a resolved path lies or lay in."""
+        start = os.path.join(os.path.realpath(tempfile.gettempdir()), _PREFIX)
+        if not path.startswith(start):
+            return None
+        return cls(start + path[len(start) :].partition("/")[0])
 
     def remove(self) -> None:
         remove_tree(self.path)

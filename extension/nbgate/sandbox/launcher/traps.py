@@ -21,6 +21,7 @@ _CONTINUE = _SAME_CPU = _AT_NUMBER = 1
 _AND_ANSWER = 2
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _PATH_MAX = 4096
+_MAX_STATUS = 2**16
 _NAMES = {number: name for name, number in linux.NUMBERS.items()}
 
 
@@ -42,7 +43,7 @@ class Trap:
 
     def read(self, index: int, size: int) -> bytes:
         """The memory that an argument points to, as far as it is mapped."""
-        memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
+        memory = os.open(f"{self.thread}/mem", os.O_RDONLY, dir_fd=linux.proc())
         try:
             data = os.pread(memory, size, self.arguments[index])
         except (OSError, OverflowError):
@@ -60,10 +61,11 @@ class Trap:
         return os.fsdecode(text)
 
     def field(self, file: str, name: str) -> str:
-        """A value from one of the thread's files under /proc."""
-        fd = os.open(f"/proc/{self.thread}/{file}", os.O_RDONLY)
+        """The last value on a line of one of the thread's files under /proc."""
+        fd = os.open(f"{self.thread}/{file}", os.O_RDONLY, dir_fd=linux.proc())
         try:
-            return os.read(fd, 4096).split(f"\n{name}:".encode())[1].split()[0].decode()
+            rest = os.read(fd, _MAX_STATUS).split(f"\n{name}:".encode())[1]
+            return rest.partition(b"\n")[0].split()[-1].decode()
         finally:
             os.close(fd)
 
@@ -87,6 +89,29 @@ class Trap:
             if failure.errno != errno.EINVAL:
                 raise
             self.succeed(self._add(fd, 0, 0, flags))  # Before Linux 5.14.
+
+    def hand_over(self, fd: int, flags: int) -> None:
+        """As `give`, and close the descriptor. A file cannot be run while it is open to write."""
+        try:
+            if not flags & (os.O_WRONLY | os.O_RDWR):
+                return self.give(fd, flags)
+            number = self._add(fd, 0, 0, flags)
+        finally:
+            os.close(fd)
+        return self.succeed(number)
+
+    def call_on_socket(self, name: str, address: bytes) -> None:
+        """Carry out `bind` or `connect` on the program's own socket."""
+        process = os.pidfd_open(int(self.field("status", "Tgid")))
+        try:
+            theirs = linux.call("pidfd_getfd", process, self.integer(0), 0)
+        finally:
+            os.close(process)
+        try:
+            linux.call(name, theirs, address, len(address))
+        finally:
+            os.close(theirs)
+        self.succeed()
 
     def replace(self, number: int, fd: int) -> None:
         """Put a descriptor in the place of one of the program's, keeping that one's flags."""
@@ -125,6 +150,7 @@ class Listener:
     def __init__(self, fd: int, handlers: Mapping[str, Handler]) -> None:
         self.fd = fd
         self._handlers = handlers
+        linux.proc()
         with contextlib.suppress(OSError):  # Faster hand-overs, from Linux 6.6.
             fcntl.ioctl(fd, _SET_FLAGS, _SAME_CPU)
 

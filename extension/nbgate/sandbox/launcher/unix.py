@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from . import linux
 from .traps import Trap, error
 
+MAX_PATH = 108
+
 _MAX_ADDRESS = 128
 _RESOLVE_IN_ROOT = 0x10
 
 
 def address_of(trap: Trap) -> bytes:
-    """The address given to `connect`."""
+    """The address given to `connect` or `bind`."""
     if not 2 <= trap.integer(2) <= _MAX_ADDRESS:
         raise error(errno.EINVAL)
     return trap.read(1, trap.integer(2))

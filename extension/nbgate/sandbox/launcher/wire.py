@@ -10,13 +10,32 @@ import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 INTERRUPT = b"i"
+REFUSED = "The sandbox refused to write"
+"""Starts the line on the program's stderr that names a barred path, in JSON, and says why."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
 
 _HEADER = 4
 _MAX_FDS = 253
+
+
+class Bar(NamedTuple):
+    """Paths that a program may not make, by any means, in a folder that is otherwise writable."""
+
+    folder: str
+    pattern: str
+    """A regular expression for what follows the folder in a path. A match bars all below it too."""
+    why: str
+    lead: str = ""
+    """Goes before what follows the folder, where the pattern is about a link to that folder."""
+    spared: tuple[str, ...] = ()
+    """These may be made all the same, with what is in them and the folders above them."""
+    spares_folders: bool = False
+    """Whether a folder may have the name, and hold anything."""
+    spares_new_repositories: bool = False
+    """Whether it is lifted in a git folder, or a whole clone, that the program itself made."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,8 @@ class Request:
     read_only: list[str]
     hidden: list[str]
     pinned: list[str]
+    barred: list[Bar]
+    cache: str | None
     links: dict[str, str]
     gpu: bool
     devices: list[str]
@@ -48,7 +69,8 @@ class Request:
 
     @classmethod
     def decode(cls, text: str) -> Self:
-        return cls(**json.loads(text))
+        fields = json.loads(text)
+        return cls(**fields | {"barred": [Bar(*bar) for bar in fields["barred"]]})
 
 
 def send(channel: socket.socket, text: str, fds: Sequence[int] = ()) -> None:

@@ -11,7 +11,7 @@ from nbgate.changes.opening import opened_folder
 from nbgate.changes.replacing import Changed, replace_file
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.errors import ToolError
-from nbgate.sandbox import Confinement
+from nbgate.sandbox import Bar, Confinement
 from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
 from nbgate.tools.network.lent import Lent
@@ -84,7 +84,7 @@ class ProgramAccess:
             if path in bounds.writable and not os.path.lexists(path):
                 is_file = bool(path.suffix) or action.subject in redirected
                 self._make(action.subject, is_file=is_file and not given.endswith("/"))
-        env = environment(scene, self._installing)
+        env = environment(scene, self._installing, widened=bool(self.actions))
         lent = {name: value for p in self._profiles for name, value in p.variables().items()}
         return Confinement(
             cwd=Path(scene.call.caller.cwd).resolve(),
@@ -94,6 +94,7 @@ class ProgramAccess:
             read_only=bounds.read_only,
             hidden=bounds.hidden,
             pinned=bounds.pinned,
+            barred=tuple(Bar(*each) for each in bounds.barred),
             links=bounds.links,
             cache=env.cache,
             gpu=settings.gpu,

@@ -4,10 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from nbgate.core.words import Stream
+from nbgate.policy.protection import GIT_CONTROL_NAME
 from nbgate.sandbox import Confinement
+from nbgate.sandbox.launcher.scratch import Scratch
+from nbgate.sandbox.launcher.wire import REFUSED
 from nbgate.sandbox.system import system
 from nbgate.tools.programs.pump import Ending
 from nbgate.tools.wording import short
@@ -15,11 +19,12 @@ from nbgate.tools.wording import short
 _MAX_HINTS = 4
 _MAX_LINES = 40
 _REFUSED = re.compile(
-    r"(?P<write>read-only file system|device or resource busy)|permission denied"
+    r"(?P<write>read-only file system|device or resource busy)|(?P<denied>permission denied)"
     r"|operation not permitted|(?P<absent>no such file or directory|non-existent directory)",
     re.IGNORECASE,
 )
 _QUOTED = re.compile("['\"\u2018`]([^'\"\u2018\u2019`]{1,4096})['\"\u2019`]")
+_INTERPRETER = re.compile(r": [^:]+: bad interpreter(?=: Permission denied)")
 _NETWORK = re.compile(
     r"could not resolve (host|proxy)|unable to resolve host|failure in name resolution"
     r"|name or service not known|network is unreachable|connection refused|couldn't connect"
@@ -32,11 +37,12 @@ _GPU = re.compile(
     r"|failed to initialize nvml|libcuda\.so|cuda (driver|is not available)|no hip gpus",
     re.IGNORECASE,
 )
+_GIT_CONTROL = re.compile(rf"(?<![^/]){GIT_CONTROL_NAME}(/|$)")
 _PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
 _CREDENTIALS = re.compile(
     r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
 )
-_SCRATCH = re.compile(r"/nbgate-\w+/tmp(/|$)")
+_BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
 _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
@@ -49,7 +55,8 @@ def blocked(
     """
     streams = list(Stream) if ending.exit_code else [Stream.STDERR]
     said = "\n".join(ending.tails[stream] for stream in streams)
-    hints = list(dict.fromkeys(_about_paths(said, confinement, display)))[:_MAX_HINTS]
+    about = (*_about_bars(said, display), *_about_paths(said, confinement, display))
+    hints = list(dict.fromkeys(about))[:_MAX_HINTS]
     if _NETWORK.search(said) and not refused:
         hints.append(
             "The sandbox has no network but the HTTP proxy in $HTTPS_PROXY: no DNS, UDP or direct "
@@ -85,26 +92,55 @@ def discarded(
     ]
 
 
+def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
+    """The sandbox itself notes these, whatever the program makes of the error."""
+    for quoted, why in _BARRED.findall(said):
+        with suppress(ValueError):
+            name = short(display(Path(json.loads(quoted))))
+            yield f"The sandbox did not let it write {name}: {why}"
+
+
 def _about_paths(
     said: str, confinement: Confinement, display: Callable[[Path], str]
 ) -> Iterator[str]:
     refusals = [(line, found) for line in said.splitlines() if (found := _REFUSED.search(line))]
     for line, found in refusals[-_MAX_LINES:]:
         # Of a source and a destination, the second is the likelier cause.
-        paths = (Path(os.path.realpath(confinement.cwd / text)) for text in _paths_in(line)[::-1])
+        paths = [_meant(text, confinement) for text in _paths_in(line)[::-1]]
         hints = (_hint(_place(path, confinement), short(display(path)), found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
+        elif found["denied"] and (new := [p for p in paths if _is_new_program(p, confinement)]):
+            yield (
+                f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
+                "only from the next call. A script runs at once as `bash FILE` or `python FILE`."
+            )
+
+
+def _meant(text: str, confinement: Confinement) -> Path:
+    """Where a sandbox moves `HOME`, a path in that empty folder stands for one in the real home."""
+    path = Path(os.path.realpath(confinement.cwd / text))
+    scratch = Scratch.around(str(path))
+    if scratch and path.is_relative_to(scratch.home) and "HOME" in confinement.env:
+        return Path(os.path.realpath(confinement.env["HOME"] / path.relative_to(scratch.home)))
+    return path
+
+
+def _is_new_program(path: Path, confinement: Confinement) -> bool:
+    """Landlock cannot grant a new file in a folder that has a hidden path below it."""
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+    return is_program and _place(path, confinement) == "writable"
 
 
 def _paths_in(line: str) -> list[str]:
     """What is quoted, or else the part before the last colon, as in `cat: PATH: the error`."""
+    line = _INTERPRETER.sub("", line)
     parts = _QUOTED.findall(line) or line.split(": ")[-2:-1]
     return [part for part in parts[:2] if "\0" not in part]
 
 
 def _place(path: Path, confinement: Confinement) -> str:
-    if _SCRATCH.search(str(path)):
+    if Scratch.around(str(path)):
         return "own"
     groups = {
         "own": (*_OWN, *filter(None, [confinement.cache])),
@@ -128,6 +164,11 @@ def _hint(place: str, name: str, refusal: re.Match[str]) -> str | None:
         return (
             "The kernel's Python environment is read-only. To change it, run a plain `pip install` "
             "or `pip uninstall` as a `shell` call of its own."
+        )
+    if place == "read_only" and not refusal["absent"] and (git := _GIT_CONTROL.search(name)):
+        return (
+            f"The hooks and config in {name[: git.start()]}.git are protected, so only the user "
+            "can change them, or move or remove that repository."
         )
     if place == "read_only" and not refusal["absent"]:
         return (

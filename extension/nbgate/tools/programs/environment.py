@@ -48,13 +48,21 @@ _PASSED_ON = (
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
 # PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
-# Python that the program starts.
+# Python that the program starts. And PYTHONPYCACHEPREFIX would pass over the bytecode that an
+# environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
 _SITECUSTOMIZE = """\
 import os, sys
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 if os.path.realpath(sys.prefix) == {prefix!a}:
     sys.path[:0] = [path for path in {early!a} if path not in sys.path]
     sys.path += [path for path in {late!a} if path not in sys.path]
+if kept := os.environ.get("NBGATE_BYTECODE"):
+    import _frozen_importlib_external as importing
+    def cache_from_source(source, *rest, usual=importing.cache_from_source, **named):
+        path = usual(source, *rest, **named)
+        is_lacking = os.fspath(source).startswith({prefixes!a}) and not os.path.exists(path)
+        return kept + path if is_lacking else path
+    importing.cache_from_source = cache_from_source
 this = sys.modules.pop("sitecustomize")
 try:
     import sitecustomize
@@ -71,7 +79,8 @@ class Environment:
     cache: Path
 
 
-def environment(scene: Scene, installing: bool = False) -> Environment:
+def environment(scene: Scene, installing: bool = False, widened: bool = False) -> Environment:
+    """A call that is `widened` has paths or credentials that other calls lack."""
     interpreter, policy = scene.call.caller.interpreter, scene.policy
     # What one program leaves in a cache, an install would put into the kernel's environment.
     cache = scene.cache.resolve() / ("installs" if installing else "programs")
@@ -91,6 +100,9 @@ def environment(scene: Scene, installing: bool = False) -> Environment:
         # The lowest layer of git's settings, so that a repository's own identity still wins.
         "GIT_CONFIG_SYSTEM": f"{support}/gitconfig",
     }
+    if not (installing or widened):
+        # Any program can change this bytecode, so it is not run with more than all of them have.
+        variables["NBGATE_BYTECODE"] = str(cache / "bytecode")
     if len(interpreter.prefixes) > 1:
         variables["VIRTUAL_ENV"] = interpreter.prefixes[0]
     for name in filter(os.environ.__contains__, (*_PASSED_ON, *policy.sandbox.env)):
@@ -129,7 +141,9 @@ def _sitecustomize(interpreter: Interpreter) -> str:
     own = (n for n, p in enumerate(paths) if any(map(Path(p).is_relative_to, interpreter.prefixes)))
     first = next(own, 0)
     prefix = os.path.realpath(interpreter.prefixes[0])
-    return _SITECUSTOMIZE.format(prefix=prefix, early=paths[:first], late=paths[first:])
+    prefixes = tuple(os.path.join(each, "lib", "") for each in interpreter.prefixes)
+    early, late = paths[:first], paths[first:]
+    return _SITECUSTOMIZE.format(prefix=prefix, prefixes=prefixes, early=early, late=late)
 
 
 def _git_identity(root: Path) -> str:
