@@ -21,12 +21,9 @@ id = "reports"
 decision = "ask"
 writes = ["reports/**", "*.pdf"]
 """
+SWAP = 'python -Sc "import ctypes; ctypes.CDLL(None).renameat2(-100, b{!r}, -100, b{!r}, 2)"'
 EVERY_WAY = """
-import ctypes, json, os, socket, sys
-
-def swap(name):
-    if ctypes.CDLL(None).renameat2(-100, b"plain", -100, name.encode(), 2):
-        raise OSError
+import json, os, socket, sys
 
 def through_link(name):
     os.symlink(name, link := os.urandom(4).hex())
@@ -44,7 +41,6 @@ ways = {
     "link": lambda name: os.symlink("plain", name),
     "hard link": lambda name: os.link("plain", name),
     "rename": lambda name: os.rename("plain", name),
-    "swap": swap,
 }
 made = []
 for name in sys.argv[1:]:
@@ -107,6 +103,8 @@ def test_with_home_as_the_workspace_no_dot_file_can_be_made(ruled):
     [
         ("mkdir -p data/raw", "data/raw"),
         ("mkdir -p p/raw; touch p/raw/x.csv; mv p data", "data/raw"),
+        ("mkdir -p p/raw data; " + SWAP.format("p", "data"), "data/raw"),
+        ("mkdir -p p/raw data; " + SWAP.format("data", "p"), "data/raw"),
         ("mkdir -p p/raw; ln -s p data", "data"),
         ("mkdir -p p/raw; ln -s p q; mv q data", "data"),
         ("mkdir $TMPDIR/p; touch $TMPDIR/p/a.parquet; mv $TMPDIR/p p", "p/a.parquet"),

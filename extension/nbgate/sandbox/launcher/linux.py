@@ -20,8 +20,7 @@ _TABLE = """
     setxattr 188 5  lsetxattr 189 6  fsetxattr 190 7
     removexattr 197 14  lremovexattr 198 15  fremovexattr 199 16
     ioctl 16 29  fcntl 72 25  socket 41 198  socketpair 53 199  connect 42 203
-    bind 49 200  capget 125 90
-    sendto 44 206  sendmsg 46 211  sendmmsg 307 269
+    bind 49 200  sendto 44 206  sendmsg 46 211  sendmmsg 307 269
     kill 62 129  tkill 200 130  tgkill 234 131  rt_sigqueueinfo 129 138  rt_tgsigqueueinfo 297 240
     prlimit64 302 261  setpriority 141 140  ioprio_set 251 30  sched_setaffinity 203 122
     sched_setparam 142 118  sched_setscheduler 144 119  sched_setattr 314 274
@@ -36,7 +35,7 @@ _TABLE = """
     kexec_load 246 104  kexec_file_load 320 294  init_module 175 105  finit_module 313 273
     delete_module 176 106  reboot 169 142  swapon 167 224  swapoff 168 225  acct 163 89
     quotactl 179 60  uselib 134 -  prctl 157 167  capset 126 91  seccomp 317 277
-    statx 332 291
+    capget 125 90  statx 332 291  pidfd_open 434 434
     io_uring_setup 425 425  io_uring_enter 426 426  io_uring_register 427 427
     open_tree 428 428  move_mount 429 429  fsopen 430 430  fsconfig 431 431  fsmount 432 432
     fspick 433 433  pidfd_send_signal 424 424  clone3 435 435  openat2 437 437  pidfd_getfd 438 438

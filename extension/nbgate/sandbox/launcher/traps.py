@@ -102,7 +102,8 @@ class Trap:
 
     def call_on_socket(self, name: str, address: bytes) -> None:
         """Carry out `bind` or `connect` on the program's own socket."""
-        process = os.pidfd_open(int(self.field("status", "Tgid")))
+        # Conda builds Python without `os.pidfd_open`.
+        process = linux.call("pidfd_open", int(self.field("status", "Tgid")), 0)
         try:
             theirs = linux.call("pidfd_getfd", process, self.integer(0), 0)
         finally:
