@@ -219,3 +219,11 @@ def test_with_no_working_sandbox_shell_refuses_before_anyone_is_asked(site, driv
     result = driver.start("shell", {"command": "touch a.txt"}).result()
     assert (result.status, result.error_code) == ("error", "sandbox_unavailable")
     assert site.read("a.txt") is None
+
+
+def test_a_link_from_outside_into_the_workspace_is_explained(site, driver):
+    site.policy(FREE + 'sandbox.backend = "bubblewrap"')
+    site.write("a.txt", "x")
+    (site.folder / "shortcut").symlink_to(site.workspace)
+    result = driver.call("shell", {"command": f"cat {site.folder}/shortcut/a.txt"})
+    assert "to a.txt. Use that name." in result.text

@@ -52,7 +52,7 @@ class Record(LogRow):
 
     @property
     def call(self) -> Call:
-        return Call.model_construct(**{field: getattr(self, field) for field in Call.model_fields})
+        return Call.model_validate(self, from_attributes=True)
 
 
 class RunState(Frozen):

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import secrets
 import traceback
 from datetime import UTC, datetime
 
-from nbgate.core.call import Call, new_id
+from nbgate.core.call import Call
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status, advance
 from nbgate.core.protocol import Invoke
@@ -45,10 +46,10 @@ class Entry:
     @classmethod
     def begin(cls, services: Services, request: Invoke, call_id: str) -> "Entry":
         record = Record(
-            key=new_id() + new_id(),
+            key=secrets.token_hex(16),
             call_id=call_id,
             run_id=request.run_id,
-            trace_id=request.trace_id or new_id() + new_id(),
+            trace_id=request.trace_id or secrets.token_hex(16),
             tool=one_line(request.tool, 200),
             agent=request.agent,
             created_at=datetime.now(UTC),

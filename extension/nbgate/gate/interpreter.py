@@ -14,13 +14,12 @@ def caller_at(workspace: str, name: str) -> Caller:
 
 
 def this_interpreter() -> Interpreter:
-    return _describe(
-        tuple(p for p in sys.path if isinstance(p, str) and os.path.isabs(p) and p.isprintable())
-    )
+    return _describe(tuple(sys.path))
 
 
 @lru_cache(maxsize=4)
-def _describe(paths: tuple[str, ...]) -> Interpreter:
+def _describe(entries: tuple[object, ...]) -> Interpreter:
+    paths = [p for p in entries if isinstance(p, str) and os.path.isabs(p) and p.isprintable()]
     return Interpreter(
         executable=sys.executable,
         prefixes=tuple(dict.fromkeys((sys.prefix, sys.base_prefix))),

@@ -35,6 +35,8 @@ class Scrubber:
 
     @classmethod
     def of(cls, policy: Policy) -> "Scrubber":
+        if not policy.secrets:
+            return cls({})
         # A value such as ${HOME} is part of the workspace's own path, which is in every record.
         known = f"{policy.root}/ {Path.home()}/"
         return cls({name: value for name, value in policy.secrets.items() if value not in known})

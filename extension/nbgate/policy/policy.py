@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -206,6 +206,14 @@ class Policy:
         """
         reach = Reach(self._matcher(call, spec), approved)
         return Surveyor(self._compiled, reach, self.mode, widen, installing).bounds()
+
+    def bounds_key(self, call: Call, spec: ToolSpec) -> Hashable:
+        """With the actions and the files in `Bounds.seen`, all that `bounds` depends on."""
+        matcher = self._matcher(call, spec)
+        guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
+        applying = tuple(map(matcher.applies, guards))
+        caller = call.caller
+        return self.version, applying, caller.cwd, caller.interpreter, *self._workspace.aliases
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
         """SQL for a database server is sent from the gate, with or without a sandbox."""

@@ -4,6 +4,7 @@ import pytest
 
 from nbgate.core.call import Call, Caller
 from nbgate.core.governance import Governance
+from nbgate.policy import Policy
 from nbgate.tools.base import Scene
 from nbgate.tools.python.tool import Python
 from nbgate.tools.residents import Residents
@@ -94,6 +95,38 @@ def test_a_new_deny_rule_holds_from_the_next_call(on_each, site):
     result = on_each("open('raw/a.csv', 'w')")
     assert "may no longer write to raw" in result.text
     assert (result.status, site.read("raw/a.csv")) == ("error", "a")
+
+
+def test_a_new_deny_rule_on_an_absent_path_holds_from_the_next_call(on_each, site):
+    assert on_each("x = 1").ok
+    on_each.policy('[[rule]]\ndecision = "deny"\nwrites = "**/*.parquet"')
+    assert not on_each("open('new.parquet', 'w')").ok
+    assert site.read("new.parquet") is None
+
+
+CHANGES = {
+    "a secret deep down": lambda site: site.write("a/b/.env", "KEY=1"),
+    "a match of a rule": lambda site: site.write("a/b/key.pem", "KEY=1"),
+    "a folder moved in": lambda site: (site.home / "c").rename(site.workspace / "a/b/c"),
+    "a new rule": lambda site: site.write("nbgate.toml", 'rule=[{decision="deny", reads="a/**"}]'),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_worker_that_has_long_fitted_still_notices(python, site, monkeypatch, change):
+    python.policy('[[rule]]\ndecision = "deny"\nreads = "**/*.pem"')
+    site.write("a/b/data.csv", "")
+    site.write(site.home / "c/.env", "KEY=1")
+    surveys, bounds = [], Policy.bounds
+    monkeypatch.setattr(Policy, "bounds", lambda *a, **k: surveys.append(1) or bounds(*a, **k))
+
+    def needs_no_survey():
+        surveys.clear()
+        return python("x = 1").ok and not surveys
+
+    eventually(needs_no_survey)
+    change(site)
+    assert "Python restarted" in python("x").text
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])

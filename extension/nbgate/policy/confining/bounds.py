@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -38,6 +38,8 @@ class Bounds:
     """The links, outside all of the above, through which programs reach them."""
     barred: tuple[Barred, ...]
     """The names that must not be made in what is writable."""
+    seen: tuple[str, ...] = field(default=(), compare=False)
+    """The paths, absent ones too, that were looked at, and the folders that were searched."""
 
 
 class _Access(IntEnum):
@@ -63,6 +65,7 @@ class Surveyor:
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
+        self._seen = [*self._roots.written, f"{self._workspace.root}/.git"]
 
     def bounds(self) -> Bounds:
         self._make_places_to_guard()
@@ -83,6 +86,7 @@ class Surveyor:
             pinned=_paths(self._pinned(pins)),
             links=self._links(),
             barred=BarredNames(self._compiled, self._reach, self._roots).all(),
+            seen=tuple(dict.fromkeys(self._seen)),
         )
 
     def _make_places_to_guard(self) -> None:
@@ -103,10 +107,12 @@ class Surveyor:
         user = self._compiled.user_folder
         guarded = GuardedPaths(self._compiled, self._reach.matcher, roots)
         for path, pin in (*guarded, (user, os.path.dirname(user))):
+            self._seen.append(path)
             if os.path.lexists(path):
                 names.append(path)
                 if pin is not None:
                     pins.append((os.path.realpath(path), os.path.realpath(pin)))
+        self._seen += (*names, *guarded.searched)
         points: dict[str, set[str]] = {}
         for name in names:
             resolved = os.path.realpath(name)

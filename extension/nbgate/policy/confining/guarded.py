@@ -29,6 +29,8 @@ class GuardedPaths:
     def __init__(self, compiled: Compiled, matcher: Matcher, roots: Roots) -> None:
         self._compiled, self._matcher, self._roots = compiled, matcher, roots
         self._workspace = workspace = matcher.workspace
+        self.searched: list[str] = []
+        """The folders whose entries were read, once this has been iterated."""
         others = [*workspace.folders, *roots.writable, *roots.readable]
         self._areas = [
             area
@@ -57,8 +59,10 @@ class GuardedPaths:
     def _by_name(self) -> Iterator[Guarded]:
         for area in self._areas:
             most = None if area == self._workspace.root else MAX_OUTSIDE_FOLDERS
-            for path in self._compiled.searches.protected.find(area, self._skip(area), None, most):
+            search = self._compiled.searches.protected
+            for path in search.find(area, self._skip(area), None, most, self.searched):
                 if path.endswith("/.git") and os.path.isdir(path):
+                    self.searched += (f"{path}/modules", f"{path}/worktrees")
                     yield from (Guarded(control, path) for control in every_git_control(path))
                 else:
                     yield Guarded(path)
@@ -75,7 +79,9 @@ class GuardedPaths:
                 yield top
             else:
                 search = self._compiled.searches.matching(pattern)
-                yield from search.find(top, self._skip(top), pattern.glob.depth, None)
+                yield from search.find(
+                    top, self._skip(top), pattern.glob.depth, None, self.searched
+                )
 
     def _skip(self, top: str) -> Callable[[str], bool]:
         contains, python = self._workspace.contains, self._workspace.python

@@ -32,13 +32,22 @@ class Search:
         self._listings: dict[str, dict[str, _Listing]] = {}
 
     def find(
-        self, top: str, skip: Callable[[str], bool], depth: int | None, most: int | None
+        self,
+        top: str,
+        skip: Callable[[str], bool],
+        depth: int | None,
+        most: int | None,
+        read: list[str],
     ) -> Iterator[str]:
-        """Look in `most` folders, nearest first, down to `depth`. None is no limit."""
+        """Look in `most` folders, nearest first, down to `depth`. None is no limit.
+
+        Each folder that is looked in is added to `read`.
+        """
         before, now = self._listings.get(top, {}), {}
         pending = [(top, 1)]
         for folder, level in islice(pending, most):
             listing = now[folder] = self._list(folder, before.get(folder))
+            read.append(folder)
             yield from listing.found
             if depth is None or level < depth:
                 pending += [(below, level + 1) for below in listing.folders if not skip(below)]

@@ -110,6 +110,9 @@ def _about_paths(
         hints = (_hint(_place(path, confinement), short(display(path)), found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
+        elif found["absent"] and (linked := _behind_outside_links(_paths_in(line), confinement)):
+            name = short(display(linked[0]))
+            yield f"The sandbox lacks the link, outside the workspace, to {name}. Use that name."
         elif found["denied"] and (new := [p for p in paths if _is_new_program(p, confinement)]):
             yield (
                 f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
@@ -124,6 +127,12 @@ def _meant(text: str, confinement: Confinement) -> Path:
     if scratch and path.is_relative_to(scratch.home) and "HOME" in confinement.env:
         return Path(os.path.realpath(confinement.env["HOME"] / path.relative_to(scratch.home)))
     return path
+
+
+def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Path]:
+    outside = (t for t in texts if _place(confinement.cwd / t, confinement) == "outside")
+    real = (_meant(text, confinement) for text in outside)
+    return [p for p in real if os.path.exists(p) and _place(p, confinement) == "writable"]
 
 
 def _is_new_program(path: Path, confinement: Confinement) -> bool:

@@ -37,6 +37,7 @@ class Rights:
     gpu: bool
     paths: Mapping[Path, Access]
     links: Mapping[Path, Path]
+    barred: tuple[tuple[object, ...], ...]
     identities: Mapping[Path, Identity]
     """Of the paths that a sandbox holds by what they are, not by their name."""
 
@@ -58,6 +59,7 @@ class Rights:
                 **dict.fromkeys(bounds.hidden, Access.NONE),
             },
             links=bounds.links,
+            barred=bounds.barred,
             identities={path: _identity(path) for path in held},
         )
 
@@ -79,6 +81,8 @@ class Rights:
         for link, target in needed.links.items():
             if self.links.get(link) != target:
                 yield f"it must be given the link {name(link)}"
+        if self.barred != needed.barred:
+            yield "the paths that it may create have changed"
         for path, identity in needed.identities.items():
             is_same = self.identities.get(path, identity) == identity
             if not is_same and (self.paths[path] or self.access(path.parent)):

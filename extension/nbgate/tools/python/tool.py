@@ -152,9 +152,15 @@ class _PythonPlan(Plan):
         if worker.has_ended:
             return f"it {telling.death(worker.process.wait())} after the last call"
         scene, asked = self._scene, self._access.actions
-        bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked)
-        needed = Rights.of(scene, bounds, self._credentials)
-        return worker.rights.unfit_for(needed, self._name)
+
+        def survey() -> tuple[str | None, tuple[str, ...]]:
+            bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked)
+            needed = Rights.of(scene, bounds, self._credentials)
+            return worker.rights.unfit_for(needed, self._name), bounds.seen
+
+        if asked:
+            return survey()[0]
+        return worker.fitness.why_unfit(scene.policy.bounds_key(scene.call, scene.spec), survey)
 
     def _name(self, path: Path) -> str:
         policy = self._scene.policy

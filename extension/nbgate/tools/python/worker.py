@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from nbgate.sandbox import Confinement, Sandbox
 from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.python.fitness import Fitness
 from nbgate.tools.python.messages import Done, Replies, program
 from nbgate.tools.python.rights import Rights
 
@@ -16,6 +17,7 @@ class Worker:
     def __init__(self, sandbox: Sandbox, confinement: Confinement, rights: Rights) -> None:
         self.confinement = confinement
         self.rights = rights
+        self.fitness = Fitness()
         self.proxy = Proxy()
         self.replies = Replies()
         self.last: Done | None = None
