@@ -150,6 +150,8 @@ def test_values_with_rows_are_read_as_arrow_tables():
         "matrix": np.eye(1, 2),
         "rows": [{"a": 1}, {"b": "x"}],
         "ids": [1, 2],
+        "labelled": pd.DataFrame({"a": [1]}, ["mean"]),
+        "filtered": pd.DataFrame({"a": [1]}, [7]),
     }
     tables = read(written(values), container.read_tables)
     assert {name: table.to_pydict() for name, table in tables.items()} == {
@@ -159,9 +161,22 @@ def test_values_with_rows_are_read_as_arrow_tables():
         "matrix": {"column0": [1.0], "column1": [0.0]},
         "rows": {"a": [1, None], "b": [None, "x"]},
         "ids": {"ids": [1, 2]},
+        "labelled": {"index": ["mean"], "a": [1]},
+        "filtered": {"a": [1]},
     }
     with pytest.raises(Unreadable, match="`n` is not a table"):
         read(written({"n": 1}), container.read_tables)
+
+
+def test_intervals_without_months_become_durations_and_lists_keep_their_digits():
+    interval = pa.month_day_nano_interval()
+    spans, months = (pa.array([(n, 1, -1000), None], interval) for n in (0, 1))
+    with tempfile.TemporaryFile() as file:
+        container.write_table(file, pa.table([spans, months, [[2**62 + 1, None], []]], list("abc")))
+        frame = container.read(file)["table"]
+    assert frame.a.tolist() == [pd.Timedelta(days=1, microseconds=-1), pd.NaT]
+    assert frame.b[0].months == 1
+    assert list(frame.c[0]) == [2**62 + 1, None]
 
 
 def test_the_result_of_a_query_is_read_as_a_writable_frame_that_loses_no_digit():

@@ -83,6 +83,18 @@ def test_a_file_with_holes_is_not_copied():
         os.truncate(out, 2**20)
 
 
+def test_more_than_a_third_of_a_containers_memory_does_not_come_back(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(f"{3 * 2**20}\n")
+    monkeypatch.setattr(transfer, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    with closing(Parcel({}, ["n"])) as parcel:
+        with (
+            pytest.raises(ToolError, match="take 2 MiB, and at most 1 MiB"),
+            transfer.outputs(parcel.handover) as out,
+        ):
+            container.write(out, {"n": bytes(2**21)})
+        assert os.path.getsize(parcel.handover.outputs_file) == 0
+
+
 def test_the_gate_opens_only_files_of_values(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for name in ("notes.txt", "nbgate-values-gone"):

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 _REFUSED = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_MAX_DAYS = 10**8
 
 
 def to_table(name: str, value: Any) -> pa.Table:
@@ -30,12 +31,15 @@ def to_table(name: str, value: Any) -> pa.Table:
 
 
 def _from_frame(frame: Any) -> pa.Table:
-    """The levels of the index that have a name come first, as columns."""
-    levels = [
-        (name, frame.index.get_level_values(n))
-        for n, name in enumerate(frame.index.names)
-        if name is not None and name not in frame.columns
-    ]
+    """The index comes first, as columns, unless it is only row numbers without a name."""
+    index, levels = frame.index, []
+    for n, name in enumerate(index.names):
+        values, single = index.get_level_values(n), index.nlevels == 1
+        if name is None and single and (values.dtype.kind in "iu" or values.empty):
+            continue
+        label = name if name is not None else "index" if single else f"level_{n}"
+        if label not in frame.columns:
+            levels.append((label, values))
     named = [*levels, *frame.items()]
     return pa.table([_column(column) for _, column in named], [_label(name) for name, _ in named])
 
@@ -52,6 +56,8 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         raise ValueError(f"a single {type(values).__name__} has no rows")
     try:
         column = pa.array(values, from_pandas=True)
+        if pa.types.is_float16(column.type):
+            return column.cast(pa.float32())  # DuckDB has no such type.
         if not isinstance(column.type, pa.ExtensionType):
             return column
     except _REFUSED:
@@ -63,6 +69,22 @@ def _is_missing(item: object) -> bool:
     if isinstance(item, float):
         return item != item
     return item is None or type(item).__name__ in ("NAType", "NaTType")
+
+
+def _durations(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Intervals without months are lengths of time, with which pandas can calculate."""
+    if not pa.types.is_interval(column.type) or not len(column):
+        return column
+    import numpy as np
+
+    array = column.combine_chunks()
+    absent = array.is_null().to_numpy(zero_copy_only=False)
+    parts = np.frombuffer(array.buffers()[1], "i4,i4,i8", len(array), 16 * array.offset)
+    months, days, nanoseconds = (np.where(absent, 0, parts[f"f{n}"]) for n in range(3))
+    if months.any() or (abs(days) > _MAX_DAYS).any():
+        return column
+    micro = days.astype("i8") * 86_400 * 10**6 + nanoseconds // 1000
+    return pa.chunked_array([pa.array(micro, pa.duration("us"), mask=absent)])
 
 
 def to_frame(table: pa.Table) -> object:
@@ -79,7 +101,9 @@ def to_frame(table: pa.Table) -> object:
     def series(column: pa.ChunkedArray) -> object:
         mapper = nullable if column.null_count else None
         try:
-            return column.to_pandas(date_as_object=False, types_mapper=mapper)
+            return _durations(column).to_pandas(
+                date_as_object=False, integer_object_nulls=True, types_mapper=mapper
+            )
         except _REFUSED:
             return pd.Series(pd.arrays.ArrowExtensionArray(column))
 

@@ -4,13 +4,14 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from nbgate.core.call import Handover
 from nbgate.core.errors import ToolError
 from nbgate.values.files import PREFIX, is_sealed, nameless, seal
 
 _CHUNK = 8 * 2**20
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @contextmanager
@@ -46,7 +47,21 @@ def outputs(handover: Handover) -> Iterator[int | None]:
         # A hole costs the sandbox nothing, and its copy would fill the memory.
         if size and os.lseek(source, 0, os.SEEK_HOLE) < size:
             raise ToolError("The call ran, but what it sent back is not a file of values.")
+        if size > (limit := max_output()):
+            raise ToolError(
+                f"The call ran, but its values take {size / 2**20:,.0f} MiB, and at most "
+                f"{limit / 2**20:,.0f} MiB can come back on this machine. Save them to a file."
+            )
         _copy(source, target, size)
+
+
+def max_output() -> int:
+    """A third of the memory, since the sandbox, its file and the caller each hold a copy."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            sizes.append(int(file.read()))
+    return min(sizes) // 3
 
 
 def _closing(stack: ExitStack, descriptor: int) -> int:

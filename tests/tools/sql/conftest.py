@@ -30,6 +30,7 @@ def either(desk, request):
 def shop(desk, request):
     """A desk whose source `shop` has the table `orders`. Files lie outside the workspace."""
     kind, _, variant = getattr(request, "param", "postgres").partition("-")
+    desk.kind = kind
     if kind == "postgres":
         cluster = request.getfixturevalue("cluster")
         name = cluster.new_database()

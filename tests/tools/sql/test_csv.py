@@ -2,6 +2,7 @@
 
 import gzip
 from contextlib import closing
+from datetime import date, datetime
 
 import duckdb
 import pytest
@@ -42,6 +43,8 @@ def read(tmp_path, monkeypatch):
         ("sep=;\n" + GERMAN, "split at ';'"),
         ("Masses, by city\n\n" + GERMAN, "from line 3 on"),
         ("Masses,,\n,,\n" + PLAIN, "from line 3 on"),
+        ("# Masses, by city\n#\n" * 25 + PLAIN, "from line 51 on"),
+        (PLAIN.replace(",", ", "), "city without the space after each delimiter"),
         (PLAIN + ",,\n,,\n", "empty rows left out"),
         (PLAIN.replace("Oslo,", "Oslo"), "short rows filled"),
         (PLAIN.replace("Oslo,", "Oslo,NA"), "NA and the like as NULL"),
@@ -60,6 +63,49 @@ def test_a_compressed_file_is_mended_too(read):
 
 def test_a_late_decimal_is_not_rounded(read):
     assert read("a,b\n" + "1,x\n" * 100_000 + "1.5,y\n", "sum(a)")[0] == [(100_001.5,)]
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "value"),
+    [
+        ("12345", "01234", "01234"),
+        ("1.5", "NA", None),
+        ("x", '"y, z"', "y, z"),
+        ("F", "M", "M"),
+        ("2024-01-01", "2024-01-02 13:00:00", datetime(2024, 1, 2, 13)),
+    ],
+)
+def test_a_value_past_duckdbs_sample_is_not_cut_to_fit(read, usual, late, value):
+    content = "a,b\n" + f"{usual},1\n" * 30_000 + f"{late},2\n"
+    assert read(content, "arg_max_null(a, b)")[0] == [(value,)]
+
+
+def test_a_late_time_zone_is_not_dropped(read):
+    content = "a,b\n" + "1960-01-01 00:00:00,1\n" * 30_000 + "1970-01-01 05:00:00+05:00,2\n"
+    assert read(content, "epoch(max(a))")[0] == [(0,)]
+
+
+def test_a_hash_sign_is_data(read):
+    assert read("a,b\nx,flat #4\n#2,y\nz,w\n")[0] == [("x", "flat #4"), ("#2", "y"), ("z", "w")]
+
+
+def test_na_among_words_is_pointed_out_if_it_is_a_gap_elsewhere(read):
+    rows, note = read("mass,sex\n1,male\nNA,NA\n")
+    assert rows == [(1, "male"), (None, "NA")]
+    assert "sex with NA as text, not as NULL (`nullstr`)" in note
+
+
+def test_dates_and_flags_keep_their_type_beside_na(read):
+    rows, _ = read("a,b\n2024-01-31,TRUE\nNA,NA\n")
+    assert rows == [(date(2024, 1, 31), True), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [("x ", "`trim`"), ("3 Feb 2024", "`strptime`"), ("$1.50", "currency"), ("'x'", "`quote`")],
+)
+def test_text_that_would_filter_or_sort_wrongly_is_pointed_out(read, value, said):
+    assert said in read(f"a,b\n1,{value}\n")[1]
 
 
 def test_codes_keep_their_zeros_and_namibia_its_code(read):
@@ -102,6 +148,12 @@ def test_read_csv_is_mended_unless_it_is_given_options(desk):
     result = desk.call("SELECT mass FROM read_csv('it''s.csv', all_varchar = true)")
     assert result.value["rows"][0] == ["1,5"]
     assert "was read by DuckDB alone" in result.text
+
+
+def test_a_table_that_is_not_found_comes_with_the_way_out(desk):
+    desk.site.write("a.csv", GERMAN)
+    assert "FROM 'a.csv' AS a" in desk.call("SELECT a.id FROM 'a.csv'").text
+    assert "`inputs`" in desk.call("FROM df").text
 
 
 @pytest.mark.parametrize("table", ["a.csv", "'*.csv'"])

@@ -69,6 +69,46 @@ def test_an_export_can_go_to_a_new_folder_and_outside(either):
     assert (either.site.read("new/a.csv"), outside.read_text()) == ("a\n1\n", "a\n2\n")
 
 
+def test_an_export_that_fills_a_folder_is_more_than_a_write_of_one_file(desk):
+    desk.configure(mode="auto")
+    desk.site.write("data/a.csv", "kept")
+    result = desk.call("COPY (SELECT 1 a, 2 b) TO 'data' (PARTITION_BY a, OVERWRITE)")
+    assert (result.decider, desk.site.read("data/a.csv")) == ("headless", "kept")
+    assert "can replace or delete the files in it" in result.text
+    assert desk.approved("COPY (SELECT 1 a, 2 b) TO 'parts' (PARTITION_BY a)").ok
+    assert desk.site.read("parts/a=1/data_0.csv") == "b\n2\n"
+
+
+def test_the_rules_of_a_source_hold_for_its_file(either):
+    file = either.site.workspace / "hr.duckdb"
+    with duckdb.connect(file) as connection:
+        connection.execute("CREATE TABLE pay AS SELECT 'canary' AS name")
+    source = (
+        '[source.hr]\nurl = "duckdb:///hr.duckdb"\n[[rule]]\ndecision = "deny"\nsource = "hr"\n'
+    )
+    either.configure(mode="unrestricted", rules=source + 'sql = "ddl"')
+    assert either.rows("FROM read_duckdb('hr.duckdb')") == [["canary"]]
+    assert 'Use source="hr"' in either.call("ATTACH 'hr.duckdb'; DROP TABLE hr.pay").text
+    unnamed = either.call("COPY (SELECT 1) TO 'a.csv'; COPY (SELECT 1) TO ('hr.' || 'duckdb')")
+    assert unnamed.text.startswith("Statement 2 of 2 (COPY) failed")
+    either.configure(rules=source)
+    assert 'Use source="hr"' in either.call("FROM 'hr.duckdb'").text
+    assert "Permission denied" in either.call("FROM read_blob('hr.' || 'duckdb')").text
+
+
+def test_a_value_keeps_what_arrow_would_lose(desk):
+    values = {
+        "'12:00:00+02'::TIMETZ": "12:00:00+02",
+        f"{2**128 - 1}::UHUGEINT": str(2**128 - 1),
+        f"{2**127 - 1}::HUGEINT": str(2**127 - 1),
+        "'101'::BIT": "101",
+        "123::BIGNUM": "123",
+        "INTERVAL 1234567 SECOND": "14 days, 6:56:07",
+        "TIMESTAMP_NS '2024-01-01 00:00:00.123456789'": "2024-01-01T00:00:00.123456789",
+    }
+    assert desk.rows(f"SELECT {', '.join(values)}") == [list(values.values())]
+
+
 def test_no_file_is_written_against_a_rule_or_without_being_named(either):
     either.configure(mode="unrestricted", rules=RAW)
     either.site.write("data/raw/a.csv", "kept")

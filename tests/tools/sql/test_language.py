@@ -26,6 +26,9 @@ def classes(query, dialect="postgres", **options):
         ("duckdb", "SUMMARIZE t"),
         ("duckdb", "DESCRIBE SELECT 1"),
         ("duckdb", "PIVOT t ON a USING sum(b)"),
+        ("sqlite", "PRAGMA table_info(orders)"),
+        ("sqlite", "pragma main.foreign_key_list('orders')"),
+        ("duckdb", "PRAGMA show_tables"),
         ("sqlite", "EXPLAIN QUERY PLAN SELECT * FROM pragma_table_info('t')"),
     ],
 )
@@ -75,6 +78,9 @@ def test_a_change_gets_its_class(query, sql):
         "SELECT query_to_xml('SELECT 1', true, true, '')",
         "INSERT INTO t SELECT pg_read_file('a')",
         "SELECT 1 {# , f() #} + 1",
+        "SELECT E'a'\n'\\' , ' , pg_terminate_backend(1) --'",
+        "CREATE TABLE u AS WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d",
+        "WITH d AS (DELETE FROM t RETURNING *) SELECT * INTO u FROM d",
         "SELECT FROM WHERE (",
         "SELECT 'open",
         "SELECT " + "(" * 2000 + "1" + ")" * 2000,
@@ -146,6 +152,12 @@ def test_the_parser_logs_no_statement(caplog):
 )
 def test_nothing_is_counted_if_counting_would_have_an_effect(query):
     assert count_of(statements(query, "postgres")[0], "postgres") is None
+
+
+@pytest.mark.parametrize("query", ["SUMMARIZE 'a.csv'", "DESCRIBE 'a.csv'", "SHOW FROM 'a.csv'"])
+def test_a_file_that_is_described_is_found(query):
+    (file,) = files_in(statements(query, "duckdb")[0])
+    assert (file.path, file.csv) == ("a.csv", True)
 
 
 def test_the_files_of_a_statement_are_found():

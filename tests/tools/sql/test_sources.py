@@ -76,7 +76,7 @@ def test_each_kind_of_write_is_counted(shop):
 @each_engine
 def test_an_endless_result_ends_at_the_row_limit_and_says_so(shop, monkeypatch):
     monkeypatch.setattr(job, "MAX_ROWS", 5_000)
-    duck = shop.call("SELECT * FROM duckdb_settings() LIMIT 0").ok
+    duck = shop.kind == "duckdb"
     result = shop.call("FROM range(1000000000000)" if duck else f"{COUNTING} SELECT i FROM n")
     assert (result.ok, result.truncated, result.value["row_count"]) == (True, True, 5_000)
     assert "a result holds at most 5,000 rows" in result.text
@@ -86,7 +86,7 @@ def test_an_endless_result_ends_at_the_row_limit_and_says_so(shop, monkeypatch):
 @each_engine
 @pytest.mark.parametrize("how", ["timeout", "cancelled"])
 def test_a_stopped_write_is_rolled_back(shop, how):
-    shop.configure(mode="unrestricted", seconds=3 if how == "timeout" else 120)
+    shop.configure(mode="unrestricted", seconds=2 if how == "timeout" else 120)
     pending = shop.start(f"DELETE FROM orders; {COUNTING} SELECT max(i) FROM n")
     if how == "cancelled":
         eventually(lambda: pending.of_kind(Started))
@@ -113,10 +113,23 @@ def test_rules_go_by_source_and_class(shop):
     assert shop.driver.call("sql", {"query": "DELETE FROM t"}).decider == "headless"
 
 
+@on("sqlite", "postgres")
+def test_nothing_is_counted_before_an_ask_rule_on_reading_is_answered(shop):
+    shop.configure(rules='[[rule]]\ndecision = "ask"\nsource = "shop"\n')
+    assert shop.start("DELETE FROM orders").asked().warnings[-1] == (
+        "It touches rows that could not be counted: policy does not let a read run there unasked"
+    )
+    shop.configure(rules='[[rule]]\ndecision = "ask"\nsource = "shop"\nsql = "write"\n')
+    assert (
+        "It would delete 3 rows from orders." in shop.start("DELETE FROM orders").asked().warnings
+    )
+
+
 @on("sqlite")
 def test_readonly_mode_reads_and_a_rule_on_the_file_holds(shop):
     shop.configure(mode="readonly")
     assert shop.rows("SELECT count(*) FROM orders") == [[3]]
+    assert [row[1] for row in shop.rows("PRAGMA table_info(orders)")] == ["id", "city", "total"]
     assert shop.call("DELETE FROM orders").decider == "policy"
     shop.configure(mode="unrestricted", rules=f'[[rule]]\ndecision="deny"\nwrites="{shop.file}"')
     assert shop.call("DELETE FROM orders").status == "denied"

@@ -32,6 +32,7 @@ def test_inputs_are_tables(either):
     printed = either.site.script("""
         import pandas as pd
         df = pd.DataFrame({"city": ["Oslo", "Oslo", "Lima"], "n": [1, 2, 4]})
+        df["half"] = df.n.astype("float16")
         query = "SELECT city, sum(n) AS n FROM df GROUP BY city ORDER BY city"
         frame = nbgate.invoke("sql", {"query": query}, inputs={"df": df}, display=False).value
         print(frame.values.tolist(), frame.n.dtype)

@@ -186,8 +186,9 @@ class SqlPlan(Plan):
             )
             for query in queries
         ]
-        if scene.policy.judge(scene.call, scene.spec, reads).decision is Decision.DENY:
-            return Report(error="policy denies reads there")
+        # Nobody has answered yet, so a count runs only where a read of its own would.
+        if scene.policy.judge(scene.call, scene.spec, reads).decision is not Decision.ALLOW:
+            return Report(error="policy does not let a read run there unasked")
         return self._runner.count(self._job([Step(text=text) for text in queries], COUNT_SECONDS))
 
 

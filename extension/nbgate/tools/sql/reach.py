@@ -1,19 +1,19 @@
 """The files that a call in the sandbox touches: as actions, and as the sandbox that it gets."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nbgate.changes.opening import opened_folder
-from nbgate.core.action import Action, ActionKind
+from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.errors import ToolError
 from nbgate.core.words import Decision, Risk
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import Scene, Stale
 from nbgate.tools.programs.access import MAX_PATHS, ProgramAccess, ProgramArguments
 from nbgate.tools.sql.language.files import NamedFile
-from nbgate.tools.sql.source import FileSource
+from nbgate.tools.sql.source import FileSource, database_files
 from nbgate.tools.wording import short
 
 MAX_NEIGHBOURS = 1_000
@@ -44,6 +44,13 @@ class Reach:
                 f"The database of {self._source.name} should be the file {name}, which does not "
                 "exist. A relative path in its url starts from the workspace."
             )
+        for actions, writing in ((self.reads, False), (self.writes, True)):
+            guarded = self._guarded(writing=writing) if actions else {}
+            if path := next((a.subject for a in actions if a.subject in guarded), None):
+                raise ToolError(
+                    f"{short(self._scene.policy.display(path))} is the database of a source that "
+                    f'policy has rules on, so nothing ran. Use source="{guarded[path]}".'
+                )
 
     def may_look(self) -> bool:
         """Whether policy lets the files be read before anybody has approved the call."""
@@ -87,7 +94,36 @@ class Reach:
 
     def _given(self, read: list[str], write: list[str]) -> Confinement:
         access = ProgramAccess(self._scene, ProgramArguments(read=read, write=write))
-        return replace(access.confine(self.actions), cache=None, gpu=False)
+        given = replace(access.confine(self.actions), cache=None, gpu=False)
+        hidden = _existing(self._guarded(writing=False))
+        kept = _existing(self._guarded(writing=True)) - hidden if write else set()
+        return replace(
+            given,
+            hidden=(*given.hidden, *(p for p in hidden if _access(given, p) != "hidden")),
+            read_only=(*given.read_only, *(p for p in kept if _access(given, p) == "writable")),
+        )
+
+    def _guarded(self, *, writing: bool) -> dict[str, str]:
+        """DuckDB can open the file of another source, past that source's rules. By path."""
+        scene = self._scene
+        found: dict[str, str] = {}
+        for name, path in database_files(scene.policy):
+            action = Action(
+                kind=ActionKind.SQL,
+                subject=path,
+                risk=Risk.L2 if writing else Risk.L0,
+                source=name,
+                sql=SqlClass.WRITE if writing else SqlClass.READ,
+                certain=not writing,
+            )
+            verdict = scene.policy.judge(scene.call, scene.spec, [action])
+            if path != self.database and verdict.rule and verdict.decision is not Decision.ALLOW:
+                found |= {path + suffix: name for suffix in _SIDECARS}
+        return found
+
+
+def _existing(paths: Iterable[str]) -> set[Path]:
+    return {Path(path) for path in paths if os.path.isfile(path)}
 
 
 def _make(folder: Path) -> None:

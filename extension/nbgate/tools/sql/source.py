@@ -1,6 +1,8 @@
 """Which database a call means, and what kind it is."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Literal
@@ -10,7 +12,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from nbgate.core.arguments import invalid
-from nbgate.core.errors import ToolError
+from nbgate.core.errors import GateError, ToolError
 from nbgate.policy import Policy
 from nbgate.tools.wording import short
 
@@ -78,6 +80,15 @@ def find_source(policy: Policy, name: str | None) -> Source:
         only_old = find_spec("psycopg2") and not find_spec("psycopg")
         url = url.set(drivername=f"postgresql+psycopg{'2' if only_old else ''}")
     return ServerSource(name, url)
+
+
+def database_files(policy: Policy) -> Iterator[tuple[str, str]]:
+    """The name and the resolved path of each source that is a file."""
+    for name in policy.source:
+        with suppress(GateError, ToolError):
+            source = find_source(policy, name)
+            if isinstance(source, FileSource) and source.path:
+                yield name, os.path.realpath(source.path)
 
 
 def _path(policy: Policy, url: URL) -> str | None:

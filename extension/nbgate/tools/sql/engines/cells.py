@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from datetime import date, time
+from contextlib import suppress
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -60,16 +61,20 @@ def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def _value(cell: pa.Scalar) -> object:
-    try:
+    with suppress(*REFUSED):
         return cell.as_py()
-    except REFUSED:
-        return "(out of range)"
+    # Python's own times have no nanoseconds.
+    if getattr(cell.type, "unit", None) == "ns":
+        with suppress(*REFUSED):
+            return cell.cast(pa.string()).as_py().replace(" ", "T")
+    return "(out of range)"
 
 
 def _plain(value: object) -> Any:
     """What JSON has no type for becomes text, with all its digits."""
     if isinstance(value, pa.MonthDayNano):
-        return f"{value.months} months {value.days} days {value.nanoseconds / 1e9:g} seconds"
+        rest = timedelta(value.days, microseconds=value.nanoseconds // 1000)
+        return f"{value.months} month(s), {rest}" if value.months else str(rest)
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(value, dict):

@@ -1,6 +1,7 @@
 """DuckDB, in memory or on a database file."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,10 +16,18 @@ from nbgate.tools.sql.engines.views import shadow
 from nbgate.tools.sql.job import Job, Step
 
 _BATCH_ROWS = 20_000
-_NO_DOWNLOADS = (
-    "sql has no network and downloads no extension. Fetch the file into the workspace first, or "
-    "read it with `python`."
-)
+# As Arrow, these would lose their zone or their sign, or come in DuckDB's own encoding.
+_AS_TEXT = ("TIME WITH TIME ZONE", "UHUGEINT", "BIT", "BIGNUM", "VARINT", "VARIANT")
+_HINTS = {
+    r"extension": (
+        "sql has no network and downloads no extension. Fetch the file into the workspace first, "
+        "or read it with `python`."
+    ),
+    r"(?i)Candidate tables: .*\.[ct]sv": "Give the file an alias, as in FROM 'a.csv' AS a.",
+    r"Table with name \w+ does not exist": (
+        "A variable is a table only if the call has it in `inputs`, and a file's name needs quotes."
+    ),
+}
 
 
 class Duck:
@@ -51,7 +60,7 @@ class Duck:
         if step.reads and step.selects:
             # Only a relation streams. A cursor would work out every row first.
             relation = connection.sql(step.text)
-            return _answer(relation, relation.columns, relation.types)
+            return _answer(_exportable(relation), relation.columns, relation.types)
         described = connection.execute(step.text).description or []
         names = [column[0] for column in described]
         if not step.gives_rows and names in ([], ["Count"], ["Success"]):
@@ -68,7 +77,16 @@ class Duck:
 
     def explain(self, error: Exception) -> str:
         text = str(error)
-        return f"{text}\n{_NO_DOWNLOADS}" if "extension" in text.partition("LINE ")[0] else text
+        message = text.partition("LINE ")[0]
+        return "\n".join(
+            [text, *(hint for sign, hint in _HINTS.items() if re.search(sign, message))]
+        )
+
+
+def _exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    casts = ["::VARCHAR" * (str(kind) in _AS_TEXT) for kind in relation.types]
+    columns = (f"#{n}{cast} AS column{n}" for n, cast in enumerate(casts, 1))
+    return relation.project(", ".join(columns)) if any(casts) else relation
 
 
 def _answer(result: Any, names: list[str], kinds: Sequence[object]) -> Answer:
@@ -85,7 +103,11 @@ def _batches(reader: pa.RecordBatchReader, types: list[str]) -> Iterator[list[pa
 
 def _usual(array: pa.Array, kind: str) -> pa.Array:
     """Any sum of integers is a HUGEINT, which Arrow would make a decimal."""
-    if kind == "HUGEINT":
-        with suppress(*REFUSED):
-            return array.cast(pa.int64())
-    return array
+    if kind != "HUGEINT":
+        return array
+    with suppress(*REFUSED):
+        return array.cast(pa.int64())
+    with suppress(*REFUSED):
+        array.validate(full=True)
+        return array
+    return array.cast(pa.string())

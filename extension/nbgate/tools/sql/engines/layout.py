@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import BinaryIO, cast
 
 from nbgate.changes.encodings import HEAD_BYTES, Encoding, declared_encoding, guess_encoding
@@ -33,10 +33,12 @@ class Layout:
     delimiter: str
     skip: int
     """The lines above the header."""
-    ragged: bool
+    ragged: bool = False
     """Whether some rows have fewer cells than the header."""
-    gaps: bool
+    gaps: bool = False
     """Whether some rows hold nothing but delimiters."""
+    spaced: bool = False
+    """Whether a space follows each delimiter of the header."""
 
 
 def layout_of(path: str) -> Layout:
@@ -55,12 +57,13 @@ def layout_of(path: str) -> Layout:
     if len(ends) > 1:
         path = _as_utf8(path, Encoding(), newline=None)
     if width == 1 or (delimiter == "," and _is_one_column(rows)):
-        return Layout(path, encoding, ";" if width > 1 else delimiter, 0, False, False)
+        return Layout(path, encoding, ";" if width > 1 else delimiter, 0)
     start = _header(rows, width)
     body = [cells for _, cells in rows[start:] if cells]
     ragged = any(len(cells) < len(rows[start][1]) for cells in body)
     gaps = any(not _filled(cells) for cells in body)
-    return Layout(path, encoding, delimiter, rows[start][0], ragged, gaps)
+    spaced = all(cell.startswith(" ") for cell in rows[start][1][1:] or [""])
+    return Layout(path, encoding, delimiter, rows[start][0], ragged, gaps, spaced)
 
 
 def _open(path: str) -> BinaryIO:
@@ -77,6 +80,11 @@ def _encoding(path: str) -> Encoding:
                 return guess_encoding(chunk + file.read(_CHUNK), final=not file.read(1))
             chunk = file.read(_CHUNK)
     return Encoding()
+
+
+def has_quotes(layout: Layout) -> bool:
+    with _open(layout.path) as file:
+        return any(b'"' in file.read(_CHUNK) for _ in range(_SEARCHED_CHUNKS))
 
 
 def ends_in_total(layout: Layout) -> bool:
@@ -136,7 +144,10 @@ def _is_one_column(rows: list[tuple[int, list[str]]]) -> bool:
 
 def _header(rows: list[tuple[int, list[str]]], width: int) -> int:
     """A spreadsheet pads its title with delimiters, so it is the filled cells that count."""
-    for number, (_, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
+    comments = list(takewhile(lambda row: "".join(row[1]).startswith("#"), rows))
+    # The last of them may be the header.
+    first = max(len(comments) - 1, 0)
+    for number, (_, cells) in enumerate(rows[first : first + _MAX_TITLE_ROWS], first):
         # The column of an index has no name.
         indexed = len(cells) == width and not cells[0] and _filled(cells) == width - 1
         if indexed or (_filled(cells) * 2 > width and len(cells) >= width - (width > 2)):

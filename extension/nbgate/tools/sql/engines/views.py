@@ -12,13 +12,16 @@ from dataclasses import dataclass
 import duckdb
 
 from nbgate.changes.encodings import Binary
-from nbgate.tools.sql.engines.layout import Layout, ends_in_total, layout_of
-from nbgate.tools.sql.engines.numbers import Mend, literal, mends, quoted, strays
+from nbgate.tools.sql.engines.layout import Layout, ends_in_total, has_quotes, layout_of
+from nbgate.tools.sql.engines.numbers import GAPS, Mend, literal, mends, quoted, strays
+from nbgate.tools.sql.engines.words import behind_gaps, kept_gaps, misfits, oddities, trimmed
 from nbgate.tools.sql.job import Csv
 
 _CHECKED_BYTES = 512 * 2**20
 _CHECKED_ROWS = 1_000_000
 _MAX_NAMES = 8
+# Given none or an empty one, DuckDB may pick #. A row `#2,x` then vanishes, and `flat #4` is cut.
+_NO_COMMENT = "\x01"
 
 
 @dataclass(frozen=True)
@@ -83,25 +86,25 @@ def _reading(connection: duckdb.DuckDBPyConnection, name: str) -> _Reading:
 
 
 def _examine(connection: duckdb.DuckDBPyConnection, layout: Layout, path: str) -> _Reading:
-    given = f"{literal(layout.path)}, delim = {literal(layout.delimiter)}, skip = {layout.skip}"
-    given += ", null_padding = true, parallel = false" if layout.ragged else ""
-    own = _sniff(connection, literal(path)) if layout.path == path else None
-    agrees = own is not None and (own.delimiter, own.skip) == (layout.delimiter, layout.skip)
-    agrees = agrees and not layout.ragged
-    given, found = (literal(path), own) if agrees else (given, _sniff(connection, given))
+    given, found = _arguments(connection, layout, path)
     if found is None:
         return _unexamined(layout)
     texts = f"FROM system.main.read_csv({given}, all_varchar = true, header = {found.header})"
     large = os.path.getsize(layout.path) > _CHECKED_BYTES
     sample = f"{texts} LIMIT {_CHECKED_ROWS}" if large else texts
     mended = mends(connection, sample, found.types, layout.delimiter == ";")
+    mended |= misfits(connection, sample, found.types)
+    words = [name for name, kind in found.types.items() if kind == "VARCHAR"]
+    mended |= behind_gaps(connection, sample, [name for name in words if name not in mended])
+    others = [name for name in words if name not in mended]
+    mended |= trimmed(others) if layout.spaced else {}
     remarks = [*_about_layout(layout), *_about_guess(found), *_about_columns(mended)]
-    others = [
-        name for name, kind in found.types.items() if kind == "VARCHAR" and name not in mended
-    ]
-    remarks += strays(connection, texts, others)[:_MAX_NAMES]
+    odd = [] if layout.spaced else oddities(connection, texts, others)
+    if any(GAPS in mend.remark for mend in mended.values()):
+        odd += kept_gaps(connection, sample, others)
+    remarks += [*strays(connection, texts, others), *odd][:_MAX_NAMES]
     remarks += [f"types from its first {_CHECKED_ROWS:,} rows (`types`)"] if large else []
-    if agrees and not (mended or layout.gaps):
+    if given == literal(path) and not (mended or layout.gaps):
         return _Reading(None, remarks)
     return _Reading(_view(given, mended, layout.gaps), remarks)
 
@@ -110,7 +113,8 @@ def _unexamined(layout: Layout) -> _Reading:
     """Its rows differ in width. Left to itself, DuckDB would skip some or see a single column."""
     why = (
         f"Its rows do not all have the same number of cells when split at {layout.delimiter!r}. "
-        "Say how to read it, with read_csv and `delim`, `skip`, `null_padding` or `ignore_errors`."
+        "Say how to read it, with read_csv and `delim`, `skip`, `comment`, `null_padding` or "
+        "`ignore_errors`."
     )
     return _Reading(f"SELECT error({literal(why)})", ["not at all, as its rows differ in width"])
 
@@ -122,16 +126,41 @@ class _Guess:
     header: bool
     types: dict[str, str]
     dates: str
+    quote: str
+    comment: str
+
+
+def _arguments(
+    connection: duckdb.DuckDBPyConnection, layout: Layout, path: str
+) -> tuple[str, _Guess | None]:
+    """Those of `read_csv`, which are the path alone if DuckDB finds the layout by itself."""
+    given = literal(path)
+    found = _sniff(connection, given) if layout.path == path and not layout.ragged else None
+    agrees = found and (found.delimiter, found.skip) == (layout.delimiter, layout.skip)
+    if not agrees or (found and found.comment == "#"):
+        given = f"{literal(layout.path)}, delim = {literal(layout.delimiter)}, skip = {layout.skip}"
+        given += f", comment = {literal(_NO_COMMENT)}"
+        given += ", null_padding = true, parallel = false" if layout.ragged else ""
+        found = _sniff(connection, given)
+    # A quote that first comes after DuckDB's sample would be taken for part of the value.
+    if found and found.quote not in ('"', "'") and has_quotes(layout):
+        with_quotes = f"""{given}, quote = '"', escape = '"'"""
+        again = _sniff(connection, with_quotes)
+        if again and again.types.keys() == found.types.keys():
+            return with_quotes, again
+    return given, found
 
 
 def _sniff(connection: duckdb.DuckDBPyConnection, given: str) -> _Guess | None:
     fields = "Delimiter, SkipRows, HasHeader, Columns, coalesce(DateFormat, TimestampFormat, '')"
     try:
-        found = connection.execute(f"SELECT {fields} FROM sniff_csv({given})").fetchall()
+        found = connection.execute(
+            f"SELECT {fields}, Quote, Comment FROM sniff_csv({given})"
+        ).fetchall()
     except duckdb.Error:
         return None
-    delimiter, skip, header, columns, dates = found[0]
-    return _Guess(delimiter, skip, header, {c["name"]: c["type"] for c in columns}, dates)
+    delimiter, skip, header, columns, dates, *signs = found[0]
+    return _Guess(delimiter, skip, header, {c["name"]: c["type"] for c in columns}, dates, *signs)
 
 
 def _view(given: str, mended: dict[str, Mend], gaps: bool) -> str:
@@ -160,6 +189,8 @@ def _about_layout(layout: Layout) -> list[str]:
 
 def _about_guess(found: _Guess) -> list[str]:
     remarks = [] if found.header else ["with no header (`header`)"]
+    if found.quote == "'":
+        remarks.append("with ' as the quote (`quote`)")
     if found.dates.startswith(("%d", "%m", "%y")):
         remarks.append(f"dates as {found.dates} (`dateformat`)")
     return remarks

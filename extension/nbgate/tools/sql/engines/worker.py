@@ -23,14 +23,26 @@ class Order(Frozen):
     output: int | None
 
 
+class _Absent:
+    """Arrow imports these if it can, at half of a short query's time. Only inputs need them."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def main() -> None:
     with open(3, "rb") as file:
         order = Order.model_validate_json(file.read())
+    if order.inputs is None:
+        sys.meta_path.insert(0, _Absent())
     # A statement can write to standard output, as in COPY ... TO '/dev/stdout'.
     reply = os.dup(1)
     os.dup2(2, 1)
     with open(reply, "w", encoding="utf-8") as stream:
         stream.write(_attempt(order).model_dump_json())
+    # The database is closed, and the caller would only wait for the interpreter to tidy up.
+    os._exit(0)
 
 
 def _attempt(order: Order) -> Report:

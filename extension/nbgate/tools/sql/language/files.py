@@ -13,6 +13,7 @@ _CSV = re.compile(r".*\.(csv|tsv)(\.gz)?", re.IGNORECASE | re.DOTALL)
 _DATA = re.compile(
     r".*\.(csv|tsv|parquet|json|jsonl|ndjson)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL
 )
+_DATABASE = re.compile(r".+\.(duckdb|d?db)", re.IGNORECASE | re.DOTALL)
 _READER = re.compile(r"read_\w+|parquet_\w+|sniff_csv|glob")
 _URL = re.compile(r"\w+://")
 _GLOB = re.compile(r"[*?\[]")
@@ -40,15 +41,15 @@ class NamedFile:
 
 
 def files_in(statement: Statement) -> list[NamedFile]:
-    tree = statement.tree or _explained(statement)
+    tree = statement.tree or _inner(statement)
     found = [*_targets(tree), *_tables(tree), *_arguments(tree)] if tree else []
     return [file for file in found if file.name and not _URL.match(file.name)]
 
 
-def _explained(statement: Statement) -> exp.Expr | None:
+def _inner(statement: Statement) -> exp.Expr | None:
     words, tokens = statement.piece.words, statement.piece.tokens
     start = next((n for n, word in enumerate(words) if word in ("SELECT", "WITH", "FROM")), None)
-    if statement.piece.verb != "EXPLAIN" or start is None:
+    if statement.piece.verb not in ("EXPLAIN", "SHOW") or start is None:
         return None
     try:
         return parse(statement.text[tokens[start].start :], "duckdb")
@@ -68,10 +69,13 @@ def _targets(tree: exp.Expr) -> Iterator[NamedFile]:
 
 
 def _tables(tree: exp.Expr) -> Iterator[NamedFile]:
+    for summary in tree.find_all(exp.Summarize):
+        if isinstance(summary.this, _TEXT):
+            yield NamedFile(summary.this.name, csv=bool(_CSV.fullmatch(summary.this.name)))
     for table in tree.find_all(exp.Table):
         if isinstance(table.this, exp.Identifier):
             name = ".".join(part.name for part in table.parts)
-            if _DATA.fullmatch(name):
+            if _DATA.fullmatch(name) or (len(table.parts) == 1 and _DATABASE.fullmatch(name)):
                 # Without quotes, a.csv is a schema and a table, for which no view can stand in.
                 bare = len(table.parts) > 1
                 csv = bool(_CSV.fullmatch(name))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from nbgate.core.action import SqlClass
 from nbgate.core.errors import ToolError
@@ -19,6 +19,13 @@ _WRITE_VERBS = {"REPLACE", "VACUUM", "ANALYZE", "REINDEX", "REFRESH", "CHECKPOIN
 _TRANSACTION_VERBS = {"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT"}
 _OPENS = re.compile(r"(BEGIN|START)( (DEFERRED|IMMEDIATE))?( (TRANSACTION|WORK))?")
 _COMMITS = re.compile(r"(COMMIT|END)( (TRANSACTION|WORK))?")
+_LISTING = re.compile(
+    r"PRAGMA (\w+ \. )?(TABLE_(X?INFO|LIST)|INDEX_(X?INFO|LIST)|FOREIGN_KEY_LIST|DATABASE_LIST"
+    r"|SHOW_TABLES(_EXPANDED)?)( \( [^()]+ \))?"
+)
+_FOLDER_OPTIONS = re.compile(
+    r"PARTITION_BY|PER_THREAD_OUTPUT|FILE_SIZE_BYTES|\w+_PER_FILE|FILENAME_PATTERN|OVERWRITE\w*"
+)
 _EXPLAIN_OPTIONS = {"ANALYZE", "ANALYSE", "VERBOSE", "QUERY", "PLAN"}
 # Between tokens, sqlglot skips these as comments, and a database may not. Nor does sqlglot
 # decode a name that is spelt U&"...".
@@ -42,8 +49,8 @@ class Statement:
 
     @property
     def exports(self) -> bool:
-        """Whether all that it does is to copy rows to a file."""
-        return self.certain and isinstance(self.tree, exp.Copy) and not self.tree.args.get("kind")
+        """Whether all that it does is to copy rows to one file."""
+        return self.certain and _copies_out(self.tree) and not _fills_folder(self.tree)
 
     @property
     def needs_no_transaction(self) -> bool:
@@ -81,13 +88,13 @@ def classed(statement: Piece, dialect: str, *, scratch: bool = False) -> Stateme
     if not names or not found.certain:
         return found
     sql = SqlClass.WRITE if found.sql is SqlClass.READ else found.sql
-    certain = all(name in SEQUENCES for name in names) and not found.exports
+    certain = all(name in SEQUENCES for name in names) and not _copies_out(found.tree)
     return replace(found, sql=sql, note=f"{names[0]} has side effects", certain=certain)
 
 
 def _by_shape(statement: Piece, dialect: str, scratch: bool) -> Statement:
     verb = statement.verb
-    if verb == "SHOW":
+    if verb == "SHOW" or (verb == "PRAGMA" and _LISTING.fullmatch(" ".join(statement.words))):
         return Statement(statement, SqlClass.READ)
     if verb == "EXPLAIN" and (inner := _explained(statement, dialect)):
         return replace(_by_shape(inner, dialect, False), piece=statement, tree=None)
@@ -97,6 +104,9 @@ def _by_shape(statement: Piece, dialect: str, scratch: bool) -> Statement:
         if verb in _DDL_VERBS:
             return Statement(statement, SqlClass.DDL)
         return _opaque(statement, str(why))
+    makes_table = isinstance(tree, exp.Create) or tree.find(exp.Into)
+    if makes_table and any(isinstance(cte.this, _WRITES) for cte in tree.find_all(exp.CTE)):
+        return _opaque(statement, "it both makes a table and changes rows")
     if verb in _DDL_VERBS:
         sql = SqlClass.READ if scratch and _is_scratch(tree) else SqlClass.DDL
         return Statement(statement, sql, tree)
@@ -115,11 +125,12 @@ def _by_tree(statement: Piece, tree: exp.Expr, dialect: str) -> Statement:
             return Statement(statement, SqlClass.READ, tree)
     # On a server, COPY reaches that machine's files and programs.
     copies = dialect == "duckdb" and _copies_named_file(tree)
+    if copies and _fills_folder(tree):
+        note = "it fills a folder, and can replace or delete the files in it"
+        return Statement(statement, SqlClass.WRITE, tree, note)
     if copies or isinstance(tree, _WRITES) or statement.verb in _WRITE_VERBS:
         return Statement(statement, SqlClass.WRITE, tree)
     note = f"{statement.verb} is not known to be a read"
-    if statement.verb == "PRAGMA":
-        note += ", unlike SELECT * FROM pragma_table_info('name')"
     return replace(_opaque(statement, note), tree=tree)
 
 
@@ -130,6 +141,15 @@ def _opaque(statement: Piece, note: str) -> Statement:
 def _only_reads(tree: exp.Expr) -> bool:
     others = (exp.Into, exp.Lock, exp.Command, exp.Copy, exp.Create, exp.Drop, exp.NextValueFor)
     return isinstance(tree, _READS) and not tree.find(*_WRITES, *others)
+
+
+def _copies_out(tree: exp.Expr | None) -> bool:
+    return isinstance(tree, exp.Copy) and not tree.args.get("kind")
+
+
+def _fills_folder(tree: exp.Expr | None) -> bool:
+    options = (tree.args.get("params") if tree else None) or ()
+    return any(_FOLDER_OPTIONS.fullmatch(option.name.upper()) for option in options)
 
 
 def _copies_named_file(tree: exp.Expr) -> bool:
@@ -164,9 +184,16 @@ def _hides_something(statement: Piece) -> bool:
     text, tokens = statement.text, statement.tokens
     gaps = (text[a.end + 1 : b.start] for a, b in pairwise(tokens))
     names = (t for t in tokens if t.token_type is TokenType.IDENTIFIER)
-    return any(map(_FALSE_COMMENT.search, gaps)) or any(
-        _ESCAPED_NAME.match(text, max(name.start - 2, 0)) for name in names
+    return (
+        any(map(_FALSE_COMMENT.search, gaps))
+        or any(_ESCAPED_NAME.match(text, max(name.start - 2, 0)) for name in names)
+        or any(_continues_escapes(text, *pair) for pair in pairwise(tokens))
     )
+
+
+def _continues_escapes(text: str, first: Token, second: Token) -> bool:
+    """A string on the line after E'...' is more of it, and so ends elsewhere than it seems to."""
+    return text[first.start : first.start + 2].upper() == "E'" and text[second.start] == "'"
 
 
 def _without_transaction(pieces: list[Piece]) -> list[Piece]:
