@@ -77,6 +77,7 @@ def test_failures_are_errors_that_name_their_cause(fetch, web, secure, monkeypat
         web.page("/gone", b"no such bird", 404): "no such bird\n[HTTP 404",
         web.page("/short", b"ab", Content_Length=9): "broke off",
         web.page("/bad", b"\x1f\x8b\x08bad", Content_Encoding="gzip"): "damaged",
+        web.page("/half", zlib.compress(b"hello")[:6], Content_Encoding="deflate"): "ends early",
         web.page("/loop", status=302, Location="/loop"): "20 redirects",
         web.page("/file", status=302, Location="file:///absent"): "not followed",
         secure.url(): "SSL_CERT_FILE",

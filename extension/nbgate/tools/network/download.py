@@ -89,4 +89,7 @@ def _unpacked(packed: bytes) -> bytes:
             return stream.read(MAX_BYTES + 1)
     has_header = packed[0] & 0x0F == zlib.DEFLATED and int.from_bytes(packed[:2]) % 31 == 0
     unpacker = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-    return unpacker.decompress(packed, MAX_BYTES + 1)
+    body = unpacker.decompress(packed, MAX_BYTES + 1)
+    if len(body) <= MAX_BYTES and not unpacker.eof:
+        raise EOFError("the compressed data ends early")
+    return body
