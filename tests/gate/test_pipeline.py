@@ -227,3 +227,20 @@ def test_a_link_from_outside_into_the_workspace_is_explained(site, driver):
     (site.folder / "shortcut").symlink_to(site.workspace)
     result = driver.call("shell", {"command": f"cat {site.folder}/shortcut/a.txt"})
     assert "to a.txt. Use that name." in result.text
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("data", [".local/share/jupyter", "jupyter-data"])
+def test_a_store_inside_the_workspace_is_hidden_and_the_cache_still_works(site, backend, data):
+    site.policy(FREE + f'sandbox.backend = "{backend}"')
+    site.variables["JUPYTER_DATA_DIR"] = str(site.home / data)
+    code = f"""
+        def shell(command): return nbgate.invoke("shell", {{"command": command}})
+        print(shell('mkdir -p "$HF_HOME" && echo kept > "$HF_HOME/weights"').status)
+        print(shell('cat "$HF_HOME/weights"').stdout.strip())
+        print(shell("cat {data}/nbgate/journal.db").status)
+        for folder in ("nbgate", "nbgate-cache"):
+            path = f"{data}/{{folder}}/x"
+            print(nbgate.invoke("write_file", {{"path": path, "content": ""}}).status)
+    """
+    assert site.script(code, cwd=site.home).split() == ["ok", "kept", "error", "denied", "denied"]

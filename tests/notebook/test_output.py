@@ -65,6 +65,8 @@ def test_every_cell_says_that_a_policy_file_is_broken(site, kernel):
         assert "nbgate.toml:2" in cell.text
         assert "decision" in cell.text
         assert cell.printed == "ok\n"
+    for line in ("list", "doctor", "explain list_files"):
+        assert kernel.run(f"%tool {line}").text.count("nbgate.toml:2") == 1
 
 
 def test_extended_colours_give_only_numbers():

@@ -105,3 +105,5 @@ class ModeReport(Frozen):
     mode: Mode
     max_mode: Mode
     source: str
+    problems: tuple[str, ...]
+    """What is wrong with the policy files."""

@@ -22,7 +22,12 @@ class Governor:
 
     def mode(self, caller: Caller) -> ModeReport:
         policy = self._services.policy(caller)
-        return ModeReport(mode=policy.mode, max_mode=policy.max_mode, source=policy.mode_source)
+        return ModeReport(
+            mode=policy.mode,
+            max_mode=policy.max_mode,
+            source=policy.mode_source,
+            problems=policy.problems,
+        )
 
     def switch_mode(self, caller: Caller, mode: Mode | None, by: str) -> ModeReport:
         """Switch a notebook's mode, or with None go back to what the files say."""

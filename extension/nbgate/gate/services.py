@@ -29,7 +29,7 @@ class Services:
         self.journal = Journal(settings.folder, settings.url)
         database = self.journal.database.file
         files = [Path(f"{database}{suffix}") for suffix in _SQLITE_SUFFIXES] if database else []
-        places = Places.standard(settings.folder, *files, *private)
+        places = Places.standard(settings.folder, self.caches, *files, *private)
         self.policies = Policies(places, self._audit_file)
         self.sandboxes = Sandboxes()
         self.residents = Residents()

@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import ClassVar
 
 from IPython.core.error import UsageError
@@ -63,6 +65,7 @@ def run(
             raise UsageError(f"%tool {name} takes no body. Write it with one %.")
         else:
             report = getattr(commands, f"_{name}")(lines.split(rest))
+        report = commands.with_problems(report)
     except (GateError, GateUnreachable) as error:
         raise ToolFailed(reveal(str(error))) from None
     display({"text/plain": report.text(), "text/html": report_html(report)}, raw=True)
@@ -80,6 +83,14 @@ class Commands:
     def tools(self) -> dict[str, ToolInfo]:
         infos = link().query(protocol.ListTools(caller=self._caller), list[ToolInfo])
         return {info.name: info for info in infos}
+
+    def with_problems(self, report: Report) -> Report:
+        """Every cell says that a policy file is broken, whatever it asked for."""
+        with suppress(GateError):
+            problems = link().query(protocol.UseMode(caller=self._caller), ModeReport).problems
+            said = {*report.notes, *(cell for row in report.rows for cell in row)}
+            return replace(report, notes=(*report.notes, *(p for p in problems if p not in said)))
+        return report
 
     def invoke(self, line: lines.Line, body: str | None, variables: Mapping[str, object]) -> Result:
         arguments = lines.arguments(line, body, variables, self._describe)
