@@ -40,6 +40,7 @@ def remember(card):
 def test_the_quickstart(page, lab):
     notebook = open_example(page, lab, "quickstart.ipynb")
     card = notebook.card("for year in")
+    expect(card.get_by_role("heading")).to_be_in_viewport()
     expect(notebook.output(1)).to_contain_text("Adelie,Torgersen,39.1")
     lines_seen = """() => new Promise((resolve) => {
         const counts = new Set();

@@ -73,7 +73,7 @@ def pending(waiting: Sequence[Confirmation]) -> Report:
 
 def log(calls: Sequence[LogRow]) -> Report:
     def row(call: LogRow) -> tuple[str, ...]:
-        took = f"{call.duration_ms:,.0f} ms" if call.duration_ms else ""
+        took = f"{max(call.duration_ms, 1):,.0f} ms" if call.duration_ms else ""
         what = one_line(call.summary or call.tool, 70)
         decided = " ".join(filter(None, (call.decider, call.rule and f"({call.rule})")))
         return (_clock(call.created_at), call.call_id, call.status, decided, took, what)

@@ -120,7 +120,9 @@ class Access:
         try:
             reply = self._asker.ask(question, policy, self._over)
         finally:
-            entry.move(Status.RUNNING, **settled)
+            # Noted first, so that it holds even if the store cannot be written just now.
+            entry.note(status=Status.RUNNING, **settled)
+            entry.move(Status.RUNNING)
         if not isinstance(reply, Ending):
             return Decider.USER, None
         if reply.decider is Decider.USER:

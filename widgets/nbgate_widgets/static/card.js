@@ -5,6 +5,7 @@ import { Controls } from "./controls.js";
 import { el, revealed } from "./text.js";
 
 const POLL_MS = 1000;
+const SCROLL_MS = [0, 250, 600, 1200];
 let serial = 0;
 
 export class Card {
@@ -70,7 +71,14 @@ export class Card {
   #comeIntoView() {
     // Under Run All the cell may be far off the screen. But someone who is typing is left alone.
     const typing = document.activeElement?.matches("input, textarea, [contenteditable=true]");
-    if (!typing) requestAnimationFrame(() => this.element.scrollIntoView({ block: "nearest" }));
+    if (typing) return;
+    // Run All scrolls too, and can come second. Any move by the person ends this.
+    const scroll = () => this.#over || this.element.scrollIntoView({ block: "nearest" });
+    const timers = SCROLL_MS.map((delay) => setTimeout(scroll, delay));
+    const options = { capture: true, passive: true, signal: AbortSignal.timeout(SCROLL_MS.at(-1)) };
+    for (const move of ["wheel", "touchstart", "pointerdown", "keydown"]) {
+      addEventListener(move, () => timers.forEach(clearTimeout), options);
+    }
   }
 
   #update(confirmation) {
