@@ -153,6 +153,12 @@ def test_other_values_arrive_as_they_were_sent(value):
     assert_same(moved(value), value)
 
 
+def test_a_frames_dtypes_and_a_dicts_keys_can_move():
+    frame = pd.DataFrame({"a": [1], "b": ["x"], "c": [object()], "d": pd.Categorical(["y"])})
+    assert moved(frame.dtypes).to_dict() == frame.dtypes.to_dict()
+    assert moved({"a": 1}.keys()) == ["a"]
+
+
 def test_a_subclass_arrives_as_the_class_that_it_is_built_on():
     point = collections.namedtuple("Point", "x y")(1, 2)
     assert_same(moved([point, collections.Counter("aa")]), [(1, 2), {"a": 2}])

@@ -12,6 +12,8 @@ from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unkn
 def encode(writer: Writer, value: object) -> Node:
     if isinstance(value, np.generic):
         return ["numpy.scalar", encode(writer, np.asarray(value))]
+    if isinstance(value, np.dtype):
+        return ["numpy.dtype", encode(writer, np.empty(0, value))]
     if isinstance(value, np.ma.MaskedArray):
         return ["numpy.masked", *writer.each([np.asarray(value), np.ma.getmaskarray(value)])]
     if not isinstance(value, np.ndarray):
@@ -47,5 +49,6 @@ DECODERS: Decoders = {
     "numpy.objects": _objects,
     "numpy.strings": lambda r, shape, items: _objects(r, shape, items).astype("T"),
     "numpy.scalar": lambda r, array: r.decode(array)[()],
+    "numpy.dtype": lambda r, array: r.decode(array).dtype,
     "numpy.masked": lambda r, data, mask: np.ma.MaskedArray(r.decode(data), r.decode(mask)),
 }

@@ -25,6 +25,8 @@ def encode(writer: Writer, value: Any) -> Node:
         return _index(writer, value)
     if isinstance(value, pd.api.extensions.ExtensionArray):
         return ["pandas.array", encode(writer, pd.Series(value, dtype=value.dtype, copy=False))]
+    if isinstance(value, pd.api.extensions.ExtensionDtype):
+        return ["pandas.dtype", encode(writer, pd.Series([], dtype=value))]
     return _scalar(writer, value)
 
 
@@ -119,6 +121,7 @@ DECODERS: Decoders = {
     "pandas.frame": _read_frame,
     "pandas.series": _read_series,
     "pandas.array": lambda r, series: r.decode(series).array,
+    "pandas.dtype": lambda r, series: r.decode(series).dtype,
     "pandas.index": _read_index,
     "pandas.range": lambda r, a, b, step, name: pd.RangeIndex(a, b, step, name=r.decode(name)),
     "pandas.levels": lambda r, levels, codes, names: pd.MultiIndex(

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import zoneinfo
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MappingView
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePath
@@ -18,6 +18,8 @@ def encode(writer: Writer, value: object) -> Node:
     kind = next(filter(_ENCODERS.__contains__, type(value).__mro__), None)
     if kind is None and isinstance(value, Mapping):
         kind = dict
+    if kind is None and isinstance(value, MappingView):
+        kind = list
     if kind is None:
         raise unknown(value)
     return [f"plain.{kind.__name__}", *_ENCODERS[kind](writer, value)]

@@ -102,7 +102,14 @@ def test_dates_and_flags_keep_their_type_beside_na(read):
 
 @pytest.mark.parametrize(
     ("value", "said"),
-    [("x ", "`trim`"), ("3 Feb 2024", "`strptime`"), ("$1.50", "currency"), ("'x'", "`quote`")],
+    [
+        ("x ", "`trim`"),
+        ("x\xa0y", "no-break"),
+        ("e\u0301", "`nfc_normalize`"),
+        ("3 Feb 2024", "`strptime`"),
+        ("$1.50", "currency"),
+        ("'x'", "`quote`"),
+    ],
 )
 def test_text_that_would_filter_or_sort_wrongly_is_pointed_out(read, value, said):
     assert said in read(f"a,b\n1,{value}\n")[1]

@@ -1,6 +1,6 @@
 import pytest
 
-from nbgate.tools.sql import job
+from nbgate.tools.sql import job, plan
 from tests.support.postgres import PASSWORD, USER
 from tests.support.site import eventually
 
@@ -37,7 +37,8 @@ def test_a_setting_cannot_make_the_server_find_a_second_statement(shop):
     assert shop.direct("SELECT count(*) FROM orders") == [(3,)]
 
 
-def test_counting_moves_no_sequence_and_gives_up_in_time(shop):
+def test_counting_moves_no_sequence_and_gives_up_in_time(shop, monkeypatch):
+    monkeypatch.setattr(plan, "COUNT_SECONDS", 1.5)
     assert shop.rows("SELECT 1") == [[1]]  # The first call also pays for the imports.
     shop.direct("CREATE TABLE log (id serial, city text)")
     pending = shop.start(
@@ -49,6 +50,15 @@ def test_counting_moves_no_sequence_and_gives_up_in_time(shop):
         "Statement 2 touches rows that could not be counted: it took too long",
     )
     assert shop.direct("SELECT is_called FROM log_id_seq") == [(False,)]
+
+
+def test_each_call_is_counted_afresh_and_once(shop, cluster):
+    body = "BEGIN RAISE LOG $$asked %$$, $$once$$; RETURN true; END"
+    shop.direct(f"CREATE FUNCTION noted() RETURNS bool AS '{body}' LANGUAGE plpgsql")
+    query = "DELETE FROM orders WHERE (SELECT noted())"
+    assert shop.approved(query).text == "DELETE: 3 rows changed."
+    assert (cluster.folder / "log").read_text().count("asked once") == 2
+    assert shop.start(query).asked().warnings == ("It would delete 0 rows from orders.",)
 
 
 def test_wide_rows_end_at_the_limit_on_bytes(shop, monkeypatch):

@@ -16,6 +16,7 @@ from nbgate.tools.sql.job import Csv, Job, Report, Step
 from nbgate.tools.sql.language.counting import count_of
 from nbgate.tools.sql.language.files import files_in
 from nbgate.tools.sql.language.statements import Statement, statements
+from nbgate.tools.sql.last_count import LastCount
 from nbgate.tools.sql.local import Local
 from nbgate.tools.sql.reach import Reach
 from nbgate.tools.sql.remote import Remote
@@ -189,7 +190,10 @@ class SqlPlan(Plan):
         # Nobody has answered yet, so a count runs only where a read of its own would.
         if scene.policy.judge(scene.call, scene.spec, reads).decision is not Decision.ALLOW:
             return Report(error="policy does not let a read run there unasked")
-        return self._runner.count(self._job([Step(text=text) for text in queries], COUNT_SECONDS))
+        work = self._job([Step(text=text) for text in queries], COUNT_SECONDS)
+        key = (scene.call.run_id, scene.call.call_id, scene.policy.version, self._source, work)
+        last = scene.residents.get(scene.call.caller.id, "sql count", LastCount)
+        return last.get(key, lambda: self._runner.count(work))
 
 
 def _step(statement: Statement) -> Step:

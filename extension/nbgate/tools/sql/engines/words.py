@@ -31,6 +31,10 @@ _BEHIND_GAPS = {
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _ODDITIES = {
     "with the spaces around some values (`trim` removes them)": "bool_or({0} <> trim({0}))",
+    "with no-break spaces, which do not match a typed one": "bool_or(contains({0}, chr(160)))",
+    "with accents apart from their letters (`nfc_normalize` joins them)": (
+        "bool_or({0} <> nfc_normalize({0}))"
+    ),
     "as text, since its numbers have a currency or percent sign": (
         r"bool_and(regexp_full_match({0}, '-?[$€£¥] ?-?[\d.,]+|-?[\d., ]+[%€]'))"
     ),
