@@ -86,7 +86,7 @@ def test_a_late_time_zone_is_not_dropped(read):
 
 
 def test_a_hash_sign_is_data(read):
-    assert read("a,b\nx,flat #4\n#2,y\nz,w\n")[0] == [("x", "flat #4"), ("#2", "y"), ("z", "w")]
+    assert read("a,b\n1,flat #4\n#2,y\n3,w\n")[0] == [("1", "flat #4"), ("#2", "y"), ("3", "w")]
 
 
 def test_na_among_words_is_pointed_out_if_it_is_a_gap_elsewhere(read):

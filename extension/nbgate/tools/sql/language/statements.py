@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from nbgate.core.action import SqlClass
 from nbgate.core.errors import ToolError
@@ -184,16 +184,9 @@ def _hides_something(statement: Piece) -> bool:
     text, tokens = statement.text, statement.tokens
     gaps = (text[a.end + 1 : b.start] for a, b in pairwise(tokens))
     names = (t for t in tokens if t.token_type is TokenType.IDENTIFIER)
-    return (
-        any(map(_FALSE_COMMENT.search, gaps))
-        or any(_ESCAPED_NAME.match(text, max(name.start - 2, 0)) for name in names)
-        or any(_continues_escapes(text, *pair) for pair in pairwise(tokens))
+    return any(map(_FALSE_COMMENT.search, gaps)) or any(
+        _ESCAPED_NAME.match(text, max(name.start - 2, 0)) for name in names
     )
-
-
-def _continues_escapes(text: str, first: Token, second: Token) -> bool:
-    """A string on the line after E'...' is more of it, and so ends elsewhere than it seems to."""
-    return text[first.start : first.start + 2].upper() == "E'" and text[second.start] == "'"
 
 
 def _without_transaction(pieces: list[Piece]) -> list[Piece]:
