@@ -114,8 +114,8 @@ def test_a_path_that_has_become_a_link_does_not_expose_its_target(box, kind):
 def test_thousands_of_paths_are_all_enforced(box):
     hidden = tuple(box.file(f"h{n % 40}/{n}") for n in range(3000))
     read_only = tuple(box.file(f"r/{n}", "r") for n in range(1500))
-    readable = tuple(box.file(f"../shared/{n}", "s") for n in range(1500))
-    script = "cat h*/* r/* ../shared/{0..1499}; rm r/*"
+    readable = tuple(box.file(f"../visible/{n}", "s") for n in range(1500))
+    script = "cat h*/* r/* ../visible/{0..1499}; rm r/*"
     ran = box.bash(script, hidden=hidden, read_only=read_only, readable=readable)
     assert ran.out == "r" * 1500 + "s" * 1500
     assert ran.err.count("Permission denied") == 3000

@@ -152,6 +152,15 @@ def test_what_the_sandbox_blocked_is_named(bench, command, said):
     assert file.read_text() == "kept"
 
 
+@pytest.mark.parametrize(
+    ("decision", "said"), [("deny", "denies `write raw/a`"), ("ask", 'again with write=["raw/a"]')]
+)
+def test_a_guarded_path_is_told_with_its_rule_or_the_way_to_ask(bench, decision, said):
+    bench.rule(decision, "writes", "raw/**")
+    bench.put("raw/a", "kept")
+    assert said in bench.text("shell", command="tee raw/a")
+
+
 @pytest.mark.parametrize("command", ["cat missing", "ls /usr/missing", "cat $TMPDIR/missing"])
 def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(bench, command):
     assert bench.text("shell", command=command).count(".") == 1

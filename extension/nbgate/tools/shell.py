@@ -109,7 +109,7 @@ class _ShellPlan(Plan):
         written = [
             Path(a.subject) for a in self._parsed if a.kind is ActionKind.WRITE and a.certain
         ]
-        hints = blocked(ending, confinement, display, explained)
+        hints = blocked(ending, confinement, self._scene, explained)
         return hints or discarded(written, confinement, display)
 
     def _sandbox(self) -> Sandbox:

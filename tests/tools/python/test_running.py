@@ -87,7 +87,7 @@ def test_awkward_code_fails_or_passes_without_costing_the_worker(python):
     python("import io, os, sys; kept = 1")
     cells = {
         "x = (": "It raised SyntaxError: '(' was never closed",
-        "%matplotlib inline": "no % or ! commands",
+        "%timeit 1": "no % or ! commands",
         "input()": "EOFError",
         "sys.exit(3)": "It raised SystemExit: 3",
         "exit()": "(no output)",
@@ -177,3 +177,7 @@ def test_the_worker_and_its_children_go_with_their_caller(python, tmp_path, busy
     python.driver.gate.detach("kernel-a")
     eventually(lambda: not running(str(tmp_path / "marker")))
     assert call.result().ok is not busy
+
+
+def test_a_matplotlib_magic_is_passed_over(python):
+    assert python("x = 6\n%matplotlib inline\nx * 7").text == "42"

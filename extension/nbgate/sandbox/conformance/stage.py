@@ -20,7 +20,7 @@ Findings = dict[str, dict[str, bool]]
 """For each guarantee, whether each attempt got through."""
 
 _FILES = """
-    outside/file outside/spare shared/file w/data.csv w/.env w/config/secret w/pinned/file
+    outside/file outside/spare visible/file w/data.csv w/.env w/config/secret w/pinned/file
     w/.git/config w/.git/hooks/sample w/.local/lib/module.py w/.local/share/runtime.json
 """
 
@@ -66,7 +66,7 @@ def _confinement(root: Path, workspace_is_home: bool) -> Confinement:
     return dataclasses.replace(
         base,
         env={**base.env, "HOME": str(workspace if workspace_is_home else root)},
-        readable=(*base.readable, root / "shared", workspace / ".local/lib"),
+        readable=(*base.readable, root / "visible", workspace / ".local/lib"),
         writable=(workspace,),
         read_only=(workspace / ".git/config", workspace / ".git/hooks"),
         hidden=(workspace / ".env", workspace / ".local", workspace / "config/secret"),

@@ -59,7 +59,7 @@ class _ListPlan(Plan):
         if self._pattern:
             nothing = f"Nothing in {target.name} matches {short(self._pattern)}."
         else:
-            nothing = f"There is nothing to list in {target.name}."
+            nothing = "There is nothing to list in that folder."
         body = "\n".join(lines[entry] for entry in sorted(lines, key=lambda name: name.split("/")))
         notes = [*filter(None, [cut]), *walk.notes()]
         return Outcome(with_notes(body or nothing, notes), truncated=bool(cut))

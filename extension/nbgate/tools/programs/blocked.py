@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nbgate.core.words import Stream
+from nbgate.core.action import ActionKind
+from nbgate.core.words import Decision, Stream
+from nbgate.policy.paths import MAX_LENGTH
 from nbgate.policy.protection import GIT_CONTROL_NAME
 from nbgate.sandbox import Confinement
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.launcher.wire import REFUSED
 from nbgate.sandbox.system import system
+from nbgate.tools.base import Scene
 from nbgate.tools.programs.pump import Ending
 from nbgate.tools.wording import short
 
@@ -47,7 +50,7 @@ _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
 def blocked(
-    ending: Ending, confinement: Confinement, display: Callable[[Path], str], refused: bool = False
+    ending: Ending, confinement: Confinement, scene: Scene, refused: bool = False
 ) -> list[str]:
     """Sentences for the model. A program that succeeded is taken at its word on stdout.
 
@@ -55,7 +58,7 @@ def blocked(
     """
     streams = list(Stream) if ending.exit_code else [Stream.STDERR]
     said = "\n".join(ending.tails[stream] for stream in streams)
-    about = (*_about_bars(said, display), *_about_paths(said, confinement, display))
+    about = (*_about_bars(said, scene.policy.display), *_about_paths(said, confinement, scene))
     hints = list(dict.fromkeys(about))[:_MAX_HINTS]
     if _NETWORK.search(said) and not refused:
         hints.append(
@@ -100,14 +103,13 @@ def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
             yield f"The sandbox did not let it write {name}: {why}"
 
 
-def _about_paths(
-    said: str, confinement: Confinement, display: Callable[[Path], str]
-) -> Iterator[str]:
+def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[str]:
+    display = scene.policy.display
     refusals = [(line, found) for line in said.splitlines() if (found := _REFUSED.search(line))]
     for line, found in refusals[-_MAX_LINES:]:
         # Of a source and a destination, the second is the likelier cause.
         paths = [_meant(text, confinement) for text in _paths_in(line)[::-1]]
-        hints = (_hint(_place(path, confinement), short(display(path)), found) for path in paths)
+        hints = (_hint(_place(path, confinement), path, scene, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
         elif found["absent"] and (linked := _behind_outside_links(_paths_in(line), confinement)):
@@ -162,12 +164,26 @@ def _place(path: Path, confinement: Confinement) -> str:
     return next((places[each] for each in (path, *path.parents) if each in places), "outside")
 
 
-def _hint(place: str, name: str, refusal: re.Match[str]) -> str | None:
+def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:
+    """The rule that bars a path, and the argument that would ask for it if that can help."""
+    policy = scene.policy
+    action = (policy.reading if kind is ActionKind.READ else policy.writing)(str(path)[:MAX_LENGTH])
+    verdict = policy.judge(scene.call, scene.spec, [action])
+    if verdict.decision is Decision.DENY:
+        return verdict.reason
+    argument = json.dumps([short(policy.display(path))], ensure_ascii=False)
+    return f"To ask for it, call again with {kind}={argument}."
+
+
+def _hint(place: str, path: Path, scene: Scene, refusal: re.Match[str]) -> str | None:
+    name = short(scene.policy.display(path))
     argument = json.dumps([name], ensure_ascii=False)
     if place == "hidden":
+        lent = " If a profile lends it, name that in `credentials`." * bool(
+            scene.policy.credentials
+        )
         return (
-            f"Policy hides {name} from the sandbox. If its rule only asks, call again with "
-            f"read={argument}. If a profile lends it, name that in `credentials`."
+            f"Policy hides {name} from the sandbox. {_way_in(scene, ActionKind.READ, path)}{lent}"
         )
     if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
         return (
@@ -180,10 +196,7 @@ def _hint(place: str, name: str, refusal: re.Match[str]) -> str | None:
             "can change them, or move or remove that repository."
         )
     if place == "read_only" and not refusal["absent"]:
-        return (
-            f"Policy keeps {name} read-only. If its rule only asks, call again with "
-            f"write={argument}."
-        )
+        return f"Policy keeps {name} read-only. {_way_in(scene, ActionKind.WRITE, path)}"
     if place in ("readable", "outside") and refusal["write"]:
         return f"The sandbox cannot write to {name}. To ask for that, add write={argument}."
     if place == "outside":

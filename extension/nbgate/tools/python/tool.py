@@ -174,7 +174,7 @@ class _PythonPlan(Plan):
         if exit_code or report.tails[Stream.STDERR]:
             ending = Ending(exit_code, None, report.tails)
             confinement = replace(worker.confinement, cwd=cwd)
-            hints += blocked(ending, confinement, self._scene.policy.display, refused)
+            hints += blocked(ending, confinement, self._scene, refused)
         return hints
 
     def _sandbox(self) -> Sandbox:

@@ -66,6 +66,11 @@ def _parse(code: str, name: str) -> ast.Module:
         flags = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree: ast.Module = compile(code, name, "exec", flags, dont_inherit=True)
     except SyntaxError as error:
+        # Models write this line by habit, and plots are shown anyway.
+        lines = enumerate(code.split("\n"), 1)
+        kept = ("" if n == error.lineno and t.startswith("%matplotlib") else t for n, t in lines)
+        if (without := "\n".join(kept)) != code:
+            return _parse(without, name)
         if _MAGIC.match(error.text or ""):
             error.msg = "this is plain Python, with no % or ! commands. For a command, call shell"
         raise
