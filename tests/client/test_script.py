@@ -5,10 +5,13 @@ import os
 import pty
 import select
 import signal
+import time
+from contextlib import closing
 
 import pytest
 
 from tests.support.site import WAIT, eventually, finish, running
+from tests.tools.network.servers import Web
 
 FREE = 'mode = "unrestricted"'
 WRITE = 'nbgate.invoke("write_file", {"path": "a.txt", "content": "x"})'
@@ -265,3 +268,17 @@ def test_in_a_terminals_ipython_each_input_is_a_run(site):
     terminal = Terminal(site, code)
     terminal.type("stop")
     assert finish(terminal.process) == "cancelled\nok\n"
+
+
+def test_a_program_that_keeps_printing_can_be_answered_about_a_host(site):
+    site.policy(FREE + '\nrule = [{decision = "ask", host = "127.0.0.1"}]')
+    with closing(Web(site.folder / "www")) as web:
+        web.page("/", b"hello")
+        command = f"while sleep .02; do echo busy >&2; done & curl -s {web.url()}"
+        terminal = Terminal(
+            site, f'print(nbgate.invoke("shell", {{"command": {command!r}}}).stdout)'
+        )
+        terminal.wait_for("nothing cancels)")
+        time.sleep(0.5)
+        terminal.type("yes")
+        assert finish(terminal.process) == "hello\n"

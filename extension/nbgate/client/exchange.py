@@ -1,6 +1,7 @@
 """One call as its caller lives it: send it, show its events, and return its result."""
 
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # An awaiting cell sees an interrupt only when its loop wakes.
 _TICK = 0.1
 _WIND_DOWN_SECONDS = 3
+_MAX_HELD = 100
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,6 @@ class _Exchange:
         self._over = False
         self._presenter = surface.presenter(request.tool, order.display, self._cancel)
         self._asked: events.NeedsConfirmation | None = None
-        self._early: protocol.FromGate | None = None
         self._execution: Execution | None = None
         self.result: Result | None = None
 
@@ -144,9 +145,9 @@ class _Exchange:
         self._presenter.tick()
         if isinstance(message, events.NeedsConfirmation) and message.token:
             self._asked = message
-            return self._prompt(message, None)
+            self._prompt(message, None)
         if isinstance(message, events.AnswerRefused) and self._asked:
-            return self._prompt(self._asked, message.message)
+            self._prompt(self._asked, message.message)
         if isinstance(message, events.RunFunction):
             return self._prepare(message)
         if isinstance(message, events.Finished):
@@ -163,21 +164,25 @@ class _Exchange:
         self._execution = Execution(self._function, order, self.connection, show)
         return self._execution
 
-    def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> Execution | None:
-        answer = self._presenter.prompt(asked.confirmation, problem, self._settled_elsewhere)
-        if self._early is not None:
-            early, self._early = self._early, None
-            return self.take(early)
-        if answer is None:
-            self._cancel("The user gave no answer.")
-        else:
-            self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))
-        return None
+    def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> None:
+        # A program that asks in mid-run goes on printing, which must not garble the prompt.
+        held: deque[protocol.FromGate] = deque(maxlen=_MAX_HELD)
 
-    def _settled_elsewhere(self) -> bool:
-        while self._early is None and (message := self.connection.receive(0)) is not None:
-            self._early = None if isinstance(message, events.Seen) else message
-        return self._early is not None
+        def is_over() -> bool:
+            return bool(held) and isinstance(held[-1], events.Settled | events.Finished)
+
+        def settled() -> bool:
+            while not is_over() and (message := self.connection.receive(0)) is not None:
+                held.append(message)
+            return is_over()
+
+        answer = self._presenter.prompt(asked.confirmation, problem, settled)
+        if answer is not None:
+            self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))
+        elif not is_over():
+            self._cancel("The user gave no answer.")
+        for message in held:
+            self.take(message)
 
     def _cancel(self, reason: str) -> None:
         if not self._over:
