@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from nbgate.core.diff import Diff
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen, JsonObject, Word
 from nbgate.core.result import Change
@@ -21,6 +22,10 @@ class Asking(Word):
     """The call wants a person's words, which come as the argument `answer`."""
     ACCESS = "access"
     """A running program needs something more, such as a host, and waits for it."""
+    CHANGES = "changes"
+    """A program has run, and its changes wait to be applied."""
+    WRITE = "write"
+    """A running program is paused at a write."""
     CONSENT = "consent"
     """The call wants a yes to something that it describes. A no ends the run."""
 
@@ -47,6 +52,9 @@ class Question(Frozen):
     """The actions that ask."""
     plugin_asks: tuple[str, ...] = ()
     diff: str = ""
+    """As text that may be saved in a notebook."""
+    shown: Diff | None = None
+    """The change set in full, with sample rows and images."""
     changes: tuple[Change, ...] = ()
     basis: str = ""
     warnings: tuple[str, ...] = ()
@@ -68,6 +76,8 @@ class Answer(Frozen):
     arguments: JsonObject | None = None
     """For an approval, those that replace the call's. For a form, those that complete them."""
     remember: Scope | None = None
+    whole_call: bool = False
+    """For a paused write: the yes holds for the rest of the call."""
     reason: str = Field("", max_length=MAX_REASON)
     stop: bool = False
     route: str = ""
