@@ -1,0 +1,1 @@
+"""Agents behind the gate: adapters for frameworks, and for loops of one's own."""

@@ -1,0 +1,1 @@
+"""A client for language models on an OpenAI-compatible endpoint."""
