@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Arguments = Mapping[str, Any] | str | bytes | None
 
 
-def _surface() -> Surface:
+def surface() -> Surface:
     ipython = sys.modules.get("IPython")
     if shell := ipython and ipython.get_ipython():
         from nbgate.notebook.surface import surface_of
@@ -48,7 +48,7 @@ def invoke(
     rules can match. `display=False` leaves the call out of the cell, but for any card.
     """
     order = exchange.Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
-    return exchange.invoke(order, _surface())
+    return exchange.invoke(order, surface())
 
 
 async def ainvoke(
@@ -64,7 +64,7 @@ async def ainvoke(
 ) -> Result:
     """As `invoke`, but the event loop stays free."""
     order = exchange.Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
-    return await exchange.ainvoke(order, _surface())
+    return await exchange.ainvoke(order, surface())
 
 
 @overload

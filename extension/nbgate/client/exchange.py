@@ -1,14 +1,18 @@
 """One call as its caller lives it: send it, show its events, and return its result."""
 
+import asyncio
+import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import TYPE_CHECKING
 
 from nbgate.client.execution import Execution
+from nbgate.client.functions import Function
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.core import events, protocol
@@ -41,10 +45,15 @@ class Order:
     display: bool = True
     inputs: Mapping[str, object] | None = None
     outputs: Sequence[str] | None = None
+    function: Function | None = None
+    """What this one call is judged as and runs, in place of a registered tool."""
 
 
 def invoke(order: Order, surface: Surface) -> Result:
-    with _Exchange(order, surface) as exchange:
+    claim = _Claim(order)
+    while not claim.take():
+        time.sleep(_TICK)
+    with closing(claim), _Exchange(order, surface, claim) as exchange:
         while exchange.result is None:
             if execution := exchange.take(exchange.connection.receive(_TICK)):
                 execution.run()
@@ -52,11 +61,46 @@ def invoke(order: Order, surface: Surface) -> Result:
 
 
 async def ainvoke(order: Order, surface: Surface) -> Result:
-    with _Exchange(order, surface) as exchange:
+    claim = _Claim(order)
+    while not claim.take():
+        await asyncio.sleep(_TICK)
+    with closing(claim), _Exchange(order, surface, claim) as exchange:
         while exchange.result is None:
             if execution := exchange.take(await exchange.connection.areceive(_TICK)):
                 await execution.arun()
         return exchange.result
+
+
+class _Claim:
+    """A call's function, whose spec the gate keeps under its name until the call is judged."""
+
+    def __init__(self, order: Order) -> None:
+        self._link = link()
+        # As it is now: the name may be given to another function while the card is open.
+        self.function = order.function or self._link.functions.get(str(order.tool))
+        self._held = False
+
+    def take(self) -> bool:
+        self._held = self.function is not None and self._link.claim(self.function.spec)
+        return self._held or self.function is None
+
+    def close(self) -> None:
+        if self._held and self.function:
+            self._held = False
+            self._link.release(self.function.spec)
+
+
+def _main_threads_interrupt() -> object:
+    """The interrupt that the main thread is handling, as seen from another thread.
+
+    Only the main thread gets the signal, and a pool then keeps it waiting for its other threads.
+    """
+    main = threading.main_thread()
+    if threading.current_thread() is main:
+        return None
+    handled: object = sys._current_exceptions().get(main.ident or 0)
+    error = handled[1] if isinstance(handled, tuple) else handled  # A tuple before Python 3.12.
+    return error if isinstance(error, KeyboardInterrupt) else None
 
 
 def _pack(order: Order) -> "Parcel | None":
@@ -81,6 +125,9 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
             raise invalid(
                 f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
             )
+        if order.function is None and link().is_an_agents(tool):
+            message = f"{tool} is a guarded agent's tool, which only that agent can call."
+            raise GateError(ErrorCode.NOT_EXECUTABLE, f"{message} Nothing ran.")
         arguments = parse_arguments(order.arguments)
         parcel = _pack(replace(order, tool=tool))
     except GateError as error:
@@ -103,10 +150,10 @@ def _is_name(value: object) -> bool:
 
 
 class _Exchange:
-    def __init__(self, order: Order, surface: Surface) -> None:
+    def __init__(self, order: Order, surface: Surface, claim: _Claim) -> None:
         request, self._parcel = _request(order, surface)
-        # As it is now: the name may be given to another function while the card is open.
-        self._function = link().functions.get(request.tool)
+        self._claim = claim
+        self._interrupt = _main_threads_interrupt()
         self.connection = link().open(request)
         self._over = False
         self._presenter = surface.presenter(request.tool, order.display, self._cancel)
@@ -143,6 +190,9 @@ class _Exchange:
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()
+        if (interrupt := _main_threads_interrupt()) and interrupt is not self._interrupt:
+            self._interrupt = interrupt
+            self._cancel("The call was interrupted.")
         if isinstance(message, events.NeedsConfirmation) and message.token:
             self._asked = message
             self._prompt(message, None)
@@ -156,12 +206,13 @@ class _Exchange:
         return None
 
     def _prepare(self, order: events.RunFunction) -> Execution | None:
-        if self._function is None:
+        self._claim.close()
+        if self._claim.function is None:
             text = "The tool was registered only after the call began. Nothing ran: call it again."
             self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
             return None
         show = self._presenter.show_traceback
-        self._execution = Execution(self._function, order, self.connection, show)
+        self._execution = Execution(self._claim.function, order, self.connection, show)
         return self._execution
 
     def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> None:

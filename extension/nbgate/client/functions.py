@@ -22,6 +22,7 @@ W = TypeVar("W", bound=Word)
 
 _CONTEXT = "ctx"
 _COMPOSED = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties"}
+_KEYWORDS = inspect.Signature([Parameter("arguments", Parameter.VAR_KEYWORD)])
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class Function:
             untrusted=untrusted,
         )
         return cls(spec, body, signature, model)
+
+    @classmethod
+    def continuing(cls, spec: ToolSpec, body: Callable[..., Any]) -> "Function":
+        """For one call that another library has begun. `body` takes the arguments as keywords."""
+        return cls(spec, body, _KEYWORDS, None)
 
     def bind(self, arguments: JsonObject, context: object) -> inspect.BoundArguments:
         values = self._convert(arguments)
