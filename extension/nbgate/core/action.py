@@ -40,3 +40,5 @@ class Action(Frozen):
     """A path as the call gave it: made absolute, but with its links unresolved."""
     source: str | None = None
     sql: SqlClass | None = None
+    revision: str | None = None
+    """For a whole call, its tool's revision."""

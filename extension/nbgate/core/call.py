@@ -18,6 +18,7 @@ class Route(Word):
     CARD = "card"
     PROMPT = "prompt"
     HTTP = "http"
+    MCP = "mcp"
     NOBODY = "nobody"
 
 

@@ -19,6 +19,8 @@ TAKES_VALUES = frozenset({"python", "sql"})
 class Source(Word):
     BUILTIN = "builtin"
     FUNCTION = "function"
+    MCP = "mcp"
+    SKILL = "skill"
 
 
 class ToolSpec(Frozen):
@@ -32,6 +34,8 @@ class ToolSpec(Frozen):
     main_argument: str | None = None
     """The argument that the body of `%%tool invoke` fills."""
     untrusted: bool = False
+    revision: str | None = None
+    """A digest of a tool that someone else can redefine. Approvals and grants are bound to it."""
 
 
 class ToolPolicy(Frozen):

@@ -64,7 +64,7 @@ def check_usable(services: Services, policy: Policy) -> None:
 def hear(
     services: Services, call: Call, policy: Policy, report: Report, handover: Handover | None = None
 ) -> Case:
-    tool = services.catalog.find(call.caller.id, call.tool)
+    tool = services.catalog.find(call, policy)
     cache = services.caches / hashlib.sha256(os.fsencode(policy.root)).hexdigest()[:16]
     scene = Scene(
         call,
@@ -88,7 +88,7 @@ def hear(
 
     tool.validate(call.arguments)
     plan = tool.plan(scene)
-    if tool.spec.source is Source.FUNCTION:
+    if tool.spec.source in (Source.FUNCTION, Source.MCP):
         call = call.model_copy(update={"arguments": as_run(tool.spec.input_schema, call.arguments)})
     defaults = {k: v for k, v in call.arguments.items() if k not in scene.call.arguments}
     case = Case(scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults)

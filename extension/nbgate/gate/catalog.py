@@ -2,20 +2,27 @@
 
 import difflib
 import threading
+from typing import TYPE_CHECKING
 
+from nbgate.core.call import Call, Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import one_line
 from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
+from nbgate.policy import Policy
 from nbgate.tools.ask import AskAuth, AskUser
 from nbgate.tools.base import Tool
 from nbgate.tools.builtins import builtin_tools
 from nbgate.tools.function import FunctionTool
 
+if TYPE_CHECKING:
+    from nbgate.gate.services import Services
+
 _MAX_LISTED = 100
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, services: "Services") -> None:
+        self._services = services
         builtins: list[Tool] = [*builtin_tools(), AskUser(), AskAuth()]
         self._builtins = {tool.spec.name: tool for tool in builtins}
         self._functions: dict[str, dict[str, Tool]] = {}
@@ -41,8 +48,11 @@ class Catalog:
             functions = {n: t for tools in self._functions.values() for n, t in tools.items()}
         return {**self._builtins, **functions}
 
-    def find(self, caller_id: str, name: str) -> Tool:
-        tools = self.of(caller_id)
+    def may_offer(self, caller: Caller, name: str) -> bool:
+        return name in self.of(caller.id)
+
+    def find(self, call: Call, policy: Policy) -> Tool:
+        name, tools = call.tool, self.of(call.caller.id)
         if name in tools:
             return tools[name]
         close = difflib.get_close_matches(name[:200], tools, n=1)

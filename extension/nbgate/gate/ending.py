@@ -30,7 +30,11 @@ class Suspended(Exception):
 
 
 def of_outcome(outcome: Outcome) -> Ending:
-    statuses = {None: Status.OK, ErrorCode.CANCELLED: Status.CANCELLED}
+    statuses = {
+        None: Status.OK,
+        ErrorCode.CANCELLED: Status.CANCELLED,
+        ErrorCode.INTERRUPTED: Status.UNKNOWN,
+    }
     return Ending(statuses.get(outcome.error, Status.ERROR), outcome)
 
 

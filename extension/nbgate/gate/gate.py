@@ -52,7 +52,8 @@ class Gate:
     def check_executable(self, caller: Caller, tool: str) -> None:
         """Raise if a tool is known, but is not this caller's to run."""
         catalog, declared = self.services.catalog, self.services.journal.governance.snapshot().tools
-        if tool not in catalog.of(caller.id) and (tool in declared or tool in catalog.everything()):
+        known = tool in declared or tool in catalog.everything()
+        if known and not catalog.may_offer(caller, tool):
             message = f"{tool} is a function in a kernel, and can be called only from that kernel."
             raise GateError(ErrorCode.NOT_EXECUTABLE, message)
 

@@ -128,5 +128,5 @@ def _rules(question: Question) -> set[tuple[str, str]]:
     return rules | {("plugin", reason) for reason in question.plugin_asks}
 
 
-def _subjects(question: Question) -> set[tuple[str, str]]:
-    return {(finding.action.kind, finding.action.subject) for finding in question.findings}
+def _subjects(question: Question) -> set[tuple[str, str, str | None]]:
+    return {(f.action.kind, f.action.subject, f.action.revision) for f in question.findings}

@@ -37,6 +37,7 @@ class Running:
         self.permit = access.permit
         self.clock = access.clock
         self.conceal = entry.scrubber.add
+        self.put_artifact = capture.put_artifact
         self._job = job
         self._entry = entry
         self._asker = asker

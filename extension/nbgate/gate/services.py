@@ -33,7 +33,7 @@ class Services:
         self.policies = Policies(places, self._audit_file)
         self.sandboxes = Sandboxes()
         self.residents = Residents()
-        self.catalog = Catalog()
+        self.catalog = Catalog(self)
         self.plugins = Plugins(settings.plugins, log)
         self.confirmations = Confirmations(self.journal.confirmations)
         self.jobs = Jobs()

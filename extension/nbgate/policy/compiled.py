@@ -15,6 +15,9 @@ from nbgate.policy.places import Places
 from nbgate.policy.protection import Protection
 from nbgate.policy.rules.index import RuleIndex
 from nbgate.policy.rules.patterns import PathGlob, PathPattern
+from nbgate.policy.skills import USER_PLACES, WORKSPACE_PLACES
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar")
 
 
 class Compiled:
@@ -33,6 +36,19 @@ class Compiled:
         self.targets = {p: first_targets.setdefault(p, os.path.realpath(p)) for p in self.includes}
         self.readable = self._absolute(settings.sandbox.read)
         self.writable = self._absolute(settings.sandbox.write)
+        self.skill_places = (
+            self._absolute((*WORKSPACE_PLACES, *settings.skills.folders, *USER_PLACES))
+            if settings.skills.enabled
+            else ()
+        )
+        self.server_files = {
+            os.path.join(self.root, word): name
+            for name, server in settings.mcp.items()
+            if not server.sandbox
+            for position, word in enumerate(server.command)
+            if "\0" not in word and (word.lower().endswith(_SCRIPTS) if position else "/" in word)
+        }
+        """What may be the code of an MCP server that runs outside the sandbox, with its name."""
         self.profiles = {
             name: Profile(name, profile, self.root, self.home)
             for name, profile in settings.credentials.items()

@@ -26,6 +26,7 @@ from nbgate.policy.judging.risks import RiskEdit
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
 from nbgate.policy.paths import normal
+from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
 
 _UNSET = ToolPolicy.model_construct()
@@ -77,6 +78,10 @@ class Policy:
                 "that, add that folder to `include` as well."
             )
         return tuple(found)
+
+    @property
+    def skills(self) -> Sequence[SkillFolder]:
+        return self._workspace.skills
 
     @cached_property
     def examples(self) -> int:

@@ -13,6 +13,7 @@ from nbgate.policy.links import Link
 from nbgate.policy.paths import MAX_LENGTH, joined, lineage, moved, normal, resolve, within
 from nbgate.policy.protection import python_folders
 from nbgate.policy.rules.index import PathNames
+from nbgate.policy.skills import SkillFolder, skill_folders
 
 
 class Workspace:
@@ -35,6 +36,22 @@ class Workspace:
     @cached_property
     def python(self) -> tuple[str, ...]:
         return python_folders(self.caller.interpreter, self.root, self.home)
+
+    @cached_property
+    def skills(self) -> list[SkillFolder]:
+        return list(skill_folders(self._compiled.skill_places, self.contains, self.home))
+
+    @cached_property
+    def outside_skills(self) -> list[SkillFolder]:
+        """Those that can be read as if they were in the workspace."""
+        places = (place for place in self._compiled.skill_places if not self.contains(place))
+        found = skill_folders(places, self.contains, self.home)
+        return [each for each in found if not (each.refusal or self.contains(each.resolved))]
+
+    @cached_property
+    def _server_files(self) -> dict[str, str]:
+        named = self._compiled.server_files.items()
+        return {os.path.realpath(path): server for path, server in named}
 
     @cached_property
     def _links(self) -> list[Link]:
@@ -70,7 +87,8 @@ class Workspace:
 
     def ordinary_risk(self, kind: ActionKind, path: str) -> Risk:
         if not self.contains(path):
-            return Risk.L2
+            skills = self.outside_skills if kind is ActionKind.READ else ()
+            return Risk.L0 if any(within(path, each.resolved) for each in skills) else Risk.L2
         return Risk.L0 if kind is ActionKind.READ else Risk.L1
 
     def action(self, kind: ActionKind, path: str) -> Action:
@@ -82,6 +100,8 @@ class Workspace:
         note = self._outside_note(normal(written)) if risk is Risk.L2 else ""
         if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
             risk, note = Risk.L3, why
+        elif kind is ActionKind.WRITE and (server := self._server_files.get(resolved)):
+            risk, note = Risk.L3, f"the MCP server {server} is started with it, unsandboxed"
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
 
     def _outside_note(self, written: str) -> str:

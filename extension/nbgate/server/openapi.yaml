@@ -303,7 +303,7 @@ components:
         decision: { enum: [allow, ask, deny], description: For an ordinary call }
         builtin: { type: boolean }
         executable: { type: boolean, description: An implementation is registered }
-        source: { enum: [builtin, function, null] }
+        source: { enum: [builtin, function, mcp, skill, null] }
 
     Result:
       type: object

@@ -62,6 +62,9 @@ class Context(Protocol):
     def show(self, exhibit: Exhibit) -> None:
         """Put a plot or table before the person. The model is told nothing of it."""
 
+    def put_artifact(self, name: str, mime: str, data: bytes) -> None:
+        """Keep bytes with the call's result. Raises `OSError`."""
+
     def conceal(self, secrets: Mapping[str, str]) -> None:
         """From now on in this call, put `${NAME}` in place of each of these values."""
 

@@ -9,7 +9,7 @@ from nbgate.tools.base import Context, Outcome, Plan, Scene
 
 def whole_call(spec: ToolSpec) -> Action:
     """The one action of a call that cannot be broken into parts."""
-    return Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)
+    return Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk, revision=spec.revision)
 
 
 class FunctionTool:

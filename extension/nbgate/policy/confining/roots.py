@@ -40,7 +40,9 @@ class Roots:
         self.readable = _resolved(
             [*compiled.readable, *asked[ActionKind.READ], *workspace.python, *imported, *self.lent]
         )
+        self.readable += [skill.resolved for skill in workspace.outside_skills]
         self.written = [
+            *(skill.written for skill in workspace.outside_skills),
             *(*compiled.includes, *compiled.readable, *compiled.writable),
             *(*interpreter.prefixes, *imported, *lent, workspace.caller.cwd),
             *(action.written for action in widen if action.written),

@@ -164,7 +164,7 @@ class Judge:
     def _permit(self, action: Action) -> Permit:
         subject = f"{action.source}: {action.subject}" if action.source else action.subject
         if action.kind is ActionKind.CALL:
-            subject = self.matcher.call.tool
+            subject = "@".join(filter(None, (self.matcher.call.tool, action.revision)))
         elif action.kind is ActionKind.CREDENTIALS:
             # Whatever scope the grant is given, it fits no other run and no wider profile.
             subject = f"{subject} ({action.note}) in {self.matcher.call.run_id}"

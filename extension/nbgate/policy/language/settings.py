@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from nbgate.core.model import JsonObject
 from nbgate.core.tool import ToolPolicy
-from nbgate.core.words import Mode
+from nbgate.core.words import Effect, Mode, Risk
 from nbgate.policy.language.fields import (
     Count,
     Lower,
@@ -14,6 +14,7 @@ from nbgate.policy.language.fields import (
     Seconds,
     Table,
     Text,
+    Upper,
     listed,
     lowered,
     raised,
@@ -101,13 +102,46 @@ class McpSettings(Connection):
     """An MCP server, started by a command or reached at a URL."""
 
     command: tuple[str, ...] = ()
+    """The program and its arguments. It starts in the workspace's root."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """Environment variables for the command."""
+    sandbox: bool = False
+    """Whether the command runs in the sandbox, with the workspace read-only."""
+    read: Many[Text] = ()
+    """Paths outside the workspace that a sandboxed server may read, such as its own code."""
     url: Text | None = None
+    """A streamable HTTP endpoint."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    """Sent with each request to the URL."""
+    trusted: bool = False
+    """Whether the server's own hints set the risk and effect of its tools."""
+    risk: Upper[Risk] | None = None
+    """For each of its tools, unless `[tool.NAME]` gives another."""
+    effect: Lower[Effect] | None = None
+    timeout_seconds: Seconds = 300
+    """How long a call may take."""
+    startup_seconds: Seconds = 60
+    """How long the server may take to start and list its tools."""
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either `command` or `url`")
+        given, others = (
+            ("url", ("env", "sandbox", "read")) if self.url else ("command", ("headers",))
+        )
+        for key in others:
+            if getattr(self, key):
+                raise ValueError(f"has a `{given}`, so `{key}` would have no effect")
         return self
+
+
+class SkillSettings(Table):
+    """Where Agent Skills are found."""
+
+    folders: Many[Text] = ()
+    """Skills, or folders of skills, besides those in the usual places."""
+    enabled: bool = True
 
 
 class ModelSettings(Connection):
@@ -147,5 +181,6 @@ class Settings(Table):
     credentials: dict[str, CredentialSettings] = Field(default_factory=dict)
     source: dict[str, SourceSettings] = Field(default_factory=dict)
     mcp: dict[str, McpSettings] = Field(default_factory=dict)
+    skills: SkillSettings = Field(default_factory=SkillSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     reviewer: ReviewerSettings = Field(default_factory=ReviewerSettings)

@@ -31,6 +31,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _SYNTAX_HINTS = (
     (r"[“”‘’]", "use straight quotes"),  # noqa: RUF001
@@ -116,6 +117,7 @@ def _validate(tables: JsonObject) -> Document:
         ("sandbox", "read"): document.sandbox.read,
         ("sandbox", "write"): document.sandbox.write,
         ("workspace", "include"): document.workspace.include,
+        ("skills", "folders"): document.skills.folders,
     }
     for key, values in paths.items():
         with at(*key):
@@ -135,7 +137,19 @@ def _validate(tables: JsonObject) -> Document:
     with at("operator", "lock"):
         for lock in document.operator.lock:
             check_lock(lock)
+    _check_server_names(document)
     return document
+
+
+def _check_server_names(document: Document) -> None:
+    """All that precedes the first `__` in a tool's name is its server's, so no two can clash."""
+    for name in document.mcp:
+        with at("mcp", name):
+            if not _SERVER_NAME.fullmatch(name):
+                raise ValueError(
+                    "a server's name is at most 32 letters, digits, - and single _, with a letter "
+                    "first and no _ last"
+                )
 
 
 def _flatten(document: Document) -> dict[tuple[str, ...], object]:

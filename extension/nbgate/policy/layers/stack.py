@@ -12,7 +12,7 @@ from nbgate.policy.layers.layer import Layer, preset
 from nbgate.policy.layers.limits import Limits
 from nbgate.policy.rules.rule import Placed
 
-_ADDED_UP = ("sandbox", "workspace")
+_ADDED_UP = ("sandbox", "skills", "workspace")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,10 @@ class Stack:
         locks = locks and not by_operator
         for key, value in layer.settings.items():
             if not (locks and self.limits.locked(*key)):
-                self._set(layer, key, value)
+                is_capped = locks and key[0] == "mcp"
+                self._set(
+                    layer, key, self._capped_server(layer, key, value) if is_capped else value
+                )
             elif value != (self.mode if key == ("mode",) else self._values.get(key)):
                 self._ignore(layer, key, "the operator has locked it")
         allows = [rule for rule in layer.rules if rule.allows]
@@ -120,6 +123,25 @@ class Stack:
         """A key that another layer gave for its own URL must not be sent to this one."""
         if key not in layer.settings or self.limits.locked(*key):
             self._values.pop(key, None)
+
+    def _capped_server(
+        self, layer: Layer, key: tuple[str, ...], table: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Neither a server's risk nor its hints may do what `[tool.NAME]` could not."""
+        lowest = {"risk": table.get("risk"), "trusted": Risk.L0 if table.get("trusted") else None}
+        kept = dict(table)
+        for name, risk in lowest.items():
+            if risk is None or risk >= Risk.L2:
+                continue
+            if self.limits.locked("tool"):
+                why = "the operator has locked the settings of tools"
+            elif not self.limits.allows_edit(Risk.L2, risk):
+                why = f"the operator allows no mode above {self.limits.max_mode}"
+            else:
+                continue
+            self._ignore(layer, (*key, name), why)
+            del kept[name]
+        return kept
 
     def _note_capped_risks(self, layer: Layer) -> None:
         # A tool's own risk is known only at its call, where the cap is applied.
@@ -179,12 +201,21 @@ def needs_trust(layer: Layer, mode: Mode) -> list[str]:
         found.append((layer.lines.of(("preset",)), f'preset = "{document.preset}"'))
     for key, value in layer.settings.items():
         if key != ("mode",) or (document.mode or mode).rank > mode.rank:
-            shown = json.dumps(value, default=str, ensure_ascii=False)
-            if key[1:] == ("key",) and not list(names_in(value)):
-                shown = '"…"'
+            shown = json.dumps(_discreet(key, value), default=str, ensure_ascii=False)
             found.append((layer.lines.of(key), f"{'.'.join(key)} = {shown}"))
     found += [(rule.ref.line, rule.table.describe()) for rule in layer.rules if rule.allows]
     return [f"line {line}: {text}" for line, text in sorted(found)]
+
+
+def _discreet(key: tuple[str, ...], value: Any) -> Any:
+    """A setting without the keys and headers that are written out in the file."""
+
+    def masked(text: str) -> str:
+        return text if list(names_in(text)) else "…"
+
+    if key[0] == "mcp" and value.get("headers"):
+        return {**value, "headers": {name: masked(v) for name, v in value["headers"].items()}}
+    return masked(value) if key in (("model", "key"), ("reviewer", "key")) else value
 
 
 def _last_preset(layers: tuple[Layer, ...]) -> str | None:
