@@ -17,20 +17,21 @@ _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKS = {"\r\n": "␍␊", "\r": "␍"}
 
 
-def unified_diff(path: str, old: str | None, new: str) -> str:
-    """The change from `old`, which is None for a new file. Empty if there is none.
+def unified_diff(path: str, old: str | None, new: str | None, most: int = MAX_CHARACTERS) -> str:
+    """The change between two texts, of which None is no file. Empty if there is none.
 
     Carriage returns are shown as ␍, unless both sides end all their lines alike.
     """
     if old == new:
         return ""
     name = re.sub(r"[\0-\x1f]", lambda match: ascii(match[0])[1:-1], path.lstrip("/"))
-    text = [f"--- {'/dev/null' if old is None else f'a/{name}'}\n+++ b/{name}\n"]
-    sides = _Sides(old or "", new)
+    before = "/dev/null" if old is None else f"a/{name}"
+    text = [f"--- {before}\n+++ {'/dev/null' if new is None else f'b/{name}'}\n"]
+    sides = _Sides(old or "", new or "", most)
     size = 0
     for line in sides.diff():
         size += len(line)
-        if len(text) > MAX_LINES or size > MAX_CHARACTERS:
+        if len(text) > MAX_LINES or size > most:
             text.append(
                 f"\\ The diff is cut here. The file has {len(sides.old):,} lines before the "
                 f"change and {len(sides.new):,} after it.\n"
@@ -38,6 +39,12 @@ def unified_diff(path: str, old: str | None, new: str) -> str:
             break
         text.append(line)
     return printable("".join(text))
+
+
+def lines_changed(old: str, new: str) -> tuple[int, int]:
+    """How many lines the whole diff would remove and add, however early it is cut."""
+    found = list(gaps(_lines(old), _lines(new)))
+    return sum(g.old_end - g.old_start for g in found), sum(g.new_end - g.new_start for g in found)
 
 
 def _lines(text: str) -> list[str]:
@@ -65,7 +72,8 @@ def _range(start: int, end: int) -> str:
 
 
 class _Sides:
-    def __init__(self, old: str, new: str) -> None:
+    def __init__(self, old: str, new: str, most: int) -> None:
+        self._most = most
         self.old: list[str] = _lines(old)
         self.new: list[str] = _lines(new)
         self._marks = _MARKS if len(line_ends(old) | line_ends(new)) > 1 else {}
@@ -93,7 +101,7 @@ class _Sides:
         size = 0
         for count, line in enumerate(self._shown("-", removed, added)):
             size += len(line)
-            if count >= MAX_LINES // 4 or size > MAX_CHARACTERS // 4:
+            if count >= MAX_LINES // 4 or size > self._most // 4:
                 yield f"\\ The diff is cut here: {len(removed) - count:,} more lines are removed.\n"
                 break
             yield line

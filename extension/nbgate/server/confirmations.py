@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import Field
 
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
+from nbgate.core.confirmation import MAX_REASON, Answer, Asking, Confirmation
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen, JsonObject
-from nbgate.core.words import Scope
+from nbgate.core.words import Risk, Scope
 from nbgate.server.base import Handler, route
 
 _BRIEF = {"confirmation_id", "call_id", "state", "ending"}
@@ -17,11 +18,16 @@ _BRIEF = {"confirmation_id", "call_id", "state", "ending"}
 class Approval(Frozen):
     arguments: Any = None
     remember: Scope | None = None
+    whole_call: bool = False
 
 
 class Rejection(Frozen):
     reason: str | None = Field(None, max_length=MAX_REASON)
     stop: bool = False
+
+
+def _offers_whole_call(asked: Confirmation) -> bool:
+    return asked.kind is Asking.WRITE and asked.risk_level is not Risk.L3 and asked.rule is None
 
 
 class ConfirmationHandlerBase(Handler):
@@ -30,7 +36,12 @@ class ConfirmationHandlerBase(Handler):
         brief = self.get_query_argument("brief", None) is not None
         left = (confirmation.expires_at - datetime.now(UTC)).total_seconds()
         fields = confirmation.model_dump(include=_BRIEF if brief else None)
-        return {**fields, "seconds_left": max(0.0, left)}
+        return {
+            **fields,
+            "seconds_left": max(0.0, left),
+            "summarising": confirmation.shown is not None and not confirmation.shown.complete,
+            "offers_whole_call": _offers_whole_call(confirmation),
+        }
 
     @property
     def by_card(self) -> bool:
@@ -65,7 +76,14 @@ class ApproveHandler(ConfirmationHandlerBase):
         body = await self.body(Approval)
         given = body.arguments
         arguments = None if given is None else await self.host.run(lambda: parse_arguments(given))
-        answer = Answer(approved=True, arguments=arguments, remember=body.remember)
+        if body.whole_call:
+            asked = await self.host.run(lambda: self.gate.confirmation(confirmation_id))
+            if not _offers_whole_call(asked):
+                message = "This answer cannot hold for the whole call. Approve without whole_call."
+                raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+        answer = Answer(
+            approved=True, arguments=arguments, remember=body.remember, whole_call=body.whole_call
+        )
         await self.answer(confirmation_id, answer)
 
 

@@ -283,6 +283,9 @@ components:
           type: [object, "null"]
           description: They replace the call's. For a form or a question, they fill in `missing`.
         remember: { enum: [run, kernel, workspace, null], description: "One of `scopes`" }
+        whole_call:
+          type: boolean
+          description: Allow the rest of a paused call's writes too. Only with `offers_whole_call`.
 
     Rejection:
       type: object
@@ -370,9 +373,14 @@ components:
         reason: { type: string }
         expires_at: { type: string, format: date-time }
         state: { $ref: "#/components/schemas/State" }
-        kind: { enum: [approval, form, question, access, consent] }
+        kind: { enum: [approval, form, question, access, changes, write, consent] }
         summary: { type: string }
-        diff: { type: string }
+        diff: { type: string, description: "The change as text, with no row of a table" }
+        shown:
+          type: [object, "null"]
+          description: The change as the card draws it. Its fields may change between versions.
+        summarising: { type: boolean, description: "`diff` and `shown` are still being completed" }
+        offers_whole_call: { type: boolean }
         warnings: { type: array, items: { type: string } }
         missing: { type: array, items: { type: string } }
         editable: { type: boolean }

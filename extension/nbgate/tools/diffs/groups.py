@@ -1,0 +1,93 @@
+"""Fold many changes into a few lines, by folder."""
+
+import heapq
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from nbgate.changes.entries import Form
+from nbgate.changes.text import shared_start
+from nbgate.core.diff import Fact, Fate, Section, Tone
+from nbgate.tools.diffs.changed import Changed, shown
+from nbgate.tools.diffs.items import Item
+from nbgate.tools.wording import counted, size_of
+
+MAX_GROUPS = 10
+"""For each fate."""
+MAX_MEMBERS = 20
+
+_NOUNS = {Form.FILE: "file", Form.FOLDER: "folder", Form.LINK: "link", Form.SPECIAL: "special file"}
+
+
+def by_folder(items: list[Item]) -> list[list[Item]]:
+    """As deep as gives only a few groups. The last may hold what is left over."""
+    folders = defaultdict(list)
+    for item in items:
+        folders[item.changed.name.rpartition("/")[0]].append(item)
+    paths = [(folder.split("/"), inside) for folder, inside in folders.items()]
+    chosen = [items]
+    for depth in range(1, max((len(parts) for parts, _ in paths), default=0) + 1):
+        groups: dict[str, list[Item]] = defaultdict(list)
+        for parts, inside in paths:
+            groups["/".join(parts[:depth])] += inside
+        if len(groups) > MAX_GROUPS and len(chosen) > 1:
+            break
+        chosen = sorted(groups.values(), key=len, reverse=True)
+    rest = [item for group in chosen[MAX_GROUPS - 1 :] for item in group]
+    return [group for group in (*chosen[: MAX_GROUPS - 1], rest) if group]
+
+
+def amount(items: Sequence[Item]) -> str:
+    forms = {item.form for item in items}
+    return counted(
+        len(items), _NOUNS.get(forms.pop() or Form.FILE, "") if len(forms) == 1 else "item"
+    )
+
+
+def group_section(fate: Fate, items: list[Item]) -> Section:
+    changed = [item.changed for item in items]
+    before = sum(n.size for each in changed if (n := each.entry.before) and n.form is Form.FILE)
+    after = sum(n.size for each in changed if (n := each.entry.after) and n.form is Form.FILE)
+    both = fate is Fate.MODIFIED
+    size = f"{size_of(before)} → {size_of(after)}" if both else size_of(before or after)
+    facts = [Fact(text=f"{amount(items)}, {size}", tone=_tone(fate is Fate.DELETED))]
+    if fate is Fate.RENAMED:
+        facts.append(Fact(text=f"From {_folder(i.origin for i in items if i.origin)}"))
+    if both:
+        if smaller := sum(each.nodes[1].size < each.nodes[0].size for each in changed):
+            facts.append(Fact(text=f"{smaller:,} of them shrank", tone=Tone.LOSS))
+        facts.append(Fact(text="They are too many to compare one by one", tone=Tone.NOTE))
+    first = heapq.nsmallest(MAX_MEMBERS, (each.name for each in changed))
+    return Section(
+        name=_folder(changed),
+        fate=fate,
+        facts=tuple(facts),
+        members=tuple(map(shown, first)),
+        count=len(items),
+    )
+
+
+def git_section(changed: list[Changed]) -> Section:
+    """Quiet, unless a repository itself goes."""
+    gone = [c for c in changed if c.entry.after is None and f"/{c.name}".endswith("/.git/HEAD")]
+    files = counted(sum(n.form is not Form.FOLDER for c in changed for n in c.nodes[:1]), "file")
+    name = f"/{(gone or changed)[0].name}".partition("/.git/")[0][1:]
+    what = "The repository, with all its history" if gone else "Git's own records"
+    return Section(
+        name=shown(os.path.join(name, ".git/")),
+        fate=Fate.DELETED if gone else Fate.MODIFIED,
+        facts=(Fact(text=f"{what} ({files})", tone=_tone(bool(gone))),),
+        count=len(changed),
+        quiet=not gone,
+    )
+
+
+def _tone(loses: bool) -> Tone:
+    return Tone.LOSS if loses else Tone.PLAIN
+
+
+def _folder(changed: Iterable[Changed]) -> str:
+    folders = {each.name[: each.name.rfind("/") + 1] for each in changed}
+    first, last = min(folders), max(folders)
+    shared = first[: first.rfind("/", 0, shared_start(first, last)) + 1]
+    return shown(shared) or ("./" if len(folders) == 1 else "Several folders")

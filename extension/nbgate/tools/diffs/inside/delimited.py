@@ -1,0 +1,72 @@
+"""Compare two versions of a CSV or TSV file."""
+
+import os
+from contextlib import suppress
+
+from nbgate.tools.diffs.inside.engine import Engine, Plain, Sheet
+from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
+from nbgate.tools.diffs.inside.source import Source
+from nbgate.tools.diffs.inside.tables import compare_tables, describe_table
+
+SMALL_BYTES = 1_000_000
+"""Up to here, plain Python is done before pyarrow would have loaded."""
+
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+
+
+def compare_delimited(before: str | None, after: str | None, small: int = SMALL_BYTES) -> Finding:
+    first = Source(before or after or "")
+    sources = [first, Source(after, first)] if before and after else [first]
+    if len(sources) == 2:
+        _check_alike(*sources)
+    sheets, engine = _read(sources, small)
+    if len(sources) == 2:
+        found = compare_tables(sheets[0], sheets[1], engine)
+        _tell_form(found, *sources)
+    else:
+        found = describe_table(sheets[0], added=before is None)
+    if sources[-1].headless:
+        found.note("Its first line holds numbers, so it counts as a row and not as a header")
+    if title := sources[-1].title:
+        found.note(f"Not counted: {many(len(title), 'line')} above the header")
+    return found
+
+
+def _read(sources: list[Source], small: int) -> tuple[list[Sheet], Engine]:
+    comma = any(source.has_decimal_commas for source in sources)
+    if sum(os.path.getsize(source.layout.path) for source in sources) > small:
+        # Without pyarrow it only takes longer.
+        with suppress(ImportError):
+            from nbgate.tools.diffs.inside import columnar_csv
+
+            if sheets := columnar_csv.read(sources):
+                return sheets, columnar_csv.engine(comma)
+    return [source.sheet() for source in sources], Plain(comma)
+
+
+def _check_alike(old: Source, new: Source) -> None:
+    if not old.head or not new.head:
+        return
+    if old.headless != new.headless:
+        raise Unsure("only one version seems to have a header")
+    if old.headless and len(old.names) != len(new.names):
+        raise Unsure("it has no header to tell which columns came or went")
+    if old.headless or old.header == new.header:
+        return
+    if old.header in new.head or new.header in old.head:
+        raise Unsure("one version's header is a row in the other")
+    if old.title != new.title and not set(old.header) & set(new.header):
+        raise Unsure("it is not clear which line is the header")
+
+
+def _tell_form(found: Finding, old: Source, new: Source) -> None:
+    if old.title != new.title:
+        how = "changed" if old.title and new.title else "are gone" if old.title else "are new"
+        found.say(f"The lines above the header {how}")
+    marks = [_DELIMITERS.get(s.layout.delimiter, "other marks") for s in (old, new)]
+    if marks[0] != marks[1] and min(len(old.names), len(new.names)) > 1:
+        found.say(f"Separated by {marks[1]}, no longer by {marks[0]}")
+    if old.encoding != new.encoding and new.head:
+        from nbgate.tools.diffs.inside.texts import encoding_name
+
+        found.note(f"Encoding: {encoding_name(old.encoding)} → {encoding_name(new.encoding)}")

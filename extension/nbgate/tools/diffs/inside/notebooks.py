@@ -1,0 +1,102 @@
+"""Compare two versions of a notebook, cell by cell. Outputs are only counted."""
+
+import json
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from nbgate.changes.alignment import gaps
+from nbgate.changes.diff import unified_diff
+from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
+
+
+class Cell(NamedTuple):
+    number: int
+    kind: str
+    source: str
+    outputs: list[Any]
+    name: str | None
+    rest: object
+
+
+def compare_notebooks(name: str, before: str | None, after: str | None, most: int) -> Finding:
+    (old, old_settings), (new, new_settings) = _read(before), _read(after)
+    pairs, found = list(_paired(old, new)), Finding()
+    both = [(one, other) for one, other in pairs if one and other]
+    outputs = [sum(len(cell.outputs) for cell in cells) for cells in (old, new)]
+    if not before or not after:
+        found.say(f"{many(len(pairs), 'cell')}, {many(sum(outputs), 'output')}", loss=not after)
+    else:
+        counts = {
+            "removed": len(old) - len(both),
+            "edited": sum(_text(one) != _text(other) for one, other in both),
+            "added": len(new) - len(both),
+        }
+        for how, count in counts.items():
+            if count:
+                found.say(f"{many(count, 'cell')} {how}", loss=how == "removed")
+        if not any(counts.values()):
+            found.say("No cell's source changed")
+        if redone := sum(one.outputs != other.outputs for one, other in both):
+            found.say(f"The outputs of {many(redone, 'cell')} changed")
+        if outputs[0] != outputs[1]:
+            found.say(f"{outputs[0]:,} → {many(outputs[1], 'output')}")
+        if old_settings != new_settings or any(one.rest != other.rest for one, other in both):
+            found.say("Metadata or attachments changed")
+    found.unified = _by_cell(name, pairs, most)
+    return found
+
+
+def _read(path: str | None) -> tuple[list[Cell], object]:
+    if path is None:
+        return [], None
+    with open(path, "rb") as file:
+        try:
+            notebook = json.load(file)
+            cells = [_cell(number, cell) for number, cell in enumerate(notebook["cells"], 1)]
+        except (ValueError, LookupError, TypeError):
+            raise Unsure("it is not a notebook of format 4") from None
+    return cells, notebook.get("metadata")
+
+
+def _cell(number: int, cell: dict[str, Any]) -> Cell:
+    source = "".join(cell["source"]).removesuffix("\n") + "\n"
+    rest = (cell.get("metadata"), cell.get("attachments"))
+    return Cell(number, cell["cell_type"], source, cell.get("outputs", []), cell.get("id"), rest)
+
+
+def _text(cell: Cell) -> str:
+    return f"{cell.kind}\n{cell.source}"
+
+
+def _paired(old: list[Cell], new: list[Cell]) -> Iterator[tuple[Cell | None, Cell | None]]:
+    i = j = 0
+    for gap in gaps(list(map(_text, old)), list(map(_text, new))):
+        yield from zip(old[i : gap.old_start], new[j : gap.new_start], strict=True)
+        i, j = gap.old_end, gap.new_end
+        gone, come = old[gap.old_start : i], new[gap.new_start : j]
+        if not {cell.name for cell in gone} & {cell.name for cell in come} - {None}:
+            yield from zip_longest(gone, come)
+            continue
+        for cell in gone:
+            twin = next((other for other in come if other.name == cell.name), None)
+            come = [other for other in come if other is not twin]
+            yield cell, twin
+        yield from ((None, cell) for cell in come)
+    yield from zip(old[i:], new[j:], strict=True)
+
+
+def _by_cell(name: str, pairs: list[tuple[Cell | None, Cell | None]], most: int) -> str:
+    text = ""
+    for old, new in pairs:
+        cell = new or old
+        if cell is None or (old and new and _text(old) == _text(new)):
+            continue
+        if len(text) > most:
+            return f"{text}\\ The diff is cut here.\n"
+        how = "edited" if old and new else "added" if new else "removed"
+        kind = f"{old.kind} → {cell.kind}" if old and old.kind != cell.kind else cell.kind
+        sources = (old.source if old else None, new.source if new else None)
+        lines = unified_diff(name, *sources, most - len(text)).split("\n")[3:]
+        text += f"@@ cell {cell.number}, {kind}, {how} @@\n" + "\n".join(lines)
+    return text

@@ -1,0 +1,40 @@
+"""Compare two files as text. The gate does this itself for small ones."""
+
+from pathlib import Path
+
+from nbgate.changes.diff import lines_changed, unified_diff
+from nbgate.changes.encodings import HEAD_BYTES, Encoding, declared_encoding
+from nbgate.changes.text import TextFile
+from nbgate.tools.diffs.inside.finding import Finding, many
+
+
+def compare_texts(
+    name: str, before: Path | None, after: Path | None, most: int, *, whole: bool
+) -> Finding | None:
+    """Raises `Binary`. Unless they may be read `whole`, that is all that it finds out."""
+    for path in filter(None, (before, after)):
+        with path.open("rb") as file:
+            declared_encoding(file.read(HEAD_BYTES))
+    if not whole:
+        return None
+    old, new = (TextFile.decode(path.read_bytes()) if path else None for path in (before, after))
+    found = Finding()
+    found.summarised = False
+    found.unified = unified_diff(name, old.text if old else None, new.text if new else None, most)
+    removed, added = lines_changed(old.text if old else "", new.text if new else "")
+    if not old or not new:
+        found.say(many(removed or added, "line") if removed or added else "Empty")
+        return found
+    if old.text and not new.text:
+        found.say(f"Emptied: {many(removed, 'line')} removed", loss=True)
+    elif removed or added:
+        counts = {"removed": removed, "added": added}
+        found.say(", ".join(f"{many(n, 'line')} {how}" for how, n in counts.items() if n))
+    # Plain ASCII fits any code page.
+    if old.encoding != new.encoding and not (old.content.isascii() and not new.encoding.bom):
+        found.say(f"Encoding: {encoding_name(old.encoding)} → {encoding_name(new.encoding)}")
+    return found
+
+
+def encoding_name(encoding: Encoding) -> str:
+    return encoding.name + " with a BOM" * bool(encoding.bom) + " (a guess)" * encoding.guessed

@@ -1,0 +1,73 @@
+"""Sort a change set into what a person would call its changes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nbgate.changes.entries import Form
+from nbgate.core.diff import Fate
+from nbgate.tools.diffs.changed import Changed
+
+
+class Item(NamedTuple):
+    place: int
+    changed: Changed
+    origin: Changed | None = None
+    """The deletion that makes this addition a rename."""
+
+    @property
+    def form(self) -> Form | None:
+        node = self.changed.entry.after or self.changed.entry.before
+        return node.form if node else None
+
+
+Fates = dict[Fate, list[Item]]
+
+
+def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Changed]]:
+    """The changes by their fate, and apart from them those in git's own folder."""
+    parents = {each.name.rpartition("/")[0] for each in changed}
+    deleted: list[Item] = []
+    added: list[Item] = []
+    modified, git = [], []
+    for place, each in enumerate(changed):
+        before, after = each.entry.before, each.entry.after
+        if ".git/" in each.name and "/.git/" in f"/{each.name}":
+            git.append(each)
+        elif before and after:
+            modified.append(Item(place, each))
+        # A folder that comes or goes with its files needs no mention.
+        elif (node := before or after) and not (node.form is Form.FOLDER and each.name in parents):
+            (deleted if before else added).append(Item(place, each))
+    renamed = _renames(deleted, added)
+    gone = {id(item.origin) for item in renamed}
+    come = {item.place for item in renamed}
+    fates = {
+        Fate.DELETED: [item for item in deleted if id(item.changed) not in gone],
+        Fate.MODIFIED: modified,
+        Fate.RENAMED: renamed,
+        Fate.ADDED: [item for item in added if item.place not in come],
+    }
+    return {fate: items for fate, items in fates.items() if items}, git
+
+
+def _renames(deleted: list[Item], added: list[Item]) -> list[Item]:
+    """Files of the same name are paired first. Empty files are all alike, so need the same name."""
+    renamed: dict[int, Item] = {}
+    for by_name in (True, False) if deleted and added else ():
+        taken = {id(item.origin) for item in renamed.values()}
+        origins = defaultdict(list)
+        for item in reversed(deleted):
+            if id(item.changed) not in taken and (key := _content(item.changed, by_name)):
+                origins[key].append(item.changed)
+        for item in added:
+            if item.place not in renamed and (same := origins.get(_content(item.changed, by_name))):
+                renamed[item.place] = Item(item.place, item.changed, same.pop())
+    return list(renamed.values())
+
+
+def _content(changed: Changed, by_name: bool) -> str:
+    node = changed.entry.before or changed.entry.after
+    if not node or node.form is not Form.FILE or not node.sha256 or not (node.size or by_name):
+        return ""
+    return node.sha256 + changed.name.rpartition("/")[2] if by_name else node.sha256

@@ -1,0 +1,57 @@
+"""What can be said of one change without opening its file."""
+
+import stat
+from collections.abc import Iterator
+
+from nbgate.changes.entries import Form, Node
+from nbgate.core.diff import Fact, Tone
+from nbgate.tools.diffs.changed import Changed, shown
+from nbgate.tools.diffs.items import Item
+from nbgate.tools.wording import size_of
+
+
+def node_facts(item: Item) -> Iterator[Fact]:
+    changed = item.changed
+    before, after = (item.origin or changed).entry.before, changed.entry.after
+    if item.origin:
+        yield Fact(text=f"From {shown(item.origin.name)}")
+    if before and after:
+        yield from _altered(before, after)
+    elif (node := before or after) and node.form is not Form.FILE:
+        yield Fact(text=f"A {_noun(node)}")
+    elif after and after.mode & stat.S_IXUSR:
+        yield Fact(text="Executable")
+    if changed.entry.raced:
+        yield Fact(text="Something else changed it while the call ran", tone=Tone.LOSS)
+
+
+def has_new_content(changed: Changed) -> bool:
+    files = [node for node in changed.nodes if node.form is Form.FILE]
+    if len(files) < 2:
+        return bool(files)
+    return not files[0].sha256 or files[0].sha256 != files[1].sha256
+
+
+def size_fact(changed: Changed, what: str = "") -> Fact:
+    sizes = [node.size for node in changed.nodes if node.form is Form.FILE]
+    emptied = len(sizes) == 2 and sizes[0] > 0 and sizes[1] == 0
+    text = " → ".join(map(size_of, sizes))
+    if what:
+        text = f"{what[0].upper()}{what[1:]}, {text}"
+    return Fact(text=f"Emptied: {text}", tone=Tone.LOSS) if emptied else Fact(text=text)
+
+
+def _altered(before: Node, after: Node) -> Iterator[Fact]:
+    if before.form is not after.form or before.target != after.target:
+        tone = Tone.PLAIN if before.form is Form.LINK else Tone.LOSS
+        yield Fact(text=f"Was a {_noun(before)}", tone=tone)
+        yield Fact(text=f"Now a {_noun(after)}", tone=tone)
+    elif (old := stat.S_IMODE(before.mode)) != (new := stat.S_IMODE(after.mode)):
+        remark = ", now executable" if new & ~old & stat.S_IXUSR else ""
+        yield Fact(text=f"Mode {old:03o} → {new:03o}{remark}")
+
+
+def _noun(node: Node) -> str:
+    if node.form is Form.LINK:
+        return f"link to {shown(node.target)}"
+    return "pipe, socket or device" if node.form is Form.SPECIAL else str(node.form)
