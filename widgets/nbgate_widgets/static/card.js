@@ -1,17 +1,22 @@
 // One confirmation: fetch it, show it, keep it true, and post the answer straight to the server.
 
+import { Changes, losses } from "./changes.js";
 import * as content from "./content.js";
 import { Controls } from "./controls.js";
 import { el, revealed } from "./text.js";
 
 const POLL_MS = 1000;
+const SUMMARY_POLL_MS = 250;
 const SCROLL_MS = [0, 250, 600, 1200];
 let serial = 0;
 
 export class Card {
   #timer;
   #controls = null;
+  #changes = null;
+  #kind = null;
   #loaded = false;
+  #summarising = false;
   #over = false;
   #offline = false;
 
@@ -19,6 +24,7 @@ export class Card {
     Object.assign(this, { api, id, inCell });
     this.status = el("p", { className: "nbgate-status", role: "status" });
     this.clock = el("span", { className: "nbgate-muted nbgate-clock" });
+    this.alert = el("span", { className: "nbgate-unseen", role: "alert" });
     this.element = el(
       "section",
       // Without the data attribute, JupyterLab takes Enter and the arrow keys for itself.
@@ -39,22 +45,48 @@ export class Card {
       const confirmation = await this.api.confirmation(this.id, query);
       if (this.#over) return;
       if (!this.#loaded) this.#draw(confirmation);
+      else if (this.#summarising && !confirmation.summarising) await this.#fetchSummary();
+      if (this.#over) return;
       if (this.#offline) this.#say("");
       this.#offline = false;
       this.#update(confirmation);
+      this.#release();
     } catch (error) {
       if (this.#over) return;
       this.#offline = true;
       this.#say(error.message, true);
       if (error.status === 404) this.#end();
     }
-    if (!this.#over) this.#timer = setTimeout(() => this.#refresh(), POLL_MS);
+    const pause = this.#summarising && !this.#offline ? SUMMARY_POLL_MS : POLL_MS;
+    if (!this.#over) this.#timer = setTimeout(() => this.#refresh(), pause);
+  }
+
+  async #fetchSummary() {
+    const { shown } = await this.api.confirmation(this.id, "");
+    this.#summarising = false;
+    this.#changes.replace(shown);
+    this.#announce("The summary is ready.", shown);
+  }
+
+  #release() {
+    // Growing would move the buttons of this card, and of every card below it.
+    if (document.querySelector(".nbgate-card:hover")) return;
+    const { top, bottom } = this.element.getBoundingClientRect();
+    const wasSeen = top >= 0 && bottom <= innerHeight;
+    if (this.#changes?.release() && this.inCell && wasSeen) this.#comeIntoView();
+  }
+
+  #announce(text, shown) {
+    this.alert.textContent = [text, ...(shown ? losses(shown).map((loss) => `${loss}.`) : [])].join(" ");
   }
 
   #draw(confirmation) {
     this.#loaded = true;
     const title = el("h2", { id: `nbgate-title-${++serial}` }, revealed(confirmation.summary));
-    const effect = content.effect(confirmation);
+    this.#kind = confirmation.kind;
+    this.#summarising = confirmation.summarising;
+    this.#changes = confirmation.shown && new Changes(confirmation.shown);
+    const effect = content.effect(confirmation, this.#changes?.element);
     this.#controls = new Controls(confirmation, effect, (verb, body) => this.#send(verb, body));
     this.element.setAttribute("aria-labelledby", title.id);
     this.element.prepend(
@@ -64,7 +96,8 @@ export class Card {
       content.why(confirmation, this.inCell),
       this.#controls.element,
     );
-    this.element.append(el("span", { className: "nbgate-unseen", role: "alert" }, "A call waits for your answer."));
+    this.#announce("A call waits for your answer.", confirmation.shown);
+    this.element.append(this.alert);
     if (this.inCell && confirmation.state === "pending") this.#comeIntoView();
   }
 
@@ -86,7 +119,8 @@ export class Card {
       this.clock.textContent = content.timeLeft(confirmation.seconds_left);
       return;
     }
-    this.#say(content.ending(confirmation));
+    this.#say("");
+    this.status.append(...content.ending(confirmation, this.#kind));
     this.#end();
   }
 
@@ -94,7 +128,9 @@ export class Card {
     this.dispose();
     this.clock.textContent = "";
     this.element.classList.add("nbgate-settled");
-    this.element.querySelector("[role=alert]")?.remove();
+    this.alert.remove();
+    this.#changes?.abandon();
+    this.#changes?.release();
     this.#controls?.element.remove();
   }
 

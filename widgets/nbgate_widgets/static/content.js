@@ -9,6 +9,12 @@ const RISKS = {
   L3: "Destructive or far-reaching",
 };
 
+const STAGES = {
+  changes: "This has already run, on a private copy. Approve applies its changes to your files.",
+  write: "This is running, and is paused at the write. Approve allows that path.",
+};
+const FILE_TOOLS = ["write_file", "edit_file"];
+
 export function riskBadge({ kind, risk_level: risk }) {
   if (kind === "question" || kind === "consent") return null;
   return el("span", { className: `nbgate-risk nbgate-${risk}` }, `${risk} · ${RISKS[risk]}`);
@@ -27,11 +33,16 @@ function argumentList({ arguments: values, missing }) {
   return list;
 }
 
-export function effect(confirmation) {
+/** `changes` is the drawn change set, if there is one. */
+export function effect(confirmation, changes) {
+  const { diff, kind, tool } = confirmation;
   const list = argumentList(confirmation);
-  if (!confirmation.diff) return el("div", {}, list.childElementCount > 0 && list);
-  const all = el("details", {}, el("summary", {}, "All arguments"), list);
-  return el("div", {}, block(confirmation.diff, "Changes", diffLines), all);
+  const drawn = changes ?? (diff && block(diff, "Changes", diffLines));
+  // A file tool's arguments only repeat its diff. A program's tell what else it may have done.
+  const stage = !FILE_TOOLS.includes(tool) && STAGES[kind];
+  if (stage) return el("div", { className: "nbgate-stack" }, drawn, el("p", { className: "nbgate-muted" }, stage), list);
+  if (!drawn) return el("div", {}, list.childElementCount > 0 && list);
+  return el("div", {}, drawn, el("details", {}, el("summary", {}, "All arguments"), list));
 }
 
 export function why({ reason, rule, findings, notes, agent, notebook, workspace }, inCell) {
@@ -55,11 +66,14 @@ export function timeLeft(seconds) {
   return seconds >= 120 ? `${Math.floor(seconds / 60)} min left` : `${Math.ceil(seconds)} s left`;
 }
 
-export function ending({ state, ending }) {
-  return {
-    approved: "Approved.",
-    rejected: "Rejected. Nothing ran.",
-    expired: "Expired. Nobody answered in time, and nothing ran.",
-    cancelled: `Cancelled. ${ending} Nothing ran.`,
-  }[state];
+/** The parts of the status line, as text or elements. */
+export function ending({ state, ending, call_id: call }, kind) {
+  if (state === "approved") return ["Approved."];
+  const how = { rejected: "Rejected.", expired: "Expired. Nobody answered in time.", cancelled: `Cancelled. ${ending}` };
+  const outcome = {
+    changes: ["Nothing was applied. The changes are kept for ", el("code", {}, revealed(`%tool apply ${call}`))],
+    write: ["The write failed."],
+    access: ["The program did not get this access."],
+  };
+  return [revealed(`${how[state]} `), ...(outcome[kind] ?? ["Nothing ran."])];
 }

@@ -38,6 +38,7 @@ export class Controls {
     this.edit = button("Edit", "", () => this.#toggleEdit());
     const yes = [
       button("Approve", "nbgate-primary", () => this.#approve()),
+      confirmation.offers_whole_call && button("Allow the rest of this call", "", () => this.#approve(true)),
       scopes.length > 0 && this.remember,
       editable && !missing.length && Object.keys(this.#editableFields()).length > 0 && this.edit,
     ];
@@ -81,10 +82,10 @@ export class Controls {
     this.scope.replaceChildren(...(extent ? parts : []));
   }
 
-  #approve() {
+  #approve(wholeCall) {
     if (this.#form && !this.#form.isComplete()) return;
     const edited = this.#form?.changed ? this.#form.read() : undefined;
-    this.send("approve", { arguments: edited, remember: this.remember.value || undefined });
+    this.send("approve", { arguments: edited, remember: this.remember.value || undefined, whole_call: wholeCall });
   }
 
   #reject(stop) {

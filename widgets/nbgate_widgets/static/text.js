@@ -48,6 +48,13 @@ export function block(text, label, draw = revealed) {
   return el("div", { className: "nbgate-block" }, pre, size, more);
 }
 
+/** Drawn only once it is opened. */
+export function folded(label, draw) {
+  const details = el("details", {}, el("summary", {}, label));
+  details.addEventListener("toggle", () => details.append(draw()), { once: true });
+  return details;
+}
+
 export function diffLines(text, atStart) {
   const kinds = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
   const fragment = document.createDocumentFragment();

@@ -1,0 +1,131 @@
+// A change set, with what would be lost ahead of all else.
+
+import { sampleTable, thumbnails } from "./exhibits.js";
+import { block, diffLines, el, folded, revealed } from "./text.js";
+
+const FATES = { deleted: "Deleted", modified: "Changed", renamed: "Renamed", added: "Added" };
+const MAX_LOSSES = 4;
+const MAX_UNFOLDED = 5;
+
+const said = (section, tone) => section.facts.filter((fact) => fact.tone === tone).map((fact) => fact.text);
+const items = (className, texts) =>
+  texts.length > 0 && el("ul", { className }, ...texts.map((text) => el("li", {}, revealed(text))));
+
+/** A line for each file or folder that would lose something. */
+export function losses({ sections }) {
+  const losing = sections.filter((section) => section.fate === "deleted" || said(section, "loss").length);
+  // A deletion shows in the headline. Rows that go from a file that stays do not.
+  losing.sort((one, other) => (one.fate === "deleted") - (other.fate === "deleted"));
+  const lines = losing.map((section) => {
+    const what = said(section, "loss").join(". ");
+    return `${section.name}: ${section.fate === "deleted" ? `deleted${what && `. ${what}`}` : what}`;
+  });
+  const rest = lines.length - MAX_LOSSES;
+  return rest > 1 ? [...lines.slice(0, MAX_LOSSES), `and ${rest} more, below`] : lines;
+}
+
+function contents(section, unfolded) {
+  const { name, samples, members, count, unified } = section;
+  const diff = () => block(unified.replace(/^--- .*\n\+\+\+ .*\n/, ""), "Changes", diffLines);
+  const tables = () => el("div", { className: "nbgate-stack" }, ...samples.map(sampleTable));
+  const others = count > members.length ? [`and ${(count - members.length).toLocaleString()} more`] : [];
+  const names = () => items("nbgate-names", [...members, ...others]);
+  const open = unfolded && section.fate !== "deleted";
+  const leads = open && !section.summarised && section.awaits === null;
+  return [
+    samples.length > 0 && (unfolded ? tables() : folded("Sample rows", tables)),
+    section.thumbnails.length > 0 && thumbnails(section.thumbnails, name),
+    members.length > 0 && folded("Names", names),
+    unified && (leads ? diff() : folded("As text", diff)),
+  ];
+}
+
+function drawn(section, alone, unfolded) {
+  const title = el(
+    "h3",
+    {},
+    el("span", { className: `nbgate-fate nbgate-fate-${section.fate}` }, FATES[section.fate]),
+    " ",
+    el("span", { className: "nbgate-name" }, revealed(section.name)),
+  );
+  const facts = items("nbgate-facts", said(section, "plain"));
+  const head = (...parts) => el("div", { className: "nbgate-file-head" }, title, ...parts);
+  if (section.quiet) return el("div", { className: "nbgate-file nbgate-muted" }, head(facts));
+  const lost = items(alone ? "nbgate-losses" : "nbgate-facts nbgate-lost", said(section, "loss"));
+  return el(
+    "div",
+    { className: "nbgate-file" },
+    // The card's headline names a file that is alone.
+    ...(alone ? [lost, facts] : [head(lost, facts)]),
+    section.awaits !== null && el("p", { className: "nbgate-muted nbgate-awaited" }, "A summary is on its way…"),
+    items("nbgate-facts nbgate-muted", said(section, "note")),
+    ...contents(section, unfolded),
+  );
+}
+
+export class Changes {
+  #drawn = new Map();
+
+  constructor(diff) {
+    this.element = el("div", { className: "nbgate-changes", tabIndex: 0, role: "group", "aria-label": "What changes" });
+    // Scroll bars can be hidden, and what is out of sight would be approved too.
+    this.more = el("button", { type: "button", className: "nbgate-more", hidden: true }, "Show all");
+    this.more.onclick = () => {
+      this.element.classList.add("nbgate-whole");
+      this.element.focus({ preventScroll: true });
+      this.release();
+    };
+    this.observer = new ResizeObserver(() => {
+      this.more.hidden = true;
+      this.more.hidden = this.element.scrollHeight <= this.element.clientHeight + 1;
+    });
+    this.#draw(diff);
+  }
+
+  /** The box keeps its height until `release`, so that no button moves under the pointer. */
+  replace(diff) {
+    this.element.style.height = `${this.element.getBoundingClientRect().height}px`;
+    const focused = document.activeElement;
+    const hadFocus = this.element.contains(focused);
+    this.#draw(diff);
+    this.element.scrollTop = 0;
+    if (hadFocus) (focused.isConnected ? focused : this.element).focus({ preventScroll: true });
+  }
+
+  /** Whether the height was held until now. */
+  release() {
+    if (!this.element.style.height) return false;
+    this.element.style.height = "";
+    return true;
+  }
+
+  abandon() {
+    for (const line of this.element.querySelectorAll(".nbgate-awaited")) line.textContent = "Its summary was not ready.";
+  }
+
+  #draw(diff) {
+    const { sections } = diff;
+    const loud = sections.filter((section) => !section.quiet);
+    const alone = loud.length === 1 && diff.headline.endsWith(` ${loud[0].name}`);
+    // What is the same stays as the reader left it, folded or not.
+    const kept = this.#drawn;
+    const make = (section) => drawn(section, alone, loud.length <= MAX_UNFOLDED);
+    this.#drawn = new Map();
+    for (const section of sections) {
+      let key = JSON.stringify(section);
+      // Long names are shortened, so two can look alike.
+      while (this.#drawn.has(key)) key += "+";
+      this.#drawn.set(key, kept.get(key) ?? make(section));
+    }
+    const parts = [
+      !alone && items("nbgate-losses", losses(diff)),
+      ...this.#drawn.values(),
+      diff.unified && block(diff.unified, "Changes", diffLines),
+    ];
+    this.element.replaceChildren(...parts.filter(Boolean), this.more);
+    this.observer.disconnect();
+    for (const part of [this.element, ...parts.filter(Boolean)]) this.observer.observe(part);
+    this.element.classList.toggle("nbgate-awaiting", !diff.complete);
+    this.element.classList.toggle("nbgate-several", !alone);
+  }
+}
