@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from pydantic_core import to_json
 
+from nbgate.cli import mcp
 from nbgate.client import reports
 from nbgate.client.link import link
 from nbgate.client.reports import Report
@@ -125,6 +126,9 @@ class Commands:
         checks = doctor.examine(self._gate.services, self._caller)
         self._print(checks, reports.doctor(checks))
         return any(check.health is Health.FAILED for check in checks)
+
+    def mcp(self) -> None:
+        mcp.serve(self._gate, self._caller, self._options.workspace, self._options.agent)
 
     def _answer(self, answer: Answer) -> None:
         signed = answer.model_copy(update={"route": _BY, "by": _user()})

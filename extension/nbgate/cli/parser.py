@@ -67,5 +67,9 @@ def build_parser() -> ArgumentParser:
     _add(audits, "audit_verify", "name the first entry that was altered or is missing")
     _add(audits, "audit_export", "print the log as JSON Lines")
 
+    mcp = _add(top, "mcp", "offer the gated tools to an MCP client, over stdio")
+    mcp.add_argument("--workspace", type=Path, metavar="FOLDER", help="start there, not here")
+    mcp.add_argument("--agent", default="mcp", metavar="NAME", help="for rules and the log")
+
     _add(top, "doctor", "check the store, the policy and the sandbox", listing=True)
     return parser

@@ -12,6 +12,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
 from nbgate.core.schema import json_types
 from nbgate.core.text import one_line, reveal
+from nbgate.core.tool import Source
 from nbgate.core.words import Risk
 
 RISKS = {
@@ -43,6 +44,8 @@ def _clock(moment: datetime) -> str:
 def tools(infos: Sequence[ToolInfo]) -> Report:
     def about(tool: ToolInfo) -> str:
         first = tool.description.partition("\n")[0].partition(". ")[0].rstrip(".")
+        if tool.source is Source.SKILL and not tool.executable:
+            return one_line(f"(a skill) {first}", 120)
         return one_line(first, 120) if tool.executable else "(declared, but not registered here)"
 
     rows = [(t.name, t.risk_level, t.effect, t.decision, about(t)) for t in infos]

@@ -92,6 +92,17 @@ class FunctionDone(Frozen):
 class ListTools(Frozen):
     type: Literal["list_tools"] = "list_tools"
     caller: Caller
+    connect: bool = True
+    """Whether to start MCP servers, or to list only the tools that are known already."""
+    wanted: str | None = None
+    """The one tool that matters. No server but its own is started."""
+
+
+class ListTroubles(Frozen):
+    """Why a server's tools or a skill were missing from the last list."""
+
+    type: Literal["list_troubles"] = "list_troubles"
+    caller: Caller
 
 
 class ListPending(Frozen):
@@ -158,7 +169,17 @@ class Refusal(Frozen):
     message: str
 
 
-Query = ListTools | ListPending | ListCalls | Doctor | Explain | UseMode | ListGrants | Trust
+Query = (
+    ListTools
+    | ListTroubles
+    | ListPending
+    | ListCalls
+    | Doctor
+    | Explain
+    | UseMode
+    | ListGrants
+    | Trust
+)
 FromClient = Attach | Register | Invoke | Cancel | PromptAnswer | PutArtifact | FunctionDone | Query
 FromGate = Event | Reply | Refusal
 

@@ -6,6 +6,7 @@ from nbgate.core.call import Caller
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import GateError
 from nbgate.core.governance import Governance
+from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 
 
@@ -38,4 +39,6 @@ def _checks(services: Services, caller: Caller) -> Iterator[Check]:
         yield Check(name="plugins", health=Health.FAILED, detail=services.plugins.problem)
     elif services.plugins.names:
         yield Check(name="plugins", health=Health.OK, detail=", ".join(services.plugins.names))
+    offered = services.catalog.checks(caller, policy, connect=True)
+    yield from Scrubber.of(policy).clean(list(offered))
     yield from services.sandboxes.doctor(policy.sandbox.backend)

@@ -104,8 +104,9 @@ class Governor:
 
     def edit_tool(self, caller: Caller, name: str, edit: ToolPolicy, by: str) -> None:
         """Change the fields that `edit` sets. One that is set to None goes back to the files."""
-        tool = self._services.catalog.everything().get(name)
-        self._services.policy(caller).check_edit(name, edit, tool.spec if tool else None)
+        catalog, policy = self._services.catalog, self._services.policy(caller)
+        tool = (catalog.configured(caller, policy, connect=False) | catalog.everything()).get(name)
+        policy.check_edit(name, edit, tool.spec if tool else None)
         before = self._store.snapshot().tools.get(name, ToolPolicy())
         changes = {field: getattr(edit, field) for field in edit.model_fields_set}
         self._store.set_tool(name, before.model_copy(update=changes), by)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.call import Call, Caller, Route
+from nbgate.core.call import Caller, Route
+from nbgate.core.check import Health
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance
 from nbgate.core.model import Frozen, JsonObject
@@ -15,20 +16,55 @@ from nbgate.core.tool import Source, ToolSpec
 from nbgate.core.words import Decider, Decision, Effect, Risk
 from nbgate.gate.case import check_usable, hear
 from nbgate.gate.entry import Entry
+from nbgate.gate.remote import bare_call
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 from nbgate.tools.function import whole_call
+from nbgate.tools.skills.library import Library
 
 
-def tools(services: Services, caller: Caller, *, everyones: bool = False) -> list[ToolInfo]:
-    """The caller's tools, or everyone's, and those that only have a declared policy."""
-    policy = services.policy(caller)
-    known = services.catalog.everything() if everyones else services.catalog.of(caller.id)
+def tools(
+    services: Services,
+    caller: Caller,
+    *,
+    everyones: bool = False,
+    connect: bool = True,
+    wanted: str | None = None,
+) -> list[ToolInfo]:
+    """The caller's tools, or everyone's, those that only have a declared policy, and the skills.
+
+    `connect` and `wanted` say which MCP servers are started, as for `Catalog.configured`.
+    """
+    policy, catalog = services.policy(caller), services.catalog
+    known = catalog.everything() if everyones else catalog.of(caller.id)
+    configured = catalog.configured(caller, policy, connect=connect, wanted=wanted)
+    known |= {name: tool for name, tool in configured.items() if name not in known}
     declared = services.journal.governance.snapshot().tools.keys() - known.keys()
     infos = [_info(policy, caller, tool.spec, True) for tool in known.values()]
     infos += [_info(policy, caller, _declared(name), False) for name in sorted(declared)]
+    infos += _skills(catalog.skills(caller, policy), infos)
     return Scrubber.of(policy).clean(infos)
+
+
+def troubles(services: Services, caller: Caller) -> list[str]:
+    """Why a server's tools or a skill are missing from the last list. It starts no server."""
+    policy = services.policy(caller)
+    checks = services.catalog.checks(caller, policy, connect=False)
+    return Scrubber.of(policy).clean([c.detail for c in checks if c.health is not Health.OK])
+
+
+def _skills(library: Library, infos: list[ToolInfo]) -> list[ToolInfo]:
+    """A row for each, which is not executable: a skill is loaded by the one tool for them all."""
+    taken = {info.name for info in infos}
+    row = {"input_schema": {"type": "object"}, "main_argument": None, "executable": False}
+    return [
+        loader.model_copy(update={**row, "name": skill.name, "description": skill.description})
+        for loader in infos
+        if loader.source is Source.SKILL
+        for skill in library.skills.values()
+        if skill.name not in taken
+    ]
 
 
 def _declared(name: str) -> ToolSpec:
@@ -44,8 +80,7 @@ def _declared(name: str) -> ToolSpec:
 
 
 def _info(policy: Policy, caller: Caller, spec: ToolSpec, executable: bool) -> ToolInfo:
-    call = Call(call_id="", run_id="", trace_id="", tool=spec.name, arguments={}, caller=caller)
-    verdict = policy.judge(call, spec, [whole_call(spec)])
+    verdict = policy.judge(bare_call(caller, spec.name), spec, [whole_call(spec)])
     settings, effective = policy.tool(spec.name), policy.spec(spec)
     return ToolInfo(
         name=spec.name,

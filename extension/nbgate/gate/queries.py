@@ -13,7 +13,9 @@ def answer(gate: Gate, query: protocol.Query) -> object:
     services, governor = gate.services, gate.governor
     match query:
         case protocol.ListTools():
-            return inquiry.tools(services, query.caller)
+            return inquiry.tools(services, query.caller, connect=query.connect, wanted=query.wanted)
+        case protocol.ListTroubles():
+            return inquiry.troubles(services, query.caller)
         case protocol.ListPending():
             return gate.pending()
         case protocol.ListCalls():

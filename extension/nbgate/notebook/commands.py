@@ -80,9 +80,9 @@ class Commands:
         self._surface = surface_of(shell)
         self._caller = self._surface.caller()
 
-    def tools(self) -> dict[str, ToolInfo]:
-        infos = link().query(protocol.ListTools(caller=self._caller), list[ToolInfo])
-        return {info.name: info for info in infos}
+    def tools(self, *, connect: bool = True, wanted: str | None = None) -> dict[str, ToolInfo]:
+        query = protocol.ListTools(caller=self._caller, connect=connect, wanted=wanted)
+        return {info.name: info for info in link().query(query, list[ToolInfo])}
 
     def with_problems(self, report: Report) -> Report:
         """Every cell says that a policy file is broken, whatever it asked for."""
@@ -133,17 +133,19 @@ class Commands:
 
     def _describe(self, name: str) -> ToolInfo | None:
         try:
-            return self.tools().get(name)
+            return self.tools(wanted=name).get(name)
         except GateError:
             return None  # The call itself will fail for the same cause, and return it as a result.
 
     def _list(self, words: list[str]) -> Report:
         _expect(not words, "list")
-        return reports.tools(list(self.tools().values()))
+        report = reports.tools(list(self.tools().values()))
+        troubles = link().query(protocol.ListTroubles(caller=self._caller), list[str])
+        return replace(report, notes=tuple(troubles))
 
     def _show(self, words: list[str]) -> Report:
         _expect(len(words) == 1, "show TOOL")
-        tools = self.tools()
+        tools = self.tools(wanted=words[0])
         if words[0] not in tools:
             raise UsageError(f"There is no tool {words[0]}. The tools are: {', '.join(tools)}.")
         return reports.tool(tools[words[0]])

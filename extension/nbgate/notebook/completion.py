@@ -28,7 +28,7 @@ def complete(shell: InteractiveShell, text: str) -> list[str]:
     if done[0] not in ("invoke", "explain", "show"):
         return [str(word) for word in _WORDS.get(done[0], [])]
     try:
-        tools = Commands(shell).tools()
+        tools = Commands(shell).tools(connect=False)
     except (GateError, GateUnreachable):
         return []
     if len(done) == 1:

@@ -35,14 +35,14 @@ class Declaration(Edit):
 
 
 class ToolHandlerBase(Handler):
-    async def tools(self) -> list[ToolInfo]:
+    async def tools(self, wanted: str | None = None) -> list[ToolInfo]:
         caller = await self.caller()
         return await self.host.run(
-            lambda: inquiry.tools(self.gate.services, caller, everyones=True)
+            lambda: inquiry.tools(self.gate.services, caller, everyones=True, wanted=wanted)
         )
 
     async def tool(self, name: str) -> ToolInfo:
-        for info in await self.tools():
+        for info in await self.tools(name):
             if info.name == name:
                 return info
         message = f"There is no tool {one_line(name, 80)}. Declare one with POST."
@@ -84,4 +84,4 @@ class ToolHandler(ToolHandlerBase):
 class CapabilitiesHandler(ToolHandlerBase):
     @route("read")
     async def get(self) -> None:
-        await self.reply([info for info in await self.tools() if info.executable])
+        await self.reply([info for info in await self.tools() if info.source is not None])

@@ -1,0 +1,201 @@
+"""One life of a server, on a thread and an event loop of its own. Any thread may use it."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, InvalidStateError, wait
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from nbgate.core.errors import GateError
+from nbgate.core.model import JsonObject
+from nbgate.sandbox import Sandboxes
+from nbgate.tools.mcp.failures import CutOff, Failure, NotSent, sdk_missing
+from nbgate.tools.mcp.launch import Cage, Launch
+from nbgate.tools.mcp.program import Program
+from nbgate.tools.network.proxy import Proxy
+
+if TYPE_CHECKING:
+    from nbgate.tools.mcp.session import Job, Session
+
+Listing = Future[list[JsonObject]]
+
+# A server at a URL can be replaced, or forget a session, without a word.
+_REMOTE_LIST_SECONDS = 60
+_PROBE_SECONDS = 5
+_LAST_WORDS_SECONDS = 0.25
+_CLOSING_SECONDS = 3
+
+
+class Connection:
+    def __init__(self, launch: Launch, cage: Cage, sandboxes: Sandboxes, startup: float) -> None:
+        self.launch, self.cage = launch, cage
+        self.proxy = Proxy()
+        self.gone = False
+        """Whether it takes no more requests."""
+        self.listed = False
+        """Whether the server has ever listed its tools."""
+        self._sandboxes, self._startup = sandboxes, startup
+        self._lock = threading.RLock()
+        self._ending: str | None = None
+        self._loop = asyncio.new_event_loop()
+        self._jobs: asyncio.Queue[Job] = asyncio.Queue()
+        self._over = asyncio.Event()
+        self._program: Program | None = None
+        self._sent: dict[Future[Any], bool] = {}
+        """Each open request, and whether it has left."""
+        self._list(startup)
+        self._thread = threading.Thread(target=self._live, name="nbgate-mcp", daemon=True)
+        self._thread.start()
+
+    def tools(self) -> Listing:
+        """The last listing, or a new one if that may no longer hold."""
+        with self._lock:
+            if self._listing.done() and (self.gone or time.monotonic() >= self._fresh_until):
+                self._list(_PROBE_SECONDS if self._doubted and self._program else self._startup)
+            return self._listing
+
+    def call(self, name: str, arguments: JsonObject) -> Future[JsonObject]:
+        """Cancel the future to cancel the call."""
+        return self._request(lambda session: session.call(name, arguments))
+
+    def doubt(self) -> None:
+        """A call went unanswered, so the server must show that it is alive before the next."""
+        self._doubted = True
+        self._expire()
+
+    def end(self, why: str) -> None:
+        with self._lock:
+            if self._ending is not None:
+                return
+            self.gone, self._ending = True, why
+            for future, sent in list(self._sent.items()):
+                _fail(future, CutOff(why) if sent else NotSent(why))
+            self._soon(self._over.set)
+
+    def wait(self) -> None:
+        """Wait a short while for an ended server to go."""
+        self._thread.join(_CLOSING_SECONDS)
+
+    def _expire(self) -> None:
+        self._fresh_until = -math.inf
+
+    def _list(self, seconds: float) -> None:
+        lasts = _REMOTE_LIST_SECONDS if self.launch.url else math.inf
+        self._fresh_until, self._doubted = time.monotonic() + lasts, False
+        listing: Listing = self._request(self._read_list)
+        self._listing = listing
+        self._soon(self._loop.call_later, seconds, self._give_up, listing, seconds)
+
+    async def _read_list(self, session: "Session") -> list[JsonObject]:
+        try:
+            tools = await session.tools()
+        except Failure as failure:
+            self._listing_failed(str(failure))
+            raise
+        self.listed = True
+        return tools
+
+    def _give_up(self, listing: Listing, seconds: float) -> None:
+        if not listing.done():
+            why = f"did not list its tools within {seconds:g} s"
+            why += self._program.said() if self._program else "."
+            self._listing_failed(why)
+            _fail(listing, NotSent(why))
+
+    def _listing_failed(self, why: str) -> None:
+        """A server that may only be busy with a call is left to finish it."""
+        with self._lock:
+            self._expire()
+            if self._sent.keys() <= {self._listing}:
+                self.end(why)
+
+    def _request(self, work: Callable[["Session"], Awaitable[Any]]) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        async def job(session: "Session") -> None:
+            import anyio
+
+            with self._lock:
+                if self.gone or future not in self._sent:
+                    return
+                self._sent[future] = True
+            # By a scope and not by the task, so that the SDK can tell the server on its way out.
+            with anyio.CancelScope() as scope, suppress(InvalidStateError):
+                future.add_done_callback(lambda _: self._soon(scope.cancel))
+                try:
+                    future.set_result(await work(session))
+                except Exception as error:
+                    _fail(future, error if isinstance(error, Failure) else CutOff(_why(error)))
+
+        with self._lock:
+            self._sent[future] = False
+            future.add_done_callback(self._forget)
+            if self._ending is not None:
+                future.set_exception(NotSent(self._ending))
+            self._soon(self._jobs.put_nowait, job)
+        return future
+
+    def _forget(self, future: Future[Any]) -> None:
+        with self._lock:
+            del self._sent[future]
+
+    def _soon(self, callback: Callable[..., object], *arguments: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(callback, *arguments)
+
+    def _live(self) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                self._start_program()
+                runner.run(self._serve())
+        except Exception as error:
+            self.end(_why(error))
+        finally:
+            self.end("was stopped.")
+            if self._program is not None:
+                self._program.close()
+
+    def _start_program(self) -> None:
+        if self.launch.argv:
+            sandbox = self._sandboxes.get(self.launch.backend or "none")
+            network = self.proxy.on_connection if self.launch.backend else None
+            confinement = self.cage.confinement
+            self._program = Program(sandbox, self.launch.argv, confinement, network, self._exited)
+
+    def _exited(self, why: str) -> None:
+        """Replies that it wrote before it went may still be on their way through the loop."""
+        with self._lock:
+            self.gone = True
+            awaited = [future for future, sent in self._sent.items() if sent]
+        wait(awaited, _LAST_WORDS_SECONDS)
+        self.end(why)
+
+    async def _serve(self) -> None:
+        # The import takes a second, in which the program can start, or fail and say so.
+        import anyio
+
+        from nbgate.tools.mcp.session import Session
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(Session(self._expire).serve, self.launch, self._program, self._jobs)
+            await self._over.wait()
+            tasks.cancel_scope.cancel()
+
+
+def _fail(future: Future[Any], failure: Failure) -> None:
+    with suppress(InvalidStateError):
+        future.set_exception(failure)
+
+
+def _why(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ImportError):
+        return sdk_missing(error)
+    if isinstance(error, Failure):
+        return str(error)
+    cause = error.message if isinstance(error, GateError) else f"{type(error).__name__}: {error}."
+    return f"failed. {cause}"

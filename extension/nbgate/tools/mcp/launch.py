@@ -1,0 +1,122 @@
+"""Turn a server's settings into what is started or dialled."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from nbgate.core.errors import GateError
+from nbgate.policy.language.settings import McpSettings
+from nbgate.sandbox import Confinement
+from nbgate.tools.base import Scene
+from nbgate.tools.mcp.failures import NotSent
+from nbgate.tools.network.upstream import CA_VARIABLES
+from nbgate.tools.programs.environment import environment
+from nbgate.tools.programs.settings import user_settings
+
+SERVER_VARIABLE = "NBGATE_MCP_SERVER"
+"""Set for each server, so that nbgate's own can refuse to be started by nbgate without end."""
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_INHERITED = (
+    *("HOME", "LOGNAME", "USER", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH"),
+    *(*_PROXIES, *map(str.lower, _PROXIES), *CA_VARIABLES, "NODE_EXTRA_CA_CERTS"),
+)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
+
+
+@dataclass(frozen=True, repr=False)
+class Launch:
+    """With each `${NAME}` filled in. A server is started again when this changes."""
+
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    argv: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    backend: str | None = None
+    """The sandbox to start it in, if any."""
+    read: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Cage:
+    """What a server's process can reach."""
+
+    confinement: Confinement
+    masked: tuple[int, ...] = ()
+    """The hidden files' inodes. A mask is lost when its file is replaced."""
+
+
+def launch_of(name: str, scene: Scene) -> Launch:
+    try:
+        settings = scene.policy.mcp[name].resolved()
+    except GateError as error:
+        raise NotSent(f"cannot be used: {error.message}.") from None
+    if settings.url:
+        return _remote(settings.url, settings.headers)
+    backend = scene.policy.sandbox.backend if settings.sandbox else None
+    if backend == "none":
+        raise NotSent('was not started: it has `sandbox = true`, but the backend is "none".')
+    argv = [os.path.expanduser(word) if word[:2] == "~/" else word for word in settings.command]
+    if argv[0] in ("python", "python3"):
+        argv[0] = scene.call.caller.interpreter.executable
+    env = {**settings.env, SERVER_VARIABLE: name}
+    return Launch(argv=tuple(argv), env=env, backend=backend, read=settings.read)
+
+
+def _remote(url: str, given: dict[str, str]) -> Launch:
+    if not url.strip().lower().startswith(("http://", "https://")):
+        raise NotSent("cannot be used: its `url` must start with http:// or https://.")
+    headers = {name: value.strip() for name, value in given.items()}
+    for name, value in headers.items():
+        # The HTTP client's own complaint would quote the value, in a form that is not scrubbed.
+        if not _HEADER.fullmatch(f"{name}:{value}"):
+            raise NotSent(f"cannot be used: its header {name!r} is not printable ASCII.")
+    return Launch(url=url.strip(), headers=headers)
+
+
+def host_of(settings: McpSettings) -> str:
+    """The host as it is written, without the login or the query that a URL can hold."""
+    with suppress(ValueError):
+        return urlsplit(settings.url or "").netloc.rpartition("@")[2] or "its URL"
+    return "its URL"
+
+
+def cage_of(launch: Launch, scene: Scene) -> Cage:
+    if launch.backend is not None:
+        return _sandboxed(launch, scene)
+    folders = (os.path.dirname(scene.call.caller.interpreter.executable), *os.get_exec_path())
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env["PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+    return Cage(Confinement(cwd=scene.policy.root, env=env | launch.env))
+
+
+def _sandboxed(launch: Launch, scene: Scene) -> Cage:
+    """What `shell` would see, but all read-only: nobody would be shown what a server changed."""
+    policy, settings = scene.policy, user_settings(scene, installing=False)
+    own = (os.path.join(policy.root, os.path.expanduser(path)) for path in launch.read)
+    widen = [policy.reading(path) for path in (*own, *settings.files)]
+    bounds = policy.bounds(scene.call, scene.spec, [], widen)
+    env = environment(scene, widened=True)
+    confinement = Confinement(
+        cwd=policy.root,
+        env=settings.variables | env.variables | launch.env,
+        readable=(*bounds.readable, *bounds.writable, env.support),
+        hidden=bounds.hidden,
+        links=bounds.links,
+        cache=env.cache,
+        gpu=policy.sandbox.gpu,
+        memory_mb=policy.sandbox.memory_mb,
+    )
+    shown = confinement.readable
+    masked = [path for path in bounds.hidden if any(map(path.is_relative_to, shown))]
+    return Cage(confinement, tuple(map(_inode, masked)))
+
+
+def _inode(path: Path) -> int:
+    try:
+        return path.lstat().st_ino
+    except OSError:
+        return 0

@@ -1,0 +1,178 @@
+"""A caller's servers, each started when it is needed and again after it has gone."""
+
+import threading
+import time
+from collections.abc import Callable, Container
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.policy.language.settings import McpSettings
+from nbgate.tools.base import Scene
+from nbgate.tools.mcp.connection import Connection, Listing
+from nbgate.tools.mcp.failures import Failure, NotSent
+from nbgate.tools.mcp.launch import cage_of, launch_of
+from nbgate.tools.mcp.specs import Offer, offer_of
+
+_TICK = 0.1
+
+
+class Server:
+    def __init__(self, name: str, on_offer: Callable[[Offer], None]) -> None:
+        """`on_offer` is told whenever the server has listed its tools anew."""
+        self.name = name
+        self.turn = threading.Lock()
+        """A sandboxed server takes one call at a time, so that each host has a call to blame."""
+        self.offer = Offer()
+        self.trouble: str | None = None
+        """Why it had no tools to offer when it was last asked."""
+        self._on_offer = on_offer
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+        self._basis: tuple[Listing, McpSettings] | None = None
+        self._slow = False
+        """It has kept a list waiting, and is not waited for again until it has answered."""
+        self._closed = False
+
+    def ready(self, scene: Scene, stop: Cancellation, *, exact: bool = False) -> Connection:
+        """Wait until `offer` is up to date. With `exact`, the sandbox must be that of this call."""
+        connection = self._connect(scene, exact)
+        was_up = connection.listed
+        try:
+            self._await_offer(connection, scene, stop)
+        except Failure:
+            if not (was_up and connection.gone):
+                raise
+            connection = self._connect(scene, exact)
+            self._await_offer(connection, scene, stop)
+        return connection
+
+    @property
+    def starting(self) -> bool:
+        return self._connection is not None and not (
+            self._connection.listed or self._connection.gone
+        )
+
+    def begin(self, scene: Scene) -> None:
+        """Start it if need be, without waiting."""
+        self.glance(scene, None)
+        try:
+            self._connect(scene, exact=False).tools()
+        except Failure as failure:
+            self._note(failure)
+
+    def glance(self, scene: Scene, deadline: float | None) -> None:
+        """Bring `offer` and `trouble` up to date, if that can be done in time. Starts nothing."""
+        connection = self._connection
+        if connection is None or (connection.gone and connection.listed):
+            return  # Its tools still stand, since the next call starts it again.
+        listing = connection.tools()
+        if deadline is not None and not self._slow:
+            self._slow = not settled(listing, Cancellation(), deadline=deadline)
+        if listing.done():
+            with suppress(Failure):
+                self._take(listing, scene)
+        elif not (connection.listed or (self._slow and self.trouble)):
+            self._note(NotSent("is still starting."))
+
+    def close(self) -> Connection | None:
+        with self._lock:
+            self._closed = True
+            if self._connection is not None:
+                self._connection.end("was stopped.")
+            return self._connection
+
+    def _connect(self, scene: Scene, exact: bool) -> Connection:
+        with self._lock:
+            if self._closed:
+                raise NotSent("was stopped.")
+            old = self._connection
+            try:
+                launch = launch_of(self.name, scene)
+            except Failure:
+                self._connection = None
+                if old is not None:
+                    old.end("was stopped, since its settings changed.")
+                raise
+            kept = old if old is not None and not old.gone and old.launch == launch else None
+            if kept is not None and not (exact and launch.backend):
+                return kept
+            cage = cage_of(launch, scene)
+            if kept is not None and kept.cage == cage:
+                return kept
+            if old is not None and not old.gone:
+                old.end("was stopped, since its settings changed.")
+            startup = scene.policy.mcp[self.name].startup_seconds
+            self._connection = Connection(launch, cage, scene.sandboxes, startup)
+            return self._connection
+
+    def _await_offer(self, connection: Connection, scene: Scene, stop: Cancellation) -> None:
+        listing = connection.tools()
+        if not settled(listing, stop):
+            raise GateError(ErrorCode.CANCELLED, f"Cancelled, and nothing ran. {stop.reason}")
+        self._take(listing, scene)
+
+    def _take(self, listing: Listing, scene: Scene) -> None:
+        try:
+            listed = listing.result()
+        except Failure as failure:
+            self._note(failure)
+            raise
+        basis = listing, scene.policy.mcp[self.name]
+        with self._lock:
+            if basis != self._basis:
+                self.offer = offer_of(self.name, basis[1], listed)
+                self._on_offer(self.offer)
+            self._basis, self.trouble, self._slow = basis, None, False
+
+    def _note(self, failure: Failure) -> None:
+        with self._lock:
+            self.offer, self._basis = Offer(), None
+            self.trouble = f"The MCP server {self.name} {failure}"
+
+
+class Servers:
+    """A resident, so a caller's servers go when it does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._servers: dict[tuple[str, str], Server] = {}
+
+    def get(self, root: str, name: str, on_offer: Callable[[Offer], None]) -> Server:
+        with self._lock:
+            if (root, name) not in self._servers:
+                self._servers[root, name] = Server(name, on_offer)
+            return self._servers[root, name]
+
+    def keep_only(self, root: str, names: Container[str]) -> None:
+        """Stop a workspace's servers that its policy no longer has."""
+        with self._lock:
+            keys = [key for key in self._servers if key[0] == root and key[1] not in names]
+            leaving = [self._servers.pop(key) for key in keys]
+        for server in leaving:
+            server.close()
+
+    def close(self) -> None:
+        with self._lock:
+            servers, self._servers = self._servers, {}
+        for connection in filter(None, [server.close() for server in servers.values()]):
+            connection.wait()
+
+
+def settled(
+    future: Future[Any],
+    stop: Cancellation,
+    clock: Callable[[], float] = time.monotonic,
+    deadline: float = float("inf"),
+) -> bool:
+    """Wait for a future, and say whether it was done before a cancellation or the deadline."""
+    if future.done():
+        return True
+    woken = threading.Event()
+    future.add_done_callback(lambda _: woken.set())
+    with stop.calling(woken.set):
+        while clock() < deadline and not woken.wait(_TICK):
+            pass
+    return future.done()

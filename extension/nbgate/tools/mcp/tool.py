@@ -1,0 +1,123 @@
+"""A tool of an MCP server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import check_arguments
+from nbgate.core.tool import ToolSpec
+from nbgate.tools.base import Context, Outcome, Plan, Scene, Stale
+from nbgate.tools.function import whole_call
+from nbgate.tools.mcp.connection import Connection
+from nbgate.tools.mcp.failures import CutOff, Failure, NotSent
+from nbgate.tools.mcp.launch import host_of
+from nbgate.tools.mcp.results import outcome_of
+from nbgate.tools.mcp.server import Server, settled
+from nbgate.tools.network.lent import Lent
+
+_TICK = 0.1
+_UNSURE = "The call may have taken effect, and was not sent again. Check before you repeat it."
+
+
+class McpTool:
+    def __init__(self, spec: ToolSpec, server: Server, cache: Path) -> None:
+        """`cache` is the server's alone: no other program may leave code where it looks."""
+        self.spec = spec
+        self._server, self._cache = server, cache
+
+    def validate(self, arguments: JsonObject) -> None:
+        check_arguments(self.spec.input_schema, arguments)
+
+    def plan(self, scene: Scene) -> Plan:
+        return _McpPlan(self._server, replace(scene, cache=self._cache))
+
+
+class _McpPlan(Plan):
+    def __init__(self, server: Server, scene: Scene) -> None:
+        self.actions = (whole_call(scene.spec),)
+        self.summary = f"Call {scene.spec.name}"
+        self._server, self._scene = server, scene
+        self._settings = scene.policy.mcp[server.name]
+        self._who = f"The MCP server {server.name}"
+        self._changes_things = scene.policy.spec(scene.spec).effect.changes_things
+
+    def warnings(self) -> tuple[str, ...]:
+        name, settings = self._server.name, self._settings
+        if settings.url:
+            return (
+                f"Not sandboxed: this is sent to the MCP server {name}, at {host_of(settings)}.",
+            )
+        if not settings.sandbox:
+            return (f"Not sandboxed: the MCP server {name} runs with all of your access.",)
+        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend).lacks
+
+    def run(self, context: Context) -> Outcome:
+        try:
+            with self._turn(context) if self._settings.sandbox else nullcontext():
+                try:
+                    return self._send(self._ready(context), context)
+                except NotSent:
+                    # It died while idle, or forgot the session, and never saw this call.
+                    return self._send(self._ready(context), context)
+        except NotSent as failure:
+            return Outcome(f"Nothing ran. {self._who} {failure}", ErrorCode.TOOL_FAILED)
+        except CutOff as failure:
+            if self._changes_things:
+                return Outcome(f"{self._who} {failure}\n{_UNSURE}", ErrorCode.INTERRUPTED)
+            return Outcome(f"{self._who} {failure}", ErrorCode.TOOL_FAILED)
+        except Failure as failure:
+            return Outcome(f"{self._who} {failure}", ErrorCode.TOOL_FAILED)
+
+    @contextmanager
+    def _turn(self, context: Context) -> Iterator[None]:
+        while not self._server.turn.acquire(timeout=_TICK):
+            _check_cancelled(context)
+        try:
+            yield
+        finally:
+            self._server.turn.release()
+
+    def _ready(self, context: Context) -> Connection:
+        try:
+            connection = self._server.ready(self._scene, context.cancellation, exact=True)
+        except Failure as failure:
+            raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {self._who} {failure}") from None
+        if self._server.offer.specs.get(self._scene.spec.name) != self._scene.spec:
+            raise Stale
+        _check_cancelled(context)
+        return connection
+
+    def _send(self, connection: Connection, context: Context) -> Outcome:
+        scene, seconds = self._scene, self._settings.timeout_seconds
+        own_name = self._server.offer.own_names.get(scene.spec.name)
+        if own_name is None:
+            raise Stale
+        serving = connection.proxy.serving(context, Lent(scene))
+        with serving if self._settings.sandbox else nullcontext() as service:
+            reply = connection.call(own_name, scene.call.arguments)
+            settled(reply, context.cancellation, context.clock, context.clock() + seconds)
+            unanswered = reply.cancel()
+        if unanswered or isinstance(reply.exception(), NotSent | CutOff):
+            connection.doubt()
+        outcome = self._given_up(context) if unanswered else outcome_of(reply.result(), context)
+        refusals = service.refusals if service else []
+        return replace(outcome, text=" ".join(filter(None, (outcome.text, *refusals))))
+
+    def _given_up(self, context: Context) -> Outcome:
+        unsure = f" {_UNSURE}" if self._changes_things else ""
+        if context.cancellation.cancelled:
+            text = f"It was cancelled, and the server was told to stop.{unsure}"
+            return Outcome(text, ErrorCode.CANCELLED)
+        text = (
+            f"It timed out after {self._settings.timeout_seconds:g} s, and the server was told to "
+            f"stop.{unsure} The user can raise `timeout_seconds` under [mcp.{self._server.name}]."
+        )
+        return Outcome(text, ErrorCode.TIMEOUT)
+
+
+def _check_cancelled(context: Context) -> None:
+    if reason := context.cancellation.reason:
+        raise GateError(ErrorCode.CANCELLED, f"Cancelled, and nothing ran. {reason}")

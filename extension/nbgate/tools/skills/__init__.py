@@ -1,0 +1,1 @@
+"""Agent Skills: folders of instructions and scripts that a model loads when it needs them."""

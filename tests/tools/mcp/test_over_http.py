@@ -1,0 +1,81 @@
+import socket
+import sys
+import urllib.request
+
+import pytest
+
+from tests.support.site import eventually
+from tests.tools.mcp.desk import SDK
+
+TOKEN = "a-token-of-the-tests"
+
+
+@pytest.fixture(scope="module")
+def web(shared_driver):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        argv = sys.executable, SDK, str(listener.fileno()), TOKEN
+        process = shared_driver.site.spawn(*argv, pass_fds=[listener.fileno()])
+        return process, f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture
+def use(desk, web, monkeypatch):
+    monkeypatch.setenv("TICKETS_TOKEN", f"{TOKEN}\n")
+
+    def configure(path="/mcp", mode="unrestricted"):
+        header = "headers.Authorization = 'Bearer ${TICKETS_TOKEN}'"
+        desk.site.policy(f"mode = '{mode}'\n[mcp.web]\nurl = '{web[1]}{path}'\n{header}")
+
+    return configure
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/new"])
+def test_a_server_with_or_without_a_handshake_is_called_and_cancelled(desk, use, path):
+    use(path)
+    assert desk.call("web__create", title="a", priority=1).value["priority"] == 1
+    assert desk.call("web__page", size=2**20).truncated
+    waiting = desk.start("web__wait")
+    eventually(lambda: desk.call("web__titles").text.endswith("waiting"))
+    waiting.job.cancel("Enough.")
+    assert waiting.result().status == "cancelled"
+    eventually(lambda: desk.call("web__titles").text.endswith("stopped"))
+
+
+def test_with_no_handshake_a_change_is_heard_by_subscription(desk, use):
+    use("/new")
+    assert "web__added" not in desk.tools()
+    eventually(lambda: desk.call("web__grow").ok and "web__added" in desk.tools(), 30)
+
+
+def test_the_card_says_where_the_call_goes(desk, use, web):
+    use(mode="ask")
+    call = desk.start("web__titles")
+    assert call.asked().warnings == (
+        f"Not sandboxed: this is sent to the MCP server web, at {web[1].removeprefix('http://')}.",
+    )
+    assert call.answer(False).result().status == "denied"
+
+
+def test_a_refused_or_unfit_token_is_named_and_not_shown(desk, use, monkeypatch):
+    use()
+    for token, text in [("not-the-token", "HTTP 401"), ("two\nlines", "not printable ASCII")]:
+        monkeypatch.setenv("TICKETS_TOKEN", token)
+        said = desk.call("web__titles").text
+        assert (text in said, token[-5:] in said) == (True, False), said
+
+
+def test_a_forgotten_session_is_opened_again_and_the_call_runs_once(desk, use, web):
+    use()
+    before = desk.call("web__create", title="b").value["number"]
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{web[1]}/forget").close()
+    assert desk.call("web__create", title="c").value["number"] == before + 1
+
+
+def test_a_server_that_dies_in_mid_call_leaves_it_unknown(desk, use, web):
+    use()
+    waiting = desk.start("web__wait")
+    eventually(lambda: desk.call("web__titles").text.endswith("waiting"))
+    web[0].kill()
+    web[0].wait()
+    assert waiting.result().status == "unknown"
+    assert desk.call("web__titles").text.startswith("Nothing ran. The MCP server web cannot be")

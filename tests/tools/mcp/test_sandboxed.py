@@ -1,0 +1,75 @@
+import http.server
+import threading
+
+import pytest
+
+from nbgate.core.errors import GateError
+from tests.tools.mcp.desk import PLAIN, tool
+
+SANDBOXED = f"sandbox = true\nread = '{PLAIN}'\n"
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request, desk):
+    try:
+        desk.driver.gate.services.sandboxes.get(request.param)
+    except GateError as error:
+        pytest.skip(error.message)
+    return f"[sandbox]\nbackend = '{request.param}'\n"
+
+
+def test_it_reads_the_workspace_and_changes_nothing(desk, backend):
+    desk.site.write("data.csv", "a,b")
+    desk.site.write(".env", "KEY=1")
+    outside = desk.site.folder / "outside.txt"
+    outside.write_text("private")
+    desk.configure(SANDBOXED + "env.COLOUR = 'red'\n" + backend)
+    assert (desk.call(read="data.csv").text, desk.call(env="COLOUR").text) == ("a,b", "red")
+    for path in (".env", str(outside)):
+        assert desk.call(read=path).status == "error"
+    for path in ("data.csv", "new.csv"):
+        assert desk.call(write=path).status == "error"
+    assert (desk.site.read("data.csv"), desk.site.read("new.csv")) == ("a,b", None)
+
+
+def test_what_must_be_hidden_is_hidden_from_a_server_that_runs_already(desk, backend):
+    desk.site.write("people.csv", "names")
+    desk.offer(tool("echo"), tool("export"))
+    rule = "[[rule]]\ndecision = 'deny'\ntool = 'tickets__export'\nreads = 'people.csv'"
+    desk.configure(SANDBOXED + backend + rule)
+    assert desk.call(read="people.csv").text == "names"
+    assert desk.call("tickets__export", read="people.csv").status == "error"
+    for content in ("KEY=1", "KEY=2"):
+        desk.site.write("draft", content).rename(desk.site.workspace / ".env.local")
+        assert desk.call(read=".env.local").status == "error"
+    (desk.site.workspace / ".env.local").unlink()
+
+
+def test_a_file_made_after_its_start_can_be_read(desk, backend):
+    desk.configure(SANDBOXED + backend)
+    assert desk.call().ok
+    file = desk.site.write(f"{desk.listed.stem}.csv", "new")
+    assert desk.call(read=file.name).text == "new"
+
+
+def test_its_card_does_not_warn_and_each_host_is_judged(desk):
+    class Page(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nhello")
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Page) as web:
+        threading.Thread(target=web.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{web.server_port}/"
+        desk.configure(SANDBOXED + "[[rule]]\ndecision = 'ask'\nhost = '127.0.0.1'", mode="ask")
+        call = desk.start(get=url)
+        assert "Not sandboxed" not in " ".join(call.asked().warnings)
+        assert "127.0.0.1" in call.answer(True).asked().summary
+        assert call.answer(True).result().text == "hello"
+        refused = desk.start(get=url).approve().reject().result()
+        assert "The connection to 127.0.0.1 was blocked" in refused.text
+        web.shutdown()
+
+
+def test_with_no_sandbox_it_is_not_started(desk):
+    desk.configure(SANDBOXED + "[sandbox]\nbackend = 'none'")
+    assert ("was not started" in desk.call().text, desk.starts) == (True, 0)
