@@ -13,16 +13,35 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from nbgate._api import ainvoke, invoke, tool
+    from nbgate.agents.api import dispatch, guard, schemas, toolset
+    from nbgate.agents.calls import AgentStopped
     from nbgate.core.result import Result
 
-__all__ = ["GateUnreachable", "Result", "ToolError", "ainvoke", "invoke", "tool"]
+__all__ = [
+    "AgentStopped",
+    "GateUnreachable",
+    "Result",
+    "ToolError",
+    "ainvoke",
+    "dispatch",
+    "guard",
+    "invoke",
+    "schemas",
+    "tool",
+    "toolset",
+]
 
 # Loaded on first use, so that importing nbgate costs a notebook no time.
 _HOMES = {
+    "AgentStopped": "nbgate.agents.calls",
     "Result": "nbgate.core.result",
     "ainvoke": "nbgate._api",
+    "dispatch": "nbgate.agents.api",
+    "guard": "nbgate.agents.api",
     "invoke": "nbgate._api",
+    "schemas": "nbgate.agents.api",
     "tool": "nbgate._api",
+    "toolset": "nbgate.agents.api",
 }
 
 _origin.remember()

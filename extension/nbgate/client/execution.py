@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from nbgate.client.connection import Connection
@@ -19,6 +20,14 @@ from nbgate.core.text import shortened
 
 MAX_ARTIFACT_BYTES = 256 * 2**20
 _MAX_RECORDED_VALUE = 2**20
+
+
+@dataclass(frozen=True)
+class Told:
+    """Returned by a function that words its own result. `value` is kept for a replay."""
+
+    text: str
+    value: object
 
 
 class ToolContext:
@@ -117,10 +126,12 @@ class _Unfit(Exception):
 
 
 def _failure(text: str, code: ErrorCode) -> FunctionDone:
-    return FunctionDone(text=_bounded(text), error=code, truncated=len(text) > MAX_TEXT)
+    return FunctionDone(text=bounded(text), error=code, truncated=len(text) > MAX_TEXT)
 
 
 def _success(value: object) -> FunctionDone:
+    if isinstance(value, Told):
+        return _success(value.text).model_copy(update={"value": _success(value.value).value})
     text, recorded = "", None
     with suppress(TypeError, ValueError, RecursionError):
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
@@ -129,10 +140,10 @@ def _success(value: object) -> FunctionDone:
         text = "Done."
     elif isinstance(value, str) or not text:
         text = str(value)
-    return FunctionDone(text=_bounded(text), truncated=len(text) > MAX_TEXT, value=recorded)
+    return FunctionDone(text=bounded(text), truncated=len(text) > MAX_TEXT, value=recorded)
 
 
-def _bounded(text: str) -> str:
+def bounded(text: str) -> str:
     return shortened(text, MAX_TEXT).encode(errors="replace").decode()
 
 

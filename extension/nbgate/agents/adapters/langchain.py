@@ -1,0 +1,173 @@
+"""LangChain's tools. The gate is in the tool itself, so it holds in a hand-written node too."""
+
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.utils.pydantic import get_fields
+
+from nbgate.agents.adapters import langchain_outputs as outputs
+from nbgate.agents.adapters.langchain_refusals import check_tool
+from nbgate.agents.calls import Edit, OwnCall
+from nbgate.agents.catalog import Offer
+from nbgate.agents.guards import Scope, scope
+from nbgate.agents.hooks import Method, wrap
+from nbgate.agents.specs import OwnTool
+from nbgate.client.execution import Told
+from nbgate.core.model import JsonObject
+from nbgate.core.result import Result
+
+_BOOKKEEPING = {"langchain.agents.middleware.todo", "langchain.agents.middleware.tool_search"}
+
+
+class _Ours(BaseTool):
+    offer: Offer
+    handle_tool_error: bool = True
+
+    def _run(self, /, **arguments: Any) -> str:
+        return _text(self.offer.call(arguments, _agent_name(None)))
+
+    async def _arun(self, /, **arguments: Any) -> str:
+        return _text(await self.offer.acall(arguments, _agent_name(None)))
+
+
+def _text(result: Result) -> str:
+    if not result.ok:
+        raise ToolException(result.text)
+    return result.text
+
+
+def offer(offer: Offer) -> BaseTool:
+    return _Ours(
+        name=offer.name, description=offer.description, args_schema=offer.schema, offer=offer
+    )
+
+
+def _agent_name(config: RunnableConfig | None) -> str | None:
+    within = scope()
+    name: str | None = ensure_config(config)["metadata"].get("lc_agent_name")
+    return name or (within.agent if within else None)
+
+
+def cover(kind: type[BaseTool]) -> None:
+    """Gate every way into a kind of tool, those that it overrides included."""
+    for name in ("invoke", "run"):
+        wrap(kind, name, _enter)
+        wrap(kind, f"a{name}", _aenter)
+
+
+def _enter(original: Method, tool: BaseTool, /, *args: Any, **options: Any) -> Any:
+    if (within := _pending(tool)) is None:
+        return original(tool, *args, **options)
+    call = _Call(within, tool, args, options)
+    return call.run(lambda edit: original(tool, call.input(edit), *args[1:], **options))
+
+
+async def _aenter(original: Method, tool: BaseTool, /, *args: Any, **options: Any) -> Any:
+    if (within := _pending(tool)) is None:
+        return await original(tool, *args, **options)
+    call = _Call(within, tool, args, options)
+    return await call.arun(lambda edit: original(tool, call.input(edit), *args[1:], **options))
+
+
+def _pending(tool: BaseTool) -> Scope | None:
+    """The scope in which a call of this tool has yet to pass the gate."""
+    within = scope()
+    if within is None or isinstance(tool, _Ours):
+        return None
+    check_tool(tool)
+    return None if within.passed == tool.name else within
+
+
+class _Call(OwnCall):
+    def __init__(
+        self, within: Scope, tool: BaseTool, args: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        self._name = tool.name
+        self._input = (
+            args[0] if args else options.pop("input", None) or options.pop("tool_input", {})
+        )
+        self._enveloped = isinstance(self._input, dict) and self._input.get("type") == "tool_call"
+        self._id = self._input.get("id") if self._enveloped else options.get("tool_call_id")
+        given = self._input["args"] if self._enveloped else self._input
+        schema = _schema(tool)
+        self._is_bare = not isinstance(given, dict)
+        self._first = next(iter(schema.get("properties", ())), "input")
+        if self._is_bare:
+            given = {self._first: given}
+        # The graph's state and the like, which the model neither sends nor sees.
+        hidden = _fields(tool) - schema.get("properties", {}).keys()
+        self._injected = {name: value for name, value in given.items() if name in hidden}
+        shown = {name: value for name, value in given.items() if name not in hidden}
+        config: Any = options.get("config") or next(
+            (a for a in args[1:2] if isinstance(a, dict)), None
+        )
+        own = OwnTool(tool.name, tool.description, schema, _is_inert(tool))
+        super().__init__(within.guard, own, shown, _agent_name(config))
+
+    def input(self, edit: Edit) -> Any:
+        if edit is None:
+            return self._input
+        bare = self._is_bare and edit.keys() == {self._first}
+        given = edit[self._first] if bare else {**edit, **self._injected}
+        return {**self._input, "args": given} if self._enveloped else given
+
+    def record(self, output: Any) -> Told:
+        return outputs.record(output, self._id) or super().record(output)
+
+    def restore(self, value: Any) -> Any:
+        restored = outputs.restore(value, self._id, self._name)
+        if restored is not None or self._id is None:
+            return value if restored is None else restored
+        return self.worded(super().record(value).text, True, None)
+
+    def is_failure(self, output: Any) -> bool:
+        return isinstance(output, ToolMessage) and output.status == "error"
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        if outputs.is_envelope(output):
+            return outputs.reworded(output, self._id, lambda _: text)
+        if self._id is None:
+            return text
+        status = "success" if ok else "error"
+        return ToolMessage(text, tool_call_id=self._id, name=self._name, status=status)
+
+    def noted(self, note: str, output: Any) -> Any:
+        def prefixed(content: Any) -> Any:
+            if isinstance(content, list):
+                return [{"type": "text", "text": note}, *content]
+            return f"{note}\n{content}"
+
+        if outputs.is_envelope(output):
+            return outputs.reworded(output, self._id, prefixed)
+        return super().noted(note, output)
+
+
+def _schema(tool: BaseTool) -> JsonObject:
+    if isinstance(tool, Tool) and not tool.args_schema:
+        # It takes one value, under whatever name.
+        return {"properties": {"__arg1": {"type": "string"}}, "additionalProperties": True}
+    model: Any = tool.tool_call_schema
+    if isinstance(model, dict):
+        return model
+    schema: JsonObject = convert_to_openai_tool(tool)["function"]["parameters"]
+    return schema
+
+
+def _fields(tool: BaseTool) -> set[str]:
+    declared = () if isinstance(tool.args_schema, dict) else get_fields(tool.get_input_schema())
+    return (
+        {*declared, *tool._injected_args_keys}
+        if tool.args_schema or not isinstance(tool, Tool)
+        else set()
+    )
+
+
+def _is_inert(tool: BaseTool) -> bool:
+    return getattr(getattr(tool, "func", None), "__module__", None) in _BOOKKEEPING
+
+
+for _kind in (BaseTool, StructuredTool, Tool):
+    cover(_kind)

@@ -1,0 +1,144 @@
+"""What stands in for a tool's `on_invoke_tool` in the OpenAI Agents SDK."""
+
+import inspect
+import json
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+from agents import Agent, CustomTool, FunctionTool, ItemHelpers, ToolOutputText, ToolTimeoutError
+from agents.tool import (
+    _DEFAULT_FAILURE_HANDLED_ATTR,
+    default_tool_timeout_error_message,
+    invoke_function_tool,
+    maybe_invoke_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+
+from nbgate.agents.calls import Edit, OwnCall
+from nbgate.agents.catalog import Offer
+from nbgate.agents.guards import Guard, Unguardable
+from nbgate.agents.specs import OwnTool
+from nbgate.core.errors import GateUnreachable, ToolError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import json_types
+
+_FREE_TEXT = {"properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+class Invoker:
+    """Its calls pass the gate."""
+
+
+@dataclass
+class Ours(Invoker):
+    offer: Offer
+
+    async def __call__(self, ctx: ToolContext[Any], arguments: str) -> str:
+        return (await self.offer.acall(arguments, ctx.agent.name if ctx.agent else None)).text
+
+
+@dataclass
+class CustomInvoker(Invoker):
+    tool: CustomTool
+    guard: Guard
+    agent: Agent[Any]
+
+    async def __call__(self, ctx: ToolContext[Any], text: str) -> Any:
+        async def proceed(edit: Edit) -> Any:
+            return await _settled(self.tool.on_invoke_tool(ctx, edit["input"] if edit else text))
+
+        own = OwnTool(self.tool.name, self.tool.description, _FREE_TEXT)
+        return await OwnCall(self.guard, own, {"input": text}, self.agent.name).arun(proceed)
+
+
+@dataclass
+class FunctionInvoker(Invoker):
+    tool: FunctionTool
+    guard: Guard
+    agent: Agent[Any]
+
+    async def __call__(self, ctx: ToolContext[Any], arguments: str) -> Any:
+        tool = self.tool
+        schema = _relaxed(tool.params_json_schema)
+        own = OwnTool(tool.qualified_name, tool.description, schema, inert=tool._is_agent_tool)
+        call = _Call(self.guard, own, arguments, self.agent.name)
+        try:
+            output = await call.arun(lambda edit: self._proceed(ctx, arguments, edit))
+        except (GateUnreachable, Unguardable):
+            raise
+        except Exception as error:
+            return await self._handle(ctx, error)
+        if call.is_worded:
+            _waive_output_schema(ctx)
+        return output
+
+    async def _proceed(self, ctx: ToolContext[Any], arguments: str, edit: Edit) -> Any:
+        # The SDK checks this again only for the very objects in `agent.tools`.
+        enabled = self.tool.is_enabled
+        if not (await _settled(enabled(ctx, self.agent)) if callable(enabled) else enabled):
+            raise ToolError(f"{self.tool.name} is disabled now, so nothing ran.")
+        if edit is not None:
+            arguments = ctx.tool_arguments = json.dumps(edit, ensure_ascii=False)
+        # The SDK would turn a failure into text, which the journal would take for a success.
+        raising = copy(self.tool)
+        raising._use_default_failure_error_function, raising._failure_error_function = False, None
+        raising.timeout_behavior = "raise_exception"
+        return await invoke_function_tool(function_tool=raising, context=ctx, arguments=arguments)
+
+    async def _handle(self, ctx: ToolContext[Any], error: Exception) -> Any:
+        """As the SDK would have."""
+        tool, text = self.tool, None
+        if not isinstance(error, ToolTimeoutError) or tool.timeout_seconds is None:
+            text = await maybe_invoke_function_tool_failure_error_function(
+                function_tool=tool, context=ctx, error=error
+            )
+        elif tool.timeout_behavior != "raise_exception":
+            if tool.timeout_error_function:
+                return await _settled(tool.timeout_error_function(ctx, error))
+            _waive_output_schema(ctx)
+            text = default_tool_timeout_error_message(
+                tool_name=tool.name, timeout_seconds=tool.timeout_seconds
+            )
+        if text is None:
+            raise error
+        return text
+
+
+class _Call(OwnCall):
+    is_worded = False
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        self.is_worded = True
+        return text
+
+    def noted(self, note: str, output: Any) -> Any:
+        if ItemHelpers._convert_tool_output_as_structured(output) is None:
+            return super().noted(note, output)
+        parts = output if isinstance(output, list | tuple) else [output]
+        return [ToolOutputText(text=note), *parts]
+
+
+def _waive_output_schema(ctx: ToolContext[Any]) -> None:
+    setattr(ctx, _DEFAULT_FAILURE_HANDLED_ATTR, True)
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _relaxed(schema: Any) -> Any:
+    """A strict schema requires every field, but the SDK lets a model leave out an optional one."""
+    if isinstance(schema, list):
+        return list(map(_relaxed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    relaxed: JsonObject = {key: _relaxed(value) for key, value in schema.items()}
+    fields, required = schema.get("properties"), schema.get("required")
+    if isinstance(fields, dict) and isinstance(required, list):
+        relaxed["required"] = [name for name in required if not _is_optional(fields.get(name))]
+    return relaxed
+
+
+def _is_optional(field: object) -> bool:
+    return isinstance(field, dict) and ("default" in field or "null" in json_types(field))

@@ -1,0 +1,208 @@
+"""pydantic-ai: two capabilities join each run of a guarded agent."""
+
+import inspect
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import Agent, ExternalToolset, RunContext, Tool, ToolReturn, WrapperToolset
+from pydantic_ai.agent import WrapperAgent
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.native_tools import AbstractNativeTool
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+from pydantic_core import to_jsonable_python
+
+from nbgate.agents.calls import Edit, OwnCall, plain
+from nbgate.agents.catalog import Offer
+from nbgate.agents.frameworks import no_agent
+from nbgate.agents.guards import Guard, attach, in_force
+from nbgate.agents.hooks import Method, wrapping
+from nbgate.agents.specs import OwnTool
+from nbgate.client.execution import Told
+from nbgate.core.arguments import field_problems, invalid
+from nbgate.core.errors import ToolError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import compile_schema
+
+_GATED = "nbgate"
+"""In the metadata of a tool whose calls already pass the gate."""
+_RUN_LOCALLY = {"tool_search", "memory"}
+_BOOKKEEPING = {"tool-search", "capability-load"}
+_EXTERNAL = "your own code runs it, after the agent has stopped"
+_RETURN = "pydantic_ai.ToolReturn"
+
+
+def unwrap(agent: Any) -> Any:
+    while isinstance(agent, WrapperAgent):
+        agent = agent.wrapped
+    if not isinstance(agent, Agent):
+        raise no_agent(agent)
+    return agent
+
+
+def guard(agent: Agent[Any, Any], guard: Guard) -> None:
+    def check(toolset: AbstractToolset[Any]) -> None:
+        for tool in toolset.tool_defs if isinstance(toolset, ExternalToolset) else ():
+            guard.check_exempt(tool.name, _EXTERNAL)
+
+    for native in agent.root_capability.get_native_tools():
+        _check_native(native, guard)
+    for toolset in agent.toolsets:
+        toolset.apply(check)
+    attach(agent, guard)
+
+
+def offer(offer: Offer) -> Tool[Any]:
+    async def call(ctx: RunContext[Any], /, **arguments: Any) -> str:
+        return (await offer.acall(arguments, _agent_name(ctx))).text
+
+    tool = Tool.from_schema(call, offer.name, offer.description, offer.schema, takes_ctx=True)
+    tool.metadata, tool.strict = {_GATED: True}, False
+    return tool
+
+
+@wrapping(Agent, "_base_run_capability")
+def _with_gates(original: Method, agent: Agent[Any, Any]) -> Any:
+    """Here and not in the agent's own capabilities, which `override` can replace."""
+    base, overridden = original(agent)
+    if guard := in_force(agent):
+        base = CombinedCapability([_Outermost(guard), base, _Innermost(guard)])
+    return base, overridden
+
+
+@dataclass
+class _Outermost(AbstractCapability[Any]):
+    """Gates the tools that other capabilities add from outside the innermost gate."""
+
+    guard: Guard
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _Gated(toolset, self.guard, set())
+
+
+@dataclass
+class _Innermost(_Outermost):
+    """Gates a call once no other capability can change its arguments."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        for native in request_context.model_request_parameters.native_tools:
+            _check_native(native, self.guard)
+        settings: Any = request_context.model_settings or {}
+        for hosted in settings.get("openai_native_tools", ()):
+            self.guard.check_exempt(hosted["type"])
+        return request_context
+
+
+def _check_native(tool: object, guard: Guard) -> None:
+    if isinstance(tool, AbstractNativeTool) and tool.kind not in _RUN_LOCALLY:
+        guard.check_exempt(tool.kind)
+
+
+@dataclass
+class _Gated(WrapperToolset[Any]):
+    guard: Guard
+    gated_within: set[str]
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = dict(await super().get_tools(ctx))
+        for name, tool in tools.items():
+            definition, metadata = tool.tool_def, tool.tool_def.metadata or {}
+            # An MCP server's own metadata is nested, so it cannot pose as gated.
+            if metadata.get(_GATED) is True or definition.tool_kind in _BOOKKEEPING:
+                self.gated_within.add(name)
+                continue
+            self.gated_within.discard(name)
+            if definition.kind == "external":
+                self.guard.check_exempt(name, _EXTERNAL)
+            marked = replace(definition, metadata={**metadata, _GATED: True})
+            tools[name] = replace(tool, tool_def=marked)
+        return tools
+
+    async def call_tool(
+        self, name: str, tool_args: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        if name in self.gated_within:
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        sent, schema = _as_sent(tool_args, tool.tool_def)
+
+        async def proceed(edit: Edit) -> Any:
+            arguments = tool_args
+            if edit is not None:
+                # What was left alone keeps its object, which JSON may have shown masked.
+                kept = {k: v for k, v in tool_args.items() if (k, sent.get(k)) in edit.items()}
+                arguments = await _validated(edit, kept, ctx, tool)
+            return await self.wrapped.call_tool(name, arguments, ctx, tool)
+
+        own = OwnTool(name, tool.tool_def.description or "", schema)
+        return await _Call(self.guard, own, sent, _agent_name(ctx)).arun(proceed)
+
+
+def _as_sent(validated: JsonObject, tool: ToolDefinition) -> tuple[JsonObject, JsonObject]:
+    """The arguments as JSON again, and a schema that they fit."""
+    sent = to_jsonable_python(validated, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    schema = tool.parameters_json_schema
+    # A lone argument that is a model has its fields spread over the schema.
+    spread = [value for value in sent.values() if len(sent) == 1 and isinstance(value, dict)]
+    try:
+        validator = compile_schema(schema)
+    except ValueError:
+        return sent, {}
+    declared = not spread or sent.keys() <= schema.get("properties", sent).keys()
+    for shape in [sent, *spread] if declared else [*spread, sent]:
+        if validator.is_valid(shape):
+            return shape, schema
+    return sent, {}
+
+
+async def _validated(
+    edit: JsonObject, kept: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]
+) -> JsonObject:
+    try:
+        parsed = tool.args_validator.validate_json(json.dumps(edit), context=ctx.validation_context)
+    except ValidationError as error:
+        raise ToolError(invalid(field_problems(error)).message) from None
+    arguments: JsonObject = {**parsed, **kept}
+    if tool.args_validator_func and inspect.isawaitable(
+        done := tool.args_validator_func(ctx, **arguments)
+    ):
+        await done
+    return arguments
+
+
+def _agent_name(ctx: RunContext[Any]) -> str | None:
+    return ctx.agent.name if ctx.agent else None
+
+
+class _Call(OwnCall):
+    def record(self, output: Any) -> Told:
+        if not isinstance(output, ToolReturn):
+            return super().record(output)
+        parts = ("return_value", "content", "metadata", "tools")
+        fields = plain({part: getattr(output, part) for part in parts})
+        return Told(super().record(output.return_value).text, fields and {_RETURN: fields})
+
+    def restore(self, value: Any) -> Any:
+        return (
+            ToolReturn(**value[_RETURN]) if isinstance(value, dict) and _RETURN in value else value
+        )
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        return replace(output, return_value=text) if isinstance(output, ToolReturn) else text
+
+    def noted(self, note: str, output: Any) -> Any:
+        if isinstance(output, ToolReturn):
+            return replace(output, return_value=self.noted(note, output.return_value))
+        if isinstance(output, str):
+            return f"{note}\n{output}"
+        return [note, *output] if isinstance(output, list) else [note, output]

@@ -1,0 +1,143 @@
+"""smolagents: the gate is in `execute_tool_call`."""
+
+import keyword
+from typing import Any
+
+from smolagents import CodeAgent, PythonInterpreterTool, Tool, ToolCallingAgent
+
+from nbgate.agents.calls import Edit, OwnCall, plain
+from nbgate.agents.catalog import Offer
+from nbgate.agents.frameworks import no_agent
+from nbgate.agents.guards import (
+    Guard,
+    Scope,
+    Unguardable,
+    attach,
+    in_force,
+    inside,
+    runs_code,
+    scope,
+)
+from nbgate.agents.hooks import Method, wrap, wrapping
+from nbgate.agents.specs import OwnTool
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import json_types
+
+_SCALARS = {"string", "integer", "number", "boolean"}
+
+
+def unwrap(agent: Any) -> Any:
+    if not isinstance(agent, ToolCallingAgent | CodeAgent):
+        raise no_agent(agent)
+    return agent
+
+
+def guard(agent: Any, guard: Guard) -> None:
+    _check(agent, set())
+    attach(agent, guard)
+
+
+def offer(offer: Offer) -> Any:
+    return _Ours(offer)
+
+
+def _check(agent: Any, seen: set[int]) -> None:
+    if isinstance(agent, CodeAgent):
+        raise Unguardable(
+            f"nbgate cannot guard the CodeAgent {agent.name or ''}".rstrip()
+            + ", which would run a model's code outside nbgate's sandbox. Use a ToolCallingAgent "
+            "with nbgate's `python`: nbgate.toolset('smolagents', ['python'])."
+        )
+    if isinstance(agent, ToolCallingAgent) and id(agent) not in seen:
+        seen.add(id(agent))
+        wrap(type(agent), "execute_tool_call", _execute)
+        for tool in agent.tools.values():
+            if isinstance(tool, PythonInterpreterTool):
+                raise runs_code(tool.name, "python", "smolagents")
+        for member in agent.managed_agents.values():
+            _check(member, seen)
+
+
+@wrapping(CodeAgent, "run")
+@wrapping(ToolCallingAgent, "run")
+def _run(original: Method, agent: Any, /, *args: Any, **options: Any) -> Any:
+    if in_force(agent):
+        _check(agent, set())
+    return original(agent, *args, **options)
+
+
+@wrapping(ToolCallingAgent, "execute_tool_call")
+def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> Any:
+    guard, within = in_force(agent), scope()
+    tool = agent.managed_agents.get(tool_name) or agent.tools.get(tool_name)
+    has_passed = within is not None and within.owner is agent
+    if guard is None or tool is None or has_passed or tool_name == "final_answer":
+        return original(agent, tool_name, arguments)
+    _check(agent, set())
+    if isinstance(tool, _Ours):
+        with inside(Scope(guard, agent.name)):
+            return original(agent, tool_name, arguments)
+    sent = (
+        arguments if isinstance(arguments, dict) else {next(iter(tool.inputs), "input"): arguments}
+    )
+    # A model may name a variable of the agent's. Rules see its value, if that is a plain one.
+    values = agent._substitute_state_variables(arguments)
+    shown = sent | {
+        name: value
+        for name, value in (values.items() if isinstance(values, dict) else ())
+        if isinstance(value, str | int | float | list | dict) and plain(value) == value
+    }
+
+    def proceed(edit: Edit) -> Any:
+        return original(agent, tool_name, arguments if edit is None else edit)
+
+    inert = isinstance(tool, ToolCallingAgent)
+    own = OwnTool(tool_name, tool.description, _schema(tool.inputs), inert)
+    return OwnCall(guard, own, shown, agent.name, owner=agent).run(proceed)
+
+
+def _schema(inputs: dict[str, JsonObject]) -> JsonObject:
+    """Only scalars are typed, since any other input may be given as the name of a variable."""
+    fields = {}
+    for name, given in inputs.items():
+        kinds = json_types({"type": given["type"]})
+        fields[name] = {"description": given.get("description", "")}
+        if kinds <= _SCALARS:
+            fields[name]["type"] = sorted(kinds) + ["null"] * bool(given.get("nullable"))
+    required = [name for name, given in inputs.items() if not given.get("nullable")]
+    return {"type": "object", "properties": fields, "required": required}
+
+
+class _Ours(Tool):
+    output_type = "string"
+    skip_forward_signature_validation = True
+
+    def __init__(self, offer: Offer) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._offer = offer
+        self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)
+        self.description = offer.description
+        self._required = offer.schema.get("required", ())
+        self.inputs = {
+            name: _input(field, name in self._required)
+            for name, field in offer.schema["properties"].items()
+        }
+
+    def forward(self, /, *by_place: Any, **by_name: Any) -> str:
+        given = dict(zip(self.inputs, by_place, strict=False)) | by_name
+        # smolagents tells the model that whatever is optional may be null.
+        arguments = {k: v for k, v in given.items() if v is not None or k in self._required}
+        within = scope()
+        return self._offer.call(arguments, within.agent if within else None).text
+
+
+def _input(field: object, required: bool) -> JsonObject:
+    declared = field if isinstance(field, dict) else {}
+    kinds = sorted(json_types(declared) - {"null"}) or ["any"]
+    made = {"type": kinds[0] if len(kinds) == 1 else kinds}
+    made["description"] = declared.get("description", "")
+    for branch in (*declared.get("anyOf", ()), declared):
+        made |= {
+            k: branch[k] for k in ("enum", "items") if k in branch and "$ref" not in str(branch[k])
+        }
+    return made if required else {**made, "nullable": True}

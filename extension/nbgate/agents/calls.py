@@ -1,0 +1,164 @@
+"""Take one call of an agent's own tool through the gate, and back into its framework."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from nbgate import _api
+from nbgate.agents import frameworks
+from nbgate.agents.guards import Guard, Scope, inside
+from nbgate.agents.specs import OwnTool
+from nbgate.client import exchange
+from nbgate.client.execution import Told, bounded
+from nbgate.client.functions import Function
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.errors import ToolError
+from nbgate.core.lifecycle import Status
+from nbgate.core.model import JsonObject
+from nbgate.core.protocol import MAX_ID
+from nbgate.core.result import Result
+from nbgate.core.text import one_line, shortened
+
+_EDITED = "The user changed the arguments to: "
+
+Edit = JsonObject | None
+"""The arguments to run with, or None if they are as the model sent them."""
+
+
+class AgentStopped(BaseException):
+    """A person cancelled an agent's call, or stopped its run.
+
+    Like `KeyboardInterrupt` it is no `Exception`, which a framework would hand to the model.
+    """
+
+
+def unless_stopped(result: Result) -> Result:
+    if result.status is Status.CANCELLED:
+        raise AgentStopped(result.text)
+    return result
+
+
+def agent_name(name: str | None) -> str | None:
+    return one_line(name, MAX_ID) if name else None
+
+
+class OwnCall:
+    """A framework whose outputs are more than plain values overrides the last five methods."""
+
+    def __init__(
+        self,
+        guard: Guard,
+        tool: OwnTool,
+        arguments: object,
+        agent: str | None,
+        owner: object = None,
+    ) -> None:
+        self._spec = tool.spec(guard)
+        self._scope = Scope(guard, agent, None if tool.inert else tool.name, owner)
+        self._arguments = arguments
+        self._edit: Edit = None
+        self._output: Any = None
+        self._told: Told | None = None
+        self._error: Exception | None = None
+
+    def run(self, proceed: Callable[[Edit], Any]) -> Any:
+        def body(**arguments: Any) -> Told:
+            with self._running(arguments):
+                self._output = proceed(self._edit)
+            return self._tell()
+
+        return self._reply(exchange.invoke(self._order(body), _api.surface()))
+
+    async def arun(self, proceed: Callable[[Edit], Awaitable[Any]]) -> Any:
+        async def body(**arguments: Any) -> Told:
+            with self._running(arguments):
+                self._output = await proceed(self._edit)
+            return self._tell()
+
+        return self._reply(await exchange.ainvoke(self._order(body), _api.surface()))
+
+    def _order(self, body: Callable[..., Any]) -> exchange.Order:
+        # With no `call_id`: models reuse theirs, and would be given an earlier call's result.
+        function = Function.continuing(self._spec, body)
+        agent = agent_name(self._scope.agent)
+        return exchange.Order(self._spec.name, self._arguments, agent=agent, function=function)
+
+    @contextmanager
+    def _running(self, arguments: JsonObject) -> Iterator[None]:
+        if json.dumps(arguments) != json.dumps(parse_arguments(self._arguments)):
+            self._edit = arguments
+        frameworks.watch_all()
+        try:
+            with inside(self._scope):
+                yield
+        except ToolError:
+            raise
+        except Exception as error:
+            if isinstance(error.__cause__, ToolError):
+                raise error.__cause__ from None
+            # Journaled as a failure, then raised again: frameworks steer by exceptions.
+            self._error = error
+            raise ToolError(f"{self._spec.name} raised {type(error).__name__}: {error}") from None
+
+    def _tell(self) -> Told:
+        self._told = self.record(self._output)
+        if self.is_failure(self._output):
+            raise ToolError(self._told.text)
+        return self._told
+
+    def _reply(self, result: Result) -> Any:
+        unless_stopped(result)
+        if self._error is not None:
+            raise self._error
+        if self._told is not None:
+            if bounded(self._told.text) not in result.text:  # The gate has masked a secret.
+                return self.worded(result.text, result.ok, self._output)
+            output, edited = self._output, self._edit is not None
+        elif result.ok and result.value is not None:
+            output, edited = self.restore(result.value), True
+        else:
+            return self.worded(result.text, result.ok, None)
+        if edited and result.text.startswith(_EDITED):
+            arguments = json.dumps(result.arguments, ensure_ascii=False)
+            return self.noted(_EDITED + shortened(arguments, 1_000), output)
+        return output
+
+    def record(self, output: Any) -> Told:
+        """What the journal keeps of an output."""
+        if isinstance(output, str):
+            return Told(str.__str__(output), str.__str__(output))
+        value = plain(output)
+        return Told(str(output) if value is None else json.dumps(value, ensure_ascii=False), value)
+
+    def restore(self, value: Any) -> Any:
+        """An output from its record, for a call that is replayed."""
+        return value
+
+    def is_failure(self, output: Any) -> bool:
+        return False
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        """An output that tells the model `text`, and keeps what else `output` holds, if any."""
+        return text
+
+    def noted(self, note: str, output: Any) -> Any:
+        """`output`, with a line before it."""
+        return self.worded(f"{note}\n{self.record(output).text}", True, output)
+
+
+def plain(value: object) -> Any:
+    """As JSON, or None if it would not survive that."""
+
+    def refuse(_: object) -> None:
+        raise ValueError
+
+    # Pydantic would use up an iterator, which the framework has yet to read.
+    if isinstance(value, Iterator):
+        return None
+    try:
+        return to_jsonable_python(value, fallback=refuse, inf_nan_mode="null")
+    except (ValueError, TypeError, RecursionError):
+        return None

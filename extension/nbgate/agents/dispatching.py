@@ -1,0 +1,115 @@
+"""Find the tool calls in a model's turn, run them, and answer each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nbgate import _api
+from nbgate.agents.calls import agent_name
+from nbgate.agents.catalog import real_name
+from nbgate.agents.providers import ANTHROPIC, CHAT, RESPONSES, RESPONSES_CUSTOM, Dialect
+from nbgate.core.model import JsonObject
+from nbgate.core.result import Result
+
+_CUT = "The turn reached its token limit in the middle of this call, so nothing ran."
+
+
+@dataclass(frozen=True)
+class _Call:
+    dialect: Dialect
+    id: str
+    tool: str
+    arguments: Any
+    cut: bool = False
+
+
+def answer(turn: object, agent: str | None) -> list[JsonObject]:
+    # Some servers give every call of a turn one id. Those calls all run, and share a message.
+    groups: dict[str | int, list[_Call]] = {}
+    for number, call in enumerate(_calls(turn)):
+        group = groups.setdefault(call.id or number, [])
+        if call not in group:
+            group.append(call)
+    whole = [(real_name(c.tool), c.arguments) for g in groups.values() for c in g if not c.cut]
+    results = iter(_run(whole, agent_name(agent)))
+    messages = []
+    for group in groups.values():
+        own = [None if call.cut else next(results) for call in group]
+        text = "\n\n".join(result.text if result else _CUT for result in own)
+        ok = all(result and result.ok for result in own)
+        messages.append(group[0].dialect.reply(group[0].id, text, ok))
+    return messages
+
+
+def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
+    """One result for each call, in order. The model's ids stay out of it, since they recur."""
+    return [_api.invoke(tool, arguments, agent=agent) for tool, arguments in calls]
+
+
+def _field(thing: object, name: str, default: Any = None) -> Any:
+    return thing.get(name, default) if isinstance(thing, Mapping) else getattr(thing, name, default)
+
+
+def _calls(turn: object) -> Iterator[_Call]:
+    if isinstance(turn, list | tuple):
+        for item in turn:
+            if _field(item, "type") is None or _field(item, "role") not in (None, "assistant"):
+                # A whole conversation, whose earlier calls must not run again.
+                raise _no_turn(turn)
+            yield from _of_item(item)
+    elif choices := _field(turn, "choices"):
+        yield from _calls(choices[0])
+    elif (message := _field(turn, "message")) is not None:
+        yield from _calls(message)
+    elif isinstance(output := _field(turn, "output"), list):
+        yield from _calls(output)
+    elif _field(turn, "role") == "assistant" or _is_bare_message(turn):
+        yield from _of_message(turn)
+    elif calls := list(_of_item(turn)):
+        yield from calls
+    else:
+        raise _no_turn(turn)
+
+
+def _is_bare_message(turn: object) -> bool:
+    return (
+        isinstance(turn, Mapping)
+        and "role" not in turn
+        and bool({"tool_calls", "content"} & turn.keys())
+    )
+
+
+def _of_message(message: object) -> Iterator[_Call]:
+    for call in _field(message, "tool_calls") or ():
+        body = _field(call, "function") or _field(call, "custom")
+        arguments = _field(body, "arguments", _field(body, "input"))
+        yield _Call(CHAT, _text(call, "id"), _text(body, "name"), arguments)
+    blocks = _field(message, "content")
+    for block in blocks if isinstance(blocks, list) else ():
+        # Anthropic's SDK closes the JSON that was cut, which would run as if it were whole.
+        cut = block is blocks[-1] and _field(message, "stop_reason") == "max_tokens"
+        yield from (replace(call, cut=cut) for call in _of_item(block))
+
+
+def _of_item(item: object) -> Iterator[_Call]:
+    kind, name = _field(item, "type"), _text(item, "name")
+    if kind == "tool_use":
+        yield _Call(ANTHROPIC, _text(item, "id"), name, _field(item, "input"))
+    elif kind == "function_call":
+        yield _Call(RESPONSES, _text(item, "call_id"), name, _field(item, "arguments"))
+    elif kind == "custom_tool_call":
+        yield _Call(RESPONSES_CUSTOM, _text(item, "call_id"), name, _field(item, "input"))
+    elif kind == "function":
+        yield from _of_message({"tool_calls": [item]})
+
+
+def _text(thing: object, name: str) -> str:
+    value = _field(thing, name)
+    return "" if value is None else str(value)
+
+
+def _no_turn(thing: object) -> TypeError:
+    return TypeError(
+        f"nbgate.dispatch cannot read this {type(thing).__name__} as one turn of a model. Give it "
+        "the assistant's latest message, or the whole response. Nothing ran."
+    )

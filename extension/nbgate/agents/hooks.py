@@ -1,0 +1,51 @@
+"""Wrap a method of a framework's class.
+
+The class and not the instance, so that an agent that is built in mid-run, inside a guarded agent's
+tool, is covered too. Each wrapper steps aside where no guard is in force.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from nbgate.agents.guards import attach, guard_of
+
+Method = Callable[..., Any]
+M = TypeVar("M", bound=Method)
+
+_WRAPPER = "_nbgate_wrapper"
+
+
+def wrap(owner: type, name: str, wrapper: Method) -> None:
+    """`wrapper` gets the original method, then its arguments. A second time changes nothing."""
+    original = getattr(owner, name)
+    # Not a plain flag, which `functools.wraps` would copy to an override.
+    if getattr(original, _WRAPPER, None) is original:
+        return
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await wrapper(original, *args, **kwargs)
+
+    method = functools.wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+    setattr(method, _WRAPPER, method)
+    setattr(owner, name, method)
+
+
+def wrapping(owner: type, *names: str) -> Callable[[M], M]:
+    def install(wrapper: M) -> M:
+        for name in names:
+            wrap(owner, name, wrapper)
+        return wrapper
+
+    return install
+
+
+def copy_guarded(original: Method, agent: object, /, *args: Any, **kwargs: Any) -> object:
+    """A wrapper for a method that copies an agent."""
+    copy = original(agent, *args, **kwargs)
+    attach(copy, guard_of(agent))
+    return copy

@@ -1,0 +1,61 @@
+"""Describe an agent's own tool to the gate."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from nbgate.agents.guards import Guard
+from nbgate.client.link import link
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import compile_schema
+from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
+from nbgate.core.words import Effect, Risk
+
+_MAX_NAME = 128
+_OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patternProperties"}
+
+
+@dataclass(frozen=True)
+class OwnTool:
+    name: str
+    description: str
+    schema: JsonObject
+    inert: bool = False
+    """It only starts a sub-agent or keeps the framework's books, so there is nothing to ask."""
+
+    def spec(self, guard: Guard) -> ToolSpec:
+        name = gate_name(self.name)
+        fields: JsonObject = {"risk": Risk.L2, "effect": Effect.NON_IDEMPOTENT}
+        if self.inert:
+            fields = {"risk": Risk.L0, "effect": Effect.READ}
+        if registered := link().functions.get(name):
+            fields = registered.spec.model_dump(exclude={"main_argument"})
+        if mark := guard.marks.get(self.name) or guard.marks.get(name):
+            fields |= mark.model_dump(exclude_none=True)
+        schema = _checkable(json.dumps(self.schema, default=str))
+        fields |= {"name": name, "description": self.description, "input_schema": schema}
+        return ToolSpec(**fields | {"source": Source.FUNCTION})
+
+
+def gate_name(name: str) -> str:
+    """A built-in's name is kept for it, so that a rule on that name always means one thing."""
+    name = re.sub(
+        r"[^A-Za-z0-9_.-]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):x}", name
+    )
+    if name in RESERVED_NAMES or not re.match("[A-Za-z_]", name):
+        name = f"agent_{name}"
+    return name[:_MAX_NAME]
+
+
+@lru_cache(maxsize=1_024)
+def _checkable(text: str) -> JsonObject:
+    schema: JsonObject = json.loads(text)
+    try:
+        compile_schema(schema)
+    except ValueError:
+        return {"type": "object"}  # The framework still checks what it checked before.
+    if schema.get("properties") and not _OPEN & schema.keys():
+        # Or the card could show a `dry_run` that the tool has never heard of.
+        return {**schema, "additionalProperties": False}
+    return schema
