@@ -30,7 +30,7 @@ def by_folder(items: list[Item]) -> list[list[Item]]:
         groups: dict[str, list[Item]] = defaultdict(list)
         for parts, inside in paths:
             groups["/".join(parts[:depth])] += inside
-        if len(groups) > MAX_GROUPS and len(chosen) > 1:
+        if len(groups) > MAX_GROUPS and depth > 1:
             break
         chosen = sorted(groups.values(), key=len, reverse=True)
     rest = [item for group in chosen[MAX_GROUPS - 1 :] for item in group]

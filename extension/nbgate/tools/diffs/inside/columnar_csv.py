@@ -27,7 +27,7 @@ def engine(comma: bool) -> Columnar:
 
 def read(sources: list[Source]) -> list[Sheet] | None:
     """None for files that pyarrow would refuse, or read in another way."""
-    if any(source.layout.spaced or not source.head for source in sources):
+    if any(source.layout.spaced for source in sources):
         return None
     try:
         return [_sheet(source) for source in sources]

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from nbgate.tools.diffs.inside.engine import Engine, Plain, Sheet
 from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
-from nbgate.tools.diffs.inside.source import Source
-from nbgate.tools.diffs.inside.tables import compare_tables, describe_table
+from nbgate.tools.diffs.inside.lines import Lines
+from nbgate.tools.diffs.inside.source import Source, sheet_from
+from nbgate.tools.diffs.inside.tables import compare_tables, describe_surplus, describe_table
 
 SMALL_BYTES = 1_000_000
 """Up to here, plain Python is done before pyarrow would have loaded."""
@@ -19,12 +20,13 @@ def compare_delimited(before: str | None, after: str | None, small: int = SMALL_
     sources = [first, Source(after, first)] if before and after else [first]
     if len(sources) == 2:
         _check_alike(*sources)
-    sheets, engine = _read(sources, small)
+    large = sum(os.path.getsize(source.layout.path) for source in sources) > small
+    large = large and all(source.head for source in sources)
     if len(sources) == 2:
-        found = compare_tables(sheets[0], sheets[1], engine)
+        found = (large and _by_lines(*sources)) or _by_values(sources, large=large)
         _tell_form(found, *sources)
     else:
-        found = describe_table(sheets[0], added=before is None)
+        found = describe_table(_counted(first, large=large), added=before is None)
     if sources[-1].headless:
         found.note("Its first line holds numbers, so it counts as a row and not as a header")
     if title := sources[-1].title:
@@ -32,9 +34,34 @@ def compare_delimited(before: str | None, after: str | None, small: int = SMALL_
     return found
 
 
-def _read(sources: list[Source], small: int) -> tuple[list[Sheet], Engine]:
+def _by_lines(old: Source, new: Source) -> Finding | None:
+    """The commonest change: lines only went, or only came."""
+    if old.layout.delimiter != new.layout.delimiter or old.names != new.names:
+        return None
+    before, after = Lines(old), Lines(new)
+    if surplus := before.beyond(after):
+        return describe_surplus(*surplus, added=False)
+    if surplus := after.beyond(before):
+        return describe_surplus(*surplus, added=True)
+    return None
+
+
+def _by_values(sources: list[Source], *, large: bool) -> Finding:
+    (old, new), engine = _read(sources, large=large)
+    return compare_tables(old, new, engine)
+
+
+def _counted(source: Source, *, large: bool) -> Sheet:
+    if large and (length := Lines(source).count()):
+        first = source.head[not source.headless :]
+        if all(len(row) == len(source.names) for row in first):
+            return sheet_from(source.names, first)._replace(length=length)
+    return _read([source], large=large)[0][0]
+
+
+def _read(sources: list[Source], *, large: bool) -> tuple[list[Sheet], Engine]:
     comma = any(source.has_decimal_commas for source in sources)
-    if sum(os.path.getsize(source.layout.path) for source in sources) > small:
+    if large:
         # Without pyarrow it only takes longer.
         with suppress(ImportError):
             from nbgate.tools.diffs.inside import columnar_csv

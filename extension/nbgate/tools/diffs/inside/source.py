@@ -78,11 +78,15 @@ class Source:
             cells if len(cells) == width else _fitted(cells, width, line)
             for line, cells in islice(self.records(), not self.headless, None)
         ]
-        columns = list(zip(*rows, strict=True)) or [()] * width
-        return Sheet(self.names, len(rows), columns, lambda row, place: columns[place][row])
+        return sheet_from(self.names, rows)
 
     def _open(self) -> TextIO:
         return open(self.layout.path, encoding="utf-8-sig", errors="surrogateescape")
+
+
+def sheet_from(names: list[str], rows: list[list[str]]) -> Sheet:
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    return Sheet(names, len(rows), columns, lambda row, place: columns[place][row])
 
 
 def _fitted(cells: list[str], width: int, line: int) -> list[str]:

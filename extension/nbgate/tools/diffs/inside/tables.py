@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbgate.core.text import one_line
-from nbgate.tools.diffs.inside.cells import DECIMAL, TEXT, TRUTH, WHOLE
+from nbgate.tools.diffs.inside.cells import DECIMAL, MISSING, TEXT, TRUTH, WHOLE
 from nbgate.tools.diffs.inside.engine import Engine, Rows, Sheet
 from nbgate.tools.diffs.inside.finding import Finding, listed, many, named
 from nbgate.tools.diffs.inside.matching import Match
@@ -17,6 +17,20 @@ def describe_table(sheet: Sheet, *, added: bool) -> Finding:
     found = Finding()
     found.say(f"{many(sheet.length, 'row')}, {many(len(sheet.names), 'column')}", loss=not added)
     _sample(found, "added" if added else "removed", sheet, range(sheet.length))
+    return found
+
+
+def describe_surplus(rows: Sheet, longer: int, *, added: bool) -> Finding:
+    """For two versions that differ in nothing but these rows, which only the longer has."""
+    found, how, shorter = Finding(), "added" if added else "removed", longer - rows.length
+    found.say(f"{many(rows.length, 'row')} {how}", loss=not added)
+    found.say(_span(shorter, longer) if added else _span(longer, shorter))
+    counts = (sum(map(MISSING.__contains__, column)) for column in rows.columns)
+    if moved := [
+        f"{named(name)} by {n:,}" for name, n in zip(rows.names, counts, strict=True) if n
+    ]:
+        found.say(f"{'More' if added else 'Fewer'} missing values: {listed(moved)}")
+    _sample(found, how, rows, range(rows.length))
     return found
 
 
@@ -37,12 +51,15 @@ def compare_tables(old: Sheet, new: Sheet, engine: Engine) -> Finding:
     return found
 
 
+def _span(before: int, after: int) -> str:
+    rows = many(after, "row")
+    return f"{rows}, as before" if before == after else f"{before:,} → {rows}"
+
+
 def _rows(found: Finding, match: Match) -> None:
     before, after = match.old.length, match.new.length
     removed, added = len(match.removed), len(match.added)
-    span = f"{before:,} → {many(after, 'row')}"
-    if before == after:
-        span = f"{many(after, 'row')}, as before"
+    span = _span(before, after)
     if not match.compared:
         found.say(span, loss=after < before)
         if match.old.names and match.new.names:

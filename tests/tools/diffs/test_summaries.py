@@ -1,0 +1,117 @@
+"""The way to the sandbox and back: limits, what is missing, and answers that are not trusted."""
+
+import base64
+import json
+
+import pytest
+
+from nbgate.core.cancellation import Cancellation
+from nbgate.tools.diffs import outline, sandboxed, summaries
+from nbgate.tools.diffs.outlining import MAX_UNIFIED
+from tests.tools.diffs.desk import PENGUINS, facts, losses
+
+CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
+
+
+@pytest.mark.parametrize("backend", ["auto", "landlock"])
+def test_rows_reach_the_person_but_neither_the_notebook_nor_the_model(desk, backend):
+    desk.configure(f'[sandbox]\nbackend = "{backend}"')
+    changed = desk.changed("p.csv", PENGUINS, CLEANED)
+    first, diff = outline([changed]), desk.diff(changed)
+    assert (first.complete, diff.complete) == (False, True)
+    assert losses(diff.sections[0]) == ["11 rows removed"]
+    full = diff.text(samples=True)
+    assert full.index("11 rows removed") < full.index("Adelie | Torg") < full.index("\n-Adelie,")
+    for text in (first.text(samples=False), diff.text(samples=False), diff.brief()):
+        assert "p.csv" in text
+        assert "Adelie" not in text
+
+
+def test_a_doubtful_table_falls_back_to_text_that_stays_out_of_the_notebook(desk):
+    large = PENGUINS + PENGUINS.partition("\n")[2] * 20
+    diff = desk.diff(desk.changed("p.csv", large, f"{large}Source: Palmer\n"))
+    assert facts(diff.sections[0]) == [
+        "1 line added",
+        "Compared as text: line 7,226 has 1 cell, and the header has 8",
+    ]
+    assert "+Source: Palmer" in diff.text(samples=True)
+    assert "Palmer" not in diff.text(samples=False)
+
+
+def test_large_text_is_compared_in_the_sandbox_within_one_budget(desk):
+    lines = "".join(f"{n:0400}\n" for n in range(6_000))
+    diff = desk.diff(*(desk.changed(f"{n}.log", None, f"{lines}{n}\n") for n in range(3)))
+    assert [facts(section) for section in diff.sections] == [["6,001 lines"]] * 3
+    assert MAX_UNIFIED * 0.9 < len(diff.text(samples=True)) < MAX_UNIFIED * 1.1
+
+
+def test_with_no_sandbox_nothing_is_parsed_and_the_text_remains(desk):
+    desk.configure('[sandbox]\nbackend = "none"')
+    section = desk.section("p.csv", PENGUINS, CLEANED)
+    assert facts(section)[0] == "11 lines removed"
+    assert 'backend = "none"' in facts(section)[1]
+    assert "\n-Adelie," in section.unified
+
+
+def test_without_the_extra_a_large_csv_is_still_summarised_and_a_planted_module_is_not_run(desk):
+    desk.put("pyarrow.py", "raise SystemExit(7)")
+    desk.interpreter = desk.interpreter.model_copy(update={"import_paths": (str(desk.root),)})
+    rows = "".join(f"{n},{'x' * 500}\n" for n in range(1_200))
+    table, parquet = desk.diff(
+        desk.changed("a.csv", f"a,b\n-1,y\n{rows}", f"a,b\n{rows}-1,z\n"),
+        desk.changed("b.parquet", None, b"PAR1\0"),
+    ).sections
+    assert "1 row edited, in b (1)" in facts(table)
+    assert facts(parquet)[-1].endswith('pip install "nbgate[data]"')
+
+
+def test_a_summary_that_is_cut_short_says_why(desk):
+    changed = desk.changed("p.csv", PENGUINS, CLEANED)
+    (stopped := Cancellation()).cancel("Answered.")
+    assert "it took over 0.001 s" in desk.diff(changed, seconds=0.001).brief()
+    assert "stopped before it was ready" in desk.diff(changed, until=stopped).brief()
+    desk.configure("[sandbox]\nmemory_mb = 30")
+    rows = "a,b\n" + "1,2\n" * 3_000_000
+    assert "over 30 MB of memory" in desk.diff(desk.changed("p.csv", rows, "a,c\n1,2\n")).brief()
+
+
+def test_the_worker_reads_only_the_changed_files_and_writes_none(desk, monkeypatch):
+    changed = desk.changed("p.csv", PENGUINS, CLEANED)
+    paths = [changed.before, desk.put("notes.txt"), desk.put(desk.top / "store/other")]
+    probe = f"""
+for path in {list(map(str, paths))}:
+    for mode in "ra":
+        try:
+            open(path, mode)
+            print(path, mode)
+        except OSError:
+            pass
+"""
+    monkeypatch.setattr(sandboxed, "_START", probe)
+    task = {"before": str(changed.before), "after": None}
+    lines, _ = sandboxed.run_worker([task], desk.scene(), Cancellation(), 60)
+    assert lines == [f"{changed.before} r".encode()]
+
+
+def answer(**fields):
+    empty = {"facts": [], "samples": [], "thumbnails": [], "unified": "", "summarised": True}
+    return json.dumps({"place": 0, **empty, **fields}).encode()
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        (b"\xff{", "no valid answer."),
+        (answer(place=5), "no valid answer."),
+        (answer(facts=[{"text": "x"}] * 1_000), "no valid answer."),
+        (
+            answer(thumbnails=[{"side": "after", "png": base64.b64encode(b"<svg>").decode()}]),
+            "no valid answer.",
+        ),
+        (answer(facts=[{"text": "a\nb\x1b[0m"}]), "a⏎b⟨U+001B⟩[0m."),
+    ],
+    ids=range(5),
+)
+def test_what_comes_back_is_checked(desk, monkeypatch, line, ending):
+    monkeypatch.setattr(summaries, "run_worker", lambda *_: ([line], "no valid answer"))
+    assert desk.diff(desk.changed("p.csv", PENGUINS, CLEANED)).brief().endswith(ending)
