@@ -4,6 +4,7 @@ import stat
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -25,11 +26,41 @@ def alter(journal, script):
         db.executescript(script)
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(journal):
+@pytest.fixture
+def migrated():
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as connection:
+        migrate.run_migrations(connection)
+        yield connection
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(migrated):
+    context = MigrationContext.configure(migrated)
+    assert compare_metadata(context, tables.metadata) == []
+    assert int(context.get_current_revision()) == migrate.REVISION
+
+
+def test_a_new_store_is_what_the_migrations_would_make(journal, migrated):
+    def contents(connection):
+        found = sa.inspect(connection)
+        return {
+            name: (
+                sorted(map(str, found.get_columns(name))),
+                sorted(map(str, found.get_indexes(name))),
+                found.get_pk_constraint(name),
+                set(connection.exec_driver_sql(f"SELECT * FROM {name}")),
+            )
+            for name in found.get_table_names()
+        }
+
     with journal.database.read() as connection:
-        context = MigrationContext.configure(connection)
-        assert compare_metadata(context, tables.metadata) == []
-        assert int(context.get_current_revision()) == migrate.REVISION
+        assert contents(connection) == contents(migrated)
+
+
+def test_a_store_that_is_behind_is_migrated(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as db:
+        db.execute("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
+    with closing(Journal(tmp_path)) as journal, journal.database.read() as connection:
+        assert migrate.is_current(connection)
 
 
 def test_its_files_are_private_whatever_the_umask(site):

@@ -9,9 +9,17 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from nbgate.journal.tables import counters
+from nbgate.journal.tables import audit_head, counters, metadata
 
 REVISION = 1
+OLDEST_READER = 1
+
+_version = sa.Table(
+    "alembic_version",
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), nullable=False),
+    sa.PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 
 # Alembic keeps the migration in progress in module globals.
 _alembic_lock = threading.Lock()
@@ -39,6 +47,23 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    if sa.inspect(connection).has_table(_version.name):
+        run_migrations(connection)
+    else:
+        _create(connection)
+
+
+def _create(connection: sa.Connection) -> None:
+    """A new store, without Alembic. A test holds it against what the migrations make."""
+    _version.create(connection)
+    metadata.create_all(connection, checkfirst=False)
+    first = {"governance": 0, "oldest_reader": OLDEST_READER}
+    connection.execute(counters.insert(), [{"name": n, "value": v} for n, v in first.items()])
+    connection.execute(audit_head.insert(), {"chain": "main", "seq": 0, "hash": ""})
+    connection.execute(_version.insert(), {"version_num": f"{REVISION:04}"})
+
+
+def run_migrations(connection: sa.Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
