@@ -1,9 +1,17 @@
-"""What an engine is asked to run, and what it reports. Both cross the sandbox's wall as JSON."""
+"""What an engine is asked to run, and what it reports. Both cross the sandbox's wall as JSON.
 
-from pydantic import JsonValue
+These are plain dataclasses, since importing pydantic would take a third of a short query's time.
+"""
 
-from nbgate.core.errors import ErrorCode
-from nbgate.core.model import Frozen
+import json
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+    from nbgate.core.errors import ErrorCode
 
 MAX_ROWS = 2_000_000
 MAX_BYTES = 1024 * 2**20
@@ -15,7 +23,24 @@ HEAD_COLUMNS = 200
 MAX_CELL = 10_000
 
 
-class Step(Frozen):
+@dataclass(frozen=True)
+class Plain:
+    """Copied and written as the gate's pydantic models are."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    def model_copy(self, *, update: dict[str, Any]) -> Self:
+        return replace(self, **update)
+
+    def model_dump(self, *, mode: Literal["json"]) -> Any:
+        return json.loads(self.model_dump_json())
+
+    def model_dump_json(self) -> str:
+        return json.dumps(self, default=vars)
+
+
+@dataclass(frozen=True)
+class Step(Plain):
     text: str
     reads: bool = True
     """Whether it was classed as a read."""
@@ -25,14 +50,16 @@ class Step(Frozen):
     """Whether it is known to."""
 
 
-class Csv(Frozen):
+@dataclass(frozen=True)
+class Csv(Plain):
     name: str
     reader: str | None = None
     """The function that the query reads it with, unless it stands as a table."""
     options: bool = False
 
 
-class Job(Frozen):
+@dataclass(frozen=True)
+class Job(Plain):
     steps: tuple[Step, ...]
     seconds: float
     max_rows: int
@@ -43,7 +70,8 @@ class Job(Frozen):
     csv: tuple[Csv, ...] = ()
 
 
-class Head(Frozen):
+@dataclass(frozen=True)
+class Head(Plain):
     """The start of a result, as text. None is NULL."""
 
     columns: tuple[str, ...]
@@ -55,29 +83,53 @@ class Head(Frozen):
     """Whether a limit was hit, so that there are more than `rows`."""
 
 
-class Done(Frozen):
+@dataclass(frozen=True)
+class Done(Plain):
     """A statement that ran."""
 
     changed: int | None = None
     head: Head | None = None
 
 
-class Rows(Frozen):
+@dataclass(frozen=True)
+class Rows(Plain):
     """A result for a caller that cannot take a DataFrame."""
 
     columns: tuple[str, ...]
     types: tuple[str, ...]
-    rows: list[list[JsonValue]]
+    rows: list[list[Any]]
     row_count: int
     truncated: bool
 
 
-class Report(Frozen):
+@dataclass(frozen=True)
+class _Told(Plain):
+    """The part of a report that only the engine knows."""
+
     done: tuple[Done, ...] = ()
     error: str | None = None
     """From the statement after the last one that is done, or else from the commit."""
-    stopped: ErrorCode | None = None
-    in_doubt: bool = False
-    """Whether it failed in a way that leaves open if the changes were committed."""
     notes: tuple[str, ...] = ()
     rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Report(_Told):
+    stopped: "ErrorCode | None" = None
+    in_doubt: bool = False
+    """Whether it failed in a way that leaves open if the changes were committed."""
+
+    def told(self) -> str:
+        return _Told(self.done, self.error, self.notes, self.rows).model_dump_json()
+
+    @classmethod
+    def model_validate_json(cls, told: bytes) -> Self:
+        """Raises pydantic's `ValidationError`, since a sandbox can print anything."""
+        return cls(**vars(_validator().validate_json(told)))
+
+
+@cache
+def _validator() -> "TypeAdapter[_Told]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(_Told)

@@ -1,19 +1,21 @@
 """The program in the sandbox. It reads its order from descriptor 3 and prints its report."""
 
+import json
 import os
 import sys
 from contextlib import closing
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from nbgate.core.model import Frozen
-from nbgate.tools.sql.job import Job, Report
+from nbgate.tools.sql.job import Csv, Job, Plain, Report, Step
 
 if TYPE_CHECKING:
     from nbgate.tools.sql.engines.duck import Duck
     from nbgate.tools.sql.engines.sqlite import Sqlite
 
 
-class Order(Frozen):
+@dataclass(frozen=True)
+class Order(Plain):
     engine: Literal["duckdb", "sqlite"]
     path: str | None
     job: Job
@@ -33,16 +35,24 @@ class _Absent:
 
 def main() -> None:
     with open(3, "rb") as file:
-        order = Order.model_validate_json(file.read())
+        order = _order(file.read())
     if order.inputs is None:
         sys.meta_path.insert(0, _Absent())
     # A statement can write to standard output, as in COPY ... TO '/dev/stdout'.
     reply = os.dup(1)
     os.dup2(2, 1)
     with open(reply, "w", encoding="utf-8") as stream:
-        stream.write(_attempt(order).model_dump_json())
+        stream.write(_attempt(order).told())
     # The database is closed, and the caller would only wait for the interpreter to tidy up.
     os._exit(0)
+
+
+def _order(text: bytes) -> Order:
+    fields = json.loads(text)
+    job = fields.pop("job")
+    steps = tuple(Step(**each) for each in job.pop("steps"))
+    csv = tuple(Csv(**each) for each in job.pop("csv"))
+    return Order(job=Job(steps=steps, csv=csv, **job), **fields)
 
 
 def _attempt(order: Order) -> Report:
