@@ -8,8 +8,7 @@ from tests.support import browser as support
 from tests.support.server import Server
 from tests.support.site import Site
 
-PATIENCE_MS = 60_000
-expect.set_options(timeout=PATIENCE_MS)
+expect.set_options(timeout=support.PATIENCE_MS)
 
 
 def start_lab(site):
@@ -17,6 +16,8 @@ def start_lab(site):
     settings = site.config / "lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text(json.dumps({"fetchNews": "false"}))
+    (site.config / "labconfig").mkdir()
+    (site.config / "labconfig/page_config.json").write_text(json.dumps({"buildCheck": False}))
     exposed = [f"--{app}.expose_app_in_browser=True" for app in ("LabApp", "JupyterNotebookApp")]
     return Server(site, *exposed, app="jupyterlab")
 
@@ -48,10 +49,30 @@ def own_lab(site):
         yield server
 
 
+@pytest.fixture(scope="module")
+def tab(chromium):
+    with closing(support.Tab(chromium)) as shared:
+        yield shared
+
+
 @pytest.fixture
-def page(chromium):
-    with closing(chromium.new_context(viewport={"width": 1200, "height": 1000})) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        opened = context.new_page()
-        opened.on("dialog", lambda dialog: dialog.accept())
-        yield opened
+def page(tab, request):
+    """It may hold an empty Lab from the test before. `fresh_page` never does."""
+    if "own_lab" in request.fixturenames:
+        yield request.getfixturevalue("fresh_page")
+        return
+    if "lab" in request.fixturenames:
+        # So that the notebooks are closed before their kernels go.
+        request.getfixturevalue("lab")
+    failures = request.session.testsfailed
+    yield tab.take()
+    if request.session.testsfailed == failures:
+        tab.tidy()
+    else:
+        tab.close()
+
+
+@pytest.fixture
+def fresh_page(chromium):
+    with closing(support.Tab(chromium)) as own:
+        yield own.take()

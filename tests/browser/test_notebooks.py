@@ -6,7 +6,7 @@ import nbformat
 from playwright.sync_api import expect
 
 from tests.support.browser import Notebook, click
-from tests.support.site import REPOSITORY, eventually
+from tests.support.site import REPOSITORY
 
 
 def open_example(page, lab, name):
@@ -19,16 +19,18 @@ def open_example(page, lab, name):
 
 def finished(notebook):
     """The text of all outputs, once every cell has run without an error."""
-
-    def all_run():
-        cells = [cell for cell in notebook.save().cells if cell.cell_type == "code"]
-        errors = [o for cell in cells for o in cell.outputs if o.output_type == "error"]
-        assert errors == []
-        return cells[-1].execution_count and cells
-
-    eventually(all_run, 150)
+    ended = """() => {
+        const { cells } = jupyterapp.shell.currentWidget.model.toJSON();
+        const code = cells.filter((cell) => cell.cell_type == "code");
+        const failed = code.some((cell) => cell.outputs.some((o) => o.output_type == "error"));
+        return failed || code.at(-1).execution_count;
+    }"""
+    notebook.page.wait_for_function(ended, polling=200, timeout=150_000)
     notebook.wait_for_kernel()
-    outputs = [output for cell in all_run() for output in cell.outputs]
+    cells = [cell for cell in notebook.save().cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [output for output in outputs if output.output_type == "error"] == []
+    assert all(cell.execution_count for cell in cells)
     return "\n".join(o.get("text") or o.data.get("text/plain", "") for o in outputs), outputs
 
 

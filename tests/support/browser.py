@@ -16,11 +16,13 @@ from playwright.sync_api import expect
 from tests.support.server import TOKEN
 
 OLD_KERNEL = "ipykernel6"
+PATIENCE_MS = 60_000
+VIEWPORT = {"width": 1200, "height": 1000}
 _numbers = count()
 
 
 def launch(playwright):
-    names = ("chromium", "chromium-browser", "google-chrome")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     found = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     return playwright.chromium.launch(executable_path=found, args=[*quiet, "--disable-quic"])
@@ -42,6 +44,46 @@ def add_old_kernel(site):
     spec.write_text(json.dumps({**fields, "language": "python"}))
 
 
+class Tab:
+    """A page that tests hand on to each other, since Lab takes longer to load than most to run."""
+
+    def __init__(self, browser):
+        self._browser, self._page = browser, None
+
+    def take(self):
+        if self._page is None:
+            context = self._browser.new_context(viewport=VIEWPORT)
+            context.set_default_timeout(PATIENCE_MS)
+            self._page = context.new_page()
+            self._page.on("dialog", lambda dialog: dialog.accept())
+        return self._page
+
+    def tidy(self):
+        """Leave a Lab with nothing open, or else no page at all."""
+        page = self._page
+        if page.is_closed() or not _shows_lab(page):
+            return self.close()
+        for other in set(page.context.pages) - {page}:
+            other.close()
+        for routed in (page, page.context):
+            routed.unroute_all(behavior="ignoreErrors")
+        page.context.set_offline(False)
+        page.set_viewport_size(VIEWPORT)
+        page.emulate_media(color_scheme="light", reduced_motion="null", forced_colors="null")
+        return page.evaluate("[...jupyterapp.shell.widgets('main')].forEach((w) => w.dispose())")
+
+    def close(self):
+        page, self._page = self._page, None
+        if page is not None:
+            page.context.close()
+
+
+def _shows_lab(page):
+    return page.evaluate(
+        "window.jupyterapp?.name == 'JupyterLab' && !document.querySelector('.jp-Dialog')"
+    )
+
+
 class Notebook:
     """One notebook, open in a page, in a folder that is its own workspace."""
 
@@ -60,14 +102,18 @@ class Notebook:
         self.open(app)
 
     def open(self, app):
-        # A workspace of its own, or Lab would reopen the notebooks of earlier tests.
-        route = f"lab/workspaces/{self.folder.name}/tree" if app == "lab" else "notebooks"
-        self.page.goto(f"{self.server.url}{route}/{self.name}?token={TOKEN}")
+        is_loaded = self.page.url.startswith(f"{self.server.url}lab/") and _shows_lab(self.page)
+        if app == "lab" and is_loaded and not self.page.locator(".jp-Notebook").count():
+            self.command("docmanager:open", path=self.name)
+        else:
+            # A workspace of its own, or Lab would reopen the notebooks of earlier tests.
+            route = f"lab/workspaces/{self.folder.name}/tree" if app == "lab" else "notebooks"
+            self.page.goto(f"{self.server.url}{route}/{self.name}?token={TOKEN}")
         self.wait_for_kernel()
 
     def wait_for_kernel(self):
         kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-        self.page.wait_for_function(f"{kernel}?.status == 'idle'")
+        self.page.wait_for_function(f"{kernel}?.status == 'idle'", polling=50)
 
     def command(self, name, **arguments):
         """Start one of the menu's commands, without waiting for it to end."""
