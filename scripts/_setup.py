@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from _uv import uv_settings
+
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 
@@ -18,10 +20,14 @@ _MANAGERS = {
     "pacman": ("-S", "--noconfirm"),
     "apk": ("add",),
 }
+_SANDBOXED = (
+    *("IPython", "PIL", "dateutil", "duckdb", "joblib", "matplotlib", "mpl_toolkits", "narwhals"),
+    *("cloudpickle", "numpy", "pandas", "polars", "pyarrow", "pyparsing", "scipy", "sklearn"),
+)
 
 
-def environment(*extras: str) -> None:
-    """Install nbgate and these extras into `.venv`, unless that is done already."""
+def environment(*extras: str, also: "tuple[str, ...]" = ()) -> None:
+    """Install nbgate, these extras and `also` into `.venv`, unless that is done already."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"nbgate needs Python 3.11 or later. Run this as: python3.11 {sys.argv[0]}")
     if not (VENV / "bin" / "pip").exists():
@@ -30,22 +36,54 @@ def environment(*extras: str) -> None:
             sys.exit("That failed. On Debian or Ubuntu: sudo apt-get install python3-venv")
     constraints = ROOT / "constraints.txt"
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + constraints.read_bytes())
+    digest.update(" ".join(also).encode())
     stamp = VENV / f".installed-{'-'.join(extras)}"
     if stamp.exists() and stamp.read_text() == digest.hexdigest():
         return
-    say("Installing nbgate into .venv. The first time, this takes a minute or two.")
-    target = f".[{','.join(extras)}]"
-    run("python", "-m", "pip", "install", "--quiet", "-c", str(constraints), "-e", target)
+    say("Installing nbgate into .venv. The first time, this can take a minute.")
+    install = ["install", "--quiet", "-c", constraints.name]
+    target = ["-e", f".[{','.join(extras)}]", *also]
+    if not _with_uv(install, target):
+        run("python", "-m", "pip", *install, "--no-compile", *target)
+    _compile()
     stamp.write_text(digest.hexdigest())
 
 
-def system(packages: "list[str]") -> bool:
+def _with_uv(install: "list[str]", target: "list[str]") -> bool:
+    """uv is several times as fast as pip. False if it cannot stand in for pip here."""
+    pip = [str(VENV / "bin" / "python"), "-m", "pip"]
+    listed = subprocess.run([*pip, "config", "list"], capture_output=True, text=True)
+    settings = None if listed.returncode else uv_settings(listed.stdout)
+    if settings is None or not _quietly([*pip, *install, "--only-binary=:all:", "uv"]):
+        return False
+    uv = [str(VENV / "bin" / "uv"), "--no-config", "pip", *install, "--python", pip[0], *target]
+    # The caller's own settings for uv could name another index than pip's.
+    others = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    cache = {name: os.environ[name] for name in os.environ.keys() & {"UV_CACHE_DIR"}}
+    if _quietly(uv, {**others, **cache, **settings}):
+        return True
+    say("uv could not do it, so pip will.")
+    return False
+
+
+def _compile() -> None:
+    """A sandbox cannot write bytecode into `.venv`, so it would compile these for itself."""
+    # The rest is compiled when it is first imported, unless Python is told to keep no bytecode.
+    names = ("*/",) if os.environ.get("PYTHONDONTWRITEBYTECODE") else _SANDBOXED
+    folders = [str(f) for name in names for f in VENV.glob(f"lib/*/site-packages/{name}")]
+    options = ["-q", "-j0", "-x", "site-packages/.*/tests/"]
+    if folders:
+        _quietly([str(VENV / "bin" / "python"), "-m", "compileall", *options, *folders])
+
+
+def system(packages: "list[str]", advise: bool = True) -> bool:
     """Install system packages if that needs no password, or else print the command."""
     if not packages:
         return True
     manager = next(filter(shutil.which, _MANAGERS), None)
     if manager is None:
-        say(f"Please install {', '.join(packages)} with your system's package manager.")
+        if advise:
+            say(f"Please install {', '.join(packages)} with your system's package manager.")
         return False
     steps = [["apt-get", "update", "-qq"]] if manager == "apt-get" else []
     steps.append([manager, *_MANAGERS[manager], *packages])
@@ -57,7 +95,8 @@ def system(packages: "list[str]") -> bool:
         if [_quietly(["sudo", "-n"] * (not is_root) + prefix + step) for step in steps][-1]:
             return True
     command = " && ".join("sudo " * (not is_root) + shlex.join(step) for step in steps)
-    say(f"To install {', '.join(packages)}, run:\n    {command}")
+    if advise:
+        say(f"To install {', '.join(packages)}, run:\n    {command}")
     return False
 
 
@@ -76,5 +115,6 @@ def say(text: str) -> None:
     print(f"==> {text}", flush=True)
 
 
-def _quietly(command: "list[str]") -> bool:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+def _quietly(command: "list[str]", env: "dict[str, str] | None" = None) -> bool:
+    done = subprocess.run(command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    return done.returncode == 0
