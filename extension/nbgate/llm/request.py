@@ -1,0 +1,111 @@
+"""One attempt at a turn, on the `openai` SDK. Its errors are the ends of sentences."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from nbgate.core.model import JsonObject
+from nbgate.llm.draft import NO_COMPLETION, Draft
+from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Turn
+
+_CONNECT_SECONDS = 10
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_ADVICE = {
+    401: " Check the key.",
+    403: " Check the key, and that it may use this model.",
+    404: " Check the model's name, and that the URL is the base, which usually ends in /v1.",
+}
+
+
+def connect(endpoint: Endpoint, key: str) -> openai.AsyncOpenAI:
+    local = urlsplit(endpoint.url).hostname in _LOOPBACK
+    return openai.AsyncOpenAI(
+        base_url=endpoint.url,
+        api_key=key or "none",  # Or the SDK would send OPENAI_API_KEY to whatever the URL is.
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+        http_client=openai.DefaultAsyncHttpxClient(trust_env=not local),
+    )
+
+
+async def attempt(
+    client: openai.AsyncOpenAI, body: JsonObject, has_key: bool, report: Callable[[Progress], None]
+) -> Turn:
+    draft = Draft(report)
+    withheld = ["OpenAI-Organization", "OpenAI-Project"] * (
+        client.base_url.host != "api.openai.com"
+    )
+    withheld += ["Authorization"] * (not has_key)
+    try:
+        stream = await client.post(
+            "/chat/completions",
+            body=body,
+            options={"headers": dict.fromkeys(withheld, openai.omit)},
+            cast_to=object,
+            stream=True,
+            stream_cls=openai.AsyncStream[object],
+        )
+        async with stream:
+            await _read(stream, draft)
+    except openai.APIStatusError as error:
+        raise _of_status(error) from None
+    except openai.APIConnectionError as error:
+        raise _unreachable(error.__cause__ or error) from None
+    except openai.APIError as error:
+        raise ModelError(Cause.UNAVAILABLE, f"failed in mid-answer: {error.message}") from None
+    except ValueError:
+        raise ModelError(Cause.MALFORMED, NO_COMPLETION) from None
+    return draft.turn()
+
+
+async def _read(stream: openai.AsyncStream[object], draft: Draft) -> None:
+    if "event-stream" in stream.response.headers.get("content-type", ""):
+        async for chunk in stream:
+            draft.add(chunk)
+        if draft.finish_reason is None:
+            raise ModelError(Cause.UNREACHABLE, "ended its stream before the turn was over.")
+        return
+    try:
+        content = await stream.response.aread()
+    except Exception as error:  # The HTTP library's own, which the SDK does not name.
+        raise _unreachable(error) from None
+    data = json.loads(content)
+    if isinstance(data, dict) and data.get("error"):
+        raise ModelError(Cause.REFUSED, f"answered with an error: {_said(data['error'])}")
+    draft.add(data)
+    if draft.finish_reason is None:
+        raise ModelError(Cause.MALFORMED, NO_COMPLETION)
+
+
+def _unreachable(error: BaseException) -> ModelError:
+    why = str(error) or type(error).__name__
+    return ModelError(Cause.UNREACHABLE, f"could not be reached, or hung up: {why}")
+
+
+def _of_status(error: openai.APIStatusError) -> ModelError:
+    status, cause = error.status_code, Cause.REFUSED
+    if status == 429 and "insufficient_quota" not in (error.code, error.type):
+        cause = Cause.RATE_LIMITED
+    elif status == 408 or (status >= 500 and status != 501):
+        cause = Cause.UNAVAILABLE
+    message = f"answered {status}.{_ADVICE.get(status, '')} It said: {_said(error.body)}"
+    return ModelError(cause, message, _seconds(error.response.headers.get("retry-after", "")))
+
+
+def _said(body: Any) -> str:
+    return str((body.get("message") or body if isinstance(body, dict) else body) or "nothing")
+
+
+def _seconds(retry_after: str) -> float | None:
+    with suppress(ValueError):
+        return max(0, float(retry_after)) if math.isfinite(float(retry_after)) else None
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None

@@ -1,0 +1,89 @@
+"""Where a model is, what it says in a turn, and why it may not."""
+
+from pydantic import Field, SecretStr
+
+from nbgate.core.model import Frozen, JsonObject, Word
+
+
+class Endpoint(Frozen):
+    url: str
+    """The base, as `http://127.0.0.1:11434/v1`."""
+    model: str
+    key: SecretStr | None = None
+    """None sends no key at all, whatever the environment holds."""
+    extra_params: JsonObject = Field(default_factory=dict)
+    """Further fields of the request's body."""
+
+
+class ToolCall(Frozen):
+    id: str
+    """Unique in its turn, whatever the server sent."""
+    name: str
+    arguments: str
+    """As the model wrote them, so perhaps not JSON."""
+
+
+class Usage(Frozen):
+    input_tokens: int
+    output_tokens: int
+
+
+class Turn(Frozen):
+    text: str
+    reasoning: str
+    tool_calls: tuple[ToolCall, ...]
+    finish_reason: str
+    """`length` means that the text or the last call was cut off."""
+    usage: Usage | None
+
+    def message(self) -> JsonObject:
+        """As it goes into the next request."""
+        calls = [
+            {"id": c.id, "type": "function", "function": c.model_dump(exclude={"id"})}
+            for c in self.tool_calls
+        ]
+        return {"role": "assistant", "content": self.text} | (
+            {"tool_calls": calls} if calls else {}
+        )
+
+
+class Text(Frozen):
+    delta: str
+
+
+class Reasoning(Frozen):
+    delta: str
+
+
+class Retrying(Frozen):
+    """What was streamed so far is void, and the turn starts again."""
+
+    reason: str
+    seconds: float
+
+
+Progress = Text | Reasoning | Retrying
+
+
+class Cause(Word):
+    NOT_INSTALLED = "not_installed"
+    UNREACHABLE = "unreachable"
+    RATE_LIMITED = "rate_limited"
+    UNAVAILABLE = "unavailable"
+    REFUSED = "refused"
+    MALFORMED = "malformed"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+
+
+class ModelError(Exception):
+    """Its message names the cause, and never holds the key."""
+
+    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
+        super().__init__(cause, message, retry_after)
+        self.cause = cause
+        self.message = message
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return self.message
