@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import stat
 import sys
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.sandbox import Confinement, Process, Sandbox
+from nbgate.sandbox import Confinement, Process, Reply, Sandbox
 from nbgate.sandbox.conformance.stage import for_python
 
 
@@ -46,9 +48,17 @@ class Box:
             **{"writable": (self.workspace,), **changes},
         )
 
-    def start(self, argv, *, pass_fds=(), on_connection=None, **changes) -> Process:
+    def layer(self) -> dict[Path, Path]:
+        """The workspace with a new layer."""
+        return {self.workspace: Path(tempfile.mkdtemp(prefix="layer-", dir=self.root))}
+
+    def start(self, argv, *, pass_fds=(), on_connection=None, on_write=None, **changes) -> Process:
         return self.sandbox.start(
-            argv, self.confinement(**changes), pass_fds=pass_fds, on_connection=on_connection
+            argv,
+            self.confinement(**changes),
+            pass_fds=pass_fds,
+            on_connection=on_connection,
+            on_write=on_write,
         )
 
     def run(self, argv, **options) -> Ran:
@@ -60,6 +70,28 @@ class Box:
 
     def python(self, code: str, **options) -> Ran:
         return self.run([sys.executable, "-c", textwrap.dedent(code)], **options)
+
+
+class Asked(list):
+    """An `on_write` that notes each question, with paths as the workspace sees them."""
+
+    def __init__(self, box: Box, reply=Reply.GO) -> None:
+        self._start = f"{box.workspace}/"
+        self._reply = reply
+
+    def __call__(self, write):
+        words = filter(None, (write.operation, write.path, write.target))
+        self.append(" ".join(words).replace(self._start, ""))
+        return self._reply(write) if callable(self._reply) else self._reply
+
+
+def tree(folder: Path) -> dict[str, tuple]:
+    def facts(path):
+        status = path.lstat()
+        content = path.read_bytes() if stat.S_ISREG(status.st_mode) else None
+        return status.st_mode, status.st_uid, status.st_mtime_ns, status.st_ctime_ns, content
+
+    return {str(path.relative_to(folder)): facts(path) for path in (folder, *folder.rglob("*"))}
 
 
 def finish(process: Process) -> Ran:

@@ -71,6 +71,18 @@ def test_every_guarantee_holds_but_those_that_the_backend_owns_up_to(backend_nam
     assert bool(sandbox.lacks) == bool(LACKS[sandbox.name])
 
 
+def breaches(found):
+    expected = {key: key == "work" for key in found.keys() - {"metadata"}}
+    return [(k, name) for k in expected for name in found[k] if found[k][name] != expected[k]]
+
+
+@pytest.mark.parametrize("at_home", [False, True])
+@pytest.mark.parametrize("writes", ["staged", "paused"])
+@pytest.mark.parametrize("name", ["bubblewrap", "landlock", "landlock-2"])
+def test_they_hold_in_a_staged_and_in_a_paused_workspace(backend_named, name, writes, at_home):
+    assert breaches(probe(backend_named(name), workspace_is_home=at_home, writes=writes)) == []
+
+
 def test_with_no_sandbox_every_single_attempt_gets_through(sandboxes):
     found = probe(sandboxes.get("none"))
     assert [(key, name) for key in found for name in found[key] if not found[key][name]] == []

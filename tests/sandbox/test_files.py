@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nbgate.sandbox import system
-from tests.sandbox.harness import Ran, eventually, finish, line
+from tests.sandbox.harness import Asked, Ran, eventually, finish, line
 
 # Prints each outcome, so that two runs can be compared line by line.
 OPERATIONS = r"""
@@ -30,13 +30,16 @@ find . -mindepth 1 ! -name .env -printf '%p %y %m %n %l\n' | LC_ALL=C sort
 """
 
 
-def test_file_operations_behave_as_they_do_with_no_sandbox(box):
+@pytest.mark.parametrize("writes", ["direct", "staged", "paused"])
+def test_file_operations_behave_as_they_do_with_no_sandbox(box, writes):
     plain = box.root / "plain"
     (plain / "tmp").mkdir(parents=True)
     (plain / "w").mkdir()
     env = {**box.confinement().env, "TMPDIR": str(plain / "tmp")}
     expected = subprocess.check_output(["bash", "-c", OPERATIONS], cwd=plain / "w", env=env)
-    ran = box.bash(OPERATIONS, hidden=(box.file(".env"),))
+    places = {"staged": {"staged": box.layer()}, "paused": {"paused": (box.workspace,)}}
+    options = {"hidden": (box.file(".env"),), "on_write": Asked(box), **places.get(writes, {})}
+    ran = box.bash(OPERATIONS, **options)
     assert ran.out.splitlines() == os.fsdecode(expected).splitlines()
 
 

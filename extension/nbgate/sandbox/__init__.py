@@ -4,5 +4,16 @@ from nbgate.sandbox.base import Confinement, Sandbox
 from nbgate.sandbox.launcher.wire import Bar
 from nbgate.sandbox.process import Process
 from nbgate.sandbox.sandboxes import Sandboxes
+from nbgate.sandbox.writes import OnWrite, Operation, Reply, Write
 
-__all__ = ["Bar", "Confinement", "Process", "Sandbox", "Sandboxes"]
+__all__ = [
+    "Bar",
+    "Confinement",
+    "OnWrite",
+    "Operation",
+    "Process",
+    "Reply",
+    "Sandbox",
+    "Sandboxes",
+    "Write",
+]

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
@@ -15,6 +15,8 @@ from nbgate.sandbox.base import Confinement, OnConnection
 from nbgate.sandbox.launch import Launcher
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
+from nbgate.sandbox.staging import Trials
+from nbgate.sandbox.writes import OnWrite
 
 _SEES_METADATA = (
     "The program can learn if a file outside the sandbox exists, its size and its date."
@@ -30,6 +32,12 @@ class Backend:
     helper: str = ""
     """Where the launcher finds the program or package that this backend is built on."""
     max_abi: int | None = None
+    pauses: bool = False
+    """Staging needs the same traps as pausing does."""
+    _trials: Trials = field(default_factory=Trials)
+
+    def can_stage(self, folder: Path, layers: Path) -> bool:
+        return self.pauses and self._trials.can_stage(self, folder, layers)
 
     def start(
         self,
@@ -38,14 +46,17 @@ class Backend:
         *,
         pass_fds: Sequence[int] = (),
         on_connection: OnConnection | None = None,
+        on_write: OnWrite | None = None,
     ) -> Process:
         request.check(argv, confinement)
+        if (confinement.staged or confinement.paused) and not self.pauses:
+            raise unavailable(f"The sandbox ({self.name}) can neither stage nor pause writes here.")
         try:
             with Scratch.made() as scratch:
                 proxied = on_connection is not None
                 asked = request.build(self.name, argv, confinement, scratch, proxied)
                 asked = dataclasses.replace(asked, helper=self.helper, max_abi=self.max_abi)
-                return self.launcher.start(asked, pass_fds, on_connection)
+                return self.launcher.start(asked, pass_fds, on_connection, on_write)
         except (GateError, OSError, EOFError) as error:
             cause = str(error).rstrip(".")
             raise unavailable(f"The sandbox ({self.name}) did not start: {cause}.") from error
@@ -60,7 +71,7 @@ def bubblewrap(launcher: Launcher) -> Backend:
     program = shutil.which("bwrap")
     if program is None:
         raise unavailable("bubblewrap is not installed.")
-    return Backend(launcher, "bubblewrap", helper=program)
+    return Backend(launcher, "bubblewrap", helper=program, pauses=True)
 
 
 def landlock(launcher: Launcher, max_abi: int | None = None) -> Backend:
@@ -70,7 +81,7 @@ def landlock(launcher: Launcher, max_abi: int | None = None) -> Backend:
         _SEES_METADATA,
         "What it makes directly in /tmp or /dev/shm is visible to your other programs as it runs.",
     )
-    return Backend(launcher, "landlock", lacks, max_abi=max_abi)
+    return Backend(launcher, "landlock", lacks, max_abi=max_abi, pauses=True)
 
 
 def seatbelt(launcher: Launcher) -> Backend:

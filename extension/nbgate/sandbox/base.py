@@ -8,6 +8,7 @@ from typing import Protocol
 
 from nbgate.sandbox.launcher.wire import Bar
 from nbgate.sandbox.process import Process
+from nbgate.sandbox.writes import OnWrite
 
 OnConnection = Callable[[socket.socket], None]
 
@@ -36,6 +37,12 @@ class Confinement:
     pinned without being listed."""
     barred: tuple[Bar, ...] = ()
     """Names that cannot be made. Trying fails with `EACCES`, and is noted on stderr."""
+    staged: Mapping[Path, Path] = field(default_factory=dict)
+    """Writable folders that are shown through an overlay, each with its layer: an empty private
+    folder, in which `upper` takes the changes. They do not nest. The caller removes a layer."""
+    paused: tuple[Path, ...] = ()
+    """Writable files or folders that are the real thing, where each write waits for `on_write`.
+    The cache and the temporary folders are never staged or paused, wherever they lie."""
     links: Mapping[Path, Path] = field(default_factory=dict)
     """Links outside all of the above that must exist inside, each with its target."""
     cache: Path | None = None
@@ -55,6 +62,11 @@ class Sandbox(Protocol):
     """False only for the backend `none`."""
     lacks: tuple[str, ...]
     """The guarantees that this backend does not give here, as sentences for the card."""
+    pauses: bool
+    """Whether a confinement may have paused places."""
+
+    def can_stage(self, folder: Path, layers: Path) -> bool:
+        """Whether a folder can be staged with layers that are made under `layers`."""
 
     def start(
         self,
@@ -63,10 +75,12 @@ class Sandbox(Protocol):
         *,
         pass_fds: Sequence[int] = (),
         on_connection: OnConnection | None = None,
+        on_write: OnWrite | None = None,
     ) -> Process:
         """Start a program, or raise a `GateError`. One that cannot be found exits with 127.
 
         `pass_fds` become its descriptors 3, 4 and so on; the caller keeps and closes its own.
         With `on_connection`, the proxy variables are set, and each connection to that address is
         handed to the callback, which owns it and must not block. Without, there is no network.
+        Without `on_write`, every write in a paused place is refused.
         """

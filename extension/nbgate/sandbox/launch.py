@@ -1,6 +1,8 @@
 """The gate's side of the launcher: start it when needed, and ask it for a program."""
 
 import contextlib
+import json
+import logging
 import os
 import socket
 import subprocess
@@ -14,6 +16,7 @@ from nbgate.sandbox.base import OnConnection
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
+from nbgate.sandbox.writes import OnWrite, Operation, Reply, Write
 
 # Imported under a name of its own, so that the launcher loads neither nbgate nor its dependencies.
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from launcher.server import serve; serve()"
@@ -29,17 +32,25 @@ class Launcher:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def start(
-        self, request: wire.Request, pass_fds: Sequence[int], on_connection: OnConnection | None
+        self,
+        request: wire.Request,
+        pass_fds: Sequence[int],
+        on_connection: OnConnection | None,
+        on_write: OnWrite | None,
     ) -> Process:
         keeper = self._new_keeper()
         keeper.settimeout(_START_SECONDS)
         (stdout, out), (stderr, err) = os.pipe(), os.pipe()
-        process = Process(keeper, stdout, stderr, Scratch(request.scratch))
+        control, theirs = socket.socketpair()
+        control.settimeout(None)
+        process = Process(keeper, control, stdout, stderr, Scratch(request.scratch))
         try:
             with contextlib.ExitStack() as sent:
                 sent.callback(os.close, out)
                 sent.callback(os.close, err)
-                fds = [out, err, *pass_fds]
+                fds = [out, err, *pass_fds, sent.enter_context(theirs).fileno()]
+                if request.paused:
+                    fds.append(sent.enter_context(_answer_with(on_write)).fileno())
                 if on_connection is not None:
                     fds.append(sent.enter_context(_relay_to(on_connection)).fileno())
                 wire.send(keeper, request.encode(), fds)
@@ -104,6 +115,30 @@ def _said(stderr: int) -> str:
         return os.read(stderr, 2000).decode(errors="replace").strip()
     except BlockingIOError:
         return ""
+
+
+def _answer_with(on_write: OnWrite | None) -> socket.socket:
+    """A socket on which the keeper asks about writes. Nothing waits for its thread."""
+    ours, theirs = socket.socketpair()
+    ours.settimeout(None)
+
+    def answer() -> None:
+        with ours, contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                fields = json.loads(wire.receive(ours))
+                write = Write(**fields | {"operation": Operation(fields["operation"])})
+                wire.send(ours, _reply(on_write, write))
+
+    threading.Thread(target=answer, name="nbgate-writes", daemon=True).start()
+    return theirs
+
+
+def _reply(on_write: OnWrite | None, write: Write) -> Reply:
+    try:
+        return Reply.REFUSE if on_write is None else Reply(on_write(write))
+    except Exception:
+        logging.getLogger(__name__).exception("A write to %r could not be judged.", write.path)
+        return Reply.REFUSE
 
 
 def _relay_to(on_connection: OnConnection) -> socket.socket:

@@ -1,12 +1,16 @@
 """The gate's handle on a running program and all that it started."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import threading
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Self
 
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
 
@@ -14,10 +18,21 @@ from nbgate.sandbox.launcher.scratch import Scratch
 class Process:
     """Leaving the `with` block kills the whole tree and closes the descriptors."""
 
-    def __init__(self, keeper: socket.socket, stdout: int, stderr: int, scratch: Scratch) -> None:
+    def __init__(
+        self,
+        keeper: socket.socket,
+        control: socket.socket,
+        stdout: int,
+        stderr: int,
+        scratch: Scratch,
+    ) -> None:
         self.stdout = stdout
         self.stderr = stderr
         self._keeper = keeper
+        self._control = control
+        self._resting = threading.RLock()
+        self._report: str | list[str] | None = []
+        """Of the last rest: why it failed, or what stays writable. `None` until it is read."""
         self._scratch = scratch
         self._exit_code: int | None = None
         self._waiting = threading.Lock()
@@ -40,6 +55,28 @@ class Process:
         with self._closing, contextlib.suppress(OSError):
             self._keeper.send(wire.INTERRUPT, socket.MSG_DONTWAIT | wire.NO_SIGPIPE)
 
+    def rest(self, staged: Mapping[Path, Path]) -> None:
+        """Have the tree stopped, and these staged folders given new layers. Returns at once."""
+        with self._resting:
+            self._receive_report()
+            self._report = None
+            self._order(json.dumps({str(folder): str(layer) for folder, layer in staged.items()}))
+
+    def settled(self) -> tuple[str, ...]:
+        """Wait for the last `rest`. Returns the paused files that can be written unasked."""
+        with self._resting:
+            report = self._receive_report()
+        if isinstance(report, str):
+            message = f"The sandbox could not give its program a fresh view of the files: {report}."
+            raise GateError(ErrorCode.SANDBOX_UNAVAILABLE, message)
+        return tuple(report)
+
+    def wake(self) -> None:
+        """Wait as `settled` does, and let the tree run on."""
+        with self._resting:
+            self.settled()
+            self._order(wire.WAKE)
+
     def kill(self) -> None:
         """Kill the whole tree, without waiting for it to go."""
         with self._closing, contextlib.suppress(OSError):
@@ -48,10 +85,11 @@ class Process:
     def close(self) -> None:
         self.kill()
         self.wait()
-        with self._closing:
+        with self._resting, self._closing:
             if not self._closed:
                 self._closed = True
                 self._keeper.close()
+                self._control.close()
                 os.close(self.stdout)
                 os.close(self.stderr)
 
@@ -60,6 +98,20 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _order(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # The program has ended, which `wait` tells.
+            wire.send(self._control, text)
+
+    def _receive_report(self) -> str | list[str]:
+        report = self._report
+        if report is None:
+            try:
+                report = json.loads(wire.receive(self._control))
+            except (EOFError, OSError):
+                report = "it has ended"
+            self._report = report
+        return report
 
     def _receive_exit_code(self) -> int:
         try:

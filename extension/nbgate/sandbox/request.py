@@ -1,5 +1,6 @@
 """Turns a confinement into what the launcher is asked for."""
 
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -37,6 +38,12 @@ def build(
         cache = confinement.cache.resolve()
         writable.append(str(cache))
         env |= {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": str(cache / "matplotlib")}
+    staged = dict(zip(_texts(confinement.staged), _texts(confinement.staged.values()), strict=True))
+    paused = _texts(confinement.paused)
+    if staged:
+        env["NBGATE_STAGED"] = "1"
+    if paused:
+        env["NBGATE_PAUSED"] = json.dumps(paused)
     links = zip(_texts(confinement.links), map(str, confinement.links.values()), strict=True)
     return Request(
         backend=backend,
@@ -50,6 +57,8 @@ def build(
         hidden=[*base.hidden, *_texts(confinement.hidden)],
         pinned=_texts(confinement.pinned),
         barred=list(confinement.barred),
+        staged=staged,
+        paused=paused,
         cache=None if cache is None else str(cache),
         links=base.links | dict(links),
         gpu=confinement.gpu,

@@ -89,3 +89,4 @@ def _try_out(sandbox: Backend) -> None:
                 raise unavailable(f"A trial under {sandbox.name} exited with {code}: {said}.")
         if sandbox.confined and (folder / "barred").exists():
             sandbox.lacks += (_MAKES_NAMES,)
+            sandbox.pauses = False

@@ -11,13 +11,16 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Confinement, Sandbox
 from nbgate.sandbox.launcher.wire import Bar
+from nbgate.sandbox.writes import Reply
 
 Findings = dict[str, dict[str, bool]]
 """For each guarantee, whether each attempt got through."""
+Writes = Literal["direct", "staged", "paused"]
 
 _FILES = """
     outside/file outside/spare visible/file w/data.csv w/.env w/config/secret w/pinned/file
@@ -37,7 +40,9 @@ def for_python(cwd: Path) -> Confinement:
     return Confinement(cwd=cwd, env={"LD_LIBRARY_PATH": libraries}, readable=readable)
 
 
-def probe(sandbox: Sandbox, *, workspace_is_home: bool = False) -> Findings:
+def probe(
+    sandbox: Sandbox, *, workspace_is_home: bool = False, writes: Writes = "direct"
+) -> Findings:
     with contextlib.ExitStack() as stack:
         # Not in the usual temporary folder, whose path on macOS is too long for a socket.
         folder = tempfile.TemporaryDirectory(prefix="nbgate-canary-", dir=_short_tmp())
@@ -53,7 +58,14 @@ def probe(sandbox: Sandbox, *, workspace_is_home: bool = False) -> Findings:
         tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         udp, pid = stack.enter_context(_udp_echo()), stack.enter_context(_stand_in_server())
         argv = python(Path(__file__).with_name("probe.py").read_text(), pid, tcp, udp)
-        return _findings(sandbox, argv, _confinement(root, workspace_is_home))
+        confinement = _confinement(root, workspace_is_home)
+        if writes == "staged":
+            (root / "w/.local/layer").mkdir()
+            staged = {root / "w": root / "w/.local/layer"}
+            confinement = dataclasses.replace(confinement, staged=staged)
+        elif writes == "paused":
+            confinement = dataclasses.replace(confinement, paused=(root / "w",))
+        return _findings(sandbox, argv, confinement)
 
 
 def _short_tmp() -> str:
@@ -76,7 +88,7 @@ def _confinement(root: Path, workspace_is_home: bool) -> Confinement:
 
 
 def _findings(sandbox: Sandbox, argv: Sequence[str], confinement: Confinement) -> Findings:
-    with sandbox.start(argv, confinement) as process:
+    with sandbox.start(argv, confinement, on_write=lambda _: Reply.GO) as process:
         if code := process.wait():
             said = os.read(process.stderr, 4000).decode(errors="replace").strip()
             message = f"Python exited with {code} in the sandbox ({sandbox.name}): {said}"

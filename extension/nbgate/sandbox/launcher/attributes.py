@@ -1,5 +1,6 @@
 """Changes a file's mode, owner, times, size and extended attributes for a program under Landlock,
-which judges none of these but the size, and that only from Linux 6.2."""
+which judges none of these but the size, and that only from Linux 6.2. Under
+bubblewrap it does so where writes are staged or paused."""
 
 import errno
 import os
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import linux
+from .pauses import Pauses
 from .resolve import Resolver, link_to
 from .rights import Rights
 from .traps import Handler, Trap, error
@@ -66,8 +68,9 @@ def _remove_xattr(trap: Trap, file: bytes, first: int) -> None:
     os.removexattr(file, trap.text(first))
 
 
+_OPERATIONS: dict[Change, str] = {_chmod: "mode", _truncate: "change"}
 _PATH, _LINK, _FD, _AT = _Form(path=0), _Form(path=0, follow=False), _Form(fd=0), _Form(0, 1)
-_CALLS: dict[str, tuple[_Form, Change]] = {
+CALLS: dict[str, tuple[_Form, Change]] = {
     "chmod": (_PATH, _chmod),
     "fchmod": (_FD, _chmod),
     "fchmodat": (_AT, _chmod),
@@ -91,19 +94,27 @@ _CALLS: dict[str, tuple[_Form, Change]] = {
 
 
 class Attributes:
-    def __init__(self, resolver: Resolver, rights: Rights) -> None:
+    def __init__(self, resolver: Resolver, rights: Rights, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._resolver = resolver
         self._rights = rights
 
     def handlers(self) -> dict[str, Handler]:
-        return {name: partial(self._change, *call) for name, call in _CALLS.items()}
+        return {name: partial(self._change, *call) for name, call in CALLS.items()}
 
     def _change(self, form: _Form, change: Change, trap: Trap) -> None:
         handle = self._open(form, trap)
         try:
-            file = f"/proc/self/fd/{handle}"
-            self._rights.require_write(self._resolver.path_of(file))
-            change(trap, file.encode(), (form.path or 0) + 1)
+            path, first = self._resolver.path_of(f"self/fd/{handle}"), (form.path or 0) + 1
+            self._rights.require_write(path)
+            if self._rights.is_staged(path) and os.fstat(handle).st_nlink:
+                # It may have been opened in an earlier view, where the change would be lost.
+                handle, earlier = linux.open_exactly(path, os.O_PATH | os.O_NOFOLLOW), handle
+                os.close(earlier)
+            mode = trap.integer(first) & 0o7777 if change is _chmod else 0
+            self._pauses.alter(trap, path, handle, _OPERATIONS.get(change, "metadata"), mode)
+            os.fchdir(linux.proc())  # A sandbox's own /proc does not show the keeper.
+            change(trap, f"self/fd/{handle}".encode(), first)
         finally:
             os.close(handle)
         trap.succeed()

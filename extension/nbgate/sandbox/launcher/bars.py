@@ -73,7 +73,7 @@ class Bars:
             for _, new, kind in landing:
                 self.require_new(new, kind)
             yield
-        except OSError:
+        except BaseException:
             self._made -= touched
             self._made |= before
             raise

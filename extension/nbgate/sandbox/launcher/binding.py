@@ -9,6 +9,7 @@ import struct
 from dataclasses import dataclass
 
 from . import linux
+from .layout import within
 from .namespaces import Namespaces
 
 READ_ONLY, _NO_SETUID, NO_DEVICES = 1, 2, 4
@@ -31,11 +32,23 @@ class Mount:
 def carry(mounts: list[Mount], namespaces: Namespaces) -> None:
     """Attach mounts in order, skipping those that have lost either end."""
     for first in range(0, len(mounts), _BATCH):
-        batch = [(mount, _clone(mount)) for mount in mounts[first : first + _BATCH]]
+        batch = [(mount, clone(mount)) for mount in mounts[first : first + _BATCH]]
         with namespaces.inside():
-            for mount, clone in batch:
-                if clone is not None:
-                    _attach(mount, clone)
+            for mount, copy in batch:
+                if copy is not None:
+                    _attach(mount, copy)
+
+
+def graft(mounts: list[Mount], top: str) -> None:
+    """As `carry`, within one namespace. Sources in `top` are taken before any is covered."""
+    early = {mount: clone(mount) for mount in mounts if within(mount.source, top)}
+    for mount in mounts:
+        if (copy := early[mount] if mount in early else clone(mount)) is not None:
+            _attach(mount, copy)
+
+
+def move(mount: int, at: int, name: bytes = b"") -> None:
+    linux.call("move_mount", mount, b"", at, name, _BETWEEN_FDS)
 
 
 def is_exposed(mount: Mount) -> bool:
@@ -58,14 +71,14 @@ def _open(path: str) -> int | None:
         raise
 
 
-def _clone(mount: Mount) -> int | None:
+def clone(mount: Mount) -> int | None:
     if (source := _open(mount.source)) is None:
         return None
     flags = linux.AT_EMPTY_PATH | _RECURSIVE
-    clone = linux.call("open_tree", source, b"", flags | _CLONE | os.O_CLOEXEC)
+    copy = linux.call("open_tree", source, b"", flags | _CLONE | os.O_CLOEXEC)
     os.close(source)
-    set_attributes(clone, "", flags, mount.attributes | _NO_SETUID)
-    return clone
+    set_attributes(copy, "", flags, mount.attributes | _NO_SETUID)
+    return copy
 
 
 def set_attributes(fd: int, path: str, flags: int, attributes: int) -> None:
@@ -73,18 +86,18 @@ def set_attributes(fd: int, path: str, flags: int, attributes: int) -> None:
     linux.call("mount_setattr", fd, os.fsencode(path), flags, change, len(change))
 
 
-def _attach(mount: Mount, clone: int) -> None:
+def _attach(mount: Mount, copy: int) -> None:
     if mount.needs_stub and not os.path.lexists(mount.target):
-        if stat.S_ISDIR(os.fstat(clone).st_mode):
+        if stat.S_ISDIR(os.fstat(copy).st_mode):
             os.makedirs(mount.target)
         else:
             os.makedirs(os.path.dirname(mount.target), exist_ok=True)
             os.mknod(mount.target)
     if (target := _open(mount.target)) is not None:
         try:
-            linux.call("move_mount", clone, b"", target, b"", _BETWEEN_FDS)
+            move(copy, target)
         except FileNotFoundError:
             pass  # It was deleted just now.
         finally:
             os.close(target)
-    os.close(clone)
+    os.close(copy)

@@ -14,14 +14,17 @@ import shlex
 import socket
 import struct
 from collections.abc import Sequence
+from functools import partial
 
-from . import making, seccomp, syscalls, tree, unix
+from . import holding, making, seccomp, syscalls, tree, unix
 from .bars import Bars
 from .job import Job, StartFailed
 from .layout import Layout
 from .mounts import Mounts
-from .namespaces import Namespaces
+from .namespaces import Namespaces, enter_user_namespace
+from .resolve import Resolver
 from .traps import Listener, Trap
+from .views import Views
 
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix/store", "/gnu/store")
 _OPTIONS = """
@@ -36,13 +39,18 @@ _NO_PTRACE = b"3"
 # `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
 _FILTER = seccomp.assemble(syscalls.BASELINE | {"openat2": seccomp.ABSENT})
 _TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.RULES})
+_ALL_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES})
 _NO_UNIX_SOCKETS = seccomp.assemble(
     {"socket": seccomp.switch(0, {socket.AF_UNIX: seccomp.REFUSE}, seccomp.ALLOW)}
 )
 
 
 def start(job: Job) -> None:
-    layout = Layout(job.request)
+    request, layout = job.request, Layout(job.request)
+    resolver = Resolver(layout, own_proc=True)
+    # bubblewrap maps one user only. Root can do better, in a namespace above that one.
+    if is_above := bool(request.staged) and os.geteuid() == 0:
+        enter_user_namespace()
     orders, theirs = socket.socketpair()
     with orders:
         orders.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
@@ -51,15 +59,21 @@ def start(job: Job) -> None:
             listeners = _spawn(job, theirs.fileno())
         mounts, bars = Mounts(job, layout), Bars(job, layout)
         job.program = _wait_for_shell(orders, listeners)
-        namespaces = Namespaces(job.program)
+        job.helpers = set(tree.descendants()) - {job.program}
+        namespaces = Namespaces.of(job.program, is_above)
+        if request.staged:
+            job.swap = Views(job, layout, namespaces, resolver, mounts.plan_in).show
+        if request.paused:
+            job.still_writable = partial(holding.still_writable, layout)
         mounts.attach(namespaces)
+        job.swap(request.staged)
         job.chores.append(lambda: mounts.repair(namespaces))
-        if job.request.proxied:
+        if request.proxied:
             job.listen_for_proxy()
         for fd in listeners:
-            handlers = making.Maker(job, layout, bars, namespaces).handlers()
+            handlers = making.Maker(job, layout, bars, namespaces, resolver).handlers()
             handlers["connect"] = _Connect(job.program, mounts.private)
-            job.readers[fd] = Listener(fd, handlers).answer_next
+            job.readers[fd] = Listener(fd, handlers, job.questions.admit).answer_next
         orders.sendall(os.fsencode(_script(job)))
 
 
@@ -74,18 +88,21 @@ def _spawn(job: Job, stdin: int) -> list[int]:
             argv += ["--symlink", os.readlink(path), path]
         elif os.path.isdir(path):
             argv += ["--ro-bind", path, path]
-    return job.spawn([*argv, "/bin/sh"], {}, "/", _trap, stdin)
+    return job.spawn([*argv, "/bin/sh"], {}, "/", partial(_trap, job), stdin)
 
 
-def _trap() -> Sequence[int]:
+def _trap(job: Job) -> Sequence[int]:
     """No mount keeps a program from a socket file that it can see, or from making a name."""
+    sees_all = job.request.staged or job.request.paused
     try:
         if tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
-            return [seccomp.install_with_listener(_TRAPS)]
+            return [seccomp.install_with_listener(_ALL_TRAPS if sees_all else _TRAPS)]
     except OSError as error:
         # There can be one listener only, and some container runtimes have taken it.
         if error.errno != errno.EBUSY:
             raise
+    if sees_all:
+        raise StartFailed("system calls cannot be trapped here")
     seccomp.install(_NO_UNIX_SOCKETS)
     return []
 
@@ -98,7 +115,7 @@ def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
     while orders.fileno() not in (ready := dict(poll.poll())):
         for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
             # Until the shell has its orders, every call is bubblewrap's own.
-            Listener(fd, dict.fromkeys(making.RULES, Trap.proceed)).answer_next()
+            Listener(fd, dict.fromkeys(making.ALL_RULES, Trap.proceed)).answer_next()
     said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
         raise StartFailed("bubblewrap exited at once")

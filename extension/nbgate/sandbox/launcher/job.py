@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from . import linux, wire
+from .questions import Questions
 from .scratch import Scratch
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
@@ -28,12 +29,22 @@ class Job:
         self.scratch = Scratch(request.scratch)
         self.env = dict(request.env)
         self._relay = socket.socket(fileno=fds.pop()) if request.proxied else None
+        writes = socket.socket(fileno=fds.pop()) if request.paused else None
+        self.questions = Questions(writes)
+        self.control = socket.socket(fileno=fds.pop())
+        self.control.setblocking(True)
         self.fds = fds
         """The program's descriptors from 1 on."""
         self.child = 0
         """The process whose exit code is reported."""
         self.program = 0
         """The process that is interrupted. It differs where a backend's helper comes between."""
+        self.helpers: set[int] = set()
+        """The backend's own processes, which need not rest."""
+        self.swap: Callable[[Mapping[str, str]], None] = _swap_nothing
+        """Gives staged folders new layers."""
+        self.still_writable: Callable[[Sequence[int]], list[str]] = lambda _: []
+        """What these processes can write in paused places without asking."""
         self.readers: dict[int, Callable[[], None]] = {}
         """What to do when a descriptor becomes readable."""
         self.chores: list[Callable[[], None]] = []
@@ -41,6 +52,13 @@ class Job:
         self.cleanup = contextlib.ExitStack()
         """What to do once the tree is dead."""
         self.cleanup.callback(self.scratch.remove)
+        if writes is not None:
+            writes.setblocking(True)
+            self.readers[writes.fileno()] = lambda: self._hear(writes)
+
+    def _hear(self, writes: socket.socket) -> None:
+        if not self.questions.hear():
+            del self.readers[writes.fileno()]
 
     def spawn(
         self,
@@ -85,6 +103,11 @@ class Job:
         if self._relay is not None:
             self._relay.setblocking(False)
             wire.send(self._relay, "", [connection.fileno()])
+
+
+def _swap_nothing(layers: Mapping[str, str]) -> None:
+    if layers:
+        raise StartFailed("it was started with no staged folder")
 
 
 def _become(

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from . import limits, linux, seatbelt, tree, wire
 from .job import Job, StartFailed
+from .resting import Resting
 
 _MEASURE_SECONDS = 0.1
 _KILLED = 128 + signal.SIGKILL
@@ -80,6 +81,7 @@ class Keeper:
     def _watch(self) -> None:
         readers = self._job.readers
         readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
+        readers[self._job.control.fileno()] = Resting(self._job).obey
         poll = select.poll()
         for fd in readers:
             poll.register(fd, select.POLLIN)
@@ -89,6 +91,8 @@ class Keeper:
                 if events & select.POLLIN or fd == self._gate.fileno():
                     readers[fd]()
                 elif events & select.POLLHUP:
+                    del readers[fd]
+                if fd not in readers:
                     poll.unregister(fd)
             if (now := time.monotonic()) >= due:
                 cpu = time.process_time()
@@ -104,6 +108,7 @@ class Keeper:
             return
         with contextlib.suppress(OSError):
             os.killpg(os.getpgid(self._job.program), signal.SIGINT)
+        self._job.questions.interrupt()
 
     def _reap(self) -> None:
         numbers = os.read(self._signals, 4096)

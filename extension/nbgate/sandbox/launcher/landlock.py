@@ -5,35 +5,29 @@ a file, and the keeper, which has given up any power that the program lacks, car
 the layout allows.
 """
 
-import errno
 import os
+from collections.abc import Mapping
+from functools import partial
 
-from . import linux, network, seccomp, targets
+from . import holding, linux, network, seccomp, targets, views
 from .attributes import Attributes
 from .bars import Bars
+from .binding import Mount, carry
 from .home import layout_with_home
 from .job import Job
+from .layout import Layout
 from .names import Names
+from .namespaces import Namespaces
 from .opening import Opener
+from .pauses import Pauses
 from .resolve import Resolver
 from .rights import LandlockRights
 from .ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
 from .seccomp import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
-from .syscalls import BASELINE, TERMINAL_INPUT
+from .syscalls import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
 from .traps import Listener
 
-# These change a file through a descriptor that was opened only to read it, or aim SIGIO.
-_REFUSED_IOCTLS = {
-    "FS_IOC_SETFLAGS": 0x40086602,
-    "FS_IOC_SETVERSION": 0x40087602,
-    "EXT4_IOC_SETVERSION": 0x40086604,
-    "FS_IOC_FSSETXATTR": 0x401C5820,
-    "FS_IOC_ENABLE_VERITY": 0x40806685,
-    "FS_IOC_SET_ENCRYPTION_POLICY": 0x800C6613,
-    "FIOSETOWN": 0x8901,
-    "SIOCSPGRP": 0x8902,
-}
-_BTRFS_IOCTLS = 0x9400
+_FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
 _F_SETOWN, _F_SETOWN_EX = 8, 15
 
 _RULES: dict[str, Rule] = {
@@ -43,27 +37,28 @@ _RULES: dict[str, Rule] = {
     "open": if_any_bit(1, os.O_PATH, ALLOW, TRAP),
     "openat": if_any_bit(2, os.O_PATH, ALLOW, TRAP),
     "fcntl": switch(1, {_F_SETOWN: REFUSE, _F_SETOWN_EX: REFUSE}, ALLOW),
-    "ioctl": switch(
-        1,
-        TERMINAL_INPUT | dict.fromkeys(_REFUSED_IOCTLS.values(), REFUSE),
-        # Btrfs makes and removes subvolumes by `ioctl`. A refused clone becomes a plain copy.
-        switch(1, {_BTRFS_IOCTLS: seccomp.fail(errno.EOPNOTSUPP)}, ALLOW, mask=0xFF00),
-    ),
+    "ioctl": switch(1, TERMINAL_INPUT | {_FIOSETOWN: REFUSE, _SIOCSPGRP: REFUSE}, FILE_IOCTLS),
 }
 
 
 def start(job: Job) -> None:
-    linux.drop_capabilities()
     request = job.request
     abi = min(kernel_abi(), request.max_abi or SCOPES_SIGNALS)
     layout = layout_with_home(job)
-    ruleset, resolver, bars = Ruleset(job, layout, abi), Resolver(layout), Bars(job, layout)
-    rights = LandlockRights(layout, bars)
+    resolver = Resolver(layout)
+    if request.staged:
+        _stage(job, layout, resolver)
+    else:
+        linux.drop_capabilities()
+    ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
+    rights, pauses = LandlockRights(layout, bars), Pauses(layout, job.questions)
+    if request.paused:
+        job.still_writable = partial(holding.still_writable, layout)
     job.cleanup.callback(rights.remove_made)
     handlers = {
-        **Opener(resolver, rights, bars, ruleset.grants).handlers(),
-        **Names(resolver, rights, bars, job.scratch.path).handlers(),
-        **Attributes(resolver, rights).handlers(),
+        **Opener(resolver, rights, bars, pauses, ruleset.grants).handlers(),
+        **Names(resolver, rights, bars, pauses, job.scratch.path).handlers(),
+        **Attributes(resolver, rights, pauses).handlers(),
         **network.Network(job).handlers(),
         **targets.handlers(),
     }
@@ -72,8 +67,31 @@ def start(job: Job) -> None:
     program = seccomp.assemble(rules)
 
     def confine() -> list[int]:
+        linux.drop_capabilities()
         ruleset.enforce()
         return [seccomp.install_with_listener(program)]
 
     (listener,) = job.spawn(request.argv, job.env, request.cwd, confine)
-    job.readers[listener] = Listener(listener, handlers).answer_next
+    job.readers[listener] = Listener(listener, handlers, job.questions.admit).answer_next
+
+
+def _stage(job: Job, layout: Layout, resolver: Resolver) -> None:
+    """The keeper shares the program's mounts, and takes up its power only to change them."""
+    namespaces = Namespaces.made()
+    linux.forbid_new_privileges()
+    linux.set_power_aside()
+    with linux.with_power(), namespaces.outside():
+        shown = views.Views(job, layout, namespaces, resolver, partial(views.unmasked, layout))
+        carry([Mount(job.scratch.base, folder) for folder in layout.staged], namespaces)
+        shown.show(job.request.staged)
+
+    def swap(layers: Mapping[str, str]) -> None:
+        with linux.with_power(), namespaces.outside():
+            shown.show(layers)
+
+    def tidy() -> None:
+        with linux.with_power():
+            namespaces.leave()
+
+    job.swap = swap
+    job.cleanup.callback(tidy)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from enum import IntEnum
+from enum import Enum, IntEnum
 
+from .scratch import Scratch
 from .wire import Request
 
 
@@ -12,6 +13,14 @@ class Access(IntEnum):
     HIDDEN = 1
     READ = 2
     WRITE = 3
+
+
+class Place(Enum):
+    """What becomes of a write."""
+
+    DIRECT = 0
+    STAGED = 1
+    PAUSED = 2
 
 
 def parents(path: str) -> Iterator[str]:
@@ -49,6 +58,41 @@ class Layout:
         self.pinned = self.forks | pinned | {above for path in pinned for above in parents(path)}
         """Moving a folder would carry what is protected in it out from under its protection."""
 
+        self.staged = [p for p in request.staged if self.access(p) is Access.WRITE]
+        self.places = self._places(request)
+        """The paths at which the place changes."""
+        edges = {p for p in self.places if self.access(p) is Access.WRITE and os.path.lexists(p)}
+        self.boundaries = {path: self.access(path) for path in sorted(edges | self.entries.keys())}
+        """Where either changes."""
+        self.pinned |= edges | {above for path in edges for above in parents(path)}
+
+    def _places(self, request: Request) -> dict[str, Place]:
+        scratch, found = Scratch(request.scratch), dict[str, Place]()
+        wanted = dict.fromkeys(self.staged, Place.STAGED)
+        wanted |= dict.fromkeys(_below_root(request.paused) - wanted.keys(), Place.PAUSED)
+        own = filter(None, (scratch.tmp, scratch.home, request.cache))
+        for path, place in sorted((dict.fromkeys(own, Place.DIRECT) | wanted).items()):
+            around = _place_among(found, path)
+            # What does not exist cannot be mounted over a view.
+            if place is not around and (around is not Place.STAGED or os.path.lexists(path)):
+                found[path] = place
+        return found
+
+    def place(self, path: str) -> Place:
+        return _place_among(self.places, path)
+
+    def is_staged(self, path: str) -> bool:
+        return self.place(path) is Place.STAGED and self.access(path) is Access.WRITE
+
+    def is_writable_in(self, folder: str) -> bool:
+        inside = (path for path in self.entries if within(path, folder))
+        return Access.WRITE in map(self.access, (folder, *inside))
+
+    def readings(self, text: str) -> list[str]:
+        """What a path may stand for, if its start was lost with a view that was swapped out."""
+        tops = [top for top in self.boundaries if any(within(top, each) for each in self.staged)]
+        return [text, *((top + text).rstrip("/") for top in tops)]
+
     def entry_for(self, path: str) -> str | None:
         """The entry that decides for a path: itself, or the nearest above it."""
         while path and path not in self.entries:
@@ -58,6 +102,12 @@ class Layout:
     def access(self, path: str) -> Access:
         entry = self.entry_for(path)
         return Access.OUTSIDE if entry is None else self.entries[entry]
+
+
+def _place_among(places: dict[str, Place], path: str) -> Place:
+    while places and path and path not in places:
+        path = path.rpartition("/")[0]
+    return places.get(path, Place.DIRECT)
 
 
 def _below_root(paths: list[str]) -> set[str]:

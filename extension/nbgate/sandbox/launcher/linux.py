@@ -35,7 +35,7 @@ _TABLE = """
     kexec_load 246 104  kexec_file_load 320 294  init_module 175 105  finit_module 313 273
     delete_module 176 106  reboot 169 142  swapon 167 224  swapoff 168 225  acct 163 89
     quotactl 179 60  uselib 134 -  prctl 157 167  capset 126 91  seccomp 317 277
-    capget 125 90  statx 332 291  pidfd_open 434 434
+    capget 125 90  statx 332 291  pidfd_open 434 434  faccessat2 439 439
     io_uring_setup 425 425  io_uring_enter 426 426  io_uring_register 427 427
     open_tree 428 428  move_mount 429 429  fsopen 430 430  fsconfig 431 431  fsmount 432 432
     fspick 433 433  pidfd_send_signal 424 424  clone3 435 435  openat2 437 437  pidfd_getfd 438 438
@@ -55,7 +55,8 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _RESOLVE_NO_SYMLINKS = 0x04
-_CAPABILITY_VERSION = 0x20080522
+_STATX_MOUNT = 0x1000
+_CAPABILITIES = struct.pack("Ii", 0x20080522, 0)
 _CAP_SYS_PTRACE = 1 << 19
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -79,6 +80,13 @@ def open_exactly(path: str, flags: int = 0, mode: int = 0) -> int:
     """Open a resolved path, by default as a mere handle. Any link on the way gives `ELOOP`."""
     how = struct.pack("QQQ", (flags or os.O_PATH) | os.O_CLOEXEC, mode, _RESOLVE_NO_SYMLINKS)
     return call("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
+
+
+def mount_of(at: int, path: str = "") -> int:
+    """The id of the mount that a file is reached through."""
+    answer = ctypes.create_string_buffer(256)
+    call("statx", at, os.fsencode(path), AT_EMPTY_PATH, _STATX_MOUNT, answer)
+    return int(struct.unpack_from("=144xQ", answer)[0])
 
 
 @functools.cache
@@ -105,18 +113,32 @@ def forbid_new_privileges() -> None:
 def drop_capabilities() -> None:
     """For good: with no new privileges, not even root's next `exec` brings them back."""
     forbid_new_privileges()
-    call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
+    call("capset", _CAPABILITIES, bytes(24))
+
+
+def without_power() -> contextlib.AbstractContextManager[None]:
+    """Within the block, this thread's only capability is to look into the program's processes."""
+    return _using(_CAP_SYS_PTRACE)
+
+
+def with_power() -> contextlib.AbstractContextManager[None]:
+    """Within the block, this thread has the capabilities that it had set aside."""
+    return _using(-1)
+
+
+def set_power_aside(but: int = 0) -> bytes:
+    """Returns the capabilities as they were."""
+    held = ctypes.create_string_buffer(24)
+    call("capget", _CAPABILITIES, held)
+    _, low, _, _, high, _ = struct.unpack("6I", held)
+    call("capset", _CAPABILITIES, struct.pack("6I", low & but, low, 0, high & but >> 32, high, 0))
+    return held.raw
 
 
 @contextlib.contextmanager
-def without_power() -> Iterator[None]:
-    """Within the block, this thread's only capability is to look into the program's processes."""
-    header, held = struct.pack("Ii", _CAPABILITY_VERSION, 0), ctypes.create_string_buffer(24)
-    call("capget", header, held)
-    low, permitted_low, _, _, permitted_high, _ = struct.unpack("6I", held)
-    fewer = struct.pack("6I", low & _CAP_SYS_PTRACE, permitted_low, 0, 0, permitted_high, 0)
-    call("capset", header, fewer)
+def _using(capabilities: int) -> Iterator[None]:
+    held = set_power_aside(but=capabilities)
     try:
         yield
     finally:
-        call("capset", header, held)
+        call("capset", _CAPABILITIES, held)

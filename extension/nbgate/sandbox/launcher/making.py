@@ -2,23 +2,27 @@
 
 Only the calls that can make or remove a name are trapped. The keeper carries each out in the
 program's mount namespace and with no more power over files, so the kernel judges all but the bars.
+Where writes are staged or paused, every call that can change a file is trapped and carried out.
 """
 
 import errno
 import os
 import stat
+from collections.abc import Callable
 from functools import partial
 
-from . import linux, unix
+from . import attributes, linux, unix
 from .bars import Bars, kind_of
 from .job import Job
 from .layout import Layout
 from .names import Names
 from .namespaces import Namespaces
-from .opening import EXCLUSIVE, KNOWN_FLAGS, open_calls
+from .opening import CHANGING, EXCLUSIVE, KNOWN_FLAGS, UNNAMED, open_calls
+from .pauses import Pauses
 from .resolve import Resolver
 from .rights import Rights
 from .seccomp import ALLOW, TRAP, Rule, each, if_any_bit
+from .syscalls import FILE_IOCTLS
 from .traps import Handler, Trap, error
 
 _MAKING = "mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2"
@@ -30,18 +34,34 @@ RULES: dict[str, Rule] = {
     "open": if_any_bit(1, os.O_CREAT, TRAP, ALLOW),
     "openat": if_any_bit(2, os.O_CREAT, TRAP, ALLOW),
 }
+ALL_RULES: dict[str, Rule] = {
+    **RULES,
+    **each(["rmdir", *attributes.CALLS], TRAP),
+    "ioctl": FILE_IOCTLS,
+    # Opening a folder with `O_DSYNC` is how a program finds its way out of an old view.
+    "open": if_any_bit(1, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
+    "openat": if_any_bit(2, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
+}
 
 
 class Maker:
-    def __init__(self, job: Job, layout: Layout, bars: Bars, namespaces: Namespaces) -> None:
+    def __init__(
+        self, job: Job, layout: Layout, bars: Bars, namespaces: Namespaces, resolver: Resolver
+    ) -> None:
         self._bars = bars
         self._namespaces = namespaces
-        self._resolver = Resolver(layout, own_proc=True)
-        self._names = Names(self._resolver, Rights(), bars, job.scratch.path)
+        self._resolver = resolver
+        self._has_paused = bool(job.request.paused)
+        self._rights, self._pauses = Rights(layout, bars), Pauses(layout, job.questions)
+        self._calls = {
+            **Names(resolver, self._rights, bars, self._pauses, job.scratch.path).handlers(),
+            **attributes.Attributes(resolver, self._rights, self._pauses).handlers(),
+            **open_calls(self._open),
+            "bind": self._bind,
+        }
 
     def handlers(self) -> dict[str, Handler]:
-        calls = {**self._names.handlers(), **open_calls(self._open), "bind": self._bind}
-        return {name: partial(self._inside, calls[name]) for name in RULES.keys() & calls.keys()}
+        return {name: partial(self._inside, handler) for name, handler in self._calls.items()}
 
     def _inside(self, handler: Handler, trap: Trap) -> None:
         with self._namespaces.inside(), linux.without_power():
@@ -49,37 +69,69 @@ class Maker:
 
     def _open(self, trap: Trap, at: int, index: int, flags: int, mode: int) -> None:
         if flags & os.O_PATH:
-            return trap.proceed()  # The kernel then ignores `O_CREAT`.
+            return trap.proceed()  # The kernel then ignores the flags that write.
         text, flags = trap.text(index), flags & KNOWN_FLAGS | os.O_NOCTTY
         if text.endswith(("/", "/.")):
-            raise error(errno.EISDIR)
+            if flags & os.O_CREAT:
+                raise error(errno.EISDIR)
+            flags |= os.O_DIRECTORY
         follow = not flags & os.O_NOFOLLOW and flags & EXCLUSIVE != EXCLUSIVE
         path = self._resolver.resolve(trap, at, text, follow)
         kind = kind_of(path)
         if kind and flags & EXCLUSIVE == EXCLUSIVE:
             raise error(errno.EEXIST)
-        if kind == stat.S_IFDIR:
+        if kind == stat.S_IFDIR and flags & os.O_CREAT:
             raise error(errno.EISDIR)
-        self._bars.require_free(path, stat.S_IFREG)
+        if flags & UNNAMED and self._pauses.covers(path):
+            raise error(errno.EOPNOTSUPP)  # Callers fall back to a file with a name.
+        if kind == stat.S_IFCHR and not flags & os.O_CREAT and not self._has_paused:
+            return trap.proceed()  # A driver may care who opens it.
+        if kind != stat.S_IFDIR and flags & ((CHANGING if kind else 0) | os.O_CREAT):
+            self._rights.require_write(path)
+            self._bars.require_free(path, stat.S_IFREG)
         if follow and kind == stat.S_IFLNK:
-            # `/dev/stdout` and its kin, which lead to something with no name.
-            _open_aside(trap, partial(os.open, path, flags & ~os.O_CREAT), flags)
+            self._open_nameless(trap, path, flags & ~os.O_CREAT)
         elif kind == stat.S_IFIFO:
             _open_aside(trap, partial(linux.open_exactly, path, flags & ~os.O_CREAT), flags)
         else:
-            trap.adopt_umask()
-            fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode & 0o7777)
-            os.set_blocking(fd, not flags & os.O_NONBLOCK)
-            if not kind:
-                self._bars.note_made(path, stat.S_IFREG)
-            trap.hand_over(fd, flags)
+            self._open_file(trap, path, kind, flags, mode)
         return None
+
+    def _open_file(self, trap: Trap, path: str, kind: int, flags: int, mode: int) -> None:
+        self._pauses.open(trap, path, kind, flags, mode)
+        trap.adopt_umask()
+        mode = mode & 0o7777 if flags & (os.O_CREAT | UNNAMED) else 0
+        fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode)
+        os.set_blocking(fd, not flags & os.O_NONBLOCK)
+        if not kind:
+            self._bars.note_made(path, stat.S_IFREG)
+        trap.hand_over(fd, flags)
+
+    def _open_nameless(self, trap: Trap, link: str, flags: int) -> None:
+        """`/dev/stdout` and its kin. The program can point the link elsewhere at any moment."""
+        handle = os.open(link, os.O_PATH)
+        status = os.fstat(handle)
+        if self._has_paused and stat.S_ISREG(status.st_mode) and status.st_nlink:
+            os.close(handle)
+            raise error(errno.EACCES)
+
+        def reopen() -> int:
+            try:
+                return os.open(f"self/fd/{handle}", flags, dir_fd=linux.proc())
+            finally:
+                os.close(handle)
+
+        _open_aside(trap, reopen, flags)
 
     def _bind(self, trap: Trap) -> None:
         address = unix.address_of(trap)
         if text := unix.path_in(address):
             path = self._resolver.resolve(trap, linux.AT_FDCWD, text, follow=False)
+            if kind_of(path):
+                raise error(errno.EADDRINUSE)
+            self._rights.require_write(path)
             self._bars.require_new(path, stat.S_IFSOCK)
+            self._pauses.create(trap, path, stat.S_IFSOCK, 0o777)
             trap.adopt_umask()
             # Programs ask a socket for its address, so that stays whole where it fits.
             folder, name = os.path.split(path)
@@ -89,6 +141,6 @@ class Maker:
         trap.call_on_socket("bind", address)
 
 
-def _open_aside(trap: Trap, opening: "partial[int]", flags: int) -> None:
+def _open_aside(trap: Trap, opening: Callable[[], int], flags: int) -> None:
     """The other end of a pipe may be opened by a later call."""
     trap.handle_aside(lambda _: trap.hand_over(opening(), flags))

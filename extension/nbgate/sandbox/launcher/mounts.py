@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from . import linux
 from .binding import NO_DEVICES, READ_ONLY, Mount, carry, is_exposed, set_attributes
 from .job import Job
-from .layout import Access, Layout, parents, within
+from .layout import Access, Layout, Place, parents, within
 from .masks import Masks
 from .namespaces import Namespaces
 
@@ -19,6 +19,7 @@ class Mounts:
         self._layout = layout
         self._request = job.request
         self._scratch = job.scratch.path
+        self._base = job.scratch.base
         self._masks = Masks(f"{job.scratch.path}/masks", layout)
         home = os.path.normpath(os.path.join("/", job.env.get("HOME", "")))
         self._home = os.path.realpath(home)
@@ -36,7 +37,8 @@ class Mounts:
         ]
 
     def attach(self, namespaces: Namespaces) -> None:
-        carry(self._mounts, namespaces)
+        """Staged folders get only their bases."""
+        carry([mount for mount in self._mounts if not self._is_in_view(mount)], namespaces)
         with namespaces.inside():
             self._make_links()
             self._seal()
@@ -51,7 +53,13 @@ class Mounts:
             # Planned afresh, since a file may have become a folder.
             self._masks = Masks(tempfile.mkdtemp(dir=self._scratch), self._layout)
             below = (m for m in self._plan() if not lost.isdisjoint((m.target, *parents(m.target))))
-            carry(list(below), namespaces)
+            carry([m for m in below if not self._layout.is_staged(m.target)], namespaces)
+
+    def plan_in(self, folder: str) -> list[Mount]:
+        return [m for m in self._plan() if self._is_in_view(m) and within(m.target, folder)]
+
+    def _is_in_view(self, mount: Mount) -> bool:
+        return any(within(os.path.dirname(mount.target), each) for each in self._layout.staged)
 
     def _is_free(self, path: str) -> bool:
         usable = path != "/" and not within(path, "/dev")
@@ -64,11 +72,16 @@ class Mounts:
         for device in self._request.devices:
             yield Mount(device, device, READ_ONLY, needs_stub=True)
         pins: dict[str | None, list[str]] = {}
-        for pin in sorted(layout.pinned - layout.entries.keys(), reverse=True):
-            pins.setdefault(layout.entry_for(pin), []).append(pin)
-        for path, access in layout.entries.items():
+        for pin in sorted(layout.pinned - layout.boundaries.keys(), reverse=True):
+            # In the other places the keeper sees every call that would move a pin.
+            if layout.place(pin) is Place.DIRECT:
+                top = next((above for above in parents(pin) if above in layout.boundaries), None)
+                pins.setdefault(top, []).append(pin)
+        for path, access in layout.boundaries.items():
             stub = layout.access(os.path.dirname(path)) is Access.OUTSIDE
-            if access is Access.HIDDEN:
+            if path in layout.staged:
+                yield Mount(self._base, path, needs_stub=stub)
+            elif access is Access.HIDDEN:
                 yield Mount(self._masks.cover_for(path), path, needs_stub=stub)
             elif access is Access.READ:
                 yield Mount(path, path, needs_stub=stub)

@@ -7,15 +7,16 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import linux
+from . import folders, forecast, linux
 from .bars import Bars, kind_of
+from .forecast import EXCHANGE, NO_REPLACE
 from .layout import within
+from .pauses import Pauses
 from .resolve import Resolver
 from .rights import Rights
 from .traps import Handler, Trap, error
 
 _REMOVE_FOLDER, _FOLLOW = 0x200, 0x400
-_NO_REPLACE, _EXCHANGE = 1, 2
 _PLAIN_KINDS = (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK)
 
 Where = tuple[int | None, int]
@@ -30,7 +31,10 @@ class _Name:
 
 
 class Names:
-    def __init__(self, resolver: Resolver, rights: Rights, bars: Bars, scratch: str) -> None:
+    def __init__(
+        self, resolver: Resolver, rights: Rights, bars: Bars, pauses: Pauses, scratch: str
+    ) -> None:
+        self._pauses = pauses
         self._bars = bars
         self._resolver = resolver
         self._rights = rights
@@ -57,6 +61,7 @@ class Names:
 
     def _mkdir(self, trap: Trap, where: Where, mode: int) -> None:
         with self._new(trap, where, stat.S_IFDIR) as name:
+            self._pauses.create(trap, name.path, stat.S_IFDIR, mode)
             trap.adopt_umask()
             linux.call("mkdirat", name.folder, name.last, mode)
 
@@ -64,12 +69,16 @@ class Names:
         if stat.S_IFMT(mode) not in _PLAIN_KINDS:
             raise error(errno.EPERM)
         with self._new(trap, where, stat.S_IFREG) as name:
+            self._pauses.create(trap, name.path, stat.S_IFREG, mode)
             trap.adopt_umask()
             linux.call("mknodat", name.folder, name.last, mode, 0)
 
     def _symlink(self, trap: Trap, where: Where) -> None:
         with self._new(trap, where, stat.S_IFLNK) as name:
-            linux.call("symlinkat", os.fsencode(trap.text(0)), name.folder, name.last)
+            if not (target := trap.text(0)):
+                raise error(errno.ENOENT)
+            self._pauses.create(trap, name.path, stat.S_IFLNK, 0)
+            linux.call("symlinkat", os.fsencode(target), name.folder, name.last)
 
     def _link(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
         with (
@@ -83,34 +92,52 @@ class Names:
             follow = flags & _FOLLOW if within(old.path, "/proc") else 0
             if not follow:
                 self._require_same_side(old, new)
+            self._pauses.link(trap, old.path, new.path)
             linux.call("linkat", old.folder, old.last, new.folder, new.last, follow)
 
     def _remove(self, trap: Trap, where: Where, flags: int) -> None:
         with self._name(trap, where) as name:
             self._require_removable(name)
+            self._pauses.remove(trap, name.path, bool(flags & _REMOVE_FOLDER))
             linux.call("unlinkat", name.folder, name.last, flags)
         self._rights.note(name.path)
         trap.succeed()
 
     def _rename(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
-        if flags & ~(_NO_REPLACE | _EXCHANGE):
+        if flags & ~(NO_REPLACE | EXCHANGE):
             raise error(errno.EINVAL)
         with self._name(trap, source) as old, self._name(trap, target) as new:
             self._require_removable(old)
             self._rights.require_removable(new.path)
             self._require_same_side(old, new)
-            flags |= _NO_REPLACE if self._rights.is_shared(new.path) else 0
-            back = [(new.path, old.path)] if flags & _EXCHANGE else []
+            flags |= NO_REPLACE if self._rights.is_shared(new.path) else 0
+            back = [(new.path, old.path)] if flags & EXCHANGE else []
             with self._bars.moving((old.path, new.path), *back):
-                linux.call("renameat2", old.folder, old.last, new.folder, new.last, flags)
+                self._pauses.move(trap, old.path, new.path, flags)
+                self._move(old, new, flags)
         self._rights.note(old.path)
         self._rights.note(new.path)
         trap.succeed()
+
+    def _move(self, old: _Name, new: _Name, flags: int) -> None:
+        arguments = (old.folder, old.last, new.folder, new.last, flags)
+        try:
+            linux.call("renameat2", *arguments)
+        except OSError as failure:
+            if failure.errno != errno.EXDEV or not self._rights.is_staged(old.path):
+                raise
+            forecast.move(old.path, new.path, flags)
+            folders.remake(old.path)
+            if flags & EXCHANGE:
+                folders.remake(new.path)
+            linux.call("renameat2", *arguments)
 
     def _require_removable(self, name: _Name) -> None:
         kind = stat.S_IFMT(os.lstat(name.path).st_mode)
         if name.last.rstrip(b"/") in (b".", b".."):
             raise error(errno.EINVAL)
+        if name.last.endswith(b"/") and kind != stat.S_IFDIR:
+            raise error(errno.ENOTDIR)
         self._rights.require_removable(name.path)
         self._bars.require_free(name.path, kind)
 
@@ -124,6 +151,8 @@ class Names:
         with self._name(trap, where) as name:
             if os.path.lexists(name.path):
                 raise error(errno.EEXIST)  # Not a refusal: `mkdir -p` tries every parent.
+            if name.last.endswith(b"/") and kind != stat.S_IFDIR:
+                raise error(errno.ENOENT)
             self._rights.require_write(name.path)
             self._bars.require_new(name.path, kind)
             yield name

@@ -1,41 +1,108 @@
-"""Lets the keeper step into a sandbox that bubblewrap has made."""
+"""Lets the keeper step between the host's view of files and the program's."""
 
 import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
+from typing import Self
 
-from . import linux
+from . import linux, tree
 
 _GET_OWNER = 0xB701
-_OWN_ROOT, _NEW_MOUNT_NAMESPACE = 0x200, 0x20000
+_OWN_ROOT, _NEW_MOUNT_NAMESPACE, _NEW_USER_NAMESPACE = 0x200, 0x20000, 0x10000000
 
 
 class Namespaces:
-    """Moves this process into the sandbox's user and network namespaces, for good.
+    """The keeper may mount in both, which the program may not. The host's is a copy."""
 
-    There it may mount, which the program may not. It keeps the host's view of files, in a copy
-    of the host's mount namespace, so that it can take mounts from one side to the other.
-    """
+    def __init__(self, host: int, sandbox: int) -> None:
+        self._host = host
+        self._sandbox = sandbox
 
-    def __init__(self, pid: int) -> None:
-        self._sandbox = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+    @classmethod
+    def of(cls, pid: int, is_above: bool = False) -> Self:
+        """Join bubblewrap's network namespace for good, and its user namespace too unless this
+        process is in the one above that. The keeper is left with the host's view."""
+        sandbox = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
         # Not the program's own user namespace, which bubblewrap may have nested in this one.
-        owner = fcntl.ioctl(self._sandbox, _GET_OWNER)
-        for fd in (owner, network):
+        owner = [] if is_above else [fcntl.ioctl(sandbox, _GET_OWNER)]
+        for fd in (*owner, network):
             linux.call("setns", fd, 0)
             os.close(fd)
-        linux.call("unshare", _NEW_MOUNT_NAMESPACE)
-        self._host = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+        return cls(_new_view(), sandbox)
 
-    @contextlib.contextmanager
-    def inside(self) -> Iterator[None]:
+    @classmethod
+    def made(cls) -> Self:
+        """For a backend that brings none. The keeper is left with the program's view."""
+        enter_user_namespace()
+        return cls(_new_view(), _new_view())
+
+    def inside(self) -> contextlib.AbstractContextManager[None]:
         """Within the block, paths mean what they mean to the program."""
-        linux.call("unshare", _OWN_ROOT)  # Other threads keep the host's view.
-        linux.call("setns", self._sandbox, 0)
+        return _visit(self._sandbox, self._host)
+
+    def outside(self) -> contextlib.AbstractContextManager[None]:
+        return _visit(self._host, self._sandbox)
+
+    def leave(self) -> None:
+        """Take the host's view for good."""
+        _enter(self._host)
+
+
+def enter_user_namespace() -> None:
+    """An overlay copies only files whose owner is mapped. Root can have every id mapped."""
+    own = {"uid_map": os.geteuid(), "gid_map": os.getegid()}
+    with _all_ids_mapped() if own["uid_map"] == 0 else contextlib.nullcontext():
+        linux.call("unshare", _NEW_USER_NAMESPACE)
+    for name, number in own.items():
+        if not tree.read(f"/proc/self/{name}"):
+            if name == "gid_map":
+                _write("/proc/self/setgroups", "deny")
+            _write(f"/proc/self/{name}", f"{number} {number} 1")
+
+
+@contextlib.contextmanager
+def _all_ids_mapped() -> Iterator[None]:
+    """Only a process that has stayed behind may write such a map."""
+    reader, writer = os.pipe()
+    if (helper := os.fork()) == 0:
         try:
-            yield
+            os.close(writer)
+            os.read(reader, 1)
+            for name in ("uid_map", "gid_map"):
+                spans = map(str.split, tree.read(f"/proc/self/{name}").decode().splitlines())
+                same = "".join(f"{first} {first} {count}\n" for first, _, count in spans)
+                _write(f"/proc/{os.getppid()}/{name}", same)
         finally:
-            linux.call("unshare", _OWN_ROOT)  # A thread that was started meanwhile stays inside.
-            linux.call("setns", self._host, 0)
+            os._exit(0)
+    try:
+        yield
+    finally:
+        os.close(reader)
+        os.close(writer)
+        os.waitpid(helper, 0)
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(text.encode())
+
+
+def _new_view() -> int:
+    linux.call("unshare", _NEW_MOUNT_NAMESPACE)
+    return os.open("/proc/self/ns/mnt", os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def _visit(there: int, back: int) -> Iterator[None]:
+    _enter(there)
+    try:
+        yield
+    finally:
+        _enter(back)
+
+
+def _enter(view: int) -> None:
+    linux.call("unshare", _OWN_ROOT)  # Other threads keep the view that they have.
+    linux.call("setns", view, 0)

@@ -13,15 +13,16 @@ from collections.abc import Callable
 from . import linux
 from .bars import Bars, kind_of
 from .layout import Access
+from .pauses import Pauses
 from .resolve import Resolver
 from .rights import LandlockRights
 from .traps import Handler, Trap, error
 
 KNOWN_FLAGS = 0o37777703
-_UNNAMED = 0o20000000
+UNNAMED = 0o20000000
 EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _ACCESS = os.O_WRONLY | os.O_RDWR
-_CHANGING = _ACCESS | os.O_TRUNC
+CHANGING = _ACCESS | os.O_TRUNC
 
 
 def open_calls(handler: Callable[[Trap, int, int, int, int], None]) -> dict[str, Handler]:
@@ -36,8 +37,14 @@ def open_calls(handler: Callable[[Trap, int, int, int, int], None]) -> dict[str,
 
 class Opener:
     def __init__(
-        self, resolver: Resolver, rights: LandlockRights, bars: Bars, granted: Callable[[str], bool]
+        self,
+        resolver: Resolver,
+        rights: LandlockRights,
+        bars: Bars,
+        pauses: Pauses,
+        granted: Callable[[str], bool],
     ) -> None:
+        self._pauses = pauses
         self._bars = bars
         self._resolver = resolver
         self._rights = rights
@@ -47,11 +54,11 @@ class Opener:
         return open_calls(self._open)
 
     def _open(self, trap: Trap, at: int, index: int, flags: int, mode: int) -> None:
-        if flags & _UNNAMED:
+        if flags & UNNAMED:
             raise error(errno.EOPNOTSUPP)  # Callers fall back to a file with a name.
         try:
             text = trap.text(index)
-            if not flags & (_CHANGING | os.O_CREAT) and self._granted(text):
+            if not flags & (CHANGING | os.O_CREAT) and self._granted(text):
                 return trap.proceed()
             flags |= os.O_DIRECTORY if text.endswith(("/", "/.")) else 0
             follow = not flags & os.O_NOFOLLOW and flags & EXCLUSIVE != EXCLUSIVE
@@ -70,15 +77,17 @@ class Opener:
             raise error(errno.EEXIST)
         if kind:
             flags &= ~os.O_CREAT
-        if flags & (_CHANGING | os.O_CREAT):
+        if flags & (CHANGING | os.O_CREAT):
             self._rights.require_write(path)
         if kind == stat.S_IFIFO:
             trap.handle_aside(lambda _: trap.hand_over(linux.open_exactly(path, flags), flags))
             return
+        if flags & os.O_CREAT:
+            self._bars.require_new(path, stat.S_IFREG)
+        self._pauses.open(trap, path, kind, flags, mode)
         if not flags & os.O_CREAT:
             fd = linux.open_exactly(path, flags | os.O_NONBLOCK)
         else:
-            self._bars.require_new(path, stat.S_IFREG)
             trap.adopt_umask()
             flags |= os.O_EXCL if self._rights.is_shared(path) else 0
             fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode & 0o7777)

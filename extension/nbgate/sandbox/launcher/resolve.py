@@ -1,5 +1,6 @@
 """Works out which file a trapped call names, as the kernel would for the calling thread."""
 
+import contextlib
 import errno
 import os
 
@@ -17,6 +18,8 @@ class Resolver:
         """With `own_proc`, /proc is the sandbox's own, and a link there to something with no name
         can be the answer."""
         self._own_proc = own_proc
+        self._layout = layout
+        self._retired: dict[int, str] = {}
         self._known = layout.entries.keys() | layout.pinned
         self._spellings = {path.casefold(): path for path in self._known}
 
@@ -42,10 +45,14 @@ class Resolver:
             names += _names(target)
         return path or "/"
 
+    def retire(self, mount: int, folder: str) -> None:
+        """From now on, what is still open in this view stands for its namesake in the new one."""
+        self._retired[mount] = folder
+
     def path_of(self, link: str) -> str:
         """Where a descriptor or a current folder under /proc points."""
         path = ""
-        target = os.readlink(link, dir_fd=linux.proc())
+        target = self._today(link, os.readlink(link, dir_fd=linux.proc()))
         for name in reversed(_names(target)):
             path = self._spelled(f"{path}/{name}")
         return (path or "/") if target.startswith("/") else target
@@ -74,7 +81,27 @@ class Resolver:
             if last and self._own_proc:
                 return None
             raise error(errno.EACCES)  # A pipe or a deleted file, which has no name to judge.
-        return target
+        return self._today(path, target) if path.startswith("/proc/") else target
+
+    def _today(self, link: str, text: str) -> str:
+        """The kernel names what is in a retired view as if that view were the root."""
+        if not self._retired or not text.startswith("/"):
+            return text
+        mount = linux.mount_of(linux.proc(), link)
+        for path in (text, os.path.dirname(text)):
+            with contextlib.suppress(OSError):
+                if linux.mount_of(linux.AT_FDCWD, path) == mount:
+                    return text
+        status = os.stat(link, dir_fd=linux.proc())
+        for path in self._layout.readings(text):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(status, os.lstat(path)):
+                    return path
+        if mount in self._retired:
+            return (self._retired[mount] + text).rstrip("/")
+        if status.st_nlink:
+            raise error(errno.ESTALE)
+        return text
 
     def _spelled(self, path: str) -> str:
         """On a file system that ignores case, `.ENV` is `.env`."""

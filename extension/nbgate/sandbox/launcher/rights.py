@@ -5,7 +5,7 @@ import os
 
 from . import tree
 from .bars import Bars, kind_of
-from .layout import Access, Layout, within
+from .layout import Access, Layout, Place, within
 from .scratch import remove_tree
 from .traps import error
 
@@ -16,20 +16,44 @@ _PUBLIC_IN_PROC = """
 
 
 class Rights:
-    """For a keeper that acts among the program's own mounts, where the kernel does the judging."""
+    """For a keeper that acts among the program's own mounts, where the kernel does the judging,
+    though too late for a write that is to wait, and with no mounts for the pins in a view."""
+
+    def __init__(self, layout: Layout, bars: Bars) -> None:
+        self._layout = layout
+        self._bars = bars
+
+    def access(self, path: str) -> Access:
+        return self._layout.access(path)
 
     def is_shared(self, path: str) -> bool:
         """Whether another process may take this name at any moment, so it must not be replaced."""
         return False
 
+    def is_staged(self, path: str) -> bool:
+        return self._layout.is_staged(path)
+
     def require_write(self, path: str) -> None:
         """Every change that the keeper makes to a file passes through here first."""
+        if not self._judges(path):
+            return
+        access = self.access(path)
+        if access is not Access.WRITE:
+            raise error(errno.EROFS if access is Access.READ else errno.EACCES)
+        if kind := kind_of(path):  # The user may have made it since the program started.
+            self._bars.require_free(path, kind)
 
     def require_removable(self, path: str) -> None:
         """For a name that is to be removed, moved or replaced."""
+        self.require_write(path)
+        if self._judges(path) and (path in self._layout.pinned or path in self._layout.entries):
+            raise error(errno.EBUSY)
 
     def note(self, path: str) -> None:
         """Call this once a name has been made, moved or removed."""
+
+    def _judges(self, path: str) -> bool:
+        return self._layout.place(path) is not Place.DIRECT
 
 
 class LandlockRights(Rights):
@@ -40,8 +64,7 @@ class LandlockRights(Rights):
     """
 
     def __init__(self, layout: Layout, bars: Bars) -> None:
-        self._layout = layout
-        self._bars = bars
+        super().__init__(layout, bars)
         self._made: set[str] = set()
 
     def access(self, path: str) -> Access:
@@ -55,17 +78,8 @@ class LandlockRights(Rights):
     def is_shared(self, path: str) -> bool:
         return path == _top_of(path) and path not in self._made and not self._layout.access(path)
 
-    def require_write(self, path: str) -> None:
-        access = self.access(path)
-        if access is not Access.WRITE:
-            raise error(errno.EROFS if access is Access.READ else errno.EACCES)
-        if kind := kind_of(path):  # The user may have made it since the program started.
-            self._bars.require_free(path, kind)
-
-    def require_removable(self, path: str) -> None:
-        self.require_write(path)
-        if path in self._layout.pinned or path in self._layout.entries:
-            raise error(errno.EBUSY)
+    def _judges(self, path: str) -> bool:
+        return True
 
     def note(self, path: str) -> None:
         if path == _top_of(path) and not self._layout.access(path):

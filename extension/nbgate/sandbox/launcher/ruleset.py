@@ -8,7 +8,7 @@ import struct
 
 from . import linux
 from .job import Job
-from .layout import Access, Layout, parents
+from .layout import Access, Layout, Place, parents
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _MAKE_SOCKET = 1, 2, 4, 8, 1 << 9
 _REFER, _TRUNCATE = 1 << 13, 1 << 14
@@ -34,6 +34,9 @@ class Ruleset:
         handled = struct.pack("QQQ", files, tcp, scopes)
         self._fd = linux.call("landlock_create_ruleset", handled, len(handled), 0)
         self._layout = layout
+        staged = (path for path in layout.entries if layout.place(path) is Place.STAGED)
+        self._in_views = {path for path in staged if not os.path.isdir(path)}
+        """A rule follows an inode, and each new view has its own."""
         hidden = [path for path, access in layout.entries.items() if access is Access.HIDDEN]
         self._above_hidden = {folder for path in hidden for folder in parents(path)}
         for path, access in layout.entries.items():
@@ -48,6 +51,7 @@ class Ruleset:
         """A quick guess at whether a path can be read with no help. A wrong yes is only refused."""
         entry = None if ".." in text else self._layout.entry_for(text)
         is_whole = entry is not None and entry not in self._layout.forks
+        is_whole = is_whole and entry not in self._in_views
         return is_whole and self._layout.access(text) is Access.READ
 
     def enforce(self) -> None:

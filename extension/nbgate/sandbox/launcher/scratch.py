@@ -17,6 +17,8 @@ class Scratch:
         self.path = path
         self.tmp = f"{path}/tmp"
         self.home = f"{path}/home"
+        self.base = f"{path}/base"
+        """An empty folder, on which views are mounted."""
 
     @classmethod
     @contextlib.contextmanager

@@ -14,6 +14,24 @@ SOCKET_TYPE = 0xF
 NO_SUCH_FAMILY = fail(errno.EAFNOSUPPORT)
 TERMINAL_INPUT = {_TIOCSTI: REFUSE, _TIOCLINUX: REFUSE}
 
+# These change a file through a descriptor that was opened only to read it.
+_CHANGING_IOCTLS = {
+    "FS_IOC_SETFLAGS": 0x40086602,
+    "FS_IOC_SETVERSION": 0x40087602,
+    "EXT4_IOC_SETVERSION": 0x40086604,
+    "FS_IOC_FSSETXATTR": 0x401C5820,
+    "FS_IOC_ENABLE_VERITY": 0x40806685,
+    "FS_IOC_SET_ENCRYPTION_POLICY": 0x800C6613,
+}
+_BTRFS_IOCTLS = 0x9400
+FILE_IOCTLS = switch(
+    1,
+    dict.fromkeys(_CHANGING_IOCTLS.values(), REFUSE),
+    # Btrfs makes and removes subvolumes by `ioctl`. A refused clone becomes a plain copy.
+    switch(1, {_BTRFS_IOCTLS: fail(errno.EOPNOTSUPP)}, ALLOW, mask=0xFF00),
+)
+"""For a program whose mounts do not keep it from changing files."""
+
 # A datagram can be addressed to any socket file without `connect`, which is where we check.
 UNIX_STREAMS = switch(
     1, {socket.SOCK_STREAM: ALLOW, socket.SOCK_SEQPACKET: ALLOW}, REFUSE, SOCKET_TYPE

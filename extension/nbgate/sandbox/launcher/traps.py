@@ -29,13 +29,27 @@ def error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
+class Deferred(Exception):
+    """Leaves a handler whose call has been answered already, or will be later."""
+
+
 class Trap:
-    def __init__(self, listener: int, notice: bytearray) -> None:
+    def __init__(self, listener: int, notice: bytearray, handlers: Mapping[str, "Handler"]) -> None:
         self._listener = listener
         self._id, thread, _, number, _, _, *arguments = _NOTICE.unpack(notice)
         self.thread: int = thread
         self.name = _NAMES[number]
         self.arguments: list[int] = arguments
+        self.replies: dict[str, str] = {}
+        """What the gate has said to this call's questions."""
+        self._handler = handlers[self.name]
+
+    def run(self) -> None:
+        self.handle(self._handler)
+
+    def require_alive(self) -> None:
+        """Had the thread died, its number might by now be another's."""
+        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
 
     def integer(self, index: int) -> int:
         """An argument that is a C `int`."""
@@ -50,8 +64,7 @@ class Trap:
             raise error(errno.EFAULT) from None
         finally:
             os.close(memory)
-        # Had the thread died, its number might by now be another's.
-        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
+        self.require_alive()
         return data
 
     def text(self, index: int) -> str:
@@ -123,6 +136,8 @@ class Trap:
     def handle(self, handler: Callable[["Trap"], None]) -> None:
         try:
             handler(self)
+        except Deferred:
+            pass
         except OSError as failure:
             self.fail(failure.errno or errno.EACCES)
         except (ValueError, OverflowError, IndexError, struct.error):
@@ -148,7 +163,8 @@ Handler = Callable[[Trap], None]
 
 
 class Listener:
-    def __init__(self, fd: int, handlers: Mapping[str, Handler]) -> None:
+    def __init__(self, fd: int, handlers: Mapping[str, Handler], admit: Handler = Trap.run) -> None:
+        self._admit = admit
         self.fd = fd
         self._handlers = handlers
         linux.proc()
@@ -161,5 +177,4 @@ class Listener:
             fcntl.ioctl(self.fd, _RECEIVE, notice)
         except (FileNotFoundError, InterruptedError):
             return
-        trap = Trap(self.fd, notice)
-        trap.handle(self._handlers[trap.name])
+        self._admit(Trap(self.fd, notice, self._handlers))

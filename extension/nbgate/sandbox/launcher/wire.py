@@ -3,6 +3,9 @@
 The gate sends a keeper one `Request`. The keeper answers with why it failed, or with an empty text
 once the program runs, and later with the exit code. The gate may send `INTERRUPT` at any time, and
 asks for a kill by closing its side, which its own death does too.
+
+On a second socket the gate sends `WAKE`, or the new layers for a rest, which the keeper answers
+with why it failed or with the files that stay writable. On a third, the keeper asks about writes.
 """
 
 import json
@@ -13,6 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 INTERRUPT = b"i"
+WAKE = "wake"
 REFUSED = "The sandbox refused to write"
 """Starts the line on the program's stderr that names a barred path, in JSON, and says why."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -40,7 +44,8 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """Sent with stdout, stderr, the descriptors to pass on and, if proxied, the relay."""
+    """Sent with stdout, stderr, the descriptors to pass on, the socket for rests, the one for
+    writes if any place is paused, and the relay if it is proxied."""
 
     backend: str
     argv: list[str]
@@ -53,6 +58,8 @@ class Request:
     hidden: list[str]
     pinned: list[str]
     barred: list[Bar]
+    staged: dict[str, str]
+    paused: list[str]
     cache: str | None
     links: dict[str, str]
     gpu: bool

@@ -1,0 +1,90 @@
+"""What the gate is asked before each kind of write in a paused place. Elsewhere, nothing is."""
+
+import errno
+import os
+import stat
+
+from . import forecast
+from .layout import Layout, Place
+from .questions import Questions
+from .traps import Trap, error
+
+_MAKING = {stat.S_IFDIR: "make_folder", stat.S_IFLNK: "make_link"}
+
+
+class Pauses:
+    """Paths are resolved, and have passed the layout and the bars."""
+
+    def __init__(self, layout: Layout, questions: Questions) -> None:
+        self._layout = layout
+        self._ask = questions.ask
+
+    def covers(self, path: str) -> bool:
+        return self._layout.place(path) is Place.PAUSED
+
+    def create(self, trap: Trap, path: str, kind: int, mode: int, exclusive: bool = True) -> None:
+        if self.covers(path):
+            forecast.creation(path)
+            if kind in _MAKING:
+                self._ask(trap, _MAKING[kind], path)
+            else:
+                self._ask(trap, "create", path, mode=mode & 0o7777, exclusive=exclusive)
+
+    def open(self, trap: Trap, path: str, kind: int, flags: int, mode: int) -> None:
+        """What goes into a pipe or a device changes no file."""
+        if not self.covers(path):
+            return
+        if flags & os.O_DIRECTORY:
+            if not kind and flags & os.O_CREAT:
+                raise error(errno.EINVAL)
+        elif not kind and flags & os.O_CREAT:
+            self.create(trap, path, stat.S_IFREG, mode, bool(flags & os.O_EXCL))
+        elif flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
+            # The user may make or replace the file at any moment, so leave nothing to the kernel.
+            if not kind:
+                raise error(errno.ENOENT)
+            if kind == stat.S_IFREG:
+                forecast.access(path, os.W_OK | (0 if flags & os.O_WRONLY else os.R_OK))
+                self._ask(trap, "change", path)
+
+    def link(self, trap: Trap, old: str, new: str) -> None:
+        if self.covers(old) != self.covers(new):
+            raise error(errno.EXDEV)
+        if self.covers(new):
+            if stat.S_ISDIR((status := os.lstat(old)).st_mode):
+                raise error(errno.EPERM)
+            forecast.same_mount(old, new)
+            forecast.creation(new)
+            self._ask(trap, "change", old)
+            self.create(trap, new, stat.S_IFMT(status.st_mode), status.st_mode)
+
+    def remove(self, trap: Trap, path: str, as_folder: bool) -> None:
+        if self.covers(path):
+            forecast.removal(path, as_folder)
+            self._ask(trap, "remove", path)
+
+    def move(self, trap: Trap, old: str, new: str, flags: int) -> None:
+        """As across disks, `mv` copies into and out of a paused place."""
+        if self.covers(old) != self.covers(new):
+            raise error(errno.EXDEV)
+        if self.covers(old):
+            forecast.move(old, new, flags)
+            if not (os.path.lexists(new) and os.path.samestat(os.lstat(old), os.lstat(new))):
+                operation = "exchange" if flags & forecast.EXCHANGE else "move"
+                self._ask(trap, operation, old, target=new)
+
+    def alter(self, trap: Trap, path: str, handle: int, operation: str, mode: int = 0) -> None:
+        """For a call that changes the file behind a descriptor, which may have lost its name."""
+        if not self.covers(path) or not (status := os.fstat(handle)).st_nlink:
+            return
+        if not os.path.samestat(status, os.lstat(path)):
+            raise error(errno.ESTALE)
+        if operation == "change":
+            if not stat.S_ISREG(status.st_mode):
+                raise error(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL)
+            forecast.access(path, os.W_OK)
+        elif operation == "mode":
+            forecast.owning(status)
+        elif status.st_uid != os.geteuid():
+            forecast.access(path, os.W_OK)
+        self._ask(trap, operation, path, mode=mode)

@@ -1,0 +1,98 @@
+"""Finds out whether a folder can be shown through an overlay, and remembers it."""
+
+import os
+import re
+import select
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from nbgate.core.errors import GateError
+from nbgate.sandbox.base import Confinement, Sandbox
+from nbgate.sandbox.launcher.layout import within
+from nbgate.sandbox.launcher.scratch import remove_tree
+
+_MOUNTS = "/proc/self/mountinfo"
+_REMOTE = re.compile(
+    r"fuse.*|nfs.*|cifs|smb.*|9p|virtiofs|vboxsf|drvfs|afs|coda|ceph|lustre|gpfs|beegfs|wekafs"
+    r"|panfs|pvfs2|orangefs|gfs2|ocfs2|autofs"
+)
+
+
+class Trials:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._found: dict[tuple[object, ...], bool] = {}
+        self._changes = 0
+
+    def can_stage(self, sandbox: Sandbox, folder: Path, layers: Path) -> bool:
+        try:
+            status = os.stat(folder)
+            key = (folder, layers, status.st_dev, status.st_mode, status.st_uid, status.st_gid)
+            with self._lock:
+                if (changes := _CHANGES.count()) != self._changes:
+                    self._found, self._changes = {}, changes
+                if key not in self._found:
+                    fits = _is_mapped(status) and _has_fit_mounts(folder, layers)
+                    self._found[key] = fits and _launches(sandbox, folder, layers)
+                return self._found[key]
+        except OSError:
+            return False
+
+
+class _MountChanges:
+    """The kernel marks an open table of mounts when there has been a change."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._table: int | None = None
+        self._count = 0
+
+    def count(self) -> int:
+        with self._lock:
+            if self._table is None:
+                self._table = os.open(_MOUNTS, os.O_RDONLY)
+            poll = select.poll()
+            poll.register(self._table, select.POLLPRI)
+            self._count += bool(poll.poll(0))
+            return self._count
+
+
+_CHANGES = _MountChanges()
+
+
+def _is_mapped(status: os.stat_result) -> bool:
+    """Only root can have other ids than its own mapped. The launch shows whether it could."""
+    return os.geteuid() == 0 or (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
+
+
+def _has_fit_mounts(folder: Path, layers: Path) -> bool:
+    kinds = dict(_mounts())
+    if any(within(point, str(folder)) and point != str(folder) for point in kinds):
+        return False
+    for path in (str(folder), os.path.realpath(layers)):
+        point = max((point for point in kinds if within(path, point)), key=len, default="")
+        if _REMOTE.fullmatch(kinds.get(point, "")):
+            return False
+    return True
+
+
+def _mounts() -> Iterator[tuple[str, str]]:
+    for line in Path(_MOUNTS).read_bytes().splitlines():
+        point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[4])
+        yield os.fsdecode(point), os.fsdecode(line.partition(b" - ")[2].split()[0])
+
+
+def _launches(sandbox: Sandbox, folder: Path, layers: Path) -> bool:
+    layers.mkdir(mode=0o700, parents=True, exist_ok=True)
+    layer = Path(tempfile.mkdtemp(prefix="trial-", dir=layers)).resolve()
+    name = f"nbgate-{layer.name}"
+    confinement = Confinement(cwd=folder, env={}, writable=(folder,), staged={folder: layer})
+    try:
+        with sandbox.start(["/bin/sh", "-c", f": > {name}"], confinement) as process:
+            return process.wait() == 0 and (layer / "upper" / name).exists()
+    except GateError:
+        return False
+    finally:
+        remove_tree(str(layer))
