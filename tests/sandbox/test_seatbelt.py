@@ -1,5 +1,7 @@
 """Seatbelt runs only on macOS. Its profile is built here, and put through nono-py's own checks."""
 
+import socket
+
 import nono_py
 import pytest
 
@@ -13,7 +15,9 @@ from nbgate.sandbox.launcher.scratch import Scratch
 def profile(workspace, port=None, **paths):
     confinement = Confinement(workspace, {}, writable=(workspace,), **paths)
     with Scratch.made() as scratch:
-        job = Job(request.build("seatbelt", ["true"], confinement, scratch, False), [])
+        asked = request.build("seatbelt", ["true"], confinement, scratch, False)
+        job = Job(asked, [socket.socket(socket.AF_UNIX).detach()])
+        job.control.close()
         with job.cleanup:
             return list(seatbelt.rules(job, layout_with_home(job), port))
 

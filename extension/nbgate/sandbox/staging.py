@@ -10,7 +10,6 @@ from pathlib import Path
 
 from nbgate.core.errors import GateError
 from nbgate.sandbox.base import Confinement, Sandbox
-from nbgate.sandbox.launcher.layout import within
 from nbgate.sandbox.launcher.scratch import remove_tree
 
 _MOUNTS = "/proc/self/mountinfo"
@@ -69,19 +68,19 @@ def _is_mapped(status: os.stat_result) -> bool:
 
 def _has_fit_mounts(folder: Path, layers: Path) -> bool:
     kinds = dict(_mounts())
-    if any(within(point, str(folder)) and point != str(folder) for point in kinds):
+    if any(folder in point.parents for point in kinds):
         return False
-    for path in (str(folder), os.path.realpath(layers)):
-        point = max((point for point in kinds if within(path, point)), key=len, default="")
-        if _REMOTE.fullmatch(kinds.get(point, "")):
+    for path in (folder, layers.resolve()):
+        kind = next((kinds[point] for point in (path, *path.parents) if point in kinds), "")
+        if _REMOTE.fullmatch(kind):
             return False
     return True
 
 
-def _mounts() -> Iterator[tuple[str, str]]:
+def _mounts() -> Iterator[tuple[Path, str]]:
     for line in Path(_MOUNTS).read_bytes().splitlines():
         point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[4])
-        yield os.fsdecode(point), os.fsdecode(line.partition(b" - ")[2].split()[0])
+        yield Path(os.fsdecode(point)), os.fsdecode(line.partition(b" - ")[2].split()[0])
 
 
 def _launches(sandbox: Sandbox, folder: Path, layers: Path) -> bool:
