@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+import queue
 import stat
 import sys
 import tempfile
 import textwrap
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +85,25 @@ class Asked(list):
         words = filter(None, (write.operation, write.path, write.target))
         self.append(" ".join(words).replace(self._start, ""))
         return self._reply(write) if callable(self._reply) else self._reply
+
+
+class Slow:
+    """An `on_write` whose answers the test gives."""
+
+    def __init__(self):
+        self.questions, self.replies = queue.Queue(), queue.Queue()
+
+    def __call__(self, write):
+        self.thread = threading.current_thread()
+        self.questions.put(write)
+        return self.replies.get()
+
+    def next(self):
+        return os.path.basename(self.questions.get(timeout=20).path)
+
+    def start(self, box, code, **options):
+        argv = [sys.executable, "-uc", textwrap.dedent(code)]
+        return box.start(argv, paused=(box.workspace,), on_write=self, **options)
 
 
 def tree(folder: Path) -> dict[str, tuple]:

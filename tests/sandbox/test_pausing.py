@@ -1,13 +1,9 @@
 import os
-import queue
-import sys
-import textwrap
-import threading
 
 import pytest
 
 from nbgate.sandbox import Bar, Operation, Reply, Write
-from tests.sandbox.harness import Asked, Ran, finish, line, tree
+from tests.sandbox.harness import Asked, Ran, Slow, finish, line, tree
 
 WRITES = {
     "open('new', 'w')": ["create new"],
@@ -76,25 +72,6 @@ def attempt(box, codes, on_write, **options):
     )
     assert ran.code == 0, ran.err
     return dict(zip(codes, map(int, ran.out.split()), strict=True))
-
-
-class Slow:
-    """An `on_write` whose answers the test gives."""
-
-    def __init__(self):
-        self.questions, self.replies = queue.Queue(), queue.Queue()
-
-    def __call__(self, write):
-        self.thread = threading.current_thread()
-        self.questions.put(write)
-        return self.replies.get()
-
-    def next(self):
-        return os.path.basename(self.questions.get(timeout=20).path)
-
-    def start(self, box, code, **options):
-        argv = [sys.executable, "-uc", textwrap.dedent(code)]
-        return box.start(argv, paused=(box.workspace,), on_write=self, **options)
 
 
 def test_each_kind_of_write_asks_and_then_happens(filled):

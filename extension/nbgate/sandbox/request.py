@@ -41,7 +41,7 @@ def build(
     staged = dict(zip(_texts(confinement.staged), _texts(confinement.staged.values()), strict=True))
     paused = _texts(confinement.paused)
     if staged:
-        env["NBGATE_STAGED"] = "1"
+        env["NBGATE_STAGED"] = json.dumps(list(staged))
     if paused:
         env["NBGATE_PAUSED"] = json.dumps(paused)
     links = zip(_texts(confinement.links), map(str, confinement.links.values()), strict=True)

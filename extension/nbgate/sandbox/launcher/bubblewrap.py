@@ -16,7 +16,7 @@ import struct
 from collections.abc import Sequence
 from functools import partial
 
-from . import holding, making, seccomp, syscalls, tree, unix
+from . import holding, linux, making, reserved, seccomp, syscalls, tree, unix
 from .bars import Bars
 from .job import Job, StartFailed
 from .layout import Layout
@@ -39,7 +39,8 @@ _NO_PTRACE = b"3"
 # `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
 _FILTER = seccomp.assemble(syscalls.BASELINE | {"openat2": seccomp.ABSENT})
 _TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.RULES})
-_ALL_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES})
+_PAUSING_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES, **reserved.RULES})
+_STAGING_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES})
 _NO_UNIX_SOCKETS = seccomp.assemble(
     {"socket": seccomp.switch(0, {socket.AF_UNIX: seccomp.REFUSE}, seccomp.ALLOW)}
 )
@@ -93,15 +94,16 @@ def _spawn(job: Job, stdin: int) -> list[int]:
 
 def _trap(job: Job) -> Sequence[int]:
     """No mount keeps a program from a socket file that it can see, or from making a name."""
-    sees_all = job.request.staged or job.request.paused
+    request = job.request
+    traps = _PAUSING_TRAPS if request.paused else _STAGING_TRAPS if request.staged else _TRAPS
     try:
         if tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
-            return [seccomp.install_with_listener(_ALL_TRAPS if sees_all else _TRAPS)]
+            return [seccomp.install_with_listener(traps)]
     except OSError as error:
         # There can be one listener only, and some container runtimes have taken it.
         if error.errno != errno.EBUSY:
             raise
-    if sees_all:
+    if traps is not _TRAPS:
         raise StartFailed("system calls cannot be trapped here")
     seccomp.install(_NO_UNIX_SOCKETS)
     return []
@@ -115,7 +117,7 @@ def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
     while orders.fileno() not in (ready := dict(poll.poll())):
         for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
             # Until the shell has its orders, every call is bubblewrap's own.
-            Listener(fd, dict.fromkeys(making.ALL_RULES, Trap.proceed)).answer_next()
+            Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)).answer_next()
     said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
         raise StartFailed("bubblewrap exited at once")

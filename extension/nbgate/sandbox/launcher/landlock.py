@@ -5,11 +5,12 @@ a file, and the keeper, which has given up any power that the program lacks, car
 the layout allows.
 """
 
+import contextlib
 import os
 from collections.abc import Mapping
 from functools import partial
 
-from . import holding, linux, network, seccomp, targets, views
+from . import holding, linux, network, reserved, seccomp, targets, views
 from .attributes import Attributes
 from .bars import Bars
 from .binding import Mount, carry
@@ -24,6 +25,7 @@ from .resolve import Resolver
 from .rights import LandlockRights
 from .ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
 from .seccomp import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
+from .standins import StandIns
 from .syscalls import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
 from .traps import Listener
 
@@ -36,7 +38,6 @@ _RULES: dict[str, Rule] = {
     "openat2": ABSENT,
     "open": if_any_bit(1, os.O_PATH, ALLOW, TRAP),
     "openat": if_any_bit(2, os.O_PATH, ALLOW, TRAP),
-    "fcntl": switch(1, {_F_SETOWN: REFUSE, _F_SETOWN_EX: REFUSE}, ALLOW),
     "ioctl": switch(1, TERMINAL_INPUT | {_FIOSETOWN: REFUSE, _SIOCSPGRP: REFUSE}, FILE_IOCTLS),
 }
 
@@ -52,8 +53,6 @@ def start(job: Job) -> None:
         linux.drop_capabilities()
     ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
     rights, pauses = LandlockRights(layout, bars), Pauses(layout, job.questions)
-    if request.paused:
-        job.still_writable = partial(holding.still_writable, layout)
     job.cleanup.callback(rights.remove_made)
     handlers = {
         **Opener(resolver, rights, bars, pauses, ruleset.grants).handlers(),
@@ -64,6 +63,11 @@ def start(job: Job) -> None:
     }
     rules = BASELINE | each(handlers, TRAP) | _RULES
     rules |= network.rules(request.proxied) | targets.rules(abi >= SCOPES_SIGNALS)
+    if request.paused:
+        job.still_writable = partial(holding.still_writable, layout)
+        handlers |= StandIns(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
+        rules |= reserved.RULES
+    rules["fcntl"] = switch(1, {_F_SETOWN: REFUSE, _F_SETOWN_EX: REFUSE}, rules.get("fcntl", ALLOW))
     program = seccomp.assemble(rules)
 
     def confine() -> list[int]:

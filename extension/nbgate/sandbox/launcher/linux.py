@@ -19,6 +19,9 @@ _TABLE = """
     fchownat 260 54  utime 132 -  utimes 235 -  futimesat 261 -  utimensat 280 88
     setxattr 188 5  lsetxattr 189 6  fsetxattr 190 7
     removexattr 197 14  lremovexattr 198 15  fremovexattr 199 16
+    write 1 64  pwrite64 18 68  writev 20 66  pwritev 296 70  pwritev2 328 287  ftruncate 77 46
+    fallocate 285 47  sendfile 40 71  splice 275 76  copy_file_range 326 285  mmap 9 222
+    dup 32 23  dup2 33 -  dup3 292 24  close 3 57  flock 73 32
     ioctl 16 29  fcntl 72 25  socket 41 198  socketpair 53 199  connect 42 203
     bind 49 200  sendto 44 206  sendmsg 46 211  sendmmsg 307 269
     kill 62 129  tkill 200 130  tgkill 234 131  rt_sigqueueinfo 129 138  rt_tgsigqueueinfo 297 240

@@ -5,10 +5,11 @@ program's mount namespace and with no more power over files, so the kernel judge
 Where writes are staged or paused, every call that can change a file is trapped and carried out.
 """
 
+import contextlib
 import errno
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from . import attributes, linux, unix
@@ -22,6 +23,7 @@ from .pauses import Pauses
 from .resolve import Resolver
 from .rights import Rights
 from .seccomp import ALLOW, TRAP, Rule, each, if_any_bit
+from .standins import StandIns
 from .syscalls import FILE_IOCTLS
 from .traps import Handler, Trap, error
 
@@ -59,13 +61,24 @@ class Maker:
             **open_calls(self._open),
             "bind": self._bind,
         }
+        self._on_reserved = (
+            StandIns(job, resolver, self._rights, self._pauses, self._inside).handlers()
+            if self._has_paused
+            else {}
+        )
 
     def handlers(self) -> dict[str, Handler]:
-        return {name: partial(self._inside, handler) for name, handler in self._calls.items()}
+        calls = {name: partial(self._handle, handler) for name, handler in self._calls.items()}
+        return {**calls, **self._on_reserved}
 
-    def _inside(self, handler: Handler, trap: Trap) -> None:
-        with self._namespaces.inside(), linux.without_power():
+    def _handle(self, handler: Handler, trap: Trap) -> None:
+        with self._inside():
             handler(trap)
+
+    @contextlib.contextmanager
+    def _inside(self) -> Iterator[None]:
+        with self._namespaces.inside(), linux.without_power():
+            yield
 
     def _open(self, trap: Trap, at: int, index: int, flags: int, mode: int) -> None:
         if flags & os.O_PATH:
@@ -105,7 +118,7 @@ class Maker:
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
         if not kind:
             self._bars.note_made(path, stat.S_IFREG)
-        trap.hand_over(fd, flags)
+        self._pauses.hand_over(trap, path, fd, flags)
 
     def _open_nameless(self, trap: Trap, link: str, flags: int) -> None:
         """`/dev/stdout` and its kin. The program can point the link elsewhere at any moment."""

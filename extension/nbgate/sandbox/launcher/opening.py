@@ -95,7 +95,7 @@ class Opener:
             self._bars.note_made(path, stat.S_IFREG)
         # Opened without blocking, because a lease on the file would otherwise hold the keeper.
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
-        trap.hand_over(fd, flags)
+        self._pauses.hand_over(trap, path, fd, flags)
 
 
 def _leave_to_landlock(trap: Trap, flags: int) -> None:

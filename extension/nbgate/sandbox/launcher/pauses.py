@@ -4,10 +4,10 @@ import errno
 import os
 import stat
 
-from . import forecast
+from . import forecast, linux, reserved
 from .layout import Layout, Place
 from .questions import Questions
-from .traps import Trap, error
+from .traps import Deferred, Trap, error
 
 _MAKING = {stat.S_IFDIR: "make_folder", stat.S_IFLNK: "make_link"}
 
@@ -45,7 +45,17 @@ class Pauses:
                 raise error(errno.ENOENT)
             if kind == stat.S_IFREG:
                 forecast.access(path, os.W_OK | (0 if flags & os.O_WRONLY else os.R_OK))
+                if reserved.suits(flags) and os.access(path, os.R_OK):
+                    _offer_stand_in(trap, path, flags)
                 self._ask(trap, "change", path)
+
+    def hand_over(self, trap: Trap, path: str, fd: int, flags: int) -> None:
+        """A new database belongs in the range too, so that it can become a stand-in later."""
+        is_kept = self.covers(path) and reserved.suits(flags) and stat.S_ISREG(os.fstat(fd).st_mode)
+        if not is_kept or (number := reserved.place(trap, fd, flags)) is None:
+            return trap.hand_over(fd, flags)
+        os.close(fd)
+        return trap.succeed(number)
 
     def link(self, trap: Trap, old: str, new: str) -> None:
         if self.covers(old) != self.covers(new):
@@ -88,3 +98,16 @@ class Pauses:
         elif status.st_uid != os.geteuid():
             forecast.access(path, os.W_OK)
         self._ask(trap, operation, path, mode=mode)
+
+
+def _offer_stand_in(trap: Trap, path: str, flags: int) -> None:
+    """Returns only if there is no room for one."""
+    fd = linux.open_exactly(path, reserved.MARK | os.O_NONBLOCK | flags & reserved.KEPT_FLAGS)
+    try:
+        os.set_blocking(fd, not flags & os.O_NONBLOCK)
+        number = reserved.place(trap, fd, flags)
+    finally:
+        os.close(fd)
+    if number is not None:
+        trap.succeed(number)
+        raise Deferred

@@ -67,20 +67,31 @@ class Trap:
         self.require_alive()
         return data
 
+    def write(self, index: int, data: bytes) -> None:
+        memory = os.open(f"{self.thread}/mem", os.O_WRONLY, dir_fd=linux.proc())
+        try:
+            self.require_alive()
+            os.pwrite(memory, data, self.arguments[index])
+        finally:
+            os.close(memory)
+
     def text(self, index: int) -> str:
         text, end, _ = self.read(index, _PATH_MAX).partition(b"\0")
         if not end:
             raise error(errno.ENAMETOOLONG)
         return os.fsdecode(text)
 
-    def field(self, file: str, name: str) -> str:
-        """The last value on a line of one of the thread's files under /proc."""
-        fd = os.open(f"{self.thread}/{file}", os.O_RDONLY, dir_fd=linux.proc())
+    def file(self, name: str) -> str:
+        """One of the thread's files under /proc."""
+        fd = os.open(f"{self.thread}/{name}", os.O_RDONLY, dir_fd=linux.proc())
         try:
-            rest = os.read(fd, _MAX_STATUS).split(f"\n{name}:".encode())[1]
-            return rest.partition(b"\n")[0].split()[-1].decode()
+            return os.read(fd, _MAX_STATUS).decode("latin-1")
         finally:
             os.close(fd)
+
+    def field(self, file: str, name: str) -> str:
+        """The last value on a line of such a file."""
+        return self.file(file).split(f"\n{name}:")[1].partition("\n")[0].split()[-1]
 
     def adopt_umask(self) -> None:
         os.umask(int(self.field("status", "Umask"), 8))
@@ -131,7 +142,10 @@ class Trap:
         """Put a descriptor in the place of one of the program's, keeping that one's flags."""
         flags = int(self.field(f"fdinfo/{number}", "flags"), 8)
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
-        self._add(fd, _AT_NUMBER, number, flags)
+        self.put(number, fd, flags)
+
+    def put(self, number: int, fd: int, flags: int) -> int:
+        return self._add(fd, _AT_NUMBER, number, flags)
 
     def handle(self, handler: Callable[["Trap"], None]) -> None:
         try:

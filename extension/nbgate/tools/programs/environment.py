@@ -35,6 +35,11 @@ _CACHES = {
     "SCIKIT_LEARN_DATA": "scikit-learn",
     "SEABORN_DATA": "seaborn",
     "TIKTOKEN_CACHE_DIR": "tiktoken",
+    # These would be left in the current folder or beside the code, and count as changes.
+    "RUFF_CACHE_DIR": "ruff",
+    "MYPY_CACHE_DIR": "mypy",
+    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
+    "NUMBA_CACHE_DIR": "numba",
 }
 _INSTALLING = {
     # Else `python -m pip` would run a `pip.py` from the current folder.
@@ -47,9 +52,11 @@ _PASSED_ON = (
     *("USER", "LOGNAME", "TZ", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
+_JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
 # PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
 # Python that the program starts. And PYTHONPYCACHEPREFIX would pass over the bytecode that an
 # environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
+# A process that wakes from a rest is still in the old view, until the keeper opens the new for it.
 _SITECUSTOMIZE = """\
 import os, sys
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
@@ -63,6 +70,20 @@ if kept := os.environ.get("NBGATE_BYTECODE"):
         is_lacking = os.fspath(source).startswith({prefixes!a}) and not os.path.exists(path)
         return kept + path if is_lacking else path
     importing.cache_from_source = cache_from_source
+if "NBGATE_STAGED" in os.environ:
+    import _signal
+    def enter_new_view(*_):
+        try:
+            folder = os.open(".", os.O_DIRECTORY | os.O_DSYNC)
+        except OSError:
+            return
+        os.fchdir(folder)
+        os.close(folder)
+    try:
+        _signal.signal(_signal.SIGCONT, enter_new_view)
+        _signal.siginterrupt(_signal.SIGCONT, False)
+    except ValueError:
+        pass
 this = sys.modules.pop("sitecustomize")
 try:
     import sitecustomize
@@ -94,6 +115,7 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     variables = {
         **_FIXED,
         **{name: str(cache / folder) for name, folder in _CACHES.items()},
+        "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={cache / 'pytest'}"]),
         "HOME": str(policy.reading("~").written),
         "PATH": os.pathsep.join(dict.fromkeys(folders)),
         "PYTHONPATH": f"{support}/site",
@@ -106,7 +128,7 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     if len(interpreter.prefixes) > 1:
         variables["VIRTUAL_ENV"] = interpreter.prefixes[0]
     for name in filter(os.environ.__contains__, (*_PASSED_ON, *policy.sandbox.env)):
-        ours = variables[name] + os.pathsep if name in ("PATH", "PYTHONPATH") else ""
+        ours = variables[name] + _JOINED[name] if name in _JOINED else ""
         variables[name] = ours + os.environ[name]
     if installing:
         del variables["PYTHONPATH"]

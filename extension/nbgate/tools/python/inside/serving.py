@@ -9,7 +9,7 @@ from typing import Any
 from .cells import Cells, explain
 from .channel import Channel
 from .showing import Screen
-from .streams import Streams
+from .streams import KeptFiles, Streams
 
 _MAX_FAILURE = 2_000
 _MAX_NAMES, _MAX_NAME = 8, 40
@@ -25,6 +25,7 @@ class _Worker:
         self._cells = Cells()
         self._screen = Screen(channel)
         self._streams = Streams()
+        self._kept = KeptFiles()
         self._known_paths = set(sys.path)
         sys.path.insert(0, "")
         sys.argv[:] = [""]
@@ -40,6 +41,7 @@ class _Worker:
         if not self._channel.is_ours:
             os._exit(1 if failure else 0)
         self._screen.is_open = False
+        self._kept.disarm()
         self._streams.close()
         for descriptor in descriptors:
             os.close(descriptor)
@@ -124,8 +126,20 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
 
 
+def _leave_waking_to_children() -> None:
+    """They follow a new view when they wake. The worker enters its folder on each call anyway."""
+    if callable(on_waking := signal.signal(signal.SIGCONT, signal.SIG_DFL)):
+
+        def restore() -> None:
+            signal.signal(signal.SIGCONT, on_waking)
+            signal.siginterrupt(signal.SIGCONT, False)
+
+        os.register_at_fork(after_in_child=restore)
+
+
 def serve(descriptor: int) -> None:
     _ignore_interrupts()
+    _leave_waking_to_children()
     channel = Channel(descriptor)
     worker = _Worker(channel)
     while True:
