@@ -70,7 +70,7 @@ class Catalog:
         remote, library = Remote(self._services, caller, policy), self.skills(caller, policy)
         server = server_of(wanted or "", policy)
         if server and connect and not policy.refusal and wanted not in self.of(caller.id):
-            remote.of(server, Cancellation())
+            remote.look_ahead(server)
         skills: dict[str, Tool] = {LoadSkill.name: LoadSkill(library)} if library.skills else {}
         return skills | remote.all(connect=connect and wanted is None)
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -54,12 +54,14 @@ class Remote:
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
         """One server's tools, however long it takes to start. Raises if it does not."""
         server, scene = self._place(name)
-        try:
+        with self._explaining(name):
             server.ready(scene, stop)
-        except Failure as failure:
-            message = Scrubber.of(self._policy).text(f"The MCP server {name} {failure}")
-            raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
         return _tools(server, scene)
+
+    def look_ahead(self, name: str) -> None:
+        server, scene = self._place(name)
+        with self._explaining(name):
+            server.look_ahead(scene)
 
     def all(self, *, connect: bool) -> dict[str, Tool]:
         """The tools of the servers that answer in time, or else of those that are known."""
@@ -93,6 +95,14 @@ class Remote:
             yield check(health=Health.OK, detail=f"{count}, {how}, {hints}")
             for sentence in server.offer.left_out.values():
                 yield check(health=Health.WARNING, detail=sentence)
+
+    @contextmanager
+    def _explaining(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            message = Scrubber.of(self._policy).text(f"The MCP server {name} {failure}")
+            raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
 
     def _place(self, name: str) -> tuple[Server, Scene]:
         services = self._services

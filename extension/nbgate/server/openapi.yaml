@@ -42,7 +42,7 @@ paths:
   /tools/capabilities:
     parameters: [{ $ref: "#/components/parameters/workspace" }]
     get:
-      summary: The tools that have an implementation
+      summary: The tools that have an implementation, and the skills
       x-action: read
       responses:
         "200": { $ref: "#/components/responses/Tools" }

@@ -206,3 +206,28 @@ def test_the_operators_file_is_a_candidate_for_its_own_layer(world):
 def test_a_candidate_that_is_missing_is_a_problem(world):
     policy = world.policies.candidate(world.root / "no.toml", world.caller, world.stored)
     assert "no such file" in policy.refusal
+
+
+@pytest.mark.parametrize(
+    ("operator", "why"),
+    [
+        ('operator.max_mode = "ask"', "no mode above ask"),
+        ('operator.lock = "tool"', "locked the settings of tools"),
+        (rule("ask", risk="L2"), "rule on L2"),
+    ],
+)
+def test_a_servers_risk_and_hints_stay_within_the_operators_limits(world, operator, why):
+    table = "command = ['a']\nrisk = 'L0'\ntrusted = true\n"
+    world.user(f"[mcp.own]\n{table}[mcp.careful]\ncommand = ['a']\nrisk = 'L3'")
+    assert (world.policy.mcp["own"].risk, world.policy.mcp["own"].trusted) == ("L0", True)
+    world.operator(f"{operator}\n[mcp.theirs]\n{table}")
+    found = {name: (server.risk, server.trusted) for name, server in world.policy.mcp.items()}
+    assert found == {"theirs": ("L0", True), "own": (None, False), "careful": ("L3", False)}
+    assert [why in notice for notice in world.policy.notices] == [True, True]
+
+
+def test_the_trust_report_shows_a_server_but_no_header_that_is_written_out(world):
+    headers = "{ Key = 'literal-key', Token = '${TOKEN}' }"
+    world.workspace(f"[mcp.a]\nurl = 'https://example.org'\nheaders = {headers}", trusted=False)
+    (line,) = world.policies.trust_report(world.caller, world.stored).loosens
+    assert ("example.org" in line, "${TOKEN}" in line, "literal-key" in line) == (True, True, False)

@@ -10,11 +10,10 @@ import os
 import sys
 import threading
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 LISTED = Path(sys.argv[1])
+BIRTH = time.time_ns()
 writing = threading.Lock()
 
 
@@ -46,7 +45,11 @@ def call(name, arguments):
     if "write" in arguments:
         return attempt(lambda: Path(arguments["write"]).write_text("changed"))
     if "get" in arguments:
+        import urllib.request
+
         return attempt(lambda: urllib.request.urlopen(arguments["get"]).read().decode())
+    if "birth" in arguments:
+        return text(BIRTH)
     if "env" in arguments:
         return text(os.environ.get(arguments["env"], "unset"))
     return arguments.get("result") or text(f"{name}: {arguments.get('text', '')}")

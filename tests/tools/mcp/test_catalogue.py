@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from nbgate.core.errors import GateError
 from nbgate.core.protocol import Explain
 from nbgate.core.tool import ToolSpec
 from nbgate.gate import inquiry, remote
@@ -121,6 +122,17 @@ def test_only_a_servers_own_tools_start_it(desk):
     query = Explain(caller=desk.caller, run_id="", tool="tickets__echo", arguments={})
     assert inquiry.explain(desk.driver.gate.services, query).summary == "Call tickets__echo"
     assert (desk.starts, desk.received("tools/call")) == (1, [])
+
+
+def test_a_call_that_was_built_without_its_schema_fails_as_the_lookup_did(desk, monkeypatch):
+    monkeypatch.setattr("nbgate.tools.mcp.server._FOLLOWING_SECONDS", 3600)
+    desk.configure()
+    desk.listed.write_text('[{"name": "echo"}]')
+    with pytest.raises(GateError, match="inputSchema"):
+        desk.tools(wanted="tickets__echo")
+    desk.offer(tool("echo"))
+    assert ("inputSchema" in desk.call().text, desk.starts) == (True, 1)
+    assert desk.call().ok
 
 
 def test_a_slow_or_broken_server_costs_only_its_own_tools(desk, monkeypatch):

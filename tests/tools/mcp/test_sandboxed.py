@@ -45,11 +45,13 @@ def test_what_must_be_hidden_is_hidden_from_a_server_that_runs_already(desk, bac
     (desk.site.workspace / ".env.local").unlink()
 
 
-def test_a_file_made_after_its_start_can_be_read(desk, backend):
+def test_it_lasts_between_calls_and_sees_files_made_since_its_start(desk, backend):
+    desk.site.write(".env", "KEY=1")
     desk.configure(SANDBOXED + backend)
-    assert desk.call().ok
+    birth = int(desk.call(birth=True).text)
     file = desk.site.write(f"{desk.listed.stem}.csv", "new")
     assert desk.call(read=file.name).text == "new"
+    assert int(desk.call(birth=True).text) == birth
 
 
 def test_its_card_does_not_warn_and_each_host_is_judged(desk):

@@ -129,6 +129,7 @@ class Stack:
     ) -> dict[str, Any]:
         """Neither a server's risk nor its hints may do what `[tool.NAME]` could not."""
         lowest = {"risk": table.get("risk"), "trusted": Risk.L0 if table.get("trusted") else None}
+        operators = [placed.rule for placed in self.rules if placed.by_operator]
         kept = dict(table)
         for name, risk in lowest.items():
             if risk is None or risk >= Risk.L2:
@@ -137,6 +138,8 @@ class Stack:
                 why = "the operator has locked the settings of tools"
             elif not self.limits.allows_edit(Risk.L2, risk):
                 why = f"the operator allows no mode above {self.limits.max_mode}"
+            elif any(Risk.L2 in rule.table.risk for rule in operators if not rule.allows):
+                why = "it would slip past the operator's rule on L2"
             else:
                 continue
             self._ignore(layer, (*key, name), why)

@@ -17,6 +17,7 @@ from nbgate.tools.mcp.launch import cage_of, launch_of
 from nbgate.tools.mcp.specs import Offer, offer_of
 
 _TICK = 0.1
+_FOLLOWING_SECONDS = 2
 
 
 class Server:
@@ -34,10 +35,14 @@ class Server:
         self._basis: tuple[Listing, McpSettings] | None = None
         self._slow = False
         """It has kept a list waiting, and is not waited for again until it has answered."""
+        self._foretold: tuple[Failure | None, float] = (None, 0.0)
         self._closed = False
 
     def ready(self, scene: Scene, stop: Cancellation, *, exact: bool = False) -> Connection:
         """Wait until `offer` is up to date. With `exact`, the sandbox must be that of this call."""
+        (failure, until), self._foretold = self._foretold, (None, 0.0)
+        if failure is not None and time.monotonic() < until:
+            raise failure
         connection = self._connect(scene, exact)
         was_up = connection.listed
         try:
@@ -48,6 +53,19 @@ class Server:
             connection = self._connect(scene, exact)
             self._await_offer(connection, scene, stop)
         return connection
+
+    def look_ahead(self, scene: Scene) -> None:
+        """As `ready`, for a caller that needs a schema to build its call.
+
+        If this fails, so does the call that follows at once: it was built without the schema, and
+        should not wait for a second start.
+        """
+        self._foretold = (None, 0.0)
+        try:
+            self.ready(scene, Cancellation())
+        except Failure as failure:
+            self._foretold = (failure, time.monotonic() + _FOLLOWING_SECONDS)
+            raise
 
     @property
     def starting(self) -> bool:

@@ -133,12 +133,11 @@ class Session:
         except MCPError as error:
             if error.message == NEVER_READ:
                 raise NotSent("exited before it read the call.") from None
-            if self._status >= httpx2.codes.INTERNAL_SERVER_ERROR:
-                # A proxy answers so when the server behind it dies or takes too long.
-                raise CutOff(f"answered with HTTP {self._status}.") from None
             kind = f"HTTP {self._status}" if self._status >= 300 else f"error {error.code}"
             hint = " Check its `headers`." if self._status in (401, 403) else ""
-            raise Refused(f"answered with {kind}: {error.message.rstrip('.')}.{hint}") from None
+            # A proxy answers with 5xx when the server behind it dies or takes too long.
+            failure = CutOff if self._status >= 500 else Refused
+            raise failure(f"answered with {kind}: {error.message.rstrip('.')}.{hint}") from None
         except ValidationError as error:
             problems = "; ".join(field_problems(error)[:3])
             raise Refused(f"sent a reply that is not valid MCP: {problems}.") from None
