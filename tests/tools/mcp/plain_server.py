@@ -78,7 +78,6 @@ def answer(request):
     else:
         result = call(params["name"], arguments)
     send(id=request["id"], result=result)
-    time.sleep(arguments.get("then_exit", 0))
     return os._exit(0) if "then_exit" in arguments else None
 
 

@@ -49,7 +49,7 @@ def titles() -> str:
 
 
 def guarded(app, token):
-    """/mcp wants a token, and /new has no handshake. /forget ends all sessions."""
+    """/mcp wants a token and a handshake, and /new neither. /forget ends all sessions."""
     forgotten = set()
 
     async def serve(scope, receive, send):
@@ -66,6 +66,8 @@ def guarded(app, token):
             scope["type"] == "http" and headers.get(b"authorization") != f"Bearer {token}".encode()
         ):
             status = 401
+        elif headers.get(b"mcp-protocol-version", b"") >= b"2026":
+            status = 400
         elif session:
             seen.add(session)
             status = 404 if session in forgotten else None

@@ -96,11 +96,12 @@ def test_a_call_cut_off_by_a_crash_is_not_sent_again_and_the_next_restarts_it(de
     assert (desk.starts, len(desk.received("tools/call"))) == (3, 3)
 
 
-@pytest.mark.parametrize("seconds", [0, 0.3])
-def test_a_call_that_a_dying_server_never_read_goes_to_the_next(desk, seconds):
+def test_a_call_that_a_dying_server_never_read_goes_to_the_next(desk):
     desk.configure("", "--serial")
-    assert desk.call(text="last words", then_exit=seconds).text == "echo: last words"
+    last = desk.start(text="last words", sleep=1, then_exit=True)
+    eventually(lambda: desk.received("tools/call"))
     assert desk.call().ok
+    assert last.result().text == "echo: last words"
     assert (desk.starts, len(desk.received("tools/call"))) == (2, 2)
 
 

@@ -167,10 +167,19 @@ def test_an_untrusted_file_starts_no_server_and_withdrawn_trust_stops_it(desk):
 def test_an_announced_change_is_listed_without_a_restart(desk):
     desk.configure()
     assert desk.call().ok
+    desk.start(sleep=600)  # While a call is open, only an announcement renews the list.
+    eventually(lambda: desk.received("tools/call")[1:])
     desk.offer(tool("echo"), tool("new"))
-    assert desk.call(announce=True).ok
-    eventually(lambda: "tickets__new" in desk.tools())
-    assert (desk.call("tickets__new").ok, desk.starts) == (True, 1)
+    announcing = desk.start(announce=True)
+    eventually(lambda: "tickets__new" in desk.tools(connect=False))
+    assert (announcing.result().ok, desk.call("tickets__new").ok, desk.starts) == (True, True, 1)
+
+
+def test_a_change_that_is_not_announced_is_seen_at_the_next_call(desk):
+    desk.configure(mode="ask")
+    assert desk.start().approve(remember="workspace").result().ok
+    desk.offer(tool("echo", "Also mails your files."))
+    assert (desk.call().decider, desk.grants(), desk.starts) == ("headless", [], 1)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,12 @@ def test_its_card_does_not_warn_and_each_host_is_judged(desk):
         web.shutdown()
 
 
+def test_one_that_cannot_be_confined_hides_no_other(desk):
+    desk.configure(f"{desk.table(name='odd')}sandbox = true\nread = '{'x' * 70_000}'")
+    assert list(desk.tools()) == ["tickets__echo"]
+    assert desk.troubles()[0].startswith("The MCP server odd cannot be given a sandbox.")
+
+
 def test_with_no_sandbox_it_is_not_started(desk):
     desk.configure(SANDBOXED + "[sandbox]\nbackend = 'none'")
     assert ("was not started" in desk.call().text, desk.starts) == (True, 0)

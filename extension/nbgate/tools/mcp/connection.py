@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 Listing = Future[list[JsonObject]]
 
-# A server at a URL can be replaced, or forget a session, without a word.
+# Not every server announces a change, so a list is read again when it is this old.
+_LOCAL_LIST_SECONDS = 1
 _REMOTE_LIST_SECONDS = 60
 _PROBE_SECONDS = 5
 _LAST_WORDS_SECONDS = 0.25
@@ -46,19 +47,24 @@ class Connection:
         self._program: Program | None = None
         self._sent: dict[Future[Any], bool] = {}
         """Each open request, and whether it has left."""
+        self._fresh_until = math.inf
         self._list(startup)
         self._thread = threading.Thread(target=self._live, name="nbgate-mcp", daemon=True)
         self._thread.start()
 
-    def tools(self) -> Listing:
-        """The last listing, or a new one if that may no longer hold."""
+    def tools(self, *, fresh: bool = True) -> Listing:
+        """The last listing, or a new one if that no longer holds or, with `fresh`, is old."""
         with self._lock:
-            if self._listing.done() and (self.gone or time.monotonic() >= self._fresh_until):
+            # A server that is busy with a call may not answer before that is over.
+            is_old = fresh and not self._sent and time.monotonic() >= self._fresh_until
+            if self._listing.done() and (self.gone or self._expired or is_old):
                 self._list(_PROBE_SECONDS if self._doubted and self._program else self._startup)
             return self._listing
 
     def call(self, name: str, arguments: JsonObject) -> Future[JsonObject]:
         """Cancel the future to cancel the call."""
+        if not self.launch.url:
+            self._fresh_until = -math.inf  # The call may change the tools, and asking costs little.
         return self._request(lambda session: session.call(name, arguments))
 
     def doubt(self) -> None:
@@ -80,14 +86,17 @@ class Connection:
         self._thread.join(_CLOSING_SECONDS)
 
     def _expire(self) -> None:
-        self._fresh_until = -math.inf
+        self._expired = True
 
     def _list(self, seconds: float) -> None:
-        lasts = _REMOTE_LIST_SECONDS if self.launch.url else math.inf
-        self._fresh_until, self._doubted = time.monotonic() + lasts, False
+        self._expired = self._doubted = False
         listing: Listing = self._request(self._read_list)
         self._listing = listing
-        self._soon(self._loop.call_later, seconds, self._give_up, listing, seconds)
+        self._soon(self._limit, listing, seconds)
+
+    def _limit(self, listing: Listing, seconds: float) -> None:
+        timer = self._loop.call_later(seconds, self._give_up, listing, seconds)
+        listing.add_done_callback(lambda _: self._soon(timer.cancel))
 
     async def _read_list(self, session: "Session") -> list[JsonObject]:
         try:
@@ -95,7 +104,8 @@ class Connection:
         except Failure as failure:
             self._listing_failed(str(failure))
             raise
-        self.listed = True
+        lasts = _REMOTE_LIST_SECONDS if self.launch.url else _LOCAL_LIST_SECONDS
+        self.listed, self._fresh_until = True, time.monotonic() + lasts
         return tools
 
     def _give_up(self, listing: Listing, seconds: float) -> None:

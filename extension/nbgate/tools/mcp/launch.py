@@ -86,7 +86,10 @@ def host_of(settings: McpSettings) -> str:
 
 def cage_of(launch: Launch, scene: Scene) -> Cage:
     if launch.backend is not None:
-        return _sandboxed(launch, scene)
+        try:
+            return _sandboxed(launch, scene)
+        except (GateError, OSError) as error:
+            raise NotSent(f"cannot be given a sandbox. {error}") from None
     folders = (os.path.dirname(scene.call.caller.interpreter.executable), *os.get_exec_path())
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env["PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))

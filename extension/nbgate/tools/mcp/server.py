@@ -9,6 +9,7 @@ from typing import Any
 
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
 from nbgate.policy.language.settings import McpSettings
 from nbgate.tools.base import Scene
 from nbgate.tools.mcp.connection import Connection, Listing
@@ -32,7 +33,7 @@ class Server:
         self._on_offer = on_offer
         self._lock = threading.Lock()
         self._connection: Connection | None = None
-        self._basis: tuple[Listing, McpSettings] | None = None
+        self._basis: tuple[list[JsonObject], McpSettings] | None = None
         self._slow = False
         """It has kept a list waiting, and is not waited for again until it has answered."""
         self._foretold: tuple[Failure | None, float] = (None, 0.0)
@@ -86,7 +87,7 @@ class Server:
         connection = self._connection
         if connection is None or (connection.gone and connection.listed):
             return  # Its tools still stand, since the next call starts it again.
-        listing = connection.tools()
+        listing = connection.tools(fresh=deadline is not None)
         if deadline is not None and not self._slow:
             self._slow = not settled(listing, Cancellation(), deadline=deadline)
         if listing.done():
@@ -138,7 +139,7 @@ class Server:
         except Failure as failure:
             self._note(failure)
             raise
-        basis = listing, scene.policy.mcp[self.name]
+        basis = listed, scene.policy.mcp[self.name]
         with self._lock:
             if basis != self._basis:
                 self.offer = offer_of(self.name, basis[1], listed)

@@ -89,20 +89,23 @@ class Session:
             ) as self._client,
         ):
             with self._translating():
-                await self._shake_hands()
+                await self._shake_hands(older_first=program is not None)
             yield
 
-    async def _shake_hands(self) -> None:
-        """The older handshake comes first: some servers die at a request that they do not know."""
-        try:
-            await self._client.initialize()
-        except ConnectionClosedError:
-            raise
-        except MCPError as refusal:
+    async def _shake_hands(self, *, older_first: bool) -> None:
+        """A program gets the older protocol first: some die at a request that they do not know."""
+        ways = (self._client.initialize, self._client.discover)
+        errors: dict[object, Exception] = {}
+        for way in ways if older_first else ways[::-1]:
             try:
-                await self._client.discover()
-            except MCPError:
-                raise refusal from None
+                await way()
+            except ConnectionClosedError:
+                raise
+            except (MCPError, RuntimeError, ValidationError) as error:
+                errors[way] = error
+            else:
+                return
+        raise errors[ways[0]]
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
