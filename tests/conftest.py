@@ -19,3 +19,15 @@ def driver(site, monkeypatch):
     site.enter(monkeypatch)
     with closing(Driver(site, logging.getLogger("nbgate.test"))) as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def shared_driver(tmp_path_factory):
+    """As `driver`, but one for a whole module."""
+    with (
+        closing(Site(tmp_path_factory.mktemp("site"))) as site,
+        pytest.MonkeyPatch.context() as env,
+    ):
+        site.enter(env)
+        with closing(Driver(site, logging.getLogger("nbgate.test"))) as made:
+            yield made

@@ -1,10 +1,8 @@
 """`jupyter nbgate mcp`, as the official SDK's client sees it."""
 
 import json
-import logging
 import subprocess
 import sys
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -16,23 +14,16 @@ from mcp.client.stdio import stdio_client
 from nbgate.cli import main
 from nbgate.core.confirmation import Answer
 from nbgate.gate import inquiry
-from tests.support.driver import Driver
-from tests.support.site import Site, eventually
+from tests.support.site import eventually
 
 COMMAND = str(Path(sys.executable).with_name("jupyter-nbgate"))
 SKILL = "---\nname: tidy\ndescription: Tidies.\n---\nBe tidy."
 
 
 @pytest.fixture(scope="module")
-def other(tmp_path_factory):
+def other(shared_driver):
     """Another gate on the same store, as the Jupyter server's is."""
-    with (
-        closing(Site(tmp_path_factory.mktemp("site"))) as site,
-        pytest.MonkeyPatch.context() as env,
-    ):
-        site.enter(env)
-        with closing(Driver(site, logging.getLogger("nbgate.test"))) as driver:
-            yield driver
+    return shared_driver
 
 
 class Peer:

@@ -20,6 +20,7 @@ def web(shared_driver):
 
 @pytest.fixture
 def use(desk, web, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("TICKETS_TOKEN", f"{TOKEN}\n")
 
     def configure(path="/mcp", mode="unrestricted"):

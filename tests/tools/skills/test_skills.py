@@ -1,34 +1,19 @@
 import io
-import logging
 import shutil
-from contextlib import closing
 
 import pytest
 
 from nbgate.gate import inquiry
 from nbgate.tools.skills.manifest import Malformed, read_manifest
-from tests.support.driver import Driver
-from tests.support.site import Site
 
 TEXT = "---\nname: {name}\ndescription: Tidies größe columns.\n{more}---\n\nRun scripts/go.py.\n"
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with (
-        closing(Site(tmp_path_factory.mktemp("site"))) as site,
-        pytest.MonkeyPatch.context() as env,
-    ):
-        site.enter(env)
-        with closing(Driver(site, logging.getLogger("nbgate.test"))) as driver:
-            yield driver
-
-
 @pytest.fixture
-def driver(shared):
-    yield shared
-    shared.site.policy("")
-    for folder in (shared.site.home, shared.site.workspace):
+def driver(shared_driver):
+    yield shared_driver
+    shared_driver.site.policy("")
+    for folder in (shared_driver.site.home, shared_driver.site.workspace):
         for path in folder.iterdir():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
