@@ -24,27 +24,26 @@ def unified_diff(path: str, old: str | None, new: str | None, most: int = MAX_CH
     """
     if old == new:
         return ""
+    sides = _Sides(old or "", new or "", most)
+    return _header(path, old, new) + sides.text(gaps(sides.old, sides.new))
+
+
+def counted_diff(path: str, old: str | None, new: str | None, most: int) -> tuple[str, int, int]:
+    """With how many lines are removed and added in all, however early the diff is cut."""
+    if old == new:
+        return "", 0, 0
+    sides = _Sides(old or "", new or "", most)
+    found = list(gaps(sides.old, sides.new))
+    removed = sum(gap.old_end - gap.old_start for gap in found)
+    added = sum(gap.new_end - gap.new_start for gap in found)
+    return _header(path, old, new) + sides.text(found), removed, added
+
+
+def _header(path: str, old: str | None, new: str | None) -> str:
     name = re.sub(r"[\0-\x1f]", lambda match: ascii(match[0])[1:-1], path.lstrip("/"))
     before = "/dev/null" if old is None else f"a/{name}"
-    text = [f"--- {before}\n+++ {'/dev/null' if new is None else f'b/{name}'}\n"]
-    sides = _Sides(old or "", new or "", most)
-    size = 0
-    for line in sides.diff():
-        size += len(line)
-        if len(text) > MAX_LINES or size > most:
-            text.append(
-                f"\\ The diff is cut here. The file has {len(sides.old):,} lines before the "
-                f"change and {len(sides.new):,} after it.\n"
-            )
-            break
-        text.append(line)
-    return printable("".join(text))
-
-
-def lines_changed(old: str, new: str) -> tuple[int, int]:
-    """How many lines the whole diff would remove and add, however early it is cut."""
-    found = list(gaps(_lines(old), _lines(new)))
-    return sum(g.old_end - g.old_start for g in found), sum(g.new_end - g.new_start for g in found)
+    after = "/dev/null" if new is None else f"b/{name}"
+    return printable(f"--- {before}\n+++ {after}\n")
 
 
 def _lines(text: str) -> list[str]:
@@ -78,8 +77,22 @@ class _Sides:
         self.new: list[str] = _lines(new)
         self._marks = _MARKS if len(line_ends(old) | line_ends(new)) > 1 else {}
 
-    def diff(self) -> Iterator[str]:
-        for hunk in _hunks(gaps(self.old, self.new)):
+    def text(self, found: Iterable[Gap]) -> str:
+        text: list[str] = []
+        size = 0
+        for line in self._diff(found):
+            size += len(line)
+            if len(text) >= MAX_LINES or size > self._most:
+                text.append(
+                    f"\\ The diff is cut here. The file has {len(self.old):,} lines before the "
+                    f"change and {len(self.new):,} after it.\n"
+                )
+                break
+            text.append(line)
+        return printable("".join(text))
+
+    def _diff(self, found: Iterable[Gap]) -> Iterator[str]:
+        for hunk in _hunks(found):
             first, last = hunk[0], hunk[-1]
             lead = min(_CONTEXT, first.old_start)
             trail = min(_CONTEXT, len(self.old) - last.old_end)

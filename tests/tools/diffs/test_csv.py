@@ -88,6 +88,12 @@ CHANGES = {
     "dropped": ("a,b\nx,1\n", "a\nx\n", "1 column dropped: b"),
     "an index": ("a,b\nx,1\n", ",a,b\n0,x,1\n", "1 column added: Unnamed: 0"),
     "renumbered": (",a\n0,x\n1,y\n2,z\n", ",a\n0,y\n1,z\n", "1 row removed"),
+    "renumbered under a name": (
+        "n,a\n1,x\n2,y\n3,z\n",
+        "n,a\n1,y\n2,z\n",
+        "n only numbers the rows, so it is not compared",
+    ),
+    "swapped": ("id,a\n1,x\n2,y\n", "id,a\n1,y\n2,x\n", "2 rows edited, in a (2)"),
     "renamed": ("a,b\nx,1\n", "a,c\nx,1\n", "1 column renamed: b → c"),
     "retyped": ("a,b\nx,01\n", "a,b\nx,1\n", "1 column retyped: b (text → whole numbers)"),
     "blanked": ("a,b\nx,1\ny,2\n", "a,b\nx,\ny,2\n", "More missing values: b 0 → 1"),

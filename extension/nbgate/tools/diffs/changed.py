@@ -15,6 +15,7 @@ _READERS = {
     "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
     "database": (".db", ".sqlite", ".sqlite3", ".db3", ".duckdb", ".ddb"),
 }
+_TABULAR = (*_READERS["delimited"], *_READERS["parquet"], *_READERS["database"])
 _RECORDS = (".jsonl", ".ndjson", ".dat", ".data")
 
 
@@ -36,6 +37,15 @@ class Changed:
     @property
     def size(self) -> int:
         return sum(node.size for node in self.nodes if node.form is Form.FILE)
+
+    @property
+    def growth(self) -> float:
+        before, after = self.entry.before, self.entry.after
+        return (after.size + 1) / (before.size + 1) if before and after else 1
+
+    @property
+    def is_table(self) -> bool:
+        return self.name.lower().endswith(_TABULAR)
 
     @property
     def reader(self) -> str:

@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from nbgate.changes.entries import Form
 from nbgate.changes.text import shared_start
@@ -24,15 +24,18 @@ def by_folder(items: list[Item]) -> list[list[Item]]:
     folders = defaultdict(list)
     for item in items:
         folders[item.changed.name.rpartition("/")[0]].append(item)
-    paths = [(folder.split("/"), inside) for folder, inside in folders.items()]
-    chosen = [items]
-    for depth in range(1, max((len(parts) for parts, _ in paths), default=0) + 1):
+    shared, chosen = _shared(folders).count("/"), [items]
+    for depth in range(shared + 1, max((name.count("/") for name in folders), default=0) + 2):
         groups: dict[str, list[Item]] = defaultdict(list)
-        for parts, inside in paths:
-            groups["/".join(parts[:depth])] += inside
-        if len(groups) > MAX_GROUPS and depth > 1:
-            break
+        for folder, inside in folders.items():
+            groups["/".join(folder.split("/", depth)[:depth])] += inside
+            if len(groups) > MAX_GROUPS and depth > 1:
+                return _capped(chosen)
         chosen = sorted(groups.values(), key=len, reverse=True)
+    return _capped(chosen)
+
+
+def _capped(chosen: list[list[Item]]) -> list[list[Item]]:
     rest = [item for group in chosen[MAX_GROUPS - 1 :] for item in group]
     return [group for group in (*chosen[: MAX_GROUPS - 1], rest) if group]
 
@@ -54,7 +57,7 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
     if fate is Fate.RENAMED:
         facts.append(Fact(text=f"From {_folder(i.origin for i in items if i.origin)}"))
     if both:
-        if smaller := sum(each.nodes[1].size < each.nodes[0].size for each in changed):
+        if smaller := sum(each.growth < 1 for each in changed):
             facts.append(Fact(text=f"{smaller:,} of them shrank", tone=Tone.LOSS))
         facts.append(Fact(text="They are too many to compare one by one", tone=Tone.NOTE))
     first = heapq.nsmallest(MAX_MEMBERS, (each.name for each in changed))
@@ -88,6 +91,9 @@ def _tone(loses: bool) -> Tone:
 
 def _folder(changed: Iterable[Changed]) -> str:
     folders = {each.name[: each.name.rfind("/") + 1] for each in changed}
-    first, last = min(folders), max(folders)
-    shared = first[: first.rfind("/", 0, shared_start(first, last)) + 1]
-    return shown(shared) or ("./" if len(folders) == 1 else "Several folders")
+    return shown(_shared(folders)) or ("./" if len(folders) == 1 else "Several folders")
+
+
+def _shared(folders: Collection[str]) -> str:
+    first, last = min(folders, default=""), max(folders, default="")
+    return first[: first.rfind("/", 0, shared_start(first, last)) + 1]

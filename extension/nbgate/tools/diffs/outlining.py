@@ -1,5 +1,6 @@
 """What can be said of a change set at once."""
 
+import heapq
 from collections.abc import Iterable, Sequence
 
 from nbgate.changes.encodings import Binary
@@ -56,10 +57,10 @@ def ordered(sections: Iterable[Section]) -> tuple[Section, ...]:
 def _grouped(fate: Fate, items: list[Item]) -> list[list[Item]]:
     if fate is not Fate.MODIFIED:
         return by_folder(items)
-    tables = [item for item in items if item.changed.reader in ("delimited", "parquet", "database")]
     # Those that shrank the most are the likeliest to have lost rows.
-    tables.sort(key=lambda i: (i.changed.nodes[1].size + 1) / (i.changed.nodes[0].size + 1))
-    apart = {item.place: [item] for item in tables[:MAX_LISTED]}
+    tables = (item for item in items if item.changed.is_table)
+    first = heapq.nsmallest(MAX_LISTED, tables, key=lambda item: item.changed.growth)
+    apart = {item.place: [item] for item in first}
     return [*apart.values(), *by_folder([item for item in items if item.place not in apart])]
 
 

@@ -24,9 +24,7 @@ class Match:
     def __init__(self, old: Sheet, new: Sheet, engine: Engine) -> None:
         self.old, self.new, self._engine = old, new, engine
         self.shared = self._columns()
-        self.counter = next(filter(self._counts_rows, self.shared[:1]), None)
-        """A first column that only numbers the rows. One lost row would change all below it."""
-        self.compared = self.shared[1:] if self.counter else self.shared
+        self.compared = self.shared
         self.removed: Rows = []
         self.added: Rows = []
         self.olds: Rows = []
@@ -36,6 +34,8 @@ class Match:
         self.edits: dict[str, int] = {}
         if self.compared:
             self.removed, self.added = engine.unmatched([each.values for each in self.compared])
+        if len(self.removed) and len(self.added) and self._counts_rows(self.shared[0]):
+            self._skip_counter()
         if len(self.removed) and len(self.added):
             self._pair_rows()
 
@@ -70,11 +70,17 @@ class Match:
             return ends in spans and self._engine.is_unique(values)
 
         return (
-            column.name == _UNNAMED
-            and len(self.shared) > 1
+            len(self.shared) > 1
             and counts(self.old, column.before, column.values.old)
             and counts(self.new, column.after, column.values.new)
         )
+
+    def _skip_counter(self) -> None:
+        """Where rows were numbered anew, one that was lost has changed all those below it."""
+        removed, added = self._engine.unmatched([each.values for each in self.shared[1:]])
+        # A column with a name may be a real key, so it must be the only thing that changed.
+        if self.shared[0].name == _UNNAMED or bool(len(removed)) != bool(len(added)):
+            self.compared, self.removed, self.added = self.shared[1:], removed, added
 
     def _pair_rows(self) -> None:
         keys = [each for each in self.compared if _KEY.search(each.name)] + self.compared[:1]

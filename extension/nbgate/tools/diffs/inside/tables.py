@@ -39,8 +39,8 @@ def compare_tables(old: Sheet, new: Sheet, engine: Engine) -> Finding:
     _rows(found, match)
     _columns(found, match)
     _values(found, match)
-    if match.counter:
-        found.note("The first column only numbers the rows, so it is not compared")
+    if len(match.compared) < len(match.shared):
+        found.note(f"{named(match.shared[0].name)} only numbers the rows, so it is not compared")
     paired = len(match.olds) > 0
     if match.key or not paired:
         _sample(found, "removed", old, match.removed)

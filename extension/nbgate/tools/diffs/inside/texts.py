@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nbgate.changes.diff import lines_changed, unified_diff
+from nbgate.changes.diff import counted_diff
 from nbgate.changes.encodings import HEAD_BYTES, Encoding, declared_encoding
 from nbgate.changes.text import TextFile
 from nbgate.tools.diffs.inside.finding import Finding, many
@@ -20,8 +20,8 @@ def compare_texts(
     old, new = (TextFile.decode(path.read_bytes()) if path else None for path in (before, after))
     found = Finding()
     found.summarised = False
-    found.unified = unified_diff(name, old.text if old else None, new.text if new else None, most)
-    removed, added = lines_changed(old.text if old else "", new.text if new else "")
+    texts = (old.text if old else None, new.text if new else None)
+    found.unified, removed, added = counted_diff(name, *texts, most)
     if not old or not new:
         found.say(many(removed or added, "line") if removed or added else "Empty")
         return found
