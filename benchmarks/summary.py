@@ -60,8 +60,8 @@ def cases(rows: int) -> Iterator[tuple[str, str, str]]:
     kept, before = frame.drop(range(7, rows, rows // LOST + 1)), text(frame)
     yield "rows dropped", before, text(kept)
     shuffled = kept.astype({"count": float}).sample(frac=1, random_state=0)
-    yield "and shuffled, with 7 as 7.0", before, text(shuffled)
-    yield "and a column edited in every row", before, text(kept.assign(price=kept.price * 2))
+    yield "dropped, shuffled, 7 written as 7.0", before, text(shuffled)
+    yield "dropped, a column edited throughout", before, text(kept.assign(price=kept.price * 2))
     narrow = ["id", "status", "price"]
     yield "rows dropped, 3 columns only", text(frame[narrow]), text(kept[narrow])
 
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("pandas", "pyarrow"))
+    versions = f"pandas {pd.__version__}, pyarrow {metadata.version('pyarrow')}"
     print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores")
     print(f"{'':36}{'size':>10}{'summary':>11}{'pandas':>11}{'ratio':>8}")
     with tempfile.TemporaryDirectory() as folder, closing(Sandboxes()) as sandboxes:
