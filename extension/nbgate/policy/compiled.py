@@ -21,7 +21,9 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".ph
 
 
 class Compiled:
-    def __init__(self, layers: Layers, places: Places, first_targets: dict[str, str]) -> None:
+    def __init__(
+        self, layers: Layers, places: Places, first_targets: dict[str, str], searches: Searches
+    ) -> None:
         """`first_targets` holds where each include led when the gate first met it."""
         self.layers = layers
         self.root, self.home = layers.root, os.path.realpath(places.home)
@@ -60,7 +62,7 @@ class Compiled:
         guards = [pattern for paths in self.index.paths.values() for _, pattern in paths.guards]
         anchors = [*self.protection.anchors(), *(pattern.anchor for pattern in guards)]
         self.link_finder = LinkFinder(anchors, resolved=(self.root, self.home))
-        self.searches = Searches()
+        self.searches = searches
         self._digest: tuple[Governance | None, str] = None, ""
 
     def digest(self, stored: Governance) -> str:

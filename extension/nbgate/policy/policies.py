@@ -9,6 +9,7 @@ from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, TrustReport
 from nbgate.policy.compiled import Compiled
+from nbgate.policy.confining.search import Searches
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
 from nbgate.policy.layers.stack import Layers, Stack, needs_trust
@@ -33,6 +34,7 @@ class Policies:
         self._watcher = Watcher(self._files)
         self._compiled: dict[str, Compiled] = {}
         self._targets: dict[str, str] = {}
+        self._searches = Searches()
 
     def load(self, caller: Caller, stored: Governance) -> Policy:
         """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
@@ -41,7 +43,8 @@ class Policies:
         if compiled is None or compiled.layers != layers:
             if len(self._compiled) >= _MAX_WORKSPACES:
                 self._compiled.clear()
-            compiled = self._compiled[layers.root] = Compiled(layers, self._places, self._targets)
+            compiled = Compiled(layers, self._places, self._targets, self._searches)
+            self._compiled[layers.root] = compiled
             self._watcher.start()
         return Policy(compiled, caller, stored, broken)
 
@@ -64,7 +67,8 @@ class Policies:
         layers, broken = self._gather(root, stored, current)
         if place == _file_in(root):
             layers = replace(layers, trusted=True)
-        return Policy(Compiled(layers, self._places, dict(self._targets)), caller, stored, broken)
+        compiled = Compiled(layers, self._places, dict(self._targets), self._searches)
+        return Policy(compiled, caller, stored, broken)
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
         """What trust in the workspace's file changes, or None if there is no such file."""
@@ -85,6 +89,7 @@ class Policies:
 
     def close(self) -> None:
         self._watcher.close()
+        self._searches.close()
 
     def _gather(
         self, root: str, stored: Governance, current: Callable[[str], FileState]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.words import Mode
@@ -14,6 +15,7 @@ from nbgate.policy.confining.barred import Barred, BarredNames
 from nbgate.policy.confining.guarded import GuardedPaths
 from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import Roots
+from nbgate.policy.confining.search import Search
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, links_on_the_way, within
 from nbgate.policy.rules.index import PathNames
@@ -38,8 +40,8 @@ class Bounds:
     """The links, outside all of the above, through which programs reach them."""
     barred: tuple[Barred, ...]
     """The names that must not be made in what is writable."""
-    seen: tuple[str, ...] = field(default=(), compare=False)
-    """The paths, absent ones too, that were looked at, and the folders that were searched."""
+    seen: tuple[Any, ...] = field(default=(), compare=False)
+    """The paths, absent ones too, that were looked at, and each `Search` that was made."""
 
 
 class _Access(IntEnum):
@@ -65,7 +67,7 @@ class Surveyor:
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
-        self._seen = [*self._roots.written, f"{self._workspace.root}/.git"]
+        self._seen: list[str | Search] = [*self._roots.written, f"{self._workspace.root}/.git"]
 
     def bounds(self) -> Bounds:
         self._make_places_to_guard()

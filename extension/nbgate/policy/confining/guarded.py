@@ -1,11 +1,12 @@
 """List the existing paths that a protection or a rule may guard."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.roots import Roots
+from nbgate.policy.confining.search import Query, Search
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
 from nbgate.policy.protection import every_git_control
@@ -29,8 +30,8 @@ class GuardedPaths:
     def __init__(self, compiled: Compiled, matcher: Matcher, roots: Roots) -> None:
         self._compiled, self._matcher, self._roots = compiled, matcher, roots
         self._workspace = workspace = matcher.workspace
-        self.searched: list[str] = []
-        """The folders whose entries were read, once this has been iterated."""
+        self.searched: list[str | Search] = []
+        """The searches, and other folders whose entries were read, once this has been iterated."""
         others = [*workspace.folders, *roots.writable, *roots.readable]
         self._areas = [
             area
@@ -59,8 +60,7 @@ class GuardedPaths:
     def _by_name(self) -> Iterator[Guarded]:
         for area in self._areas:
             most = None if area == self._workspace.root else MAX_OUTSIDE_FOLDERS
-            search = self._compiled.searches.protected
-            for path in search.find(area, self._skip(area), None, most, self.searched):
+            for path in self._find(area, None, most):
                 if path.endswith("/.git") and os.path.isdir(path):
                     self.searched += (f"{path}/modules", f"{path}/worktrees")
                     yield from (Guarded(control, path) for control in every_git_control(path))
@@ -78,16 +78,20 @@ class GuardedPaths:
             if pattern.covers(top):
                 yield top
             else:
-                search = self._compiled.searches.matching(pattern)
-                yield from search.find(
-                    top, self._skip(top), pattern.glob.depth, None, self.searched
-                )
+                yield from self._find(top, pattern, None)
 
-    def _skip(self, top: str) -> Callable[[str], bool]:
-        contains, python = self._workspace.contains, self._workspace.python
+    def _find(self, top: str, pattern: PathPattern | None, most: int | None) -> list[str]:
+        workspace = self._workspace
+        python = tuple(folder for folder in workspace.python if within(folder, top))
+        query = Query(top, pattern, most, python)
         # Where home is the workspace its dot-folders are hidden whole.
-        is_home = contains(top) and within(self._workspace.home, top)
-        return lambda folder: folder in python or (is_home and not contains(folder))
+        if workspace.contains(top) and within(workspace.home, top):
+            dotted = workspace.home.rstrip("/") + "/."
+            kept = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
+            query = query._replace(dotted=dotted, kept=kept)
+        search = Search(self._compiled.searches, query)
+        self.searched.append(search)
+        return search.found()
 
     def _is_python(self, path: str) -> bool:
         return _within_any(path, self._workspace.python)

@@ -4,9 +4,11 @@ import os
 import stat
 from collections.abc import Callable, Hashable, Iterator
 
+from nbgate.policy.confining.search import Search
 from nbgate.policy.paths import stamp
 
-Survey = Callable[[], tuple[str | None, tuple[str, ...]]]
+Seen = tuple[str | Search, ...]
+Survey = Callable[[], tuple[str | None, Seen]]
 """Gives any reason why the worker does not fit, and the paths that it was worked out from."""
 
 
@@ -14,7 +16,7 @@ class Fitness:
     """A survey that found a fit holds for as long as all that it looked at is the same."""
 
     def __init__(self) -> None:
-        self._seen: tuple[str, ...] = ()
+        self._seen: Seen = ()
         self._proof: tuple[Hashable, list[object]] | None = None
 
     def why_unfit(self, key: Hashable, survey: Survey) -> str | None:
@@ -28,8 +30,11 @@ class Fitness:
         return why
 
 
-def _states(paths: tuple[str, ...]) -> Iterator[object]:
+def _states(paths: Seen) -> Iterator[object]:
     for path in paths:
+        if isinstance(path, Search):
+            yield path.state()
+            continue
         # Most are absent, and this says so without the cost of an exception.
         if not os.access(path, os.F_OK):
             yield None
