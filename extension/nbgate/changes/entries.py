@@ -8,6 +8,9 @@ from nbgate.core.result import ChangeKind
 Stamp = tuple[int, int, int, int]
 """A file's inode, size, modification time and change time."""
 
+USUAL_MODE = -1
+"""For a new file or folder: whatever the umask and its folder give."""
+
 
 class Form(StrEnum):
     FILE = "file"
@@ -46,3 +49,26 @@ class Entry:
         if self.before is None:
             return ChangeKind.ADDED
         return ChangeKind.DELETED if self.after is None else ChangeKind.MODIFIED
+
+    @property
+    def in_place(self) -> bool:
+        """Whether nothing but the mode changes."""
+        old, new = self.before, self.after
+        if old is None or new is None or old.form is not new.form:
+            return False
+        is_same_file = old.form is Form.FILE and old.sha256 == new.sha256 != ""
+        return is_same_file or old.form is Form.FOLDER
+
+    @property
+    def loses_content(self) -> bool:
+        """Whether undoing it takes a copy of the earlier file."""
+        return self.before is not None and self.before.form is Form.FILE and not self.in_place
+
+
+class Conflict(Exception):
+    """A path is not as a change set needs it to be, and nothing was changed."""
+
+    def __init__(self, path: str, why: str) -> None:
+        """`why` follows the path's name in a sentence."""
+        super().__init__(path, why)
+        self.path, self.why = path, why

@@ -1,0 +1,178 @@
+"""One call's changes, in a folder of the store: those that wait, and those that were made."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbgate.changes import disk, manifest
+from nbgate.changes.applying import APPLIED, Transaction
+from nbgate.changes.contents import Contents
+from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.fitting import fitted
+from nbgate.changes.looking import ALWAYS_READ, hashed, is_same_file, is_still, look
+from nbgate.changes.upper import Found
+
+if TYPE_CHECKING:
+    from nbgate.changes.shelf import Shelf
+
+KEPT, WRITTEN, WRITING = "kept.json", "written.json", "writing.jsonl"
+
+_ATTEMPTS = 3
+
+
+class Draft:
+    """It touches the disk only once there is a change. Its methods raise `OSError`."""
+
+    def __init__(self, shelf: "Shelf", key: str) -> None:
+        self.shelf, self.key = shelf, key
+        self.home: Path = shelf.folder / key
+        self.contents = Contents(self.home)
+        self.staged: list[Entry] = []
+        """Changes that have not been applied."""
+        self.applied: list[Entry] = []
+        self.written: list[Entry] = []
+        """Changes that a program made to the real files, once `close_writing` has found them."""
+        self.earlier: dict[str, Node | None] = {}
+        """What was at each path that the program has been let write."""
+        self._room = shelf.budget
+
+    def load(self) -> "Draft":
+        self.staged = manifest.read(self.home / KEPT)
+        self.applied = manifest.read(self.home / APPLIED)
+        self.written = manifest.read(self.home / WRITTEN)
+        return self
+
+    @property
+    def made(self) -> list[Entry]:
+        return [*self.written, *self.applied]
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._room
+
+    def can_undo(self, entry: Entry) -> bool:
+        return not entry.loses_content or self.contents.of(entry.before) is not None
+
+    def stage(self, found: Iterable[Found], *, still: bool = False) -> None:
+        """Add changes, with copies of both sides. `still` says that their sources cannot change."""
+        take = self.contents.take if still else self.contents.copy
+        entries = [
+            replace(each.entry, after=take(each.source, each.entry.after))
+            if each.source and each.entry.after
+            else each.entry
+            for each in found
+        ]
+        self.add(entries)
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Add changes whose new contents are here already. A later one wins over an earlier."""
+        if not entries:
+            return
+        if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
+            entries = list(map(self._with_earlier, entries))
+        self.staged = list({entry.path: entry for entry in (*self.staged, *entries)}.values())
+        self.contents.make()
+        self.contents.sync()
+        manifest.write(self.home / KEPT, self.staged)
+
+    def discard(self) -> None:
+        """Forget what is staged."""
+        if self.staged:
+            self.staged = []
+            (self.home / KEPT).unlink(missing_ok=True)
+            self.tidy()
+            self._room = self.shelf.budget - sum(n.size for n in self.earlier.values() if n)
+
+    def apply(self) -> None:
+        """Make what is staged real, or raise `Conflict` and keep it."""
+        for attempt in range(_ATTEMPTS):
+            entries = fitted(self.staged)
+            self.shelf.check_unclaimed(entries, self.key)
+            try:
+                self.applied = Transaction.of(self.home, entries).run(self.contents, self.shelf.turn)
+            except Conflict:
+                # Perhaps another call has only just made a folder that this one needs too.
+                if attempt == _ATTEMPTS - 1:
+                    raise
+            else:
+                break
+        self.staged = []
+        with suppress(OSError):
+            (self.home / KEPT).unlink()
+
+    def remember(self, paths: Iterable[str]) -> None:
+        """Keep what is at these paths now, before a program writes them."""
+        entries = [Entry(path, look(path), None) for path in paths if path not in self.earlier]
+        entries = [self._with_earlier(entry) for entry in entries]
+        self.contents.sync()
+        with (self.contents.make() / WRITING).open("a", encoding="ascii") as log:
+            log.writelines(json.dumps(manifest.encode(entry)) + "\n" for entry in entries)
+        if any(entry.before for entry in entries):
+            disk.sync([self.home / WRITING])
+        self.earlier |= {entry.path: entry.before for entry in entries}
+
+    def close_writing(self) -> None:
+        """Find what became of the paths that were remembered."""
+        if not self.earlier:
+            return
+        found = (_outcome(path, before) for path, before in self.earlier.items())
+        self.written = sorted(filter(None, found), key=lambda entry: entry.path.split("/"))
+        manifest.write(self.home / WRITTEN, self.written)
+        (self.home / WRITING).unlink(missing_ok=True)
+
+    def recover(self) -> list[str]:
+        """After a crash. Returns the paths that were half applied and could not be put back."""
+        if not self.home.exists():
+            return []
+        with self.shelf.turn():
+            stuck = Transaction.recover(self.home)
+        self.load()
+        with suppress(FileNotFoundError):
+            # The last line may be cut short, and its write was then never let through.
+            lines = (self.home / WRITING).read_text("ascii").split("\n")[:-1]
+            entries = (manifest.decode(json.loads(line)) for line in lines)
+            self.earlier = {entry.path: entry.before for entry in entries}
+        self.close_writing()
+        if self.applied:
+            self.discard()
+        return stuck
+
+    def tidy(self) -> None:
+        """Drop the copies that neither an undo nor a later apply needs."""
+        waiting = (node for entry in self.staged for node in (entry.before, entry.after))
+        earlier = (*self.earlier.values(), *(entry.before for entry in self.made))
+        with suppress(FileNotFoundError):
+            self.contents.keep_only([*waiting, *earlier])
+
+    def _with_earlier(self, entry: Entry) -> Entry:
+        """If the file cannot be kept, the change stands as one that cannot be undone."""
+        old = entry.before
+        if old is None or not entry.loses_content or self.contents.of(old):
+            return entry
+        if not self.has_room(old.size):
+            return entry
+        try:
+            kept = self.contents.copy(entry.path, old)
+        except OSError:
+            return entry
+        self._room -= kept.size
+        now = look(entry.path)
+        moved = now is None or not is_same_file(old, now) or old.sha256 not in ("", kept.sha256)
+        return replace(entry, before=kept, raced=entry.raced or moved)
+
+
+def _outcome(path: str, before: Node | None) -> Entry | None:
+    try:
+        now = look(path)
+    except PermissionError:
+        return None
+    if now is not None and now.form is Form.SPECIAL:
+        now = None
+    if is_still(path, now, before) and (now and now.mode) == (before and before.mode):
+        return None
+    if now is not None and (now.size <= ALWAYS_READ or (before and before.size == now.size)):
+        with suppress(OSError):
+            now = hashed(path, now)
+    return Entry(path, before, now)

@@ -1,0 +1,83 @@
+"""The folders that hold what running programs write to their copy-on-write views."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.changes import disk
+from nbgate.changes.upper import Found, changes_in
+
+_OWNER = "owner.json"
+
+
+class View:
+    """A layer for each folder that a program sees through an overlay."""
+
+    def __init__(self, layers: dict[Path, Path]) -> None:
+        self.layers = layers
+        self.since_ns = 0
+
+    def begin(self, key: str) -> None:
+        """Note whose work it holds, so that it can be saved after a crash."""
+        self.since_ns = time.time_ns()
+        for folder, layer in self.layers.items():
+            with open(f"{layer}/{_OWNER}", "w", encoding="ascii") as file:
+                file.write(json.dumps([key, str(folder), self.since_ns]))
+
+    @property
+    def is_empty(self) -> bool:
+        try:
+            return not any(os.listdir(f"{layer}/upper") for layer in self.layers.values())
+        except FileNotFoundError:
+            return True
+
+    def changes(self) -> Iterator[Found]:
+        for folder, layer in self.layers.items():
+            if (layer / "upper").exists():
+                yield from changes_in(str(layer / "upper"), str(folder), self.since_ns)
+
+    def remove(self) -> None:
+        for layer in self.layers.values():
+            disk.remove(layer)
+
+
+class Layers:
+    def __init__(self, folder: Path, owner: str, announce: Callable[[], None]) -> None:
+        """Each gate has its own. It calls `announce` first, or it would be taken for dead."""
+        self._all, self._own, self._announce = folder, folder / owner, announce
+        self._ready = False
+
+    @property
+    def folder(self) -> Path:
+        if not self._ready:
+            self._announce()
+            self._own.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._own, self._ready = self._own.resolve(), True
+        return self._own
+
+    def view(self, folders: Iterable[Path]) -> View:
+        layers = {folder: self.folder / secrets.token_hex(8) for folder in folders}
+        for layer in layers.values():
+            layer.mkdir(0o700, parents=True)
+        return View(layers)
+
+    def left_by(self, gate: str, key: str) -> Iterator[View]:
+        """What a call of a dead gate had staged."""
+        for file in (self._all / gate).glob(f"*/{_OWNER}"):
+            with suppress(OSError, ValueError):
+                whose, folder, since_ns = json.loads(file.read_bytes())
+                if whose == key:
+                    view = View({Path(folder): file.parent})
+                    view.since_ns = since_ns
+                    yield view
+
+    def forget(self, gate: str) -> None:
+        disk.remove(self._all / gate)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._own.rmdir()
