@@ -12,7 +12,7 @@ from nbgate.core.errors import GateUnreachable, ToolError
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from nbgate._api import ainvoke, invoke, tool
+    from nbgate._api import ainvoke, invoke, tool, undo
     from nbgate.agents.api import dispatch, guard, schemas, toolset
     from nbgate.agents.calls import AgentStopped
     from nbgate.core.result import Result
@@ -29,6 +29,7 @@ __all__ = [
     "schemas",
     "tool",
     "toolset",
+    "undo",
 ]
 
 # Loaded on first use, so that importing nbgate costs a notebook no time.
@@ -42,6 +43,7 @@ _HOMES = {
     "schemas": "nbgate.agents.api",
     "tool": "nbgate._api",
     "toolset": "nbgate.agents.api",
+    "undo": "nbgate._api",
 }
 
 _origin.remember()

@@ -67,6 +67,20 @@ async def ainvoke(
     return await exchange.ainvoke(order, surface())
 
 
+def undo(call_id: str | None = None, *, run: str | None = None) -> Result:
+    """Restore the files that a call changed, or all those that a named run did.
+
+    With neither, it is the latest call in this workspace that changed any. This is your own act,
+    so it asks nothing. It fails, naming the file, if one has changed since, and it can be undone.
+    """
+    if call_id is not None and run is not None:
+        raise TypeError("Give a call's id or a run's name, not both.")
+    if call_id == "" or run == "":
+        raise ValueError("A call's id or a run's name cannot be empty.")
+    arguments = {k: v for k, v in (("call_id", call_id), ("run", run)) if v is not None}
+    return exchange.invoke(exchange.Order("undo", arguments, own=True), surface())
+
+
 @overload
 def tool(
     function: F,

@@ -4,16 +4,25 @@ import sys
 import time
 from pathlib import Path
 
-from nbgate.core.call import Call, Caller, Interpreter
+from nbgate.changes.layers import Layers
+from nbgate.changes.shelf import Shelf
+from nbgate.core.call import Call, Caller, Interpreter, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.governance import Governance
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.words import Stream
 from nbgate.policy import Places, Policies
+from nbgate.sandbox.writes import Reply
 from nbgate.tools.base import Scene
 from nbgate.tools.builtins import builtin_tools
 
 TOOLS = {tool.spec.name: tool for tool in builtin_tools()}
+
+
+def scene_in(top, call, spec, policy, sandboxes, *more):
+    draft = Shelf(top / "store/changes/all", 2**30, 3600).draft(new_id())
+    layers = Layers(top / "store/layers", "gate", lambda: None)
+    return Scene(call, spec, policy, sandboxes, top / "store/cache", draft, layers, *more)
 
 
 class Recorder:
@@ -23,6 +32,10 @@ class Recorder:
         self._on_output = on_output
         self.clock = time.monotonic
         self.conceal = {}.update
+        self.start_effects = tuple
+
+    def watch(self, places):
+        return lambda write: Reply.GO
 
     def emit(self, stream, data):
         self.output[stream] += data
@@ -74,14 +87,17 @@ class Bench:
         policy = self.policies.load(caller, Governance())
         assert not policy.problems
         TOOLS[tool].validate(arguments)
-        scene = Scene(call, TOOLS[tool].spec, policy, self.sandboxes, self.top / "store/cache")
+        scene = scene_in(self.top, call, TOOLS[tool].spec, policy, self.sandboxes)
+        self.draft = scene.draft
         return TOOLS[tool].plan(scene)
 
     def run(self, tool, context=None, **arguments):
-        """Run a call as if it were approved. What it streamed is in `self.last`."""
+        """Run a call as if it and its changes were approved. What it streamed is in `self.last`."""
         plan, self.last = self.plan(tool, **arguments), context or Recorder()
         plan.preview()
         outcome = plan.run(self.last)
+        if self.draft.staged:
+            self.draft.apply()
         assert outcome.text.strip()
         assert len(outcome.text.encode().decode()) <= MAX_TEXT
         return outcome

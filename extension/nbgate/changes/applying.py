@@ -1,8 +1,8 @@
 """Apply a change set, all of it or none.
 
 Everything new is first built beside its place under a temporary name, which is where a full disk
-shows. Then each topmost path is swapped by renames, and what it replaces is set aside. The intent is
-on disk throughout, so that after a failure or a crash the renames can be taken back.
+shows. Then each topmost path is swapped by renames, and what it replaces is set aside. The intent
+is on disk throughout, so that after a failure or a crash the renames can be taken back.
 """
 
 import errno
@@ -49,7 +49,10 @@ class Transaction:
             if self._swaps and entry.path.startswith(f"{self._swaps[-1].entries[0].path}/"):
                 self._swaps[-1].entries.append(entry)
             else:
-                stem, (folder, name) = f".nbgate-{token}-{len(self._swaps)}", os.path.split(entry.path)
+                stem, (folder, name) = (
+                    f".nbgate-{token}-{len(self._swaps)}",
+                    os.path.split(entry.path),
+                )
                 self._swaps.append(_Swap([entry], folder, name, f"{stem}.new", f"{stem}.old"))
 
     @classmethod
@@ -67,7 +70,9 @@ class Transaction:
         """The entries as they now stand on disk. Raises `Conflict` or `OSError`."""
         check_databases(self._entries)
         contents.sync()
-        manifest.write(self._home / _BUILDING, self._entries, token=self._token, locked=self._locked)
+        manifest.write(
+            self._home / _BUILDING, self._entries, token=self._token, locked=self._locked
+        )
         try:
             self._build(contents)
             with turn():

@@ -25,15 +25,20 @@ def is_database(path: str) -> bool:
     return False
 
 
+def without_suffix(path: str) -> str:
+    """For a name like that of a database's log, the database's. Any other stays as it is."""
+    return _SIDECAR.sub("", path)
+
+
 def database_of(path: str) -> str | None:
     """The database that a file is, or is the log of."""
-    return next(filter(is_database, dict.fromkeys((path, _SIDECAR.sub("", path)))), None)
+    return next(filter(is_database, dict.fromkeys((path, without_suffix(path)))), None)
 
 
 def is_idle_sidecar(path: str, size: int) -> bool:
     """Whether SQLite makes this file just to read, and it holds none of the data."""
     holds_nothing = path.endswith("-shm") or (path.endswith("-wal") and not size)
-    return holds_nothing and is_database(_SIDECAR.sub("", path))
+    return holds_nothing and is_database(without_suffix(path))
 
 
 def holder(database: str, spared: Callable[[str], bool] = lambda pid: False) -> str | None:

@@ -12,7 +12,7 @@ from nbgate.changes.applying import APPLIED, Transaction
 from nbgate.changes.contents import Contents
 from nbgate.changes.entries import Conflict, Entry, Form, Node
 from nbgate.changes.fitting import fitted
-from nbgate.changes.looking import ALWAYS_READ, hashed, is_same_file, is_still, look
+from nbgate.changes.looking import ALWAYS_READ, hashed, is_still, look
 from nbgate.changes.upper import Found
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 KEPT, WRITTEN, WRITING = "kept.json", "written.json", "writing.jsonl"
 
+_UNDOES, _UNDONE = "undoes.json", "undone.mark"
 _ATTEMPTS = 3
 
 
@@ -48,6 +49,31 @@ class Draft:
     @property
     def made(self) -> list[Entry]:
         return [*self.written, *self.applied]
+
+    @property
+    def is_in_effect(self) -> bool:
+        """Whether it changed files, and has not been undone."""
+        return not (self.home / _UNDONE).exists() and bool(self.load().made)
+
+    @property
+    def undoes(self) -> list[str]:
+        """The keys of the calls that this one undid."""
+        return list(manifest.read_whole(self.home / _UNDOES).get("keys", ()))
+
+    def mark_as_undoing(self, others: Sequence["Draft"]) -> None:
+        if others:
+            with suppress(OSError):
+                manifest.write(self.home / _UNDOES, (), keys=[other.key for other in others])
+                self._mark(undone=False)
+
+    def _mark(self, *, undone: bool) -> None:
+        """Undoing an undo brings back what that undid."""
+        if undone:
+            (self.home / _UNDONE).touch()
+        else:
+            (self.home / _UNDONE).unlink(missing_ok=True)
+        for key in self.undoes:
+            self.shelf.draft(key)._mark(undone=not undone)
 
     def has_room(self, size: int) -> bool:
         return size <= self._room
@@ -91,7 +117,9 @@ class Draft:
             entries = fitted(self.staged)
             self.shelf.check_unclaimed(entries, self.key)
             try:
-                self.applied = Transaction.of(self.home, entries).run(self.contents, self.shelf.turn)
+                self.applied = Transaction.of(self.home, entries).run(
+                    self.contents, self.shelf.turn
+                )
             except Conflict:
                 # Perhaps another call has only just made a folder that this one needs too.
                 if attempt == _ATTEMPTS - 1:
@@ -105,6 +133,8 @@ class Draft:
     def remember(self, paths: Iterable[str]) -> None:
         """Keep what is at these paths now, before a program writes them."""
         entries = [Entry(path, look(path), None) for path in paths if path not in self.earlier]
+        if not entries:
+            return
         entries = [self._with_earlier(entry) for entry in entries]
         self.contents.sync()
         with (self.contents.make() / WRITING).open("a", encoding="ascii") as log:
@@ -122,6 +152,20 @@ class Draft:
         manifest.write(self.home / WRITTEN, self.written)
         (self.home / WRITING).unlink(missing_ok=True)
 
+    def withdraw(self, entries: Sequence[Entry]) -> None:
+        """Take back some of what was written, and stage it instead. Raises `Conflict`."""
+        if not entries or not all(map(self.can_undo, entries)):
+            return
+        copies = (e.after and self.contents.copy(e.path, e.after) for e in entries)
+        staged = [replace(entry, after=after) for entry, after in zip(entries, copies, strict=True)]
+        back = fitted([Entry(entry.path, entry.after, entry.before) for entry in staged])
+        Transaction.of(self.home, back).run(self.contents, self.shelf.turn)
+        self.add(staged)
+        paths = {entry.path for entry in entries}
+        self.written = [entry for entry in self.written if entry.path not in paths]
+        manifest.write(self.home / WRITTEN, self.written)
+        (self.home / APPLIED).unlink()
+
     def recover(self) -> list[str]:
         """After a crash. Returns the paths that were half applied and could not be put back."""
         if not self.home.exists():
@@ -138,6 +182,16 @@ class Draft:
         if self.applied:
             self.discard()
         return stuck
+
+    def close(self) -> None:
+        """When the call is over."""
+        self.shelf.release(self.key)
+        with suppress(OSError):
+            if not (self.staged or self.made):
+                disk.remove(self.home)
+                return
+            self.tidy()
+            self.shelf.note(self.contents.added)
 
     def tidy(self) -> None:
         """Drop the copies that neither an undo nor a later apply needs."""
@@ -158,8 +212,7 @@ class Draft:
         except OSError:
             return entry
         self._room -= kept.size
-        now = look(entry.path)
-        moved = now is None or not is_same_file(old, now) or old.sha256 not in ("", kept.sha256)
+        moved = not is_still(entry.path, look(entry.path), old) if not old.sha256 else old != kept
         return replace(entry, before=kept, raced=entry.raced or moved)
 
 

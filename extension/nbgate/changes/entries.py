@@ -46,9 +46,7 @@ class Entry:
 
     @property
     def kind(self) -> ChangeKind:
-        if self.before is None:
-            return ChangeKind.ADDED
-        return ChangeKind.DELETED if self.after is None else ChangeKind.MODIFIED
+        return kind_of(self.before, self.after)
 
     @property
     def in_place(self) -> bool:
@@ -63,6 +61,12 @@ class Entry:
     def loses_content(self) -> bool:
         """Whether undoing it takes a copy of the earlier file."""
         return self.before is not None and self.before.form is Form.FILE and not self.in_place
+
+
+def kind_of(before: object, after: object) -> ChangeKind:
+    if before is None:
+        return ChangeKind.ADDED
+    return ChangeKind.DELETED if after is None else ChangeKind.MODIFIED
 
 
 class Conflict(Exception):

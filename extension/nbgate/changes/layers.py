@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -40,9 +41,26 @@ class View:
             if (layer / "upper").exists():
                 yield from changes_in(str(layer / "upper"), str(folder), self.since_ns)
 
+    def set_aside(self, folder: Path) -> list[Path]:
+        """Leave the layers where nothing removes them. Returns their upper folders."""
+        layers, self.layers = self.layers, {}
+        places = []
+        for layer in layers.values():
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                places.append(layer.rename(folder / f"unread-{layer.name}") / "upper")
+            except OSError:
+                places.append(layer / "upper")
+        return places
+
     def remove(self) -> None:
         for layer in self.layers.values():
             disk.remove(layer)
+
+    def remove_soon(self) -> None:
+        """Off the caller's time, since a quick call would notice."""
+        if self.layers:
+            threading.Thread(target=self.remove, name="nbgate-layers").start()
 
 
 class Layers:

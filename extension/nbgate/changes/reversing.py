@@ -18,7 +18,10 @@ def reversal(done: Sequence[Draft], into: Draft) -> list[Entry]:
                 raise Conflict(entry.path, "was changed by something else between the calls")
             # After a change of mode alone, the next call is the one that kept the content.
             holder, earliest = first.get(entry.path, (draft, entry))
-            first[entry.path] = (draft if not holder.contents.of(earliest.before) else holder, earliest)
+            first[entry.path] = (
+                draft if not holder.contents.of(earliest.before) else holder,
+                earliest,
+            )
             last[entry.path] = entry.after
     entries = []
     for path, (holder, earliest) in first.items():

@@ -14,11 +14,13 @@ from nbgate.client.link import link
 from nbgate.client.reports import Report
 from nbgate.client.terminal import can_prompt
 from nbgate.core.arguments import parse_arguments
+from nbgate.core.call import Route, new_id
 from nbgate.core.check import Health
 from nbgate.core.confirmation import MAX_REASON, Answer
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.protocol import Explain
-from nbgate.core.text import one_line
+from nbgate.core.model import JsonObject
+from nbgate.core.protocol import Explain, Invoke
+from nbgate.core.text import one_line, reveal
 from nbgate.gate import doctor, inquiry
 from nbgate.gate.gate import Gate
 
@@ -37,12 +39,15 @@ class Commands:
             self._print(waiting, reports.pending(waiting))
         else:
             one = self._gate.confirmation(self._options.id)
-            self._print([one], Report(reports.card_text(one), notes=(f"State: {one.state}.",)))
+            self._print(
+                [one], Report(reports.card_text(one, samples=True), notes=(f"State: {one.state}.",))
+            )
 
     def approve(self) -> None:
         edit = self._options.arguments
         arguments = None if edit is None else parse_arguments(edit)
-        self._answer(Answer(approved=True, arguments=arguments, remember=self._options.remember))
+        scope, rest = self._options.remember, self._options.rest
+        self._answer(Answer(approved=True, arguments=arguments, remember=scope, whole_call=rest))
 
     def reject(self) -> None:
         reason = self._options.reason.encode(errors="replace").decode()
@@ -51,6 +56,12 @@ class Commands:
                 ErrorCode.INVALID_ARGUMENTS, f"A reason is {MAX_REASON} characters at most."
             )
         self._answer(Answer(approved=False, reason=reason, stop=self._options.stop))
+
+    def apply(self) -> None:
+        self._act("apply", {"call_id": self._options.id, "paths": self._options.paths})
+
+    def undo(self) -> None:
+        self._act("undo", {"call_id": self._options.id, "run": self._options.run})
 
     def log(self) -> None:
         root = self._gate.services.policy(self._caller).root if self._options.here else None
@@ -129,6 +140,24 @@ class Commands:
 
     def mcp(self) -> None:
         mcp.serve(self._gate, self._caller, self._options.workspace, self._options.agent)
+
+    def _act(self, name: str, given: JsonObject) -> None:
+        arguments = {key: value for key, value in given.items() if value}
+        request = Invoke(
+            caller=self._caller,
+            route=Route.NOBODY,
+            tool=name,
+            arguments=parse_arguments(arguments),
+            run_id=new_id(),
+            own=True,
+        )
+        job = self._gate.submit(request)
+        job.done.wait()
+        result = self._gate.record(job.call_id).result
+        if result is None or not result.ok:
+            raise GateError(ErrorCode.TOOL_FAILED, result.text if result else "It was cut off.")
+        back = f"To take this back: jupyter nbgate undo {result.call_id}" if result.changes else ""
+        print(reveal(f"{result.text}\n{back}".strip()))
 
     def _answer(self, answer: Answer) -> None:
         signed = answer.model_copy(update={"route": _BY, "by": _user()})

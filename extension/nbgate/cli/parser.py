@@ -10,6 +10,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _name(text: str) -> str:
+    if not text:
+        raise ArgumentTypeError("it is empty")
+    return text
+
+
 def _add(
     group: "_SubParsersAction[ArgumentParser]", command: str, about: str, *, listing: bool = False
 ) -> ArgumentParser:
@@ -31,11 +37,23 @@ def build_parser() -> ArgumentParser:
     approve.add_argument("id", help="the confirmation")
     approve.add_argument("--arguments", metavar="JSON", help="run it with these instead")
     approve.add_argument("--remember", choices=("run", "kernel", "workspace"))
+    approve.add_argument(
+        "--rest", action="store_true", help="for a paused write: allow the rest of the call too"
+    )
 
     reject = _add(top, "reject", "refuse a waiting call")
     reject.add_argument("id", help="the confirmation")
     reject.add_argument("--reason", default="", metavar="TEXT", help="what to tell the agent")
     reject.add_argument("--stop", action="store_true", help="also end the run")
+
+    apply = _add(top, "apply", "apply a call's changes that were rejected or left waiting")
+    apply.add_argument("id", type=_name, metavar="CALL_ID")
+    apply.add_argument("paths", nargs="*", metavar="PATH", help="only these files or folders")
+
+    undo = _add(top, "undo", "restore the files that a call changed; by default, the latest")
+    what = undo.add_mutually_exclusive_group()
+    what.add_argument("id", nargs="?", type=_name, metavar="CALL_ID")
+    what.add_argument("--run", type=_name, metavar="NAME", help="those of a whole run")
 
     log = _add(top, "log", "list the latest calls, newest first", listing=True)
     log.add_argument("--limit", "-n", type=_count, help="how many (50; with --json, 1000)")

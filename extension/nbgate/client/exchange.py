@@ -47,6 +47,7 @@ class Order:
     outputs: Sequence[str] | None = None
     function: Function | None = None
     """What this one call is judged as and runs, in place of a registered tool."""
+    own: bool = False
 
 
 def invoke(order: Order, surface: Surface) -> Result:
@@ -125,7 +126,7 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
             raise invalid(
                 f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
             )
-        if order.function is None and link().is_an_agents(tool):
+        if order.function is None and not order.own and link().is_an_agents(tool):
             message = f"{tool} is a guarded agent's tool, which only that agent can call."
             raise GateError(ErrorCode.NOT_EXECUTABLE, f"{message} Nothing ran.")
         arguments = parse_arguments(order.arguments)
@@ -140,6 +141,7 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
         arguments=arguments,
         unreadable=unreadable,
         run_id=surface.run_id(),
+        own=order.own,
         **{key: value for key, value in names.items() if key not in unfit},
     )
     return request, parcel

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from nbgate.core.arguments import parse_arguments, value_from_text
-from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
+from nbgate.core.confirmation import MAX_REASON, Answer, Asking, Confirmation
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import json_types
 from nbgate.core.text import one_line
+from nbgate.core.words import Risk
 
 Read = Callable[[str], str]
 """Like `input`, but it gives an empty answer where that would raise EOFError."""
@@ -19,6 +20,8 @@ def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer |
     if confirmation.missing:
         return _fill_in(confirmation, read, lead)
     choices = "yes, no [reason], stop" + (", edit" if confirmation.editable else "")
+    if _offers_all(confirmation):
+        choices += ", all for the rest of this call"
     if confirmation.scopes:
         choices += f", or yes and remember it for this {'/'.join(confirmation.scopes)}"
     question = f"{one_line(confirmation.summary, 80)}? ({choices}; nothing cancels) "
@@ -33,6 +36,11 @@ def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer |
     return None
 
 
+def _offers_all(confirmation: Confirmation) -> bool:
+    is_plain = confirmation.risk_level is not Risk.L3 and confirmation.rule is None
+    return confirmation.kind is Asking.WRITE and is_plain
+
+
 def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) -> Answer | None:
     if word in ("n", "no", "stop"):
         return Answer(approved=False, reason=rest[:MAX_REASON], stop=word == "stop")
@@ -40,6 +48,8 @@ def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) ->
         changes = rest or read('The fields to change, as JSON such as {"path": "b.csv"}: ').strip()
         edited = {**confirmation.arguments, **parse_arguments(changes)}
         return Answer(approved=True, arguments=edited) if changes else None
+    if (word, rest) == ("all", "") and _offers_all(confirmation):
+        return Answer(approved=True, whole_call=True)
     yes = word in ("y", "yes")
     if yes and not rest:
         return Answer(approved=True)

@@ -136,12 +136,13 @@ def argument_lines(arguments: JsonObject) -> list[str]:
     return lines
 
 
-def card_text(confirmation: Confirmation) -> str:
-    """All that the card would show."""
+def card_text(confirmation: Confirmation, *, samples: bool = False) -> str:
+    """All that the card would show. Sample rows must stay out of a notebook's outputs."""
     c = confirmation
+    diff = c.shown.text(samples=samples) if c.shown else c.diff
     lines = [one_line(c.summary, 300), *(f"! {one_line(warning, 500)}" for warning in c.warnings)]
     lines += argument_lines(c.arguments)
-    lines += [f"  {line}" for line in reveal(c.diff).splitlines()]
+    lines += [f"  {line}" for line in reveal(diff).splitlines()]
     lines.append(f"Risk {c.risk_level}: {RISKS[c.risk_level]}. {one_line(c.reason, 1_000)}")
     lines += [one_line(note, 500) for note in c.notes]
     if c.rule:

@@ -70,7 +70,7 @@ class _Presenter:
             asked = event.confirmation
             _say(f"nbgate: waiting: {one_line(asked.summary, 100)}\n{reports.how_to_answer(asked)}")
         elif isinstance(event, events.Settled) and event.confirmation.state is State.EXPIRED:
-            _say("nbgate: the confirmation expired, and nothing ran.")
+            _say("nbgate: the confirmation expired.")
 
     def tick(self) -> None:
         pass
@@ -83,7 +83,7 @@ class _Presenter:
     ) -> Answer | None:
         with _prompting:
             if problem is None:
-                _say(f"\n{reports.card_text(confirmation)}")
+                _say(f"\n{reports.card_text(confirmation, samples=True)}")
             return prompt.ask(confirmation, lambda question: _read(question, settled), problem)
 
     def close(self) -> None:

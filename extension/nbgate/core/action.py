@@ -42,3 +42,5 @@ class Action(Frozen):
     sql: SqlClass | None = None
     revision: str | None = None
     """For a whole call, its tool's revision."""
+    fresh: bool = False
+    """For a path, whether it lies in a clone or a package that the same call made."""

@@ -29,6 +29,11 @@ class Asking(Word):
     CONSENT = "consent"
     """The call wants a yes to something that it describes. A no ends the run."""
 
+    @property
+    def after_start(self) -> bool:
+        """Whether a program has started by the time that this is asked."""
+        return self in (Asking.ACCESS, Asking.CHANGES, Asking.WRITE)
+
 
 class State(Word):
     PENDING = "pending"

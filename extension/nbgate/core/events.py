@@ -90,6 +90,10 @@ class Finished(Frozen):
     """The head and tail of both streams as they came, with their colours."""
     lines: int = 0
     """How many lines of output there were in all."""
+    diff: str = ""
+    """The result's diff as it may be saved in a notebook, with no row of a table."""
+    way_back: str = ""
+    """How the person can undo the changes, or apply those that were not."""
 
 
 Event = (

@@ -60,6 +60,8 @@ class Invoke(Frozen):
     trace_id: str | None = None
     agent: str | None = None
     handover: Handover | None = None
+    own: bool = False
+    """It is no tool but the user's own act, `undo` or `apply`. No model's call can say so."""
 
 
 class Cancel(Frozen):

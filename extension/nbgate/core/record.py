@@ -29,6 +29,7 @@ class LogRow(Frozen):
     duration_ms: float | None = None
     workspace: str = ""
     agent: str | None = None
+    run_name: str | None = None
     answered_by: str | None = None
     """The route by which a person's answer came."""
 
@@ -45,6 +46,8 @@ class Record(LogRow):
     """Of the tool and arguments as first sent, to tell a true repeat from a reused id."""
     tainted: bool = False
     effects_started: bool = False
+    connected: bool = False
+    """Whether its program was let connect to a host."""
     policy_version: str = ""
     spec: ToolSpec | None = None
     verdict: Verdict | None = None

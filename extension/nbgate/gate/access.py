@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from nbgate.core.action import Action
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Question
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
@@ -18,6 +19,7 @@ from nbgate.gate.ending import Ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.services import Services
+from nbgate.gate.showing import Showing
 from nbgate.policy import Policy
 from nbgate.tools.base import Permission
 
@@ -56,6 +58,24 @@ class Access:
                     return Permission(False, error.message)
             return self._known[action]
 
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """For others that change the call's entry in mid-run. False if the call is over."""
+        with self._turn:
+            yield not (self._over.reason or self._job.cancellation.reason)
+
+    def confirm(
+        self, question: Question, policy: Policy, showing: Showing | None
+    ) -> Answer | Ending:
+        """Ask within a `turn`."""
+        with self._pausing():
+            return self._put(question, policy, showing)
+
+    def start_effects(self) -> None:
+        """Have it on disk that the call may have done something that a repeat would do again."""
+        if not self._entry.record.effects_started:
+            self._entry.move(Status.RUNNING, effects_started=True)
+
     def close(self) -> None:
         """Withdraw any open card, and wait until that is done."""
         self._over.cancel("The program ended before anyone answered.")
@@ -77,6 +97,8 @@ class Access:
         entry.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
             entry.untrusted = True
+            if self._case.plan and self._case.plan.tracked and not entry.record.connected:
+                entry.move(Status.RUNNING, effects_started=True, connected=True)
             self._services.journal.runs.taint(entry.record.run_id)
         return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
 
@@ -118,19 +140,27 @@ class Access:
         # The call itself was settled before it ran, whatever becomes of this one action.
         settled = {"decider": entry.record.decider, "reason": entry.record.reason}
         try:
-            reply = self._asker.ask(question, policy, self._over)
+            reply = self._put(question, policy, None)
         finally:
-            # Noted first, so that it holds even if the store cannot be written just now.
-            entry.note(status=Status.RUNNING, **settled)
-            entry.move(Status.RUNNING)
+            entry.note(**settled)
         if not isinstance(reply, Ending):
             return Decider.USER, None
         if reply.decider is Decider.USER:
             runs.refuse(entry.record.run_id, name)
-            if stopped := runs.state(entry.record.run_id).stopped:
-                self._job.cancel(stopped)
             return Decider.USER, f"The user refused it. {reply.reason}"
         return reply.decider or Decider.POLICY, reply.reason or reply.outcome.text
+
+    def _put(self, question: Question, policy: Policy, showing: Showing | None) -> Answer | Ending:
+        entry = self._entry
+        try:
+            reply = self._asker.ask(question, policy, self._over, showing)
+        finally:
+            # Noted first, so that it holds even if the store cannot be written just now.
+            entry.note(status=Status.RUNNING)
+            entry.move(Status.RUNNING)
+        if stopped := self._services.journal.runs.state(entry.record.run_id).stopped:
+            self._job.cancel(stopped)
+        return reply
 
     def _pass_on_cancellation(self) -> None:
         self._over.cancel(self._job.cancellation.reason or "")

@@ -1,11 +1,15 @@
 """Put one call's questions to a person, and act on what they say besides yes or no."""
 
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from nbgate.core.call import Route, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
+from nbgate.core.diff import Diff
+from nbgate.core.errors import GateError
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
 from nbgate.core.lifecycle import Status
@@ -15,7 +19,11 @@ from nbgate.gate.ending import Ending, Suspended
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.services import Services
+from nbgate.gate.showing import Showing
 from nbgate.policy import Policy
+
+_CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
+Q = TypeVar("Q", bound=Question)
 
 
 class Asker:
@@ -25,14 +33,27 @@ class Asker:
         self._job = job
         self._entry = entry
 
+    def can_ask(self, policy: Policy) -> bool:
+        return self._job.request.route is not Route.NOBODY or policy.approval.headless == "wait"
+
     def ask(
-        self, question: Question, policy: Policy, until: Cancellation | None = None
+        self,
+        question: Question,
+        policy: Policy,
+        until: Cancellation | None = None,
+        showing: Showing | None = None,
     ) -> Answer | Ending:
         """A person's yes, or else how the call ends. `until` stands in for its cancellation."""
-        if self._job.request.route is Route.NOBODY and policy.approval.headless != "wait":
+        if not self.can_ask(policy):
             if question.kind is Asking.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
             return ending.nobody_there(question)
+        if showing is not None:
+            # Only a card can take in a summary that comes later.
+            by_card = self._job.request.route is Route.CARD
+            question = self._with(
+                question, showing.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
+            )
         now = datetime.now(UTC)
         confirmation = Confirmation(
             **dict(question),
@@ -43,6 +64,8 @@ class Asker:
         )
         self._entry.move(Status.WAITING, decider=None)
         self._store.add(confirmation, self._entry.record.key)
+        if showing is not None:
+            showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
         return self.wait(confirmation, until)
 
     def wait(
@@ -57,7 +80,7 @@ class Asker:
             on_seen=lambda: job.feed.put(Seen()),
         )
         job.prompts.clear()
-        if job.suspended and confirmation.kind is not Asking.ACCESS:
+        if job.suspended and not confirmation.kind.after_start:
             raise Suspended
         interruption = cancellation.reason
         state = State.CANCELLED if interruption else State.EXPIRED
@@ -69,6 +92,14 @@ class Asker:
         if settled.answer is None:
             return ending.expired(settled)
         return self._heed(settled, settled.answer)
+
+    def _with(self, question: Q, diff: Diff) -> Q:
+        shown = self._entry.scrubber.clean(diff)
+        return question.model_copy(update={"shown": shown, "diff": shown.text(samples=False)})
+
+    def _revise(self, confirmation: Confirmation, diff: Diff) -> None:
+        with suppress(GateError):
+            self._store.revise(self._with(confirmation, diff))
 
     def _announce(self, confirmation: Confirmation) -> None:
         token, pages = None, self._services.pages

@@ -1,10 +1,9 @@
 """Validate, plan and judge a call, without running or recording anything."""
 
-import hashlib
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from nbgate.changes.draft import Draft
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Call, Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
@@ -62,19 +61,15 @@ def check_usable(services: Services, policy: Policy) -> None:
 
 
 def hear(
-    services: Services, call: Call, policy: Policy, report: Report, handover: Handover | None = None
+    services: Services,
+    call: Call,
+    policy: Policy,
+    report: Report,
+    handover: Handover | None = None,
+    draft: Draft | None = None,
 ) -> Case:
     tool = services.catalog.find(call, policy)
-    cache = services.caches / hashlib.sha256(os.fsencode(policy.root)).hexdigest()[:16]
-    scene = Scene(
-        call,
-        tool.spec,
-        policy,
-        services.sandboxes,
-        cache,
-        services.residents,
-        handover or Handover(),
-    )
+    scene = services.scene(call, tool.spec, policy, draft, handover)
     settings = policy.tool(call.tool)
 
     missing = _absent(scene, settings.required or ())

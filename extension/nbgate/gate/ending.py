@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 
+from nbgate.changes.entries import Conflict
+from nbgate.changes.fitting import CHANGED
 from nbgate.core.confirmation import Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.words import Decider
+from nbgate.policy import Policy
 from nbgate.tools.base import Outcome
+from nbgate.tools.wording import short
+
+NO_REASON = "The user rejected it."
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,8 @@ def broke(call_id: str, started: bool) -> Ending:
     return of_outcome(Outcome(text, ErrorCode.INTERNAL))
 
 
-def denied(reason: str) -> Ending:
-    text = f"Denied by policy. {reason} Nothing ran. Do not try to get around this."
+def denied(reason: str, state: str = "Nothing ran.") -> Ending:
+    text = f"Denied by policy. {reason} {state} Do not try to get around this."
     return _denial(text, Decider.POLICY, reason)
 
 
@@ -73,7 +79,7 @@ def rejected(reason: str, stop: bool) -> Ending:
     why = f" Their reason: {reason}" if reason else ""
     advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
     text = f"The user rejected this call, and nothing ran. {advice}{why}"
-    return _denial(text, Decider.USER, reason or "The user rejected it.")
+    return _denial(text, Decider.USER, reason or NO_REASON)
 
 
 def expired(confirmation: Confirmation) -> Ending:
@@ -86,6 +92,20 @@ def expired(confirmation: Confirmation) -> Ending:
 def cancelled(reason: str, decider: Decider | None = None) -> Ending:
     outcome = Outcome(f"Cancelled, and nothing ran. {reason}", ErrorCode.CANCELLED)
     return Ending(Status.CANCELLED, outcome, decider, reason)
+
+
+def not_done(reason: str, code: ErrorCode = ErrorCode.TOOL_FAILED) -> Ending:
+    return of_outcome(Outcome(reason, code))
+
+
+def not_written(error: OSError, policy: Policy) -> Ending:
+    name = short(policy.display(error.filename)) if isinstance(error.filename, str) else "A file"
+    return not_done(f"{name} could not be written: {error.strerror}.")
+
+
+def in_conflict(conflict: Conflict, policy: Policy, since: str = "the call began") -> Ending:
+    why = f"{conflict.why} {since}" if conflict.why == CHANGED else conflict.why
+    return not_done(f"{short(policy.display(conflict.path))} {why}.", ErrorCode.CONFLICT)
 
 
 def cut_off(reason: str, effects_started: bool) -> Ending:

@@ -19,6 +19,7 @@ from nbgate.gate.entry import Entry
 from nbgate.gate.governor import Governor
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.job import Job
+from nbgate.gate.own import OwnAct
 from nbgate.gate.pipeline import Pipeline
 from nbgate.gate.recovery import recover
 from nbgate.gate.repeats import recorded_result
@@ -133,7 +134,11 @@ class Gate:
                 text=error.message,
                 error_code=error.code,
             )
-        if earlier is None:
+        if job.request.own:
+            with suppress(GateError):
+                self.recover()
+            OwnAct(self.services, job, entry).run()
+        elif earlier is None:
             Pipeline(self.services, job, entry).run()
         else:
             job.feed.put(Finished(result=earlier))

@@ -5,16 +5,18 @@ it is now: with the person's edits, today's policy and the files as they stand.
 """
 
 import json
+from dataclasses import replace
 
+from nbgate.changes.draft import Draft
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.events import Decided, Finished, Notice, Started
+from nbgate.core.events import Decided, Notice, Started
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.text import shortened
 from nbgate.core.words import Decider, Decision, Mode
-from nbgate.gate import ending, questions
+from nbgate.gate import ending, questions, retrying
 from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
 from nbgate.gate.capture import Capture
@@ -23,11 +25,15 @@ from nbgate.gate.ending import Ended, Ending, Suspended
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.questions import Approval
+from nbgate.gate.review import Review
 from nbgate.gate.running import Running
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
+from nbgate.gate.settling import Settling
+from nbgate.gate.telling import Telling
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, Plan, Stale
+from nbgate.tools.changing import changes_of
 
 _MAX_STALE = 5
 _SWITCH = "%tool mode"
@@ -47,11 +53,17 @@ class Pipeline:
         self._capture: Capture | None = None
         self._edited = False
         self._stale = 0
+        self._draft: Draft | None = None
+        self._telling = Telling()
+        self._lacked: list[str] = []
+        """What each earlier attempt was refused."""
+        self._ran = False
 
     def run(self) -> None:
         try:
             end = self._settle()
         except Suspended:
+            self._telling.close()
             return
         except Ended as ended:
             end = ended.ending
@@ -113,7 +125,10 @@ class Pipeline:
         if run.stopped:
             return ending.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
         entry.note(tainted=run.tainted)
-        case = hear(self._services, entry.call, policy, entry.report, self._job.request.handover)
+        draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
+        handover = self._job.request.handover
+        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
+        self._telling.case = case
         self._note_verdict(case)
         if case.verdict.decision is Decision.DENY:
             return ending.denied(case.verdict.reason)
@@ -121,7 +136,9 @@ class Pipeline:
         if self._job.cancellation.reason:
             return ending.cancelled(self._job.cancellation.reason)
         if question is not None:
-            return self._heed(question, self._asker.ask(question, policy))
+            showing = self._telling.showing(draft.staged) if draft.staged else None
+            showing = None if self._lacked else showing
+            return self._heed(question, self._asker.ask(question, policy, showing=showing))
         assert case.plan is not None, "a call with missing arguments always asks"
         return self._run(case, case.plan)
 
@@ -145,9 +162,13 @@ class Pipeline:
         asks = case.verdict.decision is Decision.ASK or bool(case.missing)
         if not asks and approval is None:
             return None
-        question = questions.about(
-            case, case.preview(), self._job.request.route, self._entry.scrubber
-        )
+        preview, staged = case.preview(), case.scene.draft.staged
+        if self._lacked:
+            again = questions.RUN_AGAIN.format(self._lacked[-1])
+            preview = replace(preview, notes=(again, *preview.notes))
+        elif staged:
+            preview = replace(preview, changes=changes_of(staged, case.scene.policy))
+        question = questions.about(case, preview, self._job.request.route, self._entry.scrubber)
         if approval is None or case.missing:
             return question
         if approval.file_changed(question):
@@ -177,17 +198,25 @@ class Pipeline:
         spec = case.scene.policy.spec(case.scene.spec)
         if spec.untrusted:
             journal.runs.taint(entry.record.run_id)
-        entry.move(Status.RUNNING, effects_started=spec.effect.changes_things)
+        entry.move(Status.RUNNING, effects_started=spec.effect.changes_things and not plan.tracked)
         entry.untrusted = spec.untrusted
+        if self._capture is not None:
+            self._capture.finish()
+        if self._lacked:
+            self._telling.close()
+            case.scene.draft.discard()
         self._capture = Capture(self._job.feed, entry.scrubber, journal.artifacts)
         self._job.feed.put(Started())
         access = Access(self._services, self._job, entry, self._asker, case)
+        approved = self._approval.shown if self._approval else None
+        review = Review(self._services, entry, case, approved)
         context = Running(
-            self._job, entry, self._asker, access, case, self._capture, self._inherited
+            self._job, entry, self._asker, access, review, self._capture, self._inherited
         )
+        settling = Settling(entry, self._asker, review, self._telling)
         started = access.clock()
         try:
-            return ending.of_outcome(plan.run(context))
+            outcome = plan.run(context)
         except Stale:
             entry.note(effects_started=False)
             self._stale += 1
@@ -197,15 +226,38 @@ class Pipeline:
         finally:
             access.close()
             entry.note(duration_ms=round((access.clock() - started) * 1000, 3))
+            self._ran = context.pausing is not None
+            settling.gather(context.pausing)
+        is_clean = not (entry.record.effects_started or case.scene.draft.written)
+        is_clean = is_clean and not (context.pausing and context.pausing.refusal)
+        if outcome.wants and is_clean and self._retry(case, outcome):
+            return None
+        return settling.settle(outcome, context.pausing)
+
+    def _retry(self, case: Case, outcome: Outcome) -> bool:
+        if len(self._lacked) == retrying.MAX_RETRIES or not self._asker.can_ask(case.scene.policy):
+            return False
+        arguments = retrying.widened(self._services, self._entry, case, outcome)
+        if arguments is not None:
+            self._lacked.append(retrying.refused(case, outcome))
+            self._entry.note(arguments=arguments)
+        return arguments is not None
 
     def _finish(self, end: Ending) -> None:
-        entry, capture, remark = self._entry, self._capture, ""
+        entry, capture, remarks = self._entry, self._capture, []
         if capture is not None:
             capture.finish()
         if self._edited:
             arguments = json.dumps(entry.scrubber.clean(entry.record.arguments), ensure_ascii=False)
-            remark = f"The user changed the arguments to: {shortened(arguments, 1_000)}"
-        result = entry.finish(end, capture, remark)
+            remarks.append(f"The user changed the arguments to: {shortened(arguments, 1_000)}")
+        if self._lacked:
+            remarks.append(
+                f"A first run was not let {', nor '.join(self._lacked)}, so the user was asked "
+                "to let it run again with that access."
+            )
+        telling = self._telling
+        end = telling.told(entry, end, ran=self._ran)
+        result = entry.finish(end, capture, " ".join(remarks))
         self._services.plugins.observe(entry.call, result, entry.report)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
-        self._job.feed.put(Finished(result=result, screen=screen, lines=lines))
+        self._job.feed.put(telling.finished(entry, result, screen, lines))

@@ -17,6 +17,10 @@ from nbgate.tools.base import Preview
 FILE_CHANGED = (
     "The file changed while the card was open. Nothing was written: here is the new diff."
 )
+RUN_AGAIN = (
+    "It ran once, but was not let {}. Nothing of that run was applied. Approve to run it again "
+    "with that access."
+)
 
 _ANSWER: JsonObject = {
     "type": "object",

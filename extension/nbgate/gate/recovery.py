@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from nbgate.core.call import Route
-from nbgate.core.confirmation import Asking, Confirmation, State
+from nbgate.core.confirmation import Confirmation, State
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
@@ -12,6 +12,7 @@ from nbgate.gate import ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.pipeline import Pipeline
+from nbgate.gate.salvage import salvage
 from nbgate.gate.services import Services
 
 _GATE_DIED = "The gate stopped before the call was finished."
@@ -28,6 +29,7 @@ def recover(services: Services, serves: Callable[[Record], bool]) -> None:
             for record in calls.unfinished(gate):
                 _recover(services, record, serves)
     for gate in dead.difference(busy):
+        services.layers.forget(gate)
         presence.forget(gate)
 
 
@@ -35,7 +37,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     journal = services.journal
     last = next(reversed(journal.confirmations.of_call(record.key)), None)
     waits = record.route is Route.HTTP and record.status is Status.WAITING
-    in_mid_run = record.effects_started or (last is not None and last.kind is Asking.ACCESS)
+    in_mid_run = record.effects_started or (last is not None and last.kind.after_start)
     awaited = last if waits and not in_mid_run else None
     in_time = awaited is not None and awaited.expires_at > datetime.now(UTC)
     if in_time and not serves(record):
@@ -47,7 +49,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
-        entry.finish(ending.cut_off(_GATE_DIED, record.effects_started))
+        entry.finish(salvage(services, record, _GATE_DIED))
     elif in_time or awaited.state is State.REJECTED:
         _resume(services, entry, awaited)
     else:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -117,9 +118,7 @@ class Remote:
         digest = hashlib.sha256(os.fsencode(f"{self._root}\0{name}")).hexdigest()[:16]
         cache = services.caches / f"mcp-{digest}"
         call = bare_call(self._caller, spec.name)
-        scene = Scene(
-            call=call, spec=spec, policy=self._policy, sandboxes=services.sandboxes, cache=cache
-        )
+        scene = replace(services.scene(call, spec, self._policy), cache=cache)
         on_offer = partial(_drop_stale_grants, services, self._root, name)
         return self._servers.get(self._root, name, on_offer), scene
 

@@ -13,11 +13,13 @@ from nbgate.gate import ending, questions
 from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
 from nbgate.gate.capture import Capture
-from nbgate.gate.case import Case
 from nbgate.gate.ending import Ended, Ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
-from nbgate.tools.base import Outcome
+from nbgate.gate.pausing import Pausing
+from nbgate.gate.review import Review
+from nbgate.sandbox.writes import OnWrite
+from nbgate.tools.base import Outcome, Paused
 
 
 class Running:
@@ -29,19 +31,23 @@ class Running:
         entry: Entry,
         asker: Asker,
         access: Access,
-        case: Case,
+        review: Review,
         capture: Capture,
         inherited: Confirmation | None,
     ) -> None:
         self.cancellation = job.cancellation
         self.permit = access.permit
         self.clock = access.clock
+        self.start_effects = access.start_effects
         self.conceal = entry.scrubber.add
         self.put_artifact = capture.put_artifact
         self._job = job
         self._entry = entry
         self._asker = asker
-        self._case = case
+        self._access = access
+        self._review = review
+        self._case = review.case
+        self.pausing: Pausing | None = None
         self._capture = capture
         self._inherited = inherited
 
@@ -50,6 +56,10 @@ class Running:
 
     def show(self, exhibit: Exhibit) -> None:
         self._capture.show(exhibit)
+
+    def watch(self, places: Paused) -> OnWrite:
+        self.pausing = Pausing(self._review, self._access, places)
+        return self.pausing
 
     def ask_text(self, question: str) -> str:
         answer = self._ask(Asking.QUESTION, question)

@@ -1,12 +1,18 @@
 """The parts that every call of one gate shares."""
 
+import hashlib
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 
-from nbgate.core.call import Caller
+from nbgate.changes.draft import Draft
+from nbgate.changes.layers import Layers
+from nbgate.changes.shelf import Shelf
+from nbgate.core.call import Call, Caller, Handover
 from nbgate.core.errors import GateError
 from nbgate.core.record import Record
+from nbgate.core.tool import ToolSpec
 from nbgate.gate.catalog import Catalog
 from nbgate.gate.confirmations import Confirmations
 from nbgate.gate.job import Jobs
@@ -15,9 +21,14 @@ from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
 from nbgate.sandbox import Sandboxes
+from nbgate.tools.base import Scene
 from nbgate.tools.residents import Residents
 
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+
+
+def _name_for(workspace: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 
 class Services:
@@ -32,6 +43,8 @@ class Services:
         places = Places.standard(settings.folder, self.caches, *files, *private)
         self.policies = Policies(places, self._audit_file)
         self.sandboxes = Sandboxes()
+        presence = self.journal.presence
+        self.layers = Layers(settings.folder / "layers", presence.name, presence.enter)
         self.residents = Residents()
         self.catalog = Catalog(self)
         self.plugins = Plugins(settings.plugins, log)
@@ -45,10 +58,37 @@ class Services:
     def policy(self, caller: Caller) -> Policy:
         return self.policies.load(caller, self.journal.governance.snapshot())
 
+    def shelf(self, policy: Policy, workspace: str | None = None) -> Shelf:
+        limits = policy.changes
+        folder = self.folder / "changes" / _name_for(workspace or policy.root)
+        return Shelf(folder, limits.undo_mb * 2**20, limits.keep_days * 86_400)
+
+    def scene(
+        self,
+        call: Call,
+        spec: ToolSpec,
+        policy: Policy,
+        draft: Draft | None = None,
+        handover: Handover | None = None,
+    ) -> Scene:
+        """Without a `draft`, the call is not to run."""
+        return Scene(
+            call,
+            spec,
+            policy,
+            self.sandboxes,
+            self.caches / _name_for(policy.root),
+            draft or self.shelf(policy).draft("unused"),
+            self.layers,
+            self.residents,
+            handover or Handover(),
+        )
+
     def close(self) -> None:
         self.residents.release(None)
         self.policies.close()
         self.sandboxes.close()
+        self.layers.close()
         self.journal.close()
 
     def _audit_file(self, change: FileChange) -> None:

@@ -77,6 +77,20 @@ class Calls:
             last = rows[-1]["seq"]
             yield from map(_record, rows)
 
+    def with_effects(self, workspace: str, run: str | None = None) -> Iterator[Record]:
+        """Those that may have changed something, newest first. `run` is a name or an id."""
+        query = _NEWEST_FIRST.where(calls.c.workspace == workspace, calls.c.effects_started)
+        if run is not None:
+            query = query.where((calls.c.run_name == run) | (calls.c.run_id == run))
+        page = query
+        while True:
+            with self._database.read() as connection:
+                rows = connection.execute(page.limit(_PAGE)).mappings().all()
+            if not rows:
+                return
+            page = query.where(calls.c.seq < rows[-1]["seq"])
+            yield from map(_record, rows)
+
     def busy_gates(self) -> list[str]:
         """The gates that have a call waiting or running."""
         with self._database.read() as connection:

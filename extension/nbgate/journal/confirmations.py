@@ -30,6 +30,14 @@ class ConfirmationStore:
         with self._database.write() as connection:
             connection.execute(insert)
 
+    def revise(self, confirmation: Confirmation) -> None:
+        """Show more of the same question."""
+        update = table.update().where(table.c.confirmation_id == confirmation.confirmation_id)
+        with self._database.write() as connection:
+            connection.execute(
+                update.values(body=confirmation.model_dump(mode="json", exclude=_CHANGING))
+            )
+
     def get(self, confirmation_id: str) -> Confirmation | None:
         return next(iter(self._select(table.c.confirmation_id == confirmation_id)), None)
 

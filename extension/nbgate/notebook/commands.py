@@ -29,6 +29,8 @@ from nbgate.notebook.surface import Notebook, surface_of
 
 COMMANDS = (
     "invoke",
+    "apply",
+    "undo",
     "list",
     "show",
     "explain",
@@ -39,6 +41,7 @@ COMMANDS = (
     "trust",
     "doctor",
 )
+_OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
 
 
 class ToolFailed(Exception):
@@ -63,6 +66,8 @@ def run(
             report = commands.explain(lines.parse(rest), body, variables)
         elif body is not None:
             raise UsageError(f"%tool {name} takes no body. Write it with one %.")
+        elif name in ("apply", "undo"):
+            return commands.act(name, lines.split(rest), variables)
         else:
             report = getattr(commands, f"_{name}")(lines.split(rest))
         report = commands.with_problems(report)
@@ -101,9 +106,29 @@ class Commands:
         result = exchange.invoke(order, self._surface)
         if result.ok:
             self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
-        if line.raises and not result.ok:
-            # A command's output is in the cell already, and its last line says how it ended.
-            why = result.text.rpartition("\n")[2] if result.stdout or result.stderr else result.text
+        return self._ended(result, line.raises)
+
+    def act(self, name: str, given: list[str], variables: Mapping[str, object]) -> Result:
+        """A variable that holds a result stands for its call."""
+        words = [word for word in given if word != "--no-raise"]
+        arguments: dict[str, object] = {}
+        if name == "undo" and words[:1] == ["--run"]:
+            _expect(len(words) == 2 and bool(words[1]), _OWN[name])
+            arguments["run"] = words[1]
+        elif words or name == "apply":
+            fits = len(words) == 1 or (name == "apply" and bool(words))
+            _expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
+            held = variables.get(words[0])
+            arguments["call_id"] = held.call_id if isinstance(held, Result) else words[0]
+            arguments |= {"paths": words[1:]} if words[1:] else {}
+        result = exchange.invoke(exchange.Order(name, arguments, own=True), self._surface)
+        return self._ended(result, raises=words == given)
+
+    def _ended(self, result: Result, raises: bool) -> Result:
+        if raises and not result.ok:
+            # A command's output is in the cell already, and what follows it says how it ended.
+            last = (result.stderr or result.stdout) and result.text.partition("\nNOT applied")[0]
+            why = last.rpartition("\n")[2] if last else result.text
             why = why if result.status == "error" else result.reason or why
             raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
         self._keep_out_of_output(result)

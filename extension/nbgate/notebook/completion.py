@@ -13,6 +13,7 @@ from nbgate.notebook.line import FLAGS
 _WORDS = {
     "mode": [*Mode, "--reset"],
     "log": ["-n", "--all"],
+    "undo": ["--run"],
     "grants": ["revoke"],
     "trust": ["--yes", "--revoke"],
 }

@@ -36,6 +36,11 @@ class ToolMagics(Magics):
         A call returns its Result, as in `r = %tool invoke ...`. One that is not ok
         fails the cell, unless --no-raise is given.
 
+        Changes::
+
+          %tool undo [CALL | --run NAME]   restore the files; by default, the latest call's
+          %tool apply CALL [PATH ...]      apply changes that were rejected or left waiting
+
         Looking::
 
           %tool list                  the tools, their risk and what policy says

@@ -40,6 +40,7 @@ class Row:
         self._traceback = ""
         self._exhibited = False
         self._told = ""
+        self._way_back = ""
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )
@@ -53,7 +54,9 @@ class Row:
         elif isinstance(event, events.Settled):
             asked = event.confirmation
             why = f"{one_line(asked.summary, 200)}. {one_line(asked.reason, 1_000)}"
-            shown = [] if asked.diff else argument_lines(asked.arguments)
+            shown = (
+                [] if asked.diff and not asked.kind.after_start else argument_lines(asked.arguments)
+            )
             self._record = shortened("\n".join([why, *shown]), _RECORD_CHARACTERS)
             self._diff = shortened(asked.diff, _RECORD_CHARACTERS)
         elif isinstance(event, events.Started):
@@ -95,7 +98,8 @@ class Row:
     def _finish(self, event: events.Finished) -> None:
         result = event.result
         self.status, self._facts = result.status, _facts(result)
-        self._diff = shortened(result.diff, _RECORD_CHARACTERS) or self._diff
+        self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
+        self._way_back = event.way_back
         if event.screen:
             self._output, self._lines = event.screen, event.lines
             # What follows the output in the model's text is why the command failed.
@@ -105,7 +109,8 @@ class Row:
         elif result.ok and self._exhibited:
             self._told = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
-            self._output = result.text
+            # The diff above says the same as the model's list of what was applied.
+            self._output = result.text.partition("Applied:\n")[0] if event.diff else result.text
         else:
             self._closing = result.reason or result.text
 
@@ -127,6 +132,8 @@ class Row:
             blocks.append(Drawn(markup.fold("What the model reads", told), ""))
         if self._closing:
             blocks.append(Drawn(markup.note(cut(self._closing)), reveal(cut(self._closing))))
+        if self._way_back:
+            blocks.append(Drawn(markup.note(self._way_back), reveal(self._way_back)))
         return blocks
 
 

@@ -1,10 +1,19 @@
 """Policy: read the files, merge their layers, judge calls and bound sandboxes."""
 
-from nbgate.policy.confining.bounds import Bounds
+from nbgate.policy.confining.bounds import Bounds, Writes
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange
 from nbgate.policy.places import Places, find_workspace
 from nbgate.policy.policies import Policies
 from nbgate.policy.policy import Policy
 
-__all__ = ["FILE_NAME", "Bounds", "FileChange", "Places", "Policies", "Policy", "find_workspace"]
+__all__ = [
+    "FILE_NAME",
+    "Bounds",
+    "FileChange",
+    "Places",
+    "Policies",
+    "Policy",
+    "Writes",
+    "find_workspace",
+]

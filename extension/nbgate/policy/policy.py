@@ -17,8 +17,9 @@ from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision, Mode, Risk
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.confining.bounds import Bounds, Surveyor
+from nbgate.policy.confining.bounds import Bounds, Surveyor, Writes
 from nbgate.policy.confining.reach import Reach
+from nbgate.policy.confining.roots import worktree_folders
 from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher
@@ -44,6 +45,7 @@ class Policy:
         self._stack = stack = compiled.stack
         self._workspace = Workspace(compiled, caller)
         self.root: Path = compiled.root_path
+        self.cwd = caller.cwd
         self.files: tuple[str, ...] = compiled.files
         self.max_mode: Mode = stack.limits.max_mode
         self.mode, self.mode_source = stack.mode, stack.mode_source
@@ -54,6 +56,7 @@ class Policy:
         settings = stack.settings
         self.approval, self.sandbox = settings.approval, settings.sandbox
         self.workspace, self.credentials = settings.workspace, settings.credentials
+        self.changes = settings.changes
         self.source, self.mcp = settings.source, settings.mcp
         self.model, self.reviewer = settings.model, settings.reviewer
 
@@ -152,6 +155,28 @@ class Policy:
     def writing(self, path: str) -> Action:
         return self._workspace.action(ActionKind.WRITE, path)
 
+    def changing(self, path: str, after: str | None, *, fresh: bool = False) -> Action:
+        """A change that a program really made. `after` is what is then there, such as `link`."""
+        return self._workspace.change(path, after, fresh)
+
+    def in_workspace(self, path: str) -> bool:
+        """`path` is resolved."""
+        return self._workspace.contains(path)
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """The workspace's own, and the git folder that it shares if it is a linked worktree."""
+        return (*self._workspace.folders, *worktree_folders(self._workspace.root)[1:])
+
+    @property
+    def always_writable(self) -> tuple[str, ...]:
+        return tuple(map(os.path.realpath, self._compiled.writable))
+
+    @property
+    def environment(self) -> tuple[str, ...]:
+        """The folders of the kernel's Python environment."""
+        return self._workspace.python
+
     def connecting(self, host: str, lent: Sequence[str] = ()) -> Action:
         """`host` is canonical. `lent` names the credentials that the call was lent."""
         source = next((name for name in lent if host in self.profile(name).hosts), None)
@@ -196,6 +221,13 @@ class Policy:
         """A test of whether a walk may show or enter an entry, by its written and resolved path."""
         return Reach(self._matcher(call, spec), approved).visible
 
+    def hiding(
+        self, call: Call, spec: ToolSpec, approved: Sequence[Action]
+    ) -> Callable[[str], bool]:
+        """A test of whether a rule or a protection keeps a resolved path from being read."""
+        reach = Reach(self._matcher(call, spec), approved)
+        return lambda path: reach.bars(ActionKind.READ, self._workspace.names(path, path))
+
     def bounds(
         self,
         call: Call,
@@ -204,13 +236,18 @@ class Policy:
         widen: Sequence[Action],
         *,
         installing: bool = False,
+        writes: Writes = Writes.DIRECT,
     ) -> Bounds:
         """What a sandbox may show. Only `widen` adds lent files, or paths from outside.
 
         With `installing`, the kernel's own environment is writable.
         """
-        reach = Reach(self._matcher(call, spec), approved)
-        return Surveyor(self._compiled, reach, self.mode, widen, installing).bounds()
+        # Nobody judges what an install writes, so rules must bar it beforehand.
+        judged = writes is Writes.JUDGED and not installing
+        reach = Reach(self._matcher(call, spec), approved, writes_are_judged=judged)
+        read_only = self.mode is Mode.READONLY and not judged
+        sealed = writes is Writes.ON_REQUEST
+        return Surveyor(self._compiled, reach, widen, installing, read_only, sealed).bounds()
 
     def bounds_key(self, call: Call, spec: ToolSpec) -> Hashable:
         """With the actions and the files in `Bounds.seen`, all that `bounds` depends on."""

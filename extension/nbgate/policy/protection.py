@@ -91,12 +91,12 @@ class Protection:
         """Whether a resolved path is hidden even from a call that a profile lends it to."""
         return any(within(path, os.path.realpath(private)) for private in self._private)
 
-    def hides(self, names: Iterable[str]) -> str | None:
+    def hides(self, names: Iterable[str], by_name: bool = True) -> str | None:
         """Why a path with these names may be neither read nor written, if that is so."""
         for name in names:
             if not self.hidden.keys().isdisjoint(lineage(name)):
                 return next(self.hidden[path] for path in lineage(name) if path in self.hidden)
-            for part in _ENV_PART.finditer(name) if "/." in name else ():
+            for part in _ENV_PART.finditer(name) if by_name and "/." in name else ():
                 if is_env_name(part[1]) and not is_environment(name[: part.end()]):
                     return "it holds secrets"
             if _PROCESS.match(name):
@@ -105,12 +105,12 @@ class Protection:
                 return "the policy hides it"
         return None
 
-    def keeps(self, names: Iterable[str], python: Sequence[str]) -> str | None:
+    def keeps(self, names: Iterable[str], python: Sequence[str], by_name: bool) -> str | None:
         """Why a path with these names may not be written, if that is so."""
         for name in names:
-            if name.rpartition("/")[2].lower() == FILE_NAME:
+            if by_name and name.rpartition("/")[2].lower() == FILE_NAME:
                 return "it is a policy file"
-            if _GIT_CONTROL.search(name):
+            if by_name and _GIT_CONTROL.search(name):
                 return "it decides which programs git runs"
             if any(within(name, folder) for folder in python):
                 return "it is part of the kernel's Python environment"

@@ -77,12 +77,12 @@ class Workspace:
         every = dict.fromkeys((*real, *written, *_aliases(resolved, self._links)))
         return PathNames(real, tuple(every))
 
-    def protects(self, kind: ActionKind, names: PathNames) -> str | None:
+    def protects(self, kind: ActionKind, names: PathNames, by_name: bool = True) -> str | None:
         """Why a path is protected from being read or written, if it is."""
         protection = self._compiled.protection
-        why = protection.hides(names.every)
+        why = protection.hides(names.every, by_name)
         if why is None and kind is ActionKind.WRITE:
-            return protection.keeps(names.every, self.python)
+            return protection.keeps(names.every, self.python, by_name)
         return why
 
     def ordinary_risk(self, kind: ActionKind, path: str) -> Risk:
@@ -98,11 +98,25 @@ class Workspace:
         resolved = resolve(written)
         risk = self.ordinary_risk(kind, resolved)
         note = self._outside_note(normal(written)) if risk is Risk.L2 else ""
-        if kind is ActionKind.WRITE and (why := import_hazard(resolved, self.caller, self.root)):
+        if kind is ActionKind.WRITE and (why := self._hazard(resolved)):
             risk, note = Risk.L3, why
-        elif kind is ActionKind.WRITE and (server := self._server_files.get(resolved)):
-            risk, note = Risk.L3, f"the MCP server {server} is started with it, unsandboxed"
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
+
+    def change(self, path: str, after: str | None, fresh: bool) -> Action:
+        """`path` is where the change really lies, so a link there is not followed."""
+        kind = ActionKind.WRITE
+        risk = self.ordinary_risk(kind, path)
+        note = "it is outside the workspace" * (risk is Risk.L2)
+        why = self._hazard(path) if after in ("file", "link") else None
+        if why := why or (after == "link" and self._hazard(f"{path}/__init__.py")) or None:
+            risk, note = Risk.L3, why
+        return Action(kind=kind, subject=path, written=path, risk=risk, note=note, fresh=fresh)
+
+    def _hazard(self, path: str) -> str | None:
+        """Why a file there would run outside the sandbox, unasked."""
+        if server := self._server_files.get(path):
+            return f"the MCP server {server} is started with it, unsandboxed"
+        return import_hazard(path, self.caller, self.root)
 
     def _outside_note(self, written: str) -> str:
         inside = [path for path in lineage(written) if self.contains(path)]

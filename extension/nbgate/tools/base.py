@@ -5,13 +5,15 @@ they are not denied it previews the plan, asks a person if it must, and runs tha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from nbgate.changes.draft import Draft
+from nbgate.changes.layers import Layers
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.call import Call, Handover
@@ -25,6 +27,7 @@ from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Policy
 from nbgate.sandbox import Sandboxes
+from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.residents import Residents
 
 
@@ -38,6 +41,9 @@ class Scene:
     sandboxes: Sandboxes
     cache: Path
     """A private folder for this workspace, which lasts between calls. It may not exist yet."""
+    draft: Draft
+    """Where the call's changes to files go. The pipeline judges and applies what is left staged."""
+    layers: Layers
     residents: Residents = field(default_factory=Residents)
     handover: Handover = field(default_factory=Handover)
 
@@ -49,6 +55,16 @@ class Permission:
     """Whole sentences, for a model."""
     rules: tuple[RuleRef, ...] = ()
     """Every rule that matched."""
+
+
+class Paused(NamedTuple):
+    """Where a program's writes wait for the gate."""
+
+    all: tuple[str, ...] = ()
+    direct: tuple[str, ...] = ()
+    """Those that the call has leave to write."""
+    untracked: tuple[str, ...] = ()
+    """Those where every write passes, and nothing is kept."""
 
 
 class Context(Protocol):
@@ -70,6 +86,12 @@ class Context(Protocol):
 
     def permit(self, action: Action) -> Permission:
         """Judge an action that has come up, and wait for a person if it asks. From any thread."""
+
+    def watch(self, places: Paused) -> OnWrite:
+        """Judge a program's writes as they come, and keep what they replace."""
+
+    def start_effects(self) -> None:
+        """For a tracked plan: call this before it applies its own changes."""
 
     def clock(self) -> float:
         """Monotonic seconds that stand still while a card waits. Measure timeouts by it."""
@@ -107,6 +129,11 @@ class Outcome:
     value: Any = None
     changes: tuple[Change, ...] = ()
     diff: str = ""
+    """With `changes`, for a tool that makes no change set."""
+    notes: tuple[str, ...] = ()
+    """What a person who is asked about its changes should know."""
+    wants: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The paths that it was refused, under the argument that would ask for them."""
 
 
 class Stale(Exception):
@@ -119,6 +146,12 @@ class Plan(ABC):
     actions: tuple[Action, ...]
     summary: str
     """What will happen, as the card's headline: `Write data/clean.csv`."""
+    tracked: bool = False
+    """Whether it can change no file but through its draft."""
+    as_written: tuple[Action, ...] = ()
+    """What its text says that it does. Rules that allow all of that cover its ordinary changes."""
+    aftermath: str = ""
+    """What the model must know of it when its changes are not applied."""
 
     def warnings(self) -> tuple[str, ...]:
         """What a person should know before approving, such as that there is no sandbox."""

@@ -9,8 +9,10 @@ from pydantic import Field
 from nbgate.core.action import ActionKind
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk
+from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox
+from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
@@ -18,6 +20,9 @@ from nbgate.tools.programs.blocked import blocked, discarded
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.pump import Ending, pump
+from nbgate.tools.programs.tracking import READ_ONLY
+from nbgate.tools.programs.viewing import viewing
+from nbgate.tools.programs.wanted import wanted
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000
@@ -38,10 +43,12 @@ class Shell(Builtin[ShellArguments]):
     """Run a bash command in a sandbox that holds the workspace. `python` is the notebook's Python.
     Each call is a new shell in the current folder, with no input. Background jobs, and files in
     /tmp, do not outlast it. The only network is an HTTP proxy that is already set up, and the user
-    may be asked about each host. To add a package, run `pip install` as a call of its own."""
+    may be asked about each host. Changes to files take effect only if policy or the user accepts
+    them, and the result says whether they did. To add a package, run `pip install` as a call of its
+    own."""
 
     name = "shell"
-    risk = Risk.L2
+    risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "command"
     model = ShellArguments
@@ -59,8 +66,16 @@ class _ShellPlan(Plan):
         parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
         self._installs = find_installs(parsed, scene.call.caller.interpreter)
         self._parsed = self._installs.actions
-        self._access = ProgramAccess(scene, arguments, installing=self._installs.go_ahead)
-        self.actions = tuple(dict.fromkeys((*self._parsed, *self._access.actions)))
+        installing = self._installs.go_ahead
+        self._access = access = ProgramAccess(scene, arguments, installing=installing, tracked=True)
+        self.actions = tuple(dict.fromkeys((*access.before_running(self._parsed), *access.actions)))
+        self.tracked = not installing and all(a.risk is not Risk.L3 for a in self.actions)
+        self.as_written = tuple(
+            action
+            for action in self._parsed
+            if action.kind is ActionKind.COMMAND
+            or (action.kind is ActionKind.WRITE and action.risk is not Risk.L2)
+        )
         # Half a command as the headline could mislead. The card shows all of it below.
         text = self._command.strip()
         fits = len(text) <= _MAX_HEADLINE and text.isprintable()
@@ -86,10 +101,12 @@ class _ShellPlan(Plan):
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         context.conceal(self._access.lent.secrets)
-        proxy = Proxy()
+        proxy, tracking = Proxy(), self._access.tracking
+        on_write = context.watch(tracking.paused)
         with (
+            viewing(self._scene, tracking) as view,
             proxy.serving(context, self._access.lent) as service,
-            self._start(sandbox, confinement, proxy) as process,
+            self._start(sandbox, tracking.around(confinement, view), proxy, on_write) as process,
         ):
             ending = pump(process, context, self._seconds)
         if ending.stopped is ErrorCode.CANCELLED:
@@ -100,22 +117,33 @@ class _ShellPlan(Plan):
                 "Give a larger `timeout` if it needs longer."
             )
             return Outcome(" ".join([text, *service.refusals]), ending.stopped)
-        hints = self._hints(ending, confinement, bool(service.refusals)) if sandbox.confined else []
-        text = " ".join([f"Exit code {ending.exit_code}.", *service.refusals, *hints])
-        return Outcome(text, ErrorCode.TOOL_FAILED if ending.exit_code else None, ending.exit_code)
+        return self._outcome(ending, confinement, service.refusals)
 
-    def _hints(self, ending: Ending, confinement: Confinement, explained: bool) -> list[str]:
-        display = self._scene.policy.display
-        written = [
-            Path(a.subject) for a in self._parsed if a.kind is ActionKind.WRITE and a.certain
-        ]
-        hints = blocked(ending, confinement, self._scene, explained)
-        return hints or discarded(written, confinement, display)
+    def _outcome(self, ending: Ending, confinement: Confinement, refusals: list[str]) -> Outcome:
+        scene, code, hints, wants = self._scene, ending.exit_code, [], {}
+        if self._sandbox().confined:
+            writes = (a for a in self._parsed if a.kind is ActionKind.WRITE and a.certain)
+            written = [Path(action.subject) for action in writes]
+            hints = blocked(ending, confinement, scene, bool(refusals))
+            hints = hints or discarded(written, confinement, scene.policy.display)
+            wants = wanted(ending, confinement, scene, written)
+        if self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes:
+            hints.append(READ_ONLY)
+        return Outcome(
+            " ".join([f"Exit code {code}.", *refusals, *hints]),
+            ErrorCode.TOOL_FAILED if code else None,
+            code,
+            notes=(f"It failed with exit code {code}, so it may have stopped halfway.",)
+            * bool(code),
+            wants=wants,
+        )
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
-    def _start(self, sandbox: Sandbox, confinement: Confinement, proxy: Proxy) -> Process:
+    def _start(
+        self, sandbox: Sandbox, confinement: Confinement, proxy: Proxy, on_write: OnWrite
+    ) -> Process:
         bash = find_program("bash", self._scene.policy.root)
         if bash is None:
             raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
@@ -128,5 +156,9 @@ class _ShellPlan(Plan):
                 command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
             argv = [bash, "--noprofile", "--norc", "-c", "--", command, "bash"]
             return sandbox.start(
-                argv, confinement, pass_fds=descriptors, on_connection=proxy.on_connection
+                argv,
+                confinement,
+                pass_fds=descriptors,
+                on_connection=proxy.on_connection,
+                on_write=on_write,
             )

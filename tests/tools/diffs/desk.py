@@ -7,10 +7,9 @@ from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.call import Call, Caller
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.governance import Governance
-from nbgate.tools.base import Scene
 from nbgate.tools.diffs import Changed, complete, outline
 from tests.support.site import REPOSITORY
-from tests.tools.bench import TOOLS, Bench
+from tests.tools.bench import TOOLS, Bench, scene_in
 
 PENGUINS = (REPOSITORY / "notebooks/data/penguins.csv").read_text()
 
@@ -48,7 +47,7 @@ class Desk(Bench):
             call_id="c", run_id="r", trace_id="t", tool="shell", arguments={}, caller=caller
         )
         policy = self.policies.load(caller, Governance())
-        return Scene(call, TOOLS["shell"].spec, policy, self.sandboxes, self.top / "store/cache")
+        return scene_in(self.top, call, TOOLS["shell"].spec, policy, self.sandboxes)
 
     def diff(self, *changed, seconds=60, until=None):
         return complete(changed, outline(changed), self.scene(), until or Cancellation(), seconds)

@@ -10,12 +10,13 @@ import pytest
 from nbgate.core.call import Call, Caller
 from nbgate.core.governance import Governance
 from nbgate.core.words import Decision
-from nbgate.tools.base import Permission, Scene
+from nbgate.tools.base import Permission
 from nbgate.tools.network.lent import Lent
 from nbgate.tools.network.proxy import MAX_CONNECTIONS, Proxy
 from nbgate.tools.shell import Shell
 from tests.policy.world import rule
 from tests.support.site import eventually
+from tests.tools.bench import scene_in
 from tests.tools.network.servers import Web
 
 
@@ -28,7 +29,7 @@ class Judged:
             call_id="c", run_id="r", trace_id="t", tool="shell", arguments={}, caller=caller
         )
         policy = bench.policies.load(caller, Governance())
-        self.scene = Scene(call, Shell().spec, policy, bench.sandboxes, bench.top)
+        self.scene = scene_in(bench.top, call, Shell().spec, policy, bench.sandboxes)
         self.hosts, self.proxy = [], Proxy()
 
     def permit(self, action):

@@ -5,11 +5,10 @@ import pytest
 from nbgate.core.call import Call, Caller
 from nbgate.core.governance import Governance
 from nbgate.policy import Policy
-from nbgate.tools.base import Scene
 from nbgate.tools.python.tool import Python
 from nbgate.tools.residents import Residents
 from tests.support.site import eventually
-from tests.tools.bench import Recorder
+from tests.tools.bench import Recorder, scene_in
 
 KEPT = "'x' in globals()"
 
@@ -143,7 +142,7 @@ def test_after_a_switch_to_readonly_the_worker_cannot_write(bench, backend):
             names = {"call_id": "c", "run_id": "r", "trace_id": "t", "tool": "python"}
             call, tool = Call(**names, arguments={"code": code}, caller=caller), Python()
             policy = bench.policies.load(caller, Governance())
-            scene = Scene(call, tool.spec, policy, bench.sandboxes, bench.top / "cache", residents)
+            scene = scene_in(bench.top, call, tool.spec, policy, bench.sandboxes, residents)
             tool.plan(scene).run(recorder := Recorder())
     assert "may no longer write to the workspace. Its variables are gone: x." in recorder.stderr
     assert "Read-only file system" in recorder.stderr

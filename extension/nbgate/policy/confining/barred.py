@@ -41,7 +41,8 @@ class BarredNames:
         self._links = (*workspace.aliases, *roots.writable_links)
 
     def all(self) -> tuple[Barred, ...]:
-        placed = (*self._protected(), *self._git(), *self._ruled())
+        ruled = () if self._reach.writes_are_judged else self._ruled()
+        placed = (*self._protected(), *self._git(), *ruled)
         found = {each for bar in placed for each in self._under_every_name(bar)}
         return (*_BY_NAME, *sorted(bar for bar in found if self._is_in_reach(bar.folder)))
 

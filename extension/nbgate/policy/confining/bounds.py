@@ -4,12 +4,11 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from pathlib import Path
 from typing import Any
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.core.words import Mode
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.barred import Barred, BarredNames
 from nbgate.policy.confining.guarded import GuardedPaths
@@ -22,6 +21,17 @@ from nbgate.policy.rules.index import PathNames
 
 MAX_BESIDE_NEW_FILE = 1000
 """Each costs a mount. A fuller folder stays read-only."""
+
+
+class Writes(Enum):
+    """How a program's writes to the workspace are kept within policy."""
+
+    JUDGED = "judged"
+    """Each is staged or paused, and judged as it happens."""
+    DIRECT = "direct"
+    """The call was judged as a whole, and what rules guard is read-only."""
+    ON_REQUEST = "on request"
+    """All is read-only but what the call asked for."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +67,14 @@ class Surveyor:
         self,
         compiled: Compiled,
         reach: Reach,
-        mode: Mode,
         widen: Sequence[Action],
         installing: bool,
+        read_only: bool,
+        sealed: bool,
     ) -> None:
         self._compiled, self._reach, self._workspace = compiled, reach, reach.workspace
-        self._most = _Access.READ if mode is Mode.READONLY else _Access.WRITE
+        self._most = _Access.READ if read_only else _Access.WRITE
+        self._sealed = sealed
         self._roots = Roots(compiled, reach.workspace, widen, installing)
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
@@ -143,7 +155,10 @@ class Surveyor:
             return [e.path for e in entries if e.name.startswith(".") and not e.is_symlink()]
 
     def _given(self, path: str) -> _Access:
-        if self._workspace.contains(path) or self._is_under(path, self._roots.writable):
+        if self._workspace.contains(path):
+            is_open = not self._sealed or any(within(path, p) for p in self._roots.writable)
+            return self._most if is_open else _Access.READ
+        if self._is_under(path, self._roots.writable):
             return self._most
         return _Access.READ if self._is_under(path, self._roots.readable) else _Access.NONE
 

@@ -11,7 +11,10 @@ from nbgate.policy.rules.rule import Placed
 
 
 class Reach:
-    def __init__(self, matcher: Matcher, approved: Sequence[Action]) -> None:
+    def __init__(
+        self, matcher: Matcher, approved: Sequence[Action], *, writes_are_judged: bool = False
+    ) -> None:
+        self.writes_are_judged = writes_are_judged
         self.matcher = matcher
         self.workspace = matcher.workspace
         self.approved = [a for a in approved if a.certain and a.kind in matcher.index.paths]
@@ -29,6 +32,8 @@ class Reach:
         return bool(self.workspace.protects(kind, names)) or self.rules_bar(kind, names, for_path)
 
     def rules_bar(self, kind: ActionKind, names: PathNames, for_path: str | None = None) -> bool:
+        if kind is ActionKind.WRITE and self.writes_are_judged:
+            return False
         for placed in self.matcher.guarding(kind, names):
             answered = self.answered(kind, placed)
             if not any(within(for_path or names.real[0], path) for path in answered):

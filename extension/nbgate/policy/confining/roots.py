@@ -23,7 +23,7 @@ class Roots:
         imported = [interpreter.executable, *interpreter.import_paths]
         # A folder is often on sys.path only because Python was started there.
         imported = [p for p in imported if not within(workspace.home, os.path.realpath(p))]
-        self.git = _worktree_folders(workspace.root)
+        self.git = worktree_folders(workspace.root)
         """A linked worktree's own git folder, then the one that it shares."""
         self.git_controls = _shared_controls(*self.git) if self.git else []
         own = prefix_folders(interpreter.prefixes[0], workspace.root, workspace.home)
@@ -94,7 +94,7 @@ def _shared_controls(own: str, common: str) -> list[str]:
     return [*every_git_control(common), f"{own}/gitdir", *others, *mains]
 
 
-def _worktree_folders(root: str) -> list[str]:
+def worktree_folders(root: str) -> list[str]:
     """`.git` may name any folder, so that must point back, from its place in a repository."""
     own = _pointer(root, ".git")
     if own is None or _pointer(own, "gitdir") != f"{root}/.git":

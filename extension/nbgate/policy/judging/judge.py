@@ -87,13 +87,13 @@ class Judge:
     def _denial(self, case: _Case) -> _Ruling | None:
         if self.refusal is not None:
             return _Ruling(Decision.DENY, self.refusal)
-        if case.names and (why := self.matcher.workspace.protects(case.action.kind, case.names)):
+        action, protects = case.action, self.matcher.workspace.protects
+        if case.names and (why := protects(action.kind, case.names, by_name=not action.fresh)):
             return _Ruling(Decision.DENY, wording.by_protection(case.label, why))
         if ruling := _by_sure_rule(case, Decision.DENY):
             return ruling
         if DEFAULTS[self.mode][case.risks.readonly] is Decision.DENY:
             return self._by_mode(case, Decision.DENY, case.risks.readonly)
-        action = case.action
         is_inward = action.kind is ActionKind.HOST and is_private(action.subject)
         if is_inward and self.matcher.naming(action) is None:
             return _Ruling(Decision.DENY, wording.by_address(case.label))

@@ -1,6 +1,6 @@
 """The tables of a policy file, other than its rules."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -47,6 +47,17 @@ class SandboxSettings(Table):
     timeout_seconds: Seconds = 600
     """How long a program may run when its call sets no timeout."""
     memory_mb: Count | None = None
+
+
+class ChangeSettings(Table):
+    """How programs' changes are caught, and how long they are kept."""
+
+    method: Lower[Literal["auto", "pause"]] = "auto"
+    """`pause` stops a program at each write even where it could run on a copy-on-write view."""
+    undo_mb: Count = 10_240
+    """The disk space, for each workspace, for the earlier contents of changed files."""
+    keep_days: Annotated[float, Field(gt=0, le=36_500)] = 7
+    """How long changes that were not applied are kept."""
 
 
 class WorkspaceSettings(Table):
@@ -176,6 +187,7 @@ class Settings(Table):
 
     approval: ApprovalSettings = Field(default_factory=ApprovalSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    changes: ChangeSettings = Field(default_factory=ChangeSettings)
     workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings)
     tool: dict[str, ToolSettings] = Field(default_factory=dict)
     credentials: dict[str, CredentialSettings] = Field(default_factory=dict)

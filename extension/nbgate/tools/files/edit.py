@@ -5,7 +5,6 @@ from itertools import islice
 
 from pydantic import Field
 
-from nbgate.changes.diff import unified_diff
 from nbgate.changes.encodings import Binary
 from nbgate.changes.text import TextFile, Unspliceable
 from nbgate.core.errors import ToolError
@@ -48,7 +47,7 @@ class EditFile(Builtin[EditFileArguments]):
 class _EditPlan(RewritePlan):
     def __init__(self, target: Target, arguments: EditFileArguments) -> None:
         super().__init__(target)
-        self.actions = (target.scene.policy.reading(arguments.path), target.action)
+        self.actions = (target.scene.policy.reading(arguments.path), self.write_action())
         self.summary = f"Edit {target.name}"
         self._arguments = arguments
         self._failure: ToolError | None = None
@@ -85,8 +84,7 @@ class _EditPlan(RewritePlan):
             raise _unchanged(f"{cause} Use write_file to replace all of it.") from None
         count = counted(len(starts), "occurrence")
         report = f"Replaced {count} in {name}, at {_places(haystack, starts)}."
-        diff = unified_diff(self.change_path, before.text, after.text)
-        return Proposal(after.content, diff, report)
+        return Proposal(after.content, report)
 
     def _decoded(self, current: Current | None) -> TextFile:
         name = self.target.name
@@ -94,7 +92,7 @@ class _EditPlan(RewritePlan):
             raise FileNotFoundError(errno.ENOENT, name)
         if current.content is None:
             limit = f"edit_file takes up to {MAX_BYTES // 2**20} MiB"
-            raise _unchanged(f"{name} has {size_of(current.size)}, and {limit}. Use shell.")
+            raise _unchanged(f"{name} has {size_of(current.node.size)}, and {limit}. Use shell.")
         try:
             return TextFile.decode(current.content)
         except Binary as kind:

@@ -1,18 +1,22 @@
 """What `write_file` and `edit_file` share: preview a file's new content, then write just that."""
 
+import errno
 import hashlib
 import os
 from abc import abstractmethod
-from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.fitting import CHANGED
+from nbgate.changes.looking import hashed, is_still, look, node_of
 from nbgate.changes.opening import open_in, opened_folder
-from nbgate.changes.replacing import Changed, digest, replace_file, require_writable
+from nbgate.core.action import Action
 from nbgate.core.errors import ToolError
-from nbgate.core.result import Change, ChangeKind
 from nbgate.core.verdict import Verdict
+from nbgate.core.words import Risk
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Stale
+from nbgate.tools.changing import TOO_LARGE
 from nbgate.tools.files.target import Target
 
 MAX_BYTES = 128 * 2**20
@@ -23,37 +27,37 @@ MAX_BYTES = 128 * 2**20
 class Current:
     """A file as it is before the change."""
 
-    digest: str
-    size: int
+    node: Node
     content: bytes | None
     """None if it is larger than `MAX_BYTES`."""
-
-    @classmethod
-    def of(cls, file: BinaryIO) -> "Current":
-        size = os.fstat(file.fileno()).st_size
-        if size <= MAX_BYTES and len(content := file.read(MAX_BYTES + 1)) <= MAX_BYTES:
-            return cls(hashlib.sha256(content).hexdigest(), len(content), content)
-        return cls(digest(file), size, None)
 
 
 @dataclass(frozen=True)
 class Proposal:
     content: bytes
-    diff: str
     report: str
     """What the model is told once it is written."""
+    notes: tuple[str, ...] = ()
+    """What the diff does not show."""
 
 
 class RewritePlan(Plan):
+    tracked = True
+
     def __init__(self, target: Target) -> None:
         self.target = target
-        path, root = Path(target.path), target.scene.policy.root
-        self.change_path = str(path.relative_to(root) if path.is_relative_to(root) else path)
-        self._previewed: tuple[str | None, Proposal] | None = None
+        self._draft = target.scene.draft
+        self._previewed: tuple[Node | None, Proposal] | None = None
 
     @abstractmethod
     def propose(self, current: Current | None) -> Proposal:
         """The new content, given the file as it is, or None if there is none."""
+
+    def write_action(self) -> Action:
+        with suppress(OSError):
+            if (node := look(self.target.path)) and not self._draft.has_room(node.size):
+                return self.target.action.model_copy(update={"risk": Risk.L3, "note": TOO_LARGE})
+        return self.target.action
 
     def read_verdict(self) -> Verdict:
         """What policy would say to a plain read of the file."""
@@ -70,41 +74,56 @@ class RewritePlan(Plan):
                 f"The path {self.target.name} changed just now. Nothing was written. Try again."
             )
             raise ToolError(message) from None
-        return Preview(proposal.diff, self._changes(before, proposal), before or "absent")
+        return Preview(basis=before.sha256 if before else "absent", notes=proposal.notes)
 
     def run(self, context: Context) -> Outcome:
         before, proposal = self._prepared()
-        changes = self._changes(before, proposal)
+        name, path = self.target.name, self.target.path
         try:
             with self.target.explaining("write"):
-                if changes:
-                    replace_file(self.target.path, proposal.content, before)
-                elif (now := self._current()) is None or now.digest != before:
+                if self._draft.staged:
+                    self._check_undoable()
+                    context.start_effects()
+                    self._draft.apply()
+                    return Outcome(proposal.report)
+                if not is_still(path, look(path), before):
                     raise Stale
-        except Changed:
-            raise Stale from None
-        if not changes:
-            return Outcome(f"{self.target.name} already has this content. Nothing was changed.")
-        return Outcome(proposal.report, changes=changes, diff=proposal.diff)
+        except Conflict as conflict:
+            if conflict.why == CHANGED or conflict.path != path:
+                raise Stale from None
+            raise ToolError(f"Cannot write {name}: it {conflict.why}.") from None
+        return Outcome(f"{name} already has this content. Nothing was changed.")
 
-    def _prepared(self) -> tuple[str | None, Proposal]:
+    def _check_undoable(self) -> None:
+        can_undo = all(map(self._draft.can_undo, self._draft.staged))
+        if not can_undo and all(action.risk is not Risk.L3 for action in self.actions):
+            raise OSError(errno.ENOSPC, "the store has no room for its earlier content")
+
+    def _prepared(self) -> tuple[Node | None, Proposal]:
         if self._previewed is None:
             with self.target.explaining("write"):
+                self._draft.discard()
                 current = self._current()
-                self._previewed = (current.digest if current else None, self.propose(current))
+                before, proposal = current.node if current else None, self.propose(current)
+                if not before or before.sha256 != hashlib.sha256(proposal.content).hexdigest():
+                    after = Node(Form.FILE, before.mode if before else USUAL_MODE)
+                    after = self._draft.contents.put([proposal.content], after)
+                    self._draft.add([Entry(self.target.path, before, after)])
+            self._previewed = (before, proposal)
         return self._previewed
 
     def _current(self) -> Current | None:
         parent, name = os.path.split(self.target.path)
-        try:
-            with opened_folder(parent) as folder, open_in(folder, name or ".") as file:
-                require_writable(folder, name)
-                return Current.of(file)
-        except FileNotFoundError:
-            return None
-
-    def _changes(self, before: str | None, proposal: Proposal) -> tuple[Change, ...]:
-        if before == hashlib.sha256(proposal.content).hexdigest():
-            return ()
-        kind = ChangeKind.ADDED if before is None else ChangeKind.MODIFIED
-        return (Change(path=self.change_path, kind=kind),)
+        with suppress(FileNotFoundError), opened_folder(parent) as folder:
+            if not os.access(".", os.W_OK, dir_fd=folder):
+                raise PermissionError(errno.EACCES, "its folder is read-only")
+            with open_in(folder, name or ".") as file:
+                node = node_of(os.fstat(file.fileno()))
+                # A rename could replace the file, but its mode says that it is not to be changed.
+                if not node.mode & 0o222 or not os.access(name, os.W_OK, dir_fd=folder):
+                    raise PermissionError(errno.EACCES, "it is read-only")
+                if node.size > MAX_BYTES or len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                    return Current(hashed(self.target.path, node), None)
+                digest = hashlib.sha256(content).hexdigest()
+                return Current(replace(node, sha256=digest, size=len(content)), content)
+        return None

@@ -2,7 +2,6 @@
 
 from pydantic import field_validator
 
-from nbgate.changes.diff import unified_diff
 from nbgate.changes.encodings import Binary, Encoding
 from nbgate.changes.text import TextFile, line_ends
 from nbgate.core.words import Decision, Effect, Risk
@@ -45,28 +44,27 @@ class WriteFile(Builtin[WriteFileArguments]):
 class _WritePlan(RewritePlan):
     def __init__(self, target: Target, text: str) -> None:
         super().__init__(target)
-        self.actions = (target.action,)
+        self.actions = (self.write_action(),)
         self.summary = f"Write {target.name}"
         self._text = text
 
     def propose(self, current: Current | None) -> Proposal:
         if current is None:
-            return self._plain("Created", "")
-        replaces = f"\\ This replaces a file of {size_of(current.size)} that"
-        if current.content is None:
-            return self._plain("Replaced", f"{replaces} is too large to compare.\n")
+            return self._plain("Created")
         verdict = self.read_verdict()
-        if verdict.decision is Decision.DENY or (verdict.decision is Decision.ASK and verdict.rule):
-            return self._plain("Replaced", f"{replaces} policy keeps from being read.\n")
+        is_kept = verdict.decision is not Decision.ALLOW and (
+            verdict.decision is Decision.DENY or verdict.rule
+        )
+        if current.content is None or is_kept:
+            return self._plain("Replaced")
         try:
             return self._in_style_of(TextFile.decode(current.content))
-        except Binary as kind:
-            return self._plain("Replaced", f"{replaces} is binary ({kind}).\n")
+        except Binary:
+            return self._plain("Replaced")
 
-    def _plain(self, verb: str, remark: str) -> Proposal:
+    def _plain(self, verb: str) -> Proposal:
         content = self._text.encode()
-        diff = unified_diff(self.change_path, "" if remark else None, self._text) + remark
-        return Proposal(content, diff, f"{verb} {self.target.name} ({size_of(len(content))}).")
+        return Proposal(content, f"{verb} {self.target.name} ({size_of(len(content))}).")
 
     def _in_style_of(self, old: TextFile) -> Proposal:
         """As an editor would save it. `read_file` hides all this, so a model cannot repeat it."""
@@ -78,7 +76,7 @@ class _WritePlan(RewritePlan):
             notes.append(f"It keeps its {_LINE_END_NAMES[end]} line ends.")
         if encoding.bom:
             text = text.removeprefix("\ufeff")
-        diff = unified_diff(self.change_path, old.text, text)
+        warnings = []
         try:
             content = encoding.bom + encoding.encode(text)
             if encoding != Encoding():
@@ -86,6 +84,6 @@ class _WritePlan(RewritePlan):
         except UnicodeEncodeError:
             content = text.encode()
             notes.append(f"The file becomes UTF-8, since {encoding.name} cannot hold this text.")
-            diff += f"\\ {notes[-1]}\n"
+            warnings.append(notes[-1])
         report = f"Replaced {self.target.name} ({size_of(len(content))})."
-        return Proposal(content, diff, " ".join([report, *notes]))
+        return Proposal(content, " ".join([report, *notes]), tuple(warnings))

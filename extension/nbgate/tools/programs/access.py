@@ -1,22 +1,24 @@
 """Turn what policy allows a call into what its sandbox is given."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import Field
 
-from nbgate.changes.opening import opened_folder
-from nbgate.changes.replacing import Changed, replace_file
+from nbgate.changes.opening import LinkInTheWay, opened_folder
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.errors import ToolError
+from nbgate.core.words import Risk
+from nbgate.policy.paths import lineage
 from nbgate.sandbox import Bar, Confinement
 from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
 from nbgate.tools.network.lent import Lent
 from nbgate.tools.programs.environment import environment, find_program
 from nbgate.tools.programs.settings import Settings, user_settings
+from nbgate.tools.programs.tracking import UNTRACKED, Tracking
 from nbgate.tools.wording import short
 
 MAX_SECONDS = 30 * 24 * 3600
@@ -29,7 +31,8 @@ class ProgramArguments(Arguments):
     read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
     """Files or folders outside the workspace that it needs to read."""
     write: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
-    """Files or folders outside the workspace that it needs to change. End a folder with /."""
+    """Files or folders that it must write directly: those outside the workspace, and those in
+    which other programs must see its files as they come. End a folder with /."""
     credentials: list[str] | None = Field(default=None, max_length=MAX_PATHS)
     """The names of the user's credential profiles that it needs. The user is asked first."""
 
@@ -38,16 +41,51 @@ class ProgramAccess:
     """What a call asks for up front, with `read`, `write` and `credentials`."""
 
     def __init__(
-        self, scene: Scene, arguments: ProgramArguments, *, installing: bool = False
+        self,
+        scene: Scene,
+        arguments: ProgramArguments,
+        *,
+        installing: bool = False,
+        tracked: bool = False,
     ) -> None:
         """With `installing`, the kernel's environment is writable. An L3 action must say so."""
         policy, self._scene = scene.policy, scene
-        self._writes = {policy.writing(path): path for path in arguments.write or ()}
-        self._paths = (*map(policy.reading, arguments.read or ()), *self._writes)
+        writes = {policy.writing(path): path for path in arguments.write or ()}
+        self.tracking = UNTRACKED
+        if tracked:
+            environment = policy.environment if installing else ()
+            self.tracking = Tracking.of(scene, [action.subject for action in writes], environment)
+            writes = {self._rated(action): path for action, path in writes.items()}
+        self.writes = writes
+        self._paths = (*map(policy.reading, arguments.read or ()), *self.writes)
         names = tuple(dict.fromkeys(arguments.credentials or ()))
         self._profiles = list(map(policy.profile, names))
         self.actions: tuple[Action, ...] = (*self._paths, *map(policy.borrowing, names))
         self._installing = installing
+
+    def before_running(self, actions: Iterable[Action]) -> tuple[Action, ...]:
+        """What a call's text does, as it is judged before the call runs.
+
+        Where writes are judged as they happen, the text matters only to rules.
+        """
+        if not self.tracking.is_whole:
+            return tuple(a if a.kind is ActionKind.READ else self._rated(a) for a in actions)
+        paths = (ActionKind.READ, ActionKind.WRITE)
+        return tuple(
+            action
+            if action.risk is Risk.L3 and action.kind not in paths
+            else action.model_copy(
+                update={"risk": Risk.L0, "note": action.note * (not action.certain)}
+            )
+            for action in actions
+            if action.certain or action.kind not in paths
+        )
+
+    def _rated(self, action: Action) -> Action:
+        if action.risk is Risk.L3 or self.tracking.keeps(action.subject):
+            return action
+        note = action.note if not action.certain else "what it changes cannot be undone"
+        return action.model_copy(update={"risk": Risk.L3, "note": note})
 
     @cached_property
     def lent(self) -> Lent:
@@ -76,12 +114,18 @@ class ProgramAccess:
         needed = map(scene.policy.reading, filter(None, (*self._settings.files, uv)))
         approved, widen = [*others, *self.actions], [*self.actions, *needed]
         bounds = scene.policy.bounds(
-            scene.call, scene.spec, approved, widen, installing=self._installing
+            scene.call,
+            scene.spec,
+            approved,
+            widen,
+            installing=self._installing,
+            writes=self.tracking.writes,
         )
         redirected = {action.subject for action in others if action.kind is ActionKind.WRITE}
-        for action, given in self._writes.items():
+        for action, given in self.writes.items():
             path = Path(action.subject)
-            if path in bounds.writable and not os.path.lexists(path):
+            is_given = path in bounds.writable or action.subject in self.tracking.paused.direct
+            if is_given and not os.path.lexists(path):
                 is_file = bool(path.suffix) or action.subject in redirected
                 self._make(action.subject, is_file=is_file and not given.endswith("/"))
         env = environment(scene, self._installing, widened=bool(self.actions))
@@ -104,12 +148,13 @@ class ProgramAccess:
     def _make(self, path: str, *, is_file: bool) -> None:
         """A sandbox can be given only what exists, and its parent folder was not asked for."""
         try:
-            if is_file:
-                replace_file(path, b"", None)
-            else:
-                with opened_folder(path, create=True):
-                    pass
-        except Changed:
+            if self.tracking.keeps(path):
+                self._scene.draft.remember(p for p in lineage(path) if not os.path.lexists(p))
+            parent, name = os.path.split(path)
+            with opened_folder(parent if is_file else path, create=True) as folder:
+                if is_file:
+                    os.close(os.open(name, os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder))
+        except (FileExistsError, LinkInTheWay):
             raise Stale from None
         except OSError as error:
             name = short(self._scene.policy.display(path))

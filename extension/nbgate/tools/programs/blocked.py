@@ -8,26 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbgate.core.action import ActionKind
-from nbgate.core.words import Decision, Stream
+from nbgate.core.words import Decision
 from nbgate.policy.paths import MAX_LENGTH
 from nbgate.policy.protection import GIT_CONTROL_NAME
 from nbgate.sandbox import Confinement
-from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.launcher.wire import REFUSED
-from nbgate.sandbox.system import system
 from nbgate.tools.base import Scene
+from nbgate.tools.programs.complaints import complaints, meant, paths_in, place_of, said_by
 from nbgate.tools.programs.pump import Ending
 from nbgate.tools.wording import short
 
 _MAX_HINTS = 4
-_MAX_LINES = 40
-_REFUSED = re.compile(
-    r"(?P<write>read-only file system|device or resource busy)|(?P<denied>permission denied)"
-    r"|operation not permitted|(?P<absent>no such file or directory|non-existent directory)",
-    re.IGNORECASE,
-)
-_QUOTED = re.compile("['\"\u2018`]([^'\"\u2018\u2019`]{1,4096})['\"\u2019`]")
-_INTERPRETER = re.compile(r": [^:]+: bad interpreter(?=: Permission denied)")
 _NETWORK = re.compile(
     r"could not resolve (host|proxy)|unable to resolve host|failure in name resolution"
     r"|name or service not known|network is unreachable|connection refused|couldn't connect"
@@ -46,18 +37,13 @@ _CREDENTIALS = re.compile(
     r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
 )
 _BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
-_OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
 def blocked(
     ending: Ending, confinement: Confinement, scene: Scene, refused: bool = False
 ) -> list[str]:
-    """Sentences for the model. A program that succeeded is taken at its word on stdout.
-
-    `refused` says that the proxy has told already why a connection failed.
-    """
-    streams = list(Stream) if ending.exit_code else [Stream.STDERR]
-    said = "\n".join(ending.tails[stream] for stream in streams)
+    """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
+    said = said_by(ending)
     about = (*_about_bars(said, scene.policy.display), *_about_paths(said, confinement, scene))
     hints = list(dict.fromkeys(about))[:_MAX_HINTS]
     if _NETWORK.search(said) and not refused:
@@ -87,7 +73,7 @@ def discarded(
     written: Iterable[Path], confinement: Confinement, display: Callable[[Path], str]
 ) -> list[str]:
     """A write to /tmp or the home folder succeeds, but into a copy that goes with the sandbox."""
-    names = [short(display(path)) for path in written if _place(path, confinement) == "outside"]
+    names = [short(display(path)) for path in written if place_of(path, confinement) == "outside"]
     return [
         f"{name} is outside the workspace, so nothing written there was kept. To keep it, add "
         f"write={json.dumps([name], ensure_ascii=False)}."
@@ -105,14 +91,13 @@ def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
 
 def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[str]:
     display = scene.policy.display
-    refusals = [(line, found) for line in said.splitlines() if (found := _REFUSED.search(line))]
-    for line, found in refusals[-_MAX_LINES:]:
+    for line, found in complaints(said):
         # Of a source and a destination, the second is the likelier cause.
-        paths = [_meant(text, confinement) for text in _paths_in(line)[::-1]]
-        hints = (_hint(_place(path, confinement), path, scene, found) for path in paths)
+        paths = [meant(text, confinement) for text in paths_in(line)[::-1]]
+        hints = (_hint(place_of(path, confinement), path, scene, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
-        elif found["absent"] and (linked := _behind_outside_links(_paths_in(line), confinement)):
+        elif found["absent"] and (linked := _behind_outside_links(paths_in(line), confinement)):
             name = short(display(linked[0]))
             yield f"The sandbox lacks the link, outside the workspace, to {name}. Use that name."
         elif found["denied"] and (new := [p for p in paths if _is_new_program(p, confinement)]):
@@ -122,46 +107,16 @@ def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[
             )
 
 
-def _meant(text: str, confinement: Confinement) -> Path:
-    """Where a sandbox moves `HOME`, a path in that empty folder stands for one in the real home."""
-    path = Path(os.path.realpath(confinement.cwd / text))
-    scratch = Scratch.around(str(path))
-    if scratch and path.is_relative_to(scratch.home) and "HOME" in confinement.env:
-        return Path(os.path.realpath(confinement.env["HOME"] / path.relative_to(scratch.home)))
-    return path
-
-
 def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Path]:
-    outside = (t for t in texts if _place(confinement.cwd / t, confinement) == "outside")
-    real = (_meant(text, confinement) for text in outside)
-    return [p for p in real if os.path.exists(p) and _place(p, confinement) == "writable"]
+    outside = (t for t in texts if place_of(confinement.cwd / t, confinement) == "outside")
+    real = (meant(text, confinement) for text in outside)
+    return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
 
 
 def _is_new_program(path: Path, confinement: Confinement) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
     is_program = os.path.isfile(path) and os.access(path, os.X_OK)
-    return is_program and _place(path, confinement) == "writable"
-
-
-def _paths_in(line: str) -> list[str]:
-    """What is quoted, or else the part before the last colon, as in `cat: PATH: the error`."""
-    line = _INTERPRETER.sub("", line)
-    parts = _QUOTED.findall(line) or line.split(": ")[-2:-1]
-    return [part for part in parts[:2] if "\0" not in part]
-
-
-def _place(path: Path, confinement: Confinement) -> str:
-    if Scratch.around(str(path)):
-        return "own"
-    groups = {
-        "own": (*_OWN, *filter(None, [confinement.cache])),
-        "readable": (*map(Path, system(confinement.gpu).readable), *confinement.readable),
-        "writable": confinement.writable,
-        "read_only": confinement.read_only,
-        "hidden": confinement.hidden,
-    }
-    places = {root: place for place, roots in groups.items() for root in roots}
-    return next((places[each] for each in (path, *path.parents) if each in places), "outside")
+    return is_program and place_of(path, confinement) == "writable"
 
 
 def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk, Stream
+from nbgate.policy import Writes
 from nbgate.sandbox import Sandbox
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked import blocked
 from nbgate.tools.programs.pump import Ending
+from nbgate.tools.programs.tracking import READ_ONLY
 from nbgate.tools.python import telling
 from nbgate.tools.python.asked import Asked
 from nbgate.tools.python.exchange import Exchange, Report
@@ -40,11 +42,13 @@ class PythonArguments(ProgramArguments):
 class Python(Builtin[PythonArguments]):
     """Run Python in a sandbox that holds the workspace and the notebook's packages. Variables last
     between calls, apart from the notebook's own. The last expression's value is shown; plots and
-    display() go to the user. A change of `read`, `write` or `credentials` restarts Python and loses
-    the variables, so give the same ones in each call for as long as you need those."""
+    display() go to the user. Changes to files take effect only if policy or the user accepts them,
+    and the result says whether they did. Close files before the call ends. A change of `read`,
+    `write` or `credentials` restarts Python and loses the variables, so give the same ones in each
+    call for as long as you need those."""
 
     name = "python"
-    risk = Risk.L2
+    risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "code"
     model = PythonArguments
@@ -55,13 +59,17 @@ class Python(Builtin[PythonArguments]):
 
 
 class _PythonPlan(Plan):
+    aftermath = "The code did run, so its variables have changed. Do not repeat those changes."
+
     def __init__(self, arguments: PythonArguments, scene: Scene, seat: Seat) -> None:
         self._scene, self._seat = scene, seat
         self._code = arguments.code
         self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
         self._credentials = arguments.credentials or ()
-        self._access = ProgramAccess(scene, arguments)
-        self.actions = tuple(dict.fromkeys((whole_call(scene.spec), *self._access.actions)))
+        self._access = access = ProgramAccess(scene, arguments, tracked=True)
+        running = access.before_running([whole_call(scene.spec)])
+        self.actions = tuple(dict.fromkeys((*running, *access.actions)))
+        self.tracked = all(action.risk is not Risk.L3 for action in self.actions)
         text = self._code.strip()
         fits = len(text) <= _MAX_HEADLINE and text.isprintable()
         self.summary = f"Run Python: {text}" if fits else "Run Python code"
@@ -119,19 +127,40 @@ class _PythonPlan(Plan):
             outputs=self._scene.handover.outputs,
             files=tuple(given),
         )
+        # A worker may pause in more places than this call has leave to write.
+        places = self._access.tracking.paused._replace(all=worker.tracking.paused.all)
+        worker.on_write = context.watch(places)
+        worker.views.begin(self._scene, worker.process)
         worker.post(order.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
             report = Exchange(worker, context, gallery.show).follow(self._seconds)
-        worker.last, exit_code = report.done, None
-        if report.done is None:
-            exit_code = worker.process.wait()
-            self._seat.replace(None)
+        worker.last, worker.on_write = report.done, None
+        exit_code = worker.process.wait() if report.done is None else None
         failed = report.done is None or report.done.failure is not None
         said = [telling.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
+        said.append(self._wind_up(worker))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
-        return Outcome(text, error, exit_code)
+        notes = ("The code failed, so it may have stopped halfway.",) * failed
+        return Outcome(text, error, exit_code, notes=notes)
+
+    def _wind_up(self, worker: Worker) -> str:
+        """Stage the call's changes. If the worker cannot go on, say why."""
+        if worker.last is None:
+            worker.views.salvage(self._scene)
+            self._seat.replace(None)
+            return ""
+        try:
+            held = worker.views.end(self._scene, worker.process)
+        except GateError as error:
+            why = f"its view of the files could not be renewed ({error})"
+        else:
+            if not held:
+                return ""
+            why = f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
+        self._seat.replace(None)
+        return f"Python was then stopped, because {why}. Its variables are gone."
 
     def _fit_worker(self, context: Context) -> Worker:
         seat, worker = self._seat, self._seat.worker
@@ -140,7 +169,8 @@ class _PythonPlan(Plan):
             # The new one starts first, so that a failure to start costs no variables.
             confinement = self._access.confine(())
             rights = Rights.of(self._scene, confinement, self._credentials)
-            old, worker = worker, Worker(self._sandbox(), confinement, rights)
+            old, tracking = worker, self._access.tracking
+            worker = Worker(self._scene, self._sandbox(), confinement, rights, tracking)
             seat.replace(worker)
             if old and (lost := telling.variables(old.last)):
                 note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
@@ -151,16 +181,21 @@ class _PythonPlan(Plan):
     def _why_unfit(self, worker: Worker) -> str | None:
         if worker.has_ended:
             return f"it {telling.death(worker.process.wait())} after the last call"
-        scene, asked = self._scene, self._access.actions
+        scene, asked, tracking = self._scene, self._access.actions, self._access.tracking
 
         def survey() -> tuple[str | None, tuple[str, ...]]:
-            bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked)
+            bounds = scene.policy.bounds(
+                scene.call, scene.spec, asked, asked, writes=tracking.writes
+            )
             needed = Rights.of(scene, bounds, self._credentials)
             return worker.rights.unfit_for(needed, self._name), bounds.seen
 
         if asked:
-            return survey()[0]
-        return worker.fitness.why_unfit(scene.policy.bounds_key(scene.call, scene.spec), survey)
+            why = survey()[0]
+        else:
+            why = worker.fitness.why_unfit(scene.policy.bounds_key(scene.call, scene.spec), survey)
+        fits = worker.tracking.serves(tracking)
+        return why or (None if fits else "the folders that it writes directly have changed")
 
     def _name(self, path: Path) -> str:
         policy = self._scene.policy
@@ -175,7 +210,8 @@ class _PythonPlan(Plan):
             ending = Ending(exit_code, None, report.tails)
             confinement = replace(worker.confinement, cwd=cwd)
             hints += blocked(ending, confinement, self._scene, refused)
-        return hints
+        is_sealed = self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes
+        return hints + [READ_ONLY] * is_sealed
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

@@ -7,15 +7,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from nbgate.sandbox import Confinement, Sandbox
+from nbgate.sandbox.writes import OnWrite, Reply, Write
+from nbgate.tools.base import Scene
 from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.programs.tracking import Tracking
 from nbgate.tools.python.fitness import Fitness
 from nbgate.tools.python.messages import Done, Replies, program
 from nbgate.tools.python.rights import Rights
+from nbgate.tools.python.views import Views
 
 
 class Worker:
-    def __init__(self, sandbox: Sandbox, confinement: Confinement, rights: Rights) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        sandbox: Sandbox,
+        confinement: Confinement,
+        rights: Rights,
+        tracking: Tracking,
+    ) -> None:
         self.confinement = confinement
+        self.tracking = tracking
+        self.views = Views(scene, tracking)
+        self.on_write: OnWrite | None = None
+        """That of the call which is running."""
         self.rights = rights
         self.fitness = Fitness()
         self.proxy = Proxy()
@@ -30,12 +45,14 @@ class Worker:
             with theirs:
                 self.process = sandbox.start(
                     argv,
-                    confinement,
+                    tracking.around(confinement, self.views.current),
                     pass_fds=[theirs.fileno()],
                     on_connection=self.proxy.on_connection,
+                    on_write=self._judge,
                 )
         except BaseException:
             self.channel.close()
+            self.views.close()
             raise
         self.channel.setblocking(False)
         for descriptor in (self.process.stdout, self.process.stderr):
@@ -77,3 +94,8 @@ class Worker:
         self.proxy.close()
         self.process.close()
         self.channel.close()
+        self.views.close()
+
+    def _judge(self, write: Write) -> Reply:
+        on_write = self.on_write
+        return on_write(write) if on_write else Reply.REFUSE

@@ -10,8 +10,11 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.core.text import shortened
 from nbgate.sandbox import Sandbox
-from nbgate.tools.base import Scene
+from nbgate.sandbox.writes import OnWrite
+from nbgate.tools.base import Context, Scene
 from nbgate.tools.programs.collect import Collected, collect
+from nbgate.tools.programs.tracking import UNTRACKED
+from nbgate.tools.programs.viewing import viewing
 from nbgate.tools.sql.engines.worker import Order
 from nbgate.tools.sql.job import Job, Report
 from nbgate.tools.sql.reach import Reach
@@ -21,7 +24,9 @@ from nbgate.values import transfer
 _PACKAGE = Path(__file__).resolve().parents[2]
 # The kernel may have another version of nbgate, and the worker must be the gate's own.
 _START = """\
-import sys, types
+import os, sys, types
+for folder in sys.argv[2:]:
+    os.makedirs(folder, exist_ok=True)
 sys.modules["nbgate"] = package = types.ModuleType("nbgate")
 package.__path__ = [sys.argv[1]]
 from nbgate.tools.sql.engines.worker import main
@@ -54,24 +59,28 @@ class Local:
         if not self._reach.may_look():
             return Report(error="the files that it reads need approval too")
         patient = job.model_copy(update={"seconds": job.seconds + _START_SECONDS})
-        return self._attempt(patient, Cancellation(), None, counting=True)
+        return self._attempt(patient, Cancellation(), None, None)
 
-    def run(self, job: Job, cancellation: Cancellation) -> Report:
+    def run(self, job: Job, context: Context) -> Report:
         self.check()
+        on_write = context.watch(self._reach.tracking.paused)
         with transfer.outputs(self._scene.handover) as output:
-            return self._attempt(job, cancellation, output, counting=False)
+            return self._attempt(job, context.cancellation, output, on_write)
 
     def _sandbox(self) -> Sandbox:
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
     def _attempt(
-        self, job: Job, cancellation: Cancellation, output: int | None, *, counting: bool
+        self, job: Job, cancellation: Cancellation, output: int | None, on_write: OnWrite | None
     ) -> Report:
-        confinement = self._reach.confine(writing=not counting)
+        """Without `on_write`, it can write nothing."""
+        confinement = self._reach.confine(writing=on_write is not None)
+        tracking = self._reach.tracking if on_write else UNTRACKED
         confinement = replace(confinement, readable=(*confinement.readable, _PACKAGE))
         python = self._scene.call.caller.interpreter.executable
         # -P keeps a duckdb.py in the current folder from being imported.
         argv = [python, "-P", "-B", "-W", "ignore", "-c", _START, str(_PACKAGE)]
+        argv += self._reach.folders if tracking.staged else ()
         with transfer.inputs(self._scene.handover) as inputs, tempfile.TemporaryFile() as file:
             passed = [fd for fd in (file.fileno(), inputs, output) if fd is not None]
             inside = {fd: _FIRST_DESCRIPTOR + n for n, fd in enumerate(passed)}
@@ -85,7 +94,12 @@ class Local:
             )
             file.write(order.model_dump_json().encode())
             file.seek(0)
-            with self._sandbox().start(argv, confinement, pass_fds=passed) as process:
+            with (
+                viewing(self._scene, tracking) as view,
+                self._sandbox().start(
+                    argv, tracking.around(confinement, view), pass_fds=passed, on_write=on_write
+                ) as process,
+            ):
                 ended = collect(process, cancellation, job.seconds, _MAX_REPORT)
         return self._report(ended, job)
 

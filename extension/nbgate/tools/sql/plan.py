@@ -50,7 +50,9 @@ class SqlPlan(Plan):
             for each, files in zip(self._statements, named, strict=True)
         ]
         self._writes = not all(harmless)
-        self.actions = tuple(map(self._action, self._statements, harmless))
+        self.actions = self.as_written = tuple(map(self._action, self._statements, harmless))
+        self.tracked = not self._writes
+        self._is_staged = False
         self._targets: list[Action] = []
         self._runner: Local | Remote
         if isinstance(source, ServerSource):
@@ -58,8 +60,24 @@ class SqlPlan(Plan):
         else:
             reach = Reach(scene, source, self._files, self._writes)
             self._runner, self._targets = Local(scene, source, reach), reach.writes
-            self.actions += reach.actions
+            self._rate(reach)
         self.summary = self._headline()
+
+    def _rate(self, reach: Reach) -> None:
+        """What a write risks depends on whether it is staged, and can be undone."""
+
+        def rated(action: Action) -> Action:
+            is_write = action.kind is ActionKind.WRITE and action in reach.writes
+            if action.kind is ActionKind.SQL and action.risk is Risk.L2 and reach.targets:
+                is_write = True
+            if not is_write or (action.kind is ActionKind.WRITE and Risk.L0 < reach.risk < Risk.L3):
+                return action
+            return action.model_copy(update={"risk": reach.risk})
+
+        self.as_written += tuple(reach.writes)
+        self.actions = tuple(map(rated, (*self.actions, *reach.actions)))
+        self.tracked = reach.risk is not Risk.L3
+        self._is_staged = bool(reach.tracking.staged)
 
     def warnings(self) -> tuple[str, ...]:
         return self._runner.warnings()
@@ -77,10 +95,10 @@ class SqlPlan(Plan):
         alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
         work = work.model_copy(update={"writes": self._writes, "transaction": not alone})
         changes, verbs = self._changes(), [each.piece.verb for each in self._statements]
-        report = self._runner.run(work, context.cancellation)
+        report = self._runner.run(work, context)
         if report.error is not None:
             kept = ["A file that an earlier statement wrote is kept."] * bool(
-                changes and report.done
+                changes and report.done and not self._is_staged
             )
             text = with_notes(wording.failure(report, work, verbs), [*report.notes, *kept])
             return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
@@ -92,7 +110,8 @@ class SqlPlan(Plan):
             truncated=any(head.cut for head in heads)
             or bool(report.rows and report.rows.truncated),
             value=report.rows and report.rows.model_dump(mode="json"),
-            changes=changes,
+            changes=() if self.tracked else changes,
+            notes=() if heads else (wording.success(report, work, verbs),),
         )
 
     def _check(self, query: str) -> None:

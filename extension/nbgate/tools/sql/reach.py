@@ -5,13 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nbgate.changes.databases import holder
 from nbgate.changes.opening import opened_folder
 from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.errors import ToolError
 from nbgate.core.words import Decision, Risk
+from nbgate.policy import Writes
+from nbgate.policy.paths import lineage, within
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene, Stale
+from nbgate.tools.base import Paused, Scene, Stale
 from nbgate.tools.programs.access import MAX_PATHS, ProgramAccess, ProgramArguments
+from nbgate.tools.programs.tracking import UNTRACKED, Tracking
 from nbgate.tools.sql.language.files import NamedFile
 from nbgate.tools.sql.source import FileSource, database_files
 from nbgate.tools.wording import short
@@ -36,6 +40,24 @@ class Reach:
         # Policy named this file, and the statements carry the risk. Rules on its path still hold.
         self._own = [action.model_copy(update={"risk": Risk.L0, "note": ""}) for action in own]
         self.actions: tuple[Action, ...] = (*self._own, *self.reads, *self.writes)
+        self.targets = [a.subject for a in self.actions if a.kind is ActionKind.WRITE]
+        self.folders = sorted({os.path.dirname(target) for target in self.targets})
+        self.risk, self.tracking = self._way() if self.targets else (Risk.L2, UNTRACKED)
+        """That of the statements which write, as they are judged before they run."""
+
+    def _way(self) -> tuple[Risk, Tracking]:
+        """On a view if that can be. A paused program could not say how many rows it would touch."""
+        scene, tracking = self._scene, Tracking.of(self._scene)
+        # A copy could not take the place of a database that is in use, but its locks can be shared.
+        is_shared = self._changes and self.database and holder(self.database)
+        is_plain = not is_shared and all(map(scene.policy.in_workspace, self.targets))
+        if is_plain and all(any(within(t, f) for f in tracking.staged) for t in self.targets):
+            return Risk.L0, tracking
+        folders = tuple(self.folders)
+        if not all(map(Tracking.of(scene, folders).keeps, folders)):
+            return Risk.L3, UNTRACKED
+        direct = Tracking(Writes.DIRECT, paused=Paused(folders, folders))
+        return Risk.L1 if is_plain else Risk.L2, direct
 
     def check(self) -> None:
         if self.database and not self._changes and not os.path.isfile(self.database):
@@ -63,7 +85,7 @@ class Reach:
         return scene.policy.judge(scene.call, scene.spec, guarded).decision is Decision.ALLOW
 
     def confine(self, *, writing: bool) -> Confinement:
-        """Nothing is writable but the folders of the files that are written."""
+        """Unless it is staged, nothing is writable but the folders of the files that it writes."""
         if any(os.path.realpath(action.subject) != action.subject for action in self.actions):
             raise Stale
         own = [self.database + suffix for suffix in _SIDECARS] if self.database else []
@@ -71,13 +93,14 @@ class Reach:
         beyond += [path for path in own if os.path.isfile(path) and not os.path.islink(path)]
         if len(beyond) + len(self.writes) >= MAX_PATHS:
             raise ToolError(f"The query names over {MAX_PATHS} files. Use a glob for a folder.")
-        plain = self._given(beyond, [])
-        targets = [a.subject for a in self.actions if a.kind is ActionKind.WRITE and writing]
-        if not targets:
+        if writing and self.tracking.staged:
+            return self._given(beyond, [], staged=True)
+        plain, targets = self._given(beyond, []), self.targets
+        if not (targets and writing):
             return _narrowed(plain, [])
-        folders = sorted({Path(target).parent for target in targets})
+        folders = list(map(Path, self.folders))
         for folder in folders:
-            _make(folder)
+            self._make(str(folder))
         opened = _narrowed(self._given(beyond, [f"{folder}/" for folder in folders]), folders)
         kept = {Path(target + suffix) for target in targets for suffix in _SIDECARS}
         for folder in folders:
@@ -92,11 +115,21 @@ class Reach:
             return ["Only a file that a statement names can be written, as in COPY TO 'a.csv'."]
         return []
 
-    def _given(self, read: list[str], write: list[str]) -> Confinement:
-        access = ProgramAccess(self._scene, ProgramArguments(read=read, write=write))
+    def _make(self, folder: str) -> None:
+        try:
+            if self.tracking.keeps(folder):
+                self._scene.draft.remember(p for p in lineage(folder) if not os.path.lexists(p))
+            with opened_folder(folder, create=True):
+                pass
+        except OSError as error:
+            raise ToolError(f"Cannot make {folder}: {error.strerror}. Nothing ran.") from None
+
+    def _given(self, read: list[str], write: list[str], *, staged: bool = False) -> Confinement:
+        asked = ProgramArguments(read=read, write=write)
+        access = ProgramAccess(self._scene, asked, tracked=staged)
         given = replace(access.confine(self.actions), cache=None, gpu=False)
         hidden = _existing(self._guarded(writing=False))
-        kept = _existing(self._guarded(writing=True)) - hidden if write else set()
+        kept = _existing(self._guarded(writing=True)) - hidden if write or staged else set()
         return replace(
             given,
             hidden=(*given.hidden, *(p for p in hidden if _access(given, p) != "hidden")),
@@ -124,14 +157,6 @@ class Reach:
 
 def _existing(paths: Iterable[str]) -> set[Path]:
     return {Path(path) for path in paths if os.path.isfile(path)}
-
-
-def _make(folder: Path) -> None:
-    try:
-        with opened_folder(str(folder), create=True):
-            pass
-    except OSError as error:
-        raise ToolError(f"Cannot make {folder}: {error.strerror}. Nothing ran.") from None
 
 
 def _access(given: Confinement, path: Path) -> str | None:

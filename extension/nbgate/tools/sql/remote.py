@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, ToolError
-from nbgate.tools.base import Scene
+from nbgate.tools.base import Context, Scene
 from nbgate.tools.sql.job import Job, Report, Step
 from nbgate.tools.sql.source import ServerSource
 from nbgate.values import transfer
@@ -47,10 +47,10 @@ class Remote:
             return Report(error="nbgate cannot hold this kind of database to reading")
         return _Session(self._source, self._database(), job, None).watch(Cancellation())
 
-    def run(self, job: Job, cancellation: Cancellation) -> Report:
+    def run(self, job: Job, context: Context) -> Report:
         database = self._database()
         with transfer.outputs(self._scene.handover) as output:
-            return _Session(self._source, database, job, output).watch(cancellation)
+            return _Session(self._source, database, job, output).watch(context.cancellation)
 
     def _database(self) -> sqlalchemy.Engine:
         source, options = self._source, {}

@@ -34,12 +34,14 @@ def upgrade() -> None:
         sa.Column("duration_ms", sa.Float),
         sa.Column("workspace", sa.Text, nullable=False),
         sa.Column("agent", sa.Text),
+        sa.Column("run_name", sa.Text),
         sa.Column("answered_by", sa.Text),
         sa.Column("gate", sa.Text, nullable=False),
         sa.Column("route", sa.Text, nullable=False),
         sa.Column("request_digest", sa.Text, nullable=False),
         sa.Column("tainted", sa.Boolean, nullable=False),
         sa.Column("effects_started", sa.Boolean, nullable=False),
+        sa.Column("connected", sa.Boolean, nullable=False),
         sa.Column("policy_version", sa.Text, nullable=False),
         sa.Column("arguments", _Json, nullable=False),
         sa.Column("caller", _Json, nullable=False),
@@ -50,6 +52,8 @@ def upgrade() -> None:
         sa.Index("calls_by_id", "call_id", "run_id", unique=True),
         sa.Index("calls_by_workspace", "workspace", "seq"),
         sa.Index("calls_by_status", "status"),
+        sa.Index("calls_by_run", "run_id", "seq"),
+        sa.Index("calls_by_run_name", "run_name", "seq"),
     )
     op.create_table(
         "runs",

@@ -1,0 +1,47 @@
+"""Put in order the changes of a call whose gate died, and say how they stand."""
+
+from dataclasses import replace
+
+from nbgate.core.record import Record
+from nbgate.gate import ending
+from nbgate.gate.ending import Ending
+from nbgate.gate.services import Services
+from nbgate.tools.base import Outcome
+from nbgate.tools.changing import changes_of
+from nbgate.tools.wording import short
+
+
+def salvage(services: Services, record: Record, reason: str) -> Ending:
+    policy = services.policy(record.caller)
+    draft = services.shelf(policy, record.workspace).draft(record.key)
+    try:
+        stuck = draft.recover()
+        if not (draft.staged or draft.applied):
+            for view in services.layers.left_by(record.gate, record.key):
+                draft.stage(view.changes())
+    except OSError as error:
+        services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
+        return ending.cut_off(f"{reason} Its changes could not be recovered.", True)
+    if draft.applied:
+        text = f"{reason} Its changes had all been applied, but its output was lost."
+        end = ending.of_outcome(Outcome(text))
+    else:
+        said = [reason]
+        if draft.written:
+            said.append("It had written some files, which the user can undo.")
+        if draft.staged:
+            said.append("Its staged changes were not applied. The user can still apply them.")
+        said += [
+            f"{short(policy.display(path))} was half applied and has been edited since, so its "
+            "earlier version is left beside it under a name that ends in .old."
+            for path in stuck
+        ]
+        # Applying was taken back whole, so only a write or a connection is in doubt.
+        in_doubt = record.effects_started and (
+            not draft.staged or record.connected or draft.written
+        )
+        end = ending.cut_off(" ".join(said), bool(in_doubt or stuck))
+    changes = changes_of(draft.made, policy)
+    if draft.home.exists():
+        draft.close()
+    return replace(end, outcome=replace(end.outcome, changes=changes))

@@ -1,0 +1,114 @@
+"""What follows a program's end: judge its staged changes, ask about them, and apply them."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from nbgate.changes.entries import Conflict
+from nbgate.changes.fitting import check_databases, fitted
+from nbgate.core.confirmation import Asking
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Decider, Decision
+from nbgate.gate import ending
+from nbgate.gate.asking import Asker
+from nbgate.gate.ending import Ending
+from nbgate.gate.entry import Entry
+from nbgate.gate.pausing import Pausing
+from nbgate.gate.review import MAX_FINDINGS, Review
+from nbgate.gate.telling import Telling
+from nbgate.policy import Policy
+from nbgate.policy.paths import within
+from nbgate.tools.base import Outcome, Preview
+from nbgate.tools.changing import actions_of, changes_of
+
+_STOPPED = (ErrorCode.TIMEOUT, ErrorCode.CANCELLED)
+_IRREVERSIBLE = "This cannot be undone: the earlier contents are too large to keep."
+
+
+class Settling:
+    def __init__(self, entry: Entry, asker: Asker, review: Review, telling: Telling) -> None:
+        self._entry, self._asker, self._review, self._telling = entry, asker, review, telling
+        self._draft = review.case.scene.draft
+
+    def gather(self, pausing: Pausing | None) -> None:
+        """Find what the program wrote directly, and take back what must not stay."""
+        draft = self._draft
+        draft.close_writing()
+        if pausing is None:
+            return
+        is_denied = pausing.refusal is not None and pausing.refusal[1].decider is Decider.POLICY
+        direct = pausing.places.direct
+        back = [
+            entry
+            for entry in draft.written
+            if entry.path in pausing.provisional
+            or (is_denied and not any(within(entry.path, place) for place in direct))
+        ]
+        with suppress(Conflict, OSError):
+            draft.withdraw(back)
+
+    def settle(self, outcome: Outcome, pausing: Pausing | None) -> Ending:
+        if pausing is not None and pausing.refusal is not None:
+            what, why = pausing.refusal
+            plan = self._review.case.plan
+            after = plan.aftermath if plan and not self._draft.staged else ""
+            lead = f"It was not let {what}, nor write any other new path."
+            return _instead(outcome, why, f"{after} {lead}")
+        if not self._draft.staged or outcome.error in _STOPPED:
+            return ending.of_outcome(outcome)
+        policy = self._review.case.scene.policy
+        try:
+            refused = self._decide(outcome)
+            if refused is None:
+                self._entry.move(Status.RUNNING, effects_started=True)
+                self._draft.apply()
+        except Conflict as conflict:
+            refused = ending.in_conflict(conflict, policy)
+        except GateError as error:
+            refused = ending.failed(error)
+        except OSError as error:
+            refused = ending.not_written(error, policy)
+        return ending.of_outcome(outcome) if refused is None else _instead(outcome, refused)
+
+    def _decide(self, outcome: Outcome) -> Ending | None:
+        review, draft = self._review, self._draft
+        while True:
+            policy = review.policy()
+            verdict = review.judge(actions_of(draft.staged, draft, policy), policy)
+            review.note(verdict)
+            if verdict.decision is Decision.DENY:
+                return ending.denied(verdict.reason)
+            if verdict.decision is Decision.ALLOW:
+                return None
+            check_databases(fitted(draft.staged))  # Nobody is asked about what cannot be done.
+            if refused := self._ask(outcome, verdict, policy):
+                return refused
+
+    def _ask(self, outcome: Outcome, verdict: Verdict, policy: Policy) -> Ending | None:
+        draft, showing = self._draft, self._telling.showing(self._draft.staged)
+        warnings = (_IRREVERSIBLE,) * (not all(map(draft.can_undo, draft.staged)))
+        changes = changes_of(draft.staged, policy)[:MAX_FINDINGS]
+        preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
+        question = self._review.question(Asking.CHANGES, verdict, showing.diff.headline, preview)
+        reply = self._asker.ask(question, policy, showing=showing)
+        if isinstance(reply, Ending):
+            return reply
+        self._review.leave.take_approval(question, verdict.findings)
+        return None
+
+
+def _instead(outcome: Outcome, refused: Ending, lead: str = "") -> Ending:
+    """The program did run, so the usual words for a refusal would mislead."""
+    reason = refused.reason or refused.outcome.text
+    if refused.decider is Decider.USER:
+        given = "" if reason == ending.NO_REASON else f" Their reason: {reason}"
+        why = f"The user said no. Do not repeat it as it is.{given}"
+    elif refused.decider is Decider.POLICY:
+        why = f"Denied by policy. {reason} Do not try to get around this."
+    else:
+        why = reason
+    text = "\n".join(filter(None, (outcome.text, f"{lead} {why}".strip())))
+    return replace(
+        refused, outcome=replace(outcome, text=text, error=refused.outcome.error, value=None)
+    )

@@ -1,0 +1,81 @@
+"""Choose how a program's writes are caught: on a copy-on-write view, or by pausing it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nbgate.changes.layers import View
+from nbgate.core.errors import GateError
+from nbgate.policy import Writes
+from nbgate.policy.paths import within
+from nbgate.sandbox import Confinement
+from nbgate.tools.base import Paused, Scene
+
+READ_ONLY = (
+    "The workspace was read-only for this call, because this sandbox cannot stage changes. To "
+    "change files, name them or their folder in `write`."
+)
+_NOWHERE = Paused()
+
+
+@dataclass(frozen=True)
+class Tracking:
+    writes: Writes
+    staged: tuple[str, ...] = ()
+    paused: Paused = _NOWHERE
+
+    @classmethod
+    def of(
+        cls, scene: Scene, asked: Sequence[str] = (), untracked: Sequence[str] = ()
+    ) -> "Tracking":
+        """`asked` and `untracked` are the resolved paths that the call writes directly."""
+        policy = scene.policy
+        try:
+            sandbox = scene.sandboxes.get(policy.sandbox.backend)
+        except GateError:
+            return cls(Writes.JUDGED)  # It comes up again once the call has been judged.
+        if not sandbox.confined:
+            return cls(Writes.DIRECT)
+        folders, direct = _outermost(policy.folders), (*asked, *policy.always_writable)
+        staged = tuple(
+            folder
+            for folder in folders
+            if policy.changes.method == "auto"
+            and not any(within(folder, path) for path in asked)
+            and sandbox.can_stage(Path(folder), scene.layers.folder)
+        )
+        inside = [p for p in (*asked, *untracked) if any(within(p, folder) for folder in folders)]
+        if not sandbox.pauses:
+            return cls(Writes.JUDGED, staged) if staged == folders and not inside else _SEALED
+        paused = (*(folder for folder in folders if folder not in staged), *direct, *inside)
+        return cls(Writes.JUDGED, staged, Paused(_outermost(paused), direct, tuple(untracked)))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a program can run before anybody is asked."""
+        return self.writes is not Writes.DIRECT
+
+    def keeps(self, path: str) -> bool:
+        """Whether a write there can be undone."""
+        return any(within(path, place) for place in (*self.staged, *self.paused.all))
+
+    def serves(self, needed: "Tracking") -> bool:
+        """Whether a sandbox that was started this way will do for a call that needs another."""
+        same = (self.writes, self.staged) == (needed.writes, needed.staged)
+        own = self.paused.all
+        return same and all(any(within(p, place) for place in own) for p in needed.paused.all)
+
+    def view(self, scene: Scene) -> View:
+        return scene.layers.view(map(Path, self.staged))
+
+    def around(self, confinement: Confinement, view: View) -> Confinement:
+        return replace(confinement, staged=view.layers, paused=tuple(map(Path, self.paused.all)))
+
+
+_SEALED = Tracking(Writes.ON_REQUEST)
+UNTRACKED = Tracking(Writes.DIRECT)
+
+
+def _outermost(paths: Iterable[str]) -> tuple[str, ...]:
+    known = sorted(set(paths))
+    return tuple(p for p in known if not any(p != other and within(p, other) for other in known))

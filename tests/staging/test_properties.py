@@ -1,0 +1,55 @@
+"""Staging and applying gives the tree that running directly gives, and undo gives the first."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support.trees import tree
+
+EXAMPLES = int(os.environ.get("NBGATE_EXAMPLES", "15"))
+paths = st.lists(st.sampled_from("abd"), min_size=1, max_size=3).map("/".join)
+text = st.sampled_from(["", "one", "two", "was a"])
+STEPS = st.one_of(
+    st.builds("open({!r}, {!r}).write({!r})".format, paths, st.sampled_from("wax"), text),
+    st.builds("open({!r}, 'r+').write({!r})".format, paths, text),
+    st.builds("os.truncate({!r}, {})".format, paths, st.integers(0, 9)),
+    st.builds("os.chmod({!r}, {})".format, paths, st.sampled_from([0o700, 0o755, 0o750])),
+    st.builds("os.symlink({!r}, {!r})".format, paths, paths),
+    *(st.builds(f"{f}({{!r}}, {{!r}})".format, paths, paths) for f in ("os.rename", "shutil.copy")),
+    *(
+        st.builds(f"{f}({{!r}})".format, paths)
+        for f in ("os.mkdir", "os.makedirs", "os.unlink", "os.rmdir", "shutil.rmtree")
+    ),
+)
+
+
+def test_random_file_operations(any_desk):
+    desk, direct = any_desk, any_desk.site.folder / f"direct-{any_desk.name}"
+    desk.configure(mode="auto")
+    for name in ("a", "d/a", "d/b/a", "d/d/d"):
+        desk.put(name, f"was {name}")
+    (desk.root / "b").symlink_to("d/b")
+    first = tree(desk.root)
+
+    @settings(
+        max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+    @given(st.lists(STEPS, min_size=8, max_size=25))
+    def check(steps):
+        attempts = (f"try: {step}\nexcept OSError: print({n})" for n, step in enumerate(steps))
+        script = "\n".join(["import os, shutil", *attempts])
+        shutil.rmtree(direct, ignore_errors=True)
+        shutil.copytree(desk.root, direct, symlinks=True)
+        argv = [sys.executable, "-SI", "-c", script]
+        failed = subprocess.run(argv, cwd=direct, capture_output=True, text=True, check=True).stdout
+        result = desk.unasked(f'python -SI - <<"END"\n{script}\nEND')
+        applied = tree(desk.root)
+        undone = desk.undo(result) if result.changes else result
+        assert (result.status, result.stdout, applied) == ("ok", failed, tree(direct)), result.text
+        assert (undone.status, tree(desk.root)) == ("ok", first), undone.text
+
+    check()
