@@ -57,6 +57,7 @@ class _CommitPlan(Plan):
         self._scene, self._message = scene, arguments.message
         self._reads = [_entry(scene, path) for path in arguments.paths or ()]
         self._seen: Draft | None = None
+        self._selection: Selection | None = None
         # With these words, a rule on `git commit` holds for this tool as it does for a shell.
         action = Action(
             kind=ActionKind.COMMAND, subject=GitCommit.name, risk=Risk.L1, words=("git", "commit")
@@ -78,7 +79,9 @@ class _CommitPlan(Plan):
         if self._idle:
             return Preview()
         with self._git(Cancellation(), writable=False) as (git, scratch):
-            selection = self._select(git)
+            # What planning found a moment ago will do, since the run looks again.
+            selection, self._selection = self._selection or self._select(git), None
+            git.confinement = replace(git.confinement, cwd=selection.top)
             draft.check_ready(git, selection)
             # New objects go to the scratch folder, so that the repository stays as it is.
             (scratch / "objects" / "info").mkdir(parents=True)
@@ -95,7 +98,7 @@ class _CommitPlan(Plan):
         with self._git(context.cancellation, writable=True) as (git, scratch):
             selection = self._select(git)
             draft.check_ready(git, selection)
-            made = draft.draft(git, selection, scratch)
+            made = draft.draft(git, selection, scratch, self._seen)
             if self._seen and self._seen.basis != made.basis:
                 raise Stale
             if not made.stat:
@@ -104,8 +107,8 @@ class _CommitPlan(Plan):
             # With the commit made, the index must follow it even if the call is cancelled.
             git = Git(self._scene, git.confinement, Cancellation())
             notes = [*filter(None, [draft.catch_up(git, selection)]), *_notes(selection)]
-            name = draft.last_commit(git)
-            if not made.basis.endswith(git.text("rev-parse", "HEAD^{tree}")):
+            tree, name = draft.last_commit(git)
+            if not made.basis.endswith(tree):
                 notes.append("A hook changed what was committed. See `git show`.")
         text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])
         return Outcome(with_notes(text, notes), value=name.split()[0], diff=made.diff)
@@ -121,7 +124,7 @@ class _CommitPlan(Plan):
             return None
         try:
             with self._git(Cancellation(), writable=False) as (git, _):
-                selection = self._select(git)
+                self._selection = selection = self._select(git)
         except (ToolError, GateError):
             return None  # It comes up again once the call has been judged.
         return None if selection.taken or selection.dropped else selection

@@ -26,8 +26,8 @@ class Draft:
     diff: str
 
 
-def draft(git: Git, selection: Selection, scratch: Path) -> Draft:
-    """From here on, `git` uses the draft's index."""
+def draft(git: Git, selection: Selection, scratch: Path, seen: Draft | None = None) -> Draft:
+    """From here on, `git` uses the draft's index. Gives `seen` back if the commit is that one."""
     index = str(scratch / "index")
     # The copy knows which files are unchanged, so that git need not read them all again.
     git.program("cp", "-p", str(selection.own / "index"), index)
@@ -42,13 +42,16 @@ def draft(git: Git, selection: Selection, scratch: Path) -> Draft:
         git.text(*update, "--force-remove", "--stdin", given=listed(selection.dropped))
     branch = git.text("branch", "--show-current") or "a detached HEAD"
     tree = git.text("write-tree")
+    basis = f"{branch} {base} {tree}"
+    if seen and seen.basis == basis:
+        return seen
     compare = ("diff-tree", "-r", *_DIFF, base, tree)
     names = git.names(*compare, "--no-renames", "--name-status", "-z")
     files = [f"{state} {short(name)}" for state, name in zip(names[::2], names[1::2], strict=True)]
     if more := len(files[_MAX_LISTED:]):
         files[_MAX_LISTED:] = [f"and {more:,} more"]
     stat = git.text(*compare, "--shortstat").strip()
-    return Draft(f"{branch} {base} {tree}", branch, stat, tuple(files), _diff(git, compare))
+    return Draft(basis, branch, stat, tuple(files), _diff(git, compare))
 
 
 def check_ready(git: Git, selection: Selection) -> None:
@@ -71,9 +74,10 @@ def commit(git: Git, selection: Selection, message: str) -> None:
         raise ToolError(f"git or one of its hooks refused, so nothing was committed.\n{said(done)}")
 
 
-def last_commit(git: Git) -> str:
-    """Its short name and subject."""
-    return one_line(git.text("log", "-1", "--no-show-signature", "--format=%h %s"), 200)
+def last_commit(git: Git) -> tuple[str, str]:
+    """Its tree, and its short name and subject."""
+    tree, _, name = git.text("log", "-1", "--no-show-signature", "--format=%T %h %s").partition(" ")
+    return tree, one_line(name, 200)
 
 
 def catch_up(git: Git, selection: Selection) -> str | None:
