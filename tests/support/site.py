@@ -2,10 +2,12 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
@@ -104,7 +106,19 @@ class Site:
 
     def waiting(self):
         """The id of the first confirmation, once there is one."""
-        return eventually(lambda: self.listing("pending"))[0]["confirmation_id"]
+        pending = eventually(lambda: self._may_be_waiting() and self.listing("pending"))
+        return pending[0]["confirmation_id"]
+
+    def _may_be_waiting(self):
+        """Polling with the command line alone would cost a second each time."""
+        if "NBGATE_STORE" in self.variables or any(self.config.glob("jupyter_*config*")):
+            return True
+        query = "SELECT 1 FROM confirmations WHERE state = 'pending'"
+        with suppress(sqlite3.OperationalError):
+            address = f"{(self.store / 'journal.db').as_uri()}?mode=ro"
+            with closing(sqlite3.connect(address, uri=True)) as store:
+                return bool(store.execute(query).fetchone())
+        return False
 
     def close(self):
         for process in self._processes:
