@@ -196,12 +196,7 @@ def test_lines_that_only_went_need_no_engine(tmp_path, monkeypatch):
 
 
 def test_rows_whose_hashes_collide_are_told_apart(tmp_path, monkeypatch):
-    numbered, calls = columnar._numbered, []
-
-    def colliding_at_first(codes):
-        calls.append(codes)
-        return numbered(codes * (len(calls) > 1))
-
-    monkeypatch.setattr(columnar, "_numbered", colliding_at_first)
-    found = compare_delimited(*written(tmp_path, "a,b\nx,1\n", "a,b\ny,2\n"), 0)
-    assert texts(found)[0] == "1 row removed and 1 added"
+    monkeypatch.setattr(columnar, "_factor", lambda: 0)
+    found = compare_delimited(*written(tmp_path, "a,b\nx,1\ny,2\nz,3\n", "a,b\nz,3\nw,4\n"), 0)
+    assert texts(found)[0] == "2 rows removed and 1 added, so 1 fewer"
+    assert [row["cells"][0] for row in found.samples[0]["rows"]] == ["x", "y"]

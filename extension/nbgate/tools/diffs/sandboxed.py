@@ -29,6 +29,12 @@ for name, folder in (("nbgate", ""), ("nbgate.tools.diffs", "/tools/diffs")):
 from nbgate.tools.diffs.inside.worker import main
 main()
 """
+# With these, glibc reuses a freed array's memory. Fresh pages cost as much as the work on them.
+_ENV = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python")
 _MAX_OUTPUT = 32 * 2**20
 _KILLED = 137
@@ -49,10 +55,7 @@ def run_worker(
     memory_mb = settings.memory_mb or MEMORY_MB
     confinement = Confinement(
         cwd=_PACKAGE,
-        env={
-            "OPENBLAS_NUM_THREADS": "1",
-            **{name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-        },
+        env=_ENV | {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
         readable=(_PACKAGE, *readable),
         links={Path(p): Path(p).resolve() for p in interpreter.prefixes if os.path.islink(p)},
         memory_mb=memory_mb,

@@ -25,9 +25,7 @@ class Columnar:
             return list(pool.map(lambda pair: self._coder(*pair), pairs))
 
     def unmatched(self, columns: list[Column]) -> tuple[Rows, Rows]:
-        split = len(columns[0].old.codes)
-        while (groups := _groups(columns)) is None:
-            pass
+        split, groups = len(columns[0].old.codes), _firsts(columns)
         old, new = groups[:split], groups[split:]
         in_old, in_new = (np.bincount(side, minlength=len(groups)) for side in (old, new))
         return _surplus(old, in_old, in_new), _surplus(new, in_new, in_old)
@@ -37,9 +35,8 @@ class Columnar:
         return not (ordered[1:] == ordered[:-1]).any()
 
     def join(self, key: Column, removed: Rows, added: Rows) -> tuple[Rows, Rows, Rows, Rows]:
-        keys = np.concatenate([key.old.codes[removed], key.new.codes[added]])
-        # The old keys are unique and come first, so a key's number is its place among them.
-        places = _numbered(keys)[len(removed) :]
+        keys = _taken(key, np.concatenate([removed, added + len(key.old.codes)]))
+        places = _firsts([keys])[len(removed) :]
         known = places < len(removed)
         partner = np.full(len(removed), -1)
         partner[places[known]] = added[known]
@@ -53,30 +50,48 @@ class Columnar:
         return int(np.count_nonzero(old[olds] != new[news]))
 
 
-def _numbered(codes: Any) -> Any:
-    """Equal codes get equal numbers, which count up in the order of first appearance."""
-    return pa.array(codes).dictionary_encode().indices.to_numpy()
-
-
-def _groups(columns: list[Column]) -> Any:
-    """A number for each old and new row, the same for equal rows. None if two hashes collided."""
-    split = len(columns[0].old.codes)
-    hashes = np.zeros(split + len(columns[0].new.codes), np.uint64)
-    factor = np.uint64(int.from_bytes(os.urandom(8)) | 1)
+def _firsts(columns: list[Column]) -> Any:
+    """For each row, old and then new, the number of the first that equals it."""
+    hashes, factor = np.zeros(sum(len(side.codes) for side in columns[0]), np.uint64), _factor()
+    codes = np.empty_like(hashes)
     for column in columns:
-        hashes[:split] ^= column.old.codes
-        hashes[split:] ^= column.new.codes
-        hashes ^= hashes >> np.uint64(32)
+        hashes ^= np.concatenate([column.old.codes, column.new.codes], out=codes)
+        hashes ^= np.right_shift(hashes, np.uint64(32), out=codes)
         hashes *= factor
-    groups = _numbered(hashes)
-    member = np.empty(len(groups), np.intp)
-    member[groups] = np.arange(len(groups))
-    like = member[groups]
+    firsts = _first_alike(hashes)
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    earlier, differs = firsts[later], np.zeros(len(later), bool)
     for column in columns:
-        codes = np.concatenate([column.old.codes, column.new.codes])
-        if not np.array_equal(codes[like], codes):
-            return None
-    return groups
+        np.concatenate([column.old.codes, column.new.codes], out=codes)
+        differs |= codes[earlier] != codes[later]
+    # These only shared a hash with an earlier row, so they are sorted out among themselves.
+    if len(strays := later[differs]):
+        firsts[strays] = strays[_firsts([_taken(column, strays) for column in columns])]
+    return firsts
+
+
+def _factor() -> Any:
+    return np.uint64(int.from_bytes(os.urandom(8)) | 1)
+
+
+def _first_alike(hashes: Any) -> Any:
+    """Each row's number takes its hash's lowest bits, since a plain sort is by far the quickest."""
+    numbers = np.arange(len(hashes), dtype=np.uint64)
+    low = np.uint64(2 ** len(hashes).bit_length() - 1)
+    packed = np.sort(hashes & ~low | numbers)
+    rows = (packed & low).view(np.int64)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (packed[1:] ^ packed[:-1]) > low
+    firsts = np.empty_like(rows)
+    firsts[rows] = rows[starts][np.cumsum(starts) - 1]
+    return firsts
+
+
+def _taken(column: Column, rows: Rows) -> Column:
+    """With only these rows, which are in order and count on from the old into the new."""
+    split = len(column.old.codes)
+    old, new = column.old.codes[rows[rows < split]], column.new.codes[rows[rows >= split] - split]
+    return Column(column.old._replace(codes=old), column.new._replace(codes=new))
 
 
 def _surplus(groups: Any, own: Any, others: Any) -> Rows:
