@@ -66,6 +66,8 @@ def test_a_name_cannot_pass_for_more_lines_or_break_json(desk):
     assert diff.headline == r"Add a\n+b\x1b[0m\udcff⟨U+202E⟩"
     assert Diff.model_validate_json(diff.model_dump_json()) == diff
     assert len(diff.text(samples=True).splitlines()) == 5
+    link = outline([bare("x", None, Node(Form.LINK, target="\u200b" * 4_000))])
+    assert link.brief().startswith("x: added. A link to ⟨U+200B⟩")
 
 
 def test_thousands_of_files_are_grouped_with_deletions_first_and_a_table_apart(desk):

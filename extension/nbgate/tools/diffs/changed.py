@@ -59,4 +59,5 @@ class Changed:
 
 
 def shown(name: str) -> str:
-    return reveal(short(name))
+    # Spelling a character out makes it longer.
+    return short(reveal(short(name)))
