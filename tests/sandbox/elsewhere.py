@@ -1,15 +1,58 @@
 """A script that prints the doctor's report, for tests that need a process of their own.
 
-Its arguments are a backend and, optionally, `container` or `listener-taken`.
+Its arguments are a backend and, optionally, `container` or `listener-taken`. With `writes`, it
+reports on staging and pausing instead.
 """
 
 import json
 import os
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
-from nbgate.sandbox import Sandboxes
+from nbgate.sandbox import Confinement, Reply, Sandboxes
+from nbgate.sandbox.conformance.stage import probe
 from nbgate.sandbox.launcher import seccomp
 from nbgate.sandbox.launcher.syscalls import BASELINE
+
+_CALLS = """
+true & echo ready; read <&3
+cd $PWD; echo more >> d/file; mv d/sub d/moved
+echo x > out/new; exec 4>> out/new; echo done; read <&3
+"""
+
+
+def try_writes(sandbox, root):
+    """Two calls of one program, with a rest after each."""
+    folder = root / "w"
+    for name in ("w/d/sub", "w/out", "layer-1", "layer-2", "layer-3"):
+        (root / name).mkdir(parents=True)
+    (folder / "d/file").touch()
+    can_stage = sandbox.can_stage(folder, root / "layers")
+    report = {"pauses": sandbox.pauses, "can_stage": can_stage}
+    if not sandbox.pauses:
+        return report
+    layers = [{folder: root / f"layer-{n}"} if can_stage else {} for n in (1, 2, 3)]
+    confinement = Confinement(
+        folder, {}, writable=(folder,), staged=layers[0], paused=(folder / "out",)
+    )
+    reader, writer = os.pipe()
+    argv = ["/bin/bash", "-c", _CALLS]
+    with sandbox.start(
+        argv, confinement, pass_fds=[reader], on_write=lambda _: Reply.GO
+    ) as process:
+        for layer in layers[1:]:
+            os.read(process.stdout, 100)
+            process.rest(layer)
+            report["held"] = [os.path.basename(path) for path in process.settled()]
+            process.wake()
+            os.write(writer, b"\n")
+    report["staged"] = sorted(path.name for path in root.glob("layer-2/upper/d/*"))
+    shutil.rmtree(root / "layer-2")
+    kinds = ["staged", "paused"] if can_stage else ["paused"]
+    return report | {"found": [probe(sandbox, writes=kind) for kind in kinds]}
+
 
 if __name__ == "__main__":
     if "container" in sys.argv:
@@ -18,6 +61,10 @@ if __name__ == "__main__":
         seccomp.install(seccomp.assemble({name: BASELINE[name] for name in refused}))
     if "listener-taken" in sys.argv:
         seccomp.install_with_listener(seccomp.assemble({"acct": seccomp.TRAP}))
+    if "writes" in sys.argv:
+        with tempfile.TemporaryDirectory() as folder:
+            print(json.dumps(try_writes(Sandboxes().get(sys.argv[1]), Path(folder).resolve())))
+        sys.exit()
     checks = Sandboxes().doctor(sys.argv[1])
     report = {check.name: [check.health, check.detail] for check in checks}
     print(json.dumps({"uid": os.getuid(), "report": report}))

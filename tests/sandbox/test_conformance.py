@@ -23,11 +23,15 @@ def not_ok(checks):
     return {check.name: check.health for check in checks if check.health != "ok"}
 
 
-def report_of(*arguments, python=sys.executable, **options):
+def printed_by(*arguments, python=sys.executable, **options):
     argv = [python, "-c", SCRIPT.read_text(), *arguments]
     done = subprocess.run(argv, capture_output=True, text=True, cwd="/", **options)
     assert done.returncode == 0, done.stderr
-    printed = json.loads(done.stdout)
+    return json.loads(done.stdout)
+
+
+def report_of(*arguments, **options):
+    printed = printed_by(*arguments, **options)
     report = printed["report"]
     faults = {name: health for name, (health, _) in report.items() if health != "ok"}
     return printed["uid"], report, faults
@@ -99,6 +103,19 @@ def test_the_guarantees_hold_for_a_user_who_is_not_root(ordinary_user, backend):
     uid, report, faults = report_of(backend, **ordinary_user)
     assert uid != 0
     assert faults == LACKS[backend], report
+
+
+@pytest.mark.parametrize("where", ["bubblewrap", "landlock", "auto container"])
+def test_a_user_who_is_not_root_can_pause_and_with_namespaces_stage(ordinary_user, where):
+    printed = printed_by(*where.split(), "writes", **ordinary_user)
+    can_stage = "container" not in where
+    assert [breaches(found) for found in printed.pop("found")] == [[]] * (1 + can_stage)
+    staged = ["file", "moved", "sub"] if can_stage else []
+    assert printed == {"pauses": True, "can_stage": can_stage, "held": ["new"], "staged": staged}
+
+
+def test_where_the_runtime_holds_the_only_listener_nothing_is_staged_or_paused():
+    assert printed_by("auto", "listener-taken", "writes") == {"pauses": False, "can_stage": False}
 
 
 def test_in_a_container_with_no_namespaces_and_no_root_auto_finds_landlock(ordinary_user):

@@ -38,7 +38,7 @@ BOUND_TO_FAIL = """
     os.rename('file','empty') os.rename('full','full/in') os.rename('file','barred')
     os.rename('file',os.environ['TMPDIR']+'/x') os.link('full','x') os.link('file','one')
     os.link('file',os.environ['XDG_CACHE_HOME']+'/x') os.chmod('absent',0) os.chmod('guarded',0)
-    os.truncate('full',0) os.open('.',os.O_TMPFILE|os.O_RDWR)
+    os.chown('file',1234,-1) os.truncate('full',0) os.open('.',os.O_TMPFILE|os.O_RDWR)
     fcntl.ioctl(os.open('file',0),0x40086602,bytes(8))
 """.split()  # noqa: SIM905
 ATTEMPT = """

@@ -90,6 +90,45 @@ def test_after_a_rest_the_worker_has_its_variables_and_the_users_latest_files(bo
     assert (os.listdir(worker.upper), (box.workspace / "new").exists()) == (["new"], True)
 
 
+def test_what_the_user_replaces_during_a_rest_is_seen(box, start):
+    config, out = box.file("conf/fixed", "old"), box.file("out/file", "old")
+    worker = start(staged=box.layer(), read_only=(config,), paused=(out.parent,))
+    worker.layer = box.layer()
+    worker.process.rest(worker.layer)
+    worker.process.settled()
+    for path in (config, out):
+        shutil.rmtree(path.parent)
+        box.file(str(path), "new")
+    worker.process.wake()
+    assert worker.run("print(open('conf/fixed').read(), open('out/file').read())") == "new new"
+    assert "Read-only" in worker.run("open('conf/fixed', 'w')")
+    assert (worker.run("open('made', 'w').close()"), os.listdir(worker.upper)) == ("", ["made"])
+    worker.process.rest(box.layer())
+    worker.process.settled()
+    os.utime(box.workspace, (1000, 1000))
+    worker.process.wake()
+    assert worker.run("import os; print(os.stat('.').st_mtime)") == "1000.0"
+
+
+def test_a_folder_that_the_user_makes_anew_is_not_written_directly(box, start):
+    worker = start(staged=box.layer())
+    worker.run("1")
+    box.workspace.rename(box.root / "earlier")
+    box.workspace.mkdir()
+    worker.run("open('made', 'w').close()")
+    assert os.listdir(box.workspace) == os.listdir(box.root / "earlier") == []
+
+
+def test_a_program_in_a_read_only_folder_can_be_started_after_a_swap(box, start):
+    for name in ("venv/tool", "run.sh"):
+        box.file(name, "#!/bin/sh\necho ran").chmod(0o755)
+    worker = start(staged=box.layer(), read_only=(box.workspace / "venv",))
+    worker.swap()
+    assert worker.run("import os; _ = os.system('venv/tool; sh run.sh')") == "ran\nran"
+    directly = worker.run("_ = os.system('./run.sh')")
+    assert directly == ("ran" if box.sandbox.name == "bubblewrap" else "")
+
+
 def test_only_a_descriptor_that_was_open_for_writing_reaches_an_old_layer(box, start):
     for name in ("sub/a", "sub/b", "sub/c"):
         box.file(name, "")
@@ -165,17 +204,16 @@ def test_mounts_and_descriptors_do_not_pile_up(box, start):
     def counts():
         worker.run("open('file', 'w').close()")
         mounts = worker.run("print(len(open('/proc/self/mountinfo').readlines()))")
-        return mounts, len(os.listdir(f"/proc/{keeper}/fd")), lines(f"/proc/{keeper}/mountinfo")
-
-    def lines(path):
-        return len(Path(path).read_text().splitlines())
+        kept = len(Path(f"/proc/{keeper}/mountinfo").read_text().splitlines())
+        return int(mounts), kept, len(os.listdir(f"/proc/{keeper}/fd"))
 
     (keeper,) = keepers_of(worker.process)
     worker.swap()
     before = counts()
     for _ in range(30):
         worker.swap()
-    assert counts() == before
+    # The keeper may be in the middle of something, with more in its hands.
+    assert eventually(lambda: all(map(int.__le__, counts(), before)))
 
 
 def keepers_of(process):

@@ -81,6 +81,7 @@ class Process:
         """Kill the whole tree, without waiting for it to go."""
         with self._closing, contextlib.suppress(OSError):
             self._keeper.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.kill()

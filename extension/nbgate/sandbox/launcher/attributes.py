@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from . import linux
+from . import forecast, linux
 from .pauses import Pauses
 from .resolve import Resolver, link_to
 from .rights import Rights
@@ -111,6 +111,8 @@ class Attributes:
                 # It may have been opened in an earlier view, where the change would be lost.
                 handle, earlier = linux.open_exactly(path, os.O_PATH | os.O_NOFOLLOW), handle
                 os.close(earlier)
+            if change is _chown and self._pauses.covers(path):
+                forecast.giving(os.fstat(handle), trap.integer(first), trap.integer(first + 1))
             mode = trap.integer(first) & 0o7777 if change is _chmod else 0
             self._pauses.alter(trap, path, handle, _OPERATIONS.get(change, "metadata"), mode)
             os.fchdir(linux.proc())  # A sandbox's own /proc does not show the keeper.

@@ -63,11 +63,13 @@ def start(job: Job) -> None:
         job.helpers = set(tree.descendants()) - {job.program}
         namespaces = Namespaces.of(job.program, is_above)
         if request.staged:
-            job.swap = Views(job, layout, namespaces, resolver, mounts.plan_in).show
+            views = Views(job, layout, namespaces, resolver, mounts.plan_in)
+            job.swap, job.refresh = views.show, views.refresh
         if request.paused:
             job.still_writable = partial(holding.still_writable, layout)
         mounts.attach(namespaces)
         job.swap(request.staged)
+        job.refresh()
         job.chores.append(lambda: mounts.repair(namespaces))
         if request.proxied:
             job.listen_for_proxy()

@@ -22,6 +22,13 @@ def owning(status: os.stat_result) -> None:
         raise error(errno.EPERM)
 
 
+def giving(status: os.stat_result, user: int, group: int) -> None:
+    if user not in (-1, status.st_uid):
+        raise error(errno.EPERM)
+    if group not in (-1, status.st_gid, os.getegid(), *os.getgroups()):
+        raise error(errno.EPERM)
+
+
 def creation(path: str) -> None:
     access(f"{os.path.dirname(path)}/", os.W_OK | os.X_OK)
     try:

@@ -10,8 +10,19 @@ from .layout import Layout, Place
 
 
 def still_writable(layout: Layout, pids: Sequence[int]) -> list[str]:
-    held = {each for pid in pids for each in (*_opened(pid), *_mapped(pid))}
+    held = {
+        each for pid in map(_live_thread, pids) if pid for each in (*_opened(pid), *_mapped(pid))
+    }
     return sorted({path for text, inode in held for path in _located(layout, text, inode)})
+
+
+def _live_thread(pid: int) -> int:
+    """A process can outlive its first thread. 0 if none is left."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+            if tree.status(thread)[:1] not in ([], [b"Z"], [b"X"]):
+                return thread
+    return 0
 
 
 def _located(layout: Layout, text: str, inode: int) -> Iterator[str]:

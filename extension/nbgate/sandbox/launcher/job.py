@@ -43,6 +43,12 @@ class Job:
         """The backend's own processes, which need not rest."""
         self.swap: Callable[[Mapping[str, str]], None] = _swap_nothing
         """Gives staged folders new layers."""
+        self.refresh: Callable[[], None] = lambda: None
+        """Brings new views up to date, just before they are used."""
+        self.views: dict[str, int] = {}
+        """The mount that shows each staged folder."""
+        self.is_called_off: Callable[[], bool] = lambda: False
+        """Whether the gate wants an interrupt or a kill. For work that keeps the keeper busy."""
         self.still_writable: Callable[[Sequence[int]], list[str]] = lambda _: []
         """What these processes can write in paused places without asking."""
         self.readers: dict[int, Callable[[], None]] = {}

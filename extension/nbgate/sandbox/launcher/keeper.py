@@ -51,6 +51,7 @@ class Keeper:
         linux.adopt_orphans()
         text, fds = wire.receive_with_fds(gate)
         self._job = Job(wire.Request.decode(text), fds)
+        self._job.is_called_off = lambda: bool(select.select([gate], [], [], 0)[0])
 
     def run(self) -> None:
         job = self._job
@@ -81,7 +82,7 @@ class Keeper:
     def _watch(self) -> None:
         readers = self._job.readers
         readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
-        readers[self._job.control.fileno()] = Resting(self._job).obey
+        readers[self._job.control.fileno()] = Resting(self._job, self._stop).obey
         poll = select.poll()
         for fd in readers:
             poll.register(fd, select.POLLIN)
@@ -125,11 +126,14 @@ class Keeper:
 
     def _measure(self) -> None:
         if self._exit_code is None and (limit := limits.exceeded(self._job.request)):
-            stderr = self._job.fds[1]
-            with contextlib.suppress(OSError):
-                os.set_blocking(stderr, False)
-                os.write(stderr, f"\nThe sandbox stopped the program: {limit}\n".encode())
-            self._end(_KILLED)
+            self._stop(limit)
+
+    def _stop(self, why: str) -> None:
+        stderr = self._job.fds[1]
+        with contextlib.suppress(OSError):
+            os.set_blocking(stderr, False)
+            os.write(stderr, os.fsencode(f"\nThe sandbox stopped the program: {why}\n"))
+        self._end(_KILLED)
 
     def _end(self, code: int) -> None:
         if self._exit_code is None:

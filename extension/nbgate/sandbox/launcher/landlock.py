@@ -7,7 +7,7 @@ the layout allows.
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import partial
 
 from . import holding, linux, network, reserved, seccomp, targets, views
@@ -52,11 +52,11 @@ def start(job: Job) -> None:
     else:
         linux.drop_capabilities()
     ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
-    rights, pauses = LandlockRights(layout, bars), Pauses(layout, job.questions)
+    rights, pauses = LandlockRights(layout, bars, job.views), Pauses(layout, job.questions)
     job.cleanup.callback(rights.remove_made)
     handlers = {
         **Opener(resolver, rights, bars, pauses, ruleset.grants).handlers(),
-        **Names(resolver, rights, bars, pauses, job.scratch.path).handlers(),
+        **Names(resolver, rights, bars, pauses, job).handlers(),
         **Attributes(resolver, rights, pauses).handlers(),
         **network.Network(job).handlers(),
         **targets.handlers(),
@@ -88,14 +88,15 @@ def _stage(job: Job, layout: Layout, resolver: Resolver) -> None:
         shown = views.Views(job, layout, namespaces, resolver, partial(views.unmasked, layout))
         carry([Mount(job.scratch.base, folder) for folder in layout.staged], namespaces)
         shown.show(job.request.staged)
+        shown.refresh()
 
-    def swap(layers: Mapping[str, str]) -> None:
+    def outside(work: Callable[..., None], *arguments: object) -> None:
         with linux.with_power(), namespaces.outside():
-            shown.show(layers)
+            work(*arguments)
 
     def tidy() -> None:
         with linux.with_power():
             namespaces.leave()
 
-    job.swap = swap
+    job.swap, job.refresh = partial(outside, shown.show), partial(outside, shown.refresh)
     job.cleanup.callback(tidy)

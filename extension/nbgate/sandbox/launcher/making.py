@@ -54,9 +54,9 @@ class Maker:
         self._namespaces = namespaces
         self._resolver = resolver
         self._has_paused = bool(job.request.paused)
-        self._rights, self._pauses = Rights(layout, bars), Pauses(layout, job.questions)
+        self._rights, self._pauses = Rights(layout, bars, job.views), Pauses(layout, job.questions)
         self._calls = {
-            **Names(resolver, self._rights, bars, self._pauses, job.scratch.path).handlers(),
+            **Names(resolver, self._rights, bars, self._pauses, job).handlers(),
             **attributes.Attributes(resolver, self._rights, self._pauses).handlers(),
             **open_calls(self._open),
             "bind": self._bind,

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from . import linux
 from .binding import NO_DEVICES, READ_ONLY, Mount, carry, is_exposed, set_attributes
@@ -29,6 +29,7 @@ class Mounts:
         self._own = {path: own[path] for path in sorted(own) if self._is_free(path)}
         self.private = [job.scratch.tmp, "/dev/shm", *self._own]
         """The folders, as the program sees them, that hold only what it made."""
+        self._pins = _pins(layout)
         self._mounts = list(self._plan())
         self._guards = [
             mount
@@ -56,7 +57,8 @@ class Mounts:
             carry([m for m in below if not self._layout.is_staged(m.target)], namespaces)
 
     def plan_in(self, folder: str) -> list[Mount]:
-        return [m for m in self._plan() if self._is_in_view(m) and within(m.target, folder)]
+        inner = (path for path in self._layout.boundaries if path.startswith(f"{folder}/"))
+        return list(self._plan_paths(inner))
 
     def _is_in_view(self, mount: Mount) -> bool:
         return any(within(os.path.dirname(mount.target), each) for each in self._layout.staged)
@@ -66,18 +68,16 @@ class Mounts:
         return usable and self._layout.access(path) is Access.OUTSIDE
 
     def _plan(self) -> Iterator[Mount]:
-        layout = self._layout
         for target, source in self._own.items():
             yield Mount(source, target, NO_DEVICES, needs_stub=True)
         for device in self._request.devices:
             yield Mount(device, device, READ_ONLY, needs_stub=True)
-        pins: dict[str | None, list[str]] = {}
-        for pin in sorted(layout.pinned - layout.boundaries.keys(), reverse=True):
-            # In the other places the keeper sees every call that would move a pin.
-            if layout.place(pin) is Place.DIRECT:
-                top = next((above for above in parents(pin) if above in layout.boundaries), None)
-                pins.setdefault(top, []).append(pin)
-        for path, access in layout.boundaries.items():
+        yield from self._plan_paths(self._layout.boundaries)
+
+    def _plan_paths(self, paths: Iterable[str]) -> Iterator[Mount]:
+        layout = self._layout
+        for path in paths:
+            access = layout.boundaries[path]
             stub = layout.access(os.path.dirname(path)) is Access.OUTSIDE
             if path in layout.staged:
                 yield Mount(self._base, path, needs_stub=stub)
@@ -86,7 +86,7 @@ class Mounts:
             elif access is Access.READ:
                 yield Mount(path, path, needs_stub=stub)
             else:
-                yield from _writable(Mount(path, path, NO_DEVICES, stub), pins.get(path, []))
+                yield from _writable(Mount(path, path, NO_DEVICES, stub), self._pins.get(path, []))
 
     def _make_links(self) -> None:
         for link, target in sorted(self._links.items()):
@@ -115,6 +115,16 @@ class Mounts:
 def _devices() -> list[str]:
     """Read-only, they still work, but root cannot change the modes of the host's own."""
     return [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+
+
+def _pins(layout: Layout) -> dict[str | None, list[str]]:
+    """By the mount that they lie on. In other places the keeper sees whatever would move one."""
+    pins: dict[str | None, list[str]] = {}
+    for pin in sorted(layout.pinned - layout.boundaries.keys(), reverse=True):
+        if layout.place(pin) is Place.DIRECT:
+            top = next((above for above in parents(pin) if above in layout.boundaries), None)
+            pins.setdefault(top, []).append(pin)
+    return pins
 
 
 def _writable(mount: Mount, pins: list[str]) -> Iterator[Mount]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from . import folders, forecast, linux
 from .bars import Bars, kind_of
 from .forecast import EXCHANGE, NO_REPLACE
+from .job import Job
 from .layout import within
 from .pauses import Pauses
 from .resolve import Resolver
@@ -32,13 +33,14 @@ class _Name:
 
 class Names:
     def __init__(
-        self, resolver: Resolver, rights: Rights, bars: Bars, pauses: Pauses, scratch: str
+        self, resolver: Resolver, rights: Rights, bars: Bars, pauses: Pauses, job: Job
     ) -> None:
         self._pauses = pauses
         self._bars = bars
         self._resolver = resolver
         self._rights = rights
-        self._scratch = scratch
+        self._scratch = job.scratch.path
+        self._is_called_off = job.is_called_off
 
     def handlers(self) -> dict[str, Handler]:
         first, second, at, second_at = (None, 0), (None, 1), (0, 1), (2, 3)
@@ -127,9 +129,9 @@ class Names:
             if failure.errno != errno.EXDEV or not self._rights.is_staged(old.path):
                 raise
             forecast.move(old.path, new.path, flags)
-            folders.remake(old.path)
+            folders.remake(old.path, self._is_called_off)
             if flags & EXCHANGE:
-                folders.remake(new.path)
+                folders.remake(new.path, self._is_called_off)
             linux.call("renameat2", *arguments)
 
     def _require_removable(self, name: _Name) -> None:

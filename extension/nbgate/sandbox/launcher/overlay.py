@@ -11,8 +11,11 @@ _NO_SETUID_OR_DEVICES = 2 | 4
 _OPTIONS = "userxattr,volatile,index=off,metacopy=off"
 
 
-def mount(folder: str, layer: str, at: str) -> None:
-    """Changes go to `upper` in the layer. Naming folders by descriptor keeps links out."""
+def mount(folder: str, layer: str, at: str, again: bool) -> None:
+    """Changes go to `upper` in the layer. A layer can be used `again` if it holds none.
+
+    Naming folders by descriptor keeps links out.
+    """
     with contextlib.ExitStack() as stack:
 
         def opened(path: str) -> str:
@@ -21,7 +24,9 @@ def mount(folder: str, layer: str, at: str) -> None:
             return f"/proc/self/fd/{fd}"
 
         lower, own = opened(folder), opened(layer)
-        upper, work = f"{own}/upper", f"{own}/work"
+        upper, work = f"{own}/upper", f"{own}/work-{os.urandom(4).hex()}"
+        if again:
+            os.rmdir(upper)
         os.mkdir(upper, 0o700)
         os.mkdir(work, 0o700)
         # With no such attributes the kernel mounts all the same, and cannot replace a folder.

@@ -21,11 +21,14 @@ class Questions:
         self._open: tuple[Trap | None, str] | None = None
         """What the gate is thinking about, and for which call if that still wants to know."""
         self._is_resting = False
+        self.has_allowed = False
+        """Until it has, the program can hold nothing that writes a paused place."""
 
     def ask(self, trap: Trap, operation: str, path: str, **details: str | int) -> None:
         """Returns only if the write may go ahead."""
         question = json.dumps({"operation": operation, "path": path, **details})
         if (reply := trap.replies.get(question)) == "go":
+            self.has_allowed = True
             return
         if reply == "pretend" and operation in ("mode", "metadata", "move"):
             trap.succeed()

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import time
+from collections.abc import Callable
 
 from . import linux, tree, wire
 from .job import Job, StartFailed
@@ -16,7 +17,8 @@ _KERNEL_SECONDS, _MOST_SECONDS = 0.1, 10
 
 
 class Resting:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, give_up: Callable[[str], None]) -> None:
+        self._give_up = give_up
         self._job = job
         self._stopped: dict[int, None] = {}
 
@@ -35,13 +37,24 @@ class Resting:
         try:
             self._stop(self._job.questions.rest())
             self._job.swap(layers)
-            report: str | list[str] = self._job.still_writable(list(self._stopped))
+            report: str | list[str] = self._still_writable()
         except (OSError, StartFailed) as error:
             report = str(error)
         with contextlib.suppress(OSError):
             wire.send(self._job.control, json.dumps(report))
 
+    def _still_writable(self) -> list[str]:
+        questions = self._job.questions
+        held = self._job.still_writable(list(self._stopped)) if questions.has_allowed else []
+        questions.has_allowed = bool(held)
+        return held
+
     def _wake(self) -> None:
+        try:
+            self._job.refresh()
+        except (OSError, StartFailed) as error:
+            self._give_up(f"{error}.")
+            return
         # Children first, so that no parent finds one stopped.
         for pid in reversed(self._stopped):
             with contextlib.suppress(ProcessLookupError):

@@ -2,8 +2,9 @@
 
 import errno
 import os
+from collections.abc import Mapping
 
-from . import tree
+from . import linux, tree
 from .bars import Bars, kind_of
 from .layout import Access, Layout, Place, within
 from .scratch import remove_tree
@@ -19,9 +20,10 @@ class Rights:
     """For a keeper that acts among the program's own mounts, where the kernel does the judging,
     though too late for a write that is to wait, and with no mounts for the pins in a view."""
 
-    def __init__(self, layout: Layout, bars: Bars) -> None:
+    def __init__(self, layout: Layout, bars: Bars, views: Mapping[str, int]) -> None:
         self._layout = layout
         self._bars = bars
+        self._views = views
 
     def access(self, path: str) -> Access:
         return self._layout.access(path)
@@ -40,6 +42,10 @@ class Rights:
         access = self.access(path)
         if access is not Access.WRITE:
             raise error(errno.EROFS if access is Access.READ else errno.EACCES)
+        for folder, view in self._views.items():
+            # Had the user replaced the folder, the view would have gone with the old one.
+            if within(path, folder) and linux.mount_of(linux.AT_FDCWD, folder) != view:
+                raise error(errno.ESTALE)
         if kind := kind_of(path):  # The user may have made it since the program started.
             self._bars.require_free(path, kind)
 
@@ -63,8 +69,8 @@ class LandlockRights(Rights):
     when it ends. In /proc it may read about the machine and about its own tree.
     """
 
-    def __init__(self, layout: Layout, bars: Bars) -> None:
-        super().__init__(layout, bars)
+    def __init__(self, layout: Layout, bars: Bars, views: Mapping[str, int]) -> None:
+        super().__init__(layout, bars, views)
         self._made: set[str] = set()
 
     def access(self, path: str) -> Access:

@@ -36,27 +36,47 @@ class Views:
         self._bases: dict[str, int] = {}
         self._shown: dict[str, int] = {}
         self._retired: dict[str, int] = {}
+        self._mounts = job.views
+        self._unused: dict[str, tuple[str, list[tuple[int, ...]]]] = {}
+        paths = layout.boundaries.keys() | layout.pinned
+        self._looked_up = {top: [p for p in paths if within(p, top)] for top in layout.staged}
         os.mkdir(self._workshop)
         os.mkdir(self._base)
 
-    def show(self, layers: Mapping[str, str]) -> None:
+    def show(self, layers: Mapping[str, str], again: bool = False) -> None:
         for folder, layer in layers.items():
             if folder in self._layout.staged:
                 try:
-                    self._show(folder, self._assemble(folder, layer))
+                    self._unused[folder] = layer, self._landmarks(folder)
+                    self._show(folder, self._assemble(folder, layer, again))
                 except OSError as error:
                     raise StartFailed(f"{folder} cannot be staged ({error})") from error
             elif self._layout.is_writable_in(folder):
                 raise StartFailed(f"{folder} cannot be staged, as it is not a writable folder")
 
-    def _assemble(self, folder: str, layer: str) -> int:
+    def refresh(self) -> None:
+        """Call this just before the program first uses new views.
+
+        A view looks a path up once. Those that its mounts needed may have been replaced since.
+        """
+        for folder, (layer, landmarks) in list(self._unused.items()):
+            if self._landmarks(folder) != landmarks:
+                self.show({folder: layer}, again=True)
+            elif (real := os.stat(folder)).st_mtime_ns != os.stat(f"{layer}/upper").st_mtime_ns:
+                os.utime(f"{layer}/upper", ns=(real.st_atime_ns, real.st_mtime_ns))
+        self._unused.clear()
+
+    def _landmarks(self, folder: str) -> list[tuple[int, ...]]:
+        return [_identity(path) for path in self._looked_up[folder]]
+
+    def _assemble(self, folder: str, layer: str, again: bool) -> int:
         def moved(path: str) -> str:
             return self._workshop + path[len(folder) :]
 
         def source(mount: Mount) -> str:
             return moved(mount.source) if self._layout.is_staged(mount.target) else mount.source
 
-        overlay.mount(folder, layer, self._workshop)
+        overlay.mount(folder, layer, self._workshop, again)
         try:
             mounts = [Mount(source(m), moved(m.target), m.attributes) for m in self._plan(folder)]
             binding.graft(mounts, self._workshop)
@@ -68,7 +88,7 @@ class Views:
 
     def _show(self, folder: str, view: int) -> None:
         """Unmounting the old view would strip its masks, for a program that is still in it.
-        Removing the folder that it is mounted on lets go of it in one piece."""
+        Removing the folder that it is mounted on lets go of it with all of them covered."""
         old = self._shown.get(folder)
         if old is not None:
             os.mkdir(f"{self._base}/old")
@@ -78,7 +98,7 @@ class Views:
             else:
                 binding.move(old, self._bases[folder], b"old")
             binding.move(view, self._bases[folder])
-        self._shown[folder] = view
+        self._shown[folder], self._mounts[folder] = view, linux.mount_of(view)
         if old is not None:
             os.rmdir(f"{self._base}/old")
             self._resolver.retire(linux.mount_of(old), folder)
@@ -86,6 +106,14 @@ class Views:
             if folder in self._retired:
                 os.close(self._retired[folder])
             self._retired[folder] = old
+
+
+def _identity(path: str) -> tuple[int, ...]:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino, status.st_mode, status.st_uid, status.st_gid
 
 
 def unmasked(layout: Layout, folder: str) -> Iterable[Mount]:
@@ -97,4 +125,4 @@ def unmasked(layout: Layout, folder: str) -> Iterable[Mount]:
             is_real |= access is Access.WRITE and layout.place(path) is not Place.STAGED
             if is_real or (access is Access.WRITE and any(within(path, c) for c in covered)):
                 covered.append(path)
-                yield Mount(path, path, NO_DEVICES)
+                yield Mount(path, path, NO_DEVICES) if access is Access.WRITE else Mount(path, path)
