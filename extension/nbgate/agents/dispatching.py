@@ -12,6 +12,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 
 _CUT = "The turn reached its token limit in the middle of this call, so nothing ran."
+_RESULTS = ("function_call_output", "custom_tool_call_output", "tool_result")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def _field(thing: object, name: str, default: Any = None) -> Any:
 def _calls(turn: object) -> Iterator[_Call]:
     if isinstance(turn, list | tuple):
         for item in turn:
-            if _field(item, "type") is None or _field(item, "role") not in (None, "assistant"):
+            kind, role = _text(item, "type"), _field(item, "role", "assistant")
+            if not kind or role != "assistant" or kind in _RESULTS:
                 # A whole conversation, whose earlier calls must not run again.
                 raise _no_turn(turn)
             yield from _of_item(item)
