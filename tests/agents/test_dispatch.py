@@ -15,7 +15,8 @@ LOOPS = {
         history += turn.output
     """,
     "anthropic": """
-        with anthropic.Anthropic().messages.stream(model="m", messages=history, tools=tools, max_tokens=99) as stream:
+        request = {"model": "m", "messages": history, "tools": tools, "max_tokens": 99}
+        with anthropic.Anthropic().messages.stream(**request) as stream:
             turn = stream.get_final_message()
         history.append({"role": "assistant", "content": turn.content})
     """,

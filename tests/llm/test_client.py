@@ -102,6 +102,13 @@ def test_calls_are_told_apart_without_proper_indexes_or_ids(model, first, second
     assert len({call.id for call in turn.tool_calls}) == 2
 
 
+def test_what_a_reasoning_model_wants_back_is_in_the_message(model):
+    part = {"id": "a", "function": {"name": "one"}, "extra_content": {"signature": "s"}}
+    message = ask(model, stream({"reasoning_content": "Hmm."}, {"tool_calls": [part]})).message()
+    assert message["reasoning_content"] == "Hmm."
+    assert message["tool_calls"][0]["extra_content"] == {"signature": "s"}
+
+
 def test_passing_faults_are_retried_and_what_was_streamed_is_void(model):
     seen = []
     dropped = calls(("shell", {"command": "touch twice"}), text="Half of", drop_after=4)

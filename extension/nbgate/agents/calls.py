@@ -155,10 +155,15 @@ def plain(value: object) -> Any:
     def refuse(_: object) -> None:
         raise ValueError
 
-    # Pydantic would use up an iterator, which the framework has yet to read.
-    if isinstance(value, Iterator):
-        return None
     try:
+        if _holds_iterator(value):  # Pydantic would use it up before the framework has read it.
+            return None
         return to_jsonable_python(value, fallback=refuse, inf_nan_mode="null")
     except (ValueError, TypeError, RecursionError):
         return None
+
+
+def _holds_iterator(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_iterator, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Iterator)

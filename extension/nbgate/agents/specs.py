@@ -43,7 +43,7 @@ def gate_name(name: str) -> str:
     name = re.sub(
         r"[^A-Za-z0-9_.-]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):x}", name
     )
-    if name in RESERVED_NAMES or not re.match("[A-Za-z_]", name):
+    if name in RESERVED_NAMES or name == "load_skill" or not re.match("[A-Za-z_]", name):
         name = f"agent_{name}"
     return name[:_MAX_NAME]
 

@@ -22,6 +22,7 @@ class _CallPart(BaseModel):
     index: int | None = None
     id: str | None = None
     function: _Function = _Function()
+    extra_content: dict[str, Any] | None = None
 
 
 class _Delta(BaseModel):
@@ -55,6 +56,7 @@ class _Call:
     id: str | None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    extra: dict[str, Any] | None = None
 
 
 class Draft:
@@ -62,6 +64,7 @@ class Draft:
         self._report = report
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._echoes = False
         self._calls: list[_Call] = []
         self._usage: Usage | None = None
         self.finish_reason: str | None = None
@@ -86,24 +89,29 @@ class Draft:
         calls: dict[str, ToolCall] = {}
         for call in self._calls:
             name = call.id if call.id and call.id not in calls else f"call_{new_id()}"
-            calls[name] = ToolCall(id=name, name=call.name, arguments="".join(call.arguments))
+            calls[name] = ToolCall(
+                id=name, name=call.name, arguments="".join(call.arguments), extra_content=call.extra
+            )
         return Turn(
             text="".join(self._text),
             reasoning="".join(self._reasoning),
             tool_calls=tuple(calls.values()),
             finish_reason=self.finish_reason or "",
             usage=self._usage,
+            echo={"reasoning_content": "".join(self._reasoning)} if self._echoes else {},
         )
 
     def _extend(self, delta: _Delta) -> None:
         if thought := delta.reasoning_content or delta.reasoning:
             self._reasoning.append(thought)
+            self._echoes = bool(delta.reasoning_content)
             self._report(Reasoning(delta=thought))
         if text := delta.content or delta.refusal:
             self._text.append(text)
             self._report(Text(delta=text))
         for part in delta.tool_calls or ():
             call, given = self._call_for(part), part.function.arguments
+            call.extra = part.extra_content or call.extra
             call.name = call.name or part.function.name or ""
             call.arguments.append(json.dumps(given) if isinstance(given, dict) else given or "")
 

@@ -21,6 +21,8 @@ class ToolCall(Frozen):
     name: str
     arguments: str
     """As the model wrote them, so perhaps not JSON."""
+    extra_content: JsonObject | None = None
+    """A signature of the model's reasoning, which some servers want back."""
 
 
 class Usage(Frozen):
@@ -35,16 +37,18 @@ class Turn(Frozen):
     finish_reason: str
     """`length` means that the text or the last call was cut off."""
     usage: Usage | None
+    echo: JsonObject = Field(default_factory=dict)
+    """Further fields that the server sent, and wants back beside the calls."""
 
     def message(self) -> JsonObject:
         """As it goes into the next request."""
         calls = [
-            {"id": c.id, "type": "function", "function": c.model_dump(exclude={"id"})}
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            | c.model_dump(include={"extra_content"}, exclude_none=True)
             for c in self.tool_calls
         ]
-        return {"role": "assistant", "content": self.text} | (
-            {"tool_calls": calls} if calls else {}
-        )
+        message: JsonObject = {"role": "assistant", "content": self.text}
+        return message | {"tool_calls": calls, **self.echo} if calls else message
 
 
 class Text(Frozen):

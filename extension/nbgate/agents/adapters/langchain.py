@@ -97,8 +97,7 @@ class _Call(OwnCall):
         self._first = next(iter(schema.get("properties", ())), "input")
         if self._is_bare:
             given = {self._first: given}
-        # The graph's state and the like, which the model neither sends nor sees.
-        hidden = _fields(tool) - schema.get("properties", {}).keys()
+        hidden = _injected(tool)
         self._injected = {name: value for name, value in given.items() if name in hidden}
         shown = {name: value for name, value in given.items() if name not in hidden}
         config: Any = options.get("config") or next(
@@ -156,13 +155,13 @@ def _schema(tool: BaseTool) -> JsonObject:
     return schema
 
 
-def _fields(tool: BaseTool) -> set[str]:
-    declared = () if isinstance(tool.args_schema, dict) else get_fields(tool.get_input_schema())
-    return (
-        {*declared, *tool._injected_args_keys}
-        if tool.args_schema or not isinstance(tool, Tool)
-        else set()
-    )
+def _injected(tool: BaseTool) -> set[str]:
+    """The arguments that the framework fills, such as the graph's state. No model sees them."""
+    shown: Any = tool.tool_call_schema
+    if isinstance(shown, dict):
+        return set(tool._injected_args_keys).difference(shown.get("properties", ()))
+    every = {*get_fields(tool.get_input_schema()), *tool._injected_args_keys}
+    return every - get_fields(shown).keys()
 
 
 def _is_inert(tool: BaseTool) -> bool:

@@ -38,13 +38,13 @@ def unwrap(agent: Any) -> Any:
 
 
 def guard(agent: Agent[Any], guard: Guard) -> None:
-    team = list(_team(agent, guard, {id(agent)}))
-    for member, theirs in [(agent, guard), *team]:
+    for member, theirs in [(agent, guard), *_team(agent, guard, {id(agent)})]:
+        wrap(type(member), "get_all_tools", _gated_tools)  # A subclass may add tools of its own.
         _check_agent(member)
         for tool in member.tools:
             _check_tool(tool, theirs)
     attach(agent, guard)
-    _cover(agent, guard)
+    _hand_on(agent, guard)
 
 
 def offer(offer: Offer) -> FunctionTool:
@@ -70,10 +70,12 @@ def _team(agent: Agent[Any], guard: Guard, seen: set[int]) -> Iterator[tuple[Age
             yield from _team(member, theirs, seen)
 
 
-def _cover(agent: Agent[Any], guard: Guard) -> None:
-    for member in (agent, *(member for member, _ in _team(agent, guard, {id(agent)}))):
-        wrap(type(member), "get_all_tools", _gated_tools)
-    for target in _handoffs(agent):
+def _hand_on(agent: Agent[Any], guard: Guard) -> None:
+    # A run that was paused can resume at any of these, with a new context.
+    reached = [agent]
+    for source in reached:
+        reached += [t for t in _handoffs(source) if not any(t is known for known in reached)]
+    for target in reached[1:]:
         setattr(target, _HANDED, guard)
 
 
@@ -81,16 +83,16 @@ async def _gated_tools(
     original: Method, agent: Agent[Any], run_context: RunContextWrapper[Any]
 ) -> Any:
     # The run's context outlives a handoff, even to an agent that is chosen only then.
-    handed = guard_of(run_context) or getattr(agent, _HANDED, None)
-    own = in_force(agent)
-    guard = own.under(handed) if own else handed
+    if guard := guard_of(run_context):
+        setattr(agent, _HANDED, guard)
+    elif guard := guard_of(agent) or getattr(agent, _HANDED, None):
+        attach(run_context, guard)
+    if own := in_force(agent):
+        guard = own.under(guard)
     if guard is None:
         return await original(agent, run_context)
-    if guard_of(run_context):
-        setattr(agent, _HANDED, guard_of(run_context))
-    elif own is None or guard_of(agent) or handed:
-        attach(run_context, guard)
-        _cover(agent, guard)
+    for member, _ in _team(agent, guard, {id(agent)}):
+        wrap(type(member), "get_all_tools", _gated_tools)
     _check_agent(agent)
     return [_gated(tool, guard, agent) for tool in await original(agent, run_context)]
 

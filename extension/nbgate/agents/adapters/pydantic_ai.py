@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 from nbgate.agents.calls import Edit, OwnCall, plain
 from nbgate.agents.catalog import Offer
 from nbgate.agents.frameworks import no_agent
-from nbgate.agents.guards import Guard, attach, in_force
+from nbgate.agents.guards import Guard, attach, in_force, runs_code
 from nbgate.agents.hooks import Method, wrapping
 from nbgate.agents.specs import OwnTool
 from nbgate.client.execution import Told
@@ -32,6 +32,12 @@ _GATED = "nbgate"
 _RUN_LOCALLY = {"tool_search", "memory"}
 _BOOKKEEPING = {"tool-search", "capability-load"}
 _EXTERNAL = "your own code runs it, after the agent has stopped"
+_CODE_RUNNERS = {
+    "pydantic_ai_harness.shell": "shell",
+    "pydantic_ai_harness.ipython_code_mode": "python",
+    "pydantic_ai_harness.capability_creation": "python",
+    "pydantic_ai_harness.runtime_authoring": "python",
+}
 _RETURN = "pydantic_ai.ToolReturn"
 
 
@@ -45,9 +51,11 @@ def unwrap(agent: Any) -> Any:
 
 def guard(agent: Agent[Any, Any], guard: Guard) -> None:
     def check(toolset: AbstractToolset[Any]) -> None:
+        _check_runs_no_code(toolset)
         for tool in toolset.tool_defs if isinstance(toolset, ExternalToolset) else ():
             guard.check_exempt(tool.name, _EXTERNAL)
 
+    agent.root_capability.apply(_check_runs_no_code)
     for native in agent.root_capability.get_native_tools():
         _check_native(native, guard)
     for toolset in agent.toolsets:
@@ -104,6 +112,12 @@ class _Innermost(_Outermost):
         return request_context
 
 
+def _check_runs_no_code(part: object) -> None:
+    for kind in type(part).__mro__:
+        if ours := _CODE_RUNNERS.get(".".join(kind.__module__.split(".")[:2])):
+            raise runs_code(kind.__name__, ours, "pydantic-ai")
+
+
 def _check_native(tool: object, guard: Guard) -> None:
     if isinstance(tool, AbstractNativeTool) and tool.kind not in _RUN_LOCALLY:
         guard.check_exempt(tool.kind)
@@ -115,6 +129,9 @@ class _Gated(WrapperToolset[Any]):
     gated_within: set[str]
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        self.wrapped.apply(_check_runs_no_code)
+        for capability in ctx.capabilities.values():
+            _check_runs_no_code(capability)
         tools = dict(await super().get_tools(ctx))
         for name, tool in tools.items():
             definition, metadata = tool.tool_def, tool.tool_def.metadata or {}

@@ -70,7 +70,7 @@ def _run(original: Method, agent: Any, /, *args: Any, **options: Any) -> Any:
 def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> Any:
     guard, within = in_force(agent), scope()
     tool = agent.managed_agents.get(tool_name) or agent.tools.get(tool_name)
-    has_passed = within is not None and within.owner is agent
+    has_passed = within is not None and within.owner is agent and within.passed == tool_name
     if guard is None or tool is None or has_passed or tool_name == "final_answer":
         return original(agent, tool_name, arguments)
     _check(agent, set())
