@@ -9,16 +9,19 @@ LOOPS = {
         reply = openai.OpenAI().chat.completions.create(model="m", messages=history, tools=tools)
         turn = reply.choices[0].message
         history.append(turn)
+        other = reply
     """,
     "openai-responses": """
         turn = openai.OpenAI().responses.create(model="m", input=history, tools=tools)
         history += turn.output
+        other = turn.output
     """,
     "anthropic": """
         request = {"model": "m", "messages": history, "tools": tools, "max_tokens": 99}
         with anthropic.Anthropic().messages.stream(**request) as stream:
             turn = stream.get_final_message()
         history.append({"role": "assistant", "content": turn.content})
+        other = turn.content
     """,
 }
 
@@ -40,7 +43,7 @@ def chat(*each):
     return {"role": "assistant", "tool_calls": listed}
 
 
-@pytest.mark.parametrize("given", ["turn", "turn.model_dump()"])
+@pytest.mark.parametrize("given", ["turn", "turn.model_dump()", "other"])
 @pytest.mark.parametrize("provider", LOOPS)
 def test_each_call_gets_one_message_whatever_became_of_it(lab, provider, given):
     lab.site.write("notes.txt", "Adelie")
