@@ -23,6 +23,8 @@ _FIXED = {
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
+    # A view and the real folders in and around it look like different disks.
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
     "PYTHONUNBUFFERED": "1",
     "MPLBACKEND": "Agg",
 }
