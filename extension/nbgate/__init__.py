@@ -12,7 +12,7 @@ from nbgate.core.errors import GateUnreachable, ToolError
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from nbgate._api import ainvoke, invoke, tool, undo
+    from nbgate._api import ainvoke, invoke, run, tool, undo
     from nbgate.agents.api import dispatch, guard, schemas, toolset
     from nbgate.agents.calls import AgentStopped
     from nbgate.core.result import Result
@@ -26,6 +26,7 @@ __all__ = [
     "dispatch",
     "guard",
     "invoke",
+    "run",
     "schemas",
     "tool",
     "toolset",
@@ -40,6 +41,7 @@ _HOMES = {
     "dispatch": "nbgate.agents.api",
     "guard": "nbgate.agents.api",
     "invoke": "nbgate._api",
+    "run": "nbgate._api",
     "schemas": "nbgate.agents.api",
     "tool": "nbgate._api",
     "toolset": "nbgate.agents.api",

@@ -9,6 +9,7 @@ from nbgate.client import exchange
 from nbgate.client.functions import Function
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
+from nbgate.client.runs import Run, settings_of
 from nbgate.client.terminal import Terminal
 from nbgate.core.result import Result
 
@@ -67,6 +68,38 @@ async def ainvoke(
     return await exchange.ainvoke(order, surface())
 
 
+def run(
+    name: str | None = None,
+    *,
+    intent: str | None = None,
+    max_calls: int | None = None,
+    max_seconds: float | None = None,
+    tools: Sequence[str] | None = None,
+    kinds: Sequence[str] | None = None,
+    network: bool | Sequence[str] = True,
+    replay: str = "effects",
+) -> Run:
+    """One piece of agent work, for a `with` block.
+
+    When a named run is entered again, reads run live, and effects and answers come from the
+    journal. With `replay="all"` every step does, and `"none"` starts over.
+
+    `intent` is what the user asked for. Once `max_calls` or `max_seconds` is spent, only `finish`
+    is accepted. `tools` and `kinds` limit what is offered, and `network` the hosts.
+    """
+    settings = settings_of(
+        name=name,
+        intent=intent,
+        max_calls=max_calls,
+        max_seconds=max_seconds,
+        tools=tools,
+        kinds=kinds,
+        network=network,
+        replay=replay,
+    )
+    return Run(settings, surface)
+
+
 def undo(call_id: str | None = None, *, run: str | None = None) -> Result:
     """Restore the files that a call changed, or all those that a named run did.
 
@@ -91,6 +124,9 @@ def tool(
     risk: str = ...,
     effect: str = ...,
     untrusted: bool = ...,
+    kind: str | None = ...,
+    parallel_safe: bool | None = ...,
+    reconcile: Callable[..., Any] | None = ...,
 ) -> F: ...
 
 
@@ -102,6 +138,9 @@ def tool(
     risk: str = ...,
     effect: str = ...,
     untrusted: bool = ...,
+    kind: str | None = ...,
+    parallel_safe: bool | None = ...,
+    reconcile: Callable[..., Any] | None = ...,
 ) -> Callable[[F], F]: ...
 
 
@@ -114,15 +153,26 @@ def tool(
     risk: str = "L2",
     effect: str = "non_idempotent",
     untrusted: bool = False,
+    kind: str | None = None,
+    parallel_safe: bool | None = None,
+    reconcile: Callable[..., Any] | None = None,
 ) -> F | Callable[[F], F]:
     """Register a sync or async function as a tool, and return it unchanged.
 
     Its arguments are checked against its type hints, or else against the JSON Schema `schema`. It
     runs in this process, outside the sandbox. A later tool of the same name replaces it.
+
+    `kind` is the group by which a run can be limited to it. `parallel_safe` lets it run beside its
+    neighbours in a batch, as a tool that changes nothing does by default. `reconcile` is given the
+    arguments of a call that a crash cut off, and says whether it took effect: True, False or None.
     """
 
     def register(function: F) -> F:
-        link().register(Function.of(function, name, schema, risk, effect, untrusted))
+        link().register(
+            Function.of(
+                function, name, schema, risk, effect, untrusted, kind, parallel_safe, reconcile
+            )
+        )
         return function
 
     return register if function is None else register(function)

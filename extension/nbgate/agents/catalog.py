@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from nbgate import _api
 from nbgate.agents.calls import agent_name, unless_stopped
 from nbgate.client.link import link
+from nbgate.client.scope import current_run
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import ListTools
 from nbgate.core.record import ToolInfo
@@ -32,7 +33,10 @@ class Offer:
 
 
 def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> list[Offer]:
-    listed = link().query(ListTools(caller=_api.surface().caller()), list[ToolInfo])
+    listed = link().query(
+        ListTools(run_id=current_run(_api.surface()), caller=_api.surface().caller()),
+        list[ToolInfo],
+    )
     tools = {t.name: t for t in listed if t.executable and not link().is_an_agents(t.name)}
     if names is None:
         return [_offer(tool) for name, tool in tools.items() if name not in unless_named]

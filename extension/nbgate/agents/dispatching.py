@@ -8,6 +8,8 @@ from nbgate import _api
 from nbgate.agents.calls import agent_name
 from nbgate.agents.catalog import real_name
 from nbgate.agents.providers import ANTHROPIC, CHAT, RESPONSES, RESPONSES_CUSTOM, Dialect
+from nbgate.client.batch import Batch, orders_of
+from nbgate.client.scope import current_run
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 
@@ -44,7 +46,8 @@ def answer(turn: object, agent: str | None) -> list[JsonObject]:
 
 def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
     """One result for each call, in order. The model's ids stay out of it, since they recur."""
-    return [_api.invoke(tool, arguments, agent=agent) for tool, arguments in calls]
+    surface = _api.surface()
+    return Batch(orders_of(calls, current_run(surface), agent), surface).run()
 
 
 def _field(thing: object, name: str, default: Any = None) -> Any:

@@ -15,6 +15,7 @@ from nbgate.client.execution import Execution
 from nbgate.client.functions import Function
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
+from nbgate.client.scope import current_run
 from nbgate.core import events, protocol
 from nbgate.core.arguments import invalid, parse_arguments
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
@@ -48,24 +49,40 @@ class Order:
     function: Function | None = None
     """What this one call is judged as and runs, in place of a registered tool."""
     own: bool = False
+    run_id: str | None = None
+    batch: tuple[str, int] | None = None
+    withdrawn: bool = False
 
 
-def invoke(order: Order, surface: Surface) -> Result:
-    claim = _Claim(order)
+class Hooks:
+    """Lets a batch follow one of its calls."""
+
+    def sent(self) -> None:
+        """The call has its place in the cell."""
+
+    def execute(self, execution: Execution) -> None:
+        execution.run()
+
+    def ended(self, result: Result) -> None:
+        """Also when the call was interrupted, and so returns nothing."""
+
+
+def invoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
+    claim, hooks = _Claim(order), hooks or Hooks()
     while not claim.take():
         time.sleep(_TICK)
-    with closing(claim), _Exchange(order, surface, claim) as exchange:
+    with closing(claim), _Exchange(order, surface, claim, hooks) as exchange:
         while exchange.result is None:
             if execution := exchange.take(exchange.connection.receive(_TICK)):
-                execution.run()
+                hooks.execute(execution)
         return exchange.result
 
 
-async def ainvoke(order: Order, surface: Surface) -> Result:
+async def ainvoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
     claim = _Claim(order)
     while not claim.take():
         await asyncio.sleep(_TICK)
-    with closing(claim), _Exchange(order, surface, claim) as exchange:
+    with closing(claim), _Exchange(order, surface, claim, hooks or Hooks()) as exchange:
         while exchange.result is None:
             if execution := exchange.take(await exchange.connection.areceive(_TICK)):
                 await execution.arun()
@@ -140,11 +157,21 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
         handover=parcel.handover if parcel else None,
         arguments=arguments,
         unreadable=unreadable,
-        run_id=surface.run_id(),
+        run_id=order.run_id or current_run(surface),
+        batch=order.batch,
+        withdrawn=order.withdrawn,
         own=order.own,
         **{key: value for key, value in names.items() if key not in unfit},
     )
     return request, parcel
+
+
+def request_of(order: Order, surface: Surface) -> protocol.Invoke:
+    """What would be sent, bar any values."""
+    request, parcel = _request(order, surface)
+    if parcel:
+        parcel.close()
+    return request
 
 
 def _is_name(value: object) -> bool:
@@ -152,7 +179,7 @@ def _is_name(value: object) -> bool:
 
 
 class _Exchange:
-    def __init__(self, order: Order, surface: Surface, claim: _Claim) -> None:
+    def __init__(self, order: Order, surface: Surface, claim: _Claim, hooks: Hooks) -> None:
         request, self._parcel = _request(order, surface)
         self._claim = claim
         self._interrupt = _main_threads_interrupt()
@@ -162,6 +189,8 @@ class _Exchange:
         self._asked: events.NeedsConfirmation | None = None
         self._execution: Execution | None = None
         self.result: Result | None = None
+        self._hooks = hooks
+        hooks.sent()
 
     def __enter__(self) -> "_Exchange":
         return self
@@ -205,11 +234,14 @@ class _Exchange:
         if isinstance(message, events.Finished):
             value = {"value": self._execution.value} if self._execution else {}
             self.result = message.result.model_copy(update=value)
+            self._hooks.ended(self.result)
         return None
 
     def _prepare(self, order: events.RunFunction) -> Execution | None:
+        if order.probe and (probe := self._claim.function and self._claim.function.probe()):
+            return Execution(probe, order, self.connection, self._presenter.show_traceback)
         self._claim.close()
-        if self._claim.function is None:
+        if self._claim.function is None or order.probe:
             text = "The tool was registered only after the call began. Nothing ran: call it again."
             self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
             return None
@@ -256,4 +288,5 @@ class _Exchange:
                 elif isinstance(message, events.Output | events.Settled | events.Finished):
                     self._presenter.show(message)
                 if isinstance(message, events.Finished):
+                    self._hooks.ended(message.result)
                     return

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
+from nbgate.client.probes import probing
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.model import JsonObject, Word
 from nbgate.core.schema import compile_schema, json_types
@@ -23,6 +24,9 @@ W = TypeVar("W", bound=Word)
 _CONTEXT = "ctx"
 _COMPOSED = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties"}
 _KEYWORDS = inspect.Signature([Parameter("arguments", Parameter.VAR_KEYWORD)])
+_WITH_CONTEXT = inspect.Signature(
+    [Parameter(_CONTEXT, Parameter.KEYWORD_ONLY), *_KEYWORDS.parameters.values()]
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Function:
     signature: inspect.Signature
     model: type[BaseModel] | None
     """Builds dates, paths and models from JSON. None if the tool brought its own schema."""
+    reconcile: Callable[..., Any] | None = None
 
     @classmethod
     def of(
@@ -42,9 +47,14 @@ class Function:
         risk: str,
         effect: str,
         untrusted: bool,
+        kind: str | None = None,
+        parallel_safe: bool | None = None,
+        reconcile: Callable[..., Any] | None = None,
     ) -> "Function":
         if not callable(body):
             raise TypeError(f"A tool is a function, not {body!r}. Give a name as name=...")
+        if reconcile is not None and not callable(reconcile):
+            raise TypeError(f"reconcile is a function, not {reconcile!r}.")
         if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
             raise TypeError("A tool cannot be a generator. Return a list instead.")
         name = _checked_name(name or getattr(body, "__name__", ""))
@@ -64,13 +74,24 @@ class Function:
             source=Source.FUNCTION,
             main_argument=next((f for f in fields if "string" in json_types(fields[f])), None),
             untrusted=untrusted,
+            kind=kind,
+            parallel_safe=parallel_safe,
+            reconciles=reconcile is not None,
         )
-        return cls(spec, body, signature, model)
+        return cls(spec, body, signature, model, reconcile)
 
     @classmethod
     def continuing(cls, spec: ToolSpec, body: Callable[..., Any]) -> "Function":
         """For one call that another library has begun. `body` takes the arguments as keywords."""
         return cls(spec, body, _KEYWORDS, None)
+
+    def probe(self) -> "Function | None":
+        """Its `reconcile`, as a function that gives True, False or None."""
+        if self.reconcile is None:
+            return None
+        return Function(
+            self.spec, probing(self.reconcile, self.signature), _WITH_CONTEXT, self.model
+        )
 
     def bind(self, arguments: JsonObject, context: object) -> inspect.BoundArguments:
         values = self._convert(arguments)

@@ -20,6 +20,8 @@ def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer |
     if confirmation.missing:
         return _fill_in(confirmation, read, lead)
     choices = "yes, no [reason], stop" + (", edit" if confirmation.editable else "")
+    if confirmation.reuse:
+        choices += f", reuse to {confirmation.reuse.lower()}"
     if _offers_all(confirmation):
         choices += ", all for the rest of this call"
     if confirmation.scopes:
@@ -50,6 +52,8 @@ def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) ->
         return Answer(approved=True, arguments=edited) if changes else None
     if (word, rest) == ("all", "") and _offers_all(confirmation):
         return Answer(approved=True, whole_call=True)
+    if (word, rest) == ("reuse", "") and confirmation.reuse:
+        return Answer(approved=True, reuse=True)
     yes = word in ("y", "yes")
     if yes and not rest:
         return Answer(approved=True)

@@ -26,6 +26,8 @@ class Asking(Word):
     """A program has run, and its changes wait to be applied."""
     WRITE = "write"
     """A running program is paused at a write."""
+    REPLAY = "replay"
+    """The call was made before. Approve runs it again."""
     CONSENT = "consent"
     """The call wants a yes to something that it describes. A no ends the run."""
 
@@ -68,6 +70,10 @@ class Question(Frozen):
     """What the answer's `arguments` must fit."""
     missing: tuple[str, ...] = ()
     editable: bool = False
+    doubt: str = ""
+    """For a call that was made before, a digest of why it is not simply replayed."""
+    reuse: str = ""
+    """The label of a third choice, which takes the earlier call for this one."""
     permits: tuple[Permit, ...] = ()
     scopes: tuple[Scope, ...] = ()
     """For how long the answer may be remembered. Empty if it may not."""
@@ -81,6 +87,8 @@ class Answer(Frozen):
     arguments: JsonObject | None = None
     """For an approval, those that replace the call's. For a form, those that complete them."""
     remember: Scope | None = None
+    reuse: bool = False
+    """With a yes: take the earlier call for this one, and run nothing."""
     whole_call: bool = False
     """For a paused write: the yes holds for the rest of the call."""
     reason: str = Field("", max_length=MAX_REASON)

@@ -1,5 +1,6 @@
 """A call as a stream of events. The cell, SSE and the terminal are renderings of it."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -75,6 +76,8 @@ class RunFunction(Frozen):
     type: Literal["run_function"] = "run_function"
     arguments: JsonObject
     idempotency_key: str
+    probe: bool = False
+    """Run its `reconcile` instead, about an earlier call with these arguments and this key."""
 
 
 class Cancelling(Frozen):
@@ -92,6 +95,8 @@ class Finished(Frozen):
     """How many lines of output there were in all."""
     diff: str = ""
     """The result's diff as it may be saved in a notebook, with no row of a table."""
+    ran_at: datetime | None = None
+    """For a result from the journal, when the call really ran."""
     way_back: str = ""
     """How the person can undo the changes, or apply those that were not."""
 

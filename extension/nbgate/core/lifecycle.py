@@ -22,8 +22,8 @@ class Status(Word):
 _REFUSED = {Status.ERROR, Status.DENIED, Status.CANCELLED}
 
 _NEXT: dict[Status, set[Status]] = {
-    # Only a call that ran can be `ok`, and only one that waited can expire.
-    Status.RECEIVED: {Status.WAITING, Status.RUNNING, *_REFUSED},
+    # Only a call that ran, or is replayed as if it did, can be `ok`. One that waited can expire.
+    Status.RECEIVED: {Status.WAITING, Status.RUNNING, Status.UNKNOWN, *_REFUSED},
     # A call waits again after an edit, or when its file changed under the card. It is `unknown`
     # if its gate died while it waited in mid-run.
     Status.WAITING: {Status.WAITING, Status.RUNNING, Status.EXPIRED, Status.UNKNOWN, *_REFUSED},

@@ -17,6 +17,7 @@ from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode
 from nbgate.core.events import Event
 from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.run import MAX_BATCH, RunSettings
 from nbgate.core.tool import ToolSpec
 from nbgate.core.words import Mode
 
@@ -60,6 +61,10 @@ class Invoke(Frozen):
     trace_id: str | None = None
     agent: str | None = None
     handover: Handover | None = None
+    batch: tuple[str, int] | None = None
+    """Its batch, and its index there."""
+    withdrawn: bool = False
+    """The batch was interrupted before this call's turn. It is only journaled."""
     own: bool = False
     """It is no tool but the user's own act, `undo` or `apply`. No model's call can say so."""
 
@@ -94,6 +99,8 @@ class FunctionDone(Frozen):
 class ListTools(Frozen):
     type: Literal["list_tools"] = "list_tools"
     caller: Caller
+    run_id: str | None = None
+    """Leaves out what this run may not call."""
     connect: bool = True
     """Whether to start MCP servers, or to list only the tools that are known already."""
     wanted: str | None = None
@@ -158,6 +165,38 @@ class Trust(Frozen):
     revoke: bool = False
 
 
+class OpenRun(Frozen):
+    """Gives the run's id."""
+
+    type: Literal["open_run"] = "open_run"
+    caller: Caller
+    settings: RunSettings
+
+
+class CloseRun(Frozen):
+    type: Literal["close_run"] = "close_run"
+    run_id: str
+
+
+class OpenBatch(Frozen):
+    """Numbers a batch's steps, and gives a `BatchPlan`."""
+
+    type: Literal["open_batch"] = "open_batch"
+    caller: Caller
+    route: Route
+    run_id: str
+    agent: str | None
+    calls: tuple[tuple[str, JsonObject, str | None], ...] = Field(max_length=MAX_BATCH)
+    """The tool, the arguments, and why those could not be sent."""
+
+
+class Forget(Frozen):
+    """Keeps a call from being replayed, so that it is made afresh."""
+
+    type: Literal["forget"] = "forget"
+    call_id: str
+
+
 class Reply(Frozen):
     type: Literal["reply"] = "reply"
     value: Any = None
@@ -174,6 +213,10 @@ class Refusal(Frozen):
 Query = (
     ListTools
     | ListTroubles
+    | OpenRun
+    | CloseRun
+    | OpenBatch
+    | Forget
     | ListPending
     | ListCalls
     | Doctor

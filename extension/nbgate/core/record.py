@@ -8,6 +8,7 @@ from nbgate.core.call import Call, Caller, Route
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen, JsonObject, Word
 from nbgate.core.result import Result
+from nbgate.core.run import Place
 from nbgate.core.tool import Source, ToolSpec
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decider, Decision, Effect, Mode, Risk
@@ -30,6 +31,7 @@ class LogRow(Frozen):
     workspace: str = ""
     agent: str | None = None
     run_name: str | None = None
+    place: Place | None = None
     answered_by: str | None = None
     """The route by which a person's answer came."""
 
@@ -58,6 +60,25 @@ class Record(LogRow):
         return Call.model_validate(self, from_attributes=True)
 
 
+class Line(Frozen):
+    """As much of a record as it takes to match a call against it."""
+
+    seq: int
+    key: str
+    run_id: str
+    tool: str
+    request_digest: str
+    status: Status
+    decider: Decider | None
+    answered_by: str | None
+    effects_started: bool
+    place: Place
+
+    @property
+    def slot(self) -> tuple[str, int]:
+        return self.request_digest, self.place.occurrence
+
+
 class RunState(Frozen):
     stopped: str | None = None
     """Why the run takes no more calls."""
@@ -84,6 +105,7 @@ class ToolInfo(Frozen):
     main_argument: str | None
     risk_level: Risk
     effect: Effect
+    kind: str
     decision: Decision
     """For an ordinary call. Rules on paths, commands and arguments can differ."""
     builtin: bool

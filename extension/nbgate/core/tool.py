@@ -15,6 +15,15 @@ RESERVED_NAMES = frozenset(
 TAKES_VALUES = frozenset({"python", "sql"})
 """The tools that take `inputs` or give Python values back."""
 
+_KINDS = {
+    **dict.fromkeys(("read_file", "list_files", "search", "read_artifact"), "read"),
+    **dict.fromkeys(("write_file", "edit_file", "git_commit"), "write"),
+    **dict.fromkeys(("shell", "python"), "execute"),
+    **dict.fromkeys(("ask_user", "ask_auth", "finish"), "ask"),
+    "sql": "sql",
+    "fetch": "network",
+}
+
 
 class Source(Word):
     BUILTIN = "builtin"
@@ -34,8 +43,22 @@ class ToolSpec(Frozen):
     main_argument: str | None = None
     """The argument that the body of `%%tool invoke` fills."""
     untrusted: bool = False
+    kind: str | None = Field(None, min_length=1, max_length=200)
+    """The group by which a run can be limited to it. By default, its source."""
+    parallel_safe: bool | None = None
+    """Whether it may run beside its neighbours in a batch. By default, if it changes nothing."""
+    reconciles: bool = False
+    """Whether its caller can tell if a call that was cut off took effect."""
     revision: str | None = None
     """A digest of a tool that someone else can redefine. Approvals and grants are bound to it."""
+
+    @property
+    def group(self) -> str:
+        return (
+            self.kind
+            or (_KINDS.get(self.name) if self.source is Source.BUILTIN else None)
+            or self.source
+        )
 
 
 class ToolPolicy(Frozen):

@@ -96,18 +96,17 @@ class Access:
             refusal = verdict.reason
         entry.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
-            entry.untrusted = True
             if self._case.plan and self._case.plan.tracked and not entry.record.connected:
                 entry.move(Status.RUNNING, effects_started=True, connected=True)
-            self._services.journal.runs.taint(entry.record.run_id)
+            entry.taint(action.subject)
         return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
 
     def _judge(self, action: Action) -> tuple[Verdict, Policy]:
-        record = self._entry.record
-        policy = self._services.policy(record.caller)
-        tainted = self._services.journal.runs.state(record.run_id).tainted
-        call = record.call.model_copy(update={"tainted": tainted})
-        return policy.judge(call, self._case.scene.spec, [action]), policy
+        entry, spec = self._entry, self._case.scene.spec
+        policy = entry.policy()
+        tainted = self._services.journal.runs.state(entry.record.run_id).tainted
+        call = entry.call.model_copy(update={"tainted": tainted})
+        return entry.tightened(policy.judge(call, spec, [action]), policy, spec), policy
 
     @contextmanager
     def _pausing(self) -> Iterator[None]:

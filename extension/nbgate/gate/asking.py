@@ -1,10 +1,12 @@
 """Put one call's questions to a person, and act on what they say besides yes or no."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from nbgate.changes.entries import Entry as Change
 from nbgate.core.call import Route, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
@@ -13,11 +15,14 @@ from nbgate.core.errors import GateError
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
 from nbgate.core.lifecycle import Status
+from nbgate.core.run import JOURNAL
 from nbgate.core.words import Decider, Scope
 from nbgate.gate import ending
 from nbgate.gate.ending import Ending, Suspended
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
+from nbgate.gate.questions import Approval
+from nbgate.gate.runs import caution
 from nbgate.gate.services import Services
 from nbgate.gate.showing import Showing
 from nbgate.policy import Policy
@@ -32,6 +37,8 @@ class Asker:
         self._store = services.journal.confirmations
         self._job = job
         self._entry = entry
+        self.earlier: list[Confirmation] = []
+        """What a person approved of this same call when its run was entered before."""
 
     def can_ask(self, policy: Policy) -> bool:
         return self._job.request.route is not Route.NOBODY or policy.approval.headless == "wait"
@@ -44,6 +51,10 @@ class Asker:
         showing: Showing | None = None,
     ) -> Answer | Ending:
         """A person's yes, or else how the call ends. `until` stands in for its cancellation."""
+        entries = showing.entries if showing else ()
+        if known := self._known(question, entries):
+            return known
+        question = self._in_its_run(question, policy)
         if not self.can_ask(policy):
             if question.kind is Asking.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
@@ -66,19 +77,26 @@ class Asker:
         self._store.add(confirmation, self._entry.record.key)
         if showing is not None:
             showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
-        return self.wait(confirmation, until)
+        if self._job.turn is not None:
+            self._job.turn.asked = True
+        reply = self.wait(confirmation, until)
+        if isinstance(reply, Ending) and reply.decider is Decider.USER:
+            reason = "" if reply.reason == ending.NO_REASON else reply.reason or ""
+            self._job.run.rejections.add(question, entries, reason)
+        return reply
 
     def wait(
         self, confirmation: Confirmation, until: Cancellation | None = None
     ) -> Answer | Ending:
         job = self._job
         cancellation = until or job.cancellation
-        self._services.confirmations.wait(
-            confirmation,
-            cancellation,
-            announce=lambda: self._announce(confirmation),
-            on_seen=lambda: job.feed.put(Seen()),
-        )
+        with job.run.waiting():
+            self._services.confirmations.wait(
+                confirmation,
+                cancellation,
+                announce=lambda: self._announce(confirmation),
+                on_seen=lambda: job.feed.put(Seen()),
+            )
         job.prompts.clear()
         if job.suspended and not confirmation.kind.after_start:
             raise Suspended
@@ -92,6 +110,32 @@ class Asker:
         if settled.answer is None:
             return ending.expired(settled)
         return self._heed(settled, settled.answer)
+
+    def _known(self, question: Question, entries: Sequence[Change]) -> Answer | Ending | None:
+        """The answer, if a person has given it already."""
+        # An MCP client's run is its whole connection, which may serve many pieces of work.
+        if self._job.request.route is not Route.MCP:
+            reason = self._job.run.rejections.find(question, entries)
+            if reason is not None:
+                return ending.rejected_before(reason)
+        for asked in reversed(self.earlier):
+            if asked.answer and Approval(asked.question).answers(question):
+                self.earlier.remove(asked)
+                scope = Scope.RUN if asked.answer.remember in (Scope.RUN, Scope.KERNEL) else None
+                answer = asked.answer.model_copy(update={"route": JOURNAL, "remember": scope})
+                return self._heed(asked.model_copy(update=dict(question)), answer)
+        return None
+
+    def _in_its_run(self, question: Question, policy: Policy) -> Question:
+        is_wary = self._entry.record.tainted and policy.approval.ask_when_tainted
+        warning = caution.taint_warning(self._job.run, question.findings) if is_wary else None
+        if warning is None:
+            return question
+        # No grant for longer would hold in this run.
+        scopes = tuple(scope for scope in question.scopes if scope is Scope.RUN)
+        return question.model_copy(
+            update={"warnings": (warning, *question.warnings), "scopes": scopes}
+        )
 
     def _with(self, question: Q, diff: Diff) -> Q:
         shown = self._entry.scrubber.clean(diff)
@@ -118,6 +162,8 @@ class Asker:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return ending.rejected(answer.reason, stop)
         self._entry.note(decider=Decider.USER, reason="The user approved it.")
+        if self._entry.caution in confirmation.plugin_asks:
+            self._entry.caution = None
         if answer.arguments is None:
             self._remember(confirmation, answer)
         return answer

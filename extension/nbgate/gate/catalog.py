@@ -17,7 +17,7 @@ from nbgate.core.text import one_line
 from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
 from nbgate.gate.remote import Remote, bare_call, server_of
 from nbgate.policy import Policy
-from nbgate.tools.ask import AskAuth, AskUser
+from nbgate.tools.ask import AskAuth, AskUser, Finish
 from nbgate.tools.base import Tool
 from nbgate.tools.builtins import builtin_tools
 from nbgate.tools.function import FunctionTool
@@ -34,7 +34,7 @@ _MAX_LISTED = 100
 class Catalog:
     def __init__(self, services: "Services") -> None:
         self._services = services
-        builtins: list[Tool] = [*builtin_tools(), AskUser(), AskAuth()]
+        builtins: list[Tool] = [*builtin_tools(), AskUser(), AskAuth(), Finish()]
         self._builtins = {tool.spec.name: tool for tool in builtins}
         self._functions: dict[str, dict[str, Tool]] = {}
         self._lock = threading.Lock()

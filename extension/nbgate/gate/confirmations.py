@@ -91,6 +91,9 @@ def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) ->
 def _checked(confirmation: Confirmation, answer: Answer) -> Answer:
     if not answer.approved:
         return answer.model_copy(update={"arguments": None, "remember": None})
+    if answer.reuse and (not confirmation.reuse or answer.arguments or answer.remember):
+        message = "Only a call that was made before can be reused, and only as it is."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
     given = None if answer.arguments is None else parse_arguments(answer.arguments)
     if confirmation.missing:
         _check_form(confirmation, given or {})

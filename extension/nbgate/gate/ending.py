@@ -62,10 +62,15 @@ def denied(reason: str, state: str = "Nothing ran.") -> Ending:
     return _denial(text, Decider.POLICY, reason)
 
 
+def out_of_bounds(reason: str) -> Ending:
+    return _denial(f"{reason} Nothing ran.", Decider.POLICY, reason)
+
+
 def nobody_there(question: Question) -> Ending:
     needs = {
         Asking.FORM: f"it lacks {', '.join(question.missing)}, which a person would have to give",
         Asking.QUESTION: "it needs a person's answer",
+        Asking.REPLAY: "a person must choose whether to run it or to take the earlier call for it",
     }.get(question.kind, "it needs a person's approval")
     reason = f"Nobody is there to answer. {question.reason}"
     text = (
@@ -80,6 +85,12 @@ def rejected(reason: str, stop: bool) -> Ending:
     advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
     text = f"The user rejected this call, and nothing ran. {advice}{why}"
     return _denial(text, Decider.USER, reason or NO_REASON)
+
+
+def rejected_before(reason: str) -> Ending:
+    why = f" Their reason: {reason}" if reason else ""
+    said = f"The user rejected this earlier in the run, and was not asked again.{why}"
+    return _denial(f"{said} Nothing ran. Do not repeat it.", Decider.USER, said)
 
 
 def expired(confirmation: Confirmation) -> Ending:

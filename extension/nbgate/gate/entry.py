@@ -8,30 +8,47 @@ from datetime import UTC, datetime
 
 from nbgate.core.call import Call
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.fence import fenced
 from nbgate.core.lifecycle import Status, advance
+from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
 from nbgate.core.result import Result
+from nbgate.core.run import Place
 from nbgate.core.text import one_line, plain
-from nbgate.core.verdict import Finding
+from nbgate.core.tool import ToolSpec
+from nbgate.core.verdict import Finding, Verdict
 from nbgate.core.words import Decider, Stream
 from nbgate.gate.capture import Capture
 from nbgate.gate.ending import Ending
+from nbgate.gate.runs import caution
+from nbgate.gate.runs.live import Batch, LiveRun
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
+from nbgate.policy import Policy
 
 _LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
 _LOGGED |= {"risk_level", "duration_ms", "workspace"}
 
 
 def digest(request: Invoke) -> str:
-    text = json.dumps([request.tool, request.arguments, request.unreadable], sort_keys=True)
+    return digest_of(request.tool, request.arguments, request.unreadable)
+
+
+def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
+    text = json.dumps([tool, arguments, unreadable], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def log_fields(record: Record) -> dict[str, object]:
     """What a log line and an event say of a call: never its arguments or output."""
     return record.model_dump(mode="json", include=_LOGGED)
+
+
+def text_of(ending: Ending, capture: Capture | None) -> str:
+    output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
+    parts = (output, capture.remark if capture else "", ending.outcome.text)
+    return "\n".join(filter(None, parts)) or "(no output)"
 
 
 class Entry:
@@ -41,7 +58,12 @@ class Entry:
         self.record = record
         """As it really is. What is written or shown goes through the scrubber first."""
         self.scrubber = Scrubber({})
-        self.untrusted = False
+        self.source: str | None = None
+        """Where its output comes from, if that is not to be trusted."""
+        self.run: LiveRun | None = None
+        self.batch: Batch | None = None
+        self.caution: str | None = None
+        """Why its effects need a person's yes whatever policy says, until they have one."""
 
     @classmethod
     def begin(cls, services: Services, request: Invoke, call_id: str) -> "Entry":
@@ -63,6 +85,38 @@ class Entry:
     @property
     def call(self) -> Call:
         return self.record.call
+
+    @property
+    def place(self) -> Place:
+        assert self.record.place is not None, "every call that is judged has a place"
+        return self.record.place
+
+    def policy(self) -> Policy:
+        """As it is now. A batch keeps the policy that it began with, but for new grants."""
+        if self.batch is None:
+            return self._services.policy(self.record.caller)
+        return self.batch.policy.with_grants(self._services.journal.governance.snapshot().grants)
+
+    def tightened(
+        self, verdict: Verdict, policy: Policy, spec: ToolSpec, *, has_effect: bool = True
+    ) -> Verdict:
+        """What the call's run makes of a verdict."""
+        if self.run is not None:
+            verdict = caution.within_network(verdict, self.run)
+            if self.record.tainted:
+                verdict = caution.despite_grants(verdict, self.run, policy, self.call, spec)
+        return caution.asking(verdict, self.caution) if self.caution and has_effect else verdict
+
+    def taint(self, source: str) -> None:
+        source = self.scrubber.text(source)
+        self.source = self.source or source
+        if self.run is None or not self.run.sources:
+            self._services.journal.runs.taint(self.record.run_id)
+        if self.run is not None:
+            self.run.taint(source)
+
+    def note_place(self, **fields: object) -> None:
+        self.note(place=self.place.model_copy(update=fields))
 
     def note(self, **fields: object) -> None:
         """Change the entry. It is written with the next `move`."""
@@ -94,15 +148,23 @@ class Entry:
         trace = self.scrubber.text(traceback.format_exc())
         self._services.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
 
-    def finish(self, ending: Ending, capture: Capture | None = None, remark: str = "") -> Result:
-        """Record how the call ended, and tell the observers."""
+    def finish(
+        self, ending: Ending, capture: Capture | None = None, remark: str = "", warning: str = ""
+    ) -> Result:
+        """Record how the call ended. `remark` and `warning` go before and after its text."""
         if ending.reason is not None:
             self.note(decider=ending.decider, reason=ending.reason)
-        result = self.scrubber.clean(self._result(ending, capture, remark))
+        text = self.scrubber.text(text_of(ending, capture))
+        text = fenced(text, self.source) if self.source else text
+        text = "\n".join(filter(None, (remark, text, warning)))
+        return self.finish_with(self.scrubber.clean(self._result(ending, capture, text)))
+
+    def finish_with(self, result: Result) -> Result:
+        """Record the result, and tell the observers."""
         try:
-            self.move(ending.status, result=result, duration_ms=result.duration_ms)
+            self.move(result.status, result=result, duration_ms=result.duration_ms)
         except GateError as error:
-            self.note(status=ending.status)
+            self.note(status=result.status)
             if error.code is not result.error_code:
                 text = f"{result.text}\nThis result could not be journaled. {error}"
                 result = result.model_copy(update={"text": text})
@@ -115,16 +177,14 @@ class Entry:
                 self.report("An observer failed")
         return result
 
-    def _result(self, ending: Ending, capture: Capture | None, remark: str) -> Result:
+    def _result(self, ending: Ending, capture: Capture | None, text: str) -> Result:
         record, outcome = self.record, ending.outcome
-        output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
-        parts = (remark, output, capture.remark if capture else "", outcome.text)
         return Result(
             call_id=record.call_id,
             trace_id=record.trace_id,
             tool=record.tool,
             status=ending.status,
-            text="\n".join(part for part in parts if part) or "(no output)",
+            text=text,
             error_code=outcome.error,
             decider=record.decider,
             reason=record.reason,
@@ -139,5 +199,5 @@ class Entry:
             changes=list(outcome.changes),
             diff=outcome.diff,
             artifacts=capture.artifacts if capture else [],
-            trust="untrusted" if self.untrusted else "trusted",
+            trust="untrusted" if self.source else "trusted",
         )

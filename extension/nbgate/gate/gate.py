@@ -13,6 +13,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import LogRow, Record
 from nbgate.core.result import Result
+from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line
 from nbgate.gate import ending
 from nbgate.gate.entry import Entry
@@ -46,7 +47,7 @@ class Gate:
 
     def submit(self, request: Invoke, kernel: str | None = None) -> Job:
         """Start a call. Its feed ends with `Finished`, unless the gate closes while it waits."""
-        job = Job(request, kernel)
+        job = Job(request, self.services.runs.get(request.run_id, request.caller.id), kernel)
         self.services.jobs.start(job, lambda: self._work(job))
         return job
 
@@ -100,6 +101,20 @@ class Gate:
             message = "The call is running in another process. Interrupt that to stop it."
             raise GateError(ErrorCode.CONFLICT, message)
 
+    def open_run(self, caller: Caller, settings: RunSettings) -> str:
+        self.recover()
+        return self.services.runs.open(caller, settings)
+
+    def forget(self, call_id: str) -> None:
+        """The next time that its run comes to this call, it is made afresh."""
+        record, calls = self.record(call_id), self.services.journal.calls
+        if record.run_name is None or record.place is None:
+            raise GateError(
+                ErrorCode.CONFLICT, "That call is in no named run, so is never replayed."
+            )
+        slot = (record.request_digest, record.place.occurrence)
+        calls.forget(x for x in calls.lines(record.run_name, record.workspace) if x.slot == slot)
+
     def interrupt(self, kernel: str) -> None:
         """Cancel a kernel's calls. Its own SIGINT reaches only those on its main thread."""
         for job in self.services.jobs.where(lambda job: job.kernel == kernel):
@@ -108,6 +123,7 @@ class Gate:
     def detach(self, caller_id: str) -> None:
         """Drop what lasts only as long as a caller."""
         self.services.catalog.forget(caller_id)
+        self.services.runs.release(caller_id)
         self.services.residents.release(caller_id)
         with suppress(GateError):
             self.governor.release(caller_id)

@@ -17,6 +17,7 @@ from nbgate.core.words import Decider, Decision, Effect, Risk
 from nbgate.gate.case import check_usable, hear
 from nbgate.gate.entry import Entry
 from nbgate.gate.remote import bare_call
+from nbgate.gate.runs.live import LiveRun
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
@@ -31,6 +32,7 @@ def tools(
     everyones: bool = False,
     connect: bool = True,
     wanted: str | None = None,
+    run: LiveRun | None = None,
 ) -> list[ToolInfo]:
     """The caller's tools, or everyone's, those that only have a declared policy, and the skills.
 
@@ -41,7 +43,8 @@ def tools(
     configured = catalog.configured(caller, policy, connect=connect, wanted=wanted)
     known |= {name: tool for name, tool in configured.items() if name not in known}
     declared = services.journal.governance.snapshot().tools.keys() - known.keys()
-    infos = [_info(policy, caller, tool.spec, True) for tool in known.values()]
+    offered = (tool.spec for tool in known.values() if run is None or run.offers(tool.spec))
+    infos = [_info(policy, caller, spec, True) for spec in offered]
     infos += [_info(policy, caller, _declared(name), False) for name in sorted(declared)]
     infos += _skills(catalog.skills(caller, policy), infos)
     return Scrubber.of(policy).clean(infos)
@@ -89,6 +92,7 @@ def _info(policy: Policy, caller: Caller, spec: ToolSpec, executable: bool) -> T
         main_argument=spec.main_argument,
         risk_level=effective.risk,
         effect=effective.effect,
+        kind=spec.group,
         decision=Decision.DENY if policy.refusal else verdict.decision,
         builtin=spec.source is Source.BUILTIN,
         executable=executable,

@@ -10,11 +10,16 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.events import Cancelling
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
 from nbgate.gate.feed import Feed
+from nbgate.gate.runs.live import LiveRun, Turn
 
 
 class Job:
-    def __init__(self, request: Invoke, kernel: str | None = None) -> None:
+    def __init__(self, request: Invoke, run: LiveRun, kernel: str | None = None) -> None:
         self.request = request
+        self.run = run
+        batch = run.batches.get(request.batch[0]) if request.batch else None
+        index = request.batch[1] if request.batch else 0
+        self.turn: Turn | None = batch.turns[index] if batch and index < len(batch.turns) else None
         self.kernel = kernel
         """The server's id for the kernel whose credential made the call."""
         self.call_id = request.call_id or new_id()
@@ -56,6 +61,8 @@ class Jobs:
             finally:
                 with self._lock:
                     self._jobs.remove(job)
+                if job.turn is not None:
+                    job.turn.done = True
                 job.feed.close()
                 job.done.set()
 

@@ -35,7 +35,7 @@ class Leave:
     def take_approval(self, question: Question, findings: Iterable[Finding]) -> None:
         """Whoever approves a command that they have read accepts its ordinary changes."""
         self.plugin_asks.update(question.plugin_asks)
-        if question.plugin_asks:
+        if question.plugin_asks and not question.kind.after_start:
             self.for_the_call(Risk.L1)
         for finding in findings:
             action = finding.action

@@ -119,6 +119,8 @@ class OwnAct:
         record = self._calls.find(call_id)
         if record is None:
             raise GateError(ErrorCode.NOT_FOUND, f"There is no call {one_line(call_id, 80)}.")
+        if record.place is not None and record.place.replay_of:
+            record = self._calls.get(record.place.replay_of) or record
         if not record.status.final:
             message = f"That call is still {record.status}. Answer or interrupt it first."
             raise GateError(ErrorCode.CONFLICT, message)

@@ -11,31 +11,28 @@ from nbgate.changes.draft import Draft
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.events import Decided, Notice, Started
-from nbgate.core.lifecycle import Status
+from nbgate.core.events import Decided, Finished, Notice
 from nbgate.core.model import JsonObject
 from nbgate.core.text import shortened
-from nbgate.core.words import Decider, Decision, Mode
-from nbgate.gate import ending, questions, retrying
-from nbgate.gate.access import Access
+from nbgate.core.words import Decider, Decision, Mode, Risk
+from nbgate.gate import ending, questions
 from nbgate.gate.asking import Asker
-from nbgate.gate.capture import Capture
+from nbgate.gate.attempts import Attempts
 from nbgate.gate.case import Case, check_usable, hear
 from nbgate.gate.ending import Ended, Ending, Suspended
-from nbgate.gate.entry import Entry
+from nbgate.gate.entry import Entry, text_of
 from nbgate.gate.job import Job
 from nbgate.gate.questions import Approval
-from nbgate.gate.review import Review
-from nbgate.gate.running import Running
+from nbgate.gate.runs import resuming
+from nbgate.gate.runs.recall import Recall, Replayed
+from nbgate.gate.runs.replay import Match
+from nbgate.gate.runs.step import Step
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
-from nbgate.gate.settling import Settling
-from nbgate.gate.telling import Telling
 from nbgate.policy import Policy
-from nbgate.tools.base import Outcome, Plan, Stale
+from nbgate.tools.base import Outcome
 from nbgate.tools.changing import changes_of
 
-_MAX_STALE = 5
 _SWITCH = "%tool mode"
 
 
@@ -48,22 +45,23 @@ class Pipeline:
         self._job = job
         self._entry = entry
         self._inherited = inherited
+        self._step = Step(services, job, entry)
         self._asker = Asker(services, job, entry)
+        self._recall = Recall(services, job, entry, self._step, self._asker)
+        self._attempts = Attempts(services, job, entry, self._asker)
+        self._telling = self._attempts.telling
         self._approval: Approval | None = None
-        self._capture: Capture | None = None
-        self._edited = False
-        self._stale = 0
         self._draft: Draft | None = None
-        self._telling = Telling()
-        self._lacked: list[str] = []
-        """What each earlier attempt was refused."""
-        self._ran = False
+        self._edited = False
 
     def run(self) -> None:
         try:
             end = self._settle()
         except Suspended:
             self._telling.close()
+            return
+        except Replayed as replayed:
+            self._replay(replayed.match)
             return
         except Ended as ended:
             end = ended.ending
@@ -73,23 +71,38 @@ class Pipeline:
             end = ending.of_outcome(Outcome(str(error), ErrorCode.TOOL_FAILED))
         except Exception:
             self._entry.report("Internal error")
-            end = ending.broke(self._job.call_id, started=self._capture is not None)
+            end = ending.broke(self._job.call_id, started=self._attempts.capture is not None)
         self._finish(end)
 
     def _settle(self) -> Ending:
         policy = self._load_policy()
         if self._inherited is None:
             self._receive()
-        elif end := self._resume(self._inherited):
+            if end := self._refusal() or self._step.check_offered():
+                return end
+            self._recall.begin()
+        elif end := self._resume(self._inherited) or self._stopped():
             return end
         else:
             policy = self._load_policy()
         while (end := self._go_round(policy)) is None:
             policy = self._load_policy()
+            if end := self._stopped():
+                break
         return end
 
+    def _refusal(self) -> Ending | None:
+        return self._stopped() or self._step.refusal()
+
+    def _stopped(self) -> Ending | None:
+        run = self._services.journal.runs.state(self._entry.record.run_id)
+        self._entry.note(tainted=run.tainted)
+        if run.stopped:
+            return ending.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
+        return None
+
     def _load_policy(self) -> Policy:
-        policy = self._services.policy(self._job.request.caller)
+        policy = self._entry.policy()
         self._entry.scrubber = Scrubber.of(policy)
         self._entry.note(workspace=str(policy.root), policy_version=policy.version)
         switched = policy.mode_source == _SWITCH and policy.mode.rank > Mode.ASK.rank
@@ -100,7 +113,7 @@ class Pipeline:
 
     def _receive(self) -> None:
         request = self._job.request
-        if request.unreadable:
+        if request.unreadable and not request.withdrawn:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, request.unreadable)
         self._take_arguments(parse_arguments(request.arguments))
 
@@ -119,28 +132,44 @@ class Pipeline:
 
     def _go_round(self, policy: Policy) -> Ending | None:
         """Judge the call, then end it, ask about it or run it. None means go round again."""
-        entry = self._entry
-        check_usable(self._services, policy)
-        run = self._services.journal.runs.state(entry.record.run_id)
-        if run.stopped:
-            return ending.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
-        entry.note(tainted=run.tainted)
-        draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
-        handover = self._job.request.handover
-        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
-        self._telling.case = case
-        self._note_verdict(case)
+        case, step = self._hear(policy), self._step
         if case.verdict.decision is Decision.DENY:
             return ending.denied(case.verdict.reason)
-        question = self._open_question(case)
+        if step.wait_for_previous(to_ask=True):
+            return None
+        step.check_unchanged(case)
+        choice = self._recall.question(case) if case.plan else None
+        question = choice or self._open_question(case)
         if self._job.cancellation.reason:
             return ending.cancelled(self._job.cancellation.reason)
         if question is not None:
-            showing = self._telling.showing(draft.staged) if draft.staged else None
-            showing = None if self._lacked else showing
-            return self._heed(question, self._asker.ask(question, policy, showing=showing))
+            staged = case.scene.draft.staged
+            showing = (
+                self._telling.showing(staged) if staged and not self._attempts.lacked else None
+            )
+            reply = self._asker.ask(question, policy, showing=showing)
+            return self._heed(question, self._recall.heed(case, reply) if choice else reply)
+        if step.wait_for_previous(to_ask=False):
+            return None
         assert case.plan is not None, "a call with missing arguments always asks"
-        return self._run(case, case.plan)
+        step.begin(case, policy.spec(case.scene.spec).effect)
+        approved = self._approval.shown if self._approval else None
+        return self._attempts.run(
+            case, self._recall.plan(case, case.plan), approved, self._inherited
+        )
+
+    def _hear(self, policy: Policy) -> Case:
+        entry, handover = self._entry, self._job.request.handover
+        check_usable(self._services, policy)
+        draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
+        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
+        has_effect = bool(entry.caution) and self._recall.has_effect(case)
+        verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
+        self._telling.case = case = (
+            case if verdict is case.verdict else replace(case, verdict=verdict)
+        )
+        self._note_verdict(case)
+        return case
 
     def _note_verdict(self, case: Case) -> None:
         verdict, entry = case.verdict, self._entry
@@ -163,8 +192,8 @@ class Pipeline:
         if not asks and approval is None:
             return None
         preview, staged = case.preview(), case.scene.draft.staged
-        if self._lacked:
-            again = questions.RUN_AGAIN.format(self._lacked[-1])
+        if lacked := self._attempts.lacked:
+            again = questions.RUN_AGAIN.format(lacked[-1])
             preview = replace(preview, notes=(again, *preview.notes))
         elif staged:
             preview = replace(preview, changes=changes_of(staged, case.scene.policy))
@@ -193,71 +222,36 @@ class Pipeline:
             self._take_arguments({**real, **given} if question.missing else given)
         return None
 
-    def _run(self, case: Case, plan: Plan) -> Ending | None:
-        entry, journal = self._entry, self._services.journal
-        spec = case.scene.policy.spec(case.scene.spec)
-        if spec.untrusted:
-            journal.runs.taint(entry.record.run_id)
-        entry.move(Status.RUNNING, effects_started=spec.effect.changes_things and not plan.tracked)
-        entry.untrusted = spec.untrusted
-        if self._capture is not None:
-            self._capture.finish()
-        if self._lacked:
-            self._telling.close()
-            case.scene.draft.discard()
-        self._capture = Capture(self._job.feed, entry.scrubber, journal.artifacts)
-        self._job.feed.put(Started())
-        access = Access(self._services, self._job, entry, self._asker, case)
-        approved = self._approval.shown if self._approval else None
-        review = Review(self._services, entry, case, approved)
-        context = Running(
-            self._job, entry, self._asker, access, review, self._capture, self._inherited
-        )
-        settling = Settling(entry, self._asker, review, self._telling)
-        started = access.clock()
-        try:
-            outcome = plan.run(context)
-        except Stale:
-            entry.note(effects_started=False)
-            self._stale += 1
-            if self._stale < _MAX_STALE:
-                return None
-            raise ToolError("The file keeps changing, so nothing was written.") from None
-        finally:
-            access.close()
-            entry.note(duration_ms=round((access.clock() - started) * 1000, 3))
-            self._ran = context.pausing is not None
-            settling.gather(context.pausing)
-        is_clean = not (entry.record.effects_started or case.scene.draft.written)
-        is_clean = is_clean and not (context.pausing and context.pausing.refusal)
-        if outcome.wants and is_clean and self._retry(case, outcome):
-            return None
-        return settling.settle(outcome, context.pausing)
-
-    def _retry(self, case: Case, outcome: Outcome) -> bool:
-        if len(self._lacked) == retrying.MAX_RETRIES or not self._asker.can_ask(case.scene.policy):
-            return False
-        arguments = retrying.widened(self._services, self._entry, case, outcome)
-        if arguments is not None:
-            self._lacked.append(retrying.refused(case, outcome))
-            self._entry.note(arguments=arguments)
-        return arguments is not None
-
     def _finish(self, end: Ending) -> None:
-        entry, capture, remarks = self._entry, self._capture, []
+        entry, attempts, telling, remarks = self._entry, self._attempts, self._telling, []
+        capture = attempts.capture
         if capture is not None:
             capture.finish()
         if self._edited:
             arguments = json.dumps(entry.scrubber.clean(entry.record.arguments), ensure_ascii=False)
             remarks.append(f"The user changed the arguments to: {shortened(arguments, 1_000)}")
-        if self._lacked:
+        if attempts.lacked:
             remarks.append(
-                f"A first run was not let {', nor '.join(self._lacked)}, so the user was asked "
+                f"A first run was not let {', nor '.join(attempts.lacked)}, so the user was asked "
                 "to let it run again with that access."
             )
-        telling = self._telling
-        end = telling.told(entry, end, ran=self._ran)
-        result = entry.finish(end, capture, " ".join(remarks))
+        end = telling.told(entry, end, ran=attempts.ran_program)
+        warning = self._step.conclude(end, telling.case, text_of(end, capture))
+        result = entry.finish(end, capture, " ".join(remarks), warning)
         self._services.plugins.observe(entry.call, result, entry.report)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
         self._job.feed.put(telling.finished(entry, result, screen, lines))
+
+    def _replay(self, match: Match) -> None:
+        self._telling.close()
+        if self._draft is not None:
+            self._draft.discard()
+            self._draft.close()
+        result = resuming.replay(match, self._entry)
+        self._step.take_replayed(result, match.record.tool)
+        self._services.plugins.observe(self._entry.call, result, self._entry.report)
+        back = f"To make this call afresh: %tool run --forget {result.call_id}" * (not result.ok)
+        self._job.feed.put(
+            Decided(summary=match.record.summary, risk=match.record.risk_level or Risk.L0)
+        )
+        self._job.feed.put(Finished(result=result, ran_at=match.record.created_at, way_back=back))

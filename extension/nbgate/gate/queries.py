@@ -5,15 +5,22 @@ from typing import assert_never
 from nbgate.core import protocol
 from nbgate.gate import doctor, inquiry
 from nbgate.gate.gate import Gate
+from nbgate.gate.governor import Governor
+from nbgate.gate.runs.batches import open_batch
 
 _BY = "kernel"
 
 
 def answer(gate: Gate, query: protocol.Query) -> object:
-    services, governor = gate.services, gate.governor
+    services = gate.services
     match query:
         case protocol.ListTools():
-            return inquiry.tools(services, query.caller, connect=query.connect, wanted=query.wanted)
+            run = services.runs.get(query.run_id, query.caller.id) if query.run_id else None
+            return inquiry.tools(
+                services, query.caller, connect=query.connect, wanted=query.wanted, run=run
+            )
+        case protocol.OpenRun() | protocol.CloseRun() | protocol.OpenBatch() | protocol.Forget():
+            return _about_run(gate, query)
         case protocol.ListTroubles():
             return inquiry.troubles(services, query.caller)
         case protocol.ListPending():
@@ -26,6 +33,30 @@ def answer(gate: Gate, query: protocol.Query) -> object:
             return doctor.examine(services, query.caller)
         case protocol.Explain():
             return inquiry.explain(services, query)
+        case protocol.UseMode() | protocol.ListGrants() | protocol.Trust():
+            return _about_policy(gate.governor, query)
+    assert_never(query)
+
+
+def _about_run(
+    gate: Gate, query: protocol.OpenRun | protocol.CloseRun | protocol.OpenBatch | protocol.Forget
+) -> object:
+    match query:
+        case protocol.OpenRun():
+            return gate.open_run(query.caller, query.settings)
+        case protocol.OpenBatch():
+            return open_batch(gate.services, query)
+        case protocol.CloseRun():
+            gate.services.runs.close(query.run_id)
+        case protocol.Forget():
+            gate.forget(query.call_id)
+    return None
+
+
+def _about_policy(
+    governor: Governor, query: protocol.UseMode | protocol.ListGrants | protocol.Trust
+) -> object:
+    match query:
         case protocol.UseMode():
             if query.switch_to is None and not query.reset:
                 return governor.mode(query.caller)

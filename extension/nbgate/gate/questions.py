@@ -115,6 +115,13 @@ class Approval:
         same = not self.edited or bool(paths and paths == {c.path for c in self.shown.changes})
         return same and now.basis != self.shown.basis
 
+    def answers(self, now: Question) -> bool:
+        """Whether this is the very question that was answered then."""
+        then = self.shown
+        same = ("kind", "arguments", "basis", "doubt", "missing")
+        is_same = all(getattr(then, name) == getattr(now, name) for name in same)
+        return is_same and now.kind not in (Asking.CHANGES, Asking.WRITE) and self.covers(now)
+
     def covers(self, now: Question) -> bool:
         """Whether a call that asks `now` can go ahead on this approval."""
         if now.risk_level.rank > self.shown.risk_level.rank or _rules(now) - _rules(self.shown):

@@ -49,7 +49,9 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
-        entry.finish(salvage(services, record, _GATE_DIED))
+        end = salvage(services, record, _GATE_DIED)
+        entry.note(effects_started=end.status is not Status.CANCELLED or bool(end.outcome.changes))
+        entry.finish(end)
     elif in_time or awaited.state is State.REJECTED:
         _resume(services, entry, awaited)
     else:
@@ -60,5 +62,6 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
 
 def _resume(services: Services, entry: Entry, confirmation: Confirmation) -> None:
     shared = Invoke.model_fields.keys() & Record.model_fields.keys()
-    job = Job(Invoke(**{field: getattr(entry.record, field) for field in shared}))
+    request = Invoke(**{field: getattr(entry.record, field) for field in shared})
+    job = Job(request, services.runs.get(request.run_id, request.caller.id))
     services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)

@@ -35,7 +35,7 @@ class Review:
 
     def policy(self) -> Policy:
         """As it is now, since the program may have run for hours."""
-        policy = self._services.policy(self._entry.record.caller)
+        policy = self._entry.policy()
         check_usable(self._services, policy)
         return policy
 
@@ -53,7 +53,7 @@ class Review:
             tightened.decision is Decision.ASK
             and set(tightened.plugin_asks) <= self.leave.plugin_asks
         )
-        return verdict if is_old else tightened
+        return self._entry.tightened(verdict if is_old else tightened, policy, spec)
 
     def question(self, kind: Asking, verdict: Verdict, summary: str, preview: Preview) -> Question:
         case = replace(self.case, verdict=trimmed(verdict))

@@ -69,8 +69,8 @@ class Running:
         self._ask(Asking.CONSENT, action)
 
     def run_in_caller(self) -> Outcome:
-        record, lost = self._entry.record, ""
-        self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=record.key))
+        record, key, lost = self._entry.record, self._entry.place.idempotency_key, ""
+        self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key))
         while (reply := self._job.replies.get()) is not None:
             if isinstance(reply, FunctionDone):
                 if reply.error is ErrorCode.INTERRUPTED:

@@ -17,6 +17,7 @@ from nbgate.gate.catalog import Catalog
 from nbgate.gate.confirmations import Confirmations
 from nbgate.gate.job import Jobs
 from nbgate.gate.plugins import Plugins
+from nbgate.gate.runs.registry import Runs
 from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
@@ -50,6 +51,7 @@ class Services:
         self.plugins = Plugins(settings.plugins, log)
         self.confirmations = Confirmations(self.journal.confirmations)
         self.jobs = Jobs()
+        self.runs = Runs(self)
         self.observers: list[Callable[[Record], None]] = []
         """Each is told of every finished call, on that call's thread."""
         self.pages: str | None = None

@@ -1,6 +1,6 @@
 """Every call, with its arguments, verdict and result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import Enum
 
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import AuditKind, LogRow, Record
+from nbgate.core.record import AuditKind, Line, LogRow, Record
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
@@ -36,7 +36,7 @@ class Calls:
                 _INSERT.run(connection, values)
             else:
                 _UPDATE.run(connection, {**values, "which": record.key})
-            if record.status is Status.DENIED:
+            if record.status is Status.DENIED and not (record.place and record.place.replay_of):
                 _audit_denial(connection, record)
 
     def audit_denial(self, record: Record) -> None:
@@ -58,7 +58,7 @@ class Calls:
             query = query.where(calls.c.workspace == workspace)
         with self._database.read() as connection:
             rows = connection.execute(query.limit(limit)).mappings().all()
-        return [LogRow.model_validate(dict(row)) for row in rows]
+        return [LogRow.model_validate(dict(row), extra="ignore") for row in rows]
 
     def judged(self, workspace: str) -> Iterator[Record]:
         """A workspace's calls that reached a verdict, oldest first and without their results."""
@@ -76,6 +76,25 @@ class Calls:
                 return
             last = rows[-1]["seq"]
             yield from map(_record, rows)
+
+    def get(self, key: str) -> Record | None:
+        return next(iter(self._records(calls.select().where(calls.c.key == key))), None)
+
+    def lines(self, name: str, workspace: str) -> list[Line]:
+        """Every call that was made under a run's name, oldest first."""
+        query = sa.select(*(calls.c[field] for field in Line.model_fields)).order_by(calls.c.seq)
+        query = query.filter_by(run_name=name, workspace=workspace).where(
+            calls.c.place.is_not(None)
+        )
+        with self._database.read() as connection:
+            rows = connection.execute(query).mappings()
+            return [Line.model_validate(dict(row), extra="ignore") for row in rows]
+
+    def forget(self, lines: Iterable[Line]) -> None:
+        with self._database.write() as connection:
+            for line in lines:
+                place = {**line.place.model_dump(mode="json"), "forgotten": True}
+                connection.execute(calls.update().filter_by(key=line.key).values(place=place))
 
     def with_effects(self, workspace: str, run: str | None = None) -> Iterator[Record]:
         """Those that may have changed something, newest first. `run` is a name or an id."""

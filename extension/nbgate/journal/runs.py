@@ -1,14 +1,25 @@
 """What a run remembers from one call to the next."""
 
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
 from nbgate.core.record import RunState
+from nbgate.core.run import Replay, RunSettings
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.tables import runs
+from nbgate.journal.tables import counters, runs
 
 _KNOWN = Prepared(sa.select(runs.c.run_id).where(runs.c.run_id == sa.bindparam("run")))
 _FRESH = RunState()
+
+
+class Lease(NamedTuple):
+    gate: str
+    holder: str
+    """The caller's id."""
 
 
 class Runs:
@@ -21,6 +32,49 @@ class Runs:
                 return _FRESH
             row = connection.execute(runs.select().where(runs.c.run_id == run_id)).mappings().one()
         return RunState.model_validate(dict(row), extra="ignore")
+
+    def open(
+        self,
+        run_id: str,
+        settings: RunSettings,
+        workspace: str,
+        lease: Lease,
+        is_live: Callable[[Lease], bool],
+    ) -> Lease | None:
+        """Take the name's lease. Returns that of another live process instead, if there is one."""
+        same = (runs.c.name == settings.name) & (runs.c.workspace == workspace)
+        with self._database.write() as connection:
+            if settings.name is not None:
+                # One writer at a time, on any database.
+                turn = counters.update().where(counters.c.name == "oldest_reader")
+                connection.execute(turn.values(value=counters.c.value))
+                held = same & runs.c.holder.is_not(None)
+                for row in connection.execute(sa.select(runs.c.gate, runs.c.holder).where(held)):
+                    if (other := Lease(*row)) != lease and is_live(other):
+                        return other
+                connection.execute(runs.update().where(held).values(holder=None))
+            fields = {"name": settings.name, "workspace": workspace, **lease._asdict()}
+            connection.execute(
+                runs.insert().values(
+                    run_id=run_id,
+                    settings=settings.model_dump(mode="json"),
+                    opened_at=datetime.now(UTC).isoformat(timespec="microseconds"),
+                    **fields,
+                )
+            )
+        return None
+
+    def close(self, run_id: str) -> None:
+        self._set(run_id, holder=None)
+
+    def since_start(self, name: str, workspace: str) -> list[str]:
+        """The ids under which a name was entered since it last started over, oldest first."""
+        query = sa.select(runs.c.run_id, runs.c.settings).order_by(runs.c.opened_at)
+        ids: list[str] = []
+        with self._database.read() as connection:
+            for row in connection.execute(query.filter_by(name=name, workspace=workspace)):
+                ids = [*(() if row.settings["replay"] == Replay.NONE else ids), row.run_id]
+        return ids
 
     def stop(self, run_id: str, reason: str) -> None:
         self._set(run_id, stopped=reason)

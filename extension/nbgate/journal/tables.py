@@ -44,6 +44,7 @@ calls = sa.Table(
     sa.Column("policy_version", sa.Text, nullable=False),
     sa.Column("arguments", _Json, nullable=False),
     sa.Column("caller", _Json, nullable=False),
+    sa.Column("place", _Json),
     sa.Column("spec", _Json),
     sa.Column("verdict", _Json),
     sa.Column("result", _Json),
@@ -55,6 +56,7 @@ calls = sa.Table(
     sa.Index("calls_by_run_name", "run_name", "seq"),
 )
 
+# A named run has a row for each time that it was entered. `holder` is set while its lease lasts.
 runs = sa.Table(
     "runs",
     metadata,
@@ -62,6 +64,13 @@ runs = sa.Table(
     sa.Column("stopped", sa.Text),
     sa.Column("tainted", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("refused", _Json, nullable=False, server_default="[]"),
+    sa.Column("name", sa.Text),
+    sa.Column("workspace", sa.Text),
+    sa.Column("settings", _Json),
+    sa.Column("opened_at", sa.Text),
+    sa.Column("gate", sa.Text),
+    sa.Column("holder", sa.Text),
+    sa.Index("runs_by_name", "name", "workspace"),
 )
 
 confirmations = sa.Table(

@@ -13,6 +13,7 @@ from IPython.display import display
 from nbgate.client import exchange, reports
 from nbgate.client.link import link
 from nbgate.client.reports import Report
+from nbgate.client.scope import current_run
 from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.check import Check, Health
@@ -25,10 +26,12 @@ from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
 from nbgate.notebook import line as lines
 from nbgate.notebook.markup import report_html
+from nbgate.notebook.runs import run_command
 from nbgate.notebook.surface import Notebook, surface_of
 
 COMMANDS = (
     "invoke",
+    "run",
     "apply",
     "undo",
     "list",
@@ -104,6 +107,12 @@ class Commands:
         inputs, outputs = lines.look_up(line.inputs, variables), () if whole else line.outputs
         order = exchange.Order(line.tool, arguments, inputs=inputs, outputs=outputs)
         result = exchange.invoke(order, self._surface)
+        if result.ok and result.replayed and line.outputs and not whole:
+            names = ", ".join(line.outputs)
+            raise ToolFailed(
+                f"This call was replayed, so {names} did not come back. Compute values and change "
+                f"files in separate calls, or run `%tool run --forget {result.call_id}`."
+            )
         if result.ok:
             self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
         return self._ended(result, line.raises)
@@ -150,7 +159,7 @@ class Commands:
     ) -> Report:
         query = protocol.Explain(
             caller=self._caller,
-            run_id=self._surface.run_id(),
+            run_id=current_run(self._surface),
             tool=line.tool,
             arguments=parse_arguments(lines.arguments(line, body, variables, self._describe)),
         )
@@ -174,6 +183,9 @@ class Commands:
         if words[0] not in tools:
             raise UsageError(f"There is no tool {words[0]}. The tools are: {', '.join(tools)}.")
         return reports.tool(tools[words[0]])
+
+    def _run(self, words: list[str]) -> Report:
+        return run_command(words, self._surface)
 
     def _pending(self, words: list[str]) -> Report:
         _expect(not words, "pending")

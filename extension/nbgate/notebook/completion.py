@@ -9,10 +9,12 @@ from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.words import Mode
 from nbgate.notebook.commands import COMMANDS, Commands
 from nbgate.notebook.line import FLAGS
+from nbgate.notebook.runs import FLAGS as RUN_FLAGS
 
 _WORDS = {
     "mode": [*Mode, "--reset"],
     "log": ["-n", "--all"],
+    "run": RUN_FLAGS,
     "undo": ["--run"],
     "grants": ["revoke"],
     "trust": ["--yes", "--revoke"],

@@ -36,6 +36,15 @@ class ToolMagics(Magics):
         A call returns its Result, as in `r = %tool invoke ...`. One that is not ok
         fails the cell, unless --no-raise is given.
 
+        Runs::
+
+          %tool run NAME [OPTIONS]    calls belong to this run, across cells; entered
+                                      again, it replays its effects
+            --intent TEXT  --max-calls N  --max-seconds N  --tools A,B  --kinds A,B
+            --network off|HOST,HOST  --replay effects|all|none
+          %tool run --end
+          %tool run --forget CALL     do not replay this call
+
         Changes::
 
           %tool undo [CALL | --run NAME]   restore the files; by default, the latest call's

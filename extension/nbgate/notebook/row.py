@@ -3,9 +3,11 @@
 import codecs
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 
 from nbgate.client.reports import argument_lines
 from nbgate.core import events
+from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
@@ -41,6 +43,7 @@ class Row:
         self._exhibited = False
         self._told = ""
         self._way_back = ""
+        self._is_replayed = False
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )
@@ -78,7 +81,7 @@ class Row:
         """In full and unfolded, or folded and cut short for a long list."""
         if brief and self._brief is not None:
             return self._brief
-        mark = _MARKS.get(self.status, "✕")
+        mark = "↺" if self._is_replayed else _MARKS.get(self.status, "✕")
         title = one_line(self._title, 160)
         facts = self._facts or ("waiting for you" if self.status is Status.WAITING else self.status)
         blocks = self._blocks(brief)
@@ -97,9 +100,11 @@ class Row:
 
     def _finish(self, event: events.Finished) -> None:
         result = event.result
-        self.status, self._facts = result.status, _facts(result)
+        if result.trust == "untrusted":
+            result = result.model_copy(update={"text": unfenced(result.text)})
+        self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
-        self._way_back = event.way_back
+        self._way_back, self._is_replayed = event.way_back, event.ran_at is not None
         if event.screen:
             self._output, self._lines = event.screen, event.lines
             # What follows the output in the model's text is why the command failed.
@@ -150,7 +155,12 @@ def _screen(text: str, total: int) -> Drawn:
     return Drawn(html, plain(f"{head}\n[… {gap} …]\n{tail}"))
 
 
-def _facts(result: Result) -> str:
+def _facts(result: Result, ran_at: datetime | None) -> str:
+    if ran_at is not None:
+        state = {Status.OK: "it ran", Status.DENIED: "you rejected it"}.get(
+            result.status, "it failed"
+        )
+        return f"replayed: {state} on {ran_at.astimezone():%Y-%m-%d at %H:%M}"
     if result.status is Status.DENIED:
         deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
         return deciders.get(result.decider or Decider.POLICY, "denied by policy")

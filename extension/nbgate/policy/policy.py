@@ -1,5 +1,6 @@
 """The policy in force for one caller at one moment."""
 
+import copy
 import hashlib
 import os
 import re
@@ -12,7 +13,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Call, Caller
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.governance import Governance
+from nbgate.core.governance import Governance, Grant
 from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision, Mode, Risk
@@ -65,6 +66,18 @@ class Policy:
             self.mode = min(self._switch, self.max_mode, key=lambda mode: mode.rank)
             capped = self.mode is not self._switch
             self.mode_source = "the operator's max_mode" if capped else "%tool mode"
+
+    @property
+    def grants(self) -> Sequence[Grant]:
+        return self._stored.grants
+
+    def with_grants(self, grants: Sequence[Grant]) -> "Policy":
+        """The same rules and version, with other grants, and with links as they are now."""
+        other = copy.copy(self)
+        other.version = self.version
+        other._stored = self._stored.model_copy(update={"grants": tuple(grants)})
+        other._workspace = Workspace(self._compiled, self._workspace.caller)
+        return other
 
     @cached_property
     def notices(self) -> tuple[str, ...]:

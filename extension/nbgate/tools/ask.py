@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 from pydantic import Field
 
+from nbgate.core.result import MAX_TEXT
+from nbgate.core.run import FINISH
+from nbgate.core.text import shortened
 from nbgate.core.words import Effect, Risk
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.function import whole_call
@@ -30,6 +33,7 @@ class AskUser(Builtin[AskUserArguments]):
     name = "ask_user"
     risk = Risk.L0
     effect = Effect.READ
+    parallel_safe = False
     main_argument = "question"
     model = AskUserArguments
 
@@ -49,6 +53,7 @@ class AskAuth(Builtin[AskAuthArguments]):
     name = "ask_auth"
     risk = Risk.L0
     effect = Effect.READ
+    parallel_safe = False
     main_argument = "action"
     model = AskAuthArguments
 
@@ -58,3 +63,22 @@ class AskAuth(Builtin[AskAuthArguments]):
             return "The user gave permission. Go ahead."
 
         return _AskPlan(scene, "Ask for permission", ask)
+
+
+class FinishArguments(Arguments):
+    summary: str = Field(min_length=1)
+    """What was done and what was not, for the user."""
+
+
+class Finish(Builtin[FinishArguments]):
+    """Say that the work is over. No call after this one runs."""
+
+    name = FINISH
+    risk = Risk.L0
+    effect = Effect.PURE
+    parallel_safe = False
+    main_argument = "summary"
+    model = FinishArguments
+
+    def plan_with(self, arguments: FinishArguments, scene: Scene) -> Plan:
+        return _AskPlan(scene, "Finish", lambda _: shortened(arguments.summary, MAX_TEXT))

@@ -7,6 +7,7 @@ they are not denied it previews the plan, asks a person if it must, and runs tha
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -161,6 +162,10 @@ class Plan(ABC):
         """Work out the effect. Raise `ToolError` or `GateError` if the call is bound to fail."""
         return Preview()
 
+    def reconcile(self, since: datetime) -> bool | None:
+        """Whether this same call, begun then and cut off, took effect. None if unknown."""
+        return None
+
     @abstractmethod
     def run(self, context: Context) -> Outcome:
         """Do what was previewed. Raise `ToolError` or `GateError` to fail, or `Stale`."""
@@ -194,6 +199,7 @@ class Builtin(ABC, Generic[A]):
     effect: ClassVar[Effect]
     main_argument: ClassVar[str]
     untrusted: ClassVar[bool] = False
+    parallel_safe: ClassVar[bool | None] = None
     model: type[A]
 
     def __init__(self) -> None:
@@ -205,6 +211,7 @@ class Builtin(ABC, Generic[A]):
             effect=self.effect,
             main_argument=self.main_argument,
             untrusted=self.untrusted,
+            parallel_safe=self.parallel_safe,
         )
 
     def validate(self, arguments: JsonObject) -> None:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field
@@ -91,6 +92,19 @@ class _CommitPlan(Plan):
             self._seen = made = draft.draft(git, selection, scratch)
         what = f"On {made.branch}: {made.stat or 'no change'}. {', '.join(made.files)}"
         return Preview(made.diff, basis=made.basis, notes=(what, *_notes(selection)))
+
+    def reconcile(self, since: datetime) -> bool | None:
+        """By the commits that have been made since, on any branch."""
+        try:
+            with self._git(Cancellation(), writable=False) as (git, _):
+                after = f"--since={int(since.timestamp()) - 1} +0000"
+                messages = git.names("log", "--all", "-z", "--format=%B", after)
+        except (ToolError, GateError):
+            return None
+        if any(message.split() == self._message.split() for message in messages):
+            return True
+        # A hook may have reworded it.
+        return None if messages else False
 
     def run(self, context: Context) -> Outcome:
         if self._idle:

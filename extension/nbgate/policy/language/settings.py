@@ -29,6 +29,8 @@ class ApprovalSettings(Table):
     """How long a confirmation waits for its answer."""
     headless: Lower[Literal["deny", "wait"]] = "deny"
     """With nobody at the notebook: deny the call, or hold it for the command line or the inbox."""
+    ask_when_tainted: bool = True
+    """Once a run has taken in untrusted text, ask again for hosts and for what cannot be undone."""
 
 
 class SandboxSettings(Table):

@@ -45,6 +45,7 @@ def upgrade() -> None:
         sa.Column("policy_version", sa.Text, nullable=False),
         sa.Column("arguments", _Json, nullable=False),
         sa.Column("caller", _Json, nullable=False),
+        sa.Column("place", _Json),
         sa.Column("spec", _Json),
         sa.Column("verdict", _Json),
         sa.Column("result", _Json),
@@ -61,6 +62,13 @@ def upgrade() -> None:
         sa.Column("stopped", sa.Text),
         sa.Column("tainted", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("refused", _Json, nullable=False, server_default="[]"),
+        sa.Column("name", sa.Text),
+        sa.Column("workspace", sa.Text),
+        sa.Column("settings", _Json),
+        sa.Column("opened_at", sa.Text),
+        sa.Column("gate", sa.Text),
+        sa.Column("holder", sa.Text),
+        sa.Index("runs_by_name", "name", "workspace"),
     )
     op.create_table(
         "confirmations",

@@ -1,0 +1,1 @@
+"""Runs: their bounds, their batches, and replay."""

@@ -1,0 +1,89 @@
+"""Number a batch's calls, and work out which of them can be sent together."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from itertools import pairwise
+
+from nbgate.core.action import ActionKind, SqlClass
+from nbgate.core.call import Call, Route, new_id
+from nbgate.core.errors import GateError, ToolError
+from nbgate.core.protocol import OpenBatch
+from nbgate.core.run import BatchPlan, Group
+from nbgate.core.words import Decision
+from nbgate.gate.case import Case, hear
+from nbgate.gate.entry import digest_of
+from nbgate.gate.runs.live import Batch, LiveRun
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+
+MAX_TOGETHER = 32
+
+_PROGRAMS = ("shell", "python", "git_commit")
+
+
+class _Way(Enum):
+    ALONE = "alone"
+    CONCURRENT = "concurrent"
+    ASKS = "asks"
+
+
+def open_batch(services: Services, request: OpenBatch) -> BatchPlan:
+    run = services.runs.get(request.run_id, request.caller.id)
+    batch, batch_id = Batch(services.policy(request.caller)), new_id()
+    batch.turns = [run.take_turn(digest_of(*call), batch) for call in request.calls]
+    groups, start = list(_groups(services, request, run, batch.policy)), 0
+    for group in groups:
+        together = () if group.concurrent else batch.turns[start : start + group.size]
+        for previous, turn in pairwise(together):
+            turn.previous = previous
+        start += group.size
+    run.add_batch(batch_id, batch)
+    return BatchPlan(batch_id=batch_id, groups=tuple(groups))
+
+
+def _groups(
+    services: Services, request: OpenBatch, run: LiveRun, policy: Policy
+) -> Iterator[Group]:
+    # A text prompt takes one question at a time, and in a replay each answer bears on the next.
+    is_replay = bool(run.history and run.history.standing)
+    may_ask = request.route is not Route.PROMPT and not is_replay
+    way, size, touched = _Way.ALONE, 0, set[str]()
+    for tool, arguments, _ in request.calls:
+        call = Call(
+            call_id="",
+            run_id=request.run_id,
+            trace_id="",
+            tool=tool,
+            arguments=arguments,
+            caller=request.caller,
+            agent=request.agent,
+        )
+        own, subjects = _way(_heard(services, call, policy) if len(request.calls) > 1 else None)
+        # One answer may settle another call on the same thing, or change what that would do.
+        fits = own is _Way.CONCURRENT or (own is _Way.ASKS and may_ask and not subjects & touched)
+        if size and not (own is way and fits and size < MAX_TOGETHER):
+            yield Group(size=size, concurrent=way is _Way.CONCURRENT)
+            size, touched = 0, set()
+        way, size, touched = own, size + 1, touched | subjects
+    if size:
+        yield Group(size=size, concurrent=way is _Way.CONCURRENT)
+
+
+def _heard(services: Services, call: Call, policy: Policy) -> Case | None:
+    if call.tool not in _PROGRAMS:
+        with suppress(GateError, ToolError):
+            return hear(services, call, policy, lambda heading: None)
+    return None
+
+
+def _way(case: Case | None) -> tuple[_Way, set[str]]:
+    if case is None or case.plan is None or case.verdict.decision is Decision.DENY:
+        return _Way.ALONE, set()
+    actions, spec = case.plan.actions, case.scene.policy.spec(case.scene.spec)
+    subjects = {action.source or action.subject for action in actions}
+    if case.verdict.decision is Decision.ASK:
+        return _Way.ASKS, subjects
+    only_reads = all(a.kind is ActionKind.READ or a.sql is SqlClass.READ for a in actions)
+    is_safe = spec.parallel_safe is not False and (only_reads or not spec.effect.changes_things)
+    return _Way.CONCURRENT if is_safe else _Way.ALONE, subjects

@@ -1,0 +1,129 @@
+"""What a named run did the earlier times that it was entered, and whether that still holds."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from nbgate.changes.entries import Entry
+from nbgate.changes.looking import is_still, look
+from nbgate.changes.shelf import Shelf
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Line, Record
+from nbgate.core.words import Decider, Effect
+from nbgate.journal.calls import Calls
+
+Slot = tuple[str, int]
+
+
+class Reading(NamedTuple):
+    """A call that ran this time, and changed nothing."""
+
+    summary: str
+    outcome: str
+    arguments: str
+    text: str
+
+
+class History:
+    def __init__(self, lines: Sequence[Line], calls: Calls, shelf: Shelf) -> None:
+        self._calls, self.shelf = calls, shelf
+        self.slots: dict[Slot, list[Line]] = {}
+        for line in lines:
+            if not line.place.forgotten:
+                self.slots.setdefault(line.slot, []).append(line)
+        found = ((slot, _standing(lines)) for slot, lines in self.slots.items())
+        self.standing = {slot: line for slot, line in found if line is not None}
+        """For each call, the record that says what became of it."""
+        self.matched: set[Slot] = set()
+        self.changes: list[str] = []
+        """The summaries of the calls that had effects this time."""
+        self._readings: dict[Slot, Reading] = {}
+        self._explained: dict[str, bool] = {}
+
+    def record(self, line: Line) -> Record:
+        if (record := self._calls.get(line.key)) is None:
+            raise GateError(
+                ErrorCode.STORE_UNAVAILABLE, "A record of this run is gone from the store."
+            )
+        return record
+
+    def unmatched(self, tool: str) -> Line | None:
+        """The first call of a tool that must not happen twice, and has not come up again."""
+        lines = (line for slot, line in self.standing.items() if slot not in self.matched)
+        lasting = (
+            x for x in lines if x.effects_started and x.place.effect is Effect.NON_IDEMPOTENT
+        )
+        return min((x for x in lasting if x.tool == tool), key=lambda x: x.seq, default=None)
+
+    def saw(self, slot: Slot, record: Record, outcome: str, text: str) -> None:
+        if slot in self.slots:
+            arguments = json.dumps(record.arguments, ensure_ascii=False)
+            self._readings[slot] = Reading(record.summary, outcome, arguments, text)
+
+    def altered(self, line: Line) -> Iterator[str]:
+        """The files that a call wrote which are no longer as the run left them."""
+        for entry in self._made.get(line.key, ()):
+            if not self._is_as_left(entry.path):
+                yield entry.path
+
+    def new_data(self, line: Line) -> Iterator[Reading]:
+        """What has been read this time that was otherwise when a call ran."""
+        for slot, reading in list(self._readings.items()):
+            before = (x for x in reversed(self.slots[slot]) if x.seq < line.seq and x.place.outcome)
+            old = next(before, None)
+            if old and old.place.outcome != reading.outcome:
+                if old.key not in self._explained:
+                    self._explained[old.key] = self._is_own_doing(old, reading)
+                if not self._explained[old.key]:
+                    yield reading
+
+    @cached_property
+    def _made(self) -> dict[str, list[Entry]]:
+        lines = sorted(
+            (x for x in self.standing.values() if x.effects_started), key=lambda x: x.seq
+        )
+        return {line.key: self.shelf.draft(line.key).load().made for line in lines}
+
+    @cached_property
+    def _left(self) -> dict[str, Entry]:
+        return {entry.path: entry for entries in self._made.values() for entry in entries}
+
+    def _is_as_left(self, path: str) -> bool:
+        with suppress(OSError):
+            return is_still(path, look(path), self._left[path].after)
+        return False
+
+    def _is_own_doing(self, old: Line, reading: Reading) -> bool:
+        """Whether a read differs only in files that the run itself went on to write.
+
+        Which files a program read is not known, so this goes by the names in the call and its text.
+        """
+        later = (line for line in self.standing.values() if line.seq > old.seq)
+        paths = {entry.path for line in later for entry in self._made.get(line.key, ())}
+        names = {os.path.basename(path) for path in paths if self._is_as_left(path)}
+        if not names:
+            return False
+        named = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)")
+        if named.search(reading.arguments):
+            return True
+        result = self.record(old).result
+        texts = (result.text if result else "", reading.text)
+        before, now = ([x for x in text.split("\n") if not named.search(x)] for text in texts)
+        return texts[0] != texts[1] and before == now
+
+
+def _standing(lines: list[Line]) -> Line | None:
+    """Only another effect, or a success, takes the place of an effect."""
+    best = None
+    for line in (line for line in lines if line.place.replay_of is None):
+        is_answer = line.status is Status.DENIED and line.decider is Decider.USER
+        has_run = line.status is Status.ERROR and line.place.effect and not line.place.cut_short
+        is_minor = (is_answer or has_run) and not (best and best.effects_started)
+        if line.effects_started or line.status is Status.OK or is_minor:
+            best = line
+    return best

@@ -1,0 +1,30 @@
+"""Notice an agent that makes the same call, gets the same result, and gets nowhere."""
+
+import threading
+from collections import Counter
+from collections.abc import Hashable
+
+WARN_AT, STOP_AT = 4, 7
+PATIENT_SECONDS = 5
+"""A call that takes this long is taken to be waiting for something, which is no loop."""
+
+_MAX_KNOWN = 10_000
+
+
+class Loops:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._known: dict[Hashable, object] = {}
+        self._repeats: Counter[Hashable] = Counter()
+
+    def count(self, outcome: Hashable, batch: object, *, progress: bool) -> int:
+        """How often this has come since anything new did. Within one batch it counts once."""
+        with self._lock:
+            if progress or outcome not in self._known:
+                self._repeats.clear()
+            if len(self._known) > _MAX_KNOWN:
+                self._known.clear()
+            if batch is None or self._known.get(outcome) is not batch:
+                self._repeats[outcome] += 1
+            self._known[outcome] = batch
+            return self._repeats[outcome]

@@ -1,0 +1,99 @@
+"""Open, find and close the runs of one gate."""
+
+import threading
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from nbgate.core.call import Caller, new_id
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.run import RunSettings
+from nbgate.core.text import one_line
+from nbgate.gate.runs.history import History
+from nbgate.gate.runs.live import LiveRun
+from nbgate.gate.scrub import Scrubber
+from nbgate.journal.runs import Lease
+
+if TYPE_CHECKING:
+    from nbgate.gate.services import Services
+
+_MAX_IDLE = 500
+_SETTLING_SECONDS = 15
+
+
+class Runs:
+    def __init__(self, services: "Services") -> None:
+        self._services = services
+        self._lock = threading.Lock()
+        self._open: dict[str, LiveRun] = {}
+        self._others: OrderedDict[str, LiveRun] = OrderedDict()
+
+    def get(self, run_id: str, holder: str) -> LiveRun:
+        """An id that nobody opened is that of an unnamed run."""
+        with self._lock:
+            run = self._open.get(run_id) or self._others.get(run_id) or LiveRun(run_id, holder)
+            if run_id not in self._open:
+                self._keep(run)
+            return run
+
+    def open(self, caller: Caller, settings: RunSettings) -> str:
+        services, name = self._services, settings.name
+        journal, policy = services.journal, services.policy(caller)
+        run = LiveRun(f"{caller.id}-run-{new_id()}", caller.id, settings)
+        journal.presence.enter()
+        lease, workspace = Lease(journal.presence.name, caller.id), str(policy.root)
+        stored = Scrubber.of(policy).clean(settings)
+        with self._lock:
+            self._open[run.run_id] = run
+        try:
+            if journal.runs.open(run.run_id, stored, workspace, lease, self._is_live):
+                message = f"The run {one_line(name or '', 80)} is open in another kernel or script."
+                raise GateError(ErrorCode.CONFLICT, f"{message} End it there, or use another name.")
+            if name is not None:
+                earlier = journal.runs.since_start(name, workspace)[:-1]
+                self._let_settle(earlier)
+                lines = [x for x in journal.calls.lines(name, workspace) if x.run_id in earlier]
+                run.history = History(lines, journal.calls, services.shelf(policy))
+        except BaseException:
+            self.close(run.run_id)
+            raise
+        return run.run_id
+
+    def close(self, run_id: str) -> None:
+        with self._lock:
+            if (run := self._open.pop(run_id, None)) is None:
+                return
+            run.over, run.history = run.over or "This run has ended.", None
+            self._keep(run)
+        with suppress(GateError):
+            self._services.journal.runs.close(run_id)
+
+    def release(self, holder: str) -> None:
+        """For a caller that has gone."""
+        for run in [run for run in list(self._open.values()) if run.holder == holder]:
+            self.close(run.run_id)
+
+    def _keep(self, run: LiveRun) -> None:
+        self._others[run.run_id] = run
+        self._others.move_to_end(run.run_id)
+        if len(self._others) > _MAX_IDLE:
+            self._others.popitem(last=False)
+
+    def _is_live(self, lease: Lease) -> bool:
+        presence = self._services.journal.presence
+        if lease.gate != presence.name:
+            return presence.is_alive(lease.gate)
+        return any(run.holder == lease.holder for run in list(self._open.values()))
+
+    def _let_settle(self, earlier: list[str]) -> None:
+        """What a kernel left running as it died must have ended before it can be matched."""
+        for run_id in earlier:
+            if run_id in self._open:
+                self.close(run_id)
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        for job in self._services.jobs.where(lambda job: job.request.run_id in earlier):
+            job.cancel("Its run was entered again.")
+            if not job.done.wait(max(0, deadline - time.monotonic())):
+                message = f"The call {job.call_id} of this run is still running. Wait for it."
+                raise GateError(ErrorCode.CONFLICT, message)
