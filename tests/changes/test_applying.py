@@ -11,7 +11,9 @@ from dataclasses import replace
 
 import pytest
 
+from nbgate.changes.applying import Transaction
 from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.fitting import fitted
 from nbgate.changes.looking import below, look
 from nbgate.changes.reversing import reversal
 from nbgate.changes.shelf import Shelf
@@ -226,6 +228,22 @@ def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(shelf, wor
     with pytest.raises(Conflict):
         draft.apply()
     assert tree(work) == before
+
+
+@pytest.mark.parametrize("name", ["a", "old/deep/y", "old/deep/new"])
+def test_a_save_just_after_the_last_check_is_not_lost(shelf, work, monkeypatch, name):
+    draft, check = of_every_kind(shelf, work), Transaction._check_again
+    transaction, before = Transaction.of(draft.home, fitted(draft.staged)), tree(work)
+
+    def check_then_save(self):
+        check(self)
+        (work / name).write_text("saved just now")
+
+    monkeypatch.setattr(Transaction, "_check_again", check_then_save)
+    with pytest.raises(Conflict) as refusal:
+        transaction.run(draft.contents, shelf.turn)
+    assert (refusal.value.path, (work / name).read_text()) == (f"{work}/{name}", "saved just now")
+    assert tree(work) | {name: None} == before | {name: None}
 
 
 def test_a_folder_that_has_gained_a_file_outlives_its_deletion(shelf, work):

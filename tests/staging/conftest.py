@@ -1,115 +1,29 @@
-import logging
-from contextlib import closing
-
 import pytest
 
-from nbgate.core.call import Route
-from nbgate.core.confirmation import Asking
-from nbgate.core.events import NeedsConfirmation
-from nbgate.core.protocol import Invoke
-from tests.support.driver import Driver, Pending
-from tests.support.site import Site, eventually
-
-WAYS = {
-    "overlay": ("bubblewrap", "auto"),
-    "pause": ("landlock", "pause"),
-    "overlay-landlock": ("landlock", "auto"),
-    "pause-bubblewrap": ("bubblewrap", "pause"),
-}
+from tests.support.desk import WAYS, Desk
 
 
-class Desk:
-    """A workspace of its own on a gate that a module's tests share."""
-
-    def __init__(self, driver, name, way):
-        self.driver, self.site, self.name = driver, driver.site, name
-        self.root = self.site.workspace / name
-        self.root.mkdir()
-        self.backend, self.method = WAYS[way]
-        self.pauses = self.method == "pause"
-        self.kind = Asking.WRITE if self.pauses else Asking.CHANGES
-        self.caller = driver.caller(id=name, folder=name)
-        self.configure()
-
-    def configure(self, text="", mode="ask", changes=""):
-        self.site.policy(
-            f'mode = "{mode}"\nsandbox.backend = "{self.backend}"\n'
-            f'changes = {{ method = "{self.method}"{changes} }}\n{text}'
-        )
-
-    def rule(self, decision, condition, pattern, mode="ask"):
-        self.configure(f'[[rule]]\ndecision = "{decision}"\n{condition} = "{pattern}"\n', mode)
-
-    def put(self, name, text):
-        return self.site.write(f"{self.name}/{name}", text)
-
-    def read(self, name):
-        return self.site.read(f"{self.name}/{name}")
-
-    def start(self, text, tool="shell", **more):
-        main = {"shell": "command", "python": "code", "sql": "query"}.get(tool, "content")
-        route = more.pop("route", Route.CARD)
-        run = more.pop("run_id", None) or f"{self.name}-{len(self.driver.gate.log(10**6))}"
-        arguments = {main: text, **more}
-        return self.driver.start(tool, arguments, caller=self.caller, route=route, run_id=run)
-
-    def unasked(self, text, tool="shell", **more):
-        return self.start(text, tool, route=Route.NOBODY, **more).result()
-
-    def approved(self, text, tool="shell", **more):
-        """With exactly one card."""
-        pending = self.start(text, tool, **more).approve(whole_call=self.pauses)
-        eventually(lambda: pending.job.done.is_set() or pending.of_kind(NeedsConfirmation)[1:])
-        assert len(pending.of_kind(NeedsConfirmation)) == 1
-        return pending.result()
-
-    def own(self, tool, **arguments):
-        request = Invoke(
-            caller=self.caller,
-            route=Route.NOBODY,
-            tool=tool,
-            arguments=arguments,
-            run_id="own",
-            own=True,
-        )
-        return Pending(self.driver, self.driver.gate.submit(request)).result()
-
-    def undo(self, result):
-        return self.own("undo", call_id=result.call_id)
-
-
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with (
-        closing(Site(tmp_path_factory.mktemp("staging"))) as site,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        site.enter(patch)
-        with closing(Driver(site, logging.getLogger("nbgate.test"))) as driver:
-            yield driver
-
-
-def _desk(request, shared, way):
-    desk = Desk(shared, f"w{len(list(shared.site.workspace.iterdir()))}", way)
-    request.addfinalizer(lambda: shared.gate.detach(desk.name))
+def _desk(request, shared_driver, way):
+    desk = Desk(shared_driver, f"w{len(list(shared_driver.site.workspace.iterdir()))}", way)
+    request.addfinalizer(lambda: shared_driver.gate.detach(desk.name))
     return desk
 
 
 @pytest.fixture(params=["overlay", "pause"])
-def desk(request, shared):
-    return _desk(request, shared, request.param)
+def desk(request, shared_driver):
+    return _desk(request, shared_driver, request.param)
 
 
 @pytest.fixture(params=WAYS)
-def any_desk(request, shared):
-    return _desk(request, shared, request.param)
+def any_desk(request, shared_driver):
+    return _desk(request, shared_driver, request.param)
 
 
 @pytest.fixture
-def overlay(request, shared):
-    return _desk(request, shared, "overlay")
+def overlay(request, shared_driver):
+    return _desk(request, shared_driver, "overlay")
 
 
 @pytest.fixture
-def paused(request, shared):
-    return _desk(request, shared, "pause")
+def paused(request, shared_driver):
+    return _desk(request, shared_driver, "pause")

@@ -26,6 +26,7 @@ def test_the_code_runs_once_whether_its_write_is_approved_or_not(any_desk):
 
 WRITERS = {
     "file": ("f = open('a', 'a'); f.write('1'); f.flush()", "f.write('2'); f.flush()"),
+    "buffer": ("f = open('a', 'a'); f.write('1')", "f.write('2')"),
     "mapping": (
         "import mmap; f = open('a', 'w+b', 0); f.write(b'1 '); m = mmap.mmap(f.fileno(), 0)",
         "m[1:] = b'2'",

@@ -1,11 +1,16 @@
+import errno
 import os
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
 
+from nbgate.changes.contents import Contents
 from nbgate.core.confirmation import Asking
+from nbgate.core.protocol import Explain
+from nbgate.gate import inquiry
 from tests.support.site import eventually
 from tests.support.trees import tree
 
@@ -343,3 +348,97 @@ def test_names_that_are_not_text_are_applied_and_undone(desk):
     result = desk.approved(r"echo 1 > $'\xff\n<b>'")
     assert os.listdir(os.fsencode(desk.root)) == [b"\xff\n<b>"]
     assert (desk.undo(result).ok, os.listdir(desk.root)) == (True, [])
+
+
+def test_a_folder_that_is_swapped_in_while_the_program_runs_is_not_overwritten(overlay):
+    os.mkfifo(signal := overlay.site.folder / f"{overlay.name}-go")
+    overlay.configure(f'sandbox.read = "{signal}"', mode="auto")
+    overlay.put("data/a", "old"), overlay.put("fresh/a", "the user's")
+    pending = overlay.start(f"echo agent >> data/a; cat {signal}")
+    with signal.open("w"):
+        (overlay.root / "data").rename(overlay.root / "stale")
+        time.sleep(0.02)  # Files take their dates from a coarse clock.
+        (overlay.root / "fresh").rename(overlay.root / "data")
+    assert (pending.result().error_code, overlay.read("data/a")) == ("conflict", "the user's")
+
+
+def test_a_change_whose_earlier_content_cannot_be_stored_is_l3(desk, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    desk.configure(mode="auto")
+    desk.put("a", "precious")
+    monkeypatch.setattr(Contents, "copy", full)
+    pending = desk.start("rm a")
+    asked = pending.asked()
+    assert (asked.risk_level, "cannot be undone" in asked.reason) == ("L3", True)
+    assert (pending.answer(False).result().status, desk.read("a")) == ("denied", "precious")
+
+
+def test_a_file_is_not_changed_unasked_through_a_hard_link_that_it_has(desk):
+    desk.rule("deny", "writes", "raw/**", mode="auto")
+    os.link(desk.put("raw/a", ROWS), desk.root / "b")
+    result = desk.unasked("echo x | tee b")
+    assert (result.ok, desk.read("raw/a")) == (not desk.pauses, ROWS)
+
+
+def test_a_copy_that_takes_a_files_place_while_it_is_still_open_is_a_change(desk):
+    desk.put("a", "same").chmod(0o600)
+    script = (
+        "import os, tempfile; fd, name = tempfile.mkstemp(dir='.'); os.write(fd, b'same');"
+        "os.replace(name, 'a'); os.write(fd, b' no more')"
+    )
+    result = desk.unasked(f'python -c "{script}"')
+    assert (result.decider, desk.read("a"), os.listdir(desk.root)) == ("headless", "same", ["a"])
+
+
+@pytest.mark.parametrize("command", ["echo 1 | tee a a.wal", "mv a a.wal"])
+def test_a_name_like_that_of_a_databases_log_meets_deny_rules_too(desk, command):
+    desk.rule("deny", "writes", "*.wal", mode="auto")
+    desk.put("a", "1")
+    assert (desk.unasked(command).status, os.listdir(desk.root)) == ("denied", ["a"])
+
+
+def test_a_folder_with_a_cache_in_it_can_be_copied(desk):
+    desk.put("lib/__pycache__/a.pyc", "x"), desk.put("lib/a.py", "x")
+    before = tree(desk.root)
+    result = desk.approved("cp -r lib copy")
+    assert (result.status, desk.read("copy/a.py")) == ("ok", "x"), result.text
+    assert (desk.undo(result).ok, tree(desk.root)) == (True, before)
+
+
+def test_an_included_folder_is_staged_like_the_rest(desk):
+    share = desk.site.folder / f"share-{desk.name}"
+    (share / "raw").mkdir(parents=True)
+    for name in ("a.csv", "raw/a.csv"):
+        (share / name).write_text(ROWS)
+    (desk.root / "data").symlink_to(share)
+    rule = '[[rule]]\ndecision = "deny"\nwrites = "data/raw/**"'
+    desk.configure(f'workspace.include = ["data"]\n{rule}')
+    before = tree(share)
+    for name in ("data", share):
+        assert desk.unasked(f"echo x | tee {name}/raw/a.csv").decider == "policy"
+    pending = desk.start(f"cd data; {DROPS}")
+    asked = pending.asked()
+    assert (asked.kind, asked.risk_level, tree(share)) == (desk.kind, "L1", before)
+    result = pending.answer(True).result()
+    assert (kinds(result), "1 row removed" in result.text) == ({"data/a.csv": "modified"}, True)
+    assert (desk.undo(result).ok, tree(share)) == (True, before)
+
+
+def test_read_only_files_and_folders_are_made_removed_and_restored(desk):
+    desk.configure(mode="auto")
+    desk.put("shut/a", "1").chmod(0o444)
+    (desk.root / "shut").chmod(0o555)
+    before = tree(desk.root)
+    result = desk.unasked("cp -rp shut copy; chmod u+w shut; rm -f shut/a; chmod u-w shut")
+    after = {"shut": before["shut"], "copy": before["shut"], "copy/a": before["shut/a"]}
+    assert (result.status, tree(desk.root)) == ("ok", after), result.text
+    assert (desk.undo(result).status, tree(desk.root)) == ("ok", before)
+
+
+def test_explain_says_that_changes_are_judged_later(desk):
+    query = Explain(caller=desk.caller, run_id="", tool="shell", arguments={"command": "rm a"})
+    found = inquiry.explain(desk.driver.gate.services, query)
+    assert found.verdict.decision == "allow"
+    assert ("paused at each write" if desk.pauses else "judged after the run") in found.notices[0]

@@ -59,6 +59,10 @@ class Pending:
         async for batch in self.job.feed.follow(2**20):
             self.events += batch
 
+    @property
+    def has_ended(self):
+        return self._reading.done()
+
     def of_kind(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 

@@ -8,7 +8,7 @@ is on disk throughout, so that after a failure or a crash the renames can be tak
 import errno
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from pathlib import Path
 from nbgate.changes import disk, manifest
 from nbgate.changes.building import build, set_mode
 from nbgate.changes.contents import Contents
-from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form
+from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
 from nbgate.changes.fitting import CHANGED, check_databases, fitted
 from nbgate.changes.looking import children, is_same_file, is_still, look, look_in
 from nbgate.changes.opening import opened_folder
@@ -114,12 +114,15 @@ class Transaction:
         disk.sync([*made, *self._folders()])
 
     def _swap_all(self) -> list[Entry]:
+        going = [e.path for e in self._entries if e.loses_content]
+        seen = {path: look(path) for path in going}
         self._check_again()
         os.rename(self._home / _BUILDING, self._home / _SWAPPING)
         disk.sync([self._home])
         for swap in self._swaps:
             with _about(swap.entries[0].path), opened_folder(swap.folder) as folder:
                 _exchange(swap, folder)
+                _check_set_aside(swap, seen)
         done = [_as_it_stands(entry) for entry in self._entries]
         for entry in reversed(self._modes):
             assert entry.after is not None
@@ -195,6 +198,18 @@ def _exchange(swap: _Swap, folder: int) -> None:
         raise Conflict(top.path, CHANGED)
     if top.after is not None:
         os.rename(swap.new, swap.name, **here)
+
+
+def _check_set_aside(swap: _Swap, seen: Mapping[str, Node | None]) -> None:
+    """Checking many files takes a while, in which one that has passed may be saved again."""
+    start, known = len(swap.entries[0].path), {entry.path for entry in swap.entries}
+    for entry in (entry for entry in swap.entries if entry.before is not None):
+        aside = f"{swap.folder}/{swap.old}{entry.path[start:]}"
+        if (was := seen.get(entry.path)) and not ((now := look(aside)) and is_same_file(was, now)):
+            raise Conflict(entry.path, CHANGED)
+        inside = (f"{entry.path}/{name}" for name in children(aside))
+        if stray := next((path for path in inside if path not in known), None):
+            raise Conflict(stray, CHANGED)
 
 
 def _link(name: str, second: str, folder: int) -> bool:

@@ -1,8 +1,10 @@
-"""Tell whether a database file is in use. Replacing one then would lose or corrupt data."""
+"""Tell whether a file is in use. Replacing a database then would lose or corrupt data."""
 
+import ctypes
 import fcntl
 import os
 import re
+import signal
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +13,7 @@ from contextlib import suppress
 from nbgate.changes.looking import reading
 
 _SIDECAR = re.compile(r"(?:-wal|-shm|-journal|\.wal)\Z")
+_SHARES = (0x6969, 0xFF534D42, 0xFE534D42)
 _SMALLEST = 512
 _LOCK = struct.Struct("hhqqi4x")
 
@@ -51,6 +54,35 @@ def holder(database: str, spared: Callable[[str], bool] = lambda pid: False) -> 
         with suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as name:
             return f"process {pid} ({name.read().strip()})"
     return "another process" if not any_spared and _is_locked(database) else None
+
+
+def may_be_written(path: str) -> bool:
+    return _is_open_to_write(path) is not False
+
+
+def is_being_written(path: str) -> bool:
+    is_open = _is_open_to_write(path)
+    return any(_openers(path)) if is_open is None else is_open
+
+
+def _is_open_to_write(path: str) -> bool | None:
+    """The kernel gives no read lease on such a file. None where it gives none at all."""
+    if sys.platform == "linux":
+        with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual SIGIO would be fatal.
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return None if _is_on_a_share(file.fileno()) else True
+            return False
+    return None
+
+
+def _is_on_a_share(descriptor: int) -> bool:
+    """NFS and SMB refuse a lease in the same words when their server has lent them none."""
+    status = ctypes.create_string_buffer(256)
+    ctypes.CDLL(None).fstatfs(descriptor, status)
+    return ctypes.c_uint.from_buffer(status).value in _SHARES
 
 
 def _openers(path: str) -> Iterator[str]:

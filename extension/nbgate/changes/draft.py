@@ -1,26 +1,24 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
-import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nbgate.changes import disk, manifest
+from nbgate.changes import direct, disk, manifest, marks
 from nbgate.changes.applying import APPLIED, Transaction
 from nbgate.changes.contents import Contents
-from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.entries import Conflict, Entry, Node
 from nbgate.changes.fitting import fitted
-from nbgate.changes.looking import ALWAYS_READ, hashed, is_still, look
+from nbgate.changes.looking import is_still, look
 from nbgate.changes.upper import Found
 
 if TYPE_CHECKING:
     from nbgate.changes.shelf import Shelf
 
-KEPT, WRITTEN, WRITING = "kept.json", "written.json", "writing.jsonl"
+KEPT, WRITTEN = "kept.json", "written.json"
 
-_UNDOES, _UNDONE = "undoes.json", "undone.mark"
 _ATTEMPTS = 3
 
 
@@ -53,27 +51,17 @@ class Draft:
     @property
     def is_in_effect(self) -> bool:
         """Whether it changed files, and has not been undone."""
-        return not (self.home / _UNDONE).exists() and bool(self.load().made)
+        return not marks.is_undone(self.home) and bool(self.load().made)
 
     @property
     def undoes(self) -> list[str]:
         """The keys of the calls that this one undid."""
-        return list(manifest.read_whole(self.home / _UNDOES).get("keys", ()))
+        return marks.undone_by(self.home)
 
     def mark_as_undoing(self, others: Sequence["Draft"]) -> None:
         if others:
             with suppress(OSError):
-                manifest.write(self.home / _UNDOES, (), keys=[other.key for other in others])
-                self._mark(undone=False)
-
-    def _mark(self, *, undone: bool) -> None:
-        """Undoing an undo brings back what that undid."""
-        if undone:
-            (self.home / _UNDONE).touch()
-        else:
-            (self.home / _UNDONE).unlink(missing_ok=True)
-        for key in self.undoes:
-            self.shelf.draft(key)._mark(undone=not undone)
+                marks.note_undoing(self.home, [other.key for other in others])
 
     def has_room(self, size: int) -> bool:
         return size <= self._room
@@ -137,20 +125,20 @@ class Draft:
             return
         entries = [self._with_earlier(entry) for entry in entries]
         self.contents.sync()
-        with (self.contents.make() / WRITING).open("a", encoding="ascii") as log:
-            log.writelines(json.dumps(manifest.encode(entry)) + "\n" for entry in entries)
-        if any(entry.before for entry in entries):
-            disk.sync([self.home / WRITING])
+        direct.log(self.contents.make(), entries)
         self.earlier |= {entry.path: entry.before for entry in entries}
+
+    def has_lost(self, path: str) -> bool:
+        """Whether a file was to be remembered, but no copy of it could be made."""
+        return not self.can_undo(Entry(path, self.earlier.get(path), None))
 
     def close_writing(self) -> None:
         """Find what became of the paths that were remembered."""
         if not self.earlier:
             return
-        found = (_outcome(path, before) for path, before in self.earlier.items())
-        self.written = sorted(filter(None, found), key=lambda entry: entry.path.split("/"))
+        self.written = direct.outcomes(self.earlier)
         manifest.write(self.home / WRITTEN, self.written)
-        (self.home / WRITING).unlink(missing_ok=True)
+        (self.home / direct.WRITING).unlink(missing_ok=True)
 
     def withdraw(self, entries: Sequence[Entry]) -> None:
         """Take back some of what was written, and stage it instead. Raises `Conflict`."""
@@ -173,11 +161,7 @@ class Draft:
         with self.shelf.turn():
             stuck = Transaction.recover(self.home)
         self.load()
-        with suppress(FileNotFoundError):
-            # The last line may be cut short, and its write was then never let through.
-            lines = (self.home / WRITING).read_text("ascii").split("\n")[:-1]
-            entries = (manifest.decode(json.loads(line)) for line in lines)
-            self.earlier = {entry.path: entry.before for entry in entries}
+        self.earlier = direct.logged(self.home)
         self.close_writing()
         if self.applied:
             self.discard()
@@ -214,18 +198,3 @@ class Draft:
         self._room -= kept.size
         moved = not is_still(entry.path, look(entry.path), old) if not old.sha256 else old != kept
         return replace(entry, before=kept, raced=entry.raced or moved)
-
-
-def _outcome(path: str, before: Node | None) -> Entry | None:
-    try:
-        now = look(path)
-    except PermissionError:
-        return None
-    if now is not None and now.form is Form.SPECIAL:
-        now = None
-    if is_still(path, now, before) and (now and now.mode) == (before and before.mode):
-        return None
-    if now is not None and (now.size <= ALWAYS_READ or (before and before.size == now.size)):
-        with suppress(OSError):
-            now = hashed(path, now)
-    return Entry(path, before, now)

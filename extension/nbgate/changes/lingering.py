@@ -1,15 +1,10 @@
 """Files of an earlier call's view that a long-lived program still holds open for writing."""
 
-import fcntl
-import os
-import signal
-import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nbgate.changes import disk
-from nbgate.changes.databases import is_idle_sidecar
+from nbgate.changes.databases import is_idle_sidecar, may_be_written
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.changes.layers import View
 from nbgate.changes.looking import below, hashed, is_still, look
@@ -55,7 +50,7 @@ class Lingering:
 
     def forget_closed(self) -> None:
         views = {file.view for file in self._files}
-        self._files = [file for file in self._files if _is_open_to_write(file.source)]
+        self._files = [file for file in self._files if may_be_written(file.source)]
         for view in views - {file.view for file in self._files}:
             view.remove()
 
@@ -71,7 +66,7 @@ def _held_in(view: View) -> Iterator[_Open]:
         for source, node in below(upper):
             path = f"{folder}{source[len(upper) :]}"
             is_data = node.form is Form.FILE and not is_idle_sidecar(path, 1)
-            if is_data and _is_open_to_write(source):
+            if is_data and may_be_written(source):
                 yield _Open(path, source, _settled(source, node), view)
 
 
@@ -79,13 +74,3 @@ def _settled(source: str, node: Node) -> Node:
     # Only once its pages are clean does a write through a mapping change its date again.
     disk.sync([source])
     return hashed(source, node)
-
-
-def _is_open_to_write(source: str) -> bool:
-    """The kernel gives no read lease on such a file. If it gives none at all, assume the worst."""
-    if sys.platform == "linux":
-        with suppress(OSError), open(os.open(source, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual SIGIO would be fatal.
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            return False
-    return True

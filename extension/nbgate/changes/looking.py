@@ -110,6 +110,12 @@ def is_same_file(one: Node, other: Node) -> bool:
     return one.stamp is not None and other.stamp is not None and one.stamp[:3] == other.stamp[:3]
 
 
+def was_moved(node: Node, since_ns: int) -> bool:
+    """A change within a folder sets both of its dates. A move, like a chmod, sets only one."""
+    is_folder = node.form is Form.FOLDER
+    return is_folder and node.stamp is not None and node.stamp[2] != node.stamp[3] >= since_ns
+
+
 def is_still(path: str, now: Node | None, expected: Node | None) -> bool:
     """Whether `now`, which is at `path`, is what was expected. Any folder passes for another."""
     if now is None or expected is None:

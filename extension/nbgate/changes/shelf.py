@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.changes.applying import APPLIED
-from nbgate.changes.draft import KEPT, WRITING, WRITTEN, Draft
+from nbgate.changes.direct import WRITING
+from nbgate.changes.draft import KEPT, WRITTEN, Draft
 from nbgate.changes.entries import Conflict, Entry, Form
 
 _SWEEP_SECONDS = 3600

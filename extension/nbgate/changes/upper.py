@@ -11,7 +11,7 @@ from itertools import zip_longest
 from nbgate.changes import noise
 from nbgate.changes.databases import is_database, is_idle_sidecar
 from nbgate.changes.entries import Entry, Form, Node
-from nbgate.changes.looking import below, children, chunks, hashed, look, node_of
+from nbgate.changes.looking import below, children, chunks, hashed, look, node_of, was_moved
 
 _OWNER = {Form.FOLDER: 0o700, Form.FILE: 0o400}
 
@@ -27,20 +27,21 @@ class Found:
 
 def changes_in(upper: str, folder: str, since_ns: int) -> Iterator[Found]:
     """Each comes after the folder that holds it. `since_ns` is when the program started."""
-    pending = [(upper, folder, False)]
-    for top, real, is_opaque in pending:
+    pending = [(upper, folder, False, since_ns)]
+    for top, real, is_opaque, since in pending:
         names = sorted(os.listdir(top))
         for name in sorted(children(real).keys() - names) if is_opaque else ():
-            yield from _removal(f"{real}/{name}", since_ns)
+            yield from _removal(f"{real}/{name}", since)
         for name in names:
             source, path = f"{top}/{name}", f"{real}/{name}"
             after = _staged(source)
             if after is None:
-                yield from _removal(path, since_ns)
+                yield from _removal(path, since)
             elif not noise.is_cache(path[len(folder) :]):
-                yield from _replacement(path, after, source, since_ns)
+                yield from _replacement(path, after, source, since)
                 if after.form is Form.FOLDER:
-                    pending.append((source, path, is_opaque or _is_opaque(source)))
+                    inside = _since_within(look(path), since)
+                    pending.append((source, path, is_opaque or _is_opaque(source), inside))
 
 
 def _staged(source: str) -> Node | None:
@@ -66,6 +67,11 @@ def _has_raced(node: Node | None, since_ns: int) -> bool:
     return node.stamp[3] >= since_ns
 
 
+def _since_within(folder: Node | None, since_ns: int) -> int:
+    """All that is in a folder which was moved here meanwhile is new, however old its dates are."""
+    return 0 if folder is not None and was_moved(folder, since_ns) else since_ns
+
+
 def _removal(path: str, since_ns: int) -> Iterator[Found]:
     if (node := look(path)) is not None:
         yield Found(Entry(path, node, None, _has_raced(node, since_ns)))
@@ -74,8 +80,11 @@ def _removal(path: str, since_ns: int) -> Iterator[Found]:
 
 def _emptying(path: str, node: Node | None, since_ns: int) -> Iterator[Found]:
     if node is not None and node.form is Form.FOLDER:
+        since = {path: _since_within(node, since_ns)}
         for inner, old in below(path):
-            yield Found(Entry(inner, old, None, _has_raced(old, since_ns)))
+            around = since[os.path.dirname(inner)]
+            since[inner] = _since_within(old, around)
+            yield Found(Entry(inner, old, None, _has_raced(old, around)))
 
 
 def _replacement(path: str, after: Node, source: str, since_ns: int) -> Iterator[Found]:

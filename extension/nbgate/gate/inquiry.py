@@ -118,12 +118,13 @@ def explain(services: Services, query: Explain) -> Explanation:
     )
     case = hear(services, entry.call, policy, entry.report)
     form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
+    later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""
     explanation = Explanation(
         tool=query.tool,
         arguments=entry.record.arguments,
         summary=case.summary,
         verdict=case.verdict,
-        notices=(*policy.problems, *policy.notices, *form),
+        notices=(*policy.problems, *policy.notices, *form, *filter(None, [later])),
     )
     return entry.scrubber.clean(explanation)
 

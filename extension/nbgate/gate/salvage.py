@@ -21,7 +21,11 @@ def salvage(services: Services, record: Record, reason: str) -> Ending:
                 draft.stage(view.changes())
     except OSError as error:
         services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
-        return ending.cut_off(f"{reason} Its changes could not be recovered.", True)
+        # The dead gate's layers are about to be removed.
+        left = list(services.layers.left_by(record.gate, record.key))
+        places = [str(p) for view in left for p in view.set_aside(draft.shelf.folder.parent)]
+        where = f" The files that it wrote are in {', '.join(places)}." * bool(places)
+        return ending.cut_off(f"{reason} Its changes could not be recovered.{where}", True)
     if draft.applied:
         text = f"{reason} Its changes had all been applied, but its output was lost."
         end = ending.of_outcome(Outcome(text))

@@ -18,7 +18,6 @@ from nbgate.gate.pausing import Pausing
 from nbgate.gate.review import MAX_FINDINGS, Review
 from nbgate.gate.telling import Telling
 from nbgate.policy import Policy
-from nbgate.policy.paths import within
 from nbgate.tools.base import Outcome, Preview
 from nbgate.tools.changing import actions_of, changes_of
 
@@ -38,12 +37,11 @@ class Settling:
         if pausing is None:
             return
         is_denied = pausing.refusal is not None and pausing.refusal[1].decider is Decider.POLICY
-        direct = pausing.places.direct
         back = [
             entry
             for entry in draft.written
             if entry.path in pausing.provisional
-            or (is_denied and not any(within(entry.path, place) for place in direct))
+            or (is_denied and not pausing.places.is_direct(entry.path))
         ]
         with suppress(Conflict, OSError):
             draft.withdraw(back)

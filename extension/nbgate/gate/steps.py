@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nbgate.changes.databases import database_of, is_idle_sidecar
+from nbgate.changes.databases import database_of, is_being_written, is_idle_sidecar
 from nbgate.changes.entries import Form, Node, kind_of
 from nbgate.changes.looking import below, look
+from nbgate.changes.noise import is_refreshed_index
 from nbgate.changes.opening import opened_folder
+from nbgate.changes.upper import has_same_bytes
 from nbgate.core.result import ChangeKind
+from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
+from nbgate.tools.wording import short
 
 MAKES = {
     Operation.CREATE: Form.FILE,
@@ -19,6 +23,14 @@ MAKES = {
     Operation.CHANGE: Form.FILE,
 }
 
+_VERBS = {
+    Operation.CREATE: "create",
+    Operation.MAKE_FOLDER: "make and fill the folder",
+    Operation.MAKE_LINK: "make the link",
+    Operation.CHANGE: "change",
+    Operation.MODE: "change the permissions of",
+    Operation.REMOVE: "delete",
+}
 _TEMPORARY = re.compile(r"\.(?:lock|tmp|temp|part)\Z")
 
 
@@ -58,6 +70,21 @@ def passes_as_reading(write: Write) -> bool:
     return write.operation in (Operation.MODE, Operation.REMOVE)
 
 
+def changes_nothing(source: str, target: str) -> bool:
+    """Whether a temporary file is finished, and holds what the one that it is to replace does."""
+    old, new = look(target), look(source)
+    if not (old and new and old.form is new.form is Form.FILE) or database_of(target):
+        return False
+    if is_being_written(source) or os.lstat(source).st_nlink > 1:
+        return False
+    if is_refreshed_index(target, source):
+        return True
+    if (old.size, old.mode) != (new.size, new.mode) or not has_same_bytes(target, source):
+        return False
+    os.utime(source, ns=(old.mtime_ns, old.mtime_ns), follow_symlinks=False)
+    return True
+
+
 def steps_of(write: Write) -> list[Step]:
     path, target = write.path, write.target
     if target is not None:
@@ -69,6 +96,20 @@ def steps_of(write: Write) -> list[Step]:
     if (database := database_of(path)) and database != path:
         steps.append(Step(database, look(database), Form.FILE))
     return steps
+
+
+def label(write: Write, policy: Policy, is_swap: bool) -> str:
+    """For a reader, as in `create out.csv`."""
+
+    def name(path: str) -> str:
+        return short(policy.display(path))
+
+    if write.target is not None:
+        source = "write" if is_swap else f"move {name(write.path)} to"
+        return f"{source} {name(write.target)}"
+    if (database := database_of(write.path)) and database != write.path:
+        return f"change {name(database)}"
+    return f"{_VERBS.get(write.operation, 'change')} {name(write.path)}"
 
 
 def _moving(source: str, target: str) -> Iterator[Step]:

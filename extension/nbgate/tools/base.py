@@ -27,6 +27,7 @@ from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Policy
+from nbgate.policy.paths import within
 from nbgate.sandbox import Sandboxes
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.residents import Residents
@@ -66,6 +67,13 @@ class Paused(NamedTuple):
     """Those that the call has leave to write."""
     untracked: tuple[str, ...] = ()
     """Those where every write passes, and nothing is kept."""
+
+    def is_direct(self, path: str) -> bool:
+        return any(within(path, place) for place in self.direct)
+
+    def tracks(self, path: str) -> bool:
+        is_paused = any(within(path, place) for place in self.all)
+        return is_paused and not any(within(path, place) for place in self.untracked)
 
 
 class Context(Protocol):
@@ -153,6 +161,8 @@ class Plan(ABC):
     """What its text says that it does. Rules that allow all of that cover its ordinary changes."""
     aftermath: str = ""
     """What the model must know of it when its changes are not applied."""
+    outlook: str = ""
+    """For `explain`: when its changes are judged, if they are not among its actions."""
 
     def warnings(self) -> tuple[str, ...]:
         """What a person should know before approving, such as that there is no sandbox."""

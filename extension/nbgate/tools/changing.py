@@ -35,8 +35,8 @@ def changing(policy: Policy, path: str, after: Form | None, new: Collection[str]
     return policy.changing(path, after, fresh=_is_fresh(path, after, new, f"{policy.root}/.git"))
 
 
-def irreversible(action: Action) -> Action:
-    return action.model_copy(update={"risk": Risk.L3, "note": TOO_LARGE})
+def irreversible(action: Action, why: str = TOO_LARGE) -> Action:
+    return action.model_copy(update={"risk": Risk.L3, "note": why})
 
 
 def _is_fresh(path: str, after: Form | None, new: Collection[str], own_git: str) -> bool:

@@ -70,6 +70,7 @@ class _ShellPlan(Plan):
         self._access = access = ProgramAccess(scene, arguments, installing=installing, tracked=True)
         self.actions = tuple(dict.fromkeys((*access.before_running(self._parsed), *access.actions)))
         self.tracked = not installing and all(a.risk is not Risk.L3 for a in self.actions)
+        self.outlook = access.tracking.outlook
         self.as_written = tuple(
             action
             for action in self._parsed

@@ -15,6 +15,14 @@ READ_ONLY = (
     "The workspace was read-only for this call, because this sandbox cannot stage changes. To "
     "change files, name them or their folder in `write`."
 )
+_STAGED = (
+    "It would run on a copy-on-write view. The files that it changes are judged after the run, "
+    "and may still ask or be denied."
+)
+_PAUSED = (
+    "It would be paused at each write. The files that it changes are judged then, and may still "
+    "ask or be denied."
+)
 _NOWHERE = Paused()
 
 
@@ -54,6 +62,12 @@ class Tracking:
     def is_whole(self) -> bool:
         """Whether a program can run before anybody is asked."""
         return self.writes is not Writes.DIRECT
+
+    @property
+    def outlook(self) -> str:
+        if self.staged:
+            return _STAGED
+        return _PAUSED if self.writes is Writes.JUDGED and self.paused.all else ""
 
     def keeps(self, path: str) -> bool:
         """Whether a write there can be undone."""

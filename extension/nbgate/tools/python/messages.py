@@ -15,7 +15,17 @@ _MAX_BYTES = MAX_IMAGE_BYTES * 3 // 2
 _MAX_TEXT = 2_000
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 # Each after those that it imports.
-_MODULES = ("channel", "streams", "imports", "tables", "pictures", "showing", "cells", "serving")
+_MODULES = (
+    "channel",
+    "streams",
+    "kept",
+    "imports",
+    "tables",
+    "pictures",
+    "showing",
+    "cells",
+    "serving",
+)
 _PACKAGE = "nbgate_worker"
 
 

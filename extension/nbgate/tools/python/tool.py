@@ -70,6 +70,7 @@ class _PythonPlan(Plan):
         running = access.before_running([whole_call(scene.spec)])
         self.actions = tuple(dict.fromkeys((*running, *access.actions)))
         self.tracked = all(action.risk is not Risk.L3 for action in self.actions)
+        self.outlook = access.tracking.outlook
         text = self._code.strip()
         fits = len(text) <= _MAX_HEADLINE and text.isprintable()
         self.summary = f"Run Python: {text}" if fits else "Run Python code"

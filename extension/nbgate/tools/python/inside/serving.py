@@ -8,8 +8,9 @@ from typing import Any
 
 from .cells import Cells, explain
 from .channel import Channel
+from .kept import KeptFiles
 from .showing import Screen
-from .streams import KeptFiles, Streams
+from .streams import Streams
 
 _MAX_FAILURE = 2_000
 _MAX_NAMES, _MAX_NAME = 8, 40
@@ -41,7 +42,8 @@ class _Worker:
         if not self._channel.is_ours:
             os._exit(1 if failure else 0)
         self._screen.is_open = False
-        self._kept.disarm()
+        unsaved = self._kept.disarm()
+        failure = failure or unsaved
         self._streams.close()
         for descriptor in descriptors:
             os.close(descriptor)

@@ -1,13 +1,8 @@
-"""What the worker writes to: stdout and stderr, which reach the gate in the order in which they
-were written, and the files that code leaves open."""
+"""The worker's stdout and stderr, which reach the gate in the order in which they were written."""
 
 import contextlib
 import fcntl
-import gc
 import io
-import json
-import os
-import stat
 import sys
 import termios
 import time
@@ -84,59 +79,3 @@ class Streams:
     def close(self) -> None:
         self.restore()
         _Ordered.patient = False
-
-
-class KeptFiles:
-    """Leave to write a file in a paused place ends with the call that got it."""
-
-    def __init__(self) -> None:
-        paused = json.loads(os.environ.get("NBGATE_PAUSED", "[]"))
-        others = json.loads(os.environ.get("NBGATE_STAGED", "[]"))
-        others += filter(None, map(os.environ.get, ("TMPDIR", "XDG_CACHE_HOME")))
-        places = dict.fromkeys(paused, True) | dict.fromkeys(others, False)
-        self._places = [(f"{path}/", places[path]) for path in sorted(places, reverse=True)]
-        self._table = os.open("/proc/self/fd", os.O_RDONLY) if paused else None
-
-    def disarm(self) -> None:
-        """Each still reads. A later write asks again where the sandbox can see it, or fails."""
-        with contextlib.suppress(OSError):
-            if numbers := self._table and list(filter(self._is_armed, os.listdir(self._table))):
-                _flush({int(number) for number in numbers})
-                for number in numbers:
-                    with contextlib.suppress(OSError):  # The sandbox will report it.
-                        _reopen_to_read(int(number))
-
-    def _is_armed(self, number: str) -> bool:
-        try:
-            if not os.lstat(number, dir_fd=self._table).st_mode & stat.S_IWUSR:
-                return False
-            path, status = os.readlink(number, dir_fd=self._table) + "/", os.fstat(int(number))
-        except OSError:
-            return False
-        is_paused = next((paused for top, paused in self._places if path.startswith(top)), False)
-        return is_paused and stat.S_ISREG(status.st_mode) and status.st_nlink > 0
-
-
-def _flush(numbers: set[int]) -> None:
-    """What this call wrote must not wait in a buffer for a descriptor that can take it no more."""
-    for each in gc.get_objects():
-        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with contextlib.suppress(Exception):
-                if each.fileno() in numbers:
-                    each.flush()
-
-
-def _reopen_to_read(number: int) -> None:
-    """`O_DSYNC` tells the sandbox that the descriptor stands in for one that can write."""
-    flags = fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_APPEND | os.O_NONBLOCK)
-    with open(f"/proc/self/fdinfo/{number}") as facts:
-        locks = [line for line in facts if " FLOCK " in line]
-    reader = os.open(f"/proc/self/fd/{number}", flags | os.O_DSYNC)
-    try:
-        os.lseek(reader, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
-        os.dup2(reader, number, os.get_inheritable(number))
-        for line in locks:
-            kind = fcntl.LOCK_EX if " WRITE " in line else fcntl.LOCK_SH
-            fcntl.flock(reader, kind | fcntl.LOCK_NB)
-    finally:
-        os.close(reader)

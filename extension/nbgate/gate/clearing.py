@@ -1,0 +1,166 @@
+"""Clear the steps of one paused write: judge them, ask if need be, and keep what they replace."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import filterfalse
+
+from nbgate.changes.databases import database_of, holder
+from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.fitting import CHANGED
+from nbgate.changes.looking import look
+from nbgate.core.action import Action
+from nbgate.core.confirmation import Asking
+from nbgate.core.result import Change
+from nbgate.core.verdict import Verdict
+from nbgate.core.words import Decider, Decision, Risk
+from nbgate.gate import ending
+from nbgate.gate.access import Access
+from nbgate.gate.ending import Ending
+from nbgate.gate.review import MAX_FINDINGS, Review
+from nbgate.gate.showing import Showing
+from nbgate.gate.steps import Step, label
+from nbgate.policy import Policy
+from nbgate.sandbox.writes import Operation, Write
+from nbgate.tools.base import Paused, Preview
+from nbgate.tools.changing import changing, irreversible, name_of
+
+_POLICY_SECONDS = 0.5
+_FOLLOWS = "Nothing has been written there yet. The diff follows when the program ends."
+_LINKED = "it cannot be undone for the file's other names, which are hard links"
+
+
+class Clearing:
+    def __init__(self, review: Review, access: Access, places: Paused) -> None:
+        self.policy = review.case.scene.policy
+        self.paths: set[str] = set()
+        """Those that the program has been let write."""
+        self.made: set[str] = set()
+        """Those of them that were not there."""
+        self._review, self._access, self._places = review, access, places
+        self._draft = review.case.scene.draft
+        self._loaded, self._since_ns = time.monotonic(), time.time_ns()
+        self._inodes: set[int] = set()
+
+    def verdict(self, steps: Sequence[Step]) -> Verdict:
+        return self._review.judge(self._actions(steps), self._current())
+
+    def clear(self, write: Write, steps: Sequence[Step], is_swap: bool) -> Ending | None:
+        """`is_swap` says that a temporary file takes another's place. Raises `Conflict`."""
+        refused = self._settle(write, steps, is_swap)
+        if refused is None:
+            self._draft.remember(step.path for step in steps)
+            if any(self._draft.has_lost(step.path) for step in steps):
+                # It may have been judged, and shown, as a change that can be undone.
+                refused = self._settle(write, steps, is_swap)
+        return refused
+
+    def let_through(self, steps: Sequence[Step]) -> None:
+        self._draft.remember(step.path for step in steps)
+        self._access.start_effects()
+        self.paths.update(step.path for step in steps)
+        self.made.update(step.path for step in steps if step.before is None)
+        self.note_own(*(step.before for step in steps))
+
+    def note_own(self, *nodes: Node | None) -> None:
+        """That these files have a new date, or a second name, is the program's doing."""
+        self._inodes.update(node.stamp[0] for node in nodes if node and node.stamp)
+
+    def _settle(self, write: Write, steps: Sequence[Step], is_swap: bool) -> Ending | None:
+        review = self._review
+        while True:
+            self._check_free(steps)
+            actions = self._actions(steps)
+            if write.operation is Operation.CHANGE and self._has_other_names(write.path):
+                actions = [irreversible(action, _LINKED) for action in actions]
+            verdict = review.judge(actions, self._current())
+            review.note(verdict)
+            if verdict.decision is not Decision.ASK:
+                break
+            if refused := self._ask(write, steps, verdict, is_swap):
+                return refused
+            self._loaded = 0
+        if verdict.decision is Decision.DENY:
+            return ending.denied(verdict.reason)
+        files = (step.path for step in steps if step.after is not Form.FOLDER)
+        self._draft.shelf.claim(filterfalse(self._places.is_direct, files), self._draft.key)
+        return None
+
+    def _ask(
+        self, write: Write, steps: Sequence[Step], verdict: Verdict, is_swap: bool
+    ) -> Ending | None:
+        review, policy = self._review, self.policy
+        showing = self._showing(write) if is_swap else None
+        listed = (Change(path=name_of(s.path, policy), kind=s.kind) for s in steps[:MAX_FINDINGS])
+        summary = f"A running program wants to {label(write, policy, is_swap)}"
+        question = review.question(Asking.WRITE, verdict, summary, Preview(changes=tuple(listed)))
+        if showing is None:
+            question = question.model_copy(update={"notes": (_FOLLOWS, *question.notes)})
+        try:
+            reply = self._access.confirm(question, policy, showing)
+        finally:
+            if showing is not None:
+                showing.close()
+        if isinstance(reply, Ending):
+            return reply
+        review.leave.take_approval(question, verdict.findings)
+        if write.operation is Operation.MAKE_FOLDER:
+            review.leave.for_folder(write.path, Decider.USER, "The user approved it.")
+        if reply.whole_call and verdict.risk is not Risk.L3:
+            review.leave.for_the_call(verdict.risk)
+        return None
+
+    def _showing(self, write: Write) -> Showing | None:
+        """A file that was written under another name can be shown before it takes its place."""
+        new = look(write.path)
+        if write.target is None or new is None or new.form is not Form.FILE:
+            return None
+        old, contents = look(write.target), self._draft.contents
+        if old is not None and not self._draft.has_room(old.size):
+            return None
+        before, after = old and contents.copy(write.target, old), contents.copy(write.path, new)
+        return Showing(self._review.case, [Entry(write.target, before, after)])
+
+    def _check_free(self, steps: Sequence[Step]) -> None:
+        """Raise if something else has changed one of the files, or has it open as a database."""
+        for path, _, _ in steps:
+            if path in self._draft.earlier or self._places.is_direct(path):
+                continue
+            now = look(path)
+            if now is None or now.form is Form.FOLDER or now.stamp is None:
+                continue
+            if now.stamp[3] >= self._since_ns and now.stamp[0] not in self._inodes:
+                raise Conflict(path, CHANGED)
+            if (database := database_of(path)) and (who := holder(database, _is_paused)):
+                raise Conflict(database, f"is a database that {who} holds open")
+
+    def _has_other_names(self, path: str) -> bool:
+        """The real file is written, and undo could put a copy back under this name only."""
+        with suppress(OSError):
+            status = os.lstat(path)
+            return status.st_nlink > 1 and status.st_ino not in self._inodes
+        return False
+
+    def _actions(self, steps: Sequence[Step]) -> list[Action]:
+        draft, new = self._draft, {step.path for step in steps if step.before is None}
+        made = self.made | new if len(steps) > 1 else self.made
+        sizes = [0 if s.path in draft.earlier or not s.before else s.before.size for s in steps]
+        fits, actions = draft.has_room(sum(sizes)), []
+        for step, size in zip(steps, sizes, strict=True):
+            action = changing(self.policy, step.path, step.after, made)
+            is_lost = draft.has_lost(step.path) or (size and not fits)
+            actions.append(irreversible(action) if is_lost else action)
+        return actions
+
+    def _current(self) -> Policy:
+        if time.monotonic() - self._loaded > _POLICY_SECONDS:
+            self.policy, self._loaded = self._review.policy(), time.monotonic()
+        return self.policy
+
+
+def _is_paused(pid: str) -> bool:
+    """Whether a process is in a sandbox whose writes wait for a gate."""
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+        return b"\0NBGATE_PAUSED=" in b"\0" + file.read()
+    return False

@@ -1,0 +1,107 @@
+"""The files that code leaves open from one call to the next."""
+
+import contextlib
+import fcntl
+import gc
+import io
+import json
+import os
+import stat
+import weakref
+from typing import Any
+
+_PAUSED, _STAGED = "NBGATE_PAUSED", "NBGATE_STAGED"
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+
+
+class KeptFiles:
+    """What a call wrote is part of its changes, and its leave to write a real file ends with it."""
+
+    def __init__(self) -> None:
+        places: dict[str, str | None] = {
+            path: way for way in (_PAUSED, _STAGED) for path in json.loads(os.getenv(way, "[]"))
+        }
+        self._table = os.open("/proc/self/fd", os.O_RDONLY) if places else None
+        places |= dict.fromkeys(filter(None, map(os.environ.get, ("TMPDIR", "XDG_CACHE_HOME"))))
+        self._places = [(f"{path}/", places[path]) for path in sorted(places, reverse=True)]
+        self._numbers: set[int] = set()
+        self._files: list[weakref.ref[Any]] = []
+
+    def disarm(self) -> str | None:
+        """Each still reads, and a later write asks again or fails. Returns what failed."""
+        try:
+            numbers = map(int, os.listdir(self._table) if self._table else ())
+            ways = {number: way for number in numbers if (way := self._way_of(number))}
+        except OSError:
+            return None
+        failure = self._flush(set(ways))
+        for number in (number for number, way in ways.items() if way == _PAUSED):
+            with contextlib.suppress(OSError):  # The sandbox will report it.
+                if _can_write(number):
+                    _reopen_to_read(number)
+        return failure
+
+    def _way_of(self, number: int) -> str | None:
+        """How the writes through a descriptor are caught, if it is for writing a user's file."""
+        try:
+            status = os.fstat(number)
+            if not (stat.S_ISREG(status.st_mode) and status.st_nlink):
+                return None
+            if not fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_DSYNC):
+                return None
+            path = os.readlink(str(number), dir_fd=self._table) + "/"
+        except OSError:
+            return None
+        # A file of an earlier view has lost the start of its path.
+        return next((way for top, way in self._places if path.startswith(top)), _STAGED)
+
+    def _flush(self, numbers: set[int]) -> str | None:
+        """What waits in a buffer would end with the worker. Finding the buffers is slow."""
+        files = [known() for known in self._files]
+        if numbers != self._numbers or not all(_number_of(file) in numbers for file in files):
+            buffered = (o for o in (gc.get_objects() if numbers else ()) if type(o) in _BUFFERED)
+            files = [each for each in buffered if _number_of(each) in numbers]
+            self._numbers, self._files = numbers, list(map(weakref.ref, files))
+        failures = list(map(_flushed, files))
+        return next(filter(None, failures), None)
+
+
+def _number_of(file: Any) -> int | None:
+    with contextlib.suppress(Exception):
+        return int(file.fileno())
+    return None
+
+
+def _flushed(file: Any) -> str | None:
+    try:
+        if not file.closed:
+            file.flush()
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            file.close()
+        return (
+            f"What it wrote to {file.name}, which was left open, could not be saved "
+            f"({error.strerror}). That file is closed now. Open it in the call that writes it."
+        )
+    return None
+
+
+def _can_write(number: int) -> bool:
+    """The sandbox has a stand-in's flags say that it can."""
+    return bool(os.lstat(f"/proc/self/fd/{number}").st_mode & stat.S_IWUSR)
+
+
+def _reopen_to_read(number: int) -> None:
+    """`O_DSYNC` tells the sandbox that the descriptor stands in for one that can write."""
+    flags = fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_APPEND | os.O_NONBLOCK)
+    with open(f"/proc/self/fdinfo/{number}") as facts:
+        locks = [line for line in facts if " FLOCK " in line]
+    reader = os.open(f"/proc/self/fd/{number}", flags | os.O_DSYNC)
+    try:
+        os.lseek(reader, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(reader, number, os.get_inheritable(number))
+        for line in locks:
+            kind = fcntl.LOCK_EX if " WRITE " in line else fcntl.LOCK_SH
+            fcntl.flock(reader, kind | fcntl.LOCK_NB)
+    finally:
+        os.close(reader)
