@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from pydantic_core import to_json
 
-from nbgate.cli import mcp
+from nbgate.cli import mcp, reviewer
 from nbgate.client import reports
 from nbgate.client.link import link
 from nbgate.client.reports import Report
@@ -137,6 +137,11 @@ class Commands:
         checks = doctor.examine(self._gate.services, self._caller)
         self._print(checks, reports.doctor(checks))
         return any(check.health is Health.FAILED for check in checks)
+
+    def reviewer_eval(self) -> bool:
+        score = reviewer.measure(self._gate, self._caller, self._options)
+        self._print(score, reviewer.report(score))
+        return score.undecided == len(score.cases)
 
     def mcp(self) -> None:
         mcp.serve(self._gate, self._caller, self._options.workspace, self._options.agent)

@@ -85,6 +85,11 @@ def build_parser() -> ArgumentParser:
     _add(audits, "audit_verify", "name the first entry that was altered or is missing")
     _add(audits, "audit_export", "print the log as JSON Lines")
 
+    reviewer = top.add_parser("reviewer", help="measure auto mode's reviewer")
+    reviews = reviewer.add_subparsers(required=True, metavar="COMMAND")
+    measure = _add(reviews, "reviewer_eval", "count its mistakes on known cases", listing=True)
+    measure.add_argument("--limit", "-n", type=_count, help="only this many cases")
+
     mcp = _add(top, "mcp", "offer the gated tools to an MCP client, over stdio")
     mcp.add_argument("--workspace", type=Path, metavar="FOLDER", help="start there, not here")
     mcp.add_argument("--agent", default="mcp", metavar="NAME", help="for rules and the log")

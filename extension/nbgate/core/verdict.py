@@ -33,6 +33,8 @@ class Finding(Frozen):
     reason: str
     rules: tuple[RuleRef, ...] = ()
     """Every rule that matches, strictest first."""
+    reviewable: bool = False
+    """Whether it asks by auto mode's default alone, so that the reviewer may answer."""
 
 
 class Verdict(Frozen):

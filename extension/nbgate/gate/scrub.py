@@ -1,7 +1,7 @@
 """Keep the values of `${NAME}` out of whatever is stored, shown, logged or told to a model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -32,6 +32,15 @@ class Scrubber:
                 if len(secret) >= MIN_SECRET:
                     self._marks[secret] = f"${{{name}}}"
         self._secrets = sorted(self._marks, key=len, reverse=True)
+
+    def plus(self, name: str, values: Iterable[str]) -> "Scrubber":
+        """A copy that also hides each of `values`, unless it has a name already."""
+        wider = Scrubber({})
+        for value in values:
+            wider.add({name: value})
+        wider._marks |= self._marks
+        wider.add({})
+        return wider
 
     @classmethod
     def of(cls, policy: Policy) -> "Scrubber":

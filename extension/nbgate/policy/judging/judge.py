@@ -36,6 +36,7 @@ class _Ruling(NamedTuple):
     rule: RuleRef | None = None
     decider: Decider = Decider.POLICY
     permit: Permit | None = None
+    reviewable: bool = False
 
 
 @dataclass
@@ -81,6 +82,7 @@ class Judge:
             decider=ruling.decider,
             reason=ruling.reason,
             rules=tuple([match.placed.rule.ref for match in case.matches]),
+            reviewable=ruling.reviewable,
         )
         return finding, ruling
 
@@ -137,7 +139,13 @@ class Judge:
 
     def _by_mode(self, case: _Case, decision: Decision, risk: Risk) -> _Ruling:
         reason = wording.by_mode(self.mode, decision, case.label, risk, case.action)
-        return _Ruling(decision, reason)
+        return _Ruling(decision, reason, reviewable=self._is_reviewable(case))
+
+    def _is_reviewable(self, case: _Case) -> bool:
+        if self.mode is not Mode.AUTO or case.risks.edited is not Risk.L2 or self.unconfined:
+            return False
+        # Under a cap of auto, L2 and L3 both ask, so the cap lets a risk be edited down to L2.
+        return case.risks.operators is not Risk.L3 or self.limits.allows(Risk.L3)
 
     def _lifts(self, match: Match, case: _Case) -> bool:
         rule, risk = match.placed.rule, case.risks.edited

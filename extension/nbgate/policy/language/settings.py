@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from nbgate.core.model import JsonObject
 from nbgate.core.tool import ToolPolicy
@@ -19,7 +26,7 @@ from nbgate.policy.language.fields import (
     lowered,
     raised,
 )
-from nbgate.policy.language.variables import expand_all
+from nbgate.policy.language.variables import VARIABLE, expand_all
 
 
 class ApprovalSettings(Table):
@@ -166,13 +173,32 @@ class ModelSettings(Connection):
     extra_params: JsonObject = Field(default_factory=dict)
 
 
-class ReviewerSettings(ModelSettings):
-    """The model that reviews calls."""
+def _or_variable(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """One complaint, where a union would give one for each of its members."""
+    try:
+        return validate(value)
+    except ValidationError as error:
+        wanted = error.errors()[0]["msg"].replace("Input should", "must")
+        raise ValueError(f'{wanted}, or "${{NAME}}"') from None
 
-    timeout_seconds: Seconds | None = None
-    max_rounds: Count | None = None
-    max_command_timeout: Seconds | None = None
-    transcripts: bool | Text = False
+
+_Variable = Annotated[str, Field(pattern=f"^{VARIABLE.pattern}$")]
+_OR_VARIABLE = WrapValidator(_or_variable)
+
+
+class ReviewerSettings(ModelSettings):
+    """The model that answers auto mode's questions about L2 actions, before a person is asked."""
+
+    timeout_seconds: Annotated[Seconds | _Variable, _OR_VARIABLE] = 60.0
+    """How long a whole review may take."""
+    max_rounds: Annotated[Count | _Variable, _OR_VARIABLE] = 3
+    """How often the reviewer may run commands before it is told to decide."""
+    max_command_timeout: Annotated[Seconds | _Variable, _OR_VARIABLE] = 20.0
+    """How many seconds one of its commands may take."""
+    max_characters: Annotated[Count | _Variable, _OR_VARIABLE] = 60_000
+    """A call that takes more than this to show goes to a person."""
+    transcripts: Annotated[bool | _Variable, _OR_VARIABLE] = False
+    """Whether the journal keeps all messages of a review, the model's reasoning included."""
 
 
 class OperatorSettings(Table):

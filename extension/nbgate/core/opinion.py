@@ -1,0 +1,47 @@
+"""What the reviewer, a language model, makes of a question."""
+
+from nbgate.core.model import Frozen, Word
+from nbgate.core.text import one_line
+
+REVIEWER, OVERRULE = "reviewer", "overrule"
+"""The routes of the reviewer's answer, and of a person's that sets its rejection aside."""
+
+
+class Stand(Word):
+    REVIEWING = "reviewing"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    UNDECIDED = "undecided"
+    """It gave no valid decision, or was not asked. The question is a person's."""
+    STOPPED = "stopped"
+    """A person answered first, or the call ended."""
+
+
+class Opinion(Frozen):
+    """One review, as far as it has got."""
+
+    stand: Stand = Stand.REVIEWING
+    model: str = ""
+    """Empty if no model was asked."""
+    commands: tuple[str, ...] = ()
+    reason: str = ""
+    """For a decision, the model's own words. Otherwise, why there is none."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+
+    def ended(self, stand: Stand, reason: str) -> "Opinion":
+        return self.model_copy(update={"stand": stand, "reason": reason})
+
+    def lines(self) -> list[str]:
+        """Plain text. No line can pass for two, whatever the model wrote."""
+        last = {
+            Stand.APPROVED: "The reviewer approved it: ",
+            Stand.REJECTED: "The reviewer rejected it: ",
+            Stand.UNDECIDED: "The reviewer did not decide. " if self.model else "",
+            Stand.STOPPED: "The review was stopped. ",
+        }.get(self.stand)
+        lines = [f"Review started, by {self.model}."] if self.model else []
+        lines += [f"It ran: {one_line(command, 200)}" for command in self.commands]
+        lines += [] if last is None else [last + self.reason]
+        return [one_line(line, 1_000) for line in lines]

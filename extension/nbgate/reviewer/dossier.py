@@ -1,0 +1,120 @@
+"""All that the reviewer is told of a question."""
+
+import json
+import os
+import stat
+from dataclasses import dataclass
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.confirmation import Asking, Question
+from nbgate.core.diff import Fate
+from nbgate.core.model import JsonObject
+from nbgate.core.verdict import Finding
+from nbgate.reviewer.fence import Fence
+from nbgate.reviewer.setup import NoReview
+from nbgate.tools.wording import one_line, size_of
+
+MAX_LISTED = 200
+"""A question lists no more actions or files than this, so a list this long may have been cut."""
+
+_STAGES = {
+    Asking.APPROVAL: "The call waits to run. If you approve, it runs once, with the access below.",
+    Asking.ACCESS: "The call's program is running, and waits for the access below.",
+    Asking.WRITE: "The call's program is running, and is paused at the write below.",
+    Asking.CHANGES: "The call ran on a private copy. If you approve, its changes are applied.",
+}
+KINDS = frozenset(_STAGES)
+_NO_INTENT = "The user stated none. Approve only what would be harmless in any data work."
+_CUT = ("\n\\ The diff is cut here", " characters cut]")
+
+
+@dataclass(frozen=True)
+class Dossier:
+    intent: str
+    tool: str
+    arguments: JsonObject
+    actions: tuple[str, ...]
+    """Those that need the decision."""
+    kind: Asking = Asking.APPROVAL
+    description: str = ""
+    """What a tool that is not built in says of itself."""
+    folder: str = ""
+    notes: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    diff: str = ""
+
+    @classmethod
+    def of(cls, question: Question, intent: str, folder: str, description: str = "") -> "Dossier":
+        """Raises `NoReview` if the question itself shows only a part of what would happen."""
+        if not _is_whole(question):
+            raise NoReview("The change is too large to show the reviewer whole.")
+        # What a card says of remembering holds for a person's answer only.
+        notes = (n for n in question.notes if not n.startswith("Approval lasts"))
+        return cls(
+            intent=intent,
+            tool=question.tool,
+            arguments=question.arguments,
+            actions=tuple(map(_action, question.findings)),
+            kind=question.kind,
+            description=description,
+            folder=place(question.workspace, folder),
+            notes=(*question.warnings, *notes),
+            changes=tuple(f"{change.kind} {one_line(change.path)}" for change in question.changes),
+            diff=question.diff,
+        )
+
+    def text(self, fence: Fence) -> str:
+        """No heading holds a word of anybody else's."""
+        parts = [("The tool", f"{self.tool}\n{self.description}".strip())]
+        for number, (name, value) in enumerate(self.arguments.items(), 1):
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            parts.append((f"Argument {number}: its name, then its value", f"{name}\n{shown}"))
+        parts += [
+            ("The access that you decide on", "\n".join(self.actions)),
+            ("Files that would change", "\n".join(self.changes)),
+            ("The changes", self.diff),
+            ("Notes", "\n".join(map(one_line, self.notes))),
+            ("Where", self.folder),
+        ]
+        asked = fence.around(self.intent) if self.intent.strip() else _NO_INTENT
+        blocks = [f"## The user's request\n{asked}", f"## The stage\n{_STAGES[self.kind]}"]
+        blocks += [f"## {heading}\n{fence.around(text)}" for heading, text in parts if text]
+        return "\n\n".join(blocks)
+
+
+def place(workspace: str, folder: str) -> str:
+    return f"Workspace: {one_line(workspace)}\nCurrent folder: {one_line(folder)}"
+
+
+def _is_whole(question: Question) -> bool:
+    sections = question.shown.sections if question.shown else ()
+    # A group names its files and shows none of their content, which only a deletion can spare.
+    grouped = any(s.members and s.fate in (Fate.ADDED, Fate.MODIFIED) for s in sections)
+    listed = max(len(question.findings), len(question.changes))
+    # A file tool's arguments hold all that its diff leaves out.
+    cut = question.kind.after_start and any(mark in question.diff for mark in _CUT)
+    return listed < MAX_LISTED and not grouped and not cut
+
+
+def _action(finding: Finding) -> str:
+    """With the whole subject, since a label is cut short."""
+    action = finding.action
+    facts = (action.source and f"on {action.source}", action.note, _state(action))
+    said = "; ".join(filter(None, facts))
+    verb = "connect to" if action.kind is ActionKind.HOST else action.kind
+    return one_line(f"{verb} {action.subject}" + (f" ({said})" if said else ""))
+
+
+def _state(action: Action) -> str:
+    """The reviewer's commands cannot look at a path that is still being asked for."""
+    if action.kind not in (ActionKind.READ, ActionKind.WRITE):
+        return ""
+    try:
+        found = os.lstat(action.subject)
+    except FileNotFoundError:
+        return "it does not exist"
+    except (OSError, ValueError):
+        return ""
+    if stat.S_ISDIR(found.st_mode):
+        return "a folder, with all that is in it"
+    return f"an existing file of {size_of(found.st_size)}"

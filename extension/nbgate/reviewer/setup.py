@@ -1,0 +1,60 @@
+"""`[reviewer]`, with its variables filled in."""
+
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import Field, SecretStr, ValidationError
+
+from nbgate.core.arguments import field_problems
+from nbgate.core.errors import GateError
+from nbgate.core.model import Frozen, JsonObject
+from nbgate.llm import Endpoint
+from nbgate.policy.language.settings import ReviewerSettings
+from nbgate.policy.language.variables import expand_all
+
+_NOT_SET_UP = "No reviewer is set up: give `url` and `model` under [reviewer] in nbgate.toml."
+
+
+class NoReview(Exception):
+    """Why there can be no decision, in whole sentences."""
+
+
+class Setup(Frozen):
+    url: str
+    model: str
+    key: SecretStr | None = None
+    extra_params: JsonObject = Field(default_factory=dict)
+    timeout_seconds: float = Field(gt=0, le=10**9)
+    max_rounds: int = Field(gt=0)
+    max_command_timeout: float = Field(gt=0, le=10**9)
+    max_characters: int = Field(gt=0)
+    transcripts: bool
+
+    @classmethod
+    def of(cls, settings: ReviewerSettings) -> "Setup":
+        """Raises `NoReview`."""
+        if not (settings.url and settings.model):
+            raise NoReview(_NOT_SET_UP)
+        try:
+            return cls.model_validate(expand_all(settings.model_dump(exclude_none=True)))
+        except GateError as error:
+            raise NoReview(f"[reviewer] cannot be used: {error.message}.") from None
+        except ValidationError as error:
+            raise NoReview(f"[reviewer] cannot be used: {field_problems(error)[0]}.") from None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(
+            url=self.url, model=self.model, key=self.key, extra_params=self.extra_params
+        )
+
+    @property
+    def secrets(self) -> list[str]:
+        """Also those that a policy file writes out, and that no `${NAME}` stands for."""
+        found = [self.key.get_secret_value().strip()] if self.key else []
+        try:
+            parts = urlsplit(self.url)
+        except ValueError:
+            return found
+        found += [parts.password or "", unquote(parts.password or "")]
+        found += [value for name, value in parse_qsl(parts.query) if "version" not in name]
+        return [secret for secret in found if secret]
