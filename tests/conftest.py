@@ -1,3 +1,4 @@
+import gc
 import logging
 from contextlib import closing
 
@@ -5,6 +6,11 @@ import pytest
 
 from tests.support.driver import Driver
 from tests.support.site import Site
+
+
+def pytest_collection_finish():
+    # Or each full collection would go through every framework that any test has imported.
+    gc.freeze()
 
 
 @pytest.fixture
