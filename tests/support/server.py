@@ -107,7 +107,7 @@ class Server:
     def result(self, call_id):
         return eventually(lambda: self.api("GET", f"tools/calls/{call_id}").json["result"])
 
-    def kernel(self, spec="python3"):
+    def kernel(self, spec="python3", folder=""):
         """Start a kernel through the server, and talk to it directly."""
-        name = self.request("POST", "api/kernels", {"name": spec}).json["id"]
+        name = self.request("POST", "api/kernels", {"name": spec, "path": folder}).json["id"]
         return Kernel.attach(self.site.folder / "runtime" / f"kernel-{name}.json", name)

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from nbgate.core.arguments import parse_arguments, value_from_text
-from nbgate.core.confirmation import MAX_REASON, Answer, Asking, Confirmation
+from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import json_types
 from nbgate.core.text import one_line
-from nbgate.core.words import Risk
 
 Read = Callable[[str], str]
 """Like `input`, but it gives an empty answer where that would raise EOFError."""
@@ -22,7 +21,7 @@ def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer |
     choices = "yes, no [reason], stop" + (", edit" if confirmation.editable else "")
     if confirmation.reuse:
         choices += f", reuse to {confirmation.reuse.lower()}"
-    if _offers_all(confirmation):
+    if confirmation.offers_whole_call:
         choices += ", all for the rest of this call"
     if confirmation.scopes:
         choices += f", or yes and remember it for this {'/'.join(confirmation.scopes)}"
@@ -38,11 +37,6 @@ def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer |
     return None
 
 
-def _offers_all(confirmation: Confirmation) -> bool:
-    is_plain = confirmation.risk_level is not Risk.L3 and confirmation.rule is None
-    return confirmation.kind is Asking.WRITE and is_plain
-
-
 def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) -> Answer | None:
     if word in ("n", "no", "stop"):
         return Answer(approved=False, reason=rest[:MAX_REASON], stop=word == "stop")
@@ -50,7 +44,7 @@ def _understand(confirmation: Confirmation, word: str, rest: str, read: Read) ->
         changes = rest or read('The fields to change, as JSON such as {"path": "b.csv"}: ').strip()
         edited = {**confirmation.arguments, **parse_arguments(changes)}
         return Answer(approved=True, arguments=edited) if changes else None
-    if (word, rest) == ("all", "") and _offers_all(confirmation):
+    if (word, rest) == ("all", "") and confirmation.offers_whole_call:
         return Answer(approved=True, whole_call=True)
     if (word, rest) == ("reuse", "") and confirmation.reuse:
         return Answer(approved=True, reuse=True)

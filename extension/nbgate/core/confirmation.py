@@ -81,6 +81,11 @@ class Question(Frozen):
     notebook: str | None = None
     agent: str | None = None
 
+    @property
+    def offers_whole_call(self) -> bool:
+        is_plain = self.risk_level is not Risk.L3 and self.rule is None
+        return self.kind is Asking.WRITE and is_plain
+
 
 class Answer(Frozen):
     approved: bool

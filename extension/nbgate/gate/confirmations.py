@@ -91,6 +91,9 @@ def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) ->
 def _checked(confirmation: Confirmation, answer: Answer) -> Answer:
     if not answer.approved:
         return answer.model_copy(update={"arguments": None, "remember": None})
+    if answer.whole_call and not confirmation.offers_whole_call:
+        message = "This answer cannot hold for the rest of the call. Approve it for this alone."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
     if answer.reuse and (not confirmation.reuse or answer.arguments or answer.remember):
         message = "Only a call that was made before can be reused, and only as it is."
         raise GateError(ErrorCode.INVALID_ARGUMENTS, message)

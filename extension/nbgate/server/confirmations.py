@@ -6,10 +6,9 @@ from typing import Any
 from pydantic import Field
 
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.confirmation import MAX_REASON, Answer, Asking, Confirmation
-from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
 from nbgate.core.model import Frozen, JsonObject
-from nbgate.core.words import Risk, Scope
+from nbgate.core.words import Scope
 from nbgate.server.base import Handler, route
 
 _BRIEF = {"confirmation_id", "call_id", "state", "ending"}
@@ -19,15 +18,12 @@ class Approval(Frozen):
     arguments: Any = None
     remember: Scope | None = None
     whole_call: bool = False
+    reuse: bool = False
 
 
 class Rejection(Frozen):
     reason: str | None = Field(None, max_length=MAX_REASON)
     stop: bool = False
-
-
-def _offers_whole_call(asked: Confirmation) -> bool:
-    return asked.kind is Asking.WRITE and asked.risk_level is not Risk.L3 and asked.rule is None
 
 
 class ConfirmationHandlerBase(Handler):
@@ -40,7 +36,7 @@ class ConfirmationHandlerBase(Handler):
             **fields,
             "seconds_left": max(0.0, left),
             "summarising": confirmation.shown is not None and not confirmation.shown.complete,
-            "offers_whole_call": _offers_whole_call(confirmation),
+            "offers_whole_call": confirmation.offers_whole_call,
         }
 
     @property
@@ -76,13 +72,8 @@ class ApproveHandler(ConfirmationHandlerBase):
         body = await self.body(Approval)
         given = body.arguments
         arguments = None if given is None else await self.host.run(lambda: parse_arguments(given))
-        if body.whole_call:
-            asked = await self.host.run(lambda: self.gate.confirmation(confirmation_id))
-            if not _offers_whole_call(asked):
-                message = "This answer cannot hold for the whole call. Approve without whole_call."
-                raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
         answer = Answer(
-            approved=True, arguments=arguments, remember=body.remember, whole_call=body.whole_call
+            approved=True, arguments=arguments, **body.model_dump(exclude={"arguments"})
         )
         await self.answer(confirmation_id, answer)
 

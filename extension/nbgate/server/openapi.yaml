@@ -286,6 +286,9 @@ components:
         whole_call:
           type: boolean
           description: Allow the rest of a paused call's writes too. Only with `offers_whole_call`.
+        reuse:
+          type: boolean
+          description: Take the earlier call for this one, and run nothing. Only if `reuse` is set.
 
     Rejection:
       type: object
@@ -373,7 +376,7 @@ components:
         reason: { type: string }
         expires_at: { type: string, format: date-time }
         state: { $ref: "#/components/schemas/State" }
-        kind: { enum: [approval, form, question, access, changes, write, consent] }
+        kind: { enum: [approval, form, question, access, changes, write, replay, consent] }
         summary: { type: string }
         diff: { type: string, description: "The change as text, with no row of a table" }
         shown:
@@ -381,6 +384,7 @@ components:
           description: The change as the card draws it. Its fields may change between versions.
         summarising: { type: boolean, description: "`diff` and `shown` are still being completed" }
         offers_whole_call: { type: boolean }
+        reuse: { type: string, description: "For a call that was made before, the label of `reuse`" }
         warnings: { type: array, items: { type: string } }
         missing: { type: array, items: { type: string } }
         editable: { type: boolean }

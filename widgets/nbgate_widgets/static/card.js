@@ -4,6 +4,7 @@ import { Changes, losses } from "./changes.js";
 import * as content from "./content.js";
 import { Controls } from "./controls.js";
 import { el, revealed } from "./text.js";
+import * as together from "./together.js";
 
 const POLL_MS = 1000;
 const SUMMARY_POLL_MS = 250;
@@ -37,6 +38,7 @@ export class Card {
   dispose() {
     this.#over = true;
     clearTimeout(this.#timer);
+    together.leave(this.element);
   }
 
   async #refresh() {
@@ -51,6 +53,7 @@ export class Card {
       this.#offline = false;
       this.#update(confirmation);
       this.#release();
+      together.arrange();
     } catch (error) {
       if (this.#over) return;
       this.#offline = true;
@@ -98,6 +101,9 @@ export class Card {
     );
     this.#announce("A call waits for your answer.", confirmation.shown);
     this.element.append(this.alert);
+    const isPlain = () => this.#controls.isPlain && !this.#summarising;
+    together.join(this.element, confirmation, { answer: (verb) => this.#send(verb, {}), isPlain });
+    for (const event of ["input", "click"]) this.#controls.element.addEventListener(event, together.arrange);
     if (this.inCell && confirmation.state === "pending") this.#comeIntoView();
   }
 

@@ -3,7 +3,7 @@
 import { Form } from "./form.js";
 import { el, revealed } from "./text.js";
 
-function button(label, className, act) {
+export function button(label, className, act) {
   // The second half of a double click would land on the next card, which nobody has read.
   const onclick = (event) => event.detail > 1 || act();
   return el("button", { type: "button", className, onclick }, label);
@@ -38,6 +38,7 @@ export class Controls {
     this.edit = button("Edit", "", () => this.#toggleEdit());
     const yes = [
       button("Approve", "nbgate-primary", () => this.#approve()),
+      Boolean(confirmation.reuse) && button(confirmation.reuse, "", () => send("approve", { reuse: true })),
       confirmation.offers_whole_call && button("Allow the rest of this call", "", () => this.#approve(true)),
       scopes.length > 0 && this.remember,
       editable && !missing.length && Object.keys(this.#editableFields()).length > 0 && this.edit,
@@ -47,6 +48,11 @@ export class Controls {
     const no = [this.reason, button("Reject", "", () => this.#reject(false)), kind !== "consent" && stop];
     const row = el("div", { className: "nbgate-buttons" }, el("div", {}, ...yes), el("div", {}, ...no));
     this.element = el("fieldset", { "aria-label": "Your answer" }, this.formHolder, row, this.scope);
+  }
+
+  /** Whether nothing has been typed or chosen that an answer for all cards would drop. */
+  get isPlain() {
+    return !this.#form && !this.remember.value && !this.reason.value;
   }
 
   #editableFields() {

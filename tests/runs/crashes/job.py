@@ -1,0 +1,83 @@
+"""A named run with every kind of step. Given a number, it is killed at that event of its own."""
+
+import itertools
+import os
+import signal
+import sys
+
+import sqlalchemy
+
+import nbgate
+
+EVENTS = {"open", "os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"}
+
+
+def append(file, line):
+    with open(f"../{file}", "a") as stream:
+        stream.write(f"{line}\n")
+
+
+def is_paid(invoice):
+    with open("../ledger") as ledger:
+        return f"pay {invoice}\n" in ledger.read()
+
+
+@nbgate.tool(reconcile=is_paid)
+def pay(invoice: int):
+    append("ledger", f"pay {invoice}")
+    sys.audit("open", "", "", 0)
+
+
+@nbgate.tool
+def post(text: str):
+    append("ledger", f"post {text}")
+    sys.audit("open", "", "", 0)
+
+
+def shell(command):
+    return ("shell", {"command": command})
+
+
+TURNS = [
+    [("read_file", {"path": "a"}), ("list_files", {}), shell("echo 1 >> a; echo 1 >> b")],
+    [
+        ("pay", {"invoice": 1}),
+        ("post", {"text": "one"}),
+        ("write_file", {"path": "n", "content": "0"}),
+    ],
+    [("edit_file", {"path": "n", "old": "0", "new": "00"})],
+    [shell("mv d e; echo 2 >> a; echo 2 >> b; rm e/x"), shell("wc -l a b")],
+    [("python", {"code": "for name in 'ab': open(name, 'a').write('3\\n')"})],
+    [("pay", {"invoice": 2}), ("post", {"text": "two"}), ("finish", {"summary": "Done."})],
+]
+
+
+def arm(number):
+    """Returns the counter of events: each use of a file, and each commit to the store."""
+    counter = itertools.count()
+
+    def tick(*_):
+        if next(counter) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def is_own(path):
+        return not isinstance(path, str) or not path.endswith((".py", ".pyc", ".so"))
+
+    sys.addaudithook(lambda event, given: event in EVENTS and is_own(given[0]) and tick())
+    sqlalchemy.event.listen(sqlalchemy.Engine, "commit", tick)
+    return counter
+
+
+def main(number=None):
+    with nbgate.run("job") as run:
+        counter = None if number is None else arm(number)
+        append("acknowledged", "entered")
+        for turn in TURNS:
+            for result in run.batch(turn):
+                append("acknowledged", f"{result.call_id} {result.status}")
+                assert result.ok, result.text
+    print(counter and next(counter))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
