@@ -100,6 +100,7 @@ def test_a_file_that_is_not_as_the_run_left_it_asks_and_a_reuse_is_asked_once(ke
         assert work(step)[0].replayed
         assert work(step)[0].replayed
     assert (kernel.cards[0].kind, kernel.cards[0].reuse) == ("replay", "Reuse its result")
+    assert kernel.cards[0].risk_level == "L1"
     assert "no longer as the run left it: log" in kernel.cards[0].reason
     kernel.put("log", "mine again\n")
     with kernel.person(True):

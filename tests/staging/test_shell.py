@@ -442,3 +442,9 @@ def test_explain_says_that_changes_are_judged_later(desk):
     found = inquiry.explain(desk.driver.gate.services, query)
     assert found.verdict.decision == "allow"
     assert ("paused at each write" if desk.pauses else "judged after the run") in found.notices[0]
+
+
+def test_a_new_file_of_a_file_tool_is_not_said_to_be_executable(overlay):
+    pending = overlay.start("x", "write_file", path="a.txt")
+    assert "Executable" not in pending.asked().diff
+    assert "Executable" not in pending.answer(True).result().diff

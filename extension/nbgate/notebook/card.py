@@ -40,10 +40,12 @@ class CardOnShow:
 
         asked = self._event.confirmation
         self._widget = Card(confirmation_id=asked.confirmation_id)
-        self._slots[0].show(self._widget.bundle())
         # Beside the widget, which a reload leaves on "Loading" for as long as the cell is busy.
         text = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
-        self._slots[1].show({"text/plain": text, "text/html": markup.link(self._event.page or "")})
+        link = {"text/plain": text, "text/html": markup.link(self._event.page or "")}
+        with self._cell.lock:  # Or another thread's card could come between the two.
+            self._slots[0].show(self._widget.bundle())
+            self._slots[1].show(link)
         self._shown_at = time.monotonic()
 
     def _remove(self) -> None:

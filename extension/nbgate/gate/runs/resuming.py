@@ -12,7 +12,7 @@ from nbgate.core.protocol import FunctionDone
 from nbgate.core.record import Record
 from nbgate.core.result import Result
 from nbgate.core.run import NO_VARIABLES
-from nbgate.core.words import Decision, Stream
+from nbgate.core.words import Decision, Risk, Stream
 from nbgate.gate import ending, questions
 from nbgate.gate.case import Case
 from nbgate.gate.ending import Ending
@@ -85,8 +85,9 @@ def question(match: Match, case: Case, entry: Entry, *, reworded: bool) -> Quest
     return asked.model_copy(
         update={
             "kind": Asking.REPLAY,
-            "summary": asked.summary if reworded else f"Do again: {asked.summary}",
+            "summary": asked.summary if reworded else f"Again? {asked.summary}",
             "reason": entry.scrubber.text(f"{match.doubt} Approve runs it now.{own}"),
+            "risk_level": max(asked.risk_level, match.record.risk_level or Risk.L1),
             "reuse": "Assume that it ran" if match.cut_off else reuse,
             "doubt": match.basis,
             "permits": (),

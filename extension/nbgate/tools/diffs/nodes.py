@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Iterator
 
-from nbgate.changes.entries import Form, Node
+from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.core.diff import Fact, Tone
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
@@ -19,7 +19,7 @@ def node_facts(item: Item) -> Iterator[Fact]:
         yield from _altered(before, after)
     elif (node := before or after) and node.form is not Form.FILE:
         yield Fact(text=f"A {_noun(node)}")
-    elif after and after.mode & stat.S_IXUSR:
+    elif after and after.mode != USUAL_MODE and after.mode & stat.S_IXUSR:
         yield Fact(text="Executable")
     if changed.entry.raced:
         yield Fact(text="Something else changed it while the call ran", tone=Tone.LOSS)

@@ -4,14 +4,15 @@ import hashlib
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.core.call import Interpreter
+from nbgate.policy.paths import resolve, within
 from nbgate.tools.base import Scene
+from nbgate.tools.programs.identity import git_identity
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
@@ -110,7 +111,7 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     files = {
         **_launchers(interpreter.executable),
         "site/sitecustomize.py": _sitecustomize(interpreter),
-        "gitconfig": _git_identity(policy.root),
+        "gitconfig": git_identity(policy.root, lambda: find_program("git", policy.root)),
     }
     support = _written(scene.cache, files)
     folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
@@ -146,7 +147,7 @@ def find_program(name: str, root: Path) -> str | None:
 def _path(root: Path) -> list[str]:
     """The gate's PATH, less the folders in which an agent could put its own `ls`."""
     folders = filter(os.path.isabs, os.get_exec_path())
-    return [*(f for f in folders if not Path(f).resolve().is_relative_to(root)), *SYSTEM_PATH]
+    return [*(f for f in folders if not within(resolve(f), str(root))), *SYSTEM_PATH]
 
 
 def _launchers(executable: str) -> dict[str, str]:
@@ -168,25 +169,6 @@ def _sitecustomize(interpreter: Interpreter) -> str:
     prefixes = tuple(os.path.join(each, "lib", "") for each in interpreter.prefixes)
     early, late = paths[:first], paths[first:]
     return _SITECUSTOMIZE.format(prefix=prefix, prefixes=prefixes, early=early, late=late)
-
-
-def _git_identity(root: Path) -> str:
-    """The user's name and address alone. The rest of their settings can hold credentials."""
-    lines = ["[include]", "path = /etc/gitconfig", "[user]"]
-    query = ["config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"]
-    if git := find_program("git", root):
-        try:
-            found = subprocess.run(
-                [git, *query], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
-            ).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            found = b""
-        for line in os.fsdecode(found).split("\n"):
-            if line.startswith(("user.name ", "user.email ")):
-                key, _, value = line.removeprefix("user.").partition(" ")
-                escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-                lines.append(f'{key} = "{escaped}"')
-    return "\n".join(lines) + "\n"
 
 
 def _written(cache: Path, files: dict[str, str]) -> Path:
