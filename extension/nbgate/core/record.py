@@ -51,6 +51,8 @@ class Record(LogRow):
     connected: bool = False
     """Whether its program was let connect to a host."""
     policy_version: str = ""
+    inputs: tuple[str, ...] = ()
+    """The names of the values that were handed in."""
     spec: ToolSpec | None = None
     verdict: Verdict | None = None
     result: Result | None = None
@@ -94,6 +96,7 @@ class AuditKind(Word):
     MODE = "mode"
     TRUST = "trust"
     GRANT = "grant"
+    PRUNE = "prune"
 
 
 class ToolInfo(Frozen):

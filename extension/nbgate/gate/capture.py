@@ -33,6 +33,11 @@ class Ends:
     def lines(self) -> int:
         return self._lines + (self.whole()[-1:] not in (b"", b"\n"))
 
+    @property
+    def first_left_out(self) -> int:
+        """The number of the first line that `text` does not give whole."""
+        return len(self._head[: self._head.rfind(b"\n") + 1].splitlines()) + 1
+
     def add(self, data: bytes) -> None:
         room = self._half - len(self._head)
         self._head += data[:room]
@@ -104,7 +109,10 @@ class Capture:
         self.artifacts.append(artifact)
         whole = artifact.size == self.screen.size
         part = "All of it is" if whole else f"Its first {MAX_ARTIFACT_BYTES // 2**20} MiB are"
-        self.remark = f"The output was cut. {part} kept as the artifact {artifact.sha256}."
+        self.remark = (
+            f"The output was cut. {part} kept as the artifact {artifact.sha256}. To page on, call "
+            f"read_artifact with that sha256 and offset={self.screen.first_left_out}."
+        )
 
     def _take(self, stream: Stream, data: bytes) -> None:
         if not data:

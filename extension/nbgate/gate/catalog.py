@@ -21,6 +21,7 @@ from nbgate.tools.ask import AskAuth, AskUser, Finish
 from nbgate.tools.base import Tool
 from nbgate.tools.builtins import builtin_tools
 from nbgate.tools.function import FunctionTool
+from nbgate.tools.read_artifact import ReadArtifact
 from nbgate.tools.skills.library import Library, library_of
 from nbgate.tools.skills.tool import LoadSkill, bare_spec
 from nbgate.tools.wording import counted
@@ -35,6 +36,7 @@ class Catalog:
     def __init__(self, services: "Services") -> None:
         self._services = services
         builtins: list[Tool] = [*builtin_tools(), AskUser(), AskAuth(), Finish()]
+        builtins.append(ReadArtifact(services.journal.artifacts))
         self._builtins = {tool.spec.name: tool for tool in builtins}
         self._functions: dict[str, dict[str, Tool]] = {}
         self._lock = threading.Lock()

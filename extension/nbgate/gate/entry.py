@@ -79,6 +79,7 @@ class Entry:
             route=request.route,
             caller=request.caller,
             request_digest=digest(request),
+            inputs=tuple(request.handover.inputs) if request.handover else (),
         )
         return cls(services, record, saved=False)
 

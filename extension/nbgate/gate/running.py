@@ -40,6 +40,7 @@ class Running:
         self.clock = access.clock
         self.start_effects = access.start_effects
         self.conceal = entry.scrubber.add
+        self.taint = entry.taint
         self.put_artifact = capture.put_artifact
         self._job = job
         self._entry = entry

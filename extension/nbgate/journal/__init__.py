@@ -22,7 +22,7 @@ class Journal:
         self.confirmations = ConfirmationStore(self.database)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
-        self.artifacts = Artifacts(folder / "artifacts")
+        self.artifacts = Artifacts(folder / "artifacts", self.database)
         self.presence = Presence(folder / "gates")
 
     def close(self) -> None:

@@ -3,10 +3,15 @@
 import hashlib
 import os
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from nbgate.core.result import Artifact
+from nbgate.journal.database import Database
 from nbgate.journal.files import private_folder
+from nbgate.journal.tables import artifacts, calls
 
 
 class Draft:
@@ -35,11 +40,33 @@ class Draft:
         self._file.close()
 
 
+@dataclass(frozen=True)
+class Kept:
+    """An artifact as one workspace knows it."""
+
+    path: Path
+    untrusted_tool: str | None
+    """The tool of a call that left these bytes, and whose output is not to be trusted."""
+
+
 class Artifacts:
     """Unlike the rest of the store, this raises `OSError`: a call outlives a lost artifact."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, database: Database) -> None:
+        self.folder = folder
+        self._database = database
 
     def draft(self) -> Draft:
-        return Draft(self._folder)
+        return Draft(self.folder)
+
+    def find(self, sha256: str, workspace: str) -> Kept | None:
+        """None unless a call in this workspace left it."""
+        query = (
+            sa.select(calls.c.tool, artifacts.c.untrusted)
+            .join(artifacts, artifacts.c.call_key == calls.c.key)
+            .where(artifacts.c.sha256 == sha256, calls.c.workspace == workspace)
+        )
+        with self._database.read() as connection:
+            rows = connection.execute(query).all()
+        untrusted = next((tool for tool, is_untrusted in rows if is_untrusted), None)
+        return Kept(self.folder / sha256, untrusted) if rows else None

@@ -1,5 +1,6 @@
 """Every call, with its arguments, verdict and result."""
 
+import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import Enum
@@ -12,7 +13,7 @@ from nbgate.core.record import AuditKind, Line, LogRow, Record
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.tables import calls
+from nbgate.journal.tables import artifacts, calls
 
 _PAGE = 200
 _AUDITED = {"call_id", "run_id", "tool", "summary", "decider", "reason", "rule", "workspace"}
@@ -31,11 +32,17 @@ class Calls:
         before = vars(saved) if saved else {}
         changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
         values = {field: _stored(field, value) for field, value in changed.items()}
+        if record.status.final:
+            values["ended_at"] = time.time()
         with self._database.write() as connection:
             if saved is None:
                 _INSERT.run(connection, values)
             else:
                 _UPDATE.run(connection, {**values, "which": record.key})
+            if "result" in changed and record.result and record.result.artifacts:
+                left = {artifact.sha256 for artifact in record.result.artifacts}
+                own = {"call_key": record.key, "untrusted": record.result.trust != "trusted"}
+                connection.execute(artifacts.insert(), [{**own, "sha256": name} for name in left])
             if record.status is Status.DENIED and not (record.place and record.place.replay_of):
                 _audit_denial(connection, record)
 

@@ -82,7 +82,8 @@ class ConfirmationStore:
 
 
 def _settling(confirmation: Confirmation) -> sa.Update:
-    return table.update().where(_PENDING, table.c.confirmation_id == confirmation.confirmation_id)
+    update = table.update().values(settled_at=time.time())
+    return update.where(_PENDING, table.c.confirmation_id == confirmation.confirmation_id)
 
 
 def _confirmation(row: sa.RowMapping) -> Confirmation:

@@ -129,6 +129,9 @@ class Database:
         )
         with engine.connect() as connection:
             if file:
+                if not connection.exec_driver_sql("PRAGMA page_count").scalar():
+                    # Pruning can then give space back in small steps, beside live gates.
+                    connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
                 mode = "DELETE" if on_network(file) else "WAL"
                 connection.exec_driver_sql(f"PRAGMA journal_mode={mode}")
             current = migrate.is_current(connection)

@@ -30,6 +30,7 @@ calls = sa.Table(
     sa.Column("risk_level", sa.Text),
     sa.Column("summary", sa.Text, nullable=False),
     sa.Column("created_at", sa.Text, nullable=False),
+    sa.Column("ended_at", sa.Double),
     sa.Column("duration_ms", sa.Float),
     sa.Column("workspace", sa.Text, nullable=False),
     sa.Column("agent", sa.Text),
@@ -42,6 +43,7 @@ calls = sa.Table(
     sa.Column("effects_started", sa.Boolean, nullable=False),
     sa.Column("connected", sa.Boolean, nullable=False),
     sa.Column("policy_version", sa.Text, nullable=False),
+    sa.Column("inputs", _Json, nullable=False, server_default="[]"),
     sa.Column("arguments", _Json, nullable=False),
     sa.Column("caller", _Json, nullable=False),
     sa.Column("place", _Json),
@@ -70,6 +72,7 @@ runs = sa.Table(
     sa.Column("opened_at", sa.Text),
     sa.Column("gate", sa.Text),
     sa.Column("holder", sa.Text),
+    sa.Column("pruned_at", sa.Text),
     sa.Index("runs_by_name", "name", "workspace"),
 )
 
@@ -81,12 +84,24 @@ confirmations = sa.Table(
     sa.Column("call_key", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("deadline", sa.Double, nullable=False),
+    sa.Column("settled_at", sa.Double),
     sa.Column("ending", sa.Text, nullable=False),
     sa.Column("answer", _Json),
     sa.Column("body", _Json, nullable=False),
     sa.Index("confirmations_by_id", "confirmation_id", unique=True),
     sa.Index("confirmations_by_call", "call_key"),
     sa.Index("confirmations_by_state", "state"),
+)
+
+# Which calls left which artifact. Several can leave the same bytes.
+artifacts = sa.Table(
+    "artifacts",
+    metadata,
+    sa.Column("call_key", sa.Text, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False),
+    sa.Column("untrusted", sa.Boolean, nullable=False),
+    sa.Index("artifacts_by_call", "call_key"),
+    sa.Index("artifacts_by_sha256", "sha256"),
 )
 
 # Tool edits, mode switches, trusted files, grants, and the policy files as last audited.

@@ -93,6 +93,9 @@ class Context(Protocol):
     def conceal(self, secrets: Mapping[str, str]) -> None:
         """From now on in this call, put `${NAME}` in place of each of these values."""
 
+    def taint(self, source: str) -> None:
+        """Say that this call's output is not to be trusted, though its tool's usually is."""
+
     def permit(self, action: Action) -> Permission:
         """Judge an action that has come up, and wait for a person if it asks. From any thread."""
 

@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("risk_level", sa.Text),
         sa.Column("summary", sa.Text, nullable=False),
         sa.Column("created_at", sa.Text, nullable=False),
+        sa.Column("ended_at", sa.Double),
         sa.Column("duration_ms", sa.Float),
         sa.Column("workspace", sa.Text, nullable=False),
         sa.Column("agent", sa.Text),
@@ -43,6 +44,7 @@ def upgrade() -> None:
         sa.Column("effects_started", sa.Boolean, nullable=False),
         sa.Column("connected", sa.Boolean, nullable=False),
         sa.Column("policy_version", sa.Text, nullable=False),
+        sa.Column("inputs", _Json, nullable=False, server_default="[]"),
         sa.Column("arguments", _Json, nullable=False),
         sa.Column("caller", _Json, nullable=False),
         sa.Column("place", _Json),
@@ -68,6 +70,7 @@ def upgrade() -> None:
         sa.Column("opened_at", sa.Text),
         sa.Column("gate", sa.Text),
         sa.Column("holder", sa.Text),
+        sa.Column("pruned_at", sa.Text),
         sa.Index("runs_by_name", "name", "workspace"),
     )
     op.create_table(
@@ -77,12 +80,21 @@ def upgrade() -> None:
         sa.Column("call_key", sa.Text, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("deadline", sa.Double, nullable=False),
+        sa.Column("settled_at", sa.Double),
         sa.Column("ending", sa.Text, nullable=False),
         sa.Column("answer", _Json),
         sa.Column("body", _Json, nullable=False),
         sa.Index("confirmations_by_id", "confirmation_id", unique=True),
         sa.Index("confirmations_by_call", "call_key"),
         sa.Index("confirmations_by_state", "state"),
+    )
+    op.create_table(
+        "artifacts",
+        sa.Column("call_key", sa.Text, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("untrusted", sa.Boolean, nullable=False),
+        sa.Index("artifacts_by_call", "call_key"),
+        sa.Index("artifacts_by_sha256", "sha256"),
     )
     op.create_table(
         "governance",
