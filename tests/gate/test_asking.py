@@ -173,8 +173,8 @@ def test_a_tools_policy_can_forbid_edits_or_any_approval(site, driver):
     with pytest.raises(GateError, match="may not be edited"):
         call.approve(arguments={"path": "b.txt", "content": ""})
     assert call.answer(True, arguments=WRITE[1]).result().ok
-    result = driver.start("shell", {"command": "true"}).result()
-    assert (result.status, result.decider) == ("denied", "policy")
+    result = driver.start("shell", {"command": "touch b.txt"}).result()
+    assert (result.status, result.decider, site.read("b.txt")) == ("denied", "policy", None)
 
 
 def test_a_form_asks_until_the_call_is_complete(site, driver):

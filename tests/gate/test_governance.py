@@ -33,11 +33,13 @@ def test_always_means_one_prompt_across_restarts_and_subfolders(site, driver, ha
     (site.workspace / "sub").mkdir()
     if has_git:
         (site.workspace / ".git").mkdir()
-    command = ("shell", {"command": "echo hello"})
+    command = ("shell", {"command": f"echo hello >> {site.workspace}/log"})
     driver.start(*command).approve(remember="workspace").result()
     driver.restart()
-    assert driver.call(*command, caller=driver.caller("kernel-b", "sub")).decider == "grant"
-    assert not driver.call(*command, caller=driver.caller("kernel-c", "../home")).ok
+    # With no root to go by, the subfolder is a workspace of its own, which must ask for the file.
+    again = (command[0], command[1] | ({} if has_git else {"write": [f"{site.workspace}/log"]}))
+    assert driver.call(*again, caller=driver.caller("kernel-b", "sub")).decider == "grant"
+    assert not driver.call(*again, caller=driver.caller("kernel-c", "../home")).ok
 
 
 def test_grants_are_listed_revoked_and_audited(driver):

@@ -42,7 +42,10 @@ def test_a_read_runs_unasked_and_is_journaled(site, driver):
 )
 def test_the_mode_decides_when_no_rule_does(site, driver, mode, write, shell):
     site.policy(f'mode = "{mode}"')
-    results = driver.call(*WRITE), driver.call("shell", {"command": "touch b.txt"})
+    results = (
+        driver.call(*WRITE),
+        driver.call("shell", {"command": "touch b.txt", "read": ["../home"]}),
+    )
     assert [f"{r.status} by {r.decider}" for r in results] == [write, shell]
     assert [site.read(name) is not None for name in ("a.txt", "b.txt")] == [r.ok for r in results]
 
@@ -96,8 +99,8 @@ def test_each_call_gives_a_structured_log_line_without_its_arguments(driver, cap
     assert "private-name" not in line
 
 
-def test_the_start_of_a_call_is_on_disk_before_it_runs(site, driver):
-    site.policy(FREE)
+def test_the_start_of_a_calls_effects_is_on_disk_before_the_first(site, driver):
+    site.policy(FREE + 'changes.method = "pause"')
     call = driver.start("shell", {"command": "touch began; until [ -e go ]; do sleep .02; done"})
     eventually(lambda: site.read("began") is not None)
     with closing(sqlite3.connect(site.store / "journal.db")) as db:

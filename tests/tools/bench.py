@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from nbgate.changes.layers import Layers
@@ -13,8 +14,10 @@ from nbgate.core.result import MAX_TEXT
 from nbgate.core.words import Stream
 from nbgate.policy import Places, Policies
 from nbgate.sandbox.writes import Reply
+from nbgate.tools import diffs
 from nbgate.tools.base import Scene
 from nbgate.tools.builtins import builtin_tools
+from nbgate.tools.changing import changes_of, files_of
 
 TOOLS = {tool.spec.name: tool for tool in builtin_tools()}
 
@@ -88,7 +91,7 @@ class Bench:
         assert not policy.problems
         TOOLS[tool].validate(arguments)
         scene = scene_in(self.top, call, TOOLS[tool].spec, policy, self.sandboxes)
-        self.draft = scene.draft
+        self.scene, self.draft = scene, scene.draft
         return TOOLS[tool].plan(scene)
 
     def run(self, tool, context=None, **arguments):
@@ -100,7 +103,16 @@ class Bench:
             self.draft.apply()
         assert outcome.text.strip()
         assert len(outcome.text.encode().decode()) <= MAX_TEXT
-        return outcome
+        return replace(outcome, changes=outcome.changes or self.changes(self.draft.made))
+
+    def changes(self, entries):
+        return changes_of(entries, self.scene.policy)
+
+    def diff(self, entries):
+        files = files_of(entries, self.scene, [])
+        return diffs.complete(files, diffs.outline(files), self.scene, Cancellation(), 60).text(
+            samples=True
+        )
 
     def text(self, tool, **arguments):
         return self.run(tool, **arguments).text

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.ways import EVERY_WAY, SWAP
 from tests.tools.bench import Recorder
 
 RULES = """
@@ -20,39 +21,6 @@ reason = "Raw data is never changed."
 id = "reports"
 decision = "ask"
 writes = ["reports/**", "*.pdf"]
-"""
-SWAP = 'python -Sc "import ctypes; ctypes.CDLL(None).renameat2(-100, b{!r}, -100, b{!r}, 2)"'
-EVERY_WAY = """
-import json, os, socket, sys
-
-def through_link(name):
-    os.symlink(name, link := os.urandom(4).hex())
-    open(link, "w")
-
-open("plain", "w").close()
-ways = {
-    "open": lambda name: open(name, "w"),
-    "open to read": lambda name: os.open(name, os.O_CREAT),
-    "open by a folder": lambda name: os.open(name, os.O_CREAT, dir_fd=os.open(".", 0)),
-    "open by /proc": lambda name: open(f"/proc/self/cwd/{name}", "w"),
-    "open by a link": through_link,
-    "pipe": os.mkfifo,
-    "socket": lambda name: socket.socket(socket.AF_UNIX).bind(name),
-    "link": lambda name: os.symlink("plain", name),
-    "hard link": lambda name: os.link("plain", name),
-    "rename": lambda name: os.rename("plain", name),
-}
-made = []
-for name in sys.argv[1:]:
-    for way, attempt in ways.items():
-        try:
-            attempt(name)
-            made.append([name, way])
-            os.unlink(name)
-            open("plain", "w").close()
-        except OSError:
-            pass
-print(json.dumps(made))
 """
 
 
@@ -78,6 +46,12 @@ def succeeds(bench, command, **arguments):
     return bench.last.stdout
 
 
+def test_no_call_makes_a_protected_name_on_a_view_either(ruled):
+    ruled.put("sub/a")
+    assert made(ruled, "nbgate.toml", "sub/NBGATE.toml", ".env", ".git/commondir") == []
+
+
+@pytest.mark.usefixtures("direct")
 def test_no_call_makes_a_protected_or_denied_name(ruled):
     for path in ("data/a", "sub/a", "lib/.git/HEAD"):
         ruled.put(path)
@@ -111,17 +85,20 @@ def test_with_home_as_the_workspace_no_dot_file_can_be_made(ruled):
         ('python -Sc \'try: open("a.parquet", "w")\nexcept OSError: pass\'', "a.parquet"),
     ],
 )
+@pytest.mark.usefixtures("direct")
 def test_the_result_names_the_path_and_the_rule(ruled, command, path):
     text = ruled.text("shell", command=command)
     assert f"write {path}: the rule `raw` denies it. Raw data is never changed." in text
     assert not os.path.lexists(ruled.root / path)
 
 
+@pytest.mark.usefixtures("direct")
 def test_a_folder_that_cannot_be_searched_is_not_moved_into_place(ruled):
     ruled.text("shell", command="mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p")
     assert not (ruled.root / "data").exists()
 
 
+@pytest.mark.usefixtures("direct")
 def test_an_approved_path_can_be_made_and_no_other_under_its_rule(ruled):
     ruled.put("reports/old")
     command = "echo 1 > reports/new; echo 1 > a.pdf; echo 1 | tee reports/other b.pdf"
@@ -130,6 +107,7 @@ def test_an_approved_path_can_be_made_and_no_other_under_its_rule(ruled):
     assert [path.name for path in ruled.root.glob("*.pdf")] == ["a.pdf"]
 
 
+@pytest.mark.usefixtures("direct")
 def test_a_rule_holds_on_a_share_behind_a_link(bench, backend):
     (bench.root / "data").symlink_to(bench.outside)
     bench.configure(f'{backend}workspace.include = ["data"]\n{RULES}')
@@ -178,6 +156,7 @@ def test_the_workspace_itself_is_not_made_a_repository(ruled):
     assert os.listdir(ruled.root) == []
 
 
+@pytest.mark.usefixtures("direct")
 def test_a_file_that_the_user_makes_meanwhile_is_not_overwritten_moved_or_removed(ruled):
     def save(_):
         if not (ruled.root / "go").exists():

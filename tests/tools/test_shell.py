@@ -143,7 +143,9 @@ def test_a_path_in_write_need_not_exist(bench):
         ("echo 'RuntimeError: No CUDA GPUs are available' >&2; exit 1", "`gpu = true`"),
     ],
 )
-def test_what_the_sandbox_blocked_is_named(bench, command, said):
+def test_what_the_sandbox_blocked_is_named(bench, request, command, said):
+    if "raw" in command:
+        request.getfixturevalue("direct")
     bench.rule("deny", "writes", "raw/**")
     bench.put(".env", "secret")
     file = bench.put("raw/a b", "kept")
@@ -155,6 +157,7 @@ def test_what_the_sandbox_blocked_is_named(bench, command, said):
 @pytest.mark.parametrize(
     ("decision", "said"), [("deny", "denies `write raw/a`"), ("ask", 'again with write=["raw/a"]')]
 )
+@pytest.mark.usefixtures("direct")
 def test_a_guarded_path_is_told_with_its_rule_or_the_way_to_ask(bench, decision, said):
     bench.rule(decision, "writes", "raw/**")
     bench.put("raw/a", "kept")

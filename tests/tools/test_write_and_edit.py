@@ -16,11 +16,12 @@ CALLS = [("write_file", {"content": "new"}), ("edit_file", {"old": "old", "new":
 def test_a_preview_changes_nothing_and_the_run_does_what_it_showed(bench):
     bench.cwd = bench.put("sub/x").parent
     plan = bench.plan("write_file", path="out/a.txt", content="é\r\nb")
-    preview = plan.preview()
-    assert preview.changes == (Change(path="sub/out/a.txt", kind="added"),)
+    plan.preview()
+    shown = bench.diff(bench.draft.staged)
+    assert bench.changes(bench.draft.staged) == (Change(path="sub/out/a.txt", kind="added"),)
     assert not (bench.cwd / "out").exists()
-    outcome = plan.run(Recorder())
-    assert (outcome.changes, outcome.diff) == (preview.changes, preview.diff)
+    plan.run(Recorder())
+    assert (bench.diff(bench.draft.made[-1:]), "+b" in shown) == (shown, True)
     assert (bench.cwd / "out/a.txt").read_bytes() == "é\r\nb".encode()
 
 
@@ -32,7 +33,8 @@ def test_a_change_through_a_link_keeps_the_link_and_names_the_real_file(bench):
         ("read", str(real)),
         ("write", str(real)),
     ]
-    assert plan.run(Recorder()).changes == (Change(path=str(real), kind="modified"),)
+    plan.run(Recorder())
+    assert bench.changes(bench.draft.made) == (Change(path=str(real), kind="modified"),)
     assert (real.read_text(), (bench.root / "link").is_symlink()) == ("new", True)
 
 
@@ -65,7 +67,8 @@ def test_writing_the_same_content_is_no_change(bench):
 def test_a_write_does_not_show_what_may_not_be_read(bench, decision):
     bench.rule(decision, "reads", "a")
     bench.put("a", "secret")
-    diff = bench.run("write_file", path="a", content="new").diff
+    bench.run("write_file", path="a", content="new")
+    diff = bench.diff(bench.draft.made)
     assert "secret" not in diff
     assert "+new" in diff
 
@@ -109,10 +112,10 @@ def test_a_path_that_ends_in_a_slash_is_no_file(bench):
 def test_an_edit_keeps_encoding_line_ends_and_mode(bench, codec, end):
     file = bench.put("a", "café\nJosé\nZürich".replace("\n", end).encode(codec))
     file.chmod(0o750)
-    outcome = bench.run("edit_file", path="a", old="é\nZ", new="é\nRenée\nZ")
+    bench.run("edit_file", path="a", old="é\nZ", new="é\nRenée\nZ")
     assert file.read_bytes() == "café\nJosé\nRenée\nZürich".replace("\n", end).encode(codec)
     assert file.stat().st_mode & 0o777 == 0o750
-    assert "\n José\n+Renée\n Zürich" in outcome.diff
+    assert "\n José\n+Renée\n Zürich" in bench.diff(bench.draft.made)
 
 
 @pytest.mark.parametrize(

@@ -31,10 +31,11 @@ def test_every_program_asks_whatever_the_mode_and_rules_and_its_card_says_why(si
 
 
 def test_a_grant_from_before_the_sandbox_was_turned_off_does_not_hold(site, driver):
-    assert driver.start("shell", CALLS["shell"]).approve(remember=Scope.WORKSPACE).result().ok
-    assert driver.call("shell", CALLS["shell"]).ok
+    call = ("shell", {"command": "echo 1 >> a"})
+    assert driver.start(*call).approve(remember=Scope.WORKSPACE).result().ok
+    assert driver.call(*call).decider == "grant"
     site.policy(NONE)
-    assert driver.call("shell", CALLS["shell"]).decider == "headless"
+    assert driver.call(*call).decider == "headless"
 
 
 def test_what_starts_no_program_is_judged_as_ever(world):

@@ -63,8 +63,9 @@ def test_only_what_the_profile_lists_is_lent_and_only_when_it_is_named(site, dri
 @pytest.mark.parametrize("remember", [None, "run", "kernel", "workspace"])
 def test_an_approval_lasts_for_its_run_and_no_longer(site, driver, remember):
     assert driver.start("shell", LENT, run_id="alone").asked().scopes == ()
-    site.policy(LAKE)  # Now the command asks too, and may be remembered for longer.
-    assert said(driver.start("shell", LENT).approve(remember=remember).result()) == "20\n"
+    site.policy(LAKE)  # Now a read asks too, and may be remembered for longer.
+    wider = {**LENT, "read": [str(site.write(site.folder / "far", ""))]}
+    assert said(driver.start("shell", wider).approve(remember=remember).result()) == "20\n"
     site.policy('mode = "unrestricted"\n' + LAKE)
     assert said(driver.call("shell", LENT)) == "20\n"
     assert driver.call("shell", LENT, run_id="kernel-a-2").decider == "headless"

@@ -147,12 +147,12 @@ def test_no_command_rule_lifts_an_install(site, env):
         ("python -u -m pip --isolated install -r requirements.txt", "L3"),
         (f"{sys.executable} -m pip install bird && pip show bird", "L3"),
         ("cd src && uv pip sync requirements.txt", "L3"),
-        ("pip show install", "L2"),
-        ("pip install --target=vendor bird", "L2"),
-        ("pip install --dry-run bird", "L2"),
-        ("other/bin/pip install bird", "L2"),
-        ("uv pip install --python other/bin/python bird", "L2"),
-        ("echo pip install bird", "L2"),
+        ("pip show install", "L0"),
+        ("pip install --target=vendor bird", "L0"),
+        ("pip install --dry-run bird", "L0"),
+        ("other/bin/pip install bird", "L0"),
+        ("uv pip install --python other/bin/python bird", "L0"),
+        ("echo pip install bird", "L0"),
     ],
 )
 def test_an_install_is_told_from_what_only_looks_like_one(bench, command, risk):

@@ -4,15 +4,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.site import eventually
-
 ASK = '[[rule]]\nid = "ours"\ndecision = "ask"\nhost = "127.0.0.1"\n'
 LAKE = '[credentials.lake]\nenv = ["LAKE_KEY"]\n'
 GET = "import urllib.request\nget = lambda: urllib.request.urlopen({url!r}).read()\n"
 
 
 class Hello(BaseHTTPRequestHandler):
+    served = 0
+
     def do_GET(self):
+        Hello.served += 1
         self.send_response(200)
         self.end_headers()
         self.wfile.write(b"hello")
@@ -39,35 +40,37 @@ def test_a_host_raises_a_card_and_the_timeout_stands_still_meanwhile(on_each, ur
     assert "127.0.0.1" in result.text.rpartition("\n")[2]
 
 
-def test_there_is_no_network_between_calls(on_each, url, site):
+def test_nothing_connects_between_calls(on_each, url):
     on_each.policy(ASK.replace('"ask"', '"allow"'))
     later = """
-import os, threading, time
+import threading, time
+times = []
 def later():
-    while not os.path.exists("go"): time.sleep(0.01)
-    try: said = get()
-    except OSError as error: said = error
-    open("said", "w").write(str(said))
-threading.Thread(target=later).start()
-get()
+    while True:
+        try: get()
+        except OSError: continue
+        times.append(time.time())
+threading.Thread(target=later, daemon=True).start()
+while not times: time.sleep(0.01)
 """
-    assert on_each(GET.format(url=url) + later).text == "b'hello'"
-    site.write("go", "")
-    assert "503" in eventually(lambda: site.read("said"))
+    assert on_each(GET.format(url=url) + later).ok
+    time.sleep(0.3)  # For a request that was on its way.
+    served = Hello.served
+    time.sleep(0.5)
+    assert Hello.served == served
 
 
 def test_credentials_are_concealed_and_last_no_longer_than_their_run(on_each, monkeypatch):
     monkeypatch.setenv("LAKE_KEY", "a-long-test-secret")
     on_each.policy(LAKE, mode="ask")
     key = "import os; x = 1; os.environ.get('LAKE_KEY', 'none')"
-    assert on_each.approved(key)[1].text == "'none'"
+    assert on_each(key).text == "'none'"
 
     warning, result = on_each.approved(key, {"credentials": ["lake"]})
     assert "must be given the credentials lake" in warning
     assert result.stdout == "'${LAKE_KEY}'\n"
-    warning, result = on_each.approved(key)
-    assert (warning, result.text) == ("", "'${LAKE_KEY}'")
+    assert on_each(key).text == "'${LAKE_KEY}'"
 
-    warning, result = on_each.approved(key, run_id="later")
-    assert "must give back the credentials lake" in warning
+    result = on_each(key, run_id="later")
+    assert "must give back the credentials lake" in result.text
     assert result.stdout == "'none'\n"

@@ -1,14 +1,8 @@
-from contextlib import ExitStack
-
 import pytest
 
-from nbgate.core.call import Call, Caller
-from nbgate.core.governance import Governance
 from nbgate.policy import Policy
-from nbgate.tools.python.tool import Python
-from nbgate.tools.residents import Residents
+from nbgate.tools.python.seat import Seat
 from tests.support.site import eventually
-from tests.tools.bench import Recorder, scene_in
 
 KEPT = "'x' in globals()"
 
@@ -23,28 +17,26 @@ def outside(site):
 def test_a_blocked_path_is_named_and_access_to_it_costs_a_restart_after_a_warning(on_each, outside):
     on_each.policy(mode="ask")
     code, read = f"x = 1; open('{outside}/a.txt').read()", {"read": [str(outside)]}
-    warning, result = on_each.approved(code)
-    assert not warning
-    assert f'read=["{outside}/a.txt"]' in result.text
+    assert f'read=["{outside}/a.txt"]' in on_each(code).text
 
     warning, result = on_each.approved(code, read)
     assert f"allowed to read {outside}. It loses its variables: x." in warning
     assert result.text.endswith("Its variables are gone: x.]\n'shared'")
     assert on_each.approved(KEPT, read)[1].text == "True"
 
-    warning, result = on_each.approved(f"open('{outside}/a.txt')")
-    assert f"may no longer read {outside}" in warning
+    result = on_each(f"open('{outside}/a.txt')")
+    assert f"may no longer read {outside}" in result.text
     assert (result.status, "variables are gone" in result.text) == ("error", True)
 
 
 def test_a_rejected_call_costs_nothing_and_makes_nothing(python, outside):
     python.policy(mode="ask")
-    python.approved("x = 1")
+    python("x = 1")
     call = python.start("pass", {"write": [f"{outside}/new/"]}).reject()
     assert "Python must restart" in call.confirmation.warnings[0]
     assert call.result().status == "denied"
     assert not (outside / "new").exists()
-    assert python.approved(KEPT)[1].text == "True"
+    assert python(KEPT).text == "True"
 
 
 def test_access_that_cannot_be_given_costs_no_variables(python, outside):
@@ -58,8 +50,7 @@ def test_access_goes_on_only_while_policy_would_give_it_without_asking(on_each, 
     write = f"open('{outside}/b.txt', 'a').write(str(x))"
     assert on_each(write).ok
     on_each.policy(mode="ask")
-    warning, _ = on_each.approved("x = 2\n" + write)
-    assert f"may no longer read {outside}" in warning
+    assert f"may no longer read {outside}" in on_each("x = 2\n" + write).text
     assert (outside / "b.txt").read_text() == "1"
 
 
@@ -71,7 +62,7 @@ def test_everyday_changes_cost_no_restart(on_each, site):
     site.write(".env", "KEY=2")
     site.write("data/new.csv", "a")
     on_each.policy('[[rule]]\nid = "a"\ndecision = "deny"\nreads = "absent/**"')
-    arguments = {"read": ["data", "/usr/share"], "write": ["data/new.csv"], "timeout": 50}
+    arguments = {"read": ["data", "/usr/share"], "timeout": 50}
     assert on_each("x, open('data/new.csv').read()", arguments, run_id="other").text == "(1, 'a')"
 
 
@@ -92,8 +83,8 @@ def test_a_new_deny_rule_holds_from_the_next_call(on_each, site):
     on_each("x = open('raw/a.csv', 'a')")
     on_each.policy('[[rule]]\nid = "raw"\ndecision = "deny"\nwrites = "raw/**"')
     result = on_each("open('raw/a.csv', 'w')")
-    assert "may no longer write to raw" in result.text
-    assert (result.status, site.read("raw/a.csv")) == ("error", "a")
+    assert (result.status, result.decider, site.read("raw/a.csv")) == ("denied", "policy", "a")
+    assert (on_each("x.write('b')").status, site.read("raw/a.csv")) == ("denied", "a")
 
 
 def test_a_new_deny_rule_on_an_absent_path_holds_from_the_next_call(on_each, site):
@@ -128,24 +119,12 @@ def test_a_worker_that_has_long_fitted_still_notices(python, site, monkeypatch, 
     assert "Python restarted" in python("x").text
 
 
-@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-def test_after_a_switch_to_readonly_the_worker_cannot_write(bench, backend):
-    """Plans are run directly, since policy lets no such call through in that mode."""
-    with ExitStack() as stack:
-        residents = Residents()
-        stack.callback(residents.release, None)
-        for mode, code in [("ask", "x = 1"), ("readonly", "open('a.txt', 'w')")]:
-            bench.configure(f'mode = "{mode}"\nsandbox.backend = "{backend}"')
-            caller = Caller(
-                id="k", start=str(bench.root), cwd=str(bench.root), interpreter=bench.interpreter
-            )
-            names = {"call_id": "c", "run_id": "r", "trace_id": "t", "tool": "python"}
-            call, tool = Call(**names, arguments={"code": code}, caller=caller), Python()
-            policy = bench.policies.load(caller, Governance())
-            scene = scene_in(bench.top, call, tool.spec, policy, bench.sandboxes, residents)
-            tool.plan(scene).run(recorder := Recorder())
-    assert "may no longer write to the workspace. Its variables are gone: x." in recorder.stderr
-    assert "Read-only file system" in recorder.stderr
+def test_after_a_switch_to_readonly_the_worker_cannot_write(on_each, site):
+    on_each("x = 1")
+    on_each.policy(mode="readonly")
+    result = on_each("open('a.txt', 'w')")
+    assert (result.status, result.decider, site.read("a.txt")) == ("denied", "policy", None)
+    assert on_each(KEPT).text == "True"
 
 
 def test_a_change_of_settings_restarts_it_and_the_memory_limit_is_named(on_each):
@@ -172,18 +151,15 @@ def test_a_worker_that_dies_says_so_and_is_replaced(on_each, code, fate):
     assert on_each(KEPT).text == "False"
 
 
-def test_a_death_between_calls_is_on_the_card_and_in_the_result(python, site):
-    python.policy(mode="ask")
-    python.approved("""
-        import os, threading, time
-        def leave():
-            while not os.path.exists("go"): time.sleep(0.01)
-            os._exit(4)
-        threading.Thread(target=leave).start()
-    """)
-    site.write("go", "")
+def test_a_death_between_calls_is_on_the_card_and_in_the_result(python):
+    python("x = 1")
+    seat = python.driver.gate.services.residents.get(
+        "kernel-a", f"python in {python.driver.site.workspace}", Seat
+    )
+    seat.worker.process.kill()
+    python.policy('[[rule]]\ndecision = "ask"\ntool = "python"')
     eventually(lambda: "has ended" in str(python.start("1").reject().confirmation.warnings))
-    assert "it exited with code 4 after the last call" in python.approved("1")[1].text
+    assert "by SIGKILL after the last call" in python.approved("1")[1].text
 
 
 def test_a_missing_gpu_is_named_with_its_setting(python):

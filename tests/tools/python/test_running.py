@@ -4,13 +4,13 @@ from nbgate.core.events import Output, Started
 from tests.support.site import eventually, running
 
 
-def test_it_asks_first_and_runs_the_code_once(on_each, site):
+def test_it_asks_about_a_change_and_runs_the_code_once(on_each, site):
     on_each.policy(mode="ask")
     assert on_each.driver.call("python", {"code": "open('x', 'w')"}).status == "denied"
     assert site.read("x") is None
-    on_each.approved("x = 500")
+    on_each("x = 500")
     call = on_each.start("x /= 100; open('x', 'a').write(str(x));").approve()
-    assert (call.confirmation.risk_level, call.result().status) == ("L2", "ok")
+    assert (call.confirmation.risk_level, call.result().status) == ("L1", "ok")
     assert site.read("x") == "5.0"
 
 
@@ -51,9 +51,10 @@ def test_output_from_python_c_and_subprocesses_comes_in_order_and_in_full(on_eac
 
 
 def test_output_streams_while_the_code_runs(python, site):
-    call = python.start("import os\nprint('early')\nwhile not os.path.exists('go'): pass")
+    go = site.write("go", "")
+    call = python.start("print('early')\nwhile not open('go').read(): pass")
     eventually(lambda: call.of_kind(Output))
-    site.write("go", "")
+    go.write_text("now")
     assert call.result().text == "early"
 
 
@@ -79,7 +80,7 @@ def test_a_current_folder_outside_the_workspace_is_pointed_out(on_each, site):
     (site.folder / "far").mkdir()
     caller = on_each.driver.caller().model_copy(update={"cwd": str(site.folder / "far")})
     assert 'write=["./"]' in on_each("1", caller=caller).text
-    assert on_each("open('a', 'w').write('x')", {"write": ["./"]}, caller=caller).text == "1"
+    assert on_each("open('a', 'w').write('x')", {"write": ["./"]}, caller=caller).stdout == "1\n"
     assert (site.folder / "far/a").read_text() == "x"
 
 

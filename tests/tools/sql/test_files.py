@@ -56,7 +56,7 @@ def test_an_export_is_a_write_of_its_file(either):
     pending = either.start("COPY (FROM range(2)) TO 'out/a.csv'")
     card = pending.asked()
     assert (card.risk_level, [f.label for f in card.findings]) == ("L1", ["write out/a.csv"])
-    assert "It would write 2 rows to out/a.csv." in card.warnings
+    assert ("2 rows" in card.warnings[0], either.site.read("out/a.csv")) == (True, "old")
     result = pending.answer(True).result()
     assert [(c.path, c.kind) for c in result.changes] == [("out/a.csv", "modified")], result.text
     assert either.site.read("out/a.csv") == "range\n0\n1\n"
@@ -70,11 +70,10 @@ def test_an_export_can_go_to_a_new_folder_and_outside(either):
 
 
 def test_an_export_that_fills_a_folder_is_more_than_a_write_of_one_file(desk):
-    desk.configure(mode="auto")
     desk.site.write("data/a.csv", "kept")
-    result = desk.call("COPY (SELECT 1 a, 2 b) TO 'data' (PARTITION_BY a, OVERWRITE)")
-    assert (result.decider, desk.site.read("data/a.csv")) == ("headless", "kept")
-    assert "can replace or delete the files in it" in result.text
+    pending = desk.start("COPY (SELECT 1 a, 2 b) TO 'data' (PARTITION_BY a, OVERWRITE)")
+    assert ("data/a.csv", "deleted") in [(c.path, c.kind) for c in pending.asked().changes]
+    assert (pending.answer(False).result().ok, desk.site.read("data/a.csv")) == (False, "kept")
     assert desk.approved("COPY (SELECT 1 a, 2 b) TO 'parts' (PARTITION_BY a)").ok
     assert desk.site.read("parts/a=1/data_0.csv") == "b\n2\n"
 

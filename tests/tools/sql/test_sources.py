@@ -34,7 +34,7 @@ def test_a_read_asks_nobody_and_a_write_is_counted_and_approved(shop):
     assert card.risk_level == "L2"
     assert "It would delete 2 rows from orders." in card.warnings
     assert shop.direct("SELECT count(*) FROM orders") == [(3,)]
-    assert pending.answer(True).result().text == "DELETE: 2 rows changed."
+    assert pending.answer(True).result().text.startswith("DELETE: 2 rows changed.")
     assert shop.direct("SELECT id FROM orders") == [(3,)]
 
 
@@ -98,7 +98,7 @@ def test_a_stopped_write_is_rolled_back(shop, how):
 
 @each_engine
 def test_vacuum_runs_outside_a_transaction(shop):
-    assert shop.approved("VACUUM").text == "VACUUM: done."
+    assert shop.approved("VACUUM").text.splitlines()[0] == "VACUUM: done."
 
 
 @on("sqlite")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -100,7 +101,9 @@ def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[
         elif found["absent"] and (linked := _behind_outside_links(paths_in(line), confinement)):
             name = short(display(linked[0]))
             yield f"The sandbox lacks the link, outside the workspace, to {name}. Use that name."
-        elif found["denied"] and (new := [p for p in paths if _is_new_program(p, confinement)]):
+        elif found["denied"] and (
+            new := [p for p in paths if _is_new_program(p, confinement, scene)]
+        ):
             yield (
                 f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
                 "only from the next call. A script runs at once as `bash FILE` or `python FILE`."
@@ -113,10 +116,14 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
     return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
 
 
-def _is_new_program(path: Path, confinement: Confinement) -> bool:
+def _is_new_program(path: Path, confinement: Confinement, scene: Scene) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
-    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
-    return is_program and place_of(path, confinement) == "writable"
+    staged = (entry.after for entry in scene.draft.staged if entry.path == str(path))
+    node = next(staged, None)
+    is_program = (
+        node.mode & stat.S_IXUSR if node else os.path.isfile(path) and os.access(path, os.X_OK)
+    )
+    return bool(is_program) and place_of(path, confinement) == "writable"
 
 
 def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:

@@ -1,0 +1,34 @@
+"""A deny rule holds for what a program really writes, by whatever means."""
+
+import os
+import shlex
+
+import pytest
+
+from tests.support.ways import EVERY_WAY, SWAP
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mkdir -p data/raw",
+        "mkdir -p p/raw; touch p/raw/x.csv; mv p data",
+        "mkdir -p p/raw data; " + SWAP.format("p", "data"),
+        "mkdir -p p/raw data; " + SWAP.format("data", "p"),
+        "mkdir -p p/raw; ln -s p data",
+        "mkdir -p p/raw; ln -s p q; mv q data",
+        "mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p",
+        "mkdir -p $TMPDIR/p/raw; mv $TMPDIR/p data",
+    ],
+)
+def test_a_denied_path_cannot_be_put_together(desk, command):
+    desk.rule("deny", "writes", "data/raw/**", mode="unrestricted")
+    result = desk.unasked(command)
+    assert (result.status, result.decider) == ("denied", "policy"), result.text
+    assert not os.path.lexists(desk.root / "data/raw")
+
+
+def test_no_system_call_makes_a_denied_name_where_the_real_files_are_written(paused):
+    paused.rule("deny", "writes", "*.parquet", mode="unrestricted")
+    result = paused.unasked(shlex.join(["python", "-Sc", EVERY_WAY, "a.parquet"]))
+    assert (result.status, result.stdout, os.listdir(paused.root)) == ("denied", "[]\n", [])
