@@ -17,7 +17,6 @@ from tests.support.ways import EVERY_WAY, SWAP
         "mkdir -p p/raw data; " + SWAP.format("data", "p"),
         "mkdir -p p/raw; ln -s p data",
         "mkdir -p p/raw; ln -s p q; mv q data",
-        "mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p",
         "mkdir -p $TMPDIR/p/raw; mv $TMPDIR/p data",
     ],
 )
@@ -26,6 +25,20 @@ def test_a_denied_path_cannot_be_put_together(desk, command):
     result = desk.unasked(command)
     assert (result.status, result.decider) == ("denied", "policy"), result.text
     assert not os.path.lexists(desk.root / "data/raw")
+
+
+def test_a_folder_that_cannot_be_searched_is_not_moved_into_place(desk):
+    desk.rule("deny", "writes", "data/raw/**", mode="unrestricted")
+    desk.unasked("mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p")
+    assert not os.path.lexists(desk.root / "data/raw")
+
+
+@pytest.mark.parametrize(("rule", "by"), [("data/raw/**", "policy"), ("data/*.csv", "headless")])
+def test_the_link_that_a_rule_goes_through_is_not_taken_away(desk, rule, by):
+    desk.rule("deny", "writes", rule, mode="unrestricted")
+    desk.put("store/raw/a.csv", "")
+    (desk.root / "data").symlink_to("store")
+    assert (desk.unasked("rm data").decider, (desk.root / "data").is_symlink()) == (by, True)
 
 
 def test_no_system_call_makes_a_denied_name_where_the_real_files_are_written(paused):

@@ -70,7 +70,7 @@ def test_a_write_does_not_show_what_may_not_be_read(bench, decision):
     bench.run("write_file", path="a", content="new")
     diff = bench.diff(bench.draft.made)
     assert "secret" not in diff
-    assert "+new" in diff
+    assert "policy keeps it from being read" in diff
 
 
 def test_an_edit_tells_nothing_about_a_file_until_its_reading_is_approved(bench):

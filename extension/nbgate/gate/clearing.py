@@ -151,6 +151,8 @@ class Clearing:
             action = changing(self.policy, step.path, step.after, made)
             is_lost = draft.has_lost(step.path) or (size and not fits)
             actions.append(irreversible(action) if is_lost else action)
+            if Form.LINK in (step.after, step.before and step.before.form):
+                actions += self.policy.relinking(step.path)
         return actions
 
     def _current(self) -> Policy:

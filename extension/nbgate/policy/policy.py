@@ -27,7 +27,7 @@ from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
-from nbgate.policy.paths import normal
+from nbgate.policy.paths import normal, within
 from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
 
@@ -171,6 +171,17 @@ class Policy:
     def changing(self, path: str, after: str | None, *, fresh: bool = False) -> Action:
         """A change that a program really made. `after` is what is then there, such as `link`."""
         return self._workspace.change(path, after, fresh)
+
+    def relinking(self, link: str) -> list[Action]:
+        """A link that comes or goes changes what the guarded names below it stand for."""
+        guards = self._compiled.index.paths[ActionKind.WRITE].guards
+        below = ((p.anchor, p.glob.tail is None) for _, p in guards if within(p.anchor, link))
+        note = "a link above it changes"
+        return [
+            self.changing(anchor, None).model_copy(update={"certain": is_whole, "note": note})
+            for anchor, is_whole in dict.fromkeys(below)
+            if anchor != link or not is_whole
+        ]
 
     def in_workspace(self, path: str) -> bool:
         """`path` is resolved."""

@@ -27,6 +27,8 @@ def actions_of(entries: Sequence[Entry], draft: Draft, policy: Policy) -> list[A
         form = entry.after.form if entry.after else None
         action = changing(policy, entry.path, None if entry.in_place else form, new)
         actions.append(action if draft.can_undo(entry) else irreversible(action))
+        if Form.LINK in (form, entry.before and entry.before.form):
+            actions += policy.relinking(entry.path)
     return actions
 
 

@@ -158,8 +158,9 @@ def test_a_death_between_calls_is_on_the_card_and_in_the_result(python):
     )
     seat.worker.process.kill()
     python.policy('[[rule]]\ndecision = "ask"\ntool = "python"')
-    eventually(lambda: "has ended" in str(python.start("1").reject().confirmation.warnings))
-    assert "by SIGKILL after the last call" in python.approved("1")[1].text
+    eventually(lambda: seat.worker.has_ended)
+    warning, result = python.approved("1")
+    assert ("has ended" in warning, "by SIGKILL after the last call" in result.text) == (True, True)
 
 
 def test_a_missing_gpu_is_named_with_its_setting(python):

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from nbgate.changes.entries import Form
+from nbgate.changes.looking import look
 from nbgate.core.action import ActionKind
 from nbgate.core.words import Decision
 from nbgate.policy.paths import MAX_LENGTH
@@ -119,11 +121,11 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
 def _is_new_program(path: Path, confinement: Confinement, scene: Scene) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
     staged = (entry.after for entry in scene.draft.staged if entry.path == str(path))
-    node = next(staged, None)
-    is_program = (
-        node.mode & stat.S_IXUSR if node else os.path.isfile(path) and os.access(path, os.X_OK)
-    )
-    return bool(is_program) and place_of(path, confinement) == "writable"
+    with suppress(OSError, ValueError):
+        if place_of(path, confinement) == "writable":
+            node = next(staged, None) or look(str(path))
+            return node is not None and node.form is Form.FILE and bool(node.mode & stat.S_IXUSR)
+    return False
 
 
 def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:
