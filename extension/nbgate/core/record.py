@@ -34,6 +34,8 @@ class LogRow(Frozen):
     place: Place | None = None
     answered_by: str | None = None
     """The route by which a person's answer came."""
+    user: str | None = None
+    """Whose call it is, in a team's store. The database fills it in."""
 
 
 class Record(LogRow):

@@ -10,6 +10,7 @@ from nbgate.journal.database import Database
 from nbgate.journal.governance import GovernanceStore
 from nbgate.journal.presence import Presence
 from nbgate.journal.runs import Runs
+from nbgate.journal.wakeups import Wakeups
 
 
 class Journal:
@@ -19,7 +20,8 @@ class Journal:
         self.database = Database(folder, url)
         self.calls = Calls(self.database)
         self.runs = Runs(self.database)
-        self.confirmations = ConfirmationStore(self.database)
+        self.wakeups = Wakeups()
+        self.confirmations = ConfirmationStore(self.database, self.wakeups)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
         self.artifacts = Artifacts(folder / "artifacts", self.database)

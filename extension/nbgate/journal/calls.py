@@ -31,6 +31,7 @@ class Calls:
         """Write what differs from `saved`, the same call as it was last written."""
         before = vars(saved) if saved else {}
         changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
+        changed.pop("user", None)
         values = {field: _stored(field, value) for field, value in changed.items()}
         if record.status.final:
             values["ended_at"] = time.time()

@@ -9,6 +9,7 @@ from nbgate.core.record import AuditKind
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.tables import confirmations as table
+from nbgate.journal.wakeups import Wakeups
 
 _CHANGING = {"state", "answer", "ending"}
 _AUDITED = {"confirmation_id", "call_id", "tool", "summary", "risk_level", "workspace"}
@@ -16,8 +17,9 @@ _PENDING = table.c.state == State.PENDING.value
 
 
 class ConfirmationStore:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, wakeups: Wakeups) -> None:
         self._database = database
+        self._wakeups = wakeups
 
     def add(self, confirmation: Confirmation, call_key: str) -> None:
         insert = table.insert().values(
@@ -29,6 +31,7 @@ class ConfirmationStore:
         )
         with self._database.write() as connection:
             connection.execute(insert)
+        self._wakeups.fire()
 
     def revise(self, confirmation: Confirmation) -> None:
         """Show more of the same question."""
@@ -68,12 +71,14 @@ class ConfirmationStore:
             won = connection.execute(update.where(table.c.deadline > time.time())).rowcount
             if won:
                 audit.append(connection, AuditKind.ANSWER, entry)
+        self._wakeups.fire()
         return bool(won)
 
     def close(self, confirmation: Confirmation, state: State, ending: str = "") -> None:
         """End a confirmation that nobody answered. It does nothing if somebody did."""
         with self._database.write() as connection:
             connection.execute(_settling(confirmation).values(state=state.value, ending=ending))
+        self._wakeups.fire()
 
     def _select(self, condition: sa.ColumnElement[bool]) -> list[Confirmation]:
         query = table.select().where(condition).order_by(table.c.seq)

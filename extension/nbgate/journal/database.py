@@ -66,8 +66,14 @@ class Database:
             return "that NBGATE_STORE or c.NbGate.store_url names"
         return str(self.file or self._url.set(query={}).render_as_string())
 
+    @property
+    def is_auditor(self) -> bool:
+        """Whether this is a team's store, and lets this user read everyone's rows."""
+        return False
+
     @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    def read(self, everyone: bool = False) -> Iterator[sa.Connection]:
+        """`everyone` shows an auditor all users' rows. Only show those, and never act on them."""
         with self._explained(), self._reader.use(self._connect_reader) as connection:
             yield connection
 

@@ -51,6 +51,7 @@ def upgrade() -> None:
         sa.Column("spec", _Json),
         sa.Column("verdict", _Json),
         sa.Column("result", _Json),
+        sa.Column("user", sa.Text),
         sa.Index("calls_by_key", "key", unique=True),
         sa.Index("calls_by_id", "call_id", "run_id", unique=True),
         sa.Index("calls_by_workspace", "workspace", "seq"),
