@@ -142,6 +142,13 @@ def test_other_inputs_ask_and_a_replayed_python_step_says_that_it_set_nothing(ke
     assert kernel.read("x") == "[1]"
 
 
+def test_the_same_call_from_another_folder_asks(kernel, monkeypatch):
+    kernel.configure(mode="auto")
+    work(shell("mkdir -p sub; echo 1 > a"))
+    monkeypatch.chdir("sub")
+    assert "from another folder" in work(shell("mkdir -p sub; echo 1 > a"))[0].text
+
+
 def test_a_reworded_call_asks_despite_the_mode_and_shows_the_earlier_one(kernel, sent):
     kernel.configure(mode="unrestricted")
     work(SEND)

@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 
 import sqlalchemy
 
@@ -17,6 +18,15 @@ def append(file, line):
         stream.write(f"{line}\n")
 
 
+def act(line):
+    """Slowly, so that a fair share of kills come just before and just after the effect."""
+    for step in range(20):
+        if step == 10:
+            append("ledger", line)
+        sys.audit("open", "", "", 0)
+        time.sleep(0.002)
+
+
 def is_paid(invoice):
     with open("../ledger") as ledger:
         return f"pay {invoice}\n" in ledger.read()
@@ -24,14 +34,12 @@ def is_paid(invoice):
 
 @nbgate.tool(reconcile=is_paid)
 def pay(invoice: int):
-    append("ledger", f"pay {invoice}")
-    sys.audit("open", "", "", 0)
+    act(f"pay {invoice}")
 
 
 @nbgate.tool
 def post(text: str):
-    append("ledger", f"post {text}")
-    sys.audit("open", "", "", 0)
+    act(f"post {text}")
 
 
 def shell(command):

@@ -60,7 +60,9 @@ class Replayer:
         if line.status is Status.DENIED:
             is_good = self._was_plain_rejection(line) and not any(self._doubts(line))
         else:
-            is_good = self._everything and not self._has_other_inputs(line)
+            is_good = self._everything and not (
+                self._has_other_inputs(line) or self._is_elsewhere(line)
+            )
         return Match(history.record(line), self._slot) if is_good else None
 
     def reworded(self) -> Match | None:
@@ -142,6 +144,8 @@ class Replayer:
             yield f"What it wrote is no longer as the run left it: {names}{more}.", _states(paths)
         if self._has_other_inputs(line):
             yield "It is now given other values.", self._entry.place.inputs
+        if self._is_elsewhere(line):
+            yield "It was made from another folder.", self._entry.record.caller.cwd
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))
             yield f"The run has met new data since: {names}.", [r.outcome for r in readings]
@@ -157,6 +161,10 @@ class Replayer:
 
     def _has_other_inputs(self, line: Line) -> bool:
         return line.place.inputs != self._entry.place.inputs
+
+    def _is_elsewhere(self, line: Line) -> bool:
+        """Its relative paths would then mean other files."""
+        return self._history.record(line).caller.cwd != self._entry.record.caller.cwd
 
     def _is_known_failure(self, line: Line) -> bool:
         """The run went on from it, or its changes are all on record."""
