@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import OLD_KERNEL, Notebook, click
-from tests.support.site import eventually
+from tests.support.site import ASK_FIRST, eventually
 
 KERNELS = {"python3": "7", OLD_KERNEL: "6"}
 WRITE = """
@@ -152,6 +152,7 @@ def test_a_click_after_a_server_restart_runs_nothing(page, own_lab):
 
 
 def test_long_and_hostile_text_can_all_be_read_as_plain_text(page, lab):
+    lab.site.policy(ASK_FIRST)
     hostile = (
         "<b>bold</b><img src=x onerror=window.hacked=1> $a^2$ \x1b[31mred \u202egnp.exe \u200b"
     )
@@ -203,7 +204,8 @@ def test_three_cards_at_once_each_answer_only_their_own_call(page, lab):
 
 
 def test_edits_are_validated_and_judged_again(page, lab):
-    lab.site.policy('[[rule]]\ndecision = "deny"\nwrites = "raw/**"\nreason = "Raw stays."')
+    raw = '{decision = "deny", writes = "raw/**", reason = "Raw stays."}'
+    lab.site.policy(f'rule = [{raw}, {{decision = "ask", tool = "shell"}}]')
     cells = [
         f"{WRITE}print(write('a.csv').text)",
         "print(write('c.csv').text)",

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.site import WAIT, eventually, finish, running
+from tests.support.site import ASK_FIRST, PAUSE, WAIT, eventually, finish, running
 from tests.tools.network.servers import Web
 
 FREE = 'mode = "unrestricted"'
@@ -83,7 +83,7 @@ def test_an_interrupt_is_raised_and_cancels_the_call(site):
 
 
 def test_a_killed_script_takes_its_command_with_it_and_the_call_is_unknown(site):
-    site.policy(FREE)
+    site.policy(PAUSE + FREE)
     marker = f"sleeper-{site.folder.name}"
     site.write("job.sh", f"echo x >> log; bash -c 'sleep 99; :' {marker}")
     script = site.start('nbgate.invoke("shell", {"command": "bash job.sh"})')
@@ -112,6 +112,7 @@ class Terminal:
 
 
 def test_a_terminal_shows_the_card_as_text_and_takes_the_answer(site):
+    site.policy(ASK_FIRST)
     code = 'print(nbgate.invoke("shell", {"command": "echo $((6 * 7)) # \\x1b[2J"}).decider)'
     terminal = Terminal(site, code)
     terminal.type("maybe")

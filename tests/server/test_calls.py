@@ -5,7 +5,7 @@ import pytest
 import websocket
 
 from tests.support.server import TOKEN
-from tests.support.site import WAIT, eventually, finish
+from tests.support.site import ASK_FIRST, PAUSE, WAIT, eventually, finish
 
 WRITE = {"path": "a.txt", "content": "x"}
 FREE = 'mode = "unrestricted"'
@@ -60,7 +60,9 @@ def test_the_workspace_is_the_root_or_the_folder_named_whatever_lies_above(serve
     assert (above["status"], above["risk_level"]) == ("requires_confirmation", "L2")
 
 
-def test_only_an_answer_approves_a_call_and_only_once(server):
+@pytest.mark.parametrize("policy", ["", PAUSE, ASK_FIRST], ids=["after", "paused", "before"])
+def test_only_an_answer_approves_a_call_and_only_once(server, policy):
+    server.site.policy(policy)
     asked = server.invoke("shell", {"command": "echo x >> log"}, confirmed=True).json
     assert asked["status"] == "requires_confirmation"
     assert [one["call_id"] for one in server.waiting()] == [asked["call_id"]]
@@ -89,7 +91,7 @@ def test_a_run_can_remember_and_be_stopped(server):
 
 
 def test_output_streams_while_the_command_runs(server):
-    server.site.policy(FREE)
+    server.site.policy(PAUSE + FREE)
     command = r"printf 'one\377\n'; until [ -e go ]; do sleep .02; done; echo two >&2; exit 3"
     body = {"input": {"command": command}}
     with server.open("POST", "nbgate/api/tools/shell/invoke/stream", body) as response:
@@ -113,6 +115,7 @@ def test_a_stream_ends_with_a_failure_or_a_confirmation(server):
 
     ((name, data),) = stream("read_file", {"path": ".env"})
     assert (name, data["error_code"]) == ("tool.failed", "permission_denied")
+    server.site.policy(ASK_FIRST)
     ((name, asked),) = stream("shell", {"command": "sleep .3; echo done"})
     assert name == "tool.requires_confirmation"
 
@@ -123,6 +126,7 @@ def test_a_stream_ends_with_a_failure_or_a_confirmation(server):
 
 
 def test_a_waiting_or_running_call_can_be_cancelled(server):
+    server.site.policy(PAUSE)
     waiting = server.invoke("write_file", WRITE).json
     started = server.invoke("shell", {"command": "touch began; sleep 99"}).json
     server.answer(started, "approve")
@@ -148,6 +152,8 @@ def test_the_server_answers_and_cancels_for_an_embedded_gate(server):
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_a_pending_confirmation_survives_a_restart(own_server, how):
     server, site = own_server, own_server.site
+    staged = server.invoke("shell", {"command": "echo x >> staged"}).json
+    site.policy(PAUSE + ASK_FIRST)
     write = server.invoke("write_file", WRITE).json
     changed = server.invoke("write_file", {**WRITE, "path": "changed.txt"}).json
     question = server.invoke("ask_user", {"question": "Which year?"}).json
@@ -172,6 +178,9 @@ def test_a_pending_confirmation_survives_a_restart(own_server, how):
     assert server.result(cut["call_id"])["status"] == expected
     files = [site.read(name) for name in ("a.txt", "meanwhile", "cut", "changed.txt")]
     assert files == ["x", "x\n", "x\n", "mine\n"]
+    # A program is not run twice, so the card about its changes goes, and they are kept.
+    assert (server.result(staged["call_id"])["status"], site.read("staged")) == ("cancelled", None)
+    assert (site.cli("apply", staged["call_id"]).returncode, site.read("staged")) == (0, "x\n")
 
 
 def test_metrics_count_calls_under_bounded_labels(server):

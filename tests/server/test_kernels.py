@@ -3,7 +3,7 @@
 import signal
 
 from tests.support.kernel import Kernel
-from tests.support.site import eventually, running
+from tests.support.site import PAUSE, eventually, running
 
 WRITE = "import nbgate\nprint(nbgate.invoke('write_file', {'path': 'a', 'content': ''}).decider)"
 
@@ -23,7 +23,7 @@ def test_a_grant_for_this_kernel_ends_with_its_restart(server):
 
 
 def test_a_kernels_death_ends_its_command_though_a_forked_child_lives(server):
-    server.site.policy('mode = "unrestricted"')
+    server.site.policy(PAUSE + 'mode = "unrestricted"')
     marker = f"sleeper-{server.process.pid}"
     code = f"""
         import nbgate, os, threading, time

@@ -12,6 +12,9 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
 WAIT = 'approval.headless = "wait"\n'
+PAUSE = 'changes.method = "pause"\n'
+"""For a program that must see, and be seen in, the real files as it runs."""
+ASK_FIRST = 'rule = [{decision = "ask", tool = "shell"}]\n'
 
 
 def eventually(probe, seconds=60):
