@@ -2,13 +2,14 @@
 
 import getpass
 import json
+import sys
 from argparse import Namespace
 from contextlib import suppress
 from importlib.resources import files
 
 from pydantic_core import to_json
 
-from nbgate.cli import mcp, reviewer
+from nbgate.cli import mcp, pruning, reviewer
 from nbgate.client import reports
 from nbgate.client.link import link
 from nbgate.client.reports import Report
@@ -43,19 +44,28 @@ class Commands:
                 [one], Report(reports.card_text(one, samples=True), notes=(f"State: {one.state}.",))
             )
 
-    def approve(self) -> None:
-        edit = self._options.arguments
+    def approve(self) -> bool:
+        options, edit = self._options, self._options.arguments
+        if edit is not None and len(set(options.ids)) > 1:
+            raise GateError(ErrorCode.INVALID_ARGUMENTS, "--arguments takes one confirmation.")
         arguments = None if edit is None else parse_arguments(edit)
-        scope, rest = self._options.remember, self._options.rest
-        self._answer(Answer(approved=True, arguments=arguments, remember=scope, whole_call=rest))
+        return self._answer(
+            Answer(
+                approved=True,
+                arguments=arguments,
+                remember=options.remember,
+                whole_call=options.rest,
+                reuse=options.reuse,
+            )
+        )
 
-    def reject(self) -> None:
+    def reject(self) -> bool:
         reason = self._options.reason.encode(errors="replace").decode()
         if len(reason) > MAX_REASON:
             raise GateError(
                 ErrorCode.INVALID_ARGUMENTS, f"A reason is {MAX_REASON} characters at most."
             )
-        self._answer(Answer(approved=False, reason=reason, stop=self._options.stop))
+        return self._answer(Answer(approved=False, reason=reason, stop=self._options.stop))
 
     def apply(self) -> None:
         self._act("apply", {"call_id": self._options.id, "paths": self._options.paths})
@@ -138,6 +148,10 @@ class Commands:
         self._print(checks, reports.doctor(checks))
         return any(check.health is Health.FAILED for check in checks)
 
+    def prune(self) -> None:
+        pruned = pruning.run(self._gate, self._options)
+        self._print(vars(pruned), pruning.report(pruned))
+
     def reviewer_eval(self) -> bool:
         score = reviewer.measure(self._gate, self._caller, self._options)
         self._print(score, reviewer.report(score))
@@ -164,10 +178,23 @@ class Commands:
         back = f"To take this back: jupyter nbgate undo {result.call_id}" if result.changes else ""
         print(reveal(f"{result.text}\n{back}".strip()))
 
-    def _answer(self, answer: Answer) -> None:
+    def _answer(self, answer: Answer) -> bool:
+        """A mistyped id answers nothing. One that cannot be answered does not stop the rest."""
         signed = answer.model_copy(update={"route": _BY, "by": _user()})
-        settled = self._gate.answer(self._options.id, signed)
-        print(f"{settled.state.capitalize()}: {one_line(settled.summary, 200)}")
+        asked, failed = (
+            [self._gate.confirmation(n) for n in dict.fromkeys(self._options.ids)],
+            False,
+        )
+        for each in asked:
+            try:
+                state = self._gate.answer(each.confirmation_id, signed).state
+            except GateError as error:
+                print(f"nbgate: {each.confirmation_id}: {reveal(str(error))}", file=sys.stderr)
+                failed = True
+            else:
+                said = each.reuse if answer.reuse else state.capitalize()
+                print(f"{said}: {one_line(each.summary, 200)}")
+        return failed
 
     def _print(self, data: object, report: Report) -> None:
         # As ASCII, so that no control character from a model reaches the terminal.

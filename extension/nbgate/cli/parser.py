@@ -1,5 +1,6 @@
 """The commands and their flags. Each names the method of `Commands` that serves it."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, _SubParsersAction
 from pathlib import Path
 
@@ -14,6 +15,12 @@ def _name(text: str) -> str:
     if not text:
         raise ArgumentTypeError("it is empty")
     return text
+
+
+def _days(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([hdw]?)", text, re.ASCII)):
+        raise ArgumentTypeError(f"{text!r} is not an age, such as 30d, 12h or 8w")
+    return float(found[1]) * {"h": 1 / 24, "w": 7}.get(found[2], 1)
 
 
 def _add(
@@ -34,15 +41,18 @@ def build_parser() -> ArgumentParser:
     pending.add_argument("id", nargs="?", help="show this one in full")
 
     approve = _add(top, "approve", "let a waiting call go ahead")
-    approve.add_argument("id", help="the confirmation")
+    approve.add_argument("ids", nargs="+", metavar="ID", help="the confirmations")
     approve.add_argument("--arguments", metavar="JSON", help="run it with these instead")
     approve.add_argument("--remember", choices=("run", "kernel", "workspace"))
+    approve.add_argument(
+        "--reuse", action="store_true", help="for a call that was made before: do not run it again"
+    )
     approve.add_argument(
         "--rest", action="store_true", help="for a paused write: allow the rest of the call too"
     )
 
     reject = _add(top, "reject", "refuse a waiting call")
-    reject.add_argument("id", help="the confirmation")
+    reject.add_argument("ids", nargs="+", metavar="ID", help="the confirmations")
     reject.add_argument("--reason", default="", metavar="TEXT", help="what to tell the agent")
     reject.add_argument("--stop", action="store_true", help="also end the run")
 
@@ -84,6 +94,15 @@ def build_parser() -> ArgumentParser:
     audits = audit.add_subparsers(required=True, metavar="COMMAND")
     _add(audits, "audit_verify", "name the first entry that was altered or is missing")
     _add(audits, "audit_export", "print the log as JSON Lines")
+
+    prune = _add(top, "prune", "remove old calls and their files from the store", listing=True)
+    prune.add_argument(
+        "--older-than", type=_days, metavar="AGE", help="such as 30d; by default, retention_days"
+    )
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+    prune.add_argument(
+        "--named-runs", action="store_true", help="also named runs whose effects would be replayed"
+    )
 
     reviewer = top.add_parser("reviewer", help="measure auto mode's reviewer")
     reviews = reviewer.add_subparsers(required=True, metavar="COMMAND")

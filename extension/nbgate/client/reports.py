@@ -71,7 +71,13 @@ def pending(waiting: Sequence[Confirmation]) -> Report:
         for c in waiting
     ]
     columns = ("confirmation", "tool", "risk", "expires", "what will happen")
-    return Report("" if rows else "Nothing is waiting.", columns, rows)
+    notes = tuple(_how_to_reuse(c) for c in waiting if c.reuse)
+    return Report("" if rows else "Nothing is waiting.", columns, rows, notes)
+
+
+def _how_to_reuse(confirmation: Confirmation) -> str:
+    command = f"jupyter nbgate approve --reuse {confirmation.confirmation_id}"
+    return f"{confirmation.reuse}, and run nothing: `{command}`"
 
 
 def log(calls: Sequence[LogRow]) -> Report:
@@ -148,6 +154,8 @@ def card_text(confirmation: Confirmation, *, samples: bool = False) -> str:
     if c.rule:
         lines.append(f"Rule: {one_line(str(c.rule), 500)}")
     lines += [f"Remembering would allow: {one_line(p.label, 2_000)}" for p in c.permits]
+    if c.reuse:
+        lines.append(_how_to_reuse(c))
     lines.append(f"It expires at {_clock(c.expires_at)}.")
     return "\n".join(lines)
 

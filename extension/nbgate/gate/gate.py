@@ -22,6 +22,7 @@ from nbgate.gate.interpreter import caller_at
 from nbgate.gate.job import Job
 from nbgate.gate.own import OwnAct
 from nbgate.gate.pipeline import Pipeline
+from nbgate.gate.pruning.retention import Retention
 from nbgate.gate.recovery import recover
 from nbgate.gate.repeats import recorded_result
 from nbgate.gate.scrub import Scrubber
@@ -43,6 +44,7 @@ class Gate:
         """`root` is the folder that this gate serves over HTTP. `private` is hidden from tools."""
         self.services = Services(settings, log, private)
         self.governor = Governor(self.services)
+        self.retention = Retention(self.services, settings.retention_days)
         self._root = root
 
     def submit(self, request: Invoke, kernel: str | None = None) -> Job:
@@ -129,6 +131,7 @@ class Gate:
             self.governor.release(caller_id)
 
     def close(self) -> None:
+        self.retention.close()
         jobs = self.services.jobs.where(lambda job: True)
         for job in jobs:
             job.suspended = job.request.route is Route.HTTP

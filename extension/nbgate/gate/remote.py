@@ -1,7 +1,5 @@
 """The part of the catalogue that MCP servers fill."""
 
-import hashlib
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -115,8 +113,7 @@ class Remote:
             effect=Effect.NON_IDEMPOTENT,
             source=Source.MCP,
         )
-        digest = hashlib.sha256(os.fsencode(f"{self._root}\0{name}")).hexdigest()[:16]
-        cache = services.caches / f"mcp-{digest}"
+        cache = services.cache_of(self._root, name)
         call = bare_call(self._caller, spec.name)
         scene = replace(services.scene(call, spec, self._policy), cache=cache)
         on_offer = partial(_drop_stale_grants, services, self._root, name)

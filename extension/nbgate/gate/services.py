@@ -38,7 +38,8 @@ class Services:
         self.folder = settings.folder
         # Beside the store's folder and not in it, since the sandbox must never see the store.
         self.caches = settings.folder.with_name("nbgate-cache")
-        self.journal = Journal(settings.folder, settings.url)
+        self.store_url = settings.url
+        self.journal = Journal(settings.folder, self.store_url)
         database = self.journal.database.file
         files = [Path(f"{database}{suffix}") for suffix in _SQLITE_SUFFIXES] if database else []
         places = Places.standard(settings.folder, self.caches, *files, *private)
@@ -62,8 +63,17 @@ class Services:
 
     def shelf(self, policy: Policy, workspace: str | None = None) -> Shelf:
         limits = policy.changes
-        folder = self.folder / "changes" / _name_for(workspace or policy.root)
+        folder = self.changes_of(workspace or policy.root)
         return Shelf(folder, limits.undo_mb * 2**20, limits.keep_days * 86_400)
+
+    def changes_of(self, workspace: str | Path) -> Path:
+        return self.folder / "changes" / _name_for(workspace)
+
+    def cache_of(self, workspace: str | Path, server: str | None = None) -> Path:
+        """That of a workspace's programs, or of one of its MCP servers."""
+        if server is None:
+            return self.caches / _name_for(workspace)
+        return self.caches / ("mcp-" + _name_for(f"{workspace}\0{server}"))
 
     def scene(
         self,
@@ -79,7 +89,7 @@ class Services:
             spec,
             policy,
             self.sandboxes,
-            self.caches / _name_for(policy.root),
+            self.cache_of(policy.root),
             draft or self.shelf(policy).draft("unused"),
             self.layers,
             self.residents,

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from jupyter_core.paths import jupyter_config_path, jupyter_data_dir
-from traitlets import Any, List, Unicode
+from traitlets import Any, Float, List, TraitError, Unicode
 from traitlets.config import Config, Configurable
 from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
 
@@ -18,6 +18,11 @@ class NbGate(Configurable):
     store_url = Unicode(
         help=f"The store, as a SQLAlchemy URL. The variable {STORE_VARIABLE} wins over this. "
         "By default it is a SQLite file in Jupyter's data folder."
+    ).tag(config=True)
+    retention_days = Float(
+        90,
+        min=0,
+        help="Once a day, prune what is older than this from the store. 0 keeps everything.",
     ).tag(config=True)
     plugins = List(
         Any(), help="Plugins: objects, classes, or import strings such as 'package.module:name'."
@@ -39,7 +44,10 @@ def read_settings() -> NbGate:
         for folder in reversed(jupyter_config_path()):
             config.merge(_read(PyFileConfigLoader(f"{stem}.py", path=folder)))
             config.merge(_read(JSONFileConfigLoader(f"{stem}.json", path=folder)))
-    return NbGate(config=config)
+    try:
+        return NbGate(config=config)
+    except TraitError as error:
+        raise GateError(ErrorCode.POLICY_INVALID, f"A setting is wrong. {error}") from error
 
 
 def _read(loader: PyFileConfigLoader | JSONFileConfigLoader) -> Config:

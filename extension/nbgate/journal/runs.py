@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import RunState
 from nbgate.core.run import Replay, RunSettings
 from nbgate.journal.database import Database
@@ -20,6 +21,28 @@ class Lease(NamedTuple):
     gate: str
     holder: str
     """The caller's id."""
+
+
+def take_turn(connection: sa.Connection) -> None:
+    """One writer at a time, on any database."""
+    turn = counters.update().where(counters.c.name == "oldest_reader")
+    connection.execute(turn.values(value=counters.c.value))
+
+
+def _check_remembered(
+    connection: sa.Connection, same: sa.ColumnElement[bool], settings: RunSettings
+) -> None:
+    """A run that was pruned would repeat its effects, unless that is what the user asks for."""
+    pruned = same & runs.c.pruned_at.is_not(None)
+    if settings.replay is Replay.NONE:
+        connection.execute(runs.delete().where(pruned))
+    elif last := connection.scalar(sa.select(runs.c.opened_at).where(pruned)):
+        raise GateError(
+            ErrorCode.CONFLICT,
+            f"The run {settings.name} was last used on {last[:10]} and has been pruned, so nbgate "
+            "no longer knows which effects it has had. To have them all again, enter it once "
+            'with replay="none" (`--replay none`). For new work, use another name.',
+        )
 
 
 class Runs:
@@ -45,9 +68,8 @@ class Runs:
         same = (runs.c.name == settings.name) & (runs.c.workspace == workspace)
         with self._database.write() as connection:
             if settings.name is not None:
-                # One writer at a time, on any database.
-                turn = counters.update().where(counters.c.name == "oldest_reader")
-                connection.execute(turn.values(value=counters.c.value))
+                take_turn(connection)
+                _check_remembered(connection, same, settings)
                 held = same & runs.c.holder.is_not(None)
                 for row in connection.execute(sa.select(runs.c.gate, runs.c.holder).where(held)):
                     if (other := Lease(*row)) != lease and is_live(other):

@@ -1,0 +1,1 @@
+"""Bound the store: what goes, what must stay, and when."""
