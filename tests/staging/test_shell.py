@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,8 @@ from nbgate.changes.contents import Contents
 from nbgate.core.confirmation import Asking
 from nbgate.core.protocol import Explain
 from nbgate.gate import inquiry
+from nbgate.sandbox.staging import obstacle
+from nbgate.tools.programs import outlook
 from tests.support.site import eventually
 from tests.support.trees import tree
 
@@ -407,6 +410,17 @@ def test_a_folder_with_a_cache_in_it_can_be_copied(desk):
     assert (desk.undo(result).ok, tree(desk.root)) == (True, before)
 
 
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_program_is_not_taken_for_another_holder_of_its_own_database(desk, journal):
+    with closing(sqlite3.connect(desk.root / "d.db")) as database:
+        database.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE t(x)")
+    before = tree(desk.root)
+    code = "import sqlite3; c = sqlite3.connect('d.db'); c.execute('DROP TABLE t'); c.close()"
+    result = desk.approved(f'python -c "{code}"')
+    assert (result.status, kinds(result)) == ("ok", {"d.db": "modified"}), result.text
+    assert (desk.undo(result).ok, tree(desk.root)) == (True, before)
+
+
 def test_an_included_folder_is_staged_like_the_rest(desk):
     share = desk.site.folder / f"share-{desk.name}"
     (share / "raw").mkdir(parents=True)
@@ -448,3 +462,11 @@ def test_a_new_file_of_a_file_tool_is_not_said_to_be_executable(overlay):
     pending = overlay.start("x", "write_file", path="a.txt")
     assert "Executable" not in pending.asked().diff
     assert "Executable" not in pending.answer(True).result().diff
+
+
+def test_the_doctor_says_whether_the_workspace_is_staged_or_paused_and_why(desk):
+    services = desk.driver.gate.services
+    (check,) = outlook.checks(services.policy(desk.caller), services.sandboxes, services.layers)
+    way = "paused at each write, because policy sets" if desk.pauses else "staged"
+    assert check.detail.startswith(f"{desk.root}: {way}")
+    assert obstacle(Path("/dev"), desk.root).endswith(("is mounted inside it", "not your own"))

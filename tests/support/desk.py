@@ -58,7 +58,8 @@ class Desk:
 
     def approved(self, text, tool="shell", **more):
         """With exactly one card."""
-        pending = self.start(text, tool, **more).approve(whole_call=self.pauses)
+        pending = self.start(text, tool, **more)
+        pending.answer(True, whole_call=pending.asked().offers_whole_call)
         eventually(lambda: pending.job.done.is_set() or pending.of_kind(NeedsConfirmation)[1:])
         assert len(pending.of_kind(NeedsConfirmation)) == 1
         return pending.result()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbgate.changes import disk, manifest
+from nbgate.changes.databases import is_idle_sidecar
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.changes.looking import ALWAYS_READ, hashed, is_still, look
 
@@ -29,6 +30,13 @@ def logged(home: Path) -> dict[str, Node | None]:
     return {entry.path: entry.before for entry in entries}
 
 
+def content_at(path: str) -> Node | None:
+    """The files that SQLite makes just to read count as absent."""
+    node = look(path)
+    is_idle = node is not None and node.form is Form.FILE and is_idle_sidecar(path, node.size)
+    return None if is_idle else node
+
+
 def outcomes(earlier: Mapping[str, Node | None]) -> list[Entry]:
     found = (_outcome(path, before) for path, before in earlier.items())
     return sorted(filter(None, found), key=lambda entry: entry.path.split("/"))
@@ -36,7 +44,7 @@ def outcomes(earlier: Mapping[str, Node | None]) -> list[Entry]:
 
 def _outcome(path: str, before: Node | None) -> Entry | None:
     try:
-        now = look(path)
+        now = content_at(path)
     except PermissionError:
         return None
     if now is not None and now.form is Form.SPECIAL:

@@ -120,7 +120,7 @@ class Draft:
 
     def remember(self, paths: Iterable[str]) -> None:
         """Keep what is at these paths now, before a program writes them."""
-        entries = [Entry(path, look(path), None) for path in paths if path not in self.earlier]
+        entries = [Entry(p, direct.content_at(p), None) for p in paths if p not in self.earlier]
         if not entries:
             return
         entries = [self._with_earlier(entry) for entry in entries]

@@ -162,7 +162,9 @@ class Clearing:
 
 
 def _is_paused(pid: str) -> bool:
-    """Whether a process is in a sandbox whose writes wait for a gate."""
-    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        return b"\0NBGATE_PAUSED=" in b"\0" + file.read()
+    """Whether a process's writes wait for a gate, or it is a keeper, which holds locks for one."""
+    for name, sign in (("environ", b"\0NBGATE_PAUSED="), ("cmdline", b" from launcher.server ")):
+        with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+            if sign in b"\0" + file.read():
+                return True
     return False

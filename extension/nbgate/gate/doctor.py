@@ -8,6 +8,7 @@ from nbgate.core.errors import GateError
 from nbgate.core.governance import Governance
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
+from nbgate.tools.programs import outlook
 
 
 def examine(services: Services, caller: Caller) -> list[Check]:
@@ -41,4 +42,5 @@ def _checks(services: Services, caller: Caller) -> Iterator[Check]:
         yield Check(name="plugins", health=Health.OK, detail=", ".join(services.plugins.names))
     offered = services.catalog.checks(caller, policy, connect=True)
     yield from Scrubber.of(policy).clean(list(offered))
+    yield from outlook.checks(policy, services.sandboxes, services.layers)
     yield from services.sandboxes.doctor(policy.sandbox.backend)

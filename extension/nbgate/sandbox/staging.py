@@ -33,7 +33,7 @@ class Trials:
                 if (changes := _CHANGES.count()) != self._changes:
                     self._found, self._changes = {}, changes
                 if key not in self._found:
-                    fits = _is_mapped(status) and _has_fit_mounts(folder, layers)
+                    fits = obstacle(folder, layers) is None
                     self._found[key] = fits and _launches(sandbox, folder, layers)
                 return self._found[key]
         except OSError:
@@ -66,15 +66,18 @@ def _is_mapped(status: os.stat_result) -> bool:
     return os.geteuid() == 0 or (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
 
 
-def _has_fit_mounts(folder: Path, layers: Path) -> bool:
+def obstacle(folder: Path, layers: Path) -> str | None:
+    """Why a folder cannot be staged, as far as that shows without a trial."""
+    if not _is_mapped(os.stat(folder)):
+        return "its owner or group is not your own"
     kinds = dict(_mounts())
-    if any(folder in point.parents for point in kinds):
-        return False
-    for path in (folder, layers.resolve()):
+    if inner := next((point for point in kinds if folder in point.parents), None):
+        return f"{inner} is mounted inside it"
+    for name, path in (("it", folder), ("the store", layers.resolve())):
         kind = next((kinds[point] for point in (path, *path.parents) if point in kinds), "")
         if _REMOTE.fullmatch(kind):
-            return False
-    return True
+            return f"{name} lies on a file system of the type {kind}"
+    return None
 
 
 def _mounts() -> Iterator[tuple[Path, str]]:
