@@ -10,7 +10,8 @@ from importlib.resources import files
 from pydantic_core import to_json
 
 from nbgate.cli import mcp, pruning, reviewer
-from nbgate.client import reports
+from nbgate.client import exporting, reports
+from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.reports import Report
 from nbgate.client.terminal import can_prompt
@@ -20,10 +21,12 @@ from nbgate.core.check import Health
 from nbgate.core.confirmation import MAX_REASON, Answer
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
-from nbgate.core.protocol import Explain, Invoke
+from nbgate.core.protocol import Explain, ExportRun, Invoke, ShowRun
 from nbgate.core.text import one_line, reveal
 from nbgate.gate import doctor, inquiry
+from nbgate.gate.exporting.notebook import export
 from nbgate.gate.gate import Gate
+from nbgate.gate.timeline import timeline
 
 _BY = "cli"
 
@@ -74,9 +77,25 @@ class Commands:
         self._act("undo", {"call_id": self._options.id, "run": self._options.run})
 
     def log(self) -> None:
+        if self._options.run is not None:
+            self._gate.recover()
+            query = ShowRun(caller=self._caller, name=self._options.run)
+            run = timeline(self._gate.services, query, whole=True)
+            run = run.model_copy(update={"steps": run.steps[-(self._options.limit or 0) :]})
+            self._print(run.steps, layout.report(run))
+            return
         root = self._gate.services.policy(self._caller).root if self._options.here else None
         calls = self._gate.log(self._options.limit or (1000 if self._options.json else 50), root)
         self._print(calls, reports.log(calls))
+
+    def export(self) -> None:
+        options = self._options
+        folder = exporting.folder_of(options.file)
+        self._gate.recover()
+        found = export(
+            self._gate.services, ExportRun(caller=self._caller, name=options.run, folder=folder)
+        )
+        print(exporting.write(found, options.file, force=options.force).text())
 
     def explain(self) -> None:
         arguments = parse_arguments(self._options.arguments)

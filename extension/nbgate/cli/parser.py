@@ -68,6 +68,12 @@ def build_parser() -> ArgumentParser:
     log = _add(top, "log", "list the latest calls, newest first", listing=True)
     log.add_argument("--limit", "-n", type=_count, help="how many (50; with --json, 1000)")
     log.add_argument("--here", action="store_true", help="only this workspace's")
+    log.add_argument("--run", type=_name, metavar="NAME", help="one run here, as a timeline")
+
+    export = _add(top, "export", "write a run's applied steps as a plain notebook")
+    export.add_argument("file", nargs="?", help="by default, the run's name and .ipynb")
+    export.add_argument("--run", type=_name, metavar="NAME", help="by default, the latest")
+    export.add_argument("--force", action="store_true", help="replace the file if it exists")
 
     explain = _add(top, "explain", "say how a call would be judged, and run nothing", listing=True)
     explain.add_argument("tool")

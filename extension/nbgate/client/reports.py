@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from nbgate.core.check import Check
@@ -29,6 +29,9 @@ class Report:
     columns: tuple[str, ...] = ()
     rows: Sequence[tuple[str, ...]] = ()
     notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str) -> "Report":
+        return replace(self, notes=(*self.notes, *notes))
 
     def text(self) -> str:
         table = [[one_line(cell, 10_000) for cell in row] for row in (self.columns, *self.rows)]

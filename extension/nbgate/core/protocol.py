@@ -197,6 +197,27 @@ class Forget(Frozen):
     call_id: str
 
 
+class AboutRun(Frozen):
+    caller: Caller
+    name: str | None = None
+    run_id: str | None = None
+    """The run that the caller has open. With neither, the workspace's latest is meant."""
+
+
+class ShowRun(AboutRun):
+    """Gives a `Timeline`."""
+
+    type: Literal["show_run"] = "show_run"
+
+
+class ExportRun(AboutRun):
+    """Gives an `Export`."""
+
+    type: Literal["export_run"] = "export_run"
+    folder: str
+    """Where the notebook is to be."""
+
+
 class Reply(Frozen):
     type: Literal["reply"] = "reply"
     value: Any = None
@@ -217,6 +238,8 @@ Query = (
     | CloseRun
     | OpenBatch
     | Forget
+    | ShowRun
+    | ExportRun
     | ListPending
     | ListCalls
     | Doctor

@@ -7,6 +7,7 @@ from nbgate.gate import doctor, inquiry
 from nbgate.gate.gate import Gate
 from nbgate.gate.governor import Governor
 from nbgate.gate.runs.batches import open_batch
+from nbgate.gate.timeline import timeline
 
 _BY = "kernel"
 
@@ -21,6 +22,8 @@ def answer(gate: Gate, query: protocol.Query) -> object:
             )
         case protocol.OpenRun() | protocol.CloseRun() | protocol.OpenBatch() | protocol.Forget():
             return _about_run(gate, query)
+        case protocol.ShowRun() | protocol.ExportRun():
+            return _look_back(gate, query)
         case protocol.ListTroubles():
             return inquiry.troubles(services, query.caller)
         case protocol.ListPending():
@@ -51,6 +54,15 @@ def _about_run(
         case protocol.Forget():
             gate.forget(query.call_id)
     return None
+
+
+def _look_back(gate: Gate, query: protocol.ShowRun | protocol.ExportRun) -> object:
+    from nbgate.gate.exporting.notebook import export
+
+    gate.recover()
+    if isinstance(query, protocol.ShowRun):
+        return timeline(gate.services, query)
+    return export(gate.services, query)
 
 
 def _about_policy(

@@ -10,6 +10,7 @@ from nbgate.journal.database import Database
 from nbgate.journal.governance import GovernanceStore
 from nbgate.journal.presence import Presence
 from nbgate.journal.runs import Runs
+from nbgate.journal.timelines import Timelines
 from nbgate.journal.wakeups import Wakeups
 
 
@@ -21,6 +22,7 @@ class Journal:
         self.calls = Calls(self.database)
         self.runs = Runs(self.database)
         self.wakeups = Wakeups()
+        self.timelines = Timelines(self.database)
         self.confirmations = ConfirmationStore(self.database, self.wakeups)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)

@@ -20,11 +20,12 @@ from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.governance import Grant, TrustReport
-from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
+from nbgate.core.record import Explanation, ModeReport, ToolInfo
 from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
 from nbgate.notebook import line as lines
+from nbgate.notebook.log import Log, export_command, log_command
 from nbgate.notebook.markup import report_html
 from nbgate.notebook.runs import run_command
 from nbgate.notebook.surface import Notebook, surface_of
@@ -39,6 +40,7 @@ COMMANDS = (
     "explain",
     "pending",
     "log",
+    "export",
     "mode",
     "grants",
     "trust",
@@ -56,7 +58,7 @@ class ToolFailed(Exception):
 
 def run(
     shell: InteractiveShell, line: str, body: str | None, variables: Mapping[str, object]
-) -> Result | None:
+) -> Result | Log | None:
     name, rest = [*line.split(maxsplit=1), "", ""][:2]
     if name not in COMMANDS:
         close = "".join(f" Did you mean {c}?" for c in difflib.get_close_matches(name, COMMANDS, 1))
@@ -71,6 +73,8 @@ def run(
             raise UsageError(f"%tool {name} takes no body. Write it with one %.")
         elif name in ("apply", "undo"):
             return commands.act(name, lines.split(rest), variables)
+        elif name == "log":
+            return commands.log(lines.split(rest))
         else:
             report = getattr(commands, f"_{name}")(lines.split(rest))
         report = commands.with_problems(report)
@@ -143,16 +147,16 @@ class Commands:
         self._keep_out_of_output(result)
         return result
 
-    def _keep_out_of_output(self, result: Result) -> None:
+    def _keep_out_of_output(self, result: Result | Log) -> None:
         """The cell shows this result already, so it is not repeated as the cell's value."""
         surface, run_id = self._surface, self._surface.run_id()
 
-        def show(value: Result) -> None:
+        def show(value: object) -> None:
             if value is not result or surface.run_id() != run_id:
                 raise NotImplementedError  # IPython's sign to display it in the usual way.
 
         if isinstance(surface, Notebook) and self._shell.display_formatter:
-            self._shell.display_formatter.ipython_display_formatter.for_type(Result, show)
+            self._shell.display_formatter.ipython_display_formatter.for_type(type(result), show)
 
     def explain(
         self, line: lines.Line, body: str | None, variables: Mapping[str, object]
@@ -191,14 +195,14 @@ class Commands:
         _expect(not words, "pending")
         return reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
 
-    def _log(self, words: list[str]) -> Report:
-        flag, count, *extra = [*(word for word in words if word != "--all"), "-n", "20"]
-        given = flag in ("-n", "--limit") and count.isdecimal() and 0 < len(count) < 10
-        _expect(given and len(extra) in (0, 2), "log [-n N] [--all]")
-        query = protocol.ListCalls(
-            caller=None if "--all" in words else self._caller, limit=int(count)
-        )
-        return reports.log(link().query(query, list[LogRow]))
+    def log(self, words: list[str]) -> Log:
+        log = log_command(words, self._surface, self.with_problems(Report()).notes)
+        display({"text/plain": str(log), "text/html": log._repr_html_()}, raw=True)
+        self._keep_out_of_output(log)
+        return log
+
+    def _export(self, words: list[str]) -> Report:
+        return export_command(words, self._surface)
 
     def _mode(self, words: list[str]) -> Report:
         word = " ".join(words).lower()

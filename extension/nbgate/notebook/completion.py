@@ -13,7 +13,8 @@ from nbgate.notebook.runs import FLAGS as RUN_FLAGS
 
 _WORDS = {
     "mode": [*Mode, "--reset"],
-    "log": ["-n", "--all"],
+    "log": ["--run", "-n", "--all"],
+    "export": ["--run", "--force"],
     "run": RUN_FLAGS,
     "undo": ["--run"],
     "grants": ["revoke"],

@@ -44,6 +44,7 @@ class ToolMagics(Magics):
             --network off|HOST,HOST  --replay effects|all|none
           %tool run --end
           %tool run --forget CALL     do not replay this call
+          %tool export [--run NAME] [--force] [FILE]    its applied steps, as a plain notebook
 
         Changes::
 
@@ -56,6 +57,8 @@ class ToolMagics(Magics):
           %tool show TOOL             one tool's arguments
           %tool explain TOOL ...      how a call would be judged; nothing runs
           %tool pending               the confirmations that wait
+          %tool log [--run NAME]      the open or latest run, as a timeline; after
+                                      `log = %tool log`, `log.df` is a DataFrame
           %tool log [-n N] [--all]    the latest calls of this workspace, or of all
           %tool doctor                check the store, the policy and the sandbox
 

@@ -15,7 +15,7 @@ def _style() -> str:
     return " ".join(files("nbgate_widgets").joinpath("activity.css").read_text("utf-8").split())
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return escape(reveal(text))
 
 
@@ -26,7 +26,7 @@ def frame(html: str) -> str:
 
 
 def notice(text: str, severe: bool) -> str:
-    return f'<div class="nbgate-notice{" nbgate-severe" * severe}">{_text(text)}</div>'
+    return f'<div class="nbgate-notice{" nbgate-severe" * severe}">{escaped(text)}</div>'
 
 
 def row(
@@ -34,17 +34,18 @@ def row(
 ) -> str:
     return (
         f'<details class="nbgate-row nbgate-{status}"{" open" * unfolded}><summary>'
-        f'<span class="nbgate-mark">{mark}</span> <span class="nbgate-title">{_text(title)}</span> '
-        f'<span class="nbgate-facts">{_text(facts)}</span></summary>{"".join(blocks)}</details>'
+        f'<span class="nbgate-mark">{mark}</span> '
+        f'<span class="nbgate-title">{escaped(title)}</span> '
+        f'<span class="nbgate-facts">{escaped(facts)}</span></summary>{"".join(blocks)}</details>'
     )
 
 
 def fold(heading: str, html: str) -> str:
-    return f'<details class="nbgate-fold"><summary>{_text(heading)}</summary>{html}</details>'
+    return f'<details class="nbgate-fold"><summary>{escaped(heading)}</summary>{html}</details>'
 
 
 def note(text: str) -> str:
-    return f'<pre class="nbgate-note">{_text(text)}</pre>'
+    return f'<pre class="nbgate-note">{escaped(text)}</pre>'
 
 
 def screen(text: str) -> str:
@@ -57,7 +58,7 @@ def diff(text: str) -> str:
     for number, line in enumerate(text.removesuffix("\n").split("\n")):
         names_file = number < 2 and line.startswith(("--- ", "+++ "))
         kind = "hunk" if names_file else kinds.get(line[:1], "same")
-        spans.append(f'<span class="nbgate-{kind}">{_text(line)}\n</span>')
+        spans.append(f'<span class="nbgate-{kind}">{escaped(line)}\n</span>')
     return f'<pre class="nbgate-diff">{"".join(spans)}</pre>'
 
 
@@ -68,13 +69,13 @@ def link(page: str) -> str:
 
 def report_html(report: Report) -> str:
     def cells(tag: str, row: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{escaped(cell)}</{tag}>" for cell in row) + "</tr>"
 
     body = "".join(cells("td", row) for row in report.rows)
     table = f"<table><thead>{cells('th', report.columns)}</thead><tbody>{body}</tbody></table>"
-    lines = [f"<p>{_text(line)}</p>" if line else "" for line in (report.title, *report.notes)]
+    lines = [f"<p>{escaped(line)}</p>" if line else "" for line in (report.title, *report.notes)]
     return frame(lines[0] + (table if report.rows else "") + "".join(lines[1:]))
 
 
 def static(text: str) -> str:
-    return f'<pre class="nbgate-static">{_text(text)}</pre>'
+    return f'<pre class="nbgate-static">{escaped(text)}</pre>'

@@ -1,0 +1,188 @@
+"""A run's timeline, laid out for a page or a terminal to draw."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import Literal
+
+from nbgate.client.reports import Report
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import ChangeKind
+from nbgate.core.text import one_line
+from nbgate.core.timeline import Step, Timeline
+from nbgate.core.words import Decider
+
+Activity = Literal["running", "waiting", "reviewing"]
+
+MAX_ROWS = 200
+LEGEND: dict[Activity, str] = {
+    "running": "running",
+    "waiting": "waiting for a person",
+    "reviewing": "with the reviewer",
+}
+SCALE = "Long stretches are shortened."
+TOGETHER = "∥"
+
+_MAX_FILES = 4
+_WIDTH = 24
+_SIGNS = {ChangeKind.ADDED: "+", ChangeKind.MODIFIED: "~", ChangeKind.DELETED: "-"}
+_BLOCKS: dict[Activity, str] = {"running": "█", "waiting": "░", "reviewing": "▒"}
+_GLANCE_SECONDS = 0.02
+_MAX_IDLE_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Its ends are shares of the whole width."""
+
+    activity: Activity
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Row:
+    step: Step
+    bars: tuple[Bar, ...]
+    together: bool
+    """Whether a neighbour was under way at the same time."""
+
+    @property
+    def number(self) -> str:
+        return f"{self.step.step or ''}{f' {TOGETHER}' * self.together}"
+
+    @property
+    def title(self) -> str:
+        return one_line(self.step.summary or self.step.tool, 90)
+
+    @property
+    def decided(self) -> str:
+        step = self.step
+        if step.replayed_from or step.decider is None:
+            return ""
+        how = step.answered_by if step.decider is Decider.USER else step.rule
+        return one_line(f"{step.decider} ({how})" if how else step.decider, 60)
+
+    @property
+    def took(self) -> str:
+        step = self.step
+        return span(step.ran) + f", waited {span(step.waited)}" * bool(step.waits)
+
+    @property
+    def facts(self) -> list[str]:
+        step, facts = self.step, []
+        if step.replayed_from:
+            facts.append(f"replayed from {step.replayed_from.astimezone():%Y-%m-%d %H:%M}")
+        if step.changes:
+            files = [f"{_SIGNS[c.kind]}{one_line(c.path, 60)}" for c in step.changes[:_MAX_FILES]]
+            more = len(step.changes) - len(files)
+            facts.append(", ".join(files) + f" and {more:,} more" * bool(more))
+        facts += ["undone"] * step.undone + ["untrusted text"] * step.untrusted
+        if step.status in (Status.DENIED, Status.EXPIRED, Status.CANCELLED) and step.reason:
+            facts.append(one_line(step.reason, 140))
+        return facts
+
+
+def span(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{max(seconds * 1000, 1):.0f} ms"
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def rows(timeline: Timeline) -> list[Row]:
+    steps = timeline.steps[-MAX_ROWS:]
+    places = _axis(steps)
+
+    def overlaps(one: Step, other: Step) -> bool:
+        return one.created_at < other.ended_at and other.created_at < one.ended_at
+
+    paired = {n + k for n, pair in enumerate(pairwise(steps)) if overlaps(*pair) for k in (0, 1)}
+    return [
+        Row(step, tuple(Bar(a, places[s], places[e]) for a, s, e in _stretches(step)), n in paired)
+        for n, step in enumerate(steps)
+    ]
+
+
+def heading(timeline: Timeline) -> tuple[str, str]:
+    """Which run it is, and how it went."""
+    name, steps = timeline.name, timeline.steps
+    title = f"Run {one_line(name, 200)}" if name else "A run with no name"
+    if not steps:
+        return (f"{title} has made no call yet." if name else "No calls yet."), ""
+    counts = Counter("replayed" if step.replayed_from else step.status for step in steps)
+    files = {c.path for s in steps if not (s.undone or s.replayed_from) for c in s.changes}
+    facts = [f"{min(step.created_at for step in steps).astimezone():%Y-%m-%d %H:%M}"]
+    facts += [f"entered {timeline.entered} times"] * (timeline.entered > 1)
+    facts.append(", ".join(f"{count:,} {what}" for what, count in counts.items()))
+    facts += [f"{len(files):,} file{'s' * (len(files) > 1)} changed"] * bool(files)
+    return title, " · ".join(facts)
+
+
+def left_out(timeline: Timeline) -> tuple[str, ...]:
+    total = len(timeline.steps)
+    return (f"These are the last {MAX_ROWS} of {total:,} steps.",) * (total > MAX_ROWS)
+
+
+def activities(shown: Sequence[Row]) -> list[Activity]:
+    used = {bar.activity for row in shown for bar in row.bars}
+    return [activity for activity in LEGEND if activity in used]
+
+
+def report(timeline: Timeline) -> Report:
+    shown = rows(timeline)
+    table = [
+        (r.number, _drawn(r.bars), r.took, r.step.status, r.decided, r.step.call_id, _what(r))
+        for r in shown
+    ]
+    legend = [f"{_BLOCKS[activity]} {LEGEND[activity]}" for activity in activities(shown)]
+    legend += [f"{TOGETHER} at the same time"] * any(row.together for row in shown)
+    notes = (f"{', '.join(legend)}. {SCALE}",) * bool(shown) + left_out(timeline)
+    title = " · ".join(filter(None, heading(timeline)))
+    columns = ("step", "time", "took", "status", "decided by", "call", "what")
+    return Report(title, columns, table, notes)
+
+
+def _what(row: Row) -> str:
+    return " · ".join([row.title, *row.facts])
+
+
+def _drawn(bars: Sequence[Bar]) -> str:
+    cells = ["·"] * _WIDTH
+    for bar in sorted(bars, key=lambda bar: bar.activity != "running"):
+        first = min(round(bar.start * _WIDTH), _WIDTH - 1)
+        last = max(round(bar.end * _WIDTH), first + 1)
+        cells[first:last] = _BLOCKS[bar.activity] * (last - first)
+    return "".join(cells)
+
+
+def _stretches(step: Step) -> Iterator[tuple[Activity, datetime, datetime]]:
+    at = step.created_at
+    for wait in step.waits:
+        if wait.start > at:
+            yield "running", at, wait.start
+        start, at = max(at, wait.start), max(at, wait.end)
+        yield ("reviewing" if wait.for_reviewer else "waiting"), start, at
+    if step.ended_at > at or not step.waits:
+        yield "running", at, step.ended_at
+
+
+def _axis(steps: Sequence[Step]) -> dict[datetime, float]:
+    """Order and overlap are true. To scale, an hour's wait would leave no room for the rest."""
+    under_way: Counter[datetime] = Counter()
+    for step in steps:
+        for _, start, end in _stretches(step):
+            under_way[start] += 1
+            under_way[end] -= 1
+    moments, busy, length = sorted(under_way), 0, 0.0
+    places = dict.fromkeys(moments, 0.0)
+    for before, moment in pairwise(moments):
+        busy += under_way[before]
+        seconds = (moment - before).total_seconds()
+        seconds = seconds if busy else min(seconds, _MAX_IDLE_SECONDS)
+        places[moment] = length = length + math.log1p(seconds / _GLANCE_SECONDS)
+    return {moment: place / (length or 1) for moment, place in places.items()}

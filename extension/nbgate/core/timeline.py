@@ -1,0 +1,58 @@
+"""A run as a person looks back on it: step by step, or as the cells of a notebook."""
+
+from datetime import datetime
+from typing import Literal
+
+from nbgate.core.model import Frozen
+from nbgate.core.record import LogRow
+from nbgate.core.result import Change
+
+
+class Wait(Frozen):
+    start: datetime
+    end: datetime
+    for_reviewer: bool = False
+
+
+class Step(LogRow):
+    step: int | None = None
+    """None for the user's own undo or apply."""
+    ended_at: datetime
+    """The present, for a call that has not ended."""
+    waits: tuple[Wait, ...] = ()
+    changes: tuple[Change, ...] = ()
+    undone: bool = False
+    replayed_from: datetime | None = None
+    """When it really ran."""
+    untrusted: bool = False
+
+    @property
+    def waited(self) -> float:
+        return sum((wait.end - wait.start).total_seconds() for wait in self.waits)
+
+    @property
+    def ran(self) -> float:
+        return max((self.ended_at - self.created_at).total_seconds() - self.waited, 0)
+
+
+class Timeline(Frozen):
+    """One time that a run was entered."""
+
+    name: str | None = None
+    intent: str | None = None
+    entered: int = 1
+    """How often, since it last started over."""
+    steps: tuple[Step, ...] = ()
+
+
+class Cell(Frozen):
+    kind: Literal["markdown", "code"]
+    source: str
+
+
+class Export(Frozen):
+    name: str | None
+    cells: tuple[Cell, ...]
+    steps: int
+    cautions: int
+    """The places at which a person has something to do or to know."""

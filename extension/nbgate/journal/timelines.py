@@ -1,0 +1,81 @@
+"""Read a run back."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from nbgate.core.opinion import REVIEWER
+from nbgate.core.record import Record
+from nbgate.core.run import RunSettings
+from nbgate.core.timeline import Wait
+from nbgate.journal.database import Database
+from nbgate.journal.tables import calls, confirmations, runs
+
+_OWN_ACTS = ("undo", "apply")
+
+
+class Past(NamedTuple):
+    record: Record
+    ended_at: datetime | None
+
+
+class Timelines:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def latest(self, workspace: str, name: str | None = None) -> str | None:
+        """The id of the run that made the last call. `name` may be an id too."""
+        query = sa.select(calls.c.run_id).where(calls.c.workspace == workspace)
+        if name is None:
+            query = query.where(calls.c.place.is_not(None) | calls.c.tool.not_in(_OWN_ACTS))
+        else:
+            query = query.where((calls.c.run_name == name) | (calls.c.run_id == name))
+        with self._database.read() as connection:
+            found: str | None = connection.scalar(query.order_by(calls.c.seq.desc()).limit(1))
+        return found
+
+    def settings(self, run_id: str) -> RunSettings:
+        with self._database.read() as connection:
+            stored = connection.scalar(sa.select(runs.c.settings).filter_by(run_id=run_id))
+        return RunSettings.model_validate(stored or {}, extra="ignore")
+
+    def calls(self, run_id: str) -> list[Past]:
+        """In the order of their steps, which calls that run together are not written in."""
+        keyed, step = [], 0
+        for past in self._past(calls.c.run_id == run_id):
+            step = past.record.place.step if past.record.place else step
+            keyed.append((step, past))
+        return [past for _, past in sorted(keyed, key=lambda pair: pair[0])]
+
+    def applies(self, workspace: str) -> list[Record]:
+        """The times that the user has applied a call's changes afterwards."""
+        own = (calls.c.tool == "apply") & calls.c.place.is_(None) & calls.c.effects_started
+        return [past.record for past in self._past(own & (calls.c.workspace == workspace))]
+
+    def waits(self, run_id: str) -> dict[str, list[Wait]]:
+        """By the key of each call that asked."""
+        query = confirmations.select().join(calls, calls.c.key == confirmations.c.call_key)
+        query = query.where(calls.c.run_id == run_id).order_by(confirmations.c.seq)
+        found, now = defaultdict(list), datetime.now(UTC).timestamp()
+        with self._database.read() as connection:
+            for row in connection.execute(query):
+                wait = Wait(
+                    start=row.body["created_at"],
+                    end=datetime.fromtimestamp(min(row.settled_at or now, row.deadline), UTC),
+                    for_reviewer=bool(row.answer) and row.answer.get("route") == REVIEWER,
+                )
+                found[row.call_key].append(wait)
+        return found
+
+    def _past(self, condition: sa.ColumnElement[bool]) -> list[Past]:
+        query = calls.select().where(condition).order_by(calls.c.created_at)
+        with self._database.read() as connection:
+            return [
+                Past(
+                    Record.model_validate(dict(row), extra="ignore"),
+                    row["ended_at"] and datetime.fromtimestamp(row["ended_at"], UTC),
+                )
+                for row in connection.execute(query).mappings()
+            ]

@@ -1,0 +1,110 @@
+"""`%tool log` and `%tool export`."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from IPython.core.error import UsageError
+
+from nbgate.client import exporting, reports, scope
+from nbgate.client import timeline as layout
+from nbgate.client.link import link
+from nbgate.client.presenter import Surface
+from nbgate.client.reports import Report
+from nbgate.core.protocol import ExportRun, ListCalls, ShowRun
+from nbgate.core.record import LogRow
+from nbgate.core.timeline import Export, Step, Timeline
+from nbgate.notebook.markup import report_html
+from nbgate.notebook.timeline import timeline_html
+
+_PLAIN = ("call_id", "tool", "summary", "arguments", "duration_ms", "reason", "rule")
+_WORDS = ("status", "decider", "risk_level", "answered_by", "agent", "run_name")
+_OF_STEPS = ("ended_at", "waited_ms", "changes", "undone", "replayed_from", "untrusted")
+_MORE = "`%tool log -n 20` lists the latest calls of all runs."
+
+
+class Log:
+    """What `%tool log` shows. `df` has a row for each call."""
+
+    def __init__(self, calls: Sequence[LogRow], text: str, html: str, *, of_run: bool) -> None:
+        self._calls, self._text, self._html, self._of_run = calls, text, html, of_run
+
+    @property
+    def df(self) -> Any:
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("`df` needs pandas: pip install 'nbgate[data]'") from None
+        columns = ["created_at", *_PLAIN, *_WORDS]
+        columns = ["step", *columns, *_OF_STEPS] if self._of_run else columns
+        frame = pandas.DataFrame([_fields(call) for call in self._calls], columns=columns)
+        for name in {"created_at", "ended_at", "replayed_from"}.intersection(columns):
+            frame[name] = pandas.to_datetime(frame[name], utc=True)
+        return frame.astype({"duration_ms": float} | ({"step": "Int64"} if self._of_run else {}))
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self._calls):,} calls>"
+
+
+def _fields(call: LogRow) -> dict[str, object]:
+    fields = dict(call) | {name: (word := getattr(call, name)) and str(word) for name in _WORDS}
+    if isinstance(call, Step):
+        fields |= {"waited_ms": call.waited * 1000, "changes": [c.path for c in call.changes]}
+    return fields
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"The form is `%tool {self.prog}`: {message}.")
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _open_run(surface: Surface) -> str | None:
+    run_id = scope.current_run(surface)
+    return None if run_id == surface.run_id() else run_id
+
+
+def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -> Log:
+    parser = _Parser("log [--run NAME | [-n N] [--all]]", add_help=False, allow_abbrev=False)
+    parser.add_argument("--run")
+    parser.add_argument("-n", "--limit", type=_count)
+    parser.add_argument("--all", action="store_true")
+    given, caller = parser.parse_args(words), surface.caller()
+    if given.all or given.limit is not None:
+        if given.run is not None:
+            parser.error("--run shows a whole run")
+        limit = 20 if given.limit is None else given.limit
+        query = ListCalls(caller=None if given.all else caller, limit=limit)
+        calls = link().query(query, list[LogRow])
+        table = reports.log(calls).noting(*problems)
+        return Log(calls, table.text(), report_html(table), of_run=False)
+    run = link().query(ShowRun(caller=caller, name=given.run, run_id=_open_run(surface)), Timeline)
+    notes = (*[_MORE] * bool(run.steps and not run.name), *problems)
+    text = layout.report(run).noting(*notes).text()
+    return Log(run.steps, text, timeline_html(run, notes), of_run=True)
+
+
+def export_command(words: list[str], surface: Surface) -> Report:
+    parser = _Parser("export [--run NAME] [--force] [FILE]", add_help=False, allow_abbrev=False)
+    parser.add_argument("file", nargs="?")
+    parser.add_argument("--run")
+    parser.add_argument("--force", action="store_true")
+    given = parser.parse_args(words)
+    query = ExportRun(
+        caller=surface.caller(),
+        name=given.run,
+        run_id=_open_run(surface),
+        folder=exporting.folder_of(given.file),
+    )
+    return exporting.write(link().query(query, Export), given.file, force=given.force)

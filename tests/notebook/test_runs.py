@@ -1,0 +1,48 @@
+APPEND = '%tool invoke edit_file path=log old=. new="x."'
+
+
+def test_a_run_lasts_across_cells_and_is_replayed_shown_and_exported(kernel, site):
+    site.policy('mode = "auto"')
+    site.write("log", ".")
+    assert kernel.run("%tool run").text == "No run is open."
+    assert "until `%tool run --end`" in kernel.run('%tool run "my job" --max-calls 2').text
+    assert kernel.run("%tool log").text == "Run my job has made no call yet."
+    kernel.run(APPEND)
+    kernel.run("%tool invoke list_files")
+    assert "budget of 2 calls" in kernel.run("%tool invoke list_files").error["evalue"]
+
+    kernel.run('%tool run "my job"')
+    assert "↺" in kernel.run(f"r = {APPEND}").text
+    assert site.read("log") == "x."
+    shown = kernel.run("%tool log")
+    assert (len(shown.outputs), "nbgate-timeline" in shown.html) == (1, True)
+    assert "entered 2 times · 1 replayed" in shown.text
+    assert "1 step to my-job.ipynb" in kernel.run("%tool export").text
+    assert "exists already" in kernel.run("%tool export").error["evalue"]
+
+    kernel.run('get_ipython().run_line_magic("tool", f"run --forget {r.call_id}")')
+    assert kernel.run("%tool run --end").text == "The run my job has ended."
+    kernel.run("%tool invoke list_files")
+    assert "A run with no name" in kernel.run("%tool log").text
+    frame = "log = %tool log --run 'my job'\nd = log.df\nprint(d.changes[0], d.replayed_from.dtype)"
+    assert kernel.run(frame).printed.startswith("['log'] datetime64")
+    kernel.run(f'%tool run "my job"\n{APPEND}\n%tool run --end')
+    assert site.read("log") == "xx."
+
+
+def test_a_mistaken_line_says_what_is_wrong_and_leaves_the_run_open(kernel):
+    kernel.run("%tool run kept")
+    for line, words in {
+        "run other --max-calls -1": "max_calls",
+        "run other --replay some": "--replay",
+        "run --intent x": "need the run's name",
+        "run ''": "name",
+        "log --run nothing": "no call in a run named nothing",
+        "log --run kept --all": "shows a whole run",
+        "log -n x": "not a whole number",
+        "export a b": "The form is",
+    }.items():
+        done = kernel.run(f"%tool {line}")
+        assert (done.status, words in f"{done.text} {done.error}") == ("error", True), line
+    assert kernel.run("%tool run --end").text == "The run kept has ended."
+    assert "%tool export --run" in kernel.complete("%tool export --r")
