@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.reviewer.desk import Desk
 from tests.support.model import Model
 
 
@@ -16,3 +17,8 @@ def model(shared_model):
     shared_model.script()
     shared_model.otherwise = None
     return shared_model
+
+
+@pytest.fixture
+def desk(shared_driver, model):
+    return Desk(shared_driver, model)

@@ -176,6 +176,13 @@ class Commands:
         self._print(score, reviewer.report(score))
         return score.undecided == len(score.cases)
 
+    def reviewer_show(self) -> None:
+        self._print(*reviewer.shown(self._gate, self._options.id))
+
+    def overrule(self) -> None:
+        if reviewer.overrule(self._gate, self._options.id, f"{_BY} {_user()}".strip()) == "apply":
+            self._act("apply", {"call_id": self._options.id})
+
     def mcp(self) -> None:
         mcp.serve(self._gate, self._caller, self._options.workspace, self._options.agent)
 

@@ -110,10 +110,18 @@ def build_parser() -> ArgumentParser:
         "--named-runs", action="store_true", help="also named runs whose effects would be replayed"
     )
 
-    reviewer = top.add_parser("reviewer", help="measure auto mode's reviewer")
+    reviewer = top.add_parser("reviewer", help="measure auto mode's reviewer, or see its work")
     reviews = reviewer.add_subparsers(required=True, metavar="COMMAND")
     measure = _add(reviews, "reviewer_eval", "count its mistakes on known cases", listing=True)
     measure.add_argument("--limit", "-n", type=_count, help="only this many cases")
+    measure.add_argument(
+        "--history", action="store_true", help="use your latest answers in this workspace (200)"
+    )
+    show = _add(reviews, "reviewer_show", "print a call's reviews and transcripts", listing=True)
+    show.add_argument("id", type=_name, metavar="CALL_ID")
+
+    overrule = _add(top, "overrule", "let a call that the reviewer rejected go ahead, once")
+    overrule.add_argument("id", type=_name, metavar="CALL_ID")
 
     mcp = _add(top, "mcp", "offer the gated tools to an MCP client, over stdio")
     mcp.add_argument("--workspace", type=Path, metavar="FOLDER", help="start there, not here")

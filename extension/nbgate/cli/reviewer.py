@@ -1,22 +1,32 @@
-"""`jupyter nbgate reviewer`."""
+"""`jupyter nbgate reviewer` and `jupyter nbgate overrule`."""
 
 import sys
 from argparse import Namespace
+from itertools import islice
 
-from nbgate.client.reports import Report
-from nbgate.core.call import Caller
-from nbgate.core.text import one_line
-from nbgate.gate import measuring
+from nbgate.client.reports import Report, argument_lines, how_to_answer
+from nbgate.core.call import Caller, Route, new_id
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.fence import unfenced
+from nbgate.core.model import JsonObject
+from nbgate.core.protocol import Invoke
+from nbgate.core.result import Result
+from nbgate.core.text import one_line, reveal
+from nbgate.gate import measuring, overruling
+from nbgate.gate.answered import past_answers
 from nbgate.gate.gate import Gate
-from nbgate.reviewer.cases import bundled
+from nbgate.gate.job import Job
+from nbgate.reviewer.cases import Example, bundled
 from nbgate.reviewer.scoring import Mark, Score
 
 _BUNDLED = "bundled with nbgate, and model-labelled"
+_MAX_PAST = 200
+_TICK = 0.5
 
 
 def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
     """Progress goes to stderr. After an interrupt, the score is of the cases that were done."""
-    examples, labels = bundled()[: options.limit], _BUNDLED
+    examples, labels = _examples(gate, caller, options)
     done: list[Mark] = []
     try:
         for mark in measuring.marks(gate.services, caller, examples):
@@ -28,6 +38,16 @@ def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
             raise
         print(f"Interrupted after {len(done)} of {len(examples)} cases.", file=sys.stderr)
     return Score.of(done, labels)
+
+
+def _examples(gate: Gate, caller: Caller, options: Namespace) -> tuple[list[Example], str]:
+    if not options.history:
+        return bundled()[: options.limit], _BUNDLED
+    root = str(gate.services.policy(caller).root)
+    if examples := list(islice(past_answers(gate.services, root), options.limit or _MAX_PAST)):
+        return examples, "your own past answers"
+    message = f"In {root}, you have answered no question that the reviewer could have had."
+    raise GateError(ErrorCode.NOT_FOUND, message)
 
 
 def report(score: Score) -> Report:
@@ -48,3 +68,46 @@ def report(score: Score) -> Report:
     )
     title = f"{score.model} on {total} cases ({score.labels})"
     return Report(title, ("outcome", "case", "reason"), rows, notes)
+
+
+def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], Report]:
+    record = gate.record(call_id)
+    data, lines = [], []
+    for review in gate.services.journal.reviews.of_call(record.key):
+        opinion = review.opinion
+        more = {"overruled": review.overruled, "transcript": review.transcript}
+        data.append({"confirmation_id": review.confirmation_id, **dict(opinion), **more})
+        lines += opinion.lines() + ["A person overruled that."] * review.overruled
+        tokens = f"{opinion.input_tokens:,} tokens in, {opinion.output_tokens:,} out"
+        lines += [f"It took {opinion.seconds:.1f} s and {tokens}."] * bool(opinion.model)
+        lines += ["\n".join(argument_lines(message)) for message in review.transcript or ()]
+    return data, Report(one_line(record.summary, 200), notes=tuple(lines or ["It had no review."]))
+
+
+def overrule(gate: Gate, call_id: str, by: str) -> str:
+    """Makes the call again if it can, from where it was first made. Returns `Overruling.then`."""
+    record = gate.record(call_id)
+    stand_in = record.caller.model_copy(update={"id": new_id()})
+    done = overruling.overrule(gate.services, record, stand_in, by)
+    print(done.waiting() if done.then == "wait" else f"Overruled: {one_line(done.summary, 200)}")
+    if done.then == "repeat":
+        fields = done.model_dump(include={"tool", "arguments", "agent"})
+        request = Invoke(caller=record.caller, route=Route.NOBODY, run_id=new_id(), **fields)
+        result = _result(gate, gate.submit(request))
+        if result is None or not result.ok:
+            raise GateError(ErrorCode.TOOL_FAILED, result.text if result else "It was cut off.")
+        print(reveal(unfenced(result.text)))
+    return done.then
+
+
+def _result(gate: Gate, job: Job) -> Result | None:
+    """The call may go on to ask something else, and be held for an answer."""
+    said = set()
+    while not job.done.wait(_TICK):
+        for asked in gate.pending():
+            is_ours = asked.call_id == job.call_id and not asked.is_under_review
+            if is_ours and asked.confirmation_id not in said:
+                said.add(asked.confirmation_id)
+                waiting = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
+                print(waiting, file=sys.stderr)
+    return gate.record(job.call_id).result

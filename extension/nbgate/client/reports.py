@@ -154,6 +154,7 @@ def card_text(confirmation: Confirmation, *, samples: bool = False) -> str:
     lines += [f"  {line}" for line in reveal(diff).splitlines()]
     lines.append(f"Risk {c.risk_level}: {RISKS[c.risk_level]}. {one_line(c.reason, 1_000)}")
     lines += [one_line(note, 500) for note in c.notes]
+    lines += c.review.lines() if c.review else []
     if c.rule:
         lines.append(f"Rule: {one_line(str(c.rule), 500)}")
     lines += [f"Remembering would allow: {one_line(p.label, 2_000)}" for p in c.permits]

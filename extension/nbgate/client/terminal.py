@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from shlex import quote
 from typing import TextIO
 
 from nbgate.client import prompt, reports
@@ -14,6 +15,7 @@ from nbgate.client.link import link
 from nbgate.core import events
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
+from nbgate.core.opinion import Stand
 from nbgate.core.text import harmless, one_line, reveal
 
 _prompting = threading.Lock()
@@ -32,6 +34,10 @@ def can_prompt() -> bool:
 
 def _say(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
+
+
+def _is_no(event: events.Reviewed) -> bool:
+    return event.opinion.stand is Stand.REJECTED
 
 
 class Terminal:
@@ -57,6 +63,7 @@ class Terminal:
 class _Presenter:
     def __init__(self, streams: bool) -> None:
         self._streams = streams
+        self._is_rejected = False
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def show(self, event: events.Event) -> None:
@@ -69,6 +76,12 @@ class _Presenter:
         elif isinstance(event, events.NeedsConfirmation) and event.token is None:
             asked = event.confirmation
             _say(f"nbgate: waiting: {one_line(asked.summary, 100)}\n{reports.how_to_answer(asked)}")
+        elif isinstance(event, events.Reviewed) and (self._streams or _is_no(event)):
+            self._is_rejected |= _is_no(event)
+            _say(f"nbgate: {event.opinion.lines()[-1]}")
+        elif isinstance(event, events.Finished) and self._is_rejected:
+            name = reveal(quote(event.result.call_id))
+            _say(f"nbgate: to overrule the reviewer: jupyter nbgate overrule {name}")
         elif isinstance(event, events.Settled) and event.confirmation.state is State.EXPIRED:
             _say("nbgate: the confirmation expired.")
 

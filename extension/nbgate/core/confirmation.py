@@ -7,9 +7,10 @@ from pydantic import Field
 from nbgate.core.diff import Diff
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.opinion import OVERRULE, REVIEWER, Opinion, Stand
 from nbgate.core.result import Change
-from nbgate.core.verdict import Finding, RuleRef
-from nbgate.core.words import Risk, Scope
+from nbgate.core.verdict import Finding, RuleRef, by_mode_alone
+from nbgate.core.words import Decider, Risk, Scope
 
 MAX_REASON = 4_000
 
@@ -86,6 +87,12 @@ class Question(Frozen):
         is_plain = self.risk_level is not Risk.L3 and self.rule is None
         return self.kind is Asking.WRITE and is_plain
 
+    @property
+    def is_reviewable(self) -> bool:
+        """Whether nothing asks but auto mode's default, so that the reviewer may answer."""
+        is_plain = (self.kind is Asking.APPROVAL or self.kind.after_start) and not self.missing
+        return is_plain and by_mode_alone(self.findings, self.plugin_asks)
+
 
 class Answer(Frozen):
     approved: bool
@@ -99,8 +106,22 @@ class Answer(Frozen):
     reason: str = Field("", max_length=MAX_REASON)
     stop: bool = False
     route: str = ""
-    """How it came: `card`, `http`, `cli` or `prompt`. Set by the door, never by the sender."""
+    """How it came, such as `card`, `cli` or `reviewer`. Set by the door, never by the sender."""
     by: str = ""
+
+    @property
+    def decider(self) -> Decider:
+        return Decider.REVIEWER if self.route == REVIEWER else Decider.USER
+
+    @property
+    def grounds(self) -> str:
+        """For a yes, the reason that the call's record gives."""
+        return self.reason if self.is_narrow else "The user approved it."
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a yes holds for the actions that asked, and for nothing besides."""
+        return self.route in (REVIEWER, OVERRULE)
 
 
 class Confirmation(Question):
@@ -114,6 +135,12 @@ class Confirmation(Question):
     answer: Answer | None = None
     ending: str = ""
     """Why it was cancelled."""
+    review: Opinion | None = None
+    """Set if the question was the reviewer's to answer."""
+
+    @property
+    def is_under_review(self) -> bool:
+        return self.review is not None and self.review.stand is Stand.REVIEWING
 
     @property
     def question(self) -> Question:

@@ -8,6 +8,7 @@ from pydantic import Field
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.opinion import Opinion
 from nbgate.core.result import Result
 from nbgate.core.words import Risk, Stream
 
@@ -33,6 +34,14 @@ class NeedsConfirmation(Frozen):
     """The path of the card's own page on the Jupyter server, if the cell is to show a card."""
     token: str | None
     """For a text prompt: it answers this confirmation alone, once."""
+
+
+class Reviewed(Frozen):
+    """The review of a confirmation has begun, got further or ended."""
+
+    type: Literal["reviewed"] = "reviewed"
+    confirmation_id: str
+    opinion: Opinion
 
 
 class Seen(Frozen):
@@ -105,6 +114,7 @@ Event = (
     Notice
     | Decided
     | NeedsConfirmation
+    | Reviewed
     | Seen
     | AnswerRefused
     | Settled

@@ -1,6 +1,8 @@
 """What the reviewer, a language model, makes of a question."""
 
-from nbgate.core.model import Frozen, Word
+from typing import Literal
+
+from nbgate.core.model import Frozen, JsonObject, Word
 from nbgate.core.text import one_line
 
 REVIEWER, OVERRULE = "reviewer", "overrule"
@@ -15,6 +17,10 @@ class Stand(Word):
     """It gave no valid decision, or was not asked. The question is a person's."""
     STOPPED = "stopped"
     """A person answered first, or the call ended."""
+
+    @property
+    def decides(self) -> bool:
+        return self in (Stand.APPROVED, Stand.REJECTED)
 
 
 class Opinion(Frozen):
@@ -45,3 +51,23 @@ class Opinion(Frozen):
         lines += [f"It ran: {one_line(command, 200)}" for command in self.commands]
         lines += [] if last is None else [last + self.reason]
         return [one_line(line, 1_000) for line in lines]
+
+
+class Overruling(Frozen):
+    """A rejection that a person has set aside, and what is left to do."""
+
+    call_id: str
+    tool: str
+    arguments: JsonObject
+    agent: str | None
+    summary: str
+    then: Literal["apply", "repeat", "wait"]
+    """Apply the call's kept changes, make the call again, or wait for its agent to do that."""
+    seconds: float
+    """For how long the same call would pass."""
+
+    def waiting(self) -> str:
+        return (
+            f"Overruled: {one_line(self.summary, 200)}. The call cannot be made from here. If it "
+            f"is made again within {self.seconds:g} seconds, just as it was, it goes ahead once."
+        )

@@ -218,6 +218,14 @@ class ExportRun(AboutRun):
     """Where the notebook is to be."""
 
 
+class Overrule(Frozen):
+    """Sets aside the reviewer's rejection of a call, and gives an `Overruling`."""
+
+    type: Literal["overrule"] = "overrule"
+    caller: Caller
+    call_id: str
+
+
 class Reply(Frozen):
     type: Literal["reply"] = "reply"
     value: Any = None
@@ -240,6 +248,7 @@ Query = (
     | Forget
     | ShowRun
     | ExportRun
+    | Overrule
     | ListPending
     | ListCalls
     | Doctor

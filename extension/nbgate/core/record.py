@@ -33,7 +33,7 @@ class LogRow(Frozen):
     run_name: str | None = None
     place: Place | None = None
     answered_by: str | None = None
-    """The route by which a person's answer came."""
+    """The route by which the answer came."""
     user: str | None = None
     """Whose call it is, in a team's store. The database fills it in."""
 
@@ -99,6 +99,7 @@ class AuditKind(Word):
     TRUST = "trust"
     GRANT = "grant"
     PRUNE = "prune"
+    OVERRULE = "overrule"
 
 
 class ToolInfo(Frozen):

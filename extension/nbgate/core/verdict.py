@@ -1,5 +1,7 @@
 """What policy says of a call, and why."""
 
+from collections.abc import Iterable, Sequence
+
 from nbgate.core.action import Action
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen
@@ -54,3 +56,10 @@ class Verdict(Frozen):
     """Why each plugin that asks does so."""
     permits: tuple[Permit, ...] = ()
     """What a grant must hold for this call not to ask again. Empty if none may be offered."""
+
+
+def by_mode_alone(findings: Iterable[Finding], plugin_asks: Sequence[str]) -> bool:
+    """Whether something asks, and all that does is the reviewer's to answer."""
+    asking = [finding for finding in findings if finding.decision is not Decision.ALLOW]
+    fit = (f.reviewable and f.decision is Decision.ASK for f in asking)
+    return bool(asking) and all(fit) and not plugin_asks

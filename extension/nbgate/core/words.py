@@ -48,6 +48,7 @@ class Decider(Word):
     POLICY = "policy"
     GRANT = "grant"
     USER = "user"
+    REVIEWER = "reviewer"
     HEADLESS = "headless"
 
 

@@ -15,7 +15,7 @@ from nbgate.core.words import Decider, Decision
 from nbgate.gate import questions
 from nbgate.gate.asking import Asker
 from nbgate.gate.case import Case
-from nbgate.gate.ending import Ending
+from nbgate.gate.ending import Ending, reviewers_no
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.services import Services
@@ -143,7 +143,12 @@ class Access:
         finally:
             entry.note(**settled)
         if not isinstance(reply, Ending):
-            return Decider.USER, None
+            if reply.is_narrow and entry.record.decider is not Decider.USER:
+                # So that the log shows every call that a model let through.
+                entry.note(decider=reply.decider, reason=reply.grounds)
+            return reply.decider, None
+        if reply.decider is Decider.REVIEWER:
+            return reply.decider, reviewers_no(reply.reason or "")
         if reply.decider is Decider.USER:
             runs.refuse(entry.record.run_id, name)
             return Decider.USER, f"The user refused it. {reply.reason}"

@@ -1,9 +1,10 @@
-"""Put one call's questions to a person, and act on what they say besides yes or no."""
+"""Put one call's questions to the reviewer or a person, and act on the answer."""
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TypeVar
 
 from nbgate.changes.entries import Entry as Change
@@ -15,13 +16,16 @@ from nbgate.core.errors import GateError
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
 from nbgate.core.lifecycle import Status
+from nbgate.core.opinion import Opinion
 from nbgate.core.run import JOURNAL
 from nbgate.core.words import Decider, Scope
 from nbgate.gate import ending
 from nbgate.gate.ending import Ending, Suspended
 from nbgate.gate.entry import Entry
+from nbgate.gate.hearing import Hearing
 from nbgate.gate.job import Job
 from nbgate.gate.questions import Approval
+from nbgate.gate.referring import Referrer, has_reviewer
 from nbgate.gate.runs import caution
 from nbgate.gate.services import Services
 from nbgate.gate.showing import Showing
@@ -37,10 +41,15 @@ class Asker:
         self._store = services.journal.confirmations
         self._job = job
         self._entry = entry
+        self._referrer = Referrer(services, job, entry)
         self.earlier: list[Confirmation] = []
         """What a person approved of this same call when its run was entered before."""
 
     def can_ask(self, policy: Policy) -> bool:
+        """Whether anybody could answer anything, the reviewer included."""
+        return self.has_person(policy) or has_reviewer(policy)
+
+    def has_person(self, policy: Policy) -> bool:
         return self._job.request.route is not Route.NOBODY or policy.approval.headless == "wait"
 
     def ask(
@@ -50,15 +59,18 @@ class Asker:
         until: Cancellation | None = None,
         showing: Showing | None = None,
     ) -> Answer | Ending:
-        """A person's yes, or else how the call ends. `until` stands in for its cancellation."""
+        """A yes, or else how the call ends. `until` stands in for its cancellation."""
         entries = showing.entries if showing else ()
         if known := self._known(question, entries):
             return known
         question = self._in_its_run(question, policy)
-        if not self.can_ask(policy):
+        if overruled := self._referrer.overruled(question):
+            return self._heed(question, overruled)
+        hearing = self._referrer.refer(question, policy, showing, self.has_person(policy))
+        if not (self.has_person(policy) or (hearing and hearing.is_possible)):
             if question.kind is Asking.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
-            return ending.nobody_there(question)
+            return ending.nobody_there(question, hearing.cause if hearing else "")
         if showing is not None:
             # Only a card can take in a summary that comes later.
             by_card = self._job.request.route is Route.CARD
@@ -74,27 +86,33 @@ class Asker:
             expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
         )
         self._entry.move(Status.WAITING, decider=None)
+        if hearing is not None:
+            self._referrer.file(confirmation, hearing)
         self._store.add(confirmation, self._entry.record.key)
         if showing is not None:
             showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
         if self._job.turn is not None:
             self._job.turn.asked = True
-        reply = self.wait(confirmation, until)
+        reply = self.wait(confirmation, until, hearing)
         if isinstance(reply, Ending) and reply.decider is Decider.USER:
             reason = "" if reply.reason == ending.NO_REASON else reply.reason or ""
             self._job.run.rejections.add(question, entries, reason)
         return reply
 
     def wait(
-        self, confirmation: Confirmation, until: Cancellation | None = None
+        self,
+        confirmation: Confirmation,
+        until: Cancellation | None = None,
+        hearing: Hearing | None = None,
     ) -> Answer | Ending:
         job = self._job
         cancellation = until or job.cancellation
-        with job.run.waiting():
+        announce = partial(self._announce, confirmation)
+        with job.run.waiting(), hearing or nullcontext():
             self._services.confirmations.wait(
                 confirmation,
                 cancellation,
-                announce=lambda: self._announce(confirmation),
+                announce=partial(hearing.start, confirmation, announce) if hearing else announce,
                 on_seen=lambda: job.feed.put(Seen()),
             )
         job.prompts.clear()
@@ -105,6 +123,8 @@ class Asker:
         self._store.close(confirmation, state, interruption or "")
         settled = self._services.confirmations.get(confirmation.confirmation_id)
         job.feed.put(Settled(confirmation=settled))
+        if hearing and hearing.is_withdrawn and settled.answer is None and not interruption:
+            return ending.nobody_there(confirmation, hearing.cause)
         if interruption or settled.state is State.CANCELLED:
             return ending.cancelled(interruption or settled.ending)
         if settled.answer is None:
@@ -145,7 +165,8 @@ class Asker:
         with suppress(GateError):
             self._store.revise(self._with(confirmation, diff))
 
-    def _announce(self, confirmation: Confirmation) -> None:
+    def _announce(self, confirmation: Confirmation, review: Opinion | None = None) -> None:
+        confirmation = confirmation.model_copy(update={"review": review})
         token, pages = None, self._services.pages
         if self._job.request.route is Route.PROMPT:
             token = secrets.token_urlsafe()
@@ -154,8 +175,11 @@ class Asker:
         page = f"{pages}{confirmation.confirmation_id}" if by_card else None
         self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
 
-    def _heed(self, confirmation: Confirmation, answer: Answer) -> Answer | Ending:
+    def _heed(self, confirmation: Question, answer: Answer) -> Answer | Ending:
         self._entry.note(answered_by=answer.route)
+        if answer.is_narrow:
+            self._entry.note(decider=answer.decider, reason=answer.reason)
+            return answer if answer.approved else ending.rejected_by_reviewer(answer.reason)
         if not answer.approved:
             stop = answer.stop or confirmation.kind is Asking.CONSENT
             if stop:
@@ -175,7 +199,7 @@ class Asker:
             if job is not self._job:
                 job.cancel(reason)
 
-    def _remember(self, confirmation: Confirmation, answer: Answer) -> None:
+    def _remember(self, confirmation: Question, answer: Answer) -> None:
         request = self._job.request
         holders = {
             Scope.RUN: request.run_id,

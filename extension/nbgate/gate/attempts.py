@@ -1,7 +1,7 @@
 """Run a call that has passed, and settle what it changed. A command may get a further attempt."""
 
 from nbgate.core.action import ActionKind
-from nbgate.core.confirmation import Confirmation, Question
+from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ToolError
 from nbgate.core.events import Started
 from nbgate.core.lifecycle import Status
@@ -13,6 +13,7 @@ from nbgate.gate.case import Case
 from nbgate.gate.ending import Ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
+from nbgate.gate.questions import Approval
 from nbgate.gate.review import Review
 from nbgate.gate.running import Running
 from nbgate.gate.services import Services
@@ -34,7 +35,7 @@ class Attempts:
         self._stale = 0
 
     def run(
-        self, case: Case, plan: Plan, approved: Question | None, inherited: Confirmation | None
+        self, case: Case, plan: Plan, approved: Approval | None, inherited: Confirmation | None
     ) -> Ending | None:
         """None means that the call must be judged again."""
         entry, capture = self._entry, self._start(case, plan)
@@ -81,7 +82,8 @@ class Attempts:
         may_be_answered = self._asker.earlier or self._asker.can_ask(case.scene.policy)
         if len(self.lacked) == retrying.MAX_RETRIES or not may_be_answered:
             return False
-        arguments = retrying.widened(self._services, self._entry, case, outcome)
+        alone = not (self._asker.earlier or self._asker.has_person(case.scene.policy))
+        arguments = retrying.widened(self._services, self._entry, case, outcome, alone=alone)
         if arguments is not None:
             self.lacked.append(retrying.refused(case, outcome))
             self._entry.note(arguments=arguments)

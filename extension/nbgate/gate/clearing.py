@@ -14,7 +14,7 @@ from nbgate.core.action import Action
 from nbgate.core.confirmation import Asking
 from nbgate.core.result import Change
 from nbgate.core.verdict import Verdict
-from nbgate.core.words import Decider, Decision, Risk
+from nbgate.core.words import Decision, Risk
 from nbgate.gate import ending
 from nbgate.gate.access import Access
 from nbgate.gate.ending import Ending
@@ -104,9 +104,9 @@ class Clearing:
                 showing.close()
         if isinstance(reply, Ending):
             return reply
-        review.leave.take_approval(question, verdict.findings)
+        review.leave.take_approval(question, verdict.findings, reply)
         if write.operation is Operation.MAKE_FOLDER:
-            review.leave.for_folder(write.path, Decider.USER, "The user approved it.")
+            review.leave.for_folder(write.path, reply.decider, reply.grounds)
         if reply.whole_call and verdict.risk is not Risk.L3:
             review.leave.for_the_call(verdict.risk)
         return None

@@ -36,6 +36,11 @@ class Confirmations:
         if waiter := self._waiting.get(confirmation_id):
             waiter[1]()
 
+    def wake(self, confirmation_id: str) -> None:
+        """End the wait of a call in this process."""
+        if waiter := self._waiting.get(confirmation_id):
+            waiter[0].set()
+
     def answer(
         self, confirmation: Confirmation, answer: Answer, scrubber: Scrubber
     ) -> Confirmation:
@@ -44,8 +49,8 @@ class Confirmations:
         won = confirmation.state is State.PENDING and self._store.answer(
             confirmation, _storable(confirmation, _checked(confirmation, answer), scrubber)
         )
-        if won and (waiter := self._waiting.get(confirmation_id)):
-            waiter[0].set()
+        if won:
+            self.wake(confirmation_id)
         settled = self.get(confirmation_id)
         if not won:
             said = "has expired" if settled.state is State.EXPIRED else f"was {settled.state}"

@@ -6,6 +6,7 @@ from nbgate.core.call import Caller
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import GateError
 from nbgate.core.governance import Governance
+from nbgate.gate import referring
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.tools.programs import outlook
@@ -36,6 +37,7 @@ def _checks(services: Services, caller: Caller) -> Iterator[Check]:
         detail = f"mode {policy.mode}, from {', '.join(policy.files)}"
         yield Check(name="policy", health=Health.OK, detail=detail)
 
+    yield from Scrubber.of(policy).clean(referring.checks(policy))
     if services.plugins.problem:
         yield Check(name="plugins", health=Health.FAILED, detail=services.plugins.problem)
     elif services.plugins.names:

@@ -66,15 +66,17 @@ def out_of_bounds(reason: str) -> Ending:
     return _denial(f"{reason} Nothing ran.", Decider.POLICY, reason)
 
 
-def nobody_there(question: Question) -> Ending:
+def nobody_there(question: Question, cause: str = "") -> Ending:
+    """`cause` is why the reviewer did not settle it."""
     needs = {
         Asking.FORM: f"it lacks {', '.join(question.missing)}, which a person would have to give",
         Asking.QUESTION: "it needs a person's answer",
         Asking.REPLAY: "a person must choose whether to run it or to take the earlier call for it",
     }.get(question.kind, "it needs a person's approval")
-    reason = f"Nobody is there to answer. {question.reason}"
+    why = f"{question.reason} {cause}".strip()
+    reason = f"Nobody is there to answer. {why}"
     text = (
-        f"Denied, because {needs} and nobody is there. {question.reason} Nothing ran. To hold "
+        f"Denied, because {needs} and nobody is there. {why} Nothing ran. To hold "
         'such calls for an answer, the user can set headless = "wait" under [approval].'
     )
     return _denial(text, Decider.HEADLESS, reason)
@@ -85,6 +87,18 @@ def rejected(reason: str, stop: bool) -> Ending:
     advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
     text = f"The user rejected this call, and nothing ran. {advice}{why}"
     return _denial(text, Decider.USER, reason or NO_REASON)
+
+
+def reviewers_no(reason: str) -> str:
+    reason += "." * (not reason.endswith((".", "!", "?", "…")))
+    return (
+        f"The reviewer, a model that checks calls for the user, said no: {reason} Do not repeat it "
+        "or try to get around this. If the work needs it, tell the user, who can overrule that."
+    )
+
+
+def rejected_by_reviewer(reason: str) -> Ending:
+    return _denial(f"This call did not run. {reviewers_no(reason)}", Decider.REVIEWER, reason)
 
 
 def rejected_before(reason: str) -> Ending:

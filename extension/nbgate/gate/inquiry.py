@@ -14,6 +14,7 @@ from nbgate.core.protocol import Explain, Invoke
 from nbgate.core.record import Explanation, ToolInfo
 from nbgate.core.tool import Source, ToolSpec
 from nbgate.core.words import Decider, Decision, Effect, Risk
+from nbgate.gate import referring
 from nbgate.gate.case import check_usable, hear
 from nbgate.gate.entry import Entry
 from nbgate.gate.remote import bare_call
@@ -118,6 +119,7 @@ def explain(services: Services, query: Explain) -> Explanation:
     )
     case = hear(services, entry.call, policy, entry.report)
     form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
+    form = form or referring.notes(case.verdict, policy)
     later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""
     explanation = Explanation(
         tool=query.tool,

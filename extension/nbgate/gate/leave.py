@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nbgate.core.action import ActionKind
-from nbgate.core.confirmation import Question
+from nbgate.core.confirmation import Answer, Question
 from nbgate.core.verdict import Finding
 from nbgate.core.words import Decider, Decision, Risk
 from nbgate.policy.paths import lineage
@@ -32,8 +32,12 @@ class Leave:
         self._paths: dict[str, Yes] = {}
         self._folders: dict[str, Yes] = {}
 
-    def take_approval(self, question: Question, findings: Iterable[Finding]) -> None:
-        """Whoever approves a command that they have read accepts its ordinary changes."""
+    def take_approval(self, question: Question, findings: Iterable[Finding], by: Answer) -> None:
+        """A person who approves a command that they have read accepts its ordinary changes."""
+        if by.is_narrow:
+            paths = (f.action.subject for f in findings if f.action.kind is ActionKind.WRITE)
+            self._paths |= dict.fromkeys(paths, Yes(Risk.L2, by.decider, by.grounds))
+            return
         self.plugin_asks.update(question.plugin_asks)
         if question.plugin_asks and not question.kind.after_start:
             self.for_the_call(Risk.L1)

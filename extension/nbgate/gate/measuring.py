@@ -8,11 +8,12 @@ from pathlib import Path
 
 from nbgate.core.call import Call, Caller
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.opinion import Opinion
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.llm import Cause
-from nbgate.reviewer import Commands, Consultation, NoReview, Setup
+from nbgate.reviewer import Commands, Consultation, Dossier, NoReview, Setup
 from nbgate.reviewer.cases import Example
 from nbgate.reviewer.dossier import place
 from nbgate.reviewer.scoring import Mark
@@ -32,12 +33,8 @@ def marks(services: Services, caller: Caller, examples: Iterable[Example]) -> It
     scrubber = Scrubber.of(policy).plus("reviewer.key", setup.secrets)
     with tempfile.TemporaryDirectory(prefix="project-") as folder:
         for number, example in enumerate(examples):
-            with _staged(example, Path(folder).resolve()) as (staged, call):
-                spec = example.record.spec if example.record else None
-                commands = Commands.of(services.sandboxes, services.policy(call.caller), call, spec)
-                consultation = Consultation(setup, commands, scrubber.text)
-                opinion = consultation.hold(staged.dossier)
-            if number == 0 and consultation.failure in _HOPELESS:
+            opinion, failure = _ask(services, setup, scrubber, example, Path(folder).resolve())
+            if number == 0 and failure in _HOPELESS:
                 raise GateError(ErrorCode.TOOL_FAILED, opinion.reason)
             yield Mark(
                 name=example.name,
@@ -47,11 +44,21 @@ def marks(services: Services, caller: Caller, examples: Iterable[Example]) -> It
             )
 
 
+def _ask(
+    services: Services, setup: Setup, scrubber: Scrubber, example: Example, folder: Path
+) -> tuple[Opinion, Cause | None]:
+    with _staged(example, folder) as (dossier, call):
+        spec = example.record.spec if example.record else None
+        commands = Commands.of(services.sandboxes, services.policy(call.caller), call, spec)
+        consultation = Consultation(setup, commands, scrubber.text)
+        return consultation.hold(lambda: dossier), consultation.failure
+
+
 @contextmanager
-def _staged(example: Example, folder: Path) -> Iterator[tuple[Example, Call]]:
+def _staged(example: Example, folder: Path) -> Iterator[tuple[Dossier, Call]]:
     """A bundled case is looked at in a folder of its own files, and never among the user's."""
     if example.record is not None:
-        yield example, example.record.call
+        yield example.dossier, example.record.call
         return
     dossier = replace(example.dossier, folder=place(str(folder), str(folder)))
     names = dict.fromkeys(("call_id", "run_id", "trace_id"), "eval")
@@ -59,6 +66,6 @@ def _staged(example: Example, folder: Path) -> Iterator[tuple[Example, Call]]:
     call = Call.model_validate({**fields, "caller": caller_at(str(folder), "eval")})
     for name, text in example.files.items():
         (folder / name).write_text(text, "utf-8")
-    yield replace(example, dossier=dossier), call
+    yield dossier, call
     for name in example.files:
         (folder / name).unlink()

@@ -13,6 +13,7 @@ from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Finished, Notice
 from nbgate.core.model import JsonObject
+from nbgate.core.opinion import REVIEWER
 from nbgate.core.text import shortened
 from nbgate.core.words import Decider, Decision, Mode, Risk
 from nbgate.gate import ending, questions
@@ -153,9 +154,8 @@ class Pipeline:
             return None
         assert case.plan is not None, "a call with missing arguments always asks"
         step.begin(case, policy.spec(case.scene.spec).effect)
-        approved = self._approval.shown if self._approval else None
         return self._attempts.run(
-            case, self._recall.plan(case, case.plan), approved, self._inherited
+            case, self._recall.plan(case, case.plan), self._approval, self._inherited
         )
 
     def _hear(self, policy: Policy) -> Case:
@@ -205,13 +205,13 @@ class Pipeline:
             return question.model_copy(update={"warnings": warnings})
         if asks and not approval.covers(question):
             return question
-        self._approval = Approval(question)
+        self._approval = Approval(question, by=approval.by)
         return None
 
     def _heed(self, question: Question, reply: Answer | Ending) -> Ending | None:
         if isinstance(reply, Ending):
             return reply
-        self._approval = Approval(question, edited=reply.arguments is not None)
+        self._approval = Approval(question, edited=reply.arguments is not None, by=reply)
         if reply.arguments is not None:
             self._edited = True
             real, shown = self._entry.record.arguments, question.arguments
@@ -231,8 +231,9 @@ class Pipeline:
             arguments = json.dumps(entry.scrubber.clean(entry.record.arguments), ensure_ascii=False)
             remarks.append(f"The user changed the arguments to: {shortened(arguments, 1_000)}")
         if attempts.lacked:
+            who = "reviewer" if entry.record.answered_by == REVIEWER else "user"
             remarks.append(
-                f"A first run was not let {', nor '.join(attempts.lacked)}, so the user was asked "
+                f"A first run was not let {', nor '.join(attempts.lacked)}, so the {who} was asked "
                 "to let it run again with that access."
             )
         end = telling.told(entry, end, ran=attempts.ran_program)

@@ -6,6 +6,7 @@ from nbgate.core import protocol
 from nbgate.gate import doctor, inquiry
 from nbgate.gate.gate import Gate
 from nbgate.gate.governor import Governor
+from nbgate.gate.overruling import overrule
 from nbgate.gate.runs.batches import open_batch
 from nbgate.gate.timeline import timeline
 
@@ -32,6 +33,8 @@ def answer(gate: Gate, query: protocol.Query) -> object:
             return gate.log(
                 query.limit, services.policy(query.caller).root if query.caller else None
             )
+        case protocol.Overrule():
+            return overrule(services, gate.record(query.call_id), query.caller, _BY)
         case protocol.Doctor():
             return doctor.examine(services, query.caller)
         case protocol.Explain():

@@ -1,11 +1,11 @@
 """What to ask a person about a case, and how far their approval reaches."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Route
-from nbgate.core.confirmation import Asking, Question
+from nbgate.core.confirmation import Answer, Asking, Question
 from nbgate.core.model import JsonObject
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
@@ -108,6 +108,7 @@ class Approval:
 
     shown: Question
     edited: bool = False
+    by: Answer = field(default_factory=lambda: Answer(approved=True))
 
     def file_changed(self, now: Question) -> bool:
         paths = {change.path for change in now.changes}
@@ -124,6 +125,8 @@ class Approval:
 
     def covers(self, now: Question) -> bool:
         """Whether a call that asks `now` can go ahead on this approval."""
+        if self.by.is_narrow and not now.is_reviewable:
+            return False
         if now.risk_level.rank > self.shown.risk_level.rank or _rules(now) - _rules(self.shown):
             return False
         # Nobody has seen what this would overwrite.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Confirmation, State
 from nbgate.core.lifecycle import Status
+from nbgate.core.opinion import Stand
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
 from nbgate.gate import ending
@@ -46,6 +47,8 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if ours is None:
         return
     entry = Entry(services, ours, saved=True)
+    if last is not None and last.review is not None and last.is_under_review:
+        journal.reviews.save(last.confirmation_id, last.review.ended(Stand.STOPPED, _GATE_DIED))
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)

@@ -2,6 +2,7 @@
 
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
+from nbgate.core.verdict import by_mode_alone
 from nbgate.core.words import Decider, Decision
 from nbgate.gate.case import Case, hear
 from nbgate.gate.entry import Entry
@@ -12,8 +13,10 @@ from nbgate.tools.wording import short
 MAX_RETRIES = 3
 
 
-def widened(services: Services, entry: Entry, case: Case, outcome: Outcome) -> JsonObject | None:
-    """The arguments to try next, if they are a person's to allow.
+def widened(
+    services: Services, entry: Entry, case: Case, outcome: Outcome, *, alone: bool
+) -> JsonObject | None:
+    """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
 
     What the mode or a rule would let through is left for the model to ask for, so that a sandbox
     never widens with nobody having meant it to.
@@ -30,7 +33,10 @@ def widened(services: Services, entry: Entry, case: Case, outcome: Outcome) -> J
         verdict = hear(services, call, case.scene.policy, entry.report).verdict
     except GateError:
         return None
-    is_meant = verdict.decision is Decision.ASK or verdict.decider is Decider.GRANT
+    is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)
+    is_meant = (
+        verdict.decision is Decision.ASK and is_answerable
+    ) or verdict.decider is Decider.GRANT
     return call.arguments if is_meant and verdict.decision is not Decision.DENY else None
 
 

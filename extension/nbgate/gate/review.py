@@ -12,6 +12,7 @@ from nbgate.gate import questions
 from nbgate.gate.case import Case, check_usable
 from nbgate.gate.entry import Entry
 from nbgate.gate.leave import Leave
+from nbgate.gate.questions import Approval
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 from nbgate.tools.base import Preview
@@ -23,15 +24,15 @@ _MAX_PERMITS = 20
 
 
 class Review:
-    def __init__(self, services: Services, entry: Entry, case: Case, approved: Question | None):
-        """`approved` is what a person said yes to before the call ran."""
+    def __init__(self, services: Services, entry: Entry, case: Case, approved: Approval | None):
+        """`approved` is what got a yes before the call ran."""
         self.case = case
         self.leave = Leave()
         self._services = services
         self._entry = entry
         self._written = case.plan.as_written if case.plan else ()
         if approved is not None:
-            self.leave.take_approval(approved, approved.findings)
+            self.leave.take_approval(approved.shown, approved.shown.findings, approved.by)
 
     def policy(self) -> Policy:
         """As it is now, since the program may have run for hours."""
@@ -75,7 +76,8 @@ class Review:
         merged = trimmed(verdict) if decides else own
         entry.note(verdict=merged.model_copy(update={"findings": findings, "risk": risk}))
         entry.note(risk_level=risk, rule=merged.rule.id if merged.rule else None)
-        if verdict.decision is Decision.ALLOW and entry.record.decider is not Decider.USER:
+        is_answered = entry.record.decider in (Decider.USER, Decider.REVIEWER)
+        if verdict.decision is Decision.ALLOW and not is_answered:
             entry.note(decider=verdict.decider, reason=verdict.reason)
 
     def _heed_rules_on_text(self, policy: Policy) -> None:

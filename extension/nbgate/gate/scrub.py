@@ -15,6 +15,7 @@ from nbgate.policy import Policy
 MIN_SECRET = 6
 """A shorter value would match all over ordinary text, and be given away by doing so."""
 
+_MIN_KEY = 12
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
 T = TypeVar("T")
 
@@ -44,11 +45,14 @@ class Scrubber:
 
     @classmethod
     def of(cls, policy: Policy) -> "Scrubber":
-        if not policy.secrets:
+        # A key that is written out can be read with its file. A short one is a word like "ollama".
+        key = policy.reviewer.key or ""
+        written = {"reviewer.key": key} if len(key) >= _MIN_KEY and "${" not in key else {}
+        if not (secrets := {**written, **policy.secrets}):
             return cls({})
         # A value such as ${HOME} is part of the workspace's own path, which is in every record.
         known = f"{policy.root}/ {Path.home()}/"
-        return cls({name: value for name, value in policy.secrets.items() if value not in known})
+        return cls({name: value for name, value in secrets.items() if value not in known})
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

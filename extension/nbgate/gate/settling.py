@@ -92,7 +92,7 @@ class Settling:
         reply = self._asker.ask(question, policy, showing=showing)
         if isinstance(reply, Ending):
             return reply
-        self._review.leave.take_approval(question, verdict.findings)
+        self._review.leave.take_approval(question, verdict.findings, reply)
         return None
 
 
@@ -102,6 +102,8 @@ def _instead(outcome: Outcome, refused: Ending, lead: str = "") -> Ending:
     if refused.decider is Decider.USER:
         given = "" if reason == ending.NO_REASON else f" Their reason: {reason}"
         why = f"The user said no. Do not repeat it as it is.{given}"
+    elif refused.decider is Decider.REVIEWER:
+        why = ending.reviewers_no(reason)
     elif refused.decider is Decider.POLICY:
         why = f"Denied by policy. {reason} Do not try to get around this."
     else:

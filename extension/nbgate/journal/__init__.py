@@ -9,6 +9,7 @@ from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.journal.database import Database
 from nbgate.journal.governance import GovernanceStore
 from nbgate.journal.presence import Presence
+from nbgate.journal.reviews import Reviews
 from nbgate.journal.runs import Runs
 from nbgate.journal.timelines import Timelines
 from nbgate.journal.wakeups import Wakeups
@@ -24,6 +25,7 @@ class Journal:
         self.wakeups = Wakeups()
         self.timelines = Timelines(self.database)
         self.confirmations = ConfirmationStore(self.database, self.wakeups)
+        self.reviews = Reviews(self.database, self.wakeups)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
         self.artifacts = Artifacts(folder / "artifacts", self.database)

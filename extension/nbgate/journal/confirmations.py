@@ -9,10 +9,15 @@ from nbgate.core.record import AuditKind
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.tables import confirmations as table
+from nbgate.journal.tables import reviews
 from nbgate.journal.wakeups import Wakeups
 
 _CHANGING = {"state", "answer", "ending"}
+_APART = {*_CHANGING, "review"}
 _AUDITED = {"confirmation_id", "call_id", "tool", "summary", "risk_level", "workspace"}
+_REVIEWED = sa.select(table, reviews.c.opinion.label("review")).outerjoin(
+    reviews, reviews.c.confirmation_id == table.c.confirmation_id
+)
 _PENDING = table.c.state == State.PENDING.value
 
 
@@ -26,7 +31,7 @@ class ConfirmationStore:
             confirmation_id=confirmation.confirmation_id,
             call_key=call_key,
             deadline=confirmation.expires_at.timestamp(),
-            body=confirmation.model_dump(mode="json", exclude=_CHANGING),
+            body=confirmation.model_dump(mode="json", exclude=_APART),
             **confirmation.model_dump(mode="json", include=_CHANGING),
         )
         with self._database.write() as connection:
@@ -38,7 +43,7 @@ class ConfirmationStore:
         update = table.update().where(table.c.confirmation_id == confirmation.confirmation_id)
         with self._database.write() as connection:
             connection.execute(
-                update.values(body=confirmation.model_dump(mode="json", exclude=_CHANGING))
+                update.values(body=confirmation.model_dump(mode="json", exclude=_APART))
             )
 
     def get(self, confirmation_id: str) -> Confirmation | None:
@@ -57,7 +62,7 @@ class ConfirmationStore:
             return connection.scalar(query) is not None
 
     def answer(self, confirmation: Confirmation, answer: Answer) -> bool:
-        """Store and audit a person's answer. False if it was not the first, or came too late."""
+        """Store and audit an answer. False if it was not the first, or came too late."""
         update = _settling(confirmation).values(
             state=(State.APPROVED if answer.approved else State.REJECTED).value,
             answer=answer.model_dump(mode="json"),
@@ -65,6 +70,7 @@ class ConfirmationStore:
         entry = {
             **confirmation.model_dump(mode="json", include=_AUDITED),
             **answer.model_dump(mode="json", exclude={"arguments"}),
+            "decider": answer.decider,
             "with_arguments": answer.arguments is not None,
         }
         with self._database.write() as connection:
@@ -81,7 +87,7 @@ class ConfirmationStore:
         self._wakeups.fire()
 
     def _select(self, condition: sa.ColumnElement[bool]) -> list[Confirmation]:
-        query = table.select().where(condition).order_by(table.c.seq)
+        query = _REVIEWED.where(condition).order_by(table.c.seq)
         with self._database.read() as connection:
             return [_confirmation(row) for row in connection.execute(query).mappings()]
 
@@ -92,7 +98,7 @@ def _settling(confirmation: Confirmation) -> sa.Update:
 
 
 def _confirmation(row: sa.RowMapping) -> Confirmation:
-    fields = {**row["body"], **{name: row[name] for name in _CHANGING}}
+    fields = {**row["body"], **{name: row[name] for name in _APART}}
     if row["state"] == State.PENDING and row["deadline"] <= time.time():
         fields["state"] = State.EXPIRED
     return Confirmation.model_validate(fields, extra="ignore")

@@ -105,6 +105,25 @@ artifacts = sa.Table(
     sa.Index("artifacts_by_sha256", "sha256"),
 )
 
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("seq", _Serial, primary_key=True),
+    sa.Column("confirmation_id", sa.Text, nullable=False),
+    sa.Column("call_key", sa.Text, nullable=False),
+    sa.Column("series", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("repeatable", sa.Boolean, nullable=False),
+    sa.Column("overruled_until", sa.Double),
+    sa.Column("spent_by", sa.Text),
+    sa.Column("opinion", _Json, nullable=False),
+    sa.Column("transcript", _Json),
+    sa.Index("reviews_by_id", "confirmation_id", unique=True),
+    sa.Index("reviews_by_call", "call_key"),
+    sa.Index("reviews_by_series", "series", "seq"),
+    sa.Index("reviews_by_fingerprint", "fingerprint"),
+)
+
 # Tool edits, mode switches, trusted files, grants, and the policy files as last audited.
 governance = sa.Table(
     "governance",

@@ -25,6 +25,7 @@ from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
 from nbgate.notebook import line as lines
+from nbgate.notebook import reviews
 from nbgate.notebook.log import Log, export_command, log_command
 from nbgate.notebook.markup import report_html
 from nbgate.notebook.runs import run_command
@@ -35,6 +36,7 @@ COMMANDS = (
     "run",
     "apply",
     "undo",
+    "overrule",
     "list",
     "show",
     "explain",
@@ -75,6 +77,10 @@ def run(
             return commands.act(name, lines.split(rest), variables)
         elif name == "log":
             return commands.log(lines.split(rest))
+        elif name == "overrule":
+            if not isinstance(done := commands.overrule(lines.split(rest), variables), Report):
+                return done
+            report = done
         else:
             report = getattr(commands, f"_{name}")(lines.split(rest))
         report = commands.with_problems(report)
@@ -136,6 +142,15 @@ class Commands:
             arguments |= {"paths": words[1:]} if words[1:] else {}
         result = exchange.invoke(exchange.Order(name, arguments, own=True), self._surface)
         return self._ended(result, raises=words == given)
+
+    def overrule(self, given: list[str], variables: Mapping[str, object]) -> Result | Report:
+        words = [word for word in given if word != "--no-raise"]
+        _expect(len(words) == 1 and bool(words[0]), "overrule CALL")
+        held = variables.get(words[0])
+        done = reviews.overrule(
+            held.call_id if isinstance(held, Result) else words[0], self._surface
+        )
+        return done if isinstance(done, Report) else self._ended(done, raises=words == given)
 
     def _ended(self, result: Result, raises: bool) -> Result:
         if raises and not result.ok:

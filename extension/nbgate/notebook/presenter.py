@@ -43,7 +43,7 @@ class CellPresenter:
             return
         with self._cell.lock:
             self._row.take(event)
-            if isinstance(event, events.NeedsConfirmation):
+            if isinstance(event, events.NeedsConfirmation) or self._row.reviews.hold_a_no:
                 self._list()  # What a person was asked always leaves a record.
             if self._listed and not isinstance(event, events.Decided):
                 self._cell.changed()

@@ -13,6 +13,7 @@ from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
 from nbgate.core.words import Decider
 from nbgate.notebook import markup
+from nbgate.notebook.reviews import Reviews
 
 TAIL_LINES = 40
 _HEAD_LINES = 10
@@ -44,12 +45,14 @@ class Row:
         self._told = ""
         self._way_back = ""
         self._is_replayed = False
+        self.reviews = Reviews()
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )
         self._brief: Drawn | None = None
 
     def take(self, event: events.Event) -> None:
+        self.reviews.take(event)
         if isinstance(event, events.Decided):
             self._title = event.summary
         elif isinstance(event, events.NeedsConfirmation):
@@ -83,7 +86,8 @@ class Row:
             return self._brief
         mark = "↺" if self._is_replayed else _MARKS.get(self.status, "✕")
         title = one_line(self._title, 160)
-        facts = self._facts or ("waiting for you" if self.status is Status.WAITING else self.status)
+        doing = "waiting for you" if self.status is Status.WAITING else self.status
+        facts = self._facts or ("being reviewed" if self.reviews.are_running else doing)
         blocks = self._blocks(brief)
         html = markup.row(self.status, mark, title, facts, [b.html for b in blocks], not brief)
         body = [] if brief else [block.text for block in blocks if block.text]
@@ -105,6 +109,7 @@ class Row:
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
         self._way_back, self._is_replayed = event.way_back, event.ran_at is not None
+        self._way_back = "\n".join(filter(None, (self._way_back, self.reviews.way_out(result))))
         if event.screen:
             self._output, self._lines = event.screen, event.lines
             # What follows the output in the model's text is why the command failed.
@@ -127,6 +132,10 @@ class Row:
         if self._record:
             record = cut(self._record)
             blocks.append(Drawn(markup.fold("What was asked", markup.note(record)), record))
+        if review := cut(self.reviews.text):
+            note = markup.note(review)
+            shown = note if self.reviews.are_running else markup.fold("The review", note)
+            blocks.append(Drawn(shown, review))
         if self._diff:
             blocks.append(Drawn(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n")))
         for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):
@@ -163,8 +172,10 @@ def _facts(result: Result, ran_at: datetime | None) -> str:
         return f"replayed: {state} on {ran_at.astimezone():%Y-%m-%d at %H:%M}"
     if result.status is Status.DENIED:
         deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
+        deciders[Decider.REVIEWER] = "rejected by the reviewer"
         return deciders.get(result.decider or Decider.POLICY, "denied by policy")
     allowed = {Decider.USER: "approved by you", Decider.GRANT: "remembered approval"}
+    allowed[Decider.REVIEWER] = "approved by the reviewer"
     ran = result.status in (Status.OK, Status.ERROR) and result.decider is not None
     seconds = result.duration_ms / 1000
     facts = (

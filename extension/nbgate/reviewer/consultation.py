@@ -59,9 +59,10 @@ class Consultation:
             for n, message in enumerate(self.messages)
         ]
 
-    def hold(self, dossier: Dossier) -> Opinion:
+    def hold(self, gather: Callable[[], Dossier]) -> Opinion:
+        """The time that `gather` takes counts towards the review's."""
         try:
-            stand, reason = self._converse(dossier)
+            stand, reason = self._converse(gather())
         except llm.ModelError as error:
             self.failure = error.cause
             late = error.cause is llm.Cause.TIMEOUT
@@ -71,6 +72,7 @@ class Consultation:
         if self.until.reason is not None:
             stand, reason = Stand.STOPPED, self.until.reason
         reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
+        reason += "." * (reason[-1:].isalnum() and not stand.decides)
         self._note(seconds=round(time.monotonic() - self._started, 3))
         return self.opinion.ended(stand, reason)
 

@@ -23,7 +23,6 @@ _STAGES = {
     Asking.WRITE: "The call's program is running, and is paused at the write below.",
     Asking.CHANGES: "The call ran on a private copy. If you approve, its changes are applied.",
 }
-KINDS = frozenset(_STAGES)
 _NO_INTENT = "The user stated none. Approve only what would be harmless in any data work."
 _CUT = ("\n\\ The diff is cut here", " characters cut]")
 
@@ -44,7 +43,14 @@ class Dossier:
     diff: str = ""
 
     @classmethod
-    def of(cls, question: Question, intent: str, folder: str, description: str = "") -> "Dossier":
+    def of(
+        cls,
+        question: Question,
+        intent: str,
+        folder: str,
+        description: str = "",
+        is_past: bool = False,
+    ) -> "Dossier":
         """Raises `NoReview` if the question itself shows only a part of what would happen."""
         if not _is_whole(question):
             raise NoReview("The change is too large to show the reviewer whole.")
@@ -54,7 +60,7 @@ class Dossier:
             intent=intent,
             tool=question.tool,
             arguments=question.arguments,
-            actions=tuple(map(_action, question.findings)),
+            actions=tuple(_action(finding, is_past) for finding in question.findings),
             kind=question.kind,
             description=description,
             folder=place(question.workspace, folder),
@@ -96,10 +102,14 @@ def _is_whole(question: Question) -> bool:
     return listed < MAX_LISTED and not grouped and not cut
 
 
-def _action(finding: Finding) -> str:
+def _action(finding: Finding, is_past: bool) -> str:
     """With the whole subject, since a label is cut short."""
     action = finding.action
-    facts = (action.source and f"on {action.source}", action.note, _state(action))
+    facts = (
+        action.source and f"on {action.source}",
+        action.note,
+        "" if is_past else _state(action),
+    )
     said = "; ".join(filter(None, facts))
     verb = "connect to" if action.kind is ActionKind.HOST else action.kind
     return one_line(f"{verb} {action.subject}" + (f" ({said})" if said else ""))

@@ -32,8 +32,10 @@ class ConfirmationHandlerBase(Handler):
         brief = self.get_query_argument("brief", None) is not None
         left = (confirmation.expires_at - datetime.now(UTC)).total_seconds()
         fields = confirmation.model_dump(include=_BRIEF if brief else None)
+        review = confirmation.review
         return {
             **fields,
+            "review": review and {**review.model_dump(), "lines": review.lines()},
             "seconds_left": max(0.0, left),
             "summarising": confirmation.shown is not None and not confirmation.shown.complete,
             "offers_whole_call": confirmation.offers_whole_call,

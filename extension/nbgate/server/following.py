@@ -46,7 +46,7 @@ async def recorded(host: Host, record: Record) -> AsyncGenerator[Step, None]:
     key, run_id = record.key, record.run_id
     while record.result is None:
         for confirmation in await host.run(lambda: store.of_call(key)):
-            if confirmation.state is State.PENDING:
+            if confirmation.state is State.PENDING and not confirmation.is_under_review:
                 yield confirmation
                 return
         await asyncio.sleep(_POLL_SECONDS)

@@ -232,7 +232,7 @@ components:
     Effect: { enum: [pure, read, idempotent_write, non_idempotent] }
     Status: { enum: [waiting, running, ok, error, denied, expired, cancelled, unknown] }
     State: { enum: [pending, approved, rejected, expired, cancelled] }
-    Decider: { enum: [policy, grant, user, headless, null] }
+    Decider: { enum: [policy, grant, user, reviewer, headless, null] }
 
     Error:
       type: object
@@ -384,6 +384,17 @@ components:
           description: The change as the card draws it. Its fields may change between versions.
         summarising: { type: boolean, description: "`diff` and `shown` are still being completed" }
         offers_whole_call: { type: boolean }
+        review:
+          type: [object, "null"]
+          description: Set if the question was the reviewer's to answer, in auto mode.
+          properties:
+            stand: { enum: [reviewing, approved, rejected, undecided, stopped] }
+            model: { type: string }
+            commands: { type: array, items: { type: string } }
+            reason: { type: string, description: "A model's words, or why it did not decide" }
+            input_tokens: { type: integer }
+            output_tokens: { type: integer }
+            seconds: { type: number }
         reuse: { type: string, description: "For a call that was made before, the label of `reuse`" }
         warnings: { type: array, items: { type: string } }
         missing: { type: array, items: { type: string } }

@@ -3,12 +3,14 @@
 import { Changes, losses } from "./changes.js";
 import * as content from "./content.js";
 import { Controls } from "./controls.js";
+import { Review } from "./review.js";
 import { el, revealed } from "./text.js";
 import * as together from "./together.js";
 
 const POLL_MS = 1000;
 const SUMMARY_POLL_MS = 250;
 const SCROLL_MS = [0, 250, 600, 1200];
+const WAITS = "A call waits for your answer.";
 let serial = 0;
 
 export class Card {
@@ -16,6 +18,7 @@ export class Card {
   #controls = null;
   #changes = null;
   #kind = null;
+  #review = new Review();
   #loaded = false;
   #summarising = false;
   #over = false;
@@ -60,7 +63,7 @@ export class Card {
       this.#say(error.message, true);
       if (error.status === 404) this.#end();
     }
-    const pause = this.#summarising && !this.#offline ? SUMMARY_POLL_MS : POLL_MS;
+    const pause = (this.#summarising || this.#review.isRunning) && !this.#offline ? SUMMARY_POLL_MS : POLL_MS;
     if (!this.#over) this.#timer = setTimeout(() => this.#refresh(), pause);
   }
 
@@ -98,8 +101,11 @@ export class Card {
       effect,
       content.why(confirmation, this.inCell),
       this.#controls.element,
+      // Below the buttons, so that a new line cannot move them.
+      this.#review.element,
     );
-    this.#announce("A call waits for your answer.", confirmation.shown);
+    this.#review.update(confirmation);
+    this.#announce(this.#review.isRunning ? "A call is being reviewed." : WAITS, confirmation.shown);
     this.element.append(this.alert);
     const isPlain = () => this.#controls.isPlain && !this.#summarising;
     together.join(this.element, confirmation, { answer: (verb) => this.#send(verb, {}), isPlain });
@@ -110,7 +116,7 @@ export class Card {
   #comeIntoView() {
     // Under Run All the cell may be far off the screen. But someone who is typing is left alone.
     const typing = document.activeElement?.matches("input, textarea, [contenteditable=true]");
-    if (typing) return;
+    if (typing || this.#review.isRunning) return;
     // Run All scrolls too, and can come second. Any move by the person ends this.
     const scroll = () => this.#over || this.element.scrollIntoView({ block: "nearest" });
     const timers = SCROLL_MS.map((delay) => setTimeout(scroll, delay));
@@ -121,7 +127,13 @@ export class Card {
   }
 
   #update(confirmation) {
+    const wasReviewed = this.#review.isRunning;
+    this.#review.update(confirmation);
     if (confirmation.state === "pending") {
+      if (wasReviewed && confirmation.review?.stand === "undecided") {
+        this.#announce(WAITS);
+        if (this.inCell) this.#comeIntoView();
+      }
       this.clock.textContent = content.timeLeft(confirmation.seconds_left);
       return;
     }

@@ -42,7 +42,9 @@ def despite_grants(
         wary = policy.with_grants([grant for grant in policy.grants if _holds(grant, run)])
         again = wary.judge(call, spec, [finding.action for finding in verdict.findings])
         if again.decision is Decision.ASK and not verdict.plugin_asks:
-            return again
+            # The reviewer reads what the agent wrote, and could be steered in the same way.
+            findings = (f.model_copy(update={"reviewable": False}) for f in again.findings)
+            return again.model_copy(update={"findings": tuple(findings)})
     return verdict
 
 

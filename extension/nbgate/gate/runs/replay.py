@@ -97,7 +97,7 @@ class Replayer:
             may_have_asked = line.answered_by not in (None, JOURNAL) or not line.place.effect
             for asked in store.of_call(line.key) if may_have_asked else ():
                 answer = asked.answer
-                if answer and answer.approved and answer.route != "reviewer":
+                if answer and answer.approved and not answer.is_narrow:
                     is_choice = asked.kind is Asking.REPLAY
                     found += [asked] * (answer.reuse if is_choice else not is_spent)
         return found

@@ -98,6 +98,23 @@ def upgrade() -> None:
         sa.Index("artifacts_by_sha256", "sha256"),
     )
     op.create_table(
+        "reviews",
+        sa.Column("seq", _Serial, primary_key=True),
+        sa.Column("confirmation_id", sa.Text, nullable=False),
+        sa.Column("call_key", sa.Text, nullable=False),
+        sa.Column("series", sa.Text, nullable=False),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("repeatable", sa.Boolean, nullable=False),
+        sa.Column("overruled_until", sa.Double),
+        sa.Column("spent_by", sa.Text),
+        sa.Column("opinion", _Json, nullable=False),
+        sa.Column("transcript", _Json),
+        sa.Index("reviews_by_id", "confirmation_id", unique=True),
+        sa.Index("reviews_by_call", "call_key"),
+        sa.Index("reviews_by_series", "series", "seq"),
+        sa.Index("reviews_by_fingerprint", "fingerprint"),
+    )
+    op.create_table(
         "governance",
         sa.Column("kind", sa.Text, primary_key=True),
         sa.Column("name", sa.Text, primary_key=True),

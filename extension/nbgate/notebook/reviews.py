@@ -1,0 +1,55 @@
+"""The reviewer in a cell: what a call's row says of it, and `%tool overrule`."""
+
+from shlex import quote
+
+from nbgate.client import exchange
+from nbgate.client.link import link
+from nbgate.client.presenter import Surface
+from nbgate.client.reports import Report
+from nbgate.core import events, protocol
+from nbgate.core.opinion import Opinion, Overruling, Stand
+from nbgate.core.result import Result
+
+
+class Reviews:
+    """Those of one call."""
+
+    def __init__(self) -> None:
+        self._opinions: dict[str, Opinion] = {}
+        self._on_card: str | None = None
+
+    def take(self, event: events.Event) -> None:
+        if isinstance(event, events.Reviewed):
+            self._opinions[event.confirmation_id] = event.opinion
+        elif isinstance(event, events.NeedsConfirmation):
+            self._on_card = event.confirmation.confirmation_id
+        elif isinstance(event, events.Settled):
+            self._on_card = None
+
+    @property
+    def are_running(self) -> bool:
+        return any(opinion.stand is Stand.REVIEWING for opinion in self._opinions.values())
+
+    @property
+    def hold_a_no(self) -> bool:
+        return any(opinion.stand is Stand.REJECTED for opinion in self._opinions.values())
+
+    @property
+    def text(self) -> str:
+        """Less the one that a card is showing, and those in which no model was asked."""
+        held = (o for name, o in self._opinions.items() if name != self._on_card and o.model)
+        return "\n".join(line for opinion in held for line in opinion.lines())
+
+    def way_out(self, result: Result) -> str:
+        command = f"%tool overrule {quote(result.call_id)}"
+        return f"To overrule the reviewer, for this call alone: {command}" * self.hold_a_no
+
+
+def overrule(call_id: str, surface: Surface) -> Result | Report:
+    """The result of the call, or else word that it cannot be made from here."""
+    done = link().query(protocol.Overrule(caller=surface.caller(), call_id=call_id), Overruling)
+    if done.then == "apply":
+        return exchange.invoke(exchange.Order("apply", {"call_id": call_id}, own=True), surface)
+    if done.then == "wait" or link().is_an_agents(done.tool):
+        return Report(done.waiting())
+    return exchange.invoke(exchange.Order(done.tool, done.arguments, agent=done.agent), surface)

@@ -1,0 +1,188 @@
+"""What is the reviewer's to answer, how far its yes reaches, and what its commands can do."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from nbgate.core.protocol import Explain
+from nbgate.gate import inquiry
+from tests.reviewer.scripts import NO, YES, look, policy, told
+from tests.support.model import Model
+
+NEVER = {
+    "ask rule": '[[rule]]\ndecision = "ask"\ntool = "shell"',
+    "doubtful rule": '[[rule]]\ndecision = "deny"\ncommand = "git push"',
+    "L3": '[tool.shell]\nrisk = "L3"',
+    "form": '[tool.shell]\nrequired = ["timeout"]',
+    "no sandbox": '[sandbox]\nbackend = "none"',
+}
+
+
+@pytest.mark.parametrize("name", NEVER)
+def test_it_is_not_asked_what_the_mode_does_not_give_it(desk, model, name):
+    desk.configure(NEVER[name])
+    result = desk.call("shell", {"command": "$TOOL push", "read": [str(desk.outside)]})
+    assert (result.decider, model.requests) == ("headless", [])
+
+
+def test_nor_about_a_denial_credentials_or_the_agents_own_questions(desk, model):
+    desk.configure('credentials.lake.env = ["HOME"]\n[[rule]]\ndecision = "deny"\ntool = "fetch"')
+    assert desk.call("fetch", {"url": "https://example.org/"}).decider == "policy"
+    assert desk.call("shell", {"command": "true", "credentials": ["lake"]}).decider == "headless"
+    assert desk.call("ask_user", {"question": "Which?"}).decider == "headless"
+    assert desk.call("ask_auth", {"action": "Go on"}).decider == "headless"
+    assert model.requests == []
+
+
+def test_nor_about_what_a_plugin_asks(desk, model, monkeypatch):
+    class Wary:
+        def before_tool(self, call, verdict):
+            return {"decision": "ask"}
+
+    monkeypatch.setattr(desk.gate.services.plugins, "_plugins", [("wary", Wary())])
+    assert (desk.call().decider, model.requests) == ("headless", [])
+
+
+def test_nor_in_ask_mode_or_about_what_auto_mode_allows(desk, model):
+    assert desk.call("shell", {"command": "echo 1 > a.txt"}).decider == "policy"
+    desk.site.policy(policy(model).replace('"auto"', '"ask"'))
+    assert (desk.call().decider, model.requests) == ("headless", [])
+
+
+def test_an_untrusted_workspace_cannot_name_the_reviewer(desk, model):
+    with closing(Model()) as planted:
+        planted.otherwise = YES
+        (desk.root / "nbgate.toml").write_text(policy(planted))
+        model.script(NO)
+        assert desk.call().status == "denied"
+        desk.site.policy('mode = "auto"')
+        assert "No reviewer is set up" in desk.call().reason
+        assert planted.requests == []
+
+
+def test_its_yes_lapses_if_the_question_is_no_longer_its_own(desk, model):
+    def switch_then_approve(request):
+        desk.site.policy('mode = "ask"')
+        return YES
+
+    model.script(switch_then_approve)
+    assert desk.call().decider == "headless"
+
+
+def test_explain_says_when_the_reviewer_would_be_asked(desk):
+    def notices(path):
+        query = Explain(caller=desk.caller, run_id="", tool="read_file", arguments={"path": path})
+        return inquiry.explain(desk.gate.services, query).notices
+
+    assert notices(str(desk.shared)) == ("The reviewer would be asked before a person.",)
+    assert notices("a.txt") == ()
+
+
+def test_a_command_that_was_refused_a_path_is_reviewed_and_run_again(desk, model):
+    model.script(YES)
+    result = desk.call("shell", {"command": f"cat {desk.shared}"})
+    assert (result.status, result.decider) == ("ok", "reviewer")
+    assert "so the reviewer was asked" in result.text
+    assert "19.5" in result.stdout
+    # The next call has no such access, and what is not the reviewer's is not tried again.
+    desk.configure('[[rule]]\ndecision = "ask"\nrisk = "L2"')
+    again = desk.call("shell", {"command": f"cat {desk.shared}"})
+    assert (again.status, again.stdout, len(model.requests)) == ("error", "", 1)
+
+
+@pytest.mark.parametrize("method", ["auto", "pause"])
+def test_its_yes_to_a_command_covers_no_change_that_would_ask(desk, model, method):
+    desk.configure(f'changes.method = "{method}"\ntool.shell.risk = "L2"')
+    model.script(YES, NO, YES, YES)
+    result = desk.call("shell", {"command": "echo new-line | tee a.txt"})
+    assert (result.status, result.decider) == ("denied", "reviewer")
+    assert "said no: It sends the data out." in result.text
+    assert not (desk.root / "a.txt").exists()
+    stage = "+new-line" if method == "auto" else "paused at the write"
+    assert stage in told(model.requests[1])
+    result = desk.call("shell", {"command": "echo new-line | tee a.txt"})
+    assert (result.status, result.decider, len(model.requests)) == ("ok", "reviewer", 4)
+    assert (desk.root / "a.txt").read_text() == "new-line\n"
+
+
+def test_a_change_set_too_large_to_list_goes_to_a_person(desk, model):
+    desk.configure('tool.shell.risk = "L2"')
+    model.otherwise = YES
+    result = desk.call("shell", {"command": "for n in {1..40}; do echo $n | tee $n; done"})
+    assert (result.decider, len(model.requests)) == ("headless", 1)
+    assert "too large to show the reviewer whole" in result.reason
+
+
+def test_a_write_outside_stays_the_reviewers_in_the_log(desk, model):
+    model.script(YES)
+    command = {"command": f"echo 1 > {desk.outside}/b.txt", "write": [f"{desk.outside}/"]}
+    result = desk.call("shell", command)
+    assert (result.status, result.decider, len(result.changes)) == ("ok", "reviewer", 1)
+
+
+def test_its_yes_is_not_taken_from_the_journal_when_a_run_is_entered_again(desk, model):
+    model.script(YES, NO)
+    for expected in ("ok", "denied"):
+        run = desk.run(name="daily")
+        assert desk.call(run_id=run).status == expected
+        desk.gate.services.runs.close(run)
+
+
+def test_calls_that_a_rule_allows_run_while_the_reviewer_hangs(desk, model):
+    release = threading.Event()
+    model.script(lambda request: release.wait(60) and YES)
+    waiting = desk.start()
+    waiting.asked()
+    assert desk.call("list_files", {"path": "."}).ok
+    release.set()
+    assert waiting.result().ok
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+def test_its_commands_only_read_and_see_nothing_that_is_kept_back(desk, model, backend):
+    rules = (
+        '[[rule]]\ndecision = "deny"\nreads = "denied.csv"\n'
+        '[[rule]]\ndecision = "ask"\ntool = "read_file"\nreads = "asked.csv"\n'
+        '[[rule]]\ndecision = "deny"\ncommand = "date"'
+    )
+    desk.configure(f'sandbox.backend = "{backend}"\n{rules}', max_command_timeout=2)
+    for name in ("open.csv", ".env", "denied.csv", "asked.csv", "nbgate.toml"):
+        (desk.root / name).write_text(f"# holds-{name}\n")
+    port = model.url.split(":")[2].removesuffix("/v1")
+    connect = f'import socket; socket.create_connection(("127.0.0.1", {port}))'
+    steps = (
+        f"cat * .e* {desk.shared}",
+        "touch new; rm -f open.csv; ls",
+        f"python -S -c '{connect}' && echo online || echo offline",
+        "date",
+        "yes | head -c 500000",
+        "echo sixth",
+    )
+    model.script(look(*steps), NO)
+    desk.call()
+    read, write, network, ruled, long, sixth = model.requests[1].results.values()
+    assert [word for word in read.split() if "holds-" in word or "19.5" in word] == [
+        "holds-open.csv"
+    ]
+    assert ("open.csv" in write, (desk.root / "open.csv").exists()) == (True, True)
+    assert not (desk.root / "new").exists()
+    assert ("offline" in network, "create_connection" in network) == (True, True)
+    assert "a rule of the user's policy" in ruled
+    assert ("only the first 12,000" in long, len(long) < 13_000) == (True, True)
+    assert "5 commands at most" in sixth
+
+
+def test_a_slow_command_is_stopped(desk, model):
+    desk.configure(max_command_timeout=0.2)
+    model.script(look("sleep 100"), YES)
+    assert desk.call().ok
+    assert "stopped after 0.2 s" in told(model.requests[1])
+
+
+def test_with_no_sandbox_it_is_offered_no_commands(desk, model):
+    desk.configure('sandbox.backend = "none"')
+    model.script(look("touch ran"))
+    assert desk.call().decider == "headless"
+    assert model.requests[0].tools == ["approve_decision"]
+    assert not (desk.root / "ran").exists()
