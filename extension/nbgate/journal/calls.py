@@ -38,7 +38,7 @@ class Calls:
         with self._database.write() as connection:
             if saved is None:
                 _INSERT.run(connection, values)
-            else:
+            elif values:
                 _UPDATE.run(connection, {**values, "which": record.key})
             if "result" in changed and record.result and record.result.artifacts:
                 left = {artifact.sha256 for artifact in record.result.artifacts}
