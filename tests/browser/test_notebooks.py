@@ -1,5 +1,6 @@
 """The notebooks that users are shown first, run as a user would run them."""
 
+import re
 import shutil
 
 import nbformat
@@ -41,9 +42,6 @@ def remember(card):
 
 def test_the_quickstart(page, lab):
     notebook = open_example(page, lab, "quickstart.ipynb")
-    card = notebook.card("for year in")
-    expect(card.get_by_role("heading")).to_be_in_viewport()
-    expect(notebook.output(1)).to_contain_text("Adelie,Torgersen,39.1")
     lines_seen = """() => new Promise((resolve) => {
         const counts = new Set();
         new MutationObserver(() => {
@@ -52,17 +50,19 @@ def test_the_quickstart(page, lab):
         }).observe(document.body, {childList: true, subtree: true});
     })"""
     page.evaluate(f"void (window.steps = ({lines_seen})())")
-    click(card, "Approve")
+    card = notebook.card("11 rows removed")
     assert page.evaluate("window.steps") > 2, "the output came all at once"
-
-    card = notebook.card("Write out/penguins.csv")
-    expect(card.locator(".nbgate-removed")).to_have_count(2)
+    expect(notebook.output(1)).to_contain_text("Adelie,Torgersen,39.1")
+    expect(card).to_contain_text("344 → 333 rows")
+    expect(card.get_by_role("heading").first).to_be_in_viewport()
     assert notebook.read("out/penguins.csv") == notebook.read("data/penguins.csv")
     click(card, "Approve")
 
     text, _ = finished(notebook)
     assert "2009 Gentoo    44" in text
-    assert "342 penguins in the working copy" in text
+    assert re.findall(r"(\d+) penguins in the file", text) == ["344", "333", "344"]
+    assert notebook.read("out/penguins.csv") == notebook.read("data/penguins.csv")
+    assert "Adelie | Torgersen" not in text, "sample rows stay out of the saved notebook"
     assert "The field measurements are never changed." in text
     assert notebook.read("data/penguins.csv").count("\n") == 345
 
@@ -97,12 +97,13 @@ def test_the_tour_of_policies(page, lab):
 
 def test_the_analysis_of_flights(page, lab):
     notebook = open_example(page, lab, "analysis.ipynb")
-    remember(notebook.card("pivot_table"))
+    click(notebook.card("delay_by_hour.csv"), "Approve")
 
     text, outputs = finished(notebook)
     assert "336,776 flights" in text
     assert "ExpressJet Airlines Inc." in text
     assert "The worst hour to leave: 19" in text
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 1
-    assert "read-only" in text.lower()
+    assert "The source data is never changed." in text
+    assert notebook.read("out/delay_by_hour.csv").startswith("hour,EWR,JFK,LGA")
     assert notebook.read("out/flights.csv").count("\n") == 336_777

@@ -103,6 +103,7 @@ def test_if_one_change_is_denied_none_is_applied_and_the_rest_can_be_picked(desk
     result = desk.unasked("echo 1 | tee out.txt; echo x | tee raw/a.csv")
     assert (result.status, result.decider, tree(desk.root)) == ("denied", "policy", before)
     assert "write raw/a.csv" in result.reason
+    assert "can still apply what policy allows for 7 days" in result.text
     if not desk.pauses:
         assert desk.own("apply", call_id=result.call_id).status == "denied"
         assert tree(desk.root) == before

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from nbgate.changes.entries import Entry, Form
 from nbgate.core.events import Finished
+from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
+from nbgate.core.words import Decider
 from nbgate.gate.case import Case
 from nbgate.gate.ending import Ending
 from nbgate.gate.entry import Entry as CallEntry
@@ -62,11 +64,14 @@ class Telling:
         outcome, lines, ways = end.outcome, [], []
         if draft.staged:
             days = f"{policy.changes.keep_days:g} day{'s' * (policy.changes.keep_days != 1)}"
-            ways.append(f"Not applied, but kept for {days}: %tool apply {call_id}")
+            is_denied = end.status is Status.DENIED and end.decider is Decider.POLICY
+            what = "what policy allows" if is_denied else _them(draft.staged)
+            unless = ", in case policy allows some of it" * is_denied
+            ways.append(f"Not applied, but kept for {days}{unless}: %tool apply {call_id}")
             if ran:
                 brief = self.showing(draft.staged).close(RESULT_SECONDS).brief()
                 after = self.case.plan.aftermath if self.case.plan else ""
-                kept = f"The user can still apply {_them(draft.staged)} for {days}. {after}"
+                kept = f"The user can still apply {what} for {days}. {after}"
                 lines += ["NOT applied, so these files are as they were:", brief, kept.strip()]
         if draft.made:
             diff = self.showing([*self._with_copies(), *draft.applied]).close(RESULT_SECONDS)
