@@ -8,7 +8,7 @@ from http.cookies import SimpleCookie
 
 import pytest
 
-from nbgate.server import calls, confirmations, tools
+from nbgate.server import calls, confirmations, history, tools
 from nbgate.server.routes import API
 from tests.support.openapi import OPERATIONS, SPEC
 from tests.support.server import TOKEN, Server
@@ -110,7 +110,9 @@ def test_the_pages_need_a_login_and_the_authorizers_leave(guarded, path):
 def test_the_address_of_a_page_stays_text(guarded):
     response = guarded.request("GET", "nbgate/confirmations/" + urllib.parse.quote('"><b>'))
     assert 'data-confirmation="&quot;&gt;&lt;b&gt;"' in response.text
-    assert "default-src 'self'" in response.headers["Content-Security-Policy"]
+    policy = response.headers["Content-Security-Policy"]
+    assert "default-src 'none'; script-src 'self';" in policy
+    assert not re.search(r"unsafe|\*|https?:|data:", policy)
 
 
 def test_the_openapi_file_names_exactly_the_routes_that_are_served(guarded):
@@ -126,6 +128,7 @@ def test_the_openapi_file_names_exactly_the_routes_that_are_served(guarded):
     "body",
     [
         calls.Invocation,
+        history.Act,
         tools.Edit,
         tools.Declaration,
         confirmations.Approval,

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from nbgate.core.call import Route
 from nbgate.core.diff import Diff
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen, JsonObject, Word
@@ -129,6 +130,8 @@ class Confirmation(Question):
 
     confirmation_id: str
     call_id: str
+    route: Route | None = None
+    """How its call came."""
     created_at: datetime
     expires_at: datetime
     state: State = State.PENDING

@@ -82,6 +82,7 @@ class Asker:
             **dict(question),
             confirmation_id=new_id(),
             call_id=self._job.call_id,
+            route=self._job.request.route,
             created_at=now,
             expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
         )

@@ -116,7 +116,7 @@ class OwnAct:
 
     def _named(self) -> Record:
         call_id = str(self._arguments.get("call_id"))
-        record = self._calls.find(call_id)
+        record = self._calls.find(call_id, self._arguments.get("run_id"))
         if record is None:
             raise GateError(ErrorCode.NOT_FOUND, f"There is no call {one_line(call_id, 80)}.")
         if record.place is not None and record.place.replay_of:

@@ -8,6 +8,7 @@ from nbgate.journal.calls import Calls
 from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.journal.database import Database
 from nbgate.journal.governance import GovernanceStore
+from nbgate.journal.history import History
 from nbgate.journal.presence import Presence
 from nbgate.journal.reviews import Reviews
 from nbgate.journal.runs import Runs
@@ -21,6 +22,7 @@ class Journal:
     def __init__(self, folder: Path, url: str = "") -> None:
         self.database = Database(folder, url)
         self.calls = Calls(self.database)
+        self.history = History(self.database)
         self.runs = Runs(self.database)
         self.wakeups = Wakeups()
         self.timelines = Timelines(self.database)

@@ -37,7 +37,7 @@ class Calls:
             values["ended_at"] = time.time()
         with self._database.write() as connection:
             if saved is None:
-                _INSERT.run(connection, values)
+                _INSERT.run(connection, {**values, "notebook": record.caller.notebook})
             elif values:
                 _UPDATE.run(connection, {**values, "which": record.key})
             if "result" in changed and record.result and record.result.artifacts:

@@ -52,8 +52,8 @@ class ConfirmationStore:
     def pending(self) -> list[Confirmation]:
         return self._select(_PENDING & (table.c.deadline > time.time()))
 
-    def of_call(self, call_key: str) -> list[Confirmation]:
-        return self._select(table.c.call_key == call_key)
+    def of_call(self, call_key: str, *, everyone: bool = False) -> list[Confirmation]:
+        return self._select(table.c.call_key == call_key, everyone)
 
     def is_open(self, confirmation_id: str) -> bool:
         """Whether nobody has settled it yet. Cheap enough to poll."""
@@ -86,9 +86,11 @@ class ConfirmationStore:
             connection.execute(_settling(confirmation).values(state=state.value, ending=ending))
         self._wakeups.fire()
 
-    def _select(self, condition: sa.ColumnElement[bool]) -> list[Confirmation]:
+    def _select(
+        self, condition: sa.ColumnElement[bool], everyone: bool = False
+    ) -> list[Confirmation]:
         query = _REVIEWED.where(condition).order_by(table.c.seq)
-        with self._database.read() as connection:
+        with self._database.read(everyone) as connection:
             return [_confirmation(row) for row in connection.execute(query).mappings()]
 
 

@@ -27,6 +27,8 @@ from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
+from nbgate.policy.layers.layer import Layer
+from nbgate.policy.layers.stack import Layers
 from nbgate.policy.paths import normal, within
 from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
@@ -66,6 +68,11 @@ class Policy:
             self.mode = min(self._switch, self.max_mode, key=lambda mode: mode.rank)
             capped = self.mode is not self._switch
             self.mode_source = "the operator's max_mode" if capped else "%tool mode"
+
+    @property
+    def layers(self) -> tuple[Layers, Sequence[Layer]]:
+        """The files that were found, and all layers that are in force, presets included."""
+        return self._compiled.layers, self._stack.files
 
     @property
     def grants(self) -> Sequence[Grant]:

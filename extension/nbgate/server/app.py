@@ -10,6 +10,7 @@ from jupyter_server.utils import url_path_join
 from nbgate.gate.settings import NbGate
 from nbgate.server import editor, kernels, telemetry
 from nbgate.server.host import Host
+from nbgate.server.live import Lookout
 from nbgate.server.routes import ROUTES
 
 
@@ -24,6 +25,7 @@ class NbGateApp(ExtensionApp):
         self._host = host = Host(NbGate(config=self.config), self.log, server.root_dir)
         host.gate.services.pages = url_path_join(server.base_url, "nbgate/confirmations/")
         self.settings["nbgate_host"] = host
+        self._lookout = self.settings["nbgate_lookout"] = Lookout(host)
         kernels.announce(server.kernel_manager, host)
         editor.follow_saves(server.contents_manager, host.gate.governor)
         editor.follow_notebooks(server.contents_manager, host.gate.governor)
@@ -38,4 +40,5 @@ class NbGateApp(ExtensionApp):
         await self._host.start()
 
     async def stop_extension(self) -> None:
+        self._lookout.stop()
         await self._host.stop()

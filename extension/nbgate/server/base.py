@@ -19,6 +19,8 @@ from nbgate.server.host import Host
 M = TypeVar("M", bound=BaseModel)
 Method = Callable[..., Awaitable[None]]
 
+_JUPYTERS = {"token", "_xsrf", "no_track_activity"}
+
 STATUS = {
     ErrorCode.INVALID_ARGUMENTS: 422,
     ErrorCode.UNKNOWN_TOOL: 404,
@@ -80,6 +82,15 @@ class Handler(APIHandler):
                 raise invalid(field_problems(error)) from None
 
         return await self.host.run(read)
+
+    def query(self, model: type[M]) -> M:
+        """An argument that is empty counts as not given."""
+        names = self.request.query_arguments.keys() - _JUPYTERS
+        given = {name: self.get_query_argument(name, strip=False) for name in names}
+        try:
+            return model.model_validate({name: value for name, value in given.items() if value})
+        except ValidationError as error:
+            raise invalid(field_problems(error)) from None
 
     async def reply(self, value: object) -> None:
         self.set_header("Cache-Control", "no-store")

@@ -40,13 +40,13 @@ class Invocation(Frozen):
     """Accepted for clients that send it, and never read: only an answer can approve a call."""
 
 
-def _result(result: Result) -> JsonObject:
+def result_of(result: Result) -> JsonObject:
     return {**result.model_dump(mode="json"), "ok": result.ok}
 
 
-def _failure(result: Result) -> JsonObject:
+def failure_of(result: Result) -> JsonObject:
     failure = {"error_code": result.error_code, "error_message": result.text}
-    return {**failure, "call_id": result.call_id, "result": _result(result)}
+    return {**failure, "call_id": result.call_id, "result": result_of(result)}
 
 
 def _waiting(confirmation: Confirmation) -> JsonObject:
@@ -99,9 +99,9 @@ class CallHandlerBase(Handler):
                 gap = {"skipped": step.skipped} if step.skipped and not start else {}
                 await self._send(f"tool.{step.stream}", {"data": data, **gap})
         elif step.error_code in _RAN:
-            await self._send("tool.completed", _result(step))
+            await self._send("tool.completed", result_of(step))
         else:
-            await self._send("tool.failed", _failure(step))
+            await self._send("tool.failed", failure_of(step))
 
     async def _send(self, event: str, data: JsonObject) -> None:
         self.write(b"event: %s\ndata: %s\n\n" % (event.encode(), to_json(data, ensure_ascii=True)))
@@ -115,10 +115,10 @@ class InvokeHandler(CallHandlerBase):
             if isinstance(step, Confirmation):
                 await self.reply(_waiting(step))
             elif isinstance(step, Result) and step.error_code in _RAN:
-                await self.reply({"status": "completed", "result": _result(step)})
+                await self.reply({"status": "completed", "result": result_of(step)})
             elif isinstance(step, Result):
                 self.set_status(STATUS.get(step.error_code or ErrorCode.INTERNAL, 500))
-                await self.reply(_failure(step))
+                await self.reply(failure_of(step))
 
 
 class InvokeStreamHandler(CallHandlerBase):
@@ -138,7 +138,7 @@ class CallHandler(Handler):
                 **record.model_dump(exclude=_PRIVATE),
                 "notebook": record.caller.notebook,
                 "confirmations": await self.host.run(lambda: store.of_call(record.key)),
-                "result": record.result and _result(record.result),
+                "result": record.result and result_of(record.result),
             }
         )
 

@@ -27,11 +27,11 @@ class Host:
         temporary = tempfile.gettempdir()
         parent = temporary if len(temporary.encode()) < _MAX_SOCKET_FOLDER else "/tmp"
         self._folder = Path(tempfile.mkdtemp(prefix="nbgate-", dir=parent))
-        self._root = Path(root).resolve()
+        self.root = Path(root).resolve()
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="nbgate-http")
         self._stopped = False
         self.socket = self._folder / "gate"
-        self.gate = Gate(settings, log, root=self._root, private=(self._folder,))
+        self.gate = Gate(settings, log, root=self.root, private=(self._folder,))
         self.door = Door(self.gate)
         self.door.listen(self.socket)
 
@@ -41,8 +41,8 @@ class Host:
     def caller(self, workspace: str = "") -> Caller:
         """The HTTP door as a caller, in the server's root folder or a folder below it."""
         try:
-            folder = (self._root / workspace).resolve()
-            inside = folder.is_relative_to(self._root) and folder.is_dir()
+            folder = (self.root / workspace).resolve()
+            inside = folder.is_relative_to(self.root) and folder.is_dir()
         except (OSError, ValueError, RuntimeError):
             inside = False
         if not inside:

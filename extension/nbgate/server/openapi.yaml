@@ -98,6 +98,26 @@ paths:
         "200": { $ref: "#/components/responses/Events" }
         default: { $ref: "#/components/responses/Error" }
 
+  /tools/calls:
+    get:
+      summary: Past calls, newest first. An auditor gets everyone's.
+      x-action: read
+      parameters:
+        - { name: notebook, in: query, schema: { type: string }, description: As a row gives it }
+        - { name: run, in: query, schema: { type: string }, description: A run's name or id }
+        - { name: tool, in: query, schema: { type: string } }
+        - { name: status, in: query, schema: { $ref: "#/components/schemas/Status" } }
+        - { name: decider, in: query, schema: { $ref: "#/components/schemas/Decider" } }
+        - { name: user, in: query, schema: { type: string } }
+        - { name: before, in: query, schema: { type: integer }, description: A page's `older` }
+        - { name: after, in: query, schema: { type: integer }, description: A page's `newer` }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 500, default: 50 } }
+      responses:
+        "200":
+          description: One page
+          content: { application/json: { schema: { $ref: "#/components/schemas/Page" } } }
+        default: { $ref: "#/components/responses/Error" }
+
   /tools/calls/{id}:
     parameters: [{ $ref: "#/components/parameters/id" }]
     get:
@@ -134,6 +154,26 @@ paths:
                 properties:
                   call_id: { type: string }
                   status: { $ref: "#/components/schemas/Status" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /tools/calls/{id}/undo:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Take a call's changes back, without asking. 409 if there are none, or a file has changed since.
+      x-action: execute
+      requestBody: { $ref: "#/components/requestBodies/Act" }
+      responses:
+        "200": { $ref: "#/components/responses/Acted" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /tools/calls/{id}/apply:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Apply the changes that a call has kept, without asking. 409 as for undo, and 403 if policy denies them.
+      x-action: execute
+      requestBody: { $ref: "#/components/requestBodies/Act" }
+      responses:
+        "200": { $ref: "#/components/responses/Acted" }
         default: { $ref: "#/components/responses/Error" }
 
   /safety/confirmations:
@@ -195,6 +235,8 @@ components:
       schema: { type: string }
 
   requestBodies:
+    Act:
+      content: { application/json: { schema: { $ref: "#/components/schemas/Act" } } }
     Invocation:
       content: { application/json: { schema: { $ref: "#/components/schemas/Invocation" } } }
 
@@ -206,6 +248,9 @@ components:
       description: The tools
       content:
         application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Tool" } } }
+    Acted:
+      description: It is done, as a call of its own that can be undone in turn
+      content: { application/json: { schema: { $ref: "#/components/schemas/Completed" } } }
     Settled:
       description: The answer was the first, and stands
       content:
@@ -274,6 +319,35 @@ components:
         trace_id: { type: [string, "null"] }
         workspace: { type: [string, "null"] }
         confirmed: { description: Ignored. Only an answer can approve a call. }
+
+    Act:
+      type: object
+      additionalProperties: false
+      properties:
+        run_id: { type: [string, "null"], description: "If runs share the id. By default, the latest." }
+
+    Page:
+      type: object
+      required: [calls, older, newer]
+      properties:
+        older: { type: [integer, "null"], description: Null on the last page }
+        newer: { type: [integer, "null"], description: Null on the first page }
+        calls:
+          type: array
+          items:
+            type: object
+            required: [call_id, run_id, run_name, tool, summary, status, decider, created_at, notebook, user]
+            properties:
+              call_id: { type: string }
+              run_id: { type: string }
+              run_name: { type: [string, "null"] }
+              tool: { type: string }
+              summary: { type: string }
+              status: { $ref: "#/components/schemas/Status" }
+              decider: { $ref: "#/components/schemas/Decider" }
+              created_at: { type: string, format: date-time }
+              notebook: { type: [string, "null"] }
+              user: { type: [string, "null"], description: "Whose call it is, in a team's store" }
 
     Approval:
       type: object

@@ -1,4 +1,4 @@
-"""The page on which cards can be answered when their cell cannot show them, and the API's spec."""
+"""The inbox, which is also the page of a card that its cell cannot show, and the API's spec."""
 
 from html import escape
 from importlib.resources import files
@@ -10,6 +10,11 @@ from tornado import web
 
 from nbgate.server.base import Handler, route
 
+_ONLY_OURS = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+)
+
 
 class PageHandler(JupyterHandler):
     auth_resource = "nbgate"
@@ -19,14 +24,16 @@ class PageHandler(JupyterHandler):
 
     @property
     def content_security_policy(self) -> str:
-        return f"{super().content_security_policy}; default-src 'self'; base-uri 'none'"
+        return f"{super().content_security_policy}; {_ONLY_OURS}"
 
     @web.authenticated
     @authorized(action="read")  # type: ignore[untyped-decorator]
     def get(self, confirmation_id: str = "") -> None:
         _ = self.xsrf_token  # Reading it sets the cookie that an answer must quote.
         page = Template(files("nbgate_widgets").joinpath("page.html").read_text("utf-8"))
-        self.finish(page.substitute(base=escape(self.base_url), id=escape(confirmation_id)))
+        root = self.settings["nbgate_host"].root
+        values = {"base": self.base_url, "id": confirmation_id, "root": str(root)}
+        self.finish(page.substitute({name: escape(value) for name, value in values.items()}))
 
 
 class SpecHandler(Handler):

@@ -1,6 +1,6 @@
 """Every route, relative to the server's base URL. `openapi.yaml` describes those of the API."""
 
-from nbgate.server import calls, confirmations, pages, tools
+from nbgate.server import calls, confirmations, history, inbox, live, pages, tools
 
 _PART = "([^/]+)"
 
@@ -8,9 +8,12 @@ API: dict[str, type] = {
     "openapi.yaml": pages.SpecHandler,
     "tools": tools.ToolsHandler,
     "tools/capabilities": tools.CapabilitiesHandler,
+    "tools/calls": history.CallsHandler,
     "tools/calls/{id}": calls.CallHandler,
     "tools/calls/{id}/stream": calls.CallStreamHandler,
     "tools/calls/{id}/cancel": calls.CancelHandler,
+    "tools/calls/{id}/undo": history.UndoHandler,
+    "tools/calls/{id}/apply": history.ApplyHandler,
     "tools/{name}": tools.ToolHandler,
     "tools/{name}/invoke": calls.InvokeHandler,
     "tools/{name}/invoke/stream": calls.InvokeStreamHandler,
@@ -20,8 +23,21 @@ API: dict[str, type] = {
     "safety/confirmations/{id}/reject": confirmations.RejectHandler,
 }
 
+INBOX: dict[str, type] = {
+    "live": live.LiveHandler,
+    "choices": inbox.ChoicesHandler,
+    "chart": inbox.ChartHandler,
+    "calls/{id}": inbox.PastCallHandler,
+    "workspaces": inbox.WorkspacesHandler,
+    "policy": inbox.PolicyHandler,
+    "policy/trust": inbox.TrustHandler,
+    "policy/revoke": inbox.RevokeHandler,
+    "doctor": inbox.DoctorHandler,
+}
+
 ROUTES: list[tuple[str, type]] = [
     *((f"/nbgate/api/{path.format(id=_PART, name=_PART)}", h) for path, h in API.items()),
+    *((f"/nbgate/inbox/{path.format(id=_PART)}", h) for path, h in INBOX.items()),
     ("/nbgate/?", pages.PageHandler),
     (f"/nbgate/confirmations/{_PART}", pages.PageHandler),
 ]

@@ -1,5 +1,7 @@
 // The server's API, with the page's own login. The kernel is never involved in an answer.
 
+const CONFIRMATIONS = "api/safety/confirmations";
+
 export class ApiError extends Error {
   constructor(status, message) {
     super(message);
@@ -9,23 +11,23 @@ export class ApiError extends Error {
 
 export class Api {
   constructor(baseUrl, token) {
-    this.root = `${baseUrl}nbgate/api/safety/confirmations`;
+    this.root = `${baseUrl}nbgate/`;
     this.token = token;
   }
 
   pending() {
-    return this.#request("GET", "?brief");
+    return this.request("GET", `${CONFIRMATIONS}?brief`);
   }
 
   confirmation(id, query) {
-    return this.#request("GET", `/${encodeURIComponent(id)}?${query}`);
+    return this.request("GET", `${CONFIRMATIONS}/${encodeURIComponent(id)}?${query}`);
   }
 
   answer(id, verb, json) {
-    return this.#request("POST", `/${encodeURIComponent(id)}/${verb}?via=card`, json);
+    return this.request("POST", `${CONFIRMATIONS}/${encodeURIComponent(id)}/${verb}?via=card`, json);
   }
 
-  async #request(method, path, body) {
+  async request(method, path, body) {
     const headers = { "Content-Type": "application/json" };
     const xsrf = document.cookie.match(/(?:^|;\s*)_xsrf=([^;]*)/);
     if (xsrf) headers["X-XSRFToken"] = xsrf[1];

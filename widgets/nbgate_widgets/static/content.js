@@ -2,7 +2,7 @@
 
 import { asText, block, diffLines, el, revealed } from "./text.js";
 
-const RISKS = {
+export const RISKS = {
   L0: "Only reads",
   L1: "Changes the workspace",
   L2: "Outside or unknown effect",
@@ -12,6 +12,12 @@ const RISKS = {
 const STAGES = {
   changes: "This has already run, on a private copy. Approve applies its changes to your files.",
   write: "This is running, and is paused at the write. Approve allows that path.",
+};
+const CALLERS = {
+  mcp: "an MCP client",
+  http: "the HTTP API",
+  nobody: "an unattended notebook or script",
+  prompt: "a terminal or an editor",
 };
 const FILE_TOOLS = ["write_file", "edit_file"];
 
@@ -24,7 +30,7 @@ export function warnings(confirmation) {
   return confirmation.warnings.map((text) => el("p", { className: "nbgate-warning" }, revealed(text)));
 }
 
-function argumentList({ arguments: values, missing }) {
+export function argumentList({ arguments: values, missing = [] }) {
   const list = el("dl", { className: "nbgate-arguments" });
   for (const [name, value] of Object.entries(values)) {
     if (missing.includes(name)) continue;
@@ -45,7 +51,12 @@ export function effect(confirmation, changes) {
   return el("div", {}, drawn, el("details", {}, el("summary", {}, "All arguments"), list));
 }
 
-export function why({ reason, rule, findings, notes, agent, notebook, workspace }, inCell) {
+export function origin({ notebook, workspace, route }) {
+  if (notebook) return route === "nobody" ? `${notebook}, unattended` : notebook;
+  return route ? `${CALLERS[route] ?? "a kernel"} in ${workspace}` : workspace;
+}
+
+export function why({ reason, rule, findings, notes, agent, notebook, workspace, route }, inCell) {
   const muted = (text) => el("div", { className: "nbgate-muted" }, revealed(text));
   const items = findings.map(({ label, risk }) => el("li", {}, revealed(`${label} (${risk})`)));
   return el(
@@ -57,7 +68,7 @@ export function why({ reason, rule, findings, notes, agent, notebook, workspace 
       el("details", {}, el("summary", {}, `${items.length} actions ask`), el("ul", {}, ...items)),
     ...notes.map(muted),
     agent && muted(`Agent: ${agent}`),
-    !inCell && muted(`From ${notebook ?? workspace}`),
+    !inCell && muted(`From ${origin({ notebook, workspace, route })}`),
   );
 }
 

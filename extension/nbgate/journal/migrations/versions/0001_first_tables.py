@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("workspace", sa.Text, nullable=False),
         sa.Column("agent", sa.Text),
         sa.Column("run_name", sa.Text),
+        sa.Column("notebook", sa.Text),
         sa.Column("answered_by", sa.Text),
         sa.Column("gate", sa.Text, nullable=False),
         sa.Column("route", sa.Text, nullable=False),
@@ -58,6 +59,11 @@ def upgrade() -> None:
         sa.Index("calls_by_status", "status"),
         sa.Index("calls_by_run", "run_id", "seq"),
         sa.Index("calls_by_run_name", "run_name", "seq"),
+        sa.Index(
+            "calls_to_search",
+            *("seq", "created_at", "status", "decider", "tool"),
+            *("notebook", "run_name", "run_id", "user"),
+        ),
     )
     op.create_table(
         "runs",

@@ -1,0 +1,204 @@
+"""Search and count past calls, however many there are.
+
+One narrow index holds every column that is searched, so no search reads a call that it does not
+return. It is read a window at a time, since calls that run meanwhile share the connection.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from nbgate.core.confirmation import State
+from nbgate.core.lifecycle import Status
+from nbgate.core.model import Frozen
+from nbgate.core.record import Record
+from nbgate.core.words import Decider, Risk
+from nbgate.journal.database import Database
+from nbgate.journal.tables import calls, confirmations
+
+RECENT = 100_000
+"""How many of the latest calls the choices of a filter are taken from."""
+MAX_CHOICES = 500
+
+_FIRST_WINDOW, _WIDEST_WINDOW = 1_000, 20_000
+_CHOSEN = ("notebook", "run_name", "tool", "user")
+_QUARTER = timedelta(minutes=15)
+
+_Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+
+
+class Filter(Frozen):
+    """All that is set must hold."""
+
+    notebook: _Text | None = None
+    run: _Text | None = None
+    """A run's name or id."""
+    tool: _Text | None = None
+    status: Status | None = None
+    decider: Decider | None = None
+    user: _Text | None = None
+
+
+class Row(Frozen):
+    """A call without its arguments and result, which can be large."""
+
+    seq: int
+    key: str
+    call_id: str
+    run_id: str
+    run_name: str | None
+    tool: str
+    summary: str
+    status: Status
+    decider: Decider | None
+    rule: str | None
+    risk_level: Risk | None
+    created_at: datetime
+    duration_ms: float | None
+    workspace: str
+    notebook: str | None
+    agent: str | None
+    user: str | None
+
+
+class Page(Frozen):
+    calls: list[Row]
+    """Newest first."""
+    older: int | None
+    newer: int | None
+    """What to give as `before` and as `after` for the neighbouring pages, if there are any."""
+
+
+class Tally(Frozen):
+    """A quarter of an hour, since every time zone's days and hours begin on one."""
+
+    start: datetime
+    status: str
+    count: int
+
+
+class History:
+    """An auditor sees everyone's calls here."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def page(
+        self, where: Filter, limit: int, *, before: int | None = None, after: int | None = None
+    ) -> Page:
+        if after is not None:
+            found = self._find(where, limit + 1, self._windows(above=after))
+            before = found[-1] if len(found) > limit else None
+        found = self._find(where, limit + 1, self._windows(below=before))
+        shown = found[:limit]
+        query = sa.select(*(calls.c[field] for field in Row.model_fields))
+        rows = self._rows(query.where(calls.c.seq.in_(shown)).order_by(calls.c.seq.desc()))
+        return Page(
+            calls=[Row.model_validate(row._asdict()) for row in rows],
+            older=shown[-1] if len(found) > limit else None,
+            newer=None if before is None else before - 1,
+        )
+
+    def tally(self, where: Filter, since: datetime) -> list[Tally]:
+        created, first = calls.c.created_at, since.astimezone(UTC).isoformat()
+        minute = sa.func.substr(created, sa.literal_column("1"), sa.literal_column("16"))
+        query = sa.select(minute, _unindexed("status"), sa.func.count())
+        query = query.where(created >= first, *_conditions(where)).group_by(sa.text("1, 2"))
+        counts: Counter[tuple[datetime, str]] = Counter()
+        for window, _ in self._windows():
+            for text, status, count in self._rows(query.where(window)):
+                moment = datetime.fromisoformat(text).replace(tzinfo=UTC)
+                counts[moment - (moment - moment.replace(minute=0)) % _QUARTER, status] += count
+            latest = self._rows(sa.select(sa.func.max(created)).where(window))[0][0]
+            if latest is not None and latest < first:
+                break
+        return [Tally(start=t, status=s, count=n) for (t, s), n in sorted(counts.items())]
+
+    def choices(self) -> dict[str, list[str]]:
+        """The notebooks, names of runs, tools and users of recent calls, the latest first."""
+        found: dict[str, dict[str, None]] = {name: {} for name in _CHOSEN}
+        columns, seen = [_unindexed(name) for name in _CHOSEN], 0
+        query = sa.select(*columns, sa.func.count()).group_by(sa.text("1, 2, 3, 4"))
+        query = query.order_by(sa.func.max(calls.c.seq).desc())
+        for window, _ in self._windows():
+            for *values, count in self._rows(query.where(window)):
+                seen += count
+                for name, value in zip(_CHOSEN, values, strict=True):
+                    if value and len(found[name]) < MAX_CHOICES:
+                        found[name][value] = None
+            if seen >= RECENT:
+                break
+        return {name: list(values) for name, values in found.items()}
+
+    def workspaces(self) -> list[str]:
+        """Those of the user's own calls. It steps through the index from one to the next."""
+        query, found = sa.select(sa.func.min(calls.c.workspace)), [""]
+        while True:
+            with self._database.read() as connection:
+                following = connection.scalar(query.where(calls.c.workspace > found[-1]))
+            if following is None:
+                return found[1:]
+            found.append(following)
+
+    def get(self, key: str) -> Record | None:
+        rows = self._rows(calls.select().where(calls.c.key == key))
+        return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
+
+    def waiting(self) -> list[str]:
+        """The ids of the user's own open confirmations. Cheap enough to poll."""
+        query = sa.select(confirmations.c.confirmation_id).order_by(confirmations.c.seq)
+        query = query.filter_by(state=State.PENDING.value)
+        with self._database.read() as connection:
+            return list(connection.scalars(query.where(confirmations.c.deadline > time.time())))
+
+    def newest(self) -> int:
+        return int(self._rows(sa.select(sa.func.max(calls.c.seq)))[0][0] or 0)
+
+    def _find(self, where: Filter, limit: int, windows: Iterator[tuple[Any, Any]]) -> list[int]:
+        query = sa.select(calls.c.seq).where(*_conditions(where))
+        found: list[int] = []
+        for window, order in windows:
+            rows = self._rows(query.where(window).order_by(order).limit(limit - len(found)))
+            found += [row.seq for row in rows]
+            if len(found) == limit:
+                break
+        return found
+
+    def _windows(
+        self, *, below: int | None = None, above: int | None = None
+    ) -> Iterator[tuple[Any, Any]]:
+        """Growing ranges of calls, each with its order: newest first, or upwards from `above`."""
+        seq, size = calls.c.seq, _FIRST_WINDOW
+        low, high = self._rows(sa.select(sa.func.min(seq)))[0][0] or 1, self.newest()
+        low = low if above is None else max(low, above + 1)
+        high = high if below is None else min(high, below - 1)
+        while low <= high:
+            if above is None:
+                yield seq.between(high - size + 1, high), seq.desc()
+                high -= size
+            else:
+                yield seq.between(low, low + size - 1), seq.asc()
+                low += size
+            size = min(size * 4, _WIDEST_WINDOW)
+
+    def _rows(self, query: sa.Executable) -> Sequence[Any]:
+        with self._database.read(everyone=True) as connection:
+            return connection.execute(query).all()
+
+
+def _unindexed(name: str) -> sa.ColumnElement[Any]:
+    """Keeps the planner from an index on this column alone, which would lead to whole calls."""
+    return calls.c[name].concat(sa.literal_column("''"))
+
+
+def _conditions(where: Filter) -> Iterator[sa.ColumnElement[bool]]:
+    for name, value in where.model_dump(mode="json", exclude_none=True).items():
+        if name == "run":
+            yield (_unindexed("run_name") == value) | (_unindexed("run_id") == value)
+        else:
+            yield _unindexed(name) == value

@@ -1,0 +1,88 @@
+"""List past calls, and undo or apply their changes."""
+
+from contextlib import aclosing
+from typing import ClassVar
+
+from pydantic import Field
+
+from nbgate.core.call import Route, new_id
+from nbgate.core.errors import ErrorCode
+from nbgate.core.model import Frozen
+from nbgate.core.protocol import Invoke
+from nbgate.core.result import Result
+from nbgate.journal.history import Filter, Page
+from nbgate.server import following
+from nbgate.server.base import STATUS, Handler, route
+from nbgate.server.calls import Name, failure_of, result_of
+
+_MAX_SEQ = 2**62
+
+
+class Search(Filter):
+    before: int | None = Field(None, ge=0, le=_MAX_SEQ)
+    after: int | None = Field(None, ge=0, le=_MAX_SEQ)
+    limit: int = Field(50, ge=1, le=500)
+
+
+class Act(Frozen):
+    run_id: Name | None = None
+
+
+class CallsHandler(Handler):
+    @route("read")
+    async def get(self) -> None:
+        search = self.query(Search)
+        where = Filter(**search.model_dump(include=set(Filter.model_fields)))
+        history = self.gate.services.journal.history
+
+        def page() -> Page:
+            self.gate.recover()
+            return history.page(where, search.limit, before=search.before, after=search.after)
+
+        await self.reply(await self.host.run(page))
+
+
+class OwnActHandler(Handler):
+    """The only handlers that mark a request as the user's own. Nothing in a body can."""
+
+    act: ClassVar[str]
+
+    async def perform(self, call_id: str) -> None:
+        body = await self.body(Act)
+        record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
+        request = Invoke(
+            caller=record.caller.model_copy(update={"id": "http"}),
+            route=Route.NOBODY,
+            tool=self.act,
+            arguments={"call_id": record.call_id, "run_id": record.run_id},
+            run_id=new_id(),
+            own=True,
+        )
+        async with aclosing(following.live(self.host, self.gate.submit(request), 0)) as steps:
+            async for step in steps:
+                if isinstance(step, Result):
+                    await self._tell(step)
+
+    async def _tell(self, result: Result) -> None:
+        if result.ok:
+            await self.reply({"status": "completed", "result": result_of(result)})
+            return
+        code = result.error_code or ErrorCode.INTERNAL
+        self.set_status(409 if code is ErrorCode.TOOL_FAILED else STATUS.get(code, 500))
+        await self.reply(failure_of(result))
+
+
+class UndoHandler(OwnActHandler):
+    act = "undo"
+
+    @route("execute")
+    async def post(self, call_id: str) -> None:
+        await self.perform(call_id)
+
+
+class ApplyHandler(OwnActHandler):
+    act = "apply"
+
+    @route("execute")
+    async def post(self, call_id: str) -> None:
+        await self.perform(call_id)

@@ -1,0 +1,97 @@
+"""What the inbox's views read and do. These routes change with the page, so are not public."""
+
+from datetime import UTC, datetime, timedelta
+
+from nbgate.core.call import Caller
+from nbgate.core.lifecycle import Status
+from nbgate.core.model import Frozen
+from nbgate.core.words import Decider
+from nbgate.gate import doctor
+from nbgate.gate.interpreter import caller_at
+from nbgate.gate.overview import overview
+from nbgate.gate.retrospect import look_back
+from nbgate.journal.history import Filter
+from nbgate.server.base import Handler, route
+
+_CHARTED = timedelta(days=30)
+
+
+class Trusting(Frozen):
+    sha256: str | None
+    """Of the content that was shown, or None to withdraw trust."""
+
+
+class Revoking(Frozen):
+    grant_ids: tuple[str, ...]
+
+
+class InboxHandler(Handler):
+    async def picked(self) -> Caller:
+        """A folder below the root, or any workspace in which the user has made a call."""
+        folder = self.get_query_argument("workspace", "", strip=False)
+        if folder in await self.host.run(self.gate.services.journal.history.workspaces):
+            return caller_at(folder, "http")
+        return await self.caller()
+
+
+class ChoicesHandler(InboxHandler):
+    @route("read")
+    async def get(self) -> None:
+        journal = self.gate.services.journal
+        choices = await self.host.run(journal.history.choices)
+        words = {"status": [s for s in Status if s is not Status.RECEIVED], "decider": [*Decider]}
+        is_auditor = await self.host.run(lambda: journal.database.is_auditor)
+        await self.reply({**choices, **words, "is_auditor": is_auditor})
+
+
+class ChartHandler(InboxHandler):
+    @route("read")
+    async def get(self) -> None:
+        where, now = self.query(Filter), datetime.now(UTC)
+        history = self.gate.services.journal.history
+        tallies = await self.host.run(lambda: history.tally(where, now - _CHARTED))
+        await self.reply({"now": now, "tallies": tallies})
+
+
+class PastCallHandler(InboxHandler):
+    @route("read")
+    async def get(self, key: str) -> None:
+        await self.host.run(self.gate.recover)
+        await self.reply(await self.host.run(lambda: look_back(self.gate.services, key)))
+
+
+class WorkspacesHandler(InboxHandler):
+    @route("read")
+    async def get(self) -> None:
+        await self.reply(await self.host.run(self.gate.services.journal.history.workspaces))
+
+
+class PolicyHandler(InboxHandler):
+    @route("read")
+    async def get(self) -> None:
+        caller = await self.picked()
+        await self.reply(await self.host.run(lambda: overview(self.gate, caller)))
+
+
+class TrustHandler(InboxHandler):
+    @route("execute")  # A trusted file can start programs.
+    async def post(self) -> None:
+        body, caller, by = await self.body(Trusting), await self.picked(), f"inbox:{self.user}"
+        await self.reply(
+            await self.host.run(lambda: self.gate.governor.trust(caller, body.sha256, by))
+        )
+
+
+class RevokeHandler(InboxHandler):
+    @route("write")
+    async def post(self) -> None:
+        body, caller, by = await self.body(Revoking), await self.picked(), f"inbox:{self.user}"
+        await self.host.run(lambda: self.gate.governor.revoke(caller, body.grant_ids, by))
+        await self.reply({})
+
+
+class DoctorHandler(InboxHandler):
+    @route("read")
+    async def get(self) -> None:
+        caller = await self.picked()
+        await self.reply(await self.host.run(lambda: doctor.examine(self.gate.services, caller)))

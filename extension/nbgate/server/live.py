@@ -1,0 +1,104 @@
+"""Tell open inboxes when to look again.
+
+It is a WebSocket, since a browser allows a host only six requests at a time, which a few open
+inboxes would take from JupyterLab. It carries one word, and nothing of any call.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from jupyter_server.auth.decorator import authorized, ws_authenticated
+from jupyter_server.base.handlers import JupyterHandler
+from jupyter_server.base.websocket import WebSocketMixin
+from tornado.websocket import WebSocketClosedError, WebSocketHandler
+
+from nbgate.core.errors import GateError
+from nbgate.server.host import Host
+
+_POLL_SECONDS = 1
+_PACE_SECONDS = 0.05
+
+
+class Lookout:
+    """One for a server. It reads the store only while an inbox is open."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._sockets: set[WebSocketHandler] = set()
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, socket: WebSocketHandler) -> None:
+        self._sockets.add(socket)
+        self._task = self._task or asyncio.create_task(self._watch())
+
+    def remove(self, socket: WebSocketHandler) -> None:
+        self._sockets.discard(socket)
+        if not self._sockets:
+            self.stop()
+
+    def stop(self) -> None:
+        task, self._task = self._task, None
+        if task is not None:
+            task.cancel()
+
+    async def _watch(self) -> None:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        seen: dict[str, object] = {}
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(woken.set)
+
+        unsubscribe = self._host.gate.services.journal.wakeups.subscribe(wake)
+        try:
+            while True:
+                woken.clear()
+                now = await self._host.run(self._look)
+                for topic in (topic for topic in now if now[topic] != seen.get(topic)):
+                    self._tell(topic)
+                seen = now
+                await asyncio.sleep(_PACE_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), _POLL_SECONDS)
+        finally:
+            unsubscribe()
+
+    def _look(self) -> dict[str, object]:
+        gate = self._host.gate
+        try:
+            gate.recover()
+            history = gate.services.journal.history
+            return {"waiting": history.waiting(), "calls": history.newest()}
+        except GateError as error:
+            return {"waiting": error.code}  # The page asks, and is told what is wrong.
+
+    def _tell(self, topic: str) -> None:
+        for socket in self._sockets.copy():
+            with suppress(WebSocketClosedError):
+                socket.write_message(topic)
+
+
+class LiveHandler(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    auth_resource = "nbgate"
+
+    def initialize(self, name: str = "") -> None:
+        self._lookout: Lookout = self.settings["nbgate_lookout"]
+
+    @ws_authenticated
+    async def get(self, *args: Any, **kwargs: Any) -> None:
+        await self._upgrade(*args, **kwargs)
+
+    @authorized(action="read")  # type: ignore[untyped-decorator]
+    async def _upgrade(self, *args: Any, **kwargs: Any) -> None:
+        await super().get(*args, **kwargs)
+
+    def open(self, *args: str, **kwargs: str) -> None:
+        super().open(*args, **kwargs)
+        self._lookout.add(self)
+
+    def on_message(self, message: str | bytes) -> None:
+        pass
+
+    def on_close(self) -> None:
+        self._lookout.remove(self)

@@ -1,0 +1,167 @@
+// One past call in full, with Undo and Apply.
+
+import { Changes } from "../changes.js";
+import { argumentList, origin, RISKS } from "../content.js";
+import { block, diffLines, el, folded, revealed } from "../text.js";
+import { href } from "./address.js";
+import { filtersOf } from "./filters.js";
+import { action, code, counted, facts, moment, muted, note, notice, part, short, state, table, took, View } from "./parts.js";
+import { get, post } from "./server.js";
+
+const POLL_MS = 1000;
+const MAX_NAMES = 200;
+const ACTS = ["undo", "apply"];
+
+const sheet = (...content) => el("div", { className: "nbgate-sheet" }, ...content);
+const filtered = (name, value, label = value) => el("a", { href: href({ view: "history", [name]: value }) }, revealed(label));
+const ruleOf = ({ id, file, line }) => `${id}, at ${short(file)}:${line}`;
+
+function summary({ record, original }) {
+  const { caller, route, decider, risk_level: risk, result } = record;
+  const isAct = ACTS.includes(record.tool) && !record.verdict;
+  const notebook = caller.notebook && filtered("notebook", caller.notebook, short(caller.notebook));
+  const first = original && el("a", { href: href({ view: "history", call: original.key }) }, "the call of ", moment(original.created_at, { inFull: true }));
+  return facts({
+    Status: el("span", {}, state(record.status), Boolean(result?.exit_code) && muted(` with exit code ${result.exit_code}`)),
+    Replayed: first ? el("span", {}, "It did not run again. Its result is that of ", first, ".") : result?.replayed && "From an earlier call",
+    When: el("span", {}, moment(record.created_at, { inFull: true }), Boolean(record.duration_ms) && muted(`, for ${took(record.duration_ms)}`)),
+    User: record.user,
+    Tool: el("span", {}, filtered("tool", record.tool), risk && muted(` ${risk} · ${RISKS[risk]}`)),
+    "Decided by": decider && el("span", {}, decider, muted(record.reason && `: ${record.reason}`)),
+    Rule: record.verdict?.rule ? ruleOf(record.verdict.rule) : record.rule,
+    From: notebook || (isAct ? record.workspace : origin({ workspace: record.workspace || caller.start, route })),
+    Agent: record.agent,
+    Run: filtered("run", record.run_name ?? record.run_id),
+    Id: code(record.call_id),
+  });
+}
+
+function output({ result }) {
+  if (!result) return null;
+  const streams = [["Standard output", result.stdout], ["Standard error", result.stderr]];
+  const others = streams.filter(([, text]) => text && !result.text.includes(text.trimEnd()));
+  const artifact = ({ name, size, path }) => note(revealed(`${name}, ${counted(size, "byte")}, is kept in `), code(path));
+  return part(
+    "Output",
+    sheet(block(result.text, "Output"), ...others.map(([label, text]) => folded(label, () => block(text, label)))),
+    ...result.artifacts.map(artifact),
+  );
+}
+
+function names(changes) {
+  const lines = changes.slice(0, MAX_NAMES).map(({ kind, path }) => `${kind.padEnd(9)}${revealed(path).textContent.replaceAll("\n", "U+000A")}`);
+  if (changes.length > MAX_NAMES) lines.push(`and ${(changes.length - MAX_NAMES).toLocaleString()} more`);
+  return block(lines.join("\n"), "Files");
+}
+
+/** The card's own drawing, if the card showed these very files. */
+function drawing(confirmations, changes, text) {
+  const paths = (list) => JSON.stringify(list.map(({ path }) => path).sort());
+  const asked = confirmations.findLast((one) => one.shown);
+  if (!asked || asked.answer?.arguments || paths(asked.changes) !== paths(changes)) {
+    return text ? block(text, "Changes", diffLines) : names(changes);
+  }
+  const drawn = new Changes(asked.shown);
+  drawn.abandon();
+  return el("div", { className: "nbgate-stack" }, el("strong", {}, revealed(asked.shown.headline)), drawn.element);
+}
+
+function changes({ record: { result }, confirmations, remains }) {
+  const { kept } = remains;
+  const asked = confirmations.findLast((one) => one.shown);
+  const made = result?.changes ?? [];
+  return [
+    made.length > 0 && part(remains.undone ? "Changes, since undone" : "Changes", sheet(drawing(confirmations, made, result.diff))),
+    kept.length > 0 && part("Changes that were not applied", sheet(drawing(confirmations, kept, remains.diff))),
+    !made.length && !kept.length && asked && part("Changes that were proposed", sheet(drawing([{ ...asked, answer: null }], asked.changes))),
+  ];
+}
+
+function actions({ verdict }) {
+  if (!verdict?.findings.length) return null;
+  const why = ({ reason, rules }) => el("span", {}, revealed(reason), ...rules.map((rule) => el("div", {}, muted(`Rule ${ruleOf(rule)}`))));
+  const columns = { Action: ({ label }) => revealed(label), Risk: ({ risk }) => risk, Decision: ({ decision }) => state(decision), Why: why };
+  return part(`What policy said, in ${verdict.mode} mode`, table("Actions", columns, verdict.findings));
+}
+
+function answer({ answer: given, ending }) {
+  if (!given) return revealed(ending);
+  const how = [given.by && `by ${given.by}`, given.route && `(${given.route})`].filter(Boolean).join(" ");
+  const more = [given.arguments && "with edits", given.remember && `remembered for the ${given.remember}`, given.stop && "and the run was stopped"];
+  return el("span", {}, muted([how, ...more].filter(Boolean).join(", ")), given.reason && el("div", {}, revealed(given.reason)));
+}
+
+function questions({ confirmations, is_own: isOwn }) {
+  if (!confirmations.length) return null;
+  const settled = (one) => (one.state === "pending" && isOwn ? el("a", { href: href({}) }, "Answer it") : answer(one));
+  const columns = { Question: (one) => revealed(one.summary), Status: (one) => state(one.state), Answer: settled, When: (one) => moment(one.created_at) };
+  return part("Confirmations", table("Confirmations", columns, confirmations));
+}
+
+export class Call extends View {
+  #timer;
+  #drawn = "";
+
+  constructor() {
+    super("Call");
+    this.back = el("a", { className: "back" }, "History");
+    this.buttons = el("div", { className: "buttons" });
+    this.head.append(this.buttons);
+    this.element.prepend(this.back);
+  }
+
+  show(query) {
+    this.key = query.call;
+    this.back.href = href({ view: "history", ...filtersOf(query), before: query.before, after: query.after });
+    this.heading.textContent = "Call";
+    this.heading.focus();
+    this.body.replaceChildren();
+    return this.#load();
+  }
+
+  #fetch() {
+    return get(`inbox/calls/${encodeURIComponent(this.key)}`);
+  }
+
+  #load(request = this.#fetch()) {
+    clearTimeout(this.#timer);
+    this.buttons.replaceChildren();
+    return this.load(request, (past) => this.#draw(past));
+  }
+
+  #watch() {
+    const { key } = this;
+    this.#timer = setTimeout(async () => {
+      const past = await this.#fetch().catch(() => null);
+      if (this.element.hidden || key !== this.key) return;
+      if (past && JSON.stringify(past) !== this.#drawn) this.#load(past);
+      else this.#watch();
+    }, POLL_MS);
+  }
+
+  #draw(past) {
+    const { record, remains } = past;
+    this.#drawn = JSON.stringify(past);
+    if (!record.result) this.#watch();
+    this.heading.replaceChildren(revealed(record.summary || record.tool));
+    if (remains.in_effect) this.#offer("Undo", "undo", record);
+    if (remains.kept.length) this.#offer("Apply", "apply", record);
+    return [
+      !past.is_own && notice("This is another user's call, so it can only be read.", "open"),
+      summary(past),
+      ...changes(past),
+      Object.keys(record.arguments).length > 0 && part("Arguments", sheet(argumentList(record))),
+      output(record),
+      actions(record),
+      questions(past),
+    ];
+  }
+
+  #offer(label, verb, { call_id: id, run_id: run }) {
+    const request = async () => {
+      const { result } = await post(`api/tools/calls/${encodeURIComponent(id)}/${verb}`, { run_id: run });
+      return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
+    };
+    this.buttons.append(action(label, ({ target }) => this.act(target, request, () => this.#load())));
+  }
+}

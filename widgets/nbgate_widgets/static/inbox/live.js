@@ -1,0 +1,38 @@
+// Hear from the server when to look again. Where a proxy passes no WebSocket, poll instead.
+
+const POLL_MS = 1500;
+const SLOW_POLL_MS = 20_000;
+const MAX_RETRY_MS = 30_000;
+
+/** `listeners` has a function for each word that the server can send. */
+export function listen(listeners) {
+  const url = new URL(`${document.body.dataset.baseUrl}nbgate/inbox/live`, location.href);
+  url.protocol = url.protocol.replace("http", "ws");
+  let socket;
+  let timer;
+  let retry = POLL_MS;
+
+  function poll() {
+    clearTimeout(timer);
+    timer = setTimeout(poll, socket.readyState === WebSocket.OPEN ? SLOW_POLL_MS : POLL_MS);
+    listeners.waiting();
+  }
+
+  function connect() {
+    socket = new WebSocket(url);
+    socket.onopen = () => {
+      retry = POLL_MS;
+      poll();
+    };
+    socket.onmessage = ({ data }) => listeners[data]?.();
+    socket.onclose = () => {
+      setTimeout(connect, retry);
+      retry = Math.min(retry * 2, MAX_RETRY_MS);
+      poll();
+    };
+  }
+
+  connect();
+  poll();
+  document.addEventListener("visibilitychange", () => document.hidden || poll());
+}

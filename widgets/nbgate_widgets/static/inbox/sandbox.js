@@ -1,0 +1,35 @@
+// What `doctor` finds for a workspace.
+
+import { revealed } from "../text.js";
+import { action, counted, note, notice, state, table, View } from "./parts.js";
+import { Picker } from "./picker.js";
+import { get } from "./server.js";
+
+function verdict(checks) {
+  const [failed, warned] = ["failed", "warning"].map((health) => checks.filter((check) => check.health === health).length);
+  if (failed) return notice(`${counted(failed, "check")} failed.`, "bad");
+  return warned ? notice(`Nothing failed, with ${counted(warned, "warning")}.`, "barred") : notice("Every check passed.", "good");
+}
+
+export class Sandbox extends View {
+  #where = {};
+
+  constructor() {
+    super("Sandbox", action("Check again", () => this.#load()));
+    this.picker = new Picker("sandbox");
+    this.head.after(this.picker.element);
+    this.body.ariaLive = "polite";
+  }
+
+  show({ workspace }) {
+    this.#where = { workspace };
+    this.picker.set(workspace);
+    return this.#load();
+  }
+
+  #load() {
+    const columns = { Check: ({ name }) => revealed(name), Status: ({ health }) => state(health), Found: ({ detail }) => revealed(detail) };
+    this.body.replaceChildren(note("Checking…"));
+    return this.load(get("inbox/doctor", this.#where), (checks) => [verdict(checks), table("Checks", columns, checks)]);
+  }
+}

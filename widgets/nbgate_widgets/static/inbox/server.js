@@ -1,0 +1,28 @@
+// The inbox's side of the server.
+
+import { Api } from "../api.js";
+import { search } from "./address.js";
+
+const SHARED_MS = 900;
+
+class SharingApi extends Api {
+  #list = null;
+  #listedAt = 0;
+
+  pending() {
+    this.#listedAt = performance.now();
+    return (this.#list = super.pending());
+  }
+
+  /** Each card polls for itself. However many there are, one list answers them all. */
+  async confirmation(id, query) {
+    if (query !== "brief") return super.confirmation(id, query);
+    const isFresh = this.#list && performance.now() - this.#listedAt < SHARED_MS;
+    const listed = (await (isFresh ? this.#list : this.pending())).find((one) => one.confirmation_id === id);
+    return listed && !listed.summarising ? listed : super.confirmation(id, query);
+  }
+}
+
+export const api = new SharingApi(document.body.dataset.baseUrl);
+export const get = (path, query = {}) => api.request("GET", path + search(query));
+export const post = (path, body, query = {}) => api.request("POST", path + search(query), JSON.stringify(body));

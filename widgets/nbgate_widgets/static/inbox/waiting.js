@@ -1,0 +1,87 @@
+// Every card that waits. A card is never drawn twice, so its focus and typed text stay.
+
+import { Card } from "../card.js";
+import { el } from "../text.js";
+import { Notifier } from "./notifier.js";
+import { action, View } from "./parts.js";
+import { api } from "./server.js";
+
+export class Waiting extends View {
+  #known = new Set();
+  #hasListed = false;
+  #asking = false;
+  #isStale = false;
+
+  /** `first` is the confirmation that the address names, in whatever state. */
+  constructor(first, counted) {
+    super("Waiting");
+    this.counted = counted;
+    this.notifier = new Notifier((text) => this.say(text, "barred"));
+    this.cards = el("div", { id: "cards" });
+    this.status = el("p", { id: "status", role: "status" });
+    this.clear = action("Clear answered cards", () => this.#clear(), { id: "clear" });
+    this.head.append(this.notifier.element);
+    this.body.append(this.cards, this.status, this.clear);
+    this.#keepFocus();
+    if (first) this.#add(first);
+  }
+
+  show() {}
+
+  async refresh() {
+    this.#isStale = this.#asking;
+    if (this.#asking) return;
+    this.#asking = true;
+    try {
+      this.#list((await api.pending()).map((one) => one.confirmation_id));
+    } catch (error) {
+      this.#tell(error.message, true);
+    }
+    this.#asking = false;
+    if (this.#isStale) this.refresh();
+  }
+
+  #list(ids) {
+    const fresh = ids.filter((id) => !this.#known.has(id));
+    if (fresh.length) this.#tidy();
+    fresh.forEach((id) => this.#add(id));
+    this.notifier.update(ids.length, this.#hasListed && fresh.length > 0);
+    this.#hasListed = true;
+    this.counted(ids.length);
+    this.#tell(ids.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
+  }
+
+  #tell(text, isProblem) {
+    if (this.status.textContent !== text) this.status.textContent = text;
+    this.status.className = isProblem ? "notice tone-bad" : "empty";
+  }
+
+  #add(id) {
+    this.#known.add(id);
+    this.cards.append(new Card(api, id).element);
+  }
+
+  /** Only while nothing waits, or a card could move under the pointer. */
+  #tidy() {
+    const settled = [...this.cards.querySelectorAll(".nbgate-settled")];
+    if (settled.length < this.cards.childElementCount) return;
+    for (const old of settled.slice(0, -1)) if (!old.contains(document.activeElement)) old.remove();
+  }
+
+  #clear() {
+    for (const old of this.cards.querySelectorAll(".nbgate-settled")) old.remove();
+    this.heading.focus();
+  }
+
+  /** An answered card loses its buttons. Tab then goes on from that card, to the next. */
+  #keepFocus() {
+    let last = null;
+    this.cards.addEventListener("focusin", ({ target }) => (last = target.closest(".nbgate-card")));
+    new MutationObserver(() => {
+      if (!last?.matches(".nbgate-settled")) return;
+      last.tabIndex = -1;
+      if (document.activeElement === document.body) last.focus({ preventScroll: true });
+      last = null;
+    }).observe(this.cards, { subtree: true, attributeFilter: ["class"] });
+  }
+}
