@@ -5,12 +5,19 @@ from contextlib import closing
 import pytest
 
 from tests.support.driver import Driver
+from tests.support.postgres import Postgres
 from tests.support.site import Site
 
 
 def pytest_collection_finish():
     # Or each full collection would go through every framework that any test has imported.
     gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with closing(Postgres()) as started:
+        yield started
 
 
 @pytest.fixture

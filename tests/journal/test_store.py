@@ -1,7 +1,6 @@
 import json
-import sqlite3
 import stat
-from contextlib import closing
+import traceback
 
 import pytest
 import sqlalchemy as sa
@@ -14,31 +13,27 @@ from nbgate.journal import Journal, migrate, tables
 from nbgate.journal.files import on_network
 from tests.support.site import finish
 
-
-@pytest.fixture
-def journal(tmp_path):
-    with closing(Journal(tmp_path / "store")) as opened:
-        yield opened
-
-
-def alter(journal, script):
-    with closing(sqlite3.connect(journal.database.file)) as db:
-        db.executescript(script)
+one_user = pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture
-def migrated():
-    with sa.create_engine("sqlite://", poolclass=sa.NullPool).begin() as connection:
+def migrated(store, cluster):
+    url = cluster.url(cluster.new_database(), "psycopg") if store.url else "sqlite://"
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        if store.url:
+            connection.exec_driver_sql("CREATE SCHEMA nbgate; SET search_path = nbgate")
         migrate.run_migrations(connection)
         yield connection
 
 
+@one_user
 def test_the_migrations_make_the_tables_that_the_code_uses(migrated):
     context = MigrationContext.configure(migrated)
     assert compare_metadata(context, tables.metadata) == []
     assert int(context.get_current_revision()) == migrate.REVISION
 
 
+@one_user
 def test_a_new_store_is_what_the_migrations_would_make(journal, migrated):
     def contents(connection):
         found = sa.inspect(connection)
@@ -56,10 +51,12 @@ def test_a_new_store_is_what_the_migrations_would_make(journal, migrated):
         assert contents(connection) == contents(migrated)
 
 
-def test_a_store_that_is_behind_is_migrated(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "journal.db")) as db:
-        db.execute("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
-    with closing(Journal(tmp_path)) as journal, journal.database.read() as connection:
+@one_user
+def test_a_store_that_is_behind_is_migrated(store, journal):
+    if store.url:
+        store.alter("CREATE SCHEMA nbgate")
+    store.alter("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
+    with journal.database.read() as connection:
         assert migrate.is_current(connection)
 
 
@@ -71,7 +68,9 @@ def test_its_files_are_private_whatever_the_umask(site):
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
 
 
-def test_gates_that_start_together_share_a_new_store_and_lose_nothing(site):
+@one_user
+def test_gates_that_start_together_share_a_new_store_and_lose_nothing(site, store):
+    site.variables |= {"NBGATE_STORE": store.url}
     code = (
         'for _ in range(25): assert nbgate.invoke("read_file", {"path": ".env"}).status == "denied"'
     )
@@ -95,20 +94,32 @@ def test_another_database_can_be_named_and_is_hidden_from_tools(site, way):
     assert not (site.store / "journal.db").exists()
 
 
-@pytest.mark.parametrize("url", ["not a url", "sqlite://", "nosuch://ada:swordfish@localhost/db"])
-def test_a_bad_url_is_named_without_its_password(tmp_path, url):
+BAD_URLS = [
+    "not a url",
+    "sqlite://",
+    "nosuch://ada:swordfish@127.0.0.1/db",
+    "postgresql://ada:swordfish@127.0.0.1:{port}/postgres",
+    "postgres://ada@127.0.0.1:{port}/postgres?password=swordfish",
+    "postgresql://ada:a@swordfish@127.0.0.1:{port}/postgres",
+    "postgresql://ada:swordfish@127.0.0.1:{port}/postgres?nosuch=1",
+    "postgresql://ada:swordfish@127.0.0.1:noport/postgres",
+]
+
+
+@pytest.mark.parametrize("url", BAD_URLS)
+def test_a_bad_url_is_named_without_its_password(tmp_path, url, cluster):
     with pytest.raises(GateError, match="cannot be used") as caught:
-        Journal(tmp_path, url).calls.recent(1)
-    assert "swordfish" not in str(caught.value)
+        Journal(tmp_path, url.format(port=cluster.port)).calls.recent(1)
+    assert "swordfish" not in "".join(traceback.format_exception(caught.value))
 
 
-def test_a_newer_store_is_shared_unless_it_says_otherwise(journal, tmp_path):
+def test_a_newer_store_is_shared_unless_it_says_otherwise(journal, store):
     journal.governance.set_mode("a.ipynb", Mode.AUTO, "test")
-    alter(journal, "UPDATE alembic_version SET version_num='0099'; ALTER TABLE calls ADD extra")
-    assert Journal(tmp_path / "store").governance.snapshot().modes == {"a.ipynb": "auto"}
-    alter(journal, "UPDATE counters SET value=99 WHERE name='oldest_reader'")
-    with pytest.raises(GateError, match="newer nbgate"):
-        Journal(tmp_path / "store").governance.snapshot()
+    store.alter("UPDATE alembic_version SET version_num='0099'; ALTER TABLE calls ADD extra text")
+    assert store.open().governance.snapshot().modes == {"a.ipynb": "auto"}
+    store.alter("UPDATE counters SET value=99 WHERE name='oldest_reader'")
+    with pytest.raises(GateError, match=r"newer nbgate .* Upgrade nbgate"):
+        store.open().governance.snapshot()
 
 
 def test_a_network_file_system_is_recognised(tmp_path):
@@ -125,7 +136,7 @@ TAMPERING = {
     "DELETE FROM audit WHERE seq=1": "Entry 1 is missing.",
     "DELETE FROM audit WHERE seq>3": "Entry 4 is missing.",
     "DELETE FROM audit": "Entry 1 is missing.",
-    "INSERT INTO audit SELECT 6, at, kind, data, hash, hash FROM audit WHERE seq=5": "Entry 6 lies",
+    "UPDATE audit_head SET seq=4, hash=(SELECT hash FROM audit WHERE seq=4)": "Entry 5 lies past",
     "DELETE FROM audit_head": "head is missing",
 }
 
@@ -139,27 +150,29 @@ def five_entries(journal):
 
 @pytest.mark.usefixtures("five_entries")
 @pytest.mark.parametrize(("script", "fault"), TAMPERING.items())
-def test_verify_names_the_first_entry_that_is_altered_or_missing(journal, script, fault):
-    alter(journal, script)
+def test_verify_names_the_first_entry_that_is_altered_or_missing(journal, store, script, fault):
+    store.alter(script)
     assert fault in journal.audit.verify().fault
 
 
 @pytest.mark.usefixtures("five_entries")
 @pytest.mark.parametrize("seq", [2, 5])
-def test_an_entry_rewritten_with_a_fitting_hash_shows_too(journal, seq):
+def test_an_entry_rewritten_with_a_fitting_hash_shows_too(journal, store, seq):
     entry = list(journal.audit.entries())[seq - 1]
     forged = type(entry)(**{**vars(entry), "data": "{}"})
-    alter(journal, f"UPDATE audit SET data='{{}}', hash='{forged.digest()}' WHERE seq={seq}")
+    store.alter(f"UPDATE audit SET data='{{}}', hash='{forged.digest()}' WHERE seq={seq}")
     assert journal.audit.verify().fault == f"Entry {seq} was altered."
 
 
-def test_a_cut_tail_still_shows_after_more_is_written(journal, five_entries):
-    alter(journal, "DELETE FROM audit WHERE seq=5")
+def test_a_cut_tail_still_shows_after_more_is_written(journal, store, five_entries):
+    store.alter("DELETE FROM audit WHERE seq=5")
     journal.governance.set_mode("later.ipynb", Mode.AUTO, "test")
     assert journal.audit.verify().fault == "Entry 5 is missing."
 
 
-def test_a_policy_files_change_is_audited_once_however_many_gates_see_it(site):
+@one_user
+def test_a_policy_files_change_is_audited_once_however_many_gates_see_it(site, store):
+    site.variables |= {"NBGATE_STORE": store.url}
     site.policy('mode = "auto"')
     for _ in range(2):
         site.script('nbgate.invoke("list_files")')

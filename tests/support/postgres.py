@@ -7,11 +7,16 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
+import psutil
 import psycopg
 
+from nbgate.journal.address import backend_for
+from nbgate.journal.postgres.team import Team
 from tests.support.site import eventually
 
 USER = "analyst"
@@ -23,6 +28,19 @@ def _programs():
     found = shutil.which("initdb") or next(iter(packaged), None)
     assert found, "these tests need PostgreSQL's initdb: install Debian's postgresql"
     return Path(found).resolve().parent
+
+
+def sql(url, statement, *values):
+    """Run it as the role in `url`, as whoever holds that can. Gives its rows or their count."""
+    with psycopg.connect(url, autocommit=True, options="-c search_path=nbgate") as connection:
+        cursor = connection.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else cursor.rowcount
+
+
+class TeamStore(Team):
+    def __init__(self, owner):
+        super().__init__(backend_for(owner, Path()))
+        self.owner = owner
 
 
 class Postgres:
@@ -48,10 +66,50 @@ class Postgres:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
-        serve = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-k", ""]
-        with (self.folder / "log").open("w") as log:
-            self._process = subprocess.Popen([*serve, "-p", str(self.port)], stderr=log, **options)
+        self._serve = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-k", ""]
+        self._options = options
+        self.start()
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            argv = [*self._serve, "-p", str(self.port)]
+            self._process = subprocess.Popen(argv, stderr=log, **self._options)
         eventually(self._answers)
+
+    @contextmanager
+    def stopped(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait(60)
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def hanging(self):
+        """Its port and connections stay open, and nothing answers."""
+        main = psutil.Process(self._process.pid)
+        main.suspend()
+        processes = [main, *main.children()]
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    def new_team(self):
+        """A database whose owner is no superuser, as with a managed service."""
+        name = f"Team {next(self._numbers)}"
+        with self.connect() as connection:
+            connection.execute(f"CREATE ROLE \"{name}\" LOGIN CREATEROLE PASSWORD '{PASSWORD}'")
+            connection.execute(f'CREATE DATABASE "{name}" OWNER "{name}"')
+        return TeamStore(
+            f"postgresql://{quote(name)}:{PASSWORD}@127.0.0.1:{self.port}/{quote(name)}"
+        )
 
     def url(self, database="postgres", driver="", password=PASSWORD):
         scheme = f"postgresql+{driver}" if driver else "postgresql"

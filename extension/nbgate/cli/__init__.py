@@ -13,11 +13,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
 
     # Imported late, so that --help and a mistyped command answer at once.
+    from nbgate.cli import team
     from nbgate.cli.commands import Commands
     from nbgate.core.text import reveal
     from nbgate.gate.standalone import standalone_gate
 
     try:
+        if options.command.startswith("team_"):
+            team.run(options)
+            return 0
         with closing(standalone_gate()) as gate:
             failed = getattr(Commands(gate, options), options.command)()
             sys.stdout.flush()

@@ -1,15 +1,13 @@
 """What each command does. A method returns True if the command failed."""
 
 import getpass
-import json
 import sys
 from argparse import Namespace
-from contextlib import suppress
 from importlib.resources import files
 
 from pydantic_core import to_json
 
-from nbgate.cli import mcp, pruning, reviewer
+from nbgate.cli import audit, mcp, pruning, reviewer
 from nbgate.client import exporting, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
@@ -149,18 +147,10 @@ class Commands:
         print(files("nbgate_policies").joinpath("nbgate.schema.json").read_text("utf-8"), end="")
 
     def audit_verify(self) -> bool:
-        found = self._gate.services.journal.audit.verify()
-        print(
-            found.fault or f"All {found.entries} entries are intact. Head: {found.head or 'none'}"
-        )
-        return found.fault is not None
+        return audit.verify(self._gate.services.journal.audit)
 
     def audit_export(self) -> None:
-        for entry in self._gate.services.journal.audit.entries():
-            line = dict(vars(entry))
-            with suppress(ValueError):  # An entry that was tampered with is exported as it is.
-                line["data"] = json.loads(entry.data)
-            print(json.dumps(line, default=repr))
+        audit.export(self._gate.services.journal.audit)
 
     def doctor(self) -> bool:
         checks = doctor.examine(self._gate.services, self._caller)

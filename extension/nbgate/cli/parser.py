@@ -110,6 +110,16 @@ def build_parser() -> ArgumentParser:
         "--named-runs", action="store_true", help="also named runs whose effects would be replayed"
     )
 
+    team = top.add_parser("team", help="set up a team's PostgreSQL store, as its owner")
+    teams = team.add_subparsers(required=True, metavar="COMMAND")
+    add = _add(teams, "team_add", "set up the store and a user's role, and print the user's URL")
+    add.add_argument("name")
+    add.add_argument("--auditor", action="store_true", help="who also reads everyone's history")
+    add.add_argument("--renew", action="store_true", help="change the password")
+    _add(teams, "team_remove", "shut a user out, and keep their history").add_argument("name")
+    _add(teams, "team_list", "list the users and their roles", listing=True)
+    _add(teams, "team_migrate", "bring the store up to this version of nbgate")
+
     reviewer = top.add_parser("reviewer", help="measure auto mode's reviewer, or see its work")
     reviews = reviewer.add_subparsers(required=True, metavar="COMMAND")
     measure = _add(reviews, "reviewer_eval", "count its mistakes on known cases", listing=True)

@@ -88,9 +88,11 @@ def log(calls: Sequence[LogRow]) -> Report:
         took = f"{max(call.duration_ms, 1):,.0f} ms" if call.duration_ms else ""
         what = one_line(call.summary or call.tool, 70)
         decided = " ".join(filter(None, (call.decider, call.rule and f"({call.rule})")))
-        return (_clock(call.created_at), call.call_id, call.status, decided, took, what)
+        who = [one_line(call.user or "", 40)] * in_team
+        return (_clock(call.created_at), *who, call.call_id, call.status, decided, took, what)
 
-    columns = ("when", "call", "status", "decided by", "took", "what")
+    in_team = any(call.user for call in calls)
+    columns = ("when", *["user"] * in_team, "call", "status", "decided by", "took", "what")
     return Report("" if calls else "No calls yet.", columns, [row(call) for call in calls])
 
 

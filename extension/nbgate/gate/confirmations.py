@@ -15,14 +15,11 @@ from nbgate.core.text import one_line
 from nbgate.gate.scrub import Scrubber
 from nbgate.journal.confirmations import ConfirmationStore
 
-_POLL_SECONDS = 0.1
-"""An answer given in this process wakes its call at once. One from another is found by polling."""
-
 
 class Confirmations:
     def __init__(self, store: ConfirmationStore) -> None:
         self._store = store
-        self._waiting: dict[str, tuple[threading.Event, Callable[[], None]]] = {}
+        self._waiting: dict[str, Callable[[], None]] = {}
 
     def get(self, confirmation_id: str) -> Confirmation:
         found = self._store.get(confirmation_id)
@@ -33,13 +30,8 @@ class Confirmations:
 
     def acknowledge(self, confirmation_id: str) -> None:
         """Tell the waiting call that its card has reached a browser."""
-        if waiter := self._waiting.get(confirmation_id):
-            waiter[1]()
-
-    def wake(self, confirmation_id: str) -> None:
-        """End the wait of a call in this process."""
-        if waiter := self._waiting.get(confirmation_id):
-            waiter[0].set()
+        if on_seen := self._waiting.get(confirmation_id):
+            on_seen()
 
     def answer(
         self, confirmation: Confirmation, answer: Answer, scrubber: Scrubber
@@ -49,8 +41,6 @@ class Confirmations:
         won = confirmation.state is State.PENDING and self._store.answer(
             confirmation, _storable(confirmation, _checked(confirmation, answer), scrubber)
         )
-        if won:
-            self.wake(confirmation_id)
         settled = self.get(confirmation_id)
         if not won:
             said = "has expired" if settled.state is State.EXPIRED else f"was {settled.state}"
@@ -68,16 +58,20 @@ class Confirmations:
         """Announce it, and return once it is settled or overdue, or the call is cancelled."""
         name, wake = confirmation.confirmation_id, threading.Event()
         deadline = confirmation.expires_at.timestamp()
-        self._waiting[name] = (wake, on_seen)
+        self._waiting[name] = on_seen
+        unsubscribe = self._store.wakeups.subscribe(wake.set)
         try:
             announce()
             with cancellation.calling(wake.set):
-                while not wake.wait(_POLL_SECONDS) and time.time() < deadline:
+                while not cancellation.reason and (left := deadline - time.time()) > 0:
                     # A store that is away for a moment must not end a wait of hours.
                     with suppress(GateError):
                         if not self._store.is_open(name):
                             return
+                    wake.wait(min(left, self._store.wakeups.poll_seconds))
+                    wake.clear()
         finally:
+            unsubscribe()
             del self._waiting[name]
 
 

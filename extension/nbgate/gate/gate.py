@@ -80,7 +80,8 @@ class Gate:
 
     def log(self, limit: int, workspace: Path | None = None) -> list[LogRow]:
         self.recover()
-        return self.services.journal.calls.recent(limit, str(workspace) if workspace else None)
+        where = str(workspace) if workspace else None
+        return self.services.journal.calls.recent(limit, where, everyone=where is None)
 
     def record(self, call_id: str, run_id: str | None = None) -> Record:
         self.recover()
@@ -127,8 +128,7 @@ class Gate:
         self.services.catalog.forget(caller_id)
         self.services.runs.release(caller_id)
         self.services.residents.release(caller_id)
-        with suppress(GateError):
-            self.governor.release(caller_id)
+        self.services.journal.backlog.attempt(lambda: self.governor.release(caller_id))
 
     def close(self) -> None:
         self.retention.close()

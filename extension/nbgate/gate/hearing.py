@@ -105,9 +105,10 @@ class Hearing:
 
     def _withdraw(self, confirmation: Confirmation) -> None:
         self.is_withdrawn = True
-        with suppress(GateError):
-            self._services.journal.confirmations.close(confirmation, State.CANCELLED, self.cause)
-        self._services.confirmations.wake(confirmation.confirmation_id)
+        journal, cause = self._services.journal, self.cause
+        journal.backlog.attempt(
+            lambda: journal.confirmations.close(confirmation, State.CANCELLED, cause)
+        )
 
     def _hold(self, confirmation: Confirmation) -> None:
         services, record, setup = self._services, self._entry.record, self._setup

@@ -22,6 +22,7 @@ _GATE_DIED = "The gate stopped before the call was finished."
 def recover(services: Services, serves: Callable[[Record], bool]) -> None:
     """Close each such call, or take it up if it came over HTTP, waits, and `serves` says so."""
     calls, presence = services.journal.calls, services.journal.presence
+    services.journal.backlog.flush()
     dead = presence.dead()
     busy = calls.busy_gates()
     for gate in busy:

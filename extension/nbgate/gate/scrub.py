@@ -18,13 +18,19 @@ MIN_SECRET = 6
 _MIN_KEY = 12
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
 T = TypeVar("T")
+_store_secrets: set[str] = set()
+
+
+def hide_store_secrets(secrets: Iterable[str]) -> None:
+    """From every scrubber of this process, since a tool may read the settings that hold them."""
+    _store_secrets.update(secrets)
 
 
 class Scrubber:
     """Puts `${NAME}` in place of its value."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._marks: dict[str, str] = {}
+        self._marks: dict[str, str] = dict.fromkeys(_store_secrets, "${NBGATE_STORE}")
         self.add(secrets)
 
     def add(self, secrets: Mapping[str, str]) -> None:

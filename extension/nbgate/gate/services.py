@@ -18,6 +18,7 @@ from nbgate.gate.confirmations import Confirmations
 from nbgate.gate.job import Jobs
 from nbgate.gate.plugins import Plugins
 from nbgate.gate.runs.registry import Runs
+from nbgate.gate.scrub import hide_store_secrets
 from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
@@ -40,6 +41,7 @@ class Services:
         self.caches = settings.folder.with_name("nbgate-cache")
         self.store_url = settings.url
         self.journal = Journal(settings.folder, self.store_url)
+        hide_store_secrets(self.journal.database.backend.secrets)
         database = self.journal.database.file
         files = [Path(f"{database}{suffix}") for suffix in _SQLITE_SUFFIXES] if database else []
         places = Places.standard(settings.folder, self.caches, *files, *private)

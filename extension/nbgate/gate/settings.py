@@ -1,6 +1,7 @@
 """The operator's settings, read alike by the server, an embedded gate and the command line."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from jupyter_core.paths import jupyter_config_path, jupyter_data_dir
@@ -9,6 +10,7 @@ from traitlets.config import Config, Configurable
 from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
 
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.journal.address import without_password
 
 STORE_VARIABLE = "NBGATE_STORE"
 _FILES = ("jupyter_config", "jupyter_server_config", "jupyter_nbgate_config")
@@ -35,6 +37,12 @@ class NbGate(Configurable):
     @property
     def folder(self) -> Path:
         return Path(jupyter_data_dir(), "nbgate").absolute()
+
+    def keep_password_from_children(self) -> None:
+        """A cell that prints its environment would save it in the notebook, or show it a model."""
+        if url := os.environ.get(STORE_VARIABLE):
+            with suppress(OSError):
+                os.environ[STORE_VARIABLE] = without_password(url, self.folder)
 
 
 def read_settings() -> NbGate:

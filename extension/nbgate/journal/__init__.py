@@ -21,18 +21,21 @@ class Journal:
 
     def __init__(self, folder: Path, url: str = "") -> None:
         self.database = Database(folder, url)
-        self.calls = Calls(self.database)
+        self.wakeups = Wakeups(self.database)
+        self.calls = Calls(self.database, self.wakeups, folder)
+        self.backlog = self.calls.backlog
         self.history = History(self.database)
         self.runs = Runs(self.database)
-        self.wakeups = Wakeups()
         self.timelines = Timelines(self.database)
         self.confirmations = ConfirmationStore(self.database, self.wakeups)
         self.reviews = Reviews(self.database, self.wakeups)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
         self.artifacts = Artifacts(folder / "artifacts", self.database)
-        self.presence = Presence(folder / "gates")
+        self.presence = Presence(folder, self.database)
 
     def close(self) -> None:
+        self.wakeups.close()
+        self.backlog.close()
         self.presence.leave()
         self.database.close()

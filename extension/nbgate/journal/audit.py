@@ -1,7 +1,8 @@
 """The hash-chained audit log.
 
 An entry's hash is the SHA-256 of its number, time, kind, data and the previous hash, joined by
-newlines. The newest number and hash are kept in another table, so that a cut tail shows.
+newlines. The newest number and hash are kept in another table, so that a cut tail shows. In a
+team's store each user has a chain, and only a function of the database's own can add to it.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ from nbgate.journal.tables import audit, audit_head
 
 _PAGE = 1_000
 _HEAD = sa.select(audit_head.c.seq, audit_head.c.hash)
+_USER = sa.column("user", sa.Text)
 _NO_HEAD = "The audit log's head is missing, so the log was altered."
 
 
@@ -48,10 +50,13 @@ class Verification:
 
 def append(connection: sa.Connection, kind: AuditKind, data: JsonObject) -> None:
     """Add an entry within the transaction that makes the change it tells of."""
-    head = connection.execute(_HEAD.with_for_update()).first()
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"))
+    if connection.get_execution_options().get("is_team"):
+        connection.execute(sa.select(sa.func.append_audit(kind.value, text)))
+        return
+    head = connection.execute(_HEAD).first()
     if head is None:
         raise GateError(ErrorCode.STORE_UNAVAILABLE, f"{_NO_HEAD} Restore the store from a backup.")
-    text = json.dumps(data, sort_keys=True, separators=(",", ":"))
     entry = Entry(head.seq + 1, datetime.now(UTC).isoformat(), kind.value, text, head.hash, "")
     entry = replace(entry, hash=entry.digest())
     connection.execute(audit.insert(), vars(entry))
@@ -59,33 +64,44 @@ def append(connection: sa.Connection, kind: AuditKind, data: JsonObject) -> None
 
 
 class Audit:
+    """Without a `user`, each method reads one's own chain."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def entries(self) -> Iterator[Entry]:
-        query = page = audit.select().order_by(audit.c.seq).limit(_PAGE)
+    def users(self) -> list[str | None]:
+        """Whose chains can be read: everyone's for an auditor, and else one's own alone."""
+        if not self._database.is_auditor:
+            return [None]
+        query = sa.union(*(sa.select(_USER).select_from(table) for table in (audit_head, audit)))
+        with self._database.read(everyone=True) as connection:
+            return [*sorted(connection.scalars(query))]
+
+    def entries(self, user: str | None = None) -> Iterator[Entry]:
+        query = page = audit.select().where(_of(user)).order_by(audit.c.seq).limit(_PAGE)
         while True:
-            with self._database.read() as connection:
+            with self._database.read(everyone=user is not None) as connection:
                 entries = [Entry(*row) for row in connection.execute(page)]
             if not entries:
                 return
             yield from entries
             page = query.where(audit.c.seq > entries[-1].seq)
 
-    def verify(self) -> Verification:
+    def verify(self, user: str | None = None) -> Verification:
         # One statement, so that both values are of one moment while others append.
-        newest = sa.select(sa.func.coalesce(sa.func.max(audit.c.seq), 0)).scalar_subquery()
-        with self._database.read() as connection:
-            head = connection.execute(_HEAD.add_columns(newest.label("newest"))).first()
+        newest = sa.select(sa.func.coalesce(sa.func.max(audit.c.seq), 0)).where(_of(user))
+        query = _HEAD.where(_of(user)).add_columns(newest.scalar_subquery().label("newest"))
+        with self._database.read(everyone=user is not None) as connection:
+            head = connection.execute(query).first()
         if head is None:
             return Verification(0, "", _NO_HEAD)
-        fault = self._first_fault(head.seq, head.hash)
+        fault = self._first_fault(user, head.seq, head.hash)
         if fault is None and head.newest > head.seq:
             fault = f"Entry {head.seq + 1} lies past the head, so it was added from outside."
         return Verification(head.seq, head.hash, fault)
 
-    def _first_fault(self, count: int, head: str) -> str | None:
-        entries, previous = self.entries(), ""
+    def _first_fault(self, user: str | None, count: int, head: str) -> str | None:
+        entries, previous = self.entries(user), ""
         for expected in range(1, count + 1):
             entry = next(entries, None)
             if entry is None or entry.seq > expected:
@@ -97,3 +113,7 @@ class Audit:
                 return f"Entry {max(expected - 1, 1)} was altered."
             previous = entry.hash
         return None if previous == head else f"Entry {count} was altered."
+
+
+def _of(user: str | None) -> sa.ColumnElement[bool]:
+    return sa.true() if user is None else _USER.in_([user])

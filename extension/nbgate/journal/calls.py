@@ -1,51 +1,77 @@
 """Every call, with its arguments, verdict and result."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import Enum
+from pathlib import Path
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import AuditKind, Line, LogRow, Record
-from nbgate.journal import audit
+from nbgate.journal import audit, confirmations
+from nbgate.journal.backlog import Backlog
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
+from nbgate.journal.rows import log_row
 from nbgate.journal.tables import artifacts, calls
+from nbgate.journal.text import JsonText
+from nbgate.journal.wakeups import Wakeups
 
 _PAGE = 200
 _AUDITED = {"call_id", "run_id", "tool", "summary", "decider", "reason", "rule", "workspace"}
 _JSON = {column.name for column in calls.c if isinstance(column.type, sa.JSON)}
 _INSERT = Prepared(calls.insert().inline())
-_UPDATE = Prepared(calls.update().where(calls.c.key == sa.bindparam("which")))
+_OURS = (calls.c.key == sa.bindparam("which")) & (calls.c.gate == sa.bindparam("owner"))
+_UPDATE = Prepared(calls.update().where(_OURS))
+_TAKEN = "This gate was out of the store's reach for too long, and another has taken the call over."
+_LATE = "Its call ended while the store was away."
 _NEWEST_FIRST = calls.select().order_by(calls.c.seq.desc())
 
 
 class Calls:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, wakeups: Wakeups, folder: Path) -> None:
         self._database = database
+        self._wakeups = wakeups
+        store = hashlib.sha256(database.name.encode(errors="replace")).hexdigest()[:16]
+        self.backlog = Backlog(folder / f"unsent-{store}", self._save_late)
 
     def save(self, record: Record, saved: Record | None) -> None:
-        """Write what differs from `saved`, the same call as it was last written."""
-        before = vars(saved) if saved else {}
-        changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
-        changed.pop("user", None)
-        values = {field: _stored(field, value) for field, value in changed.items()}
-        if record.status.final:
-            values["ended_at"] = time.time()
-        with self._database.write() as connection:
-            if saved is None:
-                _INSERT.run(connection, {**values, "notebook": record.caller.notebook})
-            elif values:
-                _UPDATE.run(connection, {**values, "which": record.key})
-            if "result" in changed and record.result and record.result.artifacts:
-                left = {artifact.sha256 for artifact in record.result.artifacts}
-                own = {"call_key": record.key, "untrusted": record.result.trust != "trusted"}
-                connection.execute(artifacts.insert(), [{**own, "sha256": name} for name in left])
-            if record.status is Status.DENIED and not (record.place and record.place.replay_of):
-                _audit_denial(connection, record)
+        """Write what differs from `saved`, the same call as it was last written.
+
+        If that fails for the end of a call, it raises, and the end is written later.
+        """
+        was_running = saved is not None and saved.status is Status.RUNNING
+        try:
+            with self._database.write() as connection:
+                is_ours = _write(connection, record, saved, saved.gate if saved else None)
+            if record.status.final and not is_ours:
+                self._save_late(record, was_running)
+        except GateError as error:
+            if not (record.status.final and self._database.was_opened):
+                raise
+            self.backlog.keep(record, was_running)
+            message = f"{error} The result is kept, and is written when the store takes it."
+            raise GateError(error.code, message) from None
+        if not (is_ours or record.status.final):
+            raise GateError(ErrorCode.CONFLICT, _TAKEN)
+
+    def _save_late(self, record: Record, was_running: bool) -> None:
+        """Whatever came of the earlier writes. This is safe to repeat."""
+        query = sa.select(calls.c.gate, calls.c.status).where(calls.c.key == record.key)
+        with self._wakeups.write() as connection:
+            row = connection.execute(query).first()
+            if row is not None:
+                # Whoever took over a running call could only guess at how it ended.
+                is_due = not Status(row.status).final if row.gate == record.gate else was_running
+                if not is_due:
+                    return
+            _write(connection, record, None, row.gate if row else None)
+            confirmations.withdraw(connection, record.key, _LATE)
 
     def audit_denial(self, record: Record) -> None:
         """For one action that was refused in mid-run, while its call went on."""
@@ -59,14 +85,16 @@ class Calls:
             query = query.where(calls.c.run_id == run_id)
         return next(iter(self._records(query)), None)
 
-    def recent(self, limit: int, workspace: str | None = None) -> list[LogRow]:
+    def recent(
+        self, limit: int, workspace: str | None = None, *, everyone: bool = False
+    ) -> list[LogRow]:
         """The latest calls, newest first."""
         query = _NEWEST_FIRST.with_only_columns(*(calls.c[f] for f in LogRow.model_fields))
         if workspace is not None:
             query = query.where(calls.c.workspace == workspace)
-        with self._database.read() as connection:
+        with self._database.read(everyone) as connection:
             rows = connection.execute(query.limit(limit)).mappings().all()
-        return [LogRow.model_validate(dict(row), extra="ignore") for row in rows]
+        return [log_row(row) for row in rows]
 
     def judged(self, workspace: str) -> Iterator[Record]:
         """A workspace's calls that reached a verdict, oldest first and without their results."""
@@ -141,9 +169,33 @@ class Calls:
 _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
 
 
+def _write(
+    connection: sa.Connection, record: Record, saved: Record | None, owner: str | None
+) -> bool:
+    """Insert it, or update the row that the gate `owner` holds. False if that holds none."""
+    before = vars(saved) if saved else {}
+    changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
+    changed.pop("user", None)
+    values = {field: _stored(field, value) for field, value in changed.items()}
+    values["status"] = record.status.value
+    if record.status.final:
+        values["ended_at"] = time.time()
+    if owner is None:
+        _INSERT.run(connection, {**values, "notebook": record.caller.notebook})
+    elif not _UPDATE.count(connection, {**values, "which": record.key, "owner": owner}):
+        return False
+    if "result" in changed and record.result and record.result.artifacts:
+        left = {artifact.sha256 for artifact in record.result.artifacts}
+        own = {"call_key": record.key, "untrusted": record.result.trust != "trusted"}
+        connection.execute(artifacts.insert(), [{**own, "sha256": name} for name in left])
+    if record.status is Status.DENIED and not (record.place and record.place.replay_of):
+        _audit_denial(connection, record)
+    return True
+
+
 def _stored(field: str, value: object) -> object:
     if field in _JSON and value is not None:
-        return to_json(value, inf_nan_mode="null").decode()
+        return JsonText(to_json(value, inf_nan_mode="null").decode())
     if isinstance(value, datetime):
         return value.isoformat(timespec="microseconds")
     return value.value if isinstance(value, Enum) else value

@@ -24,7 +24,7 @@ _PENDING = table.c.state == State.PENDING.value
 class ConfirmationStore:
     def __init__(self, database: Database, wakeups: Wakeups) -> None:
         self._database = database
-        self._wakeups = wakeups
+        self.wakeups = wakeups
 
     def add(self, confirmation: Confirmation, call_key: str) -> None:
         insert = table.insert().values(
@@ -34,9 +34,8 @@ class ConfirmationStore:
             body=confirmation.model_dump(mode="json", exclude=_APART),
             **confirmation.model_dump(mode="json", include=_CHANGING),
         )
-        with self._database.write() as connection:
+        with self.wakeups.write() as connection:
             connection.execute(insert)
-        self._wakeups.fire()
 
     def revise(self, confirmation: Confirmation) -> None:
         """Show more of the same question."""
@@ -73,18 +72,16 @@ class ConfirmationStore:
             "decider": answer.decider,
             "with_arguments": answer.arguments is not None,
         }
-        with self._database.write() as connection:
+        with self.wakeups.write() as connection:
             won = connection.execute(update.where(table.c.deadline > time.time())).rowcount
             if won:
                 audit.append(connection, AuditKind.ANSWER, entry)
-        self._wakeups.fire()
         return bool(won)
 
     def close(self, confirmation: Confirmation, state: State, ending: str = "") -> None:
         """End a confirmation that nobody answered. It does nothing if somebody did."""
-        with self._database.write() as connection:
+        with self.wakeups.write() as connection:
             connection.execute(_settling(confirmation).values(state=state.value, ending=ending))
-        self._wakeups.fire()
 
     def _select(
         self, condition: sa.ColumnElement[bool], everyone: bool = False
@@ -92,6 +89,13 @@ class ConfirmationStore:
         query = _REVIEWED.where(condition).order_by(table.c.seq)
         with self._database.read(everyone) as connection:
             return [_confirmation(row) for row in connection.execute(query).mappings()]
+
+
+def withdraw(connection: sa.Connection, call_key: str, ending: str) -> None:
+    """Close whatever a call that has ended still asks."""
+    update = table.update().where(_PENDING, table.c.call_key == call_key)
+    closed = {"state": State.CANCELLED.value, "ending": ending, "settled_at": time.time()}
+    connection.execute(update.values(closed))
 
 
 def _settling(confirmation: Confirmation) -> sa.Update:

@@ -16,7 +16,6 @@ from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import counters, governance
 
 _OURS = counters.c.name == "governance"
-_REVISION = sa.select(counters.c.value).where(_OURS)
 _COUNTER = Prepared(sa.select(counters.c.value).where(counters.c.name == sa.bindparam("name")))
 _AUDIT_KINDS = {
     "tool": AuditKind.POLICY,
@@ -75,7 +74,6 @@ class GovernanceStore:
         after = to_jsonable_python(value)
         entry = (governance.c.kind == kind) & (governance.c.name == name)
         with self._database.write() as connection:
-            connection.execute(_REVISION.with_for_update())
             before = connection.scalar(sa.select(governance.c.value).where(entry))
             if before == after:
                 return

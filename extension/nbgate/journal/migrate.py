@@ -1,7 +1,8 @@
 """Bring a store's tables up to date.
 
 Migrations only add, so that several versions of nbgate can share a store. One that older versions
-cannot live with must raise the counter `oldest_reader` to its own number.
+cannot live with must raise the counter `oldest_reader` to its own number. In a team's store each
+user has their own counters, and `first_rows` gives them any that they lack.
 """
 
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from nbgate.journal.backend import Unusable
 from nbgate.journal.tables import audit_head, counters, metadata
 
 REVISION = 1
@@ -25,7 +27,7 @@ _version = sa.Table(
 _alembic_lock = threading.Lock()
 
 
-class NewerStore(Exception):
+class NewerStore(Unusable):
     def __init__(self, revision: str) -> None:
         super().__init__(
             f"it was written by a newer nbgate (format {revision}). Upgrade nbgate to use it"
@@ -41,7 +43,7 @@ def is_current(connection: sa.Connection) -> bool:
         raise NewerStore(found)
     if int(found) > REVISION:
         oldest = sa.select(counters.c.value).where(counters.c.name == "oldest_reader")
-        if connection.execute(oldest).scalar_one() > REVISION:
+        if max(connection.scalars(oldest), default=int(found)) > REVISION:
             raise NewerStore(found)
     return int(found) >= REVISION
 
@@ -53,13 +55,21 @@ def upgrade(connection: sa.Connection) -> None:
         _create(connection)
 
 
+def first_rows() -> dict[sa.Table, list[dict[str, object]]]:
+    """What a new store holds, and a new user of a team's store."""
+    first = {"governance": 0, "oldest_reader": OLDEST_READER}
+    return {
+        counters: [{"name": name, "value": value} for name, value in first.items()],
+        audit_head: [{"chain": "main", "seq": 0, "hash": ""}],
+    }
+
+
 def _create(connection: sa.Connection) -> None:
     """A new store, without Alembic. A test holds it against what the migrations make."""
     _version.create(connection)
     metadata.create_all(connection, checkfirst=False)
-    first = {"governance": 0, "oldest_reader": OLDEST_READER}
-    connection.execute(counters.insert(), [{"name": n, "value": v} for n, v in first.items()])
-    connection.execute(audit_head.insert(), {"chain": "main", "seq": 0, "hash": ""})
+    for table, rows in first_rows().items():
+        connection.execute(table.insert(), rows)
     connection.execute(_version.insert(), {"version_num": f"{REVISION:04}"})
 
 

@@ -1,7 +1,8 @@
 """Tell a live gate from a dead one.
 
 A gate holds a lock on a file of its own. The system drops the lock however the process ends, and
-unlike a process id it means the same in every container that mounts the folder.
+unlike a process id it means the same in every container that mounts the folder. Where the
+database is not in that folder, gates on other hosts may share it, and each keeps a heartbeat there.
 """
 
 import fcntl
@@ -12,37 +13,36 @@ from pathlib import Path
 
 from nbgate.core.call import new_id
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.journal.address import DEFAULT_FILE
+from nbgate.journal.database import Database
 from nbgate.journal.files import private_folder
+from nbgate.journal.heartbeat import Heartbeat
 
 
 class Presence:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, store: Path, database: Database) -> None:
+        self._folder = store / "gates"
         self._host = socket.gethostname().replace("/", "_")
         self.name = f"{new_id()}@{self._host}"
+        is_shared = database.file != (store / DEFAULT_FILE).absolute()
+        self._heartbeat = Heartbeat(database, self.name) if is_shared else None
         self._held: int | None = None
         self._lock = threading.Lock()
         # A forked child shares the lock, and would keep a dead parent looking alive.
-        os.register_at_fork(after_in_child=self._let_go)
+        os.register_at_fork(after_in_child=self._disown)
 
     def enter(self) -> None:
         """Be seen as alive. Call this before owning any call."""
         with self._lock:
-            if self._held is not None:
-                return
-            try:
-                # Under another name until it is locked, or someone could take it for dead.
-                draft = private_folder(self._folder) / f".{self.name}"
-                self._held = os.open(draft, os.O_CREAT | os.O_RDWR, 0o600)
-                fcntl.flock(self._held, fcntl.LOCK_EX)
-                draft.rename(self._folder / self.name)
-            except OSError as error:
-                self._let_go()
-                message = f"The store's folder {self._folder.parent} cannot be used: {error}."
-                raise GateError(ErrorCode.STORE_UNAVAILABLE, message) from error
+            if self._held is None:
+                self._hold()
+            if self._heartbeat:
+                self._heartbeat.start()
 
     def leave(self) -> None:
         with self._lock:
+            if self._heartbeat:
+                self._heartbeat.stop()
             self._let_go()
 
     def is_alive(self, name: str) -> bool:
@@ -51,19 +51,39 @@ class Presence:
         try:
             with (self._folder / name).open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            # Some network file systems keep each host's locks to that host.
+            is_certain = name.endswith(f"@{self._host}")
         except FileNotFoundError:
-            # A gate on another host may share the database and not this folder.
-            return not name.endswith(f"@{self._host}")
+            is_certain = False
         except OSError:
             return True
-        return False
+        return not is_certain and self._heartbeat is not None and self._heartbeat.is_alive(name)
 
     def dead(self) -> set[str]:
         return {f.name for f in self._folder.glob("[!.]*") if not self.is_alive(f.name)}
 
     def forget(self, name: str) -> None:
         """Tidy up after a dead gate whose calls have all been dealt with."""
+        if self._heartbeat:
+            self._heartbeat.forget(name)
         (self._folder / name).unlink(missing_ok=True)
+
+    def _hold(self) -> None:
+        try:
+            # Under another name until it is locked, or someone could take it for dead.
+            draft = private_folder(self._folder) / f".{self.name}"
+            self._held = os.open(draft, os.O_CREAT | os.O_RDWR, 0o600)
+            fcntl.flock(self._held, fcntl.LOCK_EX)
+            draft.rename(self._folder / self.name)
+        except OSError as error:
+            self._let_go()
+            message = f"The store's folder {self._folder.parent} cannot be used: {error}."
+            raise GateError(ErrorCode.STORE_UNAVAILABLE, message) from error
+
+    def _disown(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.disown()
+        self._let_go()
 
     def _let_go(self) -> None:
         if self._held is not None:

@@ -15,7 +15,7 @@ from nbgate.core.record import AuditKind
 from nbgate.core.run import Replay
 from nbgate.journal import audit
 from nbgate.journal.database import Database
-from nbgate.journal.runs import Lease, take_turn
+from nbgate.journal.runs import Lease
 from nbgate.journal.tables import artifacts, calls, confirmations, metadata, runs
 
 OF_A_CALL = tuple(table for table in metadata.tables.values() if "call_key" in table.c)
@@ -115,7 +115,6 @@ class Rows:
         last, ids = entries[-1], {entry.run_id for entry in entries}
         same = (runs.c.name == last.name) & (runs.c.workspace == last.workspace)
         with self._database.write() as connection:
-            take_turn(connection)
             if set(connection.scalars(sa.select(runs.c.run_id).where(same))) != ids:
                 return False
             connection.execute(runs.delete().where(same))

@@ -69,9 +69,8 @@ class Reviews:
     ) -> None:
         update = reviews.update().where(reviews.c.confirmation_id == confirmation_id)
         values = {"opinion": opinion.model_dump(mode="json"), "transcript": transcript}
-        with self._database.write() as connection:
+        with self._wakeups.write() as connection:
             connection.execute(update.values(values))
-        self._wakeups.fire()
 
     def of_call(self, call_key: str) -> list[Review]:
         query = reviews.select().where(reviews.c.call_key == call_key).order_by(reviews.c.seq)

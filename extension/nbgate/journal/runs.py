@@ -11,7 +11,7 @@ from nbgate.core.record import RunState
 from nbgate.core.run import Replay, RunSettings
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.tables import counters, runs
+from nbgate.journal.tables import runs
 
 _KNOWN = Prepared(sa.select(runs.c.run_id).where(runs.c.run_id == sa.bindparam("run")))
 _FRESH = RunState()
@@ -21,12 +21,6 @@ class Lease(NamedTuple):
     gate: str
     holder: str
     """The caller's id."""
-
-
-def take_turn(connection: sa.Connection) -> None:
-    """One writer at a time, on any database."""
-    turn = counters.update().where(counters.c.name == "oldest_reader")
-    connection.execute(turn.values(value=counters.c.value))
 
 
 def _check_remembered(
@@ -68,7 +62,6 @@ class Runs:
         same = (runs.c.name == settings.name) & (runs.c.workspace == workspace)
         with self._database.write() as connection:
             if settings.name is not None:
-                take_turn(connection)
                 _check_remembered(connection, same, settings)
                 held = same & runs.c.holder.is_not(None)
                 for row in connection.execute(sa.select(runs.c.gate, runs.c.holder).where(held)):

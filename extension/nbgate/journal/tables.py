@@ -1,4 +1,8 @@
-"""The tables as they are now. A test holds them against the migrations."""
+"""The tables as they are now. A test holds them against the migrations.
+
+In a team's store each also has a column `user`, which is a part of every unique key. So no table
+has a foreign key, and no statement names a key in ON CONFLICT or gives a serial column a value.
+"""
 
 import sqlalchemy as sa
 
@@ -137,6 +141,15 @@ governance = sa.Table(
     sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", _Json, nullable=False),
+)
+
+# The live gates, where they may be on several hosts. `backend` is PostgreSQL's process for one.
+gates = sa.Table(
+    "gates",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("seen", sa.Double, nullable=False),
+    sa.Column("backend", sa.Integer),
 )
 
 audit = sa.Table(

@@ -1,10 +1,13 @@
 """Where policy files and workspaces are found."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import is_there, lineage, resolve
+
+OPERATOR_VARIABLE = "NBGATE_OPERATOR_DIR"
 
 
 @dataclass(frozen=True)
@@ -16,13 +19,17 @@ class Places:
     home: Path
     private: tuple[Path, ...]
     """What is always hidden: the store, Jupyter's runtime folder, the gate's socket folder."""
+    named: Path | None = None
+    """The operator's folder that the environment names. Its file must be there."""
 
     @classmethod
     def standard(cls, *private: Path) -> "Places":
         from jupyter_core import paths
 
+        named = [Path(folder)] if (folder := os.environ.get(OPERATOR_VARIABLE)) else []
         return cls(
-            operator=tuple(map(Path, paths.SYSTEM_CONFIG_PATH)),
+            operator=(*map(Path, paths.SYSTEM_CONFIG_PATH), *named),
+            named=next(iter(named), None),
             user=Path(paths.jupyter_config_dir()),
             home=Path.home(),
             private=(

@@ -15,7 +15,7 @@ from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_
 from nbgate.policy.layers.stack import Layers, Stack, needs_trust
 from nbgate.policy.layers.watcher import Watcher
 from nbgate.policy.paths import lineage
-from nbgate.policy.places import Places, find_root
+from nbgate.policy.places import OPERATOR_VARIABLE, Places, find_root
 from nbgate.policy.policy import Policy
 
 _MAX_WORKSPACES = 256
@@ -30,6 +30,7 @@ class Policies:
         self._user = _file_in(os.path.realpath(places.user))
         operators = (_file_in(os.path.realpath(folder)) for folder in reversed(places.operator))
         self._operators = tuple(dict.fromkeys(operators))
+        self._named = places.named and _file_in(os.path.realpath(places.named))
         self._files = PolicyFiles(self._home, on_change)
         self._watcher = Watcher(self._files)
         self._compiled: dict[str, Compiled] = {}
@@ -94,7 +95,7 @@ class Policies:
     def _gather(
         self, root: str, stored: Governance, current: Callable[[str], FileState]
     ) -> tuple[Layers, list[FileState]]:
-        operators = [current(file) for file in self._operators]
+        operators = [self._unless_lost(current(file)) for file in self._operators]
         user = self._unless_taken(self._user, self._operators, current)
         taken = (*self._operators, self._user)
         own, *above = [self._unless_taken(_file_in(f), taken, current) for f in lineage(root)]
@@ -107,6 +108,13 @@ class Policies:
             above=tuple(state.good for state in above if state.good),
         )
         return layers, [state for state in (*operators, user, own, *above) if state.problem]
+
+    def _unless_lost(self, state: FileState) -> FileState:
+        """A mount that failed must not lift the operator's caps."""
+        if state.exists or state.file != self._named:
+            return state
+        problem = f"{state.file}:1: there is no such file, though {OPERATOR_VARIABLE} names it."
+        return FileState(state.file, problem=problem)
 
     @staticmethod
     def _unless_taken(

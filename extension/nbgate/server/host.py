@@ -32,6 +32,7 @@ class Host:
         self._stopped = False
         self.socket = self._folder / "gate"
         self.gate = Gate(settings, log, root=self.root, private=(self._folder,))
+        settings.keep_password_from_children()
         self.door = Door(self.gate)
         self.door.listen(self.socket)
 

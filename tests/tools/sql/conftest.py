@@ -1,17 +1,9 @@
 import sqlite3
-from contextlib import closing
 
 import duckdb
 import pytest
 
-from tests.support.postgres import Postgres
 from tests.tools.sql.desk import ORDERS, Desk
-
-
-@pytest.fixture(scope="session")
-def cluster():
-    with closing(Postgres()) as started:
-        yield started
 
 
 @pytest.fixture

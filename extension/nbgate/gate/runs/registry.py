@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import OrderedDict
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from nbgate.core.call import Caller, new_id
@@ -66,8 +65,8 @@ class Runs:
                 return
             run.over, run.history = run.over or "This run has ended.", None
             self._keep(run)
-        with suppress(GateError):
-            self._services.journal.runs.close(run_id)
+        journal = self._services.journal
+        journal.backlog.attempt(lambda: journal.runs.close(run_id))
 
     def release(self, holder: str) -> None:
         """For a caller that has gone."""

@@ -127,6 +127,12 @@ def upgrade() -> None:
         sa.Column("value", _Json, nullable=False),
     )
     op.create_table(
+        "gates",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("seen", sa.Double, nullable=False),
+        sa.Column("backend", sa.Integer),
+    )
+    op.create_table(
         "audit",
         sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("at", sa.Text, nullable=False),

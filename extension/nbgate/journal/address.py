@@ -1,0 +1,71 @@
+"""Read the store's URL, and keep its password out of sight."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+import sqlalchemy as sa
+
+from nbgate.journal.backend import Backend, Missing
+from nbgate.journal.files import private_folder
+from nbgate.journal.sqlite import Sqlite
+
+DEFAULT_FILE = "journal.db"
+_DISTINCTIVE = 16
+_NO_URL = (
+    "it is not a URL such as sqlite:////data/nbgate.db or postgresql://user:password@host/database."
+    " In a password, write @ as %40"
+)
+_NO_DRIVER = "PostgreSQL needs psycopg. Install it with: pip install 'nbgate[postgres]'"
+
+
+def backend_for(url: str, folder: Path) -> Backend:
+    if not url:
+        return Sqlite(folder / DEFAULT_FILE, folder)
+    parsed = _parse(url)
+    if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return Sqlite(Path(parsed.database), folder)
+    if parsed is None or parsed.drivername != "postgresql":
+        return Missing(_NO_URL)
+    try:
+        from nbgate.journal.postgres.server import Postgres
+    except ImportError:
+        return Missing(_NO_DRIVER)
+    return Postgres(parsed, _secrets(parsed))
+
+
+def without_password(url: str, folder: Path) -> str:
+    """A URL that works as well for this user, whose password is in a private file in `folder`."""
+    parsed = _parse(url)
+    if parsed is None or parsed.drivername != "postgresql" or not parsed.password:
+        return url
+    bare = parsed._replace(password=None)
+    name = hashlib.sha256(bare.render_as_string().encode()).hexdigest()[:16]
+    descriptor, draft = tempfile.mkstemp(dir=private_folder(folder))
+    escaped = parsed.password.replace("\\", "\\\\").replace(":", "\\:")
+    with open(descriptor, "w", encoding="utf-8") as stream:
+        stream.write(f"*:*:*:*:{escaped}\n")
+    os.replace(draft, file := folder / f"pgpass-{name}")
+    return bare.update_query_dict({"passfile": str(file)}).render_as_string()
+
+
+def _parse(url: str) -> sa.URL | None:
+    try:
+        parsed = sa.make_url(url.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        return None
+    if parsed.get_backend_name() not in ("postgresql", "postgres"):
+        return parsed.set(drivername=parsed.get_backend_name())
+    if url.partition("?")[0].count("@") > 1 or "@" in (parsed.host or ""):
+        return None  # A part of the password would be taken for the host, and be shown.
+    password = parsed.normalized_query.get("password", (parsed.password,))[-1]
+    parsed = parsed.difference_update_query(["password"])
+    return parsed.set(drivername="postgresql", password=password)
+
+
+def _secrets(url: sa.URL) -> tuple[str, ...]:
+    """A password such as `postgres` is also an ordinary word, so is known only by its place."""
+    forms = {url.password, quote(url.password, safe="")} if url.password else set()
+    return tuple(form if len(form) >= _DISTINCTIVE else f":{form}@" for form in forms)
