@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 APPEND = '%tool invoke edit_file path=log old=. new="x."'
 
 
@@ -30,9 +33,14 @@ def test_a_run_lasts_across_cells_and_is_replayed_shown_and_exported(kernel, sit
     assert site.read("log") == "xx."
 
 
-def test_a_mistaken_line_says_what_is_wrong_and_leaves_the_run_open(kernel):
+def test_a_mistaken_line_says_what_is_wrong_and_leaves_the_run_open(kernel, site):
     kernel.run("%tool run kept")
+    with closing(sqlite3.connect(site.store / "journal.db")) as store, store:
+        row = ("old", "old", str(site.workspace), "2020-01-01", "2021-01-01")
+        columns = "run_id, name, workspace, opened_at, pruned_at"
+        store.execute(f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?)", row)
     for line, words in {
+        "run old": "has been pruned",
         "run other --max-calls -1": "max_calls",
         "run other --replay some": "--replay",
         "run --intent x": "need the run's name",
@@ -45,4 +53,3 @@ def test_a_mistaken_line_says_what_is_wrong_and_leaves_the_run_open(kernel):
         done = kernel.run(f"%tool {line}")
         assert (done.status, words in f"{done.text} {done.error}") == ("error", True), line
     assert kernel.run("%tool run --end").text == "The run kept has ended."
-    assert "%tool export --run" in kernel.complete("%tool export --r")

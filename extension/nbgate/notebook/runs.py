@@ -71,8 +71,9 @@ def run_command(words: list[str], surface: Surface) -> Report:
         settings = settings_of(**given)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    _end()
+    # In this order, so that a run that cannot be opened leaves calls in the one that they were in.
     run_id = open_run(settings, surface)
+    _end()
     scope.stand(run_id)
     _names[run_id] = given["name"]
     opening = f"Calls belong to the run {settings.name} until `%tool run --end`."

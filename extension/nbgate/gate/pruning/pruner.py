@@ -71,6 +71,7 @@ class _Pruner:
         self._now = time.time()
         self._moment = self._now - report.older_than_days * DAY
         self._stray = min(self._moment, self._now - _STRAY)
+        self._lately = max(self._moment, self._now - DAY)
         self._cutoff = stamp(self._moment)
         self._gone: set[str] = set()
 
@@ -160,9 +161,8 @@ class _Pruner:
         floor = min((datetime.fromisoformat(s).timestamp() - 60 for s in starts), default=self._now)
         used = self._rows.artifacts(without=() if self._is_real else self._gone)
         for file in files.listed(self._services.journal.artifacts.folder):
-            is_ours = file.name in known or file.name.startswith(".")
-            moment = min(floor, self._now if file.name in known else self._moment)
-            moment = moment if is_ours else min(moment, self._stray)
+            unknown = self._lately if file.name.startswith(".") else self._stray
+            moment = min(floor, self._now if file.name in known else unknown)
             if file.name not in used and files.is_older(file, moment):
                 size = files.size_of(file)
                 if not self._is_real or files.remove_unless_renewed(file, moment):
@@ -180,7 +180,7 @@ class _Pruner:
                         self._remove("change_sets", home)
 
     def _prune_caches(self, runs: Sequence[StoredRun]) -> None:
-        services, lately = self._services, stamp(max(self._moment, self._now - DAY))
+        services, lately = self._services, stamp(self._lately)
         in_use = {run.workspace for run in runs if run.latest >= lately}
         owners: dict[Path, str] = {}
         for workspace, tool in self._rows.tools():
