@@ -2,6 +2,7 @@
 
 import json
 import math
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,13 +26,17 @@ _ADVICE = {
 
 
 def connect(endpoint: Endpoint, key: str) -> openai.AsyncOpenAI:
-    local = urlsplit(endpoint.url).hostname in _LOOPBACK
+    parts = urlsplit(endpoint.url)
+    local = parts.hostname in _LOOPBACK
+    # Loading the authorities takes 40 ms, for each turn. A context that trusts none takes 1.
+    is_plain = local and parts.scheme == "http"
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True
     return openai.AsyncOpenAI(
         base_url=endpoint.url,
         api_key=key or "none",  # Or the SDK would send OPENAI_API_KEY to whatever the URL is.
         max_retries=0,
         timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-        http_client=openai.DefaultAsyncHttpxClient(trust_env=not local),
+        http_client=openai.DefaultAsyncHttpxClient(trust_env=not local, verify=verify),
     )
 
 

@@ -78,12 +78,7 @@ class Consultation:
 
     def _converse(self, dossier: Dossier) -> tuple[Stand, str]:
         rounds = self.setup.max_rounds if self.commands else 0
-        text = dossier.text(self._fence)
-        if len(text) > self.setup.max_characters:
-            raise NoReview(
-                f"The call is too large to show it whole: {len(text):,} characters, where "
-                f"`max_characters` under [reviewer] is {self.setup.max_characters:,}."
-            )
+        text = dossier.text(self._fence, self.setup.max_characters)
         self._say("system", instructions.brief(self._fence, rounds))
         self._say("user", text)
         for _ in range(rounds):

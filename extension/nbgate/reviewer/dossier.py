@@ -69,8 +69,8 @@ class Dossier:
             diff=question.diff,
         )
 
-    def text(self, fence: Fence) -> str:
-        """No heading holds a word of anybody else's."""
+    def text(self, fence: Fence, limit: int) -> str:
+        """No heading holds a word of anybody else's. Raises `NoReview` rather than cut anything."""
         parts = [("The tool", f"{self.tool}\n{self.description}".strip())]
         for number, (name, value) in enumerate(self.arguments.items(), 1):
             shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -82,10 +82,21 @@ class Dossier:
             ("Notes", "\n".join(map(one_line, self.notes))),
             ("Where", self.folder),
         ]
+        # Also before fencing, which would take seconds for the largest arguments.
+        _check_size(len(self.intent) + sum(len(text) for _, text in parts), limit)
         asked = fence.around(self.intent) if self.intent.strip() else _NO_INTENT
         blocks = [f"## The user's request\n{asked}", f"## The stage\n{_STAGES[self.kind]}"]
         blocks += [f"## {heading}\n{fence.around(text)}" for heading, text in parts if text]
+        _check_size(sum(map(len, blocks)), limit)
         return "\n\n".join(blocks)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise NoReview(
+            f"The call is too large to show it whole: at least {size:,} characters, where "
+            f"`max_characters` under [reviewer] is {limit:,}."
+        )
 
 
 def place(workspace: str, folder: str) -> str:
