@@ -93,9 +93,11 @@ def test_a_call_over_http_waits_for_the_review_and_is_counted_as_the_reviewers(l
     model.script(YES, NO)
     outside = lab.site.folder / "outside.txt"
     outside.write_text("shared")
-    invoke = "POST", "nbgate/api/tools/read_file/invoke", {"input": {"path": str(outside)}}
-    assert lab.request(*invoke).json["result"]["decider"] == "reviewer"
-    assert lab.request(*invoke).status == 403
+    result = lab.invoke("read_file", {"path": str(outside)}).json["result"]
+    assert (result["decider"], result["text"].count("shared")) == ("reviewer", 1)
+    (asked,) = lab.api("GET", f"tools/calls/{result['call_id']}").json["confirmations"]
+    assert asked["review"]["stand"] == "approved"
+    assert lab.invoke("read_file", {"path": str(outside)}).status == 403
     metrics = lab.request("GET", "metrics").text
     for status in ("ok", "denied"):
         assert f'{{decider="reviewer",status="{status}",tool="read_file"}} 1.0' in metrics

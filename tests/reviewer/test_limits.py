@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from nbgate.core.protocol import Explain
-from nbgate.gate import inquiry
+from nbgate.gate import inquiry, referring
 from tests.reviewer.scripts import NO, YES, look, policy, told
 from tests.support.model import Model
 
@@ -146,7 +146,7 @@ def test_its_commands_only_read_and_see_nothing_that_is_kept_back(desk, model, b
         '[[rule]]\ndecision = "ask"\ntool = "read_file"\nreads = "asked.csv"\n'
         '[[rule]]\ndecision = "deny"\ncommand = "date"'
     )
-    desk.configure(f'sandbox.backend = "{backend}"\n{rules}', max_command_timeout=2)
+    desk.configure(f'sandbox.backend = "{backend}"\n{rules}')
     for name in ("open.csv", ".env", "denied.csv", "asked.csv", "nbgate.toml"):
         (desk.root / name).write_text(f"# holds-{name}\n")
     port = model.url.split(":")[2].removesuffix("/v1")
@@ -186,3 +186,24 @@ def test_with_no_sandbox_it_is_offered_no_commands(desk, model):
     assert desk.call().decider == "headless"
     assert model.requests[0].tools == ["approve_decision"]
     assert not (desk.root / "ran").exists()
+
+
+def test_one_call_gets_only_so_many_reviews(desk, model, monkeypatch):
+    monkeypatch.setattr("nbgate.gate.referring.MAX_REVIEWS", 2)
+    desk.configure('changes.method = "pause"\ntool.shell.risk = "L2"')
+    model.otherwise = YES
+    result = desk.call("shell", {"command": "touch a b c"})
+    assert (sorted(path.name for path in desk.root.iterdir()), len(model.requests)) == (["a"], 2)
+    assert "has had 2 reviews" in result.reason
+
+
+def test_doctor_names_what_the_reviewer_lacks(desk):
+    def checks():
+        found = referring.checks(desk.gate.services.policy(desk.caller))
+        return [(check.health, check.detail.split(";")[0]) for check in found]
+
+    assert checks()[0][0] == "ok"
+    desk.configure(key="${NO_SUCH_KEY}")
+    assert checks() == [("failed", "[reviewer] cannot be used: ${NO_SUCH_KEY} is not set")]
+    desk.site.policy("")
+    assert checks() == []

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from nbgate.core.errors import GateError
+from nbgate.core.confirmation import Answer
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import NeedsConfirmation
 from tests.reviewer.desk import opinion
 from tests.reviewer.scripts import KEY, NO, YES, decide, look, told
@@ -239,3 +240,25 @@ def test_a_transcript_keeps_the_reasoning_but_no_key_or_secret(desk, model, monk
     assert KEY not in told(model.requests[0]) + caplog.text + repr(pending.events)
     assert KEY.encode() not in desk.stored()
     assert b"hush-hush" not in desk.stored()
+
+
+def test_a_decision_that_cannot_be_journaled_approves_nothing(desk, model, monkeypatch):
+    def full(*_):
+        raise GateError(ErrorCode.STORE_UNAVAILABLE, "The disk is full.")
+
+    monkeypatch.setattr(desk.journal.reviews, "save", full)
+    model.script(YES)
+    result = desk.call()
+    assert (result.decider, "The disk is full." in result.reason) == ("headless", True)
+
+
+def test_a_review_that_a_restart_cuts_off_leaves_the_call_to_a_person(desk, model):
+    model.script(HANG)
+    desk.start(route="http")
+    eventually(lambda: model.requests)
+    desk.driver.restart()
+    gate = desk.driver.gate
+    (asked,) = gate.pending()
+    assert asked.review.lines()[-1] == "The review was stopped. The gate was shut down."
+    gate.answer(asked.confirmation_id, Answer(approved=True))
+    assert eventually(lambda: gate.record(asked.call_id).result).decider == "user"

@@ -75,6 +75,7 @@ def pending(waiting: Sequence[Confirmation]) -> Report:
     ]
     columns = ("confirmation", "tool", "risk", "expires", "what will happen")
     notes = tuple(_how_to_reuse(c) for c in waiting if c.reuse)
+    notes += tuple(f"{c.confirmation_id} is being reviewed." for c in waiting if c.is_under_review)
     return Report("" if rows else "Nothing is waiting.", columns, rows, notes)
 
 
