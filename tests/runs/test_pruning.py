@@ -69,7 +69,8 @@ def age(desk, days, *results):
 
 def test_every_table_is_pruned_or_meant_to_stay():
     pruned = {table.name for table in (*pruning.OF_A_CALL, *pruning.OF_A_RUN)} | {"calls"}
-    assert set(tables.metadata.tables) - pruned == {"counters", "governance", "audit", "audit_head"}
+    lasting, self_cleaning = {"counters", "governance", "audit", "audit_head"}, {"gates"}
+    assert set(tables.metadata.tables) - pruned == lasting | self_cleaning
 
 
 def test_old_calls_go_and_the_file_shrinks_but_the_audit_chain_holds(desk, monkeypatch, capsys):
@@ -264,6 +265,6 @@ def test_on_postgresql(site, monkeypatch):
         check_named_runs(desk)
         check_beside_live_calls(desk)
         theirs = write(desk, "theirs", "x")
-        shutil.rmtree(site.store / "changes")  # As it looks to another user of the database.
+        shutil.rmtree(site.store / "changes")  # As it looks from another machine.
         pruned(desk)
         assert theirs.call_id in left(desk)

@@ -45,7 +45,7 @@ class Offers:
         return call.key in self._undoable[home.parent]
 
     def _may_be_anothers(self, call: StoredCall) -> bool:
-        """Those who share a database each have their change sets in a folder of their own."""
+        """Machines that share a database each have their change sets in a folder of their own."""
         if call.effects_started:
             record = self._journal.calls.get(call.key)
             if record and record.result and record.result.changes:
