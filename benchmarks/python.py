@@ -31,6 +31,9 @@ from tests.support.site import Site
 
 Rival = Callable[[], list[float]]
 
+PACES = {"back to back": 0, "50 ms apart": 0.05}
+"""A worker's view of the files is renewed after each call, which only the next can notice."""
+
 SETUP = """
 import json, pickle, time
 import nbgate, numpy as np, pandas as pd
@@ -51,9 +54,10 @@ def call(code, **inputs):
     result = nbgate.invoke("python", {"code": code}, inputs=inputs, display=False)
     assert result.ok, result.text
 
-def timed(work, times):
+def timed(work, times, gap):
     found = []
     for _ in range(times):
+        time.sleep(gap)
         start = time.perf_counter()
         work()
         found.append(time.perf_counter() - start)
@@ -61,17 +65,18 @@ def timed(work, times):
 """
 
 
-def in_kernel(kernel: Kernel, work: str, times: int) -> Rival:
+def in_kernel(kernel: Kernel, work: str, times: int, gap: float = 0) -> Rival:
     def measure() -> list[float]:
-        cell = kernel.run(f"timed(lambda: {work}, {times})")
+        cell = kernel.run(f"timed(lambda: {work}, {times}, {gap})")
         assert cell.status == "ok", cell.error
         return list(json.loads(cell.printed))
 
     return measure
 
 
-def round_trips(kernel: Kernel, times: int) -> Rival:
+def round_trips(kernel: Kernel, times: int, gap: float) -> Rival:
     def once() -> float:
+        time.sleep(gap)
         start = time.perf_counter()
         kernel.client.execute("x = 1")
         while kernel.client.get_iopub_msg(timeout=60)["content"].get("execution_state") != "idle":
@@ -95,8 +100,10 @@ def measure(kernel: Kernel, rounds: int) -> bool:
     cell = kernel.run(SETUP)
     assert cell.status == "ok", cell.error
     print("| Median ms | nbgate | Rival | Ratio | Target of 1 |\n|---|--:|--:|--:|---|")
-    warm = in_kernel(kernel, "call('x = 1')", 20)
-    met = [race("A warm call, beside ipykernel", warm, round_trips(kernel, 20), rounds)]
+    met = []
+    for pace, gap in PACES.items():
+        warm, rival = in_kernel(kernel, "call('x = 1')", 20, gap), round_trips(kernel, 20, gap)
+        met.append(race(f"A warm call, {pace}, beside ipykernel", warm, rival, rounds))
     for frame in ("numbers", "mixed"):
         ours = in_kernel(kernel, f"call('df.x0.sum();', df={frame})", 1)
         theirs = in_kernel(kernel, f"pickle.loads(pickle.dumps({frame}, 5)).x0.sum()", 1)
@@ -107,13 +114,17 @@ def measure(kernel: Kernel, rounds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--method", choices=("auto", "pause"), default="auto")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("ipykernel", "pandas"))
     print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores,", end=" ")
-    print(f"load {os.getloadavg()[0]:.1f}, backend {options.backend}\n")
+    print(f"load {os.getloadavg()[0]:.1f}, backend {options.backend}, {options.method}\n")
     with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
-        site.policy(f'mode = "unrestricted"\nsandbox.backend = "{options.backend}"')
+        site.policy(
+            f'mode = "unrestricted"\nsandbox.backend = "{options.backend}"\n'
+            f'changes.method = "{options.method}"'
+        )
         with closing(Server(site)) as server, closing(server.kernel()) as kernel:
             return 0 if measure(kernel, options.rounds) else 1
 

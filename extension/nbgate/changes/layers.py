@@ -13,6 +13,7 @@ from nbgate.changes import disk
 from nbgate.changes.upper import Found, changes_in
 
 _OWNER = "owner.json"
+_SPENT_SECONDS = 0.5
 
 
 class View:
@@ -57,10 +58,27 @@ class View:
         for layer in self.layers.values():
             disk.remove(layer)
 
-    def remove_soon(self) -> None:
-        """Off the caller's time, since a quick call would notice."""
-        if self.layers:
-            threading.Thread(target=self.remove, name="nbgate-layers").start()
+
+class Spent:
+    """Removes views a while later, since a quick call would notice."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._views: list[View] = []
+
+    def add(self, view: View) -> None:
+        with self._lock:
+            if view.layers and not self._views:
+                timer = threading.Timer(_SPENT_SECONDS, self.remove)
+                timer.daemon = True
+                timer.start()
+            self._views += [view] * bool(view.layers)
+
+    def remove(self) -> None:
+        with self._lock:
+            views, self._views = self._views, []
+        for view in views:
+            view.remove()
 
 
 class Layers:

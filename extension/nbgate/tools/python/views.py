@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from nbgate.changes.layers import View
+from nbgate.changes.layers import Spent, View
 from nbgate.changes.lingering import Lingering
 from nbgate.sandbox import Process
 from nbgate.tools.base import Scene
@@ -20,6 +20,7 @@ class Views:
         self._last = View({})
         """Found empty as its call ended, but a thread could write it until the worker stopped."""
         self._lingering = Lingering()
+        self._spent = Spent()
         self._is_resting = False
 
     def begin(self, scene: Scene, process: Process) -> None:
@@ -39,7 +40,7 @@ class Views:
         used, earlier = self.current, self._last
         self.current, self._last = following, used
         if used.is_empty and earlier.is_empty and not (self._lingering or scene.draft.earlier):
-            earlier.remove_soon()
+            self._spent.add(earlier)
             return ()
         self._last = View({})
         try:
@@ -52,6 +53,7 @@ class Views:
         self._collect(scene, self._last, self.current)
 
     def close(self) -> None:
+        self._spent.remove()
         self._lingering.close()
         self._last.remove()
         self.current.remove()
