@@ -1,11 +1,11 @@
 from nbgate.notebook.colours import to_html
-from tests.support.site import running
+from tests.support.site import PAUSE, running
 
 FREE = 'mode = "unrestricted"'
 
 
 def test_output_shows_as_it_comes_with_colours_and_progress_bars(site, kernel):
-    site.policy(FREE)
+    site.policy(PAUSE + FREE)
     cell = kernel.send(r"""
         %%tool invoke shell
         printf '\033[31m<red>\033[0m\n10%%\r'; sleep .2; printf '50%%'

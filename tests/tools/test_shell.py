@@ -9,6 +9,7 @@ import pytest
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.words import Stream
 from nbgate.sandbox import Sandboxes
+from tests.support.site import PAUSE
 from tests.tools.bench import Recorder
 
 # A child that leaves the process group, and holds a lock for as long as it lives.
@@ -29,6 +30,7 @@ def test_streams_and_the_exit_code_are_passed_on(bench):
 
 
 def test_output_arrives_while_the_program_runs(bench):
+    bench.configure(PAUSE)
     script = "import os, time\nprint('ready')\nwhile not os.path.exists('go'): time.sleep(0.01)"
     context = Recorder(lambda _: bench.put("go"))
     assert bench.run("shell", context, command=f'python -c "{script}"', timeout=60).error is None
