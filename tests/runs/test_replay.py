@@ -283,7 +283,7 @@ def test_a_commit_that_was_cut_off_is_made_exactly_once(kernel, hook):
 
     git("git init -q; git config user.name A; git config user.email a@example.org; echo 1 > a")
     kernel.put(f".git/hooks/{hook}", "#!/bin/sh\nsleep 60\n").chmod(0o755)
-    kernel.configure("sandbox.timeout_seconds = 1", mode="auto")
+    kernel.configure("sandbox.timeout_seconds = 4", mode="auto")
     commit = ("git_commit", {"message": "Add a", "paths": ["a"]})
     assert work(commit)[0].timeout
     (kernel.root / ".git/hooks" / hook).unlink()

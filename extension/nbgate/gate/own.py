@@ -81,6 +81,7 @@ class OwnAct:
             end = ending.not_written(error, own)
         finally:
             if not draft.applied:
+                entry.note(effects_started=False)
                 draft.discard()
                 draft.close()
         return ending.not_done(
@@ -108,11 +109,21 @@ class OwnAct:
                 return ending.denied(verdict.reason, _NOTHING)
         scene = self._services.scene(record.call, spec, policy, draft)
         self._telling.case = Case(scene, verdict, None)
+        if not self._undoes:
+            self._stand_in_for(record)
         entry.move(Status.RUNNING, effects_started=True, risk_level=verdict.risk)
         self._job.feed.put(Started())
         draft.apply()
         draft.mark_as_undoing(self._undoes)
         return ending.of_outcome(Outcome(""))
+
+    def _stand_in_for(self, record: Record) -> None:
+        """In a named run that step has now had its effect, and must not have it again."""
+        if record.run_name is not None and record.place is not None:
+            done = {"effect": Effect.NON_IDEMPOTENT, "cut_short": False, "outcome": ""}
+            shared = ("run_id", "run_name", "request_digest", "caller")
+            self._entry.note(**{name: getattr(record, name) for name in shared})
+            self._entry.note(place=record.place.model_copy(update=done))
 
     def _named(self) -> Record:
         call_id = str(self._arguments.get("call_id"))

@@ -51,7 +51,7 @@ class Timelines:
 
     def applies(self, workspace: str) -> list[Record]:
         """The times that the user has applied a call's changes afterwards."""
-        own = (calls.c.tool == "apply") & calls.c.place.is_(None) & calls.c.effects_started
+        own = (calls.c.tool == "apply") & calls.c.spec.is_(None) & calls.c.effects_started
         return [past.record for past in self._past(own & (calls.c.workspace == workspace))]
 
     def waits(self, run_id: str) -> dict[str, list[Wait]]:

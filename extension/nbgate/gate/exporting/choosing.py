@@ -49,7 +49,8 @@ def _merged(services: Services, run_ids: Sequence[str], workspace: str) -> list[
     for run_id in run_ids:
         seen: dict[object, None] = {}
         for record, _ in services.journal.timelines.calls(run_id):
-            if record.place is None or record.workspace != workspace:
+            is_users = record.tool == "apply" and record.spec is None
+            if record.place is None or is_users or record.workspace != workspace:
                 continue
             own = (record.request_digest, record.place.occurrence) if record.run_name else None
             slot = slots.get(record.place.replay_of or "") or own or record.key

@@ -1,0 +1,22 @@
+import nbgate
+from nbgate._api import surface
+from nbgate.client import exchange
+
+STEP = ("shell", {"command": "echo 1 >> log"})
+
+
+def work():
+    with nbgate.run("job"):
+        return nbgate.invoke(*STEP)
+
+
+def test_changes_that_the_user_applied_afterwards_are_the_steps_effect(kernel):
+    with kernel.person(False):
+        rejected = work()
+    order = exchange.Order("apply", {"call_id": rejected.call_id}, own=True)
+    assert exchange.invoke(order, surface()).ok
+    kernel.configure(mode="auto")
+    again = work()
+    assert (again.status, again.replayed, kernel.read("log")) == ("ok", True, "1\n")
+    assert nbgate.undo(run="job").ok
+    assert kernel.read("log") is None
