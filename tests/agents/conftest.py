@@ -1,6 +1,8 @@
 """One server, kernel and model for all of these tests, since the frameworks are slow to import."""
 
 import json
+import re
+import textwrap
 from contextlib import closing
 
 import pytest
@@ -10,10 +12,28 @@ from tests.support.server import Server
 from tests.support.site import REPOSITORY, Site
 
 
+def writes_code(request):
+    return "</code>" in (request.body.get("stop") or ())
+
+
+def code(text):
+    return say(f"Thought: so.\n<code>\n{textwrap.dedent(text).strip()}\n</code>")
+
+
+class Bilingual(Model):
+    """To a CodeAgent it says a turn's calls as Python."""
+
+    def take(self, request):
+        step = super().take(request)
+        if not (writes_code(request) and getattr(step, "calls", ())):
+            return step
+        return code("\n".join(f"print({c.name}(**{c.arguments!r}))" for c in step.calls))
+
+
 def finish(request):
     return (
         calls(("final_answer", {"answer": "Done."}))
-        if "final_answer" in request.tools
+        if "final_answer" in request.tools or writes_code(request)
         else say("Done.")
     )
 
@@ -72,14 +92,24 @@ class Lab:
         last = self.model.requests[-1]
         return str(list(last.results.values()) or last.body["messages"][-1]["content"])
 
+    @property
+    def offered(self):
+        """A CodeAgent reads of its tools in its prompt."""
+        first = self.model.requests[0]
+        if not writes_code(first):
+            return first.tools
+        return re.findall(
+            r"def (\w+)\(", str(first.body["messages"][0]).partition("these tools")[2]
+        )
+
     def log(self, count):
-        """The latest calls, oldest first."""
+        """The latest calls, oldest first, without those that run a CodeAgent's code."""
         return self.value(f"log({count})")
 
 
 @pytest.fixture(scope="session")
 def shared_lab(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("agents"))) as site, closing(Model()) as model:
+    with closing(Site(tmp_path_factory.mktemp("agents"))) as site, closing(Bilingual()) as model:
         site.variables |= QUIET | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "scripted"}
         site.variables |= {"ANTHROPIC_BASE_URL": model.root, "ANTHROPIC_API_KEY": "scripted"}
         site.variables["REPORTS_TOKEN"] = "a-secret-of-some-length"

@@ -2,9 +2,6 @@
 
 import asyncio
 import os
-from contextlib import contextmanager
-from dataclasses import replace
-from unittest.mock import patch
 
 import agents
 import openai
@@ -18,7 +15,6 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic_ai.models.openai import OpenAIChatModel
 
 import nbgate
-from nbgate.agents.calls import OwnCall
 from nbgate.client.link import link
 from nbgate.core.protocol import ListCalls
 
@@ -55,16 +51,9 @@ def search(topic: str) -> str:
 
 
 def log(count):
-    rows = link().query(ListCalls(caller=None, limit=count), list[dict])
-    return sorted(rows, key=lambda row: row["created_at"])
-
-
-@contextmanager
-def replaying():
-    """Give every call one id, so that the gate answers all but the first from its journal."""
-    order = OwnCall._order
-    with patch.object(OwnCall, "_order", lambda *a: replace(order(*a), call_id="same")):
-        yield
+    rows = link().query(ListCalls(caller=None, limit=3 * count + 3), list[dict])
+    rows = [row for row in rows if (row["tool"], row["agent"]) != ("python", "clerk")]
+    return sorted(rows, key=lambda row: row["created_at"])[-count:]
 
 
 class PydanticAI:
@@ -198,5 +187,12 @@ class Smolagents:
         list(agent.run("Go.", stream=True))
 
 
+class Coder(Smolagents):
+    def make(self, *functions, ours=(), name="clerk", **options):
+        tools = [*map(smolagents.tool, functions), *ours]
+        options |= {"name": name, "description": "A clerk.", "verbosity_level": -1}
+        return smolagents.CodeAgent(tools, self.model, **options)
+
+
 pai, lc, lg, hand = PydanticAI(), LangChain(), LangGraph(), HandWritten()
-oa, smol = OpenAIAgents(), Smolagents()
+oa, smol, coder = OpenAIAgents(), Smolagents(), Coder()

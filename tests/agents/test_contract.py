@@ -1,13 +1,16 @@
 """What holds for a guarded agent of every framework."""
 
+import re
+
 import pytest
 
 from tests.support.model import Call, calls
 from tests.support.site import eventually, running
 
 USUAL = ["await pai.run", "lc.sync", "await lg.run", "hand.sync", "await oa.run", "smol.sync"]
+USUAL += ["coder.sync"]
 OTHERS = ["await pai.stream", "await pai.on_thread", "await oa.stream", "smol.sync_stream"]
-OTHERS += ["lc.sync_stream", "await lc.run", "await lc.stream", "lg.sync"]
+OTHERS += ["lc.sync_stream", "await lc.run", "await lc.stream", "lg.sync", "coder.sync_stream"]
 ADA = {"to": "ada@example.org"}
 
 
@@ -117,7 +120,7 @@ def test_a_tool_named_like_a_built_in_works_and_its_secret_is_masked(lab, way):
     lab.site.policy('[credentials.reports]\nenv = ["REPORTS_TOKEN"]')
     lab.model.script(calls(("search", {"topic": "REPORTS_TOKEN"})))
     lab.run(way.code("search", "tools={'search': READ}"))
-    assert lab.model.requests[0].tools[0] == "search"
+    assert lab.offered[0] == "search"
     assert "The wiki on REPORTS_TOKEN" in lab.told
     assert "a-secret-of-some-length" not in lab.told
 
@@ -144,7 +147,7 @@ def test_an_unknown_argument_reaches_neither_a_card_nor_the_tool(lab, way):
     assert lab.value("ran") == []
 
 
-@pytest.mark.parametrize("call", [c for c in USUAL if c != "hand.sync"])
+@pytest.mark.parametrize("call", [c for c in USUAL if c not in ("hand.sync", "coder.sync")])
 def test_calls_of_one_turn_have_a_card_each(lab, call):
     lab.model.script(calls(("send", ADA), ("send", {"to": "bob"})))
     cell, ada, bob = lab.start(Way(call).code(), cards=2)
@@ -156,12 +159,40 @@ def test_calls_of_one_turn_have_a_card_each(lab, call):
 def test_a_replayed_call_tells_the_model_the_same_and_runs_nothing(lab, way):
     lab.model.script(calls(("send", ADA)), lab.model.otherwise, calls(("send", ADA)))
     make = way.code().partition("\n")[0]
-    cell, asked = lab.start(f"{make}\nwith replaying():\n  {way.run}\n  {way.run}")
+    entered = f"with nbgate.run({way.rig!r}):\n  {way.run}\n"
+    cell, asked = lab.start(f"{make}\n{entered * 2}")
     lab.answer(cell, asked, arguments={"to": "bob"})
     assert lab.value("ran") == [["bob", 1]]
     assert len(lab.model.requests) == 4
     assert lab.told.count("The user changed the arguments") == 1
     assert "Sent to bob." in lab.told
+
+
+def test_untrusted_output_is_fenced_also_in_a_replay(lab, way):
+    step = calls(("send", ADA))
+    lab.site.policy('[[rule]]\nid = "r"\ndecision = "allow"\ntool = "send"')
+    lab.run(way.code(guard="tools={'send': {'untrusted': True}}").partition("\n")[0])
+    for _ in range(2):
+        lab.model.script(step)
+        lab.run(f"with nbgate.run('fenced {way.rig}'):\n  {way.run}")
+        assert re.search(r"<untrusted-\w+ source=.{9,12}Sent to ada.{15,18}</untrusted", lab.told)
+    assert len(lab.value("ran")) == 1
+
+
+def test_an_agent_that_repeats_itself_is_warned_and_then_stopped(lab, way):
+    lab.model.script(*(calls(("send", ADA)) for _ in range(9)))
+    assert "AgentStopped" in lab.error(way.code(guard="tools={'send': READ}"))
+    assert "Do something else, or the run will be stopped." in str(lab.model.requests[4].body)
+    assert "Sent to ada" in lab.told
+
+
+@pytest.mark.parametrize("call", ["await pai.run", "lc.sync", "smol.sync", "coder.sync"])
+def test_an_agent_that_calls_on_past_its_budget_is_stopped(lab, call):
+    lab.model.script(*(calls(("send", {"to": str(n)})) for n in range(15)))
+    make, run = Way(call).code(guard="tools={'send': READ}").split("\n")
+    assert "AgentStopped" in lab.error(f"{make}\nwith nbgate.run(max_calls=2):\n  {run}")
+    assert "budget of 2 calls is spent" in lab.told
+    assert len(lab.value("ran")) <= 2
 
 
 def test_our_tools_are_sandboxed_and_gated_once(lab, way):
@@ -180,7 +211,7 @@ def test_our_tools_are_sandboxed_and_gated_once(lab, way):
     ]
     assert lab.site.read(name) == "kept"
     assert "kept" in lab.told
-    offered = lab.model.requests[0].tools
+    offered = lab.offered
     assert {"shell", "python", "sql"} <= set(offered)
     assert (offered.count("send"), "agent_search" in offered) == (1, False)
 

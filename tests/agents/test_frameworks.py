@@ -1,5 +1,8 @@
 """What is peculiar to one framework, and what `guard` refuses."""
 
+import json
+import sys
+
 import pytest
 
 from tests.support.model import calls
@@ -83,11 +86,9 @@ def test_a_hosted_tool_that_is_added_later_never_reaches_the_provider(lab, code)
             "smol.make(ours=[smolagents.PythonInterpreterTool()])",
             "nbgate.toolset('smolagents', ['python'])",
         ),
-        ("smolagents.CodeAgent([], smol.model)", "cannot guard the CodeAgent"),
         (
-            "smol.make(managed_agents=["
-            "smolagents.CodeAgent([], smol.model, name='c', description='d')])",
-            "CodeAgent c",
+            "smol.make(managed_agents=[coder.make(ours=[smolagents.PythonInterpreterTool()])])",
+            "['python']",
         ),
     ],
 )
@@ -143,7 +144,64 @@ def test_two_agents_tools_of_one_name_do_not_mix(lab):
         ("clerk", "L2", "user"),
         ("clerk", "L0", "policy"),
     }
-    assert "only that agent can call" in lab.value("nbgate.invoke('send', {'page': 1}).text")
+    assert "There is no tool" in lab.value("nbgate.invoke('send', {'page': 1}).text")
+
+
+def test_a_sync_call_does_not_wait_for_an_async_one_of_the_same_name(lab):
+    lab.model.script(calls(("send", ADA)), calls(("send", {"page": 7})))
+    cell, asked = lab.start("""
+        def send_page(page: int):
+            '''Turn to it.'''
+            ran.append(page)
+        send_page.__name__ = "send"
+        first = asyncio.create_task(oa.run(nbgate.guard(oa.make(send))))
+        while not log(1) or log(1)[0]["status"] != "waiting":
+            await asyncio.sleep(0.05)
+        lc.sync(nbgate.guard(lc.make(send_page), tools={"send": READ}))
+        await first
+    """)
+    cell.until(lambda: len(lab.model.requests) == 3)
+    lab.answer(cell, asked)
+    assert lab.value("ran") == [7, *SENT]
+
+
+def test_an_agents_tool_hides_no_mcp_tool_and_only_a_needed_server_starts(lab):
+    tickets = json.dumps([sys.executable, str(REPOSITORY / "tests/agents/tickets.py")])
+    broken = json.dumps(["sh", "-c", "touch started; exit 3"])
+    lab.site.policy(f"""
+        mode = "unrestricted"
+        mcp.tickets.command = {tickets}
+        mcp.broken.command = {broken}
+    """)
+    lab.model.script(calls(("tickets__close_ticket", {"to": "bob"})))
+    lab.run("own = pydantic_ai.Tool(send, name='tickets__close_ticket')")
+    lab.run("await pai.run(nbgate.guard(pai.make(own)))")
+    assert lab.value("ran") == [["bob", 1]]
+    assert lab.value("len(nbgate.schemas('openai', ['shell', 'tickets__close_ticket']))") == 2
+    assert "Closed 7." in lab.value("nbgate.invoke('tickets__close_ticket', {'number': 7}).text")
+    assert lab.site.read("started") is None
+    assert "broken" in lab.run("tools = nbgate.toolset('langchain')").printed
+    assert lab.value("'finish' in [tool.name for tool in tools]") is False
+
+
+def test_a_run_that_is_limited_to_some_tools_holds_for_an_agents_own(lab):
+    lab.model.script(calls(("send", ADA)), calls(("search", {"topic": "x"})))
+    lab.run("""
+        with nbgate.run(tools=["send"]):
+            lc.sync(nbgate.guard(lc.make(send, search), tools={"send": READ, "search": READ}))
+    """)
+    assert [row["status"] for row in lab.log(2)] == ["ok", "denied"]
+
+
+def test_a_call_cannot_bring_a_function_under_a_built_ins_name(lab):
+    lab.run("""
+        from nbgate.client import exchange, functions
+        own = functions.Function.of(send, None, None, "L0", "read", False)
+        own = functions.Function.continuing(own.spec.model_copy(update={"name": "shell"}), send)
+        order = exchange.Order("shell", {"to": "a"}, function=own)
+        result = exchange.invoke(order, nbgate._api.surface())
+    """)
+    assert lab.value("[result.text, ran]") == ["shell is kept for another tool.", []]
 
 
 def test_a_registered_function_keeps_its_risk_and_is_offered_under_a_name_that_fits(lab):
@@ -222,8 +280,10 @@ def test_langchain_keeps_injected_state_commands_and_artifacts_through_a_replay(
             reply = ToolMessage("Tagged.", tool_call_id=name, artifact={"rows": 3})
             return Command(update={"label": label, "messages": [reply]})
         agent = nbgate.guard(lc.make(tag, state_schema=State)).with_config(tags=["copy"])
-        with replaying():
-            ends = [lc.sync(agent), lc.sync(agent)]
+        ends = []
+        for _ in range(2):
+            with nbgate.run("tagging"):
+                ends.append(lc.sync(agent))
     """)
     assert asked["arguments"] == {"label": "a"}
     lab.answer(cell, asked, arguments={"label": "b"})
@@ -469,3 +529,26 @@ def test_with_no_server_an_interrupt_frees_a_pool_that_waits_on_a_call(site):
             print(call.result().status)
     """)
     assert printed == "cancelled\n"
+
+
+def test_an_interrupt_wins_over_a_yes_that_is_typed_later_on_a_pools_thread(site):
+    printed = site.script("""
+        import os, signal, sys, threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        from nbgate.client import terminal
+
+        def typed_after_an_interrupt(question, settled):
+            os.kill(os.getpid(), signal.SIGINT)
+            while "KeyboardInterrupt" not in str(sys._current_exceptions()):
+                time.sleep(0.01)
+            return "y"
+
+        terminal.can_prompt, terminal._read = lambda: True, typed_after_an_interrupt
+        try:
+            with ThreadPoolExecutor() as pool:
+                call = pool.submit(nbgate.invoke, "write_file", {"path": "a", "content": ""})
+                call.result()
+        except KeyboardInterrupt:
+            print(call.result().status)
+    """)
+    assert (printed, site.read("a")) == ("cancelled\n", None)

@@ -1,6 +1,8 @@
 """Take one call of an agent's own tool through the gate, and back into its framework."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,22 +16,30 @@ from nbgate.agents.specs import OwnTool
 from nbgate.client import exchange
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
+from nbgate.client.scope import current_run
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import MAX_ID
 from nbgate.core.result import Result
+from nbgate.core.run import FINISH
 from nbgate.core.text import one_line, shortened
 
 _EDITED = "The user changed the arguments to: "
+_LOOPING = re.compile(r"\n(\[(?:Warning: )?This same call has had this same result [^\n]*\])\Z")
+_SPENT = f"Only `{FINISH}` is accepted now"
+_GRACE = 8
+"""How many calls past a budget are refused as text, so that a turn's calls each get an answer."""
+
+_overdrawn: Counter[str] = Counter()
 
 Edit = JsonObject | None
 """The arguments to run with, or None if they are as the model sent them."""
 
 
 class AgentStopped(BaseException):
-    """A person cancelled an agent's call, or stopped its run.
+    """An agent's call was cancelled, its run was stopped, or it called on past its budget.
 
     Like `KeyboardInterrupt` it is no `Exception`, which a framework would hand to the model.
     """
@@ -38,7 +48,15 @@ class AgentStopped(BaseException):
 def unless_stopped(result: Result) -> Result:
     if result.status is Status.CANCELLED:
         raise AgentStopped(result.text)
+    if is_over_budget(result):
+        _overdrawn[run := current_run(_api.surface())] += 1
+        if _overdrawn[run] > _GRACE:
+            raise AgentStopped("The agent went on calling after its run's budget was spent.")
     return result
+
+
+def is_over_budget(result: Result) -> bool:
+    return result.status is Status.DENIED and _SPENT in result.reason
 
 
 def agent_name(name: str | None) -> str | None:
@@ -114,17 +132,19 @@ class OwnCall:
         if self._error is not None:
             raise self._error
         if self._told is not None:
-            if bounded(self._told.text) not in result.text:  # The gate has masked a secret.
-                return self.worded(result.text, result.ok, self._output)
             output, edited = self._output, self._edit is not None
         elif result.ok and result.value is not None:
             output, edited = self.restore(result.value), True
         else:
             return self.worded(result.text, result.ok, None)
+        is_masked = self._told is not None and bounded(self._told.text) not in result.text
+        if is_masked or result.trust == "untrusted":
+            return self.worded(result.text, result.ok, output)
+        notes = _LOOPING.findall(result.text)
         if edited and result.text.startswith(_EDITED):
             arguments = json.dumps(result.arguments, ensure_ascii=False)
-            return self.noted(_EDITED + shortened(arguments, 1_000), output)
-        return output
+            notes.insert(0, _EDITED + shortened(arguments, 1_000))
+        return self.noted("\n".join(notes), output) if notes else output
 
     def record(self, output: Any) -> Told:
         """What the journal keeps of an output."""

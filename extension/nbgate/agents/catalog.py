@@ -1,6 +1,7 @@
 """The gate's tools, as they are offered to a model."""
 
 import hashlib
+import warnings
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
@@ -8,8 +9,9 @@ from nbgate import _api
 from nbgate.agents.calls import agent_name, unless_stopped
 from nbgate.client.link import link
 from nbgate.client.scope import current_run
+from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
-from nbgate.core.protocol import ListTools
+from nbgate.core.protocol import ListTools, ListTroubles
 from nbgate.core.record import ToolInfo
 from nbgate.core.result import Result
 
@@ -33,17 +35,40 @@ class Offer:
 
 
 def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> list[Offer]:
-    listed = link().query(
-        ListTools(run_id=current_run(_api.surface()), caller=_api.surface().caller()),
-        list[ToolInfo],
-    )
-    tools = {t.name: t for t in listed if t.executable and not link().is_an_agents(t.name)}
     if names is None:
-        return [_offer(tool) for name, tool in tools.items() if name not in unless_named]
+        found = everything()
+        for trouble in troubles():
+            warnings.warn(f"nbgate: {trouble}", stacklevel=3)
+        return [offer for offer in found if offer.name not in unless_named]
     wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    if unknown := [name for name in wanted if name not in tools]:
-        raise ValueError(f"There is no tool {unknown[0]!r}. The tools are: {', '.join(tools)}.")
+    tools = _listed(connect=False)
+    for name in wanted:
+        try:
+            tools |= {} if name in tools else _listed(wanted=name)
+        except GateError as error:
+            raise ValueError(f"The tool {name!r} is not to be had. {error}") from None
+        if name not in tools:
+            said = f"There is no tool {name!r}. The tools are: {', '.join(tools)}."
+            raise ValueError(" ".join((said, *troubles())))
     return [_offer(tools[name]) for name in wanted]
+
+
+def everything() -> list[Offer]:
+    """All that the current run may call. It starts the MCP servers."""
+    return [_offer(tool) for tool in _listed().values()]
+
+
+def troubles() -> list[str]:
+    """Why a server's tools or a skill were missing from the last list."""
+    return link().query(ListTroubles(caller=_api.surface().caller()), list[str])
+
+
+def _listed(*, connect: bool = True, wanted: str | None = None) -> dict[str, ToolInfo]:
+    surface = _api.surface()
+    query = ListTools(
+        run_id=current_run(surface), caller=surface.caller(), connect=connect, wanted=wanted
+    )
+    return {tool.name: tool for tool in link().query(query, list[ToolInfo]) if tool.executable}
 
 
 def real_name(offered: str) -> str:

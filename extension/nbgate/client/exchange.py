@@ -1,15 +1,14 @@
 """One call as its caller lives it: send it, show its events, and return its result."""
 
-import asyncio
 import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from nbgate.client.execution import Execution
 from nbgate.client.functions import Function
@@ -18,6 +17,7 @@ from nbgate.client.presenter import Surface
 from nbgate.client.scope import current_run
 from nbgate.core import events, protocol
 from nbgate.core.arguments import invalid, parse_arguments
+from nbgate.core.call import Handover
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
@@ -25,13 +25,21 @@ from nbgate.core.text import one_line
 from nbgate.core.tool import TAKES_VALUES
 from nbgate.gate.interpreter import caller_at
 
-if TYPE_CHECKING:
-    from nbgate.values.parcel import Parcel
-
 # An awaiting cell sees an interrupt only when its loop wakes.
 _TICK = 0.1
 _WIND_DOWN_SECONDS = 3
 _MAX_HELD = 100
+
+
+class Cargo(Protocol):
+    """The values that go with a call, and come back from it."""
+
+    @property
+    def handover(self) -> Handover: ...
+
+    def unpack(self, result: Result) -> Result: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class Order:
     run_id: str | None = None
     batch: tuple[str, int] | None = None
     withdrawn: bool = False
+    pack: Callable[[JsonObject], Cargo] | None = None
+    """In place of `inputs` and `outputs`. It is given the arguments when the call's turn comes."""
 
 
 class Hooks:
@@ -68,10 +78,8 @@ class Hooks:
 
 
 def invoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
-    claim, hooks = _Claim(order), hooks or Hooks()
-    while not claim.take():
-        time.sleep(_TICK)
-    with closing(claim), _Exchange(order, surface, claim, hooks) as exchange:
+    hooks = hooks or Hooks()
+    with _Exchange(order, surface, hooks) as exchange:
         while exchange.result is None:
             if execution := exchange.take(exchange.connection.receive(_TICK)):
                 hooks.execute(execution)
@@ -79,33 +87,11 @@ def invoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result
 
 
 async def ainvoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
-    claim = _Claim(order)
-    while not claim.take():
-        await asyncio.sleep(_TICK)
-    with closing(claim), _Exchange(order, surface, claim, hooks or Hooks()) as exchange:
+    with _Exchange(order, surface, hooks or Hooks()) as exchange:
         while exchange.result is None:
             if execution := exchange.take(await exchange.connection.areceive(_TICK)):
                 await execution.arun()
         return exchange.result
-
-
-class _Claim:
-    """A call's function, whose spec the gate keeps under its name until the call is judged."""
-
-    def __init__(self, order: Order) -> None:
-        self._link = link()
-        # As it is now: the name may be given to another function while the card is open.
-        self.function = order.function or self._link.functions.get(str(order.tool))
-        self._held = False
-
-    def take(self) -> bool:
-        self._held = self.function is not None and self._link.claim(self.function.spec)
-        return self._held or self.function is None
-
-    def close(self) -> None:
-        if self._held and self.function:
-            self._held = False
-            self._link.release(self.function.spec)
 
 
 def _main_threads_interrupt() -> object:
@@ -121,7 +107,9 @@ def _main_threads_interrupt() -> object:
     return error if isinstance(error, KeyboardInterrupt) else None
 
 
-def _pack(order: Order) -> "Parcel | None":
+def _pack(order: Order, arguments: JsonObject) -> Cargo | None:
+    if order.pack and not order.withdrawn:
+        return order.pack(arguments)
     if order.tool not in TAKES_VALUES:
         if order.inputs or order.outputs:
             raise invalid([f"only {' and '.join(sorted(TAKES_VALUES))} take inputs or outputs"])
@@ -131,7 +119,7 @@ def _pack(order: Order) -> "Parcel | None":
     return Parcel(order.inputs or {}, order.outputs or ())
 
 
-def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel | None"]:
+def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, Cargo | None]:
     arguments: JsonObject = {}
     unreadable = parcel = None
     tool, caller = one_line(str(order.tool), protocol.MAX_ID), None
@@ -143,11 +131,8 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
             raise invalid(
                 f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
             )
-        if order.function is None and not order.own and link().is_an_agents(tool):
-            message = f"{tool} is a guarded agent's tool, which only that agent can call."
-            raise GateError(ErrorCode.NOT_EXECUTABLE, f"{message} Nothing ran.")
         arguments = parse_arguments(order.arguments)
-        parcel = _pack(replace(order, tool=tool))
+        parcel = _pack(replace(order, tool=tool), arguments)
     except GateError as error:
         unreadable = error.message
     request = protocol.Invoke(
@@ -155,6 +140,7 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
         route=surface.route(),
         tool=tool,
         handover=parcel.handover if parcel else None,
+        spec=order.function.spec if order.function else None,
         arguments=arguments,
         unreadable=unreadable,
         run_id=order.run_id or current_run(surface),
@@ -168,7 +154,7 @@ def _request(order: Order, surface: Surface) -> tuple[protocol.Invoke, "Parcel |
 
 def request_of(order: Order, surface: Surface) -> protocol.Invoke:
     """What would be sent, bar any values."""
-    request, parcel = _request(order, surface)
+    request, parcel = _request(replace(order, pack=None), surface)
     if parcel:
         parcel.close()
     return request
@@ -179,9 +165,12 @@ def _is_name(value: object) -> bool:
 
 
 class _Exchange:
-    def __init__(self, order: Order, surface: Surface, claim: _Claim, hooks: Hooks) -> None:
-        request, self._parcel = _request(order, surface)
-        self._claim = claim
+    def __init__(self, order: Order, surface: Surface, hooks: Hooks) -> None:
+        # As it is now: the name may be given to another function while the card is open.
+        registered = None if order.own else link().functions.get(str(order.tool))
+        self._function = order.function or registered
+        request, self._parcel = _request(replace(order, function=self._function), surface)
+        self._is_interrupted = False
         self._interrupt = _main_threads_interrupt()
         self.connection = link().open(request)
         self._over = False
@@ -221,9 +210,7 @@ class _Exchange:
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()
-        if (interrupt := _main_threads_interrupt()) and interrupt is not self._interrupt:
-            self._interrupt = interrupt
-            self._cancel("The call was interrupted.")
+        self._heed_interrupt()
         if isinstance(message, events.NeedsConfirmation) and message.token:
             self._asked = message
             self._prompt(message, None)
@@ -237,16 +224,22 @@ class _Exchange:
             self._hooks.ended(self.result)
         return None
 
+    def _heed_interrupt(self) -> bool:
+        """Whether the main thread has been interrupted since the call began."""
+        if (interrupt := _main_threads_interrupt()) and interrupt is not self._interrupt:
+            self._interrupt, self._is_interrupted = interrupt, True
+            self._cancel("The call was interrupted.")
+        return self._is_interrupted
+
     def _prepare(self, order: events.RunFunction) -> Execution | None:
-        if order.probe and (probe := self._claim.function and self._claim.function.probe()):
+        if order.probe and (probe := self._function and self._function.probe()):
             return Execution(probe, order, self.connection, self._presenter.show_traceback)
-        self._claim.close()
-        if self._claim.function is None or order.probe:
+        if self._function is None or order.probe:
             text = "The tool was registered only after the call began. Nothing ran: call it again."
             self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
             return None
         show = self._presenter.show_traceback
-        self._execution = Execution(self._claim.function, order, self.connection, show)
+        self._execution = Execution(self._function, order, self.connection, show)
         return self._execution
 
     def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> None:
@@ -259,10 +252,12 @@ class _Exchange:
         def settled() -> bool:
             while not is_over() and (message := self.connection.receive(0)) is not None:
                 held.append(message)
-            return is_over()
+            return is_over() or self._heed_interrupt()
 
         answer = self._presenter.prompt(asked.confirmation, problem, settled)
-        if answer is not None:
+        if self._heed_interrupt():
+            pass  # A pool's thread stays in `input`, and a yes that is typed now comes too late.
+        elif answer is not None:
             self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))
         elif not is_over():
             self._cancel("The user gave no answer.")

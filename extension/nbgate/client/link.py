@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-from collections import Counter
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,7 +15,6 @@ from nbgate.core import protocol
 from nbgate.core.call import Caller, new_id
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
-from nbgate.core.tool import ToolSpec
 from nbgate.gate.interpreter import this_interpreter
 
 if TYPE_CHECKING:
@@ -38,8 +36,6 @@ class Link:
         self._door: Door | None = None
         self._attachment: Connection | None = None
         self._spare: Connection | None = None
-        self._told: dict[str, ToolSpec] = {}
-        self._claims: Counter[str] = Counter()
 
     def caller(self, start: str | None, notebook: str | None) -> Caller:
         try:
@@ -59,25 +55,10 @@ class Link:
             self.functions[function.spec.name] = function
             # A gate that cannot be reached is the next call's to report.
             with suppress(GateUnreachable):
-                if self._attachment is not None or self.server:
-                    self._declare(function.spec)
-
-    def claim(self, spec: ToolSpec) -> bool:
-        """Have the gate judge this name by this spec until `release`. False means try again.
-
-        The gate knows one spec for each name, and two agents may each have a tool of that name.
-        """
-        with self._lock:
-            declared = self._declare(spec)
-            self._claims[spec.name] += declared
-            return declared
-
-    def release(self, spec: ToolSpec) -> None:
-        with self._lock:
-            self._claims[spec.name] -= 1
-
-    def is_an_agents(self, name: str) -> bool:
-        return name in self._told and name not in self.functions
+                if self._attachment is not None:
+                    self._tell(self._attachment, protocol.Register(spec=function.spec))
+                elif self.server:
+                    self._attach()
 
     def open(self, request: Frozen) -> Connection:
         with self._lock:
@@ -99,23 +80,12 @@ class Link:
         with closing(self.open(query)) as connection:
             return TypeAdapter(kind).validate_python(connection.reply(_QUERY_SECONDS))
 
-    def _declare(self, spec: ToolSpec) -> bool:
-        attachment = self._attachment or self._attach()
-        if self._told.get(spec.name) != spec:
-            if self._claims[spec.name]:
-                return False
-            self._tell(attachment, protocol.Register(spec=spec))
-            self._told[spec.name] = spec
-        return True
-
-    def _attach(self) -> Connection:
+    def _attach(self) -> None:
         attachment = self._connect()
         self._tell(attachment, protocol.Attach(caller_id=self.id))
         for function in self.functions.values():
             self._tell(attachment, protocol.Register(spec=function.spec))
-        self._told = {name: function.spec for name, function in self.functions.items()}
         self._attachment = attachment
-        return attachment
 
     def _tell(self, attachment: Connection, message: Frozen) -> None:
         try:

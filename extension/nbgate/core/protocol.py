@@ -48,6 +48,13 @@ class Register(Frozen):
     spec: ToolSpec
 
 
+class Briefed(Handover):
+    """For `python`, as an agent's loop calls it. The worker always answers in `outputs_file`."""
+
+    brief_file: str
+    """Values that the worker reads in place of the inputs. Unlike those, replay ignores them."""
+
+
 class Invoke(Frozen):
     type: Literal["invoke"] = "invoke"
     caller: Caller
@@ -60,7 +67,9 @@ class Invoke(Frozen):
     call_id: str | None = None
     trace_id: str | None = None
     agent: str | None = None
-    handover: Handover | None = None
+    handover: Briefed | Handover | None = None
+    spec: ToolSpec | None = None
+    """That of the caller's function, which is then the tool, whatever else has its name."""
     batch: tuple[str, int] | None = None
     """Its batch, and its index there."""
     withdrawn: bool = False

@@ -42,10 +42,9 @@ class Catalog:
         self._lock = threading.Lock()
 
     def register(self, caller_id: str, spec: ToolSpec) -> None:
-        if spec.name in RESERVED_NAMES or spec.source is not Source.FUNCTION:
-            raise GateError(ErrorCode.CONFLICT, f"{spec.name} is kept for a built-in tool.")
+        tool = function_tool(spec, spec.name)
         with self._lock:
-            self._functions.setdefault(caller_id, {})[spec.name] = FunctionTool(spec)
+            self._functions.setdefault(caller_id, {})[spec.name] = tool
 
     def forget(self, caller_id: str) -> None:
         with self._lock:
@@ -124,6 +123,12 @@ class Catalog:
         for name in filter(self.of(caller.id).__contains__, names):
             detail = f"The function {name} hides the tool of the same name."
             yield Check(name="tools", health=Health.WARNING, detail=detail)
+
+
+def function_tool(spec: ToolSpec, name: str) -> Tool:
+    if name in RESERVED_NAMES or name != spec.name or spec.source is not Source.FUNCTION:
+        raise GateError(ErrorCode.CONFLICT, f"{one_line(name, 80)} is kept for another tool.")
+    return FunctionTool(spec)
 
 
 def _unknown(name: str, hint: str, tools: Mapping[str, Tool]) -> GateError:

@@ -79,7 +79,7 @@ class Pipeline:
         policy = self._load_policy()
         if self._inherited is None:
             self._receive()
-            if end := self._refusal() or self._step.check_offered():
+            if end := self._refusal() or self._check_offered():
                 return end
             self._recall.begin()
         elif end := self._resume(self._inherited) or self._stopped():
@@ -94,6 +94,17 @@ class Pipeline:
 
     def _refusal(self) -> Ending | None:
         return self._stopped() or self._step.refusal()
+
+    def _check_offered(self) -> Ending | None:
+        spec = self._job.request.spec
+        if spec is None:
+            return self._step.check_offered()
+        if self._job.run.offers(spec):
+            return None
+        listed = self._step.check_offered()
+        if listed and listed.decider:
+            return listed
+        return ending.out_of_bounds(f"This run has no tool `{spec.name}`.")
 
     def _stopped(self) -> Ending | None:
         run = self._services.journal.runs.state(self._entry.record.run_id)
@@ -162,7 +173,8 @@ class Pipeline:
         entry, handover = self._entry, self._job.request.handover
         check_usable(self._services, policy)
         draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
-        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
+        spec = self._job.request.spec
+        case = hear(self._services, entry.call, policy, entry.report, handover, draft, spec)
         has_effect = bool(entry.caution) and self._recall.has_effect(case)
         verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
         self._telling.case = case = (

@@ -1,17 +1,18 @@
-"""smolagents: the gate is in `execute_tool_call`."""
+"""smolagents: the gate is in `execute_tool_call`, and in a CodeAgent's executor."""
 
+import json
 import keyword
 from typing import Any
 
 from smolagents import CodeAgent, PythonInterpreterTool, Tool, ToolCallingAgent
 
+from nbgate.agents.adapters.smolagents_code import Executor, Noted, described
 from nbgate.agents.calls import Edit, OwnCall, plain
 from nbgate.agents.catalog import Offer
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import (
     Guard,
     Scope,
-    Unguardable,
     attach,
     in_force,
     inside,
@@ -20,10 +21,13 @@ from nbgate.agents.guards import (
 )
 from nbgate.agents.hooks import Method, wrap, wrapping
 from nbgate.agents.specs import OwnTool
+from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
+from nbgate.core.result import Result
 from nbgate.core.schema import json_types
 
 _SCALARS = {"string", "integer", "number", "boolean"}
+_EXECUTOR = "_nbgate_executor"
 
 
 def unwrap(agent: Any) -> Any:
@@ -42,15 +46,10 @@ def offer(offer: Offer) -> Any:
 
 
 def _check(agent: Any, seen: set[int]) -> None:
-    if isinstance(agent, CodeAgent):
-        raise Unguardable(
-            f"nbgate cannot guard the CodeAgent {agent.name or ''}".rstrip()
-            + ", which would run a model's code outside nbgate's sandbox. Use a ToolCallingAgent "
-            "with nbgate's `python`: nbgate.toolset('smolagents', ['python'])."
-        )
-    if isinstance(agent, ToolCallingAgent) and id(agent) not in seen:
+    if isinstance(agent, ToolCallingAgent | CodeAgent) and id(agent) not in seen:
         seen.add(id(agent))
-        wrap(type(agent), "execute_tool_call", _execute)
+        if isinstance(agent, ToolCallingAgent):
+            wrap(type(agent), "execute_tool_call", _execute)
         for tool in agent.tools.values():
             if isinstance(tool, PythonInterpreterTool):
                 raise runs_code(tool.name, "python", "smolagents")
@@ -64,6 +63,68 @@ def _run(original: Method, agent: Any, /, *args: Any, **options: Any) -> Any:
     if in_force(agent):
         _check(agent, set())
     return original(agent, *args, **options)
+
+
+def _executor(agent: Any) -> Any:
+    """Chosen at each use, since a sub-agent may be guarded only in some of its runs."""
+    held = vars(agent)
+    if in_force(agent) is None:
+        return held.get("python_executor")
+    return held.get(_EXECUTOR) or held.setdefault(_EXECUTOR, Executor(agent, _call_from_code))
+
+
+def _set_executor(agent: Any, executor: Any) -> None:
+    vars(agent)["python_executor"] = executor
+
+
+CodeAgent.python_executor = property(_executor, _set_executor)  # type: ignore[assignment]
+
+
+def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
+    guard = in_force(agent) or Guard()
+    _check(agent, set())
+    arguments = {k: v.item() if _is_numpy_scalar(v) else v for k, v in arguments.items()}
+    tool = agent.managed_agents.get(name) or agent.tools[name]
+    if isinstance(tool, _Ours):
+        with inside(Scope(guard, agent.name)):
+            return tool.for_code(arguments)
+    # A DataFrame is no JSON, so the card and the rules get a few words in its place.
+    shown = {k: v if _is_plain(v) else described(v) for k, v in arguments.items()}
+
+    def proceed(edit: Edit) -> Any:
+        changed = (shown if edit is None else edit).items()
+        return tool(**{k: arguments[k] if (k, v) in shown.items() else v for k, v in changed})
+
+    own = OwnTool(name, tool.description, _schema(tool.inputs), _is_agent(tool))
+    return _FromCode(guard, own, shown, agent.name, owner=agent).run(proceed)
+
+
+class _FromCode(OwnCall):
+    """Code would take a refusal for the tool's value, so it is raised. A note is printed."""
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        if not ok:
+            raise ToolError(text)
+        return text
+
+    def noted(self, note: str, output: Any) -> Any:
+        return Noted(note, output)
+
+
+def _is_agent(tool: object) -> bool:
+    return isinstance(tool, ToolCallingAgent | CodeAgent)
+
+
+def _is_numpy_scalar(value: object) -> bool:
+    return type(value).__module__ == "numpy" and getattr(value, "shape", None) == ()
+
+
+def _is_plain(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 @wrapping(ToolCallingAgent, "execute_tool_call")
@@ -91,8 +152,7 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     def proceed(edit: Edit) -> Any:
         return original(agent, tool_name, arguments if edit is None else edit)
 
-    inert = isinstance(tool, ToolCallingAgent)
-    own = OwnTool(tool_name, tool.description, _schema(tool.inputs), inert)
+    own = OwnTool(tool_name, tool.description, _schema(tool.inputs), _is_agent(tool))
     return OwnCall(guard, own, shown, agent.name, owner=agent).run(proceed)
 
 
@@ -124,11 +184,19 @@ class _Ours(Tool):
         }
 
     def forward(self, /, *by_place: Any, **by_name: Any) -> str:
-        given = dict(zip(self.inputs, by_place, strict=False)) | by_name
+        return self._call(dict(zip(self.inputs, by_place, strict=False)) | by_name).text
+
+    def for_code(self, given: JsonObject) -> str:
+        result = self._call(given)
+        if not result.ok:
+            raise ToolError(result.text)
+        return result.text
+
+    def _call(self, given: JsonObject) -> Result:
         # smolagents tells the model that whatever is optional may be null.
         arguments = {k: v for k, v in given.items() if v is not None or k in self._required}
         within = scope()
-        return self._offer.call(arguments, within.agent if within else None).text
+        return self._offer.call(arguments, within.agent if within else None)
 
 
 def _input(field: object, required: bool) -> JsonObject:

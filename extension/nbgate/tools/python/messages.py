@@ -24,6 +24,8 @@ _MODULES = (
     "pictures",
     "showing",
     "cells",
+    "variables",
+    "snippets",
     "serving",
 )
 _PACKAGE = "nbgate_worker"
@@ -35,7 +37,7 @@ class Order(Frozen):
     import_paths: tuple[str, ...]
     outputs: tuple[str, ...]
     files: tuple[str, ...]
-    """What each descriptor that comes with the order is: `inputs` or `outputs`."""
+    """What each descriptor that comes with the order is: `inputs`, `brief` or `outputs`."""
 
     def encode(self) -> bytes:
         # Unlike pydantic, `json` can write a path that is not valid Unicode.

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from nbgate.core.call import Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.protocol import Briefed
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Writes
 from nbgate.sandbox import Sandbox
@@ -108,7 +110,10 @@ class _PythonPlan(Plan):
                 return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
             with ExitStack() as stack:
                 files = {"inputs": stack.enter_context(transfer.inputs(handover))}
-                if handover.outputs:
+                if isinstance(handover, Briefed):
+                    brief = Handover(inputs_file=handover.brief_file)
+                    files = {"brief": stack.enter_context(transfer.inputs(brief))}
+                if handover.outputs or "brief" in files:
                     files["outputs"] = stack.enter_context(transfer.outputs(handover))
                 worker = self._fit_worker(context)
                 try:

@@ -5,9 +5,9 @@ import inspect
 import linecache
 import os
 import re
-import sys
 import traceback
 import types
+import zlib
 from typing import Any
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -15,17 +15,19 @@ _MAGIC = re.compile(r"\s*(\w+\s*=\s*)?[%!]")
 
 
 class Cells:
-    def __init__(self) -> None:
-        # A real module, so that pickle and process pools find what the code defines.
-        main = sys.modules["__main__"] = types.ModuleType("__main__")
-        self.variables = vars(main)
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.variables = variables
         self._count = 0
         self._loop: Any = None
 
-    def run(self, code: str) -> object:
-        """The value of the last expression, unless a semicolon follows it."""
+    def run(self, code: str, *, numbered: bool = True) -> object:
+        """The value of the last expression, unless a semicolon follows it.
+
+        Unless it is `numbered`, a traceback of the same code reads the same on any day.
+        """
         self._count += 1
-        name = f"<call {self._count}>"
+        mark = self._count if numbered else f"{zlib.crc32(ascii(code).encode()):x}"
+        name = f"<call {mark}>"
         lines = re.split(r"\r\n?|\n", code)
         linecache.cache[name] = (len(code), None, [f"{line}\n" for line in lines], name)
         body = _parse(code, name).body

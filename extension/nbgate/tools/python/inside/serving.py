@@ -4,12 +4,15 @@ import importlib
 import os
 import signal
 import sys
+import types
 from typing import Any
 
+from . import variables
 from .cells import Cells, explain
 from .channel import Channel
 from .kept import KeptFiles
 from .showing import Screen
+from .snippets import Snippets
 from .streams import Streams
 
 _MAX_FAILURE = 2_000
@@ -23,7 +26,10 @@ class _Refusal(Exception):
 class _Worker:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._cells = Cells()
+        # A real module, so that pickle and process pools find what the code defines.
+        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        self._cells = Cells(vars(main))
+        self._snippets = Snippets()
         self._screen = Screen(channel)
         self._streams = Streams()
         self._kept = KeptFiles()
@@ -56,8 +62,10 @@ class _Worker:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self._follow(order["cwd"], order["import_paths"])
+            if "brief" in files:
+                return self._run_briefed(order["code"], _read(files["brief"]), files["outputs"])
             if "inputs" in files:
-                self._take(files["inputs"])
+                self._cells.variables.update(_read(files["inputs"]))
             self._run(order["code"])
             if "outputs" in files and self._channel.is_ours:
                 self._give(order["outputs"], files["outputs"])
@@ -90,9 +98,23 @@ class _Worker:
             sys.path.insert(sys.path.index(following) if following else len(sys.path), path)
         importlib.invalidate_caches()
 
-    def _run(self, code: str) -> None:
+    def _run_briefed(self, code: str, brief: dict[str, Any], answer: int) -> str | None:
+        if "agent" in brief:
+            failure, reply = self._snippets.advance(code, brief)
+            self._screen.show_figures()
+            variables.container().write(answer, reply)
+            return failure
+        variables.prepare(self._cells, brief)
         try:
-            value = self._cells.run(code)
+            self._run(code, numbered=False)
+        finally:
+            if self._channel.is_ours:
+                variables.report(self._cells.variables, brief, answer)
+        return None
+
+    def _run(self, code: str, *, numbered: bool = True) -> None:
+        try:
+            value = self._cells.run(code, numbered=numbered)
             if value is not None and self._channel.is_ours:
                 self._cells.variables["_"] = value
                 self._screen.display(value)
@@ -102,25 +124,21 @@ class _Worker:
         finally:
             self._screen.show_figures()
 
-    def _take(self, file: int) -> None:
-        try:
-            self._cells.variables.update(_container().read(file))
-        except Exception as error:
-            raise _Refusal(f"Nothing ran, because {error}.") from None
-
     def _give(self, names: list[str], file: int) -> None:
-        variables = self._cells.variables
-        if missing := ", ".join(f"`{name}`" for name in names if name not in variables):
+        known = self._cells.variables
+        if missing := ", ".join(f"`{name}`" for name in names if name not in known):
             raise _Refusal(f"The code ran, but did not set {missing}, which the caller wants back.")
         try:
-            _container().write(file, {name: variables[name] for name in names})
+            variables.container().write(file, {name: known[name] for name in names})
         except Exception as error:
             raise _Refusal(f"The code ran, but {error}.") from None
 
 
-def _container() -> Any:
-    """The caller's own, so that both ends of a value's way are of one version."""
-    return importlib.import_module("nbgate.values.container")
+def _read(file: int) -> dict[str, Any]:
+    try:
+        return dict(variables.container().read(file))
+    except Exception as error:
+        raise _Refusal(f"Nothing ran, because {error}.") from None
 
 
 def _ignore_interrupts() -> None:
