@@ -63,6 +63,7 @@ def test_tools_that_use_the_worker_and_the_files_can_be_called_from_code(lab):
         agent = coder.make(count, ours=nbgate.toolset("smolagents", ["shell", "python"]))
         answer = nbgate.guard(agent, tools={"count": READ}).run("Go.")
     """)
+    assert len(lab.model.requests) == 1, lab.told
     said, *rest = lab.value("answer")
     assert said.startswith("one")
     assert rest == ["10", "two\n", 2, 1]

@@ -71,7 +71,8 @@ def test_stopping_the_run_ends_an_agent_that_keeps_calling(lab, any_way):
     cell, asked = lab.start(any_way.code())
     lab.server.answer(asked, "reject", stop=True)
     assert cell.finish().error["ename"] == "AgentStopped"
-    assert (lab.value("ran"), len(lab.model.requests)) == ([], 2)
+    # A CodeAgent's next call is the rest of the same code, so it needs no further turn.
+    assert (lab.value("ran"), len(lab.model.requests)) == ([], 1 if any_way.rig == "coder" else 2)
 
 
 def test_rules_see_the_arguments_and_an_edit_is_judged_again(lab, way):
@@ -132,7 +133,11 @@ def test_a_failure_is_journaled_as_one_and_is_the_frameworks_to_handle(lab, way)
         return error["ename"] if error else lab.told
 
     bare = outcome(f"agent = {way.rig}.make(send)\n{way.run}")
-    assert outcome(way.code(guard="tools={'send': READ}")) == bare
+    guarded = outcome(way.code(guard="tools={'send': READ}"))
+    if way.rig == "coder":  # The traceback is that of another interpreter.
+        assert all("RuntimeError: The mail server is on fire." in told for told in (bare, guarded))
+    else:
+        assert guarded == bare
     assert lab.log(1)[0]["status"] == "error"
     lab.model.script(calls(("send", {"to": "nobody"})))
     lab.run(way.run)

@@ -87,7 +87,8 @@ def test_a_hosted_tool_that_is_added_later_never_reaches_the_provider(lab, code)
             "nbgate.toolset('smolagents', ['python'])",
         ),
         (
-            "smol.make(managed_agents=[coder.make(ours=[smolagents.PythonInterpreterTool()])])",
+            "smol.make(managed_agents=[coder.make(name='c', "
+            "ours=[smolagents.PythonInterpreterTool()])])",
             "['python']",
         ),
     ],
@@ -137,7 +138,7 @@ def test_two_agents_tools_of_one_name_do_not_mix(lab):
             await asyncio.sleep(0.05)
         await asyncio.gather(first, pai.run(reader))
     """)
-    cell.until(lambda: len(lab.model.requests) == 2)
+    cell.until(lambda: len(lab.model.requests) == 3)
     lab.answer(cell, asked)
     assert sorted(lab.value("ran"), key=str) == [7, *SENT]
     assert {(r["agent"], r["risk_level"], r["decider"]) for r in lab.log(2)} == {

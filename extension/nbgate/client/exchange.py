@@ -169,6 +169,8 @@ class _Exchange:
         # As it is now: the name may be given to another function while the card is open.
         registered = None if order.own else link().functions.get(str(order.tool))
         self._function = order.function or registered
+        if order.function:
+            link().brought.add(order.function.spec.name)
         request, self._parcel = _request(replace(order, function=self._function), surface)
         self._is_interrupted = False
         self._interrupt = _main_threads_interrupt()

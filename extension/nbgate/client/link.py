@@ -30,6 +30,7 @@ class Link:
     def __init__(self, functions: dict[str, Function]) -> None:
         self.id = new_id()
         self.functions = functions
+        self.brought: set[str] = set()
         self.server = os.environ.get(protocol.SOCKET_VARIABLE) or None
         self._token = os.environ.get(protocol.TOKEN_VARIABLE, "")
         self._lock = threading.RLock()
@@ -59,6 +60,10 @@ class Link:
                     self._tell(self._attachment, protocol.Register(spec=function.spec))
                 elif self.server:
                     self._attach()
+
+    def is_an_agents(self, name: str) -> bool:
+        """Whether a guarded agent has called a tool of its own by this name."""
+        return name in self.brought and name not in self.functions
 
     def open(self, request: Frozen) -> Connection:
         with self._lock:

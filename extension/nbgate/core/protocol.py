@@ -13,6 +13,7 @@ from pydantic import Field, TypeAdapter
 
 from nbgate.core.arguments import MAX_BYTES
 from nbgate.core.call import Caller, Handover, Route
+from nbgate.core.chat import ChatQuery
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode
 from nbgate.core.events import Event
@@ -251,6 +252,7 @@ class Refusal(Frozen):
 Query = (
     ListTools
     | ListTroubles
+    | ChatQuery
     | OpenRun
     | CloseRun
     | OpenBatch

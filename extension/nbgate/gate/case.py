@@ -9,10 +9,9 @@ from nbgate.core.call import Call, Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import as_run, check_arguments
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import Source
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision
-from nbgate.gate.catalog import function_tool
 from nbgate.gate.confirmations import without_required
 from nbgate.gate.plugins import Report
 from nbgate.gate.services import Services
@@ -68,10 +67,8 @@ def hear(
     report: Report,
     handover: Handover | None = None,
     draft: Draft | None = None,
-    spec: ToolSpec | None = None,
 ) -> Case:
-    """`spec` is that of a function which the call brings with it."""
-    tool = function_tool(spec, call.tool) if spec else services.catalog.find(call, policy)
+    tool = services.catalog.find(call, policy)
     scene = services.scene(call, tool.spec, policy, draft, handover)
     settings = policy.tool(call.tool)
 

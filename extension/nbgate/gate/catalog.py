@@ -42,7 +42,7 @@ class Catalog:
         self._lock = threading.Lock()
 
     def register(self, caller_id: str, spec: ToolSpec) -> None:
-        tool = function_tool(spec, spec.name)
+        tool = _function_tool(spec, spec.name)
         with self._lock:
             self._functions.setdefault(caller_id, {})[spec.name] = tool
 
@@ -87,12 +87,15 @@ class Catalog:
         return server_of(name, self._services.policy(caller)) is not None
 
     def find(self, call: Call, policy: Policy) -> Tool:
+        """A call that brings the spec of a function is a call of that function."""
         name, caller, hint = call.tool, call.caller, ""
+        job = self._services.jobs.find(call.call_id, call.run_id)
+        if job and job.request.spec:
+            return _function_tool(job.request.spec, name)
         remote, tools = Remote(self._services, caller, policy), self.of(caller.id)
         if name in tools:
             return tools[name]
         if server := server_of(name, policy):
-            job = self._services.jobs.find(call.call_id, call.run_id)
             if tool := remote.of(server, job.cancellation if job else Cancellation()).get(name):
                 return tool
             hint = remote.left_out(server).get(name, "")
@@ -125,7 +128,7 @@ class Catalog:
             yield Check(name="tools", health=Health.WARNING, detail=detail)
 
 
-def function_tool(spec: ToolSpec, name: str) -> Tool:
+def _function_tool(spec: ToolSpec, name: str) -> Tool:
     if name in RESERVED_NAMES or name != spec.name or spec.source is not Source.FUNCTION:
         raise GateError(ErrorCode.CONFLICT, f"{one_line(name, 80)} is kept for another tool.")
     return FunctionTool(spec)

@@ -173,8 +173,7 @@ class Pipeline:
         entry, handover = self._entry, self._job.request.handover
         check_usable(self._services, policy)
         draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
-        spec = self._job.request.spec
-        case = hear(self._services, entry.call, policy, entry.report, handover, draft, spec)
+        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
         has_effect = bool(entry.caution) and self._recall.has_effect(case)
         verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
         self._telling.case = case = (

@@ -3,7 +3,8 @@
 from typing import assert_never
 
 from nbgate.core import protocol
-from nbgate.gate import doctor, inquiry
+from nbgate.core.chat import ChatQuery
+from nbgate.gate import chat, doctor, inquiry
 from nbgate.gate.gate import Gate
 from nbgate.gate.governor import Governor
 from nbgate.gate.overruling import overrule
@@ -15,6 +16,8 @@ _BY = "kernel"
 
 def answer(gate: Gate, query: protocol.Query) -> object:
     services = gate.services
+    if isinstance(query, ChatQuery):
+        return chat.answer(services, query)
     match query:
         case protocol.ListTools():
             run = services.runs.get(query.run_id, query.caller.id) if query.run_id else None

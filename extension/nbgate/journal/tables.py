@@ -134,6 +134,26 @@ reviews = sa.Table(
     sa.Index("reviews_by_fingerprint", "fingerprint"),
 )
 
+turns = sa.Table(
+    "turns",
+    metadata,
+    sa.Column("seq", _Serial, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("whole", sa.Text, nullable=False),
+    sa.Column("outline", sa.Text, nullable=False),
+    sa.Column("said_at", sa.Text, nullable=False),
+    sa.Column("turn", _Json, nullable=False),
+    sa.Index("turns_by_outline", "outline"),
+)
+
+# The artifact that holds the variables which a call of `python` left.
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    sa.Column("call_key", sa.Text, primary_key=True),
+    sa.Column("sha256", sa.Text, nullable=False),
+)
+
 # Tool edits, mode switches, trusted files, grants, and the policy files as last audited.
 governance = sa.Table(
     "governance",

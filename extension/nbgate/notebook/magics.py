@@ -1,10 +1,11 @@
-"""Register `%tool`. Everything that it needs is imported on first use, so loading is instant."""
+"""Register `%tool` and `%%agent`. They import all else on first use, so loading is instant."""
 
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import (
     Magics,
+    cell_magic,
     line_cell_magic,
     magics_class,
     needs_local_scope,
@@ -72,6 +73,31 @@ class ToolMagics(Magics):
         from nbgate.notebook.commands import run
 
         return run(self.shell, line, cell, {**self.shell.user_ns, **(local_ns or {})})
+
+    @no_var_expand
+    @needs_local_scope
+    @cell_magic
+    def agent(self, line: str, cell: str, local_ns: Any = None) -> None:
+        """Have a model do what the cell's body asks, with the gate's tools.
+
+        ::
+
+          %%agent [--run NAME] [--in df,other] [--out clean]
+          Drop the duplicate orders, and save the rest as clean.csv.
+
+          --run NAME       journal it, so that Restart and Run All repeats nothing
+          --in, --out      hand variables to its sandbox, and get some back
+          --new            forget what earlier cells said
+          --max-calls N    100 by default; also --max-seconds N
+          --replay none    start the named run over; also effects or all
+          --no-raise       do not fail the cell if the agent is stopped
+
+        The model is [model] in nbgate.toml, or OPENAI_MODEL with OPENAI_API_KEY or
+        OPENAI_BASE_URL.
+        """
+        from nbgate.notebook.agent import run
+
+        run(self.shell, line, cell, {**self.shell.user_ns, **(local_ns or {})})
 
 
 def _complete(shell: InteractiveShell, event: Any) -> list[str]:

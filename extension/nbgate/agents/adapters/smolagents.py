@@ -178,10 +178,10 @@ class _Ours(Tool):
         self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)
         self.description = offer.description
         self._required = offer.schema.get("required", ())
-        self.inputs = {
-            name: _input(field, name in self._required)
-            for name, field in offer.schema["properties"].items()
-        }
+        # The required ones first, as code gives them by place.
+        given = offer.schema["properties"].items()
+        fields = sorted(given, key=lambda field: field[0] not in self._required)
+        self.inputs = {name: _input(field, name in self._required) for name, field in fields}
 
     def forward(self, /, *by_place: Any, **by_name: Any) -> str:
         return self._call(dict(zip(self.inputs, by_place, strict=False)) | by_name).text

@@ -121,6 +121,21 @@ def upgrade() -> None:
         sa.Index("reviews_by_fingerprint", "fingerprint"),
     )
     op.create_table(
+        "turns",
+        sa.Column("seq", _Serial, primary_key=True),
+        sa.Column("run_id", sa.Text, nullable=False),
+        sa.Column("whole", sa.Text, nullable=False),
+        sa.Column("outline", sa.Text, nullable=False),
+        sa.Column("said_at", sa.Text, nullable=False),
+        sa.Column("turn", _Json, nullable=False),
+        sa.Index("turns_by_outline", "outline"),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("call_key", sa.Text, primary_key=True),
+        sa.Column("sha256", sa.Text, nullable=False),
+    )
+    op.create_table(
         "governance",
         sa.Column("kind", sa.Text, primary_key=True),
         sa.Column("name", sa.Text, primary_key=True),

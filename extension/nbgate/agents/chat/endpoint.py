@@ -1,0 +1,39 @@
+"""Which model to ask: `[model]` in the gate's policy, filled out from the kernel's environment."""
+
+import os
+
+from nbgate.client.link import link
+from nbgate.core.call import Caller
+from nbgate.core.chat import GetModel
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
+from nbgate.llm import Endpoint
+
+_OPENAI = "https://api.openai.com/v1"
+_HOW = """{why} For a local one, under Ollama, put this in the nbgate.toml of your Jupyter \
+config folder (`jupyter --config-dir`):
+
+  [model]
+  url = "http://127.0.0.1:11434/v1"
+  model = "qwen3:8b"
+  # key = "${{MODEL_KEY}}"
+
+Any OpenAI-compatible endpoint will do. Or set OPENAI_MODEL in the kernel, with OPENAI_API_KEY or \
+OPENAI_BASE_URL. A workspace's own nbgate.toml counts only after `%tool trust`."""
+
+
+def endpoint_for(caller: Caller) -> Endpoint:
+    """Raises a `GateError` that says how to set one."""
+    settings: JsonObject = link().query(GetModel(caller=caller), JsonObject)
+    if "url" not in settings:
+        # The environment's key is for the environment's URL, and goes to no other.
+        if key := settings.get("key") or os.environ.get("OPENAI_API_KEY"):
+            settings |= {"key": key, "url": _OPENAI}
+        if url := os.environ.get("OPENAI_BASE_URL"):
+            settings["url"] = url
+    if "model" not in settings and os.environ.get("OPENAI_MODEL"):
+        settings["model"] = os.environ["OPENAI_MODEL"]
+    if not {"url", "model"} <= settings.keys():
+        why = "The model has no name." if "url" in settings else "No model is set up."
+        raise GateError(ErrorCode.NOT_FOUND, _HOW.format(why=why))
+    return Endpoint.model_validate(settings)

@@ -1,0 +1,183 @@
+"""One request: ask the model, run its calls as a batch, and go round until it has answered."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Protocol
+
+from nbgate import llm
+from nbgate.agents import catalog
+from nbgate.agents.calls import is_over_budget
+from nbgate.agents.chat import prompt
+from nbgate.agents.chat.conversation import Conversation
+from nbgate.agents.chat.variables import Variables
+from nbgate.agents.providers import CHAT
+from nbgate.client.batch import Batch, orders_of
+from nbgate.client.link import link
+from nbgate.client.presenter import Surface
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.chat import KeepTurn, Recalled, RecallTurn
+from nbgate.core.errors import GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+from nbgate.core.run import FINISH, MAX_BATCH, NO_VARIABLES
+
+AGENT = "notebook"
+"""The name that rules can match."""
+
+_MAX_REMINDERS = 2
+_CUT = "Your turn reached its token limit in this call, so nothing ran. Send a shorter one."
+_NOT_RUN = "Nothing ran."
+
+
+class Stopped(Exception):
+    """The request was not seen through. The message is for the user."""
+
+
+class View(Protocol):
+    """Shows a request's progress."""
+
+    surface: Surface
+
+    def progress(self, progress: llm.Progress) -> None: ...
+
+    def said(self, turn: llm.Turn, said_at: datetime | None) -> None:
+        """The turn is whole. `said_at` is for one from the journal."""
+
+    def calling(self, calls: Sequence[llm.ToolCall]) -> None: ...
+
+    def called(self, results: Sequence[Result]) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+
+@dataclass
+class Loop:
+    endpoint: llm.Endpoint
+    conversation: Conversation
+    variables: Variables
+    view: View
+    run_id: str
+    is_named: bool
+
+    def run(self) -> dict[str, Any]:
+        """Returns the values for the notebook. Raises `Stopped` or `ModelError`."""
+        offers = catalog.everything()
+        for trouble in catalog.troubles():
+            self.view.note(trouble)
+        spent, reminders = "", 0
+        while True:
+            turn = self._next_turn(offers)
+            results, is_finished = self._answer(turn)
+            if spent:
+                raise Stopped(spent)
+            if denial := next(filter(is_over_budget, results), None):
+                spent = denial.reason.partition(" Only ")[0]
+            elif cancelled := next((r for r in results if r.status is Status.CANCELLED), None):
+                raise Stopped(cancelled.reason or cancelled.text.rpartition("\n")[2])
+            if turn.tool_calls and not is_finished:
+                continue
+            if spent:
+                raise Stopped(spent)
+            if turn.finish_reason == "length" and not is_finished:
+                raise Stopped("The model's answer was cut off at its token limit.")
+            values, problems = self.variables.outputs()
+            if not problems:
+                return values
+            if (reminders := reminders + 1) > _MAX_REMINDERS:
+                raise Stopped(f"The agent left no result: {'; '.join(problems.values())}.")
+            self.conversation.add({"role": "user", "content": prompt.reminder(problems)})
+
+    def _next_turn(self, offers: Sequence[catalog.Offer]) -> llm.Turn:
+        system = {"role": "system", "content": prompt.system([offer.name for offer in offers])}
+        tools, endpoint = [CHAT.schema(offer) for offer in offers], self.endpoint
+        key = self.conversation.key(endpoint.model, endpoint.extra_params, system, tools)
+        about: Any = {"caller": self.view.surface.caller(), "run_id": self.run_id, "key": key}
+        recalled = link().query(RecallTurn(**about), Recalled)
+        if recalled.over:
+            raise Stopped(recalled.over)
+        if recalled.turn is not None:
+            turn = llm.Turn.model_validate(recalled.turn)
+        else:
+            messages = [system, *self.conversation.messages]
+            turn = self._masked(
+                llm.complete(endpoint, messages, tools=tools, report=self.view.progress)
+            )
+            # A turn that says nothing, or breaks off, deserves another try next time.
+            is_whole = turn.tool_calls or (turn.text and turn.finish_reason != "length")
+            if self.is_named and is_whole:
+                link().query(KeepTurn(**about, turn=turn.model_dump(mode="json")), type(None))
+        self.view.said(turn, recalled.said_at)
+        return turn
+
+    def _masked(self, turn: llm.Turn) -> llm.Turn:
+        text = turn.model_dump_json()
+        clean = masked(text, self.endpoint)
+        return turn if clean == text else llm.Turn.model_validate_json(clean)
+
+    def _answer(self, turn: llm.Turn) -> tuple[list[Result], bool]:
+        """Every call gets a message, even on an interrupt, so that the conversation can go on."""
+        whole = turn.tool_calls[: -1 if turn.finish_reason == "length" else None][:MAX_BATCH]
+        # `finish` ends the request and not the run, which later cells may share.
+        finish = next((call for call in whole if call.name == FINISH), None)
+        calls = whole[: whole.index(finish)] if finish else whole
+        texts = {call.id: _CUT for call in turn.tool_calls[len(whole) :]}
+        results: list[Result] = []
+        try:
+            results = self._run(calls)
+        except KeyboardInterrupt as interrupt:
+            results = getattr(interrupt, "results", [])
+            raise
+        finally:
+            self.view.called(results)
+            by_id = {call.id: result for call, result in zip(calls, results, strict=False)}
+            self._record(turn, by_id, texts | ({finish.id: "Finished."} if finish else {}))
+        # Its summary was written before the model could know of any failure.
+        is_finished = finish is not None and all(result.ok for result in results)
+        if finish and is_finished:
+            with suppress(GateError):
+                self.view.say(str(parse_arguments(finish.arguments).get("summary", "")))
+        return results, is_finished
+
+    def _run(self, calls: Sequence[llm.ToolCall]) -> list[Result]:
+        given = [(catalog.real_name(call.name), call.arguments) for call in calls]
+        orders = [
+            replace(order, pack=self.variables.pack) if order.tool == "python" else order
+            for order in orders_of(given, self.run_id, AGENT)
+        ]
+        self.view.calling(calls)
+        return Batch(orders, self.view.surface).run()
+
+    def _record(self, turn: llm.Turn, results: dict[str, Result], texts: dict[str, str]) -> None:
+        self.conversation.add(_sendable(turn).message())
+        for call in turn.tool_calls:
+            text, gist = texts.get(call.id, _NOT_RUN), None
+            if result := results.get(call.id):
+                text = masked(self.variables.text_of(result), self.endpoint)
+                is_plain = text == result.text or result.replayed
+                if result.status in (Status.OK, Status.ERROR) and is_plain:
+                    gist = None if NO_VARIABLES in text else result.status
+            self.conversation.add(CHAT.reply(call.id, text, True), gist)
+
+
+def masked(text: str, endpoint: llm.Endpoint) -> str:
+    """A short key is a placeholder, as local servers want one, and may be an ordinary word."""
+    key = endpoint.key.get_secret_value().strip() if endpoint.key else ""
+    return text.replace(key, "[key]") if len(key) >= 12 else text
+
+
+def _sendable(turn: llm.Turn) -> llm.Turn:
+    """Many servers refuse a conversation that holds an empty turn or broken JSON."""
+
+    def mended(call: llm.ToolCall) -> llm.ToolCall:
+        try:
+            parse_arguments(call.arguments or "{")
+        except GateError:
+            return call.model_copy(update={"arguments": "{}"})
+        return call
+
+    text = turn.text or ("" if turn.tool_calls else "(no answer)")
+    return turn.model_copy(update={"text": text, "tool_calls": tuple(map(mended, turn.tool_calls))})

@@ -1,0 +1,75 @@
+"""What `%%agent` asks of the gate, besides its calls."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from nbgate.core.call import Caller
+from nbgate.core.model import Frozen, JsonObject
+
+
+class GetModel(Frozen):
+    """Gives `[model]`, with its variables filled in."""
+
+    type: Literal["get_model"] = "get_model"
+    caller: Caller
+
+
+class _InRun(Frozen):
+    caller: Caller
+    run_id: str
+
+
+class JoinRun(_InRun):
+    """Gives the run's `RunSettings` as they were, and then makes `intent` its intent."""
+
+    type: Literal["join_run"] = "join_run"
+    intent: str | None
+    after: tuple[str, ...] = ()
+    """The runs of the conversation's earlier cells, which this one goes on from."""
+
+
+class TurnKey(Frozen):
+    whole: str
+    """A digest of all that the model is given."""
+    outline: str
+    """The same without the output of the calls that ran."""
+
+
+class RecallTurn(_InRun):
+    """Gives `Recalled`."""
+
+    type: Literal["recall_turn"] = "recall_turn"
+    key: TurnKey
+
+
+class Recalled(Frozen):
+    turn: JsonObject | None = None
+    said_at: datetime | None = None
+    over: str | None = None
+    """Why the run takes no more calls."""
+
+
+class KeepTurn(_InRun):
+    type: Literal["keep_turn"] = "keep_turn"
+    key: TurnKey
+    turn: JsonObject = Field(repr=False)
+
+
+class KeepVariables(_InRun):
+    """Keeps the values in `file` with a call of `python`, if a later entry would replay it."""
+
+    type: Literal["keep_variables"] = "keep_variables"
+    call_id: str
+    file: str
+
+
+class RecallVariables(_InRun):
+    """Gives the path of what was kept with the call that this one replayed, if anything was."""
+
+    type: Literal["recall_variables"] = "recall_variables"
+    call_id: str
+
+
+ChatQuery = GetModel | JoinRun | RecallTurn | KeepTurn | KeepVariables | RecallVariables
