@@ -19,6 +19,7 @@ from nbgate.client.presenter import Surface
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.chat import KeepTurn, Recalled, RecallTurn
 from nbgate.core.errors import GateError
+from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.run import FINISH, MAX_BATCH, NO_VARIABLES
@@ -77,7 +78,7 @@ class Loop:
             if denial := next(filter(is_over_budget, results), None):
                 spent = denial.reason.partition(" Only ")[0]
             elif cancelled := next((r for r in results if r.status is Status.CANCELLED), None):
-                raise Stopped(cancelled.reason or cancelled.text.rpartition("\n")[2])
+                raise Stopped(unfenced(cancelled.text).rpartition("\n")[2])
             if turn.tool_calls and not is_finished:
                 continue
             if spent:
