@@ -4,12 +4,13 @@ import json
 import re
 import urllib.parse
 from contextlib import closing
+from http.client import HTTPConnection
 from http.cookies import SimpleCookie
 
 import pytest
 
 from nbgate.server import calls, confirmations, history, tools
-from nbgate.server.routes import API
+from nbgate.server.routes import API, INBOX
 from tests.support.openapi import OPERATIONS, SPEC
 from tests.support.server import TOKEN, Server
 from tests.support.site import Site
@@ -97,6 +98,41 @@ def test_the_authorizer_is_asked_and_obeyed(guarded, asked, method, path):
         OPERATIONS[method, path]["x-action"],
         "nbgate",
     ]
+
+
+INBOX_ACTIONS = {"policy/trust": "execute", "policy/revoke": "write"}
+
+
+@pytest.mark.parametrize("path", INBOX)
+def test_the_inboxs_own_routes_are_guarded_alike(guarded, cookies, kernel_token, path):
+    method, body = ("POST", {}) if path in INBOX_ACTIONS else ("GET", None)
+    assert {"get", "post"} & vars(INBOX[path]).keys() == {method.lower()}
+
+    def status(headers):
+        return guarded.request(method, f"nbgate/inbox/{path.format(id='x')}", body, headers).status
+
+    assert status({}) == status({"Authorization": f"token {kernel_token}"}) == 403
+    if method == "POST":
+        assert status({"Cookie": "; ".join(map("=".join, cookies.items()))}) == 403
+    guarded.site.write("asked", "")
+    assert status({"Authorization": f"token {TOKEN}", "Refuse-Me": "yes"}) == 403
+    assert json.loads(guarded.site.read("asked")) == [INBOX_ACTIONS.get(path, "read"), "nbgate"]
+
+
+@pytest.mark.parametrize(("origin", "status"), [(None, 101), ("https://example.org", 403)])
+def test_only_our_own_page_can_listen_for_updates(guarded, cookies, origin, status):
+    address = urllib.parse.urlsplit(guarded.url)
+    headers = {
+        "Cookie": "; ".join(map("=".join, cookies.items())),
+        "Origin": origin or f"http://{address.netloc}",
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": "c2l4dGVlbiBieXRlcyBvaw==",
+    }
+    with closing(HTTPConnection(address.netloc)) as connection:
+        connection.request("GET", f"{address.path}nbgate/inbox/live", headers=headers)
+        assert connection.getresponse().status == status
 
 
 @pytest.mark.parametrize("path", PAGES)

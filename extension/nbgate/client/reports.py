@@ -29,6 +29,8 @@ class Report:
     columns: tuple[str, ...] = ()
     rows: Sequence[tuple[str, ...]] = ()
     notes: tuple[str, ...] = ()
+    inbox: str = ""
+    """Linked where links can be drawn."""
 
     def noting(self, *notes: str) -> "Report":
         return replace(self, notes=(*self.notes, *notes))

@@ -128,6 +128,12 @@ class ListPending(Frozen):
     type: Literal["list_pending"] = "list_pending"
 
 
+class FindInbox(Frozen):
+    """Gives its path on the gate's own server, or its URL on another that runs, or nothing."""
+
+    type: Literal["find_inbox"] = "find_inbox"
+
+
 class ListCalls(Frozen):
     type: Literal["list_calls"] = "list_calls"
     caller: Caller | None
@@ -261,6 +267,7 @@ Query = (
     | ExportRun
     | Overrule
     | ListPending
+    | FindInbox
     | ListCalls
     | Doctor
     | Explain

@@ -94,7 +94,7 @@ class Asker:
             showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
         if self._job.turn is not None:
             self._job.turn.asked = True
-        reply = self.wait(confirmation, until, hearing)
+        reply = self.wait(confirmation, until, hearing, policy)
         if isinstance(reply, Ending) and reply.decider is Decider.USER:
             reason = "" if reply.reason == ending.NO_REASON else reply.reason or ""
             self._job.run.rejections.add(question, entries, reason)
@@ -105,10 +105,12 @@ class Asker:
         confirmation: Confirmation,
         until: Cancellation | None = None,
         hearing: Hearing | None = None,
+        policy: Policy | None = None,
     ) -> Answer | Ending:
+        """With a `policy`, its webhook is told. A wait that is taken up again has none."""
         job = self._job
         cancellation = until or job.cancellation
-        announce = partial(self._announce, confirmation)
+        announce = partial(self._announce, confirmation, policy)
         with job.run.waiting(), hearing or nullcontext():
             self._services.confirmations.wait(
                 confirmation,
@@ -166,7 +168,11 @@ class Asker:
         with suppress(GateError):
             self._store.revise(self._with(confirmation, diff))
 
-    def _announce(self, confirmation: Confirmation, review: Opinion | None = None) -> None:
+    def _announce(
+        self, confirmation: Confirmation, policy: Policy | None, review: Opinion | None = None
+    ) -> None:
+        if policy is not None:
+            self._services.webhook.announce(confirmation, policy.approval)
         confirmation = confirmation.model_copy(update={"review": review})
         token, pages = None, self._services.pages
         if self._job.request.route is Route.PROMPT:

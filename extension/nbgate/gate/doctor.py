@@ -38,6 +38,7 @@ def _checks(services: Services, caller: Caller) -> Iterator[Check]:
         yield Check(name="policy", health=Health.OK, detail=detail)
 
     yield from Scrubber.of(policy).clean(referring.checks(policy))
+    yield from services.webhook.checks(policy)
     if services.plugins.problem:
         yield Check(name="plugins", health=Health.FAILED, detail=services.plugins.problem)
     elif services.plugins.names:

@@ -69,6 +69,12 @@ class Gate:
         self.recover()
         return self.services.journal.confirmations.pending()
 
+    def inbox(self) -> str:
+        if self.services.pages is not None:
+            return self.services.pages.removesuffix("confirmations/")
+        server = self.services.inboxes.server_url(running=True)
+        return f"{server}nbgate/" if server else ""
+
     def confirmation(self, confirmation_id: str) -> Confirmation:
         self.recover()
         return self.services.confirmations.get(confirmation_id)

@@ -30,8 +30,8 @@ def answer(gate: Gate, query: protocol.Query) -> object:
             return _look_back(gate, query)
         case protocol.ListTroubles():
             return inquiry.troubles(services, query.caller)
-        case protocol.ListPending():
-            return gate.pending()
+        case protocol.ListPending() | protocol.FindInbox():
+            return gate.pending() if isinstance(query, protocol.ListPending) else gate.inbox()
         case protocol.ListCalls():
             return gate.log(
                 query.limit, services.policy(query.caller).root if query.caller else None

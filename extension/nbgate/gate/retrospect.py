@@ -2,12 +2,18 @@
 
 from datetime import datetime
 
+from nbgate.changes.draft import Draft
 from nbgate.core.confirmation import Confirmation
+from nbgate.core.diff import Diff
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.result import Change
+from nbgate.gate.case import Case
+from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
+from nbgate.gate.showing import RESULT_SECONDS, Showing
+from nbgate.policy import Policy
 from nbgate.tools.changing import changes_of
 
 
@@ -24,11 +30,15 @@ class Remains(Frozen):
     undone: bool = False
     kept: tuple[Change, ...] = ()
     """Changes that were not applied, and still can be."""
+    shown: Diff | None = None
+    """Of the kept changes, if no card has shown them."""
 
 
 class Retrospect(Frozen):
     record: Record
     confirmations: list[Confirmation]
+    reviews: list[list[str]]
+    """The lines of each."""
     original: Original | None
     is_own: bool
     remains: Remains
@@ -42,22 +52,39 @@ def look_back(services: Services, key: str) -> Retrospect:
     replay_of = record.place and record.place.replay_of
     first = journal.history.get(replay_of) if replay_of else None
     is_own = not journal.database.is_auditor or journal.calls.get(key) is not None
+    asked = journal.confirmations.of_call(key, everyone=True)
+    can_act = is_own and record.status.final
     return Retrospect(
         record=record,
-        confirmations=journal.confirmations.of_call(key, everyone=True),
+        confirmations=asked,
+        reviews=[one.review.lines() for one in asked if one.review],
         original=Original(key=first.key, created_at=first.created_at) if first else None,
         is_own=is_own,
-        remains=_remains(services, record) if is_own and record.status.final else Remains(),
+        remains=_remains(services, record, asked) if can_act else Remains(),
     )
 
 
-def _remains(services: Services, record: Record) -> Remains:
+def _remains(services: Services, record: Record, asked: list[Confirmation]) -> Remains:
     try:
         policy = services.policy(record.caller)
         shelf = services.shelf(policy, record.workspace)
         draft = shelf.draft(record.key).load()
         in_effect = draft.is_in_effect
-        kept = () if shelf.has_expired(record.key) else changes_of(draft.staged, policy)
+        kept = () if shelf.has_expired(record.key) else tuple(changes_of(draft.staged, policy))
     except OSError:
         return Remains()
-    return Remains(in_effect=in_effect, undone=bool(draft.made) and not in_effect, kept=tuple(kept))
+    was_shown = any(one.shown and one.shown.complete and one.changes == kept for one in asked)
+    return Remains(
+        in_effect=in_effect,
+        undone=bool(draft.made) and not in_effect,
+        kept=kept,
+        shown=_shown(services, record, policy, draft) if kept and not was_shown else None,
+    )
+
+
+def _shown(services: Services, record: Record, policy: Policy, draft: Draft) -> Diff | None:
+    """Nobody should have to apply what they have not seen."""
+    if record.spec is None or record.verdict is None:
+        return None
+    case = Case(services.scene(record.call, record.spec, policy, draft), record.verdict, None)
+    return Scrubber.of(policy).clean(Showing(case, draft.staged).close(RESULT_SECONDS))

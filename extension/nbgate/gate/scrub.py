@@ -54,6 +54,8 @@ class Scrubber:
         # A key that is written out can be read with its file. A short one is a word like "ollama".
         key = policy.reviewer.key or ""
         written = {"reviewer.key": key} if len(key) >= _MIN_KEY and "${" not in key else {}
+        if (url := policy.approval.webhook) and not url.startswith("${"):
+            written["approval.webhook"] = url
         if not (secrets := {**written, **policy.secrets}):
             return cls({})
         # A value such as ${HOME} is part of the workspace's own path, which is in every record.

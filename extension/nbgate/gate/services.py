@@ -15,11 +15,13 @@ from nbgate.core.record import Record
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.catalog import Catalog
 from nbgate.gate.confirmations import Confirmations
+from nbgate.gate.inboxes import Inboxes
 from nbgate.gate.job import Jobs
 from nbgate.gate.plugins import Plugins
 from nbgate.gate.runs.registry import Runs
 from nbgate.gate.scrub import hide_store_secrets
 from nbgate.gate.settings import NbGate
+from nbgate.gate.webhook import Webhook
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
 from nbgate.sandbox import Sandboxes
@@ -53,6 +55,8 @@ class Services:
         self.catalog = Catalog(self)
         self.plugins = Plugins(settings.plugins, log)
         self.confirmations = Confirmations(self.journal.confirmations)
+        self.inboxes = Inboxes(settings.folder / "inboxes", self.journal)
+        self.webhook = Webhook(self)
         self.jobs = Jobs()
         self.runs = Runs(self)
         self.observers: list[Callable[[Record], None]] = []

@@ -4,7 +4,6 @@ One narrow index holds every column that is searched, so no search reads a call 
 return. It is read a window at a time, since calls that run meanwhile share the connection.
 """
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -13,13 +12,12 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from nbgate.core.confirmation import State
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.words import Decider, Risk
 from nbgate.journal.database import Database
-from nbgate.journal.tables import calls, confirmations
+from nbgate.journal.tables import calls
 
 RECENT = 100_000
 """How many of the latest calls the choices of a filter are taken from."""
@@ -148,13 +146,6 @@ class History:
     def get(self, key: str) -> Record | None:
         rows = self._rows(calls.select().where(calls.c.key == key))
         return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
-
-    def waiting(self) -> list[str]:
-        """The ids of the user's own open confirmations. Cheap enough to poll."""
-        query = sa.select(confirmations.c.confirmation_id).order_by(confirmations.c.seq)
-        query = query.filter_by(state=State.PENDING.value)
-        with self._database.read() as connection:
-            return list(connection.scalars(query.where(confirmations.c.deadline > time.time())))
 
     def newest(self) -> int:
         return int(self._rows(sa.select(sa.func.max(calls.c.seq)))[0][0] or 0)

@@ -208,7 +208,8 @@ class Commands:
 
     def _pending(self, words: list[str]) -> Report:
         _expect(not words, "pending")
-        return reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
+        report = reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
+        return replace(report, inbox=link().query(protocol.FindInbox(), str))
 
     def log(self, words: list[str]) -> Log:
         log = log_command(words, self._surface, self.with_problems(Report()).notes)

@@ -74,6 +74,8 @@ def report_html(report: Report) -> str:
     body = "".join(cells("td", row) for row in report.rows)
     table = f"<table><thead>{cells('th', report.columns)}</thead><tbody>{body}</tbody></table>"
     lines = [f"<p>{escaped(line)}</p>" if line else "" for line in (report.title, *report.notes)]
+    if report.inbox:
+        lines.append(f'<p><a href="{escape(report.inbox)}" target="_blank">Open the inbox</a></p>')
     return frame(lines[0] + (table if report.rows else "") + "".join(lines[1:]))
 
 

@@ -1,7 +1,9 @@
 """Wire the gate into a Jupyter server."""
 
 import asyncio
+import os
 from importlib.resources import files
+from urllib.parse import urlsplit
 
 from jupyter_server.extension.application import ExtensionApp
 from jupyter_server.serverapp import ServerApp
@@ -12,6 +14,20 @@ from nbgate.server import editor, kernels, telemetry
 from nbgate.server.host import Host
 from nbgate.server.live import Lookout
 from nbgate.server.routes import ROUTES
+
+
+def public_url(server: ServerApp) -> str | None:
+    """Where a browser reaches this server, if that can be known from here."""
+    if "JUPYTERHUB_SERVICE_PREFIX" in os.environ:
+        # The server's own port is behind the hub's proxy.
+        given = os.environ.get("JUPYTERHUB_PUBLIC_URL") or os.environ.get("JUPYTERHUB_HOST", "")
+    else:
+        given = server.custom_display_url or server.connection_url
+    parts = urlsplit(given)
+    host = parts.netloc.rpartition("@")[2]
+    if parts.scheme not in ("http", "https") or not host:
+        return None
+    return f"{parts.scheme}://{host}{server.base_url}"
 
 
 class NbGateApp(ExtensionApp):
@@ -37,7 +53,7 @@ class NbGateApp(ExtensionApp):
         assert serverapp.event_logger is not None
         observer = telemetry.observer(serverapp.event_logger, asyncio.get_running_loop())
         self._host.gate.services.observers.append(observer)
-        await self._host.start()
+        await self._host.start(public_url(serverapp))
 
     async def stop_extension(self) -> None:
         self._lookout.stop()

@@ -51,7 +51,13 @@ class Host:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
         return caller_at(str(folder), "http")
 
-    async def start(self) -> None:
+    async def start(self, url: str | None) -> None:
+        """`url` is the server's, for the links of gates that have no server."""
+        try:
+            if url is not None:
+                await self.run(lambda: self.gate.services.inboxes.leave(url))
+        except (GateError, OSError) as error:
+            self.gate.services.log.warning("The inbox's address was not noted: %s", error)
         try:
             await self.run(self.gate.recover)
             await self.run(lambda: self.gate.services.policy(self.caller()))

@@ -67,9 +67,8 @@ class Lookout:
     def _look(self) -> dict[str, object]:
         gate = self._host.gate
         try:
-            gate.recover()
-            history = gate.services.journal.history
-            return {"waiting": history.waiting(), "calls": history.newest()}
+            waiting = [(one.confirmation_id, one.is_under_review) for one in gate.pending()]
+            return {"waiting": waiting, "calls": gate.services.journal.history.newest()}
         except GateError as error:
             return {"waiting": error.code}  # The page asks, and is told what is wrong.
 

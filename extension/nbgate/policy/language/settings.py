@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -29,6 +30,15 @@ from nbgate.policy.language.fields import (
 from nbgate.policy.language.variables import VARIABLE, expand_all
 
 
+def _is_url(text: str) -> str:
+    if not (text.lower().startswith(("http://", "https://")) or VARIABLE.match(text)):
+        raise ValueError('must be an http:// or https:// URL, or "${NAME}"')
+    return text
+
+
+_Url = Annotated[Text, AfterValidator(_is_url)]
+
+
 class ApprovalSettings(Table):
     """How a person is asked."""
 
@@ -36,6 +46,10 @@ class ApprovalSettings(Table):
     """How long a confirmation waits for its answer."""
     headless: Lower[Literal["deny", "wait"]] = "deny"
     """With nobody at the notebook: deny the call, or hold it for the command line or the inbox."""
+    webhook: _Url | None = None
+    """A Slack-style URL that is told, without its arguments, of a call that waits unattended."""
+    server_url: _Url | None = None
+    """The Jupyter server's address as a browser reaches it, for the webhook's link."""
     ask_when_tainted: bool = True
     """Once a run has taken in untrusted text, ask again for hosts and for what cannot be undone."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbgate.core.words import Mode, Risk
 from nbgate.policy.language.settings import Settings
-from nbgate.policy.language.variables import names_in
+from nbgate.policy.language.variables import VARIABLE, names_in
 from nbgate.policy.layers.layer import Layer, preset
 from nbgate.policy.layers.limits import Limits
 from nbgate.policy.rules.rule import Placed
@@ -216,6 +216,8 @@ def _discreet(key: tuple[str, ...], value: Any) -> Any:
     def masked(text: str) -> str:
         return text if list(names_in(text)) else "…"
 
+    if key == ("approval", "webhook"):
+        return value if VARIABLE.fullmatch(value) else "…"
     if key[0] == "mcp" and value.get("headers"):
         return {**value, "headers": {name: masked(v) for name, v in value["headers"].items()}}
     return masked(value) if key in (("model", "key"), ("reviewer", "key")) else value

@@ -10,6 +10,7 @@ import { get, post } from "./server.js";
 
 const POLL_MS = 1000;
 const MAX_NAMES = 200;
+const ROUTES = { card: "On its card", http: "Over HTTP", cli: "On the command line", prompt: "At a prompt", reviewer: "In review" };
 const ACTS = ["undo", "apply"];
 
 const sheet = (...content) => el("div", { className: "nbgate-sheet" }, ...content);
@@ -27,7 +28,7 @@ function summary({ record, original }) {
     When: el("span", {}, moment(record.created_at, { inFull: true }), Boolean(record.duration_ms) && muted(`, for ${took(record.duration_ms)}`)),
     User: record.user,
     Tool: el("span", {}, filtered("tool", record.tool), risk && muted(` ${risk} · ${RISKS[risk]}`)),
-    "Decided by": decider && el("span", {}, decider, muted(record.reason && `: ${record.reason}`)),
+    "Decided by": decider && el("span", {}, `${decider} `, el("span", { className: "muted" }, revealed(record.reason))),
     Rule: record.verdict?.rule ? ruleOf(record.verdict.rule) : record.rule,
     From: notebook || (isAct ? record.workspace : origin({ workspace: record.workspace || caller.start, route })),
     Agent: record.agent,
@@ -54,27 +55,29 @@ function names(changes) {
   return block(lines.join("\n"), "Files");
 }
 
-/** The card's own drawing, if the card showed these very files. */
-function drawing(confirmations, changes, text) {
-  const paths = (list) => JSON.stringify(list.map(({ path }) => path).sort());
-  const asked = confirmations.findLast((one) => one.shown);
-  if (!asked || asked.answer?.arguments || paths(asked.changes) !== paths(changes)) {
-    return text ? block(text, "Changes", diffLines) : names(changes);
-  }
-  const drawn = new Changes(asked.shown);
+function drawing(shown) {
+  const drawn = new Changes(shown);
   drawn.abandon();
-  return el("div", { className: "nbgate-stack" }, el("strong", {}, revealed(asked.shown.headline)), drawn.element);
+  return el("div", { className: "nbgate-stack" }, el("strong", {}, revealed(shown.headline)), drawn.element);
 }
 
 function changes({ record: { result }, confirmations, remains }) {
-  const { kept } = remains;
+  const [made, { kept }] = [result?.changes ?? [], remains];
   const asked = confirmations.findLast((one) => one.shown);
-  const made = result?.changes ?? [];
+  const paths = (list) => JSON.stringify(list.map(({ path }) => path).sort());
+  // What a card showed holds only if the call was not edited, and did not write on after it.
+  const onCard = (list) => asked?.shown.complete && !asked.answer?.arguments && paths(asked.changes) === paths(list) && asked.shown;
+  const drawn = (list, shown, text) => sheet(shown ? drawing(shown) : text ? block(text, "Changes", diffLines) : names(list));
   return [
-    made.length > 0 && part(remains.undone ? "Changes, since undone" : "Changes", sheet(drawing(confirmations, made, result.diff))),
-    kept.length > 0 && part("Changes that were not applied", sheet(drawing(confirmations, kept, remains.diff))),
-    !made.length && !kept.length && asked && part("Changes that were proposed", sheet(drawing([{ ...asked, answer: null }], asked.changes))),
+    made.length > 0 && part(remains.undone ? "Changes, since undone" : "Changes", drawn(made, onCard(made), result.diff)),
+    kept.length > 0 && part("Kept changes", note("The call did not apply these."), drawn(kept, remains.shown ?? onCard(kept))),
+    !made.length && !kept.length && asked && part("Proposed changes", sheet(drawing(asked.shown))),
   ];
+}
+
+function review({ reviews }) {
+  const lines = (each) => el("div", { className: "review" }, ...each.map((line) => el("div", {}, revealed(line))));
+  return reviews.length > 0 && part("Review", ...reviews.map(lines));
 }
 
 function actions({ verdict }) {
@@ -86,7 +89,9 @@ function actions({ verdict }) {
 
 function answer({ answer: given, ending }) {
   if (!given) return revealed(ending);
-  const how = [given.by && `by ${given.by}`, given.route && `(${given.route})`].filter(Boolean).join(" ");
+  // A server with only a token makes up a name for each login.
+  const by = /^[0-9a-f]{32}$/.test(given.by) ? "" : given.by;
+  const how = [ROUTES[given.route] ?? given.route, by && `by ${by}`].filter(Boolean).join(", ");
   const more = [given.arguments && "with edits", given.remember && `remembered for the ${given.remember}`, given.stop && "and the run was stopped"];
   return el("span", {}, muted([how, ...more].filter(Boolean).join(", ")), given.reason && el("div", {}, revealed(given.reason)));
 }
@@ -115,7 +120,8 @@ export class Call extends View {
     this.back.href = href({ view: "history", ...filtersOf(query), before: query.before, after: query.after });
     this.heading.textContent = "Call";
     this.heading.focus();
-    this.body.replaceChildren();
+    scrollTo(0, 0);
+    this.body.replaceChildren(note("Loading…"));
     return this.#load();
   }
 
@@ -153,6 +159,7 @@ export class Call extends View {
       Object.keys(record.arguments).length > 0 && part("Arguments", sheet(argumentList(record))),
       output(record),
       actions(record),
+      review(past),
       questions(past),
     ];
   }
@@ -162,6 +169,6 @@ export class Call extends View {
       const { result } = await post(`api/tools/calls/${encodeURIComponent(id)}/${verb}`, { run_id: run });
       return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
     };
-    this.buttons.append(action(label, ({ target }) => this.act(target, request, () => this.#load())));
+    this.buttons.append(action(label, ({ target, detail }) => detail > 1 || this.act(target, request, () => this.#load())));
   }
 }

@@ -20,7 +20,7 @@ function mode({ mode: { mode: name, max_mode: cap, source }, switches }) {
   return part(
     "Mode",
     facts({
-      Mode: el("span", {}, el("strong", {}, name), muted(` ${MODES[name]}`)),
+      "In force": el("span", {}, el("strong", {}, name), muted(` · ${MODES[name]}`)),
       "Set by": short(source),
       Limit: cap !== "unrestricted" && `The operator allows no mode above ${cap}.`,
       "Switched in": switched.length > 0 && el("div", {}, ...switched),
@@ -28,14 +28,15 @@ function mode({ mode: { mode: name, max_mode: cap, source }, switches }) {
   );
 }
 
-function layers({ layers: files, notices }) {
+function layers({ layers: files, notices, trust }) {
   const columns = {
     File: ({ file }) => revealed(short(file)),
     Layer: ({ role }) => ROLES[role],
     Rules: ({ rules }) => counted(rules, "rule"),
     "In force": (layer) => (layer.only_tightens ? "Only its deny and ask rules, and a stricter mode" : "In full"),
   };
-  return part("Layers", table("Layers", columns, files), ...notices.map((text) => notice(text, "barred")));
+  const untold = notices.filter((text) => !(trust && text.startsWith(`${trust.file} is not trusted`)));
+  return part("Layers", table("Layers", columns, files), ...untold.map((text) => notice(text, "barred")));
 }
 
 function tools({ tools: infos }) {

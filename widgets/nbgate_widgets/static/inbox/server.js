@@ -8,10 +8,13 @@ const SHARED_MS = 900;
 class SharingApi extends Api {
   #list = null;
   #listedAt = 0;
+  onlist = () => {};
 
   pending() {
     this.#listedAt = performance.now();
-    return (this.#list = super.pending());
+    const list = (this.#list = super.pending());
+    list.then((pending) => list === this.#list && this.onlist(pending), () => {});
+    return list;
   }
 
   /** Each card polls for itself. However many there are, one list answers them all. */
@@ -19,7 +22,8 @@ class SharingApi extends Api {
     if (query !== "brief") return super.confirmation(id, query);
     const isFresh = this.#list && performance.now() - this.#listedAt < SHARED_MS;
     const listed = (await (isFresh ? this.#list : this.pending())).find((one) => one.confirmation_id === id);
-    return listed && !listed.summarising ? listed : super.confirmation(id, query);
+    const isStill = listed && !listed.summarising && listed.review?.stand !== "reviewing";
+    return isStill ? listed : super.confirmation(id, query);
   }
 }
 

@@ -8,7 +8,7 @@ import { api } from "./server.js";
 
 export class Waiting extends View {
   #known = new Set();
-  #hasListed = false;
+  #needy = null;
   #asking = false;
   #isStale = false;
 
@@ -23,6 +23,7 @@ export class Waiting extends View {
     this.head.append(this.notifier.element);
     this.body.append(this.cards, this.status, this.clear);
     this.#keepFocus();
+    api.onlist = (pending) => this.#list(pending);
     if (first) this.#add(first);
   }
 
@@ -33,7 +34,7 @@ export class Waiting extends View {
     if (this.#asking) return;
     this.#asking = true;
     try {
-      this.#list((await api.pending()).map((one) => one.confirmation_id));
+      await api.pending();
     } catch (error) {
       this.#tell(error.message, true);
     }
@@ -41,14 +42,16 @@ export class Waiting extends View {
     if (this.#isStale) this.refresh();
   }
 
-  #list(ids) {
-    const fresh = ids.filter((id) => !this.#known.has(id));
+  #list(pending) {
+    const fresh = pending.map((one) => one.confirmation_id).filter((id) => !this.#known.has(id));
     if (fresh.length) this.#tidy();
     fresh.forEach((id) => this.#add(id));
-    this.notifier.update(ids.length, this.#hasListed && fresh.length > 0);
-    this.#hasListed = true;
-    this.counted(ids.length);
-    this.#tell(ids.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
+    // While the reviewer is at work, a call needs nobody.
+    const needy = pending.filter((one) => one.review?.stand !== "reviewing").map((one) => one.confirmation_id);
+    this.notifier.update(needy.length, this.#needy !== null && needy.some((id) => !this.#needy.has(id)));
+    this.#needy = new Set(needy);
+    this.counted(needy.length);
+    this.#tell(pending.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
   }
 
   #tell(text, isProblem) {

@@ -1,0 +1,100 @@
+"""Searches give what a plain scan would, across the windows in which they read."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from nbgate.journal import history
+from nbgate.journal.history import Filter
+from tests.journal.conftest import Store
+from tests.support.past import add_calls
+
+START = datetime(2025, 3, 1, tzinfo=UTC)
+ROWS = [
+    {
+        "call_id": f"c{n}",
+        "created_at": START + timedelta(minutes=7 * n),
+        "tool": "rare" if n == 2 else ("shell", "sql")[n % 2],
+        "status": ("ok", "denied", "error")[n % 3],
+        "decider": (None, "user", "policy", "grant")[n % 4],
+        "notebook": (None, "/work/a.ipynb", "/work/100%'_.ipynb")[n // 7 % 3],
+        "run_id": f"r{n // 10}",
+        "run_name": "nightly" if n // 10 % 2 else None,
+        "workspace": f"/work/{n % 2}",
+    }
+    for n in range(60)
+]
+FILTERS = [
+    {},
+    {"tool": "rare"},
+    {"tool": "none"},
+    {"status": "denied", "tool": "shell"},
+    {"decider": "user"},
+    {"notebook": "/work/100%'_.ipynb"},
+    {"run": "nightly"},
+    {"run": "r2", "status": "ok"},
+]
+
+
+@pytest.fixture(autouse=True)
+def narrow_windows(monkeypatch):
+    monkeypatch.setattr(history, "_FIRST_WINDOW", 3)
+    monkeypatch.setattr(history, "_WIDEST_WINDOW", 20)
+
+
+def scanned(where):
+    def fits(row, name, value):
+        return value in ([row["run_id"], row["run_name"]] if name == "run" else [row[name]])
+
+    return [row for row in ROWS[::-1] if all(fits(row, *item) for item in where.items())]
+
+
+def ids(page):
+    return [row.call_id for row in page.calls]
+
+
+def test_pages_tallies_and_choices_agree_with_a_scan(journal):
+    past = journal.history
+    assert ids(past.page(Filter(), 5)) == past.tally(Filter(), START) == past.workspaces() == []
+    add_calls(journal, ROWS)
+    since = START + timedelta(hours=3)
+    for where in FILTERS:
+        pages = [past.page(Filter(**where), 10)]
+        while pages[-1].older is not None:
+            pages.append(past.page(Filter(**where), 10, before=pages[-1].older))
+            assert past.page(Filter(**where), 10, after=pages[-1].newer) == pages[-2]
+        assert [i for page in pages for i in ids(page)] == [r["call_id"] for r in scanned(where)]
+
+        quarters = Counter(
+            (at.replace(minute=at.minute // 15 * 15), row["status"])
+            for row in scanned(where)
+            if (at := row["created_at"]) >= since
+        )
+        tallies = past.tally(Filter(**where), since)
+        assert {(one.start, one.status): one.count for one in tallies} == quarters
+    assert past.choices()["tool"] == ["sql", "shell", "rare"]
+    assert past.workspaces() == ["/work/0", "/work/1"]
+
+    first = past.page(Filter(), 10)
+    add_calls(journal, [{"call_id": "later"}])
+    assert ids(past.page(Filter(), 2, before=first.older)) == ["c49", "c48"]
+
+
+def test_no_search_reads_a_call_that_it_does_not_return(tmp_path):
+    store, asked = Store(tmp_path / "store"), []
+    with store.opened:
+        journal = store.open()
+        add_calls(journal, ROWS)
+        with journal.database.read() as connection:
+            sa.event.listen(connection, "before_cursor_execute", lambda *a: asked.append(a[2:4]))
+        for where in FILTERS:
+            journal.history.page(Filter(**where), 10)
+            journal.history.tally(Filter(**where), START)
+        journal.history.choices()
+        searches = dict(each for each in asked if "BETWEEN" in each[0])
+        assert len(searches) > len(FILTERS)
+        for statement, values in searches.items():
+            plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values).all()
+            assert "COVERING INDEX calls_to_search" in plan[0][-1], statement

@@ -1,0 +1,145 @@
+"""Past calls over HTTP, and what the inbox's other views read and do."""
+
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from nbgate.server.app import public_url
+from tests.support.server import BASE_URL
+from tests.support.site import eventually
+
+AUTO = 'mode = "auto"\n'
+
+
+def inbox(server, path, body=None):
+    return server.request("GET" if body is None else "POST", f"nbgate/inbox/{path}", body)
+
+
+def act(server, verb, call_id, **body):
+    return server.api("POST", f"tools/calls/{call_id}/{verb}", body)
+
+
+def past(server, call_id):
+    rows = server.api("GET", "tools/calls").json["calls"]
+    return inbox(server, f"calls/{next(r for r in rows if r['call_id'] == call_id)['key']}").json
+
+
+def test_calls_are_listed_by_filter_and_page(server):
+    for name in "abc":
+        server.invoke("read_file", {"path": name}, run_id="pages & more")
+    query = "tools/calls?run=pages%20%26%20more&status=error&tool=&limit=2"
+    first = server.api("GET", query).json
+    second = server.api("GET", f"{query}&before={first['older']}").json
+    assert [r["summary"] for r in first["calls"] + second["calls"]] == [
+        "Read c",
+        "Read b",
+        "Read a",
+    ]
+    assert (first["newer"], second["older"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "query", ["status=fine", "limit=0", "limit=501", "before=x", f"after={2**64}", "tol=shell"]
+)
+def test_a_bad_filter_is_named(server, query):
+    response = server.api("GET", f"tools/calls?{query}")
+    assert response.status == 422
+    assert query.partition("=")[0] in response.json["error_message"]
+
+
+def test_undo_takes_back_the_named_runs_call_unless_the_file_has_changed(server):
+    server.site.policy(AUTO)
+    with closing(server.kernel()) as kernel:
+        write = "nbgate.invoke('write_file', {{'path': '{}', 'content': 'x'}}, call_id='same').ok"
+        for name in "ab":
+            assert kernel.run(f"import nbgate; print({write.format(name)})").printed == "True\n"
+        shown = kernel.run("%load_ext nbgate\n%tool pending")
+    assert f'href="{BASE_URL}nbgate/"' in str(shown.outputs)
+    b, a = server.api("GET", "tools/calls?limit=2").json["calls"]
+
+    undone = act(server, "undo", "same", run_id=a["run_id"]).json["result"]
+    assert (server.site.read("a"), server.site.read("b")) == (None, "x")
+    remains = inbox(server, f"calls/{a['key']}").json["remains"]
+    assert (remains["in_effect"], remains["undone"]) == (False, True)
+    assert act(server, "undo", undone["call_id"]).status == 200
+    assert server.site.read("a") == "x"
+
+    server.site.write("b", "the user's own edit")
+    refused = act(server, "undo", "same", run_id=b["run_id"])
+    assert (refused.status, server.site.read("b")) == (409, "the user's own edit")
+    assert act(server, "undo", "same", run_id="another").status == 404
+
+
+def test_kept_changes_can_be_applied_but_not_past_a_deny_rule(server):
+    asked = server.invoke("shell", {"command": "echo new > kept.txt"}).json
+    assert act(server, "apply", asked["call_id"]).status == 409
+    server.answer(asked, "reject")
+    server.result(asked["call_id"])
+    assert past(server, asked["call_id"])["remains"]["kept"] == [
+        {"path": "kept.txt", "kind": "added"}
+    ]
+    server.site.policy('[[rule]]\nid = "no"\ndecision = "deny"\nwrites = "kept.txt"')
+    assert (act(server, "apply", asked["call_id"]).status, server.site.read("kept.txt")) == (
+        403,
+        None,
+    )
+    server.site.policy("")
+    assert act(server, "apply", asked["call_id"]).status == 200
+    assert server.site.read("kept.txt") == "new\n"
+
+
+@pytest.mark.parametrize("verb", ["undo", "apply"])
+def test_no_invocation_reaches_the_users_own_acts(server, verb):
+    server.site.policy('mode = "unrestricted"')
+    made = server.invoke("write_file", {"path": "a", "content": "x"}).json["result"]
+    assert server.invoke(verb, {"call_id": made["call_id"]}).status == 404
+    assert server.invoke(verb, {"call_id": made["call_id"]}, own=True).status == 422
+    assert server.site.read("a") == "x"
+
+
+def test_trust_is_bound_to_the_content_that_was_shown(server):
+    server.site.write("repo/nbgate.toml", AUTO)
+    shown = inbox(server, "policy?workspace=repo").json
+    assert (shown["mode"]["mode"], shown["trust"]["loosens"]) == ("ask", ['line 1: mode = "auto"'])
+    assert [(x["role"], x["only_tightens"]) for x in shown["layers"]][-1] == ("workspace", True)
+    server.site.write("repo/nbgate.toml", 'mode = "unrestricted"')
+    accept = {"sha256": shown["trust"]["sha256"]}
+    assert inbox(server, "policy/trust?workspace=repo", accept).status == 409
+    assert inbox(server, "policy?workspace=repo").json["mode"]["mode"] == "ask"
+
+
+def test_a_folder_outside_the_root_can_be_picked_only_if_it_has_had_calls(server):
+    outside = server.site.folder / "elsewhere"
+    outside.mkdir()
+    for view in ("policy", "doctor"):
+        assert inbox(server, f"{view}?workspace={outside}").status == 422
+    server.site.script("nbgate.invoke('list_files', {})", cwd=outside)
+    assert str(outside) in inbox(server, "workspaces").json
+    assert inbox(server, f"policy?workspace={outside}").json["workspace"] == str(outside)
+
+
+def test_the_server_leaves_its_address_without_its_token(server):
+    (note,) = eventually(lambda: list((server.site.store / "inboxes").glob("*")))
+    assert f'"url":"{server.url}"' in note.read_text()
+
+
+@pytest.mark.parametrize(
+    ("variables", "custom", "expected"),
+    [
+        ({}, "https://me:pw@example.org/lab?token=t", "https://example.org/user/ada/"),
+        ({"SERVICE_PREFIX": BASE_URL}, "", None),
+        (
+            {"SERVICE_PREFIX": BASE_URL, "PUBLIC_URL": "https://hub.example.org/user/ada/"},
+            "",
+            "https://hub.example.org/user/ada/",
+        ),
+    ],
+)
+def test_a_port_behind_a_hub_is_never_given_as_the_address(
+    monkeypatch, variables, custom, expected
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"JUPYTERHUB_{name}", value)
+    own = {"connection_url": f"http://localhost:4321{BASE_URL}", "base_url": BASE_URL}
+    assert public_url(SimpleNamespace(custom_display_url=custom, **own)) == expected
