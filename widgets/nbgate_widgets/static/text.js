@@ -5,10 +5,10 @@ const PIECE = 100_000;
 
 export function el(tag, properties = {}, ...children) {
   const node = document.createElement(tag);
-  // Or going back in the browser's history would put an earlier value here, even another card's.
-  if ("autocomplete" in node) node.autocomplete = "off";
   for (const [name, value] of Object.entries(properties)) {
     if (name.includes("-") || name === "role") node.setAttribute(name, value);
+    // As a property, a handler that happened to return false would swallow the key or the click.
+    else if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else node[name] = value;
   }
   node.append(...children.filter(Boolean));

@@ -16,7 +16,7 @@ export class Filters {
   constructor() {
     for (const name of Object.keys(LABELS)) this.#controls[name] = el("select");
     // Most runs have only an id, and there are too many of those to list.
-    this.#controls.run = el("input", { type: "search", placeholder: "Name or id", spellcheck: false });
+    this.#controls.run = el("input", { type: "search", placeholder: "Name or id", autocomplete: "off", spellcheck: false });
     this.#controls.run.setAttribute("list", "runs");
     this.runs = el("datalist", { id: "runs" });
     const fields = Object.entries(this.#controls).map(([name, control]) => field(LABELS[name], control));

@@ -14,8 +14,8 @@ export class Picker {
 
   constructor(view) {
     const open = (workspace) => go({ view, workspace: workspace === root ? "" : workspace });
-    this.folder = el("input", { type: "text", placeholder: "projects/sales", spellcheck: false });
-    this.folder.onkeydown = (event) => event.key === "Enter" && !event.isComposing && open(this.folder.value);
+    const onkeydown = (event) => event.key === "Enter" && !event.isComposing && open(this.folder.value);
+    this.folder = el("input", { type: "text", placeholder: "projects/sales", spellcheck: false, onkeydown });
     this.other = Object.assign(field("Folder, then Enter", this.folder), { hidden: true });
     this.select = el("select");
     this.select.onchange = () => {
