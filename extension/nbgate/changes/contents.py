@@ -22,8 +22,7 @@ class Contents:
         self._unsynced: list[Path] = []
 
     def make(self) -> Path:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.folder
+        return disk.make_private(self.folder)
 
     def of(self, node: Node | None) -> Path | None:
         """The copy of a file, if there is one."""

@@ -35,6 +35,16 @@ def sync(paths: Collection[str | Path]) -> None:
             os.close(descriptor)
 
 
+def make_private(folder: Path) -> Path:
+    """Those above it that are missing are for the user alone too."""
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+    except FileNotFoundError:
+        make_private(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+    return folder
+
+
 def write_whole(file: Path, text: str) -> None:
     """After a crash, `file` is either all there or as it was."""
     draft = file.with_name(f".{file.name}")

@@ -48,7 +48,7 @@ class View:
         places = []
         for layer in layers.values():
             try:
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                disk.make_private(folder)
                 places.append(layer.rename(folder / f"unread-{layer.name}") / "upper")
             except OSError:
                 places.append(layer / "upper")
@@ -91,14 +91,14 @@ class Layers:
     def folder(self) -> Path:
         if not self._ready:
             self._announce()
-            self._own.mkdir(mode=0o700, parents=True, exist_ok=True)
+            disk.make_private(self._own)
             self._own, self._ready = self._own.resolve(), True
         return self._own
 
     def view(self, folders: Iterable[Path]) -> View:
         layers = {folder: self.folder / secrets.token_hex(8) for folder in folders}
         for layer in layers.values():
-            layer.mkdir(0o700, parents=True)
+            disk.make_private(layer)
         return View(layers)
 
     def left_by(self, gate: str, key: str) -> Iterator[View]:

@@ -1,5 +1,7 @@
 """`jupyter nbgate`. It works on the store and the policy files, and needs no server."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,9 @@ from nbgate.core.errors import GateError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Collecting while the gate is imported, and at exit, is a third of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     options = build_parser().parse_args(argv)
 
     # Imported late, so that --help and a mistyped command answer at once.

@@ -2,6 +2,9 @@
 
 from nbgate.core.model import Word
 
+OWN_ACT = "The user did it."
+"""The reason of an undo or an apply, which nobody is asked about."""
+
 
 class Risk(Word):
     """How much harm an action can do, least first."""

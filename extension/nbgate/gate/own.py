@@ -12,7 +12,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Decider, Decision, Effect, Risk
+from nbgate.core.words import OWN_ACT, Decider, Decision, Effect, Risk
 from nbgate.gate import ending
 from nbgate.gate.case import Case, check_usable
 from nbgate.gate.ending import Ending
@@ -41,7 +41,7 @@ class OwnAct:
 
     def run(self) -> None:
         entry = self._entry
-        entry.note(arguments=self._arguments, decider=Decider.USER, reason="The user did it.")
+        entry.note(arguments=self._arguments, decider=Decider.USER, reason=OWN_ACT)
         try:
             end = self._act()
         except (GateError, ToolError) as error:

@@ -44,6 +44,10 @@ class Backend:
         """One at a time for each user, so that what it reads holds until it ends."""
         raise NotImplementedError
 
+    def unhurried(self, connection: sa.Connection) -> AbstractContextManager[object]:
+        """Surrounds a transaction that must outlast this process, but not a loss of power."""
+        return nullcontext()
+
     def watching(self) -> AbstractContextManager[object]:
         """Surrounds each use, and ends one that hangs."""
         return nullcontext()

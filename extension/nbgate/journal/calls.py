@@ -46,8 +46,10 @@ class Calls:
         If that fails for the end of a call, it raises, and the end is written later.
         """
         was_running = saved is not None and saved.status is Status.RUNNING
+        # A start that has no effect yet reaches the disk with whatever is written next.
+        is_idle = record.status is Status.RUNNING and not record.effects_started
         try:
-            with self._database.write() as connection:
+            with self._database.write(synced=not is_idle) as connection:
                 is_ours = _write(connection, record, saved, saved.gate if saved else None)
             if record.status.final and not is_ours:
                 self._save_late(record, was_running)

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -73,9 +73,13 @@ class Database:
             yield line
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends. A user has one at a time."""
-        with self._using(self._writer) as line, self.backend.transaction(line):
+    def write(self, synced: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that, if `synced`, is on disk when the block ends. One at a time."""
+        with (
+            self._using(self._writer) as line,
+            nullcontext() if synced else self.backend.unhurried(line),
+            self.backend.transaction(line),
+        ):
             yield line
 
     def close(self) -> None:

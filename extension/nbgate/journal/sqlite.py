@@ -22,6 +22,7 @@ class Sqlite(Backend):
         self.file: Path = file.expanduser().absolute()
         self.name = str(self.file)
         self._folder = folder
+        self._has_log = False
 
     def open(self) -> sa.Engine:
         # Changing the journal mode does not wait for other processes, so take turns.
@@ -45,12 +46,22 @@ class Sqlite(Backend):
             driver.execute("BEGIN IMMEDIATE")
             yield
 
+    @contextmanager
+    def unhurried(self, connection: sa.Connection) -> Iterator[None]:
+        # Only a write-ahead log stays whole without a sync.
+        driver: Any = connection.connection.driver_connection
+        driver.execute(f"PRAGMA synchronous={'NORMAL' if self._has_log else 'FULL'}")
+        try:
+            yield
+        finally:
+            driver.execute("PRAGMA synchronous=FULL")
+
     def _prepare(self, connection: sa.Connection) -> None:
         if not connection.exec_driver_sql("PRAGMA page_count").scalar():
             # Pruning can then give space back in small steps, beside live gates.
             connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
         mode = "DELETE" if on_network(self.file) else "WAL"
-        connection.exec_driver_sql(f"PRAGMA journal_mode={mode}")
+        self._has_log = connection.exec_driver_sql(f"PRAGMA journal_mode={mode}").scalar() == "wal"
         current = migrate.is_current(connection)
         connection.rollback()
         if not current:

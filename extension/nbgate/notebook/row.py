@@ -11,7 +11,7 @@ from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
-from nbgate.core.words import Decider
+from nbgate.core.words import OWN_ACT, Decider
 from nbgate.notebook import markup
 from nbgate.notebook.reviews import Reviews
 
@@ -174,7 +174,8 @@ def _facts(result: Result, ran_at: datetime | None) -> str:
         deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
         deciders[Decider.REVIEWER] = "rejected by the reviewer"
         return deciders.get(result.decider or Decider.POLICY, "denied by policy")
-    allowed = {Decider.USER: "approved by you", Decider.GRANT: "remembered approval"}
+    by_user = "by you" if result.reason == OWN_ACT else "approved by you"
+    allowed = {Decider.USER: by_user, Decider.GRANT: "remembered approval"}
     allowed[Decider.REVIEWER] = "approved by the reviewer"
     ran = result.status in (Status.OK, Status.ERROR) and result.decider is not None
     seconds = result.duration_ms / 1000
