@@ -110,6 +110,7 @@ def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_fra
         return first
 
     log = ("shell", {"command": "echo done >> log.txt"})
+    desk.site.write("orders.csv", "id")
     desk.policy('mode = "auto"')
     desk.model.script(
         calls(("list_files", {}), ("python", {"code": "df.colum"})),
@@ -235,6 +236,32 @@ def test_a_missing_result_is_asked_for_and_then_fails_the_cell(desk):
     assert "left no result: `it` cannot be moved" in desk.agent("--new --out it")[1]
     assert "`it` is not set" in desk.said[2]
     assert desk.value("'it' in globals()") is False
+
+
+def test_what_other_work_left_in_the_sandbox_is_no_result(desk):
+    desk.model.script(python("old = 1"), say("Done."), python("2"), *[say("Done.")] * 3)
+    desk.fine("--new")
+    assert "`old` is not set" in desk.agent("--new --out old")[1]
+
+
+def test_a_rejected_change_is_replayed_with_its_variables(desk):
+    request = "%%agent --run refused --in df --out few\nSave a few."
+    desk.model.script(python("few = df.head(1)\nfew.to_csv('f.csv')"), say("It was refused."))
+    desk.answer(*desk.start(request), "reject")
+    desk.run("del few")
+    assert "0 tokens" in desk.run(request).text
+    assert (desk.value("len(few)"), desk.site.read("f.csv")) == (1, None)
+
+
+def test_it_prints_its_answer_in_a_terminal(desk):
+    desk.model.script(calls(("list_files", {})), say("All here."))
+    printed = desk.site.script("""
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_line_magic("load_ext", "nbgate")
+        shell.run_cell_magic("agent", "", "Look.")
+    """)
+    assert printed == "All here.\nscripted · 20 tokens in, 10 out\n"
 
 
 def test_the_frames_are_given_again_when_python_restarts(desk):

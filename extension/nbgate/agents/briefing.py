@@ -41,10 +41,13 @@ class Given:
 
 
 class Brief:
-    """Implements `Cargo`. `then` is called with the result, while the answer can be read."""
+    """Implements `Cargo`. `then` gets the result while the answer is open, and may reword it."""
 
     def __init__(
-        self, brief: Mapping[str, object], given: Given, then: Callable[["Brief", Result], None]
+        self,
+        brief: Mapping[str, object],
+        given: Given,
+        then: Callable[["Brief", Result], str | None],
     ) -> None:
         self._then, self._files = then, ExitStack()
         try:
@@ -63,8 +66,8 @@ class Brief:
             raise
 
     def unpack(self, result: Result) -> Result:
-        self._then(self, result)
-        return result
+        text = self._then(self, result)
+        return result if text is None else result.model_copy(update={"text": text})
 
     def close(self) -> None:
         self._files.close()

@@ -21,7 +21,7 @@ class Owed:
     replayed: tuple[str, ...] = ()
     """Code that did not run, whose imports and definitions are still needed."""
     lost: frozenset[str] = frozenset()
-    """What that code used, and no snapshot could hold."""
+    """Variables to remove, such as those that this code used and no snapshot could hold."""
 
 
 @dataclass

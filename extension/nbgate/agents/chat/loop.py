@@ -11,7 +11,7 @@ from nbgate.agents import catalog
 from nbgate.agents.calls import is_over_budget
 from nbgate.agents.chat import prompt
 from nbgate.agents.chat.conversation import Conversation
-from nbgate.agents.chat.variables import Variables
+from nbgate.agents.chat.variables import BEHIND, Variables
 from nbgate.agents.providers import CHAT
 from nbgate.client.batch import Batch, orders_of
 from nbgate.client.link import link
@@ -157,10 +157,10 @@ class Loop:
         for call in turn.tool_calls:
             text, gist = texts.get(call.id, _NOT_RUN), None
             if result := results.get(call.id):
-                text = masked(self.variables.text_of(result), self.endpoint)
-                is_plain = text == result.text or result.replayed
-                if result.status in (Status.OK, Status.ERROR) and is_plain:
-                    gist = None if NO_VARIABLES in text else result.status
+                text = masked(result.text, self.endpoint)
+                has_news = NO_VARIABLES in text or BEHIND in text
+                if result.status in (Status.OK, Status.ERROR) and not has_news:
+                    gist = result.status
             self.conversation.add(CHAT.reply(call.id, text, True), gist)
 
 

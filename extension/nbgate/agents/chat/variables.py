@@ -21,7 +21,7 @@ from nbgate.tools.python.inside.variables import REPORT
 from nbgate.values.files import seal
 
 _WORD = re.compile(r"[^\W\d]\w*")
-_BEHIND = "[Earlier calls were replayed, so some of their variables are missing or out of date.]"
+BEHIND = "[Earlier calls were replayed, so some of their variables are missing or out of date.]"
 
 
 class Variables:
@@ -42,7 +42,9 @@ class Variables:
         self._access: object = None
         """That of the last call, if the worker is known to have lived through it."""
         self._is_behind = False
-        self._texts: dict[str, str] = {}
+        # One that other work left in the worker must not pass for this request's result.
+        strangers = set(outputs) - conversation.names - conversation.given.values.keys()
+        conversation.owed = replace(conversation.owed, lost=conversation.owed.lost | strangers)
         conversation.names |= {*outputs, *conversation.given.values}
 
     def give(self, values: Mapping[str, object]) -> None:
@@ -63,9 +65,6 @@ class Variables:
         }
         return Brief(brief, conversation.given, self._take)
 
-    def text_of(self, result: Result) -> str:
-        return self._texts.pop(result.call_id, result.text)
-
     def outputs(self) -> tuple[dict[str, Any], dict[str, str]]:
         """The values that the notebook asked for, and why any is not to be had."""
         values = (self._outputs and self._latest is not None and values_in(self._latest)) or {}
@@ -80,29 +79,32 @@ class Variables:
     def close(self) -> None:
         self._hold(None)
 
-    def _take(self, brief: Brief, result: Result) -> None:
+    def _take(self, brief: Brief, result: Result) -> str | None:
+        """Returns the result's text, if that is to be another."""
         if os.fstat(brief.answer.descriptor).st_size:
             self._take_answer(brief, result)
-        elif NO_VARIABLES in result.text:
-            self._restore(result)
-        elif result.ok or result.duration_ms:
+            was_behind, self._is_behind = self._is_behind, False
+            return f"{result.text}\n{BEHIND}" if was_behind else None
+        if NO_VARIABLES in result.text:
+            is_made_good = self._restore(result)
+            return result.text.removesuffix(f"\n{NO_VARIABLES}") if is_made_good else None
+        if result.ok or result.duration_ms:
             self._hold(None)
             self._access = None
+        return None
 
     def _take_answer(self, brief: Brief, result: Result) -> None:
         seal(brief.answer.descriptor)
         self._hold(os.dup(brief.answer.descriptor))
         self._conversation.owed = Owed()
         self._access = None if "variables are gone" in result.text else _access(result.arguments)
-        if self._is_behind:
-            self._texts[result.call_id], self._is_behind = f"{result.text}\n{_BEHIND}", False
         if self._settings.name:
             with suppress(GateError):
                 keep = KeepVariables(**self._about(result), file=brief.answer.path)
                 link().query(keep, type(None))
 
-    def _restore(self, result: Result) -> None:
-        """The model is spared the news that no variable was set, if that is made good."""
+    def _restore(self, result: Result) -> bool:
+        """Whether the model can be spared the news that no variable was set."""
         self._hold(None)
         with suppress(GateError, OSError):
             path = link().query(RecallVariables(**self._about(result)), _Path)
@@ -118,8 +120,7 @@ class Variables:
         self._conversation.owed = owed
         # When every step is replayed, it matters only if one runs after all.
         self._is_behind = values is None and self._settings.replay is Replay.ALL
-        if values is not None or self._is_behind:
-            self._texts[result.call_id] = result.text.removesuffix(f"\n{NO_VARIABLES}")
+        return values is not None or self._is_behind
 
     def _about(self, result: Result) -> JsonObject:
         return {"caller": self._caller, "run_id": self._run_id, "call_id": result.call_id}
