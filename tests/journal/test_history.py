@@ -1,13 +1,16 @@
 """Searches give what a plain scan would, across the windows in which they read."""
 
 from collections import Counter
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 
-from nbgate.journal import history
+from nbgate.core.errors import GateError
+from nbgate.journal import Journal, history
 from nbgate.journal.history import Filter
+from nbgate.journal.tables import calls
 from tests.journal.conftest import Store
 from tests.support.past import add_calls
 
@@ -80,6 +83,27 @@ def test_pages_tallies_and_choices_agree_with_a_scan(journal):
     first = past.page(Filter(), 10)
     add_calls(journal, [{"call_id": "later"}])
     assert ids(past.page(Filter(), 2, before=first.older)) == ["c49", "c48"]
+
+
+def test_an_auditor_searches_everyones_calls_even_past_an_odd_row(cluster, tmp_path):
+    team = cluster.new_team()
+    with ExitStack() as opened:
+        ada, bob, eve = (
+            opened.enter_context(closing(Journal(tmp_path / n, team.add(n, auditor=n == "eve"))))
+            for n in ("ada", "bob", "eve")
+        )
+        add_calls(ada, [{"call_id": "of-ada"}])
+        add_calls(bob, [{"call_id": "of-bob", "status": "odd"}])
+        with bob.database.write() as connection:
+            connection.execute(calls.update().values(created_at="never"))
+        assert ids(ada.history.page(Filter(), 9)) == ["of-ada"]
+        assert (ada.history.get("of-bob"), ada.history.choices()["user"]) == (None, ["ada"])
+        assert ids(eve.history.page(Filter(), 9)) == ["of-bob", "of-ada"]
+        assert ids(eve.history.page(Filter(user="ada"), 9)) == ["of-ada"]
+        assert [one.status for one in eve.history.tally(Filter(), START)] == ["ok"]
+        assert (eve.history.get("of-ada").user, eve.history.workspaces()) == ("ada", [])
+        with pytest.raises(GateError, match="cannot be read"):
+            eve.history.get("of-bob")
 
 
 def test_no_search_reads_a_call_that_it_does_not_return(tmp_path):

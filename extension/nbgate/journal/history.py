@@ -6,16 +6,18 @@ return. It is read a window at a time, since calls that run meanwhile share the 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
-from nbgate.core.words import Decider, Risk
+from nbgate.core.words import Decider
 from nbgate.journal.database import Database
 from nbgate.journal.tables import calls
 
@@ -25,7 +27,6 @@ MAX_CHOICES = 500
 
 _FIRST_WINDOW, _WIDEST_WINDOW = 1_000, 20_000
 _CHOSEN = ("notebook", "run_name", "tool", "user")
-_QUARTER = timedelta(minutes=15)
 
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
@@ -43,7 +44,11 @@ class Filter(Frozen):
 
 
 class Row(Frozen):
-    """A call without its arguments and result, which can be large."""
+    """A call without its arguments and result, which can be large.
+
+    Its words stay as they are stored. In a team's store another user wrote them, and one odd row
+    must not keep an auditor from the rest.
+    """
 
     seq: int
     key: str
@@ -52,11 +57,11 @@ class Row(Frozen):
     run_name: str | None
     tool: str
     summary: str
-    status: Status
-    decider: Decider | None
+    status: str
+    decider: str | None
     rule: str | None
-    risk_level: Risk | None
-    created_at: datetime
+    risk_level: str | None
+    created_at: str
     duration_ms: float | None
     workspace: str
     notebook: str | None
@@ -110,8 +115,9 @@ class History:
         counts: Counter[tuple[datetime, str]] = Counter()
         for window, _ in self._windows():
             for text, status, count in self._rows(query.where(window)):
-                moment = datetime.fromisoformat(text).replace(tzinfo=UTC)
-                counts[moment - (moment - moment.replace(minute=0)) % _QUARTER, status] += count
+                with suppress(ValueError):
+                    moment = datetime.fromisoformat(text).replace(tzinfo=UTC)
+                    counts[moment.replace(minute=moment.minute // 15 * 15), status] += count
             latest = self._rows(sa.select(sa.func.max(created)).where(window))[0][0]
             if latest is not None and latest < first:
                 break
@@ -145,7 +151,11 @@ class History:
 
     def get(self, key: str) -> Record | None:
         rows = self._rows(calls.select().where(calls.c.key == key))
-        return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
+        try:
+            return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
+        except ValidationError:
+            message = "This record cannot be read. A newer nbgate wrote it, or it was altered."
+            raise GateError(ErrorCode.CONFLICT, message) from None
 
     def newest(self) -> int:
         return int(self._rows(sa.select(sa.func.max(calls.c.seq)))[0][0] or 0)

@@ -30,8 +30,7 @@ export class History extends View {
     this.#query = { ...where, before: query.before, after: query.after };
     this.newer.hidden = true;
     this.filters.set(where);
-    this.#choices = get("inbox/choices").catch(() => null);
-    this.#choices.then((choices) => choices && this.filters.offer(choices));
+    if (!turned) this.#offerChoices();
     if (!turned) this.#drawChart(where);
     const request = Promise.all([get("api/tools/calls", this.#query), this.#choices]);
     await this.load(request, ([page, choices]) => this.#draw(page, choices?.is_auditor));
@@ -46,6 +45,17 @@ export class History extends View {
     if (query !== this.#query || !latest?.calls.length || latest.calls[0].seq === this.#page.calls[0]?.seq) return;
     if (this.#page.calls.length) this.newer.hidden = false;
     else if (!this.filters.element.contains(document.activeElement)) this.show(query);
+  }
+
+  /** Only the first is waited for, to know whether rows need their user. */
+  #offerChoices() {
+    const request = get("inbox/choices").catch(() => null);
+    this.#choices ??= request;
+    request.then((choices) => {
+      if (!choices) return;
+      this.#choices = request;
+      this.filters.offer(choices);
+    });
   }
 
   #again() {

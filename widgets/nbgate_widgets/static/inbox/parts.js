@@ -6,6 +6,7 @@ const { root } = document.body.dataset;
 let serial = 0;
 
 export const TONES = {
+  __proto__: null,
   ok: "good", allow: "good", approved: "good",
   denied: "barred", deny: "barred", rejected: "barred", warning: "barred",
   error: "bad", unknown: "bad", failed: "bad",
@@ -15,7 +16,7 @@ export const TONES = {
 export const muted = (text) => el("span", { className: "muted" }, revealed(text));
 export const code = (text) => el("code", {}, revealed(text));
 export const note = (...parts) => el("p", { className: "muted" }, ...parts);
-export const state = (word) => el("span", { className: `state tone-${TONES[word] ?? "none"}` }, word);
+export const state = (word) => el("span", { className: `state tone-${TONES[word] ?? "none"}` }, revealed(word));
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export function action(label, onclick, more = {}) {
@@ -38,6 +39,7 @@ export function short(path) {
 
 export function moment(iso, { inFull = false } = {}) {
   const date = new Date(iso);
+  if (Number.isNaN(date.getTime())) return revealed(iso);
   const isToday = date.toDateString() === new Date().toDateString();
   const full = date.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";

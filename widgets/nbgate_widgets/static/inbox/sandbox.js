@@ -1,9 +1,11 @@
 // What `doctor` finds for a workspace.
 
 import { revealed } from "../text.js";
-import { action, counted, note, notice, state, table, View } from "./parts.js";
+import { action, counted, note, notice, part, state, table, View } from "./parts.js";
 import { Picker } from "./picker.js";
 import { get } from "./server.js";
+
+const PROBE = "Sandbox: ";
 
 function verdict(checks) {
   const [failed, warned] = ["failed", "warning"].map((health) => checks.filter((check) => check.health === health).length);
@@ -18,7 +20,6 @@ export class Sandbox extends View {
     super("Sandbox", action("Check again", () => this.#load()));
     this.picker = new Picker("sandbox");
     this.head.after(this.picker.element);
-    this.body.ariaLive = "polite";
   }
 
   show({ workspace }) {
@@ -27,9 +28,17 @@ export class Sandbox extends View {
     return this.#load();
   }
 
-  #load() {
+  async #load() {
     const columns = { Check: ({ name }) => revealed(name), Status: ({ health }) => state(health), Found: ({ detail }) => revealed(detail) };
     this.body.replaceChildren(note("Checking…"));
-    return this.load(get("inbox/doctor", this.#where), (checks) => [verdict(checks), table("Checks", columns, checks)]);
+    await this.load(get("inbox/doctor", this.#where), (checks) => {
+      const probes = checks.filter(({ name }) => name.startsWith(PROBE));
+      const named = probes.map((check) => ({ ...check, name: check.name.slice(PROBE.length) }));
+      this.message.replaceChildren(verdict(checks));
+      return [
+        part("Setup", table("Checks", columns, checks.filter((check) => !probes.includes(check)))),
+        probes.length > 0 && part("Trials of the sandbox", table("Probes", columns, named)),
+      ];
+    });
   }
 }
