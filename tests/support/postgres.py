@@ -10,7 +10,6 @@ import tempfile
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from urllib.parse import quote
 
 import psutil
 import psycopg
@@ -103,13 +102,11 @@ class Postgres:
 
     def new_team(self):
         """A database whose owner is no superuser, as with a managed service."""
-        name = f"Team {next(self._numbers)}"
+        name = f"Team-{next(self._numbers)}"
         with self.connect() as connection:
             connection.execute(f"CREATE ROLE \"{name}\" LOGIN CREATEROLE PASSWORD '{PASSWORD}'")
             connection.execute(f'CREATE DATABASE "{name}" OWNER "{name}"')
-        return TeamStore(
-            f"postgresql://{quote(name)}:{PASSWORD}@127.0.0.1:{self.port}/{quote(name)}"
-        )
+        return TeamStore(f"postgresql://{name}:{PASSWORD}@127.0.0.1:{self.port}/{name}")
 
     def url(self, database="postgres", driver="", password=PASSWORD):
         scheme = f"postgresql+{driver}" if driver else "postgresql"

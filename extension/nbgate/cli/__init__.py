@@ -4,11 +4,13 @@ import atexit
 import gc
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
 from nbgate.cli.parser import build_parser
 from nbgate.core.errors import GateError
+from nbgate.core.text import reveal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,20 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     options = build_parser().parse_args(argv)
 
-    # Imported late, so that --help and a mistyped command answer at once.
-    from nbgate.cli import team
-    from nbgate.cli.commands import Commands
-    from nbgate.core.text import reveal
-    from nbgate.gate.standalone import standalone_gate
-
     try:
-        if options.command.startswith("team_"):
-            team.run(options)
-            return 0
-        with closing(standalone_gate()) as gate:
-            failed = getattr(Commands(gate, options), options.command)()
-            sys.stdout.flush()
-            return 1 if failed else 0
+        failed = _run(options)
+        sys.stdout.flush()
+        return 1 if failed else 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -39,3 +31,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _run(options: Namespace) -> bool:
+    # Imported late, so that --help, a mistyped command and a hub that starts a server wait less.
+    if options.command.startswith("team_"):
+        from nbgate.cli import team
+
+        team.run(options)
+        return False
+
+    from nbgate.cli.commands import Commands
+    from nbgate.gate.standalone import standalone_gate
+
+    with closing(standalone_gate()) as gate:
+        return bool(getattr(Commands(gate, options), options.command)())

@@ -1,26 +1,28 @@
 """Read a call's row for a listing."""
 
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import LogRow
+from nbgate.core.model import Frozen
 
-_NAMES = ("call_id", "run_id", "trace_id", "tool", "workspace", "user")
-_MALFORMED = "This record is malformed: something other than nbgate wrote it."
+MALFORMED = "This record is malformed: something other than nbgate wrote it."
+_STAND_INS = {
+    "summary": MALFORMED,
+    "status": Status.UNKNOWN,
+    "created_at": datetime.fromtimestamp(0, UTC),
+    "arguments": {},
+    **dict.fromkeys(("decider", "risk_level", "place", "duration_ms")),
+}
+Row = TypeVar("Row", bound=Frozen)
 
 
-def log_row(row: sa.RowMapping) -> LogRow:
+def listed(model: type[Row], row: sa.RowMapping) -> Row:
     """A user can write anything into their own rows, and that must not blind an auditor."""
     try:
-        found = LogRow.model_validate(dict(row), extra="ignore")
-        found.created_at.astimezone()
-        return found
+        datetime.fromisoformat(row["created_at"]).astimezone()
+        return model.model_validate(dict(row), extra="ignore")
     except (ValueError, OverflowError):
-        return LogRow(
-            **{name: row[name] for name in _NAMES},
-            summary=_MALFORMED,
-            status=Status.UNKNOWN,
-            created_at=datetime.fromtimestamp(0, UTC),
-        )
+        return model.model_validate({**row, **_STAND_INS}, extra="ignore")
