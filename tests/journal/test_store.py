@@ -148,6 +148,7 @@ def five_entries(journal):
     assert (journal.audit.verify().entries, journal.audit.verify().fault) == (5, None)
 
 
+@one_user
 @pytest.mark.usefixtures("five_entries")
 @pytest.mark.parametrize(("script", "fault"), TAMPERING.items())
 def test_verify_names_the_first_entry_that_is_altered_or_missing(journal, store, script, fault):

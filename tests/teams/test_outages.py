@@ -11,6 +11,7 @@ import pytest
 
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError
+from nbgate.core.events import Started
 from nbgate.core.lifecycle import Status
 from nbgate.core.run import RunSettings
 from nbgate.journal import Journal, heartbeat
@@ -51,7 +52,8 @@ def host(site, monkeypatch):
 def crash(driver):
     """What the store and the folder are left with when its process is killed."""
     journal = driver.gate.services.journal
-    journal.presence._heartbeat and journal.presence._heartbeat._stop.set()
+    if heart := journal.presence._heartbeat:
+        heart._stop.set()
     journal.presence._disown()
     journal.database.close()
 
@@ -66,10 +68,11 @@ def test_calls_are_refused_while_it_is_away_and_nothing_is_lost(cluster, site, h
     command = "echo started; until [ -e ../signals/go ]; do sleep 0.1; done; echo finished"
     (site.folder / "signals").mkdir()
     site.policy(f'sandbox.read = ["{site.folder}/signals"]')
-    running = one.start("shell", {"command": command}, caller=one.caller("kernel-c"))
-    eventually(
-        lambda: "started" in str([e for e in running.events if type(e).__name__ != "Decided"])
+    running, writing = (
+        one.start("shell", {"command": command + end}, caller=one.caller(f"kernel{end}"))
+        for end in ("", "> late.txt")
     )
+    eventually(lambda: running.of_kind(Started) and writing.of_kind(Started))
 
     with getattr(cluster, away)():
         refused = one.call("write_file", {"path": "refused.txt", "content": "x"}, run_id="other")
@@ -79,6 +82,7 @@ def test_calls_are_refused_while_it_is_away_and_nothing_is_lost(cluster, site, h
             waiting.answer(True)
         (site.folder / "signals/go").touch()
         assert (running.result().status, running.result().stdout) == ("ok", "started\nfinished\n")
+        assert (writing.result().error_code, site.read("late.txt")) == ("store_unavailable", None)
         one.gate.services.runs.close(run_id)
         journal.wakeups.subscribe(woken.set)
         assert not waiting.has_ended
@@ -91,7 +95,8 @@ def test_calls_are_refused_while_it_is_away_and_nothing_is_lost(cluster, site, h
     other.gate.answer(asked.confirmation_id, Answer(approved=True))
     assert woken.wait(30)
     assert (waiting.result().status, site.read("waited.txt")) == ("ok", "x")
-    assert one.call("list_files").ok
+    assert one.call("apply", {"call_id": writing.result().call_id}, own=True).ok
+    assert site.read("late.txt") == "finished\n"
 
 
 def test_the_next_gate_writes_the_end_of_a_call_whose_process_left_meanwhile(

@@ -244,3 +244,17 @@ def test_an_auditor_verifies_and_exports_each_users_chain(office, capsys):
     assert commands.verify(audit)
     assert "dan: Entry 1 was altered." in capsys.readouterr().out
     assert office.open(office.ada).audit.verify().fault is None
+
+
+def test_rows_under_anothers_keys_do_not_pass_for_theirs(office):
+    forger = office.open(office.team.add("erin", auditor=True))
+    record(forger, key=office.call.key, workspace="/erin")
+    confirmation(forger, office.call.key)
+    sql(
+        office.team.add("erin"),
+        office.insert("reviews", confirmation_id=f"'{office.asked.confirmation_id}'"),
+    )
+    journal = office.open(office.auditor)
+    found = journal.history.get(office.call.key)
+    assert (found.user, journal.database.user) == ("ada", "carol")
+    assert journal.confirmations.of_call(found.key, user=found.user) == [office.asked]

@@ -51,8 +51,8 @@ def look_back(services: Services, key: str) -> Retrospect:
         raise GateError(ErrorCode.NOT_FOUND, "There is no such call in the journal.")
     replay_of = record.place and record.place.replay_of
     first = journal.history.get(replay_of) if replay_of else None
-    is_own = not journal.database.is_auditor or journal.calls.get(key) is not None
-    asked = journal.confirmations.of_call(key, everyone=True)
+    is_own = record.user == journal.database.user
+    asked = journal.confirmations.of_call(key, user=record.user)
     can_act = is_own and record.status.final
     return Retrospect(
         record=record,

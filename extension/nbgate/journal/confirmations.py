@@ -15,9 +15,6 @@ from nbgate.journal.wakeups import Wakeups
 _CHANGING = {"state", "answer", "ending"}
 _APART = {*_CHANGING, "review"}
 _AUDITED = {"confirmation_id", "call_id", "tool", "summary", "risk_level", "workspace"}
-_REVIEWED = sa.select(table, reviews.c.opinion.label("review")).outerjoin(
-    reviews, reviews.c.confirmation_id == table.c.confirmation_id
-)
 _PENDING = table.c.state == State.PENDING.value
 
 
@@ -51,8 +48,9 @@ class ConfirmationStore:
     def pending(self) -> list[Confirmation]:
         return self._select(_PENDING & (table.c.deadline > time.time()))
 
-    def of_call(self, call_key: str, *, everyone: bool = False) -> list[Confirmation]:
-        return self._select(table.c.call_key == call_key, everyone)
+    def of_call(self, call_key: str, *, user: str | None = None) -> list[Confirmation]:
+        """An auditor can name the `user` whose call it is."""
+        return self._select(table.c.call_key == call_key, user)
 
     def is_open(self, confirmation_id: str) -> bool:
         """Whether nobody has settled it yet. Cheap enough to poll."""
@@ -84,10 +82,16 @@ class ConfirmationStore:
             connection.execute(_settling(confirmation).values(state=state.value, ending=ending))
 
     def _select(
-        self, condition: sa.ColumnElement[bool], everyone: bool = False
+        self, condition: sa.ColumnElement[bool], user: str | None = None
     ) -> list[Confirmation]:
-        query = _REVIEWED.where(condition).order_by(table.c.seq)
-        with self._database.read(everyone) as connection:
+        joined = reviews.c.confirmation_id == table.c.confirmation_id
+        if user is not None:
+            # Keys are unique only for each user, so another could write rows under the same ones.
+            condition &= sa.literal_column('confirmations."user"') == user
+            joined &= sa.literal_column('reviews."user"') == user
+        query = sa.select(table, reviews.c.opinion.label("review"))
+        query = query.outerjoin_from(table, reviews, joined).where(condition).order_by(table.c.seq)
+        with self._database.read(everyone=user is not None) as connection:
             return [_confirmation(row) for row in connection.execute(query).mappings()]
 
 

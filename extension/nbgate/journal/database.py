@@ -66,6 +66,11 @@ class Database:
                 pass
         return self.backend.member is not None and self.backend.member.auditor
 
+    @property
+    def user(self) -> str | None:
+        """This user's name in a team's store, once that has been used."""
+        return self.backend.member.name if self.backend.member else None
+
     @contextmanager
     def read(self, everyone: bool = False) -> Iterator[sa.Connection]:
         """`everyone` shows an auditor all users' rows. Only show those, and never act on them."""

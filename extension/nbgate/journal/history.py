@@ -150,7 +150,8 @@ class History:
             found.append(following)
 
     def get(self, key: str) -> Record | None:
-        rows = self._rows(calls.select().where(calls.c.key == key))
+        """The first with this key, since another user of a team could write it again."""
+        rows = self._rows(calls.select().where(calls.c.key == key).order_by(calls.c.seq))
         try:
             return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
         except ValidationError:

@@ -9,7 +9,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 
 MALFORMED = "This record is malformed: something other than nbgate wrote it."
-_STAND_INS = {
+_STAND_INS: dict[str, object] = {
     "summary": MALFORMED,
     "status": Status.UNKNOWN,
     "created_at": datetime.fromtimestamp(0, UTC),

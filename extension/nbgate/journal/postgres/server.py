@@ -1,5 +1,6 @@
 """Connect to PostgreSQL, and learn whose store it is."""
 
+import re
 import select
 import threading
 from collections.abc import Callable, Iterator
@@ -35,6 +36,8 @@ _SESSION = f"""
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3
 """
 _TURN = Prepared(sa.text("SELECT 1 FROM counters WHERE name = 'governance' FOR UPDATE"))
+_LASTING = re.compile("authentication|password|pg_hba|does not exist|not permitted|permission")
+"""A failure to connect has no code. These are the ones that waiting does not mend."""
 _NO_MEMBER = (
     "it is a team's store, and this role is not one of its users. "
     "Use the URL that `jupyter nbgate team add NAME` prints"
@@ -116,7 +119,7 @@ class Postgres(Backend):
         text = " ".join(str(cause).strip().partition("\n")[0].split()).removesuffix(".")
         for secret in self.secrets:
             text = text.replace(secret, "***")
-        is_away = isinstance(cause, psycopg.OperationalError) and "authentication" not in text
+        is_away = isinstance(cause, psycopg.OperationalError) and not _LASTING.search(text)
         return f"{text}. {WHEN_BACK}." if is_away else super().explain(Exception(text))
 
     def _dial(self) -> psycopg.Connection[Any]:
