@@ -17,7 +17,7 @@ from nbgate.journal import audit, confirmations
 from nbgate.journal.backlog import Backlog
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.rows import listed
+from nbgate.journal.rows import log_row
 from nbgate.journal.tables import artifacts, calls
 from nbgate.journal.text import JsonText
 from nbgate.journal.wakeups import Wakeups
@@ -96,7 +96,7 @@ class Calls:
             query = query.where(calls.c.workspace == workspace)
         with self._database.read(everyone) as connection:
             rows = connection.execute(query.limit(limit)).mappings().all()
-        return [listed(LogRow, row) for row in rows]
+        return [log_row(row) for row in rows]
 
     def judged(self, workspace: str) -> Iterator[Record]:
         """A workspace's calls that reached a verdict, oldest first and without their results."""
