@@ -101,7 +101,7 @@ def test_its_yes_to_a_command_covers_no_change_that_would_ask(desk, model, metho
     assert not (desk.root / "a.txt").exists()
     stage = "+new-line" if method == "auto" else "paused at the write"
     assert stage in told(model.requests[1])
-    result = desk.call("shell", {"command": "echo new-line | tee a.txt"})
+    result = desk.call("shell", {"command": "echo new-line | tee a.txt"}, run_id="next")
     assert (result.status, result.decider, len(model.requests)) == ("ok", "reviewer", 4)
     assert (desk.root / "a.txt").read_text() == "new-line\n"
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+import threading
 
 import pytest
 
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import NeedsConfirmation
+from nbgate.gate.overruling import overrule
 from tests.reviewer.desk import opinion
 from tests.reviewer.scripts import KEY, NO, YES, decide, look, told
 from tests.support.model import HANG, NOT_JSON, Fault, calls, say
@@ -262,3 +264,29 @@ def test_a_review_that_a_restart_cuts_off_leaves_the_call_to_a_person(desk, mode
     assert asked.review.lines()[-1] == "The review was stopped. The gate was shut down."
     gate.answer(asked.confirmation_id, Answer(approved=True))
     assert eventually(lambda: gate.record(asked.call_id).result).decider == "user"
+
+
+def test_what_it_rejected_in_a_run_is_not_put_to_it_again(desk, model):
+    model.script(NO, YES, YES)
+    run, other = desk.run(), ("list_files", {"path": str(desk.outside)})
+    first, between, again = (desk.call(*call, run_id=run) for call in ((), other, ()))
+    assert (between.ok, len(model.requests)) == (True, 2)
+    assert (again.status, again.decider, again.reason) == ("denied", "reviewer", first.reason)
+    overrule(desk.gate.services, desk.gate.record(again.call_id), desk.caller, "test")
+    assert [desk.call(run_id=run).decider for _ in range(2)] == ["user", "reviewer"]
+
+
+def test_reviews_side_by_side_do_not_get_past_three_rejections(desk, model):
+    rejected = threading.Event()
+    model.script(lambda request: rejected.wait(30) and YES, NO, NO, NO)
+    slow = desk.start(route="nobody")
+    eventually(lambda: model.requests)
+    assert [desk.call(run_id=f"cell-{n}").decider for n in range(3)] == ["reviewer"] * 3
+    rejected.set()
+    assert (slow.result().decider, "3 calls in a row" in slow.result().text) == ("headless", True)
+
+
+def test_its_approvals_do_not_hide_a_loop(desk, model):
+    model.script(*[YES] * 4)
+    run = desk.run()
+    assert ["Warning" in desk.call(run_id=run).text for _ in range(4)] == [False] * 3 + [True]

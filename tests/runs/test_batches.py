@@ -1,9 +1,11 @@
+import _thread
 import asyncio
 import threading
 
 import pytest
 
 import nbgate
+from tests.support.site import eventually
 
 
 def write(path, content="x"):
@@ -124,3 +126,39 @@ def test_a_batch_of_the_wrong_form_runs_nothing(kernel, calls):
     with nbgate.run() as run, pytest.raises(TypeError, match="Each call is"):
         run.batch(calls)
     assert kernel.log() == []
+
+
+def test_an_interrupt_stops_the_approved_calls_that_wait_behind_it(kernel):
+    ran = []
+
+    @nbgate.tool
+    def stopped():
+        eventually(lambda: not kernel.gate.pending())
+        raise KeyboardInterrupt
+
+    nbgate.tool(lambda: ran.append(1), name="later")
+    with kernel.person(True, True, True, together=3), pytest.raises(KeyboardInterrupt) as caught:
+        batch(("stopped", {}), write("a"), ("later", {}))
+    assert [result.status for result in caught.value.results] == ["cancelled"] * 3
+    assert (ran, kernel.read("a")) == ([], None)
+    eventually(lambda: not kernel.gate.services.jobs.where(lambda job: True))
+
+
+def test_an_interrupt_reaches_reads_that_run_on_other_threads(kernel):
+    meeting = threading.Barrier(2, action=_thread.interrupt_main)
+
+    @nbgate.tool(risk="L0", effect="read")
+    def patient(n: int, ctx):
+        meeting.wait(30)
+        return eventually(lambda: ctx.cancelled)
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        batch(("patient", {"n": 1}), ("patient", {"n": 2}))
+    assert [result.text for result in caught.value.results] == ["true", "true"]
+
+
+def test_an_approved_call_does_not_run_after_a_finish_that_asked_too(kernel):
+    kernel.configure('[[rule]]\ndecision = "ask"\ntool = "finish"')
+    with kernel.person(True, True, together=2):
+        results = batch(("finish", {"summary": "Done"}), write("a"))
+    assert ([result.status for result in results], kernel.read("a")) == (["ok", "cancelled"], None)

@@ -175,3 +175,10 @@ def test_one_live_process_at_a_time_owns_a_name(kernel):
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         nbgate.run(**settings)
+
+
+def test_a_run_that_its_gate_has_lost_does_not_go_on_without_its_bounds(kernel, monkeypatch):
+    with nbgate.run(max_calls=0), monkeypatch.context() as patch:
+        patch.setattr(kernel.gate.services.runs, "_open", {})
+        result = nbgate.invoke("list_files", {})
+    assert (result.status, "Enter it again" in result.text) == ("cancelled", True)

@@ -310,3 +310,57 @@ def test_undo_restores_a_named_run_across_its_entries(kernel):
     work(shell("echo 1 > a"), shell("echo 2 >> a; echo 3 > b"))
     assert nbgate.undo(run="job").ok
     assert list(kernel.root.iterdir()) == []
+
+
+def test_trying_again_does_not_get_a_model_past_a_call_that_is_unknown(kernel):
+    keys = cut_off(kernel)
+    kernel.configure(mode="unrestricted")
+    results = work(CHARGE, CHARGE, ("charge", {"amount": 6}))
+    assert ([r.status for r in results], len(keys)) == (["unknown", "unknown", "denied"], 1)
+    with kernel.person(False, True):
+        assert [r.status for r in work(CHARGE, CHARGE)] == ["unknown", "ok"]
+    assert (work(CHARGE)[0].replayed, keys) == (True, [keys[0]] * 2)
+
+
+def test_trying_again_does_not_get_a_model_past_a_doubt(kernel):
+    kernel.configure(mode="unrestricted")
+    write = ("write_file", {"path": "a", "content": "the run's"})
+    work(write)
+    kernel.put("a", "mine")
+    assert ([r.status for r in work(write, write)], kernel.read("a")) == (["denied"] * 2, "mine")
+
+
+@pytest.mark.parametrize("first", [shell("echo 1 >> log"), ("ask_user", {"question": "Which?"})])
+def test_what_was_done_afresh_in_one_entry_still_raises_a_doubt_in_the_next(kernel, sent, first):
+    kernel.configure(mode="unrestricted")
+    answers = [[{"arguments": {"answer": a}}] * (first[0] == "ask_user") for a in "xy"]
+    with kernel.person(*answers[0]):
+        kernel.gate.forget(work(first, SEND)[0].call_id)
+    with kernel.person(*answers[1]):
+        work(first)
+    assert [(r.status, r.replayed) for r in work(first, SEND)] == [("ok", True), ("denied", False)]
+    with kernel.person(REUSE):
+        assert [work(first, SEND)[1].replayed for _ in range(2)] == [True, True]
+
+
+def test_a_read_from_the_journal_does_not_let_an_edit_overwrite_newer_work(kernel):
+    kernel.configure(mode="unrestricted")
+    for name in "abc":
+        kernel.put(name, "old")
+    edit = ("edit_file", {"path": "c", "old": "old", "new": "edited"})
+    work(*map(read, "abc"), edit)
+    kernel.put("a", "mine")
+    writes = [("write_file", {"path": name, "content": "new"}) for name in "abc"]
+    results = work(*map(read, "abc"), edit, *writes, replay="all")
+    assert "has changed since this run read it" in results[4].text
+    assert [kernel.read(name) for name in "abc"] == ["mine", "new", "new"]
+
+
+def test_the_card_says_when_the_earlier_call_had_been_edited(kernel, sent):
+    kernel.put("a", "old")
+    with kernel.person({"arguments": {"to": "b@example.org"}}):
+        work(read("a"), SEND)
+    kernel.put("a", "new")
+    with kernel.person(REUSE):
+        work(read("a"), SEND)
+    assert 'other arguments then: {"to": "b@example.org"}' in kernel.cards[0].reason

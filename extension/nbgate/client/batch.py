@@ -5,7 +5,7 @@ import contextvars
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -49,16 +49,31 @@ class _Call(Hooks):
         self.is_sent = threading.Event()
         self.home: queue.SimpleQueue[tuple[Execution, threading.Event] | None] | None = None
         """Where its function goes to be run on the caller's own thread."""
+        self._cancel: Callable[[str], None] | None = None
+        self._withdrawn = threading.Event()
 
-    def sent(self) -> None:
+    def sent(self, cancel: Callable[[str], None]) -> None:
+        self._cancel = cancel
         self.is_sent.set()
 
+    def withdraw(self) -> None:
+        """Its own thread may be busy with its function, or be waiting for the caller's."""
+        self._withdrawn.set()
+        if self._cancel and self.result is None:
+            with suppress(GateUnreachable, ValueError):
+                self._cancel("The call was interrupted.")
+
     def execute(self, execution: Execution) -> None:
-        if self.home is None:
+        if self._withdrawn.is_set():
+            execution.decline()
+        elif self.home is None:
             execution.run()
         else:
             self.home.put((execution, done := threading.Event()))
-            done.wait()
+            while not done.wait(_TICK):
+                if self._withdrawn.is_set() and not done.is_set():
+                    return execution.decline()
+        return None
 
     def ended(self, result: Result) -> None:
         self.result = result
@@ -148,7 +163,9 @@ class Batch:
             raise error
 
     def _withdraw(self, interrupt: BaseException) -> None:
-        """Calls on other threads see the interrupt for themselves, while it is being handled."""
+        # The last first, since the end of one lets the next begin.
+        for call in reversed(self._calls):
+            call.withdraw()
         deadline = time.monotonic() + _WIND_DOWN_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))

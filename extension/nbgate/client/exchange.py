@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Protocol
 
-from nbgate.client.execution import Execution
+from nbgate.client.execution import DECLINED, Execution
 from nbgate.client.functions import Function
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -67,8 +67,8 @@ class Order:
 class Hooks:
     """Lets a batch follow one of its calls."""
 
-    def sent(self) -> None:
-        """The call has its place in the cell."""
+    def sent(self, cancel: Callable[[str], None]) -> None:
+        """The call has its place in the cell. Any thread may `cancel` it."""
 
     def execute(self, execution: Execution) -> None:
         execution.run()
@@ -181,7 +181,7 @@ class _Exchange:
         self._execution: Execution | None = None
         self.result: Result | None = None
         self._hooks = hooks
-        hooks.sent()
+        hooks.sent(self._cancel)
 
     def __enter__(self) -> "_Exchange":
         return self
@@ -278,10 +278,7 @@ class _Exchange:
             while time.monotonic() < deadline:
                 message = self.connection.receive(_TICK)
                 if isinstance(message, events.RunFunction):
-                    text = "Cancelled, and nothing ran. The call was interrupted."
-                    self.connection.send(
-                        protocol.FunctionDone(text=text, error=ErrorCode.CANCELLED)
-                    )
+                    self.connection.send(DECLINED)
                 elif isinstance(message, events.Output | events.Settled | events.Finished):
                     self._presenter.show(message)
                 if isinstance(message, events.Finished):

@@ -20,6 +20,9 @@ from nbgate.core.text import shortened
 
 MAX_ARTIFACT_BYTES = 256 * 2**20
 _MAX_RECORDED_VALUE = 2**20
+DECLINED = FunctionDone(
+    text="Cancelled, and nothing ran. The call was interrupted.", error=ErrorCode.CANCELLED
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ class Execution:
         with self._reporting():
             value = self._call()
             self.value = _await_on_thread(value) if inspect.isawaitable(value) else value
+
+    def decline(self) -> None:
+        self._connection.send(DECLINED)
 
     async def arun(self) -> None:
         with self._reporting():

@@ -95,6 +95,8 @@ class Asker:
         if self._job.turn is not None:
             self._job.turn.asked = True
         reply = self.wait(confirmation, until, hearing, policy)
+        if hearing is not None:
+            self._referrer.note(hearing, approved=isinstance(reply, Answer))
         if isinstance(reply, Ending) and reply.decider is Decider.USER:
             reason = "" if reply.reason == ending.NO_REASON else reply.reason or ""
             self._job.run.rejections.add(question, entries, reason)

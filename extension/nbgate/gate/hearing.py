@@ -45,6 +45,8 @@ class Hearing:
         """Whether the question was taken back, as the reviewer failed and nobody is there."""
         self._scrubber = entry.scrubber
         self._setup: Setup | None = None
+        self._veto: Opinion | None = None
+        self._check: Callable[[], None] = lambda: None
         self._over = Cancellation()
         self._thread: threading.Thread | None = None
 
@@ -66,8 +68,9 @@ class Hearing:
         """Why the question is left to a person, if it is."""
         return self.opinion.lines()[-1] if self.opinion.stand is Stand.UNDECIDED else ""
 
-    def prepare(self, setup: Setup) -> None:
-        self._setup = setup
+    def prepare(self, setup: Setup, veto: Opinion | None, check: Callable[[], None]) -> None:
+        """`veto` is its earlier no to the same. `check` raises if it may approve no more."""
+        self._setup, self._veto, self._check = setup, veto, check
         self._scrubber = self._entry.scrubber.plus("reviewer.key", setup.secrets)
         self.opinion = Opinion(model=self._scrubber.text(setup.model))
 
@@ -122,7 +125,12 @@ class Hearing:
 
         commands = Commands.of(services.sandboxes, self._policy, record.call, record.spec)
         consultation = Consultation(setup, commands, self._scrubber.text, self._over, report)
-        opinion = consultation.hold(lambda: self._dossier(confirmation, consultation))
+        if self._veto is not None:
+            opinion = self.opinion.ended(Stand.REJECTED, self._veto.reason)
+        else:
+            opinion = self._checked(
+                consultation.hold(lambda: self._dossier(confirmation, consultation))
+            )
         transcript = self._scrubber.clean(consultation.transcript) if setup.transcripts else None
         # On disk before it can take effect.
         store.save(name, opinion, transcript)
@@ -130,6 +138,15 @@ class Hearing:
             opinion = opinion.ended(Stand.STOPPED, self._over.reason or _OVERTAKEN)
             store.save(name, opinion, transcript)
         self.opinion = opinion
+
+    def _checked(self, opinion: Opinion) -> Opinion:
+        """Reviews that were held beside this one may have ended its say."""
+        try:
+            if opinion.stand is Stand.APPROVED:
+                self._check()
+        except NoReview as why:
+            return opinion.ended(Stand.UNDECIDED, str(why))
+        return opinion
 
     def _dossier(self, asked: Confirmation, consultation: Consultation) -> Dossier:
         if self._showing is not None:

@@ -149,7 +149,7 @@ class Pipeline:
             return ending.denied(case.verdict.reason)
         if step.wait_for_previous(to_ask=True):
             return None
-        step.check_unchanged(case)
+        step.readings.check(case)
         choice = self._recall.question(case) if case.plan else None
         question = choice or self._open_question(case)
         if self._job.cancellation.reason:
@@ -163,6 +163,8 @@ class Pipeline:
             return self._heed(question, self._recall.heed(case, reply) if choice else reply)
         if step.wait_for_previous(to_ask=False):
             return None
+        if step.turn.previous and (end := step.refusal()):
+            return end  # The calls before it may have ended the batch, or spent the budget.
         assert case.plan is not None, "a call with missing arguments always asks"
         step.begin(case, policy.spec(case.scene.spec).effect)
         return self._attempts.run(
@@ -248,6 +250,7 @@ class Pipeline:
                 "to let it run again with that access."
             )
         end = telling.told(entry, end, ran=attempts.ran_program)
+        self._recall.conclude()
         warning = self._step.conclude(end, telling.case, text_of(end, capture))
         result = entry.finish(end, capture, " ".join(remarks), warning)
         self._services.plugins.observe(entry.call, result, entry.report)
@@ -260,7 +263,8 @@ class Pipeline:
             self._draft.discard()
             self._draft.close()
         result = resuming.replay(match, self._entry)
-        self._step.take_replayed(result, match.record.tool)
+        self._step.take_replayed(match.record)
+        self._recall.take_replayed(match)
         self._services.plugins.observe(self._entry.call, result, self._entry.report)
         back = f"To make this call afresh: %tool run --forget {result.call_id}" * (not result.ok)
         self._job.feed.put(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from nbgate.core.call import Route
 from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Answer, Confirmation, Question
 from nbgate.core.opinion import OVERRULE, Opinion, Stand
@@ -53,6 +54,8 @@ class Referrer:
         self._services, self._job, self._entry = services, job, entry
         self._store = services.journal.reviews
         self._count = 0
+        self._proposal = ""
+        """Tells the last question that was referred from any other, by its changes too."""
 
     def overruled(self, question: Question) -> Answer | None:
         """A person's yes, if they have set aside a rejection of this very question."""
@@ -68,9 +71,11 @@ class Referrer:
         """None if the question is not the reviewer's."""
         if not question.is_reviewable:
             return None
+        contents = [e.after and e.after.sha256 for e in showing.entries] if showing else []
+        self._proposal = _digest([self._fingerprint(question), contents])
         hearing = Hearing(self._services, self._job, self._entry, policy, showing, attended)
         try:
-            hearing.prepare(self._setup(policy))
+            hearing.prepare(self._setup(policy), self._veto(), self._check_series)
         except NoReview as why:
             reason = self._entry.scrubber.text(str(why))
             hearing.opinion = Opinion(stand=Stand.UNDECIDED, reason=reason)
@@ -89,13 +94,30 @@ class Referrer:
             repeatable=not has_values and entry.scrubber.clean(arguments) is arguments,
         )
 
-    def _setup(self, policy: Policy) -> Setup:
-        setup = Setup.of(policy.reviewer)
+    def note(self, hearing: Hearing, *, approved: bool) -> None:
+        """A model that is asked often enough says yes, so its no stands for the run."""
+        vetoes = self._job.run.vetoes
+        if approved:
+            vetoes.pop(self._proposal, None)
+        # An MCP client's run is its whole connection, which may serve many pieces of work.
+        elif hearing.opinion.stand is Stand.REJECTED and self._job.request.route is not Route.MCP:
+            vetoes[self._proposal] = self._entry.record.key, hearing.opinion
+
+    def _veto(self) -> Opinion | None:
+        key, opinion = self._job.run.vetoes.get(self._proposal, ("", None))
+        is_overruled = opinion and any(review.overruled for review in self._store.of_call(key))
+        return None if is_overruled else opinion
+
+    def _check_series(self) -> None:
         if self._store.all_rejected(self._series(), MAX_REJECTIONS):
             raise NoReview(
                 f"The reviewer has rejected {MAX_REJECTIONS} calls in a row, so this one is for a "
                 "person to decide."
             )
+
+    def _setup(self, policy: Policy) -> Setup:
+        setup = Setup.of(policy.reviewer)
+        self._check_series()
         self._count += 1
         if self._count > MAX_REVIEWS:
             raise NoReview(f"This call has had {MAX_REVIEWS} reviews, so a person is to decide.")

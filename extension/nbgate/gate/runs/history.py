@@ -33,15 +33,21 @@ class History:
     def __init__(self, lines: Sequence[Line], calls: Calls, shelf: Shelf) -> None:
         self._calls, self.shelf = calls, shelf
         self.slots: dict[Slot, list[Line]] = {}
+        self._found: dict[Slot, list[Line]] = {}
+        """Forgotten calls too, since later effects rested on what they found."""
         for line in lines:
+            if line.place.outcome:
+                self._found.setdefault(line.slot, []).append(line)
             if not line.place.forgotten:
                 self.slots.setdefault(line.slot, []).append(line)
         found = ((slot, _standing(lines)) for slot, lines in self.slots.items())
         self.standing = {slot: line for slot, line in found if line is not None}
         """For each call, the record that says what became of it."""
         self.matched: set[Slot] = set()
-        self.changes: list[str] = []
-        """The summaries of the calls that had effects this time."""
+        self.changes: dict[str, str] = {}
+        """The summaries of the calls that had effects this time, by key."""
+        self._unsettled: dict[str, Slot] = {}
+        self._replayed: list[tuple[Line, str]] = []
         self._readings: dict[Slot, Reading] = {}
         self._explained: dict[str, bool] = {}
 
@@ -52,6 +58,34 @@ class History:
             )
         return record
 
+    def match(self, slot: Slot) -> Slot:
+        """The slot that a call stands for. A retry takes that of the call which it retries."""
+        own = self.standing.get(slot)
+        if not (own and own.effects_started):
+            slot = self._unsettled.pop(slot[0], slot)
+        self.matched.add(slot)
+        return slot
+
+    def leave_unsettled(self, slot: Slot) -> None:
+        """It came up, but was neither run again nor reused."""
+        self.matched.discard(slot)
+        self._unsettled[slot[0]] = slot
+
+    def take_replayed(self, slot: Slot, record: Record) -> None:
+        line = self.standing[slot]
+        if line.effects_started and not line.place.recovered:
+            self._replayed.append((line, record.summary))
+        elif not line.effects_started and line.place.outcome and record.result:
+            self.saw(slot, record, line.place.outcome, record.result.text)
+
+    def changes_since(self, line: Line) -> dict[str, str]:
+        """The effects that come before a call now, but were had in a later entry than its own."""
+        return {
+            other.key: summary
+            for other, summary in list(self._replayed)
+            if other.seq > line.seq and other.run_id != line.run_id
+        } | self.changes
+
     def unmatched(self, tool: str) -> Line | None:
         """The first call of a tool that must not happen twice, and has not come up again."""
         lines = (line for slot, line in self.standing.items() if slot not in self.matched)
@@ -61,7 +95,7 @@ class History:
         return min((x for x in lasting if x.tool == tool), key=lambda x: x.seq, default=None)
 
     def saw(self, slot: Slot, record: Record, outcome: str, text: str) -> None:
-        if slot in self.slots:
+        if slot in self._found:
             arguments = json.dumps(record.arguments, ensure_ascii=False)
             self._readings[slot] = Reading(record.summary, outcome, arguments, text)
 
@@ -74,7 +108,7 @@ class History:
     def new_data(self, line: Line) -> Iterator[Reading]:
         """What has been read this time that was otherwise when a call ran."""
         for slot, reading in list(self._readings.items()):
-            before = (x for x in reversed(self.slots[slot]) if x.seq < line.seq and x.place.outcome)
+            before = (x for x in reversed(self._found[slot]) if x.seq < line.seq)
             old = next(before, None)
             if old and old.place.outcome != reading.outcome:
                 if old.key not in self._explained:

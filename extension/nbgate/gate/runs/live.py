@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from nbgate.changes.entries import Node
+from nbgate.core.opinion import Opinion
 from nbgate.core.run import FINISH, RunSettings
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.runs.loops import Loops
@@ -40,6 +41,7 @@ class Batch:
     policy: Policy
     turns: list[Turn] = field(default_factory=list)
     finished: bool = False
+    interrupted: bool = False
 
 
 class LiveRun:
@@ -53,6 +55,8 @@ class LiveRun:
         """Why it takes no more calls."""
         self.loops = Loops()
         self.rejections = Rejections()
+        self.vetoes: dict[str, tuple[str, Opinion]] = {}
+        """For each proposal that the reviewer rejected, the call's key and its opinion."""
         self.files: dict[str, Node] = {}
         """Each file as the run last read it."""
         self.sources: dict[str, datetime] = {}

@@ -97,6 +97,15 @@ class Recall:
         picked = resuming.PickedUp(plan, case.scene, record)
         return picked if picked.is_possible() else plan
 
+    def take_replayed(self, match: Match) -> None:
+        assert self._history is not None
+        self._history.take_replayed(match.slot, match.record)
+
+    def conclude(self) -> None:
+        """A doubt that nobody has settled holds for the model's next try too."""
+        if self._history and self._doubted and not self._entry.place.recovered:
+            self._history.leave_unsettled(self._doubted.slot)
+
     def _taken_as_done(self, match: Match, case: Case, *, assumed: bool) -> Ended:
         """This record takes the place of the one that was cut off."""
         case.scene.draft.discard()

@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 
 _MAX_IDLE = 500
 _SETTLING_SECONDS = 15
+_OPENED = "-run-"
+
+
+def _unopened(run_id: str, holder: str) -> LiveRun:
+    """A run that an earlier gate opened must not go on without its bounds and its history."""
+    if not run_id.startswith(holder + _OPENED):
+        return LiveRun(run_id, holder)
+    run = LiveRun(run_id, holder, RunSettings())
+    run.over = "This run is no longer open, as after a restart of the gate. Enter it again."
+    return run
 
 
 class Runs:
@@ -31,7 +41,7 @@ class Runs:
     def get(self, run_id: str, holder: str) -> LiveRun:
         """An id that nobody opened is that of an unnamed run."""
         with self._lock:
-            run = self._open.get(run_id) or self._others.get(run_id) or LiveRun(run_id, holder)
+            run = self._open.get(run_id) or self._others.get(run_id) or _unopened(run_id, holder)
             if run_id not in self._open:
                 self._keep(run)
             return run
@@ -39,7 +49,7 @@ class Runs:
     def open(self, caller: Caller, settings: RunSettings) -> str:
         services, name = self._services, settings.name
         journal, policy = services.journal, services.policy(caller)
-        run = LiveRun(f"{caller.id}-run-{new_id()}", caller.id, settings)
+        run = LiveRun(f"{caller.id}{_OPENED}{new_id()}", caller.id, settings)
         journal.presence.enter()
         lease, workspace = Lease(journal.presence.name, caller.id), str(policy.root)
         stored = Scrubber.of(policy).clean(settings)

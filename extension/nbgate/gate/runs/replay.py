@@ -48,8 +48,8 @@ class Replayer:
 
     def match(self, handover: Handover | None) -> Match | None:
         history, entry = self._history, self._entry
-        history.matched.add(self._slot)
-        entry.note_place(inputs=_digest_of(handover))
+        self._slot = history.match(self._slot)
+        entry.note_place(occurrence=self._slot[1], inputs=_digest_of(handover))
         line = history.standing.get(self._slot)
         if line is None or line.tool == FINISH:
             return None
@@ -76,10 +76,9 @@ class Replayer:
         if line is None:
             return None
         record = self._history.record(line)
-        arguments = one_line(json.dumps(record.arguments, ensure_ascii=False), 1_500)
         doubt = (
-            f"This may repeat a call that the run made on {when(record)}, which has not come up "
-            f"again: {record.tool} {arguments}."
+            f"This may repeat a call that the run made on {when(record)}, which has been neither "
+            f"reused nor run again: {record.tool} {_arguments(record)}."
         )
         return Match(record, line.slot, doubt, record.key, _is_cut_off(line))
 
@@ -125,15 +124,20 @@ class Replayer:
             doubt = (
                 f"This call was cut off on {when(record)}, and may or may not have taken effect."
             )
-            return Match(record, self._slot, doubt, record.key, cut_off=True)
+            return Match(record, self._slot, doubt + self._edit(record), record.key, cut_off=True)
         doubts = list(self._doubts(line))
         if not doubts:
             return Match(record, self._slot)
         why = " ".join(text for text, _ in doubts)
         basis = hashlib.sha256(ascii([record.key, *(mark for _, mark in doubts)]).encode())
-        return Match(
-            record, self._slot, f"This call ran on {when(record)}. {why}", basis.hexdigest()
-        )
+        doubt = f"This call ran on {when(record)}. {why}{self._edit(record)}"
+        return Match(record, self._slot, doubt, basis.hexdigest())
+
+    def _edit(self, record: Record) -> str:
+        """Running it again does not bring back a person's edit, so the card must say so."""
+        if record.arguments == self._entry.scrubber.clean(self._entry.record.arguments):
+            return ""
+        return f" It had other arguments then: {_arguments(record)}."
 
     def _doubts(self, line: Line) -> Iterator[tuple[str, object]]:
         """Each with what tells it from the same doubt on another day."""
@@ -149,9 +153,9 @@ class Replayer:
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))
             yield f"The run has met new data since: {names}.", [r.outcome for r in readings]
-        if history.changes:
-            latest = one_line(history.changes[-1], 100)
-            yield f"The run has made a new change since: {latest}.", self._entry.record.run_id
+        if changes := history.changes_since(line):
+            latest = one_line(next(reversed(changes.values())), 100)
+            yield f"The run has made a new change since: {latest}.", sorted(changes)
         if (
             line.status is Status.ERROR
             and line.effects_started
@@ -186,6 +190,10 @@ class Replayer:
 
 def when(record: Record) -> str:
     return record.created_at.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+def _arguments(record: Record) -> str:
+    return one_line(json.dumps(record.arguments, ensure_ascii=False), 1_500)
 
 
 def _is_cut_off(line: Line) -> bool:
