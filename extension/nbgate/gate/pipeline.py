@@ -11,22 +11,19 @@ from nbgate.changes.draft import Draft
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.events import Decided, Finished, Notice
+from nbgate.core.events import Decided, Notice
 from nbgate.core.model import JsonObject
-from nbgate.core.opinion import REVIEWER
-from nbgate.core.text import shortened
-from nbgate.core.words import Decider, Decision, Mode, Risk
+from nbgate.core.words import Decider, Decision, Mode
 from nbgate.gate import ending, questions
 from nbgate.gate.asking import Asker
 from nbgate.gate.attempts import Attempts
 from nbgate.gate.case import Case, check_usable, hear
+from nbgate.gate.closing import Closing
 from nbgate.gate.ending import Ended, Ending, Suspended
-from nbgate.gate.entry import Entry, text_of
+from nbgate.gate.entry import Entry
 from nbgate.gate.job import Job
 from nbgate.gate.questions import Approval
-from nbgate.gate.runs import resuming
 from nbgate.gate.runs.recall import Recall, Replayed
-from nbgate.gate.runs.replay import Match
 from nbgate.gate.runs.step import Step
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
@@ -50,6 +47,7 @@ class Pipeline:
         self._asker = Asker(services, job, entry)
         self._recall = Recall(services, job, entry, self._step, self._asker)
         self._attempts = Attempts(services, job, entry, self._asker)
+        self._closing = Closing(services, job, entry, self._step, self._recall, self._attempts)
         self._telling = self._attempts.telling
         self._approval: Approval | None = None
         self._draft: Draft | None = None
@@ -62,7 +60,7 @@ class Pipeline:
             self._telling.close()
             return
         except Replayed as replayed:
-            self._replay(replayed.match)
+            self._closing.replay(replayed.match, self._draft)
             return
         except Ended as ended:
             end = ended.ending
@@ -73,13 +71,13 @@ class Pipeline:
         except Exception:
             self._entry.report("Internal error")
             end = ending.broke(self._job.call_id, started=self._attempts.capture is not None)
-        self._finish(end)
+        self._closing.finish(end, edited=self._edited)
 
     def _settle(self) -> Ending:
         policy = self._load_policy()
         if self._inherited is None:
             self._receive()
-            if end := self._refusal() or self._check_offered():
+            if end := self._stopped() or self._step.refusal() or self._step.check_offered():
                 return end
             self._recall.begin()
         elif end := self._resume(self._inherited) or self._stopped():
@@ -91,20 +89,6 @@ class Pipeline:
             if end := self._stopped():
                 break
         return end
-
-    def _refusal(self) -> Ending | None:
-        return self._stopped() or self._step.refusal()
-
-    def _check_offered(self) -> Ending | None:
-        spec = self._job.request.spec
-        if spec is None:
-            return self._step.check_offered()
-        if self._job.run.offers(spec):
-            return None
-        listed = self._step.check_offered()
-        if listed and listed.decider:
-            return listed
-        return ending.out_of_bounds(f"This run has no tool `{spec.name}`.")
 
     def _stopped(self) -> Ending | None:
         run = self._services.journal.runs.state(self._entry.record.run_id)
@@ -234,40 +218,3 @@ class Pipeline:
             }
             self._take_arguments({**real, **given} if question.missing else given)
         return None
-
-    def _finish(self, end: Ending) -> None:
-        entry, attempts, telling, remarks = self._entry, self._attempts, self._telling, []
-        capture = attempts.capture
-        if capture is not None:
-            capture.finish()
-        if self._edited:
-            arguments = json.dumps(entry.scrubber.clean(entry.record.arguments), ensure_ascii=False)
-            remarks.append(f"The user changed the arguments to: {shortened(arguments, 1_000)}")
-        if attempts.lacked:
-            who = "reviewer" if entry.record.answered_by == REVIEWER else "user"
-            remarks.append(
-                f"A first run was not let {', nor '.join(attempts.lacked)}, so the {who} was asked "
-                "to let it run again with that access."
-            )
-        end = telling.told(entry, end, ran=attempts.ran_program)
-        self._recall.conclude()
-        warning = self._step.conclude(end, telling.case, text_of(end, capture))
-        result = entry.finish(end, capture, " ".join(remarks), warning)
-        self._services.plugins.observe(entry.call, result, entry.report)
-        screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
-        self._job.feed.put(telling.finished(entry, result, screen, lines))
-
-    def _replay(self, match: Match) -> None:
-        self._telling.close()
-        if self._draft is not None:
-            self._draft.discard()
-            self._draft.close()
-        result = resuming.replay(match, self._entry)
-        self._step.take_replayed(match.record)
-        self._recall.take_replayed(match)
-        self._services.plugins.observe(self._entry.call, result, self._entry.report)
-        back = f"To make this call afresh: %tool run --forget {result.call_id}" * (not result.ok)
-        self._job.feed.put(
-            Decided(summary=match.record.summary, risk=match.record.risk_level or Risk.L0)
-        )
-        self._job.feed.put(Finished(result=result, ran_at=match.record.created_at, way_back=back))

@@ -61,6 +61,17 @@ class Step:
 
     def check_offered(self) -> Ending | None:
         """Before the call is validated, so that nothing is told of a tool that is not offered."""
+        spec = self._job.request.spec
+        if spec is None:
+            return self._check_listed()
+        if self.run.offers(spec):
+            return None
+        listed = self._check_listed()
+        if listed and listed.decider:
+            return listed
+        return ending.out_of_bounds(f"This run has no tool `{spec.name}`.")
+
+    def _check_listed(self) -> Ending | None:
         settings, record = self.run.settings, self._entry.record
         if settings.tools is None and settings.kinds is None and settings.network:
             return None
