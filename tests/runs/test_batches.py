@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import nbgate
+from nbgate.client.batch import Batch
 from tests.support.site import eventually
 
 
@@ -128,8 +129,16 @@ def test_a_batch_of_the_wrong_form_runs_nothing(kernel, calls):
     assert kernel.log() == []
 
 
-def test_an_interrupt_stops_the_approved_calls_that_wait_behind_it(kernel):
-    ran = []
+def test_an_interrupt_stops_the_approved_calls_that_wait_behind_it(kernel, monkeypatch):
+    ran, withdraw = [], Batch._withdraw
+
+    def late(*arguments):
+        """The gate goes on to the next call before the caller has cancelled any."""
+        eventually(lambda: kernel.log()[1].status not in ("waiting", "running"))
+        withdraw(*arguments)
+
+    monkeypatch.setattr(Batch, "_withdraw", late)
+    monkeypatch.setattr("nbgate.client.exchange._main_threads_interrupt", lambda: None)
 
     @nbgate.tool
     def stopped():
