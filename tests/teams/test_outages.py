@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -97,6 +98,17 @@ def test_calls_are_refused_while_it_is_away_and_nothing_is_lost(cluster, site, h
     assert (waiting.result().status, site.read("waited.txt")) == ("ok", "x")
     assert one.call("apply", {"call_id": writing.result().call_id}, own=True).ok
     assert site.read("late.txt") == "finished\n"
+
+
+def test_a_read_or_write_that_is_under_way_when_it_hangs_fails_plainly(cluster, tmp_path, url):
+    with closing(Journal(tmp_path, url)) as journal, ThreadPoolExecutor() as pool:
+        uses = (journal.governance.snapshot, lambda: record(journal))
+        for use in uses:
+            use()
+        with cluster.hanging():
+            for outcome in [pool.submit(use) for use in uses]:
+                with pytest.raises(GateError, match="it does not answer"):
+                    outcome.result(60)
 
 
 def test_the_next_gate_writes_the_end_of_a_call_whose_process_left_meanwhile(

@@ -28,6 +28,8 @@ class _Line:
         connection, self.connection = self.connection, None
         if connection is not None:
             with suppress(SQLAlchemyError):
+                # Or it would be reset first, which raises the driver's own error if it is lost.
+                connection.invalidate()
                 connection.close()
 
 

@@ -90,13 +90,11 @@ class Postgres(Backend):
 
     def is_stale(self, connection: sa.Connection) -> bool:
         driver: Any = connection.connection.driver_connection
-        if not driver.closed:
-            poll = select.poll()
-            poll.register(driver.fileno(), select.POLLIN)
-            if not poll.poll(0):
-                return False
-        connection.invalidate()
-        return True
+        if driver.closed:
+            return True
+        poll = select.poll()
+        poll.register(driver.fileno(), select.POLLIN)
+        return bool(poll.poll(0))
 
     def notify(self, connection: sa.Connection) -> None:
         # Any role may listen on a channel whose name it knows. So that is secret, and says nothing.
