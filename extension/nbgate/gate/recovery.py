@@ -16,6 +16,7 @@ from nbgate.gate.pipeline import Pipeline
 from nbgate.gate.salvage import salvage
 from nbgate.gate.services import Services
 
+_REQUEST = ("caller", "route", "tool", "arguments", "run_id", "call_id", "trace_id", "agent")
 _GATE_DIED = "The gate stopped before the call was finished."
 
 
@@ -65,7 +66,6 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
 
 
 def _resume(services: Services, entry: Entry, confirmation: Confirmation) -> None:
-    shared = Invoke.model_fields.keys() & Record.model_fields.keys()
-    request = Invoke(**{field: getattr(entry.record, field) for field in shared})
+    request = Invoke(**{field: getattr(entry.record, field) for field in _REQUEST})
     job = Job(request, services.runs.get(request.run_id, request.caller.id))
     services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)
