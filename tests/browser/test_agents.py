@@ -33,7 +33,7 @@ def cleaner(request):
     code = CLEAN.format(source="df" if is_magic else 'pd.read_csv("data/penguins.csv")', file=file)
     if not request.tools:
         return say(f"<code>\nprint(cleaning_rules())\n{code}\nfinal_answer('Saved.')\n</code>")
-    looks = [("list_files", {"path": "data"}), ("python", {"code": "df.isna().sum()"})]
+    looks = [("list_files", {}), ("python", {"code": "df.isna().sum()"})]
     steps = [
         calls(*(looks if is_magic else [("cleaning_rules", {})]), text="First, what is missing."),
         calls(("python", {"code": code})),

@@ -128,6 +128,38 @@ def test_new_data_asks_before_a_recorded_effect_until_a_person_has_chosen(kernel
     assert sent[0][1] != sent[1][1]
 
 
+@pytest.mark.parametrize("name", ["in.csv", "'my data.csv'"])
+def test_a_read_of_the_runs_own_file_and_of_a_changed_one_is_new_data(kernel, name):
+    kernel.configure(mode="unrestricted")
+    kernel.put(name.strip("'"), "1\n")
+    kernel.put("out.csv", "0\n")
+    calls = (shell(f"cat {name} out.csv"), shell(f"cp {name} out.csv"))
+    work(*calls)
+    assert work(*calls)[1].replayed
+    kernel.put(name.strip("'"), "1\n2\n")
+    assert work(*calls)[1].decider == "headless"
+
+
+@pytest.mark.parametrize("listing", [("list_files", {"path": "out"}), shell("ls out")])
+def test_a_folder_that_was_empty_is_new_data_only_with_a_strangers_file(kernel, listing):
+    kernel.configure(mode="unrestricted")
+    assert nbgate.invoke(*shell("mkdir out")).ok
+    calls = (listing, shell("echo 1 > out/a.csv"))
+    work(*calls)
+    assert work(*calls)[1].replayed
+    kernel.put("out/b.csv", "2\n")
+    assert work(*calls)[1].decider == "headless"
+
+
+def test_saving_a_notebook_is_no_new_data_to_a_listing(kernel):
+    kernel.configure(mode="unrestricted")
+    kernel.put("job.ipynb", "{}")
+    calls = (("list_files", {}), shell("echo 1 > a.csv"))
+    work(*calls)
+    kernel.put("job.ipynb", '{"cells": []}')
+    assert work(*calls)[1].replayed
+
+
 def test_other_inputs_ask_and_a_replayed_python_step_says_that_it_set_nothing(kernel):
     kernel.configure(mode="auto")
 

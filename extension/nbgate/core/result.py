@@ -12,6 +12,8 @@ from nbgate.core.words import Decider
 MAX_TEXT = 30_000
 """The most characters of a tool's output that a model is given at once."""
 
+NO_OUTPUT = "(no output)"
+
 
 class ChangeKind(Word):
     ADDED = "added"

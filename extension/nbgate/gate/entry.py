@@ -13,7 +13,7 @@ from nbgate.core.lifecycle import Status, advance
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
-from nbgate.core.result import Result
+from nbgate.core.result import NO_OUTPUT, Result
 from nbgate.core.run import Place
 from nbgate.core.text import one_line, plain
 from nbgate.core.tool import ToolSpec
@@ -48,7 +48,7 @@ def log_fields(record: Record) -> dict[str, object]:
 def text_of(ending: Ending, capture: Capture | None) -> str:
     output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
     parts = (output, capture.remark if capture else "", ending.outcome.text)
-    return "\n".join(filter(None, parts)) or "(no output)"
+    return "\n".join(filter(None, parts)) or NO_OUTPUT
 
 
 class Entry:

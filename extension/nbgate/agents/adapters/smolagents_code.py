@@ -15,11 +15,10 @@ from nbgate.client import exchange
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.model import JsonObject
-from nbgate.core.result import Result
+from nbgate.core.result import NO_OUTPUT, Result
 from nbgate.core.text import shortened
 
 _FINAL = "final_answer"
-_SILENT = "(no output)"
 _MAX_QUOTED = 20_000
 _CUT_SHORT = "Any part of the code after this point did not run."
 
@@ -66,7 +65,7 @@ class Executor(PythonExecutor):
         code, said = code_action, []
         while True:
             result, request = self._advance(code, brief, given)
-            said += [result.text] * (result.text != _SILENT)
+            said += [result.text] * (result.text != NO_OUTPUT)
             if not result.ok or request is None:
                 if result.ok:
                     return CodeOutput(None, "\n".join([*said, _CUT_SHORT, ""]), False)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -14,10 +15,15 @@ from nbgate.changes.shelf import Shelf
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Line, Record
+from nbgate.core.result import NO_OUTPUT
 from nbgate.core.words import Decider, Effect
 from nbgate.journal.calls import Calls
+from nbgate.tools.files.listing import EMPTY_FOLDER
 
 Slot = tuple[str, int]
+
+_PATHS = re.compile(r"[\w./-]+")
+_QUOTED = re.compile(r"""(?=["']([^"'\n]+)["'])""")
 
 
 class Reading(NamedTuple):
@@ -143,12 +149,28 @@ class History:
         if not names:
             return False
         named = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)")
+        record = self.record(old)
+        if any(path not in self._left for path in _written_since(record)):
+            return False
         if named.search(reading.arguments):
             return True
-        result = self.record(old).result
-        texts = (result.text if result else "", reading.text)
-        before, now = ([x for x in text.split("\n") if not named.search(x)] for text in texts)
+        texts = (record.result.text if record.result else "", reading.text)
+        before, now = (
+            [x for x in text.split("\n") if not (named.search(x) or x in (EMPTY_FOLDER, NO_OUTPUT))]
+            for text in texts
+        )
         return texts[0] != texts[1] and before == now
+
+
+def _written_since(record: Record) -> Iterator[str]:
+    """The files that a call's arguments name, and that have changed since it was made."""
+    texts = [text for text in record.arguments.values() if isinstance(text, str)]
+    words = {word for text in texts for word in (*_PATHS.findall(text), *_QUOTED.findall(text))}
+    for word in words:
+        with suppress(OSError, ValueError):
+            status = os.stat(path := os.path.join(record.caller.cwd, word))
+            if stat.S_ISREG(status.st_mode) and status.st_ctime > record.created_at.timestamp():
+                yield os.path.realpath(path)
 
 
 def _standing(lines: list[Line]) -> Line | None:

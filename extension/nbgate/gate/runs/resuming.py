@@ -34,7 +34,7 @@ def replay(match: Match, entry: Entry) -> Result:
     entry.note_place(replay_of=earlier.key)
     has_run = earlier.place is not None and earlier.place.effect is not None
     text = earlier.result.text + f"\n{NO_VARIABLES}" * (own.tool == "python" and has_run)
-    ids = {"call_id": own.call_id, "trace_id": own.trace_id}
+    ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
     return entry.finish_with(
         earlier.result.model_copy(update={**ids, "replayed": True, "text": text})
     )

@@ -15,6 +15,7 @@ from nbgate.tools.files.walk import MAX_SECONDS, Entry, OutOfTime, Walk
 from nbgate.tools.wording import ROOM, counted, short, size_of, with_notes
 
 OVERVIEW_ENTRIES = 200
+EMPTY_FOLDER = "There is nothing to list in that folder."
 
 
 class ListFilesArguments(Arguments):
@@ -59,7 +60,7 @@ class _ListPlan(Plan):
         if self._pattern:
             nothing = f"Nothing in {target.name} matches {short(self._pattern)}."
         else:
-            nothing = "There is nothing to list in that folder."
+            nothing = EMPTY_FOLDER
         body = "\n".join(lines[entry] for entry in sorted(lines, key=lambda name: name.split("/")))
         notes = [*filter(None, [cut]), *walk.notes()]
         return Outcome(with_notes(body or nothing, notes), truncated=bool(cut))
@@ -96,6 +97,9 @@ def _without_level(lines: dict[str, str], depth: int) -> tuple[dict[str, str], s
 
 def _detail(entry: Entry) -> str:
     mode = entry.status.st_mode
+    if stat.S_ISREG(mode) and entry.relative.endswith(".ipynb"):
+        # Each save changes its size, which a replayed run would take for new data.
+        return "  (a notebook)"
     if stat.S_ISREG(mode):
         return f"  ({size_of(entry.status.st_size)})"
     if stat.S_ISLNK(mode):
