@@ -138,6 +138,22 @@ def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_fra
     assert "Replayed from the journal" not in str(desk.said)
 
 
+def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_ask(desk):
+    def write(name):
+        return calls(("write_file", {"path": name, "content": "x"}))
+
+    desk.policy('mode = "auto"')
+    desk.model.script(say("Nothing to do."), write("later.txt"), say("Written."))
+    desk.fine("--run cells", "Look.")
+    desk.fine("--run cells", "Write.")
+    desk.restart()
+    early = calls(("shell", {"command": "touch early.txt"}))
+    desk.model.script(early, say("Touched."), write("later.txt"), say("Refused."))
+    desk.fine("--run cells", "Touch.")
+    desk.fine("--run cells", "Write.")
+    assert "made a new change since: Run touch early.txt" in desk.said[-1]
+
+
 def test_other_data_is_never_answered_from_the_journal(desk):
     request = "%%agent --run other --in table\nSave it."
     desk.policy('mode = "auto"')

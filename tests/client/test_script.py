@@ -37,6 +37,13 @@ def test_the_sync_and_async_calls_work_in_and_out_of_a_running_loop(site):
     assert printed == "hello\nok ok\n"
 
 
+@pytest.mark.parametrize("data", ["data", "project/.local/share/jupyter"])
+def test_the_very_first_python_call_keeps_its_variables(site, data):
+    site.variables["JUPYTER_DATA_DIR"] = str(site.folder / data)
+    code = 'for code in ("x = 1", "x"): print(nbgate.invoke("python", {"code": code}).text)'
+    assert site.script(code) == "(no output)\n1\n"
+
+
 def test_bad_input_is_a_journaled_error_and_never_an_exception(site):
     printed = site.script("""
         for raw in ['{"path": ', "[]", '{"path": NaN}', {"path": "a\\0"}, {"path": object()}, 7]:

@@ -82,7 +82,7 @@ def _go_on(run: LiveRun, history: History, after: tuple[str, ...]) -> None:
             continue
         steps = turn.step
         if line.effects_started and oldest is not None and line.seq > oldest:
-            history.changes.append(history.record(line).summary)
+            history.changes[line.key] = history.record(line).summary
         elif line.place.outcome and not line.effects_started:
             record = history.record(line)
             history.saw(line.slot, record, line.place.outcome, str(record.result or ""))

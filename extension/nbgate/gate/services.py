@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from nbgate.changes.draft import Draft
@@ -41,6 +42,9 @@ class Services:
         self.folder = settings.folder
         # Beside the store's folder and not in it, since the sandbox must never see the store.
         self.caches = settings.folder.with_name("nbgate-cache")
+        # Made now, or a first worker would be restarted to hide it once it exists.
+        with suppress(OSError):
+            self.caches.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.store_url = settings.url
         self.journal = Journal(settings.folder, self.store_url)
         hide_store_secrets(self.journal.database.backend.secrets)

@@ -49,7 +49,8 @@ class Watcher:
             self._reread()
             try:
                 self._watch(self._folders())
-            except (OSError, RuntimeError) as error:
+            # Python 3.11 can raise SystemError when two threads import at once.
+            except (OSError, RuntimeError, SystemError) as error:
                 log.debug("Policy files are polled, since they cannot be watched: %s", error)
                 self._stop.wait(_PATIENCE_MS / 1000)
 
