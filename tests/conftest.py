@@ -9,6 +9,14 @@ from tests.support.postgres import Postgres
 from tests.support.site import Site
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # A file stays with one worker, and so do all that share the kernel with every framework in it.
+    for item in items:
+        group = "lab" if "shared_lab" in item.fixturenames else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_collection_finish():
     # Or each full collection would go through every framework that any test has imported.
     gc.freeze()

@@ -22,10 +22,10 @@ ROWS = [
         "tool": "rare" if n == 2 else ("shell", "sql")[n % 2],
         "status": ("ok", "denied", "error")[n % 3],
         "decider": (None, "user", "policy", "grant")[n % 4],
-        "notebook": (None, "/work/a.ipynb", "/work/100%'_.ipynb")[n // 7 % 3],
+        "notebook": (None, "/lab/a.ipynb", "/lab/100%'_.ipynb")[n // 7 % 3],
         "run_id": f"r{n // 10}",
         "run_name": "nightly" if n // 10 % 2 else None,
-        "workspace": f"/work/{n % 2}",
+        "workspace": f"/lab/{n % 2}",
     }
     for n in range(60)
 ]
@@ -35,7 +35,7 @@ FILTERS = [
     {"tool": "none"},
     {"status": "denied", "tool": "shell"},
     {"decider": "user"},
-    {"notebook": "/work/100%'_.ipynb"},
+    {"notebook": "/lab/100%'_.ipynb"},
     {"run": "nightly"},
     {"run": "r2", "status": "ok"},
 ]
@@ -78,7 +78,7 @@ def test_pages_tallies_and_choices_agree_with_a_scan(journal):
         tallies = past.tally(Filter(**where), since)
         assert {(one.start, one.status): one.count for one in tallies} == quarters
     assert past.choices()["tool"] == ["sql", "shell", "rare"]
-    assert past.workspaces() == ["/work/0", "/work/1"]
+    assert past.workspaces() == ["/lab/0", "/lab/1"]
 
     first = past.page(Filter(), 10)
     add_calls(journal, [{"call_id": "later"}])

@@ -23,7 +23,7 @@ def test_every_program_asks_whatever_the_mode_and_rules_and_its_card_says_why(si
     lax = f'tool.{tool}.risk = "L0"\n' + rule("allow", tool=tool)
     for mode in ("ask", "auto", "unrestricted"):
         site.policy(f'mode = "{mode}"\n{NONE}{lax}')
-        call = driver.start(tool, CALLS[tool])
+        call = driver.start(tool, CALLS[tool], caller=driver.caller(mode))
         card = call.asked()
         assert any("not sandboxed" in warning for warning in card.warnings)
         assert card.permits == ()

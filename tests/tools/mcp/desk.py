@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from nbgate.core.call import new_id
+from nbgate.core.fence import unfenced
 from nbgate.gate import inquiry
 
 PLAIN = Path(__file__).with_name("plain_server.py")
@@ -14,6 +15,12 @@ SDK = Path(__file__).with_name("sdk_server.py")
 def tool(name, description="", schema=None, **hints):
     schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
+
+
+def said(result):
+    """A server's own words, which must come in a fence."""
+    assert result.text.startswith("<untrusted-"), result.text
+    return unfenced(result.text)
 
 
 class Desk:

@@ -8,7 +8,7 @@ import pytest
 from nbgate.core.events import Shown
 from nbgate.gate import doctor
 from tests.support.site import eventually, running
-from tests.tools.mcp.desk import tool
+from tests.tools.mcp.desk import said, tool
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 SECRET = "a-very-secret-value"
@@ -36,7 +36,7 @@ def test_each_kind_of_content_reaches_the_model_or_the_person(desk):
     call = desk.start(result={"content": content, "structuredContent": {"n": 2}})
     result = call.result()
     assert result.value == {"n": 2}
-    assert result.text.split("\n") == [
+    assert said(result).split("\n") == [
         '{"n": 2}',
         "[image-1.png, image/png, 28 bytes: kept as an artifact.]",
         "[image-2.svg, image/svg+xml, 6 bytes: kept as an artifact.]",
@@ -47,7 +47,7 @@ def test_each_kind_of_content_reaches_the_model_or_the_person(desk):
     ]
     assert [shown.exhibit.data for shown in call.of_kind(Shown)] == [PNG]
     assert Path(result.artifacts[0].path).read_bytes() == PNG
-    assert desk.call(result={"content": []}).text == "(no output)"
+    assert said(desk.call(result={"content": []})) == "(no output)"
 
 
 def test_errors_and_nonsense_fail_the_call_and_keep_the_server(desk):
@@ -63,7 +63,7 @@ def test_errors_and_nonsense_fail_the_call_and_keep_the_server(desk):
         result = desk.call(**arguments)
         assert (result.status, text in result.text) == ("error", True), result.text
     odd = '{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"\xe9\\udc80z"}]}}'
-    assert desk.call(raw=odd).text == "\ufffd?z"
+    assert said(desk.call(raw=odd)) == "\ufffd?z"
     assert desk.starts == 1
 
 
@@ -101,7 +101,7 @@ def test_a_call_that_a_dying_server_never_read_goes_to_the_next(desk):
     last = desk.start(text="last words", sleep=1, then_exit=True)
     eventually(lambda: desk.received("tools/call"))
     assert desk.call().ok
-    assert last.result().text == "echo: last words"
+    assert said(last.result()) == "echo: last words"
     assert (desk.starts, len(desk.received("tools/call"))) == (2, 2)
 
 
@@ -143,8 +143,8 @@ def test_a_server_gets_its_own_variables_and_their_values_are_never_kept(desk, m
     desk.configure(f"{env}[mcp.bad]\ncommand = {failing}\n{env}")
     assert "${TICKETS_KEY} is not set" in desk.call().text
     monkeypatch.setenv("TICKETS_KEY", SECRET)
-    assert desk.call(env="KEY").text == "${TICKETS_KEY}"
-    assert desk.call(env="TICKETS_KEY").text == "unset"
+    assert said(desk.call(env="KEY")) == "${TICKETS_KEY}"
+    assert said(desk.call(env="TICKETS_KEY")) == "unset"
     assert "bad key ${TICKETS_KEY}" in desk.call("bad__x").text
     monkeypatch.setattr("nbgate.sandbox.Sandboxes.doctor", lambda *_: [])
     checks = {c.name: c for c in doctor.examine(desk.driver.gate.services, desk.caller)}

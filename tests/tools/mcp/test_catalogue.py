@@ -9,7 +9,7 @@ from nbgate.core.tool import ToolSpec
 from nbgate.gate import inquiry, remote
 from nbgate.tools.mcp.specs import our_names
 from tests.support.site import eventually, running
-from tests.tools.mcp.desk import tool
+from tests.tools.mcp.desk import said, tool
 
 HINTED = (
     tool("look", readOnlyHint=True),
@@ -38,7 +38,7 @@ def test_every_page_is_listed_and_hints_count_only_with_trust(desk):
         "echo": ("L2", "non_idempotent"),
     }
     result = desk.call("tickets__look", text="hi")
-    assert (result.text, result.decider, result.trust) == ("look: hi", "policy", "untrusted")
+    assert (said(result), result.decider, result.trust) == ("look: hi", "policy", "untrusted")
     assert desk.starts == 1
 
 
@@ -82,7 +82,7 @@ def test_names_fit_every_provider_and_never_clash():
 def test_a_mended_name_calls_the_servers_own(desk):
     desk.offer(tool("issues/get.one"))
     desk.configure()
-    assert desk.call("tickets__issues_get_one").text == "issues/get.one: "
+    assert said(desk.call("tickets__issues_get_one")) == "issues/get.one: "
     assert "Did you mean tickets__issues_get_one?" in desk.call("tickets__issues_get").text
 
 
@@ -190,9 +190,11 @@ def test_a_changed_tool_loses_its_grants_for_good(desk, changed):
     desk.configure(mode="ask")
     for name in ("tickets__echo", "tickets__other"):
         assert desk.start(name).approve(remember="workspace").result().ok
+        desk.restart_kernel()  # The answer has tainted the run, which sets grants aside.
     desk.driver.restart()
     assert (desk.call().decider, desk.tools()["tickets__echo"].decision) == ("grant", "allow")
     desk.offer(changed, tool("other"))
+    desk.restart_kernel()
     desk.driver.restart()
     assert (desk.call().decider, desk.call("tickets__other").decider) == ("headless", "grant")
     assert [g.permit.label for g in desk.grants()] == ["call tickets__other, with any arguments"]
@@ -204,6 +206,9 @@ def test_a_changed_tool_loses_its_grants_for_good(desk, changed):
 def test_another_server_under_the_same_name_inherits_no_grant(desk):
     desk.configure(mode="ask")
     assert desk.start().approve(remember="workspace").result().ok
+    desk.restart_kernel()
+    assert desk.call().decider == "grant"
+    desk.restart_kernel()
     desk.configure("", "--other", mode="ask")
     assert desk.call().decider == "headless"
 

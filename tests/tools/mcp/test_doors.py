@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from nbgate.core.fence import unfenced
 from tests.support.server import Server
 from tests.support.site import Site, eventually, running
 from tests.tools.mcp.desk import SDK
@@ -66,6 +67,6 @@ def test_over_http_they_are_listed_edited_and_called_and_die_with_the_server(ser
     waiting = server.invoke("tickets__create", {"title": "a"}).json
     server.answer(waiting, "approve", arguments={"title": "b"})
     assert server.result(waiting["call_id"])["value"] == {"number": 1, "priority": 3}
-    assert server.invoke("tickets__titles").json["result"]["text"] == "b"
+    assert unfenced(server.invoke("tickets__titles").json["result"]["text"]) == "b"
     server.stop(signal.SIGKILL)
     eventually(lambda: not running(str(server.site.workspace / "tickets_server.py")))

@@ -5,7 +5,7 @@ import urllib.request
 import pytest
 
 from tests.support.site import eventually
-from tests.tools.mcp.desk import SDK
+from tests.tools.mcp.desk import SDK, said
 
 TOKEN = "a-token-of-the-tests"
 
@@ -36,10 +36,10 @@ def test_a_server_with_or_without_a_handshake_is_called_and_cancelled(desk, use,
     assert desk.call("web__create", title="a", priority=1).value["priority"] == 1
     assert desk.call("web__page", size=2**20).truncated
     waiting = desk.start("web__wait")
-    eventually(lambda: desk.call("web__titles").text.endswith("waiting"))
+    eventually(lambda: said(desk.call("web__titles")).endswith("waiting"))
     waiting.job.cancel("Enough.")
     assert waiting.result().status == "cancelled"
-    eventually(lambda: desk.call("web__titles").text.endswith("stopped"))
+    eventually(lambda: said(desk.call("web__titles")).endswith("stopped"))
 
 
 def test_with_no_handshake_a_change_is_heard_by_subscription(desk, use):
@@ -61,8 +61,8 @@ def test_a_refused_or_unfit_token_is_named_and_not_shown(desk, use, monkeypatch)
     use()
     for token, text in [("not-the-token", "HTTP 401"), ("two\nlines", "not printable ASCII")]:
         monkeypatch.setenv("TICKETS_TOKEN", token)
-        said = desk.call("web__titles").text
-        assert (text in said, token[-5:] in said) == (True, False), said
+        told = desk.call("web__titles").text
+        assert (text in told, token[-5:] in told) == (True, False), told
 
 
 def test_a_forgotten_session_is_opened_again_and_the_call_runs_once(desk, use, web):
@@ -75,7 +75,7 @@ def test_a_forgotten_session_is_opened_again_and_the_call_runs_once(desk, use, w
 def test_a_server_that_dies_in_mid_call_leaves_it_unknown(desk, use, web):
     use()
     waiting = desk.start("web__wait")
-    eventually(lambda: desk.call("web__titles").text.endswith("waiting"))
+    eventually(lambda: said(desk.call("web__titles")).endswith("waiting"))
     web[0].kill()
     web[0].wait()
     assert waiting.result().status == "unknown"

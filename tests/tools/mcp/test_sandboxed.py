@@ -3,18 +3,13 @@ import threading
 
 import pytest
 
-from nbgate.core.errors import GateError
-from tests.tools.mcp.desk import PLAIN, tool
+from tests.tools.mcp.desk import PLAIN, said, tool
 
 SANDBOXED = f"sandbox = true\nread = '{PLAIN}'\n"
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])
-def backend(request, desk):
-    try:
-        desk.driver.gate.services.sandboxes.get(request.param)
-    except GateError as error:
-        pytest.skip(error.message)
+def backend(request):
     return f"[sandbox]\nbackend = '{request.param}'\n"
 
 
@@ -24,7 +19,7 @@ def test_it_reads_the_workspace_and_changes_nothing(desk, backend):
     outside = desk.site.folder / "outside.txt"
     outside.write_text("private")
     desk.configure(SANDBOXED + "env.COLOUR = 'red'\n" + backend)
-    assert (desk.call(read="data.csv").text, desk.call(env="COLOUR").text) == ("a,b", "red")
+    assert (said(desk.call(read="data.csv")), said(desk.call(env="COLOUR"))) == ("a,b", "red")
     for path in (".env", str(outside)):
         assert desk.call(read=path).status == "error"
     for path in ("data.csv", "new.csv"):
@@ -37,7 +32,7 @@ def test_what_must_be_hidden_is_hidden_from_a_server_that_runs_already(desk, bac
     desk.offer(tool("echo"), tool("export"))
     rule = "[[rule]]\ndecision = 'deny'\ntool = 'tickets__export'\nreads = 'people.csv'"
     desk.configure(SANDBOXED + backend + rule)
-    assert desk.call(read="people.csv").text == "names"
+    assert said(desk.call(read="people.csv")) == "names"
     assert desk.call("tickets__export", read="people.csv").status == "error"
     for content in ("KEY=1", "KEY=2"):
         desk.site.write("draft", content).rename(desk.site.workspace / ".env.local")
@@ -48,10 +43,10 @@ def test_what_must_be_hidden_is_hidden_from_a_server_that_runs_already(desk, bac
 def test_it_lasts_between_calls_and_sees_files_made_since_its_start(desk, backend):
     desk.site.write(".env", "KEY=1")
     desk.configure(SANDBOXED + backend)
-    birth = int(desk.call(birth=True).text)
+    birth = int(said(desk.call(birth=True)))
     file = desk.site.write(f"{desk.listed.stem}.csv", "new")
-    assert desk.call(read=file.name).text == "new"
-    assert int(desk.call(birth=True).text) == birth
+    assert said(desk.call(read=file.name)) == "new"
+    assert int(said(desk.call(birth=True))) == birth
 
 
 def test_its_card_does_not_warn_and_each_host_is_judged(desk):
@@ -66,7 +61,7 @@ def test_its_card_does_not_warn_and_each_host_is_judged(desk):
         call = desk.start(get=url)
         assert "Not sandboxed" not in " ".join(call.asked().warnings)
         assert "127.0.0.1" in call.answer(True).asked().summary
-        assert call.answer(True).result().text == "hello"
+        assert said(call.answer(True).result()) == "hello"
         refused = desk.start(get=url).approve().reject().result()
         assert "The connection to 127.0.0.1 was blocked" in refused.text
         web.shutdown()

@@ -4,6 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from nbgate.core.fence import unfenced
+
 ASK = '[[rule]]\nid = "ours"\ndecision = "ask"\nhost = "127.0.0.1"\n'
 LAKE = '[credentials.lake]\nenv = ["LAKE_KEY"]\n'
 GET = "import urllib.request\nget = lambda: urllib.request.urlopen({url!r}).read()\n"
@@ -33,7 +35,8 @@ def test_a_host_raises_a_card_and_the_timeout_stands_still_meanwhile(on_each, ur
     call = on_each.start("get()", {"timeout": 2})
     assert "127.0.0.1" in call.asked().summary
     time.sleep(2.2)
-    assert call.answer(True).result().text == "b'hello'"
+    result = call.answer(True).result()
+    assert (result.trust, unfenced(result.text)) == ("untrusted", "b'hello'")
 
     result = on_each.start("get()", run_id="later").reject().result()
     assert result.status == "error"
