@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from nbgate.policy.language.variables import VARIABLE, expand
 from nbgate.policy.paths import joined, lineage, normal, within
 
+MAX_CHOICES = 1_000
+
 _MAGIC = re.compile(r"[*?\[{]")
 
 
@@ -70,9 +72,11 @@ def _compile(tail: str) -> re.Pattern[str]:
     tail = expand(tail, wildcards.escape)
     flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.BRACE | wildcards.FORCEUNIX
     try:
-        choices, _ = wildcards.translate([tail, tail.removesuffix("/**")], flags=flags)
+        choices, _ = wildcards.translate(
+            [tail, tail.removesuffix("/**")], flags=flags, limit=MAX_CHOICES
+        )
     except Exception:  # wcmatch exports no name for its error on too many expansions.
-        raise ValueError("the braces stand for more than 1,000 globs") from None
+        raise ValueError(f"the braces stand for more than {MAX_CHOICES:,} globs") from None
     return re.compile("|".join(choices))
 
 

@@ -1,0 +1,205 @@
+"""Time the answers to input that is far too large, or made to keep a parser busy.
+
+    python benchmarks/limits.py [WORD ...]      only the cases with one of these words in their name
+
+Each case runs in a process of its own, with an embedded gate, policy and the journal. The time is
+that process's CPU time, from when the input is ready until the answer has come.
+"""
+
+import multiprocessing
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from multiprocessing.connection import Connection as Pipe
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import nbgate
+import nbgate.client.embedded
+import nbgate.tools.sql.plan
+from nbgate.client.link import link
+from nbgate.core import protocol
+from nbgate.notebook import line
+from nbgate.tools.python.messages import Replies
+from tests.support.site import Site
+
+PATIENCE = 20
+MIB = 2**20
+# Whatever gets past its parser is denied, so that only the parser is timed.
+POLICY = 'rule = [{decision = "deny", tool = ["shell", "sql", "python", "fetch"]}]\n'
+
+Step = Callable[[], object]
+
+
+def call(tool: str, arguments: object, **more: object) -> Step:
+    return lambda: nbgate.invoke(tool, arguments, **more).text
+
+
+def shell(command: str) -> Step:
+    return call("shell", {"command": command})
+
+
+def sql(query: str) -> Step:
+    return call("sql", {"query": query})
+
+
+def find(tool: str, pattern: str) -> Step:
+    Path("a" * 200).write_text("a" * 5_000 + "!\n")
+    return call(tool, {"pattern": pattern})
+
+
+def policy(text: str, path: str = "a") -> Step:
+    Path("nbgate.toml").write_text(text)
+    return lambda: nbgate.invoke("read_file", {"path": path}).text.rpartition("nbgate.toml")[2]
+
+
+def rule(condition: str, path: str = "a") -> Step:
+    return policy(f'[[rule]]\ndecision = "deny"\n{condition}\n', path)
+
+
+def magic(text: str) -> Step:
+    return lambda: f"read, with {len(line.parse(text).pairs):,} pairs"
+
+
+def frame(data: bytes) -> Step:
+    def send() -> object:
+        with closing(link()._connect()) as connection:
+            connection._socket.sendall(data)
+            return connection.receive(PATIENCE)
+
+    return send
+
+
+def reply(data: bytes) -> Step:
+    replies = Replies()
+    replies.add(data)
+    return replies.next
+
+
+def framed(body: bytes) -> bytes:
+    return protocol.HEADER.pack(len(body)) + body
+
+
+def nested(depth: int) -> list[object]:
+    value: list[object] = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def doubled(times: int) -> list[object]:
+    value: list[object] = []
+    for _ in range(times):
+        value = [value, value]
+    return value
+
+
+CASES: dict[str, Callable[[], Step]] = {
+    "arguments: 320 MiB of JSON": lambda: call("read_file", '{"a":"' + "x" * 320 * MIB + '"}'),
+    "arguments: a string of 320 MiB": lambda: call("read_file", {"a": "é" * 320 * MIB}),
+    "arguments: 50M numbers": lambda: call("read_file", {"a": [1] * 50_000_000}),
+    "arguments: 5M numbers as JSON": lambda: call("read_file", '{"a":[' + "1," * 5_000_000 + "1]}"),
+    "arguments: 2^60 shared lists": lambda: call("read_file", {"a": doubled(60)}),
+    "arguments: 1M levels": lambda: call("read_file", "[" * 1_000_000),
+    "arguments: 10M digits": lambda: call("read_file", '{"a":' + "9" * 10_000_000 + "}"),
+    "arguments: 1M unknown fields": lambda: call("read_file", {str(n): 0 for n in range(10**6)}),
+    "arguments: a long name, many values": lambda: call("read_file", {"a" * MIB: [[]] * 50_000}),
+    "arguments: a path of 30 MiB": lambda: call("read_file", {"path": "a/" * 15 * MIB}),
+    "magic: a word of 10 MiB": lambda: magic("shell command=" + "x" * 10 * MIB),
+    "magic: 10 MiB in quotes": lambda: magic('shell command="' + "x " * 5 * MIB),
+    "magic: 100,000 flags": lambda: magic("--no-raise " * 100_000),
+    "magic: 10 MiB of blanks": lambda: magic("shell" + " " * 10 * MIB + "x"),
+    "shell: 30 MiB": lambda: shell("a " * 15 * MIB),
+    "shell: 500,000 words": lambda: shell("a " * 500_000),
+    "shell: 100,000 pipes": lambda: shell("a|" * 100_000),
+    "shell: 100,000 commands": lambda: shell("".join(f"a{n};" for n in range(100_000))),
+    "shell: 100,000 levels": lambda: shell("$(" * 100_000 + ")" * 100_000),
+    "shell: 500,000 open brackets": lambda: shell("( " * 500_000),
+    "shell: 500,000 open braces": lambda: shell("a " + "{" * 500_000),
+    "shell: 100,000 open heredocs": lambda: shell("a <<E " * 100_000 + "\n"),
+    "shell: 100,000 evals": lambda: shell("eval " * 100_000),
+    "shell: 1 MiB of digits": lambda: shell("a " + "1" * 1_000_000),
+    "shell: a variable's long name": lambda: shell("_CONFIG" * 100_000 + "=1 a"),
+    "shell: a long printf format": lambda: shell("printf %" + "1" * 1_000_000),
+    "shell: a redirect to a deep path": lambda: shell("a >" + "a/" * 400_000),
+    "sql: 30 MiB": lambda: sql("x" * 30 * MIB),
+    "sql: 300,000 values": lambda: sql("SELECT 1 IN (" + "1, " * 300_000 + "1)"),
+    "sql: 100,000 statements": lambda: sql("SELECT 1;" * 100_000),
+    "sql: 100,000 levels": lambda: sql("SELECT " + "(" * 100_000 + "1" + ")" * 100_000),
+    "sql: 30 nested types": lambda: sql("SELECT " + "ARRAY[" * 30 + "1" + "]" * 30),
+    "sql: 30 joins with no ON": lambda: sql("SELECT 1 FROM a" + " JOIN a" * 30),
+    "search: backtracking": lambda: find("search", "(a|aa)+$"),
+    "search: repeat counts": lambda: find("search", "((a{1000}){1000}){1000}"),
+    "search: 2,000 levels": lambda: find("search", "(" * 2_000 + ")" * 2_000),
+    "list_files: 2^500 globs": lambda: find("list_files", "{a,b}" * 500),
+    "list_files: a range of 10^12": lambda: find("list_files", "{1..1000000000000}"),
+    "list_files: 1,000 long globs": lambda: find("list_files", "{1..999}" + "?" * 4_000),
+    "list_files: backtracking": lambda: find("list_files", "*a" * 30 + "*b"),
+    "policy: 160 MiB": lambda: policy("#" * 160 * MIB),
+    "policy: 1M levels": lambda: policy("a = " + "[" * 1_000_000),
+    "policy: a key of 100,000 parts": lambda: policy("a." * 100_000 + "a = 1"),
+    "policy: 500,000 unknown keys": lambda: policy("".join(f"a{n}=1\n" for n in range(500_000))),
+    "policy: a key of 10 MiB": lambda: policy("a" * 10 * MIB + " = 1"),
+    "policy: a broken line of 10 MiB": lambda: policy("=" + " " * 10 * MIB + "="),
+    "policy: 2^500 globs": lambda: rule(f"reads = '{'{a,b}' * 500}'"),
+    "policy: a range of 10^12": lambda: rule("reads = '{1..1000000000000}'"),
+    "policy: 1,000 long globs": lambda: rule(f"reads = '{{1..400}}{'?' * 4_000}'"),
+    "policy: a glob of 1 MiB": lambda: rule(f"reads = '{'[' * MIB}'"),
+    "policy: a name of 1 MiB": lambda: rule(f"tool = '{'[' * MIB}'"),
+    "policy: a command of 10 MiB": lambda: rule(f"command = '{'a' * 10 * MIB}'"),
+    "policy: backtracking in a name": lambda: rule(f"reads = '{'*a' * 12}*b'", "a" * 200),
+    "policy: backtracking in a path": lambda: rule(f"reads = '{'**/a/' * 6}b'", "a/" * 200),
+    "policy: a glob on a deep path": lambda: rule("reads = '**/a/**/*.pem'", "a/" * 1_900),
+    "socket: a frame of 4 GiB": lambda: frame(b"\xff" * 4),
+    "socket: 1M levels": lambda: frame(framed(b"[" * 1_000_000)),
+    "socket: 1M unknown fields": lambda: frame(
+        framed(b'{"type":"cancel"' + b"".join(b',"%d":0' % n for n in range(10**6)) + b"}")
+    ),
+    "worker: a reply of 4 GiB": lambda: reply(b"\xff" * 4),
+    "worker: 3M rows": lambda: reply(
+        framed(b'{"exhibit":{"kind":"table","rows":[' + b"[]," * 3_000_000 + b"[]]}}")
+    ),
+    "values: 100,000 levels": lambda: call("python", {"code": "1"}, inputs={"a": nested(100_000)}),
+    "values: 1M names": lambda: call("python", {"code": "1"}, outputs=["a"] * 1_000_000),
+}
+
+
+def measure(name: str, pipe: Pipe) -> None:
+    with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
+        site.policy(POLICY)
+        os.environ.update(site.variables)
+        os.chdir(site.workspace)
+        nbgate.invoke("shell", {"command": "true"})
+        step = CASES[name]()
+        start = time.process_time()
+        resource.setrlimit(resource.RLIMIT_CPU, (int(start) + PATIENCE,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (4_096 * MIB,) * 2)
+        try:
+            answer = str(step())
+        except Exception as error:
+            answer = f"{type(error).__name__}: {error}"
+        pipe.send((time.process_time() - start, " ".join(answer[:200].split())))
+
+
+def main() -> None:
+    for name in CASES:
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
+        ours, theirs = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=measure, args=(name, theirs))
+        child.start()
+        child.join()
+        if ours.poll():
+            seconds, answer = ours.recv()
+            print(f"{name:42}{seconds * 1000:7,.0f} ms  {answer[:100]}", flush=True)
+        else:
+            print(f"{name:42}no answer in {PATIENCE} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

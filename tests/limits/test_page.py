@@ -1,0 +1,134 @@
+"""Each figure in docs/limits.md is the one in the code."""
+
+import math
+import re
+from pkgutil import resolve_name
+
+from nbgate.core.run import RunSettings
+from nbgate.gate.settings import NbGate
+from nbgate.policy.language.settings import McpSettings, Settings
+from nbgate.sandbox.base import Confinement
+from nbgate.server.history import Search
+from tests.support.site import REPOSITORY
+
+UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "MB": 10**6, "days": 86_400}
+FIGURE = re.compile(rf"(\d[\d,]*\d|\d)(?: ({'|'.join(UNITS)}))?")
+MB, DAY = UNITS["MB"], UNITS["days"]
+DEFAULT, MCP = Settings(), McpSettings(url="https://example.org")
+
+
+def constants(module, *names):
+    return [resolve_name(f"nbgate.{module}:{name}") for name in names]
+
+
+def bound(model, field, keyword):
+    schema = model.model_json_schema()["properties"][field]
+    return schema.get("anyOf", [schema])[0][keyword]
+
+
+def in_the_code():
+    c = constants
+    return {
+        "Arguments": c("core.arguments", "MAX_BYTES", "MAX_DEPTH"),
+        "An integer in them": [round(math.log10(*c("core.arguments", "_MAX_INTEGER")))],
+        "`call_id`, `trace_id`, `agent`": c("core.protocol", "MAX_ID"),
+        "A run's name and `intent`": [
+            bound(RunSettings, field, "maxLength") for field in ("name", "intent")
+        ],
+        "A path": c("policy.paths", "MAX_LENGTH"),
+        "Calls in a batch": c("core.run", "MAX_BATCH") + c("gate.runs.batches", "MAX_TOGETHER"),
+        "The reason for an answer": c("core.confirmation", "MAX_REASON"),
+        "A confirmation's wait": [DEFAULT.approval.timeout_seconds],
+        "Calls of an `%%agent` cell": c("notebook.agent", "MAX_CALLS"),
+        "A message on the kernel's socket": c("core.protocol", "MAX_FRAME"),
+        "`text`, which the model reads": c("core.result", "MAX_TEXT"),
+        "`stdout`, `stderr`": c("gate.capture", "MAX_STREAM_BYTES"),
+        "Output that was cut, as an artifact": c("gate.capture", "MAX_ARTIFACT_BYTES"),
+        "`put_artifact`": c("client.execution", "MAX_ARTIFACT_BYTES"),
+        "A function's `value` in the journal": c("client.execution", "_MAX_RECORDED_VALUE"),
+        "Plots and tables of a call": c("core.exhibit", "MAX_EXHIBITS", "MAX_IMAGE_BYTES"),
+        "A unified diff": c("changes.diff", "MAX_LINES", "MAX_CHARACTERS"),
+        "Text that is compared for a card": c("tools.diffs.inside.worker", "MAX_TEXT_BYTES"),
+        "Memory for a card's summary": [c("tools.diffs.sandboxed", "MEMORY_MB")[0] * MB],
+        "Time": [DEFAULT.sandbox.timeout_seconds, *c("tools.programs.access", "MAX_SECONDS")],
+        "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
+        "Processes and threads": [Confinement.max_processes],
+        "One file": [Confinement.max_file_mb * 2**20],
+        "`read`, `write`, `credentials`": c("tools.programs.access", "MAX_PATHS"),
+        "A `shell` command, for rules": [
+            *c("policy.shell.syntax", "MAX_BYTES", "MAX_DEPTH", "MAX_PIPES"),
+            *c("policy.shell.commands", "MAX_ACTIONS"),
+            *c("policy.shell.syntax", "MAX_SECONDS"),
+        ],
+        "`inputs` and `outputs`": c("values.parcel", "MAX_NAMES")
+        + c("values.coding", "_MAX_DEPTH"),
+        "The size of `outputs`": [],
+        "An agent's variables, for replay": c("gate.chat", "MAX_SNAPSHOT"),
+        "`read_file`: a line": c("tools.wording", "ROOM"),
+        "`search`, `list_files`: `pattern`": c(
+            "tools.files.patterns", "MAX_LENGTH", "_MAX_UNROLLED"
+        ),
+        "`search`, `list_files`: time": [
+            *c("tools.files.patterns", "MATCH_SECONDS"),
+            *c("tools.files.walk", "MAX_SECONDS"),
+        ],
+        "`search`: matches": c("tools.files.search", "MAX_MATCHES", "_SHOWN"),
+        "`edit_file`": [
+            *c("tools.files.rewrite", "MAX_BYTES"),
+            *c("tools.files.edit", "MAX_REPLACEMENTS"),
+        ],
+        "`git_commit`: `paths`": c("tools.git_commit", "MAX_PATHS"),
+        "`sql`: `query`": c("tools.sql.tool", "MAX_QUERY"),
+        "`sql`: `value`": c("tools.sql.job", "MAX_ROWS", "MAX_BYTES"),
+        "`sql`: `value` over HTTP": c("tools.sql.job", "MAX_JSON_ROWS", "MAX_JSON_BYTES"),
+        "`sql`: files beside a database outside the workspace": c(
+            "tools.sql.reach", "MAX_NEIGHBOURS"
+        ),
+        "`fetch`: `url`": c("tools.fetch", "MAX_URL"),
+        "`fetch`: the answer": c("tools.network.download", "MAX_BYTES"),
+        "`fetch`: the way there": c("tools.fetch", "MAX_REDIRECTS", "MAX_SECONDS"),
+        "The proxy": [
+            *c("tools.network.proxy", "MAX_CONNECTIONS"),
+            *c("tools.network.exchange", "MAX_HEADER_BYTES"),
+            *c("tools.network.dialer", "CONNECT_SECONDS"),
+        ],
+        "MCP: time": [MCP.timeout_seconds, MCP.startup_seconds],
+        "MCP: size": c("tools.mcp.program", "MAX_MESSAGE_BYTES")
+        + c("tools.mcp.session", "MAX_PAGES"),
+        "Skills: descriptions": [
+            *c("tools.skills.manifest", "MAX_DESCRIPTION"),
+            *c("tools.skills.tool", "MAX_CATALOGUE"),
+        ],
+        "A policy file": c("policy.layers.layer", "MAX_BYTES"),
+        "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES"),
+        "Secrets that are masked from a profile's files": c(
+            "policy.credentials", "MAX_FILES", "MAX_FILE_BYTES"
+        ),
+        "The search for `.env` files outside the workspace": c(
+            "policy.confining.guarded", "MAX_OUTSIDE_FOLDERS"
+        ),
+        "What the reviewer is shown": [
+            DEFAULT.reviewer.max_characters,
+            *c("reviewer.dossier", "MAX_LISTED"),
+        ],
+        "Reviews": c("gate.referring", "MAX_REVIEWS", "MAX_REJECTIONS"),
+        "Earlier contents, for undo": [DEFAULT.changes.undo_mb * MB],
+        "Changes that were not applied": [DEFAULT.changes.keep_days * DAY],
+        "Calls in the journal": [NbGate.retention_days.default() * DAY],
+        "A page of history over HTTP": [bound(Search, "limit", "maximum")],
+        "An SSE reader": c("server.following", "BACKLOG_BYTES") + c("gate.feed", "_HISTORY_BYTES"),
+        "A team's user": c("journal.postgres.team", "MAX_NAME", "CONNECTIONS"),
+    }
+
+
+def on_the_page():
+    rows = re.findall(r"^\| (.+?) \| (.+?) \|", (REPOSITORY / "docs/limits.md").read_text(), re.M)
+    return {
+        what: [int(n.replace(",", "")) * UNITS.get(unit, 1) for n, unit in FIGURE.findall(limit)]
+        for what, limit in rows
+        if what != "What"
+    }
+
+
+def test_the_page_has_the_figures_of_the_code():
+    assert on_the_page() == in_the_code()
