@@ -7,9 +7,9 @@ from http.client import HTTPException
 
 from pydantic import Field, field_validator
 
-from nbgate.changes.encodings import Binary
 from nbgate.core.errors import ErrorCode, ToolError
 from nbgate.core.words import Effect, Risk, Stream
+from nbgate.texts.encodings import Binary
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.network.download import MAX_BYTES, Download, download
 from nbgate.tools.network.lent import Lent

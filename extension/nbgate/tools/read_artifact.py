@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import Field
 
-from nbgate.changes.encodings import Binary, Encoding, printable
-from nbgate.changes.text import TextReader
 from nbgate.core.errors import ToolError
 from nbgate.core.text import ESCAPE
 from nbgate.core.words import Effect, Risk
 from nbgate.journal.artifacts import Artifacts
+from nbgate.texts.encodings import Binary, Encoding, printable
+from nbgate.texts.reading import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.function import whole_call
 from nbgate.tools.wording import ROOM, counted, size_of, with_notes

@@ -8,12 +8,14 @@ from contextlib import suppress
 from itertools import product
 
 from nbgate.changes.draft import Draft
-from nbgate.changes.encodings import Binary
 from nbgate.changes.entries import Entry, Form
-from nbgate.changes.legacy import NAMES
 from nbgate.changes.opening import NotAFile, open_file
-from nbgate.changes.text import TextFile, Unspliceable, line_ends, shared_start
 from nbgate.gate.exporting.quoting import literal
+from nbgate.texts.alignment import shared_start
+from nbgate.texts.code_pages import NAMES
+from nbgate.texts.encodings import Binary
+from nbgate.texts.reading import line_ends
+from nbgate.texts.splicing import TextFile, Unspliceable
 from nbgate.tools.files.matching import Haystack
 from nbgate.tools.files.rewrite import MAX_BYTES
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.changes.diff import MAX_CHARACTERS, MAX_LINES
 from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
+from nbgate.texts.diff import MAX_CHARACTERS, MAX_LINES
 from nbgate.tools.commit.git import Git, listed, said
 from nbgate.tools.commit.selection import Selection
 from nbgate.tools.wording import short

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from nbgate.changes.entries import Form
-from nbgate.changes.text import shared_start
 from nbgate.core.diff import Fact, Fate, Section, Tone
+from nbgate.texts.alignment import shared_start
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
 from nbgate.tools.wording import counted, size_of

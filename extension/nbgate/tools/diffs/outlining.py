@@ -3,9 +3,9 @@
 import heapq
 from collections.abc import Iterable, Sequence
 
-from nbgate.changes.encodings import Binary
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Diff, Fact, Fate, Section, Tone
+from nbgate.texts.encodings import Binary
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.groups import amount, by_folder, git_section, group_section
 from nbgate.tools.diffs.inside.texts import compare_texts

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from nbgate.changes.encodings import printable
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.diff import MAX_CELL, MAX_FACT, Diff, Fact, Row, Sample, Section, Thumbnail, Tone
 from nbgate.core.errors import GateError
 from nbgate.core.model import Frozen
 from nbgate.core.text import one_line
+from nbgate.texts.encodings import printable
 from nbgate.tools.base import Scene
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item

@@ -5,10 +5,10 @@ from itertools import islice
 
 from pydantic import Field
 
-from nbgate.changes.encodings import Binary
-from nbgate.changes.text import TextFile, Unspliceable
 from nbgate.core.errors import ToolError
 from nbgate.core.words import Decision, Effect, Risk
+from nbgate.texts.encodings import Binary
+from nbgate.texts.splicing import TextFile, Unspliceable
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.files.matching import Haystack
 from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan

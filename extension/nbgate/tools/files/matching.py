@@ -4,7 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbgate.changes.text import Splice, line_ends, shared_start
+from nbgate.texts.alignment import shared_start
+from nbgate.texts.reading import line_ends
+from nbgate.texts.splicing import Splice
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _BARE_NEWLINE = re.compile(r"(?<!\r)\n")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from nbgate.changes.encodings import Binary, Encoding, printable
 from nbgate.changes.opening import open_file
-from nbgate.changes.text import TextReader
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk
+from nbgate.texts.encodings import Binary, Encoding, printable
+from nbgate.texts.reading import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.target import PathText, Target
 from nbgate.tools.wording import ROOM, counted, size_of, with_notes

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from nbgate.changes.encodings import Binary, printable
 from nbgate.changes.opening import open_file
-from nbgate.changes.text import TextReader
 from nbgate.core.errors import ToolError
 from nbgate.core.words import Effect, Risk
+from nbgate.texts.encodings import Binary, printable
+from nbgate.texts.reading import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.patterns import MAX_LENGTH, regex_finder
 from nbgate.tools.files.target import Target

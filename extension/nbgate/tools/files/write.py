@@ -2,9 +2,10 @@
 
 from pydantic import field_validator
 
-from nbgate.changes.encodings import Binary, Encoding
-from nbgate.changes.text import TextFile, line_ends
 from nbgate.core.words import Decision, Effect, Risk
+from nbgate.texts.encodings import Binary, Encoding
+from nbgate.texts.reading import line_ends
+from nbgate.texts.splicing import TextFile
 from nbgate.tools.base import Arguments, Builtin, Plan, Scene
 from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target

@@ -5,8 +5,8 @@ import io
 import re
 from urllib.parse import urljoin
 
-from nbgate.changes.encodings import HEAD_BYTES, declared_encoding, printable
-from nbgate.changes.text import TextReader
+from nbgate.texts.encodings import HEAD_BYTES, declared_encoding, printable
+from nbgate.texts.reading import TextReader
 from nbgate.tools.network.download import Download
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")

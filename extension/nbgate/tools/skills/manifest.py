@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from nbgate.changes.encodings import Binary, printable
-from nbgate.changes.text import TextReader
 from nbgate.core.text import one_line
+from nbgate.texts.encodings import Binary, printable
+from nbgate.texts.reading import TextReader
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1_024

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from nbgate.changes.alignment import gaps
-from nbgate.changes.diff import unified_diff
+from nbgate.texts.alignment import gaps
+from nbgate.texts.diff import unified_diff
 from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
 
 

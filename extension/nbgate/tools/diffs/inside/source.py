@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import TextIO
 
-from nbgate.changes.encodings import Encoding
+from nbgate.texts.encodings import Encoding
 from nbgate.tools.diffs.inside.cells import value_of
 from nbgate.tools.diffs.inside.engine import Sheet
 from nbgate.tools.diffs.inside.finding import Unsure, many

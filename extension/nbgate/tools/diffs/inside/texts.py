@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from nbgate.changes.diff import counted_diff
-from nbgate.changes.encodings import HEAD_BYTES, Encoding, declared_encoding
-from nbgate.changes.text import TextFile
+from nbgate.texts.diff import counted_diff
+from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding
+from nbgate.texts.splicing import TextFile
 from nbgate.tools.diffs.inside.finding import Finding, many
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from nbgate.changes.encodings import Binary
+from nbgate.texts.encodings import Binary
 from nbgate.tools.diffs.inside.finding import Finding, Unsure
 
 MAX_TEXT_BYTES = 64_000_000

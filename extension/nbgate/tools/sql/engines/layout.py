@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import BinaryIO, cast
 
-from nbgate.changes.encodings import HEAD_BYTES, Encoding, declared_encoding, guess_encoding
+from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding, guess_encoding
 
 _DELIMITERS = "\t;|,"
 _SAMPLE_CHARACTERS = 2**20

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from nbgate.changes.encodings import Binary
+from nbgate.texts.encodings import Binary
 from nbgate.tools.sql.engines.layout import Layout, ends_in_total, has_quotes, layout_of
 from nbgate.tools.sql.engines.numbers import GAPS, Mend, literal, mends, quoted, strays
 from nbgate.tools.sql.engines.words import behind_gaps, kept_gaps, misfits, oddities, trimmed

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from nbgate.changes.alignment import Gap, gaps
-from nbgate.changes.encodings import printable
-from nbgate.changes.text import line_ends, shared_start
+from nbgate.texts.alignment import Gap, gaps, shared_start
+from nbgate.texts.encodings import printable
+from nbgate.texts.reading import line_ends
 
 MAX_LINES = 10_000
 MAX_CHARACTERS = 1_000_000

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbgate.changes.diff import MAX_CHARACTERS, MAX_LINES, unified_diff
+from nbgate.texts.diff import MAX_CHARACTERS, MAX_LINES, unified_diff
 
 
 def patched(old, diff):

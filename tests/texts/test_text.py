@@ -7,8 +7,9 @@ import struct
 
 import pytest
 
-from nbgate.changes.encodings import HEAD_BYTES, Binary
-from nbgate.changes.text import CHUNK_BYTES, Splice, TextFile, TextReader, Unspliceable
+from nbgate.texts.encodings import HEAD_BYTES, Binary
+from nbgate.texts.reading import CHUNK_BYTES, TextReader
+from nbgate.texts.splicing import Splice, TextFile, Unspliceable
 
 LEGACY = [
     ("cp1252", "name,city\nJosé,Zürich\n"),

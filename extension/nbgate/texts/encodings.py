@@ -4,7 +4,7 @@ import codecs
 import re
 from dataclasses import dataclass
 
-from nbgate.changes.legacy import NAMES, guess_code_page
+from nbgate.texts.code_pages import NAMES, guess_code_page
 
 HEAD_BYTES = 8192
 

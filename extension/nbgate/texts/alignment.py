@@ -20,6 +20,15 @@ class Gap(NamedTuple):
     new_end: int
 
 
+def shared_start(one: str, other: str) -> int:
+    """How many characters two texts have in common at their start."""
+    same, most = 0, min(len(one), len(other))
+    for step in (4096, 1):
+        while same + step <= most and one[same : same + step] == other[same : same + step]:
+            same += step
+    return same
+
+
 def gaps(old: Sequence[str], new: Sequence[str]) -> Iterator[Gap]:
     old_end, new_end = len(old), len(new)
     i = j = _run(old, new, 0, 0, min(old_end, new_end))

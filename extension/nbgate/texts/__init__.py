@@ -1,0 +1,1 @@
+"""The text of users' files: decode it, splice it and compare it."""
