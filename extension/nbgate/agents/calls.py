@@ -1,7 +1,6 @@
 """Take one call of an agent's own tool through the gate, and back into its framework."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -17,18 +16,15 @@ from nbgate.client import exchange
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
 from nbgate.client.scope import current_run
+from nbgate.core import remarks
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import MAX_ID
 from nbgate.core.result import Result
-from nbgate.core.run import FINISH
-from nbgate.core.text import one_line, shortened
+from nbgate.core.text import one_line
 
-_EDITED = "The user changed the arguments to: "
-_LOOPING = re.compile(r"\n(\[(?:Warning: )?This same call has had this same result [^\n]*\])\Z")
-_SPENT = f"Only `{FINISH}` is accepted now"
 _GRACE = 8
 """How many calls past a budget are refused as text, so that a turn's calls each get an answer."""
 
@@ -48,15 +44,16 @@ class AgentStopped(BaseException):
 def unless_stopped(result: Result) -> Result:
     if result.status is Status.CANCELLED:
         raise AgentStopped(result.text)
-    if is_over_budget(result):
+    if spent_budget(result):
         _overdrawn[run := current_run(_api.surface())] += 1
         if _overdrawn[run] > _GRACE:
             raise AgentStopped("The agent went on calling after its run's budget was spent.")
     return result
 
 
-def is_over_budget(result: Result) -> bool:
-    return result.status is Status.DENIED and _SPENT in result.reason
+def spent_budget(result: Result) -> str | None:
+    """If the call was denied since a budget of its run is spent, a sentence that says which."""
+    return remarks.spent_budget_in(result.reason) if result.status is Status.DENIED else None
 
 
 def agent_name(name: str | None) -> str | None:
@@ -140,10 +137,11 @@ class OwnCall:
         is_masked = self._told is not None and bounded(self._told.text) not in result.text
         if is_masked or result.trust == "untrusted":
             return self.worded(result.text, result.ok, output)
-        notes = _LOOPING.findall(result.text)
-        if edited and result.text.startswith(_EDITED):
-            arguments = json.dumps(result.arguments, ensure_ascii=False)
-            notes.insert(0, _EDITED + shortened(arguments, 1_000))
+        notes = []
+        if edited and result.text.startswith(remarks.EDITED):
+            notes.append(remarks.edited(result.arguments))
+        if warning := remarks.looping_in(result.text):
+            notes.append(warning)
         return self.noted("\n".join(notes), output) if notes else output
 
     def record(self, output: Any) -> Told:

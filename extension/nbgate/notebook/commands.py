@@ -21,6 +21,7 @@ from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.governance import Grant, TrustReport
 from nbgate.core.record import Explanation, ModeReport, ToolInfo
+from nbgate.core.remarks import NOT_APPLIED
 from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
@@ -155,7 +156,7 @@ class Commands:
     def _ended(self, result: Result, raises: bool) -> Result:
         if raises and not result.ok:
             # A command's output is in the cell already, and what follows it says how it ended.
-            last = (result.stderr or result.stdout) and result.text.partition("\nNOT applied")[0]
+            last = (result.stderr or result.stdout) and result.text.partition(f"\n{NOT_APPLIED}")[0]
             why = last.rpartition("\n")[2] if last else result.text
             why = why if result.status == "error" else result.reason or why
             raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")

@@ -9,6 +9,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.confirmation import Asking, Question
 from nbgate.core.diff import Fate
 from nbgate.core.model import JsonObject
+from nbgate.core.remarks import LASTS
 from nbgate.core.verdict import Finding
 from nbgate.reviewer.fence import Fence
 from nbgate.reviewer.setup import NoReview
@@ -55,7 +56,7 @@ class Dossier:
         if not _is_whole(question):
             raise NoReview("The change is too large to show the reviewer whole.")
         # What a card says of remembering holds for a person's answer only.
-        notes = (n for n in question.notes if not n.startswith("Approval lasts"))
+        notes = (n for n in question.notes if not n.startswith(LASTS))
         return cls(
             intent=intent,
             tool=question.tool,

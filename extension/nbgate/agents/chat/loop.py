@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from nbgate import llm
 from nbgate.agents import catalog
-from nbgate.agents.calls import is_over_budget
+from nbgate.agents.calls import spent_budget
 from nbgate.agents.chat import prompt
 from nbgate.agents.chat.conversation import Conversation
 from nbgate.agents.chat.variables import BEHIND, Variables
@@ -75,9 +75,9 @@ class Loop:
             results, is_finished = self._answer(turn)
             if spent:
                 raise Stopped(spent)
-            if denial := next(filter(is_over_budget, results), None):
-                spent = denial.reason.partition(" Only ")[0]
-            elif cancelled := next((r for r in results if r.status is Status.CANCELLED), None):
+            spent = next(filter(None, map(spent_budget, results)), "")
+            cancelled = next((r for r in results if r.status is Status.CANCELLED), None)
+            if cancelled and not spent:
                 raise Stopped(unfenced(cancelled.text).rpartition("\n")[2])
             if turn.tool_calls and not is_finished:
                 continue

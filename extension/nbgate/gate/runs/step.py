@@ -2,6 +2,7 @@
 
 import time
 
+from nbgate.core import remarks
 from nbgate.core.call import Route
 from nbgate.core.errors import ErrorCode
 from nbgate.core.lifecycle import Status
@@ -20,7 +21,6 @@ from nbgate.gate.services import Services
 from nbgate.tools.wording import counted, short
 
 _TICK = 0.005
-_ONLY_FINISH = f"Only `{FINISH}` is accepted now: say what was done and what is left."
 
 
 class Step:
@@ -51,12 +51,9 @@ class Step:
         if self._entry.record.tool == FINISH:
             return None
         if settings.max_calls is not None and self.turn.step > settings.max_calls:
-            budget = counted(settings.max_calls, "call")
-            return ending.out_of_bounds(f"The run's budget of {budget} is spent. {_ONLY_FINISH}")
+            return ending.out_of_bounds(remarks.over_budget(counted(settings.max_calls, "call")))
         if settings.max_seconds is not None and run.seconds > settings.max_seconds:
-            return ending.out_of_bounds(
-                f"The run's budget of {settings.max_seconds:g} seconds is spent. {_ONLY_FINISH}"
-            )
+            return ending.out_of_bounds(remarks.over_budget(f"{settings.max_seconds:g} seconds"))
         return None
 
     def check_offered(self) -> Ending | None:
@@ -158,11 +155,6 @@ class Step:
             self.turn.batch,
             progress=is_slow or bool(end.outcome.changes) or was_answered,
         )
-        said = (
-            f"This same call has had this same result {count} times, with no progress in between."
-        )
-        if count >= loops.STOP_AT:
+        if stopped := count >= loops.STOP_AT:
             self.run.over = "This run was stopped, because it kept repeating a call."
-            return f"[{said} The run is stopped.]"
-        advice = "Do something else, or the run will be stopped."
-        return f"[Warning: {said} {advice}]" if count >= loops.WARN_AT else ""
+        return remarks.looping(count, stopped=stopped) if count >= loops.WARN_AT else ""
