@@ -13,6 +13,7 @@ from nbgate.core.remarks import LASTS
 from nbgate.core.verdict import Finding
 from nbgate.reviewer.fence import Fence
 from nbgate.reviewer.setup import NoReview
+from nbgate.texts.diff import is_cut
 from nbgate.tools.wording import one_line, size_of
 
 MAX_LISTED = 200
@@ -25,7 +26,6 @@ _STAGES = {
     Asking.CHANGES: "The call ran on a private copy. If you approve, its changes are applied.",
 }
 _NO_INTENT = "The user stated none. Approve only what would be harmless in any data work."
-_CUT = ("\n\\ The diff is cut here", " characters cut]")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _is_whole(question: Question) -> bool:
     grouped = any(s.members and s.fate in (Fate.ADDED, Fate.MODIFIED) for s in sections)
     listed = max(len(question.findings), len(question.changes))
     # A file tool's arguments hold all that its diff leaves out.
-    cut = question.kind.after_start and any(mark in question.diff for mark in _CUT)
+    cut = question.kind.after_start and is_cut(question.diff)
     return listed < MAX_LISTED and not grouped and not cut
 
 

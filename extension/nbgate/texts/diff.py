@@ -11,6 +11,9 @@ MAX_LINES = 10_000
 MAX_CHARACTERS = 1_000_000
 MAX_LINE = 10_000
 
+CUT = "\\ The diff is cut here"
+"""Starts the line that stands in place of those that are left out."""
+_CLIPPED = " characters cut]"
 _CONTEXT = 3
 _LEAD = 200
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
@@ -37,6 +40,11 @@ def counted_diff(path: str, old: str | None, new: str | None, most: int) -> tupl
     removed = sum(gap.old_end - gap.old_start for gap in found)
     added = sum(gap.new_end - gap.new_start for gap in found)
     return _header(path, old, new) + sides.text(found), removed, added
+
+
+def is_cut(diff: str) -> bool:
+    """Whether a diff leaves out lines, or a part of a long one."""
+    return f"\n{CUT}" in diff or _CLIPPED in diff
 
 
 def _header(path: str, old: str | None, new: str | None) -> str:
@@ -84,7 +92,7 @@ class _Sides:
             size += len(line)
             if len(text) >= MAX_LINES or size > self._most:
                 text.append(
-                    f"\\ The diff is cut here. The file has {len(self.old):,} lines before the "
+                    f"{CUT}. The file has {len(self.old):,} lines before the "
                     f"change and {len(self.new):,} after it.\n"
                 )
                 break
@@ -115,7 +123,7 @@ class _Sides:
         for count, line in enumerate(self._shown("-", removed, added)):
             size += len(line)
             if count >= MAX_LINES // 4 or size > self._most // 4:
-                yield f"\\ The diff is cut here: {len(removed) - count:,} more lines are removed.\n"
+                yield f"{CUT}: {len(removed) - count:,} more lines are removed.\n"
                 break
             yield line
         yield from self._shown("+", added, removed)
@@ -134,6 +142,6 @@ def _clipped(line: str, counterpart: str) -> str:
     """The part of a very long line where it starts to differ from its counterpart."""
     start = max(0, shared_start(line, counterpart) - _LEAD)
     left = len(line) - start - MAX_LINE
-    head = f"[… {start:,} characters cut]" if start else ""
-    tail = f"[… {left:,} characters cut]" if left > 0 else ""
+    head = f"[… {start:,}{_CLIPPED}" if start else ""
+    tail = f"[… {left:,}{_CLIPPED}" if left > 0 else ""
     return head + line[start : start + MAX_LINE] + tail

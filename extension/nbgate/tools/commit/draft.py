@@ -5,14 +5,13 @@ from pathlib import Path
 
 from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
-from nbgate.texts.diff import MAX_CHARACTERS, MAX_LINES
+from nbgate.texts.diff import CUT, MAX_CHARACTERS, MAX_LINES
 from nbgate.tools.commit.git import Git, listed, said
 from nbgate.tools.commit.selection import Selection
 from nbgate.tools.wording import short
 
 _DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--find-renames")
 _MAX_LISTED = 200
-_CUT = "\\ The diff is cut here.\n"
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _diff(git: Git, compare: tuple[str, ...]) -> str:
     found = git.attempt(*compare, "--patch", limit=MAX_CHARACTERS)
     lines = found.stdout.decode(errors="replace").removesuffix("\n").split("\n")
     text = "".join(f"{line}\n" for line in lines[:MAX_LINES])
-    return text + _CUT if found.cut or lines[MAX_LINES:] else text
+    return f"{text}{CUT}.\n" if found.cut or lines[MAX_LINES:] else text
 
 
 def _check_filters(git: Git, selection: Selection) -> None:
