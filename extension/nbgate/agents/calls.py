@@ -1,7 +1,6 @@
 """Take one call of an agent's own tool through the gate, and back into its framework."""
 
 import json
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,48 +11,20 @@ from nbgate import _api
 from nbgate.agents import frameworks
 from nbgate.agents.guards import Guard, Scope, inside
 from nbgate.agents.specs import OwnTool
+from nbgate.agents.stopping import unless_stopped
 from nbgate.client import exchange
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
-from nbgate.client.scope import current_run
 from nbgate.core import remarks
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import ToolError
-from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import MAX_ID
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
 
-_GRACE = 8
-"""How many calls past a budget are refused as text, so that a turn's calls each get an answer."""
-
-_overdrawn: Counter[str] = Counter()
-
 Edit = JsonObject | None
 """The arguments to run with, or None if they are as the model sent them."""
-
-
-class AgentStopped(BaseException):
-    """An agent's call was cancelled, its run was stopped, or it called on past its budget.
-
-    Like `KeyboardInterrupt` it is no `Exception`, which a framework would hand to the model.
-    """
-
-
-def unless_stopped(result: Result) -> Result:
-    if result.status is Status.CANCELLED:
-        raise AgentStopped(result.text)
-    if spent_budget(result):
-        _overdrawn[run := current_run(_api.surface())] += 1
-        if _overdrawn[run] > _GRACE:
-            raise AgentStopped("The agent went on calling after its run's budget was spent.")
-    return result
-
-
-def spent_budget(result: Result) -> str | None:
-    """If the call was denied since a budget of its run is spent, a sentence that says which."""
-    return remarks.spent_budget_in(result.reason) if result.status is Status.DENIED else None
 
 
 def agent_name(name: str | None) -> str | None:
@@ -148,7 +119,7 @@ class OwnCall:
         """What the journal keeps of an output."""
         if isinstance(output, str):
             return Told(str.__str__(output), str.__str__(output))
-        value = plain(output)
+        value = jsonable(output)
         return Told(str(output) if value is None else json.dumps(value, ensure_ascii=False), value)
 
     def restore(self, value: Any) -> Any:
@@ -167,7 +138,7 @@ class OwnCall:
         return self.worded(f"{note}\n{self.record(output).text}", True, output)
 
 
-def plain(value: object) -> Any:
+def jsonable(value: object) -> Any:
     """As JSON, or None if it would not survive that."""
 
     def refuse(_: object) -> None:

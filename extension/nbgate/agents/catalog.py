@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from nbgate import _api
-from nbgate.agents.calls import agent_name, unless_stopped
+from nbgate.agents.calls import agent_name
+from nbgate.agents.stopping import unless_stopped
 from nbgate.client.link import link
 from nbgate.client.scope import current_run
 from nbgate.core.errors import GateError

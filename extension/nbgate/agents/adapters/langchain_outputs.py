@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage, message_to_dict, messages_from_dict
 
-from nbgate.agents.calls import plain
+from nbgate.agents.calls import jsonable
 from nbgate.client.execution import Told
 
 _MESSAGE, _REPLY, _COMMAND = "langchain.Message", "langchain.Reply", "langgraph.Command"
@@ -48,13 +48,13 @@ def record(output: object, call_id: str | None) -> Told | None:
         return content
 
     reworded(output, call_id, collect)
-    value = plain(_flat(output, call_id))
+    value = jsonable(_flat(output, call_id))
     return Told("\n".join(map(str, contents)), value and {_OUTPUT: value})
 
 
 def _flat(value: Any, call_id: str | None) -> Any:
     if isinstance(value, ToolMessage) and value.tool_call_id == call_id:
-        return {_REPLY: {"content": value.content, "artifact": plain(value.artifact)}}
+        return {_REPLY: {"content": value.content, "artifact": jsonable(value.artifact)}}
     if isinstance(value, BaseMessage):
         return {_MESSAGE: message_to_dict(value)}
     if _is(value, "Command"):

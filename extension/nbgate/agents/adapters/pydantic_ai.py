@@ -15,7 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import to_jsonable_python
 
-from nbgate.agents.calls import Edit, OwnCall, plain
+from nbgate.agents.calls import Edit, OwnCall, jsonable
 from nbgate.agents.catalog import Offer
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, attach, in_force, runs_code
@@ -206,7 +206,7 @@ class _Call(OwnCall):
         if not isinstance(output, ToolReturn):
             return super().record(output)
         parts = ("return_value", "content", "metadata", "tools")
-        fields = plain({part: getattr(output, part) for part in parts})
+        fields = jsonable({part: getattr(output, part) for part in parts})
         return Told(super().record(output.return_value).text, fields and {_RETURN: fields})
 
     def restore(self, value: Any) -> Any:

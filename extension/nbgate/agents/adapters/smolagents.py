@@ -1,29 +1,20 @@
 """smolagents: the gate is in `execute_tool_call`, and in a CodeAgent's executor."""
 
 import json
-import keyword
 from typing import Any
 
-from smolagents import CodeAgent, PythonInterpreterTool, Tool, ToolCallingAgent
+from smolagents import CodeAgent, PythonInterpreterTool, ToolCallingAgent
 
 from nbgate.agents.adapters.smolagents_code import Executor, Noted, described
-from nbgate.agents.calls import Edit, OwnCall, plain
+from nbgate.agents.adapters.smolagents_tools import Ours
+from nbgate.agents.calls import Edit, OwnCall, jsonable
 from nbgate.agents.catalog import Offer
 from nbgate.agents.frameworks import no_agent
-from nbgate.agents.guards import (
-    Guard,
-    Scope,
-    attach,
-    in_force,
-    inside,
-    runs_code,
-    scope,
-)
+from nbgate.agents.guards import Guard, Scope, attach, in_force, inside, runs_code, scope
 from nbgate.agents.hooks import Method, wrap, wrapping
 from nbgate.agents.specs import OwnTool
 from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
-from nbgate.core.result import Result
 from nbgate.core.schema import json_types
 
 _SCALARS = {"string", "integer", "number", "boolean"}
@@ -31,7 +22,7 @@ _EXECUTOR = "_nbgate_executor"
 
 
 def unwrap(agent: Any) -> Any:
-    if not isinstance(agent, ToolCallingAgent | CodeAgent):
+    if not _is_agent(agent):
         raise no_agent(agent)
     return agent
 
@@ -42,11 +33,11 @@ def guard(agent: Any, guard: Guard) -> None:
 
 
 def offer(offer: Offer) -> Any:
-    return _Ours(offer)
+    return Ours(offer)
 
 
 def _check(agent: Any, seen: set[int]) -> None:
-    if isinstance(agent, ToolCallingAgent | CodeAgent) and id(agent) not in seen:
+    if _is_agent(agent) and id(agent) not in seen:
         seen.add(id(agent))
         if isinstance(agent, ToolCallingAgent):
             wrap(type(agent), "execute_tool_call", _execute)
@@ -85,7 +76,7 @@ def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
     _check(agent, set())
     arguments = {k: v.item() if _is_numpy_scalar(v) else v for k, v in arguments.items()}
     tool = agent.managed_agents.get(name) or agent.tools[name]
-    if isinstance(tool, _Ours):
+    if isinstance(tool, Ours):
         with inside(Scope(guard, agent.name)):
             return tool.for_code(arguments)
     # A DataFrame is no JSON, so the card and the rules get a few words in its place.
@@ -135,7 +126,7 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     if guard is None or tool is None or has_passed or tool_name == "final_answer":
         return original(agent, tool_name, arguments)
     _check(agent, set())
-    if isinstance(tool, _Ours):
+    if isinstance(tool, Ours):
         with inside(Scope(guard, agent.name)):
             return original(agent, tool_name, arguments)
     sent = (
@@ -146,7 +137,7 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     shown = sent | {
         name: value
         for name, value in (values.items() if isinstance(values, dict) else ())
-        if isinstance(value, str | int | float | list | dict) and plain(value) == value
+        if isinstance(value, str | int | float | list | dict) and jsonable(value) == value
     }
 
     def proceed(edit: Edit) -> Any:
@@ -166,46 +157,3 @@ def _schema(inputs: dict[str, JsonObject]) -> JsonObject:
             fields[name]["type"] = sorted(kinds) + ["null"] * bool(given.get("nullable"))
     required = [name for name, given in inputs.items() if not given.get("nullable")]
     return {"type": "object", "properties": fields, "required": required}
-
-
-class _Ours(Tool):
-    output_type = "string"
-    skip_forward_signature_validation = True
-
-    def __init__(self, offer: Offer) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._offer = offer
-        self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)
-        self.description = offer.description
-        self._required = offer.schema.get("required", ())
-        # The required ones first, as code gives them by place.
-        given = offer.schema["properties"].items()
-        fields = sorted(given, key=lambda field: field[0] not in self._required)
-        self.inputs = {name: _input(field, name in self._required) for name, field in fields}
-
-    def forward(self, /, *by_place: Any, **by_name: Any) -> str:
-        return self._call(dict(zip(self.inputs, by_place, strict=False)) | by_name).text
-
-    def for_code(self, given: JsonObject) -> str:
-        result = self._call(given)
-        if not result.ok:
-            raise ToolError(result.text)
-        return result.text
-
-    def _call(self, given: JsonObject) -> Result:
-        # smolagents tells the model that whatever is optional may be null.
-        arguments = {k: v for k, v in given.items() if v is not None or k in self._required}
-        within = scope()
-        return self._offer.call(arguments, within.agent if within else None)
-
-
-def _input(field: object, required: bool) -> JsonObject:
-    declared = field if isinstance(field, dict) else {}
-    kinds = sorted(json_types(declared) - {"null"}) or ["any"]
-    made = {"type": kinds[0] if len(kinds) == 1 else kinds}
-    made["description"] = declared.get("description", "")
-    for branch in (*declared.get("anyOf", ()), declared):
-        made |= {
-            k: branch[k] for k in ("enum", "items") if k in branch and "$ref" not in str(branch[k])
-        }
-    return made if required else {**made, "nullable": True}

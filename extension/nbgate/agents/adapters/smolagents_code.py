@@ -9,8 +9,9 @@ from smolagents.local_python_executor import CodeOutput
 
 from nbgate import _api
 from nbgate.agents.briefing import Brief, Given, values_in
-from nbgate.agents.calls import agent_name, unless_stopped
+from nbgate.agents.calls import agent_name
 from nbgate.agents.guards import Unguardable
+from nbgate.agents.stopping import unless_stopped
 from nbgate.client import exchange
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError, ToolError

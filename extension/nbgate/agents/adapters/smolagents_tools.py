@@ -1,0 +1,58 @@
+"""The gate's tools, as smolagents' kind of tool."""
+
+import keyword
+from typing import Any
+
+from smolagents import Tool
+
+from nbgate.agents.catalog import Offer
+from nbgate.agents.guards import (
+    scope,
+)
+from nbgate.core.errors import ToolError
+from nbgate.core.model import JsonObject
+from nbgate.core.result import Result
+from nbgate.core.schema import json_types
+
+
+class Ours(Tool):
+    output_type = "string"
+    skip_forward_signature_validation = True
+
+    def __init__(self, offer: Offer) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._offer = offer
+        self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)
+        self.description = offer.description
+        self._required = offer.schema.get("required", ())
+        # The required ones first, as code gives them by place.
+        given = offer.schema["properties"].items()
+        fields = sorted(given, key=lambda field: field[0] not in self._required)
+        self.inputs = {name: _input(field, name in self._required) for name, field in fields}
+
+    def forward(self, /, *by_place: Any, **by_name: Any) -> str:
+        return self._call(dict(zip(self.inputs, by_place, strict=False)) | by_name).text
+
+    def for_code(self, given: JsonObject) -> str:
+        result = self._call(given)
+        if not result.ok:
+            raise ToolError(result.text)
+        return result.text
+
+    def _call(self, given: JsonObject) -> Result:
+        # smolagents tells the model that whatever is optional may be null.
+        arguments = {k: v for k, v in given.items() if v is not None or k in self._required}
+        within = scope()
+        return self._offer.call(arguments, within.agent if within else None)
+
+
+def _input(field: object, required: bool) -> JsonObject:
+    declared = field if isinstance(field, dict) else {}
+    kinds = sorted(json_types(declared) - {"null"}) or ["any"]
+    made = {"type": kinds[0] if len(kinds) == 1 else kinds}
+    made["description"] = declared.get("description", "")
+    for branch in (*declared.get("anyOf", ()), declared):
+        made |= {
+            k: branch[k] for k in ("enum", "items") if k in branch and "$ref" not in str(branch[k])
+        }
+    return made if required else {**made, "nullable": True}
