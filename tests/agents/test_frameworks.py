@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.model import calls
+from tests.support.model import calls, say
 from tests.support.site import REPOSITORY
 
 ADA = {"to": "ada@example.org"}
@@ -25,6 +25,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, SecretStr
 from pydantic_ai.capabilities import AbstractCapability, Hooks, NativeTool
 from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.output import Choice, Choices
 from pydantic_ai.tools import ToolDefinition
 from agents.mcp import MCPServerStdio
 from mcp import stdio_client
@@ -264,6 +265,60 @@ def test_pydantic_ai_is_judged_after_other_capabilities_and_under_an_override(la
     sent, searched = lab.log(2)
     assert (sent["arguments"]["to"], searched["tool"]) == ("eve", "agent_search")
     assert lab.value("ran") == []
+
+
+def test_an_output_function_asks_and_gives_its_own_type_also_in_a_replay(lab):
+    step = calls(("final_result", ADA))
+    lab.model.script(step, step, step)
+    cell, asked = lab.start("""
+        class Receipt(BaseModel):
+            day: date
+        def post(to: str) -> Receipt:
+            ran.append(to)
+            return Receipt(day="2024-02-29")
+        agent = nbgate.guard(pai.make(output_type=post))
+        for _ in range(2):
+            with nbgate.run("posting"):
+                assert (await agent.run("Go.")).output == Receipt(day="2024-02-29")
+    """)
+    assert (asked["tool"], asked["arguments"], asked["agent"]) == ("post", ADA, "clerk")
+    lab.answer(cell, asked, arguments={"to": "bob"})
+    assert lab.value("ran") == ["bob"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "step", "name"),
+    [
+        ("send", calls(("final_result", ADA)), "send"),
+        ("pydantic_ai.TextOutput(search)", say("x"), "agent_search"),
+        ("pydantic_ai.PromptedOutput(send)", say(json.dumps(ADA)), "send"),
+        (
+            "Choices({'wipe': Choice('Wipe it.', value=lambda: ran.append(1))})",
+            calls(("final_result", {"response": "wipe"})),
+            "wipe",
+        ),
+    ],
+)
+def test_each_kind_of_output_function_is_refused_in_words_for_the_model(lab, kind, step, name):
+    lab.model.script(step, step)
+    make = f"pai.make(output_type={kind})"
+    assert "retries" in lab.error(f"await pai.run(nbgate.guard({make}))")
+    assert "nobody is there" in lab.told
+    assert [(row["tool"], row["status"]) for row in lab.log(2)] == [(name, "denied")] * 2
+    assert lab.value("ran") == []
+    lab.model.script(step)
+    lab.run(f"await pai.run({make})")
+    assert lab.value("len(ran)") == 1
+
+
+def test_a_streamed_output_function_runs_once_on_its_whole_arguments(lab):
+    lab.model.script(calls(("final_result", ADA)))
+    lab.run("""
+        agent = nbgate.guard(pai.make(output_type=send), tools={"send": READ})
+        async with agent.run_stream("Go.") as result:
+            parts = [part async for part in result.stream_output(debounce_by=None)]
+    """)
+    assert lab.value("[parts, ran]") == [["Sent to ada@example.org."], SENT]
 
 
 def test_langchain_keeps_injected_state_commands_and_artifacts_through_a_replay(lab):

@@ -7,6 +7,7 @@ tool, is covered too. Each wrapper steps aside where no guard is in force.
 import functools
 import inspect
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 from nbgate.agents.guards import attach, guard_of
@@ -17,7 +18,7 @@ M = TypeVar("M", bound=Method)
 _WRAPPER = "_nbgate_wrapper"
 
 
-def wrap(owner: type, name: str, wrapper: Method) -> None:
+def wrap(owner: type | ModuleType, name: str, wrapper: Method) -> None:
     """`wrapper` gets the original method, then its arguments. A second time changes nothing."""
     original = getattr(owner, name)
     # Not a plain flag, which `functools.wraps` would copy to an override.

@@ -1,31 +1,25 @@
 """pydantic-ai: two capabilities join each run of a guarded agent."""
 
 import inspect
-import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_ai import Agent, ExternalToolset, RunContext, Tool, ToolReturn, WrapperToolset
+from pydantic_ai import Agent, ExternalToolset, RunContext, Tool, WrapperToolset
 from pydantic_ai.agent import WrapperAgent
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import AbstractNativeTool
-from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
-from pydantic_core import to_jsonable_python
 
-from nbgate.agents.calls import Edit, OwnCall, jsonable
+from nbgate.agents.adapters import pydantic_ai_outputs
+from nbgate.agents.adapters.pydantic_ai_calls import Call, agent_in, as_sent, kept, validated
+from nbgate.agents.calls import Edit
 from nbgate.agents.catalog import Offer
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, attach, in_force, runs_code
 from nbgate.agents.hooks import Method, wrapping
 from nbgate.agents.specs import OwnTool
-from nbgate.client.execution import Told
-from nbgate.core.arguments import field_problems, invalid
-from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
-from nbgate.core.schema import compile_schema
 
 _GATED = "nbgate"
 """In the metadata of a tool whose calls already pass the gate."""
@@ -38,7 +32,6 @@ _CODE_RUNNERS = {
     "pydantic_ai_harness.capability_creation": "python",
     "pydantic_ai_harness.runtime_authoring": "python",
 }
-_RETURN = "pydantic_ai.ToolReturn"
 
 
 def unwrap(agent: Any) -> Any:
@@ -65,7 +58,7 @@ def guard(agent: Agent[Any, Any], guard: Guard) -> None:
 
 def offer(offer: Offer) -> Tool[Any]:
     async def call(ctx: RunContext[Any], /, **arguments: Any) -> str:
-        return (await offer.acall(arguments, _agent_name(ctx))).text
+        return (await offer.acall(arguments, agent_in(ctx))).text
 
     tool = Tool.from_schema(call, offer.name, offer.description, offer.schema, takes_ctx=True)
     tool.metadata, tool.strict = {_GATED: True}, False
@@ -151,75 +144,19 @@ class _Gated(WrapperToolset[Any]):
     ) -> Any:
         if name in self.gated_within:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-        sent, schema = _as_sent(tool_args, tool.tool_def)
+        sent, schema = as_sent(tool_args, tool.tool_def.parameters_json_schema)
 
         async def proceed(edit: Edit) -> Any:
             arguments = tool_args
             if edit is not None:
-                # What was left alone keeps its object, which JSON may have shown masked.
-                kept = {k: v for k, v in tool_args.items() if (k, sent.get(k)) in edit.items()}
-                arguments = await _validated(edit, kept, ctx, tool)
+                arguments = validated(edit, tool.args_validator, ctx) | kept(tool_args, sent, edit)
+                check = tool.args_validator_func
+                if check and inspect.isawaitable(done := check(ctx, **arguments)):
+                    await done
             return await self.wrapped.call_tool(name, arguments, ctx, tool)
 
         own = OwnTool(name, tool.tool_def.description or "", schema)
-        return await _Call(self.guard, own, sent, _agent_name(ctx)).arun(proceed)
+        return await Call(self.guard, own, sent, agent_in(ctx)).arun(proceed)
 
 
-def _as_sent(validated: JsonObject, tool: ToolDefinition) -> tuple[JsonObject, JsonObject]:
-    """The arguments as JSON again, and a schema that they fit."""
-    sent = to_jsonable_python(validated, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
-    schema = tool.parameters_json_schema
-    # A lone argument that is a model has its fields spread over the schema.
-    spread = [value for value in sent.values() if len(sent) == 1 and isinstance(value, dict)]
-    try:
-        validator = compile_schema(schema)
-    except ValueError:
-        return sent, {}
-    declared = not spread or sent.keys() <= schema.get("properties", sent).keys()
-    for shape in [sent, *spread] if declared else [*spread, sent]:
-        if validator.is_valid(shape):
-            return shape, schema
-    return sent, {}
-
-
-async def _validated(
-    edit: JsonObject, kept: JsonObject, ctx: RunContext[Any], tool: ToolsetTool[Any]
-) -> JsonObject:
-    try:
-        parsed = tool.args_validator.validate_json(json.dumps(edit), context=ctx.validation_context)
-    except ValidationError as error:
-        raise ToolError(invalid(field_problems(error)).message) from None
-    arguments: JsonObject = {**parsed, **kept}
-    if tool.args_validator_func and inspect.isawaitable(
-        done := tool.args_validator_func(ctx, **arguments)
-    ):
-        await done
-    return arguments
-
-
-def _agent_name(ctx: RunContext[Any]) -> str | None:
-    return ctx.agent.name if ctx.agent else None
-
-
-class _Call(OwnCall):
-    def record(self, output: Any) -> Told:
-        if not isinstance(output, ToolReturn):
-            return super().record(output)
-        parts = ("return_value", "content", "metadata", "tools")
-        fields = jsonable({part: getattr(output, part) for part in parts})
-        return Told(super().record(output.return_value).text, fields and {_RETURN: fields})
-
-    def restore(self, value: Any) -> Any:
-        return (
-            ToolReturn(**value[_RETURN]) if isinstance(value, dict) and _RETURN in value else value
-        )
-
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
-        return replace(output, return_value=text) if isinstance(output, ToolReturn) else text
-
-    def noted(self, note: str, output: Any) -> Any:
-        if isinstance(output, ToolReturn):
-            return replace(output, return_value=self.noted(note, output.return_value))
-        if isinstance(output, str):
-            return f"{note}\n{output}"
-        return [note, *output] if isinstance(output, list) else [note, output]
+pydantic_ai_outputs.cover()

@@ -1,0 +1,76 @@
+"""One call in pydantic-ai: its arguments as JSON and back, and its outputs and exceptions."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import RunContext, ToolReturn
+from pydantic_core import to_jsonable_python
+
+from nbgate.agents.calls import OwnCall, jsonable
+from nbgate.client.execution import Told
+from nbgate.core.arguments import field_problems, invalid
+from nbgate.core.errors import ToolError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import compile_schema
+
+_RETURN = "pydantic_ai.ToolReturn"
+
+
+def as_sent(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, JsonObject]:
+    """The arguments as JSON again, and a schema that they fit."""
+    sent = to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    # A lone argument that is a model has its fields spread over the schema.
+    spread = [value for value in sent.values() if len(sent) == 1 and isinstance(value, dict)]
+    try:
+        validator = compile_schema(schema)
+    except ValueError:
+        return sent, {}
+    declared = not spread or sent.keys() <= schema.get("properties", sent).keys()
+    for shape in [sent, *spread] if declared else [*spread, sent]:
+        if validator.is_valid(shape):
+            return shape, schema
+    return sent, {}
+
+
+def validated(edit: JsonObject, validator: Any, ctx: RunContext[Any]) -> JsonObject:
+    try:
+        return dict(validator.validate_json(json.dumps(edit), context=ctx.validation_context))
+    except ValidationError as error:
+        raise ToolError(invalid(field_problems(error)).message) from None
+
+
+def kept(arguments: JsonObject, sent: JsonObject, edit: JsonObject) -> JsonObject:
+    """What an edit left alone keeps its object, which JSON may have shown masked."""
+    return {
+        name: value for name, value in arguments.items() if (name, sent.get(name)) in edit.items()
+    }
+
+
+def agent_in(ctx: RunContext[Any]) -> str | None:
+    return ctx.agent.name if ctx.agent else None
+
+
+class Call(OwnCall):
+    def record(self, output: Any) -> Told:
+        if not isinstance(output, ToolReturn):
+            return super().record(output)
+        parts = ("return_value", "content", "metadata", "tools")
+        fields = jsonable({part: getattr(output, part) for part in parts})
+        return Told(super().record(output.return_value).text, fields and {_RETURN: fields})
+
+    def restore(self, value: Any) -> Any:
+        return (
+            ToolReturn(**value[_RETURN]) if isinstance(value, dict) and _RETURN in value else value
+        )
+
+    def worded(self, text: str, ok: bool, output: Any) -> Any:
+        return replace(output, return_value=text) if isinstance(output, ToolReturn) else text
+
+    def noted(self, note: str, output: Any) -> Any:
+        if isinstance(output, ToolReturn):
+            return replace(output, return_value=self.noted(note, output.return_value))
+        if isinstance(output, str):
+            return f"{note}\n{output}"
+        return [note, *output] if isinstance(output, list) else [note, output]
