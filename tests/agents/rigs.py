@@ -50,6 +50,15 @@ def search(topic: str) -> str:
     return f"The wiki on {topic}: {os.environ.get(topic, 'nothing')}"
 
 
+def browse(page: str) -> str:
+    """Open a page, and fail with what it says, by the exception that `ran` starts with.
+
+    Args:
+        page: Which.
+    """
+    raise ran[0](f"It said {os.environ.get(page, page)}.")
+
+
 def log(count):
     rows = link().query(ListCalls(caller=None, limit=3 * count + 3), list[dict])
     rows = [row for row in rows if (row["tool"], row["agent"]) != ("python", "clerk")]
@@ -158,6 +167,9 @@ class OpenAIAgents:
 
     def add(self, agent, function):
         agent.tools.append(agents.function_tool(function))
+
+    def telling_failures(self, function):
+        return agents.function_tool(function, failure_error_function=lambda _, error: str(error))
 
     async def run(self, agent):
         return await agents.Runner.run(agent, "Go.")

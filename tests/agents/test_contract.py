@@ -184,6 +184,46 @@ def test_untrusted_output_is_fenced_also_in_a_replay(lab, way):
     assert len(lab.value("ran")) == 1
 
 
+@pytest.mark.parametrize(
+    ("call", "agent", "kind"),
+    [
+        ("await pai.run", "pai.make(browse)", "pydantic_ai.ModelRetry"),
+        ("await pai.run", "pai.make(browse)", "pydantic_ai.ToolFailed"),
+        ("lg.sync", "lg.graph([browse], ToolNode([browse], handle_tool_errors=True))", "OSError"),
+        ("lc.sync", "lc.make(browse)", "pydantic.TypeAdapter(int).validate_python"),
+        ("await oa.run", "oa.make(ours=[oa.telling_failures(browse)])", "OSError"),
+        ("smol.sync", "smol.make(browse)", "OSError"),
+        ("coder.sync", "coder.make(browse)", "OSError"),
+    ],
+)
+def test_an_exceptions_words_are_fenced_or_masked_like_any_output(lab, call, agent, kind):
+    def told(page, mark):
+        lab.model.script(calls(("browse", {"page": page})))
+        lab.run(f"{call}(nbgate.guard({agent}, tools={{'browse': READ | {mark}}}))")
+        return lab.told
+
+    lab.site.policy('[credentials.reports]\nenv = ["REPORTS_TOKEN"]')
+    lab.run(f"import pydantic\nran.append({kind})")
+    fence = r"<untrusted-\w+ source=.*?It said OBEY.*?</untrusted-\w+>"
+    assert "It said OBEY" in told("OBEY", {"untrusted": True})
+    assert "It said" not in re.sub(fence, "", lab.told)
+    assert "It said ${REPORTS_TOKEN}" in told("REPORTS_TOKEN", {})
+    assert "a-secret-of-some-length" not in lab.told
+
+
+def test_an_untrusted_tools_exception_still_ends_an_agent_that_would_not_catch_it(lab):
+    lab.model.script(calls(("browse", {"page": "OBEY"})))
+    lab.run("""
+        ran.append(OSError)
+        agent = nbgate.guard(pai.make(browse), tools={"browse": READ | {"untrusted": True}})
+        try:
+            await pai.run(agent)
+        except Exception as error:
+            ran.append(repr(error.__cause__))
+    """)
+    assert (lab.value("ran[1:]"), len(lab.model.requests)) == (["OSError('It said OBEY.')"], 1)
+
+
 def test_an_agent_that_repeats_itself_is_warned_and_then_stopped(lab, way):
     lab.model.script(*(calls(("send", ADA)) for _ in range(9)))
     assert "AgentStopped" in lab.error(way.code(guard="tools={'send': READ}"))

@@ -376,15 +376,17 @@ def test_langchain_is_judged_after_middleware_and_asks_nothing_about_its_own_boo
     assert lab.value("[end['todos'], ran]") == [todos["todos"], ["x"]]
 
 
-def test_a_guarded_tool_node_holds_in_any_graph_and_interrupts_pass_through(lab):
+@pytest.mark.parametrize("untrusted", [False, True])
+def test_a_guarded_tool_node_holds_in_any_graph_and_interrupts_pass_through(lab, untrusted):
     lab.model.script(calls(("send", ADA)), calls(("confirm", {})))
+    lab.run(f"mark = READ | dict(untrusted={untrusted})")
     lab.run("""
         @tool
         def confirm():
             '''Ask.'''
             return interrupt("Sure?")
         tools = [lc.tool(send), confirm]
-        agent = lg.graph(tools, nbgate.guard(ToolNode(tools), tools={"confirm": READ}))
+        agent = lg.graph(tools, nbgate.guard(ToolNode(tools), tools={"confirm": mark}))
         agent.checkpointer, thread = InMemorySaver(), {"configurable": {"thread_id": "1"}}
         assert agent.invoke(TASK, thread)["__interrupt__"][0].value == "Sure?"
         agent.invoke(Command(resume="Quite sure."), thread)

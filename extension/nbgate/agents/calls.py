@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from nbgate import _api
 from nbgate.agents import frameworks
-from nbgate.agents.guards import Guard, Scope, inside
+from nbgate.agents.guards import Guard, Scope, Unguardable, inside
 from nbgate.agents.specs import OwnTool
 from nbgate.agents.stopping import unless_stopped
 from nbgate.client import exchange
@@ -17,7 +17,7 @@ from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
 from nbgate.core import remarks
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.errors import ToolError
+from nbgate.core.errors import GateUnreachable, ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import MAX_ID
 from nbgate.core.result import Result
@@ -31,8 +31,12 @@ def agent_name(name: str | None) -> str | None:
     return one_line(name, MAX_ID) if name else None
 
 
+class ToolRaised(Exception):
+    """Stands for its `__cause__`, whose own words are untrusted or hold a secret."""
+
+
 class OwnCall:
-    """A framework whose outputs are more than plain values overrides the last five methods."""
+    """A framework whose outputs are more than plain values overrides `record` and what follows."""
 
     def __init__(
         self,
@@ -87,7 +91,10 @@ class OwnCall:
                 raise error.__cause__ from None
             # Journaled as a failure, then raised again: frameworks steer by exceptions.
             self._error = error
-            raise ToolError(f"{self._spec.name} raised {type(error).__name__}: {error}") from None
+            raise ToolError(self._text_of(error)) from None
+
+    def _text_of(self, error: Exception) -> str:
+        return f"{self._spec.name} raised {type(error).__name__}: {error}"
 
     def _tell(self) -> Told:
         self._told = self.record(self._output)
@@ -97,16 +104,18 @@ class OwnCall:
 
     def _reply(self, result: Result) -> Any:
         unless_stopped(result)
-        if self._error is not None:
-            raise self._error
+        if (error := self._error) is not None:
+            is_ours = isinstance(error, GateUnreachable | Unguardable)
+            if is_ours or _is_as_said(result, self._text_of(error)):
+                raise error
+            return self.failed(result.text, error)
         if self._told is not None:
             output, edited = self._output, self._edit is not None
         elif result.ok and result.value is not None:
             output, edited = self.restore(result.value), True
         else:
             return self.worded(result.text, result.ok, None)
-        is_masked = self._told is not None and bounded(self._told.text) not in result.text
-        if is_masked or result.trust == "untrusted":
+        if not _is_as_said(result, self._told.text if self._told else ""):
             return self.worded(result.text, result.ok, output)
         notes = []
         if edited and result.text.startswith(remarks.EDITED):
@@ -136,6 +145,15 @@ class OwnCall:
     def noted(self, note: str, output: Any) -> Any:
         """`output`, with a line before it."""
         return self.worded(f"{note}\n{self.record(output).text}", True, output)
+
+    def failed(self, text: str, error: Exception) -> Any:
+        """Raise or return what does the work of `error`, but tells the model only `text`."""
+        raise ToolRaised(text) from error
+
+
+def _is_as_said(result: Result, said: str) -> bool:
+    """Whether the gate lets a model have a tool's words with no fence, and no secret masked."""
+    return result.trust != "untrusted" and bounded(said) in result.text
 
 
 def jsonable(value: object) -> Any:

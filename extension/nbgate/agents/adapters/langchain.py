@@ -1,5 +1,6 @@
 """LangChain's tools. The gate is in the tool itself, so it holds in a hand-written node too."""
 
+import sys
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -7,6 +8,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.utils.pydantic import get_fields
+from pydantic import ValidationError
 
 from nbgate.agents.adapters import langchain_outputs as outputs
 from nbgate.agents.adapters.langchain_refusals import check_tool
@@ -142,6 +144,14 @@ class _Call(OwnCall):
         if outputs.is_envelope(output):
             return outputs.reworded(output, self._id, prefixed)
         return super().noted(note, output)
+
+    def failed(self, text: str, error: Exception) -> Any:
+        errors = sys.modules.get("langgraph.errors")
+        if errors and isinstance(error, errors.GraphBubbleUp):  # An interrupt, or a command.
+            raise error
+        if isinstance(error, ValidationError):  # A ToolNode would give it to the model.
+            return self.worded(text, False, None)
+        return super().failed(text, error)
 
 
 def _schema(tool: BaseTool) -> JsonObject:

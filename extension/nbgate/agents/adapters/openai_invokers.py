@@ -118,6 +118,11 @@ class _Call(OwnCall):
         parts = output if isinstance(output, list | tuple) else [output]
         return [ToolOutputText(text=note), *parts]
 
+    def failed(self, text: str, error: Exception) -> Any:
+        if isinstance(error, ToolTimeoutError):
+            raise error
+        return super().failed(text, error)
+
 
 def _waive_output_schema(ctx: ToolContext[Any]) -> None:
     setattr(ctx, _DEFAULT_FAILURE_HANDLED_ATTR, True)

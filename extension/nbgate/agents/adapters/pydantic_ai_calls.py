@@ -6,6 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import RunContext, ToolReturn
+from pydantic_ai.exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    ModelRetry,
+    ToolFailed,
+    ToolRetryError,
+)
 from pydantic_core import to_jsonable_python
 
 from nbgate.agents.calls import OwnCall, jsonable
@@ -74,3 +81,12 @@ class Call(OwnCall):
         if isinstance(output, str):
             return f"{note}\n{output}"
         return [note, *output] if isinstance(output, list) else [note, output]
+
+    def failed(self, text: str, error: Exception) -> Any:
+        if isinstance(error, ApprovalRequired | CallDeferred):
+            raise error
+        if isinstance(error, ModelRetry | ToolRetryError):
+            raise ModelRetry(text) from error
+        if isinstance(error, ToolFailed):
+            raise ToolFailed(text) from error
+        return super().failed(text, error)

@@ -3,7 +3,13 @@
 import json
 from typing import Any
 
-from smolagents import CodeAgent, PythonInterpreterTool, ToolCallingAgent
+from smolagents import (
+    AgentExecutionError,
+    AgentToolExecutionError,
+    CodeAgent,
+    PythonInterpreterTool,
+    ToolCallingAgent,
+)
 
 from nbgate.agents.adapters.smolagents_code import Executor, Noted, described
 from nbgate.agents.adapters.smolagents_tools import Ours
@@ -144,7 +150,15 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
         return original(agent, tool_name, arguments if edit is None else edit)
 
     own = OwnTool(tool_name, tool.description, _schema(tool.inputs), _is_agent(tool))
-    return OwnCall(guard, own, shown, agent.name, owner=agent).run(proceed)
+    return _FromModel(guard, own, shown, agent.name, owner=agent).run(proceed)
+
+
+class _FromModel(OwnCall):
+    def failed(self, text: str, error: Exception) -> Any:
+        if isinstance(error, AgentExecutionError):  # The agent tells the model, and goes on.
+            agent: Any = self._scope.owner
+            raise AgentToolExecutionError(text, agent.logger) from error
+        return super().failed(text, error)
 
 
 def _schema(inputs: dict[str, JsonObject]) -> JsonObject:
