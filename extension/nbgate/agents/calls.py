@@ -119,7 +119,7 @@ class OwnCall:
             return self.worded(result.text, result.ok, output)
         notes = []
         if edited and result.text.startswith(remarks.EDITED):
-            notes.append(remarks.edited(result.arguments))
+            notes.append(remarks.edit_of(result.arguments))
         if warning := remarks.looping_in(result.text):
             notes.append(warning)
         return self.noted("\n".join(notes), output) if notes else output

@@ -16,7 +16,7 @@ _REPEATED = "This same call has had this same result"
 _LOOPING = re.compile(rf"\n(\[(?:Warning: )?{_REPEATED} [^\n]*\])\Z")
 
 
-def edited(arguments: JsonObject) -> str:
+def edit_of(arguments: JsonObject) -> str:
     return EDITED + shortened(json.dumps(arguments, ensure_ascii=False), 1_000)
 
 

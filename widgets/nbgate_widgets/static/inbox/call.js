@@ -5,7 +5,7 @@ import { argumentList, origin, RISKS } from "../content.js";
 import { block, diffLines, el, folded, revealed } from "../text.js";
 import { href } from "./address.js";
 import { filtersOf } from "./filters.js";
-import { action, code, counted, facts, moment, muted, note, notice, part, short, state, table, took, View } from "./parts.js";
+import { code, counted, facts, moment, muted, note, notice, part, short, state, table, took, View } from "./parts.js";
 import { get, post } from "./server.js";
 
 const POLL_MS = 1000;
@@ -103,6 +103,11 @@ function questions({ confirmations, is_own: isOwn }) {
   return part("Confirmations", table("Confirmations", columns, confirmations));
 }
 
+async function change(verb, { call_id: id, run_id: run }) {
+  const { result } = await post(`api/tools/calls/${encodeURIComponent(id)}/${verb}`, { run_id: run });
+  return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
+}
+
 export class Call extends View {
   #timer;
   #drawn = "";
@@ -150,8 +155,8 @@ export class Call extends View {
     this.#drawn = JSON.stringify(past);
     if (!record.result) this.#watch();
     this.heading.replaceChildren(revealed(record.summary || record.tool));
-    if (remains.in_effect) this.#offer("Undo", "undo", record);
-    if (remains.kept.length) this.#offer("Apply", "apply", record);
+    if (remains.in_effect) this.#offer("Undo", () => change("undo", record));
+    if (remains.kept.length) this.#offer("Apply", () => change("apply", record));
     return [
       !past.is_own && notice("This is another user's call, so it can only be read.", "open"),
       summary(past),
@@ -164,11 +169,7 @@ export class Call extends View {
     ];
   }
 
-  #offer(label, verb, { call_id: id, run_id: run }) {
-    const request = async () => {
-      const { result } = await post(`api/tools/calls/${encodeURIComponent(id)}/${verb}`, { run_id: run });
-      return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
-    };
-    this.buttons.append(action(label, ({ target, detail }) => detail > 1 || this.act(target, request, () => this.#load())));
+  #offer(label, request) {
+    this.buttons.append(this.act(label, request, () => this.#load()));
   }
 }

@@ -114,12 +114,17 @@ export class View {
     }
   }
 
-  /** Do something once, show things as they then are, and say how it went. */
-  async act(button, request, reload) {
-    button.disabled = true;
-    const [text, tone] = await request().then((said) => [said, "good"], (error) => [error.message, "bad"]);
-    await reload();
-    this.say(text, tone);
-    this.message.focus();
+  /** A button that does something once, shows things as they then are, and says how it went. */
+  act(label, request, reload, more) {
+    const onclick = async ({ target, detail }) => {
+      // The second half of a double click would land on whatever has taken this button's place.
+      if (detail > 1) return;
+      target.disabled = true;
+      const [text, tone] = await request().then((said) => [said, "good"], (error) => [error.message, "bad"]);
+      await reload();
+      this.say(text, tone);
+      this.message.focus();
+    };
+    return action(label, onclick, more);
   }
 }

@@ -2,7 +2,7 @@
 
 import { RISKS } from "../content.js";
 import { el, revealed } from "../text.js";
-import { action, code, counted, facts, moment, muted, note, notice, part, short, state, table, View } from "./parts.js";
+import { code, counted, facts, moment, muted, note, notice, part, short, state, table, View } from "./parts.js";
 import { Picker } from "./picker.js";
 import { get, post } from "./server.js";
 
@@ -79,8 +79,7 @@ export class Policy extends View {
 
   #button(label, path, body, where, done, more) {
     const request = () => post(`inbox/policy/${path}`, body, where).then(() => done);
-    // The second half of a double click would land on whatever has taken this button's place.
-    return action(label, (event) => event.detail > 1 || this.act(event.target, request, () => this.#load()), more);
+    return this.act(label, request, () => this.#load(), more);
   }
 
   #trust({ file, sha256, trusted, loosens }, where) {
