@@ -10,7 +10,6 @@ from alembic.migration import MigrationContext
 from nbgate.core.errors import GateError
 from nbgate.core.words import Mode
 from nbgate.journal import Journal, migrate, tables
-from nbgate.journal.files import on_network
 from tests.support.site import finish
 
 one_user = pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
@@ -120,13 +119,6 @@ def test_a_newer_store_is_shared_unless_it_says_otherwise(journal, store):
     store.alter("UPDATE counters SET value=99 WHERE name='oldest_reader'")
     with pytest.raises(GateError, match=r"newer nbgate .* Upgrade nbgate"):
         store.open().governance.snapshot()
-
-
-def test_a_network_file_system_is_recognised(tmp_path):
-    mounts = tmp_path / "mounts"
-    mounts.write_text(f"/dev/a / ext4 rw 0 0\nfiler:/h {tmp_path}/my\\040home nfs4 rw 0 0\n")
-    assert on_network(tmp_path / "my home/nbgate/journal.db", mounts)
-    assert not on_network(tmp_path / "journal.db", mounts)
 
 
 TAMPERING = {

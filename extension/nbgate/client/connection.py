@@ -11,7 +11,10 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
 
 _CHUNK = 256 * 2**10
-_LOST = "The gate has gone away. If the Jupyter server was restarted, restart the kernel."
+_LOST = (
+    "The gate has gone away. If the Jupyter server was restarted, restart the kernel. "
+    "`%tool log` then shows what became of any call that was under way."
+)
 
 open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 """A forked child closes these, or the gate would not notice its parent's death."""

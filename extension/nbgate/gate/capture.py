@@ -1,8 +1,6 @@
 """Keep a call's output within bounds: its ends in memory, and the rest as an artifact."""
 
-from contextlib import suppress
-
-from nbgate.core.events import Output, Shown
+from nbgate.core.events import Shown
 from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit
 from nbgate.core.result import MAX_TEXT, Artifact
 from nbgate.core.words import Stream
@@ -20,7 +18,7 @@ class Ends:
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
-        self._head = b""
+        self._head = bytearray()
         self._tail = bytearray()
         self._lines = 0
         self.size = 0
@@ -31,24 +29,24 @@ class Ends:
 
     @property
     def lines(self) -> int:
-        return self._lines + (self.whole()[-1:] not in (b"", b"\n"))
+        return self._lines + ((self._tail or self._head)[-1:] not in (b"", b"\n"))
 
     @property
     def first_left_out(self) -> int:
         """The number of the first line that `text` does not give whole."""
         return len(self._head[: self._head.rfind(b"\n") + 1].splitlines()) + 1
 
-    def add(self, data: bytes) -> None:
-        room = self._half - len(self._head)
-        self._head += data[:room]
+    def add(self, data: bytes, newlines: int) -> None:
+        if room := self._half - len(self._head):
+            self._head += data[:room]
         self._tail += data[max(room, len(data) - self._half) :]
         del self._tail[: -self._half]
-        self._lines += data.count(b"\n")
+        self._lines += newlines
         self.size += len(data)
 
     def whole(self) -> bytes:
         """Everything, for as long as nothing is cut."""
-        return self._head + self._tail
+        return bytes(self._head + self._tail)
 
     def text(self) -> str:
         if not self.cut:
@@ -88,13 +86,7 @@ class Capture:
             self.add(Stream.STDERR, f"[Only {MAX_EXHIBITS} plots and tables are shown.]\n".encode())
 
     def put_artifact(self, name: str, mime: str, data: bytes) -> None:
-        draft = self._store.draft()
-        try:
-            draft.write(b"".join(self._scrubber.split(data)))
-            self.artifacts.append(draft.keep(name, mime))
-        except OSError:
-            draft.discard()
-            raise
+        self.artifacts.append(self._store.put(self._scrubber.split(data), name, mime))
 
     def finish(self) -> None:
         for stream, held in self._held.items():
@@ -119,9 +111,10 @@ class Capture:
             return
         if self.screen.size + len(data) > _TEXT_BYTES and not self.remark:
             self._spool(data)
-        self.screen.add(data)
-        self.streams[stream].add(data)
-        self._feed.put(Output(stream=stream, data=data))
+        newlines = data.count(b"\n")
+        self.screen.add(data, newlines)
+        self.streams[stream].add(data, newlines)
+        self._feed.write(stream, data)
 
     def _spool(self, data: bytes) -> None:
         try:
@@ -133,8 +126,8 @@ class Capture:
             self._lose(error)
 
     def _lose(self, error: OSError) -> None:
-        self.remark = f"The output was cut, and the rest could not be kept ({error.strerror})."
-        draft, self._draft = self._draft, None
-        if draft is not None:
-            with suppress(OSError):
-                draft.discard()
+        why = f"the rest could not be kept in {self._store.folder} ({error.strerror})"
+        self.remark = f"The output was cut, and {why}."
+        if self._draft is not None:
+            self._draft.discard()
+            self._draft = None

@@ -1,65 +1,121 @@
 """Carry a call's events to its readers. A slow reader loses old output and holds up nothing."""
 
 import asyncio
+import mmap
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from itertools import groupby
+from dataclasses import dataclass
 
 from nbgate.core.events import Decided, Event, Finished, Output, Started
+from nbgate.core.words import Stream
 
 _HISTORY_BYTES = 2**20
-# These wake nobody, and go with the next event or glance. So a quick call is one message, and a
-# flood of output is sampled. The capture still gets all of it.
-_UNHURRIED = (Decided, Started, Output)
+_BATCH_BYTES = 2**20
+_BATCH_EVENTS = 1_000
+_MAX_RUNS = 20_000
+# These wake nobody, nor does output. They go with the next event or glance. So a quick call is one
+# message, and a flood of output is sampled. The capture still gets all of it.
+_UNHURRIED = (Decided, Started)
 _GLANCE_SECONDS = 0.04
 
 
-class _Backlog:
-    """Unread events, with no more than about `limit` bytes of output among them."""
+class _Ring:
+    """The last `limit` bytes of all that was added.
+
+    It is mapped, since the heap would keep that much in each thread's arena once it was freed.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._events: deque[Event] = deque()
-        self._size = 0
-        self._skipped = 0
+        self._memory: mmap.mmap | None = None
+        self.end = 0
 
-    def add(self, event: Event) -> None:
-        if isinstance(event, Output):
-            self._skipped += event.skipped
-            if (excess := len(event.data) - self._limit) > 0:
-                self._skipped += excess
-                event = Output(stream=event.stream, data=event.data[excess:])
-            while self._size and self._size + len(event.data) > self._limit:
-                self._drop_oldest_output()
-            self._size += len(event.data)
-        self._events.append(event)
+    def add(self, data: bytes) -> None:
+        self.end += len(data)
+        if not (self._limit and data):
+            return
+        self._memory = self._memory or mmap.mmap(-1, self._limit, mmap.MAP_PRIVATE)
+        kept = memoryview(data)[-self._limit :]
+        start = (self.end - len(kept)) % self._limit
+        first = min(len(kept), self._limit - start)
+        self._memory[start : start + first] = kept[:first]
+        self._memory[: len(kept) - first] = kept[first:]
 
-    def events(self) -> list[Event]:
-        """The backlog, with neighbouring output of one stream joined."""
-        joined: list[Event] = []
-        skipped = self._skipped
-        for stream, group in groupby(self._events, lambda e: getattr(e, "stream", None)):
-            if stream is None:
-                joined.extend(group)
-                continue
-            data = b"".join(event.data for event in group if isinstance(event, Output))
-            joined.append(Output(stream=stream, data=data, skipped=skipped))
-            skipped = 0
-        return joined
+    def read(self, place: int, size: int) -> bytes:
+        assert self._memory is not None
+        start = place % self._limit
+        data = self._memory[start : start + size]
+        return data + self._memory[: size - len(data)]
 
-    def drain(self) -> list[Event]:
-        events = self.events()
-        self._events.clear()
+
+@dataclass(slots=True)
+class _Run:
+    """So many of the ring's bytes, all of one stream."""
+
+    stream: Stream
+    size: int
+
+
+class _Backlog:
+    """Unread events, with no more than `limit` bytes of output among them."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._ring = _Ring(limit)
+        self.items: deque[Event | _Run] = deque()
         self._size = self._skipped = 0
+
+    def copy(self, limit: int) -> "_Backlog":
+        other, place = _Backlog(limit), self._ring.end - self._size
+        other._skipped = self._skipped
+        for item in self.items:
+            if isinstance(item, _Run):
+                other.write(item.stream, self._ring.read(place, item.size))
+                place += item.size
+            else:
+                other.items.append(item)
+        return other
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        last = self.items[-1] if self.items else None
+        if isinstance(last, _Run) and last.stream is stream:
+            last.size += len(data)
+        elif data:
+            self.items.append(_Run(stream, len(data)))
+            if len(self.items) > _MAX_RUNS:
+                self._drop(self._size)
+        self._ring.add(data)
+        self._size += len(data)
+        while self._size > self._limit:
+            self._drop(self._size - self._limit)
+
+    def take(self) -> list[Event]:
+        """A batch of the oldest events."""
+        events: list[Event] = []
+        room = _BATCH_BYTES
+        while self.items and room and len(events) < _BATCH_EVENTS:
+            item = self.items.popleft()
+            if not isinstance(item, _Run):
+                events.append(item)
+                continue
+            data = self._ring.read(self._ring.end - self._size, min(item.size, room))
+            events.append(Output(stream=item.stream, data=data, skipped=self._skipped))
+            if len(data) < item.size:
+                self.items.appendleft(_Run(item.stream, item.size - len(data)))
+            room, self._size, self._skipped = room - len(data), self._size - len(data), 0
         return events
 
-    def _drop_oldest_output(self) -> None:
-        index, oldest = next((i, e) for i, e in enumerate(self._events) if isinstance(e, Output))
-        del self._events[index]
-        self._size -= len(oldest.data)
-        self._skipped += len(oldest.data)
+    def _drop(self, most: int) -> None:
+        """From the oldest run alone."""
+        index, oldest = next((i, r) for i, r in enumerate(self.items) if isinstance(r, _Run))
+        dropped = min(most, oldest.size)
+        oldest.size -= dropped
+        if not oldest.size:
+            del self.items[index]
+        self._size -= dropped
+        self._skipped += dropped
 
 
 class Feed:
@@ -75,11 +131,17 @@ class Feed:
             if self.finished:
                 return
             self.finished = isinstance(event, Finished)
-            self._history.add(event)
+            self._history.items.append(event)
             for backlog, wake in self._readers.items():
-                backlog.add(event)
+                backlog.items.append(event)
                 if not isinstance(event, _UNHURRIED):
                     wake()
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        """Output, which readers get as `Output` events."""
+        with self._lock:
+            for backlog in () if self.finished else (self._history, *self._readers):
+                backlog.write(stream, data)
 
     def close(self) -> None:
         with self._lock:
@@ -89,7 +151,7 @@ class Feed:
 
     async def follow(self, limit: int) -> AsyncGenerator[list[Event], None]:
         """Every event from the first, in batches, falling at most `limit` bytes behind."""
-        loop, ready, backlog = asyncio.get_running_loop(), asyncio.Event(), _Backlog(limit)
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
             if not ready.is_set():
@@ -97,16 +159,17 @@ class Feed:
                     loop.call_soon_threadsafe(ready.set)
 
         with self._lock:
-            for event in self._history.events():
-                backlog.add(event)
+            backlog = self._history.copy(limit)
             self._readers[backlog] = wake
         try:
             while True:
                 ready.clear()
                 with self._lock:
-                    batch, closed = backlog.drain(), self._closed
+                    batch, has_more, closed = backlog.take(), bool(backlog.items), self._closed
                 if batch:
                     yield batch
+                if has_more:
+                    continue
                 if closed:
                     return
                 timer = loop.call_later(_GLANCE_SECONDS, ready.set)

@@ -11,7 +11,7 @@ from nbgate.changes.draft import Draft
 from nbgate.changes.layers import Layers
 from nbgate.changes.shelf import Shelf
 from nbgate.core.call import Call, Caller, Handover
-from nbgate.core.errors import GateError
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Record
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.catalog import Catalog
@@ -94,6 +94,12 @@ class Services:
         handover: Handover | None = None,
     ) -> Scene:
         """Without a `draft`, the call is not to run."""
+        if draft is not None and not os.path.isdir(policy.root):
+            raise GateError(
+                ErrorCode.NOT_FOUND,
+                f"Nothing ran, because the workspace {policy.root} no longer exists. Put it back, "
+                "or start the kernel or script again in another folder.",
+            )
         return Scene(
             call,
             spec,
@@ -116,7 +122,5 @@ class Services:
     def _audit_file(self, change: FileChange) -> None:
         if change.problem:
             self.log.warning("%s", change.problem)
-        try:
-            self.journal.governance.note_file(change.file, change.sha256, change.problem)
-        except GateError as error:
-            self.log.error("A change to %s was not audited. %s", change.file, error)
+        note = self.journal.governance.note_file
+        self.journal.backlog.attempt(lambda: note(change.file, change.sha256, change.problem))

@@ -1,15 +1,13 @@
 """Read the store's URL, and keep its password out of sight."""
 
 import hashlib
-import os
-import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
 import sqlalchemy as sa
 
 from nbgate.journal.backend import Backend, Missing
-from nbgate.journal.files import private_folder
+from nbgate.journal.files import write_private
 from nbgate.journal.sqlite import Sqlite
 
 DEFAULT_FILE = "journal.db"
@@ -43,11 +41,8 @@ def without_password(url: str, folder: Path) -> str:
         return url
     bare = parsed._replace(password=None)
     name = hashlib.sha256(bare.render_as_string().encode()).hexdigest()[:16]
-    descriptor, draft = tempfile.mkstemp(dir=private_folder(folder))
     escaped = parsed.password.replace("\\", "\\\\").replace(":", "\\:")
-    with open(descriptor, "w", encoding="utf-8") as stream:
-        stream.write(f"*:*:*:*:{escaped}\n")
-    os.replace(draft, file := folder / f"pgpass-{name}")
+    write_private(file := folder / f"pgpass-{name}", f"*:*:*:*:{escaped}\n".encode())
     return bare.update_query_dict({"passfile": str(file)}).render_as_string()
 
 

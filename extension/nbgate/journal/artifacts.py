@@ -3,6 +3,8 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,14 +32,17 @@ class Draft:
         self.size += len(data)
 
     def keep(self, name: str, mime: str) -> Artifact:
+        """Its bytes are on disk before any record can name them."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
         self._file.close()
         sha256 = self._digest.hexdigest()
         path = self._path.replace(self._path.with_name(sha256))
         return Artifact(sha256=sha256, name=name, mime=mime, size=self.size, path=str(path))
 
     def discard(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self._file.close()
+        with suppress(OSError), self._file:
+            self._path.unlink()
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,16 @@ class Artifacts:
 
     def draft(self) -> Draft:
         return Draft(self.folder)
+
+    def put(self, parts: Iterable[bytes], name: str, mime: str) -> Artifact:
+        draft = self.draft()
+        try:
+            for part in parts:
+                draft.write(part)
+            return draft.keep(name, mime)
+        except OSError:
+            draft.discard()
+            raise
 
     def find(self, sha256: str, workspace: str) -> Kept | None:
         """None unless a call in this workspace left it."""

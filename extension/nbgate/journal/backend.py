@@ -52,8 +52,12 @@ class Backend:
         """Surrounds each use, and ends one that hangs."""
         return nullcontext()
 
+    def was_replaced(self) -> bool:
+        """Whether what was opened is the store no longer, so that it must be opened again."""
+        return False
+
     def is_stale(self, connection: sa.Connection) -> bool:
-        """Whether the other side has closed an idle connection."""
+        """Whether an idle connection is of no more use."""
         return False
 
     def notify(self, connection: sa.Connection) -> None:

@@ -5,8 +5,6 @@ the same folder and store then writes it.
 """
 
 import json
-import os
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +16,8 @@ from pydantic_core import to_json
 from nbgate.core.errors import GateError
 from nbgate.core.record import Record
 from nbgate.journal.backend import Unfit
-from nbgate.journal.files import private_folder
+from nbgate.journal.files import write_private
+from nbgate.journal.reserve import PADDING, Reserve
 
 _RETRY_SECONDS = 0.5
 
@@ -26,6 +25,7 @@ _RETRY_SECONDS = 0.5
 class Backlog:
     def __init__(self, folder: Path, write_end: Callable[[Record, bool], None]) -> None:
         self._folder = folder
+        self._reserve = Reserve(folder)
         self._write_end = write_end
         self._owed: dict[object, Callable[[], None]] = {}
         self._lock = threading.Lock()
@@ -39,16 +39,16 @@ class Backlog:
         except GateError:
             self._owe(object(), write)
 
-    def keep(self, record: Record, was_running: bool) -> None:
+    def keep(self, record: Record, was_running: bool) -> bool:
+        """Whether it is in a file, and so outlasts this process."""
         file = self._folder / f"{record.key}.json"
-        with suppress(OSError):
-            descriptor, draft = tempfile.mkstemp(dir=private_folder(self._folder))
-            with open(descriptor, "wb") as stream:
-                stream.write(to_json([record, was_running], inf_nan_mode="null"))
-                stream.flush()
-                os.fsync(descriptor)
-            os.replace(draft, file)
-        self._owe(file, partial(self._deliver, file, record, was_running))
+        try:
+            self._store(file, to_json([record, was_running], inf_nan_mode="null"), was_running)
+        except OSError:
+            self._owe(file, partial(self._write_end, record, was_running))
+            return False
+        self._owe(file, partial(self._deliver, file))
+        return True
 
     def flush(self) -> None:
         """Raises if the store is still away."""
@@ -57,12 +57,9 @@ class Backlog:
                 write()
             self._owed.pop(key, None)
         for file in self._folder.glob("*.json"):
-            try:
-                fields, was_running = json.loads(file.read_bytes())
-                self._deliver(file, Record.model_validate(fields, extra="ignore"), was_running)
-            except (OSError, ValueError, TypeError, Unfit):
-                with suppress(OSError):
-                    file.rename(file.with_suffix(".unfit"))
+            self._deliver(file)
+        if not self._reserve.fill():
+            self._owe(self._reserve, lambda: None)  # So that it is tried again.
 
     def close(self) -> None:
         self._closed.set()
@@ -70,10 +67,24 @@ class Backlog:
             with suppress(GateError):
                 self.flush()
 
-    def _deliver(self, file: Path, record: Record, was_running: bool) -> None:
-        self._write_end(record, was_running)
-        with suppress(OSError):
+    def _store(self, file: Path, data: bytes, was_running: bool) -> None:
+        try:
+            write_private(file, data)
+        except OSError:
+            if not was_running:
+                raise
+            self._reserve.spend(data, file)
+
+    def _deliver(self, file: Path) -> None:
+        try:
+            fields, was_running = json.loads(file.read_bytes().rstrip(PADDING))
+            self._write_end(Record.model_validate(fields, extra="ignore"), was_running)
             file.unlink()
+        except OSError:
+            pass  # Another gate was quicker, or a later one will try again.
+        except (ValueError, TypeError, Unfit):
+            with suppress(OSError):
+                file.rename(file.with_suffix(".unfit"))
 
     def _owe(self, key: object, write: Callable[[], None]) -> None:
         with self._lock:

@@ -1,5 +1,6 @@
 """Connections and transactions, on a store that other processes use at the same time."""
 
+import json
 import os
 import sqlite3
 import threading
@@ -12,8 +13,11 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
+from nbgate.journal import migrate
 from nbgate.journal.address import backend_for
 from nbgate.journal.backend import Unusable
+
+_FAILURES = (SQLAlchemyError, sqlite3.Error, OSError, json.JSONDecodeError, Unusable)
 
 
 class _Line:
@@ -87,6 +91,7 @@ class Database:
             nullcontext() if synced else self.backend.unhurried(line),
             self.backend.transaction(line),
         ):
+            migrate.check_writable(line)
             yield line
 
     def close(self) -> None:
@@ -113,7 +118,7 @@ class Database:
                         line.close()
                     line.connection = line.connection or line.connect()
                     yield line.connection
-            except (SQLAlchemyError, sqlite3.Error, OSError, Unusable) as error:
+            except _FAILURES as error:
                 line.close()
                 self.troubled_at = time.monotonic()
                 raise self.backend.failure(error) from None
@@ -123,7 +128,8 @@ class Database:
 
     def _connect(self) -> sa.Connection:
         with self._opening:
-            self._engine = self._engine or self.backend.open()
+            if self._engine is None or self.backend.was_replaced():
+                self._engine = self.backend.open()
         return self._engine.connect()
 
     def _connect_reader(self) -> sa.Connection:

@@ -1,9 +1,15 @@
 """Keep the store's files private to the user, and know what they lie on."""
 
 import os
+import re
+import tempfile
 from pathlib import Path
 
-_NETWORK = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "gpfs", "beegfs", "9p", "fuse")
+MOUNTS = Path("/proc/self/mounts")
+_NETWORK = re.compile(
+    r"fuse.*|nfs.*|cifs|smb.*|9p|virtiofs|vboxsf|drvfs|afs|coda|ceph|lustre|gpfs|beegfs|wekafs"
+    r"|panfs|pvfs2|orangefs|gfs2|ocfs2"
+)
 
 
 def private_folder(folder: Path) -> Path:
@@ -23,12 +29,30 @@ def private_file(file: Path) -> None:
             file.chmod(0o600)
 
 
-def on_network(file: Path, mounts: Path = Path("/proc/self/mounts")) -> bool:
+def write_private(file: Path, data: bytes) -> None:
+    """It is for the user alone, and is on disk either whole or not at all."""
+    descriptor, draft = tempfile.mkstemp(prefix=".", dir=private_folder(file.parent))
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(descriptor)
+        os.replace(draft, file)
+    except OSError:
+        os.unlink(draft)
+        raise
+
+
+def on_network(file: Path) -> bool:
     """Whether `file` is on a network file system, where SQLite's WAL mode is unsafe."""
     try:
-        table = [line.split() for line in mounts.read_text(errors="replace").splitlines()]
+        table = [line.split(b" ") for line in MOUNTS.read_bytes().splitlines()]
     except OSError:
         return False
-    kinds = {Path(fields[1].replace("\\040", " ")): fields[2] for fields in table}
+    kinds = {_unescaped(fields[1]): os.fsdecode(fields[2]) for fields in table}
     nearest = next((folder for folder in file.resolve().parents if folder in kinds), None)
-    return nearest is not None and kinds[nearest].startswith(_NETWORK)
+    return nearest is not None and _NETWORK.fullmatch(kinds[nearest]) is not None
+
+
+def _unescaped(point: bytes) -> Path:
+    return Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)))

@@ -31,15 +31,16 @@ class GovernanceStore:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._snapshot: Governance | None = None
+        self._snapshot: tuple[sa.Connection, Governance] | None = None
+        """With its connection, since the next may be to another file with the same revision."""
 
     def snapshot(self) -> Governance:
         """Everything as it is now. While nothing changes, this costs one small read."""
         with self._database.read() as connection:
             (revision,) = _COUNTER.run(connection, {"name": "governance"})
             known = self._snapshot
-            if known is not None and known.revision == revision:
-                return known
+            if known is not None and known[0] is connection and known[1].revision == revision:
+                return known[1]
             entries: dict[str, dict[str, Any]] = defaultdict(dict)
             for kind, name, value in connection.execute(governance.select()):
                 entries[kind][name] = value
@@ -50,7 +51,8 @@ class GovernanceStore:
             "trusted": entries["trust"],
             "grants": sorted(entries["grant"].values(), key=lambda grant: grant["created_at"]),
         }
-        self._snapshot = snapshot = Governance.model_validate(fields, extra="ignore")
+        snapshot = Governance.model_validate(fields, extra="ignore")
+        self._snapshot = connection, snapshot
         return snapshot
 
     def set_tool(self, name: str, policy: ToolPolicy | None, by: str) -> None:

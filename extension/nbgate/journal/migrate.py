@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from nbgate.journal.backend import Unusable
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import audit_head, counters, metadata
 
 REVISION = 1
@@ -23,6 +24,8 @@ _version = sa.Table(
     sa.PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
 )
 
+_OLDEST = Prepared(sa.text("SELECT max(value) FROM counters WHERE name = 'oldest_reader'"))
+
 # Alembic keeps the migration in progress in module globals.
 _alembic_lock = threading.Lock()
 
@@ -30,7 +33,8 @@ _alembic_lock = threading.Lock()
 class NewerStore(Unusable):
     def __init__(self, revision: str) -> None:
         super().__init__(
-            f"it was written by a newer nbgate (format {revision}). Upgrade nbgate to use it"
+            f"it was written by a newer nbgate (format {revision}). Upgrade nbgate, "
+            "and restart what uses it"
         )
 
 
@@ -42,10 +46,17 @@ def is_current(connection: sa.Connection) -> bool:
     if not found.isdecimal():
         raise NewerStore(found)
     if int(found) > REVISION:
-        oldest = sa.select(counters.c.value).where(counters.c.name == "oldest_reader")
-        if max(connection.scalars(oldest), default=int(found)) > REVISION:
+        (oldest,) = _OLDEST.run(connection, {})
+        if oldest is None or oldest > REVISION:
             raise NewerStore(found)
     return int(found) >= REVISION
+
+
+def check_writable(connection: sa.Connection) -> None:
+    """A newer nbgate may have left this one behind since the store was opened."""
+    (oldest,) = _OLDEST.run(connection, {})
+    if oldest is not None and oldest > REVISION:
+        raise NewerStore(f"{oldest:04}")
 
 
 def upgrade(connection: sa.Connection) -> None:

@@ -9,6 +9,7 @@ import fcntl
 import os
 import socket
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from nbgate.core.call import new_id
@@ -17,6 +18,7 @@ from nbgate.journal.address import DEFAULT_FILE
 from nbgate.journal.database import Database
 from nbgate.journal.files import private_folder
 from nbgate.journal.heartbeat import Heartbeat
+from nbgate.journal.troubles import trouble_of
 
 
 class Presence:
@@ -34,7 +36,9 @@ class Presence:
     def enter(self) -> None:
         """Be seen as alive. Call this before owning any call."""
         with self._lock:
-            if self._held is None:
+            # The file goes if the user deletes the store's folder.
+            if self._held is None or not os.fstat(self._held).st_nlink:
+                self._let_go()
                 self._hold()
             if self._heartbeat:
                 self._heartbeat.start()
@@ -66,18 +70,21 @@ class Presence:
         """Tidy up after a dead gate whose calls have all been dealt with."""
         if self._heartbeat:
             self._heartbeat.forget(name)
-        (self._folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            (self._folder / name).unlink()
 
     def _hold(self) -> None:
         try:
             # Under another name until it is locked, or someone could take it for dead.
+            private_folder(self._folder.parent)
             draft = private_folder(self._folder) / f".{self.name}"
             self._held = os.open(draft, os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(self._held, fcntl.LOCK_EX)
             draft.rename(self._folder / self.name)
         except OSError as error:
             self._let_go()
-            message = f"The store's folder {self._folder.parent} cannot be used: {error}."
+            why = trouble_of(error, self._folder) or f"{error}."
+            message = f"The store's folder {self._folder.parent} cannot be used: {why}"
             raise GateError(ErrorCode.STORE_UNAVAILABLE, message) from error
 
     def _disown(self) -> None:

@@ -1,20 +1,31 @@
 """The store as a SQLite file."""
 
 import fcntl
+import os
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 
 from nbgate.journal import migrate
-from nbgate.journal.backend import Backend
+from nbgate.journal.backend import Backend, Unusable
 from nbgate.journal.files import on_network, private_file, private_folder
 from nbgate.journal.text import encodable, json_text
+from nbgate.journal.troubles import Trouble, trouble_of
 
 BUSY_SECONDS = 15
+_BRIEF_SECONDS = 0.05
+_LOCKED_SECONDS = 3
+"""For this long after one write has given up on a lock, the next wait only briefly. They take
+turns, so each would otherwise wait for as long as all those before it."""
+_STILL_WAL = (
+    "it is on a network file system, and another program holds it in WAL mode, which is unsafe "
+    "there. End that program"
+)
 
 
 class Sqlite(Backend):
@@ -23,6 +34,8 @@ class Sqlite(Backend):
         self.name = str(self.file)
         self._folder = folder
         self._has_log = False
+        self._opened: tuple[int, int] | None = None
+        self._locked_at = -float("inf")
 
     def open(self) -> sa.Engine:
         # Changing the journal mode does not wait for other processes, so take turns.
@@ -30,13 +43,33 @@ class Sqlite(Backend):
             private_file(Path(lock.name))
             fcntl.flock(lock, fcntl.LOCK_EX)
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.file.exists():
+                self._put_side_files_away()
             private_file(self.file)
+            identity = self._identity()
             engine = sa.create_engine(
                 "sqlite://", creator=self._connect, poolclass=sa.NullPool, json_serializer=json_text
             )
             with engine.connect() as connection:
                 self._prepare(connection)
+            self._opened = identity
             return engine
+
+    def was_replaced(self) -> bool:
+        return self._opened is None or self._opened != self._identity()
+
+    def is_stale(self, connection: sa.Connection) -> bool:
+        """SQLite would go on writing to a file that was deleted or moved aside."""
+        driver: Any = connection.connection.driver_connection
+        return (driver.identity, driver.patience) != (self._identity(), self._patience())
+
+    def explain(self, cause: BaseException) -> str:
+        trouble = trouble_of(cause, self.file.parent)
+        if trouble is Trouble.LOCKED:
+            self._locked_at = time.monotonic()
+        elif trouble in (Trouble.DAMAGED, Trouble.ALTERED):
+            self._opened = None  # Whatever the user puts there may need migrating.
+        return trouble or super().explain(cause)
 
     @contextmanager
     def transaction(self, connection: sa.Connection) -> Iterator[None]:
@@ -44,6 +77,7 @@ class Sqlite(Backend):
             driver: Any = connection.connection.driver_connection
             # Take the write lock first: a reader that upgrades later fails without waiting.
             driver.execute("BEGIN IMMEDIATE")
+            self._locked_at = -float("inf")
             yield
 
     @contextmanager
@@ -62,17 +96,43 @@ class Sqlite(Backend):
             connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
         mode = "DELETE" if on_network(self.file) else "WAL"
         self._has_log = connection.exec_driver_sql(f"PRAGMA journal_mode={mode}").scalar() == "wal"
+        if self._has_log and mode != "WAL":
+            raise Unusable(_STILL_WAL)
         current = migrate.is_current(connection)
         connection.rollback()
         if not current:
             with self.transaction(connection):
                 migrate.upgrade(connection)
 
+    def _put_side_files_away(self) -> None:
+        """Those of a file that was moved aside alone. They hold its latest calls."""
+        for suffix in ("-wal", "-journal"):
+            with suppress(FileNotFoundError):
+                os.rename(f"{self.file}{suffix}", f"{self.file}.{time.time():.0f}{suffix}")
+        Path(f"{self.file}-shm").unlink(missing_ok=True)
+
+    def _identity(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.name)
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def _patience(self) -> float:
+        is_locked = time.monotonic() - self._locked_at < _LOCKED_SECONDS
+        return _BRIEF_SECONDS if is_locked else BUSY_SECONDS
+
     def _connect(self) -> sqlite3.Connection:
+        identity, patience = self._identity(), self._patience()
         connection = _Connection(
-            self.file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.file, timeout=patience, isolation_level=None, check_same_thread=False
         )
-        connection.execute("PRAGMA synchronous=FULL")
+        connection.identity, connection.patience = identity, patience
+        try:
+            connection.execute("PRAGMA synchronous=FULL")
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
 
@@ -88,6 +148,9 @@ class _Cursor(sqlite3.Cursor):
 
 
 class _Connection(sqlite3.Connection):
+    identity: tuple[int, int] | None
+    patience: float
+
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(factory)
 

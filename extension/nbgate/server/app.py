@@ -10,7 +10,8 @@ from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 
 from nbgate.gate.settings import NbGate
-from nbgate.server import editor, kernels, telemetry
+from nbgate.server import kernels, telemetry
+from nbgate.server.editor import Editor
 from nbgate.server.host import Host
 from nbgate.server.live import Lookout
 from nbgate.server.routes import ROUTES
@@ -43,8 +44,7 @@ class NbGateApp(ExtensionApp):
         self.settings["nbgate_host"] = host
         self._lookout = self.settings["nbgate_lookout"] = Lookout(host)
         kernels.announce(server.kernel_manager, host)
-        editor.follow_saves(server.contents_manager, host.gate.governor)
-        editor.follow_notebooks(server.contents_manager, host.gate.governor)
+        Editor(server.contents_manager, host.gate.governor).follow()
 
     def initialize_handlers(self) -> None:
         self.handlers.extend(ROUTES)

@@ -1,5 +1,6 @@
 """Make a call, look at one, follow one as server-sent events, or cancel one."""
 
+import asyncio
 import base64
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -106,6 +107,8 @@ class CallHandlerBase(Handler):
     async def _send(self, event: str, data: JsonObject) -> None:
         self.write(b"event: %s\ndata: %s\n\n" % (event.encode(), to_json(data, ensure_ascii=True)))
         await self.flush()
+        # A flush that the socket takes at once does not give the loop back.
+        await asyncio.sleep(0)
 
 
 class InvokeHandler(CallHandlerBase):

@@ -1,0 +1,1 @@
+"""nbgate under load. `python benchmarks/load --help` says how to run it."""
