@@ -22,13 +22,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import nbgate
 import nbgate.client.embedded
 import nbgate.tools.sql.plan
+from nbgate import _origin
 from nbgate.client.link import link
 from nbgate.core import protocol
 from nbgate.notebook import line
 from nbgate.tools.python.messages import Replies
 from tests.support.site import Site
 
-PATIENCE = 20
+PATIENCE = 8
 MIB = 2**20
 # Whatever gets past its parser is denied, so that only the parser is timed.
 POLICY = 'rule = [{decision = "deny", tool = ["shell", "sql", "python", "fetch"]}]\n'
@@ -174,6 +175,7 @@ def measure(name: str, pipe: Pipe) -> None:
         site.policy(POLICY)
         os.environ.update(site.variables)
         os.chdir(site.workspace)
+        _origin.remember()
         nbgate.invoke("shell", {"command": "true"})
         step = CASES[name]()
         start = time.process_time()
@@ -198,7 +200,7 @@ def main() -> None:
             seconds, answer = ours.recv()
             print(f"{name:42}{seconds * 1000:7,.0f} ms  {answer[:100]}", flush=True)
         else:
-            print(f"{name:42}no answer in {PATIENCE} s", flush=True)
+            print(f"{name:42}no answer: it died, or took over {PATIENCE} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Each figure in docs/limits.md is the one in the code."""
 
-import math
 import re
 from pkgutil import resolve_name
 
@@ -29,8 +28,9 @@ def bound(model, field, keyword):
 def in_the_code():
     c = constants
     return {
-        "Arguments": c("core.arguments", "MAX_BYTES", "MAX_DEPTH"),
-        "An integer in them": [round(math.log10(*c("core.arguments", "_MAX_INTEGER")))],
+        "Arguments": c("core.arguments", "MAX_BYTES", "MAX_FIELDS", "MAX_VALUES", "MAX_DEPTH"),
+        "An integer in them": c("core.arguments", "MAX_DIGITS"),
+        "A magic's line, bar its JSON": c("notebook.line", "MAX_LENGTH"),
         "`call_id`, `trace_id`, `agent`": c("core.protocol", "MAX_ID"),
         "A run's name and `intent`": [
             bound(RunSettings, field, "maxLength") for field in ("name", "intent")
@@ -99,8 +99,9 @@ def in_the_code():
             *c("tools.skills.manifest", "MAX_DESCRIPTION"),
             *c("tools.skills.tool", "MAX_CATALOGUE"),
         ],
-        "A policy file": c("policy.layers.layer", "MAX_BYTES"),
-        "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES"),
+        "A policy file": c("policy.layers.layer", "MAX_BYTES", "MAX_KEY_PARTS"),
+        "A condition, path or URL in it": c("policy.language.fields", "MAX_TEXT"),
+        "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES", "MAX_WRITTEN_OUT"),
         "Secrets that are masked from a profile's files": c(
             "policy.credentials", "MAX_FILES", "MAX_FILE_BYTES"
         ),

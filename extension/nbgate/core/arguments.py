@@ -9,17 +9,27 @@ from enum import Enum
 
 from pydantic import ValidationError
 
+from nbgate.core.crowding import is_crowded
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 64
+MAX_FIELDS = 1_000
+MAX_VALUES = 1_000_000
+MAX_DIGITS = 1_000
 MAX_NAMED = 5
-_MAX_INTEGER = 10**1000
+_MAX_INTEGER = 10**MAX_DIGITS
 _MAX_PROBLEM = 200
 
 _TOO_DEEP = f"they are nested more than {MAX_DEPTH} levels deep"
 _TOO_LARGE = f"they are larger than {MAX_BYTES // 2**20} MiB"
+_TOO_MANY = f"they hold more than {MAX_VALUES:,} values"
+_TOO_LONG = f"has more than {MAX_DIGITS:,} digits"
+_PLAIN = frozenset({str, int, float, bool, type(None), list, dict})
+
+_Place = tuple["_Place", str | int] | None
+"""The way to a value, last step outermost. It is spelt out only for an error."""
 
 
 def invalid(problems: Iterable[str]) -> GateError:
@@ -51,7 +61,9 @@ def parse_arguments(raw: object) -> JsonObject:
         raw = _load(raw)
     if not isinstance(raw, Mapping):
         raise invalid([f"they must be a JSON object, not {_kind(raw)}"])
-    return _Copier().mapping(raw, "", 1)
+    if len(raw) > MAX_FIELDS:
+        raise invalid([f"they have more than {MAX_FIELDS:,} fields"])
+    return _Copier().mapping(raw, None, 1)
 
 
 def _load(text: str | bytes) -> object:
@@ -59,14 +71,18 @@ def _load(text: str | bytes) -> object:
         raise invalid([_TOO_LARGE])
     if not text.strip():
         return {}
-    if isinstance(text, str):
-        text = text.removeprefix("\ufeff")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text))
+        if is_crowded(text, MAX_VALUES):
+            raise invalid([_TOO_MANY])
+        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_without_repeats)
     except RecursionError:
         raise invalid([_TOO_DEEP]) from None
-    except ValueError as error:
+    except (json.JSONDecodeError, UnicodeError) as error:
         raise invalid([f"they are not valid JSON ({error})"]) from None
+    except ValueError:
+        raise invalid([f"a number {_TOO_LONG}"]) from None
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -95,52 +111,68 @@ def _unwrapped(value: object) -> object:
     return value.item() if numpy and isinstance(value, numpy.generic) else value
 
 
+def _named(where: _Place) -> str:
+    parts = []
+    while where:
+        where, part = where
+        parts.append(str(part))
+    return f"`{'.'.join(reversed(parts))}`" if parts else "a field's name"
+
+
 class _Copier:
     """Copies a value into plain JSON types, so that nobody can change it once it is judged."""
 
     def __init__(self) -> None:
-        self._size = 0
+        self._size = self._values = 0
 
-    def mapping(self, value: Mapping[object, object], where: str, depth: int) -> JsonObject:
+    def mapping(self, value: Mapping[object, object], where: _Place, depth: int) -> JsonObject:
+        self._enter(len(value), depth)
         copy = {}
         for key, item in value.items():
             if not isinstance(key, str):
-                raise invalid([f"the key {key!r} is not a string"])
-            name = self._text(key, "a field's name")
-            copy[name] = self._value(item, f"{where}.{name}" if where else name, depth)
+                raise invalid([f"a key is {_kind(key)}, not a string"])
+            name = self._text(key, None)
+            copy[name] = self._value(item, (where, name), depth)
         return copy
 
-    def _value(self, value: object, where: str, depth: int) -> object:
-        self._count(1)
-        value = _unwrapped(value)
+    def _value(self, value: object, where: _Place, depth: int) -> object:
+        if type(value) not in _PLAIN:
+            value = _unwrapped(value)
         if isinstance(value, str):
-            return self._text(value, f"`{where}`")
-        if value is None or isinstance(value, int | float):
+            return self._text(value, where)
+        if value is None or isinstance(value, (int, float)):
             return self._number(value, where)
-        if not isinstance(value, Mapping | list | tuple):
-            raise invalid([f"`{where}` is {_kind(value)}, which JSON cannot hold"])
-        if depth >= MAX_DEPTH:
-            raise invalid([_TOO_DEEP])
+        if isinstance(value, (list, tuple)):
+            self._enter(len(value), depth + 1)
+            return [self._value(item, (where, n), depth + 1) for n, item in enumerate(value)]
         if isinstance(value, Mapping):
             return self.mapping(value, where, depth + 1)
-        return [self._value(item, f"{where}.{n}", depth + 1) for n, item in enumerate(value)]
+        raise invalid([f"{_named(where)} is {_kind(value)}, which JSON cannot hold"])
 
-    def _number(self, value: int | float | None, where: str) -> int | float | None:
+    def _number(self, value: int | float | None, where: _Place) -> int | float | None:
         if isinstance(value, float) and not math.isfinite(value):
-            raise invalid([f"`{where}` is NaN or infinite, which JSON cannot hold"])
+            raise invalid([f"{_named(where)} is NaN or infinite, which JSON cannot hold"])
         if isinstance(value, int) and abs(value) >= _MAX_INTEGER:
-            raise invalid([f"`{where}` has more than 1,000 digits"])
+            raise invalid([f"{_named(where)} {_TOO_LONG}"])
         self._count(len(str(value)))
         return value
 
-    def _text(self, text: str, what: str) -> str:
+    def _text(self, text: str, where: _Place) -> str:
+        self._count(len(text) + 2)
         if "\0" in text:
-            raise invalid([f"{what} holds a NUL byte"])
-        try:
-            self._count(len(text.encode()) + 2)
-        except UnicodeEncodeError:
-            raise invalid([f"{what} is not valid Unicode"]) from None
+            raise invalid([f"{_named(where)} holds a NUL byte"])
+        if not text.isascii():
+            try:
+                self._count(len(text.encode()) - len(text))
+            except UnicodeEncodeError:
+                raise invalid([f"{_named(where)} is not valid Unicode"]) from None
         return str.__str__(text)
+
+    def _enter(self, values: int, depth: int) -> None:
+        self._values += values
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise invalid([_TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY])
+        self._count(values)
 
     def _count(self, size: int) -> None:
         self._size += size

@@ -14,11 +14,13 @@ from nbgate.core.record import ToolInfo
 from nbgate.core.schema import json_types
 
 FLAGS = ("--args", "--json", "--in", "--out", "--no-raise")
+MAX_LENGTH = 100_000
+"""Of a line, bar its JSON. shlex takes time by the square of a word's length."""
 
 # JSON is cut out before the line is split, since a shell would eat its quotes.
-_FLAG = r"(?:--no-raise|--(?:in|out)\s+[\w,]+)"
-_BEFORE_JSON = re.compile(rf"\s*(?:{_FLAG}\s+)*[^\s=-][^\s=]*\s+(?:{_FLAG}\s+)*(?=[{{\[])")
-_FLAGS_AT_END = re.compile(rf"(?:\s+{_FLAG})*\s*$")
+_FLAG = r"(?:--no-raise|--(?:in|out)\s++[\w,]++)"
+_BEFORE_JSON = re.compile(rf"\s*+(?:{_FLAG}\s++)*+[^\s=-][^\s=]*+\s++(?:{_FLAG}\s++)*+(?=[{{\[])")
+_FLAGS_AT_END = re.compile(rf"(?:\s++{_FLAG})*+\s*+$")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Line:
 
 
 def split(text: str) -> list[str]:
+    if len(text) > MAX_LENGTH:
+        raise UsageError(
+            f"The line is longer than {MAX_LENGTH:,} characters. Put long text in the cell's body."
+        )
     try:
         return shlex.split(text)
     except ValueError as error:

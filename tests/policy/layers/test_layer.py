@@ -71,6 +71,12 @@ def test_a_file_is_read_however_it_was_saved(world, encoding, end):
         (rule("deny", writes="data\\raw"), 3, "folders are separated by /"),
         (rule("deny", writes="!a"), 3, "cannot be negated"),
         (rule("deny", writes="{1..5000}"), 3, "more than 1,000"),
+        (rule("deny", reads="{/etc,/var}/**"), 3, "give a list"),
+        (rule("deny", reads="{~/.a,b}"), 3, "give a list"),
+        (rule("deny", reads="a/{..,b}/c"), 3, "give a list"),
+        (rule("deny", reads="{./a,b}"), 3, "give a list"),
+        (rule("deny", reads="a/{,}"), 3, "give a list"),
+        ('"a\\u001b[2J\\nb" = 1', 1, "unknown key `a⟨U+001B⟩[2J⏎b`"),
         (rule("deny", host="https://example.org"), 3, "no scheme"),
         (rule("deny", reads=5), 3, "must be text in quotes"),
         (rule("deny", reads="${NBGATE_UNSET}/a"), 3, "${NBGATE_UNSET} is not set"),
@@ -102,6 +108,21 @@ def test_a_mistake_is_named_with_its_line_and_the_way_out(world, text, line, mes
     (problem,) = world.policy.problems
     assert problem.startswith(f"{file}:{line}: ")
     assert message in problem
+
+
+@pytest.mark.parametrize(
+    ("glob", "path", "decision"),
+    [
+        ("{a/,b/}", "a/x", "deny"),
+        ("{a/**,b}", "a", "deny"),
+        ("{,a/}*.csv", "a/x.csv", "deny"),
+        ("a/{~x,y}", "a/~x", "deny"),
+        ("*.csv", "x.csv\n", "allow"),
+    ],
+)
+def test_a_glob_matches_what_it_spells(world, glob, path, decision):
+    world.user(rule("deny", reads=glob))
+    assert (world.policy.problems, world.read(path).decision) == ((), decision)
 
 
 def test_lines_are_found_past_strings_comments_and_inline_tables():

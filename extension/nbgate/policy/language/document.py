@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nbgate.core.action import SqlClass
 from nbgate.core.words import Decision, Mode, Risk
-from nbgate.policy.language.fields import Lower, Many, Table, Text, Upper
+from nbgate.policy.language.fields import MAX_TEXT, Lower, Many, Table, Text, Upper
 from nbgate.policy.language.settings import OperatorSettings, Settings
 
 FILE_NAME = "nbgate.toml"
@@ -23,7 +23,11 @@ def _as_text(value: object) -> object:
     return json.dumps(value) if isinstance(value, int | float) else value
 
 
-ArgumentGlob = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+ArgumentGlob = Annotated[
+    str,
+    Field(max_length=MAX_TEXT),
+    BeforeValidator(_as_text, json_schema_input_type=str | float | bool),
+]
 
 
 class RuleTable(Table):

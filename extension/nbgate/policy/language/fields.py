@@ -7,6 +7,8 @@ from pydantic_core import CoreSchema
 
 from nbgate.core.model import Frozen
 
+MAX_TEXT = 4_096
+
 T = TypeVar("T")
 
 
@@ -36,7 +38,7 @@ def raised(value: object) -> object:
     return value.strip().upper() if isinstance(value, str) else value
 
 
-Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
 Seconds = Annotated[float, Field(gt=0, le=10**9, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Lower = Annotated[T, BeforeValidator(lowered)]

@@ -10,11 +10,16 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nbgate.core.errors import GateError
+from nbgate.core.text import one_line
 from nbgate.policy.language.document import Document, Key, RuleTable
+from nbgate.policy.language.fields import MAX_TEXT
 
+_MAX_MESSAGE = 1_000
+_MAX_NAME = 200
 _EXPECTED = {
     "string_type": "must be text in quotes",
     "string_too_short": "must not be empty",
+    "string_too_long": f"must be at most {MAX_TEXT:,} characters",
     "string_pattern_mismatch": "must not hold a NUL byte",
     "tuple_type": "must be a list",
     "dict_type": "must be a table",
@@ -49,6 +54,7 @@ class BrokenFile(Exception):
     """A file that cannot be used. The message starts with its name and a line."""
 
     def __init__(self, file: str, line: int, message: str) -> None:
+        message = one_line(message, _MAX_MESSAGE)
         super().__init__(f"{file}:{line}: {message}{'' if message.endswith('?') else '.'}")
 
 
@@ -122,11 +128,11 @@ def _keys_at(key: Key) -> list[str]:
 
 
 def _suggestion(word: str, choices: Iterable[str]) -> str:
-    word, choices = word.lower(), list(choices)
+    word, choices = word[:_MAX_NAME].lower(), list(choices)
     close = [c for c in choices if c == _SYNONYMS.get(word) or c.startswith(f"{word}_")]
     close += difflib.get_close_matches(word, choices, n=1)
     return f"; did you mean `{close[0]}`?" if close else ""
 
 
 def _dotted(key: Key) -> str:
-    return ".".join(part for part in key if isinstance(part, str))
+    return ".".join(part[:_MAX_NAME] for part in key if isinstance(part, str))

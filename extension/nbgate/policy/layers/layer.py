@@ -24,6 +24,7 @@ from nbgate.policy.rules.patterns import PathGlob
 from nbgate.policy.rules.rule import Rule
 
 MAX_BYTES = 16 * 2**20
+MAX_KEY_PARTS = 64
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -32,6 +33,10 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
+# tomllib takes time and memory by the square of the number of parts in a key.
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _SYNTAX_HINTS = (
     (r"[“”‘’]", "use straight quotes"),  # noqa: RUF001
@@ -95,6 +100,9 @@ def _decode(file: str, data: bytes) -> str:
 
 
 def _parse_toml(file: str, text: str) -> JsonObject:
+    if key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, key.start()) + 1
+        raise BrokenFile(file, line, f"a key has more than {MAX_KEY_PARTS} parts")
     try:
         return tomllib.loads(text)
     except RecursionError:

@@ -10,6 +10,7 @@ from nbgate.policy.language.variables import VARIABLE, expand
 from nbgate.policy.paths import joined, lineage, normal, within
 
 MAX_CHOICES = 1_000
+MAX_WRITTEN_OUT = 100_000
 
 _MAGIC = re.compile(r"[*?\[{]")
 
@@ -40,9 +41,10 @@ class PathGlob:
             raise ValueError("`..` cannot follow a wildcard")
         if set(rest) <= {"**"}:
             return cls(start, None, 0, plain=not rest)
-        tail = "/".join(rest)
-        depth = None if "**" in tail or VARIABLE.search(tail) else len(rest)
-        return cls(start, _compile(tail), depth, plain=False)
+        choices = _choices("/".join(rest), is_whole=cut == 0)
+        endless = any("**" in choice for choice in choices)
+        depth = None if endless else max(choice.count("/") for choice in choices) + 1
+        return cls(start, _compile(choices), depth, plain=False)
 
     def placed(self, base: str, home: str) -> "PathPattern":
         return PathPattern(normal(joined(base, self.start, home)), self)
@@ -66,18 +68,38 @@ class PathPattern:
         return any(map(self.matches, lineage(path)))
 
 
-def _compile(tail: str) -> re.Pattern[str]:
+def written_out(pattern: str) -> list[str]:
+    """The globs that the braces stand for. Raises `ValueError` if that is too much."""
+    import bracex
+
+    try:
+        found = bracex.expand(pattern, keep_escapes=True, limit=MAX_CHOICES)
+    except (bracex.ExpansionLimitException, RecursionError):
+        raise ValueError(f"the braces stand for more than {MAX_CHOICES:,} globs") from None
+    if sum(map(len, found)) > MAX_WRITTEN_OUT:
+        raise ValueError(f"the braces stand for more than {MAX_WRITTEN_OUT:,} characters")
+    return found
+
+
+def _choices(tail: str, *, is_whole: bool) -> list[str]:
+    from wcmatch.glob import escape
+
+    found = written_out(expand(tail, escape))
+    # These are matched below the fixed start, where such a choice would quietly match nothing.
+    starts = ("/", "~") if is_whole else ("/",)
+    if not found or any(c.startswith(starts) or {".", ".."} & set(c.split("/")) for c in found):
+        raise ValueError("a choice in braces cannot be empty, absolute, ~, . or ..; give a list")
+    return [choice.rstrip("/") for choice in found]
+
+
+def _compile(choices: list[str]) -> re.Pattern[str]:
     from wcmatch import glob as wildcards
 
-    tail = expand(tail, wildcards.escape)
-    flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.BRACE | wildcards.FORCEUNIX
-    try:
-        choices, _ = wildcards.translate(
-            [tail, tail.removesuffix("/**")], flags=flags, limit=MAX_CHOICES
-        )
-    except Exception:  # wcmatch exports no name for its error on too many expansions.
-        raise ValueError(f"the braces stand for more than {MAX_CHOICES:,} globs") from None
-    return re.compile("|".join(choices))
+    flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.FORCEUNIX
+    folders = [choice.removesuffix("/**") for choice in choices]
+    found, _ = wildcards.translate([*choices, *folders], flags=flags, limit=0)
+    # `$` would also match before a line end that is a name's last letter.
+    return re.compile("|".join(rf"{each}\Z" for each in found))
 
 
 class Names:

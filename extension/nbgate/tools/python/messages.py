@@ -7,12 +7,14 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from nbgate.core.exhibit import MAX_IMAGE_BYTES, Exhibit, Picture, Table
+from nbgate.core.crowding import is_crowded
+from nbgate.core.exhibit import MAX_COLUMNS, MAX_IMAGE_BYTES, MAX_ROWS, Exhibit, Picture, Table
 from nbgate.core.model import Frozen
 from nbgate.tools.python.inside.channel import HEADER
 
 _MAX_BYTES = MAX_IMAGE_BYTES * 3 // 2
 _MAX_TEXT = 2_000
+_MAX_VALUES = (MAX_ROWS + 2) * (MAX_COLUMNS + 1)
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 # Each after those that it imports.
 _MODULES = (
@@ -78,8 +80,11 @@ class Replies:
             raise Garbled
         if len(self._buffer) < end:
             return None
+        body = self._buffer[HEADER:end]
+        if is_crowded(body, _MAX_VALUES):
+            raise Garbled
         try:
-            reply = _Reply.model_validate_json(self._buffer[HEADER:end])
+            reply = _Reply.model_validate_json(body)
         except ValidationError:
             raise Garbled from None
         del self._buffer[:end]
