@@ -9,13 +9,13 @@ import struct
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
 from nbgate.core.arguments import MAX_BYTES
 from nbgate.core.call import Caller, Handover, Route
 from nbgate.core.chat import ChatQuery
 from nbgate.core.confirmation import Answer
-from nbgate.core.errors import ErrorCode
+from nbgate.core.errors import ErrorCode, GateUnreachable
 from nbgate.core.events import Event
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.run import MAX_BATCH, RunSettings
@@ -282,6 +282,16 @@ FromGate = Event | Reply | Refusal
 def frame(message: Frozen) -> bytes:
     body = message.model_dump_json().encode()
     return HEADER.pack(len(body)) + body
+
+
+def read_from_gate(body: bytes) -> FromGate:
+    try:
+        return from_gate().validate_json(body)
+    except ValidationError as error:
+        raise GateUnreachable(
+            "The gate sent a message that this nbgate cannot read. Install the same version of "
+            "nbgate for the server and the kernel."
+        ) from error
 
 
 @cache
