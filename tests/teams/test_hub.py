@@ -1,4 +1,4 @@
-"""A real JupyterHub, proxy and PostgreSQL, set up as the operator's page says."""
+"""A real JupyterHub, proxy and PostgreSQL, set up as docs/teams.md says."""
 
 import json
 import re
@@ -48,9 +48,8 @@ POST = """async ([path, body, withXsrf]) => {
 
 
 def documented(language):
-    page = (REPOSITORY / "docs/operators.md").read_text()
-    section = page.partition("## Teams on JupyterHub")[2].partition("\n## ")[0]
-    (block,) = re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
+    page = (REPOSITORY / "docs/teams.md").read_text()
+    (block,) = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
     return block
 
 
