@@ -4,9 +4,9 @@ These are plain dataclasses, since importing pydantic would take a third of a sh
 """
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -25,17 +25,9 @@ MAX_CELL = 10_000
 
 @dataclass(frozen=True)
 class Plain:
-    """Copied and written as the gate's pydantic models are."""
-
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
-    def model_copy(self, *, update: dict[str, Any]) -> Self:
-        return replace(self, **update)
-
-    def model_dump(self, *, mode: Literal["json"]) -> Any:
-        return json.loads(self.model_dump_json())
-
-    def model_dump_json(self) -> str:
+    def to_json(self) -> str:
         return json.dumps(self, default=vars)
 
 
@@ -120,10 +112,10 @@ class Report(_Told):
     """Whether it failed in a way that leaves open if the changes were committed."""
 
     def told(self) -> str:
-        return _Told(self.done, self.error, self.notes, self.rows).model_dump_json()
+        return _Told(self.done, self.error, self.notes, self.rows).to_json()
 
     @classmethod
-    def model_validate_json(cls, told: bytes) -> Self:
+    def from_engine(cls, told: bytes) -> Self:
         """Raises pydantic's `ValidationError`, since a sandbox can print anything."""
         return cls(**vars(_validator().validate_json(told)))
 

@@ -58,7 +58,7 @@ class Local:
             return Report(error="there is no sandbox to count in")
         if not self._reach.may_look():
             return Report(error="the files that it reads need approval too")
-        patient = job.model_copy(update={"seconds": job.seconds + _START_SECONDS})
+        patient = replace(job, seconds=job.seconds + _START_SECONDS)
         return self._attempt(patient, Cancellation(), None, None)
 
     def run(self, job: Job, context: Context) -> Report:
@@ -92,7 +92,7 @@ class Local:
                 inputs=None if inputs is None else inside[inputs],
                 output=None if output is None else inside[output],
             )
-            file.write(order.model_dump_json().encode())
+            file.write(order.to_json().encode())
             file.seek(0)
             with (
                 viewing(self._scene, tracking) as view,
@@ -105,7 +105,7 @@ class Local:
 
     def _report(self, ended: Collected, job: Job) -> Report:
         try:
-            report = Report.model_validate_json(ended.stdout)
+            report = Report.from_engine(ended.stdout)
         except ValidationError:
             why = f"The engine ended with code {ended.exit_code}."
             if ended.exit_code == _KILLED:
@@ -115,4 +115,4 @@ class Local:
         if report.error is None:
             return report
         notes = (*report.notes, *self._reach.hints(report.error))
-        return report.model_copy(update={"stopped": ended.stopped, "notes": notes})
+        return replace(report, stopped=ended.stopped, notes=notes)

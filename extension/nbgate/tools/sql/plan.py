@@ -1,6 +1,8 @@
 """One call of `sql`: its actions, what its card says, and its outcome."""
 
+import json
 import os
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -94,7 +96,7 @@ class SqlPlan(Plan):
             list(map(_step, self._statements)), self._scene.policy.sandbox.timeout_seconds
         )
         alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
-        work = work.model_copy(update={"writes": self._writes, "transaction": not alone})
+        work = replace(work, writes=self._writes, transaction=not alone)
         changes, verbs = self._changes(), [each.piece.verb for each in self._statements]
         report = self._runner.run(work, context)
         if report.error is not None:
@@ -110,7 +112,7 @@ class SqlPlan(Plan):
             with_notes(wording.success(report, work, verbs), [*report.notes, *self._fleeting()]),
             truncated=any(head.cut for head in heads)
             or bool(report.rows and report.rows.truncated),
-            value=report.rows and report.rows.model_dump(mode="json"),
+            value=report.rows and json.loads(report.rows.to_json()),
             changes=() if self.tracked else changes,
             notes=() if heads else (wording.success(report, work, verbs),),
         )

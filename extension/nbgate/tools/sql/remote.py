@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -114,7 +115,7 @@ class _Session:
             )
         if self._report.error is None:
             return self._report
-        return self._report.model_copy(update={"stopped": self._stopped})
+        return replace(self._report, stopped=self._stopped)
 
     def execute(self, step: Step) -> "Answer":
         assert self._server is not None
@@ -169,7 +170,7 @@ class _Session:
                 self._server = kind(self._job, connection)
                 self._server.begin()
                 report = run(self, self._job, self._output)
-                self._report = report.model_copy(update={"in_doubt": self._committing})
+                self._report = replace(report, in_doubt=self._committing)
         except Exception as error:
             failed = Report(error=f"Cannot connect to {source.name}: {self.explain(error)}")
             self._report = self._report or failed
