@@ -7,7 +7,7 @@ from datetime import date, datetime
 import duckdb
 import pytest
 
-from nbgate.tools.sql.engines.views import shadow
+from nbgate.tools.sql.engines.csv.views import shadow
 from nbgate.tools.sql.job import Csv
 
 PLAIN = "id,city,mass\n1,Zürich,1.5\n2,Málaga,1200.25\n3,Oslo,\n"

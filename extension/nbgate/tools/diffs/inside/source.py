@@ -16,7 +16,7 @@ from nbgate.tools.diffs.inside.cells import value_of
 from nbgate.tools.diffs.inside.engine import Sheet
 from nbgate.tools.diffs.inside.finding import Unsure, many
 from nbgate.tools.diffs.inside.matching import distinct_names
-from nbgate.tools.sql.engines.layout import layout_of
+from nbgate.tools.sql.engines.csv.layout import layout_of
 
 _HEAD_ROWS = 1_000
 _COMMA = re.compile(r"-?[\d.]+,\d+")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nbgate.tools.sql.engines.base import Answer
 from nbgate.tools.sql.engines.columns import REFUSED
-from nbgate.tools.sql.engines.views import shadow
+from nbgate.tools.sql.engines.csv.views import shadow
 from nbgate.tools.sql.job import Job, Step
 
 _BATCH_ROWS = 20_000

@@ -4,7 +4,7 @@ from itertools import compress
 
 import duckdb
 
-from nbgate.tools.sql.engines.numbers import GAPS, SAMPLE_ROWS, Mend, one_row, quoted, value_of
+from nbgate.tools.sql.engines.csv.probing import GAPS, SAMPLE_ROWS, Mend, one_row, quoted, value_of
 
 # For each of DuckDB's guesses: a test of the whole column, what to read it as then, and why.
 _MISFITS = {

@@ -1,11 +1,16 @@
 """Find the columns of a CSV file that hold numbers which DuckDB would take for text, or round."""
 
-from dataclasses import dataclass
-
 import duckdb
 
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
-GAPS = "with NA and the like as NULL"
+from nbgate.tools.sql.engines.csv.probing import (
+    GAPS,
+    SAMPLE_ROWS,
+    Mend,
+    literal,
+    one_row,
+    quoted,
+    value_of,
+)
 
 _SPACES = "[ \u00a0\u202f'\u2019]"
 _POINT = r"[-+]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
@@ -19,24 +24,6 @@ _UNFIT = {
     "BIGINT": r"regexp_matches({0}, '[^-+0-9 ]|^0\d')",
     "DOUBLE": "try_cast({0} AS DOUBLE) IS NULL AND trim({0}) <> ''",
 }
-SAMPLE_ROWS = 2_000
-
-
-@dataclass(frozen=True)
-class Mend:
-    """How one column is read, from its text."""
-
-    expression: str
-    remark: str
-    """What follows the names of such columns in a note."""
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def mends(
@@ -80,11 +67,6 @@ def strays(connection: duckdb.DuckDBPyConnection, texts: str, names: list[str]) 
     ]
 
 
-def value_of(name: str) -> str:
-    text = f"replace(trim({quoted(name)}), '\u2212', '-')"
-    return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, ('', *MISSING)))}) THEN {text} END"
-
-
 def _unfit(connection: duckdb.DuckDBPyConnection, texts: str, types: dict[str, str]) -> list[str]:
     """DuckDB goes by a sample. Later, it rounds 1.5 to an integer, cuts 007, and fails at NA."""
     names = [name for name, kind in types.items() if kind in _UNFIT]
@@ -105,14 +87,6 @@ def _shapes(
     values = ", ".join(f"{value_of(name)} AS value{n}" for n, name in enumerate(names))
     found = iter(one_row(connection, tests, f"SELECT {values} FROM ({rows})"))
     return {name: {shape for shape in _PATTERNS if next(found)} for name in names}
-
-
-def one_row(
-    connection: duckdb.DuckDBPyConnection, tests: list[str], rows: str
-) -> tuple[object, ...]:
-    if not tests:
-        return ()
-    return connection.execute(f"SELECT {', '.join(tests)} FROM ({rows})").fetchall()[0]
 
 
 def _mend(name: str, shapes: set[str], *, plausible: bool) -> Mend:
