@@ -12,7 +12,8 @@ from contextlib import suppress
 
 from nbgate.changes.looking import reading
 
-_SIDECAR = re.compile(r"(?:-wal|-shm|-journal|\.wal)\Z")
+_SUFFIXES = ("-journal", "-wal", "-shm", ".wal")
+_SIDECAR = re.compile(f"(?:{'|'.join(map(re.escape, _SUFFIXES))})\\Z")
 _SHARES = (0x6969, 0xFF534D42, 0xFE534D42)
 _SMALLEST = 512
 _LOCK = struct.Struct("hhqqi4x")
@@ -26,6 +27,11 @@ def is_database(path: str) -> bool:
                 head = os.pread(descriptor, 16, 0)
             return head == b"SQLite format 3\0" or head[8:12] == b"DUCK"
     return False
+
+
+def with_sidecars(database: str) -> list[str]:
+    """Its own path, and those of the logs and locks that it may have."""
+    return [database, *(database + suffix for suffix in _SUFFIXES)]
 
 
 def without_suffix(path: str) -> str:

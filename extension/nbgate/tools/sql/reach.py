@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nbgate.changes.databases import holder
+from nbgate.changes.databases import holder, with_sidecars
 from nbgate.changes.opening import opened_folder
 from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.errors import ToolError
@@ -22,8 +22,6 @@ from nbgate.tools.wording import short
 
 MAX_NEIGHBOURS = 1_000
 """Each costs a mount."""
-
-_SIDECARS = ("", "-journal", "-wal", "-shm", ".wal")
 
 
 class Reach:
@@ -88,7 +86,7 @@ class Reach:
         """Unless it is staged, nothing is writable but the folders of the files that it writes."""
         if any(os.path.realpath(action.subject) != action.subject for action in self.actions):
             raise Stale
-        own = [self.database + suffix for suffix in _SIDECARS] if self.database else []
+        own = with_sidecars(self.database) if self.database else []
         beyond = [a.written or a.subject for a in self.reads if a.risk is not Risk.L0]
         beyond += [path for path in own if os.path.isfile(path) and not os.path.islink(path)]
         if len(beyond) + len(self.writes) >= MAX_PATHS:
@@ -102,7 +100,7 @@ class Reach:
         for folder in folders:
             self._make(str(folder))
         opened = _narrowed(self._given(beyond, [f"{folder}/" for folder in folders]), folders)
-        kept = {Path(target + suffix) for target in targets for suffix in _SIDECARS}
+        kept = {Path(file) for target in targets for file in with_sidecars(target)}
         for folder in folders:
             if _access(plain, folder) != "writable" and _access(opened, folder) == "writable":
                 opened = _fenced(opened, plain, folder, kept | set(folders))
@@ -151,7 +149,7 @@ class Reach:
             )
             verdict = scene.policy.judge(scene.call, scene.spec, [action])
             if path != self.database and verdict.rule and verdict.decision is not Decision.ALLOW:
-                found |= {path + suffix: name for suffix in _SIDECARS}
+                found |= dict.fromkeys(with_sidecars(path), name)
         return found
 
 

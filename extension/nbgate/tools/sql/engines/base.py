@@ -30,6 +30,11 @@ class Answer:
     """What each column is if it has no value to go by."""
     changed: int | None = None
 
+    @classmethod
+    def of_write(cls, rowcount: int) -> "Answer":
+        """A driver gives -1 where it does not count."""
+        return cls(changed=rowcount if rowcount >= 0 else None)
+
 
 class Engine(Protocol):
     """Unless `commit` was called, all is rolled back when its owner closes it."""

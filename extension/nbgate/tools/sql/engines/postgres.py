@@ -104,7 +104,7 @@ class Psycopg(Postgres):
         with self._driver.pipeline():
             cursor.execute(step.text)
         if cursor.description is None:
-            return Answer(changed=cursor.rowcount if cursor.rowcount >= 0 else None)
+            return Answer.of_write(cursor.rowcount)
         return self._described(Answer(batches(cursor.fetchmany)), cursor)
 
     def _streamed(self, answer: Answer, cursor: Any, step: Step) -> Iterator[list[pa.Array]]:

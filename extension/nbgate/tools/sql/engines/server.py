@@ -28,7 +28,7 @@ class Server:
         result = self._connection.exec_driver_sql(step.text, execution_options=options)
         if result.returns_rows:
             return Answer(batches(result.fetchmany), list(result.keys()))
-        return Answer(changed=result.rowcount if result.rowcount >= 0 else None)
+        return Answer.of_write(result.rowcount)
 
     def commit(self) -> None:
         self._connection.commit()

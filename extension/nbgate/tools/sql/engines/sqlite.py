@@ -35,7 +35,7 @@ class Sqlite:
         # Python counts only for a statement that starts with its verb, so not after WITH.
         if step.text[:4].upper() == "WITH":
             return Answer(changed=self._connection.execute("SELECT changes()").fetchone()[0])
-        return Answer(changed=cursor.rowcount if cursor.rowcount >= 0 else None)
+        return Answer.of_write(cursor.rowcount)
 
     def commit(self) -> None:
         self._connection.commit()
