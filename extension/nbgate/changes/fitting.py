@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbgate.changes.databases import database_of, holder
+from nbgate.changes.databases import database_of
 from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.holders import holder
 from nbgate.changes.looking import children, is_still, look
 
 CHANGED = "has changed since"

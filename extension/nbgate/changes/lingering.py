@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from nbgate.changes import disk
-from nbgate.changes.databases import is_idle_sidecar, may_be_written
+from nbgate.changes.databases import is_idle_sidecar
 from nbgate.changes.entries import Entry, Form, Node
+from nbgate.changes.holders import may_be_written
 from nbgate.changes.layers import View
 from nbgate.changes.looking import below, hashed, is_still, look
 from nbgate.changes.upper import Found

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import filterfalse
 
-from nbgate.changes.databases import database_of, holder
+from nbgate.changes.databases import database_of
 from nbgate.changes.entries import Conflict, Entry, Form, Node
 from nbgate.changes.fitting import CHANGED
+from nbgate.changes.holders import holder
 from nbgate.changes.looking import look
 from nbgate.core.action import Action
 from nbgate.core.confirmation import Asking

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nbgate.changes.databases import database_of, is_being_written, is_idle_sidecar
+from nbgate.changes.databases import database_of, is_idle_sidecar
 from nbgate.changes.entries import Form, Node, kind_of
+from nbgate.changes.holders import is_being_written
 from nbgate.changes.looking import below, look
 from nbgate.changes.noise import is_refreshed_index
 from nbgate.changes.opening import opened_folder

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nbgate.changes.databases import holder, with_sidecars
+from nbgate.changes.databases import with_sidecars
+from nbgate.changes.holders import holder
 from nbgate.changes.opening import opened_folder
 from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.errors import ToolError
