@@ -17,10 +17,11 @@ from nbgate.core.errors import GateError, ToolError
 from nbgate.core.words import Decision, Effect, Risk
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene, Stale
-from nbgate.tools.commit import draft
-from nbgate.tools.commit.draft import Draft
+from nbgate.tools.commit import committing
 from nbgate.tools.commit.git import Git
+from nbgate.tools.commit.preparing import Prepared, prepare
 from nbgate.tools.commit.selection import Selection, select
+from nbgate.tools.commit.wording import NOTHING
 from nbgate.tools.files.target import PathText
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.wording import with_notes
@@ -57,7 +58,7 @@ class _CommitPlan(Plan):
     def __init__(self, arguments: CommitArguments, scene: Scene) -> None:
         self._scene, self._message = scene, arguments.message
         self._reads = [_entry(scene, path) for path in arguments.paths or ()]
-        self._seen: Draft | None = None
+        self._seen: Prepared | None = None
         self._selection: Selection | None = None
         # With these words, a rule on `git commit` holds for this tool as it does for a shell.
         action = Action(
@@ -83,13 +84,13 @@ class _CommitPlan(Plan):
             # What planning found a moment ago will do, since the run looks again.
             selection, self._selection = self._selection or self._select(git), None
             git.confinement = replace(git.confinement, cwd=selection.top)
-            draft.check_ready(git, selection)
+            committing.check_ready(git, selection)
             # New objects go to the scratch folder, so that the repository stays as it is.
             (scratch / "objects" / "info").mkdir(parents=True)
             alternates = scratch / "objects" / "info" / "alternates"
             alternates.write_bytes(os.fsencode(selection.common / "objects"))
             git.set(GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
-            self._seen = made = draft.draft(git, selection, scratch)
+            self._seen = made = prepare(git, selection, scratch)
         what = f"On {made.branch}: {made.stat or 'no change'}. {', '.join(made.files)}"
         return Preview(made.diff, basis=made.basis, notes=(what, *_notes(selection)))
 
@@ -111,17 +112,17 @@ class _CommitPlan(Plan):
             return _nothing(self._idle)
         with self._git(context.cancellation, writable=True) as (git, scratch):
             selection = self._select(git)
-            draft.check_ready(git, selection)
-            made = draft.draft(git, selection, scratch, self._seen)
+            committing.check_ready(git, selection)
+            made = prepare(git, selection, scratch, self._seen)
             if self._seen and self._seen.basis != made.basis:
                 raise Stale
             if not made.stat:
                 return _nothing(selection)
-            draft.commit(git, selection, self._message)
+            committing.commit(git, selection, self._message)
             # With the commit made, the index must follow it even if the call is cancelled.
             git = Git(self._scene, git.confinement, Cancellation())
-            notes = [*filter(None, [draft.catch_up(git, selection)]), *_notes(selection)]
-            tree, name = draft.last_commit(git)
+            notes = [*filter(None, [committing.catch_up(git, selection)]), *_notes(selection)]
+            tree, name = committing.last_commit(git)
             if not made.basis.endswith(tree):
                 notes.append("A hook changed what was committed. See `git show`.")
         text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])
@@ -180,5 +181,5 @@ def _notes(selection: Selection) -> list[str]:
 
 
 def _nothing(selection: Selection) -> Outcome:
-    text = "There is nothing to commit. A new file is committed only if `paths` names it."
+    text = f"{NOTHING} A new file is committed only if `paths` names it."
     return Outcome(with_notes(text, _notes(selection)))

@@ -16,10 +16,10 @@ from nbgate.gate.exporting import texts
 from nbgate.gate.exporting.quoting import as_cell, block, call, literal, without_magic
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
+from nbgate.tools.commit.wording import NOTHING, files_in
 from nbgate.tools.sql.source import WORKSPACE, FileSource, find_source
 
 _MARK = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
-_COMMITTED = re.compile(r"^[ADMT] ([^\\…\n]+)$", re.MULTILINE)
 _SAFE_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
@@ -145,10 +145,9 @@ class Step:
         """By the very files that it took, since `git add` would also take those that are hidden."""
         message, result = literal(self._arguments["message"]), self._record.result
         text = result.text if result else ""
-        if text.startswith("There is nothing to commit"):
+        if text.startswith(NOTHING):
             return ""
-        files, count = _COMMITTED.findall(text), re.search(r"^(\d+) files? changed", text, re.M)
-        if count and len(files) >= int(count[1]) and not re.search(r"^and \S+ more$", text, re.M):
+        if (files := files_in(text)) is not None:
             return self._call("git_commit", message, repr(files))
         if paths := self._arguments.get("paths"):
             self.notes.append(
