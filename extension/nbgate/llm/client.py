@@ -90,7 +90,7 @@ class _Job:
         retries: int,
     ) -> None:
         self._endpoint = endpoint
-        self._key = endpoint.key.get_secret_value().strip() if endpoint.key else ""
+        self._key = endpoint.bare_key
         self._body = body
         self._put = put
         self._deadline = deadline

@@ -14,6 +14,14 @@ class Endpoint(Frozen):
     extra_params: JsonObject = Field(default_factory=dict)
     """Further fields of the request's body."""
 
+    @property
+    def bare_key(self) -> str:
+        return self.key.get_secret_value().strip() if self.key else ""
+
+    def masked(self, text: str) -> str:
+        """A short key is a placeholder, as local servers want one, and may be an ordinary word."""
+        return text.replace(self.bare_key, "[key]") if len(self.bare_key) >= 12 else text
+
 
 class ToolCall(Frozen):
     id: str

@@ -11,7 +11,6 @@ from typing import Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from nbgate import llm
-from nbgate.agents.chat.loop import masked
 from nbgate.client.presenter import Presenter, Surface
 from nbgate.core import events
 from nbgate.core.arguments import parse_arguments
@@ -149,7 +148,7 @@ class Transcript:
             self._show(f"trying again in {progress.seconds:.0f} s. {progress.reason}")
         elif isinstance(progress, llm.Text):
             words = self._streamed = self._take_streamed()
-            words.text = masked(words.text + progress.delta, self._endpoint)
+            words.text = self._endpoint.masked(words.text + progress.delta)
             self._show("writing")
         else:
             self._show("thinking")

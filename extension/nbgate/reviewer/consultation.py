@@ -44,7 +44,7 @@ class Consultation:
         self.failure: llm.Cause | None = None
         self.messages: list[JsonObject] = []
         self._reasoning: dict[int, str] = {}
-        self._endpoint, self._fence = self.setup.endpoint, Fence()
+        self._endpoint, self._fence = self.setup, Fence()
         self._started = time.monotonic()
 
     @property

@@ -2,11 +2,10 @@
 
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, ValidationError
 
 from nbgate.core.arguments import field_problems
 from nbgate.core.errors import GateError
-from nbgate.core.model import Frozen, JsonObject
 from nbgate.llm import Endpoint
 from nbgate.policy.language.settings import ReviewerSettings
 from nbgate.policy.language.variables import expand_all
@@ -18,11 +17,7 @@ class NoReview(Exception):
     """Why there can be no decision, in whole sentences."""
 
 
-class Setup(Frozen):
-    url: str
-    model: str
-    key: SecretStr | None = None
-    extra_params: JsonObject = Field(default_factory=dict)
+class Setup(Endpoint):
     timeout_seconds: float = Field(gt=0, le=10**9)
     max_rounds: int = Field(gt=0)
     max_command_timeout: float = Field(gt=0, le=10**9)
@@ -42,15 +37,9 @@ class Setup(Frozen):
             raise NoReview(f"[reviewer] cannot be used: {field_problems(error)[0]}.") from None
 
     @property
-    def endpoint(self) -> Endpoint:
-        return Endpoint(
-            url=self.url, model=self.model, key=self.key, extra_params=self.extra_params
-        )
-
-    @property
     def secrets(self) -> list[str]:
         """Also those that a policy file writes out, and that no `${NAME}` stands for."""
-        found = [self.key.get_secret_value().strip()] if self.key else []
+        found = [self.bare_key] if self.key else []
         try:
             parts = urlsplit(self.url)
         except ValueError:

@@ -116,7 +116,7 @@ class Loop:
 
     def _masked(self, turn: llm.Turn) -> llm.Turn:
         text = turn.model_dump_json()
-        clean = masked(text, self.endpoint)
+        clean = self.endpoint.masked(text)
         return turn if clean == text else llm.Turn.model_validate_json(clean)
 
     def _answer(self, turn: llm.Turn) -> tuple[list[Result], bool]:
@@ -157,17 +157,11 @@ class Loop:
         for call in turn.tool_calls:
             text, gist = texts.get(call.id, _NOT_RUN), None
             if result := results.get(call.id):
-                text = masked(result.text, self.endpoint)
+                text = self.endpoint.masked(result.text)
                 has_news = NO_VARIABLES in text or BEHIND in text
                 if result.status in (Status.OK, Status.ERROR) and not has_news:
                     gist = result.status
             self.conversation.add(CHAT.reply(call.id, text, True), gist)
-
-
-def masked(text: str, endpoint: llm.Endpoint) -> str:
-    """A short key is a placeholder, as local servers want one, and may be an ordinary word."""
-    key = endpoint.key.get_secret_value().strip() if endpoint.key else ""
-    return text.replace(key, "[key]") if len(key) >= 12 else text
 
 
 def _sendable(turn: llm.Turn) -> llm.Turn:
