@@ -16,7 +16,7 @@ from nbgate.core.errors import ToolError
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Risk
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Stale
-from nbgate.tools.changing import TOO_LARGE
+from nbgate.tools.changing import irreversible
 from nbgate.tools.files.target import Target
 
 MAX_BYTES = 128 * 2**20
@@ -56,7 +56,7 @@ class RewritePlan(Plan):
     def write_action(self) -> Action:
         with suppress(OSError):
             if (node := look(self.target.path)) and not self._draft.has_room(node.size):
-                return self.target.action.model_copy(update={"risk": Risk.L3, "note": TOO_LARGE})
+                return irreversible(self.target.action)
         return self.target.action
 
     def read_verdict(self) -> Verdict:

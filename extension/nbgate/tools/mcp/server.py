@@ -3,12 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Container
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
 
 from nbgate.core.cancellation import Cancellation
-from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.policy.language.settings import McpSettings
 from nbgate.tools.base import Scene
@@ -16,8 +13,8 @@ from nbgate.tools.mcp.connection import Connection, Listing
 from nbgate.tools.mcp.failures import Failure, NotSent
 from nbgate.tools.mcp.launch import cage_of, launch_of
 from nbgate.tools.mcp.specs import Offer, offer_of
+from nbgate.tools.mcp.waiting import cancelled, settled
 
-_TICK = 0.1
 _FOLLOWING_SECONDS = 2
 
 
@@ -130,7 +127,7 @@ class Server:
     def _await_offer(self, connection: Connection, scene: Scene, stop: Cancellation) -> None:
         listing = connection.tools()
         if not settled(listing, stop):
-            raise GateError(ErrorCode.CANCELLED, f"Cancelled, and nothing ran. {stop.reason}")
+            raise cancelled(stop)
         self._take(listing, scene)
 
     def _take(self, listing: Listing, scene: Scene) -> None:
@@ -178,20 +175,3 @@ class Servers:
             servers, self._servers = self._servers, {}
         for connection in filter(None, [server.close() for server in servers.values()]):
             connection.wait()
-
-
-def settled(
-    future: Future[Any],
-    stop: Cancellation,
-    clock: Callable[[], float] = time.monotonic,
-    deadline: float = float("inf"),
-) -> bool:
-    """Wait for a future, and say whether it was done before a cancellation or the deadline."""
-    if future.done():
-        return True
-    woken = threading.Event()
-    future.add_done_callback(lambda _: woken.set())
-    with stop.calling(woken.set):
-        while clock() < deadline and not woken.wait(_TICK):
-            pass
-    return future.done()

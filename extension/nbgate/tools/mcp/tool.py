@@ -15,7 +15,8 @@ from nbgate.tools.mcp.connection import Connection
 from nbgate.tools.mcp.failures import CutOff, Failure, NotSent
 from nbgate.tools.mcp.launch import host_of
 from nbgate.tools.mcp.results import outcome_of
-from nbgate.tools.mcp.server import Server, settled
+from nbgate.tools.mcp.server import Server
+from nbgate.tools.mcp.waiting import check_cancelled, settled
 from nbgate.tools.network.lent import Lent
 
 _TICK = 0.1
@@ -74,7 +75,7 @@ class _McpPlan(Plan):
     @contextmanager
     def _turn(self, context: Context) -> Iterator[None]:
         while not self._server.turn.acquire(timeout=_TICK):
-            _check_cancelled(context)
+            check_cancelled(context.cancellation)
         try:
             yield
         finally:
@@ -87,7 +88,7 @@ class _McpPlan(Plan):
             raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {self._who} {failure}") from None
         if self._server.offer.specs.get(self._scene.spec.name) != self._scene.spec:
             raise Stale
-        _check_cancelled(context)
+        check_cancelled(context.cancellation)
         return connection
 
     def _send(self, connection: Connection, context: Context) -> Outcome:
@@ -116,8 +117,3 @@ class _McpPlan(Plan):
             f"stop.{unsure} The user can raise `timeout_seconds` under [mcp.{self._server.name}]."
         )
         return Outcome(text, ErrorCode.TIMEOUT)
-
-
-def _check_cancelled(context: Context) -> None:
-    if reason := context.cancellation.reason:
-        raise GateError(ErrorCode.CANCELLED, f"Cancelled, and nothing ran. {reason}")
