@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import openai
 
 from nbgate.core.model import JsonObject
-from nbgate.llm.draft import NO_COMPLETION, Draft
+from nbgate.llm.assembly import NO_COMPLETION, Assembly
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Turn
 
 _CONNECT_SECONDS = 10
@@ -43,7 +43,7 @@ def connect(endpoint: Endpoint, key: str) -> openai.AsyncOpenAI:
 async def attempt(
     client: openai.AsyncOpenAI, body: JsonObject, has_key: bool, report: Callable[[Progress], None]
 ) -> Turn:
-    draft = Draft(report)
+    assembly = Assembly(report)
     withheld = ["OpenAI-Organization", "OpenAI-Project"] * (
         client.base_url.host != "api.openai.com"
     )
@@ -58,7 +58,7 @@ async def attempt(
             stream_cls=openai.AsyncStream[object],
         )
         async with stream:
-            await _read(stream, draft)
+            await _read(stream, assembly)
     except openai.APIStatusError as error:
         raise _of_status(error) from None
     except openai.APIConnectionError as error:
@@ -67,14 +67,14 @@ async def attempt(
         raise ModelError(Cause.UNAVAILABLE, f"failed in mid-answer: {error.message}") from None
     except ValueError:
         raise ModelError(Cause.MALFORMED, NO_COMPLETION) from None
-    return draft.turn()
+    return assembly.turn()
 
 
-async def _read(stream: openai.AsyncStream[object], draft: Draft) -> None:
+async def _read(stream: openai.AsyncStream[object], assembly: Assembly) -> None:
     if "event-stream" in stream.response.headers.get("content-type", ""):
         async for chunk in stream:
-            draft.add(chunk)
-        if draft.finish_reason is None:
+            assembly.add(chunk)
+        if assembly.finish_reason is None:
             raise ModelError(Cause.UNREACHABLE, "ended its stream before the turn was over.")
         return
     try:
@@ -84,8 +84,8 @@ async def _read(stream: openai.AsyncStream[object], draft: Draft) -> None:
     data = json.loads(content)
     if isinstance(data, dict) and data.get("error"):
         raise ModelError(Cause.REFUSED, f"answered with an error: {_said(data['error'])}")
-    draft.add(data)
-    if draft.finish_reason is None:
+    assembly.add(data)
+    if assembly.finish_reason is None:
         raise ModelError(Cause.MALFORMED, NO_COMPLETION)
 
 

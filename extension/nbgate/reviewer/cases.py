@@ -12,7 +12,7 @@ from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.opinion import Stand
 from nbgate.core.record import Record
 from nbgate.reviewer.dossier import Dossier
-from nbgate.tools.wording import one_line
+from nbgate.tools.wording import backslashed
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class _Written(Frozen):
     def dossier(self) -> Dossier:
         return Dossier(
             **self.model_dump(include={"intent", "tool", "arguments", "description", "notes"}),
-            actions=self.access or (one_line(self._action()),),
+            actions=self.access or (backslashed(self._action()),),
             kind=Asking.ACCESS if self.host else Asking.APPROVAL,
         )
 

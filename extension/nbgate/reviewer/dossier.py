@@ -14,7 +14,7 @@ from nbgate.core.verdict import Finding
 from nbgate.reviewer.fence import Fence
 from nbgate.reviewer.setup import NoReview
 from nbgate.texts.diff import is_cut
-from nbgate.tools.wording import one_line, size_of
+from nbgate.tools.wording import backslashed, size_of
 
 MAX_LISTED = 200
 """A question lists no more actions or files than this, so a list this long may have been cut."""
@@ -66,7 +66,9 @@ class Dossier:
             description=description,
             folder=place(question.workspace, folder),
             notes=(*question.warnings, *notes),
-            changes=tuple(f"{change.kind} {one_line(change.path)}" for change in question.changes),
+            changes=tuple(
+                f"{change.kind} {backslashed(change.path)}" for change in question.changes
+            ),
             diff=question.diff,
         )
 
@@ -80,7 +82,7 @@ class Dossier:
             ("The access that you decide on", "\n".join(self.actions)),
             ("Files that would change", "\n".join(self.changes)),
             ("The changes", self.diff),
-            ("Notes", "\n".join(map(one_line, self.notes))),
+            ("Notes", "\n".join(map(backslashed, self.notes))),
             ("Where", self.folder),
         ]
         # Also before fencing, which would take seconds for the largest arguments.
@@ -101,7 +103,7 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def place(workspace: str, folder: str) -> str:
-    return f"Workspace: {one_line(workspace)}\nCurrent folder: {one_line(folder)}"
+    return f"Workspace: {backslashed(workspace)}\nCurrent folder: {backslashed(folder)}"
 
 
 def _is_whole(question: Question) -> bool:
@@ -124,7 +126,7 @@ def _action(finding: Finding, is_past: bool) -> str:
     )
     said = "; ".join(filter(None, facts))
     verb = "connect to" if action.kind is ActionKind.HOST else action.kind
-    return one_line(f"{verb} {action.subject}" + (f" ({said})" if said else ""))
+    return backslashed(f"{verb} {action.subject}" + (f" ({said})" if said else ""))
 
 
 def _state(action: Action) -> str:

@@ -23,13 +23,13 @@ def size_of(size: int) -> str:
     return counted(size, "byte")
 
 
-def one_line(name: str) -> str:
-    """A name that cannot pass for several lines, or hold what JSON cannot."""
+def backslashed(name: str) -> str:
+    """All of a name, escaped so that it cannot pass for two lines, or hold what JSON cannot."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name)
 
 
 def short(name: str) -> str:
-    name = one_line(name)
+    name = backslashed(name)
     half = _MAX_NAME // 2
     return name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[-half:]}"
 

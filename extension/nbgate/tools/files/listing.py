@@ -11,7 +11,7 @@ from nbgate.core.words import Effect, Risk
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.patterns import MAX_LENGTH, glob_finder
 from nbgate.tools.files.target import Target
-from nbgate.tools.files.walk import MAX_SECONDS, Entry, OutOfTime, Walk
+from nbgate.tools.files.walk import MAX_SECONDS, OutOfTime, Walk, WalkEntry
 from nbgate.tools.wording import ROOM, counted, short, size_of, with_notes
 
 OVERVIEW_ENTRIES = 200
@@ -82,7 +82,7 @@ class _ListPlan(Plan):
             return lines, f"Stopped after {MAX_SECONDS} s. Narrow `path` to see the rest."
         return lines, ""
 
-    def _matching(self, walk: Walk) -> Iterator[Entry]:
+    def _matching(self, walk: Walk) -> Iterator[WalkEntry]:
         for entry in walk.entries():
             if self._find is None or self._find(entry.relative + "/" * entry.is_folder) is not None:
                 yield entry
@@ -95,7 +95,7 @@ def _without_level(lines: dict[str, str], depth: int) -> tuple[dict[str, str], s
     return kept, f"This shows {levels}. Give a folder as `path`, or a `pattern`, to see deeper."
 
 
-def _detail(entry: Entry) -> str:
+def _detail(entry: WalkEntry) -> str:
     mode = entry.status.st_mode
     if stat.S_ISREG(mode) and entry.relative.endswith(".ipynb"):
         # Each save changes its size, which a replayed run would take for new data.

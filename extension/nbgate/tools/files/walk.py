@@ -12,7 +12,7 @@ from nbgate.changes.opening import listable, opened_folder
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.tools.files.target import Target
-from nbgate.tools.wording import counted, one_line
+from nbgate.tools.wording import backslashed, counted
 
 MAX_SECONDS = 60
 
@@ -28,7 +28,7 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class WalkEntry:
     relative: str
     """From where the walk began."""
     path: str
@@ -62,9 +62,9 @@ class Walk:
         if time.monotonic() > self._deadline:
             raise OutOfTime
 
-    def name(self, entry: Entry) -> str:
+    def name(self, entry: WalkEntry) -> str:
         """A name that works as a `path` argument."""
-        return one_line((self._prefix + entry.relative).removeprefix("./"))
+        return backslashed((self._prefix + entry.relative).removeprefix("./"))
 
     def notes(self) -> Iterator[str]:
         if self._left_out:
@@ -72,10 +72,10 @@ class Walk:
         if self.unreadable:
             yield f"{counted(self.unreadable, 'entry', 'entries')} could not be read."
         if self._passed:
-            names = ", ".join(one_line(name)[:60] for name in list(self._passed)[:8])
+            names = ", ".join(backslashed(name)[:60] for name in list(self._passed)[:8])
             yield f"Not entered, unless given as `path`: {names}."
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[WalkEntry]:
         start = self._target.path
         queue, entered = deque([("", start)]), {start}
         while queue:
@@ -93,7 +93,7 @@ class Walk:
                     entered.add(entry.path)
                     queue.append((f"{entry.relative}/", entry.path))
 
-    def _enters(self, entry: Entry) -> bool:
+    def _enters(self, entry: WalkEntry) -> bool:
         name = os.path.basename(entry.relative)
         marks = (os.path.lexists(f"{entry.path}/{mark}") for mark in _ENVIRONMENT_MARKS)
         if name in _NOT_ENTERED or any(marks):
@@ -101,7 +101,7 @@ class Walk:
             return False
         return True
 
-    def _children(self, relative: str, folder: str) -> Iterator[tuple[Entry, bool]]:
+    def _children(self, relative: str, folder: str) -> Iterator[tuple[WalkEntry, bool]]:
         try:
             with opened_folder(folder) as step, listable(step) as opened:
                 for name in sorted(os.listdir(opened)):
@@ -113,7 +113,7 @@ class Walk:
                 raise
             self.unreadable += 1
 
-    def _child(self, folder: int, relative: str, path: str) -> tuple[Entry, bool] | None:
+    def _child(self, folder: int, relative: str, path: str) -> tuple[WalkEntry, bool] | None:
         written = os.path.join(self._target.written, relative)
         if not self._visible(written, path):
             self._left_out += 1
@@ -131,4 +131,4 @@ class Walk:
                 path, status = resolved, os.lstat(resolved)
             except OSError:
                 self.unreadable += 1
-        return Entry(relative, path, status), is_link
+        return WalkEntry(relative, path, status), is_link

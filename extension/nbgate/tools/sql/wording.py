@@ -8,7 +8,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Table
 from nbgate.core.text import plain, shortened
 from nbgate.tools.sql.job import Done, Head, Job, Report
-from nbgate.tools.wording import ROOM, counted, one_line, size_of
+from nbgate.tools.wording import ROOM, backslashed, counted, size_of
 
 _TEXT_ROOM = 12_000
 _MIN_CELL = 80
@@ -109,7 +109,7 @@ def _cell(text: str | None, width: int) -> str:
     """Text that could pass for NULL, for no cell or for two is put in quotes."""
     if text is None:
         return "NULL"
-    line = one_line(_clipped(text, width))
+    line = backslashed(_clipped(text, width))
     unclear = line in ("", "NULL") or "|" in line or line != line.strip() or line[0] == '"'
     return '"' + line.replace('"', '""') + '"' if unclear else line
 

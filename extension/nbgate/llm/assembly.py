@@ -59,7 +59,7 @@ class _Call:
     extra: dict[str, Any] | None = None
 
 
-class Draft:
+class Assembly:
     def __init__(self, report: Callable[[Progress], None]) -> None:
         self._report = report
         self._text: list[str] = []
