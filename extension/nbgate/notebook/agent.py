@@ -1,10 +1,10 @@
 """`%%agent`: read its line, enter its run, and hand the results back to the notebook."""
 
 import keyword
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
@@ -24,8 +24,8 @@ from nbgate.core.run import RunSettings
 from nbgate.core.text import reveal, shortened
 from nbgate.llm import ModelError
 from nbgate.notebook import line as lines
-from nbgate.notebook.commands import ToolFailed
-from nbgate.notebook.runs import _names as standing_names
+from nbgate.notebook.errors import Options, ToolFailed
+from nbgate.notebook.runs import entered_run, name_of
 from nbgate.notebook.surface import surface_of
 from nbgate.notebook.transcript import Transcript
 
@@ -40,11 +40,6 @@ class AgentFailed(ToolFailed):
     """Fails the cell with a short message and no traceback."""
 
 
-class _Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"%%agent: {message}. The request goes below this line. See `%%agent?`.")
-
-
 def _variables(text: str) -> list[str]:
     if not all(name.isidentifier() and not keyword.iskeyword(name) for name in text.split(",")):
         raise ArgumentTypeError(f"it takes names of variables, not {text!r}")
@@ -52,7 +47,7 @@ def _variables(text: str) -> list[str]:
 
 
 def _parse(line: str) -> Namespace:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = Options("%%agent: {}. The request goes below this line. See `%%agent?`.")
     parser.add_argument("--run")
     parser.add_argument("--in", dest="inputs", type=_variables, action="extend", default=[])
     parser.add_argument("--out", dest="outputs", type=_variables, action="extend", default=[])
@@ -100,8 +95,8 @@ def _work(shell: Any, options: Namespace, text: str, inputs: dict[str, object]) 
 
 def _outer_run(surface: Surface, options: Namespace) -> str | None:
     """The run that is open around the cell, unless the cell names another."""
-    current = scope.current_run(surface)
-    if current == surface.run_id() or options.run not in (None, standing_names.get(current)):
+    current = entered_run(surface)
+    if current is None or options.run not in (None, name_of(current)):
         return None
     if (options.max_calls, options.max_seconds, options.replay) != (None, None, None):
         raise UsageError("%%agent: a run is open, so give budgets and --replay to `%tool run`.")

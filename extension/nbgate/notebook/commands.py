@@ -27,6 +27,7 @@ from nbgate.core.text import one_line, reveal
 from nbgate.core.words import Mode
 from nbgate.notebook import line as lines
 from nbgate.notebook import reviews
+from nbgate.notebook.errors import ToolFailed, expect
 from nbgate.notebook.log import Log, export_command, log_command
 from nbgate.notebook.markup import report_html
 from nbgate.notebook.runs import run_command
@@ -50,13 +51,6 @@ COMMANDS = (
     "doctor",
 )
 _OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
-
-
-class ToolFailed(Exception):
-    """Fails the cell with one line and no traceback, so that Run All stops there."""
-
-    def _render_traceback_(self) -> list[str]:
-        return [str(self)]
 
 
 def run(
@@ -133,11 +127,11 @@ class Commands:
         words = [word for word in given if word != "--no-raise"]
         arguments: dict[str, object] = {}
         if name == "undo" and words[:1] == ["--run"]:
-            _expect(len(words) == 2 and bool(words[1]), _OWN[name])
+            expect(len(words) == 2 and bool(words[1]), _OWN[name])
             arguments["run"] = words[1]
         elif words or name == "apply":
             fits = len(words) == 1 or (name == "apply" and bool(words))
-            _expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
+            expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
             held = variables.get(words[0])
             arguments["call_id"] = held.call_id if isinstance(held, Result) else words[0]
             arguments |= {"paths": words[1:]} if words[1:] else {}
@@ -146,7 +140,7 @@ class Commands:
 
     def overrule(self, given: list[str], variables: Mapping[str, object]) -> Result | Report:
         words = [word for word in given if word != "--no-raise"]
-        _expect(len(words) == 1 and bool(words[0]), "overrule CALL")
+        expect(len(words) == 1 and bool(words[0]), "overrule CALL")
         held = variables.get(words[0])
         done = reviews.overrule(
             held.call_id if isinstance(held, Result) else words[0], self._surface
@@ -192,13 +186,13 @@ class Commands:
             return None  # The call itself will fail for the same cause, and return it as a result.
 
     def _list(self, words: list[str]) -> Report:
-        _expect(not words, "list")
+        expect(not words, "list")
         report = reports.tools(list(self.tools().values()))
         troubles = link().query(protocol.ListTroubles(caller=self._caller), list[str])
         return replace(report, notes=tuple(troubles))
 
     def _show(self, words: list[str]) -> Report:
-        _expect(len(words) == 1, "show TOOL")
+        expect(len(words) == 1, "show TOOL")
         tools = self.tools(wanted=words[0])
         if words[0] not in tools:
             raise UsageError(f"There is no tool {words[0]}. The tools are: {', '.join(tools)}.")
@@ -208,7 +202,7 @@ class Commands:
         return run_command(words, self._surface)
 
     def _pending(self, words: list[str]) -> Report:
-        _expect(not words, "pending")
+        expect(not words, "pending")
         report = reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
         return replace(report, inbox=link().query(protocol.FindInbox(), str))
 
@@ -223,21 +217,21 @@ class Commands:
 
     def _mode(self, words: list[str]) -> Report:
         word = " ".join(words).lower()
-        _expect(word in ("", "--reset", *Mode), f"mode [{' | '.join(Mode)} | --reset]")
+        expect(word in ("", "--reset", *Mode), f"mode [{' | '.join(Mode)} | --reset]")
         mode = Mode(word) if word in tuple(Mode) else None
         query = protocol.UseMode(caller=self._caller, switch_to=mode, reset=word == "--reset")
         return reports.mode(link().query(query, ModeReport))
 
     def _grants(self, words: list[str]) -> Report:
         revokes = words[:1] in (["revoke"], ["--revoke"]) and len(words) > 1
-        _expect(revokes or not words, "grants [revoke ID ... | revoke all]")
+        expect(revokes or not words, "grants [revoke ID ... | revoke all]")
         query, ids = protocol.ListGrants(caller=self._caller), tuple(words[1:])
         if ids == ("all",):
             ids = tuple(grant.grant_id for grant in link().query(query, list[Grant]))
         return reports.grants(link().query(query.model_copy(update={"revoke": ids}), list[Grant]))
 
     def _trust(self, words: list[str]) -> Report:
-        _expect(words in ([], ["--yes"], ["--revoke"]), "trust [--yes | --revoke]")
+        expect(words in ([], ["--yes"], ["--revoke"]), "trust [--yes | --revoke]")
         query = protocol.Trust(caller=self._caller, revoke=words == ["--revoke"])
         report = link().query(query, TrustReport)
         if words == ["--yes"]:
@@ -249,7 +243,7 @@ class Commands:
         return reports.trust(report, "To trust it as shown, run `%tool trust --yes`.")
 
     def _doctor(self, words: list[str]) -> Report:
-        _expect(not words, "doctor")
+        expect(not words, "doctor")
         where = "in the Jupyter server" if link().server else "embedded in this process"
         ours = [
             Check(name="gate", health=Health.OK, detail=where),
@@ -258,8 +252,3 @@ class Commands:
         return reports.doctor(
             ours + link().query(protocol.Doctor(caller=self._caller), list[Check])
         )
-
-
-def _expect(condition: bool, usage: str) -> None:
-    if not condition:
-        raise UsageError(f"The form is `%tool {usage}`.")

@@ -1,12 +1,10 @@
 """`%tool log` and `%tool export`."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from IPython.core.error import UsageError
-
-from nbgate.client import exporting, reports, scope
+from nbgate.client import exporting, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -14,7 +12,9 @@ from nbgate.client.reports import Report
 from nbgate.core.protocol import ExportRun, ListCalls, ShowRun
 from nbgate.core.record import LogRow
 from nbgate.core.timeline import Export, Step, Timeline
+from nbgate.notebook.errors import Options
 from nbgate.notebook.markup import report_html
+from nbgate.notebook.runs import entered_run
 from nbgate.notebook.timeline import timeline_html
 
 _PLAIN = ("call_id", "tool", "summary", "arguments", "duration_ms", "reason", "rule")
@@ -59,24 +59,14 @@ def _fields(call: LogRow) -> dict[str, object]:
     return fields
 
 
-class _Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"The form is `%tool {self.prog}`: {message}.")
-
-
 def _count(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
 
 
-def _open_run(surface: Surface) -> str | None:
-    run_id = scope.current_run(surface)
-    return None if run_id == surface.run_id() else run_id
-
-
 def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -> Log:
-    parser = _Parser("log [--run NAME | [-n N] [--all]]", add_help=False, allow_abbrev=False)
+    parser = Options("The form is `%tool log [--run NAME | [-n N] [--all]]`: {}.")
     parser.add_argument("--run")
     parser.add_argument("-n", "--limit", type=_count)
     parser.add_argument("--all", action="store_true")
@@ -89,14 +79,16 @@ def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -
         calls = link().query(query, list[LogRow])
         table = reports.log(calls).noting(*problems)
         return Log(calls, table.text(), report_html(table), of_run=False)
-    run = link().query(ShowRun(caller=caller, name=given.run, run_id=_open_run(surface)), Timeline)
+    run = link().query(
+        ShowRun(caller=caller, name=given.run, run_id=entered_run(surface)), Timeline
+    )
     notes = (*[_MORE] * bool(run.steps and not run.name), *problems)
     text = layout.report(run).noting(*notes).text()
     return Log(run.steps, text, timeline_html(run, notes), of_run=True)
 
 
 def export_command(words: list[str], surface: Surface) -> Report:
-    parser = _Parser("export [--run NAME] [--force] [FILE]", add_help=False, allow_abbrev=False)
+    parser = Options("The form is `%tool export [--run NAME] [--force] [FILE]`: {}.")
     parser.add_argument("file", nargs="?")
     parser.add_argument("--run")
     parser.add_argument("--force", action="store_true")
@@ -104,7 +96,7 @@ def export_command(words: list[str], surface: Surface) -> Report:
     query = ExportRun(
         caller=surface.caller(),
         name=given.run,
-        run_id=_open_run(surface),
+        run_id=entered_run(surface),
         folder=exporting.folder_of(given.file),
     )
     return exporting.write(link().query(query, Export), given.file, force=given.force)

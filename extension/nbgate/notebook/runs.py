@@ -1,8 +1,5 @@
 """`%tool run`: a run that lasts across cells."""
 
-from argparse import ArgumentParser
-from typing import NoReturn
-
 from IPython.core.error import UsageError
 
 from nbgate.client import scope
@@ -12,6 +9,7 @@ from nbgate.client.reports import Report
 from nbgate.client.runs import close_run, open_run, settings_of
 from nbgate.core.protocol import Forget
 from nbgate.core.run import Replay
+from nbgate.notebook.errors import Options
 
 _names: dict[str, str] = {}
 _REPLAYS = {
@@ -19,11 +17,6 @@ _REPLAYS = {
     Replay.ALL: "Every step that it has taken already comes from the journal.",
     Replay.NONE: "It starts over.",
 }
-
-
-class _Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"%tool run: {message}. See `%tool?`.")
 
 
 def _listed(text: str) -> list[str]:
@@ -34,8 +27,8 @@ def _network(text: str) -> bool | list[str]:
     return {"on": True, "true": True, "off": False, "false": False}.get(text.lower(), _listed(text))
 
 
-def _parser() -> _Parser:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+def _parser() -> Options:
+    parser = Options("%tool run: {}. See `%tool?`.")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("name", nargs="?")
     what.add_argument("--end", action="store_true")
@@ -53,6 +46,17 @@ def _parser() -> _Parser:
 FLAGS = [flag for action in _parser()._actions for flag in action.option_strings]
 
 
+def entered_run(surface: Surface) -> str | None:
+    """The run that calls belong to now, unless that is only their cell's own."""
+    run_id = scope.current_run(surface)
+    return None if run_id == surface.run_id() else run_id
+
+
+def name_of(run_id: str | None) -> str | None:
+    """For a run that `%tool run` has opened."""
+    return _names.get(run_id or "")
+
+
 def run_command(words: list[str], surface: Surface) -> Report:
     given = {k: v for k, v in vars(_parser().parse_args(words)).items() if v is not None}
     ends, forgotten = given.pop("end"), given.pop("forget", None)
@@ -61,7 +65,7 @@ def run_command(words: list[str], surface: Surface) -> Report:
     if forgotten is not None:
         link().query(Forget(call_id=forgotten), type(None))
         return Report("That call will be made afresh the next time that its run is entered.")
-    current = _names.get(scope.standing() or "")
+    current = name_of(scope.standing())
     if not given:
         if ends:
             _end()

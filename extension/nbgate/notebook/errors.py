@@ -1,0 +1,29 @@
+"""How a magic fails its cell."""
+
+from argparse import ArgumentParser
+from typing import NoReturn
+
+from IPython.core.error import UsageError
+
+
+class ToolFailed(Exception):
+    """Fails the cell with one line and no traceback, so that Run All stops there."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+class Options(ArgumentParser):
+    """Raises where argparse would exit. Its message takes the place of `{}` in `complaint`."""
+
+    def __init__(self, complaint: str) -> None:
+        super().__init__(add_help=False, allow_abbrev=False)
+        self._complaint = complaint
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(self._complaint.format(message))
+
+
+def expect(condition: bool, usage: str) -> None:
+    if not condition:
+        raise UsageError(f"The form is `%tool {usage}`.")
