@@ -7,9 +7,11 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.words import Mode
-from nbgate.notebook.commands import COMMANDS, Commands
+from nbgate.notebook.commands import COMMANDS
 from nbgate.notebook.line import FLAGS
+from nbgate.notebook.listings import tools_of
 from nbgate.notebook.runs import FLAGS as RUN_FLAGS
+from nbgate.notebook.surface import surface_of
 
 _WORDS = {
     "mode": [*Mode, "--reset"],
@@ -32,7 +34,7 @@ def complete(shell: InteractiveShell, text: str) -> list[str]:
     if done[0] not in ("invoke", "explain", "show"):
         return [str(word) for word in _WORDS.get(done[0], [])]
     try:
-        tools = Commands(shell).tools(connect=False)
+        tools = tools_of(surface_of(shell), connect=False)
     except (GateError, GateUnreachable):
         return []
     if len(done) == 1:
