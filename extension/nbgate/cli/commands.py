@@ -8,6 +8,7 @@ from importlib.resources import files
 from pydantic_core import to_json
 
 from nbgate.cli import audit, mcp, pruning, reviewer
+from nbgate.cli.calls import make_call
 from nbgate.client import exporting, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
@@ -186,21 +187,15 @@ class Commands:
             run_id=new_id(),
             own=True,
         )
-        job = self._gate.submit(request)
-        job.done.wait()
-        result = self._gate.record(job.call_id).result
-        if result is None or not result.ok:
-            raise GateError(ErrorCode.TOOL_FAILED, result.text if result else "It was cut off.")
+        result = make_call(self._gate, request)
         back = f"To take this back: jupyter nbgate undo {result.call_id}" if result.changes else ""
         print(reveal(f"{result.text}\n{back}".strip()))
 
     def _answer(self, answer: Answer) -> bool:
         """A mistyped id answers nothing. One that cannot be answered does not stop the rest."""
         signed = answer.model_copy(update={"route": _BY, "by": _user()})
-        asked, failed = (
-            [self._gate.confirmation(n) for n in dict.fromkeys(self._options.ids)],
-            False,
-        )
+        asked = [self._gate.confirmation(n) for n in dict.fromkeys(self._options.ids)]
+        failed = False
         for each in asked:
             try:
                 state = self._gate.answer(each.confirmation_id, signed).state

@@ -4,24 +4,22 @@ import sys
 from argparse import Namespace
 from itertools import islice
 
-from nbgate.client.reports import Report, argument_lines, how_to_answer
+from nbgate.cli.calls import make_call
+from nbgate.client.reports import Report, argument_lines
 from nbgate.core.call import Caller, Route, new_id
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import unfenced
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
-from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
 from nbgate.gate import measuring, overruling
 from nbgate.gate.answered import past_answers
 from nbgate.gate.gate import Gate
-from nbgate.gate.job import Job
 from nbgate.reviewer.cases import Example, bundled
 from nbgate.reviewer.scoring import Mark, Score
 
 _BUNDLED = "bundled with nbgate, and model-labelled"
 _MAX_PAST = 200
-_TICK = 0.5
 
 
 def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
@@ -93,21 +91,5 @@ def overrule(gate: Gate, call_id: str, by: str) -> str:
     if done.then == "repeat":
         fields = done.model_dump(include={"tool", "arguments", "agent"})
         request = Invoke(caller=record.caller, route=Route.NOBODY, run_id=new_id(), **fields)
-        result = _result(gate, gate.submit(request))
-        if result is None or not result.ok:
-            raise GateError(ErrorCode.TOOL_FAILED, result.text if result else "It was cut off.")
-        print(reveal(unfenced(result.text)))
+        print(reveal(unfenced(make_call(gate, request).text)))
     return done.then
-
-
-def _result(gate: Gate, job: Job) -> Result | None:
-    """The call may go on to ask something else, and be held for an answer."""
-    said = set()
-    while not job.done.wait(_TICK):
-        for asked in gate.pending():
-            is_ours = asked.call_id == job.call_id and not asked.is_under_review
-            if is_ours and asked.confirmation_id not in said:
-                said.add(asked.confirmation_id)
-                waiting = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
-                print(waiting, file=sys.stderr)
-    return gate.record(job.call_id).result
