@@ -47,7 +47,7 @@ def in_the_code():
         "`put_artifact`": c("client.execution", "MAX_ARTIFACT_BYTES"),
         "A function's `value` in the journal": c("client.execution", "_MAX_RECORDED_VALUE"),
         "Plots and tables of a call": c("core.exhibit", "MAX_EXHIBITS", "MAX_IMAGE_BYTES"),
-        "A unified diff": c("changes.diff", "MAX_LINES", "MAX_CHARACTERS"),
+        "A unified diff": c("texts.diff", "MAX_LINES", "MAX_CHARACTERS"),
         "Text that is compared for a card": c("tools.diffs.inside.worker", "MAX_TEXT_BYTES"),
         "Memory for a card's summary": [c("tools.diffs.sandboxed", "MEMORY_MB")[0] * MB],
         "Time": [DEFAULT.sandbox.timeout_seconds, *c("tools.programs.access", "MAX_SECONDS")],
