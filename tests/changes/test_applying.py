@@ -287,6 +287,16 @@ def test_writers_of_different_files_in_one_new_folder_all_win(shelf, work):
     assert sorted(os.listdir(work / "out")) == keys
 
 
+@pytest.mark.parametrize("left", [b"\0" * 13, b"\n", b"\xff 1\n", b"17"])
+def test_a_tally_that_a_crash_damaged_fails_no_call(shelf, work, left):
+    draft = staged(shelf, "call", work / "a", b"new")
+    draft.apply()
+    (shelf.folder / "unswept").write_bytes(left)
+    draft.close()
+    assert not (shelf.folder / "unswept").exists()
+    assert draft.can_undo(draft.applied[0])
+
+
 def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_their_time(shelf, work):
     waiting = staged(shelf, "waiting", work / "b", b"later")
     for number in range(6):

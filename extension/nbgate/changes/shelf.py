@@ -61,12 +61,18 @@ class Shelf:
     def note(self, added: int) -> None:
         """Count what a call has stored, and sweep if that is due."""
         tally = self.folder / "unswept"
-        with tally.open("a+", encoding="ascii") as file:
-            file.write(f"{time.time():.0f} {added}\n")
+        with tally.open("a+b") as file:
+            file.write(b"%d %d\n" % (time.time(), added))
             file.seek(0)
             lines = [line.split() for line in file]
-        is_late = time.time() - float(lines[0][0]) > min(_SWEEP_SECONDS, self.keep_seconds)
-        if is_late or sum(int(line[-1]) for line in lines) > self.budget / _SLACK:
+        try:
+            age, total = time.time() - int(lines[0][0]), sum(int(size) for _, size in lines)
+            is_due = (
+                abs(age) > min(_SWEEP_SECONDS, self.keep_seconds) or total > self.budget / _SLACK
+            )
+        except (ValueError, IndexError):  # A crash or a full disk has cut a line short.
+            is_due = True
+        if is_due:
             tally.unlink(missing_ok=True)
             self.sweep()
 
