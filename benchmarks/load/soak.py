@@ -14,6 +14,8 @@ VISIT_CALLS = 20
 _HTTP_KINDS = ("read_file", "shell", "python", "write_file")
 _HTTP_WORKSPACES = 5
 _SPARE_MB = 5
+_SPARE_COUNT = 2
+"""For what is opened once, late, such as by the day's pruning."""
 
 
 class Soak:
@@ -76,7 +78,7 @@ def growth(samples: Sequence[Counter[str]]) -> Iterator[str]:
     early, late = samples[: len(samples) // 2], samples[-max(len(samples) // 4, 1) :]
     for name in samples[-1]:
         before, after = max(s[name] for s in early), min(s[name] for s in late)
-        if after > before + _SPARE_MB * name.endswith("MB"):
+        if after > before + (_SPARE_MB if name.endswith("MB") else _SPARE_COUNT):
             yield f"{name} grew from {before:.0f} to {after:.0f}"
 
 

@@ -6,11 +6,14 @@ nothing outlasts it. The test reaches their files through /proc.
 
 import ctypes
 import errno
+import multiprocessing
 import os
 import pickle
+import sqlite3
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 from tests.support.site import REPOSITORY
@@ -36,6 +39,9 @@ class Script:
     def invoke(self, tool, **arguments):
         return self.do(_invoke, tool, arguments)
 
+    def ask(self, query):
+        return self.do(ask, self.site.store / "journal.db", query)
+
     def mount(self, folder, megabytes):
         folder.mkdir(parents=True, exist_ok=True)
         self.do(_mount, folder, 0, f"size={megabytes}m,mode=700")
@@ -48,23 +54,54 @@ class Disk:
         self.path = Path(f"/proc/{script._process.pid}/root{folder}")
 
     def fill(self, but=0):
-        """Leave so many bytes free."""
-        disk = os.statvfs(self.path)
-        assert disk.f_blocks * disk.f_frsize <= 2**26, "this is no small disk"
-        with (self.path / "filler").open("ab", buffering=0) as filler:
-            try:
-                while True:
-                    filler.write(bytes(2**16))
-            except OSError as error:
-                if error.errno != errno.ENOSPC:
-                    raise
-            filler.truncate(filler.tell() - but)
+        self._script.do(fill, self._folder, but)
 
     def free(self):
         (self.path / "filler").unlink(missing_ok=True)
 
     def set_read_only(self, is_so):
         self._script.do(_mount, self._folder, _AGAIN | _READ_ONLY * is_so, "")
+
+
+def fill(folder, but=0):
+    """In the script. It leaves so many bytes free."""
+    disk = os.statvfs(folder)
+    assert disk.f_blocks * disk.f_frsize <= 2**26, "this is no small disk"
+    for store in folder.glob("nbgate/journal.db"):
+        ask(store, "PRAGMA wal_checkpoint(TRUNCATE)")  # Or its log may have room to spare.
+    with (folder / "filler").open("ab", buffering=0) as filler:
+        try:
+            while True:
+                filler.write(bytes(2**16))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        filler.truncate(filler.tell() - but)
+
+
+def ask(store, query):
+    with closing(sqlite3.connect(store)) as database:
+        return database.execute(query).fetchall()
+
+
+def end_on_a_full_disk_and_die(folder):
+    """In a child of the script. Returns what its caller was told."""
+    import nbgate
+
+    receiver, sender = multiprocessing.Pipe()
+    if not (child := os.fork()):
+        try:
+            nbgate.tool(lambda: fill(folder) or "Sent 12 letters.", name="send", risk="L1")
+            sender.send(nbgate.invoke("send", display=False))
+        finally:
+            os._exit(0)
+    sender.close()
+    os.waitpid(child, 0)
+    return receiver.recv()
+
+
+def command_line(*argv):
+    return subprocess.run(["jupyter-nbgate", *argv], capture_output=True, text=True)
 
 
 def obey():

@@ -100,7 +100,11 @@ def test_the_authorizer_is_asked_and_obeyed(guarded, asked, method, path):
     ]
 
 
-INBOX_ACTIONS = {"policy/trust": "execute", "policy/revoke": "write"}
+INBOX_ACTIONS = {
+    "policy/trust": "execute",
+    "policy/revoke": "write",
+    "calls/{id}/overrule": "execute",
+}
 
 
 @pytest.mark.parametrize("path", INBOX)

@@ -1,11 +1,9 @@
 """The pipeline's last stage: record how a call ended, and tell its run and its caller."""
 
-import json
-
 from nbgate.changes.draft import Draft
 from nbgate.core.events import Decided, Finished
 from nbgate.core.opinion import REVIEWER
-from nbgate.core.text import shortened
+from nbgate.core.remarks import edit_of
 from nbgate.core.words import Risk
 from nbgate.gate.attempts import Attempts
 from nbgate.gate.ending import Ending
@@ -38,8 +36,7 @@ class Closing:
         if capture is not None:
             capture.finish()
         if edited:
-            arguments = json.dumps(entry.scrubber.clean(entry.record.arguments), ensure_ascii=False)
-            remarks.append(f"The user changed the arguments to: {shortened(arguments, 1_000)}")
+            remarks.append(edit_of(entry.scrubber.clean(entry.record.arguments)))
         if attempts.lacked:
             who = "reviewer" if entry.record.answered_by == REVIEWER else "user"
             remarks.append(

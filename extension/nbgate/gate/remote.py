@@ -47,7 +47,7 @@ class Remote:
         self._services, self._caller, self._policy = services, caller, policy
         self._root = str(policy.root)
         self._names = () if policy.refusal else tuple(policy.mcp)
-        self._servers = services.residents.get(caller.id, "mcp", Servers)
+        self._servers = services.residents_of(caller, policy).get(caller.id, "mcp", Servers)
         self._servers.keep_only(self._root, self._names)
 
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:

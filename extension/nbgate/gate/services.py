@@ -18,6 +18,7 @@ from nbgate.gate.catalog import Catalog
 from nbgate.gate.confirmations import Confirmations
 from nbgate.gate.inboxes import Inboxes
 from nbgate.gate.job import Jobs
+from nbgate.gate.lodging import HTTP_CALLER, Lodging
 from nbgate.gate.plugins import Plugins
 from nbgate.gate.runs.registry import Runs
 from nbgate.gate.scrub import hide_store_secrets
@@ -62,6 +63,7 @@ class Services:
         self.inboxes = Inboxes(settings.folder / "inboxes", self.journal)
         self.webhook = Webhook(self)
         self.jobs = Jobs()
+        self._lodging = Lodging(self.jobs)
         self.runs = Runs(self)
         self.observers: list[Callable[[Record], None]] = []
         """Each is told of every finished call, on that call's thread."""
@@ -84,6 +86,9 @@ class Services:
         if server is None:
             return self.caches / _name_for(workspace)
         return self.caches / ("mcp-" + _name_for(f"{workspace}\0{server}"))
+
+    def residents_of(self, caller: Caller, policy: Policy) -> Residents:
+        return self._lodging.of(str(policy.root)) if caller.id == HTTP_CALLER else self.residents
 
     def scene(
         self,
@@ -108,12 +113,13 @@ class Services:
             self.cache_of(policy.root),
             draft or self.shelf(policy).draft("unused"),
             self.layers,
-            self.residents,
+            self.residents_of(call.caller, policy),
             handover or Handover(),
         )
 
     def close(self) -> None:
         self.residents.release(None)
+        self._lodging.close()
         self.policies.close()
         self.sandboxes.close()
         self.layers.close()

@@ -10,6 +10,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.model import Frozen
 from nbgate.core.protocol import Invoke
 from nbgate.core.result import Result
+from nbgate.gate.lodging import HTTP_CALLER
 from nbgate.journal.history import Filter, Page
 from nbgate.server import following
 from nbgate.server.base import STATUS, Handler, route
@@ -51,7 +52,7 @@ class OwnActHandler(Handler):
         body = await self.body(Act)
         record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
         request = Invoke(
-            caller=record.caller.model_copy(update={"id": "http"}),
+            caller=record.caller.model_copy(update={"id": HTTP_CALLER}),
             route=Route.NOBODY,
             tool=self.act,
             arguments={"call_id": record.call_id, "run_id": record.run_id},

@@ -14,6 +14,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.door import Door
 from nbgate.gate.gate import Gate
 from nbgate.gate.interpreter import caller_at
+from nbgate.gate.lodging import HTTP_CALLER
 from nbgate.gate.settings import NbGate
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class Host:
         if not inside:
             message = "`workspace` must be a folder at or below the server's root folder."
             raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
-        return caller_at(str(folder), "http")
+        return caller_at(str(folder), HTTP_CALLER)
 
     async def start(self, url: str | None) -> None:
         """`url` is the server's, for the links of gates that have no server."""

@@ -8,6 +8,7 @@ from nbgate.core.model import Frozen
 from nbgate.core.words import Decider
 from nbgate.gate import doctor
 from nbgate.gate.interpreter import caller_at
+from nbgate.gate.lodging import HTTP_CALLER
 from nbgate.gate.overview import overview
 from nbgate.gate.retrospect import look_back
 from nbgate.journal.history import Filter
@@ -30,7 +31,7 @@ class InboxHandler(Handler):
         """A folder below the root, or any workspace in which the user has made a call."""
         folder = self.get_query_argument("workspace", "", strip=False)
         if folder in await self.host.run(self.gate.services.journal.history.workspaces):
-            return caller_at(folder, "http")
+            return caller_at(folder, HTTP_CALLER)
         return await self.caller()
 
 

@@ -1,0 +1,22 @@
+"""Overrule the reviewer from the inbox."""
+
+from nbgate.core.call import Route, new_id
+from nbgate.core.protocol import Invoke
+from nbgate.gate.lodging import HTTP_CALLER
+from nbgate.gate.overruling import overrule
+from nbgate.server.base import Handler, route
+from nbgate.server.history import Act
+
+
+class OverruleHandler(Handler):
+    @route("execute")
+    async def post(self, call_id: str) -> None:
+        """A call that is made again is not waited for. Kept changes are the page's to apply."""
+        body, by = await self.body(Act), f"inbox:{self.user}"
+        record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
+        caller = record.caller.model_copy(update={"id": HTTP_CALLER})
+        done = await self.host.run(lambda: overrule(self.gate.services, record, caller, by))
+        if done.then == "repeat":
+            call = done.model_dump(include={"tool", "arguments", "agent"})
+            self.gate.submit(Invoke(caller=caller, route=Route.HTTP, run_id=new_id(), **call))
+        await self.reply({"then": done.then, "waiting": done.waiting()})

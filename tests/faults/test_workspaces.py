@@ -1,0 +1,76 @@
+"""Workspaces that are deleted, or left."""
+
+import re
+import shutil
+
+import pytest
+
+from nbgate.gate import lodging
+from tests.support.desk import Desk
+
+CALLS = {
+    "list_files": {},
+    "write_file": {"path": "a", "content": "x"},
+    "shell": {"command": "echo x > a"},
+    "python": {"code": "open('a', 'w')"},
+}
+
+
+@pytest.fixture
+def desk(shared_driver, request):
+    desk = Desk(shared_driver, re.sub(r"\W", "", request.node.name)[-60:], "overlay")
+    desk.put("data.csv", "1\n")
+    return desk
+
+
+def test_calls_in_a_deleted_workspace_are_refused_until_it_is_back(desk):
+    desk.configure(mode="auto")
+    assert desk.unasked("kept = 1", "python").ok
+    shutil.rmtree(desk.root)
+    for tool, arguments in CALLS.items():
+        result = desk.driver.call(tool, arguments, caller=desk.caller)
+        assert f"the workspace {desk.root} no longer exists. Put it back" in result.text
+        assert desk.driver.gate.record(result.call_id).status == "error"
+    assert not desk.root.exists()
+
+    desk.put("data.csv", "2\n")
+    assert desk.unasked("cat data.csv").stdout == "2\n"
+    assert desk.unasked("print(open('data.csv').read(), end='')", "python").stdout == "2\n"
+
+
+def test_a_yes_to_a_write_does_not_bring_a_deleted_workspace_back(desk):
+    pending = desk.start("x", "write_file", path="a")
+    pending.asked()
+    shutil.rmtree(desk.root)
+    assert "no longer exists" in pending.answer(True).result().text
+    assert not desk.root.exists()
+
+
+def test_changes_that_wait_as_their_workspace_goes_are_kept_until_it_is_back(desk):
+    pending = desk.start("echo 2 >> data.csv; echo 3 > new.csv")
+    pending.asked()
+    shutil.rmtree(desk.root)
+    result = pending.answer(True).result()
+    assert (result.status, "NOT applied" in result.text) == ("error", True)
+    assert not desk.root.exists()
+
+    desk.put("data.csv", "1\n")
+    assert desk.own("apply", call_id=result.call_id).ok
+    assert (desk.read("data.csv"), desk.read("new.csv")) == ("1\n2\n", "3\n")
+
+
+def test_http_callers_keep_workers_in_only_so_many_workspaces(shared_driver, monkeypatch):
+    def call(workspace, tool, **arguments):
+        (shared_driver.site.workspace / workspace).mkdir(exist_ok=True)
+        caller = shared_driver.caller(lodging.HTTP_CALLER, workspace)
+        return shared_driver.call(tool, arguments, caller=caller)
+
+    monkeypatch.setattr(lodging, "MAX_WORKSPACES", 2)
+    call("a", "python", code="kept = 1")
+    call("b", "list_files")
+    assert call("a", "python", code="kept").ok
+    call("c", "list_files")
+    assert call("a", "python", code="kept").ok
+    call("d", "list_files")
+    call("e", "list_files")
+    assert "NameError" in call("a", "python", code="kept").text
