@@ -172,3 +172,10 @@ def test_the_files_of_a_statement_are_found():
         "b": False,
         "c": False,
     }
+
+
+def test_a_querys_statements_share_the_work_that_backtracking_may_take():
+    costly = "SELECT 1 FROM a" + " JOIN a" * 10
+    assert statements(costly, "duckdb")[0].certain
+    found = statements(";".join([costly, *["SELECT date(date(x)) FROM a JOIN b"] * 200]), "duckdb")
+    assert [each.certain for each in found] == [False] + [True] * 200

@@ -52,7 +52,7 @@ def _inner(statement: Statement) -> exp.Expr | None:
     if statement.piece.verb not in ("EXPLAIN", "SHOW") or start is None:
         return None
     try:
-        return parse(statement.text[tokens[start].start :], "duckdb")
+        return parse(statement.text[tokens[start].start :], "duckdb", statement.piece.spare_nodes)
     except Unparsable:
         return None
 

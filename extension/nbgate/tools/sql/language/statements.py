@@ -99,7 +99,7 @@ def _by_shape(statement: Piece, dialect: str, scratch: bool) -> Statement:
     if verb == "EXPLAIN" and (inner := _explained(statement, dialect)):
         return replace(_by_shape(inner, dialect, False), piece=statement, tree=None)
     try:
-        tree = parse(statement.text, dialect)
+        tree = parse(statement.text, dialect, statement.spare_nodes)
     except Unparsable as why:
         if verb in _DDL_VERBS:
             return Statement(statement, SqlClass.DDL)
@@ -177,7 +177,7 @@ def _explained(statement: Piece, dialect: str) -> Piece | None:
         at += 1
     if at == len(words) or words[at] == "EXPLAIN":
         return None
-    return piece(statement.text[statement.tokens[at].start :], dialect)
+    return piece(statement.text[statement.tokens[at].start :], dialect, statement.spare_nodes)
 
 
 def _hides_something(statement: Piece) -> bool:

@@ -14,6 +14,8 @@ from sqlglot.tokens import Tokenizer
 from nbgate.core.text import one_line
 
 _HAS_BODY = {"TRIGGER", "FUNCTION", "PROCEDURE"}
+# sqlglot backtracks, for a time that doubles with each level of some constructs.
+_SPARE_NODES, _NODES_PER_TOKEN = 20_000, 10
 _parsing = ContextVar("parsing", default=False)
 # sqlglot logs a statement that it does not know, which would land in the user's cell.
 logging.getLogger("sqlglot").addFilter(lambda _: not _parsing.get())
@@ -30,6 +32,8 @@ class Piece:
     text: str
     tokens: tuple[Token, ...]
     """Empty if the text could not even be cut into words. Positions are those in `text`."""
+    spare_nodes: int = _SPARE_NODES
+    """Its share of the work that parsing a query may take beyond what its length accounts for."""
 
     @property
     def words(self) -> list[str]:
@@ -48,20 +52,24 @@ def split(query: str, dialect: str) -> list[Piece]:
         groups = list(_grouped(_tokenizer(dialect)(dialect).tokenize(query), query))
     except SqlglotError:
         return [Piece(query.strip(), ())]
-    return [piece(query[group[0].start : group[-1].end + 1], dialect) for group in groups]
+    texts = [query[group[0].start : group[-1].end + 1] for group in groups]
+    return [piece(text, dialect, _SPARE_NODES // len(texts)) for text in texts]
 
 
-def piece(text: str, dialect: str) -> Piece:
+def piece(text: str, dialect: str, spare_nodes: int = _SPARE_NODES) -> Piece:
     try:
-        return Piece(text, tuple(_tokenizer(dialect)(dialect).tokenize(text)))
+        return Piece(text, tuple(_tokenizer(dialect)(dialect).tokenize(text)), spare_nodes)
     except SqlglotError:
-        return Piece(text, ())
+        return Piece(text, (), spare_nodes)
 
 
-def parse(text: str, dialect: str) -> exp.Expr:
+def parse(text: str, dialect: str, spare_nodes: int) -> exp.Expr:
     token = _parsing.set(True)
     try:
-        trees = [tree for tree in Dialect.get_or_raise(dialect).parse(text) if tree]
+        language = Dialect.get_or_raise(dialect)
+        tokens = language.tokenize(text)
+        parser = language.parser(max_nodes=spare_nodes + _NODES_PER_TOKEN * len(tokens))
+        trees = [tree for tree in parser.parse(tokens, text) if tree]
     except ParseError as error:
         found = error.errors[0] if error.errors else {}
         near = one_line(found.get("highlight") or "", 40)
