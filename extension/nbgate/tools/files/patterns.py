@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from nbgate.core.arguments import invalid
 from nbgate.core.errors import ToolError
+from nbgate.policy.rules.patterns import written_out
 
 MAX_LENGTH = 5000
 MATCH_SECONDS = 2
@@ -48,13 +49,11 @@ def glob_finder(pattern: str) -> Finder:
 
     if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
         raise invalid(["`pattern` must stay within `path`, so give the folder as `path`"])
-    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+    flags |= 0 if "/" in pattern else glob.MATCHBASE
     try:
-        found, _ = glob.translate(
-            pattern.removeprefix("./"), flags=flags if "/" in pattern else flags | glob.MATCHBASE
-        )
-    # wcmatch does not export the error that it raises past its limit on expansions.
-    except Exception as error:
+        found, _ = glob.translate(written_out(pattern.removeprefix("./")), flags=flags, limit=0)
+    except (ValueError, RecursionError) as error:
         raise invalid([f"`pattern` is not a usable glob ({error})"]) from None
     return regex_finder("|".join(found) or "(?!)")
 
