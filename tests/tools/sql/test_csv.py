@@ -85,6 +85,12 @@ def test_a_late_time_zone_is_not_dropped(read):
     assert read(content, "epoch(max(a))")[0] == [(0,)]
 
 
+@pytest.mark.parametrize("spelt", ["inf", "Inf", "Infinity"])
+def test_a_column_with_an_infinity_is_sorted_as_numbers(read, spelt):
+    rows, _ = read(f"a,b\n1,{spelt}\n2,10.5\n3,9.5\n4,-{spelt}\n5,NA\n", "list(a ORDER BY b)")
+    assert rows == [([4, 3, 2, 1, 5],)]
+
+
 def test_a_hash_sign_is_data(read):
     assert read("a,b\n1,flat #4\n#2,y\n3,w\n")[0] == [("1", "flat #4"), ("#2", "y"), ("3", "w")]
 

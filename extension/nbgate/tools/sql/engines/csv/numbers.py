@@ -13,7 +13,7 @@ from nbgate.tools.sql.engines.csv.probing import (
 )
 
 _SPACES = "[ \u00a0\u202f'\u2019]"
-_POINT = r"[-+]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+_POINT = r"[-+]?(((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity)|nan|NaN)"
 _PATTERNS = {
     "whole": r"[-+]?(0|[1-9]\d{0,17})",
     "point": _POINT,
