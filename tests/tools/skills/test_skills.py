@@ -56,8 +56,9 @@ def test_a_file_is_read_however_it_was_saved(encoding, end):
         ("name: other\ndescription: x", "x", "not its folder's"),
         ("name: Tidy--\ndescription: x", "x", "lower-case"),
         ("name: tidy\ndescription: " + "x" * 2000, "x" * 1024, "cut at 1,024"),
+        ("name:\xa0tidy\ndescription:\xa0From\xa0a\xa0page", "From a page", ""),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_front_matter_is_read_leniently(front, description, flaw):
     found = manifest(f"---\n{front}\n---".encode())

@@ -64,7 +64,9 @@ def _front_matter(file: BinaryIO) -> str:
         raise Malformed("it is not a text file") from None
     if found := _FRONT_MATTER.match(text[:MAX_FRONT_MATTER]):
         # With as many lines before it as in the file, for the line numbers in errors.
-        return "\n" * text.count("\n", 0, found.start(1)) + printable(found[1])
+        above = "\n" * text.count("\n", 0, found.start(1))
+        # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+        return above + printable(found[1]).replace("\xa0", " ")
     if text.lstrip().startswith("---"):
         raise Malformed(
             f"no line of --- ends its front matter within {MAX_FRONT_MATTER:,} characters"
