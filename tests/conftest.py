@@ -17,9 +17,14 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
+def pytest_collection():
+    gc.disable()
+
+
 def pytest_collection_finish():
     # Or each full collection would go through every framework that any test has imported.
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,9 @@ from tests.support.site import eventually
 BASE_URL = "/user/ada/"
 TOKEN = "a-token-for-tests"
 
+# Each takes a server up to half a second to load.
+_FRONT_ENDS = ("jupyterlab", "notebook", "notebook_shim")
+
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -44,10 +47,12 @@ class Server:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}{BASE_URL}"
+        unused = ("jupyter_lsp", *(_FRONT_ENDS if app == "jupyter_server" else ()))
         self._argv = [
             *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
             *(f"--port={port}", "--ServerApp.port_retries=0", f"--ServerApp.base_url={BASE_URL}"),
             *(f"--IdentityProvider.token={TOKEN}", f"--ServerApp.root_dir={site.workspace}"),
+            *(f"--ServerApp.jpserver_extensions={name}=False" for name in unused),
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             *("--LabApp.news_url=None", "--LabApp.extension_manager=readonly", *flags),
         ]
