@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -85,8 +86,10 @@ def growth(samples: Sequence[Counter[str]]) -> Iterator[str]:
 def measure(rig: Rig, calls: int, rounds: int) -> list[str]:
     soak = Soak(rig)
     others = 2 * VISIT_CALLS + _HTTP_WORKSPACES * len(_HTTP_KINDS)
-    for _ in range(rounds):
+    for number in range(rounds):
         soak.round(max(-(-calls // rounds) - others, VISIT_CALLS))
+        size = soak.samples[-1]["server: MB"]
+        print(f"Round {number + 1} of {rounds}: the server has {size:.1f} MB.", file=sys.stderr)
     print(f"{len(soak.receipts):,} calls, {rounds + 1} kernels and", end=" ")
     print(f"{rounds * (_HTTP_WORKSPACES + 1) + 1} workspaces, in {rounds} rounds.\n")
     shown = sorted({1, *(rounds * quarter // 4 for quarter in range(1, 5))})

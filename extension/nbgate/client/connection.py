@@ -45,7 +45,7 @@ class Connection:
                 if not poll.poll(timeout * 1000):
                     return None
                 self._fill()
-        message = protocol.from_gate().validate_json(body)
+        message = protocol.read_from_gate(body)
         if isinstance(message, protocol.Refusal):
             raise GateError(message.code, message.message)
         return message

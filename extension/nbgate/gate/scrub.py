@@ -39,6 +39,10 @@ class Scrubber:
                 if len(secret) >= MIN_SECRET:
                     self._marks[secret] = f"${{{name}}}"
         self._secrets = sorted(self._marks, key=len, reverse=True)
+        self._raw = [
+            (secret.encode(errors="surrogateescape"), self._marks[secret].encode())
+            for secret in self._secrets
+        ]
 
     def plus(self, name: str, values: Iterable[str]) -> "Scrubber":
         """A copy that also hides each of `values`, unless it has a name already."""
@@ -82,15 +86,17 @@ class Scrubber:
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """Scrub part of a stream. The second half may be a secret's start, so must be held back."""
-        held = 0
-        for secret in self._secrets:
-            raw = secret.encode(errors="surrogateescape")
-            data = data.replace(raw, self._marks[secret].encode())
-        for secret in self._secrets:
-            raw = secret.encode(errors="surrogateescape")
-            sizes = range(min(len(raw) - 1, len(data)), held, -1)
-            held = next((size for size in sizes if data.endswith(raw[:size])), held)
-        return data[: len(data) - held], data[len(data) - held :]
+        secrets = self._raw
+        for secret, mark in secrets:
+            data = data.replace(secret, mark)
+        cut = len(data)
+        for secret, _ in secrets:
+            start = max(len(data) - len(secret) + 1, 0)
+            while (start := data.find(secret[:1], start, cut)) >= 0:
+                if secret.startswith(data[start:]):
+                    cut = start
+                start += 1
+        return data[:cut], data[cut:]
 
     def _clean(self, value: Any) -> Any:
         if isinstance(value, str) and not isinstance(value, Enum):

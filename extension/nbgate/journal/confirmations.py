@@ -8,6 +8,7 @@ from nbgate.core.confirmation import Answer, Confirmation, State
 from nbgate.core.record import AuditKind
 from nbgate.journal import audit
 from nbgate.journal.database import Database
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import confirmations as table
 from nbgate.journal.tables import reviews
 from nbgate.journal.wakeups import Wakeups
@@ -16,6 +17,7 @@ _CHANGING = {"state", "answer", "ending"}
 _APART = {*_CHANGING, "review"}
 _AUDITED = {"confirmation_id", "call_id", "tool", "summary", "risk_level", "workspace"}
 _PENDING = table.c.state == State.PENDING.value
+_STATE = Prepared(sa.select(table.c.state).where(table.c.confirmation_id == sa.bindparam("id")))
 
 
 class ConfirmationStore:
@@ -54,9 +56,9 @@ class ConfirmationStore:
 
     def is_open(self, confirmation_id: str) -> bool:
         """Whether nobody has settled it yet. Cheap enough to poll."""
-        query = sa.select(table.c.seq).where(_PENDING, table.c.confirmation_id == confirmation_id)
         with self._database.read() as connection:
-            return connection.scalar(query) is not None
+            row = _STATE.run(connection, {"id": confirmation_id})
+        return row is not None and row[0] == State.PENDING
 
     def answer(self, confirmation: Confirmation, answer: Answer) -> bool:
         """Store and audit an answer. False if it was not the first, or came too late."""
