@@ -97,6 +97,7 @@ def test_changes_with_no_room_to_be_kept_are_not_applied_and_can_be_found(script
     script.data.fill(but=MB)
     result = script.invoke("shell", command="echo whole > small; head -c 2000000 /dev/zero > big")
     assert "could not be read and kept (No space left on device)" in result.text
+    assert "can still apply" not in result.text
     assert os.listdir(script.project.path) == []
     place = Path(re.search(r"that it wrote in (\S+)\.", result.text)[1])
     assert script.do(Path.read_text, place / "small") == "whole\n"

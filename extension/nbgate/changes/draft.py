@@ -86,10 +86,11 @@ class Draft:
             return
         if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
             entries = list(map(self._with_earlier, entries))
-        self.staged = list({entry.path: entry for entry in (*self.staged, *entries)}.values())
+        staged = list({entry.path: entry for entry in (*self.staged, *entries)}.values())
         self.contents.make()
         self.contents.sync()
-        manifest.write(self.home / KEPT, self.staged)
+        manifest.write(self.home / KEPT, staged)
+        self.staged = staged
 
     def discard(self) -> None:
         """Forget what is staged."""

@@ -15,7 +15,7 @@ from nbgate.policy.protection import is_env_name
 from nbgate.tools.base import Scene
 from nbgate.tools.diffs import Changed
 
-TOO_LARGE = "it cannot be undone, as the earlier content is too large to keep"
+_NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content"
 
 _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 
@@ -37,7 +37,7 @@ def changing(policy: Policy, path: str, after: Form | None, new: Collection[str]
     return policy.changing(path, after, fresh=_is_fresh(path, after, new, f"{policy.root}/.git"))
 
 
-def irreversible(action: Action, why: str = TOO_LARGE) -> Action:
+def irreversible(action: Action, why: str = _NO_ROOM) -> Action:
     return action.model_copy(update={"risk": Risk.L3, "note": why})
 
 
@@ -85,7 +85,7 @@ def files_of(entries: Iterable[Entry], scene: Scene, approved: Sequence[Action])
     for entry in entries:
         before, withheld = contents.of(entry.before), ""
         if entry.loses_content and before is None:
-            withheld = "it is too large to keep"
+            withheld = "there is no room to keep it"
         elif before is not None and hides(entry.path):
             before, withheld = None, "policy keeps it from being read"
         name = name_of(entry.path, policy)
