@@ -56,9 +56,8 @@ def adapter_named(name: str) -> Adapter:
 
 def adapter_for(agent: object) -> Adapter:
     packages = {kind.__module__.partition(".")[0] for kind in type(agent).__mro__}
-    packages |= (
-        {"langgraph"} if "langchain_core" in packages and "langgraph" in sys.modules else set()
-    )
+    if "langchain_core" in packages and "langgraph" in sys.modules:
+        packages.add("langgraph")
     for name, framework in _FRAMEWORKS.items():
         if name != "langchain" and framework.package in packages and _in_use(framework):
             return _load(framework)

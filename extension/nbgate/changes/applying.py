@@ -49,10 +49,8 @@ class Transaction:
             if self._swaps and entry.path.startswith(f"{self._swaps[-1].entries[0].path}/"):
                 self._swaps[-1].entries.append(entry)
             else:
-                stem, (folder, name) = (
-                    f".nbgate-{token}-{len(self._swaps)}",
-                    os.path.split(entry.path),
-                )
+                stem = f".nbgate-{token}-{len(self._swaps)}"
+                folder, name = os.path.split(entry.path)
                 self._swaps.append(_Swap([entry], folder, name, f"{stem}.new", f"{stem}.old"))
 
     @classmethod

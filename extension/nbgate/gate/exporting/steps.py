@@ -126,18 +126,13 @@ class Step:
                 "nbgate allowed for how a CSV file was saved, so plain DuckDB may read it in "
                 f"another way. The next step gave this:\n\n{block(shortened(result.text, 2_000))}"
             )
-        made = (
-            (os.path.dirname(os.path.join(self._root, c.path)) for c in result.changes)
-            if result
-            else ()
-        )
-        folders = [f for f in dict.fromkeys(made) if f != self._cwd and source.name == WORKSPACE]
-        lines = [self._call("make_folder", self._path(folder)) for folder in folders]
-        place = (
-            [self._path(source.path)]
-            if source.path
-            else ["':memory:'"] * (source.dialect == "sqlite")
-        )
+        changes = result.changes if result and source.name == WORKSPACE else []
+        folders = dict.fromkeys(os.path.dirname(os.path.join(self._root, c.path)) for c in changes)
+        lines = [self._call("make_folder", self._path(f)) for f in folders if f != self._cwd]
+        if source.path:
+            place = [self._path(source.path)]
+        else:
+            place = ["':memory:'"] if source.dialect == "sqlite" else []
         tables = [f"{n}={n}" for n in self._record.inputs if n.isidentifier()]
         return "\n".join([*lines, self._call(source.dialect, query, *place, *tables)])
 
