@@ -1,4 +1,4 @@
-// One past call in full, with Undo and Apply.
+// One past call in full, with Undo, Apply and Overrule.
 
 import { Changes } from "../changes.js";
 import { argumentList, origin, RISKS } from "../content.js";
@@ -108,6 +108,12 @@ async function change(verb, { call_id: id, run_id: run }) {
   return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
 }
 
+async function overrule(record) {
+  const { then, waiting } = await post(`inbox/calls/${encodeURIComponent(record.call_id)}/overrule`, { run_id: record.run_id });
+  if (then === "apply") return `Overruled. ${await change("apply", record)}`;
+  return then === "wait" ? waiting : "Overruled. The call is being made again, as a new entry in History.";
+}
+
 export class Call extends View {
   #timer;
   #drawn = "";
@@ -157,6 +163,7 @@ export class Call extends View {
     this.heading.replaceChildren(revealed(record.summary || record.tool));
     if (remains.in_effect) this.#offer("Undo", () => change("undo", record));
     if (remains.kept.length) this.#offer("Apply", () => change("apply", record));
+    if (past.can_overrule) this.#offer("Overrule the reviewer", () => overrule(record));
     return [
       !past.is_own && notice("This is another user's call, so it can only be read.", "open"),
       summary(past),
