@@ -45,6 +45,7 @@ def shared_reader(tmp_path_factory, webhook, cluster):
             "NBGATE_WEBHOOK": webhook.url,
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_FIND_LINKS": str(site.folder / "wheels"),
+            "PIP_NO_DEPS": "1",
             "PIP_NO_INDEX": "1",
             "TOKEN": TOKEN,
             "WAREHOUSE_URL": cluster.url(cluster.new_database()),

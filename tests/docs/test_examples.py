@@ -333,9 +333,11 @@ def test_mcp(wiki, page):
     page.site.write("tickets_server.py", f"{start}\n{PLAIN_SERVER.read_text()}")
     page.swaps["https://wiki.example.org"] = wiki
     page.policy()
-    assert "wiki__front_page" in page.cell(APPROVE).text
+    page.cell(APPROVE)
     assert '{"title": "Orders are doubled"}' in page.site.read("tools.json.log")
     assert "Welcome." in page.call("wiki__front_page", APPROVE)["text"]
+    # The page's own list does not wait for a server that is slow to start.
+    assert {"wiki__front_page", "tickets__create"} <= set(page.run("%tool list").text.split())
 
     page.site.policy(page.take("toml"))
     assert "${TICKETS_KEY}" in page.call("tickets__create", env="TICKETS_KEY")["text"]
