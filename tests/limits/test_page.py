@@ -99,7 +99,7 @@ def in_the_code():
             *c("tools.skills.manifest", "MAX_DESCRIPTION"),
             *c("tools.skills.tool", "MAX_CATALOGUE"),
         ],
-        "A policy file": c("policy.layers.layer", "MAX_BYTES", "MAX_KEY_PARTS"),
+        "A policy file": c("policy.language.syntax", "MAX_BYTES", "MAX_KEY_PARTS"),
         "A condition, path or URL in it": c("policy.language.fields", "MAX_TEXT"),
         "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES", "MAX_WRITTEN_OUT"),
         "Secrets that are masked from a profile's files": c(

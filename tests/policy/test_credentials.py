@@ -18,6 +18,8 @@ SECRET = "c2VjcmV0+c2VjcmV0/dA=="
         f'url = "postgresql://ada:{SECRET}@example.org/birds"',
         f"12:00 logged in\n{SECRET}\n",
         f"{SECRET}\n".encode("utf-16"),
+        f'// mine\n{{"type": "service_account", "key": "{SECRET}",}}',
+        '{\n  "user": "ada",\n  "key": "' + SECRET.replace("/", "\\/") + '",\n}',
         json.dumps({"type": "service_account", "key": f"-----BEGIN-----\n{SECRET}\n-----END-----"}),
     ],
 )

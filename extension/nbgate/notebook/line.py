@@ -19,7 +19,8 @@ MAX_LENGTH = 100_000
 
 # JSON is cut out before the line is split, since a shell would eat its quotes.
 _FLAG = r"(?:--no-raise|--(?:in|out)\s++[\w,]++)"
-_BEFORE_JSON = re.compile(rf"\s*+(?:{_FLAG}\s++)*+[^\s=-][^\s=]*+\s++(?:{_FLAG}\s++)*+(?=[{{\[])")
+_TOOL = r"""(?P<quote>["']?)[^\s="'\\-][^\s="'\\]*+(?P=quote)"""
+_BEFORE_JSON = re.compile(rf"\s*+(?:{_FLAG}\s++)*+{_TOOL}\s++(?:{_FLAG}\s++)*+(?=[{{\[])")
 _FLAGS_AT_END = re.compile(rf"(?:\s++{_FLAG})*+\s*+$")
 
 

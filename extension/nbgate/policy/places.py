@@ -41,12 +41,8 @@ class Places:
         )
 
 
-def find_workspace(start: Path) -> Path:
-    """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`."""
-    return Path(find_root(str(start.absolute())))
-
-
 def find_root(start: str) -> str:
+    """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`."""
     start = resolve(start)
     return next(filter(is_marked, lineage(start)), start)
 

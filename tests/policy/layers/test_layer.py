@@ -97,6 +97,7 @@ def test_a_file_is_read_however_it_was_saved(world, encoding, end):
         ("[mcp.'a.b']\ncommand = ['a']", 1, "a server's name is at most 32"),
         ("\n\nmode = ask", 3, "put text in quotes"),
         ("mode = “ask”", 1, "use straight quotes"),
+        ('```toml\nmode = "ask"\n```', 1, "which is Markdown"),
         ("sandbox.gpu = True", 1, "lower case"),
         ('\nmode = "ask', 2, "not valid TOML"),
         ("\n# é".encode("cp1252"), 2, "save the file as UTF-8"),

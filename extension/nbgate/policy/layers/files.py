@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.language.syntax import MAX_BYTES
 from nbgate.policy.language.variables import VARIABLE
-from nbgate.policy.layers.layer import MAX_BYTES, Layer, parse_layer
+from nbgate.policy.layers.layer import Layer, parse_layer
 from nbgate.policy.paths import Stamp, is_there, stamp
 
 _SAVE_SECONDS = 0.05

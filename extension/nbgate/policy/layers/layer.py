@@ -1,10 +1,8 @@
 """Read one policy file's bytes into a layer."""
 
-import codecs
 import hashlib
 import os
 import re
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -18,35 +16,13 @@ from nbgate.policy.language.document import Document, Key
 from nbgate.policy.language.lines import Lines
 from nbgate.policy.language.mistakes import BrokenFile, Mistake, at, check_lock, first_mistake
 from nbgate.policy.language.settings import Settings
+from nbgate.policy.language.syntax import read_toml
 from nbgate.policy.language.variables import expand
 from nbgate.policy.rules.examples import check_examples
 from nbgate.policy.rules.patterns import PathGlob
 from nbgate.policy.rules.rule import Rule
 
-MAX_BYTES = 16 * 2**20
-MAX_KEY_PARTS = 64
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
-# tomllib takes time and memory by the square of the number of parts in a key.
-_LONG_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
-)
-_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
-_SYNTAX_HINTS = (
-    (r"[“”‘’]", "use straight quotes"),  # noqa: RUF001
-    (r"\xa0", "this line holds a no-break space"),
-    (r"=\s*(True|False)\b", "write true and false in lower case"),
-    (r"=\s*(?!true|false)[A-Za-z~/*$.]", "put text in quotes"),
-    (r"\\", "folders are separated by /"),
-    (r"^\s*\[rule\]", "each rule starts with [[rule]], in double brackets"),
-    (r"^\s*\w+\s*:", 'write key = "value"'),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +38,7 @@ class Layer:
 
 def parse_layer(file: str, data: bytes, home: str) -> Layer:
     """Raises `BrokenFile`."""
-    if len(data) > MAX_BYTES:
-        raise BrokenFile(file, 1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
-    text = _decode(file, data)
-    tables = _parse_toml(file, text)
-    lines = Lines(text)
+    tables, lines = read_toml(file, data)
     try:
         document = _validate(tables)
         rules = tuple(
@@ -84,36 +56,6 @@ def parse_layer(file: str, data: bytes, home: str) -> Layer:
 def preset(name: str) -> Layer:
     data = resources.files("nbgate_policies").joinpath(f"{name}.toml").read_bytes()
     return parse_layer(f"preset {name}", data, "/home")
-
-
-def _decode(file: str, data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and 0 in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        # A guess at a legacy code page could turn a denied path into one that matches nothing.
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BrokenFile(file, line, "this is not UTF-8 text; save the file as UTF-8") from None
-    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
-
-
-def _parse_toml(file: str, text: str) -> JsonObject:
-    if key := _LONG_KEY.search(text):
-        line = text.count("\n", 0, key.start()) + 1
-        raise BrokenFile(file, line, f"a key has more than {MAX_KEY_PARTS} parts")
-    try:
-        return tomllib.loads(text)
-    except RecursionError:
-        raise BrokenFile(file, 1, "values are nested too deeply") from None
-    except ValueError as error:
-        rows = text.rstrip().split("\n")
-        position = _POSITION.search(str(error))
-        line = min(int((position and position[1]) or len(rows)), len(rows))
-        hints = [hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, rows[line - 1])]
-        message = f"not valid TOML ({_POSITION.sub('', str(error))})"
-        raise BrokenFile(file, line, "; ".join([message, *hints[:1]])) from None
 
 
 def _validate(tables: JsonObject) -> Document:

@@ -1,0 +1,162 @@
+"""What is at a limit is taken, and one more is refused in words that name the limit.
+
+Limits on output, time and memory are tested with the tools and the sandbox that they bound.
+"""
+
+import json
+from contextlib import closing
+
+import pytest
+from IPython.core.error import UsageError
+
+from nbgate.client import execution
+from nbgate.client.batch import orders_of
+from nbgate.client.connection import Connection
+from nbgate.client.runs import settings_of
+from nbgate.core import protocol
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.confirmation import Answer
+from nbgate.core.errors import GateError, ToolError
+from nbgate.gate.door import Door
+from nbgate.notebook import line
+from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.layers.layer import parse_layer
+from nbgate.tools.files import edit, patterns
+from nbgate.tools.python.messages import Garbled, Replies
+from nbgate.values.parcel import Parcel
+from tests.fuzz.targets.streams import framed
+from tests.policy.shell.reading import actions
+from tests.policy.world import rule
+from tests.tools.bench import TOOLS
+
+REFUSALS = (GateError, UsageError, BrokenFile, ValueError)
+
+
+def tool(name, **arguments):
+    TOOLS[name].validate(arguments)
+
+
+def shell(text):
+    if not (last := actions(text)[-1]).certain:
+        raise ValueError(last.note)
+
+
+def policy(text):
+    parse_layer("nbgate.toml", text.encode(), "/home")
+
+
+def values(inputs, outputs=()):
+    Parcel(inputs, outputs).close()
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+EDGES = {
+    "fields": (1_000, lambda n: parse_arguments(dict.fromkeys(map(str, range(n))))),
+    "values": (1_000_000, lambda n: parse_arguments({"a": [""] * (n - 1)})),
+    "digits": (1_000, lambda n: parse_arguments(f'{{"a": {"9" * n}}}')),
+    "magic": (100_000, lambda n: line.parse("a b=c".ljust(n))),
+    "batch": (1_000, lambda n: orders_of([("a",)] * n, "run", None)),
+    "run name": (200, lambda n: settings_of(name="a" * n)),
+    "intent": (100_000, lambda n: settings_of(intent="a" * n)),
+    "reason": (4_000, lambda n: Answer(approved=False, reason="a" * n)),
+    "path": (4_096, lambda n: tool("read_file", path="a" * n)),
+    "timeout": (30 * 86_400, lambda n: tool("shell", command="a", timeout=n)),
+    "read": (200, lambda n: tool("shell", command="a", read=["a"] * n)),
+    "write": (200, lambda n: tool("python", code="a", write=["a"] * n)),
+    "credentials": (200, lambda n: tool("shell", command="a", credentials=["a"] * n)),
+    "regex": (5_000, lambda n: tool("search", pattern="a" * n)),
+    "glob": (5_000, lambda n: tool("list_files", pattern="a" * n)),
+    "commit": (1_000, lambda n: tool("git_commit", message="a", paths=["a"] * n)),
+    "query": (1_000_000, lambda n: tool("sql", query="a" * n)),
+    "url": (16_000, lambda n: tool("fetch", url="https://example.org/".ljust(n, "a"))),
+    "shell depth": (40, lambda n: shell("( " * (n - 1) + "a" + " )" * (n - 1))),
+    "pipes": (1_000, lambda n: shell("a|" * n + "a")),
+    "actions": (2_000, lambda n: shell(";".join(f"a{i}" for i in range(n)))),
+    "names": (1_000, lambda n: values({}, ["a"] * n)),
+    "value depth": (100, lambda n: values({"a": nested(n)})),
+    "key": (64, lambda n: policy("model.extra_params" + ".a" * (n - 2) + " = 1")),
+    "condition": (4_096, lambda n: policy(rule("deny", command="a" * n))),
+    "argument glob": (4_096, lambda n: policy(rule("deny") + f"args.a = '{'a' * n}'")),
+    "braces": (1_000, lambda n: policy(rule("deny", reads=f"{{1..{n}}}"))),
+}
+
+
+@pytest.mark.parametrize(("limit", "attempt"), EDGES.values(), ids=EDGES)
+def test_the_limit_is_taken_and_one_more_is_refused(limit, attempt):
+    attempt(limit)
+    with pytest.raises(REFUSALS, match=rf"\b({limit}|{limit:,})\b"):
+        attempt(limit + 1)
+
+
+def test_a_command_of_1_mib_is_read():
+    text = "a #".ljust(2**20, "x")
+    shell(text)
+    with pytest.raises(ValueError, match="longer than 1 MiB"):
+        shell(text + "x")
+
+
+FAR_PAST = {
+    "policy file": (lambda: policy("#" * (2**24 + 1)), "larger than 16 MiB"),
+    "braces": (lambda: policy(rule("deny", reads="{1..99}" + "?" * 1_100)), "100,000 characters"),
+    "digits": (lambda: parse_arguments(f'{{"a": {"9" * 5_000}}}'), "more than 1,000 digits"),
+    "values": (lambda: parse_arguments('{"a": [' + "1," * 2_000_001), "1,000,000 values"),
+    "repeats": (lambda: patterns.regex_finder("(a{1000}){1000}"), "repeat counts"),
+    "huge key": (lambda: parse_arguments({10**5_000: 1}), "a key is a number"),
+}
+
+
+@pytest.mark.parametrize(("attempt", "words"), FAR_PAST.values(), ids=FAR_PAST)
+def test_what_would_be_costly_to_read_is_refused_unread(attempt, words):
+    with pytest.raises(REFUSALS, match=words):
+        attempt()
+
+
+def test_commas_in_text_are_no_values():
+    assert parse_arguments(json.dumps({"a": "," * 2_000_001}))
+
+
+def test_a_worker_may_send_the_largest_table_and_no_more():
+    def send(rows):
+        replies, row = Replies(), ['"[,{'] * 40
+        table = {"kind": "table", "columns": row, "rows": [row] * rows, "caption": ""}
+        replies.add(framed(json.dumps({"exhibit": table}).encode()))
+        return replies.next()
+
+    assert len(send(60).rows) == 60
+    with pytest.raises(Garbled):
+        send(61)
+
+
+def test_a_frame_is_refused_by_its_length_alone(driver):
+    with closing(Door(driver.gate)) as door, closing(door.connect()) as sock:
+        connection = Connection(sock)
+        connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
+        sock.sendall(protocol.HEADER.pack(512 * 2**20 + 1))
+        with pytest.raises(GateError, match="over the limit of 536,870,912"):
+            connection.receive(60)
+
+
+def test_a_search_that_backtracks_is_stopped(monkeypatch):
+    monkeypatch.setattr(patterns, "MATCH_SECONDS", 0.05)
+    with pytest.raises(ToolError, match=r"more than 0\.05 s on one line"):
+        patterns.regex_finder("(a|aa)+$")("a" * 5_000 + "!")
+
+
+def test_too_many_replacements_change_nothing(site, driver, monkeypatch):
+    monkeypatch.setattr(edit, "MAX_REPLACEMENTS", 3)
+    site.policy('mode = "auto"')
+    site.write("a", "xxx yyyy")
+    three, four = (
+        driver.call("edit_file", {"path": "a", "old": old, "new": "-", "all": True}) for old in "xy"
+    )
+    assert (three.ok, site.read("a")) == (True, "--- yyyy")
+    assert "more than 3 times" in four.text
+
+
+def test_too_large_an_artifact_is_not_sent():
+    context = execution.ToolContext(None, "key")
+    with pytest.raises(ToolError, match="over 256 MiB"):
+        context.put_artifact("a", bytes(256 * 2**20 + 1), "application/octet-stream")
