@@ -11,6 +11,7 @@ from nbgate.core.events import Cancelling
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
 from nbgate.gate.feed import Feed
 from nbgate.gate.runs.live import LiveRun, Turn
+from nbgate.gate.threads import Threads
 
 
 class Job:
@@ -50,12 +51,14 @@ class Jobs:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._jobs: list[Job] = []
+        self._threads = Threads()
         self._turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
 
     def start(self, job: Job, work: Callable[[], None]) -> None:
         """Do `work` on a thread of its own, since a call may wait for hours."""
 
         def run() -> None:
+            threading.current_thread().name = f"nbgate-call-{job.call_id}"
             try:
                 work()
             finally:
@@ -67,7 +70,7 @@ class Jobs:
                 job.done.set()
 
         with self._lock:
-            threading.Thread(target=run, name=f"nbgate-call-{job.call_id}", daemon=True).start()
+            self._threads.start(run)
             self._jobs.append(job)
 
     def turn(self, key: Hashable) -> threading.Lock:

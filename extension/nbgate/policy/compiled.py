@@ -3,8 +3,10 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nbgate.core.governance import Governance
+from nbgate.policy.confining.memo import Memo
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
@@ -16,6 +18,9 @@ from nbgate.policy.protection import Protection
 from nbgate.policy.rules.index import RuleIndex
 from nbgate.policy.rules.patterns import PathGlob, PathPattern
 from nbgate.policy.skills import USER_PLACES, WORKSPACE_PLACES
+
+if TYPE_CHECKING:
+    from nbgate.policy.confining.bounds import Bounds
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar")
 
@@ -63,6 +68,7 @@ class Compiled:
         anchors = [*self.protection.anchors(), *(pattern.anchor for pattern in guards)]
         self.link_finder = LinkFinder(anchors, resolved=(self.root, self.home))
         self.searches = searches
+        self.bounds: Memo[Bounds] = Memo()
         self._digest: tuple[Governance | None, str] = None, ""
 
     def digest(self, stored: Governance) -> str:

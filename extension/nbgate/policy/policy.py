@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -278,15 +278,17 @@ class Policy:
         reach = Reach(self._matcher(call, spec), approved, writes_are_judged=judged)
         read_only = self.mode is Mode.READONLY and not judged
         sealed = writes is Writes.ON_REQUEST
-        return Surveyor(self._compiled, reach, widen, installing, read_only, sealed).bounds()
 
-    def bounds_key(self, call: Call, spec: ToolSpec) -> Hashable:
-        """With the actions and the files in `Bounds.seen`, all that `bounds` depends on."""
-        matcher = self._matcher(call, spec)
+        def survey() -> Bounds:
+            return Surveyor(self._compiled, reach, widen, installing, read_only, sealed).bounds()
+
+        if reach.approved or widen or installing:
+            return survey()
+        matcher, caller = reach.matcher, call.caller
         guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
-        applying = tuple(map(matcher.applies, guards))
-        caller = call.caller
-        return self.version, applying, caller.cwd, caller.interpreter, *self._workspace.aliases
+        applying, aliases = tuple(map(matcher.applies, guards)), tuple(self._workspace.aliases)
+        key = self.version, writes, applying, aliases, caller.cwd, caller.interpreter
+        return self._compiled.bounds.get(key, survey)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
         """SQL for a database server is sent from the gate, with or without a sandbox."""

@@ -49,6 +49,25 @@ class Backend:
         on_write: OnWrite | None = None,
     ) -> Process:
         request.check(argv, confinement)
+        return self._start(argv, confinement, pass_fds, on_connection, on_write)
+
+    @property
+    def can_stand_by(self) -> bool:
+        return self.name == "bubblewrap" and self.pauses
+
+    def stand_by(
+        self, confinement: Confinement, on_connection: OnConnection, on_write: OnWrite
+    ) -> Process:
+        return self._start((), confinement, (), on_connection, on_write)
+
+    def _start(
+        self,
+        argv: Sequence[str],
+        confinement: Confinement,
+        pass_fds: Sequence[int],
+        on_connection: OnConnection | None,
+        on_write: OnWrite | None,
+    ) -> Process:
         if (confinement.staged or confinement.paused) and not self.pauses:
             raise unavailable(f"The sandbox ({self.name}) can neither stage nor pause writes here.")
         try:

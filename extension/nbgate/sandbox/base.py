@@ -68,6 +68,14 @@ class Sandbox(Protocol):
     def can_stage(self, folder: Path, layers: Path) -> bool:
         """Whether a folder can be staged with layers that are made under `layers`."""
 
+    @property
+    def can_stand_by(self) -> bool: ...
+
+    def stand_by(
+        self, confinement: Confinement, on_connection: OnConnection, on_write: OnWrite
+    ) -> Process:
+        """A sandbox with no program yet. Before a `run`, check `request.check` and `footing`."""
+
     def start(
         self,
         argv: Sequence[str],

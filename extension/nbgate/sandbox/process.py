@@ -3,10 +3,11 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +26,7 @@ class Process:
         stdout: int,
         stderr: int,
         scratch: Scratch,
+        stands_by: bool,
     ) -> None:
         self.stdout = stdout
         self.stderr = stderr
@@ -38,6 +40,8 @@ class Process:
         self._waiting = threading.Lock()
         self._closing = threading.Lock()
         self._closed = False
+        self._killed = False
+        self._stands_by = stands_by
 
     def fileno(self) -> int:
         """Readable once the program has ended and the rest of its tree has been killed."""
@@ -49,6 +53,22 @@ class Process:
             if self._exit_code is None:
                 self._exit_code = self._receive_exit_code()
             return self._exit_code
+
+    @property
+    def stands_by(self) -> bool:
+        """Whether it is a sandbox that can `run` a program: none has, or none left a trace."""
+        if self._killed or not self._stands_by:
+            return False
+        poll = select.poll()
+        poll.register(self._keeper, select.POLLIN)
+        return not poll.poll(0)
+
+    def run(self, argv: Sequence[str]) -> None:
+        """Start a program in a sandbox that stands by. Its output ends with no end of file."""
+        with self._resting:
+            self.settled()
+            self._exit_code, self._stands_by = None, False
+            self._order(json.dumps(list(argv)))
 
     def interrupt(self) -> None:
         """Send SIGINT to the program and its process group, as Ctrl-C would."""
@@ -80,12 +100,16 @@ class Process:
     def kill(self) -> None:
         """Kill the whole tree, without waiting for it to go."""
         with self._closing, contextlib.suppress(OSError):
+            self._killed = True
             self._keeper.shutdown(socket.SHUT_WR)
             self._control.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.kill()
         self.wait()
+        with self._waiting:
+            if self._stands_by:
+                self._receive_exit_code()
         with self._resting, self._closing:
             if not self._closed:
                 self._closed = True
@@ -115,9 +139,12 @@ class Process:
         return report
 
     def _receive_exit_code(self) -> int:
+        self._stands_by = False
         try:
-            return int(wire.receive(self._keeper))
+            said = wire.receive(self._keeper)
         except (EOFError, ConnectionError):
             # The keeper was killed, and the tree with it, before it could tidy up.
             self._scratch.remove()
             return 128 + signal.SIGKILL
+        self._stands_by = said.endswith(wire.STANDS_BY)
+        return int(said.removesuffix(wire.STANDS_BY))

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Confinement
+from nbgate.sandbox.launcher.layout import identity
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.launcher.wire import Request
+from nbgate.sandbox.staging import mount_changes
 from nbgate.sandbox.system import gpu_devices, system
 
 
@@ -24,6 +26,14 @@ def check(argv: Sequence[str], confinement: Confinement) -> None:
     else:
         return
     raise GateError(ErrorCode.TOOL_FAILED, f"{problem} Nothing ran.")
+
+
+def footing(confinement: Confinement) -> list[object]:
+    """The files that a sandbox holds by what they are. If these differ, it shows old ones."""
+    base, own = system(confinement.gpu), confinement
+    paths = (*base.readable, *base.hidden, *own.readable, *own.writable, *own.read_only)
+    paths += (*own.hidden, *own.pinned, *filter(None, [own.cache]))
+    return [mount_changes(), own.gpu and gpu_devices(), *map(identity, paths)]
 
 
 def build(

@@ -30,7 +30,7 @@ class Trials:
             status = os.stat(folder)
             key = (folder, layers, status.st_dev, status.st_mode, status.st_uid, status.st_gid)
             with self._lock:
-                if (changes := _CHANGES.count()) != self._changes:
+                if (changes := mount_changes()) != self._changes:
                     self._found, self._changes = {}, changes
                 if key not in self._found:
                     fits = obstacle(folder, layers) is None
@@ -58,7 +58,8 @@ class _MountChanges:
             return self._count
 
 
-_CHANGES = _MountChanges()
+mount_changes = _MountChanges().count
+"""Differs once anything has been mounted or unmounted."""
 
 
 def _is_mapped(status: os.stat_result) -> bool:

@@ -4,6 +4,9 @@ import threading
 from collections.abc import Callable
 from typing import Protocol, TypeVar, cast
 
+EVERY_CALLER = ""
+"""In place of a caller's id, for what they share."""
+
 
 class Resident(Protocol):
     def close(self) -> None: ...

@@ -11,18 +11,19 @@ from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.words import Effect, Risk
 from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
-from nbgate.sandbox import Confinement, Process, Sandbox
-from nbgate.sandbox.writes import OnWrite
+from nbgate.sandbox import Confinement, Process, Sandbox, request
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
-from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.network.proxy import Proxy, Service
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked import blocked, discarded
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.pump import Ending, pump
+from nbgate.tools.programs.spares import Recipe, Spares
 from nbgate.tools.programs.tracking import READ_ONLY
-from nbgate.tools.programs.viewing import viewing
+from nbgate.tools.programs.viewing import staging, viewing
 from nbgate.tools.programs.wanted import wanted
+from nbgate.tools.residents import EVERY_CALLER
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000
@@ -102,13 +103,8 @@ class _ShellPlan(Plan):
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         context.conceal(self._access.lent.secrets)
-        proxy, tracking = Proxy(), self._access.tracking
-        on_write = context.watch(tracking.paused)
-        with (
-            viewing(self._scene, tracking) as view,
-            proxy.serving(context, self._access.lent) as service,
-            self._start(sandbox, tracking.around(confinement, view), proxy, on_write) as process,
-        ):
+        with ExitStack() as stack:
+            process, service = self._start(stack, sandbox, confinement, context)
             ending = pump(process, context, self._seconds)
         if ending.stopped is ErrorCode.CANCELLED:
             return Outcome("It was cancelled, and killed with all that it started.", ending.stopped)
@@ -143,23 +139,40 @@ class _ShellPlan(Plan):
         return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
     def _start(
-        self, sandbox: Sandbox, confinement: Confinement, proxy: Proxy, on_write: OnWrite
-    ) -> Process:
+        self, stack: ExitStack, sandbox: Sandbox, confinement: Confinement, context: Context
+    ) -> tuple[Process, Service]:
+        """Leaving the stack kills what still runs, and stages the changes."""
+        scene, access, tracking = self._scene, self._access, self._access.tracking
+        argv, descriptors = self._argv(stack)
+        on_write = context.watch(tracking.paused)
+        # A sandbox with more than every call has is not left waiting.
+        if sandbox.can_stand_by and not (descriptors or access.actions or self._installs.go_ahead):
+            request.check(argv, confinement)
+            spares = scene.residents.get(EVERY_CALLER, "spares", Spares)
+            recipe = Recipe.of(scene, sandbox, tracking, confinement)
+            spare = stack.enter_context(spares.lend(recipe))
+            stack.enter_context(staging(scene, spare.view))
+            service = stack.enter_context(spare.proxy.serving(context, access.lent))
+            return stack.enter_context(spare.running(argv, on_write)), service
+        proxy, view = Proxy(), stack.enter_context(viewing(scene, tracking))
+        service = stack.enter_context(proxy.serving(context, access.lent))
+        process = sandbox.start(
+            argv,
+            tracking.around(confinement, view),
+            pass_fds=descriptors,
+            on_connection=proxy.on_connection,
+            on_write=on_write,
+        )
+        return stack.enter_context(process), service
+
+    def _argv(self, stack: ExitStack) -> tuple[list[str], list[int]]:
         bash = find_program("bash", self._scene.policy.root)
         if bash is None:
             raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
         command, encoded, descriptors = self._command, self._command.encode(), []
-        with ExitStack() as stack:
-            if len(encoded) > _MAX_ARGUMENT:
-                script = stack.enter_context(tempfile.TemporaryFile())
-                script.write(encoded)
-                script.seek(0)
-                command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
-            argv = [bash, "--noprofile", "--norc", "-c", "--", command, "bash"]
-            return sandbox.start(
-                argv,
-                confinement,
-                pass_fds=descriptors,
-                on_connection=proxy.on_connection,
-                on_write=on_write,
-            )
+        if len(encoded) > _MAX_ARGUMENT:
+            script = stack.enter_context(tempfile.TemporaryFile())
+            script.write(encoded)
+            script.seek(0)
+            command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
+        return [bash, "--noprofile", "--norc", "-c", "--", command, "bash"], descriptors

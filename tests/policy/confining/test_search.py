@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from nbgate.policy.confining import inotify
 from nbgate.policy.confining.search import Query, Search, Searches
 from nbgate.policy.rules.patterns import PathGlob
-from nbgate.tools.python.fitness import Fitness
+from nbgate.policy.confining.memo import Memo
 from tests.policy.world import rule
 
 
@@ -127,18 +128,18 @@ def test_a_change_to_one_file_costs_the_same_however_many_folders_there_are(worl
         assert cost(2, name) == cost(200, name)
 
 
-def test_a_worker_is_surveyed_again_only_after_a_change(search, tmp_path):
-    fitness, surveys = Fitness(), []
+def test_a_sandbox_is_surveyed_again_only_after_a_change(search, tmp_path):
+    memo, surveys = Memo(), []
 
     def survey():
         surveys.append(search.found())
-        return None, (search,)
+        return SimpleNamespace(seen=(search,))
 
     for _ in range(4):
-        fitness.why_unfit("key", survey)
+        memo.get("key", survey)
     assert len(surveys) == 2
     (tmp_path / "deep/er/.env").touch()
-    fitness.why_unfit("key", survey)
+    memo.get("key", survey)
     assert surveys[2:] == [[f"{tmp_path}/deep/er/.env"]]
 
 

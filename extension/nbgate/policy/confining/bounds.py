@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from pathlib import Path
-from typing import Any
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.barred import Barred, BarredNames
 from nbgate.policy.confining.guarded import GuardedPaths
+from nbgate.policy.confining.memo import Seen
 from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import Roots
 from nbgate.policy.confining.search import Search
@@ -50,8 +50,7 @@ class Bounds:
     """The links, outside all of the above, through which programs reach them."""
     barred: tuple[Barred, ...]
     """The names that must not be made in what is writable."""
-    seen: tuple[Any, ...] = field(default=(), compare=False)
-    """The paths, absent ones too, that were looked at, and each `Search` that was made."""
+    seen: Seen = field(default=(), compare=False)
 
 
 class _Access(IntEnum):

@@ -13,10 +13,10 @@ import select
 import shlex
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from . import holding, linux, making, reserved, seccomp, syscalls, tree, unix
+from . import holding, linux, making, reserved, seccomp, standby, syscalls, tree, unix
 from .bars import Bars
 from .job import Job, StartFailed
 from .layout import Layout
@@ -39,8 +39,12 @@ _NO_PTRACE = b"3"
 # `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
 _FILTER = seccomp.assemble(syscalls.BASELINE | {"openat2": seccomp.ABSENT})
 _TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.RULES})
-_PAUSING_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES, **reserved.RULES})
-_STAGING_TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.ALL_RULES})
+_WATCHING = {"connect": seccomp.TRAP, **making.ALL_RULES}
+_WATCHING_TRAPS = {
+    (pauses, stands_by): seccomp.assemble(_WATCHING | when_paused | when_standing_by)
+    for pauses, when_paused in ((False, {}), (True, reserved.RULES))
+    for stands_by, when_standing_by in ((False, {}), (True, standby.RULES))
+}
 _NO_UNIX_SOCKETS = seccomp.assemble(
     {"socket": seccomp.switch(0, {socket.AF_UNIX: seccomp.REFUSE}, seccomp.ALLOW)}
 )
@@ -53,31 +57,33 @@ def start(job: Job) -> None:
     if is_above := bool(request.staged) and os.geteuid() == 0:
         enter_user_namespace()
     orders, theirs = socket.socketpair()
-    with orders:
-        orders.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        orders.sendall(b"echo >&0\n")
-        with theirs:
-            listeners = _spawn(job, theirs.fileno())
-        mounts, bars = Mounts(job, layout), Bars(job, layout)
-        job.program = _wait_for_shell(orders, listeners)
-        job.helpers = set(tree.descendants()) - {job.program}
-        namespaces = Namespaces.of(job.program, is_above)
-        if request.staged:
-            views = Views(job, layout, namespaces, resolver, mounts.plan_in)
-            job.swap, job.refresh = views.show, views.refresh
-        if request.paused:
-            job.still_writable = partial(holding.still_writable, layout)
-        mounts.attach(namespaces)
-        job.swap(request.staged)
+    job.cleanup.enter_context(orders).setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    orders.sendall(standby.PREAMBLE * (not request.argv) + b"echo >&0\n")
+    with theirs:
+        listeners = _spawn(job, theirs.fileno())
+    mounts, bars = Mounts(job, layout), Bars(job, layout)
+    job.program = _wait_for_shell(orders, listeners)
+    job.helpers = set(tree.descendants()) - {job.program}
+    namespaces = Namespaces.of(job.program, is_above)
+    if request.staged:
+        views = Views(job, layout, namespaces, resolver, mounts.plan_in)
+        job.swap, job.refresh = views.show, views.refresh
+    if request.paused:
+        job.still_writable = partial(holding.still_writable, layout)
+    mounts.attach(namespaces)
+    job.swap(request.staged)
+    job.chores.append(lambda: mounts.repair(namespaces))
+    if request.proxied:
+        job.listen_for_proxy()
+    script = _script(job)
+    admit = job.questions.admit if request.argv else standby.Standby(job, orders, script).admit
+    for fd in listeners:
+        handlers = making.Maker(job, layout, bars, namespaces, resolver).handlers()
+        handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
+        job.readers[fd] = Listener(fd, handlers, admit).answer_next
+    if request.argv:
         job.refresh()
-        job.chores.append(lambda: mounts.repair(namespaces))
-        if request.proxied:
-            job.listen_for_proxy()
-        for fd in listeners:
-            handlers = making.Maker(job, layout, bars, namespaces, resolver).handlers()
-            handlers["connect"] = _Connect(job.program, mounts.private)
-            job.readers[fd] = Listener(fd, handlers, job.questions.admit).answer_next
-        orders.sendall(os.fsencode(_script(job)))
+        orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
 
 
 def _spawn(job: Job, stdin: int) -> list[int]:
@@ -86,6 +92,7 @@ def _spawn(job: Job, stdin: int) -> list[int]:
     os.close(writer)
     job.fds.append(rules)
     argv = [job.request.helper, *_OPTIONS.split(), "--seccomp", str(len(job.fds))]
+    argv += () if job.request.argv else standby.OPTIONS
     for path in _PROGRAM_FOLDERS:
         if os.path.islink(path):
             argv += ["--symlink", os.readlink(path), path]
@@ -96,8 +103,9 @@ def _spawn(job: Job, stdin: int) -> list[int]:
 
 def _trap(job: Job) -> Sequence[int]:
     """No mount keeps a program from a socket file that it can see, or from making a name."""
-    request = job.request
-    traps = _PAUSING_TRAPS if request.paused else _STAGING_TRAPS if request.staged else _TRAPS
+    request, traps = job.request, _TRAPS
+    if request.paused or request.staged or not request.argv:
+        traps = _WATCHING_TRAPS[bool(request.paused), not request.argv]
     try:
         if tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
             return [seccomp.install_with_listener(traps)]
@@ -126,18 +134,18 @@ def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
     return int(_CREDENTIALS.unpack(extras[0][2])[0])
 
 
-def _script(job: Job) -> str:
+def _script(job: Job) -> Callable[[list[str]], str]:
     """In braces, so that the shell runs all of it or, should the keeper die midway, nothing."""
     plain = [f"{name}={value}" for name, value in job.env.items() if _SHELL_NAME.fullmatch(name)]
     odd = [f"{name}={value}" for name, value in job.env.items() if not _SHELL_NAME.fullmatch(name)]
-    argv = ["/usr/bin/env", "--", *odd, *job.request.argv] if odd else job.request.argv
+    lead = ["/usr/bin/env", "--", *odd] if odd else []
     steps = [
         f"cd {shlex.quote(job.request.cwd)} || exit 126",
         "unset PWD OLDPWD",
         *(f"export {shlex.quote(each)}" for each in plain),
-        f"exec {shlex.join(argv)} </dev/null",
     ]
-    return "{\n" + "\n".join(steps) + "\n}\n"
+    start = "{\n" + "\n".join(steps)
+    return lambda argv: f"{start}\nexec {shlex.join([*lead, *argv])} </dev/null\n}}"
 
 
 class _Connect:
@@ -148,10 +156,12 @@ class _Connect:
         self._private = private
 
     def __call__(self, trap: Trap) -> None:
-        trap.handle_aside(self._connect)
-
-    def _connect(self, trap: Trap) -> None:
         address = unix.address_of(trap)
+        # Only a socket file that the program has bound can answer, and binding is a trace.
+        trap.is_traceless = bool(unix.path_in(address))
+        trap.handle_aside(partial(self._connect, address))
+
+    def _connect(self, address: bytes, trap: Trap) -> None:
         if path := unix.path_in(address):
             unix.connect_to_own(trap, path, self._root, self._private)
             return

@@ -51,6 +51,14 @@ class Job:
         """Whether the gate wants an interrupt or a kill. For work that keeps the keeper busy."""
         self.still_writable: Callable[[Sequence[int]], list[str]] = lambda _: []
         """What these processes can write in paused places without asking."""
+        self.is_idle = False
+        """Whether it is a sandbox that stands by, with no program in it."""
+        self.is_marked = False
+        """Whether a program may have left something that another would find."""
+        self.run: Callable[[list[str]], None] = lambda _: None
+        """Starts a program in a sandbox that stands by."""
+        self.has_run: Callable[[int], None] = lambda _: None
+        """Takes that program's exit code."""
         self.readers: dict[int, Callable[[], None]] = {}
         """What to do when a descriptor becomes readable."""
         self.chores: list[Callable[[], None]] = []
@@ -106,6 +114,7 @@ class Job:
 
     def relay(self, connection: socket.socket) -> None:
         """Hand a connection to the gate. If the gate has fallen far behind, raise `OSError`."""
+        self.is_marked = True
         if self._relay is not None:
             self._relay.setblocking(False)
             wire.send(self._relay, "", [connection.fileno()])

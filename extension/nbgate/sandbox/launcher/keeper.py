@@ -52,6 +52,8 @@ class Keeper:
         text, fds = wire.receive_with_fds(gate)
         self._job = Job(wire.Request.decode(text), fds)
         self._job.is_called_off = lambda: bool(select.select([gate], [], [], 0)[0])
+        self._job.has_run = self._report
+        self._poll = select.poll()
 
     def run(self) -> None:
         job = self._job
@@ -74,7 +76,8 @@ class Keeper:
             _BACKENDS[job.request.backend](job)
         except (StartFailed, OSError, EOFError) as error:
             failure = str(error)
-        for fd in (job.fds[0], *job.fds[2:]):  # Stderr is kept, to say which limit was passed.
+        # Stderr is kept, to say which limit was passed. One that stands by needs stdout too.
+        for fd in job.fds[2:] if job.is_idle else (job.fds[0], *job.fds[2:]):
             os.close(fd)
         wire.send(self._gate, failure)
         return not failure
@@ -83,11 +86,14 @@ class Keeper:
         readers = self._job.readers
         readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
         readers[self._job.control.fileno()] = Resting(self._job, self._stop).obey
-        poll = select.poll()
+        poll = self._poll
         for fd in readers:
             poll.register(fd, select.POLLIN)
         due = time.monotonic() + _MEASURE_SECONDS
         while self._exit_code is None:
+            if self._job.is_idle:
+                poll.poll()
+                due = time.monotonic() + _MEASURE_SECONDS
             for fd, events in poll.poll(max(0, due - time.monotonic()) * 1000):
                 if events & select.POLLIN or fd == self._gate.fileno():
                     readers[fd]()
@@ -101,6 +107,14 @@ class Keeper:
                     chore()
                 # However much there is to look at, this takes a twentieth of a core at most.
                 due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
+
+    def _report(self, code: int) -> None:
+        """Anything that is still to be read, such as a connection, is a trace as well."""
+        if self._job.is_marked or self._exit_code is not None or self._poll.poll(0):
+            self._end(code)
+        else:
+            self._job.is_idle = True
+            wire.send(self._gate, f"{code}{wire.STANDS_BY}")
 
     def _obey(self) -> None:
         if not self._gate.recv(1):

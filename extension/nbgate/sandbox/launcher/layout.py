@@ -34,6 +34,14 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def identity(path: str | os.PathLike[str]) -> tuple[int, ...]:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino, status.st_mode, status.st_uid, status.st_gid
+
+
 class Layout:
     def __init__(self, request: Request) -> None:
         self.entries: dict[str, Access] = {}

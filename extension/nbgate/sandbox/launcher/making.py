@@ -28,6 +28,8 @@ from .syscalls import FILE_IOCTLS
 from .traps import Handler, Trap, error
 
 _MAKING = "mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2"
+_STATELESS = ("/dev/null", "/dev/tty")
+"""The program has no terminal, which bash finds out at every start."""
 
 RULES: dict[str, Rule] = {
     **each(f"{_MAKING} creat bind", TRAP),
@@ -97,7 +99,9 @@ class Maker:
             raise error(errno.EISDIR)
         if flags & UNNAMED and self._pauses.covers(path):
             raise error(errno.EOPNOTSUPP)  # Callers fall back to a file with a name.
-        if kind == stat.S_IFCHR and not flags & os.O_CREAT and not self._has_paused:
+        trap.is_traceless = kind == stat.S_IFCHR and path in _STATELESS
+        is_device = kind == stat.S_IFCHR and not (trap.is_traceless or flags & os.O_CREAT)
+        if is_device and not self._has_paused:
             return trap.proceed()  # A driver may care who opens it.
         if kind != stat.S_IFDIR and flags & ((CHANGING if kind else 0) | os.O_CREAT):
             self._rights.require_write(path)

@@ -30,12 +30,15 @@ class Resting:
             return
         if order == wire.WAKE:
             self._wake()
-        else:
-            self._rest(json.loads(order))
+        elif isinstance(given := json.loads(order), dict):
+            self._rest(given)
+        elif self._wake():
+            self._job.run(given)
 
     def _rest(self, layers: dict[str, str]) -> None:
         try:
-            self._stop(self._job.questions.rest())
+            if not self._job.is_idle:
+                self._stop(self._job.questions.rest())
             self._job.swap(layers)
             report: str | list[str] = self._still_writable()
         except (OSError, StartFailed) as error:
@@ -49,18 +52,19 @@ class Resting:
         questions.has_allowed = bool(held)
         return held
 
-    def _wake(self) -> None:
+    def _wake(self) -> bool:
         try:
             self._job.refresh()
         except (OSError, StartFailed) as error:
             self._give_up(f"{error}.")
-            return
+            return False
         # Children first, so that no parent finds one stopped.
         for pid in reversed(self._stopped):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGCONT)
         self._stopped = {}
         self._job.questions.wake()
+        return True
 
     def _stop(self, waiting: set[int]) -> None:
         """A process can fork until it stops, so look until a whole round finds nothing new."""

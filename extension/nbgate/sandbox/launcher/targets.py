@@ -15,13 +15,15 @@ _SETTINGS = """
 """.split()  # noqa: SIM905
 _PRIO_PROCESS, _IOPRIO_PROCESS = 0, 1
 
+SETTINGS_OF_OTHERS = each(_SETTINGS, switch(0, {0: ALLOW}, TRAP))
+"""Process 0 is the caller itself."""
+
 
 def rules(signals_are_scoped: bool) -> dict[str, Rule]:
-    """Process 0 is the caller itself."""
     return {
         **each(_SIGNALS, ALLOW if signals_are_scoped else TRAP),
         "pidfd_send_signal": ALLOW if signals_are_scoped else ABSENT,
-        **each(_SETTINGS, switch(0, {0: ALLOW}, TRAP)),
+        **SETTINGS_OF_OTHERS,
         "setpriority": switch(0, {_PRIO_PROCESS: TRAP}, REFUSE),
         "ioprio_set": switch(0, {_IOPRIO_PROCESS: TRAP}, REFUSE),
     }

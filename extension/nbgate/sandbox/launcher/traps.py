@@ -42,6 +42,8 @@ class Trap:
         self.arguments: list[int] = arguments
         self.replies: dict[str, str] = {}
         """What the gate has said to this call's questions."""
+        self.is_traceless = False
+        """Set by a handler that knows that nothing of the call can outlast the program."""
         self._handler = handlers[self.name]
 
     def run(self) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from . import binding, linux, overlay
 from .binding import NO_DEVICES, Mount
 from .job import Job, StartFailed
-from .layout import Access, Layout, Place, within
+from .layout import Access, Layout, Place, identity, within
 from .namespaces import Namespaces
 from .resolve import Resolver
 
@@ -67,7 +67,7 @@ class Views:
         self._unused.clear()
 
     def _landmarks(self, folder: str) -> list[tuple[int, ...]]:
-        return [_identity(path) for path in self._looked_up[folder]]
+        return [identity(path) for path in self._looked_up[folder]]
 
     def _assemble(self, folder: str, layer: str, again: bool) -> int:
         def moved(path: str) -> str:
@@ -106,14 +106,6 @@ class Views:
             if folder in self._retired:
                 os.close(self._retired[folder])
             self._retired[folder] = old
-
-
-def _identity(path: str) -> tuple[int, ...]:
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return ()
-    return status.st_dev, status.st_ino, status.st_mode, status.st_uid, status.st_gid
 
 
 def unmasked(layout: Layout, folder: str) -> Iterable[Mount]:

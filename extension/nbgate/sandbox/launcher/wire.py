@@ -6,6 +6,9 @@ asks for a kill by closing its side, which its own death does too.
 
 On a second socket the gate sends `WAKE`, or the new layers for a rest, which the keeper answers
 with why it failed or with the files that stay writable. On a third, the keeper asks about writes.
+
+A request with no `argv` is for a sandbox that stands by. An `argv` on the second socket then starts
+a program. If `STANDS_BY` follows its exit code, the sandbox can take another.
 """
 
 import json
@@ -17,6 +20,7 @@ from typing import NamedTuple, Self
 
 INTERRUPT = b"i"
 WAKE = "wake"
+STANDS_BY = " and stands by"
 REFUSED = "The sandbox refused to write"
 """Starts the line on the program's stderr that names a barred path, in JSON, and says why."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)

@@ -15,12 +15,22 @@ def viewing(scene: Scene, tracking: Tracking) -> Iterator[View]:
     """The program's whole tree must be dead when the block ends."""
     with preparing():
         view = tracking.view(scene)
+    try:
+        with staging(scene, view):
+            yield view
+    finally:
+        view.remove()
+
+
+@contextmanager
+def staging(scene: Scene, view: View) -> Iterator[None]:
+    """As `viewing`, for a view that is the caller's to make and to remove."""
+    with preparing():
         view.begin(scene.draft.key)
     try:
-        yield view
+        yield
     finally:
         stage(scene, view, view.changes(), still=True)
-        view.remove()
 
 
 @contextmanager

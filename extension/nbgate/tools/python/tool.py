@@ -188,18 +188,12 @@ class _PythonPlan(Plan):
         if worker.has_ended:
             return f"it {telling.death(worker.process.wait())} after the last call"
         scene, asked, tracking = self._scene, self._access.actions, self._access.tracking
-
-        def survey() -> tuple[str | None, tuple[str, ...]]:
-            bounds = scene.policy.bounds(
-                scene.call, scene.spec, asked, asked, writes=tracking.writes
-            )
+        bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked, writes=tracking.writes)
+        why = None
+        if bounds is not worker.fit_for:
             needed = Rights.of(scene, bounds, self._credentials)
-            return worker.rights.unfit_for(needed, self._name), bounds.seen
-
-        if asked:
-            why = survey()[0]
-        else:
-            why = worker.fitness.why_unfit(scene.policy.bounds_key(scene.call, scene.spec), survey)
+            why = worker.rights.unfit_for(needed, self._name)
+            worker.fit_for = None if why else bounds
         fits = worker.tracking.serves(tracking)
         return why or (None if fits else "the folders that it writes directly have changed")
 

@@ -6,12 +6,12 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from nbgate.policy.confining.bounds import Bounds
 from nbgate.sandbox import Confinement, Sandbox
 from nbgate.sandbox.writes import OnWrite, Reply, Write
 from nbgate.tools.base import Scene
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.tracking import Tracking
-from nbgate.tools.python.fitness import Fitness
 from nbgate.tools.python.messages import Done, Replies, program
 from nbgate.tools.python.rights import Rights
 from nbgate.tools.python.views import Views
@@ -32,7 +32,8 @@ class Worker:
         self.on_write: OnWrite | None = None
         """That of the call which is running."""
         self.rights = rights
-        self.fitness = Fitness()
+        self.fit_for: Bounds | None = None
+        """Those that its rights were last found to match."""
         self.proxy = Proxy()
         self.replies = Replies()
         self.last: Done | None = None
