@@ -7,6 +7,7 @@ from nbgate.core.action import ActionKind
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer, Asking, Question
 from nbgate.core.model import JsonObject
+from nbgate.core.remarks import LASTS
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Decision, Scope
@@ -39,7 +40,7 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
     scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
     form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
     inputs = [f"It is given {name}: {what}." for name, what in scene.handover.inputs.items()]
-    lasting = [f"Approval lasts for this run: {p.label}." for p in permits if p.kind.once_a_run]
+    lasting = [f"{LASTS}{p.label}." for p in permits if p.kind.once_a_run]
     defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in case.defaults.items()]
     question = Question(
         kind=Asking.FORM if case.missing else Asking.APPROVAL,

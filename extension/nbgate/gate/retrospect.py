@@ -7,6 +7,7 @@ from nbgate.core.confirmation import Confirmation
 from nbgate.core.diff import Diff
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen
+from nbgate.core.opinion import Stand
 from nbgate.core.record import Record
 from nbgate.core.result import Change
 from nbgate.gate.case import Case
@@ -41,6 +42,7 @@ class Retrospect(Frozen):
     """The lines of each."""
     original: Original | None
     is_own: bool
+    can_overrule: bool
     remains: Remains
 
 
@@ -60,6 +62,11 @@ def look_back(services: Services, key: str) -> Retrospect:
         reviews=[one.review.lines() for one in asked if one.review],
         original=Original(key=first.key, created_at=first.created_at) if first else None,
         is_own=is_own,
+        can_overrule=can_act
+        and any(
+            r.opinion.stand is Stand.REJECTED and not r.overruled
+            for r in journal.reviews.of_call(key)
+        ),
         remains=_remains(services, record, asked) if can_act else Remains(),
     )
 

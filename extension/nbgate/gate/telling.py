@@ -7,6 +7,7 @@ from dataclasses import replace
 from nbgate.changes.entries import Entry, Form
 from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
+from nbgate.core.remarks import NOT_APPLIED
 from nbgate.core.result import Result
 from nbgate.core.words import Decider
 from nbgate.gate.case import Case
@@ -72,7 +73,7 @@ class Telling:
                 brief = self.showing(draft.staged).close(RESULT_SECONDS).brief()
                 after = self.case.plan.aftermath if self.case.plan else ""
                 kept = f"The user can still apply {what} for {days}. {after}"
-                lines += ["NOT applied, so these files are as they were:", brief, kept.strip()]
+                lines += [NOT_APPLIED, brief, kept.strip()]
         if draft.made:
             diff = self.showing([*self._with_copies(), *draft.applied]).close(RESULT_SECONDS)
             lines = ["Applied:", diff.brief()] * ran + lines
