@@ -4,7 +4,6 @@ from nbgate.core.action import ActionKind
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ToolError
 from nbgate.core.events import Started
-from nbgate.core.lifecycle import Status
 from nbgate.gate import retrying
 from nbgate.gate.access import Access
 from nbgate.gate.asking import Asker
@@ -68,7 +67,8 @@ class Attempts:
         if spec.untrusted:
             hosts = (action.subject for action in plan.actions if action.kind is ActionKind.HOST)
             entry.taint(next(hosts, spec.name))
-        entry.move(Status.RUNNING, effects_started=spec.effect.changes_things and not plan.tracked)
+        has_effects = spec.effect.changes_things and not plan.tracked
+        entry.start(has_effects=has_effects, is_brief=plan.is_brief)
         if self.capture is not None:
             self.capture.finish()
         if self.lacked:

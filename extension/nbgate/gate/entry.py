@@ -5,6 +5,7 @@ import json
 import secrets
 import traceback
 from datetime import UTC, datetime
+from typing import cast
 
 from nbgate.core.call import Call
 from nbgate.core.errors import ErrorCode, GateError
@@ -20,15 +21,12 @@ from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
 from nbgate.core.words import Decider, Stream
 from nbgate.gate.capture import Capture
-from nbgate.gate.ending import Ending
+from nbgate.gate.ending import Ending, failed
 from nbgate.gate.runs import caution
 from nbgate.gate.runs.live import Batch, LiveRun
 from nbgate.gate.scrub import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
-
-_LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
-_LOGGED |= {"risk_level", "duration_ms", "workspace"}
 
 
 def digest(request: Invoke) -> str:
@@ -38,11 +36,6 @@ def digest(request: Invoke) -> str:
 def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
     text = json.dumps([tool, arguments, unreadable], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def log_fields(record: Record) -> dict[str, object]:
-    """What a log line and an event say of a call: never its arguments or output."""
-    return record.model_dump(mode="json", include=_LOGGED)
 
 
 def text_of(ending: Ending, capture: Capture | None) -> str:
@@ -55,6 +48,7 @@ class Entry:
     def __init__(self, services: Services, record: Record, *, saved: bool) -> None:
         self._services = services
         self._saved = record if saved else None
+        self._start_is_unwritten = False
         self.record = record
         """As it really is. What is written or shown goes through the scrubber first."""
         self.scrubber = Scrubber({})
@@ -125,13 +119,22 @@ class Entry:
 
     def move(self, status: Status, **fields: object) -> None:
         """Go to the next state, and have that on disk before returning."""
+        is_first, self._start_is_unwritten = self._start_is_unwritten, False
         record = self.record.model_copy(
             update={**fields, "status": advance(self.record.status, status)}
         )
         clean = self.scrubber.clean(record)
         self._services.journal.presence.enter()
-        self._services.journal.calls.save(clean, self._saved)
+        self._services.journal.calls.save(clean, self._saved, may_wait=not is_first)
         self.record, self._saved = record, clean
+
+    def start(self, *, has_effects: bool, is_brief: bool) -> None:
+        """A brief read is written once, at its end, and its result is withheld if that fails."""
+        if is_brief and not has_effects and self._saved is None:
+            self.note(status=Status.RUNNING)
+            self._start_is_unwritten = True
+        else:
+            self.move(Status.RUNNING, effects_started=has_effects)
 
     def add_finding(self, finding: Finding, decider: Decider, refusal: str | None) -> None:
         """Record an action that came up in mid-run, and audit it if it was refused."""
@@ -162,20 +165,19 @@ class Entry:
 
     def finish_with(self, result: Result) -> Result:
         """Record the result, and tell the observers."""
+        is_withheld = self._start_is_unwritten
         try:
             self.move(result.status, result=result, duration_ms=result.duration_ms)
         except GateError as error:
+            if is_withheld:
+                return self.finish(failed(error))
             self.note(status=result.status)
             if error.code is not result.error_code:
                 text = f"{result.text}\nThis result could not be journaled. {error}"
                 result = result.model_copy(update={"text": text})
-        record = self.scrubber.clean(self.record)
-        self._services.log.info("call %s", json.dumps(log_fields(record)))
-        for observer in self._services.observers:
-            try:
-                observer(record)
-            except Exception:
-                self.report("An observer failed")
+            self._services.announcer.add(self.scrubber.clean(self.record))
+        else:
+            self._services.announcer.add(cast(Record, self._saved))
         return result
 
     def _result(self, ending: Ending, capture: Capture | None, text: str) -> Result:

@@ -14,6 +14,7 @@ from nbgate.core.call import Call, Caller, Handover
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Record
 from nbgate.core.tool import ToolSpec
+from nbgate.gate.announcing import Announcer
 from nbgate.gate.catalog import Catalog
 from nbgate.gate.confirmations import Confirmations
 from nbgate.gate.inboxes import Inboxes
@@ -66,7 +67,8 @@ class Services:
         self._lodging = Lodging(self.jobs)
         self.runs = Runs(self)
         self.observers: list[Callable[[Record], None]] = []
-        """Each is told of every finished call, on that call's thread."""
+        """Each is told of every finished call, a moment later."""
+        self.announcer = Announcer(log, self.observers)
         self.pages: str | None = None
         """The path under which a Jupyter server serves each card."""
 
@@ -118,6 +120,7 @@ class Services:
         )
 
     def close(self) -> None:
+        self.announcer.flush()
         self.residents.release(None)
         self._lodging.close()
         self.policies.close()

@@ -40,10 +40,10 @@ class Calls:
         store = hashlib.sha256(database.name.encode(errors="replace")).hexdigest()[:16]
         self.backlog = Backlog(folder / f"unsent-{store}", self._save_late)
 
-    def save(self, record: Record, saved: Record | None) -> None:
+    def save(self, record: Record, saved: Record | None, *, may_wait: bool = True) -> None:
         """Write what differs from `saved`, the same call as it was last written.
 
-        If that fails for the end of a call, it raises, and the end is written later.
+        If that fails for the end of a call, it raises. One that `may_wait` is written later.
         """
         was_running = saved is not None and saved.status is Status.RUNNING
         # A start that has no effect yet reaches the disk with whatever is written next.
@@ -54,7 +54,7 @@ class Calls:
             if record.status.final and not is_ours:
                 self._save_late(record, was_running)
         except GateError as error:
-            if not (record.status.final and self._database.was_opened):
+            if not (record.status.final and may_wait and self._database.was_opened):
                 raise
             self.backlog.keep(record, was_running)
             message = f"{error} The result is kept, and is written when the store takes it."

@@ -48,7 +48,7 @@ class Policy:
         self._stack = stack = compiled.stack
         self._workspace = Workspace(compiled, caller)
         self.root: Path = compiled.root_path
-        self.cwd = caller.cwd
+        self.cwd, self.home = caller.cwd, compiled.home
         self.files: tuple[str, ...] = compiled.files
         self.max_mode: Mode = stack.limits.max_mode
         self.mode, self.mode_source = stack.mode, stack.mode_source
@@ -282,12 +282,13 @@ class Policy:
         def survey() -> Bounds:
             return Surveyor(self._compiled, reach, widen, installing, read_only, sealed).bounds()
 
-        if reach.approved or widen or installing:
+        if reach.approved or installing or any(a.kind is not ActionKind.READ for a in widen):
             return survey()
         matcher, caller = reach.matcher, call.caller
         guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
         applying, aliases = tuple(map(matcher.applies, guards)), tuple(self._workspace.aliases)
-        key = self.version, writes, applying, aliases, caller.cwd, caller.interpreter
+        places = caller.cwd, caller.interpreter, self.folders, *self._workspace.outside_skills
+        key = self.version, writes, applying, aliases, places, *widen
         return self._compiled.bounds.get(key, survey)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
@@ -31,6 +32,8 @@ def check(argv: Sequence[str], confinement: Confinement) -> None:
 def footing(confinement: Confinement) -> list[object]:
     """The files that a sandbox holds by what they are. If these differ, it shows old ones."""
     base, own = system(confinement.gpu), confinement
+    with suppress(OSError):  # It comes up again when the sandbox is made.
+        _cache(own)
     paths = (*base.readable, *base.hidden, *own.readable, *own.writable, *own.read_only)
     paths += (*own.hidden, *own.pinned, *filter(None, [own.cache]))
     return [mount_changes(), own.gpu and gpu_devices(), *map(identity, paths)]
@@ -42,10 +45,8 @@ def build(
     base = system(confinement.gpu)
     env = {**confinement.env, "TMPDIR": scratch.tmp}
     writable = [*_texts(confinement.writable), scratch.tmp]
-    cache = None
-    if confinement.cache is not None:
-        confinement.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        cache = confinement.cache.resolve()
+    if cache := _cache(confinement):
+        cache = cache.resolve()
         writable.append(str(cache))
         env |= {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": str(cache / "matplotlib")}
     staged = dict(zip(_texts(confinement.staged), _texts(confinement.staged.values()), strict=True))
@@ -78,6 +79,12 @@ def build(
         max_processes=confinement.max_processes,
         max_file_mb=confinement.max_file_mb,
     )
+
+
+def _cache(confinement: Confinement) -> Path | None:
+    if confinement.cache is not None and not os.path.isdir(confinement.cache):
+        confinement.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return confinement.cache
 
 
 def _texts(paths: Iterable[Path]) -> list[str]:

@@ -160,6 +160,8 @@ class Plan(ABC):
     """What will happen, as the card's headline: `Write data/clean.csv`."""
     tracked: bool = False
     """Whether it can change no file but through its draft."""
+    is_brief: bool = False
+    """Whether it is bound to be over at once, and tells nothing before its end."""
     as_written: tuple[Action, ...] = ()
     """What its text says that it does. Rules that allow all of that cover its ordinary changes."""
     aftermath: str = ""

@@ -58,6 +58,7 @@ class _ReadPlan(Plan):
         self._target = target
         self._first = arguments.offset or 1
         self._limit = arguments.limit or ROOM
+        self.is_brief = self._first <= ROOM
 
     def run(self, context: Context) -> Outcome:
         name = self._target.name

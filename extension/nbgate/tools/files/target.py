@@ -13,6 +13,7 @@ from pydantic import Field
 from nbgate.changes.opening import LinkInTheWay, NotAFile, listable, opened_folder
 from nbgate.core.action import Action
 from nbgate.core.errors import ToolError
+from nbgate.policy.paths import resolve as resolve_links
 from nbgate.tools.base import Scene, Stale
 from nbgate.tools.wording import short
 
@@ -28,7 +29,7 @@ class Target:
         self.path = self.action.subject
         written = self.action.written or self.path
         # With `..` after a link, the path as written and made normal is another place.
-        self.written = written if os.path.realpath(written) == self.path else self.path
+        self.written = written if resolve_links(written) == self.path else self.path
         self.name = short(scene.policy.display(self.written))
         self._given = given
         self._resolve = resolve

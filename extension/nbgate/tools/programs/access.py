@@ -11,7 +11,7 @@ from nbgate.changes.opening import LinkInTheWay, opened_folder
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.errors import ToolError
 from nbgate.core.words import Risk
-from nbgate.policy.paths import lineage
+from nbgate.policy.paths import lineage, resolve
 from nbgate.sandbox import Bar, Confinement
 from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
@@ -131,7 +131,7 @@ class ProgramAccess:
         env = environment(scene, self._installing, widened=bool(self.actions))
         lent = {name: value for p in self._profiles for name, value in p.variables().items()}
         return Confinement(
-            cwd=Path(scene.call.caller.cwd).resolve(),
+            cwd=Path(resolve(scene.call.caller.cwd)),
             env=self._settings.variables | env.variables | lent,
             readable=(*bounds.readable, env.support),
             writable=bounds.writable,

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from nbgate.core.call import Interpreter
@@ -107,19 +108,20 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     """A call that is `widened` has paths or credentials that other calls lack."""
     interpreter, policy = scene.call.caller.interpreter, scene.policy
     # What one program leaves in a cache, an install would put into the kernel's environment.
-    cache = scene.cache.resolve() / ("installs" if installing else "programs")
+    caches = resolve(os.path.abspath(scene.cache))
+    cache = f"{caches}/{'installs' if installing else 'programs'}"
     files = {
         **_launchers(interpreter.executable),
         "site/sitecustomize.py": _sitecustomize(interpreter),
         "gitconfig": git_identity(policy.root, lambda: find_program("git", policy.root)),
     }
-    support = _written(scene.cache, files)
+    support = _written(caches, files)
     folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
     variables = {
         **_FIXED,
-        **{name: str(cache / folder) for name, folder in _CACHES.items()},
-        "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={cache / 'pytest'}"]),
-        "HOME": str(policy.reading("~").written),
+        **{name: f"{cache}/{folder}" for name, folder in _CACHES.items()},
+        "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={cache}/pytest"]),
+        "HOME": policy.home,
         "PATH": os.pathsep.join(dict.fromkeys(folders)),
         "PYTHONPATH": f"{support}/site",
         # The lowest layer of git's settings, so that a repository's own identity still wins.
@@ -127,7 +129,7 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     }
     if not (installing or widened):
         # Any program can change this bytecode, so it is not run with more than all of them have.
-        variables["NBGATE_BYTECODE"] = str(cache / "bytecode")
+        variables["NBGATE_BYTECODE"] = f"{cache}/bytecode"
     if len(interpreter.prefixes) > 1:
         variables["VIRTUAL_ENV"] = interpreter.prefixes[0]
     for name in filter(os.environ.__contains__, (*_PASSED_ON, *policy.sandbox.env)):
@@ -136,20 +138,22 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
     if installing:
         del variables["PYTHONPATH"]
         variables |= {**_INSTALLING, "UV_PYTHON": interpreter.executable}
-    return Environment(variables, support, cache)
+    return Environment(variables, Path(support), Path(cache))
 
 
 def find_program(name: str, root: Path) -> str | None:
     """A program that nothing in the workspace can stand in for, the system's own if it has one."""
-    return shutil.which(name, path=os.pathsep.join((*SYSTEM_PATH, *_path(root))))
+    own = shutil.which(name, path=os.pathsep.join(SYSTEM_PATH))
+    return own or shutil.which(name, path=os.pathsep.join(_path(root)))
 
 
 def _path(root: Path) -> list[str]:
     """The gate's PATH, less the folders in which an agent could put its own `ls`."""
-    folders = filter(os.path.isabs, os.get_exec_path())
+    folders = filter(os.path.isabs, dict.fromkeys(os.get_exec_path()))
     return [*(f for f in folders if not within(resolve(f), str(root))), *SYSTEM_PATH]
 
 
+@lru_cache(maxsize=16)
 def _launchers(executable: str) -> dict[str, str]:
     """Scripts for the names that do not lead to the kernel's Python already."""
     folder, real = os.path.dirname(executable), os.path.realpath(executable)
@@ -161,6 +165,7 @@ def _launchers(executable: str) -> dict[str, str]:
     }
 
 
+@lru_cache(maxsize=16)
 def _sitecustomize(interpreter: Interpreter) -> str:
     paths = list(interpreter.import_paths)
     own = (n for n, p in enumerate(paths) if any(map(Path(p).is_relative_to, interpreter.prefixes)))
@@ -171,11 +176,11 @@ def _sitecustomize(interpreter: Interpreter) -> str:
     return _SITECUSTOMIZE.format(prefix=prefix, prefixes=prefixes, early=early, late=late)
 
 
-def _written(cache: Path, files: dict[str, str]) -> Path:
+def _written(cache: str, files: dict[str, str]) -> str:
     """A folder with these files, named by their content so that calls can share it."""
-    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = cache.resolve() / f"support-{hashlib.sha256(ascii(files).encode()).hexdigest()[:16]}"
-    if not folder.is_dir():
+    folder = f"{cache}/support-{hashlib.sha256(ascii(files).encode()).hexdigest()[:16]}"
+    if not os.path.isdir(folder):
+        Path(cache).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             for name, text in files.items():
                 file = Path(scratch, "support", name)
@@ -185,6 +190,6 @@ def _written(cache: Path, files: dict[str, str]) -> Path:
             try:
                 Path(scratch, "support").rename(folder)
             except OSError:
-                if not folder.is_dir():
+                if not os.path.isdir(folder):
                     raise
     return folder

@@ -25,7 +25,7 @@ def git_identity(root: Path, find_git: Callable[[], str | None]) -> str:
 
 def _settings(root: Path, find_git: Callable[[], str | None]) -> list[str]:
     global _known
-    now, (before, lines) = [_state(root / file) for file in _files()], _known
+    now, (before, lines) = [_state(os.path.join(root, file)) for file in _files()], _known
     if not any(now):
         return []
     if now == before:
@@ -53,9 +53,9 @@ def _files() -> list[str]:
     return [f"{home}/.gitconfig", f"{config}/git/config"]
 
 
-def _state(file: Path) -> object:
+def _state(file: str) -> object:
     try:
         # A file that changed just now has no stamp yet, and is then unlike anything.
-        return file, stamp(file.stat()) or object()
+        return file, stamp(os.stat(file)) or object()
     except OSError:
         return None

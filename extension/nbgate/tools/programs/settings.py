@@ -1,12 +1,14 @@
 """The user's certificates and package indexes, carried into the sandbox."""
 
 import configparser
+import io
 import math
 import os
 import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -42,24 +44,23 @@ class Settings:
 
 def user_settings(scene: Scene, installing: bool) -> Settings:
     """Only an install is given the logins of an index."""
-    home = Path(str(scene.policy.reading("~").written))
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    home = scene.policy.home
+    config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
     given = _pip_files(home, config, scene.call.caller.interpreter.prefixes[0])
-    given |= {k: v for k, v in os.environ.items() if k.startswith(("PIP_", "UV_"))}
+    names = filter(os.environ.__contains__, os.environ if installing else _FOR_EVERY_PROGRAM)
+    given |= {name: os.environ[name] for name in names if name.startswith(("PIP_", "UV_"))}
     if not installing:
         given = {k: v for k, v in given.items() if k in _FOR_EVERY_PROGRAM and "@" not in v}
-    elif found := [f for f in (config / "uv/uv.toml", Path("/etc/uv/uv.toml")) if f.is_file()]:
-        given.setdefault("UV_CONFIG_FILE", str(found[0]))
+    elif found := list(filter(os.path.isfile, (f"{config}/uv/uv.toml", "/etc/uv/uv.toml"))):
+        given.setdefault("UV_CONFIG_FILE", found[0])
     given |= {name: os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)}
     # These give up on a connection within seconds, which is sooner than a person answers a card.
     given |= dict.fromkeys(_PATIENCE, str(math.ceil(scene.policy.approval.timeout_seconds)))
     given.pop("PIP_DEFAULT_TIMEOUT", None)
     settings = Settings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
-    for name in filter(given.__contains__, _NAMING_PATHS):
-        paths = (_local(text, home) for text in (given[name], *_SEPARATOR.split(given[name])))
-        settings.files += [
-            p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)
-        ]
+    values = dict.fromkeys(given[name] for name in _NAMING_PATHS if name in given)
+    paths = (_local(text, home) for value in values for text in (value, *_SEPARATOR.split(value)))
+    settings.files = [p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)]
     texts = dict(settings.variables)
     with suppress(KeyError, OSError):
         texts["UV_CONFIG_FILE"] = Path(texts["UV_CONFIG_FILE"]).read_text(errors="replace")
@@ -69,29 +70,36 @@ def user_settings(scene: Scene, installing: bool) -> Settings:
     return settings
 
 
-def _local(text: str, home: Path) -> str:
+def _local(text: str, home: str) -> str:
     if text.startswith("file://"):
         return unquote(urlsplit(text).path)
     return f"{home}{text[1:]}" if text.startswith("~/") else text
 
 
-def _pip_files(home: Path, config: Path, prefix: str) -> dict[str, str]:
+def _pip_files(home: str, config: str, prefix: str) -> dict[str, str]:
     """pip's files as the variables that mean the same, since the files may hold more."""
     system = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf"]
-    user = [home / ".pip/pip.conf", config / "pip/pip.conf"]
+    user = [f"{home}/.pip/pip.conf", f"{config}/pip/pip.conf"]
     if sys.platform == "darwin":
         system.append("/Library/Application Support/pip/pip.conf")
-        user.append(home / "Library/Application Support/pip/pip.conf")
+        user.append(f"{home}/Library/Application Support/pip/pip.conf")
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return {}
     files = [*system, *([] if os.path.isfile(named) else user), f"{prefix}/pip.conf", named]
+    texts = []
+    for file in filter(os.path.isfile, files):
+        with suppress(OSError), open(file, "rb") as stream:
+            texts.append(stream.read().decode("utf-8-sig", errors="replace"))
+    return dict(_pip_variables(*texts))
+
+
+@lru_cache(maxsize=8)
+def _pip_variables(*texts: str) -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
-    for file in filter(os.path.isfile, map(str, files)):
-        try:
-            parser.read_string(Path(file).read_text("utf-8-sig", errors="replace"))
-        except (OSError, configparser.Error):
-            continue
+    for text in texts:
+        with suppress(configparser.Error):
+            parser.read_file(io.StringIO(text, newline=None))
     return {
         "PIP_" + key.removeprefix("--").replace("-", "_").upper(): " ".join(value.split())
         for section in filter(parser.has_section, ("global", "install"))
