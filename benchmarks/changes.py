@@ -1,7 +1,5 @@
 """Time a call that changes one file, in a small and in a large workspace.
 
-    python benchmarks/changes.py
-
 Each call goes through a real gate in `auto` mode: the sandbox, the judging, the copy for undo, the
 apply, the diff and the journal. The two workspaces take turns. Each folder holds 100 files.
 """
@@ -15,8 +13,6 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.desk import Desk
 from tests.support.driver import Driver

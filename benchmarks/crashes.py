@@ -1,7 +1,5 @@
 """Kill a named run with SIGKILL at seeded points, and check each recovery.
 
-    python benchmarks/crashes.py [--points 200] [--first 0]
-
 The run has batches, cards, staged and paused writes, and functions with and without a probe. After
 each kill it is entered again. Every effect must then have happened exactly once, every result that
 the caller saw must be in the journal, and no staged change may ever be found half applied.
@@ -15,8 +13,6 @@ import traceback
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.runs.crashes.trial import Trials, plan
 from tests.support.site import Site

@@ -1,7 +1,5 @@
 """Time a decision beside cedarpy and pycasbin's FastEnforcer, on the same path-prefix rules.
 
-    python benchmarks/policy.py
-
 The peers are installed into a temporary folder for the run. Each rule allows or denies one tool
 below one folder; a deny wins, and what no rule allows is not allowed. Every request has a path of
 its own, the engines take turns, and they must all give the same answers. Each engine gets rules
@@ -16,19 +14,18 @@ import argparse
 import os
 import platform
 import random
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from importlib import invalidate_caches, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.harness.peers import from_pypi
 from nbgate.core.call import Call, Caller, Interpreter
 from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolSpec
@@ -174,23 +171,13 @@ def measure(count: int, folder: Path, rounds: int) -> dict[str, float]:
         return race(engines, rules, rounds)
 
 
-def install_peers(folder: Path) -> None:
-    uv = shutil.which("uv", path=os.pathsep.join([f"{sys.prefix}/bin", *os.get_exec_path()]))
-    command = [sys.executable, "-m", "pip", "install"]
-    if uv:
-        command = [uv, "pip", "install", "--python", sys.executable]
-    subprocess.run([*command, "--quiet", "--target", str(folder), *PEERS], check=True)
-    sys.path.append(str(folder))
-    invalidate_caches()
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description="Time a decision beside cedarpy and pycasbin.")
     parser.add_argument("--rounds", type=int, default=15, help="turns of 50 requests each")
     rounds = parser.parse_args().rounds
     missed = False
     with tempfile.TemporaryDirectory() as scratch:
-        install_peers(Path(scratch, "peers"))
+        sys.path.append(str(from_pypi(Path(scratch), *PEERS)))
         versions = ", ".join(f"{peer} {metadata.version(peer)}" for peer in PEERS)
         print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {versions}; µs\n")
         print("| Rules | nbgate | whole call | cedarpy | pycasbin | Times faster | Target |")

@@ -1,7 +1,5 @@
 """Count needless prompts, and changes without a prompt, over everyday data commands.
 
-    python benchmarks/prompts.py
-
 Each command of everyday.txt is first run directly on a copy of a small project, which shows whether
 it changes anything. Python's and tools' caches do not count, nor the dates in git's index.
 
@@ -21,8 +19,6 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import project
 from nbgate.core.events import NeedsConfirmation

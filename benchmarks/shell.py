@@ -1,7 +1,7 @@
 """`shell` running `true` on a staged view, beside other sandboxes that run it in bash.
 
 The rivals judge, stage and journal nothing. `codex sandbox` is the native program, without its Node
-wrapper. A turn ends with a pause, so that no contestant's tidying up falls into the next one's time.
+wrapper. Each turn ends with a pause, so that no tidying up falls into the next turn's time.
 """
 
 import argparse

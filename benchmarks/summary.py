@@ -1,7 +1,5 @@
 """Time the summary of a changed CSV file beside pandas reading both of its versions.
 
-    python benchmarks/summary.py
-
 A summary is `outline` and `complete`: it starts a sandbox and a Python, imports what it needs and
 checks the answer. Its rival is two calls of `pandas.read_csv`, with pandas already imported.
 The two take turns, and each summary's count of removed rows is checked.
@@ -11,7 +9,6 @@ import argparse
 import os
 import platform
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -21,8 +18,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from nbgate.sandbox import Sandboxes
 from tests.tools.diffs.desk import PENGUINS, Desk, facts

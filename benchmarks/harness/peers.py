@@ -50,7 +50,9 @@ def from_npm(folder: Path, env: Mapping[str, str], *packages: str) -> Path:
 
 
 @contextmanager
-def warm(argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str], times: int) -> Iterator[Turn]:
+def warm(
+    argv: Sequence[str | Path], cwd: Path, env: Mapping[str, str], times: int
+) -> Iterator[Turn]:
     """A rival that stays up. Given a number on a line, it answers with that many times, as JSON."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, cwd=cwd, env={**env, **NO_TELEMETRY}, text=True, **pipes) as rival:

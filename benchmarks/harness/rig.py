@@ -1,4 +1,4 @@
-"""nbgate as a user has it: a real server, a real kernel and a small project, in a temporary folder."""
+"""nbgate as a user has it: a real server, a real kernel and a small project."""
 
 import json
 import subprocess
