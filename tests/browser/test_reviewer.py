@@ -98,6 +98,6 @@ def test_a_call_over_http_waits_for_the_review_and_is_counted_as_the_reviewers(l
     (asked,) = lab.api("GET", f"tools/calls/{result['call_id']}").json["confirmations"]
     assert asked["review"]["stand"] == "approved"
     assert lab.invoke("read_file", {"path": str(outside)}).status == 403
-    metrics = lab.request("GET", "metrics").text
-    for status in ("ok", "denied"):
-        assert f'{{decider="reviewer",status="{status}",tool="read_file"}} 1.0' in metrics
+    line = '{{decider="reviewer",status="{}",tool="read_file"}} 1.0'.format
+    eventually(lambda: line("denied") in lab.request("GET", "metrics").text)
+    assert line("ok") in lab.request("GET", "metrics").text

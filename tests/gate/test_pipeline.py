@@ -94,6 +94,7 @@ def test_an_internal_error_goes_to_the_log_and_not_to_the_model(driver, monkeypa
 def test_each_call_gives_a_structured_log_line_without_its_arguments(driver, caplog):
     with caplog.at_level(logging.INFO):
         result = driver.call("read_file", {"path": "private-name.csv"})
+        eventually(lambda: result.call_id in caplog.text)
     (line,) = [m.removeprefix("call ") for m in caplog.messages if m.startswith("call ")]
     assert json.loads(line).items() >= {"call_id": result.call_id, "status": "error"}.items()
     assert "private-name" not in line

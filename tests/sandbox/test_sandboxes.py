@@ -132,7 +132,7 @@ def test_every_process_dies_with_a_killed_gate_even_if_a_fork_of_it_lives(backen
 def test_importing_the_package_loads_nothing_that_is_only_for_unix():
     code = """
         import sys, nbgate.sandbox
-        print([name for name in sys.modules if name.startswith("nbgate.sandbox.launcher.")])
+        print(*sorted(n.split(".")[-1] for n in sys.modules if "nbgate.sandbox.launcher." in n))
     """
     loaded = subprocess.check_output([sys.executable, "-c", textwrap.dedent(code)], text=True)
-    assert loaded == "['nbgate.sandbox.launcher.wire', 'nbgate.sandbox.launcher.scratch']\n"
+    assert loaded == "layout scratch wire\n"

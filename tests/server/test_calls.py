@@ -186,6 +186,8 @@ def test_a_pending_confirmation_survives_a_restart(own_server, how):
 def test_metrics_count_calls_under_bounded_labels(server):
     server.invoke("list_files")
     server.invoke("invented-by-a-model")
+    server.invoke("finish", {"summary": "Calls are counted in order, a moment after their end."})
+    eventually(lambda: 'tool="finish"' in server.request("GET", "metrics").text)
     metrics = server.request("GET", "metrics").text
     assert 'nbgate_calls_total{decider="policy",status="ok",tool="list_files"}' in metrics
     assert 'nbgate_call_duration_seconds_count{tool="list_files"}' in metrics

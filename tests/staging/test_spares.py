@@ -71,7 +71,9 @@ def test_any_trace_costs_the_sandbox(desk):
 
 
 def test_exit_codes_and_output_are_each_commands_own(desk):
-    ended = [desk.unasked(c) for c in ("echo a; echo b >&2; exit 7", "kill -TERM $$", "kill 0", ":")]
+    ended = [
+        desk.unasked(c) for c in ("echo a; echo b >&2; exit 7", "kill -TERM $$", "kill 0", ":")
+    ]
     assert [(r.exit_code, r.stdout, r.stderr) for r in ended] == [
         *((7, "a\n", "b\n"), (143, "", ""), (143, "", ""), (0, "", ""))
     ]
@@ -107,7 +109,9 @@ def test_what_is_guarded_since_it_was_made_is_guarded_in_it(desk):
     desk.put("deep/.env", "with the same inode, perhaps")
     assert shown("deep/.env") == [""] * 3
     subprocess.run(["git", "config", "user.name", "A"], cwd=desk.root, check=True)
-    assert desk.unasked("git config user.name; echo x | tee -a .git/config >/dev/null").stdout == "A\n"
+    assert (
+        desk.unasked("git config user.name; echo x | tee -a .git/config >/dev/null").stdout == "A\n"
+    )
     assert "x" not in desk.read(".git/config").split()
     desk.rule("deny", "reads", f"{desk.root}/deep/*.txt")
     assert shown("deep/notes.txt") == [""] * 3

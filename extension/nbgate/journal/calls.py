@@ -56,8 +56,9 @@ class Calls:
         except GateError as error:
             if not (record.status.final and may_wait and self._database.was_opened):
                 raise
-            self.backlog.keep(record, was_running)
-            message = f"{error} The result is kept, and is written when the store takes it."
+            is_on_disk = self.backlog.keep(record, was_running)
+            until = "" if is_on_disk else ", unless this gate ends first"
+            message = f"{error} The result is kept, and is written when the store takes it{until}."
             raise GateError(error.code, message) from None
         if not (is_ours or record.status.final):
             raise GateError(ErrorCode.CONFLICT, _TAKEN)

@@ -69,12 +69,13 @@ class Sandbox(Protocol):
         """Whether a folder can be staged with layers that are made under `layers`."""
 
     @property
-    def can_stand_by(self) -> bool: ...
+    def can_stand_by(self) -> bool:
+        """Whether it can be made before its program is known."""
 
     def stand_by(
         self, confinement: Confinement, on_connection: OnConnection, on_write: OnWrite
     ) -> Process:
-        """A sandbox with no program yet. Before a `run`, check `request.check` and `footing`."""
+        """A sandbox with no program yet. Its `run` is for a caller whose `footing` is the same."""
 
     def start(
         self,

@@ -43,7 +43,9 @@ class Launcher:
         (stdout, out), (stderr, err) = os.pipe(), os.pipe()
         control, theirs = socket.socketpair()
         control.settimeout(None)
-        process = Process(keeper, control, stdout, stderr, Scratch(request.scratch), not request.argv)
+        process = Process(
+            keeper, control, stdout, stderr, Scratch(request.scratch), not request.argv
+        )
         try:
             with contextlib.ExitStack() as sent:
                 sent.callback(os.close, out)

@@ -34,8 +34,8 @@ def footing(confinement: Confinement) -> list[object]:
     base, own = system(confinement.gpu), confinement
     with suppress(OSError):  # It comes up again when the sandbox is made.
         _cache(own)
-    paths = (*base.readable, *base.hidden, *own.readable, *own.writable, *own.read_only)
-    paths += (*own.hidden, *own.pinned, *filter(None, [own.cache]))
+    paths: list[str | Path] = [*base.readable, *base.hidden, *own.readable, *own.writable]
+    paths += (*own.read_only, *own.hidden, *own.pinned, *filter(None, [own.cache]))
     return [mount_changes(), own.gpu and gpu_devices(), *map(identity, paths)]
 
 

@@ -171,7 +171,7 @@ class _ShellPlan(Plan):
             raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
         command, encoded, descriptors = self._command, self._command.encode(), []
         if len(encoded) > _MAX_ARGUMENT:
-            script = stack.enter_context(tempfile.TemporaryFile())
+            script = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             script.write(encoded)
             script.seek(0)
             command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]

@@ -117,8 +117,7 @@ class Spares:
         if self._renew(spare, recipe):
             self._keep(recipe).set_result(spare)
             return
-        spare.process.close()
-        self._spent.add(spare.view)
+        spare.close()
         recipe = replace(recipe, footing=request.footing(recipe.confinement))
         made = self._keep(recipe)
         try:
