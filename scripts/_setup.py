@@ -34,6 +34,8 @@ def environment(*extras: str, also: "tuple[str, ...]" = ()) -> None:
         say("Making .venv")
         if subprocess.call([sys.executable, "-m", "venv", str(VENV)]):
             sys.exit("That failed. On Debian or Ubuntu: sudo apt-get install python3-venv")
+    if not _is_usable(VENV):
+        sys.exit(f"{VENV} was made in another folder, or its Python is gone. Remove it, and retry.")
     constraints = ROOT / "constraints.txt"
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + constraints.read_bytes())
     digest.update(" ".join(also).encode())
@@ -47,6 +49,12 @@ def environment(*extras: str, also: "tuple[str, ...]" = ()) -> None:
         run("python", "-m", "pip", *install, "--no-compile", *target)
     _compile()
     stamp.write_text(digest.hexdigest())
+
+
+def _is_usable(venv: Path) -> bool:
+    """Its programs name their Python by its full path."""
+    python = venv / "bin" / "python"
+    return python.exists() and os.fsencode(python) in (venv / "bin" / "pip").read_bytes()
 
 
 def _with_uv(install: "list[str]", target: "list[str]") -> bool:

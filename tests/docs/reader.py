@@ -88,7 +88,7 @@ class Reader:
             if cell.done:
                 return None
             for card in self.server.api("GET", "safety/confirmations").json:
-                if (card["review"] or {}).get("stand") != "reviewing":
+                if not card["review"]:
                     return card
 
     def again(self, *answers):
