@@ -50,7 +50,7 @@ WORDS = [
 _MARK = "the denied program ran"
 _PROGRAMS = ("bash", "env", "nice", "timeout", "xargs", "find")
 # The second part of the pipeline lasts as long as anything that the text has started.
-_RUN = 'ulimit -f 100 -v 500000; bash -c -- "$0" 9>&1 >/dev/null 2>&1 | { read -r x; echo $x; }'
+_RUN = 'ulimit -t 1 -f 99 -v 500000; bash -c -- "$0" 9>&1 &>/dev/null | { read -r x; echo $x; }'
 
 
 @contextmanager
@@ -96,7 +96,7 @@ class Bash:
     def runs_it(self, text):
         options = {"env": {"PATH": "/bin"}, "stdin": subprocess.DEVNULL, "capture_output": True}
         try:
-            ended = subprocess.run([*self._command, text], timeout=5, check=True, **options)
+            ended = subprocess.run([*self._command, text], timeout=20, check=True, **options)
         except subprocess.TimeoutExpired as endless:
             ended = endless
         return _MARK.encode() in (ended.stdout or b"")
