@@ -26,8 +26,10 @@ class Script:
     def __init__(self, site):
         self.site = site
         code = f"import sys; sys.path.append({str(REPOSITORY)!r}); import {__name__} as d; d.obey()"
-        options = {"stdin": subprocess.PIPE, "stderr": None, "text": False}
-        self._process = site.spawn(sys.executable, "-c", code, **options)
+        self.stderr = site.folder / "stderr"
+        with self.stderr.open("w") as stderr:
+            options = {"stdin": subprocess.PIPE, "stderr": stderr, "text": False}
+            self._process = site.spawn(sys.executable, "-c", code, **options)
 
     def do(self, function, *arguments):
         pickle.dump((function, arguments), self._process.stdin)

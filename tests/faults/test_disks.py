@@ -64,9 +64,13 @@ def test_a_full_store_refuses_calls_and_loses_no_record_or_audit_entry(script):
     refused = script.invoke("write_file", path="refused", content="x")
     assert (refused.error_code, FULL in refused.text) == ("store_unavailable", True)
     assert os.listdir(script.project.path) == ["before"]
+    for _ in range(12):  # Until the log's last block is full too.
+        script.invoke("list_files")
+    assert script.stderr.read_text() == ""
 
     script.data.free()
     assert script.invoke("write_file", path="after", content="x").ok
+    assert before.call_id in (script.data.path / "nbgate/gate.log").read_text()
     assert stored(script, before) == [("ok", before.text)]
     assert eventually(lambda: stored(script, refused))[0][0] == "error"
     digest = hashlib.sha256((script.site.config / "nbgate.toml").read_bytes()).hexdigest()

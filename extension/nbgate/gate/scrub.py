@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from nbgate.journal.text import encodable
 from nbgate.policy import Policy
 
 MIN_SECRET = 6
@@ -70,7 +71,7 @@ class Scrubber:
         for secret in self._secrets:
             text = text.replace(secret, self._marks[secret])
         # A file's name can hold bytes that are not Unicode, and JSON cannot.
-        return text if text.isascii() else text.encode(errors="replace").decode()
+        return encodable(text)
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""

@@ -31,8 +31,6 @@ from nbgate.sandbox import Sandboxes
 from nbgate.tools.base import Scene
 from nbgate.tools.residents import Residents
 
-_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
-
 
 def _name_for(workspace: str | Path) -> str:
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
@@ -50,8 +48,7 @@ class Services:
         self.store_url = settings.url
         self.journal = Journal(settings.folder, self.store_url)
         hide_store_secrets(self.journal.database.backend.secrets)
-        database = self.journal.database.file
-        files = [Path(f"{database}{suffix}") for suffix in _SQLITE_SUFFIXES] if database else []
+        files = self.journal.database.backend.files
         places = Places.standard(settings.folder, self.caches, *files, *private)
         self.policies = Policies(places, self._audit_file)
         self.sandboxes = Sandboxes()

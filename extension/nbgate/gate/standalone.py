@@ -1,6 +1,8 @@
 """A gate outside any server: in a kernel, a script or the command line."""
 
 import logging
+import sys
+from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -18,19 +20,25 @@ def standalone_gate() -> Gate:
 
 
 class _PrivateLog(RotatingFileHandler):
-    def doRollover(self) -> None:
-        super().doRollover()
-        private_file(Path(self.baseFilename))
+    def _open(self) -> TextIOWrapper:
+        file = Path(self.baseFilename)
+        private_folder(file.parent)
+        private_file(file)
+        return super()._open()
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A call says itself that the disk is full, which needs no traceback in the cell."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+        elif record.levelno >= logging.WARNING:
+            print(self.format(record), file=sys.stderr)
 
 
 def _file_log(folder: Path) -> logging.Logger:
     log = logging.Logger("nbgate", logging.INFO)
-    try:
-        file = private_folder(folder) / "gate.log"
-        private_file(file)
-        handler = _PrivateLog(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
-    except OSError:
-        return log  # Warnings go to stderr, and each call will say what is wrong with the folder.
+    handler = _PrivateLog(
+        folder / "gate.log", maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True
+    )
     handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
     log.addHandler(handler)
     return log

@@ -31,6 +31,8 @@ class Backend:
     name = "that NBGATE_STORE or c.NbGate.store_url names"
     """Where the store is, without its credentials."""
     file: Path | None = None
+    files: tuple[Path, ...] = ()
+    """With those that the database may keep beside it."""
     member: Member | None = None
     """Known once it is open."""
     secrets: tuple[str, ...] = ()

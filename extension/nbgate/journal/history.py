@@ -19,6 +19,7 @@ from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.words import Decider
 from nbgate.journal.database import Database
+from nbgate.journal.rows import UNREADABLE
 from nbgate.journal.tables import calls
 
 RECENT = 100_000
@@ -155,8 +156,7 @@ class History:
         try:
             return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
         except ValidationError:
-            message = "This record cannot be read. A newer nbgate wrote it, or it was altered."
-            raise GateError(ErrorCode.CONFLICT, message) from None
+            raise GateError(ErrorCode.CONFLICT, UNREADABLE) from None
 
     def newest(self) -> int:
         return int(self._rows(sa.select(sa.func.max(calls.c.seq)))[0][0] or 0)

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import LogRow
 
+UNREADABLE = "This record cannot be read. A newer nbgate wrote it, or it was altered."
 _STAND_INS: dict[str, object] = {
-    "summary": "This record cannot be read. A newer nbgate wrote it, or it was altered.",
+    "summary": UNREADABLE,
     "status": Status.UNKNOWN,
     "created_at": datetime.fromtimestamp(0, UTC),
     "arguments": {},

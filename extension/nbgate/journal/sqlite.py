@@ -18,6 +18,7 @@ from nbgate.journal.text import encodable, json_text
 from nbgate.journal.troubles import Trouble, trouble_of
 
 BUSY_SECONDS = 15
+_LOGS, _INDEX = ("-wal", "-journal"), "-shm"
 _BRIEF_SECONDS = 0.05
 _LOCKED_SECONDS = 3
 """For this long after one write has given up on a lock, the next wait only briefly. They take
@@ -32,6 +33,7 @@ class Sqlite(Backend):
     def __init__(self, file: Path, folder: Path) -> None:
         self.file: Path = file.expanduser().absolute()
         self.name = str(self.file)
+        self.files = tuple(Path(self.name + suffix) for suffix in ("", *_LOGS, _INDEX))
         self._folder = folder
         self._has_log = False
         self._opened: tuple[int, int] | None = None
@@ -106,10 +108,10 @@ class Sqlite(Backend):
 
     def _put_side_files_away(self) -> None:
         """Those of a file that was moved aside alone. They hold its latest calls."""
-        for suffix in ("-wal", "-journal"):
+        for suffix in _LOGS:
             with suppress(FileNotFoundError):
                 os.rename(f"{self.file}{suffix}", f"{self.file}.{time.time():.0f}{suffix}")
-        Path(f"{self.file}-shm").unlink(missing_ok=True)
+        Path(self.name + _INDEX).unlink(missing_ok=True)
 
     def _identity(self) -> tuple[int, int] | None:
         try:

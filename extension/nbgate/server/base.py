@@ -14,6 +14,7 @@ from nbgate.core.arguments import field_problems, invalid, parse_arguments
 from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.gate import Gate
+from nbgate.server.bodies import error_of
 from nbgate.server.host import Host
 
 M = TypeVar("M", bound=BaseModel)
@@ -47,7 +48,7 @@ def route(action: str) -> Callable[[Method], Any]:
                 await method(self, *args)
             except GateError as error:
                 self.set_status(STATUS.get(error.code, 500))
-                await self.reply({"error_code": error.code, "error_message": error.message})
+                await self.reply(error_of(error))
 
         return web.authenticated(authorized(action=action)(serve))
 

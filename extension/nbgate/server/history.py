@@ -5,16 +5,18 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from nbgate.core.call import Route, new_id
+from nbgate.core.call import Caller, Route, new_id
 from nbgate.core.errors import ErrorCode
 from nbgate.core.model import Frozen
 from nbgate.core.protocol import Invoke
+from nbgate.core.record import Record
 from nbgate.core.result import Result
 from nbgate.gate.lodging import HTTP_CALLER
 from nbgate.journal.history import Filter, Page
 from nbgate.server import following
 from nbgate.server.base import STATUS, Handler, route
-from nbgate.server.calls import Name, failure_of, result_of
+from nbgate.server.bodies import completion_of, failure_of
+from nbgate.server.calls import Name
 
 _MAX_SEQ = 2**62
 
@@ -43,16 +45,23 @@ class CallsHandler(Handler):
         await self.reply(await self.host.run(page))
 
 
-class OwnActHandler(Handler):
+class ActHandler(Handler):
+    async def past_call(self, call_id: str) -> tuple[Record, Caller]:
+        """The call that is acted on, and this door as a caller in that call's place."""
+        body = await self.body(Act)
+        record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
+        return record, record.caller.model_copy(update={"id": HTTP_CALLER})
+
+
+class OwnActHandler(ActHandler):
     """The only handlers that mark a request as the user's own. Nothing in a body can."""
 
     act: ClassVar[str]
 
     async def perform(self, call_id: str) -> None:
-        body = await self.body(Act)
-        record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
+        record, caller = await self.past_call(call_id)
         request = Invoke(
-            caller=record.caller.model_copy(update={"id": HTTP_CALLER}),
+            caller=caller,
             route=Route.NOBODY,
             tool=self.act,
             arguments={"call_id": record.call_id, "run_id": record.run_id},
@@ -66,7 +75,7 @@ class OwnActHandler(Handler):
 
     async def _tell(self, result: Result) -> None:
         if result.ok:
-            await self.reply({"status": "completed", "result": result_of(result)})
+            await self.reply(completion_of(result))
             return
         code = result.error_code or ErrorCode.INTERNAL
         self.set_status(409 if code is ErrorCode.TOOL_FAILED else STATUS.get(code, 500))

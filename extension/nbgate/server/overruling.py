@@ -2,19 +2,16 @@
 
 from nbgate.core.call import Route, new_id
 from nbgate.core.protocol import Invoke
-from nbgate.gate.lodging import HTTP_CALLER
 from nbgate.gate.overruling import overrule
-from nbgate.server.base import Handler, route
-from nbgate.server.history import Act
+from nbgate.server.base import route
+from nbgate.server.history import ActHandler
 
 
-class OverruleHandler(Handler):
+class OverruleHandler(ActHandler):
     @route("execute")
     async def post(self, call_id: str) -> None:
         """A call that is made again is not waited for. Kept changes are the page's to apply."""
-        body, by = await self.body(Act), f"inbox:{self.user}"
-        record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
-        caller = record.caller.model_copy(update={"id": HTTP_CALLER})
+        (record, caller), by = await self.past_call(call_id), f"inbox:{self.user}"
         done = await self.host.run(lambda: overrule(self.gate.services, record, caller, by))
         if done.then == "repeat":
             call = done.model_dump(include={"tool", "arguments", "agent"})
