@@ -5,8 +5,8 @@ import re
 import socket
 import sqlite3
 import sys
+import threading
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -320,8 +320,9 @@ def wiki():
         await app(scope, receive, send)
 
     server = uvicorn.Server(uvicorn.Config(guarded, log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
-        pool.submit(server.run, [listener])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        # Not waited for, since the gate may still hold a connection to it.
+        threading.Thread(target=server.run, args=[[listener.dup()]], daemon=True).start()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         server.should_exit = server.force_exit = True
 
