@@ -225,6 +225,25 @@ def test_a_call_is_shown_in_full_with_its_review_and_can_be_undone(page, server)
     assert server.site.read("notes.txt") is None
 
 
+def test_the_reviewer_is_overruled_once_and_the_call_is_made_again(page, server):
+    outside = server.site.folder / "overruled.txt"
+    outside.write_text("let through")
+    with closing(Model()) as model:
+        model.script(scripts.NO)
+        server.site.policy(scripts.policy(model))
+        assert server.invoke("read_file", {"path": str(outside)}).status == 403
+        visit(page, server, "?view=history")
+        rows(page).first.get_by_role("link").click()
+        page.get_by_role("button", name="Overrule the reviewer").dblclick()
+        expect(page.get_by_text("Overruled. The call is being made again")).to_be_visible()
+        expect(page.get_by_role("button", name="Overrule the reviewer")).to_have_count(0)
+        eventually(lambda: server.api("GET", "tools/calls").json["calls"][0]["status"] == "ok")
+        assert len(model.requests) == 1
+    again, first = server.api("GET", "tools/calls").json["calls"][:2]
+    assert (again["decider"], first["decider"]) == ("user", "reviewer")
+    assert "let through" in server.result(again["call_id"])["text"]
+
+
 def test_papermill_waits_is_announced_and_goes_on_after_an_answer_at_its_link(page, server):
     cells = [f"import nbgate\n{SCRIPT}", "print(open('once.txt').read())"]
     python = {"name": "python3", "display_name": "Python", "language": "python"}
