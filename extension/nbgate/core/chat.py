@@ -34,7 +34,7 @@ class TurnKey(Frozen):
     whole: str
     """A digest of all that the model is given."""
     outline: str
-    """The same without the output of the calls that ran."""
+    """The same without the output of the calls that ran, nbgate's prompt and its own tools."""
 
 
 class RecallTurn(_InRun):

@@ -9,6 +9,7 @@ from nbgate.core.text import shortened
 
 EDITED = "The user changed the arguments to: "
 NOT_APPLIED = "NOT applied, so these files are as they were:"
+VARIABLES_GONE = "variables are gone"
 LASTS = "Approval lasts for this run: "
 
 _ONLY_FINISH = f" Only `{FINISH}` is accepted now: say what was done and what is left."

@@ -96,8 +96,9 @@ class OwnAct:
             return ending.of_outcome(Outcome(f"The files are like that already. {_NOTHING}"))
         if not all(map(draft.can_undo, draft.staged)) and self._undoes:
             raise ToolError(
-                "What this would remove is too large to keep, so it could not be brought back. "
-                f"Raise `undo_mb` under `[changes]`, or remove the files yourself. {_NOTHING}"
+                "There is no room to keep what this would remove, so it could not be brought back. "
+                "Raise `undo_mb` under `[changes]`, make room on the store's disk, or remove the "
+                f"files yourself. {_NOTHING}"
             )
         spec = record.spec or ToolSpec(
             name="undo", description="", input_schema={}, risk=Risk.L1, effect=Effect.NON_IDEMPOTENT

@@ -22,7 +22,7 @@ from nbgate.tools.base import Outcome, Preview
 from nbgate.tools.changing import actions_of, changes_of
 
 _STOPPED = (ErrorCode.TIMEOUT, ErrorCode.CANCELLED)
-_IRREVERSIBLE = "This cannot be undone: the earlier contents are too large to keep."
+_IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier contents."
 
 
 class Settling:

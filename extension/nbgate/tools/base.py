@@ -28,7 +28,7 @@ from nbgate.core.verdict import RuleRef
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
-from nbgate.sandbox import Sandboxes
+from nbgate.sandbox import Sandbox, Sandboxes
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.residents import Residents
 
@@ -48,6 +48,10 @@ class Scene:
     layers: Layers
     residents: Residents = field(default_factory=Residents)
     handover: Handover = field(default_factory=Handover)
+
+    def sandbox(self) -> Sandbox:
+        """The backend that policy names. Raises `GateError` if it does not work here."""
+        return self.sandboxes.get(self.policy.sandbox.backend)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class _CommitPlan(Plan):
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            return self._scene.sandboxes.get(self._scene.policy.sandbox.backend).lacks
+            return self._scene.sandbox().lacks
         except GateError as error:
             return (error.message,)
 

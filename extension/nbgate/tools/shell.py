@@ -24,11 +24,11 @@ from nbgate.tools.programs.tracking import READ_ONLY
 from nbgate.tools.programs.viewing import staging, viewing
 from nbgate.tools.programs.wanted import wanted
 from nbgate.tools.residents import EVERY_CALLER
+from nbgate.tools.wording import headline
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000
 _FROM_DESCRIPTOR = 'eval "$(cat <&3)" 3<&-'
-_MAX_HEADLINE = 80
 _INSTALLS = (
     "This changes the kernel's Python environment, and cannot be undone. What it installs will "
     "run outside the sandbox, with all of your access."
@@ -78,27 +78,24 @@ class _ShellPlan(Plan):
             if action.kind is ActionKind.COMMAND
             or (action.kind is ActionKind.WRITE and action.risk is not Risk.L2)
         )
-        # Half a command as the headline could mislead. The card shows all of it below.
-        text = self._command.strip()
-        fits = len(text) <= _MAX_HEADLINE and text.isprintable()
-        self.summary = f"Run {text}" if fits else "Run a shell script"
+        self.summary = headline("Run", self._command, "Run a shell script")
 
     def warnings(self) -> tuple[str, ...]:
         ours = (*([_INSTALLS] if self._installs.go_ahead else []), *self._access.warnings())
         try:
-            return (*ours, *self._sandbox().lacks)
+            return (*ours, *self._scene.sandbox().lacks)
         except GateError as error:
             return (error.message,)
 
     def preview(self) -> Preview:
-        self._sandbox()
+        self._scene.sandbox()
         if self._installs.obstacle:
             raise ToolError(self._installs.obstacle)
         return Preview()
 
     def run(self, context: Context) -> Outcome:
         self.preview()
-        sandbox = self._sandbox()
+        sandbox = self._scene.sandbox()
         confinement = self._access.confine(self._parsed)
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
@@ -118,7 +115,7 @@ class _ShellPlan(Plan):
 
     def _outcome(self, ending: Ending, confinement: Confinement, refusals: list[str]) -> Outcome:
         scene, code, hints, wants = self._scene, ending.exit_code, [], {}
-        if self._sandbox().confined:
+        if self._scene.sandbox().confined:
             writes = (a for a in self._parsed if a.kind is ActionKind.WRITE and a.certain)
             written = [Path(action.subject) for action in writes]
             hints = blocked(ending, confinement, scene, bool(refusals))
@@ -134,9 +131,6 @@ class _ShellPlan(Plan):
             * bool(code),
             wants=wants,
         )
-
-    def _sandbox(self) -> Sandbox:
-        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
     def _start(
         self, stack: ExitStack, sandbox: Sandbox, confinement: Confinement, context: Context

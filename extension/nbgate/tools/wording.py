@@ -9,6 +9,7 @@ ROOM = MAX_TEXT - 2000
 """What a tool's findings may take, which leaves space for its notes."""
 
 _MAX_NAME = 300
+_MAX_HEADLINE = 84
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 
@@ -32,6 +33,13 @@ def short(name: str) -> str:
     name = backslashed(name)
     half = _MAX_NAME // 2
     return name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def headline(lead: str, code: str, otherwise: str) -> str:
+    """Half a command as the headline could mislead. The card shows all of it below."""
+    text = code.strip()
+    whole = f"{lead} {text}"
+    return whole if len(whole) <= _MAX_HEADLINE and whole.isprintable() else otherwise
 
 
 def with_notes(body: str, notes: Iterable[str]) -> str:

@@ -41,12 +41,15 @@ class Conversation:
         self.messages += (message,)
         self.outline += (message if gist is None else message | {"content": gist},)
 
-    def key(self, *setting: object) -> TurnKey:
-        def digest(messages: object) -> str:
-            text = _ADDRESS.sub("", json.dumps([setting, messages], sort_keys=True))
+    def key(self, users: object, ours: object) -> TurnKey:
+        """The outline leaves out nbgate's own words, so that an upgrade keeps journaled turns."""
+
+        def digest(*parts: object) -> str:
+            text = _ADDRESS.sub("", json.dumps(parts, sort_keys=True))
             return hashlib.sha256(text.encode()).hexdigest()
 
-        return TurnKey(whole=digest(self.messages), outline=digest(self.outline))
+        whole = digest(users, ours, self.messages)
+        return TurnKey(whole=whole, outline=digest(users, self.outline))
 
 
 class Conversations:

@@ -23,6 +23,7 @@ from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.run import FINISH, MAX_BATCH, NO_VARIABLES
+from nbgate.core.tool import RESERVED_NAMES
 
 AGENT = "notebook"
 """The name that rules can match."""
@@ -95,7 +96,8 @@ class Loop:
     def _next_turn(self, offers: Sequence[catalog.Offer]) -> llm.Turn:
         system = {"role": "system", "content": prompt.system([offer.name for offer in offers])}
         tools, endpoint = [CHAT.schema(offer) for offer in offers], self.endpoint
-        key = self.conversation.key(endpoint.model, endpoint.extra_params, system, tools)
+        own = [CHAT.schema(offer) for offer in offers if offer.name not in RESERVED_NAMES]
+        key = self.conversation.key((endpoint.model, endpoint.extra_params, own), (system, tools))
         about: Any = {"caller": self.view.surface.caller(), "run_id": self.run_id, "key": key}
         recalled = link().query(RecallTurn(**about), Recalled)
         if recalled.over:

@@ -14,6 +14,7 @@ from nbgate.core.call import Caller
 from nbgate.core.chat import KeepVariables, RecallVariables
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
+from nbgate.core.remarks import VARIABLES_GONE
 from nbgate.core.result import Result
 from nbgate.core.run import NO_VARIABLES, Replay, RunSettings
 from nbgate.core.text import one_line
@@ -97,7 +98,7 @@ class Variables:
         seal(brief.answer.descriptor)
         self._hold(os.dup(brief.answer.descriptor))
         self._conversation.owed = Owed()
-        self._access = None if "variables are gone" in result.text else _access(result.arguments)
+        self._access = None if VARIABLES_GONE in result.text else _access(result.arguments)
         if self._settings.name:
             with suppress(GateError):
                 keep = KeepVariables(**self._about(result), file=brief.answer.path)

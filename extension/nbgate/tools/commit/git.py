@@ -28,7 +28,7 @@ class Git:
 
     def __init__(self, scene: Scene, confinement: Confinement, cancellation: Cancellation) -> None:
         self.confinement = confinement
-        self._sandbox = scene.sandboxes.get(scene.policy.sandbox.backend)
+        self._sandbox = scene.sandbox()
         self._cancellation = cancellation
         self._seconds = scene.policy.sandbox.timeout_seconds
         self._deadline = time.monotonic() + self._seconds

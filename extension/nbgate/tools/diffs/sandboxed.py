@@ -45,7 +45,7 @@ def run_worker(
 ) -> tuple[list[bytes], str]:
     """The lines that it printed, and why a task may have none."""
     settings, interpreter = scene.policy.sandbox, scene.call.caller.interpreter
-    sandbox = scene.sandboxes.get(settings.backend)
+    sandbox = scene.sandbox()
     if not sandbox.confined:
         return [], 'files are parsed only in a sandbox, and policy sets backend = "none"'
     python, libraries = os.path.realpath(interpreter.executable), _libraries(interpreter)

@@ -53,7 +53,7 @@ class _McpPlan(Plan):
             )
         if not settings.sandbox:
             return (f"Not sandboxed: the MCP server {name} runs with all of your access.",)
-        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend).lacks
+        return self._scene.sandbox().lacks
 
     def run(self, context: Context) -> Outcome:
         try:

@@ -39,7 +39,7 @@ class Tracking:
         """`asked` and `untracked` are the resolved paths that the call writes directly."""
         policy = scene.policy
         try:
-            sandbox = scene.sandboxes.get(policy.sandbox.backend)
+            sandbox = scene.sandbox()
         except GateError:
             return cls(Writes.JUDGED)  # It comes up again once the call has been judged.
         if not sandbox.confined:

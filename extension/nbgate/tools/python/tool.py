@@ -10,9 +10,9 @@ from pydantic import Field
 from nbgate.core.call import Handover
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.protocol import Briefed
+from nbgate.core.remarks import VARIABLES_GONE
 from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Writes
-from nbgate.sandbox import Sandbox
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
@@ -26,10 +26,9 @@ from nbgate.tools.python.messages import Order
 from nbgate.tools.python.rights import Rights
 from nbgate.tools.python.seat import Seat
 from nbgate.tools.python.worker import Worker
-from nbgate.tools.wording import short
+from nbgate.tools.wording import headline, short
 from nbgate.values import transfer
 
-_MAX_HEADLINE = 70
 _OUTSIDE = (
     "The sandbox does not show the current folder, so it has none of its files and keeps none "
     'written there. To ask for it, add read=["."] or write=["./"].'
@@ -73,13 +72,11 @@ class _PythonPlan(Plan):
         self.actions = tuple(dict.fromkeys((*running, *access.actions)))
         self.tracked = all(action.risk is not Risk.L3 for action in self.actions)
         self.outlook = access.tracking.outlook
-        text = self._code.strip()
-        fits = len(text) <= _MAX_HEADLINE and text.isprintable()
-        self.summary = f"Run Python: {text}" if fits else "Run Python code"
+        self.summary = headline("Run Python:", self._code, "Run Python code")
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            found = (*self._sandbox().lacks, *self._access.warnings())
+            found = (*self._scene.sandbox().lacks, *self._access.warnings())
         except GateError as error:
             return (error.message,)
         worker = self._seat.worker
@@ -87,7 +84,7 @@ class _PythonPlan(Plan):
             return found
         if worker.has_ended:
             return (
-                f"Python has ended since the last call. Its variables are gone: {lost}.",
+                f"Python has ended since the last call. Its {VARIABLES_GONE}: {lost}.",
                 *found,
             )
         if why := self._why_unfit(worker):
@@ -95,7 +92,7 @@ class _PythonPlan(Plan):
         return found
 
     def preview(self) -> Preview:
-        self._sandbox()
+        self._scene.sandbox()
         return Preview()
 
     def run(self, context: Context) -> Outcome:
@@ -166,7 +163,7 @@ class _PythonPlan(Plan):
                 return ""
             why = f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
         self._seat.replace(None)
-        return f"Python was then stopped, because {why}. Its variables are gone."
+        return f"Python was then stopped, because {why}. Its {VARIABLES_GONE}."
 
     def _fit_worker(self, context: Context) -> Worker:
         seat, worker = self._seat, self._seat.worker
@@ -176,10 +173,10 @@ class _PythonPlan(Plan):
             confinement = self._access.confine(())
             rights = Rights.of(self._scene, confinement, self._credentials)
             old, tracking = worker, self._access.tracking
-            worker = Worker(self._scene, self._sandbox(), confinement, rights, tracking)
+            worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
             seat.replace(worker)
             if old and (lost := telling.variables(old.last)):
-                note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
+                note = f"[Python restarted, because {why}. Its {VARIABLES_GONE}: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
         seat.asked = Asked.of(self._access.actions, worker.rights, self._scene.call.run_id)
         return worker
@@ -202,7 +199,7 @@ class _PythonPlan(Plan):
         return "the workspace" if path == policy.root else short(policy.display(path))
 
     def _hints(self, worker: Worker, report: Report, exit_code: int, refused: bool) -> list[str]:
-        if report.stopped or not self._sandbox().confined:
+        if report.stopped or not self._scene.sandbox().confined:
             return []
         cwd = Path(os.path.realpath(self._scene.call.caller.cwd))
         hints = [] if worker.rights.access(cwd) else [_OUTSIDE]
@@ -212,6 +209,3 @@ class _PythonPlan(Plan):
             hints += blocked(ending, confinement, self._scene, refused)
         is_sealed = self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes
         return hints + [READ_ONLY] * is_sealed
-
-    def _sandbox(self) -> Sandbox:
-        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)

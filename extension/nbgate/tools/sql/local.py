@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.core.text import shortened
-from nbgate.sandbox import Sandbox
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Context, Scene
 from nbgate.tools.programs.collect import Collected, collect
@@ -44,17 +43,17 @@ class Local:
 
     def check(self) -> None:
         """Raise if no job could run."""
-        self._sandbox()
+        self._scene.sandbox()
         self._reach.check()
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            return self._sandbox().lacks
+            return self._scene.sandbox().lacks
         except GateError as error:
             return (error.message,)
 
     def count(self, job: Job) -> Report:
-        if not self._sandbox().confined:
+        if not self._scene.sandbox().confined:
             return Report(error="there is no sandbox to count in")
         if not self._reach.may_look():
             return Report(error="the files that it reads need approval too")
@@ -66,9 +65,6 @@ class Local:
         on_write = context.watch(self._reach.tracking.paused)
         with transfer.outputs(self._scene.handover) as output:
             return self._attempt(job, context.cancellation, output, on_write)
-
-    def _sandbox(self) -> Sandbox:
-        return self._scene.sandboxes.get(self._scene.policy.sandbox.backend)
 
     def _attempt(
         self, job: Job, cancellation: Cancellation, output: int | None, on_write: OnWrite | None
@@ -96,7 +92,7 @@ class Local:
             file.seek(0)
             with (
                 viewing(self._scene, tracking) as view,
-                self._sandbox().start(
+                self._scene.sandbox().start(
                     argv, tracking.around(confinement, view), pass_fds=passed, on_write=on_write
                 ) as process,
             ):

@@ -1,0 +1,157 @@
+"""A day's work, which fills every table and folder of a store, and what must hold of it later.
+
+    python -m tests.releases.day write VERSION      adds that version's store to this folder
+
+A store names its workspace by path, so both sides run with a folder of their own mounted at PLACE.
+"""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tests.reviewer.scripts import YES
+from tests.support.kernel import Kernel
+from tests.support.model import Model, calls, say
+from tests.support.site import REPOSITORY, Site
+
+PLACE = Path("/var/tmp")
+FOLDER = Path(__file__).parent
+ORDERS, CLEANED = "id,city\n1,Zürich\n1,Zürich\n2,東京\n", "id,city\n1,Zürich\n2,東京\n"
+POLICY = """
+changes.keep_days = 36500
+model = { url = "${MODEL_URL}", model = "scripted" }
+reviewer = { url = "${MODEL_URL}", model = "judge" }
+rule = [{ id = "raw", decision = "deny", writes = "raw/**", reason = "Raw data stays." }]
+"""
+SETUP = """
+%load_ext nbgate
+import nbgate
+
+@nbgate.tool
+def send(to: str) -> dict:
+    print(to, file=open("sent.txt", "a"), flush=True)
+    return {"ticket": 7}
+"""
+RUN = """
+with nbgate.run("clean", intent="Drop the duplicates"):
+    cleaned = nbgate.invoke("shell", {"command": "uniq orders.csv >t; mv t orders.csv"})
+    sent = nbgate.invoke("send", {"to": "ops@example.org"})
+print(cleaned.replayed, sent.replayed, sent.value)
+"""
+AGENT = "%%agent --run count --out total\nAdd up the numbers to ten, and note the sum."
+NOTE = 'print(nbgate.invoke("write_file", {{"path": "notes.txt", "content": {!r}}}).decider)'
+CALLS = [
+    *(("shell", "ok", "user"), ("send", "ok", "user"), ("shell", "denied", "user")),
+    *(("write_file", "denied", "policy"), ("shell", "ok", "policy"), ("write_file", "ok", "user")),
+    *(("python", "ok", "user"), ("read_file", "ok", "reviewer")),
+]
+
+
+@contextmanager
+def notebook(site):
+    with closing(Model()) as model:
+        site.variables |= {"MODEL_URL": model.url, "JPY_SESSION_NAME": f"{site.workspace}/a.ipynb"}
+        with closing(Kernel.start(site)) as kernel:
+
+            def run(code, *answers):
+                cell = kernel.run(code, answers)
+                assert (cell.status, len(cell.prompts)) == ("ok", len(answers)), cell.text
+                return cell
+
+            run(SETUP)
+            yield model, run
+            kernel.manager.shutdown_kernel()
+            kernel.manager = None
+
+
+def work(site):
+    site.policy(POLICY)
+    (site.config / "jupyter_nbgate_config.json").write_text('{"NbGate": {"retention_days": 0}}')
+    site.write("orders.csv", ORDERS)
+    site.write("nbgate.toml", 'rule = [{ decision = "allow", writes = "out/**" }]')
+    shared = site.write(site.folder / "shared/rates.txt", "1.5\n")
+    with notebook(site) as (model, run):
+        run("%tool trust --yes")
+        run(RUN, "yes", "yes")
+        run(
+            'nbgate.invoke("shell", {"command": "echo later >kept.txt"}, call_id="k");',
+            "no Not yet",
+        )
+        run('nbgate.invoke("write_file", {"path": "raw/a.csv", "content": ""});')
+        run('nbgate.invoke("shell", {"command": "seq 10000"}, call_id="long");')
+        run(NOTE.format("one"), "workspace")
+        code = "total = sum(range(11)); open('sum.txt', 'w').write(str(total))"
+        model.script(calls(("python", {"code": code})), say("It is 55."), YES)
+        run(AGENT, "yes")
+        run("%tool mode auto")
+        run(f'nbgate.invoke("read_file", {{"path": "{shared}"}}, call_id="reviewed");')
+
+
+def check(site):
+    rows = site.listing("log")[::-1]
+    assert [(row["tool"], row["status"], row["decider"]) for row in rows] == CALLS
+    assert "Not yet" in rows[2]["reason"]
+    assert site.cli("audit", "verify").returncode == 0
+    assert "It is what the user asked for." in site.cli("reviewer", "show", "reviewed").stdout
+    with notebook(site) as (model, run):
+        assert "auto" in run("%tool mode").text
+        run("%tool mode ask")
+        run("from nbgate.agents.chat import prompt; prompt.SYSTEM += ' A later version says more.'")
+        assert run(RUN).printed == "True True {'ticket': 7}\n"
+        assert (site.read("orders.csv"), site.read("sent.txt")) == (CLEANED, "ops@example.org\n")
+        assert "It is 55." in run(AGENT).text
+        assert (run("print(total)").printed, model.requests) == ("55\n", [])
+        assert run(NOTE.format("two")).printed == "grant\n"
+        run("%tool invoke write_file path=out/trusted.txt content=x")
+        run("import hashlib; long = ''.join(f'{n + 1}\\n' for n in range(10000)).encode()")
+        page = "{'sha256': hashlib.sha256(long).hexdigest(), 'offset': 9999}"
+        assert "9999\n10000" in run(f"print(nbgate.invoke('read_artifact', {page}).text)").printed
+        run("%tool apply k")
+        run("%tool undo --run clean")
+    assert (site.read("kept.txt"), site.read("orders.csv")) == ("later\n", ORDERS)
+    assert site.cli("audit", "verify").returncode == 0
+
+
+def pack(site, archive):
+    """With a Python of no particular machine in place of this one's."""
+    python = {"executable": "/usr/bin/python3", "prefixes": ["/usr"], "import_paths": []}
+    with closing(sqlite3.connect(site.store / "journal.db", isolation_level=None)) as store:
+        neutral = "UPDATE calls SET caller = json_set(caller, '$.interpreter', json(?))"
+        store.execute(neutral, [json.dumps(python)])
+        store.execute("VACUUM")
+    with tarfile.open(archive, "w:xz") as packed:
+        for folder in (site.config, site.store, site.workspace):
+            for file in filter(Path.is_file, folder.rglob("*")):
+                own = (REPOSITORY, sys.prefix, sys.base_prefix)
+                assert not any(os.fsencode(path) in file.read_bytes() for path in own), file
+            packed.add(folder, folder.relative_to(PLACE))
+
+
+def in_place(folder, act, version):
+    mount = ["bwrap", "--dev-bind", "/", "/", "--bind", folder, PLACE]
+    neutral = ["--unshare-uts", "--hostname", "example"] * (act == "_write")
+    command = [*mount, *neutral, sys.executable, "-m", "tests.releases.day", act, version]
+    subprocess.run(command, cwd=REPOSITORY, check=True)
+
+
+def main(act, version):
+    archive = FOLDER / f"{version}.tar.xz"
+    if act == "write":
+        with tempfile.TemporaryDirectory() as folder:
+            return in_place(folder, "_write", version)
+    with closing(Site(PLACE)) as site:
+        if act == "_write":
+            work(site)
+            return pack(site, archive)
+        subprocess.run(["tar", "--no-same-owner", "-xpf", archive, "-C", PLACE], check=True)
+        return check(site)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
