@@ -117,6 +117,7 @@ def in_the_code():
         "Changes that were not applied": [DEFAULT.changes.keep_days * DAY],
         "Calls in the journal": [NbGate.retention_days.default() * DAY],
         "A page of history over HTTP": [bound(Search, "limit", "maximum")],
+        "Workspaces that keep a worker for HTTP callers": c("gate.lodging", "MAX_WORKSPACES"),
         "An SSE reader": c("server.following", "BACKLOG_BYTES") + c("gate.feed", "_HISTORY_BYTES"),
         "A team's user": c("journal.postgres.team", "MAX_NAME", "CONNECTIONS"),
     }

@@ -138,7 +138,7 @@ class ListCalls(Frozen):
     type: Literal["list_calls"] = "list_calls"
     caller: Caller | None
     """Whose workspace to list, or None for all."""
-    limit: int
+    limit: int = Field(ge=0, lt=2**63)
 
 
 class Doctor(Frozen):

@@ -21,6 +21,7 @@ from tests.support.site import Site
 
 _CALLER = {"caller": "CALLER"}
 _CALL = {**_CALLER, "run_id": "r", "tool": "read_file", "arguments": {"path": "a", "limit": 1}}
+_BATCH = {**_CALLER, "run_id": "r", "route": "nobody", "agent": None}
 _SPEC = {"name": "f", "description": "", "input_schema": {}, "risk": "L0", "effect": "read"}
 _TALKS = [
     [{"type": "invoke", "route": "nobody", "agent": "a", **_CALL}],
@@ -32,6 +33,10 @@ _TALKS = [
     [{"type": "close_run", "run_id": "r"}, {"type": "forget", "call_id": "c"}],
     [{"type": "list_grants", "revoke": [], **_CALLER}, {"type": "show_run", **_CALLER}],
     [{"type": "mode", "switch_to": "ask", **_CALLER}, {"type": "trust", **_CALLER}],
+    [{"type": "list_calls", "limit": 2**63, "caller": None}],
+    [{"type": "list_tools", "wanted": "a", "run_id": "r", **_CALLER}],
+    [{"type": "overrule", "call_id": "c", **_CALLER}],
+    [{"type": "open_batch", **_BATCH, "calls": [["read_file", {"path": "a"}, None]]}],
     [{"type": "put_artifact", "name": "a", "mime": "text/plain", "data": "YQ=="}],
 ]
 SEEDS = ["\n".join(map(json.dumps, talk)) for talk in _TALKS]

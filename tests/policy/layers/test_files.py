@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nbgate.policy.layers.files import PolicyFiles
 from tests.policy.world import rule
 
 
@@ -64,6 +65,16 @@ def test_changes_are_caught_between_calls(world):
     file.write_text("broken")
     assert wait_for_change(world, 3).problem
     assert [world.read(path).decision for path in "ab"] == ["allow", "deny"]
+
+
+def test_absent_files_are_forgotten_and_a_last_good_version_is_not(world):
+    files, file = PolicyFiles("/home", lambda change: None), str(world.user("# Good."))
+    good = files.current(file).good
+    world.user("broken")
+    for number in range(1_500):
+        files.current(f"{world.top}/{number}/nbgate.toml")
+    assert len(files.known()) <= 1_000
+    assert files.current(file).good is good
 
 
 def test_one_thread_watches_every_workspace_until_it_is_closed(world):

@@ -16,6 +16,7 @@ from nbgate.policy.layers.layer import Layer, parse_layer
 from nbgate.policy.paths import Stamp, is_there, stamp
 
 _SAVE_SECONDS = 0.05
+_MAX_KNOWN = 1_000
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,9 @@ class PolicyFiles:
         if state is not None and _is_fresh(state):
             return state
         with self._lock:
+            if state is None and len(self._states) >= _MAX_KNOWN:
+                # Workspaces come and go. A file that is absent is looked for again at its next use.
+                self._states = {name: s for name, s in self._states.items() if s.exists}
             before = self._states.get(file) or FileState(file)
             after = self._states[file] = read_state(before, self._home)
         if (after.sha256, after.problem) != (before.sha256, before.problem):
