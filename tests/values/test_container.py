@@ -79,12 +79,20 @@ def test_what_cannot_move_is_named_with_the_way_out(value, why):
         forged(["plain.list", [["plain.bytes", 0], ["plain.bytes", 0]]], b"twice"),
         forged(["plain.bytes", 1], b"shared", blocks=2),
         forged(["pandas.categories", ["plain.list", [5]], ["plain.list", ["a"]], False]),
+        forged(["pandas.index", ["pandas.periods", 8, "period[M]"], None, None]),
+        forged(["pandas.periods", ["numpy.array", "<i8", [], False, 0], "period[M]"], bytes(8)),
+        forged(
+            ["pandas.categories", ["plain.range", 0, 3, 1], ["pandas.range", 0, 3, 1, 0], False]
+        ),
+        forged(["pandas.text", ["pyarrow.chunks", 0]], stream(pa.table({"a": pa.nulls(3)}))),
+        forged(["numpy.array", "<M8[0s]", [1], False, 0], bytes(8)),
+        forged(["polars.frame", 0, ["a"]], stream(pa.table({"a": pa.nulls(1, pa.decimal256(70))}))),
         forged(
             ["pyarrow.table", 0],
             stream(pa.table({"a": ["abc"]})).replace(b"\3\0\0\0abc", b"\0\0\0\1abc"),
         ),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_a_forged_file_is_refused(data):
     with pytest.raises(Unreadable, match="cannot be read"):

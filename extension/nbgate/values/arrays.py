@@ -1,5 +1,6 @@
 """NumPy arrays and scalars. Fixed-width data is written as it lies in memory."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,9 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
 from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
+
+_NO_STEP = re.compile(r"(?:[Mm]8|64)\[0")
+ARRAYS = ("numpy.array", "numpy.objects", "numpy.strings")
 
 
 def encode(writer: Writer, value: object) -> Node:
@@ -36,6 +40,8 @@ def _array(reader: Reader, layout: Node, shape: list[int], transposed: bool, blo
     dtype, data = descr_to_dtype(reader.decode(layout)), reader.block(block)
     if dtype.hasobject or dtype.kind == "T":
         raise ValueError("an array of pointers cannot be made from bytes")
+    if _NO_STEP.search(str(dtype)):
+        raise ValueError("its unit of time has no length")
     flat = np.frombuffer(data, dtype) if len(data) else np.empty(0, dtype)
     return flat.reshape(shape, order="F" if transposed else "C")
 
@@ -48,7 +54,9 @@ DECODERS: Decoders = {
     "numpy.array": _array,
     "numpy.objects": _objects,
     "numpy.strings": lambda r, shape, items: _objects(r, shape, items).astype("T"),
-    "numpy.scalar": lambda r, array: r.decode(array)[()],
-    "numpy.dtype": lambda r, array: r.decode(array).dtype,
-    "numpy.masked": lambda r, data, mask: np.ma.MaskedArray(r.decode(data), r.decode(mask)),
+    "numpy.scalar": lambda r, array: r.part(array, *ARRAYS)[()],
+    "numpy.dtype": lambda r, array: r.part(array, *ARRAYS).dtype,
+    "numpy.masked": lambda r, data, mask: np.ma.MaskedArray(
+        r.part(data, *ARRAYS), r.part(mask, "numpy.array")
+    ),
 }

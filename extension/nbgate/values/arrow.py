@@ -94,7 +94,10 @@ def _batch(reader: Reader, block: int) -> pa.RecordBatch:
 def _polars_frame(reader: Reader, block: int, names: list[str]) -> object:
     import polars as pl
 
-    frame = pl.DataFrame(read_table(reader, block))
+    try:
+        frame = pl.DataFrame(read_table(reader, block))
+    except pl.exceptions.PanicException as panic:  # It is no `Exception`.
+        raise ValueError(f"polars cannot hold it: {panic}") from None
     frame.columns = names  # polars makes up a name for a column whose own is empty.
     return frame
 
@@ -105,5 +108,5 @@ DECODERS: Decoders = {
     "pyarrow.chunks": lambda r, block: read_table(r, block).column(0),
     "pyarrow.array": lambda r, block: read_table(r, block).column(0).combine_chunks(),
     "polars.frame": _polars_frame,
-    "polars.series": lambda r, frame: r.decode(frame).to_series(),
+    "polars.series": lambda r, frame: r.part(frame, "polars.frame").to_series(),
 }

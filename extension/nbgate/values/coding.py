@@ -103,6 +103,12 @@ class Reader:
         tag, *items = node
         return _codec(tag.partition(".")[0]).DECODERS[tag](self, *items)
 
+    def part(self, node: Node, *tags: str) -> Any:
+        """A value of one of these kinds. Compiled code can crash on another."""
+        if type(node) is not list or node[0] not in tags:
+            raise ValueError(f"one of its parts is no {tags[0]}")
+        return self.decode(node)
+
     def each(self, nodes: list[Node]) -> list[Any]:
         return list(map(self.decode, nodes)) if list in set(map(type, nodes)) else nodes
 

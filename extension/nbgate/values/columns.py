@@ -1,8 +1,10 @@
 """The arrays behind pandas' columns and indexes.
 
-Each is taken apart into NumPy or Arrow arrays, and put together again by a public constructor
-that checks its parts. Arrow's own conversion is not used: it loses dtypes, refuses mixed objects,
-and trusts the metadata that comes with the data.
+Each is taken apart into NumPy or Arrow arrays, and put together again by a public constructor.
+Some of those trust their parts, so the kind and shape of each is checked first.
+
+Arrow's own conversion is not used: it loses dtypes, refuses mixed objects, and trusts the metadata
+that comes with the data.
 """
 
 from contextlib import suppress
@@ -11,7 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nbgate.values.arrays import ARRAYS
 from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer
+
+INDEXES = ("pandas.index", "pandas.range", "pandas.levels")
 
 _MASKED = {
     "b": pd.arrays.BooleanArray,
@@ -63,36 +68,63 @@ def _strings(writer: Writer, array: Any) -> Node:
     return writer.encode(array.__arrow_array__())
 
 
+def read_column(reader: Reader, node: Node) -> Any:
+    column = reader.part(node, *ARRAYS, *DECODERS)
+    if column.ndim != 1:
+        raise ValueError("a column does not have one dimension")
+    return column
+
+
+def read_numbers(reader: Reader, node: Node, kinds: str) -> Any:
+    """A plain array of one of these kinds of dtype."""
+    array = reader.part(node, "numpy.array")
+    if array.ndim != 1 or array.dtype.kind not in kinds or not array.dtype.isnative:
+        raise ValueError("a column has a part of the wrong shape or type")
+    return array
+
+
+def _read_text(reader: Reader, data: Node) -> Any:
+    chunks = reader.part(data, "pyarrow.chunks")
+    if str(chunks.type) not in ("string", "large_string"):
+        raise ValueError("a column of text holds something else")
+    return chunks
+
+
 def _read_strings(reader: Reader, data: Node, storage: str, uses_na: bool) -> object:
     # Before pandas 2.3, the name of the storage said what stands for a missing string.
     is_implied = uses_na or storage == "pyarrow_numpy"
     dtype = pd.StringDtype(storage) if is_implied else pd.StringDtype(storage, np.nan)
     if storage == "python":
-        return pd.array(reader.decode(data), dtype)
-    return dtype.__from_arrow__(reader.decode(data))
+        return pd.array(read_column(reader, data), dtype)
+    return dtype.__from_arrow__(_read_text(reader, data))
 
 
 def _read_masked(reader: Reader, data: Node, mask: Node) -> object:
-    values = reader.decode(data)
-    return _MASKED[values.dtype.kind](values, reader.decode(mask))
+    values = read_numbers(reader, data, "".join(_MASKED))
+    return _MASKED[values.dtype.kind](values, read_numbers(reader, mask, "b"))
 
 
 def _read_zoned(reader: Reader, data: Node, zone: Node) -> object:
-    return pd.DatetimeIndex(reader.decode(data), tz="UTC").tz_convert(reader.decode(zone)).array
+    times = pd.DatetimeIndex(read_numbers(reader, data, "M"), tz="UTC")
+    return times.tz_convert(reader.part(zone, "plain.zone", "plain.pytz", "plain.offset")).array
 
 
 DECODERS: Decoders = {
-    "pandas.text": lambda r, data: r.decode(data).to_numpy().copy(),
+    "pandas.text": lambda r, data: _read_text(r, data).to_numpy().copy(),
     "pandas.strings": _read_strings,
-    "pandas.arrow": lambda r, data: pd.arrays.ArrowExtensionArray(r.decode(data)),
-    "pandas.categories": lambda r, *parts: pd.Categorical.from_codes(*r.each(list(parts))),
+    "pandas.arrow": lambda r, data: pd.arrays.ArrowExtensionArray(r.part(data, "pyarrow.chunks")),
+    "pandas.categories": lambda r, codes, categories, ordered: pd.Categorical.from_codes(
+        read_numbers(r, codes, "i"), r.part(categories, *INDEXES), r.decode(ordered)
+    ),
     "pandas.zoned": _read_zoned,
     "pandas.periods": lambda r, data, name: pd.arrays.PeriodArray(
-        r.decode(data), dtype=pd.PeriodDtype(name)
+        read_numbers(r, data, "i"), dtype=pd.PeriodDtype(name)
     ),
-    "pandas.intervals": lambda r, *parts: pd.arrays.IntervalArray.from_arrays(*r.each(list(parts))),
+    "pandas.intervals": lambda r, left, right, closed: pd.arrays.IntervalArray.from_arrays(
+        r.part(left, "pandas.index"), r.part(right, "pandas.index"), closed
+    ),
     "pandas.sparse": lambda r, data, fill: pd.arrays.SparseArray(
-        r.decode(data), fill_value=r.decode(fill)
+        read_column(r, data), fill_value=r.decode(fill)
     ),
     "pandas.masked": _read_masked,
 }

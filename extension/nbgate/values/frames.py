@@ -8,7 +8,7 @@ import pandas as pd
 
 from nbgate.values import columns
 from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
-from nbgate.values.columns import encode_column
+from nbgate.values.columns import INDEXES, encode_column, read_column, read_numbers
 
 # pandas warns about a frame whose columns lie in more than 100 separate arrays.
 _WIDE = 50
@@ -80,28 +80,29 @@ def _series(array: Any) -> pd.Series:
 
 
 def _read_frame(reader: Reader, cells: Node, index: Node, labels: Node, attrs: Node) -> object:
-    data, rows = reader.decode(cells), reader.decode(index)
-    if isinstance(data, list):
+    rows = reader.part(index, *INDEXES)
+    if cells[0] == "plain.list":
+        data = [read_column(reader, column) for column in cells[1]]
         series = dict(enumerate(map(_series, data)))
         if any(len(column) != len(rows) for column in data):
             raise ValueError("its columns differ in length")
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(rows)), copy=len(data) > _WIDE)
     else:
-        frame = pd.DataFrame(data, copy=False)
-    frame.index, frame.columns = rows, reader.decode(labels)
+        frame = pd.DataFrame(reader.part(cells, "numpy.array"), copy=False)
+    frame.index, frame.columns = rows, reader.part(labels, *INDEXES)
     frame.attrs = dict(map(reader.each, attrs))
     return frame
 
 
 def _read_series(reader: Reader, data: Node, index: Node, name: Node, attrs: Node) -> object:
-    series = _series(reader.decode(data))
-    series.index, series.name = reader.decode(index), reader.decode(name)
+    series = _series(read_column(reader, data))
+    series.index, series.name = reader.part(index, *INDEXES), reader.decode(name)
     series.attrs = dict(map(reader.each, attrs))
     return series
 
 
 def _read_index(reader: Reader, data: Node, name: Node, frequency: str | None) -> object:
-    array = reader.decode(data)
+    array = read_column(reader, data)
     index = pd.Index(array, array.dtype, False, reader.decode(name), tupleize_cols=False)
     if frequency:
         # The name of a calendar with its own holidays does not describe the dates.
@@ -113,22 +114,24 @@ def _read_index(reader: Reader, data: Node, name: Node, frequency: str | None) -
 def _read_result(reader: Reader, table: Node) -> object:
     from nbgate.values.tables import to_frame
 
-    return to_frame(reader.decode(table))
+    return to_frame(reader.part(table, "pyarrow.table"))
 
 
 DECODERS: Decoders = {
     **columns.DECODERS,
     "pandas.frame": _read_frame,
     "pandas.series": _read_series,
-    "pandas.array": lambda r, series: r.decode(series).array,
-    "pandas.dtype": lambda r, series: r.decode(series).dtype,
+    "pandas.array": lambda r, series: r.part(series, "pandas.series").array,
+    "pandas.dtype": lambda r, series: r.part(series, "pandas.series").dtype,
     "pandas.index": _read_index,
     "pandas.range": lambda r, a, b, step, name: pd.RangeIndex(a, b, step, name=r.decode(name)),
     "pandas.levels": lambda r, levels, codes, names: pd.MultiIndex(
-        r.each(levels), r.each(codes), names=r.each(names)
+        [r.part(level, *INDEXES) for level in levels],
+        [read_numbers(r, each, "i") for each in codes],
+        names=r.each(names),
     ),
     "pandas.missing": lambda r, is_na: pd.NA if is_na else pd.NaT,
-    "pandas.scalar": lambda r, data: pd.Index(r.decode(data))[0],
+    "pandas.scalar": lambda r, data: pd.Index(read_column(r, data))[0],
     "pandas.interval": lambda r, *parts: pd.Interval(*r.each(list(parts))),
     "pandas.result": _read_result,
 }

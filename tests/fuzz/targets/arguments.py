@@ -39,7 +39,8 @@ def _is_read(raw):
         return False
     text = json.dumps(parsed, allow_nan=False)
     if parsed:
-        expected = json.loads(raw.removeprefix("\ufeff") if isinstance(raw, str) else raw)
+        given = raw if isinstance(raw, str) else raw.decode(json.detect_encoding(raw))
+        expected = json.loads(given.removeprefix("\ufeff"))
         assert text == json.dumps(expected) == json.dumps(parse_arguments(parsed))
     frame = protocol.frame(events.RunFunction(arguments=parsed, idempotency_key=""))
     arrived = protocol.from_gate().validate_json(frame[protocol.HEADER.size :])

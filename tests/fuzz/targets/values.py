@@ -8,12 +8,13 @@ import os
 import tempfile
 import warnings
 import zoneinfo
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 
 from nbgate.values import container, frames, plain
@@ -29,6 +30,9 @@ _VALUES = [
     pd.Series([1.0, 0], pd.MultiIndex.from_tuples([(1, 2), (1, 3)]), "Sparse[float]"),
     [pd.date_range("2024", periods=2, tz="UTC"), pd.period_range("2024", periods=2, freq="M")],
     [pd.interval_range(0, 2), pd.NA, pd.DataFrame(np.ones((2, 2)))],
+    pd.DataFrame({"a": pd.array(["x"], "string[pyarrow]"), "b": pd.array(["y"], "string[python]")}),
+    [pd.Timestamp(0), pd.Interval(0, 1), pd.array([1], "int8[pyarrow]"), pd.Int8Dtype()],
+    pl.Series("a", [[1], []]),
     pa.table({"a": ["x", None], "b": [[1], []], "c": pa.array(["u", "u"]).dictionary_encode()}),
 ]
 
@@ -45,7 +49,21 @@ def _seed(value):
 SEEDS = list(map(_seed, _VALUES))
 WORDS = [
     *(*plain.DECODERS, *frames.DECODERS, "numpy.array", "numpy.scalar", "pyarrow.array"),
-    *('"|O"', '"<U1"', '"V0"', "null", "true", "[]", "-1", "0", "7", "1e99", "9" * 18, '"a",'),
+    *(
+        '"|O"',
+        '"<U1"',
+        '"V0"',
+        "[0s]",
+        "null",
+        "true",
+        "[]",
+        "-1",
+        "0",
+        "7",
+        "1e99",
+        "9" * 18,
+        '"a",',
+    ),
 ]
 
 
@@ -65,6 +83,9 @@ def check(file, data):
     except Unreadable as error:
         assert len(str(error)) < 500  # noqa: PT017
         return False
+    # A date can lie past what Python prints, but nothing may crash.
+    with suppress(Exception, pl.exceptions.PanicException):
+        repr(values)
     container.write(file, values)
     again = container.read(file)
     assert list(map(type, again.values())) == list(map(type, values.values()))
