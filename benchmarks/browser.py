@@ -18,9 +18,9 @@ from tests.browser.conftest import start_lab
 from tests.support.browser import Notebook, Tab, launch
 from tests.support.server import Server
 
-LINES, ROUNDS, CARDS = 100_000, 9, 21
+LINES, ROUNDS, CARDS = 100_000, 3, 21
 CELLS = (
-    "%load_ext nbgate\nimport itertools, nbgate, time\nnumbers = itertools.count()",
+    "%load_ext nbgate\nimport itertools, nbgate, subprocess, time\nnumbers = itertools.count()",
     f'nbgate.invoke("shell", {{"command": f"seq {LINES} # {{next(numbers)}}"}});',
     f"%%bash\nseq {LINES}",
     """
@@ -28,6 +28,7 @@ CELLS = (
     assert nbgate.invoke("write_file", {"path": f"{next(numbers)}.txt", "content": "new"}).ok
     print("resumed", called * 1000)
     """,
+    f'print(subprocess.run(["seq", "{LINES}"], capture_output=True, text=True).stdout)',
 )
 HELPERS = """() => {
   const now = () => performance.timeOrigin + performance.now();
@@ -78,7 +79,8 @@ def printing(notebook: Notebook, number: int) -> Turn:
         notebook.page.evaluate("clearCells()")
         took = notebook.page.evaluate(f"timeCell({number})")
         text = notebook.output(number).text_content()
-        assert f"{LINES - 1}\n{LINES}" in text, text[-500:]
+        # The server may drop some of a rival's output, which only makes the rival quicker.
+        assert f"{LINES - 1}\n{LINES}" in text or (number != 1 and "IOPub" in text), text[-500:]
         return [took]
 
     return turn
@@ -94,9 +96,11 @@ def measure(page: Page, lab: Server, table: Table) -> None:
     notebook = Notebook(page, lab, CELLS)
     page.evaluate(HELPERS)
     page.evaluate("timeCell(0)")
-    times = race({"ours": printing(notebook, 1), "bash": printing(notebook, 2)}, ROUNDS)
+    cells = {"ours": 1, "bash": 2, "print": 4}
+    times = race({name: printing(notebook, number) for name, number in cells.items()}, ROUNDS)
     check_artifact(lab)
     table.row(f"{LINES:,} lines of output", times["ours"], "`%%bash`", times["bash"], 0.25)
+    table.row("The same", times["ours"], "one `print` of it all", times["print"])
     cards = [page.evaluate("clearCells().then(() => timeCard(3))") for _ in range(CARDS)]
     table.alone("From a kernel's first call that asks to its card", cards[0][0])
     shown, resumed = map(statistics.median, zip(*cards[1:], strict=True))

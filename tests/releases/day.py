@@ -1,27 +1,11 @@
-"""A day's work, which fills every table and folder of a store, and what must hold of it later.
+"""A day's work, which fills every table and folder of a store, and what must hold of it later."""
 
-    python -m tests.releases.day write VERSION      adds that version's store to this folder
-
-A store names its workspace by path, so both sides run with a folder of their own mounted at PLACE.
-"""
-
-import json
-import os
-import sqlite3
-import subprocess
-import sys
-import tarfile
-import tempfile
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from tests.reviewer.scripts import YES
 from tests.support.kernel import Kernel
 from tests.support.model import Model, calls, say
-from tests.support.site import REPOSITORY, Site
 
-PLACE = Path("/var/tmp")
-FOLDER = Path(__file__).parent
 ORDERS, CLEANED = "id,city\n1,Zürich\n1,Zürich\n2,東京\n", "id,city\n1,Zürich\n2,東京\n"
 POLICY = """
 changes.keep_days = 36500
@@ -116,42 +100,3 @@ def check(site):
         run("%tool undo --run clean")
     assert (site.read("kept.txt"), site.read("orders.csv")) == ("later\n", ORDERS)
     assert site.cli("audit", "verify").returncode == 0
-
-
-def pack(site, archive):
-    """With a Python of no particular machine in place of this one's."""
-    python = {"executable": "/usr/bin/python3", "prefixes": ["/usr"], "import_paths": []}
-    with closing(sqlite3.connect(site.store / "journal.db", isolation_level=None)) as store:
-        neutral = "UPDATE calls SET caller = json_set(caller, '$.interpreter', json(?))"
-        store.execute(neutral, [json.dumps(python)])
-        store.execute("VACUUM")
-    with tarfile.open(archive, "w:xz") as packed:
-        for folder in (site.config, site.store, site.workspace):
-            for file in filter(Path.is_file, folder.rglob("*")):
-                own = (REPOSITORY, sys.prefix, sys.base_prefix)
-                assert not any(os.fsencode(path) in file.read_bytes() for path in own), file
-            packed.add(folder, folder.relative_to(PLACE))
-
-
-def in_place(folder, act, version):
-    mount = ["bwrap", "--dev-bind", "/", "/", "--bind", folder, PLACE]
-    neutral = ["--unshare-uts", "--hostname", "example"] * (act == "_write")
-    command = [*mount, *neutral, sys.executable, "-m", "tests.releases.day", act, version]
-    subprocess.run(command, cwd=REPOSITORY, check=True)
-
-
-def main(act, version):
-    archive = FOLDER / f"{version}.tar.xz"
-    if act == "write":
-        with tempfile.TemporaryDirectory() as folder:
-            return in_place(folder, "_write", version)
-    with closing(Site(PLACE)) as site:
-        if act == "_write":
-            work(site)
-            return pack(site, archive)
-        subprocess.run(["tar", "--no-same-owner", "-xpf", archive, "-C", PLACE], check=True)
-        return check(site)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

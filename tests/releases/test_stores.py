@@ -4,15 +4,15 @@ from importlib import metadata
 
 import pytest
 
-from tests.releases import day
+from tests.releases import stores
 
-VERSIONS = sorted(file.name.removesuffix(".tar.xz") for file in day.FOLDER.glob("*.tar.xz"))
-
-
-def test_this_version_has_left_a_store():
-    assert metadata.version("nbgate") in VERSIONS
+ARCHIVES = sorted(file.name for file in stores.FOLDER.glob("*.tar.xz"))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_work_goes_on_in_the_store_of(version, tmp_path):
-    day.in_place(tmp_path, "_check", version)
+def test_this_version_has_left_its_stores():
+    assert set(stores.names(metadata.version("nbgate"))) <= set(ARCHIVES)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_work_goes_on_in(archive, tmp_path):
+    stores.check(stores.FOLDER / archive, tmp_path)

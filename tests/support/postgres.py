@@ -22,7 +22,7 @@ USER = "analyst"
 PASSWORD = "correct-horse-battery"
 
 
-def _programs():
+def programs():
     packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
     found = shutil.which("initdb") or next(iter(packaged), None)
     assert found, "these tests need PostgreSQL's initdb: install Debian's postgresql"
@@ -46,7 +46,7 @@ class Postgres:
     """Its one user is a superuser, so that only nbgate stands in a statement's way."""
 
     def __init__(self):
-        programs = _programs()
+        folder = programs()
         # Not under pytest's folder, which another user cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="nbgate-postgres-"))
         self._numbers = count()
@@ -59,13 +59,13 @@ class Postgres:
         secret.write_text(PASSWORD)
         secret.chmod(0o644)
         flags = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256"]
-        initdb = [programs / "initdb", *flags, f"--username={USER}", f"--pwfile={secret}", data]
+        initdb = [folder / "initdb", *flags, f"--username={USER}", f"--pwfile={secret}", data]
         made = subprocess.run(initdb, capture_output=True, text=True, **options)
         assert made.returncode == 0, made.stderr
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
-        self._serve = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-k", ""]
+        self._serve = [folder / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-k", ""]
         self._options = options
         self.start()
 

@@ -43,7 +43,7 @@ class Site:
         self.home, self.config = self.folder / "home", self.folder / "config"
         self.workspace, self.store = self.folder / "project", self.folder / "data" / "nbgate"
         for made in (self.home, self.config, self.workspace):
-            made.mkdir()
+            made.mkdir(exist_ok=True)
         self.variables = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(self.home),
