@@ -1,6 +1,7 @@
 import nbgate
 from nbgate._api import surface
 from nbgate.client import exchange
+from nbgate.client.order import Order
 
 STEP = ("shell", {"command": "echo 1 >> log"})
 
@@ -13,7 +14,7 @@ def work():
 def test_changes_that_the_user_applied_afterwards_are_the_steps_effect(kernel):
     with kernel.person(False):
         rejected = work()
-    order = exchange.Order("apply", {"call_id": rejected.call_id}, own=True)
+    order = Order("apply", {"call_id": rejected.call_id}, own=True)
     assert exchange.invoke(order, surface()).ok
     kernel.configure(mode="auto")
     again = work()

@@ -15,6 +15,7 @@ from nbgate.agents.stopping import unless_stopped
 from nbgate.client import exchange
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
+from nbgate.client.order import Order
 from nbgate.core import remarks
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import GateUnreachable, ToolError
@@ -70,11 +71,11 @@ class OwnCall:
 
         return self._reply(await exchange.ainvoke(self._order(body), _api.surface()))
 
-    def _order(self, body: Callable[..., Any]) -> exchange.Order:
+    def _order(self, body: Callable[..., Any]) -> Order:
         # With no `call_id`: models reuse theirs, and would be given an earlier call's result.
         function = Function.continuing(self._spec, body)
         agent = agent_name(self._scope.agent)
-        return exchange.Order(self._spec.name, self._arguments, agent=agent, function=function)
+        return Order(self._spec.name, self._arguments, agent=agent, function=function)
 
     @contextmanager
     def _running(self, arguments: JsonObject) -> Iterator[None]:

@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 from nbgate.client import exchange
-from nbgate.client.exchange import Hooks, Order
+from nbgate.client.exchange import Hooks
 from nbgate.client.execution import Execution
 from nbgate.client.link import link
+from nbgate.client.order import Order, request_of
 from nbgate.client.presenter import Surface
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.lifecycle import Status
@@ -116,7 +117,7 @@ class Batch:
     def _groups(self) -> Iterator[tuple[Group, list[_Call]]]:
         if not self._orders:
             return
-        requests = [exchange.request_of(order, self._surface) for order in self._orders]
+        requests = [request_of(order, self._surface) for order in self._orders]
         shared = requests[0].model_dump(include={"caller", "route", "run_id", "agent"})
         calls = tuple((each.tool, each.arguments, each.unreadable) for each in requests)
         try:

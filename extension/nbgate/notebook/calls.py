@@ -6,6 +6,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbgate.client import exchange, reports
 from nbgate.client.link import link
+from nbgate.client.order import Order
 from nbgate.client.reports import Report
 from nbgate.client.scope import current_run
 from nbgate.core import protocol
@@ -34,7 +35,7 @@ class Calls:
         # A query gives one table, which goes to whatever name --out has.
         whole = line.tool == "sql"
         inputs, outputs = lines.look_up(line.inputs, self._variables), () if whole else line.outputs
-        order = exchange.Order(line.tool, arguments, inputs=inputs, outputs=outputs)
+        order = Order(line.tool, arguments, inputs=inputs, outputs=outputs)
         result = exchange.invoke(order, self._surface)
         if result.ok and result.replayed and line.outputs and not whole:
             names = ", ".join(line.outputs)
@@ -66,7 +67,7 @@ class Calls:
             expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
             arguments["call_id"] = self._call_id(words[0])
             arguments |= {"paths": words[1:]} if words[1:] else {}
-        result = exchange.invoke(exchange.Order(name, arguments, own=True), self._surface)
+        result = exchange.invoke(Order(name, arguments, own=True), self._surface)
         return self._ended(result, raises=words == given)
 
     def overrule(self, given: list[str]) -> Result | Report:

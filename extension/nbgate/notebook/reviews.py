@@ -4,6 +4,7 @@ from shlex import quote
 
 from nbgate.client import exchange
 from nbgate.client.link import link
+from nbgate.client.order import Order
 from nbgate.client.presenter import Surface
 from nbgate.client.reports import Report
 from nbgate.core import events, protocol
@@ -49,7 +50,7 @@ def overrule(call_id: str, surface: Surface) -> Result | Report:
     """The result of the call, or else word that it cannot be made from here."""
     done = link().query(protocol.Overrule(caller=surface.caller(), call_id=call_id), Overruling)
     if done.then == "apply":
-        return exchange.invoke(exchange.Order("apply", {"call_id": call_id}, own=True), surface)
+        return exchange.invoke(Order("apply", {"call_id": call_id}, own=True), surface)
     if done.then == "wait" or link().is_an_agents(done.tool):
         return Report(done.waiting())
-    return exchange.invoke(exchange.Order(done.tool, done.arguments, agent=done.agent), surface)
+    return exchange.invoke(Order(done.tool, done.arguments, agent=done.agent), surface)

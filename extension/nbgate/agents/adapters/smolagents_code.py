@@ -13,6 +13,7 @@ from nbgate.agents.calls import agent_name
 from nbgate.agents.guards import Unguardable
 from nbgate.agents.stopping import unless_stopped
 from nbgate.client import exchange
+from nbgate.client.order import Order
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.model import JsonObject
@@ -94,7 +95,7 @@ class Executor(PythonExecutor):
             )
 
         agent = agent_name(self._agent.name)
-        order = exchange.Order("python", {"code": code}, agent=agent, pack=pack)
+        order = Order("python", {"code": code}, agent=agent, pack=pack)
         return unless_stopped(exchange.invoke(order, _api.surface())), requests[-1]
 
     def _answer(self, name: str, arguments: JsonObject, said: list[str]) -> JsonObject:
