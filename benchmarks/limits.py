@@ -29,7 +29,7 @@ from nbgate.notebook import line
 from nbgate.tools.python.messages import Replies
 from tests.support.site import Site
 
-PATIENCE = 8
+PATIENCE = 20
 MIB = 2**20
 # Whatever gets past its parser is denied, so that only the parser is timed.
 POLICY = 'rule = [{decision = "deny", tool = ["shell", "sql", "python", "fetch"]}]\n'

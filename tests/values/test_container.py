@@ -85,6 +85,7 @@ def test_what_cannot_move_is_named_with_the_way_out(value, why):
             ["pandas.categories", ["plain.range", 0, 3, 1], ["pandas.range", 0, 3, 1, 0], False]
         ),
         forged(["pandas.text", ["pyarrow.chunks", 0]], stream(pa.table({"a": pa.nulls(3)}))),
+        forged(["pyarrow.table", 0], stream(pa.table({"a": [{"~": 1}]})).replace(b"~", b"\x97")),
         forged(["numpy.array", "<M8[0s]", [1], False, 0], bytes(8)),
         forged(["polars.frame", 0, ["a"]], stream(pa.table({"a": pa.nulls(1, pa.decimal256(70))}))),
         forged(
@@ -92,7 +93,7 @@ def test_what_cannot_move_is_named_with_the_way_out(value, why):
             stream(pa.table({"a": ["abc"]})).replace(b"\3\0\0\0abc", b"\0\0\0\1abc"),
         ),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_forged_file_is_refused(data):
     with pytest.raises(Unreadable, match="cannot be read"):

@@ -58,6 +58,8 @@ def read_table(reader: Reader, block: int) -> pa.Table:
         raise ValueError("it names an Arrow extension type")
     table = pa.ipc.open_stream(data).read_all()
     table.validate(full=True)
+    for field in table.schema:
+        _stored_field(field)  # Arrow's own check passes names that are not UTF-8.
     return table.replace_schema_metadata(_harmless(table.schema.metadata))
 
 
