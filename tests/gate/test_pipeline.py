@@ -91,6 +91,19 @@ def test_an_internal_error_goes_to_the_log_and_not_to_the_model(driver, monkeypa
     assert result.call_id in caplog.text
 
 
+def test_a_read_that_cannot_be_journaled_is_withheld(driver, site):
+    site.write("a.txt", "private")
+    assert driver.call("read_file", {"path": "a.txt"}).text == "private"
+    with closing(sqlite3.connect(site.store / "journal.db", isolation_level=None)) as store:
+        store.execute("CREATE TRIGGER no BEFORE INSERT ON calls BEGIN SELECT raise(FAIL, ''); END")
+        pending = driver.start("read_file", {"path": "a.txt"})
+        assert pending.result().error_code == "store_unavailable"
+        assert "private" not in repr(pending.events)
+        store.execute("DROP TRIGGER no")
+    late = eventually(lambda: driver.gate.services.journal.calls.find(pending.job.call_id))
+    assert late.result.status == "error"
+
+
 def test_each_call_gives_a_structured_log_line_without_its_arguments(driver, caplog):
     with caplog.at_level(logging.INFO):
         result = driver.call("read_file", {"path": "private-name.csv"})

@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
+from nbgate.policy.paths import stamp
+from nbgate.sandbox.backends import Backend
 from nbgate.tools.programs import spares
 from tests.support.desk import Desk
 from tests.support.site import eventually, running
@@ -17,6 +20,7 @@ ls -A /tmp /dev/shm "$HOME" "$TMPDIR" | grep -c left
 tail -qn +2 /proc/sysvipc/* | wc -l
 cut -d' ' -f19 /proc/1/stat; nice; ulimit -n; nproc; cat /proc/1/oom_score_adj
 grep -h flags /proc/$$/fdinfo/[12]; cat /proc/[0-9]*/comm | grep -c sleep; umask
+perl -e 'print fcntl(STDOUT, 1032, 0)'
 """
 TRACES = {
     "a file in /tmp": "touch /tmp/left",
@@ -54,6 +58,7 @@ def test_commands_that_leave_no_trace_share_a_sandbox(desk):
         "cd /; umask 77; export KEPT=1; ulimit -n 50; sleep 0.01 & wait",
         "kill -STOP 1; kill -KILL 1; kill -KILL $$",
         'python -Sc "import os; os.set_blocking(1, False); os.set_blocking(2, False)"',
+        'python -Sc "import fcntl; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 4096)"',
     ):
         desk.unasked(command)
         assert (sandbox(desk), desk.unasked(LOOK).stdout) == (first, fresh), command
@@ -136,3 +141,68 @@ def test_few_wait_and_not_for_long_and_none_outlasts_the_gate(driver, monkeypatc
     monkeypatch.setattr(spares, "IDLE_SECONDS", 0.1)
     idle = sandbox(desks[0])
     eventually(lambda: not idle.exists())
+
+
+def test_bounds_are_not_shared_between_tools_of_different_risk(driver):
+    desk, rule = Desk(driver, "w", "overlay"), '{decision = "deny", risk = ["L2"], reads = "%s"}'
+    private = desk.put("private.txt", "secret")
+    desk.configure(f'tool.shell.risk = "L2"\nrule = [{rule % private}]', "unrestricted")
+    look = "echo ran; cat $(echo private.txt)"
+    assert desk.unasked(look).stdout == "ran\n"
+    desk.put("so that the bounds are worked out again", "")
+    for _ in range(3):
+        time.sleep(0.1)  # Bounds are kept only once the folders' stamps have settled.
+        assert desk.unasked("1", "python").text == "1"
+    assert desk.unasked(look).stdout == "ran\n"
+
+
+def test_a_file_that_was_away_while_it_was_made_is_hidden_in_it(desk, monkeypatch):
+    secret, aside, stand_by = desk.put(".env", "secret"), desk.root / "aside", Backend.stand_by
+
+    def meanwhile(*arguments):
+        secret.rename(aside)
+        try:
+            return stand_by(*arguments)
+        finally:
+            aside.rename(secret)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Backend, "stand_by", meanwhile)
+        first = sandbox(desk)
+    assert desk.unasked('cat .env; echo -n "$TMPDIR"').stdout == str(first)
+
+
+def test_a_new_worktree_of_the_same_repository_is_read_only(driver):
+    desk, main = Desk(driver, "w", "overlay"), driver.site.folder / "main"
+
+    def git(*words):
+        subprocess.run(["git", "-C", main, *words], check=True, capture_output=True)
+
+    main.mkdir()
+    git("init")
+    git("-c", "user.name=A", "-c", "user.email=a@example.org", "commit", "--allow-empty", "-mA")
+    git("branch", "other")
+    git("worktree", "add", "--detach", desk.root)
+    eventually(lambda: stamp(desk.root.stat()) and stamp((main / ".git").stat()))
+    for _ in range(4):
+        desk.unasked(":")
+    git("worktree", "add", driver.site.folder / "other", "other")
+    look = f"cd {main}/.git; for p in objects worktrees/other/HEAD; do [ -w $p ] && echo $p; done"
+    assert desk.unasked(look).stdout == "objects\n"
+
+
+def test_one_whose_own_folders_were_cleared_away_is_replaced(desk):
+    own = sandbox(desk).parent
+    eventually(lambda: shutil.rmtree(own, ignore_errors=True) or not own.exists())
+    assert desk.unasked("echo alive").stdout == "alive\n"
+    layers = desk.site.store / "layers"
+    eventually(lambda: shutil.rmtree(layers, ignore_errors=True) or not layers.exists())
+    assert desk.unasked("echo alive").stdout == "alive\n"
+
+
+def test_a_folder_that_is_always_writable_is_the_real_one_once_it_exists(driver):
+    desk = Desk(driver, "w", "overlay")
+    desk.configure(f'sandbox.write = ["{desk.root}/out"]')
+    desk.unasked(":")
+    real = desk.put("out/a", "").stat()
+    assert desk.unasked("stat -c %d out").stdout == f"{real.st_dev}\n"

@@ -288,7 +288,8 @@ class Policy:
         guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
         applying, aliases = tuple(map(matcher.applies, guards)), tuple(self._workspace.aliases)
         places = caller.cwd, caller.interpreter, self.folders, *self._workspace.outside_skills
-        key = self.version, writes, applying, aliases, places, *widen
+        risks = matcher.edit.spec.risk, matcher.edit.operators, matcher.edit.edited
+        key = self.version, writes, applying, risks, aliases, places, *widen
         return self._compiled.bounds.get(key, survey)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:

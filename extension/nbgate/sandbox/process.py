@@ -57,7 +57,7 @@ class Process:
     @property
     def stands_by(self) -> bool:
         """Whether it is a sandbox that can `run` a program: none has, or none left a trace."""
-        if self._killed or not self._stands_by:
+        if self._killed or not (self._stands_by and os.path.isdir(self._scratch.tmp)):
             return False
         poll = select.poll()
         poll.register(self._keeper, select.POLLIN)

@@ -29,13 +29,13 @@ def check(argv: Sequence[str], confinement: Confinement) -> None:
     raise GateError(ErrorCode.TOOL_FAILED, f"{problem} Nothing ran.")
 
 
-def footing(confinement: Confinement) -> list[object]:
+def footing(confinement: Confinement, paused: Iterable[str]) -> list[object]:
     """The files that a sandbox holds by what they are. If these differ, it shows old ones."""
     base, own = system(confinement.gpu), confinement
     with suppress(OSError):  # It comes up again when the sandbox is made.
         _cache(own)
     paths: list[str | Path] = [*base.readable, *base.hidden, *own.readable, *own.writable]
-    paths += (*own.read_only, *own.hidden, *own.pinned, *filter(None, [own.cache]))
+    paths += (*own.read_only, *own.hidden, *own.pinned, *paused, *filter(None, [own.cache]))
     return [mount_changes(), own.gpu and gpu_devices(), *map(identity, paths)]
 
 

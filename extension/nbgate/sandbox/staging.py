@@ -47,6 +47,13 @@ class _MountChanges:
         self._lock = threading.Lock()
         self._table: int | None = None
         self._count = 0
+        os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        """A child that looked at its parent's table would take the mark from it."""
+        if self._table is not None:
+            os.close(self._table)
+        self._lock, self._table, self._count = threading.Lock(), None, self._count + 1
 
     def count(self) -> int:
         with self._lock:

@@ -79,6 +79,7 @@ class Surveyor:
         self._kept: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
         self._seen: list[str | Search] = [*self._roots.written, f"{self._workspace.root}/.git"]
+        self._seen += (f"{common}/worktrees" for common in self._roots.git[1:])
 
     def bounds(self) -> Bounds:
         self._make_places_to_guard()

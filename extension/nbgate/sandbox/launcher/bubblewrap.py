@@ -141,7 +141,7 @@ def _script(job: Job) -> Callable[[list[str]], str]:
     lead = ["/usr/bin/env", "--", *odd] if odd else []
     steps = [
         f"cd {shlex.quote(job.request.cwd)} || exit 126",
-        "unset PWD OLDPWD",
+        "unset PWD OLDPWD SHLVL",
         *(f"export {shlex.quote(each)}" for each in plain),
     ]
     start = "{\n" + "\n".join(steps)

@@ -57,7 +57,9 @@ class Layout:
                 access = Access.READ
             if access is not Access.OUTSIDE and path in hidden:
                 access = Access.HIDDEN
-            if access is not around and os.path.lexists(path):
+            # In a sandbox that stands by, what is away just now can be back before a program runs.
+            is_due = access < around and not request.argv
+            if is_due or (access is not around and os.path.lexists(path)):
                 self.entries[path] = access
 
         self.forks = {folder for path in self.entries for folder in parents(path)}

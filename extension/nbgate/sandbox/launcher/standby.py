@@ -6,6 +6,7 @@ certain: any write or name, even in a temporary folder, any connection, any obje
 share, any change to another process, and any process that still runs.
 """
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -33,6 +34,7 @@ _RUN = "({script}) 2>&9 9>&-; code=$?; kill -0 -1 && code=$code+; echo $code >&0
 class Standby:
     def __init__(self, job: Job, shell: socket.socket, script: Callable[[list[str]], str]) -> None:
         self._job, self._shell, self._script = job, shell, script
+        self._sizes = {output: fcntl.fcntl(output, fcntl.F_GETPIPE_SZ) for output in job.fds[:2]}
         job.helpers.add(job.program)
         job.readers[shell.fileno()] = self._hear
         job.run, job.is_idle = self._run, True
@@ -42,8 +44,10 @@ class Standby:
         self._job.is_marked |= not trap.is_traceless
 
     def _run(self, argv: list[str]) -> None:
-        for output in self._job.fds[:2]:
+        for output, size in self._sizes.items():
             fcntl.fcntl(output, fcntl.F_SETFL, os.O_WRONLY)
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(output, fcntl.F_SETPIPE_SZ, size)
         for chore in self._job.chores:
             chore()
         self._job.is_idle = False

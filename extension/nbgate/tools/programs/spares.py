@@ -35,7 +35,8 @@ class Recipe:
     def of(
         cls, scene: Scene, sandbox: Sandbox, tracking: Tracking, confinement: Confinement
     ) -> "Recipe":
-        return cls(sandbox, tracking, confinement, scene.layers, request.footing(confinement))
+        footing = request.footing(confinement, tracking.paused.all)
+        return cls(sandbox, tracking, confinement, scene.layers, footing)
 
     def view(self) -> View:
         with preparing():
@@ -63,7 +64,7 @@ class Spare:
             self.process.settled()
         except GateError:
             return False
-        return self.process.stands_by
+        return self.process.stands_by and all(map(Path.is_dir, self.view.layers.values()))
 
     @contextmanager
     def running(self, argv: Sequence[str], on_write: OnWrite) -> Iterator[Process]:
@@ -118,7 +119,8 @@ class Spares:
             self._keep(recipe).set_result(spare)
             return
         spare.close()
-        recipe = replace(recipe, footing=request.footing(recipe.confinement))
+        footing = request.footing(recipe.confinement, recipe.tracking.paused.all)
+        recipe = replace(recipe, footing=footing)
         made = self._keep(recipe)
         try:
             threading.Thread(target=_make, args=(recipe, made), daemon=True).start()
