@@ -1,1 +1,1 @@
-"""nbgate under load. `python benchmarks/load --help` says how to run it."""
+"""nbgate under load. `python -m benchmarks.load --help` says how to run it."""

@@ -13,10 +13,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[2]))
-
 from benchmarks.load import crowd, flood, soak
 from benchmarks.load.rig import Rig
+from nbgate.tools.programs.spares import MAX_SPARES
 from tests.support.site import Site
 
 PARTS = ("crowd", "soak", "flood")
@@ -30,12 +29,12 @@ def main() -> int:
     parser.add_argument("--kernels", type=int, default=20, help="in the crowd")
     parser.add_argument("--calls", type=int, default=500, help="for each kernel of the crowd")
     parser.add_argument("--soak-calls", type=int, default=20_000)
-    parser.add_argument("--rounds", type=int, default=20, help="of the soak, 4 at least")
+    parser.add_argument("--rounds", type=int, default=20, help="of the soak")
     parser.add_argument("--megabytes", type=int, default=1_000, help="in each flood")
     parser.add_argument("--method", choices=("auto", "pause"), default="auto")
     options = parser.parse_args()
-    if options.rounds < 4:
-        parser.error("it takes 4 rounds to see anything level off")
+    if options.rounds < 2 * MAX_SPARES:
+        parser.error(f"it takes {2 * MAX_SPARES} rounds for the spare sandboxes to level off")
     parts = {
         "crowd": lambda rig: crowd.measure(rig, options.kernels, options.calls),
         "soak": lambda rig: soak.measure(rig, options.soak_calls, options.rounds),

@@ -34,12 +34,12 @@ class Receipt(NamedTuple):
 
 
 class Rig:
-    def __init__(self, site: Site, method: str = "auto", *flags: str) -> None:
+    def __init__(self, site: Site, method: str = "auto") -> None:
         self.site, self.temporary = site, site.folder / "tmp"
         self.temporary.mkdir()
         site.variables["TMPDIR"] = str(self.temporary)
         site.policy(_POLICY.format(method=method))
-        self.server = Server(site, *flags)
+        self.server = Server(site)
         self.members: list[Member] = []
 
     def join(self, workspace: str) -> "Member":

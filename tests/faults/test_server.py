@@ -19,11 +19,14 @@ from tests.support.site import Site, eventually, finish
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    with (
-        closing(Site(tmp_path_factory.mktemp("site"))) as site,
-        closing(Rig(site, "auto", "--NbGate.retention_days=0")) as made,
-    ):
-        yield made
+    with closing(Site(tmp_path_factory.mktemp("site"))) as site:
+        # With room for one spare sandbox, all that has a bound reaches it in the first round.
+        (site.config / "jupyter_server_config.py").write_text(
+            "from nbgate.tools.programs import spares\n"
+            "spares.MAX_SPARES, c.NbGate.retention_days = 1, 0"
+        )
+        with closing(Rig(site)) as made:
+            yield made
 
 
 def test_kernels_and_workspaces_that_come_and_go_lose_nothing_and_leave_nothing(rig):
@@ -86,7 +89,7 @@ def test_a_caller_is_told_of_its_servers_death_and_the_next_server_closes_its_ca
         except nbgate.GateUnreachable as error: print(error)
     """
     script = site.start(code, env=variables)
-    eventually(lambda: any(site.store.glob("layers/*/*/upper/cut")))
+    eventually(lambda: any(f.read_text() for f in site.store.glob("layers/*/*/upper/cut")))
     server.stop(signal.SIGKILL)
     assert "restart the kernel. `%tool log` then shows what became of" in finish(script)
 

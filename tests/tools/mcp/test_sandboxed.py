@@ -68,7 +68,7 @@ def test_its_card_does_not_warn_and_each_host_is_judged(desk):
 
 
 def test_one_that_cannot_be_confined_hides_no_other(desk):
-    desk.configure(f"{desk.table(name='odd')}sandbox = true\nread = '{'x' * 70_000}'")
+    desk.configure(f"{desk.table(name='odd')}sandbox = true\nread = '{'x' * 4_096}'")
     assert list(desk.tools()) == ["tickets__echo"]
     assert desk.troubles()[0].startswith("The MCP server odd cannot be given a sandbox.")
 
