@@ -3,10 +3,11 @@
 import json
 import os
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
+from nbgate.gate import recovery
 from tests.support.kernel import Kernel
 from tests.support.site import WAIT, eventually, finish
 from tests.support.trees import tree
@@ -99,6 +100,30 @@ def test_the_work_of_a_gate_that_is_killed_is_applied_or_undone_later(site, meth
         undone = site.cli("undo", "job")
     assert undone.returncode == 0, undone.stderr
     assert (os.listdir(site.workspace), site.read("a")) == (["a"], "old")
+
+
+@pytest.mark.parametrize("first", ["is slow", "dies too"])
+def test_staged_work_outlasts_a_recovery_that_another_has_begun(driver, monkeypatch, first):
+    site, salvage = driver.site, recovery.salvage
+    script = site.start("nbgate.invoke('shell', {'command': 'echo x > a; sleep 99'}, call_id='j')")
+    eventually(lambda: any(f.read_text() for f in site.store.glob("layers/*/*/upper/a")))
+    script.kill()
+    script.wait()
+
+    def overtaken(*arguments):
+        driver.gate.recover()
+        if first == "dies too":
+            raise SystemExit
+        return salvage(*arguments)
+
+    with monkeypatch.context() as patch, suppress(SystemExit):
+        patch.setattr(recovery, "salvage", overtaken)
+        driver.gate.recover()
+    driver.restart()
+    applied = driver.call("apply", {"call_id": "j"}, own=True)
+    assert (applied.status, site.read("a")) == ("ok", "x\n"), applied.text
+    driver.gate.recover()
+    assert not list(site.store.glob("layers/*/*/upper/a"))
 
 
 def test_the_magics_and_the_function(site):

@@ -1,5 +1,6 @@
 """The folders that hold what running programs write to their copy-on-write views."""
 
+import glob
 import json
 import os
 import secrets
@@ -101,15 +102,13 @@ class Layers:
             disk.make_private(layer)
         return View(layers)
 
-    def left_by(self, gate: str, key: str) -> Iterator[View]:
-        """What a call of a dead gate had staged."""
-        for file in (self._all / gate).glob(f"*/{_OWNER}"):
-            with suppress(OSError, ValueError):
-                whose, folder, since_ns = json.loads(file.read_bytes())
-                if whose == key:
-                    view = View({Path(folder): file.parent})
-                    view.since_ns = since_ns
-                    yield view
+    def left_by(self, key: str) -> list[View]:
+        """What a call had staged when its gate died. It may have changed hands since."""
+        return [view for whose, view in _views(self._all, "*/*") if whose == key]
+
+    def calls_in(self, gate: str) -> set[str]:
+        """The keys of the calls whose work lies in a gate's layers."""
+        return {whose for whose, _ in _views(self._all / gate, "*")}
 
     def forget(self, gate: str) -> None:
         disk.remove(self._all / gate)
@@ -117,3 +116,13 @@ class Layers:
     def close(self) -> None:
         with suppress(OSError):
             self._own.rmdir()
+
+
+def _views(top: Path, pattern: str) -> Iterator[tuple[str, View]]:
+    # Unlike pathlib's, this glob passes over a folder that is removed as it looks.
+    for name in glob.glob(f"{pattern}/{_OWNER}", root_dir=top):
+        with suppress(OSError, ValueError):
+            whose, folder, since_ns = json.loads((top / name).read_bytes())
+            view = View({Path(folder): (top / name).parent})
+            view.since_ns = since_ns
+            yield whose, view

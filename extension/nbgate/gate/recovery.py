@@ -32,8 +32,11 @@ def recover(services: Services, serves: Callable[[Record], bool]) -> None:
             for record in calls.unfinished(gate):
                 _recover(services, record, serves)
     for gate in dead.difference(busy):
-        services.layers.forget(gate)
-        presence.forget(gate)
+        # Another gate, or thread, may have taken over a call and not yet read its layers.
+        records = map(calls.get, services.layers.calls_in(gate))
+        if all(record is None or record.status.final for record in records):
+            services.layers.forget(gate)
+            presence.forget(gate)
 
 
 def _recover(services: Services, record: Record, serves: Callable[[Record], bool]) -> None:

@@ -17,12 +17,12 @@ def salvage(services: Services, record: Record, reason: str) -> Ending:
     try:
         stuck = draft.recover()
         if not (draft.staged or draft.applied):
-            for view in services.layers.left_by(record.gate, record.key):
+            for view in services.layers.left_by(record.key):
                 draft.stage(view.changes())
     except OSError as error:
         services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
         # The dead gate's layers are about to be removed.
-        left = list(services.layers.left_by(record.gate, record.key))
+        left = services.layers.left_by(record.key)
         places = [str(p) for view in left for p in view.set_aside(draft.shelf.folder.parent)]
         where = f" The files that it wrote are in {', '.join(places)}." * bool(places)
         return ending.cut_off(f"{reason} Its changes could not be recovered.{where}", True)
