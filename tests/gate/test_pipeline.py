@@ -11,7 +11,9 @@ import pytest
 
 from nbgate.core.events import Notice, Output
 from nbgate.core.result import MAX_TEXT
+from nbgate.core.tool import RESERVED_NAMES
 from nbgate.gate.capture import MAX_ARTIFACT_BYTES
+from nbgate.tools.builtins import PLACES, builtin_tools
 from tests.support.site import eventually, running
 
 WRITE = ("write_file", {"path": "a.txt", "content": "x"})
@@ -261,3 +263,8 @@ def test_a_store_inside_the_workspace_is_hidden_and_the_cache_still_works(site, 
             print(nbgate.invoke("write_file", {{"path": path, "content": ""}}).status)
     """
     assert site.script(code, cwd=site.home).split() == ["ok", "kept", "error", "denied", "denied"]
+
+
+def test_each_built_in_tool_is_found_under_its_own_name():
+    assert [tool.spec.name for tool in builtin_tools()] == list(PLACES)
+    assert {*PLACES, "read_artifact"} == RESERVED_NAMES

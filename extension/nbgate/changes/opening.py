@@ -1,14 +1,19 @@
 """Open a resolved path without following any link, so that it is the path that was judged."""
 
+import ctypes
 import errno
 import os
 import stat
+import struct
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 # O_PATH lets the walk cross a folder that may be entered but not listed, as homes often are.
 _STEP = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_LIBC, _OPENAT2, _RESOLVE_NO_SYMLINKS = ctypes.CDLL(None), 437, 4
+_WITHOUT_LINKS = struct.pack("QQQ", _STEP | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a named pipe",
@@ -32,10 +37,11 @@ def opened_folder(path: str, *, create: bool = False) -> Iterator[int]:
     names = [name for name in path.split("/") if name]
     if not path.startswith("/") or {".", ".."}.intersection(names):
         raise ValueError(f"{path!r} is not a resolved path")
-    steps = [os.open("/", _STEP)]
+    whole = _open_at_once(path)
+    steps = [os.open("/", _STEP) if whole is None else whole]
     made: list[tuple[int, str]] = []
     try:
-        for name in names:
+        for name in names if whole is None else ():
             if create and _make_folder(steps[-1], name):
                 made.append((steps[-1], name))
             steps.append(_step(steps[-1], name))
@@ -82,6 +88,15 @@ def open_in(folder: int, name: str) -> BinaryIO:
         os.close(descriptor)
         raise
     return os.fdopen(descriptor, "rb")
+
+
+def _open_at_once(path: str) -> int | None:
+    """Linux can take all the steps in one. If that fails, the walk finds out why."""
+    if sys.platform != "linux" or "\0" in path:
+        return None
+    size = ctypes.c_size_t(len(_WITHOUT_LINKS))
+    descriptor: int = _LIBC.syscall(_OPENAT2, -1, os.fsencode(path), _WITHOUT_LINKS, size)
+    return descriptor if descriptor >= 0 else None
 
 
 def _make_folder(parent: int, name: str) -> bool:

@@ -7,6 +7,7 @@ import difflib
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbgate.core.call import Call, Caller
@@ -17,9 +18,8 @@ from nbgate.core.text import one_line
 from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
 from nbgate.gate.remote import Remote, bare_call, server_of
 from nbgate.policy import Policy
-from nbgate.tools.ask import AskAuth, AskUser, Finish
 from nbgate.tools.base import Tool
-from nbgate.tools.builtins import builtin_tools
+from nbgate.tools.builtins import PLACES, builtin_tool, builtin_tools
 from nbgate.tools.function import FunctionTool
 from nbgate.tools.read_artifact import ReadArtifact
 from nbgate.tools.skills.library import Library, library_of
@@ -35,11 +35,13 @@ _MAX_LISTED = 100
 class Catalog:
     def __init__(self, services: "Services") -> None:
         self._services = services
-        builtins: list[Tool] = [*builtin_tools(), AskUser(), AskAuth(), Finish()]
-        builtins.append(ReadArtifact(services.journal.artifacts))
-        self._builtins = {tool.spec.name: tool for tool in builtins}
         self._functions: dict[str, dict[str, Tool]] = {}
         self._lock = threading.Lock()
+
+    @cached_property
+    def _builtins(self) -> dict[str, Tool]:
+        tools = (*builtin_tools(), ReadArtifact(self._services.journal.artifacts))
+        return {tool.spec.name: tool for tool in tools}
 
     def register(self, caller_id: str, spec: ToolSpec) -> None:
         tool = _function_tool(spec, spec.name)
@@ -53,7 +55,8 @@ class Catalog:
     def of(self, caller_id: str) -> dict[str, Tool]:
         """The built-in tools, and one caller's functions."""
         with self._lock:
-            return {**self._builtins, **self._functions.get(caller_id, {})}
+            functions = dict(self._functions.get(caller_id, {}))
+        return self._builtins | functions
 
     def everything(self) -> dict[str, Tool]:
         """The built-in tools, and all callers' functions."""
@@ -82,7 +85,7 @@ class Catalog:
 
     def may_offer(self, caller: Caller, name: str) -> bool:
         """Whether a name is this caller's to call, if it exists. It starts no server."""
-        if name in self.of(caller.id) or name == LoadSkill.name:
+        if name in PLACES or name == LoadSkill.name or name in self.of(caller.id):
             return True
         return server_of(name, self._services.policy(caller)) is not None
 
@@ -92,6 +95,8 @@ class Catalog:
         job = self._services.jobs.find(call.call_id, call.run_id)
         if job and job.request.spec:
             return _function_tool(job.request.spec, name)
+        if name in PLACES:
+            return builtin_tool(name)
         remote, tools = Remote(self._services, caller, policy), self.of(caller.id)
         if name in tools:
             return tools[name]

@@ -5,20 +5,19 @@ import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import aclosing
 
 from pydantic import ValidationError
 
 from nbgate.core import protocol
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.events import AnswerRefused, Finished
+from nbgate.core.events import AnswerRefused
 from nbgate.core.model import Frozen
 from nbgate.gate import queries
 from nbgate.gate.gate import Gate
 from nbgate.gate.job import Job
+from nbgate.gate.relay import Outlet, Relay
 
 _MAX_HELLO = 4_096
-_LIVE_BYTES = 256 * 2**10
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
 _PROMPT = {"route": "prompt", "by": ""}
 
@@ -64,15 +63,18 @@ class Conversation:
     async def _serve(self, kernel: str) -> None:
         """Serve one request after another, and pass on what is said about the latest call."""
         job: Job | None = None
-        relaying: asyncio.Task[None] | None = None
+        relay: Relay | None = None
+        outlet = Outlet(self._writer)
         try:
             while True:
                 message = await self._receive()
                 if isinstance(message, protocol.Invoke):
                     if job is not None and not job.feed.finished:
                         raise _malformed("a call came before the last one had ended")
+                    if relay is not None:
+                        relay.cancel()
                     job = self._gate.submit(message, kernel)
-                    relaying = asyncio.create_task(self._relay(job))
+                    relay = Relay(job.feed, outlet, self._gate.services.log)
                 elif isinstance(message, protocol.Attach):
                     await self._attend(message.caller_id)
                 elif isinstance(message, protocol.Query):
@@ -81,8 +83,9 @@ class Conversation:
                 elif job is not None:
                     await self._tell(job, message)
         finally:
-            if job is not None and relaying is not None:
-                relaying.cancel()
+            outlet.close()
+            if job is not None and relay is not None:
+                relay.cancel()
                 job.abandon("The kernel or script that made the call went away.")
 
     async def _attend(self, caller_id: str) -> None:
@@ -94,19 +97,6 @@ class Conversation:
         except _GONE:
             await _off_loop(self._gate.detach, caller_id)
             raise
-
-    async def _relay(self, job: Job) -> None:
-        try:
-            async with aclosing(job.feed.follow(_LIVE_BYTES)) as batches:
-                async for batch in batches:
-                    await self._send(*batch)
-                    if isinstance(batch[-1], Finished):
-                        return
-        except _GONE:
-            pass
-        except Exception:
-            self._gate.services.log.exception("Internal error at the door")
-        self._writer.close()  # No result will come, and the caller must not wait for one.
 
     async def _tell(self, job: Job, message: protocol.FromClient) -> None:
         if isinstance(message, protocol.Cancel):
@@ -139,8 +129,8 @@ class Conversation:
             first = error.errors(include_input=False)[0]
             raise _malformed(f"{json.dumps(first['loc'])}: {first['msg']}") from None
 
-    async def _send(self, *messages: Frozen) -> None:
-        self._writer.write(b"".join(map(protocol.frame, messages)))
+    async def _send(self, message: Frozen) -> None:
+        self._writer.write(protocol.frame(message))
         await self._writer.drain()
 
     def _refuse(self, error: GateError) -> None:

@@ -49,6 +49,7 @@ class Entry:
         self._services = services
         self._saved = record if saved else None
         self._start_is_unwritten = False
+        self._call = record.call
         self.record = record
         """As it really is. What is written or shown goes through the scrubber first."""
         self.scrubber = Scrubber({})
@@ -79,7 +80,11 @@ class Entry:
 
     @property
     def call(self) -> Call:
-        return self.record.call
+        call, record = self._call, self.record
+        if call.arguments is not record.arguments or call.tainted != record.tainted:
+            update = {"arguments": record.arguments, "tainted": record.tainted}
+            self._call = call.model_copy(update=update)
+        return self._call
 
     @property
     def place(self) -> Place:

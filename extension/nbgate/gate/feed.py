@@ -18,7 +18,7 @@ _MAX_RUNS = 20_000
 # These wake nobody, nor does output. They go with the next event or glance. So a quick call is one
 # message, and a flood of output is sampled. The capture still gets all of it.
 _UNHURRIED = (Decided, Started)
-_GLANCE_SECONDS = 0.04
+GLANCE_SECONDS = 0.04
 
 
 class _Ring:
@@ -123,7 +123,8 @@ class Feed:
         self._lock = threading.Lock()
         self._history = _Backlog(_HISTORY_BYTES)
         self._readers: dict[_Backlog, Callable[[], None]] = {}
-        self._closed = False
+        self._closed = self._has_news = False
+        self._on_news: Callable[[], None] | None = None
         self.finished = False
 
     def put(self, event: Event) -> None:
@@ -136,6 +137,8 @@ class Feed:
                 backlog.items.append(event)
                 if not isinstance(event, _UNHURRIED):
                     wake()
+        if not isinstance(event, _UNHURRIED):
+            self._break_news()
 
     def write(self, stream: Stream, data: bytes) -> None:
         """Output, which readers get as `Output` events."""
@@ -148,6 +151,26 @@ class Feed:
             self._closed = True
             for wake in self._readers.values():
                 wake()
+        self._break_news()
+
+    def at_first_news(self, hear: Callable[[], None]) -> None:
+        """Call `hear` once, on the thread that brings the first event which cannot wait."""
+        with self._lock:
+            self._on_news, has_news = hear, self._has_news
+        if has_news:
+            self._break_news()
+
+    def so_far(self, limit: int) -> list[Event]:
+        """Every event from the first, with the last `limit` bytes of output."""
+        with self._lock:
+            backlog = self._history.copy(limit)
+        return [event for batch in iter(backlog.take, []) for event in batch]
+
+    def _break_news(self) -> None:
+        with self._lock:
+            hear, self._on_news, self._has_news = self._on_news, None, True
+        if hear is not None:
+            hear()
 
     async def follow(self, limit: int) -> AsyncGenerator[list[Event], None]:
         """Every event from the first, in batches, falling at most `limit` bytes behind."""
@@ -172,7 +195,7 @@ class Feed:
                     continue
                 if closed:
                     return
-                timer = loop.call_later(_GLANCE_SECONDS, ready.set)
+                timer = loop.call_later(GLANCE_SECONDS, ready.set)
                 await ready.wait()
                 timer.cancel()
         finally:

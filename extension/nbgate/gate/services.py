@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from nbgate.changes.draft import Draft
@@ -32,8 +33,9 @@ from nbgate.tools.base import Scene
 from nbgate.tools.residents import Residents
 
 
-def _name_for(workspace: str | Path) -> str:
-    return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+@lru_cache(maxsize=256)
+def _place(top: Path, prefix: str, workspace: str | Path) -> Path:
+    return top / (prefix + hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16])
 
 
 class Services:
@@ -78,13 +80,13 @@ class Services:
         return Shelf(folder, limits.undo_mb * 2**20, limits.keep_days * 86_400)
 
     def changes_of(self, workspace: str | Path) -> Path:
-        return self.folder / "changes" / _name_for(workspace)
+        return _place(self.folder, "changes/", workspace)
 
     def cache_of(self, workspace: str | Path, server: str | None = None) -> Path:
         """That of a workspace's programs, or of one of its MCP servers."""
         if server is None:
-            return self.caches / _name_for(workspace)
-        return self.caches / ("mcp-" + _name_for(f"{workspace}\0{server}"))
+            return _place(self.caches, "", workspace)
+        return _place(self.caches, "mcp-", f"{workspace}\0{server}")
 
     def residents_of(self, caller: Caller, policy: Policy) -> Residents:
         return self._lodging.of(str(policy.root)) if caller.id == HTTP_CALLER else self.residents

@@ -39,6 +39,7 @@ _SIGNATURES = {
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"\x7fELF": "a compiled program",
 }
+_ANY_SIGNATURE = re.compile(b"|".join(_SIGNATURES), re.DOTALL)
 # Left out are the control codes that text does hold: colours, page breaks, Hive's separators.
 _CONTROLS = re.compile("[\0\x03-\x06\x0e-\x19]")
 _CONTROL_BYTES = bytes([0, *range(0x03, 0x07), *range(0x0E, 0x1A)])
@@ -84,9 +85,9 @@ def declared_encoding(head: bytes) -> Encoding | None:
     for codec, bom in _BOMS.items():
         if head.startswith(bom):
             return Encoding(codec, bom)
-    for signature, kind in _SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
-            raise Binary(kind)
+    if _ANY_SIGNATURE.match(head):
+        kinds = (kind for start, kind in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
+        raise Binary(next(kinds))
     if b"\0" in head:
         share, codec = max((_share_of_ascii(head, codec), codec) for codec in _WIDE)
         if share:

@@ -1,28 +1,32 @@
-"""The tools that work on files and run programs."""
+"""The built-in tools that need nothing of a gate. Each is imported when it is first wanted."""
+
+from functools import cache
+from pkgutil import resolve_name
 
 from nbgate.tools.base import Tool
-from nbgate.tools.fetch import Fetch
-from nbgate.tools.files.edit import EditFile
-from nbgate.tools.files.listing import ListFiles
-from nbgate.tools.files.read import ReadFile
-from nbgate.tools.files.search import Search
-from nbgate.tools.files.write import WriteFile
-from nbgate.tools.git_commit import GitCommit
-from nbgate.tools.python.tool import Python
-from nbgate.tools.shell import Shell
-from nbgate.tools.sql.tool import Sql
+
+PLACES = {
+    "read_file": "files.read:ReadFile",
+    "list_files": "files.listing:ListFiles",
+    "search": "files.search:Search",
+    "write_file": "files.write:WriteFile",
+    "edit_file": "files.edit:EditFile",
+    "shell": "shell:Shell",
+    "python": "python.tool:Python",
+    "fetch": "fetch:Fetch",
+    "sql": "sql.tool:Sql",
+    "git_commit": "git_commit:GitCommit",
+    "ask_user": "ask:AskUser",
+    "ask_auth": "ask:AskAuth",
+    "finish": "ask:Finish",
+}
+
+
+@cache
+def builtin_tool(name: str) -> Tool:
+    tool: Tool = resolve_name(f"nbgate.tools.{PLACES[name]}")()
+    return tool
 
 
 def builtin_tools() -> list[Tool]:
-    return [
-        ReadFile(),
-        ListFiles(),
-        Search(),
-        WriteFile(),
-        EditFile(),
-        Shell(),
-        Python(),
-        Fetch(),
-        Sql(),
-        GitCommit(),
-    ]
+    return list(map(builtin_tool, PLACES))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nbgate.changes.entries import Form, Node
-from nbgate.changes.looking import hashed, is_still, look
+from nbgate.changes.looking import is_still, look, node_of, reading
 from nbgate.core.action import ActionKind
 from nbgate.core.errors import ToolError
 from nbgate.core.lifecycle import Status
@@ -76,5 +76,9 @@ class Readings:
 
     def _look(self, path: str) -> None:
         with suppress(OSError):
-            if (node := look(path)) is not None and node.form is Form.FILE:
-                self._read = path, hashed(path, node) if node.size <= _HASHED else node
+            with reading(path) as descriptor:
+                node = node_of(os.fstat(descriptor))
+                if node.size <= _HASHED:
+                    digest = hashlib.sha256(os.pread(descriptor, node.size + 1, 0))
+                    node = replace(node, sha256=digest.hexdigest())
+            self._read = path, node

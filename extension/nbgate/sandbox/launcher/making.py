@@ -28,8 +28,9 @@ from .syscalls import FILE_IOCTLS
 from .traps import Handler, Trap, error
 
 _MAKING = "mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2"
-_STATELESS = ("/dev/null", "/dev/tty")
-"""The program has no terminal, which bash finds out at every start."""
+_TERMINAL = "/dev/tty"
+"""The program has none, which bash finds out at every start."""
+_STATELESS = ("/dev/null", _TERMINAL)
 
 RULES: dict[str, Rule] = {
     **each(f"{_MAKING} creat bind", TRAP),
@@ -60,7 +61,6 @@ class Maker:
         self._calls = {
             **Names(resolver, self._rights, bars, self._pauses, job).handlers(),
             **attributes.Attributes(resolver, self._rights, self._pauses).handlers(),
-            **open_calls(self._open),
             "bind": self._bind,
         }
         self._on_reserved = (
@@ -71,7 +71,7 @@ class Maker:
 
     def handlers(self) -> dict[str, Handler]:
         calls = {name: partial(self._handle, handler) for name, handler in self._calls.items()}
-        return {**calls, **self._on_reserved}
+        return {**calls, **open_calls(self._open), **self._on_reserved}
 
     def _handle(self, handler: Handler, trap: Trap) -> None:
         with self._inside():
@@ -86,6 +86,13 @@ class Maker:
         if flags & os.O_PATH:
             return trap.proceed()  # The kernel then ignores the flags that write.
         text, flags = trap.text(index), flags & KNOWN_FLAGS | os.O_NOCTTY
+        if text == _TERMINAL and not flags & os.O_CREAT:
+            trap.is_traceless = True
+            raise error(errno.ENXIO)
+        with self._inside():
+            return self._open_path(trap, at, text, flags, mode)
+
+    def _open_path(self, trap: Trap, at: int, text: str, flags: int, mode: int) -> None:
         if text.endswith(("/", "/.")):
             if flags & os.O_CREAT:
                 raise error(errno.EISDIR)

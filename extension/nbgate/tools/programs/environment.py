@@ -20,6 +20,8 @@ SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sb
 _FIXED = {
     "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
     "TERM": "dumb",
+    # Or bash would look its user up at every start, which takes two trapped connections.
+    "SHELL": shutil.which("bash", path=os.pathsep.join(SYSTEM_PATH)) or "/bin/sh",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "GIT_EDITOR": "true",

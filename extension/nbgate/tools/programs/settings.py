@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import stat
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from nbgate.policy.paths import is_there, stamp
 from nbgate.tools.base import Scene
 from nbgate.tools.network.upstream import CA_VARIABLES
 
@@ -88,10 +90,16 @@ def _pip_files(home: str, config: str, prefix: str) -> dict[str, str]:
         return {}
     files = [*system, *([] if os.path.isfile(named) else user), f"{prefix}/pip.conf", named]
     texts = []
-    for file in filter(os.path.isfile, files):
-        with suppress(OSError), open(file, "rb") as stream:
-            texts.append(stream.read().decode("utf-8-sig", errors="replace"))
+    for file in filter(is_there, files):
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.stat(file)).st_mode):
+                texts.append(_text_of(file, stamp(status) or object()))
     return dict(_pip_variables(*texts))
+
+
+@lru_cache(maxsize=16)
+def _text_of(file: str, version: object) -> str:
+    return Path(file).read_bytes().decode("utf-8-sig", errors="replace")
 
 
 @lru_cache(maxsize=8)
