@@ -95,9 +95,10 @@ class Catalog:
         job = self._services.jobs.find(call.call_id, call.run_id)
         if job and job.request.spec:
             return _function_tool(job.request.spec, name)
+        remote = Remote(self._services, caller, policy)  # It stops servers that policy has dropped.
         if name in PLACES:
             return builtin_tool(name)
-        remote, tools = Remote(self._services, caller, policy), self.of(caller.id)
+        tools = self.of(caller.id)
         if name in tools:
             return tools[name]
         if server := server_of(name, policy):
