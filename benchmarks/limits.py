@@ -1,6 +1,6 @@
 """Time the answers to input that is far too large, or made to keep a parser busy.
 
-    python benchmarks/limits.py [WORD ...]      only the cases with one of these words in their name
+    scripts/bench limits [WORD ...]      only the cases with one of these words in their name
 
 Each case runs in a process of its own, with an embedded gate, policy and the journal. The time is
 that process's CPU time, from when the input is ready until the answer has come.
@@ -16,8 +16,6 @@ from collections.abc import Callable
 from contextlib import closing
 from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import nbgate
 import nbgate.client.embedded

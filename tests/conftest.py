@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support import variants
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
 from tests.support.site import Site
@@ -11,6 +12,7 @@ from tests.support.site import Site
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    variants.thin(items)
     # A file stays with one worker, and so do all that share the kernel with every framework in it.
     for item in items:
         group = "lab" if "shared_lab" in item.fixturenames else item.nodeid.partition("::")[0]

@@ -1,5 +1,7 @@
 """What is peculiar to smolagents' CodeAgent. The contract holds for it too."""
 
+import pytest
+
 from tests.agents.conftest import code
 from tests.support.model import calls
 from tests.support.site import eventually
@@ -7,6 +9,7 @@ from tests.support.site import eventually
 AUTO = 'mode = "auto"'
 
 
+@pytest.mark.slow
 def test_its_code_runs_in_the_sandbox_and_frames_go_in_and_come_back(lab):
     lab.model.script(
         code("import os\nprint(os.getpid(), 'secret' in globals())\ntotal = df.x.sum()\ntotal * 2"),

@@ -75,6 +75,7 @@ def desk(shared_desk):
     return shared_desk
 
 
+@pytest.mark.slow
 def test_it_works_on_a_frame_shows_its_code_and_goes_on_in_the_next_cell(desk):
     hostile = "<img src=x onerror=alert(1)> ![a](https://example.org/a.png) $x$"
     desk.model.script(
@@ -138,6 +139,7 @@ def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_fra
     assert "Replayed from the journal" not in str(desk.said)
 
 
+@pytest.mark.slow
 def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_ask(desk):
     def write(name):
         return calls(("write_file", {"path": name, "content": "x"}))
@@ -269,6 +271,7 @@ def test_a_rejected_change_is_replayed_with_its_variables(desk):
     assert (desk.value("len(few)"), desk.site.read("f.csv")) == (1, None)
 
 
+@pytest.mark.slow
 def test_it_prints_its_answer_in_a_terminal(desk):
     desk.model.script(calls(("list_files", {})), say("All here."))
     printed = desk.site.script("""

@@ -19,6 +19,7 @@ def write(name, content="x"):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("app", ["lab", "notebook"])
+@pytest.mark.every_variant
 def test_a_click_resumes_the_cell_however_it_asked_and_run_all_keeps_order(page, lab, app, kernel):
     cells = [
         f"%load_ext nbgate\n{WRITE}import ipykernel; print('ipykernel', ipykernel.__version__)",
@@ -52,6 +53,7 @@ def test_a_click_resumes_the_cell_however_it_asked_and_run_all_keeps_order(page,
     assert any("+one" in output.get("data", {}).get("text/plain", "") for output in outputs)
 
 
+@pytest.mark.slow
 def test_twenty_asks_can_all_be_answered_across_a_reload(page, lab):
     notebook = Notebook(page, lab, [f"{WRITE}for n in range(20): write(f'file-{{n}}.txt')"])
     notebook.run_all()
@@ -133,6 +135,7 @@ def test_a_click_after_an_interrupt_runs_nothing(page, lab, kernel):
         stale.page.close()
 
 
+@pytest.mark.slow
 def test_a_click_after_a_server_restart_runs_nothing(page, own_lab):
     notebook = Notebook(page, own_lab, [f"{WRITE}write('orphan.txt')"])
     notebook.run_all()
@@ -180,6 +183,7 @@ def test_long_and_hostile_text_can_all_be_read_as_plain_text(page, lab):
     assert page.evaluate("window.hacked") is None
 
 
+@pytest.mark.slow
 def test_three_cards_at_once_each_answer_only_their_own_call(page, lab):
     code = """
         import asyncio, nbgate
@@ -203,6 +207,7 @@ def test_three_cards_at_once_each_answer_only_their_own_call(page, lab):
     assert sorted(notebook.read("notes.txt").split()) == ["other", "same"]
 
 
+@pytest.mark.slow
 def test_edits_are_validated_and_judged_again(page, lab):
     raw = '{decision = "deny", writes = "raw/**", reason = "Raw stays."}'
     lab.site.policy(f'rule = [{raw}, {{decision = "ask", tool = "shell"}}]')
@@ -293,6 +298,7 @@ def test_a_form_supplies_what_is_missing_and_a_question_gets_its_answer(page, la
     expect(notebook.output(0)).to_contain_text("They said 2024")
 
 
+@pytest.mark.slow
 def test_a_card_that_the_server_dropped_in_a_flood_is_shown_again(page, lab):
     code = f"""{WRITE}
 import sys

@@ -87,6 +87,7 @@ def png(colour):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(page, stage):
     changed = stage.desk.changed("data/penguins.csv", PENGUINS, CLEANED)
     asked = stage.ask(outline([changed]))

@@ -163,6 +163,7 @@ def test_without_a_websocket_it_polls(chromium, server):
         card(page, "polled.txt").wait_for()
 
 
+@pytest.mark.slow
 def test_history_keeps_its_filters_and_page_in_the_address(page, server):
     notebook, now = str(server.site.workspace / f"{MARKUP}.ipynb"), datetime.now(UTC)
     old = [
@@ -244,6 +245,7 @@ def test_the_reviewer_is_overruled_once_and_the_call_is_made_again(page, server)
     assert "let through" in server.result(again["call_id"])["text"]
 
 
+@pytest.mark.slow
 def test_papermill_waits_is_announced_and_goes_on_after_an_answer_at_its_link(page, server):
     cells = [f"import nbgate\n{SCRIPT}", "print(open('once.txt').read())"]
     python = {"name": "python3", "display_name": "Python", "language": "python"}
@@ -273,6 +275,7 @@ def test_papermill_waits_is_announced_and_goes_on_after_an_answer_at_its_link(pa
     assert server.site.read("kept.txt") == "unseen\n"
 
 
+@pytest.mark.slow
 def test_a_picked_workspace_can_be_trusted_its_grants_revoked_and_its_sandbox_seen(page, server):
     server.site.write("repo/nbgate.toml", 'mode = "unrestricted"')
     asked = ask(server, "granted.txt", workspace="repo")

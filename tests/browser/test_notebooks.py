@@ -4,6 +4,7 @@ import re
 import shutil
 
 import nbformat
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import Notebook, click
@@ -95,6 +96,7 @@ def test_the_tour_of_policies(page, lab):
     assert notebook.read("out/notes.txt") == "No card in auto mode."
 
 
+@pytest.mark.slow
 def test_the_analysis_of_flights(page, lab):
     notebook = open_example(page, lab, "analysis.ipynb")
     click(notebook.card("delay_by_hour.csv"), "Approve")

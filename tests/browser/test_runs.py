@@ -1,5 +1,6 @@
 """Runs as a person meets them in JupyterLab."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import Notebook, click
@@ -54,6 +55,7 @@ def test_restart_and_run_all_repeats_no_prompt_and_no_effect(page, lab):
     assert (notebook.read("all.csv"), notebook.read("sent.txt").count("@")) == ("n\n1\n", 2)
 
 
+@pytest.mark.slow
 def test_the_cards_of_a_batch_can_be_answered_together(page, lab):
     batch = """
     import nbgate

@@ -38,6 +38,7 @@ def test_the_sync_and_async_calls_work_in_and_out_of_a_running_loop(site):
 
 
 @pytest.mark.parametrize("data", ["data", "project/.local/share/jupyter"])
+@pytest.mark.slow
 def test_the_very_first_python_call_keeps_its_variables(site, data):
     site.variables["JUPYTER_DATA_DIR"] = str(site.folder / data)
     code = 'for code in ("x = 1", "x"): print(nbgate.invoke("python", {"code": code}).text)'

@@ -13,7 +13,7 @@ REASONS = {
     r"scripts/lab": "it installs into the checkout, and serves until it is stopped",
     r"scripts/fuzz": "it runs for minutes",
     r"scripts/bench|benchmarks/\S+": "they take minutes, and install their rivals",
-    r"tests/releases/day": "it adds a file to the repository",
+    r"tests/releases/stores": "it adds a file to the repository",
     r"\.venv/bin/uv": "it asks the package index, and rewrites constraints.txt",
 }
 
@@ -48,7 +48,7 @@ def _usage(program, arguments):
     here = Path(sys.executable).parent
     if program == ".venv/bin/uv":
         return subprocess.check_output([here / "uv", *arguments[:2], "--help"], text=True)
-    if program == "scripts/test" and arguments:
+    if program == "scripts/test" and arguments not in ([], ["--all"]):
         return subprocess.check_output([here / "pytest", "--noconftest", "--help"], text=True)
     files = [REPOSITORY / f"{program}{ending}" for ending in ("", ".py", "/__main__.py")]
     sources = [file.read_text() for file in files if file.is_file()]

@@ -29,6 +29,7 @@ def rig(tmp_path_factory):
             yield made
 
 
+@pytest.mark.slow
 def test_kernels_and_workspaces_that_come_and_go_lose_nothing_and_leave_nothing(rig):
     run = soak.Soak(rig)
     for _ in range(2):

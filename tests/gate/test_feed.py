@@ -29,6 +29,7 @@ def test_a_reader_that_falls_behind_loses_only_old_output_and_is_told_how_much()
 
 
 @pytest.mark.parametrize("streams", [[Stream.STDOUT], [*Stream]])
+@pytest.mark.slow
 def test_output_that_comes_a_byte_at_a_time_costs_little_to_keep(streams):
     feed, count = Feed(), 80_000
     tracemalloc.start()

@@ -186,6 +186,7 @@ def test_long_output_is_cut_for_the_model_and_kept_whole_as_an_artifact(site, dr
     assert artifact.sha256 == hashlib.sha256(kept).hexdigest()
 
 
+@pytest.mark.slow
 def test_half_a_gigabyte_of_output_stays_within_bounds(site):
     site.policy(FREE)
     printed = site.script("""

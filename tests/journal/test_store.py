@@ -68,6 +68,7 @@ def test_its_files_are_private_whatever_the_umask(site):
 
 
 @one_user
+@pytest.mark.slow
 def test_gates_that_start_together_share_a_new_store_and_lose_nothing(site, store):
     site.variables |= {"NBGATE_STORE": store.url}
     code = (
@@ -164,6 +165,7 @@ def test_a_cut_tail_still_shows_after_more_is_written(journal, store, five_entri
 
 
 @one_user
+@pytest.mark.slow
 def test_a_policy_files_change_is_audited_once_however_many_gates_see_it(site, store):
     site.variables |= {"NBGATE_STORE": store.url}
     site.policy('mode = "auto"')

@@ -1,3 +1,5 @@
+import pytest
+
 from nbgate.notebook.colours import to_html
 from tests.support.site import PAUSE, running
 
@@ -39,6 +41,7 @@ def test_an_interrupt_keeps_the_output_so_far(site, kernel):
     assert not running(marker)
 
 
+@pytest.mark.slow
 def test_five_hundred_calls_make_one_folded_list(site, kernel):
     site.write("a", "x" * 5_000)
     cell = kernel.run(

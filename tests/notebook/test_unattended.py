@@ -3,6 +3,7 @@
 import sys
 
 import nbformat
+import pytest
 
 from tests.support.site import WAIT, finish
 
@@ -36,6 +37,7 @@ def test_a_call_that_would_ask_is_denied_and_stops_the_notebook(site):
     assert (first[-1].output_type, second, site.read("a")) == ("error", [], None)
 
 
+@pytest.mark.slow
 def test_it_can_wait_for_the_command_line_instead(site):
     site.policy(WAIT)
     running = start(site)

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import nbformat
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
@@ -62,6 +63,7 @@ def the_work(kernel, monkeypatch):
     call("git_commit", message="-m Tidy 'up'\n\n# $(body)", paths=["new", "legacy.csv"])
 
 
+@pytest.mark.slow
 def test_the_notebook_makes_the_same_tree_with_no_nbgate(kernel, monkeypatch, tmp_path):
     root, copy = kernel.root, tmp_path / "copy"
     rules = 'source.local.url = "sqlite:///local.db"\n[[rule]]\ndecision = "deny"\nwrites = "raw"\n'

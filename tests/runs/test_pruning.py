@@ -253,6 +253,7 @@ def test_it_is_safe_beside_live_calls(desk):
         assert store.execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
+@pytest.mark.slow
 def test_on_postgresql(site, monkeypatch):
     site.enter(monkeypatch)
     log = logging.getLogger("nbgate.test")

@@ -14,6 +14,8 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox import conformance
 from nbgate.sandbox.conformance.stage import probe
 
+pytestmark = pytest.mark.every_variant
+
 SCRIPT = Path(__file__).with_name("elsewhere.py")
 LACKS = {"bubblewrap": {}, "landlock": {"Sandbox: metadata": "warning"}}
 NOBODY = 65534

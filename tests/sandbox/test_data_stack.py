@@ -7,20 +7,13 @@ import pytest
 from tests.sandbox.harness import Ran
 
 
-@pytest.fixture(scope="module")
-def bytecode(tmp_path_factory):
-    """The environment is read-only inside, and may have been installed without any bytecode."""
-    return tmp_path_factory.mktemp("bytecode").resolve()
-
-
 @pytest.fixture
-def run(box, bytecode):
+def run(box):
     def run(code, **options):
         script = box.file("script.py", code)
         return box.run(
             [sys.executable, script.name],
-            env={"PYTHONPYCACHEPREFIX": str(bytecode)},
-            writable=(box.workspace, bytecode),
+            writable=(box.workspace,),
             hidden=(box.file(".env"),),
             cache=box.root / "cache",
             **options,
@@ -64,6 +57,7 @@ def test_matplotlib_saves_a_plot_twice_with_no_warning_and_one_font_cache(run, b
     assert (box.workspace / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_scikit_learn_uses_two_worker_processes_and_shared_arrays(run):
     code = """
 import os, joblib, numpy as np

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 TEST = """\
 from hypothesis import given, strategies
 
@@ -10,6 +12,7 @@ def test_it(flag):
 """
 
 
+@pytest.mark.slow
 def test_tools_leave_their_caches_out_of_the_workspace(driver):
     driver.site.policy('mode = "unrestricted"')
     (driver.site.workspace / "test_it.py").write_text(TEST)

@@ -10,6 +10,8 @@ import pytest
 from nbgate.sandbox import system
 from tests.sandbox.harness import Asked, Ran, eventually, finish, line
 
+pytestmark = pytest.mark.every_variant
+
 # Prints each outcome, so that two runs can be compared line by line.
 OPERATIONS = r"""
 exec 2>&1; umask 027

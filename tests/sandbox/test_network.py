@@ -6,6 +6,8 @@ import pytest
 
 from tests.sandbox.harness import Ran
 
+pytestmark = pytest.mark.every_variant
+
 CLIENTS = {
     "urllib": """
         import urllib.request

@@ -5,6 +5,8 @@ import pytest
 from nbgate.sandbox import Bar, Operation, Reply, Write
 from tests.sandbox.harness import Asked, Ran, Slow, finish, line, tree
 
+pytestmark = pytest.mark.every_variant
+
 WRITES = {
     "open('new', 'w')": ["create new"],
     "open('file', 'w')": ["change file"],

@@ -6,6 +6,8 @@ import pytest
 from nbgate.sandbox.launcher.linux import NUMBERS
 from tests.sandbox.harness import Ran
 
+pytestmark = pytest.mark.every_variant
+
 # With no filter, each of these either does nothing or fails in another way.
 CALLS = {
     "unshare": ((0x10000000,), errno.EPERM),

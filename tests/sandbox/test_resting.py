@@ -207,7 +207,8 @@ def test_mounts_and_descriptors_do_not_pile_up(box, start):
         kept = len(Path(f"/proc/{keeper}/mountinfo").read_text().splitlines())
         return int(mounts), kept, len(os.listdir(f"/proc/{keeper}/fd"))
 
-    (keeper,) = keepers_of(worker.process)
+    # Its parent, or a child on its way to exec, can hold the same pipe for a moment.
+    (keeper,) = eventually(lambda: len(found := [*keepers_of(worker.process)]) == 1 and found)
     worker.swap()
     before = counts()
     for _ in range(30):

@@ -24,6 +24,7 @@ def test_the_built_in_tools_are_listed_with_what_policy_says(server):
     assert (listed["write_file"]["decision"], listed["shell"]["decision"]) == ("ask", "deny")
 
 
+@pytest.mark.slow
 def test_a_custom_tools_policy_holds_from_the_next_call_in_every_kernel(server):
     declared = server.api("POST", "tools", {"name": "send", "risk_level": "L0"})
     assert (declared.status, declared.json["executable"]) == (201, False)

@@ -2,12 +2,15 @@
 
 import signal
 
+import pytest
+
 from tests.support.kernel import Kernel
 from tests.support.site import PAUSE, eventually, running
 
 WRITE = "import nbgate\nprint(nbgate.invoke('write_file', {'path': 'a', 'content': ''}).decider)"
 
 
+@pytest.mark.slow
 def test_a_grant_for_this_kernel_ends_with_its_restart(server):
     kernel = server.kernel()
     cell = kernel.send(WRITE)
@@ -76,6 +79,7 @@ def test_a_forked_child_that_makes_the_first_call_shows_no_card(server):
     assert server.kernel().run(code).printed == "['headless']\n"
 
 
+@pytest.mark.slow
 def test_a_mode_moves_with_its_notebook_and_a_new_one_inherits_none(server):
     def mode_of(path, code=""):
         session = {"path": path, "name": path, "type": "notebook"}

@@ -25,7 +25,8 @@ def launch(playwright):
     names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     found = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    return playwright.chromium.launch(executable_path=found, args=[*quiet, "--disable-quic"])
+    plain = ["--disable-quic", "--disable-gpu", "--disable-software-rasterizer"]
+    return playwright.chromium.launch(executable_path=found, args=[*quiet, *plain])
 
 
 def add_old_kernel(site):

@@ -10,6 +10,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from tests.support import forked
+
 REPOSITORY = Path(__file__).parents[2]
 WAIT = 'approval.headless = "wait"\n'
 PAUSE = 'changes.method = "pause"\n'
@@ -95,12 +97,8 @@ class Site:
         """Run a script to its end, and return what it printed."""
         return finish(self.start(code, **options))
 
-    def cli(self, *argv, **options):
-        process = self.spawn(
-            str(Path(sys.executable).with_name("jupyter-nbgate")), *argv, **options
-        )
-        stdout, stderr = process.communicate(timeout=120)
-        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+    def cli(self, *argv):
+        return forked.command_line(argv, self.workspace, self.env)
 
     def listing(self, *argv):
         done = self.cli(*argv, "--json")
@@ -113,7 +111,7 @@ class Site:
         return pending[0]["confirmation_id"]
 
     def _may_be_waiting(self):
-        """Polling with the command line alone would cost a second each time."""
+        """Polling with the command line alone would be slow."""
         if "NBGATE_STORE" in self.variables or any(self.config.glob("jupyter_*config*")):
             return True
         query = "SELECT 1 FROM confirmations WHERE state = 'pending'"

@@ -128,6 +128,7 @@ def history(page):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_one_user_approves_a_second_sees_none_of_it_and_an_auditor_sees_both(hub, chromium):
     names = ("ada", "bob.b", "carol")
     ada, bob, carol = pages = [hub.log_in(chromium, name) for name in names]

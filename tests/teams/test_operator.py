@@ -38,6 +38,7 @@ def run(capsys):
     return run
 
 
+@pytest.mark.slow
 def test_any_name_gets_a_role_of_its_own_even_when_all_join_at_once(team, run, cluster):
     with ThreadPoolExecutor() as pool:
         urls = list(pool.map(lambda name: TeamStore(team.owner).add(name), NAMES))

@@ -60,6 +60,7 @@ def crash(driver):
 
 
 @pytest.mark.parametrize("away", ["stopped", "hanging"])
+@pytest.mark.slow
 def test_calls_are_refused_while_it_is_away_and_nothing_is_lost(cluster, site, host, url, away):
     one, other, woken = host("one", url), host("two", url), threading.Event()
     journal = one.gate.services.journal

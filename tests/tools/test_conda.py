@@ -35,6 +35,7 @@ def conda(tmp_path_factory):
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+@pytest.mark.slow
 def test_conda_serves_as_the_kernels_python_and_as_the_sandboxs(conda, bench, monkeypatch, backend):
     python, packages = conda / "bin/python", conda / "lib/python3.12/site-packages"
     monkeypatch.setattr(sys, "executable", str(python))

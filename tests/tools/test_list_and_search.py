@@ -85,6 +85,7 @@ def test_search_sees_decoded_lines(bench, codec, end):
 
 
 @pytest.mark.parametrize("pattern", ["^299999$", r"\A299999\Z", r"(?<!\s)299999(?!\s)"])
+@pytest.mark.slow
 def test_search_counts_lines_through_a_large_file(bench, pattern):
     bench.put("a", "".join(f"{n}\n" for n in range(1, 300_010)))
     assert bench.text("search", pattern=pattern, path="a") == "a:299999:299999"
@@ -115,6 +116,7 @@ def test_search_says_what_it_skipped_and_when_it_is_cut(bench):
     assert "Cut after 500 matches" in bench.text("search", pattern="hay")
 
 
+@pytest.mark.slow
 def test_a_pathological_pattern_is_stopped(bench):
     bench.put("a", "a" * 200 + "!")
     with pytest.raises(ToolError, match="Simplify"):

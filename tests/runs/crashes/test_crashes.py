@@ -6,14 +6,17 @@ import pytest
 
 from tests.runs.crashes.trial import Trials
 
+EMBEDDED = [(0, "both", "auto"), (1, "both", "auto"), (2, "both", "auto")]
+OTHERS = [(3, "kernel", "auto"), (4, "gate", "auto"), (5, "both", "pause")]
+
 
 @pytest.mark.timeout(300)
+@pytest.mark.parametrize("points", [EMBEDDED, pytest.param(OTHERS, marks=pytest.mark.slow)])
 def test_after_a_kill_no_effect_is_doubled_no_record_lost_and_no_change_half_made(
-    site, monkeypatch
+    site, monkeypatch, points
 ):
     site.enter(monkeypatch)
     with closing(Trials(site)) as trials:
-        for seed, victim in enumerate(("both", "both", "both", "kernel", "gate")):
-            trials.run(seed, victim, "auto")
-        trials.run(5, "both", "pause")
-    assert trials.tally["killed"] >= 4
+        for point in points:
+            trials.run(*point)
+    assert trials.tally["killed"] >= len(points) - 1

@@ -40,7 +40,9 @@ class Trials:
         self.site.policy(f'approval.headless = "wait"\nchanges.method = "{method}"')
         way = (victim == "both", method)
         if way not in self._lengths:
-            self._lengths[way] = [self._once(victim, method, None) for _ in range(2)][-1]
+            if not self._lengths:
+                self._once(victim, method, None)  # The very first makes the store, so is longer.
+            self._lengths[way] = self._once(victim, method, None)
         self._once(victim, method, random.Random(seed).random() * self._lengths[way])
 
     def close(self):

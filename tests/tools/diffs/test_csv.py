@@ -167,6 +167,7 @@ def folder(tmp_path_factory):
 
 @settings(max_examples=200, deadline=None, database=None)
 @given(st.lists(ROW, min_size=1, max_size=6), st.lists(ROW, max_size=3), st.data(), st.booleans())
+@pytest.mark.slow
 def test_the_engines_agree(folder, rows, fresh, data, comma):
     kept = data.draw(st.lists(st.sampled_from(rows), max_size=6))
     sides = (table(each, ";" if comma else ",") for each in (rows, kept + fresh))

@@ -30,6 +30,7 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_a_notebook_connects_in_one_cell_and_calls_in_the_next(server):
     script = str(server.site.workspace / "tickets_server.py")
     with closing(server.kernel()) as kernel:

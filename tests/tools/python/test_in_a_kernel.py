@@ -25,6 +25,7 @@ def make_conda_style(prefix):
     shutil.copytree(sysconfig.get_path("stdlib"), prefix / LIBRARY, ignore=unneeded)
     for folder in ("bin", "conda-meta", f"{LIBRARY}/site-packages"):
         (prefix / folder).mkdir()
+    (prefix / LIBRARY / "dist-packages").symlink_to("site-packages")  # Where Debian's looks.
     for library in Path(sysconfig.get_config_var("LIBDIR")).glob("libpython3*.so*"):
         shutil.copy(library, prefix / "lib", follow_symlinks=False)
     shutil.copy(Path(sys.executable).resolve(), prefix / "bin/python3")
@@ -43,6 +44,7 @@ def install(prefix, editable):
     (packages / "others.pth").write_text("\n".join(map(str, [*shared, REPOSITORY / "policies"])))
 
 
+@pytest.mark.slow
 def test_the_magic_moves_frames_shows_plots_and_survives_an_interrupt(site):
     site.policy('mode = "unrestricted"')
     with closing(Server(site)) as server, closing(server.kernel()) as kernel:
@@ -71,6 +73,7 @@ def test_the_magic_moves_frames_shows_plots_and_survives_an_interrupt(site):
 
 
 @pytest.mark.parametrize("make", [make_venv, make_conda_style])
+@pytest.mark.slow
 def test_the_worker_is_the_kernels_python_and_imports_what_the_kernel_does(site, make):
     prefix = site.folder / "env"
     make(prefix)

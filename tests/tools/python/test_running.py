@@ -158,6 +158,7 @@ def test_a_cancelled_call_keeps_the_variables_and_those_queued_go_on_in_order(on
     assert on_each("seen").text == "[1, 3]"
 
 
+@pytest.mark.slow
 def test_code_that_ignores_interrupts_is_killed_in_the_end(python):
     python("import signal, time; x = 1")
     code = "signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(600)"

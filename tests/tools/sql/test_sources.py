@@ -85,6 +85,7 @@ def test_an_endless_result_ends_at_the_row_limit_and_says_so(shop, monkeypatch):
 
 @each_engine
 @pytest.mark.parametrize("how", ["timeout", "cancelled"])
+@pytest.mark.slow
 def test_a_stopped_write_is_rolled_back(shop, how):
     shop.configure(mode="unrestricted", seconds=2 if how == "timeout" else 120)
     pending = shop.start(f"DELETE FROM orders; {COUNTING} SELECT max(i) FROM n")

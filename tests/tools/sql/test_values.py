@@ -24,6 +24,7 @@ TYPES = """
 
 
 @pytest.mark.parametrize("shop", ["duckdb", "postgres"], indirect=True)
+@pytest.mark.slow
 def test_the_value_is_a_dataframe_with_faithful_types_and_every_row(shop):
     assert shop.site.script(TYPES, stderr=None).splitlines()[-1] == "336776 False True"
 
