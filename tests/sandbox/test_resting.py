@@ -208,7 +208,8 @@ def test_mounts_and_descriptors_do_not_pile_up(box, start):
         return int(mounts), kept, len(os.listdir(f"/proc/{keeper}/fd"))
 
     # Its parent, or a child on its way to exec, can hold the same pipe for a moment.
-    (keeper,) = eventually(lambda: len(found := [*keepers_of(worker.process)]) == 1 and found)
+    assert eventually(lambda: len([*keepers_of(worker.process)]) == 1)
+    (keeper,) = keepers_of(worker.process)
     worker.swap()
     before = counts()
     for _ in range(30):

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 import urllib.error
 import urllib.request
@@ -49,7 +50,8 @@ class Server:
         self.url = f"http://127.0.0.1:{port}{BASE_URL}"
         unused = ("jupyter_lsp", *(_FRONT_ENDS if app == "jupyter_server" else ()))
         self._argv = [
-            *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(sys.executable, "-Xfaulthandler", "-m", app),
+            *("--no-browser", "--allow-root", "--ip=127.0.0.1"),
             *(f"--port={port}", "--ServerApp.port_retries=0", f"--ServerApp.base_url={BASE_URL}"),
             *(f"--IdentityProvider.token={TOKEN}", f"--ServerApp.root_dir={site.workspace}"),
             *(f"--ServerApp.jpserver_extensions={name}=False" for name in unused),
@@ -72,7 +74,12 @@ class Server:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        self.process.wait(60)
+        try:
+            self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)
+            self.process.wait(10)
+            raise AssertionError(f"It did not stop:\n{self.log.read_text()[-20_000:]}") from None
 
     close = stop
 
