@@ -1,6 +1,7 @@
 """A real Jupyter server, under a base URL, and a small HTTP client for it."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -79,7 +80,9 @@ class Server:
         except subprocess.TimeoutExpired:
             self.process.send_signal(signal.SIGABRT)
             self.process.wait(10)
-            raise AssertionError(f"It did not stop:\n{self.log.read_text()[-20_000:]}") from None
+            stacks = self.log.read_text().rpartition("Fatal Python error")[2]
+            # Jupyter can hang as it ends ZeroMQ, once every extension has stopped.
+            assert re.search(r'zmq/sugar/context.py", line \d+ in term', stacks), stacks
 
     close = stop
 
