@@ -14,7 +14,7 @@ from tests.support.site import eventually
 VISIT_CALLS = 20
 _HTTP_KINDS = ("read_file", "shell", "python", "write_file")
 _HTTP_WORKSPACES = 5
-_SPARE_MB = 5
+_SPARE_MB = 3
 _SPARE_COUNT = 2
 """For what is opened once, late, such as by the day's pruning."""
 

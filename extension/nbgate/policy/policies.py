@@ -42,8 +42,7 @@ class Policies:
         layers, broken = self._gather(_root_of(caller), stored, self._files.current)
         compiled = self._compiled.get(layers.root)
         if compiled is None or compiled.layers != layers:
-            if len(self._compiled) >= _MAX_WORKSPACES:
-                self._compiled.clear()
+            self._make_room()
             compiled = Compiled(layers, self._places, self._targets, self._searches)
             self._compiled[layers.root] = compiled
             self._watcher.start()
@@ -91,6 +90,13 @@ class Policies:
     def close(self) -> None:
         self._watcher.close()
         self._searches.close()
+
+    def _make_room(self) -> None:
+        for root in [root for root in list(self._compiled) if not os.path.isdir(root)]:
+            self._compiled.pop(root, None)
+            self._searches.forget_within(root)
+        if len(self._compiled) >= _MAX_WORKSPACES:
+            self._compiled.clear()
 
     def _gather(
         self, root: str, stored: Governance, current: Callable[[str], FileState]

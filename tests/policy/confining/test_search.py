@@ -1,10 +1,12 @@
 """The searches for files to hide are kept between calls, and must never be out of date."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -215,3 +217,23 @@ def test_watches_are_bounded_and_given_back(tmp_path):
     (tmp_path / "0/.env").touch()
     assert search.found() == [f"{tmp_path}/0/.env"]
     assert watches() == before
+
+
+def test_nothing_is_kept_of_a_deleted_workspace_once_another_is_used(world):
+    def searched(folder):
+        return [top for _, top in world.policies._searches._kept if Path(top) == folder]
+
+    gone, stays, new = (world.root.parent / name for name in ("p", "p2", "q"))
+    for folder in (gone, stays):
+        folder.mkdir()
+        world.start_in(folder)
+        world.bounds()
+    assert searched(gone)
+    compiled = weakref.ref(world.policies._compiled[str(gone)])
+    gone.rmdir()
+    new.mkdir()
+    world.start_in(new)
+    world.bounds()
+    gc.collect()
+    assert (compiled(), searched(gone)) == (None, [])
+    assert searched(stays)

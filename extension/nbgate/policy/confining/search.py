@@ -98,6 +98,11 @@ class Searches:
                 found = sorted(tree.found) if listing else []
                 return [moved(path, real, query.top) for path in found], tree.version
 
+    def forget_within(self, folder: str) -> None:
+        with self._lock:
+            for key in [key for key in self._kept if within(key[1], folder)]:
+                self._forget(key)
+
     def close(self) -> None:
         self._watches.close()
 
@@ -123,8 +128,11 @@ class Searches:
     def _forget_oldest(self, now: float) -> bool:
         key, kept = next(iter(self._kept.items()))
         idle = _IDLE_SECONDS_IF_FULL if self._watches.is_full else _IDLE_SECONDS
-        is_due = len(self._kept) > _MAX_TREES or now - kept.used > idle
-        if not (is_due and kept.lock.acquire(blocking=False)):
+        return (len(self._kept) > _MAX_TREES or now - kept.used > idle) and self._forget(key)
+
+    def _forget(self, key: tuple[Query, str]) -> bool:
+        kept = self._kept[key]
+        if not kept.lock.acquire(blocking=False):
             return False
         try:
             del self._kept[key]
