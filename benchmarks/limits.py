@@ -169,7 +169,10 @@ CASES: dict[str, Callable[[], Step]] = {
 
 
 def measure(name: str, pipe: Pipe) -> None:
-    with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # The gate stays open.
+        closing(Site(Path(folder))) as site,
+    ):
         site.policy(POLICY)
         os.environ.update(site.variables)
         os.chdir(site.workspace)
