@@ -78,7 +78,8 @@ def in_the_code():
             *c("tools.files.edit", "MAX_REPLACEMENTS"),
         ],
         "`git_commit`: `paths`": c("tools.git_commit", "MAX_PATHS"),
-        "`sql`: `query`": c("tools.sql.tool", "MAX_QUERY"),
+        "`sql`: `query`": c("tools.sql.tool", "MAX_QUERY")
+        + c("tools.sql.language.syntax", "MAX_STATEMENTS"),
         "`sql`: `value`": c("tools.sql.job", "MAX_ROWS", "MAX_BYTES"),
         "`sql`: `value` over HTTP": c("tools.sql.job", "MAX_JSON_ROWS", "MAX_JSON_BYTES"),
         "`sql`: files beside a database outside the workspace": c(

@@ -158,3 +158,9 @@ def test_with_no_sandbox_a_read_asks(desk):
 def test_a_cell_cannot_pass_for_another_row_or_column(desk):
     text = desk.call("SELECT 'a' || chr(10) || 'b' a, 'c | d' b, 'NULL' c, '' d, NULL e").text
     assert text.endswith('\na\\nb | "c | d" | "NULL" | "" | NULL')
+
+
+def test_too_many_statements_are_refused_with_the_limit(either):
+    result = either.driver.start("sql", {"query": "SELECT 1;" * 10_001}).result()
+    assert result.status == "error"
+    assert "more than 10,000 statements, so nothing ran" in result.text

@@ -11,8 +11,10 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
+from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
 
+MAX_STATEMENTS = 10_000
 _HAS_BODY = {"TRIGGER", "FUNCTION", "PROCEDURE"}
 # sqlglot backtracks, for a time that doubles with each level of some constructs.
 _SPARE_NODES, _NODES_PER_TOKEN = 20_000, 10
@@ -52,6 +54,8 @@ def split(query: str, dialect: str) -> list[Piece]:
         groups = list(_grouped(_tokenizer(dialect)(dialect).tokenize(query), query))
     except SqlglotError:
         return [Piece(query.strip(), ())]
+    if len(groups) > MAX_STATEMENTS:
+        raise ToolError(f"The query has more than {MAX_STATEMENTS:,} statements, so nothing ran.")
     texts = [query[group[0].start : group[-1].end + 1] for group in groups]
     return [piece(text, dialect, _SPARE_NODES // len(texts)) for text in texts]
 
