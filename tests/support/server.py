@@ -1,7 +1,6 @@
 """A real Jupyter server, under a base URL, and a small HTTP client for it."""
 
 import json
-import re
 import signal
 import socket
 import subprocess
@@ -62,8 +61,10 @@ class Server:
         self.start()
 
     def start(self):
+        # It collects garbage as a user's does: see `collect_less` in scripts/test.
+        env = {name: value for name, value in self.site.env.items() if name != "PYTEST_VERSION"}
         with self.log.open("a") as log:
-            self.process = self.site.spawn(*self._argv, stdout=log, stderr=log)
+            self.process = self.site.spawn(*self._argv, stdout=log, stderr=log, env=env)
         eventually(self._answers, 120)
 
     def _answers(self):
@@ -81,8 +82,7 @@ class Server:
             self.process.send_signal(signal.SIGABRT)
             self.process.wait(10)
             stacks = self.log.read_text().rpartition("Fatal Python error")[2]
-            # Jupyter can hang as it ends ZeroMQ, once every extension has stopped.
-            assert re.search(r'zmq/sugar/context.py", line \d+ in term', stacks), stacks
+            raise AssertionError(f"The server did not stop{stacks}") from None
 
     close = stop
 
