@@ -104,7 +104,7 @@ class Transaction:
             coming = [(new + e.path[start:], e, e.after) for e in swap.entries if e.after]
             for path, entry, node in coming:
                 with _about(entry.path):
-                    build(path, entry, node, contents.of(node))
+                    build(path, entry, node, contents)
             for path, _, node in reversed(coming):
                 if node.form is Form.FOLDER and node.mode != USUAL_MODE:
                     set_mode(path, node.mode)

@@ -1,20 +1,18 @@
 """Make a change set's new files, links and folders under a temporary name."""
 
-import errno
-import hashlib
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 
+from nbgate.changes.contents import Contents
 from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
-from nbgate.changes.looking import chunks, reading
+from nbgate.changes.looking import reading
 from nbgate.changes.opening import opened_folder
 
 _RUNS_AS_OWNER = 0o6000
 
 
-def build(path: str, entry: Entry, node: Node, content: Path | None) -> None:
+def build(path: str, entry: Entry, node: Node, contents: Contents) -> None:
     """A folder stays open to its owner, since more is put in it."""
     parent, name = os.path.split(path)
     with opened_folder(parent) as folder:
@@ -22,13 +20,11 @@ def build(path: str, entry: Entry, node: Node, content: Path | None) -> None:
             os.mkdir(name, 0o777 if node.mode == USUAL_MODE else 0o700, dir_fd=folder)
         elif node.form is Form.LINK:
             os.symlink(node.target, name, dir_fd=folder)
-        elif content is None:
-            raise OSError(errno.ENOENT, "the copy of its content is gone")
         else:
             mode = 0o666 if node.mode == USUAL_MODE else 0o600
             descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
             try:
-                _fill(descriptor, node, content)
+                contents.write_into(descriptor, node)
                 _describe(descriptor, entry, node)
             finally:
                 os.close(descriptor)
@@ -45,16 +41,6 @@ def set_mode(path: str, mode: int) -> None:
                 os.fchmod(descriptor, mode)
             finally:
                 os.close(descriptor)
-
-
-def _fill(descriptor: int, node: Node, content: Path) -> None:
-    digest = hashlib.sha256()
-    with open(descriptor, "wb", closefd=False) as file:
-        for chunk in chunks(str(content)):
-            digest.update(chunk)
-            file.write(chunk)
-    if digest.hexdigest() != node.sha256:
-        raise OSError(errno.EIO, "the copy of its content is damaged")
 
 
 def _describe(descriptor: int, entry: Entry, node: Node) -> None:

@@ -1,5 +1,6 @@
 """Private copies of files, named by their SHA-256."""
 
+import errno
 import hashlib
 import os
 import secrets
@@ -23,6 +24,21 @@ class Contents:
 
     def make(self) -> Path:
         return disk.make_private(self.folder)
+
+    def has(self, node: Node | None) -> bool:
+        return self.of(node) is not None
+
+    def write_into(self, descriptor: int, node: Node) -> None:
+        """Fill an empty file with a stored content. Raises `OSError` if it is gone or damaged."""
+        if (content := self.of(node)) is None:
+            raise OSError(errno.ENOENT, "the copy of its content is gone")
+        digest = hashlib.sha256()
+        with open(descriptor, "wb", closefd=False) as file:
+            for chunk in chunks(str(content)):
+                digest.update(chunk)
+                file.write(chunk)
+        if digest.hexdigest() != node.sha256:
+            raise OSError(errno.EIO, "the copy of its content is damaged")
 
     def of(self, node: Node | None) -> Path | None:
         """The copy of a file, if there is one."""

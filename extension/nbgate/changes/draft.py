@@ -67,7 +67,7 @@ class Draft:
         return size <= self._room
 
     def can_undo(self, entry: Entry) -> bool:
-        return not entry.loses_content or self.contents.of(entry.before) is not None
+        return not entry.loses_content or self.contents.has(entry.before)
 
     def stage(self, found: Iterable[Found], *, still: bool = False) -> None:
         """Add changes, with copies of both sides. `still` says that their sources cannot change."""
@@ -168,15 +168,16 @@ class Draft:
             self.discard()
         return stuck
 
-    def close(self) -> None:
-        """When the call is over."""
+    def close(self) -> list[str]:
+        """End the call. Returns a sentence on each thing that the store dropped to make room."""
         self.shelf.release(self.key)
         with suppress(OSError):
             if not (self.staged or self.made):
                 disk.remove(self.home)
-                return
+                return []
             self.tidy()
-            self.shelf.note(self.contents.added)
+            return self.shelf.take_in(self)
+        return []
 
     def tidy(self) -> None:
         """Drop the copies that neither an undo nor a later apply needs."""
@@ -188,7 +189,7 @@ class Draft:
     def _with_earlier(self, entry: Entry) -> Entry:
         """If the file cannot be kept, the change stands as one that cannot be undone."""
         old = entry.before
-        if old is None or not entry.loses_content or self.contents.of(old):
+        if old is None or not entry.loses_content or self.contents.has(old):
             return entry
         if not self.has_room(old.size):
             return entry

@@ -19,7 +19,7 @@ def reversal(done: Sequence[Draft], into: Draft) -> list[Entry]:
             # After a change of mode alone, the next call is the one that kept the content.
             holder, earliest = first.get(entry.path, (draft, entry))
             first[entry.path] = (
-                draft if not holder.contents.of(earliest.before) else holder,
+                draft if not holder.contents.has(earliest.before) else holder,
                 earliest,
             )
             last[entry.path] = entry.after
@@ -30,7 +30,7 @@ def reversal(done: Sequence[Draft], into: Draft) -> list[Entry]:
         if entry.before == entry.after and (old is None or old.form is not Form.FILE or old.sha256):
             continue
         if old and old.form is Form.FILE and not entry.in_place:
-            if not holder.contents.of(old):
+            if not holder.contents.has(old):
                 raise Conflict(path, "cannot be restored, as its earlier content is not kept")
             into.contents.borrow(holder.contents, old)
             # With today's date, tools that go by dates see that it has changed.

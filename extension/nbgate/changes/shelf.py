@@ -58,6 +58,10 @@ class Shelf:
     def check_unclaimed(self, entries: Iterable[Entry], key: str) -> None:
         _check((e.path for e in entries if not (e.after and e.after.form is Form.FOLDER)), key)
 
+    def take_in(self, draft: Draft) -> list[str]:
+        self.note(draft.contents.added)
+        return []
+
     def note(self, added: int) -> None:
         """Count what a call has stored, and sweep if that is due."""
         tally = self.folder / "unswept"

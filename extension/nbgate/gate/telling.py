@@ -42,14 +42,16 @@ class Telling:
         if self.case is None or not (draft := self.case.scene.draft).home.exists():
             return end
         try:
-            return self._told(end, entry.record.call_id, ran)
+            end = self._told(end, entry.record.call_id, ran)
         except Exception:
             entry.report("The changes could not be described")
             counts = f"{len(draft.made)} changes were applied, and {len(draft.staged)} were not."
-            return replace(end, outcome=replace(end.outcome, text=f"{end.outcome.text}\n{counts}"))
+            end = _with_lines(end, [counts])
         finally:
             self.close()
-            draft.close()
+            dropped = draft.close()
+        self._way_back = "\n".join(filter(None, (self._way_back, *dropped)))
+        return _with_lines(end, dropped)
 
     def finished(
         self, entry: CallEntry, result: Result, screen: str = "", lines: int = 0
@@ -85,8 +87,7 @@ class Telling:
             undo = f"This cannot be undone: {counted(lost, 'file')} had no room to be kept."
             ways.insert(0, undo if lost else f"To undo: %tool undo {call_id}")
         self._way_back = "\n".join(ways)
-        text = "\n".join(filter(None, (outcome.text, *lines)))
-        return replace(end, outcome=replace(outcome, text=text))
+        return _with_lines(replace(end, outcome=outcome), lines)
 
     def close(self) -> None:
         if self._showing is not None:
@@ -103,6 +104,11 @@ class Telling:
                     after = draft.contents.copy(entry.path, after)
             entries.append(replace(entry, after=after))
         return entries
+
+
+def _with_lines(end: Ending, lines: Sequence[str]) -> Ending:
+    text = "\n".join(filter(None, (end.outcome.text, *lines)))
+    return replace(end, outcome=replace(end.outcome, text=text))
 
 
 def _them(entries: Sequence[Entry]) -> str:
