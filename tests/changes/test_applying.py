@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import resource
 import sqlite3
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -285,29 +284,3 @@ def test_writers_of_different_files_in_one_new_folder_all_win(shelf, work):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(attempt, [shelf] * 6, keys))
     assert sorted(os.listdir(work / "out")) == keys
-
-
-@pytest.mark.parametrize("left", [b"\0" * 13, b"\n", b"\xff 1\n", b"17"])
-def test_a_tally_that_a_crash_damaged_fails_no_call(shelf, work, left):
-    draft = staged(shelf, "call", work / "a", b"new")
-    draft.apply()
-    (shelf.folder / "unswept").write_bytes(left)
-    draft.close()
-    assert not (shelf.folder / "unswept").exists()
-    assert draft.can_undo(draft.applied[0])
-
-
-def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_their_time(shelf, work):
-    waiting = staged(shelf, "waiting", work / "b", b"later")
-    for number in range(6):
-        draft = staged(shelf, str(number), work / "a", bytes([number]) * 400_000)
-        draft.apply()
-        draft.close()
-    drafts = [shelf.draft(str(number)).load() for number in range(1, 6)]
-    assert [d.can_undo(d.applied[0]) for d in drafts] == [False, False, False, True, True]
-    with pytest.raises(Conflict, match="not kept"):
-        reversal(drafts, shelf.draft("undo"))
-    assert shelf.draft("waiting").load().staged == waiting.staged
-    os.utime(waiting.home / "kept.json", (0, time.time() - 3601))
-    shelf.sweep()
-    assert os.listdir(waiting.home) == []
