@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import forecast, linux
+from .namespaces import owner_ids
 from .pauses import Pauses
 from .resolve import Resolver, link_to
 from .rights import Rights
@@ -36,7 +37,7 @@ def _chmod(trap: Trap, file: bytes, first: int) -> None:
 
 
 def _chown(trap: Trap, file: bytes, first: int) -> None:
-    os.chown(file, trap.integer(first), trap.integer(first + 1))
+    os.chown(file, *owner_ids(trap, first))
 
 
 def _truncate(trap: Trap, file: bytes, first: int) -> None:
@@ -112,7 +113,7 @@ class Attributes:
                 handle, earlier = linux.open_exactly(path, os.O_PATH | os.O_NOFOLLOW), handle
                 os.close(earlier)
             if change is _chown and self._pauses.covers(path):
-                forecast.giving(os.fstat(handle), trap.integer(first), trap.integer(first + 1))
+                forecast.giving(os.fstat(handle), *owner_ids(trap, first))
             mode = trap.integer(first) & 0o7777 if change is _chmod else 0
             self._pauses.alter(trap, path, handle, _OPERATIONS.get(change, "metadata"), mode)
             os.fchdir(linux.proc())  # A sandbox's own /proc does not show the keeper.

@@ -1,15 +1,18 @@
 """Lets the keeper step between the host's view of files and the program's."""
 
 import contextlib
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
 from typing import Self
 
 from . import linux, tree
+from .traps import Trap, error
 
 _GET_OWNER = 0xB701
 _OWN_ROOT, _NEW_MOUNT_NAMESPACE, _NEW_USER_NAMESPACE = 0x200, 0x20000, 0x10000000
+_UNCHANGED = -1
 
 
 class Namespaces:
@@ -60,6 +63,31 @@ def enter_user_namespace() -> None:
             if name == "gid_map":
                 _write("/proc/self/setgroups", "deny")
             _write(f"/proc/self/{name}", f"{number} {number} 1")
+
+
+def owner_ids(trap: Trap, first: int) -> tuple[int, int]:
+    """The uid and gid arguments of a trapped `chown`, as the keeper's user namespace numbers them.
+
+    For an ordinary user, bubblewrap nests two user namespaces. The user has their usual ids in the
+    program's, and is 0 in the outer one, which the keeper has joined.
+    """
+    return _translate(trap, "uid_map", first), _translate(trap, "gid_map", first + 1)
+
+
+def _translate(trap: Trap, id_map: str, index: int) -> int:
+    if trap.integer(index) == _UNCHANGED:
+        return _UNCHANGED
+    number = trap.integer(index) & 0xFFFFFFFF
+    program, keeper = (
+        os.stat(f"{process}/ns/user", dir_fd=linux.proc()) for process in (trap.thread, "self")
+    )
+    for line in trap.file(id_map).splitlines():
+        inside, outside, count = map(int, line.split())
+        if inside <= number < inside + count:
+            # `outside` is in the reader's numbering, or in the parent's if both share a namespace.
+            return number if os.path.samestat(program, keeper) else outside + number - inside
+    # The kernel would say EINVAL, but outside a sandbox another's id gives EPERM.
+    raise error(errno.EPERM)
 
 
 @contextlib.contextmanager
