@@ -98,11 +98,11 @@ def system(packages: "list[str]", advise: bool = True) -> bool:
     is_root = os.geteuid() == 0
     if is_root or (shutil.which("sudo") and _quietly(["sudo", "-n", "true"])):
         say(f"Installing {', '.join(packages)}")
-        prefix = ["env", "DEBIAN_FRONTEND=noninteractive"]
+        prefix = [*([] if is_root else ["sudo", "-n"]), "env", "DEBIAN_FRONTEND=noninteractive"]
         # A failed update of some other repository need not stop the install.
-        if [_quietly(["sudo", "-n"] * (not is_root) + prefix + step) for step in steps][-1]:
+        if [_quietly(prefix + step) for step in steps][-1]:
             return True
-    command = " && ".join("sudo " * (not is_root) + shlex.join(step) for step in steps)
+    command = " && ".join(shlex.join(step if is_root else ["sudo", *step]) for step in steps)
     if advise:
         say(f"To install {', '.join(packages)}, run:\n    {command}")
     return False

@@ -1,5 +1,6 @@
 import gc
 import logging
+import os
 from contextlib import closing
 
 import pytest
@@ -10,13 +11,28 @@ from tests.support.postgres import Postgres
 from tests.support.site import Site
 
 
+def pytest_addoption(parser):
+    text = "leave out slow tests, and run the rest on one sandbox, store or kernel each"
+    parser.addoption("--quick", action="store_true", help=text)
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    variants.thin(items)
+def pytest_collection_modifyitems(config, items):
+    left_out = set()
+    if config.getoption("quick"):
+        left_out.update(variants.repeats(items), _marked(items, "slow"))
+    if os.geteuid() != 0:
+        left_out.update(_marked(items, "root"))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
     # A file stays with one worker, and so do all that share the kernel with every framework in it.
     for item in items:
         group = "lab" if "shared_lab" in item.fixturenames else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def _marked(items, name):
+    return [item for item in items if item.get_closest_marker(name)]
 
 
 def pytest_collection():

@@ -48,8 +48,9 @@ def _usage(program, arguments):
     here = Path(sys.executable).parent
     if program == ".venv/bin/uv":
         return subprocess.check_output([here / "uv", *arguments[:2], "--help"], text=True)
-    if program == "scripts/test" and arguments not in ([], ["--all"]):
-        return subprocess.check_output([here / "pytest", "--noconftest", "--help"], text=True)
+    if program == "scripts/test":
+        pytest = subprocess.check_output([here / "pytest", "--noconftest", "--help"], text=True)
+        return pytest + (REPOSITORY / program).read_text()
     files = [REPOSITORY / f"{program}{ending}" for ending in ("", ".py", "/__main__.py")]
     sources = [file.read_text() for file in files if file.is_file()]
     assert sources, f"there is no {program}"

@@ -102,7 +102,7 @@ def test_a_program_in_the_view_can_be_started(box):
     assert box.bash("./run.sh", staged=box.layer(), hidden=(box.file(".env"),)).out == "ran\n"
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
+@pytest.mark.root
 def test_root_can_stage_what_belongs_to_others(box):
     for path in (box.workspace, box.file("theirs", "old")):
         os.chown(path, 1234, 5678)

@@ -1,12 +1,10 @@
-"""Mark as slow all but one of a test's runs on each sandbox, way of staging, store or kernel.
+"""For `--quick`: pick one of a test's runs on each sandbox, way of staging, store or kernel.
 
-The one that is left depends on the test's name alone, so each variant keeps a share of the tests.
+The one that is kept depends on the test's name alone, so each variant keeps a share of the tests.
 """
 
 import zlib
 from collections import defaultdict
-
-import pytest
 
 from tests.support.desk import WAYS
 
@@ -22,7 +20,8 @@ VARIANTS = {
 }
 
 
-def thin(items):
+def repeats(items):
+    """The runs that are not kept."""
     groups = defaultdict(list)
     for item in items:
         if hasattr(item, "callspec") and not item.get_closest_marker("every_variant"):
@@ -30,8 +29,7 @@ def thin(items):
             groups[item.path, item.originalname, *others].append(item)
     for (_, name, *_), group in groups.items():
         del group[zlib.crc32(name.encode()) % len(group)]
-        for item in group:
-            item.add_marker(pytest.mark.slow)
+        yield from group
 
 
 def _varies(value):
