@@ -51,6 +51,7 @@ def in_the_code():
         "Text that is compared for a card": c("tools.diffs.inside.worker", "MAX_TEXT_BYTES"),
         "Memory for a card's summary": [c("tools.diffs.sandboxed", "MEMORY_MB")[0] * MB],
         "Time": [DEFAULT.sandbox.timeout_seconds, *c("tools.programs.access", "MAX_SECONDS")],
+        "Processes that outlive a `shell` command": c("tools.programs.pump", "GRACE_SECONDS"),
         "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
         "Processes and threads": [Confinement.max_processes],
         "One file": [Confinement.max_file_mb * 2**20],

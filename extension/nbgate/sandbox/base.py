@@ -54,6 +54,9 @@ class Confinement:
     """Processes and threads alive at one time."""
     max_file_mb: int = 1024 * 1024
     """The size of any one file that it writes."""
+    waits_for_leftovers: bool = False
+    """Whether processes that outlive the program run on until they end or the caller kills them.
+    Otherwise they are killed with it."""
 
 
 class Sandbox(Protocol):

@@ -36,7 +36,8 @@ class Process:
         self._report: str | list[str] | None = []
         """Of the last rest: why it failed, or what stays writable. `None` until it is read."""
         self._scratch = scratch
-        self._exit_code: int | None = None
+        self._exit: wire.Exit | None = None
+        """The keeper's last word on the program. `None` until it is read."""
         self._waiting = threading.Lock()
         self._closing = threading.Lock()
         self._closed = False
@@ -44,15 +45,29 @@ class Process:
         self._stands_by = stands_by
 
     def fileno(self) -> int:
-        """Readable once the program has ended and the rest of its tree has been killed."""
+        """Readable once the program has ended and the rest of its tree has been killed.
+
+        With `waits_for_leftovers` it can be readable once before that. See `has_leftovers`.
+        """
         return self._keeper.fileno()
 
     def wait(self) -> int:
         """The exit code, or 128 + N if signal N ended the program."""
+        return self._final_exit().code
+
+    def has_leftovers(self) -> bool:
+        """Whether the program has ended ahead of processes that it started, which still run.
+
+        Ask each time that `fileno` is readable. Until then, this blocks.
+        """
         with self._waiting:
-            if self._exit_code is None:
-                self._exit_code = self._receive_exit_code()
-            return self._exit_code
+            if self._exit is None or self._exit.has_leftovers:
+                self._exit = self._receive_exit()
+            return self._exit.has_leftovers
+
+    def killed_leftovers(self) -> tuple[wire.Leftover, ...]:
+        """Wait as `wait` does. Returns the processes that outlived the program and were killed."""
+        return tuple(self._final_exit().killed)
 
     @property
     def stands_by(self) -> bool:
@@ -67,7 +82,7 @@ class Process:
         """Start a program in a sandbox that stands by. Its output ends with no end of file."""
         with self._resting:
             self.settled()
-            self._exit_code, self._stands_by = None, False
+            self._exit, self._stands_by = None, False
             self._order(json.dumps(list(argv)))
 
     def interrupt(self) -> None:
@@ -109,7 +124,7 @@ class Process:
         self.wait()
         with self._waiting:
             if self._stands_by:
-                self._receive_exit_code()
+                self._receive_exit()
         with self._resting, self._closing:
             if not self._closed:
                 self._closed = True
@@ -138,13 +153,19 @@ class Process:
             self._report = report
         return report
 
-    def _receive_exit_code(self) -> int:
+    def _final_exit(self) -> wire.Exit:
+        with self._waiting:
+            while self._exit is None or self._exit.has_leftovers:
+                self._exit = self._receive_exit()
+            return self._exit
+
+    def _receive_exit(self) -> wire.Exit:
         self._stands_by = False
         try:
-            said = wire.receive(self._keeper)
+            ended = wire.Exit.decode(wire.receive(self._keeper))
         except (EOFError, ConnectionError):
             # The keeper was killed, and the tree with it, before it could tidy up.
             self._scratch.remove()
-            return 128 + signal.SIGKILL
-        self._stands_by = said.endswith(wire.STANDS_BY)
-        return int(said.removesuffix(wire.STANDS_BY))
+            return wire.Exit(128 + signal.SIGKILL)
+        self._stands_by = ended.stands_by
+        return ended

@@ -78,6 +78,7 @@ def build(
         memory_mb=confinement.memory_mb,
         max_processes=confinement.max_processes,
         max_file_mb=confinement.max_file_mb,
+        waits_for_leftovers=confinement.waits_for_leftovers,
     )
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox, request
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.network.proxy import Proxy, Service
+from nbgate.tools.programs import leftovers
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked import blocked, discarded
 from nbgate.tools.programs.environment import find_program
@@ -96,7 +98,7 @@ class _ShellPlan(Plan):
     def run(self, context: Context) -> Outcome:
         self.preview()
         sandbox = self._scene.sandbox()
-        confinement = self._access.confine(self._parsed)
+        confinement = replace(self._access.confine(self._parsed), waits_for_leftovers=True)
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         context.conceal(self._access.lent.secrets)
@@ -123,12 +125,17 @@ class _ShellPlan(Plan):
             wants = wanted(ending, confinement, scene, written)
         if self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes:
             hints.append(READ_ONLY)
+        notes = []
+        if code:
+            notes.append(f"It failed with exit code {code}, so it may have stopped halfway.")
+        if ending.killed:
+            hints.append(leftovers.for_model(ending.killed))
+            notes.append(leftovers.for_user(ending.killed))
         return Outcome(
             " ".join([f"Exit code {code}.", *refusals, *hints]),
             ErrorCode.TOOL_FAILED if code else None,
             code,
-            notes=(f"It failed with exit code {code}, so it may have stopped halfway.",)
-            * bool(code),
+            notes=tuple(notes),
             wants=wants,
         )
 
@@ -169,4 +176,4 @@ class _ShellPlan(Plan):
             script.write(encoded)
             script.seek(0)
             command, descriptors = _FROM_DESCRIPTOR, [script.fileno()]
-        return [bash, "--noprofile", "--norc", "-c", "--", command, "bash"], descriptors
+        return [bash, *leftovers.BASH_OPTIONS, command, "bash"], descriptors

@@ -58,7 +58,8 @@ def start(job: Job) -> None:
         enter_user_namespace()
     orders, theirs = socket.socketpair()
     job.cleanup.enter_context(orders).setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-    orders.sendall(standby.PREAMBLE * (not request.argv) + b"echo >&0\n")
+    keeps_shell = standby.keeps_shell(request)
+    orders.sendall((standby.PREAMBLE if keeps_shell else b"") + b"echo >&0\n")
     with theirs:
         listeners = _spawn(job, theirs.fileno())
     mounts, bars = Mounts(job, layout), Bars(job, layout)
@@ -76,14 +77,17 @@ def start(job: Job) -> None:
     if request.proxied:
         job.listen_for_proxy()
     script = _script(job)
-    admit = job.questions.admit if request.argv else standby.Standby(job, orders, script).admit
+    admit = standby.Standby(job, orders, script).admit if keeps_shell else job.questions.admit
     for fd in listeners:
         handlers = making.Maker(job, layout, bars, namespaces, resolver).handlers()
         handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
         job.readers[fd] = Listener(fd, handlers, admit).answer_next
     if request.argv:
         job.refresh()
-        orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
+        if keeps_shell:
+            job.run(request.argv)
+        else:
+            orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
 
 
 def _spawn(job: Job, stdin: int) -> list[int]:
@@ -92,7 +96,7 @@ def _spawn(job: Job, stdin: int) -> list[int]:
     os.close(writer)
     job.fds.append(rules)
     argv = [job.request.helper, *_OPTIONS.split(), "--seccomp", str(len(job.fds))]
-    argv += () if job.request.argv else standby.OPTIONS
+    argv += standby.OPTIONS if standby.keeps_shell(job.request) else ()
     for path in _PROGRAM_FOLDERS:
         if os.path.islink(path):
             argv += ["--symlink", os.readlink(path), path]

@@ -57,8 +57,8 @@ class Job:
         """Whether a program may have left something that another would find."""
         self.run: Callable[[list[str]], None] = lambda _: None
         """Starts a program in a sandbox that stands by."""
-        self.has_run: Callable[[int], None] = lambda _: None
-        """Takes that program's exit code."""
+        self.has_run: Callable[[int, bool], None] = lambda *_: None
+        """Takes that program's exit code, and whether the sandbox has any other process."""
         self.readers: dict[int, Callable[[], None]] = {}
         """What to do when a descriptor becomes readable."""
         self.chores: list[Callable[[], None]] = []

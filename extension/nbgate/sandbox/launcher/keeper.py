@@ -8,11 +8,12 @@ import socket
 import time
 from collections.abc import Callable
 
-from . import limits, linux, seatbelt, tree, wire
+from . import leftovers, limits, linux, seatbelt, tree, wire
 from .job import Job, StartFailed
 from .resting import Resting
 
 _MEASURE_SECONDS = 0.1
+_LEFTOVER_POLL_SECONDS = 0.005
 _KILLED = 128 + signal.SIGKILL
 
 
@@ -47,27 +48,33 @@ class Keeper:
     def __init__(self, gate: socket.socket) -> None:
         self._gate = gate
         self._exit_code: int | None = None
+        """Set once the keeper is to kill what is left, and end."""
+        self._early_code: int | None = None
+        """The exit code of a program that has ended ahead of processes that it started."""
         self._signals = watch_signals(signal.SIGCHLD, signal.SIGTERM)
         linux.adopt_orphans()
         text, fds = wire.receive_with_fds(gate)
         self._job = Job(wire.Request.decode(text), fds)
         self._job.is_called_off = lambda: bool(select.select([gate], [], [], 0)[0])
-        self._job.has_run = self._report
+        self._job.has_run = self._has_run
         self._poll = select.poll()
 
     def run(self) -> None:
-        job = self._job
+        job, killed = self._job, []
         with job.cleanup:
             try:
                 if self._start():
                     self._watch()
+                if self._early_code is not None:
+                    killed = leftovers.describe(leftovers.running(job.helpers))
             finally:
                 if job.child:
                     with contextlib.suppress(OSError):
                         os.killpg(job.child, signal.SIGKILL)
                 tree.kill_all()
         os.close(job.fds[1])
-        wire.send(self._gate, str(_KILLED if self._exit_code is None else self._exit_code))
+        code = _KILLED if self._exit_code is None else self._exit_code
+        wire.send(self._gate, wire.Exit(code, killed=killed).encode())
 
     def _start(self) -> bool:
         job, failure = self._job, ""
@@ -94,13 +101,19 @@ class Keeper:
             if self._job.is_idle:
                 poll.poll()
                 due = time.monotonic() + _MEASURE_SECONDS
-            for fd, events in poll.poll(max(0, due - time.monotonic()) * 1000):
+            wait = max(0, due - time.monotonic())
+            if self._early_code is not None:
+                # Under bubblewrap they are not the keeper's children, so no signal tells their end.
+                wait = min(wait, _LEFTOVER_POLL_SECONDS)
+            for fd, events in poll.poll(wait * 1000):
                 if events & select.POLLIN or fd == self._gate.fileno():
                     readers[fd]()
                 elif events & select.POLLHUP:
                     del readers[fd]
                 if fd not in readers:
                     poll.unregister(fd)
+            if self._early_code is not None and not leftovers.running(self._job.helpers):
+                self._end(self._early_code)
             if (now := time.monotonic()) >= due:
                 cpu = time.process_time()
                 for chore in (self._measure, *self._job.chores):
@@ -108,13 +121,21 @@ class Keeper:
                 # However much there is to look at, this takes a twentieth of a core at most.
                 due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
 
-    def _report(self, code: int) -> None:
+    def _has_run(self, code: int, has_others: bool) -> None:
         """Anything that is still to be read, such as a connection, is a trace as well."""
-        if self._job.is_marked or self._exit_code is not None or self._poll.poll(0):
-            self._end(code)
+        if has_others or self._job.is_marked or self._exit_code is not None or self._poll.poll(0):
+            self._program_ended(code, has_others)
         else:
             self._job.is_idle = True
-            wire.send(self._gate, f"{code}{wire.STANDS_BY}")
+            wire.send(self._gate, wire.Exit(code, stands_by=True).encode())
+
+    def _program_ended(self, code: int, has_others: bool) -> None:
+        is_first_end = self._exit_code is None and self._early_code is None
+        if has_others and is_first_end and self._job.request.waits_for_leftovers:
+            self._early_code = code
+            wire.send(self._gate, wire.Exit(code, has_leftovers=True).encode())
+        else:
+            self._end(code)
 
     def _obey(self) -> None:
         if not self._gate.recv(1):
@@ -132,11 +153,14 @@ class Keeper:
             self._end(_KILLED)
 
     def _reap_children(self) -> None:
+        code, has_others = None, False
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._job.child:
                     code = os.waitstatus_to_exitcode(ended[1])
-                    self._end(code if code >= 0 else 128 - code)
+            has_others = True
+        if code is not None:
+            self._program_ended(code if code >= 0 else 128 - code, has_others)
 
     def _measure(self) -> None:
         if self._exit_code is None and (limit := limits.exceeded(self._job.request)):
@@ -151,4 +175,4 @@ class Keeper:
 
     def _end(self, code: int) -> None:
         if self._exit_code is None:
-            self._exit_code = code
+            self._exit_code = code if self._early_code is None else self._early_code

@@ -4,6 +4,9 @@ Its shell stays, as process 1, and starts each program that is ordered. The sand
 only if the last left no trace. Whatever could outlast a program is trapped, so that is known for
 certain: any write or name, even in a temporary folder, any connection, any object that processes
 share, any change to another process, and any process that still runs.
+
+A single program whose leftover processes are waited for is started by such a shell too. Without
+it, bubblewrap would kill them, unseen, the moment that the program ends.
 """
 
 import contextlib
@@ -16,6 +19,7 @@ from . import targets
 from .job import Job
 from .seccomp import TRAP, Rule, each
 from .traps import Handler, Trap
+from .wire import Request
 
 OPTIONS = ("--as-pid-1",)
 """No program can then stop or kill the shell."""
@@ -31,6 +35,11 @@ HANDLERS: dict[str, Handler] = dict.fromkeys(RULES, Trap.proceed)
 _RUN = "({script}) 2>&9 9>&-; code=$?; kill -0 -1 && code=$code+; echo $code >&0\n"
 
 
+def keeps_shell(request: Request) -> bool:
+    """Whether the sandbox's shell stays as process 1, where otherwise it becomes the program."""
+    return not request.argv or request.waits_for_leftovers
+
+
 class Standby:
     def __init__(self, job: Job, shell: socket.socket, script: Callable[[list[str]], str]) -> None:
         self._job, self._shell, self._script = job, shell, script
@@ -38,6 +47,7 @@ class Standby:
         job.helpers.add(job.program)
         job.readers[shell.fileno()] = self._hear
         job.run, job.is_idle = self._run, True
+        job.is_marked |= bool(job.request.argv)  # One made for a program traps too little to tell.
 
     def admit(self, trap: Trap) -> None:
         self._job.questions.admit(trap)
@@ -61,5 +71,4 @@ class Standby:
         if not (code := said.removesuffix(b"+")).isdigit():
             del self._job.readers[self._shell.fileno()]  # Its own end tells the rest.
             return
-        self._job.is_marked |= code != said
-        self._job.has_run(int(code))
+        self._job.has_run(int(code), code != said)

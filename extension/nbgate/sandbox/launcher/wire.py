@@ -1,14 +1,17 @@
 """What the gate, the launcher and a keeper say to each other.
 
 The gate sends a keeper one `Request`. The keeper answers with why it failed, or with an empty text
-once the program runs, and later with the exit code. The gate may send `INTERRUPT` at any time, and
+once the program runs, and later with an `Exit`. The gate may send `INTERRUPT` at any time, and
 asks for a kill by closing its side, which its own death does too.
+
+With `waits_for_leftovers`, processes that outlive the program run on. The keeper then sends one
+`Exit` at once, and a second when the last of them has ended or the gate has had them killed.
 
 On a second socket the gate sends `WAKE`, or the new layers for a rest, which the keeper answers
 with why it failed or with the files that stay writable. On a third, the keeper asks about writes.
 
 A request with no `argv` is for a sandbox that stands by. An `argv` on the second socket then starts
-a program. If `STANDS_BY` follows its exit code, the sandbox can take another.
+a program. Its `Exit` says whether the sandbox can take another.
 """
 
 import json
@@ -20,7 +23,6 @@ from typing import NamedTuple, Self
 
 INTERRUPT = b"i"
 WAKE = "wake"
-STANDS_BY = " and stands by"
 REFUSED = "The sandbox refused to write"
 """Starts the line on the program's stderr that names a barred path, in JSON, and says why."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -72,6 +74,7 @@ class Request:
     memory_mb: int | None
     max_processes: int
     max_file_mb: int
+    waits_for_leftovers: bool = False
     helper: str = ""
     max_abi: int | None = None
 
@@ -82,6 +85,36 @@ class Request:
     def decode(cls, text: str) -> Self:
         fields = json.loads(text)
         return cls(**fields | {"barred": [Bar(*bar) for bar in fields["barred"]]})
+
+
+class Leftover(NamedTuple):
+    """A process that was still running after the program had ended, and was killed."""
+
+    name: str
+    """As the kernel has it: the start of its executable's or script's file name."""
+    argv: list[str]
+    """Its first arguments, each of them whole."""
+    is_cut: bool
+    """Whether it has more arguments than those."""
+
+
+class Exit(NamedTuple):
+    """How a program ended."""
+
+    code: int
+    stands_by: bool = False
+    """Whether the sandbox can take another program."""
+    has_leftovers: bool = False
+    """Whether processes that it started still run. If so, another `Exit` follows."""
+    killed: Sequence[Leftover] = ()
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        fields = json.loads(text)
+        return cls(**fields | {"killed": [Leftover(*each) for each in fields["killed"]]})
 
 
 def send(channel: socket.socket, text: str, fds: Sequence[int] = ()) -> None:

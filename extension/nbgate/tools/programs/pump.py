@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from nbgate.core.errors import ErrorCode
 from nbgate.core.words import Stream
-from nbgate.sandbox import Process
+from nbgate.sandbox import Leftover, Process
 from nbgate.tools.base import Context
+
+GRACE_SECONDS = 1
+"""How long processes that outlive a program get to end by themselves, as `tee` in `>(tee)` does."""
 
 # The clock can stand still just short of the deadline for as long as a card waits.
 _TICK_SECONDS = 0.05
@@ -24,13 +27,15 @@ class Ending:
     """`TIMEOUT` or `CANCELLED`, if the program did not end by itself."""
     tails: dict[Stream, str]
     """The end of each stream, in which to look for the cause of a failure."""
+    killed: tuple[Leftover, ...] = ()
+    """The processes that were still running after the program had ended by itself."""
 
 
 def pump(process: Process, context: Context, seconds: float) -> Ending:
     """When this returns, the program's whole tree is gone."""
     output = _Output(process, context)
     deadline = context.clock() + seconds
-    timed_out = False
+    has_ended = timed_out = False
     with selectors.DefaultSelector() as selector, context.cancellation.calling(process.kill):
         for descriptor in (process.fileno(), *output.streams):
             selector.register(descriptor, selectors.EVENT_READ)
@@ -38,18 +43,23 @@ def pump(process: Process, context: Context, seconds: float) -> Ending:
             wait = min(max(deadline - context.clock(), _TICK_SECONDS), 3600)
             ready = [key.fd for key, _ in selector.select(wait)]
             if process.fileno() in ready:
-                break
-            if timed_out := context.clock() >= deadline:
+                if not process.has_leftovers():
+                    break
+                has_ended, deadline = True, context.clock() + GRACE_SECONDS
+                continue
+            if context.clock() >= deadline:
+                timed_out = not has_ended
                 process.kill()
                 break
             for descriptor in ready:
                 if not output.forward(descriptor):
                     selector.unregister(descriptor)
-    exit_code = process.wait()
+    exit_code, killed = process.wait(), process.killed_leftovers()
     output.drain()
-    cancelled = ErrorCode.CANCELLED if context.cancellation.cancelled and exit_code else None
+    was_cancelled = context.cancellation.cancelled and (exit_code or killed)
+    cancelled = ErrorCode.CANCELLED if was_cancelled else None
     tails = {stream: tail.decode(errors="replace") for stream, tail in output.tails.items()}
-    return Ending(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails)
+    return Ending(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails, killed)
 
 
 class _Output:

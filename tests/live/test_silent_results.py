@@ -1,0 +1,143 @@
+"""Where the sandbox would change a result, it either does not, or says so."""
+
+import os
+import time
+
+import pytest
+
+from nbgate.sandbox.backends import Backend
+from nbgate.tools.programs import pump
+from tests.support.desk import WAYS, Desk
+from tests.support.site import running
+
+KILLED = "killed when the command ended"
+SECONDS = f"271{os.getpid()}"
+"""A time to sleep for, by which this test run's processes can be told from any other's."""
+POOL = """\
+import multiprocessing, joblib
+from multiprocessing import shared_memory
+
+if __name__ == "__main__":
+    block = shared_memory.SharedMemory(create=True, size=8)
+    block.close()
+    block.unlink()
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        print(sum(pool.map(abs, [-1, -2])))
+    print(sum(joblib.Parallel(n_jobs=2)(joblib.delayed(abs)(n) for n in (-3, -4))))
+"""
+
+
+def _desk(request, driver, way):
+    desk = Desk(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
+    desk.configure(mode="unrestricted")
+    request.addfinalizer(lambda: driver.gate.detach(desk.name))
+    return desk
+
+
+@pytest.fixture(params=WAYS)
+def desk(request, shared_driver):
+    return _desk(request, shared_driver, request.param)
+
+
+@pytest.fixture
+def overlay(request, shared_driver):
+    return _desk(request, shared_driver, "overlay")
+
+
+@pytest.fixture(params=["spare", "fresh"])
+def either_sandbox(request, monkeypatch):
+    if request.param == "fresh":
+        monkeypatch.setattr(Backend, "can_stand_by", False)
+
+
+@pytest.fixture
+def long_grace(monkeypatch):
+    """For processes that end by themselves, however busy the machine is."""
+    monkeypatch.setattr(pump, "GRACE_SECONDS", 60)
+
+
+@pytest.mark.every_variant
+@pytest.mark.usefixtures("either_sandbox")
+def test_a_background_job_that_is_killed_is_named_in_the_result(desk):
+    result = desk.unasked(f"nohup sleep {SECONDS} > log & sleep 0.1")
+    assert (result.ok, result.exit_code) == (True, 0)
+    assert f"A background process was {KILLED}: `sleep {SECONDS}`." in result.text
+    assert not running(f"sleep\x00{SECONDS}")
+    assert desk.unasked("echo next").text == "next\nExit code 0."
+
+
+@pytest.mark.parametrize("way", ["overlay", "overlay-landlock"])
+def test_the_card_names_a_killed_job_before_its_files_are_applied(overlay, way):
+    overlay.go(way)
+    overlay.put("job.sh", "echo started; sleep 900; echo done\n")
+    pending = overlay.start("nohup sh job.sh > log & sleep 0.1")
+    pending.approve()
+    (warning,) = (each for each in pending.confirmation.question.warnings if KILLED in each)
+    assert "`sh job.sh`, `sleep 900`" in warning
+    assert pending.result().ok
+    assert overlay.read("log") == "started\n"
+
+
+@pytest.mark.usefixtures("either_sandbox")
+def test_a_daemon_is_named_and_the_exit_code_stays_the_commands(desk):
+    result = desk.unasked(f"setsid -f sleep {SECONDS} >/dev/null 2>&1; exit 3")
+    assert result.exit_code == 3
+    assert f"{KILLED}: `sleep {SECONDS}`." in result.text
+    assert not running(f"sleep\x00{SECONDS}")
+
+
+def test_many_jobs_are_counted_and_a_few_named(overlay):
+    command = "for n in 1 1 2 3 4 5 6 7; do sleep 900$n & done"
+    assert (
+        f"8 background processes were {KILLED}: `sleep 9001` (2 times), `sleep 9002`, "
+        "`sleep 9003`, `sleep 9004`, `sleep 9005` and 2 more."
+    ) in overlay.unasked(command).text
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("{ sleep 900; :; } &", "a subshell, `sleep 900`"),
+        (f"sleep 900 {'0' * 200} &", "`sleep 900 …`"),
+        (r"exec -a $'two\nlines' sleep 900 &", "`sleep`"),
+    ],
+    ids=["subshell", "long", "unprintable"],
+)
+def test_a_name_is_short_and_on_one_line(overlay, command, name):
+    assert f"{KILLED}: {name}." in overlay.unasked(command).text
+
+
+@pytest.mark.usefixtures("either_sandbox", "long_grace")
+def test_what_ends_by_itself_gets_to_finish_and_raises_no_alarm(desk):
+    for command in (
+        "true & sleep 0.1",
+        "(true &); sleep 0.1",
+        "yes | head -1",
+        "echo whole > >(sleep 0.2; tee log)",
+        "setsid -f sh -c 'sleep 0.1; (sleep 0.1; echo late > late) &'",
+    ):
+        result = desk.unasked(command)
+        assert (result.ok, KILLED in result.text) == (True, False), command
+    assert (desk.read("log"), desk.read("late")) == ("whole\n", "late\n")
+
+
+@pytest.mark.usefixtures("long_grace")
+def test_the_helpers_of_process_pools_raise_no_alarm(desk):
+    desk.put("pool.py", POOL)
+    assert desk.unasked("python pool.py").text == "3\n7\nExit code 0."
+
+
+def test_a_command_that_ended_in_time_does_not_time_out_for_its_job(overlay, monkeypatch):
+    monkeypatch.setattr(pump, "GRACE_SECONDS", 2.5)
+    result = overlay.unasked("sleep 900 &", timeout=2)
+    assert (result.ok, KILLED in result.text) == (True, True)
+
+
+@pytest.mark.parametrize("way", ["pause", "pause-bubblewrap"])
+def test_the_grace_stands_still_while_a_card_waits(overlay, way):
+    overlay.go(way)
+    pending = overlay.start("echo whole > >(tee log)")
+    pending.asked()
+    time.sleep(pump.GRACE_SECONDS + 0.5)
+    result = pending.answer(True).result()
+    assert (result.ok, KILLED in result.text, overlay.read("log")) == (True, False, "whole\n")
