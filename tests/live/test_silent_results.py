@@ -1,10 +1,15 @@
 """Where the sandbox would change a result, it either does not, or says so."""
 
 import os
+import subprocess
+import sys
 import time
 
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
+from nbgate.core.events import Shown
 from nbgate.sandbox.backends import Backend
 from nbgate.tools.programs import pump
 from tests.support.desk import WAYS, Desk
@@ -25,6 +30,7 @@ if __name__ == "__main__":
         print(sum(pool.map(abs, [-1, -2])))
     print(sum(joblib.Parallel(n_jobs=2)(joblib.delayed(abs)(n) for n in (-3, -4))))
 """
+PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()\n"
 
 
 def _desk(request, driver, way):
@@ -141,3 +147,63 @@ def test_the_grace_stands_still_while_a_card_waits(overlay, way):
     time.sleep(pump.GRACE_SECONDS + 0.5)
     result = pending.answer(True).result()
     assert (result.ok, KILLED in result.text, overlay.read("log")) == (True, False, "whole\n")
+
+
+@pytest.mark.parametrize("way", ["overlay", "pause-bubblewrap"])
+def test_a_notebook_that_is_run_in_the_shell_keeps_its_plots(overlay, way):
+    overlay.go(way, "unrestricted")
+    overlay.put("plot.ipynb", nbformat.writes(new_notebook(cells=[new_code_cell(PLOT)])))
+    result = overlay.unasked("jupyter nbconvert --to notebook --execute --inplace plot.ipynb")
+    assert result.ok, result.text
+    (cell,) = nbformat.reads(overlay.read("plot.ipynb"), 4).cells
+    assert [set(output.get("data", ())) for output in cell.outputs] == [{"image/png", "text/plain"}]
+
+
+@pytest.mark.parametrize("settings", [None, "backend: TkAgg"])
+def test_a_script_and_the_python_tool_plot_with_no_window(overlay, settings):
+    if settings:
+        overlay.put("matplotlibrc", settings)
+    overlay.put("plot.py", f"{PLOT}plt.savefig('plot.png')\nprint(plt.get_backend().lower())")
+    assert overlay.unasked("python plot.py").stdout == "agg\n"
+    assert (overlay.root / "plot.png").read_bytes().startswith(b"\x89PNG")
+    pending = overlay.start(PLOT, "python")
+    assert pending.result().ok
+    assert len(pending.of_kind(Shown)) == 1
+
+
+def directly(desk, command):
+    done = subprocess.run(["bash", "-c", command], cwd=desk.root, capture_output=True, check=True)
+    return done.stdout.decode()
+
+
+@pytest.mark.parametrize("names", ["LANG", "LC_ALL", "LC_COLLATE LC_NUMERIC LC_TIME"])
+def test_sorting_numbers_and_dates_follow_the_users_locale(overlay, monkeypatch, names):
+    directly(overlay, "localedef -i de_DE -f UTF-8 ./de_DE.UTF-8")
+    for name in [name for name in os.environ if name.startswith("LC_")]:
+        monkeypatch.delenv(name)
+    for name in names.split():
+        monkeypatch.setenv(name, "de_DE.UTF-8")
+    monkeypatch.setenv("LOCPATH", str(overlay.root))
+    monkeypatch.setenv("TZ", "JST-9")
+    command = "printf '%s\\n' B a c | sort; printf '%.1f\\n' 2; date -d @0 '+%A %H'"
+    expected = "a\nB\nc\n2,0\nDonnerstag 09\n"
+    assert overlay.unasked(command).stdout == directly(overlay, command) == expected
+    assert "No such file or directory" in overlay.unasked("cat absent").stderr
+
+
+def test_the_users_hash_seed_and_thread_count_hold(overlay, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "7")
+    monkeypatch.setenv("OMP_NUM_THREADS", "37")
+    command = f"{sys.executable} -c 'print(hash(\"a\"))'; nproc"
+    assert overlay.unasked(command).stdout == directly(overlay, command)
+
+
+def test_git_uses_the_editor_that_a_command_names_and_otherwise_waits_for_none(overlay):
+    result = overlay.unasked("""
+        cd "$TMPDIR"; git init -q; git config user.name A; git config user.email a@example.org
+        git commit -q --allow-empty -m one
+        EDITOR="sed -i s/one/two/" git commit -q --allow-empty --amend; git log --format=%s
+        git -c core.editor="sed -i s/two/three/" commit -q --allow-empty --amend
+        git commit -q --allow-empty --amend && git log --format=%s
+    """)
+    assert result.stdout == "two\nthree\n"

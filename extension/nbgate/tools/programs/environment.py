@@ -19,18 +19,20 @@ SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sb
 
 _FIXED = {
     "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    # Messages stay in English in any locale, since the cause of a failure is looked for in them.
+    "LANGUAGE": "en",
     "TERM": "dumb",
     # Or bash would look its user up at every start, which takes two trapped connections.
     "SHELL": shutil.which("bash", path=os.pathsep.join(SYSTEM_PATH)) or "/bin/sh",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
-    "GIT_EDITOR": "true",
+    # git's last resort. GIT_EDITOR would override an editor that the command itself names.
+    "EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     # A view and the real folders in and around it look like different disks.
     "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
     "PYTHONUNBUFFERED": "1",
-    "MPLBACKEND": "Agg",
 }
 _CACHES = {
     "HF_HOME": "huggingface",
@@ -55,7 +57,12 @@ _INSTALLING = {
     "UV_LINK_MODE": "copy",
 }
 _PASSED_ON = (
-    *("USER", "LOGNAME", "TZ", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"),
+    *("USER", "LOGNAME", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+    # The locale and the time zone decide sort order, decimal marks and dates.
+    *("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"),
+    *("LC_MEASUREMENT", "LC_PAPER", "LOCPATH", "LOCALE_ARCHIVE", "TZ", "TZDIR"),
+    # These decide the order of a set, a file's default encoding, and the rounding of a long sum.
+    *("PYTHONHASHSEED", "PYTHONUTF8", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
 _JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
@@ -116,6 +123,7 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
         **_launchers(interpreter.executable),
         "site/sitecustomize.py": _sitecustomize(interpreter),
         "gitconfig": git_identity(policy.root, lambda: find_program("git", policy.root)),
+        "matplotlibrc": "backend: Agg\n",
     }
     support = _written(caches, files)
     folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
@@ -128,6 +136,9 @@ def environment(scene: Scene, installing: bool = False, widened: bool = False) -
         "PYTHONPATH": f"{support}/site",
         # The lowest layer of git's settings, so that a repository's own identity still wins.
         "GIT_CONFIG_SYSTEM": f"{support}/gitconfig",
+        # No window can open. MPLBACKEND would say so too, but ipykernel gives way to that, and a
+        # notebook that is run in the sandbox would then lose its plots.
+        "MATPLOTLIBRC": f"{support}/matplotlibrc",
     }
     if not (installing or widened):
         # Any program can change this bytecode, so it is not run with more than all of them have.
