@@ -1,5 +1,6 @@
 """Where the sandbox would change a result, it either does not, or says so."""
 
+import json
 import os
 import subprocess
 import sys
@@ -31,6 +32,7 @@ if __name__ == "__main__":
     print(sum(joblib.Parallel(n_jobs=2)(joblib.delayed(abs)(n) for n in (-3, -4))))
 """
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()\n"
+NOTEBOOK = nbformat.writes(new_notebook(cells=[new_code_cell("x = 1", id="a")]))
 
 
 def _desk(request, driver, way):
@@ -207,3 +209,77 @@ def test_git_uses_the_editor_that_a_command_names_and_otherwise_waits_for_none(o
         git commit -q --allow-empty --amend && git log --format=%s
     """)
     assert result.stdout == "two\nthree\n"
+
+
+def edit(desk, old, new, path="a.ipynb"):
+    return desk.driver.call("edit_file", {"path": path, "old": old, "new": new}, caller=desk.caller)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("x = 1", 'x = "a"', "JSON is invalid at line 10, column 11"),
+        ("x = 1", "x = 1\ny = 2", "a line end as \\n"),
+        ('"cells"', '"sells"', "would not open as a notebook"),
+        ('"nbformat": 4', '"nbformat": 9', "Unsupported nbformat version 9"),
+        ('"outputs": [],', "", "at cells/0, 'outputs' is a required property"),
+    ],
+    ids=["quote", "line end", "no cells", "version", "schema"],
+)
+def test_an_edit_that_would_break_a_notebook_is_refused(overlay, old, new, cause):
+    overlay.put("a.ipynb", NOTEBOOK)
+    result = edit(overlay, old, new)
+    assert (result.ok, overlay.read("a.ipynb")) == (False, NOTEBOOK)
+    assert cause in result.text
+
+
+def test_an_edit_that_keeps_a_notebook_whole_is_made(overlay):
+    overlay.put("a.ipynb", NOTEBOOK)
+    assert edit(overlay, "x = 1", r"x = \"a\"\ny = 2").text.endswith("at line 10.")
+    assert nbformat.reads(overlay.read("a.ipynb"), 4).cells[0].source == 'x = "a"\ny = 2'
+    assert edit(overlay, '"id": "a",', "").ok
+
+
+def test_only_notebooks_are_checked(overlay):
+    overlay.put("a.json", NOTEBOOK)
+    assert edit(overlay, "x = 1", '"', "a.json").ok
+
+
+def test_a_broken_notebook_can_be_repaired_in_steps_but_not_made_worse(overlay):
+    broken = NOTEBOOK.replace("x = 1", 'x = "').replace('"a"', "'a'").replace("outputs", "outpts")
+    overlay.put("a.ipynb", broken)
+    first, second = edit(overlay, "'a'", '"a"'), edit(overlay, 'x = "', "x = 1")
+    assert (first.ok, "would not open" in first.text) == (True, True)
+    assert (second.ok, "would not be valid" in second.text) == (True, True)
+    assert not edit(overlay, "x = 1", '"').ok
+    assert edit(overlay, "outpts", "outputs").ok
+    assert overlay.read("a.ipynb") == NOTEBOOK
+
+
+@pytest.mark.parametrize(
+    "content", ["x = 2", "", "[]", "{}", "[" * 10**5], ids=lambda text: text[:5] or "empty"
+)
+def test_write_file_replaces_a_notebook_only_with_a_notebook(overlay, content):
+    overlay.put("a.ipynb", NOTEBOOK)
+    result = overlay.unasked(content, "write_file", path="a.ipynb")
+    assert (result.ok, overlay.read("a.ipynb")) == (False, NOTEBOOK)
+    assert "as a notebook" in result.text
+    assert overlay.unasked(json.dumps(new_notebook()), "write_file", path="a.ipynb").ok
+
+
+def test_a_new_file_that_is_no_notebook_is_written_with_a_warning(overlay):
+    overlay.configure()
+    pending = overlay.start("x = 2", "write_file", path="new.ipynb").approve()
+    assert "would not open" in " ".join(pending.confirmation.question.warnings)
+    assert "would not open" in pending.result().text
+    assert overlay.read("new.ipynb") == "x = 2"
+
+
+def test_a_refusal_tells_nothing_of_a_notebook_that_may_not_be_read(overlay):
+    overlay.rule("deny", "reads", f"{overlay.root}/a.ipynb", "unrestricted")
+    texts = set()
+    for content in (NOTEBOOK, "broken"):
+        overlay.put("a.ipynb", content)
+        texts.add(overlay.unasked("{", "write_file", path="a.ipynb").text)
+        assert overlay.read("a.ipynb") == content
+    assert len(texts) == 1

@@ -10,6 +10,7 @@ from nbgate.core.words import Decision, Effect, Risk
 from nbgate.texts.encodings import Binary
 from nbgate.texts.splicing import TextFile, Unspliceable
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.files import notebooks
 from nbgate.tools.files.matching import Haystack
 from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
@@ -84,7 +85,7 @@ class _EditPlan(RewritePlan):
             raise _unchanged(f"{cause} Use write_file to replace all of it.") from None
         count = counted(len(starts), "occurrence")
         report = f"Replaced {count} in {name}, at {_places(haystack, starts)}."
-        return Proposal(after.content, report)
+        return notebooks.checked(self.target, before.content, Proposal(after.content, report))
 
     def _decoded(self, current: Current | None) -> TextFile:
         name = self.target.name

@@ -7,6 +7,7 @@ from nbgate.texts.encodings import Binary, Encoding
 from nbgate.texts.reading import line_ends
 from nbgate.texts.splicing import TextFile
 from nbgate.tools.base import Arguments, Builtin, Plan, Scene
+from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
 from nbgate.tools.wording import size_of
@@ -51,15 +52,19 @@ class _WritePlan(RewritePlan):
 
     def propose(self, current: Current | None) -> Proposal:
         if current is None:
-            return self._plain("Created")
+            return notebooks.checked(self.target, b"", self._plain("Created"))
         verdict = self.read_verdict()
         is_kept = verdict.decision is not Decision.ALLOW and (
             verdict.decision is Decision.DENY or verdict.rule
         )
-        if current.content is None or is_kept:
+        before = None if is_kept else current.content
+        return notebooks.checked(self.target, before, self._replacing(before))
+
+    def _replacing(self, before: bytes | None) -> Proposal:
+        if before is None:
             return self._plain("Replaced")
         try:
-            return self._in_style_of(TextFile.decode(current.content))
+            return self._in_style_of(TextFile.decode(before))
         except Binary:
             return self._plain("Replaced")
 
