@@ -222,9 +222,10 @@ def edit(desk, old, new, path="a.ipynb"):
         ("x = 1", "x = 1\ny = 2", "a line end as \\n"),
         ('"cells"', '"sells"', "would not open as a notebook"),
         ('"nbformat": 4', '"nbformat": 9', "Unsupported nbformat version 9"),
+        (NOTEBOOK, "[]", "does not have a notebook's structure"),
         ('"outputs": [],', "", "at cells/0, 'outputs' is a required property"),
     ],
-    ids=["quote", "line end", "no cells", "version", "schema"],
+    ids=["quote", "line end", "no cells", "version", "a list", "schema"],
 )
 def test_an_edit_that_would_break_a_notebook_is_refused(overlay, old, new, cause):
     overlay.put("a.ipynb", NOTEBOOK)

@@ -68,6 +68,8 @@ def _fault(content: bytes) -> _Fault | None:
 
 
 def _unreadable(failure: Exception) -> _Fault:
+    if isinstance(failure, AttributeError | TypeError):  # Their messages are about Python objects.
+        return _Fault(_Damage.UNREADABLE, "its JSON does not have a notebook's structure")
     if not isinstance(error := failure.__cause__, json.JSONDecodeError):
         return _Fault(_Damage.UNREADABLE, one_line(str(failure), _MAX_CAUSE).rstrip("."))
     problem = error.msg.removesuffix(" at")
