@@ -116,7 +116,10 @@ def in_the_code():
         ],
         "Reviews": c("gate.referring", "MAX_REVIEWS", "MAX_REJECTIONS"),
         "Earlier contents, for undo": [DEFAULT.changes.undo_mb * MB],
-        "Changes that were not applied": [DEFAULT.changes.keep_days * DAY],
+        "Changes that were not applied": [
+            DEFAULT.changes.keep_days * DAY,
+            DEFAULT.changes.unapplied_mb * MB,
+        ],
         "Calls in the journal": [NbGate.retention_days.default() * DAY],
         "A page of history over HTTP": [bound(Search, "limit", "maximum")],
         "Workspaces that keep a worker for HTTP callers": c("gate.lodging", "MAX_WORKSPACES"),

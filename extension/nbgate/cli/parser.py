@@ -109,6 +109,9 @@ def build_parser() -> ArgumentParser:
     prune.add_argument(
         "--named-runs", action="store_true", help="also named runs whose effects would be replayed"
     )
+    prune.add_argument(
+        "--unapplied", action="store_true", help="also all changes that were not applied"
+    )
 
     team = top.add_parser("team", help="set up a team's PostgreSQL store, as its owner")
     teams = team.add_subparsers(required=True, metavar="COMMAND")

@@ -1,16 +1,18 @@
 """`jupyter nbgate prune`."""
 
 from argparse import Namespace
+from contextlib import suppress
 
 from nbgate.client.reports import Report
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.gate import Gate
-from nbgate.gate.pruning.pruner import DAY, Pruned, prune
+from nbgate.gate.pruning.pruner import DAY, prune
+from nbgate.gate.pruning.report import Pruned
 from nbgate.tools.wording import counted, size_of
 
 _WHY = {
     "unsettled": "unfinished or unknown",
-    "on_offer": "an undo or an unapplied change set is still on offer",
+    "on_offer": "an undo or an unapplied change set is still on offer (see --unapplied)",
     "named_run": "a named run replays from them (see --named-runs)",
 }
 
@@ -21,8 +23,15 @@ def run(gate: Gate, options: Namespace) -> Pruned:
         raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
     days = gate.retention.days if options.older_than is None else options.older_than
     if not options.dry_run:
-        gate.recover()
-    return prune(gate.services, days * DAY, dry_run=options.dry_run, named_runs=options.named_runs)
+        with suppress(GateError):  # A full disk is the very time to prune.
+            gate.recover()
+    return prune(
+        gate.services,
+        days * DAY,
+        dry_run=options.dry_run,
+        named_runs=options.named_runs,
+        unapplied=options.unapplied,
+    )
 
 
 def report(pruned: Pruned) -> Report:

@@ -76,8 +76,14 @@ class Services:
 
     def shelf(self, policy: Policy, workspace: str | None = None) -> Shelf:
         limits = policy.changes
-        folder = self.changes_of(workspace or policy.root)
-        return Shelf(folder, limits.undo_mb * 2**20, limits.keep_days * 86_400)
+        root = workspace or str(policy.root)
+        return Shelf(
+            self.changes_of(root),
+            budget=limits.undo_mb * 2**20,
+            keep_seconds=limits.keep_days * 86_400,
+            unapplied_budget=limits.unapplied_mb * 2**20,
+            root=root,
+        )
 
     def changes_of(self, workspace: str | Path) -> Path:
         return _place(self.folder, "changes/", workspace)
@@ -106,6 +112,8 @@ class Services:
                 f"Nothing ran, because the workspace {policy.root} no longer exists. Put it back, "
                 "or start the kernel or script again in another folder.",
             )
+        if draft is not None:
+            draft.shelf.make_room()
         return Scene(
             call,
             spec,

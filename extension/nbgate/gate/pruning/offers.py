@@ -3,6 +3,7 @@
 import os
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -22,8 +23,9 @@ from nbgate.journal.pruning import StoredCall
 class Offers:
     """In doubt, a change set is on offer."""
 
-    def __init__(self, services: Services, journal: Journal) -> None:
-        self._services, self._journal = services, journal
+    def __init__(self, services: Services, journal: Journal, dropped: Collection[str]) -> None:
+        """`dropped` holds the keys of the calls whose unapplied changes a dry run would drop."""
+        self._services, self._journal, self._dropped = services, journal, dropped
         self._undoable: dict[Path, set[str]] = {}
         file = journal.database.file
         self._is_shared = file is None or file.parent != services.folder
@@ -36,7 +38,8 @@ class Offers:
         try:
             if not home.exists():
                 return self._is_shared and self._may_be_anothers(call)
-            if (home / KEPT).exists() and self._is_in_time(call, (home / KEPT).stat().st_mtime):
+            has_unapplied = call.key not in self._dropped and (home / KEPT).exists()
+            if has_unapplied and self._is_in_time(call, (home / KEPT).stat().st_mtime):
                 return True
             if home.parent not in self._undoable:
                 self._undoable[home.parent] = _undoable(home.parent)

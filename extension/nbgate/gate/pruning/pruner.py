@@ -3,10 +3,9 @@
 import os
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -14,9 +13,12 @@ from nbgate.changes import disk
 from nbgate.changes.applying import APPLIED
 from nbgate.changes.direct import WRITING
 from nbgate.changes.draft import WRITTEN
+from nbgate.changes.store import layout
 from nbgate.core.lifecycle import Status
 from nbgate.gate.pruning import files
 from nbgate.gate.pruning.offers import Offers
+from nbgate.gate.pruning.reclaiming import Reclaimer
+from nbgate.gate.pruning.report import Pruned
 from nbgate.gate.services import Services
 from nbgate.journal import Journal
 from nbgate.journal.pruning import Rows, StoredCall, StoredRun, stamp
@@ -26,18 +28,6 @@ DAY = 86_400
 _STRAY = 90 * DAY
 """A file that this database has never heard of may belong to another, so it gets this long."""
 _BATCH = 200
-_KINDS = ("calls", "confirmations", "runs", "artifacts", "change_sets", "caches")
-
-
-@dataclass
-class Pruned:
-    dry_run: bool
-    older_than_days: float
-    removed: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
-    freed_bytes: int = 0
-    """A dry run counts files alone."""
-    kept: Counter[str] = field(default_factory=Counter)
-    """The calls that are old enough and stay, by why."""
 
 
 def prune(
@@ -46,13 +36,21 @@ def prune(
     *,
     dry_run: bool = False,
     named_runs: bool = False,
+    unapplied: bool = False,
     stop: threading.Event | None = None,
 ) -> Pruned:
-    """With `named_runs`, also those whose effects would be replayed."""
+    """With `named_runs`, also those whose effects would be replayed.
+
+    With `unapplied`, also every change that was not applied, however new.
+    """
+    report = Pruned(dry_run, seconds / DAY)
+    # First, since on a full disk the database cannot be written until this has made room.
+    reclaimer = Reclaimer(services.folder / "changes", report)
+    reclaimer.prune_unapplied(time.time() - seconds, everything=unapplied)
+    reclaimer.prune_blocks()
     # On connections of its own, which no call has to wait for.
     with closing(Journal(services.folder, services.store_url)) as journal:
-        report = Pruned(dry_run, seconds / DAY)
-        _Pruner(services, journal, report, named_runs, stop or threading.Event()).run()
+        _Pruner(services, journal, report, reclaimer, named_runs, stop or threading.Event()).run()
         return report
 
 
@@ -62,11 +60,13 @@ class _Pruner:
         services: Services,
         journal: Journal,
         report: Pruned,
+        reclaimer: Reclaimer,
         named_runs: bool,
         stop: threading.Event,
     ) -> None:
         self._services, self._report, self._stop = services, report, stop
-        self._rows, self._offers = Rows(journal.database), Offers(services, journal)
+        self._rows, self._reclaimer = Rows(journal.database), reclaimer
+        self._offers = Offers(services, journal, reclaimer.dropped)
         self._named_runs, self._is_real = named_runs, not report.dry_run
         self._now = time.time()
         self._moment = self._now - report.older_than_days * DAY
@@ -82,6 +82,7 @@ class _Pruner:
         self._prune_runs(runs)
         self._prune_artifacts(known)
         self._prune_stray_changes()
+        self._reclaimer.prune_blocks(self._gone)
         if self._is_real and any(report.removed.values()):
             rows.audit({"before": self._cutoff, **report.removed})
         while self._is_real and not self._stop.is_set() and (size := rows.shrink()):
@@ -171,13 +172,14 @@ class _Pruner:
 
     def _prune_stray_changes(self) -> None:
         """Those of a call that died before it was journaled, and so had changed nothing."""
-        for shelf in files.listed(self._services.folder / "changes"):
-            for home in () if shelf.name.startswith("unread-") else files.listed(shelf):
-                if home.is_dir() and home.name not in self._gone:
+        for shelf in layout.shelves_in(self._services.folder / "changes"):
+            for home in layout.folders_in(shelf):
+                if home.name not in self._gone:
                     has_run = any((home / name).exists() for name in (APPLIED, WRITTEN, WRITING))
                     is_old = not has_run and files.is_older(home, self._stray)
                     if is_old and not self._rows.has_call(home.name):
                         self._remove("change_sets", home)
+                        self._gone.add(home.name)
 
     def _prune_caches(self, runs: Sequence[StoredRun]) -> None:
         services, lately = self._services, stamp(self._lately)

@@ -79,6 +79,8 @@ class ChangeSettings(Table):
     """`pause` stops a program at each write even where it could run on a copy-on-write view."""
     undo_mb: Count = 10_240
     """The disk space, for each workspace, for the earlier contents of changed files."""
+    unapplied_mb: Count = 10_240
+    """The disk space, for each workspace, for changes that were not applied."""
     keep_days: Annotated[float, Field(gt=0, le=36_500)] = 7
     """How long changes that were not applied are kept."""
 

@@ -46,8 +46,10 @@ def stage(scene: Scene, view: View, found: Iterable[Found], *, still: bool) -> N
     try:
         scene.draft.stage(found, still=still)
     except OSError as error:
-        where = ", ".join(str(folder) for folder in view.set_aside(scene.draft.shelf.folder.parent))
-        raise ToolError(
+        shelf = scene.draft.shelf
+        places = view.set_aside(shelf.folder.parent)
+        said = (
             f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "
-            f"applied. The user can find the files that it wrote in {where}."
-        ) from None
+            f"applied. The user can find the files that it wrote in {', '.join(map(str, places))}."
+        )
+        raise ToolError("\n".join([said, *shelf.take_in_set_aside(places)])) from None

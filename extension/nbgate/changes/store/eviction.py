@@ -1,0 +1,64 @@
+"""Hold a workspace's earlier contents to the undo budget."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+
+from nbgate.changes import marks
+from nbgate.changes.applying import APPLIED
+from nbgate.changes.draft import WRITTEN, Draft
+from nbgate.changes.entries import Entry, Form
+from nbgate.changes.store import layout
+from nbgate.changes.store.usage import Budget, Usage
+
+
+class Worth(IntEnum):
+    """Of a call's earlier contents. The lowest goes first."""
+
+    UNDONE = 0
+    EDITED = 1
+    OVERWRITTEN = 2
+    DELETED = 3
+
+
+def evict(
+    calls: Sequence[Usage], draft_of: Callable[[str], Draft], room: float, spare: float, key: str
+) -> list[list[Entry]]:
+    """Returns the changes of each call that can no longer be undone, the most valuable first.
+
+    The call `key`, or else the latest, always stays, since its result has just offered undo.
+    However large it is, it leaves `spare` bytes to the others.
+    """
+    dates = {call: call.date(APPLIED, WRITTEN) for call in calls if call.size}
+    if not (ranked := [call for call, date in dates.items() if date]):
+        return []
+    latest = max(ranked, key=lambda call: (call.home.name == key, dates[call]))
+    ranked.remove(latest)
+    drafts = {call: _loaded(draft_of(call.home.name)) for call in ranked}
+    worth = {call: _worth(call, drafts[call]) for call in ranked}
+    budget, lost = Budget(room), []
+    budget.charge(latest)
+    budget.room = max(budget.room, spare)
+    for call in sorted(ranked, key=lambda call: (worth[call], dates[call]), reverse=True):
+        if not budget.admits(call):
+            draft = drafts[call]
+            could_undo = worth[call] is not Worth.UNDONE and all(map(draft.can_undo, draft.made))
+            draft.contents.keep_only(())
+            if could_undo and not all(map(draft.can_undo, draft.made)):
+                lost.append(draft.made)
+    return lost
+
+
+def _loaded(draft: Draft) -> Draft:
+    try:
+        return draft.load()
+    except OSError:  # Its record is damaged, which must not keep the others from being swept.
+        return draft
+
+
+def _worth(call: Usage, draft: Draft) -> Worth:
+    """A call is undone whole or not at all, so its most valuable file decides."""
+    if marks.is_undone(call.home):
+        return Worth.UNDONE
+    if any(e.loses_content and not (e.after and e.after.form is Form.FILE) for e in draft.made):
+        return Worth.DELETED
+    return Worth.OVERWRITTEN if layout.OVERWROTE in call.files else Worth.EDITED

@@ -1,0 +1,54 @@
+"""The names in a call's folder, and of the folders beside a workspace's."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+RECIPE = ".blocks"
+"""The suffix of the list of blocks that stands in for a packed content."""
+UNPACKED = ".unpacked"
+"""The suffix of a plain copy of a packed content, made for a reader that needs a path."""
+TEMPORARY = ".tmp-"
+RUNNING = "running.mark"
+"""The call has not ended, so no budget may take its contents."""
+OVERWROTE = "overwrote.mark"
+"""The call replaced all or most of some file's content."""
+UNAPPLIED = "kept.json"
+SET_ASIDE = "unread-"
+"""The prefix of an overlay layer whose changes could not be staged."""
+
+_BLOCKS = "blocks-"
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+
+
+def digest_in(name: str) -> str:
+    """The SHA-256 of the content that a file holds in some form. Empty for any other file."""
+    return found[0] if (found := _DIGEST.match(name)) else ""
+
+
+def temporary_in(folder: Path) -> Path:
+    return folder / f"{TEMPORARY}{secrets.token_hex(8)}"
+
+
+def blocks_of(shelf: Path) -> Path:
+    """Beside the workspace's folder, since nbgate 0.1.0 prunes any unknown folder inside it."""
+    return shelf.with_name(_BLOCKS + shelf.name)
+
+
+def shelves_in(top: Path) -> list[Path]:
+    """The folder of each workspace that has change sets or blocks."""
+    names = {folder.name.removeprefix(_BLOCKS) for folder in folders_in(top)}
+    return [top / name for name in sorted(names) if not name.startswith(SET_ASIDE)]
+
+
+def set_aside_in(top: Path) -> list[Path]:
+    return [folder for folder in folders_in(top) if folder.name.startswith(SET_ASIDE)]
+
+
+def folders_in(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as found:
+            return [Path(each.path) for each in found if each.is_dir(follow_symlinks=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []

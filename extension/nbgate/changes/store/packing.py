@@ -1,0 +1,112 @@
+"""Replace the large plain contents of a call that has ended by recipes of shared blocks."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.changes import disk
+from nbgate.changes.store import blocks, layout, recipes, space, sparse
+from nbgate.changes.store.recipes import Part
+
+MIN_PACKED = 2**17
+"""A smaller content stays plain: it has too few blocks to share, and there may be thousands."""
+
+_AVERAGE_BLOCK = 2**16
+_BATCH = 2**28
+"""Plain files are replaced whenever this much is packed, which bounds the extra disk space."""
+
+
+def pack(home: Path) -> int:
+    """Returns the bytes that the call adds to the store. What cannot be packed stays plain."""
+    large, added = [], 0
+    for name, size in space.sizes_in(home).items():
+        if name.startswith(layout.TEMPORARY) or name.endswith(layout.UNPACKED):
+            (home / name).unlink(missing_ok=True)
+        elif layout.digest_in(name) or name == layout.UNAPPLIED:
+            added += size
+            if size >= MIN_PACKED and "." not in name:
+                large.append(home / name)
+    if not large:
+        return added
+    packer = _Packer(home)
+    with suppress(OSError), blocks.referring(home.parent):
+        packer.run(large)
+    return added + packer.growth
+
+
+class _Packer:
+    """Nothing gets its real name before it is on disk, and no plain file goes before its recipe."""
+
+    def __init__(self, home: Path) -> None:
+        from pyfastcdc import FastCDC
+
+        self._home, self._blocks = home, blocks.Blocks(home.parent)
+        self._chunker = FastCDC(_AVERAGE_BLOCK, max_size=blocks.MAX_BLOCK)
+        self._new_blocks: dict[str, Path] = {}
+        self._new_recipes: dict[Path, Path] = {}
+        """Temporary files, by the digest or the plain file that each is for."""
+        self._pending = 0
+        """The bytes of those files."""
+        self._sound: set[str] = set()
+        self._room = space.free(home) - space.HEADROOM
+        self.growth = 0
+        """Negative when packing has saved space."""
+
+    def run(self, files: list[Path]) -> None:
+        try:
+            for file in files:
+                with file.open("rb") as plain:
+                    recipe = recipes.encode(self._parts(plain.fileno()))
+                self._new_recipes[file] = self._write(self._home, recipe)
+                if self._pending > min(_BATCH, self._room // 2):
+                    self._commit()
+            self._commit()
+        finally:
+            for temporary in (*self._new_blocks.values(), *self._new_recipes.values()):
+                temporary.unlink(missing_ok=True)
+
+    def _parts(self, descriptor: int) -> Iterator[Part]:
+        for extent in sparse.extents(descriptor):
+            if isinstance(extent, int):
+                yield Part(extent, None)
+                continue
+            for chunk in self._chunker.cut_stream(extent):
+                digest = hashlib.sha256(chunk.data).hexdigest()
+                if digest not in self._sound and not self._blocks.holds(digest, chunk.data):
+                    frame = self._blocks.compress(chunk.data)
+                    self._new_blocks[digest] = self._write(self._blocks.folder, frame)
+                self._sound.add(digest)
+                yield Part(chunk.length, digest)
+
+    def _write(self, folder: Path, data: bytes) -> Path:
+        if self._pending + len(data) > self._room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        path = layout.temporary_in(folder)
+        try:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+            self._pending += space.allocated(path.stat())
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        return path
+
+    def _commit(self) -> None:
+        if not self._new_recipes:
+            return
+        disk.sync([*self._new_blocks.values(), *self._new_recipes.values()])
+        self.growth += self._pending
+        for digest, temporary in self._new_blocks.items():
+            temporary.replace(self._blocks.folder / digest)
+        disk.sync([self._blocks.folder, self._blocks.folder.parent])
+        for file, temporary in self._new_recipes.items():
+            temporary.replace(file.with_name(file.name + layout.RECIPE))
+        disk.sync([self._home])
+        for file in self._new_recipes:
+            self.growth -= space.allocated(file.stat())
+            file.unlink()
+        self._new_blocks, self._new_recipes, self._pending = {}, {}, 0
+        self._room = space.free(self._home) - space.HEADROOM

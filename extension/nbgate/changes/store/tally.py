@@ -1,0 +1,29 @@
+"""Count what a workspace's calls have stored since its last sweep, since a sweep reads a lot."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_NAME = "unswept"
+
+
+def add(shelf: Path, size: int) -> None:
+    with open(os.open(shelf / _NAME, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
+        file.write(b"%d %d\n" % (time.time(), size))
+
+
+def exceeds(shelf: Path, size: float, seconds: float) -> bool:
+    try:
+        lines = [line.split() for line in (shelf / _NAME).read_bytes().split(b"\n")[:-1]]
+        age, total = time.time() - int(lines[0][0]), sum(int(added) for _, added in lines)
+    except FileNotFoundError:  # Another gate has begun a sweep.
+        return False
+    except (ValueError, IndexError):  # A crash or a full disk has cut a line short.
+        return True
+    return abs(age) > seconds or total > size
+
+
+def reset(shelf: Path) -> None:
+    with suppress(OSError):
+        (shelf / _NAME).unlink()

@@ -1,0 +1,71 @@
+"""What each call that has ended keeps on disk, and which calls fit in a budget."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from nbgate.changes.store import blocks, layout, space
+
+
+class Usage:
+    """One call's folder, as it was when this was made."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.files = space.sizes_in(home)
+
+    @property
+    def size(self) -> int:
+        """Without its blocks, and without the records that stay when its contents go."""
+        names = (name for name in self.files if layout.digest_in(name) or name == layout.UNAPPLIED)
+        return sum(self.files[name] for name in names)
+
+    @cached_property
+    def blocks(self) -> set[str]:
+        return blocks.named_in(self.home)
+
+    def date(self, *names: str) -> float:
+        """When the last of these records was written. 0 if it has none of them."""
+        try:
+            return max((self.home / name).stat().st_mtime for name in self.files.keys() & names)
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def drop_unpacked(self, before: float) -> None:
+        for name in [name for name in self.files if name.endswith(layout.UNPACKED)]:
+            if self.date(name) < before:
+                (self.home / name).unlink(missing_ok=True)
+                del self.files[name]
+
+
+class Budget:
+    """Admits calls for as long as they fit. A block that several of them share counts once."""
+
+    def __init__(self, room: float) -> None:
+        self.room = room
+        self._sizes: dict[Path, Mapping[str, int]] = {}
+        self._counted: dict[Path, set[str]] = {}
+
+    def admits(self, call: Usage) -> bool:
+        if self._cost(call) > self.room:
+            return False
+        self.charge(call)
+        return True
+
+    def charge(self, call: Usage) -> None:
+        self.room -= self._cost(call)
+        self._counted[call.home.parent] |= call.blocks
+
+    def _cost(self, call: Usage) -> int:
+        shelf = call.home.parent
+        new = call.blocks - self._counted.setdefault(shelf, set())
+        if new and shelf not in self._sizes:
+            self._sizes[shelf] = blocks.sizes(shelf)
+        return call.size + sum(self._sizes[shelf].get(digest, 0) for digest in new)
+
+
+def total(calls: Iterable[Usage]) -> int:
+    budget = Budget(0)
+    for call in calls:
+        budget.charge(call)
+    return int(-budget.room)

@@ -1,0 +1,239 @@
+"""Packed contents: what they share, and that holes, crashes and other gates do them no harm."""
+
+import errno
+import fcntl
+import itertools
+import multiprocessing
+import os
+import stat
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from nbgate.changes import disk
+from nbgate.changes.entries import Entry
+from nbgate.changes.looking import look
+from nbgate.changes.shelf import Shelf
+from nbgate.changes.store import blocks, layout
+from tests.support.shelves import MB, applied, earlier, noise, on_disk, staged
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    return Shelf(tmp_path / "store" / "one", 100 * MB, 3600)
+
+
+@pytest.fixture
+def file(tmp_path):
+    (file := tmp_path.resolve() / "data").write_bytes(noise(MB))
+    return file
+
+
+def restored(contents, node, path):
+    with path.open("wb") as file:
+        contents.write_into(file.fileno(), node)
+    return path
+
+
+def data_ranges(path):
+    ranges, end = [], 0
+    with path.open("rb") as file:
+        while True:
+            try:
+                start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            except OSError:
+                return ranges
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            ranges.append((start, end))
+
+
+def test_an_insert_at_the_top_shares_the_rest(shelf, file):
+    versions = [b"header\n" * number + noise(4 * MB) for number in range(6)]
+    file.write_bytes(versions[0])
+    for number, version in enumerate(versions[1:]):
+        applied(shelf, str(number), file, version)
+    assert on_disk(shelf.folder.parent) < 5.5 * MB
+    assert [earlier(shelf, str(number)) for number in range(5)] == versions[:5]
+
+
+def test_blocks_are_private_whatever_the_umask(shelf, file):
+    umask = os.umask(0)
+    try:
+        applied(shelf, "call", file, None)
+    finally:
+        os.umask(umask)
+    folder = layout.blocks_of(shelf.folder)
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert {stat.S_IMODE(block.stat().st_mode) for block in folder.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("how", ["copy", "take"])
+@pytest.mark.parametrize("data", [[], [0], [3], [7], [0, 2, 7]])
+def test_holes_are_kept_and_none_is_made_even_for_the_same_bytes(shelf, tmp_path, how, data):
+    holey, solid = tmp_path.resolve() / "holey", tmp_path.resolve() / "solid"
+    with holey.open("wb") as file:
+        file.truncate(8 * MB)
+        for number in data:
+            os.pwrite(file.fileno(), noise(MB // 2) + bytes(MB // 2), number * MB)
+    expected = {holey: data_ranges(holey), solid: [(0, 8 * MB)]}
+    solid.write_bytes(content := holey.read_bytes())
+    draft, borrower = shelf.draft("call"), shelf.draft("borrower")
+    nodes = {path: getattr(draft.contents, how)(str(path), look(str(path))) for path in expected}
+    assert on_disk(draft.home) <= (8 + len(data)) * MB + 2**14
+
+    def check(contents):
+        for path, node in nodes.items():
+            out = restored(contents, node, tmp_path / "out")
+            assert (data_ranges(out), out.read_bytes() == content) == (expected[path], True)
+
+    check(draft.contents)
+    draft.add([Entry(f"{path}.new", None, node) for path, node in nodes.items()])
+    draft.close()
+    assert on_disk(shelf.folder.parent) < 2 * MB
+    check(draft.contents)
+    for node in reversed(nodes.values()):
+        borrower.contents.borrow(draft.contents, node)
+    check(borrower.contents)
+
+
+def test_preallocated_space_is_no_hole(shelf, tmp_path):
+    with (path := tmp_path.resolve() / "reserved").open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, MB)
+    contents = shelf.draft("call").contents
+    node = contents.copy(str(path), look(str(path)))
+    assert data_ranges(restored(contents, node, tmp_path / "out")) == [(0, MB)]
+
+
+def test_unpacked_copies_go_with_their_reader_but_stay_with_unapplied_changes(shelf, file):
+    applied(shelf, "done", file, b"")
+    packed = on_disk(shelf.folder)
+    assert (earlier(shelf, "done"), on_disk(shelf.folder)) == (noise(MB), packed)
+    draft = staged(shelf, "rejected", file, noise(MB, 1))
+    draft.close()
+    copy = shelf.draft("rejected").contents.of(draft.staged[0].after)
+    shelf.sweep()
+    assert copy.read_bytes() == noise(MB, 1)
+    assert replace(shelf, unapplied_budget=3 * MB // 2).sweep() == []
+    assert (copy.exists(), shelf.draft("rejected").load().staged) == (False, draft.staged)
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "gone", "swapped"])
+def test_a_damaged_block_restores_nothing_and_is_mended_by_the_next_copy(shelf, file, damage):
+    applied(shelf, "first", file, None)
+    one, other = sorted(layout.blocks_of(shelf.folder).glob("?" * 64))[:2]
+    frame = one.read_bytes()
+    one.unlink()
+    flipped = frame[:99] + bytes([frame[99] ^ 1]) + frame[100:]
+    if left := {"cut": frame[:99], "flipped": flipped, "swapped": other.read_bytes()}.get(damage):
+        one.write_bytes(left)
+    draft = shelf.draft("first").load()
+    with pytest.raises(OSError, match="damaged"):
+        restored(draft.contents, draft.made[0].before, file)
+    file.write_bytes(noise(MB))
+    applied(shelf, "second", file, None)
+    assert earlier(shelf, "first") == earlier(shelf, "second") == noise(MB)
+
+
+def failing_at(number, fail, patch):
+    """Have `fail` called in place of that step on the disk. Returns a list that says if it was."""
+    steps, failed = itertools.count(), []
+
+    def counting(real):
+        def step(*arguments, **options):
+            if next(steps) == number:
+                failed.append(True)
+                fail()
+            return real(*arguments, **options)
+
+        return step
+
+    for name in ("open", "replace", "unlink", "fsync", "mkdir"):
+        patch(os, name, counting(getattr(os, name)))
+    return failed
+
+
+def full():
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize("fault", ["crash", "full disk"])
+def test_a_fault_at_any_step_of_packing_or_collecting_loses_no_content(tmp_path, file, fault):
+    old, shared = noise(400_000, 1), noise(200_000)
+    for number in itertools.count():
+        shelf = Shelf(tmp_path / str(number) / "one", 600_000, 3600)
+        file.write_bytes(shared + old[:300_000])
+        applied(shelf, "evicted", file, shared + old[300_000:] * 2)
+        content = file.read_bytes()
+        draft = staged(shelf, "call", file, None)
+        draft.apply()
+        if fault == "full disk":
+            with pytest.MonkeyPatch.context() as patch:
+                failed = failing_at(number, full, patch.setattr)
+                draft.close()
+        elif child := os.fork():
+            failed = os.waitpid(child, 0)[1]
+        else:
+            try:
+                failing_at(number, lambda: os._exit(1), setattr)
+                draft.close()
+            finally:
+                os._exit(0)
+        blocks.collect(shelf.folder)
+        assert earlier(shelf, "call") == content
+        recovered = shelf.draft("call")
+        recovered.recover()
+        recovered.close()
+        shelf.sweep()
+        blocks.collect(shelf.folder)
+        assert earlier(shelf, "call") == content
+        assert on_disk(shelf.folder.parent) <= shelf.budget
+        if not failed:
+            break
+    assert (number > 20, earlier(shelf, "evicted")) == (True, None)
+
+
+def test_without_locks_contents_stay_plain(shelf, file, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    applied(shelf, "call", file, None)
+    assert (blocks.sizes(shelf.folder), earlier(shelf, "call")) == ({}, noise(MB))
+
+
+def test_collection_waits_for_a_call_that_is_about_to_refer_to_garbage(shelf, file, monkeypatch):
+    applied(shelf, "evicted", file, noise(MB))
+    shelf.draft("evicted").contents.keep_only(())
+    draft = staged(shelf, "call", file, None)
+    draft.apply()
+    collector, sync = threading.Thread(target=blocks.collect, args=[shelf.folder]), disk.sync
+
+    def collect_first(paths):
+        if collector.ident is None:
+            collector.start()
+            collector.join(0.5)
+        sync(paths)
+
+    monkeypatch.setattr(disk, "sync", collect_first)
+    draft.close()
+    collector.join()
+    assert earlier(shelf, "call") == noise(MB)
+
+
+def delete_and_forget(shelf, file):
+    """Every gate keeps and drops the same blocks, so each collects what another is reusing."""
+    for number in range(25):
+        file.write_bytes(content := noise(MB // 2, number % 2))
+        applied(shelf, key := f"{file.name}-{number}", file, None)
+        assert earlier(shelf, key) == content
+        shelf.draft(key).contents.keep_only(())
+        blocks.collect(shelf.folder)
+
+
+def test_gates_that_share_a_store_never_collect_each_others_blocks(shelf, tmp_path):
+    files = [tmp_path.resolve() / name for name in "abc"]
+    with ProcessPoolExecutor(3, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(delete_and_forget, [shelf] * 3, files))
+    assert blocks.sizes(shelf.folder) == {}

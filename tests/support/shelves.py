@@ -1,0 +1,43 @@
+"""Calls on a shelf, with no gate."""
+
+import os
+import random
+
+from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
+from nbgate.changes.looking import look
+
+MB = 2**20
+
+
+def noise(size, seed=0):
+    """Bytes that do not compress."""
+    return random.Random(seed).randbytes(size)
+
+
+def staged(shelf, key, path, content):
+    """A `content` of None deletes the file."""
+    draft, before = shelf.draft(key), look(str(path))
+    node = Node(Form.FILE, before.mode if before else USUAL_MODE)
+    after = None if content is None else draft.contents.put([content], node)
+    draft.add([Entry(str(path), before, after)])
+    return draft
+
+
+def applied(shelf, key, path, content):
+    """Returns what the call's end reports."""
+    draft = staged(shelf, key, path, content)
+    draft.apply()
+    return draft.close()
+
+
+def earlier(shelf, key):
+    """The content that undoing a call would restore, or None if it is gone."""
+    draft = shelf.draft(key).load()
+    copy = draft.contents.of(draft.made[0].before)
+    return copy and copy.read_bytes()
+
+
+def on_disk(folder):
+    """The bytes that the files below it take. Hard links count once."""
+    found = [os.lstat(f"{top}/{name}") for top, _, names in os.walk(folder) for name in names]
+    return sum({status.st_ino: status.st_blocks * 512 for status in found}.values())
