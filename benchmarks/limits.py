@@ -2,24 +2,22 @@
 
     scripts/bench limits [WORD ...]      only the cases with one of these words in their name
 
-Each case runs in a process of its own, with an embedded gate, policy and the journal. The time is
-that process's CPU time, from when the input is ready until the answer has come.
+Each case runs in a process of its own, with a child gate, policy and the journal. The time is the
+CPU time of the two, from when the input is ready until the answer has come.
 """
 
 import multiprocessing
 import os
-import resource
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import closing
 from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
 
+import psutil
+
 import nbgate
-import nbgate.client.embedded
-import nbgate.tools.sql.plan
 from nbgate import _origin
 from nbgate.client.link import link
 from nbgate.core import protocol
@@ -168,25 +166,33 @@ CASES: dict[str, Callable[[], Step]] = {
 }
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:2]))
+
+
 def measure(name: str, pipe: Pipe) -> None:
     with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # The gate stays open.
+        tempfile.TemporaryDirectory() as folder,
         closing(Site(Path(folder))) as site,
+        closing(link()),
     ):
         site.policy(POLICY)
         os.environ.update(site.variables)
         os.chdir(site.workspace)
         _origin.remember()
         nbgate.invoke("shell", {"command": "true"})
+        nbgate.invoke("sql", {"query": "SELECT 1"})
         step = CASES[name]()
-        start = time.process_time()
-        resource.setrlimit(resource.RLIMIT_CPU, (int(start) + PATIENCE,) * 2)
-        resource.setrlimit(resource.RLIMIT_DATA, (4_096 * MIB,) * 2)
+        both = [psutil.Process(), psutil.Process(link().child.pid)]
+        for process in both:
+            process.rlimit(psutil.RLIMIT_CPU, (int(cpu_seconds(process)) + PATIENCE,) * 2)
+            process.rlimit(psutil.RLIMIT_DATA, (4_096 * MIB,) * 2)
+        start = sum(map(cpu_seconds, both))
         try:
             answer = str(step())
         except Exception as error:
             answer = f"{type(error).__name__}: {error}"
-        pipe.send((time.process_time() - start, " ".join(answer[:200].split())))
+        pipe.send((sum(map(cpu_seconds, both)) - start, " ".join(answer[:200].split())))
 
 
 def main() -> None:

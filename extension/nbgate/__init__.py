@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from nbgate import _origin
+from nbgate import _exit, _origin  # noqa: F401
 from nbgate.core.errors import GateUnreachable, ToolError
 
 if TYPE_CHECKING:

@@ -1,12 +1,13 @@
 """What is peculiar to one framework, and what `guard` refuses."""
 
 import json
+import signal
 import sys
 
 import pytest
 
 from tests.support.model import calls, say
-from tests.support.site import REPOSITORY
+from tests.support.site import REPOSITORY, finish
 
 ADA = {"to": "ada@example.org"}
 SENT = [["ada@example.org", 1]]
@@ -573,21 +574,18 @@ def test_smolagents_variables_reach_the_tool_and_rules_see_plain_ones(lab):
 
 def test_with_no_server_an_interrupt_frees_a_pool_that_waits_on_a_call(site):
     site.policy('approval.headless = "wait"')
-    printed = site.script("""
-        import os, signal, threading, time
+    script = site.start("""
         from concurrent.futures import ThreadPoolExecutor
         try:
             with ThreadPoolExecutor() as pool:
                 call = pool.submit(nbgate.invoke, "write_file", {"path": "a", "content": ""})
-                while "nbgate-call" not in str(threading.enumerate()):
-                    time.sleep(0.05)
-                time.sleep(0.5)
-                os.kill(os.getpid(), signal.SIGINT)
                 call.result()
         except KeyboardInterrupt:
             print(call.result().status)
     """)
-    assert printed == "cancelled\n"
+    site.waiting()
+    script.send_signal(signal.SIGINT)
+    assert finish(script) == "cancelled\n"
 
 
 def test_an_interrupt_wins_over_a_yes_that_is_typed_later_on_a_pools_thread(site):

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.site import ASK_FIRST, PAUSE, WAIT, eventually, finish, running
+from tests.support.site import ASK_FIRST, PAUSE, WAIT, eventually, finish, has_ended, running
 from tests.tools.network.servers import Web
 
 FREE = 'mode = "unrestricted"'
@@ -90,16 +90,23 @@ def test_an_interrupt_is_raised_and_cancels_the_call(site):
     assert [row["status"] for row in site.listing("log")] == ["cancelled"]
 
 
-def test_a_killed_script_takes_its_command_with_it_and_the_call_is_unknown(site):
+@pytest.mark.parametrize(("victim", "status"), [("script", "cancelled"), ("gate", "unknown")])
+def test_a_kill_takes_the_command_with_it_and_the_call_is_closed(site, victim, status):
     site.policy(PAUSE + FREE)
     marker = f"sleeper-{site.folder.name}"
     site.write("job.sh", f"echo x >> log; bash -c 'sleep 99; :' {marker}")
-    script = site.start('nbgate.invoke("shell", {"command": "bash job.sh"})')
+    script = site.start("""
+        from nbgate.client.link import link
+        nbgate.schemas("openai")
+        print(link().child.pid, flush=True)
+        nbgate.invoke("shell", {"command": "bash job.sh"})
+    """)
+    gate = int(script.stdout.readline())
     eventually(lambda: running(marker))
     assert [row["status"] for row in site.listing("log")] == ["running"]
-    script.kill()
-    eventually(lambda: not running(marker))
-    assert [row["status"] for row in site.listing("log")] == ["unknown"]
+    os.kill(gate if victim == "gate" else script.pid, signal.SIGKILL)
+    eventually(lambda: not running(marker) and has_ended(gate))
+    assert [row["status"] for row in site.listing("log")] == [status]
 
 
 class Terminal:

@@ -11,6 +11,7 @@ from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError
 from nbgate.gate.door import Door
+from tests.support.doors import connect_to
 from tests.support.site import eventually
 
 
@@ -21,7 +22,7 @@ def door(driver):
 
 
 def connect(door, *messages, version=protocol.VERSION, token=None):
-    connection = Connection(door.connect())
+    connection = Connection(connect_to(door))
     connection.send(protocol.Hello(protocol=version, token=token or door.token("k")), *messages)
     return connection
 
@@ -52,7 +53,7 @@ def test_a_wrong_credential_is_refused(door, token):
 
 @pytest.mark.parametrize("raw", [b"GET / HTTP/1.1\r\n\r\n", b"\0\0\0\2{}", b"\0\0\0\1\xff"])
 def test_nonsense_is_refused_and_the_door_stays_open(door, raw):
-    sock: socket.socket = door.connect()
+    sock: socket.socket = connect_to(door)
     sock.sendall(raw)
     with pytest.raises(GateError, match="cannot read the request"):
         Connection(sock).receive(60)

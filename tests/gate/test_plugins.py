@@ -82,7 +82,7 @@ def test_after_tool_sees_every_result_and_cannot_spoil_one(driver, caplog):
 
 @pytest.mark.parametrize("way", ["entry point", "setting"])
 @pytest.mark.slow
-def test_an_embedded_gate_finds_plugins(site, way):
+def test_a_child_gate_finds_plugins(site, way):
     site.write("veto.py", 'def before_tool(call, verdict): return {"decision": "deny"}')
     if way == "setting":
         setting = json.dumps({"NbGate": {"plugins": ["veto"]}})

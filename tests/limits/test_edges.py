@@ -27,6 +27,7 @@ from nbgate.values.parcel import Parcel
 from tests.fuzz.targets.streams import framed
 from tests.policy.shell.reading import actions
 from tests.policy.world import rule
+from tests.support.doors import connect_to
 from tests.tools.bench import TOOLS
 
 REFUSALS = (GateError, UsageError, BrokenFile, ValueError)
@@ -131,7 +132,7 @@ def test_a_worker_may_send_the_largest_table_and_no_more():
 
 
 def test_a_frame_is_refused_by_its_length_alone(driver):
-    with closing(Door(driver.gate)) as door, closing(door.connect()) as sock:
+    with closing(Door(driver.gate)) as door, closing(connect_to(door)) as sock:
         connection = Connection(sock)
         connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
         sock.sendall(protocol.HEADER.pack(512 * 2**20 + 1))

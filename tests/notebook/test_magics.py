@@ -75,7 +75,7 @@ def test_the_listings_show_what_there_is(site, kernel):
         True,
     ]
     report = kernel.run("%tool doctor").text
-    assert "embedded" in report
+    assert "child process" in report
     assert "failed" not in report
 
 

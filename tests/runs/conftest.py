@@ -1,5 +1,6 @@
-"""The public API in the test's own process, on an embedded gate that a module's tests share."""
+"""The public API in the test's own process, on a child gate that a module's tests share."""
 
+import logging
 import threading
 from contextlib import closing, contextmanager
 from itertools import count
@@ -9,20 +10,18 @@ import pytest
 from nbgate import _origin
 from nbgate.client import link as links
 from nbgate.core.confirmation import Answer
+from tests.support.driver import Driver
 from tests.support.site import Site
 
 _numbers = count()
 
 
 class Kernel:
-    def __init__(self, site, folder):
-        self.site, self.root = site, folder
+    def __init__(self, site, folder, gate):
+        """`gate` is another on the same store, as the inbox's or the command line's would be."""
+        self.site, self.root, self.gate = site, folder, gate
         self.cards = []
         self.configure()
-
-    @property
-    def gate(self):
-        return links.link()._embedded()._gate
 
     def configure(self, text="", mode="ask", waits=False):
         headless = "wait" if waits else "deny"
@@ -73,14 +72,19 @@ def shared_site(tmp_path_factory):
         site.enter(patch)
         patch.setattr(links, "_link", links.Link({}))
         yield site
-        if door := links.link()._door:
-            door._gate.detach(links.link().id)
+        links.link().close()
+
+
+@pytest.fixture(scope="module")
+def other_gate(shared_site):
+    with closing(Driver(shared_site, logging.getLogger("nbgate.test"))) as driver:
+        yield driver.gate
 
 
 @pytest.fixture
-def kernel(shared_site, monkeypatch):
+def kernel(shared_site, other_gate, monkeypatch):
     folder = shared_site.workspace / f"w{next(_numbers)}"
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setattr(_origin, "folder", str(folder))
-    return Kernel(shared_site, folder)
+    return Kernel(shared_site, folder, other_gate)

@@ -150,7 +150,7 @@ def test_an_interrupt_stops_the_approved_calls_that_wait_behind_it(kernel, monke
         batch(("stopped", {}), write("a"), ("later", {}))
     assert [result.status for result in caught.value.results] == ["cancelled"] * 3
     assert (ran, kernel.read("a")) == ([], None)
-    eventually(lambda: not kernel.gate.services.jobs.where(lambda job: True))
+    eventually(lambda: [row.status for row in kernel.log()] == ["cancelled"] * 3)
 
 
 def test_an_interrupt_reaches_reads_that_run_on_other_threads(kernel):

@@ -1,4 +1,6 @@
+import os
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,6 +9,8 @@ import pytest
 
 import nbgate
 from nbgate import invoke
+from nbgate.client.link import link
+from tests.support.site import eventually, kill
 from tests.tools.network.servers import Web
 
 FINISH = ("finish", {"summary": "Done."})
@@ -163,8 +167,7 @@ def test_one_live_process_at_a_time_owns_a_name(kernel):
     other.stdout.readline()
     with pytest.raises(RuntimeError, match="job is open in another"), nbgate.run("job"):
         pass
-    other.kill()
-    other.wait()
+    kill(other, gate_too=False)
     with nbgate.run("job"):
         assert invoke(*listing(0)).ok
 
@@ -177,8 +180,9 @@ def test_a_bad_setting_is_named(settings):
         nbgate.run(**settings)
 
 
-def test_a_run_that_its_gate_has_lost_does_not_go_on_without_its_bounds(kernel, monkeypatch):
-    with nbgate.run(max_calls=0), monkeypatch.context() as patch:
-        patch.setattr(kernel.gate.services.runs, "_open", {})
+def test_a_run_that_its_gate_has_lost_does_not_go_on_without_its_bounds(kernel):
+    with nbgate.run(max_calls=0):
+        os.kill(link().child.pid, signal.SIGKILL)
+        eventually(lambda: not link().child.is_alive())
         result = nbgate.invoke("list_files", {})
     assert (result.status, "Enter it again" in result.text) == ("cancelled", True)

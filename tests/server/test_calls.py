@@ -139,7 +139,7 @@ def test_a_waiting_or_running_call_can_be_cancelled(server):
     assert server.api("POST", "tools/calls/nothing/cancel").status == 404
 
 
-def test_the_server_answers_and_cancels_for_an_embedded_gate(server):
+def test_the_server_answers_and_cancels_for_a_child_gate(server):
     server.site.policy(WAIT)
     script = server.site.start(f'for _ in "ab": print(nbgate.invoke("write_file", {WRITE}).status)')
     call_id = server.waiting()[0]["call_id"]

@@ -2,14 +2,13 @@
 
 import json
 import os
-import signal
 from contextlib import closing, suppress
 
 import pytest
 
 from nbgate.gate import recovery
 from tests.support.kernel import Kernel
-from tests.support.site import WAIT, eventually, finish
+from tests.support.site import WAIT, eventually, finish, kill
 from tests.support.trees import tree
 
 ROWS = "id,mass\n1,10\n2,\n3,30\n"
@@ -76,7 +75,8 @@ def test_no_namespaces_the_home_folder_as_workspace_and_data_behind_a_link(site)
 
 @pytest.mark.parametrize("moment", ["run", "card"])
 @pytest.mark.parametrize("method", ["auto", "pause"])
-def test_the_work_of_a_gate_that_is_killed_is_applied_or_undone_later(site, method, moment):
+@pytest.mark.parametrize("victim", ["gate", "script"])
+def test_the_work_that_a_kill_cuts_off_is_applied_or_undone_later(site, victim, method, moment):
     os.mkfifo(pipe := site.folder / "written")
     rule = '[[rule]]\ndecision = "allow"\nwrites = "a"'
     site.policy(f'{WAIT}changes.method = "{method}"\nsandbox.read = "{pipe}"\n{rule}')
@@ -86,8 +86,7 @@ def test_the_work_of_a_gate_that_is_killed_is_applied_or_undone_later(site, meth
     if moment == "card":
         site.waiting()
     with open(pipe if moment == "run" else os.devnull, "w"):
-        script.send_signal(signal.SIGKILL)
-        script.wait()
+        kill(script, gate_too=victim == "gate")
     if method == "auto":
         assert tree(site.workspace).keys() == {"a"}
         assert site.read("a") == "old"
@@ -107,8 +106,7 @@ def test_staged_work_outlasts_a_recovery_that_another_has_begun(driver, monkeypa
     site, salvage = driver.site, recovery.salvage
     script = site.start("nbgate.invoke('shell', {'command': 'echo x > a; sleep 99'}, call_id='j')")
     eventually(lambda: any(f.read_text() for f in site.store.glob("layers/*/*/upper/a")))
-    script.kill()
-    script.wait()
+    kill(script, gate_too=True)
 
     def overtaken(*arguments):
         driver.gate.recover()

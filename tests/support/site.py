@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import textwrap
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support import forked
 
@@ -37,6 +40,31 @@ def running(marker):
         except OSError:
             continue
     return False
+
+
+def has_ended(pid):
+    """An orphan stays a zombie where the first process reaps none, as in many containers."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+    return "\nState:\tZ" in status and "\nThreads:\t1\n" in status
+
+
+def kill(script, *, gate_too):
+    """Send SIGKILL to a script, and perhaps to its child gate. Returns when both have ended."""
+    gates = []
+    if script.poll() is None:
+        script.send_signal(signal.SIGSTOP)  # Or it could notice its gate's death.
+        for child in psutil.Process(script.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if "nbgate.gate.child" in " ".join(child.cmdline()):
+                    gates.append(child.pid)
+                    if gate_too:
+                        child.kill()
+    script.kill()
+    script.wait()
+    eventually(lambda: all(map(has_ended, gates)))
 
 
 class Site:
@@ -124,7 +152,7 @@ class Site:
     def close(self):
         for process in self._processes:
             with process:
-                process.kill()
+                kill(process, gate_too=False)
 
 
 def finish(process):

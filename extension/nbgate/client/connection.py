@@ -5,11 +5,13 @@ import select
 import socket
 import threading
 import weakref
+from collections.abc import Callable
 
 from nbgate.core import protocol
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
 
+NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _CHUNK = 256 * 2**10
 _LOST = (
     "The gate has gone away. If the Jupyter server was restarted, restart the kernel. "
@@ -21,8 +23,9 @@ open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 class Connection:
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, why_lost: Callable[[], str] = lambda: _LOST) -> None:
         self._socket = sock
+        self._why_lost = why_lost
         self._buffer = bytearray()
         self._sending = threading.Lock()
         self._receiving = threading.Lock()
@@ -32,17 +35,17 @@ class Connection:
         data = b"".join(map(protocol.frame, messages))
         try:
             with self._sending:
-                self._socket.sendall(data, getattr(socket, "MSG_NOSIGNAL", 0))
+                self._socket.sendall(data, NO_SIGPIPE)
         except OSError:
             pass  # Whatever the gate said before it hung up is still to be read, and explains it.
 
-    def receive(self, timeout: float) -> protocol.FromGate | None:
+    def receive(self, timeout: float | None) -> protocol.FromGate | None:
         """The next message, or None if none is whole in time."""
         with self._receiving:
             while (body := self._take_frame()) is None:
                 poll = select.poll()
                 poll.register(self._socket, select.POLLIN)
-                if not poll.poll(timeout * 1000):
+                if not poll.poll(None if timeout is None else timeout * 1000):
                     return None
                 self._fill()
         message = protocol.read_from_gate(body)
@@ -63,7 +66,7 @@ class Connection:
             loop.remove_reader(self._socket)
         return self.receive(0)
 
-    def reply(self, timeout: float) -> object:
+    def reply(self, timeout: float | None) -> object:
         message = self.receive(timeout)
         if message is None:
             raise GateUnreachable(f"The gate did not answer within {timeout:g} seconds.")
@@ -78,9 +81,9 @@ class Connection:
         try:
             data = self._socket.recv(_CHUNK)
         except OSError as error:
-            raise GateUnreachable(_LOST) from error
+            raise GateUnreachable(self._why_lost()) from error
         if not data:
-            raise GateUnreachable(_LOST)
+            raise GateUnreachable(self._why_lost())
         self._buffer += data
 
     def _take_frame(self) -> bytes | None:

@@ -1,14 +1,16 @@
-"""This process's tie to its gate: the server's if one was announced, or else an embedded one."""
+"""This process's tie to its gate: the server's if one was announced, or else a child's."""
 
 import os
 import socket
 import threading
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from nbgate import _exit
 from nbgate.client import connection as connections
+from nbgate.client.child import ChildGate
 from nbgate.client.connection import Connection
 from nbgate.client.functions import Function
 from nbgate.core import protocol
@@ -17,13 +19,11 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
 from nbgate.gate.interpreter import this_interpreter
 
-if TYPE_CHECKING:
-    from nbgate.gate.door import Door
-
 T = TypeVar("T")
 
 _ATTACH_SECONDS = 30
 _QUERY_SECONDS = 300
+_CLOSE_SECONDS = 1
 
 
 class Link:
@@ -34,7 +34,7 @@ class Link:
         self.server = os.environ.get(protocol.SOCKET_VARIABLE) or None
         self._token = os.environ.get(protocol.TOKEN_VARIABLE, "")
         self._lock = threading.RLock()
-        self._door: Door | None = None
+        self.child: ChildGate | None = None
         self._attachment: Connection | None = None
         self._spare: Connection | None = None
 
@@ -67,6 +67,8 @@ class Link:
 
     def open(self, request: Frozen) -> Connection:
         with self._lock:
+            if self.child is not None:
+                self._catch_up(self.child)
             if self._attachment is None:
                 self._attach()
             connection, self._spare = self._spare, None
@@ -76,14 +78,42 @@ class Link:
 
     def keep(self, connection: Connection) -> None:
         """Take back a connection whose request is over, to save the next one a handshake."""
+        surplus: Connection | None = connection
         with self._lock:
-            surplus, self._spare = self._spare, connection
+            if self.server or (self.child is not None and self.child.is_up_to_date(connection)):
+                surplus, self._spare = self._spare, connection
         if surplus is not None:
             surplus.close()
 
     def query(self, query: protocol.Query, kind: type[T]) -> T:
         with closing(self.open(query)) as connection:
             return TypeAdapter(kind).validate_python(connection.reply(_QUERY_SECONDS))
+
+    def close(self) -> None:
+        """Stop the child gate, if there is one. A later call starts another."""
+        # A daemon thread may hold the lock at exit, while it waits for the gate to start.
+        if not self._lock.acquire(timeout=_CLOSE_SECONDS):
+            return
+        try:
+            if self.child is None:
+                return
+            child, held = self.child, (self._attachment, self._spare)
+            self.child = self._attachment = self._spare = None
+            for connection in filter(None, held):
+                connection.close()
+            child.close()
+        finally:
+            self._lock.release()
+
+    def _catch_up(self, child: ChildGate) -> None:
+        """Drop a gate that has died, and a spare connection that predates a change of state."""
+        if not child.is_alive():
+            self.close()
+            return
+        child.refresh()
+        if self._spare is not None and not child.is_up_to_date(self._spare):
+            stale, self._spare = self._spare, None
+            stale.close()
 
     def _attach(self) -> None:
         attachment = self._connect()
@@ -104,20 +134,13 @@ class Link:
             raise
 
     def _connect(self) -> Connection:
-        connection = Connection(_dial(self.server) if self.server else self._embedded().connect())
+        if self.server is None:
+            with self._lock:
+                self.child = self.child or ChildGate(self.id)
+                return self.child.connect()
+        connection = Connection(_dial(self.server))
         connection.send(protocol.Hello(protocol=protocol.VERSION, token=self._token))
         return connection
-
-    def _embedded(self) -> "Door":
-        if self._door is None:
-            from nbgate.client import embedded
-
-            try:
-                self._door = embedded.start(self.id)
-            except GateError as error:
-                raise GateUnreachable(error.message) from error
-            self._token = self._door.token(self.id)
-        return self._door
 
 
 def _lost(why: str) -> GateError:
@@ -145,11 +168,14 @@ def link() -> Link:
 
 
 def _after_fork() -> None:
-    """A child is a caller of its own, with its parent's functions."""
+    """A fork is a caller of its own, with its parent's functions but not its child gate."""
     global _link
     for sock in list(connections.open_sockets):
         sock.close()
+    if _link.child is not None:
+        _link.child.disown()
     _link = Link(dict(_link.functions))
 
 
 os.register_at_fork(after_in_child=_after_fork)
+_exit.callbacks.append(lambda: link().close())

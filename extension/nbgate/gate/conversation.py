@@ -23,7 +23,10 @@ _PROMPT = {"route": "prompt", "by": ""}
 
 
 class Conversation:
-    def __init__(self, gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter):
+    def __init__(
+        self, gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, detaches: bool
+    ) -> None:
+        self._detaches = detaches
         self._gate = gate
         self._reader = reader
         self._writer = writer
@@ -95,7 +98,8 @@ class Conversation:
                 self._gate.services.catalog.register(caller_id, message.spec)
                 await self._send(protocol.Reply())
         except _GONE:
-            await _off_loop(self._gate.detach, caller_id)
+            if self._detaches:
+                await _off_loop(self._gate.detach, caller_id)
             raise
 
     async def _tell(self, job: Job, message: protocol.FromClient) -> None:
@@ -138,7 +142,7 @@ class Conversation:
 
 
 async def _off_loop(work: Callable[..., object], *arguments: object) -> object:
-    """Not `asyncio.to_thread`, which refuses work once a script's main thread has ended."""
+    """Not `asyncio.to_thread`, whose few workers slow queries could all take up."""
     outcome: Future[object] = Future()
 
     def run() -> None:

@@ -1,6 +1,6 @@
 """The local socket through which kernels and scripts reach a gate.
 
-It has an event loop and a thread of its own, so that it holds up neither a server nor a kernel.
+It has an event loop and a thread of its own, so that it does not hold up a server's.
 """
 
 import asyncio
@@ -19,8 +19,10 @@ _BACKLOG = 1024
 
 
 class Door:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, *, detaches: bool = True) -> None:
+        """`detaches` says that a caller is taken for gone when its `Attach` connection closes."""
         self._gate = gate
+        self._detaches = detaches
         self._secret = secrets.token_bytes()
         self._server: asyncio.Server | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -35,15 +37,9 @@ class Door:
     def listen(self, path: Path) -> None:
         self._server = self._wait(asyncio.start_unix_server(self._serve, path, backlog=_BACKLOG))
 
-    def connect(self) -> socket.socket:
-        """A connection from within this process, which needs no file."""
-        ours, theirs = socket.socketpair()
-
-        async def serve() -> None:
-            await self._serve(*await asyncio.open_unix_connection(sock=ours))
-
-        asyncio.run_coroutine_threadsafe(serve(), self._loop)
-        return theirs
+    def serve(self, connection: socket.socket) -> None:
+        """Take over one end of a socket pair, which needs no file."""
+        self._wait(self._adopt(connection))
 
     def close(self) -> None:
         self._wait(self._hang_up())
@@ -59,9 +55,13 @@ class Door:
         return kernel if hmac.compare_digest(token.encode(), self.token(kernel).encode()) else None
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(Conversation(self._gate, reader, writer).hold(self._kernel))
+        conversation = Conversation(self._gate, reader, writer, self._detaches)
+        task = asyncio.create_task(conversation.hold(self._kernel))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+    async def _adopt(self, connection: socket.socket) -> None:
+        await self._serve(*await asyncio.open_unix_connection(sock=connection))
 
     async def _hang_up(self) -> None:
         if self._server is not None:

@@ -1,4 +1,4 @@
-"""The operator's settings, read alike by the server, an embedded gate and the command line."""
+"""The operator's settings, read alike by the server, a child gate and the command line."""
 
 import os
 from contextlib import suppress

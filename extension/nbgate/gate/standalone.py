@@ -1,13 +1,15 @@
-"""A gate outside any server: in a kernel, a script or the command line."""
+"""A gate outside any server: the command line's, or the child of a kernel or script."""
 
 import logging
+import os
 import sys
+from contextlib import suppress
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from nbgate.gate.gate import Gate
-from nbgate.gate.settings import read_settings
+from nbgate.gate.settings import NbGate, read_settings
 from nbgate.journal.files import private_file, private_folder
 
 _LOG_BYTES = 5 * 2**20
@@ -16,10 +18,23 @@ _LOG_BYTES = 5 * 2**20
 def standalone_gate() -> Gate:
     """It has the server's settings, policy and store, and logs to `gate.log` in the store."""
     settings = read_settings()
-    return Gate(settings, _file_log(settings.folder))
+    return Gate(settings, _logger(_PrivateLog(settings.folder)))
+
+
+def child_gate(settings: NbGate) -> Gate:
+    """As `standalone_gate`. What the process prints, as a plugin may, goes to the log too."""
+    handler = _CapturingLog(settings.folder)
+    gate = Gate(settings, _logger(handler))
+    handler.capture()
+    return gate
 
 
 class _PrivateLog(RotatingFileHandler):
+    def __init__(self, folder: Path) -> None:
+        file = folder / "gate.log"
+        super().__init__(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True)
+        self.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
+
     def _open(self) -> TextIOWrapper:
         file = Path(self.baseFilename)
         private_folder(file.parent)
@@ -27,18 +42,35 @@ class _PrivateLog(RotatingFileHandler):
         return super()._open()
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A call says itself that the disk is full, which needs no traceback in the cell."""
+        """A call says itself that the disk is full, which needs no traceback."""
         if not isinstance(sys.exception(), OSError):
             super().handleError(record)
         elif record.levelno >= logging.WARNING:
-            print(self.format(record), file=sys.stderr)
+            with suppress(OSError):
+                print(self.format(record), file=sys.stderr)
 
 
-def _file_log(folder: Path) -> logging.Logger:
+class _CapturingLog(_PrivateLog):
+    """Points stdout and stderr at the log, and again after each rotation."""
+
+    _captures = False
+
+    def capture(self) -> None:
+        self._captures = True
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
+        with suppress(OSError):
+            self._open().close()
+
+    def _open(self) -> TextIOWrapper:
+        stream = super()._open()
+        if self._captures:
+            os.dup2(stream.fileno(), 1)
+            os.dup2(stream.fileno(), 2)
+        return stream
+
+
+def _logger(handler: logging.Handler) -> logging.Logger:
     log = logging.Logger("nbgate", logging.INFO)
-    handler = _PrivateLog(
-        folder / "gate.log", maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True
-    )
-    handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
     log.addHandler(handler)
     return log

@@ -90,7 +90,7 @@ def trust_command(words: list[str], surface: Surface) -> Report:
 
 def doctor_command(words: list[str], surface: Surface) -> Report:
     expect(not words, "doctor")
-    where = "in the Jupyter server" if link().server else "embedded in this process"
+    where = "in the Jupyter server" if link().server else "in a child process of this one"
     ours = [
         Check(name="gate", health=Health.OK, detail=where),
         Check(name="asks by", health=Health.OK, detail=surface.route()),

@@ -12,7 +12,7 @@ from nbgate.server.host import Host
 
 def announce(manager: Any, host: Host) -> None:
     if isinstance(manager, GatewayMappingKernelManager):
-        return  # Its kernels run on other machines, each with an embedded gate.
+        return  # Its kernels run on other machines, each with a child gate.
     prepare, interrupt = manager.pre_start_kernel, manager.interrupt_kernel
 
     def pre_start_kernel(kernel_name: str | None, kwargs: dict[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.gate.door import Door
 from tests.fuzz.targets import JSON_WORDS, nothing_logged
 from tests.fuzz.targets.streams import framed
+from tests.support.doors import connect_to
 from tests.support.driver import Driver
 from tests.support.site import Site
 
@@ -68,7 +69,7 @@ def check(door, data, caller):
 
 
 def _talk(door, lines):
-    sock = door.connect()
+    sock = connect_to(door)
     with closing(Connection(sock)) as connection:
         connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
         try:

@@ -1,16 +1,11 @@
-"""A named run with every kind of step. Given a number, it is killed at that event of its own."""
+"""A named run with every kind of step. With `CRASH_AT` set, `killer.py` kills it at that event."""
 
-import itertools
 import os
-import signal
 import sys
 import time
 
-import sqlalchemy
-
 import nbgate
-
-EVENTS = {"open", "os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"}
+from nbgate.client.link import link
 
 
 def append(file, line):
@@ -60,32 +55,22 @@ TURNS = [
 ]
 
 
-def arm(number):
-    """Returns the counter of events: each use of a file, and each commit to the store."""
-    counter = itertools.count()
+def arm():
+    import killer
 
-    def tick(*_):
-        if next(counter) == number:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def is_own(path):
-        return not isinstance(path, str) or not path.endswith((".py", ".pyc", ".so"))
-
-    sys.addaudithook(lambda event, given: event in EVENTS and is_own(given[0]) and tick())
-    sqlalchemy.event.listen(sqlalchemy.Engine, "commit", tick)
-    return counter
+    return killer.arm(os.getpid(), link().child.pid)
 
 
-def main(number=None):
+def main():
     with nbgate.run("job") as run:
-        counter = None if number is None else arm(number)
+        counter = arm() if "CRASH_AT" in os.environ else None
         append("acknowledged", "entered")
         for turn in TURNS:
             for result in run.batch(turn):
                 append("acknowledged", f"{result.call_id} {result.status}")
                 assert result.ok, result.text
-    print(counter and next(counter))
+    print(counter and os.fstat(counter).st_size)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

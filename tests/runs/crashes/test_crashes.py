@@ -6,12 +6,12 @@ import pytest
 
 from tests.runs.crashes.trial import Trials
 
-EMBEDDED = [(0, "both", "auto"), (1, "both", "auto"), (2, "both", "auto")]
-OTHERS = [(3, "kernel", "auto"), (4, "gate", "auto"), (5, "both", "pause")]
+CHILD = [(0, "both", "auto"), (1, "both", "auto"), (2, "both", "auto")]
+OTHERS = [(3, "kernel", "auto"), (4, "gate", "auto"), (5, "both", "pause"), (6, "script", "auto")]
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("points", [EMBEDDED, pytest.param(OTHERS, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("points", [CHILD, pytest.param(OTHERS, marks=pytest.mark.slow)])
 def test_after_a_kill_no_effect_is_doubled_no_record_lost_and_no_change_half_made(
     site, monkeypatch, points
 ):

@@ -20,8 +20,9 @@ from tests.support.server import Server
 from tests.support.site import eventually, finish
 
 JOB = Path(__file__).with_name("job.py")
-VICTIMS = ("both", "kernel", "gate")
-"""An embedded gate dies with its kernel. A server's gate and its kernels die apart."""
+VICTIMS = ("both", "script", "kernel", "gate")
+"""With no server, a script dies with its child gate, or alone. With one, a kernel or the server."""
+NO_SERVER = ("both", "script")
 
 LEDGER = ["pay 1", "post one", "pay 2", "post two"]
 FILES = {"a": "0\n1\n2\n3\n", "b": "0\n1\n2\n3\n", "e/y": "y", "n": "00"}
@@ -38,7 +39,7 @@ class Trials:
     def run(self, seed, victim, method):
         """Runs go unharmed at first, which tells how long one is."""
         self.site.policy(f'approval.headless = "wait"\nchanges.method = "{method}"')
-        way = (victim == "both", method)
+        way = (victim in NO_SERVER, method)
         if way not in self._lengths:
             if not self._lengths:
                 self._once(victim, method, None)  # The very first makes the store, so is longer.
@@ -57,7 +58,7 @@ class Trials:
             self.site.write(f"{self.name}/{name}", text)
         self.folder = self.site.workspace / self.name
         with self._person():
-            length = self._embedded(point) if victim == "both" else self._served(victim, point)
+            length = (self._alone if victim in NO_SERVER else self._served)(victim, point)
             if point is not None:
                 self.tally["killed"] += length is None
                 self._check_whole(method)
@@ -65,9 +66,13 @@ class Trials:
         self._check_done()
         return length
 
-    def _embedded(self, point):
-        number = -1 if point is None else int(point)
-        process = self.site.spawn(sys.executable, JOB, str(number), cwd=self.folder)
+    def _alone(self, victim, point):
+        settings = self.site.folder / "killer" / "jupyter_nbgate_config.json"
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_text('{"NbGate": {"plugins": ["killer"]}}')
+        crash = {"CRASH_AT": str(-1 if point is None else int(point)), "CRASH_VICTIM": victim}
+        env = self.site.env | crash | {"JUPYTER_CONFIG_PATH": str(settings.parent)}
+        process = self.site.spawn(sys.executable, JOB, cwd=self.folder, env=env)
         stdout, stderr = process.communicate(timeout=120)
         assert process.returncode in (0, -signal.SIGKILL), stderr
         return None if process.returncode else int(stdout)
@@ -177,7 +182,7 @@ class Trials:
 
 
 def plan(points):
-    """Half kill an embedded gate at an exact event. The rest kill a kernel or a server in time."""
-    victims = ("both", "both", "both", "kernel", "both", "kernel", "gate", "kernel")
+    """Half kill a child gate at an exact event. The rest kill a script, a kernel or a server."""
+    victims = ("both", "both", "both", "kernel", "both", "script", "gate", "kernel")
     methods = ("auto", "auto", "pause")
     return [(seed, victims[seed % 8], methods[seed % 3]) for seed in range(points)]

@@ -38,7 +38,7 @@ class FileState:
     sha256: str | None = None
     stamp: Stamp | None = None
     variables: tuple[tuple[str, str | None], ...] = ()
-    """The environment that it was read in. An embedded gate's can change."""
+    """The environment that it was read in. A child gate's can change."""
 
     @property
     def exists(self) -> bool:
