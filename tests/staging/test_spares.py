@@ -10,6 +10,7 @@ import pytest
 
 from nbgate.policy.paths import stamp
 from nbgate.sandbox.backends import Backend
+from nbgate.sandbox.launcher.scratch import remove_tree
 from nbgate.tools.programs import spares
 from tests.support.desk import Desk
 from tests.support.site import eventually, running
@@ -193,7 +194,8 @@ def test_a_new_worktree_of_the_same_repository_is_read_only(driver):
 
 def test_one_whose_own_folders_were_cleared_away_is_replaced(desk):
     own = sandbox(desk).parent
-    eventually(lambda: shutil.rmtree(own, ignore_errors=True) or not own.exists())
+    # As the system's cleaner of /tmp would. It holds the masks of hidden paths, which have mode 0.
+    eventually(lambda: remove_tree(str(own)) or not own.exists())
     assert desk.unasked("echo alive").stdout == "alive\n"
     layers = desk.site.store / "layers"
     eventually(lambda: shutil.rmtree(layers, ignore_errors=True) or not layers.exists())

@@ -34,9 +34,10 @@ def mount(folder: str, layer: str, at: str, again: bool) -> None:
         copy_attributes(lower, upper, os.stat(lower))
         options = f"lowerdir={lower},upperdir={upper},workdir={work},{_OPTIONS}".encode()
         linux.call("mount", b"nbgate", os.fsencode(at), b"overlay", _NO_SETUID_OR_DEVICES, options)
-        # The kernel leaves these closed to all, and the gate has to remove them.
+        # The kernel gives these mode 0, which would stop the user's own `rm -r`, `du` or backup.
         for each in ("work", "work/incompat", "work/incompat/volatile"):
             os.chmod(f"{work}/{each}", 0o700)
+        os.chmod(f"{work}/work/incompat/volatile/dirty", 0o600)
 
 
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
