@@ -18,11 +18,14 @@ export function el(tag, properties = {}, ...children) {
 /** The text, with every invisible or steering character spelt out. */
 export function revealed(text) {
   const fragment = document.createDocumentFragment();
-  text.split(INVISIBLE).forEach((part, index) => {
-    if (index % 2 === 0) return fragment.append(part);
+  for (const [index, part] of text.split(INVISIBLE).entries()) {
+    if (index % 2 === 0) {
+      fragment.append(part);
+      continue;
+    }
     const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
     fragment.append(el("span", { className: "nbgate-invisible" }, part === "\r" ? "CR" : `U+${code}`));
-  });
+  }
   return fragment;
 }
 

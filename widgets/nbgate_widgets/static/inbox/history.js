@@ -64,7 +64,8 @@ export class History extends View {
   }
 
   async #drawChart(where) {
-    const request = (this.#charted = get("inbox/chart", where).catch(() => null));
+    const request = get("inbox/chart", where).catch(() => null);
+    this.#charted = request;
     const reply = await request;
     if (request === this.#charted) this.chart.replaceChildren(...(reply ? [chart(reply)] : []));
   }

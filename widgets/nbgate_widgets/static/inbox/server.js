@@ -12,7 +12,8 @@ class SharingApi extends Api {
 
   pending() {
     this.#listedAt = performance.now();
-    const list = (this.#list = super.pending());
+    const list = super.pending();
+    this.#list = list;
     list.then((pending) => list === this.#list && this.onlist(pending), () => {});
     return list;
   }

@@ -45,7 +45,7 @@ export class Waiting extends View {
   #list(pending) {
     const fresh = pending.map((one) => one.confirmation_id).filter((id) => !this.#known.has(id));
     if (fresh.length) this.#tidy();
-    fresh.forEach((id) => this.#add(id));
+    for (const id of fresh) this.#add(id);
     // While the reviewer is at work, a call needs nobody.
     const needy = pending.filter((one) => one.review?.stand !== "reviewing").map((one) => one.confirmation_id);
     this.notifier.update(needy.length, this.#needy !== null && needy.some((id) => !this.#needy.has(id)));
