@@ -21,6 +21,8 @@ from pathlib import Path
 NAME = "nbgate-test"
 
 _CAN_MAKE_VENV = "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))"
+_RC_FILES = (".condarc", ".mambarc", ".npmrc")
+_WORD = re.compile(r"""[^\s="']+""")
 _INSTALL_VARIABLE = re.compile(r"PIP_.*|(CONDA|MAMBA)RC|.*(CERT|CA_BUNDLE|CAINFO|SSL_VERIFY).*")
 _ROOTS_OWN_VARIABLE = re.compile(r"XDG_.*|SUDO_.*|.*_CACHE_DIR|PIP_CONFIG_FILE|VIRTUAL_ENV")
 
@@ -59,19 +61,20 @@ def become(user: pwd.struct_passwd, checkout: Path, pip_config: str) -> None:
     variables = {k: v for k, v in os.environ.items() if not _ROOTS_OWN_VARIABLE.fullmatch(k)}
     for_installs = {k: v for k, v in variables.items() if _INSTALL_VARIABLE.fullmatch(k)}
     home = Path(user.pw_dir)
-    private = _PrivateFiles([*settings.values(), *for_installs.values()], home / ".config/handed")
+    rc_files = {n: rc.read_text() for n in _RC_FILES if (rc := Path.home() / n).is_file()}
+    values = [*settings.values(), *for_installs.values(), *rc_files.values()]
+    private = _PrivateFiles(values, home / ".config/from-root")
     # Unlike conda and mamba, micromamba is one file.
     micromamba = _File(Path(found)) if (found := shutil.which("micromamba")) else None
-    condarc = _File(rc) if (rc := Path.home() / ".condarc").is_file() else None
 
     os.setgroups([])
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)
 
-    home.chmod(0o700)  # pip's settings can hold a login.
+    home.chmod(0o700)  # The settings can hold a login.
     _write_pip_config({key: private.swap(value) for key, value in settings.items()}, home)
-    if condarc:
-        condarc.write(home / ".condarc")
+    for name, text in rc_files.items():
+        (home / name).write_text(private.swap(text))
     path = [str(home / ".local/bin"), *filter(_is_readable, os.get_exec_path())]
     os.environ.clear()
     os.environ.update({k: v for k, v in variables.items() if not _is_closed_path(v)})
@@ -104,22 +107,22 @@ class _PrivateFiles:
     """The files that root's install settings name, such as certificates and constraints."""
 
     def __init__(self, values: list[str], folder: Path) -> None:
-        words = {word for value in values for word in value.split()}
-        paths = {word: Path(word.removeprefix("file://")) for word in words}
-        self._files = {w: _File(p) for w, p in paths.items() if p.is_absolute() and p.is_file()}
+        paths = {word.removeprefix("file://") for value in values for word in _WORD.findall(value)}
+        self._files = {p: _File(Path(p)) for p in paths if os.path.isabs(p) and os.path.isfile(p)}
         self._folder = folder
 
     def swap(self, value: str) -> str:
         """The setting with a copy for each file that the user cannot read, and no closed folder."""
-        words = []
-        for word in value.split():
-            if not _is_closed_path(word):
-                words.append(word)
-            elif word in self._files:
-                copy = self._folder / word.removeprefix("file://").lstrip("/")
-                self._files[word].write(copy)
-                words.append(str(copy))
-        return " ".join(words)
+        return _WORD.sub(lambda word: self._swap_word(word[0]), value).strip(" ")
+
+    def _swap_word(self, word: str) -> str:
+        if not _is_closed_path(word):
+            return word
+        if (path := word.removeprefix("file://")) not in self._files:
+            return ""
+        copy = self._folder / path.lstrip("/")
+        self._files[path].write(copy)
+        return str(copy)
 
 
 def _is_readable(path: str) -> bool:
@@ -152,7 +155,7 @@ def _write_pip_config(settings: dict[str, str], home: Path) -> None:
     config = configparser.RawConfigParser()
     for key, value in settings.items():
         section, _, name = key.partition(".")
-        if value:
+        if value.strip():
             config.read_dict({section: {name: value}})
     file = home / ".config/pip/pip.conf"
     file.parent.mkdir(parents=True, exist_ok=True)

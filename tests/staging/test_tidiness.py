@@ -13,9 +13,12 @@ pytestmark = pytest.mark.every_variant
 
 LOCKED = "mkdir -p a/b; echo x > a/b/c; chmod 0 a/b a"
 CALLS = f"""
-nbgate.invoke("shell", {{"command": "ls"}})
-nbgate.invoke("shell", {{"command": "{LOCKED}; cp -r $PWD $TMPDIR; chmod 0 $TMPDIR/*"}})
-nbgate.invoke("python", {{"code": "open('made', 'w').close()"}})
+for tool, arguments in [
+    ("shell", {{"command": "ls"}}),
+    ("shell", {{"command": "{LOCKED}; cd $TMPDIR; {LOCKED}"}}),
+    ("python", {{"code": "open('made', 'w').close()"}}),
+]:
+    print(nbgate.invoke(tool, arguments, display=False).status)
 """
 
 
@@ -29,11 +32,12 @@ def tmp(request, site):
 
 
 def layers(site):
-    return list(site.store.glob("layers/*"))
+    return list(site.store.glob("layers/*")) + list(site.store.glob("changes/unread-*"))
 
 
 def test_a_gate_that_closes_leaves_nothing(site, tmp):
-    site.script(CALLS)
+    # Both changes ran, and were staged, but nobody is there to approve them.
+    assert site.script(CALLS).split() == ["ok", "denied", "denied"]
     assert (site.store / "layers").is_dir()
     eventually(lambda: not layers(site) and not os.listdir(tmp))
 
