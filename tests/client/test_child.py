@@ -232,3 +232,13 @@ def test_the_first_call_can_come_after_the_main_thread_has_ended(site, late):
     code = "import threading; main = threading.main_thread()\n"
     code += f"def call(): print(nbgate.invoke('list_files').status)\n{late}"
     assert finish(site.spawn(sys.executable, "-c", code)) == "ok\n"
+
+
+def test_a_function_that_kills_its_caller_is_closed_as_unknown(site):
+    site.policy(FREE)
+    code = "nbgate.tool(lambda: os.kill(os.getpid(), 9), name='die'); nbgate.invoke('die')"
+    script, gate = start(site, code)
+    assert script.communicate(timeout=120) == ("", "")
+    eventually(lambda: has_ended(gate))
+    statuses = {row["tool"]: row["status"] for row in site.listing("log")}
+    assert statuses == {"list_files": "ok", "die": "unknown"}
