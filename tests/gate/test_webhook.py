@@ -53,7 +53,7 @@ def check(driver):
 
 
 def stored(driver):
-    return b"".join(p.read_bytes() for p in driver.site.store.rglob("*") if p.is_file())
+    return b"".join(driver.site.stored().values())
 
 
 def test_the_message_has_a_link_and_nothing_of_the_call(driver, receiver, monkeypatch):

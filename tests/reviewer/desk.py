@@ -48,7 +48,7 @@ class Desk:
 
     def stored(self):
         """Every byte that the store holds."""
-        return b"".join(p.read_bytes() for p in self.site.store.rglob("*") if p.is_file())
+        return b"".join(self.site.stored().values())
 
 
 def opinion(pending, stand):

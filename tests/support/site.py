@@ -109,6 +109,15 @@ class Site:
         path = self.workspace / name
         return path.read_text() if path.exists() else None
 
+    def stored(self):
+        """The content of each file in the store, from which a live gate may be removing layers."""
+        contents = {}
+        for folder, _, names in os.walk(self.store):
+            for path in filter(Path.is_file, (Path(folder, name) for name in names)):
+                with suppress(FileNotFoundError):
+                    contents[path] = path.read_bytes()
+        return contents
+
     def spawn(self, *argv, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.workspace, "env": self.env, "text": True, **pipes, **options}

@@ -65,11 +65,14 @@ def test_without_the_extra_a_large_csv_is_still_summarised_and_a_planted_module_
     assert facts(parquet)[-1].endswith('pip install "nbgate[data]"')
 
 
-def test_a_summary_that_is_cut_short_says_why(desk):
+def test_a_summary_that_is_cut_short_says_why(desk, monkeypatch):
     changed = desk.changed("p.csv", PENGUINS, CLEANED)
     (stopped := Cancellation()).cancel("Answered.")
-    assert "it took over 0.001 s" in desk.diff(changed, seconds=0.001).brief()
-    assert "stopped before it was ready" in desk.diff(changed, until=stopped).brief()
+    with monkeypatch.context() as patch:
+        # On a busy machine, a quick worker can finish before this process gets to stop it.
+        patch.setattr(sandboxed, "_START", f"import time; time.sleep(99)\n{sandboxed._START}")
+        assert "it took over 0.001 s" in desk.diff(changed, seconds=0.001).brief()
+        assert "stopped before it was ready" in desk.diff(changed, until=stopped).brief()
     desk.configure("[sandbox]\nmemory_mb = 30")
     rows = "a,b\n" + "1,2\n" * 3_000_000
     assert "over 30 MB of memory" in desk.diff(desk.changed("p.csv", rows, "a,c\n1,2\n")).brief()

@@ -113,7 +113,7 @@ def test_values_are_redacted_from_calls_that_did_not_ask_for_them(site, driver):
     site.write("leak.txt", f"{SECRET} from-the-file")
     for call in (("shell", {"command": "cat leak.txt"}), ("read_file", {"path": "leak.txt"})):
         assert "${AWS_SECRET_ACCESS_KEY} ${lake.aws_session_token}" in driver.call(*call).text
-    stored = b"".join(path.read_bytes() for path in site.store.rglob("*") if path.is_file())
+    stored = b"".join(site.stored().values())
     assert (SECRET.encode() in stored, b"leak.txt" in stored) == (False, True)
 
 

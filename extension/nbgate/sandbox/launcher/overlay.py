@@ -35,9 +35,10 @@ def mount(folder: str, layer: str, at: str, again: bool) -> None:
         options = f"lowerdir={lower},upperdir={upper},workdir={work},{_OPTIONS}".encode()
         linux.call("mount", b"nbgate", os.fsencode(at), b"overlay", _NO_SETUID_OR_DEVICES, options)
         # The kernel gives these mode 0, which would stop the user's own `rm -r`, `du` or backup.
-        for each in ("work", "work/incompat", "work/incompat/volatile"):
-            os.chmod(f"{work}/{each}", 0o700)
+        # The innermost goes first, so that a reader never finds a file that it cannot open.
         os.chmod(f"{work}/work/incompat/volatile/dirty", 0o600)
+        for each in ("work/incompat/volatile", "work/incompat", "work"):
+            os.chmod(f"{work}/{each}", 0o700)
 
 
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
