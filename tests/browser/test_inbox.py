@@ -299,6 +299,8 @@ def test_a_picked_workspace_can_be_trusted_its_grants_revoked_and_its_sandbox_se
     click(page, "Trust this file")
     expect(page.locator(".facts")).to_contain_text(re.compile("auto.*repo/nbgate.toml:1"))
     click(page, "Withdraw trust")
+    # The page then redraws and moves the focus, which would swallow a key pressed meanwhile.
+    expect(page.get_by_text("The file is no longer trusted.")).to_be_visible()
     page.get_by_role("button", name="Revoke: write granted.txt").press("Enter")
     expect(page.get_by_text("No approval is remembered here.")).to_be_visible()
     again = server.invoke("write_file", {"path": "granted.txt", "content": ""}, workspace="repo")
