@@ -1,9 +1,9 @@
 import errno
 import itertools
+import json
 import multiprocessing
 import os
 import resource
-import sqlite3
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -11,12 +11,13 @@ from dataclasses import replace
 import pytest
 
 from nbgate.changes.applying import Transaction
-from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node, Way
 from nbgate.changes.fitting import fitted
-from nbgate.changes.looking import below, look
+from nbgate.changes.looking import below, hashed, look
 from nbgate.changes.reversing import reversal
 from nbgate.changes.shelf import Shelf
 from tests.support.trees import tree
+from tests.support.user import User
 
 FOLDER = Node(Form.FOLDER, 0o750)
 
@@ -88,7 +89,8 @@ def test_every_kind_of_change_is_applied_and_reversed(shelf, work):
 
 def at_the_nth_change(patch, number, then):
     counter = itertools.count()
-    for name in ("rename", "link", "mkdir", "symlink", "chmod", "unlink", "rmdir", "fsync"):
+    names = "rename link mkdir symlink chmod unlink rmdir fsync ftruncate pwrite write"
+    for name in names.split():
         real = getattr(os, name)
 
         def counted(*arguments, real=real, **keywords):
@@ -126,6 +128,83 @@ def test_a_crash_at_any_step_leaves_all_or_nothing(shelf, work, monkeypatch):
             break
     assert outcomes == sorted(outcomes)
     assert min(outcomes.count(False), outcomes.count(True)) > 5
+
+
+def renaming(shelf, work):
+    """`mv old new; rm new/x; mv b new/deep/b; echo > new/n`, and two writes in place."""
+    draft, moves = shelf.draft("call"), {"b": "new/deep/b"}
+    moves |= {name: name.replace("old", "new") for name in ("old", "old/deep", "old/deep/y")}
+    entries = [
+        Entry(f"{work}/old/x", look(f"{work}/old/x"), None),
+        writing(draft, work / "new/n", b"n"),
+    ]
+    for source, target in ((f"{work}/{a}", f"{work}/{b}") for a, b in moves.items()):
+        node = look(source)
+        entries += [
+            Entry(source, node, None, moved_to=target),
+            Entry(target, None, node, origin=source),
+        ]
+    for name, content in (("a", b"was a, and more"), ("c", b"c")):
+        entries.append(replace(writing(draft, work / name, content), way=Way.REWRITE))
+    draft.add(entries)
+    return draft
+
+
+@pytest.mark.filterwarnings("ignore:This process")
+def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(shelf, work, monkeypatch):
+    def inodes():
+        return [os.lstat(work / name).st_ino for name in ("a", "b", "c", "old", "old/deep/y")]
+
+    os.link(work / "a", work / "a2"), os.link(work / "c", work / "c2")
+    before, first, outcomes = tree(work), inodes(), []
+    for number in itertools.count():
+        draft = renaming(shelf, work)
+        if (child := os.fork()) == 0:
+            at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
+            draft.apply()
+            os._exit(0)
+        finished = os.waitpid(child, 0)[1] == 0
+        if (child := os.fork()) == 0:  # The first recovery is cut off too.
+            at_the_nth_change(monkeypatch, number % 11, lambda: os._exit(1))
+            shelf.draft("call").recover()
+            os._exit(0)
+        os.waitpid(child, 0)
+        recovered = shelf.draft("call")
+        assert recovered.recover() == []
+        outcomes.append(bool(recovered.applied))
+        if recovered.applied:
+            found = tree(work)
+            assert (found["a2"][2], found["c2"][2]) == (b"was a, and more", b"c")
+            assert sorted(tree(work / "new")) == ["deep", "deep/b", "deep/y", "n"]
+            assert len(found) == 10
+            back = shelf.draft(f"undo{number}")
+            back.add(reversal([recovered], back))
+            back.apply()
+            (recovered.home / "applied.json").unlink()
+        assert (tree(work), inodes()) == (before, first)
+        if finished:
+            break
+    assert min(outcomes.count(False), outcomes.count(True)) > 5
+
+
+def test_what_0_1_0_had_half_applied_is_taken_back(shelf, work):
+    def node(path):
+        fields = ("form", "mode", "size", "sha256", "target", "mtime_ns", "stamp")
+        return {name: getattr(hashed(str(path), look(str(path))), name) for name in fields}
+
+    before, home = tree(work), shelf.draft("call").contents.make()
+    for number in "01":
+        (work / f".nbgate-t-{number}.new").write_text("new")
+    new = node(work / ".nbgate-t-0.new")
+    entries = [
+        {"path": f"{work}/{name}", "before": node(work / name), "after": new, "raced": False}
+        for name in "ab"
+    ]
+    intent = {"version": 1, "entries": entries, "token": "t", "locked": {}}
+    (home / "swapping.json").write_text(json.dumps(intent))
+    (work / "a").rename(work / ".nbgate-t-0.old")
+    (work / ".nbgate-t-0.new").rename(work / "a")
+    assert (shelf.draft("call").recover(), tree(work)) == ([], before)
 
 
 def test_a_full_disk_at_any_step_leaves_nothing(shelf, work):
@@ -232,7 +311,10 @@ def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(shelf, wor
 @pytest.mark.parametrize("name", ["a", "old/deep/y", "old/deep/new"])
 def test_a_save_just_after_the_last_check_is_not_lost(shelf, work, monkeypatch, name):
     draft, check = of_every_kind(shelf, work), Transaction._check_again
-    transaction, before = Transaction.of(draft.home, fitted(draft.staged)), tree(work)
+    transaction, before = (
+        Transaction.of(draft.home, fitted(draft.staged), draft.contents),
+        tree(work),
+    )
 
     def check_then_save(self):
         check(self)
@@ -253,13 +335,16 @@ def test_a_folder_that_has_gained_a_file_outlives_its_deletion(shelf, work):
 
 
 def test_a_database_in_use_is_not_replaced_and_keeps_its_locks(shelf, work):
-    with closing(sqlite3.connect(work / "d.db", isolation_level=None)) as database:
-        database.executescript("CREATE TABLE t(x); BEGIN EXCLUSIVE")
+    with closing(User(work)) as user:
+        user.do(
+            "c = sqlite3.connect('d.db'); c.executescript('CREATE TABLE t(x); BEGIN EXCLUSIVE')"
+        )
         draft = staged(shelf, "call", work / "d.db", b"other")
-        with pytest.raises(Conflict, match=f"process {os.getpid()}"):
+        with pytest.raises(Conflict, match=f"process {user.pid}"):
             draft.apply()
         with open("/proc/locks") as locks:
             assert f":{(work / 'd.db').stat().st_ino} " in locks.read()
+        user.do("c.close()")
     draft.apply()
     assert (work / "d.db").read_bytes() == b"other"
 

@@ -54,6 +54,9 @@ def in_the_code():
         "Processes that outlive a `shell` command": c("tools.programs.pump", "GRACE_SECONDS"),
         "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
         "Processes and threads": [Confinement.max_processes],
+        "A database that is opened read-only and has no log": c(
+            "sandbox.launcher.snapshots", "MAX_READ_ONLY_COPY"
+        ),
         "One file": [Confinement.max_file_mb * 2**20],
         "`read`, `write`, `credentials`": c("tools.programs.access", "MAX_PATHS"),
         "A `shell` command, for rules": [

@@ -27,8 +27,7 @@ WRITES = {
     "os.rmdir('empty')": ["remove empty"],
     "os.chmod('file', 0o600)": ["mode file"],
     "os.chmod(os.open('file', os.O_RDONLY), 0o640)": ["mode file"],
-    "os.chown('file', os.getuid(), -1)": ["metadata file"],
-    "os.utime('link', follow_symlinks=False)": ["metadata link"],
+    "os.utime('link', follow_symlinks=False)": ["date link"],
     "os.setxattr('file', 'user.a', b'b')": ["metadata file"],
     "os.removexattr('file', 'user.a')": ["metadata file"],
 }
@@ -91,6 +90,11 @@ def test_without_a_yes_nothing_changes(filled, on_write):
     assert tree(filled.workspace) == before
 
 
+def test_giving_a_file_the_owner_that_it_has_does_not_ask(filled):
+    asked, code = Asked(filled), "os.chown('file', os.getuid(), os.getgid())"
+    assert (attempt(filled, [code], asked), asked) == ({code: 0}, [])
+
+
 def test_a_call_that_would_fail_anyway_does_not_ask(filled):
     filled.file("frozen").chmod(0o444)
     filled.file("locked/file").parent.chmod(0o555)
@@ -115,7 +119,8 @@ def test_a_socket_asks_where_one_can_be_made_at_all(filled):
 def test_only_modes_metadata_and_moves_can_be_pretended(filled):
     before = tree(filled.workspace)
     codes = attempt(filled, WRITES, lambda _: Reply.PRETEND)
-    pretended = [code for code in WRITES if WRITES[code][0].startswith(("mode", "meta", "move"))]
+    kinds = ("mode", "date", "metadata", "move")
+    pretended = [code for code in WRITES if WRITES[code][0].startswith(kinds)]
     assert [code for code in codes if not codes[code]] == pretended
     assert tree(filled.workspace) == before
 

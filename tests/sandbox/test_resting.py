@@ -43,7 +43,7 @@ class Worker:
 
     def run(self, code, cwd=""):
         """What it printed, or else how it failed."""
-        where = {"cwd": str(self.box.workspace / cwd), "import_paths": []}
+        where = {"cwd": str(self.box.workspace / cwd), "import_paths": [], "outdated": []}
         body = json.dumps({"code": textwrap.dedent(code), "files": [], **where}).encode()
         self.channel.sendall(len(body).to_bytes(4) + body)
         size = int.from_bytes(self.channel.recv(4))

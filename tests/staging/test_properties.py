@@ -19,7 +19,12 @@ STEPS = st.one_of(
     st.builds("os.truncate({!r}, {})".format, paths, st.integers(0, 9)),
     st.builds("os.chmod({!r}, {})".format, paths, st.sampled_from([0o700, 0o755, 0o750])),
     st.builds("os.symlink({!r}, {!r})".format, paths, paths),
-    *(st.builds(f"{f}({{!r}}, {{!r}})".format, paths, paths) for f in ("os.rename", "shutil.copy")),
+    *(
+        st.builds(f"{f}({{!r}}, {{!r}})".format, paths, paths)
+        for f in ("os.rename", "os.rename", "shutil.copy")
+    ),
+    st.builds("os.link({!r}, {!r}, follow_symlinks=False)".format, paths, paths),
+    st.builds("os.utime({!r}, (5, 5))".format, paths),
     *(
         st.builds(f"{f}({{!r}})".format, paths)
         for f in ("os.mkdir", "os.makedirs", "os.unlink", "os.rmdir", "shutil.rmtree")

@@ -52,11 +52,12 @@ def test_what_changes_nothing_asks_nothing(any_desk, mode):
     assert tree(desk.root) | index == before | index
 
 
-def test_a_file_that_is_rewritten_with_the_same_bytes_is_no_change(desk):
-    file = desk.put("a.csv", ROWS)
-    before = file.stat()
-    assert desk.unasked("sed -i s/absent/x/ a.csv").text == "Exit code 0."
-    assert (file.stat().st_mtime, os.listdir(desk.root)) == (before.st_mtime, ["a.csv"])
+def test_a_file_that_is_rewritten_with_the_same_bytes_only_gets_a_new_date(desk):
+    os.utime(file := desk.put("a.csv", ROWS), (1000, 1000))
+    result = desk.unasked("sed -i s/absent/x/ a.csv")
+    assert (result.text, result.changes, os.listdir(desk.root)) == ("Exit code 0.", [], ["a.csv"])
+    assert file.stat().st_mtime > 1000
+    assert (desk.undo(result).status, file.stat().st_mtime) == ("ok", 1000)
 
 
 def test_a_change_waits_for_its_card_runs_once_and_can_be_undone_and_redone(any_desk):
@@ -283,7 +284,8 @@ def test_a_new_repository_and_a_commit_are_changes_like_any_other(desk):
     before = tree(desk.root)
     result = desk.approved("git commit -qam second && git clone -q --no-local . copy")
     assert (result.status, desk.read("copy/a")) == ("ok", "2\n"), result.text
-    assert (desk.undo(result).ok, tree(desk.root)) == (True, before)
+    undone = desk.undo(result)
+    assert (undone.ok, tree(desk.root)) == (True, before), undone.text
 
 
 def test_undo_refuses_naming_the_file_that_has_changed_since(desk):
@@ -383,7 +385,7 @@ def test_a_file_is_not_changed_unasked_through_a_hard_link_that_it_has(desk):
     desk.rule("deny", "writes", "raw/**", mode="auto")
     os.link(desk.put("raw/a", ROWS), desk.root / "b")
     result = desk.unasked("echo x | tee b")
-    assert (result.ok, desk.read("raw/a")) == (not desk.pauses, ROWS)
+    assert (result.decider, desk.read("raw/a"), desk.read("b")) == ("policy", ROWS, ROWS)
 
 
 def test_a_copy_that_takes_a_files_place_while_it_is_still_open_is_a_change(desk):

@@ -1,132 +1,139 @@
 """Apply a change set, all of it or none.
 
 Everything new is first built beside its place under a temporary name, which is where a full disk
-shows. Then each topmost path is swapped by renames, and what it replaces is set aside. The intent
-is on disk throughout, so that after a failure or a crash the renames can be taken back.
+shows. Then come the renames that `planning` works out. The intent is on disk throughout, under a
+name that tells how far the work has got, so that after a failure or a crash it can be taken back.
 """
 
-import errno
+import fcntl
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+import struct
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from nbgate.changes import disk, manifest
-from nbgate.changes.building import build, set_mode
+from nbgate.changes import disk, git_index, manifest, repositories, rewriting, swapping
+from nbgate.changes.building import Builder
 from nbgate.changes.contents import Contents
-from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
-from nbgate.changes.fitting import CHANGED, check_databases, fitted
-from nbgate.changes.looking import children, is_same_file, is_still, look, look_in
+from nbgate.changes.databases import is_database, with_sidecars
+from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.fitting import fitted
+from nbgate.changes.holders import Holders
+from nbgate.changes.in_use import check_databases, check_unused
+from nbgate.changes.looking import look
+from nbgate.changes.metadata import change_metadata, set_date, set_mode
 from nbgate.changes.opening import opened_folder
+from nbgate.changes.planning import Plan
 
 APPLIED = "applied.json"
 
-_BUILDING, _SWAPPING = "building.json", "swapping.json"
+_BUILDING, _LIFTING, _SWAPPING = "building.json", "lifting.json", "swapping.json"
 _OPEN = 0o300
-_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK)
-
-
-@dataclass(frozen=True)
-class _Swap:
-    """A path with all that changes below it."""
-
-    entries: list[Entry]
-    folder: str
-    name: str
-    new: str
-    old: str
+_STUCK = (
+    "was written by another process just as it was changed, so it could not be put back. Its "
+    "earlier version lies near it, under a name that starts with .nbgate- and ends in .old"
+)
 
 
 class Transaction:
-    def __init__(self, home: Path, entries: Sequence[Entry], token: str, locked: dict[str, int]):
+    def __init__(
+        self,
+        home: Path,
+        entries: Sequence[Entry],
+        token: str,
+        rewritten: Collection[str],
+        locked: dict[str, int] | None = None,
+    ) -> None:
         """`locked` holds the modes of read-only folders, which are opened for the time being."""
-        self._home, self._entries, self._token, self._locked = home, entries, token, locked
-        self._modes = [entry for entry in entries if entry.in_place]
-        self._swaps: list[_Swap] = []
-        for entry in (entry for entry in entries if not entry.in_place):
-            if self._swaps and entry.path.startswith(f"{self._swaps[-1].entries[0].path}/"):
-                self._swaps[-1].entries.append(entry)
-            else:
-                stem = f".nbgate-{token}-{len(self._swaps)}"
-                folder, name = os.path.split(entry.path)
-                self._swaps.append(_Swap([entry], folder, name, f"{stem}.new", f"{stem}.old"))
+        self._home, self._entries, self._token = home, entries, token
+        self._rewritten = rewritten
+        self._plan = Plan(entries, token, rewritten)
+        self._locked = self._find_locked() if locked is None else locked
 
     @classmethod
-    def of(cls, home: Path, entries: Sequence[Entry]) -> "Transaction":
-        """`entries` have been fitted."""
-        changing = {entry.path for entry in entries if not entry.in_place}
-        folders = {os.path.dirname(path) for path in changing} - changing
-        nodes = {folder: look(folder) for folder in folders if not os.access(folder, os.W_OK)}
-        locked = {path: node.mode for path, node in nodes.items() if node and ~node.mode & _OPEN}
-        return cls(home, entries, secrets.token_hex(4), locked)
+    def of(cls, home: Path, entries: Sequence[Entry], contents: Contents) -> "Transaction":
+        """`entries` have been fitted. Raises `Conflict`."""
+        return cls(home, entries, secrets.token_hex(4), check_unused(entries, contents))
 
     def run(
         self, contents: Contents, turn: Callable[[], AbstractContextManager[object]]
     ) -> list[Entry]:
         """The entries as they now stand on disk. Raises `Conflict` or `OSError`."""
-        check_databases(self._entries)
         contents.sync()
-        manifest.write(
-            self._home / _BUILDING, self._entries, token=self._token, locked=self._locked
-        )
+        more = {"token": self._token, "locked": self._locked, "rewritten": list(self._rewritten)}
+        manifest.write(self._home / _BUILDING, self._entries, **more)
         try:
             self._build(contents)
             with turn():
                 try:
-                    done = self._swap_all()
-                except BaseException:
-                    self._take_back()
+                    return self._carry_out()
+                except BaseException as error:
+                    if stuck := self._take_back():
+                        raise Conflict(stuck[0], _STUCK, is_final=True) from error
                     raise
         finally:
             self._tidy()
-        return done
 
     @classmethod
     def recover(cls, home: Path) -> list[str]:
         """Finish or take back what a crash cut off. Returns the paths that could not go back."""
-        intent = manifest.read_whole(home / _SWAPPING) or manifest.read_whole(home / _BUILDING)
-        if not intent:
+        intents = (manifest.read_whole(home / name) for name in (_SWAPPING, _LIFTING, _BUILDING))
+        if not (intent := next(filter(None, intents), None)):
             return []
         entries = [manifest.decode(fields) for fields in intent["entries"]]
-        self = cls(home, entries, intent["token"], intent["locked"])
-        stuck = self._take_back(careful=True)
+        self = cls(home, entries, intent["token"], intent.get("rewritten", ()), intent["locked"])
+        stuck = self._take_back()
         self._tidy()
         return stuck
+
+    def _find_locked(self) -> dict[str, int]:
+        """A folder must be writable to gain or lose a name, and to get a new parent."""
+        plan, origins = self._plan, {entry.path: entry.origin for entry in self._entries}
+        folders = plan.folders | {os.path.dirname(lift.path) for lift in plan.lifts}
+        folders |= {lift.path for lift in plan.lifts}
+        folders |= {origins.get(os.path.dirname(swap.path), "") for swap in plan.swaps} - {""}
+        nodes = {folder: look(folder) for folder in folders if not os.access(folder, os.W_OK)}
+        return {
+            path: node.mode
+            for path, node in nodes.items()
+            if node and node.form is Form.FOLDER and ~node.mode & _OPEN
+        }
 
     def _build(self, contents: Contents) -> None:
         for folder, mode in self._locked.items():
             set_mode(folder, mode | _OPEN)
-        made = []
-        for swap in self._swaps:
-            start, new = len(swap.entries[0].path), f"{swap.folder}/{swap.new}"
-            coming = [(new + e.path[start:], e, e.after) for e in swap.entries if e.after]
-            for path, entry, node in coming:
+        builder, made = Builder(contents), []
+        for swap in self._plan.swaps:
+            for entry in swap.built:
                 with _about(entry.path):
-                    build(path, entry, node, contents)
-            for path, _, node in reversed(coming):
-                if node.form is Form.FOLDER and node.mode != USUAL_MODE:
-                    set_mode(path, node.mode)
-            made += [path for path, _, node in coming if node.form is not Form.LINK]
-        disk.sync([*made, *self._folders()])
+                    builder.build(path := swap.new + entry.path[len(swap.path) :], entry)
+                if entry.after and entry.after.form is not Form.LINK and not entry.origin:
+                    made.append(path)
+        for rewrite in self._plan.rewrites:
+            with _about(rewrite.entry.path):
+                made += rewriting.prepare(rewrite, builder)
+        disk.sync([*made, *self._plan.folders])
 
-    def _swap_all(self) -> list[Entry]:
-        going = [e.path for e in self._entries if e.loses_content]
-        seen = {path: look(path) for path in going}
+    def _carry_out(self) -> list[Entry]:
+        plan = self._plan
+        seen = {entry.path: look(entry.path) for entry in self._entries if entry.loses_content}
         self._check_again()
-        os.rename(self._home / _BUILDING, self._home / _SWAPPING)
-        disk.sync([self._home])
-        for swap in self._swaps:
-            with _about(swap.entries[0].path), opened_folder(swap.folder) as folder:
-                _exchange(swap, folder)
-                _check_set_aside(swap, seen)
-        done = [_as_it_stands(entry) for entry in self._entries]
-        for entry in reversed(self._modes):
-            assert entry.after is not None
+        with self._databases_locked():
+            self._rename_all(seen)
+        # An undo has the same content for each name of a file that was written by several.
+        checked = ((each, seen[each.entry.path] or Node(Form.FILE)) for each in plan.rewrites)
+        for rewrite, node in {node.inode: (each, node) for each, node in checked}.values():
+            with _about(rewrite.entry.path):
+                rewriting.carry_out(rewrite, node)
+        for entry, old, new in self._metadata():
             with _about(entry.path):
-                set_mode(entry.path, entry.after.mode | _OPEN * (entry.after.form is Form.FOLDER))
-        disk.sync(self._folders())
+                change_metadata(entry.path, old, _opened(new))
+        done = [self._as_it_stands(entry) for entry in self._entries]
+        disk.sync(self._touched_folders())
         manifest.write(self._home / APPLIED, done, token=self._token)
         return done
 
@@ -135,44 +142,149 @@ class Transaction:
         paths = {entry.path for entry in self._entries if not entry.in_place}
         if others := paths ^ {entry.path for entry in fitted(self._entries) if not entry.in_place}:
             raise Conflict(min(others), CHANGED)
-        check_databases(self._entries)
+        check_databases(self._entries, Holders())
+
+    def _rename_all(self, seen: swapping.Seen) -> None:
+        plan, holders = self._plan, Holders()
+        self._advance(_BUILDING, _LIFTING if plan.lifts else _SWAPPING)
+        if plan.lifts:
+            for lift in plan.lifts:
+                with _about(lift.path):
+                    swapping.lift(lift)
+                    swapping.check_set_aside(lift, seen, holders)
+            disk.sync(plan.folders)
+            self._advance(_LIFTING, _SWAPPING)
+        for swap in plan.swaps:
+            with _about(swap.path):
+                swapping.swap_in(swap, seen)
+                if swap.old is not None:
+                    swapping.check_set_aside(swap.old, seen, holders)
+
+    @contextmanager
+    def _databases_locked(self) -> Iterator[None]:
+        """A connection must not find a new main file while the logs of the old one are there."""
+        paths = {entry.path for entry in self._entries}
+        with ExitStack() as stack:
+            for swap in (swap for swap in self._plan.swaps if swap.built):
+                has_logs = not paths.isdisjoint(with_sidecars(swap.path)[1:])
+                if has_logs and sys.platform == "linux" and is_database(swap.new):
+                    with suppress(OSError):
+                        file = stack.enter_context(open(swap.new, "r+b"))
+                        whole = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+                        fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole)
+            yield
+
+    def _metadata(self) -> Iterator[tuple[Entry, Node, Node]]:
+        """The inodes that stay, here or elsewhere, each as it was and as it is to be."""
+        for entry in self._entries:
+            source = self._plan.source_of(entry)
+            old, new = (source or entry).before, entry.after
+            if old and new and entry.path in self._rewritten:
+                attributes = old.attributes if new.attributes is None else new.attributes
+                yield entry, old, replace(new, owner=old.owner, attributes=attributes)
+            elif old and new and (source or entry.in_place):
+                yield entry, old, new
+
+    def _as_it_stands(self, entry: Entry) -> Entry:
+        try:
+            now = look(entry.path) if entry.after else None
+        except PermissionError:
+            return entry
+        if now is None or entry.after is None:
+            return entry
+        after = replace(entry.after, stamp=now.stamp, links=now.links)
+        is_new = not (entry.in_place or self._plan.source_of(entry))
+        if after.mode == USUAL_MODE or (is_new and after.form is Form.FILE):
+            after = replace(after, mode=now.mode)
+        if git_index.is_index(entry.path):
+            after = replace(after, index_digest=git_index.digest_of(entry.path))
+        elif repositories.is_object(entry.path):
+            after = replace(after, seen_ns=time.time_ns())
+        return replace(entry, after=after)
+
+    def _advance(self, phase: str, following: str) -> None:
+        os.rename(self._home / phase, self._home / following)
+        disk.sync([self._home])
 
     def _is_done(self) -> bool:
         return manifest.read_whole(self._home / APPLIED).get("token") == self._token
 
-    def _take_back(self, *, careful: bool = False) -> list[str]:
-        """With `careful`, time has passed, and somebody may have changed the new files."""
-        if not (self._home / _SWAPPING).exists() or self._is_done():
+    def _take_back(self) -> list[str]:
+        """Returns the paths that somebody has written since, and that therefore stay."""
+        plan, stuck = self._plan, []
+        if self._is_done():
             return []
-        stuck = []
-        for entry in self._modes:
-            if entry.before is not None and look(entry.path) is not None:
-                set_mode(entry.path, entry.before.mode | _OPEN * (entry.path in self._locked))
-        for swap in reversed(self._swaps):
-            with suppress(FileNotFoundError), opened_folder(swap.folder) as folder:
-                if not _restore(swap, folder, careful):
-                    stuck.append(swap.entries[0].path)
-        disk.sync(self._folders())
-        os.rename(self._home / _SWAPPING, self._home / _BUILDING)
+        if (self._home / _SWAPPING).exists():
+            for entry, old, new in self._metadata():
+                if (now := look(entry.path)) and now.inode == old.inode:
+                    was = (
+                        replace(old, mtime_ns=new.mtime_ns) if now.mtime_ns != new.mtime_ns else old
+                    )
+                    change_metadata(entry.path, new, _opened(was))
+            stuck += [each.entry.path for each in plan.rewrites if not rewriting.take_back(each)]
+            for swap in reversed(plan.swaps):
+                with suppress(FileNotFoundError):
+                    if not swapping.swap_back(swap):
+                        stuck.append(swap.path)
+            disk.sync(plan.folders)
+            self._advance(_SWAPPING, _LIFTING)
+        if (self._home / _LIFTING).exists():
+            for lift in reversed(plan.lifts):
+                try:
+                    is_back = swapping.unlift(lift)
+                except FileNotFoundError:
+                    is_back = False
+                stuck += [] if is_back else [lift.path]
+            disk.sync(plan.folders)
+            self._advance(_LIFTING, _BUILDING)
         return stuck
 
     def _tidy(self) -> None:
-        is_done = self._is_done()
-        if (self._home / _SWAPPING).exists() and not is_done:
+        plan, is_done = self._plan, self._is_done()
+        if not (is_done or (self._home / _BUILDING).exists()):
             return  # It could not be taken back, so all is left for the next attempt.
-        for swap in self._swaps:
-            with suppress(OSError), opened_folder(swap.folder) as folder:
-                disk.remove(swap.old if is_done else swap.new, folder)
-        folders = (e for e in self._modes if is_done and e.after and e.after.form is Form.FOLDER)
-        modes = self._locked | {e.path: e.after.mode for e in folders if e.after}
-        for path in sorted(modes, reverse=True):
-            with suppress(OSError):
-                set_mode(path, modes[path])
-        for name in (_SWAPPING, _BUILDING):
+        if is_done:
+            removals = [*plan.lifts, *(swap.old for swap in plan.swaps if swap.old)]
+            leftovers = [removal.aside for removal in removals if removal.discarded]
+        else:
+            leftovers = [swap.new for swap in plan.swaps if swap.built]
+        for path in leftovers:
+            with suppress(OSError), opened_folder(os.path.dirname(path)) as folder:
+                disk.remove(os.path.basename(path), folder)
+        for rewrite in plan.rewrites:
+            rewriting.tidy(rewrite, is_done=is_done)
+        self._close_folders(is_done)
+        for name in (_SWAPPING, _LIFTING, _BUILDING):
             (self._home / name).unlink(missing_ok=True)
 
-    def _folders(self) -> set[str]:
-        return {swap.folder for swap in self._swaps}
+    def _close_folders(self, is_done: bool) -> None:
+        """Their modes and dates come last: work in a folder needs the one and sets the other."""
+        nodes = {path: Node(Form.FOLDER, mode) for path, mode in self._locked.items()}
+        kept = {entry.path: old for entry, old, _ in self._metadata()}
+        for entry in self._entries:
+            node = entry.after if is_done else entry.before
+            if not entry.in_place and is_done:
+                nodes.pop(entry.path, None)
+            if node and node.form is Form.FOLDER and (is_done or entry.in_place or entry.moved_to):
+                old = kept.get(entry.path) if is_done else node
+                has_date = old is None or old.mtime_ns != node.mtime_ns
+                if old is None or has_date or ~node.mode & _OPEN or entry.path in nodes:
+                    nodes[entry.path] = node if has_date else replace(node, mtime_ns=0)
+        for path in sorted(nodes, reverse=True):
+            with suppress(OSError):
+                set_date(path, nodes[path])
+                if nodes[path].mode != USUAL_MODE:
+                    set_mode(path, nodes[path].mode)
+
+    def _touched_folders(self) -> set[str]:
+        plan = self._plan
+        paths = [swap.path for swap in plan.swaps] + [lift.path for lift in plan.lifts]
+        return plan.folders | set(map(os.path.dirname, paths))
+
+
+def _opened(node: Node) -> Node:
+    """A folder stays open to its owner until the transaction is tidied up."""
+    return replace(node, mode=node.mode | _OPEN) if node.form is Form.FOLDER else node
 
 
 @contextmanager
@@ -183,78 +295,3 @@ def _about(path: str) -> Iterator[None]:
     except OSError as error:
         error.filename = path
         raise
-
-
-def _exchange(swap: _Swap, folder: int) -> None:
-    top, here = swap.entries[0], {"src_dir_fd": folder, "dst_dir_fd": folder}
-    forms = {node.form for node in (top.before, top.after) if node}
-    if top.before is not None:
-        # With a second name, the file is never absent for those who read it.
-        if not (top.after and Form.FOLDER not in forms and _link(swap.name, swap.old, folder)):
-            os.rename(swap.name, swap.old, **here)
-    elif look_in(folder, swap.name) is not None:
-        raise Conflict(top.path, CHANGED)
-    if top.after is not None:
-        os.rename(swap.new, swap.name, **here)
-
-
-def _check_set_aside(swap: _Swap, seen: Mapping[str, Node | None]) -> None:
-    """Checking many files takes a while, in which one that has passed may be saved again."""
-    start, known = len(swap.entries[0].path), {entry.path for entry in swap.entries}
-    for entry in (entry for entry in swap.entries if entry.before is not None):
-        aside = f"{swap.folder}/{swap.old}{entry.path[start:]}"
-        if (was := seen.get(entry.path)) and not ((now := look(aside)) and is_same_file(was, now)):
-            raise Conflict(entry.path, CHANGED)
-        inside = (f"{entry.path}/{name}" for name in children(aside))
-        if stray := next((path for path in inside if path not in known), None):
-            raise Conflict(stray, CHANGED)
-
-
-def _link(name: str, second: str, folder: int) -> bool:
-    try:
-        os.link(name, second, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
-    except OSError as error:
-        if error.errno not in _NO_HARD_LINKS:
-            raise
-        return False
-    return True
-
-
-def _restore(swap: _Swap, folder: int, careful: bool) -> bool:
-    """It can be cut off and run again. If it fails, the earlier version stays set aside."""
-    here = {"src_dir_fd": folder, "dst_dir_fd": folder}
-    now, old = look_in(folder, swap.name), look_in(folder, swap.old)
-    was_moved_in = swap.entries[0].after is not None and look_in(folder, swap.new) is None
-    if was_moved_in and now is not None and (old is not None or swap.entries[0].before is None):
-        if careful and not _is_untouched(swap):
-            return False
-        os.rename(swap.name, swap.new, **here)
-        now = None
-    if old is not None and now is None:
-        os.rename(swap.old, swap.name, **here)
-    elif old is not None and now is not None:
-        if not is_same_file(old, now):
-            return False
-        os.unlink(swap.old, dir_fd=folder)
-    return True
-
-
-def _is_untouched(swap: _Swap) -> bool:
-    coming = {entry.path: entry.after for entry in swap.entries if entry.after}
-    for path, node in coming.items():
-        now = look(path)
-        if now is None or not is_still(path, now, replace(node, mode=now.mode)):
-            return False
-        if any(f"{path}/{name}" not in coming for name in children(path)):
-            return False
-    return True
-
-
-def _as_it_stands(entry: Entry) -> Entry:
-    try:
-        now = look(entry.path) if entry.after and not entry.in_place else None
-    except PermissionError:
-        return entry
-    if now is None or entry.after is None:
-        return entry
-    return replace(entry, after=replace(entry.after, mode=now.mode, stamp=now.stamp))

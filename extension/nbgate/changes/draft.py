@@ -1,17 +1,20 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nbgate.changes import direct, disk, manifest, marks
+from nbgate.changes import disk, manifest, marks
 from nbgate.changes.applying import APPLIED, Transaction
 from nbgate.changes.contents import Contents
-from nbgate.changes.entries import Conflict, Entry, Node
-from nbgate.changes.fitting import fitted
-from nbgate.changes.looking import is_still, look
+from nbgate.changes.databases import unchanged_parts
+from nbgate.changes.direct import DirectWrites
+from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.fitting import fitted, is_plain_rename
+from nbgate.changes.in_use import check_unused
+from nbgate.changes.looking import described, hashed, is_still, look
 from nbgate.changes.upper import Found
 
 if TYPE_CHECKING:
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 KEPT, WRITTEN = "kept.json", "written.json"
 
 _ATTEMPTS = 3
+_HASHED_RENAME = 2**20
+"""A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
 
 
 class Draft:
@@ -34,8 +39,9 @@ class Draft:
         self.applied: list[Entry] = []
         self.written: list[Entry] = []
         """Changes that a program made to the real files, once `close_writing` has found them."""
-        self.earlier: dict[str, Node | None] = {}
-        """What was at each path that the program has been let write."""
+        self.direct = DirectWrites(self.home)
+        self.undated: dict[str, str] = {}
+        """The paths whose new date was dropped, each with why."""
         self._room = shelf.budget
 
     def load(self) -> "Draft":
@@ -86,11 +92,19 @@ class Draft:
             return
         if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
             entries = list(map(self._with_earlier, entries))
-        staged = list({entry.path: entry for entry in (*self.staged, *entries)}.values())
-        self.contents.make()
-        self.contents.sync()
-        manifest.write(self.home / KEPT, staged)
-        self.staged = staged
+        staged = {entry.path: entry for entry in (*self.staged, *self._with_renamed(entries))}
+        self._save([*staged.values(), *unchanged_parts(list(staged.values()))])
+
+    def drop_dates(self, paths: Collection[str], why: str) -> None:
+        self.undated |= dict.fromkeys(paths, why)
+        if kept := [entry for entry in self.staged if entry.path not in paths]:
+            self._save(kept)
+        else:
+            self.discard()
+
+    def check(self) -> None:
+        """Raise `Conflict` if what is staged could not be applied now."""
+        check_unused(fitted(self.staged), self.contents)
 
     def discard(self) -> None:
         """Forget what is staged."""
@@ -98,7 +112,7 @@ class Draft:
             self.staged = []
             (self.home / KEPT).unlink(missing_ok=True)
             self.tidy()
-            self._room = self.shelf.budget - sum(n.size for n in self.earlier.values() if n)
+            self._room = self.shelf.budget - sum(n.size for n in self._kept_earlier())
 
     def apply(self) -> None:
         """Make what is staged real, or raise `Conflict` and keep it."""
@@ -106,49 +120,45 @@ class Draft:
             entries = fitted(self.staged)
             self.shelf.check_unclaimed(entries, self.key)
             try:
-                self.applied = Transaction.of(self.home, entries).run(
-                    self.contents, self.shelf.turn
-                )
-            except Conflict:
+                self.applied = self._run(entries) if entries else []
+            except Conflict as conflict:
                 # Perhaps another call has only just made a folder that this one needs too.
-                if attempt == _ATTEMPTS - 1:
+                if conflict.is_final or attempt == _ATTEMPTS - 1:
                     raise
             else:
                 break
+        skipped = {entry.path for entry in self.staged if entry.is_date} - {e.path for e in entries}
+        self.undated |= dict.fromkeys(skipped, "it has been written since")
         self.staged = []
         with suppress(OSError):
             (self.home / KEPT).unlink()
 
-    def remember(self, paths: Iterable[str]) -> None:
-        """Keep what is at these paths now, before a program writes them."""
-        entries = [Entry(p, direct.content_at(p), None) for p in paths if p not in self.earlier]
-        if not entries:
-            return
-        entries = [self._with_earlier(entry) for entry in entries]
-        self.contents.sync()
-        direct.log(self.contents.make(), entries)
-        self.earlier |= {entry.path: entry.before for entry in entries}
-
-    def has_lost(self, path: str) -> bool:
-        """Whether a file was to be remembered, but no copy of it could be made."""
-        return not self.can_undo(Entry(path, self.earlier.get(path), None))
+    def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
+        """Note what is at these paths, before a program writes them. A rename needs no `copy`."""
+        if lines := self.direct.note(paths, self._keep if copy else None):
+            self.contents.make()
+            self.contents.sync()
+            self.direct.append(lines)
 
     def close_writing(self) -> None:
         """Find what became of the paths that were remembered."""
-        if not self.earlier:
+        if not self.direct.earlier:
             return
-        self.written = direct.outcomes(self.earlier)
+        self.written = self._with_renamed(self.direct.outcomes(), is_made=True)
         manifest.write(self.home / WRITTEN, self.written)
-        (self.home / direct.WRITING).unlink(missing_ok=True)
+        self.direct.forget_log()
 
     def withdraw(self, entries: Sequence[Entry]) -> None:
         """Take back some of what was written, and stage it instead. Raises `Conflict`."""
-        if not entries or not all(map(self.can_undo, entries)):
+        if not entries or not all(self.can_undo(e) and not e.obstacle for e in entries):
             return
-        copies = (e.after and self.contents.copy(e.path, e.after) for e in entries)
-        staged = [replace(entry, after=after) for entry, after in zip(entries, copies, strict=True)]
-        back = fitted([Entry(entry.path, entry.after, entry.before) for entry in staged])
-        Transaction.of(self.home, back).run(self.contents, self.shelf.turn)
+        staged = [
+            replace(entry, after=self.contents.copy(entry.path, entry.after))
+            if entry.after and not (entry.origin or entry.in_place)
+            else entry
+            for entry in entries
+        ]
+        self._run(fitted([entry.inverse() for entry in staged]))
         self.add(staged)
         paths = {entry.path for entry in entries}
         self.written = [entry for entry in self.written if entry.path not in paths]
@@ -162,7 +172,7 @@ class Draft:
         with self.shelf.turn():
             stuck = Transaction.recover(self.home)
         self.load()
-        self.earlier = direct.logged(self.home)
+        self.direct.load()
         self.close_writing()
         if self.applied:
             self.discard()
@@ -182,21 +192,62 @@ class Draft:
     def tidy(self) -> None:
         """Drop the copies that neither an undo nor a later apply needs."""
         waiting = (node for entry in self.staged for node in (entry.before, entry.after))
-        earlier = (*self.earlier.values(), *(entry.before for entry in self.made))
+        earlier = (entry.before for entry in self.made if entry.loses_content)
+        pending = () if (self.home / WRITTEN).exists() else self._kept_earlier()
         with suppress(FileNotFoundError):
-            self.contents.keep_only([*waiting, *earlier])
+            self.contents.keep_only([*waiting, *earlier, *pending])
+
+    def _run(self, entries: Sequence[Entry]) -> list[Entry]:
+        return Transaction.of(self.home, entries, self.contents).run(self.contents, self.shelf.turn)
+
+    def _save(self, staged: list[Entry]) -> None:
+        self.contents.make()
+        self.contents.sync()
+        manifest.write(self.home / KEPT, staged)
+        self.staged = staged
+
+    def _kept_earlier(self) -> list[Node]:
+        return [node for node in self.direct.earlier.values() if node and node.sha256]
+
+    def _keep(self, path: str, node: Node) -> Node:
+        """Copy a file that is about to be lost. If that fails, the node is returned as it is."""
+        if self.contents.has(node) or not self.has_room(node.size):
+            return node
+        try:
+            kept = self.contents.copy(path, node)
+        except OSError:
+            return node
+        self._room -= kept.size
+        return kept
 
     def _with_earlier(self, entry: Entry) -> Entry:
         """If the file cannot be kept, the change stands as one that cannot be undone."""
-        old = entry.before
-        if old is None or not entry.loses_content or self.contents.has(old):
+        path, old = entry.path, entry.before
+        if old is None or entry.in_place or entry.moved_to:
             return entry
-        if not self.has_room(old.size):
-            return entry
-        try:
-            kept = self.contents.copy(entry.path, old)
-        except OSError:
-            return entry
-        self._room -= kept.size
-        moved = not is_still(entry.path, look(entry.path), old) if not old.sha256 else old != kept
-        return replace(entry, before=kept, raced=entry.raced or moved)
+        kept = described(path, self._keep(path, old) if entry.loses_content else old)
+        if old.index_digest:
+            has_moved = old.index_digest != kept.index_digest
+        elif old.sha256 or not kept.sha256:
+            has_moved = old != kept
+        else:
+            has_moved = not is_still(path, look(path), old)
+        return replace(entry, before=kept, raced=entry.raced or has_moved)
+
+    def _with_renamed(self, entries: Sequence[Entry], *, is_made: bool = False) -> list[Entry]:
+        """Read the renamed files that are small, or that overwrite. A diff shows the latter."""
+        by_path = {entry.path: entry for entry in entries}
+        for path in [entry.path for entry in entries if entry.moved_to in by_path]:
+            source, target = by_path[path], by_path[by_path[path].moved_to]
+            old, new = source.before, target.after
+            if not (old and new and old.form is Form.FILE) or (old.sha256 and not target.before):
+                continue
+            if old.size <= _HASHED_RENAME or not is_plain_rename(source, target):
+                read = self.contents.copy if target.loses_content else hashed
+                with suppress(OSError):
+                    digest = read(target.path if is_made else path, old).sha256
+                    digest = old.sha256 or digest  # A later apply must find what was shown.
+                    by_path[path] = replace(source, before=replace(old, sha256=digest))
+                    target = by_path[target.path]
+                    by_path[target.path] = replace(target, after=replace(new, sha256=digest))
+        return list(by_path.values())

@@ -1,5 +1,6 @@
 """The parts of a change set: what is at a path before and after."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -7,6 +8,10 @@ from nbgate.core.result import ChangeKind
 
 Stamp = tuple[int, int, int, int]
 """A file's inode, size, modification time and change time."""
+Attributes = tuple[tuple[str, str], ...]
+"""Extended attributes, sorted by name, with their values in hex."""
+
+CHANGED = "has changed since"
 
 USUAL_MODE = -1
 """For a new file or folder: whatever the umask and its folder give."""
@@ -20,9 +25,24 @@ class Form(StrEnum):
     """A pipe, a socket or a device. One can be removed, but never made or brought back."""
 
 
+class Way(StrEnum):
+    """What becomes of the inode at a path that exists both before and after."""
+
+    ANY = ""
+    """Nothing depends on it."""
+    REWRITE = "rewrite"
+    """The new content is written into it, so its hard links change too."""
+    REPLACE = "replace"
+    """Another takes its place, even if the two look the same."""
+    METADATA = "metadata"
+    """Only its mode, date, group or extended attributes change."""
+    KEEP = "keep"
+    """Nothing changes. It is part of a database that does, and must still be as it was."""
+
+
 @dataclass(frozen=True)
 class Node:
-    """What is at a path. Two are equal if nobody could tell them apart but by their dates."""
+    """What is at a path. Two are equal if they have the same form, mode and content."""
 
     form: Form
     mode: int = 0
@@ -32,17 +52,42 @@ class Node:
     target: str = ""
     """Where a link points."""
     mtime_ns: int = field(default=0, compare=False)
+    """0 stands for the time at which it is applied."""
     stamp: Stamp | None = field(default=None, compare=False)
+    atime_ns: int = field(default=0, compare=False)
+    links: int = field(default=1, compare=False)
+    """How many names a file has."""
+    owner: tuple[int, int] | None = field(default=None, compare=False)
+    """User and group. None leaves them as they come."""
+    attributes: Attributes | None = field(default=None, compare=False)
+    """None if they were not read. A file then gets those of the one that it replaces."""
+    index_digest: str = field(default="", compare=False)
+    """For a git index, of what it stages. `git status` rewrites the file, but leaves this."""
+    seen_ns: int = field(default=0, compare=False)
+    """For a git object, the time from which a change to its repository may have come to need it."""
+
+    @property
+    def inode(self) -> int | None:
+        return self.stamp[0] if self.stamp else None
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The change at one path. A rename is two: one has `moved_to`, and the other `origin`."""
+
     path: str
     """Absolute, with no link before its last part."""
     before: Node | None
     after: Node | None
     raced: bool = False
     """Whether something else changed the path while the call ran."""
+    way: Way = Way.ANY
+    origin: str = ""
+    """Where the inode that ends up here is beforehand. If it does not move, this is a link."""
+    moved_to: str = ""
+    """Where the inode that is here beforehand ends up."""
+    obstacle: str = ""
+    """Why it cannot be applied or, once made, undone. It follows the path's name in a sentence."""
 
     @property
     def kind(self) -> ChangeKind:
@@ -50,17 +95,55 @@ class Entry:
 
     @property
     def in_place(self) -> bool:
-        """Whether nothing but the mode changes."""
+        """Whether the same inode stays, with the same content."""
         old, new = self.before, self.after
         if old is None or new is None or old.form is not new.form:
             return False
-        is_same_file = old.form is Form.FILE and old.sha256 == new.sha256 != ""
-        return is_same_file or old.form is Form.FOLDER
+        if self.way is Way.REPLACE or self.origin or self.moved_to:
+            return False
+        if self.way in (Way.METADATA, Way.KEEP) or old.form is Form.FOLDER:
+            return True
+        return old.form is Form.FILE and old.sha256 == new.sha256 != ""
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether at most its date changes. Nobody is asked about that, and no diff shows it."""
+        old, new = self.before, self.after
+        if old is None or new is None or not self.in_place:
+            return False
+        return (old.mode, old.owner, old.attributes) == (new.mode, new.owner, new.attributes)
+
+    @property
+    def is_date(self) -> bool:
+        return self.is_quiet and self.way is not Way.KEEP
 
     @property
     def loses_content(self) -> bool:
         """Whether undoing it takes a copy of the earlier file."""
-        return self.before is not None and self.before.form is Form.FILE and not self.in_place
+        is_file = self.before is not None and self.before.form is Form.FILE
+        return is_file and not (self.in_place or self.moved_to)
+
+    @property
+    def changes_other_names(self) -> bool:
+        """Whether it writes into a file that has hard links."""
+        is_linked = self.before is not None and self.before.links > 1
+        return is_linked and self.way is Way.REWRITE and self.loses_content
+
+    def inverse(self) -> "Entry":
+        """For a change with no new hard link in it."""
+        sides = self.after, self.before
+        return Entry(self.path, *sides, way=self.way, origin=self.moved_to, moved_to=self.origin)
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    """Each after the folder that holds it, and before that folder's next neighbour."""
+    return sorted(entries, key=lambda entry: entry.path.split("/"))
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Nearest first, and without the root."""
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def kind_of(before: object, after: object) -> ChangeKind:
@@ -72,7 +155,7 @@ def kind_of(before: object, after: object) -> ChangeKind:
 class Conflict(Exception):
     """A path is not as a change set needs it to be, and nothing was changed."""
 
-    def __init__(self, path: str, why: str) -> None:
-        """`why` follows the path's name in a sentence."""
-        super().__init__(path, why)
-        self.path, self.why = path, why
+    def __init__(self, path: str, why: str, is_final: bool = False) -> None:
+        """`why` follows the path's name in a sentence. If it `is_final`, that path was changed."""
+        super().__init__(path, why, is_final)
+        self.path, self.why, self.is_final = path, why, is_final

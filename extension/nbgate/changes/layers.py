@@ -11,7 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbgate.changes import disk
-from nbgate.changes.upper import Found, changes_in
+from nbgate.changes.databases import Stamps
+from nbgate.changes.operations import LOG, Operations, Snapshot
+from nbgate.changes.snapshots import SameData
+from nbgate.changes.upper import Found, Upper
 
 _OWNER = "owner.json"
 _SPENT_SECONDS = 0.5
@@ -34,14 +37,28 @@ class View:
     @property
     def is_empty(self) -> bool:
         try:
-            return not any(os.listdir(f"{layer}/upper") for layer in self.layers.values())
+            return not any(
+                os.listdir(f"{layer}/upper") or os.path.exists(f"{layer}/{LOG}")
+                for layer in self.layers.values()
+            )
         except FileNotFoundError:
             return True
 
-    def changes(self) -> Iterator[Found]:
+    def changes(self, same_data: SameData = lambda one, other: False) -> Iterator[Found]:
         for folder, layer in self.layers.items():
             if (layer / "upper").exists():
-                yield from changes_in(str(layer / "upper"), str(folder), self.since_ns)
+                yield from Upper(layer, str(folder), self.since_ns, same_data).changes()
+
+    def snapshots(self) -> Iterator[tuple[Snapshot, str]]:
+        """The databases that the program got a copy of, each with the copy's main file."""
+        for folder, layer in self.layers.items():
+            for snapshot in Operations(str(folder), layer).snapshots:
+                yield snapshot, f"{layer}/upper{snapshot.path.removeprefix(str(folder))}"
+
+    def watched(self) -> dict[str, Stamps]:
+        """The databases that it read in place, each as it was when that began."""
+        logs = (Operations(str(folder), layer) for folder, layer in self.layers.items())
+        return {path: stamps for log in logs for path, stamps in log.watched.items()}
 
     def set_aside(self, folder: Path) -> list[Path]:
         """Leave the layers where nothing removes them. Returns their upper folders."""

@@ -3,11 +3,14 @@
 import hashlib
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import zip_longest
 
-from nbgate.changes.entries import Form, Node
+from nbgate.changes import git_index
+from nbgate.changes.entries import Attributes, Form, Node
 from nbgate.changes.opening import LinkInTheWay, NotAFile, listable, open_file, opened_folder
 
 ALWAYS_READ = 64 * 2**20
@@ -16,7 +19,6 @@ ALWAYS_READ = 64 * 2**20
 _CHUNK = 2**20
 _ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
 _FORMS = {stat.S_IFREG: Form.FILE, stat.S_IFLNK: Form.LINK, stat.S_IFDIR: Form.FOLDER}
-_DATABASES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg", "-shm")
 
 
 def node_of(status: os.stat_result, target: str = "") -> Node:
@@ -28,6 +30,9 @@ def node_of(status: os.stat_result, target: str = "") -> Node:
         target=target,
         mtime_ns=status.st_mtime_ns,
         stamp=(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        atime_ns=status.st_atime_ns,
+        links=status.st_nlink if form is Form.FILE else 1,
+        owner=(status.st_uid, status.st_gid),
     )
 
 
@@ -74,26 +79,9 @@ def chunks(path: str) -> Iterator[bytes]:
 
 @contextmanager
 def reading(path: str) -> Iterator[int]:
-    """A descriptor for `os.pread`.
-
-    Closing any descriptor of a file drops all of the process's locks on it. An embedded gate is in
-    the user's own process, so it borrows the descriptor of a database that is open there.
-    """
-    if path.endswith(_DATABASES) and (own := _own_descriptor(path)) is not None:
-        yield own
-        return
+    """A descriptor for `os.pread`."""
     with open_file(path) as file:
         yield file.fileno()
-
-
-def _own_descriptor(path: str) -> int | None:
-    with suppress(OSError):
-        for name in os.listdir("/proc/self/fd"):
-            with suppress(OSError):
-                if os.readlink(f"/proc/self/fd/{name}") == path:
-                    os.pread(int(name), 1, 0)
-                    return int(name)
-    return None
 
 
 def hashed(path: str, node: Node) -> Node:
@@ -103,6 +91,35 @@ def hashed(path: str, node: Node) -> Node:
     for chunk in chunks(path):
         digest.update(chunk)
     return replace(node, sha256=digest.hexdigest())
+
+
+def described(path: str, node: Node) -> Node:
+    """With what a plain look leaves out, and an undo needs."""
+    if node.form is Form.FILE and git_index.is_index(path):
+        node = replace(node, index_digest=git_index.digest_of(path))
+    return replace(node, attributes=attributes_of(path))
+
+
+def attributes_of(path: str) -> Attributes:
+    """Those that a user sets, access control lists among them."""
+    found = {}
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in filter(is_users_attribute, os.listxattr(path, follow_symlinks=False)):
+                found[name] = os.getxattr(path, name, follow_symlinks=False).hex()
+    return tuple(sorted(found.items()))
+
+
+def is_users_attribute(name: str) -> bool:
+    is_overlays = name.startswith("user.overlay.")
+    return name.startswith(("user.", "system.posix_acl_")) and not is_overlays
+
+
+def has_same_bytes(one: str, other: str) -> bool:
+    try:
+        return all(a == b for a, b in zip_longest(chunks(one), chunks(other)))
+    except PermissionError:
+        return False
 
 
 def is_same_file(one: Node, other: Node) -> bool:
@@ -120,6 +137,8 @@ def is_still(path: str, now: Node | None, expected: Node | None) -> bool:
     """Whether `now`, which is at `path`, is what was expected. Any folder passes for another."""
     if now is None or expected is None:
         return now is expected
+    if expected.index_digest and now.form is Form.FILE:
+        return git_index.digest_of(path) == expected.index_digest
     if now.form is Form.FOLDER or replace(now, sha256=expected.sha256) != expected:
         return now.form is expected.form is Form.FOLDER
     if now.form is not Form.FILE:

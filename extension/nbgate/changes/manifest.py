@@ -1,23 +1,33 @@
 """A list of entries as text. It is ASCII JSON, which can hold any file's name."""
 
+import dataclasses
 import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from nbgate.changes.disk import write_whole
-from nbgate.changes.entries import Entry, Form, Node
+from nbgate.changes.entries import Entry, Form, Node, Way
 
-VERSION = 1
+VERSION = 2
+"""Version 1 had fewer fields. Those that a record lacks have their defaults."""
+
+_DEFAULTS = {
+    kind: {field.name: field.default for field in dataclasses.fields(kind)}
+    for kind in (Entry, Node)
+}
 
 
 def encode(entry: Entry) -> dict[str, Any]:
     sides = {"before": entry.before, "after": entry.after}
-    return {**vars(entry), **{side: node and vars(node) for side, node in sides.items()}}
+    return _fields(entry) | {side: node and _fields(node) for side, node in sides.items()}
 
 
 def decode(fields: dict[str, Any]) -> Entry:
-    return Entry(fields["path"], _node(fields["before"]), _node(fields["after"]), fields["raced"])
+    known = {name: value for name, value in fields.items() if name in _DEFAULTS[Entry]}
+    known |= {side: _node(fields[side]) for side in ("before", "after")}
+    known["way"] = Way(fields.get("way", ""))
+    return Entry(**known)
 
 
 def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
@@ -41,9 +51,18 @@ def read_whole(file: Path) -> dict[str, Any]:
     return found
 
 
+def _fields(value: Entry | Node) -> dict[str, Any]:
+    defaults = _DEFAULTS[type(value)]
+    return {name: each for name, each in vars(value).items() if each != defaults[name]}
+
+
 def _node(fields: dict[str, Any] | None) -> Node | None:
     if fields is None:
         return None
-    known = {name: fields[name] for name in Node.__dataclass_fields__}
-    stamp = known["stamp"] and tuple(known["stamp"])
-    return Node(**{**known, "form": Form(known["form"]), "stamp": stamp})
+    known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
+    known["form"] = Form(fields["form"])
+    return Node(**known)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -78,7 +78,10 @@ def open_in(folder: int, name: str) -> BinaryIO:
     _require_file(os.stat(name, dir_fd=folder, follow_symlinks=False))
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     try:
-        descriptor = os.open(name, flags, dir_fd=folder)
+        try:
+            descriptor = os.open(name, flags, dir_fd=folder)
+        except BlockingIOError:  # Another call has a lease on it for a moment, to see who holds it.
+            descriptor = os.open(name, flags & ~os.O_NONBLOCK, dir_fd=folder)
     except OSError as error:
         raise _link() if error.errno == errno.ELOOP else error from None
     try:

@@ -108,6 +108,8 @@ class Finished(Frozen):
     """For a result from the journal, when the call really ran."""
     way_back: str = ""
     """How the person can undo the changes, or apply those that were not."""
+    notes: tuple[str, ...] = ()
+    """What the person should know of a call even if it went well, such as a job that was killed."""
 
 
 Event = (

@@ -22,7 +22,7 @@ from nbgate.core.run import MAX_BATCH, RunSettings
 from nbgate.core.tool import ToolSpec
 from nbgate.core.words import Mode
 
-VERSION = 1
+VERSION = 2
 SOCKET_VARIABLE = "NBGATE_SOCKET"
 TOKEN_VARIABLE = "NBGATE_TOKEN"
 

@@ -1,15 +1,10 @@
 """Clear the steps of one paused write: judge them, ask if need be, and keep what they replace."""
 
-import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import filterfalse
 
-from nbgate.changes.databases import database_of
-from nbgate.changes.entries import Conflict, Entry, Form, Node
-from nbgate.changes.fitting import CHANGED
-from nbgate.changes.holders import holder
+from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
 from nbgate.changes.looking import look
 from nbgate.core.action import Action
 from nbgate.core.confirmation import Asking
@@ -19,17 +14,17 @@ from nbgate.core.words import Decision, Risk
 from nbgate.gate import ending
 from nbgate.gate.access import Access
 from nbgate.gate.ending import Ending
+from nbgate.gate.other_writers import OtherWriters
 from nbgate.gate.review import MAX_FINDINGS, Review
 from nbgate.gate.showing import Showing
 from nbgate.gate.steps import Step, label
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
 from nbgate.tools.base import Paused, Preview
-from nbgate.tools.changing import changing, irreversible, name_of
+from nbgate.tools.changing import changing, irreversible, name_of, through_links
 
 _POLICY_SECONDS = 0.5
 _FOLLOWS = "Nothing has been written there yet. The diff follows when the program ends."
-_LINKED = "it cannot be undone for the file's other names, which are hard links"
 
 
 class Clearing:
@@ -41,6 +36,7 @@ class Clearing:
         """Those of them that were not there."""
         self._review, self._access, self._places = review, access, places
         self._draft = review.case.scene.draft
+        self.others = OtherWriters(self._draft.direct, places)
         self._loaded, self._since_ns = time.monotonic(), time.time_ns()
         self._inodes: set[int] = set()
 
@@ -51,15 +47,24 @@ class Clearing:
         """`is_swap` says that a temporary file takes another's place. Raises `Conflict`."""
         refused = self._settle(write, steps, is_swap)
         if refused is None:
-            self._draft.remember(step.path for step in steps)
-            if any(self._draft.has_lost(step.path) for step in steps):
+            self._remember(steps)
+            if any(step.path in self._draft.direct.lost for step in steps):
                 # It may have been judged, and shown, as a change that can be undone.
                 refused = self._settle(write, steps, is_swap)
         return refused
 
-    def let_through(self, steps: Sequence[Step]) -> None:
-        self._draft.remember(step.path for step in steps)
+    def let_date(self, path: str) -> None:
+        self._draft.remember([path], copy=False)
         self._access.start_effects()
+        if node := look(path):
+            self._draft.direct.dated.add(node.inode)
+            if not self._is_changed_by_another(node):
+                self.note_own(node)
+
+    def let_through(self, write: Write, steps: Sequence[Step]) -> None:
+        self._remember(steps)
+        self._access.start_effects()
+        self.others.note(write, steps)
         self.paths.update(step.path for step in steps)
         self.made.update(step.path for step in steps if step.before is None)
         self.note_own(*(step.before for step in steps))
@@ -68,19 +73,26 @@ class Clearing:
         """That these files have a new date, or a second name, is the program's doing."""
         self._inodes.update(node.stamp[0] for node in nodes if node and node.stamp)
 
+    def _remember(self, steps: Sequence[Step]) -> None:
+        self._draft.remember((step.path for step in steps if step.keeps), copy=False)
+        self._draft.remember(step.path for step in steps if not step.keeps)
+
     def _settle(self, write: Write, steps: Sequence[Step], is_swap: bool) -> Ending | None:
         review = self._review
         while True:
-            self._check_free(steps)
+            self._check_unchanged(steps)
             actions = self._actions(steps)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
-                actions = [irreversible(action, _LINKED) for action in actions]
+                actions = through_links(actions, [write.path], self.policy)
             verdict = review.judge(actions, self._current())
             review.note(verdict)
             if verdict.decision is not Decision.ASK:
                 break
-            if refused := self._ask(write, steps, verdict, is_swap):
+            with self.others.watching():
+                refused = self._ask(write, steps, verdict, is_swap)
+            if refused:
                 return refused
+            self.others.check(write, steps)
             self._loaded = 0
         if verdict.decision is Decision.DENY:
             return ending.denied(verdict.reason)
@@ -123,34 +135,36 @@ class Clearing:
         before, after = old and contents.copy(write.target, old), contents.copy(write.path, new)
         return Showing(self._review.case, [Entry(write.target, before, after)])
 
-    def _check_free(self, steps: Sequence[Step]) -> None:
-        """Raise if something else has changed one of the files, or has it open as a database."""
-        for path, _, _ in steps:
-            if path in self._draft.earlier or self._places.is_direct(path):
-                continue
-            now = look(path)
-            if now is None or now.form is Form.FOLDER or now.stamp is None:
-                continue
-            if now.stamp[3] >= self._since_ns and now.stamp[0] not in self._inodes:
-                raise Conflict(path, CHANGED)
-            if (database := database_of(path)) and (who := holder(database, _is_paused)):
-                raise Conflict(database, f"is a database that {who} holds open")
+    def _check_unchanged(self, steps: Sequence[Step]) -> None:
+        """Raise if something else has changed a file that is to be written or removed."""
+        for step in (step for step in steps if not step.keeps and step.path not in self.paths):
+            now = None if self._places.is_direct(step.path) else look(step.path)
+            if now and now.form is not Form.FOLDER and self._is_changed_by_another(now):
+                raise Conflict(step.path, CHANGED)
+
+    def _is_changed_by_another(self, node: Node) -> bool:
+        is_new = node.stamp is not None and node.stamp[3] >= self._since_ns
+        return is_new and node.inode not in self._inodes
 
     def _has_other_names(self, path: str) -> bool:
-        """The real file is written, and undo could put a copy back under this name only."""
-        with suppress(OSError):
-            status = os.lstat(path)
-            return status.st_nlink > 1 and status.st_ino not in self._inodes
-        return False
+        """Those that the program gave it do not count, since that was judged as a write."""
+        node = look(path)
+        is_copied = node and node.inode in self._inodes and not self._draft.direct.is_intact(node)
+        return node is not None and node.links > 1 and not is_copied
+
+    def _room_for(self, step: Step) -> int:
+        direct = self._draft.direct
+        is_uncopied = step.path not in direct.earlier or direct.is_intact(step.before)
+        return step.before.size if step.before and is_uncopied and not step.keeps else 0
 
     def _actions(self, steps: Sequence[Step]) -> list[Action]:
         draft, new = self._draft, {step.path for step in steps if step.before is None}
         made = self.made | new if len(steps) > 1 else self.made
-        sizes = [0 if s.path in draft.earlier or not s.before else s.before.size for s in steps]
+        sizes = list(map(self._room_for, steps))
         fits, actions = draft.has_room(sum(sizes)), []
         for step, size in zip(steps, sizes, strict=True):
             action = changing(self.policy, step.path, step.after, made)
-            is_lost = draft.has_lost(step.path) or (size and not fits)
+            is_lost = step.path in draft.direct.lost or (size and not fits)
             actions.append(irreversible(action) if is_lost else action)
             if Form.LINK in (step.after, step.before and step.before.form):
                 actions += self.policy.relinking(step.path)
@@ -160,12 +174,3 @@ class Clearing:
         if time.monotonic() - self._loaded > _POLICY_SECONDS:
             self.policy, self._loaded = self._review.policy(), time.monotonic()
         return self.policy
-
-
-def _is_paused(pid: str) -> bool:
-    """Whether a process's writes wait for a gate, or it is a keeper, which holds locks for one."""
-    for name, sign in (("environ", b"\0NBGATE_PAUSED="), ("cmdline", b" from launcher.server ")):
-        with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
-            if sign in b"\0" + file.read():
-                return True
-    return False

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from nbgate.changes.entries import Conflict
-from nbgate.changes.fitting import CHANGED
+from nbgate.changes.entries import CHANGED, Conflict
 from nbgate.core.confirmation import Asking, Confirmation, Question
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nbgate.changes.companions import with_companions
 from nbgate.changes.draft import Draft
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.fitting import fitted
@@ -26,7 +27,7 @@ from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.tools.base import Outcome
 from nbgate.tools.changing import actions_of
-from nbgate.tools.wording import counted, short
+from nbgate.tools.wording import counted, listed, short
 
 _NOTHING = "Nothing was changed."
 
@@ -72,11 +73,16 @@ class OwnAct:
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
         draft = services.shelf(policy, entry.record.workspace).draft(entry.record.key)
         try:
-            entries = self._undo(records, draft) if undoes else self._apply(records[0], draft)
+            if undoes:
+                entries = self._undo(records, draft, policy)
+            else:
+                entries = self._apply(records[0], draft)
             return self._make(records[-1], policy, draft, entries)
         except Conflict as conflict:
             since = "that call" if undoes else "that call began"
             end = ending.in_conflict(conflict, own, since)
+            if conflict.is_final:
+                return end
         except OSError as error:
             end = ending.not_written(error, own)
         finally:
@@ -116,7 +122,9 @@ class OwnAct:
         self._job.feed.put(Started())
         draft.apply()
         draft.mark_as_undoing(self._undoes)
-        return ending.of_outcome(Outcome(""))
+        dated = [policy.display(each.path) for each in draft.applied if each.is_date]
+        is_all = dated and all(each.is_quiet for each in draft.applied)
+        return ending.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
 
     def _stand_in_for(self, record: Record) -> None:
         """In a named run that step has now had its effect, and must not have it again."""
@@ -143,28 +151,36 @@ class OwnAct:
         if self._arguments.get("call_id"):
             return [self._named()]
         run, shelf, found = self._arguments.get("run"), self._services.shelf(policy), []
+        lasting: Record | None = None
         for record in self._calls.with_effects(str(policy.root), run):
             draft = shelf.draft(record.key)
             if record.status.final and draft.is_in_effect and (run or not draft.undoes):
                 found.append(record)
                 if not run:
                     break
+            elif record.status.final and not draft.load().made:
+                lasting = lasting or record
+        if lasting and not run:
+            raise GateError(ErrorCode.CONFLICT, _cannot_undo_latest(lasting, found))
         if not found:
             where = f"The run {one_line(run, 80)}" if run else "This workspace"
             raise GateError(ErrorCode.NOT_FOUND, f"{where} has no change to undo.")
         return found[::-1]
 
-    def _undo(self, records: Sequence[Record], draft: Draft) -> list[Entry]:
+    def _undo(self, records: Sequence[Record], draft: Draft, policy: Policy) -> list[Entry]:
         self._undoes = [draft.shelf.draft(record.key).load() for record in records]
         if not any(done.made for done in self._undoes):
             raise ToolError("That call made no change to files that nbgate tracked.")
-        return reversal(self._undoes, draft)
+        return reversal(self._undoes, draft, policy.folders)
 
     def _apply(self, record: Record, draft: Draft) -> list[Entry]:
         kept = draft.shelf.draft(record.key).load()
         if not kept.staged or draft.shelf.has_expired(record.key):
             days = counted(round(draft.shelf.keep_seconds / 86_400), "day")
-            raise ToolError(f"That call has no unapplied changes. They are kept for {days}.")
+            raise ToolError(
+                f"That call has no unapplied changes. They are kept for {days}, "
+                "unless the store needs the room."
+            )
         entries = self._chosen(kept.staged)
         for each in entries:
             draft.contents.borrow(kept.contents, each.after)
@@ -188,4 +204,18 @@ class OwnAct:
             if not found:
                 raise ToolError(f"That call has no change at {short(name)}. {_NOTHING}")
             chosen |= found
-        return list(chosen.values()) or entries
+        return with_companions(chosen, entries) if chosen else entries
+
+
+def _cannot_undo_latest(latest: Record, earlier: Sequence[Record]) -> str:
+    """Skipping it would undo something that the user did not mean."""
+    said = (
+        f"The latest effect is not one that undo can take back: {one_line(latest.summary, 200)} "
+        f"({latest.tool}, call {latest.call_id}). {_NOTHING}"
+    )
+    for record in earlier:
+        said += (
+            f" The last call that changed files is {record.call_id}: "
+            f"{one_line(record.summary, 200)}. Give that id to undo it."
+        )
+    return said

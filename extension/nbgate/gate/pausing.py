@@ -1,20 +1,23 @@
 """Answer a program that is paused at a write. Most writes need no verdict of their own."""
 
-from nbgate.changes import noise
+from nbgate.changes import git_index, noise
 from nbgate.changes.databases import without_suffix
 from nbgate.changes.entries import Conflict, Form
 from nbgate.changes.looking import look
+from nbgate.changes.metadata import set_date
 from nbgate.core.errors import GateError
 from nbgate.core.words import Decider, Decision, Risk
 from nbgate.gate import ending
 from nbgate.gate.access import Access
 from nbgate.gate.clearing import Clearing
 from nbgate.gate.ending import Ending
-from nbgate.gate.review import Review
+from nbgate.gate.review import DATE_DENIED, Review
 from nbgate.gate.steps import (
     MAKES,
     Step,
-    changes_nothing,
+    is_checkpoint,
+    is_finished,
+    is_same_content,
     is_temporary,
     label,
     passes_as_reading,
@@ -35,7 +38,7 @@ class Pausing:
         self.provisional: set[str] = set()
         """Temporary files, which nobody is asked about unless they outlast the program."""
         self._access, self._draft = access, review.case.scene.draft
-        self._clearing = Clearing(review, access, places)
+        self._review, self._clearing = review, Clearing(review, access, places)
         self._granted: set[tuple[str, Form | None]] = set()
         for folder in places.direct:
             review.leave.for_folder(folder, Decider.POLICY, "The call has leave to write there.")
@@ -52,6 +55,10 @@ class Pausing:
                 why = f"Its earlier state could not be recorded ({error.strerror})."
                 return self._refuse(write, ending.not_done(why))
 
+    def finish(self) -> None:
+        """Call this once the program can write no more."""
+        self._clearing.others.finish()
+
     def _answer(self, write: Write) -> Reply:
         path, operation, tracks = write.path, write.operation, self.places.tracks
         landing = write.target or (path if operation in MAKES else None)
@@ -59,24 +66,66 @@ class Pausing:
             return Reply.GO
         if landing and self._is_cache(landing) and not self._is_in_new_folder(landing):
             return Reply.REFUSE
-        is_own = path in self._clearing.paths or path in self.provisional
-        if operation is Operation.METADATA:
-            return Reply.GO if is_own or self.places.is_direct(path) else Reply.PRETEND
-        if operation is Operation.MODE and (node := look(path)) and node.mode == write.mode:
-            return Reply.PRETEND
-        if write.target is None and (path in self.provisional or passes_as_reading(write)):
-            return Reply.GO
+        if reply := self._without_verdict(write):
+            return reply
         if operation is Operation.CREATE and write.exclusive and is_temporary(path, write.mode):
             return self._provide(write)
-        if self._is_swap(write) and changes_nothing(path, write.target or ""):
-            self._clearing.note_own(look(path))
-            return Reply.GO
+        if self._is_swap(write) and (reply := self._swap_alike(write)):
+            return reply
         return self._decide(write, [step for step in steps_of(write) if tracks(step.path)])
+
+    def _without_verdict(self, write: Write) -> Reply | None:
+        path, operation = write.path, write.operation
+        if operation is Operation.DATE:
+            return Reply.GO if self._may_date(path) else Reply.PRETEND
+        if operation is Operation.MODE and (node := look(path)) and node.mode == write.mode:
+            return Reply.PRETEND
+        if operation is Operation.METADATA and path in self._clearing.made:
+            return Reply.GO
+        if write.target is None and path in self.provisional:
+            return Reply.GO
+        if write.target is None and passes_as_reading(write):
+            self._clearing.others.check_removal(write)
+            return Reply.GO
+        if (
+            path not in self._clearing.paths
+            and not self.places.is_direct(path)
+            and is_checkpoint(write)
+        ):
+            return Reply.REFUSE  # The program has only read. SQLite then leaves the log as it is.
+        return None
+
+    def _may_date(self, path: str) -> bool:
+        """A new date is set with no card, but not against a deny rule."""
+        is_own = path in self._clearing.paths or path in self.provisional
+        if not is_own and self._review.denied_dates([path]):
+            self._draft.undated[path] = DATE_DENIED
+            return False
+        if path not in self.provisional:
+            self._clearing.let_date(path)
+        return True
+
+    def _swap_alike(self, write: Write) -> Reply | None:
+        """For a temporary file that is to take the place of one with the same content."""
+        source, target = write.path, write.target or ""
+        if git_index.is_refreshed_index(target, source) and is_finished(source):
+            self._clearing.note_own(look(source))
+            return Reply.GO
+        if not (is_same_content(source, target) and is_finished(source)):
+            return None
+        self._clearing.others.check(write, steps := steps_of(write))
+        old = look(target)
+        if self._may_date(target):
+            self._draft.remember(step.path for step in steps)
+        elif old is not None:
+            set_date(source, old)
+        self._clearing.note_own(look(source))
+        return Reply.GO
 
     def _provide(self, write: Write) -> Reply:
         step = Step(write.path, None, Form.FILE)
         verdict = self._clearing.verdict([step])
-        if verdict.decision is Decision.DENY and noise.is_git_index(write.path[: -len(".lock")]):
+        if verdict.decision is Decision.DENY and git_index.is_index(write.path[: -len(".lock")]):
             return Reply.REFUSE  # git then does without refreshing it.
         if verdict.decision is not Decision.ASK or verdict.rule or verdict.risk is Risk.L3:
             return self._decide(write, [step])
@@ -85,6 +134,7 @@ class Pausing:
         return Reply.GO
 
     def _decide(self, write: Write, steps: list[Step]) -> Reply:
+        self._clearing.others.check(write, steps)
         new = [step for step in steps if not self._is_granted(step)]
         # What goes along with another change asks nothing, but a deny rule holds for it.
         along = [step for step in new if self._goes_along(step, write, steps)]
@@ -95,12 +145,14 @@ class Pausing:
                 return Reply.REFUSE
             if refused := self._clearing.clear(write, judged, self._is_swap(write)):
                 return self._refuse(write, refused)
-        self._clearing.let_through(steps)
+        self._clearing.let_through(write, steps)
         self._granted.update((step.path, step.after) for step in new)
         self.provisional.discard(write.target or "")
         return Reply.GO
 
     def _is_granted(self, step: Step) -> bool:
+        if not step.keeps and self._draft.direct.is_intact(step.before):
+            return False  # Its copy is still to be made, and there may be no room for it.
         is_own = step.path in self._clearing.paths or step.path in self.provisional
         is_carried = step.after is not None and self._is_cache(step.path)
         return (is_own and not step.after) or is_carried or (step.path, step.after) in self._granted

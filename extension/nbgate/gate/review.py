@@ -20,6 +20,8 @@ from nbgate.tools.base import Preview
 MAX_FINDINGS = 200
 """Those that tell most are shown and journaled. Every path is judged."""
 
+DATE_DENIED = "policy denies changes there"
+
 _MAX_PERMITS = 20
 
 
@@ -55,6 +57,16 @@ class Review:
             and set(tightened.plugin_asks) <= self.leave.plugin_asks
         )
         return self._entry.tightened(verdict if is_old else tightened, policy, spec)
+
+    def denied_dates(self, paths: Sequence[str]) -> set[str]:
+        """Those of these paths that may not be changed at all."""
+        call, spec, policy = self._entry.call, self.case.scene.spec, self.policy()
+
+        def is_denied(some: Sequence[str]) -> bool:
+            actions = [policy.changing(path, None) for path in some]
+            return policy.judge(call, spec, actions).decision is Decision.DENY
+
+        return {path for path in paths if is_denied([path])} if is_denied(paths) else set()
 
     def question(self, kind: Asking, verdict: Verdict, summary: str, preview: Preview) -> Question:
         case = replace(self.case, verdict=trimmed(verdict))

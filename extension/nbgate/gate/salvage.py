@@ -23,12 +23,16 @@ def salvage(services: Services, record: Record, reason: str) -> Ending:
         services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
         # The dead gate's layers are about to be removed.
         left = services.layers.left_by(record.key)
-        places = [str(p) for view in left for p in view.set_aside(draft.shelf.folder.parent)]
-        where = f" The files that it wrote are in {', '.join(places)}." * bool(places)
-        return ending.cut_off(f"{reason} Its changes could not be recovered.{where}", True)
+        said = [f"{reason} Its changes could not be recovered."]
+        if places := [p for view in left for p in view.set_aside(draft.shelf.folder.parent)]:
+            said.append(f"The files that it wrote are in {', '.join(map(str, places))}.")
+            said += draft.shelf.take_in_set_aside(places)
+        return ending.cut_off(" ".join(said), True)
+    was_staged = bool(draft.staged)
+    dropped = draft.close() if draft.home.exists() else []
     if draft.applied:
         text = f"{reason} Its changes had all been applied, but its output was lost."
-        end = ending.of_outcome(Outcome(text))
+        end = ending.of_outcome(Outcome(" ".join([text, *dropped])))
     else:
         said = [reason]
         if draft.written:
@@ -37,15 +41,12 @@ def salvage(services: Services, record: Record, reason: str) -> Ending:
             said.append("Its staged changes were not applied. The user can still apply them.")
         said += [
             f"{short(policy.display(path))} was half applied and has been edited since, so its "
-            "earlier version is left beside it under a name that ends in .old."
+            "earlier version is left near it under a name that ends in .old."
             for path in stuck
         ]
+        said += dropped
         # Applying was taken back whole, so only a write or a connection is in doubt.
-        in_doubt = record.effects_started and (
-            not draft.staged or record.connected or draft.written
-        )
+        in_doubt = record.effects_started and (not was_staged or record.connected or draft.written)
         end = ending.cut_off(" ".join(said), bool(in_doubt or stuck))
     changes = changes_of(draft.made, policy)
-    if draft.home.exists():
-        draft.close()
     return replace(end, outcome=replace(end.outcome, changes=changes))

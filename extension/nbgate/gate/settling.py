@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nbgate.changes.entries import Conflict
-from nbgate.changes.fitting import check_databases, fitted
 from nbgate.core.confirmation import Asking
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
@@ -15,7 +14,7 @@ from nbgate.gate.asking import Asker
 from nbgate.gate.ending import Ending
 from nbgate.gate.entry import Entry
 from nbgate.gate.pausing import Pausing
-from nbgate.gate.review import MAX_FINDINGS, Review
+from nbgate.gate.review import DATE_DENIED, MAX_FINDINGS, Review
 from nbgate.gate.telling import Telling
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, Preview
@@ -33,6 +32,8 @@ class Settling:
     def gather(self, pausing: Pausing | None) -> None:
         """Find what the program wrote directly, and take back what must not stay."""
         draft = self._draft
+        if pausing is not None:
+            pausing.finish()
         draft.close_writing()
         if pausing is None:
             return
@@ -53,11 +54,13 @@ class Settling:
             after = plan.aftermath if plan and not self._draft.staged else ""
             lead = f"It was not let {what}, nor write any other new path."
             return _instead(outcome, why, f"{after} {lead}")
-        if not self._draft.staged or outcome.error in _STOPPED:
-            return ending.of_outcome(outcome)
         policy = self._review.case.scene.policy
         try:
-            refused = self._decide(outcome)
+            self._drop_dates(is_stopped=outcome.error in _STOPPED)
+            if not self._draft.staged or outcome.error in _STOPPED:
+                return ending.of_outcome(outcome)
+            asks_nothing = all(entry.is_quiet for entry in self._draft.staged)
+            refused = None if asks_nothing else self._decide(outcome)
             if refused is None:
                 self._entry.move(Status.RUNNING, effects_started=True)
                 self._draft.apply()
@@ -69,6 +72,16 @@ class Settling:
             refused = ending.not_written(error, policy)
         return ending.of_outcome(outcome) if refused is None else _instead(outcome, refused)
 
+    def _drop_dates(self, *, is_stopped: bool) -> None:
+        """A new date is applied with no card, but not against a deny rule."""
+        draft = self._draft
+        if not (dates := [entry.path for entry in draft.staged if entry.is_date]):
+            return
+        if is_stopped and len(dates) == len(draft.staged):
+            draft.drop_dates(dates, "the call was stopped")
+        elif denied := self._review.denied_dates(dates):
+            draft.drop_dates(denied, DATE_DENIED)
+
     def _decide(self, outcome: Outcome) -> Ending | None:
         review, draft = self._review, self._draft
         while True:
@@ -79,7 +92,7 @@ class Settling:
                 return ending.denied(verdict.reason)
             if verdict.decision is Decision.ALLOW:
                 return None
-            check_databases(fitted(draft.staged))  # Nobody is asked about what cannot be done.
+            draft.check()  # Nobody is asked about what cannot be done.
             if refused := self._ask(outcome, verdict, policy):
                 return refused
 

@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nbgate.changes.databases import database_of, is_idle_sidecar
+from nbgate.changes.databases import database_of, is_idle_sidecar, is_in_wal_mode, logs_with_data
 from nbgate.changes.entries import Form, Node, kind_of
-from nbgate.changes.holders import is_being_written
-from nbgate.changes.looking import below, look
-from nbgate.changes.noise import is_refreshed_index
+from nbgate.changes.holders import Holders
+from nbgate.changes.looking import below, has_same_bytes, look
 from nbgate.changes.opening import opened_folder
-from nbgate.changes.upper import has_same_bytes
 from nbgate.core.result import ChangeKind
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
@@ -30,6 +28,7 @@ _VERBS = {
     Operation.MAKE_LINK: "make the link",
     Operation.CHANGE: "change",
     Operation.MODE: "change the permissions of",
+    Operation.METADATA: "change the group or attributes of",
     Operation.REMOVE: "delete",
 }
 _TEMPORARY = re.compile(r"\.(?:lock|tmp|temp|part)\Z")
@@ -39,6 +38,8 @@ class Step(NamedTuple):
     path: str
     before: Node | None
     after: Form | None
+    keeps: bool = False
+    """Whether what is there survives with its content, here or under another name."""
 
     @property
     def kind(self) -> ChangeKind:
@@ -71,29 +72,35 @@ def passes_as_reading(write: Write) -> bool:
     return write.operation in (Operation.MODE, Operation.REMOVE)
 
 
-def changes_nothing(source: str, target: str) -> bool:
-    """Whether a temporary file is finished, and holds what the one that it is to replace does."""
+def is_checkpoint(write: Write) -> bool:
+    """In WAL mode, SQLite writes the main file only to fold in what the log holds already."""
+    is_engines = write.operation is Operation.CHANGE and write.locked
+    return is_engines and is_in_wal_mode(write.path) and bool(logs_with_data(write.path))
+
+
+def is_finished(path: str) -> bool:
+    """Whether a temporary file can no longer be written but by its name."""
+    node = look(path)
+    return bool(node and node.form is Form.FILE and node.links == 1) and not Holders().writers(path)
+
+
+def is_same_content(source: str, target: str) -> bool:
     old, new = look(target), look(source)
-    if not (old and new and old.form is new.form is Form.FILE) or database_of(target):
-        return False
-    if is_being_written(source) or os.lstat(source).st_nlink > 1:
-        return False
-    if is_refreshed_index(target, source):
-        return True
-    if (old.size, old.mode) != (new.size, new.mode) or not has_same_bytes(target, source):
-        return False
-    os.utime(source, ns=(old.mtime_ns, old.mtime_ns), follow_symlinks=False)
-    return True
+    is_plain = old is not None and old.links == 1 and not database_of(target)
+    return is_plain and old == new and has_same_bytes(target, source)
 
 
 def steps_of(write: Write) -> list[Step]:
     path, target = write.path, write.target
+    if target is not None and write.operation is Operation.EXCHANGE:
+        both = (*_moving(path, target), *_moving(target, path))
+        return [step._replace(keeps=True) for step in both]
     if target is not None:
-        back = _moving(target, path) if write.operation is Operation.EXCHANGE else ()
-        return [*_moving(path, target), *back]
+        return list(_moving(path, target))
     now = look(path)
-    kept = now.form if now and write.operation is Operation.MODE else None
-    steps = [Step(path, now, MAKES.get(write.operation, kept))]
+    if write.operation in (Operation.MODE, Operation.METADATA):
+        return [Step(path, now, now.form if now else None, keeps=True)]
+    steps = [Step(path, now, MAKES.get(write.operation))]
     if (database := database_of(path)) and database != path:
         steps.append(Step(database, look(database), Form.FILE))
     return steps
@@ -120,4 +127,4 @@ def _moving(source: str, target: str) -> Iterator[Step]:
         for path, each in ((source, node), *(below(source) if node.form is Form.FOLDER else ())):
             landing = target + path[len(source) :]
             yield Step(landing, look(landing), each.form)
-            yield Step(path, each, None)
+            yield Step(path, each, None, keeps=True)

@@ -115,7 +115,7 @@ class Row:
             # What follows the output in the model's text is why the command failed.
             after = result.text.rpartition(plain(event.screen).rstrip("\n")[-200:] + "\n")[2]
             kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
-            self._closing = "\n".join([*([] if result.ok else [after[-2_000:]]), *kept])
+            self._closing = "\n".join([*(event.notes if result.ok else [after[-2_000:]]), *kept])
         elif result.ok and self._exhibited:
             self._told = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):

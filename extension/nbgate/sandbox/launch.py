@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.launcher import LAUNCHER_MARK
 from nbgate.sandbox.base import OnConnection
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
@@ -100,7 +101,7 @@ def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
     flags = ["-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
     with theirs:
         launcher = subprocess.Popen(
-            [sys.executable, *flags, "-c", _BOOT, Path(__file__).parent],
+            [sys.executable, *flags, "-c", _BOOT, Path(__file__).parent, LAUNCHER_MARK],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             cwd="/",

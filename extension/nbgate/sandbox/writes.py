@@ -13,8 +13,9 @@ class Operation(StrEnum):
     CHANGE = "change"
     """The content of an existing file is about to become writable, or to get a second name."""
     MODE = "mode"
+    DATE = "date"
     METADATA = "metadata"
-    """Its owner, dates or extended attributes."""
+    """Its group or extended attributes."""
     REMOVE = "remove"
     MOVE = "move"
     EXCHANGE = "exchange"
@@ -32,6 +33,8 @@ class Write:
     """For `CREATE` and `MODE`, the permission bits that were asked for."""
     exclusive: bool = False
     """For `CREATE`, whether it would have failed had the name been taken."""
+    locked: bool = False
+    """For `CHANGE`, whether the program locks the file, as a database engine does."""
 
 
 class Reply(StrEnum):
@@ -39,7 +42,7 @@ class Reply(StrEnum):
     REFUSE = "refuse"
     """The call fails with `EACCES`."""
     PRETEND = "pretend"
-    """The call succeeds and does nothing. Only for `MODE`, `METADATA` and `MOVE`."""
+    """The call succeeds and does nothing. Only for `MODE`, `DATE`, `METADATA` and `MOVE`."""
 
 
 OnWrite = Callable[[Write], Reply]

@@ -1,7 +1,7 @@
 """How tools put names, counts and sizes into their text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nbgate.core.result import MAX_TEXT
 
@@ -33,6 +33,11 @@ def short(name: str) -> str:
     name = backslashed(name)
     half = _MAX_NAME // 2
     return name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(short, names[:most])) + more
 
 
 def headline(lead: str, code: str, otherwise: str) -> str:

@@ -9,6 +9,7 @@ import pytest
 from nbgate.core.events import Started
 from nbgate.tools.sql import job
 from tests.support.site import eventually
+from tests.support.user import User
 
 FILES = [f"{kind}-{name}" for kind in ("sqlite", "duckdb") for name in ("bubblewrap", "landlock")]
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
@@ -156,11 +157,12 @@ def test_sqlite_reaches_no_second_file(shop):
 def test_sqlite_in_wal_mode_works_whether_or_not_it_is_open_elsewhere(shop):
     shop.direct("PRAGMA journal_mode = wal")
     assert shop.rows("SELECT count(*) FROM orders") == [[3]]
-    with closing(shop.connect()) as other:
-        other.execute("INSERT INTO orders (id) VALUES (4)")
+    with closing(User(shop.file.parent)) as other:
+        other.do("c = sqlite3.connect('shop.db', isolation_level=None)")
+        other.do("c.execute('INSERT INTO orders (id) VALUES (4)')")
         assert shop.rows("SELECT count(*) FROM orders") == [[4]]
         assert shop.approved("DELETE FROM orders WHERE id = 1").ok
-        assert other.execute("SELECT count(*) FROM orders").fetchall() == [(3,)]
+        assert other.do("reply = c.execute('SELECT count(*) FROM orders').fetchall()") == [[3]]
 
 
 @on("sqlite")

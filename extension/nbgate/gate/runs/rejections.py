@@ -50,8 +50,13 @@ def _text(question: Question) -> str:
 def _effect(entries: Sequence[Entry]) -> str:
     return _digest(
         sorted(
-            (e.path, e.after and [e.after.sha256, e.after.target, e.in_place and e.after.mode])
+            (
+                e.path,
+                e.origin,
+                e.after and [e.after.sha256, e.after.target, e.in_place and e.after.mode],
+            )
             for e in entries
+            if not e.is_quiet
         )
     )
 

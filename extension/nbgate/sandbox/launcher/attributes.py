@@ -13,6 +13,7 @@ from .namespaces import owner_ids
 from .pauses import Pauses
 from .resolve import Resolver, link_to
 from .rights import Rights
+from .staged import Staged
 from .traps import Handler, Trap, error
 
 _NO_FOLLOW = 0x100
@@ -69,7 +70,14 @@ def _remove_xattr(trap: Trap, file: bytes, first: int) -> None:
     os.removexattr(file, trap.text(first))
 
 
-_OPERATIONS: dict[Change, str] = {_chmod: "mode", _truncate: "change"}
+_OPERATIONS: dict[Change, str] = {_chmod: "mode", _truncate: "change", _set_times: "date"}
+_RECORDED: dict[Change, str] = {
+    _chmod: "mode",
+    _truncate: "write",
+    _set_times: "date",
+    _set_xattr: "attributes",
+    _remove_xattr: "attributes",
+}
 _PATH, _LINK, _FD, _AT = _Form(path=0), _Form(path=0, follow=False), _Form(fd=0), _Form(0, 1)
 CALLS: dict[str, tuple[_Form, Change]] = {
     "chmod": (_PATH, _chmod),
@@ -95,7 +103,8 @@ CALLS: dict[str, tuple[_Form, Change]] = {
 
 
 class Attributes:
-    def __init__(self, resolver: Resolver, rights: Rights, pauses: Pauses) -> None:
+    def __init__(self, resolver: Resolver, rights: Rights, pauses: Pauses, staged: Staged) -> None:
+        self._staged = staged
         self._pauses = pauses
         self._resolver = resolver
         self._rights = rights
@@ -113,14 +122,19 @@ class Attributes:
                 handle, earlier = linux.open_exactly(path, os.O_PATH | os.O_NOFOLLOW), handle
                 os.close(earlier)
             if change is _chown and self._pauses.covers(path):
-                forecast.giving(os.fstat(handle), *owner_ids(trap, first))
+                status, (user, group) = os.fstat(handle), owner_ids(trap, first)
+                forecast.giving(status, user, group)
+                if group in (-1, status.st_gid):
+                    return trap.succeed()
             mode = trap.integer(first) & 0o7777 if change is _chmod else 0
             self._pauses.alter(trap, path, handle, _OPERATIONS.get(change, "metadata"), mode)
             os.fchdir(linux.proc())  # A sandbox's own /proc does not show the keeper.
             change(trap, f"self/fd/{handle}".encode(), first)
+            if change in _RECORDED and os.fstat(handle).st_nlink:
+                self._staged.record(_RECORDED[change], path)
         finally:
             os.close(handle)
-        trap.succeed()
+        return trap.succeed()
 
     def _open(self, form: _Form, trap: Trap) -> int:
         at = linux.AT_FDCWD if form.fd is None else trap.integer(form.fd)

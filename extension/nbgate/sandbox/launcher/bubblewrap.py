@@ -23,6 +23,7 @@ from .layout import Layout
 from .mounts import Mounts
 from .namespaces import Namespaces, enter_user_namespace
 from .resolve import Resolver
+from .staged import trapping_locks
 from .traps import Listener, Trap
 from .views import Views
 
@@ -41,7 +42,12 @@ _FILTER = seccomp.assemble(syscalls.BASELINE | {"openat2": seccomp.ABSENT})
 _TRAPS = seccomp.assemble({"connect": seccomp.TRAP, **making.RULES})
 _WATCHING = {"connect": seccomp.TRAP, **making.ALL_RULES}
 _WATCHING_TRAPS = {
-    (pauses, stands_by): seccomp.assemble(_WATCHING | when_paused | when_standing_by)
+    (pauses, stands_by): seccomp.assemble(
+        _WATCHING
+        | when_paused
+        | when_standing_by
+        | {"fcntl": trapping_locks(when_paused.get("fcntl", seccomp.ALLOW))}
+    )
     for pauses, when_paused in ((False, {}), (True, reserved.RULES))
     for stands_by, when_standing_by in ((False, {}), (True, standby.RULES))
 }

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from . import linux, wire
+from .layer import Layer
 from .questions import Questions
 from .scratch import Scratch
 
@@ -47,6 +48,8 @@ class Job:
         """Brings new views up to date, just before they are used."""
         self.views: dict[str, int] = {}
         """The mount that shows each staged folder."""
+        self.layers: dict[str, Layer] = {}
+        """What lies beneath each of those views."""
         self.is_called_off: Callable[[], bool] = lambda: False
         """Whether the gate wants an interrupt or a kill. For work that keeps the keeper busy."""
         self.still_writable: Callable[[Sequence[int]], list[str]] = lambda _: []

@@ -25,9 +25,10 @@ from .resolve import Resolver
 from .rights import LandlockRights
 from .ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
 from .seccomp import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
+from .staged import Staged, trapping_locks
 from .standins import StandIns
 from .syscalls import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
-from .traps import Listener
+from .traps import Listener, Trap
 
 _FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
 _F_SETOWN, _F_SETOWN_EX = 8, 15
@@ -54,10 +55,11 @@ def start(job: Job) -> None:
     ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
     rights, pauses = LandlockRights(layout, bars, job.views), Pauses(layout, job.questions)
     job.cleanup.callback(rights.remove_made)
+    staged = Staged(job, resolver, rights)
     handlers = {
-        **Opener(resolver, rights, bars, pauses, ruleset.grants).handlers(),
-        **Names(resolver, rights, bars, pauses, job).handlers(),
-        **Attributes(resolver, rights, pauses).handlers(),
+        **Opener(resolver, rights, bars, pauses, staged, ruleset.grants).handlers(),
+        **Names(resolver, rights, bars, pauses, staged, job).handlers(),
+        **Attributes(resolver, rights, pauses, staged).handlers(),
         **network.Network(job).handlers(),
         **targets.handlers(),
     }
@@ -67,6 +69,10 @@ def start(job: Job) -> None:
         job.still_writable = partial(holding.still_writable, layout)
         handlers |= StandIns(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
         rules |= reserved.RULES
+    if request.staged:
+        otherwise = handlers.get("fcntl", Trap.proceed)
+        handlers["fcntl"] = staged.lock_handler(contextlib.nullcontext, otherwise)
+        rules["fcntl"] = trapping_locks(rules.get("fcntl", ALLOW))
     rules["fcntl"] = switch(1, {_F_SETOWN: REFUSE, _F_SETOWN_EX: REFUSE}, rules.get("fcntl", ALLOW))
     program = seccomp.assemble(rules)
 

@@ -79,10 +79,10 @@ def is_supported() -> bool:
     return sys.platform == "linux" and known and sys.maxsize > 2**32
 
 
-def open_exactly(path: str, flags: int = 0, mode: int = 0) -> int:
+def open_exactly(path: str, flags: int = 0, mode: int = 0, at: int = AT_FDCWD) -> int:
     """Open a resolved path, by default as a mere handle. Any link on the way gives `ELOOP`."""
     how = struct.pack("QQQ", (flags or os.O_PATH) | os.O_CLOEXEC, mode, _RESOLVE_NO_SYMLINKS)
-    return call("openat2", AT_FDCWD, os.fsencode(path), how, len(how))
+    return call("openat2", at, os.fsencode(path), how, len(how))
 
 
 def mount_of(at: int, path: str = "") -> int:

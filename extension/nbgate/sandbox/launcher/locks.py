@@ -43,7 +43,7 @@ class Locks:
     def answer(self, trap: Trap, opening: Callable[[], int | None]) -> None:
         """`opening` gives the file, open for writing, if it is one whose locks are held here."""
         self._release_ended()
-        if (key := _key(trap)) not in self._holders:
+        if (key := _key(trap, trap.integer(0))) not in self._holders:
             if (file := opening()) is None:
                 return trap.proceed()
             self._holders[key] = _Holder(file, linux.call("pidfd_open", key[0], 0))
@@ -61,10 +61,14 @@ class Locks:
             return trap.handle_aside(lambda _: _wait_for(trap, own, lock))
         return trap.succeed()
 
+    def holds(self, trap: Trap, number: int) -> bool:
+        """Whether the calling process locks the file behind this descriptor, as an engine does."""
+        return bool(self._holders) and _key(trap, number) in self._holders
+
     def release(self, trap: Trap) -> None:
         """Closing any descriptor of a file drops all of the process's locks on it."""
         with contextlib.suppress(OSError):
-            if self._holders and (key := _key(trap)) in self._holders:
+            if self._holders and (key := _key(trap, trap.integer(0))) in self._holders:
                 self._drop(key)
 
     def _release_ended(self) -> None:
@@ -84,8 +88,8 @@ class Locks:
         os.close(holder.process)
 
 
-def _key(trap: Trap) -> Key:
-    status = os.stat(link_to(trap, trap.integer(0)), dir_fd=linux.proc())
+def _key(trap: Trap, number: int) -> Key:
+    status = os.stat(link_to(trap, number), dir_fd=linux.proc())
     return int(trap.field("status", "Tgid")), status.st_dev, status.st_ino
 
 

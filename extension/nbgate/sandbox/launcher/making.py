@@ -23,6 +23,7 @@ from .pauses import Pauses
 from .resolve import Resolver
 from .rights import Rights
 from .seccomp import ALLOW, TRAP, Rule, each, if_any_bit
+from .staged import Staged
 from .standins import StandIns
 from .syscalls import FILE_IOCTLS
 from .traps import Handler, Trap, error
@@ -58,9 +59,10 @@ class Maker:
         self._resolver = resolver
         self._has_paused = bool(job.request.paused)
         self._rights, self._pauses = Rights(layout, bars, job.views), Pauses(layout, job.questions)
+        self._staged = staged = Staged(job, resolver, self._rights)
         self._calls = {
-            **Names(resolver, self._rights, bars, self._pauses, job).handlers(),
-            **attributes.Attributes(resolver, self._rights, self._pauses).handlers(),
+            **Names(resolver, self._rights, bars, self._pauses, staged, job).handlers(),
+            **attributes.Attributes(resolver, self._rights, self._pauses, staged).handlers(),
             "bind": self._bind,
         }
         self._on_reserved = (
@@ -71,7 +73,10 @@ class Maker:
 
     def handlers(self) -> dict[str, Handler]:
         calls = {name: partial(self._handle, handler) for name, handler in self._calls.items()}
-        return {**calls, **open_calls(self._open), **self._on_reserved}
+        locks = self._staged.lock_handler(
+            self._inside, self._on_reserved.get("fcntl", Trap.proceed)
+        )
+        return {**calls, **open_calls(self._open), **self._on_reserved, "fcntl": locks}
 
     def _handle(self, handler: Handler, trap: Trap) -> None:
         with self._inside():
@@ -125,7 +130,8 @@ class Maker:
         self._pauses.open(trap, path, kind, flags, mode)
         trap.adopt_umask()
         mode = mode & 0o7777 if flags & (os.O_CREAT | UNNAMED) else 0
-        fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode)
+        opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK, mode)
+        fd = self._staged.open(path, kind, flags, opening)
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
         if not kind:
             self._bars.note_made(path, stat.S_IFREG)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,10 +16,14 @@ from .layout import within
 from .pauses import Pauses
 from .resolve import Resolver
 from .rights import Rights
+from .staged import Staged
 from .traps import Handler, Trap, error
 
 _REMOVE_FOLDER, _FOLLOW = 0x200, 0x400
 _PLAIN_KINDS = (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK)
+_GIT_OBJECT = re.compile(r"\.git/(?:.+/)?objects/(?:[0-9a-f]{2}/[0-9a-f]+|pack/pack-.+|info/.+)\Z")
+"""`git clone` copies these if it cannot link them. A link would count as a change to each, and git
+rejects one that shows another inode number, as a new link does in a view."""
 
 Where = tuple[int | None, int]
 """Which arguments hold the starting folder, if any, and the path."""
@@ -33,8 +38,15 @@ class _Name:
 
 class Names:
     def __init__(
-        self, resolver: Resolver, rights: Rights, bars: Bars, pauses: Pauses, job: Job
+        self,
+        resolver: Resolver,
+        rights: Rights,
+        bars: Bars,
+        pauses: Pauses,
+        staged: Staged,
+        job: Job,
     ) -> None:
+        self._staged = staged
         self._pauses = pauses
         self._bars = bars
         self._resolver = resolver
@@ -66,6 +78,7 @@ class Names:
             self._pauses.create(trap, name.path, stat.S_IFDIR, mode)
             trap.adopt_umask()
             linux.call("mkdirat", name.folder, name.last, mode)
+            self._staged.record("create", name.path)
 
     def _mknod(self, trap: Trap, where: Where, mode: int) -> None:
         if stat.S_IFMT(mode) not in _PLAIN_KINDS:
@@ -74,6 +87,7 @@ class Names:
             self._pauses.create(trap, name.path, stat.S_IFREG, mode)
             trap.adopt_umask()
             linux.call("mknodat", name.folder, name.last, mode, 0)
+            self._staged.record("create", name.path)
 
     def _symlink(self, trap: Trap, where: Where) -> None:
         with self._new(trap, where, stat.S_IFLNK) as name:
@@ -81,6 +95,7 @@ class Names:
                 raise error(errno.ENOENT)
             self._pauses.create(trap, name.path, stat.S_IFLNK, 0)
             linux.call("symlinkat", os.fsencode(target), name.folder, name.last)
+            self._staged.record("create", name.path)
 
     def _link(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
         with (
@@ -94,16 +109,26 @@ class Names:
             follow = flags & _FOLLOW if within(old.path, "/proc") else 0
             if not follow:
                 self._require_same_side(old, new)
+            is_tracked = self._rights.is_staged(old.path) or self._pauses.covers(old.path)
+            if is_tracked and _GIT_OBJECT.search(old.path):
+                raise error(errno.EXDEV)
             self._pauses.link(trap, old.path, new.path)
             linux.call("linkat", old.folder, old.last, new.folder, new.last, follow)
+            if follow:
+                self._staged.record("create", new.path)
+            else:
+                self._staged.record("link", old.path, new.path)
 
     def _remove(self, trap: Trap, where: Where, flags: int) -> None:
         with self._name(trap, where) as name:
             self._require_removable(name)
+            if self._staged.is_former_log(name.path):
+                return trap.succeed()
             self._pauses.remove(trap, name.path, bool(flags & _REMOVE_FOLDER))
             linux.call("unlinkat", name.folder, name.last, flags)
+            self._staged.removed(name.path)
         self._rights.note(name.path)
-        trap.succeed()
+        return trap.succeed()
 
     def _rename(self, trap: Trap, source: Where, target: Where, flags: int) -> None:
         if flags & ~(NO_REPLACE | EXCHANGE):
@@ -117,6 +142,8 @@ class Names:
             with self._bars.moving((old.path, new.path), *back):
                 self._pauses.move(trap, old.path, new.path, flags)
                 self._move(old, new, flags)
+            self._staged.record("exchange" if flags & EXCHANGE else "move", old.path, new.path)
+            self._staged.removed(old.path)
         self._rights.note(old.path)
         self._rights.note(new.path)
         trap.succeed()

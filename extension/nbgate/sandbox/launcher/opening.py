@@ -9,6 +9,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from functools import partial
 
 from . import linux
 from .bars import Bars, kind_of
@@ -16,6 +17,7 @@ from .layout import Access
 from .pauses import Pauses
 from .resolve import Resolver
 from .rights import LandlockRights
+from .staged import Staged
 from .traps import Handler, Trap, error
 
 KNOWN_FLAGS = 0o37777703
@@ -42,8 +44,10 @@ class Opener:
         rights: LandlockRights,
         bars: Bars,
         pauses: Pauses,
+        staged: Staged,
         granted: Callable[[str], bool],
     ) -> None:
+        self._staged = staged
         self._pauses = pauses
         self._bars = bars
         self._resolver = resolver
@@ -86,11 +90,13 @@ class Opener:
             self._bars.require_new(path, stat.S_IFREG)
         self._pauses.open(trap, path, kind, flags, mode)
         if not flags & os.O_CREAT:
-            fd = linux.open_exactly(path, flags | os.O_NONBLOCK)
+            opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK)
+            fd = self._staged.open(path, kind, flags, opening)
         else:
             trap.adopt_umask()
             flags |= os.O_EXCL if self._rights.is_shared(path) else 0
-            fd = linux.open_exactly(path, flags | os.O_NONBLOCK, mode & 0o7777)
+            opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK, mode & 0o7777)
+            fd = self._staged.open(path, kind, flags, opening)
             self._rights.note(path)
             self._bars.note_made(path, stat.S_IFREG)
         # Opened without blocking, because a lease on the file would otherwise hold the keeper.

@@ -83,7 +83,15 @@ class Pauses:
                 operation = "exchange" if flags & forecast.EXCHANGE else "move"
                 self._ask(trap, operation, old, target=new)
 
-    def alter(self, trap: Trap, path: str, handle: int, operation: str, mode: int = 0) -> None:
+    def alter(
+        self,
+        trap: Trap,
+        path: str,
+        handle: int,
+        operation: str,
+        mode: int = 0,
+        locked: bool = False,
+    ) -> None:
         """For a call that changes the file behind a descriptor, which may have lost its name."""
         if not self.covers(path) or not (status := os.fstat(handle)).st_nlink:
             return
@@ -97,7 +105,7 @@ class Pauses:
             forecast.owning(status)
         elif status.st_uid != os.geteuid():
             forecast.access(path, os.W_OK)
-        self._ask(trap, operation, path, mode=mode)
+        self._ask(trap, operation, path, mode=mode, locked=locked)
 
 
 def _offer_stand_in(trap: Trap, path: str, flags: int) -> None:

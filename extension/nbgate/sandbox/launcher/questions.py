@@ -30,7 +30,7 @@ class Questions:
         if (reply := trap.replies.get(question)) == "go":
             self.has_allowed = True
             return
-        if reply == "pretend" and operation in ("mode", "metadata", "move"):
+        if reply == "pretend" and operation in ("mode", "date", "metadata", "move"):
             trap.succeed()
             raise Deferred
         if reply is not None or self._gate is None:

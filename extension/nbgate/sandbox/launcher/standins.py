@@ -1,12 +1,13 @@
 """Answers the calls on reserved descriptors, and swaps a stand-in for the real thing."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from . import linux, locks, reserved
@@ -14,14 +15,12 @@ from .job import Job
 from .pauses import Pauses
 from .resolve import Resolver, link_to
 from .rights import Rights
-from .traps import Handler, Trap
+from .staged import Inside
+from .traps import Handler, Trap, error
 
 _COPYING = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC)
 _FLOCK = re.compile(r"^lock:.* FLOCK +\w+ +(\w+)", re.MULTILINE)
 _FLOCK_SECONDS = 0.1
-
-Inside = Callable[[], contextlib.AbstractContextManager[object]]
-"""Within it, the keeper has the program's view of files and no more power over them."""
 
 
 class StandIns:
@@ -41,17 +40,24 @@ class StandIns:
 
     def _write(self, index: int, trap: Trap) -> None:
         number = trap.integer(index)
-        if _stand_in_flags(trap, number) is not None:
+        # `touch` moves its file to standard input, and then only sets the date.
+        is_for_input = trap.name in ("dup2", "dup3") and trap.integer(1) == 0
+        if not is_for_input and _stand_in_flags(trap, number) is not None:
             with self._file(trap, number) as (handle, path):
                 if self._pauses.covers(path):
                     self._rights.require_write(path)
-                    self._pauses.alter(trap, path, handle, "change")
-                    return self._swap(trap, number, handle, path)
+                    if not os.fstat(handle).st_nlink:
+                        raise error(errno.ESTALE)  # It was replaced, so the write would be lost.
+                    is_locked = self._locks.holds(trap, number)
+                    self._pauses.alter(trap, path, handle, "change", locked=is_locked)
+                    return self._swap(trap, number, path)
         return trap.proceed()
 
     def _control(self, trap: Trap) -> None:
         number, command = trap.integer(0), trap.integer(1)
-        if command in (*_COPYING, *locks.OF_DESCRIPTORS):
+        if number not in reserved.numbers():
+            trap.proceed()
+        elif command in (*_COPYING, *locks.OF_DESCRIPTORS):
             self._write(0, trap)
         elif command == fcntl.F_GETFL and (flags := _stand_in_flags(trap, number)) is not None:
             trap.succeed(flags & ~(os.O_CLOEXEC | reserved.MARK) | os.O_RDWR)
@@ -71,14 +77,13 @@ class StandIns:
             self._rights.require_write(path)
             return _reopen(handle, os.O_RDWR)
 
-    def _swap(self, trap: Trap, number: int, handle: int, path: str) -> None:
+    def _swap(self, trap: Trap, number: int, path: str) -> None:
         facts = trap.file(f"fdinfo/{number}")
         position, flags = int(facts.split()[1]), int(facts.split()[3], 8)
         with contextlib.ExitStack() as stack:
-            if os.fstat(handle).st_nlink:
-                # By name, as the stand-in may have come through a view that is gone.
-                handle = linux.open_exactly(path)
-                stack.callback(os.close, handle)
+            # By name, as the stand-in may have come through a view that is gone.
+            handle = linux.open_exactly(path)
+            stack.callback(os.close, handle)
             real = _reopen(handle, os.O_RDWR | flags & reserved.KEPT_FLAGS)
             stack.callback(os.close, real)
             os.lseek(real, position, os.SEEK_SET)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from . import binding, linux, overlay
 from .binding import NO_DEVICES, Mount
 from .job import Job, StartFailed
+from .layer import Layer
 from .layout import Access, Layout, Place, identity, within
 from .namespaces import Namespaces
 from .resolve import Resolver
@@ -36,7 +37,7 @@ class Views:
         self._bases: dict[str, int] = {}
         self._shown: dict[str, int] = {}
         self._retired: dict[str, int] = {}
-        self._mounts = job.views
+        self._mounts, self._layers = job.views, job.layers
         self._unused: dict[str, tuple[str, list[tuple[int, ...]]]] = {}
         paths = layout.boundaries.keys() | layout.pinned
         self._looked_up = {top: [p for p in paths if within(p, top)] for top in layout.staged}
@@ -49,6 +50,10 @@ class Views:
                 try:
                     self._unused[folder] = layer, self._landmarks(folder)
                     self._show(folder, self._assemble(folder, layer, again))
+                    earlier = self._layers.get(folder)
+                    self._layers[folder] = Layer(folder, layer, earlier)
+                    if earlier is not None:
+                        earlier.close()
                 except OSError as error:
                     raise StartFailed(f"{folder} cannot be staged ({error})") from error
             elif self._layout.is_writable_in(folder):

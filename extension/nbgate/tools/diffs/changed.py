@@ -29,6 +29,10 @@ class Changed:
     """Private copies that never change. None if that side is no file, or is not at hand."""
     withheld: str = ""
     """Why the earlier content is not at hand, as in `it is too large to keep`."""
+    origin: str = ""
+    """The name of the file that is renamed to this, or that this is a hard link to."""
+    renamed: Node | None = None
+    """For a rename, that file as it was."""
 
     @property
     def nodes(self) -> list[Node]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nbgate.changes.entries import Form
+from nbgate.changes.entries import Entry, Form
 from nbgate.core.diff import Fate
 from nbgate.tools.diffs.changed import Changed
 
@@ -33,14 +33,17 @@ def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Changed]]:
     for place, each in enumerate(changed):
         before, after = each.entry.before, each.entry.after
         if ".git/" in each.name and "/.git/" in f"/{each.name}":
-            git.append(each)
+            git += [each] if before or after else []
         elif before and after:
             modified.append(Item(place, each))
         # A folder that comes or goes with its files needs no mention.
         elif (node := before or after) and not (node.form is Form.FOLDER and each.name in parents):
             (deleted if before else added).append(Item(place, each))
-    renamed = _renames(deleted, added)
+    renamed = _renames(deleted, [item for item in added if not item.changed.origin])
     gone = {id(item.origin) for item in renamed}
+    renamed += (
+        item._replace(origin=_origin_of(item.changed)) for item in added if item.changed.renamed
+    )
     come = {item.place for item in renamed}
     fates = {
         Fate.DELETED: [item for item in deleted if id(item.changed) not in gone],
@@ -51,8 +54,15 @@ def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Changed]]:
     return {fate: items for fate, items in fates.items() if items}, git
 
 
+def _origin_of(renamed: Changed) -> Changed:
+    return Changed(renamed.origin, Entry(renamed.entry.origin, renamed.renamed, None))
+
+
 def _renames(deleted: list[Item], added: list[Item]) -> list[Item]:
-    """Files of the same name are paired first. Empty files are all alike, so need the same name."""
+    """A copy whose original is deleted reads as a rename too.
+
+    Files of the same name are paired first. Empty files are all alike, so need the same name.
+    """
     renamed: dict[int, Item] = {}
     for by_name in (True, False) if deleted and added else ():
         taken = {id(item.origin) for item in renamed.values()}

@@ -7,7 +7,7 @@ from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.core.diff import Fact, Tone
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
-from nbgate.tools.wording import size_of
+from nbgate.tools.wording import counted, size_of
 
 
 def node_facts(item: Item) -> Iterator[Fact]:
@@ -15,17 +15,24 @@ def node_facts(item: Item) -> Iterator[Fact]:
     before, after = (item.origin or changed).entry.before, changed.entry.after
     if item.origin:
         yield Fact(text=f"From {shown(item.origin.name)}")
+    elif changed.origin:
+        how = "Replaced by" if changed.renamed else "A hard link to"
+        yield Fact(text=f"{how} {shown(changed.origin)}")
+    if changed.entry.changes_other_names and before:
+        yield Fact(text=f"This changes {counted(before.links - 1, 'hard link')} to it too")
     if before and after:
         yield from _altered(before, after)
     elif (node := before or after) and node.form is not Form.FILE:
         yield Fact(text=f"A {_noun(node)}")
     elif after and after.mode != USUAL_MODE and after.mode & stat.S_IXUSR:
         yield Fact(text="Executable")
-    if changed.entry.raced:
+    if changed.entry.raced and not changed.renamed:
         yield Fact(text="Something else changed it while the call ran", tone=Tone.LOSS)
 
 
 def has_new_content(changed: Changed) -> bool:
+    if changed.entry.in_place or (changed.origin and not changed.entry.loses_content):
+        return False
     files = [node for node in changed.nodes if node.form is Form.FILE]
     if len(files) < 2:
         return bool(files)
@@ -49,6 +56,10 @@ def _altered(before: Node, after: Node) -> Iterator[Fact]:
     elif (old := stat.S_IMODE(before.mode)) != (new := stat.S_IMODE(after.mode)):
         remark = ", now executable" if new & ~old & stat.S_IXUSR else ""
         yield Fact(text=f"Mode {old:03o} → {new:03o}{remark}")
+    if before.attributes != after.attributes and None not in (before.attributes, after.attributes):
+        yield Fact(text="Its extended attributes change")
+    if before.owner and after.owner and before.owner != after.owner:
+        yield Fact(text="Its owner or group changes")
 
 
 def _noun(node: Node) -> str:

@@ -26,7 +26,7 @@ sys.path += sys.argv[2:]
 for name, folder in (("nbgate", ""), ("nbgate.tools.diffs", "/tools/diffs")):
     sys.modules[name] = package = type(sys)(name)
     package.__path__ = [sys.argv[1] + folder]
-from nbgate.tools.diffs.inside.worker import main
+from nbgate.tools.diffs.inside.{module} import main
 main()
 """
 # With these, glibc reuses a freed array's memory. Fresh pages cost as much as the work on them.
@@ -41,7 +41,11 @@ _KILLED = 137
 
 
 def run_worker(
-    tasks: list[dict[str, Any]], scene: Scene, until: Cancellation, seconds: float
+    tasks: list[dict[str, Any]],
+    scene: Scene,
+    until: Cancellation,
+    seconds: float,
+    module: str = "worker",
 ) -> tuple[list[bytes], str]:
     """The lines that it printed, and why a task may have none."""
     settings, interpreter = scene.policy.sandbox, scene.call.caller.interpreter
@@ -51,6 +55,7 @@ def run_worker(
     python, libraries = os.path.realpath(interpreter.executable), _libraries(interpreter)
     own = [f"{prefix}/{part}" for prefix in interpreter.prefixes for part in _PARTS]
     files = [task[side] for task in tasks for side in ("before", "after") if task[side]]
+    files += [log for task in tasks for log in task.get("logs", ())]
     readable = dict.fromkeys(Path(p).resolve() for p in (python, *own, *libraries, *files))
     memory_mb = settings.memory_mb or MEMORY_MB
     confinement = Confinement(
@@ -60,7 +65,16 @@ def run_worker(
         links={Path(p): Path(p).resolve() for p in interpreter.prefixes if os.path.islink(p)},
         memory_mb=memory_mb,
     )
-    argv = [python, "-ISB", "-X", "utf8", "-c", _START, str(_PACKAGE), *libraries]
+    argv = [
+        python,
+        "-ISB",
+        "-X",
+        "utf8",
+        "-c",
+        _START.format(module=module),
+        str(_PACKAGE),
+        *libraries,
+    ]
     with tempfile.TemporaryFile() as file:
         file.write(json.dumps(tasks).encode())
         file.seek(0)

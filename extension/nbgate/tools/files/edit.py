@@ -48,7 +48,7 @@ class EditFile(Builtin[EditFileArguments]):
 class _EditPlan(RewritePlan):
     def __init__(self, target: Target, arguments: EditFileArguments) -> None:
         super().__init__(target)
-        self.actions = (target.scene.policy.reading(arguments.path), self.write_action())
+        self.actions = (target.scene.policy.reading(arguments.path), *self.write_actions())
         self.summary = f"Edit {target.name}"
         self._arguments = arguments
         self._failure: ToolError | None = None

@@ -7,17 +7,17 @@ from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node
-from nbgate.changes.fitting import CHANGED
+from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node, Way
 from nbgate.changes.looking import hashed, is_still, look, node_of
 from nbgate.changes.opening import open_in, opened_folder
 from nbgate.core.action import Action
-from nbgate.core.errors import ToolError
+from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.verdict import Verdict
 from nbgate.core.words import Risk
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Stale
-from nbgate.tools.changing import irreversible
+from nbgate.tools.changing import irreversible, through_links
 from nbgate.tools.files.target import Target
+from nbgate.tools.wording import short
 
 MAX_BYTES = 128 * 2**20
 """The largest file that is held in memory to be edited or compared."""
@@ -53,11 +53,15 @@ class RewritePlan(Plan):
     def propose(self, current: Current | None) -> Proposal:
         """The new content, given the file as it is, or None if there is none."""
 
-    def write_action(self) -> Action:
+    def write_actions(self) -> list[Action]:
+        """The write to the path itself comes last."""
+        target, node = self.target, None
         with suppress(OSError):
-            if (node := look(self.target.path)) and not self._draft.has_room(node.size):
-                return irreversible(self.target.action)
-        return self.target.action
+            node = look(target.path)
+        fits = node is None or self._draft.has_room(node.size)
+        action = target.action if fits else irreversible(target.action)
+        linked = [target.path] if node and node.links > 1 else []
+        return through_links([action], linked, target.scene.policy)
 
     def read_verdict(self) -> Verdict:
         """What policy would say to a plain read of the file."""
@@ -89,9 +93,7 @@ class RewritePlan(Plan):
                 if not is_still(path, look(path), before):
                     raise Stale
         except Conflict as conflict:
-            if conflict.why == CHANGED or conflict.path != path:
-                raise Stale from None
-            raise ToolError(f"Cannot write {name}: it {conflict.why}.") from None
+            raise Stale if conflict.why == CHANGED else self._refusal(conflict) from None
         return Outcome(f"{name} already has this content. Nothing was changed.")
 
     def _check_undoable(self) -> None:
@@ -108,9 +110,25 @@ class RewritePlan(Plan):
                 if not before or before.sha256 != hashlib.sha256(proposal.content).hexdigest():
                     after = Node(Form.FILE, before.mode if before else USUAL_MODE)
                     after = self._draft.contents.put([proposal.content], after)
-                    self._draft.add([Entry(self.target.path, before, after)])
+                    self._draft.add([Entry(self.target.path, before, after, way=Way.REWRITE)])
+                    self._check()
             self._previewed = (before, proposal)
         return self._previewed
+
+    def _check(self) -> None:
+        """Nobody is asked about what cannot be done."""
+        try:
+            self._draft.check()
+        except Conflict as conflict:
+            if conflict.why != CHANGED:
+                self._draft.discard()
+                raise self._refusal(conflict) from None
+
+    def _refusal(self, conflict: Conflict) -> GateError:
+        other = short(self.target.scene.policy.display(conflict.path))
+        what = "it" if conflict.path == self.target.path else other
+        message = f"Cannot write {self.target.name}: {what} {conflict.why}."
+        return GateError(ErrorCode.CONFLICT, message)
 
     def _current(self) -> Current | None:
         parent, name = os.path.split(self.target.path)

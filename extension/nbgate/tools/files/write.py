@@ -46,7 +46,7 @@ class WriteFile(Builtin[WriteFileArguments]):
 class _WritePlan(RewritePlan):
     def __init__(self, target: Target, text: str) -> None:
         super().__init__(target)
-        self.actions = (self.write_action(),)
+        self.actions = tuple(self.write_actions())
         self.summary = f"Write {target.name}"
         self._text = text
 

@@ -1,13 +1,17 @@
 """Run one program on a view of its own, and stage what it changed there."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
+from nbgate.changes.databases import Stamps, stamps_of
 from nbgate.changes.layers import View
 from nbgate.changes.upper import Found
 from nbgate.core.errors import ToolError
 from nbgate.tools.base import Scene
+from nbgate.tools.diffs.same_data import has_same_data
 from nbgate.tools.programs.tracking import Tracking
+from nbgate.tools.wording import listed
 
 
 @contextmanager
@@ -30,7 +34,18 @@ def staging(scene: Scene, view: View) -> Iterator[None]:
     try:
         yield
     finally:
-        stage(scene, view, view.changes(), still=True)
+        stage(scene, view, partial(view.changes, partial(has_same_data, scene)), still=True)
+    check_watched(scene, view.watched())
+
+
+def check_watched(scene: Scene, watched: Mapping[str, Stamps]) -> None:
+    """Raise if a database changed while it was read in place, where no lock could protect it."""
+    if moved := [path for path, stamps in watched.items() if stamps_of(path) != stamps]:
+        raise ToolError(
+            f"{listed([scene.policy.display(path) for path in moved])} was changed by another "
+            "process while this call read it, so what the call found may be wrong. Run it again, "
+            "or read that database with `sql`."
+        )
 
 
 @contextmanager
@@ -42,9 +57,9 @@ def preparing() -> Iterator[None]:
         raise ToolError(f"{cause}, so nothing ran.") from None
 
 
-def stage(scene: Scene, view: View, found: Iterable[Found], *, still: bool) -> None:
+def stage(scene: Scene, view: View, found: Callable[[], Iterable[Found]], *, still: bool) -> None:
     try:
-        scene.draft.stage(found, still=still)
+        scene.draft.stage(found(), still=still)
     except OSError as error:
         shelf = scene.draft.shelf
         places = view.set_aside(shelf.folder.parent)

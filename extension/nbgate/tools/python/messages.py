@@ -1,11 +1,12 @@
 """What the gate and a worker say to each other. The code can forge all that a worker says."""
 
 import json
+import os
 from functools import cache
 from importlib.resources import files
 from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from nbgate.core.crowding import is_crowded
 from nbgate.core.exhibit import MAX_COLUMNS, MAX_IMAGE_BYTES, MAX_ROWS, Exhibit, Picture, Table
@@ -20,6 +21,7 @@ _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MODULES = (
     "channel",
     "streams",
+    "connections",
     "kept",
     "imports",
     "tables",
@@ -32,6 +34,8 @@ _MODULES = (
 )
 _PACKAGE = "nbgate_worker"
 
+_HexPath = Annotated[str, AfterValidator(lambda text: os.fsdecode(bytes.fromhex(text)))]
+
 
 class Order(Frozen):
     code: str
@@ -40,6 +44,8 @@ class Order(Frozen):
     outputs: tuple[str, ...]
     files: tuple[str, ...]
     """What each descriptor that comes with the order is: `inputs`, `brief` or `outputs`."""
+    outdated: tuple[str, ...] = ()
+    """The databases to which it must close its connections first."""
 
     def encode(self) -> bytes:
         # Unlike pydantic, `json` can write a path that is not valid Unicode.
@@ -53,6 +59,13 @@ class Done(Frozen):
     """How many variables the worker now has."""
     names: tuple[Annotated[str, Field(max_length=40)], ...] = Field(max_length=8)
     """The first few."""
+    connected: tuple[_HexPath, ...] = ()
+    """The databases in staged folders that it has open."""
+    closed: tuple[_HexPath, ...] = ()
+    """Those to which it closed connections, before or after the code ran."""
+    rolled_back: tuple[_HexPath, ...] = ()
+    is_stuck: bool = False
+    """Whether it could not close an outdated connection, and so ran nothing."""
 
 
 class _Reply(Frozen):

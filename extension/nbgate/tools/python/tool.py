@@ -21,6 +21,7 @@ from nbgate.tools.programs.pump import Ending
 from nbgate.tools.programs.tracking import READ_ONLY
 from nbgate.tools.python import telling
 from nbgate.tools.python.asked import Asked
+from nbgate.tools.python.connections import overtaken
 from nbgate.tools.python.exchange import Exchange, Report
 from nbgate.tools.python.messages import Order
 from nbgate.tools.python.rights import Rights
@@ -44,9 +45,9 @@ class Python(Builtin[PythonArguments]):
     """Run Python in a sandbox that holds the workspace and the notebook's packages. Variables last
     between calls, apart from the notebook's own. The last expression's value is shown; plots and
     display() go to the user. Changes to files take effect only if policy or the user accepts them,
-    and the result says whether they did. Close files before the call ends. A change of `read`,
-    `write` or `credentials` restarts Python and loses the variables, so give the same ones in each
-    call for as long as you need those."""
+    and the result says whether they did. Close files and database connections before the call
+    ends. A change of `read`, `write` or `credentials` restarts Python and loses the variables, so
+    give the same ones in each call for as long as you need those."""
 
     name = "python"
     risk = Risk.L1
@@ -112,15 +113,22 @@ class _PythonPlan(Plan):
                     files = {"brief": stack.enter_context(transfer.inputs(brief))}
                 if handover.outputs or "brief" in files:
                     files["outputs"] = stack.enter_context(transfer.outputs(handover))
-                worker = self._fit_worker(context)
-                try:
-                    return self._run_on(worker, context, files)
-                except BaseException:
-                    # Nobody would be watching the code.
-                    self._seat.replace(None)
-                    raise
+                while True:
+                    worker = self._fit_worker(context)
+                    try:
+                        if outcome := self._run_on(worker, context, files):
+                            return outcome
+                    except BaseException as error:
+                        # Nobody would be watching the code.
+                        self._seat.replace(None)
+                        if isinstance(error, ToolError):
+                            raise ToolError(f"{error} Python's {VARIABLES_GONE}.") from None
+                        raise
 
-    def _run_on(self, worker: Worker, context: Context, files: dict[str, int | None]) -> Outcome:
+    def _run_on(
+        self, worker: Worker, context: Context, files: dict[str, int | None]
+    ) -> Outcome | None:
+        """None if the worker turned out to be unfit, and ran nothing."""
         caller, gallery = self._scene.call.caller, telling.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
         order = Order(
@@ -129,6 +137,7 @@ class _PythonPlan(Plan):
             import_paths=caller.interpreter.import_paths,
             outputs=self._scene.handover.outputs,
             files=tuple(given),
+            outdated=tuple(worker.views.outdated(worker.last.connected if worker.last else ())),
         )
         # A worker may pause in more places than this call has leave to write.
         places = self._access.tracking.paused._replace(all=worker.tracking.paused.all)
@@ -138,11 +147,16 @@ class _PythonPlan(Plan):
         with worker.proxy.serving(context, self._access.lent) as service:
             report = Exchange(worker, context, gallery.show).follow(self._seconds)
         worker.last, worker.on_write = report.done, None
+        if report.done and report.done.is_stuck and order.outdated:
+            name = self._name(Path(order.outdated[0]))
+            worker.why_unfit = f"it could not close its outdated connection to {name}"
+            return None
         exit_code = worker.process.wait() if report.done is None else None
         failed = report.done is None or report.done.failure is not None
         said = [telling.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
-        said.append(self._wind_up(worker))
+        said += (worker.connections.after(report.done, order, self._name), self._wind_up(worker))
+        said.append(overtaken(worker.views.take_overtaken(), self._name))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
         notes = ("The code failed, so it may have stopped halfway.",) * failed
@@ -155,7 +169,7 @@ class _PythonPlan(Plan):
             self._seat.replace(None)
             return ""
         try:
-            held = worker.views.end(self._scene, worker.process)
+            held = worker.views.end(self._scene, worker.process, worker.last.connected)
         except GateError as error:
             why = f"its view of the files could not be renewed ({error})"
         else:
@@ -184,6 +198,8 @@ class _PythonPlan(Plan):
     def _why_unfit(self, worker: Worker) -> str | None:
         if worker.has_ended:
             return f"it {telling.death(worker.process.wait())} after the last call"
+        if worker.why_unfit:
+            return worker.why_unfit
         scene, asked, tracking = self._scene, self._access.actions, self._access.tracking
         bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked, writes=tracking.writes)
         why = None

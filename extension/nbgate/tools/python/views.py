@@ -1,13 +1,17 @@
 """A worker's views of the workspace: a new one for each call, which shows the latest files."""
 
+from collections.abc import Collection
+from functools import partial
 from itertools import chain
 
 from nbgate.changes.layers import Spent, View
 from nbgate.changes.lingering import Lingering
+from nbgate.changes.upper import Found
 from nbgate.sandbox import Process
 from nbgate.tools.base import Scene
+from nbgate.tools.diffs.same_data import has_same_data
 from nbgate.tools.programs.tracking import Tracking
-from nbgate.tools.programs.viewing import preparing, stage
+from nbgate.tools.programs.viewing import check_watched, preparing, stage
 
 
 class Views:
@@ -23,6 +27,15 @@ class Views:
         self._spent = Spent()
         self._is_resting = False
 
+    def outdated(self, connected: Collection[str]) -> list[str]:
+        """Those of the worker's open databases whose copy is no longer like the real one."""
+        return self._lingering.outdated(connected)
+
+    def take_overtaken(self) -> list[str]:
+        """The databases that the last call changed behind the back of an earlier connection."""
+        found, self._lingering.overtaken = self._lingering.overtaken, []
+        return found
+
     def begin(self, scene: Scene, process: Process) -> None:
         with preparing():
             self.current.begin(scene.draft.key)
@@ -30,8 +43,11 @@ class Views:
             self._is_resting = False
             process.wake()
 
-    def end(self, scene: Scene, process: Process) -> tuple[str, ...]:
-        """Stage what the call wrote. Returns the real files that the worker could still write."""
+    def end(self, scene: Scene, process: Process, connected: Collection[str]) -> tuple[str, ...]:
+        """Stage what the call wrote. Returns the real files that the worker could still write.
+
+        The worker still has the databases `connected` open.
+        """
         if not (self._tracking.staged or self._tracking.paused.all):
             return ()
         following = self._tracking.view(scene)
@@ -39,18 +55,19 @@ class Views:
         self._is_resting = True
         used, earlier = self.current, self._last
         self.current, self._last = following, used
-        if used.is_empty and earlier.is_empty and not (self._lingering or scene.draft.earlier):
+        has_written = self._lingering or scene.draft.direct.earlier
+        if used.is_empty and earlier.is_empty and not has_written:
             self._spent.add(earlier)
             return ()
         self._last = View({})
         try:
             return process.settled()
         finally:
-            self._collect(scene, earlier, used)
+            self._collect(scene, earlier, used, connected)
 
     def salvage(self, scene: Scene) -> None:
         """For a worker that has died."""
-        self._collect(scene, self._last, self.current)
+        self._collect(scene, self._last, self.current, None)
 
     def close(self) -> None:
         self._spent.remove()
@@ -58,9 +75,19 @@ class Views:
         self._last.remove()
         self.current.remove()
 
-    def _collect(self, scene: Scene, earlier: View, used: View) -> None:
-        found = chain(earlier.changes(), self._lingering.changes(), used.changes())
+    def _collect(
+        self, scene: Scene, earlier: View, used: View, connected: Collection[str] | None
+    ) -> None:
+        lingering, same_data = self._lingering, partial(has_same_data, scene)
+
+        def found() -> list[Found]:
+            views = chain(earlier.changes(same_data), used.changes(same_data))
+            return lingering.with_changes(views, connected)
+
         stage(scene, used, found, still=False)
-        self._lingering.forget_closed()
-        self._lingering.retire(earlier)
-        self._lingering.retire(used)
+        watched = used.watched() | lingering.watched
+        changed = [entry.path for entry in scene.draft.staged if not entry.is_quiet]
+        lingering.forget_closed(connected or ())
+        for view in (earlier, used):
+            lingering.retire(view, connected or (), changed)
+        check_watched(scene, watched)

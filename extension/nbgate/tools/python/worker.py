@@ -12,6 +12,7 @@ from nbgate.sandbox.writes import OnWrite, Reply, Write
 from nbgate.tools.base import Scene
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.tracking import Tracking
+from nbgate.tools.python.connections import ClosedConnections
 from nbgate.tools.python.messages import Done, Replies, program
 from nbgate.tools.python.rights import Rights
 from nbgate.tools.python.views import Views
@@ -34,6 +35,9 @@ class Worker:
         self.rights = rights
         self.fit_for: Bounds | None = None
         """Those that its rights were last found to match."""
+        self.why_unfit = ""
+        """Set once it must run no more code."""
+        self.connections = ClosedConnections()
         self.proxy = Proxy()
         self.replies = Replies()
         self.last: Done | None = None

@@ -26,8 +26,9 @@ _START = """\
 import os, sys, types
 for folder in sys.argv[2:]:
     os.makedirs(folder, exist_ok=True)
-sys.modules["nbgate"] = package = types.ModuleType("nbgate")
-package.__path__ = [sys.argv[1]]
+for name, folder in (("nbgate", ""), ("nbgate.sandbox", "/sandbox")):
+    sys.modules[name] = package = types.ModuleType(name)
+    package.__path__ = [sys.argv[1] + folder]
 from nbgate.tools.sql.engines.worker import main
 main()
 """

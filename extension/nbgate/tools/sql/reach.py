@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nbgate.changes.databases import with_sidecars
-from nbgate.changes.holders import holder
+from nbgate.changes.holders import Holders
 from nbgate.changes.opening import opened_folder
 from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.errors import ToolError
@@ -48,7 +48,7 @@ class Reach:
         """On a view if that can be. A paused program could not say how many rows it would touch."""
         scene, tracking = self._scene, Tracking.of(self._scene)
         # A copy could not take the place of a database that is in use, but its locks can be shared.
-        is_shared = self._changes and self.database and holder(self.database)
+        is_shared = self._changes and self.database and Holders().of(self.database)
         is_plain = not is_shared and all(map(scene.policy.in_workspace, self.targets))
         if is_plain and all(any(within(t, f) for f in tracking.staged) for t in self.targets):
             return Risk.L0, tracking

@@ -10,6 +10,8 @@ import stat
 import weakref
 from typing import Any
 
+from .connections import Connections
+
 _PAUSED, _STAGED = "NBGATE_PAUSED", "NBGATE_STAGED"
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
@@ -26,14 +28,25 @@ class KeptFiles:
         self._places = [(f"{path}/", places[path]) for path in sorted(places, reverse=True)]
         self._numbers: set[int] = set()
         self._files: list[weakref.ref[Any]] = []
+        self.connections = Connections()
+
+    def begin(self, outdated: list[str]) -> None:
+        """Close the connections to these databases."""
+        self.connections.begin(outdated, self._open() if outdated else ())
+
+    def databases(self) -> set[str]:
+        """Those in staged folders that are open."""
+        staged = [number for number, way in self._open().items() if way == _STAGED]
+        return set(self.connections.open_among(staged).values())
 
     def disarm(self) -> str | None:
         """Each still reads, and a later write asks again or fails. Returns what failed."""
-        try:
-            numbers = map(int, os.listdir(self._table) if self._table else ())
-            ways = {number: way for number in numbers if (way := self._way_of(number))}
-        except OSError:
-            return None
+        ways = self._open()
+        staged, paused = ([n for n in ways if ways[n] == way] for way in (_STAGED, _PAUSED))
+        with contextlib.suppress(OSError):
+            self.connections.close_written(staged, paused)
+        if ways:
+            ways = {number: way for number, way in self._open().items() if _is_for_writing(number)}
         failure = self._flush(set(ways))
         for number in (number for number, way in ways.items() if way == _PAUSED):
             with contextlib.suppress(OSError):  # The sandbox will report it.
@@ -41,14 +54,19 @@ class KeptFiles:
                     _reopen_to_read(number)
         return failure
 
+    def _open(self) -> dict[int, str]:
+        with contextlib.suppress(OSError):
+            numbers = map(int, os.listdir(self._table) if self._table else ())
+            return {number: way for number in numbers if (way := self._way_of(number))}
+        return {}
+
     def _way_of(self, number: int) -> str | None:
-        """How the writes through a descriptor are caught, if it is for writing a user's file."""
+        """How the writes through a descriptor would be caught, if it is of a user's file."""
         try:
             status = os.fstat(number)
             if not (stat.S_ISREG(status.st_mode) and status.st_nlink):
-                return None
-            if not fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_DSYNC):
-                return None
+                # The gate removes a private copy once that is outdated.
+                return _STAGED if self.connections.knows(number, status) else None
             path = os.readlink(str(number), dir_fd=self._table) + "/"
         except OSError:
             return None
@@ -64,6 +82,12 @@ class KeptFiles:
             self._numbers, self._files = numbers, list(map(weakref.ref, files))
         failures = list(map(_flushed, files))
         return next(filter(None, failures), None)
+
+
+def _is_for_writing(number: int) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_DSYNC))
+    return False
 
 
 def _number_of(file: Any) -> int | None:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import types
+from collections.abc import Iterable
 from typing import Any
 
 from . import variables
@@ -38,6 +39,10 @@ class _Worker:
         sys.argv[:] = [""]
 
     def answer(self, order: dict[str, Any], descriptors: list[int]) -> None:
+        self._kept.begin(order["outdated"])
+        if order["outdated"] and not self._kept.databases().isdisjoint(order["outdated"]):
+            self._channel.send({"done": {**self._report(None), "is_stuck": True}})
+            return
         self._streams.open()
         self._screen.is_open = True
         try:
@@ -53,10 +58,18 @@ class _Worker:
         self._streams.close()
         for descriptor in descriptors:
             os.close(descriptor)
-        names = self._cells.names()
-        first = [name[:_MAX_NAME] for name in names[:_MAX_NAMES]]
-        done = {"failure": failure and failure[:_MAX_FAILURE], "count": len(names), "names": first}
-        self._channel.send({"done": done})
+        self._channel.send({"done": self._report(failure)})
+
+    def _report(self, failure: str | None) -> dict[str, Any]:
+        names, connections = self._cells.names(), self._kept.connections
+        return {
+            "failure": failure and failure[:_MAX_FAILURE],
+            "count": len(names),
+            "names": [name[:_MAX_NAME] for name in names[:_MAX_NAMES]],
+            "connected": _hex(self._kept.databases()),
+            "closed": _hex(connections.closed),
+            "rolled_back": _hex(connections.rolled_back),
+        }
 
     def _attempt(self, order: dict[str, Any], files: dict[str, int]) -> str | None:
         try:
@@ -132,6 +145,11 @@ class _Worker:
             variables.container().write(file, {name: known[name] for name in names})
         except Exception as error:
             raise _Refusal(f"The code ran, but {error}.") from None
+
+
+def _hex(paths: Iterable[str]) -> list[str]:
+    """A path need not be valid Unicode."""
+    return [os.fsencode(path).hex() for path in paths]
 
 
 def _read(file: int) -> dict[str, Any]:

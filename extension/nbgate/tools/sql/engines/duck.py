@@ -5,6 +5,8 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import duckdb
@@ -12,10 +14,12 @@ import pyarrow as pa
 
 from nbgate.tools.sql.engines.base import Answer
 from nbgate.tools.sql.engines.columns import REFUSED
+from nbgate.tools.sql.engines.copies import is_locked_duckdb, private_copy
 from nbgate.tools.sql.engines.csv.views import shadow
 from nbgate.tools.sql.job import Job, Step
 
 _BATCH_ROWS = 20_000
+_LITERAL = re.compile(r"'((?:[^']|'')*)'")
 # As Arrow, these would lose their zone or their sign, or come in DuckDB's own encoding.
 _AS_TEXT = ("TIME WITH TIME ZONE", "UHUGEINT", "BIT", "BIGNUM", "VARINT", "VARIANT")
 _HINTS = {
@@ -44,8 +48,10 @@ class Duck:
             # It then spills to disk before the sandbox's own limit would kill it.
             config["memory_limit"] = f"{memory_mb // 2}MB"
         read_only = bool(path) and not job.writes
-        self._connection = connection = duckdb.connect(path or ":memory:", read_only, config)
+        file = _readable(path) if path and read_only else path
+        self._connection = connection = duckdb.connect(file or ":memory:", read_only, config)
         self._transaction = job.transaction
+        self._opened = {os.path.realpath(path)} if path else set()
         connection.execute("SET enable_progress_bar = false")
         for name, table in inputs.items():
             connection.register(name, table)
@@ -57,6 +63,7 @@ class Duck:
         connection = self._connection
         if ";" in step.text and len(connection.extract_statements(step.text)) != 1:
             raise ValueError("DuckDB finds several statements where one was judged.")
+        step = replace(step, text=_with_copies(step.text, self._opened))
         if step.reads and step.selects:
             # Only a relation streams. A cursor would work out every row first.
             relation = connection.sql(step.text)
@@ -81,6 +88,35 @@ class Duck:
         return "\n".join(
             [text, *(hint for sign, hint in _HINTS.items() if re.search(sign, message))]
         )
+
+
+def _readable(path: str) -> str:
+    """A process that has a DuckDB file open for writing lets nobody else read it."""
+    return private_copy(path) if is_locked_duckdb(path) else path
+
+
+def _with_copies(text: str, opened: set[str]) -> str:
+    """The statement, reading a private copy of each DuckDB file that it could not open.
+
+    A look at a file that this process has `opened` would drop its lock.
+    """
+    encoded = text.encode()
+    starts = [start for start, _ in duckdb.tokenize(text)] if "'" in text else []
+    tokens = [encoded[a:b].decode() for a, b in pairwise([0, *starts, len(encoded)])]
+    words = [token.strip().upper() for token in tokens]
+    attaches_to_read = words[1:2] == ["ATTACH"] and "READ_ONLY" in words
+    for number, token in enumerate(tokens):
+        leads = words[max(number - 2, 0) : number]
+        is_file = leads[-1:] in (["FROM"], ["JOIN"]) or leads == ["READ_DUCKDB", "("]
+        if not (literal := _LITERAL.match(token)):
+            continue
+        name = literal[1].replace("''", "'")
+        if words[1:2] == ["ATTACH"] and not attaches_to_read:
+            opened.add(os.path.realpath(name))
+        elif (is_file or attaches_to_read) and os.path.realpath(name) not in opened:
+            quoted = _readable(name).replace("'", "''")
+            tokens[number] = f"'{quoted}'{token[literal.end() :]}"
+    return "".join(tokens)
 
 
 def _exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

@@ -6,17 +6,21 @@ from urllib.parse import quote
 
 from nbgate.tools.sql.engines.base import Answer
 from nbgate.tools.sql.engines.columns import batches
+from nbgate.tools.sql.engines.copies import private_copy
 from nbgate.tools.sql.job import Job, Step
 
 _BUSY_SECONDS = 10
 _STEPS_BETWEEN_SIGNALS = 100_000
 _WAL_FLAG = 18
+_ALWAYS_COPIED = 64 * 2**20
 
 
 class Sqlite:
     def __init__(self, job: Job, path: str | None) -> None:
         self.notes: list[str] = []
-        address = f"file:{quote(os.fsencode(path))}?{_mode(job, path)}" if path else ":memory:"
+        self._unlocked: tuple[str, object] | None = None
+        """A file that is read with no lock, and its size and date when that began."""
+        address = self._address(job, path) if path else ":memory:"
         self._connection = connection = sqlite3.connect(
             address, min(_BUSY_SECONDS, job.seconds), isolation_level=None, uri=True
         )
@@ -39,6 +43,8 @@ class Sqlite:
 
     def commit(self) -> None:
         self._connection.commit()
+        if self._unlocked and self._unlocked[1] != _stamp(self._unlocked[0]):
+            raise ValueError("The database was changed while it was read. Run the query again.")
 
     def close(self) -> None:
         self._connection.close()
@@ -50,6 +56,17 @@ class Sqlite:
             return f"{error}. `SELECT name, sql FROM sqlite_master` lists the tables."
         return str(error)
 
+    def _address(self, job: Job, path: str) -> str:
+        """In WAL mode a reader shares locks through files that this one may not make or write."""
+        mode = "mode=rwc" if job.writes else "mode=ro"
+        if not job.writes and _is_in_wal_mode(path):
+            has_log, has_index = (os.path.exists(path + suffix) for suffix in ("-wal", "-shm"))
+            if os.path.getsize(path) <= _ALWAYS_COPIED or (has_log and not has_index):
+                path = private_copy(path)
+            elif not has_log:
+                mode, self._unlocked = "immutable=1", (path, _stamp(path))
+        return f"file:{quote(os.fsencode(path))}?{mode}"
+
     def _decode(self, text: bytes) -> str:
         try:
             return text.decode()
@@ -58,13 +75,14 @@ class Sqlite:
             return text.decode(errors="backslashreplace")
 
 
-def _mode(job: Job, path: str) -> str:
-    if job.writes:
-        return "mode=rwc"
+def _is_in_wal_mode(path: str) -> bool:
     with open(path, "rb") as file:
-        in_wal_mode = file.read(_WAL_FLAG + 1)[_WAL_FLAG:] == b"\2"
-    # With no log there is no other connection, and a reader would have to make the log's files.
-    return "immutable=1" if in_wal_mode and not os.path.exists(f"{path}-wal") else "mode=ro"
+        return file.read(_WAL_FLAG + 1)[_WAL_FLAG:] == b"\2"
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
 
 
 def _authorize(action: int, subject: str | None, *_: str | None) -> int:

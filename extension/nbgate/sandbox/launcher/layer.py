@@ -1,0 +1,78 @@
+"""The keeper's handles on the folders beneath one view, and its log of what the program does.
+
+An overlay keeps only the resulting files. The log, `operations.jsonl`, tells the gate which of them
+were renamed, linked or merely opened. `nbgate.changes.operations` reads it.
+"""
+
+import contextlib
+import json
+import os
+import stat
+
+from . import linux
+
+_LOG = "operations.jsonl"
+
+
+class Layer:
+    """Its methods take absolute paths in the staged folder."""
+
+    def __init__(self, folder: str, path: str, earlier: "Layer | None") -> None:
+        """Call it with the host's view of files."""
+        self._folder = folder
+        self._real = linux.open_exactly(folder)
+        self._own = linux.open_exactly(path)
+        self._log: int | None = None
+        self.masked: dict[str, str] = {}
+        """The logs of the databases that were copied, each with its main file's path. The real ones
+        must never show through."""
+        self.formerly: dict[str, str] = earlier.formerly | earlier.masked if earlier else {}
+        """The same, for the program's earlier views."""
+        self.seen: dict[int, bool] = {}
+        """By inode, the files that were locked for reading, and whether each is sound to read."""
+
+    def record(self, *fields: object) -> None:
+        if self._log is None:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            self._log = os.open(_LOG, flags, 0o600, dir_fd=self._own)
+            os.fchmod(self._log, 0o600)  # The program's umask may be in force.
+        line = (json.dumps(fields) + "\n").encode()
+        while line:
+            line = line[os.write(self._log, line) :]
+
+    def is_copied(self, path: str) -> bool:
+        """Whether the layer decides what is at this path, and no longer the real folder."""
+        try:
+            os.lstat(self._upper(path), dir_fd=self._own)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def open_real(self, path: str, flags: int = 0) -> int:
+        return linux.open_exactly(f".{path[len(self._folder) :]}", flags, at=self._real)
+
+    def open_copy(self, path: str, flags: int) -> int:
+        return linux.open_exactly(self._upper(path), flags, at=self._own)
+
+    def create_aside(self, name: str) -> int:
+        """A file in the layer that the program does not see."""
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._own)
+        os.fchmod(descriptor, 0o600)
+        return descriptor
+
+    def mask(self, path: str) -> None:
+        """Hide whatever the real folder has, or comes to have, under a name just removed."""
+        with contextlib.suppress(FileExistsError):
+            os.mknod(self._upper(path), stat.S_IFCHR, 0, dir_fd=self._own)
+
+    def unmask(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._upper(path), dir_fd=self._own)
+
+    def close(self) -> None:
+        for descriptor in (self._real, self._own, self._log):
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def _upper(self, path: str) -> str:
+        return f"upper{path[len(self._folder) :]}"

@@ -1,0 +1,23 @@
+"""Have the sandbox tell whether a database that a program opened holds what it did before."""
+
+import os
+
+from nbgate.changes.databases import logs_with_data
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError
+from nbgate.tools.base import Scene
+from nbgate.tools.diffs.inside.same_data import SAME
+from nbgate.tools.diffs.sandboxed import run_worker
+
+_SECONDS = 600
+
+
+def has_same_data(scene: Scene, before: str, after: str) -> bool:
+    """False in any doubt, so that no change is ever dropped."""
+    logs = list(map(os.path.realpath, (*logs_with_data(before), *logs_with_data(after))))
+    task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "logs": logs}
+    try:
+        lines, _ = run_worker([task], scene, Cancellation(), _SECONDS, module="same_data")
+    except GateError:
+        return False
+    return lines == [SAME]

@@ -1,0 +1,47 @@
+"""Tell the model which of its database connections were closed, and that it must reconnect."""
+
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from nbgate.tools.python.messages import Done, Order
+from nbgate.tools.wording import listed
+
+
+class ClosedConnections:
+    """Those of one worker."""
+
+    def __init__(self) -> None:
+        self._ever: dict[str, None] = {}
+
+    def after(self, done: Done | None, order: Order, name: Callable[[Path], str]) -> str:
+        if done is None:
+            return ""
+
+        def names(paths: Iterable[str]) -> str:
+            return listed([name(Path(path)) for path in dict.fromkeys(paths)])
+
+        said = []
+        if outdated := [path for path in done.closed if path in order.outdated]:
+            said.append(
+                f"The connection to {names(outdated)} was closed before the code ran, because the "
+                "database has changed since it was opened."
+            )
+        if others := done.closed[len(outdated) :]:
+            said.append(f"The connection to {names(others)} was closed when the call ended.")
+        if done.rolled_back:
+            said.append(f"What was not committed to {names(done.rolled_back)} was rolled back.")
+        # Each library has words of its own for a closed connection, and all of them have this one.
+        if not said and self._ever and "closed" in (done.failure or "").lower():
+            said.append(f"The connection to {names(self._ever)} was closed in an earlier call.")
+        self._ever |= dict.fromkeys(done.closed)
+        return " ".join([*said, "Reconnect to use it again."]) if said else ""
+
+
+def overtaken(databases: Collection[str], name: Callable[[Path], str]) -> str:
+    """For those that a call changed in another way while an earlier connection was open."""
+    if not databases:
+        return ""
+    return (
+        f"A connection to {listed([name(Path(path)) for path in databases])} from an earlier "
+        "call did NOT see this call's change. If the code read through it afterwards, read again."
+    )

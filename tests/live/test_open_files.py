@@ -1,0 +1,159 @@
+"""A file that the user has open, or mapped, keeps its inode, or the call names the process."""
+
+import pytest
+
+LINES = "for n in range(99): print(n, file=log, flush=True)"
+OPEN = "log = open('results.csv', 'a'); print('first', file=log, flush=True)"
+
+
+def lines(desk, name="results.csv"):
+    return desk.read(name).splitlines()
+
+
+def edit(desk, path, old, new):
+    arguments = {"path": path, "old": old, "new": new}
+    return desk.driver.call("edit_file", arguments, caller=desk.caller)
+
+
+@pytest.mark.parametrize("tool", ["shell", "python", "edit_file"])
+def test_a_line_is_appended_to_a_log_that_the_user_goes_on_writing(desk, user, tool):
+    user.do(OPEN)
+    if tool == "edit_file":
+        result = edit(desk, "results.csv", "first\n", "first\nagent\n")
+    else:
+        code = "with open('results.csv', 'a') as f: f.write('agent\\n')"
+        result = desk.unasked(code if tool == "python" else "echo agent >> results.csv", tool)
+    user.do(LINES)
+    assert result.ok, result.text
+    assert lines(desk) == ["first", "agent", *map(str, range(99))]
+
+
+@pytest.mark.parametrize(
+    "command", ["sed -i s/first/1st/ results.csv", "rm results.csv", "mv other results.csv"]
+)
+def test_a_program_does_not_take_a_file_from_under_its_writer(desk, user, command):
+    desk.put("other", "x")
+    user.do(OPEN)
+    result = desk.unasked(command)
+    user.do(LINES)
+    assert (result.error_code, len(lines(desk)), desk.read("other")) == ("conflict", 100, "x")
+    assert f"results.csv is open for writing in process {user.pid}" in result.text
+
+
+def test_a_file_tool_does_not_either_and_asks_nobody(desk, user):
+    desk.configure(mode="ask")
+    user.do(OPEN)
+    for result in (
+        edit(desk, "results.csv", "first", "1st"),
+        desk.unasked("new", "write_file", path="results.csv"),
+    ):
+        assert (result.error_code, f"process {user.pid}" in result.text) == ("conflict", True)
+    user.do(LINES)
+    assert len(lines(desk)) == 100
+
+
+def test_an_undo_waits_until_the_file_is_closed(desk, user):
+    user.do(OPEN)
+    result = desk.unasked("echo agent >> results.csv")
+    refused = desk.undo(result)
+    assert (refused.error_code, f"process {user.pid}" in refused.text) == ("conflict", True)
+    user.do("log.close()")
+    assert (desk.undo(result).status, lines(desk)) == ("ok", ["first"])
+
+
+def test_a_refused_change_can_be_applied_once_the_file_is_closed(staged, user):
+    user.do(OPEN)
+    result = staged.unasked("sed -i s/first/1st/ results.csv")
+    user.do("log.close()")
+    assert (staged.own("apply", call_id=result.call_id).status, lines(staged)) == ("ok", ["1st"])
+
+
+def test_a_file_that_is_opened_while_the_card_waits_is_not_replaced(desk, user):
+    desk.configure(mode="ask")
+    desk.put("results.csv", "old\n")
+    pending = desk.start("sed -i s/old/new/ results.csv")
+    pending.asked()
+    user.do("log = open('results.csv', 'a')")
+    result = pending.answer(True).result()
+    user.do(LINES)
+    assert (result.error_code, len(lines(desk))) == ("conflict", 100)
+
+
+@pytest.mark.parametrize("access", ["ACCESS_WRITE", "ACCESS_READ"])
+def test_a_mapping_stays_on_its_file(desk, user, access):
+    desk.put("array.bin", "a" * 4096)
+    user.do(
+        f"""
+import ctypes
+libc = ctypes.CDLL(None); libc.mmap.restype = ctypes.c_void_p
+writes = mmap.{access} == mmap.ACCESS_WRITE
+fd = os.open('array.bin', os.O_RDWR if writes else os.O_RDONLY)
+place = libc.mmap(None, 4096, 3 if writes else 1, mmap.MAP_SHARED, fd, 0); os.close(fd)
+"""
+    )
+    result = desk.unasked("printf b | dd of=array.bin conv=notrunc status=none")
+    assert result.ok or f"mapped into memory in process {user.pid}" in result.text
+    seen = user.do(
+        "writes and ctypes.memset(place + 1, 99, 1); reply = ctypes.string_at(place, 3).decode()"
+    )
+    assert (
+        seen == desk.read("array.bin")[:3] == "ab"[result.ok] + "ac"[access == "ACCESS_WRITE"] + "a"
+    )
+
+
+def test_a_reader_or_a_running_program_is_in_nobodys_way(desk, user):
+    desk.put("a", "old")
+    user.do(
+        "import shutil, subprocess; reader = open('a'); shutil.copy('/bin/cat', 'tool')\n"
+        "child = subprocess.Popen(['./tool'], stdin=subprocess.PIPE)"
+    )
+    result = desk.unasked("sed -i s/old/new/ a; rm tool")
+    assert (result.status, desk.read("a"), desk.read("tool")) == ("ok", "new", None), result.text
+
+
+def test_a_log_moves_with_its_folder_and_back(desk, user):
+    desk.put("run1/log.txt", "first\n")
+    user.do("os.chdir('run1'); log = open('log.txt', 'a')")
+    result = desk.unasked("mv run1 baseline")
+    user.do(f"{LINES}\nopen('model.bin', 'w').close()")
+    assert (result.status, len(lines(desk, "baseline/log.txt"))) == ("ok", 100), result.text
+    assert desk.undo(result).ok
+    user.do("print('last', file=log, flush=True)")
+    assert (len(lines(desk, "run1/log.txt")), desk.read("run1/model.bin")) == (101, "")
+
+
+def test_a_log_that_is_being_written_moves_all_the_same(desk, user):
+    desk.put("run1/log.txt", "")
+    user.do(
+        """
+log, stop, count = open('run1/log.txt', 'a'), threading.Event(), [0]
+def write():
+    while not stop.wait(0.001):
+        print('line', file=log, flush=True); count[0] += 1
+thread = threading.Thread(target=write); thread.start()
+"""
+    )
+    result = desk.unasked("sleep 0.1; mv run1 baseline; sleep 0.1")
+    written = user.do("stop.set(); thread.join(); reply = count[0]")
+    assert (result.status, len(lines(desk, "baseline/log.txt"))) == ("ok", written), result.text
+
+
+def test_an_undo_does_not_take_back_what_the_user_wrote_during_the_call(desk, user):
+    desk.configure(mode="ask")
+    user.do(OPEN)
+    pending = desk.start("echo agent >> results.csv; echo 1 > b")
+    pending.asked()
+    if desk.pauses:
+        pending.answer(True).asked()
+    user.do("print('mine', file=log); log.close()")
+    result = pending.answer(True).result()
+    assert not desk.undo(result).ok
+    assert "mine" in lines(desk)
+
+
+def test_a_write_by_the_worker_to_a_file_that_was_replaced_fails_loudly(desk):
+    desk.put("a", "old\n")
+    assert desk.unasked("f = open('a', 'a')", "python").ok
+    assert edit(desk, "a", "old", "new").ok
+    result = desk.unasked("f.write('more'); f.flush()", "python")
+    assert (result.ok, desk.read("a")) == (False, "new\n")
