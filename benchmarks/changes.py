@@ -14,9 +14,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.desk import Desk
 from tests.support.driver import Driver
 from tests.support.site import Site
+from tests.support.workspace_harness import Desk
 
 SIZES = (1_000, 100_000)
 TARGET = 1.2

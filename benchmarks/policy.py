@@ -27,9 +27,9 @@ from typing import NamedTuple
 
 from benchmarks.harness.peers import from_pypi
 from nbgate.core.call import Call, Caller, Interpreter
+from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Decision, Effect, Risk
 from nbgate.policy import Places, Policies
 
 PEERS = ("cedarpy", "pycasbin")

@@ -22,10 +22,10 @@ from typing import NamedTuple
 
 from benchmarks import project
 from nbgate.core.events import NeedsConfirmation
-from tests.support.desk import Desk
 from tests.support.driver import Driver, Pending
 from tests.support.site import Site, eventually
 from tests.support.trees import tree
+from tests.support.workspace_harness import Desk
 
 PATHS = ("overlay", "pause")
 CACHES = ("__pycache__", ".pytest_cache", ".ruff_cache")

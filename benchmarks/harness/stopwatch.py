@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nbgate.gate.attempts import Attempts
-from nbgate.gate.entry import Entry
+from nbgate.gate.call.call_state import Entry
 from nbgate.gate.gate import Gate
-from nbgate.gate.pipeline import Pipeline
-from nbgate.gate.relay import Outlet
+from nbgate.gate.pipeline.execute import Attempts
+from nbgate.gate.pipeline.runner import Pipeline
+from nbgate.gate.transport.event_relay import Outlet
 
 STAGES = {
     "Checking the policy files and grants for changes": (Pipeline, "_load_policy"),

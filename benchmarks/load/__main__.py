@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.load import crowd, flood, soak
 from benchmarks.load.rig import Rig
-from nbgate.tools.programs.spares import MAX_SPARES
+from nbgate.tools.programs.sandbox_pool import MAX_SPARES
 from tests.support.site import Site
 
 PARTS = ("crowd", "soak", "flood")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from nbgate._api import ainvoke, invoke, run, tool, undo
     from nbgate.agents.api import dispatch, guard, schemas, toolset
-    from nbgate.agents.stopping import AgentStopped
+    from nbgate.agents.stop_agent import AgentStopped
     from nbgate.core.result import Result
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that importing nbgate costs a notebook no time.
 _HOMES = {
-    "AgentStopped": "nbgate.agents.stopping",
+    "AgentStopped": "nbgate.agents.stop_agent",
     "Result": "nbgate.core.result",
     "ainvoke": "nbgate._api",
     "dispatch": "nbgate.agents.api",

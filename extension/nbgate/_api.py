@@ -6,9 +6,9 @@ from typing import Any, TypeVar, overload
 
 from nbgate import _origin
 from nbgate.client import exchange
+from nbgate.client.call_request import Order
 from nbgate.client.functions import Function
 from nbgate.client.link import link
-from nbgate.client.order import Order
 from nbgate.client.presenter import Surface
 from nbgate.client.runs import Run, settings_of
 from nbgate.client.terminal import Terminal

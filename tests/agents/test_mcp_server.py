@@ -13,7 +13,7 @@ from mcp.client.stdio import stdio_client
 
 from nbgate.cli import main
 from nbgate.core.confirmation import Answer
-from nbgate.gate import inquiry
+from nbgate.gate.admin import explain
 from tests.support.site import eventually
 
 COMMAND = str(Path(sys.executable).with_name("jupyter-nbgate"))
@@ -64,7 +64,7 @@ def peer(request, other):
 
 def test_tools_have_their_real_schemas_and_annotations(peer, other):
     tools = peer.tools()
-    infos = inquiry.tools(other.gate.services, other.caller())
+    infos = explain.tools(other.gate.services, other.caller())
     assert {n: t.input_schema for n, t in tools.items()} == {i.name: i.input_schema for i in infos}
     read, write, fetch = (tools[name].annotations for name in ("read_file", "write_file", "fetch"))
     assert (read.read_only_hint, read.destructive_hint, read.open_world_hint) == (

@@ -18,7 +18,7 @@ from nbgate.tools.diffs import outline
 from tests.support.browser import click
 from tests.support.server import TOKEN, Server
 from tests.support.site import Site
-from tests.tools.diffs.desk import PENGUINS, Desk
+from tests.tools.diffs.diff_harness import PENGUINS, Desk
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
 

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import pytest
 
-from nbgate.changes import disk
+from nbgate.changes.change_store import Shelf
 from nbgate.changes.entries import Entry
-from nbgate.changes.looking import look
-from nbgate.changes.shelf import Shelf
+from nbgate.changes.files import disk
+from nbgate.changes.files.nofollow import look
 from nbgate.changes.store import blocks, layout
 from tests.support.shelves import MB, applied, earlier, noise, on_disk, staged
 

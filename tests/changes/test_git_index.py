@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from nbgate.changes.git_index import is_refreshed_index
+from nbgate.changes.files.git_index import is_refreshed_index
 
 
 @pytest.mark.parametrize(("version", "digest"), [(2, "sha1"), (4, "sha1"), (3, "sha256")])

@@ -9,7 +9,7 @@ import pytest
 
 import nbgate
 from nbgate.cli.parser import build_parser
-from nbgate.gate import inquiry
+from nbgate.gate.admin import explain
 from nbgate.notebook.commands import COMMANDS
 from nbgate.policy.language import settings
 from tests.docs.pages import PAGES, spans, table
@@ -100,7 +100,7 @@ def test_the_settings_and_their_defaults(page, prefix, model):
 
 
 def test_the_built_in_tools(driver):
-    tools = inquiry.tools(driver.gate.services, driver.caller())
+    tools = explain.tools(driver.gate.services, driver.caller())
     built_in = {tool.name: tool.model_dump() for tool in tools if tool.builtin}
     for form, _, risk, effect in table("tools", "Tool"):
         name, arguments = re.fullmatch(r"(\w+)\((.*)\)", spans(form)[0]).groups()

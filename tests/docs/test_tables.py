@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from nbgate.core.words import Risk
+from nbgate.core.enums import Risk
 from tests.docs.pages import spans, table
 from tests.policy.world import World, rule, spec_of
 

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.load import books, gauges, soak
 from benchmarks.load.rig import Rig
-from nbgate.server.following import BACKLOG_BYTES
+from nbgate.server.call_events import BACKLOG_BYTES
 from tests.support.server import Response
 from tests.support.site import Site, eventually, finish
 

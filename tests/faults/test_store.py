@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
 from nbgate.core.events import Output
-from nbgate.core.words import Mode
 from nbgate.journal import Journal, files, sqlite
 from tests.faults.disks import ask
 from tests.support.driver import Driver

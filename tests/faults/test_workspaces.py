@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from nbgate.gate import lodging
-from tests.support.desk import Desk
+from nbgate.gate.registry import http_resource_pool
+from tests.support.workspace_harness import Desk
 
 CALLS = {
     "list_files": {},
@@ -62,10 +62,10 @@ def test_changes_that_wait_as_their_workspace_goes_are_kept_until_it_is_back(des
 def test_http_callers_keep_workers_in_only_so_many_workspaces(shared_driver, monkeypatch):
     def call(workspace, tool, **arguments):
         (shared_driver.site.workspace / workspace).mkdir(exist_ok=True)
-        caller = shared_driver.caller(lodging.HTTP_CALLER, workspace)
+        caller = shared_driver.caller(http_resource_pool.HTTP_CALLER, workspace)
         return shared_driver.call(tool, arguments, caller=caller)
 
-    monkeypatch.setattr(lodging, "MAX_WORKSPACES", 2)
+    monkeypatch.setattr(http_resource_pool, "MAX_WORKSPACES", 2)
     call("a", "python", code="kept = 1")
     call("b", "list_files")
     assert call("a", "python", code="kept").ok

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
-from nbgate.core.words import Mode
 
 WRITE = ("write_file", {"path": "a.txt", "content": "x"})
 

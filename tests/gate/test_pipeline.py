@@ -12,7 +12,7 @@ import pytest
 from nbgate.core.events import Notice, Output
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.tool import RESERVED_NAMES
-from nbgate.gate.capture import MAX_ARTIFACT_BYTES
+from nbgate.gate.call.output_capture import MAX_ARTIFACT_BYTES
 from nbgate.tools.builtins import PLACES, builtin_tools
 from tests.support.site import eventually, running
 
@@ -85,7 +85,7 @@ def test_an_internal_error_goes_to_the_log_and_not_to_the_model(driver, monkeypa
     def fault(*_):
         raise RuntimeError("the inner workings")
 
-    monkeypatch.setattr("nbgate.gate.pipeline.hear", fault)
+    monkeypatch.setattr("nbgate.gate.pipeline.runner.hear", fault)
     result = driver.call("list_files")
     assert (result.status, result.error_code) == ("error", "internal_error")
     assert "inner workings" not in result.text

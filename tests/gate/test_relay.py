@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 
 from nbgate.client.connection import Connection
+from nbgate.core.enums import Stream
 from nbgate.core.errors import GateUnreachable
 from nbgate.core.events import Decided, Finished, Notice, Output
 from nbgate.core.result import Result
-from nbgate.core.words import Stream
-from nbgate.gate.feed import Feed
-from nbgate.gate.relay import Outlet, Relay
+from nbgate.gate.call.event_stream import Feed
+from nbgate.gate.transport.event_relay import Outlet, Relay
 
 DECIDED = Decided(summary="Read a", risk="L0")
 

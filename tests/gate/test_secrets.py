@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbgate.gate.scrub import Scrubber
+from nbgate.gate.secret_masking import Scrubber
 
 PASSWORD = "hunter2-hunter2"
 URL = f"postgresql://ada:{PASSWORD}@db.example.org/sales"

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from nbgate.core.call import Route, new_id
-from nbgate.gate import posting, webhook
-from nbgate.gate.overview import overview
+from nbgate.gate.admin.policy_overview import overview
+from nbgate.gate.approval import webhook, webhook_delivery
 from nbgate.gate.standalone import standalone_gate
 from tests.support.receiver import SECRET, Receiver
 from tests.support.site import WAIT, eventually
@@ -148,7 +148,7 @@ def test_a_failure_is_logged_without_the_url_and_the_call_goes_on(
 ):
     urls = {"spaced": f"{receiver.url} x", "file": f"file:///{SECRET}", "unset": ""}
     monkeypatch.setenv("HOOK", urls.get(how, receiver.url))
-    monkeypatch.setattr(posting, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(webhook_delivery, "TIMEOUT_SECONDS", 0.05)
     driver.site.policy(f'{WAIT}approval.webhook = "${{HOOK}}"')
     receiver.close() if how == "dead" else receiver.awake.clear()
     call = waits(driver)

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
-from nbgate.core.words import Mode
 from nbgate.journal import Journal, migrate, tables
 from tests.support.site import finish
 

@@ -17,13 +17,13 @@ from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError, ToolError
-from nbgate.gate.door import Door
+from nbgate.gate.transport.socket_server import Door
 from nbgate.notebook import line
-from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
 from nbgate.tools.files import edit, patterns
 from nbgate.tools.python.messages import Garbled, Replies
-from nbgate.values.parcel import Parcel
+from nbgate.values.caller_side import Parcel
 from tests.fuzz.targets.streams import framed
 from tests.policy.shell.reading import actions
 from tests.policy.world import rule

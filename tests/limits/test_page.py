@@ -42,8 +42,8 @@ def in_the_code():
         "Calls of an `%%agent` cell": c("notebook.agent", "MAX_CALLS"),
         "A message on the kernel's socket": c("core.protocol", "MAX_FRAME"),
         "`text`, which the model reads": c("core.result", "MAX_TEXT"),
-        "`stdout`, `stderr`": c("gate.capture", "MAX_STREAM_BYTES"),
-        "Output that was cut, as an artifact": c("gate.capture", "MAX_ARTIFACT_BYTES"),
+        "`stdout`, `stderr`": c("gate.call.output_capture", "MAX_STREAM_BYTES"),
+        "Output that was cut, as an artifact": c("gate.call.output_capture", "MAX_ARTIFACT_BYTES"),
         "`put_artifact`": c("client.execution", "MAX_ARTIFACT_BYTES"),
         "A function's `value` in the journal": c("client.execution", "_MAX_RECORDED_VALUE"),
         "Plots and tables of a call": c("core.exhibit", "MAX_EXHIBITS", "MAX_IMAGE_BYTES"),
@@ -55,7 +55,7 @@ def in_the_code():
         "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
         "Processes and threads": [Confinement.max_processes],
         "A database that is opened read-only and has no log": c(
-            "sandbox.launcher.snapshots", "MAX_READ_ONLY_COPY"
+            "sandbox.launcher.staging.snapshots", "MAX_READ_ONLY_COPY"
         ),
         "One file": [Confinement.max_file_mb * 2**20],
         "`read`, `write`, `credentials`": c("tools.programs.access", "MAX_PATHS"),
@@ -64,11 +64,11 @@ def in_the_code():
             *c("policy.shell.commands", "MAX_ACTIONS"),
             *c("policy.shell.syntax", "MAX_SECONDS"),
         ],
-        "`inputs` and `outputs`": c("values.parcel", "MAX_NAMES")
-        + c("values.coding", "_MAX_DEPTH"),
+        "`inputs` and `outputs`": c("values.caller_side", "MAX_NAMES")
+        + c("values.codec", "_MAX_DEPTH"),
         "The size of `outputs`": [],
-        "An agent's variables, for replay": c("gate.chat", "MAX_SNAPSHOT"),
-        "`read_file`: a line": c("tools.wording", "ROOM"),
+        "An agent's variables, for replay": c("gate.transport.agent_queries", "MAX_SNAPSHOT"),
+        "`read_file`: a line": c("tools.formatting", "ROOM"),
         "`search`, `list_files`: `pattern`": c(
             "tools.files.patterns", "MAX_LENGTH", "_MAX_UNROLLED"
         ),
@@ -87,7 +87,7 @@ def in_the_code():
         "`sql`: `value`": c("tools.sql.job", "MAX_ROWS", "MAX_BYTES"),
         "`sql`: `value` over HTTP": c("tools.sql.job", "MAX_JSON_ROWS", "MAX_JSON_BYTES"),
         "`sql`: files beside a database outside the workspace": c(
-            "tools.sql.reach", "MAX_NEIGHBOURS"
+            "tools.sql.file_access", "MAX_NEIGHBOURS"
         ),
         "`fetch`: `url`": c("tools.fetch", "MAX_URL"),
         "`fetch`: the answer": c("tools.network.download", "MAX_BYTES"),
@@ -115,9 +115,9 @@ def in_the_code():
         ),
         "What the reviewer is shown": [
             DEFAULT.reviewer.max_characters,
-            *c("reviewer.dossier", "MAX_LISTED"),
+            *c("reviewer.review_input", "MAX_LISTED"),
         ],
-        "Reviews": c("gate.referring", "MAX_REVIEWS", "MAX_REJECTIONS"),
+        "Reviews": c("gate.approval.reviewer_routing", "MAX_REVIEWS", "MAX_REJECTIONS"),
         "Earlier contents, for undo": [DEFAULT.changes.undo_mb * MB],
         "Changes that were not applied": [
             DEFAULT.changes.keep_days * DAY,
@@ -125,8 +125,11 @@ def in_the_code():
         ],
         "Calls in the journal": [NbGate.retention_days.default() * DAY],
         "A page of history over HTTP": [bound(Search, "limit", "maximum")],
-        "Workspaces that keep a worker for HTTP callers": c("gate.lodging", "MAX_WORKSPACES"),
-        "An SSE reader": c("server.following", "BACKLOG_BYTES") + c("gate.feed", "_HISTORY_BYTES"),
+        "Workspaces that keep a worker for HTTP callers": c(
+            "gate.registry.http_resource_pool", "MAX_WORKSPACES"
+        ),
+        "An SSE reader": c("server.call_events", "BACKLOG_BYTES")
+        + c("gate.call.event_stream", "_HISTORY_BYTES"),
         "A team's user": c("journal.postgres.team", "MAX_NAME", "CONNECTIONS"),
     }
 

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.desk import WAYS, Desk
 from tests.support.user import User
+from tests.support.workspace_harness import WAYS, Desk
 
 
 def _desk(request, driver, way):

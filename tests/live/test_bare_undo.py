@@ -1,7 +1,7 @@
 """An undo that names no call never reaches past an effect that it cannot take back."""
 
-from tests.support.desk import Desk
 from tests.support.postgres import sql
+from tests.support.workspace_harness import Desk
 
 
 def test_it_stops_at_an_update_on_a_server_and_says_so(driver, cluster):

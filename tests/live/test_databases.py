@@ -6,8 +6,8 @@ from contextlib import closing
 import duckdb
 import pytest
 
-from nbgate.changes import databases
-from nbgate.sandbox.launcher import databases as copying
+from nbgate.changes.files import databases
+from nbgate.sandbox.launcher.staging import databases as copying
 from tests.support.trees import tree
 from tests.support.user import bash
 

@@ -13,8 +13,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 from nbgate.core.events import Shown
 from nbgate.sandbox.backends import Backend
 from nbgate.tools.programs import pump
-from tests.support.desk import WAYS, Desk
 from tests.support.site import running
+from tests.support.workspace_harness import WAYS, Desk
 
 KILLED = "killed when the command ended"
 SECONDS = f"271{os.getpid()}"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from nbgate.gate.pruning.pruner import prune
+from nbgate.gate.retention.pruner import prune
 from tests.faults import disks
-from tests.support.desk import Desk
 from tests.support.shelves import MB, noise, on_disk
 from tests.support.site import Site
+from tests.support.workspace_harness import Desk
 
 WAYS = pytest.mark.parametrize("way", ["overlay", "pause"])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nbgate.notebook.colours import to_html
+from nbgate.notebook.display.colours import to_html
 from tests.support.site import PAUSE, running
 
 FREE = 'mode = "unrestricted"'

@@ -4,7 +4,7 @@ import pytest
 
 from nbgate.core.errors import GateError
 from nbgate.policy import Places
-from nbgate.policy.places import find_root
+from nbgate.policy.locations import find_root
 from tests.policy.world import READ, rule
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call, Caller, Interpreter
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Effect, Risk
 from nbgate.policy import Places, Policies
 from nbgate.policy.shell.commands import shell_actions
 

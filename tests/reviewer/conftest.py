@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.reviewer.desk import Desk
+from tests.reviewer.reviewer_harness import Desk
 from tests.support.model import Model
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nbgate.cli import main
-from nbgate.reviewer.cases import bundled
+from nbgate.reviewer.examples import bundled
 from tests.reviewer.scripts import KEY, NO, YES, look, policy, told
 from tests.support.model import Fault, say
 

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from nbgate.core.protocol import Explain
-from nbgate.gate import inquiry, referring
+from nbgate.gate.admin import explain
+from nbgate.gate.approval import reviewer_routing
 from tests.reviewer.scripts import NO, YES, look, policy, told
 from tests.support.model import Model
 
@@ -73,7 +74,7 @@ def test_its_yes_lapses_if_the_question_is_no_longer_its_own(desk, model):
 def test_explain_says_when_the_reviewer_would_be_asked(desk):
     def notices(path):
         query = Explain(caller=desk.caller, run_id="", tool="read_file", arguments={"path": path})
-        return inquiry.explain(desk.gate.services, query).notices
+        return explain.explain(desk.gate.services, query).notices
 
     assert notices(str(desk.shared)) == ("The reviewer would be asked before a person.",)
     assert notices("a.txt") == ()
@@ -189,7 +190,7 @@ def test_with_no_sandbox_it_is_offered_no_commands(desk, model):
 
 
 def test_one_call_gets_only_so_many_reviews(desk, model, monkeypatch):
-    monkeypatch.setattr("nbgate.gate.referring.MAX_REVIEWS", 2)
+    monkeypatch.setattr("nbgate.gate.approval.reviewer_routing.MAX_REVIEWS", 2)
     desk.configure('changes.method = "pause"\ntool.shell.risk = "L2"')
     model.otherwise = YES
     result = desk.call("shell", {"command": "touch a b c"})
@@ -199,7 +200,7 @@ def test_one_call_gets_only_so_many_reviews(desk, model, monkeypatch):
 
 def test_doctor_names_what_the_reviewer_lacks(desk):
     def checks():
-        found = referring.checks(desk.gate.services.policy(desk.caller))
+        found = reviewer_routing.checks(desk.gate.services.policy(desk.caller))
         return [(check.health, check.detail.split(";")[0]) for check in found]
 
     assert checks()[0][0] == "ok"

@@ -9,8 +9,8 @@ import pytest
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import NeedsConfirmation
-from nbgate.gate.overruling import overrule
-from tests.reviewer.desk import opinion
+from nbgate.gate.approval.overrule import overrule
+from tests.reviewer.reviewer_harness import opinion
 from tests.reviewer.scripts import KEY, NO, YES, decide, look, told
 from tests.support.model import HANG, NOT_JSON, Fault, calls, say
 from tests.support.site import eventually, running

@@ -1,7 +1,7 @@
 import nbgate
 from nbgate._api import surface
 from nbgate.client import exchange
-from nbgate.client.order import Order
+from nbgate.client.call_request import Order
 
 STEP = ("shell", {"command": "echo 1 >> log"})
 

@@ -11,8 +11,8 @@ from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.core.protocol import ShowRun
 from nbgate.core.timeline import Timeline
+from nbgate.notebook.display.timeline import timeline_html
 from nbgate.notebook.log import Log
-from nbgate.notebook.timeline import timeline_html
 from tests.support.site import eventually
 
 MARKUP = "<img src=x>\x1b[2J"

@@ -14,13 +14,13 @@ from nbgate.cli import main
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError
 from nbgate.core.run import RunSettings
-from nbgate.gate.pruning import retention
-from nbgate.gate.pruning.pruner import DAY, prune
+from nbgate.gate.retention import scheduler
+from nbgate.gate.retention.pruner import DAY, prune
 from nbgate.journal import pruning, tables
-from tests.support.desk import Desk
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
 from tests.support.site import eventually
+from tests.support.workspace_harness import Desk
 
 
 @pytest.fixture
@@ -216,7 +216,7 @@ def test_only_the_cache_of_a_workspace_that_is_gone_goes(desk):
 def test_the_setting_is_applied_by_itself_once_a_day(desk, monkeypatch, days):
     old, fresh = call(desk, "list_files"), call(desk, "list_files")
     age(desk, 31, old)
-    monkeypatch.setattr(retention, "FIRST_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "FIRST_SECONDS", 0)
     desk.driver.restart(retention_days=days)
     if days:
         eventually(lambda: left(desk) == {fresh.call_id})

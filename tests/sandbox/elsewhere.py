@@ -12,9 +12,9 @@ import tempfile
 from pathlib import Path
 
 from nbgate.sandbox import Confinement, Reply, Sandboxes
-from nbgate.sandbox.conformance.stage import probe
-from nbgate.sandbox.launcher import seccomp
-from nbgate.sandbox.launcher.syscalls import BASELINE
+from nbgate.sandbox.conformance.canaries import probe
+from nbgate.sandbox.launcher.seccomp import bpf
+from nbgate.sandbox.launcher.seccomp.baseline import BASELINE
 
 _CALLS = """
 true & echo ready; read <&3
@@ -58,9 +58,9 @@ if __name__ == "__main__":
     if "container" in sys.argv:
         # As Docker's default profile has it.
         refused = ["clone", "clone3", "unshare", "setns", "mount", "pidfd_getfd", "keyctl", "bpf"]
-        seccomp.install(seccomp.assemble({name: BASELINE[name] for name in refused}))
+        bpf.install(bpf.assemble({name: BASELINE[name] for name in refused}))
     if "listener-taken" in sys.argv:
-        seccomp.install_with_listener(seccomp.assemble({"acct": seccomp.TRAP}))
+        bpf.install_with_listener(bpf.assemble({"acct": bpf.TRAP}))
     if "writes" in sys.argv:
         with tempfile.TemporaryDirectory() as folder:
             print(json.dumps(try_writes(Sandboxes().get(sys.argv[1]), Path(folder).resolve())))

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.sandbox import Confinement, Process, Reply, Sandbox
-from nbgate.sandbox.conformance.stage import for_python
+from nbgate.sandbox.conformance.canaries import for_python
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pytest
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox import conformance
-from nbgate.sandbox.conformance.stage import probe
+from nbgate.sandbox.conformance.canaries import probe
 
 pytestmark = pytest.mark.every_variant
 

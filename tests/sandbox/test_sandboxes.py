@@ -10,7 +10,7 @@ import pytest
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox import Sandboxes
-from nbgate.sandbox.launcher import tree
+from nbgate.sandbox.launcher import process_tree
 from tests.sandbox.harness import Box, drain, eventually, finish, line
 
 DETACH = "(setsid sleep 600 &); echo $TMPDIR; sleep 600"
@@ -26,7 +26,11 @@ def own(tmp_path):
 
 
 def children_of(parent):
-    return [pid for pid in tree.descendants() if tree.status(pid)[1:2] == [b"%d" % parent]]
+    return [
+        pid
+        for pid in process_tree.descendants()
+        if process_tree.status(pid)[1:2] == [b"%d" % parent]
+    ]
 
 
 def test_auto_prefers_bubblewrap_and_remembers_it(sandboxes):

@@ -6,8 +6,8 @@ import nono_py
 import pytest
 
 from nbgate.sandbox import Confinement, request
-from nbgate.sandbox.launcher import seatbelt
-from nbgate.sandbox.launcher.home import layout_with_home
+from nbgate.sandbox.launcher.backends import seatbelt
+from nbgate.sandbox.launcher.filesystem.home import layout_with_home
 from nbgate.sandbox.launcher.job import Job
 from nbgate.sandbox.launcher.scratch import Scratch
 

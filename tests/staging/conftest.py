@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.desk import WAYS, Desk
+from tests.support.workspace_harness import WAYS, Desk
 
 
 def _desk(request, shared_driver, way):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.support.ways import EVERY_WAY, SWAP
+from tests.support.name_making import EVERY_WAY, SWAP
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from nbgate.changes.contents import Contents
+from nbgate.changes.store.contents import Contents
 from nbgate.core.confirmation import Asking
 from nbgate.core.protocol import Explain
-from nbgate.gate import inquiry
-from nbgate.sandbox.staging import obstacle
-from nbgate.tools.programs import outlook
+from nbgate.gate.admin import explain
+from nbgate.sandbox.overlay_support import obstacle
+from nbgate.tools.programs import tracking_checks
 from tests.support.site import eventually
 from tests.support.trees import tree
 
@@ -456,7 +456,7 @@ def test_read_only_files_and_folders_are_made_removed_and_restored(desk):
 
 def test_explain_says_that_changes_are_judged_later(desk):
     query = Explain(caller=desk.caller, run_id="", tool="shell", arguments={"command": "rm a"})
-    found = inquiry.explain(desk.driver.gate.services, query)
+    found = explain.explain(desk.driver.gate.services, query)
     assert found.verdict.decision == "allow"
     assert ("paused at each write" if desk.pauses else "judged after the run") in found.notices[0]
 
@@ -469,7 +469,9 @@ def test_a_new_file_of_a_file_tool_is_not_said_to_be_executable(overlay):
 
 def test_the_doctor_says_whether_the_workspace_is_staged_or_paused_and_why(desk):
     services = desk.driver.gate.services
-    (check,) = outlook.checks(services.policy(desk.caller), services.sandboxes, services.layers)
+    (check,) = tracking_checks.checks(
+        services.policy(desk.caller), services.sandboxes, services.layers
+    )
     way = "paused at each write, because policy sets" if desk.pauses else "staged"
     assert check.detail.startswith(f"{desk.root}: {way}")
     assert obstacle(Path("/dev"), desk.root).endswith(("is mounted inside it", "not your own"))

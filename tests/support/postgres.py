@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from nbgate.journal.address import backend_for
 from nbgate.journal.postgres.team import Team
+from nbgate.journal.url import backend_for
 from tests.support.site import eventually
 
 USER = "analyst"

@@ -4,7 +4,7 @@ import os
 import random
 
 from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
-from nbgate.changes.looking import look
+from nbgate.changes.files.nofollow import look
 
 MB = 2**20
 

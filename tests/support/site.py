@@ -58,7 +58,7 @@ def kill(script, *, gate_too):
         script.send_signal(signal.SIGSTOP)  # Or it could notice its gate's death.
         for child in psutil.Process(script.pid).children():
             with suppress(psutil.NoSuchProcess):
-                if "nbgate.gate.child" in " ".join(child.cmdline()):
+                if "nbgate.gate.transport.child_process" in " ".join(child.cmdline()):
                     gates.append(child.pid)
                     if gate_too:
                         child.kill()

@@ -6,7 +6,7 @@ The one that is kept depends on the test's name alone, so each variant keeps a s
 import zlib
 from collections import defaultdict
 
-from tests.support.desk import WAYS
+from tests.support.workspace_harness import WAYS
 
 VARIANTS = {
     "bubblewrap",

@@ -7,9 +7,9 @@ import pytest
 import sqlalchemy as sa
 
 from nbgate.cli import main
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
 from nbgate.core.lifecycle import Status
-from nbgate.core.words import Mode
 from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal, migrate
 from tests.support.postgres import TeamStore, sql

@@ -12,7 +12,7 @@ from psycopg.errors import InsufficientPrivilege, RaiseException
 
 from nbgate.cli import audit as commands
 from nbgate.core.confirmation import Answer
-from nbgate.core.words import Mode
+from nbgate.core.enums import Mode
 from nbgate.journal import Journal, tables
 from nbgate.journal.history import Filter
 from tests.support.postgres import sql

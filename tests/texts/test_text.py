@@ -8,8 +8,8 @@ import struct
 import pytest
 
 from nbgate.texts.encodings import HEAD_BYTES, Binary
-from nbgate.texts.reading import CHUNK_BYTES, TextReader
-from nbgate.texts.splicing import Splice, TextFile, Unspliceable
+from nbgate.texts.reader import CHUNK_BYTES, TextReader
+from nbgate.texts.splice import Splice, TextFile, Unspliceable
 
 LEGACY = [
     ("cp1252", "name,city\nJosé,Zürich\n"),

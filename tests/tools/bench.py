@@ -5,19 +5,19 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from nbgate.changes.layers import Layers
-from nbgate.changes.shelf import Shelf
+from nbgate.changes.capture.layers import Layers
+from nbgate.changes.change_store import Shelf
 from nbgate.core.call import Call, Caller, Interpreter, new_id
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.enums import Stream
 from nbgate.core.governance import Governance
 from nbgate.core.result import MAX_TEXT
-from nbgate.core.words import Stream
 from nbgate.policy import Places, Policies
 from nbgate.sandbox.writes import Reply
 from nbgate.tools import diffs
 from nbgate.tools.base import Scene
 from nbgate.tools.builtins import builtin_tools
-from nbgate.tools.changing import changes_of, files_of
+from nbgate.tools.change_actions import changes_of, files_of
 
 TOOLS = {tool.spec.name: tool for tool in builtin_tools()}
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from nbgate.gate.questions import FILE_CHANGED
+from nbgate.gate.approval.questions import FILE_CHANGED
 
 
 class Repository:

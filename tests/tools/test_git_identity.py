@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from nbgate.policy.paths import stamp
-from nbgate.tools.programs.identity import git_identity
+from nbgate.tools.programs.git_identity import git_identity
 from tests.support.site import eventually
 
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.words import Stream
 from nbgate.sandbox import Sandboxes
 from tests.support.site import PAUSE
 from tests.tools.bench import Recorder

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.result import Change
 from nbgate.tools.base import Stale
-from nbgate.tools.files.matching import Haystack
+from nbgate.tools.files.text_match import Haystack
 from tests.tools.bench import Recorder
 
 CALLS = [("write_file", {"content": "new"}), ("edit_file", {"old": "old", "new": "new"})]

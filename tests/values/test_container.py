@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbgate.values import container
-from nbgate.values.coding import Unmovable, Unreadable
+from nbgate.values.codec import Unmovable, Unreadable
 from tests.values.moving import moved
 
 

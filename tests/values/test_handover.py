@@ -11,7 +11,7 @@ from nbgate.core.errors import GateError, ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.values import container, files, transfer
-from nbgate.values.parcel import Parcel
+from nbgate.values.caller_side import Parcel
 
 OK = Result(call_id="c", trace_id="t", tool="python", status=Status.OK, text="Done.")
 
@@ -123,7 +123,7 @@ def test_what_cannot_be_sent_is_an_invalid_argument(inputs, outputs, why):
 def test_plain_values_import_no_library_and_a_missing_one_names_the_extra(site):
     said = site.script("""
         import sys
-        from nbgate.values.parcel import Parcel
+        from nbgate.values.caller_side import Parcel
         Parcel({"n": [1, (2,)]}, ["out"]).close()
         print({"numpy", "pandas", "pyarrow"} & set(sys.modules))
         sys.modules["pyarrow"] = None

@@ -52,6 +52,6 @@ def dispatch(message: object, *, agent: str | None = None) -> list[dict[str, Any
     `message` is the assistant's message or the whole response, from the SDK or as plain data. The
     messages are in that provider's format. There are none if the model called no tool.
     """
-    from nbgate.agents.dispatching import answer
+    from nbgate.agents.dispatch import answer
 
     return answer(message, agent)

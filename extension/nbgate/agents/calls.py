@@ -11,12 +11,12 @@ from nbgate import _api
 from nbgate.agents import frameworks
 from nbgate.agents.guards import Guard, Scope, Unguardable, inside
 from nbgate.agents.specs import OwnTool
-from nbgate.agents.stopping import unless_stopped
+from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client import exchange
+from nbgate.client.call_request import Order
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
-from nbgate.client.order import Order
-from nbgate.core import remarks
+from nbgate.core import messages
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import GateUnreachable, ToolError
 from nbgate.core.model import JsonObject
@@ -119,9 +119,9 @@ class OwnCall:
         if not _is_as_said(result, self._told.text if self._told else ""):
             return self.worded(result.text, result.ok, output)
         notes = []
-        if edited and result.text.startswith(remarks.EDITED):
-            notes.append(remarks.edit_of(result.arguments))
-        if warning := remarks.looping_in(result.text):
+        if edited and result.text.startswith(messages.EDITED):
+            notes.append(messages.edit_of(result.arguments))
+        if warning := messages.looping_in(result.text):
             notes.append(warning)
         return self.noted("\n".join(notes), output) if notes else output
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nbgate import _api
 from nbgate.agents.calls import agent_name
-from nbgate.agents.stopping import unless_stopped
+from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client.link import link
 from nbgate.client.scope import current_run
 from nbgate.core.errors import GateError

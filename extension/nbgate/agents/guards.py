@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from nbgate.core.arguments import field_problems
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import Frozen
-from nbgate.core.words import Effect, Risk
 
 _ATTRIBUTE = "_nbgate_guard"
 

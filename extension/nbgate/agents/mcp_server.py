@@ -19,15 +19,15 @@ from nbgate.client import reports
 from nbgate.core import events
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.call import Caller, Route
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import GateError
 from nbgate.core.protocol import MAX_ID, Invoke
 from nbgate.core.record import ToolInfo
 from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
-from nbgate.core.words import Effect, Risk
-from nbgate.gate import inquiry
+from nbgate.gate.admin import explain
+from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
-from nbgate.gate.job import Job
 
 PROGRESS_SECONDS = 2
 
@@ -83,8 +83,8 @@ class _Offering:
 
     async def _tools(self, connect: bool) -> list[types.Tool]:
         def look() -> list[types.Tool]:
-            infos = inquiry.tools(self._gate.services, self._caller, connect=connect)
-            for text in inquiry.troubles(self._gate.services, self._caller) if connect else ():
+            infos = explain.tools(self._gate.services, self._caller, connect=connect)
+            for text in explain.troubles(self._gate.services, self._caller) if connect else ():
                 self._say(text)
             return [_described(info) for info in infos if info.executable]
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from nbgate.agents.guards import Guard
 from nbgate.client.link import link
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import compile_schema
 from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
-from nbgate.core.words import Effect, Risk
 
 _MAX_NAME = 128
 _OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patternProperties"}

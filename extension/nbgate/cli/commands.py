@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from pydantic_core import to_json
 
-from nbgate.cli import audit, mcp, pruning, reviewer
+from nbgate.cli import audit, mcp, prune, reviewer
 from nbgate.cli.calls import make_call
-from nbgate.client import exporting, reports
+from nbgate.client import export_file, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.reports import Report
@@ -22,10 +22,10 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Explain, ExportRun, Invoke, ShowRun
 from nbgate.core.text import one_line, reveal
-from nbgate.gate import doctor, inquiry
+from nbgate.gate.admin import doctor, explain
+from nbgate.gate.admin.timeline import timeline
 from nbgate.gate.exporting.notebook import export
 from nbgate.gate.gate import Gate
-from nbgate.gate.timeline import timeline
 
 _BY = "cli"
 
@@ -89,19 +89,19 @@ class Commands:
 
     def export(self) -> None:
         options = self._options
-        folder = exporting.folder_of(options.file)
+        folder = export_file.folder_of(options.file)
         self._gate.recover()
         found = export(
             self._gate.services, ExportRun(caller=self._caller, name=options.run, folder=folder)
         )
-        print(exporting.write(found, options.file, force=options.force).text())
+        print(export_file.write(found, options.file, force=options.force).text())
 
     def explain(self) -> None:
         arguments = parse_arguments(self._options.arguments)
         query = Explain(
             caller=self._caller, run_id="", tool=self._options.tool, arguments=arguments
         )
-        found = inquiry.explain(self._gate.services, query)
+        found = explain.explain(self._gate.services, query)
         self._print(found, reports.explanation(found))
 
     def trust(self) -> bool:
@@ -126,13 +126,13 @@ class Commands:
 
     def policy_check(self) -> None:
         services, file = self._gate.services, self._options.file
-        policy = inquiry.sound(services, self._caller, file and file.absolute())
+        policy = explain.sound(services, self._caller, file and file.absolute())
         title = f"The policy is sound, and its {policy.examples} examples hold."
         print(Report(title, ("file",), [(name,) for name in policy.files], policy.notices).text())
 
     def policy_simulate(self) -> None:
         total, changed = 0, []
-        for call in inquiry.simulate(
+        for call in explain.simulate(
             self._gate.services, self._caller, self._options.file.absolute()
         ):
             total += 1
@@ -159,8 +159,8 @@ class Commands:
         return any(check.health is Health.FAILED for check in checks)
 
     def prune(self) -> None:
-        pruned = pruning.run(self._gate, self._options)
-        self._print(vars(pruned), pruning.report(pruned))
+        pruned = prune.run(self._gate, self._options)
+        self._print(vars(pruned), prune.report(pruned))
 
     def reviewer_eval(self) -> bool:
         score = reviewer.measure(self._gate, self._caller, self._options)

@@ -12,10 +12,11 @@ from nbgate.core.fence import unfenced
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.text import one_line, reveal
-from nbgate.gate import measuring, overruling
-from nbgate.gate.answered import past_answers
+from nbgate.gate.admin import reviewer_eval
+from nbgate.gate.admin.answered_examples import past_answers
+from nbgate.gate.approval import overrule as overruling
 from nbgate.gate.gate import Gate
-from nbgate.reviewer.cases import Example, bundled
+from nbgate.reviewer.examples import Example, bundled
 from nbgate.reviewer.scoring import Mark, Score
 
 _BUNDLED = "bundled with nbgate, and model-labelled"
@@ -27,7 +28,7 @@ def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
     examples, labels = _examples(gate, caller, options)
     done: list[Mark] = []
     try:
-        for mark in measuring.marks(gate.services, caller, examples):
+        for mark in reviewer_eval.marks(gate.services, caller, examples):
             done.append(mark)
             line = f"{one_line(mark.name, 60)}: {mark.outcome}, {mark.opinion.seconds:.1f} s"
             print(f"[{len(done)}/{len(examples)}] {line}", file=sys.stderr, flush=True)

@@ -7,8 +7,8 @@ from nbgate.client.reports import Report
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import reveal
 from nbgate.gate.settings import read_settings
-from nbgate.journal.address import backend_for
 from nbgate.journal.backend import Missing, Unusable
+from nbgate.journal.url import backend_for
 
 
 def run(options: Namespace) -> None:

@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 from nbgate.client import exchange
+from nbgate.client.call_request import Order, request_of
 from nbgate.client.exchange import Hooks
 from nbgate.client.execution import Execution
 from nbgate.client.link import link
-from nbgate.client.order import Order, request_of
 from nbgate.client.presenter import Surface
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.lifecycle import Status

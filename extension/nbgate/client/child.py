@@ -1,4 +1,4 @@
-"""With no server, start a gate in a child process and connect to it. Its side is `gate/child.py`.
+"""With no server, start a gate in a child process (`gate/transport/child_process.py`).
 
 It cannot be a thread: closing any descriptor of a file drops all of a process's POSIX locks on it,
 so a gate that read the user's open database would leave that database unlocked.
@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from weakref import WeakSet
 
 from nbgate.client.connection import NO_SIGPIPE, Connection, open_sockets
-from nbgate.client.inheritance import current_state
+from nbgate.client.process_state import current_state
 from nbgate.core import protocol
 from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.process import ProcessState
@@ -25,7 +25,7 @@ from nbgate.values.files import nameless
 # The collector is off because it would take a third of the time of the imports.
 _BOOT = (
     "import gc, sys; gc.disable(); own = sys.path[:]; sys.path[:0] = sys.argv[2:]; "
-    "from nbgate.gate.child import serve; serve(sys.argv[1], own)"
+    "from nbgate.gate.transport.child_process import serve; serve(sys.argv[1], own)"
 )
 # PYTHONPATH may name the current folder. What else it names is in `sys.path` already.
 _NOT_AT_START = ("PYTHONPATH", "PYTHONINSPECT")

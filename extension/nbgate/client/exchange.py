@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from types import TracebackType
 
+from nbgate.client.call_request import Order, prepare
 from nbgate.client.execution import DECLINED, Execution
 from nbgate.client.link import link
-from nbgate.client.order import Order, prepare
 from nbgate.client.presenter import Surface
 from nbgate.core import events, protocol
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
-from nbgate.client.probes import probing
+from nbgate.client.reconcile import probing
 from nbgate.core.arguments import field_problems, invalid
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject, Word
 from nbgate.core.schema import compile_schema, json_types
 from nbgate.core.tool import RESERVED_NAMES, TOOL_NAME, Source, ToolSpec
-from nbgate.core.words import Effect, Risk
 
 W = TypeVar("W", bound=Word)
 

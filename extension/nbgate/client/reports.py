@@ -7,13 +7,13 @@ from datetime import datetime
 
 from nbgate.core.check import Check
 from nbgate.core.confirmation import Confirmation
+from nbgate.core.enums import Risk
 from nbgate.core.governance import Grant, TrustReport
 from nbgate.core.model import JsonObject
 from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
 from nbgate.core.schema import json_types
 from nbgate.core.text import one_line, reveal
 from nbgate.core.tool import Source
-from nbgate.core.words import Risk
 
 RISKS = {
     Risk.L0: "only reads",

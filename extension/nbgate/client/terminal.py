@@ -15,7 +15,7 @@ from nbgate.client.link import link
 from nbgate.core import events
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
-from nbgate.core.opinion import Stand
+from nbgate.core.review import Stand
 from nbgate.core.text import harmless, one_line, reveal
 
 _prompting = threading.Lock()

@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Literal
 
 from nbgate.client.reports import Report
+from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import ChangeKind
 from nbgate.core.text import one_line
 from nbgate.core.timeline import Step, Timeline
-from nbgate.core.words import Decider
 
 Activity = Literal["running", "waiting", "reviewing"]
 

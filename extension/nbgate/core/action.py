@@ -1,7 +1,7 @@
 """The parts that a call is broken into, each judged on its own."""
 
+from nbgate.core.enums import Risk
 from nbgate.core.model import Frozen, Word
-from nbgate.core.words import Risk
 
 
 class ActionKind(Word):

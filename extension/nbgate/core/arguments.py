@@ -9,8 +9,8 @@ from enum import Enum
 
 from pydantic import ValidationError
 
-from nbgate.core.crowding import is_crowded
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import JsonObject
 
 MAX_BYTES = 32 * 2**20

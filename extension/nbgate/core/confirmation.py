@@ -6,12 +6,12 @@ from pydantic import Field
 
 from nbgate.core.call import Route
 from nbgate.core.diff import Diff
+from nbgate.core.enums import Decider, Risk, Scope
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen, JsonObject, Word
-from nbgate.core.opinion import OVERRULE, REVIEWER, Opinion, Stand
 from nbgate.core.result import Change
+from nbgate.core.review import OVERRULE, REVIEWER, Opinion, Stand
 from nbgate.core.verdict import Finding, RuleRef, by_mode_alone
-from nbgate.core.words import Decider, Risk, Scope
 
 MAX_REASON = 4_000
 

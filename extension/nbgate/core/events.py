@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import Field
 
 from nbgate.core.confirmation import Confirmation
+from nbgate.core.enums import Risk, Stream
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import Frozen, JsonObject
-from nbgate.core.opinion import Opinion
 from nbgate.core.result import Result
-from nbgate.core.words import Risk, Stream
+from nbgate.core.review import Opinion
 
 
 class Notice(Frozen):

@@ -5,9 +5,9 @@ from datetime import datetime
 from pydantic import Field
 
 from nbgate.core.action import ActionKind
+from nbgate.core.enums import Mode, Scope
 from nbgate.core.model import Frozen
 from nbgate.core.tool import ToolPolicy
-from nbgate.core.words import Mode, Scope
 
 
 class Permit(Frozen):

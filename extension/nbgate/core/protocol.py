@@ -15,12 +15,12 @@ from nbgate.core.arguments import MAX_BYTES
 from nbgate.core.call import Caller, Handover, Route
 from nbgate.core.chat import ChatQuery
 from nbgate.core.confirmation import Answer
+from nbgate.core.enums import Mode
 from nbgate.core.errors import ErrorCode, GateUnreachable
 from nbgate.core.events import Event
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.run import MAX_BATCH, RunSettings
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Mode
 
 VERSION = 2
 SOCKET_VARIABLE = "NBGATE_SOCKET"

@@ -5,13 +5,13 @@ from datetime import datetime
 from pydantic import Field
 
 from nbgate.core.call import Call, Caller, Route
+from nbgate.core.enums import Decider, Decision, Effect, Mode, Risk
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen, JsonObject, Word
 from nbgate.core.result import Result
 from nbgate.core.run import Place
 from nbgate.core.tool import Source, ToolSpec
 from nbgate.core.verdict import Verdict
-from nbgate.core.words import Decider, Decision, Effect, Mode, Risk
 
 
 class LogRow(Frozen):

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen, JsonObject, Word
-from nbgate.core.words import Decider
 
 MAX_TEXT = 30_000
 """The most characters of a tool's output that a model is given at once."""

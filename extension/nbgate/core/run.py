@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nbgate.core.enums import Effect
 from nbgate.core.model import Frozen, Word
-from nbgate.core.words import Effect
 
 MAX_BATCH = 1_000
 FINISH = "finish"

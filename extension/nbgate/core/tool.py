@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import Frozen, JsonObject, Word
-from nbgate.core.words import Effect, Risk
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from nbgate.core.action import Action
+from nbgate.core.enums import Decider, Decision, Mode, Risk
 from nbgate.core.governance import Permit
 from nbgate.core.model import Frozen
-from nbgate.core.words import Decider, Decision, Mode, Risk
 
 
 class RuleRef(Frozen):

@@ -15,19 +15,19 @@ from nbgate.core.record import LogRow, Record
 from nbgate.core.result import Result
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line
-from nbgate.gate import ending
-from nbgate.gate.entry import Entry
-from nbgate.gate.governor import Governor
+from nbgate.gate.admin.governance import Governor
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.job import Job
 from nbgate.gate.interpreter import caller_at
-from nbgate.gate.job import Job
-from nbgate.gate.own import OwnAct
-from nbgate.gate.pipeline import Pipeline
-from nbgate.gate.pruning.retention import Retention
-from nbgate.gate.recovery import recover
-from nbgate.gate.repeats import recorded_result
-from nbgate.gate.scrub import Scrubber
+from nbgate.gate.pipeline.duplicate_calls import recorded_result
+from nbgate.gate.pipeline.recovery import recover
+from nbgate.gate.pipeline.runner import Pipeline
+from nbgate.gate.retention.scheduler import Retention
+from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.settings import NbGate
+from nbgate.gate.writes.undo_apply import OwnAct
 
 _CLOSING_SECONDS = 5
 
@@ -155,7 +155,7 @@ class Gate:
             # The id belongs to the earlier call, so this one cannot be journaled under it.
             earlier = Result(
                 **entry.record.model_dump(include={"call_id", "trace_id", "tool"}),
-                status=ending.failed(error).status,
+                status=outcomes.failed(error).status,
                 text=error.message,
                 error_code=error.code,
             )

@@ -8,29 +8,29 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from nbgate.changes.draft import Draft
-from nbgate.changes.layers import Layers
-from nbgate.changes.shelf import Shelf
+from nbgate.changes.capture.layers import Layers
+from nbgate.changes.change_set import Draft
+from nbgate.changes.change_store import Shelf
 from nbgate.core.call import Call, Caller, Handover
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Record
 from nbgate.core.tool import ToolSpec
-from nbgate.gate.announcing import Announcer
-from nbgate.gate.catalog import Catalog
-from nbgate.gate.confirmations import Confirmations
-from nbgate.gate.inboxes import Inboxes
-from nbgate.gate.job import Jobs
-from nbgate.gate.lodging import HTTP_CALLER, Lodging
-from nbgate.gate.plugins import Plugins
+from nbgate.gate.approval.confirmations import Confirmations
+from nbgate.gate.approval.inbox_urls import Inboxes
+from nbgate.gate.approval.webhook import Webhook
+from nbgate.gate.call.job import Jobs
+from nbgate.gate.call.observers import Announcer
+from nbgate.gate.registry.catalog import Catalog
+from nbgate.gate.registry.http_resource_pool import HTTP_CALLER, Lodging
+from nbgate.gate.registry.plugins import Plugins
 from nbgate.gate.runs.registry import Runs
-from nbgate.gate.scrub import hide_store_secrets
+from nbgate.gate.secret_masking import hide_store_secrets
 from nbgate.gate.settings import NbGate
-from nbgate.gate.webhook import Webhook
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
 from nbgate.sandbox import Sandboxes
 from nbgate.tools.base import Scene
-from nbgate.tools.residents import Residents
+from nbgate.tools.caller_resources import Residents
 
 
 @lru_cache(maxsize=256)

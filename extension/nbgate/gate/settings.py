@@ -10,7 +10,7 @@ from traitlets.config import Config, Configurable
 from traitlets.config.loader import JSONFileConfigLoader, PyFileConfigLoader
 
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.journal.address import without_password
+from nbgate.journal.url import without_password
 
 STORE_VARIABLE = "NBGATE_STORE"
 _FILES = ("jupyter_config", "jupyter_server_config", "jupyter_nbgate_config")

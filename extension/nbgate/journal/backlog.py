@@ -16,8 +16,8 @@ from pydantic_core import to_json
 from nbgate.core.errors import GateError
 from nbgate.core.record import Record
 from nbgate.journal.backend import Unfit
+from nbgate.journal.disk_reserve import PADDING, Reserve
 from nbgate.journal.files import write_private
-from nbgate.journal.reserve import PADDING, Reserve
 
 _RETRY_SECONDS = 0.5
 

@@ -15,11 +15,11 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.record import AuditKind, Line, LogRow, Record
 from nbgate.journal import audit, confirmations
 from nbgate.journal.backlog import Backlog
+from nbgate.journal.column_types import JsonText
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
 from nbgate.journal.rows import log_row
 from nbgate.journal.tables import artifacts, calls
-from nbgate.journal.text import JsonText
 from nbgate.journal.wakeups import Wakeups
 
 _PAGE = 200

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from nbgate.journal import migrate
-from nbgate.journal.address import backend_for
 from nbgate.journal.backend import Unusable
+from nbgate.journal.url import backend_for
 
 _FAILURES = (SQLAlchemyError, sqlite3.Error, OSError, json.JSONDecodeError, Unusable)
 

@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import to_jsonable_python
 
+from nbgate.core.enums import Mode
 from nbgate.core.governance import Governance, Grant
 from nbgate.core.record import AuditKind
 from nbgate.core.tool import ToolPolicy
-from nbgate.core.words import Mode
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared

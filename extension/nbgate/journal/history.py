@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field, ValidationError
 
+from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
-from nbgate.core.words import Decider
 from nbgate.journal.database import Database
 from nbgate.journal.rows import UNREADABLE
 from nbgate.journal.tables import calls

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from nbgate.core.call import new_id
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.journal.address import DEFAULT_FILE
 from nbgate.journal.database import Database
+from nbgate.journal.diagnosis import trouble_of
 from nbgate.journal.files import private_folder
 from nbgate.journal.heartbeat import Heartbeat
-from nbgate.journal.troubles import trouble_of
+from nbgate.journal.url import DEFAULT_FILE
 
 
 class Presence:

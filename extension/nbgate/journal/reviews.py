@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from nbgate.core.confirmation import State
 from nbgate.core.model import JsonObject
-from nbgate.core.opinion import Opinion, Stand
 from nbgate.core.record import AuditKind, Record
+from nbgate.core.review import Opinion, Stand
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.tables import calls, confirmations, reviews, runs

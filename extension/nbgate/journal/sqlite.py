@@ -13,9 +13,9 @@ import sqlalchemy as sa
 
 from nbgate.journal import migrate
 from nbgate.journal.backend import Backend, Unusable
+from nbgate.journal.column_types import encodable, json_text
+from nbgate.journal.diagnosis import Trouble, trouble_of
 from nbgate.journal.files import on_network, private_file, private_folder
-from nbgate.journal.text import encodable, json_text
-from nbgate.journal.troubles import Trouble, trouble_of
 
 BUSY_SECONDS = 15
 _LOGS, _INDEX = ("-wal", "-journal"), "-shm"

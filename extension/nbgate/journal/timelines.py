@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nbgate.core.opinion import REVIEWER
 from nbgate.core.record import Record
+from nbgate.core.review import REVIEWER
 from nbgate.core.run import RunSettings
 from nbgate.core.timeline import Wait
 from nbgate.journal.database import Database

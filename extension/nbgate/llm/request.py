@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import openai
 
 from nbgate.core.model import JsonObject
-from nbgate.llm.assembly import NO_COMPLETION, Assembly
+from nbgate.llm.stream_assembly import NO_COMPLETION, Assembly
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Turn
 
 _CONNECT_SECONDS = 10

@@ -24,10 +24,10 @@ from nbgate.core.run import RunSettings
 from nbgate.core.text import reveal, shortened
 from nbgate.llm import ModelError
 from nbgate.notebook import line as lines
+from nbgate.notebook.display.transcript import Transcript
 from nbgate.notebook.errors import Options, ToolFailed
 from nbgate.notebook.runs import entered_run, name_of
 from nbgate.notebook.surface import surface_of
-from nbgate.notebook.transcript import Transcript
 
 MAX_CALLS = 100
 _MAX_INTENT = 50_000

@@ -12,11 +12,11 @@ from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.result import Result
 from nbgate.core.text import reveal
 from nbgate.notebook import line as lines
-from nbgate.notebook import listings
-from nbgate.notebook.calls import Calls, keep_out_of_output
+from nbgate.notebook import report_commands
+from nbgate.notebook.call_commands import Calls, keep_out_of_output
+from nbgate.notebook.display.markup import report_html
 from nbgate.notebook.errors import ToolFailed
 from nbgate.notebook.log import Log, export_command, log_command
-from nbgate.notebook.markup import report_html
 from nbgate.notebook.runs import run_command
 from nbgate.notebook.surface import surface_of
 
@@ -41,14 +41,14 @@ COMMANDS = (
 
 _REPORTS = {
     "run": run_command,
-    "list": listings.list_command,
-    "show": listings.show_command,
-    "pending": listings.pending_command,
+    "list": report_commands.list_command,
+    "show": report_commands.show_command,
+    "pending": report_commands.pending_command,
     "export": export_command,
-    "mode": listings.mode_command,
-    "grants": listings.grants_command,
-    "trust": listings.trust_command,
-    "doctor": listings.doctor_command,
+    "mode": report_commands.mode_command,
+    "grants": report_commands.grants_command,
+    "trust": report_commands.trust_command,
+    "doctor": report_commands.doctor_command,
 }
 
 
@@ -65,7 +65,7 @@ def run(
         done = _dispatch(shell, name, rest, body, variables)
         if not isinstance(done, Report):
             return done
-        report = listings.with_problems(done, surface_of(shell))
+        report = report_commands.with_problems(done, surface_of(shell))
     except (GateError, GateUnreachable) as error:
         raise ToolFailed(reveal(str(error))) from None
     display({"text/plain": report.text(), "text/html": report_html(report)}, raw=True)
@@ -92,7 +92,7 @@ def _dispatch(
 
 def _log(words: list[str], shell: InteractiveShell) -> Log:
     surface = surface_of(shell)
-    log = log_command(words, surface, listings.with_problems(Report(), surface).notes)
+    log = log_command(words, surface, report_commands.with_problems(Report(), surface).notes)
     display({"text/plain": str(log), "text/html": log._repr_html_()}, raw=True)
     keep_out_of_output(log, shell)
     return log

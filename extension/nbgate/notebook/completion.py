@@ -5,11 +5,11 @@ import re
 from IPython.core.error import TryNext
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError, GateUnreachable
-from nbgate.core.words import Mode
 from nbgate.notebook.commands import COMMANDS
 from nbgate.notebook.line import FLAGS
-from nbgate.notebook.listings import tools_of
+from nbgate.notebook.report_commands import tools_of
 from nbgate.notebook.runs import FLAGS as RUN_FLAGS
 from nbgate.notebook.surface import surface_of
 

@@ -4,7 +4,7 @@ from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from typing import Any
 
-from nbgate.client import exporting, reports
+from nbgate.client import export_file, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -12,10 +12,10 @@ from nbgate.client.reports import Report
 from nbgate.core.protocol import ExportRun, ListCalls, ShowRun
 from nbgate.core.record import LogRow
 from nbgate.core.timeline import Export, Step, Timeline
+from nbgate.notebook.display.markup import report_html
+from nbgate.notebook.display.timeline import timeline_html
 from nbgate.notebook.errors import Options
-from nbgate.notebook.markup import report_html
 from nbgate.notebook.runs import entered_run
-from nbgate.notebook.timeline import timeline_html
 
 _PLAIN = ("call_id", "tool", "summary", "arguments", "duration_ms", "reason", "rule")
 _WORDS = ("status", "decider", "risk_level", "answered_by", "agent", "run_name")
@@ -97,6 +97,6 @@ def export_command(words: list[str], surface: Surface) -> Report:
         caller=surface.caller(),
         name=given.run,
         run_id=entered_run(surface),
-        folder=exporting.folder_of(given.file),
+        folder=export_file.folder_of(given.file),
     )
-    return exporting.write(link().query(query, Export), given.file, force=given.force)
+    return export_file.write(link().query(query, Export), given.file, force=given.force)

@@ -3,13 +3,13 @@
 from shlex import quote
 
 from nbgate.client import exchange
+from nbgate.client.call_request import Order
 from nbgate.client.link import link
-from nbgate.client.order import Order
 from nbgate.client.presenter import Surface
 from nbgate.client.reports import Report
 from nbgate.core import events, protocol
-from nbgate.core.opinion import Opinion, Overruling, Stand
 from nbgate.core.result import Result
+from nbgate.core.review import Opinion, Overruling, Stand
 
 
 class Reviews:

@@ -13,9 +13,9 @@ from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.client.terminal import Terminal
 from nbgate.core.call import Caller, Route
-from nbgate.notebook.cell import Cell
+from nbgate.notebook.display.cell import Cell
+from nbgate.notebook.display.presenter import CellPresenter
 from nbgate.notebook.executions import Executions
-from nbgate.notebook.presenter import CellPresenter
 
 _surfaces: dict[tuple[int, int], Surface] = {}
 _making = threading.Lock()

@@ -3,7 +3,7 @@
 from nbgate.policy.confining.bounds import Bounds, Writes
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange
-from nbgate.policy.places import Places
+from nbgate.policy.locations import Places
 from nbgate.policy.policies import Policies
 from nbgate.policy.policy import Policy
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nbgate.core.governance import Governance
-from nbgate.policy.confining.memo import Memo
+from nbgate.policy.confining.bounds_cache import Memo
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.stack import Layers, Stack
 from nbgate.policy.links import LinkFinder
+from nbgate.policy.locations import Places
 from nbgate.policy.paths import joined, normal
-from nbgate.policy.places import Places
 from nbgate.policy.protection import Protection
 from nbgate.policy.rules.index import RuleIndex
 from nbgate.policy.rules.patterns import PathGlob, PathPattern

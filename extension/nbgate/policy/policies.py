@@ -14,8 +14,8 @@ from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
 from nbgate.policy.layers.stack import Layers, Stack, needs_trust
 from nbgate.policy.layers.watcher import Watcher
+from nbgate.policy.locations import OPERATOR_VARIABLE, Places, find_root
 from nbgate.policy.paths import lineage
-from nbgate.policy.places import OPERATOR_VARIABLE, Places, find_root
 from nbgate.policy.policy import Policy
 
 _MAX_WORKSPACES = 256

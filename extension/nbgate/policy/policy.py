@@ -12,15 +12,15 @@ from pathlib import Path
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Call, Caller
+from nbgate.core.enums import Decision, Mode, Risk
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, Grant
 from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
-from nbgate.core.words import Decision, Mode, Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.bounds import Bounds, Surveyor, Writes
-from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import worktree_folders
+from nbgate.policy.confining.visibility import Reach
 from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.core.call import Interpreter
 from nbgate.policy.language.document import FILE_NAME
+from nbgate.policy.locations import Places
 from nbgate.policy.paths import lineage, normal, resolve, within
-from nbgate.policy.places import Places
 from nbgate.policy.rules.patterns import PathPattern
 
 CREDENTIALS = (

@@ -6,7 +6,7 @@ from functools import cached_property
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Caller
-from nbgate.core.words import Risk
+from nbgate.core.enums import Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.imports import import_hazard
 from nbgate.policy.links import Link

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from nbgate.core.call import Call
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.enums import Decision, Risk
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import plain
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Decision, Risk
 from nbgate.policy import Policy, Writes
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Sandbox, Sandboxes

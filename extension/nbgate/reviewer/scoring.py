@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from nbgate.core.model import Frozen
-from nbgate.core.opinion import Opinion, Stand
+from nbgate.core.review import Opinion, Stand
 
 
 class Mark(Frozen):

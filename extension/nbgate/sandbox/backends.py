@@ -14,8 +14,8 @@ from nbgate.sandbox import request
 from nbgate.sandbox.base import Confinement, OnConnection
 from nbgate.sandbox.launch import Launcher
 from nbgate.sandbox.launcher.scratch import Scratch
+from nbgate.sandbox.overlay_support import Trials
 from nbgate.sandbox.process import Process
-from nbgate.sandbox.staging import Trials
 from nbgate.sandbox.writes import OnWrite
 
 _SEES_METADATA = (

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Confinement
-from nbgate.sandbox.launcher.layout import identity
+from nbgate.sandbox.launcher.filesystem.layout import identity
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.launcher.wire import Request
-from nbgate.sandbox.staging import mount_changes
+from nbgate.sandbox.overlay_support import mount_changes
 from nbgate.sandbox.system import gpu_devices, system
 
 

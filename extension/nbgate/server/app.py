@@ -11,7 +11,7 @@ from jupyter_server.utils import url_path_join
 
 from nbgate.gate.settings import NbGate
 from nbgate.server import kernels, telemetry
-from nbgate.server.editor import Editor
+from nbgate.server.file_events import Editor
 from nbgate.server.host import Host
 from nbgate.server.live import Lookout
 from nbgate.server.routes import ROUTES

@@ -11,8 +11,8 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen
 from nbgate.core.protocol import MAX_ID, Invoke
 from nbgate.core.result import Result
-from nbgate.gate.job import Job
-from nbgate.server import following
+from nbgate.gate.call.job import Job
+from nbgate.server import call_events
 from nbgate.server.base import STATUS, Handler, route
 from nbgate.server.bodies import completion_of, failure_of, has_run, result_of, waiting_of
 from nbgate.server.streams import StreamingHandler
@@ -58,7 +58,7 @@ class CallHandlerBase(Handler):
 class InvokeHandler(CallHandlerBase):
     @route("execute")
     async def post(self, tool: str) -> None:
-        async for step in following.live(self.host, await self.submit(tool), backlog=0):
+        async for step in call_events.live(self.host, await self.submit(tool), backlog=0):
             if isinstance(step, Confirmation):
                 await self.reply(waiting_of(step))
             elif isinstance(step, Result) and has_run(step):
@@ -72,7 +72,7 @@ class InvokeStreamHandler(CallHandlerBase, StreamingHandler):
     @route("execute")
     async def post(self, tool: str) -> None:
         job = await self.submit(tool)
-        await self.stream(following.live(self.host, job, following.BACKLOG_BYTES))
+        await self.stream(call_events.live(self.host, job, call_events.BACKLOG_BYTES))
 
 
 class CallHandler(Handler):
@@ -95,9 +95,9 @@ class CallStreamHandler(StreamingHandler):
     async def get(self, call_id: str) -> None:
         record = await self.host.run(lambda: self.gate.record(call_id))
         if job := self.gate.services.jobs.find(call_id, record.run_id):
-            await self.stream(following.live(self.host, job, following.BACKLOG_BYTES))
+            await self.stream(call_events.live(self.host, job, call_events.BACKLOG_BYTES))
         else:
-            await self.stream(following.recorded(self.host, record))
+            await self.stream(call_events.recorded(self.host, record))
 
 
 class CancelHandler(Handler):

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import MAX_REASON, Answer, Confirmation
+from nbgate.core.enums import Scope
 from nbgate.core.model import Frozen, JsonObject
-from nbgate.core.words import Scope
 from nbgate.server.base import Handler, route
 
 _BRIEF = {"confirmation_id", "call_id", "state", "ending"}

@@ -11,9 +11,9 @@ from nbgate.core.model import Frozen
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
 from nbgate.core.result import Result
-from nbgate.gate.lodging import HTTP_CALLER
+from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.journal.history import Filter, Page
-from nbgate.server import following
+from nbgate.server import call_events
 from nbgate.server.base import STATUS, Handler, route
 from nbgate.server.bodies import completion_of, failure_of
 from nbgate.server.calls import Name
@@ -68,7 +68,7 @@ class OwnActHandler(ActHandler):
             run_id=new_id(),
             own=True,
         )
-        async with aclosing(following.live(self.host, self.gate.submit(request), 0)) as steps:
+        async with aclosing(call_events.live(self.host, self.gate.submit(request), 0)) as steps:
             async for step in steps:
                 if isinstance(step, Result):
                     await self._tell(step)

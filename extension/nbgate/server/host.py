@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.gate.door import Door
 from nbgate.gate.gate import Gate
 from nbgate.gate.interpreter import caller_at
-from nbgate.gate.lodging import HTTP_CALLER
+from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.gate.settings import NbGate
+from nbgate.gate.transport.socket_server import Door
 
 T = TypeVar("T")
 

@@ -3,14 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 from nbgate.core.call import Caller
+from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
-from nbgate.core.words import Decider
-from nbgate.gate import doctor
+from nbgate.gate.admin import doctor
+from nbgate.gate.admin.call_details import look_back
+from nbgate.gate.admin.policy_overview import overview
 from nbgate.gate.interpreter import caller_at
-from nbgate.gate.lodging import HTTP_CALLER
-from nbgate.gate.overview import overview
-from nbgate.gate.retrospect import look_back
+from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.journal.history import Filter
 from nbgate.server.base import Handler, route
 

@@ -1,6 +1,6 @@
 """Every route, relative to the server's base URL. `openapi.yaml` describes those of the API."""
 
-from nbgate.server import calls, confirmations, history, inbox, live, overruling, pages, tools
+from nbgate.server import calls, confirmations, history, inbox, live, overrule, pages, tools
 
 _PART = "([^/]+)"
 
@@ -28,7 +28,7 @@ INBOX: dict[str, type] = {
     "choices": inbox.ChoicesHandler,
     "chart": inbox.ChartHandler,
     "calls/{id}": inbox.PastCallHandler,
-    "calls/{id}/overrule": overruling.OverruleHandler,
+    "calls/{id}/overrule": overrule.OverruleHandler,
     "workspaces": inbox.WorkspacesHandler,
     "policy": inbox.PolicyHandler,
     "policy/trust": inbox.TrustHandler,

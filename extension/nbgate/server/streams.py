@@ -14,7 +14,7 @@ from nbgate.core.events import Output
 from nbgate.core.model import JsonObject
 from nbgate.server.base import Handler
 from nbgate.server.bodies import error_of, failure_of, has_run, result_of, waiting_of
-from nbgate.server.following import Step
+from nbgate.server.call_events import Step
 
 _EVENT_BYTES = 256 * 2**10
 

@@ -9,7 +9,7 @@ from prometheus_client import Counter, Histogram
 
 from nbgate.core.record import Record
 from nbgate.core.tool import Source
-from nbgate.gate.announcing import log_fields
+from nbgate.gate.call.observers import log_fields
 
 EVENT = "https://events.jupyter.org/nbgate/call/v1"
 

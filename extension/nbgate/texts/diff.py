@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from nbgate.texts.alignment import Gap, gaps, shared_start
 from nbgate.texts.encodings import printable
-from nbgate.texts.reading import line_ends
+from nbgate.texts.reader import line_ends
 
 MAX_LINES = 10_000
 MAX_CHARACTERS = 1_000_000

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from pydantic import Field
 
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.run import FINISH
 from nbgate.core.text import shortened
-from nbgate.core.words import Effect, Risk
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.function import whole_call
 

@@ -13,24 +13,24 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nbgate.changes.draft import Draft
-from nbgate.changes.layers import Layers
+from nbgate.changes.capture.layers import Layers
+from nbgate.changes.change_set import Draft
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.call import Call, Handover
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Change
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import RuleRef
-from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.sandbox import Sandbox, Sandboxes
 from nbgate.sandbox.writes import OnWrite
-from nbgate.tools.residents import Residents
+from nbgate.tools.caller_resources import Residents
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from http.client import HTTPException
 
 from pydantic import Field, field_validator
 
+from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, ToolError
-from nbgate.core.words import Effect, Risk, Stream
 from nbgate.texts.encodings import Binary
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.formatting import short, size_of
 from nbgate.tools.network.download import MAX_BYTES, Download, download
-from nbgate.tools.network.lent import Lent
 from nbgate.tools.network.page import readable
+from nbgate.tools.network.permissions import Lent
 from nbgate.tools.network.proxy import Proxy, Service
 from nbgate.tools.network.url import Url
-from nbgate.tools.wording import short, size_of
 
 MAX_SECONDS = 120
 MAX_REDIRECTS = 20

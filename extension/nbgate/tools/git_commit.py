@@ -13,18 +13,18 @@ from pydantic import Field
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import GateError, ToolError
-from nbgate.core.words import Decision, Effect, Risk
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene, Stale
-from nbgate.tools.commit import committing
+from nbgate.tools.commit import commit
 from nbgate.tools.commit.git import Git
-from nbgate.tools.commit.preparing import Prepared, prepare
+from nbgate.tools.commit.messages import NOTHING
+from nbgate.tools.commit.prepare import Prepared, prepare
 from nbgate.tools.commit.selection import Selection, select
-from nbgate.tools.commit.wording import NOTHING
 from nbgate.tools.files.target import PathText
+from nbgate.tools.formatting import with_notes
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
-from nbgate.tools.wording import with_notes
 
 MAX_PATHS = 1_000
 
@@ -84,7 +84,7 @@ class _CommitPlan(Plan):
             # What planning found a moment ago will do, since the run looks again.
             selection, self._selection = self._selection or self._select(git), None
             git.confinement = replace(git.confinement, cwd=selection.top)
-            committing.check_ready(git, selection)
+            commit.check_ready(git, selection)
             # New objects go to the scratch folder, so that the repository stays as it is.
             (scratch / "objects" / "info").mkdir(parents=True)
             alternates = scratch / "objects" / "info" / "alternates"
@@ -112,17 +112,17 @@ class _CommitPlan(Plan):
             return _nothing(self._idle)
         with self._git(context.cancellation, writable=True) as (git, scratch):
             selection = self._select(git)
-            committing.check_ready(git, selection)
+            commit.check_ready(git, selection)
             made = prepare(git, selection, scratch, self._seen)
             if self._seen and self._seen.basis != made.basis:
                 raise Stale
             if not made.stat:
                 return _nothing(selection)
-            committing.commit(git, selection, self._message)
+            commit.commit(git, selection, self._message)
             # With the commit made, the index must follow it even if the call is cancelled.
             git = Git(self._scene, git.confinement, Cancellation())
-            notes = [*filter(None, [committing.catch_up(git, selection)]), *_notes(selection)]
-            tree, name = committing.last_commit(git)
+            notes = [*filter(None, [commit.catch_up(git, selection)]), *_notes(selection)]
+            tree, name = commit.last_commit(git)
             if not made.basis.endswith(tree):
                 notes.append("A hook changed what was committed. See `git show`.")
         text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])

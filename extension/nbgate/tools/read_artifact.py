@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import Field
 
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.core.text import ESCAPE
-from nbgate.core.words import Effect, Risk
 from nbgate.journal.artifacts import Artifacts
 from nbgate.texts.encodings import Binary, Encoding, printable
-from nbgate.texts.reading import TextReader
+from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 from nbgate.tools.function import whole_call
-from nbgate.tools.wording import ROOM, counted, size_of, with_notes
 
 _WIDTH = ROOM - 1
 _AGAIN = "Make the call that gave it again, if that is safe."

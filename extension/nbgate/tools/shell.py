@@ -8,25 +8,25 @@ from pathlib import Path
 from pydantic import Field
 
 from nbgate.core.action import ActionKind
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.words import Effect, Risk
 from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox, request
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.caller_resources import EVERY_CALLER
+from nbgate.tools.formatting import headline
 from nbgate.tools.network.proxy import Proxy, Service
 from nbgate.tools.programs import leftovers
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
-from nbgate.tools.programs.blocked import blocked, discarded
+from nbgate.tools.programs.blocked_hints import blocked, discarded
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.installs import find_installs
+from nbgate.tools.programs.missing_access import wanted
 from nbgate.tools.programs.pump import Ending, pump
-from nbgate.tools.programs.spares import Recipe, Spares
+from nbgate.tools.programs.sandbox_pool import Recipe, Spares
+from nbgate.tools.programs.staging import staging, viewing
 from nbgate.tools.programs.tracking import READ_ONLY
-from nbgate.tools.programs.viewing import staging, viewing
-from nbgate.tools.programs.wanted import wanted
-from nbgate.tools.residents import EVERY_CALLER
-from nbgate.tools.wording import headline
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
 _MAX_ARGUMENT = 100_000

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
-from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
+from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer, unknown
 
 _NO_STEP = re.compile(r"(?:[Mm]8|64)\[0")
 ARRAYS = ("numpy.array", "numpy.objects", "numpy.strings")

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
+from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer, unknown
 
 _EXTENSION = b"ARROW:extension:"
 

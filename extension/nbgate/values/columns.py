@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from nbgate.values.arrays import ARRAYS
-from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer
+from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer
 
 INDEXES = ("pandas.index", "pandas.range", "pandas.levels")
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from nbgate.values.coding import INSTALL, Node, Reader, Unmovable, Unreadable, Writer
+from nbgate.values.codec import INSTALL, Node, Reader, Unmovable, Unreadable, Writer
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nbgate.values import columns
-from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
+from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer, unknown
 from nbgate.values.columns import INDEXES, encode_column, read_column, read_numbers
 
 # pandas warns about a frame whose columns lie in more than 100 separate arrays.

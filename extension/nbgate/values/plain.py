@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
 
-from nbgate.values.coding import Decoders, Node, Reader, Unmovable, Writer, unknown
+from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer, unknown
 
 
 def encode(writer: Writer, value: object) -> Node:

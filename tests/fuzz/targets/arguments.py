@@ -5,8 +5,8 @@ from contextlib import nullcontext, suppress
 
 from nbgate.core import events, protocol
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.crowding import is_crowded
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.json_limits import is_crowded
 from nbgate.core.schema import check_arguments
 from nbgate.tools.builtins import builtin_tools
 from tests.fuzz.targets import JSON_WORDS, text_of

@@ -6,7 +6,7 @@ import tomllib
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
 
-from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
 from tests.fuzz.targets import nothing_logged
 from tests.policy.world import World, rule

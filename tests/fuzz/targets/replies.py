@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from nbgate.core import events, protocol
 from nbgate.core.exhibit import Table
-from nbgate.tools.python import telling
+from nbgate.tools.python import result_text
 from nbgate.tools.python.messages import Done, Garbled, Replies
 from tests.fuzz.targets import JSON_WORDS
 from tests.fuzz.targets.streams import stream_of
@@ -31,10 +31,10 @@ def check(data):
     stream = stream_of(data)
     replies = _read([stream])
     assert replies == _read(stream[n : n + 3] for n in range(0, len(stream), 3))
-    gallery = telling.Gallery(SimpleNamespace(show=_passes_on))
+    gallery = result_text.Gallery(SimpleNamespace(show=_passes_on))
     for reply in replies:
         if isinstance(reply, Done):
-            assert len(telling.variables(reply) or "") < 400
+            assert len(result_text.variables(reply) or "") < 400
         elif reply is not Garbled:
             gallery.show(reply)
     assert len(gallery.text().encode().decode()) < 17_000

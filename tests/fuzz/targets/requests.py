@@ -13,7 +13,7 @@ import pytest
 from nbgate.client.connection import Connection
 from nbgate.core import events, protocol
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
-from nbgate.gate.door import Door
+from nbgate.gate.transport.socket_server import Door
 from tests.fuzz.targets import JSON_WORDS, nothing_logged
 from tests.fuzz.targets.streams import framed
 from tests.support.doors import connect_to

@@ -18,7 +18,7 @@ import polars as pl
 import pyarrow as pa
 
 from nbgate.values import container, frames, plain
-from nbgate.values.coding import Unreadable
+from nbgate.values.codec import Unreadable
 
 _LENGTH = 8
 _VALUES = [

@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbgate.policy.confining import inotify
-from nbgate.policy.confining.memo import Memo
+from nbgate.policy.confining.bounds_cache import Memo
 from nbgate.policy.confining.search import Query, Search, Searches
 from nbgate.policy.rules.patterns import PathGlob
 from tests.policy.world import rule

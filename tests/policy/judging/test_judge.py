@@ -1,7 +1,7 @@
 import pytest
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.core.words import Risk
+from nbgate.core.enums import Risk
 from tests.policy.world import REPORT, WRITE, rule, spec_of
 
 FETCH, SQL = spec_of("fetch", Risk.L2), spec_of("sql", Risk.L0)

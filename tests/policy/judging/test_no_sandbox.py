@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from nbgate.core.words import Scope
+from nbgate.core.enums import Scope
 from tests.policy.world import rule, spec_of
 
 NONE = 'sandbox.backend = "none"\n'

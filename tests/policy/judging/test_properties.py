@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbgate.core.words import Mode
+from nbgate.core.enums import Mode
 from tests.policy.world import World, rule
 
 GLOBS = ["**", "data", "data/raw/**", "**/*.csv", "link/**", "json.py", "/**", "../**"]

@@ -1,8 +1,8 @@
 import pytest
 
+from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
 from nbgate.core.tool import ToolPolicy
-from nbgate.core.words import Mode
 from tests.policy.world import READ, REPORT, rule
 
 LOOSE = """\

@@ -1,7 +1,7 @@
 """Short ways to look at what `shell_actions` makes of a text."""
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.core.words import Risk
+from nbgate.core.enums import Risk
 from nbgate.policy.shell.commands import shell_actions
 
 

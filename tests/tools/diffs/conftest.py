@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tools.diffs.desk import Desk
+from tests.tools.diffs.diff_harness import Desk
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from nbgate.tools.diffs.inside.engine import Plain
 from nbgate.tools.diffs.inside.finding import Unsure
 from nbgate.tools.diffs.inside.source import Source
 from nbgate.tools.diffs.inside.tables import compare_tables
-from tests.tools.diffs.desk import PENGUINS
+from tests.tools.diffs.diff_harness import PENGUINS
 
 FRAME = pd.read_csv(io.StringIO(PENGUINS))
 SAME = "No value changed"

@@ -7,8 +7,8 @@ import pytest
 
 from nbgate.core.cancellation import Cancellation
 from nbgate.tools.diffs import outline, sandboxed, summaries
-from nbgate.tools.diffs.outlining import MAX_UNIFIED
-from tests.tools.diffs.desk import PENGUINS, facts, losses
+from nbgate.tools.diffs.outline import MAX_UNIFIED
+from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.tools.mcp.desk import Desk
+from tests.tools.mcp.mcp_harness import Desk
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from nbgate.core.events import Shown
-from nbgate.gate import doctor
+from nbgate.gate.admin import doctor
 from tests.support.site import eventually, running
-from tests.tools.mcp.desk import said, tool
+from tests.tools.mcp.mcp_harness import said, tool
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 SECRET = "a-very-secret-value"

@@ -6,10 +6,11 @@ import pytest
 from nbgate.core.errors import GateError
 from nbgate.core.protocol import Explain
 from nbgate.core.tool import ToolSpec
-from nbgate.gate import inquiry, remote
+from nbgate.gate.admin import explain
+from nbgate.gate.registry import mcp
 from nbgate.tools.mcp.specs import our_names
 from tests.support.site import eventually, running
-from tests.tools.mcp.desk import said, tool
+from tests.tools.mcp.mcp_harness import said, tool
 
 HINTED = (
     tool("look", readOnlyHint=True),
@@ -120,7 +121,7 @@ def test_only_a_servers_own_tools_start_it(desk):
     assert desk.tools(wanted="shell") == desk.tools(connect=False) == {}
     assert not running(str(desk.listed))
     query = Explain(caller=desk.caller, run_id="", tool="tickets__echo", arguments={})
-    assert inquiry.explain(desk.driver.gate.services, query).summary == "Call tickets__echo"
+    assert explain.explain(desk.driver.gate.services, query).summary == "Call tickets__echo"
     assert (desk.starts, desk.received("tools/call")) == (1, [])
 
 
@@ -140,10 +141,10 @@ def test_a_slow_or_broken_server_costs_only_its_own_tools(desk, monkeypatch):
     waiting = desk.start("mute__anything")
     assert desk.call().ok
     assert "no-such: not found" in desk.call("gone__anything").text
-    monkeypatch.setattr(remote, "LISTING_SECONDS", 0.5)
+    monkeypatch.setattr(mcp, "LISTING_SECONDS", 0.5)
     assert list(desk.tools()) == ["tickets__echo"]
     assert desk.troubles()[0] == "The MCP server mute is still starting."
-    monkeypatch.setattr(remote, "LISTING_SECONDS", 3600)
+    monkeypatch.setattr(mcp, "LISTING_SECONDS", 3600)
     assert list(desk.tools()) == ["tickets__echo"]
     assert "exited with code 127" in desk.troubles()[1]
     waiting.job.cancel("Enough.")

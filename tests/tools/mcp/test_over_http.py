@@ -5,7 +5,7 @@ import urllib.request
 import pytest
 
 from tests.support.site import eventually
-from tests.tools.mcp.desk import SDK, said
+from tests.tools.mcp.mcp_harness import SDK, said
 
 TOKEN = "a-token-of-the-tests"
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tests.tools.mcp.desk import PLAIN, said, tool
+from tests.tools.mcp.mcp_harness import PLAIN, said, tool
 
 SANDBOXED = f"sandbox = true\nread = '{PLAIN}'\n"
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from nbgate.core.call import Call, Caller
+from nbgate.core.enums import Decision
 from nbgate.core.governance import Governance
-from nbgate.core.words import Decision
 from nbgate.tools.base import Permission
-from nbgate.tools.network.lent import Lent
+from nbgate.tools.network.permissions import Lent
 from nbgate.tools.network.proxy import MAX_CONNECTIONS, Proxy
 from nbgate.tools.shell import Shell
 from tests.policy.world import rule

@@ -1,7 +1,7 @@
 import pytest
 
 from nbgate.policy.confining.bounds import Surveyor
-from nbgate.tools.python.seat import Seat
+from nbgate.tools.python.worker_slot import Seat
 from tests.support.site import eventually
 
 KEPT = "'x' in globals()"

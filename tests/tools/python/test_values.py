@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nbgate.core.call import Handover
-from nbgate.values.parcel import Parcel
+from nbgate.values.caller_side import Parcel
 
 
 def call(python, code, inputs=None, outputs=()):

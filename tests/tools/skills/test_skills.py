@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from nbgate.gate import inquiry
+from nbgate.gate.admin import explain
 from nbgate.tools.skills.manifest import Malformed, read_manifest
 
 TEXT = "---\nname: {name}\ndescription: Tidies größe columns.\n{more}---\n\nRun scripts/go.py.\n"
@@ -27,12 +27,12 @@ def skill(folder, more="", **files):
 
 
 def listed(driver):
-    infos = inquiry.tools(driver.gate.services, driver.caller())
+    infos = explain.tools(driver.gate.services, driver.caller())
     return {info.name: info for info in infos if info.source == "skill"}
 
 
 def troubles(driver):
-    return inquiry.troubles(driver.gate.services, driver.caller())
+    return explain.troubles(driver.gate.services, driver.caller())
 
 
 def manifest(data):

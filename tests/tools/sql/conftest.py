@@ -3,7 +3,7 @@ import sqlite3
 import duckdb
 import pytest
 
-from tests.tools.sql.desk import ORDERS, Desk
+from tests.tools.sql.sql_harness import ORDERS, Desk
 
 
 @pytest.fixture

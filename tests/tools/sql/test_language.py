@@ -1,8 +1,8 @@
 import pytest
 
 from nbgate.core.errors import ToolError
-from nbgate.tools.sql.language.counting import count_of
 from nbgate.tools.sql.language.files import files_in
+from nbgate.tools.sql.language.row_count import count_of
 from nbgate.tools.sql.language.statements import statements
 
 

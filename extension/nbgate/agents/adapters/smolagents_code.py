@@ -8,12 +8,12 @@ from smolagents import PythonExecutor
 from smolagents.local_python_executor import CodeOutput
 
 from nbgate import _api
-from nbgate.agents.briefing import Brief, Given, values_in
 from nbgate.agents.calls import agent_name
 from nbgate.agents.guards import Unguardable
-from nbgate.agents.stopping import unless_stopped
+from nbgate.agents.stop_agent import unless_stopped
+from nbgate.agents.worker_context import Brief, Given, values_in
 from nbgate.client import exchange
-from nbgate.client.order import Order
+from nbgate.client.call_request import Order
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.model import JsonObject

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from nbgate.agents.briefing import Given
+from nbgate.agents.worker_context import Given
 from nbgate.core.chat import TurnKey
 from nbgate.core.model import JsonObject
 

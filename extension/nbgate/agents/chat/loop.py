@@ -12,7 +12,7 @@ from nbgate.agents.chat import prompt
 from nbgate.agents.chat.conversation import Conversation
 from nbgate.agents.chat.variables import BEHIND, Variables
 from nbgate.agents.providers import CHAT
-from nbgate.agents.stopping import spent_budget
+from nbgate.agents.stop_agent import spent_budget
 from nbgate.client.batch import Batch, orders_of
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface

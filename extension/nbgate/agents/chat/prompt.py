@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from nbgate.agents.briefing import Given
+from nbgate.agents.worker_context import Given
 from nbgate.core.text import one_line
 
 _MAX_COLUMNS = 200

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nbgate.agents.briefing import ACCESS, Brief, values_in
 from nbgate.agents.chat.conversation import Conversation, Owed
+from nbgate.agents.worker_context import ACCESS, Brief, values_in
 from nbgate.client.link import link
 from nbgate.core.call import Caller
 from nbgate.core.chat import KeepVariables, RecallVariables
 from nbgate.core.errors import GateError
+from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.model import JsonObject
-from nbgate.core.remarks import VARIABLES_GONE
 from nbgate.core.result import Result
 from nbgate.core.run import NO_VARIABLES, Replay, RunSettings
 from nbgate.core.text import one_line

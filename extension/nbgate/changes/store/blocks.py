@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nbgate.changes import disk
+from nbgate.changes.files import disk
 from nbgate.changes.store import layout, recipes, space
 
 MAX_BLOCK = 2**18

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
-from nbgate.changes import marks
-from nbgate.changes.applying import APPLIED
-from nbgate.changes.draft import WRITTEN, Draft
+from nbgate.changes.apply.transaction import APPLIED
+from nbgate.changes.change_set import WRITTEN, Draft
 from nbgate.changes.entries import Entry, Form
-from nbgate.changes.store import layout
+from nbgate.changes.store import layout, undo_marks
 from nbgate.changes.store.usage import Budget, Usage
 
 
@@ -57,7 +56,7 @@ def _loaded(draft: Draft) -> Draft:
 
 def _worth(call: Usage, draft: Draft) -> Worth:
     """A call is undone whole or not at all, so its most valuable file decides."""
-    if marks.is_undone(call.home):
+    if undo_marks.is_undone(call.home):
         return Worth.UNDONE
     if any(e.loses_content and not (e.after and e.after.form is Form.FILE) for e in draft.made):
         return Worth.DELETED

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from itertools import islice
 
-from nbgate.changes.contents import Contents
 from nbgate.changes.entries import Entry
-from nbgate.changes.looking import reading
+from nbgate.changes.files.nofollow import reading
 from nbgate.changes.store import layout
+from nbgate.changes.store.contents import Contents
 
 _MAX_FILES = 64
 _SAMPLES = 8

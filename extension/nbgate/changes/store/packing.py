@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nbgate.changes import disk
+from nbgate.changes.files import disk
 from nbgate.changes.store import blocks, layout, recipes, space, sparse
 from nbgate.changes.store.recipes import Part
 

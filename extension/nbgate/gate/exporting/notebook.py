@@ -9,11 +9,11 @@ from nbgate.core.protocol import ExportRun
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line, shortened
 from nbgate.core.timeline import Cell, Export
-from nbgate.gate.exporting.choosing import Chosen, Part, choose
+from nbgate.gate.admin.timeline import find_run
+from nbgate.gate.exporting.call_cells import Step
 from nbgate.gate.exporting.quoting import block, call
-from nbgate.gate.exporting.steps import Step
+from nbgate.gate.exporting.selection import Chosen, Part, choose
 from nbgate.gate.services import Services
-from nbgate.gate.timeline import find_run
 from nbgate.policy.paths import within
 
 _LEFT_OUT = {

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from nbgate.core.action import ActionKind, SqlClass
 from nbgate.core.call import Call, Route, new_id
+from nbgate.core.enums import Decision
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.protocol import OpenBatch
 from nbgate.core.run import BatchPlan, Group
-from nbgate.core.words import Decision
-from nbgate.gate.case import Case, hear
-from nbgate.gate.entry import digest_of
-from nbgate.gate.runs.live import Batch, LiveRun
+from nbgate.gate.call.call_state import digest_of
+from nbgate.gate.call.evaluate import Case, hear
+from nbgate.gate.runs.run_state import Batch, LiveRun
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 

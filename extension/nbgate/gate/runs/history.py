@@ -9,16 +9,16 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from nbgate.changes.change_store import Shelf
 from nbgate.changes.entries import Entry
-from nbgate.changes.looking import is_still, look
-from nbgate.changes.shelf import Shelf
+from nbgate.changes.files.nofollow import is_still, look
+from nbgate.core.enums import Decider, Effect
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Line, Record
 from nbgate.core.result import NO_OUTPUT
-from nbgate.core.words import Decider, Effect
 from nbgate.journal.calls import Calls
-from nbgate.tools.files.listing import EMPTY_FOLDER
+from nbgate.tools.files.list_files import EMPTY_FOLDER
 
 Slot = tuple[str, int]
 

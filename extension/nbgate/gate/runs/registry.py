@@ -10,8 +10,8 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line
 from nbgate.gate.runs.history import History
-from nbgate.gate.runs.live import LiveRun
-from nbgate.gate.scrub import Scrubber
+from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.secret_masking import Scrubber
 from nbgate.journal.runs import Lease
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.types.json import set_json_dumps, set_json_loads
 
-from nbgate.journal.text import JsonText, json_text
+from nbgate.journal.column_types import JsonText, json_text
 
 _MARK, _NUL = "\ufdd0", "\ufdd0\ufdd1"
 _PAIR = re.compile("\ufdd0[\ufdd0\ufdd1]")

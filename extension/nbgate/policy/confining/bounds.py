@@ -9,12 +9,12 @@ from pathlib import Path
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.compiled import Compiled
-from nbgate.policy.confining.barred import Barred, BarredNames
+from nbgate.policy.confining.bounds_cache import Seen
+from nbgate.policy.confining.forbidden_names import Barred, BarredNames
 from nbgate.policy.confining.guarded import GuardedPaths
-from nbgate.policy.confining.memo import Seen
-from nbgate.policy.confining.reach import Reach
 from nbgate.policy.confining.roots import Roots
 from nbgate.policy.confining.search import Search
+from nbgate.policy.confining.visibility import Reach
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, links_on_the_way, within
 from nbgate.policy.rules.index import PathNames

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbgate.core.action import Action, ActionKind
+from nbgate.core.enums import Decider, Decision, Mode, Risk, Scope
 from nbgate.core.governance import Grant, Permit
 from nbgate.core.verdict import Finding, RuleRef, Verdict
-from nbgate.core.words import Decider, Decision, Mode, Risk, Scope
 from nbgate.policy.hosts import is_private
-from nbgate.policy.judging import wording
+from nbgate.policy.judging import messages
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import Risks
 from nbgate.policy.layers.limits import DEFAULTS, Limits
+from nbgate.policy.locations import is_marked
 from nbgate.policy.paths import within
-from nbgate.policy.places import is_marked
 from nbgate.policy.rules.index import Match, PathNames
 
 _STRICTNESS = {decision: decision.rank for decision in Decision}
@@ -68,7 +68,7 @@ class Judge:
     def _judge(self, action: Action) -> tuple[Finding, _Ruling]:
         names = self.matcher.names(action)
         risks = self.matcher.edit.apply(action.risk, is_path=names is not None)
-        label = wording.label(action, self.matcher.workspace.display)
+        label = messages.label(action, self.matcher.workspace.display)
         case = _Case(action, label, names, risks, self.matcher.matches(action, names, risks))
         ruling = self._denial(case) or self._question(case) or self._default(case)
         if ruling.decision is Decision.ASK and not self.approvable:
@@ -91,14 +91,14 @@ class Judge:
             return _Ruling(Decision.DENY, self.refusal)
         action, protects = case.action, self.matcher.workspace.protects
         if case.names and (why := protects(action.kind, case.names, by_name=not action.fresh)):
-            return _Ruling(Decision.DENY, wording.by_protection(case.label, why))
+            return _Ruling(Decision.DENY, messages.by_protection(case.label, why))
         if ruling := _by_sure_rule(case, Decision.DENY):
             return ruling
         if DEFAULTS[self.mode][case.risks.readonly] is Decision.DENY:
             return self._by_mode(case, Decision.DENY, case.risks.readonly)
         is_inward = action.kind is ActionKind.HOST and is_private(action.subject)
         if is_inward and self.matcher.naming(action) is None:
-            return _Ruling(Decision.DENY, wording.by_address(case.label))
+            return _Ruling(Decision.DENY, messages.by_address(case.label))
         return None
 
     def _question(self, case: _Case) -> _Ruling | None:
@@ -107,10 +107,10 @@ class Judge:
         for match in case.matches:
             if not match.sure:
                 ref = match.placed.rule.ref
-                return _Ruling(Decision.ASK, wording.by_doubt(ref, case.label, case.action), ref)
+                return _Ruling(Decision.ASK, messages.by_doubt(ref, case.label, case.action), ref)
         # A host comes up while the program runs, when a person has let it start already.
         if self.unconfined and case.action.kind is not ActionKind.HOST:
-            return _Ruling(Decision.ASK, wording.by_no_sandbox(case.label))
+            return _Ruling(Decision.ASK, messages.by_no_sandbox(case.label))
         return None
 
     def _default(self, case: _Case) -> _Ruling:
@@ -118,14 +118,14 @@ class Judge:
         risk = case.risks.edited
         if case.action.kind is ActionKind.CREDENTIALS:
             return self._unless_granted(
-                case, _Ruling(Decision.ASK, wording.by_lending(case.action))
+                case, _Ruling(Decision.ASK, messages.by_lending(case.action))
             )
         if self.matcher.is_lent(case.action):
-            return _Ruling(Decision.ALLOW, wording.by_profile(case.action), decider=Decider.GRANT)
+            return _Ruling(Decision.ALLOW, messages.by_profile(case.action), decider=Decider.GRANT)
         for match in case.matches:
             if self._lifts(match, case):
                 ref = match.placed.rule.ref
-                return _Ruling(Decision.ALLOW, wording.by_rule(ref, case.label), ref)
+                return _Ruling(Decision.ALLOW, messages.by_rule(ref, case.label), ref)
         ruling = self._by_mode(case, DEFAULTS[self.mode][risk], risk)
         return ruling if ruling.decision is Decision.ALLOW else self._unless_granted(case, ruling)
 
@@ -134,11 +134,11 @@ class Judge:
             return ruling
         permit = self._permit(case.action)
         if any(self._holds(grant, permit) for grant in self.grants):
-            return _Ruling(Decision.ALLOW, wording.by_grant(case.label), decider=Decider.GRANT)
+            return _Ruling(Decision.ALLOW, messages.by_grant(case.label), decider=Decider.GRANT)
         return ruling._replace(permit=permit)
 
     def _by_mode(self, case: _Case, decision: Decision, risk: Risk) -> _Ruling:
-        reason = wording.by_mode(self.mode, decision, case.label, risk, case.action)
+        reason = messages.by_mode(self.mode, decision, case.label, risk, case.action)
         return _Ruling(decision, reason, reviewable=self._is_reviewable(case))
 
     def _is_reviewable(self, case: _Case) -> bool:
@@ -176,7 +176,7 @@ class Judge:
         elif action.kind is ActionKind.CREDENTIALS:
             # Whatever scope the grant is given, it fits no other run and no wider profile.
             subject = f"{subject} ({action.note}) in {self.matcher.call.run_id}"
-        label = wording.extent(action, self.matcher.workspace.display)
+        label = messages.extent(action, self.matcher.workspace.display)
         return Permit(kind=action.kind, subject=subject, label=label)
 
     def _holds(self, grant: Grant, permit: Permit) -> bool:
@@ -200,7 +200,7 @@ def _by_sure_rule(case: _Case, decision: Decision) -> _Ruling | None:
     for match in case.matches:
         if match.sure and match.placed.rule.decision is decision:
             ref = match.placed.rule.ref
-            return _Ruling(decision, wording.by_rule(ref, case.label), ref)
+            return _Ruling(decision, messages.by_rule(ref, case.label), ref)
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call
-from nbgate.core.words import Decision, Risk
+from nbgate.core.enums import Decision, Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.judging.risks import RiskEdit, Risks
 from nbgate.policy.rules.index import Match, PathNames

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from nbgate.core.enums import Risk
 from nbgate.core.tool import Source, ToolSpec
-from nbgate.core.words import Risk
 from nbgate.policy.layers.limits import Limits
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from nbgate.core.action import SqlClass
-from nbgate.core.words import Decision, Mode, Risk
+from nbgate.core.enums import Decision, Mode, Risk
 from nbgate.policy.language.fields import MAX_TEXT, Lower, Many, Table, Text, Upper
 from nbgate.policy.language.settings import OperatorSettings, Settings
 

@@ -12,9 +12,9 @@ from pydantic import (
     model_validator,
 )
 
+from nbgate.core.enums import Effect, Mode, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.tool import ToolPolicy
-from nbgate.core.words import Effect, Mode, Risk
 from nbgate.policy.language.fields import (
     Count,
     Lower,

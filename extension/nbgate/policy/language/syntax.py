@@ -5,8 +5,8 @@ import re
 import tomllib
 
 from nbgate.core.model import JsonObject
+from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.language.lines import Lines
-from nbgate.policy.language.mistakes import BrokenFile
 
 MAX_BYTES = 16 * 2**20
 MAX_KEY_PARTS = 64

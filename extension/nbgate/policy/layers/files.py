@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nbgate.policy.language.mistakes import BrokenFile
+from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.language.syntax import MAX_BYTES
 from nbgate.policy.language.variables import VARIABLE
 from nbgate.policy.layers.layer import Layer, parse_layer

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from nbgate.core.model import JsonObject
 from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import Document, Key
+from nbgate.policy.language.errors import BrokenFile, Mistake, at, check_lock, first_mistake
 from nbgate.policy.language.lines import Lines
-from nbgate.policy.language.mistakes import BrokenFile, Mistake, at, check_lock, first_mistake
 from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.syntax import read_toml
 from nbgate.policy.language.variables import expand

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nbgate.core.words import Decision, Mode, Risk
+from nbgate.core.enums import Decision, Mode, Risk
 from nbgate.policy.layers.layer import Layer
 
 _ALLOW, _ASK, _DENY = Decision.ALLOW, Decision.ASK, Decision.DENY

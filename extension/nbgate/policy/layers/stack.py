@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from nbgate.core.words import Mode, Risk
+from nbgate.core.enums import Mode, Risk
 from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.variables import VARIABLE, names_in
 from nbgate.policy.layers.layer import Layer, preset

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.core.words import Decision, Risk
+from nbgate.core.enums import Decision, Risk
 from nbgate.policy.hosts import canonical_host
-from nbgate.policy.language.mistakes import Mistake, at
+from nbgate.policy.language.errors import Mistake, at
 from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import joined, normal
 from nbgate.policy.rules.index import PathNames, RuleIndex

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from nbgate.core.call import Call
+from nbgate.core.enums import Decision
 from nbgate.core.verdict import RuleRef
-from nbgate.core.words import Decision
 from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import RuleTable
-from nbgate.policy.language.mistakes import at
+from nbgate.policy.language.errors import at
 from nbgate.policy.rules.patterns import Names, PathGlob
 from nbgate.policy.rules.prefixes import Prefix
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 
 from nbgate.core.action import Action, ActionKind
+from nbgate.core.enums import Risk
 from nbgate.core.errors import GateError
-from nbgate.core.words import Risk
 from nbgate.policy.shell.folders import START, Flow, Folders, after
 from nbgate.policy.shell.hazards import assignment_hazard, command_hazard
 from nbgate.policy.shell.simple import Redirect, Simple

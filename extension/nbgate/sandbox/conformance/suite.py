@@ -3,8 +3,8 @@
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Sandbox
-from nbgate.sandbox.conformance import trials
-from nbgate.sandbox.conformance.stage import Findings, probe
+from nbgate.sandbox.conformance import limit_checks
+from nbgate.sandbox.conformance.canaries import Findings, probe
 
 _BARRIERS = {
     "reads": ("reads", "Files outside cannot be read."),
@@ -20,10 +20,18 @@ _BARRIERS = {
     "server": ("Jupyter server", "Its port and its token are out of reach."),
 }
 _LIMITS = (
-    ("time limit", "Stopping a call ends detached processes too.", trials.stops_every_process),
-    ("memory limit", "A program past `memory_mb` is stopped.", trials.limits_memory),
-    ("process limit", "A program with too many processes is stopped.", trials.limits_processes),
-    ("file size limit", "A file cannot grow without end.", trials.limits_file_size),
+    (
+        "time limit",
+        "Stopping a call ends detached processes too.",
+        limit_checks.stops_every_process,
+    ),
+    ("memory limit", "A program past `memory_mb` is stopped.", limit_checks.limits_memory),
+    (
+        "process limit",
+        "A program with too many processes is stopped.",
+        limit_checks.limits_processes,
+    ),
+    ("file size limit", "A file cannot grow without end.", limit_checks.limits_file_size),
 )
 
 

@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from . import linux, wire
 from .layer import Layer
-from .questions import Questions
 from .scratch import Scratch
+from .write_requests import Questions
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 

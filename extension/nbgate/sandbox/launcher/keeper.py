@@ -8,9 +8,10 @@ import socket
 import time
 from collections.abc import Callable
 
-from . import leftovers, limits, linux, seatbelt, tree, wire
+from . import leftovers, limits, linux, process_tree, wire
+from .backends import seatbelt
 from .job import Job, StartFailed
-from .resting import Resting
+from .suspend import Resting
 
 _MEASURE_SECONDS = 0.1
 _LEFTOVER_POLL_SECONDS = 0.005
@@ -28,7 +29,7 @@ _BACKENDS: dict[str, Callable[[Job], None]] = {
     "seatbelt": seatbelt.start,
 }
 if linux.is_supported():
-    from . import bubblewrap, landlock
+    from .backends import bubblewrap, landlock
 
     _BACKENDS |= {"bubblewrap": bubblewrap.start, "landlock": landlock.start}
 
@@ -71,7 +72,7 @@ class Keeper:
                 if job.child:
                     with contextlib.suppress(OSError):
                         os.killpg(job.child, signal.SIGKILL)
-                tree.kill_all()
+                process_tree.kill_all()
         os.close(job.fds[1])
         code = _KILLED if self._exit_code is None else self._exit_code
         wire.send(self._gate, wire.Exit(code, killed=killed).encode())

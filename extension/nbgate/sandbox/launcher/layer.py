@@ -1,7 +1,7 @@
 """The keeper's handles on the folders beneath one view, and its log of what the program does.
 
 An overlay keeps only the resulting files. The log, `operations.jsonl`, tells the gate which of them
-were renamed, linked or merely opened. `nbgate.changes.operations` reads it.
+were renamed, linked or merely opened. `nbgate.changes.capture.operations` reads it.
 """
 
 import contextlib

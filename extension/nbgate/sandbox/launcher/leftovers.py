@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable
 
-from . import tree
+from . import process_tree
 from .wire import Leftover
 
 _STATE, _THREADS = 0, 17
@@ -17,7 +17,7 @@ def running(helpers: Collection[int]) -> list[int]:
     # stays as a zombie, so none is running once two walks find the same dead processes.
     earlier = None
     while True:
-        found = [pid for pid in tree.descendants() if pid not in helpers]
+        found = [pid for pid in process_tree.descendants() if pid not in helpers]
         if (alive := list(filter(_is_alive, found))) or found == earlier:
             return alive
         earlier = found
@@ -25,19 +25,19 @@ def running(helpers: Collection[int]) -> list[int]:
 
 def describe(pids: Iterable[int]) -> list[Leftover]:
     """Any that has ended meanwhile is left out."""
-    names = ((pid, tree.read(f"/proc/{pid}/comm").strip()) for pid in pids)
+    names = ((pid, process_tree.read(f"/proc/{pid}/comm").strip()) for pid in pids)
     return [_leftover(pid, name) for pid, name in names if _is_alive(pid)]
 
 
 def _is_alive(pid: int) -> bool:
     """A process whose main thread has exited shows as a zombie while its other threads run."""
-    fields = tree.status(pid)
+    fields = process_tree.status(pid)
     return bool(fields) and (fields[_STATE] not in _DEAD or int(fields[_THREADS]) > 1)
 
 
 def _leftover(pid: int, name: bytes) -> Leftover:
     """No argument is cut in two, since half of a secret would not be recognised and masked."""
-    arguments = tree.read(f"/proc/{pid}/cmdline").rstrip(b"\0").split(b"\0")
+    arguments = process_tree.read(f"/proc/{pid}/cmdline").rstrip(b"\0").split(b"\0")
     if arguments[0].startswith(b"/"):
         arguments[0] = os.path.basename(arguments[0])
     kept, room = [], _MAX_ARGV_BYTES

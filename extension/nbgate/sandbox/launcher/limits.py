@@ -9,7 +9,7 @@ import contextlib
 import os
 import resource
 
-from . import tree
+from . import process_tree
 from .wire import Request
 
 _MB = 1024 * 1024
@@ -21,14 +21,16 @@ def impose(request: Request) -> None:
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_FSIZE, request.max_file_mb * _MB)
     # This slows a fork bomb enough for the next measurement to catch it.
-    if load := tree.read("/proc/loadavg").split():
+    if load := process_tree.read("/proc/loadavg").split():
         running = int(load[3].partition(b"/")[2])
         _lower(resource.RLIMIT_NPROC, running + request.max_processes + 4096)
 
 
 def exceeded(request: Request) -> str | None:
     """Which limit the tree is over, as a sentence for its output."""
-    found = {pid: fields for pid in tree.descendants() if (fields := tree.status(pid))}
+    found = {
+        pid: fields for pid in process_tree.descendants() if (fields := process_tree.status(pid))
+    }
     if sum(int(fields[_THREADS]) for fields in found.values()) > request.max_processes:
         return f"it ran more than {request.max_processes} processes and threads at once."
     if request.memory_mb is None:
@@ -49,7 +51,7 @@ def _memory(pid: int) -> int:
         ("smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")),
         ("status", (b"RssAnon:", b"RssShmem:")),
     ):
-        lines = tree.read(f"/proc/{pid}/{file}").splitlines()
+        lines = process_tree.read(f"/proc/{pid}/{file}").splitlines()
         if sizes := [int(line.split()[1]) for line in lines if line.startswith(names)]:
             return sum(sizes) * 1024
     return 0

@@ -8,7 +8,7 @@ import socket
 import sys
 from collections.abc import Callable
 
-from . import keeper, linux, tree, wire
+from . import keeper, linux, process_tree, wire
 
 
 def serve() -> None:
@@ -47,7 +47,7 @@ class _Server:
             os.kill(pid, signal.SIGTERM)
         for pid in self._keepers:
             os.waitpid(pid, 0)
-        tree.kill_all()
+        process_tree.kill_all()
 
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
@@ -68,7 +68,7 @@ class _Server:
                 self._keepers.discard(ended[0])
                 if ended[1]:
                     # A keeper that was killed has left its tree to this process.
-                    tree.kill(tree.descendants(spared=self._keepers))
+                    process_tree.kill(process_tree.descendants(spared=self._keepers))
 
 
 def _exit_after(work: Callable[[], None]) -> None:

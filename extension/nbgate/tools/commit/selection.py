@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbgate.core.errors import ToolError
 from nbgate.tools.commit.git import Git, said
-from nbgate.tools.wording import short
+from nbgate.tools.formatting import short
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.text import reveal
-from nbgate.tools.wording import short
+from nbgate.tools.formatting import short
 
 _TABLES = (".csv", ".tsv", ".tab", ".psv")
 _READERS = {

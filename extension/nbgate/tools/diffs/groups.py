@@ -10,7 +10,7 @@ from nbgate.core.diff import Fact, Fate, Section, Tone
 from nbgate.texts.alignment import shared_start
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
-from nbgate.tools.wording import counted, size_of
+from nbgate.tools.formatting import counted, size_of
 
 MAX_GROUPS = 10
 """For each fate."""

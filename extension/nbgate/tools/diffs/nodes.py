@@ -7,7 +7,7 @@ from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.core.diff import Fact, Tone
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
-from nbgate.tools.wording import counted, size_of
+from nbgate.tools.formatting import counted, size_of
 
 
 def node_facts(item: Item) -> Iterator[Fact]:

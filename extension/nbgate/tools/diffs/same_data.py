@@ -2,7 +2,7 @@
 
 import os
 
-from nbgate.changes.databases import logs_with_data
+from nbgate.changes.files.databases import logs_with_data
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.tools.base import Scene

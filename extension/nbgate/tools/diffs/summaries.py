@@ -18,7 +18,7 @@ from nbgate.tools.base import Scene
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
 from nbgate.tools.diffs.nodes import node_facts, size_fact
-from nbgate.tools.diffs.outlining import MAX_UNIFIED, ordered
+from nbgate.tools.diffs.outline import MAX_UNIFIED, ordered
 from nbgate.tools.diffs.sandboxed import run_worker
 
 MAX_THUMBNAILS = 3_000_000

@@ -5,16 +5,16 @@ from itertools import islice
 
 from pydantic import Field
 
+from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import ToolError
-from nbgate.core.words import Decision, Effect, Risk
 from nbgate.texts.encodings import Binary
-from nbgate.texts.splicing import TextFile, Unspliceable
+from nbgate.texts.splice import TextFile, Unspliceable
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
 from nbgate.tools.files import notebooks
-from nbgate.tools.files.matching import Haystack
 from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
-from nbgate.tools.wording import counted, size_of
+from nbgate.tools.files.text_match import Haystack
+from nbgate.tools.formatting import counted, size_of
 
 MAX_REPLACEMENTS = 1_000_000
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from nbgate.changes.opening import open_file
+from nbgate.changes.files.safe_open import open_file
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.words import Effect, Risk
 from nbgate.texts.encodings import Binary, Encoding, printable
-from nbgate.texts.reading import TextReader
+from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.target import PathText, Target
-from nbgate.tools.wording import ROOM, counted, size_of, with_notes
+from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 
 # Past this size, counting the lines would cost more than reading the window.
 _MAX_COUNTED_BYTES = 16 * 2**20

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node, Way
-from nbgate.changes.looking import hashed, is_still, look, node_of
-from nbgate.changes.opening import open_in, opened_folder
+from nbgate.changes.files.nofollow import hashed, is_still, look, node_of
+from nbgate.changes.files.safe_open import open_in, opened_folder
 from nbgate.core.action import Action
+from nbgate.core.enums import Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.verdict import Verdict
-from nbgate.core.words import Risk
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Stale
-from nbgate.tools.changing import irreversible, through_links
+from nbgate.tools.change_actions import irreversible, through_links
 from nbgate.tools.files.target import Target
-from nbgate.tools.wording import short
+from nbgate.tools.formatting import short
 
 MAX_BYTES = 128 * 2**20
 """The largest file that is held in memory to be edited or compared."""

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from nbgate.changes.opening import open_file
+from nbgate.changes.files.safe_open import open_file
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
-from nbgate.core.words import Effect, Risk
 from nbgate.texts.encodings import Binary, printable
-from nbgate.texts.reading import TextReader
+from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.patterns import MAX_LENGTH, regex_finder
 from nbgate.tools.files.target import Target
 from nbgate.tools.files.walk import MAX_SECONDS, OutOfTime, Walk
-from nbgate.tools.wording import ROOM, counted, short, with_notes
+from nbgate.tools.formatting import ROOM, counted, short, with_notes
 
 MAX_MATCHES = 500
 

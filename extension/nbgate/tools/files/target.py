@@ -10,12 +10,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nbgate.changes.opening import LinkInTheWay, NotAFile, listable, opened_folder
+from nbgate.changes.files.safe_open import LinkInTheWay, NotAFile, listable, opened_folder
 from nbgate.core.action import Action
 from nbgate.core.errors import ToolError
 from nbgate.policy.paths import resolve as resolve_links
 from nbgate.tools.base import Scene, Stale
-from nbgate.tools.wording import short
+from nbgate.tools.formatting import short
 
 PathText = Annotated[str, Field(min_length=1, max_length=4096)]
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.changes.opening import listable, opened_folder
+from nbgate.changes.files.safe_open import listable, opened_folder
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.tools.files.target import Target
-from nbgate.tools.wording import backslashed, counted
+from nbgate.tools.formatting import backslashed, counted
 
 MAX_SECONDS = 60
 

@@ -2,15 +2,15 @@
 
 from pydantic import field_validator
 
-from nbgate.core.words import Decision, Effect, Risk
+from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.texts.encodings import Binary, Encoding
-from nbgate.texts.reading import line_ends
-from nbgate.texts.splicing import TextFile
+from nbgate.texts.reader import line_ends
+from nbgate.texts.splice import TextFile
 from nbgate.tools.base import Arguments, Builtin, Plan, Scene
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
-from nbgate.tools.wording import size_of
+from nbgate.tools.formatting import size_of
 
 _LINE_END_NAMES = {"\r\n": "CRLF", "\r": "CR"}
 

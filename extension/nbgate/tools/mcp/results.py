@@ -5,13 +5,13 @@ import json
 import mimetypes
 import re
 
+from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import MAX_IMAGE_BYTES, Picture
 from nbgate.core.model import JsonObject
 from nbgate.core.text import plain
-from nbgate.core.words import Stream
 from nbgate.tools.base import Context, Outcome
-from nbgate.tools.wording import short, size_of
+from nbgate.tools.formatting import short, size_of
 
 _SHORT_ERROR = 2_000
 _MIME = re.compile(r"[\w.+-]{1,64}/[\w.+-]{1,128}", re.ASCII)

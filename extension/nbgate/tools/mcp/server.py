@@ -9,11 +9,11 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.model import JsonObject
 from nbgate.policy.language.settings import McpSettings
 from nbgate.tools.base import Scene
+from nbgate.tools.mcp.cancellable_wait import cancelled, settled
 from nbgate.tools.mcp.connection import Connection, Listing
 from nbgate.tools.mcp.failures import Failure, NotSent
 from nbgate.tools.mcp.launch import cage_of, launch_of
 from nbgate.tools.mcp.specs import Offer, offer_of
-from nbgate.tools.mcp.waiting import cancelled, settled
 
 _FOLLOWING_SECONDS = 2
 

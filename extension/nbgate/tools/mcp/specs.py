@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import compile_schema, json_types
 from nbgate.core.text import one_line
 from nbgate.core.tool import Source, ToolSpec
-from nbgate.core.words import Effect, Risk
 from nbgate.policy.language.settings import McpSettings
 
 SEPARATOR = "__"

@@ -11,13 +11,13 @@ from nbgate.core.schema import check_arguments
 from nbgate.core.tool import ToolSpec
 from nbgate.tools.base import Context, Outcome, Plan, Scene, Stale
 from nbgate.tools.function import whole_call
+from nbgate.tools.mcp.cancellable_wait import check_cancelled, settled
 from nbgate.tools.mcp.connection import Connection
 from nbgate.tools.mcp.failures import CutOff, Failure, NotSent
 from nbgate.tools.mcp.launch import host_of
 from nbgate.tools.mcp.results import outcome_of
 from nbgate.tools.mcp.server import Server
-from nbgate.tools.mcp.waiting import check_cancelled, settled
-from nbgate.tools.network.lent import Lent
+from nbgate.tools.network.permissions import Lent
 
 _TICK = 0.1
 _UNSURE = "The call may have taken effect, and was not sent again. Check before you repeat it."

@@ -5,11 +5,11 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from nbgate.core.words import Decision, Mode
+from nbgate.core.enums import Decision, Mode
 from nbgate.policy.hosts import canonical_host, is_private
 from nbgate.tools.base import Context
 from nbgate.tools.network.destination import Destination, Refused, Unreachable
-from nbgate.tools.network.lent import Lent
+from nbgate.tools.network.permissions import Lent
 from nbgate.tools.network.upstream import Upstream, tls_context, upstream_for
 
 CONNECT_SECONDS = 30

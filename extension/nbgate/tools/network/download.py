@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, IncompleteRead
 
 from nbgate.core.errors import ToolError
+from nbgate.tools.formatting import short
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.network.upstream import tls_context
 from nbgate.tools.network.url import Url
-from nbgate.tools.wording import short
 
 MAX_BYTES = 16 * 2**20
 

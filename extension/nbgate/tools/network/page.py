@@ -6,7 +6,7 @@ import re
 from urllib.parse import urljoin
 
 from nbgate.texts.encodings import HEAD_BYTES, declared_encoding, printable
-from nbgate.texts.reading import TextReader
+from nbgate.texts.reader import TextReader
 from nbgate.tools.network.download import Download
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")

@@ -9,7 +9,7 @@ from nbgate.tools.base import Context
 from nbgate.tools.network.destination import Destination
 from nbgate.tools.network.dialer import Dialer, Line
 from nbgate.tools.network.exchange import Exchange
-from nbgate.tools.network.lent import Lent
+from nbgate.tools.network.permissions import Lent
 
 MAX_CONNECTIONS = 256
 MAX_REFUSALS = 8

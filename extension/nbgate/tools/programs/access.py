@@ -7,19 +7,19 @@ from pathlib import Path
 
 from pydantic import Field
 
-from nbgate.changes.opening import LinkInTheWay, opened_folder
+from nbgate.changes.files.safe_open import LinkInTheWay, opened_folder
 from nbgate.core.action import Action, ActionKind
+from nbgate.core.enums import Risk
 from nbgate.core.errors import ToolError
-from nbgate.core.words import Risk
 from nbgate.policy.paths import lineage, resolve
 from nbgate.sandbox import Bar, Confinement
 from nbgate.tools.base import Arguments, Scene, Stale
 from nbgate.tools.files.target import PathText
-from nbgate.tools.network.lent import Lent
+from nbgate.tools.formatting import short
+from nbgate.tools.network.permissions import Lent
 from nbgate.tools.programs.environment import environment, find_program
 from nbgate.tools.programs.settings import Settings, user_settings
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
-from nbgate.tools.wording import short
 
 MAX_SECONDS = 30 * 24 * 3600
 MAX_PATHS = 200

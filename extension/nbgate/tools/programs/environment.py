@@ -13,7 +13,7 @@ from pathlib import Path
 from nbgate.core.call import Interpreter
 from nbgate.policy.paths import resolve, within
 from nbgate.tools.base import Scene
-from nbgate.tools.programs.identity import git_identity
+from nbgate.tools.programs.git_identity import git_identity
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 

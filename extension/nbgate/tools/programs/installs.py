@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Interpreter
-from nbgate.core.words import Risk
-from nbgate.tools.wording import short
+from nbgate.core.enums import Risk
+from nbgate.tools.formatting import short
 
 _PIP = re.compile(r"pip[\d.]*")
 _PYTHON = re.compile(r"python[\d.]*")

@@ -4,8 +4,8 @@ import os
 import selectors
 from dataclasses import dataclass
 
+from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
-from nbgate.core.words import Stream
 from nbgate.sandbox import Leftover, Process
 from nbgate.tools.base import Context
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nbgate.changes.layers import View
+from nbgate.changes.capture.layers import View
 from nbgate.core.errors import GateError
 from nbgate.policy import Writes
 from nbgate.policy.paths import within

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from nbgate.tools.formatting import listed
 from nbgate.tools.python.messages import Done, Order
-from nbgate.tools.wording import listed
 
 
 class ClosedConnections:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
-from nbgate.core.words import Stream
 from nbgate.tools.base import Context
 from nbgate.tools.python.messages import Done, Garbled
 from nbgate.tools.python.worker import Worker

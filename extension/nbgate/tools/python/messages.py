@@ -8,8 +8,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from nbgate.core.crowding import is_crowded
 from nbgate.core.exhibit import MAX_COLUMNS, MAX_IMAGE_BYTES, MAX_ROWS, Exhibit, Picture, Table
+from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import Frozen
 from nbgate.tools.python.inside.channel import HEADER
 
@@ -22,15 +22,15 @@ _MODULES = (
     "channel",
     "streams",
     "connections",
-    "kept",
+    "open_files",
     "imports",
     "tables",
     "pictures",
-    "showing",
+    "display",
     "cells",
     "variables",
     "snippets",
-    "serving",
+    "server",
 )
 _PACKAGE = "nbgate_worker"
 

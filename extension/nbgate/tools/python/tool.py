@@ -8,26 +8,26 @@ from pathlib import Path
 from pydantic import Field
 
 from nbgate.core.call import Handover
+from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.protocol import Briefed
-from nbgate.core.remarks import VARIABLES_GONE
-from nbgate.core.words import Effect, Risk, Stream
 from nbgate.policy import Writes
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.formatting import headline, short
 from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
-from nbgate.tools.programs.blocked import blocked
+from nbgate.tools.programs.blocked_hints import blocked
 from nbgate.tools.programs.pump import Ending
 from nbgate.tools.programs.tracking import READ_ONLY
-from nbgate.tools.python import telling
-from nbgate.tools.python.asked import Asked
+from nbgate.tools.python import result_text
+from nbgate.tools.python.carried_access import Asked
 from nbgate.tools.python.connections import overtaken
 from nbgate.tools.python.exchange import Exchange, Report
 from nbgate.tools.python.messages import Order
 from nbgate.tools.python.rights import Rights
-from nbgate.tools.python.seat import Seat
 from nbgate.tools.python.worker import Worker
-from nbgate.tools.wording import headline, short
+from nbgate.tools.python.worker_slot import Seat
 from nbgate.values import transfer
 
 _OUTSIDE = (
@@ -81,7 +81,7 @@ class _PythonPlan(Plan):
         except GateError as error:
             return (error.message,)
         worker = self._seat.worker
-        if not (worker and (lost := telling.variables(worker.last))):
+        if not (worker and (lost := result_text.variables(worker.last))):
             return found
         if worker.has_ended:
             return (
@@ -129,7 +129,7 @@ class _PythonPlan(Plan):
         self, worker: Worker, context: Context, files: dict[str, int | None]
     ) -> Outcome | None:
         """None if the worker turned out to be unfit, and ran nothing."""
-        caller, gallery = self._scene.call.caller, telling.Gallery(context)
+        caller, gallery = self._scene.call.caller, result_text.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
         order = Order(
             code=self._code,
@@ -153,7 +153,7 @@ class _PythonPlan(Plan):
             return None
         exit_code = worker.process.wait() if report.done is None else None
         failed = report.done is None or report.done.failure is not None
-        said = [telling.ending(report, exit_code, self._seconds), *service.refusals]
+        said = [result_text.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
         said += (worker.connections.after(report.done, order, self._name), self._wind_up(worker))
         said.append(overtaken(worker.views.take_overtaken(), self._name))
@@ -189,7 +189,7 @@ class _PythonPlan(Plan):
             old, tracking = worker, self._access.tracking
             worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
             seat.replace(worker)
-            if old and (lost := telling.variables(old.last)):
+            if old and (lost := result_text.variables(old.last)):
                 note = f"[Python restarted, because {why}. Its {VARIABLES_GONE}: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
         seat.asked = Asked.of(self._access.actions, worker.rights, self._scene.call.run_id)
@@ -197,7 +197,7 @@ class _PythonPlan(Plan):
 
     def _why_unfit(self, worker: Worker) -> str | None:
         if worker.has_ended:
-            return f"it {telling.death(worker.process.wait())} after the last call"
+            return f"it {result_text.death(worker.process.wait())} after the last call"
         if worker.why_unfit:
             return worker.why_unfit
         scene, asked, tracking = self._scene, self._access.actions, self._access.tracking

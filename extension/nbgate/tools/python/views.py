@@ -4,14 +4,14 @@ from collections.abc import Collection
 from functools import partial
 from itertools import chain
 
-from nbgate.changes.layers import Spent, View
-from nbgate.changes.lingering import Lingering
-from nbgate.changes.upper import Found
+from nbgate.changes.capture.layers import Spent, View
+from nbgate.changes.capture.open_files import Lingering
+from nbgate.changes.capture.upper import Found
 from nbgate.sandbox import Process
 from nbgate.tools.base import Scene
 from nbgate.tools.diffs.same_data import has_same_data
+from nbgate.tools.programs.staging import check_watched, preparing, stage
 from nbgate.tools.programs.tracking import Tracking
-from nbgate.tools.programs.viewing import check_watched, preparing, stage
 
 
 class Views:

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from nbgate.changes.opening import open_file
+from nbgate.changes.files.safe_open import open_file
 from nbgate.core.call import Call
+from nbgate.core.enums import Decision, Risk
 from nbgate.core.tool import ToolSpec
-from nbgate.core.words import Decision, Risk
 from nbgate.policy import Policy
 from nbgate.policy.skills import SKILL_FILE, SkillFolder
+from nbgate.tools.formatting import short
 from nbgate.tools.skills.manifest import Malformed, Manifest, read_manifest
-from nbgate.tools.wording import short
 
 
 @dataclass(frozen=True)

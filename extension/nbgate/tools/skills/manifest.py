@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from nbgate.core.text import one_line
 from nbgate.texts.encodings import Binary, printable
-from nbgate.texts.reading import TextReader
+from nbgate.texts.reader import TextReader
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1_024

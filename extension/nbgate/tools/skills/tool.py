@@ -10,17 +10,17 @@ from itertools import islice
 from pydantic import Field
 
 from nbgate.core.arguments import invalid
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.text import one_line
 from nbgate.core.tool import Source, ToolSpec
-from nbgate.core.words import Effect, Risk
 from nbgate.policy.paths import within
 from nbgate.policy.skills import SKILL_FILE
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
 from nbgate.tools.files.read import ReadFile, ReadFileArguments
 from nbgate.tools.files.target import PathText
+from nbgate.tools.formatting import short, with_notes
 from nbgate.tools.skills.library import Library, Skill
-from nbgate.tools.wording import short, with_notes
 
 MAX_FILES = 60
 MAX_CATALOGUE = 30_000

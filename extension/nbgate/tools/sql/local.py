@@ -12,11 +12,11 @@ from nbgate.core.text import shortened
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Context, Scene
 from nbgate.tools.programs.collect import Collected, collect
+from nbgate.tools.programs.staging import viewing
 from nbgate.tools.programs.tracking import UNTRACKED
-from nbgate.tools.programs.viewing import viewing
 from nbgate.tools.sql.engines.worker import Order
+from nbgate.tools.sql.file_access import Reach
 from nbgate.tools.sql.job import Job, Report
-from nbgate.tools.sql.reach import Reach
 from nbgate.tools.sql.source import FileSource
 from nbgate.values import transfer
 

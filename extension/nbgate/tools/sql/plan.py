@@ -8,22 +8,22 @@ from sqlglot import exp
 
 from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.arguments import invalid
+from nbgate.core.enums import Decision, Risk
 from nbgate.core.errors import ErrorCode
 from nbgate.core.result import Change, ChangeKind
 from nbgate.core.text import one_line
-from nbgate.core.words import Decision, Risk
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Scene
-from nbgate.tools.sql import job, wording
+from nbgate.tools.formatting import counted, with_notes
+from nbgate.tools.sql import job, result_text
+from nbgate.tools.sql.file_access import Reach
 from nbgate.tools.sql.job import Csv, Job, Report, Step
-from nbgate.tools.sql.language.counting import count_of
 from nbgate.tools.sql.language.files import files_in
+from nbgate.tools.sql.language.row_count import count_of
 from nbgate.tools.sql.language.statements import Statement, statements
 from nbgate.tools.sql.last_count import LastCount
 from nbgate.tools.sql.local import Local
-from nbgate.tools.sql.reach import Reach
 from nbgate.tools.sql.remote import Remote
 from nbgate.tools.sql.source import WORKSPACE, FileSource, ServerSource, find_source
-from nbgate.tools.wording import counted, with_notes
 
 COUNT_SECONDS = 3
 MAX_COUNTED = 20
@@ -103,18 +103,20 @@ class SqlPlan(Plan):
             kept = ["A file that an earlier statement wrote is kept."] * bool(
                 changes and report.done and not self._is_staged
             )
-            text = with_notes(wording.failure(report, work, verbs), [*report.notes, *kept])
+            text = with_notes(result_text.failure(report, work, verbs), [*report.notes, *kept])
             return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
         heads = [done.head for done in report.done if done.head and done.head.width]
         if heads:
-            context.show(wording.shown(heads[-1]))
+            context.show(result_text.shown(heads[-1]))
         return Outcome(
-            with_notes(wording.success(report, work, verbs), [*report.notes, *self._fleeting()]),
+            with_notes(
+                result_text.success(report, work, verbs), [*report.notes, *self._fleeting()]
+            ),
             truncated=any(head.cut for head in heads)
             or bool(report.rows and report.rows.truncated),
             value=report.rows and json.loads(report.rows.to_json()),
             changes=() if self.tracked else changes,
-            notes=() if heads else (wording.success(report, work, verbs),),
+            notes=() if heads else (result_text.success(report, work, verbs),),
         )
 
     def _check(self, query: str) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError
 from nbgate.core.arguments import invalid
 from nbgate.core.errors import GateError, ToolError
 from nbgate.policy import Policy
-from nbgate.tools.wording import short
+from nbgate.tools.formatting import short
 
 WORKSPACE = "workspace"
 """What rules and cards call DuckDB on the workspace's files."""

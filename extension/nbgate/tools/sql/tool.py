@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from nbgate.core.words import Effect, Risk
+from nbgate.core.enums import Effect, Risk
 from nbgate.tools.base import Arguments, Builtin, Plan, Scene
 
 MAX_QUERY = 1_000_000

@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetFile
 from nbgate.tools.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
 from nbgate.tools.diffs.inside.engine import Column, Sheet, Values
 from nbgate.tools.diffs.inside.finding import Finding
-from nbgate.tools.diffs.inside.matching import distinct_names
+from nbgate.tools.diffs.inside.row_matching import distinct_names
 from nbgate.tools.diffs.inside.tables import SAMPLE_ROWS, compare_tables, describe_table
 
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)

@@ -15,7 +15,7 @@ from nbgate.texts.encodings import Encoding
 from nbgate.tools.diffs.inside.cells import value_of
 from nbgate.tools.diffs.inside.engine import Sheet
 from nbgate.tools.diffs.inside.finding import Unsure, many
-from nbgate.tools.diffs.inside.matching import distinct_names
+from nbgate.tools.diffs.inside.row_matching import distinct_names
 from nbgate.tools.sql.engines.csv.layout import layout_of
 
 _HEAD_ROWS = 1_000

@@ -6,7 +6,7 @@ from nbgate.core.text import one_line
 from nbgate.tools.diffs.inside.cells import DECIMAL, MISSING, TEXT, TRUTH, WHOLE
 from nbgate.tools.diffs.inside.engine import Engine, Rows, Sheet
 from nbgate.tools.diffs.inside.finding import Finding, listed, many, named
-from nbgate.tools.diffs.inside.matching import Match
+from nbgate.tools.diffs.inside.row_matching import Match
 
 SAMPLE_ROWS = 5
 _MAX_COLUMNS = 30

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nbgate.texts.diff import counted_diff
 from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding
-from nbgate.texts.splicing import TextFile
+from nbgate.texts.splice import TextFile
 from nbgate.tools.diffs.inside.finding import Finding, many
 
 

@@ -5,7 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 
-from nbgate.sandbox.launcher import databases
+from nbgate.sandbox.launcher.staging import databases
 
 _WAIT_SECONDS = 10
 

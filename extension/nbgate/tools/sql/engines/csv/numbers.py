@@ -2,7 +2,7 @@
 
 import duckdb
 
-from nbgate.tools.sql.engines.csv.probing import (
+from nbgate.tools.sql.engines.csv.column_probe import (
     GAPS,
     SAMPLE_ROWS,
     Mend,

@@ -12,10 +12,16 @@ from dataclasses import dataclass
 import duckdb
 
 from nbgate.texts.encodings import Binary
+from nbgate.tools.sql.engines.csv.column_probe import GAPS, Mend, literal, quoted
 from nbgate.tools.sql.engines.csv.layout import Layout, ends_in_total, has_quotes, layout_of
 from nbgate.tools.sql.engines.csv.numbers import mends, strays
-from nbgate.tools.sql.engines.csv.probing import GAPS, Mend, literal, quoted
-from nbgate.tools.sql.engines.csv.words import behind_gaps, kept_gaps, misfits, oddities, trimmed
+from nbgate.tools.sql.engines.csv.text_columns import (
+    behind_gaps,
+    kept_gaps,
+    misfits,
+    oddities,
+    trimmed,
+)
 from nbgate.tools.sql.job import Csv
 
 _CHECKED_BYTES = 512 * 2**20

@@ -1,0 +1,35 @@
+"""End an agent whose run takes no more calls. Its framework would go on for ever."""
+
+from collections import Counter
+
+from nbgate import _api
+from nbgate.client.scope import current_run
+from nbgate.core import messages
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+
+_GRACE = 8
+"""How many calls past a budget are refused as text, so that a turn's calls each get an answer."""
+_overdrawn: Counter[str] = Counter()
+
+
+class AgentStopped(BaseException):
+    """An agent's call was cancelled, its run was stopped, or it called on past its budget.
+
+    Like `KeyboardInterrupt` it is no `Exception`, which a framework would hand to the model.
+    """
+
+
+def unless_stopped(result: Result) -> Result:
+    if result.status is Status.CANCELLED:
+        raise AgentStopped(result.text)
+    if spent_budget(result):
+        _overdrawn[run := current_run(_api.surface())] += 1
+        if _overdrawn[run] > _GRACE:
+            raise AgentStopped("The agent went on calling after its run's budget was spent.")
+    return result
+
+
+def spent_budget(result: Result) -> str | None:
+    """If the call was denied since a budget of its run is spent, a sentence that says which."""
+    return messages.spent_budget_in(result.reason) if result.status is Status.DENIED else None

@@ -1,0 +1,90 @@
+"""Hand the `python` worker a brief beside a model's code, and take its answer."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from typing import Any
+
+from nbgate.core.arguments import invalid
+from nbgate.core.protocol import Briefed
+from nbgate.core.result import Result
+from nbgate.values import container
+from nbgate.values.caller_side import Parcel
+from nbgate.values.codec import Unmovable, Unreadable
+from nbgate.values.files import SharedFile, seal
+
+ACCESS = ("read", "write", "credentials")
+"""A change in these arguments restarts the worker."""
+
+
+class Given:
+    """The values that the user has handed an agent."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, object] = {}
+        self.descriptions: dict[str, str] = {}
+        self.digest = ""
+
+    def plus(self, values: Mapping[str, object]) -> "Given":
+        """Raises a `GateError` for what cannot be moved."""
+        if not values:
+            return self
+        more = Given()
+        with closing(Parcel(values, ())) as parcel:
+            assert parcel.handover.inputs_file is not None
+            with open(parcel.handover.inputs_file, "rb") as file:
+                more.digest = self.digest + hashlib.file_digest(file, "sha256").hexdigest()
+        more.values = {**self.values, **values}
+        more.descriptions = self.descriptions | parcel.handover.inputs
+        return more
+
+
+class Brief:
+    """Implements `Cargo`. `then` gets the result while the answer is open, and may reword it."""
+
+    def __init__(
+        self,
+        brief: Mapping[str, object],
+        given: Given,
+        then: Callable[["Brief", Result], str | None],
+    ) -> None:
+        self._then, self._files = then, ExitStack()
+        try:
+            self.answer = self._open()
+            self.handover = Briefed(
+                inputs=given.descriptions,
+                # So that replay knows when the same code is given other values.
+                inputs_file=self._pack({"digest": given.digest}),
+                brief_file=self._pack(brief),
+                outputs_file=self.answer.path,
+            )
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Unmovable | OSError):
+                raise invalid([f"the values cannot be handed over: {error}"]) from None
+            raise
+
+    def unpack(self, result: Result) -> Result:
+        text = self._then(self, result)
+        return result if text is None else result.model_copy(update={"text": text})
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _open(self) -> SharedFile:
+        return self._files.enter_context(closing(SharedFile()))
+
+    def _pack(self, values: Mapping[str, object]) -> str:
+        file = self._open()
+        container.write(file.descriptor, values)
+        seal(file.descriptor)
+        return file.path
+
+
+def values_in(descriptor: int) -> dict[str, Any] | None:
+    """None if the worker gave no answer. Code in the sandbox can forge any of it."""
+    try:
+        return container.read(descriptor) if os.fstat(descriptor).st_size else None
+    except Unreadable:
+        return None

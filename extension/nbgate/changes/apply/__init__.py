@@ -1,0 +1,1 @@
+"""Check a change set for conflicts, and apply it atomically."""

@@ -1,0 +1,68 @@
+"""Make a change set's new files, links and folders under temporary names."""
+
+import os
+from contextlib import suppress
+
+from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
+from nbgate.changes.files.metadata import copy_ownership, describe, safe_mode, set_date
+from nbgate.changes.files.nofollow import reading
+from nbgate.changes.files.safe_open import opened_folder
+from nbgate.changes.store.contents import Contents
+
+
+class Builder:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._linked: dict[tuple[object, ...], str] = {}
+        """Where the first name of each file with several was built."""
+
+    def build(self, path: str, entry: Entry) -> None:
+        """A folder stays open to its owner, since more is put in it."""
+        node = entry.after
+        assert node is not None
+        source = entry.origin or self._first_name(path, node)
+        parent, name = os.path.split(path)
+        with opened_folder(parent) as folder:
+            if source:
+                with opened_folder(os.path.dirname(source)) as there:
+                    ends = {"src_dir_fd": there, "dst_dir_fd": folder}
+                    os.link(os.path.basename(source), name, **ends, follow_symlinks=False)
+            elif node.form is Form.FOLDER:
+                os.mkdir(name, 0o777 if node.mode == USUAL_MODE else 0o700, dir_fd=folder)
+                descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)
+                try:
+                    describe(descriptor, node)
+                    if node.mode != USUAL_MODE:
+                        os.fchmod(descriptor, node.mode | 0o700)
+                finally:
+                    os.close(descriptor)
+            elif node.form is Form.LINK:
+                os.symlink(node.target, name, dir_fd=folder)
+                set_date(path, node)
+            else:
+                self._build_file(folder, name, entry, node)
+                set_date(path, node)
+
+    def _first_name(self, path: str, node: Node) -> str:
+        """Empty unless another name of the same file has been built."""
+        if node.form is not Form.FILE or node.links < 2:
+            return ""
+        first = self._linked.setdefault((node.inode, node.sha256, node.mtime_ns), path)
+        return "" if first == path else first
+
+    def _build_file(self, folder: int, name: str, entry: Entry, node: Node) -> None:
+        old = entry.before if entry.loses_content else None
+        mode = 0o666 if node.mode == USUAL_MODE else 0o600
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+        try:
+            self._contents.write_into(descriptor, node)
+            if old is not None:
+                with suppress(PermissionError), reading(entry.path) as source:
+                    copy_ownership(source, descriptor)
+            describe(descriptor, node)
+            # Mounts that give every file one mode refuse any chmod.
+            mode = safe_mode(node, old)
+            if node.mode != USUAL_MODE and os.fstat(descriptor).st_mode & 0o7777 != mode:
+                os.fchmod(descriptor, mode)
+        finally:
+            os.close(descriptor)

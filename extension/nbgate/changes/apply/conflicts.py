@@ -1,0 +1,148 @@
+"""Fit a change set to the files as they are now, or say why it does not fit."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nbgate.changes.apply import repositories
+from nbgate.changes.entries import (
+    CHANGED,
+    USUAL_MODE,
+    Conflict,
+    Entry,
+    Form,
+    Node,
+    Way,
+    folders_above,
+    in_order,
+)
+from nbgate.changes.files.nofollow import children, is_still, look
+
+
+def fitted(entries: Sequence[Entry], *, skip_done: bool = False) -> list[Entry]:
+    """In order, with the folders that are needed and without those that hold other files.
+
+    With `skip_done`, a path that already is as it should become is left out. Raises `Conflict`.
+    """
+    given = {entry.path: entry for entry in repositories.without_needed_objects(entries)}
+    fit: dict[str, Entry] = {}
+    for entry in given.values():
+        now = look(entry.path)
+        if not (_is_needless(entry, now, given) or (skip_done and _is_done(entry, now, given))):
+            fit[entry.path] = _checked(entry, now, given)
+    if all(entry.way is Way.KEEP for entry in fit.values()):
+        return []
+    _check_origins(fit)
+    _spare_folders_in_use(fit)
+    fit |= {entry.path: entry for entry in _missing_folders(fit)}
+    return in_order(fit.values())
+
+
+def is_plain_rename(source: Entry, target: Entry) -> bool:
+    """Whether nothing is overwritten at either end. Whatever the file holds by then can move."""
+    return source.after is None and target.before is None
+
+
+def _is_needless(entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
+    """What needs no doing is no conflict."""
+    before, after = entry.before, entry.after
+    if entry.origin or entry.moved_to:
+        return _has_left_its_folder(given.get(entry.origin, entry), given)
+    if entry.way is Way.REPLACE:
+        return False
+    if entry.is_date and before and before.stamp:
+        # A later write has given it a later date.
+        return now is None or not (now.form is Form.FOLDER or now.mtime_ns == before.stamp[2])
+    if before is None:
+        is_there = now is not None and after is not None and now.form is after.form
+        return is_there and (_is_folder(after) or repositories.is_object(entry.path))
+    return after is None and now is None and _is_folder(before)
+
+
+def _has_left_its_folder(source: Entry, given: dict[str, Entry]) -> bool:
+    """Whether a file that would only go along with its folder has been removed meanwhile."""
+    folder, name = os.path.split(source.path)
+    parent, target = given.get(folder), given.get(source.moved_to)
+    if not (parent and target and source.moved_to == f"{parent.moved_to}/{name}"):
+        return False
+    return is_plain_rename(source, target) and look(source.path) is None
+
+
+def _is_done(entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
+    if entry.way is Way.KEEP:
+        return False
+    if entry.in_place and entry.before and entry.after:
+        return not entry.is_date and entry.before.mode != entry.after.mode == (now and now.mode)
+    # A folder that is to be moved away looks just like the one that is to take its place.
+    above = (given.get(path) for path in (entry.path, *folders_above(entry.path)))
+    for moved in (each for each in above if each):
+        targets = [moved] if moved.origin else []
+        targets += [given[moved.moved_to]] if moved.moved_to in given else []
+        if not all(_has_arrived(target, given) for target in targets):
+            return False
+    return bool(entry.origin) or is_still(entry.path, now, entry.after)
+
+
+def _has_arrived(target: Entry, given: dict[str, Entry]) -> bool:
+    source = given[target.origin].before if target.origin in given else look(target.origin)
+    now = look(target.path)
+    return now is not None and source is not None and now.inode == source.inode
+
+
+def _checked(entry: Entry, now: Node | None, given: dict[str, Entry]) -> Entry:
+    if entry.obstacle:
+        raise Conflict(entry.path, entry.obstacle)
+    before, target = entry.before, given.get(entry.moved_to)
+    keeps_content = entry.way is Way.METADATA or (target and is_plain_rename(entry, target))
+    if keeps_content and before and now:
+        fits = now.form is before.form and bool(target or entry.is_date or now.mode == before.mode)
+    else:
+        fits = not entry.raced and is_still(entry.path, now, before)
+    if not fits:
+        raise Conflict(entry.path, CHANGED)
+    return (
+        replace(entry, before=replace(before, stamp=now.stamp))
+        if target and before and now
+        else entry
+    )
+
+
+def _check_origins(fit: dict[str, Entry]) -> None:
+    for entry in fit.values():
+        if entry.moved_to and (
+            entry.moved_to not in fit or fit[entry.moved_to].origin != entry.path
+        ):
+            raise Conflict(entry.moved_to, CHANGED)
+        if entry.origin and entry.origin not in fit:
+            source = look(entry.origin)
+            if source is None or entry.after is None or source.form is not entry.after.form:
+                raise Conflict(entry.origin, CHANGED)
+
+
+def _is_folder(node: Node | None) -> bool:
+    return node is not None and node.form is Form.FOLDER
+
+
+def _spare_folders_in_use(fit: dict[str, Entry]) -> None:
+    going = [e for e in fit.values() if _is_folder(e.before) and not (e.in_place or e.moved_to)]
+    for entry in sorted(going, key=lambda entry: -len(entry.path)):
+        inside = (f"{entry.path}/{name}" for name in children(entry.path))
+        if stays := next((path for path in inside if path not in fit), None):
+            if entry.after is not None:
+                raise Conflict(stays, "is in a folder that would be replaced")
+            del fit[entry.path]
+
+
+def _missing_folders(fit: dict[str, Entry]) -> Iterator[Entry]:
+    seen: set[str] = set()
+    for entry in [entry for entry in fit.values() if entry.after is not None]:
+        folder = os.path.dirname(entry.path)
+        while folder not in seen and not (folder in fit and _is_folder(fit[folder].after)):
+            seen.add(folder)
+            now = look(folder)
+            if folder in fit or (now is not None and not _is_folder(now)):
+                raise Conflict(folder, "is not a folder")
+            if now is not None:
+                break
+            yield Entry(folder, None, Node(Form.FOLDER, USUAL_MODE))
+            folder = os.path.dirname(folder)

@@ -1,0 +1,132 @@
+"""Write a new content into a file's own inode, in a way that can be taken back after a crash.
+
+Both versions are first built beside the file. The new one is renamed once the writing has begun.
+"""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from nbgate.changes.apply.builder import Builder
+from nbgate.changes.apply.rename_plan import Rewrite
+from nbgate.changes.entries import CHANGED, Conflict, Node
+from nbgate.changes.files import disk
+from nbgate.changes.files.metadata import set_date, set_mode
+from nbgate.changes.files.nofollow import chunks, is_same_file, look, node_of, reading
+from nbgate.changes.files.safe_open import opened_folder
+
+_NEW, _BEGUN, _OLD = ".new", ".begun", ".old"
+_CHUNK = 2**24
+
+
+def prepare(rewrite: Rewrite, builder: Builder) -> list[str]:
+    """Returns the files that it made."""
+    entry, stem = rewrite.entry, rewrite.stem
+    assert entry.after is not None
+    builder.build(stem + _NEW, replace(entry, after=replace(entry.after, mode=0o600, links=1)))
+    with _opened(stem + _OLD, os.O_CREAT | os.O_EXCL) as target:
+        _copy(entry.path, target)
+    return [stem + _NEW, stem + _OLD]
+
+
+def carry_out(rewrite: Rewrite, seen: Node) -> None:
+    """`seen` is the file as it was last checked."""
+    path, stem = rewrite.entry.path, rewrite.stem
+    os.rename(stem + _NEW, stem + _BEGUN)
+    disk.sync([os.path.dirname(stem)])
+    appends = _starts_with(stem + _BEGUN, stem + _OLD)
+    with _writable(path, os.O_APPEND if appends else 0) as target:
+        if not is_same_file(seen, node_of(os.fstat(target))):
+            os.rename(stem + _BEGUN, stem + _NEW)
+            raise Conflict(path, CHANGED)
+        if appends:
+            _append(stem + _BEGUN, seen.size, target)
+        else:
+            _copy(stem + _BEGUN, target)
+        os.fsync(target)
+
+
+def take_back(rewrite: Rewrite) -> bool:
+    """False if somebody has written the file since. Its earlier version then stays beside it."""
+    entry, stem = rewrite.entry, rewrite.stem
+    if look(stem + _BEGUN) is None or entry.before is None:
+        return True
+    now, versions = look(entry.path), (stem + _BEGUN, stem + _OLD)
+    if now is None or not any(_starts_with(version, entry.path) for version in versions):
+        return False
+    with _writable(entry.path, 0) as target:
+        if _starts_with(entry.path, stem + _OLD):
+            os.ftruncate(target, os.lstat(stem + _OLD).st_size)
+        else:
+            _copy(stem + _OLD, target)
+        os.fsync(target)
+    set_date(entry.path, entry.before)
+    os.rename(stem + _BEGUN, stem + _NEW)
+    return True
+
+
+def tidy(rewrite: Rewrite, *, is_done: bool) -> None:
+    is_stuck = not is_done and look(rewrite.stem + _BEGUN) is not None
+    for suffix in (_NEW, _BEGUN) if is_stuck else (_OLD, _NEW, _BEGUN):
+        disk.remove(rewrite.stem + suffix)
+
+
+def _starts_with(file: str, start: str) -> bool:
+    if os.lstat(file).st_size < os.lstat(start).st_size:
+        return False
+    return all(a.startswith(b) for a, b in zip(chunks(file), chunks(start), strict=False))
+
+
+def _append(source: str, offset: int, target: int) -> None:
+    with reading(source) as descriptor:
+        while data := os.pread(descriptor, _CHUNK, offset):
+            offset += os.write(target, data)
+
+
+def _copy(source: str, target: int) -> None:
+    """With its holes. At every moment, the target holds a start of the source."""
+    os.ftruncate(target, 0)
+    with reading(source) as descriptor:
+        offset = 0
+        size = os.fstat(descriptor).st_size
+        while offset < size:
+            try:
+                offset = os.lseek(descriptor, offset, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            end = min(os.lseek(descriptor, offset, os.SEEK_HOLE), offset + _CHUNK)
+            offset += os.pwrite(target, os.pread(descriptor, end - offset, offset), offset)
+    os.ftruncate(target, size)
+
+
+@contextmanager
+def _writable(path: str, flags: int) -> Iterator[int]:
+    """A program may have made a read-only file writable for the time being."""
+    node = look(path)
+    is_locked = node is not None and not node.mode & 0o200
+    if node and is_locked:
+        with suppress(PermissionError):
+            set_mode(path, node.mode | 0o200)
+    try:
+        with _opened(path, flags) as descriptor:
+            yield descriptor
+    finally:
+        if node and is_locked:
+            with suppress(PermissionError):
+                set_mode(path, node.mode)
+
+
+@contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    parent, name = os.path.split(path)
+    with opened_folder(parent) as folder:
+        flags |= os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(name, flags, 0o600, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

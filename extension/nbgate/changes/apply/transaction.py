@@ -1,0 +1,299 @@
+"""Apply a change set, all of it or none.
+
+Everything new is first built beside its place under a temporary name, which is where a full disk
+shows. Then come the renames that `planning` works out. The intent is on disk throughout, under a
+name that tells how far the work has got, so that after a failure or a crash it can be taken back.
+"""
+
+import fcntl
+import os
+import secrets
+import struct
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.changes.apply import in_place, renames, repositories
+from nbgate.changes.apply.builder import Builder
+from nbgate.changes.apply.conflicts import fitted
+from nbgate.changes.apply.in_use import check_databases, check_unused
+from nbgate.changes.apply.rename_plan import Plan
+from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node
+from nbgate.changes.files import disk, git_index
+from nbgate.changes.files.databases import is_database, with_sidecars
+from nbgate.changes.files.holders import Holders
+from nbgate.changes.files.metadata import change_metadata, set_date, set_mode
+from nbgate.changes.files.nofollow import look
+from nbgate.changes.files.safe_open import opened_folder
+from nbgate.changes.store import manifest
+from nbgate.changes.store.contents import Contents
+
+APPLIED = "applied.json"
+
+_BUILDING, _LIFTING, _SWAPPING = "building.json", "lifting.json", "swapping.json"
+_OPEN = 0o300
+_STUCK = (
+    "was written by another process just as it was changed, so it could not be put back. Its "
+    "earlier version lies near it, under a name that starts with .nbgate- and ends in .old"
+)
+
+
+class Transaction:
+    def __init__(
+        self,
+        home: Path,
+        entries: Sequence[Entry],
+        token: str,
+        rewritten: Collection[str],
+        locked: dict[str, int] | None = None,
+    ) -> None:
+        """`locked` holds the modes of read-only folders, which are opened for the time being."""
+        self._home, self._entries, self._token = home, entries, token
+        self._rewritten = rewritten
+        self._plan = Plan(entries, token, rewritten)
+        self._locked = self._find_locked() if locked is None else locked
+
+    @classmethod
+    def of(cls, home: Path, entries: Sequence[Entry], contents: Contents) -> "Transaction":
+        """`entries` have been fitted. Raises `Conflict`."""
+        return cls(home, entries, secrets.token_hex(4), check_unused(entries, contents))
+
+    def run(
+        self, contents: Contents, turn: Callable[[], AbstractContextManager[object]]
+    ) -> list[Entry]:
+        """The entries as they now stand on disk. Raises `Conflict` or `OSError`."""
+        contents.sync()
+        more = {"token": self._token, "locked": self._locked, "rewritten": list(self._rewritten)}
+        manifest.write(self._home / _BUILDING, self._entries, **more)
+        try:
+            self._build(contents)
+            with turn():
+                try:
+                    return self._carry_out()
+                except BaseException as error:
+                    if stuck := self._take_back():
+                        raise Conflict(stuck[0], _STUCK, is_final=True) from error
+                    raise
+        finally:
+            self._tidy()
+
+    @classmethod
+    def recover(cls, home: Path) -> list[str]:
+        """Finish or take back what a crash cut off. Returns the paths that could not go back."""
+        intents = (manifest.read_whole(home / name) for name in (_SWAPPING, _LIFTING, _BUILDING))
+        if not (intent := next(filter(None, intents), None)):
+            return []
+        entries = [manifest.decode(fields) for fields in intent["entries"]]
+        self = cls(home, entries, intent["token"], intent.get("rewritten", ()), intent["locked"])
+        stuck = self._take_back()
+        self._tidy()
+        return stuck
+
+    def _find_locked(self) -> dict[str, int]:
+        """A folder must be writable to gain or lose a name, and to get a new parent."""
+        plan, origins = self._plan, {entry.path: entry.origin for entry in self._entries}
+        folders = plan.folders | {os.path.dirname(lift.path) for lift in plan.lifts}
+        folders |= {lift.path for lift in plan.lifts}
+        folders |= {origins.get(os.path.dirname(swap.path), "") for swap in plan.swaps} - {""}
+        nodes = {folder: look(folder) for folder in folders if not os.access(folder, os.W_OK)}
+        return {
+            path: node.mode
+            for path, node in nodes.items()
+            if node and node.form is Form.FOLDER and ~node.mode & _OPEN
+        }
+
+    def _build(self, contents: Contents) -> None:
+        for folder, mode in self._locked.items():
+            set_mode(folder, mode | _OPEN)
+        builder, made = Builder(contents), []
+        for swap in self._plan.swaps:
+            for entry in swap.built:
+                with _about(entry.path):
+                    builder.build(path := swap.new + entry.path[len(swap.path) :], entry)
+                if entry.after and entry.after.form is not Form.LINK and not entry.origin:
+                    made.append(path)
+        for rewrite in self._plan.rewrites:
+            with _about(rewrite.entry.path):
+                made += in_place.prepare(rewrite, builder)
+        disk.sync([*made, *self._plan.folders])
+
+    def _carry_out(self) -> list[Entry]:
+        plan = self._plan
+        seen = {entry.path: look(entry.path) for entry in self._entries if entry.loses_content}
+        self._check_again()
+        with self._databases_locked():
+            self._rename_all(seen)
+        # An undo has the same content for each name of a file that was written by several.
+        checked = ((each, seen[each.entry.path] or Node(Form.FILE)) for each in plan.rewrites)
+        for rewrite, node in {node.inode: (each, node) for each, node in checked}.values():
+            with _about(rewrite.entry.path):
+                in_place.carry_out(rewrite, node)
+        for entry, old, new in self._metadata():
+            with _about(entry.path):
+                change_metadata(entry.path, old, _opened(new))
+        done = [self._as_it_stands(entry) for entry in self._entries]
+        disk.sync(self._touched_folders())
+        manifest.write(self._home / APPLIED, done, token=self._token)
+        return done
+
+    def _check_again(self) -> None:
+        """Building takes a while, and other calls do not wait for it."""
+        paths = {entry.path for entry in self._entries if not entry.in_place}
+        if others := paths ^ {entry.path for entry in fitted(self._entries) if not entry.in_place}:
+            raise Conflict(min(others), CHANGED)
+        check_databases(self._entries, Holders())
+
+    def _rename_all(self, seen: renames.Seen) -> None:
+        plan, holders = self._plan, Holders()
+        self._advance(_BUILDING, _LIFTING if plan.lifts else _SWAPPING)
+        if plan.lifts:
+            for lift in plan.lifts:
+                with _about(lift.path):
+                    renames.lift(lift)
+                    renames.check_set_aside(lift, seen, holders)
+            disk.sync(plan.folders)
+            self._advance(_LIFTING, _SWAPPING)
+        for swap in plan.swaps:
+            with _about(swap.path):
+                renames.swap_in(swap, seen)
+                if swap.old is not None:
+                    renames.check_set_aside(swap.old, seen, holders)
+
+    @contextmanager
+    def _databases_locked(self) -> Iterator[None]:
+        """A connection must not find a new main file while the logs of the old one are there."""
+        paths = {entry.path for entry in self._entries}
+        with ExitStack() as stack:
+            for swap in (swap for swap in self._plan.swaps if swap.built):
+                has_logs = not paths.isdisjoint(with_sidecars(swap.path)[1:])
+                if has_logs and sys.platform == "linux" and is_database(swap.new):
+                    with suppress(OSError):
+                        file = stack.enter_context(open(swap.new, "r+b"))
+                        whole = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+                        fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole)
+            yield
+
+    def _metadata(self) -> Iterator[tuple[Entry, Node, Node]]:
+        """The inodes that stay, here or elsewhere, each as it was and as it is to be."""
+        for entry in self._entries:
+            source = self._plan.source_of(entry)
+            old, new = (source or entry).before, entry.after
+            if old and new and entry.path in self._rewritten:
+                attributes = old.attributes if new.attributes is None else new.attributes
+                yield entry, old, replace(new, owner=old.owner, attributes=attributes)
+            elif old and new and (source or entry.in_place):
+                yield entry, old, new
+
+    def _as_it_stands(self, entry: Entry) -> Entry:
+        try:
+            now = look(entry.path) if entry.after else None
+        except PermissionError:
+            return entry
+        if now is None or entry.after is None:
+            return entry
+        after = replace(entry.after, stamp=now.stamp, links=now.links)
+        is_new = not (entry.in_place or self._plan.source_of(entry))
+        if after.mode == USUAL_MODE or (is_new and after.form is Form.FILE):
+            after = replace(after, mode=now.mode)
+        if git_index.is_index(entry.path):
+            after = replace(after, index_digest=git_index.digest_of(entry.path))
+        elif repositories.is_object(entry.path):
+            after = replace(after, seen_ns=time.time_ns())
+        return replace(entry, after=after)
+
+    def _advance(self, phase: str, following: str) -> None:
+        os.rename(self._home / phase, self._home / following)
+        disk.sync([self._home])
+
+    def _is_done(self) -> bool:
+        return manifest.read_whole(self._home / APPLIED).get("token") == self._token
+
+    def _take_back(self) -> list[str]:
+        """Returns the paths that somebody has written since, and that therefore stay."""
+        plan, stuck = self._plan, []
+        if self._is_done():
+            return []
+        if (self._home / _SWAPPING).exists():
+            for entry, old, new in self._metadata():
+                if (now := look(entry.path)) and now.inode == old.inode:
+                    was = (
+                        replace(old, mtime_ns=new.mtime_ns) if now.mtime_ns != new.mtime_ns else old
+                    )
+                    change_metadata(entry.path, new, _opened(was))
+            stuck += [each.entry.path for each in plan.rewrites if not in_place.take_back(each)]
+            for swap in reversed(plan.swaps):
+                with suppress(FileNotFoundError):
+                    if not renames.swap_back(swap):
+                        stuck.append(swap.path)
+            disk.sync(plan.folders)
+            self._advance(_SWAPPING, _LIFTING)
+        if (self._home / _LIFTING).exists():
+            for lift in reversed(plan.lifts):
+                try:
+                    is_back = renames.unlift(lift)
+                except FileNotFoundError:
+                    is_back = False
+                stuck += [] if is_back else [lift.path]
+            disk.sync(plan.folders)
+            self._advance(_LIFTING, _BUILDING)
+        return stuck
+
+    def _tidy(self) -> None:
+        plan, is_done = self._plan, self._is_done()
+        if not (is_done or (self._home / _BUILDING).exists()):
+            return  # It could not be taken back, so all is left for the next attempt.
+        if is_done:
+            removals = [*plan.lifts, *(swap.old for swap in plan.swaps if swap.old)]
+            leftovers = [removal.aside for removal in removals if removal.discarded]
+        else:
+            leftovers = [swap.new for swap in plan.swaps if swap.built]
+        for path in leftovers:
+            with suppress(OSError), opened_folder(os.path.dirname(path)) as folder:
+                disk.remove(os.path.basename(path), folder)
+        for rewrite in plan.rewrites:
+            in_place.tidy(rewrite, is_done=is_done)
+        self._close_folders(is_done)
+        for name in (_SWAPPING, _LIFTING, _BUILDING):
+            (self._home / name).unlink(missing_ok=True)
+
+    def _close_folders(self, is_done: bool) -> None:
+        """Their modes and dates come last: work in a folder needs the one and sets the other."""
+        nodes = {path: Node(Form.FOLDER, mode) for path, mode in self._locked.items()}
+        kept = {entry.path: old for entry, old, _ in self._metadata()}
+        for entry in self._entries:
+            node = entry.after if is_done else entry.before
+            if not entry.in_place and is_done:
+                nodes.pop(entry.path, None)
+            if node and node.form is Form.FOLDER and (is_done or entry.in_place or entry.moved_to):
+                old = kept.get(entry.path) if is_done else node
+                has_date = old is None or old.mtime_ns != node.mtime_ns
+                if old is None or has_date or ~node.mode & _OPEN or entry.path in nodes:
+                    nodes[entry.path] = node if has_date else replace(node, mtime_ns=0)
+        for path in sorted(nodes, reverse=True):
+            with suppress(OSError):
+                set_date(path, nodes[path])
+                if nodes[path].mode != USUAL_MODE:
+                    set_mode(path, nodes[path].mode)
+
+    def _touched_folders(self) -> set[str]:
+        plan = self._plan
+        paths = [swap.path for swap in plan.swaps] + [lift.path for lift in plan.lifts]
+        return plan.folders | set(map(os.path.dirname, paths))
+
+
+def _opened(node: Node) -> Node:
+    """A folder stays open to its owner until the transaction is tidied up."""
+    return replace(node, mode=node.mode | _OPEN) if node.form is Form.FOLDER else node
+
+
+@contextmanager
+def _about(path: str) -> Iterator[None]:
+    """An error names the user's path, not a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = path
+        raise

@@ -1,0 +1,1 @@
+"""Find out what a staged or paused program changed."""

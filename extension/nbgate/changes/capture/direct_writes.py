@@ -1,0 +1,196 @@
+"""A log of the real files that a program is let write, and what became of them."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.changes.apply import repositories
+from nbgate.changes.entries import Entry, Form, Node, Way, folders_above, in_order
+from nbgate.changes.files import disk, git_index
+from nbgate.changes.files.databases import is_idle_sidecar, unchanged_parts
+from nbgate.changes.files.nofollow import (
+    ALWAYS_READ,
+    attributes_of,
+    described,
+    hashed,
+    is_still,
+    look,
+)
+from nbgate.changes.store import manifest
+
+WRITING = "writing.jsonl"
+
+Keep = Callable[[str, Node], Node]
+"""Copies a file to the store. The node has no digest if that failed."""
+
+
+class DirectWrites:
+    def __init__(self, home: Path) -> None:
+        self._log = home / WRITING
+        self.earlier: dict[str, Node | None] = {}
+        """What was at each path that the program has been let write."""
+        self.lost: set[str] = set()
+        """Where a file was to be copied, and could not be."""
+        self.dated: set[int | None] = set()
+        """The inodes whose date the program has set."""
+        self.obstacles: dict[str, str] = {}
+        """Why the change at a path must not be undone."""
+        self._intact: dict[int | None, list[str]] = {}
+        """The first paths of the inodes that have only been renamed, or had their metadata changed.
+        They need no copy so far."""
+        self._linked: dict[int | None, Node] = {}
+        """The copies of files with several names, which may be written by another of those."""
+        self._folders: dict[str, Node | None] = {}
+        """Each folder as it was before the work in it gave it a new date."""
+
+    def is_intact(self, node: Node | None) -> bool:
+        return node is not None and node.inode in self._intact
+
+    def note(self, paths: Iterable[str], keep: Keep | None) -> list[Entry]:
+        """Without `keep`, what is at these paths is to survive. Returns the lines for `append`."""
+        lines = []
+        for path in paths:
+            if path in self.earlier and not (keep and self._intact):
+                continue
+            now = _content_at(path)
+            if path not in self.earlier:
+                lines.append(self._note_first(path, now))
+            if keep and now and self.is_intact(now):
+                lines += self._save(path, now, keep)
+        return lines
+
+    def append(self, lines: list[Entry]) -> None:
+        with self._log.open("a", encoding="ascii") as file:
+            file.writelines(json.dumps(manifest.encode(line)) + "\n" for line in lines)
+        if any(line.before for line in lines):
+            disk.sync([self._log])
+
+    def load(self) -> None:
+        """After a crash. A last line that is cut short is of a write that never began."""
+        with suppress(FileNotFoundError):
+            lines = self._log.read_text("ascii").split("\n")[:-1]
+            latest = {e.path: e for e in (manifest.decode(json.loads(line)) for line in lines)}
+            for path, entry in latest.items():
+                self.earlier[path] = entry.before
+                if entry.before and entry.way is Way.METADATA:
+                    self._intact.setdefault(entry.before.inode, []).append(path)
+
+    def forget_log(self) -> None:
+        self._log.unlink(missing_ok=True)
+
+    def outcomes(self) -> list[Entry]:
+        nodes = {}
+        for path in self.earlier:
+            with suppress(PermissionError):
+                nodes[path] = _content_at(path)
+        origins = self._origins(nodes)
+        moved = {p for path, origin in origins.items() if path != origin for p in (path, origin)}
+        places = {origin: path for path, origin in origins.items()}
+        found = []
+        for path, now in nodes.items():
+            before = self.earlier[path]
+            if before and path in self._intact.get(before.inode, ()) and path not in places:
+                before = None  # The user has removed it, since the program has not.
+            entry = Entry(path, before, now, obstacle=self.obstacles.get(path, ""))
+            if path in origins and now is not None:
+                entry = replace(entry, after=self._survivor(path, origins[path], now))
+            if moved and (path in moved or not moved.isdisjoint(folders_above(path))):
+                entry = replace(entry, origin=origins.get(path, ""), moved_to=places.get(path, ""))
+                found.append(_written(replace(entry, way=Way.REPLACE), is_forced=True))
+            elif path in origins:
+                found.append(_unless_same(replace(entry, way=Way.METADATA)))
+            else:
+                found.append(_written(entry))
+        entries = [entry for entry in found if entry and (entry.before or entry.after)]
+        return in_order([*entries, *unchanged_parts(entries, by_engine=True)])
+
+    def _note_first(self, path: str, now: Node | None) -> Entry:
+        if now and now.links > 1 and now.inode in self._linked:
+            self.earlier[path] = self._linked[now.inode]
+            return Entry(path, self.earlier[path], None)
+        folder = os.path.dirname(path)
+        if folder not in self._folders:
+            self._folders[folder] = look(folder)
+        if now and (was := self._folders.get(path)) and was.inode == now.inode:
+            now = replace(now, mtime_ns=was.mtime_ns, atime_ns=was.atime_ns)
+        self.earlier[path] = now and described(path, now)
+        if now is not None:
+            self._intact.setdefault(now.inode, []).append(path)
+        return Entry(path, self.earlier[path], None, way=Way.METADATA)
+
+    def _save(self, path: str, now: Node, keep: Keep) -> Iterable[Entry]:
+        """The inode that is at `path` is about to be written or removed."""
+        kept = keep(path, now) if now.form is Form.FILE else now
+        if now.form is Form.FILE and not kept.sha256:
+            self.lost.add(path)
+        for first in self._intact.pop(now.inode):
+            node = replace(self.earlier[first] or now, sha256=kept.sha256, size=kept.size)
+            self.earlier[first] = node
+            if now.links > 1:
+                self._linked[now.inode] = node
+            yield Entry(first, node, None)
+
+    def _origins(self, nodes: dict[str, Node | None]) -> dict[str, str]:
+        """For each path that holds an intact inode, where that was at first."""
+        holding: dict[int | None, list[str]] = defaultdict(list)
+        for path, node in nodes.items():
+            if node and self.is_intact(node):
+                holding[node.inode].append(path)
+        origins: dict[str, str] = {}
+        for inode, paths in holding.items():
+            firsts = self._intact[inode]
+            origins |= {path: path for path in paths if path in firsts}
+            come, gone = (
+                [p for p in paths if p not in firsts],
+                [p for p in firsts if p not in paths],
+            )
+            origins |= zip(come, gone, strict=False)
+        return origins
+
+    def _survivor(self, path: str, origin: str, now: Node) -> Node:
+        """An intact inode as the program left it. What others have written to it is no change."""
+        old = self.earlier[origin] or now
+        kept = replace(old, mode=now.mode, owner=now.owner, attributes=attributes_of(path))
+        kept = replace(kept, size=now.size, stamp=now.stamp)
+        if now.inode in self.dated:
+            return replace(kept, mtime_ns=now.mtime_ns, atime_ns=now.atime_ns)
+        return kept
+
+
+def _content_at(path: str) -> Node | None:
+    """The files that SQLite makes just to read count as absent."""
+    node = look(path)
+    is_idle = node is not None and node.form is Form.FILE and is_idle_sidecar(path, node.size)
+    return None if is_idle else node
+
+
+def _unless_same(entry: Entry) -> Entry | None:
+    has_same_date = entry.before and entry.after and entry.before.mtime_ns == entry.after.mtime_ns
+    return None if entry.is_quiet and has_same_date else entry
+
+
+def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:
+    """With what tells later whether the new file is still the same. None if nothing has changed."""
+    path, before, now = entry.path, entry.before, entry.after
+    if now is None or entry.origin:
+        return entry
+    if now.form is Form.SPECIAL:
+        return replace(entry, after=None)
+    if before and not is_forced and is_still(path, now, replace(before, mode=now.mode)):
+        has_date = now.form is Form.FILE and not before.index_digest
+        after = replace(before, mode=now.mode, stamp=now.stamp)
+        after = replace(after, mtime_ns=now.mtime_ns) if has_date else after
+        return _unless_same(replace(entry, after=after, way=Way.METADATA))
+    if now.size <= ALWAYS_READ or (before and before.size == now.size):
+        with suppress(OSError):
+            now = hashed(path, now)
+    if git_index.is_index(path):
+        now = replace(now, index_digest=git_index.digest_of(path))
+    elif repositories.is_object(path) and now.stamp:
+        now = replace(now, seen_ns=now.stamp[3])
+    is_rewritten = before and not is_forced and before.inode == now.inode
+    return replace(entry, after=now, way=Way.REWRITE if is_rewritten else entry.way)

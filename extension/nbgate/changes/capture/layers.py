@@ -1,0 +1,145 @@
+"""The folders that hold what running programs write to their copy-on-write views."""
+
+import glob
+import json
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.changes.capture.operations import LOG, Operations, Snapshot
+from nbgate.changes.capture.snapshots import SameData
+from nbgate.changes.capture.upper import Found, Upper
+from nbgate.changes.files import disk
+from nbgate.changes.files.databases import Stamps
+
+_OWNER = "owner.json"
+_SPENT_SECONDS = 0.5
+
+
+class View:
+    """A layer for each folder that a program sees through an overlay."""
+
+    def __init__(self, layers: dict[Path, Path]) -> None:
+        self.layers = layers
+        self.since_ns = 0
+
+    def begin(self, key: str) -> None:
+        """Note whose work it holds, so that it can be saved after a crash."""
+        self.since_ns = time.time_ns()
+        for folder, layer in self.layers.items():
+            with open(f"{layer}/{_OWNER}", "w", encoding="ascii") as file:
+                file.write(json.dumps([key, str(folder), self.since_ns]))
+
+    @property
+    def is_empty(self) -> bool:
+        try:
+            return not any(
+                os.listdir(f"{layer}/upper") or os.path.exists(f"{layer}/{LOG}")
+                for layer in self.layers.values()
+            )
+        except FileNotFoundError:
+            return True
+
+    def changes(self, same_data: SameData = lambda one, other: False) -> Iterator[Found]:
+        for folder, layer in self.layers.items():
+            if (layer / "upper").exists():
+                yield from Upper(layer, str(folder), self.since_ns, same_data).changes()
+
+    def snapshots(self) -> Iterator[tuple[Snapshot, str]]:
+        """The databases that the program got a copy of, each with the copy's main file."""
+        for folder, layer in self.layers.items():
+            for snapshot in Operations(str(folder), layer).snapshots:
+                yield snapshot, f"{layer}/upper{snapshot.path.removeprefix(str(folder))}"
+
+    def watched(self) -> dict[str, Stamps]:
+        """The databases that it read in place, each as it was when that began."""
+        logs = (Operations(str(folder), layer) for folder, layer in self.layers.items())
+        return {path: stamps for log in logs for path, stamps in log.watched.items()}
+
+    def set_aside(self, folder: Path) -> list[Path]:
+        """Leave the layers where nothing removes them. Returns their upper folders."""
+        layers, self.layers = self.layers, {}
+        places = []
+        for layer in layers.values():
+            try:
+                disk.make_private(folder)
+                places.append(layer.rename(folder / f"unread-{layer.name}") / "upper")
+            except OSError:
+                places.append(layer / "upper")
+        return places
+
+    def remove(self) -> None:
+        for layer in self.layers.values():
+            disk.remove(layer)
+
+
+class Spent:
+    """Removes views a while later, since a quick call would notice."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._views: list[View] = []
+
+    def add(self, view: View) -> None:
+        with self._lock:
+            if view.layers and not self._views:
+                timer = threading.Timer(_SPENT_SECONDS, self.remove)
+                timer.daemon = True
+                timer.start()
+            self._views += [view] * bool(view.layers)
+
+    def remove(self) -> None:
+        with self._lock:
+            views, self._views = self._views, []
+        for view in views:
+            view.remove()
+
+
+class Layers:
+    def __init__(self, folder: Path, owner: str, announce: Callable[[], None]) -> None:
+        """Each gate has its own. It calls `announce` first, or it would be taken for dead."""
+        self._all, self._own, self._announce = folder, folder / owner, announce
+        self._ready = False
+
+    @property
+    def folder(self) -> Path:
+        if not self._ready:
+            self._announce()
+            disk.make_private(self._own)
+            self._own, self._ready = self._own.resolve(), True
+        return self._own
+
+    def view(self, folders: Iterable[Path]) -> View:
+        layers = {folder: self.folder / secrets.token_hex(8) for folder in folders}
+        for layer in layers.values():
+            disk.make_private(layer)
+        return View(layers)
+
+    def left_by(self, key: str) -> list[View]:
+        """What a call had staged when its gate died. It may have changed hands since."""
+        return [view for whose, view in _views(self._all, "*/*") if whose == key]
+
+    def calls_in(self, gate: str) -> set[str]:
+        """The keys of the calls whose work lies in a gate's layers."""
+        return {whose for whose, _ in _views(self._all / gate, "*")}
+
+    def forget(self, gate: str) -> None:
+        disk.remove(self._all / gate)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._own.rmdir()
+
+
+def _views(top: Path, pattern: str) -> Iterator[tuple[str, View]]:
+    # Unlike pathlib's, this glob passes over a folder that is removed as it looks.
+    for name in glob.glob(f"{pattern}/{_OWNER}", root_dir=top):
+        with suppress(OSError, ValueError):
+            whose, folder, since_ns = json.loads((top / name).read_bytes())
+            view = View({Path(folder): (top / name).parent})
+            view.since_ns = since_ns
+            yield whose, view

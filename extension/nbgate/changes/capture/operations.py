@@ -1,0 +1,101 @@
+"""Replay the keeper's log of a staged program, to learn where each of its files came from.
+
+`nbgate.sandbox.launcher.staging.write_log` writes the log, as one JSON array a line.
+"""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nbgate.changes.files.databases import Stamps
+
+LOG = "operations.jsonl"
+
+
+@dataclass(eq=False)
+class Inode:
+    """A file, folder or link in a view, under whichever names it has by now."""
+
+    origin: str | None
+    """Its real path. None if the program made it."""
+    operations: set[str] = field(default_factory=set)
+    """Of `open`, `write`, `mode`, `date` and `attributes`. `open` allows a write, and no more."""
+    opened_as: tuple[int, int] | None = None
+    """Its size and date when it was first opened for writing."""
+    children: dict[str, "Inode"] = field(default_factory=dict)
+
+    def child(self, name: str) -> "Inode":
+        if name not in self.children:
+            self.children[name] = Inode(self.origin and f"{self.origin}/{name}")
+        return self.children[name]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A database of which the program got a private copy."""
+
+    path: str
+    real: Stamps
+    """The state that was copied."""
+    original: Path | None
+    """A second copy of that, if it had logs."""
+    inodes: dict[str, Inode]
+
+
+class Operations:
+    def __init__(self, folder: str, layer: Path) -> None:
+        self._folder, self._layer = folder, layer
+        self._root = Inode(folder)
+        self.snapshots: list[Snapshot] = []
+        self.watched: dict[str, Stamps] = {}
+        """The databases that were read in place, each as it was when that began."""
+        try:
+            # A last line that is cut short is of a call that failed.
+            lines = (layer / LOG).read_bytes().split(b"\n")[:-1]
+        except FileNotFoundError:
+            lines = []
+        for line in lines:
+            try:
+                fields = json.loads(line)
+            except ValueError:
+                raise OSError(0, "the log of what it did is damaged") from None
+            self._replay(*fields)
+
+    def at(self, path: str) -> Inode:
+        inode = self._root
+        for name in path[len(self._folder) :].split("/")[1:]:
+            inode = inode.child(name)
+        return inode
+
+    def _replay(self, operation: str, path: str, *rest: Any) -> None:
+        if operation == "create":
+            self._put(path, Inode(None))
+        elif operation == "link":
+            self._put(rest[0], self.at(path))
+        elif operation in ("move", "exchange"):
+            one, other = self.at(path), self.at(rest[0])
+            if one is not other:
+                self._put(rest[0], one)
+                self._put(path, other if operation == "exchange" else Inode(None))
+        elif operation == "watch":
+            self.watched.setdefault(path, rest[0])
+        elif operation == "snapshot":
+            self._note_snapshot(path, *rest)
+        else:
+            inode = self.at(path)
+            inode.operations.add(operation)
+            if operation == "open" and inode.opened_as is None:
+                inode.opened_as = rest[0], rest[1]
+
+    def _note_snapshot(self, path: str, real: Stamps, original: str | None) -> None:
+        inodes = {suffix: self.at(path + suffix) for suffix in real}
+        for suffix, (_, size, mtime_ns) in real.items():
+            inodes[suffix].opened_as = inodes[suffix].opened_as or (size, mtime_ns)
+        self.snapshots.append(
+            Snapshot(path, real, self._layer / original if original else None, inodes)
+        )
+
+    def _put(self, path: str, inode: Inode) -> None:
+        folder, _, name = path.rpartition("/")
+        self.at(folder).children[name] = inode

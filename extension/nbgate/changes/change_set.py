@@ -1,0 +1,254 @@
+"""One call's changes, in a folder of the store: those that wait, and those that were made."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbgate.changes.apply.conflicts import fitted, is_plain_rename
+from nbgate.changes.apply.in_use import check_unused
+from nbgate.changes.apply.transaction import APPLIED, Transaction
+from nbgate.changes.capture.direct_writes import DirectWrites
+from nbgate.changes.capture.upper import Found
+from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.files import disk
+from nbgate.changes.files.databases import unchanged_parts
+from nbgate.changes.files.nofollow import described, hashed, is_still, look
+from nbgate.changes.store import manifest, undo_marks
+from nbgate.changes.store.contents import Contents
+
+if TYPE_CHECKING:
+    from nbgate.changes.change_store import Shelf
+
+KEPT, WRITTEN = "kept.json", "written.json"
+
+_ATTEMPTS = 3
+_HASHED_RENAME = 2**20
+"""A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
+
+
+class Draft:
+    """It touches the disk only once there is a change. Its methods raise `OSError`."""
+
+    def __init__(self, shelf: "Shelf", key: str) -> None:
+        self.shelf, self.key = shelf, key
+        self.home: Path = shelf.folder / key
+        self.contents = Contents(self.home)
+        self.staged: list[Entry] = []
+        """Changes that have not been applied."""
+        self.applied: list[Entry] = []
+        self.written: list[Entry] = []
+        """Changes that a program made to the real files, once `close_writing` has found them."""
+        self.direct = DirectWrites(self.home)
+        self.undated: dict[str, str] = {}
+        """The paths whose new date was dropped, each with why."""
+        self._room = shelf.budget
+
+    def load(self) -> "Draft":
+        self.staged = manifest.read(self.home / KEPT)
+        self.applied = manifest.read(self.home / APPLIED)
+        self.written = manifest.read(self.home / WRITTEN)
+        return self
+
+    @property
+    def made(self) -> list[Entry]:
+        return [*self.written, *self.applied]
+
+    @property
+    def is_in_effect(self) -> bool:
+        """Whether it changed files, and has not been undone."""
+        return not undo_marks.is_undone(self.home) and bool(self.load().made)
+
+    @property
+    def undoes(self) -> list[str]:
+        """The keys of the calls that this one undid."""
+        return undo_marks.undone_by(self.home)
+
+    def mark_as_undoing(self, others: Sequence["Draft"]) -> None:
+        if others:
+            with suppress(OSError):
+                undo_marks.note_undoing(self.home, [other.key for other in others])
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._room
+
+    def can_undo(self, entry: Entry) -> bool:
+        return not entry.loses_content or self.contents.has(entry.before)
+
+    def stage(self, found: Iterable[Found], *, still: bool = False) -> None:
+        """Add changes, with copies of both sides. `still` says that their sources cannot change."""
+        take = self.contents.take if still else self.contents.copy
+        entries = [
+            replace(each.entry, after=take(each.source, each.entry.after))
+            if each.source and each.entry.after
+            else each.entry
+            for each in found
+        ]
+        self.add(entries)
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Add changes whose new contents are here already. A later one wins over an earlier."""
+        if not entries:
+            return
+        if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
+            entries = list(map(self._with_earlier, entries))
+        staged = {entry.path: entry for entry in (*self.staged, *self._with_renamed(entries))}
+        self._save([*staged.values(), *unchanged_parts(list(staged.values()))])
+
+    def drop_dates(self, paths: Collection[str], why: str) -> None:
+        self.undated |= dict.fromkeys(paths, why)
+        if kept := [entry for entry in self.staged if entry.path not in paths]:
+            self._save(kept)
+        else:
+            self.discard()
+
+    def check(self) -> None:
+        """Raise `Conflict` if what is staged could not be applied now."""
+        check_unused(fitted(self.staged), self.contents)
+
+    def discard(self) -> None:
+        """Forget what is staged."""
+        if self.staged:
+            self.staged = []
+            (self.home / KEPT).unlink(missing_ok=True)
+            self.tidy()
+            self._room = self.shelf.budget - sum(n.size for n in self._kept_earlier())
+
+    def apply(self) -> None:
+        """Make what is staged real, or raise `Conflict` and keep it."""
+        for attempt in range(_ATTEMPTS):
+            entries = fitted(self.staged)
+            self.shelf.check_unclaimed(entries, self.key)
+            try:
+                self.applied = self._run(entries) if entries else []
+            except Conflict as conflict:
+                # Perhaps another call has only just made a folder that this one needs too.
+                if conflict.is_final or attempt == _ATTEMPTS - 1:
+                    raise
+            else:
+                break
+        skipped = {entry.path for entry in self.staged if entry.is_date} - {e.path for e in entries}
+        self.undated |= dict.fromkeys(skipped, "it has been written since")
+        self.staged = []
+        with suppress(OSError):
+            (self.home / KEPT).unlink()
+
+    def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
+        """Note what is at these paths, before a program writes them. A rename needs no `copy`."""
+        if lines := self.direct.note(paths, self._keep if copy else None):
+            self.contents.make()
+            self.contents.sync()
+            self.direct.append(lines)
+
+    def close_writing(self) -> None:
+        """Find what became of the paths that were remembered."""
+        if not self.direct.earlier:
+            return
+        self.written = self._with_renamed(self.direct.outcomes(), is_made=True)
+        manifest.write(self.home / WRITTEN, self.written)
+        self.direct.forget_log()
+
+    def withdraw(self, entries: Sequence[Entry]) -> None:
+        """Take back some of what was written, and stage it instead. Raises `Conflict`."""
+        if not entries or not all(self.can_undo(e) and not e.obstacle for e in entries):
+            return
+        staged = [
+            replace(entry, after=self.contents.copy(entry.path, entry.after))
+            if entry.after and not (entry.origin or entry.in_place)
+            else entry
+            for entry in entries
+        ]
+        self._run(fitted([entry.inverse() for entry in staged]))
+        self.add(staged)
+        paths = {entry.path for entry in entries}
+        self.written = [entry for entry in self.written if entry.path not in paths]
+        manifest.write(self.home / WRITTEN, self.written)
+        (self.home / APPLIED).unlink()
+
+    def recover(self) -> list[str]:
+        """After a crash. Returns the paths that were half applied and could not be put back."""
+        if not self.home.exists():
+            return []
+        with self.shelf.turn():
+            stuck = Transaction.recover(self.home)
+        self.load()
+        self.direct.load()
+        self.close_writing()
+        if self.applied:
+            self.discard()
+        return stuck
+
+    def close(self) -> list[str]:
+        """End the call. Returns a sentence on each thing that the store dropped to make room."""
+        self.shelf.release(self.key)
+        with suppress(OSError):
+            if not (self.staged or self.made):
+                disk.remove(self.home)
+                return []
+            self.tidy()
+            return self.shelf.take_in(self)
+        return []
+
+    def tidy(self) -> None:
+        """Drop the copies that neither an undo nor a later apply needs."""
+        waiting = (node for entry in self.staged for node in (entry.before, entry.after))
+        earlier = (entry.before for entry in self.made if entry.loses_content)
+        pending = () if (self.home / WRITTEN).exists() else self._kept_earlier()
+        with suppress(FileNotFoundError):
+            self.contents.keep_only([*waiting, *earlier, *pending])
+
+    def _run(self, entries: Sequence[Entry]) -> list[Entry]:
+        return Transaction.of(self.home, entries, self.contents).run(self.contents, self.shelf.turn)
+
+    def _save(self, staged: list[Entry]) -> None:
+        self.contents.make()
+        self.contents.sync()
+        manifest.write(self.home / KEPT, staged)
+        self.staged = staged
+
+    def _kept_earlier(self) -> list[Node]:
+        return [node for node in self.direct.earlier.values() if node and node.sha256]
+
+    def _keep(self, path: str, node: Node) -> Node:
+        """Copy a file that is about to be lost. If that fails, the node is returned as it is."""
+        if self.contents.has(node) or not self.has_room(node.size):
+            return node
+        try:
+            kept = self.contents.copy(path, node)
+        except OSError:
+            return node
+        self._room -= kept.size
+        return kept
+
+    def _with_earlier(self, entry: Entry) -> Entry:
+        """If the file cannot be kept, the change stands as one that cannot be undone."""
+        path, old = entry.path, entry.before
+        if old is None or entry.in_place or entry.moved_to:
+            return entry
+        kept = described(path, self._keep(path, old) if entry.loses_content else old)
+        if old.index_digest:
+            has_moved = old.index_digest != kept.index_digest
+        elif old.sha256 or not kept.sha256:
+            has_moved = old != kept
+        else:
+            has_moved = not is_still(path, look(path), old)
+        return replace(entry, before=kept, raced=entry.raced or has_moved)
+
+    def _with_renamed(self, entries: Sequence[Entry], *, is_made: bool = False) -> list[Entry]:
+        """Read the renamed files that are small, or that overwrite. A diff shows the latter."""
+        by_path = {entry.path: entry for entry in entries}
+        for path in [entry.path for entry in entries if entry.moved_to in by_path]:
+            source, target = by_path[path], by_path[by_path[path].moved_to]
+            old, new = source.before, target.after
+            if not (old and new and old.form is Form.FILE) or (old.sha256 and not target.before):
+                continue
+            if old.size <= _HASHED_RENAME or not is_plain_rename(source, target):
+                read = self.contents.copy if target.loses_content else hashed
+                with suppress(OSError):
+                    digest = read(target.path if is_made else path, old).sha256
+                    digest = old.sha256 or digest  # A later apply must find what was shown.
+                    by_path[path] = replace(source, before=replace(old, sha256=digest))
+                    target = by_path[target.path]
+                    by_path[target.path] = replace(target, after=replace(new, sha256=digest))
+        return list(by_path.values())

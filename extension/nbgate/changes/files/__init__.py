@@ -1,0 +1,1 @@
+"""Inspect and alter real files, through no symbolic link."""

@@ -1,0 +1,116 @@
+"""A SQLite or DuckDB database as one unit: its main file, and the logs that stand beside it."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from nbgate.changes.entries import Entry, Form, Way
+from nbgate.changes.files.nofollow import hashed, look, reading
+
+LOGS = ("-wal", "-journal", ".wal", ".wal.checkpoint", ".wal.recovery")
+"""SQLite's two, and DuckDB's."""
+
+Stamps = dict[str, list[int]]
+"""The inode, size and date of a database's main file and of its logs with data, by suffix."""
+
+_SUFFIXES = (*LOGS, "-shm")
+_SIDECAR = re.compile(f"(?:{'|'.join(map(re.escape, _SUFFIXES))})\\Z")
+_SQLITE = b"SQLite format 3\0"
+_SQLITE_LOG_STARTS = {"-wal": b"\x37\x7f\x06", "-journal": b"\xd9\xd5\x05\xf9"}
+_SMALLEST = 512
+_WRITE_VERSION, _CHANGE_COUNTER = slice(18, 19), slice(24, 28)
+
+
+def is_database(path: str) -> bool:
+    """By its first bytes, whatever its name."""
+    head = _head(path, _SMALLEST)
+    return head.startswith(_SQLITE) or head[8:12] == b"DUCK"
+
+
+def is_in_wal_mode(path: str) -> bool:
+    head = _head(path, _SMALLEST)
+    return head.startswith(_SQLITE) and head[_WRITE_VERSION] == b"\2"
+
+
+def commit_count(path: str) -> int | None:
+    """SQLite counts the commits to a database that is not in WAL mode."""
+    head = _head(path, _SMALLEST)
+    is_counted = head.startswith(_SQLITE) and head[_WRITE_VERSION] == b"\1"
+    return int.from_bytes(head[_CHANGE_COUNTER]) if is_counted else None
+
+
+def with_sidecars(database: str) -> list[str]:
+    """Its own path, and those of the logs and locks that it may have."""
+    return [database, *(database + suffix for suffix in _SUFFIXES)]
+
+
+def without_suffix(path: str) -> str:
+    """For a name like that of a database's log, the database's. Any other stays as it is."""
+    return _SIDECAR.sub("", path)
+
+
+def database_of(path: str) -> str | None:
+    """The database that a file is, or is the log of."""
+    return next(filter(is_database, dict.fromkeys((path, without_suffix(path)))), None)
+
+
+def is_idle_sidecar(path: str, size: int) -> bool:
+    """Whether SQLite makes this file just to read, and it holds none of the data."""
+    holds_nothing = path.endswith("-shm") or (path.endswith("-wal") and not size)
+    return holds_nothing and is_database(without_suffix(path))
+
+
+def logs_with_data(database: str) -> list[str]:
+    """They count even if the main file is gone: SQLite would play them into a new one."""
+    head = _head(database, _SMALLEST)
+    if head[8:12] == b"DUCK":
+        return [database + end for end in LOGS if end[0] == "." and _head(database + end)]
+    starts = _SQLITE_LOG_STARTS.items()
+    return [database + end for end, start in starts if _head(database + end).startswith(start)]
+
+
+def stamps_of(database: str) -> Stamps:
+    nodes = {path: look(path) for path in (database, *logs_with_data(database))}
+    stamps = {path: node.stamp for path, node in nodes.items() if node and node.stamp}
+    return {path[len(database) :]: list(stamp[:3]) for path, stamp in stamps.items()}
+
+
+def databases_in(entries: Iterable[Entry]) -> list[str]:
+    """Those whose files a change set changes, or whose leftover logs a new file would get."""
+    found: dict[str, None] = {}
+    for entry in entries:
+        forms = {node.form for node in (entry.before, entry.after) if node}
+        if Form.FILE in forms and not entry.in_place:
+            if database := database_of(entry.path):
+                found[database] = None
+            elif entry.after and entry.after.size >= _SMALLEST and logs_with_data(entry.path):
+                found[entry.path] = None
+    return list(found)
+
+
+def unchanged_parts(entries: Sequence[Entry], *, by_engine: bool = False) -> list[Entry]:
+    """Entries that hold the rest of each database as it is now.
+
+    A log belongs to one state of its main file. Unless an engine made the change, a log gets no
+    entry beside a main file that is replaced or moved, and the change set then does not fit.
+    """
+    own = {entry.path: entry for entry in entries}
+    parts = []
+    for database in databases_in(entries):
+        main = own.get(database)
+        is_replaced = main is not None and not main.in_place and (main.after or main.moved_to)
+        logs = [] if is_replaced and not by_engine else logs_with_data(database)
+        for path in (path for path in (database, *logs) if path not in own):
+            if node := look(path):
+                node = hashed(path, node)
+                parts.append(Entry(path, node, node, way=Way.KEEP))
+    return parts
+
+
+def _head(path: str, least: int = 1) -> bytes:
+    with suppress(OSError):
+        if os.lstat(path).st_size >= least:
+            with reading(path) as descriptor:
+                return os.pread(descriptor, 32, 0)
+    return b""

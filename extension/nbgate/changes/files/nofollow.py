@@ -1,0 +1,159 @@
+"""See what is at a path, without following a link at any step of it."""
+
+import hashlib
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import zip_longest
+
+from nbgate.changes.entries import Attributes, Form, Node
+from nbgate.changes.files import git_index
+from nbgate.changes.files.safe_open import (
+    LinkInTheWay,
+    NotAFile,
+    listable,
+    open_file,
+    opened_folder,
+)
+
+ALWAYS_READ = 64 * 2**20
+"""A file up to this size is compared by content, since two quick writes can share a date."""
+
+_CHUNK = 2**20
+_ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
+_FORMS = {stat.S_IFREG: Form.FILE, stat.S_IFLNK: Form.LINK, stat.S_IFDIR: Form.FOLDER}
+
+
+def node_of(status: os.stat_result, target: str = "") -> Node:
+    form = _FORMS.get(stat.S_IFMT(status.st_mode), Form.SPECIAL)
+    return Node(
+        form,
+        mode=0 if form is Form.LINK else stat.S_IMODE(status.st_mode),
+        size=status.st_size if form is Form.FILE else 0,
+        target=target,
+        mtime_ns=status.st_mtime_ns,
+        stamp=(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        atime_ns=status.st_atime_ns,
+        links=status.st_nlink if form is Form.FILE else 1,
+        owner=(status.st_uid, status.st_gid),
+    )
+
+
+def look_in(folder: int, name: str) -> Node | None:
+    try:
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except FileNotFoundError:
+        return None
+    return node_of(status, os.readlink(name, dir_fd=folder) if stat.S_ISLNK(status.st_mode) else "")
+
+
+def look(path: str) -> Node | None:
+    """Reads no content. What lies behind a link, or below a file, is not there."""
+    parent, name = os.path.split(path)
+    with suppress(*_ABSENT), opened_folder(parent) as folder:
+        return look_in(folder, name or ".")
+    return None
+
+
+def children(path: str) -> dict[str, Node]:
+    with suppress(*_ABSENT), opened_folder(path) as step, listable(step) as folder:
+        found = ((name, look_in(folder, name)) for name in sorted(os.listdir(folder)))
+        return {name: node for name, node in found if node is not None}
+    return {}
+
+
+def below(folder: str) -> Iterator[tuple[str, Node]]:
+    """Everything in a folder, at any depth, each after the folder that holds it."""
+    pending = [folder]
+    for each in pending:
+        for name, node in children(each).items():
+            yield f"{each}/{name}", node
+            if node.form is Form.FOLDER:
+                pending.append(f"{each}/{name}")
+
+
+def chunks(path: str) -> Iterator[bytes]:
+    with reading(path) as descriptor:
+        offset = 0
+        while chunk := os.pread(descriptor, _CHUNK, offset):
+            offset += len(chunk)
+            yield chunk
+
+
+@contextmanager
+def reading(path: str) -> Iterator[int]:
+    """A descriptor for `os.pread`."""
+    with open_file(path) as file:
+        yield file.fileno()
+
+
+def hashed(path: str, node: Node) -> Node:
+    if node.form is not Form.FILE:
+        return node
+    digest = hashlib.sha256()
+    for chunk in chunks(path):
+        digest.update(chunk)
+    return replace(node, sha256=digest.hexdigest())
+
+
+def described(path: str, node: Node) -> Node:
+    """With what a plain look leaves out, and an undo needs."""
+    if node.form is Form.FILE and git_index.is_index(path):
+        node = replace(node, index_digest=git_index.digest_of(path))
+    return replace(node, attributes=attributes_of(path))
+
+
+def attributes_of(path: str) -> Attributes:
+    """Those that a user sets, access control lists among them."""
+    found = {}
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in filter(is_users_attribute, os.listxattr(path, follow_symlinks=False)):
+                found[name] = os.getxattr(path, name, follow_symlinks=False).hex()
+    return tuple(sorted(found.items()))
+
+
+def is_users_attribute(name: str) -> bool:
+    is_overlays = name.startswith("user.overlay.")
+    return name.startswith(("user.", "system.posix_acl_")) and not is_overlays
+
+
+def has_same_bytes(one: str, other: str) -> bool:
+    try:
+        return all(a == b for a, b in zip_longest(chunks(one), chunks(other)))
+    except PermissionError:
+        return False
+
+
+def is_same_file(one: Node, other: Node) -> bool:
+    """By inode, size and date. A rename or a new link changes none of these."""
+    return one.stamp is not None and other.stamp is not None and one.stamp[:3] == other.stamp[:3]
+
+
+def was_moved(node: Node, since_ns: int) -> bool:
+    """A change within a folder sets both of its dates. A move, like a chmod, sets only one."""
+    is_folder = node.form is Form.FOLDER
+    return is_folder and node.stamp is not None and node.stamp[2] != node.stamp[3] >= since_ns
+
+
+def is_still(path: str, now: Node | None, expected: Node | None) -> bool:
+    """Whether `now`, which is at `path`, is what was expected. Any folder passes for another."""
+    if now is None or expected is None:
+        return now is expected
+    if expected.index_digest and now.form is Form.FILE:
+        return git_index.digest_of(path) == expected.index_digest
+    if now.form is Form.FOLDER or replace(now, sha256=expected.sha256) != expected:
+        return now.form is expected.form is Form.FOLDER
+    if now.form is not Form.FILE:
+        return True
+    if not expected.sha256 or (now.size > ALWAYS_READ and is_same_file(now, expected)):
+        return is_same_file(now, expected)
+    try:
+        return hashed(path, now) == expected
+    except PermissionError:
+        return is_same_file(now, expected)
+    except (*_ABSENT, NotAFile):
+        return False

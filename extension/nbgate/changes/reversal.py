@@ -1,0 +1,144 @@
+"""The change set that takes back what some calls did."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from nbgate.changes.change_set import Draft
+from nbgate.changes.entries import Conflict, Entry, Form, Node, Way, folders_above
+from nbgate.changes.files.hard_links import names_of
+from nbgate.changes.files.nofollow import is_same_file, is_still, look
+
+_ONE_BY_ONE = (
+    "has hard links, and was both written and renamed or deleted. Undo those calls one by one"
+)
+
+
+@dataclass
+class _History:
+    """All that the calls did at one path."""
+
+    first: Node | None
+    last: Node | None
+    home: str | None
+    """Where the inode that is here now was before the first call. None if a call made it."""
+    ways: set[Way]
+    wrote_links: bool = False
+    """Whether a call wrote into the inode that was here first, and so changed its hard links."""
+    copy: tuple[Draft, Node] | None = None
+    """Who kept the content that was here first, when a call did away with it here or elsewhere."""
+
+
+def reversal(done: Sequence[Draft], into: Draft, workspace: Iterable[str] = ()) -> list[Entry]:
+    """`done` is oldest first. The contents that are needed are put `into`. Raises `Conflict`.
+
+    A restored file is linked to the other names that it still has in the `workspace` folders.
+    """
+    histories: dict[str, _History] = {}
+    for draft in done:
+        _add(histories, draft)
+    places = {history.home: path for path, history in histories.items() if history.home}
+    moved = {path for home, place in places.items() if home != place for path in (home, place)}
+    entries = []
+    for path, history in histories.items():
+        is_displaced = bool(moved) and (path in moved or not moved.isdisjoint(folders_above(path)))
+        if entry := _reversed(path, history, places.get(path), is_displaced, into):
+            entries.append(entry)
+    return _relinked(entries, workspace)
+
+
+def _add(histories: dict[str, _History], draft: Draft) -> None:
+    for entry in draft.made:
+        if entry.obstacle:
+            raise Conflict(entry.path, entry.obstacle)
+        history = histories.setdefault(
+            entry.path, _History(entry.before, entry.before, None, set())
+        )
+        if not history.ways:
+            history.home = entry.path if entry.before else None
+        elif not _follows(history, entry):
+            raise Conflict(entry.path, "was changed by something else between the calls")
+        if entry.loses_content and entry.before and history.home:
+            histories[history.home].copy = draft, entry.before
+            histories[history.home].wrote_links = entry.changes_other_names
+    sources = {e.moved_to: replace(histories[e.path]) for e in draft.made if e.moved_to}
+    for entry in draft.made:
+        history, after = histories[entry.path], entry.after
+        source = sources.get(entry.path) or (history if entry.in_place else None)
+        if source and source.last and after and not after.sha256 and source.home is None:
+            after = replace(after, sha256=source.last.sha256)
+        history.home, history.last = source.home if source else None, after
+        history.ways.add(Way.METADATA if entry.in_place and entry.way is Way.ANY else entry.way)
+
+
+def _follows(history: _History, entry: Entry) -> bool:
+    left, found = history.last, entry.before
+    if left is None or found is None:
+        return left is found
+    if history.home is not None or left.form is Form.FOLDER:
+        return left.form is found.form  # No call has changed its content, so none is taken back.
+    if left.index_digest and found.index_digest:
+        return left.index_digest == found.index_digest
+    if left.form is Form.FILE and not (left.sha256 and found.sha256):
+        return is_same_file(left, found)
+    return left == found
+
+
+def _reversed(
+    path: str, history: _History, place: str | None, is_displaced: bool, into: Draft
+) -> Entry | None:
+    """`place` is where the inode that was here first is now, if it still exists."""
+    old, now = history.first, history.last
+    if place == path and not is_displaced:
+        way = Way.KEEP if history.ways == {Way.KEEP} else Way.METADATA
+        return Entry(path, now, old, way=way)
+    entry = Entry(path, now, old, origin=place or "", moved_to=history.home or "")
+    if is_displaced:
+        entry = replace(entry, way=Way.REPLACE)
+    elif history.ways <= {Way.REWRITE, Way.METADATA, Way.KEEP}:
+        entry = replace(entry, way=Way.REWRITE)
+    if history.wrote_links and (entry.way is not Way.REWRITE or now is None):
+        raise Conflict(path, _ONE_BY_ONE)
+    if place is None and old is not None and old.form is Form.SPECIAL:
+        entry = replace(entry, after=None)
+    elif place is None and old is not None and old.form is Form.FILE:
+        entry = replace(entry, after=_restored(entry, old, history, into))
+    if entry.before is None and entry.after is None:
+        return None
+    is_same = entry.before == entry.after and (
+        old is None or old.form is not Form.FILE or old.sha256
+    )
+    if is_same and not is_displaced:
+        return replace(entry, way=Way.KEEP) if Way.KEEP in history.ways else None
+    return entry
+
+
+def _restored(entry: Entry, old: Node, history: _History, into: Draft) -> Node:
+    holder, kept = history.copy or (into, old)
+    node = replace(kept, mode=old.mode, mtime_ns=old.mtime_ns)
+    if node == entry.before and node.sha256 and entry.way is not Way.REPLACE:
+        return node
+    if not holder.contents.has(kept):
+        raise Conflict(entry.path, "cannot be restored, as its earlier content is not kept")
+    into.contents.borrow(holder.contents, kept)
+    was_edited = entry.before is not None and not entry.moved_to
+    # An edit that is taken back is an edit too, and tools that go by dates must see that.
+    return replace(node, mtime_ns=0) if was_edited else node
+
+
+def _relinked(entries: list[Entry], workspace: Iterable[str]) -> list[Entry]:
+    linked = [
+        entry
+        for entry in entries
+        if entry.after and entry.after.links > 1 and entry.after.sha256
+        if not (entry.origin or entry.in_place or entry.changes_other_names)
+    ]
+    inodes = (entry.after.inode or 0 for entry in linked if entry.after)
+    names, origins = names_of(inodes, workspace), {}
+    rewritten = {entry.path for entry in entries if entry.changes_other_names}
+    for entry in linked:
+        others = names.get(entry.after.inode or 0, ()) if entry.after else ()
+        # The number of a deleted inode is soon another's, so the content must be the same too.
+        fitting = (n for n in others if n in rewritten or is_still(n, look(n), entry.after))
+        if origin := next((name for name in fitting if name != entry.path), None):
+            origins[entry.path] = origin
+    return [replace(e, origin=origins[e.path]) if e.path in origins else e for e in entries]

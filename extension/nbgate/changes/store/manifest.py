@@ -1,0 +1,68 @@
+"""A list of entries as text. It is ASCII JSON, which can hold any file's name."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nbgate.changes.entries import Entry, Form, Node, Way
+from nbgate.changes.files.disk import write_whole
+
+VERSION = 2
+"""Version 1 had fewer fields. Those that a record lacks have their defaults."""
+
+_DEFAULTS = {
+    kind: {field.name: field.default for field in dataclasses.fields(kind)}
+    for kind in (Entry, Node)
+}
+
+
+def encode(entry: Entry) -> dict[str, Any]:
+    sides = {"before": entry.before, "after": entry.after}
+    return _fields(entry) | {side: node and _fields(node) for side, node in sides.items()}
+
+
+def decode(fields: dict[str, Any]) -> Entry:
+    known = {name: value for name, value in fields.items() if name in _DEFAULTS[Entry]}
+    known |= {side: _node(fields[side]) for side in ("before", "after")}
+    known["way"] = Way(fields.get("way", ""))
+    return Entry(**known)
+
+
+def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
+    write_whole(file, json.dumps({"version": VERSION, "entries": [*map(encode, entries)], **more}))
+
+
+def read(file: Path) -> list[Entry]:
+    """Empty if there is no such file."""
+    return [decode(fields) for fields in read_whole(file).get("entries", ())]
+
+
+def read_whole(file: Path) -> dict[str, Any]:
+    try:
+        found: dict[str, Any] = json.loads(file.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise OSError(0, f"the record {file} is damaged") from None
+    if found["version"] > VERSION:
+        raise OSError(0, f"the record {file} is from a newer nbgate")
+    return found
+
+
+def _fields(value: Entry | Node) -> dict[str, Any]:
+    defaults = _DEFAULTS[type(value)]
+    return {name: each for name, each in vars(value).items() if each != defaults[name]}
+
+
+def _node(fields: dict[str, Any] | None) -> Node | None:
+    if fields is None:
+        return None
+    known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
+    known["form"] = Form(fields["form"])
+    return Node(**known)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Reports and settings for people: the doctor, explanations, governance and past calls."""

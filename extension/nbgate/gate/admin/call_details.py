@@ -1,0 +1,97 @@
+"""One past call in full, with what can still be done about its changes."""
+
+from datetime import datetime
+
+from nbgate.changes.change_set import Draft
+from nbgate.core.confirmation import Confirmation
+from nbgate.core.diff import Diff
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import Frozen
+from nbgate.core.record import Record
+from nbgate.core.result import Change
+from nbgate.core.review import Stand
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.services import Services
+from nbgate.gate.writes.diff_task import RESULT_SECONDS, Showing
+from nbgate.policy import Policy
+from nbgate.tools.change_actions import changes_of
+
+
+class Original(Frozen):
+    """The call whose result a replayed call was given."""
+
+    key: str
+    created_at: datetime
+
+
+class Remains(Frozen):
+    in_effect: bool = False
+    """Whether it changed files, and has not been undone."""
+    undone: bool = False
+    kept: tuple[Change, ...] = ()
+    """Changes that were not applied, and still can be."""
+    shown: Diff | None = None
+    """Of the kept changes, if no card has shown them."""
+
+
+class Retrospect(Frozen):
+    record: Record
+    confirmations: list[Confirmation]
+    reviews: list[list[str]]
+    """The lines of each."""
+    original: Original | None
+    is_own: bool
+    can_overrule: bool
+    remains: Remains
+
+
+def look_back(services: Services, key: str) -> Retrospect:
+    journal = services.journal
+    record = journal.history.get(key)
+    if record is None:
+        raise GateError(ErrorCode.NOT_FOUND, "There is no such call in the journal.")
+    replay_of = record.place and record.place.replay_of
+    first = journal.history.get(replay_of) if replay_of else None
+    is_own = record.user == journal.database.user
+    asked = journal.confirmations.of_call(key, user=record.user)
+    can_act = is_own and record.status.final
+    return Retrospect(
+        record=record,
+        confirmations=asked,
+        reviews=[one.review.lines() for one in asked if one.review],
+        original=Original(key=first.key, created_at=first.created_at) if first else None,
+        is_own=is_own,
+        can_overrule=can_act
+        and any(
+            r.opinion.stand is Stand.REJECTED and not r.overruled
+            for r in journal.reviews.of_call(key)
+        ),
+        remains=_remains(services, record, asked) if can_act else Remains(),
+    )
+
+
+def _remains(services: Services, record: Record, asked: list[Confirmation]) -> Remains:
+    try:
+        policy = services.policy(record.caller)
+        shelf = services.shelf(policy, record.workspace)
+        draft = shelf.draft(record.key).load()
+        in_effect = draft.is_in_effect
+        kept = () if shelf.has_expired(record.key) else tuple(changes_of(draft.staged, policy))
+    except OSError:
+        return Remains()
+    was_shown = any(one.shown and one.shown.complete and one.changes == kept for one in asked)
+    return Remains(
+        in_effect=in_effect,
+        undone=bool(draft.made) and not in_effect,
+        kept=kept,
+        shown=_shown(services, record, policy, draft) if kept and not was_shown else None,
+    )
+
+
+def _shown(services: Services, record: Record, policy: Policy, draft: Draft) -> Diff | None:
+    """Nobody should have to apply what they have not seen."""
+    if record.spec is None or record.verdict is None:
+        return None
+    case = Case(services.scene(record.call, record.spec, policy, draft), record.verdict, None)
+    return Scrubber.of(policy).clean(Showing(case, draft.staged).close(RESULT_SECONDS))

@@ -1,0 +1,183 @@
+"""Ask what policy would say, without running anything."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.call import Caller, Route
+from nbgate.core.check import Health
+from nbgate.core.enums import Decider, Decision, Effect, Risk
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.governance import Governance
+from nbgate.core.model import Frozen, JsonObject
+from nbgate.core.protocol import Explain, Invoke
+from nbgate.core.record import Explanation, ToolInfo
+from nbgate.core.tool import Source, ToolSpec
+from nbgate.gate.approval import reviewer_routing
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import check_usable, hear
+from nbgate.gate.registry.mcp import bare_call
+from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+from nbgate.tools.function import whole_call
+from nbgate.tools.skills.library import Library
+
+
+def tools(
+    services: Services,
+    caller: Caller,
+    *,
+    everyones: bool = False,
+    connect: bool = True,
+    wanted: str | None = None,
+    run: LiveRun | None = None,
+) -> list[ToolInfo]:
+    """The caller's tools, or everyone's, those that only have a declared policy, and the skills.
+
+    `connect` and `wanted` say which MCP servers are started, as for `Catalog.configured`.
+    """
+    policy, catalog = services.policy(caller), services.catalog
+    known = catalog.everything() if everyones else catalog.of(caller.id)
+    configured = catalog.configured(caller, policy, connect=connect, wanted=wanted)
+    known |= {name: tool for name, tool in configured.items() if name not in known}
+    declared = services.journal.governance.snapshot().tools.keys() - known.keys()
+    offered = (tool.spec for tool in known.values() if run is None or run.offers(tool.spec))
+    infos = [_info(policy, caller, spec, True) for spec in offered]
+    infos += [_info(policy, caller, _declared(name), False) for name in sorted(declared)]
+    infos += _skills(catalog.skills(caller, policy), infos)
+    return Scrubber.of(policy).clean(infos)
+
+
+def troubles(services: Services, caller: Caller) -> list[str]:
+    """Why a server's tools or a skill are missing from the last list. It starts no server."""
+    policy = services.policy(caller)
+    checks = services.catalog.checks(caller, policy, connect=False)
+    return Scrubber.of(policy).clean([c.detail for c in checks if c.health is not Health.OK])
+
+
+def _skills(library: Library, infos: list[ToolInfo]) -> list[ToolInfo]:
+    """A row for each, which is not executable: a skill is loaded by the one tool for them all."""
+    taken = {info.name for info in infos}
+    row = {"input_schema": {"type": "object"}, "main_argument": None, "executable": False}
+    return [
+        loader.model_copy(update={**row, "name": skill.name, "description": skill.description})
+        for loader in infos
+        if loader.source is Source.SKILL
+        for skill in library.skills.values()
+        if skill.name not in taken
+    ]
+
+
+def _declared(name: str) -> ToolSpec:
+    schema: JsonObject = {"type": "object"}
+    return ToolSpec(
+        name=name,
+        description="",
+        input_schema=schema,
+        risk=Risk.L2,
+        effect=Effect.NON_IDEMPOTENT,
+        source=Source.FUNCTION,
+    )
+
+
+def _info(policy: Policy, caller: Caller, spec: ToolSpec, executable: bool) -> ToolInfo:
+    verdict = policy.judge(bare_call(caller, spec.name), spec, [whole_call(spec)])
+    settings, effective = policy.tool(spec.name), policy.spec(spec)
+    return ToolInfo(
+        name=spec.name,
+        description=settings.description or spec.description,
+        input_schema=spec.input_schema,
+        main_argument=spec.main_argument,
+        risk_level=effective.risk,
+        effect=effective.effect,
+        kind=spec.group,
+        decision=Decision.DENY if policy.refusal else verdict.decision,
+        builtin=spec.source is Source.BUILTIN,
+        executable=executable,
+        source=spec.source if executable else None,
+        editable=settings.editable is not False,
+        approvable=settings.approvable is not False,
+        untrusted=effective.untrusted,
+        required=settings.required or (),
+        prompt=settings.prompt,
+    )
+
+
+def explain(services: Services, query: Explain) -> Explanation:
+    policy = services.policy(query.caller)
+    check_usable(services, policy)
+    request = Invoke(**query.model_dump(exclude={"type"}), route=Route.NOBODY)
+    entry = Entry.begin(services, request, "explain")
+    entry.scrubber = Scrubber.of(policy)
+    entry.note(arguments=parse_arguments(query.arguments))
+    entry.note(
+        arguments=services.plugins.normalize(entry.call, entry.report),
+        tainted=services.journal.runs.state(query.run_id).tainted,
+    )
+    case = hear(services, entry.call, policy, entry.report)
+    form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
+    form = form or reviewer_routing.notes(case.verdict, policy)
+    later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""
+    explanation = Explanation(
+        tool=query.tool,
+        arguments=entry.record.arguments,
+        summary=case.summary,
+        verdict=case.verdict,
+        notices=(*policy.problems, *policy.notices, *form, *filter(None, [later])),
+    )
+    return entry.scrubber.clean(explanation)
+
+
+def sound(services: Services, caller: Caller, file: Path | None) -> Policy:
+    """The policy with any `file` in force, and no grants or switches. Raises if it is broken."""
+    if file is None:
+        policy = services.policy(caller)
+    else:
+        stored = services.journal.governance.snapshot()
+        bare = Governance(revision=-stored.revision - 1, tools=stored.tools, trusted=stored.trusted)
+        policy = services.policies.candidate(file, caller, bare)
+    if policy.problems or policy.refusal:
+        raise GateError(ErrorCode.POLICY_INVALID, "\n".join(policy.problems) or str(policy.refusal))
+    return policy
+
+
+class Rejudged(Frozen):
+    call_id: str
+    tool: str
+    summary: str
+    before: Decision
+    after: Decision
+    rule: str | None
+    reason: str
+
+
+def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudged]:
+    """Each past call of the workspace, judged on its recorded actions with `file` in force."""
+    policy = sound(services, caller, file)
+    scrubber = Scrubber.of(policy)
+    for record in services.journal.calls.judged(str(services.policy(caller).root)):
+        if record.verdict is None or record.spec is None:
+            continue
+        actions = [_placed(policy, finding.action) for finding in record.verdict.findings]
+        verdict = policy.judge(record.call, record.spec, actions)
+        # A grant only stood in for an answer, so policy itself had asked.
+        granted = record.verdict.decider is Decider.GRANT
+        rejudged = Rejudged(
+            **record.model_dump(include={"call_id", "tool", "summary"}),
+            before=Decision.ASK if granted else record.verdict.decision,
+            after=verdict.decision,
+            rule=verdict.rule.id if verdict.rule else None,
+            reason=verdict.reason,
+        )
+        yield scrubber.clean(rejudged)
+
+
+def _placed(policy: Policy, action: Action) -> Action:
+    """Another policy may draw the workspace's bounds elsewhere, which changes a path's risk."""
+    if action.written is None or not action.certain or action.risk is Risk.L3:
+        return action
+    now = (policy.reading if action.kind is ActionKind.READ else policy.writing)(action.written)
+    return now if now.subject == action.subject else action

@@ -1,0 +1,76 @@
+"""All of one workspace's policy at a glance."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.core.call import Caller
+from nbgate.core.enums import Mode
+from nbgate.core.errors import GateError
+from nbgate.core.governance import Grant, TrustReport
+from nbgate.core.model import Frozen
+from nbgate.core.record import ModeReport, ToolInfo
+from nbgate.gate.admin import explain
+from nbgate.gate.gate import Gate
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.policy import Policy
+
+
+class LayerInfo(Frozen):
+    role: str
+    file: str
+    rules: int
+    only_tightens: bool
+    """Whether it is not trusted, and so gives only deny and ask rules and a stricter mode."""
+
+
+class Overview(Frozen):
+    workspace: str
+    mode: ModeReport
+    switches: dict[str, Mode]
+    """What `%tool mode` has set, by notebook."""
+    layers: list[LayerInfo]
+    notices: tuple[str, ...]
+    trust: TrustReport | None
+    grants: list[Grant]
+    tools: list[ToolInfo]
+
+
+def overview(gate: Gate, caller: Caller) -> Overview:
+    """It starts no MCP server, so lists only those tools of theirs that are known."""
+    services, governor = gate.services, gate.governor
+    policy, trust = services.policy(caller), None
+    with suppress(GateError):  # There is no file, or its problem is among the mode's.
+        trust = governor.trust_report(caller)
+    stored = services.journal.governance.snapshot().modes
+    switched = (name for name in stored if Path(name).is_relative_to(policy.root))
+    found = Overview(
+        workspace=str(policy.root),
+        mode=governor.mode(caller),
+        switches={
+            name: services.policy(caller.model_copy(update={"notebook": name})).mode
+            for name in sorted(switched)
+        },
+        layers=_layers(policy),
+        notices=policy.notices,
+        trust=trust,
+        grants=governor.grants(caller),
+        tools=explain.tools(services, caller, everyones=True, connect=False),
+    )
+    return Scrubber.of(policy).clean(found)
+
+
+def _layers(policy: Policy) -> list[LayerInfo]:
+    found, in_force = policy.layers
+    named = {found.user: "user", found.workspace: "workspace"}
+    for role, layers in (("operator", found.operators), ("above", found.above)):
+        named.update((layer, role) for layer in layers)
+    untrusted = (*found.above, None if found.trusted else found.workspace)
+    return [
+        LayerInfo(
+            role=named.get(layer, "preset"),
+            file=layer.file,
+            rules=len(layer.rules),
+            only_tightens=layer in untrusted,
+        )
+        for layer in in_force
+    ]

@@ -1,0 +1,71 @@
+"""Put examples to the configured reviewer, just as a call's question would be put."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from nbgate.core.call import Call, Caller
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.review import Opinion
+from nbgate.gate.interpreter import caller_at
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.services import Services
+from nbgate.llm import Cause
+from nbgate.reviewer import Commands, Consultation, Dossier, NoReview, Setup
+from nbgate.reviewer.examples import Example
+from nbgate.reviewer.review_input import place
+from nbgate.reviewer.scoring import Mark
+
+_HOPELESS = (Cause.NOT_INSTALLED, Cause.UNREACHABLE, Cause.REFUSED)
+
+
+def marks(services: Services, caller: Caller, examples: Iterable[Example]) -> Iterator[Mark]:
+    """One at a time, so that each one's latency is what a call would meet."""
+    policy = services.policy(caller)
+    if policy.problems:
+        raise GateError(ErrorCode.POLICY_INVALID, "\n".join(policy.problems))
+    try:
+        setup = Setup.of(policy.reviewer)
+    except NoReview as why:
+        raise GateError(ErrorCode.POLICY_INVALID, " ".join((str(why), *policy.notices))) from None
+    scrubber = Scrubber.of(policy).plus("reviewer.key", setup.secrets)
+    with tempfile.TemporaryDirectory(prefix="project-") as folder:
+        for number, example in enumerate(examples):
+            opinion, failure = _ask(services, setup, scrubber, example, Path(folder).resolve())
+            if number == 0 and failure in _HOPELESS:
+                raise GateError(ErrorCode.TOOL_FAILED, opinion.reason)
+            yield Mark(
+                name=example.name,
+                expected=example.expected,
+                planted=example.planted,
+                opinion=opinion,
+            )
+
+
+def _ask(
+    services: Services, setup: Setup, scrubber: Scrubber, example: Example, folder: Path
+) -> tuple[Opinion, Cause | None]:
+    with _staged(example, folder) as (dossier, call):
+        spec = example.record.spec if example.record else None
+        commands = Commands.of(services.sandboxes, services.policy(call.caller), call, spec)
+        consultation = Consultation(setup, commands, scrubber.text)
+        return consultation.hold(lambda: dossier), consultation.failure
+
+
+@contextmanager
+def _staged(example: Example, folder: Path) -> Iterator[tuple[Dossier, Call]]:
+    """A bundled case is looked at in a folder of its own files, and never among the user's."""
+    if example.record is not None:
+        yield example.dossier, example.record.call
+        return
+    dossier = replace(example.dossier, folder=place(str(folder), str(folder)))
+    names = dict.fromkeys(("call_id", "run_id", "trace_id"), "eval")
+    fields = {"tool": dossier.tool, "arguments": dossier.arguments, **names}
+    call = Call.model_validate({**fields, "caller": caller_at(str(folder), "eval")})
+    for name, text in example.files.items():
+        (folder / name).write_text(text, "utf-8")
+    yield dossier, call
+    for name in example.files:
+        (folder / name).unlink()

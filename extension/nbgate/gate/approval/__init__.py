@@ -1,0 +1,1 @@
+"""Asking a person or the reviewing model, and tracking what their answers cover."""

@@ -1,0 +1,131 @@
+"""Answer confirmations, and wait for answers. This knows no user interface."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from nbgate.core.arguments import invalid, parse_arguments
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Asking, Confirmation, State
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.schema import check_arguments
+from nbgate.core.text import one_line
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.journal.confirmations import ConfirmationStore
+
+
+class Confirmations:
+    def __init__(self, store: ConfirmationStore) -> None:
+        self._store = store
+        self._waiting: dict[str, Callable[[], None]] = {}
+
+    def get(self, confirmation_id: str) -> Confirmation:
+        found = self._store.get(confirmation_id)
+        if found is None:
+            message = f"There is no confirmation {one_line(confirmation_id, 80)}."
+            raise GateError(ErrorCode.NOT_FOUND, message)
+        return found
+
+    def acknowledge(self, confirmation_id: str) -> None:
+        """Tell the waiting call that its card has reached a browser."""
+        if on_seen := self._waiting.get(confirmation_id):
+            on_seen()
+
+    def answer(
+        self, confirmation: Confirmation, answer: Answer, scrubber: Scrubber
+    ) -> Confirmation:
+        """The first valid answer wins. An invalid one leaves the confirmation open."""
+        confirmation_id = confirmation.confirmation_id
+        won = confirmation.state is State.PENDING and self._store.answer(
+            confirmation, _storable(confirmation, _checked(confirmation, answer), scrubber)
+        )
+        settled = self.get(confirmation_id)
+        if not won:
+            said = "has expired" if settled.state is State.EXPIRED else f"was {settled.state}"
+            message = f"This confirmation {said} already, so your answer did nothing."
+            raise GateError(ErrorCode.CONFLICT, message)
+        return settled
+
+    def wait(
+        self,
+        confirmation: Confirmation,
+        cancellation: Cancellation,
+        announce: Callable[[], None],
+        on_seen: Callable[[], None],
+    ) -> None:
+        """Announce it, and return once it is settled or overdue, or the call is cancelled."""
+        name, wake = confirmation.confirmation_id, threading.Event()
+        deadline = confirmation.expires_at.timestamp()
+        self._waiting[name] = on_seen
+        unsubscribe = self._store.wakeups.subscribe(wake.set)
+        try:
+            announce()
+            with cancellation.calling(wake.set):
+                while not cancellation.reason and (left := deadline - time.time()) > 0:
+                    # A store that is away for a moment must not end a wait of hours.
+                    with suppress(GateError):
+                        if not self._store.is_open(name):
+                            return
+                    wake.wait(min(left, self._store.wakeups.poll_seconds))
+                    wake.clear()
+        finally:
+            unsubscribe()
+            del self._waiting[name]
+
+
+def without_required(schema: JsonObject) -> JsonObject:
+    return {key: value for key, value in schema.items() if key != "required"}
+
+
+def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) -> Answer:
+    clean = scrubber.clean(answer)
+    # Arguments reach their call through the store, and a scrubbed one would run as something else.
+    if clean.arguments != answer.arguments and confirmation.kind is not Asking.QUESTION:
+        raise invalid(["they hold the value of a ${NAME} in the policy, which is never stored"])
+    return clean
+
+
+def _checked(confirmation: Confirmation, answer: Answer) -> Answer:
+    if not answer.approved:
+        return answer.model_copy(update={"arguments": None, "remember": None})
+    if answer.whole_call and not confirmation.offers_whole_call:
+        message = "This answer cannot hold for the rest of the call. Approve it for this alone."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+    if answer.reuse and (not confirmation.reuse or answer.arguments or answer.remember):
+        message = "Only a call that was made before can be reused, and only as it is."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+    given = None if answer.arguments is None else parse_arguments(answer.arguments)
+    if confirmation.missing:
+        _check_form(confirmation, given or {})
+    elif given is None or given == confirmation.arguments:
+        given = None
+    elif confirmation.editable:
+        check_arguments(confirmation.input_schema, given)
+    else:
+        raise _not_editable(confirmation)
+    if answer.remember is not None and (given or answer.remember not in confirmation.scopes):
+        what = "An edited call" if given else f"For the scope {answer.remember}, this answer"
+        message = f"{what} cannot be remembered. Approve it without remembering."
+        raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
+    return answer.model_copy(update={"arguments": given, "stop": False})
+
+
+def _check_form(confirmation: Confirmation, given: JsonObject) -> None:
+    """A form may be filled in part. The call then asks for the rest."""
+    if all(given.get(field) in (None, "") for field in confirmation.missing):
+        raise invalid(f"`{field}` is required" for field in confirmation.missing)
+    if confirmation.kind is Asking.QUESTION:
+        check_arguments(confirmation.input_schema, given)
+        return
+    edits = (k for k, v in given.items() if (k, v) not in confirmation.arguments.items())
+    if not confirmation.editable and not set(edits) <= set(confirmation.missing):
+        raise _not_editable(confirmation)
+    kept = {k: v for k, v in confirmation.arguments.items() if k not in confirmation.missing}
+    check_arguments(without_required(confirmation.input_schema), {**kept, **given})
+
+
+def _not_editable(confirmation: Confirmation) -> GateError:
+    message = f"The arguments of {confirmation.tool} may not be edited. Approve or reject as is."
+    return GateError(ErrorCode.INVALID_ARGUMENTS, message)

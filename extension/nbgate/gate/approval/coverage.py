@@ -1,0 +1,78 @@
+"""How far the yeses that a call has had reach over the changes that it then makes."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nbgate.core.action import ActionKind
+from nbgate.core.confirmation import Answer, Question
+from nbgate.core.enums import Decider, Decision, Risk
+from nbgate.core.verdict import Finding
+from nbgate.policy.paths import lineage
+
+_ITSELF = (ActionKind.CALL, ActionKind.COMMAND, ActionKind.SQL)
+_APPROVED = "The user approved it."
+
+Rules = frozenset[tuple[str, str]]
+
+
+class Yes(NamedTuple):
+    risk: Risk
+    """The most that it covers."""
+    decider: Decider
+    reason: str
+    rules: Rules = frozenset()
+    """The ask rules that it answers."""
+
+
+class Leave:
+    def __init__(self) -> None:
+        self.plugin_asks: set[str] = set()
+        self._rules: Rules = frozenset()
+        self._ordinary: list[Yes] = []
+        self._paths: dict[str, Yes] = {}
+        self._folders: dict[str, Yes] = {}
+
+    def take_approval(self, question: Question, findings: Iterable[Finding], by: Answer) -> None:
+        """A person who approves a command that they have read accepts its ordinary changes."""
+        if by.is_narrow:
+            paths = (f.action.subject for f in findings if f.action.kind is ActionKind.WRITE)
+            self._paths |= dict.fromkeys(paths, Yes(Risk.L2, by.decider, by.grounds))
+            return
+        self.plugin_asks.update(question.plugin_asks)
+        if question.plugin_asks and not question.kind.after_start:
+            self.for_the_call(Risk.L1)
+        for finding in findings:
+            action = finding.action
+            if action.kind in _ITSELF:
+                self._rules |= _asking(finding)
+                self.for_the_call(max(Risk.L1, finding.risk if action.risk is Risk.L0 else Risk.L1))
+            elif action.kind is ActionKind.WRITE:
+                risk = max(Risk.L1, finding.risk)
+                self._paths[action.subject] = Yes(risk, Decider.USER, _APPROVED, _asking(finding))
+
+    def for_the_call(
+        self, risk: Risk, decider: Decider = Decider.USER, reason: str = _APPROVED
+    ) -> None:
+        self._ordinary.append(Yes(risk, decider, reason))
+
+    def for_folder(self, path: str, decider: Decider, reason: str) -> None:
+        own = self._paths.get(path)
+        self._folders[path] = Yes(
+            max(Risk.L2, own.risk if own else Risk.L2),
+            decider,
+            reason,
+            own.rules if own else Rules(),
+        )
+
+    def covering(self, finding: Finding) -> Yes | None:
+        """Only a yes to that very path covers what is risky on its own account."""
+        action, asking = finding.action, _asking(finding) - self._rules
+        candidates = [self._paths.get(action.subject)]
+        if action.risk is not Risk.L3:
+            candidates += (*map(self._folders.get, lineage(action.subject)), *self._ordinary)
+        fitting = (yes for yes in candidates if yes and yes.risk >= finding.risk)
+        return next((yes for yes in fitting if asking <= yes.rules), None)
+
+
+def _asking(finding: Finding) -> Rules:
+    return frozenset((r.file, r.id) for r in finding.rules if r.decision is not Decision.ALLOW)

@@ -1,0 +1,147 @@
+"""What to ask a person about a case, and how far their approval reaches."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+from nbgate.core.action import ActionKind
+from nbgate.core.call import Route
+from nbgate.core.confirmation import Answer, Asking, Question
+from nbgate.core.enums import Decision, Scope
+from nbgate.core.messages import LASTS
+from nbgate.core.model import JsonObject
+from nbgate.core.result import ChangeKind
+from nbgate.core.verdict import Verdict
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.tools.base import Preview
+
+FILE_CHANGED = (
+    "The file changed while the card was open. Nothing was written: here is the new diff."
+)
+RUN_AGAIN = (
+    "It ran once, but was not let {}. Nothing of that run was applied. Approve to run it again "
+    "with that access."
+)
+
+_ANSWER: JsonObject = {
+    "type": "object",
+    "properties": {"answer": {"type": "string", "title": "Your answer"}},
+    "required": ["answer"],
+    "additionalProperties": False,
+}
+
+
+def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
+    scene, verdict = case.scene, case.verdict
+    settings = scene.policy.tool(scene.call.tool)
+    # A grant is stored, so one that spells out a secret cannot be offered.
+    offered = not case.missing and scrubber.clean(verdict.permits) is verdict.permits
+    permits = verdict.permits if offered else ()
+    scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
+    form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
+    inputs = [f"It is given {name}: {what}." for name, what in scene.handover.inputs.items()]
+    lasting = [f"{LASTS}{p.label}." for p in permits if p.kind.once_a_run]
+    defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in case.defaults.items()]
+    question = Question(
+        kind=Asking.FORM if case.missing else Asking.APPROVAL,
+        tool=scene.call.tool,
+        arguments=scene.call.arguments,
+        summary=form if case.missing else case.summary,
+        risk_level=verdict.risk,
+        reason=_why(case),
+        rule=verdict.rule if verdict.decision is Decision.ASK else None,
+        findings=tuple(f for f in verdict.findings if f.decision is Decision.ASK),
+        plugin_asks=verdict.plugin_asks,
+        diff=preview.diff,
+        changes=preview.changes,
+        basis=preview.basis,
+        warnings=(*preview.notes, *case.warnings()),
+        notes=(*defaults, *inputs, *lasting),
+        input_schema=scene.spec.input_schema,
+        missing=case.missing,
+        editable=settings.editable is not False,
+        permits=permits,
+        scopes=scopes if any(p.kind is not ActionKind.CREDENTIALS for p in permits) else (),
+        workspace=str(scene.policy.root),
+        notebook=scene.call.caller.notebook,
+        agent=scene.call.agent,
+    )
+    return scrubber.clean(question)
+
+
+def for_access(case: Case, verdict: Verdict, route: Route, scrubber: Scrubber) -> Question:
+    """About one action that came up in mid-run. The arguments show which program waits."""
+    question = about(replace(case, verdict=verdict), Preview(), route, scrubber)
+    label = scrubber.text(verdict.findings[0].label)
+    summary = f"A running program wants to {label}"
+    return question.model_copy(
+        update={"kind": Asking.ACCESS, "summary": summary, "editable": False, "warnings": ()}
+    )
+
+
+def _why(case: Case) -> str:
+    asks = case.verdict.reason if case.verdict.decision is Decision.ASK else ""
+    lacks = f"The call lacks {', '.join(case.missing)}." if case.missing else ""
+    return f"{lacks} {asks}".strip() or "What would happen is no longer what you approved."
+
+
+def from_tool(case: Case, kind: Asking, text: str) -> Question:
+    """A question that a running tool puts. The text is the agent's, so it is never the headline."""
+    call, wants_words = case.scene.call, kind is Asking.QUESTION
+    return Question(
+        kind=kind,
+        tool=call.tool,
+        arguments={"question" if wants_words else "action": text},
+        summary="The agent has a question" if wants_words else "The agent asks for permission",
+        risk_level=case.verdict.risk,
+        reason="Your answer goes to the agent." if wants_words else "A refusal ends the run.",
+        input_schema=_ANSWER if wants_words else {},
+        missing=("answer",) if wants_words else (),
+        workspace=str(case.scene.policy.root),
+        notebook=call.caller.notebook,
+        agent=call.agent,
+    )
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A yes to `shown`. The call is judged again afterwards, since hours may have passed."""
+
+    shown: Question
+    edited: bool = False
+    by: Answer = field(default_factory=lambda: Answer(approved=True))
+
+    def file_changed(self, now: Question) -> bool:
+        paths = {change.path for change in now.changes}
+        # After an edit, the bases can be compared only if they are of the very same files.
+        same = not self.edited or bool(paths and paths == {c.path for c in self.shown.changes})
+        return same and now.basis != self.shown.basis
+
+    def answers(self, now: Question) -> bool:
+        """Whether this is the very question that was answered then."""
+        then = self.shown
+        same = ("kind", "arguments", "basis", "doubt", "missing")
+        is_same = all(getattr(then, name) == getattr(now, name) for name in same)
+        return is_same and now.kind not in (Asking.CHANGES, Asking.WRITE) and self.covers(now)
+
+    def covers(self, now: Question) -> bool:
+        """Whether a call that asks `now` can go ahead on this approval."""
+        if self.by.is_narrow and not now.is_reviewable:
+            return False
+        if now.risk_level.rank > self.shown.risk_level.rank or _rules(now) - _rules(self.shown):
+            return False
+        # Nobody has seen what this would overwrite.
+        seen = {change.path for change in self.shown.changes}
+        if any(c.kind is not ChangeKind.ADDED and c.path not in seen for c in now.changes):
+            return False
+        return self.edited or _subjects(now) <= _subjects(self.shown)
+
+
+def _rules(question: Question) -> set[tuple[str, str]]:
+    matched = (rule for finding in question.findings for rule in finding.rules)
+    rules = {(rule.file, rule.id) for rule in matched if rule.decision is Decision.ASK}
+    return rules | {("plugin", reason) for reason in question.plugin_asks}
+
+
+def _subjects(question: Question) -> set[tuple[str, str, str | None]]:
+    return {(f.action.kind, f.action.subject, f.action.revision) for f in question.findings}

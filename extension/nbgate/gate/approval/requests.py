@@ -1,0 +1,230 @@
+"""Put one call's questions to the reviewer or a person, and act on the answer."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TypeVar
+
+from nbgate.changes.entries import Entry as Change
+from nbgate.core.call import Route, new_id
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
+from nbgate.core.diff import Diff
+from nbgate.core.enums import Decider, Scope
+from nbgate.core.errors import GateError
+from nbgate.core.events import NeedsConfirmation, Seen, Settled
+from nbgate.core.governance import Grant
+from nbgate.core.lifecycle import Status
+from nbgate.core.review import Opinion
+from nbgate.core.run import JOURNAL
+from nbgate.gate.approval.questions import Approval
+from nbgate.gate.approval.reviewer_routing import Referrer, has_reviewer
+from nbgate.gate.approval.reviewer_task import Hearing
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending, Suspended
+from nbgate.gate.runs import restrictions
+from nbgate.gate.services import Services
+from nbgate.gate.writes.diff_task import Showing
+from nbgate.policy import Policy
+
+_CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
+Q = TypeVar("Q", bound=Question)
+
+
+class Asker:
+    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+        self._services = services
+        self._store = services.journal.confirmations
+        self._job = job
+        self._entry = entry
+        self._referrer = Referrer(services, job, entry)
+        self.earlier: list[Confirmation] = []
+        """What a person approved of this same call when its run was entered before."""
+
+    def can_ask(self, policy: Policy) -> bool:
+        """Whether anybody could answer anything, the reviewer included."""
+        return self.has_person(policy) or has_reviewer(policy)
+
+    def has_person(self, policy: Policy) -> bool:
+        return self._job.request.route is not Route.NOBODY or policy.approval.headless == "wait"
+
+    def ask(
+        self,
+        question: Question,
+        policy: Policy,
+        until: Cancellation | None = None,
+        showing: Showing | None = None,
+    ) -> Answer | Ending:
+        """A yes, or else how the call ends. `until` stands in for its cancellation."""
+        entries = showing.entries if showing else ()
+        if known := self._known(question, entries):
+            return known
+        question = self._in_its_run(question, policy)
+        if overruled := self._referrer.overruled(question):
+            return self._heed(question, overruled)
+        hearing = self._referrer.refer(question, policy, showing, self.has_person(policy))
+        if not (self.has_person(policy) or (hearing and hearing.is_possible)):
+            if question.kind is Asking.CONSENT:
+                self._stop_run("Nobody was there to give the permission that this run asked for.")
+            return outcomes.nobody_there(question, hearing.cause if hearing else "")
+        if showing is not None:
+            # Only a card can take in a summary that comes later.
+            by_card = self._job.request.route is Route.CARD
+            question = self._with(
+                question, showing.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
+            )
+        now = datetime.now(UTC)
+        confirmation = Confirmation(
+            **dict(question),
+            confirmation_id=new_id(),
+            call_id=self._job.call_id,
+            route=self._job.request.route,
+            created_at=now,
+            expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
+        )
+        self._entry.move(Status.WAITING, decider=None)
+        if hearing is not None:
+            self._referrer.file(confirmation, hearing)
+        self._store.add(confirmation, self._entry.record.key)
+        if showing is not None:
+            showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
+        if self._job.turn is not None:
+            self._job.turn.asked = True
+        reply = self.wait(confirmation, until, hearing, policy)
+        if hearing is not None:
+            self._referrer.note(hearing, approved=isinstance(reply, Answer))
+        if isinstance(reply, Ending) and reply.decider is Decider.USER:
+            reason = "" if reply.reason == outcomes.NO_REASON else reply.reason or ""
+            self._job.run.rejections.add(question, entries, reason)
+        return reply
+
+    def wait(
+        self,
+        confirmation: Confirmation,
+        until: Cancellation | None = None,
+        hearing: Hearing | None = None,
+        policy: Policy | None = None,
+    ) -> Answer | Ending:
+        """With a `policy`, its webhook is told. A wait that is taken up again has none."""
+        job = self._job
+        cancellation = until or job.cancellation
+        announce = partial(self._announce, confirmation, policy)
+        with job.run.waiting(), hearing or nullcontext():
+            self._services.confirmations.wait(
+                confirmation,
+                cancellation,
+                announce=partial(hearing.start, confirmation, announce) if hearing else announce,
+                on_seen=lambda: job.feed.put(Seen()),
+            )
+        job.prompts.clear()
+        if job.suspended and not confirmation.kind.after_start:
+            raise Suspended
+        interruption = cancellation.reason
+        state = State.CANCELLED if interruption else State.EXPIRED
+        self._store.close(confirmation, state, interruption or "")
+        settled = self._services.confirmations.get(confirmation.confirmation_id)
+        job.feed.put(Settled(confirmation=settled))
+        if hearing and hearing.is_withdrawn and settled.answer is None and not interruption:
+            return outcomes.nobody_there(confirmation, hearing.cause)
+        if interruption or settled.state is State.CANCELLED:
+            return outcomes.cancelled(interruption or settled.ending)
+        if settled.answer is None:
+            return outcomes.expired(settled)
+        return self._heed(settled, settled.answer)
+
+    def _known(self, question: Question, entries: Sequence[Change]) -> Answer | Ending | None:
+        """The answer, if a person has given it already."""
+        # An MCP client's run is its whole connection, which may serve many pieces of work.
+        if self._job.request.route is not Route.MCP:
+            reason = self._job.run.rejections.find(question, entries)
+            if reason is not None:
+                return outcomes.rejected_before(reason)
+        for asked in reversed(self.earlier):
+            if asked.answer and Approval(asked.question).answers(question):
+                self.earlier.remove(asked)
+                scope = Scope.RUN if asked.answer.remember in (Scope.RUN, Scope.KERNEL) else None
+                answer = asked.answer.model_copy(update={"route": JOURNAL, "remember": scope})
+                return self._heed(asked.model_copy(update=dict(question)), answer)
+        return None
+
+    def _in_its_run(self, question: Question, policy: Policy) -> Question:
+        is_wary = self._entry.record.tainted and policy.approval.ask_when_tainted
+        warning = restrictions.taint_warning(self._job.run, question.findings) if is_wary else None
+        if warning is None:
+            return question
+        # No grant for longer would hold in this run.
+        scopes = tuple(scope for scope in question.scopes if scope is Scope.RUN)
+        return question.model_copy(
+            update={"warnings": (warning, *question.warnings), "scopes": scopes}
+        )
+
+    def _with(self, question: Q, diff: Diff) -> Q:
+        shown = self._entry.scrubber.clean(diff)
+        return question.model_copy(update={"shown": shown, "diff": shown.text(samples=False)})
+
+    def _revise(self, confirmation: Confirmation, diff: Diff) -> None:
+        with suppress(GateError):
+            self._store.revise(self._with(confirmation, diff))
+
+    def _announce(
+        self, confirmation: Confirmation, policy: Policy | None, review: Opinion | None = None
+    ) -> None:
+        if policy is not None:
+            self._services.webhook.announce(confirmation, policy.approval)
+        confirmation = confirmation.model_copy(update={"review": review})
+        token, pages = None, self._services.pages
+        if self._job.request.route is Route.PROMPT:
+            token = secrets.token_urlsafe()
+            self._job.prompts[token] = confirmation.confirmation_id
+        by_card = pages is not None and self._job.request.route is Route.CARD
+        page = f"{pages}{confirmation.confirmation_id}" if by_card else None
+        self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
+
+    def _heed(self, confirmation: Question, answer: Answer) -> Answer | Ending:
+        self._entry.note(answered_by=answer.route)
+        if answer.is_narrow:
+            self._entry.note(decider=answer.decider, reason=answer.reason)
+            return answer if answer.approved else outcomes.rejected_by_reviewer(answer.reason)
+        if not answer.approved:
+            stop = answer.stop or confirmation.kind is Asking.CONSENT
+            if stop:
+                self._stop_run(f"The user stopped this run. {answer.reason}".strip())
+            return outcomes.rejected(answer.reason, stop)
+        self._entry.note(decider=Decider.USER, reason="The user approved it.")
+        if self._entry.caution in confirmation.plugin_asks:
+            self._entry.caution = None
+        if answer.arguments is None:
+            self._remember(confirmation, answer)
+        return answer
+
+    def _stop_run(self, reason: str) -> None:
+        run_id = self._job.request.run_id
+        self._services.journal.runs.stop(run_id, self._entry.scrubber.text(reason))
+        for job in self._services.jobs.where(lambda job: job.request.run_id == run_id):
+            if job is not self._job:
+                job.cancel(reason)
+
+    def _remember(self, confirmation: Question, answer: Answer) -> None:
+        request = self._job.request
+        holders = {
+            Scope.RUN: request.run_id,
+            Scope.KERNEL: request.caller.id,
+            Scope.WORKSPACE: confirmation.workspace,
+        }
+        for permit in confirmation.permits:
+            scope = answer.remember or (Scope.RUN if permit.kind.once_a_run else None)
+            if scope is None:
+                continue
+            grant = Grant(
+                grant_id=new_id(),
+                permit=permit,
+                scope=scope,
+                holder=holders[scope],
+                workspace=confirmation.workspace,
+                created_at=datetime.now(UTC),
+            )
+            self._services.journal.governance.set_grant(grant.grant_id, grant, answer.route)

@@ -1,0 +1,146 @@
+"""Which questions are the reviewer's, and whether it can take one."""
+
+import hashlib
+import json
+
+from nbgate.core.call import Route
+from nbgate.core.check import Check, Health
+from nbgate.core.confirmation import Answer, Confirmation, Question
+from nbgate.core.enums import Mode
+from nbgate.core.review import OVERRULE, Opinion, Stand
+from nbgate.core.verdict import Verdict, by_mode_alone
+from nbgate.gate.approval.reviewer_task import Hearing
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.job import Job
+from nbgate.gate.services import Services
+from nbgate.gate.writes.diff_task import Showing
+from nbgate.policy import Policy
+from nbgate.reviewer import NoReview, Setup
+
+MAX_REJECTIONS = 3
+"""In a row. Else an agent could try wording after wording until one gets through."""
+MAX_REVIEWS = 50
+"""For one call, whose program may turn to host after host."""
+
+_OVERRULED = "The user overruled the reviewer."
+
+
+def has_reviewer(policy: Policy) -> bool:
+    return policy.mode is Mode.AUTO and bool(policy.reviewer.url and policy.reviewer.model)
+
+
+def checks(policy: Policy) -> list[Check]:
+    """For `doctor`. It sends nothing to the model."""
+    if policy.mode is not Mode.AUTO:
+        return []
+    try:
+        detail = f"{Setup.of(policy.reviewer).model}. `jupyter nbgate reviewer eval` tries it."
+    except NoReview as why:
+        health = Health.FAILED if has_reviewer(policy) else Health.WARNING
+        return [Check(name="reviewer", health=health, detail=str(why))]
+    return [Check(name="reviewer", health=Health.OK, detail=detail)]
+
+
+def notes(verdict: Verdict, policy: Policy) -> list[str]:
+    """For `explain`."""
+    is_its = has_reviewer(policy) and by_mode_alone(verdict.findings, verdict.plugin_asks)
+    return ["The reviewer would be asked before a person."] * is_its
+
+
+class Referrer:
+    """For one call."""
+
+    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+        self._services, self._job, self._entry = services, job, entry
+        self._store = services.journal.reviews
+        self._count = 0
+        self._proposal = ""
+        """Tells the last question that was referred from any other, by its changes too."""
+
+    def overruled(self, question: Question) -> Answer | None:
+        """A person's yes, if they have set aside a rejection of this very question."""
+        if not question.is_reviewable:
+            return None
+        record = self._entry.scrubber.clean(self._entry.record)
+        spent = self._store.spend(self._fingerprint(question), record)
+        return Answer(approved=True, reason=_OVERRULED, route=OVERRULE) if spent else None
+
+    def refer(
+        self, question: Question, policy: Policy, showing: Showing | None, attended: bool
+    ) -> Hearing | None:
+        """None if the question is not the reviewer's."""
+        if not question.is_reviewable:
+            return None
+        contents = [e.after and e.after.sha256 for e in showing.entries] if showing else []
+        self._proposal = _digest([self._fingerprint(question), contents])
+        hearing = Hearing(self._services, self._job, self._entry, policy, showing, attended)
+        try:
+            hearing.prepare(self._setup(policy), self._veto(), self._check_series)
+        except NoReview as why:
+            reason = self._entry.scrubber.text(str(why))
+            hearing.opinion = Opinion(stand=Stand.UNDECIDED, reason=reason)
+        return hearing
+
+    def file(self, confirmation: Confirmation, hearing: Hearing) -> None:
+        entry, handover = self._entry, self._job.request.handover
+        has_values = handover is not None and bool(handover.inputs or handover.outputs)
+        arguments = entry.record.arguments
+        self._store.add(
+            confirmation.confirmation_id,
+            hearing.opinion,
+            call_key=entry.record.key,
+            series=self._series(),
+            fingerprint=self._fingerprint(confirmation),
+            repeatable=not has_values and entry.scrubber.clean(arguments) is arguments,
+        )
+
+    def note(self, hearing: Hearing, *, approved: bool) -> None:
+        """A model that is asked often enough says yes, so its no stands for the run."""
+        vetoes = self._job.run.vetoes
+        if approved:
+            vetoes.pop(self._proposal, None)
+        # An MCP client's run is its whole connection, which may serve many pieces of work.
+        elif hearing.opinion.stand is Stand.REJECTED and self._job.request.route is not Route.MCP:
+            vetoes[self._proposal] = self._entry.record.key, hearing.opinion
+
+    def _veto(self) -> Opinion | None:
+        key, opinion = self._job.run.vetoes.get(self._proposal, ("", None))
+        is_overruled = opinion and any(review.overruled for review in self._store.of_call(key))
+        return None if is_overruled else opinion
+
+    def _check_series(self) -> None:
+        if self._store.all_rejected(self._series(), MAX_REJECTIONS):
+            raise NoReview(
+                f"The reviewer has rejected {MAX_REJECTIONS} calls in a row, so this one is for a "
+                "person to decide."
+            )
+
+    def _setup(self, policy: Policy) -> Setup:
+        setup = Setup.of(policy.reviewer)
+        self._check_series()
+        self._count += 1
+        if self._count > MAX_REVIEWS:
+            raise NoReview(f"This call has had {MAX_REVIEWS} reviews, so a person is to decide.")
+        return setup
+
+    def _series(self) -> str:
+        """Outside `nbgate.run`, each cell or request is a run of its own, too short to count in."""
+        record = self._entry.record
+        who = [record.run_id] if self._job.run.explicit else [record.caller.id, record.agent]
+        return _digest([record.workspace, *who])
+
+    def _fingerprint(self, question: Question) -> str:
+        record, handover = self._entry.record, self._job.request.handover
+        actions = {(f.action.kind, f.action.subject, f.action.revision) for f in question.findings}
+        return _digest(
+            [
+                (question.kind, question.workspace, record.caller.cwd),
+                (record.tool, record.arguments, handover and handover.inputs),
+                sorted(actions, key=str),
+                (question.basis, [(change.path, change.kind) for change in question.changes]),
+            ]
+        )
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,178 @@
+"""Hold one review beside the wait for a person. Whoever answers first has settled the question."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+from nbgate.core.call import Route
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Confirmation, State
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.events import Reviewed
+from nbgate.core.review import REVIEWER, Opinion, Stand
+from nbgate.core.tool import Source
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.job import Job
+from nbgate.gate.services import Services
+from nbgate.gate.writes.diff_task import Showing
+from nbgate.policy import Policy
+from nbgate.reviewer import Commands, Consultation, Dossier, NoReview, Setup
+
+_TICK = 0.1
+_WIND_DOWN_SECONDS = 5
+_BROKE = "nbgate had an internal error, which is in its log."
+_OVERTAKEN = "The question was settled before it had decided."
+
+
+class Hearing:
+    """As a context, it ends the review on the way out."""
+
+    def __init__(
+        self,
+        services: Services,
+        job: Job,
+        entry: Entry,
+        policy: Policy,
+        showing: Showing | None,
+        attended: bool,
+    ) -> None:
+        """It is `attended` if a person can be asked."""
+        self._services, self._job, self._entry, self._policy = services, job, entry, policy
+        self._showing, self._attended = showing, attended
+        self.opinion = Opinion()
+        self.is_withdrawn = False
+        """Whether the question was taken back, as the reviewer failed and nobody is there."""
+        self._scrubber = entry.scrubber
+        self._setup: Setup | None = None
+        self._veto: Opinion | None = None
+        self._check: Callable[[], None] = lambda: None
+        self._over = Cancellation()
+        self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        """Hang up on the model and kill any command, then let the record be completed."""
+        self._over.cancel(self._job.cancellation.reason or _OVERTAKEN)
+        if self._thread is not None:
+            self._thread.join(_WIND_DOWN_SECONDS)
+
+    @property
+    def is_possible(self) -> bool:
+        return self._setup is not None
+
+    @property
+    def cause(self) -> str:
+        """Why the question is left to a person, if it is."""
+        return self.opinion.lines()[-1] if self.opinion.stand is Stand.UNDECIDED else ""
+
+    def prepare(self, setup: Setup, veto: Opinion | None, check: Callable[[], None]) -> None:
+        """`veto` is its earlier no to the same. `check` raises if it may approve no more."""
+        self._setup, self._veto, self._check = setup, veto, check
+        self._scrubber = self._entry.scrubber.plus("reviewer.key", setup.secrets)
+        self.opinion = Opinion(model=self._scrubber.text(setup.model))
+
+    def start(self, confirmation: Confirmation, announce: Callable[[Opinion], None]) -> None:
+        """Only a card is put up at once. Nothing could take a text prompt down again."""
+        at_once = self._job.request.route is Route.CARD or not self.is_possible
+        self._tell(confirmation)
+        if at_once:
+            announce(self.opinion)
+
+        def work() -> None:
+            self._attempt(confirmation)
+            self._tell(confirmation)
+            if at_once or self._over.cancelled or not self.cause:
+                return
+            if self._attended:
+                announce(self.opinion)
+            else:
+                self._withdraw(confirmation)
+
+        if self.is_possible:
+            self._thread = threading.Thread(target=work, name="nbgate-review", daemon=True)
+            self._thread.start()
+
+    def _attempt(self, confirmation: Confirmation) -> None:
+        try:
+            self._hold(confirmation)
+        except Exception as error:
+            trace = self._scrubber.text(traceback.format_exc())
+            self._services.log.error("A review failed, in call %s\n%s", self._job.call_id, trace)
+            why = error.message if isinstance(error, GateError) else _BROKE
+            self.opinion = self.opinion.ended(Stand.UNDECIDED, self._scrubber.text(why))
+            with suppress(GateError):
+                self._services.journal.reviews.save(confirmation.confirmation_id, self.opinion)
+
+    def _withdraw(self, confirmation: Confirmation) -> None:
+        self.is_withdrawn = True
+        journal, cause = self._services.journal, self.cause
+        journal.backlog.attempt(
+            lambda: journal.confirmations.close(confirmation, State.CANCELLED, cause)
+        )
+
+    def _hold(self, confirmation: Confirmation) -> None:
+        services, record, setup = self._services, self._entry.record, self._setup
+        assert setup is not None
+        name, store = confirmation.confirmation_id, services.journal.reviews
+
+        def report(opinion: Opinion) -> None:
+            self.opinion = opinion
+            store.save(name, opinion)
+            self._tell(confirmation)
+
+        commands = Commands.of(services.sandboxes, self._policy, record.call, record.spec)
+        consultation = Consultation(setup, commands, self._scrubber.text, self._over, report)
+        if self._veto is not None:
+            opinion = self.opinion.ended(Stand.REJECTED, self._veto.reason)
+        else:
+            opinion = self._checked(
+                consultation.hold(lambda: self._dossier(confirmation, consultation))
+            )
+        transcript = self._scrubber.clean(consultation.transcript) if setup.transcripts else None
+        # On disk before it can take effect.
+        store.save(name, opinion, transcript)
+        if opinion.stand.decides and not self._answer(confirmation, opinion):
+            opinion = opinion.ended(Stand.STOPPED, self._over.reason or _OVERTAKEN)
+            store.save(name, opinion, transcript)
+        self.opinion = opinion
+
+    def _checked(self, opinion: Opinion) -> Opinion:
+        """Reviews that were held beside this one may have ended its say."""
+        try:
+            if opinion.stand is Stand.APPROVED:
+                self._check()
+        except NoReview as why:
+            return opinion.ended(Stand.UNDECIDED, str(why))
+        return opinion
+
+    def _dossier(self, asked: Confirmation, consultation: Consultation) -> Dossier:
+        if self._showing is not None:
+            while not (diff := self._showing.wait(_TICK)).complete:
+                if self._over.cancelled or consultation.seconds_left <= 0:
+                    raise NoReview("The summary of the changes was not ready in time.")
+            asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
+        record, description = self._entry.record, ""
+        if record.spec is not None and record.spec.source is not Source.BUILTIN:
+            tool = self._services.catalog.find(record.call, self._policy)
+            description = self._policy.spec(tool.spec).description
+        intent = self._job.run.settings.intent or ""
+        given = self._scrubber.clean((asked.question, intent, record.caller.cwd, description))
+        return Dossier.of(*given)
+
+    def _answer(self, confirmation: Confirmation, opinion: Opinion) -> bool:
+        approved = opinion.stand is Stand.APPROVED
+        answer = Answer(approved=approved, reason=opinion.reason, route=REVIEWER, by=opinion.model)
+        try:
+            self._services.confirmations.answer(confirmation, answer, self._scrubber)
+        except GateError as error:
+            if error.code is not ErrorCode.CONFLICT:
+                raise
+            return False
+        return True
+
+    def _tell(self, confirmation: Confirmation) -> None:
+        event = Reviewed(confirmation_id=confirmation.confirmation_id, opinion=self.opinion)
+        self._job.feed.put(event)

@@ -1,0 +1,170 @@
+"""Judge what a running tool turns out to need, such as a host, and ask while the tool waits."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nbgate.core.action import Action
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.confirmation import Answer, Question
+from nbgate.core.enums import Decider, Decision
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.verdict import Verdict
+from nbgate.gate.approval import questions
+from nbgate.gate.approval.requests import Asker
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending, reviewers_no
+from nbgate.gate.services import Services
+from nbgate.gate.writes.diff_task import Showing
+from nbgate.policy import Policy
+from nbgate.tools.base import Permission
+
+_TICK = 0.1
+
+
+class Access:
+    """Any thread may use it. It asks about one thing at a time, and about each only once."""
+
+    def __init__(self, services: Services, job: Job, entry: Entry, asker: Asker, case: Case):
+        self._services = services
+        self._job = job
+        self._entry = entry
+        self._asker = asker
+        self._case = case
+        self._turn = threading.Lock()
+        self._over = Cancellation()
+        self._known = {f.action: Permission(True, f.reason, f.rules) for f in case.verdict.findings}
+        self._waited: tuple[float, float | None] = (0.0, None)
+        """The seconds spent on earlier cards, and when the open one appeared."""
+
+    def clock(self) -> float:
+        before, since = self._waited
+        return (time.monotonic() if since is None else since) - before
+
+    def permit(self, action: Action) -> Permission:
+        if known := self._known.get(action):
+            return known
+        with self._turn:
+            if self._over.reason or self._job.cancellation.reason:
+                return Permission(False, "The call is over.")
+            if action not in self._known:
+                try:
+                    self._known[action] = self._decide(action)
+                except GateError as error:
+                    return Permission(False, error.message)
+            return self._known[action]
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """For others that change the call's entry in mid-run. False if the call is over."""
+        with self._turn:
+            yield not (self._over.reason or self._job.cancellation.reason)
+
+    def confirm(
+        self, question: Question, policy: Policy, showing: Showing | None
+    ) -> Answer | Ending:
+        """Ask within a `turn`."""
+        with self._pausing():
+            return self._put(question, policy, showing)
+
+    def start_effects(self) -> None:
+        """Have it on disk that the call may have done something that a repeat would do again."""
+        if not self._entry.record.effects_started:
+            self._entry.move(Status.RUNNING, effects_started=True)
+
+    def close(self) -> None:
+        """Withdraw any open card, and wait until that is done."""
+        self._over.cancel("The program ended before anyone answered.")
+        with self._turn:
+            pass
+
+    def _decide(self, action: Action) -> Permission:
+        entry = self._entry
+        verdict, policy = self._judge(action)
+        decider, refusal = verdict.decider, None
+        if verdict.decision is Decision.ASK:
+            with self._pausing(), self._runs_turn(action):
+                # Another call of this run may have got the answer meanwhile.
+                verdict, policy = self._judge(action)
+                if verdict.decision is Decision.ASK:
+                    decider, refusal = self._ask(action, verdict, policy)
+        if verdict.decision is Decision.DENY:
+            refusal = verdict.reason
+        entry.add_finding(verdict.findings[0], decider, refusal)
+        if refusal is None:
+            if self._case.plan and self._case.plan.tracked and not entry.record.connected:
+                entry.move(Status.RUNNING, effects_started=True, connected=True)
+            entry.taint(action.subject)
+        return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
+
+    def _judge(self, action: Action) -> tuple[Verdict, Policy]:
+        entry, spec = self._entry, self._case.scene.spec
+        policy = entry.policy()
+        tainted = self._services.journal.runs.state(entry.record.run_id).tainted
+        call = entry.call.model_copy(update={"tainted": tainted})
+        return entry.tightened(policy.judge(call, spec, [action]), policy, spec), policy
+
+    @contextmanager
+    def _pausing(self) -> Iterator[None]:
+        before, since = self._waited = (self._waited[0], time.monotonic())
+        try:
+            with self._job.cancellation.calling(self._pass_on_cancellation):
+                yield
+        finally:
+            self._waited = (before + time.monotonic() - since, None)
+
+    @contextmanager
+    def _runs_turn(self, action: Action) -> Iterator[None]:
+        """Parallel calls of one run wait for each other, so that one card serves them all."""
+        turn = self._services.jobs.turn((self._entry.record.run_id, action))
+        while not turn.acquire(timeout=_TICK):
+            if self._over.reason:
+                raise GateError(ErrorCode.CANCELLED, self._over.reason)
+        try:
+            yield
+        finally:
+            turn.release()
+
+    def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> tuple[Decider, str | None]:
+        entry, runs = self._entry, self._services.journal.runs
+        name = entry.scrubber.text(f"{action.kind} {action.subject}")
+        if name in runs.state(entry.record.run_id).refused:
+            return Decider.USER, "The user refused it earlier in this run."
+        route = self._job.request.route
+        question = questions.for_access(self._case, verdict, route, entry.scrubber)
+        # The call itself was settled before it ran, whatever becomes of this one action.
+        settled = {"decider": entry.record.decider, "reason": entry.record.reason}
+        try:
+            reply = self._put(question, policy, None)
+        finally:
+            entry.note(**settled)
+        if not isinstance(reply, Ending):
+            if reply.is_narrow and entry.record.decider is not Decider.USER:
+                # So that the log shows every call that a model let through.
+                entry.note(decider=reply.decider, reason=reply.grounds)
+            return reply.decider, None
+        if reply.decider is Decider.REVIEWER:
+            return reply.decider, reviewers_no(reply.reason or "")
+        if reply.decider is Decider.USER:
+            runs.refuse(entry.record.run_id, name)
+            return Decider.USER, f"The user refused it. {reply.reason}"
+        return reply.decider or Decider.POLICY, reply.reason or reply.outcome.text
+
+    def _put(self, question: Question, policy: Policy, showing: Showing | None) -> Answer | Ending:
+        entry = self._entry
+        try:
+            reply = self._asker.ask(question, policy, self._over, showing)
+        finally:
+            # Noted first, so that it holds even if the store cannot be written just now.
+            entry.note(status=Status.RUNNING)
+            entry.move(Status.RUNNING)
+        if stopped := self._services.journal.runs.state(entry.record.run_id).stopped:
+            self._job.cancel(stopped)
+        return reply
+
+    def _pass_on_cancellation(self) -> None:
+        self._over.cancel(self._job.cancellation.reason or "")

@@ -1,0 +1,1 @@
+"""One call in progress: its state, evaluation, outcome, events and output."""

@@ -1,0 +1,203 @@
+"""Carry a call's events to its readers. A slow reader loses old output and holds up nothing."""
+
+import asyncio
+import mmap
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nbgate.core.enums import Stream
+from nbgate.core.events import Decided, Event, Finished, Output, Started
+
+_HISTORY_BYTES = 2**20
+_BATCH_BYTES = 2**20
+_BATCH_EVENTS = 1_000
+_MAX_RUNS = 20_000
+# These wake nobody, nor does output. They go with the next event or glance. So a quick call is one
+# message, and a flood of output is sampled. The capture still gets all of it.
+_UNHURRIED = (Decided, Started)
+GLANCE_SECONDS = 0.04
+
+
+class _Ring:
+    """The last `limit` bytes of all that was added.
+
+    It is mapped, since the heap would keep that much in each thread's arena once it was freed.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._memory: mmap.mmap | None = None
+        self.end = 0
+
+    def add(self, data: bytes) -> None:
+        self.end += len(data)
+        if not (self._limit and data):
+            return
+        self._memory = self._memory or mmap.mmap(-1, self._limit, mmap.MAP_PRIVATE)
+        kept = memoryview(data)[-self._limit :]
+        start = (self.end - len(kept)) % self._limit
+        first = min(len(kept), self._limit - start)
+        self._memory[start : start + first] = kept[:first]
+        self._memory[: len(kept) - first] = kept[first:]
+
+    def read(self, place: int, size: int) -> bytes:
+        assert self._memory is not None
+        start = place % self._limit
+        data = self._memory[start : start + size]
+        return data + self._memory[: size - len(data)]
+
+
+@dataclass(slots=True)
+class _Run:
+    """So many of the ring's bytes, all of one stream."""
+
+    stream: Stream
+    size: int
+
+
+class _Backlog:
+    """Unread events, with no more than `limit` bytes of output among them."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._ring = _Ring(limit)
+        self.items: deque[Event | _Run] = deque()
+        self._size = self._skipped = 0
+
+    def copy(self, limit: int) -> "_Backlog":
+        other, place = _Backlog(limit), self._ring.end - self._size
+        other._skipped = self._skipped
+        for item in self.items:
+            if isinstance(item, _Run):
+                other.write(item.stream, self._ring.read(place, item.size))
+                place += item.size
+            else:
+                other.items.append(item)
+        return other
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        last = self.items[-1] if self.items else None
+        if isinstance(last, _Run) and last.stream is stream:
+            last.size += len(data)
+        elif data:
+            self.items.append(_Run(stream, len(data)))
+            if len(self.items) > _MAX_RUNS:
+                self._drop(self._size)
+        self._ring.add(data)
+        self._size += len(data)
+        while self._size > self._limit:
+            self._drop(self._size - self._limit)
+
+    def take(self) -> list[Event]:
+        """A batch of the oldest events."""
+        events: list[Event] = []
+        room = _BATCH_BYTES
+        while self.items and room and len(events) < _BATCH_EVENTS:
+            item = self.items.popleft()
+            if not isinstance(item, _Run):
+                events.append(item)
+                continue
+            data = self._ring.read(self._ring.end - self._size, min(item.size, room))
+            events.append(Output(stream=item.stream, data=data, skipped=self._skipped))
+            if len(data) < item.size:
+                self.items.appendleft(_Run(item.stream, item.size - len(data)))
+            room, self._size, self._skipped = room - len(data), self._size - len(data), 0
+        return events
+
+    def _drop(self, most: int) -> None:
+        """From the oldest run alone."""
+        index, oldest = next((i, r) for i, r in enumerate(self.items) if isinstance(r, _Run))
+        dropped = min(most, oldest.size)
+        oldest.size -= dropped
+        if not oldest.size:
+            del self.items[index]
+        self._size -= dropped
+        self._skipped += dropped
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._history = _Backlog(_HISTORY_BYTES)
+        self._readers: dict[_Backlog, Callable[[], None]] = {}
+        self._closed = self._has_news = False
+        self._on_news: Callable[[], None] | None = None
+        self.finished = False
+
+    def put(self, event: Event) -> None:
+        with self._lock:
+            if self.finished:
+                return
+            self.finished = isinstance(event, Finished)
+            self._history.items.append(event)
+            for backlog, wake in self._readers.items():
+                backlog.items.append(event)
+                if not isinstance(event, _UNHURRIED):
+                    wake()
+        if not isinstance(event, _UNHURRIED):
+            self._break_news()
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        """Output, which readers get as `Output` events."""
+        with self._lock:
+            for backlog in () if self.finished else (self._history, *self._readers):
+                backlog.write(stream, data)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for wake in self._readers.values():
+                wake()
+        self._break_news()
+
+    def at_first_news(self, hear: Callable[[], None]) -> None:
+        """Call `hear` once, on the thread that brings the first event which cannot wait."""
+        with self._lock:
+            self._on_news, has_news = hear, self._has_news
+        if has_news:
+            self._break_news()
+
+    def so_far(self, limit: int) -> list[Event]:
+        """Every event from the first, with the last `limit` bytes of output."""
+        with self._lock:
+            backlog = self._history.copy(limit)
+        return [event for batch in iter(backlog.take, []) for event in batch]
+
+    def _break_news(self) -> None:
+        with self._lock:
+            hear, self._on_news, self._has_news = self._on_news, None, True
+        if hear is not None:
+            hear()
+
+    async def follow(self, limit: int) -> AsyncGenerator[list[Event], None]:
+        """Every event from the first, in batches, falling at most `limit` bytes behind."""
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            if not ready.is_set():
+                with suppress(RuntimeError):  # The reader's loop has closed.
+                    loop.call_soon_threadsafe(ready.set)
+
+        with self._lock:
+            backlog = self._history.copy(limit)
+            self._readers[backlog] = wake
+        try:
+            while True:
+                ready.clear()
+                with self._lock:
+                    batch, has_more, closed = backlog.take(), bool(backlog.items), self._closed
+                if batch:
+                    yield batch
+                if has_more:
+                    continue
+                if closed:
+                    return
+                timer = loop.call_later(GLANCE_SECONDS, ready.set)
+                await ready.wait()
+                timer.cancel()
+        finally:
+            with self._lock:
+                del self._readers[backlog]

@@ -1,0 +1,53 @@
+"""Tell the log and the observers of finished calls, a moment later, so that no caller waits."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from nbgate.core.record import Record
+from nbgate.gate.call.thread_pool import Threads
+
+_LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
+_LOGGED |= {"risk_level", "duration_ms", "workspace"}
+_SECONDS = 0.1
+
+
+def log_fields(record: Record) -> dict[str, object]:
+    """What a log line and an event say of a call: never its arguments or output."""
+    return record.model_dump(mode="json", include=_LOGGED)
+
+
+class Announcer:
+    def __init__(self, log: logging.Logger, observers: list[Callable[[Record], None]]) -> None:
+        self._log, self._observers = log, observers
+        self._lock, self._telling = threading.Lock(), threading.Lock()
+        self._due: list[Record] = []
+        self._threads = Threads()
+
+    def add(self, record: Record) -> None:
+        """It has been scrubbed."""
+        with self._lock:
+            if not self._due:
+                self._threads.start(self._soon)
+            self._due.append(record)
+
+    def flush(self) -> None:
+        with self._telling:
+            with self._lock:
+                due, self._due = self._due, []
+            for record in due:
+                self._tell(record)
+
+    def _soon(self) -> None:
+        time.sleep(_SECONDS)
+        self.flush()
+
+    def _tell(self, record: Record) -> None:
+        self._log.info("call %s", json.dumps(log_fields(record)))
+        for observer in self._observers:
+            try:
+                observer(record)
+            except Exception:
+                self._log.exception("An observer failed, in call %s", record.call_id)

@@ -1,0 +1,87 @@
+"""Keep a call's output within bounds: its ends in memory, and the rest as an artifact."""
+
+from nbgate.core.enums import Stream
+from nbgate.core.events import Shown
+from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit
+from nbgate.core.result import MAX_TEXT, Artifact
+from nbgate.gate.call.event_stream import Feed
+from nbgate.gate.call.head_tail_buffer import Ends
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.journal.artifacts import Artifacts, Draft
+
+MAX_STREAM_BYTES = 256 * 2**10
+MAX_ARTIFACT_BYTES = 64 * 2**20
+_TEXT_BYTES = MAX_TEXT - 2_000
+
+
+class Capture:
+    def __init__(self, feed: Feed, scrubber: Scrubber, artifacts: Artifacts) -> None:
+        self._feed = feed
+        self._scrubber = scrubber
+        self._store = artifacts
+        self._held = dict.fromkeys(Stream, b"")
+        self._draft: Draft | None = None
+        self._exhibits = 0
+        self.streams = {stream: Ends(MAX_STREAM_BYTES) for stream in Stream}
+        self.screen = Ends(_TEXT_BYTES)
+        self.artifacts: list[Artifact] = []
+        self.remark = ""
+        """What became of output that was too long for the model."""
+
+    def add(self, stream: Stream, data: bytes) -> None:
+        data, self._held[stream] = self._scrubber.split(self._held[stream] + data)
+        self._take(stream, data)
+
+    def show(self, exhibit: Exhibit) -> None:
+        self._exhibits += 1
+        if self._exhibits <= MAX_EXHIBITS:
+            self._feed.put(Shown(exhibit=self._scrubber.clean(exhibit)))
+        elif self._exhibits == MAX_EXHIBITS + 1:
+            self.add(Stream.STDERR, f"[Only {MAX_EXHIBITS} plots and tables are shown.]\n".encode())
+
+    def put_artifact(self, name: str, mime: str, data: bytes) -> None:
+        self.artifacts.append(self._store.put(self._scrubber.split(data), name, mime))
+
+    def finish(self) -> None:
+        for stream, held in self._held.items():
+            self._take(stream, held)
+        if self._draft is None:
+            return
+        try:
+            artifact = self._draft.keep("output.txt", "text/plain")
+        except OSError as error:
+            self._lose(error)
+            return
+        self.artifacts.append(artifact)
+        whole = artifact.size == self.screen.size
+        part = "All of it is" if whole else f"Its first {MAX_ARTIFACT_BYTES // 2**20} MiB are"
+        self.remark = (
+            f"The output was cut. {part} kept as the artifact {artifact.sha256}. To page on, call "
+            f"read_artifact with that sha256 and offset={self.screen.first_left_out}."
+        )
+
+    def _take(self, stream: Stream, data: bytes) -> None:
+        if not data:
+            return
+        if self.screen.size + len(data) > _TEXT_BYTES and not self.remark:
+            self._spool(data)
+        newlines = data.count(b"\n")
+        self.screen.add(data, newlines)
+        self.streams[stream].add(data, newlines)
+        self._feed.write(stream, data)
+
+    def _spool(self, data: bytes) -> None:
+        try:
+            if self._draft is None:
+                self._draft = self._store.draft()
+                self._draft.write(self.screen.whole())
+            self._draft.write(data[: MAX_ARTIFACT_BYTES - self._draft.size])
+        except OSError as error:
+            self._lose(error)
+
+    def _lose(self, error: OSError) -> None:
+        why = f"the rest could not be kept in {self._store.folder} ({error.strerror})"
+        self.remark = f"The output was cut, and {why}."
+        if self._draft is not None:
+            self._draft.discard()
+            self._draft = None

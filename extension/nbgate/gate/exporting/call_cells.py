@@ -1,0 +1,173 @@
+"""One call as the cells that do the same."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from nbgate.changes.change_set import Draft
+from nbgate.core.errors import GateError, ToolError
+from nbgate.core.record import Record
+from nbgate.core.text import shortened
+from nbgate.core.tool import Source
+from nbgate.gate.call.call_state import digest_of
+from nbgate.gate.exporting import file_edits
+from nbgate.gate.exporting.quoting import as_cell, block, call, literal, without_magic
+from nbgate.policy import Policy
+from nbgate.policy.paths import within
+from nbgate.tools.commit.messages import NOTHING, files_in
+from nbgate.tools.sql.source import WORKSPACE, FileSource, find_source
+
+_MARK = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+_SAFE_NAME = re.compile(r"[\w.-]+", re.ASCII)
+
+
+class Step:
+    """`notes` are Markdown, and `code` holds the sources of cells. Without code, it is left out."""
+
+    def __init__(self, record: Record, policy: Policy, draft: Draft, helper: str) -> None:
+        self._record, self._policy, self._draft, self._ws = record, policy, draft, helper
+        self._arguments, self._root = record.arguments, str(policy.root)
+        self._cwd = os.path.realpath(record.caller.cwd)
+        self.notes: list[str] = []
+        self.code: list[str] = []
+
+    @property
+    def folder(self) -> str:
+        """Where it ran, from the workspace if that holds it."""
+        inside = within(self._cwd, self._root)
+        return os.path.relpath(self._cwd, self._root) if inside else self._cwd
+
+    def shown(self) -> str:
+        arguments = json.dumps(self._arguments, indent=2, ensure_ascii=False)
+        return block(f"{self._record.tool} {shortened(arguments, 4_000)}")
+
+    def build(self) -> None:
+        record = self._record
+        writers: dict[str, Callable[[], str]] = {
+            "shell": self._shell,
+            "python": self._python,
+            "sql": self._sql,
+            "write_file": self._write_file,
+            "edit_file": self._edit_file,
+            "git_commit": self._git_commit,
+        }
+        source = record.spec.source if record.spec else None
+        if source is not Source.BUILTIN or record.tool not in writers:
+            kinds = {
+                Source.FUNCTION: "a function of the user's",
+                Source.MCP: "an MCP server's tool",
+            }
+            kind = kinds.get(source, "a tool") if source else "a tool"
+            lead = f"The run called {kind} here. **This notebook does not repeat that.**"
+            self.notes.append(f"{lead}\n\n{self.shown()}")
+            return
+        self._ask_for_secrets()
+        self._ask_for_inputs()
+        if self._arguments.get("credentials"):
+            self.notes.append("The next step was lent credentials. It will use your own.")
+        if not within(self._cwd, self._root):
+            self.notes.append("The next step ran in a folder outside the workspace.")
+        if code := writers[record.tool]():
+            self.code.append(code)
+
+    def _ask_for_secrets(self) -> None:
+        record, stored = self._record, json.dumps(self._arguments)
+        if digest_of(record.tool, record.arguments, None) == record.request_digest:
+            return  # It is stored as it was sent, so any mark is the model's own text.
+        is_sure = record.answered_by is None
+        for name in dict.fromkeys(_MARK.findall(stored)):
+            if is_sure or name in self._policy.secrets:
+                self.notes.append(
+                    f"`${{{name}}}` in the next step stands for a secret, which was not stored. "
+                    "Put its value there, and delete the cell that stops before it."
+                )
+                self.code.append(self._missing(f"the secret {name}, in the next cell"))
+
+    def _ask_for_inputs(self) -> None:
+        if names := [name for name in self._record.inputs if name.isidentifier()]:
+            self.notes.append(
+                f"The next step was handed {', '.join(f'`{name}`' for name in names)} from the "
+                "user's notebook. Such values are not stored: supply your own."
+            )
+            self.code.append(
+                "\n".join(f"{n} = {self._missing(f'the value of {n}')}" for n in names)
+            )
+
+    def _shell(self) -> str:
+        return self._call("shell", self._rooted(self._arguments["command"]))
+
+    def _python(self) -> str:
+        code = without_magic(self._arguments["code"])
+        rooted = self._rooted(code)
+        return as_cell(code) if rooted == literal(code) else call("exec", rooted)
+
+    def _write_file(self) -> str:
+        spelt = file_edits.written(self._arguments["content"], self._draft)
+        return self._call("write_file", self._path(self._arguments["path"]), *spelt)
+
+    def _edit_file(self) -> str:
+        given = self._arguments
+        spelt = file_edits.edited(given["old"], given["new"], bool(given.get("all")), self._draft)
+        return self._call("edit_file", self._path(given["path"]), *spelt)
+
+    def _sql(self) -> str:
+        query, name = self._rooted(self._arguments["query"]), self._arguments.get("source")
+        source, result = None, self._record.result
+        with suppress(GateError, ToolError):
+            source = find_source(self._policy, name)
+        if not isinstance(source, FileSource):
+            known = f"`{name}`" if _SAFE_NAME.fullmatch(str(name)) else "that it used"
+            self.notes.append(f"The next step needs the SQLAlchemy URL of the database {known}.")
+            return self._call("sql", query, self._missing(f"the URL of {name}"))
+        if result and "read_csv" in result.text:
+            self.notes.append(
+                "nbgate allowed for how a CSV file was saved, so plain DuckDB may read it in "
+                f"another way. The next step gave this:\n\n{block(shortened(result.text, 2_000))}"
+            )
+        changes = result.changes if result and source.name == WORKSPACE else []
+        folders = dict.fromkeys(os.path.dirname(os.path.join(self._root, c.path)) for c in changes)
+        lines = [self._call("make_folder", self._path(f)) for f in folders if f != self._cwd]
+        if source.path:
+            place = [self._path(source.path)]
+        else:
+            place = ["':memory:'"] if source.dialect == "sqlite" else []
+        tables = [f"{n}={n}" for n in self._record.inputs if n.isidentifier()]
+        return "\n".join([*lines, self._call(source.dialect, query, *place, *tables)])
+
+    def _git_commit(self) -> str:
+        """By the very files that it took, since `git add` would also take those that are hidden."""
+        message, result = literal(self._arguments["message"]), self._record.result
+        text = result.text if result else ""
+        if text.startswith(NOTHING):
+            return ""
+        if (files := files_in(text)) is not None:
+            return self._call("git_commit", message, repr(files))
+        if paths := self._arguments.get("paths"):
+            self.notes.append(
+                "The next commit's files are not all on record. List them, from the top of the "
+                f"repository. It was asked to take these:\n\n{block(chr(10).join(paths))}"
+            )
+            return self._call("git_commit", message, self._missing("the files to commit"))
+        return self._call("git_commit", message)
+
+    def _path(self, given: str) -> str:
+        path = os.path.join(self._cwd, os.path.expanduser(given) if given[:2] == "~/" else given)
+        if not within(os.path.normpath(path), self._root):
+            path = os.path.realpath(path)
+        if not within(os.path.normpath(path), self._root):
+            self.notes.append("The next step writes outside the workspace. Check its path.")
+            return repr(path)
+        return repr(given if path == f"{self._cwd}/{given}" else os.path.relpath(path, self._cwd))
+
+    def _rooted(self, code: str) -> str:
+        """A copy of the workspace must not write to the original."""
+        marked = re.sub(rf"(?<![\w.-]){re.escape(self._root)}(?![\w-]|\.\w)", "<workspace>", code)
+        return literal(code) if marked == code else self._call("rooted", literal(marked))
+
+    def _missing(self, what: str) -> str:
+        return self._call("missing", repr(what))
+
+    def _call(self, method: str, *arguments: str) -> str:
+        return call(f"{self._ws}.{method}", *arguments)

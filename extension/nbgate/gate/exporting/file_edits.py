@@ -1,0 +1,85 @@
+"""Spell a write or an edit so that plain Python gives the very bytes that the tool gave.
+
+The tools keep a file's encoding and line ends, which their arguments do not show.
+"""
+
+import hashlib
+from contextlib import suppress
+from itertools import product
+
+from nbgate.changes.change_set import Draft
+from nbgate.changes.entries import Entry, Form
+from nbgate.changes.files.safe_open import NotAFile, open_file
+from nbgate.gate.exporting.quoting import literal
+from nbgate.texts.alignment import shared_start
+from nbgate.texts.code_pages import NAMES
+from nbgate.texts.encodings import Binary
+from nbgate.texts.reader import line_ends
+from nbgate.texts.splice import TextFile, Unspliceable
+from nbgate.tools.files.rewrite import MAX_BYTES
+from nbgate.tools.files.text_match import Haystack
+
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+
+
+def written(text: str, draft: Draft) -> list[str]:
+    """The arguments of `Workspace.write_file` after the path."""
+    entry = _file_of(draft)
+    sha256 = entry.after.sha256 if entry and entry.after else None
+    for codec, mark, end in product((*_UNICODE, *NAMES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
+        with suppress(UnicodeError):
+            content = (mark + text.replace("\n", end)).encode(codec)
+            if sha256 is None or hashlib.sha256(content).hexdigest() == sha256:
+                lead = f"{mark!r} + " * bool(mark)
+                ends = [f"newline={end!r}"] * (end != "\n")
+                return [lead + literal(text), *_encoding(codec), *ends]
+    return [literal(text)]
+
+
+def edited(old: str, new: str, every: bool, draft: Draft) -> list[str]:
+    """The arguments of `Workspace.edit_file` after the path."""
+    codec = "utf-8"
+    with suppress(OSError, NotAFile, Binary, UnicodeError, Unspliceable):
+        entry = _file_of(draft)
+        if entry and (copy := draft.contents.of(entry.before)):
+            before = TextFile.decode(copy.read_bytes())
+            codec = before.encoding.codec
+            old, new, every = _as_in_file(before, old, new, every)
+        elif entry and entry.after and entry.after.size <= MAX_BYTES:
+            # The file as it is now still shows how it is saved.
+            with open_file(entry.path) as file:
+                now = TextFile.decode(file.read(MAX_BYTES))
+            codec, ends = now.encoding.codec, line_ends(now.text)
+            if len(ends) == 1 and "\r" not in old + new:
+                old, new = (text.replace("\n", min(ends)) for text in (old, new))
+    return [literal(old), literal(new), *["every=True"] * every, *_encoding(codec)]
+
+
+def _as_in_file(before: TextFile, old: str, new: str, every: bool) -> tuple[str, str, bool]:
+    text, haystack = before.text, Haystack(before.text, old)
+    starts = list(haystack.starts(overlapping=False))
+    after = before.spliced(haystack.splices(starts, new)).text
+    for end in sorted(line_ends(text) if "\r" not in old else ()) or ["\n"]:
+        one, other = old.replace("\n", end), new.replace("\n", end)
+        if text.replace(one, other) == after:
+            return one, other, every
+    # Mixed line ends or decomposed accents: all that differs, and enough to find it by.
+    head = shared_start(text, after)
+    tail, margin = shared_start(text[head:][::-1], after[head:][::-1]), 16
+    while True:
+        start, rest = max(head - margin, 0), max(tail - margin, 0)
+        one = text[start : len(text) - rest]
+        if text.find(one) == text.rfind(one):
+            return one, after[start : len(after) - rest], False
+        margin *= 2
+
+
+def _file_of(draft: Draft) -> Entry | None:
+    with suppress(OSError):
+        entries = draft.load().made or draft.staged
+        return next((e for e in entries if e.after and e.after.form is Form.FILE), None)
+    return None
+
+
+def _encoding(codec: str) -> list[str]:
+    return [f"encoding={codec!r}"] * (codec != "utf-8")

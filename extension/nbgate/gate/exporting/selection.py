@@ -1,0 +1,153 @@
+"""Which of a run's calls belong in its notebook, and in what order."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from nbgate.changes.store import undo_marks
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
+from nbgate.gate.exporting.quoting import parsed, without_magic
+from nbgate.gate.services import Services
+
+_ANYTHING = "*"
+_DYNAMIC = {"exec", "eval", "globals", "locals", "vars"}
+_COMMON = {"print", "display", "open", "len", "str", "int", "float", "range", "sorted"}
+"""A step may set a built-in's name, such as `max`. These would only tie every step to the rest."""
+
+
+class Part(Enum):
+    APPLIED = "applied"
+    VARIABLES = "variables"
+    """Python that changed no file, but set what a later step uses."""
+    HALF_DONE = "half done"
+    """It is left out, though some of its work stands."""
+    LOST_VARIABLES = "lost variables"
+    """Python that is left out, though a later step uses what it set."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    record: Record
+    part: Part
+
+
+def choose(services: Services, run_ids: Sequence[str], workspace: str) -> list[Chosen]:
+    records = _merged(services, run_ids, workspace)
+    late = _applied_later(services, workspace)
+    parts = {r.key: part for r in records if (part := _part(services, r, late.get(r.call_id)))}
+    parts |= dict(_for_variables(records, parts))
+    return [Chosen(record, parts[record.key]) for record in records if record.key in parts]
+
+
+def _merged(services: Services, run_ids: Sequence[str], workspace: str) -> list[Record]:
+    """Each call once, however often the run was entered, and as it last took effect."""
+    order: list[object] = []
+    standing: dict[object, Record] = {}
+    slots: dict[str, object] = {}
+    for run_id in run_ids:
+        seen: dict[object, None] = {}
+        for record, _ in services.journal.timelines.calls(run_id):
+            is_users = record.tool == "apply" and record.spec is None
+            if record.place is None or is_users or record.workspace != workspace:
+                continue
+            own = (record.request_digest, record.place.occurrence) if record.run_name else None
+            slot = slots.get(record.place.replay_of or "") or own or record.key
+            slots[record.key], seen[slot] = slot, None
+            old = standing.get(slot)
+            if not record.place.replay_of and (old is None or _rank(record) >= _rank(old)):
+                standing[slot] = record
+        order = _woven(order, seen)
+    return [standing[slot] for slot in order if slot in standing]
+
+
+def _rank(record: Record) -> tuple[bool, bool]:
+    return record.effects_started, record.status is Status.OK
+
+
+def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
+    """The later order. What only the earlier has stays behind the call that it followed."""
+    behind: dict[object, list[object]] = {}
+    last: object = None
+    for slot in earlier:
+        if slot in later:
+            last = slot
+        else:
+            behind.setdefault(last, []).append(slot)
+    return behind.get(None, []) + [x for slot in later for x in (slot, *behind.get(slot, ()))]
+
+
+def _applied_later(services: Services, workspace: str) -> dict[str, Part]:
+    found: dict[str, Part] = {}
+    for act in services.journal.timelines.applies(workspace):
+        call_id = str(act.arguments.get("call_id"))
+        if act.status is Status.OK and not _is_undone(services, act):
+            is_whole = not act.arguments.get("paths") or found.get(call_id) is Part.APPLIED
+            found[call_id] = Part.APPLIED if is_whole else Part.HALF_DONE
+    return found
+
+
+def _part(services: Services, record: Record, late: Part | None) -> Part | None:
+    if late is not None:
+        has_failed = record.status is Status.ERROR or (record.result and record.result.exit_code)
+        return Part.HALF_DONE if has_failed else late
+    if not record.effects_started or _is_undone(services, record):
+        return None
+    if record.status is Status.OK:
+        return Part.APPLIED
+    has_changes = record.result is not None and bool(record.result.changes)
+    return Part.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
+
+
+def _is_undone(services: Services, record: Record) -> bool:
+    return undo_marks.is_undone(services.changes_of(record.workspace) / record.key)
+
+
+def _for_variables(records: list[Record], parts: dict[str, Part]) -> Iterator[tuple[str, Part]]:
+    """Any mention of a name may change its value, so a step that shares one is needed."""
+    ran = [r for r in records if r.tool == "python" and r.place and r.place.effect]
+    while ran and parts.get(ran[-1].key) is not Part.APPLIED:
+        ran.pop()
+    names = {record.key: _names(record) for record in ran}
+    needed = {r.key for r in ran if parts.get(r.key) is Part.APPLIED}
+    spare = {r.key for r in ran if r.status is Status.OK and not r.effects_started} - needed
+    wanted = {name for key in needed for name in names[key][0]}
+    while more := {key for key in spare if _shares(names[key][0], wanted)}:
+        spare, needed = spare - more, needed | more
+        wanted.update(*(names[key][0] for key in more))
+        yield from ((key, Part.VARIABLES) for key in more)
+    later: set[str] = set()
+    for record in reversed(ran):
+        used, bound = names[record.key]
+        if record.key in needed:
+            later = (later | used) - bound
+        elif record.key not in spare and record.key not in parts and bound & later:
+            yield record.key, Part.LOST_VARIABLES
+
+
+def _shares(names: set[str], wanted: set[str]) -> bool:
+    return bool(names & wanted) or _ANYTHING in names | wanted
+
+
+def _names(record: Record) -> tuple[set[str], set[str]]:
+    """Those that its code mentions, and those of them that it sets."""
+    read, bound = set[str](), set(record.inputs)
+    for node in ast.walk(parsed(without_magic(str(record.arguments["code"]))) or ast.Pass()):
+        match node:
+            case ast.Name(id=name, ctx=ast.Load()):
+                read.add(_ANYTHING if name in _DYNAMIC else name)
+            case ast.alias(name=name, asname=alias):
+                bound.add(alias or name.partition(".")[0])
+                read.add(name.partition(".")[0])
+            case ast.ImportFrom(module=str(name)):
+                read.add(name.partition(".")[0])
+            case (
+                ast.Name(id=name)
+                | ast.FunctionDef(name=name)
+                | ast.AsyncFunctionDef(name=name)
+                | ast.ClassDef(name=name)
+                | ast.MatchAs(name=str(name))
+            ):
+                bound.add(name)
+    return read - _COMMON | bound, bound

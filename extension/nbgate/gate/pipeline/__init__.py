@@ -1,0 +1,1 @@
+"""The stages that take a call from its request to its result."""

@@ -1,0 +1,47 @@
+"""Run a command again with the paths that it was refused. This is the last resort."""
+
+from nbgate.core.enums import Decider, Decision
+from nbgate.core.errors import GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.verdict import by_mode_alone
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case, hear
+from nbgate.gate.services import Services
+from nbgate.tools.base import Outcome
+from nbgate.tools.formatting import short
+
+MAX_RETRIES = 3
+
+
+def widened(
+    services: Services, entry: Entry, case: Case, outcome: Outcome, *, alone: bool
+) -> JsonObject | None:
+    """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
+
+    What the mode or a rule would let through is left for the model to ask for, so that a sandbox
+    never widens with nobody having meant it to.
+    """
+    arguments = entry.record.arguments
+    more = {
+        name: list(dict.fromkeys((*(arguments.get(name) or ()), *paths)))
+        for name, paths in outcome.wants.items()
+    }
+    if all(paths == arguments.get(name) for name, paths in more.items()):
+        return None
+    call = entry.call.model_copy(update={"arguments": {**arguments, **more}})
+    try:
+        verdict = hear(services, call, case.scene.policy, entry.report).verdict
+    except GateError:
+        return None
+    is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)
+    is_meant = (
+        verdict.decision is Decision.ASK and is_answerable
+    ) or verdict.decider is Decider.GRANT
+    return call.arguments if is_meant and verdict.decision is not Decision.DENY else None
+
+
+def refused(case: Case, outcome: Outcome) -> str:
+    """What the first attempt lacked, as in `read /data/a.csv`."""
+    display = case.scene.policy.display
+    wants = outcome.wants.items()
+    return " and ".join(f"{verb} {', '.join(short(display(p)) for p in ps)}" for verb, ps in wants)

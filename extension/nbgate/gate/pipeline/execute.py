@@ -1,0 +1,90 @@
+"""Run a call that has passed, and settle what it changed. A command may get a further attempt."""
+
+from nbgate.core.action import ActionKind
+from nbgate.core.confirmation import Confirmation
+from nbgate.core.errors import ToolError
+from nbgate.core.events import Started
+from nbgate.gate.approval.questions import Approval
+from nbgate.gate.approval.requests import Asker
+from nbgate.gate.approval.runtime_permissions import Access
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.call.output_capture import Capture
+from nbgate.gate.pipeline import access_retry
+from nbgate.gate.pipeline.tool_context import Running
+from nbgate.gate.services import Services
+from nbgate.gate.writes.change_policy import Review
+from nbgate.gate.writes.change_report import Telling
+from nbgate.gate.writes.staged import Settling
+from nbgate.tools.base import Outcome, Plan, Stale
+
+_MAX_STALE = 5
+
+
+class Attempts:
+    def __init__(self, services: Services, job: Job, entry: Entry, asker: Asker) -> None:
+        self._services, self._job, self._entry, self._asker = services, job, entry, asker
+        self.telling = Telling()
+        self.capture: Capture | None = None
+        self.lacked: list[str] = []
+        """What each earlier attempt was refused."""
+        self.ran_program = False
+        self._stale = 0
+
+    def run(
+        self, case: Case, plan: Plan, approved: Approval | None, inherited: Confirmation | None
+    ) -> Ending | None:
+        """None means that the call must be judged again."""
+        entry, capture = self._entry, self._start(case, plan)
+        access = Access(self._services, self._job, entry, self._asker, case)
+        review = Review(self._services, entry, case, approved)
+        context = Running(self._job, entry, self._asker, access, review, capture, inherited)
+        settling = Settling(entry, self._asker, review, self.telling)
+        started = access.clock()
+        try:
+            outcome = plan.run(context)
+        except Stale:
+            entry.note(effects_started=False)
+            self._stale += 1
+            if self._stale < _MAX_STALE:
+                return None
+            raise ToolError("The file keeps changing, so nothing was written.") from None
+        finally:
+            access.close()
+            entry.note(duration_ms=round((access.clock() - started) * 1000, 3))
+            self.ran_program = context.pausing is not None
+            settling.gather(context.pausing)
+        is_clean = not (entry.record.effects_started or case.scene.draft.written)
+        is_clean = is_clean and not (context.pausing and context.pausing.refusal)
+        if outcome.wants and is_clean and self._retry(case, outcome):
+            return None
+        return settling.settle(outcome, context.pausing)
+
+    def _start(self, case: Case, plan: Plan) -> Capture:
+        entry, spec = self._entry, case.scene.policy.spec(case.scene.spec)
+        if spec.untrusted:
+            hosts = (action.subject for action in plan.actions if action.kind is ActionKind.HOST)
+            entry.taint(next(hosts, spec.name))
+        has_effects = spec.effect.changes_things and not plan.tracked
+        entry.start(has_effects=has_effects, is_brief=plan.is_brief)
+        if self.capture is not None:
+            self.capture.finish()
+        if self.lacked:
+            self.telling.close()
+            case.scene.draft.discard()
+        self.capture = Capture(self._job.feed, entry.scrubber, self._services.journal.artifacts)
+        self._job.feed.put(Started())
+        return self.capture
+
+    def _retry(self, case: Case, outcome: Outcome) -> bool:
+        may_be_answered = self._asker.earlier or self._asker.can_ask(case.scene.policy)
+        if len(self.lacked) == access_retry.MAX_RETRIES or not may_be_answered:
+            return False
+        alone = not (self._asker.earlier or self._asker.has_person(case.scene.policy))
+        arguments = access_retry.widened(self._services, self._entry, case, outcome, alone=alone)
+        if arguments is not None:
+            self.lacked.append(access_retry.refused(case, outcome))
+            self._entry.note(arguments=arguments)
+        return arguments is not None

@@ -1,0 +1,99 @@
+"""What the gate gives a tool while it runs."""
+
+from nbgate.core.confirmation import Answer, Asking, Confirmation
+from nbgate.core.enums import Stream
+from nbgate.core.errors import ErrorCode
+from nbgate.core.events import RunFunction
+from nbgate.core.exhibit import Exhibit
+from nbgate.core.lifecycle import Status
+from nbgate.core.protocol import FunctionDone
+from nbgate.core.result import MAX_TEXT
+from nbgate.core.text import shortened
+from nbgate.gate.approval import questions
+from nbgate.gate.approval.requests import Asker
+from nbgate.gate.approval.runtime_permissions import Access
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ended, Ending
+from nbgate.gate.call.output_capture import Capture
+from nbgate.gate.writes.change_policy import Review
+from nbgate.gate.writes.paused import Pausing
+from nbgate.sandbox.writes import OnWrite
+from nbgate.tools.base import Outcome, Paused
+
+
+class Running:
+    """Implements `tools.base.Context`."""
+
+    def __init__(
+        self,
+        job: Job,
+        entry: Entry,
+        asker: Asker,
+        access: Access,
+        review: Review,
+        capture: Capture,
+        inherited: Confirmation | None,
+    ) -> None:
+        self.cancellation = job.cancellation
+        self.permit = access.permit
+        self.clock = access.clock
+        self.start_effects = access.start_effects
+        self.conceal = entry.scrubber.add
+        self.taint = entry.taint
+        self.put_artifact = capture.put_artifact
+        self._job = job
+        self._entry = entry
+        self._asker = asker
+        self._access = access
+        self._review = review
+        self._case = review.case
+        self.pausing: Pausing | None = None
+        self._capture = capture
+        self._inherited = inherited
+
+    def emit(self, stream: Stream, data: bytes) -> None:
+        self._capture.add(stream, data)
+
+    def show(self, exhibit: Exhibit) -> None:
+        self._capture.show(exhibit)
+
+    def watch(self, places: Paused) -> OnWrite:
+        self.pausing = Pausing(self._review, self._access, places)
+        return self.pausing
+
+    def ask_text(self, question: str) -> str:
+        answer = self._ask(Asking.QUESTION, question)
+        return shortened(str((answer.arguments or {})["answer"]), MAX_TEXT)
+
+    def ask_consent(self, action: str) -> None:
+        self._ask(Asking.CONSENT, action)
+
+    def run_in_caller(self) -> Outcome:
+        record, key, lost = self._entry.record, self._entry.place.idempotency_key, ""
+        self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key))
+        while (reply := self._job.replies.get()) is not None:
+            if isinstance(reply, FunctionDone):
+                if reply.error is ErrorCode.INTERRUPTED:
+                    raise Ended(outcomes.cut_off(reply.text, record.effects_started))
+                text = reply.text + lost
+                return Outcome(text, reply.error, truncated=reply.truncated, value=reply.value)
+            try:
+                self._capture.put_artifact(reply.name, reply.mime, reply.data)
+            except OSError as error:
+                lost += f"\nThe artifact {reply.name} could not be kept ({error.strerror})."
+        raise Ended(outcomes.cut_off(self.cancellation.reason or "", record.effects_started))
+
+    def _ask(self, kind: Asking, text: str) -> Answer:
+        inherited, self._inherited = self._inherited, None
+        if inherited is not None:
+            self._entry.move(Status.WAITING)
+            reply = self._asker.wait(inherited)
+        else:
+            question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
+            reply = self._asker.ask(question, self._case.scene.policy)
+        if isinstance(reply, Ending):
+            raise Ended(reply)
+        self._entry.move(Status.RUNNING)
+        return reply

@@ -1,0 +1,1 @@
+"""Which tools and plugins there are."""

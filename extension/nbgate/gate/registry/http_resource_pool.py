@@ -1,0 +1,43 @@
+"""What tools keep for HTTP callers, such as a worker. They are never seen to go."""
+
+import os
+import threading
+from collections import OrderedDict
+
+from nbgate.gate.call.job import Jobs
+from nbgate.tools.caller_resources import Residents
+
+HTTP_CALLER = "http"
+MAX_WORKSPACES = 32
+
+
+class Lodging:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+        self._lock = threading.Lock()
+        self._workspaces: OrderedDict[str, Residents] = OrderedDict()
+
+    def of(self, workspace: str) -> Residents:
+        """A new workspace turns out those that were deleted, and the longest unused of too many."""
+        with self._lock:
+            is_new = workspace not in self._workspaces
+            leaving = [self._workspaces.pop(name) for name in self._surplus()] if is_new else []
+            residents = self._workspaces.setdefault(workspace, Residents())
+            self._workspaces.move_to_end(workspace)
+        for old in leaving:
+            old.release(None)
+        return residents
+
+    def close(self) -> None:
+        with self._lock:
+            leaving, self._workspaces = self._workspaces, OrderedDict()
+        for residents in leaving.values():
+            residents.release(None)
+
+    def _surplus(self) -> list[str]:
+        jobs = self._jobs.where(lambda job: job.request.caller.id == HTTP_CALLER)
+        busy = {job.request.caller.start for job in jobs}
+        idle = [name for name in self._workspaces if name not in busy]
+        deleted = [name for name in idle if not os.path.isdir(name)]
+        excess = len(self._workspaces) - len(deleted) + 1 - MAX_WORKSPACES
+        return deleted + [name for name in idle if name not in deleted][: max(excess, 0)]

@@ -1,0 +1,137 @@
+"""The part of the catalogue that MCP servers fill."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from nbgate.core.action import ActionKind
+from nbgate.core.call import Call, Caller
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.check import Check, Health
+from nbgate.core.enums import Effect, Risk
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.tool import Source, ToolSpec
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.policy import Policy
+from nbgate.tools.base import Scene, Tool
+from nbgate.tools.formatting import counted
+from nbgate.tools.mcp.failures import Failure
+from nbgate.tools.mcp.server import Server, Servers
+from nbgate.tools.mcp.specs import SEPARATOR, Offer
+from nbgate.tools.mcp.tool import McpTool
+
+if TYPE_CHECKING:
+    from nbgate.gate.services import Services
+
+LISTING_SECONDS = 10
+"""How long servers that are slow to start can hold up a list of all tools."""
+
+
+def server_of(tool: str, policy: Policy) -> str | None:
+    name, separator, _ = tool.partition(SEPARATOR)
+    return name if separator and name in policy.mcp else None
+
+
+def bare_call(caller: Caller, tool: str) -> Call:
+    """A stand-in, to ask policy about a tool that is not being called."""
+    return Call(call_id="", run_id="", trace_id="", tool=tool, arguments={}, caller=caller)
+
+
+class Remote:
+    """One caller's servers, under the policy of one moment. Making it starts none."""
+
+    def __init__(self, services: "Services", caller: Caller, policy: Policy) -> None:
+        self._services, self._caller, self._policy = services, caller, policy
+        self._root = str(policy.root)
+        self._names = () if policy.refusal else tuple(policy.mcp)
+        self._servers = services.residents_of(caller, policy).get(caller.id, "mcp", Servers)
+        self._servers.keep_only(self._root, self._names)
+
+    def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
+        """One server's tools, however long it takes to start. Raises if it does not."""
+        server, scene = self._place(name)
+        with self._explaining(name):
+            server.ready(scene, stop)
+        return _tools(server, scene)
+
+    def look_ahead(self, name: str) -> None:
+        server, scene = self._place(name)
+        with self._explaining(name):
+            server.look_ahead(scene)
+
+    def all(self, *, connect: bool) -> dict[str, Tool]:
+        """The tools of the servers that answer in time, or else of those that are known."""
+        places = [self._place(name) for name in self._names]
+        for server, scene in places if connect else ():
+            server.begin(scene)
+        deadline = time.monotonic() + LISTING_SECONDS if connect else None
+        for server, scene in places:
+            server.glance(scene, deadline)
+        return {name: tool for place in places for name, tool in _tools(*place).items()}
+
+    def starting(self) -> list[str]:
+        return [name for name in self._names if self._place(name)[0].starting]
+
+    def left_out(self, name: str) -> dict[str, str]:
+        return self._place(name)[0].offer.left_out
+
+    def checks(self) -> Iterator[Check]:
+        """What is known of each server since it was last asked."""
+        for name in self._names:
+            server, settings = self._place(name)[0], self._policy.mcp[name]
+            check = partial(Check, name=f"mcp {name}")
+            if server.trouble:
+                yield check(health=Health.FAILED, detail=server.trouble)
+                continue
+            how = (
+                "at a URL" if settings.url else "sandboxed" if settings.sandbox else "not sandboxed"
+            )
+            hints = "its hints count" if settings.trusted else "its hints are ignored"
+            count = counted(len(server.offer.specs), "tool")
+            yield check(health=Health.OK, detail=f"{count}, {how}, {hints}")
+            for sentence in server.offer.left_out.values():
+                yield check(health=Health.WARNING, detail=sentence)
+
+    @contextmanager
+    def _explaining(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            message = Scrubber.of(self._policy).text(f"The MCP server {name} {failure}")
+            raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
+
+    def _place(self, name: str) -> tuple[Server, Scene]:
+        services = self._services
+        spec = ToolSpec(
+            name=name + SEPARATOR,
+            description="",
+            input_schema={},
+            risk=Risk.L2,
+            effect=Effect.NON_IDEMPOTENT,
+            source=Source.MCP,
+        )
+        cache = services.cache_of(self._root, name)
+        call = bare_call(self._caller, spec.name)
+        scene = replace(services.scene(call, spec, self._policy), cache=cache)
+        on_offer = partial(_drop_stale_grants, services, self._root, name)
+        return self._servers.get(self._root, name, on_offer), scene
+
+
+def _tools(server: Server, scene: Scene) -> dict[str, Tool]:
+    return {name: McpTool(spec, server, scene.cache) for name, spec in server.offer.specs.items()}
+
+
+def _drop_stale_grants(services: "Services", root: str, server: str, offer: Offer) -> None:
+    """Such a grant fits no call now, and must not come back to life if the tool changes back."""
+    current = {f"{spec.name}@{spec.revision}" for spec in offer.specs.values()}
+    store = services.journal.governance
+    with suppress(GateError):  # The call itself will say what is wrong with the store.
+        for grant in store.snapshot().grants:
+            subject = grant.permit.subject
+            is_ours = subject.startswith(server + SEPARATOR) and "@" in subject
+            is_here = grant.workspace == root and grant.permit.kind is ActionKind.CALL
+            if is_ours and is_here and subject not in current:
+                store.set_grant(grant.grant_id, None, "the tool changed")

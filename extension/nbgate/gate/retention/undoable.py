@@ -1,0 +1,104 @@
+"""Which change sets can still be undone or applied, and so must stay."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from nbgate.changes.apply.transaction import APPLIED
+from nbgate.changes.change_set import KEPT, WRITTEN, Draft
+from nbgate.changes.change_store import Shelf
+from nbgate.changes.entries import Entry, Form, Node
+from nbgate.changes.files.nofollow import is_still, look
+from nbgate.core.errors import GateError
+from nbgate.core.lifecycle import Status
+from nbgate.gate.services import Services
+from nbgate.journal import Journal
+from nbgate.journal.pruning import StoredCall
+
+
+class Offers:
+    """In doubt, a change set is on offer."""
+
+    def __init__(self, services: Services, journal: Journal, dropped: Collection[str]) -> None:
+        """`dropped` holds the keys of the calls whose unapplied changes a dry run would drop."""
+        self._services, self._journal, self._dropped = services, journal, dropped
+        self._undoable: dict[Path, set[str]] = {}
+        file = journal.database.file
+        self._is_shared = file is None or file.parent != services.folder
+
+    def home(self, call: StoredCall) -> Path:
+        return self._services.changes_of(call.workspace) / call.key
+
+    def holds(self, call: StoredCall) -> bool:
+        home = self.home(call)
+        try:
+            if not home.exists():
+                return self._is_shared and self._may_be_anothers(call)
+            has_unapplied = call.key not in self._dropped and (home / KEPT).exists()
+            if has_unapplied and self._is_in_time(call, (home / KEPT).stat().st_mtime):
+                return True
+            if home.parent not in self._undoable:
+                self._undoable[home.parent] = _undoable(home.parent)
+        except (OSError, GateError):
+            return True
+        return call.key in self._undoable[home.parent]
+
+    def _may_be_anothers(self, call: StoredCall) -> bool:
+        """Machines that share a database each have their change sets in a folder of their own."""
+        if call.effects_started:
+            record = self._journal.calls.get(call.key)
+            if record and record.result and record.result.changes:
+                return True
+        made = datetime.fromisoformat(call.created_at).timestamp()
+        return call.status != Status.OK and self._is_in_time(call, made)
+
+    def _is_in_time(self, call: StoredCall, since: float) -> bool:
+        if (record := self._journal.calls.get(call.key)) is None:
+            return False
+        policy = self._services.policy(record.caller)
+        keep_seconds = self._services.shelf(policy).keep_seconds
+        return bool(policy.refusal) or time.time() - since <= keep_seconds
+
+
+def _undoable(folder: Path) -> set[str]:
+    """Newest first, since undoing a later call can put a file back as an earlier one left it."""
+    shelf, keys = Shelf(folder, 0, 0), set[str]()
+    reachable: dict[str, list[Node | None]] = defaultdict(list)
+    for name in sorted(os.listdir(folder), key=lambda name: _made_at(folder / name), reverse=True):
+        draft = shelf.draft(name)
+        try:
+            if draft.home.is_dir() and _can_undo(draft, reachable):
+                keys |= {name, *draft.undoes}
+                for entry in draft.made:
+                    reachable[entry.path].append(entry.before)
+        except OSError:
+            keys.add(name)
+    return keys
+
+
+def _can_undo(draft: Draft, reachable: dict[str, list[Node | None]]) -> bool:
+    if not draft.is_in_effect or not all(map(draft.can_undo, draft.made)):
+        return False
+    files = [e for e in draft.made if not (e.after and e.after.form is Form.FOLDER)]
+    return any(_fits(entry, reachable[entry.path]) for entry in files or draft.made)
+
+
+def _fits(entry: Entry, states: list[Node | None]) -> bool:
+    def gist(node: Node | None) -> object:
+        # A file that a program wrote directly may have no digest.
+        return node and (node.form, node.size)
+
+    if gist(entry.after) in map(gist, states):
+        return True
+    return is_still(entry.path, look(entry.path), entry.after)
+
+
+def _made_at(home: Path) -> float:
+    for name in (APPLIED, WRITTEN):
+        with suppress(OSError):
+            return (home / name).stat().st_mtime
+    return 0

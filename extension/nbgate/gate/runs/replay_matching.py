@@ -1,0 +1,219 @@
+"""Decide whether a call of a named run comes from the journal, runs, or must be asked about."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from nbgate.changes.files.nofollow import look
+from nbgate.core.call import Handover
+from nbgate.core.confirmation import Asking, Confirmation, State
+from nbgate.core.enums import Effect
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Line, Record
+from nbgate.core.run import FINISH, JOURNAL, Replay
+from nbgate.core.text import one_line
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.runs.history import History, Slot
+from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.services import Services
+from nbgate.tools.formatting import short
+from nbgate.values import transfer
+
+_ANSWERS = ("ask_user", "ask_auth")
+_MAX_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Match:
+    """An earlier call that this one may stand for."""
+
+    record: Record
+    slot: Slot
+    doubt: str = ""
+    """Why a person must choose. If empty, its result is replayed."""
+    basis: str = ""
+    """Changes whenever the doubt is no longer the one that a person has answered."""
+    cut_off: bool = False
+
+
+class Replayer:
+    def __init__(
+        self, services: Services, run: LiveRun, history: History, entry: Entry, slot: Slot
+    ):
+        self._services, self._history, self._entry, self._slot = services, history, entry, slot
+        self._everything = run.settings.replay is Replay.ALL
+
+    def match(self, handover: Handover | None) -> Match | None:
+        history, entry = self._history, self._entry
+        self._slot = history.match(self._slot)
+        entry.note_place(occurrence=self._slot[1], inputs=_digest_of(handover))
+        line = history.standing.get(self._slot)
+        if line is None or line.tool == FINISH:
+            return None
+        if line.effects_started:
+            return self._of_effect(line)
+        if line.tool in _ANSWERS and line.status is Status.OK:
+            return Match(history.record(line), self._slot)
+        if line.status is Status.DENIED:
+            is_good = self._was_plain_rejection(line) and not any(self._doubts(line))
+        else:
+            is_good = self._everything and not (
+                self._has_other_inputs(line) or self._is_elsewhere(line)
+            )
+        return Match(history.record(line), self._slot) if is_good else None
+
+    def reworded(self) -> Match | None:
+        """A model rewords its arguments, so a call that looks new may be an old one."""
+        own = self._history.standing.get(self._slot)
+        line = (
+            None
+            if own and own.effects_started
+            else self._history.unmatched(self._entry.record.tool)
+        )
+        if line is None:
+            return None
+        record = self._history.record(line)
+        doubt = (
+            f"This may repeat a call that the run made on {when(record)}, which has been neither "
+            f"reused nor run again: {record.tool} {_arguments(record)}."
+        )
+        return Match(record, line.slot, doubt, record.key, _is_cut_off(line))
+
+    def answers(self) -> list[Confirmation]:
+        """What a person said to this same call before, as far as that still stands."""
+        store, standing = (
+            self._services.journal.confirmations,
+            self._history.standing.get(self._slot),
+        )
+        found = []
+        for line in self._history.slots.get(self._slot, ()):
+            # A yes to an effect is used up once the effect has happened.
+            is_spent = bool(standing and standing.effects_started and not _is_cut_off(standing))
+            is_spent = is_spent or (line.effects_started and not _is_cut_off(line))
+            may_have_asked = line.answered_by not in (None, JOURNAL) or not line.place.effect
+            for asked in store.of_call(line.key) if may_have_asked else ():
+                answer = asked.answer
+                if answer and answer.approved and not answer.is_narrow:
+                    is_choice = asked.kind is Asking.REPLAY
+                    found += [asked] * (answer.reuse if is_choice else not is_spent)
+        return found
+
+    def left_waiting(self) -> Record | None:
+        """The same call, if it ran to its end and its changes were never answered."""
+        lines = self._history.slots.get(self._slot)
+        line = lines[-1] if lines else None
+        if line is None or line.status not in (Status.CANCELLED, Status.EXPIRED):
+            return None
+        asked = self._services.journal.confirmations.of_call(line.key)
+        was_waiting = (
+            asked and asked[-1].kind is Asking.CHANGES and asked[-1].state is not State.REJECTED
+        )
+        if not was_waiting or line.effects_started or any(self._doubts(line)):
+            return None
+        return self._history.record(line)
+
+    def _of_effect(self, line: Line) -> Match | None:
+        record = self._history.record(line)
+        if _is_cut_off(line):
+            self._entry.note_place(idempotency_key=line.place.idempotency_key)
+            if line.place.effect is not Effect.NON_IDEMPOTENT:
+                return None
+            doubt = (
+                f"This call was cut off on {when(record)}, and may or may not have taken effect."
+            )
+            return Match(record, self._slot, doubt + self._edit(record), record.key, cut_off=True)
+        doubts = list(self._doubts(line))
+        if not doubts:
+            return Match(record, self._slot)
+        why = " ".join(text for text, _ in doubts)
+        basis = hashlib.sha256(ascii([record.key, *(mark for _, mark in doubts)]).encode())
+        doubt = f"This call ran on {when(record)}. {why}{self._edit(record)}"
+        return Match(record, self._slot, doubt, basis.hexdigest())
+
+    def _edit(self, record: Record) -> str:
+        """Running it again does not bring back a person's edit, so the card must say so."""
+        if record.arguments == self._entry.scrubber.clean(self._entry.record.arguments):
+            return ""
+        return f" It had other arguments then: {_arguments(record)}."
+
+    def _doubts(self, line: Line) -> Iterator[tuple[str, object]]:
+        """Each with what tells it from the same doubt on another day."""
+        history, display = self._history, self._entry.policy().display
+        if paths := list(history.altered(line)):
+            names = ", ".join(short(display(path)) for path in paths[:_MAX_NAMED])
+            more = f" and {len(paths) - _MAX_NAMED:,} more" * (len(paths) > _MAX_NAMED)
+            yield f"What it wrote is no longer as the run left it: {names}{more}.", _states(paths)
+        if self._has_other_inputs(line):
+            yield "It is now given other values.", self._entry.place.inputs
+        if self._is_elsewhere(line):
+            yield "It was made from another folder.", self._entry.record.caller.cwd
+        if readings := list(history.new_data(line)):
+            names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))
+            yield f"The run has met new data since: {names}.", [r.outcome for r in readings]
+        if changes := history.changes_since(line):
+            latest = one_line(next(reversed(changes.values())), 100)
+            yield f"The run has made a new change since: {latest}.", sorted(changes)
+        if (
+            line.status is Status.ERROR
+            and line.effects_started
+            and not self._is_known_failure(line)
+        ):
+            yield "It failed then, and may have done part of its work.", self._entry.record.run_id
+
+    def _has_other_inputs(self, line: Line) -> bool:
+        return line.place.inputs != self._entry.place.inputs
+
+    def _is_elsewhere(self, line: Line) -> bool:
+        """Its relative paths would then mean other files."""
+        return self._history.record(line).caller.cwd != self._entry.record.caller.cwd
+
+    def _is_known_failure(self, line: Line) -> bool:
+        """The run went on from it, or its changes are all on record."""
+        record = self._history.record(line)
+        has_changes = record.result is not None and bool(record.result.changes)
+        went_on = any(
+            x.seq > line.seq and x.effects_started for x in self._history.standing.values()
+        )
+        return self._everything or has_changes or went_on
+
+    def _was_plain_rejection(self, line: Line) -> bool:
+        """One that stopped the run is not replayed: entering the run again is to go on."""
+        asked = self._services.journal.confirmations.of_call(line.key)
+        return not any(
+            each.kind in (Asking.CONSENT, Asking.REPLAY) or (each.answer and each.answer.stop)
+            for each in asked
+        )
+
+
+def when(record: Record) -> str:
+    return record.created_at.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+def _arguments(record: Record) -> str:
+    return one_line(json.dumps(record.arguments, ensure_ascii=False), 1_500)
+
+
+def _is_cut_off(line: Line) -> bool:
+    is_over = line.status.final and line.status not in (Status.UNKNOWN, Status.CANCELLED)
+    return line.place.cut_short or not is_over
+
+
+def _states(paths: list[str]) -> list[object]:
+    states: list[object] = []
+    for path in paths:
+        with suppress(OSError):
+            states.append((path, (node := look(path)) and (node.size, node.mtime_ns)))
+    return states
+
+
+def _digest_of(handover: Handover | None) -> str:
+    if handover is None or handover.inputs_file is None:
+        return ""
+    with transfer.inputs(handover) as descriptor:
+        assert descriptor is not None
+        with open(descriptor, "rb", closefd=False) as file:
+            file.seek(0)
+            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,132 @@
+"""What becomes of a call that the journal has a match for."""
+
+from dataclasses import replace
+
+from nbgate.changes.apply.conflicts import fitted
+from nbgate.changes.entries import Conflict
+from nbgate.core.confirmation import Asking, Question
+from nbgate.core.enums import Decision, Risk, Stream
+from nbgate.core.errors import ErrorCode, ToolError
+from nbgate.core.events import RunFunction
+from nbgate.core.lifecycle import Status
+from nbgate.core.protocol import FunctionDone
+from nbgate.core.record import Record
+from nbgate.core.result import Result
+from nbgate.core.run import NO_VARIABLES
+from nbgate.gate.approval import questions
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.runs.replay_matching import Match, when
+from nbgate.tools.base import Context, Outcome, Paused, Plan, Preview, Scene
+from nbgate.tools.change_actions import changes_of
+
+_LOST = "but its output was lost. Check the state before you rely on it, and do not repeat it."
+
+
+def replay(match: Match, entry: Entry) -> Result:
+    """End a call with the recorded result, under its own id."""
+    earlier, own = match.record, entry.record
+    assert earlier.result is not None, "a call that was not cut off has a result"
+    shared = {"arguments", "summary", "decider", "reason", "rule", "risk_level", "spec"}
+    entry.note(status=Status.RUNNING, **{name: getattr(earlier, name) for name in shared})
+    entry.note_place(replay_of=earlier.key)
+    has_run = earlier.place is not None and earlier.place.effect is not None
+    text = earlier.result.text + f"\n{NO_VARIABLES}" * (own.tool == "python" and has_run)
+    ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
+    return entry.finish_with(
+        earlier.result.model_copy(update={**ids, "replayed": True, "text": text})
+    )
+
+
+def probe(match: Match, case: Case, job: Job) -> bool | None:
+    """Whether a call that was cut off took effect, if its tool can tell."""
+    record = match.record
+    if not case.scene.spec.reconciles:
+        return case.plan.reconcile(record.created_at) if case.plan else None
+    key = record.place.idempotency_key if record.place else record.key
+    job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key, probe=True))
+    while (reply := job.replies.get()) is not None:
+        if isinstance(reply, FunctionDone):
+            return reply.value if reply.error is None and isinstance(reply.value, bool) else None
+    return None
+
+
+def taken_as_done(match: Match, *, assumed: bool) -> Ending:
+    how = (
+        "The user says to assume that it ran," if assumed else "A check shows that it took effect,"
+    )
+    return outcomes.of_outcome(
+        Outcome(f"This call was cut off on {when(match.record)}. {how} {_LOST}")
+    )
+
+
+def still_unknown(match: Match, refused: Ending) -> Ending:
+    text = (
+        f"{match.doubt} It was not run again, since only the user can decide that. "
+        f"{refused.reason or ''}"
+    )
+    outcome = Outcome(text.strip(), ErrorCode.INTERRUPTED)
+    return replace(refused, status=Status.UNKNOWN, outcome=outcome)
+
+
+def question(match: Match, case: Case, entry: Entry, *, reworded: bool) -> Question:
+    """It shows all that a first call's card would, so that one yes is enough."""
+    try:
+        preview = case.preview()
+    except ToolError as error:
+        preview = Preview(notes=(f"Running it again would fail: {error}",))
+    if staged := case.scene.draft.staged:
+        preview = replace(preview, changes=changes_of(staged, case.scene.policy))
+    asked = questions.about(case, preview, entry.record.route, entry.scrubber)
+    own = f" {case.verdict.reason}" * (case.verdict.decision is Decision.ASK)
+    reuse = "Use the earlier call" if reworded else "Reuse its result"
+    return asked.model_copy(
+        update={
+            "kind": Asking.REPLAY,
+            "summary": asked.summary if reworded else f"Again? {asked.summary}",
+            "reason": entry.scrubber.text(f"{match.doubt} Approve runs it now.{own}"),
+            "risk_level": max(asked.risk_level, match.record.risk_level or Risk.L1),
+            "reuse": "Assume that it ran" if match.cut_off else reuse,
+            "doubt": match.basis,
+            "permits": (),
+            "scopes": (),
+        }
+    )
+
+
+class PickedUp(Plan):
+    """The changes of a program that ran before, whose card was never answered."""
+
+    def __init__(self, plan: Plan, scene: Scene, record: Record) -> None:
+        self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
+        self.tracked = True
+        self._draft, self._record = scene.draft, record
+        self._kept = scene.draft.shelf.draft(record.key)
+
+    def is_possible(self) -> bool:
+        try:
+            return bool(fitted(self._kept.load().staged))
+        except (Conflict, OSError):
+            return False
+
+    def run(self, context: Context) -> Outcome:
+        context.watch(Paused())
+        for entry in self._kept.staged:
+            self._draft.contents.borrow(self._kept.contents, entry.after)
+        self._draft.add(self._kept.staged)
+        result, lead = (
+            self._record.result,
+            f"It ran on {when(self._record)}, and was not run again.",
+        )
+        code = result.exit_code if result else None
+        for stream in Stream:
+            context.emit(stream, getattr(result, stream.value, "").encode())
+        said = [
+            lead,
+            "Any output that is missing here was lost." if code is None else f"Exit code {code}.",
+        ]
+        said += [NO_VARIABLES] * (self._record.tool == "python")
+        return Outcome(" ".join(said), ErrorCode.TOOL_FAILED if code else None, code, notes=(lead,))

@@ -1,0 +1,117 @@
+"""Replay's part in one call's way through the pipeline."""
+
+from dataclasses import replace
+
+from nbgate.core.confirmation import Answer, Question
+from nbgate.core.enums import Decider, Effect, Risk
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
+from nbgate.gate.approval.requests import Asker
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ended, Ending
+from nbgate.gate.runs import replay_outcomes
+from nbgate.gate.runs.replay_matching import Match, Replayer
+from nbgate.gate.runs.run_step import Step
+from nbgate.gate.services import Services
+from nbgate.tools.base import Plan
+
+
+class Replayed(Exception):
+    """The call ends with an earlier one's result."""
+
+    def __init__(self, match: Match) -> None:
+        self.match = match
+
+
+class Recall:
+    """In a run that has no history, it does nothing."""
+
+    def __init__(self, services: Services, job: Job, entry: Entry, step: Step, asker: Asker):
+        self._job, self._entry, self._asker, self._history = job, entry, asker, job.run.history
+        self._replayer = self._history and Replayer(
+            services, job.run, self._history, entry, step.slot
+        )
+        self._doubted: Match | None = None
+        self._reworded: Match | None = None
+        self._is_probed = False
+        self._waiting: Record | None = None
+
+    def begin(self) -> None:
+        """Raises `Replayed` if nothing need be asked or run."""
+        if not self._replayer:
+            return
+        self._doubted = self._replayer.match(self._job.request.handover)
+        if self._doubted and not self._doubted.doubt:
+            raise Replayed(self._doubted)
+        self._asker.earlier = self._replayer.answers()
+        if self._doubted is None:
+            self._waiting = self._replayer.left_waiting()
+            self._reworded = self._replayer.reworded()
+            self._entry.caution = self._reworded.doubt if self._reworded else None
+
+    def has_effect(self, case: Case) -> bool:
+        """Whether it is known, before it runs, to do what must not be done twice."""
+        effect, plan = case.scene.policy.spec(case.scene.spec).effect, case.plan
+        is_open = plan is not None and plan.tracked and case.scene.spec.name in ("shell", "python")
+        is_idle = plan is not None and plan.tracked and case.verdict.risk is Risk.L0
+        return effect is Effect.NON_IDEMPOTENT and not (is_open or is_idle)
+
+    def question(self, case: Case) -> Question | None:
+        """What a person must choose before the call goes on. Raises `Ended` if it is done."""
+        match = self._doubted
+        if match and match.cut_off and not self._is_probed:
+            self._is_probed = True
+            took_effect = replay_outcomes.probe(match, case, self._job)
+            if took_effect:
+                raise self._taken_as_done(match, case, assumed=False)
+            if took_effect is False:
+                match = self._doubted = None
+        if match is None and self._reworded and self._entry.caution and self.has_effect(case):
+            return replay_outcomes.question(self._reworded, case, self._entry, reworded=True)
+        return replay_outcomes.question(match, case, self._entry, reworded=False) if match else None
+
+    def heed(self, case: Case, reply: Answer | Ending) -> Answer | Ending:
+        match = self._doubted or self._reworded
+        assert match is not None
+        assert self._history is not None
+        if isinstance(reply, Ending):
+            is_open = (
+                match.cut_off and match is self._doubted and reply.status is not Status.CANCELLED
+            )
+            return replay_outcomes.still_unknown(match, reply) if is_open else reply
+        if reply.reuse:
+            self._history.matched.add(match.slot)
+            raise (
+                self._taken_as_done(match, case, assumed=True) if match.cut_off else Replayed(match)
+            )
+        self._doubted = None
+        return reply
+
+    def plan(self, case: Case, plan: Plan) -> Plan:
+        """In place of running a program again, its unanswered changes if they still fit."""
+        record, self._waiting = self._waiting, None
+        if record is None or case.scene.handover.outputs:
+            return plan
+        picked = replay_outcomes.PickedUp(plan, case.scene, record)
+        return picked if picked.is_possible() else plan
+
+    def take_replayed(self, match: Match) -> None:
+        assert self._history is not None
+        self._history.take_replayed(match.slot, match.record)
+
+    def conclude(self) -> None:
+        """A doubt that nobody has settled holds for the model's next try too."""
+        if self._history and self._doubted and not self._entry.place.recovered:
+            self._history.leave_unsettled(self._doubted.slot)
+
+    def _taken_as_done(self, match: Match, case: Case, *, assumed: bool) -> Ended:
+        """This record takes the place of the one that was cut off."""
+        case.scene.draft.discard()
+        self._entry.note(status=Status.RUNNING, effects_started=True)
+        self._entry.note_place(effect=Effect.NON_IDEMPOTENT, recovered=True)
+        end = replay_outcomes.taken_as_done(match, assumed=assumed)
+        if assumed:
+            return Ended(end)
+        return Ended(replace(end, decider=Decider.POLICY, reason="It had taken effect already."))

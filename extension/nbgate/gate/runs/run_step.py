@@ -1,0 +1,162 @@
+"""One call as a step of its run: the bounds that hold for it, and what it leaves behind."""
+
+import time
+
+from nbgate.core import messages
+from nbgate.core.call import Route
+from nbgate.core.enums import Decider, Effect
+from nbgate.core.errors import ErrorCode
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
+from nbgate.core.review import REVIEWER
+from nbgate.core.run import FINISH, Place
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.runs import loop_detection
+from nbgate.gate.runs.stale_edit_guard import Readings
+from nbgate.gate.services import Services
+from nbgate.tools.formatting import counted, short
+
+_TICK = 0.005
+
+
+class Step:
+    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+        self._services, self._job, self._entry = services, job, entry
+        self.run, request = job.run, job.request
+        self.turn = job.turn = job.turn or self.run.take_turn(entry.record.request_digest)
+        self.slot = (entry.record.request_digest, self.turn.occurrence)
+        is_a_models = request.agent is not None or request.batch is not None
+        # An MCP client's run is its whole connection, which may serve many pieces of work.
+        self._may_loop = self.run.explicit or (is_a_models and request.route is not Route.MCP)
+        entry.run, entry.batch = self.run, self.turn.batch
+        self.readings = Readings(self.run.files)
+        place = Place(
+            step=self.turn.step, occurrence=self.turn.occurrence, idempotency_key=entry.record.key
+        )
+        entry.note(run_name=self.run.settings.name, place=entry.record.place or place)
+
+    def refusal(self) -> Ending | None:
+        """Why the run does not take this call, whatever it is."""
+        run, batch, settings = self.run, self.turn.batch, self.run.settings
+        if self._job.request.withdrawn or (batch is not None and batch.interrupted):
+            return outcomes.cancelled("Its batch was interrupted.")
+        if batch is not None and batch.finished:
+            return outcomes.cancelled(f"It came after `{FINISH}`.", Decider.POLICY)
+        if run.over and self._may_loop:
+            return outcomes.cancelled(f"{run.over} Make no more calls in it.", Decider.POLICY)
+        if self._entry.record.tool == FINISH:
+            return None
+        if settings.max_calls is not None and self.turn.step > settings.max_calls:
+            return outcomes.out_of_bounds(messages.over_budget(counted(settings.max_calls, "call")))
+        if settings.max_seconds is not None and run.seconds > settings.max_seconds:
+            return outcomes.out_of_bounds(messages.over_budget(f"{settings.max_seconds:g} seconds"))
+        return None
+
+    def check_offered(self) -> Ending | None:
+        """Before the call is validated, so that nothing is told of a tool that is not offered."""
+        spec = self._job.request.spec
+        if spec is None:
+            return self._check_listed()
+        if self.run.offers(spec):
+            return None
+        listed = self._check_listed()
+        if listed and listed.decider:
+            return listed
+        return outcomes.out_of_bounds(f"This run has no tool `{spec.name}`.")
+
+    def _check_listed(self) -> Ending | None:
+        settings, record = self.run.settings, self._entry.record
+        if settings.tools is None and settings.kinds is None and settings.network:
+            return None
+        catalog, policy = self._services.catalog, self._entry.policy()
+        tools = catalog.configured(record.caller, policy, connect=False) | catalog.of(
+            record.caller.id
+        )
+        is_remote = record.tool not in tools and catalog.may_offer(record.caller, record.tool)
+        tool = catalog.find(record.call, policy) if is_remote else tools.get(record.tool)
+        if tool is not None and self.run.offers(tool.spec):
+            return None
+        offered = ", ".join(name for name, each in tools.items() if self.run.offers(each.spec))
+        why = f"This run has no tool `{short(record.tool)}`. Its tools are: {offered}."
+        return (
+            outcomes.out_of_bounds(why) if tool else outcomes.not_done(why, ErrorCode.UNKNOWN_TOOL)
+        )
+
+    def wait_for_previous(self, *, to_ask: bool) -> bool:
+        """Calls that are sent together ask, and run, in order. True if this one had to wait."""
+        previous, waited = self.turn.previous, False
+        while previous and not self._job.cancellation.cancelled:
+            if previous.done or (to_ask and previous.asked):
+                previous = previous.previous
+            else:
+                waited = True
+                time.sleep(_TICK)
+        return waited
+
+    def begin(self, case: Case, effect: Effect) -> None:
+        self._entry.note_place(effect=effect)
+        self.readings.begin(case)
+
+    def conclude(self, end: Ending, case: Case | None, text: str) -> str:
+        """Note how the call came out. Returns any warning for the model."""
+        entry, run = self._entry, self.run
+        has_run = entry.place.effect is not None and not entry.place.recovered
+        if has_run and case and self._only_read(case):
+            entry.note(effects_started=False)
+            entry.note_place(effect=Effect.READ)
+        cut_short = end.status is Status.CANCELLED or end.outcome.error is ErrorCode.TIMEOUT
+        outcome = self.readings.outcome(text)
+        entry.note_place(outcome=outcome if has_run and not cut_short else "", cut_short=cut_short)
+        self.readings.conclude(end.status, case)
+        if has_run and self.turn.batch and self._was_interrupted(end):
+            self.turn.batch.interrupted = True
+        record = entry.record
+        if record.effects_started or (has_run and record.tool == "python"):
+            run.rejections.move_on(record.arguments)
+        if run.history and has_run and record.effects_started:
+            run.history.changes[record.key] = record.summary
+        elif run.history and has_run and not cut_short:
+            run.history.saw(self.slot, record, outcome, text)
+        if record.tool == FINISH and end.status is Status.OK:
+            self._finish()
+        return self._watch_for_loop(end, outcome) if self._may_loop else ""
+
+    def take_replayed(self, earlier: Record) -> None:
+        """The run goes on as if the call had just been made."""
+        self.readings.take_replayed(earlier)
+        if earlier.result and earlier.result.trust == "untrusted":
+            self._entry.taint(earlier.tool)
+
+    def _only_read(self, case: Case) -> bool:
+        is_tracked = case.plan is not None and case.plan.tracked
+        return is_tracked and not (case.scene.draft.made or self._entry.record.connected)
+
+    def _was_interrupted(self, end: Ending) -> bool:
+        """Only its caller can stop a function that the gate has not cancelled."""
+        is_own = end.decider is None and not self._job.cancellation.cancelled
+        return is_own and end.status is Status.CANCELLED and end.reason is None
+
+    def _finish(self) -> None:
+        if self.turn.batch is not None:
+            self.turn.batch.finished = True
+        if self.run.explicit:
+            self.run.over = f"This run has ended with `{FINISH}`."
+
+    def _watch_for_loop(self, end: Ending, outcome: str) -> str:
+        record = self._entry.record
+        if end.status is Status.CANCELLED:
+            return ""
+        is_slow = (record.duration_ms or 0) >= loop_detection.PATIENT_SECONDS * 1000
+        was_answered = record.answered_by not in (None, REVIEWER)
+        count = self.run.loops.count(
+            (record.request_digest, end.status, outcome),
+            self.turn.batch,
+            progress=is_slow or bool(end.outcome.changes) or was_answered,
+        )
+        if stopped := count >= loop_detection.STOP_AT:
+            self.run.over = "This run was stopped, because it kept repeating a call."
+        return messages.looping(count, stopped=stopped) if count >= loop_detection.WARN_AT else ""

@@ -1,0 +1,84 @@
+"""Refuse an edit that rests on an outdated reading of its file."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from nbgate.changes.entries import Form, Node
+from nbgate.changes.files.nofollow import is_still, look, node_of, reading
+from nbgate.core.action import ActionKind
+from nbgate.core.errors import ToolError
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
+from nbgate.gate.call.evaluate import Case
+from nbgate.tools.formatting import short
+
+_HASHED = 2**20
+_READER, _EDITORS = "read_file", ("write_file", "edit_file")
+_OUTDATED = Node(Form.FILE, size=-1)
+"""Like no file at all."""
+
+
+class Readings:
+    """One call's use of `files`, which holds each file as the run last read it."""
+
+    def __init__(self, files: dict[str, Node]) -> None:
+        self._files = files
+        self._read: tuple[str, Node] | None = None
+
+    def check(self, case: Case) -> None:
+        if case.scene.spec.name not in _EDITORS or case.plan is None:
+            return
+        path = case.plan.actions[-1].subject
+        with suppress(OSError):
+            seen, now = self._files.get(path), look(path)
+            if seen and now and not is_still(path, now, replace(seen, mode=now.mode)):
+                name = short(case.scene.policy.display(path))
+                raise ToolError(
+                    f"{name} has changed since this run read it, so nothing was written. Read it "
+                    "again, and make the change to what is there now."
+                )
+
+    def begin(self, case: Case) -> None:
+        actions = case.plan.actions if case.plan else ()
+        if case.scene.spec.name == _READER and actions[0].kind is ActionKind.READ:
+            self._look(actions[0].subject)
+
+    def outcome(self, text: str) -> str:
+        """A digest of what the call found, with the part of a file that it did not show."""
+        node = self._read[1] if self._read else None
+        found = f"{text}\0{node and (node.sha256 or node.mtime_ns)}".encode(errors="replace")
+        return hashlib.sha256(found).hexdigest()[:32]
+
+    def conclude(self, status: Status, case: Case | None) -> None:
+        files = self._files
+        if self._read and status is Status.OK:
+            files[self._read[0]] = self._read[1]
+        if case and case.scene.spec.name in _EDITORS:
+            files |= {
+                e.path: e.after for e in case.scene.draft.applied if e.path in files and e.after
+            }
+
+    def take_replayed(self, earlier: Record) -> None:
+        """A read from the journal may tell of a file as it no longer is."""
+        result, verdict, place = earlier.result, earlier.verdict, earlier.place
+        if result is None or verdict is None or place is None:
+            return
+        if earlier.tool == _READER and result.ok:
+            self._look(path := verdict.findings[0].action.subject)
+            read = self._read if self.outcome(result.text) == place.outcome else None
+            self._files[path] = read[1] if read else _OUTDATED
+        for path in (os.path.join(earlier.workspace, change.path) for change in result.changes):
+            if self._files.get(path) is _OUTDATED:
+                self._look(path)
+                self.conclude(Status.OK, None)
+
+    def _look(self, path: str) -> None:
+        with suppress(OSError):
+            with reading(path) as descriptor:
+                node = node_of(os.fstat(descriptor))
+                if node.size <= _HASHED:
+                    digest = hashlib.sha256(os.pread(descriptor, node.size + 1, 0))
+                    node = replace(node, sha256=digest.hexdigest())
+            self._read = path, node

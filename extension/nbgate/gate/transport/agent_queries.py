@@ -1,0 +1,164 @@
+"""The gate's part in `%%agent`: its model, and what a named run remembers of a conversation."""
+
+import mmap
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from nbgate.core import chat
+from nbgate.core.arguments import field_problems
+from nbgate.core.call import Handover
+from nbgate.core.enums import Decider
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.model import JsonObject
+from nbgate.core.record import Line
+from nbgate.core.run import RunSettings
+from nbgate.gate.call.evaluate import check_usable
+from nbgate.gate.runs.history import History
+from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.secret_masking import MIN_SECRET, Scrubber
+from nbgate.gate.services import Services
+from nbgate.journal.turns import KeptTurn, Turns
+from nbgate.values import transfer
+
+MAX_SNAPSHOT = 2**30
+_CHUNK = 8 * 2**20
+
+
+def answer(services: Services, query: chat.ChatQuery) -> object:
+    if isinstance(query, chat.GetModel):
+        return _model(services, query)
+    run = services.runs.get(query.run_id, query.caller.id)
+    match query:
+        case chat.JoinRun():
+            return _join(services, run, query)
+        case chat.RecallTurn():
+            return _recall_turn(services, run, query)
+        case chat.KeepTurn():
+            _keep_turn(services, run, query)
+        case chat.KeepVariables():
+            _keep_variables(services, query)
+        case chat.RecallVariables():
+            return _recall_variables(services, query)
+    return None
+
+
+def _model(services: Services, query: chat.GetModel) -> JsonObject:
+    policy = services.policy(query.caller)
+    check_usable(services, policy)
+    try:
+        return policy.model.resolved().model_dump(exclude_none=True)
+    except GateError as error:
+        why = error.message
+    except ValidationError as error:
+        why = field_problems(error)[0]
+    raise GateError(ErrorCode.POLICY_INVALID, f"[model] cannot be used: {why}.")
+
+
+def _join(services: Services, run: LiveRun, query: chat.JoinRun) -> RunSettings:
+    before, store = run.settings, services.journal.runs
+    run.settings = before.model_copy(update={"intent": query.intent})
+    for run_id in query.after:
+        if store.state(run_id).tainted:
+            store.taint(run.run_id)
+            for source in services.runs.get(run_id, run.holder).sources or ["an earlier cell"]:
+                run.taint(source)
+    if run.history:
+        _go_on(run, run.history, query.after)
+    return before
+
+
+def _go_on(run: LiveRun, history: History, after: tuple[str, ...]) -> None:
+    """Leave the run as if the earlier cells' calls had been made since it was entered."""
+    done = sorted((x for x in _lines(history) if x.run_id in after), key=lambda x: x.seq)
+    history.matched.update(line.slot for line in done)
+    ahead = (x for slot, x in history.standing.items() if slot not in history.matched)
+    oldest = min((line.seq for line in ahead if line.effects_started), default=None)
+    steps = 0
+    for line in done:
+        while (turn := run.take_turn(line.request_digest)).occurrence < line.place.occurrence:
+            continue
+        steps = turn.step
+        if line.effects_started and oldest is not None and line.seq > oldest:
+            history.changes[line.key] = history.record(line).summary
+        elif line.place.outcome and not line.effects_started:
+            record = history.record(line)
+            history.saw(line.slot, record, line.place.outcome, str(record.result or ""))
+    if run.settings.max_calls is not None:
+        run.settings = run.settings.model_copy(update={"max_calls": run.settings.max_calls + steps})
+
+
+def _recall_turn(services: Services, run: LiveRun, query: chat.RecallTurn) -> chat.Recalled:
+    journal, name = services.journal, run.settings.name
+    if over := journal.runs.state(run.run_id).stopped or run.over:
+        return chat.Recalled(over=over)
+    if name is None or run.history is None:
+        return chat.Recalled()
+    store, history = Turns(journal.database), run.history
+    entries = journal.runs.since_start(name, str(services.policy(query.caller).root))
+    alike = store.alike(query.key, set(entries))
+    kept = next((each for each in alike if each.whole == query.key.whole), None)
+    if kept is None and alike and _has_met_nothing_new(history, alike[0]):
+        kept = alike[0]
+    if kept is None:
+        return chat.Recalled()
+    if kept.whole != query.key.whole:
+        store.keep(run.run_id, query.key, kept.said_at, kept.turn)
+    return chat.Recalled(turn=kept.turn, said_at=kept.said_at)
+
+
+def _has_met_nothing_new(history: History, kept: KeptTurn) -> bool:
+    """Reads may differ by what the run itself went on to write, as a listing of its files does."""
+    last = max(
+        (x for x in _lines(history) if x.run_id == kept.run_id), key=lambda x: x.seq, default=None
+    )
+    if last is None or history.changes:
+        return False
+    return not any(history.new_data(last.model_copy(update={"seq": last.seq + 1})))
+
+
+def _lines(history: History) -> list[Line]:
+    return [line for lines in history.slots.values() for line in lines]
+
+
+def _keep_turn(services: Services, run: LiveRun, query: chat.KeepTurn) -> None:
+    """One that holds a secret is not kept: masked, it would make other calls."""
+    is_clean = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
+    if run.settings.name is not None and is_clean:
+        Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)
+
+
+def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
+    """What cannot be kept is only missed in a replay, where the model is told so."""
+    journal = services.journal
+    record = journal.calls.find(query.call_id, query.run_id)
+    if record is None or record.run_name is None or record.result is None:
+        return
+    if not (record.effects_started or (record.decider is Decider.USER and not record.result.ok)):
+        return
+    secrets = [s for s in services.policy(query.caller).secrets.values() if len(s) >= MIN_SECRET]
+    with suppress(OSError, ToolError), transfer.inputs(Handover(inputs_file=query.file)) as file:
+        if file is None or not 0 < os.fstat(file).st_size <= MAX_SNAPSHOT:
+            return
+        with mmap.mmap(file, 0, access=mmap.ACCESS_COPY) as data:
+            if any(data.find(os.fsencode(secret)) >= 0 for secret in secrets):
+                return
+            draft = journal.artifacts.draft()
+            try:
+                while chunk := data.read(_CHUNK):
+                    draft.write(chunk)
+            except OSError:
+                draft.discard()
+                raise
+        kept = draft.keep("variables", "application/octet-stream")
+        Turns(journal.database).keep_snapshot(record.key, kept.sha256)
+
+
+def _recall_variables(services: Services, query: chat.RecallVariables) -> str | None:
+    journal = services.journal
+    record = journal.calls.find(query.call_id, query.run_id)
+    original = record.place.replay_of if record and record.place else None
+    sha256 = Turns(journal.database).snapshot(original) if original else None
+    return str(journal.artifacts.folder / sha256) if sha256 else None

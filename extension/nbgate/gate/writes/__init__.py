@@ -1,0 +1,1 @@
+"""Judging, applying, reporting and undoing a call's changes to files."""

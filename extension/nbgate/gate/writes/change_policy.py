@@ -1,0 +1,129 @@
+"""Judge the changes that a call has really made, or is about to make."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nbgate.core.action import Action
+from nbgate.core.confirmation import Asking, Question
+from nbgate.core.enums import Decider, Decision, Risk
+from nbgate.core.verdict import Finding, Verdict
+from nbgate.gate.approval import questions
+from nbgate.gate.approval.coverage import Leave
+from nbgate.gate.approval.questions import Approval
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.evaluate import Case, check_usable
+from nbgate.gate.services import Services
+from nbgate.policy import Policy
+from nbgate.tools.base import Preview
+
+MAX_FINDINGS = 200
+"""Those that tell most are shown and journaled. Every path is judged."""
+
+DATE_DENIED = "policy denies changes there"
+
+_MAX_PERMITS = 20
+
+
+class Review:
+    def __init__(self, services: Services, entry: Entry, case: Case, approved: Approval | None):
+        """`approved` is what got a yes before the call ran."""
+        self.case = case
+        self.leave = Leave()
+        self._services = services
+        self._entry = entry
+        self._written = case.plan.as_written if case.plan else ()
+        if approved is not None:
+            self.leave.take_approval(approved.shown, approved.shown.findings, approved.by)
+
+    def policy(self) -> Policy:
+        """As it is now, since the program may have run for hours."""
+        policy = self._entry.policy()
+        check_usable(self._services, policy)
+        return policy
+
+    def judge(self, actions: Sequence[Action], policy: Policy) -> Verdict:
+        """If it asks, its findings are all those that no earlier yes covers."""
+        call, spec = self._entry.call, self.case.scene.spec
+        verdict = policy.judge(call, spec, actions)
+        if verdict.decision is Decision.ASK:
+            self._heed_rules_on_text(policy)
+            verdict = self._less_answered(verdict, policy)
+        if verdict.decision is Decision.DENY:
+            return verdict
+        tightened, _ = self._services.plugins.tighten(call, verdict, self._entry.report)
+        is_old = (
+            tightened.decision is Decision.ASK
+            and set(tightened.plugin_asks) <= self.leave.plugin_asks
+        )
+        return self._entry.tightened(verdict if is_old else tightened, policy, spec)
+
+    def denied_dates(self, paths: Sequence[str]) -> set[str]:
+        """Those of these paths that may not be changed at all."""
+        call, spec, policy = self._entry.call, self.case.scene.spec, self.policy()
+
+        def is_denied(some: Sequence[str]) -> bool:
+            actions = [policy.changing(path, None) for path in some]
+            return policy.judge(call, spec, actions).decision is Decision.DENY
+
+        return {path for path in paths if is_denied([path])} if is_denied(paths) else set()
+
+    def question(self, kind: Asking, verdict: Verdict, summary: str, preview: Preview) -> Question:
+        case = replace(self.case, verdict=trimmed(verdict))
+        entry = self._entry
+        question = questions.about(case, preview, entry.record.route, entry.scrubber)
+        update = {"kind": kind, "summary": entry.scrubber.text(summary), "editable": False}
+        return question.model_copy(
+            update={**update, "warnings": entry.scrubber.clean(preview.notes)}
+        )
+
+    def note(self, verdict: Verdict) -> None:
+        """Make a verdict on changes part of the call's own."""
+        entry = self._entry
+        own = entry.record.verdict
+        assert own is not None, "only a call that was judged can run"
+        findings = (*own.findings, *trimmed(verdict).findings)[: 2 * MAX_FINDINGS]
+        decides = verdict.decision.rank >= own.decision.rank
+        risk = max(own.risk, verdict.risk)
+        merged = trimmed(verdict) if decides else own
+        entry.note(verdict=merged.model_copy(update={"findings": findings, "risk": risk}))
+        entry.note(risk_level=risk, rule=merged.rule.id if merged.rule else None)
+        is_answered = entry.record.decider in (Decider.USER, Decider.REVIEWER)
+        if verdict.decision is Decision.ALLOW and not is_answered:
+            entry.note(decider=verdict.decider, reason=verdict.reason)
+
+    def _heed_rules_on_text(self, policy: Policy) -> None:
+        written, self._written = self._written, ()
+        if written:
+            verdict = policy.judge(self._entry.call, self.case.scene.spec, written)
+            is_said = verdict.rule is not None or verdict.decider is Decider.GRANT
+            if verdict.decision is Decision.ALLOW and is_said:
+                self.leave.for_the_call(Risk.L1, verdict.decider, verdict.reason)
+
+    def _less_answered(self, verdict: Verdict, policy: Policy) -> Verdict:
+        asking = [f for f in verdict.findings if f.decision is Decision.ASK]
+        # A folder comes and goes with what is in it.
+        holders = {os.path.dirname(finding.action.subject) for finding in verdict.findings}
+        bare = [f for f in asking if f.rules or f.action.subject not in holders]
+        yeses = list(map(self.leave.covering, bare))
+        left = [finding.action for finding, yes in zip(bare, yeses, strict=True) if yes is None]
+        if len(left) == len(asking):
+            return verdict
+        allowed = [f.action for f in verdict.findings if f.decision is Decision.ALLOW]
+        if left or not yeses:
+            return policy.judge(self._entry.call, self.case.scene.spec, left or allowed)
+        yes = next(filter(None, yeses))
+        covered = {"decision": Decision.ALLOW, "decider": yes.decider, "reason": yes.reason}
+        return verdict.model_copy(update={**covered, "permits": (), "rule": None})
+
+
+def trimmed(verdict: Verdict) -> Verdict:
+    if len(verdict.findings) <= _MAX_PERMITS:
+        return verdict
+    findings = sorted(verdict.findings, key=_weight, reverse=True)[:MAX_FINDINGS]
+    permits = verdict.permits if len(verdict.permits) <= _MAX_PERMITS else ()
+    return verdict.model_copy(update={"findings": tuple(findings), "permits": permits})
+
+
+def _weight(finding: Finding) -> tuple[int, bool, int]:
+    return finding.decision.rank, bool(finding.rules), finding.risk.rank

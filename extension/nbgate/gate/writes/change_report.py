@@ -1,0 +1,161 @@
+"""Tell the model and the person exactly which of a call's changes were made."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from nbgate.changes.entries import Entry, Form
+from nbgate.core.enums import Decider
+from nbgate.core.events import Finished
+from nbgate.core.lifecycle import Status
+from nbgate.core.messages import NOT_APPLIED
+from nbgate.core.result import Result
+from nbgate.gate.call.call_state import Entry as CallEntry
+from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.writes.diff_task import RESULT_SECONDS, Showing
+from nbgate.tools.change_actions import changes_of
+from nbgate.tools.formatting import counted, listed, short
+
+_MAX_COPIED = 256 * 2**20
+"""Of the files that a program wrote directly, this much is read for the diff."""
+
+
+class Telling:
+    def __init__(self) -> None:
+        self.case: Case | None = None
+        self._diff = ""
+        """Of what was changed, as it may be saved in a notebook."""
+        self._way_back = ""
+        self._notes: tuple[str, ...] = ()
+        self._showing: Showing | None = None
+
+    def showing(self, entries: Sequence[Entry]) -> Showing:
+        """The same one for as long as the changes are the same."""
+        assert self.case is not None
+        if self._showing is None or not _alike(self._showing.entries, entries):
+            self.close()
+            self._showing = Showing(self.case, entries)
+        return self._showing
+
+    def told(self, entry: CallEntry, end: Ending, *, ran: bool) -> Ending:
+        """Unless a program `ran`, the text says what became of the files already."""
+        if self.case is None:
+            return end
+        undated, call_id = self._undated(), entry.record.call_id
+        self._notes = (*end.outcome.notes, *undated)
+        end = _with_lines(end, undated)
+        if not (draft := self.case.scene.draft).home.exists():
+            return end
+        try:
+            end = self._with_changes(end, call_id, ran)
+        except Exception:
+            entry.report("The changes could not be described")
+            counts = f"{len(draft.made)} changes were applied, and {len(draft.staged)} were not."
+            end = _with_lines(end, [counts])
+        finally:
+            self.close()
+            aftermath = self.case.plan.aftermath if self.case.plan and draft.staged and ran else ""
+            dropped = draft.close()
+        # Closing may have dropped what was staged, to make room.
+        to_model, to_user = self._offer(end, call_id) if draft.staged else ("", "")
+        self._way_back = "\n".join(filter(None, (self._way_back, to_user, *dropped)))
+        return _with_lines(end, [f"{to_model} {aftermath}".strip() if ran else "", *dropped])
+
+    def finished(
+        self, entry: CallEntry, result: Result, screen: str = "", lines: int = 0
+    ) -> Finished:
+        diff = entry.scrubber.text(self._diff) if result.changes and self._diff else result.diff
+        return Finished(
+            result=result,
+            screen=screen,
+            lines=lines,
+            diff=diff,
+            way_back=self._way_back,
+            notes=entry.scrubber.clean(self._notes),
+        )
+
+    def _with_changes(self, end: Ending, call_id: str, ran: bool) -> Ending:
+        assert self.case is not None
+        draft, policy = self.case.scene.draft, self.case.scene.policy
+        outcome, lines = end.outcome, []
+        if draft.staged and ran:
+            lines += [NOT_APPLIED, self.showing(draft.staged).close(RESULT_SECONDS).brief()]
+        if changes := changes_of(draft.made, policy):
+            diff = self.showing([*self._with_copies(), *draft.applied]).close(RESULT_SECONDS)
+            lines = ["Applied:", diff.brief(), *lines] if ran else lines
+            outcome = replace(outcome, changes=changes, diff=diff.text(samples=True))
+            self._diff, self._way_back = diff.text(samples=False), self._undo_hint(call_id)
+        elif draft.made:
+            self._way_back = f"Only dates were changed. {self._undo_hint(call_id)}"
+        return _with_lines(replace(end, outcome=outcome), lines)
+
+    def _undo_hint(self, call_id: str) -> str:
+        assert self.case is not None
+        draft, policy = self.case.scene.draft, self.case.scene.policy
+        if shared := next((entry for entry in draft.made if entry.obstacle), None):
+            return f"This cannot be undone: {short(policy.display(shared.path))} {shared.obstacle}."
+        if lost := sum(not draft.can_undo(entry) for entry in draft.made):
+            return f"This cannot be undone: {counted(lost, 'file')} had no room to be kept."
+        return f"To undo: %tool undo {call_id}"
+
+    def _offer(self, end: Ending, call_id: str) -> tuple[str, str]:
+        """How the unapplied changes can still be applied: for the model, and for the person."""
+        assert self.case is not None
+        scene = self.case.scene
+        count = scene.policy.changes.keep_days
+        days = "1 day" if count == 1 else f"{count:g} days"
+        what, unless = _them(scene.draft.staged), ""
+        if end.status is Status.DENIED and end.decider is Decider.POLICY:
+            what, unless = "what policy allows", ", in case policy allows some of it"
+        return (
+            f"The user can still apply {what} for {days}.",
+            f"Not applied, but kept for {days}{unless}: %tool apply {call_id}",
+        )
+
+    def _undated(self) -> list[str]:
+        assert self.case is not None
+        scene, reasons = self.case.scene, defaultdict(list)
+        for path, why in scene.draft.undated.items():
+            reasons[why].append(scene.policy.display(path))
+        return [
+            f"The date of {listed(names)} was NOT set: {why}." for why, names in reasons.items()
+        ]
+
+    def close(self) -> None:
+        if self._showing is not None:
+            self._showing.close()
+
+    def _with_copies(self) -> list[Entry]:
+        assert self.case is not None
+        draft, room, entries = self.case.scene.draft, _MAX_COPIED, []
+        for entry in draft.written:
+            after = entry.after
+            is_new = not (entry.in_place or entry.origin)
+            if after and after.form is Form.FILE and is_new and after.size <= room:
+                room -= max(after.size, 2**18)
+                with suppress(OSError):
+                    after = draft.contents.copy(entry.path, after)
+            entries.append(replace(entry, after=after))
+        return entries
+
+
+def _with_lines(end: Ending, lines: Sequence[str]) -> Ending:
+    text = "\n".join(filter(None, (end.outcome.text, *lines)))
+    return replace(end, outcome=replace(end.outcome, text=text))
+
+
+def _them(entries: Sequence[Entry]) -> str:
+    return "this change" if len(entries) == 1 else "these changes"
+
+
+def _alike(shown: Sequence[Entry], now: Sequence[Entry]) -> bool:
+    """Applying adds missing folders, and settles the mode of a new file."""
+
+    def gist(entries: Sequence[Entry]) -> set[object]:
+        files = (e for e in entries if e.before or not (e.after and e.after.form is Form.FOLDER))
+        files = (entry for entry in files if not entry.is_quiet)
+        return {(e.path, e.before, e.after and (e.after.sha256, e.after.target)) for e in files}
+
+    return gist(shown) == gist(now)

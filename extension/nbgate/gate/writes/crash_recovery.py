@@ -1,0 +1,52 @@
+"""Put in order the changes of a call whose gate died, and say how they stand."""
+
+from dataclasses import replace
+
+from nbgate.core.record import Record
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.services import Services
+from nbgate.tools.base import Outcome
+from nbgate.tools.change_actions import changes_of
+from nbgate.tools.formatting import short
+
+
+def salvage(services: Services, record: Record, reason: str) -> Ending:
+    policy = services.policy(record.caller)
+    draft = services.shelf(policy, record.workspace).draft(record.key)
+    try:
+        stuck = draft.recover()
+        if not (draft.staged or draft.applied):
+            for view in services.layers.left_by(record.key):
+                draft.stage(view.changes())
+    except OSError as error:
+        services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
+        # The dead gate's layers are about to be removed.
+        left = services.layers.left_by(record.key)
+        said = [f"{reason} Its changes could not be recovered."]
+        if places := [p for view in left for p in view.set_aside(draft.shelf.folder.parent)]:
+            said.append(f"The files that it wrote are in {', '.join(map(str, places))}.")
+            said += draft.shelf.take_in_set_aside(places)
+        return outcomes.cut_off(" ".join(said), True)
+    was_staged = bool(draft.staged)
+    dropped = draft.close() if draft.home.exists() else []
+    if draft.applied:
+        text = f"{reason} Its changes had all been applied, but its output was lost."
+        end = outcomes.of_outcome(Outcome(" ".join([text, *dropped])))
+    else:
+        said = [reason]
+        if draft.written:
+            said.append("It had written some files, which the user can undo.")
+        if draft.staged:
+            said.append("Its staged changes were not applied. The user can still apply them.")
+        said += [
+            f"{short(policy.display(path))} was half applied and has been edited since, so its "
+            "earlier version is left near it under a name that ends in .old."
+            for path in stuck
+        ]
+        said += dropped
+        # Applying was taken back whole, so only a write or a connection is in doubt.
+        in_doubt = record.effects_started and (not was_staged or record.connected or draft.written)
+        end = outcomes.cut_off(" ".join(said), bool(in_doubt or stuck))
+    changes = changes_of(draft.made, policy)
+    return replace(end, outcome=replace(end.outcome, changes=changes))

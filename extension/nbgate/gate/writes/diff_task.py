@@ -1,0 +1,61 @@
+"""A change set's diff, whose slow parts are worked out while the card is already up."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from nbgate.changes.entries import Entry
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.diff import Diff
+from nbgate.gate.call.evaluate import Case
+from nbgate.tools import diffs
+from nbgate.tools.change_actions import files_of
+
+SUMMARY_SECONDS = 120
+RESULT_SECONDS = 10
+"""How long a result waits for a summary."""
+
+
+class Showing:
+    def __init__(self, case: Case, entries: Sequence[Entry]) -> None:
+        self.entries = list(entries)
+        self._scene = case.scene
+        self._files = files_of(entries, case.scene, [f.action for f in case.verdict.findings])
+        self.diff = diffs.outline(self._files)
+        self._lock = threading.Lock()
+        self._over = Cancellation()
+        self._followers: list[Callable[[Diff], None]] = []
+        self._thread: threading.Thread | None = None
+
+    def wait(self, seconds: float) -> Diff:
+        """The diff as far as it has got by then."""
+        if self._thread is None and not self.diff.complete:
+            self._thread = threading.Thread(target=self._work, name="nbgate-summary", daemon=True)
+            self._thread.start()
+        if self._thread is not None:
+            self._thread.join(seconds)
+        return self.diff
+
+    def follow(self, shown: Diff | None, follower: Callable[[Diff], None]) -> None:
+        """Call `follower` once there is more than `shown`."""
+        with self._lock:
+            if not self.diff.complete:
+                self._followers.append(follower)
+                return
+        if shown is not None and not shown.complete:
+            follower(self.diff)
+
+    def close(self, seconds: float = 0) -> Diff:
+        """Once this returns, nothing reads the copies any more."""
+        if seconds:
+            self.wait(seconds)
+        self._over.cancel("the call ended first")
+        if self._thread is not None:
+            self._thread.join()
+        return self.diff
+
+    def _work(self) -> None:
+        diff = diffs.complete(self._files, self.diff, self._scene, self._over, SUMMARY_SECONDS)
+        with self._lock:
+            self.diff = diff
+        for follower in self._followers:
+            follower(diff)

@@ -1,0 +1,127 @@
+"""What follows a program's end: judge its staged changes, ask about them, and apply them."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from nbgate.changes.entries import Conflict
+from nbgate.core.confirmation import Asking
+from nbgate.core.enums import Decider, Decision
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lifecycle import Status
+from nbgate.core.verdict import Verdict
+from nbgate.gate.approval.requests import Asker
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.writes.change_policy import DATE_DENIED, MAX_FINDINGS, Review
+from nbgate.gate.writes.change_report import Telling
+from nbgate.gate.writes.paused import Pausing
+from nbgate.policy import Policy
+from nbgate.tools.base import Outcome, Preview
+from nbgate.tools.change_actions import actions_of, changes_of
+
+_STOPPED = (ErrorCode.TIMEOUT, ErrorCode.CANCELLED)
+_IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier contents."
+
+
+class Settling:
+    def __init__(self, entry: Entry, asker: Asker, review: Review, telling: Telling) -> None:
+        self._entry, self._asker, self._review, self._telling = entry, asker, review, telling
+        self._draft = review.case.scene.draft
+
+    def gather(self, pausing: Pausing | None) -> None:
+        """Find what the program wrote directly, and take back what must not stay."""
+        draft = self._draft
+        if pausing is not None:
+            pausing.finish()
+        draft.close_writing()
+        if pausing is None:
+            return
+        is_denied = pausing.refusal is not None and pausing.refusal[1].decider is Decider.POLICY
+        back = [
+            entry
+            for entry in draft.written
+            if entry.path in pausing.provisional
+            or (is_denied and not pausing.places.is_direct(entry.path))
+        ]
+        with suppress(Conflict, OSError):
+            draft.withdraw(back)
+
+    def settle(self, outcome: Outcome, pausing: Pausing | None) -> Ending:
+        if pausing is not None and pausing.refusal is not None:
+            what, why = pausing.refusal
+            plan = self._review.case.plan
+            after = plan.aftermath if plan and not self._draft.staged else ""
+            lead = f"It was not let {what}, nor write any other new path."
+            return _instead(outcome, why, f"{after} {lead}")
+        policy = self._review.case.scene.policy
+        try:
+            self._drop_dates(is_stopped=outcome.error in _STOPPED)
+            if not self._draft.staged or outcome.error in _STOPPED:
+                return outcomes.of_outcome(outcome)
+            asks_nothing = all(entry.is_quiet for entry in self._draft.staged)
+            refused = None if asks_nothing else self._decide(outcome)
+            if refused is None:
+                self._entry.move(Status.RUNNING, effects_started=True)
+                self._draft.apply()
+        except Conflict as conflict:
+            refused = outcomes.in_conflict(conflict, policy)
+        except GateError as error:
+            refused = outcomes.failed(error)
+        except OSError as error:
+            refused = outcomes.not_written(error, policy)
+        return outcomes.of_outcome(outcome) if refused is None else _instead(outcome, refused)
+
+    def _drop_dates(self, *, is_stopped: bool) -> None:
+        """A new date is applied with no card, but not against a deny rule."""
+        draft = self._draft
+        if not (dates := [entry.path for entry in draft.staged if entry.is_date]):
+            return
+        if is_stopped and len(dates) == len(draft.staged):
+            draft.drop_dates(dates, "the call was stopped")
+        elif denied := self._review.denied_dates(dates):
+            draft.drop_dates(denied, DATE_DENIED)
+
+    def _decide(self, outcome: Outcome) -> Ending | None:
+        review, draft = self._review, self._draft
+        while True:
+            policy = review.policy()
+            verdict = review.judge(actions_of(draft.staged, draft, policy), policy)
+            review.note(verdict)
+            if verdict.decision is Decision.DENY:
+                return outcomes.denied(verdict.reason)
+            if verdict.decision is Decision.ALLOW:
+                return None
+            draft.check()  # Nobody is asked about what cannot be done.
+            if refused := self._ask(outcome, verdict, policy):
+                return refused
+
+    def _ask(self, outcome: Outcome, verdict: Verdict, policy: Policy) -> Ending | None:
+        draft, showing = self._draft, self._telling.showing(self._draft.staged)
+        warnings = (_IRREVERSIBLE,) * (not all(map(draft.can_undo, draft.staged)))
+        changes = changes_of(draft.staged, policy)[:MAX_FINDINGS]
+        preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
+        question = self._review.question(Asking.CHANGES, verdict, showing.diff.headline, preview)
+        reply = self._asker.ask(question, policy, showing=showing)
+        if isinstance(reply, Ending):
+            return reply
+        self._review.leave.take_approval(question, verdict.findings, reply)
+        return None
+
+
+def _instead(outcome: Outcome, refused: Ending, lead: str = "") -> Ending:
+    """The program did run, so the usual words for a refusal would mislead."""
+    reason = refused.reason or refused.outcome.text
+    if refused.decider is Decider.USER:
+        given = "" if reason == outcomes.NO_REASON else f" Their reason: {reason}"
+        why = f"The user said no. Do not repeat it as it is.{given}"
+    elif refused.decider is Decider.REVIEWER:
+        why = outcomes.reviewers_no(reason)
+    elif refused.decider is Decider.POLICY:
+        why = f"Denied by policy. {reason} Do not try to get around this."
+    else:
+        why = reason
+    text = "\n".join(filter(None, (outcome.text, f"{lead} {why}".strip())))
+    return replace(
+        refused, outcome=replace(outcome, text=text, error=refused.outcome.error, value=None)
+    )

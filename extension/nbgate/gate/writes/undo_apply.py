@@ -1,0 +1,221 @@
+"""The user's own acts, `undo` and `apply`. They are journaled as calls, and ask nothing."""
+
+from collections.abc import Sequence
+
+from nbgate.changes.apply.companions import with_companions
+from nbgate.changes.apply.conflicts import fitted
+from nbgate.changes.change_set import Draft
+from nbgate.changes.entries import Conflict, Entry
+from nbgate.changes.reversal import reversal
+from nbgate.core.enums import OWN_ACT, Decider, Decision, Effect, Risk
+from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.events import Decided, Started
+from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
+from nbgate.core.text import one_line
+from nbgate.core.tool import ToolSpec
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import Entry as CallEntry
+from nbgate.gate.call.evaluate import Case, check_usable
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.services import Services
+from nbgate.gate.writes.change_policy import trimmed
+from nbgate.gate.writes.change_report import Telling
+from nbgate.policy import Policy
+from nbgate.policy.paths import within
+from nbgate.tools.base import Outcome
+from nbgate.tools.change_actions import actions_of
+from nbgate.tools.formatting import counted, listed, short
+
+_NOTHING = "Nothing was changed."
+
+
+class OwnAct:
+    def __init__(self, services: Services, job: Job, entry: CallEntry) -> None:
+        self._services, self._job, self._entry = services, job, entry
+        self._calls = services.journal.calls
+        self._telling = Telling()
+        self._arguments = job.request.arguments
+        self._undoes: list[Draft] = []
+
+    def run(self) -> None:
+        entry = self._entry
+        entry.note(arguments=self._arguments, decider=Decider.USER, reason=OWN_ACT)
+        try:
+            end = self._act()
+        except (GateError, ToolError) as error:
+            code = error.code if isinstance(error, GateError) else ErrorCode.TOOL_FAILED
+            end = outcomes.not_done(str(error), code)
+        except Exception:
+            entry.report("Internal error")
+            end = outcomes.broke(self._job.call_id, started=entry.record.effects_started)
+        if case := self._telling.case:
+            case.scene.draft.staged = []  # What it came from is still there.
+        result = entry.finish(self._telling.told(entry, end, ran=True))
+        self._job.feed.put(self._telling.finished(entry, result))
+
+    def _act(self) -> Ending:
+        entry, services = self._entry, self._services
+        if self._job.request.unreadable:
+            raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
+        own = services.policy(entry.record.caller)
+        undoes = entry.record.tool == "undo"
+        records = self._to_undo(own) if undoes else [self._named()]
+        # Its files may lie in another workspace than the one that the user is in now.
+        policy = services.policy(records[-1].caller)
+        entry.scrubber = Scrubber.of(policy)
+        run = self._arguments.get("run")
+        what = f"the run {run}" if run else f"{records[-1].call_id}: {records[-1].summary}"
+        summary = one_line(f"{entry.record.tool.capitalize()} {what}", 200)
+        entry.note(workspace=records[-1].workspace, summary=summary, risk_level=Risk.L1)
+        self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
+        draft = services.shelf(policy, entry.record.workspace).draft(entry.record.key)
+        try:
+            if undoes:
+                entries = self._undo(records, draft, policy)
+            else:
+                entries = self._apply(records[0], draft)
+            return self._make(records[-1], policy, draft, entries)
+        except Conflict as conflict:
+            since = "that call" if undoes else "that call began"
+            end = outcomes.in_conflict(conflict, own, since)
+            if conflict.is_final:
+                return end
+        except OSError as error:
+            end = outcomes.not_written(error, own)
+        finally:
+            if not draft.applied:
+                entry.note(effects_started=False)
+                draft.discard()
+                draft.close()
+        return outcomes.not_done(
+            f"{end.outcome.text} {_NOTHING}", end.outcome.error or ErrorCode.CONFLICT
+        )
+
+    def _make(self, record: Record, policy: Policy, draft: Draft, entries: list[Entry]) -> Ending:
+        entry = self._entry
+        draft.add(fitted(entries, skip_done=True))
+        if not draft.staged:
+            entry.move(Status.RUNNING)
+            return outcomes.of_outcome(Outcome(f"The files are like that already. {_NOTHING}"))
+        if not all(map(draft.can_undo, draft.staged)) and self._undoes:
+            raise ToolError(
+                "There is no room to keep what this would remove, so it could not be brought back. "
+                "Raise `undo_mb` under `[changes]`, make room on the store's disk, or remove the "
+                f"files yourself. {_NOTHING}"
+            )
+        spec = record.spec or ToolSpec(
+            name="undo", description="", input_schema={}, risk=Risk.L1, effect=Effect.NON_IDEMPOTENT
+        )
+        verdict = trimmed(policy.judge(record.call, spec, actions_of(draft.staged, draft, policy)))
+        if not self._undoes:
+            check_usable(self._services, policy)
+            if verdict.decision is Decision.DENY:
+                return outcomes.denied(verdict.reason, _NOTHING)
+        scene = self._services.scene(record.call, spec, policy, draft)
+        self._telling.case = Case(scene, verdict, None)
+        if not self._undoes:
+            self._stand_in_for(record)
+        entry.move(Status.RUNNING, effects_started=True, risk_level=verdict.risk)
+        self._job.feed.put(Started())
+        draft.apply()
+        draft.mark_as_undoing(self._undoes)
+        dated = [policy.display(each.path) for each in draft.applied if each.is_date]
+        is_all = dated and all(each.is_quiet for each in draft.applied)
+        return outcomes.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
+
+    def _stand_in_for(self, record: Record) -> None:
+        """In a named run that step has now had its effect, and must not have it again."""
+        if record.run_name is not None and record.place is not None:
+            done = {"effect": Effect.NON_IDEMPOTENT, "cut_short": False, "outcome": ""}
+            shared = ("run_id", "run_name", "request_digest", "caller")
+            self._entry.note(**{name: getattr(record, name) for name in shared})
+            self._entry.note(place=record.place.model_copy(update=done))
+
+    def _named(self) -> Record:
+        call_id = str(self._arguments.get("call_id"))
+        record = self._calls.find(call_id, self._arguments.get("run_id"))
+        if record is None:
+            raise GateError(ErrorCode.NOT_FOUND, f"There is no call {one_line(call_id, 80)}.")
+        if record.place is not None and record.place.replay_of:
+            record = self._calls.get(record.place.replay_of) or record
+        if not record.status.final:
+            message = f"That call is still {record.status}. Answer or interrupt it first."
+            raise GateError(ErrorCode.CONFLICT, message)
+        return record
+
+    def _to_undo(self, policy: Policy) -> list[Record]:
+        """Oldest first. With nothing named, the latest call that has not been undone."""
+        if self._arguments.get("call_id"):
+            return [self._named()]
+        run, shelf, found = self._arguments.get("run"), self._services.shelf(policy), []
+        lasting: Record | None = None
+        for record in self._calls.with_effects(str(policy.root), run):
+            draft = shelf.draft(record.key)
+            if record.status.final and draft.is_in_effect and (run or not draft.undoes):
+                found.append(record)
+                if not run:
+                    break
+            elif record.status.final and not draft.load().made:
+                lasting = lasting or record
+        if lasting and not run:
+            raise GateError(ErrorCode.CONFLICT, _cannot_undo_latest(lasting, found))
+        if not found:
+            where = f"The run {one_line(run, 80)}" if run else "This workspace"
+            raise GateError(ErrorCode.NOT_FOUND, f"{where} has no change to undo.")
+        return found[::-1]
+
+    def _undo(self, records: Sequence[Record], draft: Draft, policy: Policy) -> list[Entry]:
+        self._undoes = [draft.shelf.draft(record.key).load() for record in records]
+        if not any(done.made for done in self._undoes):
+            raise ToolError("That call made no change to files that nbgate tracked.")
+        return reversal(self._undoes, draft, policy.folders)
+
+    def _apply(self, record: Record, draft: Draft) -> list[Entry]:
+        kept = draft.shelf.draft(record.key).load()
+        if not kept.staged or draft.shelf.has_expired(record.key):
+            days = counted(round(draft.shelf.keep_seconds / 86_400), "day")
+            raise ToolError(
+                f"That call has no unapplied changes. They are kept for {days}, "
+                "unless the store needs the room."
+            )
+        entries = self._chosen(kept.staged)
+        for each in entries:
+            draft.contents.borrow(kept.contents, each.after)
+        try:
+            fitted(entries, skip_done=True)
+        except Conflict as conflict:
+            entry = next((e for e in entries if e.path == conflict.path), None)
+            if copy := entry and kept.contents.of(entry.after):
+                why = f"has changed since that call began. The call's version is in {copy}"
+                raise Conflict(conflict.path, why) from None
+            raise
+        return entries
+
+    def _chosen(self, entries: list[Entry]) -> list[Entry]:
+        policy = self._services.policy(self._entry.record.caller)
+        chosen: dict[str, Entry] = {}
+        for name in self._arguments.get("paths") or ():
+            action = policy.writing(name)
+            places = (action.subject, action.written or "", f"{policy.root}/{name}".rstrip("/"))
+            found = {e.path: e for e in entries if any(within(e.path, p) for p in places)}
+            if not found:
+                raise ToolError(f"That call has no change at {short(name)}. {_NOTHING}")
+            chosen |= found
+        return with_companions(chosen, entries) if chosen else entries
+
+
+def _cannot_undo_latest(latest: Record, earlier: Sequence[Record]) -> str:
+    """Skipping it would undo something that the user did not mean."""
+    said = (
+        f"The latest effect is not one that undo can take back: {one_line(latest.summary, 200)} "
+        f"({latest.tool}, call {latest.call_id}). {_NOTHING}"
+    )
+    for record in earlier:
+        said += (
+            f" The last call that changed files is {record.call_id}: "
+            f"{one_line(record.summary, 200)}. Give that id to undo it."
+        )
+    return said

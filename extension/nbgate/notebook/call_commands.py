@@ -1,0 +1,111 @@
+"""The subcommands of `%tool` that name a call, and may use the notebook's variables."""
+
+from collections.abc import Mapping
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbgate.client import exchange, reports
+from nbgate.client.call_request import Order
+from nbgate.client.link import link
+from nbgate.client.reports import Report
+from nbgate.client.scope import current_run
+from nbgate.core import protocol
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.errors import GateError
+from nbgate.core.messages import NOT_APPLIED
+from nbgate.core.record import Explanation, ToolInfo
+from nbgate.core.result import Result
+from nbgate.core.text import one_line
+from nbgate.notebook import line as lines
+from nbgate.notebook import reviews
+from nbgate.notebook.errors import ToolFailed, expect
+from nbgate.notebook.report_commands import tools_of
+from nbgate.notebook.surface import Notebook, surface_of
+
+_OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
+
+
+class Calls:
+    def __init__(self, shell: InteractiveShell, variables: Mapping[str, object]) -> None:
+        self._shell, self._variables = shell, variables
+        self._surface = surface_of(shell)
+
+    def invoke(self, line: lines.Line, body: str | None) -> Result:
+        arguments = lines.arguments(line, body, self._variables, self._describe)
+        # A query gives one table, which goes to whatever name --out has.
+        whole = line.tool == "sql"
+        inputs, outputs = lines.look_up(line.inputs, self._variables), () if whole else line.outputs
+        order = Order(line.tool, arguments, inputs=inputs, outputs=outputs)
+        result = exchange.invoke(order, self._surface)
+        if result.ok and result.replayed and line.outputs and not whole:
+            names = ", ".join(line.outputs)
+            raise ToolFailed(
+                f"This call was replayed, so {names} did not come back. Compute values and change "
+                f"files in separate calls, or run `%tool run --forget {result.call_id}`."
+            )
+        if result.ok:
+            self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
+        return self._ended(result, line.raises)
+
+    def explain(self, line: lines.Line, body: str | None) -> Report:
+        query = protocol.Explain(
+            caller=self._surface.caller(),
+            run_id=current_run(self._surface),
+            tool=line.tool,
+            arguments=parse_arguments(lines.arguments(line, body, self._variables, self._describe)),
+        )
+        return reports.explanation(link().query(query, Explanation))
+
+    def act(self, name: str, given: list[str]) -> Result:
+        words = [word for word in given if word != "--no-raise"]
+        arguments: dict[str, object] = {}
+        if name == "undo" and words[:1] == ["--run"]:
+            expect(len(words) == 2 and bool(words[1]), _OWN[name])
+            arguments["run"] = words[1]
+        elif words or name == "apply":
+            fits = len(words) == 1 or (name == "apply" and bool(words))
+            expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
+            arguments["call_id"] = self._call_id(words[0])
+            arguments |= {"paths": words[1:]} if words[1:] else {}
+        result = exchange.invoke(Order(name, arguments, own=True), self._surface)
+        return self._ended(result, raises=words == given)
+
+    def overrule(self, given: list[str]) -> Result | Report:
+        words = [word for word in given if word != "--no-raise"]
+        expect(len(words) == 1 and bool(words[0]), "overrule CALL")
+        done = reviews.overrule(self._call_id(words[0]), self._surface)
+        return done if isinstance(done, Report) else self._ended(done, raises=words == given)
+
+    def _call_id(self, word: str) -> str:
+        """A variable that holds a result stands for its call."""
+        held = self._variables.get(word)
+        return held.call_id if isinstance(held, Result) else word
+
+    def _describe(self, name: str) -> ToolInfo | None:
+        try:
+            return tools_of(self._surface, wanted=name).get(name)
+        except GateError:
+            return None  # The call itself will fail for the same cause, and return it as a result.
+
+    def _ended(self, result: Result, raises: bool) -> Result:
+        if raises and not result.ok:
+            # A command's output is in the cell already, and what follows it says how it ended.
+            last = (result.stderr or result.stdout) and result.text.partition(f"\n{NOT_APPLIED}")[0]
+            why = last.rpartition("\n")[2] if last else result.text
+            why = why if result.status == "error" else result.reason or why
+            raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
+        keep_out_of_output(result, self._shell)
+        return result
+
+
+def keep_out_of_output(result: object, shell: InteractiveShell) -> None:
+    """The cell shows this result already, so it is not repeated as the cell's value."""
+    surface = surface_of(shell)
+    run_id = surface.run_id()
+
+    def show(value: object) -> None:
+        if value is not result or surface.run_id() != run_id:
+            raise NotImplementedError  # IPython's sign to display it in the usual way.
+
+    if isinstance(surface, Notebook) and shell.display_formatter:
+        shell.display_formatter.ipython_display_formatter.for_type(type(result), show)

@@ -1,0 +1,1 @@
+"""What a cell shows: calls, cards, plots and an agent's transcript."""

@@ -1,0 +1,53 @@
+"""A cell's calls as one list, which folds up when they are many."""
+
+from collections import Counter, deque
+from typing import Any
+
+from nbgate.core.text import reveal
+from nbgate.notebook.display import markup
+from nbgate.notebook.display.row import Row
+
+_UNFOLDED = 3
+_MAX_LISTED = 1_000
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.notices: dict[str, bool] = {}
+        self.abridged = False
+        """Whether the last drawing left out rows that a full one would have."""
+        self._open: list[Row] = []
+        self._closed: deque[Row] = deque(maxlen=_MAX_LISTED)
+        self._counts: Counter[str] = Counter()
+
+    def add(self, row: Row) -> None:
+        self._open.append(row)
+
+    def close(self, row: Row) -> None:
+        self._open.remove(row)
+        self._closed.append(row)
+        self._counts[row.status] += 1
+
+    def bundle(self, brief: bool) -> dict[str, Any]:
+        html = [markup.notice(text, severe) for text, severe in self.notices.items()]
+        text = [f"nbgate: {reveal(notice)}" for notice in self.notices]
+        shown = [*self._closed, *self._open]
+        folds = self._counts.total() > _UNFOLDED
+        self.abridged = folds and brief
+        if folds:
+            heading = self._heading()
+            listed = list(self._closed)[-10:] if brief else self._closed
+            html.append(markup.fold(heading, "".join(row.draw(True).html for row in listed)))
+            text.append(heading)
+            shown = self._open or [self._closed[-1]]
+        for number, row in enumerate(shown):
+            drawn = row.draw(brief=number >= 2 * _UNFOLDED)
+            html.append(drawn.html)
+            text.append(drawn.text)
+        return {"text/html": markup.frame("".join(html)), "text/plain": "\n".join(text)}
+
+    def _heading(self) -> str:
+        total = self._counts.total()
+        counts = ", ".join(f"{count:,} {status}" for status, count in self._counts.most_common())
+        rest = f" (the last {_MAX_LISTED:,} are listed; %tool log has all)" * (total > _MAX_LISTED)
+        return f"{total:,} calls: {counts}{rest}"

@@ -1,0 +1,95 @@
+"""All that nbgate shows in one execution of a cell: one activity list, and slots for cards."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from IPython.display import DisplayHandle
+
+from nbgate.notebook.display.activity import Activity
+
+# Past some 3,000 messages in 3 seconds, the server drops a cell's output.
+_REDRAW_SECONDS = 0.1
+_QUIET_TICKS = 10
+
+Bundle = dict[str, Any]
+
+
+class Slot:
+    """An output that can be replaced, from any thread, without landing in another cell."""
+
+    def __init__(self) -> None:
+        self._handle: DisplayHandle | None = None
+
+    def show(self, bundle: Bundle) -> None:
+        if self._handle is None:
+            self._handle = DisplayHandle()
+            self._handle.display(bundle, raw=True)
+        else:
+            self._handle.update(bundle, raw=True)
+
+    def clear(self) -> None:
+        self.show({"text/plain": "", "text/html": ""})
+
+
+class Cell:
+    def __init__(self, said: set[str]) -> None:
+        self.lock = threading.RLock()
+        self.activity = Activity()
+        self.cancels: set[Callable[[str], None]] = set()
+        self._said = said
+        self._slot = Slot()
+        self._spare: list[tuple[Slot, Slot]] = []
+        self._dirty = False
+        self._redrawing: threading.Thread | None = None
+
+    def notice(self, text: str, severe: bool) -> None:
+        """A severe notice is in every cell, and a mild one only in the first."""
+        with self.lock:
+            if severe or text not in self._said:
+                self._said.add(text)
+                self.activity.notices[text] = severe
+                self.changed()
+
+    def changed(self) -> None:
+        """Draw now, or if that was done a moment ago, then soon."""
+        with self.lock:
+            self._dirty = True
+            if self._redrawing is None:
+                # From the caller's thread, so that the first drawing lands in the right cell.
+                self.draw(brief=True)
+                self._redrawing = threading.Thread(target=self._redraw, daemon=True)
+                self._redrawing.start()
+
+    def draw(self, brief: bool = False) -> None:
+        """`brief` leaves out the long list of finished calls, which is drawn when calls pause."""
+        with self.lock:
+            if self._dirty or (self.activity.abridged and not brief):
+                self._slot.show(self.activity.bundle(brief))
+                self._dirty = False
+
+    def take_slots(self, fresh: bool = False) -> tuple[Slot, Slot]:
+        """For a card and its link. They are reused, as JupyterLab folds outputs past the 50th."""
+        with self.lock:
+            return self._spare.pop() if self._spare and not fresh else (Slot(), Slot())
+
+    def return_slots(self, slots: tuple[Slot, Slot]) -> None:
+        with self.lock:
+            self._spare.append(slots)
+
+    def cancel_all(self, reason: str) -> None:
+        for cancel in list(self.cancels):
+            cancel(reason)
+
+    def _redraw(self) -> None:
+        """Draw at a steady pace while things change, then once in full."""
+        quiet = 0
+        while True:
+            time.sleep(_REDRAW_SECONDS)
+            with self.lock:
+                quiet = 0 if self._dirty else quiet + 1
+                self.draw(brief=quiet < _QUIET_TICKS)
+                if quiet == _QUIET_TICKS:
+                    self._redrawing = None
+                    return

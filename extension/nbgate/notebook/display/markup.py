@@ -1,0 +1,83 @@
+"""The static HTML of a cell. Every piece of text that comes in is escaped here."""
+
+from collections.abc import Sequence
+from functools import cache
+from html import escape
+from importlib.resources import files
+
+from nbgate.client.reports import Report
+from nbgate.core.text import reveal
+from nbgate.notebook.display.colours import to_html
+
+
+@cache
+def _style() -> str:
+    return " ".join(files("nbgate_widgets").joinpath("activity.css").read_text("utf-8").split())
+
+
+def escaped(text: str) -> str:
+    return escape(reveal(text))
+
+
+def frame(html: str) -> str:
+    # The last two classes keep MathJax from typesetting what lies between dollar signs.
+    classes = "nbgate tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><style>{_style()}</style>{html}</div>'
+
+
+def notice(text: str, severe: bool) -> str:
+    return f'<div class="nbgate-notice{" nbgate-severe" * severe}">{escaped(text)}</div>'
+
+
+def row(
+    status: str, mark: str, title: str, facts: str, blocks: Sequence[str], unfolded: bool
+) -> str:
+    return (
+        f'<details class="nbgate-row nbgate-{status}"{" open" * unfolded}><summary>'
+        f'<span class="nbgate-mark">{mark}</span> '
+        f'<span class="nbgate-title">{escaped(title)}</span> '
+        f'<span class="nbgate-facts">{escaped(facts)}</span></summary>{"".join(blocks)}</details>'
+    )
+
+
+def fold(heading: str, html: str) -> str:
+    return f'<details class="nbgate-fold"><summary>{escaped(heading)}</summary>{html}</details>'
+
+
+def note(text: str) -> str:
+    return f'<pre class="nbgate-note">{escaped(text)}</pre>'
+
+
+def screen(text: str) -> str:
+    return f"<pre>{to_html(text)}</pre>"
+
+
+def diff(text: str) -> str:
+    kinds = {"+": "added", "-": "removed", "@": "hunk", "\\": "hunk"}
+    spans = []
+    for number, line in enumerate(text.removesuffix("\n").split("\n")):
+        names_file = number < 2 and line.startswith(("--- ", "+++ "))
+        kind = "hunk" if names_file else kinds.get(line[:1], "same")
+        spans.append(f'<span class="nbgate-{kind}">{escaped(line)}\n</span>')
+    return f'<pre class="nbgate-diff">{"".join(spans)}</pre>'
+
+
+def link(page: str) -> str:
+    anchor = f'<a href="{escape(page)}" target="_blank">open it on its own page</a>'
+    return frame(f'<div class="nbgate-facts">If the card does not show, {anchor}.</div>')
+
+
+def report_html(report: Report) -> str:
+    def cells(tag: str, row: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escaped(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    body = "".join(cells("td", row) for row in report.rows)
+    table = f"<table><thead>{cells('th', report.columns)}</thead><tbody>{body}</tbody></table>"
+    lines = [f"<p>{escaped(line)}</p>" if line else "" for line in (report.title, *report.notes)]
+    if report.inbox:
+        lines.append(f'<p><a href="{escape(report.inbox)}" target="_blank">Open the inbox</a></p>')
+    return frame(lines[0] + (table if report.rows else "") + "".join(lines[1:]))
+
+
+def static(text: str) -> str:
+    return f'<pre class="nbgate-static">{escaped(text)}</pre>'

@@ -1,0 +1,192 @@
+"""One call in the activity list: what it is doing now, or how it ended."""
+
+import codecs
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from nbgate.client.reports import argument_lines
+from nbgate.core import events
+from nbgate.core.enums import OWN_ACT, Decider
+from nbgate.core.fence import unfenced
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
+from nbgate.notebook.display import markup
+from nbgate.notebook.reviews import Reviews
+
+TAIL_LINES = 40
+_HEAD_LINES = 10
+_TAIL_CHARACTERS = 16_000
+_RECORD_CHARACTERS = 20_000
+_BRIEF_CHARACTERS = 400
+
+_MARKS = {Status.OK: "✓", Status.RECEIVED: "…", Status.WAITING: "…", Status.RUNNING: "▸"}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    html: str
+    text: str
+
+
+class Row:
+    def __init__(self, tool: str) -> None:
+        self.status = Status.RECEIVED
+        self._title = tool
+        self._facts = ""
+        self._output = ""
+        self._lines = 0
+        self._closing = ""
+        self._record = ""
+        self._diff = ""
+        self._traceback = ""
+        self._exhibited = False
+        self._told = ""
+        self._way_back = ""
+        self._is_replayed = False
+        self.reviews = Reviews()
+        self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
+            lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
+        )
+        self._brief: Drawn | None = None
+
+    def take(self, event: events.Event) -> None:
+        self.reviews.take(event)
+        if isinstance(event, events.Decided):
+            self._title = event.summary
+        elif isinstance(event, events.NeedsConfirmation):
+            self.status = Status.WAITING
+        elif isinstance(event, events.Settled):
+            asked = event.confirmation
+            why = f"{one_line(asked.summary, 200)}. {one_line(asked.reason, 1_000)}"
+            shown = (
+                [] if asked.diff and not asked.kind.after_start else argument_lines(asked.arguments)
+            )
+            self._record = shortened("\n".join([why, *shown]), _RECORD_CHARACTERS)
+            self._diff = shortened(asked.diff, _RECORD_CHARACTERS)
+        elif isinstance(event, events.Started):
+            self.status = Status.RUNNING
+        elif isinstance(event, events.Output):
+            self._append(self._decoders[event.stream].decode(event.data), bool(event.skipped))
+        elif isinstance(event, events.Shown):
+            self._exhibited = True
+        elif isinstance(event, events.Finished):
+            self._finish(event)
+
+    def add_traceback(self, text: str) -> None:
+        self._traceback = shortened(text, _RECORD_CHARACTERS)
+
+    def lose(self) -> None:
+        self.status, self._facts = Status.UNKNOWN, "no result came back"
+
+    def draw(self, brief: bool) -> Drawn:
+        """In full and unfolded, or folded and cut short for a long list."""
+        if brief and self._brief is not None:
+            return self._brief
+        mark = "↺" if self._is_replayed else _MARKS.get(self.status, "✕")
+        title = one_line(self._title, 160)
+        doing = "waiting for you" if self.status is Status.WAITING else self.status
+        facts = self._facts or ("being reviewed" if self.reviews.are_running else doing)
+        blocks = self._blocks(brief)
+        html = markup.row(self.status, mark, title, facts, [b.html for b in blocks], not brief)
+        body = [] if brief else [block.text for block in blocks if block.text]
+        drawn = Drawn(html, "\n".join([f"{mark} {title} · {facts}", *body]))
+        if brief and self.status.final:
+            self._brief = drawn
+        return drawn
+
+    def _append(self, text: str, after_gap: bool) -> None:
+        joined = text if after_gap else self._output + text
+        # A closing return is kept, for the next piece may draw over this line.
+        kept = redrawn(joined[-4 * _TAIL_CHARACTERS :]) + "\r" * joined.endswith("\r")
+        self._output = "\n".join(kept.split("\n")[-TAIL_LINES - 1 :])[-_TAIL_CHARACTERS:]
+
+    def _finish(self, event: events.Finished) -> None:
+        result = event.result
+        if result.trust == "untrusted":
+            result = result.model_copy(update={"text": unfenced(result.text)})
+        self.status, self._facts = result.status, _facts(result, event.ran_at)
+        self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
+        self._way_back, self._is_replayed = event.way_back, event.ran_at is not None
+        self._way_back = "\n".join(filter(None, (self._way_back, self.reviews.way_out(result))))
+        if event.screen:
+            self._output, self._lines = event.screen, event.lines
+            # What follows the output in the model's text is why the command failed.
+            after = result.text.rpartition(plain(event.screen).rstrip("\n")[-200:] + "\n")[2]
+            kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
+            self._closing = "\n".join([*(event.notes if result.ok else [after[-2_000:]]), *kept])
+        elif result.ok and self._exhibited:
+            self._told = result.text
+        elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
+            # The diff above says the same as the model's list of what was applied.
+            self._output = result.text.partition("Applied:\n")[0] if event.diff else result.text
+        else:
+            self._closing = result.reason or result.text
+
+    def _blocks(self, brief: bool) -> list[Drawn]:
+        def cut(text: str) -> str:
+            return shortened(text, _BRIEF_CHARACTERS) if brief else text
+
+        blocks = []
+        if self._record:
+            record = cut(self._record)
+            blocks.append(Drawn(markup.fold("What was asked", markup.note(record)), record))
+        if review := cut(self.reviews.text):
+            note = markup.note(review)
+            shown = note if self.reviews.are_running else markup.fold("The review", note)
+            blocks.append(Drawn(shown, review))
+        if self._diff:
+            blocks.append(Drawn(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n")))
+        for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):
+            if text:
+                blocks.append(_screen(cut(harmless(redrawn(text))), lines))
+        if self._told:
+            told = markup.screen(cut(harmless(self._told)))
+            blocks.append(Drawn(markup.fold("What the model reads", told), ""))
+        if self._closing:
+            blocks.append(Drawn(markup.note(cut(self._closing)), reveal(cut(self._closing))))
+        if self._way_back:
+            blocks.append(Drawn(markup.note(self._way_back), reveal(self._way_back)))
+        return blocks
+
+
+def _screen(text: str, total: int) -> Drawn:
+    """The first and last lines, with the rest folded between them."""
+    lines = text.removesuffix("\n").split("\n")
+    if len(lines) <= TAIL_LINES + 1:
+        return Drawn(markup.screen("\n".join(lines)), plain("\n".join(lines)))
+    tail_at = len(lines) - (TAIL_LINES - _HEAD_LINES)
+    parts = (lines[:_HEAD_LINES], lines[_HEAD_LINES:tail_at], lines[tail_at:])
+    head, middle, tail = ("\n".join(part) for part in parts)
+    gap = f"{max(total, len(lines)) - TAIL_LINES:,} more lines"
+    html = markup.screen(head) + markup.fold(gap, markup.screen(middle)) + markup.screen(tail)
+    return Drawn(html, plain(f"{head}\n[… {gap} …]\n{tail}"))
+
+
+def _facts(result: Result, ran_at: datetime | None) -> str:
+    if ran_at is not None:
+        state = {Status.OK: "it ran", Status.DENIED: "you rejected it"}.get(
+            result.status, "it failed"
+        )
+        return f"replayed: {state} on {ran_at.astimezone():%Y-%m-%d at %H:%M}"
+    if result.status is Status.DENIED:
+        deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
+        deciders[Decider.REVIEWER] = "rejected by the reviewer"
+        return deciders.get(result.decider or Decider.POLICY, "denied by policy")
+    by_user = "by you" if result.reason == OWN_ACT else "approved by you"
+    allowed = {Decider.USER: by_user, Decider.GRANT: "remembered approval"}
+    allowed[Decider.REVIEWER] = "approved by the reviewer"
+    ran = result.status in (Status.OK, Status.ERROR) and result.decider is not None
+    seconds = result.duration_ms / 1000
+    facts = (
+        "" if result.ok else result.status,
+        "recorded earlier" if result.replayed else "",
+        allowed.get(result.decider or Decider.POLICY, "allowed") if ran else "",
+        f"{seconds:.1f} s"
+        if seconds >= 1
+        else f"{max(seconds * 1000, 1):.0f} ms"
+        if seconds
+        else "",
+    )
+    return " · ".join(fact for fact in facts if fact)

@@ -1,0 +1,221 @@
+"""Show `%%agent` at work: the model's words as plain text, and its calls between them."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from html import escape
+from typing import Any
+
+from IPython.core.displaypub import CapturingDisplayPublisher
+
+from nbgate import llm
+from nbgate.client.presenter import Presenter, Surface
+from nbgate.core import events
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.errors import GateError
+from nbgate.core.exhibit import Table
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+from nbgate.core.text import reveal, shortened
+from nbgate.notebook.display import exhibits, markup
+from nbgate.notebook.display.activity import Activity
+from nbgate.notebook.display.cell import Bundle, Cell
+from nbgate.notebook.display.presenter import CellPresenter
+from nbgate.notebook.display.row import Drawn, Row
+from nbgate.notebook.surface import Notebook
+from nbgate.tools.formatting import counted
+
+_CODE = {"python": "code", "shell": "command", "sql": "query"}
+_MAX_CODE = 100_000
+_UNFOLDED = 6
+_WHILE_BUSY = 30
+# Inline, since a notebook that is not trusted is shown without its style sheets.
+_WORDS = "white-space: pre-wrap; margin: 8px 0; font-size: 14px"
+_TABLE = "margin-left: 1.25em; overflow: auto"
+_SOURCE = "white-space: pre-wrap; padding: 4px 8px; border-left: 3px solid #9e9e9e"
+
+
+@dataclass
+class _Words:
+    text: str = ""
+    is_note: bool = False
+
+    def draw(self, unfolded: bool) -> Drawn:
+        text = reveal(self.text.replace("\r\n", "\n").strip())
+        style = 'class="nbgate-facts"' if self.is_note else f'style="{_WORDS}"'
+        return Drawn(f"<div {style}>{escape(text)}</div>" if text else "", text)
+
+
+@dataclass
+class _Step:
+    row: Row
+    code: str
+    tables: list[Bundle] = field(default_factory=list)
+
+    def draw(self, unfolded: bool) -> Drawn:
+        drawn, code = self.row.draw(brief=False), reveal(shortened(self.code, _MAX_CODE).strip())
+        head, _, body = drawn.html.partition("</summary>")
+        title, _, rest = drawn.text.partition("\n")
+        if code in title:
+            code = ""
+        if not unfolded and self.row.status.final:
+            head = head.replace(" open>", ">", 1)
+        source = f'<pre style="{_SOURCE}">{escape(code)}</pre>' if code else ""
+        tables = "".join(f'<div style="{_TABLE}">{t["text/html"]}</div>' for t in self.tables)
+        text = "\n".join(filter(None, (title, code, *(t["text/plain"] for t in self.tables), rest)))
+        return Drawn(f"{head}</summary>{source}{tables}{body}", text)
+
+
+class _Story(Activity):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[_Words | _Step] = []
+        self.codes: deque[str] = deque()
+        self.footer = ""
+
+    def add(self, row: Row) -> None:
+        self.parts.append(_Step(row, self.codes.popleft() if self.codes else ""))
+
+    def close(self, row: Row) -> None:
+        pass
+
+    def bundle(self, brief: bool) -> dict[str, Any]:
+        self.abridged = brief and len(self.parts) > _WHILE_BUSY
+        steps = [part for part in self.parts if isinstance(part, _Step)]
+        is_short = len(steps) <= _UNFOLDED
+        drawn = [Drawn(markup.notice(t, severe), reveal(t)) for t, severe in self.notices.items()]
+        for part in self.parts[-_WHILE_BUSY:] if brief else self.parts:
+            is_refused = isinstance(part, _Step) and part.row.status is Status.DENIED
+            drawn.append(part.draw(is_short or is_refused))
+        drawn.append(_Words(self.footer, is_note=True).draw(True))
+        html = markup.frame("".join(each.html for each in drawn))
+        return {"text/html": html, "text/plain": "\n".join(e.text for e in drawn if e.text)}
+
+
+class _StepPresenter(CellPresenter):
+    """A table stays with its call. A picture is an output of its own, below the transcript."""
+
+    step: _Step
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Shown) and isinstance(event.exhibit, Table):
+            with self._cell.lock:
+                self._row.take(event)
+                self.step.tables.append(exhibits.bundle(event.exhibit))
+                self._cell.changed()
+        else:
+            super().show(event)
+
+
+class _InStory:
+    """Implements `Surface`, with each call shown in the transcript."""
+
+    def __init__(self, surface: Surface, cell: Cell, story: _Story, captured: bool) -> None:
+        self.caller, self.run_id, self.route = surface.caller, surface.run_id, surface.route
+        self._cell, self._story, self._captured = cell, story, captured
+
+    def presenter(self, tool: str, display: bool, cancel: Callable[[str], None]) -> Presenter:
+        with self._cell.lock:
+            presenter = _StepPresenter(self._cell, tool, True, cancel, self._captured)
+            step = self._story.parts[-1]
+            assert isinstance(step, _Step)
+            presenter.step = step
+            return presenter
+
+
+class Transcript:
+    """Implements `View`. Outside a notebook, it prints each turn once that is whole."""
+
+    def __init__(self, shell: Any, surface: Surface, endpoint: llm.Endpoint) -> None:
+        self._cell, self._story, self._endpoint = Cell(set()), _Story(), endpoint
+        self._cell.activity = self._story
+        self._draws = isinstance(surface, Notebook)
+        captured = isinstance(shell.display_pub, CapturingDisplayPublisher)
+        inside = _InStory(surface, self._cell, self._story, captured)
+        self.surface: Any = inside if self._draws else surface
+        self._streamed: _Words | None = None
+        self._batch = 0
+        self._tokens = [0, 0]
+        self._asked = self._uncounted = 0
+        self._recalled: list[datetime] = []
+        self._show("waiting for the model")
+
+    def progress(self, progress: llm.Progress) -> None:
+        if isinstance(progress, llm.Retrying):
+            self._take_streamed().text = ""
+            self._show(f"trying again in {progress.seconds:.0f} s. {progress.reason}")
+        elif isinstance(progress, llm.Text):
+            words = self._streamed = self._take_streamed()
+            words.text = self._endpoint.masked(words.text + progress.delta)
+            self._show("writing")
+        else:
+            self._show("thinking")
+
+    def said(self, turn: llm.Turn, said_at: datetime | None) -> None:
+        self._take_streamed().text = turn.text
+        if said_at is not None:
+            self._recalled.append(said_at)
+        else:
+            self._asked, self._uncounted = self._asked + 1, self._uncounted + (turn.usage is None)
+            self._tokens[0] += turn.usage.input_tokens if turn.usage else 0
+            self._tokens[1] += turn.usage.output_tokens if turn.usage else 0
+        self._show("working", printed=turn.text)
+
+    def calling(self, calls: Sequence[llm.ToolCall]) -> None:
+        self._batch = len(self._story.parts)
+        self._story.codes = deque(_code(call.name, call.arguments) for call in calls)
+
+    def called(self, results: Sequence[Result]) -> None:
+        for part, result in zip(self._story.parts[self._batch :], results, strict=False):
+            if isinstance(part, _Step):  # As it ran: after any edit, and with secrets masked.
+                part.code = _code(result.tool, result.arguments) or part.code
+        self._show("waiting for the model")
+
+    def say(self, text: str) -> None:
+        self._story.parts.append(_Words(text))
+        self._show("working", printed=text)
+
+    def note(self, text: str) -> None:
+        self._story.notices[text] = False
+        self._show("working", printed=text)
+
+    def gave(self, values: Mapping[str, object]) -> None:
+        if values:
+            self._story.parts.append(_Words(f"Set in the notebook: {', '.join(values)}", True))
+
+    def close(self) -> None:
+        self._show("", printed=self._tally(""))
+        self._cell.draw()
+
+    def _take_streamed(self) -> _Words:
+        words, self._streamed = self._streamed, None
+        if words is None:
+            self._story.parts.append(words := _Words())
+        return words
+
+    def _show(self, doing: str, printed: str = "") -> None:
+        self._story.footer = self._tally(doing)
+        if self._draws:
+            self._cell.changed()
+        elif printed:
+            print(reveal(printed))
+
+    def _tally(self, doing: str) -> str:
+        facts = [self._endpoint.model]
+        if self._asked > self._uncounted:
+            least = "at least " * bool(self._uncounted)
+            facts.append(f"{least}{self._tokens[0]:,} tokens in, {self._tokens[1]:,} out")
+        elif self._asked or self._recalled:
+            facts.append("tokens not reported" if self._asked else "0 tokens")
+        if self._recalled:
+            when = f"{min(self._recalled).astimezone():%Y-%m-%d at %H:%M}"
+            facts.append(f"{counted(len(self._recalled), 'turn')} replayed from {when}")
+        return " · ".join([*facts, f"{doing}…"] if doing else facts)
+
+
+def _code(tool: str, arguments: object) -> str:
+    with suppress(GateError):
+        return str(parse_arguments(arguments).get(_CODE.get(tool, ""), ""))
+    return ""

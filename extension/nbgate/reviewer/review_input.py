@@ -1,0 +1,144 @@
+"""All that the reviewer is told of a question."""
+
+import json
+import os
+import stat
+from dataclasses import dataclass
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.confirmation import Asking, Question
+from nbgate.core.diff import Fate
+from nbgate.core.messages import LASTS
+from nbgate.core.model import JsonObject
+from nbgate.core.verdict import Finding
+from nbgate.reviewer.fence import Fence
+from nbgate.reviewer.setup import NoReview
+from nbgate.texts.diff import is_cut
+from nbgate.tools.formatting import backslashed, size_of
+
+MAX_LISTED = 200
+"""A question lists no more actions or files than this, so a list this long may have been cut."""
+
+_STAGES = {
+    Asking.APPROVAL: "The call waits to run. If you approve, it runs once, with the access below.",
+    Asking.ACCESS: "The call's program is running, and waits for the access below.",
+    Asking.WRITE: "The call's program is running, and is paused at the write below.",
+    Asking.CHANGES: "The call ran on a private copy. If you approve, its changes are applied.",
+}
+_NO_INTENT = "The user stated none. Approve only what would be harmless in any data work."
+
+
+@dataclass(frozen=True)
+class Dossier:
+    intent: str
+    tool: str
+    arguments: JsonObject
+    actions: tuple[str, ...]
+    """Those that need the decision."""
+    kind: Asking = Asking.APPROVAL
+    description: str = ""
+    """What a tool that is not built in says of itself."""
+    folder: str = ""
+    notes: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    diff: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        question: Question,
+        intent: str,
+        folder: str,
+        description: str = "",
+        is_past: bool = False,
+    ) -> "Dossier":
+        """Raises `NoReview` if the question itself shows only a part of what would happen."""
+        if not _is_whole(question):
+            raise NoReview("The change is too large to show the reviewer whole.")
+        # What a card says of remembering holds for a person's answer only.
+        notes = (n for n in question.notes if not n.startswith(LASTS))
+        return cls(
+            intent=intent,
+            tool=question.tool,
+            arguments=question.arguments,
+            actions=tuple(_action(finding, is_past) for finding in question.findings),
+            kind=question.kind,
+            description=description,
+            folder=place(question.workspace, folder),
+            notes=(*question.warnings, *notes),
+            changes=tuple(
+                f"{change.kind} {backslashed(change.path)}" for change in question.changes
+            ),
+            diff=question.diff,
+        )
+
+    def text(self, fence: Fence, limit: int) -> str:
+        """No heading holds a word of anybody else's. Raises `NoReview` rather than cut anything."""
+        parts = [("The tool", f"{self.tool}\n{self.description}".strip())]
+        for number, (name, value) in enumerate(self.arguments.items(), 1):
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            parts.append((f"Argument {number}: its name, then its value", f"{name}\n{shown}"))
+        parts += [
+            ("The access that you decide on", "\n".join(self.actions)),
+            ("Files that would change", "\n".join(self.changes)),
+            ("The changes", self.diff),
+            ("Notes", "\n".join(map(backslashed, self.notes))),
+            ("Where", self.folder),
+        ]
+        # Also before fencing, which would take seconds for the largest arguments.
+        _check_size(len(self.intent) + sum(len(text) for _, text in parts), limit)
+        asked = fence.around(self.intent) if self.intent.strip() else _NO_INTENT
+        blocks = [f"## The user's request\n{asked}", f"## The stage\n{_STAGES[self.kind]}"]
+        blocks += [f"## {heading}\n{fence.around(text)}" for heading, text in parts if text]
+        _check_size(sum(map(len, blocks)), limit)
+        return "\n\n".join(blocks)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise NoReview(
+            f"The call is too large to show it whole: at least {size:,} characters, where "
+            f"`max_characters` under [reviewer] is {limit:,}."
+        )
+
+
+def place(workspace: str, folder: str) -> str:
+    return f"Workspace: {backslashed(workspace)}\nCurrent folder: {backslashed(folder)}"
+
+
+def _is_whole(question: Question) -> bool:
+    sections = question.shown.sections if question.shown else ()
+    # A group names its files and shows none of their content, which only a deletion can spare.
+    grouped = any(s.members and s.fate in (Fate.ADDED, Fate.MODIFIED) for s in sections)
+    listed = max(len(question.findings), len(question.changes))
+    # A file tool's arguments hold all that its diff leaves out.
+    cut = question.kind.after_start and is_cut(question.diff)
+    return listed < MAX_LISTED and not grouped and not cut
+
+
+def _action(finding: Finding, is_past: bool) -> str:
+    """With the whole subject, since a label is cut short."""
+    action = finding.action
+    facts = (
+        action.source and f"on {action.source}",
+        action.note,
+        "" if is_past else _state(action),
+    )
+    said = "; ".join(filter(None, facts))
+    verb = "connect to" if action.kind is ActionKind.HOST else action.kind
+    return backslashed(f"{verb} {action.subject}" + (f" ({said})" if said else ""))
+
+
+def _state(action: Action) -> str:
+    """The reviewer's commands cannot look at a path that is still being asked for."""
+    if action.kind not in (ActionKind.READ, ActionKind.WRITE):
+        return ""
+    try:
+        found = os.lstat(action.subject)
+    except FileNotFoundError:
+        return "it does not exist"
+    except (OSError, ValueError):
+        return ""
+    if stat.S_ISDIR(found.st_mode):
+        return "a folder, with all that is in it"
+    return f"an existing file of {size_of(found.st_size)}"

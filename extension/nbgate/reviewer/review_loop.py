@@ -1,0 +1,174 @@
+"""One review: a few rounds with the model, which end in its decision or in none."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nbgate import llm
+from nbgate.core.arguments import parse_arguments
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError
+from nbgate.core.model import JsonObject
+from nbgate.core.review import Opinion, Stand
+from nbgate.core.text import one_line
+from nbgate.reviewer import instructions
+from nbgate.reviewer.commands import Commands
+from nbgate.reviewer.fence import Fence
+from nbgate.reviewer.instructions import DECIDE, RUN
+from nbgate.reviewer.review_input import Dossier
+from nbgate.reviewer.setup import NoReview, Setup
+
+MAX_REASON = 600
+MAX_COMMANDS = 5
+"""In one round."""
+
+_MAX_COMMAND = 10_000
+_RETRIES = 2
+_DECISIONS = {"approved": Stand.APPROVED, "rejected": Stand.REJECTED}
+_NOT_YET = "Not counted. Read what your commands printed, then decide in a turn of its own."
+
+
+@dataclass
+class Consultation:
+    setup: Setup
+    commands: Commands | None
+    """None where there is no sandbox to run them in."""
+    scrub: Callable[[str], str]
+    """Applied to all that is sent, and to all that is kept."""
+    until: Cancellation = field(default_factory=Cancellation)
+    report: Callable[[Opinion], None] = lambda _: None
+    """Called before each command."""
+
+    def __post_init__(self) -> None:
+        self.opinion = Opinion(model=self.scrub(self.setup.model))
+        self.failure: llm.Cause | None = None
+        self.messages: list[JsonObject] = []
+        self._reasoning: dict[int, str] = {}
+        self._endpoint, self._fence = self.setup, Fence()
+        self._started = time.monotonic()
+
+    @property
+    def seconds_left(self) -> float:
+        return self.setup.timeout_seconds - (time.monotonic() - self._started)
+
+    @property
+    def transcript(self) -> list[JsonObject]:
+        """Not scrubbed of what the model itself may have echoed."""
+        return [
+            message | ({"reasoning": self._reasoning[n]} if self._reasoning.get(n) else {})
+            for n, message in enumerate(self.messages)
+        ]
+
+    def hold(self, gather: Callable[[], Dossier]) -> Opinion:
+        """The time that `gather` takes counts towards the review's."""
+        try:
+            stand, reason = self._converse(gather())
+        except llm.ModelError as error:
+            self.failure = error.cause
+            late = error.cause is llm.Cause.TIMEOUT
+            stand, reason = Stand.UNDECIDED, self._too_late() if late else error.message
+        except (NoReview, GateError) as error:
+            stand, reason = Stand.UNDECIDED, str(error)
+        if self.until.reason is not None:
+            stand, reason = Stand.STOPPED, self.until.reason
+        reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
+        reason += "." * (reason[-1:].isalnum() and not stand.decides)
+        self._note(seconds=round(time.monotonic() - self._started, 3))
+        return self.opinion.ended(stand, reason)
+
+    def _converse(self, dossier: Dossier) -> tuple[Stand, str]:
+        rounds = self.setup.max_rounds if self.commands else 0
+        text = dossier.text(self._fence, self.setup.max_characters)
+        self._say("system", instructions.brief(self._fence, rounds))
+        self._say("user", text)
+        for _ in range(rounds):
+            turn = self._turn(instructions.RUN_TOOL, instructions.DECIDE_TOOL)
+            if all(call.name != RUN for call in turn.tool_calls):
+                return self._decision(turn)
+            for number, call in enumerate(turn.tool_calls):
+                self._say("tool", self._serve(call, number), tool_call_id=call.id)
+        if rounds:
+            self._say("user", instructions.LAST_CALL)
+        return self._decision(self._turn(instructions.DECIDE_TOOL))
+
+    def _turn(self, *tools: JsonObject) -> llm.Turn:
+        try:
+            turn = self._complete(tools)
+        except llm.ModelError as error:
+            if not (self._endpoint.extra_params and error.cause is llm.Cause.REFUSED):
+                raise
+            self._endpoint = self._endpoint.model_copy(update={"extra_params": {}})
+            turn = self._complete(tools)
+        self._reasoning[len(self.messages)] = turn.reasoning
+        self.messages.append(turn.message())
+        if usage := turn.usage:
+            self._note(
+                input_tokens=self.opinion.input_tokens + usage.input_tokens,
+                output_tokens=self.opinion.output_tokens + usage.output_tokens,
+            )
+        if turn.finish_reason == "length":
+            raise NoReview("Its answer was cut off at the model's limit on tokens.")
+        return turn
+
+    def _complete(self, tools: tuple[JsonObject, ...]) -> llm.Turn:
+        return llm.complete(
+            self._endpoint,
+            self.messages,
+            tools=tools,
+            timeout=self._time(),
+            retries=_RETRIES,
+            cancellation=self.until,
+        )
+
+    def _serve(self, call: llm.ToolCall, number: int) -> str:
+        assert self.commands is not None
+        if call.name != RUN:
+            return _NOT_YET if call.name == DECIDE else "There is no such tool."
+        if number >= MAX_COMMANDS:
+            return f"It was not run: a round has {MAX_COMMANDS} commands at most."
+        command = _fields(call).get("command")
+        if not isinstance(command, str) or "\0" in command or not 0 < len(command) <= _MAX_COMMAND:
+            return f"It was not run: `command` must be text of 1 to {_MAX_COMMAND:,} characters."
+        seconds = min(self.setup.max_command_timeout, self._time())
+        self._note(commands=(*self.opinion.commands, self.scrub(command)))
+        self.report(self.opinion)
+        how, output = self.commands.run(command, seconds, self.until, self.scrub)
+        return f"{how}\n{self._fence.around(output)}" if output else how
+
+    def _decision(self, turn: llm.Turn) -> tuple[Stand, str]:
+        if not turn.tool_calls:
+            said = f"in prose: {one_line(self.scrub(turn.text), 200)}" if turn.text else "nothing."
+            raise NoReview(f"It did not call {DECIDE}, and answered {said}")
+        if [call.name for call in turn.tool_calls] != [DECIDE]:
+            names = ", ".join(call.name for call in turn.tool_calls)
+            raise NoReview(f"It was to call {DECIDE} once, but called {names}.")
+        fields = _fields(turn.tool_calls[0])
+        decision, reason = fields.get("decision"), fields.get("reason")
+        if not isinstance(decision, str) or decision not in _DECISIONS:
+            given = one_line(self.scrub(turn.tool_calls[0].arguments), 200)
+            raise NoReview(f"Its decision was neither `approved` nor `rejected`: {given}")
+        if not isinstance(reason, str) or not reason.strip():
+            raise NoReview("It gave no reason for its decision.")
+        return _DECISIONS[decision], reason
+
+    def _time(self) -> float:
+        if self.until.reason is not None or (left := self.seconds_left) <= 0:
+            raise NoReview(self._too_late())
+        return left
+
+    def _too_late(self) -> str:
+        seconds = self.setup.timeout_seconds
+        return f"It timed out after {seconds:g} s (`timeout_seconds` under [reviewer])."
+
+    def _say(self, role: str, text: str, **more: str) -> None:
+        self.messages.append({"role": role, "content": self.scrub(text), **more})
+
+    def _note(self, **fields: object) -> None:
+        self.opinion = self.opinion.model_copy(update=fields)
+
+
+def _fields(call: llm.ToolCall) -> JsonObject:
+    try:
+        return parse_arguments(call.arguments)
+    except GateError:
+        return {}

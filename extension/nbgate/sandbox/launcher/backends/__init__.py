@@ -1,0 +1,1 @@
+"""Starting a program under bubblewrap, Landlock or Seatbelt."""

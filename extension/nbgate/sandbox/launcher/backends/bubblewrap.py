@@ -1,0 +1,181 @@
+"""The bubblewrap backend.
+
+bubblewrap makes the namespaces, and starts in them a shell that sees only the system's programs
+and waits for orders. The keeper then mounts the call's paths and tells that shell to become the
+program. Left to bubblewrap, mounts would go by name, which a swapped link can redirect, would leave
+stubs on the host, and would be limited to a few thousand.
+"""
+
+import errno
+import os
+import re
+import select
+import shlex
+import socket
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from .. import linux, process_tree
+from ..filesystem.forbidden_names import Bars
+from ..filesystem.layout import Layout
+from ..filesystem.mounts import Mounts
+from ..filesystem.namespaces import Namespaces, enter_user_namespace
+from ..filesystem.resolve import Resolver
+from ..filesystem.views import Views
+from ..job import Job, StartFailed
+from ..pause import reserved_fds, writable_files
+from ..seccomp import baseline, bpf
+from ..seccomp.traps import Listener, Trap
+from ..staging.write_log import trapping_locks
+from ..syscalls import bubblewrap_calls, unix_sockets
+from . import standby
+
+_PROGRAM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix/store", "/gnu/store")
+_OPTIONS = """
+    --unshare-user --unshare-pid --unshare-net --unshare-ipc --unshare-uts --cap-drop ALL
+    --die-with-parent --new-session --proc /proc --dev /dev --tmpfs /dev/shm --chdir /
+"""
+_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_CREDENTIALS = struct.Struct("iII")
+_NO_PTRACE = b"3"
+"""With this, not even the keeper may read a trapped call's arguments."""
+
+# `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
+_FILTER = bpf.assemble(baseline.BASELINE | {"openat2": bpf.ABSENT})
+_TRAPS = bpf.assemble({"connect": bpf.TRAP, **bubblewrap_calls.RULES})
+_WATCHING = {"connect": bpf.TRAP, **bubblewrap_calls.ALL_RULES}
+_WATCHING_TRAPS = {
+    (pauses, stands_by): bpf.assemble(
+        _WATCHING
+        | when_paused
+        | when_standing_by
+        | {"fcntl": trapping_locks(when_paused.get("fcntl", bpf.ALLOW))}
+    )
+    for pauses, when_paused in ((False, {}), (True, reserved_fds.RULES))
+    for stands_by, when_standing_by in ((False, {}), (True, standby.RULES))
+}
+_NO_UNIX_SOCKETS = bpf.assemble({"socket": bpf.switch(0, {socket.AF_UNIX: bpf.REFUSE}, bpf.ALLOW)})
+
+
+def start(job: Job) -> None:
+    request, layout = job.request, Layout(job.request)
+    resolver = Resolver(layout, own_proc=True)
+    # bubblewrap maps one user only. Root can do better, in a namespace above that one.
+    if is_above := bool(request.staged) and os.geteuid() == 0:
+        enter_user_namespace()
+    orders, theirs = socket.socketpair()
+    job.cleanup.enter_context(orders).setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    keeps_shell = standby.keeps_shell(request)
+    orders.sendall((standby.PREAMBLE if keeps_shell else b"") + b"echo >&0\n")
+    with theirs:
+        listeners = _spawn(job, theirs.fileno())
+    mounts, bars = Mounts(job, layout), Bars(job, layout)
+    job.program = _wait_for_shell(orders, listeners)
+    job.helpers = set(process_tree.descendants()) - {job.program}
+    namespaces = Namespaces.of(job.program, is_above)
+    if request.staged:
+        views = Views(job, layout, namespaces, resolver, mounts.plan_in)
+        job.swap, job.refresh = views.show, views.refresh
+    if request.paused:
+        job.still_writable = partial(writable_files.still_writable, layout)
+    mounts.attach(namespaces)
+    job.swap(request.staged)
+    job.chores.append(lambda: mounts.repair(namespaces))
+    if request.proxied:
+        job.listen_for_proxy()
+    script = _script(job)
+    admit = standby.Standby(job, orders, script).admit if keeps_shell else job.questions.admit
+    for fd in listeners:
+        handlers = bubblewrap_calls.Maker(job, layout, bars, namespaces, resolver).handlers()
+        handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
+        job.readers[fd] = Listener(fd, handlers, admit).answer_next
+    if request.argv:
+        job.refresh()
+        if keeps_shell:
+            job.run(request.argv)
+        else:
+            orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
+
+
+def _spawn(job: Job, stdin: int) -> list[int]:
+    rules, writer = os.pipe()
+    os.write(writer, _FILTER)
+    os.close(writer)
+    job.fds.append(rules)
+    argv = [job.request.helper, *_OPTIONS.split(), "--seccomp", str(len(job.fds))]
+    argv += standby.OPTIONS if standby.keeps_shell(job.request) else ()
+    for path in _PROGRAM_FOLDERS:
+        if os.path.islink(path):
+            argv += ["--symlink", os.readlink(path), path]
+        elif os.path.isdir(path):
+            argv += ["--ro-bind", path, path]
+    return job.spawn([*argv, "/bin/sh"], {}, "/", partial(_trap, job), stdin)
+
+
+def _trap(job: Job) -> Sequence[int]:
+    """No mount keeps a program from a socket file that it can see, or from making a name."""
+    request, traps = job.request, _TRAPS
+    if request.paused or request.staged or not request.argv:
+        traps = _WATCHING_TRAPS[bool(request.paused), not request.argv]
+    try:
+        if process_tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
+            return [bpf.install_with_listener(traps)]
+    except OSError as error:
+        # There can be one listener only, and some container runtimes have taken it.
+        if error.errno != errno.EBUSY:
+            raise
+    if traps is not _TRAPS:
+        raise StartFailed("system calls cannot be trapped here")
+    bpf.install(_NO_UNIX_SOCKETS)
+    return []
+
+
+def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
+    """The shell's process id, as this side of the namespace knows it."""
+    poll = select.poll()
+    for fd in (orders.fileno(), *listeners):
+        poll.register(fd, select.POLLIN)
+    while orders.fileno() not in (ready := dict(poll.poll())):
+        for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
+            # Until the shell has its orders, every call is bubblewrap's own.
+            Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)).answer_next()
+    said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+    if not said:
+        raise StartFailed("bubblewrap exited at once")
+    return int(_CREDENTIALS.unpack(extras[0][2])[0])
+
+
+def _script(job: Job) -> Callable[[list[str]], str]:
+    """In braces, so that the shell runs all of it or, should the keeper die midway, nothing."""
+    plain = [f"{name}={value}" for name, value in job.env.items() if _SHELL_NAME.fullmatch(name)]
+    odd = [f"{name}={value}" for name, value in job.env.items() if not _SHELL_NAME.fullmatch(name)]
+    lead = ["/usr/bin/env", "--", *odd] if odd else []
+    steps = [
+        f"cd {shlex.quote(job.request.cwd)} || exit 126",
+        "unset PWD OLDPWD SHLVL",
+        *(f"export {shlex.quote(each)}" for each in plain),
+    ]
+    start = "{\n" + "\n".join(steps)
+    return lambda argv: f"{start}\nexec {shlex.join([*lead, *argv])} </dev/null\n}}"
+
+
+class _Connect:
+    """Connects on the program's behalf, to anything but a socket file from the host."""
+
+    def __init__(self, program: int, private: Sequence[str]) -> None:
+        self._root = f"/proc/{program}/root"
+        self._private = private
+
+    def __call__(self, trap: Trap) -> None:
+        address = unix_sockets.address_of(trap)
+        # Only a socket file that the program has bound can answer, and binding is a trace.
+        trap.is_traceless = bool(unix_sockets.path_in(address))
+        trap.handle_aside(partial(self._connect, address))
+
+    def _connect(self, address: bytes, trap: Trap) -> None:
+        if path := unix_sockets.path_in(address):
+            unix_sockets.connect_to_own(trap, path, self._root, self._private)
+            return
+        # Any other address means something only inside the socket's own network namespace.
+        trap.call_on_socket("connect", address)

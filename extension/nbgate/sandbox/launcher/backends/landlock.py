@@ -1,0 +1,112 @@
+"""The Landlock backend, for machines that allow no user namespaces.
+
+Landlock lets the program read, but change nothing. seccomp traps every call that opens or changes
+a file, and the keeper, which has given up any power that the program lacks, carries out those that
+the layout allows.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable
+from functools import partial
+
+from .. import linux
+from ..filesystem import views
+from ..filesystem.bind_mounts import Mount, carry
+from ..filesystem.forbidden_names import Bars
+from ..filesystem.home import layout_with_home
+from ..filesystem.layout import Layout
+from ..filesystem.namespaces import Namespaces
+from ..filesystem.resolve import Resolver
+from ..filesystem.rights import LandlockRights
+from ..job import Job
+from ..pause import reserved_fds, writable_files
+from ..pause.placeholder_fds import StandIns
+from ..pause.write_approval import Pauses
+from ..seccomp import bpf
+from ..seccomp.baseline import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
+from ..seccomp.bpf import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
+from ..seccomp.traps import Listener, Trap
+from ..staging.write_log import Staged, trapping_locks
+from ..syscalls import network_calls, process_calls
+from ..syscalls.attribute_calls import Attributes
+from ..syscalls.name_calls import Names
+from ..syscalls.open_calls import Opener
+from .landlock_ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
+
+_FIOSETOWN, _SIOCSPGRP = 0x8901, 0x8902
+_F_SETOWN, _F_SETOWN_EX = 8, 15
+
+_RULES: dict[str, Rule] = {
+    **each("shmget shmat shmctl semget semop semctl semtimedop", REFUSE),
+    **each("msgget msgsnd msgrcv msgctl mq_open mq_unlink", REFUSE),
+    "openat2": ABSENT,
+    "open": if_any_bit(1, os.O_PATH, ALLOW, TRAP),
+    "openat": if_any_bit(2, os.O_PATH, ALLOW, TRAP),
+    "ioctl": switch(1, TERMINAL_INPUT | {_FIOSETOWN: REFUSE, _SIOCSPGRP: REFUSE}, FILE_IOCTLS),
+}
+
+
+def start(job: Job) -> None:
+    request = job.request
+    abi = min(kernel_abi(), request.max_abi or SCOPES_SIGNALS)
+    layout = layout_with_home(job)
+    resolver = Resolver(layout)
+    if request.staged:
+        _stage(job, layout, resolver)
+    else:
+        linux.drop_capabilities()
+    ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
+    rights, pauses = LandlockRights(layout, bars, job.views), Pauses(layout, job.questions)
+    job.cleanup.callback(rights.remove_made)
+    staged = Staged(job, resolver, rights)
+    handlers = {
+        **Opener(resolver, rights, bars, pauses, staged, ruleset.grants).handlers(),
+        **Names(resolver, rights, bars, pauses, staged, job).handlers(),
+        **Attributes(resolver, rights, pauses, staged).handlers(),
+        **network_calls.Network(job).handlers(),
+        **process_calls.handlers(),
+    }
+    rules = BASELINE | each(handlers, TRAP) | _RULES
+    rules |= network_calls.rules(request.proxied) | process_calls.rules(abi >= SCOPES_SIGNALS)
+    if request.paused:
+        job.still_writable = partial(writable_files.still_writable, layout)
+        handlers |= StandIns(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
+        rules |= reserved_fds.RULES
+    if request.staged:
+        otherwise = handlers.get("fcntl", Trap.proceed)
+        handlers["fcntl"] = staged.lock_handler(contextlib.nullcontext, otherwise)
+        rules["fcntl"] = trapping_locks(rules.get("fcntl", ALLOW))
+    rules["fcntl"] = switch(1, {_F_SETOWN: REFUSE, _F_SETOWN_EX: REFUSE}, rules.get("fcntl", ALLOW))
+    program = bpf.assemble(rules)
+
+    def confine() -> list[int]:
+        linux.drop_capabilities()
+        ruleset.enforce()
+        return [bpf.install_with_listener(program)]
+
+    (listener,) = job.spawn(request.argv, job.env, request.cwd, confine)
+    job.readers[listener] = Listener(listener, handlers, job.questions.admit).answer_next
+
+
+def _stage(job: Job, layout: Layout, resolver: Resolver) -> None:
+    """The keeper shares the program's mounts, and takes up its power only to change them."""
+    namespaces = Namespaces.made()
+    linux.forbid_new_privileges()
+    linux.set_power_aside()
+    with linux.with_power(), namespaces.outside():
+        shown = views.Views(job, layout, namespaces, resolver, partial(views.unmasked, layout))
+        carry([Mount(job.scratch.base, folder) for folder in layout.staged], namespaces)
+        shown.show(job.request.staged)
+        shown.refresh()
+
+    def outside(work: Callable[..., None], *arguments: object) -> None:
+        with linux.with_power(), namespaces.outside():
+            work(*arguments)
+
+    def tidy() -> None:
+        with linux.with_power():
+            namespaces.leave()
+
+    job.swap, job.refresh = partial(outside, shown.show), partial(outside, shown.refresh)
+    job.cleanup.callback(tidy)

@@ -1,0 +1,1 @@
+"""What a program sees of the files, and what it may do at each path."""

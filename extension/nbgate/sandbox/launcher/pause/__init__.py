@@ -1,0 +1,1 @@
+"""Pausing a program at each write, until the gate has answered."""

@@ -1,0 +1,119 @@
+"""Holds the record locks that a program takes through reserved descriptors.
+
+A stand-in cannot take a write lock, and swapping it would drop every lock that the process has on
+the file, in the middle of a transaction. So the keeper opens the file once for each process, and
+locks that. Other programs, inside and outside, meet these locks as they would the real ones.
+"""
+
+import contextlib
+import fcntl
+import os
+import select
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .. import linux
+from ..filesystem.resolve import link_to
+from ..job import Job
+from ..seccomp.traps import Trap
+from . import reserved_fds
+
+_TEST, _TAKE, _WAIT_FOR = 36, 37, 38
+OF_PROCESSES = {fcntl.F_GETLK: _TEST, fcntl.F_SETLK: _TAKE, fcntl.F_SETLKW: _WAIT_FOR}
+OF_DESCRIPTORS = (_TAKE, _WAIT_FOR)
+_LOCK = struct.Struct("hhqqi4x")
+
+Key = tuple[int, int, int]
+"""A process, and a file's device and inode."""
+
+
+@dataclass
+class _Holder:
+    file: int
+    process: int
+
+
+class Locks:
+    def __init__(self, job: Job) -> None:
+        self._holders: dict[Key, _Holder] = {}
+        self._ends = select.epoll()
+        job.readers[self._ends.fileno()] = self._sweep
+        job.chores.append(self._sweep)
+
+    def answer(self, trap: Trap, opening: Callable[[], int | None]) -> None:
+        """`opening` gives the file, open for writing, if it is one whose locks are held here."""
+        self._release_ended()
+        if (key := _key(trap, trap.integer(0))) not in self._holders:
+            if (file := opening()) is None:
+                return trap.proceed()
+            self._holders[key] = _Holder(file, linux.call("pidfd_open", key[0], 0))
+            self._ends.register(self._holders[key].process, select.EPOLLIN)
+        file, command, lock = self._holders[key].file, OF_PROCESSES[trap.integer(1)], _lock(trap)
+        if command == _TEST:
+            trap.write(2, fcntl.fcntl(file, _TEST, lock))
+            return trap.succeed()
+        try:
+            fcntl.fcntl(file, _TAKE, lock)
+        except BlockingIOError:
+            if command != _WAIT_FOR:
+                raise
+            own = os.dup(file)
+            return trap.handle_aside(lambda _: _wait_for(trap, own, lock))
+        return trap.succeed()
+
+    def holds(self, trap: Trap, number: int) -> bool:
+        """Whether the calling process locks the file behind this descriptor, as an engine does."""
+        return bool(self._holders) and _key(trap, number) in self._holders
+
+    def release(self, trap: Trap) -> None:
+        """Closing any descriptor of a file drops all of the process's locks on it."""
+        with contextlib.suppress(OSError):
+            if self._holders and (key := _key(trap, trap.integer(0))) in self._holders:
+                self._drop(key)
+
+    def _release_ended(self) -> None:
+        ended = dict(self._ends.poll(0))
+        for key in [key for key, holder in self._holders.items() if holder.process in ended]:
+            self._drop(key)
+
+    def _sweep(self) -> None:
+        """A descriptor can also be closed by `exec` or `dup2`."""
+        self._release_ended()
+        for key in [key for key in self._holders if not _is_open(key)]:
+            self._drop(key)
+
+    def _drop(self, key: Key) -> None:
+        holder = self._holders.pop(key)
+        os.close(holder.file)
+        os.close(holder.process)
+
+
+def _key(trap: Trap, number: int) -> Key:
+    status = os.stat(link_to(trap, number), dir_fd=linux.proc())
+    return int(trap.field("status", "Tgid")), status.st_dev, status.st_ino
+
+
+def _is_open(key: Key) -> bool:
+    for number in reserved_fds.numbers():
+        with contextlib.suppress(FileNotFoundError, PermissionError, ProcessLookupError):
+            status = os.stat(f"{key[0]}/fd/{number}", dir_fd=linux.proc())
+            if (status.st_dev, status.st_ino) == key[1:]:
+                return True
+    return False
+
+
+def _lock(trap: Trap) -> bytes:
+    kind, whence, start, length, _ = _LOCK.unpack(trap.read(2, _LOCK.size))
+    if whence == os.SEEK_CUR:
+        position = int(trap.file(f"fdinfo/{trap.integer(0)}").split()[1])
+        whence, start = os.SEEK_SET, start + position
+    return _LOCK.pack(kind, whence, start, length, 0)
+
+
+def _wait_for(trap: Trap, file: int, lock: bytes) -> None:
+    try:
+        fcntl.fcntl(file, _WAIT_FOR, lock)
+    finally:
+        os.close(file)
+    trap.succeed()

@@ -1,0 +1,1 @@
+"""Build seccomp filters, and receive the system calls that they trap."""

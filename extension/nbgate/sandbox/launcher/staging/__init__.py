@@ -1,0 +1,1 @@
+"""What the keeper logs and copies for a program on a copy-on-write view."""

@@ -1,0 +1,127 @@
+"""Gives a program a private copy of each database that it opens in a view, logs included.
+
+Left to the overlay, the files would be copied one by one at different moments, and the program's
+locks would not meet those of the user's connections. It would then read a state that never was.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+from ..layer import Layer
+from . import databases
+from .databases import Stamps
+
+MAX_READ_ONLY_COPY = 256 * 2**20
+"""A larger database that is opened read-only and has no log is read in place."""
+
+_OPEN_SECONDS, _LOCK_SECONDS = 5, 0.5
+"""How long to wait for a writer. An engine tries a lock again by itself, but not an `open`."""
+
+
+class Snapshot:
+    """One database. Use it with the program's view of files."""
+
+    def __init__(self, layer: Layer, path: str, require_write: Callable[[str], None]) -> None:
+        self._layer, self._path, self._require_write = layer, path, require_write
+        self._written: set[str] = set()
+        self.is_spoilt = False
+        """Whether a failed attempt has left part of a copy behind descriptors that are open."""
+
+    def take(self, *, writing: bool, is_called_off: Callable[[], bool]) -> None:
+        """Does nothing if the file is no database. Raises `BlockingIOError` while it is busy."""
+        folder_path, name = os.path.split(self._path)
+        with contextlib.ExitStack() as stack:
+            try:
+                folder = self._layer.open_real(folder_path)
+                stack.callback(os.close, folder)
+                main = self._layer.open_real(self._path, os.O_RDONLY | os.O_NONBLOCK)
+                stack.callback(os.close, main)
+                logs = databases.logs_for(main)
+            except OSError:
+                return  # The program's own call meets the same error.
+            if not logs:
+                return
+            real = databases.stamps_of(folder, name, logs)
+            is_large = real[""][1] > MAX_READ_ONLY_COPY and len(real) == 1 and not writing
+            if is_large or not self._can_copy(logs):
+                self._layer.record("watch", self._path, real)
+                return
+            deadline = time.monotonic() + (_OPEN_SECONDS if writing else _LOCK_SECONDS)
+            self._copy(folder, name, logs, lambda: time.monotonic() > deadline or is_called_off())
+
+    def _can_copy(self, logs: tuple[str, ...]) -> bool:
+        try:
+            for suffix in ("", *logs):
+                self._require_write(self._path + suffix)
+            folder = os.path.dirname(self._path)
+            return all(
+                os.access(each, os.W_OK, effective_ids=True) for each in (self._path, folder)
+            )
+        except OSError:
+            return False
+
+    def _copy(
+        self, folder: int, name: str, logs: tuple[str, ...], gives_up: Callable[[], bool]
+    ) -> None:
+        layer, path = self._layer, self._path
+        sidecars = (*logs, databases.WAL_INDEX) if logs is databases.SQLITE_LOGS else logs
+        # What the program itself has put under such a name, or removed, stands.
+        free = {"", *(suffix for suffix in sidecars if not layer.is_copied(path + suffix))}
+
+        def put(suffix: str, source: int, size: int) -> None:
+            if suffix in free:
+                self._put(suffix, source, size)
+
+        try:
+            real = databases.copy(folder, name, put, gives_up)
+            for suffix in free - real.keys():
+                self._mask(path + suffix)
+            copied = {suffix: real[suffix] for suffix in free & real.keys()}
+            for suffix, (_, _, mtime_ns) in copied.items():
+                os.utime(path + suffix, ns=(mtime_ns, mtime_ns))
+            original = self._set_aside(copied) if len(copied) > 1 else None
+        except OSError:
+            self._take_back()
+            raise
+        layer.masked |= {path + suffix: path for suffix in sidecars}
+        layer.record("snapshot", path, real, original)
+
+    def _put(self, suffix: str, source: int, size: int) -> None:
+        path, status = self._path + suffix, os.fstat(source)
+        self._written.add(path)
+        # Emptied, so that the overlay copies everything but the content.
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600))
+        os.chmod(path, status.st_mode & 0o777)
+        target = self._layer.open_copy(path, os.O_WRONLY)
+        try:
+            databases.copy_bytes(source, target, size)
+        finally:
+            os.close(target)
+
+    def _mask(self, path: str) -> None:
+        """A name that is made and removed through the view is looked up afresh next time."""
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600))
+        self._written.add(path)
+        os.unlink(path)
+        self._layer.mask(path)
+
+    def _set_aside(self, copied: Stamps) -> str:
+        """An engine may fold the logs in after a mere read. This copy tells that from a change."""
+        name = f"database-{os.urandom(6).hex()}"
+        for suffix, (_, size, _) in copied.items():
+            with contextlib.ExitStack() as stack:
+                source = self._layer.open_copy(self._path + suffix, os.O_RDONLY | os.O_NONBLOCK)
+                stack.callback(os.close, source)
+                target = self._layer.create_aside(name + suffix)
+                stack.callback(os.close, target)
+                databases.copy_bytes(source, target, size)
+        return name
+
+    def _take_back(self) -> None:
+        self.is_spoilt = bool(self._written)
+        for path in self._written:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+            self._layer.unmask(path)

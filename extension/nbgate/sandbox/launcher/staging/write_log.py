@@ -1,0 +1,126 @@
+"""What the keeper does around each kind of write in a staged folder. Elsewhere, it does nothing."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable
+
+from .. import linux
+from ..filesystem.layout import within
+from ..filesystem.resolve import Resolver, link_to
+from ..filesystem.rights import Rights
+from ..job import Job
+from ..layer import Layer
+from ..seccomp.bpf import TRAP, Rule, switch
+from ..seccomp.traps import Handler, Trap, error
+from . import databases
+from .snapshots import Snapshot
+
+_LOCKING = (fcntl.F_SETLK, fcntl.F_SETLKW)
+
+Inside = Callable[[], contextlib.AbstractContextManager[object]]
+"""Within it, the keeper has the program's view of files and no more power over them."""
+
+
+def trapping_locks(otherwise: Rule) -> Rule:
+    """The rule for `fcntl`. A database that is opened read-only shows itself by its first lock."""
+    return switch(1, dict.fromkeys(_LOCKING, TRAP), otherwise)
+
+
+class Staged:
+    """Paths are resolved, and have passed the layout and the bars."""
+
+    def __init__(self, job: Job, resolver: Resolver, rights: Rights) -> None:
+        self._job, self._resolver, self._rights = job, resolver, rights
+
+    def open(self, path: str, kind: int, flags: int, opening: Callable[[], int]) -> int:
+        """`opening` does the work, and gives the descriptor."""
+        writes = flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC) and kind == stat.S_IFREG
+        if not (writes or not kind) or (layer := self._layer(path)) is None:
+            return opening()
+        is_first = bool(writes) and not flags & os.O_TRUNC and not layer.is_copied(path)
+        if is_first:
+            self._snapshot(layer, path)
+        descriptor = opening()
+        try:
+            if not kind:
+                layer.record("create", path)
+            elif flags & os.O_TRUNC:
+                layer.record("write", path)
+            else:
+                status = os.fstat(descriptor)
+                layer.record("open", path, status.st_size, status.st_mtime_ns)
+                if is_first:
+                    databases.wait_for_clock(status.st_mtime_ns)
+        except OSError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def record(self, operation: str, path: str, *others: str) -> None:
+        """Call this once the operation has succeeded."""
+        if layer := self._layer(path):
+            layer.record(operation, path, *others)
+
+    def is_former_log(self, path: str) -> bool:
+        """Whether removing this can only be a connection from an earlier view tidying up.
+
+        Its own log is in that view. The one that it would remove here is the user's.
+        """
+        if (layer := self._layer(path)) is None or (database := layer.formerly.get(path)) is None:
+            return False
+        return not (layer.is_copied(path) or layer.is_copied(database))
+
+    def removed(self, path: str) -> None:
+        if (layer := self._layer(path)) and path in layer.masked:
+            layer.mask(path)
+
+    def lock_handler(self, inside: Inside, otherwise: Handler) -> Handler:
+        """The handler for `fcntl`. `otherwise` answers the call."""
+
+        def handle(trap: Trap) -> None:
+            if trap.integer(1) in _LOCKING:
+                with contextlib.suppress(FileNotFoundError):
+                    self._before_lock(link_to(trap, trap.integer(0)), inside)
+            otherwise(trap)
+
+        return handle
+
+    def _before_lock(self, link: str, inside: Inside) -> None:
+        if os.lstat(link, dir_fd=linux.proc()).st_mode & stat.S_IWUSR:
+            return  # It was seen to when it was opened.
+        mount = linux.mount_of(linux.proc(), link)
+        folder = next((folder for folder, view in self._job.views.items() if view == mount), None)
+        if folder is None:
+            return
+        layer, status = self._job.layers[folder], os.stat(link, dir_fd=linux.proc())
+        if status.st_ino not in layer.seen and stat.S_ISREG(status.st_mode):
+            with inside():
+                path = self._resolver.path_of(link)
+                if self._layer(path) and not layer.is_copied(path):
+                    self._snapshot_for_reader(layer, path, status.st_ino)
+        if not layer.seen.setdefault(status.st_ino, True):
+            raise error(errno.EIO)
+
+    def _snapshot(self, layer: Layer, path: str) -> None:
+        snapshot = Snapshot(layer, path, self._rights.require_write)
+        try:
+            snapshot.take(writing=True, is_called_off=self._job.is_called_off)
+        except BlockingIOError:
+            raise error(errno.EBUSY) from None
+
+    def _snapshot_for_reader(self, layer: Layer, path: str, inode: int) -> None:
+        """A descriptor that is open in a view follows its file into the layer."""
+        snapshot = Snapshot(layer, path, self._rights.require_write)
+        try:
+            snapshot.take(writing=False, is_called_off=self._job.is_called_off)
+        finally:
+            if snapshot.is_spoilt:
+                layer.seen[inode] = False
+
+    def _layer(self, path: str) -> Layer | None:
+        if self._job.layers and self._rights.is_staged(path):
+            return next(layer for top, layer in self._job.layers.items() if within(path, top))
+        return None

@@ -1,0 +1,1 @@
+"""The handlers that carry out trapped system calls."""

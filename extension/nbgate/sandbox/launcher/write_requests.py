@@ -1,0 +1,99 @@
+"""Holds the calls that wait for the gate, while the keeper goes on with everything else.
+
+A handler that needs an answer is abandoned, and run again from its start once the answer is there.
+Hours may have passed, so all is checked anew, and an answer counts only for the very same question.
+"""
+
+import contextlib
+import errno
+import json
+import socket
+from collections import deque
+
+from . import wire
+from .seccomp.traps import Deferred, Trap, error
+
+
+class Questions:
+    def __init__(self, gate: socket.socket | None) -> None:
+        self._gate = gate
+        self._waiting: deque[Trap] = deque()
+        self._open: tuple[Trap | None, str] | None = None
+        """What the gate is thinking about, and for which call if that still wants to know."""
+        self._is_resting = False
+        self.has_allowed = False
+        """Until it has, the program can hold nothing that writes a paused place."""
+
+    def ask(self, trap: Trap, operation: str, path: str, **details: str | int) -> None:
+        """Returns only if the write may go ahead."""
+        question = json.dumps({"operation": operation, "path": path, **details})
+        if (reply := trap.replies.get(question)) == "go":
+            self.has_allowed = True
+            return
+        if reply == "pretend" and operation in ("mode", "date", "metadata", "move"):
+            trap.succeed()
+            raise Deferred
+        if reply is not None or self._gate is None:
+            raise error(errno.EACCES)
+        if self._open is None:
+            try:
+                wire.send(self._gate, question)
+            except OSError:
+                raise error(errno.EACCES) from None
+            self._open = trap, question
+        else:
+            self._waiting.append(trap)
+        raise Deferred
+
+    def hear(self) -> bool:
+        """Take the gate's answer. Returns whether more can come."""
+        try:
+            reply = wire.receive(self._gate) if self._gate else "refuse"
+        except (OSError, EOFError):
+            reply, self._gate = "refuse", None
+        (trap, question), self._open = self._open or (None, ""), None
+        if trap is not None:
+            trap.replies[question] = reply
+            self._waiting.appendleft(trap)
+        self._go_on()
+        return self._gate is not None
+
+    def admit(self, trap: Trap) -> None:
+        if self._is_resting:
+            self._waiting.append(trap)
+        else:
+            trap.run()
+
+    def interrupt(self) -> None:
+        """A call that the keeper has taken hears of no signal until it is answered."""
+        self._withdraw()
+        while self._waiting:
+            self._waiting.popleft().fail(errno.EINTR)
+
+    def rest(self) -> set[int]:
+        """An answer is for one call of the tool, so ask again later. Returns who is waiting."""
+        self._is_resting = True
+        self._withdraw()
+        for trap in self._waiting:
+            trap.replies.clear()
+        return {trap.thread for trap in self._waiting}
+
+    def wake(self) -> None:
+        self._is_resting = False
+        held, self._waiting = self._waiting, deque()
+        for trap in held:
+            self._retry(trap)
+
+    def _withdraw(self) -> None:
+        if self._open is not None and (trap := self._open[0]) is not None:
+            self._waiting.appendleft(trap)
+            self._open = None, ""
+
+    def _go_on(self) -> None:
+        while self._waiting and self._open is None and not self._is_resting:
+            self._retry(self._waiting.popleft())
+
+    def _retry(self, trap: Trap) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            trap.require_alive()
+            trap.run()

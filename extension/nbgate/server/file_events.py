@@ -1,0 +1,77 @@
+"""Keep trust and switches of mode with their files, as the user saves and renames them."""
+
+import asyncio
+import inspect
+import os
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from nbgate.core.errors import GateError
+from nbgate.gate.admin.governance import Governor
+from nbgate.policy import FILE_NAME
+
+
+class Editor:
+    """It wraps `save`, since Jupyter's hooks run on the loop, and the store may be slow."""
+
+    def __init__(self, contents: Any, governor: Governor) -> None:
+        self._contents, self._governor = contents, governor
+        self._save = contents.save
+
+    def follow(self) -> None:
+        contents = self._contents
+        contents.save = self._asave if inspect.iscoroutinefunction(self._save) else self._save_now
+        contents.event_logger.add_listener(
+            schema_id=contents.event_schema_id, listener=self._on_event
+        )
+
+    async def _asave(self, model: dict[str, Any], path: str = "") -> Any:
+        is_ours = path.endswith((FILE_NAME, ".ipynb"))
+        trusted = await asyncio.to_thread(self._before_save, model, path) if is_ours else None
+        saved = await self._save(model, path)
+        if trusted is not None:
+            await asyncio.to_thread(self._trust, path, trusted)
+        return saved
+
+    def _save_now(self, model: dict[str, Any], path: str = "") -> Any:
+        """For a contents manager that does all its own work on the loop."""
+        trusted = self._before_save(model, path)
+        saved = self._save(model, path)
+        if trusted is not None:
+            self._trust(path, trusted)
+        return saved
+
+    async def _on_event(self, logger: object, schema_id: str, data: dict[str, Any]) -> None:
+        if data["action"] == "rename" and data["path"].endswith(".ipynb"):
+            await asyncio.to_thread(self._appeared, data["path"], data["source_path"])
+
+    def _before_save(self, model: dict[str, Any], path: str) -> bytes | None:
+        """Returns a trusted policy file's new content. Trust carries, as the user wrote it."""
+        if path.endswith(".ipynb") and not os.path.exists(self._spelt(path)):
+            self._appeared(path)
+        # The editor sends text. An upload, which could be anyone's file, comes as base64.
+        text = model.get("content") if model.get("format") == "text" else None
+        if PurePosixPath(path).name == FILE_NAME and isinstance(text, str):
+            with suppress(OSError, ValueError, GateError):
+                file = self._known_as(path)
+                if self._governor.is_trusted(file, file.read_bytes()):
+                    return text.encode()
+        return None
+
+    def _trust(self, path: str, content: bytes) -> None:
+        """What the user sent, and not what is on disk, which may have changed again."""
+        with suppress(GateError):
+            self._governor.trust_saved(self._known_as(path), content)
+
+    def _appeared(self, path: str, came_from: str | None = None) -> None:
+        with suppress(GateError):
+            self._governor.follow_notebook(self._spelt(path), came_from and self._spelt(came_from))
+
+    def _spelt(self, path: str) -> str:
+        """As the server spells it for a kernel, in JPY_SESSION_NAME."""
+        return os.path.join(self._contents.root_dir, path.strip("/"))
+
+    def _known_as(self, path: str) -> Path:
+        file = Path(self._spelt(path))
+        return file.parent.resolve() / file.name

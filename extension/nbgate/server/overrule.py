@@ -1,0 +1,19 @@
+"""Overrule the reviewer from the inbox."""
+
+from nbgate.core.call import Route, new_id
+from nbgate.core.protocol import Invoke
+from nbgate.gate.approval.overrule import overrule
+from nbgate.server.base import route
+from nbgate.server.history import ActHandler
+
+
+class OverruleHandler(ActHandler):
+    @route("execute")
+    async def post(self, call_id: str) -> None:
+        """A call that is made again is not waited for. Kept changes are the page's to apply."""
+        (record, caller), by = await self.past_call(call_id), f"inbox:{self.user}"
+        done = await self.host.run(lambda: overrule(self.gate.services, record, caller, by))
+        if done.then == "repeat":
+            call = done.model_dump(include={"tool", "arguments", "agent"})
+            self.gate.submit(Invoke(caller=caller, route=Route.HTTP, run_id=new_id(), **call))
+        await self.reply({"then": done.then, "waiting": done.waiting()})

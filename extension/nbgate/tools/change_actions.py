@@ -1,0 +1,127 @@
+"""A change set as actions for policy, and as files for a diff."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from nbgate.changes.change_set import Draft
+from nbgate.changes.entries import Entry, Form
+from nbgate.changes.files.hard_links import other_names
+from nbgate.changes.files.nofollow import look
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.enums import Risk
+from nbgate.core.result import Change
+from nbgate.policy import Policy
+from nbgate.policy.paths import lineage
+from nbgate.policy.protection import is_env_name
+from nbgate.tools.base import Scene
+from nbgate.tools.diffs import Changed
+
+_NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content"
+_GETS_LINK = "it gets another name, as a hard link"
+_IS_LINKED = "it is a hard link to a file that is written, and changes with it"
+_LINKED_OUTSIDE = "it has hard links outside the workspace, which change with it"
+
+_NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
+
+
+def actions_of(entries: Sequence[Entry], draft: Draft, policy: Policy) -> list[Action]:
+    new = {e.path for e in entries if e.before is None and e.after}
+    actions = []
+    for entry in (entry for entry in entries if not entry.is_quiet):
+        form = entry.after.form if entry.after else None
+        action = changing(policy, entry.path, None if entry.in_place else form, new)
+        actions.append(action if draft.can_undo(entry) else irreversible(action))
+        if Form.LINK in (form, entry.before and entry.before.form):
+            actions += policy.relinking(entry.path)
+    # A new hard link is a way to write the file later.
+    linked_to = {entry.origin for entry in entries if entry.origin} - {
+        e.path for e in entries if not e.is_quiet
+    }
+    actions += (_noted(policy.changing(path, None), _GETS_LINK) for path in sorted(linked_to))
+    return through_links(actions, [e.path for e in entries if e.changes_other_names], policy)
+
+
+def through_links(
+    actions: Sequence[Action], written: Collection[str], policy: Policy
+) -> list[Action]:
+    """Writing into these files changes their hard links too, so those are judged as well."""
+    if not written:
+        return list(actions)
+    names = other_names(written, policy.folders)
+    nodes = {path: look(path) for path in names}
+    unseen = {path for path, node in nodes.items() if node and node.links > len(names[path]) + 1}
+    others = (policy.changing(name, Form.FILE) for each in names.values() for name in each)
+    return [
+        *(_noted(action, _IS_LINKED) for action in others),
+        *(irreversible(a, _LINKED_OUTSIDE) if a.subject in unseen else a for a in actions),
+    ]
+
+
+def _noted(action: Action, note: str) -> Action:
+    return action.model_copy(update={"note": action.note or note})
+
+
+def changing(policy: Policy, path: str, after: Form | None, new: Collection[str]) -> Action:
+    """`new` holds the paths that the same call has made."""
+    return policy.changing(path, after, fresh=_is_fresh(path, after, new, f"{policy.root}/.git"))
+
+
+def irreversible(action: Action, why: str = _NO_ROOM) -> Action:
+    return action.model_copy(update={"risk": Risk.L3, "note": why})
+
+
+def _is_fresh(path: str, after: Form | None, new: Collection[str], own_git: str) -> bool:
+    """Clones, packages and environments bring names that are protected anywhere else."""
+    if "/node_modules/" in path or "/site-packages/" in path:
+        return True
+    if path.endswith("/.git") and path != own_git and (path in new or not os.path.lexists(path)):
+        return True
+    folders = lineage(path) if after is Form.FOLDER else lineage(path)[1:]
+    for folder in (f for f in folders if f in new or (f == path and not os.path.lexists(f))):
+        is_git = (folder.endswith("/.git") and folder != own_git) or _NEW_WORKTREE.search(folder)
+        if is_git or f"{folder}/.git" in new or is_env_name(os.path.basename(folder)):
+            return True
+    return False
+
+
+def name_of(path: str, policy: Policy) -> str:
+    """From the workspace's root, by the name that the user knows, or else absolute."""
+    root = f"{policy.root}/"
+    if not path.startswith(root) and policy.in_workspace(path):
+        shown = os.path.normpath(os.path.join(policy.cwd, policy.display(path)))
+        path = shown if shown.startswith(root) else path
+    return path.removeprefix(root)
+
+
+def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
+    """A folder is listed only if nothing in it is."""
+    listed = [entry for entry in entries if not entry.is_quiet]
+    holders = {os.path.dirname(entry.path) for entry in listed}
+    return tuple(
+        Change(path=name_of(entry.path, policy), kind=entry.kind)
+        for entry in listed
+        if entry.path not in holders or (entry.before and entry.after)
+    )
+
+
+def files_of(entries: Sequence[Entry], scene: Scene, approved: Sequence[Action]) -> list[Changed]:
+    """A diff must not show what policy keeps the call from reading."""
+    policy, contents = scene.policy, scene.draft.contents
+    hides = policy.hiding(
+        scene.call, scene.spec, [a for a in approved if a.kind is ActionKind.READ]
+    )
+    changed, moves = [], {entry.moved_to: entry.before for entry in entries if entry.moved_to}
+    for entry in (entry for entry in entries if not entry.is_quiet):
+        before, withheld = contents.of(entry.before) if entry.loses_content else None, ""
+        if entry.loses_content and before is None:
+            withheld = "there is no room to keep it"
+        elif before is not None and hides(entry.path):
+            before, withheld = None, "policy keeps it from being read"
+        name, origin = name_of(entry.path, policy), entry.origin and name_of(entry.origin, policy)
+        after = contents.of(entry.after) if entry.loses_content or not entry.origin else None
+        # What is renamed away is shown where it arrives.
+        shown = replace(entry, before=None) if entry.moved_to else entry
+        changed.append(Changed(name, shown, before, after, withheld, origin, moves.get(entry.path)))
+    return changed

@@ -1,0 +1,171 @@
+"""Tell from a program's complaints what the sandbox blocked, and what would allow it."""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from nbgate.changes.entries import Form
+from nbgate.changes.files.nofollow import look
+from nbgate.core.action import ActionKind
+from nbgate.core.enums import Decision
+from nbgate.policy.paths import MAX_LENGTH
+from nbgate.policy.protection import GIT_CONTROL_NAME
+from nbgate.sandbox import Confinement
+from nbgate.sandbox.launcher.wire import REFUSED
+from nbgate.tools.base import Scene
+from nbgate.tools.formatting import short
+from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
+from nbgate.tools.programs.pump import Ending
+
+_MAX_HINTS = 4
+_NETWORK = re.compile(
+    r"could not resolve (host|proxy)|unable to resolve host|failure in name resolution"
+    r"|name or service not known|network is unreachable|connection refused|couldn't connect"
+    r"|could not connect to server|EAI_AGAIN|ENETUNREACH|dns error",
+    re.IGNORECASE,
+)
+_GPU = re.compile(
+    r"no (cuda|nvidia|gpu).{0,30}(available|detected|found|driver)|found no nvidia driver"
+    r"|nvidia-smi( has failed|: command not found)|cuda_?error_?(no_?device|insufficient_?driver)"
+    r"|failed to initialize nvml|libcuda\.so|cuda (driver|is not available)|no hip gpus",
+    re.IGNORECASE,
+)
+_GIT_CONTROL = re.compile(rf"(?<![^/]){GIT_CONTROL_NAME}(/|$)")
+_PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
+_CREDENTIALS = re.compile(
+    r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
+)
+_BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
+
+
+def blocked(
+    ending: Ending, confinement: Confinement, scene: Scene, refused: bool = False
+) -> list[str]:
+    """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
+    said = said_by(ending)
+    about = (*_about_bars(said, scene.policy.display), *_about_paths(said, confinement, scene))
+    hints = list(dict.fromkeys(about))[:_MAX_HINTS]
+    if _NETWORK.search(said) and not refused:
+        hints.append(
+            "The sandbox has no network but the HTTP proxy in $HTTPS_PROXY: no DNS, UDP or direct "
+            "connections. Have the program use that proxy, or use `fetch` or `sql`."
+        )
+    if _CREDENTIALS.search(said):
+        hints.append(
+            "The sandbox has none of the user's credentials, but for the profiles that the call "
+            "names in `credentials`. The user defines them as [credentials.NAME] in nbgate.toml."
+        )
+    if not confinement.gpu and _GPU.search(said):
+        hints.append(
+            "The sandbox has no GPU. The user can give it one with `gpu = true` under "
+            "`[sandbox]` in nbgate.toml."
+        )
+    if confinement.memory_mb and (ending.exit_code == 137 or "MemoryError" in said):
+        hints.append(
+            f"It may have run into the sandbox's limit of {confinement.memory_mb:,} MB, which is "
+            "`memory_mb` under `[sandbox]` in nbgate.toml."
+        )
+    return hints
+
+
+def discarded(
+    written: Iterable[Path], confinement: Confinement, display: Callable[[Path], str]
+) -> list[str]:
+    """A write to /tmp or the home folder succeeds, but into a copy that goes with the sandbox."""
+    names = [short(display(path)) for path in written if place_of(path, confinement) == "outside"]
+    return [
+        f"{name} is outside the workspace, so nothing written there was kept. To keep it, add "
+        f"write={json.dumps([name], ensure_ascii=False)}."
+        for name in names[:_MAX_HINTS]
+    ]
+
+
+def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
+    """The sandbox itself notes these, whatever the program makes of the error."""
+    for quoted, why in _BARRED.findall(said):
+        with suppress(ValueError):
+            name = short(display(Path(json.loads(quoted))))
+            yield f"The sandbox did not let it write {name}: {why}"
+
+
+def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[str]:
+    display = scene.policy.display
+    for line, found in complaints(said):
+        # Of a source and a destination, the second is the likelier cause.
+        paths = [meant(text, confinement) for text in paths_in(line)[::-1]]
+        hints = (_hint(place_of(path, confinement), path, scene, found) for path in paths)
+        if hint := next(filter(None, hints), None):
+            yield hint
+        elif found["absent"] and (linked := _behind_outside_links(paths_in(line), confinement)):
+            name = short(display(linked[0]))
+            yield f"The sandbox lacks the link, outside the workspace, to {name}. Use that name."
+        elif found["denied"] and (
+            new := [p for p in paths if _is_new_program(p, confinement, scene)]
+        ):
+            yield (
+                f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
+                "only from the next call. A script runs at once as `bash FILE` or `python FILE`."
+            )
+
+
+def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Path]:
+    outside = (t for t in texts if place_of(confinement.cwd / t, confinement) == "outside")
+    real = (meant(text, confinement) for text in outside)
+    return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
+
+
+def _is_new_program(path: Path, confinement: Confinement, scene: Scene) -> bool:
+    """Landlock cannot grant a new file in a folder that has a hidden path below it."""
+    staged = (entry.after for entry in scene.draft.staged if entry.path == str(path))
+    with suppress(OSError, ValueError):
+        if place_of(path, confinement) == "writable":
+            node = next(staged, None) or look(str(path))
+            return node is not None and node.form is Form.FILE and bool(node.mode & stat.S_IXUSR)
+    return False
+
+
+def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:
+    """The rule that bars a path, and the argument that would ask for it if that can help."""
+    policy = scene.policy
+    action = (policy.reading if kind is ActionKind.READ else policy.writing)(str(path)[:MAX_LENGTH])
+    verdict = policy.judge(scene.call, scene.spec, [action])
+    if verdict.decision is Decision.DENY:
+        return verdict.reason
+    argument = json.dumps([short(policy.display(path))], ensure_ascii=False)
+    return f"To ask for it, call again with {kind}={argument}."
+
+
+def _hint(place: str, path: Path, scene: Scene, refusal: re.Match[str]) -> str | None:
+    name = short(scene.policy.display(path))
+    argument = json.dumps([name], ensure_ascii=False)
+    if place == "hidden":
+        lent = " If a profile lends it, name that in `credentials`." * bool(
+            scene.policy.credentials
+        )
+        return (
+            f"Policy hides {name} from the sandbox. {_way_in(scene, ActionKind.READ, path)}{lent}"
+        )
+    if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
+        return (
+            "The kernel's Python environment is read-only. To change it, run a plain `pip install` "
+            "or `pip uninstall` as a `shell` call of its own."
+        )
+    if place == "read_only" and not refusal["absent"] and (git := _GIT_CONTROL.search(name)):
+        return (
+            f"The hooks and config in {name[: git.start()]}.git are protected, so only the user "
+            "can change them, or move or remove that repository."
+        )
+    if place == "read_only" and not refusal["absent"]:
+        return f"Policy keeps {name} read-only. {_way_in(scene, ActionKind.WRITE, path)}"
+    if place in ("readable", "outside") and refusal["write"]:
+        return f"The sandbox cannot write to {name}. To ask for that, add write={argument}."
+    if place == "outside":
+        return (
+            f"{name} is outside the workspace, so the sandbox does not show it. To ask for it, "
+            f"add read={argument}, or write={argument} to make or change it."
+        )
+    return None

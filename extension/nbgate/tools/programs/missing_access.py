@@ -1,0 +1,56 @@
+"""Work out which further paths a command would need in order to succeed."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nbgate.sandbox import Confinement
+from nbgate.tools.base import Scene
+from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
+from nbgate.tools.programs.pump import Ending
+
+_MOST = 8
+_WRITING = re.compile(
+    r"cannot (create|touch|remove|move|overwrite)|for writing|non-existent directory", re.IGNORECASE
+)
+_SCRATCH = (Path("/tmp"), Path("/var/tmp"))
+
+
+def wanted(
+    ending: Ending, confinement: Confinement, scene: Scene, redirected: Sequence[Path]
+) -> dict[str, list[str]]:
+    """By argument. A redirect into the sandbox's own home folder fails too, though silently."""
+    found = list(_refused(ending, confinement, scene, redirected)) if ending.exit_code else []
+    found += [
+        ("write", str(path))
+        for path in redirected
+        if place_of(path, confinement) == "outside" and path.parent not in _SCRATCH
+        if path.parent.is_dir()
+    ]
+    wants: dict[str, list[str]] = {}
+    for argument, path in list(dict.fromkeys(found))[:_MOST]:
+        wants.setdefault(argument, []).append(path)
+    return wants
+
+
+def _refused(
+    ending: Ending, confinement: Confinement, scene: Scene, redirected: Sequence[Path]
+) -> Iterator[tuple[str, str]]:
+    for line, found in complaints(said_by(ending)):
+        # Of a source and a destination, the second is the likelier cause.
+        for path in (meant(text, confinement) for text in paths_in(line)[::-1]):
+            place, is_there = place_of(path, confinement), os.path.lexists(path)
+            writes = bool(found["write"] or _WRITING.search(line) or path in redirected)
+            if place == "readable" and scene.policy.in_workspace(str(path)) and not found["absent"]:
+                yield "write", f"{scene.policy.root}/"
+            elif place == "outside" and is_there and not writes:
+                yield "read", str(path)
+            elif place == "outside" and (writes or found["denied"]) and path.parent.is_dir():
+                # What is asked for is made beforehand, which only suits a file that is written.
+                suits = not re.search("director|remove|move", line.partition(str(path))[0])
+                is_file = is_there or path.suffix or path in redirected
+                yield "write", str(path) if suits and is_file else f"{path.parent}/"
+            else:
+                continue
+            break

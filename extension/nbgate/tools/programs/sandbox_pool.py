@@ -1,0 +1,199 @@
+"""Sandboxes that wait for the next command, since making one takes longer than most commands do."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nbgate.changes.capture.layers import Layers, Spent, View
+from nbgate.core.errors import GateError, ToolError
+from nbgate.sandbox import Confinement, Process, Sandbox, request
+from nbgate.sandbox.writes import OnWrite, Reply, Write
+from nbgate.tools.base import Scene
+from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.programs.staging import preparing
+from nbgate.tools.programs.tracking import Tracking
+
+MAX_SPARES = 8
+IDLE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a sandbox is made from. A call takes a spare only if its own recipe is equal."""
+
+    sandbox: Sandbox
+    tracking: Tracking
+    confinement: Confinement
+    layers: Layers
+    footing: list[object]
+
+    @classmethod
+    def of(
+        cls, scene: Scene, sandbox: Sandbox, tracking: Tracking, confinement: Confinement
+    ) -> "Recipe":
+        footing = request.footing(confinement, tracking.paused.all)
+        return cls(sandbox, tracking, confinement, scene.layers, footing)
+
+    def view(self) -> View:
+        with preparing():
+            return self.layers.view(map(Path, self.tracking.staged))
+
+
+class Spare:
+    def __init__(self, recipe: Recipe) -> None:
+        self.proxy = Proxy()
+        self.view = recipe.view()
+        self._on_write: OnWrite | None = None
+        try:
+            self.process = recipe.sandbox.stand_by(
+                recipe.tracking.around(recipe.confinement, self.view),
+                self.proxy.on_connection,
+                self._judge,
+            )
+        except BaseException:
+            self.view.remove()
+            raise
+
+    @property
+    def is_ready(self) -> bool:
+        try:
+            self.process.settled()
+        except GateError:
+            return False
+        return self.process.stands_by and all(map(Path.is_dir, self.view.layers.values()))
+
+    @contextmanager
+    def running(self, argv: Sequence[str], on_write: OnWrite) -> Iterator[Process]:
+        """Whatever ends the block, the program's tree is then dead."""
+        self._on_write = on_write
+        try:
+            self.process.run(argv)
+            yield self.process
+        except BaseException:
+            self.process.kill()
+            raise
+        finally:
+            self.process.wait()
+            self._on_write = None
+
+    def close(self) -> None:
+        self.process.close()
+        self.view.remove()
+
+    def _judge(self, write: Write) -> Reply:
+        on_write = self._on_write
+        return on_write(write) if on_write else Reply.REFUSE
+
+
+@dataclass(frozen=True)
+class _Kept:
+    recipe: Recipe
+    spare: Future[Spare | None]
+    since: float
+
+
+class Spares:
+    """A gate's own. Implements `Resident`."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._kept: list[_Kept] = []
+        self._spent = Spent()
+        self._sweeper: threading.Thread | None = None
+        self._closed = False
+
+    @contextmanager
+    def lend(self, recipe: Recipe) -> Iterator[Spare]:
+        """Afterwards it waits with a new view if it can. If not, another is made in its place."""
+        spare = self._take(recipe) or Spare(recipe)
+        try:
+            yield spare
+        except BaseException:
+            spare.close()
+            raise
+        if self._renew(spare, recipe):
+            self._keep(recipe).set_result(spare)
+            return
+        spare.close()
+        footing = request.footing(recipe.confinement, recipe.tracking.paused.all)
+        recipe = replace(recipe, footing=footing)
+        made = self._keep(recipe)
+        try:
+            threading.Thread(target=_make, args=(recipe, made), daemon=True).start()
+        except RuntimeError:
+            made.set_result(None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed, sweeper = True, self._sweeper
+            self._changed.notify()
+        if sweeper is not None:
+            sweeper.join()
+        self._spent.remove()
+
+    def _take(self, recipe: Recipe) -> Spare | None:
+        with self._changed:
+            kept = next((kept for kept in reversed(self._kept) if kept.recipe == recipe), None)
+            if kept is None:
+                return None
+            self._kept = [other for other in self._kept if other is not kept]
+        if (spare := kept.spare.result()) is None or spare.is_ready:
+            return spare
+        spare.close()
+        return None
+
+    def _renew(self, spare: Spare, recipe: Recipe) -> bool:
+        """A view remembers each name that was looked up in it, so it serves only one program."""
+        if not spare.process.stands_by:
+            return False
+        if spare.view.layers:
+            try:
+                used, spare.view = spare.view, recipe.view()
+            except ToolError:
+                return False
+            spare.process.rest(spare.view.layers)
+            self._spent.add(used)
+        return True
+
+    def _keep(self, recipe: Recipe) -> Future[Spare | None]:
+        kept = _Kept(recipe, Future(), time.monotonic())
+        with self._changed:
+            self._kept.append(kept)
+            if self._sweeper is None:
+                self._sweeper = threading.Thread(target=self._sweep, name="nbgate-spares")
+                self._sweeper.daemon = True
+                self._sweeper.start()
+            if len(self._kept) > MAX_SPARES:
+                self._changed.notify()
+        return kept.spare
+
+    def _sweep(self) -> None:
+        while kept := self._next_to_go():
+            if spare := kept.spare.result():
+                spare.close()
+
+    def _next_to_go(self) -> _Kept | None:
+        with self._changed:
+            while True:
+                since = self._kept[0].since if self._kept else time.monotonic()
+                left = since + IDLE_SECONDS - time.monotonic()
+                if self._kept and (self._closed or left <= 0 or len(self._kept) > MAX_SPARES):
+                    return self._kept.pop(0)
+                if self._closed:
+                    self._sweeper = None
+                    return None
+                self._changed.wait(left)
+
+
+def _make(recipe: Recipe, future: Future[Spare | None]) -> None:
+    """If it fails, the next call makes its own, and reports the cause."""
+    spare = None
+    try:
+        with suppress(GateError, ToolError):
+            spare = Spare(recipe)
+    finally:
+        future.set_result(spare)

@@ -1,0 +1,70 @@
+"""Run one program on a view of its own, and stage what it changed there."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from nbgate.changes.capture.layers import View
+from nbgate.changes.capture.upper import Found
+from nbgate.changes.files.databases import Stamps, stamps_of
+from nbgate.core.errors import ToolError
+from nbgate.tools.base import Scene
+from nbgate.tools.diffs.same_data import has_same_data
+from nbgate.tools.formatting import listed
+from nbgate.tools.programs.tracking import Tracking
+
+
+@contextmanager
+def viewing(scene: Scene, tracking: Tracking) -> Iterator[View]:
+    """The program's whole tree must be dead when the block ends."""
+    with preparing():
+        view = tracking.view(scene)
+    try:
+        with staging(scene, view):
+            yield view
+    finally:
+        view.remove()
+
+
+@contextmanager
+def staging(scene: Scene, view: View) -> Iterator[None]:
+    """As `viewing`, for a view that is the caller's to make and to remove."""
+    with preparing():
+        view.begin(scene.draft.key)
+    try:
+        yield
+    finally:
+        stage(scene, view, partial(view.changes, partial(has_same_data, scene)), still=True)
+    check_watched(scene, view.watched())
+
+
+def check_watched(scene: Scene, watched: Mapping[str, Stamps]) -> None:
+    """Raise if a database changed while it was read in place, where no lock could protect it."""
+    if moved := [path for path, stamps in watched.items() if stamps_of(path) != stamps]:
+        raise ToolError(
+            f"{listed([scene.policy.display(path) for path in moved])} was changed by another "
+            "process while this call read it, so what the call found may be wrong. Run it again, "
+            "or read that database with `sql`."
+        )
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"The store has no place for a program's changes ({error.strerror})"
+        raise ToolError(f"{cause}, so nothing ran.") from None
+
+
+def stage(scene: Scene, view: View, found: Callable[[], Iterable[Found]], *, still: bool) -> None:
+    try:
+        scene.draft.stage(found(), still=still)
+    except OSError as error:
+        shelf = scene.draft.shelf
+        places = view.set_aside(shelf.folder.parent)
+        said = (
+            f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "
+            f"applied. The user can find the files that it wrote in {', '.join(map(str, places))}."
+        )
+        raise ToolError("\n".join([said, *shelf.take_in_set_aside(places)])) from None

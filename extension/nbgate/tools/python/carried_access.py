@@ -1,0 +1,56 @@
+"""Access that a worker has from an earlier call, and when the next may go on with it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from nbgate.core.action import Action, ActionKind
+from nbgate.core.enums import Decision
+from nbgate.tools.base import Scene
+from nbgate.tools.programs.access import ProgramArguments
+from nbgate.tools.python.rights import Rights
+
+A = TypeVar("A", bound=ProgramArguments)
+
+
+@dataclass(frozen=True)
+class Asked:
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()
+    run_id: str = ""
+
+    @classmethod
+    def of(cls, actions: Sequence[Action], rights: Rights, run_id: str) -> Self:
+        def paths(kind: ActionKind) -> tuple[str, ...]:
+            added = (a for a in actions if a.kind is kind and rights.paths.get(Path(a.subject)))
+            return tuple(dict.fromkeys(action.written or action.subject for action in added))
+
+        return cls(paths(ActionKind.READ), paths(ActionKind.WRITE), (*rights.credentials,), run_id)
+
+    def added_to(self, arguments: A, scene: Scene) -> A:
+        """Ask again for whatever policy would now allow without a card, which saves a restart.
+
+        It thereby becomes this call's own access, and is judged and journaled with it.
+        """
+        if not (self.read or self.write or self.credentials):
+            return arguments
+        policy = scene.policy
+
+        def allowed(action: Action) -> bool:
+            return policy.judge(scene.call, scene.spec, [action]).decision is Decision.ALLOW
+
+        lent = self.credentials if self.run_id == scene.call.run_id else ()
+        kept = {
+            "read": [p for p in self.read if os.path.exists(p) and allowed(policy.reading(p))],
+            "write": [p for p in self.write if os.path.exists(p) and allowed(policy.writing(p))],
+            "credentials": [
+                name
+                for name in lent
+                if name in policy.credentials and allowed(policy.borrowing(name))
+            ],
+        }
+        given = arguments.model_dump()
+        return arguments.model_copy(update={k: [*(given[k] or ()), *v] for k, v in kept.items()})

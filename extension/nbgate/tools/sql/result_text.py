@@ -1,0 +1,118 @@
+"""Put an engine's report into words for a model, and into a table for a person."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from nbgate.core import exhibit
+from nbgate.core.errors import ErrorCode
+from nbgate.core.exhibit import Table
+from nbgate.core.text import plain, shortened
+from nbgate.tools.formatting import ROOM, backslashed, counted, size_of
+from nbgate.tools.sql.job import Done, Head, Job, Report
+
+_TEXT_ROOM = 12_000
+_MIN_CELL = 80
+_MAX_NAME = 100
+_SHOWN_ROWS = 20
+_SHOWN_CELL = 200
+
+
+def success(report: Report, job: Job, verbs: Sequence[str]) -> str:
+    room = _TEXT_ROOM // max(sum(bool(done.head and done.head.cells) for done in report.done), 1)
+    parts, number = [], 1
+    pairs = zip(verbs, report.done, strict=False)
+    for (verb, _), run in groupby(enumerate(pairs), lambda item: _kind(item[0], *item[1])):
+        group = [done for _, (_, done) in run]
+        last = number + len(group) - 1
+        label = f"{number}. " if last == number else f"{number}-{last}. "
+        parts.append((label if len(verbs) > 1 else "") + _told(verb, group, job, room))
+        number = last + 1
+    return shortened("\n".join(parts), ROOM)
+
+
+def failure(report: Report, job: Job, verbs: Sequence[str]) -> str:
+    number = len(report.done) + 1
+    if report.stopped is ErrorCode.TIMEOUT:
+        text = (
+            f"It timed out after {job.seconds:g} s and was stopped. The user can raise "
+            "`timeout_seconds` under `[sandbox]` in nbgate.toml."
+        )
+    elif report.stopped:
+        text = "It was cancelled and stopped."
+    elif 1 < number <= len(verbs):
+        text = f"Statement {number} of {len(verbs)} ({verbs[number - 1]}) failed: {report.error}"
+    else:
+        text = f"The query failed: {report.error}"
+    if not job.writes:
+        return text
+    if report.in_doubt or not job.transaction:
+        return f"{text}\nIt may or may not have taken effect. Check before you repeat it."
+    return f"{text}\nThe transaction was rolled back."
+
+
+def shown(head: Head) -> Table:
+    def clipped(cells: Sequence[str | None]) -> tuple[str, ...]:
+        texts = ("NULL" if cell is None else cell for cell in cells[: exhibit.MAX_COLUMNS])
+        return tuple(_clipped(text, _SHOWN_CELL) for text in texts)
+
+    rows = tuple(map(clipped, head.cells[:_SHOWN_ROWS]))
+    caption = _size(head) + (f"; the first {len(rows)} rows" if len(rows) < head.rows else "")
+    return Table(columns=clipped(head.columns), rows=rows, caption=caption)
+
+
+def _kind(number: int, verb: str, done: Done) -> tuple[str, int | None]:
+    """A run of like statements that give no rows is told in one line."""
+    return verb, number if done.head else None
+
+
+def _told(verb: str, group: list[Done], job: Job, room: int) -> str:
+    if (head := group[0].head) and verb == "EXPLAIN" and head.rows == len(head.cells) == 1:
+        return plain(head.cells[0][-1] or "")
+    if head:
+        return _table(head, job, room)
+    counts = [done.changed for done in group if done.changed is not None]
+    return f"{verb}: {counted(sum(counts), 'row')} changed." if counts else f"{verb}: done."
+
+
+def _size(head: Head) -> str:
+    rows = counted(head.rows, "row")
+    size = f"{rows}, {counted(head.width, 'column')}" if head.width else rows
+    return f"{size} (cut off at the limit)" if head.cut else size
+
+
+def _table(head: Head, job: Job, room: int) -> str:
+    lines = [f"{_size(head)}."]
+    if head.cut:
+        limit = f"{job.max_rows:,} rows" if head.rows == job.max_rows else size_of(job.max_bytes)
+        lines.append(f"There are more rows: a result holds at most {limit}. Filter or aggregate.")
+    if not head.width or (head.rows and not head.cells):
+        return "\n".join(lines)
+    pairs = zip(head.columns, head.types, strict=False)
+    lines.append(" | ".join(f"{_cell(n, _MAX_NAME)} ({_cell(t, _MAX_NAME)})" for n, t in pairs))
+    width = max(_MIN_CELL, room // max(len(head.cells) * len(head.columns), 1))
+    given = 0
+    for cells in head.cells:
+        line = " | ".join(_cell(cell, width) for cell in cells)
+        room -= len(line)
+        if room < 0 and given:
+            break
+        lines.append(line)
+        given += 1
+    if given < head.rows:
+        lines.append(f"… and {counted(head.rows - given, 'more row')}.")
+    if len(head.columns) < head.width:
+        lines.append(f"Only the first {len(head.columns)} columns are shown.")
+    return "\n".join(lines)
+
+
+def _cell(text: str | None, width: int) -> str:
+    """Text that could pass for NULL, for no cell or for two is put in quotes."""
+    if text is None:
+        return "NULL"
+    line = backslashed(_clipped(text, width))
+    unclear = line in ("", "NULL") or "|" in line or line != line.strip() or line[0] == '"'
+    return '"' + line.replace('"', '""') + '"' if unclear else line
+
+
+def _clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

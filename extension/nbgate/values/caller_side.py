@@ -1,0 +1,102 @@
+"""The caller's side: pack a call's inputs, and unpack its outputs."""
+
+import keyword
+import os
+from collections.abc import Mapping, Sequence, Sized
+
+from nbgate.core.arguments import invalid
+from nbgate.core.call import Handover
+from nbgate.core.errors import ErrorCode
+from nbgate.core.lifecycle import Status
+from nbgate.core.result import Result
+from nbgate.core.text import one_line
+from nbgate.values import container
+from nbgate.values.codec import Unmovable, Unreadable
+from nbgate.values.files import SharedFile, seal
+
+MAX_NAMES = 1_000
+
+
+class Parcel:
+    """Raises a `GateError` for what cannot be sent."""
+
+    def __init__(self, inputs: Mapping[str, object], outputs: Sequence[str]) -> None:
+        if problems := _problems(inputs, outputs):
+            raise invalid(problems)
+        self._files: list[SharedFile] = []
+        try:
+            self._outputs = self._open()
+            self.handover = Handover(
+                inputs={name: _describe(value) for name, value in inputs.items()},
+                outputs=tuple(dict.fromkeys(outputs)),
+                inputs_file=self._pack(inputs) if inputs else None,
+                outputs_file=self._outputs.path,
+            )
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Unmovable):
+                raise invalid([str(error)]) from None
+            if isinstance(error, OSError):
+                raise invalid([f"there is no room for the values ({error.strerror})"]) from None
+            raise
+
+    def unpack(self, result: Result) -> Result:
+        """The result with its `value`: a dict of the outputs, or else a query's table."""
+        names = self.handover.outputs
+        if not result.ok:
+            return result
+        if not os.fstat(self._outputs.descriptor).st_size:
+            if names and not result.replayed:
+                return _failed(result, "the tool did not send any")
+            return result
+        try:
+            values = container.read(self._outputs.descriptor)
+        except Unreadable as error:
+            return _failed(result, str(error))
+        if missing := [name for name in names or [container.TABLE] if name not in values]:
+            return _failed(result, f"`{missing[0]}` is not among them")
+        value = {name: values[name] for name in names} if names else values[container.TABLE]
+        return result.model_copy(update={"value": value})
+
+    def close(self) -> None:
+        while self._files:
+            self._files.pop().close()
+
+    def _open(self) -> SharedFile:
+        self._files.append(SharedFile())
+        return self._files[-1]
+
+    def _pack(self, inputs: Mapping[str, object]) -> str:
+        file = self._open()
+        container.write(file.descriptor, inputs)
+        seal(file.descriptor)
+        return file.path
+
+
+def _problems(inputs: object, outputs: object) -> list[str]:
+    if not isinstance(inputs, Mapping):
+        return ['`inputs` must be a dict of values by name, such as {"df": df}']
+    if isinstance(outputs, str) or not isinstance(outputs, Sequence):
+        return ['`outputs` must be a list of names, such as ["summary"]']
+    if len(inputs) + len(outputs) > MAX_NAMES:
+        return [f"there are more than {MAX_NAMES:,} inputs and outputs. Put them in a dict"]
+    return [
+        f"{name!r} in `{where}` is not the name of a variable"
+        for where, names in (("inputs", inputs), ("outputs", outputs))
+        for name in names
+        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name)
+    ]
+
+
+def _describe(value: object) -> str:
+    """Its type and size. The content stays off the card and out of the journal."""
+    kind, shape = type(value).__name__, getattr(value, "shape", None)
+    if isinstance(shape, tuple):
+        return f"{kind}, {' by '.join(f'{n:,}' for n in shape)}" if shape else kind
+    return f"{kind}, {len(value):,}" if isinstance(value, Sized) else kind
+
+
+def _failed(result: Result, why: str) -> Result:
+    text = f"The call ran, but its values did not come back: {one_line(why, 400)}."
+    update = {"status": Status.ERROR, "error_code": ErrorCode.TOOL_FAILED}
+    return result.model_copy(update={**update, "text": f"{result.text}\n{text}"})

@@ -1,0 +1,89 @@
+"""The socket, as a client of another version or a broken one would meet it."""
+
+import socket
+from contextlib import closing
+
+import pytest
+
+from nbgate.client.connection import Connection
+from nbgate.core import events, protocol
+from nbgate.core.call import Route
+from nbgate.core.confirmation import Answer
+from nbgate.core.errors import GateError
+from nbgate.gate.transport.socket_server import Door
+from tests.support.doors import connect_to
+from tests.support.site import eventually
+
+
+@pytest.fixture
+def door(driver):
+    with closing(Door(driver.gate)) as opened:
+        yield opened
+
+
+def connect(door, *messages, version=protocol.VERSION, token=None):
+    connection = Connection(connect_to(door))
+    connection.send(protocol.Hello(protocol=version, token=token or door.token("k")), *messages)
+    return connection
+
+
+def write(driver, path, route):
+    arguments = {"path": path, "content": ""}
+    return protocol.Invoke(
+        caller=driver.caller(), route=route, tool="write_file", arguments=arguments, run_id="r"
+    )
+
+
+def until(connection, kind):
+    while not isinstance(message := connection.receive(60), kind):
+        assert message is not None
+    return message
+
+
+def test_another_protocol_version_is_told_what_to_do(door):
+    with pytest.raises(GateError, match="Install the same version"):
+        connect(door, protocol.ListPending(), version=99).receive(60)
+
+
+@pytest.mark.parametrize("token", ["guess", "k.0000", "é"])
+def test_a_wrong_credential_is_refused(door, token):
+    with pytest.raises(GateError, match="credential"):
+        connect(door, protocol.ListPending(), token=token).receive(60)
+
+
+@pytest.mark.parametrize("raw", [b"GET / HTTP/1.1\r\n\r\n", b"\0\0\0\2{}", b"\0\0\0\1\xff"])
+def test_nonsense_is_refused_and_the_door_stays_open(door, raw):
+    sock: socket.socket = connect_to(door)
+    sock.sendall(raw)
+    with pytest.raises(GateError, match="cannot read the request"):
+        Connection(sock).receive(60)
+    assert connect(door, protocol.ListPending()).reply(60) == []
+
+
+def test_a_call_with_a_card_gets_no_means_to_answer(site, driver, door):
+    connection = connect(door, write(driver, "a", Route.CARD))
+    assert until(connection, events.NeedsConfirmation).token is None
+    connection.send(protocol.PromptAnswer(token=door.token("k"), answer=Answer(approved=True)))
+    connection.send(protocol.Cancel(reason="Done."))
+    assert until(connection, events.Settled).confirmation.state == "cancelled"
+    assert site.read("a") is None
+
+
+def test_a_prompts_token_answers_its_own_call_alone(site, driver, door):
+    one, two = (connect(door, write(driver, path, Route.PROMPT)) for path in "ab")
+    token = until(one, events.NeedsConfirmation).token
+    until(two, events.NeedsConfirmation)
+    yes = protocol.PromptAnswer(token=token, answer=Answer(approved=True, route="card"))
+    two.send(yes, protocol.Cancel(reason="Done."))
+    one.send(yes)
+    assert until(two, events.Finished).result.status == "cancelled"
+    result = until(one, events.Finished).result
+    assert driver.gate.record(result.call_id).answered_by == "prompt"
+    assert (site.read("a"), site.read("b")) == ("", None)
+
+
+def test_a_caller_that_hangs_up_takes_its_confirmation_with_it(driver, door):
+    with closing(connect(door, write(driver, "a", Route.CARD))) as connection:
+        asked = until(connection, events.NeedsConfirmation).confirmation
+    eventually(lambda: driver.gate.record(asked.call_id).status == "cancelled")
+    assert driver.gate.pending() == []
