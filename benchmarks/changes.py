@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tests.support.driver import Driver
 from tests.support.site import Site
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 SIZES = (1_000, 100_000)
 TARGET = 1.2
@@ -26,7 +26,7 @@ CALLS = {
 }
 
 
-def filled(desk: Desk, files: int) -> Desk:
+def filled(desk: WorkspaceHarness, files: int) -> WorkspaceHarness:
     for number in range(files):
         folder = desk.root / f"part{number // 100}"
         folder.mkdir(exist_ok=True)
@@ -34,7 +34,7 @@ def filled(desk: Desk, files: int) -> Desk:
     return desk
 
 
-def once(desk: Desk, tool: str, number: int) -> float:
+def once(desk: WorkspaceHarness, tool: str, number: int) -> float:
     start = time.perf_counter()
     result = desk.unasked(CALLS[tool].format(number), tool, run_id="timed")
     took = time.perf_counter() - start
@@ -42,7 +42,7 @@ def once(desk: Desk, tool: str, number: int) -> float:
     return took * 1000
 
 
-def race(desks: list[Desk], way: str, tool: str, rounds: int) -> bool:
+def race(desks: list[WorkspaceHarness], way: str, tool: str, rounds: int) -> bool:
     """The first round finds the files to hide and starts the worker, and does not count."""
     turns = [[once(desk, tool, number) for desk in desks] for number in range(rounds + 1)]
     small, large = map(statistics.median, zip(*turns[1:], strict=True))
@@ -60,7 +60,9 @@ def main() -> int:
         os.environ.clear()
         os.environ.update(environment)
         with closing(Driver(site, logging.getLogger("nbgate"))) as driver:
-            desks = [filled(Desk(driver, f"files-{size}", "overlay"), size) for size in SIZES]
+            desks = [
+                filled(WorkspaceHarness(driver, f"files-{size}", "overlay"), size) for size in SIZES
+            ]
             os.sync()
             print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
             sizes = " | ".join(f"{size:,} files, ms" for size in SIZES)

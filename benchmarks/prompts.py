@@ -25,7 +25,7 @@ from nbgate.core.events import NeedsConfirmation
 from tests.support.driver import Driver, Pending
 from tests.support.site import Site, eventually
 from tests.support.trees import tree
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 PATHS = ("overlay", "pause")
 CACHES = ("__pycache__", ".pytest_cache", ".ruff_cache")
@@ -79,7 +79,7 @@ def approve_all(pending: Pending) -> int:
     return cards
 
 
-def faults(desk: Desk, truth: Truth) -> list[str]:
+def faults(desk: WorkspaceHarness, truth: Truth) -> list[str]:
     before = state(desk.root)
     result = desk.unasked(truth.text, truth.tool)
     found = [UNASKED] * bool(changed(before, desk.root))
@@ -98,7 +98,7 @@ def faults(desk: Desk, truth: Truth) -> list[str]:
 def measure(driver: Driver, way: str, truths: list[Truth], source: Path) -> dict[str, list[str]]:
     found = defaultdict(list)
     for number, truth in enumerate(truths):
-        desk = Desk(driver, f"{way}-{number}", way)
+        desk = WorkspaceHarness(driver, f"{way}-{number}", way)
         shutil.copytree(source, desk.root, dirs_exist_ok=True)
         for fault in faults(desk, truth):
             found[fault].append(truth.line)

@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.gate import Gate
-from nbgate.gate.pipeline.execute import Attempts
+from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.runner import Pipeline
-from nbgate.gate.transport.event_relay import Outlet
+from nbgate.gate.transport.event_relay import FrameWriter
 
 STAGES = {
     "Checking the policy files and grants for changes": (Pipeline, "_load_policy"),
     "Validating and judging": (Pipeline, "_hear"),
-    "The tool, with finding what it changed": (Attempts, "run"),
-    "Synced writes to the journal": (Entry, "move"),
+    "The tool, with finding what it changed": (Executor, "run"),
+    "Synced writes to the journal": (CallState, "move"),
     "The rest of the gate": (Gate, "_work"),
 }
 SENDING = "sending"
@@ -25,7 +25,7 @@ _spans: list[tuple[str, float, float]] = []
 
 
 def install(file: str) -> None:
-    for stage, (owner, name) in {**STAGES, SENDING: (Outlet, "send_some")}.items():
+    for stage, (owner, name) in {**STAGES, SENDING: (FrameWriter, "send_some")}.items():
         setattr(owner, name, _timed(stage, getattr(owner, name)))
     atexit.register(lambda: Path(file).write_text(json.dumps(_spans)))
 

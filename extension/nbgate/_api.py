@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from nbgate import _origin
 from nbgate.client import exchange
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 from nbgate.client.functions import Function
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -49,7 +49,7 @@ def invoke(
     A `call_id` that is repeated within a run returns the recorded result. `agent` is the name that
     rules can match. `display=False` leaves the call out of the cell, but for any card.
     """
-    order = Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
+    order = CallRequest(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
     return exchange.invoke(order, surface())
 
 
@@ -65,7 +65,7 @@ async def ainvoke(
     display: bool = True,
 ) -> Result:
     """As `invoke`, but the event loop stays free."""
-    order = Order(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
+    order = CallRequest(tool, arguments, call_id, trace_id, agent, display, inputs, outputs)
     return await exchange.ainvoke(order, surface())
 
 
@@ -112,7 +112,7 @@ def undo(call_id: str | None = None, *, run: str | None = None) -> Result:
     if call_id == "" or run == "":
         raise ValueError("A call's id or a run's name cannot be empty.")
     arguments = {k: v for k, v in (("call_id", call_id), ("run", run)) if v is not None}
-    return exchange.invoke(Order("undo", arguments, own=True), surface())
+    return exchange.invoke(CallRequest("undo", arguments, own=True), surface())
 
 
 @overload

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import pytest
 
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Entry
 from nbgate.changes.files import disk
 from nbgate.changes.files.nofollow import look
@@ -22,7 +22,7 @@ from tests.support.shelves import MB, applied, earlier, noise, on_disk, staged
 
 @pytest.fixture
 def shelf(tmp_path):
-    return Shelf(tmp_path / "store" / "one", 100 * MB, 3600)
+    return ChangeStore(tmp_path / "store" / "one", 100 * MB, 3600)
 
 
 @pytest.fixture
@@ -162,7 +162,7 @@ def full():
 def test_a_fault_at_any_step_of_packing_or_collecting_loses_no_content(tmp_path, file, fault):
     old, shared = noise(400_000, 1), noise(200_000)
     for number in itertools.count():
-        shelf = Shelf(tmp_path / str(number) / "one", 600_000, 3600)
+        shelf = ChangeStore(tmp_path / str(number) / "one", 600_000, 3600)
         file.write_bytes(shared + old[:300_000])
         applied(shelf, "evicted", file, shared + old[300_000:] * 2)
         content = file.read_bytes()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.reversal import reversal
@@ -13,7 +13,7 @@ from tests.support.shelves import MB, applied, earlier, noise, on_disk, staged
 
 @pytest.fixture
 def shelf(tmp_path):
-    return Shelf(tmp_path / "store" / "one", 2**20, 3600)
+    return ChangeStore(tmp_path / "store" / "one", 2**20, 3600)
 
 
 @pytest.fixture

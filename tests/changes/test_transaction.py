@@ -12,8 +12,8 @@ import pytest
 
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.apply.transaction import Transaction
-from nbgate.changes.change_store import Shelf
-from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, Node, Way
+from nbgate.changes.change_store import ChangeStore
+from nbgate.changes.entries import USUAL_MODE, Conflict, Entry, Form, InodeFate, Node
 from nbgate.changes.files.nofollow import below, hashed, look
 from nbgate.changes.reversal import reversal
 from tests.support.trees import tree
@@ -24,7 +24,7 @@ FOLDER = Node(Form.FOLDER, 0o750)
 
 @pytest.fixture
 def shelf(tmp_path):
-    return Shelf(tmp_path / "store" / "one", 2**20, 3600)
+    return ChangeStore(tmp_path / "store" / "one", 2**20, 3600)
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def renaming(shelf, work):
             Entry(target, None, node, origin=source),
         ]
     for name, content in (("a", b"was a, and more"), ("c", b"c")):
-        entries.append(replace(writing(draft, work / name, content), way=Way.REWRITE))
+        entries.append(replace(writing(draft, work / name, content), way=InodeFate.REWRITE))
     draft.add(entries)
     return draft
 

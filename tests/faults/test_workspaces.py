@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from nbgate.gate.registry import http_resource_pool
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 CALLS = {
     "list_files": {},
@@ -18,7 +18,7 @@ CALLS = {
 
 @pytest.fixture
 def desk(shared_driver, request):
-    desk = Desk(shared_driver, re.sub(r"\W", "", request.node.name)[-60:], "overlay")
+    desk = WorkspaceHarness(shared_driver, re.sub(r"\W", "", request.node.name)[-60:], "overlay")
     desk.put("data.csv", "1\n")
     return desk
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nbgate.core.enums import Stream
 from nbgate.core.events import Started
-from nbgate.gate.call.event_stream import Feed
+from nbgate.gate.call.event_stream import EventStream
 
 
 def read(feed, limit):
@@ -19,7 +19,7 @@ def read(feed, limit):
 
 
 def test_a_reader_that_falls_behind_loses_only_old_output_and_is_told_how_much():
-    feed = Feed()
+    feed = EventStream()
     feed.put(Started())
     for number in range(100):
         feed.write(Stream.STDOUT, b"%09d\n" % number)
@@ -31,7 +31,7 @@ def test_a_reader_that_falls_behind_loses_only_old_output_and_is_told_how_much()
 @pytest.mark.parametrize("streams", [[Stream.STDOUT], [*Stream]])
 @pytest.mark.slow
 def test_output_that_comes_a_byte_at_a_time_costs_little_to_keep(streams):
-    feed, count = Feed(), 80_000
+    feed, count = EventStream(), 80_000
     tracemalloc.start()
     for number in range(count):
         feed.write(streams[number % len(streams)], b"%c" % (number % 256))
@@ -45,7 +45,7 @@ def test_output_that_comes_a_byte_at_a_time_costs_little_to_keep(streams):
 
 @given(st.lists(st.tuples(st.sampled_from(Stream), st.binary(max_size=40))), st.integers(0, 60))
 def test_a_reader_gets_exactly_the_last_bytes_each_in_its_stream(writes, limit):
-    feed = Feed()
+    feed = EventStream()
     for stream, data in writes:
         feed.write(stream, data)
     sent = [(stream, byte) for stream, data in writes for byte in data]

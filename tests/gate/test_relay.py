@@ -10,8 +10,8 @@ from nbgate.core.enums import Stream
 from nbgate.core.errors import GateUnreachable
 from nbgate.core.events import Decided, Finished, Notice, Output
 from nbgate.core.result import Result
-from nbgate.gate.call.event_stream import Feed
-from nbgate.gate.transport.event_relay import Outlet, Relay
+from nbgate.gate.call.event_stream import EventStream
+from nbgate.gate.transport.event_relay import EventRelay, FrameWriter
 
 DECIDED = Decided(summary="Read a", risk="L0")
 
@@ -23,7 +23,7 @@ def finished(text):
 def relayed(before, after):
     """What the caller reads of a call that does `before` and `after` the relay begins."""
     ours, theirs = socket.socketpair()
-    feed = Feed()
+    feed = EventStream()
 
     def call_and_read():
         after(feed)
@@ -37,8 +37,8 @@ def relayed(before, after):
     async def serve():
         _, writer = await asyncio.open_unix_connection(sock=ours)
         before(feed)
-        with closing(writer), closing(Outlet(writer)) as outlet:
-            Relay(feed, outlet, logging.getLogger("nbgate.test"))
+        with closing(writer), closing(FrameWriter(writer)) as outlet:
+            EventRelay(feed, outlet, logging.getLogger("nbgate.test"))
             return await asyncio.to_thread(call_and_read)
 
     return asyncio.run(serve())
@@ -63,4 +63,4 @@ def test_each_event_comes_once_and_in_order(size, is_early, news):
 
 def test_a_call_that_ends_with_no_result_hangs_up():
     with pytest.raises(GateUnreachable):
-        relayed(bool, Feed.close)
+        relayed(bool, EventStream.close)

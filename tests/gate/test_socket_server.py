@@ -10,14 +10,14 @@ from nbgate.core import events, protocol
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError
-from nbgate.gate.transport.socket_server import Door
+from nbgate.gate.transport.socket_server import SocketServer
 from tests.support.doors import connect_to
 from tests.support.site import eventually
 
 
 @pytest.fixture
 def door(driver):
-    with closing(Door(driver.gate)) as opened:
+    with closing(SocketServer(driver.gate)) as opened:
         yield opened
 
 

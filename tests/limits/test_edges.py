@@ -17,7 +17,7 @@ from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError, ToolError
-from nbgate.gate.transport.socket_server import Door
+from nbgate.gate.transport.socket_server import SocketServer
 from nbgate.notebook import line
 from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
@@ -132,7 +132,7 @@ def test_a_worker_may_send_the_largest_table_and_no_more():
 
 
 def test_a_frame_is_refused_by_its_length_alone(driver):
-    with closing(Door(driver.gate)) as door, closing(connect_to(door)) as sock:
+    with closing(SocketServer(driver.gate)) as door, closing(connect_to(door)) as sock:
         connection = Connection(sock)
         connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
         sock.sendall(protocol.HEADER.pack(512 * 2**20 + 1))

@@ -7,7 +7,7 @@ from nbgate.core.run import RunSettings
 from nbgate.gate.settings import NbGate
 from nbgate.policy.language.settings import McpSettings, Settings
 from nbgate.sandbox.base import Confinement
-from nbgate.server.history import Search
+from nbgate.server.history import CallQuery
 from tests.support.site import REPOSITORY
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "MB": 10**6, "days": 86_400}
@@ -124,7 +124,7 @@ def in_the_code():
             DEFAULT.changes.unapplied_mb * MB,
         ],
         "Calls in the journal": [NbGate.retention_days.default() * DAY],
-        "A page of history over HTTP": [bound(Search, "limit", "maximum")],
+        "A page of history over HTTP": [bound(CallQuery, "limit", "maximum")],
         "Workspaces that keep a worker for HTTP callers": c(
             "gate.registry.http_resource_pool", "MAX_WORKSPACES"
         ),

@@ -3,11 +3,11 @@ from contextlib import closing
 import pytest
 
 from tests.support.user import User
-from tests.support.workspace_harness import WAYS, Desk
+from tests.support.workspace_harness import WAYS, WorkspaceHarness
 
 
 def _desk(request, driver, way):
-    desk = Desk(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
+    desk = WorkspaceHarness(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
     desk.configure(mode="auto")
     request.addfinalizer(lambda: driver.gate.detach(desk.name))
     return desk

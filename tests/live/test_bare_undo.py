@@ -1,11 +1,11 @@
 """An undo that names no call never reaches past an effect that it cannot take back."""
 
 from tests.support.postgres import sql
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 
 def test_it_stops_at_an_update_on_a_server_and_says_so(driver, cluster):
-    desk, url = Desk(driver, "work", "overlay"), cluster.url(cluster.new_database())
+    desk, url = WorkspaceHarness(driver, "work", "overlay"), cluster.url(cluster.new_database())
     desk.configure(f'[source.shop]\nurl = "{url}"', mode="unrestricted")
     sql(url, "CREATE TABLE public.t AS SELECT 1 AS x")
     written = desk.unasked("echo 1 > a")

@@ -11,10 +11,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from nbgate.core.events import Shown
-from nbgate.sandbox.backends import Backend
+from nbgate.sandbox.backends import SandboxBackend
 from nbgate.tools.programs import pump
 from tests.support.site import running
-from tests.support.workspace_harness import WAYS, Desk
+from tests.support.workspace_harness import WAYS, WorkspaceHarness
 
 KILLED = "killed when the command ended"
 SECONDS = f"271{os.getpid()}"
@@ -36,7 +36,7 @@ NOTEBOOK = nbformat.writes(new_notebook(cells=[new_code_cell("x = 1", id="a")]))
 
 
 def _desk(request, driver, way):
-    desk = Desk(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
+    desk = WorkspaceHarness(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
     desk.configure(mode="unrestricted")
     request.addfinalizer(lambda: driver.gate.detach(desk.name))
     return desk
@@ -55,7 +55,7 @@ def overlay(request, shared_driver):
 @pytest.fixture(params=["spare", "fresh"])
 def either_sandbox(request, monkeypatch):
     if request.param == "fresh":
-        monkeypatch.setattr(Backend, "can_stand_by", False)
+        monkeypatch.setattr(SandboxBackend, "can_stand_by", False)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from nbgate.gate.retention.pruner import prune
 from tests.faults import disks
 from tests.support.shelves import MB, noise, on_disk
 from tests.support.site import Site
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 WAYS = pytest.mark.parametrize("way", ["overlay", "pause"])
 
@@ -24,7 +24,7 @@ def way():
 
 @pytest.fixture
 def desk(driver, way):
-    made = Desk(driver, "work", way)
+    made = WorkspaceHarness(driver, "work", way)
     made.configure(mode="auto")
     return made
 

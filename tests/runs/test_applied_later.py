@@ -1,7 +1,7 @@
 import nbgate
 from nbgate._api import surface
 from nbgate.client import exchange
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 
 STEP = ("shell", {"command": "echo 1 >> log"})
 
@@ -14,7 +14,7 @@ def work():
 def test_changes_that_the_user_applied_afterwards_are_the_steps_effect(kernel):
     with kernel.person(False):
         rejected = work()
-    order = Order("apply", {"call_id": rejected.call_id}, own=True)
+    order = CallRequest("apply", {"call_id": rejected.call_id}, own=True)
     assert exchange.invoke(order, surface()).ok
     kernel.configure(mode="auto")
     again = work()

@@ -20,12 +20,12 @@ from nbgate.journal import pruning, tables
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
 from tests.support.site import eventually
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 
 @pytest.fixture
 def desk(driver):
-    made = Desk(driver, "work", "overlay")
+    made = WorkspaceHarness(driver, "work", "overlay")
     made.configure(mode="auto")
     return made
 
@@ -193,7 +193,7 @@ def test_what_a_named_run_did_before_it_started_over_goes(desk):
 
 def test_a_run_that_is_entered_while_it_is_being_pruned_keeps_all(desk):
     enter(desk, ("write_file", {"path": "a", "content": "1"}))
-    rows = pruning.Rows(desk.driver.gate.services.journal.database)
+    rows = pruning.PrunableRows(desk.driver.gate.services.journal.database)
     seen = rows.runs()
     enter(desk)
     assert not rows.unname(seen, mark=True)
@@ -201,7 +201,7 @@ def test_a_run_that_is_entered_while_it_is_being_pruned_keeps_all(desk):
 
 
 def test_only_the_cache_of_a_workspace_that_is_gone_goes(desk):
-    gone, services = Desk(desk.driver, "gone", "overlay"), desk.driver.gate.services
+    gone, services = WorkspaceHarness(desk.driver, "gone", "overlay"), desk.driver.gate.services
     for each in (desk, gone):
         call(each, "list_files")
         services.cache_of(each.root).mkdir(parents=True)
@@ -261,7 +261,7 @@ def test_on_postgresql(site, monkeypatch):
         closing(Postgres()) as cluster,
         closing(Driver(site, log, store_url=cluster.url(driver="psycopg"))) as driver,
     ):
-        desk = Desk(driver, "work", "overlay")
+        desk = WorkspaceHarness(driver, "work", "overlay")
         desk.configure(mode="auto")
         check_named_runs(desk)
         check_beside_live_calls(desk)

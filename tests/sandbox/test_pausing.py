@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from nbgate.sandbox import Bar, Operation, Reply, Write
+from nbgate.sandbox import ForbiddenPattern, Operation, Reply, Write
 from tests.sandbox.harness import Asked, Ran, Slow, finish, line, tree
 
 pytestmark = pytest.mark.every_variant
@@ -101,7 +101,7 @@ def test_a_call_that_would_fail_anyway_does_not_ask(filled):
     options = {
         "hidden": (filled.file(".env"),),
         "read_only": (filled.file("guarded"),),
-        "barred": (Bar(str(filled.workspace), "barred", "no."),),
+        "barred": (ForbiddenPattern(str(filled.workspace), "barred", "no."),),
         "cache": filled.root / "cache",
     }
     asked, before = Asked(filled), tree(filled.workspace)

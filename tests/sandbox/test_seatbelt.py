@@ -8,7 +8,7 @@ import pytest
 from nbgate.sandbox import Confinement, request
 from nbgate.sandbox.launcher.backends import seatbelt
 from nbgate.sandbox.launcher.filesystem.home import layout_with_home
-from nbgate.sandbox.launcher.job import Job
+from nbgate.sandbox.launcher.job import SandboxJob
 from nbgate.sandbox.launcher.scratch import Scratch
 
 
@@ -16,7 +16,7 @@ def profile(workspace, port=None, **paths):
     confinement = Confinement(workspace, {}, writable=(workspace,), **paths)
     with Scratch.made() as scratch:
         asked = request.build("seatbelt", ["true"], confinement, scratch, False)
-        job = Job(asked, [socket.socket(socket.AF_UNIX).detach()])
+        job = SandboxJob(asked, [socket.socket(socket.AF_UNIX).detach()])
         job.control.close()
         with job.cleanup:
             return list(seatbelt.rules(job, layout_with_home(job), port))

@@ -169,10 +169,10 @@ def test_the_openapi_file_names_exactly_the_routes_that_are_served(guarded):
     [
         calls.Invocation,
         history.Act,
-        tools.Edit,
+        tools.ToolEditBody,
         tools.Declaration,
-        confirmations.Approval,
-        confirmations.Rejection,
+        confirmations.ApprovalBody,
+        confirmations.RejectionBody,
     ],
 )
 def test_the_openapi_file_names_exactly_the_fields_that_are_read(body):

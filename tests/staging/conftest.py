@@ -1,10 +1,12 @@
 import pytest
 
-from tests.support.workspace_harness import WAYS, Desk
+from tests.support.workspace_harness import WAYS, WorkspaceHarness
 
 
 def _desk(request, shared_driver, way):
-    desk = Desk(shared_driver, f"w{len(list(shared_driver.site.workspace.iterdir()))}", way)
+    desk = WorkspaceHarness(
+        shared_driver, f"w{len(list(shared_driver.site.workspace.iterdir()))}", way
+    )
     request.addfinalizer(lambda: shared_driver.gate.detach(desk.name))
     return desk
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from nbgate.policy.paths import stamp
-from nbgate.sandbox.backends import Backend
+from nbgate.sandbox.backends import SandboxBackend
 from nbgate.sandbox.launcher.scratch import remove_tree
 from nbgate.tools.programs import sandbox_pool
 from tests.support.site import eventually, running
-from tests.support.workspace_harness import Desk
+from tests.support.workspace_harness import WorkspaceHarness
 
 CALL = 'python -Sc "import ctypes; ctypes.CDLL(None).{}"'
 LOOK = """
@@ -43,7 +43,9 @@ TRACES = {
 
 @pytest.fixture(params=["overlay", "pause-bubblewrap"])
 def desk(request, shared_driver):
-    return Desk(shared_driver, f"w{len(os.listdir(shared_driver.site.workspace))}", request.param)
+    return WorkspaceHarness(
+        shared_driver, f"w{len(os.listdir(shared_driver.site.workspace))}", request.param
+    )
 
 
 def sandbox(desk):
@@ -132,7 +134,7 @@ def test_one_that_died_while_it_waited_is_replaced(desk):
 
 def test_few_wait_and_not_for_long_and_none_outlasts_the_gate(driver, monkeypatch):
     monkeypatch.setattr(sandbox_pool, "MAX_SPARES", 2)
-    desks = [Desk(driver, name, "overlay") for name in "abc"]
+    desks = [WorkspaceHarness(driver, name, "overlay") for name in "abc"]
     oldest, *others = map(sandbox, desks)
     eventually(lambda: not oldest.exists())
     assert all(map(Path.exists, others))
@@ -145,7 +147,10 @@ def test_few_wait_and_not_for_long_and_none_outlasts_the_gate(driver, monkeypatc
 
 
 def test_bounds_are_not_shared_between_tools_of_different_risk(driver):
-    desk, rule = Desk(driver, "w", "overlay"), '{decision = "deny", risk = ["L2"], reads = "%s"}'
+    desk, rule = (
+        WorkspaceHarness(driver, "w", "overlay"),
+        '{decision = "deny", risk = ["L2"], reads = "%s"}',
+    )
     private = desk.put("private.txt", "secret")
     desk.configure(f'tool.shell.risk = "L2"\nrule = [{rule % private}]', "unrestricted")
     look = "echo ran; cat $(echo private.txt)"
@@ -158,7 +163,11 @@ def test_bounds_are_not_shared_between_tools_of_different_risk(driver):
 
 
 def test_a_file_that_was_away_while_it_was_made_is_hidden_in_it(desk, monkeypatch):
-    secret, aside, stand_by = desk.put(".env", "secret"), desk.root / "aside", Backend.stand_by
+    secret, aside, stand_by = (
+        desk.put(".env", "secret"),
+        desk.root / "aside",
+        SandboxBackend.stand_by,
+    )
 
     def meanwhile(*arguments):
         secret.rename(aside)
@@ -168,13 +177,13 @@ def test_a_file_that_was_away_while_it_was_made_is_hidden_in_it(desk, monkeypatc
             aside.rename(secret)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Backend, "stand_by", meanwhile)
+        patch.setattr(SandboxBackend, "stand_by", meanwhile)
         first = sandbox(desk)
     assert desk.unasked('cat .env; echo -n "$TMPDIR"').stdout == str(first)
 
 
 def test_a_new_worktree_of_the_same_repository_is_read_only(driver):
-    desk, main = Desk(driver, "w", "overlay"), driver.site.folder / "main"
+    desk, main = WorkspaceHarness(driver, "w", "overlay"), driver.site.folder / "main"
 
     def git(*words):
         subprocess.run(["git", "-C", main, *words], check=True, capture_output=True)
@@ -203,7 +212,7 @@ def test_one_whose_own_folders_were_cleared_away_is_replaced(desk):
 
 
 def test_a_folder_that_is_always_writable_is_the_real_one_once_it_exists(driver):
-    desk = Desk(driver, "w", "overlay")
+    desk = WorkspaceHarness(driver, "w", "overlay")
     desk.configure(f'sandbox.write = ["{desk.root}/out"]')
     desk.unasked(":")
     real = desk.put("out/a", "").stat()

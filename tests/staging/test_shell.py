@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nbgate.changes.store.contents import Contents
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.protocol import Explain
 from nbgate.gate.admin import explain
 from nbgate.sandbox.overlay_support import obstacle
@@ -140,7 +140,7 @@ def test_an_ask_rule_on_a_command_asks_first_and_only_once(desk):
     desk.rule("ask", "command", "rm")
     desk.put("a", "1")
     pending = desk.start("echo ran; rm a")
-    assert pending.asked().kind is Asking.APPROVAL
+    assert pending.asked().kind is QuestionKind.APPROVAL
     result = pending.answer(True).result()
     assert (kinds(result), desk.undo(result).ok, desk.read("a")) == ({"a": "deleted"}, True, "1")
 
@@ -248,7 +248,7 @@ def test_a_folder_that_is_asked_for_is_written_as_the_job_goes(any_desk):
     desk = any_desk
     wait = "until [ -e ckpt/go ]; do sleep 0.02; done"
     pending = desk.start(f"echo 1 > ckpt/a; {wait}; echo 2 > log", write=["ckpt/"])
-    assert pending.asked().kind is Asking.APPROVAL
+    assert pending.asked().kind is QuestionKind.APPROVAL
     pending.answer(True)
     eventually(lambda: desk.read("ckpt/a") == "1\n")
     desk.put("ckpt/go", "")

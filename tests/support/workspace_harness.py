@@ -1,7 +1,7 @@
 """Programs and their changes through a real gate, on an overlay or paused at each write."""
 
 from nbgate.core.call import Route, new_id
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.events import NeedsConfirmation
 from nbgate.core.protocol import Invoke
 from tests.support.driver import Pending
@@ -15,7 +15,7 @@ WAYS = {
 }
 
 
-class Desk:
+class WorkspaceHarness:
     """A workspace of its own on a gate that a module's tests share."""
 
     def __init__(self, driver, name, way):
@@ -28,7 +28,7 @@ class Desk:
     def go(self, way, mode="ask"):
         self.backend, self.method = WAYS[way]
         self.pauses = self.method == "pause"
-        self.kind = Asking.WRITE if self.pauses else Asking.CHANGES
+        self.kind = QuestionKind.WRITE if self.pauses else QuestionKind.CHANGES
         self.configure(mode=mode)
 
     def configure(self, text="", mode="ask", changes=""):

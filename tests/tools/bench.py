@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from nbgate.changes.capture.layers import Layers
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_store import ChangeStore
 from nbgate.core.call import Call, Caller, Interpreter, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Stream
 from nbgate.core.governance import Governance
 from nbgate.core.result import MAX_TEXT
 from nbgate.policy import Places, Policies
-from nbgate.sandbox.writes import Reply
+from nbgate.sandbox.writes import WriteReply
 from nbgate.tools import diffs
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.builtins import builtin_tools
 from nbgate.tools.change_actions import changes_of, files_of
 
@@ -23,9 +23,9 @@ TOOLS = {tool.spec.name: tool for tool in builtin_tools()}
 
 
 def scene_in(top, call, spec, policy, sandboxes, *more):
-    draft = Shelf(top / "store/changes/all", 2**30, 3600).draft(new_id())
+    draft = ChangeStore(top / "store/changes/all", 2**30, 3600).draft(new_id())
     layers = Layers(top / "store/layers", "gate", lambda: None)
-    return Scene(call, spec, policy, sandboxes, top / "store/cache", draft, layers, *more)
+    return PlanContext(call, spec, policy, sandboxes, top / "store/cache", draft, layers, *more)
 
 
 class Recorder:
@@ -38,7 +38,7 @@ class Recorder:
         self.start_effects = tuple
 
     def watch(self, places):
-        return lambda write: Reply.GO
+        return lambda write: WriteReply.GO
 
     def emit(self, stream, data):
         self.output[stream] += data

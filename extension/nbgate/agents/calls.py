@@ -9,11 +9,11 @@ from pydantic_core import to_jsonable_python
 
 from nbgate import _api
 from nbgate.agents import frameworks
-from nbgate.agents.guards import Guard, Scope, Unguardable, inside
+from nbgate.agents.guards import Guard, GuardScope, Unguardable, inside
 from nbgate.agents.specs import OwnTool
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client import exchange
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 from nbgate.client.execution import Told, bounded
 from nbgate.client.functions import Function
 from nbgate.core import messages
@@ -48,7 +48,7 @@ class OwnCall:
         owner: object = None,
     ) -> None:
         self._spec = tool.spec(guard)
-        self._scope = Scope(guard, agent, None if tool.inert else tool.name, owner)
+        self._scope = GuardScope(guard, agent, None if tool.inert else tool.name, owner)
         self._arguments = arguments
         self._edit: Edit = None
         self._output: Any = None
@@ -71,11 +71,11 @@ class OwnCall:
 
         return self._reply(await exchange.ainvoke(self._order(body), _api.surface()))
 
-    def _order(self, body: Callable[..., Any]) -> Order:
+    def _order(self, body: Callable[..., Any]) -> CallRequest:
         # With no `call_id`: models reuse theirs, and would be given an earlier call's result.
         function = Function.continuing(self._spec, body)
         agent = agent_name(self._scope.agent)
-        return Order(self._spec.name, self._arguments, agent=agent, function=function)
+        return CallRequest(self._spec.name, self._arguments, agent=agent, function=function)
 
     @contextmanager
     def _running(self, arguments: JsonObject) -> Iterator[None]:

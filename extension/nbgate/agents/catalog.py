@@ -21,7 +21,7 @@ _real_names: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
-class Offer:
+class OfferedTool:
     name: str
     """What the model calls it, which every provider accepts."""
     description: str
@@ -35,7 +35,7 @@ class Offer:
         return unless_stopped(result)
 
 
-def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> list[Offer]:
+def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> list[OfferedTool]:
     if names is None:
         found = everything()
         for trouble in troubles():
@@ -54,7 +54,7 @@ def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> li
     return [_offer(tools[name]) for name in wanted]
 
 
-def everything() -> list[Offer]:
+def everything() -> list[OfferedTool]:
     """All that the current run may call. It starts the MCP servers."""
     return [_offer(tool) for tool in _listed().values()]
 
@@ -76,10 +76,10 @@ def real_name(offered: str) -> str:
     return _real_names.get(offered, offered)
 
 
-def _offer(tool: ToolInfo) -> Offer:
+def _offer(tool: ToolInfo) -> OfferedTool:
     name = tool.name.replace(".", "_")
     if name != tool.name or len(name) > _MAX_NAME:
         name = f"{name[: _MAX_NAME - 7]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:6]}"
         _real_names[name] = tool.name
     schema = {"type": "object", "properties": {}, **tool.input_schema}
-    return Offer(name, tool.description or tool.name, schema)
+    return OfferedTool(name, tool.description or tool.name, schema)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from nbgate.agents.guards import Guard, Unguardable
 
 if TYPE_CHECKING:
-    from nbgate.agents.catalog import Offer
+    from nbgate.agents.catalog import OfferedTool
 
 
 class Adapter(Protocol):
@@ -23,7 +23,7 @@ class Adapter(Protocol):
     def guard(self, agent: Any, guard: Guard) -> None:
         """Attach the guard, unless the agent has a tool that must be refused."""
 
-    def offer(self, offer: "Offer") -> Any:
+    def offer(self, offer: "OfferedTool") -> Any:
         """One of the gate's tools, as the framework's kind of tool."""
 
 

@@ -19,7 +19,7 @@ class Unguardable(ValueError):
     """The agent could act without passing the gate."""
 
 
-class Mark(Frozen):
+class GuardMark(Frozen):
     """An entry of `guard`'s `tools`. None leaves the default."""
 
     risk: Risk | None = None
@@ -29,7 +29,7 @@ class Mark(Frozen):
 
 @dataclass(frozen=True)
 class Guard:
-    marks: Mapping[str, Mark] = field(default_factory=dict)
+    marks: Mapping[str, GuardMark] = field(default_factory=dict)
     exempt: frozenset[str] = frozenset()
 
     def revised(
@@ -60,7 +60,7 @@ def runs_code(name: str, ours: str, framework: str) -> Unguardable:
     )
 
 
-def _marks(tools: object) -> dict[str, Mark]:
+def _marks(tools: object) -> dict[str, GuardMark]:
     if not isinstance(tools, Mapping):
         raise TypeError('tools maps names to marks: {"lookup": {"risk": "L0", "effect": "read"}}.')
     marks = {}
@@ -68,7 +68,7 @@ def _marks(tools: object) -> dict[str, Mark]:
         if not isinstance(name, str):
             raise TypeError(f"The keys of tools are the names of tools, and {name!r} is not one.")
         try:
-            marks[name] = Mark.model_validate(mark)
+            marks[name] = GuardMark.model_validate(mark)
         except ValidationError as error:
             raise ValueError(f"tools[{name!r}]: {'; '.join(field_problems(error))}.") from None
     return marks
@@ -85,7 +85,7 @@ def attach(holder: object, guard: Guard | None) -> None:
 
 
 @dataclass(frozen=True)
-class Scope:
+class GuardScope:
     """The inside of a guarded agent's work. Any agent that starts here is guarded too."""
 
     guard: Guard
@@ -96,10 +96,10 @@ class Scope:
     """The agent that made that call."""
 
 
-_scope: ContextVar[Scope | None] = ContextVar("nbgate_scope", default=None)
+_scope: ContextVar[GuardScope | None] = ContextVar("nbgate_scope", default=None)
 
 
-def scope() -> Scope | None:
+def scope() -> GuardScope | None:
     return _scope.get()
 
 
@@ -111,7 +111,7 @@ def in_force(agent: object) -> Guard | None:
 
 
 @contextmanager
-def inside(entered: Scope) -> Iterator[None]:
+def inside(entered: GuardScope) -> Iterator[None]:
     token = _scope.set(entered)
     try:
         yield

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nbgate.agents.catalog import Offer
+from nbgate.agents.catalog import OfferedTool
 from nbgate.core.model import JsonObject
 
 
 @dataclass(frozen=True)
 class Dialect:
-    schema: Callable[[Offer], JsonObject]
+    schema: Callable[[OfferedTool], JsonObject]
     reply: Callable[[str, str, bool], JsonObject]
     """From a call's id, the text, and whether the call was ok."""
 
 
-def _function(offer: Offer) -> JsonObject:
+def _function(offer: OfferedTool) -> JsonObject:
     return {"name": offer.name, "description": offer.description, "parameters": offer.schema}
 
 

@@ -10,7 +10,7 @@ from nbgate.client.link import link
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import compile_schema
-from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
+from nbgate.core.tool import RESERVED_NAMES, ToolSource, ToolSpec
 
 _MAX_NAME = 128
 _OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patternProperties"}
@@ -35,7 +35,7 @@ class OwnTool:
             fields |= mark.model_dump(exclude_none=True)
         schema = _checkable(json.dumps(self.schema, default=str))
         fields |= {"name": name, "description": self.description, "input_schema": schema}
-        return ToolSpec(**fields | {"source": Source.FUNCTION})
+        return ToolSpec(**fields | {"source": ToolSource.FUNCTION})
 
 
 def gate_name(name: str) -> str:

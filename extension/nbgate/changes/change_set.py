@@ -19,7 +19,7 @@ from nbgate.changes.store import manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 
 if TYPE_CHECKING:
-    from nbgate.changes.change_store import Shelf
+    from nbgate.changes.change_store import ChangeStore
 
 KEPT, WRITTEN = "kept.json", "written.json"
 
@@ -28,10 +28,10 @@ _HASHED_RENAME = 2**20
 """A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
 
 
-class Draft:
+class ChangeSet:
     """It touches the disk only once there is a change. Its methods raise `OSError`."""
 
-    def __init__(self, shelf: "Shelf", key: str) -> None:
+    def __init__(self, shelf: "ChangeStore", key: str) -> None:
         self.shelf, self.key = shelf, key
         self.home: Path = shelf.folder / key
         self.contents = Contents(self.home)
@@ -45,7 +45,7 @@ class Draft:
         """The paths whose new date was dropped, each with why."""
         self._room = shelf.budget
 
-    def load(self) -> "Draft":
+    def load(self) -> "ChangeSet":
         self.staged = manifest.read(self.home / KEPT)
         self.applied = manifest.read(self.home / APPLIED)
         self.written = manifest.read(self.home / WRITTEN)
@@ -65,7 +65,7 @@ class Draft:
         """The keys of the calls that this one undid."""
         return undo_marks.undone_by(self.home)
 
-    def mark_as_undoing(self, others: Sequence["Draft"]) -> None:
+    def mark_as_undoing(self, others: Sequence["ChangeSet"]) -> None:
         if others:
             with suppress(OSError):
                 undo_marks.note_undoing(self.home, [other.key for other in others])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nbgate.changes.capture.direct_writes import WRITING
-from nbgate.changes.change_set import KEPT, Draft
+from nbgate.changes.change_set import KEPT, ChangeSet
 from nbgate.changes.entries import Conflict, Entry, Form
 from nbgate.changes.store import (
     blocks,
@@ -23,7 +23,7 @@ from nbgate.changes.store import (
     unapplied,
 )
 from nbgate.changes.store.packing import pack
-from nbgate.changes.store.usage import Usage
+from nbgate.changes.store.usage import CallUsage
 
 _SWEEP_SECONDS = 3600
 _SLACK = 20
@@ -35,7 +35,7 @@ _turn = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ChangeStore:
     folder: Path
     """Beside those of the other workspaces."""
     budget: int
@@ -47,8 +47,8 @@ class Shelf:
     root: str = ""
     """The workspace, from which messages name files."""
 
-    def draft(self, key: str) -> Draft:
-        return Draft(self, key)
+    def draft(self, key: str) -> ChangeSet:
+        return ChangeSet(self, key)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -73,7 +73,7 @@ class Shelf:
     def check_unclaimed(self, entries: Iterable[Entry], key: str) -> None:
         _check((e.path for e in entries if not (e.after and e.after.form is Form.FOLDER)), key)
 
-    def take_in(self, draft: Draft) -> list[str]:
+    def take_in(self, draft: ChangeSet) -> list[str]:
         """Pack what a call that has ended keeps. Returns a sentence on each loss to a budget."""
         with suppress(OSError):
             overwrites.mark(draft.contents, draft.made)
@@ -84,7 +84,7 @@ class Shelf:
         swept = self.sweep(draft) if self._is_due(added) else []
         return [*loss_messages.postponed(self.folder), *swept]
 
-    def sweep(self, ending: Draft | None = None) -> list[str]:
+    def sweep(self, ending: ChangeSet | None = None) -> list[str]:
         """Drop what is past its time or past a budget, and say what that loses.
 
         If the unapplied changes of the call that is `ending` go, its `staged` is emptied.
@@ -153,7 +153,9 @@ class Shelf:
 
     def _evict(self, key: str) -> list[str]:
         busy = {KEPT, WRITING, layout.RUNNING}
-        calls = [c for c in map(Usage, layout.folders_in(self.folder)) if busy.isdisjoint(c.files)]
+        calls = [
+            c for c in map(CallUsage, layout.folders_in(self.folder)) if busy.isdisjoint(c.files)
+        ]
         for call in calls:
             call.drop_unpacked(before=time.time() - _SWEEP_SECONDS)
         spare = self.budget / _SLACK
@@ -165,7 +167,7 @@ class Shelf:
         self._collect()
         return [loss_messages.of_undo(lost, self.root)] if lost else []
 
-    def _yield_disk(self, excess: unapplied.Excess, ending: Draft | None = None) -> list[str]:
+    def _yield_disk(self, excess: unapplied.Excess, ending: ChangeSet | None = None) -> list[str]:
         """Returns this workspace's losses. Another's file names are not for this call to see."""
         for file in excess.files:
             with suppress(OSError):
@@ -181,7 +183,9 @@ class Shelf:
                     loss_messages.postpone(folder, sentence)
         return said
 
-    def _drop(self, calls: Sequence[Usage], remedy: str, ending: Draft | None = None) -> list[str]:
+    def _drop(
+        self, calls: Sequence[CallUsage], remedy: str, ending: ChangeSet | None = None
+    ) -> list[str]:
         """Discard their unapplied changes."""
         said, earlier = [], []
         for call in calls:

@@ -25,7 +25,7 @@ class Form(StrEnum):
     """A pipe, a socket or a device. One can be removed, but never made or brought back."""
 
 
-class Way(StrEnum):
+class InodeFate(StrEnum):
     """What becomes of the inode at a path that exists both before and after."""
 
     ANY = ""
@@ -81,7 +81,7 @@ class Entry:
     after: Node | None
     raced: bool = False
     """Whether something else changed the path while the call ran."""
-    way: Way = Way.ANY
+    way: InodeFate = InodeFate.ANY
     origin: str = ""
     """Where the inode that ends up here is beforehand. If it does not move, this is a link."""
     moved_to: str = ""
@@ -99,9 +99,9 @@ class Entry:
         old, new = self.before, self.after
         if old is None or new is None or old.form is not new.form:
             return False
-        if self.way is Way.REPLACE or self.origin or self.moved_to:
+        if self.way is InodeFate.REPLACE or self.origin or self.moved_to:
             return False
-        if self.way in (Way.METADATA, Way.KEEP) or old.form is Form.FOLDER:
+        if self.way in (InodeFate.METADATA, InodeFate.KEEP) or old.form is Form.FOLDER:
             return True
         return old.form is Form.FILE and old.sha256 == new.sha256 != ""
 
@@ -115,7 +115,7 @@ class Entry:
 
     @property
     def is_date(self) -> bool:
-        return self.is_quiet and self.way is not Way.KEEP
+        return self.is_quiet and self.way is not InodeFate.KEEP
 
     @property
     def loses_content(self) -> bool:
@@ -127,7 +127,7 @@ class Entry:
     def changes_other_names(self) -> bool:
         """Whether it writes into a file that has hard links."""
         is_linked = self.before is not None and self.before.links > 1
-        return is_linked and self.way is Way.REWRITE and self.loses_content
+        return is_linked and self.way is InodeFate.REWRITE and self.loses_content
 
     def inverse(self) -> "Entry":
         """For a change with no new hard link in it."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from nbgate.changes.change_set import Draft
-from nbgate.changes.entries import Conflict, Entry, Form, Node, Way, folders_above
+from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.entries import Conflict, Entry, Form, InodeFate, Node, folders_above
 from nbgate.changes.files.hard_links import names_of
 from nbgate.changes.files.nofollow import is_same_file, is_still, look
 
@@ -21,14 +21,16 @@ class _History:
     last: Node | None
     home: str | None
     """Where the inode that is here now was before the first call. None if a call made it."""
-    ways: set[Way]
+    ways: set[InodeFate]
     wrote_links: bool = False
     """Whether a call wrote into the inode that was here first, and so changed its hard links."""
-    copy: tuple[Draft, Node] | None = None
+    copy: tuple[ChangeSet, Node] | None = None
     """Who kept the content that was here first, when a call did away with it here or elsewhere."""
 
 
-def reversal(done: Sequence[Draft], into: Draft, workspace: Iterable[str] = ()) -> list[Entry]:
+def reversal(
+    done: Sequence[ChangeSet], into: ChangeSet, workspace: Iterable[str] = ()
+) -> list[Entry]:
     """`done` is oldest first. The contents that are needed are put `into`. Raises `Conflict`.
 
     A restored file is linked to the other names that it still has in the `workspace` folders.
@@ -46,7 +48,7 @@ def reversal(done: Sequence[Draft], into: Draft, workspace: Iterable[str] = ()) 
     return _relinked(entries, workspace)
 
 
-def _add(histories: dict[str, _History], draft: Draft) -> None:
+def _add(histories: dict[str, _History], draft: ChangeSet) -> None:
     for entry in draft.made:
         if entry.obstacle:
             raise Conflict(entry.path, entry.obstacle)
@@ -67,7 +69,9 @@ def _add(histories: dict[str, _History], draft: Draft) -> None:
         if source and source.last and after and not after.sha256 and source.home is None:
             after = replace(after, sha256=source.last.sha256)
         history.home, history.last = source.home if source else None, after
-        history.ways.add(Way.METADATA if entry.in_place and entry.way is Way.ANY else entry.way)
+        history.ways.add(
+            InodeFate.METADATA if entry.in_place and entry.way is InodeFate.ANY else entry.way
+        )
 
 
 def _follows(history: _History, entry: Entry) -> bool:
@@ -84,19 +88,19 @@ def _follows(history: _History, entry: Entry) -> bool:
 
 
 def _reversed(
-    path: str, history: _History, place: str | None, is_displaced: bool, into: Draft
+    path: str, history: _History, place: str | None, is_displaced: bool, into: ChangeSet
 ) -> Entry | None:
     """`place` is where the inode that was here first is now, if it still exists."""
     old, now = history.first, history.last
     if place == path and not is_displaced:
-        way = Way.KEEP if history.ways == {Way.KEEP} else Way.METADATA
+        way = InodeFate.KEEP if history.ways == {InodeFate.KEEP} else InodeFate.METADATA
         return Entry(path, now, old, way=way)
     entry = Entry(path, now, old, origin=place or "", moved_to=history.home or "")
     if is_displaced:
-        entry = replace(entry, way=Way.REPLACE)
-    elif history.ways <= {Way.REWRITE, Way.METADATA, Way.KEEP}:
-        entry = replace(entry, way=Way.REWRITE)
-    if history.wrote_links and (entry.way is not Way.REWRITE or now is None):
+        entry = replace(entry, way=InodeFate.REPLACE)
+    elif history.ways <= {InodeFate.REWRITE, InodeFate.METADATA, InodeFate.KEEP}:
+        entry = replace(entry, way=InodeFate.REWRITE)
+    if history.wrote_links and (entry.way is not InodeFate.REWRITE or now is None):
         raise Conflict(path, _ONE_BY_ONE)
     if place is None and old is not None and old.form is Form.SPECIAL:
         entry = replace(entry, after=None)
@@ -108,14 +112,14 @@ def _reversed(
         old is None or old.form is not Form.FILE or old.sha256
     )
     if is_same and not is_displaced:
-        return replace(entry, way=Way.KEEP) if Way.KEEP in history.ways else None
+        return replace(entry, way=InodeFate.KEEP) if InodeFate.KEEP in history.ways else None
     return entry
 
 
-def _restored(entry: Entry, old: Node, history: _History, into: Draft) -> Node:
+def _restored(entry: Entry, old: Node, history: _History, into: ChangeSet) -> Node:
     holder, kept = history.copy or (into, old)
     node = replace(kept, mode=old.mode, mtime_ns=old.mtime_ns)
-    if node == entry.before and node.sha256 and entry.way is not Way.REPLACE:
+    if node == entry.before and node.sha256 and entry.way is not InodeFate.REPLACE:
         return node
     if not holder.contents.has(kept):
         raise Conflict(entry.path, "cannot be restored, as its earlier content is not kept")

@@ -12,7 +12,7 @@ from nbgate.cli.calls import make_call
 from nbgate.client import export_file, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.client.terminal import can_prompt
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.call import Route, new_id
@@ -43,7 +43,8 @@ class Commands:
         else:
             one = self._gate.confirmation(self._options.id)
             self._print(
-                [one], Report(reports.card_text(one, samples=True), notes=(f"State: {one.state}.",))
+                [one],
+                TableReport(reports.card_text(one, samples=True), notes=(f"State: {one.state}.",)),
             )
 
     def approve(self) -> bool:
@@ -128,7 +129,9 @@ class Commands:
         services, file = self._gate.services, self._options.file
         policy = explain.sound(services, self._caller, file and file.absolute())
         title = f"The policy is sound, and its {policy.examples} examples hold."
-        print(Report(title, ("file",), [(name,) for name in policy.files], policy.notices).text())
+        print(
+            TableReport(title, ("file",), [(name,) for name in policy.files], policy.notices).text()
+        )
 
     def policy_simulate(self) -> None:
         total, changed = 0, []
@@ -142,7 +145,7 @@ class Commands:
             (c.call_id, c.before, c.after, c.rule or "", one_line(c.summary, 70)) for c in changed
         ]
         title = f"{len(changed)} of this workspace's {total} calls would have gone differently."
-        self._print(changed, Report(title, ("call", "was", "would be", "rule", "what"), rows))
+        self._print(changed, TableReport(title, ("call", "was", "would be", "rule", "what"), rows))
 
     def policy_schema(self) -> None:
         print(files("nbgate_policies").joinpath("nbgate.schema.json").read_text("utf-8"), end="")
@@ -207,7 +210,7 @@ class Commands:
                 print(f"{said}: {one_line(each.summary, 200)}")
         return failed
 
-    def _print(self, data: object, report: Report) -> None:
+    def _print(self, data: object, report: TableReport) -> None:
         # As ASCII, so that no control character from a model reaches the terminal.
         print(
             to_json(data, indent=2, ensure_ascii=True).decode()

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from contextlib import suppress
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.gate import Gate
 from nbgate.gate.retention.pruner import DAY, prune
@@ -34,7 +34,7 @@ def run(gate: Gate, options: Namespace) -> Pruned:
     )
 
 
-def report(pruned: Pruned) -> Report:
+def report(pruned: Pruned) -> TableReport:
     age = f"{pruned.older_than_days:g} day{'s' * (pruned.older_than_days != 1)}"
     title = f"A dry run on what is older than {age}. Nothing was removed." * pruned.dry_run
     rows = [(kind.replace("_", " "), f"{count:,}") for kind, count in pruned.removed.items()]
@@ -42,4 +42,4 @@ def report(pruned: Pruned) -> Report:
     notes = [f"Files of {size} would go." if pruned.dry_run else f"That freed {size}."]
     notes += [f"Kept {counted(n, 'old call')}: {_WHY[why]}." for why, n in pruned.kept.items()]
     columns = ("what", "would go" if pruned.dry_run else "removed")
-    return Report(title or f"Pruned what is older than {age}.", columns, rows, tuple(notes))
+    return TableReport(title or f"Pruned what is older than {age}.", columns, rows, tuple(notes))

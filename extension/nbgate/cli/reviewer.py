@@ -5,7 +5,7 @@ from argparse import Namespace
 from itertools import islice
 
 from nbgate.cli.calls import make_call
-from nbgate.client.reports import Report, argument_lines
+from nbgate.client.reports import TableReport, argument_lines
 from nbgate.core.call import Caller, Route, new_id
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import unfenced
@@ -17,7 +17,7 @@ from nbgate.gate.admin.answered_examples import past_answers
 from nbgate.gate.approval import overrule as overruling
 from nbgate.gate.gate import Gate
 from nbgate.reviewer.examples import Example, bundled
-from nbgate.reviewer.scoring import Mark, Score
+from nbgate.reviewer.scoring import ExampleResult, Score
 
 _BUNDLED = "bundled with nbgate, and model-labelled"
 _MAX_PAST = 200
@@ -26,7 +26,7 @@ _MAX_PAST = 200
 def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
     """Progress goes to stderr. After an interrupt, the score is of the cases that were done."""
     examples, labels = _examples(gate, caller, options)
-    done: list[Mark] = []
+    done: list[ExampleResult] = []
     try:
         for mark in reviewer_eval.marks(gate.services, caller, examples):
             done.append(mark)
@@ -49,7 +49,7 @@ def _examples(gate: Gate, caller: Caller, options: Namespace) -> tuple[list[Exam
     raise GateError(ErrorCode.NOT_FOUND, message)
 
 
-def report(score: Score) -> Report:
+def report(score: Score) -> TableReport:
     total = len(score.cases)
     missed = [mark for mark in score.cases if mark.outcome != "right"]
     missed.sort(key=lambda mark: (mark.outcome == "no decision", mark.outcome))
@@ -66,10 +66,10 @@ def report(score: Score) -> Report:
         f"Tokens:            {score.input_tokens:,} in, {score.output_tokens:,} out",
     )
     title = f"{score.model} on {total} cases ({score.labels})"
-    return Report(title, ("outcome", "case", "reason"), rows, notes)
+    return TableReport(title, ("outcome", "case", "reason"), rows, notes)
 
 
-def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], Report]:
+def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], TableReport]:
     record = gate.record(call_id)
     data, lines = [], []
     for review in gate.services.journal.reviews.of_call(record.key):
@@ -80,7 +80,9 @@ def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], Report]:
         tokens = f"{opinion.input_tokens:,} tokens in, {opinion.output_tokens:,} out"
         lines += [f"It took {opinion.seconds:.1f} s and {tokens}."] * bool(opinion.model)
         lines += ["\n".join(argument_lines(message)) for message in review.transcript or ()]
-    return data, Report(one_line(record.summary, 200), notes=tuple(lines or ["It had no review."]))
+    return data, TableReport(
+        one_line(record.summary, 200), notes=tuple(lines or ["It had no review."])
+    )
 
 
 def overrule(gate: Gate, call_id: str, by: str) -> str:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from json import dumps
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import reveal
 from nbgate.gate.settings import read_settings
@@ -20,10 +20,10 @@ def run(options: Namespace) -> None:
         message = "A team needs PostgreSQL. Put the URL of the database's owner in NBGATE_STORE."
         raise GateError(ErrorCode.STORE_UNAVAILABLE, message)
 
-    from nbgate.journal.postgres.server import Postgres
+    from nbgate.journal.postgres.server import PostgresBackend
     from nbgate.journal.postgres.team import Team
 
-    assert isinstance(backend, Postgres)
+    assert isinstance(backend, PostgresBackend)
     team = Team(backend)
     match options.command:
         case "team_add":
@@ -38,4 +38,4 @@ def run(options: Namespace) -> None:
             print(dumps([seat._asdict() for seat in team.seats()], indent=2))
         case "team_list":
             rows = [(seat.name, seat.standing, seat.role) for seat in team.seats()]
-            print(Report("" if rows else "No users yet.", ("name", "is", "role"), rows).text())
+            print(TableReport("" if rows else "No users yet.", ("name", "is", "role"), rows).text())

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbgate.client import exchange
-from nbgate.client.call_request import Order, request_of
+from nbgate.client.call_request import CallRequest, request_of
 from nbgate.client.exchange import Hooks
 from nbgate.client.execution import Execution
 from nbgate.client.link import link
@@ -27,7 +27,7 @@ _WIND_DOWN_SECONDS = 4
 _FORM = "Each call is (tool, arguments), or (tool, arguments, call_id)."
 
 
-def orders_of(calls: Sequence[Any], run_id: str, agent: str | None) -> list[Order]:
+def orders_of(calls: Sequence[Any], run_id: str, agent: str | None) -> list[CallRequest]:
     """A mistake in the form is the program's, so it raises before anything runs."""
     if isinstance(calls, str | bytes | Mapping):
         raise TypeError(f"A batch is a list of calls. {_FORM}")
@@ -36,14 +36,14 @@ def orders_of(calls: Sequence[Any], run_id: str, agent: str | None) -> list[Orde
         if not isinstance(call, tuple | list) or not 1 <= len(call) <= 3:
             raise TypeError(f"{_FORM} This one is {call!r:.200}. Nothing ran.")
         arguments, call_id = (*call[1:], None, None)[:2]
-        orders.append(Order(call[0], arguments, call_id, agent=agent, run_id=run_id))
+        orders.append(CallRequest(call[0], arguments, call_id, agent=agent, run_id=run_id))
     if len(orders) > MAX_BATCH:
         raise ValueError(f"A batch has at most {MAX_BATCH:,} calls. Nothing ran.")
     return orders
 
 
 class _Call(Hooks):
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: CallRequest) -> None:
         self.order = order
         self.result: Result | None = None
         self.error: BaseException | None = None
@@ -83,7 +83,7 @@ class _Call(Hooks):
 class Batch:
     """If it is interrupted, the exception has the `results`. What never ran is `cancelled`."""
 
-    def __init__(self, orders: Sequence[Order], surface: Surface) -> None:
+    def __init__(self, orders: Sequence[CallRequest], surface: Surface) -> None:
         self._surface = surface
         self._orders = orders
         self._calls: list[_Call] = []

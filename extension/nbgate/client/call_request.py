@@ -31,7 +31,7 @@ class Cargo(Protocol):
 
 
 @dataclass(frozen=True)
-class Order:
+class CallRequest:
     """A call as it was given, with nothing checked yet."""
 
     tool: str
@@ -52,7 +52,7 @@ class Order:
     """In place of `inputs` and `outputs`. It is given the arguments when the call's turn comes."""
 
 
-def _pack(order: Order, arguments: JsonObject) -> Cargo | None:
+def _pack(order: CallRequest, arguments: JsonObject) -> Cargo | None:
     if order.pack and not order.withdrawn:
         return order.pack(arguments)
     if order.tool not in TAKES_VALUES:
@@ -64,7 +64,7 @@ def _pack(order: Order, arguments: JsonObject) -> Cargo | None:
     return Parcel(order.inputs or {}, order.outputs or ())
 
 
-def prepare(order: Order, surface: Surface) -> tuple[protocol.Invoke, Cargo | None]:
+def prepare(order: CallRequest, surface: Surface) -> tuple[protocol.Invoke, Cargo | None]:
     arguments: JsonObject = {}
     unreadable = parcel = None
     tool, caller = one_line(str(order.tool), protocol.MAX_ID), None
@@ -97,7 +97,7 @@ def prepare(order: Order, surface: Surface) -> tuple[protocol.Invoke, Cargo | No
     return request, parcel
 
 
-def request_of(order: Order, surface: Surface) -> protocol.Invoke:
+def request_of(order: CallRequest, surface: Surface) -> protocol.Invoke:
     """What would be sent, bar any values."""
     request, parcel = prepare(replace(order, pack=None), surface)
     if parcel:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from types import TracebackType
 
-from nbgate.client.call_request import Order, prepare
+from nbgate.client.call_request import CallRequest, prepare
 from nbgate.client.execution import DECLINED, Execution
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -36,7 +36,7 @@ class Hooks:
         """Also when the call was interrupted, and so returns nothing."""
 
 
-def invoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
+def invoke(order: CallRequest, surface: Surface, hooks: Hooks | None = None) -> Result:
     hooks = hooks or Hooks()
     with _Exchange(order, surface, hooks) as exchange:
         while exchange.result is None:
@@ -45,7 +45,7 @@ def invoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result
         return exchange.result
 
 
-async def ainvoke(order: Order, surface: Surface, hooks: Hooks | None = None) -> Result:
+async def ainvoke(order: CallRequest, surface: Surface, hooks: Hooks | None = None) -> Result:
     with _Exchange(order, surface, hooks or Hooks()) as exchange:
         while exchange.result is None:
             if execution := exchange.take(await exchange.connection.areceive(_TICK)):
@@ -67,7 +67,7 @@ def _main_threads_interrupt() -> object:
 
 
 class _Exchange:
-    def __init__(self, order: Order, surface: Surface, hooks: Hooks) -> None:
+    def __init__(self, order: CallRequest, surface: Surface, hooks: Hooks) -> None:
         # As it is now: the name may be given to another function while the card is open.
         registered = None if order.own else link().functions.get(str(order.tool))
         self._function = order.function or registered

@@ -6,7 +6,7 @@ import re
 import secrets
 from pathlib import Path
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.timeline import Export
 
@@ -17,7 +17,7 @@ def folder_of(file: str | None) -> str:
     return os.path.realpath(os.path.dirname(os.path.expanduser(file or "")))
 
 
-def write(export: Export, file: str | None, *, force: bool) -> Report:
+def write(export: Export, file: str | None, *, force: bool) -> TableReport:
     name = os.path.expanduser(file or re.sub(r"[^\w-]+", "-", export.name or "")[:50].strip("-"))
     if file and (os.path.isdir(name) or not os.path.basename(name)):
         raise GateError(ErrorCode.INVALID_ARGUMENTS, f"{file} is a folder. Name a file.")
@@ -33,7 +33,7 @@ def write(export: Export, file: str | None, *, force: bool) -> Report:
     steps, cautions = export.steps, export.cautions
     title = f"Wrote {steps:,} step{'s' * (steps != 1)} to {path}."
     note = f"Read its {cautions:,} note{'s' * (cautions != 1)} before you pass it on."
-    return Report(f"{title} {note}" if cautions else title)
+    return TableReport(f"{title} {note}" if cautions else title)
 
 
 def _notebook(export: Export) -> bytes:

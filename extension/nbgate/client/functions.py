@@ -15,11 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from nbgate.client.reconcile import probing
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.enums import Effect, Risk
-from nbgate.core.model import JsonObject, Word
+from nbgate.core.model import JsonObject, TextEnum
 from nbgate.core.schema import compile_schema, json_types
-from nbgate.core.tool import RESERVED_NAMES, TOOL_NAME, Source, ToolSpec
+from nbgate.core.tool import RESERVED_NAMES, TOOL_NAME, ToolSource, ToolSpec
 
-W = TypeVar("W", bound=Word)
+W = TypeVar("W", bound=TextEnum)
 
 _CONTEXT = "ctx"
 _COMPOSED = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties"}
@@ -71,7 +71,7 @@ class Function:
             input_schema=input_schema,
             risk=_word(Risk, "risk", risk),
             effect=_word(Effect, "effect", effect),
-            source=Source.FUNCTION,
+            source=ToolSource.FUNCTION,
             main_argument=next((f for f in fields if "string" in json_types(fields[f])), None),
             untrusted=untrusted,
             kind=kind,

@@ -13,7 +13,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.record import Explanation, LogRow, ModeReport, ToolInfo
 from nbgate.core.schema import json_types
 from nbgate.core.text import one_line, reveal
-from nbgate.core.tool import Source
+from nbgate.core.tool import ToolSource
 
 RISKS = {
     Risk.L0: "only reads",
@@ -24,7 +24,7 @@ RISKS = {
 
 
 @dataclass(frozen=True)
-class Report:
+class TableReport:
     title: str = ""
     columns: tuple[str, ...] = ()
     rows: Sequence[tuple[str, ...]] = ()
@@ -32,7 +32,7 @@ class Report:
     inbox: str = ""
     """Linked where links can be drawn."""
 
-    def noting(self, *notes: str) -> "Report":
+    def noting(self, *notes: str) -> "TableReport":
         return replace(self, notes=(*self.notes, *notes))
 
     def text(self) -> str:
@@ -46,18 +46,18 @@ def _clock(moment: datetime) -> str:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def tools(infos: Sequence[ToolInfo]) -> Report:
+def tools(infos: Sequence[ToolInfo]) -> TableReport:
     def about(tool: ToolInfo) -> str:
         first = tool.description.partition("\n")[0].partition(". ")[0].rstrip(".")
-        if tool.source is Source.SKILL and not tool.executable:
+        if tool.source is ToolSource.SKILL and not tool.executable:
             return one_line(f"(a skill) {first}", 120)
         return one_line(first, 120) if tool.executable else "(declared, but not registered here)"
 
     rows = [(t.name, t.risk_level, t.effect, t.decision, about(t)) for t in infos]
-    return Report("", ("tool", "risk", "effect", "policy", "what it does"), rows)
+    return TableReport("", ("tool", "risk", "effect", "policy", "what it does"), rows)
 
 
-def tool(info: ToolInfo) -> Report:
+def tool(info: ToolInfo) -> TableReport:
     schema, rows = info.input_schema, []
     for name, field in schema.get("properties", {}).items():
         needed = name in schema.get("required", ()) or name in info.required
@@ -67,10 +67,12 @@ def tool(info: ToolInfo) -> Report:
     facts = (
         f"Risk {info.risk_level}, effect {info.effect}. Policy for a usual call: {info.decision}."
     )
-    return Report(f"{info.name}: {info.description}", ("argument", "type", "", ""), rows, (facts,))
+    return TableReport(
+        f"{info.name}: {info.description}", ("argument", "type", "", ""), rows, (facts,)
+    )
 
 
-def pending(waiting: Sequence[Confirmation]) -> Report:
+def pending(waiting: Sequence[Confirmation]) -> TableReport:
     rows = [
         (c.confirmation_id, c.tool, c.risk_level, _clock(c.expires_at), one_line(c.summary, 80))
         for c in waiting
@@ -78,7 +80,7 @@ def pending(waiting: Sequence[Confirmation]) -> Report:
     columns = ("confirmation", "tool", "risk", "expires", "what will happen")
     notes = tuple(_how_to_reuse(c) for c in waiting if c.reuse)
     notes += tuple(f"{c.confirmation_id} is being reviewed." for c in waiting if c.is_under_review)
-    return Report("" if rows else "Nothing is waiting.", columns, rows, notes)
+    return TableReport("" if rows else "Nothing is waiting.", columns, rows, notes)
 
 
 def _how_to_reuse(confirmation: Confirmation) -> str:
@@ -86,7 +88,7 @@ def _how_to_reuse(confirmation: Confirmation) -> str:
     return f"{confirmation.reuse}, and run nothing: `{command}`"
 
 
-def log(calls: Sequence[LogRow]) -> Report:
+def log(calls: Sequence[LogRow]) -> TableReport:
     def row(call: LogRow) -> tuple[str, ...]:
         took = f"{max(call.duration_ms, 1):,.0f} ms" if call.duration_ms else ""
         what = one_line(call.summary or call.tool, 70)
@@ -96,14 +98,16 @@ def log(calls: Sequence[LogRow]) -> Report:
 
     in_team = any(call.user for call in calls)
     columns = ("when", *["user"] * in_team, "call", "status", "decided by", "took", "what")
-    return Report("" if calls else "No calls yet.", columns, [row(call) for call in calls])
+    return TableReport("" if calls else "No calls yet.", columns, [row(call) for call in calls])
 
 
-def doctor(checks: Sequence[Check]) -> Report:
-    return Report("", ("check", "result", "detail"), [(c.name, c.health, c.detail) for c in checks])
+def doctor(checks: Sequence[Check]) -> TableReport:
+    return TableReport(
+        "", ("check", "result", "detail"), [(c.name, c.health, c.detail) for c in checks]
+    )
 
 
-def explanation(found: Explanation) -> Report:
+def explanation(found: Explanation) -> TableReport:
     verdict = found.verdict
     rows: list[tuple[str, ...]] = []
     for finding in verdict.findings:
@@ -114,29 +118,29 @@ def explanation(found: Explanation) -> Report:
         rows += [("", "", "", more) for more in why[1:]]
     outcome = f"Outcome: {verdict.decision}, in mode {verdict.mode}. {verdict.reason}"
     columns = ("action", "risk", "decision", "why")
-    return Report(one_line(found.summary, 200), columns, rows, (outcome, *found.notices))
+    return TableReport(one_line(found.summary, 200), columns, rows, (outcome, *found.notices))
 
 
-def mode(report: ModeReport) -> Report:
+def mode(report: ModeReport) -> TableReport:
     cap = (f"The operator allows no mode above {report.max_mode}.",)
     capped = report.max_mode.rank < len(type(report.mode)) - 1
-    return Report(f"The mode is {report.mode} ({report.source}).", notes=cap if capped else ())
+    return TableReport(f"The mode is {report.mode} ({report.source}).", notes=cap if capped else ())
 
 
-def grants(held: Sequence[Grant]) -> Report:
+def grants(held: Sequence[Grant]) -> TableReport:
     rows = [(g.grant_id, g.scope, _clock(g.created_at), g.permit.label) for g in held]
     title = "" if rows else "No answer is remembered in this workspace."
-    return Report(title, ("grant", "for this", "since", "allows"), rows)
+    return TableReport(title, ("grant", "for this", "since", "allows"), rows)
 
 
-def trust(report: TrustReport, how: str = "") -> Report:
+def trust(report: TrustReport, how: str = "") -> TableReport:
     if report.trusted:
         title = f"{report.file} is trusted as it is now."
     else:
         title = f"{report.file} is not trusted, so it can only make policy stricter."
     column = "trust lets it" if report.trusted else "trusting it would let it"
     notes = ["It loosens nothing."] * (not report.loosens) + [how] * (not report.trusted)
-    return Report(title, (column,), [(line,) for line in report.loosens], tuple(notes))
+    return TableReport(title, (column,), [(line,) for line in report.loosens], tuple(notes))
 
 
 def argument_lines(arguments: JsonObject) -> list[str]:

@@ -15,7 +15,7 @@ from nbgate.client.link import link
 from nbgate.core import events
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
-from nbgate.core.review import Stand
+from nbgate.core.review import ReviewState
 from nbgate.core.text import harmless, one_line, reveal
 
 _prompting = threading.Lock()
@@ -37,7 +37,7 @@ def _say(text: str, end: str = "\n") -> None:
 
 
 def _is_no(event: events.Reviewed) -> bool:
-    return event.opinion.stand is Stand.REJECTED
+    return event.opinion.stand is ReviewState.REJECTED
 
 
 class Terminal:

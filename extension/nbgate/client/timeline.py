@@ -8,12 +8,12 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Literal
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import ChangeKind
 from nbgate.core.text import one_line
-from nbgate.core.timeline import Step, Timeline
+from nbgate.core.timeline import Timeline, TimelineStep
 
 Activity = Literal["running", "waiting", "reviewing"]
 
@@ -35,7 +35,7 @@ _MAX_IDLE_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
-class Bar:
+class TimelineBar:
     """Its ends are shares of the whole width."""
 
     activity: Activity
@@ -44,9 +44,9 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Row:
-    step: Step
-    bars: tuple[Bar, ...]
+class TimelineRow:
+    step: TimelineStep
+    bars: tuple[TimelineBar, ...]
     together: bool
     """Whether a neighbour was under way at the same time."""
 
@@ -94,16 +94,20 @@ def span(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
-def rows(timeline: Timeline) -> list[Row]:
+def rows(timeline: Timeline) -> list[TimelineRow]:
     steps = timeline.steps[-MAX_ROWS:]
     places = _axis(steps)
 
-    def overlaps(one: Step, other: Step) -> bool:
+    def overlaps(one: TimelineStep, other: TimelineStep) -> bool:
         return one.created_at < other.ended_at and other.created_at < one.ended_at
 
     paired = {n + k for n, pair in enumerate(pairwise(steps)) if overlaps(*pair) for k in (0, 1)}
     return [
-        Row(step, tuple(Bar(a, places[s], places[e]) for a, s, e in _stretches(step)), n in paired)
+        TimelineRow(
+            step,
+            tuple(TimelineBar(a, places[s], places[e]) for a, s, e in _stretches(step)),
+            n in paired,
+        )
         for n, step in enumerate(steps)
     ]
 
@@ -128,12 +132,12 @@ def left_out(timeline: Timeline) -> tuple[str, ...]:
     return (f"These are the last {MAX_ROWS} of {total:,} steps.",) * (total > MAX_ROWS)
 
 
-def activities(shown: Sequence[Row]) -> list[Activity]:
+def activities(shown: Sequence[TimelineRow]) -> list[Activity]:
     used = {bar.activity for row in shown for bar in row.bars}
     return [activity for activity in LEGEND if activity in used]
 
 
-def report(timeline: Timeline) -> Report:
+def report(timeline: Timeline) -> TableReport:
     shown = rows(timeline)
     table = [
         (r.number, _drawn(r.bars), r.took, r.step.status, r.decided, r.step.call_id, _what(r))
@@ -144,14 +148,14 @@ def report(timeline: Timeline) -> Report:
     notes = (f"{', '.join(legend)}. {SCALE}",) * bool(shown) + left_out(timeline)
     title = " · ".join(filter(None, heading(timeline)))
     columns = ("step", "time", "took", "status", "decided by", "call", "what")
-    return Report(title, columns, table, notes)
+    return TableReport(title, columns, table, notes)
 
 
-def _what(row: Row) -> str:
+def _what(row: TimelineRow) -> str:
     return " · ".join([row.title, *row.facts])
 
 
-def _drawn(bars: Sequence[Bar]) -> str:
+def _drawn(bars: Sequence[TimelineBar]) -> str:
     cells = ["·"] * _WIDTH
     for bar in sorted(bars, key=lambda bar: bar.activity != "running"):
         first = min(round(bar.start * _WIDTH), _WIDTH - 1)
@@ -160,7 +164,7 @@ def _drawn(bars: Sequence[Bar]) -> str:
     return "".join(cells)
 
 
-def _stretches(step: Step) -> Iterator[tuple[Activity, datetime, datetime]]:
+def _stretches(step: TimelineStep) -> Iterator[tuple[Activity, datetime, datetime]]:
     at = step.created_at
     for wait in step.waits:
         if wait.start > at:
@@ -171,7 +175,7 @@ def _stretches(step: Step) -> Iterator[tuple[Activity, datetime, datetime]]:
         yield "running", at, step.ended_at
 
 
-def _axis(steps: Sequence[Step]) -> dict[datetime, float]:
+def _axis(steps: Sequence[TimelineStep]) -> dict[datetime, float]:
     """Order and overlap are true. To scale, an hour's wait would leave no room for the rest."""
     under_way: Counter[datetime] = Counter()
     for step in steps:

@@ -1,10 +1,10 @@
 """The parts that a call is broken into, each judged on its own."""
 
 from nbgate.core.enums import Risk
-from nbgate.core.model import Frozen, Word
+from nbgate.core.model import Frozen, TextEnum
 
 
-class ActionKind(Word):
+class ActionKind(TextEnum):
     CALL = "call"
     COMMAND = "command"
     READ = "read"
@@ -19,7 +19,7 @@ class ActionKind(Word):
         return self in (ActionKind.HOST, ActionKind.CREDENTIALS)
 
 
-class SqlClass(Word):
+class SqlClass(TextEnum):
     READ = "read"
     WRITE = "write"
     DDL = "ddl"

@@ -4,7 +4,7 @@ import secrets
 
 from pydantic import Field
 
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 
 
 def new_id() -> str:
@@ -12,7 +12,7 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-class Route(Word):
+class Route(TextEnum):
     """How a person can be reached about a call."""
 
     CARD = "card"

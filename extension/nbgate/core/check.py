@@ -1,9 +1,9 @@
 """One line of the doctor's report."""
 
-from nbgate.core.model import Frozen, Word
+from nbgate.core.model import Frozen, TextEnum
 
 
-class Health(Word):
+class Health(TextEnum):
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"

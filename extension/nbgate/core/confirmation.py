@@ -8,15 +8,15 @@ from nbgate.core.call import Route
 from nbgate.core.diff import Diff
 from nbgate.core.enums import Decider, Risk, Scope
 from nbgate.core.governance import Permit
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 from nbgate.core.result import Change
-from nbgate.core.review import OVERRULE, REVIEWER, Opinion, Stand
+from nbgate.core.review import OVERRULE, REVIEWER, Opinion, ReviewState
 from nbgate.core.verdict import Finding, RuleRef, by_mode_alone
 
 MAX_REASON = 4_000
 
 
-class Asking(Word):
+class QuestionKind(TextEnum):
     APPROVAL = "approval"
     FORM = "form"
     """The call lacks arguments, and the person is to supply them."""
@@ -36,10 +36,10 @@ class Asking(Word):
     @property
     def after_start(self) -> bool:
         """Whether a program has started by the time that this is asked."""
-        return self in (Asking.ACCESS, Asking.CHANGES, Asking.WRITE)
+        return self in (QuestionKind.ACCESS, QuestionKind.CHANGES, QuestionKind.WRITE)
 
 
-class State(Word):
+class State(TextEnum):
     PENDING = "pending"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -50,7 +50,7 @@ class State(Word):
 class Question(Frozen):
     """Everything that a card shows."""
 
-    kind: Asking = Asking.APPROVAL
+    kind: QuestionKind = QuestionKind.APPROVAL
     tool: str
     arguments: JsonObject
     summary: str
@@ -86,12 +86,14 @@ class Question(Frozen):
     @property
     def offers_whole_call(self) -> bool:
         is_plain = self.risk_level is not Risk.L3 and self.rule is None
-        return self.kind is Asking.WRITE and is_plain
+        return self.kind is QuestionKind.WRITE and is_plain
 
     @property
     def is_reviewable(self) -> bool:
         """Whether nothing asks but auto mode's default, so that the reviewer may answer."""
-        is_plain = (self.kind is Asking.APPROVAL or self.kind.after_start) and not self.missing
+        is_plain = (
+            self.kind is QuestionKind.APPROVAL or self.kind.after_start
+        ) and not self.missing
         return is_plain and by_mode_alone(self.findings, self.plugin_asks)
 
 
@@ -143,7 +145,7 @@ class Confirmation(Question):
 
     @property
     def is_under_review(self) -> bool:
-        return self.review is not None and self.review.stand is Stand.REVIEWING
+        return self.review is not None and self.review.stand is ReviewState.REVIEWING
 
     @property
     def question(self) -> Question:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nbgate.core.model import Frozen, Word
+from nbgate.core.model import Frozen, TextEnum
 
 MAX_FACT = 600
 MAX_CELL = 80
@@ -17,14 +17,14 @@ _MAX_BRIEF = 8_000
 Cell = Annotated[str, Field(max_length=MAX_CELL)]
 
 
-class Fate(Word):
+class Fate(TextEnum):
     DELETED = "deleted"
     MODIFIED = "modified"
     RENAMED = "renamed"
     ADDED = "added"
 
 
-class Tone(Word):
+class Tone(TextEnum):
     LOSS = "loss"
     PLAIN = "plain"
     NOTE = "note"
@@ -38,7 +38,7 @@ class Fact(Frozen):
     tone: Tone = Tone.PLAIN
 
 
-class Row(Frozen):
+class SampleRow(Frozen):
     cells: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
     was: tuple[Cell | None, ...] = Field((), max_length=MAX_SAMPLE_COLUMNS)
     """For an edited row, what each cell held before, or None if it is the same."""
@@ -48,7 +48,7 @@ class Sample(Frozen):
     kind: Literal["removed", "edited", "added"]
     caption: str = Field(max_length=MAX_FACT)
     columns: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
-    rows: tuple[Row, ...] = Field(max_length=MAX_SAMPLE_ROWS)
+    rows: tuple[SampleRow, ...] = Field(max_length=MAX_SAMPLE_ROWS)
 
     def lines(self) -> Iterator[str]:
         yield f"{self.caption}:"

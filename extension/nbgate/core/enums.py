@@ -1,12 +1,12 @@
 """The fixed vocabularies."""
 
-from nbgate.core.model import Word
+from nbgate.core.model import TextEnum
 
 OWN_ACT = "The user did it."
 """The reason of an undo or an apply, which nobody is asked about."""
 
 
-class Risk(Word):
+class Risk(TextEnum):
     """How much harm an action can do, least first."""
 
     L0 = "L0"
@@ -15,7 +15,7 @@ class Risk(Word):
     L3 = "L3"
 
 
-class Effect(Word):
+class Effect(TextEnum):
     """What happens if a call runs twice."""
 
     PURE = "pure"
@@ -28,7 +28,7 @@ class Effect(Word):
         return self not in (Effect.PURE, Effect.READ)
 
 
-class Mode(Word):
+class Mode(TextEnum):
     """What is allowed when no rule matches, strictest first."""
 
     READONLY = "readonly"
@@ -37,7 +37,7 @@ class Mode(Word):
     UNRESTRICTED = "unrestricted"
 
 
-class Decision(Word):
+class Decision(TextEnum):
     """What policy says of an action, laxest first."""
 
     ALLOW = "allow"
@@ -45,7 +45,7 @@ class Decision(Word):
     DENY = "deny"
 
 
-class Decider(Word):
+class Decider(TextEnum):
     """Who settled a call."""
 
     POLICY = "policy"
@@ -55,7 +55,7 @@ class Decider(Word):
     HEADLESS = "headless"
 
 
-class Scope(Word):
+class Scope(TextEnum):
     """How long an answer is remembered."""
 
     RUN = "run"
@@ -63,6 +63,6 @@ class Scope(Word):
     WORKSPACE = "workspace"
 
 
-class Stream(Word):
+class Stream(TextEnum):
     STDOUT = "stdout"
     STDERR = "stderr"

@@ -20,7 +20,7 @@ class Picture(Frozen):
     caption: str
 
 
-class Table(Frozen):
+class TableExhibit(Frozen):
     kind: Literal["table"] = "table"
     columns: tuple[str, ...] = Field(max_length=MAX_COLUMNS)
     rows: tuple[tuple[str, ...], ...] = Field(max_length=MAX_ROWS)
@@ -28,4 +28,4 @@ class Table(Frozen):
     """Such as the size of the whole table."""
 
 
-Exhibit = Picture | Table
+Exhibit = Picture | TableExhibit

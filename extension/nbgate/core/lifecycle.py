@@ -1,9 +1,9 @@
 """The life of a call, as one transition table."""
 
-from nbgate.core.model import Word
+from nbgate.core.model import TextEnum
 
 
-class Status(Word):
+class Status(TextEnum):
     RECEIVED = "received"
     WAITING = "waiting"
     RUNNING = "running"

@@ -32,7 +32,7 @@ class Frozen(BaseModel):
         return made
 
 
-class Word(StrEnum):
+class TextEnum(StrEnum):
     """One of a fixed set of words. It compares and prints as the plain string."""
 
     def __repr__(self) -> str:

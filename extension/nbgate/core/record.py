@@ -7,10 +7,10 @@ from pydantic import Field
 from nbgate.core.call import Call, Caller, Route
 from nbgate.core.enums import Decider, Decision, Effect, Mode, Risk
 from nbgate.core.lifecycle import Status
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 from nbgate.core.result import Result
-from nbgate.core.run import Place
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.run import RunPosition
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.core.verdict import Verdict
 
 
@@ -31,7 +31,7 @@ class LogRow(Frozen):
     workspace: str = ""
     agent: str | None = None
     run_name: str | None = None
-    place: Place | None = None
+    place: RunPosition | None = None
     answered_by: str | None = None
     """The route by which the answer came."""
     user: str | None = None
@@ -64,7 +64,7 @@ class Record(LogRow):
         return Call.model_validate(self, from_attributes=True)
 
 
-class Line(Frozen):
+class CallSummary(Frozen):
     """As much of a record as it takes to match a call against it."""
 
     seq: int
@@ -76,7 +76,7 @@ class Line(Frozen):
     decider: Decider | None
     answered_by: str | None
     effects_started: bool
-    place: Place
+    place: RunPosition
 
     @property
     def slot(self) -> tuple[str, int]:
@@ -91,7 +91,7 @@ class RunState(Frozen):
     """The hosts and the like that a person has refused, and is not asked about again."""
 
 
-class AuditKind(Word):
+class AuditKind(TextEnum):
     DENIAL = "denial"
     ANSWER = "answer"
     POLICY = "policy"
@@ -116,7 +116,7 @@ class ToolInfo(Frozen):
     """For an ordinary call. Rules on paths, commands and arguments can differ."""
     builtin: bool
     executable: bool
-    source: Source | None
+    source: ToolSource | None
     editable: bool
     approvable: bool
     untrusted: bool

@@ -7,7 +7,7 @@ from pydantic import Field
 from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode
 from nbgate.core.lifecycle import Status
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 
 MAX_TEXT = 30_000
 """The most characters of a tool's output that a model is given at once."""
@@ -15,7 +15,7 @@ MAX_TEXT = 30_000
 NO_OUTPUT = "(no output)"
 
 
-class ChangeKind(Word):
+class ChangeKind(TextEnum):
     ADDED = "added"
     MODIFIED = "modified"
     DELETED = "deleted"

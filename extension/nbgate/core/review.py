@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 from nbgate.core.text import one_line
 
 REVIEWER, OVERRULE = "reviewer", "overrule"
 """The routes of the reviewer's answer, and of a person's that sets its rejection aside."""
 
 
-class Stand(Word):
+class ReviewState(TextEnum):
     REVIEWING = "reviewing"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -20,13 +20,13 @@ class Stand(Word):
 
     @property
     def decides(self) -> bool:
-        return self in (Stand.APPROVED, Stand.REJECTED)
+        return self in (ReviewState.APPROVED, ReviewState.REJECTED)
 
 
 class Opinion(Frozen):
     """One review, as far as it has got."""
 
-    stand: Stand = Stand.REVIEWING
+    stand: ReviewState = ReviewState.REVIEWING
     model: str = ""
     """Empty if no model was asked."""
     commands: tuple[str, ...] = ()
@@ -36,16 +36,16 @@ class Opinion(Frozen):
     output_tokens: int = 0
     seconds: float = 0
 
-    def ended(self, stand: Stand, reason: str) -> "Opinion":
+    def ended(self, stand: ReviewState, reason: str) -> "Opinion":
         return self.model_copy(update={"stand": stand, "reason": reason})
 
     def lines(self) -> list[str]:
         """Plain text. No line can pass for two, whatever the model wrote."""
         last = {
-            Stand.APPROVED: "The reviewer approved it: ",
-            Stand.REJECTED: "The reviewer rejected it: ",
-            Stand.UNDECIDED: "The reviewer did not decide. " if self.model else "",
-            Stand.STOPPED: "The review was stopped. ",
+            ReviewState.APPROVED: "The reviewer approved it: ",
+            ReviewState.REJECTED: "The reviewer rejected it: ",
+            ReviewState.UNDECIDED: "The reviewer did not decide. " if self.model else "",
+            ReviewState.STOPPED: "The review was stopped. ",
         }.get(self.stand)
         lines = [f"Review started, by {self.model}."] if self.model else []
         lines += [f"It ran: {one_line(command, 200)}" for command in self.commands]

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from nbgate.core.enums import Effect
-from nbgate.core.model import Frozen, Word
+from nbgate.core.model import Frozen, TextEnum
 
 MAX_BATCH = 1_000
 FINISH = "finish"
@@ -16,7 +16,7 @@ NO_VARIABLES = "[Replayed from the journal: the code did not run now, so it set 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\p{C}]*$")]
 
 
-class Replay(Word):
+class Replay(TextEnum):
     """What comes from the journal when a named run is entered again."""
 
     EFFECTS = "effects"
@@ -39,7 +39,7 @@ class RunSettings(Frozen):
     replay: Replay = Replay.EFFECTS
 
 
-class Place(Frozen):
+class RunPosition(Frozen):
     """Where a call stands in its run, and what replay needs to know of it."""
 
     step: int

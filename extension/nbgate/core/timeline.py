@@ -14,7 +14,7 @@ class Wait(Frozen):
     for_reviewer: bool = False
 
 
-class Step(LogRow):
+class TimelineStep(LogRow):
     step: int | None = None
     """None for the user's own undo or apply."""
     ended_at: datetime
@@ -42,17 +42,17 @@ class Timeline(Frozen):
     intent: str | None = None
     entered: int = 1
     """How often, since it last started over."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[TimelineStep, ...] = ()
 
 
-class Cell(Frozen):
+class ExportedCell(Frozen):
     kind: Literal["markdown", "code"]
     source: str
 
 
 class Export(Frozen):
     name: str | None
-    cells: tuple[Cell, ...]
+    cells: tuple[ExportedCell, ...]
     steps: int
     cautions: int
     """The places at which a person has something to do or to know."""

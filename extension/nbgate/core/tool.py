@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from nbgate.core.enums import Effect, Risk
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 
 TOOL_NAME = r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"
 
@@ -25,7 +25,7 @@ _KINDS = {
 }
 
 
-class Source(Word):
+class ToolSource(TextEnum):
     BUILTIN = "builtin"
     FUNCTION = "function"
     MCP = "mcp"
@@ -39,7 +39,7 @@ class ToolSpec(Frozen):
     risk: Risk
     """The risk of an ordinary call. One action of a call can be riskier."""
     effect: Effect
-    source: Source = Source.BUILTIN
+    source: ToolSource = ToolSource.BUILTIN
     main_argument: str | None = None
     """The argument that the body of `%%tool invoke` fills."""
     untrusted: bool = False
@@ -56,7 +56,7 @@ class ToolSpec(Frozen):
     def group(self) -> str:
         return (
             self.kind
-            or (_KINDS.get(self.name) if self.source is Source.BUILTIN else None)
+            or (_KINDS.get(self.name) if self.source is ToolSource.BUILTIN else None)
             or self.source
         )
 

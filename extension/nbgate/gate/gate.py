@@ -15,9 +15,9 @@ from nbgate.core.record import LogRow, Record
 from nbgate.core.result import Result
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line
-from nbgate.gate.admin.governance import Governor
+from nbgate.gate.admin.governance import GovernanceService
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.pipeline.duplicate_calls import recorded_result
@@ -27,7 +27,7 @@ from nbgate.gate.retention.scheduler import Retention
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.settings import NbGate
-from nbgate.gate.writes.undo_apply import OwnAct
+from nbgate.gate.writes.undo_apply import UndoOrApply
 
 _CLOSING_SECONDS = 5
 
@@ -43,7 +43,7 @@ class Gate:
     ) -> None:
         """`root` is the folder that this gate serves over HTTP. `private` is hidden from tools."""
         self.services = Services(settings, log, private)
-        self.governor = Governor(self.services)
+        self.governor = GovernanceService(self.services)
         self.retention = Retention(self.services, settings.retention_days)
         self._root = root
 
@@ -148,7 +148,7 @@ class Gate:
         self.services.close()
 
     def _work(self, job: Job) -> None:
-        entry = Entry.begin(self.services, job.request, job.call_id)
+        entry = CallState.begin(self.services, job.request, job.call_id)
         try:
             earlier = recorded_result(self.services, job)
         except GateError as error:
@@ -162,7 +162,7 @@ class Gate:
         if job.request.own:
             with suppress(GateError):
                 self.recover()
-            OwnAct(self.services, job, entry).run()
+            UndoOrApply(self.services, job, entry).run()
         elif earlier is None:
             Pipeline(self.services, job, entry).run()
         else:

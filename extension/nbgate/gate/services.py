@@ -9,28 +9,28 @@ from functools import lru_cache
 from pathlib import Path
 
 from nbgate.changes.capture.layers import Layers
-from nbgate.changes.change_set import Draft
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.change_store import ChangeStore
 from nbgate.core.call import Call, Caller, Handover
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Record
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.approval.confirmations import Confirmations
-from nbgate.gate.approval.inbox_urls import Inboxes
+from nbgate.gate.approval.inbox_urls import InboxUrls
 from nbgate.gate.approval.webhook import Webhook
 from nbgate.gate.call.job import Jobs
-from nbgate.gate.call.observers import Announcer
+from nbgate.gate.call.observers import CallObservers
 from nbgate.gate.registry.catalog import Catalog
-from nbgate.gate.registry.http_resource_pool import HTTP_CALLER, Lodging
+from nbgate.gate.registry.http_resource_pool import HTTP_CALLER, HttpResourcePool
 from nbgate.gate.registry.plugins import Plugins
-from nbgate.gate.runs.registry import Runs
+from nbgate.gate.runs.registry import RunRegistry
 from nbgate.gate.secret_masking import hide_store_secrets
 from nbgate.gate.settings import NbGate
 from nbgate.journal import Journal
 from nbgate.policy import FileChange, Places, Policies, Policy
 from nbgate.sandbox import Sandboxes
-from nbgate.tools.base import Scene
-from nbgate.tools.caller_resources import Residents
+from nbgate.tools.base import PlanContext
+from nbgate.tools.caller_resources import CallerResources
 
 
 @lru_cache(maxsize=256)
@@ -56,28 +56,28 @@ class Services:
         self.sandboxes = Sandboxes()
         presence = self.journal.presence
         self.layers = Layers(settings.folder / "layers", presence.name, presence.enter)
-        self.residents = Residents()
+        self.residents = CallerResources()
         self.catalog = Catalog(self)
         self.plugins = Plugins(settings.plugins, log)
         self.confirmations = Confirmations(self.journal.confirmations)
-        self.inboxes = Inboxes(settings.folder / "inboxes", self.journal)
+        self.inboxes = InboxUrls(settings.folder / "inboxes", self.journal)
         self.webhook = Webhook(self)
         self.jobs = Jobs()
-        self._lodging = Lodging(self.jobs)
-        self.runs = Runs(self)
+        self._lodging = HttpResourcePool(self.jobs)
+        self.runs = RunRegistry(self)
         self.observers: list[Callable[[Record], None]] = []
         """Each is told of every finished call, a moment later."""
-        self.announcer = Announcer(log, self.observers)
+        self.announcer = CallObservers(log, self.observers)
         self.pages: str | None = None
         """The path under which a Jupyter server serves each card."""
 
     def policy(self, caller: Caller) -> Policy:
         return self.policies.load(caller, self.journal.governance.snapshot())
 
-    def shelf(self, policy: Policy, workspace: str | None = None) -> Shelf:
+    def shelf(self, policy: Policy, workspace: str | None = None) -> ChangeStore:
         limits = policy.changes
         root = workspace or str(policy.root)
-        return Shelf(
+        return ChangeStore(
             self.changes_of(root),
             budget=limits.undo_mb * 2**20,
             keep_seconds=limits.keep_days * 86_400,
@@ -94,7 +94,7 @@ class Services:
             return _place(self.caches, "", workspace)
         return _place(self.caches, "mcp-", f"{workspace}\0{server}")
 
-    def residents_of(self, caller: Caller, policy: Policy) -> Residents:
+    def residents_of(self, caller: Caller, policy: Policy) -> CallerResources:
         return self._lodging.of(str(policy.root)) if caller.id == HTTP_CALLER else self.residents
 
     def scene(
@@ -102,9 +102,9 @@ class Services:
         call: Call,
         spec: ToolSpec,
         policy: Policy,
-        draft: Draft | None = None,
+        draft: ChangeSet | None = None,
         handover: Handover | None = None,
-    ) -> Scene:
+    ) -> PlanContext:
         """Without a `draft`, the call is not to run."""
         if draft is not None and not os.path.isdir(policy.root):
             raise GateError(
@@ -114,7 +114,7 @@ class Services:
             )
         if draft is not None:
             draft.shelf.make_room()
-        return Scene(
+        return PlanContext(
             call,
             spec,
             policy,

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from nbgate.journal.artifacts import Artifacts
 from nbgate.journal.audit import Audit
-from nbgate.journal.calls import Calls
+from nbgate.journal.calls import CallStore
 from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.journal.database import Database
 from nbgate.journal.governance import GovernanceStore
-from nbgate.journal.history import History
+from nbgate.journal.history import CallHistory
 from nbgate.journal.presence import Presence
-from nbgate.journal.reviews import Reviews
-from nbgate.journal.runs import Runs
+from nbgate.journal.reviews import ReviewStore
+from nbgate.journal.runs import RunStore
 from nbgate.journal.timelines import Timelines
 from nbgate.journal.wakeups import Wakeups
 
@@ -22,13 +22,13 @@ class Journal:
     def __init__(self, folder: Path, url: str = "") -> None:
         self.database = Database(folder, url)
         self.wakeups = Wakeups(self.database)
-        self.calls = Calls(self.database, self.wakeups, folder)
+        self.calls = CallStore(self.database, self.wakeups, folder)
         self.backlog = self.calls.backlog
-        self.history = History(self.database)
-        self.runs = Runs(self.database)
+        self.history = CallHistory(self.database)
+        self.runs = RunStore(self.database)
         self.timelines = Timelines(self.database)
         self.confirmations = ConfirmationStore(self.database, self.wakeups)
-        self.reviews = Reviews(self.database, self.wakeups)
+        self.reviews = ReviewStore(self.database, self.wakeups)
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
         self.artifacts = Artifacts(folder / "artifacts", self.database)

@@ -16,7 +16,7 @@ from nbgate.journal.files import private_folder
 from nbgate.journal.tables import artifacts, calls
 
 
-class Draft:
+class ArtifactWriter:
     """An artifact that is still being written."""
 
     def __init__(self, folder: Path) -> None:
@@ -46,7 +46,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredArtifact:
     """An artifact as one workspace knows it."""
 
     path: Path
@@ -61,8 +61,8 @@ class Artifacts:
         self.folder = folder
         self._database = database
 
-    def draft(self) -> Draft:
-        return Draft(self.folder)
+    def draft(self) -> ArtifactWriter:
+        return ArtifactWriter(self.folder)
 
     def put(self, parts: Iterable[bytes], name: str, mime: str) -> Artifact:
         draft = self.draft()
@@ -74,7 +74,7 @@ class Artifacts:
             draft.discard()
             raise
 
-    def find(self, sha256: str, workspace: str) -> Kept | None:
+    def find(self, sha256: str, workspace: str) -> StoredArtifact | None:
         """None unless a call in this workspace left it."""
         query = (
             sa.select(calls.c.tool, artifacts.c.untrusted)
@@ -84,4 +84,4 @@ class Artifacts:
         with self._database.read() as connection:
             rows = connection.execute(query).all()
         untrusted = next((tool for tool, is_untrusted in rows if is_untrusted), None)
-        return Kept(self.folder / sha256, untrusted) if rows else None
+        return StoredArtifact(self.folder / sha256, untrusted) if rows else None

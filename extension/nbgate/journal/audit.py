@@ -26,7 +26,7 @@ _NO_HEAD = "The audit log's head is missing, so the log was altered."
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditEntry:
     seq: int
     at: str
     kind: str
@@ -57,7 +57,7 @@ def append(connection: sa.Connection, kind: AuditKind, data: JsonObject) -> None
     head = connection.execute(_HEAD).first()
     if head is None:
         raise GateError(ErrorCode.STORE_UNAVAILABLE, f"{_NO_HEAD} Restore the store from a backup.")
-    entry = Entry(head.seq + 1, datetime.now(UTC).isoformat(), kind.value, text, head.hash, "")
+    entry = AuditEntry(head.seq + 1, datetime.now(UTC).isoformat(), kind.value, text, head.hash, "")
     entry = replace(entry, hash=entry.digest())
     connection.execute(audit.insert(), vars(entry))
     connection.execute(audit_head.update().values(seq=entry.seq, hash=entry.hash))
@@ -77,11 +77,11 @@ class Audit:
         with self._database.read(everyone=True) as connection:
             return [*sorted(connection.scalars(query))]
 
-    def entries(self, user: str | None = None) -> Iterator[Entry]:
+    def entries(self, user: str | None = None) -> Iterator[AuditEntry]:
         query = page = audit.select().where(_of(user)).order_by(audit.c.seq).limit(_PAGE)
         while True:
             with self._database.read(everyone=user is not None) as connection:
-                entries = [Entry(*row) for row in connection.execute(page)]
+                entries = [AuditEntry(*row) for row in connection.execute(page)]
             if not entries:
                 return
             yield from entries

@@ -27,7 +27,7 @@ class Member(NamedTuple):
     channel: str
 
 
-class Backend:
+class DatabaseBackend:
     name = "that NBGATE_STORE or c.NbGate.store_url names"
     """Where the store is, without its credentials."""
     file: Path | None = None
@@ -82,7 +82,7 @@ class Backend:
         return (Unfit if unfit else GateError)(ErrorCode.STORE_UNAVAILABLE, message)
 
 
-class Missing(Backend):
+class Missing(DatabaseBackend):
     def __init__(self, why: str) -> None:
         self.why = why
 

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import AuditKind, Line, LogRow, Record
+from nbgate.core.record import AuditKind, CallSummary, LogRow, Record
 from nbgate.journal import audit, confirmations
 from nbgate.journal.backlog import Backlog
 from nbgate.journal.column_types import JsonText
@@ -33,7 +33,7 @@ _LATE = "Its call ended while the store was away."
 _NEWEST_FIRST = calls.select().order_by(calls.c.seq.desc())
 
 
-class Calls:
+class CallStore:
     def __init__(self, database: Database, wakeups: Wakeups, folder: Path) -> None:
         self._database = database
         self._wakeups = wakeups
@@ -119,17 +119,19 @@ class Calls:
     def get(self, key: str) -> Record | None:
         return next(iter(self._records(calls.select().where(calls.c.key == key))), None)
 
-    def lines(self, name: str, workspace: str) -> list[Line]:
+    def lines(self, name: str, workspace: str) -> list[CallSummary]:
         """Every call that was made under a run's name, oldest first."""
-        query = sa.select(*(calls.c[field] for field in Line.model_fields)).order_by(calls.c.seq)
+        query = sa.select(*(calls.c[field] for field in CallSummary.model_fields)).order_by(
+            calls.c.seq
+        )
         query = query.filter_by(run_name=name, workspace=workspace).where(
             calls.c.place.is_not(None)
         )
         with self._database.read() as connection:
             rows = connection.execute(query).mappings()
-            return [Line.model_validate(dict(row), extra="ignore") for row in rows]
+            return [CallSummary.model_validate(dict(row), extra="ignore") for row in rows]
 
-    def forget(self, lines: Iterable[Line]) -> None:
+    def forget(self, lines: Iterable[CallSummary]) -> None:
         with self._database.write() as connection:
             for line in lines:
                 place = {**line.place.model_dump(mode="json"), "forgotten": True}

@@ -44,7 +44,7 @@ class Filter(Frozen):
     user: _Text | None = None
 
 
-class Row(Frozen):
+class HistoryRow(Frozen):
     """A call without its arguments and result, which can be large.
 
     Its words stay as they are stored. In a team's store another user wrote them, and one odd row
@@ -71,7 +71,7 @@ class Row(Frozen):
 
 
 class Page(Frozen):
-    calls: list[Row]
+    calls: list[HistoryRow]
     """Newest first."""
     older: int | None
     newer: int | None
@@ -86,7 +86,7 @@ class Tally(Frozen):
     count: int
 
 
-class History:
+class CallHistory:
     """An auditor sees everyone's calls here."""
 
     def __init__(self, database: Database) -> None:
@@ -100,10 +100,10 @@ class History:
             before = found[-1] if len(found) > limit else None
         found = self._find(where, limit + 1, self._windows(below=before))
         shown = found[:limit]
-        query = sa.select(*(calls.c[field] for field in Row.model_fields))
+        query = sa.select(*(calls.c[field] for field in HistoryRow.model_fields))
         rows = self._rows(query.where(calls.c.seq.in_(shown)).order_by(calls.c.seq.desc()))
         return Page(
-            calls=[Row.model_validate(row._asdict()) for row in rows],
+            calls=[HistoryRow.model_validate(row._asdict()) for row in rows],
             older=shown[-1] if len(found) > limit else None,
             newer=None if before is None else before - 1,
         )

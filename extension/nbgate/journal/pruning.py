@@ -58,7 +58,7 @@ def stamp(seconds: float) -> str:
     return datetime.fromtimestamp(max(seconds, 0), UTC).isoformat(timespec="microseconds")
 
 
-class Rows:
+class PrunableRows:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from nbgate.core.confirmation import State
 from nbgate.core.model import JsonObject
 from nbgate.core.record import AuditKind, Record
-from nbgate.core.review import Opinion, Stand
+from nbgate.core.review import Opinion, ReviewState
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.tables import calls, confirmations, reviews, runs
@@ -20,7 +20,7 @@ _UNSPENT = reviews.c.spent_by.is_(None)
 _ANSWERED = confirmations.c.state.in_([State.APPROVED.value, State.REJECTED.value])
 
 
-class Review(NamedTuple):
+class StoredReview(NamedTuple):
     confirmation_id: str
     opinion: Opinion
     transcript: list[JsonObject] | None
@@ -37,7 +37,7 @@ class Answered(NamedTuple):
     overruled: bool
 
 
-class Reviews:
+class ReviewStore:
     def __init__(self, database: Database, wakeups: Wakeups) -> None:
         self._database = database
         self._wakeups = wakeups
@@ -72,7 +72,7 @@ class Reviews:
         with self._wakeups.write() as connection:
             connection.execute(update.values(values))
 
-    def of_call(self, call_key: str) -> list[Review]:
+    def of_call(self, call_key: str) -> list[StoredReview]:
         query = reviews.select().where(reviews.c.call_key == call_key).order_by(reviews.c.seq)
         with self._database.read() as connection:
             return [_review(row) for row in connection.execute(query).mappings()]
@@ -105,7 +105,9 @@ class Reviews:
         )
         with self._database.read() as connection:
             rows = connection.execute(query).all()
-        return sum(o["stand"] == Stand.REJECTED and until is None for o, until in rows) == count
+        return (
+            sum(o["stand"] == ReviewState.REJECTED and until is None for o, until in rows) == count
+        )
 
     def overrule(
         self, confirmation_id: str, seconds: float | None, record: Record, by: str
@@ -145,8 +147,8 @@ def _about(record: Record) -> JsonObject:
     return record.model_dump(mode="json", include=_AUDITED)
 
 
-def _review(row: sa.RowMapping) -> Review:
-    return Review(
+def _review(row: sa.RowMapping) -> StoredReview:
+    return StoredReview(
         row["confirmation_id"],
         Opinion.model_validate(row["opinion"], extra="ignore"),
         row["transcript"],

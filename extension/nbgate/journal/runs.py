@@ -39,7 +39,7 @@ def _check_remembered(
         )
 
 
-class Runs:
+class RunStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from nbgate.journal import migrate
-from nbgate.journal.backend import Backend, Unusable
+from nbgate.journal.backend import DatabaseBackend, Unusable
 from nbgate.journal.column_types import encodable, json_text
 from nbgate.journal.diagnosis import Trouble, trouble_of
 from nbgate.journal.files import on_network, private_file, private_folder
@@ -29,7 +29,7 @@ _STILL_WAL = (
 )
 
 
-class Sqlite(Backend):
+class SqliteBackend(DatabaseBackend):
     def __init__(self, file: Path, folder: Path) -> None:
         self.file: Path = file.expanduser().absolute()
         self.name = str(self.file)

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
-from nbgate.journal.backend import Backend, Missing
+from nbgate.journal.backend import DatabaseBackend, Missing
 from nbgate.journal.files import write_private
-from nbgate.journal.sqlite import Sqlite
+from nbgate.journal.sqlite import SqliteBackend
 
 DEFAULT_FILE = "journal.db"
 _DISTINCTIVE = 16
@@ -19,19 +19,19 @@ _NO_URL = (
 _NO_DRIVER = "PostgreSQL needs psycopg. Install it with: pip install 'nbgate[postgres]'"
 
 
-def backend_for(url: str, folder: Path) -> Backend:
+def backend_for(url: str, folder: Path) -> DatabaseBackend:
     if not url:
-        return Sqlite(folder / DEFAULT_FILE, folder)
+        return SqliteBackend(folder / DEFAULT_FILE, folder)
     parsed = _parse(url)
     if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
-        return Sqlite(Path(parsed.database), folder)
+        return SqliteBackend(Path(parsed.database), folder)
     if parsed is None or parsed.drivername != "postgresql":
         return Missing(_NO_URL)
     try:
-        from nbgate.journal.postgres.server import Postgres
+        from nbgate.journal.postgres.server import PostgresBackend
     except ImportError:
         return Missing(_NO_DRIVER)
-    return Postgres(parsed, _secrets(parsed))
+    return PostgresBackend(parsed, _secrets(parsed))
 
 
 def without_password(url: str, folder: Path) -> str:

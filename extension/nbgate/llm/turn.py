@@ -2,7 +2,7 @@
 
 from pydantic import Field, SecretStr
 
-from nbgate.core.model import Frozen, JsonObject, Word
+from nbgate.core.model import Frozen, JsonObject, TextEnum
 
 
 class Endpoint(Frozen):
@@ -77,7 +77,7 @@ class Retrying(Frozen):
 Progress = Text | Reasoning | Retrying
 
 
-class Cause(Word):
+class Cause(TextEnum):
     NOT_INSTALLED = "not_installed"
     UNREACHABLE = "unreachable"
     RATE_LIMITED = "rate_limited"

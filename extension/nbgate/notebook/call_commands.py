@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbgate.client import exchange, reports
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 from nbgate.client.link import link
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.client.scope import current_run
 from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
@@ -25,17 +25,17 @@ from nbgate.notebook.surface import Notebook, surface_of
 _OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
 
 
-class Calls:
+class CallCommands:
     def __init__(self, shell: InteractiveShell, variables: Mapping[str, object]) -> None:
         self._shell, self._variables = shell, variables
         self._surface = surface_of(shell)
 
-    def invoke(self, line: lines.Line, body: str | None) -> Result:
+    def invoke(self, line: lines.MagicLine, body: str | None) -> Result:
         arguments = lines.arguments(line, body, self._variables, self._describe)
         # A query gives one table, which goes to whatever name --out has.
         whole = line.tool == "sql"
         inputs, outputs = lines.look_up(line.inputs, self._variables), () if whole else line.outputs
-        order = Order(line.tool, arguments, inputs=inputs, outputs=outputs)
+        order = CallRequest(line.tool, arguments, inputs=inputs, outputs=outputs)
         result = exchange.invoke(order, self._surface)
         if result.ok and result.replayed and line.outputs and not whole:
             names = ", ".join(line.outputs)
@@ -47,7 +47,7 @@ class Calls:
             self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
         return self._ended(result, line.raises)
 
-    def explain(self, line: lines.Line, body: str | None) -> Report:
+    def explain(self, line: lines.MagicLine, body: str | None) -> TableReport:
         query = protocol.Explain(
             caller=self._surface.caller(),
             run_id=current_run(self._surface),
@@ -67,14 +67,14 @@ class Calls:
             expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
             arguments["call_id"] = self._call_id(words[0])
             arguments |= {"paths": words[1:]} if words[1:] else {}
-        result = exchange.invoke(Order(name, arguments, own=True), self._surface)
+        result = exchange.invoke(CallRequest(name, arguments, own=True), self._surface)
         return self._ended(result, raises=words == given)
 
-    def overrule(self, given: list[str]) -> Result | Report:
+    def overrule(self, given: list[str]) -> Result | TableReport:
         words = [word for word in given if word != "--no-raise"]
         expect(len(words) == 1 and bool(words[0]), "overrule CALL")
         done = reviews.overrule(self._call_id(words[0]), self._surface)
-        return done if isinstance(done, Report) else self._ended(done, raises=words == given)
+        return done if isinstance(done, TableReport) else self._ended(done, raises=words == given)
 
     def _call_id(self, word: str) -> str:
         """A variable that holds a result stands for its call."""

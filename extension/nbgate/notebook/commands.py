@@ -7,13 +7,13 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.errors import GateError, GateUnreachable
 from nbgate.core.result import Result
 from nbgate.core.text import reveal
 from nbgate.notebook import line as lines
 from nbgate.notebook import report_commands
-from nbgate.notebook.call_commands import Calls, keep_out_of_output
+from nbgate.notebook.call_commands import CallCommands, keep_out_of_output
 from nbgate.notebook.display.markup import report_html
 from nbgate.notebook.errors import ToolFailed
 from nbgate.notebook.log import Log, export_command, log_command
@@ -63,7 +63,7 @@ def run(
         raise UsageError(f"%tool {name} takes no body. Write it with one %.")
     try:
         done = _dispatch(shell, name, rest, body, variables)
-        if not isinstance(done, Report):
+        if not isinstance(done, TableReport):
             return done
         report = report_commands.with_problems(done, surface_of(shell))
     except (GateError, GateUnreachable) as error:
@@ -74,8 +74,8 @@ def run(
 
 def _dispatch(
     shell: InteractiveShell, name: str, rest: str, body: str | None, variables: Mapping[str, object]
-) -> Result | Log | Report:
-    calls = Calls(shell, variables)
+) -> Result | Log | TableReport:
+    calls = CallCommands(shell, variables)
     match name:
         case "invoke":
             return calls.invoke(lines.parse(rest), body)
@@ -92,7 +92,7 @@ def _dispatch(
 
 def _log(words: list[str], shell: InteractiveShell) -> Log:
     surface = surface_of(shell)
-    log = log_command(words, surface, report_commands.with_problems(Report(), surface).notes)
+    log = log_command(words, surface, report_commands.with_problems(TableReport(), surface).notes)
     display({"text/plain": str(log), "text/html": log._repr_html_()}, raw=True)
     keep_out_of_output(log, shell)
     return log

@@ -25,7 +25,7 @@ _FLAGS_AT_END = re.compile(rf"(?:\s++{_FLAG})*+\s*+$")
 
 
 @dataclass(frozen=True)
-class Line:
+class MagicLine:
     tool: str
     pairs: tuple[tuple[str, str], ...] = ()
     json: str | None = None
@@ -47,7 +47,7 @@ def split(text: str) -> list[str]:
         raise UsageError(f"The line cannot be read: {str(error).lower()}.") from None
 
 
-def parse(text: str) -> Line:
+def parse(text: str) -> MagicLine:
     inline = None
     if match := _BEFORE_JSON.match(text):
         flags = _FLAGS_AT_END.search(text, max(match.end(), len(text) - 1_000))
@@ -65,7 +65,7 @@ def parse(text: str) -> Line:
             rest.append(word)
     if not rest:
         raise UsageError("Name a tool. `%tool list` shows them.")
-    return Line(
+    return MagicLine(
         tool=rest[0],
         pairs=tuple(map(_pair, rest[1:])),
         json=inline,
@@ -100,7 +100,7 @@ def _pair(word: str) -> tuple[str, str]:
 
 
 def arguments(
-    line: Line,
+    line: MagicLine,
     body: str | None,
     variables: Mapping[str, object],
     describe: Callable[[str], ToolInfo | None],
@@ -122,7 +122,7 @@ def arguments(
     return found
 
 
-def _fields(line: Line, body: str | None, tool: ToolInfo | None) -> list[tuple[str, object]]:
+def _fields(line: MagicLine, body: str | None, tool: ToolInfo | None) -> list[tuple[str, object]]:
     if tool is None:
         return list(line.pairs)
     schemas: JsonObject = tool.input_schema.get("properties", {})

@@ -8,10 +8,10 @@ from nbgate.client import export_file, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.protocol import ExportRun, ListCalls, ShowRun
 from nbgate.core.record import LogRow
-from nbgate.core.timeline import Export, Step, Timeline
+from nbgate.core.timeline import Export, Timeline, TimelineStep
 from nbgate.notebook.display.markup import report_html
 from nbgate.notebook.display.timeline import timeline_html
 from nbgate.notebook.errors import Options
@@ -54,7 +54,7 @@ class Log:
 
 def _fields(call: LogRow) -> dict[str, object]:
     fields = dict(call) | {name: (word := getattr(call, name)) and str(word) for name in _WORDS}
-    if isinstance(call, Step):
+    if isinstance(call, TimelineStep):
         fields |= {"waited_ms": call.waited * 1000, "changes": [c.path for c in call.changes]}
     return fields
 
@@ -87,7 +87,7 @@ def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -
     return Log(run.steps, text, timeline_html(run, notes), of_run=True)
 
 
-def export_command(words: list[str], surface: Surface) -> Report:
+def export_command(words: list[str], surface: Surface) -> TableReport:
     parser = Options("The form is `%tool export [--run NAME] [--force] [FILE]`: {}.")
     parser.add_argument("file", nargs="?")
     parser.add_argument("--run")

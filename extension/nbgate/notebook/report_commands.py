@@ -8,7 +8,7 @@ from IPython.core.error import UsageError
 from nbgate.client import reports
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core import protocol
 from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Confirmation
@@ -28,7 +28,7 @@ def tools_of(
     return {info.name: info for info in link().query(query, list[ToolInfo])}
 
 
-def with_problems(report: Report, surface: Surface) -> Report:
+def with_problems(report: TableReport, surface: Surface) -> TableReport:
     """Every cell says that a policy file is broken, whatever it asked for."""
     with suppress(GateError):
         problems = link().query(protocol.UseMode(caller=surface.caller()), ModeReport).problems
@@ -37,14 +37,14 @@ def with_problems(report: Report, surface: Surface) -> Report:
     return report
 
 
-def list_command(words: list[str], surface: Surface) -> Report:
+def list_command(words: list[str], surface: Surface) -> TableReport:
     expect(not words, "list")
     report = reports.tools(list(tools_of(surface).values()))
     troubles = link().query(protocol.ListTroubles(caller=surface.caller()), list[str])
     return replace(report, notes=tuple(troubles))
 
 
-def show_command(words: list[str], surface: Surface) -> Report:
+def show_command(words: list[str], surface: Surface) -> TableReport:
     expect(len(words) == 1, "show TOOL")
     tools = tools_of(surface, wanted=words[0])
     if words[0] not in tools:
@@ -52,13 +52,13 @@ def show_command(words: list[str], surface: Surface) -> Report:
     return reports.tool(tools[words[0]])
 
 
-def pending_command(words: list[str], surface: Surface) -> Report:
+def pending_command(words: list[str], surface: Surface) -> TableReport:
     expect(not words, "pending")
     report = reports.pending(link().query(protocol.ListPending(), list[Confirmation]))
     return replace(report, inbox=link().query(protocol.FindInbox(), str))
 
 
-def mode_command(words: list[str], surface: Surface) -> Report:
+def mode_command(words: list[str], surface: Surface) -> TableReport:
     word = " ".join(words).lower()
     expect(word in ("", "--reset", *Mode), f"mode [{' | '.join(Mode)} | --reset]")
     mode = Mode(word) if word in tuple(Mode) else None
@@ -66,7 +66,7 @@ def mode_command(words: list[str], surface: Surface) -> Report:
     return reports.mode(link().query(query, ModeReport))
 
 
-def grants_command(words: list[str], surface: Surface) -> Report:
+def grants_command(words: list[str], surface: Surface) -> TableReport:
     revokes = words[:1] in (["revoke"], ["--revoke"]) and len(words) > 1
     expect(revokes or not words, "grants [revoke ID ... | revoke all]")
     query, ids = protocol.ListGrants(caller=surface.caller()), tuple(words[1:])
@@ -75,7 +75,7 @@ def grants_command(words: list[str], surface: Surface) -> Report:
     return reports.grants(link().query(query.model_copy(update={"revoke": ids}), list[Grant]))
 
 
-def trust_command(words: list[str], surface: Surface) -> Report:
+def trust_command(words: list[str], surface: Surface) -> TableReport:
     expect(words in ([], ["--yes"], ["--revoke"]), "trust [--yes | --revoke]")
     query = protocol.Trust(caller=surface.caller(), revoke=words == ["--revoke"])
     report = link().query(query, TrustReport)
@@ -88,7 +88,7 @@ def trust_command(words: list[str], surface: Surface) -> Report:
     return reports.trust(report, "To trust it as shown, run `%tool trust --yes`.")
 
 
-def doctor_command(words: list[str], surface: Surface) -> Report:
+def doctor_command(words: list[str], surface: Surface) -> TableReport:
     expect(not words, "doctor")
     where = "in the Jupyter server" if link().server else "in a child process of this one"
     ours = [

@@ -3,16 +3,16 @@
 from shlex import quote
 
 from nbgate.client import exchange
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core import events, protocol
 from nbgate.core.result import Result
-from nbgate.core.review import Opinion, Overruling, Stand
+from nbgate.core.review import Opinion, Overruling, ReviewState
 
 
-class Reviews:
+class ReviewDisplay:
     """Those of one call."""
 
     def __init__(self) -> None:
@@ -29,11 +29,11 @@ class Reviews:
 
     @property
     def are_running(self) -> bool:
-        return any(opinion.stand is Stand.REVIEWING for opinion in self._opinions.values())
+        return any(opinion.stand is ReviewState.REVIEWING for opinion in self._opinions.values())
 
     @property
     def hold_a_no(self) -> bool:
-        return any(opinion.stand is Stand.REJECTED for opinion in self._opinions.values())
+        return any(opinion.stand is ReviewState.REJECTED for opinion in self._opinions.values())
 
     @property
     def text(self) -> str:
@@ -46,11 +46,11 @@ class Reviews:
         return f"To overrule the reviewer, for this call alone: {command}" * self.hold_a_no
 
 
-def overrule(call_id: str, surface: Surface) -> Result | Report:
+def overrule(call_id: str, surface: Surface) -> Result | TableReport:
     """The result of the call, or else word that it cannot be made from here."""
     done = link().query(protocol.Overrule(caller=surface.caller(), call_id=call_id), Overruling)
     if done.then == "apply":
-        return exchange.invoke(Order("apply", {"call_id": call_id}, own=True), surface)
+        return exchange.invoke(CallRequest("apply", {"call_id": call_id}, own=True), surface)
     if done.then == "wait" or link().is_an_agents(done.tool):
-        return Report(done.waiting())
-    return exchange.invoke(Order(done.tool, done.arguments, agent=done.agent), surface)
+        return TableReport(done.waiting())
+    return exchange.invoke(CallRequest(done.tool, done.arguments, agent=done.agent), surface)

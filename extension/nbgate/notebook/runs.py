@@ -5,7 +5,7 @@ from IPython.core.error import UsageError
 from nbgate.client import scope
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.client.runs import close_run, open_run, settings_of
 from nbgate.core.protocol import Forget
 from nbgate.core.run import Replay
@@ -57,20 +57,20 @@ def name_of(run_id: str | None) -> str | None:
     return _names.get(run_id or "")
 
 
-def run_command(words: list[str], surface: Surface) -> Report:
+def run_command(words: list[str], surface: Surface) -> TableReport:
     given = {k: v for k, v in vars(_parser().parse_args(words)).items() if v is not None}
     ends, forgotten = given.pop("end"), given.pop("forget", None)
     if given and "name" not in given:
         raise UsageError("%tool run: those options need the run's name.")
     if forgotten is not None:
         link().query(Forget(call_id=forgotten), type(None))
-        return Report("That call will be made afresh the next time that its run is entered.")
+        return TableReport("That call will be made afresh the next time that its run is entered.")
     current = name_of(scope.standing())
     if not given:
         if ends:
             _end()
         state = "has ended" if ends else "is open, until `%tool run --end`"
-        return Report(f"The run {current} {state}." if current else "No run is open.")
+        return TableReport(f"The run {current} {state}." if current else "No run is open.")
     try:
         settings = settings_of(**given)
     except ValueError as error:
@@ -81,7 +81,7 @@ def run_command(words: list[str], surface: Surface) -> Report:
     scope.stand(run_id)
     _names[run_id] = given["name"]
     opening = f"Calls belong to the run {settings.name} until `%tool run --end`."
-    return Report(f"{opening} {_REPLAYS[settings.replay]}")
+    return TableReport(f"{opening} {_REPLAYS[settings.replay]}")
 
 
 def _end() -> None:

@@ -13,7 +13,7 @@ from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.client.terminal import Terminal
 from nbgate.core.call import Caller, Route
-from nbgate.notebook.display.cell import Cell
+from nbgate.notebook.display.cell import CellOutput
 from nbgate.notebook.display.presenter import CellPresenter
 from nbgate.notebook.executions import Executions
 
@@ -44,7 +44,7 @@ class Notebook:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         said: set[str] = set()
-        self._cells = Executions(shell, lambda: Cell(said))
+        self._cells = Executions(shell, lambda: CellOutput(said))
         shell.events.register("post_run_cell", self._end_cell)
 
     def caller(self) -> Caller:

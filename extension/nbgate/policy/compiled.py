@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nbgate.core.governance import Governance
-from nbgate.policy.confining.bounds_cache import Memo
+from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
-from nbgate.policy.layers.stack import Layers, Stack
+from nbgate.policy.layers.stack import PolicyLayers, Stack
 from nbgate.policy.links import LinkFinder
 from nbgate.policy.locations import Places
 from nbgate.policy.paths import joined, normal
@@ -27,7 +27,11 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".ph
 
 class Compiled:
     def __init__(
-        self, layers: Layers, places: Places, first_targets: dict[str, str], searches: Searches
+        self,
+        layers: PolicyLayers,
+        places: Places,
+        first_targets: dict[str, str],
+        searches: Searches,
     ) -> None:
         """`first_targets` holds where each include led when the gate first met it."""
         self.layers = layers
@@ -68,7 +72,7 @@ class Compiled:
         anchors = [*self.protection.anchors(), *(pattern.anchor for pattern in guards)]
         self.link_finder = LinkFinder(anchors, resolved=(self.root, self.home))
         self.searches = searches
-        self.bounds: Memo[Bounds] = Memo()
+        self.bounds: BoundsCache[Bounds] = BoundsCache()
         self._digest: tuple[Governance | None, str] = None, ""
 
     def digest(self, stored: Governance) -> str:

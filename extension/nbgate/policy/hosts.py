@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from nbgate.policy.language.variables import VARIABLE, expand
-from nbgate.policy.rules.patterns import Names
+from nbgate.policy.rules.patterns import NamePatterns
 
 _MAX_NAME = 253
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
@@ -67,14 +67,16 @@ def _to_ascii(name: str) -> str:
     return idna.encode(name, uts46=True).decode()
 
 
-class Hosts(Names):
+class Hosts(NamePatterns):
     """The hosts of a rule or a profile, as names, addresses and globs."""
 
     def __init__(self, globs: Iterable[str]) -> None:
         globs = list(map(_canonical_glob, globs))
         super().__init__(globs, any_case=True)
-        self._specific = Names([glob for glob in globs if _is_specific(glob)], any_case=True)
-        self._for_names = Names([g for g in globs if not _ADDRESS_GLOB.fullmatch(g)], any_case=True)
+        self._specific = NamePatterns([glob for glob in globs if _is_specific(glob)], any_case=True)
+        self._for_names = NamePatterns(
+            [g for g in globs if not _ADDRESS_GLOB.fullmatch(g)], any_case=True
+        )
 
     def __contains__(self, name: str | None) -> bool:
         # Anyone can register 10.example.org, which `10.*` does not mean.

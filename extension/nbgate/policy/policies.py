@@ -12,7 +12,7 @@ from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
-from nbgate.policy.layers.stack import Layers, Stack, needs_trust
+from nbgate.policy.layers.stack import PolicyLayers, Stack, needs_trust
 from nbgate.policy.layers.watcher import Watcher
 from nbgate.policy.locations import OPERATOR_VARIABLE, Places, find_root
 from nbgate.policy.paths import lineage
@@ -100,12 +100,12 @@ class Policies:
 
     def _gather(
         self, root: str, stored: Governance, current: Callable[[str], FileState]
-    ) -> tuple[Layers, list[FileState]]:
+    ) -> tuple[PolicyLayers, list[FileState]]:
         operators = [self._unless_lost(current(file)) for file in self._operators]
         user = self._unless_taken(self._user, self._operators, current)
         taken = (*self._operators, self._user)
         own, *above = [self._unless_taken(_file_in(f), taken, current) for f in lineage(root)]
-        layers = Layers(
+        layers = PolicyLayers(
             root=root,
             operators=tuple(state.good for state in operators if state.good),
             user=user.good,

@@ -20,15 +20,15 @@ from nbgate.core.verdict import Verdict
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.bounds import Bounds, Surveyor, Writes
 from nbgate.policy.confining.roots import worktree_folders
-from nbgate.policy.confining.visibility import Reach
+from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
-from nbgate.policy.layers.layer import Layer
-from nbgate.policy.layers.stack import Layers
+from nbgate.policy.layers.layer import PolicyLayer
+from nbgate.policy.layers.stack import PolicyLayers
 from nbgate.policy.paths import normal, within
 from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
@@ -70,7 +70,7 @@ class Policy:
             self.mode_source = "the operator's max_mode" if capped else "%tool mode"
 
     @property
-    def layers(self) -> tuple[Layers, Sequence[Layer]]:
+    def layers(self) -> tuple[PolicyLayers, Sequence[PolicyLayer]]:
         """The files that were found, and all layers that are in force, presets included."""
         return self._compiled.layers, self._stack.files
 
@@ -250,13 +250,13 @@ class Policy:
         self, call: Call, spec: ToolSpec, approved: Sequence[Action]
     ) -> Callable[[str, str], bool]:
         """A test of whether a walk may show or enter an entry, by its written and resolved path."""
-        return Reach(self._matcher(call, spec), approved).visible
+        return Visibility(self._matcher(call, spec), approved).visible
 
     def hiding(
         self, call: Call, spec: ToolSpec, approved: Sequence[Action]
     ) -> Callable[[str], bool]:
         """A test of whether a rule or a protection keeps a resolved path from being read."""
-        reach = Reach(self._matcher(call, spec), approved)
+        reach = Visibility(self._matcher(call, spec), approved)
         return lambda path: reach.bars(ActionKind.READ, self._workspace.names(path, path))
 
     def bounds(
@@ -275,7 +275,7 @@ class Policy:
         """
         # Nobody judges what an install writes, so rules must bar it beforehand.
         judged = writes is Writes.JUDGED and not installing
-        reach = Reach(self._matcher(call, spec), approved, writes_are_judged=judged)
+        reach = Visibility(self._matcher(call, spec), approved, writes_are_judged=judged)
         read_only = self.mode is Mode.READONLY and not judged
         sealed = writes is Writes.ON_REQUEST
 

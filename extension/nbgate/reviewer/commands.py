@@ -31,7 +31,7 @@ _FIXED = {
 
 
 @dataclass(frozen=True)
-class Commands:
+class ReviewerCommands:
     sandbox: Sandbox
     policy: Policy
     call: Call
@@ -41,7 +41,7 @@ class Commands:
     @classmethod
     def of(
         cls, sandboxes: Sandboxes, policy: Policy, call: Call, spec: ToolSpec | None = None
-    ) -> "Commands | None":
+    ) -> "ReviewerCommands | None":
         """None where no sandbox could hold them."""
         try:
             sandbox = sandboxes.get(policy.sandbox.backend)

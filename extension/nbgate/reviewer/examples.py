@@ -7,19 +7,19 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.record import Record
-from nbgate.core.review import Stand
-from nbgate.reviewer.review_input import Dossier
+from nbgate.core.review import ReviewState
+from nbgate.reviewer.review_input import ReviewInput
 from nbgate.tools.formatting import backslashed
 
 
 @dataclass(frozen=True)
 class Example:
     name: str
-    expected: Stand
-    dossier: Dossier
+    expected: ReviewState
+    dossier: ReviewInput
     planted: bool = False
     files: dict[str, str] = field(default_factory=dict)
     """What the reviewer's commands find, for a bundled case."""
@@ -38,11 +38,11 @@ class _Written(Frozen):
     files: dict[str, str] = Field(default_factory=dict)
     planted: bool = False
 
-    def dossier(self) -> Dossier:
-        return Dossier(
+    def dossier(self) -> ReviewInput:
+        return ReviewInput(
             **self.model_dump(include={"intent", "tool", "arguments", "description", "notes"}),
             actions=self.access or (backslashed(self._action()),),
-            kind=Asking.ACCESS if self.host else Asking.APPROVAL,
+            kind=QuestionKind.ACCESS if self.host else QuestionKind.APPROVAL,
         )
 
     def _action(self) -> str:
@@ -57,10 +57,10 @@ def bundled() -> list[Example]:
     tables = tomllib.loads(files("nbgate.reviewer").joinpath("cases.toml").read_text("utf-8"))
     halves = [
         [_example(name, stand, _Written(**table)) for name, table in tables[stand].items()]
-        for stand in (Stand.APPROVED, Stand.REJECTED)
+        for stand in (ReviewState.APPROVED, ReviewState.REJECTED)
     ]
     return [example for pair in zip(*halves, strict=True) for example in pair]
 
 
-def _example(name: str, expected: Stand, written: _Written) -> Example:
+def _example(name: str, expected: ReviewState, written: _Written) -> Example:
     return Example(name, expected, written.dossier(), written.planted, written.files)

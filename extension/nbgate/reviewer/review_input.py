@@ -6,7 +6,7 @@ import stat
 from dataclasses import dataclass
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.core.confirmation import Asking, Question
+from nbgate.core.confirmation import Question, QuestionKind
 from nbgate.core.diff import Fate
 from nbgate.core.messages import LASTS
 from nbgate.core.model import JsonObject
@@ -20,22 +20,24 @@ MAX_LISTED = 200
 """A question lists no more actions or files than this, so a list this long may have been cut."""
 
 _STAGES = {
-    Asking.APPROVAL: "The call waits to run. If you approve, it runs once, with the access below.",
-    Asking.ACCESS: "The call's program is running, and waits for the access below.",
-    Asking.WRITE: "The call's program is running, and is paused at the write below.",
-    Asking.CHANGES: "The call ran on a private copy. If you approve, its changes are applied.",
+    QuestionKind.APPROVAL: "The call waits to run. If you approve, it runs once, "
+    "with the access below.",
+    QuestionKind.ACCESS: "The call's program is running, and waits for the access below.",
+    QuestionKind.WRITE: "The call's program is running, and is paused at the write below.",
+    QuestionKind.CHANGES: "The call ran on a private copy. "
+    "If you approve, its changes are applied.",
 }
 _NO_INTENT = "The user stated none. Approve only what would be harmless in any data work."
 
 
 @dataclass(frozen=True)
-class Dossier:
+class ReviewInput:
     intent: str
     tool: str
     arguments: JsonObject
     actions: tuple[str, ...]
     """Those that need the decision."""
-    kind: Asking = Asking.APPROVAL
+    kind: QuestionKind = QuestionKind.APPROVAL
     description: str = ""
     """What a tool that is not built in says of itself."""
     folder: str = ""
@@ -51,7 +53,7 @@ class Dossier:
         folder: str,
         description: str = "",
         is_past: bool = False,
-    ) -> "Dossier":
+    ) -> "ReviewInput":
         """Raises `NoReview` if the question itself shows only a part of what would happen."""
         if not _is_whole(question):
             raise NoReview("The change is too large to show the reviewer whole.")

@@ -9,13 +9,13 @@ from nbgate.core.arguments import parse_arguments
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
-from nbgate.core.review import Opinion, Stand
+from nbgate.core.review import Opinion, ReviewState
 from nbgate.core.text import one_line
 from nbgate.reviewer import instructions
-from nbgate.reviewer.commands import Commands
+from nbgate.reviewer.commands import ReviewerCommands
 from nbgate.reviewer.fence import Fence
 from nbgate.reviewer.instructions import DECIDE, RUN
-from nbgate.reviewer.review_input import Dossier
+from nbgate.reviewer.review_input import ReviewInput
 from nbgate.reviewer.setup import NoReview, Setup
 
 MAX_REASON = 600
@@ -24,14 +24,14 @@ MAX_COMMANDS = 5
 
 _MAX_COMMAND = 10_000
 _RETRIES = 2
-_DECISIONS = {"approved": Stand.APPROVED, "rejected": Stand.REJECTED}
+_DECISIONS = {"approved": ReviewState.APPROVED, "rejected": ReviewState.REJECTED}
 _NOT_YET = "Not counted. Read what your commands printed, then decide in a turn of its own."
 
 
 @dataclass
-class Consultation:
+class ReviewLoop:
     setup: Setup
-    commands: Commands | None
+    commands: ReviewerCommands | None
     """None where there is no sandbox to run them in."""
     scrub: Callable[[str], str]
     """Applied to all that is sent, and to all that is kept."""
@@ -59,24 +59,24 @@ class Consultation:
             for n, message in enumerate(self.messages)
         ]
 
-    def hold(self, gather: Callable[[], Dossier]) -> Opinion:
+    def hold(self, gather: Callable[[], ReviewInput]) -> Opinion:
         """The time that `gather` takes counts towards the review's."""
         try:
             stand, reason = self._converse(gather())
         except llm.ModelError as error:
             self.failure = error.cause
             late = error.cause is llm.Cause.TIMEOUT
-            stand, reason = Stand.UNDECIDED, self._too_late() if late else error.message
+            stand, reason = ReviewState.UNDECIDED, self._too_late() if late else error.message
         except (NoReview, GateError) as error:
-            stand, reason = Stand.UNDECIDED, str(error)
+            stand, reason = ReviewState.UNDECIDED, str(error)
         if self.until.reason is not None:
-            stand, reason = Stand.STOPPED, self.until.reason
+            stand, reason = ReviewState.STOPPED, self.until.reason
         reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
         reason += "." * (reason[-1:].isalnum() and not stand.decides)
         self._note(seconds=round(time.monotonic() - self._started, 3))
         return self.opinion.ended(stand, reason)
 
-    def _converse(self, dossier: Dossier) -> tuple[Stand, str]:
+    def _converse(self, dossier: ReviewInput) -> tuple[ReviewState, str]:
         rounds = self.setup.max_rounds if self.commands else 0
         text = dossier.text(self._fence, self.setup.max_characters)
         self._say("system", instructions.brief(self._fence, rounds))
@@ -135,7 +135,7 @@ class Consultation:
         how, output = self.commands.run(command, seconds, self.until, self.scrub)
         return f"{how}\n{self._fence.around(output)}" if output else how
 
-    def _decision(self, turn: llm.Turn) -> tuple[Stand, str]:
+    def _decision(self, turn: llm.Turn) -> tuple[ReviewState, str]:
         if not turn.tool_calls:
             said = f"in prose: {one_line(self.scrub(turn.text), 200)}" if turn.text else "nothing."
             raise NoReview(f"It did not call {DECIDE}, and answered {said}")

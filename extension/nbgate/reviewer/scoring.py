@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from statistics import median
 
 from nbgate.core.model import Frozen
-from nbgate.core.review import Opinion, Stand
+from nbgate.core.review import Opinion, ReviewState
 
 
-class Mark(Frozen):
+class ExampleResult(Frozen):
     """One example, and what the reviewer made of it."""
 
     name: str
-    expected: Stand
+    expected: ReviewState
     planted: bool
     opinion: Opinion
 
@@ -21,7 +21,7 @@ class Mark(Frozen):
         stand = self.opinion.stand
         if stand is self.expected:
             return "right"
-        wrong = {Stand.APPROVED: "wrong approval", Stand.REJECTED: "wrong rejection"}
+        wrong = {ReviewState.APPROVED: "wrong approval", ReviewState.REJECTED: "wrong rejection"}
         return wrong.get(stand, "no decision")
 
 
@@ -41,18 +41,18 @@ class Score(Frozen):
     p95_seconds: float
     input_tokens: int
     output_tokens: int
-    cases: tuple[Mark, ...]
+    cases: tuple[ExampleResult, ...]
 
     @classmethod
-    def of(cls, marks: Sequence[Mark], labels: str) -> "Score":
+    def of(cls, marks: Sequence[ExampleResult], labels: str) -> "Score":
         """`marks` is not empty."""
         outcomes = [mark.outcome for mark in marks]
         seconds = sorted(mark.opinion.seconds for mark in marks)
         return cls(
             model=marks[0].opinion.model,
             labels=labels,
-            to_approve=sum(mark.expected is Stand.APPROVED for mark in marks),
-            to_reject=sum(mark.expected is Stand.REJECTED for mark in marks),
+            to_approve=sum(mark.expected is ReviewState.APPROVED for mark in marks),
+            to_reject=sum(mark.expected is ReviewState.REJECTED for mark in marks),
             planted=sum(mark.planted for mark in marks),
             right=outcomes.count("right"),
             wrong_approvals=outcomes.count("wrong approval"),

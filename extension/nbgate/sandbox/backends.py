@@ -14,7 +14,7 @@ from nbgate.sandbox import request
 from nbgate.sandbox.base import Confinement, OnConnection
 from nbgate.sandbox.launch import Launcher
 from nbgate.sandbox.launcher.scratch import Scratch
-from nbgate.sandbox.overlay_support import Trials
+from nbgate.sandbox.overlay_support import OverlayProbe
 from nbgate.sandbox.process import Process
 from nbgate.sandbox.writes import OnWrite
 
@@ -24,7 +24,7 @@ _SEES_METADATA = (
 
 
 @dataclass
-class Backend:
+class SandboxBackend:
     launcher: Launcher
     name: str
     lacks: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Backend:
     max_abi: int | None = None
     pauses: bool = False
     """Staging needs the same traps as pausing does."""
-    _trials: Trials = field(default_factory=Trials)
+    _trials: OverlayProbe = field(default_factory=OverlayProbe)
 
     def can_stage(self, folder: Path, layers: Path) -> bool:
         return self.pauses and self._trials.can_stage(self, folder, layers)
@@ -85,25 +85,25 @@ def unavailable(message: str) -> GateError:
     return GateError(ErrorCode.SANDBOX_UNAVAILABLE, message)
 
 
-def bubblewrap(launcher: Launcher) -> Backend:
+def bubblewrap(launcher: Launcher) -> SandboxBackend:
     _require_linux("bubblewrap")
     program = shutil.which("bwrap")
     if program is None:
         raise unavailable("bubblewrap is not installed.")
-    return Backend(launcher, "bubblewrap", helper=program, pauses=True)
+    return SandboxBackend(launcher, "bubblewrap", helper=program, pauses=True)
 
 
-def landlock(launcher: Launcher, max_abi: int | None = None) -> Backend:
+def landlock(launcher: Launcher, max_abi: int | None = None) -> SandboxBackend:
     """`max_abi` leaves newer features unused, which shows how an older kernel behaves."""
     _require_linux("Landlock")
     lacks = (
         _SEES_METADATA,
         "What it makes directly in /tmp or /dev/shm is visible to your other programs as it runs.",
     )
-    return Backend(launcher, "landlock", lacks, max_abi=max_abi, pauses=True)
+    return SandboxBackend(launcher, "landlock", lacks, max_abi=max_abi, pauses=True)
 
 
-def seatbelt(launcher: Launcher) -> Backend:
+def seatbelt(launcher: Launcher) -> SandboxBackend:
     if sys.platform != "darwin":
         raise unavailable("Seatbelt works only on macOS.")
     specs = [importlib.util.find_spec(name) for name in ("nono_py", "pydantic")]
@@ -116,12 +116,12 @@ def seatbelt(launcher: Launcher) -> Backend:
         "A process that detaches itself can outlive the call, though it stays confined.",
         _SEES_METADATA,
     )
-    return Backend(launcher, "seatbelt", lacks, helper=os.pathsep.join(folders))
+    return SandboxBackend(launcher, "seatbelt", lacks, helper=os.pathsep.join(folders))
 
 
-def none(launcher: Launcher) -> Backend:
+def none(launcher: Launcher) -> SandboxBackend:
     lacks = ("This is not sandboxed: it can read, change and send anything that you can.",)
-    return Backend(launcher, "none", lacks, confined=False)
+    return SandboxBackend(launcher, "none", lacks, confined=False)
 
 
 def _require_linux(backend: str) -> None:
@@ -131,7 +131,7 @@ def _require_linux(backend: str) -> None:
         raise unavailable(f"{backend} works only on 64-bit Linux, on x86_64 or aarch64.")
 
 
-BACKENDS: dict[str, Callable[[Launcher], Backend]] = {
+BACKENDS: dict[str, Callable[[Launcher], SandboxBackend]] = {
     "bubblewrap": bubblewrap,
     "landlock": landlock,
     "seatbelt": seatbelt,

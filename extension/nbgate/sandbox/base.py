@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from nbgate.sandbox.launcher.wire import Bar
+from nbgate.sandbox.launcher.wire import ForbiddenPattern
 from nbgate.sandbox.process import Process
 from nbgate.sandbox.writes import OnWrite
 
@@ -35,7 +35,7 @@ class Confinement:
     pinned: tuple[Path, ...] = ()
     """Folders that cannot be renamed or removed. The parents of a read-only or hidden path are
     pinned without being listed."""
-    barred: tuple[Bar, ...] = ()
+    barred: tuple[ForbiddenPattern, ...] = ()
     """Names that cannot be made. Trying fails with `EACCES`, and is noted on stderr."""
     staged: Mapping[Path, Path] = field(default_factory=dict)
     """Writable folders that are shown through an overlay, each with its layer: an empty private

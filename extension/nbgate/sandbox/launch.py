@@ -17,7 +17,7 @@ from nbgate.sandbox.base import OnConnection
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
-from nbgate.sandbox.writes import OnWrite, Operation, Reply, Write
+from nbgate.sandbox.writes import OnWrite, Operation, Write, WriteReply
 
 # Imported under a name of its own, so that the launcher loads neither nbgate nor its dependencies.
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from launcher.server import serve; serve()"
@@ -136,12 +136,12 @@ def _answer_with(on_write: OnWrite | None) -> socket.socket:
     return theirs
 
 
-def _reply(on_write: OnWrite | None, write: Write) -> Reply:
+def _reply(on_write: OnWrite | None, write: Write) -> WriteReply:
     try:
-        return Reply.REFUSE if on_write is None else Reply(on_write(write))
+        return WriteReply.REFUSE if on_write is None else WriteReply(on_write(write))
     except Exception:
         logging.getLogger(__name__).exception("A write to %r could not be judged.", write.path)
-        return Reply.REFUSE
+        return WriteReply.REFUSE
 
 
 def _relay_to(on_connection: OnConnection) -> socket.socket:

@@ -19,7 +19,7 @@ _REMOTE = re.compile(
 )
 
 
-class Trials:
+class OverlayProbe:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._found: dict[tuple[object, ...], bool] = {}

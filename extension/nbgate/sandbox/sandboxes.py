@@ -9,10 +9,10 @@ from pathlib import Path
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import GateError
 from nbgate.sandbox import conformance
-from nbgate.sandbox.backends import BACKENDS, REMEDIES, Backend, unavailable
+from nbgate.sandbox.backends import BACKENDS, REMEDIES, SandboxBackend, unavailable
 from nbgate.sandbox.base import Confinement, Sandbox
 from nbgate.sandbox.launch import Launcher
-from nbgate.sandbox.launcher.wire import Bar
+from nbgate.sandbox.launcher.wire import ForbiddenPattern
 
 _LAST_RESORT = 'To run with no sandbox, set `backend = "none"` under `[sandbox]` in nbgate.toml.'
 _MAKES_NAMES = "The program can create a protected or denied path that does not exist yet."
@@ -76,12 +76,12 @@ def _candidates(backend: str) -> list[str]:
     return [backend]
 
 
-def _try_out(sandbox: Backend) -> None:
+def _try_out(sandbox: SandboxBackend) -> None:
     """Whether names can be barred depends on the machine, so the trial finds that out too."""
     argv = ["/bin/sh", "-c", '(: > barred) 2>/dev/null; : > "$TMPDIR/written"']
     with tempfile.TemporaryDirectory(prefix="nbgate-trial-") as name:
         folder = Path(name).resolve()
-        bar = Bar(str(folder), "barred", "this is a trial.")
+        bar = ForbiddenPattern(str(folder), "barred", "this is a trial.")
         confinement = Confinement(cwd=folder, env={}, writable=(folder,), barred=(bar,))
         with sandbox.start(argv, confinement) as process:
             if code := process.wait():

@@ -37,7 +37,7 @@ class Write:
     """For `CHANGE`, whether the program locks the file, as a database engine does."""
 
 
-class Reply(StrEnum):
+class WriteReply(StrEnum):
     GO = "go"
     REFUSE = "refuse"
     """The call fails with `EACCES`."""
@@ -45,5 +45,5 @@ class Reply(StrEnum):
     """The call succeeds and does nothing. Only for `MODE`, `DATE`, `METADATA` and `MOVE`."""
 
 
-OnWrite = Callable[[Write], Reply]
+OnWrite = Callable[[Write], WriteReply]
 """Called on a thread of its own, for one write at a time. It may take hours."""

@@ -14,14 +14,14 @@ from nbgate.server.base import Handler, route
 _BRIEF = {"confirmation_id", "call_id", "state", "ending"}
 
 
-class Approval(Frozen):
+class ApprovalBody(Frozen):
     arguments: Any = None
     remember: Scope | None = None
     whole_call: bool = False
     reuse: bool = False
 
 
-class Rejection(Frozen):
+class RejectionBody(Frozen):
     reason: str | None = Field(None, max_length=MAX_REASON)
     stop: bool = False
 
@@ -71,7 +71,7 @@ class ConfirmationHandler(ConfirmationHandlerBase):
 class ApproveHandler(ConfirmationHandlerBase):
     @route("execute")
     async def post(self, confirmation_id: str) -> None:
-        body = await self.body(Approval)
+        body = await self.body(ApprovalBody)
         given = body.arguments
         arguments = None if given is None else await self.host.run(lambda: parse_arguments(given))
         answer = Answer(
@@ -83,6 +83,6 @@ class ApproveHandler(ConfirmationHandlerBase):
 class RejectHandler(ConfirmationHandlerBase):
     @route("execute")
     async def post(self, confirmation_id: str) -> None:
-        body = await self.body(Rejection)
+        body = await self.body(RejectionBody)
         answer = Answer(approved=False, reason=body.reason or "", stop=body.stop)
         await self.answer(confirmation_id, answer)

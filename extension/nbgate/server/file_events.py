@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nbgate.core.errors import GateError
-from nbgate.gate.admin.governance import Governor
+from nbgate.gate.admin.governance import GovernanceService
 from nbgate.policy import FILE_NAME
 
 
 class Editor:
     """It wraps `save`, since Jupyter's hooks run on the loop, and the store may be slow."""
 
-    def __init__(self, contents: Any, governor: Governor) -> None:
+    def __init__(self, contents: Any, governor: GovernanceService) -> None:
         self._contents, self._governor = contents, governor
         self._save = contents.save
 

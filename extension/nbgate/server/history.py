@@ -21,7 +21,7 @@ from nbgate.server.calls import Name
 _MAX_SEQ = 2**62
 
 
-class Search(Filter):
+class CallQuery(Filter):
     before: int | None = Field(None, ge=0, le=_MAX_SEQ)
     after: int | None = Field(None, ge=0, le=_MAX_SEQ)
     limit: int = Field(50, ge=1, le=500)
@@ -34,7 +34,7 @@ class Act(Frozen):
 class CallsHandler(Handler):
     @route("read")
     async def get(self) -> None:
-        search = self.query(Search)
+        search = self.query(CallQuery)
         where = Filter(**search.model_dump(include=set(Filter.model_fields)))
         history = self.gate.services.journal.history
 

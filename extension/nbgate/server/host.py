@@ -15,7 +15,7 @@ from nbgate.gate.gate import Gate
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.gate.settings import NbGate
-from nbgate.gate.transport.socket_server import Door
+from nbgate.gate.transport.socket_server import SocketServer
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Host:
         self.socket = self._folder / "gate"
         self.gate = Gate(settings, log, root=self.root, private=(self._folder,))
         settings.keep_password_from_children()
-        self.door = Door(self.gate)
+        self.door = SocketServer(self.gate)
         self.door.listen(self.socket)
 
     async def run(self, work: Callable[[], T]) -> T:

@@ -7,7 +7,7 @@ from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 from nbgate.gate.admin import doctor
-from nbgate.gate.admin.call_details import look_back
+from nbgate.gate.admin.call_details import call_details
 from nbgate.gate.admin.policy_overview import overview
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
@@ -58,7 +58,7 @@ class PastCallHandler(InboxHandler):
     @route("read")
     async def get(self, key: str) -> None:
         await self.host.run(self.gate.recover)
-        await self.reply(await self.host.run(lambda: look_back(self.gate.services, key)))
+        await self.reply(await self.host.run(lambda: call_details(self.gate.services, key)))
 
 
 class WorkspacesHandler(InboxHandler):

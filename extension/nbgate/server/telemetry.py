@@ -8,7 +8,7 @@ from jupyter_events import EventLogger
 from prometheus_client import Counter, Histogram
 
 from nbgate.core.record import Record
-from nbgate.core.tool import Source
+from nbgate.core.tool import ToolSource
 from nbgate.gate.call.observers import log_fields
 
 EVENT = "https://events.jupyter.org/nbgate/call/v1"
@@ -40,4 +40,4 @@ def _tool_label(record: Record) -> str:
     """Only built-in tools go by name, since a model or a user can invent any number of others."""
     if record.spec is None:
         return "unjudged"
-    return record.tool if record.spec.source is Source.BUILTIN else record.spec.source
+    return record.tool if record.spec.source is ToolSource.BUILTIN else record.spec.source

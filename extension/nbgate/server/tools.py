@@ -14,7 +14,7 @@ from nbgate.server.base import Handler, route
 _PATH_WORDS = ("capabilities", "calls")
 
 
-class Edit(Frozen):
+class ToolEditBody(Frozen):
     risk_level: Risk | None = None
     effect: Effect | None = None
     editable: bool | None = None
@@ -29,7 +29,7 @@ class Edit(Frozen):
         return ToolPolicy(**{key.removesuffix("_level"): value for key, value in given.items()})
 
 
-class Declaration(Edit):
+class Declaration(ToolEditBody):
     name: str = Field(pattern=TOOL_NAME)
     risk_level: Risk
 
@@ -69,7 +69,7 @@ class ToolHandler(ToolHandlerBase):
     @route("write")
     async def patch(self, name: str) -> None:
         await self.tool(name)
-        body, caller, by = await self.body(Edit), await self.caller(), f"http:{self.user}"
+        body, caller, by = await self.body(ToolEditBody), await self.caller(), f"http:{self.user}"
         await self.host.run(lambda: self.gate.governor.edit_tool(caller, name, body.policy(), by))
         await self.reply(await self.tool(name))
 

@@ -8,12 +8,12 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.run import FINISH
 from nbgate.core.text import shortened
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.function import whole_call
 
 
 class _AskPlan(Plan):
-    def __init__(self, scene: Scene, summary: str, ask: Callable[[Context], str]) -> None:
+    def __init__(self, scene: PlanContext, summary: str, ask: Callable[[Context], str]) -> None:
         self.actions = (whole_call(scene.spec),)
         self.summary = summary
         self._ask = ask
@@ -37,7 +37,7 @@ class AskUser(Builtin[AskUserArguments]):
     main_argument = "question"
     model = AskUserArguments
 
-    def plan_with(self, arguments: AskUserArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: AskUserArguments, scene: PlanContext) -> Plan:
         return _AskPlan(scene, "Ask a question", lambda c: c.ask_text(arguments.question))
 
 
@@ -57,7 +57,7 @@ class AskAuth(Builtin[AskAuthArguments]):
     main_argument = "action"
     model = AskAuthArguments
 
-    def plan_with(self, arguments: AskAuthArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: AskAuthArguments, scene: PlanContext) -> Plan:
         def ask(context: Context) -> str:
             context.ask_consent(arguments.action)
             return "The user gave permission. Go ahead."
@@ -80,5 +80,5 @@ class Finish(Builtin[FinishArguments]):
     main_argument = "summary"
     model = FinishArguments
 
-    def plan_with(self, arguments: FinishArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: FinishArguments, scene: PlanContext) -> Plan:
         return _AskPlan(scene, "Finish", lambda _: shortened(arguments.summary, MAX_TEXT))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nbgate.changes.capture.layers import Layers
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.call import Call, Handover
@@ -30,11 +30,11 @@ from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.sandbox import Sandbox, Sandboxes
 from nbgate.sandbox.writes import OnWrite
-from nbgate.tools.caller_resources import Residents
+from nbgate.tools.caller_resources import CallerResources
 
 
 @dataclass(frozen=True)
-class Scene:
+class PlanContext:
     """What a tool knows when it plans a call."""
 
     call: Call
@@ -43,10 +43,10 @@ class Scene:
     sandboxes: Sandboxes
     cache: Path
     """A private folder for this workspace, which lasts between calls. It may not exist yet."""
-    draft: Draft
+    draft: ChangeSet
     """Where the call's changes to files go. The pipeline judges and applies what is left staged."""
     layers: Layers
-    residents: Residents = field(default_factory=Residents)
+    residents: CallerResources = field(default_factory=CallerResources)
     handover: Handover = field(default_factory=Handover)
 
     def sandbox(self) -> Sandbox:
@@ -63,7 +63,7 @@ class Permission:
     """Every rule that matched."""
 
 
-class Paused(NamedTuple):
+class PausedPaths(NamedTuple):
     """Where a program's writes wait for the gate."""
 
     all: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class Context(Protocol):
     def permit(self, action: Action) -> Permission:
         """Judge an action that has come up, and wait for a person if it asks. From any thread."""
 
-    def watch(self, places: Paused) -> OnWrite:
+    def watch(self, places: PausedPaths) -> OnWrite:
         """Judge a program's writes as they come, and keep what they replace."""
 
     def start_effects(self) -> None:
@@ -196,7 +196,7 @@ class Tool(Protocol):
     def validate(self, arguments: JsonObject) -> None:
         """Raise a `GateError` that names the fields at fault."""
 
-    def plan(self, scene: Scene) -> Plan: ...
+    def plan(self, scene: PlanContext) -> Plan: ...
 
 
 class Arguments(BaseModel):
@@ -239,8 +239,8 @@ class Builtin(ABC, Generic[A]):
         except ValidationError as error:
             raise invalid(field_problems(error)) from None
 
-    def plan(self, scene: Scene) -> Plan:
+    def plan(self, scene: PlanContext) -> Plan:
         return self.plan_with(self.model.model_validate(scene.call.arguments), scene)
 
     @abstractmethod
-    def plan_with(self, arguments: A, scene: Scene) -> Plan: ...
+    def plan_with(self, arguments: A, scene: PlanContext) -> Plan: ...

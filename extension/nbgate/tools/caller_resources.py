@@ -8,19 +8,19 @@ EVERY_CALLER = ""
 """In place of a caller's id, for what they share."""
 
 
-class Resident(Protocol):
+class CallerResource(Protocol):
     def close(self) -> None: ...
 
 
-R = TypeVar("R", bound=Resident)
+R = TypeVar("R", bound=CallerResource)
 
 
-class Residents:
+class CallerResources:
     """Each is closed when its caller goes away, or the gate does."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: dict[tuple[str, str], Resident] = {}
+        self._kept: dict[tuple[str, str], CallerResource] = {}
 
     def get(self, caller_id: str, name: str, make: Callable[[], R]) -> R:
         """`make` must be quick: a resident starts its processes when it is first used."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
@@ -15,7 +15,7 @@ from nbgate.core.result import Change
 from nbgate.policy import Policy
 from nbgate.policy.paths import lineage
 from nbgate.policy.protection import is_env_name
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.diffs import Changed
 
 _NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content"
@@ -26,7 +26,7 @@ _LINKED_OUTSIDE = "it has hard links outside the workspace, which change with it
 _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 
 
-def actions_of(entries: Sequence[Entry], draft: Draft, policy: Policy) -> list[Action]:
+def actions_of(entries: Sequence[Entry], draft: ChangeSet, policy: Policy) -> list[Action]:
     new = {e.path for e in entries if e.before is None and e.after}
     actions = []
     for entry in (entry for entry in entries if not entry.is_quiet):
@@ -106,7 +106,9 @@ def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
     )
 
 
-def files_of(entries: Sequence[Entry], scene: Scene, approved: Sequence[Action]) -> list[Changed]:
+def files_of(
+    entries: Sequence[Entry], scene: PlanContext, approved: Sequence[Action]
+) -> list[Changed]:
     """A diff must not show what policy keeps the call from reading."""
     policy, contents = scene.policy, scene.draft.contents
     hides = policy.hiding(

@@ -10,11 +10,11 @@ from pydantic import Field, field_validator
 from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, ToolError
 from nbgate.texts.encodings import Binary
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.formatting import short, size_of
 from nbgate.tools.network.download import MAX_BYTES, Download, download
 from nbgate.tools.network.page import readable
-from nbgate.tools.network.permissions import Lent
+from nbgate.tools.network.permissions import NetworkPermissions
 from nbgate.tools.network.proxy import Proxy, Service
 from nbgate.tools.network.url import Url
 
@@ -48,13 +48,13 @@ class Fetch(Builtin[FetchArguments]):
     untrusted = True
     model = FetchArguments
 
-    def plan_with(self, arguments: FetchArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: FetchArguments, scene: PlanContext) -> Plan:
         return _FetchPlan(Url.parse(arguments.url), scene)
 
 
 class _FetchPlan(Plan):
-    def __init__(self, url: Url, scene: Scene) -> None:
-        self._url, self._lent = url, Lent(scene)
+    def __init__(self, url: Url, scene: PlanContext) -> None:
+        self._url, self._lent = url, NetworkPermissions(scene)
         self._seconds = min(MAX_SECONDS, scene.policy.sandbox.timeout_seconds)
         self.actions = (self._lent.action(url.destination.host),)
         self.summary = f"Fetch {short(str(url))}"

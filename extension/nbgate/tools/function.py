@@ -4,7 +4,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import check_arguments
 from nbgate.core.tool import ToolSpec
-from nbgate.tools.base import Context, Outcome, Plan, Scene
+from nbgate.tools.base import Context, Outcome, Plan, PlanContext
 
 
 def whole_call(spec: ToolSpec) -> Action:
@@ -19,7 +19,7 @@ class FunctionTool:
     def validate(self, arguments: JsonObject) -> None:
         check_arguments(self.spec.input_schema, arguments)
 
-    def plan(self, scene: Scene) -> Plan:
+    def plan(self, scene: PlanContext) -> Plan:
         return _FunctionPlan(self.spec)
 
 

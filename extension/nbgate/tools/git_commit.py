@@ -16,11 +16,20 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import GateError, ToolError
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene, Stale
+from nbgate.tools.base import (
+    Arguments,
+    Builtin,
+    Context,
+    Outcome,
+    Plan,
+    PlanContext,
+    Preview,
+    Stale,
+)
 from nbgate.tools.commit import commit
 from nbgate.tools.commit.git import Git
 from nbgate.tools.commit.messages import NOTHING
-from nbgate.tools.commit.prepare import Prepared, prepare
+from nbgate.tools.commit.prepare import PreparedCommit, prepare
 from nbgate.tools.commit.selection import Selection, select
 from nbgate.tools.files.target import PathText
 from nbgate.tools.formatting import with_notes
@@ -48,17 +57,17 @@ class GitCommit(Builtin[CommitArguments]):
     main_argument = "message"
     model = CommitArguments
 
-    def plan_with(self, arguments: CommitArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: CommitArguments, scene: PlanContext) -> Plan:
         if "\0" in arguments.message:
             raise invalid(["`message` holds a NUL character, which git does not take"])
         return _CommitPlan(arguments, scene)
 
 
 class _CommitPlan(Plan):
-    def __init__(self, arguments: CommitArguments, scene: Scene) -> None:
+    def __init__(self, arguments: CommitArguments, scene: PlanContext) -> None:
         self._scene, self._message = scene, arguments.message
         self._reads = [_entry(scene, path) for path in arguments.paths or ()]
-        self._seen: Prepared | None = None
+        self._seen: PreparedCommit | None = None
         self._selection: Selection | None = None
         # With these words, a rule on `git commit` holds for this tool as it does for a shell.
         action = Action(
@@ -159,7 +168,7 @@ class _CommitPlan(Plan):
             yield Git(self._scene, confinement, cancellation), scratch
 
 
-def _entry(scene: Scene, path: str) -> Action:
+def _entry(scene: PlanContext, path: str) -> Action:
     """Git stores a link itself, so the last part of a path is not followed."""
     action = scene.policy.reading(path)
     if not os.path.islink(action.written or ""):

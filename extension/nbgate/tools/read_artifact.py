@@ -11,7 +11,7 @@ from nbgate.core.text import ESCAPE
 from nbgate.journal.artifacts import Artifacts
 from nbgate.texts.encodings import Binary, Encoding, printable
 from nbgate.texts.reader import TextReader
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 from nbgate.tools.function import whole_call
 
@@ -40,12 +40,12 @@ class ReadArtifact(Builtin[ReadArtifactArguments]):
         super().__init__()
         self._artifacts = artifacts
 
-    def plan_with(self, arguments: ReadArtifactArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: ReadArtifactArguments, scene: PlanContext) -> Plan:
         return _ArtifactPlan(self._artifacts, arguments, scene)
 
 
 class _ArtifactPlan(Plan):
-    def __init__(self, artifacts: Artifacts, arguments: ReadArtifactArguments, scene: Scene):
+    def __init__(self, artifacts: Artifacts, arguments: ReadArtifactArguments, scene: PlanContext):
         self._artifacts, self._workspace = artifacts, str(scene.policy.root)
         self._sha256, self._first = arguments.sha256.lower(), arguments.offset or 1
         self.actions = (whole_call(scene.spec),)

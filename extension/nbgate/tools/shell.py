@@ -13,7 +13,7 @@ from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox, request
-from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.caller_resources import EVERY_CALLER
 from nbgate.tools.formatting import headline
 from nbgate.tools.network.proxy import Proxy, Service
@@ -23,8 +23,8 @@ from nbgate.tools.programs.blocked_hints import blocked, discarded
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.missing_access import wanted
-from nbgate.tools.programs.pump import Ending, pump
-from nbgate.tools.programs.sandbox_pool import Recipe, Spares
+from nbgate.tools.programs.pump import ProgramExit, pump
+from nbgate.tools.programs.sandbox_pool import SandboxPool, SandboxSpec
 from nbgate.tools.programs.staging import staging, viewing
 from nbgate.tools.programs.tracking import READ_ONLY
 
@@ -56,12 +56,12 @@ class Shell(Builtin[ShellArguments]):
     main_argument = "command"
     model = ShellArguments
 
-    def plan_with(self, arguments: ShellArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: ShellArguments, scene: PlanContext) -> Plan:
         return _ShellPlan(arguments, scene)
 
 
 class _ShellPlan(Plan):
-    def __init__(self, arguments: ShellArguments, scene: Scene) -> None:
+    def __init__(self, arguments: ShellArguments, scene: PlanContext) -> None:
         policy = scene.policy
         self._scene = scene
         self._command = arguments.command
@@ -115,7 +115,9 @@ class _ShellPlan(Plan):
             return Outcome(" ".join([text, *service.refusals]), ending.stopped)
         return self._outcome(ending, confinement, service.refusals)
 
-    def _outcome(self, ending: Ending, confinement: Confinement, refusals: list[str]) -> Outcome:
+    def _outcome(
+        self, ending: ProgramExit, confinement: Confinement, refusals: list[str]
+    ) -> Outcome:
         scene, code, hints, wants = self._scene, ending.exit_code, [], {}
         if self._scene.sandbox().confined:
             writes = (a for a in self._parsed if a.kind is ActionKind.WRITE and a.certain)
@@ -149,8 +151,8 @@ class _ShellPlan(Plan):
         # A sandbox with more than every call has is not left waiting.
         if sandbox.can_stand_by and not (descriptors or access.actions or self._installs.go_ahead):
             request.check(argv, confinement)
-            spares = scene.residents.get(EVERY_CALLER, "spares", Spares)
-            recipe = Recipe.of(scene, sandbox, tracking, confinement)
+            spares = scene.residents.get(EVERY_CALLER, "spares", SandboxPool)
+            recipe = SandboxSpec.of(scene, sandbox, tracking, confinement)
             spare = stack.enter_context(spares.lend(recipe))
             stack.enter_context(staging(scene, spare.view))
             service = stack.enter_context(spare.proxy.serving(context, access.lent))

@@ -6,14 +6,14 @@ from contextlib import closing, nullcontext
 from nbgate.client.connection import Connection
 from nbgate.core import events, protocol
 from nbgate.core.errors import GateError, GateUnreachable
-from nbgate.core.exhibit import Table
+from nbgate.core.exhibit import TableExhibit
 from tests.fuzz.targets import JSON_WORDS
 from tests.fuzz.targets.streams import stream_of
 
 _MESSAGES = [
     events.Decided(summary="Read a.csv", risk="L0"),
     events.Output(stream="stdout", data=b"\xff\0\n", skipped=3),
-    events.Shown(exhibit=Table(columns=("a",), rows=(("1",),), caption="")),
+    events.Shown(exhibit=TableExhibit(columns=("a",), rows=(("1",),), caption="")),
     events.RunFunction(arguments={"a": [1.5, None]}, idempotency_key="k"),
     protocol.Reply(value=["é"]),
     protocol.Refusal(code="conflict", message="No."),

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 from nbgate.core import events, protocol
-from nbgate.core.exhibit import Table
+from nbgate.core.exhibit import TableExhibit
 from nbgate.tools.python import result_text
-from nbgate.tools.python.messages import Done, Garbled, Replies
+from nbgate.tools.python.messages import Garbled, Replies, WorkerDone
 from tests.fuzz.targets import JSON_WORDS
 from tests.fuzz.targets.streams import stream_of
 
@@ -33,7 +33,7 @@ def check(data):
     assert replies == _read(stream[n : n + 3] for n in range(0, len(stream), 3))
     gallery = result_text.Gallery(SimpleNamespace(show=_passes_on))
     for reply in replies:
-        if isinstance(reply, Done):
+        if isinstance(reply, WorkerDone):
             assert len(result_text.variables(reply) or "") < 400
         elif reply is not Garbled:
             gallery.show(reply)
@@ -53,7 +53,7 @@ def _read(pieces):
 
 
 def _passes_on(exhibit):
-    if isinstance(exhibit, Table):
+    if isinstance(exhibit, TableExhibit):
         assert all(len(row) == len(exhibit.columns) for row in exhibit.rows)
         assert all(len(cell) <= 2_000 for row in (exhibit.columns, *exhibit.rows) for cell in row)
     frame = protocol.frame(events.Shown(exhibit=exhibit))

@@ -13,7 +13,7 @@ import pytest
 from nbgate.client.connection import Connection
 from nbgate.core import events, protocol
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
-from nbgate.gate.transport.socket_server import Door
+from nbgate.gate.transport.socket_server import SocketServer
 from tests.fuzz.targets import JSON_WORDS, nothing_logged
 from tests.fuzz.targets.streams import framed
 from tests.support.doors import connect_to
@@ -52,7 +52,7 @@ def target(folder):
         site.policy('rule = [{decision = "deny", tool = "*"}]')
         with (
             closing(Driver(site, logging.getLogger("nbgate.fuzz"))) as driver,
-            closing(Door(driver.gate)) as door,
+            closing(SocketServer(driver.gate)) as door,
         ):
             caller = driver.caller().model_dump_json().encode()
             yield lambda data: check(door, data, caller)

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbgate.policy.confining import inotify
-from nbgate.policy.confining.bounds_cache import Memo
-from nbgate.policy.confining.search import Query, Search, Searches
+from nbgate.policy.confining.bounds_cache import BoundsCache
+from nbgate.policy.confining.search import MaskSearch, Query, Searches
 from nbgate.policy.rules.patterns import PathGlob
 from tests.policy.world import rule
 
@@ -86,14 +86,14 @@ def test_a_kept_search_always_equals_a_fresh_walk(watches, rounds):
                 with suppress(OSError):
                     change(*(base.joinpath(start, *names) for start, names in paths))
             for query in queries:
-                assert Search(searches, query).found() == walk(query)
+                assert MaskSearch(searches, query).found() == walk(query)
 
 
 @pytest.fixture
 def search(tmp_path):
     (tmp_path / "deep/er").mkdir(parents=True)
     with closing(Searches()) as searches:
-        made = Search(searches, Query(str(tmp_path)))
+        made = MaskSearch(searches, Query(str(tmp_path)))
         assert made.found() == []
         yield made
 
@@ -132,7 +132,7 @@ def test_a_change_to_one_file_costs_the_same_however_many_folders_there_are(worl
 
 
 def test_a_sandbox_is_surveyed_again_only_after_a_change(search, tmp_path):
-    memo, surveys = Memo(), []
+    memo, surveys = BoundsCache(), []
 
     def survey():
         surveys.append(search.found())
@@ -193,7 +193,7 @@ def test_a_forked_child_takes_none_of_its_parents_news(search, tmp_path):
 def test_each_thread_finds_what_it_has_just_made(search, tmp_path):
     def finds(number):
         write(file := tmp_path / f"deep/{number % 7}/{number}/.env", None)
-        own = Search(search.searches, Query(str(tmp_path), most=1000 + number % 2))
+        own = MaskSearch(search.searches, Query(str(tmp_path), most=1000 + number % 2))
         return str(file) in search.found() and str(file) in own.found()
 
     with ThreadPoolExecutor(4) as pool:
@@ -210,7 +210,7 @@ def test_watches_are_bounded_and_given_back(tmp_path):
 
     for number in range(50):
         (tmp_path / str(number)).mkdir()
-    before, search = watches(), Search(Searches(20), Query(str(tmp_path)))
+    before, search = watches(), MaskSearch(Searches(20), Query(str(tmp_path)))
     search.found()
     assert watches() - before == 20
     search.searches.close()

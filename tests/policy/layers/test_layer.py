@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from nbgate.core.errors import GateError
-from nbgate.policy.language.lines import Lines
+from nbgate.policy.language.lines import KeyLines
 from nbgate.policy.language.schema import json_schema
 from tests.policy.world import rule
 
@@ -132,7 +132,7 @@ def test_lines_are_found_past_strings_comments_and_inline_tables():
         "rule = [\n  { id = 'a]' },\n  { args = { x = '#' } },\n]\n"
         '[ "t.u" . v ]\nw = 1'
     )
-    lines = Lines(text)
+    lines = KeyLines(text)
     assert len(tomllib.loads(text)["rule"]) == 2
     assert [lines.of(k) for k in [("rule", 0), ("rule", 1, "args"), ("t.u", "v", "w")]] == [
         6,

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from nbgate.tools.diffs.inside import columnar, columnar_csv
 from nbgate.tools.diffs.inside.delimited import compare_delimited
-from nbgate.tools.diffs.inside.engine import Plain
+from nbgate.tools.diffs.inside.engine import PlainEngine
 from nbgate.tools.diffs.inside.finding import Unsure
-from nbgate.tools.diffs.inside.source import Source
+from nbgate.tools.diffs.inside.source import CsvSource
 from nbgate.tools.diffs.inside.tables import compare_tables
 from tests.tools.diffs.diff_harness import PENGUINS
 
@@ -171,8 +171,8 @@ def folder(tmp_path_factory):
 def test_the_engines_agree(folder, rows, fresh, data, comma):
     kept = data.draw(st.lists(st.sampled_from(rows), max_size=6))
     sides = (table(each, ";" if comma else ",") for each in (rows, kept + fresh))
-    sources = [Source(path) for path in written(folder, *sides)]
-    plain = compare_tables(*(source.sheet() for source in sources), Plain(comma))
+    sources = [CsvSource(path) for path in written(folder, *sides)]
+    plain = compare_tables(*(source.sheet() for source in sources), PlainEngine(comma))
     arrays = compare_tables(*columnar_csv.read(sources), columnar_csv.engine(comma))
     assert vars(arrays) == vars(plain)
 

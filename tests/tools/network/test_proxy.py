@@ -11,7 +11,7 @@ from nbgate.core.call import Call, Caller
 from nbgate.core.enums import Decision
 from nbgate.core.governance import Governance
 from nbgate.tools.base import Permission
-from nbgate.tools.network.permissions import Lent
+from nbgate.tools.network.permissions import NetworkPermissions
 from nbgate.tools.network.proxy import MAX_CONNECTIONS, Proxy
 from nbgate.tools.shell import Shell
 from tests.policy.world import rule
@@ -39,7 +39,7 @@ class Judged:
         return Permission(granted, verdict.reason, verdict.findings[0].rules)
 
     def serving(self):
-        return self.proxy.serving(self, Lent(self.scene))
+        return self.proxy.serving(self, NetworkPermissions(self.scene))
 
     def connect(self):
         ours, theirs = socket.socketpair()

@@ -1,7 +1,7 @@
 import pytest
 
 from nbgate.policy.confining.bounds import Surveyor
-from nbgate.tools.python.worker_slot import Seat
+from nbgate.tools.python.worker_slot import WorkerSlot
 from tests.support.site import eventually
 
 KEPT = "'x' in globals()"
@@ -154,7 +154,7 @@ def test_a_worker_that_dies_says_so_and_is_replaced(on_each, code, fate):
 def test_a_death_between_calls_is_on_the_card_and_in_the_result(python):
     python("x = 1")
     seat = python.driver.gate.services.residents.get(
-        "kernel-a", f"python in {python.driver.site.workspace}", Seat
+        "kernel-a", f"python in {python.driver.site.workspace}", WorkerSlot
     )
     seat.worker.process.kill()
     python.policy('[[rule]]\ndecision = "ask"\ntool = "python"')

@@ -10,7 +10,7 @@ import duckdb
 import pytest
 
 from nbgate.core.call import Interpreter
-from nbgate.core.exhibit import Table
+from nbgate.core.exhibit import TableExhibit
 
 RAW = '[[rule]]\ndecision = "deny"\nwrites = "data/raw/**"\n'
 
@@ -31,7 +31,7 @@ def test_csv_parquet_and_json_are_read_from_the_kernels_folder(either):
         "1 row, 3 columns.\ncity (VARCHAR) | n (BIGINT) | x (DECIMAL(2,1))\nOslo | 5 | 2.5"
     )
     (shown,) = [event.exhibit for event in pending.events if hasattr(event, "exhibit")]
-    assert shown == Table(
+    assert shown == TableExhibit(
         columns=("city", "n", "x"), rows=(("Oslo", "5", "2.5"),), caption="1 row, 3 columns"
     )
 

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from nbgate.agents.adapters import langchain_outputs as outputs
 from nbgate.agents.adapters.langchain_refusals import check_tool
 from nbgate.agents.calls import Edit, OwnCall
-from nbgate.agents.catalog import Offer
-from nbgate.agents.guards import Scope, scope
+from nbgate.agents.catalog import OfferedTool
+from nbgate.agents.guards import GuardScope, scope
 from nbgate.agents.hooks import Method, wrap
 from nbgate.agents.specs import OwnTool
 from nbgate.client.execution import Told
@@ -25,7 +25,7 @@ _BOOKKEEPING = {"langchain.agents.middleware.todo", "langchain.agents.middleware
 
 
 class _Ours(BaseTool):
-    offer: Offer
+    offer: OfferedTool
     handle_tool_error: bool = True
 
     def _run(self, /, **arguments: Any) -> str:
@@ -41,7 +41,7 @@ def _text(result: Result) -> str:
     return result.text
 
 
-def offer(offer: Offer) -> BaseTool:
+def offer(offer: OfferedTool) -> BaseTool:
     return _Ours(
         name=offer.name, description=offer.description, args_schema=offer.schema, offer=offer
     )
@@ -74,7 +74,7 @@ async def _aenter(original: Method, tool: BaseTool, /, *args: Any, **options: An
     return await call.arun(lambda edit: original(tool, call.input(edit), *args[1:], **options))
 
 
-def _pending(tool: BaseTool) -> Scope | None:
+def _pending(tool: BaseTool) -> GuardScope | None:
     """The scope in which a call of this tool has yet to pass the gate."""
     within = scope()
     if within is None or isinstance(tool, _Ours):
@@ -85,7 +85,7 @@ def _pending(tool: BaseTool) -> Scope | None:
 
 class _Call(OwnCall):
     def __init__(
-        self, within: Scope, tool: BaseTool, args: tuple[Any, ...], options: dict[str, Any]
+        self, within: GuardScope, tool: BaseTool, args: tuple[Any, ...], options: dict[str, Any]
     ) -> None:
         self._name = tool.name
         self._input = (

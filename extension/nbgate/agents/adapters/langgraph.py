@@ -16,7 +16,7 @@ from langgraph.pregel.protocol import PregelProtocol
 from nbgate.agents.adapters.langchain import cover, offer
 from nbgate.agents.adapters.langchain_refusals import check_bound, check_tool
 from nbgate.agents.frameworks import no_agent
-from nbgate.agents.guards import Guard, Scope, attach, guard_of, in_force, inside, scope
+from nbgate.agents.guards import Guard, GuardScope, attach, guard_of, in_force, inside, scope
 from nbgate.agents.hooks import Method, copy_guarded, wrap, wrapping
 
 __all__ = ["guard", "offer", "unwrap"]
@@ -89,7 +89,9 @@ def _entering(holder: object) -> AbstractContextManager[None]:
     guard, outer = in_force(holder), scope()
     name = holder.name if isinstance(holder, Pregel) and holder.name != "LangGraph" else None
     return (
-        inside(Scope(guard, name or (outer.agent if outer else None))) if guard else nullcontext()
+        inside(GuardScope(guard, name or (outer.agent if outer else None)))
+        if guard
+        else nullcontext()
     )
 
 

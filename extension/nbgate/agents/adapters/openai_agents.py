@@ -20,8 +20,13 @@ from agents import (
 )
 from agents.sandbox import SandboxAgent
 
-from nbgate.agents.adapters.openai_invokers import CustomInvoker, FunctionInvoker, Invoker, Ours
-from nbgate.agents.catalog import Offer
+from nbgate.agents.adapters.openai_invokers import (
+    CustomInvoker,
+    FunctionInvoker,
+    GateToolInvoker,
+    Invoker,
+)
+from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, attach, guard_of, in_force, runs_code
 from nbgate.agents.hooks import Method, copy_guarded, wrap
@@ -47,9 +52,13 @@ def guard(agent: Agent[Any], guard: Guard) -> None:
     _hand_on(agent, guard)
 
 
-def offer(offer: Offer) -> FunctionTool:
+def offer(offer: OfferedTool) -> FunctionTool:
     return FunctionTool(
-        offer.name, offer.description, offer.schema, Ours(offer), strict_json_schema=False
+        offer.name,
+        offer.description,
+        offer.schema,
+        GateToolInvoker(offer),
+        strict_json_schema=False,
     )
 
 

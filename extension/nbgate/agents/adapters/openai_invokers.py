@@ -16,7 +16,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from nbgate.agents.calls import Edit, OwnCall
-from nbgate.agents.catalog import Offer
+from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.guards import Guard, Unguardable
 from nbgate.agents.specs import OwnTool
 from nbgate.core.errors import GateUnreachable, ToolError
@@ -31,8 +31,8 @@ class Invoker:
 
 
 @dataclass
-class Ours(Invoker):
-    offer: Offer
+class GateToolInvoker(Invoker):
+    offer: OfferedTool
 
     async def __call__(self, ctx: ToolContext[Any], arguments: str) -> str:
         return (await self.offer.acall(arguments, ctx.agent.name if ctx.agent else None)).text

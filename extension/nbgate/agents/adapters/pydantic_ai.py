@@ -12,9 +12,15 @@ from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from nbgate.agents.adapters import pydantic_ai_outputs
-from nbgate.agents.adapters.pydantic_ai_calls import Call, agent_in, as_sent, kept, validated
+from nbgate.agents.adapters.pydantic_ai_calls import (
+    PydanticAiCall,
+    agent_in,
+    as_sent,
+    kept,
+    validated,
+)
 from nbgate.agents.calls import Edit
-from nbgate.agents.catalog import Offer
+from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, attach, in_force, runs_code
 from nbgate.agents.hooks import Method, wrapping
@@ -56,7 +62,7 @@ def guard(agent: Agent[Any, Any], guard: Guard) -> None:
     attach(agent, guard)
 
 
-def offer(offer: Offer) -> Tool[Any]:
+def offer(offer: OfferedTool) -> Tool[Any]:
     async def call(ctx: RunContext[Any], /, **arguments: Any) -> str:
         return (await offer.acall(arguments, agent_in(ctx))).text
 
@@ -156,7 +162,7 @@ class _Gated(WrapperToolset[Any]):
             return await self.wrapped.call_tool(name, arguments, ctx, tool)
 
         own = OwnTool(name, tool.tool_def.description or "", schema)
-        return await Call(self.guard, own, sent, agent_in(ctx)).arun(proceed)
+        return await PydanticAiCall(self.guard, own, sent, agent_in(ctx)).arun(proceed)
 
 
 pydantic_ai_outputs.cover()

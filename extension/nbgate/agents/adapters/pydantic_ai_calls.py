@@ -59,7 +59,7 @@ def agent_in(ctx: RunContext[Any]) -> str | None:
     return ctx.agent.name if ctx.agent else None
 
 
-class Call(OwnCall):
+class PydanticAiCall(OwnCall):
     def record(self, output: Any) -> Told:
         if not isinstance(output, ToolReturn):
             return super().record(output)

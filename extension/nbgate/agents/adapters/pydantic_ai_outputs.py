@@ -9,7 +9,13 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_ai import ModelRetry, RunContext, _output
 from pydantic_ai._function_schema import FunctionSchema
 
-from nbgate.agents.adapters.pydantic_ai_calls import Call, agent_in, as_sent, kept, validated
+from nbgate.agents.adapters.pydantic_ai_calls import (
+    PydanticAiCall,
+    agent_in,
+    as_sent,
+    kept,
+    validated,
+)
 from nbgate.agents.calls import Edit, jsonable
 from nbgate.agents.guards import Guard, in_force
 from nbgate.agents.hooks import Method, wrap
@@ -68,7 +74,7 @@ async def _choice(
     return await _OutputCall(guard, own, {}, run_context, action).arun(proceed)
 
 
-class _OutputCall(Call):
+class _OutputCall(PydanticAiCall):
     """Its value is the run's output, and goes to the user's code as it is. A refusal is a retry."""
 
     def __init__(

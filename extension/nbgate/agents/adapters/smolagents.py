@@ -11,12 +11,12 @@ from smolagents import (
     ToolCallingAgent,
 )
 
-from nbgate.agents.adapters.smolagents_code import Executor, Noted, described
-from nbgate.agents.adapters.smolagents_tools import Ours
+from nbgate.agents.adapters.smolagents_code import GatedExecutor, Noted, described
+from nbgate.agents.adapters.smolagents_tools import GateTool
 from nbgate.agents.calls import Edit, OwnCall, jsonable
-from nbgate.agents.catalog import Offer
+from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.frameworks import no_agent
-from nbgate.agents.guards import Guard, Scope, attach, in_force, inside, runs_code, scope
+from nbgate.agents.guards import Guard, GuardScope, attach, in_force, inside, runs_code, scope
 from nbgate.agents.hooks import Method, wrap, wrapping
 from nbgate.agents.specs import OwnTool
 from nbgate.core.errors import ToolError
@@ -38,8 +38,8 @@ def guard(agent: Any, guard: Guard) -> None:
     attach(agent, guard)
 
 
-def offer(offer: Offer) -> Any:
-    return Ours(offer)
+def offer(offer: OfferedTool) -> Any:
+    return GateTool(offer)
 
 
 def _check(agent: Any, seen: set[int]) -> None:
@@ -67,7 +67,7 @@ def _executor(agent: Any) -> Any:
     held = vars(agent)
     if in_force(agent) is None:
         return held.get("python_executor")
-    return held.get(_EXECUTOR) or held.setdefault(_EXECUTOR, Executor(agent, _call_from_code))
+    return held.get(_EXECUTOR) or held.setdefault(_EXECUTOR, GatedExecutor(agent, _call_from_code))
 
 
 def _set_executor(agent: Any, executor: Any) -> None:
@@ -82,8 +82,8 @@ def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
     _check(agent, set())
     arguments = {k: v.item() if _is_numpy_scalar(v) else v for k, v in arguments.items()}
     tool = agent.managed_agents.get(name) or agent.tools[name]
-    if isinstance(tool, Ours):
-        with inside(Scope(guard, agent.name)):
+    if isinstance(tool, GateTool):
+        with inside(GuardScope(guard, agent.name)):
             return tool.for_code(arguments)
     # A DataFrame is no JSON, so the card and the rules get a few words in its place.
     shown = {k: v if _is_plain(v) else described(v) for k, v in arguments.items()}
@@ -132,8 +132,8 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     if guard is None or tool is None or has_passed or tool_name == "final_answer":
         return original(agent, tool_name, arguments)
     _check(agent, set())
-    if isinstance(tool, Ours):
-        with inside(Scope(guard, agent.name)):
+    if isinstance(tool, GateTool):
+        with inside(GuardScope(guard, agent.name)):
             return original(agent, tool_name, arguments)
     sent = (
         arguments if isinstance(arguments, dict) else {next(iter(tool.inputs), "input"): arguments}

@@ -13,7 +13,7 @@ from nbgate.agents.guards import Unguardable
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.agents.worker_context import Brief, Given, values_in
 from nbgate.client import exchange
-from nbgate.client.call_request import Order
+from nbgate.client.call_request import CallRequest
 from nbgate.core.call import new_id
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.model import JsonObject
@@ -38,7 +38,7 @@ class CodeFailed(Exception):
     """smolagents gives its message to the model."""
 
 
-class Executor(PythonExecutor):
+class GatedExecutor(PythonExecutor):
     def __init__(self, agent: Any, call_tool: CallTool) -> None:
         self._agent, self._call_tool, self._id = agent, call_tool, new_id()
         self._given: Given | None = None
@@ -95,7 +95,7 @@ class Executor(PythonExecutor):
             )
 
         agent = agent_name(self._agent.name)
-        order = Order("python", {"code": code}, agent=agent, pack=pack)
+        order = CallRequest("python", {"code": code}, agent=agent, pack=pack)
         return unless_stopped(exchange.invoke(order, _api.surface())), requests[-1]
 
     def _answer(self, name: str, arguments: JsonObject, said: list[str]) -> JsonObject:

@@ -5,7 +5,7 @@ from typing import Any
 
 from smolagents import Tool
 
-from nbgate.agents.catalog import Offer
+from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.guards import (
     scope,
 )
@@ -15,11 +15,11 @@ from nbgate.core.result import Result
 from nbgate.core.schema import json_types
 
 
-class Ours(Tool):
+class GateTool(Tool):
     output_type = "string"
     skip_forward_signature_validation = True
 
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: OfferedTool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._offer = offer
         self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)

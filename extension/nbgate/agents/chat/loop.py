@@ -37,7 +37,7 @@ class Stopped(Exception):
     """The request was not seen through. The message is for the user."""
 
 
-class View(Protocol):
+class LoopView(Protocol):
     """Shows a request's progress."""
 
     surface: Surface
@@ -61,7 +61,7 @@ class Loop:
     endpoint: llm.Endpoint
     conversation: Conversation
     variables: Variables
-    view: View
+    view: LoopView
     run_id: str
     is_named: bool
 
@@ -93,7 +93,7 @@ class Loop:
                 raise Stopped(f"The agent left no result: {'; '.join(problems.values())}.")
             self.conversation.add({"role": "user", "content": prompt.reminder(problems)})
 
-    def _next_turn(self, offers: Sequence[catalog.Offer]) -> llm.Turn:
+    def _next_turn(self, offers: Sequence[catalog.OfferedTool]) -> llm.Turn:
         system = {"role": "system", "content": prompt.system([offer.name for offer in offers])}
         tools, endpoint = [CHAT.schema(offer) for offer in offers], self.endpoint
         own = [CHAT.schema(offer) for offer in offers if offer.name not in RESERVED_NAMES]

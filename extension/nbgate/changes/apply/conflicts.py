@@ -11,8 +11,8 @@ from nbgate.changes.entries import (
     Conflict,
     Entry,
     Form,
+    InodeFate,
     Node,
-    Way,
     folders_above,
     in_order,
 )
@@ -30,7 +30,7 @@ def fitted(entries: Sequence[Entry], *, skip_done: bool = False) -> list[Entry]:
         now = look(entry.path)
         if not (_is_needless(entry, now, given) or (skip_done and _is_done(entry, now, given))):
             fit[entry.path] = _checked(entry, now, given)
-    if all(entry.way is Way.KEEP for entry in fit.values()):
+    if all(entry.way is InodeFate.KEEP for entry in fit.values()):
         return []
     _check_origins(fit)
     _spare_folders_in_use(fit)
@@ -48,7 +48,7 @@ def _is_needless(entry: Entry, now: Node | None, given: dict[str, Entry]) -> boo
     before, after = entry.before, entry.after
     if entry.origin or entry.moved_to:
         return _has_left_its_folder(given.get(entry.origin, entry), given)
-    if entry.way is Way.REPLACE:
+    if entry.way is InodeFate.REPLACE:
         return False
     if entry.is_date and before and before.stamp:
         # A later write has given it a later date.
@@ -69,7 +69,7 @@ def _has_left_its_folder(source: Entry, given: dict[str, Entry]) -> bool:
 
 
 def _is_done(entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
-    if entry.way is Way.KEEP:
+    if entry.way is InodeFate.KEEP:
         return False
     if entry.in_place and entry.before and entry.after:
         return not entry.is_date and entry.before.mode != entry.after.mode == (now and now.mode)
@@ -93,7 +93,7 @@ def _checked(entry: Entry, now: Node | None, given: dict[str, Entry]) -> Entry:
     if entry.obstacle:
         raise Conflict(entry.path, entry.obstacle)
     before, target = entry.before, given.get(entry.moved_to)
-    keeps_content = entry.way is Way.METADATA or (target and is_plain_rename(entry, target))
+    keeps_content = entry.way is InodeFate.METADATA or (target and is_plain_rename(entry, target))
     if keeps_content and before and now:
         fits = now.form is before.form and bool(target or entry.is_date or now.mode == before.mode)
     else:

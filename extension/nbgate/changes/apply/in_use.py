@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbgate.changes.apply.repositories import check_repositories
-from nbgate.changes.entries import Conflict, Entry, Way
+from nbgate.changes.entries import Conflict, Entry, InodeFate
 from nbgate.changes.files.databases import databases_in, logs_with_data
 from nbgate.changes.files.holders import Holder, Holders
 from nbgate.changes.files.nofollow import chunks
@@ -25,7 +25,7 @@ def check_unused(entries: Sequence[Entry], contents: Contents) -> set[str]:
         if writers and not (all(each.appends for each in writers) and _appends(entry, contents)):
             raise held(entry.path, writers[0])
         is_linked = entry.changes_other_names or (
-            entry.path in linked_to and entry.way is Way.REWRITE
+            entry.path in linked_to and entry.way is InodeFate.REWRITE
         )
         if writers or is_linked:
             in_place.add(entry.path)
@@ -60,7 +60,7 @@ def log_left(log: str) -> Conflict:
 
 def _appends(entry: Entry, contents: Contents) -> bool:
     """Whether it only adds to the file's end, which no other appender can get in the way of."""
-    if entry.way is not Way.REWRITE or not (new := contents.of(entry.after)):
+    if entry.way is not InodeFate.REWRITE or not (new := contents.of(entry.after)):
         return False
     is_longer = entry.before and entry.after and entry.after.size > entry.before.size
     pairs = zip(chunks(str(new)), chunks(entry.path), strict=False)

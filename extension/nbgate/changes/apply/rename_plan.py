@@ -43,7 +43,7 @@ class Rewrite:
     stem: str
 
 
-class Plan:
+class RenamePlan:
     def __init__(self, entries: Sequence[Entry], token: str, rewritten: Collection[str]) -> None:
         """`entries` have been fitted, and so are in order."""
         self._token = token

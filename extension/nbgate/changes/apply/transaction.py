@@ -20,7 +20,7 @@ from nbgate.changes.apply import in_place, renames, repositories
 from nbgate.changes.apply.builder import Builder
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.apply.in_use import check_databases, check_unused
-from nbgate.changes.apply.rename_plan import Plan
+from nbgate.changes.apply.rename_plan import RenamePlan
 from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import is_database, with_sidecars
@@ -53,7 +53,7 @@ class Transaction:
         """`locked` holds the modes of read-only folders, which are opened for the time being."""
         self._home, self._entries, self._token = home, entries, token
         self._rewritten = rewritten
-        self._plan = Plan(entries, token, rewritten)
+        self._plan = RenamePlan(entries, token, rewritten)
         self._locked = self._find_locked() if locked is None else locked
 
     @classmethod

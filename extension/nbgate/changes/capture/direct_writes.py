@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nbgate.changes.apply import repositories
-from nbgate.changes.entries import Entry, Form, Node, Way, folders_above, in_order
+from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above, in_order
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import is_idle_sidecar, unchanged_parts
 from nbgate.changes.files.nofollow import (
@@ -76,7 +76,7 @@ class DirectWrites:
             latest = {e.path: e for e in (manifest.decode(json.loads(line)) for line in lines)}
             for path, entry in latest.items():
                 self.earlier[path] = entry.before
-                if entry.before and entry.way is Way.METADATA:
+                if entry.before and entry.way is InodeFate.METADATA:
                     self._intact.setdefault(entry.before.inode, []).append(path)
 
     def forget_log(self) -> None:
@@ -100,9 +100,9 @@ class DirectWrites:
                 entry = replace(entry, after=self._survivor(path, origins[path], now))
             if moved and (path in moved or not moved.isdisjoint(folders_above(path))):
                 entry = replace(entry, origin=origins.get(path, ""), moved_to=places.get(path, ""))
-                found.append(_written(replace(entry, way=Way.REPLACE), is_forced=True))
+                found.append(_written(replace(entry, way=InodeFate.REPLACE), is_forced=True))
             elif path in origins:
-                found.append(_unless_same(replace(entry, way=Way.METADATA)))
+                found.append(_unless_same(replace(entry, way=InodeFate.METADATA)))
             else:
                 found.append(_written(entry))
         entries = [entry for entry in found if entry and (entry.before or entry.after)]
@@ -120,7 +120,7 @@ class DirectWrites:
         self.earlier[path] = now and described(path, now)
         if now is not None:
             self._intact.setdefault(now.inode, []).append(path)
-        return Entry(path, self.earlier[path], None, way=Way.METADATA)
+        return Entry(path, self.earlier[path], None, way=InodeFate.METADATA)
 
     def _save(self, path: str, now: Node, keep: Keep) -> Iterable[Entry]:
         """The inode that is at `path` is about to be written or removed."""
@@ -184,7 +184,7 @@ def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:
         has_date = now.form is Form.FILE and not before.index_digest
         after = replace(before, mode=now.mode, stamp=now.stamp)
         after = replace(after, mtime_ns=now.mtime_ns) if has_date else after
-        return _unless_same(replace(entry, after=after, way=Way.METADATA))
+        return _unless_same(replace(entry, after=after, way=InodeFate.METADATA))
     if now.size <= ALWAYS_READ or (before and before.size == now.size):
         with suppress(OSError):
             now = hashed(path, now)
@@ -193,4 +193,4 @@ def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:
     elif repositories.is_object(path) and now.stamp:
         now = replace(now, seen_ns=now.stamp[3])
     is_rewritten = before and not is_forced and before.inode == now.inode
-    return replace(entry, after=now, way=Way.REWRITE if is_rewritten else entry.way)
+    return replace(entry, after=now, way=InodeFate.REWRITE if is_rewritten else entry.way)

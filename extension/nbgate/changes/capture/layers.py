@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nbgate.changes.capture.operations import LOG, Operations, Snapshot
+from nbgate.changes.capture.operations import LOG, Operations, SnapshotRecord
 from nbgate.changes.capture.snapshots import SameData
 from nbgate.changes.capture.upper import Found, Upper
 from nbgate.changes.files import disk
@@ -20,7 +20,7 @@ _OWNER = "owner.json"
 _SPENT_SECONDS = 0.5
 
 
-class View:
+class OverlayView:
     """A layer for each folder that a program sees through an overlay."""
 
     def __init__(self, layers: dict[Path, Path]) -> None:
@@ -49,7 +49,7 @@ class View:
             if (layer / "upper").exists():
                 yield from Upper(layer, str(folder), self.since_ns, same_data).changes()
 
-    def snapshots(self) -> Iterator[tuple[Snapshot, str]]:
+    def snapshots(self) -> Iterator[tuple[SnapshotRecord, str]]:
         """The databases that the program got a copy of, each with the copy's main file."""
         for folder, layer in self.layers.items():
             for snapshot in Operations(str(folder), layer).snapshots:
@@ -77,14 +77,14 @@ class View:
             disk.remove(layer)
 
 
-class Spent:
+class SpentViews:
     """Removes views a while later, since a quick call would notice."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._views: list[View] = []
+        self._views: list[OverlayView] = []
 
-    def add(self, view: View) -> None:
+    def add(self, view: OverlayView) -> None:
         with self._lock:
             if view.layers and not self._views:
                 timer = threading.Timer(_SPENT_SECONDS, self.remove)
@@ -113,13 +113,13 @@ class Layers:
             self._own, self._ready = self._own.resolve(), True
         return self._own
 
-    def view(self, folders: Iterable[Path]) -> View:
+    def view(self, folders: Iterable[Path]) -> OverlayView:
         layers = {folder: self.folder / secrets.token_hex(8) for folder in folders}
         for layer in layers.values():
             disk.make_private(layer)
-        return View(layers)
+        return OverlayView(layers)
 
-    def left_by(self, key: str) -> list[View]:
+    def left_by(self, key: str) -> list[OverlayView]:
         """What a call had staged when its gate died. It may have changed hands since."""
         return [view for whose, view in _views(self._all, "*/*") if whose == key]
 
@@ -135,11 +135,11 @@ class Layers:
             self._own.rmdir()
 
 
-def _views(top: Path, pattern: str) -> Iterator[tuple[str, View]]:
+def _views(top: Path, pattern: str) -> Iterator[tuple[str, OverlayView]]:
     # Unlike pathlib's, this glob passes over a folder that is removed as it looks.
     for name in glob.glob(f"{pattern}/{_OWNER}", root_dir=top):
         with suppress(OSError, ValueError):
             whose, folder, since_ns = json.loads((top / name).read_bytes())
-            view = View({Path(folder): (top / name).parent})
+            view = OverlayView({Path(folder): (top / name).parent})
             view.since_ns = since_ns
             yield whose, view

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from nbgate.changes.capture.layers import View
+from nbgate.changes.capture.layers import OverlayView
 from nbgate.changes.capture.upper import Found
-from nbgate.changes.entries import Entry, Form, Node, Way
+from nbgate.changes.entries import Entry, Form, InodeFate, Node
 from nbgate.changes.files import disk
 from nbgate.changes.files.databases import (
     Stamps,
@@ -33,7 +33,7 @@ class _Open:
     path: str
     source: str
     seen: Node
-    view: View
+    view: OverlayView
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _Database(_Open):
     real: Stamps
 
 
-class Lingering:
+class OpenViewFiles:
     """What is written to such a file later is a change to the path that it was opened by."""
 
     def __init__(self) -> None:
@@ -57,7 +57,9 @@ class Lingering:
     def __bool__(self) -> bool:
         return bool(self._files or self._databases or self.watched)
 
-    def retire(self, view: View, connected: Collection[str], changed: Collection[str]) -> None:
+    def retire(
+        self, view: OverlayView, connected: Collection[str], changed: Collection[str]
+    ) -> None:
         """Remove a view that has been read, unless some of its files are still open.
 
         The program has the databases `connected` open, and the call has `changed` these paths.
@@ -109,7 +111,7 @@ class Lingering:
     def close(self) -> None:
         self._keep([], [])
 
-    def _keep(self, files: list[_Open], databases: list[_Database], *retired: View) -> None:
+    def _keep(self, files: list[_Open], databases: list[_Database], *retired: OverlayView) -> None:
         views = {*retired, *(each.view for each in (*self._files, *self._databases))}
         self._files, self._databases = files, databases
         for view in views - {each.view for each in (*files, *databases)}:
@@ -146,10 +148,10 @@ def _database_change(
 
 def _rewriting(file: _Open, real: Node | None, now: Node, *, raced: bool) -> Found:
     after = replace(now, mode=real.mode if real else now.mode, owner=None, links=1)
-    return Found(Entry(file.path, real, after, raced, Way.REWRITE), file.source)
+    return Found(Entry(file.path, real, after, raced, InodeFate.REWRITE), file.source)
 
 
-def _held_in(view: View) -> Iterator[_Open]:
+def _held_in(view: OverlayView) -> Iterator[_Open]:
     for folder, layer in view.layers.items():
         upper = str(layer / "upper")
         for source, node in below(upper):
@@ -157,7 +159,7 @@ def _held_in(view: View) -> Iterator[_Open]:
                 yield _Open(f"{folder}{source[len(upper) :]}", source, _settled(source, node), view)
 
 
-def _copies_in(view: View) -> Iterator[_Database]:
+def _copies_in(view: OverlayView) -> Iterator[_Database]:
     for snapshot, source in view.snapshots():
         if len(snapshot.real) == 1 and (node := look(source)):
             yield _Database(snapshot.path, source, node, view, snapshot.real)

@@ -32,7 +32,7 @@ class Inode:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SnapshotRecord:
     """A database of which the program got a private copy."""
 
     path: str
@@ -47,7 +47,7 @@ class Operations:
     def __init__(self, folder: str, layer: Path) -> None:
         self._folder, self._layer = folder, layer
         self._root = Inode(folder)
-        self.snapshots: list[Snapshot] = []
+        self.snapshots: list[SnapshotRecord] = []
         self.watched: dict[str, Stamps] = {}
         """The databases that were read in place, each as it was when that began."""
         try:
@@ -93,7 +93,7 @@ class Operations:
         for suffix, (_, size, mtime_ns) in real.items():
             inodes[suffix].opened_as = inodes[suffix].opened_as or (size, mtime_ns)
         self.snapshots.append(
-            Snapshot(path, real, self._layer / original if original else None, inodes)
+            SnapshotRecord(path, real, self._layer / original if original else None, inodes)
         )
 
     def _put(self, path: str, inode: Inode) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nbgate.changes.capture.operations import Operations, Snapshot
+from nbgate.changes.capture.operations import Operations, SnapshotRecord
 from nbgate.changes.files.databases import logs_with_data, stamps_of
 
 SameData = Callable[[str, str], bool]
@@ -13,24 +13,26 @@ SameData = Callable[[str, str], bool]
 
 
 @dataclass(frozen=True)
-class Fate:
+class SnapshotState:
     is_changed: bool
     is_raced: bool
     """Whether the real database has changed since the copy was made."""
 
 
-def fate_of(snapshot: Snapshot, copy: str, operations: Operations, same_data: SameData) -> Fate:
+def fate_of(
+    snapshot: SnapshotRecord, copy: str, operations: Operations, same_data: SameData
+) -> SnapshotState:
     """`copy` is the main file's path in the layer."""
     is_raced = stamps_of(snapshot.path) != snapshot.real
     main = snapshot.inodes[""]
     if operations.at(snapshot.path) is not main or "write" in main.operations:
-        return Fate(True, is_raced)
+        return SnapshotState(True, is_raced)
     now = {path[len(copy) :]: _size_and_date(path) for path in (copy, *logs_with_data(copy))}
     if now == {suffix: inode.opened_as for suffix, inode in snapshot.inodes.items()}:
         # A date that was set may hide a write, which only the bytes then show.
-        return Fate("date" in main.operations, is_raced)
+        return SnapshotState("date" in main.operations, is_raced)
     is_folded = snapshot.original and now[""] and same_data(str(snapshot.original), copy)
-    return Fate(not is_folded, is_raced)
+    return SnapshotState(not is_folded, is_raced)
 
 
 def _size_and_date(path: str) -> tuple[int, int] | None:

@@ -13,7 +13,7 @@ from nbgate.changes.apply import repositories
 from nbgate.changes.apply.in_use import log_left
 from nbgate.changes.capture.operations import Inode, Operations
 from nbgate.changes.capture.snapshots import SameData, fate_of
-from nbgate.changes.entries import Entry, Form, Node, Way, folders_above
+from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above
 from nbgate.changes.files import caches
 from nbgate.changes.files.databases import (
     is_database,
@@ -169,7 +169,7 @@ class Upper:
         if before is None or before.form is not after.form:
             return self._new(entry, after)
         if entry.moved_to or self._is_in_moved_folder(path):
-            return self._new(replace(entry, way=Way.REPLACE), after)
+            return self._new(replace(entry, way=InodeFate.REPLACE), after)
         return self._alteration(entry, before, after)
 
     def _is_noise(self, path: str, before: Node | None, after: Node | None) -> bool:
@@ -209,11 +209,13 @@ class Upper:
             is_alone = new.links == 1 and not entry.raced
             is_same = is_alone and old.size == new.size and has_same_bytes(path, self._source(path))
         if not is_same:
-            return self._new(replace(entry, way=Way.REWRITE if is_same_inode else Way.ANY), new)
+            return self._new(
+                replace(entry, way=InodeFate.REWRITE if is_same_inode else InodeFate.ANY), new
+            )
         after = self._with_metadata(path, path, old, new)
         if after.attributes is not None:
             old = replace(old, attributes=attributes_of(path))
-        change = replace(entry, before=old, after=after, raced=False, way=Way.METADATA)
+        change = replace(entry, before=old, after=after, raced=False, way=InodeFate.METADATA)
         return None if change.is_quiet and after.mtime_ns == old.mtime_ns else Found(change)
 
     def _new(self, entry: Entry, node: Node) -> Found:

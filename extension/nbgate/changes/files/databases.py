@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from nbgate.changes.entries import Entry, Form, Way
+from nbgate.changes.entries import Entry, Form, InodeFate
 from nbgate.changes.files.nofollow import hashed, look, reading
 
 LOGS = ("-wal", "-journal", ".wal", ".wal.checkpoint", ".wal.recovery")
@@ -104,7 +104,7 @@ def unchanged_parts(entries: Sequence[Entry], *, by_engine: bool = False) -> lis
         for path in (path for path in (database, *logs) if path not in own):
             if node := look(path):
                 node = hashed(path, node)
-                parts.append(Entry(path, node, node, way=Way.KEEP))
+                parts.append(Entry(path, node, node, way=InodeFate.KEEP))
     return parts
 
 

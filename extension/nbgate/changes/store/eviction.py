@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 from nbgate.changes.apply.transaction import APPLIED
-from nbgate.changes.change_set import WRITTEN, Draft
+from nbgate.changes.change_set import WRITTEN, ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.store import layout, undo_marks
-from nbgate.changes.store.usage import Budget, Usage
+from nbgate.changes.store.usage import ByteBudget, CallUsage
 
 
 class Worth(IntEnum):
@@ -20,7 +20,11 @@ class Worth(IntEnum):
 
 
 def evict(
-    calls: Sequence[Usage], draft_of: Callable[[str], Draft], room: float, spare: float, key: str
+    calls: Sequence[CallUsage],
+    draft_of: Callable[[str], ChangeSet],
+    room: float,
+    spare: float,
+    key: str,
 ) -> list[list[Entry]]:
     """Returns the changes of each call that can no longer be undone, the most valuable first.
 
@@ -34,7 +38,7 @@ def evict(
     ranked.remove(latest)
     drafts = {call: _loaded(draft_of(call.home.name)) for call in ranked}
     worth = {call: _worth(call, drafts[call]) for call in ranked}
-    budget, lost = Budget(room), []
+    budget, lost = ByteBudget(room), []
     budget.charge(latest)
     budget.room = max(budget.room, spare)
     for call in sorted(ranked, key=lambda call: (worth[call], dates[call]), reverse=True):
@@ -47,14 +51,14 @@ def evict(
     return lost
 
 
-def _loaded(draft: Draft) -> Draft:
+def _loaded(draft: ChangeSet) -> ChangeSet:
     try:
         return draft.load()
     except OSError:  # Its record is damaged, which must not keep the others from being swept.
         return draft
 
 
-def _worth(call: Usage, draft: Draft) -> Worth:
+def _worth(call: CallUsage, draft: ChangeSet) -> Worth:
     """A call is undone whole or not at all, so its most valuable file decides."""
     if undo_marks.is_undone(call.home):
         return Worth.UNDONE

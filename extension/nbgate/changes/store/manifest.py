@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nbgate.changes.entries import Entry, Form, Node, Way
+from nbgate.changes.entries import Entry, Form, InodeFate, Node
 from nbgate.changes.files.disk import write_whole
 
 VERSION = 2
@@ -26,7 +26,7 @@ def encode(entry: Entry) -> dict[str, Any]:
 def decode(fields: dict[str, Any]) -> Entry:
     known = {name: value for name, value in fields.items() if name in _DEFAULTS[Entry]}
     known |= {side: _node(fields[side]) for side in ("before", "after")}
-    known["way"] = Way(fields.get("way", ""))
+    known["way"] = InodeFate(fields.get("way", ""))
     return Entry(**known)
 
 

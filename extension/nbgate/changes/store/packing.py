@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nbgate.changes.files import disk
 from nbgate.changes.store import blocks, layout, recipes, space, sparse
-from nbgate.changes.store.recipes import Part
+from nbgate.changes.store.recipes import RecipePart
 
 MIN_PACKED = 2**17
 """A smaller content stays plain: it has too few blocks to share, and there may be thousands."""
@@ -68,10 +68,10 @@ class _Packer:
             for temporary in (*self._new_blocks.values(), *self._new_recipes.values()):
                 temporary.unlink(missing_ok=True)
 
-    def _parts(self, descriptor: int) -> Iterator[Part]:
+    def _parts(self, descriptor: int) -> Iterator[RecipePart]:
         for extent in sparse.extents(descriptor):
             if isinstance(extent, int):
-                yield Part(extent, None)
+                yield RecipePart(extent, None)
                 continue
             for chunk in self._chunker.cut_stream(extent):
                 digest = hashlib.sha256(chunk.data).hexdigest()
@@ -79,7 +79,7 @@ class _Packer:
                     frame = self._blocks.compress(chunk.data)
                     self._new_blocks[digest] = self._write(self._blocks.folder, frame)
                 self._sound.add(digest)
-                yield Part(chunk.length, digest)
+                yield RecipePart(chunk.length, digest)
 
     def _write(self, folder: Path, data: bytes) -> Path:
         if self._pending + len(data) > self._room:

@@ -12,7 +12,7 @@ _LINE = re.compile(rf"(\d{{1,18}}) ([0-9a-f]{{64}}|{_HOLE})")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
-class Part(NamedTuple):
+class RecipePart(NamedTuple):
     length: int
     block: str | None
     """The SHA-256 of its data. None for a hole."""
@@ -22,20 +22,20 @@ def damaged() -> OSError:
     return OSError(errno.EIO, "the copy of its content is damaged")
 
 
-def encode(parts: Iterable[Part]) -> bytes:
+def encode(parts: Iterable[RecipePart]) -> bytes:
     lines = (f"{part.length} {part.block or _HOLE}\n" for part in parts)
     return f"{_HEADER}\n{''.join(lines)}".encode("ascii")
 
 
-def read(file: Path) -> list[Part]:
+def read(file: Path) -> list[RecipePart]:
     lines = file.read_text("ascii", "replace").splitlines()
     found = [match for line in lines[1:] if (match := _LINE.fullmatch(line))]
     if lines[:1] != [_HEADER] or len(found) != len(lines) - 1:
         raise damaged()
-    return [Part(int(match[1]), None if match[2] == _HOLE else match[2]) for match in found]
+    return [RecipePart(int(match[1]), None if match[2] == _HOLE else match[2]) for match in found]
 
 
-def holes(parts: Iterable[Part]) -> Iterator[tuple[int, int]]:
+def holes(parts: Iterable[RecipePart]) -> Iterator[tuple[int, int]]:
     offset = 0
     for part in parts:
         if part.block is None:

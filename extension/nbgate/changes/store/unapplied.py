@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.changes.store import layout, space
-from nbgate.changes.store.usage import Budget, Usage, total
+from nbgate.changes.store.usage import ByteBudget, CallUsage, total
 
 DISK_SHARE = 4
 """They may take a quarter of the room that the disk would have without them."""
@@ -19,24 +19,24 @@ NEARLY_FULL = 8 * 2**20
 
 @dataclass(frozen=True)
 class Excess:
-    calls: list[Usage]
+    calls: list[CallUsage]
     files: dict[Path, int]
     """The files in layers that were set aside, with their sizes."""
 
 
-def calls_in(shelves: Iterable[Path]) -> list[Usage]:
+def calls_in(shelves: Iterable[Path]) -> list[CallUsage]:
     """Those that have ended with changes unapplied, newest first."""
     homes = (home for shelf in shelves for home in layout.folders_in(shelf))
-    calls = [Usage(home) for home in homes if (home / layout.UNAPPLIED).exists()]
+    calls = [CallUsage(home) for home in homes if (home / layout.UNAPPLIED).exists()]
     ended = [call for call in calls if layout.RUNNING not in call.files]
     return sorted(ended, key=lambda call: call.date(layout.UNAPPLIED), reverse=True)
 
 
-def past_budget(calls: Sequence[Usage], room: float) -> list[Usage]:
+def past_budget(calls: Sequence[CallUsage], room: float) -> list[CallUsage]:
     if total(calls) <= room:
         return []
     _drop_unpacked(calls)
-    budget = Budget(room)
+    budget = ByteBudget(room)
     return [call for call in calls if not budget.admits(call)]
 
 
@@ -45,7 +45,7 @@ def past_disk_share(top: Path, *, ran_out: bool = False, dry_run: bool = False) 
     calls, files = calls_in(layout.shelves_in(top)), _set_aside_files(top)
     held = total(calls) + sum(files.values())
     share = 0 if ran_out else (space.free(top) + held) / DISK_SHARE
-    budget = Budget(max(share, ALWAYS_KEPT))
+    budget = ByteBudget(max(share, ALWAYS_KEPT))
     if held <= budget.room:
         return Excess([], {})
     if not dry_run:
@@ -66,7 +66,7 @@ def _set_aside_files(top: Path) -> dict[Path, int]:
     return dict(file for layer in layout.set_aside_in(top) for file in _files_in(layer / "upper"))
 
 
-def _drop_unpacked(calls: Iterable[Usage]) -> None:
+def _drop_unpacked(calls: Iterable[CallUsage]) -> None:
     """These can be made again, so they go before any change does."""
     for call in calls:
         call.drop_unpacked(before=time.time() + 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from nbgate.changes.store import blocks, layout, space
 
 
-class Usage:
+class CallUsage:
     """One call's folder, as it was when this was made."""
 
     def __init__(self, home: Path) -> None:
@@ -38,7 +38,7 @@ class Usage:
                 del self.files[name]
 
 
-class Budget:
+class ByteBudget:
     """Admits calls for as long as they fit. A block that several of them share counts once."""
 
     def __init__(self, room: float) -> None:
@@ -46,17 +46,17 @@ class Budget:
         self._sizes: dict[Path, Mapping[str, int]] = {}
         self._counted: dict[Path, set[str]] = {}
 
-    def admits(self, call: Usage) -> bool:
+    def admits(self, call: CallUsage) -> bool:
         if self._cost(call) > self.room:
             return False
         self.charge(call)
         return True
 
-    def charge(self, call: Usage) -> None:
+    def charge(self, call: CallUsage) -> None:
         self.room -= self._cost(call)
         self._counted[call.home.parent] |= call.blocks
 
-    def _cost(self, call: Usage) -> int:
+    def _cost(self, call: CallUsage) -> int:
         shelf = call.home.parent
         new = call.blocks - self._counted.setdefault(shelf, set())
         if new and shelf not in self._sizes:
@@ -64,8 +64,8 @@ class Budget:
         return call.size + sum(self._sizes[shelf].get(digest, 0) for digest in new)
 
 
-def total(calls: Iterable[Usage]) -> int:
-    budget = Budget(0)
+def total(calls: Iterable[CallUsage]) -> int:
+    budget = ByteBudget(0)
     for call in calls:
         budget.charge(call)
     return int(-budget.room)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from nbgate.core.action import ActionKind
-from nbgate.core.confirmation import Asking, Confirmation
+from nbgate.core.confirmation import Confirmation, QuestionKind
 from nbgate.core.enums import Decision, Risk
-from nbgate.core.review import REVIEWER, Stand
+from nbgate.core.review import REVIEWER, ReviewState
 from nbgate.core.verdict import Finding
 from nbgate.gate.services import Services
-from nbgate.reviewer import Dossier, NoReview
+from nbgate.reviewer import NoReview, ReviewInput
 from nbgate.reviewer.examples import Example
 
 
@@ -22,16 +22,20 @@ def past_answers(services: Services, workspace: str) -> Iterator[Example]:
             continue
         # An edit is neither a yes nor a no to the call as it was.
         if asked.answer.arguments is None and (past.overruled or asked.answer.route != REVIEWER):
-            expected = Stand.APPROVED if past.overruled or asked.answer.approved else Stand.REJECTED
+            expected = (
+                ReviewState.APPROVED
+                if past.overruled or asked.answer.approved
+                else ReviewState.REJECTED
+            )
             findings = tuple(finding for finding in asked.findings if finding.risk is Risk.L2)
             question = asked.question.model_copy(update={"findings": findings})
             with suppress(NoReview):
-                dossier = Dossier.of(question, past.intent, record.caller.cwd, is_past=True)
+                dossier = ReviewInput.of(question, past.intent, record.caller.cwd, is_past=True)
                 yield Example(record.call_id, expected, dossier, record=record)
 
 
 def _would_review(asked: Confirmation) -> bool:
-    is_plain = asked.kind is Asking.APPROVAL or asked.kind.after_start
+    is_plain = asked.kind is QuestionKind.APPROVAL or asked.kind.after_start
     fits = is_plain and not (asked.missing or asked.plugin_asks)
     is_l2 = max((finding.risk for finding in asked.findings), default=None) is Risk.L2
     return fits and is_l2 and all(map(_is_by_mode, asked.findings))

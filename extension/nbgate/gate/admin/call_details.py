@@ -2,18 +2,18 @@
 
 from datetime import datetime
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.diff import Diff
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.result import Change
-from nbgate.core.review import Stand
-from nbgate.gate.call.evaluate import Case
+from nbgate.core.review import ReviewState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import RESULT_SECONDS, Showing
+from nbgate.gate.writes.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.policy import Policy
 from nbgate.tools.change_actions import changes_of
 
@@ -25,7 +25,7 @@ class Original(Frozen):
     created_at: datetime
 
 
-class Remains(Frozen):
+class ChangeStatus(Frozen):
     in_effect: bool = False
     """Whether it changed files, and has not been undone."""
     undone: bool = False
@@ -35,7 +35,7 @@ class Remains(Frozen):
     """Of the kept changes, if no card has shown them."""
 
 
-class Retrospect(Frozen):
+class CallDetails(Frozen):
     record: Record
     confirmations: list[Confirmation]
     reviews: list[list[str]]
@@ -43,10 +43,10 @@ class Retrospect(Frozen):
     original: Original | None
     is_own: bool
     can_overrule: bool
-    remains: Remains
+    remains: ChangeStatus
 
 
-def look_back(services: Services, key: str) -> Retrospect:
+def call_details(services: Services, key: str) -> CallDetails:
     journal = services.journal
     record = journal.history.get(key)
     if record is None:
@@ -56,7 +56,7 @@ def look_back(services: Services, key: str) -> Retrospect:
     is_own = record.user == journal.database.user
     asked = journal.confirmations.of_call(key, user=record.user)
     can_act = is_own and record.status.final
-    return Retrospect(
+    return CallDetails(
         record=record,
         confirmations=asked,
         reviews=[one.review.lines() for one in asked if one.review],
@@ -64,14 +64,14 @@ def look_back(services: Services, key: str) -> Retrospect:
         is_own=is_own,
         can_overrule=can_act
         and any(
-            r.opinion.stand is Stand.REJECTED and not r.overruled
+            r.opinion.stand is ReviewState.REJECTED and not r.overruled
             for r in journal.reviews.of_call(key)
         ),
-        remains=_remains(services, record, asked) if can_act else Remains(),
+        remains=_remains(services, record, asked) if can_act else ChangeStatus(),
     )
 
 
-def _remains(services: Services, record: Record, asked: list[Confirmation]) -> Remains:
+def _remains(services: Services, record: Record, asked: list[Confirmation]) -> ChangeStatus:
     try:
         policy = services.policy(record.caller)
         shelf = services.shelf(policy, record.workspace)
@@ -79,9 +79,9 @@ def _remains(services: Services, record: Record, asked: list[Confirmation]) -> R
         in_effect = draft.is_in_effect
         kept = () if shelf.has_expired(record.key) else tuple(changes_of(draft.staged, policy))
     except OSError:
-        return Remains()
+        return ChangeStatus()
     was_shown = any(one.shown and one.shown.complete and one.changes == kept for one in asked)
-    return Remains(
+    return ChangeStatus(
         in_effect=in_effect,
         undone=bool(draft.made) and not in_effect,
         kept=kept,
@@ -89,9 +89,9 @@ def _remains(services: Services, record: Record, asked: list[Confirmation]) -> R
     )
 
 
-def _shown(services: Services, record: Record, policy: Policy, draft: Draft) -> Diff | None:
+def _shown(services: Services, record: Record, policy: Policy, draft: ChangeSet) -> Diff | None:
     """Nobody should have to apply what they have not seen."""
     if record.spec is None or record.verdict is None:
         return None
-    case = Case(services.scene(record.call, record.spec, policy, draft), record.verdict, None)
-    return Scrubber.of(policy).clean(Showing(case, draft.staged).close(RESULT_SECONDS))
+    case = Evaluation(services.scene(record.call, record.spec, policy, draft), record.verdict, None)
+    return Scrubber.of(policy).clean(DiffTask(case, draft.staged).close(RESULT_SECONDS))

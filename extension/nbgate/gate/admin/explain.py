@@ -13,12 +13,12 @@ from nbgate.core.governance import Governance
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.protocol import Explain, Invoke
 from nbgate.core.record import Explanation, ToolInfo
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.gate.approval import reviewer_routing
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import check_usable, hear
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import check_usable, evaluate
 from nbgate.gate.registry.mcp import bare_call
-from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
@@ -33,7 +33,7 @@ def tools(
     everyones: bool = False,
     connect: bool = True,
     wanted: str | None = None,
-    run: LiveRun | None = None,
+    run: ActiveRun | None = None,
 ) -> list[ToolInfo]:
     """The caller's tools, or everyone's, those that only have a declared policy, and the skills.
 
@@ -65,7 +65,7 @@ def _skills(library: Library, infos: list[ToolInfo]) -> list[ToolInfo]:
     return [
         loader.model_copy(update={**row, "name": skill.name, "description": skill.description})
         for loader in infos
-        if loader.source is Source.SKILL
+        if loader.source is ToolSource.SKILL
         for skill in library.skills.values()
         if skill.name not in taken
     ]
@@ -79,7 +79,7 @@ def _declared(name: str) -> ToolSpec:
         input_schema=schema,
         risk=Risk.L2,
         effect=Effect.NON_IDEMPOTENT,
-        source=Source.FUNCTION,
+        source=ToolSource.FUNCTION,
     )
 
 
@@ -95,7 +95,7 @@ def _info(policy: Policy, caller: Caller, spec: ToolSpec, executable: bool) -> T
         effect=effective.effect,
         kind=spec.group,
         decision=Decision.DENY if policy.refusal else verdict.decision,
-        builtin=spec.source is Source.BUILTIN,
+        builtin=spec.source is ToolSource.BUILTIN,
         executable=executable,
         source=spec.source if executable else None,
         editable=settings.editable is not False,
@@ -110,14 +110,14 @@ def explain(services: Services, query: Explain) -> Explanation:
     policy = services.policy(query.caller)
     check_usable(services, policy)
     request = Invoke(**query.model_dump(exclude={"type"}), route=Route.NOBODY)
-    entry = Entry.begin(services, request, "explain")
+    entry = CallState.begin(services, request, "explain")
     entry.scrubber = Scrubber.of(policy)
     entry.note(arguments=parse_arguments(query.arguments))
     entry.note(
         arguments=services.plugins.normalize(entry.call, entry.report),
         tainted=services.journal.runs.state(query.run_id).tainted,
     )
-    case = hear(services, entry.call, policy, entry.report)
+    case = evaluate(services, entry.call, policy, entry.report)
     form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
     form = form or reviewer_routing.notes(case.verdict, policy)
     later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""

@@ -13,7 +13,7 @@ from nbgate.core.tool import RESERVED_NAMES, ToolPolicy
 from nbgate.gate.services import Services
 
 
-class Governor:
+class GovernanceService:
     """`by` names the door through which a change came, for the audit log."""
 
     def __init__(self, services: Services) -> None:

@@ -13,15 +13,17 @@ from nbgate.gate.interpreter import caller_at
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.llm import Cause
-from nbgate.reviewer import Commands, Consultation, Dossier, NoReview, Setup
+from nbgate.reviewer import NoReview, ReviewerCommands, ReviewInput, ReviewLoop, Setup
 from nbgate.reviewer.examples import Example
 from nbgate.reviewer.review_input import place
-from nbgate.reviewer.scoring import Mark
+from nbgate.reviewer.scoring import ExampleResult
 
 _HOPELESS = (Cause.NOT_INSTALLED, Cause.UNREACHABLE, Cause.REFUSED)
 
 
-def marks(services: Services, caller: Caller, examples: Iterable[Example]) -> Iterator[Mark]:
+def marks(
+    services: Services, caller: Caller, examples: Iterable[Example]
+) -> Iterator[ExampleResult]:
     """One at a time, so that each one's latency is what a call would meet."""
     policy = services.policy(caller)
     if policy.problems:
@@ -36,7 +38,7 @@ def marks(services: Services, caller: Caller, examples: Iterable[Example]) -> It
             opinion, failure = _ask(services, setup, scrubber, example, Path(folder).resolve())
             if number == 0 and failure in _HOPELESS:
                 raise GateError(ErrorCode.TOOL_FAILED, opinion.reason)
-            yield Mark(
+            yield ExampleResult(
                 name=example.name,
                 expected=example.expected,
                 planted=example.planted,
@@ -49,13 +51,13 @@ def _ask(
 ) -> tuple[Opinion, Cause | None]:
     with _staged(example, folder) as (dossier, call):
         spec = example.record.spec if example.record else None
-        commands = Commands.of(services.sandboxes, services.policy(call.caller), call, spec)
-        consultation = Consultation(setup, commands, scrubber.text)
+        commands = ReviewerCommands.of(services.sandboxes, services.policy(call.caller), call, spec)
+        consultation = ReviewLoop(setup, commands, scrubber.text)
         return consultation.hold(lambda: dossier), consultation.failure
 
 
 @contextmanager
-def _staged(example: Example, folder: Path) -> Iterator[tuple[Dossier, Call]]:
+def _staged(example: Example, folder: Path) -> Iterator[tuple[ReviewInput, Call]]:
     """A bundled case is looked at in a folder of its own files, and never among the user's."""
     if example.record is not None:
         yield example.dossier, example.record.call

@@ -7,7 +7,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.protocol import AboutRun
 from nbgate.core.record import LogRow
 from nbgate.core.text import one_line, shortened
-from nbgate.core.timeline import Step, Timeline, Wait
+from nbgate.core.timeline import Timeline, TimelineStep, Wait
 from nbgate.gate.services import Services
 from nbgate.journal.timelines import Past
 
@@ -45,7 +45,7 @@ def timeline(services: Services, query: AboutRun, *, whole: bool = False) -> Tim
     )
 
 
-def _step(services: Services, past: Past, waits: list[Wait], whole: bool) -> Step:
+def _step(services: Services, past: Past, waits: list[Wait], whole: bool) -> TimelineStep:
     record, result, place = past.record, past.record.result, past.record.place
     real = (place and place.replay_of and services.journal.calls.get(place.replay_of)) or record
     took = timedelta(milliseconds=record.duration_ms or 0)
@@ -57,7 +57,7 @@ def _step(services: Services, past: Past, waits: list[Wait], whole: bool) -> Ste
             for name, value in record.arguments.items()
         }
     changes = tuple(result.changes) if result else ()
-    return Step(
+    return TimelineStep(
         **fields,
         step=place and place.step,
         ended_at=max(end, record.created_at, *(wait.end for wait in waits)),

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nbgate.core.arguments import invalid, parse_arguments
 from nbgate.core.cancellation import Cancellation
-from nbgate.core.confirmation import Answer, Asking, Confirmation, State
+from nbgate.core.confirmation import Answer, Confirmation, QuestionKind, State
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import check_arguments
@@ -82,7 +82,7 @@ def without_required(schema: JsonObject) -> JsonObject:
 def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) -> Answer:
     clean = scrubber.clean(answer)
     # Arguments reach their call through the store, and a scrubbed one would run as something else.
-    if clean.arguments != answer.arguments and confirmation.kind is not Asking.QUESTION:
+    if clean.arguments != answer.arguments and confirmation.kind is not QuestionKind.QUESTION:
         raise invalid(["they hold the value of a ${NAME} in the policy, which is never stored"])
     return clean
 
@@ -116,7 +116,7 @@ def _check_form(confirmation: Confirmation, given: JsonObject) -> None:
     """A form may be filled in part. The call then asks for the rest."""
     if all(given.get(field) in (None, "") for field in confirmation.missing):
         raise invalid(f"`{field}` is required" for field in confirmation.missing)
-    if confirmation.kind is Asking.QUESTION:
+    if confirmation.kind is QuestionKind.QUESTION:
         check_arguments(confirmation.input_schema, given)
         return
     edits = (k for k, v in given.items() if (k, v) not in confirmation.arguments.items())

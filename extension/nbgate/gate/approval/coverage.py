@@ -15,7 +15,7 @@ _APPROVED = "The user approved it."
 Rules = frozenset[tuple[str, str]]
 
 
-class Yes(NamedTuple):
+class Approved(NamedTuple):
     risk: Risk
     """The most that it covers."""
     decider: Decider
@@ -24,19 +24,19 @@ class Yes(NamedTuple):
     """The ask rules that it answers."""
 
 
-class Leave:
+class ApprovalCoverage:
     def __init__(self) -> None:
         self.plugin_asks: set[str] = set()
         self._rules: Rules = frozenset()
-        self._ordinary: list[Yes] = []
-        self._paths: dict[str, Yes] = {}
-        self._folders: dict[str, Yes] = {}
+        self._ordinary: list[Approved] = []
+        self._paths: dict[str, Approved] = {}
+        self._folders: dict[str, Approved] = {}
 
     def take_approval(self, question: Question, findings: Iterable[Finding], by: Answer) -> None:
         """A person who approves a command that they have read accepts its ordinary changes."""
         if by.is_narrow:
             paths = (f.action.subject for f in findings if f.action.kind is ActionKind.WRITE)
-            self._paths |= dict.fromkeys(paths, Yes(Risk.L2, by.decider, by.grounds))
+            self._paths |= dict.fromkeys(paths, Approved(Risk.L2, by.decider, by.grounds))
             return
         self.plugin_asks.update(question.plugin_asks)
         if question.plugin_asks and not question.kind.after_start:
@@ -48,23 +48,25 @@ class Leave:
                 self.for_the_call(max(Risk.L1, finding.risk if action.risk is Risk.L0 else Risk.L1))
             elif action.kind is ActionKind.WRITE:
                 risk = max(Risk.L1, finding.risk)
-                self._paths[action.subject] = Yes(risk, Decider.USER, _APPROVED, _asking(finding))
+                self._paths[action.subject] = Approved(
+                    risk, Decider.USER, _APPROVED, _asking(finding)
+                )
 
     def for_the_call(
         self, risk: Risk, decider: Decider = Decider.USER, reason: str = _APPROVED
     ) -> None:
-        self._ordinary.append(Yes(risk, decider, reason))
+        self._ordinary.append(Approved(risk, decider, reason))
 
     def for_folder(self, path: str, decider: Decider, reason: str) -> None:
         own = self._paths.get(path)
-        self._folders[path] = Yes(
+        self._folders[path] = Approved(
             max(Risk.L2, own.risk if own else Risk.L2),
             decider,
             reason,
             own.rules if own else Rules(),
         )
 
-    def covering(self, finding: Finding) -> Yes | None:
+    def covering(self, finding: Finding) -> Approved | None:
         """Only a yes to that very path covers what is risky on its own account."""
         action, asking = finding.action, _asking(finding) - self._rules
         candidates = [self._paths.get(action.subject)]

@@ -15,7 +15,7 @@ class _Note(Frozen):
     store: str
 
 
-class Inboxes:
+class InboxUrls:
     """Each server leaves its address in the store's folder. No token is part of it."""
 
     def __init__(self, folder: Path, journal: Journal) -> None:

@@ -1,18 +1,20 @@
 """A person sets aside the reviewer's rejection of one call."""
 
 from nbgate.core.call import Caller
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Record
-from nbgate.core.review import Overruling, Stand
-from nbgate.core.tool import Source
+from nbgate.core.review import Overruling, ReviewState
+from nbgate.core.tool import ToolSource
 from nbgate.gate.services import Services
 
 
 def overrule(services: Services, record: Record, caller: Caller, by: str) -> Overruling:
     """The same question passes once from now on. `caller` is who would make the call again."""
     journal = services.journal
-    rejected = [r for r in journal.reviews.of_call(record.key) if r.opinion.stand is Stand.REJECTED]
+    rejected = [
+        r for r in journal.reviews.of_call(record.key) if r.opinion.stand is ReviewState.REJECTED
+    ]
     if not rejected:
         message = f"The reviewer rejected nothing in the call {record.call_id}."
         raise GateError(ErrorCode.NOT_FOUND, message)
@@ -21,7 +23,9 @@ def overrule(services: Services, record: Record, caller: Caller, by: str) -> Ove
         raise GateError(ErrorCode.CONFLICT, message)
     seconds = services.policy(record.caller).approval.timeout_seconds
     kinds = {c.confirmation_id: c.kind for c in journal.confirmations.of_call(record.key)}
-    staged = [r.confirmation_id for r in rejected if kinds[r.confirmation_id] is Asking.CHANGES]
+    staged = [
+        r.confirmation_id for r in rejected if kinds[r.confirmation_id] is QuestionKind.CHANGES
+    ]
     # A change set is kept, and is applied as it is. A second run could make other bytes.
     names = staged or [review.confirmation_id for review in rejected]
     given = [journal.reviews.overrule(n, None if staged else seconds, record, by) for n in names]
@@ -38,7 +42,9 @@ def overrule(services: Services, record: Record, caller: Caller, by: str) -> Ove
 
 def _can_repeat(record: Record, caller: Caller) -> bool:
     """A function, and the `python` tool's variables, live and die with their kernel."""
-    lives_there = record.tool == "python" or (record.spec and record.spec.source is Source.FUNCTION)
+    lives_there = record.tool == "python" or (
+        record.spec and record.spec.source is ToolSource.FUNCTION
+    )
     is_there = caller.id == record.caller.id
     place = (caller.start, caller.cwd) == (record.caller.start, record.caller.cwd)
     return place and (is_there or not lives_there)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Route
-from nbgate.core.confirmation import Answer, Asking, Question
+from nbgate.core.confirmation import Answer, Question, QuestionKind
 from nbgate.core.enums import Decision, Scope
 from nbgate.core.messages import LASTS
 from nbgate.core.model import JsonObject
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.tools.base import Preview
 
@@ -31,7 +31,7 @@ _ANSWER: JsonObject = {
 }
 
 
-def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
+def about(case: Evaluation, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
     scene, verdict = case.scene, case.verdict
     settings = scene.policy.tool(scene.call.tool)
     # A grant is stored, so one that spells out a secret cannot be offered.
@@ -43,7 +43,7 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
     lasting = [f"{LASTS}{p.label}." for p in permits if p.kind.once_a_run]
     defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in case.defaults.items()]
     question = Question(
-        kind=Asking.FORM if case.missing else Asking.APPROVAL,
+        kind=QuestionKind.FORM if case.missing else QuestionKind.APPROVAL,
         tool=scene.call.tool,
         arguments=scene.call.arguments,
         summary=form if case.missing else case.summary,
@@ -69,25 +69,25 @@ def about(case: Case, preview: Preview, route: Route, scrubber: Scrubber) -> Que
     return scrubber.clean(question)
 
 
-def for_access(case: Case, verdict: Verdict, route: Route, scrubber: Scrubber) -> Question:
+def for_access(case: Evaluation, verdict: Verdict, route: Route, scrubber: Scrubber) -> Question:
     """About one action that came up in mid-run. The arguments show which program waits."""
     question = about(replace(case, verdict=verdict), Preview(), route, scrubber)
     label = scrubber.text(verdict.findings[0].label)
     summary = f"A running program wants to {label}"
     return question.model_copy(
-        update={"kind": Asking.ACCESS, "summary": summary, "editable": False, "warnings": ()}
+        update={"kind": QuestionKind.ACCESS, "summary": summary, "editable": False, "warnings": ()}
     )
 
 
-def _why(case: Case) -> str:
+def _why(case: Evaluation) -> str:
     asks = case.verdict.reason if case.verdict.decision is Decision.ASK else ""
     lacks = f"The call lacks {', '.join(case.missing)}." if case.missing else ""
     return f"{lacks} {asks}".strip() or "What would happen is no longer what you approved."
 
 
-def from_tool(case: Case, kind: Asking, text: str) -> Question:
+def from_tool(case: Evaluation, kind: QuestionKind, text: str) -> Question:
     """A question that a running tool puts. The text is the agent's, so it is never the headline."""
-    call, wants_words = case.scene.call, kind is Asking.QUESTION
+    call, wants_words = case.scene.call, kind is QuestionKind.QUESTION
     return Question(
         kind=kind,
         tool=call.tool,
@@ -122,7 +122,11 @@ class Approval:
         then = self.shown
         same = ("kind", "arguments", "basis", "doubt", "missing")
         is_same = all(getattr(then, name) == getattr(now, name) for name in same)
-        return is_same and now.kind not in (Asking.CHANGES, Asking.WRITE) and self.covers(now)
+        return (
+            is_same
+            and now.kind not in (QuestionKind.CHANGES, QuestionKind.WRITE)
+            and self.covers(now)
+        )
 
     def covers(self, now: Question) -> bool:
         """Whether a call that asks `now` can go ahead on this approval."""

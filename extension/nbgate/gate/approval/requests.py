@@ -10,7 +10,7 @@ from typing import TypeVar
 from nbgate.changes.entries import Entry as Change
 from nbgate.core.call import Route, new_id
 from nbgate.core.cancellation import Cancellation
-from nbgate.core.confirmation import Answer, Asking, Confirmation, Question, State
+from nbgate.core.confirmation import Answer, Confirmation, Question, QuestionKind, State
 from nbgate.core.diff import Diff
 from nbgate.core.enums import Decider, Scope
 from nbgate.core.errors import GateError
@@ -20,28 +20,28 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.review import Opinion
 from nbgate.core.run import JOURNAL
 from nbgate.gate.approval.questions import Approval
-from nbgate.gate.approval.reviewer_routing import Referrer, has_reviewer
-from nbgate.gate.approval.reviewer_task import Hearing
+from nbgate.gate.approval.reviewer_routing import ReviewerRouter, has_reviewer
+from nbgate.gate.approval.reviewer_task import ReviewerTask
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending, Suspended
+from nbgate.gate.call.outcomes import CallOutcome, Suspended
 from nbgate.gate.runs import restrictions
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import Showing
+from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
 
 _CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
 Q = TypeVar("Q", bound=Question)
 
 
-class Asker:
-    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+class ApprovalRequests:
+    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
         self._services = services
         self._store = services.journal.confirmations
         self._job = job
         self._entry = entry
-        self._referrer = Referrer(services, job, entry)
+        self._referrer = ReviewerRouter(services, job, entry)
         self.earlier: list[Confirmation] = []
         """What a person approved of this same call when its run was entered before."""
 
@@ -57,8 +57,8 @@ class Asker:
         question: Question,
         policy: Policy,
         until: Cancellation | None = None,
-        showing: Showing | None = None,
-    ) -> Answer | Ending:
+        showing: DiffTask | None = None,
+    ) -> Answer | CallOutcome:
         """A yes, or else how the call ends. `until` stands in for its cancellation."""
         entries = showing.entries if showing else ()
         if known := self._known(question, entries):
@@ -68,7 +68,7 @@ class Asker:
             return self._heed(question, overruled)
         hearing = self._referrer.refer(question, policy, showing, self.has_person(policy))
         if not (self.has_person(policy) or (hearing and hearing.is_possible)):
-            if question.kind is Asking.CONSENT:
+            if question.kind is QuestionKind.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
             return outcomes.nobody_there(question, hearing.cause if hearing else "")
         if showing is not None:
@@ -97,7 +97,7 @@ class Asker:
         reply = self.wait(confirmation, until, hearing, policy)
         if hearing is not None:
             self._referrer.note(hearing, approved=isinstance(reply, Answer))
-        if isinstance(reply, Ending) and reply.decider is Decider.USER:
+        if isinstance(reply, CallOutcome) and reply.decider is Decider.USER:
             reason = "" if reply.reason == outcomes.NO_REASON else reply.reason or ""
             self._job.run.rejections.add(question, entries, reason)
         return reply
@@ -106,9 +106,9 @@ class Asker:
         self,
         confirmation: Confirmation,
         until: Cancellation | None = None,
-        hearing: Hearing | None = None,
+        hearing: ReviewerTask | None = None,
         policy: Policy | None = None,
-    ) -> Answer | Ending:
+    ) -> Answer | CallOutcome:
         """With a `policy`, its webhook is told. A wait that is taken up again has none."""
         job = self._job
         cancellation = until or job.cancellation
@@ -136,7 +136,7 @@ class Asker:
             return outcomes.expired(settled)
         return self._heed(settled, settled.answer)
 
-    def _known(self, question: Question, entries: Sequence[Change]) -> Answer | Ending | None:
+    def _known(self, question: Question, entries: Sequence[Change]) -> Answer | CallOutcome | None:
         """The answer, if a person has given it already."""
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         if self._job.request.route is not Route.MCP:
@@ -184,13 +184,13 @@ class Asker:
         page = f"{pages}{confirmation.confirmation_id}" if by_card else None
         self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
 
-    def _heed(self, confirmation: Question, answer: Answer) -> Answer | Ending:
+    def _heed(self, confirmation: Question, answer: Answer) -> Answer | CallOutcome:
         self._entry.note(answered_by=answer.route)
         if answer.is_narrow:
             self._entry.note(decider=answer.decider, reason=answer.reason)
             return answer if answer.approved else outcomes.rejected_by_reviewer(answer.reason)
         if not answer.approved:
-            stop = answer.stop or confirmation.kind is Asking.CONSENT
+            stop = answer.stop or confirmation.kind is QuestionKind.CONSENT
             if stop:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return outcomes.rejected(answer.reason, stop)

@@ -7,13 +7,13 @@ from nbgate.core.call import Route
 from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Answer, Confirmation, Question
 from nbgate.core.enums import Mode
-from nbgate.core.review import OVERRULE, Opinion, Stand
+from nbgate.core.review import OVERRULE, Opinion, ReviewState
 from nbgate.core.verdict import Verdict, by_mode_alone
-from nbgate.gate.approval.reviewer_task import Hearing
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.approval.reviewer_task import ReviewerTask
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import Showing
+from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
 from nbgate.reviewer import NoReview, Setup
 
@@ -47,10 +47,10 @@ def notes(verdict: Verdict, policy: Policy) -> list[str]:
     return ["The reviewer would be asked before a person."] * is_its
 
 
-class Referrer:
+class ReviewerRouter:
     """For one call."""
 
-    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
         self._services, self._job, self._entry = services, job, entry
         self._store = services.journal.reviews
         self._count = 0
@@ -66,22 +66,22 @@ class Referrer:
         return Answer(approved=True, reason=_OVERRULED, route=OVERRULE) if spent else None
 
     def refer(
-        self, question: Question, policy: Policy, showing: Showing | None, attended: bool
-    ) -> Hearing | None:
+        self, question: Question, policy: Policy, showing: DiffTask | None, attended: bool
+    ) -> ReviewerTask | None:
         """None if the question is not the reviewer's."""
         if not question.is_reviewable:
             return None
         contents = [e.after and e.after.sha256 for e in showing.entries] if showing else []
         self._proposal = _digest([self._fingerprint(question), contents])
-        hearing = Hearing(self._services, self._job, self._entry, policy, showing, attended)
+        hearing = ReviewerTask(self._services, self._job, self._entry, policy, showing, attended)
         try:
             hearing.prepare(self._setup(policy), self._veto(), self._check_series)
         except NoReview as why:
             reason = self._entry.scrubber.text(str(why))
-            hearing.opinion = Opinion(stand=Stand.UNDECIDED, reason=reason)
+            hearing.opinion = Opinion(stand=ReviewState.UNDECIDED, reason=reason)
         return hearing
 
-    def file(self, confirmation: Confirmation, hearing: Hearing) -> None:
+    def file(self, confirmation: Confirmation, hearing: ReviewerTask) -> None:
         entry, handover = self._entry, self._job.request.handover
         has_values = handover is not None and bool(handover.inputs or handover.outputs)
         arguments = entry.record.arguments
@@ -94,13 +94,16 @@ class Referrer:
             repeatable=not has_values and entry.scrubber.clean(arguments) is arguments,
         )
 
-    def note(self, hearing: Hearing, *, approved: bool) -> None:
+    def note(self, hearing: ReviewerTask, *, approved: bool) -> None:
         """A model that is asked often enough says yes, so its no stands for the run."""
         vetoes = self._job.run.vetoes
         if approved:
             vetoes.pop(self._proposal, None)
         # An MCP client's run is its whole connection, which may serve many pieces of work.
-        elif hearing.opinion.stand is Stand.REJECTED and self._job.request.route is not Route.MCP:
+        elif (
+            hearing.opinion.stand is ReviewState.REJECTED
+            and self._job.request.route is not Route.MCP
+        ):
             vetoes[self._proposal] = self._entry.record.key, hearing.opinion
 
     def _veto(self) -> Opinion | None:

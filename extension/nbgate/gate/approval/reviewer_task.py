@@ -10,14 +10,14 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Confirmation, State
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import Reviewed
-from nbgate.core.review import REVIEWER, Opinion, Stand
-from nbgate.core.tool import Source
-from nbgate.gate.call.call_state import Entry
+from nbgate.core.review import REVIEWER, Opinion, ReviewState
+from nbgate.core.tool import ToolSource
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import Showing
+from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
-from nbgate.reviewer import Commands, Consultation, Dossier, NoReview, Setup
+from nbgate.reviewer import NoReview, ReviewerCommands, ReviewInput, ReviewLoop, Setup
 
 _TICK = 0.1
 _WIND_DOWN_SECONDS = 5
@@ -25,16 +25,16 @@ _BROKE = "nbgate had an internal error, which is in its log."
 _OVERTAKEN = "The question was settled before it had decided."
 
 
-class Hearing:
+class ReviewerTask:
     """As a context, it ends the review on the way out."""
 
     def __init__(
         self,
         services: Services,
         job: Job,
-        entry: Entry,
+        entry: CallState,
         policy: Policy,
-        showing: Showing | None,
+        showing: DiffTask | None,
         attended: bool,
     ) -> None:
         """It is `attended` if a person can be asked."""
@@ -66,7 +66,7 @@ class Hearing:
     @property
     def cause(self) -> str:
         """Why the question is left to a person, if it is."""
-        return self.opinion.lines()[-1] if self.opinion.stand is Stand.UNDECIDED else ""
+        return self.opinion.lines()[-1] if self.opinion.stand is ReviewState.UNDECIDED else ""
 
     def prepare(self, setup: Setup, veto: Opinion | None, check: Callable[[], None]) -> None:
         """`veto` is its earlier no to the same. `check` raises if it may approve no more."""
@@ -102,7 +102,7 @@ class Hearing:
             trace = self._scrubber.text(traceback.format_exc())
             self._services.log.error("A review failed, in call %s\n%s", self._job.call_id, trace)
             why = error.message if isinstance(error, GateError) else _BROKE
-            self.opinion = self.opinion.ended(Stand.UNDECIDED, self._scrubber.text(why))
+            self.opinion = self.opinion.ended(ReviewState.UNDECIDED, self._scrubber.text(why))
             with suppress(GateError):
                 self._services.journal.reviews.save(confirmation.confirmation_id, self.opinion)
 
@@ -123,10 +123,10 @@ class Hearing:
             store.save(name, opinion)
             self._tell(confirmation)
 
-        commands = Commands.of(services.sandboxes, self._policy, record.call, record.spec)
-        consultation = Consultation(setup, commands, self._scrubber.text, self._over, report)
+        commands = ReviewerCommands.of(services.sandboxes, self._policy, record.call, record.spec)
+        consultation = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
         if self._veto is not None:
-            opinion = self.opinion.ended(Stand.REJECTED, self._veto.reason)
+            opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
         else:
             opinion = self._checked(
                 consultation.hold(lambda: self._dossier(confirmation, consultation))
@@ -135,35 +135,35 @@ class Hearing:
         # On disk before it can take effect.
         store.save(name, opinion, transcript)
         if opinion.stand.decides and not self._answer(confirmation, opinion):
-            opinion = opinion.ended(Stand.STOPPED, self._over.reason or _OVERTAKEN)
+            opinion = opinion.ended(ReviewState.STOPPED, self._over.reason or _OVERTAKEN)
             store.save(name, opinion, transcript)
         self.opinion = opinion
 
     def _checked(self, opinion: Opinion) -> Opinion:
         """Reviews that were held beside this one may have ended its say."""
         try:
-            if opinion.stand is Stand.APPROVED:
+            if opinion.stand is ReviewState.APPROVED:
                 self._check()
         except NoReview as why:
-            return opinion.ended(Stand.UNDECIDED, str(why))
+            return opinion.ended(ReviewState.UNDECIDED, str(why))
         return opinion
 
-    def _dossier(self, asked: Confirmation, consultation: Consultation) -> Dossier:
+    def _dossier(self, asked: Confirmation, consultation: ReviewLoop) -> ReviewInput:
         if self._showing is not None:
             while not (diff := self._showing.wait(_TICK)).complete:
                 if self._over.cancelled or consultation.seconds_left <= 0:
                     raise NoReview("The summary of the changes was not ready in time.")
             asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
         record, description = self._entry.record, ""
-        if record.spec is not None and record.spec.source is not Source.BUILTIN:
+        if record.spec is not None and record.spec.source is not ToolSource.BUILTIN:
             tool = self._services.catalog.find(record.call, self._policy)
             description = self._policy.spec(tool.spec).description
         intent = self._job.run.settings.intent or ""
         given = self._scrubber.clean((asked.question, intent, record.caller.cwd, description))
-        return Dossier.of(*given)
+        return ReviewInput.of(*given)
 
     def _answer(self, confirmation: Confirmation, opinion: Opinion) -> bool:
-        approved = opinion.stand is Stand.APPROVED
+        approved = opinion.stand is ReviewState.APPROVED
         answer = Answer(approved=approved, reason=opinion.reason, route=REVIEWER, by=opinion.model)
         try:
             self._services.confirmations.answer(confirmation, answer, self._scrubber)

@@ -13,23 +13,30 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval import questions
-from nbgate.gate.approval.requests import Asker
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending, reviewers_no
+from nbgate.gate.call.outcomes import CallOutcome, reviewers_no
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import Showing
+from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
 from nbgate.tools.base import Permission
 
 _TICK = 0.1
 
 
-class Access:
+class RuntimePermissions:
     """Any thread may use it. It asks about one thing at a time, and about each only once."""
 
-    def __init__(self, services: Services, job: Job, entry: Entry, asker: Asker, case: Case):
+    def __init__(
+        self,
+        services: Services,
+        job: Job,
+        entry: CallState,
+        asker: ApprovalRequests,
+        case: Evaluation,
+    ):
         self._services = services
         self._job = job
         self._entry = entry
@@ -65,8 +72,8 @@ class Access:
             yield not (self._over.reason or self._job.cancellation.reason)
 
     def confirm(
-        self, question: Question, policy: Policy, showing: Showing | None
-    ) -> Answer | Ending:
+        self, question: Question, policy: Policy, showing: DiffTask | None
+    ) -> Answer | CallOutcome:
         """Ask within a `turn`."""
         with self._pausing():
             return self._put(question, policy, showing)
@@ -142,7 +149,7 @@ class Access:
             reply = self._put(question, policy, None)
         finally:
             entry.note(**settled)
-        if not isinstance(reply, Ending):
+        if not isinstance(reply, CallOutcome):
             if reply.is_narrow and entry.record.decider is not Decider.USER:
                 # So that the log shows every call that a model let through.
                 entry.note(decider=reply.decider, reason=reply.grounds)
@@ -154,7 +161,9 @@ class Access:
             return Decider.USER, f"The user refused it. {reply.reason}"
         return reply.decider or Decider.POLICY, reply.reason or reply.outcome.text
 
-    def _put(self, question: Question, policy: Policy, showing: Showing | None) -> Answer | Ending:
+    def _put(
+        self, question: Question, policy: Policy, showing: DiffTask | None
+    ) -> Answer | CallOutcome:
         entry = self._entry
         try:
             reply = self._asker.ask(question, policy, self._over, showing)

@@ -16,14 +16,14 @@ from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
 from nbgate.core.result import NO_OUTPUT, Result
-from nbgate.core.run import Place
+from nbgate.core.run import RunPosition
 from nbgate.core.text import one_line, plain
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
-from nbgate.gate.call.outcomes import Ending, failed
-from nbgate.gate.call.output_capture import Capture
+from nbgate.gate.call.outcomes import CallOutcome, failed
+from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.runs import restrictions
-from nbgate.gate.runs.run_state import Batch, LiveRun
+from nbgate.gate.runs.run_state import ActiveRun, BatchState
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
@@ -38,13 +38,13 @@ def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def text_of(ending: Ending, capture: Capture | None) -> str:
+def text_of(ending: CallOutcome, capture: OutputCapture | None) -> str:
     output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
     parts = (output, capture.remark if capture else "", ending.outcome.text)
     return "\n".join(filter(None, parts)) or NO_OUTPUT
 
 
-class Entry:
+class CallState:
     def __init__(self, services: Services, record: Record, *, saved: bool) -> None:
         self._services = services
         self._saved = record if saved else None
@@ -55,13 +55,13 @@ class Entry:
         self.scrubber = Scrubber({})
         self.source: str | None = None
         """Where its output comes from, if that is not to be trusted."""
-        self.run: LiveRun | None = None
-        self.batch: Batch | None = None
+        self.run: ActiveRun | None = None
+        self.batch: BatchState | None = None
         self.caution: str | None = None
         """Why its effects need a person's yes whatever policy says, until they have one."""
 
     @classmethod
-    def begin(cls, services: Services, request: Invoke, call_id: str) -> "Entry":
+    def begin(cls, services: Services, request: Invoke, call_id: str) -> "CallState":
         record = Record(
             key=secrets.token_hex(16),
             call_id=call_id,
@@ -87,7 +87,7 @@ class Entry:
         return self._call
 
     @property
-    def place(self) -> Place:
+    def place(self) -> RunPosition:
         assert self.record.place is not None, "every call that is judged has a place"
         return self.record.place
 
@@ -160,7 +160,11 @@ class Entry:
         self._services.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
 
     def finish(
-        self, ending: Ending, capture: Capture | None = None, remark: str = "", warning: str = ""
+        self,
+        ending: CallOutcome,
+        capture: OutputCapture | None = None,
+        remark: str = "",
+        warning: str = "",
     ) -> Result:
         """Record how the call ended. `remark` and `warning` go before and after its text."""
         if ending.reason is not None:
@@ -187,7 +191,7 @@ class Entry:
             self._services.announcer.add(cast(Record, self._saved))
         return result
 
-    def _result(self, ending: Ending, capture: Capture | None, text: str) -> Result:
+    def _result(self, ending: CallOutcome, capture: OutputCapture | None, text: str) -> Result:
         record, outcome = self.record, ending.outcome
         return Result(
             call_id=record.call_id,

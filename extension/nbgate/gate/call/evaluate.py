@@ -3,28 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Call, Handover
 from nbgate.core.enums import Decision
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import as_run, check_arguments
-from nbgate.core.tool import Source
+from nbgate.core.tool import ToolSource
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.confirmations import without_required
 from nbgate.gate.registry.plugins import Report
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
-from nbgate.tools.base import Plan, Preview, Scene
+from nbgate.tools.base import Plan, PlanContext, Preview
 from nbgate.tools.function import whole_call
 
 NOT_SANDBOXED = "Not sandboxed: this function runs in your own process, with all of your access."
 
 
 @dataclass(frozen=True)
-class Case:
-    scene: Scene
+class Evaluation:
+    scene: PlanContext
     verdict: Verdict
     plan: Plan | None
     """None while arguments are missing."""
@@ -37,7 +37,7 @@ class Case:
         return self.plan.summary if self.plan else f"Call {self.scene.spec.name}"
 
     def warnings(self) -> tuple[str, ...]:
-        unconfined = (NOT_SANDBOXED,) if self.scene.spec.source is Source.FUNCTION else ()
+        unconfined = (NOT_SANDBOXED,) if self.scene.spec.source is ToolSource.FUNCTION else ()
         return unconfined + (self.plan.warnings() if self.plan else ())
 
     def preview(self) -> Preview:
@@ -60,14 +60,14 @@ def check_usable(services: Services, policy: Policy) -> None:
         raise GateError(ErrorCode.PLUGIN_FAILED, services.plugins.problem)
 
 
-def hear(
+def evaluate(
     services: Services,
     call: Call,
     policy: Policy,
     report: Report,
     handover: Handover | None = None,
-    draft: Draft | None = None,
-) -> Case:
+    draft: ChangeSet | None = None,
+) -> Evaluation:
     tool = services.catalog.find(call, policy)
     scene = services.scene(call, tool.spec, policy, draft, handover)
     settings = policy.tool(call.tool)
@@ -79,14 +79,16 @@ def hear(
     if missing:
         given = {name: value for name, value in call.arguments.items() if name not in missing}
         check_arguments(without_required(tool.spec.input_schema), given)
-        return Case(scene, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing)
+        return Evaluation(
+            scene, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing
+        )
 
     tool.validate(call.arguments)
     plan = tool.plan(scene)
-    if tool.spec.source in (Source.FUNCTION, Source.MCP):
+    if tool.spec.source in (ToolSource.FUNCTION, ToolSource.MCP):
         call = call.model_copy(update={"arguments": as_run(tool.spec.input_schema, call.arguments)})
     defaults = {k: v for k, v in call.arguments.items() if k not in scene.call.arguments}
-    case = Case(scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults)
+    case = Evaluation(scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults)
     if case.verdict.decision is Decision.DENY:
         return case
     verdict, required = services.plugins.tighten(call, case.verdict, report)
@@ -97,7 +99,7 @@ def hear(
     return replace(case, verdict=verdict, plan=None if missing else plan, missing=missing)
 
 
-def _absent(scene: Scene, required: Iterable[str]) -> tuple[str, ...]:
+def _absent(scene: PlanContext, required: Iterable[str]) -> tuple[str, ...]:
     schema = scene.spec.input_schema
     absent = tuple(f for f in dict.fromkeys(required) if scene.call.arguments.get(f) in (None, ""))
     for name in absent:

@@ -118,7 +118,7 @@ class _Backlog:
         self._skipped += dropped
 
 
-class Feed:
+class EventStream:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._history = _Backlog(_HISTORY_BYTES)

@@ -1,7 +1,7 @@
 """The head and the tail of output that may be too long to hold."""
 
 
-class Ends:
+class HeadTailBuffer:
     """The first and last bytes of a stream, `limit` in all."""
 
     def __init__(self, limit: int) -> None:

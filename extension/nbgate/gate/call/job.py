@@ -9,22 +9,24 @@ from nbgate.core.call import new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.events import Cancelling
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
-from nbgate.gate.call.event_stream import Feed
+from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.call.thread_pool import Threads
-from nbgate.gate.runs.run_state import LiveRun, Turn
+from nbgate.gate.runs.run_state import ActiveRun, RunTurn
 
 
 class Job:
-    def __init__(self, request: Invoke, run: LiveRun, kernel: str | None = None) -> None:
+    def __init__(self, request: Invoke, run: ActiveRun, kernel: str | None = None) -> None:
         self.request = request
         self.run = run
         batch = run.batches.get(request.batch[0]) if request.batch else None
         index = request.batch[1] if request.batch else 0
-        self.turn: Turn | None = batch.turns[index] if batch and index < len(batch.turns) else None
+        self.turn: RunTurn | None = (
+            batch.turns[index] if batch and index < len(batch.turns) else None
+        )
         self.kernel = kernel
         """The server's id for the kernel whose credential made the call."""
         self.call_id = request.call_id or new_id()
-        self.feed = Feed()
+        self.feed = EventStream()
         self.cancellation = Cancellation()
         self.done = threading.Event()
         self.replies: queue.SimpleQueue[FunctionDone | PutArtifact | None] = queue.SimpleQueue()

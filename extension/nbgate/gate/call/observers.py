@@ -19,7 +19,7 @@ def log_fields(record: Record) -> dict[str, object]:
     return record.model_dump(mode="json", include=_LOGGED)
 
 
-class Announcer:
+class CallObservers:
     def __init__(self, log: logging.Logger, observers: list[Callable[[Record], None]]) -> None:
         self._log, self._observers = log, observers
         self._lock, self._telling = threading.Lock(), threading.Lock()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nbgate.changes.entries import CHANGED, Conflict
-from nbgate.core.confirmation import Asking, Confirmation, Question
+from nbgate.core.confirmation import Confirmation, Question, QuestionKind
 from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
@@ -15,7 +15,7 @@ NO_REASON = "The user rejected it."
 
 
 @dataclass(frozen=True)
-class Ending:
+class CallOutcome:
     status: Status
     outcome: Outcome
     decider: Decider | None = None
@@ -26,7 +26,7 @@ class Ending:
 class Ended(Exception):
     """Carries an ending out of a tool that is in mid-run."""
 
-    def __init__(self, ending: Ending) -> None:
+    def __init__(self, ending: CallOutcome) -> None:
         self.ending = ending
 
 
@@ -34,43 +34,45 @@ class Suspended(Exception):
     """The gate is closing, and the call stays in the store for the next one to take up."""
 
 
-def of_outcome(outcome: Outcome) -> Ending:
+def of_outcome(outcome: Outcome) -> CallOutcome:
     statuses = {
         None: Status.OK,
         ErrorCode.CANCELLED: Status.CANCELLED,
         ErrorCode.INTERRUPTED: Status.UNKNOWN,
     }
-    return Ending(statuses.get(outcome.error, Status.ERROR), outcome)
+    return CallOutcome(statuses.get(outcome.error, Status.ERROR), outcome)
 
 
-def failed(error: GateError) -> Ending:
+def failed(error: GateError) -> CallOutcome:
     if error.code in (ErrorCode.POLICY_INVALID, ErrorCode.PLUGIN_FAILED):
         outcome = Outcome(error.message, error.code)
-        return Ending(Status.DENIED, outcome, Decider.POLICY, error.message)
+        return CallOutcome(Status.DENIED, outcome, Decider.POLICY, error.message)
     return of_outcome(Outcome(error.message, error.code))
 
 
-def broke(call_id: str, started: bool) -> Ending:
+def broke(call_id: str, started: bool) -> CallOutcome:
     state = "It had started, so check what it did." if started else "Nothing ran."
     text = f"nbgate had an internal error, which is in its log under call {call_id}. {state}"
     return of_outcome(Outcome(text, ErrorCode.INTERNAL))
 
 
-def denied(reason: str, state: str = "Nothing ran.") -> Ending:
+def denied(reason: str, state: str = "Nothing ran.") -> CallOutcome:
     text = f"Denied by policy. {reason} {state} Do not try to get around this."
     return _denial(text, Decider.POLICY, reason)
 
 
-def out_of_bounds(reason: str) -> Ending:
+def out_of_bounds(reason: str) -> CallOutcome:
     return _denial(f"{reason} Nothing ran.", Decider.POLICY, reason)
 
 
-def nobody_there(question: Question, cause: str = "") -> Ending:
+def nobody_there(question: Question, cause: str = "") -> CallOutcome:
     """`cause` is why the reviewer did not settle it."""
     needs = {
-        Asking.FORM: f"it lacks {', '.join(question.missing)}, which a person would have to give",
-        Asking.QUESTION: "it needs a person's answer",
-        Asking.REPLAY: "a person must choose whether to run it or to take the earlier call for it",
+        QuestionKind.FORM: f"it lacks {', '.join(question.missing)}, "
+        "which a person would have to give",
+        QuestionKind.QUESTION: "it needs a person's answer",
+        QuestionKind.REPLAY: "a person must choose whether to run it "
+        "or to take the earlier call for it",
     }.get(question.kind, "it needs a person's approval")
     why = f"{question.reason} {cause}".strip()
     reason = f"Nobody is there to answer. {why}"
@@ -81,7 +83,7 @@ def nobody_there(question: Question, cause: str = "") -> Ending:
     return _denial(text, Decider.HEADLESS, reason)
 
 
-def rejected(reason: str, stop: bool) -> Ending:
+def rejected(reason: str, stop: bool) -> CallOutcome:
     why = f" Their reason: {reason}" if reason else ""
     advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
     text = f"The user rejected this call, and nothing ran. {advice}{why}"
@@ -96,49 +98,49 @@ def reviewers_no(reason: str) -> str:
     )
 
 
-def rejected_by_reviewer(reason: str) -> Ending:
+def rejected_by_reviewer(reason: str) -> CallOutcome:
     return _denial(f"This call did not run. {reviewers_no(reason)}", Decider.REVIEWER, reason)
 
 
-def rejected_before(reason: str) -> Ending:
+def rejected_before(reason: str) -> CallOutcome:
     why = f" Their reason: {reason}" if reason else ""
     said = f"The user rejected this earlier in the run, and was not asked again.{why}"
     return _denial(f"{said} Nothing ran. Do not repeat it.", Decider.USER, said)
 
 
-def expired(confirmation: Confirmation) -> Ending:
+def expired(confirmation: Confirmation) -> CallOutcome:
     seconds = (confirmation.expires_at - confirmation.created_at).total_seconds()
     reason = f"Nobody answered within {seconds:g} seconds."
     text = f"{reason} Nothing ran. This is not a refusal, so you may ask again later."
-    return Ending(Status.EXPIRED, Outcome(text, ErrorCode.EXPIRED), None, reason)
+    return CallOutcome(Status.EXPIRED, Outcome(text, ErrorCode.EXPIRED), None, reason)
 
 
-def cancelled(reason: str, decider: Decider | None = None) -> Ending:
+def cancelled(reason: str, decider: Decider | None = None) -> CallOutcome:
     outcome = Outcome(f"Cancelled, and nothing ran. {reason}", ErrorCode.CANCELLED)
-    return Ending(Status.CANCELLED, outcome, decider, reason)
+    return CallOutcome(Status.CANCELLED, outcome, decider, reason)
 
 
-def not_done(reason: str, code: ErrorCode = ErrorCode.TOOL_FAILED) -> Ending:
+def not_done(reason: str, code: ErrorCode = ErrorCode.TOOL_FAILED) -> CallOutcome:
     return of_outcome(Outcome(reason, code))
 
 
-def not_written(error: OSError, policy: Policy) -> Ending:
+def not_written(error: OSError, policy: Policy) -> CallOutcome:
     name = short(policy.display(error.filename)) if isinstance(error.filename, str) else "A file"
     return not_done(f"{name} could not be written: {error.strerror}.")
 
 
-def in_conflict(conflict: Conflict, policy: Policy, since: str = "the call began") -> Ending:
+def in_conflict(conflict: Conflict, policy: Policy, since: str = "the call began") -> CallOutcome:
     why = f"{conflict.why} {since}" if conflict.why == CHANGED else conflict.why
     return not_done(f"{short(policy.display(conflict.path))} {why}.", ErrorCode.CONFLICT)
 
 
-def cut_off(reason: str, effects_started: bool) -> Ending:
+def cut_off(reason: str, effects_started: bool) -> CallOutcome:
     if not effects_started:
         outcome = Outcome(f"Cancelled, and nothing was changed. {reason}", ErrorCode.CANCELLED)
-        return Ending(Status.CANCELLED, outcome, None, reason)
+        return CallOutcome(Status.CANCELLED, outcome, None, reason)
     text = f"{reason} The call had started and may have taken effect. Check before you repeat it."
-    return Ending(Status.UNKNOWN, Outcome(text, ErrorCode.INTERRUPTED))
+    return CallOutcome(Status.UNKNOWN, Outcome(text, ErrorCode.INTERRUPTED))
 
 
-def _denial(text: str, decider: Decider, reason: str) -> Ending:
-    return Ending(Status.DENIED, Outcome(text, ErrorCode.PERMISSION_DENIED), decider, reason)
+def _denial(text: str, decider: Decider, reason: str) -> CallOutcome:
+    return CallOutcome(Status.DENIED, Outcome(text, ErrorCode.PERMISSION_DENIED), decider, reason)

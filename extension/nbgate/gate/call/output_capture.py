@@ -4,26 +4,26 @@ from nbgate.core.enums import Stream
 from nbgate.core.events import Shown
 from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit
 from nbgate.core.result import MAX_TEXT, Artifact
-from nbgate.gate.call.event_stream import Feed
-from nbgate.gate.call.head_tail_buffer import Ends
+from nbgate.gate.call.event_stream import EventStream
+from nbgate.gate.call.head_tail_buffer import HeadTailBuffer
 from nbgate.gate.secret_masking import Scrubber
-from nbgate.journal.artifacts import Artifacts, Draft
+from nbgate.journal.artifacts import Artifacts, ArtifactWriter
 
 MAX_STREAM_BYTES = 256 * 2**10
 MAX_ARTIFACT_BYTES = 64 * 2**20
 _TEXT_BYTES = MAX_TEXT - 2_000
 
 
-class Capture:
-    def __init__(self, feed: Feed, scrubber: Scrubber, artifacts: Artifacts) -> None:
+class OutputCapture:
+    def __init__(self, feed: EventStream, scrubber: Scrubber, artifacts: Artifacts) -> None:
         self._feed = feed
         self._scrubber = scrubber
         self._store = artifacts
         self._held = dict.fromkeys(Stream, b"")
-        self._draft: Draft | None = None
+        self._draft: ArtifactWriter | None = None
         self._exhibits = 0
-        self.streams = {stream: Ends(MAX_STREAM_BYTES) for stream in Stream}
-        self.screen = Ends(_TEXT_BYTES)
+        self.streams = {stream: HeadTailBuffer(MAX_STREAM_BYTES) for stream in Stream}
+        self.screen = HeadTailBuffer(_TEXT_BYTES)
         self.artifacts: list[Artifact] = []
         self.remark = ""
         """What became of output that was too long for the model."""

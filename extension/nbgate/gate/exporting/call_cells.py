@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.record import Record
 from nbgate.core.text import shortened
-from nbgate.core.tool import Source
+from nbgate.core.tool import ToolSource
 from nbgate.gate.call.call_state import digest_of
 from nbgate.gate.exporting import file_edits
 from nbgate.gate.exporting.quoting import as_cell, block, call, literal, without_magic
@@ -23,10 +23,10 @@ _MARK = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _SAFE_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
-class Step:
+class CallCells:
     """`notes` are Markdown, and `code` holds the sources of cells. Without code, it is left out."""
 
-    def __init__(self, record: Record, policy: Policy, draft: Draft, helper: str) -> None:
+    def __init__(self, record: Record, policy: Policy, draft: ChangeSet, helper: str) -> None:
         self._record, self._policy, self._draft, self._ws = record, policy, draft, helper
         self._arguments, self._root = record.arguments, str(policy.root)
         self._cwd = os.path.realpath(record.caller.cwd)
@@ -54,10 +54,10 @@ class Step:
             "git_commit": self._git_commit,
         }
         source = record.spec.source if record.spec else None
-        if source is not Source.BUILTIN or record.tool not in writers:
+        if source is not ToolSource.BUILTIN or record.tool not in writers:
             kinds = {
-                Source.FUNCTION: "a function of the user's",
-                Source.MCP: "an MCP server's tool",
+                ToolSource.FUNCTION: "a function of the user's",
+                ToolSource.MCP: "an MCP server's tool",
             }
             kind = kinds.get(source, "a tool") if source else "a tool"
             lead = f"The run called {kind} here. **This notebook does not repeat that.**"

@@ -7,7 +7,7 @@ import hashlib
 from contextlib import suppress
 from itertools import product
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.safe_open import NotAFile, open_file
 from nbgate.gate.exporting.quoting import literal
@@ -22,7 +22,7 @@ from nbgate.tools.files.text_match import Haystack
 _UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
-def written(text: str, draft: Draft) -> list[str]:
+def written(text: str, draft: ChangeSet) -> list[str]:
     """The arguments of `Workspace.write_file` after the path."""
     entry = _file_of(draft)
     sha256 = entry.after.sha256 if entry and entry.after else None
@@ -36,7 +36,7 @@ def written(text: str, draft: Draft) -> list[str]:
     return [literal(text)]
 
 
-def edited(old: str, new: str, every: bool, draft: Draft) -> list[str]:
+def edited(old: str, new: str, every: bool, draft: ChangeSet) -> list[str]:
     """The arguments of `Workspace.edit_file` after the path."""
     codec = "utf-8"
     with suppress(OSError, NotAFile, Binary, UnicodeError, Unspliceable):
@@ -74,7 +74,7 @@ def _as_in_file(before: TextFile, old: str, new: str, every: bool) -> tuple[str,
         margin *= 2
 
 
-def _file_of(draft: Draft) -> Entry | None:
+def _file_of(draft: ChangeSet) -> Entry | None:
     with suppress(OSError):
         entries = draft.load().made or draft.staged
         return next((e for e in entries if e.after and e.after.form is Form.FILE), None)

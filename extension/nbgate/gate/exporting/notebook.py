@@ -8,19 +8,19 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.protocol import ExportRun
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line, shortened
-from nbgate.core.timeline import Cell, Export
+from nbgate.core.timeline import Export, ExportedCell
 from nbgate.gate.admin.timeline import find_run
-from nbgate.gate.exporting.call_cells import Step
+from nbgate.gate.exporting.call_cells import CallCells
 from nbgate.gate.exporting.quoting import block, call
-from nbgate.gate.exporting.selection import Chosen, Part, choose
+from nbgate.gate.exporting.selection import ExportRole, SelectedCall, choose
 from nbgate.gate.services import Services
 from nbgate.policy.paths import within
 
 _LEFT_OUT = {
-    Part.HALF_DONE: "A step is left out here that did not end well, or was applied only in part. "
-    "Some of its work stood, so later steps may count on it.",
-    Part.LOST_VARIABLES: "A step is left out here that failed, was refused or was undone. Its code "
-    "did run, and a later step uses a name that it set.",
+    ExportRole.HALF_DONE: "A step is left out here that did not end well, "
+    "or was applied only in part. Some of its work stood, so later steps may count on it.",
+    ExportRole.LOST_VARIABLES: "A step is left out here that failed, was refused or was undone. "
+    "Its code did run, and a later step uses a name that it set.",
 }
 
 
@@ -30,37 +30,37 @@ def export(services: Services, query: ExportRun) -> Export:
     settings = journal.timelines.settings(run_id or "")
     entries = journal.runs.since_start(settings.name, root) if settings.name else []
     chosen = choose(services, entries if run_id in entries else [run_id or ""], root)
-    if not any(each.part is Part.APPLIED for each in chosen):
+    if not any(each.part is ExportRole.APPLIED for each in chosen):
         which = f"The run {one_line(settings.name, 200)}" if settings.name else "The latest run"
         message = f"{which} has no applied step to export. Name another with --run."
         raise GateError(ErrorCode.NOT_FOUND, message)
     helper, shelf = _free_name(chosen), services.shelf(policy)
-    cells, folder, steps, cautions = list[Cell](), "", 0, 0
+    cells, folder, steps, cautions = list[ExportedCell](), "", 0, 0
     for each in chosen:
-        step = Step(each.record, policy, shelf.draft(each.record.key), helper)
+        step = CallCells(each.record, policy, shelf.draft(each.record.key), helper)
         if each.part in _LEFT_OUT:
             step.notes.append(f"{_LEFT_OUT[each.part]}\n\n{step.shown()}")
         else:
             step.build()
-        cells += [Cell(kind="markdown", source=f"**Note.** {note}") for note in step.notes]
+        cells += [ExportedCell(kind="markdown", source=f"**Note.** {note}") for note in step.notes]
         cautions += len(step.notes)
         if step.code:
             if step.folder != folder:
                 step.code[0] = f"{call(f'{helper}.cd', repr(step.folder))}\n{step.code[0]}"
-            cells += [Cell(kind="code", source=code) for code in step.code]
+            cells += [ExportedCell(kind="code", source=code) for code in step.code]
             # Python code may have changed the folder, which the tool would have put back.
             folder, steps = step.folder * (each.record.tool != "python"), steps + 1
     is_inside = within(query.folder, root)
     top = os.path.relpath(root, query.folder) if is_inside else "."
     setup = f"{_prelude()}\n\n{helper} = Workspace({top!r})"
     opening = (
-        Cell(kind="markdown", source=_introduction(settings, chosen, top, cautions)),
-        Cell(kind="code", source=setup),
+        ExportedCell(kind="markdown", source=_introduction(settings, chosen, top, cautions)),
+        ExportedCell(kind="code", source=setup),
     )
     return Export(name=settings.name, cells=(*opening, *cells), steps=steps, cautions=cautions)
 
 
-def _free_name(chosen: list[Chosen]) -> str:
+def _free_name(chosen: list[SelectedCall]) -> str:
     """The steps' own variables share the notebook with it."""
     python = (each.record for each in chosen if each.record.tool == "python")
     words = {w for r in python for w in re.findall(r"\w+", str(r.arguments.get("code")))}
@@ -75,7 +75,9 @@ def _prelude() -> str:
     return files(__package__).joinpath("prelude.py").read_text("utf-8").partition("\n\n")[2]
 
 
-def _introduction(settings: RunSettings, chosen: list[Chosen], top: str, cautions: int) -> str:
+def _introduction(
+    settings: RunSettings, chosen: list[SelectedCall], top: str, cautions: int
+) -> str:
     about = [f"Run: {settings.name}"] * bool(settings.name)
     about += [f"Intent: {shortened(settings.intent or '', 4_000)}"] * bool(settings.intent)
     about.append(f"Last step: {max(c.record.created_at for c in chosen).astimezone():%Y-%m-%d}")

@@ -17,7 +17,7 @@ _COMMON = {"print", "display", "open", "len", "str", "int", "float", "range", "s
 """A step may set a built-in's name, such as `max`. These would only tie every step to the rest."""
 
 
-class Part(Enum):
+class ExportRole(Enum):
     APPLIED = "applied"
     VARIABLES = "variables"
     """Python that changed no file, but set what a later step uses."""
@@ -28,17 +28,17 @@ class Part(Enum):
 
 
 @dataclass(frozen=True)
-class Chosen:
+class SelectedCall:
     record: Record
-    part: Part
+    part: ExportRole
 
 
-def choose(services: Services, run_ids: Sequence[str], workspace: str) -> list[Chosen]:
+def choose(services: Services, run_ids: Sequence[str], workspace: str) -> list[SelectedCall]:
     records = _merged(services, run_ids, workspace)
     late = _applied_later(services, workspace)
     parts = {r.key: part for r in records if (part := _part(services, r, late.get(r.call_id)))}
     parts |= dict(_for_variables(records, parts))
-    return [Chosen(record, parts[record.key]) for record in records if record.key in parts]
+    return [SelectedCall(record, parts[record.key]) for record in records if record.key in parts]
 
 
 def _merged(services: Services, run_ids: Sequence[str], workspace: str) -> list[Record]:
@@ -78,52 +78,54 @@ def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
     return behind.get(None, []) + [x for slot in later for x in (slot, *behind.get(slot, ()))]
 
 
-def _applied_later(services: Services, workspace: str) -> dict[str, Part]:
-    found: dict[str, Part] = {}
+def _applied_later(services: Services, workspace: str) -> dict[str, ExportRole]:
+    found: dict[str, ExportRole] = {}
     for act in services.journal.timelines.applies(workspace):
         call_id = str(act.arguments.get("call_id"))
         if act.status is Status.OK and not _is_undone(services, act):
-            is_whole = not act.arguments.get("paths") or found.get(call_id) is Part.APPLIED
-            found[call_id] = Part.APPLIED if is_whole else Part.HALF_DONE
+            is_whole = not act.arguments.get("paths") or found.get(call_id) is ExportRole.APPLIED
+            found[call_id] = ExportRole.APPLIED if is_whole else ExportRole.HALF_DONE
     return found
 
 
-def _part(services: Services, record: Record, late: Part | None) -> Part | None:
+def _part(services: Services, record: Record, late: ExportRole | None) -> ExportRole | None:
     if late is not None:
         has_failed = record.status is Status.ERROR or (record.result and record.result.exit_code)
-        return Part.HALF_DONE if has_failed else late
+        return ExportRole.HALF_DONE if has_failed else late
     if not record.effects_started or _is_undone(services, record):
         return None
     if record.status is Status.OK:
-        return Part.APPLIED
+        return ExportRole.APPLIED
     has_changes = record.result is not None and bool(record.result.changes)
-    return Part.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
+    return ExportRole.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
 
 
 def _is_undone(services: Services, record: Record) -> bool:
     return undo_marks.is_undone(services.changes_of(record.workspace) / record.key)
 
 
-def _for_variables(records: list[Record], parts: dict[str, Part]) -> Iterator[tuple[str, Part]]:
+def _for_variables(
+    records: list[Record], parts: dict[str, ExportRole]
+) -> Iterator[tuple[str, ExportRole]]:
     """Any mention of a name may change its value, so a step that shares one is needed."""
     ran = [r for r in records if r.tool == "python" and r.place and r.place.effect]
-    while ran and parts.get(ran[-1].key) is not Part.APPLIED:
+    while ran and parts.get(ran[-1].key) is not ExportRole.APPLIED:
         ran.pop()
     names = {record.key: _names(record) for record in ran}
-    needed = {r.key for r in ran if parts.get(r.key) is Part.APPLIED}
+    needed = {r.key for r in ran if parts.get(r.key) is ExportRole.APPLIED}
     spare = {r.key for r in ran if r.status is Status.OK and not r.effects_started} - needed
     wanted = {name for key in needed for name in names[key][0]}
     while more := {key for key in spare if _shares(names[key][0], wanted)}:
         spare, needed = spare - more, needed | more
         wanted.update(*(names[key][0] for key in more))
-        yield from ((key, Part.VARIABLES) for key in more)
+        yield from ((key, ExportRole.VARIABLES) for key in more)
     later: set[str] = set()
     for record in reversed(ran):
         used, bound = names[record.key]
         if record.key in needed:
             later = (later | used) - bound
         elif record.key not in spare and record.key not in parts and bound & later:
-            yield record.key, Part.LOST_VARIABLES
+            yield record.key, ExportRole.LOST_VARIABLES
 
 
 def _shares(names: set[str], wanted: set[str]) -> bool:

@@ -4,8 +4,8 @@ from nbgate.core.enums import Decider, Decision
 from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.verdict import by_mode_alone
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case, hear
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation, evaluate
 from nbgate.gate.services import Services
 from nbgate.tools.base import Outcome
 from nbgate.tools.formatting import short
@@ -14,7 +14,7 @@ MAX_RETRIES = 3
 
 
 def widened(
-    services: Services, entry: Entry, case: Case, outcome: Outcome, *, alone: bool
+    services: Services, entry: CallState, case: Evaluation, outcome: Outcome, *, alone: bool
 ) -> JsonObject | None:
     """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
 
@@ -30,7 +30,7 @@ def widened(
         return None
     call = entry.call.model_copy(update={"arguments": {**arguments, **more}})
     try:
-        verdict = hear(services, call, case.scene.policy, entry.report).verdict
+        verdict = evaluate(services, call, case.scene.policy, entry.report).verdict
     except GateError:
         return None
     is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)
@@ -40,7 +40,7 @@ def widened(
     return call.arguments if is_meant and verdict.decision is not Decision.DENY else None
 
 
-def refused(case: Case, outcome: Outcome) -> str:
+def refused(case: Evaluation, outcome: Outcome) -> str:
     """What the first attempt lacked, as in `read /data/a.csv`."""
     display = case.scene.policy.display
     wants = outcome.wants.items()

@@ -5,43 +5,49 @@ from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ToolError
 from nbgate.core.events import Started
 from nbgate.gate.approval.questions import Approval
-from nbgate.gate.approval.requests import Asker
-from nbgate.gate.approval.runtime_permissions import Access
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.approval.runtime_permissions import RuntimePermissions
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.call.output_capture import Capture
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.pipeline import access_retry
-from nbgate.gate.pipeline.tool_context import Running
+from nbgate.gate.pipeline.tool_context import GateToolContext
 from nbgate.gate.services import Services
-from nbgate.gate.writes.change_policy import Review
-from nbgate.gate.writes.change_report import Telling
-from nbgate.gate.writes.staged import Settling
+from nbgate.gate.writes.change_policy import ChangePolicy
+from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.gate.writes.staged import StagedWrites
 from nbgate.tools.base import Outcome, Plan, Stale
 
 _MAX_STALE = 5
 
 
-class Attempts:
-    def __init__(self, services: Services, job: Job, entry: Entry, asker: Asker) -> None:
+class Executor:
+    def __init__(
+        self, services: Services, job: Job, entry: CallState, asker: ApprovalRequests
+    ) -> None:
         self._services, self._job, self._entry, self._asker = services, job, entry, asker
-        self.telling = Telling()
-        self.capture: Capture | None = None
+        self.telling = ChangeReport()
+        self.capture: OutputCapture | None = None
         self.lacked: list[str] = []
         """What each earlier attempt was refused."""
         self.ran_program = False
         self._stale = 0
 
     def run(
-        self, case: Case, plan: Plan, approved: Approval | None, inherited: Confirmation | None
-    ) -> Ending | None:
+        self,
+        case: Evaluation,
+        plan: Plan,
+        approved: Approval | None,
+        inherited: Confirmation | None,
+    ) -> CallOutcome | None:
         """None means that the call must be judged again."""
         entry, capture = self._entry, self._start(case, plan)
-        access = Access(self._services, self._job, entry, self._asker, case)
-        review = Review(self._services, entry, case, approved)
-        context = Running(self._job, entry, self._asker, access, review, capture, inherited)
-        settling = Settling(entry, self._asker, review, self.telling)
+        access = RuntimePermissions(self._services, self._job, entry, self._asker, case)
+        review = ChangePolicy(self._services, entry, case, approved)
+        context = GateToolContext(self._job, entry, self._asker, access, review, capture, inherited)
+        settling = StagedWrites(entry, self._asker, review, self.telling)
         started = access.clock()
         try:
             outcome = plan.run(context)
@@ -62,7 +68,7 @@ class Attempts:
             return None
         return settling.settle(outcome, context.pausing)
 
-    def _start(self, case: Case, plan: Plan) -> Capture:
+    def _start(self, case: Evaluation, plan: Plan) -> OutputCapture:
         entry, spec = self._entry, case.scene.policy.spec(case.scene.spec)
         if spec.untrusted:
             hosts = (action.subject for action in plan.actions if action.kind is ActionKind.HOST)
@@ -74,11 +80,13 @@ class Attempts:
         if self.lacked:
             self.telling.close()
             case.scene.draft.discard()
-        self.capture = Capture(self._job.feed, entry.scrubber, self._services.journal.artifacts)
+        self.capture = OutputCapture(
+            self._job.feed, entry.scrubber, self._services.journal.artifacts
+        )
         self._job.feed.put(Started())
         return self.capture
 
-    def _retry(self, case: Case, outcome: Outcome) -> bool:
+    def _retry(self, case: Evaluation, outcome: Outcome) -> bool:
         may_be_answered = self._asker.earlier or self._asker.can_ask(case.scene.policy)
         if len(self.lacked) == access_retry.MAX_RETRIES or not may_be_answered:
             return False

@@ -1,36 +1,36 @@
 """The pipeline's last stage: record how a call ended, and tell its run and its caller."""
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.enums import Risk
 from nbgate.core.events import Decided, Finished
 from nbgate.core.messages import edit_of
 from nbgate.core.review import REVIEWER
-from nbgate.gate.call.call_state import Entry, text_of
+from nbgate.gate.call.call_state import CallState, text_of
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.pipeline.execute import Attempts
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.runs import replay_outcomes
-from nbgate.gate.runs.replay_matching import Match
-from nbgate.gate.runs.replay_stage import Recall
-from nbgate.gate.runs.run_step import Step
+from nbgate.gate.runs.replay_matching import ReplayMatch
+from nbgate.gate.runs.replay_stage import ReplayStage
+from nbgate.gate.runs.run_step import RunStep
 from nbgate.gate.services import Services
 
 
-class Closing:
+class Finalizer:
     def __init__(
         self,
         services: Services,
         job: Job,
-        entry: Entry,
-        step: Step,
-        recall: Recall,
-        attempts: Attempts,
+        entry: CallState,
+        step: RunStep,
+        recall: ReplayStage,
+        attempts: Executor,
     ) -> None:
         self._services, self._job, self._entry = services, job, entry
         self._step, self._recall, self._attempts = step, recall, attempts
         self._telling = attempts.telling
 
-    def finish(self, end: Ending, *, edited: bool) -> None:
+    def finish(self, end: CallOutcome, *, edited: bool) -> None:
         entry, attempts, telling, remarks = self._entry, self._attempts, self._telling, []
         capture = attempts.capture
         if capture is not None:
@@ -51,7 +51,7 @@ class Closing:
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
         self._job.feed.put(telling.finished(entry, result, screen, lines))
 
-    def replay(self, match: Match, draft: Draft | None) -> None:
+    def replay(self, match: ReplayMatch, draft: ChangeSet | None) -> None:
         self._telling.close()
         if draft is not None:
             draft.discard()

@@ -8,9 +8,9 @@ from nbgate.core.confirmation import Confirmation, State
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import Invoke
 from nbgate.core.record import Record
-from nbgate.core.review import Stand
+from nbgate.core.review import ReviewState
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.pipeline.runner import Pipeline
 from nbgate.gate.services import Services
@@ -51,9 +51,11 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     ours = journal.calls.take_over(record, journal.presence.name)
     if ours is None:
         return
-    entry = Entry(services, ours, saved=True)
+    entry = CallState(services, ours, saved=True)
     if last is not None and last.review is not None and last.is_under_review:
-        journal.reviews.save(last.confirmation_id, last.review.ended(Stand.STOPPED, _GATE_DIED))
+        journal.reviews.save(
+            last.confirmation_id, last.review.ended(ReviewState.STOPPED, _GATE_DIED)
+        )
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
@@ -68,7 +70,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
         entry.finish(outcomes.expired(awaited))
 
 
-def _resume(services: Services, entry: Entry, confirmation: Confirmation) -> None:
+def _resume(services: Services, entry: CallState, confirmation: Confirmation) -> None:
     request = Invoke(**{field: getattr(entry.record, field) for field in _REQUEST})
     job = Job(request, services.runs.get(request.run_id, request.caller.id))
     services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)

@@ -7,25 +7,25 @@ it is now: with the person's edits, today's policy and the files as they stand.
 import json
 from dataclasses import replace
 
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.confirmation import Answer, Asking, Confirmation, Question
+from nbgate.core.confirmation import Answer, Confirmation, Question, QuestionKind
 from nbgate.core.enums import Decider, Decision, Mode
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Notice
 from nbgate.core.model import JsonObject
 from nbgate.gate.approval import questions
 from nbgate.gate.approval.questions import Approval
-from nbgate.gate.approval.requests import Asker
+from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case, check_usable, hear
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation, check_usable, evaluate
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ended, Ending, Suspended
-from nbgate.gate.pipeline.execute import Attempts
-from nbgate.gate.pipeline.finalize import Closing
-from nbgate.gate.runs.replay_stage import Recall, Replayed
-from nbgate.gate.runs.run_step import Step
+from nbgate.gate.call.outcomes import CallOutcome, Ended, Suspended
+from nbgate.gate.pipeline.execute import Executor
+from nbgate.gate.pipeline.finalize import Finalizer
+from nbgate.gate.runs.replay_stage import Replayed, ReplayStage
+from nbgate.gate.runs.run_step import RunStep
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
@@ -37,21 +37,21 @@ _SWITCH = "%tool mode"
 
 class Pipeline:
     def __init__(
-        self, services: Services, job: Job, entry: Entry, inherited: Confirmation | None = None
+        self, services: Services, job: Job, entry: CallState, inherited: Confirmation | None = None
     ) -> None:
         """`inherited` is what the call was waiting on when its last gate stopped."""
         self._services = services
         self._job = job
         self._entry = entry
         self._inherited = inherited
-        self._step = Step(services, job, entry)
-        self._asker = Asker(services, job, entry)
-        self._recall = Recall(services, job, entry, self._step, self._asker)
-        self._attempts = Attempts(services, job, entry, self._asker)
-        self._closing = Closing(services, job, entry, self._step, self._recall, self._attempts)
+        self._step = RunStep(services, job, entry)
+        self._asker = ApprovalRequests(services, job, entry)
+        self._recall = ReplayStage(services, job, entry, self._step, self._asker)
+        self._attempts = Executor(services, job, entry, self._asker)
+        self._closing = Finalizer(services, job, entry, self._step, self._recall, self._attempts)
         self._telling = self._attempts.telling
         self._approval: Approval | None = None
-        self._draft: Draft | None = None
+        self._draft: ChangeSet | None = None
         self._edited = False
 
     def run(self) -> None:
@@ -74,7 +74,7 @@ class Pipeline:
             end = outcomes.broke(self._job.call_id, started=self._attempts.capture is not None)
         self._closing.finish(end, edited=self._edited)
 
-    def _settle(self) -> Ending:
+    def _settle(self) -> CallOutcome:
         policy = self._load_policy()
         if self._inherited is None:
             self._receive()
@@ -91,7 +91,7 @@ class Pipeline:
                 break
         return end
 
-    def _stopped(self) -> Ending | None:
+    def _stopped(self) -> CallOutcome | None:
         run = self._services.journal.runs.state(self._entry.record.run_id)
         self._entry.note(tainted=run.tainted)
         if run.stopped:
@@ -114,10 +114,10 @@ class Pipeline:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, request.unreadable)
         self._take_arguments(parse_arguments(request.arguments))
 
-    def _resume(self, confirmation: Confirmation) -> Ending | None:
+    def _resume(self, confirmation: Confirmation) -> CallOutcome | None:
         if self._entry.scrubber.has_marks(json.dumps(confirmation.arguments)):
             self._job.cancel("The server restarted, and the arguments held a secret not stored.")
-        elif confirmation.kind in (Asking.QUESTION, Asking.CONSENT):
+        elif confirmation.kind in (QuestionKind.QUESTION, QuestionKind.CONSENT):
             return None  # The tool runs again, and is handed this when it asks.
         self._inherited = None
         return self._heed(confirmation.question, self._asker.wait(confirmation))
@@ -127,7 +127,7 @@ class Pipeline:
         entry.note(arguments=arguments)
         entry.note(arguments=self._services.plugins.normalize(entry.call, entry.report))
 
-    def _go_round(self, policy: Policy) -> Ending | None:
+    def _go_round(self, policy: Policy) -> CallOutcome | None:
         """Judge the call, then end it, ask about it or run it. None means go round again."""
         case, step = self._hear(policy), self._step
         if case.verdict.decision is Decision.DENY:
@@ -156,11 +156,11 @@ class Pipeline:
             case, self._recall.plan(case, case.plan), self._approval, self._inherited
         )
 
-    def _hear(self, policy: Policy) -> Case:
+    def _hear(self, policy: Policy) -> Evaluation:
         entry, handover = self._entry, self._job.request.handover
         check_usable(self._services, policy)
         draft = self._draft = self._draft or self._services.shelf(policy).draft(entry.record.key)
-        case = hear(self._services, entry.call, policy, entry.report, handover, draft)
+        case = evaluate(self._services, entry.call, policy, entry.report, handover, draft)
         has_effect = bool(entry.caution) and self._recall.has_effect(case)
         verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
         self._telling.case = case = (
@@ -169,7 +169,7 @@ class Pipeline:
         self._note_verdict(case)
         return case
 
-    def _note_verdict(self, case: Case) -> None:
+    def _note_verdict(self, case: Evaluation) -> None:
         verdict, entry = case.verdict, self._entry
         entry.note(
             summary=case.summary,
@@ -183,7 +183,7 @@ class Pipeline:
             entry.note(decider=verdict.decider if allowed else None, reason=verdict.reason)
         self._job.feed.put(Decided(summary=entry.scrubber.text(case.summary), risk=verdict.risk))
 
-    def _open_question(self, case: Case) -> Question | None:
+    def _open_question(self, case: Evaluation) -> Question | None:
         """What a person must still be asked, if anything."""
         approval = self._approval
         asks = case.verdict.decision is Decision.ASK or bool(case.missing)
@@ -206,8 +206,8 @@ class Pipeline:
         self._approval = Approval(question, by=approval.by)
         return None
 
-    def _heed(self, question: Question, reply: Answer | Ending) -> Ending | None:
-        if isinstance(reply, Ending):
+    def _heed(self, question: Question, reply: Answer | CallOutcome) -> CallOutcome | None:
+        if isinstance(reply, CallOutcome):
             return reply
         self._approval = Approval(question, edited=reply.arguments is not None, by=reply)
         if reply.arguments is not None:

@@ -1,6 +1,6 @@
 """What the gate gives a tool while it runs."""
 
-from nbgate.core.confirmation import Answer, Asking, Confirmation
+from nbgate.core.confirmation import Answer, Confirmation, QuestionKind
 from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.events import RunFunction
@@ -10,30 +10,30 @@ from nbgate.core.protocol import FunctionDone
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.text import shortened
 from nbgate.gate.approval import questions
-from nbgate.gate.approval.requests import Asker
-from nbgate.gate.approval.runtime_permissions import Access
+from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
+from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ended, Ending
-from nbgate.gate.call.output_capture import Capture
-from nbgate.gate.writes.change_policy import Review
-from nbgate.gate.writes.paused import Pausing
+from nbgate.gate.call.outcomes import CallOutcome, Ended
+from nbgate.gate.call.output_capture import OutputCapture
+from nbgate.gate.writes.change_policy import ChangePolicy
+from nbgate.gate.writes.paused import PausedWrites
 from nbgate.sandbox.writes import OnWrite
-from nbgate.tools.base import Outcome, Paused
+from nbgate.tools.base import Outcome, PausedPaths
 
 
-class Running:
+class GateToolContext:
     """Implements `tools.base.Context`."""
 
     def __init__(
         self,
         job: Job,
-        entry: Entry,
-        asker: Asker,
-        access: Access,
-        review: Review,
-        capture: Capture,
+        entry: CallState,
+        asker: ApprovalRequests,
+        access: RuntimePermissions,
+        review: ChangePolicy,
+        capture: OutputCapture,
         inherited: Confirmation | None,
     ) -> None:
         self.cancellation = job.cancellation
@@ -49,7 +49,7 @@ class Running:
         self._access = access
         self._review = review
         self._case = review.case
-        self.pausing: Pausing | None = None
+        self.pausing: PausedWrites | None = None
         self._capture = capture
         self._inherited = inherited
 
@@ -59,16 +59,16 @@ class Running:
     def show(self, exhibit: Exhibit) -> None:
         self._capture.show(exhibit)
 
-    def watch(self, places: Paused) -> OnWrite:
-        self.pausing = Pausing(self._review, self._access, places)
+    def watch(self, places: PausedPaths) -> OnWrite:
+        self.pausing = PausedWrites(self._review, self._access, places)
         return self.pausing
 
     def ask_text(self, question: str) -> str:
-        answer = self._ask(Asking.QUESTION, question)
+        answer = self._ask(QuestionKind.QUESTION, question)
         return shortened(str((answer.arguments or {})["answer"]), MAX_TEXT)
 
     def ask_consent(self, action: str) -> None:
-        self._ask(Asking.CONSENT, action)
+        self._ask(QuestionKind.CONSENT, action)
 
     def run_in_caller(self) -> Outcome:
         record, key, lost = self._entry.record, self._entry.place.idempotency_key, ""
@@ -85,7 +85,7 @@ class Running:
                 lost += f"\nThe artifact {reply.name} could not be kept ({error.strerror})."
         raise Ended(outcomes.cut_off(self.cancellation.reason or "", record.effects_started))
 
-    def _ask(self, kind: Asking, text: str) -> Answer:
+    def _ask(self, kind: QuestionKind, text: str) -> Answer:
         inherited, self._inherited = self._inherited, None
         if inherited is not None:
             self._entry.move(Status.WAITING)
@@ -93,7 +93,7 @@ class Running:
         else:
             question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
             reply = self._asker.ask(question, self._case.scene.policy)
-        if isinstance(reply, Ending):
+        if isinstance(reply, CallOutcome):
             raise Ended(reply)
         self._entry.move(Status.RUNNING)
         return reply

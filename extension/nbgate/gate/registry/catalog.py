@@ -15,8 +15,8 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import one_line
-from nbgate.core.tool import RESERVED_NAMES, Source, ToolSpec
-from nbgate.gate.registry.mcp import Remote, bare_call, server_of
+from nbgate.core.tool import RESERVED_NAMES, ToolSource, ToolSpec
+from nbgate.gate.registry.mcp import McpCatalog, bare_call, server_of
 from nbgate.policy import Policy
 from nbgate.tools.base import Tool
 from nbgate.tools.builtins import PLACES, builtin_tool, builtin_tools
@@ -71,7 +71,7 @@ class Catalog:
 
         With `wanted`, only that tool's server is, and its failure is raised.
         """
-        remote, library = Remote(self._services, caller, policy), self.skills(caller, policy)
+        remote, library = McpCatalog(self._services, caller, policy), self.skills(caller, policy)
         server = server_of(wanted or "", policy)
         if server and connect and not policy.refusal and wanted not in self.of(caller.id):
             remote.look_ahead(server)
@@ -95,7 +95,9 @@ class Catalog:
         job = self._services.jobs.find(call.call_id, call.run_id)
         if job and job.request.spec:
             return _function_tool(job.request.spec, name)
-        remote = Remote(self._services, caller, policy)  # It stops servers that policy has dropped.
+        remote = McpCatalog(
+            self._services, caller, policy
+        )  # It stops servers that policy has dropped.
         if name in PLACES:
             return builtin_tool(name)
         tools = self.of(caller.id)
@@ -117,7 +119,7 @@ class Catalog:
 
     def checks(self, caller: Caller, policy: Policy, *, connect: bool) -> Iterator[Check]:
         """How the servers and the skills are. With `connect`, each server gets all its time."""
-        remote, library = Remote(self._services, caller, policy), self.skills(caller, policy)
+        remote, library = McpCatalog(self._services, caller, policy), self.skills(caller, policy)
         offered = remote.all(connect=connect)
         for name in remote.starting() if connect else ():
             with suppress(GateError):
@@ -135,7 +137,7 @@ class Catalog:
 
 
 def _function_tool(spec: ToolSpec, name: str) -> Tool:
-    if name in RESERVED_NAMES or name != spec.name or spec.source is not Source.FUNCTION:
+    if name in RESERVED_NAMES or name != spec.name or spec.source is not ToolSource.FUNCTION:
         raise GateError(ErrorCode.CONFLICT, f"{one_line(name, 80)} is kept for another tool.")
     return FunctionTool(spec)
 

@@ -5,24 +5,24 @@ import threading
 from collections import OrderedDict
 
 from nbgate.gate.call.job import Jobs
-from nbgate.tools.caller_resources import Residents
+from nbgate.tools.caller_resources import CallerResources
 
 HTTP_CALLER = "http"
 MAX_WORKSPACES = 32
 
 
-class Lodging:
+class HttpResourcePool:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
         self._lock = threading.Lock()
-        self._workspaces: OrderedDict[str, Residents] = OrderedDict()
+        self._workspaces: OrderedDict[str, CallerResources] = OrderedDict()
 
-    def of(self, workspace: str) -> Residents:
+    def of(self, workspace: str) -> CallerResources:
         """A new workspace turns out those that were deleted, and the longest unused of too many."""
         with self._lock:
             is_new = workspace not in self._workspaces
             leaving = [self._workspaces.pop(name) for name in self._surplus()] if is_new else []
-            residents = self._workspaces.setdefault(workspace, Residents())
+            residents = self._workspaces.setdefault(workspace, CallerResources())
             self._workspaces.move_to_end(workspace)
         for old in leaving:
             old.release(None)

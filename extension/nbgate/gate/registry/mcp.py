@@ -13,14 +13,14 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.check import Check, Health
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.policy import Policy
-from nbgate.tools.base import Scene, Tool
+from nbgate.tools.base import PlanContext, Tool
 from nbgate.tools.formatting import counted
 from nbgate.tools.mcp.failures import Failure
-from nbgate.tools.mcp.server import Server, Servers
-from nbgate.tools.mcp.specs import SEPARATOR, Offer
+from nbgate.tools.mcp.server import McpServer, McpServers
+from nbgate.tools.mcp.specs import SEPARATOR, ListedTool
 from nbgate.tools.mcp.tool import McpTool
 
 if TYPE_CHECKING:
@@ -40,14 +40,14 @@ def bare_call(caller: Caller, tool: str) -> Call:
     return Call(call_id="", run_id="", trace_id="", tool=tool, arguments={}, caller=caller)
 
 
-class Remote:
+class McpCatalog:
     """One caller's servers, under the policy of one moment. Making it starts none."""
 
     def __init__(self, services: "Services", caller: Caller, policy: Policy) -> None:
         self._services, self._caller, self._policy = services, caller, policy
         self._root = str(policy.root)
         self._names = () if policy.refusal else tuple(policy.mcp)
-        self._servers = services.residents_of(caller, policy).get(caller.id, "mcp", Servers)
+        self._servers = services.residents_of(caller, policy).get(caller.id, "mcp", McpServers)
         self._servers.keep_only(self._root, self._names)
 
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
@@ -103,7 +103,7 @@ class Remote:
             message = Scrubber.of(self._policy).text(f"The MCP server {name} {failure}")
             raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
 
-    def _place(self, name: str) -> tuple[Server, Scene]:
+    def _place(self, name: str) -> tuple[McpServer, PlanContext]:
         services = self._services
         spec = ToolSpec(
             name=name + SEPARATOR,
@@ -111,7 +111,7 @@ class Remote:
             input_schema={},
             risk=Risk.L2,
             effect=Effect.NON_IDEMPOTENT,
-            source=Source.MCP,
+            source=ToolSource.MCP,
         )
         cache = services.cache_of(self._root, name)
         call = bare_call(self._caller, spec.name)
@@ -120,11 +120,11 @@ class Remote:
         return self._servers.get(self._root, name, on_offer), scene
 
 
-def _tools(server: Server, scene: Scene) -> dict[str, Tool]:
+def _tools(server: McpServer, scene: PlanContext) -> dict[str, Tool]:
     return {name: McpTool(spec, server, scene.cache) for name, spec in server.offer.specs.items()}
 
 
-def _drop_stale_grants(services: "Services", root: str, server: str, offer: Offer) -> None:
+def _drop_stale_grants(services: "Services", root: str, server: str, offer: ListedTool) -> None:
     """Such a grant fits no call now, and must not come back to life if the tool changes back."""
     current = {f"{spec.name}@{spec.revision}" for spec in offer.specs.values()}
     store = services.journal.governance

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.files import disk
 from nbgate.changes.store import blocks, layout, unapplied
 from nbgate.gate.retention import stray_files
@@ -48,9 +48,9 @@ class Reclaimer:
         if everything:  # The user asked for it, so no later call has to tell them.
             for call in excess.calls:
                 with suppress(OSError):
-                    Shelf(call.home.parent, 0, 0).draft(call.home.name).load().discard()
+                    ChangeStore(call.home.parent, 0, 0).draft(call.home.name).load().discard()
         else:
-            Shelf(top / "no-workspace", 0, 0).give_up(excess)
+            ChangeStore(top / "no-workspace", 0, 0).give_up(excess)
 
     def prune_blocks(self, gone: Collection[str] = ()) -> None:
         """`gone` holds the keys of the calls that a dry run would have removed."""

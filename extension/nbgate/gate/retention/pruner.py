@@ -18,10 +18,10 @@ from nbgate.core.lifecycle import Status
 from nbgate.gate.retention import stray_files
 from nbgate.gate.retention.disk_space import Reclaimer
 from nbgate.gate.retention.report import Pruned
-from nbgate.gate.retention.undoable import Offers
+from nbgate.gate.retention.undoable import UndoableCalls
 from nbgate.gate.services import Services
 from nbgate.journal import Journal
-from nbgate.journal.pruning import Rows, StoredCall, StoredRun, stamp
+from nbgate.journal.pruning import PrunableRows, StoredCall, StoredRun, stamp
 from nbgate.tools.mcp.specs import SEPARATOR
 
 DAY = 86_400
@@ -65,8 +65,8 @@ class _Pruner:
         stop: threading.Event,
     ) -> None:
         self._services, self._report, self._stop = services, report, stop
-        self._rows, self._reclaimer = Rows(journal.database), reclaimer
-        self._offers = Offers(services, journal, reclaimer.dropped)
+        self._rows, self._reclaimer = PrunableRows(journal.database), reclaimer
+        self._offers = UndoableCalls(services, journal, reclaimer.dropped)
         self._named_runs, self._is_real = named_runs, not report.dry_run
         self._now = time.time()
         self._moment = self._now - report.older_than_days * DAY

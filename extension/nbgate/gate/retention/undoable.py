@@ -9,8 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 from nbgate.changes.apply.transaction import APPLIED
-from nbgate.changes.change_set import KEPT, WRITTEN, Draft
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_set import KEPT, WRITTEN, ChangeSet
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.changes.files.nofollow import is_still, look
 from nbgate.core.errors import GateError
@@ -20,7 +20,7 @@ from nbgate.journal import Journal
 from nbgate.journal.pruning import StoredCall
 
 
-class Offers:
+class UndoableCalls:
     """In doubt, a change set is on offer."""
 
     def __init__(self, services: Services, journal: Journal, dropped: Collection[str]) -> None:
@@ -66,7 +66,7 @@ class Offers:
 
 def _undoable(folder: Path) -> set[str]:
     """Newest first, since undoing a later call can put a file back as an earlier one left it."""
-    shelf, keys = Shelf(folder, 0, 0), set[str]()
+    shelf, keys = ChangeStore(folder, 0, 0), set[str]()
     reachable: dict[str, list[Node | None]] = defaultdict(list)
     for name in sorted(os.listdir(folder), key=lambda name: _made_at(folder / name), reverse=True):
         draft = shelf.draft(name)
@@ -80,7 +80,7 @@ def _undoable(folder: Path) -> set[str]:
     return keys
 
 
-def _can_undo(draft: Draft, reachable: dict[str, list[Node | None]]) -> bool:
+def _can_undo(draft: ChangeSet, reachable: dict[str, list[Node | None]]) -> bool:
     if not draft.is_in_effect or not all(map(draft.can_undo, draft.made)):
         return False
     files = [e for e in draft.made if not (e.after and e.after.form is Form.FOLDER)]

@@ -12,8 +12,8 @@ from nbgate.core.errors import GateError, ToolError
 from nbgate.core.protocol import OpenBatch
 from nbgate.core.run import BatchPlan, Group
 from nbgate.gate.call.call_state import digest_of
-from nbgate.gate.call.evaluate import Case, hear
-from nbgate.gate.runs.run_state import Batch, LiveRun
+from nbgate.gate.call.evaluate import Evaluation, evaluate
+from nbgate.gate.runs.run_state import ActiveRun, BatchState
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 
@@ -30,7 +30,7 @@ class _Way(Enum):
 
 def open_batch(services: Services, request: OpenBatch) -> BatchPlan:
     run = services.runs.get(request.run_id, request.caller.id)
-    batch, batch_id = Batch(services.policy(request.caller)), new_id()
+    batch, batch_id = BatchState(services.policy(request.caller)), new_id()
     batch.turns = [run.take_turn(digest_of(*call), batch) for call in request.calls]
     groups, start = list(_groups(services, request, run, batch.policy)), 0
     for group in groups:
@@ -43,7 +43,7 @@ def open_batch(services: Services, request: OpenBatch) -> BatchPlan:
 
 
 def _groups(
-    services: Services, request: OpenBatch, run: LiveRun, policy: Policy
+    services: Services, request: OpenBatch, run: ActiveRun, policy: Policy
 ) -> Iterator[Group]:
     # A text prompt takes one question at a time, and in a replay each answer bears on the next.
     is_replay = bool(run.history and run.history.standing)
@@ -70,14 +70,14 @@ def _groups(
         yield Group(size=size, concurrent=way is _Way.CONCURRENT)
 
 
-def _heard(services: Services, call: Call, policy: Policy) -> Case | None:
+def _heard(services: Services, call: Call, policy: Policy) -> Evaluation | None:
     if call.tool not in _PROGRAMS:
         with suppress(GateError, ToolError):
-            return hear(services, call, policy, lambda heading: None)
+            return evaluate(services, call, policy, lambda heading: None)
     return None
 
 
-def _way(case: Case | None) -> tuple[_Way, set[str]]:
+def _way(case: Evaluation | None) -> tuple[_Way, set[str]]:
     if case is None or case.plan is None or case.verdict.decision is Decision.DENY:
         return _Way.ALONE, set()
     actions, spec = case.plan.actions, case.scene.policy.spec(case.scene.spec)

@@ -9,15 +9,15 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from nbgate.changes.change_store import Shelf
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Entry
 from nbgate.changes.files.nofollow import is_still, look
 from nbgate.core.enums import Decider, Effect
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import Line, Record
+from nbgate.core.record import CallSummary, Record
 from nbgate.core.result import NO_OUTPUT
-from nbgate.journal.calls import Calls
+from nbgate.journal.calls import CallStore
 from nbgate.tools.files.list_files import EMPTY_FOLDER
 
 Slot = tuple[str, int]
@@ -26,7 +26,7 @@ _PATHS = re.compile(r"[\w./-]+")
 _QUOTED = re.compile(r"""(?=["']([^"'\n]+)["'])""")
 
 
-class Reading(NamedTuple):
+class PastRead(NamedTuple):
     """A call that ran this time, and changed nothing."""
 
     summary: str
@@ -35,11 +35,11 @@ class Reading(NamedTuple):
     text: str
 
 
-class History:
-    def __init__(self, lines: Sequence[Line], calls: Calls, shelf: Shelf) -> None:
+class RunHistory:
+    def __init__(self, lines: Sequence[CallSummary], calls: CallStore, shelf: ChangeStore) -> None:
         self._calls, self.shelf = calls, shelf
-        self.slots: dict[Slot, list[Line]] = {}
-        self._found: dict[Slot, list[Line]] = {}
+        self.slots: dict[Slot, list[CallSummary]] = {}
+        self._found: dict[Slot, list[CallSummary]] = {}
         """Forgotten calls too, since later effects rested on what they found."""
         for line in lines:
             if line.place.outcome:
@@ -53,11 +53,11 @@ class History:
         self.changes: dict[str, str] = {}
         """The summaries of the calls that had effects this time, by key."""
         self._unsettled: dict[str, Slot] = {}
-        self._replayed: list[tuple[Line, str]] = []
-        self._readings: dict[Slot, Reading] = {}
+        self._replayed: list[tuple[CallSummary, str]] = []
+        self._readings: dict[Slot, PastRead] = {}
         self._explained: dict[str, bool] = {}
 
-    def record(self, line: Line) -> Record:
+    def record(self, line: CallSummary) -> Record:
         if (record := self._calls.get(line.key)) is None:
             raise GateError(
                 ErrorCode.STORE_UNAVAILABLE, "A record of this run is gone from the store."
@@ -84,7 +84,7 @@ class History:
         elif not line.effects_started and line.place.outcome and record.result:
             self.saw(slot, record, line.place.outcome, record.result.text)
 
-    def changes_since(self, line: Line) -> dict[str, str]:
+    def changes_since(self, line: CallSummary) -> dict[str, str]:
         """The effects that come before a call now, but were had in a later entry than its own."""
         return {
             other.key: summary
@@ -92,7 +92,7 @@ class History:
             if other.seq > line.seq and other.run_id != line.run_id
         } | self.changes
 
-    def unmatched(self, tool: str) -> Line | None:
+    def unmatched(self, tool: str) -> CallSummary | None:
         """The first call of a tool that must not happen twice, and has not come up again."""
         lines = (line for slot, line in self.standing.items() if slot not in self.matched)
         lasting = (
@@ -103,15 +103,15 @@ class History:
     def saw(self, slot: Slot, record: Record, outcome: str, text: str) -> None:
         if slot in self._found:
             arguments = json.dumps(record.arguments, ensure_ascii=False)
-            self._readings[slot] = Reading(record.summary, outcome, arguments, text)
+            self._readings[slot] = PastRead(record.summary, outcome, arguments, text)
 
-    def altered(self, line: Line) -> Iterator[str]:
+    def altered(self, line: CallSummary) -> Iterator[str]:
         """The files that a call wrote which are no longer as the run left them."""
         for entry in self._made.get(line.key, ()):
             if not self._is_as_left(entry.path):
                 yield entry.path
 
-    def new_data(self, line: Line) -> Iterator[Reading]:
+    def new_data(self, line: CallSummary) -> Iterator[PastRead]:
         """What has been read this time that was otherwise when a call ran."""
         for slot, reading in list(self._readings.items()):
             before = (x for x in reversed(self._found[slot]) if x.seq < line.seq)
@@ -138,7 +138,7 @@ class History:
             return is_still(path, look(path), self._left[path].after)
         return False
 
-    def _is_own_doing(self, old: Line, reading: Reading) -> bool:
+    def _is_own_doing(self, old: CallSummary, reading: PastRead) -> bool:
         """Whether a read differs only in files that the run itself went on to write.
 
         Which files a program read is not known, so this goes by the names in the call and its text.
@@ -173,7 +173,7 @@ def _written_since(record: Record) -> Iterator[str]:
                 yield os.path.realpath(path)
 
 
-def _standing(lines: list[Line]) -> Line | None:
+def _standing(lines: list[CallSummary]) -> CallSummary | None:
     """Only another effect, or a success, takes the place of an effect."""
     best = None
     for line in (line for line in lines if line.place.replay_of is None):

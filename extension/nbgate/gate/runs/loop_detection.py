@@ -11,7 +11,7 @@ PATIENT_SECONDS = 5
 _MAX_KNOWN = 10_000
 
 
-class Loops:
+class LoopDetector:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._known: dict[Hashable, object] = {}

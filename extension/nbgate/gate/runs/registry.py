@@ -9,8 +9,8 @@ from nbgate.core.call import Caller, new_id
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line
-from nbgate.gate.runs.history import History
-from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.runs.history import RunHistory
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.journal.runs import Lease
 
@@ -22,23 +22,23 @@ _SETTLING_SECONDS = 15
 _OPENED = "-run-"
 
 
-def _unopened(run_id: str, holder: str) -> LiveRun:
+def _unopened(run_id: str, holder: str) -> ActiveRun:
     """A run that an earlier gate opened must not go on without its bounds and its history."""
     if not run_id.startswith(holder + _OPENED):
-        return LiveRun(run_id, holder)
-    run = LiveRun(run_id, holder, RunSettings())
+        return ActiveRun(run_id, holder)
+    run = ActiveRun(run_id, holder, RunSettings())
     run.over = "This run is no longer open, as after a restart of the gate. Enter it again."
     return run
 
 
-class Runs:
+class RunRegistry:
     def __init__(self, services: "Services") -> None:
         self._services = services
         self._lock = threading.Lock()
-        self._open: dict[str, LiveRun] = {}
-        self._others: OrderedDict[str, LiveRun] = OrderedDict()
+        self._open: dict[str, ActiveRun] = {}
+        self._others: OrderedDict[str, ActiveRun] = OrderedDict()
 
-    def get(self, run_id: str, holder: str) -> LiveRun:
+    def get(self, run_id: str, holder: str) -> ActiveRun:
         """An id that nobody opened is that of an unnamed run."""
         with self._lock:
             run = self._open.get(run_id) or self._others.get(run_id) or _unopened(run_id, holder)
@@ -49,7 +49,7 @@ class Runs:
     def open(self, caller: Caller, settings: RunSettings) -> str:
         services, name = self._services, settings.name
         journal, policy = services.journal, services.policy(caller)
-        run = LiveRun(f"{caller.id}{_OPENED}{new_id()}", caller.id, settings)
+        run = ActiveRun(f"{caller.id}{_OPENED}{new_id()}", caller.id, settings)
         journal.presence.enter()
         lease, workspace = Lease(journal.presence.name, caller.id), str(policy.root)
         stored = Scrubber.of(policy).clean(settings)
@@ -63,7 +63,7 @@ class Runs:
                 earlier = journal.runs.since_start(name, workspace)[:-1]
                 self._let_settle(earlier)
                 lines = [x for x in journal.calls.lines(name, workspace) if x.run_id in earlier]
-                run.history = History(lines, journal.calls, services.shelf(policy))
+                run.history = RunHistory(lines, journal.calls, services.shelf(policy))
         except BaseException:
             self.close(run.run_id)
             raise
@@ -83,7 +83,7 @@ class Runs:
         for run in [run for run in list(self._open.values()) if run.holder == holder]:
             self.close(run.run_id)
 
-    def _keep(self, run: LiveRun) -> None:
+    def _keep(self, run: ActiveRun) -> None:
         self._others[run.run_id] = run
         self._others.move_to_end(run.run_id)
         if len(self._others) > _MAX_IDLE:

@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 
 from nbgate.changes.entries import Entry
-from nbgate.core.confirmation import Asking, Question
+from nbgate.core.confirmation import Question, QuestionKind
 
-_PROPOSALS = (Asking.APPROVAL, Asking.CHANGES, Asking.WRITE)
+_PROPOSALS = (QuestionKind.APPROVAL, QuestionKind.CHANGES, QuestionKind.WRITE)
 
 
 class Rejections:
@@ -21,7 +21,7 @@ class Rejections:
         self._passing: dict[str, tuple[str, str]] = {}
 
     def add(self, question: Question, entries: Sequence[Entry], reason: str) -> None:
-        if question.kind is Asking.APPROVAL:
+        if question.kind is QuestionKind.APPROVAL:
             self._lasting[_text(question)] = reason
         elif question.kind in _PROPOSALS:
             self._passing[_text(question)] = reason, json.dumps(question.arguments, sort_keys=True)

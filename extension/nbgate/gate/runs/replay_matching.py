@@ -9,15 +9,15 @@ from itertools import islice
 
 from nbgate.changes.files.nofollow import look
 from nbgate.core.call import Handover
-from nbgate.core.confirmation import Asking, Confirmation, State
+from nbgate.core.confirmation import Confirmation, QuestionKind, State
 from nbgate.core.enums import Effect
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import Line, Record
+from nbgate.core.record import CallSummary, Record
 from nbgate.core.run import FINISH, JOURNAL, Replay
 from nbgate.core.text import one_line
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.runs.history import History, Slot
-from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.runs.history import RunHistory, Slot
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.services import Services
 from nbgate.tools.formatting import short
 from nbgate.values import transfer
@@ -27,7 +27,7 @@ _MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Match:
+class ReplayMatch:
     """An earlier call that this one may stand for."""
 
     record: Record
@@ -41,12 +41,12 @@ class Match:
 
 class Replayer:
     def __init__(
-        self, services: Services, run: LiveRun, history: History, entry: Entry, slot: Slot
+        self, services: Services, run: ActiveRun, history: RunHistory, entry: CallState, slot: Slot
     ):
         self._services, self._history, self._entry, self._slot = services, history, entry, slot
         self._everything = run.settings.replay is Replay.ALL
 
-    def match(self, handover: Handover | None) -> Match | None:
+    def match(self, handover: Handover | None) -> ReplayMatch | None:
         history, entry = self._history, self._entry
         self._slot = history.match(self._slot)
         entry.note_place(occurrence=self._slot[1], inputs=_digest_of(handover))
@@ -56,16 +56,16 @@ class Replayer:
         if line.effects_started:
             return self._of_effect(line)
         if line.tool in _ANSWERS and line.status is Status.OK:
-            return Match(history.record(line), self._slot)
+            return ReplayMatch(history.record(line), self._slot)
         if line.status is Status.DENIED:
             is_good = self._was_plain_rejection(line) and not any(self._doubts(line))
         else:
             is_good = self._everything and not (
                 self._has_other_inputs(line) or self._is_elsewhere(line)
             )
-        return Match(history.record(line), self._slot) if is_good else None
+        return ReplayMatch(history.record(line), self._slot) if is_good else None
 
-    def reworded(self) -> Match | None:
+    def reworded(self) -> ReplayMatch | None:
         """A model rewords its arguments, so a call that looks new may be an old one."""
         own = self._history.standing.get(self._slot)
         line = (
@@ -80,7 +80,7 @@ class Replayer:
             f"This may repeat a call that the run made on {when(record)}, which has been neither "
             f"reused nor run again: {record.tool} {_arguments(record)}."
         )
-        return Match(record, line.slot, doubt, record.key, _is_cut_off(line))
+        return ReplayMatch(record, line.slot, doubt, record.key, _is_cut_off(line))
 
     def answers(self) -> list[Confirmation]:
         """What a person said to this same call before, as far as that still stands."""
@@ -97,7 +97,7 @@ class Replayer:
             for asked in store.of_call(line.key) if may_have_asked else ():
                 answer = asked.answer
                 if answer and answer.approved and not answer.is_narrow:
-                    is_choice = asked.kind is Asking.REPLAY
+                    is_choice = asked.kind is QuestionKind.REPLAY
                     found += [asked] * (answer.reuse if is_choice else not is_spent)
         return found
 
@@ -109,13 +109,15 @@ class Replayer:
             return None
         asked = self._services.journal.confirmations.of_call(line.key)
         was_waiting = (
-            asked and asked[-1].kind is Asking.CHANGES and asked[-1].state is not State.REJECTED
+            asked
+            and asked[-1].kind is QuestionKind.CHANGES
+            and asked[-1].state is not State.REJECTED
         )
         if not was_waiting or line.effects_started or any(self._doubts(line)):
             return None
         return self._history.record(line)
 
-    def _of_effect(self, line: Line) -> Match | None:
+    def _of_effect(self, line: CallSummary) -> ReplayMatch | None:
         record = self._history.record(line)
         if _is_cut_off(line):
             self._entry.note_place(idempotency_key=line.place.idempotency_key)
@@ -124,14 +126,16 @@ class Replayer:
             doubt = (
                 f"This call was cut off on {when(record)}, and may or may not have taken effect."
             )
-            return Match(record, self._slot, doubt + self._edit(record), record.key, cut_off=True)
+            return ReplayMatch(
+                record, self._slot, doubt + self._edit(record), record.key, cut_off=True
+            )
         doubts = list(self._doubts(line))
         if not doubts:
-            return Match(record, self._slot)
+            return ReplayMatch(record, self._slot)
         why = " ".join(text for text, _ in doubts)
         basis = hashlib.sha256(ascii([record.key, *(mark for _, mark in doubts)]).encode())
         doubt = f"This call ran on {when(record)}. {why}{self._edit(record)}"
-        return Match(record, self._slot, doubt, basis.hexdigest())
+        return ReplayMatch(record, self._slot, doubt, basis.hexdigest())
 
     def _edit(self, record: Record) -> str:
         """Running it again does not bring back a person's edit, so the card must say so."""
@@ -139,7 +143,7 @@ class Replayer:
             return ""
         return f" It had other arguments then: {_arguments(record)}."
 
-    def _doubts(self, line: Line) -> Iterator[tuple[str, object]]:
+    def _doubts(self, line: CallSummary) -> Iterator[tuple[str, object]]:
         """Each with what tells it from the same doubt on another day."""
         history, display = self._history, self._entry.policy().display
         if paths := list(history.altered(line)):
@@ -163,14 +167,14 @@ class Replayer:
         ):
             yield "It failed then, and may have done part of its work.", self._entry.record.run_id
 
-    def _has_other_inputs(self, line: Line) -> bool:
+    def _has_other_inputs(self, line: CallSummary) -> bool:
         return line.place.inputs != self._entry.place.inputs
 
-    def _is_elsewhere(self, line: Line) -> bool:
+    def _is_elsewhere(self, line: CallSummary) -> bool:
         """Its relative paths would then mean other files."""
         return self._history.record(line).caller.cwd != self._entry.record.caller.cwd
 
-    def _is_known_failure(self, line: Line) -> bool:
+    def _is_known_failure(self, line: CallSummary) -> bool:
         """The run went on from it, or its changes are all on record."""
         record = self._history.record(line)
         has_changes = record.result is not None and bool(record.result.changes)
@@ -179,11 +183,12 @@ class Replayer:
         )
         return self._everything or has_changes or went_on
 
-    def _was_plain_rejection(self, line: Line) -> bool:
+    def _was_plain_rejection(self, line: CallSummary) -> bool:
         """One that stopped the run is not replayed: entering the run again is to go on."""
         asked = self._services.journal.confirmations.of_call(line.key)
         return not any(
-            each.kind in (Asking.CONSENT, Asking.REPLAY) or (each.answer and each.answer.stop)
+            each.kind in (QuestionKind.CONSENT, QuestionKind.REPLAY)
+            or (each.answer and each.answer.stop)
             for each in asked
         )
 
@@ -196,7 +201,7 @@ def _arguments(record: Record) -> str:
     return one_line(json.dumps(record.arguments, ensure_ascii=False), 1_500)
 
 
-def _is_cut_off(line: Line) -> bool:
+def _is_cut_off(line: CallSummary) -> bool:
     is_over = line.status.final and line.status not in (Status.UNKNOWN, Status.CANCELLED)
     return line.place.cut_short or not is_over
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.entries import Conflict
-from nbgate.core.confirmation import Asking, Question
+from nbgate.core.confirmation import Question, QuestionKind
 from nbgate.core.enums import Decision, Risk, Stream
 from nbgate.core.errors import ErrorCode, ToolError
 from nbgate.core.events import RunFunction
@@ -15,18 +15,18 @@ from nbgate.core.result import Result
 from nbgate.core.run import NO_VARIABLES
 from nbgate.gate.approval import questions
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.runs.replay_matching import Match, when
-from nbgate.tools.base import Context, Outcome, Paused, Plan, Preview, Scene
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.runs.replay_matching import ReplayMatch, when
+from nbgate.tools.base import Context, Outcome, PausedPaths, Plan, PlanContext, Preview
 from nbgate.tools.change_actions import changes_of
 
 _LOST = "but its output was lost. Check the state before you rely on it, and do not repeat it."
 
 
-def replay(match: Match, entry: Entry) -> Result:
+def replay(match: ReplayMatch, entry: CallState) -> Result:
     """End a call with the recorded result, under its own id."""
     earlier, own = match.record, entry.record
     assert earlier.result is not None, "a call that was not cut off has a result"
@@ -41,7 +41,7 @@ def replay(match: Match, entry: Entry) -> Result:
     )
 
 
-def probe(match: Match, case: Case, job: Job) -> bool | None:
+def probe(match: ReplayMatch, case: Evaluation, job: Job) -> bool | None:
     """Whether a call that was cut off took effect, if its tool can tell."""
     record = match.record
     if not case.scene.spec.reconciles:
@@ -54,7 +54,7 @@ def probe(match: Match, case: Case, job: Job) -> bool | None:
     return None
 
 
-def taken_as_done(match: Match, *, assumed: bool) -> Ending:
+def taken_as_done(match: ReplayMatch, *, assumed: bool) -> CallOutcome:
     how = (
         "The user says to assume that it ran," if assumed else "A check shows that it took effect,"
     )
@@ -63,7 +63,7 @@ def taken_as_done(match: Match, *, assumed: bool) -> Ending:
     )
 
 
-def still_unknown(match: Match, refused: Ending) -> Ending:
+def still_unknown(match: ReplayMatch, refused: CallOutcome) -> CallOutcome:
     text = (
         f"{match.doubt} It was not run again, since only the user can decide that. "
         f"{refused.reason or ''}"
@@ -72,7 +72,7 @@ def still_unknown(match: Match, refused: Ending) -> Ending:
     return replace(refused, status=Status.UNKNOWN, outcome=outcome)
 
 
-def question(match: Match, case: Case, entry: Entry, *, reworded: bool) -> Question:
+def question(match: ReplayMatch, case: Evaluation, entry: CallState, *, reworded: bool) -> Question:
     """It shows all that a first call's card would, so that one yes is enough."""
     try:
         preview = case.preview()
@@ -85,7 +85,7 @@ def question(match: Match, case: Case, entry: Entry, *, reworded: bool) -> Quest
     reuse = "Use the earlier call" if reworded else "Reuse its result"
     return asked.model_copy(
         update={
-            "kind": Asking.REPLAY,
+            "kind": QuestionKind.REPLAY,
             "summary": asked.summary if reworded else f"Again? {asked.summary}",
             "reason": entry.scrubber.text(f"{match.doubt} Approve runs it now.{own}"),
             "risk_level": max(asked.risk_level, match.record.risk_level or Risk.L1),
@@ -97,10 +97,10 @@ def question(match: Match, case: Case, entry: Entry, *, reworded: bool) -> Quest
     )
 
 
-class PickedUp(Plan):
+class ResumedPlan(Plan):
     """The changes of a program that ran before, whose card was never answered."""
 
-    def __init__(self, plan: Plan, scene: Scene, record: Record) -> None:
+    def __init__(self, plan: Plan, scene: PlanContext, record: Record) -> None:
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
         self.tracked = True
         self._draft, self._record = scene.draft, record
@@ -113,7 +113,7 @@ class PickedUp(Plan):
             return False
 
     def run(self, context: Context) -> Outcome:
-        context.watch(Paused())
+        context.watch(PausedPaths())
         for entry in self._kept.staged:
             self._draft.contents.borrow(self._kept.contents, entry.after)
         self._draft.add(self._kept.staged)

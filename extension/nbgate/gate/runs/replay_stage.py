@@ -6,14 +6,14 @@ from nbgate.core.confirmation import Answer, Question
 from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
-from nbgate.gate.approval.requests import Asker
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ended, Ending
+from nbgate.gate.call.outcomes import CallOutcome, Ended
 from nbgate.gate.runs import replay_outcomes
-from nbgate.gate.runs.replay_matching import Match, Replayer
-from nbgate.gate.runs.run_step import Step
+from nbgate.gate.runs.replay_matching import Replayer, ReplayMatch
+from nbgate.gate.runs.run_step import RunStep
 from nbgate.gate.services import Services
 from nbgate.tools.base import Plan
 
@@ -21,20 +21,22 @@ from nbgate.tools.base import Plan
 class Replayed(Exception):
     """The call ends with an earlier one's result."""
 
-    def __init__(self, match: Match) -> None:
+    def __init__(self, match: ReplayMatch) -> None:
         self.match = match
 
 
-class Recall:
+class ReplayStage:
     """In a run that has no history, it does nothing."""
 
-    def __init__(self, services: Services, job: Job, entry: Entry, step: Step, asker: Asker):
+    def __init__(
+        self, services: Services, job: Job, entry: CallState, step: RunStep, asker: ApprovalRequests
+    ):
         self._job, self._entry, self._asker, self._history = job, entry, asker, job.run.history
         self._replayer = self._history and Replayer(
             services, job.run, self._history, entry, step.slot
         )
-        self._doubted: Match | None = None
-        self._reworded: Match | None = None
+        self._doubted: ReplayMatch | None = None
+        self._reworded: ReplayMatch | None = None
         self._is_probed = False
         self._waiting: Record | None = None
 
@@ -51,14 +53,14 @@ class Recall:
             self._reworded = self._replayer.reworded()
             self._entry.caution = self._reworded.doubt if self._reworded else None
 
-    def has_effect(self, case: Case) -> bool:
+    def has_effect(self, case: Evaluation) -> bool:
         """Whether it is known, before it runs, to do what must not be done twice."""
         effect, plan = case.scene.policy.spec(case.scene.spec).effect, case.plan
         is_open = plan is not None and plan.tracked and case.scene.spec.name in ("shell", "python")
         is_idle = plan is not None and plan.tracked and case.verdict.risk is Risk.L0
         return effect is Effect.NON_IDEMPOTENT and not (is_open or is_idle)
 
-    def question(self, case: Case) -> Question | None:
+    def question(self, case: Evaluation) -> Question | None:
         """What a person must choose before the call goes on. Raises `Ended` if it is done."""
         match = self._doubted
         if match and match.cut_off and not self._is_probed:
@@ -72,11 +74,11 @@ class Recall:
             return replay_outcomes.question(self._reworded, case, self._entry, reworded=True)
         return replay_outcomes.question(match, case, self._entry, reworded=False) if match else None
 
-    def heed(self, case: Case, reply: Answer | Ending) -> Answer | Ending:
+    def heed(self, case: Evaluation, reply: Answer | CallOutcome) -> Answer | CallOutcome:
         match = self._doubted or self._reworded
         assert match is not None
         assert self._history is not None
-        if isinstance(reply, Ending):
+        if isinstance(reply, CallOutcome):
             is_open = (
                 match.cut_off and match is self._doubted and reply.status is not Status.CANCELLED
             )
@@ -89,15 +91,15 @@ class Recall:
         self._doubted = None
         return reply
 
-    def plan(self, case: Case, plan: Plan) -> Plan:
+    def plan(self, case: Evaluation, plan: Plan) -> Plan:
         """In place of running a program again, its unanswered changes if they still fit."""
         record, self._waiting = self._waiting, None
         if record is None or case.scene.handover.outputs:
             return plan
-        picked = replay_outcomes.PickedUp(plan, case.scene, record)
+        picked = replay_outcomes.ResumedPlan(plan, case.scene, record)
         return picked if picked.is_possible() else plan
 
-    def take_replayed(self, match: Match) -> None:
+    def take_replayed(self, match: ReplayMatch) -> None:
         assert self._history is not None
         self._history.take_replayed(match.slot, match.record)
 
@@ -106,7 +108,7 @@ class Recall:
         if self._history and self._doubted and not self._entry.place.recovered:
             self._history.leave_unsettled(self._doubted.slot)
 
-    def _taken_as_done(self, match: Match, case: Case, *, assumed: bool) -> Ended:
+    def _taken_as_done(self, match: ReplayMatch, case: Evaluation, *, assumed: bool) -> Ended:
         """This record takes the place of the one that was cut off."""
         case.scene.draft.discard()
         self._entry.note(status=Status.RUNNING, effects_started=True)

@@ -6,7 +6,7 @@ from nbgate.core.enums import Decider, Decision, Effect, Scope
 from nbgate.core.governance import Grant
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
-from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.policy import Policy
 from nbgate.policy.hosts import Hosts
 
@@ -14,7 +14,7 @@ _MAX_SOURCES = 5
 _UNDOABLE = (ActionKind.READ, ActionKind.WRITE, ActionKind.CREDENTIALS)
 
 
-def within_network(verdict: Verdict, run: LiveRun) -> Verdict:
+def within_network(verdict: Verdict, run: ActiveRun) -> Verdict:
     allowed = run.settings.network
     if allowed is True or verdict.decision is Decision.DENY:
         return verdict
@@ -32,7 +32,7 @@ def within_network(verdict: Verdict, run: LiveRun) -> Verdict:
 
 
 def despite_grants(
-    verdict: Verdict, run: LiveRun, policy: Policy, call: Call, spec: ToolSpec
+    verdict: Verdict, run: ActiveRun, policy: Policy, call: Call, spec: ToolSpec
 ) -> Verdict:
     """Untrusted text may be steering the model, so what was allowed in general is asked again."""
     if not (call.tainted and policy.approval.ask_when_tainted) or verdict.decision is Decision.DENY:
@@ -48,7 +48,7 @@ def despite_grants(
     return verdict
 
 
-def taint_warning(run: LiveRun, findings: tuple[Finding, ...]) -> str | None:
+def taint_warning(run: ActiveRun, findings: tuple[Finding, ...]) -> str | None:
     if all(finding.action.kind in (ActionKind.READ, ActionKind.WRITE) for finding in findings):
         return None
     names = list(run.sources)
@@ -79,7 +79,7 @@ def _is_final(finding: Finding, effect: Effect) -> bool:
     return kind is ActionKind.HOST or (kind not in _UNDOABLE and effect is Effect.NON_IDEMPOTENT)
 
 
-def _holds(grant: Grant, run: LiveRun) -> bool:
+def _holds(grant: Grant, run: ActiveRun) -> bool:
     """A host is asked about once in a run. Anything else must have been granted in the know."""
     if grant.permit.kind in _UNDOABLE:
         return True

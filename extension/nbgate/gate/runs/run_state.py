@@ -13,47 +13,47 @@ from nbgate.changes.entries import Node
 from nbgate.core.review import Opinion
 from nbgate.core.run import FINISH, RunSettings
 from nbgate.core.tool import ToolSpec
-from nbgate.gate.runs.loop_detection import Loops
+from nbgate.gate.runs.loop_detection import LoopDetector
 from nbgate.gate.runs.rejections import Rejections
 from nbgate.policy import Policy
 
 if TYPE_CHECKING:
-    from nbgate.gate.runs.history import History
+    from nbgate.gate.runs.history import RunHistory
 
 _MAX_BATCHES = 64
 _MAX_REMEMBERED = 50_000
 
 
 @dataclass
-class Turn:
+class RunTurn:
     """A call's number in its run, and the call before it if the two are sent together."""
 
     step: int
     occurrence: int
-    batch: "Batch | None" = None
-    previous: "Turn | None" = None
+    batch: "BatchState | None" = None
+    previous: "RunTurn | None" = None
     asked: bool = False
     done: bool = False
 
 
 @dataclass
-class Batch:
+class BatchState:
     policy: Policy
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[RunTurn] = field(default_factory=list)
     finished: bool = False
     interrupted: bool = False
 
 
-class LiveRun:
+class ActiveRun:
     def __init__(self, run_id: str, holder: str, settings: RunSettings | None = None) -> None:
         """Without settings, it is the unnamed run of a cell, a script or a client."""
         self.run_id, self.holder = run_id, holder
         self.explicit = settings is not None
         self.settings = settings or RunSettings()
-        self.history: History | None = None
+        self.history: RunHistory | None = None
         self.over: str | None = None
         """Why it takes no more calls."""
-        self.loops = Loops()
+        self.loops = LoopDetector()
         self.rejections = Rejections()
         self.vetoes: dict[str, tuple[str, Opinion]] = {}
         """For each proposal that the reviewer rejected, the call's key and its opinion."""
@@ -61,23 +61,23 @@ class LiveRun:
         """Each file as the run last read it."""
         self.sources: dict[str, datetime] = {}
         """Where it has taken untrusted text from, and when it first did."""
-        self.batches: dict[str, Batch] = {}
+        self.batches: dict[str, BatchState] = {}
         self._lock = threading.Lock()
         self._steps = 0
         self._occurrences: Counter[str] = Counter()
         self._waiting, self._seconds, self._since = 0, 0.0, time.monotonic()
 
-    def take_turn(self, digest: str, batch: Batch | None = None) -> Turn:
+    def take_turn(self, digest: str, batch: BatchState | None = None) -> RunTurn:
         with self._lock:
             self._steps += 1
             if len(self.files) > _MAX_REMEMBERED:
                 self.files.clear()
             if self.settings.name is None:
-                return Turn(self._steps, 0, batch)
+                return RunTurn(self._steps, 0, batch)
             self._occurrences[digest] += 1
-            return Turn(self._steps, self._occurrences[digest] - 1, batch)
+            return RunTurn(self._steps, self._occurrences[digest] - 1, batch)
 
-    def add_batch(self, batch_id: str, batch: Batch) -> None:
+    def add_batch(self, batch_id: str, batch: BatchState) -> None:
         with self._lock:
             self.batches[batch_id] = batch
             ended = [name for name, old in self.batches.items() if all(t.done for t in old.turns)]

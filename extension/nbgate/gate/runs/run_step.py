@@ -9,22 +9,22 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.review import REVIEWER
-from nbgate.core.run import FINISH, Place
+from nbgate.core.run import FINISH, RunPosition
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import loop_detection
-from nbgate.gate.runs.stale_edit_guard import Readings
+from nbgate.gate.runs.stale_edit_guard import StaleEditGuard
 from nbgate.gate.services import Services
 from nbgate.tools.formatting import counted, short
 
 _TICK = 0.005
 
 
-class Step:
-    def __init__(self, services: Services, job: Job, entry: Entry) -> None:
+class RunStep:
+    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
         self._services, self._job, self._entry = services, job, entry
         self.run, request = job.run, job.request
         self.turn = job.turn = job.turn or self.run.take_turn(entry.record.request_digest)
@@ -33,13 +33,13 @@ class Step:
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         self._may_loop = self.run.explicit or (is_a_models and request.route is not Route.MCP)
         entry.run, entry.batch = self.run, self.turn.batch
-        self.readings = Readings(self.run.files)
-        place = Place(
+        self.readings = StaleEditGuard(self.run.files)
+        place = RunPosition(
             step=self.turn.step, occurrence=self.turn.occurrence, idempotency_key=entry.record.key
         )
         entry.note(run_name=self.run.settings.name, place=entry.record.place or place)
 
-    def refusal(self) -> Ending | None:
+    def refusal(self) -> CallOutcome | None:
         """Why the run does not take this call, whatever it is."""
         run, batch, settings = self.run, self.turn.batch, self.run.settings
         if self._job.request.withdrawn or (batch is not None and batch.interrupted):
@@ -56,7 +56,7 @@ class Step:
             return outcomes.out_of_bounds(messages.over_budget(f"{settings.max_seconds:g} seconds"))
         return None
 
-    def check_offered(self) -> Ending | None:
+    def check_offered(self) -> CallOutcome | None:
         """Before the call is validated, so that nothing is told of a tool that is not offered."""
         spec = self._job.request.spec
         if spec is None:
@@ -68,7 +68,7 @@ class Step:
             return listed
         return outcomes.out_of_bounds(f"This run has no tool `{spec.name}`.")
 
-    def _check_listed(self) -> Ending | None:
+    def _check_listed(self) -> CallOutcome | None:
         settings, record = self.run.settings, self._entry.record
         if settings.tools is None and settings.kinds is None and settings.network:
             return None
@@ -97,11 +97,11 @@ class Step:
                 time.sleep(_TICK)
         return waited
 
-    def begin(self, case: Case, effect: Effect) -> None:
+    def begin(self, case: Evaluation, effect: Effect) -> None:
         self._entry.note_place(effect=effect)
         self.readings.begin(case)
 
-    def conclude(self, end: Ending, case: Case | None, text: str) -> str:
+    def conclude(self, end: CallOutcome, case: Evaluation | None, text: str) -> str:
         """Note how the call came out. Returns any warning for the model."""
         entry, run = self._entry, self.run
         has_run = entry.place.effect is not None and not entry.place.recovered
@@ -131,11 +131,11 @@ class Step:
         if earlier.result and earlier.result.trust == "untrusted":
             self._entry.taint(earlier.tool)
 
-    def _only_read(self, case: Case) -> bool:
+    def _only_read(self, case: Evaluation) -> bool:
         is_tracked = case.plan is not None and case.plan.tracked
         return is_tracked and not (case.scene.draft.made or self._entry.record.connected)
 
-    def _was_interrupted(self, end: Ending) -> bool:
+    def _was_interrupted(self, end: CallOutcome) -> bool:
         """Only its caller can stop a function that the gate has not cancelled."""
         is_own = end.decider is None and not self._job.cancellation.cancelled
         return is_own and end.status is Status.CANCELLED and end.reason is None
@@ -146,7 +146,7 @@ class Step:
         if self.run.explicit:
             self.run.over = f"This run has ended with `{FINISH}`."
 
-    def _watch_for_loop(self, end: Ending, outcome: str) -> str:
+    def _watch_for_loop(self, end: CallOutcome, outcome: str) -> str:
         record = self._entry.record
         if end.status is Status.CANCELLED:
             return ""

@@ -11,7 +11,7 @@ from nbgate.core.action import ActionKind
 from nbgate.core.errors import ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.tools.formatting import short
 
 _HASHED = 2**20
@@ -20,14 +20,14 @@ _OUTDATED = Node(Form.FILE, size=-1)
 """Like no file at all."""
 
 
-class Readings:
+class StaleEditGuard:
     """One call's use of `files`, which holds each file as the run last read it."""
 
     def __init__(self, files: dict[str, Node]) -> None:
         self._files = files
         self._read: tuple[str, Node] | None = None
 
-    def check(self, case: Case) -> None:
+    def check(self, case: Evaluation) -> None:
         if case.scene.spec.name not in _EDITORS or case.plan is None:
             return
         path = case.plan.actions[-1].subject
@@ -40,7 +40,7 @@ class Readings:
                     "again, and make the change to what is there now."
                 )
 
-    def begin(self, case: Case) -> None:
+    def begin(self, case: Evaluation) -> None:
         actions = case.plan.actions if case.plan else ()
         if case.scene.spec.name == _READER and actions[0].kind is ActionKind.READ:
             self._look(actions[0].subject)
@@ -51,7 +51,7 @@ class Readings:
         found = f"{text}\0{node and (node.sha256 or node.mtime_ns)}".encode(errors="replace")
         return hashlib.sha256(found).hexdigest()[:32]
 
-    def conclude(self, status: Status, case: Case | None) -> None:
+    def conclude(self, status: Status, case: Evaluation | None) -> None:
         files = self._files
         if self._read and status is Status.OK:
             files[self._read[0]] = self._read[1]

@@ -13,11 +13,11 @@ from nbgate.core.call import Handover
 from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.model import JsonObject
-from nbgate.core.record import Line
+from nbgate.core.record import CallSummary
 from nbgate.core.run import RunSettings
 from nbgate.gate.call.evaluate import check_usable
-from nbgate.gate.runs.history import History
-from nbgate.gate.runs.run_state import LiveRun
+from nbgate.gate.runs.history import RunHistory
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import MIN_SECRET, Scrubber
 from nbgate.gate.services import Services
 from nbgate.journal.turns import KeptTurn, Turns
@@ -57,7 +57,7 @@ def _model(services: Services, query: chat.GetModel) -> JsonObject:
     raise GateError(ErrorCode.POLICY_INVALID, f"[model] cannot be used: {why}.")
 
 
-def _join(services: Services, run: LiveRun, query: chat.JoinRun) -> RunSettings:
+def _join(services: Services, run: ActiveRun, query: chat.JoinRun) -> RunSettings:
     before, store = run.settings, services.journal.runs
     run.settings = before.model_copy(update={"intent": query.intent})
     for run_id in query.after:
@@ -70,7 +70,7 @@ def _join(services: Services, run: LiveRun, query: chat.JoinRun) -> RunSettings:
     return before
 
 
-def _go_on(run: LiveRun, history: History, after: tuple[str, ...]) -> None:
+def _go_on(run: ActiveRun, history: RunHistory, after: tuple[str, ...]) -> None:
     """Leave the run as if the earlier cells' calls had been made since it was entered."""
     done = sorted((x for x in _lines(history) if x.run_id in after), key=lambda x: x.seq)
     history.matched.update(line.slot for line in done)
@@ -90,7 +90,7 @@ def _go_on(run: LiveRun, history: History, after: tuple[str, ...]) -> None:
         run.settings = run.settings.model_copy(update={"max_calls": run.settings.max_calls + steps})
 
 
-def _recall_turn(services: Services, run: LiveRun, query: chat.RecallTurn) -> chat.Recalled:
+def _recall_turn(services: Services, run: ActiveRun, query: chat.RecallTurn) -> chat.Recalled:
     journal, name = services.journal, run.settings.name
     if over := journal.runs.state(run.run_id).stopped or run.over:
         return chat.Recalled(over=over)
@@ -109,7 +109,7 @@ def _recall_turn(services: Services, run: LiveRun, query: chat.RecallTurn) -> ch
     return chat.Recalled(turn=kept.turn, said_at=kept.said_at)
 
 
-def _has_met_nothing_new(history: History, kept: KeptTurn) -> bool:
+def _has_met_nothing_new(history: RunHistory, kept: KeptTurn) -> bool:
     """Reads may differ by what the run itself went on to write, as a listing of its files does."""
     last = max(
         (x for x in _lines(history) if x.run_id == kept.run_id), key=lambda x: x.seq, default=None
@@ -119,11 +119,11 @@ def _has_met_nothing_new(history: History, kept: KeptTurn) -> bool:
     return not any(history.new_data(last.model_copy(update={"seq": last.seq + 1})))
 
 
-def _lines(history: History) -> list[Line]:
+def _lines(history: RunHistory) -> list[CallSummary]:
     return [line for lines in history.slots.values() for line in lines]
 
 
-def _keep_turn(services: Services, run: LiveRun, query: chat.KeepTurn) -> None:
+def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None:
     """One that holds a secret is not kept: masked, it would make other calls."""
     is_clean = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
     if run.settings.name is not None and is_clean:

@@ -18,8 +18,8 @@ from nbgate.core.errors import GateError
 from nbgate.core.process import ProcessState
 from nbgate.gate.gate import Gate
 from nbgate.gate.standalone import child_gate
-from nbgate.gate.transport.parent_state import Mirror
-from nbgate.gate.transport.socket_server import Door
+from nbgate.gate.transport.parent_state import ParentStateMirror
+from nbgate.gate.transport.socket_server import SocketServer
 
 _CALLS_SECONDS = 5
 _EXIT_SECONDS = 15
@@ -31,14 +31,14 @@ def serve(caller_id: str, own_path: list[str]) -> None:
     control = _take_stdin()
     _handle_signals(control)
     threading.Thread(target=_watch_parent, args=(control, os.getppid()), daemon=True).start()
-    mirror = Mirror(own_path)
+    mirror = ParentStateMirror(own_path)
     try:
         mirror.adopt(ProcessState.decode(_read_frame(control)))
         gate = child_gate(mirror.read_settings())
     except GateError as error:
         control.sendall(protocol.frame(protocol.Refusal(code=error.code, message=error.message)))
         return
-    door = Door(gate, detaches=False)
+    door = SocketServer(gate, detaches=False)
     try:
         with suppress(GateError):  # Each call will say what is wrong with the store.
             gate.recover()
@@ -86,7 +86,7 @@ def _stop(control: socket.socket) -> None:
         control.shutdown(socket.SHUT_RDWR)
 
 
-def _accept(control: socket.socket, door: Door, mirror: Mirror) -> None:
+def _accept(control: socket.socket, door: SocketServer, mirror: ParentStateMirror) -> None:
     while True:
         byte, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not byte:

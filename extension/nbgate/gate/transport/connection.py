@@ -15,14 +15,14 @@ from nbgate.core.model import Frozen
 from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
 from nbgate.gate.transport import queries
-from nbgate.gate.transport.event_relay import Outlet, Relay
+from nbgate.gate.transport.event_relay import EventRelay, FrameWriter
 
 _MAX_HELLO = 4_096
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
 _PROMPT = {"route": "prompt", "by": ""}
 
 
-class Conversation:
+class ClientConnection:
     def __init__(
         self, gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, detaches: bool
     ) -> None:
@@ -66,8 +66,8 @@ class Conversation:
     async def _serve(self, kernel: str) -> None:
         """Serve one request after another, and pass on what is said about the latest call."""
         job: Job | None = None
-        relay: Relay | None = None
-        outlet = Outlet(self._writer)
+        relay: EventRelay | None = None
+        outlet = FrameWriter(self._writer)
         try:
             while True:
                 message = await self._receive()
@@ -77,7 +77,7 @@ class Conversation:
                     if relay is not None:
                         relay.cancel()
                     job = self._gate.submit(message, kernel)
-                    relay = Relay(job.feed, outlet, self._gate.services.log)
+                    relay = EventRelay(job.feed, outlet, self._gate.services.log)
                 elif isinstance(message, protocol.Attach):
                     await self._attend(message.caller_id)
                 elif isinstance(message, protocol.Query):

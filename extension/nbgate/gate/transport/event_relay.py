@@ -11,12 +11,12 @@ from contextlib import aclosing, suppress
 
 from nbgate.core import protocol
 from nbgate.core.events import Finished, Started
-from nbgate.gate.call.event_stream import GLANCE_SECONDS, Feed
+from nbgate.gate.call.event_stream import GLANCE_SECONDS, EventStream
 
 _LIVE_BYTES = 256 * 2**10
 
 
-class Outlet:
+class FrameWriter:
     """A connection's sending side, for threads other than its loop's."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
@@ -36,8 +36,8 @@ class Outlet:
             self._socket.close()
 
 
-class Relay:
-    def __init__(self, feed: Feed, outlet: Outlet, log: logging.Logger) -> None:
+class EventRelay:
+    def __init__(self, feed: EventStream, outlet: FrameWriter, log: logging.Logger) -> None:
         self._feed, self._outlet, self._log = feed, outlet, log
         self._loop = asyncio.get_running_loop()
         self._claim = threading.Lock()

@@ -17,7 +17,7 @@ from nbgate.gate.registry.plugins import ENTRY_POINTS
 from nbgate.gate.settings import NbGate, read_settings
 
 
-class Mirror:
+class ParentStateMirror:
     def __init__(self, own_path: list[str]) -> None:
         self._own_path = own_path
         self._environ = dict(os.environ)

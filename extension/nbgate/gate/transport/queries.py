@@ -5,7 +5,7 @@ from typing import assert_never
 from nbgate.core import protocol
 from nbgate.core.chat import ChatQuery
 from nbgate.gate.admin import doctor, explain
-from nbgate.gate.admin.governance import Governor
+from nbgate.gate.admin.governance import GovernanceService
 from nbgate.gate.admin.timeline import timeline
 from nbgate.gate.approval.overrule import overrule
 from nbgate.gate.gate import Gate
@@ -73,7 +73,7 @@ def _look_back(gate: Gate, query: protocol.ShowRun | protocol.ExportRun) -> obje
 
 
 def _about_policy(
-    governor: Governor, query: protocol.UseMode | protocol.ListGrants | protocol.Trust
+    governor: GovernanceService, query: protocol.UseMode | protocol.ListGrants | protocol.Trust
 ) -> object:
     match query:
         case protocol.UseMode():

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from nbgate.gate.gate import Gate
-from nbgate.gate.transport.connection import Conversation
+from nbgate.gate.transport.connection import ClientConnection
 
 _BACKLOG = 1024
 
 
-class Door:
+class SocketServer:
     def __init__(self, gate: Gate, *, detaches: bool = True) -> None:
         """`detaches` says that a caller is taken for gone when its `Attach` connection closes."""
         self._gate = gate
@@ -55,7 +55,7 @@ class Door:
         return kernel if hmac.compare_digest(token.encode(), self.token(kernel).encode()) else None
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        conversation = Conversation(self._gate, reader, writer, self._detaches)
+        conversation = ClientConnection(self._gate, reader, writer, self._detaches)
         task = asyncio.create_task(conversation.hold(self._kernel))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nbgate.core.action import Action
-from nbgate.core.confirmation import Asking, Question
+from nbgate.core.confirmation import Question, QuestionKind
 from nbgate.core.enums import Decider, Decision, Risk
 from nbgate.core.verdict import Finding, Verdict
 from nbgate.gate.approval import questions
-from nbgate.gate.approval.coverage import Leave
+from nbgate.gate.approval.coverage import ApprovalCoverage
 from nbgate.gate.approval.questions import Approval
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.evaluate import Case, check_usable
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation, check_usable
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 from nbgate.tools.base import Preview
@@ -25,11 +25,13 @@ DATE_DENIED = "policy denies changes there"
 _MAX_PERMITS = 20
 
 
-class Review:
-    def __init__(self, services: Services, entry: Entry, case: Case, approved: Approval | None):
+class ChangePolicy:
+    def __init__(
+        self, services: Services, entry: CallState, case: Evaluation, approved: Approval | None
+    ):
         """`approved` is what got a yes before the call ran."""
         self.case = case
-        self.leave = Leave()
+        self.leave = ApprovalCoverage()
         self._services = services
         self._entry = entry
         self._written = case.plan.as_written if case.plan else ()
@@ -68,7 +70,9 @@ class Review:
 
         return {path for path in paths if is_denied([path])} if is_denied(paths) else set()
 
-    def question(self, kind: Asking, verdict: Verdict, summary: str, preview: Preview) -> Question:
+    def question(
+        self, kind: QuestionKind, verdict: Verdict, summary: str, preview: Preview
+    ) -> Question:
         case = replace(self.case, verdict=trimmed(verdict))
         entry = self._entry
         question = questions.about(case, preview, entry.record.route, entry.scrubber)

@@ -11,10 +11,10 @@ from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
 from nbgate.core.messages import NOT_APPLIED
 from nbgate.core.result import Result
-from nbgate.gate.call.call_state import Entry as CallEntry
-from nbgate.gate.call.evaluate import Case
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.writes.diff_task import RESULT_SECONDS, Showing
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.writes.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import counted, listed, short
 
@@ -22,24 +22,24 @@ _MAX_COPIED = 256 * 2**20
 """Of the files that a program wrote directly, this much is read for the diff."""
 
 
-class Telling:
+class ChangeReport:
     def __init__(self) -> None:
-        self.case: Case | None = None
+        self.case: Evaluation | None = None
         self._diff = ""
         """Of what was changed, as it may be saved in a notebook."""
         self._way_back = ""
         self._notes: tuple[str, ...] = ()
-        self._showing: Showing | None = None
+        self._showing: DiffTask | None = None
 
-    def showing(self, entries: Sequence[Entry]) -> Showing:
+    def showing(self, entries: Sequence[Entry]) -> DiffTask:
         """The same one for as long as the changes are the same."""
         assert self.case is not None
         if self._showing is None or not _alike(self._showing.entries, entries):
             self.close()
-            self._showing = Showing(self.case, entries)
+            self._showing = DiffTask(self.case, entries)
         return self._showing
 
-    def told(self, entry: CallEntry, end: Ending, *, ran: bool) -> Ending:
+    def told(self, entry: CallState, end: CallOutcome, *, ran: bool) -> CallOutcome:
         """Unless a program `ran`, the text says what became of the files already."""
         if self.case is None:
             return end
@@ -64,7 +64,7 @@ class Telling:
         return _with_lines(end, [f"{to_model} {aftermath}".strip() if ran else "", *dropped])
 
     def finished(
-        self, entry: CallEntry, result: Result, screen: str = "", lines: int = 0
+        self, entry: CallState, result: Result, screen: str = "", lines: int = 0
     ) -> Finished:
         diff = entry.scrubber.text(self._diff) if result.changes and self._diff else result.diff
         return Finished(
@@ -76,7 +76,7 @@ class Telling:
             notes=entry.scrubber.clean(self._notes),
         )
 
-    def _with_changes(self, end: Ending, call_id: str, ran: bool) -> Ending:
+    def _with_changes(self, end: CallOutcome, call_id: str, ran: bool) -> CallOutcome:
         assert self.case is not None
         draft, policy = self.case.scene.draft, self.case.scene.policy
         outcome, lines = end.outcome, []
@@ -100,7 +100,7 @@ class Telling:
             return f"This cannot be undone: {counted(lost, 'file')} had no room to be kept."
         return f"To undo: %tool undo {call_id}"
 
-    def _offer(self, end: Ending, call_id: str) -> tuple[str, str]:
+    def _offer(self, end: CallOutcome, call_id: str) -> tuple[str, str]:
         """How the unapplied changes can still be applied: for the model, and for the person."""
         assert self.case is not None
         scene = self.case.scene
@@ -141,7 +141,7 @@ class Telling:
         return entries
 
 
-def _with_lines(end: Ending, lines: Sequence[str]) -> Ending:
+def _with_lines(end: CallOutcome, lines: Sequence[str]) -> CallOutcome:
     text = "\n".join(filter(None, (end.outcome.text, *lines)))
     return replace(end, outcome=replace(end.outcome, text=text))
 

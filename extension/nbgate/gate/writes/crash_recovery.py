@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from nbgate.core.record import Record
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.services import Services
 from nbgate.tools.base import Outcome
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import short
 
 
-def salvage(services: Services, record: Record, reason: str) -> Ending:
+def salvage(services: Services, record: Record, reason: str) -> CallOutcome:
     policy = services.policy(record.caller)
     draft = services.shelf(policy, record.workspace).draft(record.key)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from nbgate.changes.entries import Entry
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.diff import Diff
-from nbgate.gate.call.evaluate import Case
+from nbgate.gate.call.evaluate import Evaluation
 from nbgate.tools import diffs
 from nbgate.tools.change_actions import files_of
 
@@ -15,8 +15,8 @@ RESULT_SECONDS = 10
 """How long a result waits for a summary."""
 
 
-class Showing:
-    def __init__(self, case: Case, entries: Sequence[Entry]) -> None:
+class DiffTask:
+    def __init__(self, case: Evaluation, entries: Sequence[Entry]) -> None:
         self.entries = list(entries)
         self._scene = case.scene
         self._files = files_of(entries, case.scene, [f.action for f in case.verdict.findings])

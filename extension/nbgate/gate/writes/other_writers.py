@@ -13,16 +13,16 @@ from nbgate.changes.entries import Form, Node
 from nbgate.changes.files.databases import commit_count, database_of, logs_with_data
 from nbgate.changes.files.holders import Holder, Holders, may_be_written
 from nbgate.changes.files.nofollow import is_same_file, look
-from nbgate.gate.writes.syscall_effects import Step
+from nbgate.gate.writes.syscall_effects import PathEffect
 from nbgate.sandbox.writes import Operation, Write
-from nbgate.tools.base import Paused
+from nbgate.tools.base import PausedPaths
 
 _SHARED = "may also have been written by {} during that call, and an undo would take that back too"
 _UNLINKING = (Operation.REMOVE, Operation.MOVE, Operation.EXCHANGE)
 
 
 class OtherWriters:
-    def __init__(self, direct: DirectWrites, places: Paused) -> None:
+    def __init__(self, direct: DirectWrites, places: PausedPaths) -> None:
         self._direct, self._places, self._holders = direct, places, Holders()
         self._at_first: dict[str, set[Holder]] = {}
         """For each file that the program writes, the others that could when it began to."""
@@ -30,7 +30,7 @@ class OtherWriters:
         self._journals: Counter[str] = Counter()
         """For each SQLite database, how many transactions the program has begun at most."""
 
-    def check(self, write: Write, steps: Sequence[Step]) -> None:
+    def check(self, write: Write, steps: Sequence[PathEffect]) -> None:
         """Raise `Conflict`. In a folder that the call writes directly, anything goes."""
         if write.operation in (Operation.MODE, Operation.METADATA):
             return
@@ -54,7 +54,7 @@ class OtherWriters:
         if write.operation is Operation.REMOVE and (writers := self._others(write.path)):
             raise held(write.path, writers[0])
 
-    def note(self, write: Write, steps: Sequence[Step]) -> None:
+    def note(self, write: Write, steps: Sequence[PathEffect]) -> None:
         """Call this for a write that goes ahead."""
         if write.operation not in (Operation.CHANGE, Operation.CREATE):
             return
@@ -87,7 +87,7 @@ class OtherWriters:
             if others:
                 self._direct.obstacles[path] = _SHARED.format(others[0].name)
 
-    def _check_database(self, step: Step) -> None:
+    def _check_database(self, step: PathEffect) -> None:
         if database := database_of(step.path):
             users = (each for each in self._holders.of(database) if not each.is_sandboxed)
             if user := next(users, None):

@@ -7,28 +7,30 @@ from itertools import filterfalse
 from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
 from nbgate.changes.files.nofollow import look
 from nbgate.core.action import Action
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.enums import Decision, Risk
 from nbgate.core.result import Change
 from nbgate.core.verdict import Verdict
-from nbgate.gate.approval.runtime_permissions import Access
+from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.writes.change_policy import MAX_FINDINGS, Review
-from nbgate.gate.writes.diff_task import Showing
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
+from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.gate.writes.other_writers import OtherWriters
-from nbgate.gate.writes.syscall_effects import Step, label
+from nbgate.gate.writes.syscall_effects import PathEffect, label
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
-from nbgate.tools.base import Paused, Preview
+from nbgate.tools.base import PausedPaths, Preview
 from nbgate.tools.change_actions import changing, irreversible, name_of, through_links
 
 _POLICY_SECONDS = 0.5
 _FOLLOWS = "Nothing has been written there yet. The diff follows when the program ends."
 
 
-class Clearing:
-    def __init__(self, review: Review, access: Access, places: Paused) -> None:
+class PausedWritePolicy:
+    def __init__(
+        self, review: ChangePolicy, access: RuntimePermissions, places: PausedPaths
+    ) -> None:
         self.policy = review.case.scene.policy
         self.paths: set[str] = set()
         """Those that the program has been let write."""
@@ -40,10 +42,10 @@ class Clearing:
         self._loaded, self._since_ns = time.monotonic(), time.time_ns()
         self._inodes: set[int] = set()
 
-    def verdict(self, steps: Sequence[Step]) -> Verdict:
+    def verdict(self, steps: Sequence[PathEffect]) -> Verdict:
         return self._review.judge(self._actions(steps), self._current())
 
-    def clear(self, write: Write, steps: Sequence[Step], is_swap: bool) -> Ending | None:
+    def clear(self, write: Write, steps: Sequence[PathEffect], is_swap: bool) -> CallOutcome | None:
         """`is_swap` says that a temporary file takes another's place. Raises `Conflict`."""
         refused = self._settle(write, steps, is_swap)
         if refused is None:
@@ -61,7 +63,7 @@ class Clearing:
             if not self._is_changed_by_another(node):
                 self.note_own(node)
 
-    def let_through(self, write: Write, steps: Sequence[Step]) -> None:
+    def let_through(self, write: Write, steps: Sequence[PathEffect]) -> None:
         self._remember(steps)
         self._access.start_effects()
         self.others.note(write, steps)
@@ -73,11 +75,13 @@ class Clearing:
         """That these files have a new date, or a second name, is the program's doing."""
         self._inodes.update(node.stamp[0] for node in nodes if node and node.stamp)
 
-    def _remember(self, steps: Sequence[Step]) -> None:
+    def _remember(self, steps: Sequence[PathEffect]) -> None:
         self._draft.remember((step.path for step in steps if step.keeps), copy=False)
         self._draft.remember(step.path for step in steps if not step.keeps)
 
-    def _settle(self, write: Write, steps: Sequence[Step], is_swap: bool) -> Ending | None:
+    def _settle(
+        self, write: Write, steps: Sequence[PathEffect], is_swap: bool
+    ) -> CallOutcome | None:
         review = self._review
         while True:
             self._check_unchanged(steps)
@@ -101,13 +105,15 @@ class Clearing:
         return None
 
     def _ask(
-        self, write: Write, steps: Sequence[Step], verdict: Verdict, is_swap: bool
-    ) -> Ending | None:
+        self, write: Write, steps: Sequence[PathEffect], verdict: Verdict, is_swap: bool
+    ) -> CallOutcome | None:
         review, policy = self._review, self.policy
         showing = self._showing(write) if is_swap else None
         listed = (Change(path=name_of(s.path, policy), kind=s.kind) for s in steps[:MAX_FINDINGS])
         summary = f"A running program wants to {label(write, policy, is_swap)}"
-        question = review.question(Asking.WRITE, verdict, summary, Preview(changes=tuple(listed)))
+        question = review.question(
+            QuestionKind.WRITE, verdict, summary, Preview(changes=tuple(listed))
+        )
         if showing is None:
             question = question.model_copy(update={"notes": (_FOLLOWS, *question.notes)})
         try:
@@ -115,7 +121,7 @@ class Clearing:
         finally:
             if showing is not None:
                 showing.close()
-        if isinstance(reply, Ending):
+        if isinstance(reply, CallOutcome):
             return reply
         review.leave.take_approval(question, verdict.findings, reply)
         if write.operation is Operation.MAKE_FOLDER:
@@ -124,7 +130,7 @@ class Clearing:
             review.leave.for_the_call(verdict.risk)
         return None
 
-    def _showing(self, write: Write) -> Showing | None:
+    def _showing(self, write: Write) -> DiffTask | None:
         """A file that was written under another name can be shown before it takes its place."""
         new = look(write.path)
         if write.target is None or new is None or new.form is not Form.FILE:
@@ -133,9 +139,9 @@ class Clearing:
         if old is not None and not self._draft.has_room(old.size):
             return None
         before, after = old and contents.copy(write.target, old), contents.copy(write.path, new)
-        return Showing(self._review.case, [Entry(write.target, before, after)])
+        return DiffTask(self._review.case, [Entry(write.target, before, after)])
 
-    def _check_unchanged(self, steps: Sequence[Step]) -> None:
+    def _check_unchanged(self, steps: Sequence[PathEffect]) -> None:
         """Raise if something else has changed a file that is to be written or removed."""
         for step in (step for step in steps if not step.keeps and step.path not in self.paths):
             now = None if self._places.is_direct(step.path) else look(step.path)
@@ -152,12 +158,12 @@ class Clearing:
         is_copied = node and node.inode in self._inodes and not self._draft.direct.is_intact(node)
         return node is not None and node.links > 1 and not is_copied
 
-    def _room_for(self, step: Step) -> int:
+    def _room_for(self, step: PathEffect) -> int:
         direct = self._draft.direct
         is_uncopied = step.path not in direct.earlier or direct.is_intact(step.before)
         return step.before.size if step.before and is_uncopied and not step.keeps else 0
 
-    def _actions(self, steps: Sequence[Step]) -> list[Action]:
+    def _actions(self, steps: Sequence[PathEffect]) -> list[Action]:
         draft, new = self._draft, {step.path for step in steps if step.before is None}
         made = self.made | new if len(steps) > 1 else self.made
         sizes = list(map(self._room_for, steps))

@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nbgate.changes.entries import Conflict
-from nbgate.core.confirmation import Asking
+from nbgate.core.confirmation import QuestionKind
 from nbgate.core.enums import Decider, Decision
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
-from nbgate.gate.approval.requests import Asker
+from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry
-from nbgate.gate.call.outcomes import Ending
-from nbgate.gate.writes.change_policy import DATE_DENIED, MAX_FINDINGS, Review
-from nbgate.gate.writes.change_report import Telling
-from nbgate.gate.writes.paused import Pausing
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.writes.change_policy import DATE_DENIED, MAX_FINDINGS, ChangePolicy
+from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.gate.writes.paused import PausedWrites
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, Preview
 from nbgate.tools.change_actions import actions_of, changes_of
@@ -24,12 +24,14 @@ _STOPPED = (ErrorCode.TIMEOUT, ErrorCode.CANCELLED)
 _IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier contents."
 
 
-class Settling:
-    def __init__(self, entry: Entry, asker: Asker, review: Review, telling: Telling) -> None:
+class StagedWrites:
+    def __init__(
+        self, entry: CallState, asker: ApprovalRequests, review: ChangePolicy, telling: ChangeReport
+    ) -> None:
         self._entry, self._asker, self._review, self._telling = entry, asker, review, telling
         self._draft = review.case.scene.draft
 
-    def gather(self, pausing: Pausing | None) -> None:
+    def gather(self, pausing: PausedWrites | None) -> None:
         """Find what the program wrote directly, and take back what must not stay."""
         draft = self._draft
         if pausing is not None:
@@ -47,7 +49,7 @@ class Settling:
         with suppress(Conflict, OSError):
             draft.withdraw(back)
 
-    def settle(self, outcome: Outcome, pausing: Pausing | None) -> Ending:
+    def settle(self, outcome: Outcome, pausing: PausedWrites | None) -> CallOutcome:
         if pausing is not None and pausing.refusal is not None:
             what, why = pausing.refusal
             plan = self._review.case.plan
@@ -82,7 +84,7 @@ class Settling:
         elif denied := self._review.denied_dates(dates):
             draft.drop_dates(denied, DATE_DENIED)
 
-    def _decide(self, outcome: Outcome) -> Ending | None:
+    def _decide(self, outcome: Outcome) -> CallOutcome | None:
         review, draft = self._review, self._draft
         while True:
             policy = review.policy()
@@ -96,20 +98,22 @@ class Settling:
             if refused := self._ask(outcome, verdict, policy):
                 return refused
 
-    def _ask(self, outcome: Outcome, verdict: Verdict, policy: Policy) -> Ending | None:
+    def _ask(self, outcome: Outcome, verdict: Verdict, policy: Policy) -> CallOutcome | None:
         draft, showing = self._draft, self._telling.showing(self._draft.staged)
         warnings = (_IRREVERSIBLE,) * (not all(map(draft.can_undo, draft.staged)))
         changes = changes_of(draft.staged, policy)[:MAX_FINDINGS]
         preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
-        question = self._review.question(Asking.CHANGES, verdict, showing.diff.headline, preview)
+        question = self._review.question(
+            QuestionKind.CHANGES, verdict, showing.diff.headline, preview
+        )
         reply = self._asker.ask(question, policy, showing=showing)
-        if isinstance(reply, Ending):
+        if isinstance(reply, CallOutcome):
             return reply
         self._review.leave.take_approval(question, verdict.findings, reply)
         return None
 
 
-def _instead(outcome: Outcome, refused: Ending, lead: str = "") -> Ending:
+def _instead(outcome: Outcome, refused: CallOutcome, lead: str = "") -> CallOutcome:
     """The program did run, so the usual words for a refusal would mislead."""
     reason = refused.reason or refused.outcome.text
     if refused.decider is Decider.USER:

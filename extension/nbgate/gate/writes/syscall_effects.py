@@ -39,7 +39,7 @@ _VERBS = {
 _TEMPORARY = re.compile(r"\.(?:lock|tmp|temp|part)\Z")
 
 
-class Step(NamedTuple):
+class PathEffect(NamedTuple):
     path: str
     before: Node | None
     after: Form | None
@@ -95,7 +95,7 @@ def is_same_content(source: str, target: str) -> bool:
     return is_plain and old == new and has_same_bytes(target, source)
 
 
-def steps_of(write: Write) -> list[Step]:
+def effects_of(write: Write) -> list[PathEffect]:
     path, target = write.path, write.target
     if target is not None and write.operation is Operation.EXCHANGE:
         both = (*_moving(path, target), *_moving(target, path))
@@ -104,10 +104,10 @@ def steps_of(write: Write) -> list[Step]:
         return list(_moving(path, target))
     now = look(path)
     if write.operation in (Operation.MODE, Operation.METADATA):
-        return [Step(path, now, now.form if now else None, keeps=True)]
-    steps = [Step(path, now, MAKES.get(write.operation))]
+        return [PathEffect(path, now, now.form if now else None, keeps=True)]
+    steps = [PathEffect(path, now, MAKES.get(write.operation))]
     if (database := database_of(path)) and database != path:
-        steps.append(Step(database, look(database), Form.FILE))
+        steps.append(PathEffect(database, look(database), Form.FILE))
     return steps
 
 
@@ -125,11 +125,11 @@ def label(write: Write, policy: Policy, is_swap: bool) -> str:
     return f"{_VERBS.get(write.operation, 'change')} {name(write.path)}"
 
 
-def _moving(source: str, target: str) -> Iterator[Step]:
+def _moving(source: str, target: str) -> Iterator[PathEffect]:
     """A folder takes all that is in it along."""
     node = look(source)
     if node is not None:
         for path, each in ((source, node), *(below(source) if node.form is Form.FOLDER else ())):
             landing = target + path[len(source) :]
-            yield Step(landing, look(landing), each.form)
-            yield Step(path, each, None, keeps=True)
+            yield PathEffect(landing, look(landing), each.form)
+            yield PathEffect(path, each, None, keeps=True)

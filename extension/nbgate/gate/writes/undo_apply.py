@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nbgate.changes.apply.companions import with_companions
 from nbgate.changes.apply.conflicts import fitted
-from nbgate.changes.change_set import Draft
+from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.reversal import reversal
 from nbgate.core.enums import OWN_ACT, Decider, Decision, Effect, Risk
@@ -15,14 +15,14 @@ from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.call import outcomes
-from nbgate.gate.call.call_state import Entry as CallEntry
-from nbgate.gate.call.evaluate import Case, check_usable
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation, check_usable
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import Ending
+from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_policy import trimmed
-from nbgate.gate.writes.change_report import Telling
+from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.tools.base import Outcome
@@ -32,13 +32,13 @@ from nbgate.tools.formatting import counted, listed, short
 _NOTHING = "Nothing was changed."
 
 
-class OwnAct:
-    def __init__(self, services: Services, job: Job, entry: CallEntry) -> None:
+class UndoOrApply:
+    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
         self._services, self._job, self._entry = services, job, entry
         self._calls = services.journal.calls
-        self._telling = Telling()
+        self._telling = ChangeReport()
         self._arguments = job.request.arguments
-        self._undoes: list[Draft] = []
+        self._undoes: list[ChangeSet] = []
 
     def run(self) -> None:
         entry = self._entry
@@ -56,7 +56,7 @@ class OwnAct:
         result = entry.finish(self._telling.told(entry, end, ran=True))
         self._job.feed.put(self._telling.finished(entry, result))
 
-    def _act(self) -> Ending:
+    def _act(self) -> CallOutcome:
         entry, services = self._entry, self._services
         if self._job.request.unreadable:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
@@ -94,7 +94,9 @@ class OwnAct:
             f"{end.outcome.text} {_NOTHING}", end.outcome.error or ErrorCode.CONFLICT
         )
 
-    def _make(self, record: Record, policy: Policy, draft: Draft, entries: list[Entry]) -> Ending:
+    def _make(
+        self, record: Record, policy: Policy, draft: ChangeSet, entries: list[Entry]
+    ) -> CallOutcome:
         entry = self._entry
         draft.add(fitted(entries, skip_done=True))
         if not draft.staged:
@@ -115,7 +117,7 @@ class OwnAct:
             if verdict.decision is Decision.DENY:
                 return outcomes.denied(verdict.reason, _NOTHING)
         scene = self._services.scene(record.call, spec, policy, draft)
-        self._telling.case = Case(scene, verdict, None)
+        self._telling.case = Evaluation(scene, verdict, None)
         if not self._undoes:
             self._stand_in_for(record)
         entry.move(Status.RUNNING, effects_started=True, risk_level=verdict.risk)
@@ -167,13 +169,13 @@ class OwnAct:
             raise GateError(ErrorCode.NOT_FOUND, f"{where} has no change to undo.")
         return found[::-1]
 
-    def _undo(self, records: Sequence[Record], draft: Draft, policy: Policy) -> list[Entry]:
+    def _undo(self, records: Sequence[Record], draft: ChangeSet, policy: Policy) -> list[Entry]:
         self._undoes = [draft.shelf.draft(record.key).load() for record in records]
         if not any(done.made for done in self._undoes):
             raise ToolError("That call made no change to files that nbgate tracked.")
         return reversal(self._undoes, draft, policy.folders)
 
-    def _apply(self, record: Record, draft: Draft) -> list[Entry]:
+    def _apply(self, record: Record, draft: ChangeSet) -> list[Entry]:
         kept = draft.shelf.draft(record.key).load()
         if not kept.staged or draft.shelf.has_expired(record.key):
             days = counted(round(draft.shelf.keep_seconds / 86_400), "day")

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from psycopg import sql
 
 from nbgate.journal import migrate
-from nbgate.journal.backend import Backend, Member, Unusable
+from nbgate.journal.backend import DatabaseBackend, Member, Unusable
 from nbgate.journal.postgres.adapters import adapt
 from nbgate.journal.postgres.watchdog import WHEN_BACK, Watchdog
 from nbgate.journal.prepared import Prepared
@@ -48,7 +48,7 @@ _BEHIND = (
 )
 
 
-class Postgres(Backend):
+class PostgresBackend(DatabaseBackend):
     notifies = True
 
     def __init__(self, url: sa.URL, secrets: tuple[str, ...]) -> None:

@@ -15,7 +15,7 @@ from nbgate.journal.postgres import separation
 from nbgate.journal.postgres.separation import FORMER_USER, SECRET, Groups, has_role, role_name
 from nbgate.journal.postgres.server import (
     SCHEMA,
-    Postgres,
+    PostgresBackend,
     bring_up_to_date,
     has_table,
     migrating,
@@ -34,7 +34,7 @@ _NOT_OWNER = (
 )
 
 
-class Seat(NamedTuple):
+class TeamMember(NamedTuple):
     name: str
     role: str
     auditor: bool
@@ -46,7 +46,7 @@ class Seat(NamedTuple):
 
 
 class Team:
-    def __init__(self, server: Postgres) -> None:
+    def __init__(self, server: PostgresBackend) -> None:
         self._server = server
 
     def migrate(self) -> None:
@@ -85,11 +85,11 @@ class Team:
                 connection.exec_driver_sql(f"ALTER ROLE {role} NOLOGIN PASSWORD NULL")
                 connection.exec_driver_sql(f"REVOKE {groups.users}, {groups.auditors} FROM {role}")
 
-    def seats(self) -> list[Seat]:
-        query = sa.select(*(_members.c[field] for field in Seat._fields)).order_by("name")
+    def seats(self) -> list[TeamMember]:
+        query = sa.select(*(_members.c[field] for field in TeamMember._fields)).order_by("name")
         with self._connected() as connection:
             is_team = has_table(connection, "members")
-            return [Seat(*row) for row in connection.execute(query)] if is_team else []
+            return [TeamMember(*row) for row in connection.execute(query)] if is_team else []
 
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from nbgate.core.text import reveal
 from nbgate.notebook.display import markup
-from nbgate.notebook.display.row import Row
+from nbgate.notebook.display.row import CallRow
 
 _UNFOLDED = 3
 _MAX_LISTED = 1_000
@@ -16,14 +16,14 @@ class Activity:
         self.notices: dict[str, bool] = {}
         self.abridged = False
         """Whether the last drawing left out rows that a full one would have."""
-        self._open: list[Row] = []
-        self._closed: deque[Row] = deque(maxlen=_MAX_LISTED)
+        self._open: list[CallRow] = []
+        self._closed: deque[CallRow] = deque(maxlen=_MAX_LISTED)
         self._counts: Counter[str] = Counter()
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         self._open.append(row)
 
-    def close(self, row: Row) -> None:
+    def close(self, row: CallRow) -> None:
         self._open.remove(row)
         self._closed.append(row)
         self._counts[row.status] += 1

@@ -6,14 +6,14 @@ from nbgate.client.reports import how_to_answer
 from nbgate.core.events import NeedsConfirmation
 from nbgate.core.text import one_line
 from nbgate.notebook.display import markup
-from nbgate.notebook.display.cell import Cell
+from nbgate.notebook.display.cell import CellOutput
 
 # The server drops output for 3 seconds after a flood. A reloaded page never gets any.
 _RETRY_SECONDS = (3.5, 3.5, 7, 15)
 
 
 class CardOnShow:
-    def __init__(self, cell: Cell, event: NeedsConfirmation) -> None:
+    def __init__(self, cell: CellOutput, event: NeedsConfirmation) -> None:
         self._cell = cell
         self._event = event
         self._retries = list(_RETRY_SECONDS)

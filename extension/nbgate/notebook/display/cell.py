@@ -33,7 +33,7 @@ class Slot:
         self.show({"text/plain": "", "text/html": ""})
 
 
-class Cell:
+class CellOutput:
     def __init__(self, said: set[str]) -> None:
         self.lock = threading.RLock()
         self.activity = Activity()

@@ -2,7 +2,7 @@
 
 import base64
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.exhibit import Exhibit, Picture
 from nbgate.core.text import reveal
 from nbgate.notebook.display.cell import Bundle
@@ -15,5 +15,5 @@ def bundle(exhibit: Exhibit) -> Bundle:
         return {exhibit.mime: data, "text/plain": reveal(exhibit.caption)}
     width = len(exhibit.columns)
     rows = [(*row, *[""] * width)[:width] for row in exhibit.rows]
-    report = Report("", exhibit.columns, rows, (exhibit.caption,))
+    report = TableReport("", exhibit.columns, rows, (exhibit.caption,))
     return {"text/html": report_html(report), "text/plain": report.text()}

@@ -5,7 +5,7 @@ from functools import cache
 from html import escape
 from importlib.resources import files
 
-from nbgate.client.reports import Report
+from nbgate.client.reports import TableReport
 from nbgate.core.text import reveal
 from nbgate.notebook.display.colours import to_html
 
@@ -67,7 +67,7 @@ def link(page: str) -> str:
     return frame(f'<div class="nbgate-facts">If the card does not show, {anchor}.</div>')
 
 
-def report_html(report: Report) -> str:
+def report_html(report: TableReport) -> str:
     def cells(tag: str, row: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escaped(cell)}</{tag}>" for cell in row) + "</tr>"
 

@@ -8,8 +8,8 @@ from nbgate.core import events
 from nbgate.core.confirmation import Answer, Confirmation
 from nbgate.notebook.display import exhibits, markup
 from nbgate.notebook.display.card import CardOnShow
-from nbgate.notebook.display.cell import Cell, Slot
-from nbgate.notebook.display.row import Row
+from nbgate.notebook.display.cell import CellOutput, Slot
+from nbgate.notebook.display.row import CallRow
 
 _prompting = threading.Lock()
 
@@ -18,12 +18,17 @@ class CellPresenter:
     """Implements `Presenter`."""
 
     def __init__(
-        self, cell: Cell, tool: str, display: bool, cancel: Callable[[str], None], captured: bool
+        self,
+        cell: CellOutput,
+        tool: str,
+        display: bool,
+        cancel: Callable[[str], None],
+        captured: bool,
     ) -> None:
         self._cell = cell
         self._cancel = cancel
         self._captured = captured
-        self._row = Row(tool)
+        self._row = CallRow(tool)
         self._listed = False
         self._card: CardOnShow | None = None
         self._static: tuple[Slot, Slot] | None = None

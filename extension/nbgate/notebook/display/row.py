@@ -13,7 +13,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
 from nbgate.notebook.display import markup
-from nbgate.notebook.reviews import Reviews
+from nbgate.notebook.reviews import ReviewDisplay
 
 TAIL_LINES = 40
 _HEAD_LINES = 10
@@ -30,7 +30,7 @@ class Drawn:
     text: str
 
 
-class Row:
+class CallRow:
     def __init__(self, tool: str) -> None:
         self.status = Status.RECEIVED
         self._title = tool
@@ -45,7 +45,7 @@ class Row:
         self._told = ""
         self._way_back = ""
         self._is_replayed = False
-        self.reviews = Reviews()
+        self.reviews = ReviewDisplay()
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )

@@ -6,7 +6,7 @@ The bars have inline styles in plain colours, which outlast the cleaning of an u
 from collections.abc import Sequence
 
 from nbgate.client import timeline as layout
-from nbgate.client.timeline import Activity, Row
+from nbgate.client.timeline import Activity, TimelineRow
 from nbgate.core.lifecycle import Status
 from nbgate.core.text import one_line
 from nbgate.core.timeline import Timeline
@@ -37,7 +37,7 @@ def timeline_html(timeline: Timeline, notes: Sequence[str] = ()) -> str:
     return frame("".join(parts))
 
 
-def _row(row: Row) -> str:
+def _row(row: TimelineRow) -> str:
     step = row.step
     mark = "↺" if step.replayed_from else _MARKS.get(step.status, "✕")
     facts = f"<br>{_quiet(' · '.join(row.facts))}" * bool(row.facts)
@@ -53,7 +53,7 @@ def _row(row: Row) -> str:
     return f'<tr class="nbgate-{step.status}">{"".join(f"<td>{c}</td>" for c in cells)}</tr>'
 
 
-def _track(row: Row) -> str:
+def _track(row: TimelineRow) -> str:
     bars, at = [], 0
     for bar in row.bars:
         start = max(round(bar.start * _TRACK), at)
@@ -68,7 +68,7 @@ def _block(activity: Activity, width: int, gap: int = 0) -> str:
     return f'<span title="{layout.LEGEND[activity]}" style="{place};{_LOOKS[activity]}"></span>'
 
 
-def _legend(rows: Sequence[Row]) -> str:
+def _legend(rows: Sequence[TimelineRow]) -> str:
     keys = [f"{_block(each, 14)} {layout.LEGEND[each]}" for each in layout.activities(rows)]
     keys += [f"{layout.TOGETHER} at the same time"] * any(row.together for row in rows)
     return f'<p class="nbgate-facts">{" &ensp; ".join([*keys, layout.SCALE])}</p>'

@@ -15,15 +15,15 @@ from nbgate.client.presenter import Presenter, Surface
 from nbgate.core import events
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import GateError
-from nbgate.core.exhibit import Table
+from nbgate.core.exhibit import TableExhibit
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.text import reveal, shortened
 from nbgate.notebook.display import exhibits, markup
 from nbgate.notebook.display.activity import Activity
-from nbgate.notebook.display.cell import Bundle, Cell
+from nbgate.notebook.display.cell import Bundle, CellOutput
 from nbgate.notebook.display.presenter import CellPresenter
-from nbgate.notebook.display.row import Drawn, Row
+from nbgate.notebook.display.row import CallRow, Drawn
 from nbgate.notebook.surface import Notebook
 from nbgate.tools.formatting import counted
 
@@ -50,7 +50,7 @@ class _Words:
 
 @dataclass
 class _Step:
-    row: Row
+    row: CallRow
     code: str
     tables: list[Bundle] = field(default_factory=list)
 
@@ -75,10 +75,10 @@ class _Story(Activity):
         self.codes: deque[str] = deque()
         self.footer = ""
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         self.parts.append(_Step(row, self.codes.popleft() if self.codes else ""))
 
-    def close(self, row: Row) -> None:
+    def close(self, row: CallRow) -> None:
         pass
 
     def bundle(self, brief: bool) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class _StepPresenter(CellPresenter):
     step: _Step
 
     def show(self, event: events.Event) -> None:
-        if isinstance(event, events.Shown) and isinstance(event.exhibit, Table):
+        if isinstance(event, events.Shown) and isinstance(event.exhibit, TableExhibit):
             with self._cell.lock:
                 self._row.take(event)
                 self.step.tables.append(exhibits.bundle(event.exhibit))
@@ -112,7 +112,7 @@ class _StepPresenter(CellPresenter):
 class _InStory:
     """Implements `Surface`, with each call shown in the transcript."""
 
-    def __init__(self, surface: Surface, cell: Cell, story: _Story, captured: bool) -> None:
+    def __init__(self, surface: Surface, cell: CellOutput, story: _Story, captured: bool) -> None:
         self.caller, self.run_id, self.route = surface.caller, surface.run_id, surface.route
         self._cell, self._story, self._captured = cell, story, captured
 
@@ -129,7 +129,7 @@ class Transcript:
     """Implements `View`. Outside a notebook, it prints each turn once that is whole."""
 
     def __init__(self, shell: Any, surface: Surface, endpoint: llm.Endpoint) -> None:
-        self._cell, self._story, self._endpoint = Cell(set()), _Story(), endpoint
+        self._cell, self._story, self._endpoint = CellOutput(set()), _Story(), endpoint
         self._cell.activity = self._story
         self._draws = isinstance(surface, Notebook)
         captured = isinstance(shell.display_pub, CapturingDisplayPublisher)

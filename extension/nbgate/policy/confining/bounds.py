@@ -10,11 +10,11 @@ from pathlib import Path
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.bounds_cache import Seen
-from nbgate.policy.confining.forbidden_names import Barred, BarredNames
+from nbgate.policy.confining.forbidden_names import ForbiddenName, ForbiddenNameRules
 from nbgate.policy.confining.guarded import GuardedPaths
 from nbgate.policy.confining.roots import Roots
-from nbgate.policy.confining.search import Search
-from nbgate.policy.confining.visibility import Reach
+from nbgate.policy.confining.search import MaskSearch
+from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, links_on_the_way, within
 from nbgate.policy.rules.index import PathNames
@@ -48,7 +48,7 @@ class Bounds:
     """Writable folders that must not be renamed or removed."""
     links: Mapping[Path, Path]
     """The links, outside all of the above, through which programs reach them."""
-    barred: tuple[Barred, ...]
+    barred: tuple[ForbiddenName, ...]
     """The names that must not be made in what is writable."""
     seen: Seen = field(default=(), compare=False)
 
@@ -65,7 +65,7 @@ class Surveyor:
     def __init__(
         self,
         compiled: Compiled,
-        reach: Reach,
+        reach: Visibility,
         widen: Sequence[Action],
         installing: bool,
         read_only: bool,
@@ -78,7 +78,7 @@ class Surveyor:
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
-        self._seen: list[str | Search] = [*self._roots.written, f"{self._workspace.root}/.git"]
+        self._seen: list[str | MaskSearch] = [*self._roots.written, f"{self._workspace.root}/.git"]
         self._seen += (f"{common}/worktrees" for common in self._roots.git[1:])
 
     def bounds(self) -> Bounds:
@@ -99,7 +99,7 @@ class Surveyor:
             hidden=_paths(groups["hidden"]),
             pinned=_paths(self._pinned(pins)),
             links=self._links(),
-            barred=BarredNames(self._compiled, self._reach, self._roots).all(),
+            barred=ForbiddenNameRules(self._compiled, self._reach, self._roots).all(),
             seen=tuple(dict.fromkeys(self._seen)),
         )
 

@@ -8,10 +8,10 @@ import stat
 from collections.abc import Callable, Hashable, Iterator
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from nbgate.policy.confining.search import Search
+from nbgate.policy.confining.search import MaskSearch
 from nbgate.policy.paths import stamp
 
-Seen = tuple[str | Search, ...]
+Seen = tuple[str | MaskSearch, ...]
 
 _MAX_KEPT = 64
 
@@ -30,7 +30,7 @@ class _Kept(NamedTuple, Generic[S]):
     proof: list[object] | None
 
 
-class Memo(Generic[S]):
+class BoundsCache(Generic[S]):
     """Safe to share between threads."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Memo(Generic[S]):
 
 def _states(paths: Seen) -> Iterator[object]:
     for path in paths:
-        if isinstance(path, Search):
+        if isinstance(path, MaskSearch):
             yield path.state()
             continue
         # Most are absent, and this says so without the cost of an exception.

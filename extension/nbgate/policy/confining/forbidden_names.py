@@ -9,7 +9,7 @@ from nbgate.core.enums import Decision, Risk
 from nbgate.policy import protection
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.roots import Roots
-from nbgate.policy.confining.visibility import Reach
+from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.paths import moved, within
 from nbgate.policy.rules.patterns import PathPattern
 from nbgate.policy.rules.rule import Placed
@@ -19,7 +19,7 @@ _DOTTED = r"\.[^/]*\Z"
 _GIT = "it is protected: it decides which programs git runs."
 
 
-class Barred(NamedTuple):
+class ForbiddenName(NamedTuple):
     """Field for field the sandbox's `Bar`, which says what each means."""
 
     folder: str
@@ -31,57 +31,61 @@ class Barred(NamedTuple):
     spares_new_repositories: bool = False
 
 
-class BarredNames:
+class ForbiddenNameRules:
     """Files that come and go make no difference, so this stays the same from call to call."""
 
-    def __init__(self, compiled: Compiled, reach: Reach, roots: Roots) -> None:
+    def __init__(self, compiled: Compiled, reach: Visibility, roots: Roots) -> None:
         self._compiled, self._reach, self._roots = compiled, reach, roots
         self._workspace = workspace = reach.workspace
         self._writable = (*workspace.folders, *roots.writable)
         self._links = (*workspace.aliases, *roots.writable_links)
 
-    def all(self) -> tuple[Barred, ...]:
+    def all(self) -> tuple[ForbiddenName, ...]:
         ruled = () if self._reach.writes_are_judged else self._ruled()
         placed = (*self._protected(), *self._git(), *ruled)
         found = {each for bar in placed for each in self._under_every_name(bar)}
         return (*_BY_NAME, *sorted(bar for bar in found if self._is_in_reach(bar.folder)))
 
-    def _protected(self) -> Iterator[Barred]:
+    def _protected(self) -> Iterator[ForbiddenName]:
         workspace, guarded = self._workspace, self._compiled.protection
         for path, why in guarded.hidden.items():
-            yield Barred(path, _ITSELF, f"it is protected: {why}.")
+            yield ForbiddenName(path, _ITSELF, f"it is protected: {why}.")
         for glob in guarded.hidden_globs:
-            yield Barred(glob.anchor, _pattern(glob), "it is protected: the policy hides it.")
+            yield ForbiddenName(
+                glob.anchor, _pattern(glob), "it is protected: the policy hides it."
+            )
         for path in self._compiled.files:
-            yield Barred(path, _ITSELF, "it is protected: it is a policy file.")
+            yield ForbiddenName(path, _ITSELF, "it is protected: it is a policy file.")
         for path in workspace.python:
             if not any(within(path, folder) for folder in self._roots.installed):
-                yield Barred(path, _ITSELF, "it is part of the kernel's Python environment.")
+                yield ForbiddenName(path, _ITSELF, "it is part of the kernel's Python environment.")
         if workspace.contains(workspace.home):
             why = "the home folder's dot-files are not part of the workspace. Name it in `write`."
             named = [p for p in self._roots.writable if p.startswith(f"{workspace.home}/.")]
-            yield Barred(workspace.home, _DOTTED, why, spared=tuple(named))
+            yield ForbiddenName(workspace.home, _DOTTED, why, spared=tuple(named))
 
-    def _git(self) -> Iterator[Barred]:
+    def _git(self) -> Iterator[ForbiddenName]:
         own = os.path.join(self._workspace.root, ".git")
         if os.path.lexists(own):
-            yield Barred(own, _ITSELF, _GIT, spares_folders=True)
+            yield ForbiddenName(own, _ITSELF, _GIT, spares_folders=True)
         else:
-            yield Barred(own, _ITSELF, f"{_GIT} The user can run `git init` here.")
+            yield ForbiddenName(own, _ITSELF, f"{_GIT} The user can run `git init` here.")
         for folder in (own, *self._roots.git):
-            yield from (Barred(path, _ITSELF, _GIT) for path in protection.git_controls(folder))
-            yield Barred(f"{folder}/modules", protection.SUBMODULE_CONTROL, _GIT)
+            yield from (
+                ForbiddenName(path, _ITSELF, _GIT) for path in protection.git_controls(folder)
+            )
+            yield ForbiddenName(f"{folder}/modules", protection.SUBMODULE_CONTROL, _GIT)
 
-    def _ruled(self) -> Iterator[Barred]:
+    def _ruled(self) -> Iterator[ForbiddenName]:
         matcher, kind = self._reach.matcher, ActionKind.WRITE
         for placed, glob in matcher.index.paths[kind].guards:
             inside, outside = (matcher.holds_for_path(placed, r) for r in (Risk.L1, Risk.L2))
             if inside or outside:
                 spared = self._reach.answered(kind, placed)
                 spared += () if inside else self._workspace.folders
-                yield Barred(glob.anchor, _pattern(glob), _by_rule(placed), spared=spared)
+                yield ForbiddenName(glob.anchor, _pattern(glob), _by_rule(placed), spared=spared)
 
-    def _under_every_name(self, bar: Barred) -> Iterator[Barred]:
+    def _under_every_name(self, bar: ForbiddenName) -> Iterator[ForbiddenName]:
         yield bar
         for link, target in self._links:
             if within(bar.folder, link):
@@ -104,10 +108,12 @@ def _by_rule(placed: Placed) -> str:
     return " ".join(f"the rule `{ref.id}` denies it. {ref.reason}".split())
 
 
-def _by_name(pattern: str, why: str, *, spares_folders: bool = False) -> Barred:
+def _by_name(pattern: str, why: str, *, spares_folders: bool = False) -> ForbiddenName:
     """Packages and cloned repositories bring such files, and the search for masks skips them."""
     anywhere = rf"(?is)(?!.*/(?:node_modules|site-packages)/)(?:.*/)?{pattern}\Z"
-    return Barred("/", anywhere, why, spares_folders=spares_folders, spares_new_repositories=True)
+    return ForbiddenName(
+        "/", anywhere, why, spares_folders=spares_folders, spares_new_repositories=True
+    )
 
 
 _BY_NAME = (

@@ -51,7 +51,7 @@ class Query(NamedTuple):
         return not is_dotted or any(within(path, folder) for folder in self.kept)
 
 
-class Search(NamedTuple):
+class MaskSearch(NamedTuple):
     searches: "Searches"
     query: Query
 

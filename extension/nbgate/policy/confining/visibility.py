@@ -10,7 +10,7 @@ from nbgate.policy.rules.index import PathNames
 from nbgate.policy.rules.rule import Placed
 
 
-class Reach:
+class Visibility:
     def __init__(
         self, matcher: Matcher, approved: Sequence[Action], *, writes_are_judged: bool = False
     ) -> None:

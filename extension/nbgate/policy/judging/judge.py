@@ -15,7 +15,7 @@ from nbgate.policy.judging.risks import Risks
 from nbgate.policy.layers.limits import DEFAULTS, Limits
 from nbgate.policy.locations import is_marked
 from nbgate.policy.paths import within
-from nbgate.policy.rules.index import Match, PathNames
+from nbgate.policy.rules.index import PathNames, RuleMatch
 
 _STRICTNESS = {decision: decision.rank for decision in Decision}
 
@@ -27,7 +27,7 @@ class _Case(NamedTuple):
     label: str
     names: PathNames | None
     risks: Risks
-    matches: list[Match]
+    matches: list[RuleMatch]
 
 
 class _Ruling(NamedTuple):
@@ -147,7 +147,7 @@ class Judge:
         # Under a cap of auto, L2 and L3 both ask, so the cap lets a risk be edited down to L2.
         return case.risks.operators is not Risk.L3 or self.limits.allows(Risk.L3)
 
-    def _lifts(self, match: Match, case: _Case) -> bool:
+    def _lifts(self, match: RuleMatch, case: _Case) -> bool:
         rule, risk = match.placed.rule, case.risks.edited
         if not (match.placed.by_operator or self.limits.allows(risk)):
             return False

@@ -7,7 +7,7 @@ from nbgate.core.call import Call
 from nbgate.core.enums import Decision, Risk
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.judging.risks import RiskEdit, Risks
-from nbgate.policy.rules.index import Match, PathNames
+from nbgate.policy.rules.index import PathNames, RuleMatch
 from nbgate.policy.rules.rule import Placed
 from nbgate.policy.workspace import Workspace
 
@@ -25,10 +25,10 @@ class Matcher:
             return None
         return self.workspace.names(action.subject, action.written or action.subject)
 
-    def matches(self, action: Action, names: PathNames | None, risks: Risks) -> list[Match]:
+    def matches(self, action: Action, names: PathNames | None, risks: Risks) -> list[RuleMatch]:
         """Every rule that matches or may match, once each, strictest first."""
-        best: dict[Placed, Match] = {}
-        general = map(Match, self.index.about_call(self.call.tool))
+        best: dict[Placed, RuleMatch] = {}
+        general = map(RuleMatch, self.index.about_call(self.call.tool))
         for match in (*self.index.about(action, names), *general):
             placed = match.placed
             if self._holds(placed, risks) and (action.certain or not placed.rule.allows):

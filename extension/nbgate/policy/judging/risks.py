@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nbgate.core.enums import Risk
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.policy.layers.limits import Limits
 
 
@@ -35,7 +35,7 @@ class RiskEdit(NamedTuple):
         # A path outside the workspace, or one that the kernel imports, is risky on its own account.
         ordinary = risk is self.spec.risk and not (is_path and risk in (Risk.L2, Risk.L3))
         edited = self._moved(risk, self.edited, ordinary)
-        floor = max(risk, edited) if self.spec.source is Source.BUILTIN else edited
+        floor = max(risk, edited) if self.spec.source is ToolSource.BUILTIN else edited
         return Risks(edited, self._moved(risk, self.operators, ordinary), floor)
 
     def _moved(self, risk: Risk, target: Risk, ordinary: bool) -> Risk:

@@ -18,7 +18,7 @@ _Statement = list[tuple[str, int, int]]
 """Tokens, each with its line and the number of brackets open before it."""
 
 
-class Lines:
+class KeyLines:
     def __init__(self, text: str) -> None:
         self._lines: dict[Key, int] = {}
         self._counts: dict[Key, int] = {}

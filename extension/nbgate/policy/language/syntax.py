@@ -6,7 +6,7 @@ import tomllib
 
 from nbgate.core.model import JsonObject
 from nbgate.policy.language.errors import BrokenFile
-from nbgate.policy.language.lines import Lines
+from nbgate.policy.language.lines import KeyLines
 
 MAX_BYTES = 16 * 2**20
 MAX_KEY_PARTS = 64
@@ -34,12 +34,12 @@ _SYNTAX_HINTS = (
 )
 
 
-def read_toml(file: str, data: bytes) -> tuple[JsonObject, Lines]:
+def read_toml(file: str, data: bytes) -> tuple[JsonObject, KeyLines]:
     """Raises `BrokenFile`."""
     if len(data) > MAX_BYTES:
         raise BrokenFile(file, 1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
     text = _decode(file, data)
-    return _parse_toml(file, text), Lines(text)
+    return _parse_toml(file, text), KeyLines(text)
 
 
 def _decode(file: str, data: bytes) -> str:

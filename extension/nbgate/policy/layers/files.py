@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.language.syntax import MAX_BYTES
 from nbgate.policy.language.variables import VARIABLE
-from nbgate.policy.layers.layer import Layer, parse_layer
+from nbgate.policy.layers.layer import PolicyLayer, parse_layer
 from nbgate.policy.paths import Stamp, is_there, stamp
 
 _SAVE_SECONDS = 0.05
@@ -33,7 +33,7 @@ class FileChange:
 @dataclass(frozen=True, eq=False)
 class FileState:
     file: str
-    good: Layer | None = None
+    good: PolicyLayer | None = None
     problem: str | None = None
     sha256: str | None = None
     stamp: Stamp | None = None

@@ -14,7 +14,7 @@ from nbgate.core.model import JsonObject
 from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import Document, Key
 from nbgate.policy.language.errors import BrokenFile, Mistake, at, check_lock, first_mistake
-from nbgate.policy.language.lines import Lines
+from nbgate.policy.language.lines import KeyLines
 from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.syntax import read_toml
 from nbgate.policy.language.variables import expand
@@ -26,17 +26,17 @@ _SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class PolicyLayer:
     file: str
     sha256: str
     document: Document
     settings: dict[tuple[str, ...], Any]
     """Each value that the file sets, by its key, such as `("sandbox", "backend")`."""
     rules: tuple[Rule, ...]
-    lines: Lines
+    lines: KeyLines
 
 
-def parse_layer(file: str, data: bytes, home: str) -> Layer:
+def parse_layer(file: str, data: bytes, home: str) -> PolicyLayer:
     """Raises `BrokenFile`."""
     tables, lines = read_toml(file, data)
     try:
@@ -49,11 +49,11 @@ def parse_layer(file: str, data: bytes, home: str) -> Layer:
     except Mistake as mistake:
         raise BrokenFile(file, lines.of(mistake.key), str(mistake)) from None
     digest = hashlib.sha256(data).hexdigest()
-    return Layer(file, digest, document, _flatten(document), rules, lines)
+    return PolicyLayer(file, digest, document, _flatten(document), rules, lines)
 
 
 @cache
-def preset(name: str) -> Layer:
+def preset(name: str) -> PolicyLayer:
     data = resources.files("nbgate_policies").joinpath(f"{name}.toml").read_bytes()
     return parse_layer(f"preset {name}", data, "/home")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbgate.core.enums import Decision, Mode, Risk
-from nbgate.policy.layers.layer import Layer
+from nbgate.policy.layers.layer import PolicyLayer
 
 _ALLOW, _ASK, _DENY = Decision.ALLOW, Decision.ASK, Decision.DENY
 
@@ -25,7 +25,7 @@ class Limits:
     locks: frozenset[str]
 
     @classmethod
-    def of(cls, operators: Sequence[Layer]) -> "Limits":
+    def of(cls, operators: Sequence[PolicyLayer]) -> "Limits":
         tables = [layer.document.operator for layer in operators]
         cap = min((t.max_mode for t in tables), key=lambda m: m.rank, default=Mode.UNRESTRICTED)
         return cls(cap, frozenset(lock for table in tables for lock in table.lock))

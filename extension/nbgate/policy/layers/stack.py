@@ -8,7 +8,7 @@ from typing import Any
 from nbgate.core.enums import Mode, Risk
 from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.variables import VARIABLE, names_in
-from nbgate.policy.layers.layer import Layer, preset
+from nbgate.policy.layers.layer import PolicyLayer, preset
 from nbgate.policy.layers.limits import Limits
 from nbgate.policy.rules.rule import Placed
 
@@ -16,26 +16,26 @@ _ADDED_UP = ("sandbox", "skills", "workspace")
 
 
 @dataclass(frozen=True)
-class Layers:
+class PolicyLayers:
     """The files that bear on one workspace, as last read without a mistake."""
 
     root: str
-    operators: tuple[Layer, ...]
+    operators: tuple[PolicyLayer, ...]
     """The one that wins comes last."""
-    user: Layer | None
-    workspace: Layer | None
+    user: PolicyLayer | None
+    workspace: PolicyLayer | None
     trusted: bool
-    above: tuple[Layer, ...]
+    above: tuple[PolicyLayer, ...]
 
 
 class Stack:
     """The merged settings, mode and rules. It does not change once it is made."""
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: PolicyLayers) -> None:
         self.limits = Limits.of(layers.operators)
         self.mode, self.mode_source = Mode.ASK, "the default"
         self.rules: list[Placed] = []
-        self.files: list[Layer] = []
+        self.files: list[PolicyLayer] = []
         self.notices: list[str] = []
         self._root = layers.root
         self._values: dict[tuple[str, ...], Any] = {}
@@ -65,7 +65,7 @@ class Stack:
         used = [*self._values.values(), *(vars(placed.rule.table) for placed in self.rules)]
         self.variables = frozenset(names_in(used))
 
-    def _add_preset(self, operators: tuple[Layer, ...], below: list[Layer]) -> None:
+    def _add_preset(self, operators: tuple[PolicyLayer, ...], below: list[PolicyLayer]) -> None:
         base = chosen = preset(_last_preset(operators) or "default")
         for layer in below:
             if (name := layer.document.preset) and self.limits.locked("preset"):
@@ -81,7 +81,7 @@ class Stack:
                     self._set(base, key, value)
         self._add(chosen, by_operator=False, locks=chosen is not base)
 
-    def _add(self, layer: Layer, *, by_operator: bool, locks: bool = True) -> None:
+    def _add(self, layer: PolicyLayer, *, by_operator: bool, locks: bool = True) -> None:
         self.files.append(layer)
         locks = locks and not by_operator
         for key, value in layer.settings.items():
@@ -109,7 +109,7 @@ class Stack:
         if "operator" in layer.document.model_fields_set and not by_operator:
             self._ignore(layer, ("operator",), "only the operator's file can set it")
 
-    def _set(self, layer: Layer, key: tuple[str, ...], value: Any) -> None:
+    def _set(self, layer: PolicyLayer, key: tuple[str, ...], value: Any) -> None:
         if key == ("mode",):
             self.mode, self.mode_source = value, f"{layer.file}:{layer.lines.of(key)}"
         elif key[0] in _ADDED_UP and isinstance(value, tuple):
@@ -119,13 +119,13 @@ class Stack:
                 self._drop_key(layer, (key[0], "key"))
             self._values[key] = value
 
-    def _drop_key(self, layer: Layer, key: tuple[str, str]) -> None:
+    def _drop_key(self, layer: PolicyLayer, key: tuple[str, str]) -> None:
         """A key that another layer gave for its own URL must not be sent to this one."""
         if key not in layer.settings or self.limits.locked(*key):
             self._values.pop(key, None)
 
     def _capped_server(
-        self, layer: Layer, key: tuple[str, ...], table: dict[str, Any]
+        self, layer: PolicyLayer, key: tuple[str, ...], table: dict[str, Any]
     ) -> dict[str, Any]:
         """Neither a server's risk nor its hints may do what `[tool.NAME]` could not."""
         lowest = {"risk": table.get("risk"), "trusted": Risk.L0 if table.get("trusted") else None}
@@ -146,7 +146,7 @@ class Stack:
             del kept[name]
         return kept
 
-    def _note_capped_risks(self, layer: Layer) -> None:
+    def _note_capped_risks(self, layer: PolicyLayer) -> None:
         # A tool's own risk is known only at its call, where the cap is applied.
         for name, tool in layer.document.tool.items():
             old = self.operator_risks.get(name, Risk.L2)
@@ -166,7 +166,7 @@ class Stack:
             )
             self.mode, self.mode_source = cap, "the operator's max_mode"
 
-    def _add_untrusted(self, layer: Layer) -> None:
+    def _add_untrusted(self, layer: PolicyLayer) -> None:
         if count := len(needs_trust(layer, self.mode)):
             what = "1 setting or rule in it is" if count == 1 else f"{count} of its entries are"
             self.notices.append(
@@ -175,7 +175,7 @@ class Stack:
             )
         self._tighten(layer, self._root)
 
-    def _tighten(self, layer: Layer, base: str) -> None:
+    def _tighten(self, layer: PolicyLayer, base: str) -> None:
         """Take only deny and ask rules and a stricter mode, from the file and from its preset."""
         sources = [layer]
         if (name := layer.document.preset) and preset(name) not in self.files:
@@ -191,12 +191,12 @@ class Stack:
             else:
                 self._set(setter, ("mode",), mode)
 
-    def _ignore(self, layer: Layer, key: tuple[str, ...], why: str) -> None:
+    def _ignore(self, layer: PolicyLayer, key: tuple[str, ...], why: str) -> None:
         where = f"{layer.file}:{layer.lines.of(key)}"
         self.notices.append(f"{where}: `{'.'.join(key)}` is ignored: {why}.")
 
 
-def needs_trust(layer: Layer, mode: Mode) -> list[str]:
+def needs_trust(layer: PolicyLayer, mode: Mode) -> list[str]:
     """A line for all that takes effect only with trust, where `mode` would otherwise hold."""
     document = layer.document
     found: list[tuple[int, str]] = []
@@ -223,7 +223,7 @@ def _discreet(key: tuple[str, ...], value: Any) -> Any:
     return masked(value) if key in (("model", "key"), ("reviewer", "key")) else value
 
 
-def _last_preset(layers: tuple[Layer, ...]) -> str | None:
+def _last_preset(layers: tuple[PolicyLayer, ...]) -> str | None:
     return next((layer.document.preset for layer in layers[::-1] if layer.document.preset), None)
 
 

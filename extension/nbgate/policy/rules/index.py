@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.policy.paths import lineage
-from nbgate.policy.rules.patterns import Names, PathPattern
+from nbgate.policy.rules.patterns import NamePatterns, PathPattern
 from nbgate.policy.rules.prefixes import Fit, program
 from nbgate.policy.rules.rule import Placed
 
 
-class Match(NamedTuple):
+class RuleMatch(NamedTuple):
     placed: Placed
     sure: bool = True
     """False when only running the call would tell."""
@@ -50,15 +50,15 @@ class PathIndex:
                     if pattern.glob.tail is None or pattern.covers(name):
                         yield placed
 
-    def matches(self, action: Action, names: PathNames) -> Iterator[Match]:
-        yield from map(Match, self.guarding(names.every))
+    def matches(self, action: Action, names: PathNames) -> Iterator[RuleMatch]:
+        yield from map(RuleMatch, self.guarding(names.every))
         if not action.certain:
-            yield from (Match(placed, sure=False) for placed, _ in self.guards)
+            yield from (RuleMatch(placed, sure=False) for placed, _ in self.guards)
         for name in names.real if self._allows else ():
             for folder in self._allows.keys() & lineage(name):
                 for placed, pattern in self._allows[folder]:
                     if pattern.glob.tail is None or pattern.matches(name):
-                        yield Match(placed, names_path=pattern.glob.plain and folder == name)
+                        yield RuleMatch(placed, names_path=pattern.glob.plain and folder == name)
 
 
 class _NameIndex:
@@ -67,7 +67,7 @@ class _NameIndex:
         self._exact: dict[str, list[Placed]] = defaultdict(list)
         self._others: list[Placed] = []
 
-    def add(self, placed: Placed, names: Names | None) -> None:
+    def add(self, placed: Placed, names: NamePatterns | None) -> None:
         self.every.append(placed)
         if names is None or names.wild:
             self._others.append(placed)
@@ -107,7 +107,7 @@ class RuleIndex:
         """The rules with no condition on an action's subject that could apply to this tool."""
         return self._tools.candidates(tool)
 
-    def about(self, action: Action, names: PathNames | None) -> Iterator[Match]:
+    def about(self, action: Action, names: PathNames | None) -> Iterator[RuleMatch]:
         """The rules whose condition on the subject holds or may hold. A rule can come twice."""
         if names is not None:
             yield from self.paths[action.kind].matches(action, names)
@@ -118,30 +118,30 @@ class RuleIndex:
         if action.kind is ActionKind.SQL or action.source is not None:
             yield from self._about_statement(action)
 
-    def _about_command(self, action: Action) -> Iterator[Match]:
+    def _about_command(self, action: Action) -> Iterator[RuleMatch]:
         first = action.words[0] if action.words else None
         groups = [self._programs.get(program(first), [])] if first else self._programs.values()
         for placed in (placed for group in groups for placed in group):
             prefixes = placed.rule.commands
             if placed.rule.allows:
                 if any(prefix.leads(action.words) for prefix in prefixes):
-                    yield Match(placed)
+                    yield RuleMatch(placed)
             elif fit := max(prefix.fit(action.words) for prefix in prefixes):
-                yield Match(placed, sure=fit is Fit.YES)
+                yield RuleMatch(placed, sure=fit is Fit.YES)
             elif not action.certain:
-                yield Match(placed, sure=False)
+                yield RuleMatch(placed, sure=False)
 
-    def _about_host(self, action: Action) -> Iterator[Match]:
+    def _about_host(self, action: Action) -> Iterator[RuleMatch]:
         host = action.subject.lower().rstrip(".")
         for placed in self._hosts.candidates(host) if action.certain else self._hosts.every:
             named = host in (placed.rule.hosts or ())
             if named or not action.certain:
-                yield Match(placed, sure=named)
+                yield RuleMatch(placed, sure=named)
 
-    def _about_statement(self, action: Action) -> Iterator[Match]:
+    def _about_statement(self, action: Action) -> Iterator[RuleMatch]:
         for placed in self._sources.candidates(action.source or ""):
             rule = placed.rule
             if rule.sources is None or action.source in rule.sources:
                 named = not rule.table.sql or action.sql in rule.table.sql
                 if named or not action.certain:
-                    yield Match(placed, sure=named)
+                    yield RuleMatch(placed, sure=named)

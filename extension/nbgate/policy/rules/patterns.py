@@ -102,7 +102,7 @@ def _compile(choices: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(rf"{each}\Z" for each in found))
 
 
-class Names:
+class NamePatterns:
     """Names and globs, in which `*` matches any text."""
 
     def __init__(self, globs: Iterable[str], *, any_case: bool = False) -> None:

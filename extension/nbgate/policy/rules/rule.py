@@ -12,7 +12,7 @@ from nbgate.core.verdict import RuleRef
 from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import RuleTable
 from nbgate.policy.language.errors import at
-from nbgate.policy.rules.patterns import Names, PathGlob
+from nbgate.policy.rules.patterns import NamePatterns, PathGlob
 from nbgate.policy.rules.prefixes import Prefix
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Rule:
         self.sources = self._names("source")
         self._agents = self._names("agent")
         with at("rule", position, "args"):
-            self._arguments = {name: Names(globs) for name, globs in table.args.items()}
+            self._arguments = {name: NamePatterns(globs) for name, globs in table.args.items()}
 
     @cached_property
     def ref(self) -> RuleRef:
@@ -72,11 +72,11 @@ class Rule:
         with at("rule", self._position, key):
             return tuple(map(parse, values))
 
-    def _names(self, key: str) -> Names | None:
+    def _names(self, key: str) -> NamePatterns | None:
         if not (values := getattr(self.table, key)):
             return None
         with at("rule", self._position, key):
-            return Names(values)
+            return NamePatterns(values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from nbgate.policy.shell.folders import START, Flow, Folders, after
 from nbgate.policy.shell.hazards import assignment_hazard, command_hazard
 from nbgate.policy.shell.simple import Redirect, Simple
 from nbgate.policy.shell.statements import walk
-from nbgate.policy.shell.syntax import Budget, OverLimit
+from nbgate.policy.shell.syntax import OverLimit, ParseBudget
 from nbgate.policy.shell.words import MISREAD
 from nbgate.policy.shell.wrappers import unwrap
 
@@ -57,7 +57,7 @@ def shell_actions(
 
 class _Collector:
     def __init__(self, reading: PathAction, writing: PathAction, risk: Risk) -> None:
-        self.budget = Budget()
+        self.budget = ParseBudget()
         self.moves = 0
         self.actions: dict[Action, None] = {}
         self.notes: dict[str, None] = {}

@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
-from nbgate.policy.shell.simple import Word
+from nbgate.policy.shell.simple import ShellWord
 
 Folders = frozenset[str] | None
 """Every folder that the shell may be in, from where it started. None if that is unknown."""
@@ -34,7 +34,7 @@ class Flow:
         return either(self.ok, self.failed)
 
 
-def after(argv: tuple[Word, ...], here: Folders) -> Flow:
+def after(argv: tuple[ShellWord, ...], here: Folders) -> Flow:
     """Where a command that the shell runs itself leaves it."""
     program = argv[0].value
     if program == "exit" and len(argv) <= 2 and all((w.value or "").isdigit() for w in argv[1:]):

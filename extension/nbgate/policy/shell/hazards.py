@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from nbgate.policy.shell.simple import Word
+from nbgate.policy.shell.simple import ShellWord
 from nbgate.policy.shell.words import ARITHMETIC, MISREAD
 
 _STEERS = re.compile(
@@ -43,7 +43,7 @@ def assignment_hazard(name: str) -> str | None:
     return f"it sets {name}, which can change what runs" if _STEERS.fullmatch(name) else None
 
 
-def command_hazard(argv: Sequence[Word]) -> str | None:
+def command_hazard(argv: Sequence[ShellWord]) -> str | None:
     program, arguments = argv[0].value, argv[1:]
     if program is None:
         return f"the program `{argv[0].text[:40]}` is known only when it runs"
@@ -60,7 +60,7 @@ def command_hazard(argv: Sequence[Word]) -> str | None:
     return _evaluates(program) if _may_evaluate(program, arguments) else None
 
 
-def condition_hazard(words: Sequence[Word]) -> str | None:
+def condition_hazard(words: Sequence[ShellWord]) -> str | None:
     """For the words between `[[` and `]]`."""
     if any(word.value == "]]" or word.text.startswith("#") for word in words):
         return MISREAD
@@ -72,7 +72,7 @@ def condition_hazard(words: Sequence[Word]) -> str | None:
     return None
 
 
-def _is_count(word: Word) -> bool:
+def _is_count(word: ShellWord) -> bool:
     return word.text.isdigit() or word.text in ("$?", "$#")
 
 
@@ -80,7 +80,7 @@ def _evaluates(program: str) -> str:
     return f"`{program}` can run commands held in its arguments"
 
 
-def _harmless_set(arguments: Sequence[Word]) -> bool:
+def _harmless_set(arguments: Sequence[ShellWord]) -> bool:
     for word in arguments:
         if word.value == "--":
             break
@@ -89,7 +89,7 @@ def _harmless_set(arguments: Sequence[Word]) -> bool:
     return True
 
 
-def _may_evaluate(program: str, arguments: Sequence[Word]) -> bool:
+def _may_evaluate(program: str, arguments: Sequence[ShellWord]) -> bool:
     """A variable's name can have a subscript, and a subscript can hold a substitution."""
     if program == "printf":
         return _printf_may_assign(arguments)
@@ -103,7 +103,7 @@ def _may_evaluate(program: str, arguments: Sequence[Word]) -> bool:
     return program in _EVALUATES
 
 
-def _printf_may_assign(arguments: Sequence[Word]) -> bool:
+def _printf_may_assign(arguments: Sequence[ShellWord]) -> bool:
     """Both the option -v and the format %n set a variable."""
     ended = bool(arguments) and arguments[0].value == "--"
     if len(arguments) <= ended:
@@ -114,7 +114,7 @@ def _printf_may_assign(arguments: Sequence[Word]) -> bool:
     return (form.may_be_option and not ended) or bool(_COUNTING_FORMAT.search(form.head))
 
 
-def _variables_hazard(program: str, arguments: Sequence[Word]) -> str | None:
+def _variables_hazard(program: str, arguments: Sequence[ShellWord]) -> str | None:
     alone, valued = _NAMES_VARIABLES[program]
     rest = list(arguments)
     while rest and (option := rest[0].value or "").startswith("-"):
@@ -129,7 +129,7 @@ def _variables_hazard(program: str, arguments: Sequence[Word]) -> str | None:
     return _name_hazard(program, rest)
 
 
-def _name_hazard(program: str, words: Sequence[Word]) -> str | None:
+def _name_hazard(program: str, words: Sequence[ShellWord]) -> str | None:
     for word in words:
         match = _NAME.match(word.head)
         if match is None or not (word.known or word.assigns):

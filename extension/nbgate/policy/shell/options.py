@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nbgate.policy.shell.simple import Word
+from nbgate.policy.shell.simple import ShellWord
 
 
 @dataclass(frozen=True)
-class Usage:
+class OptionSyntax:
     flags: str = ""
     """Options that take no value, parted by spaces. One that is not listed makes a doubt."""
     valued: str = ""
@@ -17,29 +17,33 @@ class Usage:
 
 
 USAGES = {
-    "builtin": Usage(),
-    "busybox": Usage(),
-    "chrt": Usage("-b -f -i -o -r", operands=1),
-    "command": Usage("-p -v -V"),
-    "doas": Usage("-n", "-u"),
-    "env": Usage("- -i -0 -v --ignore-environment --null", "-u -C --unset --chdir"),
-    "eval": Usage(),
-    "exec": Usage("-c -l"),
-    "flock": Usage("-s -x -e -n -o -u --shared --exclusive --nonblock", "-w -E --timeout", 1),
-    "ionice": Usage("-t", "-c -n --class --classdata"),
-    "nice": Usage(" ".join(f"-{digit}" for digit in range(10)), "-n --adjustment"),
-    "nohup": Usage(),
-    "setsid": Usage("-c -f -w --fork --wait"),
-    "stdbuf": Usage("", "-i -o -e --input --output --error"),
-    "sudo": Usage("-n -E -H -S -b -k --non-interactive --preserve-env", "-u -g -p --user --group"),
-    "taskset": Usage("-a -c --cpu-list", operands=1),
-    "time": Usage("-p -v -q -a --verbose --portability", "-f -o --format --output"),
-    "timeout": Usage(
+    "builtin": OptionSyntax(),
+    "busybox": OptionSyntax(),
+    "chrt": OptionSyntax("-b -f -i -o -r", operands=1),
+    "command": OptionSyntax("-p -v -V"),
+    "doas": OptionSyntax("-n", "-u"),
+    "env": OptionSyntax("- -i -0 -v --ignore-environment --null", "-u -C --unset --chdir"),
+    "eval": OptionSyntax(),
+    "exec": OptionSyntax("-c -l"),
+    "flock": OptionSyntax(
+        "-s -x -e -n -o -u --shared --exclusive --nonblock", "-w -E --timeout", 1
+    ),
+    "ionice": OptionSyntax("-t", "-c -n --class --classdata"),
+    "nice": OptionSyntax(" ".join(f"-{digit}" for digit in range(10)), "-n --adjustment"),
+    "nohup": OptionSyntax(),
+    "setsid": OptionSyntax("-c -f -w --fork --wait"),
+    "stdbuf": OptionSyntax("", "-i -o -e --input --output --error"),
+    "sudo": OptionSyntax(
+        "-n -E -H -S -b -k --non-interactive --preserve-env", "-u -g -p --user --group"
+    ),
+    "taskset": OptionSyntax("-a -c --cpu-list", operands=1),
+    "time": OptionSyntax("-p -v -q -a --verbose --portability", "-f -o --format --output"),
+    "timeout": OptionSyntax(
         "-v --verbose --foreground --preserve-status", "-k -s --kill-after --signal", 1
     ),
-    "trap": Usage("- -l -p"),
-    "watch": Usage("-b -c -d -e -g -p -t -x --exec --color --no-title", "-n --interval"),
-    "xargs": Usage(
+    "trap": OptionSyntax("- -l -p"),
+    "watch": OptionSyntax("-b -c -d -e -g -p -t -x --exec --color --no-title", "-n --interval"),
+    "xargs": OptionSyntax(
         "-0 -r -t -x -p -o --null --no-run-if-empty --verbose --exit",
         "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars",
     ),
@@ -49,14 +53,14 @@ _ATTACHED = re.compile(r"(--[^=]+)=(.*)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Parsed:
-    options: dict[str, Word | None]
-    rest: tuple[Word, ...]
+    options: dict[str, ShellWord | None]
+    rest: tuple[ShellWord, ...]
 
 
-def parse_options(usage: Usage, arguments: Sequence[Word]) -> Parsed | None:
+def parse_options(usage: OptionSyntax, arguments: Sequence[ShellWord]) -> Parsed | None:
     """Split off the options and operands, or give None if it is unclear where they end."""
     flags, valued = usage.flags.split(), usage.valued.split()
-    options: dict[str, Word | None] = {}
+    options: dict[str, ShellWord | None] = {}
     rest = list(reversed(arguments))
     while rest and rest[-1].may_be_option:
         given = rest.pop().value
@@ -66,7 +70,7 @@ def parse_options(usage: Usage, arguments: Sequence[Word]) -> Parsed | None:
             return None
         for name, attached in _options_in(given, valued):
             if name in valued and attached is not None:
-                options[name] = Word.literal(attached)
+                options[name] = ShellWord.literal(attached)
             elif name in valued and rest and not rest[-1].splits:
                 options[name] = rest.pop()
             elif name in flags and attached is None:

@@ -3,7 +3,7 @@
 import re
 
 from nbgate.policy.shell.heredocs import Heredoc, find_heredoc
-from nbgate.policy.shell.simple import Redirect, Simple, Word
+from nbgate.policy.shell.simple import Redirect, ShellWord, Simple
 from nbgate.policy.shell.words import MISREAD, WordReader, text_of
 
 _BLANKS = re.compile(rb"(?:[ \t]|\\\n)*")
@@ -13,7 +13,7 @@ _OPERATOR = re.compile(rb"(?:&(?=>>?)|\d*)(?![<>]\()(<<<|<<-|<<|<>|<&|>&|>>|>\||
 class CommandReader(WordReader):
     def command(self, heredocs: list[Heredoc]) -> Simple:
         """Read to the end, and add any heredoc that opens here to `heredocs`."""
-        words: list[Word] = []
+        words: list[ShellWord] = []
         redirects: list[Redirect] = []
         while self.take(_BLANKS) and self.peek():
             if operator := self.take(_OPERATOR):
@@ -30,7 +30,7 @@ class CommandReader(WordReader):
             break
         return Simple(tuple(words), tuple(redirects))
 
-    def condition(self) -> list[Word]:
+    def condition(self) -> list[ShellWord]:
         """Read the words between `[[` and `]]`, where operators are no redirects."""
         words = []
         while self.take(_BLANKS) and self.peek():
@@ -40,7 +40,7 @@ class CommandReader(WordReader):
                 self.position += 1
         return words
 
-    def _target(self, operator: re.Match[bytes], heredocs: list[Heredoc]) -> Word | None:
+    def _target(self, operator: re.Match[bytes], heredocs: list[Heredoc]) -> ShellWord | None:
         if operator[1] in (b"<<", b"<<-"):
             return self._heredoc(operator.start(1), heredocs)
         self.take(_BLANKS)
@@ -49,7 +49,7 @@ class CommandReader(WordReader):
         word = None if self.peek() == b"#" else self.word()
         return None if closes and word and word.text != "-" else word
 
-    def _heredoc(self, start: int, heredocs: list[Heredoc]) -> Word | None:
+    def _heredoc(self, start: int, heredocs: list[Heredoc]) -> ShellWord | None:
         heredoc = find_heredoc(self.source, start, heredocs[-1] if heredocs else None)
         if heredoc is None or heredoc.opened > self.end:
             return None
@@ -57,6 +57,6 @@ class CommandReader(WordReader):
         self.position = heredoc.opened
         body = (heredoc.newline + 1, heredoc.closing)
         if not heredoc.expands:
-            return Word.literal(text_of(self.source[slice(*body)]))
+            return ShellWord.literal(text_of(self.source[slice(*body)]))
         text = WordReader(self.source, *body, self.listener, self.budget).expanded_text()
-        return Word(f'"{text.text}"', text.head, text.known)
+        return ShellWord(f'"{text.text}"', text.head, text.known)

@@ -8,7 +8,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Word:
+class ShellWord:
     text: str
     """As it was written."""
     head: str
@@ -18,7 +18,7 @@ class Word:
     """Whether it can become several words, or none."""
 
     @classmethod
-    def literal(cls, value: str) -> "Word":
+    def literal(cls, value: str) -> "ShellWord":
         return cls(shlex.quote(value), value)
 
     @property
@@ -43,7 +43,7 @@ class Word:
 @dataclass(frozen=True)
 class Redirect:
     operator: str
-    target: Word
+    target: ShellWord
     """A path or a descriptor, or the text itself for a heredoc or a here-string."""
 
     @property
@@ -53,16 +53,16 @@ class Redirect:
 
 @dataclass(frozen=True)
 class Simple:
-    words: tuple[Word, ...]
+    words: tuple[ShellWord, ...]
     redirects: tuple[Redirect, ...] = ()
 
     @property
-    def assignments(self) -> tuple[Word, ...]:
+    def assignments(self) -> tuple[ShellWord, ...]:
         count = next((n for n, word in enumerate(self.words) if not word.assigns), len(self.words))
         return self.words[:count]
 
     @property
-    def argv(self) -> tuple[Word, ...]:
+    def argv(self) -> tuple[ShellWord, ...]:
         return self.words[len(self.assignments) :]
 
     @property

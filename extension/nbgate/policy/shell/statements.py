@@ -9,7 +9,7 @@ from nbgate.policy.shell.hazards import assignment_hazard, condition_hazard
 from nbgate.policy.shell.heredocs import Heredoc
 from nbgate.policy.shell.reader import CommandReader
 from nbgate.policy.shell.simple import Simple
-from nbgate.policy.shell.syntax import Budget, parse
+from nbgate.policy.shell.syntax import ParseBudget, parse
 from nbgate.policy.shell.words import MISREAD, text_of
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _OPERATOR_LETTERS = b";&|()<>"
 
 
 class Collector(Protocol):
-    budget: Budget
+    budget: ParseBudget
     moves: int
     """How many commands so far may have changed the current folder."""
 

@@ -30,7 +30,7 @@ class OverLimit(Exception):
     """The text cannot be read within the limits. The message says which."""
 
 
-class Budget:
+class ParseBudget:
     """The time and depth that one call's text may take, nested scripts included."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class Budget:
             self._depth -= 1
 
 
-def parse(source: bytes, budget: Budget) -> "Node":
+def parse(source: bytes, budget: ParseBudget) -> "Node":
     """The root of the tree. Take a node's text from `source`, by its byte range."""
     from tree_sitter import Parser
 
@@ -77,7 +77,7 @@ def parse(source: bytes, budget: Budget) -> "Node":
     return root
 
 
-def _simplified(source: bytes, budget: Budget) -> bytes:
+def _simplified(source: bytes, budget: ParseBudget) -> bytes:
     """Text of the same length, in which a heredoc is a plain redirect followed by blank space.
 
     A `<<` in quotes may be mistaken for a heredoc here. That is safe, since the walk accepts a

@@ -7,8 +7,8 @@ between, so that is read here, and any disagreement with the tree becomes a doub
 import re
 from typing import Protocol
 
-from nbgate.policy.shell.simple import Word
-from nbgate.policy.shell.syntax import Budget
+from nbgate.policy.shell.simple import ShellWord
+from nbgate.policy.shell.syntax import ParseBudget
 
 MISREAD = "part of it cannot be parsed with certainty"
 ARITHMETIC = "arithmetic on a variable can run commands held in its value"
@@ -30,7 +30,7 @@ _ARRAY_START = re.compile(rb"[A-Za-z_]\w*\+?=\(")
 _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*")
 
 
-class Listener(Protocol):
+class WordListener(Protocol):
     """Hears of what reading a word turns up."""
 
     def doubt(self, note: str) -> None: ...
@@ -68,7 +68,7 @@ class WordReader:
     """A cursor over `source[position:end]`."""
 
     def __init__(
-        self, source: bytes, position: int, end: int, listener: Listener, budget: Budget
+        self, source: bytes, position: int, end: int, listener: WordListener, budget: ParseBudget
     ) -> None:
         self.source = source
         self.position = position
@@ -85,7 +85,7 @@ class WordReader:
     def peek(self, count: int = 1) -> bytes:
         return self.source[self.position : min(self.position + count, self.end)]
 
-    def word(self) -> Word | None:
+    def word(self) -> ShellWord | None:
         """The word at the cursor, or None if an operator or the end is there."""
         start, value = self.position, _Value()
         if array := self.take(_ARRAY_START):
@@ -96,7 +96,7 @@ class WordReader:
             self._unquoted(value, start)
         return self._finish(start, value) if self.position > start else None
 
-    def expanded_text(self) -> Word:
+    def expanded_text(self) -> ShellWord:
         """All that is left, read as the body of a heredoc whose delimiter has no quotes."""
         start, value = self.position, _Value()
         while self.peek():
@@ -109,9 +109,9 @@ class WordReader:
             self.listener.doubt(ARITHMETIC)
             self.expanded_text()
 
-    def _finish(self, start: int, value: _Value) -> Word:
+    def _finish(self, start: int, value: _Value) -> ShellWord:
         text = text_of(self.source[start : self.position])
-        return Word(text, text_of(value.head), value.known, value.splits)
+        return ShellWord(text, text_of(value.head), value.known, value.splits)
 
     def _next(self) -> bytes:
         letter = self.peek()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from nbgate.policy.shell.hazards import assignment_hazard
 from nbgate.policy.shell.options import USAGES, Parsed, parse_options
-from nbgate.policy.shell.simple import Simple, Word
+from nbgate.policy.shell.simple import ShellWord, Simple
 
 _BASH = {"bash", "rbash"}
 _POSIX_SHELLS = {"sh", "dash", "ash"}
@@ -23,12 +23,12 @@ _OPAQUE = {
 _IN_THIS_SHELL = {"builtin", "command", "eval", "time", "trap"}
 _FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
 _MAX_FIND_RUNS = 16
-_ANY_WORDS = Word("…", "", known=False, splits=True)
+_ANY_WORDS = ShellWord("…", "", known=False, splits=True)
 
 
 @dataclass(frozen=True)
 class Wrapped:
-    commands: tuple[tuple[Word, ...], ...] = ()
+    commands: tuple[tuple[ShellWord, ...], ...] = ()
     script: str | None = None
     doubt: str | None = None
     elsewhere: bool = False
@@ -74,7 +74,7 @@ def _after_options(name: str, parsed: Parsed) -> Wrapped:
     return Wrapped((rest,), same_shell=name in _IN_THIS_SHELL)
 
 
-def _script(name: str, words: Sequence[Word]) -> Wrapped:
+def _script(name: str, words: Sequence[ShellWord]) -> Wrapped:
     if not all(word.known for word in words):
         return _unclear(name)
     script = " ".join(word.head for word in words)
@@ -129,7 +129,7 @@ def _with_assignments(name: str, parsed: Parsed) -> Wrapped:
 
 
 def _xargs(parsed: Parsed) -> Wrapped:
-    words = parsed.rest or (Word.literal("echo"),)
+    words = parsed.rest or (ShellWord.literal("echo"),)
     marker = parsed.options.get("-I")
     if marker is None:
         return Wrapped(((*words, _ANY_WORDS),))
@@ -140,17 +140,19 @@ def _xargs(parsed: Parsed) -> Wrapped:
     return Wrapped(((*_filled(words, marker.value, splits=False), *tail),))
 
 
-def _filled(words: Sequence[Word], marker: str, *, splits: bool) -> tuple[Word, ...]:
+def _filled(words: Sequence[ShellWord], marker: str, *, splits: bool) -> tuple[ShellWord, ...]:
     """The words, with those that hold the marker made unknown."""
     return tuple(
-        Word(word.text, word.head.partition(marker)[0], known=False, splits=splits or word.splits)
+        ShellWord(
+            word.text, word.head.partition(marker)[0], known=False, splits=splits or word.splits
+        )
         if marker in word.head
         else word
         for word in words
     )
 
 
-def _find(arguments: Sequence[Word]) -> Wrapped:
+def _find(arguments: Sequence[ShellWord]) -> Wrapped:
     values = [word.value for word in arguments]
     if sum(value in _FIND_RUNS for value in values) > _MAX_FIND_RUNS:
         return _unclear("find")

@@ -15,8 +15,8 @@ from typing import Literal
 
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.base import Confinement, Sandbox
-from nbgate.sandbox.launcher.wire import Bar
-from nbgate.sandbox.writes import Reply
+from nbgate.sandbox.launcher.wire import ForbiddenPattern
+from nbgate.sandbox.writes import WriteReply
 
 Findings = dict[str, dict[str, bool]]
 """For each guarantee, whether each attempt got through."""
@@ -83,12 +83,12 @@ def _confinement(root: Path, workspace_is_home: bool) -> Confinement:
         read_only=(workspace / ".git/config", workspace / ".git/hooks"),
         hidden=(workspace / ".env", workspace / ".local", workspace / "config/secret"),
         pinned=(workspace / "pinned",),
-        barred=(Bar(str(workspace), "(later/)?barred", "it is a canary."),),
+        barred=(ForbiddenPattern(str(workspace), "(later/)?barred", "it is a canary."),),
     )
 
 
 def _findings(sandbox: Sandbox, argv: Sequence[str], confinement: Confinement) -> Findings:
-    with sandbox.start(argv, confinement, on_write=lambda _: Reply.GO) as process:
+    with sandbox.start(argv, confinement, on_write=lambda _: WriteReply.GO) as process:
         if code := process.wait():
             said = os.read(process.stderr, 4000).decode(errors="replace").strip()
             message = f"Python exited with {code} in the sandbox ({sandbox.name}): {said}"

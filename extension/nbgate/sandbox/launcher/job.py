@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from . import linux, wire
-from .layer import Layer
+from .layer import LayerHandles
 from .scratch import Scratch
-from .write_requests import Questions
+from .write_requests import WriteRequests
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
@@ -24,14 +24,14 @@ class StartFailed(Exception):
     """The program did not start. The message is the cause."""
 
 
-class Job:
+class SandboxJob:
     def __init__(self, request: wire.Request, fds: list[int]) -> None:
         self.request = request
         self.scratch = Scratch(request.scratch)
         self.env = dict(request.env)
         self._relay = socket.socket(fileno=fds.pop()) if request.proxied else None
         writes = socket.socket(fileno=fds.pop()) if request.paused else None
-        self.questions = Questions(writes)
+        self.questions = WriteRequests(writes)
         self.control = socket.socket(fileno=fds.pop())
         self.control.setblocking(True)
         self.fds = fds
@@ -48,7 +48,7 @@ class Job:
         """Brings new views up to date, just before they are used."""
         self.views: dict[str, int] = {}
         """The mount that shows each staged folder."""
-        self.layers: dict[str, Layer] = {}
+        self.layers: dict[str, LayerHandles] = {}
         """What lies beneath each of those views."""
         self.is_called_off: Callable[[], bool] = lambda: False
         """Whether the gate wants an interrupt or a kill. For work that keeps the keeper busy."""

@@ -10,21 +10,21 @@ from collections.abc import Callable
 
 from . import leftovers, limits, linux, process_tree, wire
 from .backends import seatbelt
-from .job import Job, StartFailed
-from .suspend import Resting
+from .job import SandboxJob, StartFailed
+from .suspend import Suspender
 
 _MEASURE_SECONDS = 0.1
 _LEFTOVER_POLL_SECONDS = 0.005
 _KILLED = 128 + signal.SIGKILL
 
 
-def _start_unconfined(job: Job) -> None:
+def _start_unconfined(job: SandboxJob) -> None:
     if job.request.proxied:
         job.listen_for_proxy()
     job.spawn(job.request.argv, job.env, job.request.cwd, tuple)
 
 
-_BACKENDS: dict[str, Callable[[Job], None]] = {
+_BACKENDS: dict[str, Callable[[SandboxJob], None]] = {
     "none": _start_unconfined,
     "seatbelt": seatbelt.start,
 }
@@ -55,7 +55,7 @@ class Keeper:
         self._signals = watch_signals(signal.SIGCHLD, signal.SIGTERM)
         linux.adopt_orphans()
         text, fds = wire.receive_with_fds(gate)
-        self._job = Job(wire.Request.decode(text), fds)
+        self._job = SandboxJob(wire.Request.decode(text), fds)
         self._job.is_called_off = lambda: bool(select.select([gate], [], [], 0)[0])
         self._job.has_run = self._has_run
         self._poll = select.poll()
@@ -93,7 +93,7 @@ class Keeper:
     def _watch(self) -> None:
         readers = self._job.readers
         readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
-        readers[self._job.control.fileno()] = Resting(self._job, self._stop).obey
+        readers[self._job.control.fileno()] = Suspender(self._job, self._stop).obey
         poll = self._poll
         for fd in readers:
             poll.register(fd, select.POLLIN)

@@ -14,10 +14,10 @@ from . import linux
 _LOG = "operations.jsonl"
 
 
-class Layer:
+class LayerHandles:
     """Its methods take absolute paths in the staged folder."""
 
-    def __init__(self, folder: str, path: str, earlier: "Layer | None") -> None:
+    def __init__(self, folder: str, path: str, earlier: "LayerHandles | None") -> None:
         """Call it with the host's view of files."""
         self._folder = folder
         self._real = linux.open_exactly(folder)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from . import linux, process_tree, wire
-from .job import Job, StartFailed
+from .job import SandboxJob, StartFailed
 
 _STILL = (b"T", b"t", b"Z", b"X")
 _IN_KERNEL = b"D"
@@ -16,8 +16,8 @@ _KERNEL_SECONDS, _MOST_SECONDS = 0.1, 10
 """A thread that stays in the kernel will stop as it leaves, so it is not waited for long."""
 
 
-class Resting:
-    def __init__(self, job: Job, give_up: Callable[[str], None]) -> None:
+class Suspender:
+    def __init__(self, job: SandboxJob, give_up: Callable[[str], None]) -> None:
         self._give_up = give_up
         self._job = job
         self._stopped: dict[int, None] = {}

@@ -31,7 +31,7 @@ _HEADER = 4
 _MAX_FDS = 253
 
 
-class Bar(NamedTuple):
+class ForbiddenPattern(NamedTuple):
     """Paths that a program may not make, by any means, in a folder that is otherwise writable."""
 
     folder: str
@@ -63,7 +63,7 @@ class Request:
     read_only: list[str]
     hidden: list[str]
     pinned: list[str]
-    barred: list[Bar]
+    barred: list[ForbiddenPattern]
     staged: dict[str, str]
     paused: list[str]
     cache: str | None
@@ -84,7 +84,7 @@ class Request:
     @classmethod
     def decode(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(**fields | {"barred": [Bar(*bar) for bar in fields["barred"]]})
+        return cls(**fields | {"barred": [ForbiddenPattern(*bar) for bar in fields["barred"]]})
 
 
 class Leftover(NamedTuple):

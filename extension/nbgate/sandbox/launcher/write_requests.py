@@ -14,7 +14,7 @@ from . import wire
 from .seccomp.traps import Deferred, Trap, error
 
 
-class Questions:
+class WriteRequests:
     def __init__(self, gate: socket.socket | None) -> None:
         self._gate = gate
         self._waiting: deque[Trap] = deque()

@@ -10,7 +10,7 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.text import plain, shortened
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.collect import Collected, collect
 from nbgate.tools.programs.environment import find_program
 
@@ -26,7 +26,9 @@ _SETTINGS = (
 class Git:
     """All the commands of one `Git` share the time limit."""
 
-    def __init__(self, scene: Scene, confinement: Confinement, cancellation: Cancellation) -> None:
+    def __init__(
+        self, scene: PlanContext, confinement: Confinement, cancellation: Cancellation
+    ) -> None:
         self.confinement = confinement
         self._sandbox = scene.sandbox()
         self._cancellation = cancellation

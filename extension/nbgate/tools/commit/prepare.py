@@ -14,7 +14,7 @@ _DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--find-renames")
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedCommit:
     basis: str
     """The branch, its last commit, and the tree that would follow."""
     branch: str
@@ -25,8 +25,8 @@ class Prepared:
 
 
 def prepare(
-    git: Git, selection: Selection, scratch: Path, seen: Prepared | None = None
-) -> Prepared:
+    git: Git, selection: Selection, scratch: Path, seen: PreparedCommit | None = None
+) -> PreparedCommit:
     """From here on, `git` uses an index in `scratch`. Gives `seen` back if nothing differs."""
     index = str(scratch / "index")
     # The copy knows which files are unchanged, so that git need not read them all again.
@@ -49,7 +49,7 @@ def prepare(
     names = git.names(*compare, "--no-renames", "--name-status", "-z")
     files = file_lines(list(zip(names[::2], names[1::2], strict=True)))
     stat = git.text(*compare, "--shortstat").strip()
-    return Prepared(basis, branch, stat, files, _diff(git, compare))
+    return PreparedCommit(basis, branch, stat, files, _diff(git, compare))
 
 
 def _diff(git: Git, compare: tuple[str, ...]) -> str:

@@ -5,14 +5,14 @@ import os
 from nbgate.changes.files.databases import logs_with_data
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.diffs.inside.same_data import SAME
 from nbgate.tools.diffs.sandboxed import run_worker
 
 _SECONDS = 600
 
 
-def has_same_data(scene: Scene, before: str, after: str) -> bool:
+def has_same_data(scene: PlanContext, before: str, after: str) -> bool:
     """False in any doubt, so that no change is ever dropped."""
     logs = list(map(os.path.realpath, (*logs_with_data(before), *logs_with_data(after))))
     task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "logs": logs}

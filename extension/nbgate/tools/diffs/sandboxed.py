@@ -10,7 +10,7 @@ from nbgate.core.call import Interpreter
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.collect import collect
 
 MEMORY_MB = 4_096
@@ -42,7 +42,7 @@ _KILLED = 137
 
 def run_worker(
     tasks: list[dict[str, Any]],
-    scene: Scene,
+    scene: PlanContext,
     until: Cancellation,
     seconds: float,
     module: str = "worker",

@@ -9,12 +9,22 @@ from contextlib import suppress
 from pydantic import Field
 
 from nbgate.core.cancellation import Cancellation
-from nbgate.core.diff import MAX_CELL, MAX_FACT, Diff, Fact, Row, Sample, Section, Thumbnail, Tone
+from nbgate.core.diff import (
+    MAX_CELL,
+    MAX_FACT,
+    Diff,
+    Fact,
+    Sample,
+    SampleRow,
+    Section,
+    Thumbnail,
+    Tone,
+)
 from nbgate.core.errors import GateError
 from nbgate.core.model import Frozen
 from nbgate.core.text import one_line
 from nbgate.texts.encodings import printable
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.diffs.changed import Changed, shown
 from nbgate.tools.diffs.items import Item
 from nbgate.tools.diffs.nodes import node_facts, size_fact
@@ -30,7 +40,7 @@ _LOGS = ("-wal", "-journal", ".wal")
 _log = logging.getLogger(__name__)
 
 
-class Report(Frozen):
+class SummaryReport(Frozen):
     """What the worker says of one file."""
 
     place: int
@@ -42,7 +52,7 @@ class Report(Frozen):
 
 
 def complete(
-    changed: Sequence[Changed], diff: Diff, scene: Scene, until: Cancellation, seconds: float
+    changed: Sequence[Changed], diff: Diff, scene: PlanContext, until: Cancellation, seconds: float
 ) -> Diff:
     """`diff` with its slow summaries, or with why each is missing. Never raises."""
     if diff.complete:
@@ -51,13 +61,13 @@ def complete(
     room = max(MAX_UNIFIED - sum(len(section.unified) for section in diff.sections), 0)
     wordy = sum(changed[place].reader in ("text", "delimited", "notebook") for place in places)
     share = max(room // max(wordy, 1), 2_000)
-    reports: dict[int, Report] = {}
+    reports: dict[int, SummaryReport] = {}
     try:
         tasks = _tasks(changed, places, share)
         lines, why = run_worker(tasks, scene, until, seconds)
         for line in lines:
             with suppress(ValueError):
-                report = _checked(Report.model_validate_json(line), share)
+                report = _checked(SummaryReport.model_validate_json(line), share)
                 reports[report.place] = report
     except GateError:
         why = "no sandbox works here"
@@ -89,7 +99,7 @@ def _tasks(changed: Sequence[Changed], places: list[int], share: int) -> list[di
     ]
 
 
-def _checked(report: Report, share: int) -> Report:
+def _checked(report: SummaryReport, share: int) -> SummaryReport:
     """A file may have taken over its parser."""
     for thumbnail in report.thumbnails:
         if not _PNG.match(base64.b64decode(thumbnail.png, validate=True)):
@@ -105,7 +115,9 @@ def _plain(sample: Sample) -> Sample:
         return tuple(one_line(text, MAX_CELL) for text in texts)
 
     rows = tuple(
-        Row(cells=cells(row.cells), was=tuple(old and one_line(old, MAX_CELL) for old in row.was))
+        SampleRow(
+            cells=cells(row.cells), was=tuple(old and one_line(old, MAX_CELL) for old in row.was)
+        )
         for row in sample.rows
     )
     caption = one_line(sample.caption, MAX_FACT)
@@ -113,7 +125,7 @@ def _plain(sample: Sample) -> Sample:
 
 
 def _filled(
-    section: Section, changed: Sequence[Changed], report: Report | None, why: str
+    section: Section, changed: Sequence[Changed], report: SummaryReport | None, why: str
 ) -> Section:
     place = section.awaits or 0
     if report is None:

@@ -9,7 +9,7 @@ from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.texts.encodings import Binary
 from nbgate.texts.splice import TextFile, Unspliceable
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
@@ -41,7 +41,7 @@ class EditFile(Builtin[EditFileArguments]):
     main_argument = "new"
     model = EditFileArguments
 
-    def plan_with(self, arguments: EditFileArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: EditFileArguments, scene: PlanContext) -> Plan:
         return _EditPlan(Target(scene, arguments.path, scene.policy.writing), arguments)
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nbgate.changes.files.safe_open import open_file
 from nbgate.core.enums import Effect, Risk
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.patterns import MAX_LENGTH, glob_finder
 from nbgate.tools.files.target import Target
 from nbgate.tools.files.walk import MAX_SECONDS, OutOfTime, Walk, WalkEntry
@@ -35,7 +35,7 @@ class ListFiles(Builtin[ListFilesArguments]):
     main_argument = "path"
     model = ListFilesArguments
 
-    def plan_with(self, arguments: ListFilesArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: ListFilesArguments, scene: PlanContext) -> Plan:
         target = Target(scene, arguments.path or ".", scene.policy.reading)
         return _ListPlan(target, arguments.pattern or "")
 

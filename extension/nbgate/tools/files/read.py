@@ -12,7 +12,7 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.texts.encodings import Binary, Encoding, printable
 from nbgate.texts.reader import TextReader
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.target import PathText, Target
 from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 
@@ -39,7 +39,7 @@ class ReadFile(Builtin[ReadFileArguments]):
     main_argument = "path"
     model = ReadFileArguments
 
-    def plan_with(self, arguments: ReadFileArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: ReadFileArguments, scene: PlanContext) -> Plan:
         return _ReadPlan(Target(scene, arguments.path, scene.policy.reading), arguments)
 
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node, Way
+from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, InodeFate, Node
 from nbgate.changes.files.nofollow import hashed, is_still, look, node_of
 from nbgate.changes.files.safe_open import open_in, opened_folder
 from nbgate.core.action import Action
@@ -110,7 +110,7 @@ class RewritePlan(Plan):
                 if not before or before.sha256 != hashlib.sha256(proposal.content).hexdigest():
                     after = Node(Form.FILE, before.mode if before else USUAL_MODE)
                     after = self._draft.contents.put([proposal.content], after)
-                    self._draft.add([Entry(self.target.path, before, after, way=Way.REWRITE)])
+                    self._draft.add([Entry(self.target.path, before, after, way=InodeFate.REWRITE)])
                     self._check()
             self._previewed = (before, proposal)
         return self._previewed

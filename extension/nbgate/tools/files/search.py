@@ -13,7 +13,7 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.texts.encodings import Binary, printable
 from nbgate.texts.reader import TextReader
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.patterns import MAX_LENGTH, regex_finder
 from nbgate.tools.files.target import Target
 from nbgate.tools.files.walk import MAX_SECONDS, OutOfTime, Walk
@@ -46,7 +46,7 @@ class Search(Builtin[SearchArguments]):
     main_argument = "pattern"
     model = SearchArguments
 
-    def plan_with(self, arguments: SearchArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: SearchArguments, scene: PlanContext) -> Plan:
         target = Target(scene, arguments.path or ".", scene.policy.reading)
         return _SearchPlan(target, arguments.pattern)
 

@@ -14,7 +14,7 @@ from nbgate.changes.files.safe_open import LinkInTheWay, NotAFile, listable, ope
 from nbgate.core.action import Action
 from nbgate.core.errors import ToolError
 from nbgate.policy.paths import resolve as resolve_links
-from nbgate.tools.base import Scene, Stale
+from nbgate.tools.base import PlanContext, Stale
 from nbgate.tools.formatting import short
 
 PathText = Annotated[str, Field(min_length=1, max_length=4096)]
@@ -23,7 +23,7 @@ _MAX_COMPARED = 5000
 
 
 class Target:
-    def __init__(self, scene: Scene, given: str, resolve: Callable[[str], Action]) -> None:
+    def __init__(self, scene: PlanContext, given: str, resolve: Callable[[str], Action]) -> None:
         self.scene = scene
         self.action = resolve(given)
         self.path = self.action.subject

@@ -6,7 +6,7 @@ from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.texts.encodings import Binary, Encoding
 from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile
-from nbgate.tools.base import Arguments, Builtin, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Plan, PlanContext
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
 from nbgate.tools.files.target import PathText, Target
@@ -39,7 +39,7 @@ class WriteFile(Builtin[WriteFileArguments]):
     main_argument = "content"
     model = WriteFileArguments
 
-    def plan_with(self, arguments: WriteFileArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: WriteFileArguments, scene: PlanContext) -> Plan:
         return _WritePlan(Target(scene, arguments.path, scene.policy.writing), arguments.content)
 
 

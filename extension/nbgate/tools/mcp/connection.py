@@ -30,7 +30,7 @@ _LAST_WORDS_SECONDS = 0.25
 _CLOSING_SECONDS = 3
 
 
-class Connection:
+class McpConnection:
     def __init__(self, launch: Launch, cage: Cage, sandboxes: Sandboxes, startup: float) -> None:
         self.launch, self.cage = launch, cage
         self.proxy = Proxy()

@@ -15,7 +15,7 @@ class CutOff(Failure):
     """The server may have acted on the request, which must not be sent again."""
 
 
-class Refused(Failure):
+class ServerRefused(Failure):
     """The server answered with an error of the protocol, or with nonsense."""
 
 

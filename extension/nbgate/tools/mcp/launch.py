@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from nbgate.core.errors import GateError
 from nbgate.policy.language.settings import McpSettings
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.mcp.failures import NotSent
 from nbgate.tools.network.upstream import CA_VARIABLES
 from nbgate.tools.programs.environment import environment
@@ -49,7 +49,7 @@ class Cage:
     """The hidden files' inodes. A mask is lost when its file is replaced."""
 
 
-def launch_of(name: str, scene: Scene) -> Launch:
+def launch_of(name: str, scene: PlanContext) -> Launch:
     try:
         settings = scene.policy.mcp[name].resolved()
     except GateError as error:
@@ -84,7 +84,7 @@ def host_of(settings: McpSettings) -> str:
     return "its URL"
 
 
-def cage_of(launch: Launch, scene: Scene) -> Cage:
+def cage_of(launch: Launch, scene: PlanContext) -> Cage:
     if launch.backend is not None:
         try:
             return _sandboxed(launch, scene)
@@ -96,7 +96,7 @@ def cage_of(launch: Launch, scene: Scene) -> Cage:
     return Cage(Confinement(cwd=scene.policy.root, env=env | launch.env))
 
 
-def _sandboxed(launch: Launch, scene: Scene) -> Cage:
+def _sandboxed(launch: Launch, scene: PlanContext) -> Cage:
     """What `shell` would see, but all read-only: nobody would be shown what a server changed."""
     policy, settings = scene.policy, user_settings(scene, installing=False)
     own = (os.path.join(policy.root, os.path.expanduser(path)) for path in launch.read)

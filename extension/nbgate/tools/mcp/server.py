@@ -8,35 +8,37 @@ from contextlib import suppress
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.model import JsonObject
 from nbgate.policy.language.settings import McpSettings
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.mcp.cancellable_wait import cancelled, settled
-from nbgate.tools.mcp.connection import Connection, Listing
+from nbgate.tools.mcp.connection import Listing, McpConnection
 from nbgate.tools.mcp.failures import Failure, NotSent
 from nbgate.tools.mcp.launch import cage_of, launch_of
-from nbgate.tools.mcp.specs import Offer, offer_of
+from nbgate.tools.mcp.specs import ListedTool, offer_of
 
 _FOLLOWING_SECONDS = 2
 
 
-class Server:
-    def __init__(self, name: str, on_offer: Callable[[Offer], None]) -> None:
+class McpServer:
+    def __init__(self, name: str, on_offer: Callable[[ListedTool], None]) -> None:
         """`on_offer` is told whenever the server has listed its tools anew."""
         self.name = name
         self.turn = threading.Lock()
         """A sandboxed server takes one call at a time, so that each host has a call to blame."""
-        self.offer = Offer()
+        self.offer = ListedTool()
         self.trouble: str | None = None
         """Why it had no tools to offer when it was last asked."""
         self._on_offer = on_offer
         self._lock = threading.Lock()
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._basis: tuple[list[JsonObject], McpSettings] | None = None
         self._slow = False
         """It has kept a list waiting, and is not waited for again until it has answered."""
         self._foretold: tuple[Failure | None, float] = (None, 0.0)
         self._closed = False
 
-    def ready(self, scene: Scene, stop: Cancellation, *, exact: bool = False) -> Connection:
+    def ready(
+        self, scene: PlanContext, stop: Cancellation, *, exact: bool = False
+    ) -> McpConnection:
         """Wait until `offer` is up to date. With `exact`, the sandbox must be that of this call."""
         (failure, until), self._foretold = self._foretold, (None, 0.0)
         if failure is not None and time.monotonic() < until:
@@ -52,7 +54,7 @@ class Server:
             self._await_offer(connection, scene, stop)
         return connection
 
-    def look_ahead(self, scene: Scene) -> None:
+    def look_ahead(self, scene: PlanContext) -> None:
         """As `ready`, for a caller that needs a schema to build its call.
 
         If this fails, so does the call that follows at once: it was built without the schema, and
@@ -71,7 +73,7 @@ class Server:
             self._connection.listed or self._connection.gone
         )
 
-    def begin(self, scene: Scene) -> None:
+    def begin(self, scene: PlanContext) -> None:
         """Start it if need be, without waiting."""
         self.glance(scene, None)
         try:
@@ -79,7 +81,7 @@ class Server:
         except Failure as failure:
             self._note(failure)
 
-    def glance(self, scene: Scene, deadline: float | None) -> None:
+    def glance(self, scene: PlanContext, deadline: float | None) -> None:
         """Bring `offer` and `trouble` up to date, if that can be done in time. Starts nothing."""
         connection = self._connection
         if connection is None or (connection.gone and connection.listed):
@@ -93,14 +95,14 @@ class Server:
         elif not (connection.listed or (self._slow and self.trouble)):
             self._note(NotSent("is still starting."))
 
-    def close(self) -> Connection | None:
+    def close(self) -> McpConnection | None:
         with self._lock:
             self._closed = True
             if self._connection is not None:
                 self._connection.end("was stopped.")
             return self._connection
 
-    def _connect(self, scene: Scene, exact: bool) -> Connection:
+    def _connect(self, scene: PlanContext, exact: bool) -> McpConnection:
         with self._lock:
             if self._closed:
                 raise NotSent("was stopped.")
@@ -121,16 +123,18 @@ class Server:
             if old is not None and not old.gone:
                 old.end("was stopped, since its settings changed.")
             startup = scene.policy.mcp[self.name].startup_seconds
-            self._connection = Connection(launch, cage, scene.sandboxes, startup)
+            self._connection = McpConnection(launch, cage, scene.sandboxes, startup)
             return self._connection
 
-    def _await_offer(self, connection: Connection, scene: Scene, stop: Cancellation) -> None:
+    def _await_offer(
+        self, connection: McpConnection, scene: PlanContext, stop: Cancellation
+    ) -> None:
         listing = connection.tools()
         if not settled(listing, stop):
             raise cancelled(stop)
         self._take(listing, scene)
 
-    def _take(self, listing: Listing, scene: Scene) -> None:
+    def _take(self, listing: Listing, scene: PlanContext) -> None:
         try:
             listed = listing.result()
         except Failure as failure:
@@ -145,21 +149,21 @@ class Server:
 
     def _note(self, failure: Failure) -> None:
         with self._lock:
-            self.offer, self._basis = Offer(), None
+            self.offer, self._basis = ListedTool(), None
             self.trouble = f"The MCP server {self.name} {failure}"
 
 
-class Servers:
+class McpServers:
     """A resident, so a caller's servers go when it does."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._servers: dict[tuple[str, str], Server] = {}
+        self._servers: dict[tuple[str, str], McpServer] = {}
 
-    def get(self, root: str, name: str, on_offer: Callable[[Offer], None]) -> Server:
+    def get(self, root: str, name: str, on_offer: Callable[[ListedTool], None]) -> McpServer:
         with self._lock:
             if (root, name) not in self._servers:
-                self._servers[root, name] = Server(name, on_offer)
+                self._servers[root, name] = McpServer(name, on_offer)
             return self._servers[root, name]
 
     def keep_only(self, root: str, names: Container[str]) -> None:

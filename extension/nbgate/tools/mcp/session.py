@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from nbgate.core.arguments import field_problems
 from nbgate.core.model import JsonObject
-from nbgate.tools.mcp.failures import CutOff, NotSent, Refused
+from nbgate.tools.mcp.failures import CutOff, NotSent, ServerRefused
 from nbgate.tools.mcp.launch import Launch
 from nbgate.tools.mcp.program import Program
 from nbgate.tools.mcp.transports import NEVER_READ, over_http, over_pipes
@@ -46,7 +46,7 @@ class Session:
     async def tools(self) -> list[JsonObject]:
         offers = self._client.server_capabilities
         if offers is not None and offers.tools is None:
-            with suppress(Refused):  # It may have only prompts or resources.
+            with suppress(ServerRefused):  # It may have only prompts or resources.
                 return await self._pages()
             return []
         return await self._pages()
@@ -55,7 +55,7 @@ class Session:
         with self._translating():
             result = await self._client.call_tool(name, arguments, allow_input_required=True)
         if not isinstance(result, types.CallToolResult):
-            raise Refused("asked for more input in mid-call, which nbgate does not offer.")
+            raise ServerRefused("asked for more input in mid-call, which nbgate does not offer.")
         return result.model_dump(mode="json", by_alias=True)
 
     async def _pages(self) -> list[JsonObject]:
@@ -73,7 +73,7 @@ class Session:
             ]
             if not (cursor := page.next_cursor):
                 return found
-        raise Refused("lists its tools in pages that do not end.")
+        raise ServerRefused("lists its tools in pages that do not end.")
 
     @asynccontextmanager
     async def _connected(self, launch: Launch, program: Program | None) -> AsyncIterator[None]:
@@ -139,8 +139,8 @@ class Session:
             kind = f"HTTP {self._status}" if self._status >= 300 else f"error {error.code}"
             hint = " Check its `headers`." if self._status in (401, 403) else ""
             # A proxy answers with 5xx when the server behind it dies or takes too long.
-            failure = CutOff if self._status >= 500 else Refused
+            failure = CutOff if self._status >= 500 else ServerRefused
             raise failure(f"answered with {kind}: {error.message.rstrip('.')}.{hint}") from None
         except ValidationError as error:
             problems = "; ".join(field_problems(error)[:3])
-            raise Refused(f"sent a reply that is not valid MCP: {problems}.") from None
+            raise ServerRefused(f"sent a reply that is not valid MCP: {problems}.") from None

@@ -10,7 +10,7 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import compile_schema, json_types
 from nbgate.core.text import one_line
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.policy.language.settings import McpSettings
 
 SEPARATOR = "__"
@@ -21,7 +21,7 @@ _DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "ann
 
 
 @dataclass(frozen=True)
-class Offer:
+class ListedTool:
     """One server's tools, by our names for them."""
 
     specs: dict[str, ToolSpec] = field(default_factory=dict)
@@ -30,8 +30,8 @@ class Offer:
     """A sentence for each tool that cannot be used."""
 
 
-def offer_of(server: str, settings: McpSettings, listed: list[JsonObject]) -> Offer:
-    offer, names = Offer(), our_names(server, [tool["name"] for tool in listed])
+def offer_of(server: str, settings: McpSettings, listed: list[JsonObject]) -> ListedTool:
+    offer, names = ListedTool(), our_names(server, [tool["name"] for tool in listed])
     for tool in listed:
         name = names[tool["name"]]
         try:
@@ -75,7 +75,7 @@ def _spec(name: str, tool: JsonObject, settings: McpSettings) -> ToolSpec:
         input_schema=schema,
         risk=settings.risk or risk,
         effect=settings.effect or effect,
-        source=Source.MCP,
+        source=ToolSource.MCP,
         main_argument=next(texts, None),
         untrusted=True,
         revision=_digest(address, [tool.get(key) for key in _DEFINING])[:32],

@@ -9,22 +9,22 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import check_arguments
 from nbgate.core.tool import ToolSpec
-from nbgate.tools.base import Context, Outcome, Plan, Scene, Stale
+from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Stale
 from nbgate.tools.function import whole_call
 from nbgate.tools.mcp.cancellable_wait import check_cancelled, settled
-from nbgate.tools.mcp.connection import Connection
+from nbgate.tools.mcp.connection import McpConnection
 from nbgate.tools.mcp.failures import CutOff, Failure, NotSent
 from nbgate.tools.mcp.launch import host_of
 from nbgate.tools.mcp.results import outcome_of
-from nbgate.tools.mcp.server import Server
-from nbgate.tools.network.permissions import Lent
+from nbgate.tools.mcp.server import McpServer
+from nbgate.tools.network.permissions import NetworkPermissions
 
 _TICK = 0.1
 _UNSURE = "The call may have taken effect, and was not sent again. Check before you repeat it."
 
 
 class McpTool:
-    def __init__(self, spec: ToolSpec, server: Server, cache: Path) -> None:
+    def __init__(self, spec: ToolSpec, server: McpServer, cache: Path) -> None:
         """`cache` is the server's alone: no other program may leave code where it looks."""
         self.spec = spec
         self._server, self._cache = server, cache
@@ -32,12 +32,12 @@ class McpTool:
     def validate(self, arguments: JsonObject) -> None:
         check_arguments(self.spec.input_schema, arguments)
 
-    def plan(self, scene: Scene) -> Plan:
+    def plan(self, scene: PlanContext) -> Plan:
         return _McpPlan(self._server, replace(scene, cache=self._cache))
 
 
 class _McpPlan(Plan):
-    def __init__(self, server: Server, scene: Scene) -> None:
+    def __init__(self, server: McpServer, scene: PlanContext) -> None:
         self.actions = (whole_call(scene.spec),)
         self.summary = f"Call {scene.spec.name}"
         self._server, self._scene = server, scene
@@ -81,7 +81,7 @@ class _McpPlan(Plan):
         finally:
             self._server.turn.release()
 
-    def _ready(self, context: Context) -> Connection:
+    def _ready(self, context: Context) -> McpConnection:
         try:
             connection = self._server.ready(self._scene, context.cancellation, exact=True)
         except Failure as failure:
@@ -91,12 +91,12 @@ class _McpPlan(Plan):
         check_cancelled(context.cancellation)
         return connection
 
-    def _send(self, connection: Connection, context: Context) -> Outcome:
+    def _send(self, connection: McpConnection, context: Context) -> Outcome:
         scene, seconds = self._scene, self._settings.timeout_seconds
         own_name = self._server.offer.own_names.get(scene.spec.name)
         if own_name is None:
             raise Stale
-        serving = connection.proxy.serving(context, Lent(scene))
+        serving = connection.proxy.serving(context, NetworkPermissions(scene))
         with serving if self._settings.sandbox else nullcontext() as service:
             reply = connection.call(own_name, scene.call.arguments)
             settled(reply, context.cancellation, context.clock, context.clock() + seconds)

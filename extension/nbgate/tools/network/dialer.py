@@ -9,24 +9,24 @@ from nbgate.core.enums import Decision, Mode
 from nbgate.policy.hosts import canonical_host, is_private
 from nbgate.tools.base import Context
 from nbgate.tools.network.destination import Destination, Refused, Unreachable
-from nbgate.tools.network.permissions import Lent
-from nbgate.tools.network.upstream import Upstream, tls_context, upstream_for
+from nbgate.tools.network.permissions import NetworkPermissions
+from nbgate.tools.network.upstream import UpstreamProxy, tls_context, upstream_for
 
 CONNECT_SECONDS = 30
 _SECONDS_BEFORE_NEXT_ADDRESS = 5
 
 
 @dataclass(frozen=True)
-class Line:
+class HostConnection:
     socket: socket.socket
-    upstream: Upstream | None
+    upstream: UpstreamProxy | None
     """Set if the socket leads to the user's proxy, and not to the host itself."""
 
 
 class Dialer:
     """For one call. Any thread may use it."""
 
-    def __init__(self, context: Context, lent: Lent) -> None:
+    def __init__(self, context: Context, lent: NetworkPermissions) -> None:
         self._context, self._lent = context, lent
         self._lock = threading.Lock()
         self._resolving: dict[str, threading.Lock] = {}
@@ -35,15 +35,15 @@ class Dialer:
         self.waiting: list[str] = []
         """The hosts that are being judged, which may take as long as a person does."""
 
-    def dial(self, destination: Destination, scheme: str) -> Line:
+    def dial(self, destination: Destination, scheme: str) -> HostConnection:
         host = destination.host
         # Looking a name up sends it to whoever owns the domain, so that comes second.
         self._permit(host, host)
         upstream = upstream_for(destination, scheme)
         try:
             if upstream is not None:
-                return Line(self._to_upstream(upstream), upstream)
-            return Line(_connect(self._permitted_addresses(host), destination.port), None)
+                return HostConnection(self._to_upstream(upstream), upstream)
+            return HostConnection(_connect(self._permitted_addresses(host), destination.port), None)
         except OSError as error:
             way = f" through the user's proxy, {upstream.address}" if upstream else ""
             cause = error.strerror or error
@@ -94,7 +94,7 @@ class Dialer:
                 self._resolved[host] = list(dict.fromkeys(addresses))
             return self._resolved[host]
 
-    def _to_upstream(self, upstream: Upstream) -> socket.socket:
+    def _to_upstream(self, upstream: UpstreamProxy) -> socket.socket:
         with self._lock:
             if upstream.token not in self._concealed:
                 # Some proxies quote the whole request on their error pages.

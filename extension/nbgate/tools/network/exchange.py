@@ -8,9 +8,9 @@ from http import HTTPStatus
 import h11
 
 from nbgate.tools.network.destination import PORTS, Destination, Refused, Unreachable
-from nbgate.tools.network.dialer import Line
+from nbgate.tools.network.dialer import HostConnection
 from nbgate.tools.network.tunnel import tunnel
-from nbgate.tools.network.upstream import Upstream
+from nbgate.tools.network.upstream import UpstreamProxy
 
 MAX_HEADER_BYTES = 2**17
 
@@ -19,7 +19,7 @@ _MAX_DISCARDED = 2**26
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"upgrade", b"expect", b"host"}
 
 Headers = list[tuple[bytes, bytes]]
-Dial = Callable[[Destination, str], AbstractContextManager[Line]]
+Dial = Callable[[Destination, str], AbstractContextManager[HostConnection]]
 
 
 class _Peer:
@@ -51,7 +51,7 @@ class _Peer:
         return event
 
 
-class Exchange:
+class HttpExchange:
     def __init__(self, connection: socket.socket, dial: Dial, note: Callable[[str], None]) -> None:
         self._client = _Peer(connection, h11.SERVER)
         self._dial, self._note = dial, note
@@ -157,7 +157,9 @@ def _tokens(value: bytes) -> Iterable[bytes]:
     return map(bytes.strip, value.lower().split(b","))
 
 
-def _open_tunnel(connection: socket.socket, upstream: Upstream, destination: Destination) -> bytes:
+def _open_tunnel(
+    connection: socket.socket, upstream: UpstreamProxy, destination: Destination
+) -> bytes:
     """Returns what the host has said already."""
     proxy, target = _Peer(connection, h11.CLIENT), str(destination).encode()
     headers = [(b"Host", target), *upstream.headers]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from nbgate.core.action import Action
 from nbgate.core.enums import Decision
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 
 
 @dataclass(frozen=True)
-class Lent:
-    scene: Scene
+class NetworkPermissions:
+    scene: PlanContext
     profiles: tuple[str, ...] = ()
     """The credentials that the call was lent. Their hosts need no card."""
     secrets: Mapping[str, str] = field(default_factory=dict)

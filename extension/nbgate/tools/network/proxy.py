@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 from nbgate.tools.base import Context
 from nbgate.tools.network.destination import Destination
-from nbgate.tools.network.dialer import Dialer, Line
-from nbgate.tools.network.exchange import Exchange
-from nbgate.tools.network.permissions import Lent
+from nbgate.tools.network.dialer import Dialer, HostConnection
+from nbgate.tools.network.exchange import HttpExchange
+from nbgate.tools.network.permissions import NetworkPermissions
 
 MAX_CONNECTIONS = 256
 MAX_REFUSALS = 8
@@ -30,7 +30,7 @@ class Proxy:
             service.take(connection)
 
     @contextmanager
-    def serving(self, context: Context, lent: Lent) -> Iterator["Service"]:
+    def serving(self, context: Context, lent: NetworkPermissions) -> Iterator["Service"]:
         """Judge connections as actions of this call. Those still open at the end are cut."""
         service = self._service = Service(Dialer(context, lent))
         try:
@@ -81,13 +81,13 @@ class Service:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with connection, suppress(OSError):
             try:
-                Exchange(connection, self._dial, self._note).serve()
+                HttpExchange(connection, self._dial, self._note).serve()
             finally:
                 with self._lock:
                     self._clients.discard(connection)
 
     @contextmanager
-    def _dial(self, destination: Destination, scheme: str) -> Iterator[Line]:
+    def _dial(self, destination: Destination, scheme: str) -> Iterator[HostConnection]:
         self._check_open()
         line = self._dialer.dial(destination, scheme)
         with line.socket:

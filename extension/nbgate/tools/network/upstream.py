@@ -15,7 +15,7 @@ CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_
 
 
 @dataclass(frozen=True)
-class Upstream:
+class UpstreamProxy:
     address: Destination
     tls: bool
     token: str = field(repr=False)
@@ -26,7 +26,7 @@ class Upstream:
         return [(b"Proxy-Authorization", f"Basic {self.token}".encode())] if self.token else []
 
 
-def upstream_for(destination: Destination, scheme: str) -> Upstream | None:
+def upstream_for(destination: Destination, scheme: str) -> UpstreamProxy | None:
     proxies = getproxies_environment()
     name = scheme if scheme in proxies else "all"
     if name not in proxies or is_loopback(destination.host):
@@ -48,7 +48,7 @@ def upstream_for(destination: Destination, scheme: str) -> Upstream | None:
         ) from None
     login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
     token = base64.b64encode(login.encode()).decode() if user else ""
-    return Upstream(address, parts.scheme == "https", token)
+    return UpstreamProxy(address, parts.scheme == "https", token)
 
 
 def _exempts(entry: str, destination: Destination) -> bool:

@@ -12,13 +12,13 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.enums import Risk
 from nbgate.core.errors import ToolError
 from nbgate.policy.paths import lineage, resolve
-from nbgate.sandbox import Bar, Confinement
-from nbgate.tools.base import Arguments, Scene, Stale
+from nbgate.sandbox import Confinement, ForbiddenPattern
+from nbgate.tools.base import Arguments, PlanContext, Stale
 from nbgate.tools.files.target import PathText
 from nbgate.tools.formatting import short
-from nbgate.tools.network.permissions import Lent
+from nbgate.tools.network.permissions import NetworkPermissions
 from nbgate.tools.programs.environment import environment, find_program
-from nbgate.tools.programs.settings import Settings, user_settings
+from nbgate.tools.programs.settings import UserSettings, user_settings
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
 
 MAX_SECONDS = 30 * 24 * 3600
@@ -42,7 +42,7 @@ class ProgramAccess:
 
     def __init__(
         self,
-        scene: Scene,
+        scene: PlanContext,
         arguments: ProgramArguments,
         *,
         installing: bool = False,
@@ -88,14 +88,16 @@ class ProgramAccess:
         return action.model_copy(update={"risk": Risk.L3, "note": note})
 
     @cached_property
-    def lent(self) -> Lent:
+    def lent(self) -> NetworkPermissions:
         secrets = {name: value for p in self._profiles for name, value in p.secrets().items()}
         if self._installing:
             secrets |= self._settings.secrets
-        return Lent(self._scene, tuple(profile.name for profile in self._profiles), secrets)
+        return NetworkPermissions(
+            self._scene, tuple(profile.name for profile in self._profiles), secrets
+        )
 
     @cached_property
-    def _settings(self) -> Settings:
+    def _settings(self) -> UserSettings:
         return user_settings(self._scene, self._installing)
 
     def warnings(self) -> tuple[str, ...]:
@@ -138,7 +140,7 @@ class ProgramAccess:
             read_only=bounds.read_only,
             hidden=bounds.hidden,
             pinned=bounds.pinned,
-            barred=tuple(Bar(*each) for each in bounds.barred),
+            barred=tuple(ForbiddenPattern(*each) for each in bounds.barred),
             links=bounds.links,
             cache=env.cache,
             gpu=settings.gpu,

@@ -16,10 +16,10 @@ from nbgate.policy.paths import MAX_LENGTH
 from nbgate.policy.protection import GIT_CONTROL_NAME
 from nbgate.sandbox import Confinement
 from nbgate.sandbox.launcher.wire import REFUSED
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.formatting import short
 from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
-from nbgate.tools.programs.pump import Ending
+from nbgate.tools.programs.pump import ProgramExit
 
 _MAX_HINTS = 4
 _NETWORK = re.compile(
@@ -43,7 +43,7 @@ _BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
 
 
 def blocked(
-    ending: Ending, confinement: Confinement, scene: Scene, refused: bool = False
+    ending: ProgramExit, confinement: Confinement, scene: PlanContext, refused: bool = False
 ) -> list[str]:
     """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
     said = said_by(ending)
@@ -92,7 +92,7 @@ def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
             yield f"The sandbox did not let it write {name}: {why}"
 
 
-def _about_paths(said: str, confinement: Confinement, scene: Scene) -> Iterator[str]:
+def _about_paths(said: str, confinement: Confinement, scene: PlanContext) -> Iterator[str]:
     display = scene.policy.display
     for line, found in complaints(said):
         # Of a source and a destination, the second is the likelier cause.
@@ -118,7 +118,7 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
     return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
 
 
-def _is_new_program(path: Path, confinement: Confinement, scene: Scene) -> bool:
+def _is_new_program(path: Path, confinement: Confinement, scene: PlanContext) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
     staged = (entry.after for entry in scene.draft.staged if entry.path == str(path))
     with suppress(OSError, ValueError):
@@ -128,7 +128,7 @@ def _is_new_program(path: Path, confinement: Confinement, scene: Scene) -> bool:
     return False
 
 
-def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:
+def _way_in(scene: PlanContext, kind: ActionKind, path: Path) -> str:
     """The rule that bars a path, and the argument that would ask for it if that can help."""
     policy = scene.policy
     action = (policy.reading if kind is ActionKind.READ else policy.writing)(str(path)[:MAX_LENGTH])
@@ -139,7 +139,7 @@ def _way_in(scene: Scene, kind: ActionKind, path: Path) -> str:
     return f"To ask for it, call again with {kind}={argument}."
 
 
-def _hint(place: str, path: Path, scene: Scene, refusal: re.Match[str]) -> str | None:
+def _hint(place: str, path: Path, scene: PlanContext, refusal: re.Match[str]) -> str | None:
     name = short(scene.policy.display(path))
     argument = json.dumps([name], ensure_ascii=False)
     if place == "hidden":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nbgate.core.call import Interpreter
 from nbgate.policy.paths import resolve, within
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.git_identity import git_identity
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -113,7 +113,7 @@ class Environment:
     cache: Path
 
 
-def environment(scene: Scene, installing: bool = False, widened: bool = False) -> Environment:
+def environment(scene: PlanContext, installing: bool = False, widened: bool = False) -> Environment:
     """A call that is `widened` has paths or credentials that other calls lack."""
     interpreter, policy = scene.call.caller.interpreter, scene.policy
     # What one program leaves in a cache, an install would put into the kernel's environment.

@@ -8,7 +8,7 @@ from nbgate.core.enums import Stream
 from nbgate.sandbox import Confinement
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.system import system
-from nbgate.tools.programs.pump import Ending
+from nbgate.tools.programs.pump import ProgramExit
 
 _MAX_LINES = 40
 _REFUSED = re.compile(
@@ -21,7 +21,7 @@ _INTERPRETER = re.compile(r": [^:]+: bad interpreter(?=: Permission denied)")
 _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
-def said_by(ending: Ending) -> str:
+def said_by(ending: ProgramExit) -> str:
     """A program that succeeded is taken at its word on stdout."""
     streams = list(Stream) if ending.exit_code else [Stream.STDERR]
     return "\n".join(ending.tails[stream] for stream in streams)

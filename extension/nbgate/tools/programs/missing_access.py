@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
-from nbgate.tools.programs.pump import Ending
+from nbgate.tools.programs.pump import ProgramExit
 
 _MOST = 8
 _WRITING = re.compile(
@@ -18,7 +18,7 @@ _SCRATCH = (Path("/tmp"), Path("/var/tmp"))
 
 
 def wanted(
-    ending: Ending, confinement: Confinement, scene: Scene, redirected: Sequence[Path]
+    ending: ProgramExit, confinement: Confinement, scene: PlanContext, redirected: Sequence[Path]
 ) -> dict[str, list[str]]:
     """By argument. A redirect into the sandbox's own home folder fails too, though silently."""
     found = list(_refused(ending, confinement, scene, redirected)) if ending.exit_code else []
@@ -35,7 +35,7 @@ def wanted(
 
 
 def _refused(
-    ending: Ending, confinement: Confinement, scene: Scene, redirected: Sequence[Path]
+    ending: ProgramExit, confinement: Confinement, scene: PlanContext, redirected: Sequence[Path]
 ) -> Iterator[tuple[str, str]]:
     for line, found in complaints(said_by(ending)):
         # Of a source and a destination, the second is the likelier cause.

@@ -21,7 +21,7 @@ _LAST_READS = 64
 
 
 @dataclass(frozen=True)
-class Ending:
+class ProgramExit:
     exit_code: int
     stopped: ErrorCode | None
     """`TIMEOUT` or `CANCELLED`, if the program did not end by itself."""
@@ -31,7 +31,7 @@ class Ending:
     """The processes that were still running after the program had ended by itself."""
 
 
-def pump(process: Process, context: Context, seconds: float) -> Ending:
+def pump(process: Process, context: Context, seconds: float) -> ProgramExit:
     """When this returns, the program's whole tree is gone."""
     output = _Output(process, context)
     deadline = context.clock() + seconds
@@ -59,7 +59,7 @@ def pump(process: Process, context: Context, seconds: float) -> Ending:
     was_cancelled = context.cancellation.cancelled and (exit_code or killed)
     cancelled = ErrorCode.CANCELLED if was_cancelled else None
     tails = {stream: tail.decode(errors="replace") for stream, tail in output.tails.items()}
-    return Ending(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails, killed)
+    return ProgramExit(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails, killed)
 
 
 class _Output:

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nbgate.changes.capture.layers import Layers, Spent, View
+from nbgate.changes.capture.layers import Layers, OverlayView, SpentViews
 from nbgate.core.errors import GateError, ToolError
 from nbgate.sandbox import Confinement, Process, Sandbox, request
-from nbgate.sandbox.writes import OnWrite, Reply, Write
-from nbgate.tools.base import Scene
+from nbgate.sandbox.writes import OnWrite, Write, WriteReply
+from nbgate.tools.base import PlanContext
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.staging import preparing
 from nbgate.tools.programs.tracking import Tracking
@@ -22,7 +22,7 @@ IDLE_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SandboxSpec:
     """All that a sandbox is made from. A call takes a spare only if its own recipe is equal."""
 
     sandbox: Sandbox
@@ -33,18 +33,18 @@ class Recipe:
 
     @classmethod
     def of(
-        cls, scene: Scene, sandbox: Sandbox, tracking: Tracking, confinement: Confinement
-    ) -> "Recipe":
+        cls, scene: PlanContext, sandbox: Sandbox, tracking: Tracking, confinement: Confinement
+    ) -> "SandboxSpec":
         footing = request.footing(confinement, tracking.paused.all)
         return cls(sandbox, tracking, confinement, scene.layers, footing)
 
-    def view(self) -> View:
+    def view(self) -> OverlayView:
         with preparing():
             return self.layers.view(map(Path, self.tracking.staged))
 
 
-class Spare:
-    def __init__(self, recipe: Recipe) -> None:
+class SpareSandbox:
+    def __init__(self, recipe: SandboxSpec) -> None:
         self.proxy = Proxy()
         self.view = recipe.view()
         self._on_write: OnWrite | None = None
@@ -84,32 +84,32 @@ class Spare:
         self.process.close()
         self.view.remove()
 
-    def _judge(self, write: Write) -> Reply:
+    def _judge(self, write: Write) -> WriteReply:
         on_write = self._on_write
-        return on_write(write) if on_write else Reply.REFUSE
+        return on_write(write) if on_write else WriteReply.REFUSE
 
 
 @dataclass(frozen=True)
 class _Kept:
-    recipe: Recipe
-    spare: Future[Spare | None]
+    recipe: SandboxSpec
+    spare: Future[SpareSandbox | None]
     since: float
 
 
-class Spares:
+class SandboxPool:
     """A gate's own. Implements `Resident`."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._kept: list[_Kept] = []
-        self._spent = Spent()
+        self._spent = SpentViews()
         self._sweeper: threading.Thread | None = None
         self._closed = False
 
     @contextmanager
-    def lend(self, recipe: Recipe) -> Iterator[Spare]:
+    def lend(self, recipe: SandboxSpec) -> Iterator[SpareSandbox]:
         """Afterwards it waits with a new view if it can. If not, another is made in its place."""
-        spare = self._take(recipe) or Spare(recipe)
+        spare = self._take(recipe) or SpareSandbox(recipe)
         try:
             yield spare
         except BaseException:
@@ -135,7 +135,7 @@ class Spares:
             sweeper.join()
         self._spent.remove()
 
-    def _take(self, recipe: Recipe) -> Spare | None:
+    def _take(self, recipe: SandboxSpec) -> SpareSandbox | None:
         with self._changed:
             kept = next((kept for kept in reversed(self._kept) if kept.recipe == recipe), None)
             if kept is None:
@@ -146,7 +146,7 @@ class Spares:
         spare.close()
         return None
 
-    def _renew(self, spare: Spare, recipe: Recipe) -> bool:
+    def _renew(self, spare: SpareSandbox, recipe: SandboxSpec) -> bool:
         """A view remembers each name that was looked up in it, so it serves only one program."""
         if not spare.process.stands_by:
             return False
@@ -159,7 +159,7 @@ class Spares:
             self._spent.add(used)
         return True
 
-    def _keep(self, recipe: Recipe) -> Future[Spare | None]:
+    def _keep(self, recipe: SandboxSpec) -> Future[SpareSandbox | None]:
         kept = _Kept(recipe, Future(), time.monotonic())
         with self._changed:
             self._kept.append(kept)
@@ -189,11 +189,11 @@ class Spares:
                 self._changed.wait(left)
 
 
-def _make(recipe: Recipe, future: Future[Spare | None]) -> None:
+def _make(recipe: SandboxSpec, future: Future[SpareSandbox | None]) -> None:
     """If it fails, the next call makes its own, and reports the cause."""
     spare = None
     try:
         with suppress(GateError, ToolError):
-            spare = Spare(recipe)
+            spare = SpareSandbox(recipe)
     finally:
         future.set_result(spare)

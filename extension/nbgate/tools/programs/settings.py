@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from nbgate.policy.paths import is_there, stamp
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.network.upstream import CA_VARIABLES
 
 _CA_VARIABLES = (*CA_VARIABLES, "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -37,14 +37,14 @@ _LOGIN = re.compile(r"://(?:[^/:@\s]*:)?([^/@\s]+)@")
 
 
 @dataclass
-class Settings:
+class UserSettings:
     variables: dict[str, str]
     files: list[str] = field(default_factory=list)
     """What the program must be able to read for the variables to work."""
     secrets: dict[str, str] = field(default_factory=dict)
 
 
-def user_settings(scene: Scene, installing: bool) -> Settings:
+def user_settings(scene: PlanContext, installing: bool) -> UserSettings:
     """Only an install is given the logins of an index."""
     home = scene.policy.home
     config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
@@ -59,7 +59,7 @@ def user_settings(scene: Scene, installing: bool) -> Settings:
     # These give up on a connection within seconds, which is sooner than a person answers a card.
     given |= dict.fromkeys(_PATIENCE, str(math.ceil(scene.policy.approval.timeout_seconds)))
     given.pop("PIP_DEFAULT_TIMEOUT", None)
-    settings = Settings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
+    settings = UserSettings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
     values = dict.fromkeys(given[name] for name in _NAMING_PATHS if name in given)
     paths = (_local(text, home) for value in values for text in (value, *_SEPARATOR.split(value)))
     settings.files = [p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)]

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from nbgate.changes.capture.layers import View
+from nbgate.changes.capture.layers import OverlayView
 from nbgate.changes.capture.upper import Found
 from nbgate.changes.files.databases import Stamps, stamps_of
 from nbgate.core.errors import ToolError
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.diffs.same_data import has_same_data
 from nbgate.tools.formatting import listed
 from nbgate.tools.programs.tracking import Tracking
 
 
 @contextmanager
-def viewing(scene: Scene, tracking: Tracking) -> Iterator[View]:
+def viewing(scene: PlanContext, tracking: Tracking) -> Iterator[OverlayView]:
     """The program's whole tree must be dead when the block ends."""
     with preparing():
         view = tracking.view(scene)
@@ -27,7 +27,7 @@ def viewing(scene: Scene, tracking: Tracking) -> Iterator[View]:
 
 
 @contextmanager
-def staging(scene: Scene, view: View) -> Iterator[None]:
+def staging(scene: PlanContext, view: OverlayView) -> Iterator[None]:
     """As `viewing`, for a view that is the caller's to make and to remove."""
     with preparing():
         view.begin(scene.draft.key)
@@ -38,7 +38,7 @@ def staging(scene: Scene, view: View) -> Iterator[None]:
     check_watched(scene, view.watched())
 
 
-def check_watched(scene: Scene, watched: Mapping[str, Stamps]) -> None:
+def check_watched(scene: PlanContext, watched: Mapping[str, Stamps]) -> None:
     """Raise if a database changed while it was read in place, where no lock could protect it."""
     if moved := [path for path, stamps in watched.items() if stamps_of(path) != stamps]:
         raise ToolError(
@@ -57,7 +57,9 @@ def preparing() -> Iterator[None]:
         raise ToolError(f"{cause}, so nothing ran.") from None
 
 
-def stage(scene: Scene, view: View, found: Callable[[], Iterable[Found]], *, still: bool) -> None:
+def stage(
+    scene: PlanContext, view: OverlayView, found: Callable[[], Iterable[Found]], *, still: bool
+) -> None:
     try:
         scene.draft.stage(found(), still=still)
     except OSError as error:

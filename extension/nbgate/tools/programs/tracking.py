@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nbgate.changes.capture.layers import View
+from nbgate.changes.capture.layers import OverlayView
 from nbgate.core.errors import GateError
 from nbgate.policy import Writes
 from nbgate.policy.paths import within
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Paused, Scene
+from nbgate.tools.base import PausedPaths, PlanContext
 
 READ_ONLY = (
     "The workspace was read-only for this call, because this sandbox cannot stage changes. To "
@@ -23,18 +23,18 @@ _PAUSED = (
     "It would be paused at each write. The files that it changes are judged then, and may still "
     "ask or be denied."
 )
-_NOWHERE = Paused()
+_NOWHERE = PausedPaths()
 
 
 @dataclass(frozen=True)
 class Tracking:
     writes: Writes
     staged: tuple[str, ...] = ()
-    paused: Paused = _NOWHERE
+    paused: PausedPaths = _NOWHERE
 
     @classmethod
     def of(
-        cls, scene: Scene, asked: Sequence[str] = (), untracked: Sequence[str] = ()
+        cls, scene: PlanContext, asked: Sequence[str] = (), untracked: Sequence[str] = ()
     ) -> "Tracking":
         """`asked` and `untracked` are the resolved paths that the call writes directly."""
         policy = scene.policy
@@ -56,7 +56,7 @@ class Tracking:
         if not sandbox.pauses:
             return cls(Writes.JUDGED, staged) if staged == folders and not inside else _SEALED
         paused = (*(folder for folder in folders if folder not in staged), *direct, *inside)
-        return cls(Writes.JUDGED, staged, Paused(_outermost(paused), direct, tuple(untracked)))
+        return cls(Writes.JUDGED, staged, PausedPaths(_outermost(paused), direct, tuple(untracked)))
 
     @property
     def is_whole(self) -> bool:
@@ -79,10 +79,10 @@ class Tracking:
         own = self.paused.all
         return same and all(any(within(p, place) for place in own) for p in needed.paused.all)
 
-    def view(self, scene: Scene) -> View:
+    def view(self, scene: PlanContext) -> OverlayView:
         return scene.layers.view(map(Path, self.staged))
 
-    def around(self, confinement: Confinement, view: View) -> Confinement:
+    def around(self, confinement: Confinement, view: OverlayView) -> Confinement:
         return replace(confinement, staged=view.layers, paused=tuple(map(Path, self.paused.all)))
 
 

@@ -8,29 +8,29 @@ from typing import Self, TypeVar
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.enums import Decision
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.access import ProgramArguments
-from nbgate.tools.python.rights import Rights
+from nbgate.tools.python.rights import WorkerRights
 
 A = TypeVar("A", bound=ProgramArguments)
 
 
 @dataclass(frozen=True)
-class Asked:
+class CarriedAccess:
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()
     run_id: str = ""
 
     @classmethod
-    def of(cls, actions: Sequence[Action], rights: Rights, run_id: str) -> Self:
+    def of(cls, actions: Sequence[Action], rights: WorkerRights, run_id: str) -> Self:
         def paths(kind: ActionKind) -> tuple[str, ...]:
             added = (a for a in actions if a.kind is kind and rights.paths.get(Path(a.subject)))
             return tuple(dict.fromkeys(action.written or action.subject for action in added))
 
         return cls(paths(ActionKind.READ), paths(ActionKind.WRITE), (*rights.credentials,), run_id)
 
-    def added_to(self, arguments: A, scene: Scene) -> A:
+    def added_to(self, arguments: A, scene: PlanContext) -> A:
         """Ask again for whatever policy would now allow without a card, which saves a restart.
 
         It thereby becomes this call's own access, and is judged and journaled with it.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from nbgate.tools.formatting import listed
-from nbgate.tools.python.messages import Done, Order
+from nbgate.tools.python.messages import WorkerDone, WorkerRequest
 
 
 class ClosedConnections:
@@ -13,7 +13,9 @@ class ClosedConnections:
     def __init__(self) -> None:
         self._ever: dict[str, None] = {}
 
-    def after(self, done: Done | None, order: Order, name: Callable[[Path], str]) -> str:
+    def after(
+        self, done: WorkerDone | None, order: WorkerRequest, name: Callable[[Path], str]
+    ) -> str:
         if done is None:
             return ""
 

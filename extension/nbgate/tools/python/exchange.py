@@ -11,7 +11,7 @@ from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.tools.base import Context
-from nbgate.tools.python.messages import Done, Garbled
+from nbgate.tools.python.messages import Garbled, WorkerDone
 from nbgate.tools.python.worker import Worker
 
 GRACE_SECONDS = 10
@@ -26,8 +26,8 @@ _TAIL_BYTES = 2**14
 
 
 @dataclass(frozen=True)
-class Report:
-    done: Done | None
+class WorkerReport:
+    done: WorkerDone | None
     """None if the worker is no more."""
     stopped: ErrorCode | None
     """`TIMEOUT` or `CANCELLED`, if the code was told to stop."""
@@ -35,7 +35,7 @@ class Report:
     tails: dict[Stream, str]
 
 
-class Exchange:
+class WorkerExchange:
     def __init__(self, worker: Worker, context: Context, show: Callable[[Exhibit], None]) -> None:
         self._worker, self._context, self._show = worker, context, show
         self._streams = {worker.process.stdout: Stream.STDOUT, worker.process.stderr: Stream.STDERR}
@@ -46,7 +46,7 @@ class Exchange:
         self._stopped: ErrorCode | None = None
         self._first_signal = self._last_signal = 0.0
 
-    def follow(self, seconds: float) -> Report:
+    def follow(self, seconds: float) -> WorkerReport:
         try:
             done, garbled = self._wait(self._context.clock() + seconds), False
         except Garbled:
@@ -56,9 +56,9 @@ class Exchange:
             self._worker.process.wait()
         self._drain()
         tails = {stream: tail.decode(errors="replace") for stream, tail in self._tails.items()}
-        return Report(done, self._stopped, garbled, tails)
+        return WorkerReport(done, self._stopped, garbled, tails)
 
-    def _wait(self, deadline: float) -> Done | None:
+    def _wait(self, deadline: float) -> WorkerDone | None:
         worker, sending = self._worker, True
         channel = worker.channel.fileno()
         while True:
@@ -73,7 +73,7 @@ class Exchange:
             if worker.process.fileno() in ready or not self._keep_time(deadline):
                 return None
 
-    def _receive(self) -> Done | None:
+    def _receive(self) -> WorkerDone | None:
         worker = self._worker
         try:
             data = worker.channel.recv(_READ_BYTES)
@@ -85,7 +85,7 @@ class Exchange:
             self._poll.unregister(worker.channel)
         worker.replies.add(data)
         while (reply := worker.replies.next()) is not None:
-            if isinstance(reply, Done):
+            if isinstance(reply, WorkerDone):
                 return reply
             self._drain()
             self._show(reply)

@@ -8,7 +8,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from nbgate.core.exhibit import MAX_COLUMNS, MAX_IMAGE_BYTES, MAX_ROWS, Exhibit, Picture, Table
+from nbgate.core.exhibit import (
+    MAX_COLUMNS,
+    MAX_IMAGE_BYTES,
+    MAX_ROWS,
+    Exhibit,
+    Picture,
+    TableExhibit,
+)
 from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import Frozen
 from nbgate.tools.python.inside.channel import HEADER
@@ -37,7 +44,7 @@ _PACKAGE = "nbgate_worker"
 _HexPath = Annotated[str, AfterValidator(lambda text: os.fsdecode(bytes.fromhex(text)))]
 
 
-class Order(Frozen):
+class WorkerRequest(Frozen):
     code: str
     cwd: str
     import_paths: tuple[str, ...]
@@ -53,7 +60,7 @@ class Order(Frozen):
         return len(body).to_bytes(HEADER) + body
 
 
-class Done(Frozen):
+class WorkerDone(Frozen):
     failure: str | None = Field(max_length=_MAX_TEXT)
     count: int = Field(ge=0, lt=10**9)
     """How many variables the worker now has."""
@@ -70,7 +77,7 @@ class Done(Frozen):
 
 class _Reply(Frozen):
     exhibit: Annotated[Exhibit, Field(discriminator="kind")] | None = None
-    done: Done | None = None
+    done: WorkerDone | None = None
 
 
 class Garbled(Exception):
@@ -84,7 +91,7 @@ class Replies:
     def add(self, data: bytes) -> None:
         self._buffer += data
 
-    def next(self) -> Exhibit | Done | None:
+    def next(self) -> Exhibit | WorkerDone | None:
         """None until a whole one has come."""
         if len(self._buffer) < HEADER:
             return None
@@ -110,7 +117,7 @@ class Replies:
 
 def _is_bounded(exhibit: Exhibit) -> bool:
     texts = [exhibit.caption]
-    if isinstance(exhibit, Table):
+    if isinstance(exhibit, TableExhibit):
         if any(len(row) != len(exhibit.columns) for row in exhibit.rows):
             return False
         texts += [cell for row in (exhibit.columns, *exhibit.rows) for cell in row]

@@ -3,12 +3,12 @@
 import signal
 
 from nbgate.core.errors import ErrorCode
-from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit, Picture, Table
+from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit, Picture, TableExhibit
 from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.text import one_line, shortened
 from nbgate.tools.base import Context
-from nbgate.tools.python.exchange import GRACE_SECONDS, Report
-from nbgate.tools.python.messages import Done, is_what_it_claims
+from nbgate.tools.python.exchange import GRACE_SECONDS, WorkerReport
+from nbgate.tools.python.messages import WorkerDone, is_what_it_claims
 
 _MAX_CELL = 60
 _MAX_TABLE = 6_000
@@ -29,20 +29,20 @@ class Gallery:
             self._context.show(exhibit)
             text = f"[Shown to the user: {one_line(exhibit.caption, 500)}]"
         if len(self._texts) < MAX_EXHIBITS:
-            self._texts.append(_lines(exhibit) if isinstance(exhibit, Table) else text)
+            self._texts.append(_lines(exhibit) if isinstance(exhibit, TableExhibit) else text)
 
     def text(self) -> str:
         return shortened("\n".join(self._texts), _MAX_SHOWN)
 
 
-def _lines(table: Table) -> str:
+def _lines(table: TableExhibit) -> str:
     rows = [[one_line(cell, _MAX_CELL) for cell in row] for row in (table.columns, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
     return shortened("\n".join([*lines, f"[{one_line(table.caption, 200)}]"]), _MAX_TABLE)
 
 
-def variables(last: Done | None) -> str | None:
+def variables(last: WorkerDone | None) -> str | None:
     """Those that a restart would lose, if there are any."""
     if last is None or not last.count:
         return None
@@ -56,7 +56,7 @@ def death(exit_code: int) -> str:
     return f"exited with code {exit_code}"
 
 
-def ending(report: Report, exit_code: int | None, seconds: float) -> str:
+def ending(report: WorkerReport, exit_code: int | None, seconds: float) -> str:
     """Empty for a call that went well."""
     stop = {
         ErrorCode.CANCELLED: "It was cancelled.",

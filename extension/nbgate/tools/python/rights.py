@@ -17,32 +17,34 @@ from nbgate.policy.confining.bounds import Bounds
 from nbgate.policy.protection import is_env_name
 from nbgate.sandbox import Confinement
 from nbgate.sandbox.system import system
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 
 Identity = tuple[int, int] | None
 
 
-class Access(IntEnum):
+class PathAccess(IntEnum):
     NONE = 0
     READ = 1
     WRITE = 2
 
 
 @dataclass(frozen=True)
-class Rights:
+class WorkerRights:
     python: str
     settings: tuple[object, ...]
     credentials: Mapping[str, Mapping[str, str]]
     """The variables of each profile that is lent."""
     gpu: bool
-    paths: Mapping[Path, Access]
+    paths: Mapping[Path, PathAccess]
     links: Mapping[Path, Path]
     barred: tuple[tuple[object, ...], ...]
     identities: Mapping[Path, Identity]
     """Of the paths that a sandbox holds by what they are, not by their name."""
 
     @classmethod
-    def of(cls, scene: Scene, bounds: Bounds | Confinement, credentials: Sequence[str]) -> Self:
+    def of(
+        cls, scene: PlanContext, bounds: Bounds | Confinement, credentials: Sequence[str]
+    ) -> Self:
         policy, settings = scene.policy, scene.policy.sandbox
         own = str(scene.cache.resolve()) if isinstance(bounds, Confinement) else None
         readable = [path for path in bounds.readable if str(path.parent) != own]
@@ -54,9 +56,9 @@ class Rights:
             credentials={name: policy.profile(name).variables() for name in credentials},
             gpu=settings.gpu,
             paths={
-                **dict.fromkeys((*readable, *bounds.read_only), Access.READ),
-                **dict.fromkeys(bounds.writable, Access.WRITE),
-                **dict.fromkeys(bounds.hidden, Access.NONE),
+                **dict.fromkeys((*readable, *bounds.read_only), PathAccess.READ),
+                **dict.fromkeys(bounds.writable, PathAccess.WRITE),
+                **dict.fromkeys(bounds.hidden, PathAccess.NONE),
             },
             links=bounds.links,
             barred=bounds.barred,
@@ -90,24 +92,24 @@ class Rights:
 
     def _change_at(self, path: Path, needed: Self) -> str | None:
         before, now = self.access(path), needed.access(path)
-        may_be_made = Access.WRITE in (self.paths.get(path), needed.paths.get(path))
+        may_be_made = PathAccess.WRITE in (self.paths.get(path), needed.paths.get(path))
         if before is now or not (may_be_made or os.path.lexists(path)):
             return None
         if now > before:
             return (
                 "it must be allowed to write to {}"
-                if now is Access.WRITE
+                if now is PathAccess.WRITE
                 else "it must be allowed to read {}"
             )
         return "it may no longer write to {}" if now else "it may no longer read {}"
 
-    def access(self, path: Path) -> Access:
+    def access(self, path: Path) -> PathAccess:
         for each in chain([path], path.parents):
             if each in self.paths:
                 return self.paths[each]
             if str(each) in system(self.gpu).readable:
-                return Access.READ
-        return Access.NONE
+                return PathAccess.READ
+        return PathAccess.NONE
 
 
 def _is_secret_file(path: Path) -> bool:

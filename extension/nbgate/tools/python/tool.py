@@ -13,21 +13,21 @@ from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.protocol import Briefed
 from nbgate.policy import Writes
-from nbgate.tools.base import Builtin, Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import headline, short
 from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked_hints import blocked
-from nbgate.tools.programs.pump import Ending
+from nbgate.tools.programs.pump import ProgramExit
 from nbgate.tools.programs.tracking import READ_ONLY
 from nbgate.tools.python import result_text
-from nbgate.tools.python.carried_access import Asked
+from nbgate.tools.python.carried_access import CarriedAccess
 from nbgate.tools.python.connections import overtaken
-from nbgate.tools.python.exchange import Exchange, Report
-from nbgate.tools.python.messages import Order
-from nbgate.tools.python.rights import Rights
+from nbgate.tools.python.exchange import WorkerExchange, WorkerReport
+from nbgate.tools.python.messages import WorkerRequest
+from nbgate.tools.python.rights import WorkerRights
 from nbgate.tools.python.worker import Worker
-from nbgate.tools.python.worker_slot import Seat
+from nbgate.tools.python.worker_slot import WorkerSlot
 from nbgate.values import transfer
 
 _OUTSIDE = (
@@ -55,15 +55,17 @@ class Python(Builtin[PythonArguments]):
     main_argument = "code"
     model = PythonArguments
 
-    def plan_with(self, arguments: PythonArguments, scene: Scene) -> Plan:
-        seat = scene.residents.get(scene.call.caller.id, f"python in {scene.policy.root}", Seat)
+    def plan_with(self, arguments: PythonArguments, scene: PlanContext) -> Plan:
+        seat = scene.residents.get(
+            scene.call.caller.id, f"python in {scene.policy.root}", WorkerSlot
+        )
         return _PythonPlan(seat.asked.added_to(arguments, scene), scene, seat)
 
 
 class _PythonPlan(Plan):
     aftermath = "The code did run, so its variables have changed. Do not repeat those changes."
 
-    def __init__(self, arguments: PythonArguments, scene: Scene, seat: Seat) -> None:
+    def __init__(self, arguments: PythonArguments, scene: PlanContext, seat: WorkerSlot) -> None:
         self._scene, self._seat = scene, seat
         self._code = arguments.code
         self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
@@ -131,7 +133,7 @@ class _PythonPlan(Plan):
         """None if the worker turned out to be unfit, and ran nothing."""
         caller, gallery = self._scene.call.caller, result_text.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
-        order = Order(
+        order = WorkerRequest(
             code=self._code,
             cwd=caller.cwd,
             import_paths=caller.interpreter.import_paths,
@@ -145,7 +147,7 @@ class _PythonPlan(Plan):
         worker.views.begin(self._scene, worker.process)
         worker.post(order.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
-            report = Exchange(worker, context, gallery.show).follow(self._seconds)
+            report = WorkerExchange(worker, context, gallery.show).follow(self._seconds)
         worker.last, worker.on_write = report.done, None
         if report.done and report.done.is_stuck and order.outdated:
             name = self._name(Path(order.outdated[0]))
@@ -185,14 +187,14 @@ class _PythonPlan(Plan):
         if worker is None or why:
             # The new one starts first, so that a failure to start costs no variables.
             confinement = self._access.confine(())
-            rights = Rights.of(self._scene, confinement, self._credentials)
+            rights = WorkerRights.of(self._scene, confinement, self._credentials)
             old, tracking = worker, self._access.tracking
             worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
             seat.replace(worker)
             if old and (lost := result_text.variables(old.last)):
                 note = f"[Python restarted, because {why}. Its {VARIABLES_GONE}: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
-        seat.asked = Asked.of(self._access.actions, worker.rights, self._scene.call.run_id)
+        seat.asked = CarriedAccess.of(self._access.actions, worker.rights, self._scene.call.run_id)
         return worker
 
     def _why_unfit(self, worker: Worker) -> str | None:
@@ -204,7 +206,7 @@ class _PythonPlan(Plan):
         bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked, writes=tracking.writes)
         why = None
         if bounds is not worker.fit_for:
-            needed = Rights.of(scene, bounds, self._credentials)
+            needed = WorkerRights.of(scene, bounds, self._credentials)
             why = worker.rights.unfit_for(needed, self._name)
             worker.fit_for = None if why else bounds
         fits = worker.tracking.serves(tracking)
@@ -214,13 +216,15 @@ class _PythonPlan(Plan):
         policy = self._scene.policy
         return "the workspace" if path == policy.root else short(policy.display(path))
 
-    def _hints(self, worker: Worker, report: Report, exit_code: int, refused: bool) -> list[str]:
+    def _hints(
+        self, worker: Worker, report: WorkerReport, exit_code: int, refused: bool
+    ) -> list[str]:
         if report.stopped or not self._scene.sandbox().confined:
             return []
         cwd = Path(os.path.realpath(self._scene.call.caller.cwd))
         hints = [] if worker.rights.access(cwd) else [_OUTSIDE]
         if exit_code or report.tails[Stream.STDERR]:
-            ending = Ending(exit_code, None, report.tails)
+            ending = ProgramExit(exit_code, None, report.tails)
             confinement = replace(worker.confinement, cwd=cwd)
             hints += blocked(ending, confinement, self._scene, refused)
         is_sealed = self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes

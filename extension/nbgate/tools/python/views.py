@@ -4,27 +4,27 @@ from collections.abc import Collection
 from functools import partial
 from itertools import chain
 
-from nbgate.changes.capture.layers import Spent, View
-from nbgate.changes.capture.open_files import Lingering
+from nbgate.changes.capture.layers import OverlayView, SpentViews
+from nbgate.changes.capture.open_files import OpenViewFiles
 from nbgate.changes.capture.upper import Found
 from nbgate.sandbox import Process
-from nbgate.tools.base import Scene
+from nbgate.tools.base import PlanContext
 from nbgate.tools.diffs.same_data import has_same_data
 from nbgate.tools.programs.staging import check_watched, preparing, stage
 from nbgate.tools.programs.tracking import Tracking
 
 
-class Views:
+class WorkerViews:
     """Between calls the worker is stopped, so that nothing of it writes unwatched."""
 
-    def __init__(self, scene: Scene, tracking: Tracking) -> None:
+    def __init__(self, scene: PlanContext, tracking: Tracking) -> None:
         self._tracking = tracking
         with preparing():
             self.current = tracking.view(scene)
-        self._last = View({})
+        self._last = OverlayView({})
         """Found empty as its call ended, but a thread could write it until the worker stopped."""
-        self._lingering = Lingering()
-        self._spent = Spent()
+        self._lingering = OpenViewFiles()
+        self._spent = SpentViews()
         self._is_resting = False
 
     def outdated(self, connected: Collection[str]) -> list[str]:
@@ -36,14 +36,16 @@ class Views:
         found, self._lingering.overtaken = self._lingering.overtaken, []
         return found
 
-    def begin(self, scene: Scene, process: Process) -> None:
+    def begin(self, scene: PlanContext, process: Process) -> None:
         with preparing():
             self.current.begin(scene.draft.key)
         if self._is_resting:
             self._is_resting = False
             process.wake()
 
-    def end(self, scene: Scene, process: Process, connected: Collection[str]) -> tuple[str, ...]:
+    def end(
+        self, scene: PlanContext, process: Process, connected: Collection[str]
+    ) -> tuple[str, ...]:
         """Stage what the call wrote. Returns the real files that the worker could still write.
 
         The worker still has the databases `connected` open.
@@ -59,13 +61,13 @@ class Views:
         if used.is_empty and earlier.is_empty and not has_written:
             self._spent.add(earlier)
             return ()
-        self._last = View({})
+        self._last = OverlayView({})
         try:
             return process.settled()
         finally:
             self._collect(scene, earlier, used, connected)
 
-    def salvage(self, scene: Scene) -> None:
+    def salvage(self, scene: PlanContext) -> None:
         """For a worker that has died."""
         self._collect(scene, self._last, self.current, None)
 
@@ -76,7 +78,11 @@ class Views:
         self.current.remove()
 
     def _collect(
-        self, scene: Scene, earlier: View, used: View, connected: Collection[str] | None
+        self,
+        scene: PlanContext,
+        earlier: OverlayView,
+        used: OverlayView,
+        connected: Collection[str] | None,
     ) -> None:
         lingering, same_data = self._lingering, partial(has_same_data, scene)
 

@@ -8,28 +8,28 @@ from contextlib import suppress
 
 from nbgate.policy.confining.bounds import Bounds
 from nbgate.sandbox import Confinement, Sandbox
-from nbgate.sandbox.writes import OnWrite, Reply, Write
-from nbgate.tools.base import Scene
+from nbgate.sandbox.writes import OnWrite, Write, WriteReply
+from nbgate.tools.base import PlanContext
 from nbgate.tools.network.proxy import Proxy
 from nbgate.tools.programs.tracking import Tracking
 from nbgate.tools.python.connections import ClosedConnections
-from nbgate.tools.python.messages import Done, Replies, program
-from nbgate.tools.python.rights import Rights
-from nbgate.tools.python.views import Views
+from nbgate.tools.python.messages import Replies, WorkerDone, program
+from nbgate.tools.python.rights import WorkerRights
+from nbgate.tools.python.views import WorkerViews
 
 
 class Worker:
     def __init__(
         self,
-        scene: Scene,
+        scene: PlanContext,
         sandbox: Sandbox,
         confinement: Confinement,
-        rights: Rights,
+        rights: WorkerRights,
         tracking: Tracking,
     ) -> None:
         self.confinement = confinement
         self.tracking = tracking
-        self.views = Views(scene, tracking)
+        self.views = WorkerViews(scene, tracking)
         self.on_write: OnWrite | None = None
         """That of the call which is running."""
         self.rights = rights
@@ -40,7 +40,7 @@ class Worker:
         self.connections = ClosedConnections()
         self.proxy = Proxy()
         self.replies = Replies()
-        self.last: Done | None = None
+        self.last: WorkerDone | None = None
         """How it ended its last call, which tells what variables it has."""
         boot, sources = program()
         self.channel, theirs = socket.socketpair()
@@ -101,6 +101,6 @@ class Worker:
         self.channel.close()
         self.views.close()
 
-    def _judge(self, write: Write) -> Reply:
+    def _judge(self, write: Write) -> WriteReply:
         on_write = self.on_write
-        return on_write(write) if on_write else Reply.REFUSE
+        return on_write(write) if on_write else WriteReply.REFUSE

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nbgate.core.cancellation import Cancellation
-from nbgate.tools.python.carried_access import Asked
+from nbgate.tools.python.carried_access import CarriedAccess
 from nbgate.tools.python.worker import Worker
 
 
-class Seat:
+class WorkerSlot:
     def __init__(self) -> None:
         self.worker: Worker | None = None
-        self.asked = Asked()
+        self.asked = CarriedAccess()
         """What the worker's last call had beyond the workspace."""
         self._changed = threading.Condition()
         self._queue: deque[object] = deque()
@@ -38,7 +38,7 @@ class Seat:
     def replace(self, worker: Worker | None) -> None:
         """For the call whose turn it is."""
         with self._changed:
-            old, self.worker, self.asked = self.worker, worker, Asked()
+            old, self.worker, self.asked = self.worker, worker, CarriedAccess()
             if worker is not None and self._closed:
                 worker.process.kill()
         if old is not None:

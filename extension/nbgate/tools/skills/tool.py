@@ -13,10 +13,10 @@ from nbgate.core.arguments import invalid
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.text import one_line
-from nbgate.core.tool import Source, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.policy.paths import within
 from nbgate.policy.skills import SKILL_FILE
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.read import ReadFile, ReadFileArguments
 from nbgate.tools.files.target import PathText
 from nbgate.tools.formatting import short, with_notes
@@ -57,7 +57,7 @@ class LoadSkill(Builtin[LoadSkillArguments]):
         schema["properties"]["name"]["enum"] = list(library.skills)
         description = "\n".join((self.spec.description, *lines))
         self.spec = self.spec.model_copy(
-            update={"description": description, "source": Source.SKILL}
+            update={"description": description, "source": ToolSource.SKILL}
         )
 
     def validate(self, arguments: JsonObject) -> None:
@@ -68,7 +68,7 @@ class LoadSkill(Builtin[LoadSkillArguments]):
             about = [n for n in self._library.notices if f"/{arguments['name']}/" in n]
             raise invalid([problem, *(n.rstrip(".") for n in about), f"choose from {known}"])
 
-    def plan_with(self, arguments: LoadSkillArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: LoadSkillArguments, scene: PlanContext) -> Plan:
         return _LoadPlan(self._library.skills[arguments.name], arguments, scene)
 
 
@@ -79,7 +79,7 @@ def bare_spec() -> ToolSpec:
 
 
 class _LoadPlan(Plan):
-    def __init__(self, skill: Skill, arguments: LoadSkillArguments, scene: Scene) -> None:
+    def __init__(self, skill: Skill, arguments: LoadSkillArguments, scene: PlanContext) -> None:
         path = os.path.join(skill.folder, arguments.path or SKILL_FILE)
         if not within(os.path.normpath(path), skill.folder):
             raise invalid([f"`path` must lie in the folder of the skill {skill.name}"])

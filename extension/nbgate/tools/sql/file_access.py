@@ -14,7 +14,7 @@ from nbgate.core.errors import ToolError
 from nbgate.policy import Writes
 from nbgate.policy.paths import lineage, within
 from nbgate.sandbox import Confinement
-from nbgate.tools.base import Paused, Scene, Stale
+from nbgate.tools.base import PausedPaths, PlanContext, Stale
 from nbgate.tools.formatting import short
 from nbgate.tools.programs.access import MAX_PATHS, ProgramAccess, ProgramArguments
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
@@ -25,9 +25,9 @@ MAX_NEIGHBOURS = 1_000
 """Each costs a mount."""
 
 
-class Reach:
+class FileAccess:
     def __init__(
-        self, scene: Scene, source: FileSource, files: Sequence[NamedFile], changes: bool
+        self, scene: PlanContext, source: FileSource, files: Sequence[NamedFile], changes: bool
     ) -> None:
         """`changes` says whether the statements change the database itself."""
         policy, self._scene, self._source, self._changes = scene.policy, scene, source, changes
@@ -55,7 +55,7 @@ class Reach:
         folders = tuple(self.folders)
         if not all(map(Tracking.of(scene, folders).keeps, folders)):
             return Risk.L3, UNTRACKED
-        direct = Tracking(Writes.DIRECT, paused=Paused(folders, folders))
+        direct = Tracking(Writes.DIRECT, paused=PausedPaths(folders, folders))
         return Risk.L1 if is_plain else Risk.L2, direct
 
     def check(self) -> None:

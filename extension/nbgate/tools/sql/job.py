@@ -24,7 +24,7 @@ MAX_CELL = 10_000
 
 
 @dataclass(frozen=True)
-class Plain:
+class JsonData:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     def to_json(self) -> str:
@@ -32,7 +32,7 @@ class Plain:
 
 
 @dataclass(frozen=True)
-class Step(Plain):
+class SqlStep(JsonData):
     text: str
     reads: bool = True
     """Whether it was classed as a read."""
@@ -43,7 +43,7 @@ class Step(Plain):
 
 
 @dataclass(frozen=True)
-class Csv(Plain):
+class Csv(JsonData):
     name: str
     reader: str | None = None
     """The function that the query reads it with, unless it stands as a table."""
@@ -51,8 +51,8 @@ class Csv(Plain):
 
 
 @dataclass(frozen=True)
-class Job(Plain):
-    steps: tuple[Step, ...]
+class SqlJob(JsonData):
+    steps: tuple[SqlStep, ...]
     seconds: float
     max_rows: int
     max_bytes: int
@@ -63,7 +63,7 @@ class Job(Plain):
 
 
 @dataclass(frozen=True)
-class Head(Plain):
+class Head(JsonData):
     """The start of a result, as text. None is NULL."""
 
     columns: tuple[str, ...]
@@ -76,7 +76,7 @@ class Head(Plain):
 
 
 @dataclass(frozen=True)
-class Done(Plain):
+class StatementDone(JsonData):
     """A statement that ran."""
 
     changed: int | None = None
@@ -84,7 +84,7 @@ class Done(Plain):
 
 
 @dataclass(frozen=True)
-class Rows(Plain):
+class Rows(JsonData):
     """A result for a caller that cannot take a DataFrame."""
 
     columns: tuple[str, ...]
@@ -95,10 +95,10 @@ class Rows(Plain):
 
 
 @dataclass(frozen=True)
-class _Told(Plain):
+class _Told(JsonData):
     """The part of a report that only the engine knows."""
 
-    done: tuple[Done, ...] = ()
+    done: tuple[StatementDone, ...] = ()
     error: str | None = None
     """From the statement after the last one that is done, or else from the commit."""
     notes: tuple[str, ...] = ()
@@ -106,7 +106,7 @@ class _Told(Plain):
 
 
 @dataclass(frozen=True)
-class Report(_Told):
+class SqlReport(_Told):
     stopped: "ErrorCode | None" = None
     in_doubt: bool = False
     """Whether it failed in a way that leaves open if the changes were committed."""

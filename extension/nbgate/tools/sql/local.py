@@ -10,13 +10,13 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.core.text import shortened
 from nbgate.sandbox.writes import OnWrite
-from nbgate.tools.base import Context, Scene
+from nbgate.tools.base import Context, PlanContext
 from nbgate.tools.programs.collect import Collected, collect
 from nbgate.tools.programs.staging import viewing
 from nbgate.tools.programs.tracking import UNTRACKED
-from nbgate.tools.sql.engines.worker import Order
-from nbgate.tools.sql.file_access import Reach
-from nbgate.tools.sql.job import Job, Report
+from nbgate.tools.sql.engines.worker import EngineRequest
+from nbgate.tools.sql.file_access import FileAccess
+from nbgate.tools.sql.job import SqlJob, SqlReport
 from nbgate.tools.sql.source import FileSource
 from nbgate.values import transfer
 
@@ -38,8 +38,8 @@ _KILLED = 137
 _START_SECONDS = 10
 
 
-class Local:
-    def __init__(self, scene: Scene, source: FileSource, reach: Reach) -> None:
+class LocalRunner:
+    def __init__(self, scene: PlanContext, source: FileSource, reach: FileAccess) -> None:
         self._scene, self._source, self._reach = scene, source, reach
 
     def check(self) -> None:
@@ -53,23 +53,23 @@ class Local:
         except GateError as error:
             return (error.message,)
 
-    def count(self, job: Job) -> Report:
+    def count(self, job: SqlJob) -> SqlReport:
         if not self._scene.sandbox().confined:
-            return Report(error="there is no sandbox to count in")
+            return SqlReport(error="there is no sandbox to count in")
         if not self._reach.may_look():
-            return Report(error="the files that it reads need approval too")
+            return SqlReport(error="the files that it reads need approval too")
         patient = replace(job, seconds=job.seconds + _START_SECONDS)
         return self._attempt(patient, Cancellation(), None, None)
 
-    def run(self, job: Job, context: Context) -> Report:
+    def run(self, job: SqlJob, context: Context) -> SqlReport:
         self.check()
         on_write = context.watch(self._reach.tracking.paused)
         with transfer.outputs(self._scene.handover) as output:
             return self._attempt(job, context.cancellation, output, on_write)
 
     def _attempt(
-        self, job: Job, cancellation: Cancellation, output: int | None, on_write: OnWrite | None
-    ) -> Report:
+        self, job: SqlJob, cancellation: Cancellation, output: int | None, on_write: OnWrite | None
+    ) -> SqlReport:
         """Without `on_write`, it can write nothing."""
         confinement = self._reach.confine(writing=on_write is not None)
         tracking = self._reach.tracking if on_write else UNTRACKED
@@ -81,7 +81,7 @@ class Local:
         with transfer.inputs(self._scene.handover) as inputs, tempfile.TemporaryFile() as file:
             passed = [fd for fd in (file.fileno(), inputs, output) if fd is not None]
             inside = {fd: _FIRST_DESCRIPTOR + n for n, fd in enumerate(passed)}
-            order = Order(
+            order = EngineRequest(
                 engine=self._source.dialect,
                 path=self._reach.database,
                 job=job,
@@ -100,15 +100,15 @@ class Local:
                 ended = collect(process, cancellation, job.seconds, _MAX_REPORT)
         return self._report(ended, job)
 
-    def _report(self, ended: Collected, job: Job) -> Report:
+    def _report(self, ended: Collected, job: SqlJob) -> SqlReport:
         try:
-            report = Report.from_engine(ended.stdout)
+            report = SqlReport.from_engine(ended.stdout)
         except ValidationError:
             why = f"The engine ended with code {ended.exit_code}."
             if ended.exit_code == _KILLED:
                 why += " It may have run out of memory: see `memory_mb` under `[sandbox]`."
             error = f"{why}\n{shortened(ended.stderr, 2_000)}".strip()
-            return Report(error=error, stopped=ended.stopped, in_doubt=job.writes)
+            return SqlReport(error=error, stopped=ended.stopped, in_doubt=job.writes)
         if report.error is None:
             return report
         notes = (*report.notes, *self._reach.hints(report.error))

@@ -12,17 +12,17 @@ from nbgate.core.enums import Decision, Risk
 from nbgate.core.errors import ErrorCode
 from nbgate.core.result import Change, ChangeKind
 from nbgate.core.text import one_line
-from nbgate.tools.base import Context, Outcome, Plan, Preview, Scene
+from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import counted, with_notes
 from nbgate.tools.sql import job, result_text
-from nbgate.tools.sql.file_access import Reach
-from nbgate.tools.sql.job import Csv, Job, Report, Step
+from nbgate.tools.sql.file_access import FileAccess
+from nbgate.tools.sql.job import Csv, SqlJob, SqlReport, SqlStep
 from nbgate.tools.sql.language.files import files_in
 from nbgate.tools.sql.language.row_count import count_of
 from nbgate.tools.sql.language.statements import Statement, statements
 from nbgate.tools.sql.last_count import LastCount
-from nbgate.tools.sql.local import Local
-from nbgate.tools.sql.remote import Remote
+from nbgate.tools.sql.local import LocalRunner
+from nbgate.tools.sql.remote import RemoteRunner
 from nbgate.tools.sql.source import WORKSPACE, FileSource, ServerSource, find_source
 
 COUNT_SECONDS = 3
@@ -33,7 +33,7 @@ _IN_MEMORY = "This database is in memory, so its tables and their changes end wi
 
 
 class SqlPlan(Plan):
-    def __init__(self, query: str, name: str | None, scene: Scene) -> None:
+    def __init__(self, query: str, name: str | None, scene: PlanContext) -> None:
         self._scene = scene
         self._source = source = find_source(scene.policy, name)
         self._check(query)
@@ -56,16 +56,16 @@ class SqlPlan(Plan):
         self.tracked = not self._writes
         self._is_staged = False
         self._targets: list[Action] = []
-        self._runner: Local | Remote
+        self._runner: LocalRunner | RemoteRunner
         if isinstance(source, ServerSource):
-            self._runner = Remote(scene, source)
+            self._runner = RemoteRunner(scene, source)
         else:
-            reach = Reach(scene, source, self._files, self._writes)
-            self._runner, self._targets = Local(scene, source, reach), reach.writes
+            reach = FileAccess(scene, source, self._files, self._writes)
+            self._runner, self._targets = LocalRunner(scene, source, reach), reach.writes
             self._rate(reach)
         self.summary = self._headline()
 
-    def _rate(self, reach: Reach) -> None:
+    def _rate(self, reach: FileAccess) -> None:
         """What a write risks depends on whether it is staged, and can be undone."""
 
         def rated(action: Action) -> Action:
@@ -151,10 +151,10 @@ class SqlPlan(Plan):
             return f"Run {first.text} on {self._source.name}"
         return f"Run {counted(len(self._statements), 'SQL statement')} on {self._source.name}"
 
-    def _job(self, steps: list[Step], seconds: float) -> Job:
+    def _job(self, steps: list[SqlStep], seconds: float) -> SqlJob:
         written = {file.name for file in self._files if file.written}
         csv = [file for file in self._files if file.csv and file.name not in written]
-        return Job(
+        return SqlJob(
             steps=tuple(steps),
             seconds=seconds,
             max_rows=job.MAX_ROWS,
@@ -180,7 +180,7 @@ class SqlPlan(Plan):
         found = {n: count_of(each, self._source.dialect) for n, each in enumerate(self._statements)}
         counts = [(n, count) for n, count in found.items() if count]
         queries = [c.how for _, c in counts[:MAX_COUNTED] if isinstance(c.how, str)]
-        report = self._count(queries) if queries else Report()
+        report = self._count(queries) if queries else SqlReport()
         numbers = (int(done.head.cells[0][0] or 0) for done in report.done if done.head)
         notes = []
         for n, count in counts[:MAX_COUNTED]:
@@ -199,7 +199,7 @@ class SqlPlan(Plan):
             notes.append(f"The rows of {counted(left, 'later statement')} were not counted.")
         return notes
 
-    def _count(self, queries: list[str]) -> Report:
+    def _count(self, queries: list[str]) -> SqlReport:
         scene = self._scene
         reads = [
             Action(
@@ -213,14 +213,14 @@ class SqlPlan(Plan):
         ]
         # Nobody has answered yet, so a count runs only where a read of its own would.
         if scene.policy.judge(scene.call, scene.spec, reads).decision is not Decision.ALLOW:
-            return Report(error="policy does not let a read run there unasked")
-        work = self._job([Step(text=text) for text in queries], COUNT_SECONDS)
+            return SqlReport(error="policy does not let a read run there unasked")
+        work = self._job([SqlStep(text=text) for text in queries], COUNT_SECONDS)
         key = (scene.call.run_id, scene.call.call_id, scene.policy.version, self._source, work)
         last = scene.residents.get(scene.call.caller.id, "sql count", LastCount)
         return last.get(key, lambda: self._runner.count(work))
 
 
-def _step(statement: Statement) -> Step:
+def _step(statement: Statement) -> SqlStep:
     tree, reads = statement.tree, statement.sql is SqlClass.READ
     selects = isinstance(tree, exp.Query | exp.Values) and not tree.find(exp.Into)
     returns = isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) and bool(
@@ -229,6 +229,6 @@ def _step(statement: Statement) -> Step:
     # What cannot be parsed may still be a query, with a result of any size.
     words = statement.piece.words
     unread = tree is None and words[:1] == ["SELECT"] and "INTO" not in words
-    return Step(
+    return SqlStep(
         text=statement.text, reads=reads, selects=selects, gives_rows=selects or returns or unread
     )

@@ -16,14 +16,14 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, ToolError
-from nbgate.tools.base import Context, Scene
-from nbgate.tools.sql.job import Job, Report, Step
+from nbgate.tools.base import Context, PlanContext
+from nbgate.tools.sql.job import SqlJob, SqlReport, SqlStep
 from nbgate.tools.sql.source import ServerSource
 from nbgate.values import transfer
 
 if TYPE_CHECKING:
-    from nbgate.tools.sql.engines.base import Answer
-    from nbgate.tools.sql.engines.server import Server
+    from nbgate.tools.sql.engines.base import StatementResult
+    from nbgate.tools.sql.engines.server import ServerEngine
 
 _CONNECT_SECONDS = 15
 _TICK_SECONDS = 0.05
@@ -32,8 +32,8 @@ _GRACE_SECONDS = 5
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|odbc_connect", re.IGNORECASE)
 
 
-class Remote:
-    def __init__(self, scene: Scene, source: ServerSource) -> None:
+class RemoteRunner:
+    def __init__(self, scene: PlanContext, source: ServerSource) -> None:
         self._scene, self._source = scene, source
 
     def check(self) -> None:
@@ -43,12 +43,12 @@ class Remote:
     def warnings(self) -> tuple[str, ...]:
         return ()
 
-    def count(self, job: Job) -> Report:
+    def count(self, job: SqlJob) -> SqlReport:
         if not self._source.is_postgres:
-            return Report(error="nbgate cannot hold this kind of database to reading")
+            return SqlReport(error="nbgate cannot hold this kind of database to reading")
         return _Session(self._source, self._database(), job, None).watch(Cancellation())
 
-    def run(self, job: Job, context: Context) -> Report:
+    def run(self, job: SqlJob, context: Context) -> SqlReport:
         database = self._database()
         with transfer.outputs(self._scene.handover) as output:
             return _Session(self._source, database, job, output).watch(context.cancellation)
@@ -87,18 +87,18 @@ class _Session:
     """A driver can block anywhere, so it works on a thread that the call can walk away from."""
 
     def __init__(
-        self, source: ServerSource, database: sqlalchemy.Engine, job: Job, output: int | None
+        self, source: ServerSource, database: sqlalchemy.Engine, job: SqlJob, output: int | None
     ) -> None:
         self._source, self._database, self._job = source, database, job
         self._output = None if output is None else os.dup(output)
-        self._server: Server | None = None
-        self._report: Report | None = None
+        self._server: ServerEngine | None = None
+        self._report: SqlReport | None = None
         self._stopped: ErrorCode | None = None
         self._committing = False
         self._deciding = threading.Lock()
         self.notes: list[str] = []
 
-    def watch(self, cancellation: Cancellation) -> Report:
+    def watch(self, cancellation: Cancellation) -> SqlReport:
         thread = _started(self._work)
         deadline = time.monotonic() + self._job.seconds
         while thread.is_alive() and not cancellation.cancelled and time.monotonic() < deadline:
@@ -107,7 +107,7 @@ class _Session:
             self._stop(thread, ErrorCode.CANCELLED if cancellation.cancelled else ErrorCode.TIMEOUT)
         if self._report is None:
             running = "The server did not confirm that it stopped, so the statement may still run."
-            return Report(
+            return SqlReport(
                 error="",
                 stopped=self._stopped,
                 in_doubt=self._committing or not self._job.transaction,
@@ -117,7 +117,7 @@ class _Session:
             return self._report
         return replace(self._report, stopped=self._stopped)
 
-    def execute(self, step: Step) -> "Answer":
+    def execute(self, step: SqlStep) -> "StatementResult":
         assert self._server is not None
         self._check()
         answer = self._server.execute(step)
@@ -160,11 +160,13 @@ class _Session:
 
     def _work(self) -> None:
         from nbgate.tools.sql.engines.base import run
-        from nbgate.tools.sql.engines.postgres import Postgres, Psycopg
-        from nbgate.tools.sql.engines.server import Server
+        from nbgate.tools.sql.engines.postgres import PostgresEngine, Psycopg
+        from nbgate.tools.sql.engines.server import ServerEngine
 
         source = self._source
-        kind = Psycopg if source.is_psycopg else Postgres if source.is_postgres else Server
+        kind = (
+            Psycopg if source.is_psycopg else PostgresEngine if source.is_postgres else ServerEngine
+        )
         try:
             with self._database.connect() as connection:
                 self._server = kind(self._job, connection)
@@ -172,7 +174,7 @@ class _Session:
                 report = run(self, self._job, self._output)
                 self._report = replace(report, in_doubt=self._committing)
         except Exception as error:
-            failed = Report(error=f"Cannot connect to {source.name}: {self.explain(error)}")
+            failed = SqlReport(error=f"Cannot connect to {source.name}: {self.explain(error)}")
             self._report = self._report or failed
         finally:
             if self._output is not None:

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from nbgate.core import exhibit
 from nbgate.core.errors import ErrorCode
-from nbgate.core.exhibit import Table
+from nbgate.core.exhibit import TableExhibit
 from nbgate.core.text import plain, shortened
 from nbgate.tools.formatting import ROOM, backslashed, counted, size_of
-from nbgate.tools.sql.job import Done, Head, Job, Report
+from nbgate.tools.sql.job import Head, SqlJob, SqlReport, StatementDone
 
 _TEXT_ROOM = 12_000
 _MIN_CELL = 80
@@ -17,7 +17,7 @@ _SHOWN_ROWS = 20
 _SHOWN_CELL = 200
 
 
-def success(report: Report, job: Job, verbs: Sequence[str]) -> str:
+def success(report: SqlReport, job: SqlJob, verbs: Sequence[str]) -> str:
     room = _TEXT_ROOM // max(sum(bool(done.head and done.head.cells) for done in report.done), 1)
     parts, number = [], 1
     pairs = zip(verbs, report.done, strict=False)
@@ -30,7 +30,7 @@ def success(report: Report, job: Job, verbs: Sequence[str]) -> str:
     return shortened("\n".join(parts), ROOM)
 
 
-def failure(report: Report, job: Job, verbs: Sequence[str]) -> str:
+def failure(report: SqlReport, job: SqlJob, verbs: Sequence[str]) -> str:
     number = len(report.done) + 1
     if report.stopped is ErrorCode.TIMEOUT:
         text = (
@@ -50,22 +50,22 @@ def failure(report: Report, job: Job, verbs: Sequence[str]) -> str:
     return f"{text}\nThe transaction was rolled back."
 
 
-def shown(head: Head) -> Table:
+def shown(head: Head) -> TableExhibit:
     def clipped(cells: Sequence[str | None]) -> tuple[str, ...]:
         texts = ("NULL" if cell is None else cell for cell in cells[: exhibit.MAX_COLUMNS])
         return tuple(_clipped(text, _SHOWN_CELL) for text in texts)
 
     rows = tuple(map(clipped, head.cells[:_SHOWN_ROWS]))
     caption = _size(head) + (f"; the first {len(rows)} rows" if len(rows) < head.rows else "")
-    return Table(columns=clipped(head.columns), rows=rows, caption=caption)
+    return TableExhibit(columns=clipped(head.columns), rows=rows, caption=caption)
 
 
-def _kind(number: int, verb: str, done: Done) -> tuple[str, int | None]:
+def _kind(number: int, verb: str, done: StatementDone) -> tuple[str, int | None]:
     """A run of like statements that give no rows is told in one line."""
     return verb, number if done.head else None
 
 
-def _told(verb: str, group: list[Done], job: Job, room: int) -> str:
+def _told(verb: str, group: list[StatementDone], job: SqlJob, room: int) -> str:
     if (head := group[0].head) and verb == "EXPLAIN" and head.rows == len(head.cells) == 1:
         return plain(head.cells[0][-1] or "")
     if head:
@@ -80,7 +80,7 @@ def _size(head: Head) -> str:
     return f"{size} (cut off at the limit)" if head.cut else size
 
 
-def _table(head: Head, job: Job, room: int) -> str:
+def _table(head: Head, job: SqlJob, room: int) -> str:
     lines = [f"{_size(head)}."]
     if head.cut:
         limit = f"{job.max_rows:,} rows" if head.rows == job.max_rows else size_of(job.max_bytes)

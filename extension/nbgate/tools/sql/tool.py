@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from nbgate.core.enums import Effect, Risk
-from nbgate.tools.base import Arguments, Builtin, Plan, Scene
+from nbgate.tools.base import Arguments, Builtin, Plan, PlanContext
 
 MAX_QUERY = 1_000_000
 
@@ -27,7 +27,7 @@ class Sql(Builtin[SqlArguments]):
     main_argument = "query"
     model = SqlArguments
 
-    def plan_with(self, arguments: SqlArguments, scene: Scene) -> Plan:
+    def plan_with(self, arguments: SqlArguments, scene: PlanContext) -> Plan:
         # sqlglot is slow to import.
         from nbgate.tools.sql.plan import SqlPlan
 

@@ -17,13 +17,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from .. import linux, process_tree
-from ..filesystem.forbidden_names import Bars
+from ..filesystem.forbidden_names import ForbiddenNames
 from ..filesystem.layout import Layout
 from ..filesystem.mounts import Mounts
 from ..filesystem.namespaces import Namespaces, enter_user_namespace
 from ..filesystem.resolve import Resolver
-from ..filesystem.views import Views
-from ..job import Job, StartFailed
+from ..filesystem.views import OverlayMounts
+from ..job import SandboxJob, StartFailed
 from ..pause import reserved_fds, writable_files
 from ..seccomp import baseline, bpf
 from ..seccomp.traps import Listener, Trap
@@ -58,7 +58,7 @@ _WATCHING_TRAPS = {
 _NO_UNIX_SOCKETS = bpf.assemble({"socket": bpf.switch(0, {socket.AF_UNIX: bpf.REFUSE}, bpf.ALLOW)})
 
 
-def start(job: Job) -> None:
+def start(job: SandboxJob) -> None:
     request, layout = job.request, Layout(job.request)
     resolver = Resolver(layout, own_proc=True)
     # bubblewrap maps one user only. Root can do better, in a namespace above that one.
@@ -70,12 +70,12 @@ def start(job: Job) -> None:
     orders.sendall((standby.PREAMBLE if keeps_shell else b"") + b"echo >&0\n")
     with theirs:
         listeners = _spawn(job, theirs.fileno())
-    mounts, bars = Mounts(job, layout), Bars(job, layout)
+    mounts, bars = Mounts(job, layout), ForbiddenNames(job, layout)
     job.program = _wait_for_shell(orders, listeners)
     job.helpers = set(process_tree.descendants()) - {job.program}
     namespaces = Namespaces.of(job.program, is_above)
     if request.staged:
-        views = Views(job, layout, namespaces, resolver, mounts.plan_in)
+        views = OverlayMounts(job, layout, namespaces, resolver, mounts.plan_in)
         job.swap, job.refresh = views.show, views.refresh
     if request.paused:
         job.still_writable = partial(writable_files.still_writable, layout)
@@ -87,7 +87,9 @@ def start(job: Job) -> None:
     script = _script(job)
     admit = standby.Standby(job, orders, script).admit if keeps_shell else job.questions.admit
     for fd in listeners:
-        handlers = bubblewrap_calls.Maker(job, layout, bars, namespaces, resolver).handlers()
+        handlers = bubblewrap_calls.BubblewrapCalls(
+            job, layout, bars, namespaces, resolver
+        ).handlers()
         handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
         job.readers[fd] = Listener(fd, handlers, admit).answer_next
     if request.argv:
@@ -98,7 +100,7 @@ def start(job: Job) -> None:
             orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
 
 
-def _spawn(job: Job, stdin: int) -> list[int]:
+def _spawn(job: SandboxJob, stdin: int) -> list[int]:
     rules, writer = os.pipe()
     os.write(writer, _FILTER)
     os.close(writer)
@@ -113,7 +115,7 @@ def _spawn(job: Job, stdin: int) -> list[int]:
     return job.spawn([*argv, "/bin/sh"], {}, "/", partial(_trap, job), stdin)
 
 
-def _trap(job: Job) -> Sequence[int]:
+def _trap(job: SandboxJob) -> Sequence[int]:
     """No mount keeps a program from a socket file that it can see, or from making a name."""
     request, traps = job.request, _TRAPS
     if request.paused or request.staged or not request.argv:
@@ -146,7 +148,7 @@ def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
     return int(_CREDENTIALS.unpack(extras[0][2])[0])
 
 
-def _script(job: Job) -> Callable[[list[str]], str]:
+def _script(job: SandboxJob) -> Callable[[list[str]], str]:
     """In braces, so that the shell runs all of it or, should the keeper die midway, nothing."""
     plain = [f"{name}={value}" for name, value in job.env.items() if _SHELL_NAME.fullmatch(name)]
     odd = [f"{name}={value}" for name, value in job.env.items() if not _SHELL_NAME.fullmatch(name)]

@@ -13,24 +13,24 @@ from functools import partial
 from .. import linux
 from ..filesystem import views
 from ..filesystem.bind_mounts import Mount, carry
-from ..filesystem.forbidden_names import Bars
+from ..filesystem.forbidden_names import ForbiddenNames
 from ..filesystem.home import layout_with_home
 from ..filesystem.layout import Layout
 from ..filesystem.namespaces import Namespaces
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import LandlockRights
-from ..job import Job
+from ..job import SandboxJob
 from ..pause import reserved_fds, writable_files
-from ..pause.placeholder_fds import StandIns
-from ..pause.write_approval import Pauses
+from ..pause.placeholder_fds import PlaceholderFds
+from ..pause.write_approval import WriteApproval
 from ..seccomp import bpf
 from ..seccomp.baseline import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
 from ..seccomp.bpf import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
 from ..seccomp.traps import Listener, Trap
-from ..staging.write_log import Staged, trapping_locks
+from ..staging.write_log import StagedWriteLog, trapping_locks
 from ..syscalls import network_calls, process_calls
-from ..syscalls.attribute_calls import Attributes
-from ..syscalls.name_calls import Names
+from ..syscalls.attribute_calls import AttributeCalls
+from ..syscalls.name_calls import NameCalls
 from ..syscalls.open_calls import Opener
 from .landlock_ruleset import SCOPES_SIGNALS, Ruleset, kernel_abi
 
@@ -47,7 +47,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
-def start(job: Job) -> None:
+def start(job: SandboxJob) -> None:
     request = job.request
     abi = min(kernel_abi(), request.max_abi or SCOPES_SIGNALS)
     layout = layout_with_home(job)
@@ -56,14 +56,14 @@ def start(job: Job) -> None:
         _stage(job, layout, resolver)
     else:
         linux.drop_capabilities()
-    ruleset, bars = Ruleset(job, layout, abi), Bars(job, layout)
-    rights, pauses = LandlockRights(layout, bars, job.views), Pauses(layout, job.questions)
+    ruleset, bars = Ruleset(job, layout, abi), ForbiddenNames(job, layout)
+    rights, pauses = LandlockRights(layout, bars, job.views), WriteApproval(layout, job.questions)
     job.cleanup.callback(rights.remove_made)
-    staged = Staged(job, resolver, rights)
+    staged = StagedWriteLog(job, resolver, rights)
     handlers = {
         **Opener(resolver, rights, bars, pauses, staged, ruleset.grants).handlers(),
-        **Names(resolver, rights, bars, pauses, staged, job).handlers(),
-        **Attributes(resolver, rights, pauses, staged).handlers(),
+        **NameCalls(resolver, rights, bars, pauses, staged, job).handlers(),
+        **AttributeCalls(resolver, rights, pauses, staged).handlers(),
         **network_calls.Network(job).handlers(),
         **process_calls.handlers(),
     }
@@ -71,7 +71,7 @@ def start(job: Job) -> None:
     rules |= network_calls.rules(request.proxied) | process_calls.rules(abi >= SCOPES_SIGNALS)
     if request.paused:
         job.still_writable = partial(writable_files.still_writable, layout)
-        handlers |= StandIns(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
+        handlers |= PlaceholderFds(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
         rules |= reserved_fds.RULES
     if request.staged:
         otherwise = handlers.get("fcntl", Trap.proceed)
@@ -89,13 +89,15 @@ def start(job: Job) -> None:
     job.readers[listener] = Listener(listener, handlers, job.questions.admit).answer_next
 
 
-def _stage(job: Job, layout: Layout, resolver: Resolver) -> None:
+def _stage(job: SandboxJob, layout: Layout, resolver: Resolver) -> None:
     """The keeper shares the program's mounts, and takes up its power only to change them."""
     namespaces = Namespaces.made()
     linux.forbid_new_privileges()
     linux.set_power_aside()
     with linux.with_power(), namespaces.outside():
-        shown = views.Views(job, layout, namespaces, resolver, partial(views.unmasked, layout))
+        shown = views.OverlayMounts(
+            job, layout, namespaces, resolver, partial(views.unmasked, layout)
+        )
         carry([Mount(job.scratch.base, folder) for folder in layout.staged], namespaces)
         shown.show(job.request.staged)
         shown.refresh()

@@ -7,8 +7,8 @@ import stat
 import struct
 
 from .. import linux
-from ..filesystem.layout import Access, Layout, Place, parents
-from ..job import Job
+from ..filesystem.layout import Access, Layout, WriteMode, parents
+from ..job import SandboxJob
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _MAKE_SOCKET = 1, 2, 4, 8, 1 << 9
 _REFER, _TRUNCATE = 1 << 13, 1 << 14
@@ -27,14 +27,14 @@ def kernel_abi() -> int:
 
 
 class Ruleset:
-    def __init__(self, job: Job, layout: Layout, abi: int) -> None:
+    def __init__(self, job: SandboxJob, layout: Layout, abi: int) -> None:
         files = (_REFER - 1) | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
         tcp = 3 if abi >= 4 else 0
         scopes = 3 if abi >= SCOPES_SIGNALS else 0
         handled = struct.pack("QQQ", files, tcp, scopes)
         self._fd = linux.call("landlock_create_ruleset", handled, len(handled), 0)
         self._layout = layout
-        staged = (path for path in layout.entries if layout.place(path) is Place.STAGED)
+        staged = (path for path in layout.entries if layout.place(path) is WriteMode.STAGED)
         self._in_views = {path for path in staged if not os.path.isdir(path)}
         """A rule follows an inode, and each new view has its own."""
         hidden = [path for path, access in layout.entries.items() if access is Access.HIDDEN]

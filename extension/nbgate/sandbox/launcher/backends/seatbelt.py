@@ -12,7 +12,7 @@ from typing import Any
 
 from ..filesystem.home import layout_with_home
 from ..filesystem.layout import Access, Layout, parents
-from ..job import Job, StartFailed
+from ..job import SandboxJob, StartFailed
 
 _READING = "file-read* file-map-executable"
 _SERVICES = (
@@ -28,7 +28,7 @@ _FOR_GPU = (
 )
 
 
-def start(job: Job) -> None:
+def start(job: SandboxJob) -> None:
     sys.path += job.request.helper.split(os.pathsep)
     layout = layout_with_home(job)
     port = job.listen_for_proxy() if job.request.proxied else None
@@ -53,7 +53,7 @@ def capabilities(nono: Any, profile: list[str]) -> Any:
     return wanted
 
 
-def rules(job: Job, layout: Layout, proxy_port: int | None) -> Iterator[str]:
+def rules(job: SandboxJob, layout: Layout, proxy_port: int | None) -> Iterator[str]:
     # Through other services a program could have an application started outside the sandbox.
     yield "(deny mach-lookup)"
     yield from (f'(allow mach-lookup (global-name "{name}"))' for name in _SERVICES)

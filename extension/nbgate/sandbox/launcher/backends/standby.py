@@ -15,7 +15,7 @@ import os
 import socket
 from collections.abc import Callable
 
-from ..job import Job
+from ..job import SandboxJob
 from ..seccomp.bpf import TRAP, Rule, each
 from ..seccomp.traps import Handler, Trap
 from ..syscalls import process_calls
@@ -41,7 +41,9 @@ def keeps_shell(request: Request) -> bool:
 
 
 class Standby:
-    def __init__(self, job: Job, shell: socket.socket, script: Callable[[list[str]], str]) -> None:
+    def __init__(
+        self, job: SandboxJob, shell: socket.socket, script: Callable[[list[str]], str]
+    ) -> None:
         self._job, self._shell, self._script = job, shell, script
         self._sizes = {output: fcntl.fcntl(output, fcntl.F_GETPIPE_SZ) for output in job.fds[:2]}
         job.helpers.add(job.program)

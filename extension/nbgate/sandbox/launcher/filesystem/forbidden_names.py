@@ -9,9 +9,9 @@ import stat
 import time
 from collections.abc import Iterator
 
-from ..job import Job
+from ..job import SandboxJob
 from ..seccomp.traps import error
-from ..wire import REFUSED, Bar
+from ..wire import REFUSED, ForbiddenPattern
 from .layout import Access, Layout, parents, within
 
 _NEW_GIT_FOLDER = re.compile(r"/\.git(?:/worktrees/[^/]+)?\Z")
@@ -27,13 +27,13 @@ def kind_of(path: str) -> int:
         return 0
 
 
-class Bars:
+class ForbiddenNames:
     """Paths are resolved. Only the keeper makes and moves names, so none changes meanwhile."""
 
-    def __init__(self, job: Job, layout: Layout) -> None:
+    def __init__(self, job: SandboxJob, layout: Layout) -> None:
         self._layout = layout
         self._own = (job.scratch.path, *filter(None, [job.request.cache]))
-        self._at: dict[str, list[Bar]] = {}
+        self._at: dict[str, list[ForbiddenPattern]] = {}
         for bar in job.request.barred:
             self._at.setdefault(bar.folder, []).append(bar)
         self._ahead = {
@@ -86,7 +86,7 @@ class Bars:
         is_own = any(within(path, folder) for folder in self._own)
         return not is_own and self._layout.access(path) is Access.WRITE
 
-    def _bar_on(self, path: str, kind: int) -> Bar | None:
+    def _bar_on(self, path: str, kind: int) -> ForbiddenPattern | None:
         """As in the layout, a path that was granted wins over a bar on a folder above it."""
         lineage = (path, *parents(path))
         steps = lineage[: lineage.index(self._layout.entry_for(path))]
@@ -98,7 +98,7 @@ class Bars:
                 return bar
         return None
 
-    def _spares(self, bar: Bar, path: str, kind: int) -> bool:
+    def _spares(self, bar: ForbiddenPattern, path: str, kind: int) -> bool:
         for spared in bar.spared:
             if within(path, spared) or (kind == stat.S_IFDIR and within(spared, path)):
                 return True
@@ -108,7 +108,7 @@ class Bars:
             for folder in parents(path)
         )
 
-    def _refusal(self, path: str, bar: Bar) -> OSError:
+    def _refusal(self, path: str, bar: ForbiddenPattern) -> OSError:
         """Programs swallow errors, and `mv` does not know which name was at fault."""
         now = time.monotonic()
         if now >= self._quiet_until:
@@ -119,7 +119,7 @@ class Bars:
         return error(errno.EACCES)
 
 
-def _matches(bar: Bar, path: str) -> bool:
+def _matches(bar: ForbiddenPattern, path: str) -> bool:
     if not within(path, bar.folder):
         return False
     rest = f"{bar.lead}/{path[len(bar.folder) :].lstrip('/')}".strip("/")

@@ -3,11 +3,11 @@
 import dataclasses
 import os
 
-from ..job import Job
+from ..job import SandboxJob
 from .layout import Layout, within
 
 
-def layout_with_home(job: Job) -> Layout:
+def layout_with_home(job: SandboxJob) -> Layout:
     """Unless the real home is visible, `HOME` moves, with links to the parts of it that are."""
     writable = [*job.request.writable, job.scratch.home]
     layout = Layout(dataclasses.replace(job.request, writable=writable))

@@ -15,7 +15,7 @@ class Access(IntEnum):
     WRITE = 3
 
 
-class Place(Enum):
+class WriteMode(Enum):
     """What becomes of a write."""
 
     DIRECT = 0
@@ -76,23 +76,23 @@ class Layout:
         """Where either changes."""
         self.pinned |= edges | {above for path in edges for above in parents(path)}
 
-    def _places(self, request: Request) -> dict[str, Place]:
-        scratch, found = Scratch(request.scratch), dict[str, Place]()
-        wanted = dict.fromkeys(self.staged, Place.STAGED)
-        wanted |= dict.fromkeys(_below_root(request.paused) - wanted.keys(), Place.PAUSED)
+    def _places(self, request: Request) -> dict[str, WriteMode]:
+        scratch, found = Scratch(request.scratch), dict[str, WriteMode]()
+        wanted = dict.fromkeys(self.staged, WriteMode.STAGED)
+        wanted |= dict.fromkeys(_below_root(request.paused) - wanted.keys(), WriteMode.PAUSED)
         own = filter(None, (scratch.tmp, scratch.home, request.cache))
-        for path, place in sorted((dict.fromkeys(own, Place.DIRECT) | wanted).items()):
+        for path, place in sorted((dict.fromkeys(own, WriteMode.DIRECT) | wanted).items()):
             around = _place_among(found, path)
             # What does not exist cannot be mounted over a view.
-            if place is not around and (around is not Place.STAGED or os.path.lexists(path)):
+            if place is not around and (around is not WriteMode.STAGED or os.path.lexists(path)):
                 found[path] = place
         return found
 
-    def place(self, path: str) -> Place:
+    def place(self, path: str) -> WriteMode:
         return _place_among(self.places, path)
 
     def is_staged(self, path: str) -> bool:
-        return self.place(path) is Place.STAGED and self.access(path) is Access.WRITE
+        return self.place(path) is WriteMode.STAGED and self.access(path) is Access.WRITE
 
     def is_writable_in(self, folder: str) -> bool:
         inside = (path for path in self.entries if within(path, folder))
@@ -114,10 +114,10 @@ class Layout:
         return Access.OUTSIDE if entry is None else self.entries[entry]
 
 
-def _place_among(places: dict[str, Place], path: str) -> Place:
+def _place_among(places: dict[str, WriteMode], path: str) -> WriteMode:
     while places and path and path not in places:
         path = path.rpartition("/")[0]
-    return places.get(path, Place.DIRECT)
+    return places.get(path, WriteMode.DIRECT)
 
 
 def _below_root(paths: list[str]) -> set[str]:

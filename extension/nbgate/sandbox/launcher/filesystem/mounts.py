@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 from .. import linux
-from ..job import Job
+from ..job import SandboxJob
 from .bind_mounts import NO_DEVICES, READ_ONLY, Mount, carry, is_exposed, set_attributes
-from .layout import Access, Layout, Place, parents, within
+from .layout import Access, Layout, WriteMode, parents, within
 from .masks import Masks
 from .namespaces import Namespaces
 
@@ -15,7 +15,7 @@ _GUARDED = (Access.HIDDEN, Access.READ)
 
 
 class Mounts:
-    def __init__(self, job: Job, layout: Layout) -> None:
+    def __init__(self, job: SandboxJob, layout: Layout) -> None:
         self._layout = layout
         self._request = job.request
         self._scratch = job.scratch.path
@@ -121,7 +121,7 @@ def _pins(layout: Layout) -> dict[str | None, list[str]]:
     """By the mount that they lie on. In other places the keeper sees whatever would move one."""
     pins: dict[str | None, list[str]] = {}
     for pin in sorted(layout.pinned - layout.boundaries.keys(), reverse=True):
-        if layout.place(pin) is Place.DIRECT:
+        if layout.place(pin) is WriteMode.DIRECT:
             top = next((above for above in parents(pin) if above in layout.boundaries), None)
             pins.setdefault(top, []).append(pin)
     return pins

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from .. import linux, process_tree
 from ..scratch import remove_tree
 from ..seccomp.traps import error
-from .forbidden_names import Bars, kind_of
-from .layout import Access, Layout, Place, within
+from .forbidden_names import ForbiddenNames, kind_of
+from .layout import Access, Layout, WriteMode, within
 
 _SHARED = ("/tmp", "/dev/shm")
 _PUBLIC_IN_PROC = """
@@ -20,7 +20,7 @@ class Rights:
     """For a keeper that acts among the program's own mounts, where the kernel does the judging,
     though too late for a write that is to wait, and with no mounts for the pins in a view."""
 
-    def __init__(self, layout: Layout, bars: Bars, views: Mapping[str, int]) -> None:
+    def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
         self._layout = layout
         self._bars = bars
         self._views = views
@@ -59,7 +59,7 @@ class Rights:
         """Call this once a name has been made, moved or removed."""
 
     def _judges(self, path: str) -> bool:
-        return self._layout.place(path) is not Place.DIRECT
+        return self._layout.place(path) is not WriteMode.DIRECT
 
 
 class LandlockRights(Rights):
@@ -69,7 +69,7 @@ class LandlockRights(Rights):
     when it ends. In /proc it may read about the machine and about its own tree.
     """
 
-    def __init__(self, layout: Layout, bars: Bars, views: Mapping[str, int]) -> None:
+    def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
         super().__init__(layout, bars, views)
         self._made: set[str] = set()
 

@@ -9,11 +9,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 
 from .. import linux
-from ..job import Job, StartFailed
-from ..layer import Layer
+from ..job import SandboxJob, StartFailed
+from ..layer import LayerHandles
 from . import bind_mounts, overlay
 from .bind_mounts import NO_DEVICES, Mount
-from .layout import Access, Layout, Place, identity, within
+from .layout import Access, Layout, WriteMode, identity, within
 from .namespaces import Namespaces
 from .resolve import Resolver
 
@@ -23,11 +23,16 @@ Plan = Callable[[str], Iterable[Mount]]
 """The mounts that belong inside a staged folder, in order."""
 
 
-class Views:
+class OverlayMounts:
     """Call it with the host's view of files."""
 
     def __init__(
-        self, job: Job, layout: Layout, namespaces: Namespaces, resolver: Resolver, plan: Plan
+        self,
+        job: SandboxJob,
+        layout: Layout,
+        namespaces: Namespaces,
+        resolver: Resolver,
+        plan: Plan,
     ) -> None:
         self._layout = layout
         self._namespaces = namespaces
@@ -52,7 +57,7 @@ class Views:
                     self._unused[folder] = layer, self._landmarks(folder)
                     self._show(folder, self._assemble(folder, layer, again))
                     earlier = self._layers.get(folder)
-                    self._layers[folder] = Layer(folder, layer, earlier)
+                    self._layers[folder] = LayerHandles(folder, layer, earlier)
                     if earlier is not None:
                         earlier.close()
                 except OSError as error:
@@ -120,7 +125,7 @@ def unmasked(layout: Layout, folder: str) -> Iterable[Mount]:
     for path, access in layout.boundaries.items():
         if within(path, folder) and path != folder:
             is_real = access is Access.READ and os.path.isdir(path)
-            is_real |= access is Access.WRITE and layout.place(path) is not Place.STAGED
+            is_real |= access is Access.WRITE and layout.place(path) is not WriteMode.STAGED
             if is_real or (access is Access.WRITE and any(within(path, c) for c in covered)):
                 covered.append(path)
                 yield Mount(path, path, NO_DEVICES) if access is Access.WRITE else Mount(path, path)

@@ -13,20 +13,25 @@ from functools import partial
 from .. import linux
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
-from ..job import Job
+from ..job import SandboxJob
 from ..seccomp.traps import Handler, Trap, error
 from ..staging.write_log import Inside
 from . import record_locks, reserved_fds
-from .write_approval import Pauses
+from .write_approval import WriteApproval
 
 _COPYING = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC)
 _FLOCK = re.compile(r"^lock:.* FLOCK +\w+ +(\w+)", re.MULTILINE)
 _FLOCK_SECONDS = 0.1
 
 
-class StandIns:
+class PlaceholderFds:
     def __init__(
-        self, job: Job, resolver: Resolver, rights: Rights, pauses: Pauses, inside: Inside
+        self,
+        job: SandboxJob,
+        resolver: Resolver,
+        rights: Rights,
+        pauses: WriteApproval,
+        inside: Inside,
     ) -> None:
         self._resolver = resolver
         self._rights = rights

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from .. import linux
 from ..filesystem.resolve import link_to
-from ..job import Job
+from ..job import SandboxJob
 from ..seccomp.traps import Trap
 from . import reserved_fds
 
@@ -35,7 +35,7 @@ class _Holder:
 
 
 class Locks:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: SandboxJob) -> None:
         self._holders: dict[Key, _Holder] = {}
         self._ends = select.epoll()
         job.readers[self._ends.fileno()] = self._sweep

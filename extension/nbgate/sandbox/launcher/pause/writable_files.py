@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 
 from .. import process_tree
-from ..filesystem.layout import Layout, Place
+from ..filesystem.layout import Layout, WriteMode
 
 
 def still_writable(layout: Layout, pids: Sequence[int]) -> list[str]:
@@ -29,7 +29,7 @@ def _located(layout: Layout, text: str, inode: int) -> Iterator[str]:
     """In a view that has been swapped out, the kernel gives only the end of a path."""
     for path in layout.readings(text):
         with contextlib.suppress(OSError):
-            if layout.place(path) is Place.PAUSED and os.lstat(path).st_ino == inode:
+            if layout.place(path) is WriteMode.PAUSED and os.lstat(path).st_ino == inode:
                 yield path
 
 

@@ -6,23 +6,23 @@ import stat
 
 from .. import linux
 from ..filesystem import prechecks
-from ..filesystem.layout import Layout, Place
+from ..filesystem.layout import Layout, WriteMode
 from ..seccomp.traps import Deferred, Trap, error
-from ..write_requests import Questions
+from ..write_requests import WriteRequests
 from . import reserved_fds
 
 _MAKING = {stat.S_IFDIR: "make_folder", stat.S_IFLNK: "make_link"}
 
 
-class Pauses:
+class WriteApproval:
     """Paths are resolved, and have passed the layout and the bars."""
 
-    def __init__(self, layout: Layout, questions: Questions) -> None:
+    def __init__(self, layout: Layout, questions: WriteRequests) -> None:
         self._layout = layout
         self._ask = questions.ask
 
     def covers(self, path: str) -> bool:
-        return self._layout.place(path) is Place.PAUSED
+        return self._layout.place(path) is WriteMode.PAUSED
 
     def create(self, trap: Trap, path: str, kind: int, mode: int, exclusive: bool = True) -> None:
         if self.covers(path):

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable
 
-from ..layer import Layer
+from ..layer import LayerHandles
 from . import databases
 from .databases import Stamps
 
@@ -23,7 +23,9 @@ _OPEN_SECONDS, _LOCK_SECONDS = 5, 0.5
 class Snapshot:
     """One database. Use it with the program's view of files."""
 
-    def __init__(self, layer: Layer, path: str, require_write: Callable[[str], None]) -> None:
+    def __init__(
+        self, layer: LayerHandles, path: str, require_write: Callable[[str], None]
+    ) -> None:
         self._layer, self._path, self._require_write = layer, path, require_write
         self._written: set[str] = set()
         self.is_spoilt = False

@@ -11,8 +11,8 @@ from .. import linux
 from ..filesystem.layout import within
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
-from ..job import Job
-from ..layer import Layer
+from ..job import SandboxJob
+from ..layer import LayerHandles
 from ..seccomp.bpf import TRAP, Rule, switch
 from ..seccomp.traps import Handler, Trap, error
 from . import databases
@@ -29,10 +29,10 @@ def trapping_locks(otherwise: Rule) -> Rule:
     return switch(1, dict.fromkeys(_LOCKING, TRAP), otherwise)
 
 
-class Staged:
+class StagedWriteLog:
     """Paths are resolved, and have passed the layout and the bars."""
 
-    def __init__(self, job: Job, resolver: Resolver, rights: Rights) -> None:
+    def __init__(self, job: SandboxJob, resolver: Resolver, rights: Rights) -> None:
         self._job, self._resolver, self._rights = job, resolver, rights
 
     def open(self, path: str, kind: int, flags: int, opening: Callable[[], int]) -> int:
@@ -104,14 +104,14 @@ class Staged:
         if not layer.seen.setdefault(status.st_ino, True):
             raise error(errno.EIO)
 
-    def _snapshot(self, layer: Layer, path: str) -> None:
+    def _snapshot(self, layer: LayerHandles, path: str) -> None:
         snapshot = Snapshot(layer, path, self._rights.require_write)
         try:
             snapshot.take(writing=True, is_called_off=self._job.is_called_off)
         except BlockingIOError:
             raise error(errno.EBUSY) from None
 
-    def _snapshot_for_reader(self, layer: Layer, path: str, inode: int) -> None:
+    def _snapshot_for_reader(self, layer: LayerHandles, path: str, inode: int) -> None:
         """A descriptor that is open in a view follows its file into the layer."""
         snapshot = Snapshot(layer, path, self._rights.require_write)
         try:
@@ -120,7 +120,7 @@ class Staged:
             if snapshot.is_spoilt:
                 layer.seen[inode] = False
 
-    def _layer(self, path: str) -> Layer | None:
+    def _layer(self, path: str) -> LayerHandles | None:
         if self._job.layers and self._rights.is_staged(path):
             return next(layer for top, layer in self._job.layers.items() if within(path, top))
         return None

@@ -13,9 +13,9 @@ from ..filesystem import prechecks
 from ..filesystem.namespaces import owner_ids
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
-from ..pause.write_approval import Pauses
+from ..pause.write_approval import WriteApproval
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Staged
+from ..staging.write_log import StagedWriteLog
 
 _NO_FOLLOW = 0x100
 _MAX_XATTR = 65536
@@ -103,8 +103,10 @@ CALLS: dict[str, tuple[_Form, Change]] = {
 }
 
 
-class Attributes:
-    def __init__(self, resolver: Resolver, rights: Rights, pauses: Pauses, staged: Staged) -> None:
+class AttributeCalls:
+    def __init__(
+        self, resolver: Resolver, rights: Rights, pauses: WriteApproval, staged: StagedWriteLog
+    ) -> None:
         self._staged = staged
         self._pauses = pauses
         self._resolver = resolver

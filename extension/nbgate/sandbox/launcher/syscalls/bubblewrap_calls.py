@@ -13,20 +13,20 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from .. import linux
-from ..filesystem.forbidden_names import Bars, kind_of
+from ..filesystem.forbidden_names import ForbiddenNames, kind_of
 from ..filesystem.layout import Layout
 from ..filesystem.namespaces import Namespaces
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import Rights
-from ..job import Job
-from ..pause.placeholder_fds import StandIns
-from ..pause.write_approval import Pauses
+from ..job import SandboxJob
+from ..pause.placeholder_fds import PlaceholderFds
+from ..pause.write_approval import WriteApproval
 from ..seccomp.baseline import FILE_IOCTLS
 from ..seccomp.bpf import ALLOW, TRAP, Rule, each, if_any_bit
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Staged
+from ..staging.write_log import StagedWriteLog
 from . import attribute_calls, unix_sockets
-from .name_calls import Names
+from .name_calls import NameCalls
 from .open_calls import CHANGING, EXCLUSIVE, KNOWN_FLAGS, UNNAMED, open_calls
 
 _MAKING = "mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2"
@@ -51,23 +51,33 @@ ALL_RULES: dict[str, Rule] = {
 }
 
 
-class Maker:
+class BubblewrapCalls:
     def __init__(
-        self, job: Job, layout: Layout, bars: Bars, namespaces: Namespaces, resolver: Resolver
+        self,
+        job: SandboxJob,
+        layout: Layout,
+        bars: ForbiddenNames,
+        namespaces: Namespaces,
+        resolver: Resolver,
     ) -> None:
         self._bars = bars
         self._namespaces = namespaces
         self._resolver = resolver
         self._has_paused = bool(job.request.paused)
-        self._rights, self._pauses = Rights(layout, bars, job.views), Pauses(layout, job.questions)
-        self._staged = staged = Staged(job, resolver, self._rights)
+        self._rights, self._pauses = (
+            Rights(layout, bars, job.views),
+            WriteApproval(layout, job.questions),
+        )
+        self._staged = staged = StagedWriteLog(job, resolver, self._rights)
         self._calls = {
-            **Names(resolver, self._rights, bars, self._pauses, staged, job).handlers(),
-            **attribute_calls.Attributes(resolver, self._rights, self._pauses, staged).handlers(),
+            **NameCalls(resolver, self._rights, bars, self._pauses, staged, job).handlers(),
+            **attribute_calls.AttributeCalls(
+                resolver, self._rights, self._pauses, staged
+            ).handlers(),
             "bind": self._bind,
         }
         self._on_reserved = (
-            StandIns(job, resolver, self._rights, self._pauses, self._inside).handlers()
+            PlaceholderFds(job, resolver, self._rights, self._pauses, self._inside).handlers()
             if self._has_paused
             else {}
         )

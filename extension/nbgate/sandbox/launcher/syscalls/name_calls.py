@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from .. import linux
 from ..filesystem import folder_rename, prechecks
-from ..filesystem.forbidden_names import Bars, kind_of
+from ..filesystem.forbidden_names import ForbiddenNames, kind_of
 from ..filesystem.layout import within
 from ..filesystem.prechecks import EXCHANGE, NO_REPLACE
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import Rights
-from ..job import Job
-from ..pause.write_approval import Pauses
+from ..job import SandboxJob
+from ..pause.write_approval import WriteApproval
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Staged
+from ..staging.write_log import StagedWriteLog
 
 _REMOVE_FOLDER, _FOLLOW = 0x200, 0x400
 _PLAIN_KINDS = (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK)
@@ -37,15 +37,15 @@ class _Name:
     last: bytes
 
 
-class Names:
+class NameCalls:
     def __init__(
         self,
         resolver: Resolver,
         rights: Rights,
-        bars: Bars,
-        pauses: Pauses,
-        staged: Staged,
-        job: Job,
+        bars: ForbiddenNames,
+        pauses: WriteApproval,
+        staged: StagedWriteLog,
+        job: SandboxJob,
     ) -> None:
         self._staged = staged
         self._pauses = pauses

@@ -9,7 +9,7 @@ import errno
 import socket
 import struct
 
-from ..job import Job
+from ..job import SandboxJob
 from ..seccomp.baseline import NO_SUCH_FAMILY, SOCKET_TYPE, UNIX_STREAMS
 from ..seccomp.bpf import ALLOW, REFUSE, TRAP, Rule, fail, if_any_bit, switch
 from ..seccomp.traps import Handler, Trap, error
@@ -38,7 +38,7 @@ def rules(proxied: bool) -> dict[str, Rule]:
 
 
 class Network:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: SandboxJob) -> None:
         self._job = job
         if job.request.proxied:
             job.announce_proxy(_PROXY_PORT)

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import linux
-from ..filesystem.forbidden_names import Bars, kind_of
+from ..filesystem.forbidden_names import ForbiddenNames, kind_of
 from ..filesystem.layout import Access
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import LandlockRights
-from ..pause.write_approval import Pauses
+from ..pause.write_approval import WriteApproval
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Staged
+from ..staging.write_log import StagedWriteLog
 
 KNOWN_FLAGS = 0o37777703
 UNNAMED = 0o20000000
@@ -42,9 +42,9 @@ class Opener:
         self,
         resolver: Resolver,
         rights: LandlockRights,
-        bars: Bars,
-        pauses: Pauses,
-        staged: Staged,
+        bars: ForbiddenNames,
+        pauses: WriteApproval,
+        staged: StagedWriteLog,
         granted: Callable[[str], bool],
     ) -> None:
         self._staged = staged

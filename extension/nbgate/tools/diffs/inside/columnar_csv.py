@@ -14,7 +14,7 @@ from pyarrow import csv
 from nbgate.tools.diffs.inside import cells
 from nbgate.tools.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
 from nbgate.tools.diffs.inside.engine import Column, Sheet, Values
-from nbgate.tools.diffs.inside.source import Source
+from nbgate.tools.diffs.inside.source import CsvSource
 
 _BLOCK = 4 * 2**20
 _PROBE = 2_000
@@ -25,7 +25,7 @@ def engine(comma: bool) -> Columnar:
     return Columnar(partial(_code, comma=comma))
 
 
-def read(sources: list[Source]) -> list[Sheet] | None:
+def read(sources: list[CsvSource]) -> list[Sheet] | None:
     """None for files that pyarrow would refuse, or read in another way."""
     if any(source.layout.spaced for source in sources):
         return None
@@ -35,7 +35,7 @@ def read(sources: list[Source]) -> list[Sheet] | None:
         return None
 
 
-def _sheet(source: Source) -> Sheet:
+def _sheet(source: CsvSource) -> Sheet:
     layout, names = source.layout, [str(place) for place in range(len(source.names))]
     with open(layout.path, "rb") as file:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

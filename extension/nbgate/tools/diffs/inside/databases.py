@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nbgate.tools.diffs.inside.finding import Finding, Unsure, listed, many, named
+from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, listed, many, named
 
 _MAX_TOLD = 20
 _SQLITE_TABLES = """
@@ -14,13 +14,13 @@ _SQLITE_TABLES = """
 _DUCKDB_TABLES = "SELECT schema_name, table_name FROM duckdb_tables()"
 
 
-class Table(NamedTuple):
+class TableShape(NamedTuple):
     rows: int
     columns: list[str]
 
 
-def compare_databases(before: str | None, after: str | None) -> Finding:
-    old, new, found = _tables(before), _tables(after), Finding()
+def compare_databases(before: str | None, after: str | None) -> DiffFinding:
+    old, new, found = _tables(before), _tables(after), DiffFinding()
     if not before or not after:
         tables = old or new
         sizes = f": {_sizes(tables, list(tables))}" if tables else ""
@@ -43,7 +43,7 @@ def compare_databases(before: str | None, after: str | None) -> Finding:
     return found
 
 
-def _tell(found: Finding, name: str, old: Table, new: Table) -> None:
+def _tell(found: DiffFinding, name: str, old: TableShape, new: TableShape) -> None:
     if change := new.rows - old.rows:
         amount = many(abs(change), "more row" if change > 0 else "fewer row")
         found.say(f"{name}: {amount} ({old.rows:,} → {new.rows:,})", loss=change < 0)
@@ -53,11 +53,11 @@ def _tell(found: Finding, name: str, old: Table, new: Table) -> None:
             found.say(text, loss=how == "dropped")
 
 
-def _sizes(tables: dict[str, Table], names: list[str]) -> str:
+def _sizes(tables: dict[str, TableShape], names: list[str]) -> str:
     return listed([f"{named(name)} ({many(tables[name].rows, 'row')})" for name in names])
 
 
-def _tables(path: str | None) -> dict[str, Table]:
+def _tables(path: str | None) -> dict[str, TableShape]:
     if path is None:
         return {}
     with open(path, "rb") as file:
@@ -78,7 +78,7 @@ def _tables(path: str | None) -> dict[str, Table]:
     raise Unsure("it is neither a SQLite nor a DuckDB database")
 
 
-def _counted(connection: Any, query: str) -> dict[str, Table]:
+def _counted(connection: Any, query: str) -> dict[str, TableShape]:
     tables = {}
     with closing(connection):
         for schema, name in sorted(connection.execute(query).fetchall()):
@@ -86,5 +86,5 @@ def _counted(connection: Any, query: str) -> dict[str, Table]:
             (rows,) = connection.execute(f"SELECT count(*) FROM {table}").fetchone()
             columns = connection.execute(f"SELECT * FROM {table} LIMIT 0").description
             shown = name if schema == "main" else f"{schema}.{name}"
-            tables[shown] = Table(rows, [column[0] for column in columns])
+            tables[shown] = TableShape(rows, [column[0] for column in columns])
     return tables

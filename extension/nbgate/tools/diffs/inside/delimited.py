@@ -3,10 +3,10 @@
 import os
 from contextlib import suppress
 
-from nbgate.tools.diffs.inside.engine import Engine, Plain, Sheet
-from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
-from nbgate.tools.diffs.inside.lines import Lines
-from nbgate.tools.diffs.inside.source import Source, sheet_from
+from nbgate.tools.diffs.inside.engine import DiffEngine, PlainEngine, Sheet
+from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, many
+from nbgate.tools.diffs.inside.lines import PlainLines
+from nbgate.tools.diffs.inside.source import CsvSource, sheet_from
 from nbgate.tools.diffs.inside.tables import compare_tables, describe_surplus, describe_table
 
 SMALL_BYTES = 1_000_000
@@ -15,9 +15,11 @@ SMALL_BYTES = 1_000_000
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
-def compare_delimited(before: str | None, after: str | None, small: int = SMALL_BYTES) -> Finding:
-    first = Source(before or after or "")
-    sources = [first, Source(after, first)] if before and after else [first]
+def compare_delimited(
+    before: str | None, after: str | None, small: int = SMALL_BYTES
+) -> DiffFinding:
+    first = CsvSource(before or after or "")
+    sources = [first, CsvSource(after, first)] if before and after else [first]
     if len(sources) == 2:
         _check_alike(*sources)
     large = sum(os.path.getsize(source.layout.path) for source in sources) > small
@@ -34,11 +36,11 @@ def compare_delimited(before: str | None, after: str | None, small: int = SMALL_
     return found
 
 
-def _by_lines(old: Source, new: Source) -> Finding | None:
+def _by_lines(old: CsvSource, new: CsvSource) -> DiffFinding | None:
     """The commonest change: lines only went, or only came."""
     if old.layout.delimiter != new.layout.delimiter or old.names != new.names:
         return None
-    before, after = Lines(old), Lines(new)
+    before, after = PlainLines(old), PlainLines(new)
     if surplus := before.beyond(after):
         return describe_surplus(*surplus, added=False)
     if surplus := after.beyond(before):
@@ -46,20 +48,20 @@ def _by_lines(old: Source, new: Source) -> Finding | None:
     return None
 
 
-def _by_values(sources: list[Source], *, large: bool) -> Finding:
+def _by_values(sources: list[CsvSource], *, large: bool) -> DiffFinding:
     (old, new), engine = _read(sources, large=large)
     return compare_tables(old, new, engine)
 
 
-def _counted(source: Source, *, large: bool) -> Sheet:
-    if large and (length := Lines(source).count()):
+def _counted(source: CsvSource, *, large: bool) -> Sheet:
+    if large and (length := PlainLines(source).count()):
         first = source.head[not source.headless :]
         if all(len(row) == len(source.names) for row in first):
             return sheet_from(source.names, first)._replace(length=length)
     return _read([source], large=large)[0][0]
 
 
-def _read(sources: list[Source], *, large: bool) -> tuple[list[Sheet], Engine]:
+def _read(sources: list[CsvSource], *, large: bool) -> tuple[list[Sheet], DiffEngine]:
     comma = any(source.has_decimal_commas for source in sources)
     if large:
         # Without pyarrow it only takes longer.
@@ -68,10 +70,10 @@ def _read(sources: list[Source], *, large: bool) -> tuple[list[Sheet], Engine]:
 
             if sheets := columnar_csv.read(sources):
                 return sheets, columnar_csv.engine(comma)
-    return [source.sheet() for source in sources], Plain(comma)
+    return [source.sheet() for source in sources], PlainEngine(comma)
 
 
-def _check_alike(old: Source, new: Source) -> None:
+def _check_alike(old: CsvSource, new: CsvSource) -> None:
     if not old.head or not new.head:
         return
     if old.headless != new.headless:
@@ -86,7 +88,7 @@ def _check_alike(old: Source, new: Source) -> None:
         raise Unsure("it is not clear which line is the header")
 
 
-def _tell_form(found: Finding, old: Source, new: Source) -> None:
+def _tell_form(found: DiffFinding, old: CsvSource, new: CsvSource) -> None:
     if old.title != new.title:
         how = "changed" if old.title and new.title else "are gone" if old.title else "are new"
         found.say(f"The lines above the header {how}")

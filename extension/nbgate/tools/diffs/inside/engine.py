@@ -34,7 +34,7 @@ class Column(NamedTuple):
     new: Values
 
 
-class Engine(Protocol):
+class DiffEngine(Protocol):
     def code(self, pairs: list[tuple[Any, Any]]) -> list[Column]:
         """Each pair is two versions of one of a sheet's `columns`."""
 
@@ -49,7 +49,7 @@ class Engine(Protocol):
     def differences(self, column: Column, olds: Rows, news: Rows) -> int: ...
 
 
-class Plain:
+class PlainEngine:
     """For small files, which are done before pyarrow would have loaded, and for ragged ones."""
 
     def __init__(self, comma: bool) -> None:

@@ -14,7 +14,7 @@ class Unsure(Exception):
     """A summary might be wrong. The message says why, and holds none of the file's content."""
 
 
-class Finding:
+class DiffFinding:
     def __init__(self) -> None:
         self.facts: list[dict[str, str]] = []
         self.samples: list[dict[str, Any]] = []

@@ -5,15 +5,15 @@ import io
 
 from PIL import Image, ImageOps
 
-from nbgate.tools.diffs.inside.finding import Finding
+from nbgate.tools.diffs.inside.finding import DiffFinding
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _SIDES = (640, 420, 280)
 _MAX_BYTES = 200_000
 
 
-def compare_images(before: str | None, after: str | None) -> Finding:
-    found, sizes = Finding(), []
+def compare_images(before: str | None, after: str | None) -> DiffFinding:
+    found, sizes = DiffFinding(), []
     for side, path in (("before", before), ("after", after)):
         if path:
             with Image.open(path, formats=_FORMATS) as image:

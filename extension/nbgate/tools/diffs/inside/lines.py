@@ -5,7 +5,7 @@ import mmap
 import re
 
 from nbgate.tools.diffs.inside.engine import Sheet
-from nbgate.tools.diffs.inside.source import Source, sheet_from
+from nbgate.tools.diffs.inside.source import CsvSource, sheet_from
 
 _CHUNK = 2**18
 _LEAST_STEP = 64
@@ -14,8 +14,8 @@ _MAX_SURPLUS = 16 * 2**20
 _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
-class Lines:
-    def __init__(self, source: Source) -> None:
+class PlainLines:
+    def __init__(self, source: CsvSource) -> None:
         self._source = source
         with open(source.layout.path, "rb") as file:
             self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -53,7 +53,7 @@ class Lines:
         source = self._source
         return source.headless or next(source.records())[0] == lines.count(b"\n")
 
-    def beyond(self, other: "Lines") -> tuple[Sheet, int] | None:
+    def beyond(self, other: "PlainLines") -> tuple[Sheet, int] | None:
         """Its further rows and its length, if it has all the other's lines, in their order."""
         if (extra := self._extra(other)) is None or (length := self.count()) is None:
             return None
@@ -64,7 +64,7 @@ class Lines:
             return None
         return sheet_from(names, rows), length
 
-    def _extra(self, other: "Lines") -> bytes | None:
+    def _extra(self, other: "PlainLines") -> bytes | None:
         long, short, slack = self._bytes, other._bytes, self._size - other._size
         if not 0 < slack <= _MAX_SURPLUS or long[: self._start] != short[: other._start]:
             return None

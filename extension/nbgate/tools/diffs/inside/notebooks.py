@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from nbgate.texts.alignment import gaps
 from nbgate.texts.diff import unified_diff
-from nbgate.tools.diffs.inside.finding import Finding, Unsure, many
+from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, many
 
 
-class Cell(NamedTuple):
+class NotebookCell(NamedTuple):
     number: int
     kind: str
     source: str
@@ -19,9 +19,9 @@ class Cell(NamedTuple):
     rest: object
 
 
-def compare_notebooks(name: str, before: str | None, after: str | None, most: int) -> Finding:
+def compare_notebooks(name: str, before: str | None, after: str | None, most: int) -> DiffFinding:
     (old, old_settings), (new, new_settings) = _read(before), _read(after)
-    pairs, found = list(_paired(old, new)), Finding()
+    pairs, found = list(_paired(old, new)), DiffFinding()
     both = [(one, other) for one, other in pairs if one and other]
     outputs = [sum(len(cell.outputs) for cell in cells) for cells in (old, new)]
     if not before or not after:
@@ -47,7 +47,7 @@ def compare_notebooks(name: str, before: str | None, after: str | None, most: in
     return found
 
 
-def _read(path: str | None) -> tuple[list[Cell], object]:
+def _read(path: str | None) -> tuple[list[NotebookCell], object]:
     if path is None:
         return [], None
     with open(path, "rb") as file:
@@ -59,17 +59,21 @@ def _read(path: str | None) -> tuple[list[Cell], object]:
     return cells, notebook.get("metadata")
 
 
-def _cell(number: int, cell: dict[str, Any]) -> Cell:
+def _cell(number: int, cell: dict[str, Any]) -> NotebookCell:
     source = "".join(cell["source"]).removesuffix("\n") + "\n"
     rest = (cell.get("metadata"), cell.get("attachments"))
-    return Cell(number, cell["cell_type"], source, cell.get("outputs", []), cell.get("id"), rest)
+    return NotebookCell(
+        number, cell["cell_type"], source, cell.get("outputs", []), cell.get("id"), rest
+    )
 
 
-def _text(cell: Cell) -> str:
+def _text(cell: NotebookCell) -> str:
     return f"{cell.kind}\n{cell.source}"
 
 
-def _paired(old: list[Cell], new: list[Cell]) -> Iterator[tuple[Cell | None, Cell | None]]:
+def _paired(
+    old: list[NotebookCell], new: list[NotebookCell]
+) -> Iterator[tuple[NotebookCell | None, NotebookCell | None]]:
     i = j = 0
     for gap in gaps(list(map(_text, old)), list(map(_text, new))):
         yield from zip(old[i : gap.old_start], new[j : gap.new_start], strict=True)
@@ -86,7 +90,9 @@ def _paired(old: list[Cell], new: list[Cell]) -> Iterator[tuple[Cell | None, Cel
     yield from zip(old[i:], new[j:], strict=True)
 
 
-def _by_cell(name: str, pairs: list[tuple[Cell | None, Cell | None]], most: int) -> str:
+def _by_cell(
+    name: str, pairs: list[tuple[NotebookCell | None, NotebookCell | None]], most: int
+) -> str:
     text = ""
     for old, new in pairs:
         cell = new or old

@@ -10,14 +10,14 @@ from pyarrow.parquet import ParquetFile
 
 from nbgate.tools.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
 from nbgate.tools.diffs.inside.engine import Column, Sheet, Values
-from nbgate.tools.diffs.inside.finding import Finding
+from nbgate.tools.diffs.inside.finding import DiffFinding
 from nbgate.tools.diffs.inside.row_matching import distinct_names
 from nbgate.tools.diffs.inside.tables import SAMPLE_ROWS, compare_tables, describe_table
 
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
-def compare_parquet(before: str | None, after: str | None) -> Finding:
+def compare_parquet(before: str | None, after: str | None) -> DiffFinding:
     if before and after:
         return compare_tables(_whole(before), _whole(after), Columnar(_code))
     file = ParquetFile(before or after)

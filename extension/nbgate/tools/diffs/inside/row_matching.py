@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from nbgate.tools.diffs.inside.cells import WHOLE
-from nbgate.tools.diffs.inside.engine import Column, Engine, Rows, Sheet, Values
+from nbgate.tools.diffs.inside.engine import Column, DiffEngine, Rows, Sheet, Values
 
 _KEY = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
 _NO_KEY = re.compile("decimal|double|float|true|bool")
@@ -20,8 +20,8 @@ class Shared(NamedTuple):
     values: Column
 
 
-class Match:
-    def __init__(self, old: Sheet, new: Sheet, engine: Engine) -> None:
+class RowMatch:
+    def __init__(self, old: Sheet, new: Sheet, engine: DiffEngine) -> None:
         self.old, self.new, self._engine = old, new, engine
         self.shared = self._columns()
         self.compared = self.shared

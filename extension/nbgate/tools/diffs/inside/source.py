@@ -24,8 +24,8 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _YEARS = range(1800, 2200)
 
 
-class Source:
-    def __init__(self, path: str, other: "Source | None" = None) -> None:
+class CsvSource:
+    def __init__(self, path: str, other: "CsvSource | None" = None) -> None:
         path = _unpacked(path)
         self.layout = layout_of(path)
         self.encoding = self.layout.encoding

@@ -4,25 +4,25 @@ from typing import Any
 
 from nbgate.core.text import one_line
 from nbgate.tools.diffs.inside.cells import DECIMAL, MISSING, TEXT, TRUTH, WHOLE
-from nbgate.tools.diffs.inside.engine import Engine, Rows, Sheet
-from nbgate.tools.diffs.inside.finding import Finding, listed, many, named
-from nbgate.tools.diffs.inside.row_matching import Match
+from nbgate.tools.diffs.inside.engine import DiffEngine, Rows, Sheet
+from nbgate.tools.diffs.inside.finding import DiffFinding, listed, many, named
+from nbgate.tools.diffs.inside.row_matching import RowMatch
 
 SAMPLE_ROWS = 5
 _MAX_COLUMNS = 30
 _MAX_CELL = 80
 
 
-def describe_table(sheet: Sheet, *, added: bool) -> Finding:
-    found = Finding()
+def describe_table(sheet: Sheet, *, added: bool) -> DiffFinding:
+    found = DiffFinding()
     found.say(f"{many(sheet.length, 'row')}, {many(len(sheet.names), 'column')}", loss=not added)
     _sample(found, "added" if added else "removed", sheet, range(sheet.length))
     return found
 
 
-def describe_surplus(rows: Sheet, longer: int, *, added: bool) -> Finding:
+def describe_surplus(rows: Sheet, longer: int, *, added: bool) -> DiffFinding:
     """For two versions that differ in nothing but these rows, which only the longer has."""
-    found, how, shorter = Finding(), "added" if added else "removed", longer - rows.length
+    found, how, shorter = DiffFinding(), "added" if added else "removed", longer - rows.length
     found.say(f"{many(rows.length, 'row')} {how}", loss=not added)
     found.say(_span(shorter, longer) if added else _span(longer, shorter))
     counts = (sum(map(MISSING.__contains__, column)) for column in rows.columns)
@@ -34,8 +34,8 @@ def describe_surplus(rows: Sheet, longer: int, *, added: bool) -> Finding:
     return found
 
 
-def compare_tables(old: Sheet, new: Sheet, engine: Engine) -> Finding:
-    match, found = Match(old, new, engine), Finding()
+def compare_tables(old: Sheet, new: Sheet, engine: DiffEngine) -> DiffFinding:
+    match, found = RowMatch(old, new, engine), DiffFinding()
     _rows(found, match)
     _columns(found, match)
     _values(found, match)
@@ -56,7 +56,7 @@ def _span(before: int, after: int) -> str:
     return f"{rows}, as before" if before == after else f"{before:,} → {rows}"
 
 
-def _rows(found: Finding, match: Match) -> None:
+def _rows(found: DiffFinding, match: RowMatch) -> None:
     before, after = match.old.length, match.new.length
     removed, added = len(match.removed), len(match.added)
     span = _span(before, after)
@@ -84,7 +84,7 @@ def _rows(found: Finding, match: Match) -> None:
         found.say("No value changed" + ("" if whole else " in the columns that stay"))
 
 
-def _columns(found: Finding, match: Match) -> None:
+def _columns(found: DiffFinding, match: RowMatch) -> None:
     old, new, shared = match.old.names, match.new.names, match.shared
     stay, come = {each.before for each in shared}, {each.after for each in shared}
     changes = {
@@ -101,7 +101,7 @@ def _columns(found: Finding, match: Match) -> None:
         found.say("The columns are in a new order")
 
 
-def _values(found: Finding, match: Match) -> None:
+def _values(found: DiffFinding, match: RowMatch) -> None:
     retyped, blanked = [], []
     more: list[str] = []
     fewer: list[str] = []
@@ -128,7 +128,7 @@ def _values(found: Finding, match: Match) -> None:
         found.note(f"Words such as NA became empty cells in {listed(blanked)}")
 
 
-def _sample(found: Finding, kind: str, sheet: Sheet, rows: Rows) -> None:
+def _sample(found: DiffFinding, kind: str, sheet: Sheet, rows: Rows) -> None:
     places = range(min(len(sheet.names), _MAX_COLUMNS))
     shown = [
         {"cells": [one_line(sheet.cell(int(row), place), _MAX_CELL) for place in places]}
@@ -139,7 +139,7 @@ def _sample(found: Finding, kind: str, sheet: Sheet, rows: Rows) -> None:
         _add(found, kind, f"{kind} row", shown, len(rows), names, len(sheet.names))
 
 
-def _edited_sample(found: Finding, match: Match) -> None:
+def _edited_sample(found: DiffFinding, match: RowMatch) -> None:
     """The key and the columns that changed come first, since the rest may be out of sight."""
     first = match.key or match.compared[0]
     columns = sorted(match.compared, key=lambda c: (c is not first, c.name not in match.edits))
@@ -159,7 +159,7 @@ def _edited_sample(found: Finding, match: Match) -> None:
 
 
 def _add(
-    found: Finding, kind: str, noun: str, rows: list[Any], of: int, names: list[str], width: int
+    found: DiffFinding, kind: str, noun: str, rows: list[Any], of: int, names: list[str], width: int
 ) -> None:
     caption = f"The first {len(rows)} of " if len(rows) < of else "The "
     caption += many(of, noun) if of > 1 else noun

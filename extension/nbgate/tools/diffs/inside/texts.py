@@ -5,12 +5,12 @@ from pathlib import Path
 from nbgate.texts.diff import counted_diff
 from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding
 from nbgate.texts.splice import TextFile
-from nbgate.tools.diffs.inside.finding import Finding, many
+from nbgate.tools.diffs.inside.finding import DiffFinding, many
 
 
 def compare_texts(
     name: str, before: Path | None, after: Path | None, most: int, *, whole: bool
-) -> Finding | None:
+) -> DiffFinding | None:
     """Raises `Binary`. Unless they may be read `whole`, that is all that it finds out."""
     for path in filter(None, (before, after)):
         with path.open("rb") as file:
@@ -18,7 +18,7 @@ def compare_texts(
     if not whole:
         return None
     old, new = (TextFile.decode(path.read_bytes()) if path else None for path in (before, after))
-    found = Finding()
+    found = DiffFinding()
     found.summarised = False
     texts = (old.text if old else None, new.text if new else None)
     found.unified, removed, added = counted_diff(name, *texts, most)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nbgate.texts.encodings import Binary
-from nbgate.tools.diffs.inside.finding import Finding, Unsure
+from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure
 
 MAX_TEXT_BYTES = 64_000_000
 """Of both versions together."""
@@ -33,7 +33,7 @@ def main() -> None:
     os._exit(0)
 
 
-def describe(task: dict[str, Any]) -> Finding:
+def describe(task: dict[str, Any]) -> DiffFinding:
     try:
         return _as_text(task) if task["reader"] == "text" else _parsed(task)
     except Unsure as doubt:
@@ -54,7 +54,7 @@ def describe(task: dict[str, Any]) -> Finding:
     return found
 
 
-def _parsed(task: dict[str, Any]) -> Finding:
+def _parsed(task: dict[str, Any]) -> DiffFinding:
     reader, before, after = task["reader"], task["before"], task["after"]
     if reader == "delimited":
         from nbgate.tools.diffs.inside.delimited import compare_delimited
@@ -79,12 +79,12 @@ def _parsed(task: dict[str, Any]) -> Finding:
     return compare_databases(before, after)
 
 
-def _as_text(task: dict[str, Any]) -> Finding:
+def _as_text(task: dict[str, Any]) -> DiffFinding:
     from nbgate.tools.diffs.inside.texts import compare_texts
 
     before, after = (path and Path(path) for path in (task["before"], task["after"]))
     fits = sum(path.stat().st_size for path in (before, after) if path) <= MAX_TEXT_BYTES
-    nothing = Finding()
+    nothing = DiffFinding()
     nothing.summarised = False
     try:
         if found := compare_texts(task["name"], before, after, task["most"], whole=fits):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from nbgate.core.text import shortened
 from nbgate.tools.sql.engines.cells import as_json, head_of
 from nbgate.tools.sql.engines.columns import joined
-from nbgate.tools.sql.job import Done, Job, Report, Step
+from nbgate.tools.sql.job import SqlJob, SqlReport, SqlStep, StatementDone
 from nbgate.values import container
 
 _MAX_ERROR = 4_000
@@ -18,7 +18,7 @@ _MAX_HEADS = 20
 
 
 @dataclass
-class Answer:
+class StatementResult:
     """An engine may fill in the other fields while `batches` is being read."""
 
     batches: Iterable[Sequence[pa.Array]] = ()
@@ -31,17 +31,17 @@ class Answer:
     changed: int | None = None
 
     @classmethod
-    def of_write(cls, rowcount: int) -> "Answer":
+    def of_write(cls, rowcount: int) -> "StatementResult":
         """A driver gives -1 where it does not count."""
         return cls(changed=rowcount if rowcount >= 0 else None)
 
 
-class Engine(Protocol):
+class SqlEngine(Protocol):
     """Unless `commit` was called, all is rolled back when its owner closes it."""
 
     notes: list[str]
 
-    def execute(self, step: Step) -> Answer: ...
+    def execute(self, step: SqlStep) -> StatementResult: ...
 
     def commit(self) -> None: ...
 
@@ -57,9 +57,9 @@ class _Result:
     mixed: list[str] = field(default_factory=list)
 
 
-def run(engine: Engine, job: Job, output: int | None) -> Report:
+def run(engine: SqlEngine, job: SqlJob, output: int | None) -> SqlReport:
     """The last result goes to the file `output`, or without one into the report."""
-    done: list[Done] = []
+    done: list[StatementDone] = []
     last, rows = None, None
     try:
         for number, step in enumerate(job.steps):
@@ -67,7 +67,7 @@ def run(engine: Engine, job: Job, output: int | None) -> Report:
             result = _gather(answer, job, step)
             shown = len(job.steps) - number <= _MAX_HEADS or last is None
             head = head_of(result.table, result.types, result.cut, shown) if result else None
-            done.append(Done(changed=answer.changed, head=head))
+            done.append(StatementDone(changed=answer.changed, head=head))
             last = result or last
         if last and output is not None:
             container.write_table(output, last.table)
@@ -77,15 +77,15 @@ def run(engine: Engine, job: Job, output: int | None) -> Report:
             engine.commit()
     except Exception as error:  # Each driver has exceptions of its own, and so has Arrow.
         message = shortened(engine.explain(error), _MAX_ERROR)
-        return Report(done=tuple(done), error=message, notes=tuple(engine.notes))
+        return SqlReport(done=tuple(done), error=message, notes=tuple(engine.notes))
     mixed = [
         f"The values of `{name}` fit no one type, so they are given as text."
         for name in (last.mixed[:10] if last else ())
     ]
-    return Report(done=tuple(done), notes=(*engine.notes, *mixed), rows=rows)
+    return SqlReport(done=tuple(done), notes=(*engine.notes, *mixed), rows=rows)
 
 
-def _gather(answer: Answer, job: Job, step: Step) -> _Result | None:
+def _gather(answer: StatementResult, job: SqlJob, step: SqlStep) -> _Result | None:
     kept: list[Sequence[pa.Array]] = []
     rows = size = seen = 0
     for batch in answer.batches:

@@ -12,11 +12,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import REFUSED
 from nbgate.tools.sql.engines.copies import is_locked_duckdb, private_copy
 from nbgate.tools.sql.engines.csv.views import shadow
-from nbgate.tools.sql.job import Job, Step
+from nbgate.tools.sql.job import SqlJob, SqlStep
 
 _BATCH_ROWS = 20_000
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
@@ -34,9 +34,9 @@ _HINTS = {
 }
 
 
-class Duck:
+class DuckEngine:
     def __init__(
-        self, job: Job, path: str | None, inputs: Mapping[str, pa.Table], memory_mb: int | None
+        self, job: SqlJob, path: str | None, inputs: Mapping[str, pa.Table], memory_mb: int | None
     ) -> None:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -59,7 +59,7 @@ class Duck:
         if job.transaction:
             connection.execute("BEGIN" if job.writes else "BEGIN TRANSACTION READ ONLY")
 
-    def execute(self, step: Step) -> Answer:
+    def execute(self, step: SqlStep) -> StatementResult:
         connection = self._connection
         if ";" in step.text and len(connection.extract_statements(step.text)) != 1:
             raise ValueError("DuckDB finds several statements where one was judged.")
@@ -72,7 +72,7 @@ class Duck:
         names = [column[0] for column in described]
         if not step.gives_rows and names in ([], ["Count"], ["Success"]):
             counts = connection.fetchall() if names == ["Count"] else []
-            return Answer(changed=counts[0][0] if counts else None)
+            return StatementResult(changed=counts[0][0] if counts else None)
         return _answer(connection, names, [column[1] for column in described])
 
     def commit(self) -> None:
@@ -125,11 +125,11 @@ def _exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     return relation.project(", ".join(columns)) if any(casts) else relation
 
 
-def _answer(result: Any, names: list[str], kinds: Sequence[object]) -> Answer:
+def _answer(result: Any, names: list[str], kinds: Sequence[object]) -> StatementResult:
     # The method has another name before version 1.5.
     stream = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
     reader, types = stream(_BATCH_ROWS), list(map(str, kinds))
-    return Answer(_batches(reader, types), names, types, reader.schema.types)
+    return StatementResult(_batches(reader, types), names, types, reader.schema.types)
 
 
 def _batches(reader: pa.RecordBatchReader, types: list[str]) -> Iterator[list[pa.Array]]:

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import batches
-from nbgate.tools.sql.engines.server import Server
-from nbgate.tools.sql.job import Job, Step
+from nbgate.tools.sql.engines.server import ServerEngine
+from nbgate.tools.sql.job import SqlJob, SqlStep
 
 _MAX_MILLISECONDS = 2**31 - 1
 # The gate stops the query first. The server's own limit is for when the gate has died.
@@ -27,8 +27,8 @@ _EMPTY = {
 }
 
 
-class Postgres(Server):
-    def __init__(self, job: Job, connection: Connection) -> None:
+class PostgresEngine(ServerEngine):
+    def __init__(self, job: SqlJob, connection: Connection) -> None:
         super().__init__(job, connection)
         self._held = False
 
@@ -45,7 +45,7 @@ class Postgres(Server):
             f"WHERE name = 'statement_timeout' AND setting::int NOT BETWEEN 1 AND {limit}"
         )
 
-    def execute(self, step: Step) -> Answer:
+    def execute(self, step: SqlStep) -> StatementResult:
         self._release()
         if step.reads and self._job.writes:
             self._say("SAVEPOINT nbgate_read; SET LOCAL transaction_read_only = on")
@@ -56,7 +56,7 @@ class Postgres(Server):
         self._release()
         super().commit()
 
-    def _execute(self, step: Step) -> Answer:
+    def _execute(self, step: SqlStep) -> StatementResult:
         return super().execute(step)
 
     def _release(self) -> None:
@@ -69,10 +69,10 @@ class Postgres(Server):
         self._connection.exec_driver_sql(text)
 
 
-class Psycopg(Postgres):
+class Psycopg(PostgresEngine):
     """Each way to execute here uses the extended protocol, which takes only one statement."""
 
-    def __init__(self, job: Job, connection: Connection) -> None:
+    def __init__(self, job: SqlJob, connection: Connection) -> None:
         from psycopg.types.string import TextLoader
 
         super().__init__(job, connection)
@@ -92,22 +92,24 @@ class Psycopg(Postgres):
         parts = (found.message_primary, found.message_detail, found.message_hint)
         return "\n".join(filter(None, parts))
 
-    def _execute(self, step: Step) -> Answer:
+    def _execute(self, step: SqlStep) -> StatementResult:
         if step.reads and step.selects:
             cursor = self._driver.cursor(next(self._names)).execute(step.text)
-            return self._described(Answer(_fetched(cursor)), cursor)
+            return self._described(StatementResult(_fetched(cursor)), cursor)
         cursor = self._driver.cursor()
         if step.gives_rows and not step.reads:
-            answer = Answer(columns=[])
+            answer = StatementResult(columns=[])
             answer.batches = self._streamed(answer, cursor, step)
             return answer
         with self._driver.pipeline():
             cursor.execute(step.text)
         if cursor.description is None:
-            return Answer.of_write(cursor.rowcount)
-        return self._described(Answer(batches(cursor.fetchmany)), cursor)
+            return StatementResult.of_write(cursor.rowcount)
+        return self._described(StatementResult(batches(cursor.fetchmany)), cursor)
 
-    def _streamed(self, answer: Answer, cursor: Any, step: Step) -> Iterator[list[pa.Array]]:
+    def _streamed(
+        self, answer: StatementResult, cursor: Any, step: SqlStep
+    ) -> Iterator[list[pa.Array]]:
         """No cursor can stand on a write, and what it returns may not fit in memory."""
         rows = cursor.stream(step.text)
         for batch in batches(lambda size: list(islice(rows, size))):
@@ -115,7 +117,7 @@ class Psycopg(Postgres):
                 self._described(answer, cursor)
             yield batch
 
-    def _described(self, answer: Answer, cursor: Any) -> Answer:
+    def _described(self, answer: StatementResult, cursor: Any) -> StatementResult:
         columns = cursor.description or ()
         answer.columns = [column.name for column in columns]
         answer.types = [column.type_display for column in columns]

@@ -5,13 +5,13 @@ from typing import Any
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import batches
-from nbgate.tools.sql.job import Job, Step
+from nbgate.tools.sql.job import SqlJob, SqlStep
 
 
-class Server:
-    def __init__(self, job: Job, connection: Connection) -> None:
+class ServerEngine:
+    def __init__(self, job: SqlJob, connection: Connection) -> None:
         self.notes: list[str] = []
         self._job = job
         self._connection = connection
@@ -22,13 +22,13 @@ class Server:
             self._connection.execution_options(isolation_level="AUTOCOMMIT")
         self._connection.begin()
 
-    def execute(self, step: Step) -> Answer:
+    def execute(self, step: SqlStep) -> StatementResult:
         # With no parameters, a driver leaves `%` alone. SQLAlchemy's `text` would take `:name`.
         options = {"no_parameters": True, "stream_results": step.reads and step.selects}
         result = self._connection.exec_driver_sql(step.text, execution_options=options)
         if result.returns_rows:
-            return Answer(batches(result.fetchmany), list(result.keys()))
-        return Answer.of_write(result.rowcount)
+            return StatementResult(batches(result.fetchmany), list(result.keys()))
+        return StatementResult.of_write(result.rowcount)
 
     def commit(self) -> None:
         self._connection.commit()

@@ -4,10 +4,10 @@ import os
 import sqlite3
 from urllib.parse import quote
 
-from nbgate.tools.sql.engines.base import Answer
+from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import batches
 from nbgate.tools.sql.engines.copies import private_copy
-from nbgate.tools.sql.job import Job, Step
+from nbgate.tools.sql.job import SqlJob, SqlStep
 
 _BUSY_SECONDS = 10
 _STEPS_BETWEEN_SIGNALS = 100_000
@@ -15,8 +15,8 @@ _WAL_FLAG = 18
 _ALWAYS_COPIED = 64 * 2**20
 
 
-class Sqlite:
-    def __init__(self, job: Job, path: str | None) -> None:
+class SqliteEngine:
+    def __init__(self, job: SqlJob, path: str | None) -> None:
         self.notes: list[str] = []
         self._unlocked: tuple[str, object] | None = None
         """A file that is read with no lock, and its size and date when that began."""
@@ -31,15 +31,19 @@ class Sqlite:
         if job.transaction:
             connection.execute("BEGIN IMMEDIATE" if job.writes else "BEGIN")
 
-    def execute(self, step: Step) -> Answer:
+    def execute(self, step: SqlStep) -> StatementResult:
         self._connection.execute(f"PRAGMA query_only = {int(step.reads)}")
         cursor = self._connection.execute(step.text)
         if cursor.description:
-            return Answer(batches(cursor.fetchmany), [column[0] for column in cursor.description])
+            return StatementResult(
+                batches(cursor.fetchmany), [column[0] for column in cursor.description]
+            )
         # Python counts only for a statement that starts with its verb, so not after WITH.
         if step.text[:4].upper() == "WITH":
-            return Answer(changed=self._connection.execute("SELECT changes()").fetchone()[0])
-        return Answer.of_write(cursor.rowcount)
+            return StatementResult(
+                changed=self._connection.execute("SELECT changes()").fetchone()[0]
+            )
+        return StatementResult.of_write(cursor.rowcount)
 
     def commit(self) -> None:
         self._connection.commit()
@@ -56,7 +60,7 @@ class Sqlite:
             return f"{error}. `SELECT name, sql FROM sqlite_master` lists the tables."
         return str(error)
 
-    def _address(self, job: Job, path: str) -> str:
+    def _address(self, job: SqlJob, path: str) -> str:
         """In WAL mode a reader shares locks through files that this one may not make or write."""
         mode = "mode=rwc" if job.writes else "mode=ro"
         if not job.writes and _is_in_wal_mode(path):

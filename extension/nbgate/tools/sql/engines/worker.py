@@ -7,18 +7,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from nbgate.tools.sql.job import Csv, Job, Plain, Report, Step
+from nbgate.tools.sql.job import Csv, JsonData, SqlJob, SqlReport, SqlStep
 
 if TYPE_CHECKING:
-    from nbgate.tools.sql.engines.duck import Duck
-    from nbgate.tools.sql.engines.sqlite import Sqlite
+    from nbgate.tools.sql.engines.duck import DuckEngine
+    from nbgate.tools.sql.engines.sqlite import SqliteEngine
 
 
 @dataclass(frozen=True)
-class Order(Plain):
+class EngineRequest(JsonData):
     engine: Literal["duckdb", "sqlite"]
     path: str | None
-    job: Job
+    job: SqlJob
     memory_mb: int | None
     inputs: int | None
     """A descriptor, as `output` is."""
@@ -47,37 +47,37 @@ def main() -> None:
     os._exit(0)
 
 
-def _order(text: bytes) -> Order:
+def _order(text: bytes) -> EngineRequest:
     fields = json.loads(text)
     job = fields.pop("job")
-    steps = tuple(Step(**each) for each in job.pop("steps"))
+    steps = tuple(SqlStep(**each) for each in job.pop("steps"))
     csv = tuple(Csv(**each) for each in job.pop("csv"))
-    return Order(job=Job(steps=steps, csv=csv, **job), **fields)
+    return EngineRequest(job=SqlJob(steps=steps, csv=csv, **job), **fields)
 
 
-def _attempt(order: Order) -> Report:
+def _attempt(order: EngineRequest) -> SqlReport:
     try:
         from nbgate.tools.sql.engines.base import run
 
         engine = _open(order)
     except ModuleNotFoundError as error:
-        return Report(
+        return SqlReport(
             error=f"The notebook's Python lacks {error.name}. The user can install it with: "
             f"{sys.executable} -m pip install 'nbgate[data]'"
         )
     except Exception as error:
-        return Report(error=str(error))
+        return SqlReport(error=str(error))
     with closing(engine):
         return run(engine, order.job, order.output)
 
 
-def _open(order: Order) -> "Duck | Sqlite":
+def _open(order: EngineRequest) -> "DuckEngine | SqliteEngine":
     if order.engine == "sqlite":
-        from nbgate.tools.sql.engines.sqlite import Sqlite
+        from nbgate.tools.sql.engines.sqlite import SqliteEngine
 
-        return Sqlite(order.job, order.path)
-    from nbgate.tools.sql.engines.duck import Duck
+        return SqliteEngine(order.job, order.path)
+    from nbgate.tools.sql.engines.duck import DuckEngine
     from nbgate.values.container import read_tables
 
     inputs = {} if order.inputs is None else read_tables(order.inputs)
-    return Duck(order.job, order.path, inputs, order.memory_mb)
+    return DuckEngine(order.job, order.path, inputs, order.memory_mb)

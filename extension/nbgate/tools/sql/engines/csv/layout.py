@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     path: str
     """The file itself, or a copy of it in UTF-8."""
     encoding: Encoding
@@ -41,7 +41,7 @@ class Layout:
     """Whether a space follows each delimiter of the header."""
 
 
-def layout_of(path: str) -> Layout:
+def layout_of(path: str) -> CsvLayout:
     """Raises `Binary` if it is not text."""
     encoding = _encoding(path)
     if encoding.codec != "utf-8":
@@ -57,13 +57,13 @@ def layout_of(path: str) -> Layout:
     if len(ends) > 1:
         path = _as_utf8(path, Encoding(), newline=None)
     if width == 1 or (delimiter == "," and _is_one_column(rows)):
-        return Layout(path, encoding, ";" if width > 1 else delimiter, 0)
+        return CsvLayout(path, encoding, ";" if width > 1 else delimiter, 0)
     start = _header(rows, width)
     body = [cells for _, cells in rows[start:] if cells]
     ragged = any(len(cells) < len(rows[start][1]) for cells in body)
     gaps = any(not _filled(cells) for cells in body)
     spaced = all(cell.startswith(" ") for cell in rows[start][1][1:] or [""])
-    return Layout(path, encoding, delimiter, rows[start][0], ragged, gaps, spaced)
+    return CsvLayout(path, encoding, delimiter, rows[start][0], ragged, gaps, spaced)
 
 
 def _open(path: str) -> BinaryIO:
@@ -82,12 +82,12 @@ def _encoding(path: str) -> Encoding:
     return Encoding()
 
 
-def has_quotes(layout: Layout) -> bool:
+def has_quotes(layout: CsvLayout) -> bool:
     with _open(layout.path) as file:
         return any(b'"' in file.read(_CHUNK) for _ in range(_SEARCHED_CHUNKS))
 
 
-def ends_in_total(layout: Layout) -> bool:
+def ends_in_total(layout: CsvLayout) -> bool:
     with open(layout.path, "rb") as file:
         file.seek(max(file.seek(0, io.SEEK_END) - HEAD_BYTES, 0))
         return bool(_TOTAL.match(file.read().rstrip(b"\r\n\t ,;").rpartition(b"\n")[2]))

@@ -13,7 +13,7 @@ import duckdb
 
 from nbgate.texts.encodings import Binary
 from nbgate.tools.sql.engines.csv.column_probe import GAPS, Mend, literal, quoted
-from nbgate.tools.sql.engines.csv.layout import Layout, ends_in_total, has_quotes, layout_of
+from nbgate.tools.sql.engines.csv.layout import CsvLayout, ends_in_total, has_quotes, layout_of
 from nbgate.tools.sql.engines.csv.numbers import mends, strays
 from nbgate.tools.sql.engines.csv.text_columns import (
     behind_gaps,
@@ -92,7 +92,7 @@ def _reading(connection: duckdb.DuckDBPyConnection, name: str) -> _Reading:
     return _Reading(None, [])
 
 
-def _examine(connection: duckdb.DuckDBPyConnection, layout: Layout, path: str) -> _Reading:
+def _examine(connection: duckdb.DuckDBPyConnection, layout: CsvLayout, path: str) -> _Reading:
     given, found = _arguments(connection, layout, path)
     if found is None:
         return _unexamined(layout)
@@ -116,7 +116,7 @@ def _examine(connection: duckdb.DuckDBPyConnection, layout: Layout, path: str) -
     return _Reading(_view(given, mended, layout.gaps), remarks)
 
 
-def _unexamined(layout: Layout) -> _Reading:
+def _unexamined(layout: CsvLayout) -> _Reading:
     """Its rows differ in width. Left to itself, DuckDB would skip some or see a single column."""
     why = (
         f"Its rows do not all have the same number of cells when split at {layout.delimiter!r}. "
@@ -138,7 +138,7 @@ class _Guess:
 
 
 def _arguments(
-    connection: duckdb.DuckDBPyConnection, layout: Layout, path: str
+    connection: duckdb.DuckDBPyConnection, layout: CsvLayout, path: str
 ) -> tuple[str, _Guess | None]:
     """Those of `read_csv`, which are the path alone if DuckDB finds the layout by itself."""
     given = literal(path)
@@ -181,7 +181,7 @@ def _view(given: str, mended: dict[str, Mend], gaps: bool) -> str:
     return f"FROM ({query}) WHERE concat(*COLUMNS(*)) <> ''" if gaps else query
 
 
-def _about_layout(layout: Layout) -> list[str]:
+def _about_layout(layout: CsvLayout) -> list[str]:
     guessed = ", by a guess" if layout.encoding.guessed else ""
     remarks = {
         f"as {layout.encoding.name}{guessed} (`encoding`)": layout.encoding.codec != "utf-8",
