@@ -16,7 +16,7 @@ STAGES = {
     "Checking the policy files and grants for changes": (Pipeline, "_load_policy"),
     "Validating and judging": (Pipeline, "_hear"),
     "The tool, with finding what it changed": (Executor, "run"),
-    "Synced writes to the journal": (CallState, "move"),
+    "Synced writes to the journal": (CallState, "_write"),
     "The rest of the gate": (Gate, "_work"),
 }
 SENDING = "sending"

@@ -148,7 +148,8 @@ class Gate:
         self.services.close()
 
     def _work(self, job: Job) -> None:
-        entry = CallState.begin(self.services, job.request, job.call_id)
+        batch = job.turn.batch if job.turn else None
+        entry = CallState.begin(self.services, job.request, job.call_id, job.run, batch)
         try:
             earlier = recorded_result(self.services, job)
         except GateError as error:

@@ -110,13 +110,12 @@ def explain(services: Services, query: Explain) -> Explanation:
     policy = services.policy(query.caller)
     check_usable(services, policy)
     request = Invoke(**query.model_dump(exclude={"type"}), route=Route.NOBODY)
-    entry = CallState.begin(services, request, "explain")
-    entry.scrubber = Scrubber.of(policy)
-    entry.note(arguments=parse_arguments(query.arguments))
-    entry.note(
-        arguments=services.plugins.normalize(entry.call, entry.report),
-        tainted=services.journal.runs.state(query.run_id).tainted,
-    )
+    run = ActiveRun(query.run_id, query.caller.id)
+    entry = CallState.begin(services, request, "explain", run)
+    entry.use_policy(policy)
+    entry.set_arguments(parse_arguments(query.arguments))
+    entry.set_arguments(services.plugins.normalize(entry.call, entry.report))
+    entry.set_tainted(services.journal.runs.state(query.run_id).tainted)
     case = evaluate(services, entry.call, policy, entry.report)
     form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
     form = form or reviewer_routing.notes(case.verdict, policy)

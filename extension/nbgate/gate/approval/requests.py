@@ -16,7 +16,6 @@ from nbgate.core.enums import Decider, Scope
 from nbgate.core.errors import GateError
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
-from nbgate.core.lifecycle import Status
 from nbgate.core.review import Opinion
 from nbgate.core.run import JOURNAL
 from nbgate.gate.approval.questions import Approval
@@ -86,7 +85,7 @@ class ApprovalRequests:
             created_at=now,
             expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
         )
-        self._entry.move(Status.WAITING, decider=None)
+        self._entry.wait_for_answer()
         if hearing is not None:
             self._referrer.file(confirmation, hearing)
         self._store.add(confirmation, self._entry.record.key)
@@ -185,16 +184,16 @@ class ApprovalRequests:
         self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
 
     def _heed(self, confirmation: Question, answer: Answer) -> Answer | CallOutcome:
-        self._entry.note(answered_by=answer.route)
+        self._entry.set_answer_route(answer.route)
         if answer.is_narrow:
-            self._entry.note(decider=answer.decider, reason=answer.reason)
+            self._entry.set_decision(answer.decider, answer.reason)
             return answer if answer.approved else outcomes.rejected_by_reviewer(answer.reason)
         if not answer.approved:
             stop = answer.stop or confirmation.kind is QuestionKind.CONSENT
             if stop:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return outcomes.rejected(answer.reason, stop)
-        self._entry.note(decider=Decider.USER, reason="The user approved it.")
+        self._entry.set_decision(Decider.USER, "The user approved it.")
         if self._entry.caution in confirmation.plugin_asks:
             self._entry.caution = None
         if answer.arguments is None:

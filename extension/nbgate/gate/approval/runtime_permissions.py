@@ -10,7 +10,6 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Question
 from nbgate.core.enums import Decider, Decision
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval import questions
 from nbgate.gate.approval.requests import ApprovalRequests
@@ -81,7 +80,7 @@ class RuntimePermissions:
     def start_effects(self) -> None:
         """Have it on disk that the call may have done something that a repeat would do again."""
         if not self._entry.record.effects_started:
-            self._entry.move(Status.RUNNING, effects_started=True)
+            self._entry.start_effects()
 
     def close(self) -> None:
         """Withdraw any open card, and wait until that is done."""
@@ -104,7 +103,7 @@ class RuntimePermissions:
         entry.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
             if self._case.plan and self._case.plan.tracked and not entry.record.connected:
-                entry.move(Status.RUNNING, effects_started=True, connected=True)
+                entry.start_effects(connected=True)
             entry.taint(action.subject)
         return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
 
@@ -144,15 +143,15 @@ class RuntimePermissions:
         route = self._job.request.route
         question = questions.for_access(self._case, verdict, route, entry.scrubber)
         # The call itself was settled before it ran, whatever becomes of this one action.
-        settled = {"decider": entry.record.decider, "reason": entry.record.reason}
+        settled = entry.record.decider, entry.record.reason
         try:
             reply = self._put(question, policy, None)
         finally:
-            entry.note(**settled)
+            entry.set_decision(*settled)
         if not isinstance(reply, CallOutcome):
             if reply.is_narrow and entry.record.decider is not Decider.USER:
                 # So that the log shows every call that a model let through.
-                entry.note(decider=reply.decider, reason=reply.grounds)
+                entry.set_decision(reply.decider, reply.grounds)
             return reply.decider, None
         if reply.decider is Decider.REVIEWER:
             return reply.decider, reviewers_no(reply.reason or "")
@@ -168,9 +167,7 @@ class RuntimePermissions:
         try:
             reply = self._asker.ask(question, policy, self._over, showing)
         finally:
-            # Noted first, so that it holds even if the store cannot be written just now.
-            entry.note(status=Status.RUNNING)
-            entry.move(Status.RUNNING)
+            entry.resume()
         if stopped := self._services.journal.runs.state(entry.record.run_id).stopped:
             self._job.cancel(stopped)
         return reply

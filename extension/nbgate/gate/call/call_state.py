@@ -1,4 +1,4 @@
-"""One call's entry in the journal, kept up to date as the call goes through the pipeline."""
+"""One call's journal record, and the transitions that are the only way to change it."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from nbgate.core.call import Call
-from nbgate.core.enums import Decider, Stream
+from nbgate.core.enums import Decider, Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import fenced
 from nbgate.core.lifecycle import Status, advance
@@ -23,10 +23,12 @@ from nbgate.core.verdict import Finding, Verdict
 from nbgate.gate.call.outcomes import CallOutcome, failed
 from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.runs import restrictions
-from nbgate.gate.runs.run_state import ActiveRun, BatchState
+from nbgate.gate.runs.run_state import ActiveRun, BatchState, RunTurn
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
+
+_REPLAYED_FIELDS = ("arguments", "summary", "decider", "reason", "rule", "risk_level", "spec")
 
 
 def digest(request: Invoke) -> str:
@@ -44,24 +46,47 @@ def text_of(ending: CallOutcome, capture: OutputCapture | None) -> str:
     return "\n".join(filter(None, parts)) or NO_OUTPUT
 
 
+def _with_effects(record: Record, started: bool) -> Record:
+    return record.model_copy(update={"effects_started": started})
+
+
 class CallState:
-    def __init__(self, services: Services, record: Record, *, saved: bool) -> None:
+    """Holds a call's record while the call is in progress, and writes it to the journal.
+
+    Every change of status is checked against the table in `core.lifecycle`. A method changes only
+    the copy in memory unless it says that it writes; the next write includes that change.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        record: Record,
+        run: ActiveRun,
+        batch: BatchState | None = None,
+        *,
+        saved: bool,
+    ) -> None:
         self._services = services
+        self._record = record
+        self._run, self._batch = run, batch
         self._saved = record if saved else None
         self._start_is_unwritten = False
         self._call = record.call
-        self.record = record
-        """As it really is. What is written or shown goes through the scrubber first."""
-        self.scrubber = Scrubber({})
-        self.source: str | None = None
-        """Where its output comes from, if that is not to be trusted."""
-        self.run: ActiveRun | None = None
-        self.batch: BatchState | None = None
+        self._scrubber = Scrubber({})
+        self._untrusted_source: str | None = None
         self.caution: str | None = None
-        """Why its effects need a person's yes whatever policy says, until they have one."""
+        """Why the call's effects need a person's approval whatever policy says, until given."""
 
     @classmethod
-    def begin(cls, services: Services, request: Invoke, call_id: str) -> "CallState":
+    def begin(
+        cls,
+        services: Services,
+        request: Invoke,
+        call_id: str,
+        run: ActiveRun,
+        batch: BatchState | None = None,
+    ) -> "CallState":
+        """The state of a call that has just been received. Nothing is written yet."""
         record = Record(
             key=secrets.token_hex(16),
             call_id=call_id,
@@ -76,7 +101,17 @@ class CallState:
             request_digest=digest(request),
             inputs=tuple(request.handover.inputs) if request.handover else (),
         )
-        return cls(services, record, saved=False)
+        return cls(services, record, run, batch, saved=False)
+
+    @property
+    def record(self) -> Record:
+        """The unmasked record. Pass it through `scrubber` before it is stored or shown."""
+        return self._record
+
+    @property
+    def scrubber(self) -> Scrubber:
+        """Masks the store's secrets, and those of the policy last given to `use_policy`."""
+        return self._scrubber
 
     @property
     def call(self) -> Call:
@@ -92,67 +127,156 @@ class CallState:
         return self.record.place
 
     def policy(self) -> Policy:
-        """As it is now. A batch keeps the policy that it began with, but for new grants."""
-        if self.batch is None:
+        """The current policy. A batch keeps the one that it began with, plus any new grants."""
+        if self._batch is None:
             return self._services.policy(self.record.caller)
-        return self.batch.policy.with_grants(self._services.journal.governance.snapshot().grants)
+        return self._batch.policy.with_grants(self._services.journal.governance.snapshot().grants)
 
     def tightened(
         self, verdict: Verdict, policy: Policy, spec: ToolSpec, *, has_effect: bool = True
     ) -> Verdict:
-        """What the call's run makes of a verdict."""
-        if self.run is not None:
-            verdict = restrictions.within_network(verdict, self.run)
-            if self.record.tainted:
-                verdict = restrictions.despite_grants(verdict, self.run, policy, self.call, spec)
+        """Apply the run's restrictions to a verdict."""
+        verdict = restrictions.within_network(verdict, self._run)
+        if self.record.tainted:
+            verdict = restrictions.despite_grants(verdict, self._run, policy, self.call, spec)
         return (
             restrictions.asking(verdict, self.caution) if self.caution and has_effect else verdict
         )
 
     def taint(self, source: str) -> None:
+        """Mark the call's output, and its run, as holding untrusted text from `source`."""
         source = self.scrubber.text(source)
-        self.source = self.source or source
-        if self.run is None or not self.run.sources:
+        self._untrusted_source = self._untrusted_source or source
+        if not self._run.sources:
             self._services.journal.runs.taint(self.record.run_id)
-        if self.run is not None:
-            self.run.taint(source)
+        self._run.taint(source)
 
-    def note_place(self, **fields: object) -> None:
-        self.note(place=self.place.model_copy(update=fields))
+    # What was asked, and how it was judged.
 
-    def note(self, **fields: object) -> None:
-        """Change the entry. It is written with the next `move`."""
-        self.record = self.record.model_copy(update=fields)
+    def use_policy(self, policy: Policy) -> None:
+        """Record which policy judges the call, and mask that policy's secrets from now on."""
+        self._scrubber = Scrubber.of(policy)
+        self._set(workspace=str(policy.root), policy_version=policy.version)
 
-    def move(self, status: Status, **fields: object) -> None:
-        """Go to the next state, and have that on disk before returning."""
-        is_first, self._start_is_unwritten = self._start_is_unwritten, False
-        record = self.record.model_copy(
-            update={**fields, "status": advance(self.record.status, status)}
-        )
-        clean = self.scrubber.clean(record)
-        self._services.journal.presence.enter()
-        self._services.journal.calls.save(clean, self._saved, may_wait=not is_first)
-        self.record, self._saved = record, clean
+    def set_arguments(self, arguments: JsonObject) -> None:
+        self._set(arguments=arguments)
 
-    def start(self, *, has_effects: bool, is_brief: bool) -> None:
-        """A brief read is written once, at its end, and its result is withheld if that fails."""
-        if is_brief and not has_effects and self._saved is None:
-            self.note(status=Status.RUNNING)
-            self._start_is_unwritten = True
-        else:
-            self.move(Status.RUNNING, effects_started=has_effects)
+    def set_tainted(self, tainted: bool) -> None:
+        self._set(tainted=tainted)
+
+    def describe(self, summary: str, spec: ToolSpec) -> None:
+        bare = spec.model_copy(update={"description": "", "input_schema": {}})
+        self._set(summary=summary, spec=bare)
+
+    def describe_undo_or_apply(self, summary: str, target: Record, policy: Policy) -> None:
+        """`target` is the call whose changes are undone or applied, and `policy` is its policy."""
+        self._scrubber = Scrubber.of(policy)
+        self._set(workspace=target.workspace, summary=summary, risk_level=Risk.L1)
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        rule = verdict.rule.id if verdict.rule else None
+        self._set(verdict=verdict, risk_level=verdict.risk, rule=rule)
+
+    def set_risk(self, risk: Risk) -> None:
+        self._set(risk_level=risk)
+
+    def set_decision(self, decider: Decider | None, reason: str) -> None:
+        self._set(decider=decider, reason=reason)
+
+    def set_answer_route(self, route: str) -> None:
+        self._set(answered_by=route)
+
+    def set_duration(self, seconds: float) -> None:
+        self._set(duration_ms=round(seconds * 1000, 3))
 
     def add_finding(self, finding: Finding, decider: Decider, refusal: str | None) -> None:
-        """Record an action that came up in mid-run, and audit it if it was refused."""
+        """Record an action that came up while the tool ran, and audit it if it was refused."""
         verdict = self.record.verdict
         assert verdict is not None, "only a call that was judged can run"
-        self.note(verdict=verdict.model_copy(update={"findings": (*verdict.findings, finding)}))
+        self._set(verdict=verdict.model_copy(update={"findings": (*verdict.findings, finding)}))
         if refusal is not None:
             rule = finding.rules[0].id if finding.rules else None
             denial = {"summary": finding.label, "decider": decider, "reason": refusal, "rule": rule}
             record = self.scrubber.clean(self.record.model_copy(update=denial))
             self._services.journal.calls.audit_denial(record)
+
+    # The call's position in its run, which replay matches against.
+
+    def join_run(self, turn: RunTurn) -> None:
+        """A call that is resumed after a restart keeps the position that it had."""
+        place = self.record.place or RunPosition(
+            step=turn.step, occurrence=turn.occurrence, idempotency_key=self.record.key
+        )
+        self._set(run_name=self._run.settings.name, place=place)
+
+    def set_replay_slot(self, occurrence: int, inputs: str) -> None:
+        self._set_place(occurrence=occurrence, inputs=inputs)
+
+    def reuse_idempotency_key(self, key: str) -> None:
+        self._set_place(idempotency_key=key)
+
+    def set_effect(self, effect: Effect) -> None:
+        self._set_place(effect=effect)
+
+    def set_outcome_digest(self, outcome: str, *, cut_short: bool) -> None:
+        self._set_place(outcome=outcome, cut_short=cut_short)
+
+    def stand_in_for(self, other: Record, place: RunPosition) -> None:
+        """Take the position of `other` in its run, as a step that has had its effect."""
+        self._set(
+            run_id=other.run_id,
+            run_name=other.run_name,
+            request_digest=other.request_digest,
+            caller=other.caller,
+            place=place,
+        )
+        self._set_place(effect=Effect.NON_IDEMPOTENT, cut_short=False, outcome="")
+
+    # Changes of status.
+
+    def start(self, *, has_effects: bool, is_brief: bool) -> None:
+        """Write that the tool is running.
+
+        A brief read is written only at its end, and its result is withheld if that write fails.
+        """
+        if is_brief and not has_effects and self._saved is None:
+            self._record = self._advanced(Status.RUNNING)
+            self._start_is_unwritten = True
+        else:
+            self._write(_with_effects(self._advanced(Status.RUNNING), has_effects))
+
+    def start_effects(self, *, connected: bool = False) -> None:
+        """Write that the call may take effect. Call this before the effect, in case of a crash."""
+        record = self._advanced(Status.RUNNING, connected=connected or self.record.connected)
+        self._write(_with_effects(record, True))
+
+    def settle_effects(self, *, happened: bool) -> None:
+        """Replace the assumption that `start_effects` made with what is now known."""
+        self._record = _with_effects(self.record, happened)
+
+    def wait_for_answer(self) -> None:
+        """Write that a question is open. Who decides the call is open again too."""
+        self._write(self._advanced(Status.WAITING, decider=None))
+
+    def wait_again(self) -> None:
+        """Write that the call is back at the question that it had open before a restart."""
+        self._write(self._advanced(Status.WAITING))
+
+    def resume(self) -> None:
+        """Write that the tool runs on. The status changes in memory even if the write fails."""
+        self._record = self._advanced(Status.RUNNING)
+        self._write(self.record)
+
+    def start_replay(self, earlier: Record) -> None:
+        """Take on the decision of `earlier`, whose result is about to be returned again."""
+        copied = {name: getattr(earlier, name) for name in _REPLAYED_FIELDS}
+        self._record = self._advanced(Status.RUNNING, **copied)
+        self._set_place(replay_of=earlier.key)
+
+    def take_as_done(self) -> None:
+        """Stand in for an interrupted call that is now known, or assumed, to have taken effect."""
+        self._record = _with_effects(self._advanced(Status.RUNNING), True)
+        self._set_place(effect=Effect.NON_IDEMPOTENT, recovered=True)
 
     def report(self, heading: str) -> None:
         """Log the exception that is being handled."""
@@ -166,23 +290,25 @@ class CallState:
         remark: str = "",
         warning: str = "",
     ) -> Result:
-        """Record how the call ended. `remark` and `warning` go before and after its text."""
+        """Write how the call ended. `remark` and `warning` go before and after its text."""
         if ending.reason is not None:
-            self.note(decider=ending.decider, reason=ending.reason)
+            self.set_decision(ending.decider, ending.reason)
         text = self.scrubber.text(text_of(ending, capture))
-        text = fenced(text, self.source) if self.source else text
+        text = fenced(text, self._untrusted_source) if self._untrusted_source else text
         text = "\n".join(filter(None, (remark, text, warning)))
         return self.finish_with(self.scrubber.clean(self._result(ending, capture, text)))
 
     def finish_with(self, result: Result) -> Result:
-        """Record the result, and tell the observers."""
+        """Write the result, and notify the observers."""
         is_withheld = self._start_is_unwritten
         try:
-            self.move(result.status, result=result, duration_ms=result.duration_ms)
+            self._write(
+                self._advanced(result.status, result=result, duration_ms=result.duration_ms)
+            )
         except GateError as error:
             if is_withheld:
                 return self.finish(failed(error))
-            self.note(status=result.status)
+            self._record = self._advanced(result.status)
             if error.code is not result.error_code:
                 text = f"{result.text}\nThis result could not be journaled. {error}"
                 result = result.model_copy(update={"text": text})
@@ -190,6 +316,25 @@ class CallState:
         else:
             self._services.announcer.add(cast(Record, self._saved))
         return result
+
+    def _set(self, **fields: object) -> None:
+        self._record = self.record.model_copy(update=fields)
+
+    def _set_place(self, **fields: object) -> None:
+        self._set(place=self.place.model_copy(update=fields))
+
+    def _advanced(self, status: Status, **fields: object) -> Record:
+        """A copy of the record in its next status. Raises if the lifecycle has no such step."""
+        fields["status"] = advance(self.record.status, status)
+        return self.record.model_copy(update=fields)
+
+    def _write(self, record: Record) -> None:
+        """Make `record` the current one, once it is on disk."""
+        is_first, self._start_is_unwritten = self._start_is_unwritten, False
+        clean = self.scrubber.clean(record)
+        self._services.journal.presence.enter()
+        self._services.journal.calls.save(clean, self._saved, may_wait=not is_first)
+        self._record, self._saved = record, clean
 
     def _result(self, ending: CallOutcome, capture: OutputCapture | None, text: str) -> Result:
         record, outcome = self.record, ending.outcome
@@ -213,5 +358,5 @@ class CallState:
             changes=list(outcome.changes),
             diff=outcome.diff,
             artifacts=capture.artifacts if capture else [],
-            trust="untrusted" if self.source else "trusted",
+            trust="untrusted" if self._untrusted_source else "trusted",
         )

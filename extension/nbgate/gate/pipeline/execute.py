@@ -52,14 +52,14 @@ class Executor:
         try:
             outcome = plan.run(context)
         except Stale:
-            entry.note(effects_started=False)
+            entry.settle_effects(happened=False)
             self._stale += 1
             if self._stale < _MAX_STALE:
                 return None
             raise ToolError("The file keeps changing, so nothing was written.") from None
         finally:
             access.close()
-            entry.note(duration_ms=round((access.clock() - started) * 1000, 3))
+            entry.set_duration(access.clock() - started)
             self.ran_program = context.pausing is not None
             settling.gather(context.pausing)
         is_clean = not (entry.record.effects_started or case.scene.draft.written)
@@ -94,5 +94,5 @@ class Executor:
         arguments = access_retry.widened(self._services, self._entry, case, outcome, alone=alone)
         if arguments is not None:
             self.lacked.append(access_retry.refused(case, outcome))
-            self._entry.note(arguments=arguments)
+            self._entry.set_arguments(arguments)
         return arguments is not None

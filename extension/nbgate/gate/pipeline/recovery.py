@@ -13,6 +13,7 @@ from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.pipeline.runner import Pipeline
+from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.services import Services
 from nbgate.gate.writes.crash_recovery import salvage
 
@@ -51,7 +52,8 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     ours = journal.calls.take_over(record, journal.presence.name)
     if ours is None:
         return
-    entry = CallState(services, ours, saved=True)
+    run = services.runs.get(ours.run_id, ours.caller.id)
+    entry = CallState(services, ours, run, saved=True)
     if last is not None and last.review is not None and last.is_under_review:
         journal.reviews.save(
             last.confirmation_id, last.review.ended(ReviewState.STOPPED, _GATE_DIED)
@@ -60,17 +62,21 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
         end = salvage(services, record, _GATE_DIED)
-        entry.note(effects_started=end.status is not Status.CANCELLED or bool(end.outcome.changes))
+        entry.settle_effects(
+            happened=end.status is not Status.CANCELLED or bool(end.outcome.changes)
+        )
         entry.finish(end)
     elif in_time or awaited.state is State.REJECTED:
-        _resume(services, entry, awaited)
+        _resume(services, entry, run, awaited)
     else:
         # An approval that nobody could act on in time lapses too.
         journal.confirmations.close(awaited, State.EXPIRED)
         entry.finish(outcomes.expired(awaited))
 
 
-def _resume(services: Services, entry: CallState, confirmation: Confirmation) -> None:
+def _resume(
+    services: Services, entry: CallState, run: ActiveRun, confirmation: Confirmation
+) -> None:
     request = Invoke(**{field: getattr(entry.record, field) for field in _REQUEST})
-    job = Job(request, services.runs.get(request.run_id, request.caller.id))
+    job = Job(request, run)
     services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)

@@ -26,7 +26,6 @@ from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.finalize import Finalizer
 from nbgate.gate.runs.replay_stage import Replayed, ReplayStage
 from nbgate.gate.runs.run_step import RunStep
-from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome
@@ -93,15 +92,14 @@ class Pipeline:
 
     def _stopped(self) -> CallOutcome | None:
         run = self._services.journal.runs.state(self._entry.record.run_id)
-        self._entry.note(tainted=run.tainted)
+        self._entry.set_tainted(run.tainted)
         if run.stopped:
             return outcomes.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
         return None
 
     def _load_policy(self) -> Policy:
         policy = self._entry.policy()
-        self._entry.scrubber = Scrubber.of(policy)
-        self._entry.note(workspace=str(policy.root), policy_version=policy.version)
+        self._entry.use_policy(policy)
         switched = policy.mode_source == _SWITCH and policy.mode.rank > Mode.ASK.rank
         reminder = [f"The mode is {policy.mode} here, until `{_SWITCH} --reset`."] * switched
         for text in (*policy.problems, *policy.notices, *reminder):
@@ -124,8 +122,8 @@ class Pipeline:
 
     def _take_arguments(self, arguments: JsonObject) -> None:
         entry = self._entry
-        entry.note(arguments=arguments)
-        entry.note(arguments=self._services.plugins.normalize(entry.call, entry.report))
+        entry.set_arguments(arguments)
+        entry.set_arguments(self._services.plugins.normalize(entry.call, entry.report))
 
     def _go_round(self, policy: Policy) -> CallOutcome | None:
         """Judge the call, then end it, ask about it or run it. None means go round again."""
@@ -171,16 +169,11 @@ class Pipeline:
 
     def _note_verdict(self, case: Evaluation) -> None:
         verdict, entry = case.verdict, self._entry
-        entry.note(
-            summary=case.summary,
-            spec=case.scene.spec.model_copy(update={"description": "", "input_schema": {}}),
-            verdict=verdict,
-            risk_level=verdict.risk,
-            rule=verdict.rule.id if verdict.rule else None,
-        )
+        entry.describe(case.summary, case.scene.spec)
+        entry.set_verdict(verdict)
         if self._approval is None:
             allowed = verdict.decision is Decision.ALLOW
-            entry.note(decider=verdict.decider if allowed else None, reason=verdict.reason)
+            entry.set_decision(verdict.decider if allowed else None, verdict.reason)
         self._job.feed.put(Decided(summary=entry.scrubber.text(case.summary), risk=verdict.risk))
 
     def _open_question(self, case: Evaluation) -> Question | None:

@@ -5,7 +5,6 @@ from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.events import RunFunction
 from nbgate.core.exhibit import Exhibit
-from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import FunctionDone
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.text import shortened
@@ -88,12 +87,12 @@ class GateToolContext:
     def _ask(self, kind: QuestionKind, text: str) -> Answer:
         inherited, self._inherited = self._inherited, None
         if inherited is not None:
-            self._entry.move(Status.WAITING)
+            self._entry.wait_again()
             reply = self._asker.wait(inherited)
         else:
             question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
             reply = self._asker.ask(question, self._case.scene.policy)
         if isinstance(reply, CallOutcome):
             raise Ended(reply)
-        self._entry.move(Status.RUNNING)
+        self._entry.resume()
         return reply

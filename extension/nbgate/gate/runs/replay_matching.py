@@ -49,7 +49,7 @@ class Replayer:
     def match(self, handover: Handover | None) -> ReplayMatch | None:
         history, entry = self._history, self._entry
         self._slot = history.match(self._slot)
-        entry.note_place(occurrence=self._slot[1], inputs=_digest_of(handover))
+        entry.set_replay_slot(occurrence=self._slot[1], inputs=_digest_of(handover))
         line = history.standing.get(self._slot)
         if line is None or line.tool == FINISH:
             return None
@@ -120,7 +120,7 @@ class Replayer:
     def _of_effect(self, line: CallSummary) -> ReplayMatch | None:
         record = self._history.record(line)
         if _is_cut_off(line):
-            self._entry.note_place(idempotency_key=line.place.idempotency_key)
+            self._entry.reuse_idempotency_key(line.place.idempotency_key)
             if line.place.effect is not Effect.NON_IDEMPOTENT:
                 return None
             doubt = (

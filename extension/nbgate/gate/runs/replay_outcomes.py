@@ -30,9 +30,7 @@ def replay(match: ReplayMatch, entry: CallState) -> Result:
     """End a call with the recorded result, under its own id."""
     earlier, own = match.record, entry.record
     assert earlier.result is not None, "a call that was not cut off has a result"
-    shared = {"arguments", "summary", "decider", "reason", "rule", "risk_level", "spec"}
-    entry.note(status=Status.RUNNING, **{name: getattr(earlier, name) for name in shared})
-    entry.note_place(replay_of=earlier.key)
+    entry.start_replay(earlier)
     has_run = earlier.place is not None and earlier.place.effect is not None
     text = earlier.result.text + f"\n{NO_VARIABLES}" * (own.tool == "python" and has_run)
     ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}

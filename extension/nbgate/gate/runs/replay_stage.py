@@ -111,8 +111,7 @@ class ReplayStage:
     def _taken_as_done(self, match: ReplayMatch, case: Evaluation, *, assumed: bool) -> Ended:
         """This record takes the place of the one that was cut off."""
         case.scene.draft.discard()
-        self._entry.note(status=Status.RUNNING, effects_started=True)
-        self._entry.note_place(effect=Effect.NON_IDEMPOTENT, recovered=True)
+        self._entry.take_as_done()
         end = replay_outcomes.taken_as_done(match, assumed=assumed)
         if assumed:
             return Ended(end)

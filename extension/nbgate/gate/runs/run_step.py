@@ -9,7 +9,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.review import REVIEWER
-from nbgate.core.run import FINISH, RunPosition
+from nbgate.core.run import FINISH
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluate import Evaluation
@@ -32,12 +32,8 @@ class RunStep:
         is_a_models = request.agent is not None or request.batch is not None
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         self._may_loop = self.run.explicit or (is_a_models and request.route is not Route.MCP)
-        entry.run, entry.batch = self.run, self.turn.batch
         self.readings = StaleEditGuard(self.run.files)
-        place = RunPosition(
-            step=self.turn.step, occurrence=self.turn.occurrence, idempotency_key=entry.record.key
-        )
-        entry.note(run_name=self.run.settings.name, place=entry.record.place or place)
+        entry.join_run(self.turn)
 
     def refusal(self) -> CallOutcome | None:
         """Why the run does not take this call, whatever it is."""
@@ -98,7 +94,7 @@ class RunStep:
         return waited
 
     def begin(self, case: Evaluation, effect: Effect) -> None:
-        self._entry.note_place(effect=effect)
+        self._entry.set_effect(effect)
         self.readings.begin(case)
 
     def conclude(self, end: CallOutcome, case: Evaluation | None, text: str) -> str:
@@ -106,11 +102,11 @@ class RunStep:
         entry, run = self._entry, self.run
         has_run = entry.place.effect is not None and not entry.place.recovered
         if has_run and case and self._only_read(case):
-            entry.note(effects_started=False)
-            entry.note_place(effect=Effect.READ)
+            entry.settle_effects(happened=False)
+            entry.set_effect(Effect.READ)
         cut_short = end.status is Status.CANCELLED or end.outcome.error is ErrorCode.TIMEOUT
         outcome = self.readings.outcome(text)
-        entry.note_place(outcome=outcome if has_run and not cut_short else "", cut_short=cut_short)
+        entry.set_outcome_digest(outcome if has_run and not cut_short else "", cut_short=cut_short)
         self.readings.conclude(end.status, case)
         if has_run and self.turn.batch and self._was_interrupted(end):
             self.turn.batch.interrupted = True

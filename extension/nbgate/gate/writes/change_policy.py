@@ -90,11 +90,10 @@ class ChangePolicy:
         decides = verdict.decision.rank >= own.decision.rank
         risk = max(own.risk, verdict.risk)
         merged = trimmed(verdict) if decides else own
-        entry.note(verdict=merged.model_copy(update={"findings": findings, "risk": risk}))
-        entry.note(risk_level=risk, rule=merged.rule.id if merged.rule else None)
+        entry.set_verdict(merged.model_copy(update={"findings": findings, "risk": risk}))
         is_answered = entry.record.decider in (Decider.USER, Decider.REVIEWER)
         if verdict.decision is Decision.ALLOW and not is_answered:
-            entry.note(decider=verdict.decider, reason=verdict.reason)
+            entry.set_decision(verdict.decider, verdict.reason)
 
     def _heed_rules_on_text(self, policy: Policy) -> None:
         written, self._written = self._written, ()

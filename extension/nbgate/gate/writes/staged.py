@@ -7,7 +7,6 @@ from nbgate.changes.entries import Conflict
 from nbgate.core.confirmation import QuestionKind
 from nbgate.core.enums import Decider, Decision
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.lifecycle import Status
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
@@ -64,7 +63,7 @@ class StagedWrites:
             asks_nothing = all(entry.is_quiet for entry in self._draft.staged)
             refused = None if asks_nothing else self._decide(outcome)
             if refused is None:
-                self._entry.move(Status.RUNNING, effects_started=True)
+                self._entry.start_effects()
                 self._draft.apply()
         except Conflict as conflict:
             refused = outcomes.in_conflict(conflict, policy)

@@ -10,7 +10,6 @@ from nbgate.changes.reversal import reversal
 from nbgate.core.enums import OWN_ACT, Decider, Decision, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Started
-from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
@@ -19,7 +18,6 @@ from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluate import Evaluation, check_usable
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
-from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
@@ -42,7 +40,8 @@ class UndoOrApply:
 
     def run(self) -> None:
         entry = self._entry
-        entry.note(arguments=self._arguments, decider=Decider.USER, reason=OWN_ACT)
+        entry.set_arguments(self._arguments)
+        entry.set_decision(Decider.USER, OWN_ACT)
         try:
             end = self._act()
         except (GateError, ToolError) as error:
@@ -65,11 +64,10 @@ class UndoOrApply:
         records = self._to_undo(own) if undoes else [self._named()]
         # Its files may lie in another workspace than the one that the user is in now.
         policy = services.policy(records[-1].caller)
-        entry.scrubber = Scrubber.of(policy)
         run = self._arguments.get("run")
         what = f"the run {run}" if run else f"{records[-1].call_id}: {records[-1].summary}"
         summary = one_line(f"{entry.record.tool.capitalize()} {what}", 200)
-        entry.note(workspace=records[-1].workspace, summary=summary, risk_level=Risk.L1)
+        entry.describe_undo_or_apply(summary, records[-1], policy)
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
         draft = services.shelf(policy, entry.record.workspace).draft(entry.record.key)
         try:
@@ -87,7 +85,7 @@ class UndoOrApply:
             end = outcomes.not_written(error, own)
         finally:
             if not draft.applied:
-                entry.note(effects_started=False)
+                entry.settle_effects(happened=False)
                 draft.discard()
                 draft.close()
         return outcomes.not_done(
@@ -100,7 +98,7 @@ class UndoOrApply:
         entry = self._entry
         draft.add(fitted(entries, skip_done=True))
         if not draft.staged:
-            entry.move(Status.RUNNING)
+            entry.start(has_effects=False, is_brief=False)
             return outcomes.of_outcome(Outcome(f"The files are like that already. {_NOTHING}"))
         if not all(map(draft.can_undo, draft.staged)) and self._undoes:
             raise ToolError(
@@ -120,7 +118,8 @@ class UndoOrApply:
         self._telling.case = Evaluation(scene, verdict, None)
         if not self._undoes:
             self._stand_in_for(record)
-        entry.move(Status.RUNNING, effects_started=True, risk_level=verdict.risk)
+        entry.set_risk(verdict.risk)
+        entry.start_effects()
         self._job.feed.put(Started())
         draft.apply()
         draft.mark_as_undoing(self._undoes)
@@ -131,10 +130,7 @@ class UndoOrApply:
     def _stand_in_for(self, record: Record) -> None:
         """In a named run that step has now had its effect, and must not have it again."""
         if record.run_name is not None and record.place is not None:
-            done = {"effect": Effect.NON_IDEMPOTENT, "cut_short": False, "outcome": ""}
-            shared = ("run_id", "run_name", "request_digest", "caller")
-            self._entry.note(**{name: getattr(record, name) for name in shared})
-            self._entry.note(place=record.place.model_copy(update=done))
+            self._entry.stand_in_for(record, record.place)
 
     def _named(self) -> Record:
         call_id = str(self._arguments.get("call_id"))
