@@ -7,7 +7,7 @@ from nbgate.tools.base import Tool
 
 PLACES = {
     "read_file": "files.read:ReadFile",
-    "list_files": "files.listing:ListFiles",
+    "list_files": "files.list_files:ListFiles",
     "search": "files.search:Search",
     "write_file": "files.write:WriteFile",
     "edit_file": "files.edit:EditFile",
