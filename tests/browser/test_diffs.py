@@ -11,10 +11,10 @@ from playwright.sync_api import expect
 from nbgate.core.call import new_id
 from nbgate.core.confirmation import Confirmation, State
 from nbgate.core.verdict import RuleRef
+from nbgate.diffs import outline
 from nbgate.journal import Journal
 from nbgate.journal.tables import confirmations
 from nbgate.sandbox import Sandboxes
-from nbgate.tools.diffs import outline
 from tests.support.browser import click
 from tests.support.server import TOKEN, Server
 from tests.support.site import Site

@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 
 import nbgate
 from nbgate.cli import main
-from nbgate.gate.exporting.quoting import literal
+from nbgate.export.quoting import literal
 from tests.support.trees import tree
 
 NASTY = "a'''b\"\"\"\\\n%%bash\n!rm x\n>>> 1\n```\n<img src=x onerror=y> $a$ {b}\u202e\\"

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from nbgate import diffs
 from nbgate.changes.capture.layers import Layers
 from nbgate.changes.change_store import ChangeStore
 from nbgate.core.call import Call, Caller, Interpreter, new_id
@@ -14,10 +15,9 @@ from nbgate.core.governance import Governance
 from nbgate.core.result import MAX_TEXT
 from nbgate.policy import Places, Policies
 from nbgate.sandbox.writes import WriteReply
-from nbgate.tools import diffs
 from nbgate.tools.base import PlanContext
 from nbgate.tools.builtins import builtin_tools
-from nbgate.tools.change_actions import changes_of, files_of
+from nbgate.tools.change_actions import changes_of
 
 TOOLS = {tool.spec.name: tool for tool in builtin_tools()}
 
@@ -109,7 +109,7 @@ class Bench:
         return changes_of(entries, self.scene.policy)
 
     def diff(self, entries):
-        files = files_of(entries, self.scene, [])
+        files = diffs.files_of(entries, self.scene, [])
         return diffs.complete(files, diffs.outline(files), self.scene, Cancellation(), 60).text(
             samples=True
         )

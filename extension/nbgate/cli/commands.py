@@ -23,8 +23,8 @@ from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Explain, ExportRun, Invoke, ShowRun
 from nbgate.core.text import one_line, reveal
 from nbgate.gate.admin import doctor, explain
+from nbgate.gate.admin.export import export
 from nbgate.gate.admin.timeline import timeline
-from nbgate.gate.exporting.notebook import export
 from nbgate.gate.gate import Gate
 
 _BY = "cli"

@@ -1,5 +1,7 @@
 """A call, and who makes it."""
 
+import hashlib
+import json
 import secrets
 
 from pydantic import Field
@@ -10,6 +12,12 @@ from nbgate.core.model import Frozen, JsonObject, TextEnum
 def new_id() -> str:
     """A random name, short enough to type after `jupyter nbgate approve`."""
     return secrets.token_hex(8)
+
+
+def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
+    """Identify a request by its content. `unreadable` stands for arguments that did not parse."""
+    text = json.dumps([tool, arguments, unreadable], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class Route(TextEnum):

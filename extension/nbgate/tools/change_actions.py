@@ -1,22 +1,19 @@
-"""A change set as actions for policy, and as files for a diff."""
+"""A change set as actions for policy to judge, and as the changes that a result lists."""
 
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
-from nbgate.core.action import Action, ActionKind
+from nbgate.core.action import Action
 from nbgate.core.enums import Risk
 from nbgate.core.result import Change
 from nbgate.policy import Policy
 from nbgate.policy.paths import lineage
 from nbgate.policy.protection import is_env_name
-from nbgate.tools.base import PlanContext
-from nbgate.tools.diffs import Changed
 
 _NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content"
 _GETS_LINK = "it gets another name, as a hard link"
@@ -104,26 +101,3 @@ def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
         for entry in listed
         if entry.path not in holders or (entry.before and entry.after)
     )
-
-
-def files_of(
-    entries: Sequence[Entry], scene: PlanContext, approved: Sequence[Action]
-) -> list[Changed]:
-    """A diff must not show what policy keeps the call from reading."""
-    policy, contents = scene.policy, scene.draft.contents
-    hides = policy.hiding(
-        scene.call, scene.spec, [a for a in approved if a.kind is ActionKind.READ]
-    )
-    changed, moves = [], {entry.moved_to: entry.before for entry in entries if entry.moved_to}
-    for entry in (entry for entry in entries if not entry.is_quiet):
-        before, withheld = contents.of(entry.before) if entry.loses_content else None, ""
-        if entry.loses_content and before is None:
-            withheld = "there is no room to keep it"
-        elif before is not None and hides(entry.path):
-            before, withheld = None, "policy keeps it from being read"
-        name, origin = name_of(entry.path, policy), entry.origin and name_of(entry.origin, policy)
-        after = contents.of(entry.after) if entry.loses_content or not entry.origin else None
-        # What is renamed away is shown where it arrives.
-        shown = replace(entry, before=None) if entry.moved_to else entry
-        changed.append(Changed(name, shown, before, after, withheld, origin, moves.get(entry.path)))
-    return changed

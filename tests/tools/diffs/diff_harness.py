@@ -7,7 +7,7 @@ from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.call import Call, Caller
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.governance import Governance
-from nbgate.tools.diffs import Changed, complete, outline
+from nbgate.diffs import Changed, complete, outline
 from tests.support.site import REPOSITORY
 from tests.tools.bench import TOOLS, Bench, scene_in
 

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbgate.tools.diffs.inside import columnar, columnar_csv
-from nbgate.tools.diffs.inside.delimited import compare_delimited
-from nbgate.tools.diffs.inside.engine import PlainEngine
-from nbgate.tools.diffs.inside.finding import Unsure
-from nbgate.tools.diffs.inside.source import CsvSource
-from nbgate.tools.diffs.inside.tables import compare_tables
+from nbgate.diffs.inside import columnar, columnar_csv
+from nbgate.diffs.inside.delimited import compare_delimited
+from nbgate.diffs.inside.engine import PlainEngine
+from nbgate.diffs.inside.finding import Unsure
+from nbgate.diffs.inside.source import CsvSource
+from nbgate.diffs.inside.tables import compare_tables
 from tests.tools.diffs.diff_harness import PENGUINS
 
 FRAME = pd.read_csv(io.StringIO(PENGUINS))

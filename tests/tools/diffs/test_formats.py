@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from nbgate.tools.diffs.inside.parquet import compare_parquet
+from nbgate.diffs.inside.parquet import compare_parquet
 from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
 
 FRAME = pd.read_csv(io.StringIO(PENGUINS))

@@ -4,7 +4,7 @@ import pytest
 
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.diff import Diff
-from nbgate.tools.diffs import Changed, outline
+from nbgate.diffs import Changed, outline
 from tests.tools.diffs.diff_harness import PENGUINS, node
 
 FOLDER = Node(Form.FOLDER, 0o755)

@@ -6,8 +6,9 @@ import json
 import pytest
 
 from nbgate.core.cancellation import Cancellation
-from nbgate.tools.diffs import outline, sandboxed, summaries
-from nbgate.tools.diffs.outline import MAX_UNIFIED
+from nbgate.diffs import outline, summaries
+from nbgate.diffs.outline import MAX_UNIFIED
+from nbgate.tools.programs import parser_sandbox
 from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
@@ -70,7 +71,9 @@ def test_a_summary_that_is_cut_short_says_why(desk, monkeypatch):
     (stopped := Cancellation()).cancel("Answered.")
     with monkeypatch.context() as patch:
         # On a busy machine, a quick worker can finish before this process gets to stop it.
-        patch.setattr(sandboxed, "_START", f"import time; time.sleep(99)\n{sandboxed._START}")
+        patch.setattr(
+            parser_sandbox, "_START", f"import time; time.sleep(99)\n{parser_sandbox._START}"
+        )
         assert "it took over 0.001 s" in desk.diff(changed, seconds=0.001).brief()
         assert "stopped before it was ready" in desk.diff(changed, until=stopped).brief()
     desk.configure("[sandbox]\nmemory_mb = 30")
@@ -90,9 +93,9 @@ for path in {list(map(str, paths))}:
         except OSError:
             pass
 """
-    monkeypatch.setattr(sandboxed, "_START", probe)
+    monkeypatch.setattr(parser_sandbox, "_START", probe)
     task = {"before": str(changed.before), "after": None}
-    lines, _ = sandboxed.run_worker([task], desk.scene(), Cancellation(), 60)
+    lines, _ = parser_sandbox.run_worker(summaries.WORKER, [task], desk.scene(), Cancellation(), 60)
     assert lines == [f"{changed.before} r".encode()]
 
 

@@ -1,13 +1,11 @@
 """One call's journal record, and the transitions that are the only way to change it."""
 
-import hashlib
-import json
 import secrets
 import traceback
 from datetime import UTC, datetime
 from typing import cast
 
-from nbgate.core.call import Call
+from nbgate.core.call import Call, digest_of
 from nbgate.core.enums import Decider, Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import fenced
@@ -33,11 +31,6 @@ _REPLAYED_FIELDS = ("arguments", "summary", "decider", "reason", "rule", "risk_l
 
 def digest(request: Invoke) -> str:
     return digest_of(request.tool, request.arguments, request.unreadable)
-
-
-def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
-    text = json.dumps([tool, arguments, unreadable], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def text_of(ending: CallOutcome, capture: OutputCapture | None) -> str:

@@ -6,12 +6,11 @@ from enum import Enum
 from itertools import pairwise
 
 from nbgate.core.action import ActionKind, SqlClass
-from nbgate.core.call import Call, Route, new_id
+from nbgate.core.call import Call, Route, digest_of, new_id
 from nbgate.core.enums import Decision
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.protocol import OpenBatch
 from nbgate.core.run import BatchPlan, Group
-from nbgate.gate.call.call_state import digest_of
 from nbgate.gate.call.evaluate import Evaluation, evaluate
 from nbgate.gate.runs.run_state import ActiveRun, BatchState
 from nbgate.gate.services import Services

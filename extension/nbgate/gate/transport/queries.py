@@ -64,7 +64,7 @@ def _about_run(
 
 
 def _look_back(gate: Gate, query: protocol.ShowRun | protocol.ExportRun) -> object:
-    from nbgate.gate.exporting.notebook import export
+    from nbgate.gate.admin.export import export
 
     gate.recover()
     if isinstance(query, protocol.ShowRun):

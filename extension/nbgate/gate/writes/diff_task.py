@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable, Sequence
 
+from nbgate import diffs
 from nbgate.changes.entries import Entry
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.diff import Diff
 from nbgate.gate.call.evaluate import Evaluation
-from nbgate.tools import diffs
-from nbgate.tools.change_actions import files_of
 
 SUMMARY_SECONDS = 120
 RESULT_SECONDS = 10
@@ -19,7 +18,7 @@ class DiffTask:
     def __init__(self, case: Evaluation, entries: Sequence[Entry]) -> None:
         self.entries = list(entries)
         self._scene = case.scene
-        self._files = files_of(entries, case.scene, [f.action for f in case.verdict.findings])
+        self._files = diffs.files_of(entries, case.scene, [f.action for f in case.verdict.findings])
         self.diff = diffs.outline(self._files)
         self._lock = threading.Lock()
         self._over = Cancellation()

@@ -9,9 +9,9 @@ from nbgate.changes.capture.upper import Found
 from nbgate.changes.files.databases import Stamps, stamps_of
 from nbgate.core.errors import ToolError
 from nbgate.tools.base import PlanContext
-from nbgate.tools.diffs.same_data import has_same_data
 from nbgate.tools.formatting import listed
 from nbgate.tools.programs.tracking import Tracking
+from nbgate.tools.same_data.check import has_same_data
 
 
 @contextmanager

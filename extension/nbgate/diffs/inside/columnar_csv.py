@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nbgate.tools.diffs.inside import cells
-from nbgate.tools.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
-from nbgate.tools.diffs.inside.engine import Column, Sheet, Values
-from nbgate.tools.diffs.inside.source import CsvSource
+from nbgate.diffs.inside import cells
+from nbgate.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
+from nbgate.diffs.inside.engine import Column, Sheet, Values
+from nbgate.diffs.inside.source import CsvSource
 
 _BLOCK = 4 * 2**20
 _PROBE = 2_000

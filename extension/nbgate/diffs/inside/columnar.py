@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nbgate.tools.diffs.inside.engine import Column, Rows, Sheet, Values
+from nbgate.diffs.inside.engine import Column, Rows, Sheet, Values
 
 NULL = np.uint64(0x7FF8 << 48)
 """A number's code is its bits as a float. Other codes count up from this one, which is a NaN."""

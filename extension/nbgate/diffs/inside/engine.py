@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from nbgate.tools.diffs.inside.cells import MISSING, common_kind, kind_of, value_of
+from nbgate.diffs.inside.cells import MISSING, common_kind, kind_of, value_of
 
 Rows = Any
 """Row numbers, in a list or an array."""

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from nbgate.diffs.inside.finding import DiffFinding, many
 from nbgate.texts.diff import counted_diff
 from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding
 from nbgate.texts.splice import TextFile
-from nbgate.tools.diffs.inside.finding import DiffFinding, many
 
 
 def compare_texts(

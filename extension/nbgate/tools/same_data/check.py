@@ -6,9 +6,10 @@ from nbgate.changes.files.databases import logs_with_data
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.tools.base import PlanContext
-from nbgate.tools.diffs.inside.same_data import SAME
-from nbgate.tools.diffs.sandboxed import run_worker
+from nbgate.tools.programs.parser_sandbox import run_worker
+from nbgate.tools.same_data.worker import SAME
 
+_WORKER = "nbgate.tools.same_data.worker"
 _SECONDS = 600
 
 
@@ -17,7 +18,7 @@ def has_same_data(scene: PlanContext, before: str, after: str) -> bool:
     logs = list(map(os.path.realpath, (*logs_with_data(before), *logs_with_data(after))))
     task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "logs": logs}
     try:
-        lines, _ = run_worker([task], scene, Cancellation(), _SECONDS, module="same_data")
+        lines, _ = run_worker(_WORKER, [task], scene, Cancellation(), _SECONDS)
     except GateError:
         return False
     return lines == [SAME]

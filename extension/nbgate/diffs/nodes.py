@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.core.diff import Fact, Tone
-from nbgate.tools.diffs.changed import Changed, shown
-from nbgate.tools.diffs.items import Item
+from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.items import Item
 from nbgate.tools.formatting import counted, size_of
 
 

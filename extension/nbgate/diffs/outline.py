@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Diff, Fact, Fate, Section, Tone
+from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.groups import amount, by_folder, git_section, group_section
+from nbgate.diffs.inside.texts import compare_texts
+from nbgate.diffs.items import Fates, Item, sort_out
+from nbgate.diffs.nodes import has_new_content, node_facts, size_fact
 from nbgate.texts.encodings import Binary
-from nbgate.tools.diffs.changed import Changed, shown
-from nbgate.tools.diffs.groups import amount, by_folder, git_section, group_section
-from nbgate.tools.diffs.inside.texts import compare_texts
-from nbgate.tools.diffs.items import Fates, Item, sort_out
-from nbgate.tools.diffs.nodes import has_new_content, node_facts, size_fact
 
 MAX_LISTED = 30
 """More changes than this are grouped by folder, but for this many changed tables."""

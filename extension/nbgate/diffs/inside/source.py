@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import TextIO
 
+from nbgate.diffs.inside.cells import value_of
+from nbgate.diffs.inside.engine import Sheet
+from nbgate.diffs.inside.finding import Unsure, many
+from nbgate.diffs.inside.row_matching import distinct_names
 from nbgate.texts.encodings import Encoding
-from nbgate.tools.diffs.inside.cells import value_of
-from nbgate.tools.diffs.inside.engine import Sheet
-from nbgate.tools.diffs.inside.finding import Unsure, many
-from nbgate.tools.diffs.inside.row_matching import distinct_names
 from nbgate.tools.sql.engines.csv.layout import layout_of
 
 _HEAD_ROWS = 1_000

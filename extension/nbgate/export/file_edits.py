@@ -10,7 +10,7 @@ from itertools import product
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.safe_open import NotAFile, open_file
-from nbgate.gate.exporting.quoting import literal
+from nbgate.export.quoting import literal
 from nbgate.texts.alignment import shared_start
 from nbgate.texts.code_pages import NAMES
 from nbgate.texts.encodings import Binary

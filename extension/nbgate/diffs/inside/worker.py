@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from nbgate.diffs.inside.finding import DiffFinding, Unsure
 from nbgate.texts.encodings import Binary
-from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure
 
 MAX_TEXT_BYTES = 64_000_000
 """Of both versions together."""
@@ -57,22 +57,22 @@ def describe(task: dict[str, Any]) -> DiffFinding:
 def _parsed(task: dict[str, Any]) -> DiffFinding:
     reader, before, after = task["reader"], task["before"], task["after"]
     if reader == "delimited":
-        from nbgate.tools.diffs.inside.delimited import compare_delimited
+        from nbgate.diffs.inside.delimited import compare_delimited
 
         return compare_delimited(before, after)
     if reader == "parquet":
-        from nbgate.tools.diffs.inside.parquet import compare_parquet
+        from nbgate.diffs.inside.parquet import compare_parquet
 
         return compare_parquet(before, after)
     if reader == "notebook":
-        from nbgate.tools.diffs.inside.notebooks import compare_notebooks
+        from nbgate.diffs.inside.notebooks import compare_notebooks
 
         return compare_notebooks(task["name"], before, after, task["most"])
     if reader == "image":
-        from nbgate.tools.diffs.inside.images import compare_images
+        from nbgate.diffs.inside.images import compare_images
 
         return compare_images(before, after)
-    from nbgate.tools.diffs.inside.databases import compare_databases
+    from nbgate.diffs.inside.databases import compare_databases
 
     if task["logged"]:
         raise Unsure("part of the database is in its log, a separate file")
@@ -80,7 +80,7 @@ def _parsed(task: dict[str, Any]) -> DiffFinding:
 
 
 def _as_text(task: dict[str, Any]) -> DiffFinding:
-    from nbgate.tools.diffs.inside.texts import compare_texts
+    from nbgate.diffs.inside.texts import compare_texts
 
     before, after = (path and Path(path) for path in (task["before"], task["after"]))
     fits = sum(path.stat().st_size for path in (before, after) if path) <= MAX_TEXT_BYTES

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Fact, Fate, Section, Tone
+from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.items import Item
 from nbgate.texts.alignment import shared_start
-from nbgate.tools.diffs.changed import Changed, shown
-from nbgate.tools.diffs.items import Item
 from nbgate.tools.formatting import counted, size_of
 
 MAX_GROUPS = 10

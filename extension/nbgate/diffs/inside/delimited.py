@@ -3,11 +3,11 @@
 import os
 from contextlib import suppress
 
-from nbgate.tools.diffs.inside.engine import DiffEngine, PlainEngine, Sheet
-from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, many
-from nbgate.tools.diffs.inside.lines import PlainLines
-from nbgate.tools.diffs.inside.source import CsvSource, sheet_from
-from nbgate.tools.diffs.inside.tables import compare_tables, describe_surplus, describe_table
+from nbgate.diffs.inside.engine import DiffEngine, PlainEngine, Sheet
+from nbgate.diffs.inside.finding import DiffFinding, Unsure, many
+from nbgate.diffs.inside.lines import PlainLines
+from nbgate.diffs.inside.source import CsvSource, sheet_from
+from nbgate.diffs.inside.tables import compare_tables, describe_surplus, describe_table
 
 SMALL_BYTES = 1_000_000
 """Up to here, plain Python is done before pyarrow would have loaded."""
@@ -66,7 +66,7 @@ def _read(sources: list[CsvSource], *, large: bool) -> tuple[list[Sheet], DiffEn
     if large:
         # Without pyarrow it only takes longer.
         with suppress(ImportError):
-            from nbgate.tools.diffs.inside import columnar_csv
+            from nbgate.diffs.inside import columnar_csv
 
             if sheets := columnar_csv.read(sources):
                 return sheets, columnar_csv.engine(comma)
@@ -96,6 +96,6 @@ def _tell_form(found: DiffFinding, old: CsvSource, new: CsvSource) -> None:
     if marks[0] != marks[1] and min(len(old.names), len(new.names)) > 1:
         found.say(f"Separated by {marks[1]}, no longer by {marks[0]}")
     if old.encoding != new.encoding and new.head:
-        from nbgate.tools.diffs.inside.texts import encoding_name
+        from nbgate.diffs.inside.texts import encoding_name
 
         found.note(f"Encoding: {encoding_name(old.encoding)} → {encoding_name(new.encoding)}")

@@ -5,15 +5,14 @@ import re
 from importlib.resources import files
 
 from nbgate.core.errors import ErrorCode, GateError
-from nbgate.core.protocol import ExportRun
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line, shortened
 from nbgate.core.timeline import Export, ExportedCell
-from nbgate.gate.admin.timeline import find_run
-from nbgate.gate.exporting.call_cells import CallCells
-from nbgate.gate.exporting.quoting import block, call
-from nbgate.gate.exporting.selection import ExportRole, SelectedCall, choose
-from nbgate.gate.services import Services
+from nbgate.export.call_cells import CallCells
+from nbgate.export.quoting import block, call
+from nbgate.export.recorded_run import RecordedRun
+from nbgate.export.selection import ExportRole, SelectedCall, choose
+from nbgate.policy import Policy
 from nbgate.policy.paths import within
 
 _LEFT_OUT = {
@@ -24,22 +23,19 @@ _LEFT_OUT = {
 }
 
 
-def export(services: Services, query: ExportRun) -> Export:
-    journal, policy = services.journal, services.policy(query.caller)
-    run_id, root = find_run(services, query), str(policy.root)
-    settings = journal.timelines.settings(run_id or "")
-    entries = journal.runs.since_start(settings.name, root) if settings.name else []
-    chosen = choose(services, entries if run_id in entries else [run_id or ""], root)
-    if not any(each.part is ExportRole.APPLIED for each in chosen):
+def notebook_of(run: RecordedRun, policy: Policy, saved_in: str) -> Export:
+    """The cells that repeat the run, for a notebook that will be saved in the folder `saved_in`."""
+    settings, root, chosen = run.settings, str(policy.root), choose(run)
+    if not any(each.role is ExportRole.APPLIED for each in chosen):
         which = f"The run {one_line(settings.name, 200)}" if settings.name else "The latest run"
         message = f"{which} has no applied step to export. Name another with --run."
         raise GateError(ErrorCode.NOT_FOUND, message)
-    helper, shelf = _free_name(chosen), services.shelf(policy)
+    helper = _free_name(chosen)
     cells, folder, steps, cautions = list[ExportedCell](), "", 0, 0
     for each in chosen:
-        step = CallCells(each.record, policy, shelf.draft(each.record.key), helper)
-        if each.part in _LEFT_OUT:
-            step.notes.append(f"{_LEFT_OUT[each.part]}\n\n{step.shown()}")
+        step = CallCells(each.record, policy, run.changes.draft(each.record.key), helper)
+        if each.role in _LEFT_OUT:
+            step.notes.append(f"{_LEFT_OUT[each.role]}\n\n{step.shown()}")
         else:
             step.build()
         cells += [ExportedCell(kind="markdown", source=f"**Note.** {note}") for note in step.notes]
@@ -50,8 +46,8 @@ def export(services: Services, query: ExportRun) -> Export:
             cells += [ExportedCell(kind="code", source=code) for code in step.code]
             # Python code may have changed the folder, which the tool would have put back.
             folder, steps = step.folder * (each.record.tool != "python"), steps + 1
-    is_inside = within(query.folder, root)
-    top = os.path.relpath(root, query.folder) if is_inside else "."
+    is_inside = within(saved_in, root)
+    top = os.path.relpath(root, saved_in) if is_inside else "."
     setup = f"{_prelude()}\n\n{helper} = Workspace({top!r})"
     opening = (
         ExportedCell(kind="markdown", source=_introduction(settings, chosen, top, cautions)),

@@ -4,8 +4,8 @@ import csv
 import mmap
 import re
 
-from nbgate.tools.diffs.inside.engine import Sheet
-from nbgate.tools.diffs.inside.source import CsvSource, sheet_from
+from nbgate.diffs.inside.engine import Sheet
+from nbgate.diffs.inside.source import CsvSource, sheet_from
 
 _CHUNK = 2**18
 _LEAST_STEP = 64

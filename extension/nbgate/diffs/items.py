@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nbgate.changes.entries import Entry, Form
 from nbgate.core.diff import Fate
-from nbgate.tools.diffs.changed import Changed
+from nbgate.diffs.changed import Changed
 
 
 class Item(NamedTuple):

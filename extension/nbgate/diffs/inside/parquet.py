@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
-from nbgate.tools.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
-from nbgate.tools.diffs.inside.engine import Column, Sheet, Values
-from nbgate.tools.diffs.inside.finding import DiffFinding
-from nbgate.tools.diffs.inside.row_matching import distinct_names
-from nbgate.tools.diffs.inside.tables import SAMPLE_ROWS, compare_tables, describe_table
+from nbgate.diffs.inside.columnar import NULL, Columnar, encoded, float_codes, sheet_of
+from nbgate.diffs.inside.engine import Column, Sheet, Values
+from nbgate.diffs.inside.finding import DiffFinding
+from nbgate.diffs.inside.row_matching import distinct_names
+from nbgate.diffs.inside.tables import SAMPLE_ROWS, compare_tables, describe_table
 
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 

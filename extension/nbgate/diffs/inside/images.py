@@ -5,7 +5,7 @@ import io
 
 from PIL import Image, ImageOps
 
-from nbgate.tools.diffs.inside.finding import DiffFinding
+from nbgate.diffs.inside.finding import DiffFinding
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _SIDES = (640, 420, 280)

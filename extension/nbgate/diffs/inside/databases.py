@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, listed, many, named
+from nbgate.diffs.inside.finding import DiffFinding, Unsure, listed, many, named
 
 _MAX_TOLD = 20
 _SQLITE_TABLES = """

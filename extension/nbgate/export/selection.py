@@ -8,8 +8,8 @@ from enum import Enum
 from nbgate.changes.store import undo_marks
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
-from nbgate.gate.exporting.quoting import parsed, without_magic
-from nbgate.gate.services import Services
+from nbgate.export.quoting import parsed, without_magic
+from nbgate.export.recorded_run import RecordedRun
 
 _ANYTHING = "*"
 _DYNAMIC = {"exec", "eval", "globals", "locals", "vars"}
@@ -30,27 +30,27 @@ class ExportRole(Enum):
 @dataclass(frozen=True)
 class SelectedCall:
     record: Record
-    part: ExportRole
+    role: ExportRole
 
 
-def choose(services: Services, run_ids: Sequence[str], workspace: str) -> list[SelectedCall]:
-    records = _merged(services, run_ids, workspace)
-    late = _applied_later(services, workspace)
-    parts = {r.key: part for r in records if (part := _part(services, r, late.get(r.call_id)))}
-    parts |= dict(_for_variables(records, parts))
-    return [SelectedCall(record, parts[record.key]) for record in records if record.key in parts]
+def choose(run: RecordedRun) -> list[SelectedCall]:
+    records = _merged(run.passes)
+    late = _applied_later(run)
+    roles = {r.key: role for r in records if (role := _role(run, r, late.get(r.call_id)))}
+    roles |= dict(_for_variables(records, roles))
+    return [SelectedCall(record, roles[record.key]) for record in records if record.key in roles]
 
 
-def _merged(services: Services, run_ids: Sequence[str], workspace: str) -> list[Record]:
+def _merged(passes: Sequence[Sequence[Record]]) -> list[Record]:
     """Each call once, however often the run was entered, and as it last took effect."""
     order: list[object] = []
     standing: dict[object, Record] = {}
     slots: dict[str, object] = {}
-    for run_id in run_ids:
+    for records in passes:
         seen: dict[object, None] = {}
-        for record, _ in services.journal.timelines.calls(run_id):
+        for record in records:
             is_users = record.tool == "apply" and record.spec is None
-            if record.place is None or is_users or record.workspace != workspace:
+            if record.place is None or is_users:
                 continue
             own = (record.request_digest, record.place.occurrence) if record.run_name else None
             slot = slots.get(record.place.replay_of or "") or own or record.key
@@ -78,21 +78,21 @@ def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
     return behind.get(None, []) + [x for slot in later for x in (slot, *behind.get(slot, ()))]
 
 
-def _applied_later(services: Services, workspace: str) -> dict[str, ExportRole]:
+def _applied_later(run: RecordedRun) -> dict[str, ExportRole]:
     found: dict[str, ExportRole] = {}
-    for act in services.journal.timelines.applies(workspace):
+    for act in run.applies:
         call_id = str(act.arguments.get("call_id"))
-        if act.status is Status.OK and not _is_undone(services, act):
+        if act.status is Status.OK and not _is_undone(run, act):
             is_whole = not act.arguments.get("paths") or found.get(call_id) is ExportRole.APPLIED
             found[call_id] = ExportRole.APPLIED if is_whole else ExportRole.HALF_DONE
     return found
 
 
-def _part(services: Services, record: Record, late: ExportRole | None) -> ExportRole | None:
+def _role(run: RecordedRun, record: Record, late: ExportRole | None) -> ExportRole | None:
     if late is not None:
         has_failed = record.status is Status.ERROR or (record.result and record.result.exit_code)
         return ExportRole.HALF_DONE if has_failed else late
-    if not record.effects_started or _is_undone(services, record):
+    if not record.effects_started or _is_undone(run, record):
         return None
     if record.status is Status.OK:
         return ExportRole.APPLIED
@@ -100,19 +100,19 @@ def _part(services: Services, record: Record, late: ExportRole | None) -> Export
     return ExportRole.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
 
 
-def _is_undone(services: Services, record: Record) -> bool:
-    return undo_marks.is_undone(services.changes_of(record.workspace) / record.key)
+def _is_undone(run: RecordedRun, record: Record) -> bool:
+    return undo_marks.is_undone(run.changes.folder / record.key)
 
 
 def _for_variables(
-    records: list[Record], parts: dict[str, ExportRole]
+    records: list[Record], roles: dict[str, ExportRole]
 ) -> Iterator[tuple[str, ExportRole]]:
     """Any mention of a name may change its value, so a step that shares one is needed."""
     ran = [r for r in records if r.tool == "python" and r.place and r.place.effect]
-    while ran and parts.get(ran[-1].key) is not ExportRole.APPLIED:
+    while ran and roles.get(ran[-1].key) is not ExportRole.APPLIED:
         ran.pop()
     names = {record.key: _names(record) for record in ran}
-    needed = {r.key for r in ran if parts.get(r.key) is ExportRole.APPLIED}
+    needed = {r.key for r in ran if roles.get(r.key) is ExportRole.APPLIED}
     spare = {r.key for r in ran if r.status is Status.OK and not r.effects_started} - needed
     wanted = {name for key in needed for name in names[key][0]}
     while more := {key for key in spare if _shares(names[key][0], wanted)}:
@@ -124,7 +124,7 @@ def _for_variables(
         used, bound = names[record.key]
         if record.key in needed:
             later = (later | used) - bound
-        elif record.key not in spare and record.key not in parts and bound & later:
+        elif record.key not in spare and record.key not in roles and bound & later:
             yield record.key, ExportRole.LOST_VARIABLES
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from nbgate.diffs.inside.finding import DiffFinding, Unsure, many
 from nbgate.texts.alignment import gaps
 from nbgate.texts.diff import unified_diff
-from nbgate.tools.diffs.inside.finding import DiffFinding, Unsure, many
 
 
 class NotebookCell(NamedTuple):

@@ -3,10 +3,10 @@
 from typing import Any
 
 from nbgate.core.text import one_line
-from nbgate.tools.diffs.inside.cells import DECIMAL, MISSING, TEXT, TRUTH, WHOLE
-from nbgate.tools.diffs.inside.engine import DiffEngine, Rows, Sheet
-from nbgate.tools.diffs.inside.finding import DiffFinding, listed, many, named
-from nbgate.tools.diffs.inside.row_matching import RowMatch
+from nbgate.diffs.inside.cells import DECIMAL, MISSING, TEXT, TRUTH, WHOLE
+from nbgate.diffs.inside.engine import DiffEngine, Rows, Sheet
+from nbgate.diffs.inside.finding import DiffFinding, listed, many, named
+from nbgate.diffs.inside.row_matching import RowMatch
 
 SAMPLE_ROWS = 5
 _MAX_COLUMNS = 30

@@ -1,4 +1,4 @@
-"""Run the worker in a sandbox that shows only the kernel's Python, nbgate and the changed files."""
+"""Parse untrusted files in a sandbox that holds only them, the kernel's Python and nbgate."""
 
 import json
 import os
@@ -17,16 +17,17 @@ MEMORY_MB = 4_096
 """Unless policy sets `memory_mb`."""
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-# The worker must be the gate's own version, and these two packages' own code imports pydantic.
+# The worker must be the gate's own version. Its packages' __init__ files are skipped, since they
+# may import pydantic.
 # It has nothing to roll back, so an interrupt may end it even in the middle of a parser.
 _START = """\
 import _signal, sys
 _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
 sys.path += sys.argv[2:]
-for name, folder in (("nbgate", ""), ("nbgate.tools.diffs", "/tools/diffs")):
+for name, folder in (("nbgate", ""), ("nbgate.{package}", "/{package}")):
     sys.modules[name] = package = type(sys)(name)
     package.__path__ = [sys.argv[1] + folder]
-from nbgate.tools.diffs.inside.{module} import main
+from {module} import main
 main()
 """
 # With these, glibc reuses a freed array's memory. Fresh pages cost as much as the work on them.
@@ -41,13 +42,13 @@ _KILLED = 137
 
 
 def run_worker(
+    module: str,
     tasks: list[dict[str, Any]],
     scene: PlanContext,
     until: Cancellation,
     seconds: float,
-    module: str = "worker",
 ) -> tuple[list[bytes], str]:
-    """The lines that it printed, and why a task may have none."""
+    """Run `module.main()` on the tasks. Returns its output lines, and why a task may lack one."""
     settings, interpreter = scene.policy.sandbox, scene.call.caller.interpreter
     sandbox = scene.sandbox()
     if not sandbox.confined:
@@ -71,7 +72,7 @@ def run_worker(
         "-X",
         "utf8",
         "-c",
-        _START.format(module=module),
+        _START.format(module=module, package=module.split(".")[1]),
         str(_PACKAGE),
         *libraries,
     ]

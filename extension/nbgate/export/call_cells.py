@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from nbgate.changes.change_set import ChangeSet
+from nbgate.core.call import digest_of
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.record import Record
 from nbgate.core.text import shortened
 from nbgate.core.tool import ToolSource
-from nbgate.gate.call.call_state import digest_of
-from nbgate.gate.exporting import file_edits
-from nbgate.gate.exporting.quoting import as_cell, block, call, literal, without_magic
+from nbgate.export import file_edits
+from nbgate.export.quoting import as_cell, block, call, literal, without_magic
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.tools.commit.messages import NOTHING, files_in

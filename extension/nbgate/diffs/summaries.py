@@ -23,14 +23,15 @@ from nbgate.core.diff import (
 from nbgate.core.errors import GateError
 from nbgate.core.model import Frozen
 from nbgate.core.text import one_line
+from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.items import Item
+from nbgate.diffs.nodes import node_facts, size_fact
+from nbgate.diffs.outline import MAX_UNIFIED, ordered
 from nbgate.texts.encodings import printable
 from nbgate.tools.base import PlanContext
-from nbgate.tools.diffs.changed import Changed, shown
-from nbgate.tools.diffs.items import Item
-from nbgate.tools.diffs.nodes import node_facts, size_fact
-from nbgate.tools.diffs.outline import MAX_UNIFIED, ordered
-from nbgate.tools.diffs.sandboxed import run_worker
+from nbgate.tools.programs.parser_sandbox import run_worker
 
+WORKER = "nbgate.diffs.inside.worker"
 MAX_THUMBNAILS = 3_000_000
 """Characters, for all files together."""
 
@@ -64,7 +65,7 @@ def complete(
     reports: dict[int, SummaryReport] = {}
     try:
         tasks = _tasks(changed, places, share)
-        lines, why = run_worker(tasks, scene, until, seconds)
+        lines, why = run_worker(WORKER, tasks, scene, until, seconds)
         for line in lines:
             with suppress(ValueError):
                 report = _checked(SummaryReport.model_validate_json(line), share)

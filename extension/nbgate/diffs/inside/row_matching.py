@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from nbgate.tools.diffs.inside.cells import WHOLE
-from nbgate.tools.diffs.inside.engine import Column, DiffEngine, Rows, Sheet, Values
+from nbgate.diffs.inside.cells import WHOLE
+from nbgate.diffs.inside.engine import Column, DiffEngine, Rows, Sheet, Values
 
 _KEY = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid)$)|[a-z]I[dD]$")
 _NO_KEY = re.compile("decimal|double|float|true|bool")

@@ -1,0 +1,33 @@
+"""Pair each entry of a change set with the contents that a diff may show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nbgate.changes.entries import Entry
+from nbgate.core.action import Action, ActionKind
+from nbgate.diffs.changed import Changed
+from nbgate.tools.base import PlanContext
+from nbgate.tools.change_actions import name_of
+
+
+def files_of(
+    entries: Sequence[Entry], scene: PlanContext, approved: Sequence[Action]
+) -> list[Changed]:
+    """A diff must not show what policy keeps the call from reading."""
+    policy, contents = scene.policy, scene.draft.contents
+    hides = policy.hiding(
+        scene.call, scene.spec, [a for a in approved if a.kind is ActionKind.READ]
+    )
+    changed, moves = [], {entry.moved_to: entry.before for entry in entries if entry.moved_to}
+    for entry in (entry for entry in entries if not entry.is_quiet):
+        before, withheld = contents.of(entry.before) if entry.loses_content else None, ""
+        if entry.loses_content and before is None:
+            withheld = "there is no room to keep it"
+        elif before is not None and hides(entry.path):
+            before, withheld = None, "policy keeps it from being read"
+        name, origin = name_of(entry.path, policy), entry.origin and name_of(entry.origin, policy)
+        after = contents.of(entry.after) if entry.loses_content or not entry.origin else None
+        # What is renamed away is shown where it arrives.
+        shown = replace(entry, before=None) if entry.moved_to else entry
+        changed.append(Changed(name, shown, before, after, withheld, origin, moves.get(entry.path)))
+    return changed

@@ -1,0 +1,1 @@
+"""Tell whether two versions of a database file hold the same data."""
