@@ -11,9 +11,8 @@ import pytest
 
 from nbgate.core.events import Notice, Output
 from nbgate.core.result import MAX_TEXT
-from nbgate.core.tool import RESERVED_NAMES
 from nbgate.gate.call.output_capture import MAX_ARTIFACT_BYTES
-from nbgate.tools.builtins import PLACES, builtin_tools
+from nbgate.tools.builtins import PLACES, RESERVED_NAMES, builtin_tools
 from tests.support.site import eventually, running
 
 WRITE = ("write_file", {"path": "a.txt", "content": "x"})

@@ -11,11 +11,12 @@ from nbgate.core.governance import Governance
 from nbgate.core.tool import ToolSpec
 from nbgate.policy import Places, Policies
 from nbgate.policy.shell.commands import shell_actions
+from nbgate.tools.builtins import traits_of
 
 
 def spec_of(name, risk, **fields):
-    effect = Effect.NON_IDEMPOTENT
-    return ToolSpec(name=name, description="", input_schema={}, risk=risk, effect=effect, **fields)
+    fields |= {"effect": Effect.NON_IDEMPOTENT, "traits": traits_of(name)}
+    return ToolSpec(name=name, description="", input_schema={}, risk=risk, **fields)
 
 
 READ = spec_of("read_file", Risk.L0)

@@ -10,7 +10,8 @@ from nbgate.client.link import link
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import compile_schema
-from nbgate.core.tool import RESERVED_NAMES, ToolSource, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
+from nbgate.tools.builtins import RESERVED_NAMES
 
 _MAX_NAME = 128
 _OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patternProperties"}

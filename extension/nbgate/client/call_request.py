@@ -15,8 +15,8 @@ from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
-from nbgate.core.tool import TAKES_VALUES
 from nbgate.gate.interpreter import caller_at
+from nbgate.tools.builtins import TAKES_VALUES
 
 
 class Cargo(Protocol):

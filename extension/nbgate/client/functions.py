@@ -17,7 +17,8 @@ from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject, TextEnum
 from nbgate.core.schema import compile_schema, json_types
-from nbgate.core.tool import RESERVED_NAMES, TOOL_NAME, ToolSource, ToolSpec
+from nbgate.core.tool import TOOL_NAME, ToolSource, ToolSpec
+from nbgate.tools.builtins import RESERVED_NAMES
 
 W = TypeVar("W", bound=TextEnum)
 

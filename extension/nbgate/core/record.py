@@ -10,7 +10,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen, JsonObject, TextEnum
 from nbgate.core.result import Result
 from nbgate.core.run import RunPosition
-from nbgate.core.tool import ToolSource, ToolSpec
+from nbgate.core.tool import NO_TRAITS, ToolSource, ToolSpec, ToolTraits
 from nbgate.core.verdict import Verdict
 
 
@@ -58,6 +58,11 @@ class Record(LogRow):
     spec: ToolSpec | None = None
     verdict: Verdict | None = None
     result: Result | None = None
+
+    @property
+    def traits(self) -> ToolTraits:
+        """Those of its tool. A call that ended before its tool was found has none."""
+        return self.spec.traits if self.spec else NO_TRAITS
 
     @property
     def call(self) -> Call:

@@ -11,7 +11,7 @@ from nbgate.core.call import digest_of
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.record import Record
 from nbgate.core.text import shortened
-from nbgate.core.tool import ToolSource
+from nbgate.core.tool import ExportForm, ToolSource
 from nbgate.export import file_edits
 from nbgate.export.quoting import as_cell, block, call, literal, without_magic
 from nbgate.policy import Policy
@@ -45,16 +45,16 @@ class CallCells:
 
     def build(self) -> None:
         record = self._record
-        writers: dict[str, Callable[[], str]] = {
-            "shell": self._shell,
-            "python": self._python,
-            "sql": self._sql,
-            "write_file": self._write_file,
-            "edit_file": self._edit_file,
-            "git_commit": self._git_commit,
+        writers: dict[ExportForm, Callable[[], str]] = {
+            ExportForm.COMMAND: self._shell,
+            ExportForm.CODE: self._python,
+            ExportForm.QUERY: self._sql,
+            ExportForm.WRITE: self._write_file,
+            ExportForm.EDIT: self._edit_file,
+            ExportForm.COMMIT: self._git_commit,
         }
         source = record.spec.source if record.spec else None
-        if source is not ToolSource.BUILTIN or record.tool not in writers:
+        if (form := record.traits.exported_as) is None:
             kinds = {
                 ToolSource.FUNCTION: "a function of the user's",
                 ToolSource.MCP: "an MCP server's tool",
@@ -69,7 +69,7 @@ class CallCells:
             self.notes.append("The next step was lent credentials. It will use your own.")
         if not within(self._cwd, self._root):
             self.notes.append("The next step ran in a folder outside the workspace.")
-        if code := writers[record.tool]():
+        if code := writers[form]():
             self.code.append(code)
 
     def _ask_for_secrets(self) -> None:

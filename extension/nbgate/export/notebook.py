@@ -8,6 +8,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.run import RunSettings
 from nbgate.core.text import one_line, shortened
 from nbgate.core.timeline import Export, ExportedCell
+from nbgate.core.tool import ExportForm
 from nbgate.export.call_cells import CallCells
 from nbgate.export.quoting import block, call
 from nbgate.export.recorded_run import RecordedRun
@@ -45,7 +46,8 @@ def notebook_of(run: RecordedRun, policy: Policy, saved_in: str) -> Export:
                 step.code[0] = f"{call(f'{helper}.cd', repr(step.folder))}\n{step.code[0]}"
             cells += [ExportedCell(kind="code", source=code) for code in step.code]
             # Python code may have changed the folder, which the tool would have put back.
-            folder, steps = step.folder * (each.record.tool != "python"), steps + 1
+            folder = "" if each.record.traits.exported_as is ExportForm.CODE else step.folder
+            steps += 1
     is_inside = within(saved_in, root)
     top = os.path.relpath(root, saved_in) if is_inside else "."
     setup = f"{_prelude()}\n\n{helper} = Workspace({top!r})"
@@ -58,7 +60,7 @@ def notebook_of(run: RecordedRun, policy: Policy, saved_in: str) -> Export:
 
 def _free_name(chosen: list[SelectedCall]) -> str:
     """The steps' own variables share the notebook with it."""
-    python = (each.record for each in chosen if each.record.tool == "python")
+    python = (each.record for each in chosen if each.record.traits.keeps_variables)
     words = {w for r in python for w in re.findall(r"\w+", str(r.arguments.get("code")))}
     words.update(name for each in chosen for name in each.record.inputs)
     name = "work"

@@ -108,7 +108,7 @@ def _for_variables(
     records: list[Record], roles: dict[str, ExportRole]
 ) -> Iterator[tuple[str, ExportRole]]:
     """Any mention of a name may change its value, so a step that shares one is needed."""
-    ran = [r for r in records if r.tool == "python" and r.place and r.place.effect]
+    ran = [r for r in records if r.traits.keeps_variables and r.place and r.place.effect]
     while ran and roles.get(ran[-1].key) is not ExportRole.APPLIED:
         ran.pop()
     names = {record.key: _names(record) for record in ran}

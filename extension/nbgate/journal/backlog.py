@@ -18,6 +18,7 @@ from nbgate.core.record import Record
 from nbgate.journal.backend import Unfit
 from nbgate.journal.disk_reserve import PADDING, Reserve
 from nbgate.journal.files import write_private
+from nbgate.journal.rows import record_of
 
 _RETRY_SECONDS = 0.5
 
@@ -78,7 +79,7 @@ class Backlog:
     def _deliver(self, file: Path) -> None:
         try:
             fields, was_running = json.loads(file.read_bytes().rstrip(PADDING))
-            self._write_end(Record.model_validate(fields, extra="ignore"), was_running)
+            self._write_end(record_of(fields), was_running)
             file.unlink()
         except OSError:
             pass  # Another gate was quicker, or a later one will try again.

@@ -18,7 +18,7 @@ from nbgate.journal.backlog import Backlog
 from nbgate.journal.column_types import JsonText
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.rows import log_row
+from nbgate.journal.rows import log_row, record_of
 from nbgate.journal.tables import artifacts, calls
 from nbgate.journal.wakeups import Wakeups
 
@@ -114,7 +114,7 @@ class CallStore:
             if not rows:
                 return
             last = rows[-1]["seq"]
-            yield from map(_record, rows)
+            yield from map(record_of, rows)
 
     def get(self, key: str) -> Record | None:
         return next(iter(self._records(calls.select().where(calls.c.key == key))), None)
@@ -149,7 +149,7 @@ class CallStore:
             if not rows:
                 return
             page = query.where(calls.c.seq < rows[-1]["seq"])
-            yield from map(_record, rows)
+            yield from map(record_of, rows)
 
     def busy_gates(self) -> list[str]:
         """The gates that have a call waiting or running."""
@@ -168,7 +168,7 @@ class CallStore:
 
     def _records(self, query: sa.Executable) -> list[Record]:
         with self._database.read() as connection:
-            return [_record(row) for row in connection.execute(query).mappings()]
+            return [record_of(row) for row in connection.execute(query).mappings()]
 
 
 _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
@@ -208,8 +208,3 @@ def _stored(field: str, value: object) -> object:
 
 def _audit_denial(connection: sa.Connection, record: Record) -> None:
     audit.append(connection, AuditKind.DENIAL, record.model_dump(mode="json", include=_AUDITED))
-
-
-def _record(row: sa.RowMapping) -> Record:
-    # A newer nbgate that shares the store may have added keys.
-    return Record.model_validate(dict(row), extra="ignore")

@@ -19,7 +19,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.journal.database import Database
-from nbgate.journal.rows import UNREADABLE
+from nbgate.journal.rows import UNREADABLE, record_of
 from nbgate.journal.tables import calls
 
 RECENT = 100_000
@@ -154,7 +154,7 @@ class CallHistory:
         """The first with this key, since another user of a team could write it again."""
         rows = self._rows(calls.select().where(calls.c.key == key).order_by(calls.c.seq))
         try:
-            return Record.model_validate(rows[0]._asdict(), extra="ignore") if rows else None
+            return record_of(rows[0]._asdict()) if rows else None
         except ValidationError:
             raise GateError(ErrorCode.CONFLICT, UNREADABLE) from None
 

@@ -1,11 +1,14 @@
-"""Read a call's row for a listing."""
+"""Read a call's row, in full or for a listing."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from nbgate.core.lifecycle import Status
-from nbgate.core.record import LogRow
+from nbgate.core.record import LogRow, Record
+from nbgate.journal.old_records import upgraded
 
 UNREADABLE = "This record cannot be read. A newer nbgate wrote it, or it was altered."
 _STAND_INS: dict[str, object] = {
@@ -15,6 +18,11 @@ _STAND_INS: dict[str, object] = {
     "arguments": {},
     **dict.fromkeys(("decider", "risk_level", "place", "duration_ms")),
 }
+
+
+def record_of(row: Mapping[Any, Any]) -> Record:
+    # A newer nbgate that shares the store may have added keys.
+    return upgraded(Record.model_validate(dict(row), extra="ignore"))
 
 
 def log_row(row: sa.RowMapping) -> LogRow:

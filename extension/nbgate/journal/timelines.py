@@ -11,6 +11,7 @@ from nbgate.core.review import REVIEWER
 from nbgate.core.run import RunSettings
 from nbgate.core.timeline import Wait
 from nbgate.journal.database import Database
+from nbgate.journal.rows import record_of
 from nbgate.journal.tables import calls, confirmations, runs
 
 _OWN_ACTS = ("undo", "apply")
@@ -74,7 +75,7 @@ class Timelines:
         with self._database.read() as connection:
             return [
                 Past(
-                    Record.model_validate(dict(row), extra="ignore"),
+                    record_of(row),
                     row["ended_at"] and datetime.fromtimestamp(row["ended_at"], UTC),
                 )
                 for row in connection.execute(query).mappings()

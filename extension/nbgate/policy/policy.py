@@ -34,7 +34,6 @@ from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
 
 _UNSET = ToolPolicy.model_construct()
-_PROGRAM_TOOLS = ("shell", "python", "sql", "git_commit")
 _FILE_DATABASE = re.compile(r"\s*(sqlite|duckdb)", re.IGNORECASE)
 
 
@@ -294,11 +293,12 @@ class Policy:
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
         """SQL for a database server is sent from the gate, with or without a sandbox."""
-        source = self.source.get(str(call.arguments.get("source"))) if spec.name == "sql" else None
+        traits = spec.traits
+        source = self.source.get(str(call.arguments.get("source"))) if traits.takes_source else None
         if source is not None:
             with suppress(GateError):
                 return _FILE_DATABASE.match(expand(source.url)) is not None
-        return spec.name in _PROGRAM_TOOLS
+        return traits.starts_program
 
     def _matcher(self, call: Call, spec: ToolSpec) -> Matcher:
         return Matcher(self._compiled, self._workspace, call, self._risk_edit(spec))

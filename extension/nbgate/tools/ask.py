@@ -8,6 +8,7 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.result import MAX_TEXT
 from nbgate.core.run import FINISH
 from nbgate.core.text import shortened
+from nbgate.core.tool import ToolTraits
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.function import whole_call
 
@@ -31,10 +32,12 @@ class AskUser(Builtin[AskUserArguments]):
     """Ask the user a question and wait for the answer."""
 
     name = "ask_user"
+    kind = "ask"
     risk = Risk.L0
     effect = Effect.READ
     parallel_safe = False
     main_argument = "question"
+    traits = ToolTraits(asks_person=True)
     model = AskUserArguments
 
     def plan_with(self, arguments: AskUserArguments, scene: PlanContext) -> Plan:
@@ -51,10 +54,12 @@ class AskAuth(Builtin[AskAuthArguments]):
     Permission does not lift the policy: later calls are judged as usual."""
 
     name = "ask_auth"
+    kind = "ask"
     risk = Risk.L0
     effect = Effect.READ
     parallel_safe = False
     main_argument = "action"
+    traits = ToolTraits(asks_person=True)
     model = AskAuthArguments
 
     def plan_with(self, arguments: AskAuthArguments, scene: PlanContext) -> Plan:
@@ -74,10 +79,12 @@ class Finish(Builtin[FinishArguments]):
     """Say that the work is over. No call after this one runs."""
 
     name = FINISH
+    kind = "ask"
     risk = Risk.L0
     effect = Effect.PURE
     parallel_safe = False
     main_argument = "summary"
+    traits = ToolTraits(ends_run=True)
     model = FinishArguments
 
     def plan_with(self, arguments: FinishArguments, scene: PlanContext) -> Plan:

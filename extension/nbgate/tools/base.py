@@ -24,7 +24,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Change
-from nbgate.core.tool import ToolSpec
+from nbgate.core.tool import NO_TRAITS, ToolSpec, ToolTraits
 from nbgate.core.verdict import RuleRef
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
@@ -214,11 +214,13 @@ class Builtin(ABC, Generic[A]):
     """A tool whose arguments are a model. Its docstring is what a language model is told."""
 
     name: ClassVar[str]
+    kind: ClassVar[str | None] = None
     risk: ClassVar[Risk]
     effect: ClassVar[Effect]
     main_argument: ClassVar[str]
     untrusted: ClassVar[bool] = False
     parallel_safe: ClassVar[bool | None] = None
+    traits: ClassVar[ToolTraits] = NO_TRAITS
     model: type[A]
 
     def __init__(self) -> None:
@@ -230,7 +232,9 @@ class Builtin(ABC, Generic[A]):
             effect=self.effect,
             main_argument=self.main_argument,
             untrusted=self.untrusted,
+            kind=self.kind,
             parallel_safe=self.parallel_safe,
+            traits=self.traits,
         )
 
     def validate(self, arguments: JsonObject) -> None:

@@ -1,9 +1,16 @@
-"""The built-in tools that need nothing of a gate. Each is imported when it is first wanted."""
+"""The registry of built-in tools.
+
+Each is imported on first use, so that a client can read the names without loading any tool.
+"""
 
 from functools import cache
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from nbgate.tools.base import Tool
+from nbgate.core.tool import NO_TRAITS, ToolTraits
+
+if TYPE_CHECKING:
+    from nbgate.tools.base import Tool
 
 PLACES = {
     "read_file": "files.read:ReadFile",
@@ -20,13 +27,25 @@ PLACES = {
     "ask_auth": "ask:AskAuth",
     "finish": "ask:Finish",
 }
+RESERVED_NAMES = frozenset({*PLACES, "read_artifact"})
+"""No other tool may take these, so that a rule on one of them always means the same thing.
+
+`read_artifact` needs the journal, so the gate's catalog builds it.
+"""
+TAKES_VALUES = frozenset({"python", "sql"})
+"""The tools that take `inputs` or return Python values. The client packs these before a call."""
 
 
 @cache
-def builtin_tool(name: str) -> Tool:
+def builtin_tool(name: str) -> "Tool":
     tool: Tool = resolve_name(f"nbgate.tools.{PLACES[name]}")()
     return tool
 
 
-def builtin_tools() -> list[Tool]:
+def builtin_tools() -> list["Tool"]:
     return list(map(builtin_tool, PLACES))
+
+
+def traits_of(name: str) -> ToolTraits:
+    """For a call whose tool has not been looked up yet."""
+    return builtin_tool(name).spec.traits if name in PLACES else NO_TRAITS

@@ -15,6 +15,7 @@ from nbgate.core.arguments import invalid
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import GateError, ToolError
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import (
     Arguments,
@@ -52,9 +53,11 @@ class GitCommit(Builtin[CommitArguments]):
     `paths`, commit every change to a tracked or staged file, but no untracked file."""
 
     name = "git_commit"
+    kind = "write"
     risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "message"
+    traits = ToolTraits(starts_program=True, runs_alone=True, exported_as=ExportForm.COMMIT)
     model = CommitArguments
 
     def plan_with(self, arguments: CommitArguments, scene: PlanContext) -> Plan:

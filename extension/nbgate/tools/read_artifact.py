@@ -31,6 +31,7 @@ class ReadArtifact(Builtin[ReadArtifactArguments]):
     long one comes in parts: a note in brackets at the end gives the offset to continue from."""
 
     name = "read_artifact"
+    kind = "read"
     risk = Risk.L0
     effect = Effect.READ
     main_argument = "sha256"

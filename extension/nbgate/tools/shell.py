@@ -10,6 +10,7 @@ from pydantic import Field
 from nbgate.core.action import ActionKind
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
 from nbgate.sandbox import Confinement, Process, Sandbox, request
@@ -51,9 +52,13 @@ class Shell(Builtin[ShellArguments]):
     own."""
 
     name = "shell"
+    kind = "execute"
     risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "command"
+    traits = ToolTraits(
+        starts_program=True, runs_code=True, runs_alone=True, exported_as=ExportForm.COMMAND
+    )
     model = ShellArguments
 
     def plan_with(self, arguments: ShellArguments, scene: PlanContext) -> Plan:

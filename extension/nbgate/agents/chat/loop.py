@@ -23,7 +23,7 @@ from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.run import FINISH, MAX_BATCH, NO_VARIABLES
-from nbgate.core.tool import RESERVED_NAMES
+from nbgate.tools.builtins import RESERVED_NAMES
 
 AGENT = "notebook"
 """The name that rules can match."""

@@ -9,8 +9,9 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Grant, TrustReport
 from nbgate.core.record import ModeReport
 from nbgate.core.text import one_line
-from nbgate.core.tool import RESERVED_NAMES, ToolPolicy
+from nbgate.core.tool import ToolPolicy
 from nbgate.gate.services import Services
+from nbgate.tools.builtins import RESERVED_NAMES
 
 
 class GovernanceService:

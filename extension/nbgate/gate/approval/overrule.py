@@ -42,7 +42,7 @@ def overrule(services: Services, record: Record, caller: Caller, by: str) -> Ove
 
 def _can_repeat(record: Record, caller: Caller) -> bool:
     """A function, and the `python` tool's variables, live and die with their kernel."""
-    lives_there = record.tool == "python" or (
+    lives_there = record.traits.keeps_variables or (
         record.spec and record.spec.source is ToolSource.FUNCTION
     )
     is_there = caller.id == record.caller.id

@@ -15,11 +15,11 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import one_line
-from nbgate.core.tool import RESERVED_NAMES, ToolSource, ToolSpec
+from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.gate.registry.mcp import McpCatalog, bare_call, server_of
 from nbgate.policy import Policy
 from nbgate.tools.base import Tool
-from nbgate.tools.builtins import PLACES, builtin_tool, builtin_tools
+from nbgate.tools.builtins import PLACES, RESERVED_NAMES, builtin_tool, builtin_tools
 from nbgate.tools.formatting import counted
 from nbgate.tools.function import FunctionTool
 from nbgate.tools.read_artifact import ReadArtifact

@@ -15,10 +15,9 @@ from nbgate.gate.call.evaluate import Evaluation, evaluate
 from nbgate.gate.runs.run_state import ActiveRun, BatchState
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
+from nbgate.tools.builtins import traits_of
 
 MAX_TOGETHER = 32
-
-_PROGRAMS = ("shell", "python", "git_commit")
 
 
 class _Way(Enum):
@@ -70,7 +69,7 @@ def _groups(
 
 
 def _heard(services: Services, call: Call, policy: Policy) -> Evaluation | None:
-    if call.tool not in _PROGRAMS:
+    if not traits_of(call.tool).runs_alone:
         with suppress(GateError, ToolError):
             return evaluate(services, call, policy, lambda heading: None)
     return None

@@ -13,16 +13,16 @@ from nbgate.core.confirmation import Confirmation, QuestionKind, State
 from nbgate.core.enums import Effect
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import CallSummary, Record
-from nbgate.core.run import FINISH, JOURNAL, Replay
+from nbgate.core.run import JOURNAL, Replay
 from nbgate.core.text import one_line
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.runs.history import RunHistory, Slot
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.services import Services
+from nbgate.tools.builtins import traits_of
 from nbgate.tools.formatting import short
 from nbgate.values import transfer
 
-_ANSWERS = ("ask_user", "ask_auth")
 _MAX_NAMED = 3
 
 
@@ -51,11 +51,11 @@ class Replayer:
         self._slot = history.match(self._slot)
         entry.set_replay_slot(occurrence=self._slot[1], inputs=_digest_of(handover))
         line = history.standing.get(self._slot)
-        if line is None or line.tool == FINISH:
+        if line is None or traits_of(line.tool).ends_run:
             return None
         if line.effects_started:
             return self._of_effect(line)
-        if line.tool in _ANSWERS and line.status is Status.OK:
+        if traits_of(line.tool).asks_person and line.status is Status.OK:
             return ReplayMatch(history.record(line), self._slot)
         if line.status is Status.DENIED:
             is_good = self._was_plain_rejection(line) and not any(self._doubts(line))

@@ -32,7 +32,7 @@ def replay(match: ReplayMatch, entry: CallState) -> Result:
     assert earlier.result is not None, "a call that was not cut off has a result"
     entry.start_replay(earlier)
     has_run = earlier.place is not None and earlier.place.effect is not None
-    text = earlier.result.text + f"\n{NO_VARIABLES}" * (own.tool == "python" and has_run)
+    text = earlier.result.text + f"\n{NO_VARIABLES}" * (earlier.traits.keeps_variables and has_run)
     ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
     return entry.finish_with(
         earlier.result.model_copy(update={**ids, "replayed": True, "text": text})
@@ -126,5 +126,5 @@ class ResumedPlan(Plan):
             lead,
             "Any output that is missing here was lost." if code is None else f"Exit code {code}.",
         ]
-        said += [NO_VARIABLES] * (self._record.tool == "python")
+        said += [NO_VARIABLES] * (self._record.traits.keeps_variables)
         return Outcome(" ".join(said), ErrorCode.TOOL_FAILED if code else None, code, notes=(lead,))

@@ -56,7 +56,7 @@ class ReplayStage:
     def has_effect(self, case: Evaluation) -> bool:
         """Whether it is known, before it runs, to do what must not be done twice."""
         effect, plan = case.scene.policy.spec(case.scene.spec).effect, case.plan
-        is_open = plan is not None and plan.tracked and case.scene.spec.name in ("shell", "python")
+        is_open = plan is not None and plan.tracked and case.scene.spec.traits.runs_code
         is_idle = plan is not None and plan.tracked and case.verdict.risk is Risk.L0
         return effect is Effect.NON_IDEMPOTENT and not (is_open or is_idle)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from nbgate.changes.entries import Node
 from nbgate.core.review import Opinion
-from nbgate.core.run import FINISH, RunSettings
+from nbgate.core.run import RunSettings
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.runs.loop_detection import LoopDetector
 from nbgate.gate.runs.rejections import Rejections
@@ -86,7 +86,7 @@ class ActiveRun:
 
     def offers(self, spec: ToolSpec) -> bool:
         tools, kinds = self.settings.tools, self.settings.kinds
-        if spec.name == FINISH:
+        if spec.traits.ends_run:
             return True
         if spec.group == "network" and not self.settings.network:
             return False

@@ -18,6 +18,7 @@ from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import loop_detection
 from nbgate.gate.runs.stale_edit_guard import StaleEditGuard
 from nbgate.gate.services import Services
+from nbgate.tools.builtins import traits_of
 from nbgate.tools.formatting import counted, short
 
 _TICK = 0.005
@@ -44,7 +45,7 @@ class RunStep:
             return outcomes.cancelled(f"It came after `{FINISH}`.", Decider.POLICY)
         if run.over and self._may_loop:
             return outcomes.cancelled(f"{run.over} Make no more calls in it.", Decider.POLICY)
-        if self._entry.record.tool == FINISH:
+        if traits_of(self._entry.record.tool).ends_run:
             return None
         if settings.max_calls is not None and self.turn.step > settings.max_calls:
             return outcomes.out_of_bounds(messages.over_budget(counted(settings.max_calls, "call")))
@@ -111,13 +112,13 @@ class RunStep:
         if has_run and self.turn.batch and self._was_interrupted(end):
             self.turn.batch.interrupted = True
         record = entry.record
-        if record.effects_started or (has_run and record.tool == "python"):
+        if record.effects_started or (has_run and record.traits.keeps_variables):
             run.rejections.move_on(record.arguments)
         if run.history and has_run and record.effects_started:
             run.history.changes[record.key] = record.summary
         elif run.history and has_run and not cut_short:
             run.history.saw(self.slot, record, outcome, text)
-        if record.tool == FINISH and end.status is Status.OK:
+        if record.traits.ends_run and end.status is Status.OK:
             self._finish()
         return self._watch_for_loop(end, outcome) if self._may_loop else ""
 

@@ -15,7 +15,6 @@ from nbgate.gate.call.evaluate import Evaluation
 from nbgate.tools.formatting import short
 
 _HASHED = 2**20
-_READER, _EDITORS = "read_file", ("write_file", "edit_file")
 _OUTDATED = Node(Form.FILE, size=-1)
 """Like no file at all."""
 
@@ -28,7 +27,7 @@ class StaleEditGuard:
         self._read: tuple[str, Node] | None = None
 
     def check(self, case: Evaluation) -> None:
-        if case.scene.spec.name not in _EDITORS or case.plan is None:
+        if not case.scene.spec.traits.edits_file or case.plan is None:
             return
         path = case.plan.actions[-1].subject
         with suppress(OSError):
@@ -42,7 +41,7 @@ class StaleEditGuard:
 
     def begin(self, case: Evaluation) -> None:
         actions = case.plan.actions if case.plan else ()
-        if case.scene.spec.name == _READER and actions[0].kind is ActionKind.READ:
+        if case.scene.spec.traits.reads_file and actions[0].kind is ActionKind.READ:
             self._look(actions[0].subject)
 
     def outcome(self, text: str) -> str:
@@ -55,7 +54,7 @@ class StaleEditGuard:
         files = self._files
         if self._read and status is Status.OK:
             files[self._read[0]] = self._read[1]
-        if case and case.scene.spec.name in _EDITORS:
+        if case and case.scene.spec.traits.edits_file:
             files |= {
                 e.path: e.after for e in case.scene.draft.applied if e.path in files and e.after
             }
@@ -65,7 +64,7 @@ class StaleEditGuard:
         result, verdict, place = earlier.result, earlier.verdict, earlier.place
         if result is None or verdict is None or place is None:
             return
-        if earlier.tool == _READER and result.ok:
+        if earlier.traits.reads_file and result.ok:
             self._look(path := verdict.findings[0].action.subject)
             read = self._read if self.outcome(result.text) == place.outcome else None
             self._files[path] = read[1] if read else _OUTDATED

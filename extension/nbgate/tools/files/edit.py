@@ -7,6 +7,7 @@ from pydantic import Field
 
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import ToolError
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.texts.encodings import Binary
 from nbgate.texts.splice import TextFile, Unspliceable
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext, Preview
@@ -36,9 +37,11 @@ class EditFile(Builtin[EditFileArguments]):
     """Replace exact text in a file. The rest of the file stays byte for byte as it is."""
 
     name = "edit_file"
+    kind = "write"
     risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "new"
+    traits = ToolTraits(edits_file=True, exported_as=ExportForm.EDIT)
     model = EditFileArguments
 
     def plan_with(self, arguments: EditFileArguments, scene: PlanContext) -> Plan:

@@ -30,6 +30,7 @@ class ListFiles(Builtin[ListFilesArguments]):
     With a pattern, list every path below the folder that matches."""
 
     name = "list_files"
+    kind = "read"
     risk = Risk.L0
     effect = Effect.READ
     main_argument = "path"

@@ -10,6 +10,7 @@ from nbgate.changes.files.safe_open import open_file
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.tool import ToolTraits
 from nbgate.texts.encodings import Binary, Encoding, printable
 from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
@@ -34,9 +35,11 @@ class ReadFile(Builtin[ReadFileArguments]):
     the end gives the offset to continue from."""
 
     name = "read_file"
+    kind = "read"
     risk = Risk.L0
     effect = Effect.READ
     main_argument = "path"
+    traits = ToolTraits(reads_file=True)
     model = ReadFileArguments
 
     def plan_with(self, arguments: ReadFileArguments, scene: PlanContext) -> Plan:

@@ -41,6 +41,7 @@ class Search(Builtin[SearchArguments]):
     Skips binary files, .git and installed environments."""
 
     name = "search"
+    kind = "read"
     risk = Risk.L0
     effect = Effect.READ
     main_argument = "pattern"

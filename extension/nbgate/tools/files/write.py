@@ -3,6 +3,7 @@
 from pydantic import field_validator
 
 from nbgate.core.enums import Decision, Effect, Risk
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.texts.encodings import Binary, Encoding
 from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile
@@ -34,9 +35,11 @@ class WriteFile(Builtin[WriteFileArguments]):
     and its kind of line ends. To change part of a file, use edit_file."""
 
     name = "write_file"
+    kind = "write"
     risk = Risk.L1
     effect = Effect.IDEMPOTENT_WRITE
     main_argument = "content"
+    traits = ToolTraits(edits_file=True, exported_as=ExportForm.WRITE)
     model = WriteFileArguments
 
     def plan_with(self, arguments: WriteFileArguments, scene: PlanContext) -> Plan:

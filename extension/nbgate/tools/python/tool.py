@@ -12,6 +12,7 @@ from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.protocol import Briefed
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import headline, short
@@ -50,9 +51,17 @@ class Python(Builtin[PythonArguments]):
     give the same ones in each call for as long as you need those."""
 
     name = "python"
+    kind = "execute"
     risk = Risk.L1
     effect = Effect.NON_IDEMPOTENT
     main_argument = "code"
+    traits = ToolTraits(
+        starts_program=True,
+        runs_code=True,
+        keeps_variables=True,
+        runs_alone=True,
+        exported_as=ExportForm.CODE,
+    )
     model = PythonArguments
 
     def plan_with(self, arguments: PythonArguments, scene: PlanContext) -> Plan:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from nbgate.core.enums import Effect, Risk
+from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.tools.base import Arguments, Builtin, Plan, PlanContext
 
 MAX_QUERY = 1_000_000
@@ -22,9 +23,11 @@ class Sql(Builtin[SqlArguments]):
     the first rows only, so filter and aggregate in the query."""
 
     name = "sql"
+    kind = "sql"
     risk = Risk.L0
     effect = Effect.NON_IDEMPOTENT
     main_argument = "query"
+    traits = ToolTraits(starts_program=True, takes_source=True, exported_as=ExportForm.QUERY)
     model = SqlArguments
 
     def plan_with(self, arguments: SqlArguments, scene: PlanContext) -> Plan:
