@@ -8,13 +8,14 @@ from pathlib import Path
 
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.gate import Gate
+from nbgate.gate.pipeline import intake
+from nbgate.gate.pipeline.call_authorizer import CallAuthorizer
 from nbgate.gate.pipeline.execute import Executor
-from nbgate.gate.pipeline.runner import Pipeline
 from nbgate.gate.transport.event_relay import FrameWriter
 
 STAGES = {
-    "Checking the policy files and grants for changes": (Pipeline, "_load_policy"),
-    "Validating and judging": (Pipeline, "_hear"),
+    "Checking the policy files and grants for changes": (intake, "load_policy"),
+    "Validating and judging": (CallAuthorizer, "_evaluate"),
     "The tool, with finding what it changed": (Executor, "run"),
     "Synced writes to the journal": (CallState, "_write"),
     "The rest of the gate": (Gate, "_work"),

@@ -24,7 +24,7 @@ from nbgate.gate.approval.reviewer_task import ReviewerTask
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import CallOutcome, Suspended
+from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import restrictions
 from nbgate.gate.services import Services
 from nbgate.gate.writes.diff_task import DiffTask
@@ -121,7 +121,7 @@ class ApprovalRequests:
             )
         job.prompts.clear()
         if job.suspended and not confirmation.kind.after_start:
-            raise Suspended
+            return outcomes.suspended()
         interruption = cancellation.reason
         state = State.CANCELLED if interruption else State.EXPIRED
         self._store.close(confirmation, state, interruption or "")

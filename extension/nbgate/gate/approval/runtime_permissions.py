@@ -12,11 +12,13 @@ from nbgate.core.enums import Decider, Decision
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval import questions
+from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import CallOutcome, reviewers_no
+from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult, reviewers_no
 from nbgate.gate.services import Services
 from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
@@ -90,16 +92,24 @@ class RuntimePermissions:
 
     def _decide(self, action: Action) -> Permission:
         entry = self._entry
-        verdict, policy = self._judge(action)
-        decider, refusal = verdict.decider, None
-        if verdict.decision is Decision.ASK:
+        verdicts: list[Verdict] = []
+
+        def judge() -> Verdict:
+            verdicts.append(self._judge(action)[0])
+            return verdicts[-1]
+
+        def ask(_: Verdict) -> StepResult:
             with self._pausing(), self._runs_turn(action):
                 # Another call of this run may have got the answer meanwhile.
-                verdict, policy = self._judge(action)
-                if verdict.decision is Decision.ASK:
-                    decider, refusal = self._ask(action, verdict, policy)
-        if verdict.decision is Decision.DENY:
-            refusal = verdict.reason
+                now, policy = self._judge(action)
+                if now.decision is not Decision.ASK:
+                    return Next.JUDGE_AGAIN
+                verdicts.append(now)
+                return self._ask(action, now, policy)
+
+        refused = authorize(judge, ask)
+        verdict, refusal = verdicts[-1], refused.reason if refused else None
+        decider = refused.decider if refused and refused.decider else Decider.POLICY
         entry.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
             if self._case.plan and self._case.plan.tracked and not entry.record.connected:
@@ -135,11 +145,11 @@ class RuntimePermissions:
         finally:
             turn.release()
 
-    def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> tuple[Decider, str | None]:
+    def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> StepResult:
         entry, runs = self._entry, self._services.journal.runs
         name = entry.scrubber.text(f"{action.kind} {action.subject}")
         if name in runs.state(entry.record.run_id).refused:
-            return Decider.USER, "The user refused it earlier in this run."
+            return outcomes.refused("The user refused it earlier in this run.", Decider.USER)
         route = self._job.request.route
         question = questions.for_access(self._case, verdict, route, entry.scrubber)
         # The call itself was settled before it ran, whatever becomes of this one action.
@@ -152,13 +162,13 @@ class RuntimePermissions:
             if reply.is_narrow and entry.record.decider is not Decider.USER:
                 # So that the log shows every call that a model let through.
                 entry.set_decision(reply.decider, reply.grounds)
-            return reply.decider, None
+            return Next.PROCEED
         if reply.decider is Decider.REVIEWER:
-            return reply.decider, reviewers_no(reply.reason or "")
+            return outcomes.refused(reviewers_no(reply.reason or ""), reply.decider)
         if reply.decider is Decider.USER:
             runs.refuse(entry.record.run_id, name)
-            return Decider.USER, f"The user refused it. {reply.reason}"
-        return reply.decider or Decider.POLICY, reply.reason or reply.outcome.text
+            return outcomes.refused(f"The user refused it. {reply.reason}", Decider.USER)
+        return outcomes.refused(reply.reason or reply.outcome.text, reply.decider or Decider.POLICY)
 
     def _put(
         self, question: Question, policy: Policy, showing: DiffTask | None

@@ -1,12 +1,15 @@
-"""The ways in which a call ends, in the words that a model is given."""
+"""How a step of the pipeline ends, and the text that a model gets for each way a call can end."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TypeAlias
 
 from nbgate.changes.entries import CHANGED, Conflict
 from nbgate.core.confirmation import Confirmation, Question, QuestionKind
 from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
+from nbgate.core.record import Record
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome
 from nbgate.tools.formatting import short
@@ -16,22 +19,38 @@ NO_REASON = "The user rejected it."
 
 @dataclass(frozen=True)
 class CallOutcome:
+    """How a call ends."""
+
     status: Status
     outcome: Outcome
     decider: Decider | None = None
     reason: str | None = None
-    """With `decider`, who settled the call and why. None leaves both as they were judged."""
+    """With `decider`, who decided the call and why. None keeps both as the record has them."""
+    replays: Record | None = None
+    """The earlier call whose result is returned in place of running this one."""
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.status is Status.WAITING
 
 
-class Ended(Exception):
-    """Carries an ending out of a tool that is in mid-run."""
+class Next(Enum):
+    """Where a call goes after a step that did not end it."""
 
-    def __init__(self, ending: CallOutcome) -> None:
-        self.ending = ending
+    PROCEED = auto()
+    JUDGE_AGAIN = auto()
 
 
-class Suspended(Exception):
-    """The gate is closing, and the call stays in the store for the next one to take up."""
+StepResult: TypeAlias = CallOutcome | Next
+
+
+def suspended() -> CallOutcome:
+    """The gate is closing. The call stays in the store, waiting, for the next gate to resume."""
+    return CallOutcome(Status.WAITING, Outcome(""))
+
+
+def replayed(earlier: Record) -> CallOutcome:
+    return CallOutcome(earlier.status, Outcome(""), replays=earlier)
 
 
 def of_outcome(outcome: Outcome) -> CallOutcome:
@@ -59,6 +78,11 @@ def broke(call_id: str, started: bool) -> CallOutcome:
 def denied(reason: str, state: str = "Nothing ran.") -> CallOutcome:
     text = f"Denied by policy. {reason} {state} Do not try to get around this."
     return _denial(text, Decider.POLICY, reason)
+
+
+def refused(reason: str, decider: Decider) -> CallOutcome:
+    """A refusal of one action of a running tool, which words its own result."""
+    return _denial(reason, decider, reason)
 
 
 def out_of_bounds(reason: str) -> CallOutcome:

@@ -14,12 +14,19 @@ from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import CallOutcome, Ended
+from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.writes.change_policy import ChangePolicy
 from nbgate.gate.writes.paused import PausedWrites
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Outcome, PausedPaths
+
+
+class ToolAborted(Exception):
+    """Unwinds a running tool's stack when its call has ended. Only `Executor` catches it."""
+
+    def __init__(self, end: CallOutcome) -> None:
+        self.end = end
 
 
 class GateToolContext:
@@ -75,14 +82,14 @@ class GateToolContext:
         while (reply := self._job.replies.get()) is not None:
             if isinstance(reply, FunctionDone):
                 if reply.error is ErrorCode.INTERRUPTED:
-                    raise Ended(outcomes.cut_off(reply.text, record.effects_started))
+                    raise ToolAborted(outcomes.cut_off(reply.text, record.effects_started))
                 text = reply.text + lost
                 return Outcome(text, reply.error, truncated=reply.truncated, value=reply.value)
             try:
                 self._capture.put_artifact(reply.name, reply.mime, reply.data)
             except OSError as error:
                 lost += f"\nThe artifact {reply.name} could not be kept ({error.strerror})."
-        raise Ended(outcomes.cut_off(self.cancellation.reason or "", record.effects_started))
+        raise ToolAborted(outcomes.cut_off(self.cancellation.reason or "", record.effects_started))
 
     def _ask(self, kind: QuestionKind, text: str) -> Answer:
         inherited, self._inherited = self._inherited, None
@@ -93,6 +100,6 @@ class GateToolContext:
             question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
             reply = self._asker.ask(question, self._case.scene.policy)
         if isinstance(reply, CallOutcome):
-            raise Ended(reply)
+            raise ToolAborted(reply)
         self._entry.resume()
         return reply

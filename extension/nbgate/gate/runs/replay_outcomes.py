@@ -26,9 +26,9 @@ from nbgate.tools.change_actions import changes_of
 _LOST = "but its output was lost. Check the state before you rely on it, and do not repeat it."
 
 
-def replay(match: ReplayMatch, entry: CallState) -> Result:
+def replay(earlier: Record, entry: CallState) -> Result:
     """End a call with the recorded result, under its own id."""
-    earlier, own = match.record, entry.record
+    own = entry.record
     assert earlier.result is not None, "a call that was not cut off has a result"
     entry.start_replay(earlier)
     has_run = earlier.place is not None and earlier.place.effect is not None

@@ -7,22 +7,16 @@ from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluate import Evaluation
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import CallOutcome, Ended
+from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.runs import replay_outcomes
 from nbgate.gate.runs.replay_matching import Replayer, ReplayMatch
 from nbgate.gate.runs.run_step import RunStep
 from nbgate.gate.services import Services
 from nbgate.tools.base import Plan
-
-
-class Replayed(Exception):
-    """The call ends with an earlier one's result."""
-
-    def __init__(self, match: ReplayMatch) -> None:
-        self.match = match
 
 
 class ReplayStage:
@@ -40,18 +34,19 @@ class ReplayStage:
         self._is_probed = False
         self._waiting: Record | None = None
 
-    def begin(self) -> None:
-        """Raises `Replayed` if nothing need be asked or run."""
+    def begin(self) -> StepResult:
+        """End the call with an earlier result, if nothing need be asked or run."""
         if not self._replayer:
-            return
+            return Next.PROCEED
         self._doubted = self._replayer.match(self._job.request.handover)
         if self._doubted and not self._doubted.doubt:
-            raise Replayed(self._doubted)
+            return outcomes.replayed(self._doubted.record)
         self._asker.earlier = self._replayer.answers()
         if self._doubted is None:
             self._waiting = self._replayer.left_waiting()
             self._reworded = self._replayer.reworded()
             self._entry.caution = self._reworded.doubt if self._reworded else None
+        return Next.PROCEED
 
     def has_effect(self, case: Evaluation) -> bool:
         """Whether it is known, before it runs, to do what must not be done twice."""
@@ -60,16 +55,21 @@ class ReplayStage:
         is_idle = plan is not None and plan.tracked and case.verdict.risk is Risk.L0
         return effect is Effect.NON_IDEMPOTENT and not (is_open or is_idle)
 
-    def question(self, case: Evaluation) -> Question | None:
-        """What a person must choose before the call goes on. Raises `Ended` if it is done."""
+    def probe(self, case: Evaluation) -> StepResult:
+        """If the earlier call was interrupted, ask its tool once whether it took effect."""
         match = self._doubted
         if match and match.cut_off and not self._is_probed:
             self._is_probed = True
             took_effect = replay_outcomes.probe(match, case, self._job)
             if took_effect:
-                raise self._taken_as_done(match, case, assumed=False)
+                return self._taken_as_done(match, case, assumed=False)
             if took_effect is False:
-                match = self._doubted = None
+                self._doubted = None
+        return Next.PROCEED
+
+    def question(self, case: Evaluation) -> Question | None:
+        """The choice between running the call and reusing the earlier one, if there is one."""
+        match = self._doubted
         if match is None and self._reworded and self._entry.caution and self.has_effect(case):
             return replay_outcomes.question(self._reworded, case, self._entry, reworded=True)
         return replay_outcomes.question(match, case, self._entry, reworded=False) if match else None
@@ -79,15 +79,14 @@ class ReplayStage:
         assert match is not None
         assert self._history is not None
         if isinstance(reply, CallOutcome):
-            is_open = (
-                match.cut_off and match is self._doubted and reply.status is not Status.CANCELLED
-            )
+            is_dropped = reply.status is Status.CANCELLED or reply.is_suspended
+            is_open = match.cut_off and match is self._doubted and not is_dropped
             return replay_outcomes.still_unknown(match, reply) if is_open else reply
         if reply.reuse:
             self._history.matched.add(match.slot)
-            raise (
-                self._taken_as_done(match, case, assumed=True) if match.cut_off else Replayed(match)
-            )
+            if match.cut_off:
+                return self._taken_as_done(match, case, assumed=True)
+            return outcomes.replayed(match.record)
         self._doubted = None
         return reply
 
@@ -99,7 +98,9 @@ class ReplayStage:
         picked = replay_outcomes.ResumedPlan(plan, case.scene, record)
         return picked if picked.is_possible() else plan
 
-    def take_replayed(self, match: ReplayMatch) -> None:
+    def take_replayed(self) -> None:
+        match = self._doubted or self._reworded
+        assert match is not None
         assert self._history is not None
         self._history.take_replayed(match.slot, match.record)
 
@@ -108,11 +109,11 @@ class ReplayStage:
         if self._history and self._doubted and not self._entry.place.recovered:
             self._history.leave_unsettled(self._doubted.slot)
 
-    def _taken_as_done(self, match: ReplayMatch, case: Evaluation, *, assumed: bool) -> Ended:
+    def _taken_as_done(self, match: ReplayMatch, case: Evaluation, *, assumed: bool) -> CallOutcome:
         """This record takes the place of the one that was cut off."""
         case.scene.draft.discard()
         self._entry.take_as_done()
         end = replay_outcomes.taken_as_done(match, assumed=assumed)
         if assumed:
-            return Ended(end)
-        return Ended(replace(end, decider=Decider.POLICY, reason="It had taken effect already."))
+            return end
+        return replace(end, decider=Decider.POLICY, reason="It had taken effect already.")

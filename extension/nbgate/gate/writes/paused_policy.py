@@ -8,12 +8,12 @@ from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
 from nbgate.changes.files.nofollow import look
 from nbgate.core.action import Action
 from nbgate.core.confirmation import QuestionKind
-from nbgate.core.enums import Decision, Risk
+from nbgate.core.enums import Risk
 from nbgate.core.result import Change
 from nbgate.core.verdict import Verdict
+from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
-from nbgate.gate.call import outcomes
-from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
 from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.gate.writes.other_writers import OtherWriters
@@ -82,24 +82,26 @@ class PausedWritePolicy:
     def _settle(
         self, write: Write, steps: Sequence[PathEffect], is_swap: bool
     ) -> CallOutcome | None:
-        review = self._review
-        while True:
+        def judge() -> Verdict:
             self._check_unchanged(steps)
             actions = self._actions(steps)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
                 actions = through_links(actions, [write.path], self.policy)
-            verdict = review.judge(actions, self._current())
-            review.note(verdict)
-            if verdict.decision is not Decision.ASK:
-                break
+            verdict = self._review.judge(actions, self._current())
+            self._review.note(verdict)
+            return verdict
+
+        def ask(verdict: Verdict) -> StepResult:
             with self.others.watching():
                 refused = self._ask(write, steps, verdict, is_swap)
             if refused:
                 return refused
             self.others.check(write, steps)
             self._loaded = 0
-        if verdict.decision is Decision.DENY:
-            return outcomes.denied(verdict.reason)
+            return Next.JUDGE_AGAIN
+
+        if refused := authorize(judge, ask):
+            return refused
         files = (step.path for step in steps if step.after is not Form.FOLDER)
         self._draft.shelf.claim(filterfalse(self._places.is_direct, files), self._draft.key)
         return None

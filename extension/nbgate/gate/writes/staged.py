@@ -2,20 +2,21 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from nbgate.changes.entries import Conflict
 from nbgate.core.confirmation import QuestionKind
-from nbgate.core.enums import Decider, Decision
+from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.verdict import Verdict
+from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import DATE_DENIED, MAX_FINDINGS, ChangePolicy
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.paused import PausedWrites
-from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, Preview
 from nbgate.tools.change_actions import actions_of, changes_of
 
@@ -29,6 +30,8 @@ class StagedWrites:
     ) -> None:
         self._entry, self._asker, self._review, self._telling = entry, asker, review, telling
         self._draft = review.case.scene.draft
+        self._policy = review.case.scene.policy
+        """The policy that last judged the changes."""
 
     def gather(self, pausing: PausedWrites | None) -> None:
         """Find what the program wrote directly, and take back what must not stay."""
@@ -61,7 +64,7 @@ class StagedWrites:
             if not self._draft.staged or outcome.error in _STOPPED:
                 return outcomes.of_outcome(outcome)
             asks_nothing = all(entry.is_quiet for entry in self._draft.staged)
-            refused = None if asks_nothing else self._decide(outcome)
+            refused = None if asks_nothing else authorize(self._judge, partial(self._ask, outcome))
             if refused is None:
                 self._entry.start_effects()
                 self._draft.apply()
@@ -83,23 +86,18 @@ class StagedWrites:
         elif denied := self._review.denied_dates(dates):
             draft.drop_dates(denied, DATE_DENIED)
 
-    def _decide(self, outcome: Outcome) -> CallOutcome | None:
+    def _judge(self) -> Verdict:
         review, draft = self._review, self._draft
-        while True:
-            policy = review.policy()
-            verdict = review.judge(actions_of(draft.staged, draft, policy), policy)
-            review.note(verdict)
-            if verdict.decision is Decision.DENY:
-                return outcomes.denied(verdict.reason)
-            if verdict.decision is Decision.ALLOW:
-                return None
-            draft.check()  # Nobody is asked about what cannot be done.
-            if refused := self._ask(outcome, verdict, policy):
-                return refused
+        policy = self._policy = review.policy()
+        verdict = review.judge(actions_of(draft.staged, draft, policy), policy)
+        review.note(verdict)
+        return verdict
 
-    def _ask(self, outcome: Outcome, verdict: Verdict, policy: Policy) -> CallOutcome | None:
+    def _ask(self, outcome: Outcome, verdict: Verdict) -> StepResult:
+        policy = self._policy
+        self._draft.check()  # Do not ask about changes that can no longer be applied.
         draft, showing = self._draft, self._telling.showing(self._draft.staged)
-        warnings = (_IRREVERSIBLE,) * (not all(map(draft.can_undo, draft.staged)))
+        warnings = () if all(map(draft.can_undo, draft.staged)) else (_IRREVERSIBLE,)
         changes = changes_of(draft.staged, policy)[:MAX_FINDINGS]
         preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
         question = self._review.question(
@@ -109,7 +107,7 @@ class StagedWrites:
         if isinstance(reply, CallOutcome):
             return reply
         self._review.leave.take_approval(question, verdict.findings, reply)
-        return None
+        return Next.JUDGE_AGAIN
 
 
 def _instead(outcome: Outcome, refused: CallOutcome, lead: str = "") -> CallOutcome:

@@ -7,17 +7,18 @@ from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.reversal import reversal
-from nbgate.core.enums import OWN_ACT, Decider, Decision, Effect, Risk
+from nbgate.core.enums import OWN_ACT, Decider, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Started
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
+from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluate import Evaluation, check_usable
 from nbgate.gate.call.job import Job
-from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.outcomes import CallOutcome, Next
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
@@ -112,8 +113,9 @@ class UndoOrApply:
         verdict = trimmed(policy.judge(record.call, spec, actions_of(draft.staged, draft, policy)))
         if not self._undoes:
             check_usable(self._services, policy)
-            if verdict.decision is Decision.DENY:
-                return outcomes.denied(verdict.reason, _NOTHING)
+            # The user's command is the approval, so only a deny rule can stop it.
+            if refused := authorize(lambda: verdict, lambda _: Next.PROCEED, if_denied=_NOTHING):
+                return refused
         scene = self._services.scene(record.call, spec, policy, draft)
         self._telling.case = Evaluation(scene, verdict, None)
         if not self._undoes:

@@ -1,0 +1,174 @@
+"""The second stage: judge a whole call before it runs, and ask whatever must be asked.
+
+After every answer the call is validated and judged again, so that what runs was judged as it is
+now: with the person's edits, the current policy and the current files.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nbgate.changes.change_set import ChangeSet
+from nbgate.core.confirmation import Answer, Question
+from nbgate.core.enums import Decision
+from nbgate.core.events import Decided
+from nbgate.core.verdict import Verdict
+from nbgate.gate.approval import questions
+from nbgate.gate.approval.authorize import authorize
+from nbgate.gate.approval.questions import Approval
+from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.call import outcomes
+from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluate import Evaluation, check_usable, evaluate
+from nbgate.gate.call.job import Job
+from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
+from nbgate.gate.pipeline import intake
+from nbgate.gate.runs.replay_stage import ReplayStage
+from nbgate.gate.runs.run_step import RunStep
+from nbgate.gate.services import Services
+from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.policy import Policy
+from nbgate.tools.base import Plan
+from nbgate.tools.change_actions import changes_of
+
+
+@dataclass(frozen=True)
+class AuthorizedCall:
+    """A call that may run now."""
+
+    evaluation: Evaluation
+    plan: Plan
+    approval: Approval | None
+    """None if policy allowed it without asking."""
+
+
+class CallAuthorizer:
+    """Decides whether one call may run, and remembers its approval from one attempt to the next."""
+
+    def __init__(
+        self,
+        services: Services,
+        job: Job,
+        entry: CallState,
+        step: RunStep,
+        recall: ReplayStage,
+        asker: ApprovalRequests,
+        telling: ChangeReport,
+    ) -> None:
+        self._services, self._runs = services, services.journal.runs
+        self._plugins = services.plugins
+        self._job, self._entry = job, entry
+        self._step, self._recall, self._asker, self._telling = step, recall, asker, telling
+        self._approval: Approval | None = None
+        self.change_set: ChangeSet | None = None
+        """Where the call's changes are staged, once it has been evaluated."""
+        self.edited = False
+        """Whether a person changed the arguments."""
+
+    def authorize(self, policy: Policy, lacked: Sequence[str]) -> AuthorizedCall | CallOutcome:
+        """`lacked` is the access that each earlier attempt at the call was refused."""
+        case: Evaluation
+
+        def judge() -> Verdict:
+            nonlocal case
+            case = self._evaluate(policy)
+            return case.verdict
+
+        def ask(_: Verdict) -> StepResult:
+            nonlocal policy
+            result = self._ask(case, lacked)
+            if result is not Next.JUDGE_AGAIN:
+                return result
+            policy = intake.load_policy(self._entry, self._job.feed)
+            return intake.check_run(self._entry, self._runs) or result
+
+        if refused := authorize(judge, ask, ask_if_allowed=True):
+            return refused
+        assert case.plan is not None, "a call with missing arguments always asks"
+        self._step.begin(case, policy.spec(case.scene.spec).effect)
+        return AuthorizedCall(case, self._recall.plan(case, case.plan), self._approval)
+
+    def take_reply(self, question: Question, reply: Answer | CallOutcome) -> StepResult:
+        """Keep an approval, with any edits to the arguments."""
+        if isinstance(reply, CallOutcome):
+            return reply
+        self._approval = Approval(question, edited=reply.arguments is not None, by=reply)
+        if reply.arguments is not None:
+            self.edited = True
+            real, shown = self._entry.record.arguments, question.arguments
+            # A field that was left alone keeps its real value, though the card showed it scrubbed.
+            given = {
+                k: real[k] if (k, v) in shown.items() else v for k, v in reply.arguments.items()
+            }
+            arguments = {**real, **given} if question.missing else given
+            intake.take_arguments(self._entry, arguments, self._plugins)
+        return Next.JUDGE_AGAIN
+
+    def _ask(self, case: Evaluation, lacked: Sequence[str]) -> StepResult:
+        """Ask the call's open question, if it has one. The calls of a batch take turns."""
+        step, recall = self._step, self._recall
+        if step.wait_for_previous(to_ask=True):
+            return Next.JUDGE_AGAIN
+        step.readings.check(case)
+        if case.plan and isinstance(done := recall.probe(case), CallOutcome):
+            return done
+        choice = recall.question(case) if case.plan else None
+        question = choice or self._open_question(case, lacked)
+        if self._job.cancellation.reason:
+            return outcomes.cancelled(self._job.cancellation.reason)
+        if question is not None:
+            staged = case.scene.draft.staged
+            showing = self._telling.showing(staged) if staged and not lacked else None
+            reply = self._asker.ask(question, case.scene.policy, showing=showing)
+            return self.take_reply(question, recall.heed(case, reply) if choice else reply)
+        if step.wait_for_previous(to_ask=False):
+            return Next.JUDGE_AGAIN
+        if step.turn.previous and (end := step.refusal()):
+            return end  # The calls before it may have ended the batch, or spent the budget.
+        return Next.PROCEED
+
+    def _evaluate(self, policy: Policy) -> Evaluation:
+        entry, handover = self._entry, self._job.request.handover
+        check_usable(self._services, policy)
+        draft = self.change_set = self.change_set or self._services.shelf(policy).draft(
+            entry.record.key
+        )
+        case = evaluate(self._services, entry.call, policy, entry.report, handover, draft)
+        has_effect = bool(entry.caution) and self._recall.has_effect(case)
+        verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
+        self._telling.case = case = (
+            case if verdict is case.verdict else replace(case, verdict=verdict)
+        )
+        self._record_verdict(case)
+        return case
+
+    def _record_verdict(self, case: Evaluation) -> None:
+        verdict, entry = case.verdict, self._entry
+        entry.describe(case.summary, case.scene.spec)
+        entry.set_verdict(verdict)
+        if self._approval is None:
+            allowed = verdict.decision is Decision.ALLOW
+            entry.set_decision(verdict.decider if allowed else None, verdict.reason)
+        self._job.feed.put(Decided(summary=entry.scrubber.text(case.summary), risk=verdict.risk))
+
+    def _open_question(self, case: Evaluation, lacked: Sequence[str]) -> Question | None:
+        """What a person must still be asked, if anything."""
+        approval = self._approval
+        asks = case.verdict.decision is Decision.ASK or bool(case.missing)
+        if not asks and approval is None:
+            return None
+        preview, staged = case.preview(), case.scene.draft.staged
+        if lacked:
+            again = questions.RUN_AGAIN.format(lacked[-1])
+            preview = replace(preview, notes=(again, *preview.notes))
+        elif staged:
+            preview = replace(preview, changes=changes_of(staged, case.scene.policy))
+        question = questions.about(case, preview, self._job.request.route, self._entry.scrubber)
+        if approval is None or case.missing:
+            return question
+        if approval.file_changed(question):
+            warnings = (questions.FILE_CHANGED, *question.warnings)
+            return question.model_copy(update={"warnings": warnings})
+        if asks and not approval.covers(question):
+            return question
+        self._approval = Approval(question, by=approval.by)
+        return None
