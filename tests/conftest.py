@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support import variants
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
 from tests.support.site import Site
+
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -7,7 +7,9 @@ import duckdb
 import pytest
 
 from nbgate.changes.files import databases
+from nbgate.core.events import Output
 from nbgate.sandbox.launcher.staging import databases as copying
+from tests.support.site import eventually
 from tests.support.trees import tree
 from tests.support.user import bash
 
@@ -246,6 +248,7 @@ def test_a_database_that_cannot_be_copied_and_changes_meanwhile_fails_the_call(s
     code = f"{connecting('delete', read_only=True)}; {COUNT}"
     assert in_shell(staged, code).text == "1\nExit code 0."
     pending = staged.start(f"{code}; import time; time.sleep(1)", "python")
+    eventually(lambda: pending.of_kind(Output))  # With a journal beside it, it would be copied.
     while not pending.has_ended:
         user.do(f"{inserting(1)} time.sleep(0.05)")
     assert f"{NAME} was changed by another process while this call read it" in pending.result().text
@@ -355,3 +358,23 @@ def test_an_undo_of_sql_on_a_database_that_was_shared_takes_back_only_that(desk,
     assert f"process {user.pid}" in desk.undo(result).text
     user.do("c.close()")
     assert (desk.undo(result).status, rows(desk, "delete")) == ("ok", [0, 1])
+
+
+def test_the_agents_own_idle_connection_neither_blocks_an_undo_nor_outlives_it(desk, user):
+    create(user, "delete", 3)
+    result = desk.unasked(f"{connecting('delete')}; c.execute('DELETE FROM t');", "python")
+    undone = desk.undo(result)
+    assert (undone.status, rows(desk, "delete")) == ("ok", [0, 1, 2]), undone.text
+    assert counted(desk) is None
+
+
+def test_an_engine_that_python_keeps_reconnects_by_itself(desk, user):
+    create(user, "wal")
+    assert desk.unasked(
+        f"import sqlalchemy as s; e = s.create_engine('sqlite:///{NAME}')", "python"
+    ).ok
+    for row in (1, 2, 3):
+        code = f"with e.begin() as c: c.exec_driver_sql('INSERT INTO t VALUES ({row})')"
+        result = desk.unasked(code, "python")
+        assert (result.status, result.text.count("Reconnect")) == ("ok", 0), result.text
+    assert rows(desk, "wal") == [0, 1, 2, 3]

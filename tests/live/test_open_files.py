@@ -4,6 +4,13 @@ import pytest
 
 LINES = "for n in range(99): print(n, file=log, flush=True)"
 OPEN = "log = open('results.csv', 'a'); print('first', file=log, flush=True)"
+REWRITING = """
+def rewrite():
+    while not done:
+        with open('a', 'w') as file: file.write('user')
+        time.sleep(0.05)
+done, writer = False, threading.Thread(target=rewrite); writer.start()
+"""
 
 
 def lines(desk, name="results.csv"):
@@ -157,3 +164,62 @@ def test_a_write_by_the_worker_to_a_file_that_was_replaced_fails_loudly(desk):
     assert edit(desk, "a", "old", "new").ok
     result = desk.unasked("f.write('more'); f.flush()", "python")
     assert (result.ok, desk.read("a")) == (False, "new\n")
+
+
+def test_a_mapping_that_python_keeps_sees_what_the_user_wrote(staged, user):
+    staged.put("m", "111")
+    assert staged.unasked(
+        "import mmap; f = open('m', 'r+b'); m = mmap.mmap(f.fileno(), 0)", "python"
+    ).ok
+    user.do("with open('m', 'r+b') as f: f.write(b'555')")
+    assert staged.unasked("m[:]", "python").text == "b'555'"
+    assert (staged.unasked("m[:1] = b'7'", "python").status, staged.read("m")) == ("ok", "755")
+
+
+def test_a_log_that_python_keeps_goes_on_after_the_user_wrote_it(staged, user):
+    assert staged.unasked("f = open('a.log', 'a'); print(0, file=f)", "python").ok
+    user.do("with open('a.log', 'a') as f: print('user', file=f)")
+    for n in (1, 2):
+        assert staged.unasked(f"print({n}, file=f)", "python").ok
+    assert lines(staged, "a.log") == ["0", "user", "1", "2"]
+
+
+@pytest.mark.parametrize("users", ["a longer text", "x"])
+def test_an_old_offset_does_not_write_into_a_file_that_the_user_rewrote(staged, user, users):
+    assert staged.unasked("f = open('out', 'w'); f.write('agent')", "python").ok
+    staged.put("out", users)
+    result = staged.unasked("f.write('more')", "python")
+    assert (result.error_code, staged.read("out")) == ("conflict", users)
+    assert "Open it again" in result.text
+
+
+def test_an_append_to_a_log_that_grew_meanwhile_loses_no_line(desk, user):
+    desk.configure(mode="ask")
+    user.do(OPEN)
+    pending = desk.start("echo agent >> results.csv")
+    pending.asked()
+    user.do("print('second', file=log, flush=True)")
+    result = pending.answer(True).result()
+    expected = (
+        ("ok", ["first", "second", "agent"]) if desk.pauses else ("error", ["first", "second"])
+    )
+    assert (result.status, lines(desk)) == expected, result.text
+
+
+def test_a_change_that_no_longer_fits_is_not_offered_for_applying(staged, user):
+    staged.put("a", "old")
+    user.do(REWRITING)
+    result = staged.unasked("echo new > a; sleep 0.5")
+    user.do("done = True; writer.join()")
+    assert (result.error_code, "can still apply" in result.text) == ("conflict", False)
+
+
+def test_the_model_is_told_of_a_folder_that_stays_for_the_users_new_file(staged):
+    staged.configure(mode="ask")
+    staged.put("run1/a", "1")
+    pending = staged.start("rm -r run1")
+    pending.asked()
+    staged.put("run1/b", "2")
+    result = pending.answer(True).result()
+    assert (staged.read("run1/a"), staged.read("run1/b")) == (None, "2")
+    assert "run1/ was NOT removed" in result.text

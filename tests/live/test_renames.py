@@ -105,7 +105,7 @@ def test_a_rename_over_a_table_shows_the_rows_that_are_lost(desk):
     desk.put("a.csv", "id\n1\n2\n3\n"), desk.put("new.csv", "id\n1\n")
     result = desk.unasked("mv new.csv a.csv")
     assert "a.csv: modified. 2 rows removed" in result.text
-    assert "Replaced by new.csv" in result.text
+    assert "Replaced by new.csv, which is renamed to this" in result.text
 
 
 def test_renames_and_edits_are_undone_call_by_call_or_as_a_run(desk):
@@ -189,3 +189,16 @@ def test_the_model_is_told_of_a_date_that_policy_denies(desk):
     result = desk.unasked("touch -d @1000 f")
     assert (desk.root / "f").stat().st_mtime == before
     assert result.text == "Exit code 0.\nThe date of f was NOT set: policy denies changes there."
+
+
+def test_the_card_of_a_renamed_folder_names_both_folders(staged):
+    staged.configure(mode="ask")
+    staged.put("run1/log", "1"), staged.put("run1/ck/a", "2")
+    pending = staged.start("mv run1 baseline")
+    assert "Rename 2 files from run1/ to baseline/" in pending.asked().model_dump_json()
+    pending.answer(False).result()
+
+
+def test_a_repository_that_cannot_be_renamed_says_why(desk):
+    bash(desk.root, "git init -q inner")
+    assert "only the user can change them, or move" in desk.unasked("mv inner other").text

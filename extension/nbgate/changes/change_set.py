@@ -43,6 +43,8 @@ class ChangeSet:
         self.direct = DirectWrites(self.home)
         self.undated: dict[str, str] = {}
         """The paths whose new date was dropped, each with why."""
+        self.spared: list[str] = []
+        """The folders that were to be removed, but hold files that have come since."""
         self._room = shelf.budget
 
     def load(self) -> "ChangeSet":
@@ -128,8 +130,13 @@ class ChangeSet:
                     raise
             else:
                 break
-        skipped = {entry.path for entry in self.staged if entry.is_date} - {e.path for e in entries}
-        self.undated |= dict.fromkeys(skipped, "it has been written since")
+        done = {entry.path for entry in entries}
+        skipped = [entry for entry in self.staged if entry.path not in done]
+        self.undated |= {e.path: "it has been written since" for e in skipped if e.is_date}
+        removed = (
+            e.path for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after
+        )
+        self.spared = [path for path in removed if look(path)]
         self.staged = []
         with suppress(OSError):
             (self.home / KEPT).unlink()

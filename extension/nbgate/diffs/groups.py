@@ -24,7 +24,7 @@ def by_folder(items: list[Item]) -> list[list[Item]]:
     folders = defaultdict(list)
     for item in items:
         folders[item.changed.name.rpartition("/")[0]].append(item)
-    shared, chosen = _shared(folders).count("/"), [items]
+    shared, chosen = shared_folder(folders).count("/"), [items]
     for depth in range(shared + 1, max((name.count("/") for name in folders), default=0) + 2):
         groups: dict[str, list[Item]] = defaultdict(list)
         for folder, inside in folders.items():
@@ -91,9 +91,9 @@ def _tone(loses: bool) -> Tone:
 
 def _folder(changed: Iterable[Changed]) -> str:
     folders = {each.name[: each.name.rfind("/") + 1] for each in changed}
-    return shown(_shared(folders)) or ("./" if len(folders) == 1 else "Several folders")
+    return shown(shared_folder(folders)) or ("./" if len(folders) == 1 else "Several folders")
 
 
-def _shared(folders: Collection[str]) -> str:
+def shared_folder(folders: Collection[str]) -> str:
     first, last = min(folders, default=""), max(folders, default="")
     return first[: first.rfind("/", 0, shared_start(first, last)) + 1]

@@ -16,8 +16,12 @@ def node_facts(item: Item) -> Iterator[Fact]:
     if item.origin:
         yield Fact(text=f"From {shown(item.origin.name)}")
     elif changed.origin:
-        how = "Replaced by" if changed.renamed else "A hard link to"
-        yield Fact(text=f"{how} {shown(changed.origin)}")
+        origin = shown(changed.origin)
+        yield Fact(
+            text=f"Replaced by {origin}, which is renamed to this"
+            if changed.renamed
+            else f"A hard link to {origin}"
+        )
     if changed.entry.changes_other_names and before:
         yield Fact(text=f"This changes {counted(before.links - 1, 'hard link')} to it too")
     if before and after:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Diff, Fact, Fate, Section, Tone
 from nbgate.diffs.changed import Changed, shown
-from nbgate.diffs.groups import amount, by_folder, git_section, group_section
+from nbgate.diffs.groups import amount, by_folder, git_section, group_section, shared_folder
 from nbgate.diffs.inside.texts import compare_texts
 from nbgate.diffs.items import Fates, Item, sort_out
 from nbgate.diffs.nodes import has_new_content, node_facts, size_fact
@@ -71,11 +71,21 @@ def _headline(fates: Fates, git: Section | None) -> str:
         what = shown(items[0].changed.name) if alone else amount(items)
         if alone and items[0].origin:
             what = f"{shown(items[0].origin.name)} to {what}"
+        elif fate is Fate.RENAMED and (move := _moved_folder(items)):
+            what = f"{what} from {shown(move[0])} to {shown(move[1])}"
         parts.append(f"{_VERBS[fate]} {what}")
     if not parts:
         return "Change git's own records" if git else "Change nothing"
     line = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
     return line[0].upper() + line[1:]
+
+
+def _moved_folder(renamed: list[Item]) -> tuple[str, str] | None:
+    """The old and the new folder, if every file keeps its path inside the one folder."""
+    pairs = [(item.origin.name, item.changed.name) for item in renamed if item.origin]
+    old, new = (shared_folder(names) for names in zip(*pairs, strict=True))
+    is_whole = old and new and all(a[len(old) :] == b[len(new) :] for a, b in pairs)
+    return (old, new) if is_whole else None
 
 
 class _Reader:

@@ -35,6 +35,8 @@ class Write:
     """For `CREATE`, whether it would have failed had the name been taken."""
     locked: bool = False
     """For `CHANGE`, whether the program locks the file, as a database engine does."""
+    appends: bool = False
+    """For `CHANGE`, whether the file is open for appending."""
 
 
 class WriteReply(StrEnum):

@@ -36,7 +36,7 @@ def carry_out(rewrite: Rewrite, seen: Node) -> None:
     path, stem = rewrite.entry.path, rewrite.stem
     os.rename(stem + _NEW, stem + _BEGUN)
     disk.sync([os.path.dirname(stem)])
-    appends = _starts_with(stem + _BEGUN, stem + _OLD)
+    appends = starts_with(stem + _BEGUN, stem + _OLD)
     with _writable(path, os.O_APPEND if appends else 0) as target:
         if not is_same_file(seen, node_of(os.fstat(target))):
             os.rename(stem + _BEGUN, stem + _NEW)
@@ -54,10 +54,10 @@ def take_back(rewrite: Rewrite) -> bool:
     if look(stem + _BEGUN) is None or entry.before is None:
         return True
     now, versions = look(entry.path), (stem + _BEGUN, stem + _OLD)
-    if now is None or not any(_starts_with(version, entry.path) for version in versions):
+    if now is None or not any(starts_with(version, entry.path) for version in versions):
         return False
     with _writable(entry.path, 0) as target:
-        if _starts_with(entry.path, stem + _OLD):
+        if starts_with(entry.path, stem + _OLD):
             os.ftruncate(target, os.lstat(stem + _OLD).st_size)
         else:
             _copy(stem + _OLD, target)
@@ -73,7 +73,13 @@ def tidy(rewrite: Rewrite, *, is_done: bool) -> None:
         disk.remove(rewrite.stem + suffix)
 
 
-def _starts_with(file: str, start: str) -> bool:
+def overwrite(path: str, source: str) -> None:
+    """Copy into a private file's own inode, so that its open descriptors and mappings follow."""
+    with _writable(path, 0) as target:
+        _copy(source, target)
+
+
+def starts_with(file: str, start: str) -> bool:
     if os.lstat(file).st_size < os.lstat(start).st_size:
         return False
     return all(a.startswith(b) for a, b in zip(chunks(file), chunks(start), strict=False))

@@ -47,7 +47,10 @@ def held(path: str, holder: Holder) -> Conflict:
 
 
 def database_held(database: str, holder: Holder) -> Conflict:
-    return Conflict(database, f"is a database that {holder.name} holds open")
+    advice = (
+        ". The agent can close its connection in a `python` call" if holder.is_sandboxed else ""
+    )
+    return Conflict(database, f"is a database that {holder.name} holds open{advice}")
 
 
 def log_left(log: str) -> Conflict:

@@ -109,9 +109,11 @@ class DirectWrites:
         return in_order([*entries, *unchanged_parts(entries, by_engine=True)])
 
     def _note_first(self, path: str, now: Node | None) -> Entry:
-        if now and now.links > 1 and now.inode in self._linked:
-            self.earlier[path] = self._linked[now.inode]
-            return Entry(path, self.earlier[path], None)
+        kept = self._linked.get(now.inode) if now else None
+        # A file's last name is known by its date too, since inode numbers are used again.
+        if now and kept and (now.links > 1 or now.mtime_ns == kept.mtime_ns):
+            self.earlier[path] = kept
+            return Entry(path, kept, None)
         folder = os.path.dirname(path)
         if folder not in self._folders:
             self._folders[folder] = look(folder)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from nbgate.changes.apply.in_place import overwrite, starts_with
 from nbgate.changes.capture.layers import OverlayView
 from nbgate.changes.capture.upper import Found
 from nbgate.changes.entries import Entry, Form, InodeFate, Node
@@ -26,6 +27,10 @@ _NOT_CLOSED = (
     "was changed through a connection from an earlier call that could not be closed, so the change "
     "is incomplete. Connect again, and repeat it"
 )
+_REWRITTEN = (
+    "was written through a file object from an earlier call, but has been rewritten or removed "
+    "since that was opened. Open it again, and repeat the write"
+)
 
 
 @dataclass
@@ -34,6 +39,16 @@ class _Open:
     source: str
     seen: Node
     view: OverlayView
+
+
+@dataclass
+class _File(_Open):
+    """A private copy that the program has open for writing, or mapped."""
+
+    was_rewritten: bool = False
+    """Whether the real file has changed in another way than by growing."""
+    was_resized: bool = False
+    """Whether that changed its length too, so that the program's offsets no longer fit it."""
 
 
 @dataclass
@@ -47,7 +62,7 @@ class OpenViewFiles:
     """What is written to such a file later is a change to the path that it was opened by."""
 
     def __init__(self) -> None:
-        self._files: list[_Open] = []
+        self._files: list[_File] = []
         self._databases: list[_Database] = []
         self.watched: dict[str, Stamps] = {}
         """The databases that it reads in place, each as it was when that began."""
@@ -75,6 +90,20 @@ class OpenViewFiles:
         self._keep(
             self._files, [each for each in self._databases if each.path not in touched], view
         )
+
+    def refresh(self) -> None:
+        """Give each open copy the real file's content. The program must be stopped."""
+        for file in self._files:
+            real, old = look(file.path), file.seen
+            if real is None or real.form is not Form.FILE:
+                continue
+            if is_still(file.path, real, replace(old, mode=real.mode)):
+                continue
+            has_grown = real.size > old.size and starts_with(file.path, file.source)
+            file.was_rewritten |= not has_grown
+            file.was_resized |= not has_grown and real.size != old.size
+            overwrite(file.source, file.path)
+            file.seen = _settled(file.source, look(file.source) or old)
 
     def outdated(self, connected: Iterable[str]) -> list[str]:
         """Those of the program's open databases that are no longer like the real ones."""
@@ -111,7 +140,7 @@ class OpenViewFiles:
     def close(self) -> None:
         self._keep([], [])
 
-    def _keep(self, files: list[_Open], databases: list[_Database], *retired: OverlayView) -> None:
+    def _keep(self, files: list[_File], databases: list[_Database], *retired: OverlayView) -> None:
         views = {*retired, *(each.view for each in (*self._files, *self._databases))}
         self._files, self._databases = files, databases
         for view in views - {each.view for each in (*files, *databases)}:
@@ -126,7 +155,10 @@ class OpenViewFiles:
             real = look(file.path)
             # If the real file is not what the program last saw, its write builds on nothing real.
             fits = real is not None and is_still(file.path, real, replace(earlier, mode=real.mode))
-            yield _rewriting(file, real, now, raced=not fits)
+            found = _rewriting(file, real, now, raced=not fits)
+            if real is None or file.was_resized or (file.was_rewritten and now.size != real.size):
+                found = replace(found, entry=replace(found.entry, obstacle=_REWRITTEN, raced=False))
+            yield found
 
 
 def _database_change(
@@ -151,12 +183,12 @@ def _rewriting(file: _Open, real: Node | None, now: Node, *, raced: bool) -> Fou
     return Found(Entry(file.path, real, after, raced, InodeFate.REWRITE), file.source)
 
 
-def _held_in(view: OverlayView) -> Iterator[_Open]:
+def _held_in(view: OverlayView) -> Iterator[_File]:
     for folder, layer in view.layers.items():
         upper = str(layer / "upper")
         for source, node in below(upper):
             if node.form is Form.FILE and may_be_written(source) and not database_of(source):
-                yield _Open(f"{folder}{source[len(upper) :]}", source, _settled(source, node), view)
+                yield _File(f"{folder}{source[len(upper) :]}", source, _settled(source, node), view)
 
 
 def _copies_in(view: OverlayView) -> Iterator[_Database]:

@@ -50,18 +50,31 @@ class Holder:
     def is_sandboxed(self) -> bool:
         pid = self.pid
         while pid > 1:
-            if _read(f"/proc/{pid}/cmdline").endswith(f"\0{LAUNCHER_MARK}\0".encode()):
+            if _is_keeper(pid):
                 return True
             fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
             pid = int(fields[1]) if fields else 0
         return False
 
     @property
+    def is_idle_worker(self) -> bool:
+        """Whether it is a `python` worker that is stopped between calls, or a sandbox's keeper.
+
+        Before its next call, the worker closes its connections to databases that were replaced.
+        """
+        is_stopped = _read(f"/proc/{self.pid}/stat").rpartition(b")")[2].split()[:1] == [b"T"]
+        return _is_keeper(self.pid) or (is_stopped and self.only_reads and self.is_sandboxed)
+
+    @property
     def name(self) -> str:
         if not self.pid:
             return "another process"
         command = one_line(_read(f"/proc/{self.pid}/comm").decode(errors="replace").strip(), 40)
-        whose = ", which an agent's call started" if self.is_sandboxed else ""
+        whose = ""
+        if self.is_sandboxed:
+            whose = ", which an agent's call started"
+        elif b"ipykernel" in _read(f"/proc/{self.pid}/cmdline"):
+            whose = ", a notebook's kernel"
         return f"process {self.pid} ({command}{whose})"
 
 
@@ -73,18 +86,18 @@ class Holders:
         self._searched = 0.0
 
     def of(self, path: str) -> list[Holder]:
-        """Readers too, but not those that only run it as a program or library."""
+        """Readers too, but neither an idle worker nor those that only run it as a program."""
         try:
             status = os.lstat(path)
             with open_file(path) as file:
                 if _is_leased(file.fileno(), fcntl.F_WRLCK):
                     return []
                 has_no_writer = _is_leased(file.fileno(), fcntl.F_RDLCK)
-                is_locked = _is_locked(file.fileno())
+                has_lock = _is_locked(file.fileno())
         except FileNotFoundError:
             return []
         except OSError:
-            has_no_writer, is_locked = None, False
+            has_no_writer, has_lock = None, False
             if not os.path.isfile(path):
                 return []
         found = self._search(path, status)
@@ -92,9 +105,9 @@ class Holders:
             self.refresh()
             found = self._search(path, status)
         is_unseen = has_no_writer is False and all(holder.only_reads for holder in found)
-        if (is_unseen and may_be_written(path)) or (is_locked and not found):
+        if (is_unseen and may_be_written(path)) or (has_lock and not found):
             found.append(Holder(0))
-        return found
+        return found if has_lock or not all(each.is_idle_worker for each in found) else []
 
     def writers(self, path: str) -> list[Holder]:
         """Those that have it open for writing, or mapped."""
@@ -116,6 +129,10 @@ def may_be_written(path: str) -> bool:
     with suppress(OSError), open_file(path) as file:
         return not _is_leased(file.fileno(), fcntl.F_RDLCK)
     return True
+
+
+def _is_keeper(pid: int) -> bool:
+    return _read(f"/proc/{pid}/cmdline").endswith(f"\0{LAUNCHER_MARK}\0".encode())
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,12 @@ class ChangeReport:
         scene = self.case.scene
         count = scene.policy.changes.keep_days
         days = "1 day" if count == 1 else f"{count:g} days"
+        if any(entry.raced and entry.loses_content for entry in scene.draft.staged):
+            return (
+                "Make the change again on the files as they are now.",
+                f"Not applied. The call's version is kept for {days}, and this says where: "
+                f"%tool apply {call_id}",
+            )
         what, unless = _them(scene.draft.staged), ""
         if end.status is Status.DENIED and end.decider is Decider.POLICY:
             what, unless = "what policy allows", ", in case policy allows some of it"
@@ -119,9 +125,12 @@ class ChangeReport:
         scene, reasons = self.case.scene, defaultdict(list)
         for path, why in scene.draft.undated.items():
             reasons[why].append(scene.policy.display(path))
-        return [
+        notes = [
             f"The date of {listed(names)} was NOT set: {why}." for why, names in reasons.items()
         ]
+        if spared := [f"{scene.policy.display(path)}/" for path in scene.draft.spared]:
+            notes.append(f"{listed(spared)} was NOT removed: other files have been put there.")
+        return notes
 
     def close(self) -> None:
         if self._showing is not None:

@@ -83,7 +83,8 @@ class PausedWritePolicy:
         self, write: Write, steps: Sequence[PathEffect], is_swap: bool
     ) -> CallOutcome | None:
         def judge() -> Verdict:
-            self._check_unchanged(steps)
+            if not write.appends:  # An append overwrites nothing that another process wrote.
+                self._check_unchanged(steps)
             actions = self._actions(steps)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
                 actions = through_links(actions, [write.path], self.policy)

@@ -97,6 +97,8 @@ def _about_paths(said: str, confinement: Confinement, scene: PlanContext) -> Ite
     for line, found in complaints(said):
         # Of a source and a destination, the second is the likelier cause.
         paths = [meant(text, confinement) for text in paths_in(line)[::-1]]
+        if "busy" in found[0]:
+            paths += [path / ".git/config" for path in paths if os.path.isdir(path / ".git")]
         hints = (_hint(place_of(path, confinement), path, scene, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint

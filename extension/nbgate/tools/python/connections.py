@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from nbgate.tools.formatting import listed
-from nbgate.tools.python.messages import WorkerDone, WorkerRequest
+from nbgate.tools.python.messages import WorkerDone
 
 
 class ClosedConnections:
@@ -13,9 +13,7 @@ class ClosedConnections:
     def __init__(self) -> None:
         self._ever: dict[str, None] = {}
 
-    def after(
-        self, done: WorkerDone | None, order: WorkerRequest, name: Callable[[Path], str]
-    ) -> str:
+    def after(self, done: WorkerDone | None, name: Callable[[Path], str]) -> str:
         if done is None:
             return ""
 
@@ -23,7 +21,7 @@ class ClosedConnections:
             return listed([name(Path(path)) for path in dict.fromkeys(paths)])
 
         said = []
-        if outdated := [path for path in done.closed if path in order.outdated]:
+        if outdated := [path for path in done.closed if path in done.outdated]:
             said.append(
                 f"The connection to {names(outdated)} was closed before the code ran, because the "
                 "database has changed since it was opened."
@@ -34,7 +32,7 @@ class ClosedConnections:
             said.append(f"What was not committed to {names(done.rolled_back)} was rolled back.")
         # Each library has words of its own for a closed connection, and all of them have this one.
         if not said and self._ever and "closed" in (done.failure or "").lower():
-            said.append(f"The connection to {names(self._ever)} was closed in an earlier call.")
+            said.append(f"Earlier calls closed the connections to {names(self._ever)}.")
         self._ever |= dict.fromkeys(done.closed)
         return " ".join([*said, "Reconnect to use it again."]) if said else ""
 

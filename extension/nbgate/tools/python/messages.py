@@ -68,6 +68,8 @@ class WorkerDone(Frozen):
     """The first few."""
     connected: tuple[_HexPath, ...] = ()
     """The databases in staged folders that it has open."""
+    outdated: tuple[_HexPath, ...] = ()
+    """Those that had changed, or been replaced, when the call began."""
     closed: tuple[_HexPath, ...] = ()
     """Those to which it closed connections, before or after the code ran."""
     rolled_back: tuple[_HexPath, ...] = ()

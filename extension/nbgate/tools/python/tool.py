@@ -157,16 +157,18 @@ class _PythonPlan(Plan):
         worker.post(order.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
             report = WorkerExchange(worker, context, gallery.show).follow(self._seconds)
+        # A new worker has no connections, so it cannot make the gate restart it again and again.
+        was_connected = worker.last is not None
         worker.last, worker.on_write = report.done, None
-        if report.done and report.done.is_stuck and order.outdated:
-            name = self._name(Path(order.outdated[0]))
+        if report.done and report.done.is_stuck and report.done.outdated and was_connected:
+            name = self._name(Path(report.done.outdated[0]))
             worker.why_unfit = f"it could not close its outdated connection to {name}"
             return None
         exit_code = worker.process.wait() if report.done is None else None
         failed = report.done is None or report.done.failure is not None
         said = [result_text.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
-        said += (worker.connections.after(report.done, order, self._name), self._wind_up(worker))
+        said += (worker.connections.after(report.done, self._name), self._wind_up(worker))
         said.append(overtaken(worker.views.take_overtaken(), self._name))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)

@@ -38,6 +38,7 @@ class WorkerViews:
 
     def begin(self, scene: PlanContext, process: Process) -> None:
         with preparing():
+            self._lingering.refresh()
             self.current.begin(scene.draft.key)
         if self._is_resting:
             self._is_resting = False

@@ -31,7 +31,7 @@ _DUCKDB_CATALOG = (
 def main() -> None:
     with open(_TASKS, "rb") as file:
         (task,) = json.load(file)
-    before, after = task["before"], task["after"]
+    before, after = task["before"], _without_whiteout(task["after"])
     with open(before, "rb") as file:
         is_sqlite = file.read(6) == b"SQLite"
     if (
@@ -43,6 +43,13 @@ def main() -> None:
     os._exit(0)
 
 
+def _without_whiteout(path: str) -> str:
+    """An overlay marks a deleted log with a device file, which DuckDB would try to read."""
+    if os.path.isfile(f"{path}.wal") or not os.path.lexists(f"{path}.wal"):
+        return path
+    return shutil.copyfile(path, os.path.join(tempfile.mkdtemp(), "database"))
+
+
 def _same_sqlite(before: str, after: str) -> bool:
     return filecmp.cmp(_folded(before), _folded(after), shallow=False)
 
@@ -51,7 +58,7 @@ def _folded(path: str) -> str:
     """A main file that has all of its logs in it."""
     import sqlite3
 
-    logs = [suffix for suffix in ("-wal", "-journal") if os.path.exists(path + suffix)]
+    logs = [suffix for suffix in ("-wal", "-journal") if os.path.isfile(path + suffix)]
     if not logs:
         return path
     copy = os.path.join(tempfile.mkdtemp(), "database")

@@ -50,14 +50,17 @@ class PlaceholderFds:
         number = trap.integer(index)
         # `touch` moves its file to standard input, and then only sets the date.
         is_for_input = trap.name in ("dup2", "dup3") and trap.integer(1) == 0
-        if not is_for_input and _stand_in_flags(trap, number) is not None:
+        if not is_for_input and (flags := _stand_in_flags(trap, number)) is not None:
             with self._file(trap, number) as (handle, path):
                 if self._pauses.covers(path):
                     self._rights.require_write(path)
                     if not os.fstat(handle).st_nlink:
                         raise error(errno.ESTALE)  # It was replaced, so the write would be lost.
                     is_locked = self._locks.holds(trap, number)
-                    self._pauses.alter(trap, path, handle, "change", locked=is_locked)
+                    appends = bool(flags & os.O_APPEND) and trap.name.startswith(("write", "dup"))
+                    self._pauses.alter(
+                        trap, path, handle, "change", locked=is_locked, appends=appends
+                    )
                     return self._swap(trap, number, path)
         return trap.proceed()
 

@@ -49,7 +49,8 @@ class WriteApproval:
                 prechecks.access(path, os.W_OK | (0 if flags & os.O_WRONLY else os.R_OK))
                 if reserved_fds.suits(flags) and os.access(path, os.R_OK):
                     _offer_stand_in(trap, path, flags)
-                self._ask(trap, "change", path)
+                appends = flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND
+                self._ask(trap, "change", path, appends=appends)
 
     def hand_over(self, trap: Trap, path: str, fd: int, flags: int) -> None:
         """A new database belongs in the range too, so that it can become a stand-in later."""
@@ -94,7 +95,7 @@ class WriteApproval:
         handle: int,
         operation: str,
         mode: int = 0,
-        locked: bool = False,
+        **details: bool,
     ) -> None:
         """For a call that changes the file behind a descriptor, which may have lost its name."""
         if not self.covers(path) or not (status := os.fstat(handle)).st_nlink:
@@ -109,7 +110,7 @@ class WriteApproval:
             prechecks.owning(status)
         elif status.st_uid != os.geteuid():
             prechecks.access(path, os.W_OK)
-        self._ask(trap, operation, path, mode=mode, locked=locked)
+        self._ask(trap, operation, path, mode=mode, **details)
 
 
 def _offer_stand_in(trap: Trap, path: str, flags: int) -> None:

@@ -12,7 +12,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 _LOGS = ("-wal", "-journal", ".wal")
@@ -28,12 +28,16 @@ class Connections:
         self.closed: list[str] = []
         """The databases whose connections were closed in this call."""
         self.rolled_back: list[str] = []
+        self.outdated: list[str] = []
+        """Those that had changed, or been replaced, when this call began."""
 
-    def begin(self, outdated: Collection[str], files: Collection[int]) -> None:
-        """`files` are the descriptors that are open on the user's files."""
+    def begin(self, outdated: Collection[str], files: Callable[[], Collection[int]]) -> None:
+        """`files` lists the descriptors that are open on the user's files."""
         self.closed, self.rolled_back = [], []
-        if outdated:
-            self._close(outdated, files)
+        replaced = (path for key, path in self._paths.items() if _is_unlinked(*key))
+        self.outdated = sorted({*outdated, *replaced})
+        if self.outdated:
+            self._close(self.outdated, files())
         self._began_ns = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else 0
 
     def close_written(self, staged: Collection[int], paused: Collection[int]) -> None:
@@ -75,6 +79,7 @@ class Connections:
 
     def _close(self, paths: Collection[str], files: Collection[int]) -> None:
         gc.collect()  # Nobody needs to hear of a connection that the code has let go of.
+        _release_pooled(paths)
         databases, everything = self.open_among(files), gc.get_objects()
         if sqlite := sys.modules.get("sqlite3"):
             cursors = [each for each in everything if issubclass(type(each), sqlite.Cursor)]
@@ -96,14 +101,28 @@ class Connections:
         self.closed += sorted(set(databases.values()) - set(self.open_among(files).values()))
 
     def _close_sqlite(self, connection: Any, cursors: list[Any], paths: Collection[str]) -> None:
-        query = sys.modules["sqlite3"].Cursor(connection)  # It has none of the code's row factory.
-        files = [os.fsdecode(row[2]) for row in query.execute("PRAGMA database_list")]
-        if own := [file for file in map(os.path.realpath, files) if file in paths]:
+        if own := [file for file in _sqlite_files(connection) if file in paths]:
             # A cursor in the middle of its rows would keep the file open.
-            for cursor in (query, *(each for each in cursors if each.connection is connection)):
+            for cursor in (each for each in cursors if each.connection is connection):
                 cursor.close()
             self.rolled_back += own if connection.in_transaction else []
             connection.close()
+
+
+def _sqlite_files(connection: Any) -> list[str]:
+    # A cursor that is made this way has none of the code's row factory.
+    with contextlib.closing(sys.modules["sqlite3"].Cursor(connection)) as cursor:
+        rows = cursor.execute("PRAGMA database_list").fetchall()
+    return [os.path.realpath(os.fsdecode(row[2])) for row in rows]
+
+
+def _release_pooled(paths: Collection[str]) -> None:
+    """Have SQLAlchemy close its idle connections itself, so that an engine reconnects unasked."""
+    if kind := getattr(sys.modules.get("sqlalchemy.pool"), "ConnectionPoolEntry", None):
+        for entry in [each for each in gc.get_objects() if issubclass(type(each), kind)]:
+            with contextlib.suppress(Exception):
+                if not entry.in_use and set(_sqlite_files(entry.dbapi_connection)) & set(paths):
+                    entry.close()
 
 
 def _close_duckdb(connection: Any, paths: Collection[str]) -> None:
@@ -125,6 +144,13 @@ def _close_duckdb(connection: Any, paths: Collection[str]) -> None:
 def _logs_of(path: str, files: Collection[int]) -> list[int]:
     names = tuple(f"/{os.path.basename(path)}{suffix}" for suffix in _LOGS)
     return [number for number in files if os.readlink(f"/proc/self/fd/{number}").endswith(names)]
+
+
+def _is_unlinked(number: int, device: int, inode: int) -> bool:
+    with contextlib.suppress(OSError):
+        status = os.fstat(number)
+        return (status.st_dev, status.st_ino, status.st_nlink) == (device, inode, 0)
+    return False
 
 
 def _has_data(log: int | str) -> bool:

@@ -32,7 +32,7 @@ class KeptFiles:
 
     def begin(self, outdated: list[str]) -> None:
         """Close the connections to these databases."""
-        self.connections.begin(outdated, self._open() if outdated else ())
+        self.connections.begin(outdated, self._open)
 
     def databases(self) -> set[str]:
         """Those in staged folders that are open."""

@@ -40,7 +40,8 @@ class _Worker:
 
     def answer(self, order: dict[str, Any], descriptors: list[int]) -> None:
         self._kept.begin(order["outdated"])
-        if order["outdated"] and not self._kept.databases().isdisjoint(order["outdated"]):
+        outdated = self._kept.connections.outdated
+        if outdated and not self._kept.databases().isdisjoint(outdated):
             self._channel.send({"done": {**self._report(None), "is_stuck": True}})
             return
         self._streams.open()
@@ -67,6 +68,7 @@ class _Worker:
             "count": len(names),
             "names": [name[:_MAX_NAME] for name in names[:_MAX_NAMES]],
             "connected": _hex(self._kept.databases()),
+            "outdated": _hex(connections.outdated),
             "closed": _hex(connections.closed),
             "rolled_back": _hex(connections.rolled_back),
         }
