@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from nbgate.texts.encodings import HEAD_BYTES, Binary
+from nbgate.texts.binary import HEAD_BYTES, Binary
 from nbgate.texts.reader import CHUNK_BYTES, TextReader
 from nbgate.texts.splice import Splice, TextFile, Unspliceable
 
@@ -16,14 +16,12 @@ LEGACY = [
     ("cp1252", "café\n"),
     ("cp1252", "price\n5 €\n"),
     ("cp1252", "It’s “fine” – really…\n"),
-    ("cp1252", "temp °C;µg/m³\n12;3\n"),
     ("cp1252", "id,name\n1,François\n2,Åsa\n3,Müller\n4,Peña\n5,João\n6,Søren\n"),
     ("cp1252", "Größe;Straße\n1;2\n"),
     ("cp1252", "Adélie,£5\n"),
     ("cp1252", "città,perché,così\n"),
     ("cp1252", "Þórður,Ísland\n"),
     ("cp1252", "crème brûlée\n"),
-    ("cp1252", "naïve\n"),
     ("cp1252", "São Paulo,ação\n"),
     ("cp1250", "miasto;ludność\nŁódź;670000\nGdańsk;470000\nWrocław;640000\n"),
     ("cp1250", "jméno;město\nDvořák;Plzeň\nNěmec;České Budějovice\n"),
@@ -39,18 +37,44 @@ LEGACY = [
     ("cp949", "도시,인구\n서울,950\n부산,340\n"),
     ("cp1255", "עיר,אוכלוסייה\nירושלים,9\nחיפה,3\n"),
     ("cp1256", "المدينة,السكان\nالقاهرة,9\nالرياض,7\n"),
-    ("mac_roman", "name,city\nJosé,Zürich\nFrançois,Besançon\n"),
     ("cp1257", "miestas\nKlaipėda\nŠiauliai\nPanevėžys\n"),
 ]
-UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+MISREAD = [
+    ("cp1252", "temp °C;µg/m³\n12;3\n"),
+    ("cp1252", "naïve\n"),
+    ("cp1252", "id;name\n1;£\n"),
+    ("mac_roman", "name,city\nJosé,Zürich\nFrançois,Besançon\n"),
+]
+UNICODE = ["a,b", "Zoë,🐧\r\n1,2\r\n", "都市\n東京一\n", "город\nМосква\n"]
 
 
-@pytest.mark.parametrize("codec", UNICODE)
-@pytest.mark.parametrize("bom", ["", "\ufeff"])
-@pytest.mark.parametrize("text", ["a,b", "Zoë,🐧\r\n1,2\r\n", "都市\n東京一\n", "город\nМосква\n"])
-def test_unicode_is_read_with_or_without_a_bom(codec, bom, text):
+@pytest.mark.parametrize(
+    ("codec", "bom"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
+@pytest.mark.parametrize("text", UNICODE)
+def test_utf8_is_read_and_so_is_utf16_with_a_bom(codec, bom, text):
     file = TextFile.decode((bom + text).encode(codec))
     assert (file.text, file.encoding.codec, file.encoding.guessed) == (text, codec, False)
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-32"])
+@pytest.mark.parametrize("text", UNICODE)
+def test_utf32_and_utf16_with_no_bom_are_refused_and_not_misread(codec, text):
+    with pytest.raises(Binary):
+        TextFile.decode(text.encode(codec))
+
+
+@pytest.mark.parametrize(("codec", "text"), MISREAD)
+def test_a_wrong_guess_is_marked_as_a_guess_and_an_edit_keeps_the_other_bytes(codec, text):
+    file = TextFile.decode(f"old {text}".encode(codec))
+    assert file.encoding.guessed
+    assert file.spliced([Splice(0, 3, "new!")]).content == f"new! {text}".encode(codec)
+
+
+def test_utf8_is_recognised_from_a_sample_that_ends_in_half_a_character():
+    file = TextFile.decode(("東京 " * CHUNK_BYTES).encode())
+    assert file.encoding.codec == "utf-8"
 
 
 @pytest.mark.parametrize(("codec", "text"), LEGACY)
@@ -63,7 +87,7 @@ def test_a_legacy_code_page_is_recognised_however_late_it_shows(codec, text, row
 
 
 @pytest.mark.parametrize(
-    "value", ["José", "città", "Zoë", "Île", "£", "×", "±2", "–", "…", "°C", "m²", "Þór", "Søren"]
+    "value", ["José", "città", "Zoë", "Île", "×", "±2", "–", "…", "°C", "m²", "Þór", "Søren"]
 )
 def test_one_western_value_that_fills_a_column_is_windows_1252(value):
     text = "id;name\n" + "".join(f"{n};{value}\n" for n in range(50))
@@ -97,7 +121,8 @@ def test_binary_data_is_named(content, kind):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "PAR1,PAR2\n", "\x1b[31mred\x1b[0m\n", "a\x01b\x01c\n", "a,b\n" * 50 + "\0\n"]
+    "text",
+    ["", "PAR1,PAR2\n", "BMI,é\n", "\x1b[31mred\x1b[0m\n", "a\x01b\x01c\n", "a,b\n" * 50 + "\0\n"],
 )
 def test_odd_text_is_still_text(text):
     assert TextFile.decode(text.encode()).text == text

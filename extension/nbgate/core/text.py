@@ -6,7 +6,7 @@ import unicodedata
 ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 )
-COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
+_COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
 _SUSPECT = re.compile(r"[^\t\n -~]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # Letters and marks by category, but blank on the page.
@@ -63,7 +63,7 @@ def shortened(text: str, limit: int) -> str:
 
 def harmless(text: str) -> str:
     """A program's output with its colours, but with no other way to steer a terminal."""
-    parts = enumerate(COLOUR.split(text))
+    parts = enumerate(_COLOUR.split(text))
     return "".join(part if n % 2 else _inert(part) for n, part in parts)
 
 

@@ -10,7 +10,7 @@ from nbgate.diffs.groups import amount, by_folder, git_section, group_section, s
 from nbgate.diffs.inside.texts import compare_texts
 from nbgate.diffs.items import Fates, Item, sort_out
 from nbgate.diffs.nodes import has_new_content, node_facts, size_fact
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
 
 MAX_LISTED = 30
 """More changes than this are grouped by folder, but for this many changed tables."""

@@ -12,21 +12,21 @@ from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.safe_open import NotAFile, open_file
 from nbgate.export.quoting import literal
 from nbgate.texts.alignment import shared_start
-from nbgate.texts.code_pages import NAMES
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import CODE_PAGES
 from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile, Unspliceable
 from nbgate.tools.files.rewrite import MAX_BYTES
 from nbgate.tools.files.text_match import Haystack
 
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
 
 
 def written(text: str, draft: ChangeSet) -> list[str]:
     """The arguments of `Workspace.write_file` after the path."""
     entry = _file_of(draft)
     sha256 = entry.after.sha256 if entry and entry.after else None
-    for codec, mark, end in product((*_UNICODE, *NAMES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
+    for codec, mark, end in product((*_UNICODE, *CODE_PAGES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
         with suppress(UnicodeError):
             content = (mark + text.replace("\n", end)).encode(codec)
             if sha256 is None or hashlib.sha256(content).hexdigest() == sha256:

@@ -5,7 +5,8 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding, guess_encoding
+from nbgate.texts.binary import HEAD_BYTES, require_text
+from nbgate.texts.encodings import Encoding, detect_encoding
 
 CHUNK_BYTES = 2**20
 
@@ -16,23 +17,21 @@ class TextReader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._head = file.read(HEAD_BYTES)
-        self._encoding = declared_encoding(self._head)
-
-    @property
-    def encoding(self) -> Encoding:
+        require_text(self._head)
+        self.encoding = Encoding()
         """The encoding of what has been read so far."""
-        return self._encoding or Encoding()
 
     def pieces(self) -> Iterator[str]:
         """The text as it is, less its BOM. Bytes that do not decode come as lone surrogates."""
-        data = self._head.removeprefix(self.encoding.bom) + self._file.read(CHUNK_BYTES)
-        while self._encoding is None and data and data.isascii():
+        before, data = b"", self._head + self._file.read(CHUNK_BYTES)
+        # ASCII says nothing about the encoding, so detection waits for the first other byte.
+        while data and data.isascii():
             yield data.decode("ascii")
-            data = self._file.read(CHUNK_BYTES)
-        if self._encoding is None and data:
-            data += (more := self._file.read(CHUNK_BYTES))
-            self._encoding = guess_encoding(data, final=len(more) < CHUNK_BYTES)
-        yield from self._decoded(data)
+            before, data = data[-1:], self._file.read(CHUNK_BYTES)
+        data += self._file.read(CHUNK_BYTES)
+        # With the byte before it, a U+FEFF in the middle of the file is not taken for a BOM.
+        self.encoding = detect_encoding(before + data)
+        yield from self._decoded(data.removeprefix(self.encoding.bom))
 
     def lines(self) -> Iterator[str]:
         """The text in pieces of any length, with every line end turned into `\\n`."""
@@ -47,7 +46,7 @@ class TextReader:
             try:
                 yield decoder.decode(data, final=not data)
             except UnicodeDecodeError:
-                # UTF-16 cut in the middle of a character, or UTF-32 beyond Unicode's range.
+                # UTF-16 that is cut in the middle of a character.
                 decoder.errors = "replace"
                 yield decoder.decode(data, final=not data)
             if not data:

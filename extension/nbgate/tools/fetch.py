@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, ToolError
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.formatting import short, size_of
 from nbgate.tools.network.download import MAX_BYTES, Download, download

@@ -9,7 +9,8 @@ from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.core.text import ESCAPE
 from nbgate.journal.artifacts import Artifacts
-from nbgate.texts.encodings import Binary, Encoding, printable
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import Encoding, printable
 from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.formatting import ROOM, counted, size_of, with_notes

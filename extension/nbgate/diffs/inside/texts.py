@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from nbgate.diffs.inside.finding import DiffFinding, many
+from nbgate.texts.binary import HEAD_BYTES, require_text
 from nbgate.texts.diff import counted_diff
-from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding
+from nbgate.texts.encodings import Encoding
 from nbgate.texts.splice import TextFile
 
 
@@ -14,7 +15,7 @@ def compare_texts(
     """Raises `Binary`. Unless they may be read `whole`, that is all that it finds out."""
     for path in filter(None, (before, after)):
         with path.open("rb") as file:
-            declared_encoding(file.read(HEAD_BYTES))
+            require_text(file.read(HEAD_BYTES))
     if not whole:
         return None
     old, new = (TextFile.decode(path.read_bytes()) if path else None for path in (before, after))
@@ -37,4 +38,6 @@ def compare_texts(
 
 
 def encoding_name(encoding: Encoding) -> str:
-    return encoding.name + " with a BOM" * bool(encoding.bom) + " (a guess)" * encoding.guessed
+    if encoding.bom:
+        return f"{encoding.name} with a BOM"
+    return f"{encoding.name} (a guess)" if encoding.guessed else encoding.name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nbgate.diffs.inside.finding import DiffFinding, Unsure
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
 
 MAX_TEXT_BYTES = 64_000_000
 """Of both versions together."""

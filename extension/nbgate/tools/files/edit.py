@@ -8,7 +8,7 @@ from pydantic import Field
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.core.tool import ExportForm, ToolTraits
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
 from nbgate.texts.splice import TextFile, Unspliceable
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.files import notebooks

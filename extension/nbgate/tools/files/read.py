@@ -11,7 +11,8 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.tool import ToolTraits
-from nbgate.texts.encodings import Binary, Encoding, printable
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import Encoding, printable
 from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.target import PathText, Target

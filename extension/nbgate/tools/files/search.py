@@ -11,7 +11,8 @@ from pydantic import Field
 from nbgate.changes.files.safe_open import open_file
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
-from nbgate.texts.encodings import Binary, printable
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import printable
 from nbgate.texts.reader import TextReader
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.patterns import MAX_LENGTH, regex_finder

@@ -4,7 +4,8 @@ from pydantic import field_validator
 
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.tool import ExportForm, ToolTraits
-from nbgate.texts.encodings import Binary, Encoding
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import Encoding
 from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile
 from nbgate.tools.base import Arguments, Builtin, Plan, PlanContext

@@ -4,7 +4,7 @@ import gzip
 import io
 import socket
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, IncompleteRead
 
@@ -78,18 +78,24 @@ def _body(response: HTTPResponse) -> bytes:
     if coding in ("br", "zstd", "compress"):
         raise ToolError(f"The answer is packed with {short(coding)}. Use `curl --compressed`.")
     if body and coding in ("gzip", "x-gzip", "deflate"):
-        return _unpacked(body)
+        return _decompressed(body)
     return body
 
 
-def _unpacked(packed: bytes) -> bytes:
-    """Servers send `deflate` with and without zlib's header, and gzip can have several members."""
-    if packed.startswith(b"\x1f\x8b"):
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
-            return stream.read(MAX_BYTES + 1)
-    has_header = packed[0] & 0x0F == zlib.DEFLATED and int.from_bytes(packed[:2]) % 31 == 0
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-    body = unpacker.decompress(packed, MAX_BYTES + 1)
-    if len(body) <= MAX_BYTES and not unpacker.eof:
+def _decompressed(body: bytes) -> bytes:
+    """At most `MAX_BYTES + 1` bytes. Unlike urllib3 and httpx, these raise for a cut stream."""
+    with suppress(gzip.BadGzipFile), gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+        return stream.read(MAX_BYTES + 1)
+    try:
+        return _inflated(body, zlib.MAX_WBITS)
+    except zlib.error:
+        # Some servers send `deflate` without zlib's header.
+        return _inflated(body, -zlib.MAX_WBITS)
+
+
+def _inflated(body: bytes, wbits: int) -> bytes:
+    decompressor = zlib.decompressobj(wbits)
+    plain = decompressor.decompress(body, MAX_BYTES + 1)
+    if len(plain) <= MAX_BYTES and not decompressor.eof:
         raise EOFError("the compressed data ends early")
-    return body
+    return plain

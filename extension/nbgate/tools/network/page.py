@@ -1,20 +1,17 @@
 """Turn a download into text for a model."""
 
-import codecs
-import io
 import re
+from contextlib import suppress
 from urllib.parse import urljoin
 
-from nbgate.texts.encodings import HEAD_BYTES, declared_encoding, printable
-from nbgate.texts.reader import TextReader
+from nbgate.texts.binary import HEAD_BYTES, require_text
+from nbgate.texts.encodings import Encoding, detect_encoding, printable
 from nbgate.tools.network.download import Download
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _HTML_START = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 _NOT_CONTENT = "script, style, template, svg, iframe, [hidden]"
-# As in browsers: servers that say Latin-1 send the larger set.
-_SUPERSETS = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
-_DECLARED = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*[\"']?([\w-]+)", re.I)
+_UTF16 = {"utf-16": "utf-16-le", "utf-16le": "utf-16-le", "utf-16be": "utf-16-be"}
 
 
 def readable(download: Download) -> str:
@@ -26,21 +23,17 @@ def readable(download: Download) -> str:
 
 
 def _decoded(download: Download) -> str:
-    """By its byte order mark, else its header, else its own declaration, else as a file is."""
-    body, head = download.body, download.body[:HEAD_BYTES]
-    label = download.charset
-    if not label and download.mime.endswith(("html", "xml")) and (own := _DECLARED.search(head)):
-        label = own[1].decode()
-    shown = declared_encoding(head)
-    if label and shown is None:
-        try:
-            codec = codecs.lookup(label).name
-            # What has no NUL in it is not UTF-16, whatever it says.
-            if not codec.startswith(("utf-16", "utf-32", "punycode", "idna")):
-                return body.decode(_SUPERSETS.get(codec, codec), errors="replace")
-        except (LookupError, ValueError):
-            pass
-    return "".join(TextReader(io.BytesIO(body)).pieces())
+    """A byte order mark counts first, then the charset of the HTTP header, then detection."""
+    import turbohtml.detect  # noqa: F401  (It registers the `whatwg-` codecs, named as in HTTP.)
+
+    body, encoding = download.body, detect_encoding(download.body)
+    if download.charset in _UTF16 and not encoding.bom and b"\0" in body[:HEAD_BYTES]:
+        encoding = Encoding(_UTF16[download.charset])
+    require_text(body[:HEAD_BYTES], encoding)
+    if download.charset and download.charset not in _UTF16 and not encoding.bom:
+        with suppress(LookupError, ValueError):
+            return body.decode(f"whatwg-{download.charset}")
+    return body.removeprefix(encoding.bom).decode(encoding.codec, errors="replace")
 
 
 def _as_markdown(html: str, url: str) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from nbgate.core.text import one_line
-from nbgate.texts.encodings import Binary, printable
+from nbgate.texts.binary import Binary
+from nbgate.texts.encodings import printable
 from nbgate.texts.reader import TextReader
 
 MAX_NAME = 64

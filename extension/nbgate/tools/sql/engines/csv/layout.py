@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import BinaryIO, cast
 
-from nbgate.texts.encodings import HEAD_BYTES, Encoding, declared_encoding, guess_encoding
+from nbgate.texts.binary import HEAD_BYTES, require_text
+from nbgate.texts.encodings import Encoding, detect_encoding
 
 _DELIMITERS = "\t;|,"
 _SAMPLE_CHARACTERS = 2**20
@@ -73,12 +74,12 @@ def _open(path: str) -> BinaryIO:
 def _encoding(path: str) -> Encoding:
     with _open(path) as file:
         chunk = file.read(_CHUNK)
-        if declared := declared_encoding(chunk[:HEAD_BYTES]):
-            return declared
+        require_text(chunk[:HEAD_BYTES])
+        before = b""
         for _ in range(_SEARCHED_CHUNKS):
             if not chunk.isascii():
-                return guess_encoding(chunk + file.read(_CHUNK), final=not file.read(1))
-            chunk = file.read(_CHUNK)
+                return detect_encoding(before + chunk + file.read(_CHUNK))
+            before, chunk = chunk[-1:], file.read(_CHUNK)
     return Encoding()
 
 

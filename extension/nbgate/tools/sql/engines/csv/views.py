@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from nbgate.texts.encodings import Binary
+from nbgate.texts.binary import Binary
 from nbgate.tools.sql.engines.csv.column_probe import GAPS, Mend, literal, quoted
 from nbgate.tools.sql.engines.csv.layout import CsvLayout, ends_in_total, has_quotes, layout_of
 from nbgate.tools.sql.engines.csv.numbers import mends, strays
