@@ -10,7 +10,6 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.events import Cancelling
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
 from nbgate.gate.call.event_stream import EventStream
-from nbgate.gate.call.thread_pool import Threads
 from nbgate.gate.runs.run_state import ActiveRun, RunTurn
 
 
@@ -53,7 +52,6 @@ class Jobs:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._jobs: list[Job] = []
-        self._threads = Threads()
         self._turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
 
     def start(self, job: Job, work: Callable[[], None]) -> None:
@@ -72,7 +70,7 @@ class Jobs:
                 job.done.set()
 
         with self._lock:
-            self._threads.start(run)
+            threading.Thread(target=run, daemon=True).start()
             self._jobs.append(job)
 
     def turn(self, key: Hashable) -> threading.Lock:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 
 from nbgate.core.record import Record
-from nbgate.gate.call.thread_pool import Threads
 
 _LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
 _LOGGED |= {"risk_level", "duration_ms", "workspace"}
@@ -24,13 +23,12 @@ class CallObservers:
         self._log, self._observers = log, observers
         self._lock, self._telling = threading.Lock(), threading.Lock()
         self._due: list[Record] = []
-        self._threads = Threads()
 
     def add(self, record: Record) -> None:
         """It has been scrubbed."""
         with self._lock:
             if not self._due:
-                self._threads.start(self._soon)
+                threading.Thread(target=self._soon, daemon=True).start()
             self._due.append(record)
 
     def flush(self) -> None:
