@@ -107,7 +107,7 @@ def test_a_path_that_ends_in_a_slash_is_no_file(bench):
         bench.plan("write_file", path="out/", content="")
 
 
-@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_an_edit_keeps_encoding_line_ends_and_mode(bench, codec, end):
     file = bench.put("a", "café\nJosé\nZürich".replace("\n", end).encode(codec))

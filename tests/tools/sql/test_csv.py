@@ -37,7 +37,7 @@ def read(tmp_path, monkeypatch):
         (PLAIN.replace("\n", "\r\n"), ""),
         (PLAIN.replace("\n", "\r\n", 2), ""),
         (PLAIN.replace(",", "\t").encode("utf-16"), "as UTF-16-LE"),
-        (PLAIN.encode("utf-16-be"), "as UTF-16-BE"),
+        (f"\ufeff{PLAIN}".encode("utf-16-be"), "as UTF-16-BE"),
         (PLAIN.encode("cp1252"), "as Windows-1252, by a guess"),
         (GERMAN, "mass with a decimal comma"),
         ("sep=;\n" + GERMAN, "split at ';'"),

@@ -126,9 +126,7 @@ def _exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
 
 
 def _answer(result: Any, names: list[str], kinds: Sequence[object]) -> StatementResult:
-    # The method has another name before version 1.5.
-    stream = getattr(result, "to_arrow_reader", None) or result.fetch_record_batch
-    reader, types = stream(_BATCH_ROWS), list(map(str, kinds))
+    reader, types = result.to_arrow_reader(_BATCH_ROWS), list(map(str, kinds))
     return StatementResult(_batches(reader, types), names, types, reader.schema.types)
 
 
