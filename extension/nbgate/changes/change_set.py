@@ -29,7 +29,10 @@ _HASHED_RENAME = 2**20
 
 
 class ChangeSet:
-    """It touches the disk only once there is a change. Its methods raise `OSError`."""
+    """One call's file changes, with the contents needed to apply and undo them.
+
+    Nothing is written to the store until there is a change. Methods raise `OSError`.
+    """
 
     def __init__(self, shelf: "ChangeStore", key: str) -> None:
         self.shelf, self.key = shelf, key

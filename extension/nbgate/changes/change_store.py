@@ -9,19 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nbgate.changes import eviction
 from nbgate.changes.capture.direct_writes import WRITING
 from nbgate.changes.change_set import KEPT, ChangeSet
 from nbgate.changes.entries import Conflict, Entry, Form
-from nbgate.changes.store import (
-    blocks,
-    eviction,
-    layout,
-    loss_messages,
-    overwrites,
-    space,
-    tally,
-    unapplied,
-)
+from nbgate.changes.store import blocks, layout, loss_messages, overwrites, space, tally, unapplied
 from nbgate.changes.store.packing import pack
 from nbgate.changes.store.usage import CallUsage
 
@@ -36,8 +28,10 @@ _turn = threading.Lock()
 
 @dataclass(frozen=True)
 class ChangeStore:
+    """One workspace's change sets on disk. It opens them and enforces the storage budgets."""
+
     folder: Path
-    """Beside those of the other workspaces."""
+    """The workspace's own folder in the store."""
     budget: int
     """The bytes of earlier contents that are kept for undo."""
     keep_seconds: float
@@ -52,7 +46,7 @@ class ChangeStore:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """No other gate of this store applies anything meanwhile."""
+        """Lock the store, so that only one thread of one gate applies changes at a time."""
         with _turn, (self.folder.parent / "lock").open("a") as lock:
             with suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -74,7 +68,7 @@ class ChangeStore:
         _check((e.path for e in entries if not (e.after and e.after.form is Form.FOLDER)), key)
 
     def take_in(self, draft: ChangeSet) -> list[str]:
-        """Pack what a call that has ended keeps. Returns a sentence on each loss to a budget."""
+        """Compress a finished call's contents. Returns a message for each thing evicted to fit."""
         with suppress(OSError):
             overwrites.mark(draft.contents, draft.made)
         try:
@@ -103,19 +97,19 @@ class ChangeStore:
         return said
 
     def make_room(self) -> None:
-        """Before a call: on a disk that has filled up, unapplied changes give way."""
+        """Before a call, drop unapplied changes if the disk is nearly full."""
         top = self.folder.parent
         with suppress(OSError):
             if space.free(top) < unapplied.NEARLY_FULL:
                 self.give_up(unapplied.past_disk_share(top))
 
     def give_up(self, excess: unapplied.Excess) -> None:
-        """Outside a call. Each workspace is told of its loss by its next one that changes files."""
+        """Drop `excess` outside any call. A workspace's next call that changes files reports it."""
         for sentence in self._yield_disk(excess):
             loss_messages.postpone(self.folder, sentence)
 
     def take_in_set_aside(self, uppers: Sequence[Path]) -> list[str]:
-        """As `take_in`, for the folders that `View.set_aside` returns."""
+        """As `take_in`, for the folders that `OverlayView.set_aside` returns."""
         top = self.folder.parent
         try:
             ran_out = space.free(top) < space.HEADROOM
@@ -168,7 +162,7 @@ class ChangeStore:
         return [loss_messages.of_undo(lost, self.root)] if lost else []
 
     def _yield_disk(self, excess: unapplied.Excess, ending: ChangeSet | None = None) -> list[str]:
-        """Returns this workspace's losses. Another's file names are not for this call to see."""
+        """Drop `excess`. Returns only this workspace's messages, so no other's file names leak."""
         for file in excess.files:
             with suppress(OSError):
                 file.unlink()

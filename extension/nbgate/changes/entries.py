@@ -18,6 +18,8 @@ USUAL_MODE = -1
 
 
 class Form(StrEnum):
+    """The type of a file system object."""
+
     FILE = "file"
     LINK = "link"
     FOLDER = "folder"
@@ -107,7 +109,7 @@ class Entry:
 
     @property
     def is_quiet(self) -> bool:
-        """Whether at most its date changes. Nobody is asked about that, and no diff shows it."""
+        """Whether nothing but its date changes. Such an entry needs no approval and has no diff."""
         old, new = self.before, self.after
         if old is None or new is None or not self.in_place:
             return False
@@ -130,13 +132,13 @@ class Entry:
         return is_linked and self.way is InodeFate.REWRITE and self.loses_content
 
     def inverse(self) -> "Entry":
-        """For a change with no new hard link in it."""
+        """The entry that undoes this one. Not valid for an entry that makes a hard link."""
         sides = self.after, self.before
         return Entry(self.path, *sides, way=self.way, origin=self.moved_to, moved_to=self.origin)
 
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
-    """Each after the folder that holds it, and before that folder's next neighbour."""
+    """Sort depth-first, with each folder before its contents."""
     return sorted(entries, key=lambda entry: entry.path.split("/"))
 
 
@@ -156,6 +158,6 @@ class Conflict(Exception):
     """A path is not as a change set needs it to be, and nothing was changed."""
 
     def __init__(self, path: str, why: str, is_final: bool = False) -> None:
-        """`why` follows the path's name in a sentence. If it `is_final`, that path was changed."""
+        """`why` continues a sentence that starts with the path. `is_final`: rollback failed."""
         super().__init__(path, why, is_final)
         self.path, self.why, self.is_final = path, why, is_final

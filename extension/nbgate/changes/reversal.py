@@ -1,4 +1,4 @@
-"""The change set that takes back what some calls did."""
+"""Build the change set that undoes one or more calls."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class _History:
     wrote_links: bool = False
     """Whether a call wrote into the inode that was here first, and so changed its hard links."""
     copy: tuple[ChangeSet, Node] | None = None
-    """Who kept the content that was here first, when a call did away with it here or elsewhere."""
+    """The change set that holds the backup of this path's original content, and its node."""
 
 
 def reversal(

@@ -11,13 +11,15 @@ from nbgate.changes.store.contents import Contents
 
 
 class Builder:
+    """Creates the new side of each entry from the store's contents, ready to be renamed in."""
+
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._linked: dict[tuple[object, ...], str] = {}
         """Where the first name of each file with several was built."""
 
     def build(self, path: str, entry: Entry) -> None:
-        """A folder stays open to its owner, since more is put in it."""
+        """Create `entry.after` at `path`. A folder stays writable until its files are built."""
         node = entry.after
         assert node is not None
         source = entry.origin or self._first_name(path, node)
@@ -44,7 +46,7 @@ class Builder:
                 set_date(path, node)
 
     def _first_name(self, path: str, node: Node) -> str:
-        """Empty unless another name of the same file has been built."""
+        """The path of a hard link to this file that is already built, or "" if there is none."""
         if node.form is not Form.FILE or node.links < 2:
             return ""
         first = self._linked.setdefault((node.inode, node.sha256, node.mtime_ns), path)

@@ -1,4 +1,4 @@
-"""Fit a change set to the files as they are now, or say why it does not fit."""
+"""Check a change set against the files as they are now, and raise `Conflict` if they differ."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -20,9 +20,10 @@ from nbgate.changes.files.nofollow import children, is_still, look
 
 
 def fitted(entries: Sequence[Entry], *, skip_done: bool = False) -> list[Entry]:
-    """In order, with the folders that are needed and without those that hold other files.
+    """The entries to apply, sorted. Raises `Conflict` if a path is not in its `before` state.
 
-    With `skip_done`, a path that already is as it should become is left out. Raises `Conflict`.
+    Missing parent folders are added, and a folder that holds other files is not removed. With
+    `skip_done`, a path that is already in its `after` state is left out.
     """
     given = {entry.path: entry for entry in repositories.without_needed_objects(entries)}
     fit: dict[str, Entry] = {}
@@ -39,12 +40,12 @@ def fitted(entries: Sequence[Entry], *, skip_done: bool = False) -> list[Entry]:
 
 
 def is_plain_rename(source: Entry, target: Entry) -> bool:
-    """Whether nothing is overwritten at either end. Whatever the file holds by then can move."""
+    """Whether the rename overwrites nothing, so that it is safe whatever the file now contains."""
     return source.after is None and target.before is None
 
 
 def _is_needless(entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
-    """What needs no doing is no conflict."""
+    """Whether the entry can be skipped, because there is nothing left for it to do."""
     before, after = entry.before, entry.after
     if entry.origin or entry.moved_to:
         return _has_left_its_folder(given.get(entry.origin, entry), given)

@@ -22,7 +22,7 @@ _CHUNK = 2**24
 
 
 def prepare(rewrite: Rewrite, builder: Builder) -> list[str]:
-    """Returns the files that it made."""
+    """Write both versions beside the file, and return their paths."""
     entry, stem = rewrite.entry, rewrite.stem
     assert entry.after is not None
     builder.build(stem + _NEW, replace(entry, after=replace(entry.after, mode=0o600, links=1)))
@@ -32,7 +32,7 @@ def prepare(rewrite: Rewrite, builder: Builder) -> list[str]:
 
 
 def carry_out(rewrite: Rewrite, seen: Node) -> None:
-    """`seen` is the file as it was last checked."""
+    """Write the new content. Raises `Conflict` unless the file still matches `seen`."""
     path, stem = rewrite.entry.path, rewrite.stem
     os.rename(stem + _NEW, stem + _BEGUN)
     disk.sync([os.path.dirname(stem)])
@@ -49,7 +49,7 @@ def carry_out(rewrite: Rewrite, seen: Node) -> None:
 
 
 def take_back(rewrite: Rewrite) -> bool:
-    """False if somebody has written the file since. Its earlier version then stays beside it."""
+    """Restore the old content. Returns False instead if another process has written the file."""
     entry, stem = rewrite.entry, rewrite.stem
     if look(stem + _BEGUN) is None or entry.before is None:
         return True
@@ -92,7 +92,7 @@ def _append(source: str, offset: int, target: int) -> None:
 
 
 def _copy(source: str, target: int) -> None:
-    """With its holes. At every moment, the target holds a start of the source."""
+    """Copy a file, keeping sparse holes. At every moment the target is a prefix of the source."""
     os.ftruncate(target, 0)
     with reading(source) as descriptor:
         offset = 0
@@ -111,7 +111,7 @@ def _copy(source: str, target: int) -> None:
 
 @contextmanager
 def _writable(path: str, flags: int) -> Iterator[int]:
-    """A program may have made a read-only file writable for the time being."""
+    """Open a file for writing, lifting a read-only mode meanwhile as the program must have done."""
     node = look(path)
     is_locked = node is not None and not node.mode & 0o200
     if node and is_locked:

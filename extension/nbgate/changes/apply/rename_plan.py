@@ -1,8 +1,8 @@
 """Work out the renames that carry out a change set. The same entries always give the same plan.
 
-Whatever is renamed, and whatever is deleted from a renamed folder, is first lifted out to a
-temporary name. Then each topmost path is swapped: the old is set aside, and the new moves in.
-Temporary names lie in the nearest folder that the change set itself leaves in place.
+First, each path that is renamed, or deleted from a renamed folder, is moved to a temporary name (a
+"lift"). Then each topmost changed path is exchanged for its new version (a "swap"). Temporary names
+are in the nearest folder that the change set does not move.
 """
 
 import os
@@ -22,11 +22,13 @@ class Removal:
     path: str
     aside: str
     discarded: list[Entry]
-    """It and what goes with it, to be deleted. Empty if it is on its way to another place."""
+    """The entries that are deleted with it. Empty if it is being renamed."""
 
 
 @dataclass
 class Swap:
+    """A path whose old version is moved aside and whose new version is renamed into place."""
+
     path: str
     old: Removal | None = None
     new: str = ""
@@ -44,8 +46,10 @@ class Rewrite:
 
 
 class RenamePlan:
+    """The ordered lifts, swaps and in-place rewrites that apply a list of entries."""
+
     def __init__(self, entries: Sequence[Entry], token: str, rewritten: Collection[str]) -> None:
-        """`entries` have been fitted, and so are in order."""
+        """`entries` must come from `conflicts.fitted`, which sorts them."""
         self._token = token
         self._changing = {e.path: e for e in entries if not (e.in_place or e.path in rewritten)}
         self._removals: dict[str, Removal] = {}
@@ -67,7 +71,7 @@ class RenamePlan:
 
     @property
     def folders(self) -> set[str]:
-        """Those that hold the temporary names."""
+        """The folders that contain the temporary names."""
         names = [lift.aside for lift in self.lifts] + [each.stem for each in self.rewrites]
         names += (swap.old.aside if swap.old else swap.new for swap in self.swaps)
         return set(map(os.path.dirname, names))
@@ -104,7 +108,7 @@ class RenamePlan:
             swap.old, removal.aside = removal, f"{stem}.old"
         if source is not None:
             lift = self._removals.get(source.path)
-            swap.new = lift.aside if lift else ""  # Or else it comes with its folder.
+            swap.new = lift.aside if lift else ""  # Otherwise it moves with its parent folder.
         elif entry.after is not None:
             holder = self._arrivals.get(os.path.dirname(path), swap)
             holder.new = holder.new or f"{stem}.new"

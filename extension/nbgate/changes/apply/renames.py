@@ -1,4 +1,4 @@
-"""The renames of a plan, each with its way back. A way back can be cut off and run again."""
+"""Perform and roll back a plan's renames. Each rollback is idempotent, for crash recovery."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ def lift(removal: Removal) -> None:
 
 
 def unlift(removal: Removal) -> bool:
-    """False if something else has taken its place."""
+    """Move a lifted path back. Returns False if its name has been taken meanwhile."""
     if look(removal.aside) is None:
         return True
     if look(removal.path) is not None:
@@ -39,7 +39,7 @@ def swap_in(swap: Swap, seen: Seen) -> None:
             raise Conflict(swap.path, CHANGED)
         new = look(swap.new) if swap.new else None
         are_files = now and new and Form.FOLDER not in (now.form, new.form)
-        # With a second name, the file is never absent for those who read it.
+        # Hard-link the old version aside, so that readers never find the path missing.
         if not (are_files and _link(swap.path, swap.old.aside)):
             _rename(swap.path, swap.old.aside)
     elif look(swap.path) is not None:
@@ -49,7 +49,7 @@ def swap_in(swap: Swap, seen: Seen) -> None:
 
 
 def swap_back(swap: Swap) -> bool:
-    """False if somebody has begun to use the new version. The earlier one then stays set aside."""
+    """Roll back a swap. If a process already uses the new version, leave it and return False."""
     now, old = look(swap.path), look(swap.old.aside) if swap.old else None
     was_moved_in = bool(swap.new) and look(swap.new) is None
     if was_moved_in and now is not None and (old is not None or swap.old is None):
@@ -70,7 +70,7 @@ def swap_back(swap: Swap) -> bool:
 
 
 def check_set_aside(removal: Removal, seen: Seen, holders: Holders) -> None:
-    """A file that has passed its check may be opened or saved before it is out of reach."""
+    """Check a file again once it is moved aside, in case it was just opened or saved."""
     start, known = len(removal.path), {entry.path for entry in removal.discarded}
     for entry in removal.discarded:
         aside = removal.aside + entry.path[start:]
@@ -85,7 +85,7 @@ def check_set_aside(removal: Removal, seen: Seen, holders: Holders) -> None:
 
 
 def _is_untouched(swap: Swap) -> bool:
-    """Only what was built would be deleted. A renamed file or a hard link loses nothing."""
+    """Whether rolling back deletes only what was built, with no later write by another process."""
     built, holders = {entry.path for entry in swap.built}, Holders()
     for entry in (entry for entry in swap.built if not entry.origin):
         path, now = entry.path, look(entry.path)
@@ -105,7 +105,7 @@ def _rename(source: str, target: str) -> None:
 
 
 def _link(path: str, second: str) -> bool:
-    """Both lie in one folder."""
+    """Make a hard link between two names in one folder."""
     names = map(os.path.basename, (path, second))
     try:
         with opened_folder(os.path.dirname(path)) as folder:

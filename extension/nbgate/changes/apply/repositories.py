@@ -29,7 +29,7 @@ _PACK_INDEX_COUNT, _PACK_INDEX_IDS = 8 + 255 * 4, 8 + 256 * 4
 
 
 def is_object(path: str) -> bool:
-    """Whether the file is named by its content, so that any file of this name is as good."""
+    """Whether it is a git object. Those are named by content, so any file of that name will do."""
     return ".git/" in path and _NAMED_BY_CONTENT.search(path) is not None
 
 
@@ -108,7 +108,9 @@ def _first_missing(ids: Iterable[str], repository: str, own: set[str]) -> str | 
 
 
 def _packed(pack_index: str, ids: set[str]) -> set[str]:
-    """Those that a pack holds. Its index lists their ids in order, after 256 running counts."""
+    """Which of the ids are in a pack. A pack index lists sorted ids after a 256-entry fan-out
+    table.
+    """
     with (
         suppress(OSError, ValueError, struct.error),
         open_file(pack_index) as file,

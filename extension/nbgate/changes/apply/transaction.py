@@ -1,8 +1,8 @@
-"""Apply a change set, all of it or none.
+"""Apply a change set atomically.
 
-Everything new is first built beside its place under a temporary name, which is where a full disk
-shows. Then come the renames that `planning` works out. The intent is on disk throughout, under a
-name that tells how far the work has got, so that after a failure or a crash it can be taken back.
+New files are first built under temporary names, so a full disk fails before anything changes. Then
+come the renames of a `RenamePlan`. An intent file, whose name is the current phase, lets a failure
+or a crash be rolled back.
 """
 
 import fcntl
@@ -42,6 +42,8 @@ _STUCK = (
 
 
 class Transaction:
+    """One attempt to apply a list of entries, with rollback and crash recovery."""
+
     def __init__(
         self,
         home: Path,
@@ -50,7 +52,7 @@ class Transaction:
         rewritten: Collection[str],
         locked: dict[str, int] | None = None,
     ) -> None:
-        """`locked` holds the modes of read-only folders, which are opened for the time being."""
+        """`locked` maps read-only folders to their modes. They are made writable meanwhile."""
         self._home, self._entries, self._token = home, entries, token
         self._rewritten = rewritten
         self._plan = RenamePlan(entries, token, rewritten)
@@ -58,13 +60,13 @@ class Transaction:
 
     @classmethod
     def of(cls, home: Path, entries: Sequence[Entry], contents: Contents) -> "Transaction":
-        """`entries` have been fitted. Raises `Conflict`."""
+        """`entries` must come from `conflicts.fitted`. Raises `Conflict` if a file is in use."""
         return cls(home, entries, secrets.token_hex(4), check_unused(entries, contents))
 
     def run(
         self, contents: Contents, turn: Callable[[], AbstractContextManager[object]]
     ) -> list[Entry]:
-        """The entries as they now stand on disk. Raises `Conflict` or `OSError`."""
+        """Apply, and return the entries with their new stamps. Raises `Conflict` or `OSError`."""
         contents.sync()
         more = {"token": self._token, "locked": self._locked, "rewritten": list(self._rewritten)}
         manifest.write(self._home / _BUILDING, self._entries, **more)
@@ -140,7 +142,7 @@ class Transaction:
         return done
 
     def _check_again(self) -> None:
-        """Building takes a while, and other calls do not wait for it."""
+        """Repeat the conflict check, since files can change while the new ones are being built."""
         paths = {entry.path for entry in self._entries if not entry.in_place}
         if others := paths ^ {entry.path for entry in fitted(self._entries) if not entry.in_place}:
             raise Conflict(min(others), CHANGED)
@@ -212,7 +214,7 @@ class Transaction:
         return manifest.read_whole(self._home / APPLIED).get("token") == self._token
 
     def _take_back(self) -> list[str]:
-        """Returns the paths that somebody has written since, and that therefore stay."""
+        """Roll back. Returns the paths that another process has written since, which are left."""
         plan, stuck = self._plan, []
         if self._is_done():
             return []
@@ -244,7 +246,7 @@ class Transaction:
     def _tidy(self) -> None:
         plan, is_done = self._plan, self._is_done()
         if not (is_done or (self._home / _BUILDING).exists()):
-            return  # It could not be taken back, so all is left for the next attempt.
+            return  # The rollback failed, so keep everything for crash recovery.
         if is_done:
             removals = [*plan.lifts, *(swap.old for swap in plan.swaps if swap.old)]
             leftovers = [removal.aside for removal in removals if removal.discarded]
@@ -260,7 +262,9 @@ class Transaction:
             (self._home / name).unlink(missing_ok=True)
 
     def _close_folders(self, is_done: bool) -> None:
-        """Their modes and dates come last: work in a folder needs the one and sets the other."""
+        """Set folder modes and dates last, since changing a folder needs write access and redates
+        it.
+        """
         nodes = {path: Node(Form.FOLDER, mode) for path, mode in self._locked.items()}
         kept = {entry.path: old for entry, old, _ in self._metadata()}
         for entry in self._entries:
@@ -285,13 +289,13 @@ class Transaction:
 
 
 def _opened(node: Node) -> Node:
-    """A folder stays open to its owner until the transaction is tidied up."""
+    """A folder's node with write access for its owner, which it keeps until the cleanup."""
     return replace(node, mode=node.mode | _OPEN) if node.form is Form.FOLDER else node
 
 
 @contextmanager
 def _about(path: str) -> Iterator[None]:
-    """An error names the user's path, not a temporary one."""
+    """Make an `OSError` name the user's path instead of a temporary one."""
     try:
         yield
     except OSError as error:

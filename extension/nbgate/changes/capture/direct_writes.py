@@ -1,4 +1,4 @@
-"""A log of the real files that a program is let write, and what became of them."""
+"""Track the real files that a paused program writes, so that its changes can be undone."""
 
 import json
 import os
@@ -29,12 +29,14 @@ Keep = Callable[[str, Node], Node]
 
 
 class DirectWrites:
+    """A crash-safe log of each path's state before the program's first write to it."""
+
     def __init__(self, home: Path) -> None:
         self._log = home / WRITING
         self.earlier: dict[str, Node | None] = {}
-        """What was at each path that the program has been let write."""
+        """The state of each path before the program's first write to it."""
         self.lost: set[str] = set()
-        """Where a file was to be copied, and could not be."""
+        """The paths whose backup copy failed."""
         self.dated: set[int | None] = set()
         """The inodes whose date the program has set."""
         self.obstacles: dict[str, str] = {}
@@ -43,7 +45,7 @@ class DirectWrites:
         """The first paths of the inodes that have only been renamed, or had their metadata changed.
         They need no copy so far."""
         self._linked: dict[int | None, Node] = {}
-        """The copies of files with several names, which may be written by another of those."""
+        """Backups of hard-linked files, by inode, since a write may come through another name."""
         self._folders: dict[str, Node | None] = {}
         """Each folder as it was before the work in it gave it a new date."""
 
@@ -51,7 +53,10 @@ class DirectWrites:
         return node is not None and node.inode in self._intact
 
     def note(self, paths: Iterable[str], keep: Keep | None) -> list[Entry]:
-        """Without `keep`, what is at these paths is to survive. Returns the lines for `append`."""
+        """Record these paths' state, and return the log lines for `append`.
+
+        `keep` makes the backup. It is None for an operation that destroys no content, as a rename.
+        """
         lines = []
         for path in paths:
             if path in self.earlier and not (keep and self._intact):
@@ -125,7 +130,7 @@ class DirectWrites:
         return Entry(path, self.earlier[path], None, way=InodeFate.METADATA)
 
     def _save(self, path: str, now: Node, keep: Keep) -> Iterable[Entry]:
-        """The inode that is at `path` is about to be written or removed."""
+        """Back up the inode at `path`, which is about to be written or removed."""
         kept = keep(path, now) if now.form is Form.FILE else now
         if now.form is Form.FILE and not kept.sha256:
             self.lost.add(path)
@@ -154,7 +159,7 @@ class DirectWrites:
         return origins
 
     def _survivor(self, path: str, origin: str, now: Node) -> Node:
-        """An intact inode as the program left it. What others have written to it is no change."""
+        """The state of an inode that the program did not write, ignoring others' writes."""
         old = self.earlier[origin] or now
         kept = replace(old, mode=now.mode, owner=now.owner, attributes=attributes_of(path))
         kept = replace(kept, size=now.size, stamp=now.stamp)
@@ -164,7 +169,7 @@ class DirectWrites:
 
 
 def _content_at(path: str) -> Node | None:
-    """The files that SQLite makes just to read count as absent."""
+    """Like `look`, but the empty sidecar files that SQLite makes for reading count as absent."""
     node = look(path)
     is_idle = node is not None and node.form is Form.FILE and is_idle_sidecar(path, node.size)
     return None if is_idle else node
@@ -176,7 +181,7 @@ def _unless_same(entry: Entry) -> Entry | None:
 
 
 def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:
-    """With what tells later whether the new file is still the same. None if nothing has changed."""
+    """Add the digest or stamp that undo will check. Returns None if the path has not changed."""
     path, before, now = entry.path, entry.before, entry.after
     if now is None or entry.origin:
         return entry

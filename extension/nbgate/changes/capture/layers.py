@@ -1,4 +1,4 @@
-"""The folders that hold what running programs write to their copy-on-write views."""
+"""The overlay upper layers that hold what staged programs write."""
 
 import glob
 import json
@@ -28,7 +28,7 @@ class OverlayView:
         self.since_ns = 0
 
     def begin(self, key: str) -> None:
-        """Note whose work it holds, so that it can be saved after a crash."""
+        """Record which call is using the view, so that its changes can be saved after a crash."""
         self.since_ns = time.time_ns()
         for folder, layer in self.layers.items():
             with open(f"{layer}/{_OWNER}", "w", encoding="ascii") as file:
@@ -61,7 +61,7 @@ class OverlayView:
         return {path: stamps for log in logs for path, stamps in log.watched.items()}
 
     def set_aside(self, folder: Path) -> list[Path]:
-        """Leave the layers where nothing removes them. Returns their upper folders."""
+        """Move the layers out of reach of cleanup, and return their upper folders."""
         layers, self.layers = self.layers, {}
         places = []
         for layer in layers.values():
@@ -78,7 +78,7 @@ class OverlayView:
 
 
 class SpentViews:
-    """Removes views a while later, since a quick call would notice."""
+    """Removes used views after a delay, to keep that work out of a short call's latency."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -90,7 +90,8 @@ class SpentViews:
                 timer = threading.Timer(_SPENT_SECONDS, self.remove)
                 timer.daemon = True
                 timer.start()
-            self._views += [view] * bool(view.layers)
+            if view.layers:
+                self._views.append(view)
 
     def remove(self) -> None:
         with self._lock:
@@ -100,8 +101,12 @@ class SpentViews:
 
 
 class Layers:
+    """Creates one gate's overlay views, and finds those that a crashed gate left."""
+
     def __init__(self, folder: Path, owner: str, announce: Callable[[], None]) -> None:
-        """Each gate has its own. It calls `announce` first, or it would be taken for dead."""
+        """`announce` registers the gate as alive. It runs first, or cleanup would remove the
+        layers.
+        """
         self._all, self._own, self._announce = folder, folder / owner, announce
         self._ready = False
 
@@ -120,7 +125,7 @@ class Layers:
         return OverlayView(layers)
 
     def left_by(self, key: str) -> list[OverlayView]:
-        """What a call had staged when its gate died. It may have changed hands since."""
+        """The views that a call was using when its gate died, in any gate's folder."""
         return [view for whose, view in _views(self._all, "*/*") if whose == key]
 
     def calls_in(self, gate: str) -> set[str]:

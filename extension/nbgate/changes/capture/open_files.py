@@ -59,7 +59,7 @@ class _Database(_Open):
 
 
 class OpenViewFiles:
-    """What is written to such a file later is a change to the path that it was opened by."""
+    """Tracks the staged copies that a worker keeps open, and turns later writes into changes."""
 
     def __init__(self) -> None:
         self._files: list[_File] = []
@@ -67,7 +67,7 @@ class OpenViewFiles:
         self.watched: dict[str, Stamps] = {}
         """The databases that it reads in place, each as it was when that began."""
         self.overtaken: list[str] = []
-        """Those of which it read an earlier copy while it changed a newer one."""
+        """The databases that it changed while an older connection was reading an older copy."""
 
     def __bool__(self) -> bool:
         return bool(self._files or self._databases or self.watched)
@@ -153,7 +153,7 @@ class OpenViewFiles:
                 continue
             earlier, file.seen = file.seen, _settled(file.source, now)
             real = look(file.path)
-            # If the real file is not what the program last saw, its write builds on nothing real.
+            # If the real file has changed since the copy was refreshed, applying would lose that.
             fits = real is not None and is_still(file.path, real, replace(earlier, mode=real.mode))
             found = _rewriting(file, real, now, raced=not fits)
             if real is None or file.was_resized or (file.was_rewritten and now.size != real.size):
@@ -198,6 +198,6 @@ def _copies_in(view: OverlayView) -> Iterator[_Database]:
 
 
 def _settled(source: str, node: Node) -> Node:
-    # Only once its pages are clean does a write through a mapping change its date again.
+    # A write through a mapping updates the mtime only if the page was clean, so flush first.
     disk.sync([source])
     return hashed(source, node)

@@ -15,12 +15,12 @@ LOG = "operations.jsonl"
 
 @dataclass(eq=False)
 class Inode:
-    """A file, folder or link in a view, under whichever names it has by now."""
+    """A file, folder or link in a view, followed through its renames."""
 
     origin: str | None
     """Its real path. None if the program made it."""
     operations: set[str] = field(default_factory=set)
-    """Of `open`, `write`, `mode`, `date` and `attributes`. `open` allows a write, and no more."""
+    """Any of `open`, `write`, `mode`, `date` and `attributes`. `open` means opened for writing."""
     opened_as: tuple[int, int] | None = None
     """Its size and date when it was first opened for writing."""
     children: dict[str, "Inode"] = field(default_factory=dict)
@@ -39,11 +39,13 @@ class SnapshotRecord:
     real: Stamps
     """The state that was copied."""
     original: Path | None
-    """A second copy of that, if it had logs."""
+    """An untouched second copy, kept if the database had logs, to compare with afterwards."""
     inodes: dict[str, Inode]
 
 
 class Operations:
+    """The parsed write log of one layer: what the program did to each inode."""
+
     def __init__(self, folder: str, layer: Path) -> None:
         self._folder, self._layer = folder, layer
         self._root = Inode(folder)

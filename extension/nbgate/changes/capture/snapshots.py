@@ -14,6 +14,8 @@ SameData = Callable[[str, str], bool]
 
 @dataclass(frozen=True)
 class SnapshotState:
+    """Whether the program changed its copy of a database, and whether the original has changed."""
+
     is_changed: bool
     is_raced: bool
     """Whether the real database has changed since the copy was made."""

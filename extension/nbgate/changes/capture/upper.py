@@ -51,7 +51,7 @@ class Found:
 
 
 class Upper:
-    """The changes in one layer."""
+    """Compares one overlay upper layer with the real folder, to produce change set entries."""
 
     def __init__(self, layer: Path, folder: str, since_ns: int, same_data: SameData) -> None:
         """`since_ns` is when the program started."""
@@ -61,7 +61,7 @@ class Upper:
         self._nodes: dict[str, Node | None] = {}
         """What the program left at each path that it touched. None where it left nothing."""
         self._raced: dict[str, bool] = {}
-        """For the files of copied databases, which go by the moment of the copy."""
+        """Whether each file of a copied database has changed since the copy was made."""
         self._only_read: set[Inode] = set()
         self._origins: dict[str, str] = {}
         self._moved_to: dict[str, str] = {}
@@ -103,7 +103,7 @@ class Upper:
                 self._nodes |= dict.fromkeys(inner for inner, _ in below(path))
 
     def _is_carried(self, path: str) -> bool:
-        """A cache that goes along with its folder is not dropped."""
+        """Whether the path was renamed here. A cache inside a renamed folder is kept."""
         return self._at(path).origin not in (None, path)
 
     def _judge_databases(self) -> set[str]:
@@ -173,7 +173,7 @@ class Upper:
         return self._alteration(entry, before, after)
 
     def _is_noise(self, path: str, before: Node | None, after: Node | None) -> bool:
-        """What git and SQLite write without changing anything."""
+        """Whether it is bookkeeping that git or SQLite writes while only reading."""
         if path in self._origins or path in self._moved_to or self._is_in_moved_folder(path):
             return False
         if before and after and before.form is after.form is Form.FILE:
@@ -188,7 +188,7 @@ class Upper:
         return is_idle_sidecar(path, size) or is_idle_sidecar(self._source(path), size)
 
     def _arrival(self, entry: Entry, new: Node) -> Found:
-        """A real inode gets this name."""
+        """The entry for a path that an existing file was renamed or hard-linked to."""
         old, inode = look(entry.origin), self._at(entry.path)
         if old is None:
             return Found(replace(entry, raced=True))
@@ -249,7 +249,7 @@ class Upper:
             return True
         origin, done = inode.origin or "", inode.operations
         if self._has_raced(origin, old):
-            # The real file has moved on, so only the copy's size and date can tell.
+            # The real file has changed, so compare the copy with its size and date at open.
             is_as_opened = inode.opened_as == (new.size, new.mtime_ns) and "date" not in done
             return "write" not in done and (inode.opened_as is None or is_as_opened)
         if old.size != new.size:
@@ -267,7 +267,9 @@ class Upper:
         return node.stamp[3] >= self._since_in(os.path.dirname(path))
 
     def _since_in(self, folder: str) -> int:
-        """All in a folder that was moved here meanwhile is new, however old its dates are."""
+        """The time from which a file here counts as changed by others. 0 if the folder was moved
+        in.
+        """
         for each in reversed([folder, *folders_above(folder)] if folder not in self._since else []):
             if (
                 each not in self._since
@@ -290,7 +292,7 @@ class Upper:
 
 
 def _staged(source: str, by_inode: dict[int, Node]) -> Node | None:
-    """None for the mark of a deletion. The file is made readable, so each is looked at once."""
+    """The node in the upper layer, or None for a whiteout. The file is made readable if need be."""
     status = os.lstat(source)
     if stat.S_ISCHR(status.st_mode):
         return None
@@ -309,7 +311,7 @@ def _is_opaque(folder: str) -> bool:
 
 
 def _can_rename(origin: str, path: str) -> bool:
-    """A btrfs subvolume is no mount, but no rename leaves it."""
+    """Whether both are on one device. A rename cannot leave a btrfs subvolume."""
     folder = next(filter(os.path.isdir, folders_above(path)), "/")
     return os.stat(folder).st_dev == os.stat(os.path.dirname(origin)).st_dev
 

@@ -62,7 +62,7 @@ def is_idle_sidecar(path: str, size: int) -> bool:
 
 
 def logs_with_data(database: str) -> list[str]:
-    """They count even if the main file is gone: SQLite would play them into a new one."""
+    """The database's non-empty logs. SQLite would replay them even into a new main file."""
     head = _head(database, _SMALLEST)
     if head[8:12] == b"DUCK":
         return [database + end for end in LOGS if end[0] == "." and _head(database + end)]
@@ -90,10 +90,11 @@ def databases_in(entries: Iterable[Entry]) -> list[str]:
 
 
 def unchanged_parts(entries: Sequence[Entry], *, by_engine: bool = False) -> list[Entry]:
-    """Entries that hold the rest of each database as it is now.
+    """`KEEP` entries for the files of each changed database that do not change themselves.
 
-    A log belongs to one state of its main file. Unless an engine made the change, a log gets no
-    entry beside a main file that is replaced or moved, and the change set then does not fit.
+    They make apply and undo check the whole database. A log is valid for only one state of its main
+    file, so if something other than the engine replaces or moves the main file, its log gets no
+    entry, and the conflict check then refuses the change.
     """
     own = {entry.path: entry for entry in entries}
     parts = []

@@ -1,4 +1,4 @@
-"""Make writes last, and remove trees."""
+"""Durable writes (fsync), private folders, and removal of trees."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ _ONE_BY_ONE = 64
 
 
 def sync(paths: Collection[str | Path]) -> None:
-    """Have these files and folders on disk. For many, their file systems are synced whole."""
+    """Fsync these files and folders. For many paths, sync their whole file systems instead."""
     whole, done = len(paths) > _ONE_BY_ONE and sys.platform == "linux", set()
     for path in paths:
         try:
@@ -36,7 +36,7 @@ def sync(paths: Collection[str | Path]) -> None:
 
 
 def make_private(folder: Path) -> Path:
-    """Those above it that are missing are for the user alone too."""
+    """Create a folder, and any missing parents, with access for the user only."""
     try:
         folder.mkdir(0o700, exist_ok=True)
     except FileNotFoundError:

@@ -79,14 +79,14 @@ class Holder:
 
 
 class Holders:
-    """Searches /proc once for many files. `refresh` makes it search again."""
+    """Looks up who holds a file, with one cached scan of /proc. `refresh` clears the cache."""
 
     def __init__(self) -> None:
         self._by_inode: dict[int, list[_Use]] | None = None
         self._searched = 0.0
 
     def of(self, path: str) -> list[Holder]:
-        """Readers too, but neither an idle worker nor those that only run it as a program."""
+        """Who has it open or mapped, but not idle workers or those that run it."""
         try:
             status = os.lstat(path)
             with open_file(path) as file:
@@ -223,7 +223,7 @@ def _is_on_a_share(descriptor: int) -> bool:
 
 
 def _is_locked(descriptor: int) -> bool:
-    """A lock shows a holder on another machine too."""
+    """Whether any process has a lock on it, which also reveals NFS clients on other machines."""
     if sys.platform != "linux":
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -16,7 +16,7 @@ def change_metadata(path: str, old: Node, new: Node) -> None:
     """Set only what differs between the two, so that the user's own changes to the rest stay."""
     has_others = (old.owner, old.attributes) != (new.owner, new.attributes)
     if has_others and new.form in (Form.FILE, Form.FOLDER):
-        set_mode(path, old.mode | 0o600)  # Setting an attribute takes leave to write.
+        set_mode(path, old.mode | 0o600)  # Setting an extended attribute needs write permission.
         with _opened(path) as descriptor:
             describe(descriptor, new)
     if (
@@ -30,7 +30,7 @@ def change_metadata(path: str, old: Node, new: Node) -> None:
 
 
 def safe_mode(new: Node, old: Node | None) -> int:
-    """A program must not leave a file that runs with the rights of the user."""
+    """The mode without new setuid or setgid bits, which would run with the user's rights."""
     return new.mode & ~(_RUNS_AS_OWNER & ~(old.mode if old else 0))
 
 

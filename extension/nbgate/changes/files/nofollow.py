@@ -51,7 +51,7 @@ def look_in(folder: int, name: str) -> Node | None:
 
 
 def look(path: str) -> Node | None:
-    """Reads no content. What lies behind a link, or below a file, is not there."""
+    """`lstat` as a node. None if the path is missing or any parent of it is a symbolic link."""
     parent, name = os.path.split(path)
     with suppress(*_ABSENT), opened_folder(parent) as folder:
         return look_in(folder, name or ".")
@@ -100,14 +100,14 @@ def hashed(path: str, node: Node) -> Node:
 
 
 def described(path: str, node: Node) -> Node:
-    """With what a plain look leaves out, and an undo needs."""
+    """The node with the metadata that `look` leaves out and an undo must restore."""
     if node.form is Form.FILE and git_index.is_index(path):
         node = replace(node, index_digest=git_index.digest_of(path))
     return replace(node, attributes=attributes_of(path))
 
 
 def attributes_of(path: str) -> Attributes:
-    """Those that a user sets, access control lists among them."""
+    """The extended attributes that a user can set, access control lists included."""
     found = {}
     if sys.platform == "linux":
         with suppress(OSError):
@@ -134,7 +134,7 @@ def is_same_file(one: Node, other: Node) -> bool:
 
 
 def was_moved(node: Node, since_ns: int) -> bool:
-    """A change within a folder sets both of its dates. A move, like a chmod, sets only one."""
+    """Guess whether a folder was moved: that updates its ctime but not its mtime."""
     is_folder = node.form is Form.FOLDER
     return is_folder and node.stamp is not None and node.stamp[2] != node.stamp[3] >= since_ns
 

@@ -1,1 +1,1 @@
-"""How the contents of change sets lie on disk, and which of them go when room is short."""
+"""The on-disk storage of change sets' contents, and their eviction when space is short."""

@@ -19,7 +19,7 @@ from nbgate.changes.store import blocks, layout, recipes, space, sparse, tally
 
 
 class Contents:
-    """The folder is made when it is first needed."""
+    """A content-addressed store for one call's file versions. Its folder is made on first use."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -28,7 +28,7 @@ class Contents:
         self._token = secrets.token_hex(4)
 
     def make(self) -> Path:
-        """From now until `finish`, no budget takes what is here."""
+        """Create the folder, and protect it from eviction until `finish`."""
         disk.make_private(self.folder)
         if not self._is_marked:
             os.close(os.open(self.folder / layout.RUNNING, os.O_WRONLY | os.O_CREAT, 0o600))

@@ -13,6 +13,8 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 class RecipePart(NamedTuple):
+    """One block or sparse hole of a packed file."""
+
     length: int
     block: str | None
     """The SHA-256 of its data. None for a hole."""

@@ -19,6 +19,8 @@ NEARLY_FULL = 8 * 2**20
 
 @dataclass(frozen=True)
 class Excess:
+    """The unapplied changes that must be dropped to free disk space."""
+
     calls: list[CallUsage]
     files: dict[Path, int]
     """The files in layers that were set aside, with their sizes."""

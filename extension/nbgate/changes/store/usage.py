@@ -8,7 +8,7 @@ from nbgate.changes.store import blocks, layout, space
 
 
 class CallUsage:
-    """One call's folder, as it was when this was made."""
+    """A snapshot of the files and sizes in one call's folder."""
 
     def __init__(self, home: Path) -> None:
         self.home = home

@@ -26,6 +26,8 @@ MAX_PATHS = 200
 
 
 class ProgramArguments(Arguments):
+    """The arguments that `shell` and `python` share."""
+
     timeout: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
     """Seconds after which it is stopped. By default, the limit that policy sets."""
     read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)

@@ -145,9 +145,8 @@ def _hint(place: str, path: Path, scene: PlanContext, refusal: re.Match[str]) ->
     name = short(scene.policy.display(path))
     argument = json.dumps([name], ensure_ascii=False)
     if place == "hidden":
-        lent = " If a profile lends it, name that in `credentials`." * bool(
-            scene.policy.credentials
-        )
+        lent = " If a profile lends it, name that in `credentials`."
+        lent = lent if scene.policy.credentials else ""
         return (
             f"Policy hides {name} from the sandbox. {_way_in(scene, ActionKind.READ, path)}{lent}"
         )

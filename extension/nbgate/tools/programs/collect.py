@@ -17,6 +17,8 @@ _GRACE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Collected:
+    """The captured output and exit status of a program."""
+
     exit_code: int
     stopped: ErrorCode | None
     """`TIMEOUT` or `CANCELLED`, if it was told to stop. It may have finished all the same."""

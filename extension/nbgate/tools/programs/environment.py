@@ -107,6 +107,8 @@ except ImportError:
 
 @dataclass(frozen=True)
 class Environment:
+    """The environment variables for a sandboxed program, with the files that they point to."""
+
     variables: dict[str, str]
     support: Path
     """A folder of small files that the variables refer to. The program must be able to read it."""

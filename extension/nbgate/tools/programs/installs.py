@@ -23,6 +23,8 @@ Words = Sequence[str | None]
 
 @dataclass(frozen=True)
 class Installs:
+    """The package installs found in a shell command."""
+
     actions: tuple[Action, ...]
     """All of the command's actions, with its installs at L3."""
     found: bool

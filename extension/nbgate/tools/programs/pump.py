@@ -22,6 +22,8 @@ _LAST_READS = 64
 
 @dataclass(frozen=True)
 class ProgramExit:
+    """How a program ended."""
+
     exit_code: int
     stopped: ErrorCode | None
     """`TIMEOUT` or `CANCELLED`, if the program did not end by itself."""

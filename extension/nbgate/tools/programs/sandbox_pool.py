@@ -23,7 +23,7 @@ IDLE_SECONDS = 120
 
 @dataclass(frozen=True)
 class SandboxSpec:
-    """All that a sandbox is made from. A call takes a spare only if its own recipe is equal."""
+    """All that a sandbox is made from. A call reuses a spare only if their specs are equal."""
 
     sandbox: Sandbox
     tracking: Tracking
@@ -44,6 +44,8 @@ class SandboxSpec:
 
 
 class SpareSandbox:
+    """A sandbox that is already started and waits for a command."""
+
     def __init__(self, recipe: SandboxSpec) -> None:
         self.proxy = Proxy()
         self.view = recipe.view()
@@ -97,7 +99,7 @@ class _Kept:
 
 
 class SandboxPool:
-    """A gate's own. Implements `Resident`."""
+    """One gate's pool of spare sandboxes. Implements `CallerResource`."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -108,7 +110,7 @@ class SandboxPool:
 
     @contextmanager
     def lend(self, recipe: SandboxSpec) -> Iterator[SpareSandbox]:
-        """Afterwards it waits with a new view if it can. If not, another is made in its place."""
+        """Lend a sandbox to a call. Afterwards it is reused with a new view, or replaced."""
         spare = self._take(recipe) or SpareSandbox(recipe)
         try:
             yield spare
@@ -147,7 +149,9 @@ class SandboxPool:
         return None
 
     def _renew(self, spare: SpareSandbox, recipe: SandboxSpec) -> bool:
-        """A view remembers each name that was looked up in it, so it serves only one program."""
+        """Give the sandbox a new view. An overlay caches name lookups, so a view serves one
+        program.
+        """
         if not spare.process.stands_by:
             return False
         if spare.view.layers:

@@ -38,6 +38,8 @@ _LOGIN = re.compile(r"://(?:[^/:@\s]*:)?([^/@\s]+)@")
 
 @dataclass
 class UserSettings:
+    """The variables that carry the user's certificates and package indexes into a sandbox."""
+
     variables: dict[str, str]
     files: list[str] = field(default_factory=list)
     """What the program must be able to read for the variables to work."""

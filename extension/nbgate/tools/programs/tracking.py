@@ -28,6 +28,8 @@ _NOWHERE = PausedPaths()
 
 @dataclass(frozen=True)
 class Tracking:
+    """Which folders of a call are staged on an overlay, and in which its writes are paused."""
+
     writes: Writes
     staged: tuple[str, ...] = ()
     paused: PausedPaths = _NOWHERE
@@ -60,7 +62,7 @@ class Tracking:
 
     @property
     def is_whole(self) -> bool:
-        """Whether a program can run before anybody is asked."""
+        """Whether every write is caught, so that the program can run before anybody is asked."""
         return self.writes is not Writes.DIRECT
 
     @property

@@ -17,6 +17,8 @@ A = TypeVar("A", bound=ProgramArguments)
 
 @dataclass(frozen=True)
 class CarriedAccess:
+    """The paths and credentials that a worker was granted for its last call."""
+
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()

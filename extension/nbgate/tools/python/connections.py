@@ -8,7 +8,7 @@ from nbgate.tools.python.messages import WorkerDone
 
 
 class ClosedConnections:
-    """Those of one worker."""
+    """Remembers which connections one worker has closed, and words that for the model."""
 
     def __init__(self) -> None:
         self._ever: dict[str, None] = {}
@@ -30,7 +30,7 @@ class ClosedConnections:
             said.append(f"The connection to {names(others)} was closed when the call ended.")
         if done.rolled_back:
             said.append(f"What was not committed to {names(done.rolled_back)} was rolled back.")
-        # Each library has words of its own for a closed connection, and all of them have this one.
+        # Libraries word this error differently, but every message contains "closed".
         if not said and self._ever and "closed" in (done.failure or "").lower():
             said.append(f"Earlier calls closed the connections to {names(self._ever)}.")
         self._ever |= dict.fromkeys(done.closed)

@@ -27,8 +27,10 @@ _TAIL_BYTES = 2**14
 
 @dataclass(frozen=True)
 class WorkerReport:
+    """How one call on a worker ended."""
+
     done: WorkerDone | None
-    """None if the worker is no more."""
+    """None if the worker has died."""
     stopped: ErrorCode | None
     """`TIMEOUT` or `CANCELLED`, if the code was told to stop."""
     garbled: bool
@@ -36,6 +38,8 @@ class WorkerReport:
 
 
 class WorkerExchange:
+    """Forwards a running call's output and displays, and enforces its timeout."""
+
     def __init__(self, worker: Worker, context: Context, show: Callable[[Exhibit], None]) -> None:
         self._worker, self._context, self._show = worker, context, show
         self._streams = {worker.process.stdout: Stream.STDOUT, worker.process.stderr: Stream.STDERR}
@@ -92,7 +96,7 @@ class WorkerExchange:
         return None
 
     def _keep_time(self, deadline: float) -> bool:
-        """Interrupt the code if it must stop. False once it has had its chance."""
+        """Interrupt the code on timeout or cancellation. False once the grace period is over."""
         now = time.monotonic()
         if self._stopped is None:
             if self._context.cancellation.cancelled:

@@ -45,6 +45,8 @@ _HexPath = Annotated[str, AfterValidator(lambda text: os.fsdecode(bytes.fromhex(
 
 
 class WorkerRequest(Frozen):
+    """One call, as the gate sends it to the worker."""
+
     code: str
     cwd: str
     import_paths: tuple[str, ...]
@@ -61,6 +63,8 @@ class WorkerRequest(Frozen):
 
 
 class WorkerDone(Frozen):
+    """The worker's report at the end of a call."""
+
     failure: str | None = Field(max_length=_MAX_TEXT)
     count: int = Field(ge=0, lt=10**9)
     """How many variables the worker now has."""
@@ -83,10 +87,12 @@ class _Reply(Frozen):
 
 
 class Garbled(Exception):
-    """The worker sent what no worker does."""
+    """The worker sent a malformed message."""
 
 
 class Replies:
+    """Parses the worker's messages from the bytes of the channel."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
 

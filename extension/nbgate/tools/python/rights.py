@@ -23,6 +23,8 @@ Identity = tuple[int, int] | None
 
 
 class PathAccess(IntEnum):
+    """How a sandbox may use a path."""
+
     NONE = 0
     READ = 1
     WRITE = 2
@@ -30,6 +32,8 @@ class PathAccess(IntEnum):
 
 @dataclass(frozen=True)
 class WorkerRights:
+    """The paths and credentials that a worker's sandbox was started with."""
+
     python: str
     settings: tuple[object, ...]
     credentials: Mapping[str, Mapping[str, str]]

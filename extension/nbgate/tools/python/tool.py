@@ -65,17 +65,17 @@ class Python(Builtin[PythonArguments]):
     model = PythonArguments
 
     def plan_with(self, arguments: PythonArguments, scene: PlanContext) -> Plan:
-        seat = scene.residents.get(
+        slot = scene.residents.get(
             scene.call.caller.id, f"python in {scene.policy.root}", WorkerSlot
         )
-        return _PythonPlan(seat.asked.added_to(arguments, scene), scene, seat)
+        return _PythonPlan(slot.asked.added_to(arguments, scene), scene, slot)
 
 
 class _PythonPlan(Plan):
     aftermath = "The code did run, so its variables have changed. Do not repeat those changes."
 
-    def __init__(self, arguments: PythonArguments, scene: PlanContext, seat: WorkerSlot) -> None:
-        self._scene, self._seat = scene, seat
+    def __init__(self, arguments: PythonArguments, scene: PlanContext, slot: WorkerSlot) -> None:
+        self._scene, self._slot = scene, slot
         self._code = arguments.code
         self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
         self._credentials = arguments.credentials or ()
@@ -91,7 +91,7 @@ class _PythonPlan(Plan):
             found = (*self._scene.sandbox().lacks, *self._access.warnings())
         except GateError as error:
             return (error.message,)
-        worker = self._seat.worker
+        worker = self._slot.worker
         if not (worker and (lost := result_text.variables(worker.last))):
             return found
         if worker.has_ended:
@@ -114,7 +114,7 @@ class _PythonPlan(Plan):
                 "This caller cannot take `outputs`, so nothing ran. Print them instead."
             )
         context.conceal(self._access.lent.secrets)
-        with self._seat.turn(context.cancellation) as may_run:
+        with self._slot.turn(context.cancellation) as may_run:
             if not may_run:
                 return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
             with ExitStack() as stack:
@@ -131,7 +131,7 @@ class _PythonPlan(Plan):
                             return outcome
                     except BaseException as error:
                         # Nobody would be watching the code.
-                        self._seat.replace(None)
+                        self._slot.replace(None)
                         if isinstance(error, ToolError):
                             raise ToolError(f"{error} Python's {VARIABLES_GONE}.") from None
                         raise
@@ -142,7 +142,7 @@ class _PythonPlan(Plan):
         """None if the worker turned out to be unfit, and ran nothing."""
         caller, gallery = self._scene.call.caller, result_text.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
-        order = WorkerRequest(
+        request = WorkerRequest(
             code=self._code,
             cwd=caller.cwd,
             import_paths=caller.interpreter.import_paths,
@@ -154,7 +154,7 @@ class _PythonPlan(Plan):
         places = self._access.tracking.paused._replace(all=worker.tracking.paused.all)
         worker.on_write = context.watch(places)
         worker.views.begin(self._scene, worker.process)
-        worker.post(order.encode(), list(given.values()))
+        worker.post(request.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
             report = WorkerExchange(worker, context, gallery.show).follow(self._seconds)
         # A new worker has no connections, so it cannot make the gate restart it again and again.
@@ -172,14 +172,14 @@ class _PythonPlan(Plan):
         said.append(overtaken(worker.views.take_overtaken(), self._name))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
-        notes = ("The code failed, so it may have stopped halfway.",) * failed
+        notes = ("The code failed, so it may have stopped halfway.",) if failed else ()
         return Outcome(text, error, exit_code, notes=notes)
 
     def _wind_up(self, worker: Worker) -> str:
         """Stage the call's changes. If the worker cannot go on, say why."""
         if worker.last is None:
             worker.views.salvage(self._scene)
-            self._seat.replace(None)
+            self._slot.replace(None)
             return ""
         try:
             held = worker.views.end(self._scene, worker.process, worker.last.connected)
@@ -189,11 +189,11 @@ class _PythonPlan(Plan):
             if not held:
                 return ""
             why = f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
-        self._seat.replace(None)
+        self._slot.replace(None)
         return f"Python was then stopped, because {why}. Its {VARIABLES_GONE}."
 
     def _fit_worker(self, context: Context) -> Worker:
-        seat, worker = self._seat, self._seat.worker
+        slot, worker = self._slot, self._slot.worker
         why = worker and self._why_unfit(worker)
         if worker is None or why:
             # The new one starts first, so that a failure to start costs no variables.
@@ -201,11 +201,11 @@ class _PythonPlan(Plan):
             rights = WorkerRights.of(self._scene, confinement, self._credentials)
             old, tracking = worker, self._access.tracking
             worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
-            seat.replace(worker)
+            slot.replace(worker)
             if old and (lost := result_text.variables(old.last)):
                 note = f"[Python restarted, because {why}. Its {VARIABLES_GONE}: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
-        seat.asked = CarriedAccess.of(self._access.actions, worker.rights, self._scene.call.run_id)
+        slot.asked = CarriedAccess.of(self._access.actions, worker.rights, self._scene.call.run_id)
         return worker
 
     def _why_unfit(self, worker: Worker) -> str | None:
@@ -239,4 +239,4 @@ class _PythonPlan(Plan):
             confinement = replace(worker.confinement, cwd=cwd)
             hints += blocked(ending, confinement, self._scene, refused)
         is_sealed = self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes
-        return hints + [READ_ONLY] * is_sealed
+        return [*hints, READ_ONLY] if is_sealed else hints

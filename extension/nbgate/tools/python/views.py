@@ -15,7 +15,7 @@ from nbgate.tools.same_data.check import has_same_data
 
 
 class WorkerViews:
-    """Between calls the worker is stopped, so that nothing of it writes unwatched."""
+    """Gives a worker a new overlay for each call, and stops it between calls."""
 
     def __init__(self, scene: PlanContext, tracking: Tracking) -> None:
         self._tracking = tracking
@@ -23,22 +23,22 @@ class WorkerViews:
             self.current = tracking.view(scene)
         self._last = OverlayView({})
         """Found empty as its call ended, but a thread could write it until the worker stopped."""
-        self._lingering = OpenViewFiles()
+        self._open_files = OpenViewFiles()
         self._spent = SpentViews()
         self._is_resting = False
 
     def outdated(self, connected: Collection[str]) -> list[str]:
         """Those of the worker's open databases whose copy is no longer like the real one."""
-        return self._lingering.outdated(connected)
+        return self._open_files.outdated(connected)
 
     def take_overtaken(self) -> list[str]:
         """The databases that the last call changed behind the back of an earlier connection."""
-        found, self._lingering.overtaken = self._lingering.overtaken, []
+        found, self._open_files.overtaken = self._open_files.overtaken, []
         return found
 
     def begin(self, scene: PlanContext, process: Process) -> None:
         with preparing():
-            self._lingering.refresh()
+            self._open_files.refresh()
             self.current.begin(scene.draft.key)
         if self._is_resting:
             self._is_resting = False
@@ -58,7 +58,7 @@ class WorkerViews:
         self._is_resting = True
         used, earlier = self.current, self._last
         self.current, self._last = following, used
-        has_written = self._lingering or scene.draft.direct.earlier
+        has_written = self._open_files or scene.draft.direct.earlier
         if used.is_empty and earlier.is_empty and not has_written:
             self._spent.add(earlier)
             return ()
@@ -74,7 +74,7 @@ class WorkerViews:
 
     def close(self) -> None:
         self._spent.remove()
-        self._lingering.close()
+        self._open_files.close()
         self._last.remove()
         self.current.remove()
 
@@ -85,16 +85,16 @@ class WorkerViews:
         used: OverlayView,
         connected: Collection[str] | None,
     ) -> None:
-        lingering, same_data = self._lingering, partial(has_same_data, scene)
+        open_files, same_data = self._open_files, partial(has_same_data, scene)
 
         def found() -> list[Found]:
             views = chain(earlier.changes(same_data), used.changes(same_data))
-            return lingering.with_changes(views, connected)
+            return open_files.with_changes(views, connected)
 
         stage(scene, used, found, still=False)
-        watched = used.watched() | lingering.watched
+        watched = used.watched() | open_files.watched
         changed = [entry.path for entry in scene.draft.staged if not entry.is_quiet]
-        lingering.forget_closed(connected or ())
+        open_files.forget_closed(connected or ())
         for view in (earlier, used):
-            lingering.retire(view, connected or (), changed)
+            open_files.retire(view, connected or (), changed)
         check_watched(scene, watched)

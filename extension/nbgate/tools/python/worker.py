@@ -19,6 +19,8 @@ from nbgate.tools.python.views import WorkerViews
 
 
 class Worker:
+    """A sandboxed Python process, with its channel, proxy and views of the workspace."""
+
     def __init__(
         self,
         scene: PlanContext,
@@ -31,10 +33,10 @@ class Worker:
         self.tracking = tracking
         self.views = WorkerViews(scene, tracking)
         self.on_write: OnWrite | None = None
-        """That of the call which is running."""
+        """The running call's handler for paused writes."""
         self.rights = rights
         self.fit_for: Bounds | None = None
-        """Those that its rights were last found to match."""
+        """The confinement that its rights were last found to match."""
         self.why_unfit = ""
         """Set once it must run no more code."""
         self.connections = ClosedConnections()

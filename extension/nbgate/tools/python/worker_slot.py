@@ -1,4 +1,4 @@
-"""A caller's place for a worker, at which its calls take turns."""
+"""Holds one caller's worker, and lets its calls use it one at a time."""
 
 import threading
 from collections import deque
@@ -11,6 +11,8 @@ from nbgate.tools.python.worker import Worker
 
 
 class WorkerSlot:
+    """A caller's current worker, if it has one, and the queue of calls that wait for it."""
+
     def __init__(self) -> None:
         self.worker: Worker | None = None
         self.asked = CarriedAccess()
@@ -36,7 +38,7 @@ class WorkerSlot:
                 self.close()
 
     def replace(self, worker: Worker | None) -> None:
-        """For the call whose turn it is."""
+        """Stop the current worker and keep this one. Only the call whose turn it is may do so."""
         with self._changed:
             old, self.worker, self.asked = self.worker, worker, CarriedAccess()
             if worker is not None and self._closed:

@@ -1,4 +1,4 @@
-"""Answers the calls on reserved descriptors, and swaps a stand-in for the real thing."""
+"""Handles syscalls on read-only placeholder descriptors ("stand-ins", see `reserved_fds`)."""
 
 import contextlib
 import errno
@@ -25,6 +25,8 @@ _FLOCK_SECONDS = 0.1
 
 
 class PlaceholderFds:
+    """Asks the gate at a placeholder's first write, then swaps in a writable descriptor."""
+
     def __init__(
         self,
         job: SandboxJob,

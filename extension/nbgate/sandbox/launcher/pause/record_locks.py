@@ -35,6 +35,8 @@ class _Holder:
 
 
 class Locks:
+    """The POSIX record locks that the keeper holds on behalf of sandboxed processes."""
+
     def __init__(self, job: SandboxJob) -> None:
         self._holders: dict[Key, _Holder] = {}
         self._ends = select.epoll()

@@ -15,7 +15,7 @@ _MAKING = {stat.S_IFDIR: "make_folder", stat.S_IFLNK: "make_link"}
 
 
 class WriteApproval:
-    """Paths are resolved, and have passed the layout and the bars."""
+    """Asks the gate before each write. Paths are resolved and already checked for access."""
 
     def __init__(self, layout: Layout, questions: WriteRequests) -> None:
         self._layout = layout

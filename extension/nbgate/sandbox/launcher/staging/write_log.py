@@ -21,7 +21,7 @@ from .snapshots import Snapshot
 _LOCKING = (fcntl.F_SETLK, fcntl.F_SETLKW)
 
 Inside = Callable[[], contextlib.AbstractContextManager[object]]
-"""Within it, the keeper has the program's view of files and no more power over them."""
+"""A context in which the keeper has the program's view of files and only its privileges."""
 
 
 def trapping_locks(otherwise: Rule) -> Rule:
@@ -30,7 +30,7 @@ def trapping_locks(otherwise: Rule) -> Rule:
 
 
 class StagedWriteLog:
-    """Paths are resolved, and have passed the layout and the bars."""
+    """Logs each write for `changes.capture`. Paths are resolved and already checked for access."""
 
     def __init__(self, job: SandboxJob, resolver: Resolver, rights: Rights) -> None:
         self._job, self._resolver, self._rights = job, resolver, rights
@@ -65,9 +65,8 @@ class StagedWriteLog:
             layer.record(operation, path, *others)
 
     def is_former_log(self, path: str) -> bool:
-        """Whether removing this can only be a connection from an earlier view tidying up.
-
-        Its own log is in that view. The one that it would remove here is the user's.
+        """Whether this is an old connection deleting its log, which in this view would be the
+        user's.
         """
         if (layer := self._layer(path)) is None or (database := layer.formerly.get(path)) is None:
             return False

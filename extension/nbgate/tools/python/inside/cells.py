@@ -15,6 +15,8 @@ _MAGIC = re.compile(r"\s*(\w+\s*=\s*)?[%!]")
 
 
 class Cells:
+    """The worker's namespace, and the runner of code in it."""
+
     def __init__(self, variables: dict[str, Any]) -> None:
         self.variables = variables
         self._count = 0

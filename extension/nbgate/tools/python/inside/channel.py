@@ -12,6 +12,8 @@ _MAX_DESCRIPTORS = 2
 
 
 class Channel:
+    """Sends and receives messages and descriptors over the socket to the gate."""
+
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
@@ -36,7 +38,7 @@ class Channel:
             self._send_whole(len(body).to_bytes(HEADER) + body)
 
     def _send_whole(self, data: bytes) -> None:
-        """Half a message would cost the worker its life, so an interrupt waits for the end."""
+        """Defer interrupts, since the gate kills a worker that sends half a message."""
         if threading.current_thread() is not threading.main_thread():
             self._socket.sendall(data)
             return

@@ -17,10 +17,12 @@ from typing import Any
 
 _LOGS = ("-wal", "-journal", ".wal")
 _COARSE_CLOCK = 5
-"""The one that gives files their dates."""
+"""`CLOCK_REALTIME_COARSE`, from which files get their timestamps."""
 
 
 class Connections:
+    """Finds the code's open databases, and closes the connections that must not be reused."""
+
     def __init__(self) -> None:
         self._paths: dict[tuple[int, int, int], str] = {}
         """By descriptor, device and inode. In an earlier view, a path has lost its start."""

@@ -12,6 +12,8 @@ _MARKUP = {"IPython.Markdown", "IPython.Latex", "IPython.Math", "IPython.Pretty"
 
 
 class Screen:
+    """Sends what the code displays to the gate."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self.is_open = False

@@ -17,7 +17,7 @@ _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
 class KeptFiles:
-    """What a call wrote is part of its changes, and its leave to write a real file ends with it."""
+    """Flushes open files as a call ends, and revokes their write access to real files."""
 
     def __init__(self) -> None:
         places: dict[str, str | None] = {
@@ -40,7 +40,10 @@ class KeptFiles:
         return set(self.connections.open_among(staged).values())
 
     def disarm(self) -> str | None:
-        """Each still reads, and a later write asks again or fails. Returns what failed."""
+        """End the call: close written databases, flush, and reopen real files read-only.
+
+        Returns a message if something could not be saved.
+        """
         ways = self._open()
         staged, paused = ([n for n in ways if ways[n] == way] for way in (_STAGED, _PAUSED))
         with contextlib.suppress(OSError):
@@ -111,7 +114,7 @@ def _flushed(file: Any) -> str | None:
 
 
 def _can_write(number: int) -> bool:
-    """The sandbox has a stand-in's flags say that it can."""
+    """By the mode of its /proc link, since the sandbox fakes a placeholder's flags."""
     return bool(os.lstat(f"/proc/self/fd/{number}").st_mode & stat.S_IWUSR)
 
 

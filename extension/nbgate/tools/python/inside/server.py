@@ -1,4 +1,4 @@
-"""The worker's life: take an order, run it, and say how it went."""
+"""The worker's main loop: receive a request, run its code, and report the outcome."""
 
 import importlib
 import os
@@ -38,8 +38,8 @@ class _Worker:
         sys.path.insert(0, "")
         sys.argv[:] = [""]
 
-    def answer(self, order: dict[str, Any], descriptors: list[int]) -> None:
-        self._kept.begin(order["outdated"])
+    def answer(self, request: dict[str, Any], descriptors: list[int]) -> None:
+        self._kept.begin(request["outdated"])
         outdated = self._kept.connections.outdated
         if outdated and not self._kept.databases().isdisjoint(outdated):
             self._channel.send({"done": {**self._report(None), "is_stuck": True}})
@@ -47,7 +47,7 @@ class _Worker:
         self._streams.open()
         self._screen.is_open = True
         try:
-            failure = self._attempt(order, dict(zip(order["files"], descriptors, strict=True)))
+            failure = self._attempt(request, dict(zip(request["files"], descriptors, strict=True)))
         except KeyboardInterrupt:
             _ignore_interrupts()
             failure = "It raised KeyboardInterrupt"
@@ -73,17 +73,17 @@ class _Worker:
             "rolled_back": _hex(connections.rolled_back),
         }
 
-    def _attempt(self, order: dict[str, Any], files: dict[str, int]) -> str | None:
+    def _attempt(self, request: dict[str, Any], files: dict[str, int]) -> str | None:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            self._follow(order["cwd"], order["import_paths"])
+            self._follow(request["cwd"], request["import_paths"])
             if "brief" in files:
-                return self._run_briefed(order["code"], _read(files["brief"]), files["outputs"])
+                return self._run_briefed(request["code"], _read(files["brief"]), files["outputs"])
             if "inputs" in files:
                 self._cells.variables.update(_read(files["inputs"]))
-            self._run(order["code"])
+            self._run(request["code"])
             if "outputs" in files and self._channel.is_ours:
-                self._give(order["outputs"], files["outputs"])
+                self._give(request["outputs"], files["outputs"])
         except _Refusal as refusal:
             return str(refusal)
         except BaseException as error:
@@ -184,7 +184,7 @@ def serve(descriptor: int) -> None:
     worker = _Worker(channel)
     while True:
         try:
-            order, descriptors = channel.receive()
+            request, descriptors = channel.receive()
         except EOFError:
             os._exit(0)
-        worker.answer(order, descriptors)
+        worker.answer(request, descriptors)

@@ -62,7 +62,7 @@ def _table(
     if shape[0] > _MAX_ROWS:
         body.insert(_END_ROWS, (_GAP,) * len(header))
     words = zip(shape, ("row", "column"), strict=True)
-    caption = ", ".join(f"{count:,} {word}{'s' * (count != 1)}" for count, word in words)
+    caption = ", ".join(f"{count:,} {word}{'' if count == 1 else 's'}" for count, word in words)
     return {"kind": "table", "columns": header, "rows": body, "caption": caption}
 
 

@@ -18,7 +18,7 @@ _DEFINED = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, typ
 
 
 def container() -> Any:
-    """The caller's own, so that both ends of a value's way are of one version."""
+    """The caller's own serializer module, so that both ends use the same version."""
     return importlib.import_module("nbgate.values.container")
 
 

@@ -11,7 +11,7 @@ from nbgate.changes.store.usage import ByteBudget, CallUsage
 
 
 class Worth(IntEnum):
-    """Of a call's earlier contents. The lowest goes first."""
+    """How much a call's backups matter. The lowest is evicted first."""
 
     UNDONE = 0
     EDITED = 1
