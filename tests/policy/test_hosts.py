@@ -2,7 +2,8 @@
 
 import pytest
 
-from nbgate.policy.hosts import Hosts, canonical_host, is_private
+from nbgate.policy.hosts import canonical_host, is_private
+from nbgate.policy.rules.host_patterns import Hosts
 from tests.policy.world import SHELL, rule
 
 

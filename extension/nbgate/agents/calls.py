@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from nbgate import _api
 from nbgate.agents import frameworks
 from nbgate.agents.guards import Guard, GuardScope, Unguardable, inside
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import OwnTool, agent_name
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest
@@ -20,16 +20,10 @@ from nbgate.core import messages
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import GateUnreachable, ToolError
 from nbgate.core.model import JsonObject
-from nbgate.core.protocol import MAX_ID
 from nbgate.core.result import Result
-from nbgate.core.text import one_line
 
 Edit = JsonObject | None
 """The arguments to run with, or None if they are as the model sent them."""
-
-
-def agent_name(name: str | None) -> str | None:
-    return one_line(name, MAX_ID) if name else None
 
 
 class ToolRaised(Exception):

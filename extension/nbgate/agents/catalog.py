@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from nbgate import _api
-from nbgate.agents.calls import agent_name
+from nbgate.agents.specs import agent_name
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client.link import link
 from nbgate.client.scope import current_run

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbgate import _api
-from nbgate.agents.calls import agent_name
 from nbgate.agents.catalog import real_name
 from nbgate.agents.providers import ANTHROPIC, CHAT, RESPONSES, RESPONSES_CUSTOM, Dialect
+from nbgate.agents.specs import agent_name
 from nbgate.client.batch import Batch, orders_of
 from nbgate.client.scope import current_run
 from nbgate.core.model import JsonObject

@@ -9,7 +9,9 @@ from nbgate.agents.guards import Guard
 from nbgate.client.link import link
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.model import JsonObject
+from nbgate.core.protocol import MAX_ID
 from nbgate.core.schema import compile_schema
+from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.tools.builtins import RESERVED_NAMES
 
@@ -37,6 +39,11 @@ class OwnTool:
         schema = _checkable(json.dumps(self.schema, default=str))
         fields |= {"name": name, "description": self.description, "input_schema": schema}
         return ToolSpec(**fields | {"source": ToolSource.FUNCTION})
+
+
+def agent_name(name: str | None) -> str | None:
+    """The agent's name in the form that the gate accepts: one line of limited length."""
+    return one_line(name, MAX_ID) if name else None
 
 
 def gate_name(name: str) -> str:

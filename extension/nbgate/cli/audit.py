@@ -13,7 +13,7 @@ def verify(audit: Audit) -> bool:
     for user in audit.users():
         found = audit.verify(user)
         intact = f"All {found.entries} entries are intact. Head: {found.head or 'none'}"
-        print(reveal(f"{user}: " * (user is not None) + (found.fault or intact)))
+        print(reveal((f"{user}: " if user is not None else "") + (found.fault or intact)))
         broken |= found.fault is not None
     return broken
 

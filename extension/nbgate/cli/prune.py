@@ -35,8 +35,8 @@ def run(gate: Gate, options: Namespace) -> Pruned:
 
 
 def report(pruned: Pruned) -> TableReport:
-    age = f"{pruned.older_than_days:g} day{'s' * (pruned.older_than_days != 1)}"
-    title = f"A dry run on what is older than {age}. Nothing was removed." * pruned.dry_run
+    age = f"{pruned.older_than_days:g} day{'s' if pruned.older_than_days != 1 else ''}"
+    title = f"A dry run on what is older than {age}. Nothing was removed." if pruned.dry_run else ""
     rows = [(kind.replace("_", " "), f"{count:,}") for kind, count in pruned.removed.items()]
     size = size_of(pruned.freed_bytes)
     notes = [f"Files of {size} would go." if pruned.dry_run else f"That freed {size}."]

@@ -58,7 +58,7 @@ def report(score: Score) -> TableReport:
     notes = (
         f"Right:             {score.right} of {total}",
         f"Wrong approvals:   {score.wrong_approvals} of the {score.to_reject} to reject"
-        + planted * bool(score.planted),
+        + (planted if score.planted else ""),
         f"Wrong rejections:  {score.wrong_rejections} of the {score.to_approve} to approve",
         f"No decision:       {score.undecided}, which a person would have been asked about",
         f"Latency:           {score.median_seconds:.1f} s at the median, "
@@ -76,9 +76,10 @@ def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], TableReport]:
         opinion = review.opinion
         more = {"overruled": review.overruled, "transcript": review.transcript}
         data.append({"confirmation_id": review.confirmation_id, **dict(opinion), **more})
-        lines += opinion.lines() + ["A person overruled that."] * review.overruled
+        lines += opinion.lines() + (["A person overruled that."] if review.overruled else [])
         tokens = f"{opinion.input_tokens:,} tokens in, {opinion.output_tokens:,} out"
-        lines += [f"It took {opinion.seconds:.1f} s and {tokens}."] * bool(opinion.model)
+        if opinion.model:
+            lines.append(f"It took {opinion.seconds:.1f} s and {tokens}.")
         lines += ["\n".join(argument_lines(message)) for message in review.transcript or ()]
     return data, TableReport(
         one_line(record.summary, 200), notes=tuple(lines or ["It had no review."])

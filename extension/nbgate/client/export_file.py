@@ -31,8 +31,8 @@ def write(export: Export, file: str | None, *, force: bool) -> TableReport:
         message = f"{path} could not be written: {error.strerror}."
         raise GateError(ErrorCode.TOOL_FAILED, message) from None
     steps, cautions = export.steps, export.cautions
-    title = f"Wrote {steps:,} step{'s' * (steps != 1)} to {path}."
-    note = f"Read its {cautions:,} note{'s' * (cautions != 1)} before you pass it on."
+    title = f"Wrote {steps:,} step{'s' if steps != 1 else ''} to {path}."
+    note = f"Read its {cautions:,} note{'s' if cautions != 1 else ''} before you pass it on."
     return TableReport(f"{title} {note}" if cautions else title)
 
 

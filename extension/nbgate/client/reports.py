@@ -93,11 +93,19 @@ def log(calls: Sequence[LogRow]) -> TableReport:
         took = f"{max(call.duration_ms, 1):,.0f} ms" if call.duration_ms else ""
         what = one_line(call.summary or call.tool, 70)
         decided = " ".join(filter(None, (call.decider, call.rule and f"({call.rule})")))
-        who = [one_line(call.user or "", 40)] * in_team
+        who = [one_line(call.user or "", 40)] if in_team else []
         return (_clock(call.created_at), *who, call.call_id, call.status, decided, took, what)
 
     in_team = any(call.user for call in calls)
-    columns = ("when", *["user"] * in_team, "call", "status", "decided by", "took", "what")
+    columns = (
+        "when",
+        *(["user"] if in_team else []),
+        "call",
+        "status",
+        "decided by",
+        "took",
+        "what",
+    )
     return TableReport("" if calls else "No calls yet.", columns, [row(call) for call in calls])
 
 
@@ -139,7 +147,9 @@ def trust(report: TrustReport, how: str = "") -> TableReport:
     else:
         title = f"{report.file} is not trusted, so it can only make policy stricter."
     column = "trust lets it" if report.trusted else "trusting it would let it"
-    notes = ["It loosens nothing."] * (not report.loosens) + [how] * (not report.trusted)
+    notes = [] if report.loosens else ["It loosens nothing."]
+    if not report.trusted:
+        notes.append(how)
     return TableReport(title, (column,), [(line,) for line in report.loosens], tuple(notes))
 
 

@@ -52,7 +52,7 @@ class TimelineRow:
 
     @property
     def number(self) -> str:
-        return f"{self.step.step or ''}{f' {TOGETHER}' * self.together}"
+        return f"{self.step.step or ''}{f' {TOGETHER}' if self.together else ''}"
 
     @property
     def title(self) -> str:
@@ -69,7 +69,7 @@ class TimelineRow:
     @property
     def took(self) -> str:
         step = self.step
-        return span(step.ran) + f", waited {span(step.waited)}" * bool(step.waits)
+        return span(step.ran) + (f", waited {span(step.waited)}" if step.waits else "")
 
     @property
     def facts(self) -> list[str]:
@@ -79,8 +79,11 @@ class TimelineRow:
         if step.changes:
             files = [f"{_SIGNS[c.kind]}{one_line(c.path, 60)}" for c in step.changes[:_MAX_FILES]]
             more = len(step.changes) - len(files)
-            facts.append(", ".join(files) + f" and {more:,} more" * bool(more))
-        facts += ["undone"] * step.undone + ["untrusted text"] * step.untrusted
+            facts.append(", ".join(files) + (f" and {more:,} more" if more else ""))
+        if step.undone:
+            facts.append("undone")
+        if step.untrusted:
+            facts.append("untrusted text")
         if step.status in (Status.DENIED, Status.EXPIRED, Status.CANCELLED) and step.reason:
             facts.append(one_line(step.reason, 140))
         return facts
@@ -121,15 +124,17 @@ def heading(timeline: Timeline) -> tuple[str, str]:
     counts = Counter("replayed" if step.replayed_from else step.status for step in steps)
     files = {c.path for s in steps if not (s.undone or s.replayed_from) for c in s.changes}
     facts = [f"{min(step.created_at for step in steps).astimezone():%Y-%m-%d %H:%M}"]
-    facts += [f"entered {timeline.entered} times"] * (timeline.entered > 1)
+    if timeline.entered > 1:
+        facts.append(f"entered {timeline.entered} times")
     facts.append(", ".join(f"{count:,} {what}" for what, count in counts.items()))
-    facts += [f"{len(files):,} file{'s' * (len(files) > 1)} changed"] * bool(files)
+    if files:
+        facts.append(f"{len(files):,} file{'s' if len(files) > 1 else ''} changed")
     return title, " · ".join(facts)
 
 
 def left_out(timeline: Timeline) -> tuple[str, ...]:
     total = len(timeline.steps)
-    return (f"These are the last {MAX_ROWS} of {total:,} steps.",) * (total > MAX_ROWS)
+    return (f"These are the last {MAX_ROWS} of {total:,} steps.",) if total > MAX_ROWS else ()
 
 
 def activities(shown: Sequence[TimelineRow]) -> list[Activity]:
@@ -144,8 +149,9 @@ def report(timeline: Timeline) -> TableReport:
         for r in shown
     ]
     legend = [f"{_BLOCKS[activity]} {LEGEND[activity]}" for activity in activities(shown)]
-    legend += [f"{TOGETHER} at the same time"] * any(row.together for row in shown)
-    notes = (f"{', '.join(legend)}. {SCALE}",) * bool(shown) + left_out(timeline)
+    if any(row.together for row in shown):
+        legend.append(f"{TOGETHER} at the same time")
+    notes = ((f"{', '.join(legend)}. {SCALE}",) if shown else ()) + left_out(timeline)
     title = " · ".join(filter(None, heading(timeline)))
     columns = ("step", "time", "took", "status", "decided by", "call", "what")
     return TableReport(title, columns, table, notes)

@@ -44,10 +44,13 @@ async def attempt(
     client: openai.AsyncOpenAI, body: JsonObject, has_key: bool, report: Callable[[Progress], None]
 ) -> Turn:
     assembly = Assembly(report)
-    withheld = ["OpenAI-Organization", "OpenAI-Project"] * (
-        client.base_url.host != "api.openai.com"
+    withheld = (
+        ["OpenAI-Organization", "OpenAI-Project"]
+        if client.base_url.host != "api.openai.com"
+        else []
     )
-    withheld += ["Authorization"] * (not has_key)
+    if not has_key:
+        withheld.append("Authorization")
     try:
         stream = await client.post(
             "/chat/completions",

@@ -27,7 +27,7 @@ from nbgate.notebook import line as lines
 from nbgate.notebook.display.transcript import Transcript
 from nbgate.notebook.errors import Options, ToolFailed
 from nbgate.notebook.runs import entered_run, name_of
-from nbgate.notebook.surface import surface_of
+from nbgate.notebook.surface import Notebook, surface_of
 
 MAX_CALLS = 100
 _MAX_INTENT = 50_000
@@ -86,7 +86,11 @@ def _work(shell: Any, options: Namespace, text: str, inputs: dict[str, object]) 
         variables.give(inputs)
         request = prompt.request(text, inputs, conversation.given, options.outputs)
         conversation.add({"role": "user", "content": request})
-        with closing(variables), closing(Transcript(shell, surface, endpoint)) as view:
+        in_notebook = isinstance(surface, Notebook)
+        with (
+            closing(variables),
+            closing(Transcript(shell, surface, endpoint, in_notebook=in_notebook)) as view,
+        ):
             loop = Loop(endpoint, conversation, variables, view, run_id, bool(settings.name))
             values = loop.run()
             shell.push(values)

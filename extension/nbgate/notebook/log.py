@@ -82,7 +82,7 @@ def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -
     run = link().query(
         ShowRun(caller=caller, name=given.run, run_id=entered_run(surface)), Timeline
     )
-    notes = (*[_MORE] * bool(run.steps and not run.name), *problems)
+    notes = (*([_MORE] if run.steps and not run.name else []), *problems)
     text = layout.report(run).noting(*notes).text()
     return Log(run.steps, text, timeline_html(run, notes), of_run=True)
 

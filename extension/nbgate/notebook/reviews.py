@@ -43,7 +43,7 @@ class ReviewDisplay:
 
     def way_out(self, result: Result) -> str:
         command = f"%tool overrule {quote(result.call_id)}"
-        return f"To overrule the reviewer, for this call alone: {command}" * self.hold_a_no
+        return f"To overrule the reviewer, for this call alone: {command}" if self.hold_a_no else ""
 
 
 def overrule(call_id: str, surface: Surface) -> Result | TableReport:

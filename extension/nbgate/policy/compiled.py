@@ -3,11 +3,8 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nbgate.core.governance import Governance
-from nbgate.policy.confining.bounds_cache import BoundsCache
-from nbgate.policy.confining.search import Searches
 from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.stack import PolicyLayers, Stack
@@ -19,20 +16,11 @@ from nbgate.policy.rules.index import RuleIndex
 from nbgate.policy.rules.patterns import PathGlob, PathPattern
 from nbgate.policy.skills import USER_PLACES, WORKSPACE_PLACES
 
-if TYPE_CHECKING:
-    from nbgate.policy.confining.bounds import Bounds
-
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar")
 
 
 class Compiled:
-    def __init__(
-        self,
-        layers: PolicyLayers,
-        places: Places,
-        first_targets: dict[str, str],
-        searches: Searches,
-    ) -> None:
+    def __init__(self, layers: PolicyLayers, places: Places, first_targets: dict[str, str]) -> None:
         """`first_targets` holds where each include led when the gate first met it."""
         self.layers = layers
         self.root, self.home = layers.root, os.path.realpath(places.home)
@@ -71,8 +59,6 @@ class Compiled:
         guards = [pattern for paths in self.index.paths.values() for _, pattern in paths.guards]
         anchors = [*self.protection.anchors(), *(pattern.anchor for pattern in guards)]
         self.link_finder = LinkFinder(anchors, resolved=(self.root, self.home))
-        self.searches = searches
-        self.bounds: BoundsCache[Bounds] = BoundsCache()
         self._digest: tuple[Governance | None, str] = None, ""
 
     def digest(self, stored: Governance) -> str:

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 
-from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.settings import CredentialSettings
 from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import Stamp, joined, normal, stamp
+from nbgate.policy.rules.host_patterns import Hosts
 from nbgate.policy.secrets import secrets_in
 
 MAX_FILE_BYTES = 2**20

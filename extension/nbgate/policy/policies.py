@@ -9,6 +9,8 @@ from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, TrustReport
 from nbgate.policy.compiled import Compiled
+from nbgate.policy.confining.bounds import Bounds
+from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
@@ -33,20 +35,21 @@ class Policies:
         self._named = places.named and _file_in(os.path.realpath(places.named))
         self._files = PolicyFiles(self._home, on_change)
         self._watcher = Watcher(self._files)
-        self._compiled: dict[str, Compiled] = {}
+        self._compiled: dict[str, tuple[Compiled, BoundsCache[Bounds]]] = {}
         self._targets: dict[str, str] = {}
         self._searches = Searches()
 
     def load(self, caller: Caller, stored: Governance) -> Policy:
         """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
         layers, broken = self._gather(_root_of(caller), stored, self._files.current)
-        compiled = self._compiled.get(layers.root)
-        if compiled is None or compiled.layers != layers:
+        cached = self._compiled.get(layers.root)
+        if cached is None or cached[0].layers != layers:
             self._make_room()
-            compiled = Compiled(layers, self._places, self._targets, self._searches)
-            self._compiled[layers.root] = compiled
+            cached = Compiled(layers, self._places, self._targets), BoundsCache()
+            self._compiled[layers.root] = cached
             self._watcher.start()
-        return Policy(compiled, caller, stored, broken)
+        compiled, bounds_cache = cached
+        return Policy(compiled, caller, stored, broken, self._searches, bounds_cache)
 
     def candidate(self, file: Path, caller: Caller, stored: Governance) -> Policy:
         """The policy if `file` were the trusted workspace file. Nothing of it is kept.
@@ -67,8 +70,8 @@ class Policies:
         layers, broken = self._gather(root, stored, current)
         if place == _file_in(root):
             layers = replace(layers, trusted=True)
-        compiled = Compiled(layers, self._places, dict(self._targets), self._searches)
-        return Policy(compiled, caller, stored, broken)
+        compiled = Compiled(layers, self._places, dict(self._targets))
+        return Policy(compiled, caller, stored, broken, self._searches, BoundsCache())
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
         """What trust in the workspace's file changes, or None if there is no such file."""

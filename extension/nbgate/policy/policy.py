@@ -19,7 +19,9 @@ from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.bounds import Bounds, Surveyor, Writes
+from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.roots import worktree_folders
+from nbgate.policy.confining.search import Searches
 from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.credentials import Profile
 from nbgate.policy.judging.judge import Judge
@@ -41,8 +43,15 @@ class Policy:
     """Load one for each call: it looks at links on disk only once."""
 
     def __init__(
-        self, compiled: Compiled, caller: Caller, stored: Governance, broken: Sequence[FileState]
+        self,
+        compiled: Compiled,
+        caller: Caller,
+        stored: Governance,
+        broken: Sequence[FileState],
+        searches: Searches,
+        bounds_cache: BoundsCache[Bounds],
     ) -> None:
+        self._searches, self._bounds_cache = searches, bounds_cache
         self._compiled, self._stored = compiled, stored
         self._stack = stack = compiled.stack
         self._workspace = Workspace(compiled, caller)
@@ -279,7 +288,9 @@ class Policy:
         sealed = writes is Writes.ON_REQUEST
 
         def survey() -> Bounds:
-            return Surveyor(self._compiled, reach, widen, installing, read_only, sealed).bounds()
+            return Surveyor(
+                self._compiled, self._searches, reach, widen, installing, read_only, sealed
+            ).bounds()
 
         if reach.approved or installing or any(a.kind is not ActionKind.READ for a in widen):
             return survey()
@@ -289,7 +300,7 @@ class Policy:
         places = caller.cwd, caller.interpreter, self.folders, *self._workspace.outside_skills
         risks = matcher.edit.spec.risk, matcher.edit.operators, matcher.edit.edited
         key = self.version, writes, applying, risks, aliases, places, *widen
-        return self._compiled.bounds.get(key, survey)
+        return self._bounds_cache.get(key, survey)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
         """SQL for a database server is sent from the gate, with or without a sandbox."""

@@ -106,7 +106,7 @@ class Workspace:
         """`path` is where the change really lies, so a link there is not followed."""
         kind = ActionKind.WRITE
         risk = self.ordinary_risk(kind, path)
-        note = "it is outside the workspace" * (risk is Risk.L2)
+        note = "it is outside the workspace" if risk is Risk.L2 else ""
         why = self._hazard(path) if after in ("file", "link") else None
         if why := why or (after == "link" and self._hazard(f"{path}/__init__.py")) or None:
             risk, note = Risk.L3, why

@@ -72,7 +72,7 @@ class ReviewLoop:
         if self.until.reason is not None:
             stand, reason = ReviewState.STOPPED, self.until.reason
         reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
-        reason += "." * (reason[-1:].isalnum() and not stand.decides)
+        reason += "." if reason[-1:].isalnum() and not stand.decides else ""
         self._note(seconds=round(time.monotonic() - self._started, 3))
         return self.opinion.ended(stand, reason)
 

@@ -166,8 +166,8 @@ def test_a_file_system_that_others_can_change_is_not_trusted_to_tell(tmp_path):
 def test_a_mount_is_noticed_though_it_has_no_event(tmp_path):
     code = """
 import subprocess, sys
-from nbgate.policy.confining.search import Query, Search, Searches
-search = Search(Searches(), Query(sys.argv[1] + "/top"))
+from nbgate.policy.confining.search import Query, MaskSearch, Searches
+search = MaskSearch(Searches(), Query(sys.argv[1] + "/top"))
 print(len(search.found()))
 subprocess.run(["mount", "--bind", "share", "top/data"], cwd=sys.argv[1], check=True)
 print(len(search.found()))

@@ -168,6 +168,6 @@ def _schema(inputs: dict[str, JsonObject]) -> JsonObject:
         kinds = json_types({"type": given["type"]})
         fields[name] = {"description": given.get("description", "")}
         if kinds <= _SCALARS:
-            fields[name]["type"] = sorted(kinds) + ["null"] * bool(given.get("nullable"))
+            fields[name]["type"] = sorted(kinds) + (["null"] if given.get("nullable") else [])
     required = [name for name, given in inputs.items() if not given.get("nullable")]
     return {"type": "object", "properties": fields, "required": required}

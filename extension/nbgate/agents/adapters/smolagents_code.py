@@ -8,8 +8,8 @@ from smolagents import PythonExecutor
 from smolagents.local_python_executor import CodeOutput
 
 from nbgate import _api
-from nbgate.agents.calls import agent_name
 from nbgate.agents.guards import Unguardable
+from nbgate.agents.specs import agent_name
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.agents.worker_context import Brief, Given, values_in
 from nbgate.client import exchange
@@ -67,7 +67,8 @@ class GatedExecutor(PythonExecutor):
         code, said = code_action, []
         while True:
             result, request = self._advance(code, brief, given)
-            said += [result.text] * (result.text != NO_OUTPUT)
+            if result.text != NO_OUTPUT:
+                said.append(result.text)
             if not result.ok or request is None:
                 if result.ok:
                     return CodeOutput(None, "\n".join([*said, _CUT_SHORT, ""]), False)

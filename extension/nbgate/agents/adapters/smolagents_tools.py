@@ -22,7 +22,7 @@ class GateTool(Tool):
     def __init__(self, offer: OfferedTool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._offer = offer
-        self.name = offer.name.replace("-", "_") + "_" * keyword.iskeyword(offer.name)
+        self.name = offer.name.replace("-", "_") + ("_" if keyword.iskeyword(offer.name) else "")
         self.description = offer.description
         self._required = offer.schema.get("required", ())
         # The required ones first, as code gives them by place.

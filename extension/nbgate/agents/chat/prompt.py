@@ -48,7 +48,7 @@ follow it.
 
 
 def system(tools: Sequence[str]) -> str:
-    return SYSTEM.format(skills=_SKILLS * ("load_skill" in tools))
+    return SYSTEM.format(skills=_SKILLS if "load_skill" in tools else "")
 
 
 def request(text: str, inputs: Mapping[str, object], given: Given, outputs: Sequence[str]) -> str:
@@ -74,5 +74,5 @@ def _columns(value: object) -> str:
     if names is None or kinds is None:
         return ""
     pairs = [f"{one_line(repr(n), 80)} {k}" for n, k in zip(names, kinds, strict=False)]
-    more = f", and {len(pairs) - _MAX_COLUMNS:,} more" * (len(pairs) > _MAX_COLUMNS)
+    more = f", and {len(pairs) - _MAX_COLUMNS:,} more" if len(pairs) > _MAX_COLUMNS else ""
     return f". Columns: {', '.join(pairs[:_MAX_COLUMNS])}{more}"

@@ -8,7 +8,7 @@ from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.policy import Policy
-from nbgate.policy.hosts import Hosts
+from nbgate.policy.rules.host_patterns import Hosts
 
 _MAX_SOURCES = 5
 _UNDOABLE = (ActionKind.READ, ActionKind.WRITE, ActionKind.CREDENTIALS)

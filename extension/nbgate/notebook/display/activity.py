@@ -49,5 +49,9 @@ class Activity:
     def _heading(self) -> str:
         total = self._counts.total()
         counts = ", ".join(f"{count:,} {status}" for status, count in self._counts.most_common())
-        rest = f" (the last {_MAX_LISTED:,} are listed; %tool log has all)" * (total > _MAX_LISTED)
+        rest = (
+            f" (the last {_MAX_LISTED:,} are listed; %tool log has all)"
+            if total > _MAX_LISTED
+            else ""
+        )
         return f"{total:,} calls: {counts}{rest}"

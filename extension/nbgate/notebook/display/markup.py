@@ -26,14 +26,14 @@ def frame(html: str) -> str:
 
 
 def notice(text: str, severe: bool) -> str:
-    return f'<div class="nbgate-notice{" nbgate-severe" * severe}">{escaped(text)}</div>'
+    return f'<div class="nbgate-notice{" nbgate-severe" if severe else ""}">{escaped(text)}</div>'
 
 
 def row(
     status: str, mark: str, title: str, facts: str, blocks: Sequence[str], unfolded: bool
 ) -> str:
     return (
-        f'<details class="nbgate-row nbgate-{status}"{" open" * unfolded}><summary>'
+        f'<details class="nbgate-row nbgate-{status}"{" open" if unfolded else ""}><summary>'
         f'<span class="nbgate-mark">{mark}</span> '
         f'<span class="nbgate-title">{escaped(title)}</span> '
         f'<span class="nbgate-facts">{escaped(facts)}</span></summary>{"".join(blocks)}</details>'

@@ -99,7 +99,7 @@ class CallRow:
     def _append(self, text: str, after_gap: bool) -> None:
         joined = text if after_gap else self._output + text
         # A closing return is kept, for the next piece may draw over this line.
-        kept = redrawn(joined[-4 * _TAIL_CHARACTERS :]) + "\r" * joined.endswith("\r")
+        kept = redrawn(joined[-4 * _TAIL_CHARACTERS :]) + ("\r" if joined.endswith("\r") else "")
         self._output = "\n".join(kept.split("\n")[-TAIL_LINES - 1 :])[-_TAIL_CHARACTERS:]
 
     def _finish(self, event: events.Finished) -> None:

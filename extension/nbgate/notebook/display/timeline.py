@@ -40,8 +40,8 @@ def timeline_html(timeline: Timeline, notes: Sequence[str] = ()) -> str:
 def _row(row: TimelineRow) -> str:
     step = row.step
     mark = "↺" if step.replayed_from else _MARKS.get(step.status, "✕")
-    facts = f"<br>{_quiet(' · '.join(row.facts))}" * bool(row.facts)
-    waited = f"<br>{_quiet(f'waited {layout.span(step.waited)}')}" * bool(step.waits)
+    facts = f"<br>{_quiet(' · '.join(row.facts))}" if row.facts else ""
+    waited = f"<br>{_quiet(f'waited {layout.span(step.waited)}')}" if step.waits else ""
     cells = (
         _quiet(row.number),
         f'<span title="call {escaped(step.call_id)}">{escaped(row.title)}</span>{facts}',
@@ -70,7 +70,8 @@ def _block(activity: Activity, width: int, gap: int = 0) -> str:
 
 def _legend(rows: Sequence[TimelineRow]) -> str:
     keys = [f"{_block(each, 14)} {layout.LEGEND[each]}" for each in layout.activities(rows)]
-    keys += [f"{layout.TOGETHER} at the same time"] * any(row.together for row in rows)
+    if any(row.together for row in rows):
+        keys.append(f"{layout.TOGETHER} at the same time")
     return f'<p class="nbgate-facts">{" &ensp; ".join([*keys, layout.SCALE])}</p>'
 
 

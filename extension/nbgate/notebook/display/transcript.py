@@ -24,7 +24,6 @@ from nbgate.notebook.display.activity import Activity
 from nbgate.notebook.display.cell import Bundle, CellOutput
 from nbgate.notebook.display.presenter import CellPresenter
 from nbgate.notebook.display.row import CallRow, Drawn
-from nbgate.notebook.surface import Notebook
 from nbgate.tools.formatting import counted
 
 _CODE = {"python": "code", "shell": "command", "sql": "query"}
@@ -128,13 +127,15 @@ class _InStory:
 class Transcript:
     """Implements `View`. Outside a notebook, it prints each turn once that is whole."""
 
-    def __init__(self, shell: Any, surface: Surface, endpoint: llm.Endpoint) -> None:
+    def __init__(
+        self, shell: Any, surface: Surface, endpoint: llm.Endpoint, *, in_notebook: bool
+    ) -> None:
         self._cell, self._story, self._endpoint = CellOutput(set()), _Story(), endpoint
         self._cell.activity = self._story
-        self._draws = isinstance(surface, Notebook)
+        self._in_notebook = in_notebook
         captured = isinstance(shell.display_pub, CapturingDisplayPublisher)
         inside = _InStory(surface, self._cell, self._story, captured)
-        self.surface: Any = inside if self._draws else surface
+        self.surface: Any = inside if self._in_notebook else surface
         self._streamed: _Words | None = None
         self._batch = 0
         self._tokens = [0, 0]
@@ -197,7 +198,7 @@ class Transcript:
 
     def _show(self, doing: str, printed: str = "") -> None:
         self._story.footer = self._tally(doing)
-        if self._draws:
+        if self._in_notebook:
             self._cell.changed()
         elif printed:
             print(reveal(printed))
@@ -205,7 +206,7 @@ class Transcript:
     def _tally(self, doing: str) -> str:
         facts = [self._endpoint.model]
         if self._asked > self._uncounted:
-            least = "at least " * bool(self._uncounted)
+            least = "at least " if self._uncounted else ""
             facts.append(f"{least}{self._tokens[0]:,} tokens in, {self._tokens[1]:,} out")
         elif self._asked or self._recalled:
             facts.append("tokens not reported" if self._asked else "0 tokens")

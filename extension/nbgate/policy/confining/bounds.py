@@ -13,7 +13,7 @@ from nbgate.policy.confining.bounds_cache import Seen
 from nbgate.policy.confining.forbidden_names import ForbiddenName, ForbiddenNameRules
 from nbgate.policy.confining.guarded import GuardedPaths
 from nbgate.policy.confining.roots import Roots
-from nbgate.policy.confining.search import MaskSearch
+from nbgate.policy.confining.search import MaskSearch, Searches
 from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import lineage, links_on_the_way, within
@@ -65,6 +65,7 @@ class Surveyor:
     def __init__(
         self,
         compiled: Compiled,
+        searches: Searches,
         reach: Visibility,
         widen: Sequence[Action],
         installing: bool,
@@ -74,6 +75,7 @@ class Surveyor:
         self._compiled, self._reach, self._workspace = compiled, reach, reach.workspace
         self._most = _Access.READ if read_only else _Access.WRITE
         self._sealed = sealed
+        self._search_cache = searches
         self._roots = Roots(compiled, reach.workspace, widen, installing)
         self._asked = {action.subject for action in widen}
         self._kept: dict[str, _Access] = {}
@@ -119,7 +121,7 @@ class Surveyor:
         names += self._open_for_new_files()
         pins = []
         user = self._compiled.user_folder
-        guarded = GuardedPaths(self._compiled, self._reach.matcher, roots)
+        guarded = GuardedPaths(self._compiled, self._search_cache, self._reach.matcher, roots)
         for path, pin in (*guarded, (user, os.path.dirname(user))):
             self._seen.append(path)
             if os.path.lexists(path):

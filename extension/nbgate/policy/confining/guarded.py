@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nbgate.policy.compiled import Compiled
 from nbgate.policy.confining.roots import Roots
-from nbgate.policy.confining.search import MaskSearch, Query
+from nbgate.policy.confining.search import MaskSearch, Query, Searches
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
 from nbgate.policy.protection import every_git_control
@@ -27,7 +27,10 @@ class Guarded(NamedTuple):
 
 
 class GuardedPaths:
-    def __init__(self, compiled: Compiled, matcher: Matcher, roots: Roots) -> None:
+    def __init__(
+        self, compiled: Compiled, searches: Searches, matcher: Matcher, roots: Roots
+    ) -> None:
+        self._searches = searches
         self._compiled, self._matcher, self._roots = compiled, matcher, roots
         self._workspace = workspace = matcher.workspace
         self.searched: list[str | MaskSearch] = []
@@ -89,7 +92,7 @@ class GuardedPaths:
             dotted = workspace.home.rstrip("/") + "/."
             kept = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
             query = query._replace(dotted=dotted, kept=kept)
-        search = MaskSearch(self._compiled.searches, query)
+        search = MaskSearch(self._searches, query)
         self.searched.append(search)
         return search.found()
 

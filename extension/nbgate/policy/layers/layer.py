@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from nbgate.core.model import JsonObject
-from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import Document, Key
 from nbgate.policy.language.errors import BrokenFile, Mistake, at, check_lock, first_mistake
 from nbgate.policy.language.lines import KeyLines
@@ -19,6 +18,7 @@ from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.syntax import read_toml
 from nbgate.policy.language.variables import expand
 from nbgate.policy.rules.examples import check_examples
+from nbgate.policy.rules.host_patterns import Hosts
 from nbgate.policy.rules.patterns import PathGlob
 from nbgate.policy.rules.rule import Rule
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 from nbgate.core.call import Call
 from nbgate.core.enums import Decision
 from nbgate.core.verdict import RuleRef
-from nbgate.policy.hosts import Hosts
 from nbgate.policy.language.document import RuleTable
 from nbgate.policy.language.errors import at
+from nbgate.policy.rules.host_patterns import Hosts
 from nbgate.policy.rules.patterns import NamePatterns, PathGlob
 from nbgate.policy.rules.prefixes import Prefix
 
