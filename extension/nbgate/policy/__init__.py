@@ -1,4 +1,4 @@
-"""Policy: read the files, merge their layers, judge calls and bound sandboxes."""
+"""Policy: read the policy files, merge their layers, judge calls and compute sandbox bounds."""
 
 from nbgate.policy.confining.bounds import Bounds, Writes
 from nbgate.policy.language.document import FILE_NAME

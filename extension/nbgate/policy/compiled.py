@@ -1,4 +1,4 @@
-"""All that is derived from one workspace's files, kept until one of them changes."""
+"""Everything derived from a workspace's policy files, cached until one of them changes."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from nbgate.core.governance import Governance
 from nbgate.policy.credentials import Profile
 from nbgate.policy.language.variables import expand
-from nbgate.policy.layers.stack import PolicyLayers, Stack
+from nbgate.policy.layers.stack import MergedLayers, PolicyLayers
 from nbgate.policy.links import LinkFinder
 from nbgate.policy.locations import Places
 from nbgate.policy.paths import joined, normal
@@ -19,14 +19,16 @@ from nbgate.policy.skills import USER_PLACES, WORKSPACE_PLACES
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar")
 
 
-class Compiled:
+class CompiledPolicy:
+    """A workspace's merged settings, rule index and protected paths, shared by all its calls."""
+
     def __init__(self, layers: PolicyLayers, places: Places, first_targets: dict[str, str]) -> None:
-        """`first_targets` holds where each include led when the gate first met it."""
+        """`first_targets` records where each include resolved when the gate first saw it."""
         self.layers = layers
         self.root, self.home = layers.root, os.path.realpath(places.home)
         self.root_path = Path(layers.root)
         self.user_folder = os.path.abspath(places.user)
-        self.stack = stack = Stack(layers)
+        self.stack = stack = MergedLayers(layers)
         self.files = tuple(layer.file for layer in stack.files)
         self.index = RuleIndex(stack.rules, self.home)
 
@@ -47,7 +49,7 @@ class Compiled:
             for position, word in enumerate(server.command)
             if "\0" not in word and (word.lower().endswith(_SCRIPTS) if position else "/" in word)
         }
-        """What may be the code of an MCP server that runs outside the sandbox, with its name."""
+        """Files that may be the code of an unsandboxed MCP server, mapped to the server's name."""
         self.profiles = {
             name: Profile(name, profile, self.root, self.home)
             for name, profile in settings.credentials.items()
@@ -62,7 +64,7 @@ class Compiled:
         self._digest: tuple[Governance | None, str] = None, ""
 
     def digest(self, stored: Governance) -> str:
-        """Of the files in force and of what is stored. It is kept for the latest snapshot."""
+        """Hash the policy files and the stored edits and grants. Cached for the latest `stored`."""
         known, digest = self._digest
         if known is not stored:
             parts = (

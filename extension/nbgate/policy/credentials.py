@@ -1,4 +1,4 @@
-"""What a `[credentials]` profile lends, and which of it must never be shown."""
+"""What a `[credentials]` profile lends to a sandbox, and which values must be redacted."""
 
 import glob
 import os
@@ -16,6 +16,8 @@ MAX_FILES = 200
 
 
 class Profile:
+    """One `[credentials.NAME]` table: environment variables, files and the hosts they are for."""
+
     def __init__(self, name: str, settings: CredentialSettings, root: str, home: str) -> None:
         self.name, self._settings = name, settings
         self.hosts = Hosts(settings.hosts)
@@ -24,7 +26,7 @@ class Profile:
 
     @property
     def extent(self) -> str:
-        """All that it lends, as the policy file has it."""
+        """A one-line description of everything that the profile lends, as the policy words it."""
         settings = self._settings
         groups = {"variables": settings.env, "files": settings.files, "hosts": settings.hosts}
         return "; ".join(f"{kind} {', '.join(items)}" for kind, items in groups.items() if items)
@@ -33,7 +35,7 @@ class Profile:
         return {name: os.environ[name] for name in self._settings.env if name in os.environ}
 
     def paths(self) -> list[str]:
-        """Those that exist, as written."""
+        """The profile's files that exist, with symlinks unresolved."""
         return [path for pattern in self._globs for path in _matching(pattern)]
 
     def absent(self) -> list[str]:
@@ -42,7 +44,7 @@ class Profile:
         return unset + [given for given, pattern in files if not _matching(pattern)]
 
     def secrets(self) -> dict[str, str]:
-        """By the name to show in place of each."""
+        """The values to redact, keyed by the name that is shown in place of each."""
         found = self.variables()
         files = (file for path in self.paths() for file in _files_in(path))
         values = (pair for file in islice(files, MAX_FILES) for pair in self._values_in(file))

@@ -1,4 +1,4 @@
-"""One spelling for each host, and which addresses lie on the public internet. Nothing connects."""
+"""Normalise host names, and classify addresses as public or private. No network access."""
 
 import re
 import socket
@@ -9,12 +9,12 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _ENDS_IN_NUMBER = re.compile(r"(^|\.)(\d+|0x[0-9a-f]*)\Z")
 _UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
-# Python takes these for public: protocol assignments, and Azure's channel to its own machines.
+# `ipaddress` calls these global: IETF protocol assignments, and Azure's platform address.
 _NOT_PUBLIC = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
 def canonical_host(text: str) -> str:
-    """Lower case, IDNA and no final dot, or an address as it is usually written."""
+    """Normalise a name (lower case, IDNA, no final dot) or an IP address. Raises `ValueError`."""
     problem = ValueError(f"{text[:_MAX_NAME]!r} is not a host's name or address")
     try:
         if ":" in text and "%" not in text:
@@ -42,7 +42,7 @@ def is_loopback(host: str) -> bool:
 
 
 def is_private(host: str) -> bool:
-    """Whether a canonical host is known, with no look-up, not to be on the public internet."""
+    """Whether a canonical host is known to be off the public internet, without a DNS lookup."""
     address = address_of(host)
     return not _is_public(address) if address else is_loopback(host)
 

@@ -1,4 +1,4 @@
-"""Tell when writing a file would put code into the kernel, which no sandbox confines."""
+"""Detect writes that would get code run by the kernel, which is not sandboxed."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _BYTECODE = re.compile(r"/__pycache__/[^/]+\.pyc\Z")
 
 
 def import_hazard(path: str, caller: Caller, root: str) -> str | None:
-    """Why the kernel would run the file at this resolved path unasked, if it would."""
+    """If the kernel would automatically run a file at this resolved path, say why."""
     if _STARTUP.search(path):
         return "it runs when a kernel or Jupyter starts"
     if _BYTECODE.search(path):
@@ -40,7 +40,7 @@ def import_hazard(path: str, caller: Caller, root: str) -> str | None:
 
 def _is_installed(name: str, folders: Collection[str]) -> bool:
     for folder in folders:
-        # Anywhere else, a plain folder named `data` is not meant as a namespace package.
+        # Only in site-packages does a folder with no __init__.py count as a package.
         package = "" if folder.endswith("-packages") else "/__init__.py"
         if any(os.path.exists(f"{folder}/{name}{end}") for end in (package, *all_suffixes())):
             return True
@@ -50,7 +50,7 @@ def _is_installed(name: str, folders: Collection[str]) -> bool:
 
 
 def _has_extension(folder: str, name: str) -> bool:
-    """The kernel's Python may tag its extension modules otherwise than the gate's does."""
+    """Look for an extension module with any ABI tag: the kernel's may differ from the gate's."""
     try:
         return any(e.startswith(f"{name}.") and e.endswith(".so") for e in os.listdir(folder))
     except OSError:

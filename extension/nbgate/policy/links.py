@@ -1,4 +1,4 @@
-"""Find the links on the way to guarded paths, so that a guard holds under either name."""
+"""Find symlinks along guarded paths, so that a rule also covers the path's resolved name."""
 
 import os
 import stat
@@ -8,14 +8,14 @@ from itertools import pairwise
 from nbgate.policy.paths import Stamp, lineage, stamp
 
 Link = tuple[str, str]
-"""A link, and the resolved path that it leads to."""
+"""A symlink and its resolved target."""
 
 
 class LinkFinder:
-    """Costs one stat for each folder on the way, however many paths lie in it."""
+    """Finds the symlinks among some paths and their ancestors, with one stat for each folder."""
 
     def __init__(self, paths: Iterable[str], resolved: Iterable[str]) -> None:
-        """There is no need to look at the way to `resolved` folders, which holds no link."""
+        """`resolved` folders and their ancestors are known not to be symlinks, and are skipped."""
         known = {folder for path in resolved for folder in lineage(path)}
         self._children: dict[str, set[str]] = {}
         self._seen: dict[str, tuple[Stamp | None, list[str], list[str]]] = {}

@@ -12,6 +12,8 @@ OPERATOR_VARIABLE = "NBGATE_OPERATOR_DIR"
 
 @dataclass(frozen=True)
 class Places:
+    """The folders on this machine that hold policy files, or that policy always hides."""
+
     operator: tuple[Path, ...]
     """The folders that may hold an operator's file. Of two files, the earlier one wins."""
     user: Path
@@ -20,7 +22,7 @@ class Places:
     private: tuple[Path, ...]
     """What is always hidden: the store, Jupyter's runtime folder, the gate's socket folder."""
     named: Path | None = None
-    """The operator's folder that the environment names. Its file must be there."""
+    """The folder in `NBGATE_OPERATOR_DIR`, if set. It must contain a policy file."""
 
     @classmethod
     def standard(cls, *private: Path) -> "Places":

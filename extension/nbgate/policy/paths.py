@@ -1,4 +1,4 @@
-"""Absolute, normal paths as plain strings, which are several times faster than `Path`."""
+"""Helpers for absolute, normalised paths as strings, which are several times faster than `Path`."""
 
 import os
 import time
@@ -30,7 +30,7 @@ def lineage(path: str) -> tuple[str, ...]:
 
 
 def resolve(path: str) -> str:
-    """An absolute path with no link and no `..` in it."""
+    """Like `os.path.realpath` for an absolute path, with a fast path when it has no symlink."""
     here = ""
     for part in path.split("/"):
         if part == "..":
@@ -43,7 +43,7 @@ def resolve(path: str) -> str:
 
 
 def _resolve_fully(path: str) -> str:
-    # At a loop, realpath tidies the rest unread, so `loop/../link/x` comes back with its link.
+    # realpath stops resolving at a symlink loop, so `loop/../link/x` needs another pass.
     for _ in range(_MAX_LINKS):
         path, before = os.path.realpath(path), path
         if path == before:
@@ -52,18 +52,18 @@ def _resolve_fully(path: str) -> str:
 
 
 def is_there(path: str) -> bool:
-    """As `os.path.lexists`, without the cost of an exception."""
+    """Like `os.path.lexists`, without the cost of an exception."""
     return os.access(path, os.F_OK, follow_symlinks=False)
 
 
 def moved(path: str, old: str, new: str) -> str:
-    """`path`, which is within `old`, at the same place within `new`."""
+    """Replace the leading folder `old` of `path` with `new`."""
     rest = path[len(old) :].lstrip("/")
     return f"{new.rstrip('/')}/{rest}" if rest else new
 
 
 def joined(base: str, path: str, home: str) -> str:
-    """`path` made absolute, with `~` expanded and `..` left for the file system to read."""
+    """Make `path` absolute and expand `~`. Any `..` is left for the filesystem to resolve."""
     if path == "~" or path.startswith("~/"):
         return home + path[1:]
     return os.path.join(base, os.path.expanduser(path) if path.startswith("~") else path)
@@ -75,7 +75,7 @@ def normal(path: str) -> str:
 
 
 def links_on_the_way(path: str) -> Iterator[str]:
-    """Every link that the system follows to open `path`."""
+    """Yield every symlink that the OS would follow to open `path`."""
     here, parts, followed = "/", path.split("/")[::-1], 0
     while parts and followed < _MAX_LINKS:
         step = os.path.normpath(os.path.join(here, parts.pop()))
@@ -91,9 +91,9 @@ def links_on_the_way(path: str) -> Iterator[str]:
 
 
 def stamp(status: os.stat_result) -> Stamp | None:
-    """What changes whenever a file or folder does.
+    """A fingerprint of a stat result, which changes whenever the file or folder does.
 
-    None if it changed so lately that a further change could get the same time.
+    None if the last change is so recent that another could get the same timestamp.
     """
     changed = status.st_ctime_ns
     tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS

@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, TrustReport
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.confining.bounds import Bounds
 from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
-from nbgate.policy.layers.stack import PolicyLayers, Stack, needs_trust
+from nbgate.policy.layers.stack import MergedLayers, PolicyLayers, needs_trust
 from nbgate.policy.layers.watcher import Watcher
 from nbgate.policy.locations import OPERATOR_VARIABLE, Places, find_root
 from nbgate.policy.paths import lineage
@@ -23,8 +23,19 @@ from nbgate.policy.policy import Policy
 _MAX_WORKSPACES = 256
 
 
+@dataclass(frozen=True)
+class _CachedWorkspace:
+    """What is cached for one workspace until one of its policy files changes."""
+
+    compiled: CompiledPolicy
+    bounds: BoundsCache[Bounds]
+
+
 class Policies:
-    """Safe to share between threads. `on_change` is called from any of them, with no lock held."""
+    """Loads a `Policy` for each call, and owns the caches and the watcher thread behind it.
+
+    It is thread-safe. `on_change` may be called from any thread, with no lock held.
+    """
 
     def __init__(self, places: Places, on_change: Callable[[FileChange], None]) -> None:
         self._places = places
@@ -35,26 +46,30 @@ class Policies:
         self._named = places.named and _file_in(os.path.realpath(places.named))
         self._files = PolicyFiles(self._home, on_change)
         self._watcher = Watcher(self._files)
-        self._compiled: dict[str, tuple[Compiled, BoundsCache[Bounds]]] = {}
+        self._compiled: dict[str, _CachedWorkspace] = {}
         self._targets: dict[str, str] = {}
         self._searches = Searches()
 
     def load(self, caller: Caller, stored: Governance) -> Policy:
-        """Never raises for a bad file: see `Policy.problems` and `Policy.refusal`."""
+        """Return the policy in force for `caller`.
+
+        A broken file does not raise: see `Policy.problems` and `Policy.refusal`.
+        """
         layers, broken = self._gather(_root_of(caller), stored, self._files.current)
         cached = self._compiled.get(layers.root)
-        if cached is None or cached[0].layers != layers:
-            self._make_room()
-            cached = Compiled(layers, self._places, self._targets), BoundsCache()
+        if cached is None or cached.compiled.layers != layers:
+            self._evict()
+            cached = _CachedWorkspace(
+                CompiledPolicy(layers, self._places, self._targets), BoundsCache()
+            )
             self._compiled[layers.root] = cached
             self._watcher.start()
-        compiled, bounds_cache = cached
-        return Policy(compiled, caller, stored, broken, self._searches, bounds_cache)
+        return Policy(cached.compiled, caller, stored, broken, self._searches, cached.bounds)
 
     def candidate(self, file: Path, caller: Caller, stored: Governance) -> Policy:
-        """The policy if `file` were the trusted workspace file. Nothing of it is kept.
+        """Return the policy that would hold if `file` were the trusted workspace file.
 
-        The user's or an operator's file stands for itself.
+        If `file` is the user's or an operator's file, it keeps that role. Nothing is cached.
         """
         root = _root_of(caller)
         path = os.path.normpath(os.path.join(caller.cwd, file))
@@ -70,11 +85,11 @@ class Policies:
         layers, broken = self._gather(root, stored, current)
         if place == _file_in(root):
             layers = replace(layers, trusted=True)
-        compiled = Compiled(layers, self._places, dict(self._targets))
+        compiled = CompiledPolicy(layers, self._places, dict(self._targets))
         return Policy(compiled, caller, stored, broken, self._searches, BoundsCache())
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
-        """What trust in the workspace's file changes, or None if there is no such file."""
+        """What trusting the workspace's file would change, or None if it has no file."""
         root = _root_of(caller)
         layers, broken = self._gather(root, stored, self._files.current)
         for state in broken:
@@ -82,7 +97,7 @@ class Policies:
                 raise GateError(ErrorCode.POLICY_INVALID, f"{state.problem} Mend it first.")
         if layers.workspace is None:
             return None
-        mode = Stack(replace(layers, workspace=None, above=())).mode
+        mode = MergedLayers(replace(layers, workspace=None, above=())).mode
         return TrustReport(
             file=layers.workspace.file,
             sha256=layers.workspace.sha256,
@@ -94,7 +109,7 @@ class Policies:
         self._watcher.close()
         self._searches.close()
 
-    def _make_room(self) -> None:
+    def _evict(self) -> None:
         for root in [root for root in list(self._compiled) if not os.path.isdir(root)]:
             self._compiled.pop(root, None)
             self._searches.forget_within(root)
@@ -104,7 +119,7 @@ class Policies:
     def _gather(
         self, root: str, stored: Governance, current: Callable[[str], FileState]
     ) -> tuple[PolicyLayers, list[FileState]]:
-        operators = [self._unless_lost(current(file)) for file in self._operators]
+        operators = [self._broken_if_missing(current(file)) for file in self._operators]
         user = self._unless_taken(self._user, self._operators, current)
         taken = (*self._operators, self._user)
         own, *above = [self._unless_taken(_file_in(f), taken, current) for f in lineage(root)]
@@ -118,8 +133,8 @@ class Policies:
         )
         return layers, [state for state in (*operators, user, own, *above) if state.problem]
 
-    def _unless_lost(self, state: FileState) -> FileState:
-        """A mount that failed must not lift the operator's caps."""
+    def _broken_if_missing(self, state: FileState) -> FileState:
+        """Treat a missing operator file as broken, so that a failed mount cannot lift limits."""
         if state.exists or state.file != self._named:
             return state
         problem = f"{state.file}:1: there is no such file, though {OPERATOR_VARIABLE} names it."
@@ -129,7 +144,7 @@ class Policies:
     def _unless_taken(
         file: str, taken: tuple[str, ...], current: Callable[[str], FileState]
     ) -> FileState:
-        """A file is one layer only, though a kernel may start in Jupyter's config folder."""
+        """Use a file as one layer only, even if the workspace is Jupyter's config folder."""
         return FileState(file) if file in taken else current(file)
 
 

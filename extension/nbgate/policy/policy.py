@@ -17,8 +17,8 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance, Grant
 from nbgate.core.tool import ToolPolicy, ToolSpec
 from nbgate.core.verdict import Verdict
-from nbgate.policy.compiled import Compiled
-from nbgate.policy.confining.bounds import Bounds, Surveyor, Writes
+from nbgate.policy.compiled import CompiledPolicy
+from nbgate.policy.confining.bounds import Bounds, BoundsBuilder, Writes
 from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.roots import worktree_folders
 from nbgate.policy.confining.search import Searches
@@ -40,11 +40,14 @@ _FILE_DATABASE = re.compile(r"\s*(sqlite|duckdb)", re.IGNORECASE)
 
 
 class Policy:
-    """Load one for each call: it looks at links on disk only once."""
+    """Judges calls and computes sandbox bounds for one caller.
+
+    Load a new one for each call, since it caches how symlinks resolve.
+    """
 
     def __init__(
         self,
-        compiled: Compiled,
+        compiled: CompiledPolicy,
         caller: Caller,
         stored: Governance,
         broken: Sequence[FileState],
@@ -62,7 +65,7 @@ class Policy:
         self.mode, self.mode_source = stack.mode, stack.mode_source
         self.problems: tuple[str, ...] = tuple(map(_problem, broken))
         self.refusal: str | None = next((_problem(s) for s in broken if s.good is None), None)
-        """Set when a file is broken and has no last good version. No call may run then."""
+        """Set when a file is broken and has no earlier valid version. No call may run then."""
 
         settings = stack.settings
         self.approval, self.sandbox = settings.approval, settings.sandbox
@@ -87,7 +90,7 @@ class Policy:
         return self._stored.grants
 
     def with_grants(self, grants: Sequence[Grant]) -> "Policy":
-        """The same rules and version, with other grants, and with links as they are now."""
+        """A copy with the same rules and version, other grants, and symlinks resolved afresh."""
         other = copy.copy(self)
         other.version = self.version
         other._stored = self._stored.model_copy(update={"grants": tuple(grants)})
@@ -96,7 +99,7 @@ class Policy:
 
     @cached_property
     def notices(self) -> tuple[str, ...]:
-        """What is set but has no effect, and why."""
+        """Warnings about settings that are ignored, each with the reason."""
         found = list(self._stack.notices)
         limits = self._stack.limits
         if self._switch not in (None, self.mode) and (why := limits.mode_refusal(self._switch)):
@@ -122,7 +125,7 @@ class Policy:
 
     @cached_property
     def secrets(self) -> Mapping[str, str]:
-        """The value of every `${NAME}` that is in force and set, and those of every profile."""
+        """The values to redact: those of each `${NAME}` in use, and of each credentials profile."""
         found = {name: os.environ[name] for name in self._stack.variables if os.environ.get(name)}
         for profile in self._compiled.profiles.values():
             found |= profile.secrets()
@@ -130,13 +133,13 @@ class Policy:
 
     @cached_property
     def version(self) -> str:
-        """A digest of all that bears on verdicts."""
+        """A short hash of everything that affects verdicts."""
         digest = self._compiled.digest(self._stored)
         parts = digest, self._workspace.folders, self.mode.value, self.refusal
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def tool(self, name: str) -> ToolPolicy:
-        """The layers' settings for a tool. Stored edits stand just above the user's file."""
+        """A tool's merged settings. Stored edits override all but a trusted workspace file."""
         merged, edit = self._stack.settings.tool.get(name), self._stored.tools.get(name)
         if merged is None and edit is None:
             return _UNSET
@@ -184,11 +187,11 @@ class Policy:
         return self._workspace.action(ActionKind.WRITE, path)
 
     def changing(self, path: str, after: str | None, *, fresh: bool = False) -> Action:
-        """A change that a program really made. `after` is what is then there, such as `link`."""
+        """The action for a change that a program made. `after` is the new type, such as `link`."""
         return self._workspace.change(path, after, fresh)
 
     def relinking(self, link: str) -> list[Action]:
-        """A link that comes or goes changes what the guarded names below it stand for."""
+        """The write actions for guarded paths below `link`, whose meaning changes with the link."""
         guards = self._compiled.index.paths[ActionKind.WRITE].guards
         below = ((p.anchor, p.glob.tail is None) for _, p in guards if within(p.anchor, link))
         note = "a link above it changes"
@@ -199,12 +202,12 @@ class Policy:
         ]
 
     def in_workspace(self, path: str) -> bool:
-        """`path` is resolved."""
+        """Whether a resolved path is in the workspace."""
         return self._workspace.contains(path)
 
     @property
     def folders(self) -> tuple[str, ...]:
-        """The workspace's own, and the git folder that it shares if it is a linked worktree."""
+        """The workspace's folders, plus the common git folder if it is a linked worktree."""
         return (*self._workspace.folders, *worktree_folders(self._workspace.root)[1:])
 
     @property
@@ -217,7 +220,7 @@ class Policy:
         return self._workspace.python
 
     def connecting(self, host: str, lent: Sequence[str] = ()) -> Action:
-        """`host` is canonical. `lent` names the credentials that the call was lent."""
+        """The action for connecting to a canonical `host`. `lent` names the call's credentials."""
         source = next((name for name in lent if host in self.profile(name).hosts), None)
         return Action(kind=ActionKind.HOST, subject=host, risk=Risk.L2, source=source)
 
@@ -237,7 +240,7 @@ class Policy:
         raise invalid([f"`credentials`: there is no profile {name[:60]!r}", way])
 
     def naming(self, call: Call, spec: ToolSpec, action: Action) -> Decision | None:
-        """The strictest decision of the rules that name an action's host, if any does."""
+        """The strictest decision among the rules that name the action's host specifically."""
         return self._matcher(call, spec).naming(action)
 
     def display(self, path: str | Path) -> str:
@@ -245,7 +248,11 @@ class Policy:
         return self._workspace.display(normal(os.path.join(self._workspace.caller.cwd, path)))
 
     def judge(self, call: Call, spec: ToolSpec, actions: Sequence[Action]) -> Verdict:
-        """`spec` is as the tool gave it. With no actions, the call itself is the action."""
+        """Decide whether a call is allowed, denied or needs approval.
+
+        `spec` is the tool's own, before policy edits. With no actions, the call itself is the
+        action.
+        """
         actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
         approvable = self.tool(spec.name).approvable is not False
         matcher, limits = self._matcher(call, spec), self._stack.limits
@@ -257,15 +264,15 @@ class Policy:
     def visible(
         self, call: Call, spec: ToolSpec, approved: Sequence[Action]
     ) -> Callable[[str, str], bool]:
-        """A test of whether a walk may show or enter an entry, by its written and resolved path."""
+        """A predicate on (written, resolved) path: may a directory walk show or enter it?"""
         return Visibility(self._matcher(call, spec), approved).visible
 
     def hiding(
         self, call: Call, spec: ToolSpec, approved: Sequence[Action]
     ) -> Callable[[str], bool]:
-        """A test of whether a rule or a protection keeps a resolved path from being read."""
-        reach = Visibility(self._matcher(call, spec), approved)
-        return lambda path: reach.bars(ActionKind.READ, self._workspace.names(path, path))
+        """A predicate on a resolved path: does a rule or a protection block reading it?"""
+        visibility = Visibility(self._matcher(call, spec), approved)
+        return lambda path: visibility.blocks(ActionKind.READ, self._workspace.names(path, path))
 
     def bounds(
         self,
@@ -277,33 +284,34 @@ class Policy:
         installing: bool = False,
         writes: Writes = Writes.DIRECT,
     ) -> Bounds:
-        """What a sandbox may show. Only `widen` adds lent files, or paths from outside.
+        """Compute the filesystem access of the call's sandbox.
 
-        With `installing`, the kernel's own environment is writable.
+        Only the actions in `widen` add credentials files or paths outside the workspace. With
+        `installing`, the kernel's Python environment is writable.
         """
-        # Nobody judges what an install writes, so rules must bar it beforehand.
+        # An install's writes are not judged one by one, so the sandbox must enforce the rules.
         judged = writes is Writes.JUDGED and not installing
-        reach = Visibility(self._matcher(call, spec), approved, writes_are_judged=judged)
+        visibility = Visibility(self._matcher(call, spec), approved, writes_are_judged=judged)
         read_only = self.mode is Mode.READONLY and not judged
         sealed = writes is Writes.ON_REQUEST
 
-        def survey() -> Bounds:
-            return Surveyor(
-                self._compiled, self._searches, reach, widen, installing, read_only, sealed
+        def compute() -> Bounds:
+            return BoundsBuilder(
+                self._compiled, self._searches, visibility, widen, installing, read_only, sealed
             ).bounds()
 
-        if reach.approved or installing or any(a.kind is not ActionKind.READ for a in widen):
-            return survey()
-        matcher, caller = reach.matcher, call.caller
+        if visibility.approved or installing or any(a.kind is not ActionKind.READ for a in widen):
+            return compute()
+        matcher, caller = visibility.matcher, call.caller
         guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
         applying, aliases = tuple(map(matcher.applies, guards)), tuple(self._workspace.aliases)
         places = caller.cwd, caller.interpreter, self.folders, *self._workspace.outside_skills
         risks = matcher.edit.spec.risk, matcher.edit.operators, matcher.edit.edited
         key = self.version, writes, applying, risks, aliases, places, *widen
-        return self._bounds_cache.get(key, survey)
+        return self._bounds_cache.get(key, compute)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:
-        """SQL for a database server is sent from the gate, with or without a sandbox."""
+        """Whether the call runs a program. SQL for a database server runs in the gate itself."""
         traits = spec.traits
         source = self.source.get(str(call.arguments.get("source"))) if traits.takes_source else None
         if source is not None:

@@ -32,7 +32,7 @@ _PROCESS = re.compile(r"/proc/\d+(?:/|\Z)")
 _CONTROL = f"(?:{'|'.join(map(re.escape, _GIT_CONTROLS))})"
 _TEMPLATES = (".example", ".sample", ".template")
 
-# Regular expressions for a sandbox, which judges the names that do not exist yet.
+# Regular expressions for the sandbox, which must also check names that do not exist yet.
 POLICY_NAME = re.escape(FILE_NAME)
 SECRET_NAME = _ENV_NAME.pattern + "".join(f"(?<!{re.escape(end)})" for end in _TEMPLATES)
 GIT_CONTROL_NAME = rf"\.git/(?:modules/.+/|worktrees/[^/]+/)?{_CONTROL}"
@@ -46,17 +46,17 @@ def is_environment(folder: str) -> bool:
 
 
 def is_env_name(name: str) -> bool:
-    """Whether a name is like `.env` or `.env.local`, and not that of a template for one."""
+    """Whether a name is like `.env` or `.env.local`. Templates such as `.env.example` are not."""
     return bool(_ENV_NAME.fullmatch(name)) and not name.lower().endswith(_TEMPLATES)
 
 
 def git_controls(folder: str) -> list[str]:
-    """What in a git folder decides which programs git runs."""
+    """The paths in a git folder that decide which programs git runs, such as hooks and config."""
     return [f"{folder}/{name}" for name in _GIT_CONTROLS]
 
 
 def every_git_control(git: str) -> Iterator[str]:
-    """Those of a repository, its submodules and its linked worktrees."""
+    """Yield the `git_controls` of a repository, its submodules and its linked worktrees."""
     yield from git_controls(git)
     for group in ("modules", "worktrees"):
         for folder, below, files in os.walk(f"{git}/{group}"):
@@ -66,6 +66,8 @@ def every_git_control(git: str) -> Iterator[str]:
 
 
 class Protection:
+    """The paths that are always hidden or read-only in one workspace, each with the reason."""
+
     def __init__(
         self, places: Places, root: str, hide: Sequence[PathPattern], policy_files: Iterable[str]
     ) -> None:
@@ -83,16 +85,16 @@ class Protection:
         self._env = normal(f"{root}/.env")
 
     def anchors(self) -> Iterator[str]:
-        """The protected paths whose place is known without a search."""
+        """Yield the protected paths whose location is known without a search."""
         yield from (*self.hidden, *self.read_only, self._env)
         yield from (pattern.anchor for pattern in self.hidden_globs)
 
     def is_jupyters(self, path: str) -> bool:
-        """Whether a resolved path is hidden even from a call that a profile lends it to."""
+        """Whether a resolved path is private to Jupyter, so that no profile can lend it."""
         return any(within(path, os.path.realpath(private)) for private in self._private)
 
     def hides(self, names: Iterable[str], by_name: bool = True) -> str | None:
-        """Why a path with these names may be neither read nor written, if that is so."""
+        """Why a path with these names can be neither read nor written, or None."""
         for name in names:
             if not self.hidden.keys().isdisjoint(lineage(name)):
                 return next(self.hidden[path] for path in lineage(name) if path in self.hidden)
@@ -105,8 +107,10 @@ class Protection:
                 return "the policy hides it"
         return None
 
-    def keeps(self, names: Iterable[str], python: Sequence[str], by_name: bool) -> str | None:
-        """Why a path with these names may not be written, if that is so."""
+    def write_protects(
+        self, names: Iterable[str], python: Sequence[str], by_name: bool
+    ) -> str | None:
+        """Why a path with these names is read-only, or None."""
         for name in names:
             if by_name and name.rpartition("/")[2].lower() == FILE_NAME:
                 return "it is a policy file"
@@ -131,7 +135,7 @@ def python_folders(interpreter: Interpreter, root: str, home: str) -> tuple[str,
 
 def prefix_folders(prefix: str, root: str, home: str) -> list[str]:
     prefix = resolve(prefix)
-    # Such a prefix holds other things too, perhaps the workspace itself.
+    # Such a prefix also holds unrelated files, perhaps the workspace, so take only its known parts.
     if within(root, prefix) or within(home, prefix) or prefix in ("/usr", "/usr/local"):
         return [os.path.realpath(f"{prefix}/{part}") for part in _ENVIRONMENT_PARTS]
     return [prefix]

@@ -10,7 +10,7 @@ _NETRC = re.compile(r"\bpassword\s+(\S+)")
 _PGPASS = re.compile(r"[^:\s]*:(?:\d+|\*):[^:]*:[^:]*:(.+)")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^@\s]+)@")
 _QUOTED = re.compile(r"\"([^\"]*)\"|'([^']*)'")
-# To redact `us-east-1` or `postgres` wherever it stands would spoil ordinary output.
+# Keys whose values are not secret. Redacting `us-east-1` or `postgres` would spoil ordinary output.
 _PLAIN_KEY = re.compile(
     r"(^|[._-])(region|output|type|kind|host(name)?|server|port|user(name)?|login|name|email|domain"
     r"|database|dbname|schema|warehouse|role|project(_id)?|profile|style|endpoint|ur[il])\Z",
@@ -19,7 +19,10 @@ _PLAIN_KEY = re.compile(
 
 
 def secrets_in(content: bytes) -> Iterator[tuple[str, str]]:
-    """Those of JSON, INI, TOML, YAML, .env, .netrc and .pgpass files, and else whole lines."""
+    """Yield the (key, secret) pairs of a JSON, INI, TOML, YAML, .env, .netrc or .pgpass file.
+
+    In any other format, whole lines count as secrets.
+    """
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
@@ -33,7 +36,7 @@ def secrets_in(content: bytes) -> Iterator[tuple[str, str]]:
         if _PLAIN_KEY.search(key) and "?" not in value:
             yield from (("password", found) for found in _URL_PASSWORD.findall(value))
         else:
-            # A key of many lines is printed with its line ends in several spellings.
+            # Redact a multi-line key line by line, since output may escape its newlines.
             yield from ((key, line) for line in value.splitlines() if not line.startswith("-----"))
 
 
@@ -52,7 +55,7 @@ def _in_line(line: str, is_only: bool) -> Iterator[tuple[str, str]]:
     if not line.strip("{}[],"):
         return
     if line.startswith(('"', "{")) and (pairs := _JSON_PAIR.findall(line)):
-        # JSON with a comment or a comma too many, which the program that it is for may take.
+        # JSON with a comment or a trailing comma, which the file's own program may accept.
         yield from ((key, _unquoted(value)) for key, value in pairs)
     elif pair := _PAIR.fullmatch(line.lstrip("#; ")):
         quoted = _QUOTED.match(pair[2])
@@ -60,7 +63,7 @@ def _in_line(line: str, is_only: bool) -> Iterator[tuple[str, str]]:
     elif found := _NETRC.search(line) or _PGPASS.fullmatch(line):
         yield "password", found[1]
     elif is_only or not (" " in line or line.startswith(("#", ";", "[")) or line.endswith(":")):
-        # Lines of several words are passed over, since a lent folder can hold logs.
+        # Lines of several words are skipped, since a lent folder can hold logs.
         yield "secret", line
 
 

@@ -12,16 +12,18 @@ USER_PLACES = ("~/.agents/skills", "~/.claude/skills")
 
 
 class SkillFolder(NamedTuple):
+    """A folder that holds a skill, by its written path and its resolved path."""
+
     written: str
     resolved: str
     refusal: str | None
-    """Why it must not be read, if that is so."""
+    """Why it must not be read, or None."""
 
 
 def skill_folders(
     places: Iterable[str], in_workspace: Callable[[str], bool], home: str
 ) -> Iterator[SkillFolder]:
-    """Each place that is a skill, or else the skills directly in it."""
+    """Yield each place that is itself a skill, or else the skills directly inside it."""
     for place in dict.fromkeys(places):
         for folder in filter(_is_skill, [place] if _is_skill(place) else _entries(place)):
             resolved, refusal = os.path.realpath(folder), None

@@ -1,4 +1,4 @@
-"""The workspace as it stands at one call: what lies in it, and the names that paths go by."""
+"""The workspace during one call: which paths are in it, and their aliases through symlinks."""
 
 import os
 from functools import cached_property
@@ -7,7 +7,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Caller
 from nbgate.core.enums import Risk
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.imports import import_hazard
 from nbgate.policy.links import Link
 from nbgate.policy.paths import MAX_LENGTH, joined, lineage, moved, normal, resolve, within
@@ -17,7 +17,9 @@ from nbgate.policy.skills import SkillFolder, skill_folders
 
 
 class Workspace:
-    def __init__(self, compiled: Compiled, caller: Caller) -> None:
+    """Resolves and classifies paths for one call: inside or outside, protected, and how risky."""
+
+    def __init__(self, compiled: CompiledPolicy, caller: Caller) -> None:
         self.root, self.home = compiled.root, compiled.home
         self.caller = caller
         self._compiled = compiled
@@ -25,12 +27,15 @@ class Workspace:
         includes = [(path, os.path.realpath(path)) for path in compiled.includes]
         known = compiled.targets.values()
         self.moved = [link for link in includes if link[1] not in known]
-        """Includes that lead somewhere new. A program can point a link at any other share."""
+        """Includes whose target has changed.
+
+        They are ignored, as a program can repoint a symlink.
+        """
         self.includes: list[Link] = [
             link for link in includes if link[1] in known and not within(self.home, link[1])
         ]
         self.too_wide = [path for path, target in includes if within(self.home, target)]
-        """Includes that lead to the whole home folder. A link is easily pointed there."""
+        """Includes whose target contains the whole home folder. They are ignored too."""
         self.folders = (self.root, *(target for _, target in self.includes))
 
     @cached_property
@@ -43,7 +48,7 @@ class Workspace:
 
     @cached_property
     def outside_skills(self) -> list[SkillFolder]:
-        """Those that can be read as if they were in the workspace."""
+        """The skills outside the workspace that may be read as if they were inside it."""
         places = (place for place in self._compiled.skill_places if not self.contains(place))
         found = skill_folders(places, self.contains, self.home)
         return [each for each in found if not (each.refusal or self.contains(each.resolved))]
@@ -59,7 +64,7 @@ class Workspace:
 
     @property
     def aliases(self) -> list[Link]:
-        """The links by which a guarded path has a second name."""
+        """The symlinks that give a guarded path a second name."""
         return [*self.includes, *self._links]
 
     def contains(self, path: str) -> bool:
@@ -82,7 +87,7 @@ class Workspace:
         protection = self._compiled.protection
         why = protection.hides(names.every, by_name)
         if why is None and kind is ActionKind.WRITE:
-            return protection.keeps(names.every, self.python, by_name)
+            return protection.write_protects(names.every, self.python, by_name)
         return why
 
     def ordinary_risk(self, kind: ActionKind, path: str) -> Risk:
@@ -103,7 +108,7 @@ class Workspace:
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
 
     def change(self, path: str, after: str | None, fresh: bool) -> Action:
-        """`path` is where the change really lies, so a link there is not followed."""
+        """The write action for a change made at `path` itself. A symlink there is not followed."""
         kind = ActionKind.WRITE
         risk = self.ordinary_risk(kind, path)
         note = "it is outside the workspace" if risk is Risk.L2 else ""
@@ -113,7 +118,7 @@ class Workspace:
         return Action(kind=kind, subject=path, written=path, risk=risk, note=note, fresh=fresh)
 
     def _hazard(self, path: str) -> str | None:
-        """Why a file there would run outside the sandbox, unasked."""
+        """Why a file at `path` would automatically run outside the sandbox, or None."""
         if server := self._server_files.get(path):
             return f"the MCP server {server} is started with it, unsandboxed"
         return import_hazard(path, self.caller, self.root)
@@ -127,13 +132,13 @@ class Workspace:
         return f'the link leads out of the workspace; [workspace] include = ["{name}"] brings it in'
 
     def display(self, path: str) -> str:
-        """`path` is absolute and normal."""
+        """Shorten an absolute, normalised path: relative to the caller's folder, or under `~`."""
         cwd = self.caller.cwd
         if not within(path, self.root):
             inside = (name for name in _aliases(path, self.includes) if within(name, self.root))
             path = next(inside, path)
         if not within(path, cwd):
-            # The system reads `..` from where the current folder really is.
+            # The OS resolves `..` from the real working directory, not from a symlink to it.
             cwd = os.path.realpath(cwd)
         if within(path, cwd) and cwd != "/":
             short = path[len(cwd) + 1 :] or "."

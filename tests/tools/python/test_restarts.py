@@ -1,6 +1,6 @@
 import pytest
 
-from nbgate.policy.confining.bounds import Surveyor
+from nbgate.policy.confining.bounds import BoundsBuilder
 from nbgate.tools.python.worker_slot import WorkerSlot
 from tests.support.site import eventually
 
@@ -107,8 +107,10 @@ def test_a_worker_that_has_long_fitted_still_notices(python, site, monkeypatch, 
     python.policy('[[rule]]\ndecision = "deny"\nreads = "**/*.pem"')
     site.write("a/b/data.csv", "")
     site.write(site.home / "c/.env", "KEY=1")
-    surveys, bounds = [], Surveyor.bounds
-    monkeypatch.setattr(Surveyor, "bounds", lambda *a, **k: surveys.append(1) or bounds(*a, **k))
+    surveys, bounds = [], BoundsBuilder.bounds
+    monkeypatch.setattr(
+        BoundsBuilder, "bounds", lambda *a, **k: surveys.append(1) or bounds(*a, **k)
+    )
 
     def needs_no_survey():
         surveys.clear()

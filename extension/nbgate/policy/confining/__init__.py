@@ -1,1 +1,1 @@
-"""What a call that has passed may reach, in a walk or in a sandbox."""
+"""Work out which paths an allowed call may touch, in a directory walk or in a sandbox."""

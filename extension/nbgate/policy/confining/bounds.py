@@ -8,7 +8,7 @@ from enum import Enum, IntEnum
 from pathlib import Path
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.confining.bounds_cache import Seen
 from nbgate.policy.confining.forbidden_names import ForbiddenName, ForbiddenNameRules
 from nbgate.policy.confining.guarded import GuardedPaths
@@ -20,36 +20,39 @@ from nbgate.policy.paths import lineage, links_on_the_way, within
 from nbgate.policy.rules.index import PathNames
 
 MAX_BESIDE_NEW_FILE = 1000
-"""Each costs a mount. A fuller folder stays read-only."""
+"""Each sibling of a new file needs a read-only mount, so a fuller folder stays read-only."""
 
 
 class Writes(Enum):
     """How a program's writes to the workspace are kept within policy."""
 
     JUDGED = "judged"
-    """Each is staged or paused, and judged as it happens."""
+    """Each write is staged or paused, and judged as it happens."""
     DIRECT = "direct"
-    """The call was judged as a whole, and what rules guard is read-only."""
+    """The call was judged as a whole. Paths under deny or ask rules are read-only."""
     ON_REQUEST = "on request"
-    """All is read-only but what the call asked for."""
+    """Everything is read-only except the paths that the call asked for."""
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Resolved paths, each in one list at most. In the sandbox the most specific path wins."""
+    """The filesystem access that policy gives a sandbox.
+
+    Paths are resolved, and each is in at most one list. The most specific path wins.
+    """
 
     readable: tuple[Path, ...]
     writable: tuple[Path, ...]
     read_only: tuple[Path, ...]
-    """Within something writable."""
+    """Read-only paths inside a writable folder."""
     hidden: tuple[Path, ...]
-    """Also those outside all of the above, since a sandbox shows the system's folders too."""
+    """Includes paths outside the lists above, since a sandbox also shows system folders."""
     pinned: tuple[Path, ...]
     """Writable folders that must not be renamed or removed."""
     links: Mapping[Path, Path]
-    """The links, outside all of the above, through which programs reach them."""
+    """Symlinks outside the lists above that lead into them, mapped to their targets."""
     barred: tuple[ForbiddenName, ...]
-    """The names that must not be made in what is writable."""
+    """The names that a program must not create in a writable folder."""
     seen: Seen = field(default=(), compare=False)
 
 
@@ -59,54 +62,72 @@ class _Access(IntEnum):
     WRITE = 2
 
 
-class Surveyor:
-    """Works out the access at each path where it can change, and keeps those where it does."""
+class BoundsBuilder:
+    """Computes the `Bounds` of one call.
+
+    It finds the access at every path where access could change, and lists the paths whose access
+    differs from that of their parent.
+    """
 
     def __init__(
         self,
-        compiled: Compiled,
+        compiled: CompiledPolicy,
         searches: Searches,
-        reach: Visibility,
+        visibility: Visibility,
         widen: Sequence[Action],
         installing: bool,
         read_only: bool,
         sealed: bool,
     ) -> None:
-        self._compiled, self._reach, self._workspace = compiled, reach, reach.workspace
-        self._most = _Access.READ if read_only else _Access.WRITE
+        self._compiled, self._visibility, self._workspace = (
+            compiled,
+            visibility,
+            visibility.workspace,
+        )
+        self._max_access = _Access.READ if read_only else _Access.WRITE
         self._sealed = sealed
-        self._search_cache = searches
-        self._roots = Roots(compiled, reach.workspace, widen, installing)
+        self._searches = searches
+        self._roots = Roots(compiled, visibility.workspace, widen, installing)
         self._asked = {action.subject for action in widen}
-        self._kept: dict[str, _Access] = {}
+        self._listed: dict[str, _Access] = {}
         self._opened: dict[str, str] = {}
         self._seen: list[str | MaskSearch] = [*self._roots.written, f"{self._workspace.root}/.git"]
         self._seen += (f"{common}/worktrees" for common in self._roots.git[1:])
 
     def bounds(self) -> Bounds:
-        self._make_places_to_guard()
+        self._create_guarded_folders()
         points, pins = self._points()
-        groups: dict[str, list[str]] = {"readable": [], "writable": [], "kept": [], "hidden": []}
+        groups: dict[str, list[str]] = {
+            "readable": [],
+            "writable": [],
+            "read_only": [],
+            "hidden": [],
+        }
         for path in sorted(points, key=len):
-            access, around = self._access(path, points[path]), self._around(path)
-            if access is around or not (access or around or self._is_barred(path, points[path])):
+            access, inherited = self._access(path, points[path]), self._inherited(path)
+            if access is inherited or not (
+                access or inherited or self._is_hidden(path, points[path])
+            ):
                 continue
-            self._kept[path] = access
-            read = "kept" if around is _Access.WRITE else "readable"
+            self._listed[path] = access
+            read = "read_only" if inherited is _Access.WRITE else "readable"
             groups[("hidden", read, "writable")[access]].append(path)
         return Bounds(
             readable=_paths(groups["readable"]),
             writable=_paths(groups["writable"]),
-            read_only=_paths(groups["kept"]),
+            read_only=_paths(groups["read_only"]),
             hidden=_paths(groups["hidden"]),
             pinned=_paths(self._pinned(pins)),
             links=self._links(),
-            barred=ForbiddenNameRules(self._compiled, self._reach, self._roots).all(),
+            barred=ForbiddenNameRules(self._compiled, self._visibility, self._roots).all(),
             seen=tuple(dict.fromkeys(self._seen)),
         )
 
-    def _make_places_to_guard(self) -> None:
-        """Where a sandbox cannot bar names, a program could otherwise make these."""
+    def _create_guarded_folders(self) -> None:
+        """Create the git hooks and user config folders, so that they can be made read-only.
+
+        Otherwise a program could create them, in a sandbox that cannot forbid new names.
+        """
         git = self._roots.git[-1] if self._roots.git else f"{self._workspace.root}/.git"
         for folder in (f"{git}/hooks", self._compiled.user_folder):
             if self._given(os.path.dirname(os.path.realpath(folder))) is _Access.WRITE:
@@ -114,14 +135,20 @@ class Surveyor:
                     os.mkdir(folder, 0o700)
 
     def _points(self) -> tuple[dict[str, set[str]], list[tuple[str, str]]]:
-        """Resolved paths with the names they were met by, and each one's folder to pin."""
+        """Return the paths where access could change, and the (path, folder to pin) pairs.
+
+        Each resolved path is mapped to the unresolved names that lead to it.
+        """
         roots, workspace = self._roots, self._workspace
         given = (*workspace.folders, *roots.writable, *roots.readable, *self._dot_entries())
-        names = [*given, *(action.written or action.subject for action in self._reach.approved)]
+        names = [
+            *given,
+            *(action.written or action.subject for action in self._visibility.approved),
+        ]
         names += self._open_for_new_files()
         pins = []
         user = self._compiled.user_folder
-        guarded = GuardedPaths(self._compiled, self._search_cache, self._reach.matcher, roots)
+        guarded = GuardedPaths(self._compiled, self._searches, self._visibility.matcher, roots)
         for path, pin in (*guarded, (user, os.path.dirname(user))):
             self._seen.append(path)
             if os.path.lexists(path):
@@ -137,12 +164,12 @@ class Surveyor:
         return points, pins
 
     def _open_for_new_files(self) -> Iterator[str]:
-        """An approved new file needs a writable folder. All that is in it stays read-only."""
-        for action in self._reach.approved:
+        """Make the folder of an approved new file writable, keeping its other entries read-only."""
+        for action in self._visibility.approved:
             folder = next(filter(os.path.lexists, lineage(action.subject)))
             if action.kind is not ActionKind.WRITE or folder == action.subject:
                 continue
-            if self._reach.bars(ActionKind.WRITE, self._workspace.names(folder)):
+            if self._visibility.blocks(ActionKind.WRITE, self._workspace.names(folder)):
                 with contextlib.suppress(OSError), os.scandir(folder) as entries:
                     inside = [entry.path for entry in entries if not entry.is_symlink()]
                     if len(inside) <= MAX_BESIDE_NEW_FILE:
@@ -159,64 +186,68 @@ class Surveyor:
     def _given(self, path: str) -> _Access:
         if self._workspace.contains(path):
             is_open = not self._sealed or any(within(path, p) for p in self._roots.writable)
-            return self._most if is_open else _Access.READ
+            return self._max_access if is_open else _Access.READ
         if self._is_under(path, self._roots.writable):
-            return self._most
+            return self._max_access
         return _Access.READ if self._is_under(path, self._roots.readable) else _Access.NONE
 
     def _is_under(self, path: str, roots: Iterable[str]) -> bool:
-        # A root that the workspace holds anyway adds nothing, not even home's dot-entries.
+        # A root inside the workspace grants nothing extra, not even home's dotfiles.
         return any(within(path, root) and not self._workspace.contains(root) for root in roots)
 
     def _access(self, path: str, written: set[str]) -> _Access:
         names = self._workspace.names(path, *written)
-        if self._is_lent(path) and not self._reach.rules_bar(ActionKind.READ, names):
+        if self._is_lent(path) and not self._visibility.rules_block(ActionKind.READ, names):
             return _Access.READ
         access = self._given(path)
-        if access is _Access.NONE or self._is_barred(path, written):
+        if access is _Access.NONE or self._is_hidden(path, written):
             return _Access.NONE
         if any(within(path, folder) for folder in self._roots.installed):
-            is_kept = self._reach.rules_bar(ActionKind.WRITE, names)
-            return _Access.READ if is_kept or path.endswith(f"/{FILE_NAME}") else self._most
-        return _Access.READ if access is _Access.WRITE and self._is_kept(path, names) else access
+            is_read_only = self._visibility.rules_block(ActionKind.WRITE, names)
+            return (
+                _Access.READ if is_read_only or path.endswith(f"/{FILE_NAME}") else self._max_access
+            )
+        return (
+            _Access.READ if access is _Access.WRITE and self._is_read_only(path, names) else access
+        )
 
     def _is_lent(self, path: str) -> bool:
         is_listed = any(within(path, lent) for lent in self._roots.lent)
         return is_listed and not self._compiled.protection.is_jupyters(path)
 
-    def _is_kept(self, path: str, names: PathNames) -> bool:
+    def _is_read_only(self, path: str, names: PathNames) -> bool:
         if path in self._roots.git:
-            # What is protected under the name `.git` is the entry, and not all that it holds.
-            return self._reach.rules_bar(ActionKind.WRITE, names)
+            # Only the `.git` entry itself is protected, not everything inside it.
+            return self._visibility.rules_block(ActionKind.WRITE, names)
         user = os.path.realpath(self._compiled.user_folder)
         return (
             (within(path, user) and not within(self._workspace.root, user))
             or any(within(path, control) for control in self._roots.git_controls)
-            or self._reach.bars(ActionKind.WRITE, names, self._opened.get(path))
+            or self._visibility.blocks(ActionKind.WRITE, names, self._opened.get(path))
         )
 
-    def _is_barred(self, path: str, written: set[str]) -> bool:
-        return self._reach.bars(ActionKind.READ, self._workspace.names(path, *written))
+    def _is_hidden(self, path: str, written: set[str]) -> bool:
+        return self._visibility.blocks(ActionKind.READ, self._workspace.names(path, *written))
 
-    def _around(self, path: str) -> _Access | None:
-        """The access that `path` has from the paths kept so far, if any of them holds it."""
-        return next((self._kept[p] for p in lineage(path) if p in self._kept), None)
+    def _inherited(self, path: str) -> _Access | None:
+        """The access that `path` inherits from the nearest ancestor listed so far, if any."""
+        return next((self._listed[p] for p in lineage(path) if p in self._listed), None)
 
     def _pinned(self, pins: list[tuple[str, str]]) -> set[str]:
         folders = {
             folder
             for path, pin in pins
-            if self._kept.get(path, _Access.WRITE) is not _Access.WRITE
+            if self._listed.get(path, _Access.WRITE) is not _Access.WRITE
             for folder in lineage(pin)
         }
-        return {f for f in folders if f not in self._kept and self._around(f) is _Access.WRITE}
+        return {f for f in folders if f not in self._listed and self._inherited(f) is _Access.WRITE}
 
     def _links(self) -> dict[Path, Path]:
         links = {link for path in self._roots.written for link in links_on_the_way(path)}
         return {
             Path(link): Path(os.path.realpath(link))
             for link in sorted(links)
-            if not self._around(link)
+            if not self._inherited(link)
         }
 
 

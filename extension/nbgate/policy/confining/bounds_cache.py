@@ -1,6 +1,6 @@
-"""Keep a sandbox's bounds for as long as all that they were worked out from is the same.
+"""Cache a sandbox's bounds until one of the paths that they were computed from changes.
 
-Checking that costs a tenth of working them out.
+Validating a cache entry costs a tenth of recomputing it.
 """
 
 import os
@@ -13,42 +13,44 @@ from nbgate.policy.paths import stamp
 
 Seen = tuple[str | MaskSearch, ...]
 
-_MAX_KEPT = 64
+_MAX_ENTRIES = 64
 
 
-class Survey(Protocol):
+class HasDependencies(Protocol):
+    """A computed value that knows which paths it depends on."""
+
     @property
     def seen(self) -> Seen:
-        """The paths, absent ones too, that were looked at, and each search that was made."""
+        """The paths that were examined, including absent ones, and the searches that were run."""
 
 
-S = TypeVar("S", bound=Survey)
+S = TypeVar("S", bound=HasDependencies)
 
 
-class _Kept(NamedTuple, Generic[S]):
-    survey: S
-    proof: list[object] | None
+class _CacheEntry(NamedTuple, Generic[S]):
+    value: S
+    states: list[object] | None
 
 
 class BoundsCache(Generic[S]):
-    """Safe to share between threads."""
+    """Caches bounds by key, and validates them against the filesystem. Thread-safe."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, _Kept[S]] = {}
+        self._entries: dict[Hashable, _CacheEntry[S]] = {}
 
-    def get(self, key: Hashable, survey: Callable[[], S]) -> S:
-        """While nothing has changed, the very same object."""
-        kept = self._kept.get(key)
-        seen = kept.survey.seen if kept else ()
-        # Taken before the survey, so that a change in the middle of it shows next time.
+    def get(self, key: Hashable, compute: Callable[[], S]) -> S:
+        """Return the cached object for `key` if it is still valid, or else call `compute`."""
+        entry = self._entries.get(key)
+        seen = entry.value.seen if entry else ()
+        # Taken before computing, so that a change during the computation is noticed next time.
         now = list(_states(seen))
-        if kept and now == kept.proof:
-            return kept.survey
-        made = survey()
-        if len(self._kept) >= _MAX_KEPT:
-            self._kept.clear()
-        self._kept[key] = _Kept(made, now if made.seen == seen else None)
-        return made
+        if entry and now == entry.states:
+            return entry.value
+        value = compute()
+        if len(self._entries) >= _MAX_ENTRIES:
+            self._entries.clear()
+        self._entries[key] = _CacheEntry(value, now if value.seen == seen else None)
+        return value
 
 
 def _states(paths: Seen) -> Iterator[object]:
@@ -56,7 +58,7 @@ def _states(paths: Seen) -> Iterator[object]:
         if isinstance(path, MaskSearch):
             yield path.state()
             continue
-        # Most are absent, and this says so without the cost of an exception.
+        # Most of the paths are absent, and os.access says so without raising.
         if not os.access(path, os.F_OK):
             yield None
             continue
@@ -65,6 +67,6 @@ def _states(paths: Seen) -> Iterator[object]:
         except OSError:
             yield object()
             continue
-        # A folder that changed just now has no stamp yet, and is then unlike anything.
+        # A folder that changed just now has no stamp. A new object() never compares equal.
         is_folder = stat.S_ISDIR(found.st_mode)
         yield (stamp(found) or object()) if is_folder else (found.st_dev, found.st_ino)

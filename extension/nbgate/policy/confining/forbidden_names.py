@@ -1,4 +1,4 @@
-"""Describe the names that a program may not make. A sandbox can mask only those that exist."""
+"""List the names that a program may not create. Mounts can mask only paths that exist."""
 
 import os
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from typing import NamedTuple
 from nbgate.core.action import ActionKind
 from nbgate.core.enums import Decision, Risk
 from nbgate.policy import protection
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.confining.roots import Roots
 from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.paths import moved, within
 from nbgate.policy.rules.patterns import PathPattern
-from nbgate.policy.rules.rule import Placed
+from nbgate.policy.rules.rule import PlacedRule
 
 _ITSELF, _ALL = r"\Z", ""
 _DOTTED = r"\.[^/]*\Z"
@@ -20,7 +20,7 @@ _GIT = "it is protected: it decides which programs git runs."
 
 
 class ForbiddenName(NamedTuple):
-    """Field for field the sandbox's `Bar`, which says what each means."""
+    """A pattern for names that must not be created. `nbgate.sandbox` documents the same fields."""
 
     folder: str
     pattern: str
@@ -32,19 +32,25 @@ class ForbiddenName(NamedTuple):
 
 
 class ForbiddenNameRules:
-    """Files that come and go make no difference, so this stays the same from call to call."""
+    """Derives the forbidden names from the protected paths and the deny and ask rules.
 
-    def __init__(self, compiled: Compiled, reach: Visibility, roots: Roots) -> None:
-        self._compiled, self._reach, self._roots = compiled, reach, roots
-        self._workspace = workspace = reach.workspace
+    The result does not depend on which files exist, so it stays the same from call to call.
+    """
+
+    def __init__(self, compiled: CompiledPolicy, visibility: Visibility, roots: Roots) -> None:
+        self._compiled, self._visibility, self._roots = compiled, visibility, roots
+        self._workspace = workspace = visibility.workspace
         self._writable = (*workspace.folders, *roots.writable)
         self._links = (*workspace.aliases, *roots.writable_links)
 
     def all(self) -> tuple[ForbiddenName, ...]:
-        ruled = () if self._reach.writes_are_judged else self._ruled()
-        placed = (*self._protected(), *self._git(), *ruled)
-        found = {each for bar in placed for each in self._under_every_name(bar)}
-        return (*_BY_NAME, *sorted(bar for bar in found if self._is_in_reach(bar.folder)))
+        from_rules = () if self._visibility.writes_are_judged else self._from_rules()
+        placed = (*self._protected(), *self._git(), *from_rules)
+        found = {each for forbidden in placed for each in self._with_aliases(forbidden)}
+        return (
+            *_BY_NAME,
+            *sorted(forbidden for forbidden in found if self._is_writable(forbidden.folder)),
+        )
 
     def _protected(self) -> Iterator[ForbiddenName]:
         workspace, guarded = self._workspace, self._compiled.protection
@@ -76,24 +82,26 @@ class ForbiddenNameRules:
             )
             yield ForbiddenName(f"{folder}/modules", protection.SUBMODULE_CONTROL, _GIT)
 
-    def _ruled(self) -> Iterator[ForbiddenName]:
-        matcher, kind = self._reach.matcher, ActionKind.WRITE
+    def _from_rules(self) -> Iterator[ForbiddenName]:
+        matcher, kind = self._visibility.matcher, ActionKind.WRITE
         for placed, glob in matcher.index.paths[kind].guards:
             inside, outside = (matcher.holds_for_path(placed, r) for r in (Risk.L1, Risk.L2))
             if inside or outside:
-                spared = self._reach.answered(kind, placed)
+                spared = self._visibility.answered(kind, placed)
                 spared += () if inside else self._workspace.folders
                 yield ForbiddenName(glob.anchor, _pattern(glob), _by_rule(placed), spared=spared)
 
-    def _under_every_name(self, bar: ForbiddenName) -> Iterator[ForbiddenName]:
-        yield bar
+    def _with_aliases(self, forbidden: ForbiddenName) -> Iterator[ForbiddenName]:
+        yield forbidden
         for link, target in self._links:
-            if within(bar.folder, link):
-                yield bar._replace(folder=moved(bar.folder, link, target))
-            elif within(link, bar.folder):
-                yield bar._replace(folder=target, lead=link[len(bar.folder) :].lstrip("/"))
+            if within(forbidden.folder, link):
+                yield forbidden._replace(folder=moved(forbidden.folder, link, target))
+            elif within(link, forbidden.folder):
+                yield forbidden._replace(
+                    folder=target, lead=link[len(forbidden.folder) :].lstrip("/")
+                )
 
-    def _is_in_reach(self, folder: str) -> bool:
+    def _is_writable(self, folder: str) -> bool:
         return any(within(folder, root) or within(root, folder) for root in self._writable)
 
 
@@ -101,7 +109,7 @@ def _pattern(glob: PathPattern) -> str:
     return _ALL if glob.glob.tail is None else f"(?=(?s:.))(?:{glob.glob.tail.pattern})"
 
 
-def _by_rule(placed: Placed) -> str:
+def _by_rule(placed: PlacedRule) -> str:
     ref = placed.rule.ref
     if ref.decision is Decision.ASK:
         return f"the rule `{ref.id}` asks first. Call again with that path in `write`."
@@ -109,7 +117,10 @@ def _by_rule(placed: Placed) -> str:
 
 
 def _by_name(pattern: str, why: str, *, spares_folders: bool = False) -> ForbiddenName:
-    """Packages and cloned repositories bring such files, and the search for masks skips them."""
+    """Forbid a name anywhere but in installed packages and newly created repositories.
+
+    Those often contain such files, and the search for files to mask skips them too.
+    """
     anywhere = rf"(?is)(?!.*/(?:node_modules|site-packages)/)(?:.*/)?{pattern}\Z"
     return ForbiddenName(
         "/", anywhere, why, spares_folders=spares_folders, spares_new_repositories=True

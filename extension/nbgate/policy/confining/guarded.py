@@ -1,10 +1,10 @@
-"""List the existing paths that a protection or a rule may guard."""
+"""List the existing paths that a built-in protection or a deny or ask rule may cover."""
 
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.confining.roots import Roots
 from nbgate.policy.confining.search import MaskSearch, Query, Searches
 from nbgate.policy.judging.matcher import Matcher
@@ -13,28 +13,32 @@ from nbgate.policy.protection import every_git_control
 from nbgate.policy.rules.patterns import PathPattern
 
 MAX_OUTSIDE_FOLDERS = 5000
-"""How much of a place outside the root is searched for `.env` files. Shares can be huge."""
+"""Limits the search for `.env` files outside the workspace root. Network shares can be huge."""
 
 _SYSTEM = ("/usr", "/etc", "/opt")
-"""Folders that a sandbox may show without being told to."""
+"""System folders that a sandbox may show by default."""
 
 
-class Guarded(NamedTuple):
+class GuardedPath(NamedTuple):
+    """A path that may have to be hidden or made read-only."""
+
     path: str
-    """As written."""
+    """With symlinks unresolved."""
     pin: str | None = None
-    """The folder that, with those above it, must not be renamed if the guard is to last."""
+    """The folder that, with its ancestors, must not be renamed, or the path would escape."""
 
 
 class GuardedPaths:
+    """Iterates over the paths that may have to be hidden or made read-only for one call."""
+
     def __init__(
-        self, compiled: Compiled, searches: Searches, matcher: Matcher, roots: Roots
+        self, compiled: CompiledPolicy, searches: Searches, matcher: Matcher, roots: Roots
     ) -> None:
         self._searches = searches
         self._compiled, self._matcher, self._roots = compiled, matcher, roots
         self._workspace = workspace = matcher.workspace
         self.searched: list[str | MaskSearch] = []
-        """The searches, and other folders whose entries were read, once this has been iterated."""
+        """The searches run and folders listed while iterating. The bounds cache depends on them."""
         others = [*workspace.folders, *roots.writable, *roots.readable]
         self._areas = [
             area
@@ -42,17 +46,17 @@ class GuardedPaths:
             if os.path.isdir(area) and area not in roots.git and not self._is_python(area)
         ]
 
-    def __iter__(self) -> Iterator[Guarded]:
+    def __iter__(self) -> Iterator[GuardedPath]:
         protection = self._compiled.protection
         for path in (*protection.hidden, *protection.read_only, *self._workspace.python):
-            yield Guarded(path, os.path.dirname(path))
+            yield GuardedPath(path, os.path.dirname(path))
         yield from self._by_name()
-        yield from (Guarded(path, os.path.dirname(path)) for path in self._roots.git_controls)
+        yield from (GuardedPath(path, os.path.dirname(path)) for path in self._roots.git_controls)
         for pattern in dict.fromkeys((*protection.hidden_globs, *self._rule_patterns())):
             if pattern.glob.tail is None:
-                yield Guarded(pattern.anchor, os.path.dirname(pattern.anchor))
+                yield GuardedPath(pattern.anchor, os.path.dirname(pattern.anchor))
             else:
-                yield from (Guarded(path, pattern.anchor) for path in self._matches(pattern))
+                yield from (GuardedPath(path, pattern.anchor) for path in self._matches(pattern))
 
     def _rule_patterns(self) -> Iterator[PathPattern]:
         for paths in self._matcher.index.paths.values():
@@ -60,15 +64,15 @@ class GuardedPaths:
                 pattern for placed, pattern in paths.guards if self._matcher.applies(placed)
             )
 
-    def _by_name(self) -> Iterator[Guarded]:
+    def _by_name(self) -> Iterator[GuardedPath]:
         for area in self._areas:
             most = None if area == self._workspace.root else MAX_OUTSIDE_FOLDERS
             for path in self._find(area, None, most):
                 if path.endswith("/.git") and os.path.isdir(path):
                     self.searched += (f"{path}/modules", f"{path}/worktrees")
-                    yield from (Guarded(control, path) for control in every_git_control(path))
+                    yield from (GuardedPath(control, path) for control in every_git_control(path))
                 else:
-                    yield Guarded(path)
+                    yield GuardedPath(path)
 
     def _matches(self, pattern: PathPattern) -> Iterator[str]:
         anchor = os.path.realpath(pattern.anchor)
@@ -87,11 +91,11 @@ class GuardedPaths:
         workspace = self._workspace
         python = tuple(folder for folder in workspace.python if within(folder, top))
         query = Query(top, pattern, most, python)
-        # Where home is the workspace its dot-folders are hidden whole.
+        # If home is the workspace, its dot-folders are hidden entirely, so skip them.
         if workspace.contains(top) and within(workspace.home, top):
             dotted = workspace.home.rstrip("/") + "/."
-            kept = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
-            query = query._replace(dotted=dotted, kept=kept)
+            included = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
+            query = query._replace(dotted=dotted, included=included)
         search = MaskSearch(self._searches, query)
         self.searched.append(search)
         return search.found()

@@ -1,7 +1,7 @@
-"""Linux's inotify, read when asked and with no thread.
+"""A non-blocking inotify binding that is polled on demand, with no thread.
 
-The kernel queues an event before the call that caused it returns, so a reader that empties the
-queue knows of every change that came before. watchfiles, which reads on a thread, cannot say that.
+The kernel queues an event before the syscall that caused it returns, so draining the queue reveals
+every earlier change. watchfiles reads on a thread, and cannot guarantee that.
 """
 
 import ctypes
@@ -13,20 +13,20 @@ from collections.abc import Iterator
 from functools import cache
 
 ENTRIES = 0x40 | 0x80 | 0x100 | 0x200
-"""An entry was moved out, moved in, made or removed."""
+"""Event mask: an entry was moved out, moved in, created or deleted."""
 MOVED = 0x800
-"""The folder itself was moved."""
+"""Event mask: the watched folder itself was moved."""
 OVERFLOW = 0x4000
 
 _ONLY_FOLDER, _NO_FOLLOW, _ADD = 0x1000000, 0x2000000, 0x20000000
 _EVENT = struct.Struct("iIII")
-# ext2 to ext4, XFS, Btrfs, tmpfs, F2FS, overlay and bcachefs. Any other may be changed by another
-# machine or a FUSE server, or be rolled back as ZFS is, with no event.
+# statfs magic numbers of ext2 to ext4, XFS, Btrfs, tmpfs, F2FS, overlay and bcachefs. Other
+# filesystems can change with no event: from another machine, a FUSE server or a ZFS rollback.
 _LOCAL = {0xEF53, 0x58465342, 0x9123683E, 0x1021994, 0xF2F52010, 0x794C7630, 0xCA451A4E}
 
 
 class Inotify:
-    """Raises `OSError` where there is none to be had."""
+    """One inotify instance. The constructor raises `OSError` if inotify is unavailable."""
 
     def __init__(self) -> None:
         if sys.platform != "linux":
@@ -42,7 +42,7 @@ class Inotify:
         self._poll.register(self._mounts, select.POLLPRI)
 
     def add(self, folder: str, events: int) -> int:
-        """The number of the watch, which is the same for every name of one folder."""
+        """Watch `folder`. Returns the watch descriptor, which is the same for all its names."""
         mask = events | _ONLY_FOLDER | _NO_FOLLOW | _ADD
         return _checked(_libc().inotify_add_watch(self._queue.fileno(), os.fsencode(folder), mask))
 
@@ -50,7 +50,10 @@ class Inotify:
         _libc().inotify_rm_watch(self._queue.fileno(), watch)
 
     def events(self) -> Iterator[tuple[int, int, str]]:
-        """The watch, the kind and the entry's name. A mount, which has no event, is an overflow."""
+        """Yield (watch descriptor, event mask, entry name) until the queue is empty.
+
+        inotify does not report mounts, so a change to the mount table is reported as an overflow.
+        """
         if self._poll.poll(0):
             yield -1, OVERFLOW, ""
         while data := self._queue.read(2**16):
@@ -66,14 +69,14 @@ class Inotify:
 
 
 def is_local(folder: str) -> bool:
-    """Whether every change to its file system goes through this kernel."""
+    """Whether the folder is on a filesystem where inotify reports every change."""
     status = (ctypes.c_ulong * 32)()
     _checked(_libc().statfs(os.fsencode(folder), status))
     return status[0] & 0xFFFFFFFF in _LOCAL
 
 
 def most_watches() -> int:
-    """For all of the user's programs together."""
+    """The limit on inotify watches, shared by all of the user's processes."""
     with open("/proc/sys/fs/inotify/max_user_watches", "rb") as file:
         return int(file.read())
 

@@ -5,15 +5,21 @@ import os
 from collections.abc import Iterator, Sequence
 
 from nbgate.core.action import Action, ActionKind
-from nbgate.policy.compiled import Compiled
+from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.paths import links_on_the_way, within
 from nbgate.policy.protection import every_git_control, prefix_folders
 from nbgate.policy.workspace import Workspace
 
 
 class Roots:
+    """Collects the top-level paths that a call's sandbox may read or write."""
+
     def __init__(
-        self, compiled: Compiled, workspace: Workspace, widen: Sequence[Action], installing: bool
+        self,
+        compiled: CompiledPolicy,
+        workspace: Workspace,
+        widen: Sequence[Action],
+        installing: bool,
     ) -> None:
         interpreter = workspace.caller.interpreter
         asked = {
@@ -24,11 +30,11 @@ class Roots:
         # A folder is often on sys.path only because Python was started there.
         imported = [p for p in imported if not within(workspace.home, os.path.realpath(p))]
         self.git = worktree_folders(workspace.root)
-        """A linked worktree's own git folder, then the one that it shares."""
+        """For a linked worktree: its own git folder, then the repository's common one."""
         self.git_controls = _shared_controls(*self.git) if self.git else []
         own = prefix_folders(interpreter.prefixes[0], workspace.root, workspace.home)
         self.installed = [folder for folder in own if installing and folder in workspace.python]
-        """What an approved install may change."""
+        """The environment folders that an approved install may change."""
         lent = list(_lent_paths(compiled, workspace, widen))
         self.lent = _resolved(lent)
         self.writable = _resolved(
@@ -48,7 +54,7 @@ class Roots:
             *(action.written for action in widen if action.written),
             *(f"{prefix}/pyvenv.cfg" for prefix in interpreter.prefixes),
         ]
-        """The same places by the names that programs will use."""
+        """The same paths with symlinks unresolved, as programs will name them."""
         self.written += filter(None, map(_base_python, interpreter.prefixes))
 
 
@@ -56,11 +62,13 @@ def _resolved(paths: list[str]) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, paths)))
 
 
-def _lent_paths(compiled: Compiled, workspace: Workspace, widen: Sequence[Action]) -> Iterator[str]:
+def _lent_paths(
+    compiled: CompiledPolicy, workspace: Workspace, widen: Sequence[Action]
+) -> Iterator[str]:
     for action in widen:
         if action.kind is ActionKind.CREDENTIALS:
             for path in compiled.profiles[action.subject].paths():
-                # A program could have made a link in the workspace, and aimed it at any secret.
+                # A program could have created a symlink in the workspace that points at any secret.
                 if not any(map(workspace.contains, links_on_the_way(path))):
                     yield path
 
@@ -76,7 +84,7 @@ def _first_lines(file: str) -> list[str]:
 
 
 def _base_python(prefix: str) -> str | None:
-    """The folder where a virtual environment looks for its base, which may be behind a link."""
+    """The `home` in a virtual environment's pyvenv.cfg: its base Python, perhaps via a symlink."""
     settings = (line.partition("=") for line in _first_lines(f"{prefix}/pyvenv.cfg"))
     return next((value.strip() for key, _, value in settings if key.strip() == "home"), None)
 
@@ -88,14 +96,17 @@ def _pointer(folder: str, name: str) -> str | None:
 
 
 def _shared_controls(own: str, common: str) -> list[str]:
-    """What stays read-only in a shared git folder. A bare one need not be called `.git`."""
+    """The read-only paths in a worktree's common git folder, which may not be named `.git`."""
     others = [path for path in glob.glob(f"{glob.escape(common)}/worktrees/*") if path != own]
     mains = [f"{common}/{name}" for name in ("HEAD", "index", "modules")]
     return [*every_git_control(common), f"{own}/gitdir", *others, *mains]
 
 
 def worktree_folders(root: str) -> list[str]:
-    """`.git` may name any folder, so that must point back, from its place in a repository."""
+    """Return the git folder and common folder if `root` is a linked worktree, or else [].
+
+    A `.git` file can name any folder, so that folder must point back and belong to a repository.
+    """
     own = _pointer(root, ".git")
     if own is None or _pointer(own, "gitdir") != f"{root}/.git":
         return []
@@ -103,5 +114,5 @@ def worktree_folders(root: str) -> list[str]:
     common = os.path.dirname(group)
     is_listed = group == f"{common}/worktrees" and _pointer(own, "commondir") == common
     is_repository = os.path.isdir(f"{common}/objects") and os.path.isfile(f"{common}/HEAD")
-    # A program can write both pointers if the folder that they meet in is in its reach.
+    # If the git folder is inside the workspace, a program could have forged both pointers.
     return [own, common] if is_listed and is_repository and not within(own, root) else []

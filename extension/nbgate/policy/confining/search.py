@@ -19,25 +19,26 @@ _NOT_FILES = {"/proc", "/sys", "/dev"}
 _MAX_TREES = 20_000
 _IDLE_SECONDS = 24 * 3600
 _IDLE_SECONDS_IF_FULL = 600
-"""After which a search gives its watches to those in use."""
+"""When watches run out, a search that has been idle this long is evicted to free its watches."""
 
 
 class Query(NamedTuple):
-    """A walk that follows no link and enters no match, git folder or installed packages.
+    """What to search for, and where.
 
-    Folders are skipped by name only. A program could plant a marker such as `pyvenv.cfg` beside a
+    The walk does not follow symlinks, or enter matches, git folders or installed packages. Folders
+    are skipped by name only, since a program could plant a marker such as `pyvenv.cfg` beside a
     file that it wants to see.
     """
 
     top: str
     pattern: PathPattern | None = None
-    """With none, it finds what is protected by its name."""
+    """None searches for the names that are always protected, such as `.env` and `.git`."""
     most: int | None = None
-    """The number of folders to look in, nearest first."""
+    """The most folders to search, breadth first."""
     skipped: tuple[str, ...] = ()
     dotted: str | None = None
-    """Folders whose paths start with this are skipped too, but for those within `kept`."""
-    kept: tuple[str, ...] = ()
+    """Skip folders whose paths have this prefix, unless they are within `included`."""
+    included: tuple[str, ...] = ()
 
     def wants(self, name: str, path: str) -> bool:
         if self.pattern is None:
@@ -48,10 +49,12 @@ class Query(NamedTuple):
         if name in _NOT_ENTERED or path in _NOT_FILES or path in self.skipped:
             return False
         is_dotted = self.dotted is not None and path.startswith(self.dotted)
-        return not is_dotted or any(within(path, folder) for folder in self.kept)
+        return not is_dotted or any(within(path, folder) for folder in self.included)
 
 
 class MaskSearch(NamedTuple):
+    """A query bound to the cache that answers it."""
+
     searches: "Searches"
     query: Query
 
@@ -59,49 +62,52 @@ class MaskSearch(NamedTuple):
         return self.searches.look(self.query)[0]
 
     def state(self) -> object:
-        """Differs once a folder that is looked in has gained or lost an entry."""
+        """A token that changes whenever a searched folder gains or loses an entry."""
         return self.searches.look(self.query, listing=False)[1]
 
 
 @dataclass
-class _Kept:
+class _CacheEntry:
     tree: Tree | None = None
     used: float = 0
-    is_forgotten: bool = False
+    is_evicted: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Searches:
-    """Safe to share between threads, and to use after `close` or a fork."""
+    """LRU cache of search results, kept current with inotify.
+
+    It is thread-safe, and still works after `close` or a fork.
+    """
 
     def __init__(self, most_watches: int | None = None) -> None:
         self._watches = Watches(most_watches)
         self._lock = threading.Lock()
-        self._kept: dict[tuple[Query, str], _Kept] = {}
-        _every.add(self)
+        self._kept: dict[tuple[Query, str], _CacheEntry] = {}
+        _instances.add(self)
 
     def look(self, query: Query, *, listing: bool = True) -> tuple[list[str], object]:
         real = resolve(query.top)
         while True:
-            kept = self._use((query, real))
-            with kept.lock:
-                if kept.is_forgotten:
+            entry = self._use((query, real))
+            with entry.lock:
+                if entry.is_evicted:
                     continue
-                # One that is interrupted has lost its news, and is not put back.
-                tree, kept.tree = kept.tree or self._tree(query, real), None
+                # An interrupted refresh has lost events, so the tree is put back only on success.
+                tree, entry.tree = entry.tree or self._tree(query, real), None
                 try:
                     tree.refresh()
                 except BaseException:
                     tree.unwatch()
                     raise
-                kept.tree = tree
+                entry.tree = tree
                 found = sorted(tree.found) if listing else []
                 return [moved(path, real, query.top) for path in found], tree.version
 
     def forget_within(self, folder: str) -> None:
         with self._lock:
             for key in [key for key in self._kept if within(key[1], folder)]:
-                self._forget(key)
+                self._evict(key)
 
     def close(self) -> None:
         self._watches.close()
@@ -117,43 +123,43 @@ class Searches:
         depth = None if query.pattern is None else query.pattern.glob.depth
         return Tree(self._watches, real, *tests, depth, query.most)
 
-    def _use(self, key: tuple[Query, str]) -> _Kept:
+    def _use(self, key: tuple[Query, str]) -> _CacheEntry:
         with self._lock:
-            kept = self._kept[key] = self._kept.pop(key, _Kept())
-            kept.used = time.monotonic()
-            while self._forget_oldest(kept.used):
+            entry = self._kept[key] = self._kept.pop(key, _CacheEntry())
+            entry.used = time.monotonic()
+            while self._evict_oldest(entry.used):
                 continue
-            return kept
+            return entry
 
-    def _forget_oldest(self, now: float) -> bool:
-        key, kept = next(iter(self._kept.items()))
+    def _evict_oldest(self, now: float) -> bool:
+        key, entry = next(iter(self._kept.items()))
         idle = _IDLE_SECONDS_IF_FULL if self._watches.is_full else _IDLE_SECONDS
-        return (len(self._kept) > _MAX_TREES or now - kept.used > idle) and self._forget(key)
+        return (len(self._kept) > _MAX_TREES or now - entry.used > idle) and self._evict(key)
 
-    def _forget(self, key: tuple[Query, str]) -> bool:
-        kept = self._kept[key]
-        if not kept.lock.acquire(blocking=False):
+    def _evict(self, key: tuple[Query, str]) -> bool:
+        entry = self._kept[key]
+        if not entry.lock.acquire(blocking=False):
             return False
         try:
             del self._kept[key]
-            kept.is_forgotten = True
-            if kept.tree is not None:
-                kept.tree.unwatch()
+            entry.is_evicted = True
+            if entry.tree is not None:
+                entry.tree.unwatch()
         finally:
-            kept.lock.release()
+            entry.lock.release()
         return True
 
     def _forked(self) -> None:
-        """Another thread may have been halfway through any of it."""
+        """Start afresh in a forked child, since another thread may have been mid-update."""
         self._watches.forked()
         self._watches, self._lock, self._kept = Watches(), threading.Lock(), {}
 
 
-_every: weakref.WeakSet[Searches] = weakref.WeakSet()
+_instances: weakref.WeakSet[Searches] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    for searches in _every:
+    for searches in _instances:
         searches._forked()
 
 

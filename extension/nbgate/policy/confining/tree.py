@@ -1,4 +1,4 @@
-"""What one search has found, kept up to date at the cost of what has changed."""
+"""The results of one search, updated incrementally as folders change."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from nbgate.policy.confining.watches import Watches, Watchlist
 from nbgate.policy.paths import Stamp, lineage, stamp
 
 Test = Callable[[str, str], bool]
-"""Is given an entry's name and path."""
+"""A predicate on a directory entry's name and path."""
 
 
 @dataclass(slots=True)
@@ -26,8 +26,12 @@ class _Folder:
 
 
 class Tree:
-    """A folder is watched only if its parent is, which tells when it is replaced. Any other is
-    checked with a stat at each refresh. Paths are resolved, and one thread has it at a time."""
+    """The folders that one search covers, and the matches in them.
+
+    A folder is watched with inotify only if its parent is, since the parent reports when it is
+    replaced. Other folders are checked with a stat at each refresh. Paths are resolved. It is not
+    thread-safe.
+    """
 
     def __init__(
         self,
@@ -36,34 +40,34 @@ class Tree:
         wanted: Test,
         entered: Test,
         depth: int | None,
-        most: int | None,
+        limit: int | None,
     ) -> None:
-        """Look in `most` folders, nearest first, down to `depth`. None is no limit."""
+        """Search at most `limit` folders, breadth first, down to `depth`. None is unlimited."""
         self.found: set[str] = set()
         self.version = object()
-        """Is replaced when any folder that is looked in gains or loses an entry."""
+        """Replaced by a new object when a searched folder gains or loses an entry."""
         self._watches, self._watchlist = watches, Watchlist()
         self._top, self._wanted, self._entered = top, wanted, entered
-        self._depth, self._most = depth, most
+        self._depth, self._limit = depth, limit
         self._folders = {top: _Folder(1, None)}
         self._unwatched = dict(self._folders)
         self._new: list[tuple[str, _Folder]] = []
         self._is_reshaped = False
 
     def refresh(self) -> None:
-        news = self._watches.news(self._watchlist)
+        changes = self._watches.changes(self._watchlist)
         try:
-            if news is None or not self._has_same_top():
+            if changes is None or not self._has_same_top():
                 self.unwatch()
             else:
-                for path, name in news:
+                for path, name in changes:
                     self._look_at(path, name)
         except OSError:
             self.unwatch()
         for path, folder in list(self._unwatched.items()):
             if path in self._unwatched:
                 self._check(path, folder)
-        if self._most is None:
+        if self._limit is None:
             self._grow()
         elif self._is_reshaped:
             self._regrow()
@@ -88,13 +92,13 @@ class Tree:
             return add(watchlist, path, ENTRIES, device)
         if not add(watchlist, path, ENTRIES | MOVED, device):
             return False
-        # Or a folder above could be swapped for another while this is read, and back unnoticed.
+        # Watch the ancestors too, or one could be swapped out and back unnoticed during a scan.
         for above in () if folder.is_watched else lineage(path)[1:-1]:
             add(watchlist, above, MOVED, device)
         return True
 
     def _look_at(self, parent: str, name: str) -> None:
-        """Whatever had this name is forgotten, and whatever has it now is new."""
+        """Handle an event: forget the old entry with this name, and scan the current one."""
         folder = self._folders.get(parent)
         if folder is None:
             return
@@ -173,14 +177,14 @@ class Tree:
                 self._enter(path, parent)
 
     def _regrow(self) -> None:
-        """A folder that comes or goes can change which ones are nearest."""
+        """Redo the breadth-first choice of folders, which a new or deleted folder can change."""
         pending = [(self._top, self._folders[self._top])]
-        for path, parent in islice(pending, self._most):
+        for path, parent in islice(pending, self._limit):
             if path not in self._folders:
                 self._enter(path, parent)
             folder = self._folders[path]
             pending += [(below, folder) for below in sorted(folder.below)]
-        for path in self._folders.keys() - {path for path, _ in pending[: self._most]}:
+        for path in self._folders.keys() - {path for path, _ in pending[: self._limit]}:
             self._drop(path)
 
     def _drop(self, top: str) -> None:

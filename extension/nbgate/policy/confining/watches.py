@@ -8,37 +8,40 @@ from nbgate.policy.confining import inotify
 from nbgate.policy.confining.inotify import Inotify
 
 _SHARE = 8
-"""A gate takes at most one in so many of the user's watches. Editors and other gates need some."""
-_MAX_NEWS = 20_000
+"""A gate uses at most 1/8 of the user's inotify watches. Editors and other gates need some."""
+_MAX_CHANGES = 20_000
 _MAX_READ = 100_000
-"""A program that writes faster than events are read must not hold up a call."""
+"""The most events to read at once, so that a fast writer cannot hold up a call."""
 
 
 class Watchlist:
-    """The folders that one search has watched, and what has happened in them."""
+    """The folders that one search watches, and the changes in them that it has not read yet."""
 
     def __init__(self) -> None:
         self.watches: dict[str, int] = {}
-        self.news: set[tuple[str, str]] = set()
+        self.changes: set[tuple[str, str]] = set()
         self.is_lost = False
 
 
 class Watches:
-    """Safe to share between threads. A folder that it will not watch is the caller's to check."""
+    """Multiplexes one inotify instance between searches. Thread-safe.
 
-    def __init__(self, most: int | None = None) -> None:
+    When it refuses to watch a folder, the caller must poll that folder itself.
+    """
+
+    def __init__(self, limit: int | None = None) -> None:
         self._lock = threading.Lock()
-        self._most = most
+        self._limit = limit
         self._inotify: Inotify | None = None
         self._users: dict[int, dict[tuple[Watchlist, str], int]] = {}
         self._local: dict[int, bool] = {}
 
     @property
     def is_full(self) -> bool:
-        return self._most is not None and len(self._users) >= self._most
+        return self._limit is not None and len(self._users) >= self._limit
 
     def add(self, watchlist: Watchlist, folder: str, events: int, device: int) -> bool:
-        """Whether `folder` is watched now, as the same folder as before if it was already."""
+        """Watch `folder`. Returns False if it cannot, or if the path now names another folder."""
         known = watchlist.watches.get(folder)
         if known is None and (self.is_full or self._local.get(device) is False):
             return False
@@ -47,8 +50,8 @@ class Watches:
                 watch = self._watch(folder, events, device)
             except OSError as error:
                 if error.errno == errno.ENOSPC:
-                    # The user has run out, so give half back.
-                    self._most = len(self._users) // 2
+                    # The user's inotify limit is exhausted, so halve this gate's share.
+                    self._limit = len(self._users) // 2
                     self._drop_all()
                 return False
             if watch is None:
@@ -69,38 +72,38 @@ class Watches:
         with self._lock:
             for folder in list(watchlist.watches):
                 self._remove(watchlist, folder)
-            watchlist.news, watchlist.is_lost = set(), False
+            watchlist.changes, watchlist.is_lost = set(), False
 
-    def news(self, watchlist: Watchlist) -> set[tuple[str, str]] | None:
-        """Each folder and name that has changed since last time. None if that is not known."""
+    def changes(self, watchlist: Watchlist) -> set[tuple[str, str]] | None:
+        """Return the (folder, name) pairs changed since the last call. None if events were lost."""
         with self._lock:
             try:
                 self._read()
             except BaseException:
                 self._drop_all()
                 raise
-            news, watchlist.news = watchlist.news, set()
-            return None if watchlist.is_lost else news
+            changes, watchlist.changes = watchlist.changes, set()
+            return None if watchlist.is_lost else changes
 
     def close(self) -> None:
         with self._lock:
-            self._most = 0
+            self._limit = 0
             self._drop_all()
 
     def forked(self) -> None:
-        """A child that read the queue would take its parent's events."""
+        """Close inotify in a forked child, which would otherwise consume its parent's events."""
         self._lock = threading.Lock()
         self.close()
 
     def _watch(self, folder: str, events: int, device: int) -> int | None:
-        if self._most == 0:
+        if self._limit == 0:
             return None
         if self._inotify is None:
             try:
-                self._most = self._most or inotify.most_watches() // _SHARE
+                self._limit = self._limit or inotify.most_watches() // _SHARE
                 self._inotify = Inotify()
             except OSError:
-                self._most = 0
+                self._limit = 0
                 raise
         if events != inotify.MOVED:
             if device not in self._local:
@@ -124,10 +127,10 @@ class Watches:
                 self._drop_all()
                 return
             for (watchlist, folder), events in self._users.get(watch, {}).items():
-                if kind & events & inotify.MOVED or len(watchlist.news) >= _MAX_NEWS:
-                    watchlist.news, watchlist.is_lost = set(), True
+                if kind & events & inotify.MOVED or len(watchlist.changes) >= _MAX_CHANGES:
+                    watchlist.changes, watchlist.is_lost = set(), True
                 elif kind & events and not watchlist.is_lost:
-                    watchlist.news.add((folder, name))
+                    watchlist.changes.add((folder, name))
 
     def _drop_all(self) -> None:
         for users in self._users.values():

@@ -1,4 +1,4 @@
-"""Judge a call: each action by the strictest thing said of it, and the call by its strictest."""
+"""Judge a call. The strictest match decides each action, and the strictest action the call."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ from nbgate.policy.rules.index import PathNames, RuleMatch
 _STRICTNESS = {decision: decision.rank for decision in Decision}
 
 
-class _Case(NamedTuple):
-    """One action, with all that bears on it."""
+class _MatchedAction(NamedTuple):
+    """One action, with its path names, risks and matching rules."""
 
     action: Action
     label: str
@@ -41,6 +41,8 @@ class _Ruling(NamedTuple):
 
 @dataclass
 class Judge:
+    """Turns the actions of one call into a `Verdict`, from the rules, the mode and the grants."""
+
     matcher: Matcher
     mode: Mode
     limits: Limits
@@ -48,12 +50,12 @@ class Judge:
     approvable: bool
     refusal: str | None
     unconfined: bool
-    """Whether the call starts a program, and there is no sandbox to hold it."""
+    """Whether the call starts a program with no sandbox."""
 
     def verdict(self, actions: Sequence[Action]) -> Verdict:
         judged = [self._judge(action) for action in actions]
         findings, rulings = zip(*judged, strict=True)
-        _, first = max(judged, key=_weight)
+        _, first = max(judged, key=_precedence)
         return Verdict(
             decision=first.decision,
             decider=first.decider,
@@ -69,8 +71,10 @@ class Judge:
         names = self.matcher.names(action)
         risks = self.matcher.edit.apply(action.risk, is_path=names is not None)
         label = messages.label(action, self.matcher.workspace.display)
-        case = _Case(action, label, names, risks, self.matcher.matches(action, names, risks))
-        ruling = self._denial(case) or self._question(case) or self._default(case)
+        matched = _MatchedAction(
+            action, label, names, risks, self.matcher.matches(action, names, risks)
+        )
+        ruling = self._denial(matched) or self._question(matched) or self._default(matched)
         if ruling.decision is Decision.ASK and not self.approvable:
             reason = f"{ruling.reason} Policy lets nobody approve {self.matcher.call.tool}."
             ruling = _Ruling(Decision.DENY, reason, ruling.rule)
@@ -81,90 +85,103 @@ class Judge:
             decision=ruling.decision,
             decider=ruling.decider,
             reason=ruling.reason,
-            rules=tuple([match.placed.rule.ref for match in case.matches]),
+            rules=tuple([match.placed.rule.ref for match in matched.matches]),
             reviewable=ruling.reviewable,
         )
         return finding, ruling
 
-    def _denial(self, case: _Case) -> _Ruling | None:
+    def _denial(self, matched: _MatchedAction) -> _Ruling | None:
         if self.refusal is not None:
             return _Ruling(Decision.DENY, self.refusal)
-        action, protects = case.action, self.matcher.workspace.protects
-        if case.names and (why := protects(action.kind, case.names, by_name=not action.fresh)):
-            return _Ruling(Decision.DENY, messages.by_protection(case.label, why))
-        if ruling := _by_sure_rule(case, Decision.DENY):
+        action, protects = matched.action, self.matcher.workspace.protects
+        if matched.names and (
+            why := protects(action.kind, matched.names, by_name=not action.fresh)
+        ):
+            return _Ruling(Decision.DENY, messages.by_protection(matched.label, why))
+        if ruling := _by_certain_rule(matched, Decision.DENY):
             return ruling
-        if DEFAULTS[self.mode][case.risks.readonly] is Decision.DENY:
-            return self._by_mode(case, Decision.DENY, case.risks.readonly)
-        is_inward = action.kind is ActionKind.HOST and is_private(action.subject)
-        if is_inward and self.matcher.naming(action) is None:
-            return _Ruling(Decision.DENY, messages.by_address(case.label))
+        if DEFAULTS[self.mode][matched.risks.readonly] is Decision.DENY:
+            return self._by_mode(matched, Decision.DENY, matched.risks.readonly)
+        is_private_host = action.kind is ActionKind.HOST and is_private(action.subject)
+        if is_private_host and self.matcher.naming(action) is None:
+            return _Ruling(Decision.DENY, messages.by_address(matched.label))
         return None
 
-    def _question(self, case: _Case) -> _Ruling | None:
-        if ruling := _by_sure_rule(case, Decision.ASK):
+    def _question(self, matched: _MatchedAction) -> _Ruling | None:
+        if ruling := _by_certain_rule(matched, Decision.ASK):
             return ruling
-        for match in case.matches:
+        for match in matched.matches:
             if not match.sure:
                 ref = match.placed.rule.ref
-                return _Ruling(Decision.ASK, messages.by_doubt(ref, case.label, case.action), ref)
-        # A host comes up while the program runs, when a person has let it start already.
-        if self.unconfined and case.action.kind is not ActionKind.HOST:
-            return _Ruling(Decision.ASK, messages.by_no_sandbox(case.label))
+                return _Ruling(
+                    Decision.ASK, messages.by_doubt(ref, matched.label, matched.action), ref
+                )
+        # A host is judged mid-run, after the user has already approved starting the program.
+        if self.unconfined and matched.action.kind is not ActionKind.HOST:
+            return _Ruling(Decision.ASK, messages.by_no_sandbox(matched.label))
         return None
 
-    def _default(self, case: _Case) -> _Ruling:
-        """With no deny or ask rule in play, every match is an allow rule."""
-        risk = case.risks.edited
-        if case.action.kind is ActionKind.CREDENTIALS:
+    def _default(self, matched: _MatchedAction) -> _Ruling:
+        """Decide by allow rules, the mode and grants. No deny or ask rule matches at this point."""
+        risk = matched.risks.edited
+        if matched.action.kind is ActionKind.CREDENTIALS:
             return self._unless_granted(
-                case, _Ruling(Decision.ASK, messages.by_lending(case.action))
+                matched, _Ruling(Decision.ASK, messages.by_lending(matched.action))
             )
-        if self.matcher.is_lent(case.action):
-            return _Ruling(Decision.ALLOW, messages.by_profile(case.action), decider=Decider.GRANT)
-        for match in case.matches:
-            if self._lifts(match, case):
+        if self.matcher.is_lent(matched.action):
+            return _Ruling(
+                Decision.ALLOW, messages.by_profile(matched.action), decider=Decider.GRANT
+            )
+        for match in matched.matches:
+            if self._lifts(match, matched):
                 ref = match.placed.rule.ref
-                return _Ruling(Decision.ALLOW, messages.by_rule(ref, case.label), ref)
-        ruling = self._by_mode(case, DEFAULTS[self.mode][risk], risk)
-        return ruling if ruling.decision is Decision.ALLOW else self._unless_granted(case, ruling)
+                return _Ruling(Decision.ALLOW, messages.by_rule(ref, matched.label), ref)
+        ruling = self._by_mode(matched, DEFAULTS[self.mode][risk], risk)
+        return (
+            ruling if ruling.decision is Decision.ALLOW else self._unless_granted(matched, ruling)
+        )
 
-    def _unless_granted(self, case: _Case, ruling: _Ruling) -> _Ruling:
-        if not self._is_grantable(case):
+    def _unless_granted(self, matched: _MatchedAction, ruling: _Ruling) -> _Ruling:
+        if not self._is_grantable(matched):
             return ruling
-        permit = self._permit(case.action)
+        permit = self._permit(matched.action)
         if any(self._holds(grant, permit) for grant in self.grants):
-            return _Ruling(Decision.ALLOW, messages.by_grant(case.label), decider=Decider.GRANT)
+            return _Ruling(Decision.ALLOW, messages.by_grant(matched.label), decider=Decider.GRANT)
         return ruling._replace(permit=permit)
 
-    def _by_mode(self, case: _Case, decision: Decision, risk: Risk) -> _Ruling:
-        reason = messages.by_mode(self.mode, decision, case.label, risk, case.action)
-        return _Ruling(decision, reason, reviewable=self._is_reviewable(case))
+    def _by_mode(self, matched: _MatchedAction, decision: Decision, risk: Risk) -> _Ruling:
+        reason = messages.by_mode(self.mode, decision, matched.label, risk, matched.action)
+        return _Ruling(decision, reason, reviewable=self._is_reviewable(matched))
 
-    def _is_reviewable(self, case: _Case) -> bool:
-        if self.mode is not Mode.AUTO or case.risks.edited is not Risk.L2 or self.unconfined:
+    def _is_reviewable(self, matched: _MatchedAction) -> bool:
+        if self.mode is not Mode.AUTO or matched.risks.edited is not Risk.L2 or self.unconfined:
             return False
-        # Under a cap of auto, L2 and L3 both ask, so the cap lets a risk be edited down to L2.
-        return case.risks.operators is not Risk.L3 or self.limits.allows(Risk.L3)
+        # Auto mode asks about both L2 and L3, so `max_mode = "auto"` lets a user edit L3 down to
+        # L2. Such an edit must not hand the question to the reviewer.
+        return matched.risks.operators is not Risk.L3 or self.limits.allows(Risk.L3)
 
-    def _lifts(self, match: RuleMatch, case: _Case) -> bool:
-        rule, risk = match.placed.rule, case.risks.edited
+    def _lifts(self, match: RuleMatch, matched: _MatchedAction) -> bool:
+        rule, risk = match.placed.rule, matched.risks.edited
         if not (match.placed.by_operator or self.limits.allows(risk)):
             return False
-        # A rule about the call as a whole should not quietly open the rest of the machine.
+        # An allow rule with no path or risk condition does not cover paths outside the workspace.
         general = not (rule.reads or rule.writes or rule.table.risk)
-        if case.names and general and not self.matcher.workspace.contains(case.action.subject):
+        if (
+            matched.names
+            and general
+            and not self.matcher.workspace.contains(matched.action.subject)
+        ):
             return False
         if risk is not Risk.L3:
             return True
         names_tool = rule.tools is not None and self.matcher.call.tool in rule.tools.exact
         return not rule.commands and bool(names_tool or match.names_path or rule.table.risk)
 
-    def _is_grantable(self, case: _Case) -> bool:
-        risk = case.risks.edited
+    def _is_grantable(self, matched: _MatchedAction) -> bool:
+        risk = matched.risks.edited
         return (
             self.approvable
-            and case.action.certain
+            and matched.action.certain
             and risk is not Risk.L3
             and self.limits.allows(risk)
         )
@@ -174,7 +191,8 @@ class Judge:
         if action.kind is ActionKind.CALL:
             subject = "@".join(filter(None, (self.matcher.call.tool, action.revision)))
         elif action.kind is ActionKind.CREDENTIALS:
-            # Whatever scope the grant is given, it fits no other run and no wider profile.
+            # Naming the profile's contents and the run keeps the grant from matching a wider
+            # profile or another run, whatever its scope.
             subject = f"{subject} ({action.note}) in {self.matcher.call.run_id}"
         label = messages.extent(action, self.matcher.workspace.display)
         return Permit(kind=action.kind, subject=subject, label=label)
@@ -185,27 +203,28 @@ class Judge:
         call, root = self.matcher.call, self.matcher.workspace.root
         if grant.scope is not Scope.WORKSPACE:
             return grant.holder == (call.run_id if grant.scope is Scope.RUN else call.caller.id)
-        # With no marker, a kernel that starts in a subfolder takes that for its workspace.
+        # With no .git or nbgate.toml, a kernel started in a subfolder has that folder as its
+        # workspace. Grants for the enclosing workspace still apply.
         return grant.holder == root or (within(root, grant.holder) and not is_marked(root))
 
 
 def _permits(rulings: Sequence[_Ruling]) -> tuple[Permit, ...]:
-    """None unless they would settle every question, or the call would ask again all the same."""
+    """The permits to offer to remember. Empty unless they cover every action that asks."""
     asking = [ruling.permit for ruling in rulings if ruling.decision is Decision.ASK]
     permits = [permit for permit in asking if permit is not None]
     return tuple(dict.fromkeys(permits)) if len(permits) == len(asking) else ()
 
 
-def _by_sure_rule(case: _Case, decision: Decision) -> _Ruling | None:
-    for match in case.matches:
+def _by_certain_rule(matched: _MatchedAction, decision: Decision) -> _Ruling | None:
+    for match in matched.matches:
         if match.sure and match.placed.rule.decision is decision:
             ref = match.placed.rule.ref
-            return _Ruling(decision, messages.by_rule(ref, case.label), ref)
+            return _Ruling(decision, messages.by_rule(ref, matched.label), ref)
     return None
 
 
-def _weight(judged: tuple[Finding, _Ruling]) -> tuple[int, bool, bool, Risk]:
-    """Of equally strict findings, the one that tells most is named."""
+def _precedence(judged: tuple[Finding, _Ruling]) -> tuple[int, bool, bool, Risk]:
+    """Sort key: the strictest finding wins, and among equals the most informative one."""
     finding, ruling = judged
     granted = ruling.decider is Decider.GRANT
     return _STRICTNESS[ruling.decision], granted, ruling.rule is not None, finding.risk

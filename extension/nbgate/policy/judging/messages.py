@@ -1,4 +1,4 @@
-"""The sentences of a verdict."""
+"""The wording of a verdict's labels and reasons."""
 
 from collections.abc import Callable
 

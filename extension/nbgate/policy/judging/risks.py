@@ -8,16 +8,18 @@ from nbgate.policy.layers.limits import Limits
 
 
 class Risks(NamedTuple):
-    """One action's risk, as each reader sees it."""
+    """One action's risk, as seen by the different checks."""
 
     edited: Risk
     operators: Risk
-    """With the operator's edit alone, so that no edit below slips past the operator's rules."""
+    """With only the operator's edit, so that a user's edit cannot evade the operator's rules."""
     readonly: Risk
-    """What readonly mode goes by: no edit makes a built-in tool's write harmless."""
+    """The risk for readonly mode, where no edit can lower that of a built-in tool."""
 
 
 class RiskEdit(NamedTuple):
+    """A tool's declared risk, and its risk after the operator's edit and after all edits."""
+
     spec: ToolSpec
     operators: Risk
     edited: Risk
@@ -32,7 +34,7 @@ class RiskEdit(NamedTuple):
     def apply(self, risk: Risk, *, is_path: bool) -> Risks:
         if self.edited is self.operators is self.spec.risk:
             return Risks(risk, risk, risk)
-        # A path outside the workspace, or one that the kernel imports, is risky on its own account.
+        # A path outside the workspace, or one that the kernel imports, keeps its own risk.
         ordinary = risk is self.spec.risk and not (is_path and risk in (Risk.L2, Risk.L3))
         edited = self._moved(risk, self.edited, ordinary)
         floor = max(risk, edited) if self.spec.source is ToolSource.BUILTIN else edited

@@ -1,1 +1,1 @@
-"""What a policy file can say, and what to tell its author when it is wrong."""
+"""The policy file format: its schema, parsing and error messages."""

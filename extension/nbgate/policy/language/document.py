@@ -13,7 +13,7 @@ from nbgate.policy.language.settings import OperatorSettings, Settings
 FILE_NAME = "nbgate.toml"
 
 Key = tuple[str | int, ...]
-"""Where a value stands in a document, such as `("rule", 2, "writes")`."""
+"""The path to a value in a document, such as `("rule", 2, "writes")`."""
 
 _SUBJECTS = (("command",), ("reads", "writes"), ("host",), ("source", "sql"))
 _CONDITIONS = ("tool", *sum(_SUBJECTS, ()), "risk", "args", "agent", "tainted")

@@ -1,4 +1,4 @@
-"""Say what is wrong with a policy file, in its author's words. No value is ever repeated."""
+"""Describe mistakes in a policy file in the file's own terms, never quoting a value."""
 
 import difflib
 import re
@@ -43,7 +43,7 @@ _SYNONYMS = {
 
 
 class Mistake(Exception):
-    """Something wrong at one key."""
+    """A mistake at one key of a policy file."""
 
     def __init__(self, key: Key, message: str) -> None:
         super().__init__(message)
@@ -60,7 +60,7 @@ class BrokenFile(Exception):
 
 @contextmanager
 def at(*key: str | int) -> Iterator[None]:
-    """Blame `key` for a bad value met in this block."""
+    """Turn a `ValueError` or `GateError` in this block into a `Mistake` at `key`."""
     try:
         yield
     except (ValueError, GateError) as error:
@@ -80,7 +80,7 @@ def first_mistake(error: ValidationError) -> Mistake:
 
 
 def check_lock(lock: str) -> None:
-    """Raise if `lock` names no setting, for a misspelt lock would hold nothing."""
+    """Raise if `lock` names no setting, since a misspelt lock would silently lock nothing."""
     table, _, rest = lock.partition(".")
     if table not in Document.model_fields:
         raise ValueError(f"`{lock}` is no setting{_suggestion(table, Document.model_fields)}")

@@ -1,4 +1,4 @@
-"""The kinds of value that a policy file holds, read as people type them."""
+"""Field types for policy files, lenient about letter case and about one value for a list."""
 
 from typing import Annotated, Any, TypeVar
 

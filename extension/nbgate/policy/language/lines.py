@@ -15,10 +15,12 @@ _TOKEN = re.compile(
 _DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 _Statement = list[tuple[str, int, int]]
-"""Tokens, each with its line and the number of brackets open before it."""
+"""Tokens, each with its line number and bracket depth."""
 
 
 class KeyLines:
+    """Maps the keys of a TOML document to line numbers, for error messages."""
+
     def __init__(self, text: str) -> None:
         self._lines: dict[Key, int] = {}
         self._counts: dict[Key, int] = {}
@@ -30,7 +32,7 @@ class KeyLines:
                 self._assignment(table, statement)
 
     def of(self, key: Key) -> int:
-        """The line of `key`, or of the nearest thing that holds it."""
+        """The line of `key`, or else of the nearest enclosing table."""
         while key and key not in self._lines:
             key = key[:-1]
         return self._lines.get(key, 1)

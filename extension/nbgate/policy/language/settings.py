@@ -190,7 +190,7 @@ class ModelSettings(Connection):
 
 
 def _or_variable(value: object, validate: ValidatorFunctionWrapHandler) -> object:
-    """One complaint, where a union would give one for each of its members."""
+    """Give one error message, where pydantic would give one for each member of the union."""
     try:
         return validate(value)
     except ValidationError as error:

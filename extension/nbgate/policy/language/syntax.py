@@ -1,4 +1,4 @@
-"""Read a policy file's bytes as TOML, however it was saved."""
+"""Parse a policy file's bytes as TOML, in UTF-8, UTF-16 or UTF-32 and with any line ends."""
 
 import codecs
 import re
@@ -17,7 +17,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# tomllib takes time and memory by the square of the number of parts in a key.
+# tomllib needs time and memory quadratic in the number of parts in a key.
 _LONG_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
 )
@@ -35,7 +35,7 @@ _SYNTAX_HINTS = (
 
 
 def read_toml(file: str, data: bytes) -> tuple[JsonObject, KeyLines]:
-    """Raises `BrokenFile`."""
+    """Return the tables and the line of each key. Raises `BrokenFile`."""
     if len(data) > MAX_BYTES:
         raise BrokenFile(file, 1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
     text = _decode(file, data)

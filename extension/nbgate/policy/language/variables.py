@@ -1,4 +1,4 @@
-"""`${NAME}` in a policy file, read from the gate's environment."""
+"""Expand `${NAME}` in a policy file from the gate's environment."""
 
 import os
 import re

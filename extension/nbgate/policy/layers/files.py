@@ -1,4 +1,4 @@
-"""The policy files seen so far, each with its last good version."""
+"""Cache the parsed policy files, and keep the last valid version of each."""
 
 import hashlib
 import logging
@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FileChange:
-    """A policy file was first seen, changed, deleted (no digest, no problem) or found broken."""
+    """Reports that a policy file was first seen, changed, deleted or found broken.
+
+    For a deletion, both `sha256` and `problem` are None.
+    """
 
     file: str
     sha256: str | None
@@ -32,13 +35,15 @@ class FileChange:
 
 @dataclass(frozen=True, eq=False)
 class FileState:
+    """One policy file as last read: its last valid layer (`good`), and any current `problem`."""
+
     file: str
     good: PolicyLayer | None = None
     problem: str | None = None
     sha256: str | None = None
     stamp: Stamp | None = None
     variables: tuple[tuple[str, str | None], ...] = ()
-    """The environment that it was read in. A child gate's can change."""
+    """The values of its `${NAME}`s when it was read. A child gate's environment can change."""
 
     @property
     def exists(self) -> bool:
@@ -46,6 +51,8 @@ class FileState:
 
 
 class PolicyFiles:
+    """Thread-safe cache of `FileState`s, which calls `on_change` when a file changes."""
+
     def __init__(self, home: str, on_change: Callable[[FileChange], None]) -> None:
         self._home = home
         self._on_change = on_change
@@ -56,13 +63,13 @@ class PolicyFiles:
         return list(self._states)
 
     def current(self, file: str) -> FileState:
-        """The file as it is on disk at this moment."""
+        """The file's current state, reread if it has changed on disk."""
         state = self._states.get(file)
         if state is not None and _is_fresh(state):
             return state
         with self._lock:
             if state is None and len(self._states) >= _MAX_KNOWN:
-                # Workspaces come and go. A file that is absent is looked for again at its next use.
+                # Evict the entries of absent files, which pile up as workspaces come and go.
                 self._states = {name: s for name, s in self._states.items() if s.exists}
             before = self._states.get(file) or FileState(file)
             after = self._states[file] = read_state(before, self._home)
@@ -107,7 +114,7 @@ def _digest(data: bytes | None) -> str | None:
 
 
 def _open(file: str) -> int | None:
-    # Unlike stat, open makes NFS ask its server. O_NONBLOCK keeps a named pipe from hanging it.
+    # Unlike stat, open makes NFS revalidate its cache. O_NONBLOCK avoids hanging on a FIFO.
     try:
         return os.open(file, os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):

@@ -27,6 +27,8 @@ _SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
 
 @dataclass(frozen=True, eq=False)
 class PolicyLayer:
+    """One parsed and validated policy file or preset."""
+
     file: str
     sha256: str
     document: Document
@@ -37,7 +39,7 @@ class PolicyLayer:
 
 
 def parse_layer(file: str, data: bytes, home: str) -> PolicyLayer:
-    """Raises `BrokenFile`."""
+    """Parse and validate a file, and check its rules' examples. Raises `BrokenFile`."""
     tables, lines = read_toml(file, data)
     try:
         document = _validate(tables)
@@ -92,7 +94,7 @@ def _validate(tables: JsonObject) -> Document:
 
 
 def _check_server_names(document: Document) -> None:
-    """All that precedes the first `__` in a tool's name is its server's, so no two can clash."""
+    """MCP tools are named `SERVER__TOOL`, so server names must keep that split unambiguous."""
     for name in document.mcp:
         with at("mcp", name):
             if not _SERVER_NAME.fullmatch(name):

@@ -1,4 +1,4 @@
-"""The mode table, and the operator's limits on the layers below."""
+"""Each mode's default decisions, and the operator's limits on user and workspace policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ DEFAULTS: dict[Mode, dict[Risk, Decision]] = {
 
 @dataclass(frozen=True)
 class Limits:
+    """The operator's `max_mode` and locked settings, merged from all operator files."""
+
     max_mode: Mode
     locks: frozenset[str]
 
@@ -34,7 +36,7 @@ class Limits:
         return any(".".join(key[:n]) in self.locks for n in range(1, len(key) + 1))
 
     def allows(self, risk: Risk) -> bool:
-        """Whether an allow rule or a grant from below may lift an action of this risk."""
+        """Whether a user's allow rule or grant may allow an action of this risk."""
         return DEFAULTS[self.max_mode][risk] is _ALLOW
 
     def allows_edit(self, old: Risk, new: Risk) -> bool:
@@ -42,7 +44,7 @@ class Limits:
         return row[new].rank >= row[old].rank
 
     def mode_refusal(self, mode: Mode) -> str | None:
-        """Why a layer below cannot have this mode, if it cannot."""
+        """Why the operator forbids this mode, or None if it is allowed."""
         if self.locked("mode"):
             return "the operator has locked the mode"
         if mode.rank > self.max_mode.rank:

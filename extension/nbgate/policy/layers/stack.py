@@ -10,31 +10,31 @@ from nbgate.policy.language.settings import Settings
 from nbgate.policy.language.variables import VARIABLE, names_in
 from nbgate.policy.layers.layer import PolicyLayer, preset
 from nbgate.policy.layers.limits import Limits
-from nbgate.policy.rules.rule import Placed
+from nbgate.policy.rules.rule import PlacedRule
 
 _ADDED_UP = ("sandbox", "skills", "workspace")
 
 
 @dataclass(frozen=True)
 class PolicyLayers:
-    """The files that bear on one workspace, as last read without a mistake."""
+    """The last valid version of each policy file that applies to one workspace."""
 
     root: str
     operators: tuple[PolicyLayer, ...]
-    """The one that wins comes last."""
+    """In rising order of precedence."""
     user: PolicyLayer | None
     workspace: PolicyLayer | None
     trusted: bool
     above: tuple[PolicyLayer, ...]
 
 
-class Stack:
-    """The merged settings, mode and rules. It does not change once it is made."""
+class MergedLayers:
+    """The settings, mode and rules that result from merging the layers. Read-only once built."""
 
     def __init__(self, layers: PolicyLayers) -> None:
         self.limits = Limits.of(layers.operators)
         self.mode, self.mode_source = Mode.ASK, "the default"
-        self.rules: list[Placed] = []
+        self.rules: list[PlacedRule] = []
         self.files: list[PolicyLayer] = []
         self.notices: list[str] = []
         self._root = layers.root
@@ -93,13 +93,13 @@ class Stack:
             elif value != (self.mode if key == ("mode",) else self._values.get(key)):
                 self._ignore(layer, key, "the operator has locked it")
         allows = [rule for rule in layer.rules if rule.allows]
-        barred = locks and self.limits.locked("rule")
+        rules_locked = locks and self.limits.locked("rule")
         self.rules += [
-            Placed(rule, self._root, by_operator)
+            PlacedRule(rule, self._root, by_operator)
             for rule in layer.rules
-            if not (barred and rule.allows)
+            if not (rules_locked and rule.allows)
         ]
-        if allows and barred:
+        if allows and rules_locked:
             self.notices.append(f"{layer.file}: allow rules are ignored: the operator locks rules.")
         elif allows and not by_operator and not self.limits.allows(Risk.L2):
             self.notices.append(
@@ -120,14 +120,14 @@ class Stack:
             self._values[key] = value
 
     def _drop_key(self, layer: PolicyLayer, key: tuple[str, str]) -> None:
-        """A key that another layer gave for its own URL must not be sent to this one."""
+        """Drop an API key that another layer set, so that it is not sent to this layer's URL."""
         if key not in layer.settings or self.limits.locked(*key):
             self._values.pop(key, None)
 
     def _capped_server(
         self, layer: PolicyLayer, key: tuple[str, ...], table: dict[str, Any]
     ) -> dict[str, Any]:
-        """Neither a server's risk nor its hints may do what `[tool.NAME]` could not."""
+        """Drop an MCP server's `risk` or `trusted` if it would get round the operator's limits."""
         lowest = {"risk": table.get("risk"), "trusted": Risk.L0 if table.get("trusted") else None}
         operators = [placed.rule for placed in self.rules if placed.by_operator]
         kept = dict(table)
@@ -147,7 +147,7 @@ class Stack:
         return kept
 
     def _note_capped_risks(self, layer: PolicyLayer) -> None:
-        # A tool's own risk is known only at its call, where the cap is applied.
+        # A tool's declared risk is known only when it is called, so the cap is applied then.
         for name, tool in layer.document.tool.items():
             old = self.operator_risks.get(name, Risk.L2)
             if tool.risk and not self.limits.allows_edit(old, tool.risk):
@@ -182,7 +182,7 @@ class Stack:
             sources.insert(0, preset(name))
         self.files += sources
         for source in sources:
-            self.rules += [Placed(rule, base) for rule in source.rules if not rule.allows]
+            self.rules += [PlacedRule(rule, base) for rule in source.rules if not rule.allows]
         setter = next((s for s in reversed(sources) if s.document.mode), layer)
         mode = setter.document.mode
         if mode and mode.rank < self.mode.rank:
@@ -197,21 +197,24 @@ class Stack:
 
 
 def needs_trust(layer: PolicyLayer, mode: Mode) -> list[str]:
-    """A line for all that takes effect only with trust, where `mode` would otherwise hold."""
+    """List the file's entries that take effect only once it is trusted, one line for each.
+
+    `mode` is the mode that would hold without the file.
+    """
     document = layer.document
     found: list[tuple[int, str]] = []
     if document.preset:
         found.append((layer.lines.of(("preset",)), f'preset = "{document.preset}"'))
     for key, value in layer.settings.items():
         if key != ("mode",) or (document.mode or mode).rank > mode.rank:
-            shown = json.dumps(_discreet(key, value), default=str, ensure_ascii=False)
+            shown = json.dumps(_masked_setting(key, value), default=str, ensure_ascii=False)
             found.append((layer.lines.of(key), f"{'.'.join(key)} = {shown}"))
     found += [(rule.ref.line, rule.table.describe()) for rule in layer.rules if rule.allows]
     return [f"line {line}: {text}" for line, text in sorted(found)]
 
 
-def _discreet(key: tuple[str, ...], value: Any) -> Any:
-    """A setting without the keys and headers that are written out in the file."""
+def _masked_setting(key: tuple[str, ...], value: Any) -> Any:
+    """Mask the API keys, headers and webhook URL that a setting gives literally."""
 
     def masked(text: str) -> str:
         return text if list(names_in(text)) else "…"

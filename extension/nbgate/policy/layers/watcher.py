@@ -9,16 +9,16 @@ from nbgate.policy.layers.files import PolicyFiles
 
 _STEP_MS = 100
 _DEBOUNCE_MS = 200
-_PATIENCE_MS = 500
+_POLL_MS = 500
 
 log = logging.getLogger(__name__)
 
 
 class Watcher:
-    """Wakes on a change in a file's folder, and twice a second anyway.
+    """Rereads the policy files when one of their folders changes, and twice a second anyway.
 
-    The timer covers what no event tells: a folder that does not exist yet, a link's target, an
-    edit from another NFS client.
+    The timer covers changes that cause no event: a folder that does not exist yet, a symlink's
+    target, an edit from another NFS client.
     """
 
     def __init__(self, files: PolicyFiles) -> None:
@@ -43,7 +43,7 @@ class Watcher:
             self._thread.join()
 
     def _run(self) -> None:
-        # A short script should not pay for the import, nor wait for the thread when it exits.
+        # Start late, so that a short script neither imports watchfiles nor waits for it at exit.
         self._stop.wait(_STEP_MS / 1000)
         while not self._stop.is_set():
             self._reread()
@@ -52,15 +52,15 @@ class Watcher:
             # Python 3.11 can raise SystemError when two threads import at once.
             except (OSError, RuntimeError, SystemError) as error:
                 log.debug("Policy files are polled, since they cannot be watched: %s", error)
-                self._stop.wait(_PATIENCE_MS / 1000)
+                self._stop.wait(_POLL_MS / 1000)
 
     def _watch(self, folders: set[str]) -> None:
         # watchfiles.watch would log every change to any file in these folders.
         from watchfiles._rust_notify import RustNotify
 
-        with RustNotify(sorted(folders), False, False, _PATIENCE_MS, False, True) as events:
+        with RustNotify(sorted(folders), False, False, _POLL_MS, False, True) as events:
             while folders == self._folders():
-                if events.watch(_DEBOUNCE_MS, _STEP_MS, _PATIENCE_MS, self._stop) == "stop":
+                if events.watch(_DEBOUNCE_MS, _STEP_MS, _POLL_MS, self._stop) == "stop":
                     return
                 self._reread()
 

@@ -1,4 +1,4 @@
-"""Check a rule's `match` and `not_match` examples. No file is looked at."""
+"""Check a rule's `match` and `not_match` examples, without touching the filesystem."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,11 +11,11 @@ from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import joined, normal
 from nbgate.policy.rules.index import PathNames, RuleIndex
 from nbgate.policy.rules.prefixes import Fit
-from nbgate.policy.rules.rule import Placed, Rule
+from nbgate.policy.rules.rule import PlacedRule, Rule
 
 
 def check_examples(rule: Rule, position: int, base: str, home: str) -> None:
-    # A command that may match makes any rule ask, which is all that an ask rule promises.
+    # A possible match makes any rule ask, so for an ask rule it counts as a match.
     enough = Fit.MAYBE if rule.decision is Decision.ASK else Fit.YES
     for key in ("match", "not_match"):
         for example in getattr(rule.table, key):
@@ -33,7 +33,7 @@ def _fit(rule: Rule, example: str, base: str, home: str) -> Fit:
         if (names := rule.sources or rule.tools) is None:
             raise ValueError("examples need a command, reads, writes, host, source or tool")
         return Fit.YES if expand(example) in names else Fit.NO
-    index = RuleIndex([Placed(rule, base)], home)
+    index = RuleIndex([PlacedRule(rule, base)], home)
     best = Fit.NO
     for action in _actions(rule, example, base, home):
         path = (action.subject,)

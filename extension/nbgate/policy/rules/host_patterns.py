@@ -29,7 +29,7 @@ class Hosts(NamePatterns):
         )
 
     def names(self, host: str) -> bool:
-        """Whether `host` is covered by more than a glob such as `*`, which names nothing."""
+        """Whether a specific pattern matches `host`. A catch-all such as `*` does not count."""
         return host in self and host in self._specific
 
 

@@ -1,4 +1,4 @@
-"""Find the rules that are about an action, in a time that does not grow with their number."""
+"""Index the rules, so that finding those for an action does not slow down with their number."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,19 +8,21 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.policy.paths import lineage
 from nbgate.policy.rules.patterns import NamePatterns, PathPattern
 from nbgate.policy.rules.prefixes import Fit, program
-from nbgate.policy.rules.rule import Placed
+from nbgate.policy.rules.rule import PlacedRule
 
 
 class RuleMatch(NamedTuple):
-    placed: Placed
+    """A rule that matches an action, or may match it."""
+
+    placed: PlacedRule
     sure: bool = True
-    """False when only running the call would tell."""
+    """False if only running the call would show whether it matches."""
     names_path: bool = False
-    """Whether the rule spells out this very path."""
+    """Whether the rule names this exact path, not a glob or a parent folder."""
 
 
 class PathNames(NamedTuple):
-    """The names that one file goes by."""
+    """The paths by which one file can be reached, given symlinks."""
 
     real: tuple[str, ...]
     """Its resolved path, and its name under an included folder. Allow rules see only these."""
@@ -28,22 +30,22 @@ class PathNames(NamedTuple):
 
 
 class PathIndex:
-    """The `reads` or the `writes` of all rules, by anchor."""
+    """The `reads` or the `writes` globs of all rules, indexed by their fixed prefix."""
 
     def __init__(self) -> None:
-        self.guards: list[tuple[Placed, PathPattern]] = []
-        """Those of deny and ask rules."""
-        self._guards: dict[str, list[tuple[Placed, PathPattern]]] = defaultdict(list)
-        self._allows: dict[str, list[tuple[Placed, PathPattern]]] = defaultdict(list)
+        self.guards: list[tuple[PlacedRule, PathPattern]] = []
+        """The patterns of deny and ask rules."""
+        self._guards: dict[str, list[tuple[PlacedRule, PathPattern]]] = defaultdict(list)
+        self._allows: dict[str, list[tuple[PlacedRule, PathPattern]]] = defaultdict(list)
 
-    def add(self, placed: Placed, pattern: PathPattern) -> None:
+    def add(self, placed: PlacedRule, pattern: PathPattern) -> None:
         if placed.rule.allows:
             self._allows[pattern.anchor].append((placed, pattern))
         else:
             self._guards[pattern.anchor].append((placed, pattern))
             self.guards.append((placed, pattern))
 
-    def guarding(self, names: Sequence[str]) -> Iterator[Placed]:
+    def guarding(self, names: Sequence[str]) -> Iterator[PlacedRule]:
         for name in names if self.guards else ():
             for folder in self._guards.keys() & lineage(name):
                 for placed, pattern in self._guards[folder]:
@@ -63,11 +65,11 @@ class PathIndex:
 
 class _NameIndex:
     def __init__(self) -> None:
-        self.every: list[Placed] = []
-        self._exact: dict[str, list[Placed]] = defaultdict(list)
-        self._others: list[Placed] = []
+        self.every: list[PlacedRule] = []
+        self._exact: dict[str, list[PlacedRule]] = defaultdict(list)
+        self._others: list[PlacedRule] = []
 
-    def add(self, placed: Placed, names: NamePatterns | None) -> None:
+    def add(self, placed: PlacedRule, names: NamePatterns | None) -> None:
         self.every.append(placed)
         if names is None or names.wild:
             self._others.append(placed)
@@ -75,19 +77,21 @@ class _NameIndex:
             for name in names.exact:
                 self._exact[name].append(placed)
 
-    def candidates(self, name: str) -> list[Placed]:
+    def candidates(self, name: str) -> list[PlacedRule]:
         return self._exact.get(name, []) + self._others
 
 
 class RuleIndex:
-    def __init__(self, rules: Iterable[Placed], home: str) -> None:
+    """All rules in force, indexed by path, program, host, data source and tool."""
+
+    def __init__(self, rules: Iterable[PlacedRule], home: str) -> None:
         self.paths = {ActionKind.READ: PathIndex(), ActionKind.WRITE: PathIndex()}
-        self._programs: dict[str, list[Placed]] = defaultdict(list)
+        self._programs: dict[str, list[PlacedRule]] = defaultdict(list)
         self._hosts, self._sources, self._tools = _NameIndex(), _NameIndex(), _NameIndex()
         for placed in rules:
             self._add(placed, home)
 
-    def _add(self, placed: Placed, home: str) -> None:
+    def _add(self, placed: PlacedRule, home: str) -> None:
         rule = placed.rule
         if rule.reads or rule.writes:
             for kind, globs in ((ActionKind.READ, rule.reads), (ActionKind.WRITE, rule.writes)):
@@ -103,12 +107,12 @@ class RuleIndex:
         else:
             self._tools.add(placed, rule.tools)
 
-    def about_call(self, tool: str) -> list[Placed]:
-        """The rules with no condition on an action's subject that could apply to this tool."""
+    def about_call(self, tool: str) -> list[PlacedRule]:
+        """The candidate rules for this tool that have no path, command, host or SQL condition."""
         return self._tools.candidates(tool)
 
     def about(self, action: Action, names: PathNames | None) -> Iterator[RuleMatch]:
-        """The rules whose condition on the subject holds or may hold. A rule can come twice."""
+        """Yield the rules whose condition on the subject holds or may hold, perhaps repeatedly."""
         if names is not None:
             yield from self.paths[action.kind].matches(action, names)
         elif action.kind is ActionKind.COMMAND:

@@ -17,7 +17,7 @@ _MAGIC = re.compile(r"[*?\[{]")
 
 @dataclass(frozen=True)
 class PathGlob:
-    """A path glob, split where its first wildcard stands."""
+    """A path glob, split into a fixed `start` and a `tail` that begins at the first wildcard."""
 
     start: str
     tail: re.Pattern[str] | None
@@ -52,7 +52,7 @@ class PathGlob:
 
 @dataclass(frozen=True)
 class PathPattern:
-    """A glob whose fixed start, the anchor, is an absolute path."""
+    """A glob whose fixed prefix, the anchor, has been made absolute."""
 
     anchor: str
     glob: PathGlob
@@ -64,12 +64,12 @@ class PathPattern:
         return self.glob.tail is None or bool(rest and self.glob.tail.match(rest))
 
     def covers(self, path: str) -> bool:
-        """Whether `path` matches or lies in a folder that does, as it would under a mask."""
+        """Whether `path` or one of its ancestors matches."""
         return any(map(self.matches, lineage(path)))
 
 
 def written_out(pattern: str) -> list[str]:
-    """The globs that the braces stand for. Raises `ValueError` if that is too much."""
+    """Expand the braces in a glob. Raises `ValueError` if the expansion is too large."""
     import bracex
 
     try:
@@ -85,7 +85,7 @@ def _choices(tail: str, *, is_whole: bool) -> list[str]:
     from wcmatch.glob import escape
 
     found = written_out(expand(tail, escape))
-    # These are matched below the fixed start, where such a choice would quietly match nothing.
+    # Choices are matched below the fixed prefix, where such a one would silently match nothing.
     starts = ("/", "~") if is_whole else ("/",)
     if not found or any(c.startswith(starts) or {".", ".."} & set(c.split("/")) for c in found):
         raise ValueError("a choice in braces cannot be empty, absolute, ~, . or ..; give a list")
@@ -98,7 +98,7 @@ def _compile(choices: list[str]) -> re.Pattern[str]:
     flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.FORCEUNIX
     folders = [choice.removesuffix("/**") for choice in choices]
     found, _ = wildcards.translate([*choices, *folders], flags=flags, limit=0)
-    # `$` would also match before a line end that is a name's last letter.
+    # `$` would also match before a newline at the end of a file name.
     return re.compile("|".join(rf"{each}\Z" for each in found))
 
 

@@ -11,6 +11,8 @@ Words = Sequence[str | None]
 
 
 class Fit(IntEnum):
+    """How well a rule matches. MAYBE means that the text alone does not settle it."""
+
     NO = 0
     MAYBE = 1
     YES = 2
@@ -33,7 +35,7 @@ class Prefix:
         except ValueError:
             raise ValueError("a quote is not closed") from None
         if words[1:] and words[-1] == "*":
-            words.pop()  # Other tools spell "and any further words" so.
+            words.pop()  # Other tools use a final * to mean "any further arguments".
         if not words or any("*" in word or word in ("|", "&&", "||", ";") for word in words):
             raise ValueError("give the leading words of one command, without globs or operators")
         return cls(tuple(map(expand, words)))
@@ -62,7 +64,7 @@ def _is_option(word: str) -> bool:
 
 
 def _may_lead(operands: list[str], given: Words) -> bool:
-    """Whether `operands` could come first once options are set aside, as in `git -C x push`."""
+    """Whether `operands` could come first once options are skipped, as in `git -C x push`."""
     found, may_be_value = 0, False
     for word in given:
         if word is None or found == len(operands):
@@ -76,7 +78,7 @@ def _may_lead(operands: list[str], given: Words) -> bool:
 
 
 def _has_option(given: Words, option: str) -> bool:
-    """Whether `option` stands anywhere, perhaps shortened or in a cluster such as `-fr`."""
+    """Whether `option` appears anywhere, perhaps abbreviated or in a cluster such as `-fr`."""
     names = [word.partition("=")[0] for word in given if word and word.startswith("-")]
     if option.startswith("--"):
         return any(len(name) > 2 and option.startswith(name) for name in names)

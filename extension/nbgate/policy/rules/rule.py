@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 
 class Rule:
+    """One `[[rule]]` table, with its globs and command prefixes compiled."""
+
     def __init__(self, table: RuleTable, position: int, file: str, line: int) -> None:
         self.table = table
         self.decision = table.decision
@@ -44,7 +46,7 @@ class Rule:
 
     @cached_property
     def order(self) -> tuple[int, bool, str, str, str, str, int]:
-        """Strictest first, then by content, so that moving a rule does not change who is named."""
+        """Sort key: strictest first, then by content, so that file order is irrelevant."""
         ref, text = self.ref, self.table.describe()
         return -ref.decision.rank, not ref.reason, ref.id, text, ref.reason, ref.file, ref.line
 
@@ -63,7 +65,7 @@ class Rule:
         value = call.arguments[name]
         items = value if isinstance(value, list) and value else [value]
         texts = (i if isinstance(i, str) else json.dumps(i, ensure_ascii=False) for i in items)
-        # One good recipient must not carry a list of bad ones past an allow rule.
+        # An allow rule must match every item, so that one good recipient cannot carry bad ones.
         return (all if self.allows else any)(text in self._arguments[name] for text in texts)
 
     def _each(self, key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
@@ -80,8 +82,8 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    """A rule in force in one workspace."""
+class PlacedRule:
+    """A rule together with the folder and the layer in which it is in force."""
 
     rule: Rule
     base: str

@@ -1,4 +1,4 @@
-"""The actions of a piece of shell text."""
+"""Turn shell text into the actions that policy judges."""
 
 import logging
 import posixpath
@@ -10,7 +10,7 @@ from nbgate.core.enums import Risk
 from nbgate.core.errors import GateError
 from nbgate.policy.shell.folders import START, Flow, Folders, after
 from nbgate.policy.shell.hazards import assignment_hazard, command_hazard
-from nbgate.policy.shell.simple import Redirect, Simple
+from nbgate.policy.shell.simple import Redirect, SimpleCommand
 from nbgate.policy.shell.statements import walk
 from nbgate.policy.shell.syntax import OverLimit, ParseBudget
 from nbgate.policy.shell.words import MISREAD
@@ -29,11 +29,11 @@ PathAction = Callable[[str], Action]
 def shell_actions(
     text: str, reading: PathAction, writing: PathAction, risk: Risk
 ) -> tuple[Action, ...]:
-    """One action for each simple command and each redirect, and never none.
+    """Return one action for each simple command and each redirect, and always at least one.
 
-    If anything is in doubt, the last action is an uncertain command that could be any command.
-    Its subject is the whole text, since any part of the text may decide what it runs. What could
-    be read stays certain beside it, so that a deny rule still denies.
+    If any part cannot be analysed, a last action is added: an uncertain command that could be
+    anything. Its subject is the whole text, since any part may decide what it runs. The actions
+    that were understood stay certain, so a deny rule still denies them.
     """
     found = _Collector(reading, writing, risk)
     try:
@@ -69,7 +69,7 @@ class _Collector:
         if note:
             self.notes[note] = None
 
-    def command(self, command: Simple, here: Folders) -> Flow:
+    def command(self, command: SimpleCommand, here: Folders) -> Flow:
         argv = command.argv
         for word in command.assignments:
             self.doubt(assignment_hazard(word.assigns or ""))
@@ -94,15 +94,15 @@ class _Collector:
         # A command whose redirect fails does not run, and that goes for `exit` too.
         return Flow(flow.ok, here) if command.redirects and flow.failed == frozenset() else flow
 
-    def _wrapped(self, command: Simple, here: Folders) -> bool:
-        """Collect what the command runs in its turn. True if that runs in the same shell."""
+    def _wrapped(self, command: SimpleCommand, here: Folders) -> bool:
+        """Collect the commands that this one wraps. Returns whether they run in the same shell."""
         wrapped = unwrap(command)
         self.doubt(wrapped.doubt)
         there = None if wrapped.elsewhere else here
         fed = tuple(each for each in command.redirects if each.feeds_text)
         for words in wrapped.commands:
             with self.budget.deeper():
-                self.command(Simple(words, fed), there)
+                self.command(SimpleCommand(words, fed), there)
         if wrapped.script is not None:
             walk(wrapped.script, there, self)
         if wrapped.doubt and wrapped.same_shell:
@@ -129,7 +129,7 @@ class _Collector:
             else:
                 for folder in sorted(here):
                     path = posixpath.join(folder, target.head)
-                    # A tilde that the shell left alone is a plain letter.
+                    # A tilde that the shell did not expand is a literal character.
                     self._path(make, f"./{path}" if path.startswith("~") else path)
 
     def _path(self, make: PathAction, path: str, doubt: str = "") -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nbgate.policy.shell.simple import ShellWord
 
 Folders = frozenset[str] | None
-"""Every folder that the shell may be in, from where it started. None if that is unknown."""
+"""Every possible working directory, relative to the initial one. None if unknown."""
 
 START: Folders = frozenset({""})
 _MAX_FOLDERS = 4
@@ -20,7 +20,7 @@ def either(first: Folders, second: Folders) -> Folders:
 
 @dataclass(frozen=True)
 class Flow:
-    """Where the shell may be after a statement. A `cd` that fails leaves it where it was."""
+    """The possible working directories after a statement succeeds, and after it fails."""
 
     ok: Folders
     failed: Folders
@@ -35,7 +35,7 @@ class Flow:
 
 
 def after(argv: tuple[ShellWord, ...], here: Folders) -> Flow:
-    """Where a command that the shell runs itself leaves it."""
+    """The possible working directories after the shell runs `argv`."""
     program = argv[0].value
     if program == "exit" and len(argv) <= 2 and all((w.value or "").isdigit() for w in argv[1:]):
         return Flow.at(frozenset())

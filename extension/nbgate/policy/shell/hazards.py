@@ -7,11 +7,11 @@ from itertools import pairwise
 from nbgate.policy.shell.simple import ShellWord
 from nbgate.policy.shell.words import ARITHMETIC, MISREAD
 
-_STEERS = re.compile(
-    # The shell and the loader. The last few are integers, whose values are evaluated.
+_HAZARDOUS_VARIABLE = re.compile(
+    # Variables of the shell and the dynamic loader. The last few are evaluated as arithmetic.
     r"(|CD|F|GCONV_|LOC|NLS)PATH|(LD|DYLD|BASH|GLIBC)\w*|ENV|HOME|(OLD)?PWD|SHELL(OPTS)?|PS[0-4]"
     r"|(EXEC|GLOB)IGNORE|POSIXLY_CORRECT|TEXTDOMAIN\w*|ZDOTDIR|S?RANDOM|OPTIND|HISTCMD|SECONDS"
-    # What programs take their helpers, start-up code and options from.
+    # Variables from which programs take helper commands, start-up code and options.
     r"|\w*(PAGER|EDITOR|ASKPASS|BROWSER|_COMMAND|_OPTIONS|_OPTS|_PRELOAD)|VISUAL|LESS\w*|XDG_\w+"
     r"|GIT_(?!AUTHOR_|COMMITTER_)\w+|PYTHON(PATH|HOME|STARTUP|USERBASE|WARNINGS|BREAKPOINT|INSPECT)"
     r"|PYTHON(PLATLIBDIR|PYCACHEPREFIX)|PYTEST_\w+|PERL\w*|RUBY\w*|NODE_\w+|CLASSPATH|AWK\w*PATH"
@@ -25,8 +25,8 @@ _KEYWORDS = {
 _REDEFINES = {"alias", "enable", "hash", "shopt", "source", "."}
 _EVALUATES = {"let", "compgen", "complete", "bind", "fc", "jobs"}
 _DECLARES = {"declare", "typeset", "local", "export", "readonly"}
-# The builtins that take names of variables, each with the letters of its harmless options: those
-# that stand alone, and those that take a value.
+# The builtins that take variable names, each with the letters of its harmless options: first those
+# with no value, then those that take one.
 _NAMES_VARIABLES = {
     **dict.fromkeys(_DECLARES, ("xrgp", "")),
     "unset": ("vf", ""),
@@ -40,7 +40,11 @@ _COMPARES_NUMBERS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 
 
 def assignment_hazard(name: str) -> str | None:
-    return f"it sets {name}, which can change what runs" if _STEERS.fullmatch(name) else None
+    return (
+        f"it sets {name}, which can change what runs"
+        if _HAZARDOUS_VARIABLE.fullmatch(name)
+        else None
+    )
 
 
 def command_hazard(argv: Sequence[ShellWord]) -> str | None:
@@ -61,7 +65,7 @@ def command_hazard(argv: Sequence[ShellWord]) -> str | None:
 
 
 def condition_hazard(words: Sequence[ShellWord]) -> str | None:
-    """For the words between `[[` and `]]`."""
+    """Why the words between `[[` and `]]` could run a command, or None."""
     if any(word.value == "]]" or word.text.startswith("#") for word in words):
         return MISREAD
     for pair in pairwise(words):
@@ -90,7 +94,7 @@ def _harmless_set(arguments: Sequence[ShellWord]) -> bool:
 
 
 def _may_evaluate(program: str, arguments: Sequence[ShellWord]) -> bool:
-    """A variable's name can have a subscript, and a subscript can hold a substitution."""
+    """Whether a builtin may evaluate a variable name, whose subscript can run a substitution."""
     if program == "printf":
         return _printf_may_assign(arguments)
     if program == "wait":

@@ -1,7 +1,8 @@
 """Find a heredoc's body by bash's rules.
 
-The grammar closes a heredoc too early, misses commands in it, fails on much of what may follow on
-its first line, and overruns a buffer on a long delimiter. So it never gets to see one.
+The tree-sitter grammar closes a heredoc too early, misses commands in it, fails on much of what may
+follow on its first line, and overruns a buffer on a long delimiter. So heredocs are blanked out
+before it parses the text.
 """
 
 import re
@@ -16,8 +17,10 @@ _LINE_END = re.compile(rb"(?<!\\)\n")
 
 @dataclass(frozen=True)
 class Heredoc:
+    """The byte offsets of one heredoc in a script."""
+
     opened: int
-    """Where its delimiter ends."""
+    """Where the delimiter after `<<` ends."""
     newline: int
     """The line end before its body."""
     closing: int

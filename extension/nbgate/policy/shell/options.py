@@ -9,8 +9,10 @@ from nbgate.policy.shell.simple import ShellWord
 
 @dataclass(frozen=True)
 class OptionSyntax:
+    """The options that one wrapper program, such as `env` or `sudo`, accepts."""
+
     flags: str = ""
-    """Options that take no value, parted by spaces. One that is not listed makes a doubt."""
+    """Options with no value, space-separated. An unlisted option makes the command uncertain."""
     valued: str = ""
     operands: int = 0
     """How many words stand between the options and the wrapped program."""
@@ -52,12 +54,14 @@ _ATTACHED = re.compile(r"(--[^=]+)=(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedOptions:
+    """A wrapper program's options, and the words of the command that it runs."""
+
     options: dict[str, ShellWord | None]
     rest: tuple[ShellWord, ...]
 
 
-def parse_options(usage: OptionSyntax, arguments: Sequence[ShellWord]) -> Parsed | None:
+def parse_options(usage: OptionSyntax, arguments: Sequence[ShellWord]) -> ParsedOptions | None:
     """Split off the options and operands, or give None if it is unclear where they end."""
     flags, valued = usage.flags.split(), usage.valued.split()
     options: dict[str, ShellWord | None] = {}
@@ -80,7 +84,7 @@ def parse_options(usage: OptionSyntax, arguments: Sequence[ShellWord]) -> Parsed
     rest.reverse()
     if any(word.splits for word in rest[: usage.operands]):
         return None
-    return Parsed(options, tuple(rest[usage.operands :]))
+    return ParsedOptions(options, tuple(rest[usage.operands :]))
 
 
 def _options_in(word: str, valued: list[str]) -> list[tuple[str, str | None]]:

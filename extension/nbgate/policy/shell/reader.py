@@ -3,7 +3,7 @@
 import re
 
 from nbgate.policy.shell.heredocs import Heredoc, find_heredoc
-from nbgate.policy.shell.simple import Redirect, ShellWord, Simple
+from nbgate.policy.shell.simple import Redirect, ShellWord, SimpleCommand
 from nbgate.policy.shell.words import MISREAD, WordReader, text_of
 
 _BLANKS = re.compile(rb"(?:[ \t]|\\\n)*")
@@ -11,7 +11,9 @@ _OPERATOR = re.compile(rb"(?:&(?=>>?)|\d*)(?![<>]\()(<<<|<<-|<<|<>|<&|>&|>>|>\||
 
 
 class CommandReader(WordReader):
-    def command(self, heredocs: list[Heredoc]) -> Simple:
+    """A `WordReader` that also reads redirects, and so whole simple commands."""
+
+    def command(self, heredocs: list[Heredoc]) -> SimpleCommand:
         """Read to the end, and add any heredoc that opens here to `heredocs`."""
         words: list[ShellWord] = []
         redirects: list[Redirect] = []
@@ -28,10 +30,10 @@ class CommandReader(WordReader):
                 continue
             self.listener.doubt(MISREAD)
             break
-        return Simple(tuple(words), tuple(redirects))
+        return SimpleCommand(tuple(words), tuple(redirects))
 
     def condition(self) -> list[ShellWord]:
-        """Read the words between `[[` and `]]`, where operators are no redirects."""
+        """Read the words between `[[` and `]]`, where `<` and `>` are not redirects."""
         words = []
         while self.take(_BLANKS) and self.peek():
             if word := self.word():

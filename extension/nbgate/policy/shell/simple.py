@@ -9,10 +9,12 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=", re.ASCII)
 
 @dataclass(frozen=True)
 class ShellWord:
+    """One shell word, and as much of its value as is known without running anything."""
+
     text: str
     """As it was written."""
     head: str
-    """Its value, as far as that is known."""
+    """The known prefix of its value. It is the whole value if `known` is true."""
     known: bool = True
     splits: bool = False
     """Whether it can become several words, or none."""
@@ -31,7 +33,7 @@ class ShellWord:
 
     @property
     def assigns(self) -> str | None:
-        """The variable that this word sets if it stands before a program."""
+        """The variable that this word sets, if it has the form `NAME=value`."""
         match = _ASSIGNMENT.match(self.text.replace("\\\n", ""))
         return match[1] if match else None
 
@@ -42,6 +44,8 @@ class ShellWord:
 
 @dataclass(frozen=True)
 class Redirect:
+    """A redirection, such as `> out.txt` or a heredoc."""
+
     operator: str
     target: ShellWord
     """A path or a descriptor, or the text itself for a heredoc or a here-string."""
@@ -52,7 +56,9 @@ class Redirect:
 
 
 @dataclass(frozen=True)
-class Simple:
+class SimpleCommand:
+    """A simple command in bash's sense: assignments, a program with arguments, and redirects."""
+
     words: tuple[ShellWord, ...]
     redirects: tuple[Redirect, ...] = ()
 
@@ -67,7 +73,7 @@ class Simple:
 
     @property
     def canonical(self) -> str:
-        """Text fed to the program is part of it: for `python -`, that text is the program."""
+        """The command in normalised quoting, with any heredoc: for `python -`, that is the code."""
         parts = [word.text for word in self.assignments] + [word.canonical for word in self.argv]
         parts += [f"<<< {each.target.canonical}" for each in self.redirects if each.feeds_text]
         return " ".join(parts)

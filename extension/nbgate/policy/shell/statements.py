@@ -1,4 +1,4 @@
-"""Walk a script's statements, and check that the tree accounts for every byte of it."""
+"""Walk a script's statements, and check that the parse tree accounts for every byte."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,15 @@ from nbgate.policy.shell.folders import Flow, Folders, either
 from nbgate.policy.shell.hazards import assignment_hazard, condition_hazard
 from nbgate.policy.shell.heredocs import Heredoc
 from nbgate.policy.shell.reader import CommandReader
-from nbgate.policy.shell.simple import Simple
+from nbgate.policy.shell.simple import SimpleCommand
 from nbgate.policy.shell.syntax import ParseBudget, parse
 from nbgate.policy.shell.words import MISREAD, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# The tree hangs a redirect, and the arguments after it, on a whole list. So these nodes are
-# flattened into one row and grouped again by their operators.
+# tree-sitter attaches a redirect, and the arguments after it, to a whole list. So these nodes are
+# flattened, and regrouped by their operators.
 _CHAINS = {"list", "pipeline", "redirected_statement", "negated_command"}
 _BETWEEN_COMMANDS = {"|", "|&", "!", "comment"}
 _LOOPS = {"for_statement", "c_style_for_statement", "while_statement"}
@@ -36,13 +36,15 @@ _OPERATOR_LETTERS = b";&|()<>"
 
 
 class Collector(Protocol):
+    """Receives the commands that the walk finds, and a `doubt` for whatever it cannot analyse."""
+
     budget: ParseBudget
     moves: int
     """How many commands so far may have changed the current folder."""
 
     def doubt(self, note: str) -> None: ...
 
-    def command(self, command: Simple, here: Folders) -> Flow: ...
+    def command(self, command: SimpleCommand, here: Folders) -> Flow: ...
 
 
 def walk(script: str, here: Folders, collector: Collector) -> Flow:
@@ -109,7 +111,7 @@ class _Walker:
         return node.end_byte
 
     def _substitution_in_heredoc(self, start: int, limit: int) -> int | None:
-        """The tree has nothing of a heredoc, so parse up to each `)` until the text is whole."""
+        """Heredocs are not in the parse tree, so try each `)` until the substitution parses."""
         end = start
         while end := self._source.find(b")", end, limit) + 1:
             source = b": " + self._source[start:end]
@@ -120,7 +122,7 @@ class _Walker:
         return None
 
     def block(self, nodes: Sequence["Node"], here: Folders, *, branches: bool = False) -> Flow:
-        """Walk statements in turn. With `branches`, any of them may be passed over."""
+        """Walk statements in order. With `branches`, any of them may be skipped."""
         flow = Flow.at(here)
         for index, node in enumerate(nodes):
             if node.type not in _STATEMENTS:
@@ -141,7 +143,7 @@ class _Walker:
             self.doubt(MISREAD)
 
     def _advance(self, start: int, end: int) -> None:
-        """Step over `source[start:end]`, which only blanks may part from what came before."""
+        """Consume `source[start:end]`. Anything but blanks before it means a misparse."""
         if self._heredocs and start > self._heredocs[0].newline:
             self._pass_heredocs()
         last, self._position = self._position, end
@@ -157,7 +159,7 @@ class _Walker:
         return CommandReader(self._source, start, end, self, self._collector.budget)
 
     def _token(self, node: "Node", here: Folders) -> None:
-        """A keyword, an operator, a comment, or a word of `for` or `case`."""
+        """Consume a keyword, an operator, a comment, or a word of `for` or `case`."""
         self._advance(node.start_byte, node.end_byte)
         if node.type == "variable_name":
             self.assigned(text_of(self._source[node.start_byte : node.end_byte]))
@@ -176,7 +178,7 @@ class _Walker:
         self._heredocs.clear()
 
     def _chain(self, statement: "Node", here: Folders) -> Flow:
-        """Pipelines joined by `&&` and `||`."""
+        """Walk pipelines joined by `&&` and `||`."""
         flow, join = Flow(here, frozenset()), "&&"
         row: list[Node] = []
         for node in (*_flatten(statement), None):
@@ -209,7 +211,7 @@ class _Walker:
         return Flow.at(flow.anyhow) if any(node.type == "!" for node in row) else flow
 
     def _unit(self, nodes: list["Node"], here: Folders) -> Flow:
-        """One command with its redirects."""
+        """Walk one command with its redirects."""
         self._collector.budget.check()
         first = nodes[0]
         opener = first.children[0].type if first.child_count else ""
@@ -225,7 +227,7 @@ class _Walker:
         self._collector.command(redirects, here)
         return Flow(flow.ok, either(here, flow.failed))
 
-    def _simple(self, nodes: list["Node"], here: Folders) -> Simple:
+    def _simple(self, nodes: list["Node"], here: Folders) -> SimpleCommand:
         start, end = nodes[0].start_byte, nodes[-1].end_byte
         self._advance(start, end)
         if not _COMMAND_END.match(self._source, end):
@@ -258,7 +260,7 @@ class _Walker:
         if self._collector.moves == moves:
             return Flow.at(here)
         if here is not None:
-            # The next round starts wherever this one ended.
+            # The next iteration starts in whichever directory this one ended in.
             self._position, self._heredocs = state
             self.block(children, None, branches=True)
         return Flow.at(None)

@@ -18,9 +18,9 @@ MAX_PIPES = 1000
 MAX_SECONDS = 2.0
 
 _CHUNK = 1024
-# The grammar takes CR and form feeds for blanks, loses an escaped blank and joins a line that
-# starts with a backslash to the one before. To bash all of these are plain letters of a word,
-# so the grammar is shown a plain letter. Words are read from the real text.
+# The grammar treats CR and form feed as blanks, loses an escaped blank, and joins a line that
+# starts with a backslash to the one before. To bash these are ordinary characters, so the parser is
+# given a dot in their place. Words are read from the original text.
 _PLAIN = bytes(b if b in b"\t\n" or 32 <= b < 127 else ord(".") for b in range(256))
 _ESCAPE = re.compile(rb"(\\['\n])|\\.")
 _FEEDS = re.compile(rb"<<+-?")
@@ -59,13 +59,14 @@ class ParseBudget:
 
 
 def parse(source: bytes, budget: ParseBudget) -> "Node":
-    """The root of the tree. Take a node's text from `source`, by its byte range."""
+    """Return the root of the parse tree. Take a node's text from `source`, by its byte range."""
     from tree_sitter import Parser
 
     if len(source) > MAX_BYTES:
         raise OverLimit(f"it is longer than {MAX_BYTES // 2**20} MiB")
     shown = _simplified(source, budget)
-    # An error after a pipeline takes memory by the square of its length, and cannot be stopped.
+    # A syntax error after a pipeline takes memory quadratic in its length, and cannot be
+    # interrupted.
     if shown.count(b"|") - 2 * shown.count(b"||") > MAX_PIPES:
         raise OverLimit(f"it has more than {MAX_PIPES:,} pipes")
 

@@ -1,7 +1,8 @@
 """Read words by bash's own rules of quoting and expansion.
 
-The tree says where a command or a substitution starts and ends. It is often wrong about what lies
-between, so that is read here, and any disagreement with the tree becomes a doubt.
+The parse tree says where a command or a substitution starts and ends. It is often wrong about the
+text in between, so that is read here. Any disagreement with the tree is reported as a doubt, which
+makes the command uncertain.
 """
 
 import re
@@ -31,7 +32,7 @@ _BLANKS = re.compile(rb"(?:[ \t\n]|\\\n)*")
 
 
 class WordListener(Protocol):
-    """Hears of what reading a word turns up."""
+    """Callbacks for the substitutions, assignments and doubts found while reading a word."""
 
     def doubt(self, note: str) -> None: ...
 
@@ -65,7 +66,7 @@ class _Value:
 
 
 class WordReader:
-    """A cursor over `source[position:end]`."""
+    """Reads shell words from `source[position:end]`, advancing `position`."""
 
     def __init__(
         self, source: bytes, position: int, end: int, listener: WordListener, budget: ParseBudget
@@ -97,14 +98,14 @@ class WordReader:
         return self._finish(start, value) if self.position > start else None
 
     def expanded_text(self) -> ShellWord:
-        """All that is left, read as the body of a heredoc whose delimiter has no quotes."""
+        """Read the remaining text as the body of a heredoc with an unquoted delimiter."""
         start, value = self.position, _Value()
         while self.peek():
             self._quoted(value, escapable=b"$`\\")
         return self._finish(start, value)
 
     def arithmetic(self) -> None:
-        """All that is left, read as an arithmetic expression."""
+        """Read the remaining text as an arithmetic expression."""
         if not _CONSTANT_ARITHMETIC.fullmatch(self.source, self.position, self.end):
             self.listener.doubt(ARITHMETIC)
             self.expanded_text()

@@ -1,4 +1,4 @@
-"""What a command runs in its turn: the program after `env`, the text after `bash -c`."""
+"""Find the commands that a command runs: the program after `env`, the text after `bash -c`."""
 
 import posixpath
 import re
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nbgate.policy.shell.hazards import assignment_hazard
-from nbgate.policy.shell.options import USAGES, Parsed, parse_options
-from nbgate.policy.shell.simple import ShellWord, Simple
+from nbgate.policy.shell.options import USAGES, ParsedOptions, parse_options
+from nbgate.policy.shell.simple import ShellWord, SimpleCommand
 
 _BASH = {"bash", "rbash"}
 _POSIX_SHELLS = {"sh", "dash", "ash"}
@@ -28,16 +28,18 @@ _ANY_WORDS = ShellWord("…", "", known=False, splits=True)
 
 @dataclass(frozen=True)
 class Wrapped:
+    """What a wrapper runs: commands or a script, and a `doubt` if that is not certain."""
+
     commands: tuple[tuple[ShellWord, ...], ...] = ()
     script: str | None = None
     doubt: str | None = None
     elsewhere: bool = False
     """Whether it runs in a folder that is not known."""
     same_shell: bool = False
-    """Whether a `cd` in it moves the shell that runs the wrapper."""
+    """Whether it runs in the wrapper's own shell, so that a `cd` in it lasts."""
 
 
-def unwrap(command: Simple) -> Wrapped:
+def unwrap(command: SimpleCommand) -> Wrapped:
     name = posixpath.basename(command.argv[0].value or "")
     arguments = command.argv[1:]
     if name in _BASH | _POSIX_SHELLS | _OTHER_SHELLS:
@@ -57,7 +59,7 @@ def _unclear(name: str) -> Wrapped:
     return Wrapped(doubt=note, same_shell=name in _IN_THIS_SHELL)
 
 
-def _after_options(name: str, parsed: Parsed) -> Wrapped:
+def _after_options(name: str, parsed: ParsedOptions) -> Wrapped:
     options, rest = parsed.options, parsed.rest
     if name == "xargs":
         return _xargs(parsed)
@@ -89,7 +91,7 @@ def _script(name: str, words: Sequence[ShellWord]) -> Wrapped:
     )
 
 
-def _shell(name: str, command: Simple) -> Wrapped:
+def _shell(name: str, command: SimpleCommand) -> Wrapped:
     rest = list(reversed(command.argv[1:]))
     given = ""
     while rest and (rest[-1].may_be_option or rest[-1].head.startswith("+")):
@@ -115,7 +117,7 @@ def _shell(name: str, command: Simple) -> Wrapped:
     return Wrapped(script=fed[-1] if fed else None, doubt=f"`{name}` runs whatever it is fed")
 
 
-def _with_assignments(name: str, parsed: Parsed) -> Wrapped:
+def _with_assignments(name: str, parsed: ParsedOptions) -> Wrapped:
     count = next((n for n, w in enumerate(parsed.rest) if "=" not in w.head), len(parsed.rest))
     assignments = parsed.rest[:count]
     if any(word.splits for word in assignments):
@@ -128,7 +130,7 @@ def _with_assignments(name: str, parsed: Parsed) -> Wrapped:
     )
 
 
-def _xargs(parsed: Parsed) -> Wrapped:
+def _xargs(parsed: ParsedOptions) -> Wrapped:
     words = parsed.rest or (ShellWord.literal("echo"),)
     marker = parsed.options.get("-I")
     if marker is None:
