@@ -84,7 +84,7 @@ def test_an_internal_error_goes_to_the_log_and_not_to_the_model(driver, monkeypa
     def fault(*_):
         raise RuntimeError("the inner workings")
 
-    monkeypatch.setattr("nbgate.gate.pipeline.call_authorizer.evaluate", fault)
+    monkeypatch.setattr("nbgate.gate.pipeline.evaluate.Evaluator.evaluate", fault)
     result = driver.call("list_files")
     assert (result.status, result.error_code) == ("error", "internal_error")
     assert "inner workings" not in result.text

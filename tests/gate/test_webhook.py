@@ -19,7 +19,9 @@ WRITE = {"path": "salaries/board.csv", "content": "private words"}
 @pytest.fixture
 def driver(shared_driver):
     services = shared_driver.gate.services
-    services.webhook = webhook.Webhook(services)
+    services.webhook = webhook.Webhook(
+        services.journal.confirmations, services.inboxes, services.log
+    )
     yield shared_driver
     for asked in shared_driver.gate.pending():
         shared_driver.gate.cancel(asked.call_id, "The test is over.")
@@ -173,7 +175,8 @@ def test_a_workspace_file_gives_a_webhook_only_once_trusted_and_never_shows_it(d
     receiver.text()
     read = driver.call("read_file", {"path": "nbgate.toml"})
     assert "${approval.webhook}" in read.text
-    assert SECRET not in f"{read.text} {check(driver)} {overview(driver.gate, driver.caller())}"
+    found = overview(driver.gate.services, driver.gate.governor, driver.caller())
+    assert SECRET not in f"{read.text} {check(driver)} {found}"
     assert SECRET.encode() not in stored(driver)
 
 

@@ -36,7 +36,7 @@ def in_the_code():
             bound(RunSettings, field, "maxLength") for field in ("name", "intent")
         ],
         "A path": c("policy.paths", "MAX_LENGTH"),
-        "Calls in a batch": c("core.run", "MAX_BATCH") + c("gate.runs.batches", "MAX_TOGETHER"),
+        "Calls in a batch": c("core.run", "MAX_BATCH") + c("gate.pipeline.batches", "MAX_TOGETHER"),
         "The reason for an answer": c("core.confirmation", "MAX_REASON"),
         "A confirmation's wait": [DEFAULT.approval.timeout_seconds],
         "Calls of an `%%agent` cell": c("notebook.agent", "MAX_CALLS"),

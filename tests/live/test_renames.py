@@ -36,7 +36,7 @@ def facts(top, inodes=False):
 
 
 def kept_bytes(desk):
-    shelf = desk.driver.gate.services.changes_of(desk.root)
+    shelf = desk.driver.gate.services.workspaces.changes_of(desk.root)
     records = (".json", ".jsonl", ".mark")
     return sum(
         f.stat().st_size for f in shelf.rglob("*") if f.is_file() and f.suffix not in records

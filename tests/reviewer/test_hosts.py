@@ -2,7 +2,7 @@
 
 import pytest
 
-from nbgate.gate.approval.overrule import overrule
+from nbgate.gate.admin.overrule import overrule
 from tests.reviewer.scripts import NO, YES, told
 from tests.tools.network.conftest import lookups, web  # noqa: F401
 

@@ -9,7 +9,7 @@ import pytest
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import NeedsConfirmation
-from nbgate.gate.approval.overrule import overrule
+from nbgate.gate.admin.overrule import overrule
 from tests.reviewer.reviewer_harness import opinion
 from tests.reviewer.scripts import KEY, NO, YES, decide, look, told
 from tests.support.model import HANG, NOT_JSON, Fault, calls, say

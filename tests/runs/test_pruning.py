@@ -129,7 +129,7 @@ def test_unapplied_changes_stay_until_they_expire(desk):
     desk.configure()
     kept, expired = (desk.start(f"echo x > {name}").reject().result() for name in "ab")
     gate = desk.driver.gate
-    backdate(gate.services.changes_of(desk.root) / gate.record(expired.call_id).key, 8)
+    backdate(gate.services.workspaces.changes_of(desk.root) / gate.record(expired.call_id).key, 8)
     assert pruned(desk).removed["confirmations"] == 1
     assert left(desk) == {kept.call_id}
     assert (desk.own("apply", call_id=kept.call_id).ok, desk.read("a")) == (True, "x\n")
@@ -204,11 +204,13 @@ def test_only_the_cache_of_a_workspace_that_is_gone_goes(desk):
     gone, services = WorkspaceHarness(desk.driver, "gone", "overlay"), desk.driver.gate.services
     for each in (desk, gone):
         call(each, "list_files")
-        services.cache_of(each.root).mkdir(parents=True)
-        (services.cache_of(each.root) / "link").symlink_to(desk.put("precious/a", "x").parent)
+        services.workspaces.cache_of(each.root).mkdir(parents=True)
+        (services.workspaces.cache_of(each.root) / "link").symlink_to(
+            desk.put("precious/a", "x").parent
+        )
     shutil.rmtree(gone.root)
     assert pruned(desk).removed["caches"] == 1
-    assert list(services.caches.iterdir()) == [services.cache_of(desk.root)]
+    assert list(services.workspaces.caches.iterdir()) == [services.workspaces.cache_of(desk.root)]
     assert desk.read("precious/a") == "x"
 
 

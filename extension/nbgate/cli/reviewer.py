@@ -12,9 +12,9 @@ from nbgate.core.fence import unfenced
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.text import one_line, reveal
+from nbgate.gate.admin import overrule as overruling
 from nbgate.gate.admin import reviewer_eval
 from nbgate.gate.admin.answered_examples import past_answers
-from nbgate.gate.approval import overrule as overruling
 from nbgate.gate.gate import Gate
 from nbgate.reviewer.examples import Example, bundled
 from nbgate.reviewer.scoring import ExampleResult, Score

@@ -42,8 +42,10 @@ class Gate:
         private: tuple[Path, ...] = (),
     ) -> None:
         """`root` is the folder that this gate serves over HTTP. `private` is hidden from tools."""
-        self.services = Services(settings, log, private)
-        self.governor = GovernanceService(self.services)
+        services = self.services = Services(settings, log, private)
+        self.governor = GovernanceService(
+            services.journal.governance, services.workspaces, services.catalog
+        )
         self.retention = Retention(self.services, settings.retention_days)
         self._root = root
 
@@ -148,10 +150,11 @@ class Gate:
         self.services.close()
 
     def _work(self, job: Job) -> None:
+        services = self.services
         batch = job.turn.batch if job.turn else None
-        entry = CallState.begin(self.services, job.request, job.call_id, job.run, batch)
+        entry = CallState.begin(self.services.recorder, job.request, job.call_id, job.run, batch)
         try:
-            earlier = recorded_result(self.services, job)
+            earlier = recorded_result(services.jobs, services.journal.calls, job)
         except GateError as error:
             # The id belongs to the earlier call, so this one cannot be journaled under it.
             earlier = Result(
@@ -163,7 +166,14 @@ class Gate:
         if job.request.own:
             with suppress(GateError):
                 self.recover()
-            UndoOrApply(self.services, job, entry).run()
+            UndoOrApply(
+                services.journal.calls,
+                services.workspaces,
+                services.contexts,
+                services.plugins,
+                job,
+                entry,
+            ).run()
         elif earlier is None:
             Pipeline(self.services, job, entry).run()
         else:

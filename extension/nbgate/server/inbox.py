@@ -71,7 +71,9 @@ class PolicyHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
         caller = await self.picked()
-        await self.reply(await self.host.run(lambda: overview(self.gate, caller)))
+        await self.reply(
+            await self.host.run(lambda: overview(self.gate.services, self.gate.governor, caller))
+        )
 
 
 class TrustHandler(InboxHandler):

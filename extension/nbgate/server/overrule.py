@@ -2,7 +2,7 @@
 
 from nbgate.core.call import Route, new_id
 from nbgate.core.protocol import Invoke
-from nbgate.gate.approval.overrule import overrule
+from nbgate.gate.admin.overrule import overrule
 from nbgate.server.base import route
 from nbgate.server.history import ActHandler
 

@@ -10,10 +10,10 @@ from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.result import Change
 from nbgate.core.review import ReviewState
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.policy import Policy
 from nbgate.tools.change_actions import changes_of
 
@@ -74,7 +74,7 @@ def call_details(services: Services, key: str) -> CallDetails:
 def _remains(services: Services, record: Record, asked: list[Confirmation]) -> ChangeStatus:
     try:
         policy = services.policy(record.caller)
-        shelf = services.shelf(policy, record.workspace)
+        shelf = services.workspaces.change_store(policy, record.workspace)
         draft = shelf.draft(record.key).load()
         in_effect = draft.is_in_effect
         kept = () if shelf.has_expired(record.key) else tuple(changes_of(draft.staged, policy))
@@ -93,5 +93,7 @@ def _shown(services: Services, record: Record, policy: Policy, draft: ChangeSet)
     """Nobody should have to apply what they have not seen."""
     if record.spec is None or record.verdict is None:
         return None
-    case = Evaluation(services.scene(record.call, record.spec, policy, draft), record.verdict, None)
+    case = Evaluation(
+        services.contexts.build(record.call, record.spec, policy, draft), record.verdict, None
+    )
     return Scrubber.of(policy).clean(DiffTask(case, draft.staged).close(RESULT_SECONDS))

@@ -27,7 +27,7 @@ def _checks(services: Services, caller: Caller) -> Iterator[Check]:
     else:
         yield Check(name="store", health=Health.OK, detail=database.name)
 
-    policy = services.policies.load(caller, stored)
+    policy = services.workspaces.policies.load(caller, stored)
     yield Check(name="workspace", health=Health.OK, detail=str(policy.root))
     for problem in policy.problems:
         yield Check(name="policy", health=Health.FAILED, detail=problem)

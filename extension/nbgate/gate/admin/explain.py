@@ -16,8 +16,9 @@ from nbgate.core.record import Explanation, ToolInfo
 from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.gate.approval import reviewer_routing
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import check_usable, evaluate
+from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.registry.mcp import bare_call
+from nbgate.gate.registry.plugins import check_usable
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
@@ -108,15 +109,16 @@ def _info(policy: Policy, caller: Caller, spec: ToolSpec, executable: bool) -> T
 
 def explain(services: Services, query: Explain) -> Explanation:
     policy = services.policy(query.caller)
-    check_usable(services, policy)
+    check_usable(services.plugins, policy)
     request = Invoke(**query.model_dump(exclude={"type"}), route=Route.NOBODY)
     run = ActiveRun(query.run_id, query.caller.id)
-    entry = CallState.begin(services, request, "explain", run)
+    entry = CallState.begin(services.recorder, request, "explain", run)
     entry.use_policy(policy)
     entry.set_arguments(parse_arguments(query.arguments))
     entry.set_arguments(services.plugins.normalize(entry.call, entry.report))
     entry.set_tainted(services.journal.runs.state(query.run_id).tainted)
-    case = evaluate(services, entry.call, policy, entry.report)
+    evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
+    case = evaluator.evaluate(entry.call, policy, entry.report)
     form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
     form = form or reviewer_routing.notes(case.verdict, policy)
     later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""
@@ -137,7 +139,7 @@ def sound(services: Services, caller: Caller, file: Path | None) -> Policy:
     else:
         stored = services.journal.governance.snapshot()
         bare = Governance(revision=-stored.revision - 1, tools=stored.tools, trusted=stored.trusted)
-        policy = services.policies.candidate(file, caller, bare)
+        policy = services.workspaces.policies.candidate(file, caller, bare)
     if policy.problems or policy.refusal:
         raise GateError(ErrorCode.POLICY_INVALID, "\n".join(policy.problems) or str(policy.refusal))
     return policy

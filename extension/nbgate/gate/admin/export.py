@@ -17,5 +17,7 @@ def export(services: Services, query: ExportRun) -> Export:
         [record for record, _ in timelines.calls(each) if record.workspace == root]
         for each in (named if run_id in named else [run_id])
     ]
-    run = RecordedRun(settings, passes, timelines.applies(root), services.shelf(policy))
+    run = RecordedRun(
+        settings, passes, timelines.applies(root), services.workspaces.change_store(policy)
+    )
     return notebook_of(run, policy, query.folder)

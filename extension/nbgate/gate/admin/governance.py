@@ -10,19 +10,20 @@ from nbgate.core.governance import Grant, TrustReport
 from nbgate.core.record import ModeReport
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolPolicy
-from nbgate.gate.services import Services
+from nbgate.gate.registry.catalog import Catalog
+from nbgate.gate.workspaces import Workspaces
+from nbgate.journal.governance import GovernanceStore
 from nbgate.tools.builtins import RESERVED_NAMES
 
 
 class GovernanceService:
     """`by` names the door through which a change came, for the audit log."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._store = services.journal.governance
+    def __init__(self, store: GovernanceStore, workspaces: Workspaces, catalog: Catalog) -> None:
+        self._store, self._workspaces, self._catalog = store, workspaces, catalog
 
     def mode(self, caller: Caller) -> ModeReport:
-        policy = self._services.policy(caller)
+        policy = self._workspaces.policy(caller)
         return ModeReport(
             mode=policy.mode,
             max_mode=policy.max_mode,
@@ -34,7 +35,7 @@ class GovernanceService:
         """Switch a notebook's mode, or with None go back to what the files say."""
         before = self._store.snapshot().modes.get(caller.mode_key)
         if mode is not None:
-            self._services.policy(caller).check_mode(mode)
+            self._workspaces.policy(caller).check_mode(mode)
         self._store.set_mode(caller.mode_key, mode, by)
         report = self.mode(caller)
         if mode is not None and report.mode is not mode:
@@ -54,9 +55,9 @@ class GovernanceService:
             self._store.set_mode(path, moved, "editor")
 
     def trust_report(self, caller: Caller) -> TrustReport:
-        report = self._services.policies.trust_report(caller, self._store.snapshot())
+        report = self._workspaces.policies.trust_report(caller, self._store.snapshot())
         if report is None:
-            root = self._services.policy(caller).root
+            root = self._workspaces.policy(caller).root
             raise GateError(ErrorCode.NOT_FOUND, f"The workspace {root} has no nbgate.toml.")
         return report
 
@@ -76,7 +77,7 @@ class GovernanceService:
         self._store.set_trust(str(file), hashlib.sha256(content).hexdigest(), "editor")
 
     def grants(self, caller: Caller) -> list[Grant]:
-        root = self._services.policy(caller).root
+        root = self._workspaces.policy(caller).root
         return [g for g in self._store.snapshot().grants if root.is_relative_to(g.workspace)]
 
     def revoke(self, caller: Caller, grant_ids: tuple[str, ...], by: str) -> None:
@@ -100,12 +101,12 @@ class GovernanceService:
         if name in RESERVED_NAMES or name in self._store.snapshot().tools:
             message = f"The tool {name} exists already. Edit it with PATCH."
             raise GateError(ErrorCode.CONFLICT, message)
-        self._services.policy(caller).check_edit(name, policy)
+        self._workspaces.policy(caller).check_edit(name, policy)
         self._store.set_tool(name, policy, by)
 
     def edit_tool(self, caller: Caller, name: str, edit: ToolPolicy, by: str) -> None:
         """Change the fields that `edit` sets. One that is set to None goes back to the files."""
-        catalog, policy = self._services.catalog, self._services.policy(caller)
+        catalog, policy = self._catalog, self._workspaces.policy(caller)
         tool = (catalog.configured(caller, policy, connect=False) | catalog.everything()).get(name)
         policy.check_edit(name, edit, tool.spec if tool else None)
         before = self._store.snapshot().tools.get(name, ToolPolicy())

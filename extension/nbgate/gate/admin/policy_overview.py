@@ -10,8 +10,9 @@ from nbgate.core.governance import Grant, TrustReport
 from nbgate.core.model import Frozen
 from nbgate.core.record import ModeReport, ToolInfo
 from nbgate.gate.admin import explain
-from nbgate.gate.gate import Gate
+from nbgate.gate.admin.governance import GovernanceService
 from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.services import Services
 from nbgate.policy import Policy
 
 
@@ -35,9 +36,8 @@ class Overview(Frozen):
     tools: list[ToolInfo]
 
 
-def overview(gate: Gate, caller: Caller) -> Overview:
+def overview(services: Services, governor: GovernanceService, caller: Caller) -> Overview:
     """It starts no MCP server, so lists only those tools of theirs that are known."""
-    services, governor = gate.services, gate.governor
     policy, trust = services.policy(caller), None
     with suppress(GateError):  # There is no file, or its problem is among the mode's.
         trust = governor.trust_report(caller)

@@ -64,7 +64,7 @@ def _step(services: Services, past: Past, waits: list[Wait], whole: bool) -> Tim
         waits=tuple(waits),
         changes=changes,
         undone=bool(changes)
-        and undo_marks.is_undone(services.changes_of(real.workspace) / real.key),
+        and undo_marks.is_undone(services.workspaces.changes_of(real.workspace) / real.key),
         replayed_from=None if real is record else real.created_at,
         untrusted=result is not None and result.trust == "untrusted",
     )

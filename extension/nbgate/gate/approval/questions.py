@@ -11,7 +11,7 @@ from nbgate.core.messages import LASTS
 from nbgate.core.model import JsonObject
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.tools.base import Preview
 

@@ -18,16 +18,18 @@ from nbgate.core.events import NeedsConfirmation, Seen, Settled
 from nbgate.core.governance import Grant
 from nbgate.core.review import Opinion
 from nbgate.core.run import JOURNAL
+from nbgate.gate.approval.confirmations import Confirmations
+from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.approval.questions import Approval
 from nbgate.gate.approval.reviewer_routing import ReviewerRouter, has_reviewer
 from nbgate.gate.approval.reviewer_task import ReviewerTask
+from nbgate.gate.approval.webhook import Webhook
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.job import Job
+from nbgate.gate.call.job import Job, Jobs
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import restrictions
-from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import DiffTask
+from nbgate.journal import Journal
 from nbgate.policy import Policy
 
 _CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
@@ -35,12 +37,25 @@ Q = TypeVar("Q", bound=Question)
 
 
 class ApprovalRequests:
-    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
-        self._services = services
-        self._store = services.journal.confirmations
-        self._job = job
-        self._entry = entry
-        self._referrer = ReviewerRouter(services, job, entry)
+    """Asks one call's questions, waits for the answers, and stores the grants that they give."""
+
+    def __init__(
+        self,
+        *,
+        journal: Journal,
+        confirmations: Confirmations,
+        webhook: Webhook,
+        jobs: Jobs,
+        pages: str | None,
+        referrer: ReviewerRouter,
+        job: Job,
+        entry: CallState,
+    ) -> None:
+        """`pages` is the URL path under which a Jupyter server serves cards, if one does."""
+        self._journal, self._store = journal, journal.confirmations
+        self._confirmations, self._webhook, self._pages = confirmations, webhook, pages
+        self._jobs, self._referrer = jobs, referrer
+        self._job, self._entry = job, entry
         self.earlier: list[Confirmation] = []
         """What a person approved of this same call when its run was entered before."""
 
@@ -113,7 +128,7 @@ class ApprovalRequests:
         cancellation = until or job.cancellation
         announce = partial(self._announce, confirmation, policy)
         with job.run.waiting(), hearing or nullcontext():
-            self._services.confirmations.wait(
+            self._confirmations.wait(
                 confirmation,
                 cancellation,
                 announce=partial(hearing.start, confirmation, announce) if hearing else announce,
@@ -125,7 +140,7 @@ class ApprovalRequests:
         interruption = cancellation.reason
         state = State.CANCELLED if interruption else State.EXPIRED
         self._store.close(confirmation, state, interruption or "")
-        settled = self._services.confirmations.get(confirmation.confirmation_id)
+        settled = self._confirmations.get(confirmation.confirmation_id)
         job.feed.put(Settled(confirmation=settled))
         if hearing and hearing.is_withdrawn and settled.answer is None and not interruption:
             return outcomes.nobody_there(confirmation, hearing.cause)
@@ -173,9 +188,9 @@ class ApprovalRequests:
         self, confirmation: Confirmation, policy: Policy | None, review: Opinion | None = None
     ) -> None:
         if policy is not None:
-            self._services.webhook.announce(confirmation, policy.approval)
+            self._webhook.announce(confirmation, policy.approval)
         confirmation = confirmation.model_copy(update={"review": review})
-        token, pages = None, self._services.pages
+        token, pages = None, self._pages
         if self._job.request.route is Route.PROMPT:
             token = secrets.token_urlsafe()
             self._job.prompts[token] = confirmation.confirmation_id
@@ -202,8 +217,8 @@ class ApprovalRequests:
 
     def _stop_run(self, reason: str) -> None:
         run_id = self._job.request.run_id
-        self._services.journal.runs.stop(run_id, self._entry.scrubber.text(reason))
-        for job in self._services.jobs.where(lambda job: job.request.run_id == run_id):
+        self._journal.runs.stop(run_id, self._entry.scrubber.text(reason))
+        for job in self._jobs.where(lambda job: job.request.run_id == run_id):
             if job is not self._job:
                 job.cancel(reason)
 
@@ -226,4 +241,4 @@ class ApprovalRequests:
                 workspace=confirmation.workspace,
                 created_at=datetime.now(UTC),
             )
-            self._services.journal.governance.set_grant(grant.grant_id, grant, answer.route)
+            self._journal.governance.set_grant(grant.grant_id, grant, answer.route)

@@ -9,11 +9,10 @@ from nbgate.core.confirmation import Answer, Confirmation, Question
 from nbgate.core.enums import Mode
 from nbgate.core.review import OVERRULE, Opinion, ReviewState
 from nbgate.core.verdict import Verdict, by_mode_alone
-from nbgate.gate.approval.reviewer_task import ReviewerTask
+from nbgate.gate.approval.diff_task import DiffTask
+from nbgate.gate.approval.reviewer_task import ReviewerResources, ReviewerTask
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.policy import Policy
 from nbgate.reviewer import NoReview, Setup
 
@@ -50,9 +49,9 @@ def notes(verdict: Verdict, policy: Policy) -> list[str]:
 class ReviewerRouter:
     """For one call."""
 
-    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
-        self._services, self._job, self._entry = services, job, entry
-        self._store = services.journal.reviews
+    def __init__(self, resources: ReviewerResources, job: Job, entry: CallState) -> None:
+        self._resources, self._job, self._entry = resources, job, entry
+        self._store = resources.journal.reviews
         self._count = 0
         self._proposal = ""
         """Tells the last question that was referred from any other, by its changes too."""
@@ -73,7 +72,7 @@ class ReviewerRouter:
             return None
         contents = [e.after and e.after.sha256 for e in showing.entries] if showing else []
         self._proposal = _digest([self._fingerprint(question), contents])
-        hearing = ReviewerTask(self._services, self._job, self._entry, policy, showing, attended)
+        hearing = ReviewerTask(self._resources, self._job, self._entry, policy, showing, attended)
         try:
             hearing.prepare(self._setup(policy), self._veto(), self._check_series)
         except NoReview as why:

@@ -1,9 +1,11 @@
 """Hold one review beside the wait for a person. Whoever answers first has settled the question."""
 
+import logging
 import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from nbgate.core.call import Route
 from nbgate.core.cancellation import Cancellation
@@ -12,12 +14,15 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import Reviewed
 from nbgate.core.review import REVIEWER, Opinion, ReviewState
 from nbgate.core.tool import ToolSource
+from nbgate.gate.approval.confirmations import Confirmations
+from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import DiffTask
+from nbgate.gate.registry.catalog import Catalog
+from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.reviewer import NoReview, ReviewerCommands, ReviewInput, ReviewLoop, Setup
+from nbgate.sandbox import Sandboxes
 
 _TICK = 0.1
 _WIND_DOWN_SECONDS = 5
@@ -25,12 +30,23 @@ _BROKE = "nbgate had an internal error, which is in its log."
 _OVERTAKEN = "The question was settled before it had decided."
 
 
+@dataclass(frozen=True)
+class ReviewerResources:
+    """The parts of a gate that a review uses."""
+
+    journal: Journal
+    confirmations: Confirmations
+    sandboxes: Sandboxes
+    catalog: Catalog
+    log: logging.Logger
+
+
 class ReviewerTask:
     """As a context, it ends the review on the way out."""
 
     def __init__(
         self,
-        services: Services,
+        resources: ReviewerResources,
         job: Job,
         entry: CallState,
         policy: Policy,
@@ -38,7 +54,7 @@ class ReviewerTask:
         attended: bool,
     ) -> None:
         """It is `attended` if a person can be asked."""
-        self._services, self._job, self._entry, self._policy = services, job, entry, policy
+        self._resources, self._job, self._entry, self._policy = resources, job, entry, policy
         self._showing, self._attended = showing, attended
         self.opinion = Opinion()
         self.is_withdrawn = False
@@ -100,30 +116,30 @@ class ReviewerTask:
             self._hold(confirmation)
         except Exception as error:
             trace = self._scrubber.text(traceback.format_exc())
-            self._services.log.error("A review failed, in call %s\n%s", self._job.call_id, trace)
+            self._resources.log.error("A review failed, in call %s\n%s", self._job.call_id, trace)
             why = error.message if isinstance(error, GateError) else _BROKE
             self.opinion = self.opinion.ended(ReviewState.UNDECIDED, self._scrubber.text(why))
             with suppress(GateError):
-                self._services.journal.reviews.save(confirmation.confirmation_id, self.opinion)
+                self._resources.journal.reviews.save(confirmation.confirmation_id, self.opinion)
 
     def _withdraw(self, confirmation: Confirmation) -> None:
         self.is_withdrawn = True
-        journal, cause = self._services.journal, self.cause
+        journal, cause = self._resources.journal, self.cause
         journal.backlog.attempt(
             lambda: journal.confirmations.close(confirmation, State.CANCELLED, cause)
         )
 
     def _hold(self, confirmation: Confirmation) -> None:
-        services, record, setup = self._services, self._entry.record, self._setup
+        resources, record, setup = self._resources, self._entry.record, self._setup
         assert setup is not None
-        name, store = confirmation.confirmation_id, services.journal.reviews
+        name, store = confirmation.confirmation_id, resources.journal.reviews
 
         def report(opinion: Opinion) -> None:
             self.opinion = opinion
             store.save(name, opinion)
             self._tell(confirmation)
 
-        commands = ReviewerCommands.of(services.sandboxes, self._policy, record.call, record.spec)
+        commands = ReviewerCommands.of(resources.sandboxes, self._policy, record.call, record.spec)
         consultation = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
         if self._veto is not None:
             opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
@@ -156,7 +172,7 @@ class ReviewerTask:
             asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
         record, description = self._entry.record, ""
         if record.spec is not None and record.spec.source is not ToolSource.BUILTIN:
-            tool = self._services.catalog.find(record.call, self._policy)
+            tool = self._resources.catalog.find(record.call, self._policy)
             description = self._policy.spec(tool.spec).description
         intent = self._job.run.settings.intent or ""
         given = self._scrubber.clean((asked.question, intent, record.caller.cwd, description))
@@ -166,7 +182,7 @@ class ReviewerTask:
         approved = opinion.stand is ReviewState.APPROVED
         answer = Answer(approved=approved, reason=opinion.reason, route=REVIEWER, by=opinion.model)
         try:
-            self._services.confirmations.answer(confirmation, answer, self._scrubber)
+            self._resources.confirmations.answer(confirmation, answer, self._scrubber)
         except GateError as error:
             if error.code is not ErrorCode.CONFLICT:
                 raise

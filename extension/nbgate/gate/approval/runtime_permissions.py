@@ -13,14 +13,14 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval import questions
 from nbgate.gate.approval.authorize import authorize
+from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
-from nbgate.gate.call.job import Job
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.call.job import Job, Jobs
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult, reviewers_no
-from nbgate.gate.services import Services
-from nbgate.gate.writes.diff_task import DiffTask
+from nbgate.journal.runs import RunStore
 from nbgate.policy import Policy
 from nbgate.tools.base import Permission
 
@@ -32,13 +32,14 @@ class RuntimePermissions:
 
     def __init__(
         self,
-        services: Services,
+        runs: RunStore,
+        jobs: Jobs,
         job: Job,
         entry: CallState,
         asker: ApprovalRequests,
         case: Evaluation,
     ):
-        self._services = services
+        self._runs, self._jobs = runs, jobs
         self._job = job
         self._entry = entry
         self._asker = asker
@@ -120,7 +121,7 @@ class RuntimePermissions:
     def _judge(self, action: Action) -> tuple[Verdict, Policy]:
         entry, spec = self._entry, self._case.scene.spec
         policy = entry.policy()
-        tainted = self._services.journal.runs.state(entry.record.run_id).tainted
+        tainted = self._runs.state(entry.record.run_id).tainted
         call = entry.call.model_copy(update={"tainted": tainted})
         return entry.tightened(policy.judge(call, spec, [action]), policy, spec), policy
 
@@ -136,7 +137,7 @@ class RuntimePermissions:
     @contextmanager
     def _runs_turn(self, action: Action) -> Iterator[None]:
         """Parallel calls of one run wait for each other, so that one card serves them all."""
-        turn = self._services.jobs.turn((self._entry.record.run_id, action))
+        turn = self._jobs.turn((self._entry.record.run_id, action))
         while not turn.acquire(timeout=_TICK):
             if self._over.reason:
                 raise GateError(ErrorCode.CANCELLED, self._over.reason)
@@ -146,7 +147,7 @@ class RuntimePermissions:
             turn.release()
 
     def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> StepResult:
-        entry, runs = self._entry, self._services.journal.runs
+        entry, runs = self._entry, self._runs
         name = entry.scrubber.text(f"{action.kind} {action.subject}")
         if name in runs.state(entry.record.run_id).refused:
             return outcomes.refused("The user refused it earlier in this run.", Decider.USER)
@@ -178,7 +179,7 @@ class RuntimePermissions:
             reply = self._asker.ask(question, policy, self._over, showing)
         finally:
             entry.resume()
-        if stopped := self._services.journal.runs.state(entry.record.run_id).stopped:
+        if stopped := self._runs.state(entry.record.run_id).stopped:
             self._job.cancel(stopped)
         return reply
 

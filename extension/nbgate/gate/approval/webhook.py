@@ -1,23 +1,22 @@
 """Announce calls that wait with nobody in front of them, on threads that no call waits for."""
 
+import logging
 import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC
-from typing import TYPE_CHECKING
 
 from nbgate.core.call import Route
 from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import GateError
+from nbgate.gate.approval.inbox_urls import InboxUrls
+from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.policy import Policy
 from nbgate.policy.language.settings import ApprovalSettings
 from nbgate.policy.language.variables import expand
-
-if TYPE_CHECKING:
-    from nbgate.gate.services import Services
 
 GATHER_SECONDS = 0.5
 """Calls that begin to wait this close together, as those of a batch do, share a message."""
@@ -28,8 +27,8 @@ _NO_ADDRESS = "no server's address is known. Set `server_url` under `[approval]`
 
 
 class Webhook:
-    def __init__(self, services: "Services") -> None:
-        self._services = services
+    def __init__(self, store: ConfirmationStore, inboxes: InboxUrls, log: logging.Logger) -> None:
+        self._store, self._inboxes, self._log = store, inboxes, log
         self._lock = threading.Lock()
         self._gathering: dict[ApprovalSettings, list[Confirmation]] = {}
         self._failure = ""
@@ -79,7 +78,7 @@ class Webhook:
                 )
             except (GateError, webhook_delivery.Undelivered) as error:
                 self._failure = str(error)
-                self._services.log.warning("The webhook was not told of a waiting call: %s.", error)
+                self._log.warning("The webhook was not told of a waiting call: %s.", error)
                 if pause is None or not (
                     isinstance(error, webhook_delivery.Undelivered) and error.may_pass
                 ):
@@ -91,7 +90,7 @@ class Webhook:
 
     def _still_waits(self, confirmation: Confirmation) -> bool:
         with suppress(GateError):
-            return self._services.journal.confirmations.is_open(confirmation.confirmation_id)
+            return self._store.is_open(confirmation.confirmation_id)
         return True
 
     def _link(self, settings: ApprovalSettings) -> str | None:
@@ -101,7 +100,7 @@ class Webhook:
         return None
 
     def _server(self, settings: ApprovalSettings) -> str | None:
-        url = expand(settings.server_url or "") or self._services.inboxes.server_url()
+        url = expand(settings.server_url or "") or self._inboxes.server_url()
         # Jupyter prints its address with the token, and people paste that.
         return url and re.sub(r"(?<=://)[^/]*@|[?#].*", "", url.strip()).rstrip("/") + "/"
 

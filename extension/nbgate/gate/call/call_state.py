@@ -1,7 +1,9 @@
 """One call's journal record, and the transitions that are the only way to change it."""
 
+import logging
 import secrets
 import traceback
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import cast
 
@@ -18,12 +20,14 @@ from nbgate.core.run import RunPosition
 from nbgate.core.text import one_line, plain
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
+from nbgate.gate.call.observers import CallObservers
 from nbgate.gate.call.outcomes import CallOutcome, failed
 from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.runs import restrictions
 from nbgate.gate.runs.run_state import ActiveRun, BatchState, RunTurn
 from nbgate.gate.secret_masking import Scrubber
-from nbgate.gate.services import Services
+from nbgate.gate.workspaces import Workspaces
+from nbgate.journal import Journal
 from nbgate.policy import Policy
 
 _REPLAYED_FIELDS = ("arguments", "summary", "decider", "reason", "rule", "risk_level", "spec")
@@ -43,6 +47,16 @@ def _with_effects(record: Record, started: bool) -> Record:
     return record.model_copy(update={"effects_started": started})
 
 
+@dataclass(frozen=True)
+class Recorder:
+    """Where the calls of one gate are recorded, and where their policies come from."""
+
+    journal: Journal
+    workspaces: Workspaces
+    observers: CallObservers
+    log: logging.Logger
+
+
 class CallState:
     """Holds a call's record while the call is in progress, and writes it to the journal.
 
@@ -52,14 +66,14 @@ class CallState:
 
     def __init__(
         self,
-        services: Services,
+        recorder: Recorder,
         record: Record,
         run: ActiveRun,
         batch: BatchState | None = None,
         *,
         saved: bool,
     ) -> None:
-        self._services = services
+        self._recorder, self._journal = recorder, recorder.journal
         self._record = record
         self._run, self._batch = run, batch
         self._saved = record if saved else None
@@ -73,7 +87,7 @@ class CallState:
     @classmethod
     def begin(
         cls,
-        services: Services,
+        recorder: Recorder,
         request: Invoke,
         call_id: str,
         run: ActiveRun,
@@ -88,13 +102,13 @@ class CallState:
             tool=one_line(request.tool, 200),
             agent=request.agent,
             created_at=datetime.now(UTC),
-            gate=services.journal.presence.name,
+            gate=recorder.journal.presence.name,
             route=request.route,
             caller=request.caller,
             request_digest=digest(request),
             inputs=tuple(request.handover.inputs) if request.handover else (),
         )
-        return cls(services, record, run, batch, saved=False)
+        return cls(recorder, record, run, batch, saved=False)
 
     @property
     def record(self) -> Record:
@@ -122,8 +136,8 @@ class CallState:
     def policy(self) -> Policy:
         """The current policy. A batch keeps the one that it began with, plus any new grants."""
         if self._batch is None:
-            return self._services.policy(self.record.caller)
-        return self._batch.policy.with_grants(self._services.journal.governance.snapshot().grants)
+            return self._recorder.workspaces.policy(self.record.caller)
+        return self._batch.policy.with_grants(self._journal.governance.snapshot().grants)
 
     def tightened(
         self, verdict: Verdict, policy: Policy, spec: ToolSpec, *, has_effect: bool = True
@@ -141,7 +155,7 @@ class CallState:
         source = self.scrubber.text(source)
         self._untrusted_source = self._untrusted_source or source
         if not self._run.sources:
-            self._services.journal.runs.taint(self.record.run_id)
+            self._journal.runs.taint(self.record.run_id)
         self._run.taint(source)
 
     # What was asked, and how it was judged.
@@ -191,7 +205,7 @@ class CallState:
             rule = finding.rules[0].id if finding.rules else None
             denial = {"summary": finding.label, "decider": decider, "reason": refusal, "rule": rule}
             record = self.scrubber.clean(self.record.model_copy(update=denial))
-            self._services.journal.calls.audit_denial(record)
+            self._journal.calls.audit_denial(record)
 
     # The call's position in its run, which replay matches against.
 
@@ -274,7 +288,7 @@ class CallState:
     def report(self, heading: str) -> None:
         """Log the exception that is being handled."""
         trace = self.scrubber.text(traceback.format_exc())
-        self._services.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
+        self._recorder.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
 
     def finish(
         self,
@@ -305,9 +319,9 @@ class CallState:
             if error.code is not result.error_code:
                 text = f"{result.text}\nThis result could not be journaled. {error}"
                 result = result.model_copy(update={"text": text})
-            self._services.announcer.add(self.scrubber.clean(self.record))
+            self._recorder.observers.add(self.scrubber.clean(self.record))
         else:
-            self._services.announcer.add(cast(Record, self._saved))
+            self._recorder.observers.add(cast(Record, self._saved))
         return result
 
     def _set(self, **fields: object) -> None:
@@ -325,8 +339,8 @@ class CallState:
         """Make `record` the current one, once it is on disk."""
         is_first, self._start_is_unwritten = self._start_is_unwritten, False
         clean = self.scrubber.clean(record)
-        self._services.journal.presence.enter()
-        self._services.journal.calls.save(clean, self._saved, may_wait=not is_first)
+        self._journal.presence.enter()
+        self._journal.calls.save(clean, self._saved, may_wait=not is_first)
         self._record, self._saved = record, clean
 
     def _result(self, ending: CallOutcome, capture: OutputCapture | None, text: str) -> Result:

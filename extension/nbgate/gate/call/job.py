@@ -2,15 +2,19 @@
 
 import queue
 import threading
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Collection, Hashable
 from weakref import WeakValueDictionary
 
 from nbgate.core.call import new_id
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import Cancelling
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
 from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.runs.run_state import ActiveRun, RunTurn
+
+_ENDING_SECONDS = 15
 
 
 class Job:
@@ -82,6 +86,15 @@ class Jobs:
         """Those that meet a condition, oldest first."""
         with self._lock:
             return [job for job in self._jobs if condition(job)]
+
+    def end_runs(self, run_ids: Collection[str], reason: str) -> None:
+        """Cancel the calls of these runs, and wait for them. Raises if one does not end in time."""
+        deadline = time.monotonic() + _ENDING_SECONDS
+        for job in self.where(lambda job: job.request.run_id in run_ids):
+            job.cancel(reason)
+            if not job.done.wait(max(0, deadline - time.monotonic())):
+                message = f"The call {job.call_id} of this run is still running. Wait for it."
+                raise GateError(ErrorCode.CONFLICT, message)
 
     def find(self, call_id: str, run_id: str) -> Job | None:
         found = self.where(lambda job: (job.call_id, job.request.run_id) == (call_id, run_id))

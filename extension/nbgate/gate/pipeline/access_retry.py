@@ -5,8 +5,8 @@ from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.verdict import by_mode_alone
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation, evaluate
-from nbgate.gate.services import Services
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.tools.base import Outcome
 from nbgate.tools.formatting import short
 
@@ -14,7 +14,7 @@ MAX_RETRIES = 3
 
 
 def widened(
-    services: Services, entry: CallState, case: Evaluation, outcome: Outcome, *, alone: bool
+    evaluator: Evaluator, entry: CallState, case: Evaluation, outcome: Outcome, *, alone: bool
 ) -> JsonObject | None:
     """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
 
@@ -30,7 +30,7 @@ def widened(
         return None
     call = entry.call.model_copy(update={"arguments": {**arguments, **more}})
     try:
-        verdict = evaluate(services, call, case.scene.policy, entry.report).verdict
+        verdict = evaluator.evaluate(call, case.scene.policy, entry.report).verdict
     except GateError:
         return None
     is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)

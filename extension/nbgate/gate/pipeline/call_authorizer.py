@@ -18,14 +18,17 @@ from nbgate.gate.approval.questions import Approval
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation, check_usable, evaluate
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.pipeline import intake
-from nbgate.gate.runs.replay_stage import ReplayStage
-from nbgate.gate.runs.run_step import RunStep
-from nbgate.gate.services import Services
+from nbgate.gate.pipeline.evaluate import Evaluator
+from nbgate.gate.pipeline.run_step import RunStep
+from nbgate.gate.registry.plugins import Plugins, check_usable
+from nbgate.gate.replay.stage import ReplayStage
+from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.journal.runs import RunStore
 from nbgate.policy import Policy
 from nbgate.tools.base import Plan
 from nbgate.tools.change_actions import changes_of
@@ -46,7 +49,11 @@ class CallAuthorizer:
 
     def __init__(
         self,
-        services: Services,
+        *,
+        evaluator: Evaluator,
+        workspaces: Workspaces,
+        plugins: Plugins,
+        runs: RunStore,
         job: Job,
         entry: CallState,
         step: RunStep,
@@ -54,8 +61,8 @@ class CallAuthorizer:
         asker: ApprovalRequests,
         telling: ChangeReport,
     ) -> None:
-        self._services, self._runs = services, services.journal.runs
-        self._plugins = services.plugins
+        self._evaluator, self._workspaces = evaluator, workspaces
+        self._plugins, self._runs = plugins, runs
         self._job, self._entry = job, entry
         self._step, self._recall, self._asker, self._telling = step, recall, asker, telling
         self._approval: Approval | None = None
@@ -128,11 +135,11 @@ class CallAuthorizer:
 
     def _evaluate(self, policy: Policy) -> Evaluation:
         entry, handover = self._entry, self._job.request.handover
-        check_usable(self._services, policy)
-        draft = self.change_set = self.change_set or self._services.shelf(policy).draft(
+        check_usable(self._plugins, policy)
+        draft = self.change_set = self.change_set or self._workspaces.change_store(policy).draft(
             entry.record.key
         )
-        case = evaluate(self._services, entry.call, policy, entry.report, handover, draft)
+        case = self._evaluator.evaluate(entry.call, policy, entry.report, handover, draft)
         has_effect = bool(entry.caution) and self._recall.has_effect(case)
         verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
         self._telling.case = case = (

@@ -3,8 +3,8 @@
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.result import Result
 from nbgate.gate.call.call_state import digest
-from nbgate.gate.call.job import Job
-from nbgate.gate.services import Services
+from nbgate.gate.call.job import Job, Jobs
+from nbgate.journal.calls import CallStore
 
 _REUSED = (
     "This call id was used before with other arguments, so nothing ran. Use a new id for a new "
@@ -12,15 +12,15 @@ _REUSED = (
 )
 
 
-def recorded_result(services: Services, job: Job) -> Result | None:
+def recorded_result(jobs: Jobs, calls: CallStore, job: Job) -> Result | None:
     request = job.request
     if request.call_id is None:
         return None
-    while (first := services.jobs.find(job.call_id, request.run_id)) and first is not job:
+    while (first := jobs.find(job.call_id, request.run_id)) and first is not job:
         if job.cancellation.reason:
             raise GateError(ErrorCode.CANCELLED, job.cancellation.reason)
         first.done.wait(0.1)
-    record = services.journal.calls.find(job.call_id, request.run_id)
+    record = calls.find(job.call_id, request.run_id)
     if record is None:
         return None
     if record.result is None:

@@ -9,17 +9,19 @@ from nbgate.core.events import Started
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
-from nbgate.gate.call.job import Job
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.call.job import Job, Jobs
 from nbgate.gate.call.outcomes import Next, StepResult
 from nbgate.gate.call.output_capture import OutputCapture
 from nbgate.gate.pipeline import access_retry
 from nbgate.gate.pipeline.call_authorizer import AuthorizedCall
+from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.tool_context import GateToolContext, ToolAborted
-from nbgate.gate.services import Services
+from nbgate.gate.registry.plugins import Plugins
 from nbgate.gate.writes.change_policy import ChangePolicy
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.staged import StagedWrites
+from nbgate.journal import Journal
 from nbgate.tools.base import Outcome, Plan, Stale
 
 _MAX_STALE = 5
@@ -41,13 +43,19 @@ class Executor:
 
     def __init__(
         self,
-        services: Services,
+        *,
+        evaluator: Evaluator,
+        plugins: Plugins,
+        journal: Journal,
+        jobs: Jobs,
         job: Job,
         entry: CallState,
         asker: ApprovalRequests,
         telling: ChangeReport,
     ) -> None:
-        self._services, self._job, self._entry, self._asker = services, job, entry, asker
+        self._evaluator, self._plugins = evaluator, plugins
+        self._journal, self._jobs = journal, jobs
+        self._job, self._entry, self._asker = job, entry, asker
         self._telling = telling
         self.execution = Execution()
         self._stale = 0
@@ -55,8 +63,10 @@ class Executor:
     def run(self, authorized: AuthorizedCall, inherited: Confirmation | None) -> StepResult:
         case, plan = authorized.evaluation, authorized.plan
         entry, capture = self._entry, self._start(case, plan)
-        access = RuntimePermissions(self._services, self._job, entry, self._asker, case)
-        review = ChangePolicy(self._services, entry, case, authorized.approval)
+        access = RuntimePermissions(
+            self._journal.runs, self._jobs, self._job, entry, self._asker, case
+        )
+        review = ChangePolicy(self._plugins, entry, case, authorized.approval)
         context = GateToolContext(self._job, entry, self._asker, access, review, capture, inherited)
         settling = StagedWrites(entry, self._asker, review, self._telling)
         started = access.clock()
@@ -94,7 +104,7 @@ class Executor:
             self._telling.close()
             case.scene.draft.discard()
         self.execution.capture = OutputCapture(
-            self._job.feed, entry.scrubber, self._services.journal.artifacts
+            self._job.feed, entry.scrubber, self._journal.artifacts
         )
         self._job.feed.put(Started())
         return self.execution.capture
@@ -104,7 +114,7 @@ class Executor:
         if len(self.execution.lacked) == access_retry.MAX_RETRIES or not may_be_answered:
             return False
         alone = not (self._asker.earlier or self._asker.has_person(case.scene.policy))
-        arguments = access_retry.widened(self._services, self._entry, case, outcome, alone=alone)
+        arguments = access_retry.widened(self._evaluator, self._entry, case, outcome, alone=alone)
         if arguments is not None:
             self.execution.lacked.append(access_retry.refused(case, outcome))
             self._entry.set_arguments(arguments)

@@ -10,10 +10,10 @@ from nbgate.gate.call.call_state import CallState, text_of
 from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.pipeline.execute import Execution
+from nbgate.gate.pipeline.run_step import RunStep
 from nbgate.gate.registry.plugins import Plugins
-from nbgate.gate.runs import replay_outcomes
-from nbgate.gate.runs.replay_stage import ReplayStage
-from nbgate.gate.runs.run_step import RunStep
+from nbgate.gate.replay import replay_outcomes
+from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.writes.change_report import ChangeReport
 
 

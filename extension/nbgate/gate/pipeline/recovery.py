@@ -53,7 +53,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if ours is None:
         return
     run = services.runs.get(ours.run_id, ours.caller.id)
-    entry = CallState(services, ours, run, saved=True)
+    entry = CallState(services.recorder, ours, run, saved=True)
     if last is not None and last.review is not None and last.is_under_review:
         journal.reviews.save(
             last.confirmation_id, last.review.ended(ReviewState.STOPPED, _GATE_DIED)
@@ -61,7 +61,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
-        end = salvage(services, record, _GATE_DIED)
+        end = salvage(services.workspaces, services.layers, services.log, record, _GATE_DIED)
         entry.settle_effects(
             happened=end.status is not Status.CANCELLED or bool(end.outcome.changes)
         )

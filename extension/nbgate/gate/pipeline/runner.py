@@ -5,16 +5,19 @@ import json
 from nbgate.core.confirmation import Confirmation, QuestionKind
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.gate.approval.requests import ApprovalRequests
+from nbgate.gate.approval.reviewer_routing import ReviewerRouter
+from nbgate.gate.approval.reviewer_task import ReviewerResources
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.pipeline import intake
 from nbgate.gate.pipeline.call_authorizer import CallAuthorizer
+from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.finalize import Finalizer
-from nbgate.gate.runs.replay_stage import ReplayStage
-from nbgate.gate.runs.run_step import RunStep
+from nbgate.gate.pipeline.run_step import RunStep
+from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.policy import Policy
@@ -29,12 +32,36 @@ class Pipeline:
         """`inherited` is the question that the call had open when its last gate stopped."""
         self._job, self._entry, self._inherited = job, entry, inherited
         self._runs, self._plugins = services.journal.runs, services.plugins
-        step = self._step = RunStep(services, job, entry)
-        asker = self._asker = ApprovalRequests(services, job, entry)
-        recall = self._recall = ReplayStage(services, job, entry, step, asker)
+        journal, evaluator = (
+            services.journal,
+            Evaluator(services.catalog, services.contexts, services.plugins),
+        )
+        step = self._step = RunStep(services.catalog, job, entry)
+        asker = self._asker = _approval_requests(services, job, entry)
+        recall = self._recall = ReplayStage(journal.confirmations, job, entry, step.slot, asker)
         telling = self._telling = ChangeReport()
-        self._authorizer = CallAuthorizer(services, job, entry, step, recall, asker, telling)
-        self._executor = Executor(services, job, entry, asker, telling)
+        self._authorizer = CallAuthorizer(
+            evaluator=evaluator,
+            workspaces=services.workspaces,
+            plugins=services.plugins,
+            runs=journal.runs,
+            job=job,
+            entry=entry,
+            step=step,
+            recall=recall,
+            asker=asker,
+            telling=telling,
+        )
+        self._executor = Executor(
+            evaluator=evaluator,
+            plugins=services.plugins,
+            journal=journal,
+            jobs=services.jobs,
+            job=job,
+            entry=entry,
+            asker=asker,
+            telling=telling,
+        )
         self._finalizer = Finalizer(services.plugins, job.feed, entry, step, recall, telling)
 
     def run(self) -> None:
@@ -86,3 +113,19 @@ class Pipeline:
         if isinstance(authorized, CallOutcome):
             return authorized
         return self._executor.run(authorized, self._inherited)
+
+
+def _approval_requests(services: Services, job: Job, entry: CallState) -> ApprovalRequests:
+    resources = ReviewerResources(
+        services.journal, services.confirmations, services.sandboxes, services.catalog, services.log
+    )
+    return ApprovalRequests(
+        journal=services.journal,
+        confirmations=services.confirmations,
+        webhook=services.webhook,
+        jobs=services.jobs,
+        pages=services.pages,
+        referrer=ReviewerRouter(resources, job, entry),
+        job=job,
+        entry=entry,
+    )

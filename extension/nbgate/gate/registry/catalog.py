@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from nbgate.core.call import Call, Caller
 from nbgate.core.cancellation import Cancellation
@@ -16,7 +15,11 @@ from nbgate.core.check import Check, Health
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSource, ToolSpec
+from nbgate.gate.call.job import Jobs
 from nbgate.gate.registry.mcp import McpCatalog, bare_call, server_of
+from nbgate.gate.registry.plan_contexts import PlanContexts
+from nbgate.gate.workspaces import Workspaces
+from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.base import Tool
 from nbgate.tools.builtins import PLACES, RESERVED_NAMES, builtin_tool, builtin_tools
@@ -26,21 +29,23 @@ from nbgate.tools.read_artifact import ReadArtifact
 from nbgate.tools.skills.library import Library, library_of
 from nbgate.tools.skills.tool import LoadSkill, bare_spec
 
-if TYPE_CHECKING:
-    from nbgate.gate.services import Services
-
 _MAX_LISTED = 100
 
 
 class Catalog:
-    def __init__(self, services: "Services") -> None:
-        self._services = services
+    """Finds the tool for a call, and lists the tools that a caller has."""
+
+    def __init__(
+        self, workspaces: Workspaces, contexts: PlanContexts, jobs: Jobs, journal: Journal
+    ) -> None:
+        self._workspaces, self._contexts = workspaces, contexts
+        self._jobs, self._journal = jobs, journal
         self._functions: dict[str, dict[str, Tool]] = {}
         self._lock = threading.Lock()
 
     @cached_property
     def _builtins(self) -> dict[str, Tool]:
-        tools = (*builtin_tools(), ReadArtifact(self._services.journal.artifacts))
+        tools = (*builtin_tools(), ReadArtifact(self._journal.artifacts))
         return {tool.spec.name: tool for tool in tools}
 
     def register(self, caller_id: str, spec: ToolSpec) -> None:
@@ -71,7 +76,7 @@ class Catalog:
 
         With `wanted`, only that tool's server is, and its failure is raised.
         """
-        remote, library = McpCatalog(self._services, caller, policy), self.skills(caller, policy)
+        remote, library = self._mcp(caller, policy), self.skills(caller, policy)
         server = server_of(wanted or "", policy)
         if server and connect and not policy.refusal and wanted not in self.of(caller.id):
             remote.look_ahead(server)
@@ -87,17 +92,15 @@ class Catalog:
         """Whether a name is this caller's to call, if it exists. It starts no server."""
         if name in PLACES or name == LoadSkill.name or name in self.of(caller.id):
             return True
-        return server_of(name, self._services.policy(caller)) is not None
+        return server_of(name, self._workspaces.policy(caller)) is not None
 
     def find(self, call: Call, policy: Policy) -> Tool:
         """A call that brings the spec of a function is a call of that function."""
         name, caller, hint = call.tool, call.caller, ""
-        job = self._services.jobs.find(call.call_id, call.run_id)
+        job = self._jobs.find(call.call_id, call.run_id)
         if job and job.request.spec:
             return _function_tool(job.request.spec, name)
-        remote = McpCatalog(
-            self._services, caller, policy
-        )  # It stops servers that policy has dropped.
+        remote = self._mcp(caller, policy)  # It stops servers that policy has dropped.
         if name in PLACES:
             return builtin_tool(name)
         tools = self.of(caller.id)
@@ -119,7 +122,7 @@ class Catalog:
 
     def checks(self, caller: Caller, policy: Policy, *, connect: bool) -> Iterator[Check]:
         """How the servers and the skills are. With `connect`, each server gets all its time."""
-        remote, library = McpCatalog(self._services, caller, policy), self.skills(caller, policy)
+        remote, library = self._mcp(caller, policy), self.skills(caller, policy)
         offered = remote.all(connect=connect)
         for name in remote.starting() if connect else ():
             with suppress(GateError):
@@ -134,6 +137,11 @@ class Catalog:
         for name in filter(self.of(caller.id).__contains__, names):
             detail = f"The function {name} hides the tool of the same name."
             yield Check(name="tools", health=Health.WARNING, detail=detail)
+
+    def _mcp(self, caller: Caller, policy: Policy) -> McpCatalog:
+        return McpCatalog(
+            self._workspaces, self._contexts, self._journal.governance, caller, policy
+        )
 
 
 def _function_tool(spec: ToolSpec, name: str) -> Tool:

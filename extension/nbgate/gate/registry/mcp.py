@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Call, Caller
@@ -14,7 +13,10 @@ from nbgate.core.check import Check, Health
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.tool import ToolSource, ToolSpec
+from nbgate.gate.registry.plan_contexts import PlanContexts
 from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.workspaces import Workspaces
+from nbgate.journal.governance import GovernanceStore
 from nbgate.policy import Policy
 from nbgate.tools.base import PlanContext, Tool
 from nbgate.tools.formatting import counted
@@ -22,9 +24,6 @@ from nbgate.tools.mcp.failures import Failure
 from nbgate.tools.mcp.server import McpServer, McpServers
 from nbgate.tools.mcp.specs import SEPARATOR, ListedTool
 from nbgate.tools.mcp.tool import McpTool
-
-if TYPE_CHECKING:
-    from nbgate.gate.services import Services
 
 LISTING_SECONDS = 10
 """How long servers that are slow to start can hold up a list of all tools."""
@@ -43,11 +42,19 @@ def bare_call(caller: Caller, tool: str) -> Call:
 class McpCatalog:
     """One caller's servers, under the policy of one moment. Making it starts none."""
 
-    def __init__(self, services: "Services", caller: Caller, policy: Policy) -> None:
-        self._services, self._caller, self._policy = services, caller, policy
+    def __init__(
+        self,
+        workspaces: Workspaces,
+        contexts: PlanContexts,
+        governance: GovernanceStore,
+        caller: Caller,
+        policy: Policy,
+    ) -> None:
+        self._workspaces, self._contexts, self._governance = workspaces, contexts, governance
+        self._caller, self._policy = caller, policy
         self._root = str(policy.root)
         self._names = () if policy.refusal else tuple(policy.mcp)
-        self._servers = services.residents_of(caller, policy).get(caller.id, "mcp", McpServers)
+        self._servers = contexts.resources_of(caller, policy).get(caller.id, "mcp", McpServers)
         self._servers.keep_only(self._root, self._names)
 
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
@@ -104,7 +111,6 @@ class McpCatalog:
             raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
 
     def _place(self, name: str) -> tuple[McpServer, PlanContext]:
-        services = self._services
         spec = ToolSpec(
             name=name + SEPARATOR,
             description="",
@@ -113,10 +119,10 @@ class McpCatalog:
             effect=Effect.NON_IDEMPOTENT,
             source=ToolSource.MCP,
         )
-        cache = services.cache_of(self._root, name)
+        cache = self._workspaces.cache_of(self._root, name)
         call = bare_call(self._caller, spec.name)
-        scene = replace(services.scene(call, spec, self._policy), cache=cache)
-        on_offer = partial(_drop_stale_grants, services, self._root, name)
+        scene = replace(self._contexts.build(call, spec, self._policy), cache=cache)
+        on_offer = partial(_drop_stale_grants, self._governance, self._root, name)
         return self._servers.get(self._root, name, on_offer), scene
 
 
@@ -124,10 +130,9 @@ def _tools(server: McpServer, scene: PlanContext) -> dict[str, Tool]:
     return {name: McpTool(spec, server, scene.cache) for name, spec in server.offer.specs.items()}
 
 
-def _drop_stale_grants(services: "Services", root: str, server: str, offer: ListedTool) -> None:
+def _drop_stale_grants(store: GovernanceStore, root: str, server: str, offer: ListedTool) -> None:
     """Such a grant fits no call now, and must not come back to life if the tool changes back."""
     current = {f"{spec.name}@{spec.revision}" for spec in offer.specs.values()}
-    store = services.journal.governance
     with suppress(GateError):  # The call itself will say what is wrong with the store.
         for grant in store.snapshot().grants:
             subject = grant.permit.subject

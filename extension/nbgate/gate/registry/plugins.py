@@ -13,6 +13,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.result import Result
 from nbgate.core.verdict import Verdict
+from nbgate.policy import Policy
 
 ENTRY_POINTS = "nbgate.plugins"
 _HOOKS = ("normalize_args", "before_tool", "after_tool")
@@ -117,3 +118,11 @@ def _tightened(verdict: Verdict, wish: Tightening, name: str) -> Verdict:
     if wish.decision is verdict.decision:
         return verdict.model_copy(update={**update, "reason": f"{verdict.reason} {reason}"})
     return verdict.model_copy(update={**update, "reason": reason, "rule": None})
+
+
+def check_usable(plugins: Plugins, policy: Policy) -> None:
+    """Raise if a broken policy or plugin means that nothing can be judged."""
+    if policy.refusal:
+        raise GateError(ErrorCode.POLICY_INVALID, policy.refusal)
+    if plugins.problem:
+        raise GateError(ErrorCode.PLUGIN_FAILED, plugins.problem)

@@ -186,10 +186,12 @@ class _Pruner:
         in_use = {run.workspace for run in runs if run.latest >= lately}
         owners: dict[Path, str] = {}
         for workspace, tool in self._rows.tools():
-            owners[services.cache_of(workspace)] = workspace
+            owners[services.workspaces.cache_of(workspace)] = workspace
             if SEPARATOR in tool:
-                owners[services.cache_of(workspace, tool.partition(SEPARATOR)[0])] = workspace
-        for cache in stray_files.listed(services.caches):
+                owners[services.workspaces.cache_of(workspace, tool.partition(SEPARATOR)[0])] = (
+                    workspace
+                )
+        for cache in stray_files.listed(services.workspaces.caches):
             if (owner := owners.get(cache)) is None:
                 is_left = stray_files.is_older(cache, self._stray)
             else:

@@ -31,7 +31,7 @@ class UndoableCalls:
         self._is_shared = file is None or file.parent != services.folder
 
     def home(self, call: StoredCall) -> Path:
-        return self._services.changes_of(call.workspace) / call.key
+        return self._services.workspaces.changes_of(call.workspace) / call.key
 
     def holds(self, call: StoredCall) -> bool:
         home = self.home(call)
@@ -60,7 +60,7 @@ class UndoableCalls:
         if (record := self._journal.calls.get(call.key)) is None:
             return False
         policy = self._services.policy(record.caller)
-        keep_seconds = self._services.shelf(policy).keep_seconds
+        keep_seconds = self._services.workspaces.change_store(policy).keep_seconds
         return bool(policy.refusal) or time.time() - since <= keep_seconds
 
 

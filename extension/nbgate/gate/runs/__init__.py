@@ -1,1 +1,1 @@
-"""Runs: their bounds, their batches, and replay."""
+"""What a gate keeps for each open run: its limits, history, rejections and taint."""

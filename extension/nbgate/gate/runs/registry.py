@@ -1,9 +1,8 @@
 """Open, find and close the runs of one gate."""
 
 import threading
-import time
 from collections import OrderedDict
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection
 
 from nbgate.core.call import Caller, new_id
 from nbgate.core.errors import ErrorCode, GateError
@@ -12,13 +11,11 @@ from nbgate.core.text import one_line
 from nbgate.gate.runs.history import RunHistory
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
+from nbgate.gate.workspaces import Workspaces
+from nbgate.journal import Journal
 from nbgate.journal.runs import Lease
 
-if TYPE_CHECKING:
-    from nbgate.gate.services import Services
-
 _MAX_IDLE = 500
-_SETTLING_SECONDS = 15
 _OPENED = "-run-"
 
 
@@ -32,8 +29,16 @@ def _unopened(run_id: str, holder: str) -> ActiveRun:
 
 
 class RunRegistry:
-    def __init__(self, services: "Services") -> None:
-        self._services = services
+    """Keeps the state of open runs, and of the most recently used unnamed and closed ones."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        workspaces: Workspaces,
+        end_calls: Callable[[Collection[str], str], None],
+    ) -> None:
+        """`end_calls` cancels the calls of the given runs, with a reason, and waits for them."""
+        self._journal, self._workspaces, self._end_calls = journal, workspaces, end_calls
         self._lock = threading.Lock()
         self._open: dict[str, ActiveRun] = {}
         self._others: OrderedDict[str, ActiveRun] = OrderedDict()
@@ -47,8 +52,8 @@ class RunRegistry:
             return run
 
     def open(self, caller: Caller, settings: RunSettings) -> str:
-        services, name = self._services, settings.name
-        journal, policy = services.journal, services.policy(caller)
+        workspaces, name = self._workspaces, settings.name
+        journal, policy = self._journal, workspaces.policy(caller)
         run = ActiveRun(f"{caller.id}{_OPENED}{new_id()}", caller.id, settings)
         journal.presence.enter()
         lease, workspace = Lease(journal.presence.name, caller.id), str(policy.root)
@@ -63,7 +68,7 @@ class RunRegistry:
                 earlier = journal.runs.since_start(name, workspace)[:-1]
                 self._let_settle(earlier)
                 lines = [x for x in journal.calls.lines(name, workspace) if x.run_id in earlier]
-                run.history = RunHistory(lines, journal.calls, services.shelf(policy))
+                run.history = RunHistory(lines, journal.calls, workspaces.change_store(policy))
         except BaseException:
             self.close(run.run_id)
             raise
@@ -75,7 +80,7 @@ class RunRegistry:
                 return
             run.over, run.history = run.over or "This run has ended.", None
             self._keep(run)
-        journal = self._services.journal
+        journal = self._journal
         journal.backlog.attempt(lambda: journal.runs.close(run_id))
 
     def release(self, holder: str) -> None:
@@ -90,7 +95,7 @@ class RunRegistry:
             self._others.popitem(last=False)
 
     def _is_live(self, lease: Lease) -> bool:
-        presence = self._services.journal.presence
+        presence = self._journal.presence
         if lease.gate != presence.name:
             return presence.is_alive(lease.gate)
         return any(run.holder == lease.holder for run in list(self._open.values()))
@@ -100,9 +105,4 @@ class RunRegistry:
         for run_id in earlier:
             if run_id in self._open:
                 self.close(run_id)
-        deadline = time.monotonic() + _SETTLING_SECONDS
-        for job in self._services.jobs.where(lambda job: job.request.run_id in earlier):
-            job.cancel("Its run was entered again.")
-            if not job.done.wait(max(0, deadline - time.monotonic())):
-                message = f"The call {job.call_id} of this run is still running. Wait for it."
-                raise GateError(ErrorCode.CONFLICT, message)
+        self._end_calls(earlier, "Its run was entered again.")

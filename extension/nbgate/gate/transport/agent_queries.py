@@ -15,7 +15,7 @@ from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.record import CallSummary
 from nbgate.core.run import RunSettings
-from nbgate.gate.call.evaluate import check_usable
+from nbgate.gate.registry.plugins import check_usable
 from nbgate.gate.runs.history import RunHistory
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import MIN_SECRET, Scrubber
@@ -47,7 +47,7 @@ def answer(services: Services, query: chat.ChatQuery) -> object:
 
 def _model(services: Services, query: chat.GetModel) -> JsonObject:
     policy = services.policy(query.caller)
-    check_usable(services, policy)
+    check_usable(services.plugins, policy)
     try:
         return policy.model.resolved().model_dump(exclude_none=True)
     except GateError as error:

@@ -6,10 +6,10 @@ from nbgate.core import protocol
 from nbgate.core.chat import ChatQuery
 from nbgate.gate.admin import doctor, explain
 from nbgate.gate.admin.governance import GovernanceService
+from nbgate.gate.admin.overrule import overrule
 from nbgate.gate.admin.timeline import timeline
-from nbgate.gate.approval.overrule import overrule
 from nbgate.gate.gate import Gate
-from nbgate.gate.runs.batches import open_batch
+from nbgate.gate.pipeline.batches import open_batch
 from nbgate.gate.transport import agent_queries
 
 _BY = "kernel"

@@ -12,8 +12,8 @@ from nbgate.gate.approval import questions
 from nbgate.gate.approval.coverage import ApprovalCoverage
 from nbgate.gate.approval.questions import Approval
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation, check_usable
-from nbgate.gate.services import Services
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.registry.plugins import Plugins, check_usable
 from nbgate.policy import Policy
 from nbgate.tools.base import Preview
 
@@ -27,12 +27,12 @@ _MAX_PERMITS = 20
 
 class ChangePolicy:
     def __init__(
-        self, services: Services, entry: CallState, case: Evaluation, approved: Approval | None
+        self, plugins: Plugins, entry: CallState, case: Evaluation, approved: Approval | None
     ):
         """`approved` is what got a yes before the call ran."""
         self.case = case
         self.leave = ApprovalCoverage()
-        self._services = services
+        self._plugins = plugins
         self._entry = entry
         self._written = case.plan.as_written if case.plan else ()
         if approved is not None:
@@ -41,7 +41,7 @@ class ChangePolicy:
     def policy(self) -> Policy:
         """As it is now, since the program may have run for hours."""
         policy = self._entry.policy()
-        check_usable(self._services, policy)
+        check_usable(self._plugins, policy)
         return policy
 
     def judge(self, actions: Sequence[Action], policy: Policy) -> Verdict:
@@ -53,7 +53,7 @@ class ChangePolicy:
             verdict = self._less_answered(verdict, policy)
         if verdict.decision is Decision.DENY:
             return verdict
-        tightened, _ = self._services.plugins.tighten(call, verdict, self._entry.report)
+        tightened, _ = self._plugins.tighten(call, verdict, self._entry.report)
         is_old = (
             tightened.decision is Decision.ASK
             and set(tightened.plugin_asks) <= self.leave.plugin_asks

@@ -11,10 +11,10 @@ from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
 from nbgate.core.messages import NOT_APPLIED
 from nbgate.core.result import Result
+from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.outcomes import CallOutcome
-from nbgate.gate.writes.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import counted, listed, short
 

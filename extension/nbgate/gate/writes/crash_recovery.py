@@ -1,28 +1,32 @@
 """Put in order the changes of a call whose gate died, and say how they stand."""
 
+import logging
 from dataclasses import replace
 
+from nbgate.changes.capture.layers import Layers
 from nbgate.core.record import Record
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.outcomes import CallOutcome
-from nbgate.gate.services import Services
+from nbgate.gate.workspaces import Workspaces
 from nbgate.tools.base import Outcome
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import short
 
 
-def salvage(services: Services, record: Record, reason: str) -> CallOutcome:
-    policy = services.policy(record.caller)
-    draft = services.shelf(policy, record.workspace).draft(record.key)
+def salvage(
+    workspaces: Workspaces, layers: Layers, log: logging.Logger, record: Record, reason: str
+) -> CallOutcome:
+    policy = workspaces.policy(record.caller)
+    draft = workspaces.change_store(policy, record.workspace).draft(record.key)
     try:
         stuck = draft.recover()
         if not (draft.staged or draft.applied):
-            for view in services.layers.left_by(record.key):
+            for view in layers.left_by(record.key):
                 draft.stage(view.changes())
     except OSError as error:
-        services.log.error("The changes of call %s were not recovered: %s", record.call_id, error)
+        log.error("The changes of call %s were not recovered: %s", record.call_id, error)
         # The dead gate's layers are about to be removed.
-        left = services.layers.left_by(record.key)
+        left = layers.left_by(record.key)
         said = [f"{reason} Its changes could not be recovered."]
         if places := [p for view in left for p in view.set_aside(draft.shelf.folder.parent)]:
             said.append(f"The files that it wrote are in {', '.join(map(str, places))}.")

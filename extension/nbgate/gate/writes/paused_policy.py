@@ -12,10 +12,10 @@ from nbgate.core.enums import Risk
 from nbgate.core.result import Change
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.authorize import authorize
+from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
-from nbgate.gate.writes.diff_task import DiffTask
 from nbgate.gate.writes.other_writers import OtherWriters
 from nbgate.gate.writes.syscall_effects import PathEffect, label
 from nbgate.policy import Policy

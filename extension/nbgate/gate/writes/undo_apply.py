@@ -16,12 +16,15 @@ from nbgate.core.tool import ToolSpec
 from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation, check_usable
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next
-from nbgate.gate.services import Services
+from nbgate.gate.registry.plan_contexts import PlanContexts
+from nbgate.gate.registry.plugins import Plugins, check_usable
+from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.journal.calls import CallStore
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.tools.base import Outcome
@@ -32,9 +35,18 @@ _NOTHING = "Nothing was changed."
 
 
 class UndoOrApply:
-    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
-        self._services, self._job, self._entry = services, job, entry
-        self._calls = services.journal.calls
+    def __init__(
+        self,
+        calls: CallStore,
+        workspaces: Workspaces,
+        contexts: PlanContexts,
+        plugins: Plugins,
+        job: Job,
+        entry: CallState,
+    ) -> None:
+        self._calls, self._workspaces = calls, workspaces
+        self._contexts, self._plugins = contexts, plugins
+        self._job, self._entry = job, entry
         self._telling = ChangeReport()
         self._arguments = job.request.arguments
         self._undoes: list[ChangeSet] = []
@@ -57,20 +69,20 @@ class UndoOrApply:
         self._job.feed.put(self._telling.finished(entry, result))
 
     def _act(self) -> CallOutcome:
-        entry, services = self._entry, self._services
+        entry, workspaces = self._entry, self._workspaces
         if self._job.request.unreadable:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
-        own = services.policy(entry.record.caller)
+        own = workspaces.policy(entry.record.caller)
         undoes = entry.record.tool == "undo"
         records = self._to_undo(own) if undoes else [self._named()]
         # Its files may lie in another workspace than the one that the user is in now.
-        policy = services.policy(records[-1].caller)
+        policy = workspaces.policy(records[-1].caller)
         run = self._arguments.get("run")
         what = f"the run {run}" if run else f"{records[-1].call_id}: {records[-1].summary}"
         summary = one_line(f"{entry.record.tool.capitalize()} {what}", 200)
         entry.describe_undo_or_apply(summary, records[-1], policy)
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
-        draft = services.shelf(policy, entry.record.workspace).draft(entry.record.key)
+        draft = workspaces.change_store(policy, entry.record.workspace).draft(entry.record.key)
         try:
             if undoes:
                 entries = self._undo(records, draft, policy)
@@ -112,11 +124,11 @@ class UndoOrApply:
         )
         verdict = trimmed(policy.judge(record.call, spec, actions_of(draft.staged, draft, policy)))
         if not self._undoes:
-            check_usable(self._services, policy)
+            check_usable(self._plugins, policy)
             # The user's command is the approval, so only a deny rule can stop it.
             if refused := authorize(lambda: verdict, lambda _: Next.PROCEED, if_denied=_NOTHING):
                 return refused
-        scene = self._services.scene(record.call, spec, policy, draft)
+        scene = self._contexts.build(record.call, spec, policy, draft)
         self._telling.case = Evaluation(scene, verdict, None)
         if not self._undoes:
             self._stand_in_for(record)
@@ -150,7 +162,7 @@ class UndoOrApply:
         """Oldest first. With nothing named, the latest call that has not been undone."""
         if self._arguments.get("call_id"):
             return [self._named()]
-        run, shelf, found = self._arguments.get("run"), self._services.shelf(policy), []
+        run, shelf, found = self._arguments.get("run"), self._workspaces.change_store(policy), []
         lasting: Record | None = None
         for record in self._calls.with_effects(str(policy.root), run):
             draft = shelf.draft(record.key)
@@ -195,7 +207,7 @@ class UndoOrApply:
         return entries
 
     def _chosen(self, entries: list[Entry]) -> list[Entry]:
-        policy = self._services.policy(self._entry.record.caller)
+        policy = self._workspaces.policy(self._entry.record.caller)
         chosen: dict[str, Entry] = {}
         for name in self._arguments.get("paths") or ():
             action = policy.writing(name)

@@ -7,7 +7,7 @@ from nbgate import diffs
 from nbgate.changes.entries import Entry
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.diff import Diff
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 
 SUMMARY_SECONDS = 120
 RESULT_SECONDS = 10

@@ -11,7 +11,8 @@ from nbgate.core.enums import Decision
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.protocol import OpenBatch
 from nbgate.core.run import BatchPlan, Group
-from nbgate.gate.call.evaluate import Evaluation, evaluate
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.runs.run_state import ActiveRun, BatchState
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
@@ -30,7 +31,8 @@ def open_batch(services: Services, request: OpenBatch) -> BatchPlan:
     run = services.runs.get(request.run_id, request.caller.id)
     batch, batch_id = BatchState(services.policy(request.caller)), new_id()
     batch.turns = [run.take_turn(digest_of(*call), batch) for call in request.calls]
-    groups, start = list(_groups(services, request, run, batch.policy)), 0
+    evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
+    groups, start = list(_groups(evaluator, request, run, batch.policy)), 0
     for group in groups:
         together = () if group.concurrent else batch.turns[start : start + group.size]
         for previous, turn in pairwise(together):
@@ -41,7 +43,7 @@ def open_batch(services: Services, request: OpenBatch) -> BatchPlan:
 
 
 def _groups(
-    services: Services, request: OpenBatch, run: ActiveRun, policy: Policy
+    evaluator: Evaluator, request: OpenBatch, run: ActiveRun, policy: Policy
 ) -> Iterator[Group]:
     # A text prompt takes one question at a time, and in a replay each answer bears on the next.
     is_replay = bool(run.history and run.history.standing)
@@ -57,7 +59,9 @@ def _groups(
             caller=request.caller,
             agent=request.agent,
         )
-        own, subjects = _way(_heard(services, call, policy) if len(request.calls) > 1 else None)
+        own, subjects = _way(
+            _evaluated(evaluator, call, policy) if len(request.calls) > 1 else None
+        )
         # One answer may settle another call on the same thing, or change what that would do.
         fits = own is _Way.CONCURRENT or (own is _Way.ASKS and may_ask and not subjects & touched)
         if size and not (own is way and fits and size < MAX_TOGETHER):
@@ -68,10 +72,10 @@ def _groups(
         yield Group(size=size, concurrent=way is _Way.CONCURRENT)
 
 
-def _heard(services: Services, call: Call, policy: Policy) -> Evaluation | None:
+def _evaluated(evaluator: Evaluator, call: Call, policy: Policy) -> Evaluation | None:
     if not traits_of(call.tool).runs_alone:
         with suppress(GateError, ToolError):
-            return evaluate(services, call, policy, lambda heading: None)
+            return evaluator.evaluate(call, policy, lambda heading: None)
     return None
 
 

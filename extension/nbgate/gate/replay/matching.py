@@ -18,7 +18,7 @@ from nbgate.core.text import one_line
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.runs.history import RunHistory, Slot
 from nbgate.gate.runs.run_state import ActiveRun
-from nbgate.gate.services import Services
+from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.tools.builtins import traits_of
 from nbgate.tools.formatting import short
 from nbgate.values import transfer
@@ -41,9 +41,15 @@ class ReplayMatch:
 
 class Replayer:
     def __init__(
-        self, services: Services, run: ActiveRun, history: RunHistory, entry: CallState, slot: Slot
+        self,
+        confirmations: ConfirmationStore,
+        run: ActiveRun,
+        history: RunHistory,
+        entry: CallState,
+        slot: Slot,
     ):
-        self._services, self._history, self._entry, self._slot = services, history, entry, slot
+        self._confirmations, self._history = confirmations, history
+        self._entry, self._slot = entry, slot
         self._everything = run.settings.replay is Replay.ALL
 
     def match(self, handover: Handover | None) -> ReplayMatch | None:
@@ -85,7 +91,7 @@ class Replayer:
     def answers(self) -> list[Confirmation]:
         """What a person said to this same call before, as far as that still stands."""
         store, standing = (
-            self._services.journal.confirmations,
+            self._confirmations,
             self._history.standing.get(self._slot),
         )
         found = []
@@ -107,7 +113,7 @@ class Replayer:
         line = lines[-1] if lines else None
         if line is None or line.status not in (Status.CANCELLED, Status.EXPIRED):
             return None
-        asked = self._services.journal.confirmations.of_call(line.key)
+        asked = self._confirmations.of_call(line.key)
         was_waiting = (
             asked
             and asked[-1].kind is QuestionKind.CHANGES
@@ -185,7 +191,7 @@ class Replayer:
 
     def _was_plain_rejection(self, line: CallSummary) -> bool:
         """One that stopped the run is not replayed: entering the run again is to go on."""
-        asked = self._services.journal.confirmations.of_call(line.key)
+        asked = self._confirmations.of_call(line.key)
         return not any(
             each.kind in (QuestionKind.CONSENT, QuestionKind.REPLAY)
             or (each.answer and each.answer.stop)

@@ -16,10 +16,10 @@ from nbgate.core.run import NO_VARIABLES
 from nbgate.gate.approval import questions
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
-from nbgate.gate.runs.replay_matching import ReplayMatch, when
+from nbgate.gate.replay.matching import ReplayMatch, when
 from nbgate.tools.base import Context, Outcome, PausedPaths, Plan, PlanContext, Preview
 from nbgate.tools.change_actions import changes_of
 

@@ -12,12 +12,12 @@ from nbgate.core.review import REVIEWER
 from nbgate.core.run import FINISH
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.pipeline.stale_edit_guard import StaleEditGuard
+from nbgate.gate.registry.catalog import Catalog
 from nbgate.gate.runs import loop_detection
-from nbgate.gate.runs.stale_edit_guard import StaleEditGuard
-from nbgate.gate.services import Services
 from nbgate.tools.builtins import traits_of
 from nbgate.tools.formatting import counted, short
 
@@ -25,8 +25,8 @@ _TICK = 0.005
 
 
 class RunStep:
-    def __init__(self, services: Services, job: Job, entry: CallState) -> None:
-        self._services, self._job, self._entry = services, job, entry
+    def __init__(self, catalog: Catalog, job: Job, entry: CallState) -> None:
+        self._catalog, self._job, self._entry = catalog, job, entry
         self.run, request = job.run, job.request
         self.turn = job.turn = job.turn or self.run.take_turn(entry.record.request_digest)
         self.slot = (entry.record.request_digest, self.turn.occurrence)
@@ -69,7 +69,7 @@ class RunStep:
         settings, record = self.run.settings, self._entry.record
         if settings.tools is None and settings.kinds is None and settings.network:
             return None
-        catalog, policy = self._services.catalog, self._entry.policy()
+        catalog, policy = self._catalog, self._entry.policy()
         tools = catalog.configured(record.caller, policy, connect=False) | catalog.of(
             record.caller.id
         )

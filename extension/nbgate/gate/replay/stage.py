@@ -9,13 +9,13 @@ from nbgate.core.record import Record
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
-from nbgate.gate.runs import replay_outcomes
-from nbgate.gate.runs.replay_matching import Replayer, ReplayMatch
-from nbgate.gate.runs.run_step import RunStep
-from nbgate.gate.services import Services
+from nbgate.gate.replay import replay_outcomes
+from nbgate.gate.replay.matching import Replayer, ReplayMatch
+from nbgate.gate.runs.history import Slot
+from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.tools.base import Plan
 
 
@@ -23,11 +23,16 @@ class ReplayStage:
     """In a run that has no history, it does nothing."""
 
     def __init__(
-        self, services: Services, job: Job, entry: CallState, step: RunStep, asker: ApprovalRequests
+        self,
+        confirmations: ConfirmationStore,
+        job: Job,
+        entry: CallState,
+        slot: Slot,
+        asker: ApprovalRequests,
     ):
         self._job, self._entry, self._asker, self._history = job, entry, asker, job.run.history
         self._replayer = self._history and Replayer(
-            services, job.run, self._history, entry, step.slot
+            confirmations, job.run, self._history, entry, slot
         )
         self._doubted: ReplayMatch | None = None
         self._reworded: ReplayMatch | None = None

@@ -11,7 +11,7 @@ from nbgate.core.action import ActionKind
 from nbgate.core.errors import ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
-from nbgate.gate.call.evaluate import Evaluation
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.tools.formatting import short
 
 _HASHED = 2**20

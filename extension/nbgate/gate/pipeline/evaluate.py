@@ -1,0 +1,79 @@
+"""Validate, plan and judge a call, without running or recording anything."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from nbgate.changes.change_set import ChangeSet
+from nbgate.core.call import Call, Handover
+from nbgate.core.enums import Decision
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.schema import as_run, check_arguments
+from nbgate.core.tool import ToolSource
+from nbgate.gate.approval.confirmations import without_required
+from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.registry.catalog import Catalog
+from nbgate.gate.registry.plan_contexts import PlanContexts
+from nbgate.gate.registry.plugins import Plugins, Report
+from nbgate.policy import Policy
+from nbgate.tools.base import PlanContext
+from nbgate.tools.function import whole_call
+
+
+class Evaluator:
+    """Finds a call's tool, has it plan the call, and has the policy and plugins judge the plan."""
+
+    def __init__(self, catalog: Catalog, contexts: PlanContexts, plugins: Plugins) -> None:
+        self._catalog, self._contexts, self._plugins = catalog, contexts, plugins
+
+    def evaluate(
+        self,
+        call: Call,
+        policy: Policy,
+        report: Report,
+        handover: Handover | None = None,
+        draft: ChangeSet | None = None,
+    ) -> Evaluation:
+        """Without a `draft`, the plan can be judged but not run."""
+        tool = self._catalog.find(call, policy)
+        scene = self._contexts.build(call, tool.spec, policy, draft, handover)
+        settings = policy.tool(call.tool)
+
+        missing = _absent(scene, settings.required or ())
+        if settings.required or settings.prompt:
+            needed = tool.spec.input_schema.get("required", ())
+            missing += tuple(f for f in needed if f not in call.arguments and f not in missing)
+        if missing:
+            given = {name: value for name, value in call.arguments.items() if name not in missing}
+            check_arguments(without_required(tool.spec.input_schema), given)
+            return Evaluation(
+                scene, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing
+            )
+
+        tool.validate(call.arguments)
+        plan = tool.plan(scene)
+        if tool.spec.source in (ToolSource.FUNCTION, ToolSource.MCP):
+            call = call.model_copy(
+                update={"arguments": as_run(tool.spec.input_schema, call.arguments)}
+            )
+        defaults = {k: v for k, v in call.arguments.items() if k not in scene.call.arguments}
+        case = Evaluation(
+            scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults
+        )
+        if case.verdict.decision is Decision.DENY:
+            return case
+        verdict, required = self._plugins.tighten(call, case.verdict, report)
+        if verdict.decision is Decision.ASK and settings.approvable is False:
+            reason = f"{verdict.reason} Calls of {call.tool} can never be approved."
+            verdict = verdict.model_copy(update={"decision": Decision.DENY, "reason": reason})
+        missing = _absent(scene, required)
+        return replace(case, verdict=verdict, plan=None if missing else plan, missing=missing)
+
+
+def _absent(scene: PlanContext, required: Iterable[str]) -> tuple[str, ...]:
+    schema = scene.spec.input_schema
+    absent = tuple(f for f in dict.fromkeys(required) if scene.call.arguments.get(f) in (None, ""))
+    for name in absent:
+        if name not in schema.get("properties", {}) and not schema.get("additionalProperties", 1):
+            message = f"The policy requires `{name}`, but {scene.spec.name} has no such argument."
+            raise GateError(ErrorCode.POLICY_INVALID, f"{message} Nothing ran.")
+    return absent

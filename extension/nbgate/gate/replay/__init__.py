@@ -1,0 +1,1 @@
+"""Give a call of a named run its earlier result, or ask whether to run it again."""
