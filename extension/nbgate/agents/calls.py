@@ -113,9 +113,9 @@ class OwnCall:
         if not _is_as_said(result, self._told.text if self._told else ""):
             return self.worded(result.text, result.ok, output)
         notes = []
-        if edited and result.text.startswith(messages.EDITED):
+        if edited and result.details.edited:
             notes.append(messages.edit_of(result.arguments))
-        if warning := messages.looping_in(result.text):
+        if warning := result.details.loop_warning:
             notes.append(warning)
         return self.noted("\n".join(notes), output) if notes else output
 

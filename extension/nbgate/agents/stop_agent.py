@@ -4,7 +4,6 @@ from collections import Counter
 
 from nbgate import _api
 from nbgate.client.scope import current_run
-from nbgate.core import messages
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 
@@ -32,4 +31,4 @@ def unless_stopped(result: Result) -> Result:
 
 def spent_budget(result: Result) -> str | None:
     """If the call was denied since a budget of its run is spent, a sentence that says which."""
-    return messages.spent_budget_in(result.reason) if result.status is Status.DENIED else None
+    return result.details.spent_budget or None

@@ -38,6 +38,28 @@ class Artifact(Frozen):
     """The file that holds them, on the gate's machine."""
 
 
+class ResultDetails(Frozen):
+    """Facts that a result's text also states, for code that would otherwise have to parse it."""
+
+    edited: bool = False
+    """Whether a person changed the arguments before the call ran."""
+    loop_warning: str = ""
+    """The warning that ends the text when an agent keeps repeating this call."""
+    spent_budget: str = ""
+    """If the call was denied because a budget of its run is spent, a sentence that says which."""
+    code_skipped: bool = False
+    """Whether Python code was not run again in a replay, and so set no variables."""
+    variables_kept: bool = False
+    """Whether Python is known to have lived through the call, with no restart."""
+    committed: tuple[str, ...] | None = None
+    """A commit's files, from the repository's root. None if they are not all recorded."""
+    csv_adapted: bool = False
+    """Whether a query read a CSV file in another way than plain DuckDB would."""
+
+
+NO_DETAILS = ResultDetails.model_construct()
+
+
 class Result(Frozen):
     """The outcome of a call. Give `text` to the model, whatever the status."""
 
@@ -62,6 +84,7 @@ class Result(Frozen):
     artifacts: list[Artifact] = Field(default_factory=list)
     trust: Literal["trusted", "untrusted"] = "trusted"
     replayed: bool = False
+    details: ResultDetails = NO_DETAILS
 
     @property
     def ok(self) -> bool:

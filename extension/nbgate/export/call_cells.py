@@ -16,7 +16,6 @@ from nbgate.export import file_edits
 from nbgate.export.quoting import as_cell, block, call, literal, without_magic
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
-from nbgate.tools.commit.messages import NOTHING, files_in
 from nbgate.tools.sql.source import WORKSPACE, FileSource, find_source
 
 _MARK = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
@@ -121,7 +120,7 @@ class CallCells:
             known = f"`{name}`" if _SAFE_NAME.fullmatch(str(name)) else "that it used"
             self.notes.append(f"The next step needs the SQLAlchemy URL of the database {known}.")
             return self._call("sql", query, self._missing(f"the URL of {name}"))
-        if result and "read_csv" in result.text:
+        if result and result.details.csv_adapted:
             self.notes.append(
                 "nbgate allowed for how a CSV file was saved, so plain DuckDB may read it in "
                 f"another way. The next step gave this:\n\n{block(shortened(result.text, 2_000))}"
@@ -139,11 +138,8 @@ class CallCells:
     def _git_commit(self) -> str:
         """By the very files that it took, since `git add` would also take those that are hidden."""
         message, result = literal(self._arguments["message"]), self._record.result
-        text = result.text if result else ""
-        if text.startswith(NOTHING):
-            return ""
-        if (files := files_in(text)) is not None:
-            return self._call("git_commit", message, repr(files))
+        if result and (files := result.details.committed) is not None:
+            return self._call("git_commit", message, repr(list(files))) if files else ""
         if paths := self._arguments.get("paths"):
             self.notes.append(
                 "The next commit's files are not all on record. List them, from the top of the "

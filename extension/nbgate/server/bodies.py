@@ -15,7 +15,7 @@ def has_run(result: Result) -> bool:
 
 
 def result_of(result: Result) -> JsonObject:
-    return {**result.model_dump(mode="json"), "ok": result.ok}
+    return {**result.model_dump(mode="json", exclude={"details"}), "ok": result.ok}
 
 
 def completion_of(result: Result) -> JsonObject:

@@ -23,7 +23,7 @@ from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
-from nbgate.core.result import Change
+from nbgate.core.result import NO_DETAILS, Change, ResultDetails
 from nbgate.core.tool import NO_TRAITS, ToolSpec, ToolTraits
 from nbgate.core.verdict import RuleRef
 from nbgate.policy import Policy
@@ -150,6 +150,7 @@ class Outcome:
     """What a person who is asked about its changes should know."""
     wants: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The paths that it was refused, under the argument that would ask for them."""
+    details: ResultDetails = NO_DETAILS
 
 
 class Stale(Exception):

@@ -15,6 +15,7 @@ from nbgate.core.arguments import invalid
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import GateError, ToolError
+from nbgate.core.result import ResultDetails
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import (
@@ -29,7 +30,6 @@ from nbgate.tools.base import (
 )
 from nbgate.tools.commit import commit
 from nbgate.tools.commit.git import Git
-from nbgate.tools.commit.messages import NOTHING
 from nbgate.tools.commit.prepare import PreparedCommit, prepare
 from nbgate.tools.commit.selection import Selection, select
 from nbgate.tools.files.target import PathText
@@ -138,7 +138,12 @@ class _CommitPlan(Plan):
             if not made.basis.endswith(tree):
                 notes.append("A hook changed what was committed. See `git show`.")
         text = "\n".join([f"Committed on {made.branch}: {name}", made.stat, *made.files])
-        return Outcome(with_notes(text, notes), value=name.split()[0], diff=made.diff)
+        return Outcome(
+            with_notes(text, notes),
+            value=name.split()[0],
+            diff=made.diff,
+            details=ResultDetails(committed=made.names),
+        )
 
     def _finds_nothing(self) -> Selection | None:
         """Look in a read-only sandbox, so that nobody is asked about a commit of nothing."""
@@ -193,5 +198,5 @@ def _notes(selection: Selection) -> list[str]:
 
 
 def _nothing(selection: Selection) -> Outcome:
-    text = f"{NOTHING} A new file is committed only if `paths` names it."
-    return Outcome(with_notes(text, _notes(selection)))
+    text = "There is nothing to commit. A new file is committed only if `paths` names it."
+    return Outcome(with_notes(text, _notes(selection)), details=ResultDetails(committed=()))

@@ -23,7 +23,7 @@ def read(tmp_path, monkeypatch):
     def read(content, select="*", name="a.csv"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with closing(duckdb.connect()) as connection:
-            notes = shadow(connection, [Csv(name=name)])
+            notes, _ = shadow(connection, [Csv(name=name)])
             return connection.execute(f"SELECT {select} FROM '{name}'").fetchall(), " ".join(notes)
 
     return read

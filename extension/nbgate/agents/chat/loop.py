@@ -10,7 +10,7 @@ from nbgate import llm
 from nbgate.agents import catalog
 from nbgate.agents.chat import prompt
 from nbgate.agents.chat.conversation import Conversation
-from nbgate.agents.chat.variables import BEHIND, Variables
+from nbgate.agents.chat.variables import Variables
 from nbgate.agents.providers import CHAT
 from nbgate.agents.stop_agent import spent_budget
 from nbgate.client.batch import Batch, orders_of
@@ -22,7 +22,7 @@ from nbgate.core.errors import GateError
 from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
-from nbgate.core.run import FINISH, MAX_BATCH, NO_VARIABLES
+from nbgate.core.run import FINISH, MAX_BATCH
 from nbgate.tools.builtins import RESERVED_NAMES
 
 AGENT = "notebook"
@@ -160,7 +160,7 @@ class Loop:
             text, gist = texts.get(call.id, _NOT_RUN), None
             if result := results.get(call.id):
                 text = self.endpoint.masked(result.text)
-                has_news = NO_VARIABLES in text or BEHIND in text
+                has_news = result.call_id in self.variables.warned
                 if result.status in (Status.OK, Status.ERROR) and not has_news:
                     gist = result.status
             self.conversation.add(CHAT.reply(call.id, text, True), gist)

@@ -13,7 +13,6 @@ from nbgate.client.link import link
 from nbgate.core.call import Caller
 from nbgate.core.chat import KeepVariables, RecallVariables
 from nbgate.core.errors import GateError
-from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 from nbgate.core.run import NO_VARIABLES, Replay, RunSettings
@@ -43,6 +42,8 @@ class Variables:
         self._access: object = None
         """That of the last call, if the worker is known to have lived through it."""
         self._is_behind = False
+        self.warned: set[str] = set()
+        """The ids of the calls whose result tells the model of missing variables."""
         # One that other work left in the worker must not pass for this request's result.
         strangers = set(outputs) - conversation.names - conversation.given.values.keys()
         conversation.owed = replace(conversation.owed, lost=conversation.owed.lost | strangers)
@@ -85,10 +86,16 @@ class Variables:
         if os.fstat(brief.answer.descriptor).st_size:
             self._take_answer(brief, result)
             was_behind, self._is_behind = self._is_behind, False
-            return f"{result.text}\n{BEHIND}" if was_behind else None
-        if NO_VARIABLES in result.text:
-            is_made_good = self._restore(result)
-            return result.text.removesuffix(f"\n{NO_VARIABLES}") if is_made_good else None
+            if not was_behind:
+                return None
+            self.warned.add(result.call_id)
+            return f"{result.text}\n{BEHIND}"
+        if result.details.code_skipped:
+            # Only a replayed result has the notice on a line of its own.
+            if self._restore(result) and result.replayed:
+                return result.text.removesuffix(f"\n{NO_VARIABLES}")
+            self.warned.add(result.call_id)
+            return None
         if result.ok or result.duration_ms:
             self._hold(None)
             self._access = None
@@ -98,7 +105,7 @@ class Variables:
         seal(brief.answer.descriptor)
         self._hold(os.dup(brief.answer.descriptor))
         self._conversation.owed = Owed()
-        self._access = None if VARIABLES_GONE in result.text else _access(result.arguments)
+        self._access = _access(result.arguments) if result.details.variables_kept else None
         if self._settings.name:
             with suppress(GateError):
                 keep = KeepVariables(**self._about(result), file=brief.answer.path)

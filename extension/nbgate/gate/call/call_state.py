@@ -364,6 +364,7 @@ class CallState:
             value=outcome.value,
             changes=list(outcome.changes),
             diff=outcome.diff,
+            details=outcome.details,
             artifacts=capture.artifacts if capture else [],
             trust="untrusted" if self._untrusted_source else "trusted",
         )

@@ -1,6 +1,6 @@
 """How a step of the pipeline ends, and the text that a model gets for each way a call can end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
+from nbgate.core.run import FINISH
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome
 from nbgate.tools.formatting import short
@@ -87,6 +88,19 @@ def refused(reason: str, decider: Decider) -> CallOutcome:
 
 def out_of_bounds(reason: str) -> CallOutcome:
     return _denial(f"{reason} Nothing ran.", Decider.POLICY, reason)
+
+
+def over_budget(budget: str) -> CallOutcome:
+    """`budget` is such as `3 calls`."""
+    spent = f"The run's budget of {budget} is spent."
+    advice = f"Only `{FINISH}` is accepted now: say what was done and what is left."
+    return with_details(out_of_bounds(f"{spent} {advice}"), spent_budget=spent)
+
+
+def with_details(end: CallOutcome, **details: object) -> CallOutcome:
+    """A copy with these fields of `ResultDetails` set."""
+    merged = end.outcome.details.model_copy(update=details)
+    return replace(end, outcome=replace(end.outcome, details=merged))
 
 
 def nobody_there(question: Question, cause: str = "") -> CallOutcome:

@@ -8,7 +8,7 @@ from nbgate.core.record import Record
 from nbgate.core.review import REVIEWER
 from nbgate.gate.call.call_state import CallState, text_of
 from nbgate.gate.call.event_stream import EventStream
-from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.outcomes import CallOutcome, with_details
 from nbgate.gate.pipeline.execute import Execution
 from nbgate.gate.pipeline.run_step import RunStep
 from nbgate.gate.registry.plugins import Plugins
@@ -48,6 +48,8 @@ class Finalizer:
         end = telling.told(entry, end, ran=execution.ran_program)
         self._recall.conclude()
         warning = self._step.conclude(end, telling.case, text_of(end, capture))
+        if edited or warning:
+            end = with_details(end, edited=edited, loop_warning=warning)
         result = entry.finish(end, capture, " ".join(remarks), warning)
         self._plugins.observe(entry.call, result, entry.report)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)

@@ -2,7 +2,6 @@
 
 import time
 
-from nbgate.core import messages
 from nbgate.core.call import Route
 from nbgate.core.enums import Decider, Effect
 from nbgate.core.errors import ErrorCode
@@ -48,9 +47,9 @@ class RunStep:
         if traits_of(self._entry.record.tool).ends_run:
             return None
         if settings.max_calls is not None and self.turn.step > settings.max_calls:
-            return outcomes.out_of_bounds(messages.over_budget(counted(settings.max_calls, "call")))
+            return outcomes.over_budget(counted(settings.max_calls, "call"))
         if settings.max_seconds is not None and run.seconds > settings.max_seconds:
-            return outcomes.out_of_bounds(messages.over_budget(f"{settings.max_seconds:g} seconds"))
+            return outcomes.over_budget(f"{settings.max_seconds:g} seconds")
         return None
 
     def check_offered(self) -> CallOutcome | None:
@@ -154,6 +153,6 @@ class RunStep:
             self.turn.batch,
             progress=is_slow or bool(end.outcome.changes) or was_answered,
         )
-        if stopped := count >= loop_detection.STOP_AT:
+        if count >= loop_detection.STOP_AT:
             self.run.over = "This run was stopped, because it kept repeating a call."
-        return messages.looping(count, stopped=stopped) if count >= loop_detection.WARN_AT else ""
+        return loop_detection.warning(count)

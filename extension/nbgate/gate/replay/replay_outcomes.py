@@ -11,7 +11,7 @@ from nbgate.core.events import RunFunction
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import FunctionDone
 from nbgate.core.record import Record
-from nbgate.core.result import Result
+from nbgate.core.result import Result, ResultDetails
 from nbgate.core.run import NO_VARIABLES
 from nbgate.gate.approval import questions
 from nbgate.gate.call import outcomes
@@ -32,10 +32,14 @@ def replay(earlier: Record, entry: CallState) -> Result:
     assert earlier.result is not None, "a call that was not cut off has a result"
     entry.start_replay(earlier)
     has_run = earlier.place is not None and earlier.place.effect is not None
-    text = earlier.result.text + f"\n{NO_VARIABLES}" * (earlier.traits.keeps_variables and has_run)
+    text, details = earlier.result.text, earlier.result.details
+    if earlier.traits.keeps_variables and has_run:
+        text, details = f"{text}\n{NO_VARIABLES}", details.model_copy(update={"code_skipped": True})
     ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
     return entry.finish_with(
-        earlier.result.model_copy(update={**ids, "replayed": True, "text": text})
+        earlier.result.model_copy(
+            update={**ids, "replayed": True, "text": text, "details": details}
+        )
     )
 
 
@@ -126,5 +130,8 @@ class ResumedPlan(Plan):
             lead,
             "Any output that is missing here was lost." if code is None else f"Exit code {code}.",
         ]
-        said += [NO_VARIABLES] * (self._record.traits.keeps_variables)
-        return Outcome(" ".join(said), ErrorCode.TOOL_FAILED if code else None, code, notes=(lead,))
+        details = ResultDetails(code_skipped=self._record.traits.keeps_variables)
+        if details.code_skipped:
+            said.append(NO_VARIABLES)
+        error = ErrorCode.TOOL_FAILED if code else None
+        return Outcome(" ".join(said), error, code, notes=(lead,), details=details)

@@ -28,3 +28,13 @@ class LoopDetector:
                 self._repeats[outcome] += 1
             self._known[outcome] = batch
             return self._repeats[outcome]
+
+
+def warning(count: int) -> str:
+    """The last line of the text of a result that has come `count` times. Empty for a low count."""
+    said = f"This same call has had this same result {count} times, with no progress in between."
+    if count >= STOP_AT:
+        return f"[{said} The run is stopped.]"
+    if count >= WARN_AT:
+        return f"[Warning: {said} Do something else, or the run will be stopped.]"
+    return ""

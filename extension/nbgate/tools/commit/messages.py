@@ -1,15 +1,10 @@
-"""What `git_commit` says of a commit's files. An export reads that back from the journal."""
+"""How `git_commit` lists a commit's files."""
 
-import re
 from collections.abc import Sequence
 
 from nbgate.tools.formatting import short
 
-NOTHING = "There is nothing to commit."
 _MAX_LISTED = 200
-_FILE = re.compile(r"^[ADMT] ([^\\…\n]+)$", re.MULTILINE)
-_COUNT = re.compile(r"^(\d+) files? changed", re.MULTILINE)
-_MORE = re.compile(r"^and \S+ more$", re.MULTILINE)
 
 
 def file_lines(files: Sequence[tuple[str, str]]) -> tuple[str, ...]:
@@ -19,7 +14,7 @@ def file_lines(files: Sequence[tuple[str, str]]) -> tuple[str, ...]:
     return (*lines, f"and {more:,} more") if more > 0 else lines
 
 
-def files_in(text: str) -> list[str] | None:
-    """The names in a result's text, or None unless it has all of them as they are."""
-    files, count = _FILE.findall(text), _COUNT.search(text)
-    return files if count and len(files) >= int(count[1]) and not _MORE.search(text) else None
+def recordable(names: Sequence[str]) -> tuple[str, ...] | None:
+    """The names for the journal, or None if there are too many or one cannot be kept as it is."""
+    fits = len(names) <= _MAX_LISTED and all(short(name) == name for name in names)
+    return tuple(names) if fits else None

@@ -6,7 +6,7 @@ from pathlib import Path
 from nbgate.core.errors import ToolError
 from nbgate.texts.diff import CUT, MAX_CHARACTERS, MAX_LINES
 from nbgate.tools.commit.git import Git, listed
-from nbgate.tools.commit.messages import file_lines
+from nbgate.tools.commit.messages import file_lines, recordable
 from nbgate.tools.commit.selection import Selection
 from nbgate.tools.formatting import short
 
@@ -21,6 +21,8 @@ class PreparedCommit:
     stat: str
     """Empty if there is nothing to commit."""
     files: tuple[str, ...]
+    """A line for each file, as shown."""
+    names: tuple[str, ...] | None
     diff: str
 
 
@@ -49,7 +51,7 @@ def prepare(
     names = git.names(*compare, "--no-renames", "--name-status", "-z")
     files = file_lines(list(zip(names[::2], names[1::2], strict=True)))
     stat = git.text(*compare, "--shortstat").strip()
-    return PreparedCommit(basis, branch, stat, files, _diff(git, compare))
+    return PreparedCommit(basis, branch, stat, files, recordable(names[1::2]), _diff(git, compare))
 
 
 def _diff(git: Git, compare: tuple[str, ...]) -> str:

@@ -4,7 +4,6 @@ import signal
 
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit, Picture, TableExhibit
-from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.text import one_line, shortened
 from nbgate.tools.base import Context
 from nbgate.tools.python.exchange import GRACE_SECONDS, WorkerReport
@@ -74,4 +73,4 @@ def ending(report: WorkerReport, exit_code: int | None, seconds: float) -> str:
         fate = f"was killed, because the code did not stop within {GRACE_SECONDS} s"
     else:
         fate = death(exit_code or 0)
-    return f"{stop} Python {fate}, and its {VARIABLES_GONE}. The next call starts afresh.".strip()
+    return f"{stop} Python {fate}, and its variables are gone. The next call starts afresh.".strip()

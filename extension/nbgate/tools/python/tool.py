@@ -10,8 +10,8 @@ from pydantic import Field
 from nbgate.core.call import Handover
 from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.messages import VARIABLES_GONE
 from nbgate.core.protocol import Briefed
+from nbgate.core.result import ResultDetails
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
@@ -77,6 +77,7 @@ class _PythonPlan(Plan):
     def __init__(self, arguments: PythonArguments, scene: PlanContext, slot: WorkerSlot) -> None:
         self._scene, self._slot = scene, slot
         self._code = arguments.code
+        self._lost_variables = False
         self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
         self._credentials = arguments.credentials or ()
         self._access = access = ProgramAccess(scene, arguments, tracked=True)
@@ -96,7 +97,7 @@ class _PythonPlan(Plan):
             return found
         if worker.has_ended:
             return (
-                f"Python has ended since the last call. Its {VARIABLES_GONE}: {lost}.",
+                f"Python has ended since the last call. Its variables are gone: {lost}.",
                 *found,
             )
         if why := self._why_unfit(worker):
@@ -133,7 +134,7 @@ class _PythonPlan(Plan):
                         # Nobody would be watching the code.
                         self._slot.replace(None)
                         if isinstance(error, ToolError):
-                            raise ToolError(f"{error} Python's {VARIABLES_GONE}.") from None
+                            raise ToolError(f"{error} Python's variables are gone.") from None
                         raise
 
     def _run_on(
@@ -173,7 +174,9 @@ class _PythonPlan(Plan):
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
         notes = ("The code failed, so it may have stopped halfway.",) if failed else ()
-        return Outcome(text, error, exit_code, notes=notes)
+        kept = self._slot.worker is worker and not self._lost_variables
+        details = ResultDetails(variables_kept=kept)
+        return Outcome(text, error, exit_code, notes=notes, details=details)
 
     def _wind_up(self, worker: Worker) -> str:
         """Stage the call's changes. If the worker cannot go on, say why."""
@@ -190,7 +193,7 @@ class _PythonPlan(Plan):
                 return ""
             why = f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
         self._slot.replace(None)
-        return f"Python was then stopped, because {why}. Its {VARIABLES_GONE}."
+        return f"Python was then stopped, because {why}. Its variables are gone."
 
     def _fit_worker(self, context: Context) -> Worker:
         slot, worker = self._slot, self._slot.worker
@@ -203,7 +206,8 @@ class _PythonPlan(Plan):
             worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
             slot.replace(worker)
             if old and (lost := result_text.variables(old.last)):
-                note = f"[Python restarted, because {why}. Its {VARIABLES_GONE}: {lost}.]\n"
+                self._lost_variables = True
+                note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
         slot.asked = CarriedAccess.of(self._access.actions, worker.rights, self._scene.call.run_id)
         return worker

@@ -103,6 +103,7 @@ class _Told(JsonData):
     """From the statement after the last one that is done, or else from the commit."""
     notes: tuple[str, ...] = ()
     rows: Rows | None = None
+    csv_adapted: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class SqlReport(_Told):
     """Whether it failed in a way that leaves open if the changes were committed."""
 
     def told(self) -> str:
-        return _Told(self.done, self.error, self.notes, self.rows).to_json()
+        return _Told(self.done, self.error, self.notes, self.rows, self.csv_adapted).to_json()
 
     @classmethod
     def from_engine(cls, told: bytes) -> Self:

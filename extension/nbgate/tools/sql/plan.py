@@ -10,7 +10,7 @@ from nbgate.core.action import Action, ActionKind, SqlClass
 from nbgate.core.arguments import invalid
 from nbgate.core.enums import Decision, Risk
 from nbgate.core.errors import ErrorCode
-from nbgate.core.result import Change, ChangeKind
+from nbgate.core.result import Change, ChangeKind, ResultDetails
 from nbgate.core.text import one_line
 from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import counted, with_notes
@@ -117,6 +117,7 @@ class SqlPlan(Plan):
             value=report.rows and json.loads(report.rows.to_json()),
             changes=() if self.tracked else changes,
             notes=() if heads else (result_text.success(report, work, verbs),),
+            details=ResultDetails(csv_adapted=report.csv_adapted),
         )
 
     def _check(self, query: str) -> None:

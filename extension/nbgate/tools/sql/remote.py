@@ -97,6 +97,7 @@ class _Session:
         self._committing = False
         self._deciding = threading.Lock()
         self.notes: list[str] = []
+        self.csv_adapted = False
 
     def watch(self, cancellation: Cancellation) -> SqlReport:
         thread = _started(self._work)

@@ -40,6 +40,7 @@ class SqlEngine(Protocol):
     """Unless `commit` was called, all is rolled back when its owner closes it."""
 
     notes: list[str]
+    csv_adapted: bool
 
     def execute(self, step: SqlStep) -> StatementResult: ...
 
@@ -82,7 +83,9 @@ def run(engine: SqlEngine, job: SqlJob, output: int | None) -> SqlReport:
         f"The values of `{name}` fit no one type, so they are given as text."
         for name in (last.mixed[:10] if last else ())
     ]
-    return SqlReport(done=tuple(done), notes=(*engine.notes, *mixed), rows=rows)
+    return SqlReport(
+        done=tuple(done), notes=(*engine.notes, *mixed), rows=rows, csv_adapted=engine.csv_adapted
+    )
 
 
 def _gather(answer: StatementResult, job: SqlJob, step: SqlStep) -> _Result | None:

@@ -55,7 +55,7 @@ class DuckEngine:
         connection.execute("SET enable_progress_bar = false")
         for name, table in inputs.items():
             connection.register(name, table)
-        self.notes = shadow(connection, job.csv)
+        self.notes, self.csv_adapted = shadow(connection, job.csv)
         if job.transaction:
             connection.execute("BEGIN" if job.writes else "BEGIN TRANSACTION READ ONLY")
 

@@ -13,6 +13,7 @@ from nbgate.tools.sql.job import SqlJob, SqlStep
 class ServerEngine:
     def __init__(self, job: SqlJob, connection: Connection) -> None:
         self.notes: list[str] = []
+        self.csv_adapted = False
         self._job = job
         self._connection = connection
         self._driver: Any = connection.connection.driver_connection

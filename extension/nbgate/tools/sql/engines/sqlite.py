@@ -18,6 +18,7 @@ _ALWAYS_COPIED = 64 * 2**20
 class SqliteEngine:
     def __init__(self, job: SqlJob, path: str | None) -> None:
         self.notes: list[str] = []
+        self.csv_adapted = False
         self._unlocked: tuple[str, object] | None = None
         """A file that is read with no lock, and its size and date when that began."""
         address = self._address(job, path) if path else ":memory:"

@@ -38,8 +38,8 @@ class _Reading:
     remarks: list[str]
 
 
-def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[str]:
-    """Make the views, and return a note on each file that is not plain."""
+def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> tuple[list[str], bool]:
+    """Make the views. Returns a note on each unusual file, and whether any reading is adapted."""
     files = [_example(file) for file in files]
     readings = {name: _reading(connection, name) for name in {file.name: 0 for file in files}}
     # A macro cannot pass options on, so it stands in only for a function that is never given any.
@@ -49,7 +49,7 @@ def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[
         connection.execute(f"CREATE TEMP VIEW {quoted(name)} AS {query}")
     for reader in {file.reader for file in files if file.name in viewed} - optioned - {None}:
         _stand_in(connection, str(reader), list(viewed))
-    notes = []
+    notes, adapted = [], False
     for file in files:
         said = "; ".join(readings[file.name].remarks)
         if file.reader in optioned and file.name in viewed:
@@ -58,11 +58,12 @@ def shadow(connection: duckdb.DuckDBPyConnection, files: Sequence[Csv]) -> list[
                 f"FROM {literal(file.name)} would read it so: {said}."
             )
         elif said and file.reader not in optioned:
+            adapted = True
             notes.append(
                 f"{file.name} was read so: {said}. To change that, give options to read_csv, "
                 "such as all_varchar = true."
             )
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys(notes)), adapted
 
 
 def _example(file: Csv) -> Csv:
