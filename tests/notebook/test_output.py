@@ -1,5 +1,6 @@
 import pytest
 
+from nbgate.core.text import harmless
 from nbgate.notebook.display.colours import to_html
 from tests.support.site import PAUSE, running
 
@@ -70,6 +71,12 @@ def test_every_cell_says_that_a_policy_file_is_broken(site, kernel):
         assert cell.printed == "ok\n"
     for line in ("list", "doctor", "explain list_files"):
         assert kernel.run(f"%tool {line}").text.count("nbgate.toml:2") == 1
+
+
+def test_a_colour_lasts_across_lines_and_an_absurd_code_is_dropped():
+    text = harmless(f"\x1b[31ma\r\nb\x1b[0m\x1b[{'9' * 5000}mc")
+    red = '<span style="color:#e75c58">{}</span>'.format
+    assert to_html(text) == f"{red('a')}\r\n{red('b')}c"
 
 
 def test_extended_colours_give_only_numbers():

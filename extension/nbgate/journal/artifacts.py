@@ -32,7 +32,7 @@ class ArtifactWriter:
         self.size += len(data)
 
     def keep(self, name: str, mime: str) -> Artifact:
-        """Its bytes are on disk before any record can name them."""
+        """Sync the bytes to disk and store them, before any record refers to them."""
         self._file.flush()
         os.fsync(self._file.fileno())
         self._file.close()
@@ -47,7 +47,7 @@ class ArtifactWriter:
 
 @dataclass(frozen=True)
 class StoredArtifact:
-    """An artifact as one workspace knows it."""
+    """An artifact that a call in a given workspace produced."""
 
     path: Path
     untrusted_tool: str | None
@@ -55,7 +55,10 @@ class StoredArtifact:
 
 
 class Artifacts:
-    """Unlike the rest of the store, this raises `OSError`: a call outlives a lost artifact."""
+    """Content-addressed files.
+
+    Errors are `OSError`, since a lost artifact does not fail its call.
+    """
 
     def __init__(self, folder: Path, database: Database) -> None:
         self.folder = folder
@@ -65,13 +68,13 @@ class Artifacts:
         return ArtifactWriter(self.folder)
 
     def put(self, parts: Iterable[bytes], name: str, mime: str) -> Artifact:
-        draft = self.draft()
+        writer = self.draft()
         try:
             for part in parts:
-                draft.write(part)
-            return draft.keep(name, mime)
+                writer.write(part)
+            return writer.keep(name, mime)
         except OSError:
-            draft.discard()
+            writer.discard()
             raise
 
     def find(self, sha256: str, workspace: str) -> StoredArtifact | None:

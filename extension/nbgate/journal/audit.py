@@ -27,6 +27,8 @@ _NO_HEAD = "The audit log's head is missing, so the log was altered."
 
 @dataclass(frozen=True)
 class AuditEntry:
+    """One row of the audit log, with the hash that chains it to the row before."""
+
     seq: int
     at: str
     kind: str
@@ -42,6 +44,8 @@ class AuditEntry:
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of checking the hash chain."""
+
     entries: int
     head: str
     fault: str | None = None
@@ -49,7 +53,7 @@ class Verification:
 
 
 def append(connection: sa.Connection, kind: AuditKind, data: JsonObject) -> None:
-    """Add an entry within the transaction that makes the change it tells of."""
+    """Add an entry, in the same transaction as the change that it records."""
     text = json.dumps(data, sort_keys=True, separators=(",", ":"))
     if connection.get_execution_options().get("is_team"):
         connection.execute(sa.select(sa.func.append_audit(kind.value, text)))
@@ -64,13 +68,16 @@ def append(connection: sa.Connection, kind: AuditKind, data: JsonObject) -> None
 
 
 class Audit:
-    """Without a `user`, each method reads one's own chain."""
+    """Read and verify the audit log.
+
+    Without a `user`, each method reads the current user's chain.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def users(self) -> list[str | None]:
-        """Whose chains can be read: everyone's for an auditor, and else one's own alone."""
+        """The users whose chains can be read: all for an auditor, else only the current one."""
         if not self._database.is_auditor:
             return [None]
         query = sa.union(*(sa.select(_USER).select_from(table) for table in (audit_head, audit)))

@@ -16,11 +16,11 @@ class Unusable(Exception):
 
 
 class Unfit(GateError):
-    """The database is there, and will never take this write."""
+    """The database is reachable but rejects this write, so a retry is of no use."""
 
 
 class Member(NamedTuple):
-    """Who a connection is, in a team's store."""
+    """The user that a connection belongs to, in a team's store."""
 
     name: str
     auditor: bool
@@ -28,38 +28,43 @@ class Member(NamedTuple):
 
 
 class DatabaseBackend:
+    """The operations that SQLite and PostgreSQL each implement in their own way."""
+
     name = "that NBGATE_STORE or c.NbGate.store_url names"
     """Where the store is, without its credentials."""
     file: Path | None = None
     files: tuple[Path, ...] = ()
-    """With those that the database may keep beside it."""
+    """The database file, and the logs and index that may lie beside it."""
     member: Member | None = None
-    """Known once it is open."""
+    """Set when a team's store is opened."""
     secrets: tuple[str, ...] = ()
     notifies = False
 
     def open(self) -> sa.Engine:
-        """With its tables up to date."""
+        """Create the engine, and migrate the tables if they are behind."""
         raise NotImplementedError
 
     def transaction(self, connection: sa.Connection) -> AbstractContextManager[object]:
-        """One at a time for each user, so that what it reads holds until it ends."""
+        """A write transaction.
+
+        A user's are serialised, so what one reads stays true until it ends.
+        """
         raise NotImplementedError
 
-    def unhurried(self, connection: sa.Connection) -> AbstractContextManager[object]:
-        """Surrounds a transaction that must outlast this process, but not a loss of power."""
+    def without_fsync(self, connection: sa.Connection) -> AbstractContextManager[object]:
+        """Skip the fsync: the transaction survives a crash of the process, but not a power cut."""
         return nullcontext()
 
     def watching(self) -> AbstractContextManager[object]:
-        """Surrounds each use, and ends one that hangs."""
+        """Wrap each use of a connection, to abort it if the database hangs."""
         return nullcontext()
 
     def was_replaced(self) -> bool:
-        """Whether what was opened is the store no longer, so that it must be opened again."""
+        """Whether the database was replaced since it was opened, and must be opened again."""
         return False
 
     def is_stale(self, connection: sa.Connection) -> bool:
-        """Whether an idle connection is of no more use."""
+        """Whether an idle connection must be replaced by a new one."""
         return False
 
     def notify(self, connection: sa.Connection) -> None:
@@ -83,6 +88,8 @@ class DatabaseBackend:
 
 
 class Missing(DatabaseBackend):
+    """Stands in for a store whose URL cannot be used. Opening it raises the reason."""
+
     def __init__(self, why: str) -> None:
         self.why = why
 

@@ -1,7 +1,7 @@
-"""What could not be written while the store was away, and is written once it is back.
+"""Writes that failed while the store was unreachable, to be retried until it is back.
 
-The end of a call is also kept in a file, since its process may exit first. The next gate that uses
-the same folder and store then writes it.
+A call's final record is also saved to a file, since its process may exit first. The next gate that
+uses the same folder and store then writes it.
 """
 
 import json
@@ -24,47 +24,52 @@ _RETRY_SECONDS = 0.5
 
 
 class Backlog:
+    """A queue of failed writes, with a background thread that retries them."""
+
     def __init__(self, folder: Path, write_end: Callable[[Record, bool], None]) -> None:
         self._folder = folder
         self._reserve = Reserve(folder)
         self._write_end = write_end
-        self._owed: dict[object, Callable[[], None]] = {}
+        self._queued: dict[object, Callable[[], None]] = {}
         self._lock = threading.Lock()
         self._retrying = False
         self._closed = threading.Event()
 
     def attempt(self, write: Callable[[], None]) -> None:
-        """Now, or else as soon as the store allows. It must be safe to repeat."""
+        """Run `write` now, and queue it if that fails. It must be idempotent."""
         try:
             write()
         except GateError:
-            self._owe(object(), write)
+            self._enqueue(object(), write)
 
     def keep(self, record: Record, was_running: bool) -> bool:
-        """Whether it is in a file, and so outlasts this process."""
+        """Queue a call's final record.
+
+        True if it was saved to a file, and so outlasts this process.
+        """
         file = self._folder / f"{record.key}.json"
         try:
             self._store(file, to_json([record, was_running], inf_nan_mode="null"), was_running)
         except OSError:
-            self._owe(file, partial(self._write_end, record, was_running))
+            self._enqueue(file, partial(self._write_end, record, was_running))
             return False
-        self._owe(file, partial(self._deliver, file))
+        self._enqueue(file, partial(self._deliver, file))
         return True
 
     def flush(self) -> None:
-        """Raises if the store is still away."""
-        for key, write in list(self._owed.items()):
+        """Run the queued writes. Raises if the store is still unreachable."""
+        for key, write in list(self._queued.items()):
             with suppress(Unfit):
                 write()
-            self._owed.pop(key, None)
+            self._queued.pop(key, None)
         for file in self._folder.glob("*.json"):
             self._deliver(file)
         if not self._reserve.fill():
-            self._owe(self._reserve, lambda: None)  # So that it is tried again.
+            self._enqueue(self._reserve, lambda: None)  # So that it is tried again.
 
     def close(self) -> None:
         self._closed.set()
-        if self._owed:
+        if self._queued:
             with suppress(GateError):
                 self.flush()
 
@@ -87,9 +92,9 @@ class Backlog:
             with suppress(OSError):
                 file.rename(file.with_suffix(".unfit"))
 
-    def _owe(self, key: object, write: Callable[[], None]) -> None:
+    def _enqueue(self, key: object, write: Callable[[], None]) -> None:
         with self._lock:
-            self._owed[key] = write
+            self._queued[key] = write
             if not self._retrying:
                 self._retrying = True
                 threading.Thread(target=self._retry, name="nbgate-backlog", daemon=True).start()
@@ -99,6 +104,6 @@ class Backlog:
             with suppress(GateError):
                 self.flush()
             with self._lock:
-                if not self._owed:
+                if not self._queued:
                     self._retrying = False
                     return

@@ -34,6 +34,8 @@ _NEWEST_FIRST = calls.select().order_by(calls.c.seq.desc())
 
 
 class CallStore:
+    """Save and query the records of calls."""
+
     def __init__(self, database: Database, wakeups: Wakeups, folder: Path) -> None:
         self._database = database
         self._wakeups = wakeups
@@ -43,10 +45,10 @@ class CallStore:
     def save(self, record: Record, saved: Record | None, *, may_wait: bool = True) -> None:
         """Write what differs from `saved`, the same call as it was last written.
 
-        If that fails for the end of a call, it raises. One that `may_wait` is written later.
+        If a final record cannot be written, this raises. With `may_wait` it is also queued.
         """
         was_running = saved is not None and saved.status is Status.RUNNING
-        # A start that has no effect yet reaches the disk with whatever is written next.
+        # A running call with no effects yet needs no fsync: the next write syncs it.
         is_idle = record.status is Status.RUNNING and not record.effects_started
         try:
             with self._database.write(synced=not is_idle) as connection:
@@ -64,7 +66,7 @@ class CallStore:
             raise GateError(ErrorCode.CONFLICT, _TAKEN)
 
     def _save_late(self, record: Record, was_running: bool) -> None:
-        """Whatever came of the earlier writes. This is safe to repeat."""
+        """Write a queued final record, whether or not the earlier writes succeeded. Idempotent."""
         query = sa.select(calls.c.gate, calls.c.status).where(calls.c.key == record.key)
         with self._wakeups.write() as connection:
             row = connection.execute(query).first()
@@ -77,7 +79,7 @@ class CallStore:
             confirmations.withdraw(connection, record.key, _LATE)
 
     def audit_denial(self, record: Record) -> None:
-        """For one action that was refused in mid-run, while its call went on."""
+        """Audit one action that was denied while its call kept running."""
         with self._database.write() as connection:
             _audit_denial(connection, record)
 
@@ -138,7 +140,7 @@ class CallStore:
                 connection.execute(calls.update().filter_by(key=line.key).values(place=place))
 
     def with_effects(self, workspace: str, run: str | None = None) -> Iterator[Record]:
-        """Those that may have changed something, newest first. `run` is a name or an id."""
+        """The calls that may have changed something, newest first. `run` is a name or an id."""
         query = _NEWEST_FIRST.where(calls.c.workspace == workspace, calls.c.effects_started)
         if run is not None:
             query = query.where((calls.c.run_name == run) | (calls.c.run_id == run))
@@ -160,7 +162,7 @@ class CallStore:
         return self._records(calls.select().where(_OPEN, calls.c.gate == gate))
 
     def take_over(self, record: Record, gate: str) -> Record | None:
-        """Make `gate` the owner of an unfinished call. None if another was quicker."""
+        """Make `gate` the owner of an unfinished call. None if another gate got there first."""
         claim = calls.update().where(_OPEN, calls.c.key == record.key, calls.c.gate == record.gate)
         with self._database.write() as connection:
             won = connection.execute(claim.values(gate=gate)).rowcount
@@ -177,7 +179,7 @@ _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
 def _write(
     connection: sa.Connection, record: Record, saved: Record | None, owner: str | None
 ) -> bool:
-    """Insert it, or update the row that the gate `owner` holds. False if that holds none."""
+    """Insert the record, or update its row if the gate `owner` still owns it. False if not."""
     before = vars(saved) if saved else {}
     changed = {f: v for f, v in vars(record).items() if f not in before or v is not before[f]}
     changed.pop("user", None)

@@ -1,14 +1,14 @@
-"""Text and JSON as both databases take them."""
+"""Convert text and JSON to forms that both SQLite and PostgreSQL accept."""
 
 import json
 
 
 class JsonText(str):
-    """A JSON column's value, already written out."""
+    """A JSON column's value that is already serialised."""
 
 
 def encodable(text: str) -> str:
-    """With `?` for each lone surrogate, as in a scrubbed record, so that lookups find it."""
+    """Replace each lone surrogate by `?`, as scrubbing a record does, so that lookups match."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

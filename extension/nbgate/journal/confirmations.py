@@ -21,6 +21,8 @@ _STATE = Prepared(sa.select(table.c.state).where(table.c.confirmation_id == sa.b
 
 
 class ConfirmationStore:
+    """Save, list and answer the questions that calls put to a person or the reviewer."""
+
     def __init__(self, database: Database, wakeups: Wakeups) -> None:
         self._database = database
         self.wakeups = wakeups
@@ -37,7 +39,7 @@ class ConfirmationStore:
             connection.execute(insert)
 
     def revise(self, confirmation: Confirmation) -> None:
-        """Show more of the same question."""
+        """Update an open confirmation with more detail, such as a finished diff."""
         update = table.update().where(table.c.confirmation_id == confirmation.confirmation_id)
         with self._database.write() as connection:
             connection.execute(
@@ -98,7 +100,7 @@ class ConfirmationStore:
 
 
 def withdraw(connection: sa.Connection, call_key: str, ending: str) -> None:
-    """Close whatever a call that has ended still asks."""
+    """Close the confirmations that a finished call has left open."""
     update = table.update().where(_PENDING, table.c.call_key == call_key)
     closed = {"state": State.CANCELLED.value, "ending": ending, "settled_at": time.time()}
     connection.execute(update.values(closed))

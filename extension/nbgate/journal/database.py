@@ -20,8 +20,8 @@ from nbgate.journal.url import backend_for
 _FAILURES = (SQLAlchemyError, sqlite3.Error, OSError, json.JSONDecodeError, Unusable)
 
 
-class _Line:
-    """A connection that threads take turns on, which is quicker than SQLite's sleep and retry."""
+class _SharedConnection:
+    """A connection shared by threads under a lock, which is faster than SQLite's busy retry."""
 
     def __init__(self, connect: Callable[[], sa.Connection]) -> None:
         self.lock = threading.Lock()
@@ -32,22 +32,24 @@ class _Line:
         connection, self.connection = self.connection, None
         if connection is not None:
             with suppress(SQLAlchemyError):
-                # Or it would be reset first, which raises the driver's own error if it is lost.
+                # `close` alone would roll back first, which raises if the connection is lost.
                 connection.invalidate()
                 connection.close()
 
 
 class Database:
+    """A store's connections: one to write, one to read, and one for an auditor's reads."""
+
     def __init__(self, folder: Path, url: str) -> None:
         self.backend = backend_for(url, folder)
         self.troubled_at = -float("inf")
-        """When, by the monotonic clock, this process last found the store away."""
+        """When, by the monotonic clock, this process last found the store unreachable."""
         self._engine: sa.Engine | None = None
         self._opening = threading.Lock()
-        self._writer = _Line(self._connect)
-        self._reader = _Line(self._connect_reader)
-        self._overseer = _Line(self._connect_overseer)
-        self._lines = (self._writer, self._reader, self._overseer)
+        self._writer = _SharedConnection(self._connect)
+        self._reader = _SharedConnection(self._connect_reader)
+        self._auditor = _SharedConnection(self._connect_auditor)
+        self._all = (self._writer, self._reader, self._auditor)
         _databases.add(self)
 
     @property
@@ -80,50 +82,51 @@ class Database:
     @contextmanager
     def read(self, everyone: bool = False) -> Iterator[sa.Connection]:
         """`everyone` shows an auditor all users' rows. Only show those, and never act on them."""
-        with self._using(self._overseer if everyone and self.is_auditor else self._reader) as line:
-            yield line
+        shared = self._auditor if everyone and self.is_auditor else self._reader
+        with self._using(shared) as connection:
+            yield connection
 
     @contextmanager
     def write(self, synced: bool = True) -> Iterator[sa.Connection]:
         """A transaction that, if `synced`, is on disk when the block ends. One at a time."""
         with (
-            self._using(self._writer) as line,
-            nullcontext() if synced else self.backend.unhurried(line),
-            self.backend.transaction(line),
+            self._using(self._writer) as connection,
+            nullcontext() if synced else self.backend.without_fsync(connection),
+            self.backend.transaction(connection),
         ):
-            migrate.check_writable(line)
-            yield line
+            migrate.check_writable(connection)
+            yield connection
 
     def close(self) -> None:
         self._hold()
         self._release()
 
     def _hold(self) -> None:
-        """Close the connections, and keep them closed."""
-        for line in self._lines:
-            line.lock.acquire()
-            line.close()
+        """Close the connections, and hold their locks so that none is reopened."""
+        for shared in self._all:
+            shared.lock.acquire()
+            shared.close()
 
     def _release(self) -> None:
-        for line in self._lines:
-            line.lock.release()
+        for shared in self._all:
+            shared.lock.release()
 
     @contextmanager
-    def _using(self, line: _Line) -> Iterator[sa.Connection]:
-        with line.lock:
+    def _using(self, shared: _SharedConnection) -> Iterator[sa.Connection]:
+        with shared.lock:
             try:
                 with self.backend.watching():
-                    if line.connection is not None and self.backend.is_stale(line.connection):
+                    if shared.connection is not None and self.backend.is_stale(shared.connection):
                         self.troubled_at = time.monotonic()
-                        line.close()
-                    line.connection = line.connection or line.connect()
-                    yield line.connection
+                        shared.close()
+                    shared.connection = shared.connection or shared.connect()
+                    yield shared.connection
             except _FAILURES as error:
-                line.close()
+                shared.close()
                 self.troubled_at = time.monotonic()
                 raise self.backend.failure(error) from None
             except BaseException:
-                line.close()
+                shared.close()
                 raise
 
     def _connect(self) -> sa.Connection:
@@ -135,8 +138,8 @@ class Database:
     def _connect_reader(self) -> sa.Connection:
         return self._connect().execution_options(isolation_level="AUTOCOMMIT")
 
-    def _connect_overseer(self) -> sa.Connection:
-        """Others' rows show on this connection alone, so nothing that the gate does sees them."""
+    def _connect_auditor(self) -> sa.Connection:
+        """The only connection that sees other users' rows. The gate never acts on what it reads."""
         connection = self._connect_reader()
         connection.exec_driver_sql("SET nbgate.everyone = 'on'")
         return connection
@@ -147,7 +150,7 @@ _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """A child that inherits an open SQLite file believes that it holds locks, and loses writes."""
+    """Close all connections. A child that inherits an open SQLite file loses writes."""
     _forking.held = sorted(_databases, key=id)
     for database in _forking.held:
         database._hold()

@@ -1,4 +1,4 @@
-"""Name what is wrong with a store on disk, and the way out."""
+"""Diagnose why a SQLite store fails, and say how to mend it."""
 
 import errno
 import json
@@ -13,6 +13,8 @@ _LAST_BYTES = 2**16
 
 
 class Trouble(StrEnum):
+    """The known causes of failure. Each value is the message for the user."""
+
     FULL = (
         "its disk is full, or your quota is spent. Free some space there. "
         f"{_AGAIN} `jupyter nbgate prune` then makes the store smaller."
@@ -66,7 +68,7 @@ def trouble_of(cause: BaseException, folder: Path) -> Trouble | None:
 
 
 def _of_folder(folder: Path) -> Trouble | None:
-    """SQLite does not pass on why it could not make or grow a side file."""
+    """Inspect the folder, since SQLite does not say why it could not create or grow a log file."""
     with suppress(OSError):
         disk = os.statvfs(folder)
         if not os.access(folder, os.W_OK):

@@ -1,4 +1,4 @@
-"""Room that is set aside, so that a call which ends on a full disk still has its result kept."""
+"""Preallocated disk space, so that a call that ends on a full disk can still save its result."""
 
 import os
 from contextlib import suppress
@@ -12,11 +12,13 @@ _SLOT_BYTES = 2**19
 
 
 class Reserve:
+    """A few preallocated files, each of which can be overwritten with one call's final record."""
+
     def __init__(self, folder: Path) -> None:
         self._slots = [folder / f"reserve-{number}" for number in range(_SLOTS)]
 
     def fill(self) -> bool:
-        """Whether all of it is there."""
+        """Allocate any missing file. False if the disk has no room for them."""
         try:
             for slot in self._slots:
                 if not slot.exists():
@@ -30,19 +32,19 @@ class Reserve:
 
         The padding stays taken, or it would let calls begin for whose ends nothing is set aside.
         """
-        draft = file.with_suffix(".draft")
+        temporary = file.with_suffix(".draft")
         for slot in self._slots:
             with suppress(FileNotFoundError):
-                slot.rename(draft)
+                slot.rename(temporary)
                 break
         try:
-            with draft.open("r+b") as stream:
+            with temporary.open("r+b") as stream:
                 stream.write(data)
                 stream.flush()
                 os.fsync(stream.fileno())
-            draft.rename(file)
+            temporary.rename(file)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 def _allocate(slot: Path) -> None:

@@ -1,4 +1,4 @@
-"""Keep the store's files private to the user, and know what they lie on."""
+"""Keep the store's files private to the user, and detect network file systems."""
 
 import os
 import re
@@ -30,16 +30,16 @@ def private_file(file: Path) -> None:
 
 
 def write_private(file: Path, data: bytes) -> None:
-    """It is for the user alone, and is on disk either whole or not at all."""
-    descriptor, draft = tempfile.mkstemp(prefix=".", dir=private_folder(file.parent))
+    """Write a file atomically and durably, readable by the user alone."""
+    descriptor, temporary = tempfile.mkstemp(prefix=".", dir=private_folder(file.parent))
     try:
         with open(descriptor, "wb") as stream:
             stream.write(data)
             stream.flush()
             os.fsync(descriptor)
-        os.replace(draft, file)
+        os.replace(temporary, file)
     except OSError:
-        os.unlink(draft)
+        os.unlink(temporary)
         raise
 
 

@@ -27,12 +27,15 @@ _AUDIT_KINDS = {
 
 
 class GovernanceStore:
-    """Giving None removes an entry. `by` is the door through which the change came."""
+    """Read and change these settings.
+
+    None removes one, and `by` names the interface that was used.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._snapshot: tuple[sa.Connection, Governance] | None = None
-        """With its connection, since the next may be to another file with the same revision."""
+        """Cached per connection, since a new one may open another file with the same revision."""
 
     def snapshot(self) -> Governance:
         """Everything as it is now. While nothing changes, this costs one small read."""

@@ -1,4 +1,4 @@
-"""Tell whether a gate on another host lives, by the row that it keeps fresh in the store."""
+"""Tell whether a gate on another host is alive, by a row that it updates regularly."""
 
 import threading
 import time
@@ -25,6 +25,8 @@ _CONNECTED = sa.text(
 
 
 class Heartbeat:
+    """Update this gate's row in the table `gates`, and check those of other gates."""
+
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
         self._name = name
@@ -48,7 +50,7 @@ class Heartbeat:
                 self.forget(self._name)
 
     def disown(self) -> None:
-        """In a forked child, whose end says nothing of its parent."""
+        """Call in a forked child, so that its exit does not mark the parent as dead."""
         self._stop = None
 
     def is_alive(self, name: str) -> bool:
@@ -58,7 +60,7 @@ class Heartbeat:
             lives = sa.or_(lives, since < _POSTGRES_START, _CONNECTED)
         with self._database.read() as connection:
             found = connection.scalar(sa.select(lives).where(gates.c.name == name))
-        # What kept this gate from the store may have kept the other from it too.
+        # An outage that this gate has just seen may have stopped the other's heartbeat too.
         just_back = time.monotonic() - self._database.troubled_at < GRACE_SECONDS
         return found is not None and (found or just_back)
 

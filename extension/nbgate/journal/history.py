@@ -33,7 +33,7 @@ _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 
 class Filter(Frozen):
-    """All that is set must hold."""
+    """The conditions of a search. A call must meet all that are set."""
 
     notebook: _Text | None = None
     run: _Text | None = None
@@ -71,6 +71,8 @@ class HistoryRow(Frozen):
 
 
 class Page(Frozen):
+    """One page of search results."""
+
     calls: list[HistoryRow]
     """Newest first."""
     older: int | None
@@ -79,7 +81,7 @@ class Page(Frozen):
 
 
 class Tally(Frozen):
-    """A quarter of an hour, since every time zone's days and hours begin on one."""
+    """The count of calls with one status in 15 minutes, a step that fits every time zone."""
 
     start: datetime
     status: str
@@ -87,7 +89,7 @@ class Tally(Frozen):
 
 
 class CallHistory:
-    """An auditor sees everyone's calls here."""
+    """Page through and count past calls. An auditor sees every user's."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -141,7 +143,7 @@ class CallHistory:
         return {name: list(values) for name, values in found.items()}
 
     def workspaces(self) -> list[str]:
-        """Those of the user's own calls. It steps through the index from one to the next."""
+        """The workspaces of the user's own calls, found by a skip scan of the index."""
         query, found = sa.select(sa.func.min(calls.c.workspace)), [""]
         while True:
             with self._database.read() as connection:
@@ -151,7 +153,7 @@ class CallHistory:
             found.append(following)
 
     def get(self, key: str) -> Record | None:
-        """The first with this key, since another user of a team could write it again."""
+        """The oldest call with this key, since another user of a team could reuse the key."""
         rows = self._rows(calls.select().where(calls.c.key == key).order_by(calls.c.seq))
         try:
             return record_of(rows[0]._asdict()) if rows else None
@@ -194,7 +196,7 @@ class CallHistory:
 
 
 def _unindexed(name: str) -> sa.ColumnElement[Any]:
-    """Keeps the planner from an index on this column alone, which would lead to whole calls."""
+    """Stop the query planner from using this column's own index, which would read whole rows."""
     return calls.c[name].concat(sa.literal_column("''"))
 
 

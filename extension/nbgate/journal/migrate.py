@@ -31,6 +31,8 @@ _alembic_lock = threading.Lock()
 
 
 class NewerStore(Unusable):
+    """The store has a format that this version of nbgate cannot use."""
+
     def __init__(self, revision: str) -> None:
         super().__init__(
             f"it was written by a newer nbgate (format {revision}). Upgrade nbgate, "
@@ -53,7 +55,7 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def check_writable(connection: sa.Connection) -> None:
-    """A newer nbgate may have left this one behind since the store was opened."""
+    """Raise if a newer nbgate has migrated the store beyond this version since it was opened."""
     (oldest,) = _OLDEST.run(connection, {})
     if oldest is not None and oldest > REVISION:
         raise NewerStore(f"{oldest:04}")
@@ -67,7 +69,7 @@ def upgrade(connection: sa.Connection) -> None:
 
 
 def first_rows() -> dict[sa.Table, list[dict[str, object]]]:
-    """What a new store holds, and a new user of a team's store."""
+    """The initial rows of a new store, and of each new user of a team's store."""
     first = {"governance": 0, "oldest_reader": OLDEST_READER}
     return {
         counters: [{"name": name, "value": value} for name, value in first.items()],
@@ -76,7 +78,7 @@ def first_rows() -> dict[sa.Table, list[dict[str, object]]]:
 
 
 def _create(connection: sa.Connection) -> None:
-    """A new store, without Alembic. A test holds it against what the migrations make."""
+    """Create a new store without Alembic. A test compares it with what the migrations make."""
     _version.create(connection)
     metadata.create_all(connection, checkfirst=False)
     for table, rows in first_rows().items():

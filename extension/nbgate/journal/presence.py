@@ -22,6 +22,8 @@ from nbgate.journal.url import DEFAULT_FILE
 
 
 class Presence:
+    """Mark this gate as alive, and check whether other gates are."""
+
     def __init__(self, store: Path, database: Database) -> None:
         self._folder = store / "gates"
         self._host = socket.gethostname().replace("/", "_")
@@ -34,7 +36,7 @@ class Presence:
         os.register_at_fork(after_in_child=self._disown)
 
     def enter(self) -> None:
-        """Be seen as alive. Call this before owning any call."""
+        """Mark this gate as alive. Call this before it owns any call."""
         with self._lock:
             # The file goes if the user deletes the store's folder.
             if self._held is None or not os.fstat(self._held).st_nlink:
@@ -75,12 +77,12 @@ class Presence:
 
     def _hold(self) -> None:
         try:
-            # Under another name until it is locked, or someone could take it for dead.
+            # Lock it under a temporary name, or another gate could see it unlocked, as if dead.
             private_folder(self._folder.parent)
-            draft = private_folder(self._folder) / f".{self.name}"
-            self._held = os.open(draft, os.O_CREAT | os.O_RDWR, 0o600)
+            temporary = private_folder(self._folder) / f".{self.name}"
+            self._held = os.open(temporary, os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(self._held, fcntl.LOCK_EX)
-            draft.rename(self._folder / self.name)
+            temporary.rename(self._folder / self.name)
         except OSError as error:
             self._let_go()
             why = trouble_of(error, self._folder) or f"{error}."

@@ -23,12 +23,14 @@ OF_A_RUN = tuple(t for t in metadata.tables.values() if "run_id" in t.c and t is
 """A row of these goes when its call goes, or the last call of its run."""
 
 _PAGES = 256
-_BREATH = 0.02
-"""Between transactions, since a process that waits for SQLite's lock only looks now and then."""
+_PAUSE_SECONDS = 0.02
+"""Between transactions, since a process that waits for SQLite's lock only polls for it."""
 
 
 @dataclass(frozen=True)
 class StoredRun:
+    """What pruning needs to know of a run to decide whether it may go."""
+
     run_id: str
     workspace: str
     latest: str
@@ -43,6 +45,8 @@ class StoredRun:
 
 
 class StoredCall(NamedTuple):
+    """What pruning needs to know of a call to decide whether it may go."""
+
     key: str
     run_id: str
     workspace: str
@@ -54,11 +58,13 @@ class StoredCall(NamedTuple):
 
 
 def stamp(seconds: float) -> str:
-    """A time as the tables hold it."""
+    """A Unix time in the ISO format that the tables use."""
     return datetime.fromtimestamp(max(seconds, 0), UTC).isoformat(timespec="microseconds")
 
 
 class PrunableRows:
+    """The queries and deletions that pruning runs on the store."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -103,12 +109,12 @@ class PrunableRows:
         return [(row.workspace, row.tool) for row in self._all(query)]
 
     def artifacts(self, without: Collection[str] = ()) -> set[str]:
-        """Those that any call but these has left."""
+        """The hashes of the artifacts still needed once the calls in `without` are gone."""
         rows = self._all(sa.select(artifacts.c.sha256, artifacts.c.call_key))
         return {row.sha256 for row in rows if row.call_key not in without}
 
     def unname(self, entries: Sequence[StoredRun], *, mark: bool) -> bool:
-        """Have a named run forget everything at once. False if it has been entered meanwhile.
+        """Detach a run's history from its name, atomically. False if it was entered meanwhile.
 
         With `mark`, a row stays behind that keeps it from being entered unawares.
         """
@@ -125,7 +131,7 @@ class PrunableRows:
         return True
 
     def delete(self, doomed: Sequence[StoredCall], run_ids: Collection[str], cutoff: str) -> None:
-        """These calls, and those of these runs that are left empty, but none that is used again."""
+        """Delete these calls, and the runs that this leaves empty, unless a run was used again."""
         having = sa.select(calls.c.run_id).where(calls.c.run_id.in_(run_ids)).distinct()
         with self._database.write() as connection:
             woken = set(connection.scalars(having.where(calls.c.created_at >= cutoff)))
@@ -136,7 +142,7 @@ class PrunableRows:
             empty = set(run_ids).difference(connection.scalars(having))
             for table in OF_A_RUN:
                 connection.execute(table.delete().where(table.c.run_id.in_(empty)))
-        time.sleep(_BREATH)
+        time.sleep(_PAUSE_SECONDS)
 
     def audit(self, data: JsonObject) -> None:
         with self._database.write() as connection:
@@ -156,7 +162,7 @@ class PrunableRows:
             driver.executescript(f"PRAGMA incremental_vacuum({_PAGES}); PRAGMA wal_checkpoint")
             freed = free - driver.execute("PRAGMA freelist_count").fetchall()[0][0]
             size: int = max(freed, 0) * driver.execute("PRAGMA page_size").fetchall()[0][0]
-        time.sleep(_BREATH if size else 0)
+        time.sleep(_PAUSE_SECONDS if size else 0)
         return size
 
     def _all(self, query: sa.Executable) -> Sequence[sa.Row]:  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""The reviewer's opinions, one for each confirmation that was its to answer."""
+"""The reviewer's opinions, one for each confirmation that was routed to it."""
 
 import time
 from typing import NamedTuple
@@ -21,6 +21,8 @@ _ANSWERED = confirmations.c.state.in_([State.APPROVED.value, State.REJECTED.valu
 
 
 class StoredReview(NamedTuple):
+    """The reviewer's opinion on one confirmation, with the transcript that led to it."""
+
     confirmation_id: str
     opinion: Opinion
     transcript: list[JsonObject] | None
@@ -30,14 +32,18 @@ class StoredReview(NamedTuple):
 
 
 class Answered(NamedTuple):
+    """A confirmation that was approved or rejected, with the intent of its run."""
+
     confirmation_id: str
     key: str
-    """Its call's."""
+    """The key of the call that asked."""
     intent: str
     overruled: bool
 
 
 class ReviewStore:
+    """Save and query reviews, and the user's overrulings of them."""
+
     def __init__(self, database: Database, wakeups: Wakeups) -> None:
         self._database = database
         self._wakeups = wakeups

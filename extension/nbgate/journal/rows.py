@@ -26,7 +26,7 @@ def record_of(row: Mapping[Any, Any]) -> Record:
 
 
 def log_row(row: sa.RowMapping) -> LogRow:
-    """A user can write anything into their own rows, and that must not blind an auditor."""
+    """Tolerates a malformed row: users can write their own, and must not break an audit."""
     try:
         datetime.fromisoformat(row["created_at"]).astimezone()
         return LogRow.model_validate(dict(row), extra="ignore")

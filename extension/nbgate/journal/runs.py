@@ -18,6 +18,8 @@ _FRESH = RunState()
 
 
 class Lease(NamedTuple):
+    """Who is using a run's name. Only one live process may do so at a time."""
+
     gate: str
     holder: str
     """The caller's id."""
@@ -26,7 +28,7 @@ class Lease(NamedTuple):
 def _check_remembered(
     connection: sa.Connection, same: sa.ColumnElement[bool], settings: RunSettings
 ) -> None:
-    """A run that was pruned would repeat its effects, unless that is what the user asks for."""
+    """Refuse to enter a pruned run, which would repeat its effects, unless replay is off."""
     pruned = same & runs.c.pruned_at.is_not(None)
     if settings.replay is Replay.NONE:
         connection.execute(runs.delete().where(pruned))
@@ -40,6 +42,8 @@ def _check_remembered(
 
 
 class RunStore:
+    """Save and load the state of runs, and lease their names."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

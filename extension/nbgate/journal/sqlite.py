@@ -30,6 +30,8 @@ _STILL_WAL = (
 
 
 class SqliteBackend(DatabaseBackend):
+    """One user's store in a local file, in WAL mode unless that is on a network file system."""
+
     def __init__(self, file: Path, folder: Path) -> None:
         self.file: Path = file.expanduser().absolute()
         self.name = str(self.file)
@@ -83,7 +85,7 @@ class SqliteBackend(DatabaseBackend):
             yield
 
     @contextmanager
-    def unhurried(self, connection: sa.Connection) -> Iterator[None]:
+    def without_fsync(self, connection: sa.Connection) -> Iterator[None]:
         # Only a write-ahead log stays whole without a sync.
         driver: Any = connection.connection.driver_connection
         driver.execute(f"PRAGMA synchronous={'NORMAL' if self._has_log else 'FULL'}")
@@ -107,7 +109,7 @@ class SqliteBackend(DatabaseBackend):
                 migrate.upgrade(connection)
 
     def _put_side_files_away(self) -> None:
-        """Those of a file that was moved aside alone. They hold its latest calls."""
+        """Rename the logs of a database that was moved without them. They hold its latest calls."""
         for suffix in _LOGS:
             with suppress(FileNotFoundError):
                 os.rename(f"{self.file}{suffix}", f"{self.file}.{time.time():.0f}{suffix}")

@@ -1,4 +1,4 @@
-"""The tables as they are now. A test holds them against the migrations.
+"""The tables as they are now. A test compares them with the migrations.
 
 In a team's store each also has a column `user`, which is a part of every unique key. So no table
 has a foreign key, and no statement names a key in ON CONFLICT or gives a serial column a value.

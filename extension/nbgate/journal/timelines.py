@@ -1,4 +1,4 @@
-"""Read a run back."""
+"""Load a run's calls and waits, for timelines and exports."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -18,11 +18,15 @@ _OWN_ACTS = ("undo", "apply")
 
 
 class Past(NamedTuple):
+    """A stored call, and when it ended."""
+
     record: Record
     ended_at: datetime | None
 
 
 class Timelines:
+    """Read-only queries about one run."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -43,7 +47,7 @@ class Timelines:
         return RunSettings.model_validate(stored or {}, extra="ignore")
 
     def calls(self, run_id: str) -> list[Past]:
-        """In the order of their steps, which calls that run together are not written in."""
+        """A run's calls in the order of their steps. Concurrent calls are stored out of order."""
         keyed, step = [], 0
         for past in self._past(calls.c.run_id == run_id):
             step = past.record.place.step if past.record.place else step
@@ -56,7 +60,7 @@ class Timelines:
         return [past.record for past in self._past(own & (calls.c.workspace == workspace))]
 
     def waits(self, run_id: str) -> dict[str, list[Wait]]:
-        """By the key of each call that asked."""
+        """The time spent waiting for answers, by the key of each call that asked."""
         query = confirmations.select().join(calls, calls.c.key == confirmations.c.call_key)
         query = query.where(calls.c.run_id == run_id).order_by(confirmations.c.seq)
         found, now = defaultdict(list), datetime.now(UTC).timestamp()

@@ -13,6 +13,8 @@ from nbgate.journal.tables import artifacts, snapshots, turns
 
 
 class KeptTurn(NamedTuple):
+    """A model's stored reply, which a replay can use in place of a new request."""
+
     run_id: str
     whole: str
     said_at: datetime
@@ -20,11 +22,13 @@ class KeptTurn(NamedTuple):
 
 
 class Turns:
+    """Save and find model turns, and the snapshots of variables that `python` calls left."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def alike(self, key: TurnKey, run_ids: Collection[str]) -> list[KeptTurn]:
-        """Those with the key's outline, newest first."""
+        """The turns of these runs whose request had the same outline hash, newest first."""
         query = turns.select().where(turns.c.outline == key.outline).order_by(turns.c.seq.desc())
         with self._database.read() as connection:
             return [

@@ -35,7 +35,7 @@ def backend_for(url: str, folder: Path) -> DatabaseBackend:
 
 
 def without_password(url: str, folder: Path) -> str:
-    """A URL that works as well for this user, whose password is in a private file in `folder`."""
+    """Move the URL's password to a private file in `folder`, and return a URL that uses it."""
     parsed = _parse(url)
     if parsed is None or parsed.drivername != "postgresql" or not parsed.password:
         return url
@@ -61,6 +61,6 @@ def _parse(url: str) -> sa.URL | None:
 
 
 def _secrets(url: sa.URL) -> tuple[str, ...]:
-    """A password such as `postgres` is also an ordinary word, so is known only by its place."""
+    """The strings to mask. A password such as `postgres` is masked only along with its context."""
     forms = {url.password, quote(url.password, safe="")} if url.password else set()
     return tuple(form if len(form) >= _DISTINCTIVE else f":{form}@" for form in forms)

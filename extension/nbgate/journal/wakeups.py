@@ -10,6 +10,8 @@ from nbgate.journal.database import Database
 
 
 class Wakeups:
+    """Notify subscribers, in this process and in others, when confirmations change."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._callbacks: dict[object, Callable[[], None]] = {}
@@ -19,13 +21,13 @@ class Wakeups:
 
     @property
     def poll_seconds(self) -> float:
-        """How often to look all the same. SQLite tells nobody of another process's changes."""
+        """How often to poll as well, since SQLite has no notifications between processes."""
         return 2.0 if self._database.backend.notifies else 0.1
 
     def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Returns what ends the subscription.
+        """Returns a function that unsubscribes.
 
-        `callback` runs on any thread, at times for nothing, and must neither block nor raise.
+        `callback` runs on any thread, sometimes with no change, and must neither block nor raise.
         """
         key, backend = object(), self._database.backend
         self._callbacks[key] = callback

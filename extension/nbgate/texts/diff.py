@@ -32,7 +32,7 @@ def unified_diff(path: str, old: str | None, new: str | None, most: int = MAX_CH
 
 
 def counted_diff(path: str, old: str | None, new: str | None, most: int) -> tuple[str, int, int]:
-    """With how many lines are removed and added in all, however early the diff is cut."""
+    """The diff, and the total numbers of removed and added lines, even if the diff is cut."""
     if old == new:
         return "", 0, 0
     sides = _Sides(old or "", new or "", most)

@@ -55,7 +55,7 @@ class TextReader:
 
 
 def line_ends(text: str) -> set[str]:
-    """The kinds of line end in a text."""
+    """The kinds of line end that occur in a text."""
     both = text.count("\r\n")
     counts = {"\r\n": both, "\r": text.count("\r") - both, "\n": text.count("\n") - both}
     return {end for end, count in counts.items() if count}

@@ -23,6 +23,8 @@ class Unspliceable(Exception):
 
 @dataclass(frozen=True)
 class TextFile:
+    """A file's bytes together with their decoded text, for edits that keep all other bytes."""
+
     content: bytes
     text: str
     encoding: Encoding

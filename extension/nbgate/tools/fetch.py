@@ -55,9 +55,9 @@ class Fetch(Builtin[FetchArguments]):
 
 class _FetchPlan(Plan):
     def __init__(self, url: Url, scene: PlanContext) -> None:
-        self._url, self._lent = url, NetworkPermissions(scene)
+        self._url, self._permissions = url, NetworkPermissions(scene)
         self._seconds = min(MAX_SECONDS, scene.policy.sandbox.timeout_seconds)
-        self.actions = (self._lent.action(url.destination.host),)
+        self.actions = (self._permissions.action(url.destination.host),)
         self.summary = f"Fetch {short(str(url))}"
 
     def run(self, context: Context) -> Outcome:
@@ -70,7 +70,7 @@ class _FetchPlan(Plan):
                     proxy.close()
 
         with (
-            proxy.serving(context, self._lent) as service,
+            proxy.serving(context, self._permissions) as service,
             context.cancellation.calling(proxy.close),
         ):
             threading.Thread(target=cut_off_when_late, name="nbgate-fetch", daemon=True).start()

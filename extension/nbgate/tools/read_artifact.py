@@ -96,7 +96,7 @@ class _ArtifactPlan(Plan):
 
 
 def _wrapped(pieces: Iterable[str]) -> Iterator[str]:
-    """Lines that each fit a page. No other tool could reach the rest of a longer one."""
+    """Split lines that are longer than a page, since no other tool could read the rest of them."""
     rest = ""
     for piece in pieces:
         *lines, rest = (rest + piece).split("\n")

@@ -64,7 +64,7 @@ def read_table(reader: Reader, block: int) -> pa.Table:
 
 
 def _harmless(metadata: dict[bytes, bytes] | None) -> dict[bytes, bytes] | None:
-    """`to_pandas` would act on pandas' own entry, which names types to build."""
+    """Drop pandas' metadata, which names types that `to_pandas` would then build."""
     items = (metadata or {}).items()
     return {k: v for k, v in items if k != b"pandas" and _EXTENSION not in k + v} or None
 

@@ -18,7 +18,10 @@ MAX_NAMES = 1_000
 
 
 class Parcel:
-    """Raises a `GateError` for what cannot be sent."""
+    """The files that carry one call's input and output values.
+
+    Raises `GateError` for a bad input.
+    """
 
     def __init__(self, inputs: Mapping[str, object], outputs: Sequence[str]) -> None:
         if problems := _problems(inputs, outputs):

@@ -54,6 +54,8 @@ def unknown(value: object) -> Unmovable:
 
 
 class Writer:
+    """Encode values as JSON nodes, and write their bulk data to a file as blocks."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._depth = 0
@@ -78,7 +80,7 @@ class Writer:
 
     @contextmanager
     def block(self) -> Iterator[BinaryIO]:
-        """What is written meanwhile becomes the block whose number is `last`."""
+        """Open a new block to write to. Afterwards its number is `last`."""
         self._file.write(bytes(-self._file.tell() % ALIGNMENT))
         start = self._file.tell()
         yield self._file
@@ -90,6 +92,8 @@ class Writer:
 
 
 class Reader:
+    """Decode the nodes and blocks that a `Writer` made. They are untrusted input."""
+
     def __init__(self, data: memoryview, blocks: list[tuple[int, int]]) -> None:
         # Blocks that shared bytes would let a write to one array undo the checks on another.
         edges = [0, *(edge for start, end in blocks for edge in (start, end)), len(data)]
@@ -104,7 +108,7 @@ class Reader:
         return _codec(tag.partition(".")[0]).DECODERS[tag](self, *items)
 
     def part(self, node: Node, *tags: str) -> Any:
-        """A value of one of these kinds. Compiled code can crash on another."""
+        """Decode a node that must have one of these tags, since native code can crash on others."""
         if type(node) is not list or node[0] not in tags:
             raise ValueError(f"one of its parts is no {tags[0]}")
         return self.decode(node)
@@ -113,5 +117,5 @@ class Reader:
         return list(map(self.decode, nodes)) if list in set(map(type, nodes)) else nodes
 
     def block(self, number: int) -> memoryview:
-        """Writable, and given out once."""
+        """A block's bytes, as a writable view. Each block can be taken only once."""
         return self._blocks.pop(number)

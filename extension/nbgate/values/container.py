@@ -24,7 +24,7 @@ _MAP_FROM = 16 * 2**20
 
 
 def write(file: BinaryIO | int, values: Mapping[str, object]) -> None:
-    """Raise `Unmovable`, with a message that names the value."""
+    """Write named values. Raises `Unmovable`, with a message that names the value."""
     _write(file, values, None)
 
 
@@ -34,7 +34,7 @@ def write_table(file: BinaryIO | int, table: "pa.Table") -> None:
 
 
 def read(file: BinaryIO | int) -> dict[str, Any]:
-    """Raise `Unreadable`. Nobody may be able to write to the file any more."""
+    """Read named values, or raise `Unreadable`. The file must no longer be writable by anyone."""
     name = None
     try:
         data = _load(_descriptor(file))

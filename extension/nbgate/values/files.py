@@ -1,4 +1,4 @@
-"""Files that hold values on their way: in memory where the system allows, else private."""
+"""Temporary files that carry values between processes: a memfd if possible, else a private file."""
 
 import ctypes
 import fcntl
@@ -23,7 +23,7 @@ def _memfd_create() -> Callable[[bytes, int], int] | None:
 
 
 def in_memory() -> int | None:
-    """A descriptor of an empty file that can be sealed, if there is such a thing here."""
+    """The descriptor of a new memfd that can be sealed, or None if the system has none."""
     create = _memfd_create()
     descriptor = create(PREFIX.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING) if create else -1
     return descriptor if descriptor >= 0 else None
@@ -38,7 +38,7 @@ def nameless() -> int:
 
 
 def seal(descriptor: int) -> None:
-    """Have the system refuse any further change, if this is a file in memory."""
+    """Make a memfd immutable. This does nothing to any other file."""
     if _seals(descriptor) == 0:
         fcntl.fcntl(descriptor, _ADD_SEALS, _FROZEN)
 

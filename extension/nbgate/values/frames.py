@@ -42,7 +42,7 @@ def _cells(writer: Writer, frame: pd.DataFrame) -> Node:
 
 
 def _attrs(writer: Writer, value: Any) -> Node:
-    """Notes that cannot move are no reason to hold back the data."""
+    """Encode `attrs`. If they cannot be encoded, they are dropped and the data still moves."""
     kept = {}
     for key, item in value.attrs.items():
         with suppress(Unmovable):

@@ -70,7 +70,7 @@ def _closing(stack: ExitStack, descriptor: int) -> int:
 
 
 def _open(stack: ExitStack, path: str, flags: int) -> int:
-    """A path in /proc comes to mean another file once its owner has closed it."""
+    """Check the name first: a path in /proc can name another file once its owner closes it."""
     try:
         name = os.readlink(path) if os.path.islink(path) else path
         if os.path.basename(name).removeprefix("memfd:").startswith(PREFIX):

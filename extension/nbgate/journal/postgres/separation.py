@@ -1,6 +1,6 @@
 """Make the database itself keep a team's users apart.
 
-This goes by the catalogue, so a table that a migration adds is covered with no word here. Each
+This reads the system catalogue, so a table that a migration adds needs no change here. Each
 table gets a column `user`, which no user may write, a policy on it, and a place for it in every
 index, so that nobody's key is in another's way. Running it again changes only what is missing.
 """
@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from nbgate.journal.postgres.server import SCHEMA
 
 FORMER_USER = "(operator)"
-"""Whose the rows are that a store held before it became a team's."""
+"""The owner of the rows that a store held before it became a team's."""
 
 _SHARED = ("members", "alembic_version")
 _READ_ONLY = ("audit", "audit_head")
@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS members (
     channel text NOT NULL DEFAULT left({SECRET}, 48)
 )"""
 
-# They go by session_user, which SET ROLE does not change.
+# These functions use session_user, which SET ROLE does not change.
 _AS_OWNER = f"LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, {SCHEMA}, pg_temp"
 _FUNCTIONS = f"""
 CREATE OR REPLACE FUNCTION whoami() RETURNS text STABLE {_AS_OWNER} AS $$ BEGIN
@@ -64,6 +64,8 @@ END $$"""
 
 
 class Groups(NamedTuple):
+    """The names of the PostgreSQL group roles of a team's store."""
+
     users: str
     auditors: str
 
@@ -119,7 +121,7 @@ class _Table:
         if self._name not in _READ_ONLY:
             theirs = _listed([n for n in self._columns if n != "user" and n not in self._serials])
             rights += [f"INSERT ({theirs})", f"UPDATE ({theirs})"]
-            rights += ["DELETE"] * (self._name not in _NEVER_DELETED)
+            rights += [] if self._name in _NEVER_DELETED else ["DELETE"]
         self._run(f"GRANT {', '.join(rights)} ON {self._table} TO {groups.users}")
 
     def _add_user(self) -> None:
@@ -171,5 +173,5 @@ def _listed(names: list[str]) -> str:
 
 
 def _widened(columns: list[str]) -> str:
-    """In second place, it serves a user's lookups, and an auditor's still use the first."""
+    """Put `user` second in an index, so that an auditor's lookups can still use the first."""
     return _listed([columns[0], "user", *columns[1:]])

@@ -37,7 +37,7 @@ _SESSION = f"""
 """
 _TURN = Prepared(sa.text("SELECT 1 FROM counters WHERE name = 'governance' FOR UPDATE"))
 _LASTING = re.compile("authentication|password|pg_hba|does not exist|not permitted|permission")
-"""A failure to connect has no code. These are the ones that waiting does not mend."""
+"""Connection errors carry no SQLSTATE. These messages mark those that a retry will not fix."""
 _NO_MEMBER = (
     "it is a team's store, and this role is not one of its users. "
     "Use the URL that `jupyter nbgate team add NAME` prints"
@@ -49,6 +49,8 @@ _BEHIND = (
 
 
 class PostgresBackend(DatabaseBackend):
+    """A store on a PostgreSQL server, for one user or a team."""
+
     notifies = True
 
     def __init__(self, url: sa.URL, secrets: tuple[str, ...]) -> None:
@@ -143,7 +145,10 @@ class PostgresBackend(DatabaseBackend):
         return connection
 
     def _answers(self) -> bool:
-        """A refusal is an answer too: whoever meets it does not wait."""
+        """Whether the server responds at all.
+
+        A refused connection counts, since it does not hang.
+        """
         try:
             self._dial().close()
         except psycopg.Error as error:
@@ -171,7 +176,7 @@ def migrating(connection: sa.Connection) -> Iterator[None]:
 
 
 def bring_up_to_date(connection: sa.Connection) -> bool:
-    """Whether it was behind."""
+    """Migrate the tables. True if they were behind."""
     if not sa.inspect(connection).has_schema(SCHEMA):
         connection.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}")
     if is_behind := not migrate.is_current(connection):
@@ -180,7 +185,7 @@ def bring_up_to_date(connection: sa.Connection) -> bool:
 
 
 def _member(connection: sa.Connection) -> Member:
-    """The owner and superusers see every row, so a gate of theirs would act on others' grants."""
+    """Identify the user. The owner and superusers are refused: they would see others' grants."""
     may_enter = connection.scalar(sa.text(f"SELECT has_schema_privilege('{SCHEMA}', 'USAGE')"))
     query = sa.text("SELECT * FROM membership() WHERE row_security_active('calls')")
     row = connection.execute(query).first() if may_enter else None

@@ -35,6 +35,8 @@ _NOT_OWNER = (
 
 
 class TeamMember(NamedTuple):
+    """One user of a team's store, as an operator's listing shows them."""
+
     name: str
     role: str
     auditor: bool
@@ -46,6 +48,8 @@ class TeamMember(NamedTuple):
 
 
 class Team:
+    """Set up a team's store, and add and remove its users."""
+
     def __init__(self, server: PostgresBackend) -> None:
         self._server = server
 

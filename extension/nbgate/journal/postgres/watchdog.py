@@ -24,6 +24,8 @@ _TICK_SECONDS = 0.25
 
 
 class Watchdog:
+    """A thread that shuts down the sockets of connections whose server has stopped responding."""
+
     def __init__(self, answers: Callable[[], bool]) -> None:
         self.connections: weakref.WeakSet[psycopg.Connection[Any]] = weakref.WeakSet()
         self.lock = threading.Lock()

@@ -85,12 +85,16 @@ class _ListPlan(Plan):
 
     def _matching(self, walk: Walk) -> Iterator[WalkEntry]:
         for entry in walk.entries():
-            if self._find is None or self._find(entry.relative + "/" * entry.is_folder) is not None:
+            if self._find is None or self._find(_with_slash(entry)) is not None:
                 yield entry
 
 
+def _with_slash(entry: WalkEntry) -> str:
+    return f"{entry.relative}/" if entry.is_folder else entry.relative
+
+
 def _without_level(lines: dict[str, str], depth: int) -> tuple[dict[str, str], str]:
-    """Half a level would make some folders look empty."""
+    """Drop an incomplete deepest level, which would make some folders look empty."""
     kept = {name: line for name, line in lines.items() if name.count("/") + 1 < depth}
     levels = counted(depth - 1, "level")
     return kept, f"This shows {levels}. Give a folder as `path`, or a `pattern`, to see deeper."

@@ -59,7 +59,7 @@ def glob_finder(pattern: str) -> Finder:
 
 
 def _unrolled_size(pattern: str) -> int:
-    """An upper bound: the compiler writes out each repeat, with no time limit."""
+    """An upper bound on the compiled size. `regex` unrolls each repeat, with no time limit."""
     repeats = list(_REPEAT.finditer(pattern))
     single = max((int(match[1][:12]) for match in repeats if match[1]), default=1)
     groups = (int("".join((match[2] or "1").split())[:12]) + 1 for match in repeats if not match[1])

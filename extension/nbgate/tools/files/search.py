@@ -124,7 +124,7 @@ class _SearchPlan(Plan):
 
 
 def _composed(text: str) -> str:
-    """macOS often saves an accent apart from its letter."""
+    """Normalise to NFC, since macOS often stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -153,4 +153,4 @@ def _blocks(pieces: Iterator[str]) -> Iterator[tuple[int, str]]:
 def _around(line: str, column: int) -> str:
     start = 0 if len(line) <= _SHOWN else max(0, column - _SHOWN // 4)
     end = start + _SHOWN
-    return printable("…" * (start > 0) + line[start:end] + "…" * (end < len(line)))
+    return printable(f"{'…' if start > 0 else ''}{line[start:end]}{'…' if end < len(line) else ''}")

@@ -29,6 +29,8 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True)
 class WalkEntry:
+    """One file or folder that a walk has found."""
+
     relative: str
     """From where the walk began."""
     path: str
@@ -46,6 +48,8 @@ class WalkEntry:
 
 
 class Walk:
+    """A breadth-first walk that skips what policy does not let the call read."""
+
     def __init__(self, target: Target, cancellation: Cancellation) -> None:
         self.unreadable = 0
         self._left_out = 0

@@ -15,11 +15,15 @@ class Refused(Exception):
 
 
 class Unreachable(Refused):
+    """Policy allowed the connection, but it could not be made."""
+
     status = 502
 
 
 @dataclass(frozen=True)
 class Destination:
+    """The host and port of a request."""
+
     host: str
     port: int
 

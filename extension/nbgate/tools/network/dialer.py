@@ -18,16 +18,18 @@ _SECONDS_BEFORE_NEXT_ADDRESS = 5
 
 @dataclass(frozen=True)
 class HostConnection:
+    """An open socket to a host that policy has allowed."""
+
     socket: socket.socket
     upstream: UpstreamProxy | None
     """Set if the socket leads to the user's proxy, and not to the host itself."""
 
 
 class Dialer:
-    """For one call. Any thread may use it."""
+    """Open the outgoing connections of one call, after checking policy. Thread-safe."""
 
-    def __init__(self, context: Context, lent: NetworkPermissions) -> None:
-        self._context, self._lent = context, lent
+    def __init__(self, context: Context, permissions: NetworkPermissions) -> None:
+        self._context, self._permissions = context, permissions
         self._lock = threading.Lock()
         self._resolving: dict[str, threading.Lock] = {}
         self._resolved: dict[str, list[str]] = {}
@@ -37,7 +39,7 @@ class Dialer:
 
     def dial(self, destination: Destination, scheme: str) -> HostConnection:
         host = destination.host
-        # Looking a name up sends it to whoever owns the domain, so that comes second.
+        # Check policy first, since a DNS lookup leaks the name to whoever owns the domain.
         self._permit(host, host)
         upstream = upstream_for(destination, scheme)
         try:
@@ -53,14 +55,14 @@ class Dialer:
         """`host` is `name` itself, or one of its addresses."""
         self.waiting.append(name)
         try:
-            permission = self._context.permit(self._lent.action(host))
+            permission = self._context.permit(self._permissions.action(host))
         finally:
             self.waiting.remove(name)
         if permission.granted:
             return
         where = name if host == name else f"{name}, whose address is {host},"
         sentences = [f"The connection to {where} was blocked.", permission.reason.strip()]
-        if self._lent.scene.policy.mode is Mode.READONLY:
+        if self._permissions.scene.policy.mode is Mode.READONLY:
             sentences.append("The user can allow the network with `%tool mode ask`.")
         elif all(rule.decision is Decision.ALLOW for rule in permission.rules):
             rule = f'`decision = "allow"` and `host = "{name}"`'
@@ -70,10 +72,10 @@ class Dialer:
         raise Refused(" ".join(sentences))
 
     def _permitted_addresses(self, host: str) -> list[str]:
-        is_named = self._lent.naming(host) is not None
+        is_named = self._permissions.naming(host) is not None
         permitted, refusals = [], []
         for address in self._resolve(host):
-            is_guarded = self._lent.naming(address) in (Decision.ASK, Decision.DENY)
+            is_guarded = self._permissions.naming(address) in (Decision.ASK, Decision.DENY)
             try:
                 if is_guarded or (is_private(address) and not is_named):
                     self._permit(address, host)

@@ -22,6 +22,8 @@ _HEADERS = {"User-Agent": "nbgate", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 @dataclass(frozen=True)
 class Download:
+    """A final HTTP response: not a redirect."""
+
     url: Url
     status: int
     mime: str
@@ -32,7 +34,7 @@ class Download:
 
 
 def download(url: Url, proxy: Proxy) -> Download | str:
-    """The answer, or where it redirects to. Raises what `http.client`, `gzip` and `zlib` do."""
+    """The response, or the `Location` of a redirect. Raises what `http.client` and `zlib` do."""
     with closing(_connection(url, proxy)) as connection:
         target = url.path if url.scheme == "https" else str(url)
         connection.request("GET", target, headers={"Host": url.authority, **_HEADERS})

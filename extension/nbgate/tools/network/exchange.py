@@ -52,6 +52,8 @@ class _Peer:
 
 
 class HttpExchange:
+    """The proxy's side of one client connection: it forwards requests and opens tunnels."""
+
     def __init__(self, connection: socket.socket, dial: Dial, note: Callable[[str], None]) -> None:
         self._client = _Peer(connection, h11.SERVER)
         self._dial, self._note = dial, note
@@ -110,7 +112,7 @@ class HttpExchange:
             server.pass_body_to(client)
 
     def _discard_body(self) -> None:
-        """A client that is still sending sees a broken pipe, and not the answer."""
+        """Drain the request, or the client would see a broken pipe and not the response."""
         http, left = self._client.http, _MAX_DISCARDED
         while http.their_state is h11.SEND_BODY and not http.they_are_waiting_for_100_continue:
             event = self._client.receive()
@@ -160,7 +162,7 @@ def _tokens(value: bytes) -> Iterable[bytes]:
 def _open_tunnel(
     connection: socket.socket, upstream: UpstreamProxy, destination: Destination
 ) -> bytes:
-    """Returns what the host has said already."""
+    """Returns the bytes already received from the host."""
     proxy, target = _Peer(connection, h11.CLIENT), str(destination).encode()
     headers = [(b"Host", target), *upstream.headers]
     with suppress(ConnectionError):

@@ -1,4 +1,4 @@
-"""What policy gives one call on the network, besides its answers about hosts."""
+"""The inputs to the network decisions of one call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,11 +10,13 @@ from nbgate.tools.base import PlanContext
 
 @dataclass(frozen=True)
 class NetworkPermissions:
+    """A call's policy and granted credentials, as the proxy needs them to judge each host."""
+
     scene: PlanContext
     profiles: tuple[str, ...] = ()
-    """The credentials that the call was lent. Their hosts need no card."""
+    """The credential profiles granted to the call. Their hosts need no approval."""
     secrets: Mapping[str, str] = field(default_factory=dict)
-    """For `Context.conceal`."""
+    """Secret values to mask in the output, by `Context.conceal`."""
 
     def action(self, host: str) -> Action:
         return self.scene.policy.connecting(host, self.profiles)

@@ -18,7 +18,7 @@ _TOO_MANY = f"The sandbox allows {MAX_CONNECTIONS} connections at once, and refu
 
 
 class Proxy:
-    """It may outlive a call, but serves only during one: the next may be of another run."""
+    """Serves connections only during a call. It can be reused, even by a call of another run."""
 
     def __init__(self) -> None:
         self._service: Service | None = None
@@ -30,9 +30,9 @@ class Proxy:
             service.take(connection)
 
     @contextmanager
-    def serving(self, context: Context, lent: NetworkPermissions) -> Iterator["Service"]:
+    def serving(self, context: Context, permissions: NetworkPermissions) -> Iterator["Service"]:
         """Judge connections as actions of this call. Those still open at the end are cut."""
-        service = self._service = Service(Dialer(context, lent))
+        service = self._service = Service(Dialer(context, permissions))
         try:
             yield service
         finally:

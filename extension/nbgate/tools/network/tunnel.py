@@ -1,4 +1,4 @@
-"""Carry bytes both ways between two sockets, on one thread, since TLS allows no more."""
+"""Relay bytes between two sockets on one thread, since TLS sockets are not thread-safe."""
 
 import selectors
 import socket
@@ -35,13 +35,13 @@ class _Flow:
         except BlockingIOError:
             return side, event
         except OSError:
-            # A server may stop listening before its last words have been passed on.
+            # A server may close its reading end while its response is still being relayed.
             self.ended = True
         return None
 
 
 def tunnel(near: socket.socket, far: socket.socket, to_far: bytes, to_near: bytes) -> None:
-    """Until the far side has no more to say. Each side is first sent what was read ahead."""
+    """Relay until the far side closes. `to_far` and `to_near`, already read, are sent first."""
     near.setblocking(False)
     far.setblocking(False)
     out, back = _Flow(near, far, to_far), _Flow(far, near, to_near)

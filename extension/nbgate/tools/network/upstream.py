@@ -16,6 +16,8 @@ CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_
 
 @dataclass(frozen=True)
 class UpstreamProxy:
+    """The proxy that the user's environment names, through which nbgate's own must connect."""
+
     address: Destination
     tls: bool
     token: str = field(repr=False)

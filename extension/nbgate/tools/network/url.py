@@ -9,6 +9,8 @@ from nbgate.tools.network.destination import PORTS, Destination
 
 @dataclass(frozen=True)
 class Url:
+    """An http or https URL, parsed and normalised."""
+
     scheme: str
     destination: Destination
     path: str
@@ -25,7 +27,7 @@ class Url:
         return cls(parts.scheme, destination, quote(path, safe=string.punctuation))
 
     def follow(self, location: str) -> "Url":
-        """`location` is a header's bytes, read as Latin-1."""
+        """The target of a redirect. `location` is the header's bytes, decoded as Latin-1."""
         text = location.strip().encode("latin-1").decode(errors="surrogateescape")
         parts = urlsplit(urljoin(str(self), text))
         path, query = (
