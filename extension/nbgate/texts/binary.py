@@ -40,11 +40,11 @@ def require_text(head: bytes, encoding: Encoding | None = None) -> None:
 
 
 def _file_type(head: bytes) -> str:
-    import filetype
-
     for signature, name in _DATA_FORMATS.items():
         if re.match(signature, head, re.DOTALL):
             return name
+    import filetype
+
     kind = filetype.guess(head)
     # An icon's signature is the 16-bit integers 0 and 1, with which many raw arrays start.
     if kind is None or kind.extension == "ico":
