@@ -35,7 +35,7 @@ def test_it_appears_nowhere_however_it_comes_up(site, driver, caplog):
     assert calls[0].result().text == "url=${WAREHOUSE_URL}\n"
     assert PASSWORD not in repr([[dict(event) for event in call.events] for call in calls])
     assert PASSWORD not in "".join(call.result().model_dump_json() for call in calls)
-    driver.gate.services.announcer.flush()
+    driver.gate.services.notifier.flush()
     assert PASSWORD not in caplog.text
     assert calls[1].result().artifacts
     for file in filter(lambda path: path.is_file(), site.store.rglob("*")):

@@ -80,8 +80,8 @@ def test_the_link_is_to_a_server_that_runs_or_else_to_the_last_that_did(driver, 
     assert "http" not in receiver.text()
     assert "no server's address is known" in check(driver).detail
     older, newer = standalone_gate(), standalone_gate()
-    older.services.inboxes.leave("https://older.example.org/")
-    newer.services.inboxes.leave("https://newer.example.org/")
+    older.services.inboxes.publish("https://older.example.org/")
+    newer.services.inboxes.publish("https://newer.example.org/")
     newer.close()
     waits(driver, {**WRITE, "path": "b"})
     assert "https://older.example.org/nbgate/confirmations/" in receiver.text(2)
@@ -126,7 +126,7 @@ def test_a_receiver_that_hangs_holds_up_no_call_and_no_other_message(driver, rec
     ],
 )
 def test_only_what_may_pass_is_tried_again(driver, receiver, statuses, tries, health):
-    driver.gate.services.inboxes.leave("https://example.org/")
+    driver.gate.services.inboxes.publish("https://example.org/")
     receiver.statuses = list(statuses)
     call = waits(driver)
     all_sent()

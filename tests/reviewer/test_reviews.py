@@ -239,7 +239,7 @@ def test_a_transcript_keeps_the_reasoning_but_no_key_or_secret(desk, model, monk
     assert [m["role"] for m in transcript] == ["system", "user", "assistant", "tool", "assistant"]
     assert transcript[-1]["reasoning"] == "I think ${reviewer.key}"
     assert "${reviewer.key} ${DB_URL}" in told(model.requests[1])
-    desk.driver.gate.services.announcer.flush()
+    desk.driver.gate.services.notifier.flush()
     assert KEY not in told(model.requests[0]) + caplog.text + repr(pending.events)
     assert KEY.encode() not in desk.stored()
     assert b"hush-hush" not in desk.stored()

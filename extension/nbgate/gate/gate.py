@@ -135,7 +135,7 @@ class Gate:
         """Drop what lasts only as long as a caller."""
         self.services.catalog.forget(caller_id)
         self.services.runs.release(caller_id)
-        self.services.residents.release(caller_id)
+        self.services.caller_resources.release(caller_id)
         self.services.journal.backlog.attempt(lambda: self.governor.release(caller_id))
 
     def close(self) -> None:
@@ -152,13 +152,13 @@ class Gate:
     def _work(self, job: Job) -> None:
         services = self.services
         batch = job.turn.batch if job.turn else None
-        entry = CallState.begin(self.services.recorder, job.request, job.call_id, job.run, batch)
+        state = CallState.begin(self.services.recorder, job.request, job.call_id, job.run, batch)
         try:
             earlier = recorded_result(services.jobs, services.journal.calls, job)
         except GateError as error:
             # The id belongs to the earlier call, so this one cannot be journaled under it.
             earlier = Result(
-                **entry.record.model_dump(include={"call_id", "trace_id", "tool"}),
+                **state.record.model_dump(include={"call_id", "trace_id", "tool"}),
                 status=outcomes.failed(error).status,
                 text=error.message,
                 error_code=error.code,
@@ -172,9 +172,9 @@ class Gate:
                 services.contexts,
                 services.plugins,
                 job,
-                entry,
+                state,
             ).run()
         elif earlier is None:
-            Pipeline(self.services, job, entry).run()
+            Pipeline(self.services, job, state).run()
         else:
             job.feed.put(Finished(result=earlier))

@@ -40,11 +40,11 @@ class Services:
         self.sandboxes = Sandboxes()
         presence = self.journal.presence
         self.layers = Layers(settings.folder / "layers", presence.name, presence.enter)
-        self.residents = CallerResources()
+        self.caller_resources = CallerResources()
         self.jobs = Jobs()
         self._http_pool = HttpResourcePool(self.jobs)
         self.contexts = PlanContexts(
-            self.workspaces, self.sandboxes, self.layers, self.residents, self._http_pool
+            self.workspaces, self.sandboxes, self.layers, self.caller_resources, self._http_pool
         )
         self.catalog = Catalog(self.workspaces, self.contexts, self.jobs, self.journal)
         self.plugins = Plugins(settings.plugins, log)
@@ -54,8 +54,8 @@ class Services:
         self.runs = RunRegistry(self.journal, self.workspaces, self.jobs.end_runs)
         self.observers: list[Callable[[Record], None]] = []
         """Each is told of every finished call, a moment later."""
-        self.announcer = CallObservers(log, self.observers)
-        self.recorder = Recorder(self.journal, self.workspaces, self.announcer, log)
+        self.notifier = CallObservers(log, self.observers)
+        self.recorder = Recorder(self.journal, self.workspaces, self.notifier, log)
         self.pages: str | None = None
         """The path under which a Jupyter server serves each card."""
 
@@ -63,8 +63,8 @@ class Services:
         return self.workspaces.policy(caller)
 
     def close(self) -> None:
-        self.announcer.flush()
-        self.residents.release(None)
+        self.notifier.flush()
+        self.caller_resources.release(None)
         self._http_pool.close()
         self.workspaces.policies.close()
         self.sandboxes.close()

@@ -56,7 +56,7 @@ class Host:
         """`url` is the server's, for the links of gates that have no server."""
         try:
             if url is not None:
-                await self.run(lambda: self.gate.services.inboxes.leave(url))
+                await self.run(lambda: self.gate.services.inboxes.publish(url))
         except (GateError, OSError) as error:
             self.gate.services.log.warning("The inbox's address was not noted: %s", error)
         try:

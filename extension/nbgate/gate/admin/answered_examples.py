@@ -30,8 +30,10 @@ def past_answers(services: Services, workspace: str) -> Iterator[Example]:
             findings = tuple(finding for finding in asked.findings if finding.risk is Risk.L2)
             question = asked.question.model_copy(update={"findings": findings})
             with suppress(NoReview):
-                dossier = ReviewInput.of(question, past.intent, record.caller.cwd, is_past=True)
-                yield Example(record.call_id, expected, dossier, record=record)
+                review_input = ReviewInput.of(
+                    question, past.intent, record.caller.cwd, is_past=True
+                )
+                yield Example(record.call_id, expected, review_input, record=record)
 
 
 def _would_review(asked: Confirmation) -> bool:

@@ -74,26 +74,32 @@ def call_details(services: Services, key: str) -> CallDetails:
 def _remains(services: Services, record: Record, asked: list[Confirmation]) -> ChangeStatus:
     try:
         policy = services.policy(record.caller)
-        shelf = services.workspaces.change_store(policy, record.workspace)
-        draft = shelf.draft(record.key).load()
-        in_effect = draft.is_in_effect
-        kept = () if shelf.has_expired(record.key) else tuple(changes_of(draft.staged, policy))
+        change_store = services.workspaces.change_store(policy, record.workspace)
+        change_set = change_store.draft(record.key).load()
+        in_effect = change_set.is_in_effect
+        kept = (
+            ()
+            if change_store.has_expired(record.key)
+            else tuple(changes_of(change_set.staged, policy))
+        )
     except OSError:
         return ChangeStatus()
     was_shown = any(one.shown and one.shown.complete and one.changes == kept for one in asked)
     return ChangeStatus(
         in_effect=in_effect,
-        undone=bool(draft.made) and not in_effect,
+        undone=bool(change_set.made) and not in_effect,
         kept=kept,
-        shown=_shown(services, record, policy, draft) if kept and not was_shown else None,
+        shown=_shown(services, record, policy, change_set) if kept and not was_shown else None,
     )
 
 
-def _shown(services: Services, record: Record, policy: Policy, draft: ChangeSet) -> Diff | None:
+def _shown(
+    services: Services, record: Record, policy: Policy, change_set: ChangeSet
+) -> Diff | None:
     """Nobody should have to apply what they have not seen."""
     if record.spec is None or record.verdict is None:
         return None
-    case = Evaluation(
-        services.contexts.build(record.call, record.spec, policy, draft), record.verdict, None
+    evaluation = Evaluation(
+        services.contexts.build(record.call, record.spec, policy, change_set), record.verdict, None
     )
-    return Scrubber.of(policy).clean(DiffTask(case, draft.staged).close(RESULT_SECONDS))
+    return Scrubber.of(policy).clean(DiffTask(evaluation, change_set.staged).close(RESULT_SECONDS))

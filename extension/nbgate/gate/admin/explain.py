@@ -112,24 +112,30 @@ def explain(services: Services, query: Explain) -> Explanation:
     check_usable(services.plugins, policy)
     request = Invoke(**query.model_dump(exclude={"type"}), route=Route.NOBODY)
     run = ActiveRun(query.run_id, query.caller.id)
-    entry = CallState.begin(services.recorder, request, "explain", run)
-    entry.use_policy(policy)
-    entry.set_arguments(parse_arguments(query.arguments))
-    entry.set_arguments(services.plugins.normalize(entry.call, entry.report))
-    entry.set_tainted(services.journal.runs.state(query.run_id).tainted)
+    state = CallState.begin(services.recorder, request, "explain", run)
+    state.use_policy(policy)
+    state.set_arguments(parse_arguments(query.arguments))
+    state.set_arguments(services.plugins.normalize(state.call, state.report))
+    state.set_tainted(services.journal.runs.state(query.run_id).tainted)
     evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
-    case = evaluator.evaluate(entry.call, policy, entry.report)
-    form = [f"A person would first be asked for {', '.join(case.missing)}."] * bool(case.missing)
-    form = form or reviewer_routing.notes(case.verdict, policy)
-    later = case.plan.outlook if case.plan and case.verdict.decision is not Decision.DENY else ""
+    evaluation = evaluator.evaluate(state.call, policy, state.report)
+    form = [f"A person would first be asked for {', '.join(evaluation.missing)}."] * bool(
+        evaluation.missing
+    )
+    form = form or reviewer_routing.notes(evaluation.verdict, policy)
+    later = (
+        evaluation.plan.outlook
+        if evaluation.plan and evaluation.verdict.decision is not Decision.DENY
+        else ""
+    )
     explanation = Explanation(
         tool=query.tool,
-        arguments=entry.record.arguments,
-        summary=case.summary,
-        verdict=case.verdict,
+        arguments=state.record.arguments,
+        summary=evaluation.summary,
+        verdict=evaluation.verdict,
         notices=(*policy.problems, *policy.notices, *form, *filter(None, [later])),
     )
-    return entry.scrubber.clean(explanation)
+    return state.scrubber.clean(explanation)
 
 
 def sound(services: Services, caller: Caller, file: Path | None) -> Policy:

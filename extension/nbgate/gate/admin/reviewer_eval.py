@@ -49,11 +49,11 @@ def marks(
 def _ask(
     services: Services, setup: Setup, scrubber: Scrubber, example: Example, folder: Path
 ) -> tuple[Opinion, Cause | None]:
-    with _staged(example, folder) as (dossier, call):
+    with _staged(example, folder) as (review_input, call):
         spec = example.record.spec if example.record else None
         commands = ReviewerCommands.of(services.sandboxes, services.policy(call.caller), call, spec)
-        consultation = ReviewLoop(setup, commands, scrubber.text)
-        return consultation.hold(lambda: dossier), consultation.failure
+        loop = ReviewLoop(setup, commands, scrubber.text)
+        return loop.hold(lambda: review_input), loop.failure
 
 
 @contextmanager
@@ -62,12 +62,12 @@ def _staged(example: Example, folder: Path) -> Iterator[tuple[ReviewInput, Call]
     if example.record is not None:
         yield example.dossier, example.record.call
         return
-    dossier = replace(example.dossier, folder=place(str(folder), str(folder)))
+    review_input = replace(example.dossier, folder=place(str(folder), str(folder)))
     names = dict.fromkeys(("call_id", "run_id", "trace_id"), "eval")
-    fields = {"tool": dossier.tool, "arguments": dossier.arguments, **names}
+    fields = {"tool": review_input.tool, "arguments": review_input.arguments, **names}
     call = Call.model_validate({**fields, "caller": caller_at(str(folder), "eval")})
     for name, text in example.files.items():
         (folder / name).write_text(text, "utf-8")
-    yield dossier, call
+    yield review_input, call
     for name in example.files:
         (folder / name).unlink()

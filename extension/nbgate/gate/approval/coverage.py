@@ -72,8 +72,10 @@ class ApprovalCoverage:
         candidates = [self._paths.get(action.subject)]
         if action.risk is not Risk.L3:
             candidates += (*map(self._folders.get, lineage(action.subject)), *self._ordinary)
-        fitting = (yes for yes in candidates if yes and yes.risk >= finding.risk)
-        return next((yes for yes in fitting if asking <= yes.rules), None)
+        fitting = (
+            approval for approval in candidates if approval and approval.risk >= finding.risk
+        )
+        return next((approval for approval in fitting if asking <= approval.rules), None)
 
 
 def _asking(finding: Finding) -> Rules:

@@ -15,10 +15,12 @@ RESULT_SECONDS = 10
 
 
 class DiffTask:
-    def __init__(self, case: Evaluation, entries: Sequence[Entry]) -> None:
+    def __init__(self, evaluation: Evaluation, entries: Sequence[Entry]) -> None:
         self.entries = list(entries)
-        self._scene = case.scene
-        self._files = diffs.files_of(entries, case.scene, [f.action for f in case.verdict.findings])
+        self._context = evaluation.context
+        self._files = diffs.files_of(
+            entries, evaluation.context, [f.action for f in evaluation.verdict.findings]
+        )
         self.diff = diffs.outline(self._files)
         self._lock = threading.Lock()
         self._over = Cancellation()
@@ -53,7 +55,7 @@ class DiffTask:
         return self.diff
 
     def _work(self) -> None:
-        diff = diffs.complete(self._files, self.diff, self._scene, self._over, SUMMARY_SECONDS)
+        diff = diffs.complete(self._files, self.diff, self._context, self._over, SUMMARY_SECONDS)
         with self._lock:
             self.diff = diff
         for follower in self._followers:

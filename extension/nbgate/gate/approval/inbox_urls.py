@@ -21,7 +21,7 @@ class InboxUrls:
     def __init__(self, folder: Path, journal: Journal) -> None:
         self._folder, self._journal = folder, journal
 
-    def leave(self, server_url: str) -> None:
+    def publish(self, server_url: str) -> None:
         """It replaces the notes of servers that have stopped. Raises `OSError`."""
         presence = self._journal.presence
         presence.enter()

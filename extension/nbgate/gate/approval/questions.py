@@ -31,47 +31,49 @@ _ANSWER: JsonObject = {
 }
 
 
-def about(case: Evaluation, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
-    scene, verdict = case.scene, case.verdict
-    settings = scene.policy.tool(scene.call.tool)
+def about(evaluation: Evaluation, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
+    context, verdict = evaluation.context, evaluation.verdict
+    settings = context.policy.tool(context.call.tool)
     # A grant is stored, so one that spells out a secret cannot be offered.
-    offered = not case.missing and scrubber.clean(verdict.permits) is verdict.permits
+    offered = not evaluation.missing and scrubber.clean(verdict.permits) is verdict.permits
     permits = verdict.permits if offered else ()
     scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
-    form = settings.prompt or f"{scene.call.tool} needs {', '.join(case.missing)}"
-    inputs = [f"It is given {name}: {what}." for name, what in scene.handover.inputs.items()]
+    form = settings.prompt or f"{context.call.tool} needs {', '.join(evaluation.missing)}"
+    inputs = [f"It is given {name}: {what}." for name, what in context.handover.inputs.items()]
     lasting = [f"{LASTS}{p.label}." for p in permits if p.kind.once_a_run]
-    defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in case.defaults.items()]
+    defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in evaluation.defaults.items()]
     question = Question(
-        kind=QuestionKind.FORM if case.missing else QuestionKind.APPROVAL,
-        tool=scene.call.tool,
-        arguments=scene.call.arguments,
-        summary=form if case.missing else case.summary,
+        kind=QuestionKind.FORM if evaluation.missing else QuestionKind.APPROVAL,
+        tool=context.call.tool,
+        arguments=context.call.arguments,
+        summary=form if evaluation.missing else evaluation.summary,
         risk_level=verdict.risk,
-        reason=_why(case),
+        reason=_why(evaluation),
         rule=verdict.rule if verdict.decision is Decision.ASK else None,
         findings=tuple(f for f in verdict.findings if f.decision is Decision.ASK),
         plugin_asks=verdict.plugin_asks,
         diff=preview.diff,
         changes=preview.changes,
         basis=preview.basis,
-        warnings=(*preview.notes, *case.warnings()),
+        warnings=(*preview.notes, *evaluation.warnings()),
         notes=(*defaults, *inputs, *lasting),
-        input_schema=scene.spec.input_schema,
-        missing=case.missing,
+        input_schema=context.spec.input_schema,
+        missing=evaluation.missing,
         editable=settings.editable is not False,
         permits=permits,
         scopes=scopes if any(p.kind is not ActionKind.CREDENTIALS for p in permits) else (),
-        workspace=str(scene.policy.root),
-        notebook=scene.call.caller.notebook,
-        agent=scene.call.agent,
+        workspace=str(context.policy.root),
+        notebook=context.call.caller.notebook,
+        agent=context.call.agent,
     )
     return scrubber.clean(question)
 
 
-def for_access(case: Evaluation, verdict: Verdict, route: Route, scrubber: Scrubber) -> Question:
+def for_access(
+    evaluation: Evaluation, verdict: Verdict, route: Route, scrubber: Scrubber
+) -> Question:
     """About one action that came up in mid-run. The arguments show which program waits."""
-    question = about(replace(case, verdict=verdict), Preview(), route, scrubber)
+    question = about(replace(evaluation, verdict=verdict), Preview(), route, scrubber)
     label = scrubber.text(verdict.findings[0].label)
     summary = f"A running program wants to {label}"
     return question.model_copy(
@@ -79,25 +81,25 @@ def for_access(case: Evaluation, verdict: Verdict, route: Route, scrubber: Scrub
     )
 
 
-def _why(case: Evaluation) -> str:
-    asks = case.verdict.reason if case.verdict.decision is Decision.ASK else ""
-    lacks = f"The call lacks {', '.join(case.missing)}." if case.missing else ""
+def _why(evaluation: Evaluation) -> str:
+    asks = evaluation.verdict.reason if evaluation.verdict.decision is Decision.ASK else ""
+    lacks = f"The call lacks {', '.join(evaluation.missing)}." if evaluation.missing else ""
     return f"{lacks} {asks}".strip() or "What would happen is no longer what you approved."
 
 
-def from_tool(case: Evaluation, kind: QuestionKind, text: str) -> Question:
+def from_tool(evaluation: Evaluation, kind: QuestionKind, text: str) -> Question:
     """A question that a running tool puts. The text is the agent's, so it is never the headline."""
-    call, wants_words = case.scene.call, kind is QuestionKind.QUESTION
+    call, wants_words = evaluation.context.call, kind is QuestionKind.QUESTION
     return Question(
         kind=kind,
         tool=call.tool,
         arguments={"question" if wants_words else "action": text},
         summary="The agent has a question" if wants_words else "The agent asks for permission",
-        risk_level=case.verdict.risk,
+        risk_level=evaluation.verdict.risk,
         reason="Your answer goes to the agent." if wants_words else "A refusal ends the run.",
         input_schema=_ANSWER if wants_words else {},
         missing=("answer",) if wants_words else (),
-        workspace=str(case.scene.policy.root),
+        workspace=str(evaluation.context.policy.root),
         notebook=call.caller.notebook,
         agent=call.agent,
     )

@@ -47,15 +47,15 @@ class ApprovalRequests:
         webhook: Webhook,
         jobs: Jobs,
         pages: str | None,
-        referrer: ReviewerRouter,
+        router: ReviewerRouter,
         job: Job,
-        entry: CallState,
+        state: CallState,
     ) -> None:
         """`pages` is the URL path under which a Jupyter server serves cards, if one does."""
         self._journal, self._store = journal, journal.confirmations
         self._confirmations, self._webhook, self._pages = confirmations, webhook, pages
-        self._jobs, self._referrer = jobs, referrer
-        self._job, self._entry = job, entry
+        self._jobs, self._router = jobs, router
+        self._job, self._state = job, state
         self.earlier: list[Confirmation] = []
         """What a person approved of this same call when its run was entered before."""
 
@@ -71,25 +71,25 @@ class ApprovalRequests:
         question: Question,
         policy: Policy,
         until: Cancellation | None = None,
-        showing: DiffTask | None = None,
+        diff_task: DiffTask | None = None,
     ) -> Answer | CallOutcome:
         """A yes, or else how the call ends. `until` stands in for its cancellation."""
-        entries = showing.entries if showing else ()
+        entries = diff_task.entries if diff_task else ()
         if known := self._known(question, entries):
             return known
         question = self._in_its_run(question, policy)
-        if overruled := self._referrer.overruled(question):
-            return self._heed(question, overruled)
-        hearing = self._referrer.refer(question, policy, showing, self.has_person(policy))
-        if not (self.has_person(policy) or (hearing and hearing.is_possible)):
+        if overruled := self._router.overruled(question):
+            return self._take_answer(question, overruled)
+        reviewer = self._router.refer(question, policy, diff_task, self.has_person(policy))
+        if not (self.has_person(policy) or (reviewer and reviewer.is_possible)):
             if question.kind is QuestionKind.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
-            return outcomes.nobody_there(question, hearing.cause if hearing else "")
-        if showing is not None:
+            return outcomes.nobody_there(question, reviewer.cause if reviewer else "")
+        if diff_task is not None:
             # Only a card can take in a summary that comes later.
             by_card = self._job.request.route is Route.CARD
             question = self._with(
-                question, showing.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
+                question, diff_task.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
             )
         now = datetime.now(UTC)
         confirmation = Confirmation(
@@ -100,17 +100,17 @@ class ApprovalRequests:
             created_at=now,
             expires_at=now + timedelta(seconds=policy.approval.timeout_seconds),
         )
-        self._entry.wait_for_answer()
-        if hearing is not None:
-            self._referrer.file(confirmation, hearing)
-        self._store.add(confirmation, self._entry.record.key)
-        if showing is not None:
-            showing.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
+        self._state.wait_for_answer()
+        if reviewer is not None:
+            self._router.file(confirmation, reviewer)
+        self._store.add(confirmation, self._state.record.key)
+        if diff_task is not None:
+            diff_task.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
         if self._job.turn is not None:
             self._job.turn.asked = True
-        reply = self.wait(confirmation, until, hearing, policy)
-        if hearing is not None:
-            self._referrer.note(hearing, approved=isinstance(reply, Answer))
+        reply = self.wait(confirmation, until, reviewer, policy)
+        if reviewer is not None:
+            self._router.note(reviewer, approved=isinstance(reply, Answer))
         if isinstance(reply, CallOutcome) and reply.decider is Decider.USER:
             reason = "" if reply.reason == outcomes.NO_REASON else reply.reason or ""
             self._job.run.rejections.add(question, entries, reason)
@@ -120,18 +120,18 @@ class ApprovalRequests:
         self,
         confirmation: Confirmation,
         until: Cancellation | None = None,
-        hearing: ReviewerTask | None = None,
+        reviewer: ReviewerTask | None = None,
         policy: Policy | None = None,
     ) -> Answer | CallOutcome:
         """With a `policy`, its webhook is told. A wait that is taken up again has none."""
         job = self._job
         cancellation = until or job.cancellation
         announce = partial(self._announce, confirmation, policy)
-        with job.run.waiting(), hearing or nullcontext():
+        with job.run.waiting(), reviewer or nullcontext():
             self._confirmations.wait(
                 confirmation,
                 cancellation,
-                announce=partial(hearing.start, confirmation, announce) if hearing else announce,
+                announce=partial(reviewer.start, confirmation, announce) if reviewer else announce,
                 on_seen=lambda: job.feed.put(Seen()),
             )
         job.prompts.clear()
@@ -142,13 +142,13 @@ class ApprovalRequests:
         self._store.close(confirmation, state, interruption or "")
         settled = self._confirmations.get(confirmation.confirmation_id)
         job.feed.put(Settled(confirmation=settled))
-        if hearing and hearing.is_withdrawn and settled.answer is None and not interruption:
-            return outcomes.nobody_there(confirmation, hearing.cause)
+        if reviewer and reviewer.is_withdrawn and settled.answer is None and not interruption:
+            return outcomes.nobody_there(confirmation, reviewer.cause)
         if interruption or settled.state is State.CANCELLED:
             return outcomes.cancelled(interruption or settled.ending)
         if settled.answer is None:
             return outcomes.expired(settled)
-        return self._heed(settled, settled.answer)
+        return self._take_answer(settled, settled.answer)
 
     def _known(self, question: Question, entries: Sequence[Change]) -> Answer | CallOutcome | None:
         """The answer, if a person has given it already."""
@@ -162,11 +162,11 @@ class ApprovalRequests:
                 self.earlier.remove(asked)
                 scope = Scope.RUN if asked.answer.remember in (Scope.RUN, Scope.KERNEL) else None
                 answer = asked.answer.model_copy(update={"route": JOURNAL, "remember": scope})
-                return self._heed(asked.model_copy(update=dict(question)), answer)
+                return self._take_answer(asked.model_copy(update=dict(question)), answer)
         return None
 
     def _in_its_run(self, question: Question, policy: Policy) -> Question:
-        is_wary = self._entry.record.tainted and policy.approval.ask_when_tainted
+        is_wary = self._state.record.tainted and policy.approval.ask_when_tainted
         warning = restrictions.taint_warning(self._job.run, question.findings) if is_wary else None
         if warning is None:
             return question
@@ -177,7 +177,7 @@ class ApprovalRequests:
         )
 
     def _with(self, question: Q, diff: Diff) -> Q:
-        shown = self._entry.scrubber.clean(diff)
+        shown = self._state.scrubber.clean(diff)
         return question.model_copy(update={"shown": shown, "diff": shown.text(samples=False)})
 
     def _revise(self, confirmation: Confirmation, diff: Diff) -> None:
@@ -198,26 +198,26 @@ class ApprovalRequests:
         page = f"{pages}{confirmation.confirmation_id}" if by_card else None
         self._job.feed.put(NeedsConfirmation(confirmation=confirmation, page=page, token=token))
 
-    def _heed(self, confirmation: Question, answer: Answer) -> Answer | CallOutcome:
-        self._entry.set_answer_route(answer.route)
+    def _take_answer(self, confirmation: Question, answer: Answer) -> Answer | CallOutcome:
+        self._state.set_answer_route(answer.route)
         if answer.is_narrow:
-            self._entry.set_decision(answer.decider, answer.reason)
+            self._state.set_decision(answer.decider, answer.reason)
             return answer if answer.approved else outcomes.rejected_by_reviewer(answer.reason)
         if not answer.approved:
             stop = answer.stop or confirmation.kind is QuestionKind.CONSENT
             if stop:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return outcomes.rejected(answer.reason, stop)
-        self._entry.set_decision(Decider.USER, "The user approved it.")
-        if self._entry.caution in confirmation.plugin_asks:
-            self._entry.caution = None
+        self._state.set_decision(Decider.USER, "The user approved it.")
+        if self._state.caution in confirmation.plugin_asks:
+            self._state.caution = None
         if answer.arguments is None:
             self._remember(confirmation, answer)
         return answer
 
     def _stop_run(self, reason: str) -> None:
         run_id = self._job.request.run_id
-        self._journal.runs.stop(run_id, self._entry.scrubber.text(reason))
+        self._journal.runs.stop(run_id, self._state.scrubber.text(reason))
         for job in self._jobs.where(lambda job: job.request.run_id == run_id):
             if job is not self._job:
                 job.cancel(reason)

@@ -49,8 +49,8 @@ def notes(verdict: Verdict, policy: Policy) -> list[str]:
 class ReviewerRouter:
     """For one call."""
 
-    def __init__(self, resources: ReviewerResources, job: Job, entry: CallState) -> None:
-        self._resources, self._job, self._entry = resources, job, entry
+    def __init__(self, resources: ReviewerResources, job: Job, state: CallState) -> None:
+        self._resources, self._job, self._state = resources, job, state
         self._store = resources.journal.reviews
         self._count = 0
         self._proposal = ""
@@ -60,50 +60,52 @@ class ReviewerRouter:
         """A person's yes, if they have set aside a rejection of this very question."""
         if not question.is_reviewable:
             return None
-        record = self._entry.scrubber.clean(self._entry.record)
+        record = self._state.scrubber.clean(self._state.record)
         spent = self._store.spend(self._fingerprint(question), record)
         return Answer(approved=True, reason=_OVERRULED, route=OVERRULE) if spent else None
 
     def refer(
-        self, question: Question, policy: Policy, showing: DiffTask | None, attended: bool
+        self, question: Question, policy: Policy, diff_task: DiffTask | None, attended: bool
     ) -> ReviewerTask | None:
         """None if the question is not the reviewer's."""
         if not question.is_reviewable:
             return None
-        contents = [e.after and e.after.sha256 for e in showing.entries] if showing else []
+        contents = [e.after and e.after.sha256 for e in diff_task.entries] if diff_task else []
         self._proposal = _digest([self._fingerprint(question), contents])
-        hearing = ReviewerTask(self._resources, self._job, self._entry, policy, showing, attended)
+        reviewer = ReviewerTask(
+            self._resources, self._job, self._state, policy, diff_task, attended
+        )
         try:
-            hearing.prepare(self._setup(policy), self._veto(), self._check_series)
+            reviewer.prepare(self._setup(policy), self._veto(), self._check_series)
         except NoReview as why:
-            reason = self._entry.scrubber.text(str(why))
-            hearing.opinion = Opinion(stand=ReviewState.UNDECIDED, reason=reason)
-        return hearing
+            reason = self._state.scrubber.text(str(why))
+            reviewer.opinion = Opinion(stand=ReviewState.UNDECIDED, reason=reason)
+        return reviewer
 
-    def file(self, confirmation: Confirmation, hearing: ReviewerTask) -> None:
-        entry, handover = self._entry, self._job.request.handover
+    def file(self, confirmation: Confirmation, reviewer: ReviewerTask) -> None:
+        state, handover = self._state, self._job.request.handover
         has_values = handover is not None and bool(handover.inputs or handover.outputs)
-        arguments = entry.record.arguments
+        arguments = state.record.arguments
         self._store.add(
             confirmation.confirmation_id,
-            hearing.opinion,
-            call_key=entry.record.key,
+            reviewer.opinion,
+            call_key=state.record.key,
             series=self._series(),
             fingerprint=self._fingerprint(confirmation),
-            repeatable=not has_values and entry.scrubber.clean(arguments) is arguments,
+            repeatable=not has_values and state.scrubber.clean(arguments) is arguments,
         )
 
-    def note(self, hearing: ReviewerTask, *, approved: bool) -> None:
+    def note(self, reviewer: ReviewerTask, *, approved: bool) -> None:
         """A model that is asked often enough says yes, so its no stands for the run."""
         vetoes = self._job.run.vetoes
         if approved:
             vetoes.pop(self._proposal, None)
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         elif (
-            hearing.opinion.stand is ReviewState.REJECTED
+            reviewer.opinion.stand is ReviewState.REJECTED
             and self._job.request.route is not Route.MCP
         ):
-            vetoes[self._proposal] = self._entry.record.key, hearing.opinion
+            vetoes[self._proposal] = self._state.record.key, reviewer.opinion
 
     def _veto(self) -> Opinion | None:
         key, opinion = self._job.run.vetoes.get(self._proposal, ("", None))
@@ -127,12 +129,12 @@ class ReviewerRouter:
 
     def _series(self) -> str:
         """Outside `nbgate.run`, each cell or request is a run of its own, too short to count in."""
-        record = self._entry.record
+        record = self._state.record
         who = [record.run_id] if self._job.run.explicit else [record.caller.id, record.agent]
         return _digest([record.workspace, *who])
 
     def _fingerprint(self, question: Question) -> str:
-        record, handover = self._entry.record, self._job.request.handover
+        record, handover = self._state.record, self._job.request.handover
         actions = {(f.action.kind, f.action.subject, f.action.revision) for f in question.findings}
         return _digest(
             [

@@ -48,18 +48,18 @@ class ReviewerTask:
         self,
         resources: ReviewerResources,
         job: Job,
-        entry: CallState,
+        state: CallState,
         policy: Policy,
-        showing: DiffTask | None,
+        diff_task: DiffTask | None,
         attended: bool,
     ) -> None:
         """It is `attended` if a person can be asked."""
-        self._resources, self._job, self._entry, self._policy = resources, job, entry, policy
-        self._showing, self._attended = showing, attended
+        self._resources, self._job, self._state, self._policy = resources, job, state, policy
+        self._diff_task, self._attended = diff_task, attended
         self.opinion = Opinion()
         self.is_withdrawn = False
         """Whether the question was taken back, as the reviewer failed and nobody is there."""
-        self._scrubber = entry.scrubber
+        self._scrubber = state.scrubber
         self._setup: Setup | None = None
         self._veto: Opinion | None = None
         self._check: Callable[[], None] = lambda: None
@@ -87,7 +87,7 @@ class ReviewerTask:
     def prepare(self, setup: Setup, veto: Opinion | None, check: Callable[[], None]) -> None:
         """`veto` is its earlier no to the same. `check` raises if it may approve no more."""
         self._setup, self._veto, self._check = setup, veto, check
-        self._scrubber = self._entry.scrubber.plus("reviewer.key", setup.secrets)
+        self._scrubber = self._state.scrubber.plus("reviewer.key", setup.secrets)
         self.opinion = Opinion(model=self._scrubber.text(setup.model))
 
     def start(self, confirmation: Confirmation, announce: Callable[[Opinion], None]) -> None:
@@ -130,7 +130,7 @@ class ReviewerTask:
         )
 
     def _hold(self, confirmation: Confirmation) -> None:
-        resources, record, setup = self._resources, self._entry.record, self._setup
+        resources, record, setup = self._resources, self._state.record, self._setup
         assert setup is not None
         name, store = confirmation.confirmation_id, resources.journal.reviews
 
@@ -140,14 +140,12 @@ class ReviewerTask:
             self._tell(confirmation)
 
         commands = ReviewerCommands.of(resources.sandboxes, self._policy, record.call, record.spec)
-        consultation = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
+        loop = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
         if self._veto is not None:
             opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
         else:
-            opinion = self._checked(
-                consultation.hold(lambda: self._dossier(confirmation, consultation))
-            )
-        transcript = self._scrubber.clean(consultation.transcript) if setup.transcripts else None
+            opinion = self._checked(loop.hold(lambda: self._review_input(confirmation, loop)))
+        transcript = self._scrubber.clean(loop.transcript) if setup.transcripts else None
         # On disk before it can take effect.
         store.save(name, opinion, transcript)
         if opinion.stand.decides and not self._answer(confirmation, opinion):
@@ -164,13 +162,13 @@ class ReviewerTask:
             return opinion.ended(ReviewState.UNDECIDED, str(why))
         return opinion
 
-    def _dossier(self, asked: Confirmation, consultation: ReviewLoop) -> ReviewInput:
-        if self._showing is not None:
-            while not (diff := self._showing.wait(_TICK)).complete:
-                if self._over.cancelled or consultation.seconds_left <= 0:
+    def _review_input(self, asked: Confirmation, loop: ReviewLoop) -> ReviewInput:
+        if self._diff_task is not None:
+            while not (diff := self._diff_task.wait(_TICK)).complete:
+                if self._over.cancelled or loop.seconds_left <= 0:
                     raise NoReview("The summary of the changes was not ready in time.")
             asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
-        record, description = self._entry.record, ""
+        record, description = self._state.record, ""
         if record.spec is not None and record.spec.source is not ToolSource.BUILTIN:
             tool = self._resources.catalog.find(record.call, self._policy)
             description = self._policy.spec(tool.spec).description

@@ -35,18 +35,20 @@ class RuntimePermissions:
         runs: RunStore,
         jobs: Jobs,
         job: Job,
-        entry: CallState,
-        asker: ApprovalRequests,
-        case: Evaluation,
+        state: CallState,
+        approvals: ApprovalRequests,
+        evaluation: Evaluation,
     ):
         self._runs, self._jobs = runs, jobs
         self._job = job
-        self._entry = entry
-        self._asker = asker
-        self._case = case
+        self._state = state
+        self._approvals = approvals
+        self._evaluation = evaluation
         self._turn = threading.Lock()
         self._over = Cancellation()
-        self._known = {f.action: Permission(True, f.reason, f.rules) for f in case.verdict.findings}
+        self._known = {
+            f.action: Permission(True, f.reason, f.rules) for f in evaluation.verdict.findings
+        }
         self._waited: tuple[float, float | None] = (0.0, None)
         """The seconds spent on earlier cards, and when the open one appeared."""
 
@@ -74,16 +76,16 @@ class RuntimePermissions:
             yield not (self._over.reason or self._job.cancellation.reason)
 
     def confirm(
-        self, question: Question, policy: Policy, showing: DiffTask | None
+        self, question: Question, policy: Policy, diff_task: DiffTask | None
     ) -> Answer | CallOutcome:
         """Ask within a `turn`."""
-        with self._pausing():
-            return self._put(question, policy, showing)
+        with self._clock_stopped():
+            return self._put(question, policy, diff_task)
 
     def start_effects(self) -> None:
         """Have it on disk that the call may have done something that a repeat would do again."""
-        if not self._entry.record.effects_started:
-            self._entry.start_effects()
+        if not self._state.record.effects_started:
+            self._state.start_effects()
 
     def close(self) -> None:
         """Withdraw any open card, and wait until that is done."""
@@ -92,7 +94,7 @@ class RuntimePermissions:
             pass
 
     def _decide(self, action: Action) -> Permission:
-        entry = self._entry
+        state = self._state
         verdicts: list[Verdict] = []
 
         def judge() -> Verdict:
@@ -100,7 +102,7 @@ class RuntimePermissions:
             return verdicts[-1]
 
         def ask(_: Verdict) -> StepResult:
-            with self._pausing(), self._runs_turn(action):
+            with self._clock_stopped(), self._runs_turn(action):
                 # Another call of this run may have got the answer meanwhile.
                 now, policy = self._judge(action)
                 if now.decision is not Decision.ASK:
@@ -111,22 +113,26 @@ class RuntimePermissions:
         refused = authorize(judge, ask)
         verdict, refusal = verdicts[-1], refused.reason if refused else None
         decider = refused.decider if refused and refused.decider else Decider.POLICY
-        entry.add_finding(verdict.findings[0], decider, refusal)
+        state.add_finding(verdict.findings[0], decider, refusal)
         if refusal is None:
-            if self._case.plan and self._case.plan.tracked and not entry.record.connected:
-                entry.start_effects(connected=True)
-            entry.taint(action.subject)
+            if (
+                self._evaluation.plan
+                and self._evaluation.plan.tracked
+                and not state.record.connected
+            ):
+                state.start_effects(connected=True)
+            state.taint(action.subject)
         return Permission(refusal is None, refusal or verdict.reason, verdict.findings[0].rules)
 
     def _judge(self, action: Action) -> tuple[Verdict, Policy]:
-        entry, spec = self._entry, self._case.scene.spec
-        policy = entry.policy()
-        tainted = self._runs.state(entry.record.run_id).tainted
-        call = entry.call.model_copy(update={"tainted": tainted})
-        return entry.tightened(policy.judge(call, spec, [action]), policy, spec), policy
+        state, spec = self._state, self._evaluation.context.spec
+        policy = state.policy()
+        tainted = self._runs.state(state.record.run_id).tainted
+        call = state.call.model_copy(update={"tainted": tainted})
+        return state.tightened(policy.judge(call, spec, [action]), policy, spec), policy
 
     @contextmanager
-    def _pausing(self) -> Iterator[None]:
+    def _clock_stopped(self) -> Iterator[None]:
         before, since = self._waited = (self._waited[0], time.monotonic())
         try:
             with self._job.cancellation.calling(self._pass_on_cancellation):
@@ -137,7 +143,7 @@ class RuntimePermissions:
     @contextmanager
     def _runs_turn(self, action: Action) -> Iterator[None]:
         """Parallel calls of one run wait for each other, so that one card serves them all."""
-        turn = self._jobs.turn((self._entry.record.run_id, action))
+        turn = self._jobs.turn((self._state.record.run_id, action))
         while not turn.acquire(timeout=_TICK):
             if self._over.reason:
                 raise GateError(ErrorCode.CANCELLED, self._over.reason)
@@ -147,39 +153,39 @@ class RuntimePermissions:
             turn.release()
 
     def _ask(self, action: Action, verdict: Verdict, policy: Policy) -> StepResult:
-        entry, runs = self._entry, self._runs
-        name = entry.scrubber.text(f"{action.kind} {action.subject}")
-        if name in runs.state(entry.record.run_id).refused:
+        state, runs = self._state, self._runs
+        name = state.scrubber.text(f"{action.kind} {action.subject}")
+        if name in runs.state(state.record.run_id).refused:
             return outcomes.refused("The user refused it earlier in this run.", Decider.USER)
         route = self._job.request.route
-        question = questions.for_access(self._case, verdict, route, entry.scrubber)
+        question = questions.for_access(self._evaluation, verdict, route, state.scrubber)
         # The call itself was settled before it ran, whatever becomes of this one action.
-        settled = entry.record.decider, entry.record.reason
+        settled = state.record.decider, state.record.reason
         try:
             reply = self._put(question, policy, None)
         finally:
-            entry.set_decision(*settled)
+            state.set_decision(*settled)
         if not isinstance(reply, CallOutcome):
-            if reply.is_narrow and entry.record.decider is not Decider.USER:
+            if reply.is_narrow and state.record.decider is not Decider.USER:
                 # So that the log shows every call that a model let through.
-                entry.set_decision(reply.decider, reply.grounds)
+                state.set_decision(reply.decider, reply.grounds)
             return Next.PROCEED
         if reply.decider is Decider.REVIEWER:
             return outcomes.refused(reviewers_no(reply.reason or ""), reply.decider)
         if reply.decider is Decider.USER:
-            runs.refuse(entry.record.run_id, name)
+            runs.refuse(state.record.run_id, name)
             return outcomes.refused(f"The user refused it. {reply.reason}", Decider.USER)
         return outcomes.refused(reply.reason or reply.outcome.text, reply.decider or Decider.POLICY)
 
     def _put(
-        self, question: Question, policy: Policy, showing: DiffTask | None
+        self, question: Question, policy: Policy, diff_task: DiffTask | None
     ) -> Answer | CallOutcome:
-        entry = self._entry
+        state = self._state
         try:
-            reply = self._asker.ask(question, policy, self._over, showing)
+            reply = self._approvals.ask(question, policy, self._over, diff_task)
         finally:
-            entry.resume()
-        if stopped := self._runs.state(entry.record.run_id).stopped:
+            state.resume()
+        if stopped := self._runs.state(state.record.run_id).stopped:
             self._job.cancel(stopped)
         return reply
 

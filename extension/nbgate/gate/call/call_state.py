@@ -37,9 +37,9 @@ def digest(request: Invoke) -> str:
     return digest_of(request.tool, request.arguments, request.unreadable)
 
 
-def text_of(ending: CallOutcome, capture: OutputCapture | None) -> str:
+def text_of(end: CallOutcome, capture: OutputCapture | None) -> str:
     output = plain(capture.screen.text()).removesuffix("\n") if capture else ""
-    parts = (output, capture.remark if capture else "", ending.outcome.text)
+    parts = (output, capture.remark if capture else "", end.outcome.text)
     return "\n".join(filter(None, parts)) or NO_OUTPUT
 
 
@@ -292,18 +292,18 @@ class CallState:
 
     def finish(
         self,
-        ending: CallOutcome,
+        end: CallOutcome,
         capture: OutputCapture | None = None,
         remark: str = "",
         warning: str = "",
     ) -> Result:
         """Write how the call ended. `remark` and `warning` go before and after its text."""
-        if ending.reason is not None:
-            self.set_decision(ending.decider, ending.reason)
-        text = self.scrubber.text(text_of(ending, capture))
+        if end.reason is not None:
+            self.set_decision(end.decider, end.reason)
+        text = self.scrubber.text(text_of(end, capture))
         text = fenced(text, self._untrusted_source) if self._untrusted_source else text
         text = "\n".join(filter(None, (remark, text, warning)))
-        return self.finish_with(self.scrubber.clean(self._result(ending, capture, text)))
+        return self.finish_with(self.scrubber.clean(self._result(end, capture, text)))
 
     def finish_with(self, result: Result) -> Result:
         """Write the result, and notify the observers."""
@@ -343,13 +343,13 @@ class CallState:
         self._journal.calls.save(clean, self._saved, may_wait=not is_first)
         self._record, self._saved = record, clean
 
-    def _result(self, ending: CallOutcome, capture: OutputCapture | None, text: str) -> Result:
-        record, outcome = self.record, ending.outcome
+    def _result(self, end: CallOutcome, capture: OutputCapture | None, text: str) -> Result:
+        record, outcome = self.record, end.outcome
         return Result(
             call_id=record.call_id,
             trace_id=record.trace_id,
             tool=record.tool,
-            status=ending.status,
+            status=end.status,
             text=text,
             error_code=outcome.error,
             decider=record.decider,

@@ -17,7 +17,7 @@ NOT_SANDBOXED = "Not sandboxed: this function runs in your own process, with all
 class Evaluation:
     """What a call would do and what policy says of it. Nothing has run or been recorded."""
 
-    scene: PlanContext
+    context: PlanContext
     verdict: Verdict
     plan: Plan | None
     """None while arguments are missing."""
@@ -27,10 +27,10 @@ class Evaluation:
 
     @property
     def summary(self) -> str:
-        return self.plan.summary if self.plan else f"Call {self.scene.spec.name}"
+        return self.plan.summary if self.plan else f"Call {self.context.spec.name}"
 
     def warnings(self) -> tuple[str, ...]:
-        unconfined = (NOT_SANDBOXED,) if self.scene.spec.source is ToolSource.FUNCTION else ()
+        unconfined = (NOT_SANDBOXED,) if self.context.spec.source is ToolSource.FUNCTION else ()
         return unconfined + (self.plan.warnings() if self.plan else ())
 
     def preview(self) -> Preview:

@@ -21,7 +21,7 @@ def log_fields(record: Record) -> dict[str, object]:
 class CallObservers:
     def __init__(self, log: logging.Logger, observers: list[Callable[[Record], None]]) -> None:
         self._log, self._observers = log, observers
-        self._lock, self._telling = threading.Lock(), threading.Lock()
+        self._lock, self._flush_lock = threading.Lock(), threading.Lock()
         self._due: list[Record] = []
 
     def add(self, record: Record) -> None:
@@ -32,7 +32,7 @@ class CallObservers:
             self._due.append(record)
 
     def flush(self) -> None:
-        with self._telling:
+        with self._flush_lock:
             with self._lock:
                 due, self._due = self._due, []
             for record in due:

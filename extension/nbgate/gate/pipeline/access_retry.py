@@ -14,23 +14,23 @@ MAX_RETRIES = 3
 
 
 def widened(
-    evaluator: Evaluator, entry: CallState, case: Evaluation, outcome: Outcome, *, alone: bool
+    evaluator: Evaluator, state: CallState, evaluation: Evaluation, outcome: Outcome, *, alone: bool
 ) -> JsonObject | None:
     """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
 
     What the mode or a rule would let through is left for the model to ask for, so that a sandbox
     never widens with nobody having meant it to.
     """
-    arguments = entry.record.arguments
+    arguments = state.record.arguments
     more = {
         name: list(dict.fromkeys((*(arguments.get(name) or ()), *paths)))
         for name, paths in outcome.wants.items()
     }
     if all(paths == arguments.get(name) for name, paths in more.items()):
         return None
-    call = entry.call.model_copy(update={"arguments": {**arguments, **more}})
+    call = state.call.model_copy(update={"arguments": {**arguments, **more}})
     try:
-        verdict = evaluator.evaluate(call, case.scene.policy, entry.report).verdict
+        verdict = evaluator.evaluate(call, evaluation.context.policy, state.report).verdict
     except GateError:
         return None
     is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)
@@ -40,8 +40,8 @@ def widened(
     return call.arguments if is_meant and verdict.decision is not Decision.DENY else None
 
 
-def refused(case: Evaluation, outcome: Outcome) -> str:
+def refused(evaluation: Evaluation, outcome: Outcome) -> str:
     """What the first attempt lacked, as in `read /data/a.csv`."""
-    display = case.scene.policy.display
+    display = evaluation.context.policy.display
     wants = outcome.wants.items()
     return " and ".join(f"{verb} {', '.join(short(display(p)) for p in ps)}" for verb, ps in wants)

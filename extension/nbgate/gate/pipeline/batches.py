@@ -79,12 +79,16 @@ def _evaluated(evaluator: Evaluator, call: Call, policy: Policy) -> Evaluation |
     return None
 
 
-def _way(case: Evaluation | None) -> tuple[_Way, set[str]]:
-    if case is None or case.plan is None or case.verdict.decision is Decision.DENY:
+def _way(evaluation: Evaluation | None) -> tuple[_Way, set[str]]:
+    if (
+        evaluation is None
+        or evaluation.plan is None
+        or evaluation.verdict.decision is Decision.DENY
+    ):
         return _Way.ALONE, set()
-    actions, spec = case.plan.actions, case.scene.policy.spec(case.scene.spec)
+    actions, spec = evaluation.plan.actions, evaluation.context.policy.spec(evaluation.context.spec)
     subjects = {action.source or action.subject for action in actions}
-    if case.verdict.decision is Decision.ASK:
+    if evaluation.verdict.decision is Decision.ASK:
         return _Way.ASKS, subjects
     only_reads = all(a.kind is ActionKind.READ or a.sql is SqlClass.READ for a in actions)
     is_safe = spec.parallel_safe is not False and (only_reads or not spec.effect.changes_things)

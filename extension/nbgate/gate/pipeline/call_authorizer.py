@@ -55,16 +55,16 @@ class CallAuthorizer:
         plugins: Plugins,
         runs: RunStore,
         job: Job,
-        entry: CallState,
+        state: CallState,
         step: RunStep,
-        recall: ReplayStage,
-        asker: ApprovalRequests,
-        telling: ChangeReport,
+        replay: ReplayStage,
+        approvals: ApprovalRequests,
+        report: ChangeReport,
     ) -> None:
         self._evaluator, self._workspaces = evaluator, workspaces
         self._plugins, self._runs = plugins, runs
-        self._job, self._entry = job, entry
-        self._step, self._recall, self._asker, self._telling = step, recall, asker, telling
+        self._job, self._state = job, state
+        self._step, self._replay, self._approvals, self._report = step, replay, approvals, report
         self._approval: Approval | None = None
         self.change_set: ChangeSet | None = None
         """Where the call's changes are staged, once it has been evaluated."""
@@ -73,26 +73,28 @@ class CallAuthorizer:
 
     def authorize(self, policy: Policy, lacked: Sequence[str]) -> AuthorizedCall | CallOutcome:
         """`lacked` is the access that each earlier attempt at the call was refused."""
-        case: Evaluation
+        evaluation: Evaluation
 
         def judge() -> Verdict:
-            nonlocal case
-            case = self._evaluate(policy)
-            return case.verdict
+            nonlocal evaluation
+            evaluation = self._evaluate(policy)
+            return evaluation.verdict
 
         def ask(_: Verdict) -> StepResult:
             nonlocal policy
-            result = self._ask(case, lacked)
+            result = self._ask(evaluation, lacked)
             if result is not Next.JUDGE_AGAIN:
                 return result
-            policy = intake.load_policy(self._entry, self._job.feed)
-            return intake.check_run(self._entry, self._runs) or result
+            policy = intake.load_policy(self._state, self._job.feed)
+            return intake.check_run(self._state, self._runs) or result
 
         if refused := authorize(judge, ask, ask_if_allowed=True):
             return refused
-        assert case.plan is not None, "a call with missing arguments always asks"
-        self._step.begin(case, policy.spec(case.scene.spec).effect)
-        return AuthorizedCall(case, self._recall.plan(case, case.plan), self._approval)
+        assert evaluation.plan is not None, "a call with missing arguments always asks"
+        self._step.begin(evaluation, policy.spec(evaluation.context.spec).effect)
+        return AuthorizedCall(
+            evaluation, self._replay.plan(evaluation, evaluation.plan), self._approval
+        )
 
     def take_reply(self, question: Question, reply: Answer | CallOutcome) -> StepResult:
         """Keep an approval, with any edits to the arguments."""
@@ -101,32 +103,34 @@ class CallAuthorizer:
         self._approval = Approval(question, edited=reply.arguments is not None, by=reply)
         if reply.arguments is not None:
             self.edited = True
-            real, shown = self._entry.record.arguments, question.arguments
+            real, shown = self._state.record.arguments, question.arguments
             # A field that was left alone keeps its real value, though the card showed it scrubbed.
             given = {
                 k: real[k] if (k, v) in shown.items() else v for k, v in reply.arguments.items()
             }
             arguments = {**real, **given} if question.missing else given
-            intake.take_arguments(self._entry, arguments, self._plugins)
+            intake.take_arguments(self._state, arguments, self._plugins)
         return Next.JUDGE_AGAIN
 
-    def _ask(self, case: Evaluation, lacked: Sequence[str]) -> StepResult:
+    def _ask(self, evaluation: Evaluation, lacked: Sequence[str]) -> StepResult:
         """Ask the call's open question, if it has one. The calls of a batch take turns."""
-        step, recall = self._step, self._recall
+        step, replay = self._step, self._replay
         if step.wait_for_previous(to_ask=True):
             return Next.JUDGE_AGAIN
-        step.readings.check(case)
-        if case.plan and isinstance(done := recall.probe(case), CallOutcome):
+        step.edit_guard.check(evaluation)
+        if evaluation.plan and isinstance(done := replay.probe(evaluation), CallOutcome):
             return done
-        choice = recall.question(case) if case.plan else None
-        question = choice or self._open_question(case, lacked)
+        choice = replay.question(evaluation) if evaluation.plan else None
+        question = choice or self._open_question(evaluation, lacked)
         if self._job.cancellation.reason:
             return outcomes.cancelled(self._job.cancellation.reason)
         if question is not None:
-            staged = case.scene.draft.staged
-            showing = self._telling.showing(staged) if staged and not lacked else None
-            reply = self._asker.ask(question, case.scene.policy, showing=showing)
-            return self.take_reply(question, recall.heed(case, reply) if choice else reply)
+            staged = evaluation.context.draft.staged
+            diff_task = self._report.diff_task(staged) if staged and not lacked else None
+            reply = self._approvals.ask(question, evaluation.context.policy, diff_task=diff_task)
+            return self.take_reply(
+                question, replay.take_answer(evaluation, reply) if choice else reply
+            )
         if step.wait_for_previous(to_ask=False):
             return Next.JUDGE_AGAIN
         if step.turn.previous and (end := step.refusal()):
@@ -134,43 +138,51 @@ class CallAuthorizer:
         return Next.PROCEED
 
     def _evaluate(self, policy: Policy) -> Evaluation:
-        entry, handover = self._entry, self._job.request.handover
+        state, handover = self._state, self._job.request.handover
         check_usable(self._plugins, policy)
-        draft = self.change_set = self.change_set or self._workspaces.change_store(policy).draft(
-            entry.record.key
+        change_set = self.change_set = self.change_set or self._workspaces.change_store(
+            policy
+        ).draft(state.record.key)
+        evaluation = self._evaluator.evaluate(
+            state.call, policy, state.report, handover, change_set
         )
-        case = self._evaluator.evaluate(entry.call, policy, entry.report, handover, draft)
-        has_effect = bool(entry.caution) and self._recall.has_effect(case)
-        verdict = entry.tightened(case.verdict, policy, case.scene.spec, has_effect=has_effect)
-        self._telling.case = case = (
-            case if verdict is case.verdict else replace(case, verdict=verdict)
+        has_effect = bool(state.caution) and self._replay.has_effect(evaluation)
+        verdict = state.tightened(
+            evaluation.verdict, policy, evaluation.context.spec, has_effect=has_effect
         )
-        self._record_verdict(case)
-        return case
+        self._report.evaluation = evaluation = (
+            evaluation if verdict is evaluation.verdict else replace(evaluation, verdict=verdict)
+        )
+        self._record_verdict(evaluation)
+        return evaluation
 
-    def _record_verdict(self, case: Evaluation) -> None:
-        verdict, entry = case.verdict, self._entry
-        entry.describe(case.summary, case.scene.spec)
-        entry.set_verdict(verdict)
+    def _record_verdict(self, evaluation: Evaluation) -> None:
+        verdict, state = evaluation.verdict, self._state
+        state.describe(evaluation.summary, evaluation.context.spec)
+        state.set_verdict(verdict)
         if self._approval is None:
             allowed = verdict.decision is Decision.ALLOW
-            entry.set_decision(verdict.decider if allowed else None, verdict.reason)
-        self._job.feed.put(Decided(summary=entry.scrubber.text(case.summary), risk=verdict.risk))
+            state.set_decision(verdict.decider if allowed else None, verdict.reason)
+        self._job.feed.put(
+            Decided(summary=state.scrubber.text(evaluation.summary), risk=verdict.risk)
+        )
 
-    def _open_question(self, case: Evaluation, lacked: Sequence[str]) -> Question | None:
+    def _open_question(self, evaluation: Evaluation, lacked: Sequence[str]) -> Question | None:
         """What a person must still be asked, if anything."""
         approval = self._approval
-        asks = case.verdict.decision is Decision.ASK or bool(case.missing)
+        asks = evaluation.verdict.decision is Decision.ASK or bool(evaluation.missing)
         if not asks and approval is None:
             return None
-        preview, staged = case.preview(), case.scene.draft.staged
+        preview, staged = evaluation.preview(), evaluation.context.draft.staged
         if lacked:
             again = questions.RUN_AGAIN.format(lacked[-1])
             preview = replace(preview, notes=(again, *preview.notes))
         elif staged:
-            preview = replace(preview, changes=changes_of(staged, case.scene.policy))
-        question = questions.about(case, preview, self._job.request.route, self._entry.scrubber)
-        if approval is None or case.missing:
+            preview = replace(preview, changes=changes_of(staged, evaluation.context.policy))
+        question = questions.about(
+            evaluation, preview, self._job.request.route, self._state.scrubber
+        )
+        if approval is None or evaluation.missing:
             return question
         if approval.file_changed(question):
             warnings = (questions.FILE_CHANGED, *question.warnings)

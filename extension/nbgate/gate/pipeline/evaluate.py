@@ -31,14 +31,14 @@ class Evaluator:
         policy: Policy,
         report: Report,
         handover: Handover | None = None,
-        draft: ChangeSet | None = None,
+        change_set: ChangeSet | None = None,
     ) -> Evaluation:
-        """Without a `draft`, the plan can be judged but not run."""
+        """Without a `change_set`, the plan can be judged but not run."""
         tool = self._catalog.find(call, policy)
-        scene = self._contexts.build(call, tool.spec, policy, draft, handover)
+        context = self._contexts.build(call, tool.spec, policy, change_set, handover)
         settings = policy.tool(call.tool)
 
-        missing = _absent(scene, settings.required or ())
+        missing = _absent(context, settings.required or ())
         if settings.required or settings.prompt:
             needed = tool.spec.input_schema.get("required", ())
             missing += tuple(f for f in needed if f not in call.arguments and f not in missing)
@@ -46,34 +46,36 @@ class Evaluator:
             given = {name: value for name, value in call.arguments.items() if name not in missing}
             check_arguments(without_required(tool.spec.input_schema), given)
             return Evaluation(
-                scene, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing
+                context, policy.judge(call, tool.spec, [whole_call(tool.spec)]), None, missing
             )
 
         tool.validate(call.arguments)
-        plan = tool.plan(scene)
+        plan = tool.plan(context)
         if tool.spec.source in (ToolSource.FUNCTION, ToolSource.MCP):
             call = call.model_copy(
                 update={"arguments": as_run(tool.spec.input_schema, call.arguments)}
             )
-        defaults = {k: v for k, v in call.arguments.items() if k not in scene.call.arguments}
-        case = Evaluation(
-            scene, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults
+        defaults = {k: v for k, v in call.arguments.items() if k not in context.call.arguments}
+        evaluation = Evaluation(
+            context, policy.judge(call, tool.spec, plan.actions), plan, defaults=defaults
         )
-        if case.verdict.decision is Decision.DENY:
-            return case
-        verdict, required = self._plugins.tighten(call, case.verdict, report)
+        if evaluation.verdict.decision is Decision.DENY:
+            return evaluation
+        verdict, required = self._plugins.tighten(call, evaluation.verdict, report)
         if verdict.decision is Decision.ASK and settings.approvable is False:
             reason = f"{verdict.reason} Calls of {call.tool} can never be approved."
             verdict = verdict.model_copy(update={"decision": Decision.DENY, "reason": reason})
-        missing = _absent(scene, required)
-        return replace(case, verdict=verdict, plan=None if missing else plan, missing=missing)
+        missing = _absent(context, required)
+        return replace(evaluation, verdict=verdict, plan=None if missing else plan, missing=missing)
 
 
-def _absent(scene: PlanContext, required: Iterable[str]) -> tuple[str, ...]:
-    schema = scene.spec.input_schema
-    absent = tuple(f for f in dict.fromkeys(required) if scene.call.arguments.get(f) in (None, ""))
+def _absent(context: PlanContext, required: Iterable[str]) -> tuple[str, ...]:
+    schema = context.spec.input_schema
+    absent = tuple(
+        f for f in dict.fromkeys(required) if context.call.arguments.get(f) in (None, "")
+    )
     for name in absent:
         if name not in schema.get("properties", {}) and not schema.get("additionalProperties", 1):
-            message = f"The policy requires `{name}`, but {scene.spec.name} has no such argument."
+            message = f"The policy requires `{name}`, but {context.spec.name} has no such argument."
             raise GateError(ErrorCode.POLICY_INVALID, f"{message} Nothing ran.")
     return absent

@@ -49,73 +49,81 @@ class Executor:
         journal: Journal,
         jobs: Jobs,
         job: Job,
-        entry: CallState,
-        asker: ApprovalRequests,
-        telling: ChangeReport,
+        state: CallState,
+        approvals: ApprovalRequests,
+        report: ChangeReport,
     ) -> None:
         self._evaluator, self._plugins = evaluator, plugins
         self._journal, self._jobs = journal, jobs
-        self._job, self._entry, self._asker = job, entry, asker
-        self._telling = telling
+        self._job, self._state, self._approvals = job, state, approvals
+        self._report = report
         self.execution = Execution()
         self._stale = 0
 
     def run(self, authorized: AuthorizedCall, inherited: Confirmation | None) -> StepResult:
-        case, plan = authorized.evaluation, authorized.plan
-        entry, capture = self._entry, self._start(case, plan)
-        access = RuntimePermissions(
-            self._journal.runs, self._jobs, self._job, entry, self._asker, case
+        evaluation, plan = authorized.evaluation, authorized.plan
+        state, capture = self._state, self._start(evaluation, plan)
+        permissions = RuntimePermissions(
+            self._journal.runs, self._jobs, self._job, state, self._approvals, evaluation
         )
-        review = ChangePolicy(self._plugins, entry, case, authorized.approval)
-        context = GateToolContext(self._job, entry, self._asker, access, review, capture, inherited)
-        settling = StagedWrites(entry, self._asker, review, self._telling)
-        started = access.clock()
+        change_policy = ChangePolicy(self._plugins, state, evaluation, authorized.approval)
+        context = GateToolContext(
+            self._job, state, self._approvals, permissions, change_policy, capture, inherited
+        )
+        staged_writes = StagedWrites(state, self._approvals, change_policy, self._report)
+        started = permissions.clock()
         try:
             outcome = plan.run(context)
         except ToolAborted as aborted:
             return aborted.end
         except Stale:
-            entry.settle_effects(happened=False)
+            state.settle_effects(happened=False)
             self._stale += 1
             if self._stale < _MAX_STALE:
                 return Next.JUDGE_AGAIN
             raise ToolError("The file keeps changing, so nothing was written.") from None
         finally:
-            access.close()
-            entry.set_duration(access.clock() - started)
-            self.execution.ran_program = context.pausing is not None
-            settling.gather(context.pausing)
-        is_clean = not (entry.record.effects_started or case.scene.draft.written)
-        is_clean = is_clean and not (context.pausing and context.pausing.refusal)
-        if outcome.wants and is_clean and self._retry(case, outcome):
+            permissions.close()
+            state.set_duration(permissions.clock() - started)
+            self.execution.ran_program = context.paused is not None
+            staged_writes.gather(context.paused)
+        is_clean = not (state.record.effects_started or evaluation.context.draft.written)
+        is_clean = is_clean and not (context.paused and context.paused.refusal)
+        if outcome.wants and is_clean and self._retry(evaluation, outcome):
             return Next.JUDGE_AGAIN
-        return settling.settle(outcome, context.pausing)
+        return staged_writes.settle(outcome, context.paused)
 
-    def _start(self, case: Evaluation, plan: Plan) -> OutputCapture:
-        entry, spec = self._entry, case.scene.policy.spec(case.scene.spec)
+    def _start(self, evaluation: Evaluation, plan: Plan) -> OutputCapture:
+        state, spec = self._state, evaluation.context.policy.spec(evaluation.context.spec)
         if spec.untrusted:
             hosts = (action.subject for action in plan.actions if action.kind is ActionKind.HOST)
-            entry.taint(next(hosts, spec.name))
+            state.taint(next(hosts, spec.name))
         has_effects = spec.effect.changes_things and not plan.tracked
-        entry.start(has_effects=has_effects, is_brief=plan.is_brief)
+        state.start(has_effects=has_effects, is_brief=plan.is_brief)
         if self.execution.capture is not None:
             self.execution.capture.finish()
         if self.execution.lacked:
-            self._telling.close()
-            case.scene.draft.discard()
+            self._report.close()
+            evaluation.context.draft.discard()
         self.execution.capture = OutputCapture(
-            self._job.feed, entry.scrubber, self._journal.artifacts
+            self._job.feed, state.scrubber, self._journal.artifacts
         )
         self._job.feed.put(Started())
         return self.execution.capture
 
-    def _retry(self, case: Evaluation, outcome: Outcome) -> bool:
-        may_be_answered = self._asker.earlier or self._asker.can_ask(case.scene.policy)
+    def _retry(self, evaluation: Evaluation, outcome: Outcome) -> bool:
+        may_be_answered = self._approvals.earlier or self._approvals.can_ask(
+            evaluation.context.policy
+        )
         if len(self.execution.lacked) == access_retry.MAX_RETRIES or not may_be_answered:
             return False
-        alone = not (self._asker.earlier or self._asker.has_person(case.scene.policy))
-        arguments = access_retry.widened(self._evaluator, self._entry, case, outcome, alone=alone)
+        alone = not (
+            self._approvals.earlier or self._approvals.has_person(evaluation.context.policy)
+        )
+        arguments = access_retry.widened(
+            self._evaluator, self._state, evaluation, outcome, alone=alone
+        )
         if arguments is not None:
-            self.execution.lacked.append(access_retry.refused(case, outcome))
-            self._entry.set_arguments(arguments)
+            self.execution.lacked.append(access_retry.refused(evaluation, outcome))
+            self._state.set_arguments(arguments)
         return arguments is not None

@@ -24,47 +24,47 @@ class Finalizer:
         self,
         plugins: Plugins,
         events: EventStream,
-        entry: CallState,
+        state: CallState,
         step: RunStep,
-        recall: ReplayStage,
-        telling: ChangeReport,
+        replay: ReplayStage,
+        report: ChangeReport,
     ) -> None:
-        self._plugins, self._events, self._entry = plugins, events, entry
-        self._step, self._recall, self._telling = step, recall, telling
+        self._plugins, self._events, self._state = plugins, events, state
+        self._step, self._replay, self._report = step, replay, report
 
     def finish(self, end: CallOutcome, execution: Execution, *, edited: bool) -> None:
-        entry, telling, remarks = self._entry, self._telling, []
+        state, report, remarks = self._state, self._report, []
         capture = execution.capture
         if capture is not None:
             capture.finish()
         if edited:
-            remarks.append(edit_of(entry.scrubber.clean(entry.record.arguments)))
+            remarks.append(edit_of(state.scrubber.clean(state.record.arguments)))
         if execution.lacked:
-            who = "reviewer" if entry.record.answered_by == REVIEWER else "user"
+            who = "reviewer" if state.record.answered_by == REVIEWER else "user"
             remarks.append(
                 f"A first run was not let {', nor '.join(execution.lacked)}, so the {who} was "
                 "asked to let it run again with that access."
             )
-        end = telling.told(entry, end, ran=execution.ran_program)
-        self._recall.conclude()
-        warning = self._step.conclude(end, telling.case, text_of(end, capture))
+        end = report.describe(state, end, ran=execution.ran_program)
+        self._replay.conclude()
+        warning = self._step.conclude(end, report.evaluation, text_of(end, capture))
         if edited or warning:
             end = with_details(end, edited=edited, loop_warning=warning)
-        result = entry.finish(end, capture, " ".join(remarks), warning)
-        self._plugins.observe(entry.call, result, entry.report)
+        result = state.finish(end, capture, " ".join(remarks), warning)
+        self._plugins.observe(state.call, result, state.report)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
-        self._events.put(telling.finished(entry, result, screen, lines))
+        self._events.put(report.finished(state, result, screen, lines))
 
-    def replay(self, earlier: Record, draft: ChangeSet | None) -> None:
+    def replay(self, earlier: Record, change_set: ChangeSet | None) -> None:
         """End the call with the result of `earlier`, and drop anything that it staged."""
-        self._telling.close()
-        if draft is not None:
-            draft.discard()
-            draft.close()
-        result = replay_outcomes.replay(earlier, self._entry)
+        self._report.close()
+        if change_set is not None:
+            change_set.discard()
+            change_set.close()
+        result = replay_outcomes.replay(earlier, self._state)
         self._step.take_replayed(earlier)
-        self._recall.take_replayed()
-        self._plugins.observe(self._entry.call, result, self._entry.report)
+        self._replay.take_replayed()
+        self._plugins.observe(self._state.call, result, self._state.report)
         back = "" if result.ok else f"To make this call afresh: %tool run --forget {result.call_id}"
         self._events.put(Decided(summary=earlier.summary, risk=earlier.risk_level or Risk.L0))
         self._events.put(Finished(result=result, ran_at=earlier.created_at, way_back=back))

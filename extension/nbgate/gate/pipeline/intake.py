@@ -17,10 +17,10 @@ from nbgate.policy import Policy
 _SWITCH = "%tool mode"
 
 
-def load_policy(entry: CallState, events: EventStream) -> Policy:
+def load_policy(state: CallState, events: EventStream) -> Policy:
     """Load the call's current policy, and show the caller its problems and notices."""
-    policy = entry.policy()
-    entry.use_policy(policy)
+    policy = state.policy()
+    state.use_policy(policy)
     notices = [*policy.problems, *policy.notices]
     if policy.mode_source == _SWITCH and policy.mode.rank > Mode.ASK.rank:
         notices.append(f"The mode is {policy.mode} here, until `{_SWITCH} --reset`.")
@@ -35,16 +35,16 @@ def arguments_of(request: Invoke) -> JsonObject:
     return parse_arguments(request.arguments)
 
 
-def take_arguments(entry: CallState, arguments: JsonObject, plugins: Plugins) -> None:
+def take_arguments(state: CallState, arguments: JsonObject, plugins: Plugins) -> None:
     """Record the arguments, then what the plugins normalize them to."""
-    entry.set_arguments(arguments)
-    entry.set_arguments(plugins.normalize(entry.call, entry.report))
+    state.set_arguments(arguments)
+    state.set_arguments(plugins.normalize(state.call, state.report))
 
 
-def check_run(entry: CallState, runs: RunStore) -> CallOutcome | None:
+def check_run(state: CallState, runs: RunStore) -> CallOutcome | None:
     """Refuse the call if the user has stopped its run. Also copies the run's taint to the call."""
-    run = runs.state(entry.record.run_id)
-    entry.set_tainted(run.tainted)
+    run = runs.state(state.record.run_id)
+    state.set_tainted(run.tainted)
     if run.stopped:
         return outcomes.cancelled(f"{run.stopped} Make no more calls in it.", Decider.USER)
     return None

@@ -53,7 +53,7 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if ours is None:
         return
     run = services.runs.get(ours.run_id, ours.caller.id)
-    entry = CallState(services.recorder, ours, run, saved=True)
+    state = CallState(services.recorder, ours, run, saved=True)
     if last is not None and last.review is not None and last.is_under_review:
         journal.reviews.save(
             last.confirmation_id, last.review.ended(ReviewState.STOPPED, _GATE_DIED)
@@ -62,21 +62,21 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
         end = salvage(services.workspaces, services.layers, services.log, record, _GATE_DIED)
-        entry.settle_effects(
+        state.settle_effects(
             happened=end.status is not Status.CANCELLED or bool(end.outcome.changes)
         )
-        entry.finish(end)
+        state.finish(end)
     elif in_time or awaited.state is State.REJECTED:
-        _resume(services, entry, run, awaited)
+        _resume(services, state, run, awaited)
     else:
         # An approval that nobody could act on in time lapses too.
         journal.confirmations.close(awaited, State.EXPIRED)
-        entry.finish(outcomes.expired(awaited))
+        state.finish(outcomes.expired(awaited))
 
 
 def _resume(
-    services: Services, entry: CallState, run: ActiveRun, confirmation: Confirmation
+    services: Services, state: CallState, run: ActiveRun, confirmation: Confirmation
 ) -> None:
-    request = Invoke(**{field: getattr(entry.record, field) for field in _REQUEST})
+    request = Invoke(**{field: getattr(state.record, field) for field in _REQUEST})
     job = Job(request, run)
-    services.jobs.start(job, Pipeline(services, job, entry, confirmation).run)
+    services.jobs.start(job, Pipeline(services, job, state, confirmation).run)

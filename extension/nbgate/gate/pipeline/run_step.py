@@ -24,16 +24,16 @@ _TICK = 0.005
 
 
 class RunStep:
-    def __init__(self, catalog: Catalog, job: Job, entry: CallState) -> None:
-        self._catalog, self._job, self._entry = catalog, job, entry
+    def __init__(self, catalog: Catalog, job: Job, state: CallState) -> None:
+        self._catalog, self._job, self._state = catalog, job, state
         self.run, request = job.run, job.request
-        self.turn = job.turn = job.turn or self.run.take_turn(entry.record.request_digest)
-        self.slot = (entry.record.request_digest, self.turn.occurrence)
+        self.turn = job.turn = job.turn or self.run.take_turn(state.record.request_digest)
+        self.slot = (state.record.request_digest, self.turn.occurrence)
         is_a_models = request.agent is not None or request.batch is not None
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         self._may_loop = self.run.explicit or (is_a_models and request.route is not Route.MCP)
-        self.readings = StaleEditGuard(self.run.files)
-        entry.join_run(self.turn)
+        self.edit_guard = StaleEditGuard(self.run.files)
+        state.join_run(self.turn)
 
     def refusal(self) -> CallOutcome | None:
         """Why the run does not take this call, whatever it is."""
@@ -44,7 +44,7 @@ class RunStep:
             return outcomes.cancelled(f"It came after `{FINISH}`.", Decider.POLICY)
         if run.over and self._may_loop:
             return outcomes.cancelled(f"{run.over} Make no more calls in it.", Decider.POLICY)
-        if traits_of(self._entry.record.tool).ends_run:
+        if traits_of(self._state.record.tool).ends_run:
             return None
         if settings.max_calls is not None and self.turn.step > settings.max_calls:
             return outcomes.over_budget(counted(settings.max_calls, "call"))
@@ -65,10 +65,10 @@ class RunStep:
         return outcomes.out_of_bounds(f"This run has no tool `{spec.name}`.")
 
     def _check_listed(self) -> CallOutcome | None:
-        settings, record = self.run.settings, self._entry.record
+        settings, record = self.run.settings, self._state.record
         if settings.tools is None and settings.kinds is None and settings.network:
             return None
-        catalog, policy = self._catalog, self._entry.policy()
+        catalog, policy = self._catalog, self._state.policy()
         tools = catalog.configured(record.caller, policy, connect=False) | catalog.of(
             record.caller.id
         )
@@ -93,24 +93,24 @@ class RunStep:
                 time.sleep(_TICK)
         return waited
 
-    def begin(self, case: Evaluation, effect: Effect) -> None:
-        self._entry.set_effect(effect)
-        self.readings.begin(case)
+    def begin(self, evaluation: Evaluation, effect: Effect) -> None:
+        self._state.set_effect(effect)
+        self.edit_guard.begin(evaluation)
 
-    def conclude(self, end: CallOutcome, case: Evaluation | None, text: str) -> str:
+    def conclude(self, end: CallOutcome, evaluation: Evaluation | None, text: str) -> str:
         """Note how the call came out. Returns any warning for the model."""
-        entry, run = self._entry, self.run
-        has_run = entry.place.effect is not None and not entry.place.recovered
-        if has_run and case and self._only_read(case):
-            entry.settle_effects(happened=False)
-            entry.set_effect(Effect.READ)
+        state, run = self._state, self.run
+        has_run = state.place.effect is not None and not state.place.recovered
+        if has_run and evaluation and self._only_read(evaluation):
+            state.settle_effects(happened=False)
+            state.set_effect(Effect.READ)
         cut_short = end.status is Status.CANCELLED or end.outcome.error is ErrorCode.TIMEOUT
-        outcome = self.readings.outcome(text)
-        entry.set_outcome_digest(outcome if has_run and not cut_short else "", cut_short=cut_short)
-        self.readings.conclude(end.status, case)
+        outcome = self.edit_guard.outcome(text)
+        state.set_outcome_digest(outcome if has_run and not cut_short else "", cut_short=cut_short)
+        self.edit_guard.conclude(end.status, evaluation)
         if has_run and self.turn.batch and self._was_interrupted(end):
             self.turn.batch.interrupted = True
-        record = entry.record
+        record = state.record
         if record.effects_started or (has_run and record.traits.keeps_variables):
             run.rejections.move_on(record.arguments)
         if run.history and has_run and record.effects_started:
@@ -123,13 +123,13 @@ class RunStep:
 
     def take_replayed(self, earlier: Record) -> None:
         """The run goes on as if the call had just been made."""
-        self.readings.take_replayed(earlier)
+        self.edit_guard.take_replayed(earlier)
         if earlier.result and earlier.result.trust == "untrusted":
-            self._entry.taint(earlier.tool)
+            self._state.taint(earlier.tool)
 
-    def _only_read(self, case: Evaluation) -> bool:
-        is_tracked = case.plan is not None and case.plan.tracked
-        return is_tracked and not (case.scene.draft.made or self._entry.record.connected)
+    def _only_read(self, evaluation: Evaluation) -> bool:
+        is_tracked = evaluation.plan is not None and evaluation.plan.tracked
+        return is_tracked and not (evaluation.context.draft.made or self._state.record.connected)
 
     def _was_interrupted(self, end: CallOutcome) -> bool:
         """Only its caller can stop a function that the gate has not cancelled."""
@@ -143,7 +143,7 @@ class RunStep:
             self.run.over = f"This run has ended with `{FINISH}`."
 
     def _watch_for_loop(self, end: CallOutcome, outcome: str) -> str:
-        record = self._entry.record
+        record = self._state.record
         if end.status is Status.CANCELLED:
             return ""
         is_slow = (record.duration_ms or 0) >= loop_detection.PATIENT_SECONDS * 1000

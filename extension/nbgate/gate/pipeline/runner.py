@@ -27,30 +27,30 @@ class Pipeline:
     """Builds the stages for one call, and passes each stage's result to the next."""
 
     def __init__(
-        self, services: Services, job: Job, entry: CallState, inherited: Confirmation | None = None
+        self, services: Services, job: Job, state: CallState, inherited: Confirmation | None = None
     ) -> None:
         """`inherited` is the question that the call had open when its last gate stopped."""
-        self._job, self._entry, self._inherited = job, entry, inherited
+        self._job, self._state, self._inherited = job, state, inherited
         self._runs, self._plugins = services.journal.runs, services.plugins
         journal, evaluator = (
             services.journal,
             Evaluator(services.catalog, services.contexts, services.plugins),
         )
-        step = self._step = RunStep(services.catalog, job, entry)
-        asker = self._asker = _approval_requests(services, job, entry)
-        recall = self._recall = ReplayStage(journal.confirmations, job, entry, step.slot, asker)
-        telling = self._telling = ChangeReport()
+        step = self._step = RunStep(services.catalog, job, state)
+        approvals = self._approvals = _approval_requests(services, job, state)
+        replay = self._replay = ReplayStage(journal.confirmations, job, state, step.slot, approvals)
+        report = self._report = ChangeReport()
         self._authorizer = CallAuthorizer(
             evaluator=evaluator,
             workspaces=services.workspaces,
             plugins=services.plugins,
             runs=journal.runs,
             job=job,
-            entry=entry,
+            state=state,
             step=step,
-            recall=recall,
-            asker=asker,
-            telling=telling,
+            replay=replay,
+            approvals=approvals,
+            report=report,
         )
         self._executor = Executor(
             evaluator=evaluator,
@@ -58,11 +58,11 @@ class Pipeline:
             journal=journal,
             jobs=services.jobs,
             job=job,
-            entry=entry,
-            asker=asker,
-            telling=telling,
+            state=state,
+            approvals=approvals,
+            report=report,
         )
-        self._finalizer = Finalizer(services.plugins, job.feed, entry, step, recall, telling)
+        self._finalizer = Finalizer(services.plugins, job.feed, state, step, replay, report)
 
     def run(self) -> None:
         try:
@@ -72,41 +72,43 @@ class Pipeline:
         except ToolError as error:
             end = outcomes.not_done(str(error), ErrorCode.TOOL_FAILED)
         except Exception:
-            self._entry.report("Internal error")
+            self._state.report("Internal error")
             started = self._executor.execution.capture is not None
             end = outcomes.broke(self._job.call_id, started=started)
         if end.is_suspended:
-            self._telling.close()
+            self._report.close()
         elif end.replays is not None:
             self._finalizer.replay(end.replays, self._authorizer.change_set)
         else:
             self._finalizer.finish(end, self._executor.execution, edited=self._authorizer.edited)
 
     def _run_stages(self) -> CallOutcome:
-        entry, events = self._entry, self._job.feed
-        policy = intake.load_policy(entry, events)
+        state, events = self._state, self._job.feed
+        policy = intake.load_policy(state, events)
         result = self._resume(self._inherited) if self._inherited else self._receive()
         while isinstance(result, Next):
             if result is Next.JUDGE_AGAIN:
-                policy = intake.load_policy(entry, events)
-                if stopped := intake.check_run(entry, self._runs):
+                policy = intake.load_policy(state, events)
+                if stopped := intake.check_run(state, self._runs):
                     return stopped
             result = self._attempt(policy)
         return result
 
     def _receive(self) -> StepResult:
-        entry, step = self._entry, self._step
-        intake.take_arguments(entry, intake.arguments_of(self._job.request), self._plugins)
-        refused = intake.check_run(entry, self._runs) or step.refusal() or step.check_offered()
-        return refused or self._recall.begin()
+        state, step = self._state, self._step
+        intake.take_arguments(state, intake.arguments_of(self._job.request), self._plugins)
+        refused = intake.check_run(state, self._runs) or step.refusal() or step.check_offered()
+        return refused or self._replay.begin()
 
     def _resume(self, confirmation: Confirmation) -> StepResult:
-        if self._entry.scrubber.has_marks(json.dumps(confirmation.arguments)):
+        if self._state.scrubber.has_marks(json.dumps(confirmation.arguments)):
             self._job.cancel("The server restarted, and the arguments held a secret not stored.")
         elif confirmation.kind in (QuestionKind.QUESTION, QuestionKind.CONSENT):
             return Next.JUDGE_AGAIN  # The tool runs again, and gets this question when it asks.
         self._inherited = None
-        return self._authorizer.take_reply(confirmation.question, self._asker.wait(confirmation))
+        return self._authorizer.take_reply(
+            confirmation.question, self._approvals.wait(confirmation)
+        )
 
     def _attempt(self, policy: Policy) -> StepResult:
         authorized = self._authorizer.authorize(policy, self._executor.execution.lacked)
@@ -115,7 +117,7 @@ class Pipeline:
         return self._executor.run(authorized, self._inherited)
 
 
-def _approval_requests(services: Services, job: Job, entry: CallState) -> ApprovalRequests:
+def _approval_requests(services: Services, job: Job, state: CallState) -> ApprovalRequests:
     resources = ReviewerResources(
         services.journal, services.confirmations, services.sandboxes, services.catalog, services.log
     )
@@ -125,7 +127,7 @@ def _approval_requests(services: Services, job: Job, entry: CallState) -> Approv
         webhook=services.webhook,
         jobs=services.jobs,
         pages=services.pages,
-        referrer=ReviewerRouter(resources, job, entry),
+        router=ReviewerRouter(resources, job, state),
         job=job,
-        entry=entry,
+        state=state,
     )

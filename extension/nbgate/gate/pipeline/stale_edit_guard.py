@@ -26,22 +26,22 @@ class StaleEditGuard:
         self._files = files
         self._read: tuple[str, Node] | None = None
 
-    def check(self, case: Evaluation) -> None:
-        if not case.scene.spec.traits.edits_file or case.plan is None:
+    def check(self, evaluation: Evaluation) -> None:
+        if not evaluation.context.spec.traits.edits_file or evaluation.plan is None:
             return
-        path = case.plan.actions[-1].subject
+        path = evaluation.plan.actions[-1].subject
         with suppress(OSError):
             seen, now = self._files.get(path), look(path)
             if seen and now and not is_still(path, now, replace(seen, mode=now.mode)):
-                name = short(case.scene.policy.display(path))
+                name = short(evaluation.context.policy.display(path))
                 raise ToolError(
                     f"{name} has changed since this run read it, so nothing was written. Read it "
                     "again, and make the change to what is there now."
                 )
 
-    def begin(self, case: Evaluation) -> None:
-        actions = case.plan.actions if case.plan else ()
-        if case.scene.spec.traits.reads_file and actions[0].kind is ActionKind.READ:
+    def begin(self, evaluation: Evaluation) -> None:
+        actions = evaluation.plan.actions if evaluation.plan else ()
+        if evaluation.context.spec.traits.reads_file and actions[0].kind is ActionKind.READ:
             self._look(actions[0].subject)
 
     def outcome(self, text: str) -> str:
@@ -50,13 +50,15 @@ class StaleEditGuard:
         found = f"{text}\0{node and (node.sha256 or node.mtime_ns)}".encode(errors="replace")
         return hashlib.sha256(found).hexdigest()[:32]
 
-    def conclude(self, status: Status, case: Evaluation | None) -> None:
+    def conclude(self, status: Status, evaluation: Evaluation | None) -> None:
         files = self._files
         if self._read and status is Status.OK:
             files[self._read[0]] = self._read[1]
-        if case and case.scene.spec.traits.edits_file:
+        if evaluation and evaluation.context.spec.traits.edits_file:
             files |= {
-                e.path: e.after for e in case.scene.draft.applied if e.path in files and e.after
+                e.path: e.after
+                for e in evaluation.context.draft.applied
+                if e.path in files and e.after
             }
 
     def take_replayed(self, earlier: Record) -> None:

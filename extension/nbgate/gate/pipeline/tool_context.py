@@ -35,27 +35,27 @@ class GateToolContext:
     def __init__(
         self,
         job: Job,
-        entry: CallState,
-        asker: ApprovalRequests,
-        access: RuntimePermissions,
-        review: ChangePolicy,
+        state: CallState,
+        approvals: ApprovalRequests,
+        permissions: RuntimePermissions,
+        change_policy: ChangePolicy,
         capture: OutputCapture,
         inherited: Confirmation | None,
     ) -> None:
         self.cancellation = job.cancellation
-        self.permit = access.permit
-        self.clock = access.clock
-        self.start_effects = access.start_effects
-        self.conceal = entry.scrubber.add
-        self.taint = entry.taint
+        self.permit = permissions.permit
+        self.clock = permissions.clock
+        self.start_effects = permissions.start_effects
+        self.conceal = state.scrubber.add
+        self.taint = state.taint
         self.put_artifact = capture.put_artifact
         self._job = job
-        self._entry = entry
-        self._asker = asker
-        self._access = access
-        self._review = review
-        self._case = review.case
-        self.pausing: PausedWrites | None = None
+        self._state = state
+        self._approvals = approvals
+        self._permissions = permissions
+        self._change_policy = change_policy
+        self._evaluation = change_policy.evaluation
+        self.paused: PausedWrites | None = None
         self._capture = capture
         self._inherited = inherited
 
@@ -66,8 +66,8 @@ class GateToolContext:
         self._capture.show(exhibit)
 
     def watch(self, places: PausedPaths) -> OnWrite:
-        self.pausing = PausedWrites(self._review, self._access, places)
-        return self.pausing
+        self.paused = PausedWrites(self._change_policy, self._permissions, places)
+        return self.paused
 
     def ask_text(self, question: str) -> str:
         answer = self._ask(QuestionKind.QUESTION, question)
@@ -77,7 +77,7 @@ class GateToolContext:
         self._ask(QuestionKind.CONSENT, action)
 
     def run_in_caller(self) -> Outcome:
-        record, key, lost = self._entry.record, self._entry.place.idempotency_key, ""
+        record, key, lost = self._state.record, self._state.place.idempotency_key, ""
         self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key))
         while (reply := self._job.replies.get()) is not None:
             if isinstance(reply, FunctionDone):
@@ -94,12 +94,12 @@ class GateToolContext:
     def _ask(self, kind: QuestionKind, text: str) -> Answer:
         inherited, self._inherited = self._inherited, None
         if inherited is not None:
-            self._entry.wait_again()
-            reply = self._asker.wait(inherited)
+            self._state.wait_again()
+            reply = self._approvals.wait(inherited)
         else:
-            question = self._entry.scrubber.clean(questions.from_tool(self._case, kind, text))
-            reply = self._asker.ask(question, self._case.scene.policy)
+            question = self._state.scrubber.clean(questions.from_tool(self._evaluation, kind, text))
+            reply = self._approvals.ask(question, self._evaluation.context.policy)
         if isinstance(reply, CallOutcome):
             raise ToolAborted(reply)
-        self._entry.resume()
+        self._state.resume()
         return reply

@@ -22,17 +22,17 @@ class HttpResourcePool:
         with self._lock:
             is_new = workspace not in self._workspaces
             leaving = [self._workspaces.pop(name) for name in self._surplus()] if is_new else []
-            residents = self._workspaces.setdefault(workspace, CallerResources())
+            resources = self._workspaces.setdefault(workspace, CallerResources())
             self._workspaces.move_to_end(workspace)
         for old in leaving:
             old.release(None)
-        return residents
+        return resources
 
     def close(self) -> None:
         with self._lock:
             leaving, self._workspaces = self._workspaces, OrderedDict()
-        for residents in leaving.values():
-            residents.release(None)
+        for resources in leaving.values():
+            resources.release(None)
 
     def _surplus(self) -> list[str]:
         jobs = self._jobs.where(lambda job: job.request.caller.id == HTTP_CALLER)

@@ -59,24 +59,24 @@ class McpCatalog:
 
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
         """One server's tools, however long it takes to start. Raises if it does not."""
-        server, scene = self._place(name)
+        server, context = self._place(name)
         with self._explaining(name):
-            server.ready(scene, stop)
-        return _tools(server, scene)
+            server.ready(context, stop)
+        return _tools(server, context)
 
     def look_ahead(self, name: str) -> None:
-        server, scene = self._place(name)
+        server, context = self._place(name)
         with self._explaining(name):
-            server.look_ahead(scene)
+            server.look_ahead(context)
 
     def all(self, *, connect: bool) -> dict[str, Tool]:
         """The tools of the servers that answer in time, or else of those that are known."""
         places = [self._place(name) for name in self._names]
-        for server, scene in places if connect else ():
-            server.begin(scene)
+        for server, context in places if connect else ():
+            server.begin(context)
         deadline = time.monotonic() + LISTING_SECONDS if connect else None
-        for server, scene in places:
-            server.glance(scene, deadline)
+        for server, context in places:
+            server.glance(context, deadline)
         return {name: tool for place in places for name, tool in _tools(*place).items()}
 
     def starting(self) -> list[str]:
@@ -121,13 +121,13 @@ class McpCatalog:
         )
         cache = self._workspaces.cache_of(self._root, name)
         call = bare_call(self._caller, spec.name)
-        scene = replace(self._contexts.build(call, spec, self._policy), cache=cache)
+        context = replace(self._contexts.build(call, spec, self._policy), cache=cache)
         on_offer = partial(_drop_stale_grants, self._governance, self._root, name)
-        return self._servers.get(self._root, name, on_offer), scene
+        return self._servers.get(self._root, name, on_offer), context
 
 
-def _tools(server: McpServer, scene: PlanContext) -> dict[str, Tool]:
-    return {name: McpTool(spec, server, scene.cache) for name, spec in server.offer.specs.items()}
+def _tools(server: McpServer, context: PlanContext) -> dict[str, Tool]:
+    return {name: McpTool(spec, server, context.cache) for name, spec in server.offer.specs.items()}
 
 
 def _drop_stale_grants(store: GovernanceStore, root: str, server: str, offer: ListedTool) -> None:

@@ -37,25 +37,25 @@ class PlanContexts:
         call: Call,
         spec: ToolSpec,
         policy: Policy,
-        draft: ChangeSet | None = None,
+        change_set: ChangeSet | None = None,
         handover: Handover | None = None,
     ) -> PlanContext:
-        """Without a `draft`, the context is only for judging the call, not for running it."""
-        if draft is not None and not os.path.isdir(policy.root):
+        """Without a `change_set`, the context is only for judging the call, not for running it."""
+        if change_set is not None and not os.path.isdir(policy.root):
             raise GateError(
                 ErrorCode.NOT_FOUND,
                 f"Nothing ran, because the workspace {policy.root} no longer exists. Put it back, "
                 "or start the kernel or script again in another folder.",
             )
-        if draft is not None:
-            draft.shelf.make_room()
+        if change_set is not None:
+            change_set.shelf.make_room()
         return PlanContext(
             call,
             spec,
             policy,
             self._sandboxes,
             self._workspaces.cache_of(policy.root),
-            draft or self._workspaces.change_store(policy).draft("unused"),
+            change_set or self._workspaces.change_store(policy).draft("unused"),
             self._layers,
             self.resources_of(call.caller, policy),
             handover or Handover(),

@@ -45,17 +45,17 @@ class Replayer:
         confirmations: ConfirmationStore,
         run: ActiveRun,
         history: RunHistory,
-        entry: CallState,
+        state: CallState,
         slot: Slot,
     ):
         self._confirmations, self._history = confirmations, history
-        self._entry, self._slot = entry, slot
+        self._state, self._slot = state, slot
         self._everything = run.settings.replay is Replay.ALL
 
     def match(self, handover: Handover | None) -> ReplayMatch | None:
-        history, entry = self._history, self._entry
+        history, state = self._history, self._state
         self._slot = history.match(self._slot)
-        entry.set_replay_slot(occurrence=self._slot[1], inputs=_digest_of(handover))
+        state.set_replay_slot(occurrence=self._slot[1], inputs=_digest_of(handover))
         line = history.standing.get(self._slot)
         if line is None or traits_of(line.tool).ends_run:
             return None
@@ -77,7 +77,7 @@ class Replayer:
         line = (
             None
             if own and own.effects_started
-            else self._history.unmatched(self._entry.record.tool)
+            else self._history.unmatched(self._state.record.tool)
         )
         if line is None:
             return None
@@ -126,7 +126,7 @@ class Replayer:
     def _of_effect(self, line: CallSummary) -> ReplayMatch | None:
         record = self._history.record(line)
         if _is_cut_off(line):
-            self._entry.reuse_idempotency_key(line.place.idempotency_key)
+            self._state.reuse_idempotency_key(line.place.idempotency_key)
             if line.place.effect is not Effect.NON_IDEMPOTENT:
                 return None
             doubt = (
@@ -145,21 +145,21 @@ class Replayer:
 
     def _edit(self, record: Record) -> str:
         """Running it again does not bring back a person's edit, so the card must say so."""
-        if record.arguments == self._entry.scrubber.clean(self._entry.record.arguments):
+        if record.arguments == self._state.scrubber.clean(self._state.record.arguments):
             return ""
         return f" It had other arguments then: {_arguments(record)}."
 
     def _doubts(self, line: CallSummary) -> Iterator[tuple[str, object]]:
         """Each with what tells it from the same doubt on another day."""
-        history, display = self._history, self._entry.policy().display
+        history, display = self._history, self._state.policy().display
         if paths := list(history.altered(line)):
             names = ", ".join(short(display(path)) for path in paths[:_MAX_NAMED])
             more = f" and {len(paths) - _MAX_NAMED:,} more" * (len(paths) > _MAX_NAMED)
             yield f"What it wrote is no longer as the run left it: {names}{more}.", _states(paths)
         if self._has_other_inputs(line):
-            yield "It is now given other values.", self._entry.place.inputs
+            yield "It is now given other values.", self._state.place.inputs
         if self._is_elsewhere(line):
-            yield "It was made from another folder.", self._entry.record.caller.cwd
+            yield "It was made from another folder.", self._state.record.caller.cwd
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))
             yield f"The run has met new data since: {names}.", [r.outcome for r in readings]
@@ -171,14 +171,14 @@ class Replayer:
             and line.effects_started
             and not self._is_known_failure(line)
         ):
-            yield "It failed then, and may have done part of its work.", self._entry.record.run_id
+            yield "It failed then, and may have done part of its work.", self._state.record.run_id
 
     def _has_other_inputs(self, line: CallSummary) -> bool:
-        return line.place.inputs != self._entry.place.inputs
+        return line.place.inputs != self._state.place.inputs
 
     def _is_elsewhere(self, line: CallSummary) -> bool:
         """Its relative paths would then mean other files."""
-        return self._history.record(line).caller.cwd != self._entry.record.caller.cwd
+        return self._history.record(line).caller.cwd != self._state.record.caller.cwd
 
     def _is_known_failure(self, line: CallSummary) -> bool:
         """The run went on from it, or its changes are all on record."""

@@ -26,28 +26,28 @@ from nbgate.tools.change_actions import changes_of
 _LOST = "but its output was lost. Check the state before you rely on it, and do not repeat it."
 
 
-def replay(earlier: Record, entry: CallState) -> Result:
+def replay(earlier: Record, state: CallState) -> Result:
     """End a call with the recorded result, under its own id."""
-    own = entry.record
+    own = state.record
     assert earlier.result is not None, "a call that was not cut off has a result"
-    entry.start_replay(earlier)
+    state.start_replay(earlier)
     has_run = earlier.place is not None and earlier.place.effect is not None
     text, details = earlier.result.text, earlier.result.details
     if earlier.traits.keeps_variables and has_run:
         text, details = f"{text}\n{NO_VARIABLES}", details.model_copy(update={"code_skipped": True})
     ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
-    return entry.finish_with(
+    return state.finish_with(
         earlier.result.model_copy(
             update={**ids, "replayed": True, "text": text, "details": details}
         )
     )
 
 
-def probe(match: ReplayMatch, case: Evaluation, job: Job) -> bool | None:
+def probe(match: ReplayMatch, evaluation: Evaluation, job: Job) -> bool | None:
     """Whether a call that was cut off took effect, if its tool can tell."""
     record = match.record
-    if not case.scene.spec.reconciles:
-        return case.plan.reconcile(record.created_at) if case.plan else None
+    if not evaluation.context.spec.reconciles:
+        return evaluation.plan.reconcile(record.created_at) if evaluation.plan else None
     key = record.place.idempotency_key if record.place else record.key
     job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key, probe=True))
     while (reply := job.replies.get()) is not None:
@@ -74,22 +74,24 @@ def still_unknown(match: ReplayMatch, refused: CallOutcome) -> CallOutcome:
     return replace(refused, status=Status.UNKNOWN, outcome=outcome)
 
 
-def question(match: ReplayMatch, case: Evaluation, entry: CallState, *, reworded: bool) -> Question:
+def question(
+    match: ReplayMatch, evaluation: Evaluation, state: CallState, *, reworded: bool
+) -> Question:
     """It shows all that a first call's card would, so that one yes is enough."""
     try:
-        preview = case.preview()
+        preview = evaluation.preview()
     except ToolError as error:
         preview = Preview(notes=(f"Running it again would fail: {error}",))
-    if staged := case.scene.draft.staged:
-        preview = replace(preview, changes=changes_of(staged, case.scene.policy))
-    asked = questions.about(case, preview, entry.record.route, entry.scrubber)
-    own = f" {case.verdict.reason}" * (case.verdict.decision is Decision.ASK)
+    if staged := evaluation.context.draft.staged:
+        preview = replace(preview, changes=changes_of(staged, evaluation.context.policy))
+    asked = questions.about(evaluation, preview, state.record.route, state.scrubber)
+    own = f" {evaluation.verdict.reason}" * (evaluation.verdict.decision is Decision.ASK)
     reuse = "Use the earlier call" if reworded else "Reuse its result"
     return asked.model_copy(
         update={
             "kind": QuestionKind.REPLAY,
             "summary": asked.summary if reworded else f"Again? {asked.summary}",
-            "reason": entry.scrubber.text(f"{match.doubt} Approve runs it now.{own}"),
+            "reason": state.scrubber.text(f"{match.doubt} Approve runs it now.{own}"),
             "risk_level": max(asked.risk_level, match.record.risk_level or Risk.L1),
             "reuse": "Assume that it ran" if match.cut_off else reuse,
             "doubt": match.basis,
@@ -102,11 +104,11 @@ def question(match: ReplayMatch, case: Evaluation, entry: CallState, *, reworded
 class ResumedPlan(Plan):
     """The changes of a program that ran before, whose card was never answered."""
 
-    def __init__(self, plan: Plan, scene: PlanContext, record: Record) -> None:
+    def __init__(self, plan: Plan, context: PlanContext, record: Record) -> None:
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
         self.tracked = True
-        self._draft, self._record = scene.draft, record
-        self._kept = scene.draft.shelf.draft(record.key)
+        self._change_set, self._record = context.draft, record
+        self._kept = context.draft.shelf.draft(record.key)
 
     def is_possible(self) -> bool:
         try:
@@ -117,8 +119,8 @@ class ResumedPlan(Plan):
     def run(self, context: Context) -> Outcome:
         context.watch(PausedPaths())
         for entry in self._kept.staged:
-            self._draft.contents.borrow(self._kept.contents, entry.after)
-        self._draft.add(self._kept.staged)
+            self._change_set.contents.borrow(self._kept.contents, entry.after)
+        self._change_set.add(self._kept.staged)
         result, lead = (
             self._record.result,
             f"It ran on {when(self._record)}, and was not run again.",

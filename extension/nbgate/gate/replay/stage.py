@@ -26,13 +26,18 @@ class ReplayStage:
         self,
         confirmations: ConfirmationStore,
         job: Job,
-        entry: CallState,
+        state: CallState,
         slot: Slot,
-        asker: ApprovalRequests,
+        approvals: ApprovalRequests,
     ):
-        self._job, self._entry, self._asker, self._history = job, entry, asker, job.run.history
+        self._job, self._state, self._approvals, self._history = (
+            job,
+            state,
+            approvals,
+            job.run.history,
+        )
         self._replayer = self._history and Replayer(
-            confirmations, job.run, self._history, entry, slot
+            confirmations, job.run, self._history, state, slot
         )
         self._doubted: ReplayMatch | None = None
         self._reworded: ReplayMatch | None = None
@@ -46,40 +51,49 @@ class ReplayStage:
         self._doubted = self._replayer.match(self._job.request.handover)
         if self._doubted and not self._doubted.doubt:
             return outcomes.replayed(self._doubted.record)
-        self._asker.earlier = self._replayer.answers()
+        self._approvals.earlier = self._replayer.answers()
         if self._doubted is None:
             self._waiting = self._replayer.left_waiting()
             self._reworded = self._replayer.reworded()
-            self._entry.caution = self._reworded.doubt if self._reworded else None
+            self._state.caution = self._reworded.doubt if self._reworded else None
         return Next.PROCEED
 
-    def has_effect(self, case: Evaluation) -> bool:
+    def has_effect(self, evaluation: Evaluation) -> bool:
         """Whether it is known, before it runs, to do what must not be done twice."""
-        effect, plan = case.scene.policy.spec(case.scene.spec).effect, case.plan
-        is_open = plan is not None and plan.tracked and case.scene.spec.traits.runs_code
-        is_idle = plan is not None and plan.tracked and case.verdict.risk is Risk.L0
+        effect, plan = (
+            evaluation.context.policy.spec(evaluation.context.spec).effect,
+            evaluation.plan,
+        )
+        is_open = plan is not None and plan.tracked and evaluation.context.spec.traits.runs_code
+        is_idle = plan is not None and plan.tracked and evaluation.verdict.risk is Risk.L0
         return effect is Effect.NON_IDEMPOTENT and not (is_open or is_idle)
 
-    def probe(self, case: Evaluation) -> StepResult:
+    def probe(self, evaluation: Evaluation) -> StepResult:
         """If the earlier call was interrupted, ask its tool once whether it took effect."""
         match = self._doubted
         if match and match.cut_off and not self._is_probed:
             self._is_probed = True
-            took_effect = replay_outcomes.probe(match, case, self._job)
+            took_effect = replay_outcomes.probe(match, evaluation, self._job)
             if took_effect:
-                return self._taken_as_done(match, case, assumed=False)
+                return self._taken_as_done(match, evaluation, assumed=False)
             if took_effect is False:
                 self._doubted = None
         return Next.PROCEED
 
-    def question(self, case: Evaluation) -> Question | None:
+    def question(self, evaluation: Evaluation) -> Question | None:
         """The choice between running the call and reusing the earlier one, if there is one."""
         match = self._doubted
-        if match is None and self._reworded and self._entry.caution and self.has_effect(case):
-            return replay_outcomes.question(self._reworded, case, self._entry, reworded=True)
-        return replay_outcomes.question(match, case, self._entry, reworded=False) if match else None
+        if match is None and self._reworded and self._state.caution and self.has_effect(evaluation):
+            return replay_outcomes.question(self._reworded, evaluation, self._state, reworded=True)
+        return (
+            replay_outcomes.question(match, evaluation, self._state, reworded=False)
+            if match
+            else None
+        )
 
-    def heed(self, case: Evaluation, reply: Answer | CallOutcome) -> Answer | CallOutcome:
+    def take_answer(
+        self, evaluation: Evaluation, reply: Answer | CallOutcome
+    ) -> Answer | CallOutcome:
         match = self._doubted or self._reworded
         assert match is not None
         assert self._history is not None
@@ -90,17 +104,17 @@ class ReplayStage:
         if reply.reuse:
             self._history.matched.add(match.slot)
             if match.cut_off:
-                return self._taken_as_done(match, case, assumed=True)
+                return self._taken_as_done(match, evaluation, assumed=True)
             return outcomes.replayed(match.record)
         self._doubted = None
         return reply
 
-    def plan(self, case: Evaluation, plan: Plan) -> Plan:
+    def plan(self, evaluation: Evaluation, plan: Plan) -> Plan:
         """In place of running a program again, its unanswered changes if they still fit."""
         record, self._waiting = self._waiting, None
-        if record is None or case.scene.handover.outputs:
+        if record is None or evaluation.context.handover.outputs:
             return plan
-        picked = replay_outcomes.ResumedPlan(plan, case.scene, record)
+        picked = replay_outcomes.ResumedPlan(plan, evaluation.context, record)
         return picked if picked.is_possible() else plan
 
     def take_replayed(self) -> None:
@@ -111,13 +125,15 @@ class ReplayStage:
 
     def conclude(self) -> None:
         """A doubt that nobody has settled holds for the model's next try too."""
-        if self._history and self._doubted and not self._entry.place.recovered:
+        if self._history and self._doubted and not self._state.place.recovered:
             self._history.leave_unsettled(self._doubted.slot)
 
-    def _taken_as_done(self, match: ReplayMatch, case: Evaluation, *, assumed: bool) -> CallOutcome:
+    def _taken_as_done(
+        self, match: ReplayMatch, evaluation: Evaluation, *, assumed: bool
+    ) -> CallOutcome:
         """This record takes the place of the one that was cut off."""
-        case.scene.draft.discard()
-        self._entry.take_as_done()
+        evaluation.context.draft.discard()
+        self._state.take_as_done()
         end = replay_outcomes.taken_as_done(match, assumed=assumed)
         if assumed:
             return end

@@ -36,8 +36,8 @@ class Reclaimer:
         self.dropped = {call.home.name for call in excess.calls}
         report.removed["unapplied"] += len(excess.calls) + len(trimmed.union(layers))
         report.freed_bytes += sum(call.size for call in excess.calls) + sum(excess.files.values())
-        for shelf in {call.home.parent for call in excess.calls}:
-            self._count(shelf, blocks.garbage(shelf, without=self.dropped))
+        for store_folder in {call.home.parent for call in excess.calls}:
+            self._count(store_folder, blocks.garbage(store_folder, without=self.dropped))
         report.freed_bytes += sum(
             stray_files.size_of(layer) for layer in layers if layer not in trimmed
         )
@@ -54,16 +54,18 @@ class Reclaimer:
 
     def prune_blocks(self, gone: Collection[str] = ()) -> None:
         """`gone` holds the keys of the calls that a dry run would have removed."""
-        for shelf in layout.shelves_in(self._top):
+        for store_folder in layout.shelves_in(self._top):
             with suppress(OSError):
                 if self._report.dry_run:
-                    self._count(shelf, blocks.garbage(shelf, without={*gone, *self.dropped}))
+                    self._count(
+                        store_folder, blocks.garbage(store_folder, without={*gone, *self.dropped})
+                    )
                 else:
-                    self._count(shelf, blocks.collect(shelf))
+                    self._count(store_folder, blocks.collect(store_folder))
 
-    def _count(self, shelf: Path, sizes: dict[str, int]) -> None:
+    def _count(self, store_folder: Path, sizes: dict[str, int]) -> None:
         for name, size in sizes.items():
-            if (shelf, name) not in self._counted:
-                self._counted.add((shelf, name))
+            if (store_folder, name) not in self._counted:
+                self._counted.add((store_folder, name))
                 self._report.removed["blocks"] += 1
                 self._report.freed_bytes += size

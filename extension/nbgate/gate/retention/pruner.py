@@ -172,8 +172,8 @@ class _Pruner:
 
     def _prune_stray_changes(self) -> None:
         """Those of a call that died before it was journaled, and so had changed nothing."""
-        for shelf in layout.shelves_in(self._services.folder / "changes"):
-            for home in layout.folders_in(shelf):
+        for store_folder in layout.shelves_in(self._services.folder / "changes"):
+            for home in layout.folders_in(store_folder):
                 if home.name not in self._gone:
                     has_run = any((home / name).exists() for name in (APPLIED, WRITTEN, WRITING))
                     is_old = not has_run and stray_files.is_older(home, self._stray)

@@ -66,25 +66,25 @@ class UndoableCalls:
 
 def _undoable(folder: Path) -> set[str]:
     """Newest first, since undoing a later call can put a file back as an earlier one left it."""
-    shelf, keys = ChangeStore(folder, 0, 0), set[str]()
+    change_store, keys = ChangeStore(folder, 0, 0), set[str]()
     reachable: dict[str, list[Node | None]] = defaultdict(list)
     for name in sorted(os.listdir(folder), key=lambda name: _made_at(folder / name), reverse=True):
-        draft = shelf.draft(name)
+        change_set = change_store.draft(name)
         try:
-            if draft.home.is_dir() and _can_undo(draft, reachable):
-                keys |= {name, *draft.undoes}
-                for entry in draft.made:
+            if change_set.home.is_dir() and _can_undo(change_set, reachable):
+                keys |= {name, *change_set.undoes}
+                for entry in change_set.made:
                     reachable[entry.path].append(entry.before)
         except OSError:
             keys.add(name)
     return keys
 
 
-def _can_undo(draft: ChangeSet, reachable: dict[str, list[Node | None]]) -> bool:
-    if not draft.is_in_effect or not all(map(draft.can_undo, draft.made)):
+def _can_undo(change_set: ChangeSet, reachable: dict[str, list[Node | None]]) -> bool:
+    if not change_set.is_in_effect or not all(map(change_set.can_undo, change_set.made)):
         return False
-    files = [e for e in draft.made if not (e.after and e.after.form is Form.FOLDER)]
-    return any(_fits(entry, reachable[entry.path]) for entry in files or draft.made)
+    files = [e for e in change_set.made if not (e.after and e.after.form is Form.FOLDER)]
+    return any(_fits(entry, reachable[entry.path]) for entry in files or change_set.made)
 
 
 def _fits(entry: Entry, states: list[Node | None]) -> bool:

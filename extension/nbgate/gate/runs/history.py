@@ -36,8 +36,10 @@ class PastRead(NamedTuple):
 
 
 class RunHistory:
-    def __init__(self, lines: Sequence[CallSummary], calls: CallStore, shelf: ChangeStore) -> None:
-        self._calls, self.shelf = calls, shelf
+    def __init__(
+        self, lines: Sequence[CallSummary], calls: CallStore, change_store: ChangeStore
+    ) -> None:
+        self._calls, self.shelf = calls, change_store
         self.slots: dict[Slot, list[CallSummary]] = {}
         self._found: dict[Slot, list[CallSummary]] = {}
         """Forgotten calls too, since later effects rested on what they found."""

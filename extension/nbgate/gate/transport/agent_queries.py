@@ -145,14 +145,14 @@ def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
         with mmap.mmap(file, 0, access=mmap.ACCESS_COPY) as data:
             if any(data.find(os.fsencode(secret)) >= 0 for secret in secrets):
                 return
-            draft = journal.artifacts.draft()
+            change_set = journal.artifacts.draft()
             try:
                 while chunk := data.read(_CHUNK):
-                    draft.write(chunk)
+                    change_set.write(chunk)
             except OSError:
-                draft.discard()
+                change_set.discard()
                 raise
-        kept = draft.keep("variables", "application/octet-stream")
+        kept = change_set.keep("variables", "application/octet-stream")
         Turns(journal.database).keep_snapshot(record.key, kept.sha256)
 
 

@@ -38,7 +38,7 @@ def serve(caller_id: str, own_path: list[str]) -> None:
     except GateError as error:
         control.sendall(protocol.frame(protocol.Refusal(code=error.code, message=error.message)))
         return
-    door = SocketServer(gate, detaches=False)
+    server = SocketServer(gate, detaches=False)
     try:
         with suppress(GateError):  # Each call will say what is wrong with the store.
             gate.recover()
@@ -46,11 +46,11 @@ def serve(caller_id: str, own_path: list[str]) -> None:
         gc.freeze()
         gc.enable()
         with suppress(ConnectionError):
-            control.sendall(protocol.frame(protocol.Reply(value=door.token(caller_id))))
-            _accept(control, door, mirror)
+            control.sendall(protocol.frame(protocol.Reply(value=server.token(caller_id))))
+            _accept(control, server, mirror)
     finally:
         signal.alarm(_EXIT_SECONDS)
-        door.close()
+        server.close()
         _close(gate, caller_id)
         gc.freeze()  # Python's last collection is slow, and the parent waits.
 
@@ -86,7 +86,7 @@ def _stop(control: socket.socket) -> None:
         control.shutdown(socket.SHUT_RDWR)
 
 
-def _accept(control: socket.socket, door: SocketServer, mirror: ParentStateMirror) -> None:
+def _accept(control: socket.socket, server: SocketServer, mirror: ParentStateMirror) -> None:
     while True:
         byte, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not byte:
@@ -101,7 +101,7 @@ def _accept(control: socket.socket, door: SocketServer, mirror: ParentStateMirro
                 continue
             if state:
                 mirror.adopt(ProcessState.decode(state))
-            door.serve(connection)
+            server.serve(connection)
 
 
 def _read_frame(connection: socket.socket) -> bytes:
@@ -121,7 +121,7 @@ def _read(connection: socket.socket, size: int) -> bytes:
 def _close(gate: Gate, caller_id: str) -> None:
     """Calls end before their runs are released, or another gate could enter a run under them."""
     jobs = gate.services.jobs.where(lambda job: job.request.caller.id == caller_id)
-    gate.services.residents.release(caller_id)
+    gate.services.caller_resources.release(caller_id)
     deadline = time.monotonic() + _CALLS_SECONDS
     for job in jobs:
         job.done.wait(max(0, deadline - time.monotonic()))

@@ -27,42 +27,42 @@ _MAX_PERMITS = 20
 
 class ChangePolicy:
     def __init__(
-        self, plugins: Plugins, entry: CallState, case: Evaluation, approved: Approval | None
+        self, plugins: Plugins, state: CallState, evaluation: Evaluation, approved: Approval | None
     ):
         """`approved` is what got a yes before the call ran."""
-        self.case = case
-        self.leave = ApprovalCoverage()
+        self.evaluation = evaluation
+        self.coverage = ApprovalCoverage()
         self._plugins = plugins
-        self._entry = entry
-        self._written = case.plan.as_written if case.plan else ()
+        self._state = state
+        self._written = evaluation.plan.as_written if evaluation.plan else ()
         if approved is not None:
-            self.leave.take_approval(approved.shown, approved.shown.findings, approved.by)
+            self.coverage.take_approval(approved.shown, approved.shown.findings, approved.by)
 
     def policy(self) -> Policy:
         """As it is now, since the program may have run for hours."""
-        policy = self._entry.policy()
+        policy = self._state.policy()
         check_usable(self._plugins, policy)
         return policy
 
     def judge(self, actions: Sequence[Action], policy: Policy) -> Verdict:
         """If it asks, its findings are all those that no earlier yes covers."""
-        call, spec = self._entry.call, self.case.scene.spec
+        call, spec = self._state.call, self.evaluation.context.spec
         verdict = policy.judge(call, spec, actions)
         if verdict.decision is Decision.ASK:
             self._heed_rules_on_text(policy)
             verdict = self._less_answered(verdict, policy)
         if verdict.decision is Decision.DENY:
             return verdict
-        tightened, _ = self._plugins.tighten(call, verdict, self._entry.report)
+        tightened, _ = self._plugins.tighten(call, verdict, self._state.report)
         is_old = (
             tightened.decision is Decision.ASK
-            and set(tightened.plugin_asks) <= self.leave.plugin_asks
+            and set(tightened.plugin_asks) <= self.coverage.plugin_asks
         )
-        return self._entry.tightened(verdict if is_old else tightened, policy, spec)
+        return self._state.tightened(verdict if is_old else tightened, policy, spec)
 
     def denied_dates(self, paths: Sequence[str]) -> set[str]:
         """Those of these paths that may not be changed at all."""
-        call, spec, policy = self._entry.call, self.case.scene.spec, self.policy()
+        call, spec, policy = self._state.call, self.evaluation.context.spec, self.policy()
 
         def is_denied(some: Sequence[str]) -> bool:
             actions = [policy.changing(path, None) for path in some]
@@ -73,50 +73,58 @@ class ChangePolicy:
     def question(
         self, kind: QuestionKind, verdict: Verdict, summary: str, preview: Preview
     ) -> Question:
-        case = replace(self.case, verdict=trimmed(verdict))
-        entry = self._entry
-        question = questions.about(case, preview, entry.record.route, entry.scrubber)
-        update = {"kind": kind, "summary": entry.scrubber.text(summary), "editable": False}
+        evaluation = replace(self.evaluation, verdict=trimmed(verdict))
+        state = self._state
+        question = questions.about(evaluation, preview, state.record.route, state.scrubber)
+        update = {"kind": kind, "summary": state.scrubber.text(summary), "editable": False}
         return question.model_copy(
-            update={**update, "warnings": entry.scrubber.clean(preview.notes)}
+            update={**update, "warnings": state.scrubber.clean(preview.notes)}
         )
 
     def note(self, verdict: Verdict) -> None:
         """Make a verdict on changes part of the call's own."""
-        entry = self._entry
-        own = entry.record.verdict
+        state = self._state
+        own = state.record.verdict
         assert own is not None, "only a call that was judged can run"
         findings = (*own.findings, *trimmed(verdict).findings)[: 2 * MAX_FINDINGS]
         decides = verdict.decision.rank >= own.decision.rank
         risk = max(own.risk, verdict.risk)
         merged = trimmed(verdict) if decides else own
-        entry.set_verdict(merged.model_copy(update={"findings": findings, "risk": risk}))
-        is_answered = entry.record.decider in (Decider.USER, Decider.REVIEWER)
+        state.set_verdict(merged.model_copy(update={"findings": findings, "risk": risk}))
+        is_answered = state.record.decider in (Decider.USER, Decider.REVIEWER)
         if verdict.decision is Decision.ALLOW and not is_answered:
-            entry.set_decision(verdict.decider, verdict.reason)
+            state.set_decision(verdict.decider, verdict.reason)
 
     def _heed_rules_on_text(self, policy: Policy) -> None:
         written, self._written = self._written, ()
         if written:
-            verdict = policy.judge(self._entry.call, self.case.scene.spec, written)
+            verdict = policy.judge(self._state.call, self.evaluation.context.spec, written)
             is_said = verdict.rule is not None or verdict.decider is Decider.GRANT
             if verdict.decision is Decision.ALLOW and is_said:
-                self.leave.for_the_call(Risk.L1, verdict.decider, verdict.reason)
+                self.coverage.for_the_call(Risk.L1, verdict.decider, verdict.reason)
 
     def _less_answered(self, verdict: Verdict, policy: Policy) -> Verdict:
         asking = [f for f in verdict.findings if f.decision is Decision.ASK]
         # A folder comes and goes with what is in it.
         holders = {os.path.dirname(finding.action.subject) for finding in verdict.findings}
         bare = [f for f in asking if f.rules or f.action.subject not in holders]
-        yeses = list(map(self.leave.covering, bare))
-        left = [finding.action for finding, yes in zip(bare, yeses, strict=True) if yes is None]
+        approvals = list(map(self.coverage.covering, bare))
+        left = [
+            finding.action
+            for finding, approval in zip(bare, approvals, strict=True)
+            if approval is None
+        ]
         if len(left) == len(asking):
             return verdict
         allowed = [f.action for f in verdict.findings if f.decision is Decision.ALLOW]
-        if left or not yeses:
-            return policy.judge(self._entry.call, self.case.scene.spec, left or allowed)
-        yes = next(filter(None, yeses))
-        covered = {"decision": Decision.ALLOW, "decider": yes.decider, "reason": yes.reason}
+        if left or not approvals:
+            return policy.judge(self._state.call, self.evaluation.context.spec, left or allowed)
+        approval = next(filter(None, approvals))
+        covered = {
+            "decision": Decision.ALLOW,
+            "decider": approval.decider,
+            "reason": approval.reason,
+        }
         return verdict.model_copy(update={**covered, "permits": (), "rule": None})
 
 

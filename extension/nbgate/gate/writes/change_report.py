@@ -24,95 +24,100 @@ _MAX_COPIED = 256 * 2**20
 
 class ChangeReport:
     def __init__(self) -> None:
-        self.case: Evaluation | None = None
+        self.evaluation: Evaluation | None = None
         self._diff = ""
         """Of what was changed, as it may be saved in a notebook."""
         self._way_back = ""
         self._notes: tuple[str, ...] = ()
-        self._showing: DiffTask | None = None
+        self._diff_task: DiffTask | None = None
 
-    def showing(self, entries: Sequence[Entry]) -> DiffTask:
+    def diff_task(self, entries: Sequence[Entry]) -> DiffTask:
         """The same one for as long as the changes are the same."""
-        assert self.case is not None
-        if self._showing is None or not _alike(self._showing.entries, entries):
+        assert self.evaluation is not None
+        if self._diff_task is None or not _alike(self._diff_task.entries, entries):
             self.close()
-            self._showing = DiffTask(self.case, entries)
-        return self._showing
+            self._diff_task = DiffTask(self.evaluation, entries)
+        return self._diff_task
 
-    def told(self, entry: CallState, end: CallOutcome, *, ran: bool) -> CallOutcome:
+    def describe(self, state: CallState, end: CallOutcome, *, ran: bool) -> CallOutcome:
         """Unless a program `ran`, the text says what became of the files already."""
-        if self.case is None:
+        if self.evaluation is None:
             return end
-        undated, call_id = self._undated(), entry.record.call_id
+        undated, call_id = self._undated(), state.record.call_id
         self._notes = (*end.outcome.notes, *undated)
         end = _with_lines(end, undated)
-        if not (draft := self.case.scene.draft).home.exists():
+        if not (change_set := self.evaluation.context.draft).home.exists():
             return end
         try:
             end = self._with_changes(end, call_id, ran)
         except Exception:
-            entry.report("The changes could not be described")
-            counts = f"{len(draft.made)} changes were applied, and {len(draft.staged)} were not."
+            state.report("The changes could not be described")
+            made, staged = len(change_set.made), len(change_set.staged)
+            counts = f"{made} changes were applied, and {staged} were not."
             end = _with_lines(end, [counts])
         finally:
             self.close()
-            aftermath = self.case.plan.aftermath if self.case.plan and draft.staged and ran else ""
-            dropped = draft.close()
+            aftermath = (
+                self.evaluation.plan.aftermath
+                if self.evaluation.plan and change_set.staged and ran
+                else ""
+            )
+            dropped = change_set.close()
         # Closing may have dropped what was staged, to make room.
-        to_model, to_user = self._offer(end, call_id) if draft.staged else ("", "")
+        to_model, to_user = self._offer(end, call_id) if change_set.staged else ("", "")
         self._way_back = "\n".join(filter(None, (self._way_back, to_user, *dropped)))
         return _with_lines(end, [f"{to_model} {aftermath}".strip() if ran else "", *dropped])
 
     def finished(
-        self, entry: CallState, result: Result, screen: str = "", lines: int = 0
+        self, state: CallState, result: Result, screen: str = "", lines: int = 0
     ) -> Finished:
-        diff = entry.scrubber.text(self._diff) if result.changes and self._diff else result.diff
+        diff = state.scrubber.text(self._diff) if result.changes and self._diff else result.diff
         return Finished(
             result=result,
             screen=screen,
             lines=lines,
             diff=diff,
             way_back=self._way_back,
-            notes=entry.scrubber.clean(self._notes),
+            notes=state.scrubber.clean(self._notes),
         )
 
     def _with_changes(self, end: CallOutcome, call_id: str, ran: bool) -> CallOutcome:
-        assert self.case is not None
-        draft, policy = self.case.scene.draft, self.case.scene.policy
+        assert self.evaluation is not None
+        change_set, policy = self.evaluation.context.draft, self.evaluation.context.policy
         outcome, lines = end.outcome, []
-        if draft.staged and ran:
-            lines += [NOT_APPLIED, self.showing(draft.staged).close(RESULT_SECONDS).brief()]
-        if changes := changes_of(draft.made, policy):
-            diff = self.showing([*self._with_copies(), *draft.applied]).close(RESULT_SECONDS)
+        if change_set.staged and ran:
+            lines += [NOT_APPLIED, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
+        if changes := changes_of(change_set.made, policy):
+            diff = self.diff_task([*self._with_copies(), *change_set.applied]).close(RESULT_SECONDS)
             lines = ["Applied:", diff.brief(), *lines] if ran else lines
             outcome = replace(outcome, changes=changes, diff=diff.text(samples=True))
             self._diff, self._way_back = diff.text(samples=False), self._undo_hint(call_id)
-        elif draft.made:
+        elif change_set.made:
             self._way_back = f"Only dates were changed. {self._undo_hint(call_id)}"
         return _with_lines(replace(end, outcome=outcome), lines)
 
     def _undo_hint(self, call_id: str) -> str:
-        assert self.case is not None
-        draft, policy = self.case.scene.draft, self.case.scene.policy
-        if shared := next((entry for entry in draft.made if entry.obstacle), None):
+        assert self.evaluation is not None
+        change_set, policy = self.evaluation.context.draft, self.evaluation.context.policy
+        if shared := next((entry for entry in change_set.made if entry.obstacle), None):
             return f"This cannot be undone: {short(policy.display(shared.path))} {shared.obstacle}."
-        if lost := sum(not draft.can_undo(entry) for entry in draft.made):
+        if lost := sum(not change_set.can_undo(entry) for entry in change_set.made):
             return f"This cannot be undone: {counted(lost, 'file')} had no room to be kept."
         return f"To undo: %tool undo {call_id}"
 
     def _offer(self, end: CallOutcome, call_id: str) -> tuple[str, str]:
         """How the unapplied changes can still be applied: for the model, and for the person."""
-        assert self.case is not None
-        scene = self.case.scene
-        count = scene.policy.changes.keep_days
+        assert self.evaluation is not None
+        context = self.evaluation.context
+        count = context.policy.changes.keep_days
         days = "1 day" if count == 1 else f"{count:g} days"
-        if any(entry.raced and entry.loses_content for entry in scene.draft.staged):
+        if any(entry.raced and entry.loses_content for entry in context.draft.staged):
             return (
                 "Make the change again on the files as they are now.",
                 f"Not applied. The call's version is kept for {days}, and this says where: "
                 f"%tool apply {call_id}",
             )
-        what, unless = _them(scene.draft.staged), ""
+        what, unless = _them(context.draft.staged), ""
         if end.status is Status.DENIED and end.decider is Decider.POLICY:
             what, unless = "what policy allows", ", in case policy allows some of it"
         return (
@@ -121,31 +126,31 @@ class ChangeReport:
         )
 
     def _undated(self) -> list[str]:
-        assert self.case is not None
-        scene, reasons = self.case.scene, defaultdict(list)
-        for path, why in scene.draft.undated.items():
-            reasons[why].append(scene.policy.display(path))
+        assert self.evaluation is not None
+        context, reasons = self.evaluation.context, defaultdict(list)
+        for path, why in context.draft.undated.items():
+            reasons[why].append(context.policy.display(path))
         notes = [
             f"The date of {listed(names)} was NOT set: {why}." for why, names in reasons.items()
         ]
-        if spared := [f"{scene.policy.display(path)}/" for path in scene.draft.spared]:
+        if spared := [f"{context.policy.display(path)}/" for path in context.draft.spared]:
             notes.append(f"{listed(spared)} was NOT removed: other files have been put there.")
         return notes
 
     def close(self) -> None:
-        if self._showing is not None:
-            self._showing.close()
+        if self._diff_task is not None:
+            self._diff_task.close()
 
     def _with_copies(self) -> list[Entry]:
-        assert self.case is not None
-        draft, room, entries = self.case.scene.draft, _MAX_COPIED, []
-        for entry in draft.written:
+        assert self.evaluation is not None
+        change_set, room, entries = self.evaluation.context.draft, _MAX_COPIED, []
+        for entry in change_set.written:
             after = entry.after
             is_new = not (entry.in_place or entry.origin)
             if after and after.form is Form.FILE and is_new and after.size <= room:
                 room -= max(after.size, 2**18)
                 with suppress(OSError):
-                    after = draft.contents.copy(entry.path, after)
+                    after = change_set.contents.copy(entry.path, after)
             entries.append(replace(entry, after=after))
         return entries
 

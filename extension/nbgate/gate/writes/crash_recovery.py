@@ -17,31 +17,31 @@ def salvage(
     workspaces: Workspaces, layers: Layers, log: logging.Logger, record: Record, reason: str
 ) -> CallOutcome:
     policy = workspaces.policy(record.caller)
-    draft = workspaces.change_store(policy, record.workspace).draft(record.key)
+    change_set = workspaces.change_store(policy, record.workspace).draft(record.key)
     try:
-        stuck = draft.recover()
-        if not (draft.staged or draft.applied):
+        stuck = change_set.recover()
+        if not (change_set.staged or change_set.applied):
             for view in layers.left_by(record.key):
-                draft.stage(view.changes())
+                change_set.stage(view.changes())
     except OSError as error:
         log.error("The changes of call %s were not recovered: %s", record.call_id, error)
         # The dead gate's layers are about to be removed.
         left = layers.left_by(record.key)
         said = [f"{reason} Its changes could not be recovered."]
-        if places := [p for view in left for p in view.set_aside(draft.shelf.folder.parent)]:
+        if places := [p for view in left for p in view.set_aside(change_set.shelf.folder.parent)]:
             said.append(f"The files that it wrote are in {', '.join(map(str, places))}.")
-            said += draft.shelf.take_in_set_aside(places)
+            said += change_set.shelf.take_in_set_aside(places)
         return outcomes.cut_off(" ".join(said), True)
-    was_staged = bool(draft.staged)
-    dropped = draft.close() if draft.home.exists() else []
-    if draft.applied:
+    was_staged = bool(change_set.staged)
+    dropped = change_set.close() if change_set.home.exists() else []
+    if change_set.applied:
         text = f"{reason} Its changes had all been applied, but its output was lost."
         end = outcomes.of_outcome(Outcome(" ".join([text, *dropped])))
     else:
         said = [reason]
-        if draft.written:
+        if change_set.written:
             said.append("It had written some files, which the user can undo.")
-        if draft.staged:
+        if change_set.staged:
             said.append("Its staged changes were not applied. The user can still apply them.")
         said += [
             f"{short(policy.display(path))} was half applied and has been edited since, so its "
@@ -50,7 +50,9 @@ def salvage(
         ]
         said += dropped
         # Applying was taken back whole, so only a write or a connection is in doubt.
-        in_doubt = record.effects_started and (not was_staged or record.connected or draft.written)
+        in_doubt = record.effects_started and (
+            not was_staged or record.connected or change_set.written
+        )
         end = outcomes.cut_off(" ".join(said), bool(in_doubt or stuck))
-    changes = changes_of(draft.made, policy)
+    changes = changes_of(change_set.made, policy)
     return replace(end, outcome=replace(end.outcome, changes=changes))

@@ -30,23 +30,23 @@ class OtherWriters:
         self._journals: Counter[str] = Counter()
         """For each SQLite database, how many transactions the program has begun at most."""
 
-    def check(self, write: Write, steps: Sequence[PathEffect]) -> None:
+    def check(self, write: Write, effects: Sequence[PathEffect]) -> None:
         """Raise `Conflict`. In a folder that the call writes directly, anything goes."""
         if write.operation in (Operation.MODE, Operation.METADATA):
             return
-        paths, unlinks = {step.path for step in steps}, write.operation in _UNLINKING
-        for step in (step for step in steps if not self._places.is_direct(step.path)):
-            is_file = step.before is not None and step.before.form is Form.FILE
-            if not unlinks and step.path in self._at_first:
+        paths, unlinks = {effect.path for effect in effects}, write.operation in _UNLINKING
+        for effect in (effect for effect in effects if not self._places.is_direct(effect.path)):
+            is_file = effect.before is not None and effect.before.form is Form.FILE
+            if not unlinks and effect.path in self._at_first:
                 continue
             if is_file:
-                self._check_database(step)
-            if is_file and unlinks and not step.keeps and (writers := self._others(step.path)):
-                raise held(step.path, writers[0])
+                self._check_database(effect)
+            if is_file and unlinks and not effect.keeps and (writers := self._others(effect.path)):
+                raise held(effect.path, writers[0])
             # Only an engine changes a main file in step with its log.
             is_raw = not write.locked and write.operation is not Operation.REMOVE
-            if is_raw and step.path in (write.path, write.target) and (is_file or write.target):
-                for log in set(logs_with_data(step.path)) - paths:
+            if is_raw and effect.path in (write.path, write.target) and (is_file or write.target):
+                for log in set(logs_with_data(effect.path)) - paths:
                     raise log_left(log)
 
     def check_removal(self, write: Write) -> None:
@@ -54,13 +54,15 @@ class OtherWriters:
         if write.operation is Operation.REMOVE and (writers := self._others(write.path)):
             raise held(write.path, writers[0])
 
-    def note(self, write: Write, steps: Sequence[PathEffect]) -> None:
+    def note(self, write: Write, effects: Sequence[PathEffect]) -> None:
         """Call this for a write that goes ahead."""
         if write.operation not in (Operation.CHANGE, Operation.CREATE):
             return
-        for step in (step for step in steps if step.path not in self._at_first):
-            self._at_first[step.path] = self._able_to_write(step.path) if step.before else set()
-            self._commits[step.path] = commit_count(step.path) if step.before else None
+        for effect in (effect for effect in effects if effect.path not in self._at_first):
+            self._at_first[effect.path] = (
+                self._able_to_write(effect.path) if effect.before else set()
+            )
+            self._commits[effect.path] = commit_count(effect.path) if effect.before else None
         if write.path.endswith("-journal"):
             self._journals[write.path.removesuffix("-journal")] += 1
 
@@ -87,8 +89,8 @@ class OtherWriters:
             if others:
                 self._direct.obstacles[path] = _SHARED.format(others[0].name)
 
-    def _check_database(self, step: PathEffect) -> None:
-        if database := database_of(step.path):
+    def _check_database(self, effect: PathEffect) -> None:
+        if database := database_of(effect.path):
             users = (each for each in self._holders.of(database) if not each.is_sandboxed)
             if user := next(users, None):
                 raise database_held(database, user)

@@ -32,25 +32,32 @@ class PausedWrites:
     """Implements `OnWrite`. After one refusal, no further path is let through."""
 
     def __init__(
-        self, review: ChangePolicy, access: RuntimePermissions, places: PausedPaths
+        self, change_policy: ChangePolicy, permissions: RuntimePermissions, places: PausedPaths
     ) -> None:
         self.places = places
         self.refusal: tuple[str, CallOutcome] | None = None
         """The write that was refused, for a reader, and why."""
         self.provisional: set[str] = set()
         """Temporary files, which nobody is asked about unless they outlast the program."""
-        self._access, self._draft = access, review.case.scene.draft
-        self._review, self._clearing = review, PausedWritePolicy(review, access, places)
+        self._permissions, self._change_set = permissions, change_policy.evaluation.context.draft
+        self._change_policy, self._write_policy = (
+            change_policy,
+            PausedWritePolicy(change_policy, permissions, places),
+        )
         self._granted: set[tuple[str, Form | None]] = set()
         for folder in places.direct:
-            review.leave.for_folder(folder, Decider.POLICY, "The call has leave to write there.")
+            change_policy.coverage.for_folder(
+                folder, Decider.POLICY, "The call has leave to write there."
+            )
 
     def __call__(self, write: Write) -> WriteReply:
-        with self._access.turn() as is_live:
+        with self._permissions.turn() as is_live:
             try:
                 return self._answer(write) if is_live else WriteReply.REFUSE
             except Conflict as conflict:
-                return self._refuse(write, outcomes.in_conflict(conflict, self._clearing.policy))
+                return self._refuse(
+                    write, outcomes.in_conflict(conflict, self._write_policy.policy)
+                )
             except GateError as error:
                 return self._refuse(write, outcomes.failed(error))
             except OSError as error:
@@ -59,7 +66,7 @@ class PausedWrites:
 
     def finish(self) -> None:
         """Call this once the program can write no more."""
-        self._clearing.others.finish()
+        self._write_policy.others.finish()
 
     def _answer(self, write: Write) -> WriteReply:
         path, operation, tracks = write.path, write.operation, self.places.tracks
@@ -74,7 +81,7 @@ class PausedWrites:
             return self._provide(write)
         if self._is_swap(write) and (reply := self._swap_alike(write)):
             return reply
-        return self._decide(write, [step for step in effects_of(write) if tracks(step.path)])
+        return self._decide(write, [effect for effect in effects_of(write) if tracks(effect.path)])
 
     def _without_verdict(self, write: Write) -> WriteReply | None:
         path, operation = write.path, write.operation
@@ -82,15 +89,15 @@ class PausedWrites:
             return WriteReply.GO if self._may_date(path) else WriteReply.PRETEND
         if operation is Operation.MODE and (node := look(path)) and node.mode == write.mode:
             return WriteReply.PRETEND
-        if operation is Operation.METADATA and path in self._clearing.made:
+        if operation is Operation.METADATA and path in self._write_policy.made:
             return WriteReply.GO
         if write.target is None and path in self.provisional:
             return WriteReply.GO
         if write.target is None and passes_as_reading(write):
-            self._clearing.others.check_removal(write)
+            self._write_policy.others.check_removal(write)
             return WriteReply.GO
         if (
-            path not in self._clearing.paths
+            path not in self._write_policy.paths
             and not self.places.is_direct(path)
             and is_checkpoint(write)
         ):
@@ -101,85 +108,89 @@ class PausedWrites:
 
     def _may_date(self, path: str) -> bool:
         """A new date is set with no card, but not against a deny rule."""
-        is_own = path in self._clearing.paths or path in self.provisional
-        if not is_own and self._review.denied_dates([path]):
-            self._draft.undated[path] = DATE_DENIED
+        is_own = path in self._write_policy.paths or path in self.provisional
+        if not is_own and self._change_policy.denied_dates([path]):
+            self._change_set.undated[path] = DATE_DENIED
             return False
         if path not in self.provisional:
-            self._clearing.let_date(path)
+            self._write_policy.let_date(path)
         return True
 
     def _swap_alike(self, write: Write) -> WriteReply | None:
         """For a temporary file that is to take the place of one with the same content."""
         source, target = write.path, write.target or ""
         if git_index.is_refreshed_index(target, source) and is_finished(source):
-            self._clearing.note_own(look(source))
+            self._write_policy.note_own(look(source))
             return WriteReply.GO
         if not (is_same_content(source, target) and is_finished(source)):
             return None
-        self._clearing.others.check(write, steps := effects_of(write))
+        self._write_policy.others.check(write, effects := effects_of(write))
         old = look(target)
         if self._may_date(target):
-            self._draft.remember(step.path for step in steps)
+            self._change_set.remember(effect.path for effect in effects)
         elif old is not None:
             set_date(source, old)
-        self._clearing.note_own(look(source))
+        self._write_policy.note_own(look(source))
         return WriteReply.GO
 
     def _provide(self, write: Write) -> WriteReply:
-        step = PathEffect(write.path, None, Form.FILE)
-        verdict = self._clearing.verdict([step])
+        effect = PathEffect(write.path, None, Form.FILE)
+        verdict = self._write_policy.verdict([effect])
         if verdict.decision is Decision.DENY and git_index.is_index(write.path[: -len(".lock")]):
             return WriteReply.REFUSE  # git then does without refreshing it.
         if verdict.decision is not Decision.ASK or verdict.rule or verdict.risk is Risk.L3:
-            return self._decide(write, [step])
-        self._draft.remember([write.path])
+            return self._decide(write, [effect])
+        self._change_set.remember([write.path])
         self.provisional.add(write.path)
         return WriteReply.GO
 
-    def _decide(self, write: Write, steps: list[PathEffect]) -> WriteReply:
-        self._clearing.others.check(write, steps)
-        new = [step for step in steps if not self._is_granted(step)]
+    def _decide(self, write: Write, effects: list[PathEffect]) -> WriteReply:
+        self._write_policy.others.check(write, effects)
+        new = [effect for effect in effects if not self._is_granted(effect)]
         # What goes along with another change asks nothing, but a deny rule holds for it.
-        along = [step for step in new if self._goes_along(step, write, steps)]
-        if along and self._clearing.verdict(along).decision is Decision.DENY:
+        along = [effect for effect in new if self._goes_along(effect, write, effects)]
+        if along and self._write_policy.verdict(along).decision is Decision.DENY:
             along = []
-        if judged := [step for step in new if step not in along] if along else new:
+        if judged := [effect for effect in new if effect not in along] if along else new:
             if self.refusal is not None:
                 return WriteReply.REFUSE
-            if refused := self._clearing.clear(write, judged, self._is_swap(write)):
+            if refused := self._write_policy.clear(write, judged, self._is_swap(write)):
                 return self._refuse(write, refused)
-        self._clearing.let_through(write, steps)
-        self._granted.update((step.path, step.after) for step in new)
+        self._write_policy.let_through(write, effects)
+        self._granted.update((effect.path, effect.after) for effect in new)
         self.provisional.discard(write.target or "")
         return WriteReply.GO
 
-    def _is_granted(self, step: PathEffect) -> bool:
-        if not step.keeps and self._draft.direct.is_intact(step.before):
+    def _is_granted(self, effect: PathEffect) -> bool:
+        if not effect.keeps and self._change_set.direct.is_intact(effect.before):
             return False  # Its copy is still to be made, and there may be no room for it.
-        is_own = step.path in self._clearing.paths or step.path in self.provisional
-        is_carried = step.after is not None and self._is_cache(step.path)
-        return (is_own and not step.after) or is_carried or (step.path, step.after) in self._granted
+        is_own = effect.path in self._write_policy.paths or effect.path in self.provisional
+        is_carried = effect.after is not None and self._is_cache(effect.path)
+        return (
+            (is_own and not effect.after)
+            or is_carried
+            or (effect.path, effect.after) in self._granted
+        )
 
-    def _goes_along(self, step: PathEffect, write: Write, steps: list[PathEffect]) -> bool:
+    def _goes_along(self, effect: PathEffect, write: Write, effects: list[PathEffect]) -> bool:
         """A database's log is part of the database."""
-        database = without_suffix(step.path)
-        if database == step.path or write.target is not None:
+        database = without_suffix(effect.path)
+        if database == effect.path or write.target is not None:
             return False
-        is_new = step.before is None and database in self._clearing.paths
-        return is_new or any(other.path == database for other in steps)
+        is_new = effect.before is None and database in self._write_policy.paths
+        return is_new or any(other.path == database for other in effects)
 
     def _is_swap(self, write: Write) -> bool:
         return write.operation is Operation.MOVE and write.path in self.provisional
 
     def _refuse(self, write: Write, why: CallOutcome) -> WriteReply:
-        what = label(write, self._clearing.policy, self._is_swap(write))
+        what = label(write, self._write_policy.policy, self._is_swap(write))
         self.refusal = self.refusal or (what, why)
         return WriteReply.REFUSE
 
     def _is_cache(self, path: str) -> bool:
-        return caches.is_cache(path.removeprefix(str(self._clearing.policy.root)))
+        return caches.is_cache(path.removeprefix(str(self._write_policy.policy.root)))
 
     def _is_in_new_folder(self, path: str) -> bool:
         """A copy of a folder brings its caches along, and would fail without them."""
-        return not self._clearing.made.isdisjoint(lineage(path))
+        return not self._write_policy.made.isdisjoint(lineage(path))

@@ -26,48 +26,57 @@ _IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier con
 
 class StagedWrites:
     def __init__(
-        self, entry: CallState, asker: ApprovalRequests, review: ChangePolicy, telling: ChangeReport
+        self,
+        state: CallState,
+        approvals: ApprovalRequests,
+        change_policy: ChangePolicy,
+        report: ChangeReport,
     ) -> None:
-        self._entry, self._asker, self._review, self._telling = entry, asker, review, telling
-        self._draft = review.case.scene.draft
-        self._policy = review.case.scene.policy
+        self._state, self._approvals, self._change_policy, self._report = (
+            state,
+            approvals,
+            change_policy,
+            report,
+        )
+        self._change_set = change_policy.evaluation.context.draft
+        self._policy = change_policy.evaluation.context.policy
         """The policy that last judged the changes."""
 
-    def gather(self, pausing: PausedWrites | None) -> None:
+    def gather(self, paused: PausedWrites | None) -> None:
         """Find what the program wrote directly, and take back what must not stay."""
-        draft = self._draft
-        if pausing is not None:
-            pausing.finish()
-        draft.close_writing()
-        if pausing is None:
+        change_set = self._change_set
+        if paused is not None:
+            paused.finish()
+        change_set.close_writing()
+        if paused is None:
             return
-        is_denied = pausing.refusal is not None and pausing.refusal[1].decider is Decider.POLICY
+        is_denied = paused.refusal is not None and paused.refusal[1].decider is Decider.POLICY
         back = [
             entry
-            for entry in draft.written
-            if entry.path in pausing.provisional
-            or (is_denied and not pausing.places.is_direct(entry.path))
+            for entry in change_set.written
+            if entry.path in paused.provisional
+            or (is_denied and not paused.places.is_direct(entry.path))
         ]
         with suppress(Conflict, OSError):
-            draft.withdraw(back)
+            change_set.withdraw(back)
 
-    def settle(self, outcome: Outcome, pausing: PausedWrites | None) -> CallOutcome:
-        if pausing is not None and pausing.refusal is not None:
-            what, why = pausing.refusal
-            plan = self._review.case.plan
-            after = plan.aftermath if plan and not self._draft.staged else ""
+    def settle(self, outcome: Outcome, paused: PausedWrites | None) -> CallOutcome:
+        if paused is not None and paused.refusal is not None:
+            what, why = paused.refusal
+            plan = self._change_policy.evaluation.plan
+            after = plan.aftermath if plan and not self._change_set.staged else ""
             lead = f"It was not let {what}, nor write any other new path."
             return _instead(outcome, why, f"{after} {lead}")
-        policy = self._review.case.scene.policy
+        policy = self._change_policy.evaluation.context.policy
         try:
             self._drop_dates(is_stopped=outcome.error in _STOPPED)
-            if not self._draft.staged or outcome.error in _STOPPED:
+            if not self._change_set.staged or outcome.error in _STOPPED:
                 return outcomes.of_outcome(outcome)
-            asks_nothing = all(entry.is_quiet for entry in self._draft.staged)
+            asks_nothing = all(entry.is_quiet for entry in self._change_set.staged)
             refused = None if asks_nothing else authorize(self._judge, partial(self._ask, outcome))
             if refused is None:
-                self._entry.start_effects()
-                self._draft.apply()
+                self._state.start_effects()
+                self._change_set.apply()
         except Conflict as conflict:
             refused = outcomes.in_conflict(conflict, policy)
         except GateError as error:
@@ -78,35 +87,35 @@ class StagedWrites:
 
     def _drop_dates(self, *, is_stopped: bool) -> None:
         """A new date is applied with no card, but not against a deny rule."""
-        draft = self._draft
-        if not (dates := [entry.path for entry in draft.staged if entry.is_date]):
+        change_set = self._change_set
+        if not (dates := [entry.path for entry in change_set.staged if entry.is_date]):
             return
-        if is_stopped and len(dates) == len(draft.staged):
-            draft.drop_dates(dates, "the call was stopped")
-        elif denied := self._review.denied_dates(dates):
-            draft.drop_dates(denied, DATE_DENIED)
+        if is_stopped and len(dates) == len(change_set.staged):
+            change_set.drop_dates(dates, "the call was stopped")
+        elif denied := self._change_policy.denied_dates(dates):
+            change_set.drop_dates(denied, DATE_DENIED)
 
     def _judge(self) -> Verdict:
-        review, draft = self._review, self._draft
-        policy = self._policy = review.policy()
-        verdict = review.judge(actions_of(draft.staged, draft, policy), policy)
-        review.note(verdict)
+        change_policy, change_set = self._change_policy, self._change_set
+        policy = self._policy = change_policy.policy()
+        verdict = change_policy.judge(actions_of(change_set.staged, change_set, policy), policy)
+        change_policy.note(verdict)
         return verdict
 
     def _ask(self, outcome: Outcome, verdict: Verdict) -> StepResult:
         policy = self._policy
-        self._draft.check()  # Do not ask about changes that can no longer be applied.
-        draft, showing = self._draft, self._telling.showing(self._draft.staged)
-        warnings = () if all(map(draft.can_undo, draft.staged)) else (_IRREVERSIBLE,)
-        changes = changes_of(draft.staged, policy)[:MAX_FINDINGS]
+        self._change_set.check()  # Do not ask about changes that can no longer be applied.
+        change_set, diff_task = self._change_set, self._report.diff_task(self._change_set.staged)
+        warnings = () if all(map(change_set.can_undo, change_set.staged)) else (_IRREVERSIBLE,)
+        changes = changes_of(change_set.staged, policy)[:MAX_FINDINGS]
         preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
-        question = self._review.question(
-            QuestionKind.CHANGES, verdict, showing.diff.headline, preview
+        question = self._change_policy.question(
+            QuestionKind.CHANGES, verdict, diff_task.diff.headline, preview
         )
-        reply = self._asker.ask(question, policy, showing=showing)
+        reply = self._approvals.ask(question, policy, diff_task=diff_task)
         if isinstance(reply, CallOutcome):
             return reply
-        self._review.leave.take_approval(question, verdict.findings, reply)
+        self._change_policy.coverage.take_approval(question, verdict.findings, reply)
         return Next.JUDGE_AGAIN
 
 

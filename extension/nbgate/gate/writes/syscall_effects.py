@@ -99,16 +99,16 @@ def effects_of(write: Write) -> list[PathEffect]:
     path, target = write.path, write.target
     if target is not None and write.operation is Operation.EXCHANGE:
         both = (*_moving(path, target), *_moving(target, path))
-        return [step._replace(keeps=True) for step in both]
+        return [effect._replace(keeps=True) for effect in both]
     if target is not None:
         return list(_moving(path, target))
     now = look(path)
     if write.operation in (Operation.MODE, Operation.METADATA):
         return [PathEffect(path, now, now.form if now else None, keeps=True)]
-    steps = [PathEffect(path, now, MAKES.get(write.operation))]
+    effects = [PathEffect(path, now, MAKES.get(write.operation))]
     if (database := database_of(path)) and database != path:
-        steps.append(PathEffect(database, look(database), Form.FILE))
-    return steps
+        effects.append(PathEffect(database, look(database), Form.FILE))
+    return effects
 
 
 def label(write: Write, policy: Policy, is_swap: bool) -> str:

@@ -42,53 +42,53 @@ class UndoOrApply:
         contexts: PlanContexts,
         plugins: Plugins,
         job: Job,
-        entry: CallState,
+        state: CallState,
     ) -> None:
         self._calls, self._workspaces = calls, workspaces
         self._contexts, self._plugins = contexts, plugins
-        self._job, self._entry = job, entry
-        self._telling = ChangeReport()
+        self._job, self._state = job, state
+        self._report = ChangeReport()
         self._arguments = job.request.arguments
         self._undoes: list[ChangeSet] = []
 
     def run(self) -> None:
-        entry = self._entry
-        entry.set_arguments(self._arguments)
-        entry.set_decision(Decider.USER, OWN_ACT)
+        state = self._state
+        state.set_arguments(self._arguments)
+        state.set_decision(Decider.USER, OWN_ACT)
         try:
             end = self._act()
         except (GateError, ToolError) as error:
             code = error.code if isinstance(error, GateError) else ErrorCode.TOOL_FAILED
             end = outcomes.not_done(str(error), code)
         except Exception:
-            entry.report("Internal error")
-            end = outcomes.broke(self._job.call_id, started=entry.record.effects_started)
-        if case := self._telling.case:
-            case.scene.draft.staged = []  # What it came from is still there.
-        result = entry.finish(self._telling.told(entry, end, ran=True))
-        self._job.feed.put(self._telling.finished(entry, result))
+            state.report("Internal error")
+            end = outcomes.broke(self._job.call_id, started=state.record.effects_started)
+        if evaluation := self._report.evaluation:
+            evaluation.context.draft.staged = []  # What it came from is still there.
+        result = state.finish(self._report.describe(state, end, ran=True))
+        self._job.feed.put(self._report.finished(state, result))
 
     def _act(self) -> CallOutcome:
-        entry, workspaces = self._entry, self._workspaces
+        state, workspaces = self._state, self._workspaces
         if self._job.request.unreadable:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
-        own = workspaces.policy(entry.record.caller)
-        undoes = entry.record.tool == "undo"
+        own = workspaces.policy(state.record.caller)
+        undoes = state.record.tool == "undo"
         records = self._to_undo(own) if undoes else [self._named()]
         # Its files may lie in another workspace than the one that the user is in now.
         policy = workspaces.policy(records[-1].caller)
         run = self._arguments.get("run")
         what = f"the run {run}" if run else f"{records[-1].call_id}: {records[-1].summary}"
-        summary = one_line(f"{entry.record.tool.capitalize()} {what}", 200)
-        entry.describe_undo_or_apply(summary, records[-1], policy)
+        summary = one_line(f"{state.record.tool.capitalize()} {what}", 200)
+        state.describe_undo_or_apply(summary, records[-1], policy)
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
-        draft = workspaces.change_store(policy, entry.record.workspace).draft(entry.record.key)
+        change_set = workspaces.change_store(policy, state.record.workspace).draft(state.record.key)
         try:
             if undoes:
-                entries = self._undo(records, draft, policy)
+                entries = self._undo(records, change_set, policy)
             else:
-                entries = self._apply(records[0], draft)
-            return self._make(records[-1], policy, draft, entries)
+                entries = self._apply(records[0], change_set)
+            return self._make(records[-1], policy, change_set, entries)
         except Conflict as conflict:
             since = "that call" if undoes else "that call began"
             end = outcomes.in_conflict(conflict, own, since)
@@ -97,23 +97,23 @@ class UndoOrApply:
         except OSError as error:
             end = outcomes.not_written(error, own)
         finally:
-            if not draft.applied:
-                entry.settle_effects(happened=False)
-                draft.discard()
-                draft.close()
+            if not change_set.applied:
+                state.settle_effects(happened=False)
+                change_set.discard()
+                change_set.close()
         return outcomes.not_done(
             f"{end.outcome.text} {_NOTHING}", end.outcome.error or ErrorCode.CONFLICT
         )
 
     def _make(
-        self, record: Record, policy: Policy, draft: ChangeSet, entries: list[Entry]
+        self, record: Record, policy: Policy, change_set: ChangeSet, entries: list[Entry]
     ) -> CallOutcome:
-        entry = self._entry
-        draft.add(fitted(entries, skip_done=True))
-        if not draft.staged:
-            entry.start(has_effects=False, is_brief=False)
+        state = self._state
+        change_set.add(fitted(entries, skip_done=True))
+        if not change_set.staged:
+            state.start(has_effects=False, is_brief=False)
             return outcomes.of_outcome(Outcome(f"The files are like that already. {_NOTHING}"))
-        if not all(map(draft.can_undo, draft.staged)) and self._undoes:
+        if not all(map(change_set.can_undo, change_set.staged)) and self._undoes:
             raise ToolError(
                 "There is no room to keep what this would remove, so it could not be brought back. "
                 "Raise `undo_mb` under `[changes]`, make room on the store's disk, or remove the "
@@ -122,29 +122,31 @@ class UndoOrApply:
         spec = record.spec or ToolSpec(
             name="undo", description="", input_schema={}, risk=Risk.L1, effect=Effect.NON_IDEMPOTENT
         )
-        verdict = trimmed(policy.judge(record.call, spec, actions_of(draft.staged, draft, policy)))
+        verdict = trimmed(
+            policy.judge(record.call, spec, actions_of(change_set.staged, change_set, policy))
+        )
         if not self._undoes:
             check_usable(self._plugins, policy)
             # The user's command is the approval, so only a deny rule can stop it.
             if refused := authorize(lambda: verdict, lambda _: Next.PROCEED, if_denied=_NOTHING):
                 return refused
-        scene = self._contexts.build(record.call, spec, policy, draft)
-        self._telling.case = Evaluation(scene, verdict, None)
+        context = self._contexts.build(record.call, spec, policy, change_set)
+        self._report.evaluation = Evaluation(context, verdict, None)
         if not self._undoes:
             self._stand_in_for(record)
-        entry.set_risk(verdict.risk)
-        entry.start_effects()
+        state.set_risk(verdict.risk)
+        state.start_effects()
         self._job.feed.put(Started())
-        draft.apply()
-        draft.mark_as_undoing(self._undoes)
-        dated = [policy.display(each.path) for each in draft.applied if each.is_date]
-        is_all = dated and all(each.is_quiet for each in draft.applied)
+        change_set.apply()
+        change_set.mark_as_undoing(self._undoes)
+        dated = [policy.display(each.path) for each in change_set.applied if each.is_date]
+        is_all = dated and all(each.is_quiet for each in change_set.applied)
         return outcomes.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
 
     def _stand_in_for(self, record: Record) -> None:
         """In a named run that step has now had its effect, and must not have it again."""
         if record.run_name is not None and record.place is not None:
-            self._entry.stand_in_for(record, record.place)
+            self._state.stand_in_for(record, record.place)
 
     def _named(self) -> Record:
         call_id = str(self._arguments.get("call_id"))
@@ -162,15 +164,19 @@ class UndoOrApply:
         """Oldest first. With nothing named, the latest call that has not been undone."""
         if self._arguments.get("call_id"):
             return [self._named()]
-        run, shelf, found = self._arguments.get("run"), self._workspaces.change_store(policy), []
+        run, change_store, found = (
+            self._arguments.get("run"),
+            self._workspaces.change_store(policy),
+            [],
+        )
         lasting: Record | None = None
         for record in self._calls.with_effects(str(policy.root), run):
-            draft = shelf.draft(record.key)
-            if record.status.final and draft.is_in_effect and (run or not draft.undoes):
+            change_set = change_store.draft(record.key)
+            if record.status.final and change_set.is_in_effect and (run or not change_set.undoes):
                 found.append(record)
                 if not run:
                     break
-            elif record.status.final and not draft.load().made:
+            elif record.status.final and not change_set.load().made:
                 lasting = lasting or record
         if lasting and not run:
             raise GateError(ErrorCode.CONFLICT, _cannot_undo_latest(lasting, found))
@@ -179,23 +185,25 @@ class UndoOrApply:
             raise GateError(ErrorCode.NOT_FOUND, f"{where} has no change to undo.")
         return found[::-1]
 
-    def _undo(self, records: Sequence[Record], draft: ChangeSet, policy: Policy) -> list[Entry]:
-        self._undoes = [draft.shelf.draft(record.key).load() for record in records]
+    def _undo(
+        self, records: Sequence[Record], change_set: ChangeSet, policy: Policy
+    ) -> list[Entry]:
+        self._undoes = [change_set.shelf.draft(record.key).load() for record in records]
         if not any(done.made for done in self._undoes):
             raise ToolError("That call made no change to files that nbgate tracked.")
-        return reversal(self._undoes, draft, policy.folders)
+        return reversal(self._undoes, change_set, policy.folders)
 
-    def _apply(self, record: Record, draft: ChangeSet) -> list[Entry]:
-        kept = draft.shelf.draft(record.key).load()
-        if not kept.staged or draft.shelf.has_expired(record.key):
-            days = counted(round(draft.shelf.keep_seconds / 86_400), "day")
+    def _apply(self, record: Record, change_set: ChangeSet) -> list[Entry]:
+        kept = change_set.shelf.draft(record.key).load()
+        if not kept.staged or change_set.shelf.has_expired(record.key):
+            days = counted(round(change_set.shelf.keep_seconds / 86_400), "day")
             raise ToolError(
                 f"That call has no unapplied changes. They are kept for {days}, "
                 "unless the store needs the room."
             )
         entries = self._chosen(kept.staged)
         for each in entries:
-            draft.contents.borrow(kept.contents, each.after)
+            change_set.contents.borrow(kept.contents, each.after)
         try:
             fitted(entries, skip_done=True)
         except Conflict as conflict:
@@ -207,7 +215,7 @@ class UndoOrApply:
         return entries
 
     def _chosen(self, entries: list[Entry]) -> list[Entry]:
-        policy = self._workspaces.policy(self._entry.record.caller)
+        policy = self._workspaces.policy(self._state.record.caller)
         chosen: dict[str, Entry] = {}
         for name in self._arguments.get("paths") or ():
             action = policy.writing(name)
