@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from nbgate.sandbox import Sandboxes
-from tests.tools.diffs.diff_harness import PENGUINS, Desk, facts
+from tests.tools.diffs.diff_harness import PENGUINS, DiffHarness, facts
 
 LOST = 11
 
@@ -61,12 +61,14 @@ def cases(rows: int) -> Iterator[tuple[str, str, str]]:
     yield "rows dropped, 3 columns only", text(frame[narrow]), text(kept[narrow])
 
 
-def measure(desk: Desk, before: str, after: str, rounds: int) -> tuple[float, float, float]:
-    changed = desk.changed("orders.csv", before, after)
+def measure(
+    differ: DiffHarness, before: str, after: str, rounds: int
+) -> tuple[float, float, float]:
+    changed = differ.changed("orders.csv", before, after)
     ours, theirs = [], []
     for _ in range(rounds + 1):
         start = time.perf_counter()
-        diff = desk.diff(changed, seconds=600)
+        diff = differ.diff(changed, seconds=600)
         middle = time.perf_counter()
         pd.read_csv(changed.before), pd.read_csv(changed.after)
         ours.append(middle - start)
@@ -86,12 +88,12 @@ def main() -> None:
     print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores")
     print(f"{'':36}{'size':>10}{'summary':>11}{'pandas':>11}{'ratio':>8}")
     with tempfile.TemporaryDirectory() as folder, closing(Sandboxes()) as sandboxes:
-        desk = Desk(Path(folder).resolve(), sandboxes)
+        differ = DiffHarness(Path(folder).resolve(), sandboxes)
         for name, before, after in cases(options.rows):
-            ours, theirs, ratio = measure(desk, before, after, options.rounds)
+            ours, theirs, ratio = measure(differ, before, after, options.rounds)
             times = f"{ours * 1000:8,.0f} ms{theirs * 1000:8,.0f} ms"
             print(f"{name:36}{len(before) / 1e6:7.2f} MB{times}{ratio:8.2f}", flush=True)
-        desk.policies.close()
+        differ.policies.close()
 
 
 if __name__ == "__main__":

@@ -18,14 +18,14 @@ from nbgate.sandbox import Sandboxes
 from tests.support.browser import click
 from tests.support.server import TOKEN, Server
 from tests.support.site import Site
-from tests.tools.diffs.diff_harness import PENGUINS, Desk
+from tests.tools.diffs.diff_harness import PENGUINS, DiffHarness
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
 
 
 class Stage:
-    def __init__(self, server, journal, desk):
-        self.server, self.journal, self.desk = server, journal, desk
+    def __init__(self, server, journal, differ):
+        self.server, self.journal, self.differ = server, journal, differ
 
     def ask(self, diff=None, **fields):
         now = datetime.now(UTC)
@@ -70,9 +70,9 @@ def shared_stage(tmp_path_factory):
         closing(Journal(site.store)) as journal,
         closing(Sandboxes()) as sandboxes,
     ):
-        desk = Desk(tmp_path_factory.mktemp("desk").resolve(), sandboxes)
-        yield Stage(server, journal, desk)
-        desk.policies.close()
+        differ = DiffHarness(tmp_path_factory.mktemp("differ").resolve(), sandboxes)
+        yield Stage(server, journal, differ)
+        differ.policies.close()
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def png(colour):
 
 @pytest.mark.slow
 def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(page, stage):
-    changed = stage.desk.changed("data/penguins.csv", PENGUINS, CLEANED)
+    changed = stage.differ.changed("data/penguins.csv", PENGUINS, CLEANED)
     asked = stage.ask(outline([changed]))
     card = stage.open(page, asked)
     expect(card).to_contain_text("A summary is on its way")
@@ -98,7 +98,7 @@ def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(pa
     approve.hover()
     place = approve.bounding_box()
 
-    stage.finish(asked, stage.desk.diff(changed))
+    stage.finish(asked, stage.differ.diff(changed))
     expect(card.locator(".nbgate-losses")).to_have_text("11 rows removed")
     expect(card.locator(".nbgate-losses")).to_be_in_viewport(ratio=1)
     expect(card.get_by_role("alert")).to_contain_text("data/penguins.csv: 11 rows removed")
@@ -119,12 +119,14 @@ def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(pa
 
 
 def test_among_many_files_losses_lead_and_everything_stays_text(page, stage):
-    desk, markup = stage.desk, "<img src=x onerror=alert(1)>"
-    diff = desk.diff(
-        *(desk.changed(f"tiles/{n}.txt", None, f"{n}\n") for n in range(40)),
-        desk.changed("a/plot.png", png("red"), png("blue")),
-        desk.changed("a/logo.svg", None, f"<svg>{markup}</svg>\n"),
-        desk.changed(f"z/{markup}\u202e.csv", f"id,{markup}\n1,a\n2,b\n", f"id,{markup}\n1,<b>\n"),
+    differ, markup = stage.differ, "<img src=x onerror=alert(1)>"
+    diff = differ.diff(
+        *(differ.changed(f"tiles/{n}.txt", None, f"{n}\n") for n in range(40)),
+        differ.changed("a/plot.png", png("red"), png("blue")),
+        differ.changed("a/logo.svg", None, f"<svg>{markup}</svg>\n"),
+        differ.changed(
+            f"z/{markup}\u202e.csv", f"id,{markup}\n1,a\n2,b\n", f"id,{markup}\n1,<b>\n"
+        ),
     )
     card = stage.open(page, stage.ask(diff))
     first = card.get_by_role("group", name="What changes").locator("> *").first

@@ -21,6 +21,7 @@ from nbgate.gate.transport.socket_server import SocketServer
 from nbgate.notebook import line
 from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
+from nbgate.tools.builtins import builtin_tool
 from nbgate.tools.files import edit, patterns
 from nbgate.tools.python.messages import Garbled, Replies
 from nbgate.values.caller_side import Parcel
@@ -28,13 +29,12 @@ from tests.fuzz.targets.streams import framed
 from tests.policy.shell.reading import actions
 from tests.policy.world import rule
 from tests.support.doors import connect_to
-from tests.tools.bench import TOOLS
 
 REFUSALS = (GateError, UsageError, BrokenFile, ValueError)
 
 
 def tool(name, **arguments):
-    TOOLS[name].validate(arguments)
+    builtin_tool(name).validate(arguments)
 
 
 def shell(text):

@@ -1,8 +1,9 @@
 import pytest
 
+from nbgate.gate.pipeline import access_retry
 from nbgate.sandbox import Sandboxes
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
-from tests.tools.bench import Bench
+from tests.tools.project import GatedProject
 
 
 @pytest.fixture(scope="module")
@@ -13,11 +14,10 @@ def sandboxes():
 
 
 @pytest.fixture
-def bench(tmp_path, sandboxes, monkeypatch):
-    bench = Bench(tmp_path.resolve(), sandboxes)
-    monkeypatch.setenv("HOME", str(bench.home))
-    yield bench
-    bench.policies.close()
+def project(driver, monkeypatch):
+    """The gate offers no second run with more access, so a result shows what the first was told."""
+    monkeypatch.setattr(access_retry, "MAX_RETRIES", 0)
+    return GatedProject(driver)
 
 
 @pytest.fixture

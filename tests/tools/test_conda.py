@@ -3,12 +3,10 @@
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
 from nbgate.core.call import Interpreter
-from nbgate.sandbox import Sandboxes
 
 WORK = """
 import contextlib, multiprocessing, socket, sqlite3, ssl, sys, numpy
@@ -36,15 +34,16 @@ def conda(tmp_path_factory):
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
 @pytest.mark.slow
-def test_conda_serves_as_the_kernels_python_and_as_the_sandboxs(conda, bench, monkeypatch, backend):
+def test_conda_serves_as_the_kernels_python_and_as_the_sandboxs(
+    conda, project, monkeypatch, backend
+):
     python, packages = conda / "bin/python", conda / "lib/python3.12/site-packages"
     monkeypatch.setattr(sys, "executable", str(python))
-    bench.interpreter = Interpreter(
+    project.interpreter = Interpreter(
         executable=str(python), prefixes=(str(conda),), import_paths=(str(packages),)
     )
-    bench.configure(f'sandbox.backend = "{backend}"')
-    bench.put("work.py", WORK)
-    with closing(Sandboxes()) as bench.sandboxes:
-        assert bench.text("shell", command="python work.py") == "Exit code 0.", bench.last.stderr
-        assert bench.last.stdout == f"{conda} [1, 2]\n"
-        assert "environment is read-only" in bench.text("shell", command=f"touch {packages}/a.pth")
+    project.configure(f'sandbox.backend = "{backend}"')
+    project.put("work.py", WORK)
+    assert project.text("shell", command="python work.py") == "Exit code 0.", project.last.stderr
+    assert project.last.stdout == f"{conda} [1, 2]\n"
+    assert "environment is read-only" in project.text("shell", command=f"touch {packages}/a.pth")

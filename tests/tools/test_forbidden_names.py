@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from tests.support.name_making import EVERY_WAY, SWAP
-from tests.tools.bench import Recorder
 
 RULES = """
 [[rule]]
@@ -30,20 +29,20 @@ def backend(request):
 
 
 @pytest.fixture
-def ruled(bench, backend):
-    bench.configure(backend + RULES)
-    return bench
+def ruled(project, backend):
+    project.configure(backend + RULES)
+    return project
 
 
-def made(bench, *names):
-    bench.run("shell", command=shlex.join(["python", "-Sc", EVERY_WAY, *names]))
-    return json.loads(bench.last.stdout)
+def made(project, *names):
+    project.run("shell", command=shlex.join(["python", "-Sc", EVERY_WAY, *names]))
+    return json.loads(project.last.stdout)
 
 
-def succeeds(bench, command, **arguments):
-    outcome = bench.run("shell", command=f"set -e; {command}", **arguments)
-    assert outcome.text == "Exit code 0.", bench.last.stderr
-    return bench.last.stdout
+def succeeds(project, command, **arguments):
+    said = project.text("shell", command=f"set -e; {command}", **arguments)
+    assert said == "Exit code 0.", project.last.stderr
+    return project.last.stdout
 
 
 def test_no_call_makes_a_protected_name_on_a_view_either(ruled):
@@ -108,11 +107,11 @@ def test_an_approved_path_can_be_made_and_no_other_under_its_rule(ruled):
 
 
 @pytest.mark.usefixtures("direct")
-def test_a_rule_holds_on_a_share_behind_a_link(bench, backend):
-    (bench.root / "data").symlink_to(bench.outside)
-    bench.configure(f'{backend}workspace.include = ["data"]\n{RULES}')
-    assert made(bench, "data/raw", "data/a.parquet") == []
-    succeeds(bench, "touch data/a.csv")
+def test_a_rule_holds_on_a_share_behind_a_link(project, backend):
+    (project.root / "data").symlink_to(project.outside)
+    project.configure(f'{backend}workspace.include = ["data"]\n{RULES}')
+    assert made(project, "data/raw", "data/a.parquet") == []
+    succeeds(project, "touch data/a.csv")
 
 
 def test_new_repositories_and_environments_can_be_made_in_a_subfolder(ruled):
@@ -167,7 +166,7 @@ def test_a_file_that_the_user_makes_meanwhile_is_not_overwritten_moved_or_remove
         echo ready; until [ -e go ]; do sleep 0.01; done
         echo x | tee a.parquet b; mv b a.parquet; mv a.parquet c; ln a.parquet d; rm a.parquet
     """
-    ruled.run("shell", Recorder(save), command=command)
+    ruled.run("shell", save, command=command)
     assert (ruled.root / "a.parquet").read_text() == "the user's"
     assert sorted(os.listdir(ruled.root)) == [".git", "a.parquet", "b", "go"]
 

@@ -2,14 +2,14 @@ import os
 
 import pytest
 
-from nbgate.core.errors import GateError, ToolError
+from nbgate.core.errors import ErrorCode
 
 
 @pytest.fixture
-def tree(bench):
+def tree(project):
     for path in ("a.csv", "data/b.csv", "data/raw/c.tsv", ".git/HEAD", "v/pyvenv.cfg", "v/d.csv"):
-        bench.put(path, "id\nneedle\n")
-    return bench
+        project.put(path, "id\nneedle\n")
+    return project
 
 
 def names(text):
@@ -37,13 +37,13 @@ def test_a_pattern_is_a_glob(tree, pattern, expected):
     assert names(tree.text("list_files", pattern=pattern)) == expected
 
 
-def test_a_large_tree_is_cut_at_a_whole_level_and_a_large_folder_says_so(bench):
+def test_a_large_tree_is_cut_at_a_whole_level_and_a_large_folder_says_so(project):
     for n in range(1500):
-        bench.put(f"many/file-number-{n}")
-    assert names(bench.text("list_files")) == [".git/", "many/"]
-    outcome = bench.run("list_files", path="many")
-    assert outcome.truncated
-    assert "Narrow `path` or `pattern`" in outcome.text
+        project.put(f"many/file-number-{n}")
+    assert names(project.text("list_files")) == [".git/", "many/"]
+    result = project.run("list_files", path="many")
+    assert result.truncated
+    assert "Narrow `path` or `pattern`" in result.text
 
 
 @pytest.mark.parametrize("decision", ["deny", "ask"])
@@ -79,48 +79,49 @@ def test_names_work_from_the_current_folder_and_stay_on_one_line(tree):
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_search_sees_decoded_lines(bench, codec, end):
-    bench.put("a", end.join(["José", "x", "José", ""]).encode(codec))
-    assert bench.text("search", pattern="^José$", path="a") == "a:1:José\na:3:José"
+def test_search_sees_decoded_lines(project, codec, end):
+    project.put("a", end.join(["José", "x", "José", ""]).encode(codec))
+    assert project.text("search", pattern="^José$", path="a") == "a:1:José\na:3:José"
 
 
 @pytest.mark.parametrize("pattern", ["^299999$", r"\A299999\Z", r"(?<!\s)299999(?!\s)"])
 @pytest.mark.slow
-def test_search_counts_lines_through_a_large_file(bench, pattern):
-    bench.put("a", "".join(f"{n}\n" for n in range(1, 300_010)))
-    assert bench.text("search", pattern=pattern, path="a") == "a:299999:299999"
+def test_search_counts_lines_through_a_large_file(project, pattern):
+    project.put("a", "".join(f"{n}\n" for n in range(1, 300_010)))
+    assert project.text("search", pattern=pattern, path="a") == "a:299999:299999"
 
 
-def test_search_finds_an_accent_that_is_saved_apart_from_its_letter(bench):
-    bench.put("a", "Zoe\u0308")
-    assert bench.text("search", pattern="Zo[ëe]$").startswith("a:1:Zoë")
+def test_search_finds_an_accent_that_is_saved_apart_from_its_letter(project):
+    project.put("a", "Zoe\u0308")
+    assert project.text("search", pattern="Zo[ëe]$").startswith("a:1:Zoë")
 
 
-def test_a_match_never_spans_lines(bench):
-    bench.put("a", "x\ny\nx y\n")
-    assert bench.text("search", pattern=r"x\sy", path="a") == "a:3:x y"
+def test_a_match_never_spans_lines(project):
+    project.put("a", "x\ny\nx y\n")
+    assert project.text("search", pattern=r"x\sy", path="a") == "a:3:x y"
 
 
-def test_search_shows_the_match_in_an_enormous_line(bench):
-    bench.put("a", "x" * 9_000_000 + "needle" + "x" * 1000 + "\nneedle")
-    first, second = bench.text("search", pattern="needle", path="a").split("\n")
+def test_search_shows_the_match_in_an_enormous_line(project):
+    project.put("a", "x" * 9_000_000 + "needle" + "x" * 1000 + "\nneedle")
+    first, second = project.text("search", pattern="needle", path="a").split("\n")
     assert first.startswith("a:1:…x")
     assert "xneedlex" in first
     assert second == "a:2:needle"
 
 
-def test_search_says_what_it_skipped_and_when_it_is_cut(bench):
-    bench.put("image", b"\x89PNG\r\n\x1a\nneedle")
-    bench.put("a", "hay\n" * 1000)
-    assert "No match in 1 text file.\n\n[Skipped 1 binary" in bench.text("search", pattern="needle")
-    assert "Cut after 500 matches" in bench.text("search", pattern="hay")
+def test_search_says_what_it_skipped_and_when_it_is_cut(project):
+    project.put("image", b"\x89PNG\r\n\x1a\nneedle")
+    project.put("a", "hay\n" * 1000)
+    assert "No match in 1 text file.\n\n[Skipped 1 binary" in project.text(
+        "search", pattern="needle"
+    )
+    assert "Cut after 500 matches" in project.text("search", pattern="hay")
 
 
 @pytest.mark.slow
-def test_a_pathological_pattern_is_stopped(bench):
-    bench.put("a", "a" * 200 + "!")
-    with pytest.raises(ToolError, match="Simplify"):
-        bench.run("search", pattern=r"(a|aa|\w)+$")
+def test_a_pathological_pattern_is_stopped(project):
+    project.put("a", "a" * 200 + "!")
+    assert "Simplify" in project.failure("search", pattern=r"(a|aa|\w)+$")
 
 
 @pytest.mark.parametrize(
@@ -132,12 +133,12 @@ def test_a_pathological_pattern_is_stopped(bench):
     ],
     ids=range(9),
 )
-def test_an_unusable_pattern_is_an_invalid_argument(bench, tool, pattern):
-    with pytest.raises(GateError, match="Invalid arguments: `pattern`"):
-        bench.plan(tool, pattern=pattern)
+def test_an_unusable_pattern_is_an_invalid_argument(project, tool, pattern):
+    text = project.failure(tool, ErrorCode.INVALID_ARGUMENTS, pattern=pattern)
+    assert "Invalid arguments: `pattern`" in text
 
 
-def test_an_everyday_pattern_with_many_repeats_is_accepted(bench):
-    bench.put("a", "10.0.0.1 123e4567-e89b-12d3-a456-426614174000")
+def test_an_everyday_pattern_with_many_repeats_is_accepted(project):
+    project.put("a", "10.0.0.1 123e4567-e89b-12d3-a456-426614174000")
     pattern = r"(\d{1,3}\.){3}\d{1,3} [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    assert bench.text("search", pattern=pattern).startswith("a:1:10.0.0.1")
+    assert project.text("search", pattern=pattern).startswith("a:1:10.0.0.1")

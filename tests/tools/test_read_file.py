@@ -4,24 +4,22 @@ import tracemalloc
 
 import pytest
 
-from nbgate.core.errors import GateError, ToolError
-from nbgate.tools.base import Stale
-from tests.tools.bench import Recorder
+from nbgate.core.errors import ErrorCode
 
 TABLE = "name,city\nJosé,Zürich\n"
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_a_file_reads_the_same_however_it_was_saved(bench, codec, end):
-    bench.put("a.csv", TABLE.replace("\n", end).encode(codec))
-    assert bench.text("read_file", path="a.csv") == TABLE
-    assert bench.text("read_file", path="a.csv", offset=2) == "José,Zürich\n"
+def test_a_file_reads_the_same_however_it_was_saved(project, codec, end):
+    project.put("a.csv", TABLE.replace("\n", end).encode(codec))
+    assert project.text("read_file", path="a.csv") == TABLE
+    assert project.text("read_file", path="a.csv", offset=2) == "José,Zürich\n"
 
 
-def test_a_guessed_encoding_is_named_also_when_it_shows_late(bench):
-    bench.put("a.csv", ("1,2\n" * 600_000 + TABLE).encode("cp1252"))
-    text = bench.text("read_file", path="a.csv", offset=600_001)
+def test_a_guessed_encoding_is_named_also_when_it_shows_late(project):
+    project.put("a.csv", ("1,2\n" * 600_000 + TABLE).encode("cp1252"))
+    text = project.text("read_file", path="a.csv", offset=600_001)
     assert text.startswith(TABLE)
     assert "Windows-1252, which is a guess" in text
 
@@ -35,30 +33,30 @@ def test_a_guessed_encoding_is_named_also_when_it_shows_late(bench):
         ({"offset": 2, "limit": 1}, "b\n\n[Lines 2-2 of 3. Continue with offset=3.]"),
     ],
 )
-def test_offset_and_limit_choose_lines(bench, arguments, expected):
-    bench.put("a", "a\nb\nc")
-    assert bench.text("read_file", path="a", **arguments) == expected
+def test_offset_and_limit_choose_lines(project, arguments, expected):
+    project.put("a", "a\nb\nc")
+    assert project.text("read_file", path="a", **arguments) == expected
 
 
-def test_following_the_offsets_gives_the_whole_file(bench):
+def test_following_the_offsets_gives_the_whole_file(project):
     content = "".join(f"{n},{'é' * (n % 90)}\n" for n in range(4000))
-    bench.put("a", content)
+    project.put("a", content)
     parts, offset = [], 1
-    while (outcome := bench.run("read_file", path="a", offset=offset)).truncated:
-        body, note = outcome.text.rsplit("\n[", 1)
+    while (result := project.run("read_file", path="a", offset=offset)).truncated:
+        body, note = result.text.rsplit("\n[", 1)
         parts.append(body)
         offset = int(re.search(r"offset=(\d+)", note)[1])
     assert len(parts) > 3
-    assert "".join(parts) + outcome.text == content
+    assert "".join(parts) + result.text == content
 
 
-def test_an_enormous_line_is_cut_and_passed_in_bounded_memory(bench):
-    with bench.put("a", "x" * 10_000).open("r+b") as file:
+def test_an_enormous_line_is_cut_and_passed_in_bounded_memory(project):
+    with project.put("a", "x" * 10_000).open("r+b") as file:
         file.seek(300 * 2**20)
         file.write(b"\nlast\n")
-    assert "The next line is at offset=2" in bench.text("read_file", path="a")
+    assert "The next line is at offset=2" in project.text("read_file", path="a")
     tracemalloc.start()
-    text = bench.text("read_file", path="a", offset=2)
+    text = project.text("read_file", path="a", offset=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert text == "last\n"
@@ -76,9 +74,9 @@ def test_an_enormous_line_is_cut_and_passed_in_bounded_memory(bench):
     ],
     ids=range(5),
 )
-def test_what_is_not_plain_text_is_described(bench, content, said):
-    bench.put("a", content)
-    assert said in bench.text("read_file", path="a")
+def test_what_is_not_plain_text_is_described(project, content, said):
+    project.put("a", content)
+    assert said in project.text("read_file", path="a")
 
 
 @pytest.mark.parametrize(
@@ -95,29 +93,37 @@ def test_what_is_not_plain_text_is_described(bench, content, said):
         ({"path": "x" * 1000}, "name too long"),
     ],
 )
-def test_a_failure_says_what_to_do(bench, arguments, said):
-    bench.put("data/penguins.csv", TABLE)
-    bench.put(".env")
-    os.mkfifo(bench.root / "pipe")
-    (bench.root / "loop").symlink_to("loop")
-    with pytest.raises(ToolError, match=re.escape(said)):
-        bench.run("read_file", **arguments)
+def test_a_failure_says_what_to_do(project, arguments, said):
+    project.put("data/penguins.csv", TABLE)
+    project.put(".env")
+    os.mkfifo(project.root / "pipe")
+    (project.root / "loop").symlink_to("loop")
+    assert said in project.failure("read_file", **arguments)
 
 
-def test_a_folder_swapped_for_a_link_after_judging_is_not_followed(bench):
-    bench.put("data/a")
-    bench.put(bench.outside / "a", "secret")
-    plan = bench.plan("read_file", path="data/a")
-    (bench.root / "data").rename(bench.root / "moved")
-    (bench.root / "data").symlink_to(bench.outside)
-    with pytest.raises(Stale):
-        plan.run(Recorder())
+def test_a_folder_swapped_for_a_link_after_judging_is_not_followed(project):
+    project.put("data/a")
+    project.put(project.outside / "a", "secret")
+    project.rule("ask", "tool", "read_file")
+    pending = project.start("read_file", path="data/a")
+    pending.asked()
+    (project.root / "data").rename(project.root / "moved")
+    (project.root / "data").symlink_to(project.outside)
+    again = pending.answer(True).asked()
+    assert [finding.action.subject for finding in again.findings] == [str(project.outside / "a")]
+    assert "secret" not in pending.answer(False).result().text
 
 
 @pytest.mark.parametrize("tool", ["read_file", "list_files", "search"])
-def test_a_cancelled_read_stops(bench, tool):
-    bench.put("a")
-    context = Recorder()
-    context.cancellation.cancel("interrupt")
-    with pytest.raises(GateError, match="cancelled"):
-        bench.run(tool, context, **({"path": "a"} if tool == "read_file" else {"pattern": "a"}))
+def test_a_cancelled_read_stops(project, tool, monkeypatch):
+    project.put("a")
+    arguments = {"path": "a"} if tool == "read_file" else {"pattern": "a"}
+    plan_class = type(project.plan(tool, **arguments))
+    run = plan_class.run
+
+    def cancelled_at_its_start(plan, context):
+        context.cancellation.cancel("interrupt")
+        return run(plan, context)
+
+    monkeypatch.setattr(plan_class, "run", cancelled_at_its_start)
+    assert "cancelled" in project.failure(tool, ErrorCode.CANCELLED, **arguments)

@@ -3,80 +3,84 @@ import py_compile
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from nbgate.core.enums import Stream
-from nbgate.core.errors import ErrorCode, GateError
-from nbgate.sandbox import Sandboxes
+from nbgate.core.errors import ErrorCode
 from tests.support.site import PAUSE
-from tests.tools.bench import Recorder
 
 # A child that leaves the process group, and holds a lock for as long as it lives.
 LINGERING = "setsid flock lock sh -c 'echo started; exec sleep 600' & sleep 600"
 
 
-def output(bench, command, **arguments):
-    outcome = bench.run("shell", command=command, **arguments)
-    assert outcome.text == "Exit code 0.", bench.last.stderr
-    return bench.last.stdout
+def output(project, command, **arguments):
+    assert project.text("shell", command=command, **arguments) == "Exit code 0.", (
+        project.last.stderr
+    )
+    return project.last.stdout
 
 
-def test_streams_and_the_exit_code_are_passed_on(bench):
-    outcome = bench.run("shell", command="echo out; echo err >&2; echo é > made; exit 3")
-    assert (outcome.text, outcome.error, outcome.exit_code) == ("Exit code 3.", "tool_failed", 3)
-    assert (bench.last.stdout, bench.last.stderr) == ("out\n", "err\n")
-    assert (bench.root / "made").read_text() == "é\n"
+def test_streams_and_the_exit_code_are_passed_on(project):
+    result = project.run("shell", command="echo out; echo err >&2; echo é > made; exit 3")
+    assert (project.said, result.error_code, result.exit_code) == ("Exit code 3.", "tool_failed", 3)
+    assert (project.last.stdout, project.last.stderr) == ("out\n", "err\n")
+    assert (project.root / "made").read_text() == "é\n"
 
 
-def test_output_arrives_while_the_program_runs(bench):
-    bench.configure(PAUSE)
+def test_output_arrives_while_the_program_runs(project):
+    project.configure(PAUSE)
     script = "import os, time\nprint('ready')\nwhile not os.path.exists('go'): time.sleep(0.01)"
-    context = Recorder(lambda _: bench.put("go"))
-    assert bench.run("shell", context, command=f'python -c "{script}"', timeout=60).error is None
+    command = f'python -c "{script}"'
+    assert project.run("shell", lambda _: project.put("go"), command=command, timeout=60).ok
 
 
-def test_no_output_is_lost_at_the_end(bench):
-    assert len(output(bench, "head -c 3000000 /dev/zero; cat")) == 3_000_000
+def test_no_output_is_lost_at_the_end(project):
+    result = project.run("shell", command="head -c 3000000 /dev/zero; cat")
+    assert (result.ok, result.exit_code, result.stderr) == (True, 0, "")
+    assert Path(result.artifacts[0].path).read_bytes() == bytes(3_000_000)
 
 
 @pytest.mark.parametrize("error", [ErrorCode.TIMEOUT, ErrorCode.CANCELLED])
-def test_stopping_kills_the_whole_tree_and_keeps_the_output(bench, error):
+def test_stopping_kills_the_whole_tree_and_keeps_the_output(project, error):
+    project.put("lock", "")
     if error is ErrorCode.TIMEOUT:
-        outcome = bench.run("shell", command=LINGERING, timeout=2)
-        assert "`timeout`" in outcome.text
+        result = project.run("shell", command=LINGERING, timeout=2)
+        assert "`timeout`" in project.said
     else:
-        context = Recorder(lambda recorder: recorder.cancellation.cancel("interrupt"))
-        outcome = bench.run("shell", context, command=LINGERING)
-    assert (outcome.error, bench.last.stdout) == (error, "started\n")
-    with (bench.root / "lock").open() as lock:
+        result = project.run(
+            "shell", lambda pending: pending.job.cancel("interrupt"), command=LINGERING
+        )
+    assert (result.error_code, project.last.stdout) == (error, "started\n")
+    with (project.root / "lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def test_a_program_that_never_stops_writing_still_times_out(bench):
-    bench.configure("[sandbox]\ntimeout_seconds = 0.3\n")
-    context = Recorder(lambda recorder: recorder.output.update({Stream.STDOUT: b""}))
-    assert bench.run("shell", context, command="yes").error is ErrorCode.TIMEOUT
+def test_a_program_that_never_stops_writing_still_times_out(project):
+    project.configure("[sandbox]\ntimeout_seconds = 0.3\n")
+    assert project.run("shell", command="yes").error_code is ErrorCode.TIMEOUT
 
 
-def test_a_command_longer_than_an_argument_may_be_runs(bench):
-    assert output(bench, f"wc -c <<'E'\n{'x' * 300_000}\nE\ncat") == "300001\n"
+def test_a_command_longer_than_an_argument_may_be_runs(project):
+    assert output(project, f"wc -c <<'E'\n{'x' * 300_000}\nE\ncat") == "300001\n"
 
 
-def test_the_environment_holds_only_what_policy_names(bench, monkeypatch):
+def test_the_environment_holds_only_what_policy_names(project, monkeypatch):
     monkeypatch.setenv("API_KEY", "secret")
     monkeypatch.setenv("REGION", "north")
-    bench.configure('[sandbox]\nenv = ["REGION"]\n')
-    assert output(bench, 'x=é; echo "$API_KEY/$REGION/${#x}/$HOME"') == f"/north/1/{bench.home}\n"
+    project.configure('[sandbox]\nenv = ["REGION"]\n')
+    assert (
+        output(project, 'x=é; echo "$API_KEY/$REGION/${#x}/$HOME"') == f"/north/1/{project.home}\n"
+    )
 
 
-def test_both_names_of_python_are_the_kernels_and_import_what_it_imports(bench):
-    venv = bench.top / "other env"
+def test_both_names_of_python_are_the_kernels_and_import_what_it_imports(project):
+    venv = project.top / "other env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (venv / "bin/python").rename(venv / "bin/kernel")
-    extra = bench.put(bench.top / "extra/mine.py", "name = 'mine'").parent
-    bench.put(extra / "json.py", "raise SystemExit('the standard library comes first')")
-    bench.interpreter = bench.interpreter.model_copy(
+    extra = project.put(project.top / "extra/mine.py", "name = 'mine'").parent
+    project.put(extra / "json.py", "raise SystemExit('the standard library comes first')")
+    project.interpreter = project.interpreter.model_copy(
         update={
             "executable": str(venv / "bin/kernel"),
             "prefixes": (str(venv), sys.base_prefix),
@@ -85,52 +89,52 @@ def test_both_names_of_python_are_the_kernels_and_import_what_it_imports(bench):
     )
     script = "import json, mine, sys; print(sys.prefix, mine.name)"
     both = f'python -c "{script}"; python3 -c "{script}"'
-    assert output(bench, both) == f"{venv} mine\n" * 2
+    assert output(project, both) == f"{venv} mine\n" * 2
 
 
-def test_git_knows_the_user_and_a_repositorys_own_identity_wins(bench, monkeypatch):
+def test_git_knows_the_user_and_a_repositorys_own_identity_wins(project, monkeypatch):
     monkeypatch.delenv("GIT_CONFIG_GLOBAL", raising=False)
     settings = '[user]\nname = Zoë \\"Z\\"\nemail = zoe@example.org\n[http]\nextraHeader = secret\n'
-    bench.put(bench.home / ".gitconfig", settings)
+    project.put(project.home / ".gitconfig", settings)
     listed = output(
-        bench, "git init -q r; cd r; git config user.email r@example.org; git config -l"
+        project, "git init -q r; cd r; git config user.email r@example.org; git config -l"
     )
     assert 'user.name=Zoë "Z"' in listed
     assert listed.index("zoe@example.org") < listed.index("r@example.org")
     assert "secret" not in listed
 
 
-def test_actions_are_the_commands_the_redirects_and_the_paths_asked_for(bench):
-    plan = bench.plan("shell", command="sort <i | uniq", read=[str(bench.outside)], write=["o"])
+def test_actions_are_the_commands_the_redirects_and_the_paths_asked_for(project):
+    plan = project.plan("shell", command="sort <i | uniq", read=[str(project.outside)], write=["o"])
     assert [(action.kind, action.subject) for action in plan.actions] == [
         ("command", "sort"),
-        ("read", f"{bench.root}/i"),
+        ("read", f"{project.root}/i"),
         ("command", "uniq"),
-        ("read", str(bench.outside)),
-        ("write", f"{bench.root}/o"),
+        ("read", str(project.outside)),
+        ("write", f"{project.root}/o"),
     ]
 
 
-def test_only_read_and_write_widen_the_sandbox(bench):
-    file = bench.put(bench.outside / "a", "far")
+def test_only_read_and_write_widen_the_sandbox(project):
+    file = project.put(project.outside / "a", "far")
     for command in (f"cat {file}", f"cat < {file}"):
-        assert f'add read=["{file}"]' in bench.text("shell", command=command)
-    assert output(bench, f"cat {file}", read=[str(file)]) == "far"
+        assert f'add read=["{file}"]' in project.text("shell", command=command)
+    assert output(project, f"cat {file}", read=[str(file)]) == "far"
     change = f"echo near > {file}"
-    assert f'add write=["{file}"]' in bench.text("shell", command=change, read=[str(file)])
+    assert f'add write=["{file}"]' in project.text("shell", command=change, read=[str(file)])
     assert file.read_text() == "far"
-    output(bench, change, write=[str(file)])
+    output(project, change, write=[str(file)])
     assert file.read_text() == "near\n"
 
 
-def test_a_redirect_that_is_not_kept_is_reported(bench):
-    assert 'To keep it, add write=["~/note"]' in bench.text("shell", command="echo 1 > ../note")
-    assert not (bench.home / "note").exists()
+def test_a_redirect_that_is_not_kept_is_reported(project):
+    assert 'To keep it, add write=["~/note"]' in project.text("shell", command="echo 1 > ../note")
+    assert not (project.home / "note").exists()
 
 
-def test_a_path_in_write_need_not_exist(bench):
-    file, folder = bench.outside / "new/a.csv", bench.outside / "v1.0"
-    output(bench, f"echo 1 | tee {file} {folder}/b", write=[str(file), f"{folder}/"])
+def test_a_path_in_write_need_not_exist(project):
+    file, folder = project.outside / "new/a.csv", project.outside / "v1.0"
+    output(project, f"echo 1 | tee {file} {folder}/b", write=[str(file), f"{folder}/"])
     assert (file.read_text(), (folder / "b").read_text()) == ("1\n", "1\n")
 
 
@@ -145,14 +149,14 @@ def test_a_path_in_write_need_not_exist(bench):
         ("echo 'RuntimeError: No CUDA GPUs are available' >&2; exit 1", "`gpu = true`"),
     ],
 )
-def test_what_the_sandbox_blocked_is_named(bench, request, command, said):
+def test_what_the_sandbox_blocked_is_named(project, request, command, said):
     if "raw" in command:
         request.getfixturevalue("direct")
-    bench.rule("deny", "writes", "raw/**")
-    bench.put(".env", "secret")
-    file = bench.put("raw/a b", "kept")
-    assert said in bench.text("shell", command=command)
-    assert "secret" not in bench.last.stdout
+    project.rule("deny", "writes", "raw/**")
+    project.put(".env", "secret")
+    file = project.put("raw/a b", "kept")
+    assert said in project.text("shell", command=command)
+    assert "secret" not in project.last.stdout
     assert file.read_text() == "kept"
 
 
@@ -160,37 +164,35 @@ def test_what_the_sandbox_blocked_is_named(bench, request, command, said):
     ("decision", "said"), [("deny", "denies `write raw/a`"), ("ask", 'again with write=["raw/a"]')]
 )
 @pytest.mark.usefixtures("direct")
-def test_a_guarded_path_is_told_with_its_rule_or_the_way_to_ask(bench, decision, said):
-    bench.rule(decision, "writes", "raw/**")
-    bench.put("raw/a", "kept")
-    assert said in bench.text("shell", command="tee raw/a")
+def test_a_guarded_path_is_told_with_its_rule_or_the_way_to_ask(project, decision, said):
+    project.rule(decision, "writes", "raw/**")
+    project.put("raw/a", "kept")
+    assert said in project.text("shell", command="tee raw/a")
 
 
 @pytest.mark.parametrize("command", ["cat missing", "ls /usr/missing", "cat $TMPDIR/missing"])
-def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(bench, command):
-    assert bench.text("shell", command=command).count(".") == 1
+def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(project, command):
+    assert project.text("shell", command=command).count(".") == 1
 
 
-def test_with_no_sandbox_the_card_is_warned(bench):
-    bench.configure('[sandbox]\nbackend = "none"\n')
-    assert "not sandboxed" in bench.plan("shell", command="true").warnings()[0]
-    assert output(bench, "echo ran") == "ran\n"
+def test_with_no_sandbox_the_card_is_warned(project):
+    project.configure('[sandbox]\nbackend = "none"\n')
+    assert "not sandboxed" in project.plan("shell", command="true").warnings()[0]
+    assert output(project, "echo ran") == "ran\n"
 
 
-def test_a_sandbox_that_cannot_work_refuses_before_anyone_is_asked(bench, monkeypatch):
-    monkeypatch.setenv("PATH", str(bench.outside))
-    bench.configure('[sandbox]\nbackend = "bubblewrap"\n')
-    bench.sandboxes = Sandboxes()
-    with pytest.raises(GateError, match="install bubblewrap") as refusal:
-        bench.plan("shell", command="true").preview()
-    assert refusal.value.code is ErrorCode.SANDBOX_UNAVAILABLE
-    bench.sandboxes.close()
+def test_a_sandbox_that_cannot_work_refuses_before_anyone_is_asked(project, monkeypatch):
+    monkeypatch.setenv("PATH", str(project.outside))
+    project.configure('[sandbox]\nbackend = "bubblewrap"\n')
+    text = project.failure("shell", ErrorCode.SANDBOX_UNAVAILABLE, command="true")
+    assert "install bubblewrap" in text
+    assert project.cards == 0
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])
-def either(bench, request):
-    bench.configure(f'sandbox.backend = "{request.param}"')
-    return bench
+def either(project, request):
+    project.configure(f'sandbox.backend = "{request.param}"')
+    return project
 
 
 def test_a_direct_connection_is_pointed_to_the_proxy(either):
@@ -212,17 +214,17 @@ def test_a_file_in_the_home_folder_is_named_as_the_user_knows_it(either):
     assert 'add read=["~/a.csv"]' in either.text("shell", command="cat ~/a.csv")
 
 
-def test_a_folder_named_like_the_sandboxs_own_is_outside_like_any_other(bench):
-    file = bench.put(bench.outside / "nbgate-old/tmp/a")
-    assert f'add read=["{file}"]' in bench.text("shell", command=f"cat {file}")
+def test_a_folder_named_like_the_sandboxs_own_is_outside_like_any_other(project):
+    file = project.put(project.outside / "nbgate-old/tmp/a")
+    assert f'add read=["{file}"]' in project.text("shell", command=f"cat {file}")
 
 
-def test_where_a_new_script_cannot_start_the_result_says_what_works(bench):
-    bench.configure('sandbox.backend = "landlock"')
-    bench.put(".env")
+def test_where_a_new_script_cannot_start_the_result_says_what_works(project):
+    project.configure('sandbox.backend = "landlock"')
+    project.put(".env")
     command = "printf '#!/bin/sh\\necho ran' > run.sh; chmod +x run.sh; ./run.sh"
-    assert "only from the next call" in bench.text("shell", command=command)
-    assert output(bench, "./run.sh") == "ran\n"
+    assert "only from the next call" in project.text("shell", command=command)
+    assert output(project, "./run.sh") == "ran\n"
 
 
 def test_bytecode_that_the_environment_lacks_is_kept_for_plain_calls_alone(either):
@@ -241,6 +243,9 @@ def test_bytecode_that_the_environment_lacks_is_kept_for_plain_calls_alone(eithe
     command = "python -vc 'import bare, compiled' 2>&1 | grep 'code object from'"
     output(either, command)
     loaded = output(either, command)
-    assert f"store/cache/programs/bytecode{packages}/__pycache__/bare." in loaded
+    assert (
+        f"{either.services.workspaces.cache_of(either.root)}/programs/bytecode{packages}/__pycache__/bare."
+        in loaded
+    )
     assert f"from '{compiled}'" in loaded
     assert "/bytecode/" not in output(either, command, read=[str(either.outside)])

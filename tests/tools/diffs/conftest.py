@@ -1,10 +1,10 @@
 import pytest
 
-from tests.tools.diffs.diff_harness import Desk
+from tests.tools.diffs.diff_harness import DiffHarness
 
 
 @pytest.fixture
-def desk(tmp_path, sandboxes):
-    desk = Desk(tmp_path.resolve(), sandboxes)
-    yield desk
-    desk.policies.close()
+def differ(tmp_path, sandboxes):
+    differ = DiffHarness(tmp_path.resolve(), sandboxes)
+    yield differ
+    differ.policies.close()

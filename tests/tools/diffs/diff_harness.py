@@ -3,13 +3,17 @@
 import hashlib
 from itertools import count
 
+from nbgate.changes.capture.layers import Layers
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Entry, Form, Node
-from nbgate.core.call import Call, Caller
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.governance import Governance
 from nbgate.diffs import Changed, complete, outline
+from nbgate.policy import Places, Policies
+from nbgate.tools.base import PlanContext
+from nbgate.tools.builtins import builtin_tool
 from tests.support.site import REPOSITORY
-from tests.tools.bench import TOOLS, Bench, scene_in
+from tests.tools.project import Project
 
 PENGUINS = (REPOSITORY / "notebooks/data/penguins.csv").read_text()
 
@@ -26,8 +30,13 @@ def losses(section):
     return [fact.text for fact in section.facts if fact.tone == "loss"]
 
 
-class Desk(Bench):
+class DiffHarness(Project):
     _numbers = count()
+
+    def __init__(self, top, sandboxes):
+        super().__init__(top)
+        places = Places((), self.config, self.home, private=(top / "store",))
+        self.policies, self.sandboxes = Policies(places, lambda change: None), sandboxes
 
     def changed(self, name, before, after, **more):
         """Each side is text, bytes, a `Node` that has no content, or None."""
@@ -40,17 +49,17 @@ class Desk(Bench):
         content = content.encode() if isinstance(content, str) else content
         return node(content), self.put(self.top / "store" / str(next(self._numbers)), content)
 
-    def scene(self):
-        root = str(self.root)
-        caller = Caller(id="kernel", start=root, cwd=root, interpreter=self.interpreter)
-        call = Call(
-            call_id="c", run_id="r", trace_id="t", tool="shell", arguments={}, caller=caller
-        )
-        policy = self.policies.load(caller, Governance())
-        return scene_in(self.top, call, TOOLS["shell"].spec, policy, self.sandboxes)
+    def plan_context(self):
+        call, store = self.call("shell", {}), self.top / "store"
+        policy, spec = self.policies.load(call.caller, Governance()), builtin_tool("shell").spec
+        changes = ChangeStore(store / "changes/all", 2**30, 3600).draft("unused")
+        layers = Layers(store / "layers", "gate", lambda: None)
+        return PlanContext(call, spec, policy, self.sandboxes, store / "cache", changes, layers)
 
     def diff(self, *changed, seconds=60, until=None):
-        return complete(changed, outline(changed), self.scene(), until or Cancellation(), seconds)
+        return complete(
+            changed, outline(changed), self.plan_context(), until or Cancellation(), seconds
+        )
 
     def section(self, name, before, after):
         (section,) = self.diff(self.changed(name, before, after)).sections

@@ -19,12 +19,12 @@ from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
 FRAME = pd.read_csv(io.StringIO(PENGUINS))
 
 
-def test_parquet_tells_rows_columns_and_declared_types(desk):
+def test_parquet_tells_rows_columns_and_declared_types(differ):
     after = FRAME.dropna().drop(columns="island").astype({"year": float, "sex": "category"})
     before = FRAME.to_parquet()
-    gone, changed = desk.diff(
-        desk.changed("a.parquet", before, after.to_parquet(index=False)),
-        desk.changed("b.parquet", before, None),
+    gone, changed = differ.diff(
+        differ.changed("a.parquet", before, after.to_parquet(index=False)),
+        differ.changed("b.parquet", before, None),
     ).sections
     assert losses(changed) == ["11 rows removed", "1 column dropped: island"]
     assert "2 columns retyped: sex (string → category), year (int64 → double)" in facts(changed)
@@ -65,10 +65,10 @@ def notebook(*cells):
     return json.dumps({"cells": made, "metadata": {}, "nbformat": 4}, indent=1)
 
 
-def test_a_notebook_is_compared_by_cell_and_its_outputs_only_counted(desk):
+def test_a_notebook_is_compared_by_cell_and_its_outputs_only_counted(differ):
     before = notebook(("a", "load()", 1), ("b", "check()", 1), ("c", "x = 1", 0))
     after = notebook(("a", "load()", 0), ("c", "x = 2", 0), ("d", "plot()", 1))
-    diff = desk.diff(desk.changed("n.ipynb", before, after))
+    diff = differ.diff(differ.changed("n.ipynb", before, after))
     assert facts(diff.sections[0]) == [
         *("1 cell removed", "1 cell edited", "1 cell added"),
         *("The outputs of 1 cell changed", "2 → 1 output"),
@@ -81,14 +81,14 @@ def test_a_notebook_is_compared_by_cell_and_its_outputs_only_counted(desk):
     assert "secret" not in diff.model_dump_json()
 
 
-def test_images_are_drawn_again_small_and_none_of_their_bytes_pass(desk):
+def test_images_are_drawn_again_small_and_none_of_their_bytes_pass(differ):
     info = PngInfo()
     info.add_text("comment", "smuggled")
     Image.new("RGB", (2000, 1000), "red").save(old := io.BytesIO(), "JPEG")
     Image.new("I;16", (30, 20), 4000).save(new := io.BytesIO(), "PNG", pnginfo=info)
-    fake, real = desk.diff(
-        desk.changed("fake.png", None, b"\x89PNG\r\n\x1a\n<script>"),
-        desk.changed("plot.png", old.getvalue(), new.getvalue()),
+    fake, real = differ.diff(
+        differ.changed("fake.png", None, b"\x89PNG\r\n\x1a\n<script>"),
+        differ.changed("plot.png", old.getvalue(), new.getvalue()),
     ).sections[::-1]
     assert facts(real)[0] == "2,000 \u00d7 1,000 pixels → 30 \u00d7 20 pixels"
     drawn = [base64.b64decode(each.png) for each in real.thumbnails]
@@ -99,13 +99,13 @@ def test_images_are_drawn_again_small_and_none_of_their_bytes_pass(desk):
 
 
 @pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect], ids=["sqlite", "duckdb"])
-def test_a_database_tells_its_tables_and_their_rows(desk, connect):
+def test_a_database_tells_its_tables_and_their_rows(differ, connect):
     def after(*statements):
-        with closing(connect(str(desk.outside / "shop.db"))) as connection:
+        with closing(connect(str(differ.outside / "shop.db"))) as connection:
             for statement in statements:
                 connection.execute(statement)
             connection.commit()
-        return (desk.outside / "shop.db").read_bytes()
+        return (differ.outside / "shop.db").read_bytes()
 
     old = after(
         'CREATE TABLE "a ""b" (x INT)',
@@ -113,9 +113,9 @@ def test_a_database_tells_its_tables_and_their_rows(desk, connect):
         "INSERT INTO t VALUES (1), (2), (3)",
     )
     new = after('DROP TABLE "a ""b"', "CREATE TABLE u (x INT)", "DELETE FROM t WHERE x > 1")
-    changed = desk.changed("shop.db", old, new)
-    (section,) = desk.diff(changed).sections
+    changed = differ.changed("shop.db", old, new)
+    (section,) = differ.diff(changed).sections
     assert losses(section) == ['1 table dropped: a "b (0 rows)', "t: 2 fewer rows (3 → 1)"]
     assert "1 table added: u (0 rows)" in facts(section)
-    logged = desk.diff(changed, desk.changed("shop.db-wal", None, b"\0\1"))
+    logged = differ.diff(changed, differ.changed("shop.db-wal", None, b"\0\1"))
     assert "part of the database is in its log" in logged.brief()

@@ -14,8 +14,8 @@ def bare(name, before, after):
     return Changed(name, Entry(f"/{name}", before, after))
 
 
-def test_ordinary_text_is_complete_at_once(desk):
-    diff = outline([desk.changed("a.py", "x = 1\n", "x = 2\n"), desk.changed("b", "y\n", None)])
+def test_ordinary_text_is_complete_at_once(differ):
+    diff = outline([differ.changed("a.py", "x = 1\n", "x = 2\n"), differ.changed("b", "y\n", None)])
     assert (diff.headline, diff.complete) == ("Delete 1 file and change 1 file", True)
     assert diff.text(samples=False) == (
         "# b: deleted. 1 line.\n--- a/b\n+++ /dev/null\n@@ -1 +0,0 @@\n-y\n"
@@ -48,21 +48,21 @@ def test_ordinary_text_is_complete_at_once(desk):
     ],
     ids=range(9),
 )
-def test_every_kind_of_entry_has_its_words(desk, before, after, line):
-    diff = outline([desk.changed("x", before, after, withheld="it is too large")])
+def test_every_kind_of_entry_has_its_words(differ, before, after, line):
+    diff = outline([differ.changed("x", before, after, withheld="it is too large")])
     assert (diff.brief(), diff.complete) == (line, True)
 
 
-def test_equal_bytes_under_a_new_name_are_a_rename(desk):
-    gone, come = desk.changed("a.csv", PENGUINS, None), desk.changed("d/b.csv", None, PENGUINS)
+def test_equal_bytes_under_a_new_name_are_a_rename(differ):
+    gone, come = differ.changed("a.csv", PENGUINS, None), differ.changed("d/b.csv", None, PENGUINS)
     diff = outline([gone, come, bare("d", None, FOLDER)])
     assert (diff.headline, diff.complete) == ("Rename a.csv to d/b.csv", True)
-    twice = outline([gone, come, desk.changed("c.csv", PENGUINS, None)])
+    twice = outline([gone, come, differ.changed("c.csv", PENGUINS, None)])
     assert twice.headline == "Delete 1 file and rename 1 file"
 
 
-def test_a_name_cannot_pass_for_more_lines_or_break_json(desk):
-    diff = outline([desk.changed("a\n+b\x1b[0m\udcff\u202e", None, "x\n")])
+def test_a_name_cannot_pass_for_more_lines_or_break_json(differ):
+    diff = outline([differ.changed("a\n+b\x1b[0m\udcff\u202e", None, "x\n")])
     assert diff.headline == r"Add a\n+b\x1b[0m\udcff⟨U+202E⟩"
     assert Diff.model_validate_json(diff.model_dump_json()) == diff
     assert len(diff.text(samples=True).splitlines()) == 5
@@ -70,7 +70,7 @@ def test_a_name_cannot_pass_for_more_lines_or_break_json(desk):
     assert link.brief().startswith("x: added. A link to ⟨U+200B⟩")
 
 
-def test_thousands_of_files_are_grouped_with_deletions_first_and_a_table_apart(desk):
+def test_thousands_of_files_are_grouped_with_deletions_first_and_a_table_apart(differ):
     one, other = node(b"1"), node(b"22")
     diff = outline(
         [
@@ -78,7 +78,7 @@ def test_thousands_of_files_are_grouped_with_deletions_first_and_a_table_apart(d
             *(bare(f".git/objects/{n}", None, one) for n in range(300)),
             *(bare(f"data/{n}.txt", other, one) for n in range(50)),
             *(bare(f"raw/{n % 2}/{n}.csv", other, None) for n in range(1_000)),
-            desk.changed("data/penguins.csv", PENGUINS, PENGUINS[:500]),
+            differ.changed("data/penguins.csv", PENGUINS, PENGUINS[:500]),
         ]
     )
     assert diff.headline == "Delete 1,000 files, change 51 files and add 20,000 files"

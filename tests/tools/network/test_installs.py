@@ -155,7 +155,7 @@ def test_no_command_rule_lifts_an_install(site, env):
         ("echo pip install bird", "L0"),
     ],
 )
-def test_an_install_is_told_from_what_only_looks_like_one(bench, command, risk):
-    plan = bench.plan("shell", command=command)
+def test_an_install_is_told_from_what_only_looks_like_one(project, command, risk):
+    plan = project.plan("shell", command=command)
     assert max(action.risk for action in plan.actions) == risk
     assert any("kernel's Python environment" in text for text in plan.warnings()) == (risk == "L3")

@@ -7,39 +7,34 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from nbgate.core.call import Call, Caller
 from nbgate.core.enums import Decision
-from nbgate.core.governance import Governance
 from nbgate.tools.base import Permission
 from nbgate.tools.network.permissions import NetworkPermissions
 from nbgate.tools.network.proxy import MAX_CONNECTIONS, Proxy
 from nbgate.tools.shell import Shell
 from tests.policy.world import rule
 from tests.support.site import eventually
-from tests.tools.bench import scene_in
 from tests.tools.network.servers import Web
 
 
 class Judged:
-    def __init__(self, bench, text):
-        bench.configure(text)
-        place = str(bench.root)
-        caller = Caller(id="k", start=place, cwd=place, interpreter=bench.interpreter)
-        call = Call(
-            call_id="c", run_id="r", trace_id="t", tool="shell", arguments={}, caller=caller
-        )
-        policy = bench.policies.load(caller, Governance())
-        self.scene = scene_in(bench.top, call, Shell().spec, policy, bench.sandboxes)
+    def __init__(self, project, text):
+        project.configure(text)
+        call = project.call("shell", {})
+        policy = project.services.policy(call.caller)
+        self.plan_context = project.services.contexts.build(call, Shell().spec, policy)
         self.hosts, self.proxy = [], Proxy()
 
     def permit(self, action):
         self.hosts.append(action.subject)
-        verdict = self.scene.policy.judge(self.scene.call, self.scene.spec, [action])
+        verdict = self.plan_context.policy.judge(
+            self.plan_context.call, self.plan_context.spec, [action]
+        )
         granted = verdict.decision is Decision.ALLOW
         return Permission(granted, verdict.reason, verdict.findings[0].rules)
 
     def serving(self):
-        return self.proxy.serving(self, NetworkPermissions(self.scene))
+        return self.proxy.serving(self, NetworkPermissions(self.plan_context))
 
     def connect(self):
         ours, theirs = socket.socketpair()
@@ -69,8 +64,8 @@ def ask(client, url, method="GET", **options):
 
 
 @pytest.fixture
-def judged(bench):
-    judged = Judged(bench, rule("allow", host="*.test") + rule("deny", id="no-b", host="b.test"))
+def judged(project):
+    judged = Judged(project, rule("allow", host="*.test") + rule("deny", id="no-b", host="b.test"))
     with judged.serving() as judged.service:
         yield judged
 
@@ -104,8 +99,8 @@ def test_a_name_is_resolved_once_and_only_after_it_is_permitted(judged, web, loo
         (rule("allow", host="*") + rule("allow", host="a.test", tool="fetch"), 403),
     ],
 )
-def test_a_name_that_leads_inward_needs_a_rule_that_names_it(bench, web, text, status):
-    judged = Judged(bench, text)
+def test_a_name_that_leads_inward_needs_a_rule_that_names_it(project, web, text, status):
+    judged = Judged(project, text)
     with judged.serving() as service:
         assert judged.get(web.url(host="a.test"))[0] == status
     assert len(web.seen) == (status == 200)
@@ -185,8 +180,8 @@ def test_a_host_that_cannot_be_reached_is_named(judged):
     ]
 
 
-def test_nothing_is_served_between_calls_and_open_connections_are_cut(bench, web):
-    judged = Judged(bench, rule("allow", host="a.test"))
+def test_nothing_is_served_between_calls_and_open_connections_are_cut(project, web):
+    judged = Judged(project, rule("allow", host="a.test"))
     with judged.serving():
         idle, busy = judged.connect(), judged.connect()
         busy.sendall(b"CONNECT a.test:%d HTTP/1.0\r\n\r\nGET /stall HTTP/1.0\r\n\r\n" % web.port)
