@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 from nbgate.core.call import Route, new_id
-from nbgate.gate.admin.policy_overview import overview
 from nbgate.gate.approval import webhook, webhook_delivery
 from nbgate.gate.standalone import standalone_gate
 from tests.support.receiver import SECRET, Receiver
@@ -175,7 +174,7 @@ def test_a_workspace_file_gives_a_webhook_only_once_trusted_and_never_shows_it(d
     receiver.text()
     read = driver.call("read_file", {"path": "nbgate.toml"})
     assert "${approval.webhook}" in read.text
-    found = overview(driver.gate.services, driver.gate.governor, driver.caller())
+    found = driver.gate.admin.overview(driver.caller())
     assert SECRET not in f"{read.text} {check(driver)} {found}"
     assert SECRET.encode() not in stored(driver)
 

@@ -25,7 +25,6 @@ from nbgate.core.protocol import MAX_ID, Invoke
 from nbgate.core.record import ToolInfo
 from nbgate.core.result import Result
 from nbgate.core.text import one_line, reveal
-from nbgate.gate.admin import explain
 from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
 
@@ -83,8 +82,8 @@ class _Offering:
 
     async def _tools(self, connect: bool) -> list[types.Tool]:
         def look() -> list[types.Tool]:
-            infos = explain.tools(self._gate.services, self._caller, connect=connect)
-            for text in explain.troubles(self._gate.services, self._caller) if connect else ():
+            infos = self._gate.admin.tools(self._caller, connect=connect)
+            for text in self._gate.admin.troubles(self._caller) if connect else ():
                 self._say(text)
             return [_described(info) for info in infos if info.executable]
 

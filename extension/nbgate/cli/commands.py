@@ -22,9 +22,6 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Explain, ExportRun, Invoke, ShowRun
 from nbgate.core.text import one_line, reveal
-from nbgate.gate.admin import doctor, explain
-from nbgate.gate.admin.export import export
-from nbgate.gate.admin.timeline import timeline
 from nbgate.gate.gate import Gate
 
 _BY = "cli"
@@ -80,11 +77,11 @@ class Commands:
         if self._options.run is not None:
             self._gate.recover()
             query = ShowRun(caller=self._caller, name=self._options.run)
-            run = timeline(self._gate.services, query, whole=True)
+            run = self._gate.admin.timeline(query, whole=True)
             run = run.model_copy(update={"steps": run.steps[-(self._options.limit or 0) :]})
             self._print(run.steps, layout.report(run))
             return
-        root = self._gate.services.policy(self._caller).root if self._options.here else None
+        root = self._gate.policy(self._caller).root if self._options.here else None
         calls = self._gate.log(self._options.limit or (1000 if self._options.json else 50), root)
         self._print(calls, reports.log(calls))
 
@@ -92,8 +89,8 @@ class Commands:
         options = self._options
         folder = export_file.folder_of(options.file)
         self._gate.recover()
-        found = export(
-            self._gate.services, ExportRun(caller=self._caller, name=options.run, folder=folder)
+        found = self._gate.admin.export(
+            ExportRun(caller=self._caller, name=options.run, folder=folder)
         )
         print(export_file.write(found, options.file, force=options.force).text())
 
@@ -102,7 +99,7 @@ class Commands:
         query = Explain(
             caller=self._caller, run_id="", tool=self._options.tool, arguments=arguments
         )
-        found = explain.explain(self._gate.services, query)
+        found = self._gate.admin.explain(query)
         self._print(found, reports.explanation(found))
 
     def trust(self) -> bool:
@@ -126,8 +123,8 @@ class Commands:
         self._print(held, reports.grants(held))
 
     def policy_check(self) -> None:
-        services, file = self._gate.services, self._options.file
-        policy = explain.sound(services, self._caller, file and file.absolute())
+        file = self._options.file
+        policy = self._gate.admin.check_policy(self._caller, file and file.absolute())
         title = f"The policy is sound, and its {policy.examples} examples hold."
         print(
             TableReport(title, ("file",), [(name,) for name in policy.files], policy.notices).text()
@@ -135,9 +132,7 @@ class Commands:
 
     def policy_simulate(self) -> None:
         total, changed = 0, []
-        for call in explain.simulate(
-            self._gate.services, self._caller, self._options.file.absolute()
-        ):
+        for call in self._gate.admin.simulate(self._caller, self._options.file.absolute()):
             total += 1
             if call.before is not call.after:
                 changed.append(call)
@@ -151,13 +146,13 @@ class Commands:
         print(files("nbgate_policies").joinpath("nbgate.schema.json").read_text("utf-8"), end="")
 
     def audit_verify(self) -> bool:
-        return audit.verify(self._gate.services.journal.audit)
+        return audit.verify(self._gate.journal.audit)
 
     def audit_export(self) -> None:
-        audit.export(self._gate.services.journal.audit)
+        audit.export(self._gate.journal.audit)
 
     def doctor(self) -> bool:
-        checks = doctor.examine(self._gate.services, self._caller)
+        checks = self._gate.admin.doctor(self._caller)
         self._print(checks, reports.doctor(checks))
         return any(check.health is Health.FAILED for check in checks)
 

@@ -21,7 +21,7 @@ def serve(gate: Gate, caller: Caller, workspace: Path | None, agent: str) -> Non
         if not os.path.isdir(folder):
             raise _refusal(f"There is no folder {folder}.")
         caller = caller.model_copy(update={"start": folder, "cwd": folder})
-    if gate.services.policy(caller).root == Path("/"):
+    if gate.policy(caller).root == Path("/"):
         # Desktop clients start their servers there.
         raise _refusal("The workspace would be the whole file system. Name one with --workspace.")
     try:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from nbgate.client.reports import TableReport
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.gate.gate import Gate
-from nbgate.gate.retention.pruner import DAY, prune
+from nbgate.gate.retention.pruner import DAY
 from nbgate.gate.retention.report import Pruned
 from nbgate.tools.formatting import counted, size_of
 
@@ -25,8 +25,7 @@ def run(gate: Gate, options: Namespace) -> Pruned:
     if not options.dry_run:
         with suppress(GateError):  # A full disk is the very time to prune.
             gate.recover()
-    return prune(
-        gate.services,
+    return gate.admin.prune(
         days * DAY,
         dry_run=options.dry_run,
         named_runs=options.named_runs,

@@ -12,9 +12,6 @@ from nbgate.core.fence import unfenced
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
 from nbgate.core.text import one_line, reveal
-from nbgate.gate.admin import overrule as overruling
-from nbgate.gate.admin import reviewer_eval
-from nbgate.gate.admin.answered_examples import past_answers
 from nbgate.gate.gate import Gate
 from nbgate.reviewer.examples import Example, bundled
 from nbgate.reviewer.scoring import ExampleResult, Score
@@ -28,7 +25,7 @@ def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
     examples, labels = _examples(gate, caller, options)
     done: list[ExampleResult] = []
     try:
-        for mark in reviewer_eval.marks(gate.services, caller, examples):
+        for mark in gate.admin.score_reviewer(caller, examples):
             done.append(mark)
             line = f"{one_line(mark.name, 60)}: {mark.outcome}, {mark.opinion.seconds:.1f} s"
             print(f"[{len(done)}/{len(examples)}] {line}", file=sys.stderr, flush=True)
@@ -42,8 +39,8 @@ def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
 def _examples(gate: Gate, caller: Caller, options: Namespace) -> tuple[list[Example], str]:
     if not options.history:
         return bundled()[: options.limit], _BUNDLED
-    root = str(gate.services.policy(caller).root)
-    if examples := list(islice(past_answers(gate.services, root), options.limit or _MAX_PAST)):
+    root = str(gate.policy(caller).root)
+    if examples := list(islice(gate.admin.past_answers(root), options.limit or _MAX_PAST)):
         return examples, "your own past answers"
     message = f"In {root}, you have answered no question that the reviewer could have had."
     raise GateError(ErrorCode.NOT_FOUND, message)
@@ -72,7 +69,7 @@ def report(score: Score) -> TableReport:
 def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], TableReport]:
     record = gate.record(call_id)
     data, lines = [], []
-    for review in gate.services.journal.reviews.of_call(record.key):
+    for review in gate.journal.reviews.of_call(record.key):
         opinion = review.opinion
         more = {"overruled": review.overruled, "transcript": review.transcript}
         data.append({"confirmation_id": review.confirmation_id, **dict(opinion), **more})
@@ -90,7 +87,7 @@ def overrule(gate: Gate, call_id: str, by: str) -> str:
     """Makes the call again if it can, from where it was first made. Returns `Overruling.then`."""
     record = gate.record(call_id)
     stand_in = record.caller.model_copy(update={"id": new_id()})
-    done = overruling.overrule(gate.services, record, stand_in, by)
+    done = gate.admin.overrule(record, stand_in, by)
     print(done.waiting() if done.then == "wait" else f"Overruled: {one_line(done.summary, 200)}")
     if done.then == "repeat":
         fields = done.model_dump(include={"tool", "arguments", "agent"})

@@ -2,8 +2,11 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
@@ -28,6 +31,10 @@ from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.settings import NbGate
 from nbgate.gate.writes.undo_apply import UndoOrApply
+from nbgate.policy import Policy
+
+if TYPE_CHECKING:
+    from nbgate.gate.admin.api import Admin
 
 _CLOSING_SECONDS = 5
 
@@ -47,7 +54,41 @@ class Gate:
             services.journal.governance, services.workspaces, services.catalog
         )
         self.retention = Retention(self.services, settings.retention_days)
+        self.journal, self.logger = services.journal, log
         self._root = root
+
+    @cached_property
+    def admin(self) -> "Admin":
+        """Imported on first use, since a gate that only runs calls should start quickly."""
+        from nbgate.gate.admin.api import Admin
+
+        return Admin(self.services, self.governor)
+
+    def policy(self, caller: Caller) -> Policy:
+        return self.services.policy(caller)
+
+    def serve_cards_at(self, path: str) -> None:
+        """Name the URL path under which a Jupyter server serves each confirmation's card."""
+        self.services.pages = path
+
+    def publish_inbox(self, server_url: str) -> None:
+        """Tell the other gates of this store where a person can answer. Raises `OSError`."""
+        self.services.inboxes.publish(server_url)
+
+    def observe(self, observer: Callable[[Record], None]) -> None:
+        """Have `observer` called with each finished call's record, shortly after it ends."""
+        self.services.observers.append(observer)
+
+    def find_job(self, call_id: str, run_id: str) -> Job | None:
+        """The call, if it is in progress in this gate."""
+        return self.services.jobs.find(call_id, run_id)
+
+    def acknowledge(self, confirmation_id: str) -> None:
+        """Tell the waiting call that its card has reached a browser."""
+        self.services.confirmations.acknowledge(confirmation_id)
+
+    def is_pending(self, confirmation_id: str) -> bool:
+        return self.services.confirmations.get(confirmation_id).state is State.PENDING
 
     def submit(self, request: Invoke, kernel: str | None = None) -> Job:
         """Start a call. Its feed ends with `Finished`, unless the gate closes while it waits."""

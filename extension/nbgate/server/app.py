@@ -40,7 +40,7 @@ class NbGateApp(ExtensionApp):
         assert server is not None
         self.static_paths = [str(files("nbgate_widgets") / "static")]
         self._host = host = Host(NbGate(config=self.config), self.log, server.root_dir)
-        host.gate.services.pages = url_path_join(server.base_url, "nbgate/confirmations/")
+        host.gate.serve_cards_at(url_path_join(server.base_url, "nbgate/confirmations/"))
         self.settings["nbgate_host"] = host
         self._lookout = self.settings["nbgate_lookout"] = Lookout(host)
         kernels.announce(server.kernel_manager, host)
@@ -52,7 +52,7 @@ class NbGateApp(ExtensionApp):
     async def _start_jupyter_server_extension(self, serverapp: ServerApp) -> None:
         assert serverapp.event_logger is not None
         observer = telemetry.observer(serverapp.event_logger, asyncio.get_running_loop())
-        self._host.gate.services.observers.append(observer)
+        self._host.gate.observe(observer)
         await self._host.start(public_url(serverapp))
 
     async def stop_extension(self) -> None:

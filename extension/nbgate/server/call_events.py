@@ -36,13 +36,13 @@ async def live(host: Host, job: Job, backlog: int) -> AsyncGenerator[Step, None]
 
 async def _waits(host: Host, event: NeedsConfirmation) -> bool:
     """A late reader is told of the past too, in which the call waited."""
-    confirmations, name = host.gate.services.confirmations, event.confirmation.confirmation_id
-    return (await host.run(lambda: confirmations.get(name))).state is State.PENDING
+    name = event.confirmation.confirmation_id
+    return await host.run(lambda: host.gate.is_pending(name))
 
 
 async def recorded(host: Host, record: Record) -> AsyncGenerator[Step, None]:
     """For a call that has ended, or that another process is running."""
-    store, call_id = host.gate.services.journal.confirmations, record.call_id
+    store, call_id = host.gate.journal.confirmations, record.call_id
     key, run_id = record.key, record.run_id
     while record.result is None:
         for confirmation in await host.run(lambda: store.of_call(key)):

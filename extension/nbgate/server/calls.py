@@ -79,7 +79,7 @@ class CallHandler(Handler):
     @route("read")
     async def get(self, call_id: str) -> None:
         record = await self.host.run(lambda: self.gate.record(call_id))
-        store = self.gate.services.journal.confirmations
+        store = self.gate.journal.confirmations
         await self.reply(
             {
                 **record.model_dump(exclude=_PRIVATE),
@@ -94,7 +94,7 @@ class CallStreamHandler(StreamingHandler):
     @route("read")
     async def get(self, call_id: str) -> None:
         record = await self.host.run(lambda: self.gate.record(call_id))
-        if job := self.gate.services.jobs.find(call_id, record.run_id):
+        if job := self.gate.find_job(call_id, record.run_id):
             await self.stream(call_events.live(self.host, job, call_events.BACKLOG_BYTES))
         else:
             await self.stream(call_events.recorded(self.host, record))

@@ -64,7 +64,7 @@ class ConfirmationHandler(ConfirmationHandlerBase):
     async def get(self, confirmation_id: str) -> None:
         confirmation = await self.host.run(lambda: self.gate.confirmation(confirmation_id))
         if self.get_query_argument("shown", None) is not None:
-            self.gate.services.confirmations.acknowledge(confirmation_id)
+            self.gate.acknowledge(confirmation_id)
         await self.reply(self.view(confirmation))
 
 

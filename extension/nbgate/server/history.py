@@ -36,7 +36,7 @@ class CallsHandler(Handler):
     async def get(self) -> None:
         search = self.query(CallQuery)
         where = Filter(**search.model_dump(include=set(Filter.model_fields)))
-        history = self.gate.services.journal.history
+        history = self.gate.journal.history
 
         def page() -> Page:
             self.gate.recover()

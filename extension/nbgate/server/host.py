@@ -56,14 +56,14 @@ class Host:
         """`url` is the server's, for the links of gates that have no server."""
         try:
             if url is not None:
-                await self.run(lambda: self.gate.services.inboxes.publish(url))
+                await self.run(lambda: self.gate.publish_inbox(url))
         except (GateError, OSError) as error:
-            self.gate.services.log.warning("The inbox's address was not noted: %s", error)
+            self.gate.logger.warning("The inbox's address was not noted: %s", error)
         try:
             await self.run(self.gate.recover)
-            await self.run(lambda: self.gate.services.policy(self.caller()))
+            await self.run(lambda: self.gate.policy(self.caller()))
         except GateError as error:
-            self.gate.services.log.error("%s", error)
+            self.gate.logger.error("%s", error)
 
     async def stop(self) -> None:
         if self._stopped:

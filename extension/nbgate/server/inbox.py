@@ -6,9 +6,6 @@ from nbgate.core.call import Caller
 from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
-from nbgate.gate.admin import doctor
-from nbgate.gate.admin.call_details import call_details
-from nbgate.gate.admin.policy_overview import overview
 from nbgate.gate.interpreter import caller_at
 from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.journal.history import Filter
@@ -30,7 +27,7 @@ class InboxHandler(Handler):
     async def picked(self) -> Caller:
         """A folder below the root, or any workspace in which the user has made a call."""
         folder = self.get_query_argument("workspace", "", strip=False)
-        if folder in await self.host.run(self.gate.services.journal.history.workspaces):
+        if folder in await self.host.run(self.gate.journal.history.workspaces):
             return caller_at(folder, HTTP_CALLER)
         return await self.caller()
 
@@ -38,7 +35,7 @@ class InboxHandler(Handler):
 class ChoicesHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
-        journal = self.gate.services.journal
+        journal = self.gate.journal
         choices = await self.host.run(journal.history.choices)
         words = {"status": [s for s in Status if s is not Status.RECEIVED], "decider": [*Decider]}
         is_auditor = await self.host.run(lambda: journal.database.is_auditor)
@@ -49,7 +46,7 @@ class ChartHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
         where, now = self.query(Filter), datetime.now(UTC)
-        history = self.gate.services.journal.history
+        history = self.gate.journal.history
         tallies = await self.host.run(lambda: history.tally(where, now - _CHARTED))
         await self.reply({"now": now, "tallies": tallies})
 
@@ -58,22 +55,20 @@ class PastCallHandler(InboxHandler):
     @route("read")
     async def get(self, key: str) -> None:
         await self.host.run(self.gate.recover)
-        await self.reply(await self.host.run(lambda: call_details(self.gate.services, key)))
+        await self.reply(await self.host.run(lambda: self.gate.admin.call_details(key)))
 
 
 class WorkspacesHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
-        await self.reply(await self.host.run(self.gate.services.journal.history.workspaces))
+        await self.reply(await self.host.run(self.gate.journal.history.workspaces))
 
 
 class PolicyHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
         caller = await self.picked()
-        await self.reply(
-            await self.host.run(lambda: overview(self.gate.services, self.gate.governor, caller))
-        )
+        await self.reply(await self.host.run(lambda: self.gate.admin.overview(caller)))
 
 
 class TrustHandler(InboxHandler):
@@ -97,4 +92,4 @@ class DoctorHandler(InboxHandler):
     @route("read")
     async def get(self) -> None:
         caller = await self.picked()
-        await self.reply(await self.host.run(lambda: doctor.examine(self.gate.services, caller)))
+        await self.reply(await self.host.run(lambda: self.gate.admin.doctor(caller)))

@@ -50,7 +50,7 @@ class Lookout:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(woken.set)
 
-        unsubscribe = self._host.gate.services.journal.wakeups.subscribe(wake)
+        unsubscribe = self._host.gate.journal.wakeups.subscribe(wake)
         try:
             while True:
                 woken.clear()
@@ -68,7 +68,7 @@ class Lookout:
         gate = self._host.gate
         try:
             waiting = [(one.confirmation_id, one.is_under_review) for one in gate.pending()]
-            return {"waiting": waiting, "calls": gate.services.journal.history.newest()}
+            return {"waiting": waiting, "calls": gate.journal.history.newest()}
         except GateError as error:
             return {"waiting": error.code}  # The page asks, and is told what is wrong.
 

@@ -2,7 +2,6 @@
 
 from nbgate.core.call import Route, new_id
 from nbgate.core.protocol import Invoke
-from nbgate.gate.admin.overrule import overrule
 from nbgate.server.base import route
 from nbgate.server.history import ActHandler
 
@@ -12,7 +11,7 @@ class OverruleHandler(ActHandler):
     async def post(self, call_id: str) -> None:
         """A call that is made again is not waited for. Kept changes are the page's to apply."""
         (record, caller), by = await self.past_call(call_id), f"inbox:{self.user}"
-        done = await self.host.run(lambda: overrule(self.gate.services, record, caller, by))
+        done = await self.host.run(lambda: self.gate.admin.overrule(record, caller, by))
         if done.then == "repeat":
             call = done.model_dump(include={"tool", "arguments", "agent"})
             self.gate.submit(Invoke(caller=caller, route=Route.HTTP, run_id=new_id(), **call))

@@ -8,7 +8,6 @@ from nbgate.core.model import Frozen
 from nbgate.core.record import ToolInfo
 from nbgate.core.text import one_line
 from nbgate.core.tool import TOOL_NAME, ToolPolicy
-from nbgate.gate.admin import explain
 from nbgate.server.base import Handler, route
 
 _PATH_WORDS = ("capabilities", "calls")
@@ -38,7 +37,7 @@ class ToolHandlerBase(Handler):
     async def tools(self, wanted: str | None = None) -> list[ToolInfo]:
         caller = await self.caller()
         return await self.host.run(
-            lambda: explain.tools(self.gate.services, caller, everyones=True, wanted=wanted)
+            lambda: self.gate.admin.tools(caller, everyones=True, wanted=wanted)
         )
 
     async def tool(self, name: str) -> ToolInfo:

@@ -119,10 +119,10 @@ def explain(services: Services, query: Explain) -> Explanation:
     state.set_tainted(services.journal.runs.state(query.run_id).tainted)
     evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
     evaluation = evaluator.evaluate(state.call, policy, state.report)
-    form = [f"A person would first be asked for {', '.join(evaluation.missing)}."] * bool(
-        evaluation.missing
-    )
-    form = form or reviewer_routing.notes(evaluation.verdict, policy)
+    if evaluation.missing:
+        form = [f"A person would first be asked for {', '.join(evaluation.missing)}."]
+    else:
+        form = reviewer_routing.notes(evaluation.verdict, policy)
     later = (
         evaluation.plan.outlook
         if evaluation.plan and evaluation.verdict.decision is not Decision.DENY
@@ -138,7 +138,7 @@ def explain(services: Services, query: Explain) -> Explanation:
     return state.scrubber.clean(explanation)
 
 
-def sound(services: Services, caller: Caller, file: Path | None) -> Policy:
+def check_policy(services: Services, caller: Caller, file: Path | None) -> Policy:
     """The policy with any `file` in force, and no grants or switches. Raises if it is broken."""
     if file is None:
         policy = services.policy(caller)
@@ -163,7 +163,7 @@ class Rejudged(Frozen):
 
 def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudged]:
     """Each past call of the workspace, judged on its recorded actions with `file` in force."""
-    policy = sound(services, caller, file)
+    policy = check_policy(services, caller, file)
     scrubber = Scrubber.of(policy)
     for record in services.journal.calls.judged(str(services.policy(caller).root)):
         if record.verdict is None or record.spec is None:

@@ -43,7 +43,7 @@ def checks(policy: Policy) -> list[Check]:
 def notes(verdict: Verdict, policy: Policy) -> list[str]:
     """For `explain`."""
     is_its = has_reviewer(policy) and by_mode_alone(verdict.findings, verdict.plugin_asks)
-    return ["The reviewer would be asked before a person."] * is_its
+    return ["The reviewer would be asked before a person."] if is_its else []
 
 
 class ReviewerRouter:

@@ -129,7 +129,8 @@ def rejected(reason: str, stop: bool) -> CallOutcome:
 
 
 def reviewers_no(reason: str) -> str:
-    reason += "." * (not reason.endswith((".", "!", "?", "…")))
+    if not reason.endswith((".", "!", "?", "…")):
+        reason += "."
     return (
         f"The reviewer, a model that checks calls for the user, said no: {reason} Do not repeat it "
         "or try to get around this. If the work needs it, tell the user, who can overrule that."

@@ -133,7 +133,7 @@ class Catalog:
             yield Check(name="skills", health=Health.OK, detail=detail)
         for notice in library.notices:
             yield Check(name="skills", health=Health.WARNING, detail=notice)
-        names = [*offered, *[LoadSkill.name] * bool(library.skills)]
+        names = [*offered, LoadSkill.name] if library.skills else list(offered)
         for name in filter(self.of(caller.id).__contains__, names):
             detail = f"The function {name} hides the tool of the same name."
             yield Check(name="tools", health=Health.WARNING, detail=detail)

@@ -85,7 +85,7 @@ def question(
     if staged := evaluation.context.draft.staged:
         preview = replace(preview, changes=changes_of(staged, evaluation.context.policy))
     asked = questions.about(evaluation, preview, state.record.route, state.scrubber)
-    own = f" {evaluation.verdict.reason}" * (evaluation.verdict.decision is Decision.ASK)
+    own = f" {evaluation.verdict.reason}" if evaluation.verdict.decision is Decision.ASK else ""
     reuse = "Use the earlier call" if reworded else "Reuse its result"
     return asked.model_copy(
         update={
