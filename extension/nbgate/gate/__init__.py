@@ -1,1 +1,1 @@
-"""The gate: one pipeline behind every door. Start reading at `pipeline.py`."""
+"""The gate: the one pipeline that every tool call passes. Start at `pipeline/runner.py`."""

@@ -1,4 +1,4 @@
-"""The gate as its doors see it."""
+"""The gate's public face, used by the socket server, the HTTP handlers and the command line."""
 
 import logging
 import time
@@ -40,6 +40,8 @@ _CLOSING_SECONDS = 5
 
 
 class Gate:
+    """Starts and cancels calls, takes answers, and looks up past calls."""
+
     def __init__(
         self,
         settings: NbGate,
@@ -91,7 +93,7 @@ class Gate:
         return self.services.confirmations.get(confirmation_id).state is State.PENDING
 
     def submit(self, request: Invoke, kernel: str | None = None) -> Job:
-        """Start a call. Its feed ends with `Finished`, unless the gate closes while it waits."""
+        """Start a call. Its events end with `Finished`, unless the gate closes while it waits."""
         job = Job(request, self.services.runs.get(request.run_id, request.caller.id), kernel)
         self.services.jobs.start(job, lambda: self._work(job))
         return job
@@ -158,7 +160,7 @@ class Gate:
         return self.services.runs.open(caller, settings)
 
     def forget(self, call_id: str) -> None:
-        """The next time that its run comes to this call, it is made afresh."""
+        """Drop a call from its named run's history, so that it runs again and is not replayed."""
         record, calls = self.record(call_id), self.services.journal.calls
         if record.run_name is None or record.place is None:
             raise GateError(
@@ -173,7 +175,7 @@ class Gate:
             job.cancel("The kernel was interrupted.")
 
     def detach(self, caller_id: str) -> None:
-        """Drop what lasts only as long as a caller."""
+        """Release the functions, runs, workers and grants of a caller that has gone."""
         self.services.catalog.forget(caller_id)
         self.services.runs.release(caller_id)
         self.services.caller_resources.release(caller_id)

@@ -23,7 +23,7 @@ _store_secrets: set[str] = set()
 
 
 def hide_store_secrets(secrets: Iterable[str]) -> None:
-    """From every scrubber of this process, since a tool may read the settings that hold them."""
+    """Mask these in every `Scrubber`, since a tool may read the settings that hold them."""
     _store_secrets.update(secrets)
 
 

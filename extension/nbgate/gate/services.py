@@ -53,7 +53,7 @@ class Services:
         self.webhook = Webhook(self.journal.confirmations, self.inboxes, log)
         self.runs = RunRegistry(self.journal, self.workspaces, self.jobs.end_runs)
         self.observers: list[Callable[[Record], None]] = []
-        """Each is told of every finished call, a moment later."""
+        """Each is called with every finished call's record, shortly after the call ends."""
         self.notifier = CallObservers(log, self.observers)
         self.recorder = Recorder(self.journal, self.workspaces, self.notifier, log)
         self.pages: str | None = None

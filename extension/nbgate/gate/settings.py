@@ -17,6 +17,8 @@ _FILES = ("jupyter_config", "jupyter_server_config", "jupyter_nbgate_config")
 
 
 class NbGate(Configurable):
+    """The traitlets settings of a gate: its store, retention and plugins."""
+
     store_url = Unicode(
         help=f"The store, as a SQLAlchemy URL. The variable {STORE_VARIABLE} wins over this. "
         "By default it is a SQLite file in Jupyter's data folder."
@@ -39,7 +41,7 @@ class NbGate(Configurable):
         return Path(jupyter_data_dir(), "nbgate").absolute()
 
     def keep_password_from_children(self) -> None:
-        """A cell that prints its environment would save it in the notebook, or show it a model."""
+        """Remove the store's password from the environment, where a cell could print it."""
         if url := os.environ.get(STORE_VARIABLE):
             with suppress(OSError):
                 os.environ[STORE_VARIABLE] = without_password(url, self.folder)

@@ -16,7 +16,7 @@ _LOG_BYTES = 5 * 2**20
 
 
 def standalone_gate() -> Gate:
-    """It has the server's settings, policy and store, and logs to `gate.log` in the store."""
+    """A gate with the server's settings, policy and store. It logs to the store's `gate.log`."""
     settings = read_settings()
     return Gate(settings, _logger(_PrivateLog(settings.folder)))
 
@@ -42,7 +42,7 @@ class _PrivateLog(RotatingFileHandler):
         return super()._open()
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A call says itself that the disk is full, which needs no traceback."""
+        """Ignore a failed write to the log. On a full disk, the call's own result says so."""
         if not isinstance(sys.exception(), OSError):
             super().handleError(record)
         elif record.levelno >= logging.WARNING:

@@ -1,4 +1,4 @@
-"""The user's own past answers, as examples to measure a reviewer by."""
+"""Turn the user's past answers into examples for scoring a reviewer model."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +14,7 @@ from nbgate.reviewer.examples import Example
 
 
 def past_answers(services: Services, workspace: str) -> Iterator[Example]:
-    """Newest first: those that auto mode would have put to the reviewer, in any mode."""
+    """The answered questions that auto mode would send to the reviewer, newest first."""
     journal = services.journal
     for past in journal.reviews.answered(workspace):
         asked, record = journal.confirmations.get(past.confirmation_id), journal.calls.get(past.key)

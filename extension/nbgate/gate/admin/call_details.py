@@ -26,20 +26,24 @@ class Original(Frozen):
 
 
 class ChangeStatus(Frozen):
+    """Whether a call's changes can still be undone or applied."""
+
     in_effect: bool = False
     """Whether it changed files, and has not been undone."""
     undone: bool = False
     kept: tuple[Change, ...] = ()
     """Changes that were not applied, and still can be."""
     shown: Diff | None = None
-    """Of the kept changes, if no card has shown them."""
+    """The diff of the kept changes, if no card has shown it."""
 
 
 class CallDetails(Frozen):
+    """Everything that the inbox shows about one call."""
+
     record: Record
     confirmations: list[Confirmation]
     reviews: list[list[str]]
-    """The lines of each."""
+    """Each review, as lines of text."""
     original: Original | None
     is_own: bool
     can_overrule: bool
@@ -96,7 +100,7 @@ def _remains(services: Services, record: Record, asked: list[Confirmation]) -> C
 def _shown(
     services: Services, record: Record, policy: Policy, change_set: ChangeSet
 ) -> Diff | None:
-    """Nobody should have to apply what they have not seen."""
+    """The diff of unapplied changes, so that nobody has to apply them unseen."""
     if record.spec is None or record.verdict is None:
         return None
     evaluation = Evaluation(

@@ -60,7 +60,7 @@ def troubles(services: Services, caller: Caller) -> list[str]:
 
 
 def _skills(library: Library, infos: list[ToolInfo]) -> list[ToolInfo]:
-    """A row for each, which is not executable: a skill is loaded by the one tool for them all."""
+    """A listing row for each skill. None is executable, since `load_skill` loads them all."""
     taken = {info.name for info in infos}
     row = {"input_schema": {"type": "object"}, "main_argument": None, "executable": False}
     return [
@@ -139,7 +139,7 @@ def explain(services: Services, query: Explain) -> Explanation:
 
 
 def check_policy(services: Services, caller: Caller, file: Path | None) -> Policy:
-    """The policy with any `file` in force, and no grants or switches. Raises if it is broken."""
+    """Load the policy, with `file` if given and no grants or mode switches. Raises if invalid."""
     if file is None:
         policy = services.policy(caller)
     else:
@@ -152,6 +152,8 @@ def check_policy(services: Services, caller: Caller, file: Path | None) -> Polic
 
 
 class Rejudged(Frozen):
+    """A past call, with the decision that a candidate policy would give it."""
+
     call_id: str
     tool: str
     summary: str
@@ -183,7 +185,7 @@ def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudge
 
 
 def _placed(policy: Policy, action: Action) -> Action:
-    """Another policy may draw the workspace's bounds elsewhere, which changes a path's risk."""
+    """Rate a path again, since the candidate policy may have other workspace folders."""
     if action.written is None or not action.certain or action.risk is Risk.L3:
         return action
     now = (policy.reading if action.kind is ActionKind.READ else policy.writing)(action.written)

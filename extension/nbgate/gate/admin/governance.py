@@ -17,7 +17,7 @@ from nbgate.tools.builtins import RESERVED_NAMES
 
 
 class GovernanceService:
-    """`by` names the door through which a change came, for the audit log."""
+    """Changes the stored policy. `by` says where a change came from, for the audit log."""
 
     def __init__(self, store: GovernanceStore, workspaces: Workspaces, catalog: Catalog) -> None:
         self._store, self._workspaces, self._catalog = store, workspaces, catalog
@@ -45,7 +45,7 @@ class GovernanceService:
         return report
 
     def follow_notebook(self, path: str, came_from: str | None) -> None:
-        """A notebook has appeared at `path`, and must not inherit the freedom of an earlier one.
+        """Move a mode switch to a notebook's new `path`, and drop a lenient one left there.
 
         A stricter switch stays, for a kernel that still knows its notebook by that path.
         """
@@ -89,7 +89,10 @@ class GovernanceService:
             self._store.set_grant(grant_id, None, by)
 
     def release(self, caller_id: str) -> None:
-        """Remove what can never apply again now that a caller is gone. Its runs bear its id."""
+        """Remove the grants and mode switch of a caller that has gone.
+
+        Its run ids start with its id.
+        """
         stored = self._store.snapshot()
         for grant in stored.grants:
             if grant.scope is not Scope.WORKSPACE and grant.holder.startswith(caller_id):

@@ -10,7 +10,7 @@ from nbgate.gate.services import Services
 
 
 def overrule(services: Services, record: Record, caller: Caller, by: str) -> Overruling:
-    """The same question passes once from now on. `caller` is who would make the call again."""
+    """Let the rejected question pass once. `caller` is who would make the call again."""
     journal = services.journal
     rejected = [
         r for r in journal.reviews.of_call(record.key) if r.opinion.stand is ReviewState.REJECTED

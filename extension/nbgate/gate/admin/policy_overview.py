@@ -17,6 +17,8 @@ from nbgate.policy import Policy
 
 
 class LayerInfo(Frozen):
+    """One policy file that is in force."""
+
     role: str
     file: str
     rules: int
@@ -25,6 +27,8 @@ class LayerInfo(Frozen):
 
 
 class Overview(Frozen):
+    """What the inbox's policy page shows."""
+
     workspace: str
     mode: ModeReport
     switches: dict[str, Mode]
@@ -37,7 +41,7 @@ class Overview(Frozen):
 
 
 def overview(services: Services, governor: GovernanceService, caller: Caller) -> Overview:
-    """It starts no MCP server, so lists only those tools of theirs that are known."""
+    """Starts no MCP server, so it lists only the MCP tools that are already known."""
     policy, trust = services.policy(caller), None
     with suppress(GateError):  # There is no file, or its problem is among the mode's.
         trust = governor.trust_report(caller)

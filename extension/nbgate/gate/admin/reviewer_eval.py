@@ -24,7 +24,7 @@ _HOPELESS = (Cause.NOT_INSTALLED, Cause.UNREACHABLE, Cause.REFUSED)
 def marks(
     services: Services, caller: Caller, examples: Iterable[Example]
 ) -> Iterator[ExampleResult]:
-    """One at a time, so that each one's latency is what a call would meet."""
+    """Review the examples one at a time, so that each latency is what a real call would see."""
     policy = services.policy(caller)
     if policy.problems:
         raise GateError(ErrorCode.POLICY_INVALID, "\n".join(policy.problems))
@@ -58,7 +58,7 @@ def _ask(
 
 @contextmanager
 def _staged(example: Example, folder: Path) -> Iterator[tuple[ReviewInput, Call]]:
-    """A bundled case is looked at in a folder of its own files, and never among the user's."""
+    """Put a bundled example's files in a scratch folder, away from the user's own."""
     if example.record is not None:
         yield example.dossier, example.record.call
         return

@@ -15,7 +15,7 @@ _MAX_ARGUMENT = 10_000
 
 
 def find_run(services: Services, query: AboutRun) -> str | None:
-    """The one that is named, or else the one that is open, or else the workspace's latest."""
+    """The id of the named run, or else of the open run, or else of the workspace's latest."""
     if query.name is None and query.run_id is not None:
         return query.run_id
     found = services.journal.timelines.latest(str(services.policy(query.caller).root), query.name)
@@ -26,7 +26,7 @@ def find_run(services: Services, query: AboutRun) -> str | None:
 
 
 def timeline(services: Services, query: AboutRun, *, whole: bool = False) -> Timeline:
-    """Unless it is to be `whole`, long arguments are shortened."""
+    """The run's calls in order. Long arguments are shortened unless `whole` is set."""
     journal, run_id = services.journal, find_run(services, query)
     if run_id is None:
         return Timeline()

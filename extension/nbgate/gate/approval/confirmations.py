@@ -17,6 +17,8 @@ from nbgate.journal.confirmations import ConfirmationStore
 
 
 class Confirmations:
+    """Validates and stores answers, and blocks a call until its question is settled."""
+
     def __init__(self, store: ConfirmationStore) -> None:
         self._store = store
         self._waiting: dict[str, Callable[[], None]] = {}

@@ -1,4 +1,4 @@
-"""How far the yeses that a call has had reach over the changes that it then makes."""
+"""Track which of a call's later writes its earlier approvals cover."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,8 +16,10 @@ Rules = frozenset[tuple[str, str]]
 
 
 class Approved(NamedTuple):
+    """One approval, and how much it covers."""
+
     risk: Risk
-    """The most that it covers."""
+    """The highest risk that it covers."""
     decider: Decider
     reason: str
     rules: Rules = frozenset()
@@ -25,6 +27,8 @@ class Approved(NamedTuple):
 
 
 class ApprovalCoverage:
+    """The approvals that one call has had: for a path, for a folder, or for the whole call."""
+
     def __init__(self) -> None:
         self.plugin_asks: set[str] = set()
         self._rules: Rules = frozenset()
@@ -33,7 +37,7 @@ class ApprovalCoverage:
         self._folders: dict[str, Approved] = {}
 
     def take_approval(self, question: Question, findings: Iterable[Finding], by: Answer) -> None:
-        """A person who approves a command that they have read accepts its ordinary changes."""
+        """Add an approval. A person who approves a command also accepts its ordinary changes."""
         if by.is_narrow:
             paths = (f.action.subject for f in findings if f.action.kind is ActionKind.WRITE)
             self._paths |= dict.fromkeys(paths, Approved(Risk.L2, by.decider, by.grounds))
@@ -67,7 +71,7 @@ class ApprovalCoverage:
         )
 
     def covering(self, finding: Finding) -> Approved | None:
-        """Only a yes to that very path covers what is risky on its own account."""
+        """The approval that covers a finding. An L3 action needs one for that exact path."""
         action, asking = finding.action, _asking(finding) - self._rules
         candidates = [self._paths.get(action.subject)]
         if action.risk is not Risk.L3:

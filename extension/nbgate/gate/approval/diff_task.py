@@ -1,4 +1,4 @@
-"""A change set's diff, whose slow parts are worked out while the card is already up."""
+"""Compute a change set's diff, with the slow parts on a thread so that the card need not wait."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -15,6 +15,8 @@ RESULT_SECONDS = 10
 
 
 class DiffTask:
+    """A diff that starts as an outline and is completed in the background."""
+
     def __init__(self, evaluation: Evaluation, entries: Sequence[Entry]) -> None:
         self.entries = list(entries)
         self._context = evaluation.context
@@ -28,7 +30,7 @@ class DiffTask:
         self._thread: threading.Thread | None = None
 
     def wait(self, seconds: float) -> Diff:
-        """The diff as far as it has got by then."""
+        """Wait up to `seconds` for the complete diff, and return as much as there is."""
         if self._thread is None and not self.diff.complete:
             self._thread = threading.Thread(target=self._work, name="nbgate-summary", daemon=True)
             self._thread.start()
@@ -37,7 +39,7 @@ class DiffTask:
         return self.diff
 
     def follow(self, shown: Diff | None, follower: Callable[[Diff], None]) -> None:
-        """Call `follower` once there is more than `shown`."""
+        """Call `follower` with the complete diff, if `shown` was not complete."""
         with self._lock:
             if not self.diff.complete:
                 self._followers.append(follower)
@@ -46,7 +48,7 @@ class DiffTask:
             follower(self.diff)
 
     def close(self, seconds: float = 0) -> Diff:
-        """Once this returns, nothing reads the copies any more."""
+        """Stop the work. Once this returns, no thread reads the staged files."""
         if seconds:
             self.wait(seconds)
         self._over.cancel("the call ended first")

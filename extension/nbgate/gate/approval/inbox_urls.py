@@ -16,13 +16,13 @@ class _Note(Frozen):
 
 
 class InboxUrls:
-    """Each server leaves its address in the store's folder. No token is part of it."""
+    """Server URLs, one file for each server in the store's folder. They hold no token."""
 
     def __init__(self, folder: Path, journal: Journal) -> None:
         self._folder, self._journal = folder, journal
 
     def publish(self, server_url: str) -> None:
-        """It replaces the notes of servers that have stopped. Raises `OSError`."""
+        """Store this server's URL, and remove those of stopped servers. Raises `OSError`."""
         presence = self._journal.presence
         presence.enter()
         for file, _ in self._notes():
@@ -33,7 +33,7 @@ class InboxUrls:
         file.write_text(_Note(url=server_url, store=self._journal.database.name).model_dump_json())
 
     def server_url(self, *, running: bool = False) -> str | None:
-        """This gate's server, or else one that runs, or else the last that did."""
+        """The URL of this gate's server, or else of a running one, or else of the last that ran."""
         presence, ranked = self._journal.presence, []
         for file, note in self._notes():
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What to ask a person about a case, and how far their approval reaches."""
+"""Build the question for a call, and check whether an approval still covers a later one."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -32,6 +32,7 @@ _ANSWER: JsonObject = {
 
 
 def about(evaluation: Evaluation, preview: Preview, route: Route, scrubber: Scrubber) -> Question:
+    """The question that asks for approval of a whole call, or for its missing arguments."""
     context, verdict = evaluation.context, evaluation.verdict
     settings = context.policy.tool(context.call.tool)
     # A grant is stored, so one that spells out a secret cannot be offered.
@@ -72,7 +73,7 @@ def about(evaluation: Evaluation, preview: Preview, route: Route, scrubber: Scru
 def for_access(
     evaluation: Evaluation, verdict: Verdict, route: Route, scrubber: Scrubber
 ) -> Question:
-    """About one action that came up in mid-run. The arguments show which program waits."""
+    """The question about one action of a running program, such as a connection to a host."""
     question = about(replace(evaluation, verdict=verdict), Preview(), route, scrubber)
     label = scrubber.text(verdict.findings[0].label)
     summary = f"A running program wants to {label}"
@@ -107,7 +108,7 @@ def from_tool(evaluation: Evaluation, kind: QuestionKind, text: str) -> Question
 
 @dataclass(frozen=True)
 class Approval:
-    """A yes to `shown`. The call is judged again afterwards, since hours may have passed."""
+    """An approval of `shown`. The call is judged again afterwards, since hours may have passed."""
 
     shown: Question
     edited: bool = False

@@ -57,7 +57,7 @@ class ApprovalRequests:
         self._jobs, self._router = jobs, router
         self._job, self._state = job, state
         self.earlier: list[Confirmation] = []
-        """What a person approved of this same call when its run was entered before."""
+        """The approvals that this same call got in earlier passes of its named run."""
 
     def can_ask(self, policy: Policy) -> bool:
         """Whether anybody could answer anything, the reviewer included."""
@@ -73,7 +73,10 @@ class ApprovalRequests:
         until: Cancellation | None = None,
         diff_task: DiffTask | None = None,
     ) -> Answer | CallOutcome:
-        """A yes, or else how the call ends. `until` stands in for its cancellation."""
+        """Return the approval, or else how the call ends.
+
+        `until` replaces the job's cancellation.
+        """
         entries = diff_task.entries if diff_task else ()
         if known := self._known(question, entries):
             return known
@@ -123,7 +126,7 @@ class ApprovalRequests:
         reviewer: ReviewerTask | None = None,
         policy: Policy | None = None,
     ) -> Answer | CallOutcome:
-        """With a `policy`, its webhook is told. A wait that is taken up again has none."""
+        """Wait for the answer. `policy` names the webhook to notify; a resumed wait passes none."""
         job = self._job
         cancellation = until or job.cancellation
         announce = partial(self._announce, confirmation, policy)
@@ -170,7 +173,7 @@ class ApprovalRequests:
         warning = restrictions.taint_warning(self._job.run, question.findings) if is_wary else None
         if warning is None:
             return question
-        # No grant for longer would hold in this run.
+        # A tainted run ignores longer grants, so none is offered.
         scopes = tuple(scope for scope in question.scopes if scope is Scope.RUN)
         return question.model_copy(
             update={"warnings": (warning, *question.warnings), "scopes": scopes}

@@ -1,4 +1,4 @@
-"""Which questions are the reviewer's, and whether it can take one."""
+"""Decide which questions go to the reviewer model, and enforce the limits on its use."""
 
 import hashlib
 import json
@@ -17,9 +17,9 @@ from nbgate.policy import Policy
 from nbgate.reviewer import NoReview, Setup
 
 MAX_REJECTIONS = 3
-"""In a row. Else an agent could try wording after wording until one gets through."""
+"""Consecutive rejections allowed, so that an agent cannot reword a call until it passes."""
 MAX_REVIEWS = 50
-"""For one call, whose program may turn to host after host."""
+"""Reviews allowed for one call, whose program may ask for one host after another."""
 
 _OVERRULED = "The user overruled the reviewer."
 
@@ -29,7 +29,7 @@ def has_reviewer(policy: Policy) -> bool:
 
 
 def checks(policy: Policy) -> list[Check]:
-    """For `doctor`. It sends nothing to the model."""
+    """The reviewer's rows for `doctor`. Sends nothing to the model."""
     if policy.mode is not Mode.AUTO:
         return []
     try:
@@ -41,20 +41,20 @@ def checks(policy: Policy) -> list[Check]:
 
 
 def notes(verdict: Verdict, policy: Policy) -> list[str]:
-    """For `explain`."""
+    """The reviewer's notes for `explain`."""
     is_its = has_reviewer(policy) and by_mode_alone(verdict.findings, verdict.plugin_asks)
     return ["The reviewer would be asked before a person."] if is_its else []
 
 
 class ReviewerRouter:
-    """For one call."""
+    """Routes one call's questions to the reviewer, and remembers its rejections."""
 
     def __init__(self, resources: ReviewerResources, job: Job, state: CallState) -> None:
         self._resources, self._job, self._state = resources, job, state
         self._store = resources.journal.reviews
         self._count = 0
         self._proposal = ""
-        """Tells the last question that was referred from any other, by its changes too."""
+        """A digest of the last question sent to the reviewer, and of the changes that it showed."""
 
     def overruled(self, question: Question) -> Answer | None:
         """A person's yes, if they have set aside a rejection of this very question."""
@@ -96,7 +96,7 @@ class ReviewerRouter:
         )
 
     def note(self, reviewer: ReviewerTask, *, approved: bool) -> None:
-        """A model that is asked often enough says yes, so its no stands for the run."""
+        """Keep a rejection for the rest of the run, or the agent could ask until approved."""
         vetoes = self._job.run.vetoes
         if approved:
             vetoes.pop(self._proposal, None)
@@ -128,7 +128,10 @@ class ReviewerRouter:
         return setup
 
     def _series(self) -> str:
-        """Outside `nbgate.run`, each cell or request is a run of its own, too short to count in."""
+        """The key under which consecutive rejections are counted.
+
+        Outside `nbgate.run` each cell or request is its own run, so the caller is used instead.
+        """
         record = self._state.record
         who = [record.run_id] if self._job.run.explicit else [record.caller.id, record.agent]
         return _digest([record.workspace, *who])

@@ -1,4 +1,4 @@
-"""Hold one review beside the wait for a person. Whoever answers first has settled the question."""
+"""Run one review while a person may also answer. The first answer settles the question."""
 
 import logging
 import threading
@@ -42,7 +42,7 @@ class ReviewerResources:
 
 
 class ReviewerTask:
-    """As a context, it ends the review on the way out."""
+    """One review, on its own thread. Leaving it as a context manager stops the review."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class ReviewerTask:
         diff_task: DiffTask | None,
         attended: bool,
     ) -> None:
-        """It is `attended` if a person can be asked."""
+        """`attended` says whether a person can be asked."""
         self._resources, self._job, self._state, self._policy = resources, job, state, policy
         self._diff_task, self._attended = diff_task, attended
         self.opinion = Opinion()
@@ -70,7 +70,7 @@ class ReviewerTask:
         pass
 
     def __exit__(self, *_: object) -> None:
-        """Hang up on the model and kill any command, then let the record be completed."""
+        """Close the model's connection and kill any command, then wait for the review's record."""
         self._over.cancel(self._job.cancellation.reason or _OVERTAKEN)
         if self._thread is not None:
             self._thread.join(_WIND_DOWN_SECONDS)
@@ -85,13 +85,16 @@ class ReviewerTask:
         return self.opinion.lines()[-1] if self.opinion.stand is ReviewState.UNDECIDED else ""
 
     def prepare(self, setup: Setup, veto: Opinion | None, check: Callable[[], None]) -> None:
-        """`veto` is its earlier no to the same. `check` raises if it may approve no more."""
+        """`veto` is an earlier rejection of the same question. `check` raises past the limits."""
         self._setup, self._veto, self._check = setup, veto, check
         self._scrubber = self._state.scrubber.plus("reviewer.key", setup.secrets)
         self.opinion = Opinion(model=self._scrubber.text(setup.model))
 
     def start(self, confirmation: Confirmation, announce: Callable[[Opinion], None]) -> None:
-        """Only a card is put up at once. Nothing could take a text prompt down again."""
+        """Start the review.
+
+        A card is shown at once, but a text prompt cannot be withdrawn, so waits.
+        """
         at_once = self._job.request.route is Route.CARD or not self.is_possible
         self._tell(confirmation)
         if at_once:
@@ -154,7 +157,7 @@ class ReviewerTask:
         self.opinion = opinion
 
     def _checked(self, opinion: Opinion) -> Opinion:
-        """Reviews that were held beside this one may have ended its say."""
+        """Withhold an approval if concurrent reviews have reached the limit on rejections."""
         try:
             if opinion.stand is ReviewState.APPROVED:
                 self._check()

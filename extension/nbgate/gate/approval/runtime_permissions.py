@@ -28,7 +28,10 @@ _TICK = 0.1
 
 
 class RuntimePermissions:
-    """Any thread may use it. It asks about one thing at a time, and about each only once."""
+    """Answers a running tool's requests for access, from any thread.
+
+    It asks about one action at a time, and about each only once.
+    """
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class RuntimePermissions:
         """The seconds spent on earlier cards, and when the open one appeared."""
 
     def clock(self) -> float:
+        """A monotonic clock that stands still while a question is open."""
         before, since = self._waited
         return (time.monotonic() if since is None else since) - before
 
@@ -71,19 +75,22 @@ class RuntimePermissions:
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
-        """For others that change the call's entry in mid-run. False if the call is over."""
+        """Hold the lock under which a running call's state may change.
+
+        Yields False if it is over.
+        """
         with self._turn:
             yield not (self._over.reason or self._job.cancellation.reason)
 
     def confirm(
         self, question: Question, policy: Policy, diff_task: DiffTask | None
     ) -> Answer | CallOutcome:
-        """Ask within a `turn`."""
+        """Ask a question, with the tool's clock stopped. The caller must hold `turn`."""
         with self._clock_stopped():
             return self._put(question, policy, diff_task)
 
     def start_effects(self) -> None:
-        """Have it on disk that the call may have done something that a repeat would do again."""
+        """Write, once, that the call may have had an effect that must not be repeated."""
         if not self._state.record.effects_started:
             self._state.start_effects()
 

@@ -1,4 +1,4 @@
-"""Announce calls that wait with nobody in front of them, on threads that no call waits for."""
+"""Post to a chat webhook when a call waits and no card is in front of anyone."""
 
 import logging
 import re
@@ -27,6 +27,8 @@ _NO_ADDRESS = "no server's address is known. Set `server_url` under `[approval]`
 
 
 class Webhook:
+    """Batches and sends the messages on background threads, with retries."""
+
     def __init__(self, store: ConfirmationStore, inboxes: InboxUrls, log: logging.Logger) -> None:
         self._store, self._inboxes, self._log = store, inboxes, log
         self._lock = threading.Lock()
@@ -44,7 +46,7 @@ class Webhook:
             threading.Thread(target=self._work, args=(settings,), name=name, daemon=True).start()
 
     def checks(self, policy: Policy) -> Iterator[Check]:
-        """It sends nothing."""
+        """The webhook's rows for `doctor`. Sends nothing."""
         if policy.approval.webhook is None:
             return
         from nbgate.gate.approval import webhook_delivery
@@ -106,7 +108,10 @@ class Webhook:
 
 
 def message(waiting: Sequence[Confirmation], server: str | None) -> str:
-    """It goes to a third party, so it holds no argument, summary, path or name of a run."""
+    """The message's text.
+
+    It goes to a third party, so has no argument, summary, path or run name.
+    """
     first, *others = waiting
     due = min(one.expires_at for one in waiting).astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
     risk = max(one.risk_level for one in waiting)

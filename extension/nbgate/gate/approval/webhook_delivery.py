@@ -19,6 +19,8 @@ _NOT_A_URL = "`webhook` is not an http:// or https:// URL"
 
 
 class Undelivered(Exception):
+    """The message was not delivered."""
+
     def __init__(self, why: str, *, may_pass: bool = False) -> None:
         super().__init__(why)
         self.may_pass = may_pass
@@ -58,7 +60,7 @@ def post(url: str, text: str) -> None:
 
 
 def _opener(host: str) -> urllib.OpenerDirector:
-    """It follows no redirect, and uses the environment's proxy."""
+    """An opener that follows no redirect, and uses the environment's proxy."""
     opener = urllib.OpenerDirector()
     for handler in (
         urllib.ProxyHandler({} if is_loopback(host) else None),

@@ -15,8 +15,8 @@ _HISTORY_BYTES = 2**20
 _BATCH_BYTES = 2**20
 _BATCH_EVENTS = 1_000
 _MAX_RUNS = 20_000
-# These wake nobody, nor does output. They go with the next event or glance. So a quick call is one
-# message, and a flood of output is sampled. The capture still gets all of it.
+# These events, and output, wake no reader: they go out with the next event or poll. So a quick
+# call is one message, and a flood of output is sampled. `OutputCapture` still gets all of it.
 _UNHURRIED = (Decided, Started)
 GLANCE_SECONDS = 0.04
 
@@ -24,7 +24,7 @@ GLANCE_SECONDS = 0.04
 class _Ring:
     """The last `limit` bytes of all that was added.
 
-    It is mapped, since the heap would keep that much in each thread's arena once it was freed.
+    It uses mmap, since malloc would keep the freed memory in each thread's arena.
     """
 
     def __init__(self, limit: int) -> None:
@@ -52,7 +52,7 @@ class _Ring:
 
 @dataclass(slots=True)
 class _Run:
-    """So many of the ring's bytes, all of one stream."""
+    """A stretch of the ring's bytes that all come from one stream."""
 
     stream: Stream
     size: int
@@ -108,7 +108,7 @@ class _Backlog:
         return events
 
     def _drop(self, most: int) -> None:
-        """From the oldest run alone."""
+        """Drop at most `most` bytes, from the oldest stretch of output only."""
         index, oldest = next((i, r) for i, r in enumerate(self.items) if isinstance(r, _Run))
         dropped = min(most, oldest.size)
         oldest.size -= dropped
@@ -119,6 +119,8 @@ class _Backlog:
 
 
 class EventStream:
+    """One call's events, with a history for late readers and a bounded backlog for each."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._history = _Backlog(_HISTORY_BYTES)
@@ -141,7 +143,7 @@ class EventStream:
             self._break_news()
 
     def write(self, stream: Stream, data: bytes) -> None:
-        """Output, which readers get as `Output` events."""
+        """Add output, which readers get as `Output` events."""
         with self._lock:
             for backlog in () if self.finished else (self._history, *self._readers):
                 backlog.write(stream, data)
@@ -154,7 +156,7 @@ class EventStream:
         self._break_news()
 
     def at_first_news(self, hear: Callable[[], None]) -> None:
-        """Call `hear` once, on the thread that brings the first event which cannot wait."""
+        """Call `hear` once, on the thread that puts the first event that wakes readers."""
         with self._lock:
             self._on_news, has_news = hear, self._has_news
         if has_news:

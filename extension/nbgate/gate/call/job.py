@@ -1,4 +1,4 @@
-"""A call in progress, as the doors see it."""
+"""The handle on a call in progress, and the list of a gate's calls in progress."""
 
 import queue
 import threading
@@ -18,6 +18,8 @@ _ENDING_SECONDS = 15
 
 
 class Job:
+    """A call's request, its event stream and its cancellation, shared with the transport."""
+
     def __init__(self, request: Invoke, run: ActiveRun, kernel: str | None = None) -> None:
         self.request = request
         self.run = run
@@ -45,13 +47,13 @@ class Job:
             self.feed.put(Cancelling())
 
     def abandon(self, reason: str) -> None:
-        """Cancel, and expect no more word from the caller."""
+        """Cancel, and stop waiting for replies from the caller."""
         self.cancel(reason)
         self.replies.put(None)
 
 
 class Jobs:
-    """The calls that this gate has in hand."""
+    """The calls that are in progress in this gate, each on its own thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -83,7 +85,7 @@ class Jobs:
             return self._turns.setdefault(key, threading.Lock())
 
     def where(self, condition: Callable[[Job], bool]) -> list[Job]:
-        """Those that meet a condition, oldest first."""
+        """The jobs that meet a condition, oldest first."""
         with self._lock:
             return [job for job in self._jobs if condition(job)]
 

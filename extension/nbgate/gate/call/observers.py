@@ -1,4 +1,4 @@
-"""Tell the log and the observers of finished calls, a moment later, so that no caller waits."""
+"""Log finished calls and notify observers, on a thread so that no caller waits."""
 
 import json
 import logging
@@ -19,13 +19,15 @@ def log_fields(record: Record) -> dict[str, object]:
 
 
 class CallObservers:
+    """Queues the records of finished calls, and delivers them in batches."""
+
     def __init__(self, log: logging.Logger, observers: list[Callable[[Record], None]]) -> None:
         self._log, self._observers = log, observers
         self._lock, self._flush_lock = threading.Lock(), threading.Lock()
         self._due: list[Record] = []
 
     def add(self, record: Record) -> None:
-        """It has been scrubbed."""
+        """Queue a record, which must have been scrubbed already."""
         with self._lock:
             if not self._due:
                 threading.Thread(target=self._soon, daemon=True).start()

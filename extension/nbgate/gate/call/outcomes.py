@@ -104,7 +104,7 @@ def with_details(end: CallOutcome, **details: object) -> CallOutcome:
 
 
 def nobody_there(question: Question, cause: str = "") -> CallOutcome:
-    """`cause` is why the reviewer did not settle it."""
+    """The denial when no person can be asked. `cause` is why the reviewer did not decide."""
     needs = {
         QuestionKind.FORM: f"it lacks {', '.join(question.missing)}, "
         "which a person would have to give",

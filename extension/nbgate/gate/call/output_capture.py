@@ -1,4 +1,4 @@
-"""Keep a call's output within bounds: its ends in memory, and the rest as an artifact."""
+"""Bound a call's output: its head and tail stay in memory, and the whole becomes an artifact."""
 
 from nbgate.core.enums import Stream
 from nbgate.core.events import Shown
@@ -15,6 +15,8 @@ _TEXT_BYTES = MAX_TEXT - 2_000
 
 
 class OutputCapture:
+    """Masks a tool's output, streams it to the caller, and keeps it for the result."""
+
     def __init__(self, feed: EventStream, scrubber: Scrubber, artifacts: Artifacts) -> None:
         self._feed = feed
         self._scrubber = scrubber

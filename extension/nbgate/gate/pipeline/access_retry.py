@@ -16,10 +16,11 @@ MAX_RETRIES = 3
 def widened(
     evaluator: Evaluator, state: CallState, evaluation: Evaluation, outcome: Outcome, *, alone: bool
 ) -> JsonObject | None:
-    """The arguments to try next, if a person is to allow them, or when `alone` the reviewer.
+    """The call's arguments with the refused paths added, or None if it is not to be retried.
 
-    What the mode or a rule would let through is left for the model to ask for, so that a sandbox
-    never widens with nobody having meant it to.
+    It is retried only if a person (or, when `alone`, the reviewer) will be asked, or a grant covers
+    it. What the mode or a rule would allow is left for the model to ask for, so that a sandbox
+    never widens unless someone meant it to.
     """
     arguments = state.record.arguments
     more = {

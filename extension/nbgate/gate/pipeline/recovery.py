@@ -22,7 +22,7 @@ _GATE_DIED = "The gate stopped before the call was finished."
 
 
 def recover(services: Services, serves: Callable[[Record], bool]) -> None:
-    """Close each such call, or take it up if it came over HTTP, waits, and `serves` says so."""
+    """Finish each such call. A waiting HTTP call is resumed instead, if `serves` accepts it."""
     calls, presence = services.journal.calls, services.journal.presence
     services.journal.backlog.flush()
     dead = presence.dead()

@@ -1,4 +1,4 @@
-"""One call as a step of its run: the bounds that hold for it, and what it leaves behind."""
+"""Apply a run's limits to one of its calls, and update the run when the call ends."""
 
 import time
 
@@ -24,6 +24,8 @@ _TICK = 0.005
 
 
 class RunStep:
+    """One call as a step of its run: budget, offered tools, order in a batch, and loop checks."""
+
     def __init__(self, catalog: Catalog, job: Job, state: CallState) -> None:
         self._catalog, self._job, self._state = catalog, job, state
         self.run, request = job.run, job.request
@@ -36,7 +38,7 @@ class RunStep:
         state.join_run(self.turn)
 
     def refusal(self) -> CallOutcome | None:
-        """Why the run does not take this call, whatever it is."""
+        """The refusal, if the run or batch has ended or is over its budget."""
         run, batch, settings = self.run, self.turn.batch, self.run.settings
         if self._job.request.withdrawn or (batch is not None and batch.interrupted):
             return outcomes.cancelled("Its batch was interrupted.")
@@ -53,7 +55,10 @@ class RunStep:
         return None
 
     def check_offered(self) -> CallOutcome | None:
-        """Before the call is validated, so that nothing is told of a tool that is not offered."""
+        """Refuse a tool that the run does not offer.
+
+        This precedes validation, to reveal no schema.
+        """
         spec = self._job.request.spec
         if spec is None:
             return self._check_listed()
@@ -98,7 +103,7 @@ class RunStep:
         self.edit_guard.begin(evaluation)
 
     def conclude(self, end: CallOutcome, evaluation: Evaluation | None, text: str) -> str:
-        """Note how the call came out. Returns any warning for the model."""
+        """Record the call's outcome in its run. Returns any warning for the model."""
         state, run = self._state, self.run
         has_run = state.place.effect is not None and not state.place.recovered
         if has_run and evaluation and self._only_read(evaluation):
@@ -122,7 +127,7 @@ class RunStep:
         return self._watch_for_loop(end, outcome) if self._may_loop else ""
 
     def take_replayed(self, earlier: Record) -> None:
-        """The run goes on as if the call had just been made."""
+        """Update the run as if the replayed call had just been made."""
         self.edit_guard.take_replayed(earlier)
         if earlier.result and earlier.result.trust == "untrusted":
             self._state.taint(earlier.tool)
@@ -132,7 +137,7 @@ class RunStep:
         return is_tracked and not (evaluation.context.draft.made or self._state.record.connected)
 
     def _was_interrupted(self, end: CallOutcome) -> bool:
-        """Only its caller can stop a function that the gate has not cancelled."""
+        """Whether the caller interrupted a function, as opposed to the gate cancelling it."""
         is_own = end.decider is None and not self._job.cancellation.cancelled
         return is_own and end.status is Status.CANCELLED and end.reason is None
 

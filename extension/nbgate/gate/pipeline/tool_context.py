@@ -30,7 +30,7 @@ class ToolAborted(Exception):
 
 
 class GateToolContext:
-    """Implements `tools.base.Context`."""
+    """What a running tool uses to emit output and ask for things: a `tools.base.Context`."""
 
     def __init__(
         self,

@@ -84,6 +84,7 @@ class Catalog:
         return skills | remote.all(connect=connect and wanted is None)
 
     def skills(self, caller: Caller, policy: Policy) -> Library:
+        """The skills of the caller's workspace."""
         if policy.refusal or not policy.skills:
             return Library()
         return library_of(policy, bare_call(caller, LoadSkill.name), bare_spec())
@@ -95,7 +96,7 @@ class Catalog:
         return server_of(name, self._workspaces.policy(caller)) is not None
 
     def find(self, call: Call, policy: Policy) -> Tool:
-        """A call that brings the spec of a function is a call of that function."""
+        """The call's tool. If the request carries a function's spec, that function is the tool."""
         name, caller, hint = call.tool, call.caller, ""
         job = self._jobs.find(call.call_id, call.run_id)
         if job and job.request.spec:
@@ -121,7 +122,10 @@ class Catalog:
         raise _unknown(name, hint, tools)
 
     def checks(self, caller: Caller, policy: Policy, *, connect: bool) -> Iterator[Check]:
-        """How the servers and the skills are. With `connect`, each server gets all its time."""
+        """The MCP and skill rows for `doctor`.
+
+        With `connect`, it waits for each server to start.
+        """
         remote, library = self._mcp(caller, policy), self.skills(caller, policy)
         offered = remote.all(connect=connect)
         for name in remote.starting() if connect else ():

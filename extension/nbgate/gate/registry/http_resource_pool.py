@@ -1,4 +1,4 @@
-"""What tools keep for HTTP callers, such as a worker. They are never seen to go."""
+"""LRU pool of workers for HTTP callers, whose exit cannot be detected."""
 
 import os
 import threading
@@ -12,13 +12,18 @@ MAX_WORKSPACES = 32
 
 
 class HttpResourcePool:
+    """One `CallerResources` for each workspace that HTTP callers use."""
+
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
         self._lock = threading.Lock()
         self._workspaces: OrderedDict[str, CallerResources] = OrderedDict()
 
     def of(self, workspace: str) -> CallerResources:
-        """A new workspace turns out those that were deleted, and the longest unused of too many."""
+        """A workspace's resources.
+
+        Adding one evicts deleted workspaces and the least recently used.
+        """
         with self._lock:
             is_new = workspace not in self._workspaces
             leaving = [self._workspaces.pop(name) for name in self._surplus()] if is_new else []

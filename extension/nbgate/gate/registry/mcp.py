@@ -40,7 +40,7 @@ def bare_call(caller: Caller, tool: str) -> Call:
 
 
 class McpCatalog:
-    """One caller's servers, under the policy of one moment. Making it starts none."""
+    """The tools of one caller's MCP servers under one policy. Constructing it starts no server."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ def _tools(server: McpServer, context: PlanContext) -> dict[str, Tool]:
 
 
 def _drop_stale_grants(store: GovernanceStore, root: str, server: str, offer: ListedTool) -> None:
-    """Such a grant fits no call now, and must not come back to life if the tool changes back."""
+    """Revoke grants for older revisions of a tool, so that they stay void if it changes back."""
     current = {f"{spec.name}@{spec.revision}" for spec in offer.specs.values()}
     with suppress(GateError):  # The call itself will say what is wrong with the store.
         for grant in store.snapshot().grants:

@@ -31,6 +31,8 @@ class Tightening(Frozen):
 
 
 class Plugins:
+    """Loads the configured plugins, and calls their hooks in order."""
+
     def __init__(self, configured: Sequence[object], log: logging.Logger) -> None:
         self._plugins: list[tuple[str, object]] = []
         self.problem: str | None = None

@@ -1,4 +1,4 @@
-"""What becomes of a call that the journal has a match for."""
+"""The results, questions and plans for a call that matches an earlier one."""
 
 from dataclasses import replace
 
@@ -77,7 +77,7 @@ def still_unknown(match: ReplayMatch, refused: CallOutcome) -> CallOutcome:
 def question(
     match: ReplayMatch, evaluation: Evaluation, state: CallState, *, reworded: bool
 ) -> Question:
-    """It shows all that a first call's card would, so that one yes is enough."""
+    """The replay question. It shows all that the usual card would, so one approval is enough."""
     try:
         preview = evaluation.preview()
     except ToolError as error:
@@ -102,7 +102,7 @@ def question(
 
 
 class ResumedPlan(Plan):
-    """The changes of a program that ran before, whose card was never answered."""
+    """Stages again the changes of an earlier run of a program, whose card was never answered."""
 
     def __init__(self, plan: Plan, context: PlanContext, record: Record) -> None:
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written

@@ -1,4 +1,4 @@
-"""Replay's part in one call's way through the pipeline."""
+"""Decide whether a call is replayed, asked about or run, at each point of the pipeline."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from nbgate.tools.base import Plan
 
 
 class ReplayStage:
-    """In a run that has no history, it does nothing."""
+    """Matches one call against its named run's history. Without a history it does nothing."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class ReplayStage:
         return Next.PROCEED
 
     def has_effect(self, evaluation: Evaluation) -> bool:
-        """Whether it is known, before it runs, to do what must not be done twice."""
+        """Whether the call is known, before it runs, to have an effect that must not recur."""
         effect, plan = (
             evaluation.context.policy.spec(evaluation.context.spec).effect,
             evaluation.plan,
@@ -94,6 +94,7 @@ class ReplayStage:
     def take_answer(
         self, evaluation: Evaluation, reply: Answer | CallOutcome
     ) -> Answer | CallOutcome:
+        """Act on the answer to `question`."""
         match = self._doubted or self._reworded
         assert match is not None
         assert self._history is not None
@@ -110,7 +111,7 @@ class ReplayStage:
         return reply
 
     def plan(self, evaluation: Evaluation, plan: Plan) -> Plan:
-        """In place of running a program again, its unanswered changes if they still fit."""
+        """Swap in an earlier pass's unanswered changes, if they still apply."""
         record, self._waiting = self._waiting, None
         if record is None or evaluation.context.handover.outputs:
             return plan
@@ -124,14 +125,14 @@ class ReplayStage:
         self._history.take_replayed(match.slot, match.record)
 
     def conclude(self) -> None:
-        """A doubt that nobody has settled holds for the model's next try too."""
+        """If nobody answered the replay question, have it asked on the model's next try too."""
         if self._history and self._doubted and not self._state.place.recovered:
             self._history.leave_unsettled(self._doubted.slot)
 
     def _taken_as_done(
         self, match: ReplayMatch, evaluation: Evaluation, *, assumed: bool
     ) -> CallOutcome:
-        """This record takes the place of the one that was cut off."""
+        """End the call as a stand-in for the earlier one, which was interrupted."""
         evaluation.context.draft.discard()
         self._state.take_as_done()
         end = replay_outcomes.taken_as_done(match, assumed=assumed)

@@ -1,1 +1,1 @@
-"""Bound the store: what goes, what must stay, and when."""
+"""Keep the store bounded, by pruning old calls and the files that belong to them."""

@@ -1,4 +1,4 @@
-"""Free the space under `changes/` that needs no write to the database, as on a full disk."""
+"""Free space under `changes/` without writing to the database, which a full disk prevents."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,6 +12,8 @@ from nbgate.gate.retention.report import Pruned
 
 
 class Reclaimer:
+    """Removes unapplied changes and unreferenced blocks, and counts the bytes freed."""
+
     def __init__(self, top: Path, report: Pruned) -> None:
         self._top, self._report = top, report
         self._counted: set[tuple[Path, str]] = set()
@@ -19,7 +21,7 @@ class Reclaimer:
         """The keys of the calls whose unapplied changes went, or would go."""
 
     def prune_unapplied(self, moment: float, *, everything: bool) -> None:
-        """Those past their share of the disk, and layers that were set aside before `moment`."""
+        """Drop unapplied changes over the budget, and layers set aside before `moment`."""
         top, report = self._top, self._report
         if not top.is_dir():
             return

@@ -1,4 +1,4 @@
-"""One pass over the store."""
+"""One pruning pass over the store."""
 
 import os
 import threading
@@ -39,9 +39,10 @@ def prune(
     unapplied: bool = False,
     stop: threading.Event | None = None,
 ) -> Pruned:
-    """With `named_runs`, also those whose effects would be replayed.
+    """Remove what is older than `seconds` and is no longer needed.
 
-    With `unapplied`, also every change that was not applied, however new.
+    `named_runs` also removes named runs whose effects would be replayed. `unapplied` also removes
+    every change that was not applied, however new.
     """
     report = Pruned(dry_run, seconds / DAY)
     # First, since on a full disk the database cannot be written until this has made room.
@@ -133,7 +134,7 @@ class _Pruner:
         return [run for run in entries if run.run_id in old]
 
     def _is_idle(self, run: StoredRun) -> bool:
-        """A run that may go on must not lose its lease, its taint or its being stopped."""
+        """Whether a run is over. One that may go on must keep its lease, taint and stop flag."""
         gate = run.lease.gate if run.lease else run.gate
         may_go_on = run.lease or (run.is_marked and not run.opened_at)
         is_alive = self._services.journal.presence.is_alive
@@ -171,7 +172,7 @@ class _Pruner:
                     self._report.freed_bytes += size
 
     def _prune_stray_changes(self) -> None:
-        """Those of a call that died before it was journaled, and so had changed nothing."""
+        """Remove the change sets of calls that died before they were journaled."""
         for store_folder in layout.shelves_in(self._services.folder / "changes"):
             for home in layout.folders_in(store_folder):
                 if home.name not in self._gone:

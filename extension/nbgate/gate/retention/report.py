@@ -17,10 +17,12 @@ _KINDS = (
 
 @dataclass
 class Pruned:
+    """The counts from one pruning pass."""
+
     dry_run: bool
     older_than_days: float
     removed: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_KINDS, 0))
     freed_bytes: int = 0
     """A dry run counts files alone."""
     kept: Counter[str] = field(default_factory=Counter)
-    """The calls that are old enough and stay, by why."""
+    """How many calls were old enough but were kept, for each reason."""

@@ -17,6 +17,8 @@ _CLOSING_SECONDS = 2
 
 
 class Retention:
+    """The background thread that prunes the store."""
+
     def __init__(self, services: Services, days: float) -> None:
         """With 0 days, it does nothing."""
         self._services, self.days = services, days
@@ -43,7 +45,7 @@ class Retention:
                 self._services.log.exception("The store was not pruned.")
 
     def _claim(self) -> bool:
-        """Whether today's pass falls to this gate, of all that share the folder."""
+        """Claim today's pass for this gate. False if another gate on the same folder has."""
         if not self._services.folder.is_dir():
             return False
         private_file(mark := self._services.folder / "pruned")

@@ -26,7 +26,7 @@ def size_of(path: Path) -> int:
 
 
 def remove_unless_renewed(file: Path, moment: float) -> bool:
-    """A live call may store the same bytes under this name at any time."""
+    """Remove an old file, unless a running call has just stored the same content under its name."""
     aside = file.with_name(f".pruned-{file.name.lstrip('.')[-64:]}")
     try:
         file.replace(aside)
@@ -40,7 +40,7 @@ def remove_unless_renewed(file: Path, moment: float) -> bool:
 
 
 def _statuses(path: Path) -> Iterator[os.stat_result]:
-    """Links are not followed."""
+    """The `lstat` of `path` and of everything below it."""
     waiting = [str(path)]
     while waiting:
         with suppress(OSError):

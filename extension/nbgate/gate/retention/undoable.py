@@ -21,7 +21,7 @@ from nbgate.journal.pruning import StoredCall
 
 
 class UndoableCalls:
-    """In doubt, a change set is on offer."""
+    """Tells whether a call's change set must be kept. In doubt, it is kept."""
 
     def __init__(self, services: Services, journal: Journal, dropped: Collection[str]) -> None:
         """`dropped` holds the keys of the calls whose unapplied changes a dry run would drop."""
@@ -48,7 +48,7 @@ class UndoableCalls:
         return call.key in self._undoable[home.parent]
 
     def _may_be_anothers(self, call: StoredCall) -> bool:
-        """Machines that share a database each have their change sets in a folder of their own."""
+        """Whether the change set may be on another machine that shares the database."""
         if call.effects_started:
             record = self._journal.calls.get(call.key)
             if record and record.result and record.result.changes:
@@ -65,7 +65,10 @@ class UndoableCalls:
 
 
 def _undoable(folder: Path) -> set[str]:
-    """Newest first, since undoing a later call can put a file back as an earlier one left it."""
+    """The keys of the calls that can be undone.
+
+    It goes newest first, since undoing a later call can make an earlier one undoable again.
+    """
     change_store, keys = ChangeStore(folder, 0, 0), set[str]()
     reachable: dict[str, list[Node | None]] = defaultdict(list)
     for name in sorted(os.listdir(folder), key=lambda name: _made_at(folder / name), reverse=True):

@@ -20,7 +20,10 @@ _OPENED = "-run-"
 
 
 def _unopened(run_id: str, holder: str) -> ActiveRun:
-    """A run that an earlier gate opened must not go on without its bounds and its history."""
+    """The state for a run id that is not open here.
+
+    A run that an earlier gate opened is refused, since its limits and history are gone.
+    """
     if not run_id.startswith(holder + _OPENED):
         return ActiveRun(run_id, holder)
     run = ActiveRun(run_id, holder, RunSettings())
@@ -44,7 +47,7 @@ class RunRegistry:
         self._others: OrderedDict[str, ActiveRun] = OrderedDict()
 
     def get(self, run_id: str, holder: str) -> ActiveRun:
-        """An id that nobody opened is that of an unnamed run."""
+        """The run with this id. An id that was never opened gets an unnamed run."""
         with self._lock:
             run = self._open.get(run_id) or self._others.get(run_id) or _unopened(run_id, holder)
             if run_id not in self._open:
@@ -84,7 +87,7 @@ class RunRegistry:
         journal.backlog.attempt(lambda: journal.runs.close(run_id))
 
     def release(self, holder: str) -> None:
-        """For a caller that has gone."""
+        """Close the runs of a caller that has gone."""
         for run in [run for run in list(self._open.values()) if run.holder == holder]:
             self.close(run.run_id)
 
@@ -101,7 +104,7 @@ class RunRegistry:
         return any(run.holder == lease.holder for run in list(self._open.values()))
 
     def _let_settle(self, earlier: list[str]) -> None:
-        """What a kernel left running as it died must have ended before it can be matched."""
+        """End the calls that earlier passes left running, so that replay sees how they ended."""
         for run_id in earlier:
             if run_id in self._open:
                 self.close(run_id)

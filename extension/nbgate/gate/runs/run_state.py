@@ -38,6 +38,8 @@ class RunTurn:
 
 @dataclass
 class BatchState:
+    """The calls that a model made in one turn, and the policy that they all run under."""
+
     policy: Policy
     turns: list[RunTurn] = field(default_factory=list)
     finished: bool = False
@@ -45,6 +47,8 @@ class BatchState:
 
 
 class ActiveRun:
+    """The in-memory state of one run: its settings, counters, history and taint."""
+
     def __init__(self, run_id: str, holder: str, settings: RunSettings | None = None) -> None:
         """Without settings, it is the unnamed run of a cell, a script or a client."""
         self.run_id, self.holder = run_id, holder

@@ -124,14 +124,17 @@ def _lines(history: RunHistory) -> list[CallSummary]:
 
 
 def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None:
-    """One that holds a secret is not kept: masked, it would make other calls."""
+    """Store a model's turn for replay, unless it holds a secret: masking would change its calls."""
     is_clean = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
     if run.settings.name is not None and is_clean:
         Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)
 
 
 def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
-    """What cannot be kept is only missed in a replay, where the model is told so."""
+    """Store a call's variables for replay.
+
+    If that fails, a replay tells the model they are gone.
+    """
     journal = services.journal
     record = journal.calls.find(query.call_id, query.run_id)
     if record is None or record.run_name is None or record.result is None:

@@ -74,7 +74,7 @@ def _handle_signals(control: socket.socket) -> None:
 
 
 def _watch_parent(control: socket.socket, parent: int) -> None:
-    """The socket outlives the parent if C code has forked it, and is not read during the start."""
+    """Notice the parent's death, which the socket misses at startup or after a fork from C."""
     while os.getppid() == parent:
         time.sleep(_WATCH_SECONDS)
     _stop(control)

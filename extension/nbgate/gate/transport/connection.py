@@ -1,4 +1,4 @@
-"""One connection at the door, from its handshake to its end."""
+"""One client's socket connection, from its handshake to its end."""
 
 import asyncio
 import json
@@ -23,6 +23,8 @@ _PROMPT = {"route": "prompt", "by": ""}
 
 
 class ClientConnection:
+    """Authenticates a client, then serves its calls and queries."""
+
     def __init__(
         self, gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, detaches: bool
     ) -> None:
@@ -39,7 +41,7 @@ class ClientConnection:
         except GateError as error:
             self._refuse(error)
         except Exception:
-            self._gate.services.log.exception("Internal error at the door")
+            self._gate.services.log.exception("Internal error on a client connection")
             self._refuse(
                 GateError(ErrorCode.INTERNAL, "nbgate had an internal error. See its log.")
             )

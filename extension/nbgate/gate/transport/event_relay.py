@@ -1,4 +1,4 @@
-"""Pass a call's events on to the caller at the door.
+"""Pass a call's events on to its caller's socket.
 
 A quick call's own thread sends them all at its end. Going through the loop takes a tenth longer.
 """
@@ -26,7 +26,7 @@ class FrameWriter:
         self._lock = threading.Lock()
 
     def send_some(self, data: bytes) -> bytes:
-        """Returns what did not fit."""
+        """Send without blocking, and return the bytes that did not fit."""
         with self._lock, suppress(OSError):
             return data[self._socket.send(data, socket.MSG_DONTWAIT) :]
         return data
@@ -37,11 +37,13 @@ class FrameWriter:
 
 
 class EventRelay:
+    """Forwards one call's events to one connection."""
+
     def __init__(self, feed: EventStream, outlet: FrameWriter, log: logging.Logger) -> None:
         self._feed, self._outlet, self._log = feed, outlet, log
         self._loop = asyncio.get_running_loop()
         self._claim = threading.Lock()
-        """Taken by whichever comes first, the call's end or the loop, and never given back."""
+        """Acquired once, by the call's thread or the event loop. The winner sends the events."""
         self._task: asyncio.Task[None] | None = None
         self._timer = self._loop.call_later(GLANCE_SECONDS, self._follow)
         feed.at_first_news(self._hear)
@@ -83,7 +85,7 @@ class EventRelay:
         except ConnectionError:
             pass
         except Exception:
-            self._log.exception("Internal error at the door")
+            self._log.exception("Internal error on a client connection")
         # No result will come, and the caller must not wait for one.
         self._outlet.close()
         writer.close()

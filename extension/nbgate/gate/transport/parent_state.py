@@ -18,6 +18,8 @@ from nbgate.gate.settings import NbGate, read_settings
 
 
 class ParentStateMirror:
+    """Applies each `ProcessState` that the parent sends to this process."""
+
     def __init__(self, own_path: list[str]) -> None:
         self._own_path = own_path
         self._environ = dict(os.environ)
@@ -56,6 +58,6 @@ def _has_plugin(folder: str, plugins: Sequence[object]) -> bool:
 
 
 def _top_module(plugin: object) -> str:
-    """Of an import string, a class, an object or a module."""
+    """The top-level module of a plugin given as an import string, class, object or module."""
     name = getattr(plugin, "__module__", None) or getattr(plugin, "__name__", plugin)
     return re.split("[.:]", str(name))[0]

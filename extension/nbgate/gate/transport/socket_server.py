@@ -19,6 +19,8 @@ _BACKLOG = 1024
 
 
 class SocketServer:
+    """Accepts connections, and issues the tokens that kernels authenticate with."""
+
     def __init__(self, gate: Gate, *, detaches: bool = True) -> None:
         """`detaches` says that a caller is taken for gone when its `Attach` connection closes."""
         self._gate = gate

@@ -18,7 +18,7 @@ from nbgate.policy import Policy
 from nbgate.tools.base import Preview
 
 MAX_FINDINGS = 200
-"""Those that tell most are shown and journaled. Every path is judged."""
+"""How many findings are shown and journaled, the gravest first. Every path is still judged."""
 
 DATE_DENIED = "policy denies changes there"
 
@@ -26,10 +26,12 @@ _MAX_PERMITS = 20
 
 
 class ChangePolicy:
+    """Judges a running call's file changes, counting the approvals that it has already had."""
+
     def __init__(
         self, plugins: Plugins, state: CallState, evaluation: Evaluation, approved: Approval | None
     ):
-        """`approved` is what got a yes before the call ran."""
+        """`approved` is the approval that the call got before it ran, if any."""
         self.evaluation = evaluation
         self.coverage = ApprovalCoverage()
         self._plugins = plugins
@@ -39,13 +41,13 @@ class ChangePolicy:
             self.coverage.take_approval(approved.shown, approved.shown.findings, approved.by)
 
     def policy(self) -> Policy:
-        """As it is now, since the program may have run for hours."""
+        """The current policy, loaded again since the program may have run for hours."""
         policy = self._state.policy()
         check_usable(self._plugins, policy)
         return policy
 
     def judge(self, actions: Sequence[Action], policy: Policy) -> Verdict:
-        """If it asks, its findings are all those that no earlier yes covers."""
+        """The verdict on `actions`. If it asks, it lists only findings that no approval covers."""
         call, spec = self._state.call, self.evaluation.context.spec
         verdict = policy.judge(call, spec, actions)
         if verdict.decision is Decision.ASK:
@@ -82,7 +84,7 @@ class ChangePolicy:
         )
 
     def note(self, verdict: Verdict) -> None:
-        """Make a verdict on changes part of the call's own."""
+        """Merge a verdict on changes into the verdict in the call's record."""
         state = self._state
         own = state.record.verdict
         assert own is not None, "only a call that was judged can run"
@@ -105,7 +107,7 @@ class ChangePolicy:
 
     def _less_answered(self, verdict: Verdict, policy: Policy) -> Verdict:
         asking = [f for f in verdict.findings if f.decision is Decision.ASK]
-        # A folder comes and goes with what is in it.
+        # Making or removing a folder needs no approval beyond that of its contents.
         holders = {os.path.dirname(finding.action.subject) for finding in verdict.findings}
         bare = [f for f in asking if f.rules or f.action.subject not in holders]
         approvals = list(map(self.coverage.covering, bare))

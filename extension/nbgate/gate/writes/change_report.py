@@ -23,16 +23,18 @@ _MAX_COPIED = 256 * 2**20
 
 
 class ChangeReport:
+    """Adds the applied and unapplied changes to a call's result, with the undo or apply hint."""
+
     def __init__(self) -> None:
         self.evaluation: Evaluation | None = None
         self._diff = ""
-        """Of what was changed, as it may be saved in a notebook."""
+        """The diff of the applied changes, without sample values, since a notebook may save it."""
         self._way_back = ""
         self._notes: tuple[str, ...] = ()
         self._diff_task: DiffTask | None = None
 
     def diff_task(self, entries: Sequence[Entry]) -> DiffTask:
-        """The same one for as long as the changes are the same."""
+        """The diff of `entries`. It is reused for as long as they stay the same."""
         assert self.evaluation is not None
         if self._diff_task is None or not _alike(self._diff_task.entries, entries):
             self.close()
@@ -40,7 +42,10 @@ class ChangeReport:
         return self._diff_task
 
     def describe(self, state: CallState, end: CallOutcome, *, ran: bool) -> CallOutcome:
-        """Unless a program `ran`, the text says what became of the files already."""
+        """Add the changes to `end`, and close the change set.
+
+        They are listed only if a program `ran`. A file tool's own text covers them already.
+        """
         if self.evaluation is None:
             return end
         undated, call_id = self._undated(), state.record.call_id

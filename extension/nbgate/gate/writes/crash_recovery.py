@@ -1,4 +1,4 @@
-"""Put in order the changes of a call whose gate died, and say how they stand."""
+"""Recover the change set of a call whose gate died, and report the state of its files."""
 
 import logging
 from dataclasses import replace

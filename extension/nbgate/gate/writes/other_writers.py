@@ -22,6 +22,8 @@ _UNLINKING = (Operation.REMOVE, Operation.MOVE, Operation.EXCHANGE)
 
 
 class OtherWriters:
+    """Detects other processes that hold or write the files that a paused program writes."""
+
     def __init__(self, direct: DirectWrites, places: PausedPaths) -> None:
         self._direct, self._places, self._holders = direct, places, Holders()
         self._at_first: dict[str, set[Holder]] = {}
@@ -31,7 +33,7 @@ class OtherWriters:
         """For each SQLite database, how many transactions the program has begun at most."""
 
     def check(self, write: Write, effects: Sequence[PathEffect]) -> None:
-        """Raise `Conflict`. In a folder that the call writes directly, anything goes."""
+        """Raise `Conflict` if the write would harm another process. Direct folders are exempt."""
         if write.operation in (Operation.MODE, Operation.METADATA):
             return
         paths, unlinks = {effect.path for effect in effects}, write.operation in _UNLINKING
@@ -68,7 +70,7 @@ class OtherWriters:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """While a card waits, the user may well edit a file that the program has written."""
+        """Detect edits that others make to the program's files while a card is open."""
         before = {path: look(path) for path in self._at_first if not may_be_written(path)}
         yield
         for path, node in before.items():

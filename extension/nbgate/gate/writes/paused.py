@@ -29,14 +29,14 @@ from nbgate.tools.base import PausedPaths
 
 
 class PausedWrites:
-    """Implements `OnWrite`. After one refusal, no further path is let through."""
+    """The `OnWrite` callback for a paused program. After one refusal it allows no new path."""
 
     def __init__(
         self, change_policy: ChangePolicy, permissions: RuntimePermissions, places: PausedPaths
     ) -> None:
         self.places = places
         self.refusal: tuple[str, CallOutcome] | None = None
-        """The write that was refused, for a reader, and why."""
+        """A description of the first refused write, and the refusal."""
         self.provisional: set[str] = set()
         """Temporary files, which nobody is asked about unless they outlast the program."""
         self._permissions, self._change_set = permissions, change_policy.evaluation.context.draft
@@ -117,7 +117,7 @@ class PausedWrites:
         return True
 
     def _swap_alike(self, write: Write) -> WriteReply | None:
-        """For a temporary file that is to take the place of one with the same content."""
+        """Allow a temporary file to replace a file that has the same content, without asking."""
         source, target = write.path, write.target or ""
         if git_index.is_refreshed_index(target, source) and is_finished(source):
             self._write_policy.note_own(look(source))
@@ -173,7 +173,7 @@ class PausedWrites:
         )
 
     def _goes_along(self, effect: PathEffect, write: Write, effects: list[PathEffect]) -> bool:
-        """A database's log is part of the database."""
+        """Whether a path is the log of a database being written, and so needs no question."""
         database = without_suffix(effect.path)
         if database == effect.path or write.target is not None:
             return False

@@ -1,4 +1,4 @@
-"""Clear the steps of one paused write: judge them, ask if need be, and keep what they replace."""
+"""Authorize one paused write: judge its effects, ask if need be, and back up what it replaces."""
 
 import time
 from collections.abc import Sequence
@@ -28,14 +28,16 @@ _FOLLOWS = "Nothing has been written there yet. The diff follows when the progra
 
 
 class PausedWritePolicy:
+    """Judges a paused program's writes, and tracks the paths that it was allowed."""
+
     def __init__(
         self, change_policy: ChangePolicy, permissions: RuntimePermissions, places: PausedPaths
     ) -> None:
         self.policy = change_policy.evaluation.context.policy
         self.paths: set[str] = set()
-        """Those that the program has been let write."""
+        """The paths that the program has been allowed to write."""
         self.made: set[str] = set()
-        """Those of them that were not there."""
+        """Those of `paths` that did not exist before."""
         self._change_policy, self._permissions, self._places = change_policy, permissions, places
         self._change_set = change_policy.evaluation.context.draft
         self.others = OtherWriters(self._change_set.direct, places)
@@ -48,7 +50,10 @@ class PausedWritePolicy:
     def clear(
         self, write: Write, effects: Sequence[PathEffect], is_swap: bool
     ) -> CallOutcome | None:
-        """`is_swap` says that a temporary file takes another's place. Raises `Conflict`."""
+        """Return the refusal, if any.
+
+        `is_swap`: a temporary file replaces another. Raises `Conflict`.
+        """
         refused = self._settle(write, effects, is_swap)
         if refused is None:
             self._remember(effects)
@@ -74,7 +79,7 @@ class PausedWritePolicy:
         self.note_own(*(effect.before for effect in effects))
 
     def note_own(self, *nodes: Node | None) -> None:
-        """That these files have a new date, or a second name, is the program's doing."""
+        """Record that the program, and no other process, changed these inodes' ctime."""
         self._inodes.update(node.stamp[0] for node in nodes if node and node.stamp)
 
     def _remember(self, effects: Sequence[PathEffect]) -> None:
@@ -138,7 +143,7 @@ class PausedWritePolicy:
         return None
 
     def _diff_task(self, write: Write) -> DiffTask | None:
-        """A file that was written under another name can be shown before it takes its place."""
+        """The diff for a rename over a file, whose new content can be read beforehand."""
         new = look(write.path)
         if write.target is None or new is None or new.form is not Form.FILE:
             return None
@@ -162,7 +167,7 @@ class PausedWritePolicy:
         return is_new and node.inode not in self._inodes
 
     def _has_other_names(self, path: str) -> bool:
-        """Those that the program gave it do not count, since that was judged as a write."""
+        """Whether a file has hard links, other than those that the program was allowed to make."""
         node = look(path)
         is_copied = (
             node and node.inode in self._inodes and not self._change_set.direct.is_intact(node)

@@ -25,6 +25,8 @@ _IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier con
 
 
 class StagedWrites:
+    """Decides the fate of one attempt's changes, once its tool has returned."""
+
     def __init__(
         self,
         state: CallState,
@@ -43,7 +45,7 @@ class StagedWrites:
         """The policy that last judged the changes."""
 
     def gather(self, paused: PausedWrites | None) -> None:
-        """Find what the program wrote directly, and take back what must not stay."""
+        """Collect what the program wrote directly, and revert temporary files and denied writes."""
         change_set = self._change_set
         if paused is not None:
             paused.finish()
@@ -61,6 +63,7 @@ class StagedWrites:
             change_set.withdraw(back)
 
     def settle(self, outcome: Outcome, paused: PausedWrites | None) -> CallOutcome:
+        """Authorize and apply the staged changes, and return how the call ends."""
         if paused is not None and paused.refusal is not None:
             what, why = paused.refusal
             plan = self._change_policy.evaluation.plan
@@ -86,7 +89,7 @@ class StagedWrites:
         return outcomes.of_outcome(outcome) if refused is None else _instead(outcome, refused)
 
     def _drop_dates(self, *, is_stopped: bool) -> None:
-        """A new date is applied with no card, but not against a deny rule."""
+        """Drop changes of mtime that a deny rule or a stop forbids. The rest apply with no card."""
         change_set = self._change_set
         if not (dates := [entry.path for entry in change_set.staged if entry.is_date]):
             return
@@ -120,7 +123,7 @@ class StagedWrites:
 
 
 def _instead(outcome: Outcome, refused: CallOutcome, lead: str = "") -> CallOutcome:
-    """The program did run, so the usual words for a refusal would mislead."""
+    """Reword a refusal for a program that did run, since the usual text says that nothing ran."""
     reason = refused.reason or refused.outcome.text
     if refused.decider is Decider.USER:
         given = "" if reason == outcomes.NO_REASON else f" Their reason: {reason}"

@@ -40,6 +40,8 @@ _TEMPORARY = re.compile(r"\.(?:lock|tmp|temp|part)\Z")
 
 
 class PathEffect(NamedTuple):
+    """What a syscall would do to one path."""
+
     path: str
     before: Node | None
     after: Form | None
@@ -84,7 +86,7 @@ def is_checkpoint(write: Write) -> bool:
 
 
 def is_finished(path: str) -> bool:
-    """Whether a temporary file can no longer be written but by its name."""
+    """Whether no open descriptor can still write a temporary file."""
     node = look(path)
     return bool(node and node.form is Form.FILE and node.links == 1) and not Holders().writers(path)
 
@@ -112,7 +114,7 @@ def effects_of(write: Write) -> list[PathEffect]:
 
 
 def label(write: Write, policy: Policy, is_swap: bool) -> str:
-    """For a reader, as in `create out.csv`."""
+    """A short description of a write, such as `create out.csv`."""
 
     def name(path: str) -> str:
         return short(policy.display(path))
@@ -126,7 +128,7 @@ def label(write: Write, policy: Policy, is_swap: bool) -> str:
 
 
 def _moving(source: str, target: str) -> Iterator[PathEffect]:
-    """A folder takes all that is in it along."""
+    """The effects of a rename. For a folder, they include everything inside it."""
     node = look(source)
     if node is not None:
         for path, each in ((source, node), *(below(source) if node.form is Form.FOLDER else ())):

@@ -1,4 +1,4 @@
-"""The user's own acts, `undo` and `apply`. They are journaled as calls, and ask nothing."""
+"""The user's `undo` and `apply` commands. They are journaled as calls, and ask nothing."""
 
 from collections.abc import Sequence
 
@@ -35,6 +35,8 @@ _NOTHING = "Nothing was changed."
 
 
 class UndoOrApply:
+    """Runs one `undo` or `apply`, from finding the earlier call to the result."""
+
     def __init__(
         self,
         calls: CallStore,
@@ -144,7 +146,7 @@ class UndoOrApply:
         return outcomes.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
 
     def _stand_in_for(self, record: Record) -> None:
-        """In a named run that step has now had its effect, and must not have it again."""
+        """Mark the step of a named run as done, so that a replay does not repeat its effect."""
         if record.run_name is not None and record.place is not None:
             self._state.stand_in_for(record, record.place)
 
@@ -161,7 +163,7 @@ class UndoOrApply:
         return record
 
     def _to_undo(self, policy: Policy) -> list[Record]:
-        """Oldest first. With nothing named, the latest call that has not been undone."""
+        """The calls to undo, oldest first. By default, the latest that has not been undone."""
         if self._arguments.get("call_id"):
             return [self._named()]
         run, change_store, found = (
@@ -228,7 +230,7 @@ class UndoOrApply:
 
 
 def _cannot_undo_latest(latest: Record, earlier: Sequence[Record]) -> str:
-    """Skipping it would undo something that the user did not mean."""
+    """The error when the latest effect cannot be undone. Skipping it would surprise the user."""
     said = (
         f"The latest effect is not one that undo can take back: {one_line(latest.summary, 200)} "
         f"({latest.tool}, call {latest.call_id}). {_NOTHING}"
