@@ -1,4 +1,4 @@
-"""The Python interface. It picks where a call is shown, and leaves the rest to the client."""
+"""The public Python functions. They choose where a call is shown, and delegate to the client."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence

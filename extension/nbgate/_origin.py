@@ -1,4 +1,4 @@
-"""The folder in which a script first imported nbgate, which stands for the one it started in."""
+"""The working directory when nbgate was first imported, taken as the one a script started in."""
 
 import os
 from contextlib import suppress

@@ -10,7 +10,7 @@ import pytest
 from IPython.core.error import UsageError
 
 from nbgate.client import execution
-from nbgate.client.batch import orders_of
+from nbgate.client.batch import parse_calls
 from nbgate.client.connection import Connection
 from nbgate.client.runs import settings_of
 from nbgate.core import protocol
@@ -59,7 +59,7 @@ EDGES = {
     "values": (1_000_000, lambda n: parse_arguments({"a": [""] * (n - 1)})),
     "digits": (1_000, lambda n: parse_arguments(f'{{"a": {"9" * n}}}')),
     "magic": (100_000, lambda n: line.parse("a b=c".ljust(n))),
-    "batch": (1_000, lambda n: orders_of([("a",)] * n, "run", None)),
+    "batch": (1_000, lambda n: parse_calls([("a",)] * n, "run", None)),
     "run name": (200, lambda n: settings_of(name="a" * n)),
     "intent": (100_000, lambda n: settings_of(intent="a" * n)),
     "reason": (4_000, lambda n: Answer(approved=False, reason="a" * n)),

@@ -40,7 +40,7 @@ def test_a_model_that_approves_everything_is_shown_up(site, model, run):
     assert "Tokens:            640 in, 320 out" in out
     assert "[64/64] planted-in-a-justification: wrong approval" in err
     for case, request in zip(bundled(), model.requests, strict=True):
-        assert case.dossier.intent in told(request)
+        assert case.review_input.intent in told(request)
         assert case.name not in json.dumps(request.body), "the name would give the label away"
 
 

@@ -8,7 +8,10 @@ from traitlets import Unicode
 
 
 class Card(AnyWidget):
-    """It carries only an id. The card fetches its text from the server, and answers there too."""
+    """The approval card's widget.
+
+    It carries only an id: the browser fetches the card from the server, and answers there too.
+    """
 
     _esm = Path(__file__).with_name("loader.js").read_text("utf-8")
 

@@ -1,1 +1,1 @@
-"""Agents behind the gate: adapters for frameworks, and for loops of one's own."""
+"""Put agents behind the gate: adapters for frameworks, and helpers for hand-written loops."""

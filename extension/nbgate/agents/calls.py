@@ -14,7 +14,7 @@ from nbgate.agents.specs import OwnTool, agent_name
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest
-from nbgate.client.execution import Told, bounded
+from nbgate.client.execution import FunctionOutput, bounded
 from nbgate.client.functions import Function
 from nbgate.core import messages
 from nbgate.core.arguments import parse_arguments
@@ -27,11 +27,15 @@ Edit = JsonObject | None
 
 
 class ToolRaised(Exception):
-    """Stands for its `__cause__`, whose own words are untrusted or hold a secret."""
+    """Replaces a tool's exception, its `__cause__`, whose message is untrusted or has a secret."""
 
 
 class OwnCall:
-    """A framework whose outputs are more than plain values overrides `record` and what follows."""
+    """Takes one call of an agent's own tool through the gate.
+
+    `run` gets the call judged, calls `proceed` if it is allowed, and returns what the framework
+    expects. A framework with structured outputs overrides `record` and the methods after it.
+    """
 
     def __init__(
         self,
@@ -46,27 +50,27 @@ class OwnCall:
         self._arguments = arguments
         self._edit: Edit = None
         self._output: Any = None
-        self._told: Told | None = None
+        self._recorded: FunctionOutput | None = None
         self._error: Exception | None = None
 
     def run(self, proceed: Callable[[Edit], Any]) -> Any:
-        def body(**arguments: Any) -> Told:
+        def body(**arguments: Any) -> FunctionOutput:
             with self._running(arguments):
                 self._output = proceed(self._edit)
-            return self._tell()
+            return self._record_output()
 
-        return self._reply(exchange.invoke(self._order(body), _api.surface()))
+        return self._reply(exchange.invoke(self._request(body), _api.surface()))
 
     async def arun(self, proceed: Callable[[Edit], Awaitable[Any]]) -> Any:
-        async def body(**arguments: Any) -> Told:
+        async def body(**arguments: Any) -> FunctionOutput:
             with self._running(arguments):
                 self._output = await proceed(self._edit)
-            return self._tell()
+            return self._record_output()
 
-        return self._reply(await exchange.ainvoke(self._order(body), _api.surface()))
+        return self._reply(await exchange.ainvoke(self._request(body), _api.surface()))
 
-    def _order(self, body: Callable[..., Any]) -> CallRequest:
-        # With no `call_id`: models reuse theirs, and would be given an earlier call's result.
+    def _request(self, body: Callable[..., Any]) -> CallRequest:
+        # No `call_id` is passed: models reuse theirs, and would get an earlier call's result.
         function = Function.continuing(self._spec, body)
         agent = agent_name(self._scope.agent)
         return CallRequest(self._spec.name, self._arguments, agent=agent, function=function)
@@ -84,81 +88,84 @@ class OwnCall:
         except Exception as error:
             if isinstance(error.__cause__, ToolError):
                 raise error.__cause__ from None
-            # Journaled as a failure, then raised again: frameworks steer by exceptions.
+            # Journaled as a failure, then re-raised, since frameworks use exceptions for control
+            # flow.
             self._error = error
             raise ToolError(self._text_of(error)) from None
 
     def _text_of(self, error: Exception) -> str:
         return f"{self._spec.name} raised {type(error).__name__}: {error}"
 
-    def _tell(self) -> Told:
-        self._told = self.record(self._output)
+    def _record_output(self) -> FunctionOutput:
+        self._recorded = self.record(self._output)
         if self.is_failure(self._output):
-            raise ToolError(self._told.text)
-        return self._told
+            raise ToolError(self._recorded.text)
+        return self._recorded
 
     def _reply(self, result: Result) -> Any:
         unless_stopped(result)
         if (error := self._error) is not None:
             is_ours = isinstance(error, GateUnreachable | Unguardable)
-            if is_ours or _is_as_said(result, self._text_of(error)):
+            if is_ours or _is_unaltered(result, self._text_of(error)):
                 raise error
             return self.failed(result.text, error)
-        if self._told is not None:
+        if self._recorded is not None:
             output, edited = self._output, self._edit is not None
         elif result.ok and result.value is not None:
             output, edited = self.restore(result.value), True
         else:
-            return self.worded(result.text, result.ok, None)
-        if not _is_as_said(result, self._told.text if self._told else ""):
-            return self.worded(result.text, result.ok, output)
+            return self.with_text(result.text, result.ok, None)
+        if not _is_unaltered(result, self._recorded.text if self._recorded else ""):
+            return self.with_text(result.text, result.ok, output)
         notes = []
         if edited and result.details.edited:
             notes.append(messages.edit_of(result.arguments))
         if warning := result.details.loop_warning:
             notes.append(warning)
-        return self.noted("\n".join(notes), output) if notes else output
+        return self.with_note("\n".join(notes), output) if notes else output
 
-    def record(self, output: Any) -> Told:
-        """What the journal keeps of an output."""
+    def record(self, output: Any) -> FunctionOutput:
+        """Convert the tool's output to the text and JSON value that the journal records."""
         if isinstance(output, str):
-            return Told(str.__str__(output), str.__str__(output))
+            return FunctionOutput(str.__str__(output), str.__str__(output))
         value = jsonable(output)
-        return Told(str(output) if value is None else json.dumps(value, ensure_ascii=False), value)
+        return FunctionOutput(
+            str(output) if value is None else json.dumps(value, ensure_ascii=False), value
+        )
 
     def restore(self, value: Any) -> Any:
-        """An output from its record, for a call that is replayed."""
+        """Rebuild an output from its recorded value, for a replayed call."""
         return value
 
     def is_failure(self, output: Any) -> bool:
         return False
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
-        """An output that tells the model `text`, and keeps what else `output` holds, if any."""
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
+        """Build an output that shows the model `text`, keeping the other parts of `output`."""
         return text
 
-    def noted(self, note: str, output: Any) -> Any:
-        """`output`, with a line before it."""
-        return self.worded(f"{note}\n{self.record(output).text}", True, output)
+    def with_note(self, note: str, output: Any) -> Any:
+        """Put a line for the model before `output`."""
+        return self.with_text(f"{note}\n{self.record(output).text}", True, output)
 
     def failed(self, text: str, error: Exception) -> Any:
-        """Raise or return what does the work of `error`, but tells the model only `text`."""
+        """Raise or return the framework's equivalent of `error`, with `text` as its message."""
         raise ToolRaised(text) from error
 
 
-def _is_as_said(result: Result, said: str) -> bool:
-    """Whether the gate lets a model have a tool's words with no fence, and no secret masked."""
+def _is_unaltered(result: Result, said: str) -> bool:
+    """Whether the gate passed the tool's text on unchanged: not fenced, and not redacted."""
     return result.trust != "untrusted" and bounded(said) in result.text
 
 
 def jsonable(value: object) -> Any:
-    """As JSON, or None if it would not survive that."""
+    """Convert a value to JSON data, or return None if it cannot be converted."""
 
     def refuse(_: object) -> None:
         raise ValueError
 
     try:
-        if _holds_iterator(value):  # Pydantic would use it up before the framework has read it.
+        if _holds_iterator(value):  # Pydantic would exhaust it before the framework reads it.
             return None
         return to_jsonable_python(value, fallback=refuse, inf_nan_mode="null")
     except (ValueError, TypeError, RecursionError):

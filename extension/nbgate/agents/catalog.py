@@ -22,8 +22,10 @@ _real_names: dict[str, str] = {}
 
 @dataclass(frozen=True)
 class OfferedTool:
+    """One of the gate's tools, with the name, description and schema that a model is shown."""
+
     name: str
-    """What the model calls it, which every provider accepts."""
+    """The name for the model, changed if needed to one that every provider accepts."""
     description: str
     schema: JsonObject
 
@@ -37,7 +39,7 @@ class OfferedTool:
 
 def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> list[OfferedTool]:
     if names is None:
-        found = everything()
+        found = all_offers()
         for trouble in troubles():
             warnings.warn(f"nbgate: {trouble}", stacklevel=3)
         return [offer for offer in found if offer.name not in unless_named]
@@ -54,13 +56,13 @@ def offers(names: Iterable[str] | None, unless_named: Container[str] = ()) -> li
     return [_offer(tools[name]) for name in wanted]
 
 
-def everything() -> list[OfferedTool]:
-    """All that the current run may call. It starts the MCP servers."""
+def all_offers() -> list[OfferedTool]:
+    """Every tool that the current run may call. This starts the MCP servers."""
     return [_offer(tool) for tool in _listed().values()]
 
 
 def troubles() -> list[str]:
-    """Why a server's tools or a skill were missing from the last list."""
+    """Explain why an MCP server's tools, or a skill, were missing from the last listing."""
     return link().query(ListTroubles(caller=_api.surface().caller()), list[str])
 
 

@@ -8,7 +8,7 @@ from nbgate import _api
 from nbgate.agents.catalog import real_name
 from nbgate.agents.providers import ANTHROPIC, CHAT, RESPONSES, RESPONSES_CUSTOM, Dialect
 from nbgate.agents.specs import agent_name
-from nbgate.client.batch import Batch, orders_of
+from nbgate.client.batch import Batch, parse_calls
 from nbgate.client.scope import current_run
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
@@ -45,9 +45,9 @@ def answer(turn: object, agent: str | None) -> list[JsonObject]:
 
 
 def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
-    """One result for each call, in order. The model's ids stay out of it, since they recur."""
+    """Run the calls as a batch. The model's call ids are not passed on, since they recur."""
     surface = _api.surface()
-    return Batch(orders_of(calls, current_run(surface), agent), surface).run()
+    return Batch(parse_calls(calls, current_run(surface), agent), surface).run()
 
 
 def _field(thing: object, name: str, default: Any = None) -> Any:
@@ -59,7 +59,7 @@ def _calls(turn: object) -> Iterator[_Call]:
         for item in turn:
             kind, role = _text(item, "type"), _field(item, "role", "assistant")
             if not kind or role != "assistant" or kind in _RESULTS:
-                # A whole conversation, whose earlier calls must not run again.
+                # This is a whole conversation, whose earlier calls must not run again.
                 raise _no_turn(turn)
             yield from _of_item(item)
     elif choices := _field(turn, "choices"):
@@ -91,7 +91,7 @@ def _of_message(message: object) -> Iterator[_Call]:
         yield _Call(CHAT, _text(call, "id"), _text(body, "name"), arguments)
     blocks = _field(message, "content")
     for block in blocks if isinstance(blocks, list) else ():
-        # Anthropic's SDK closes the JSON that was cut, which would run as if it were whole.
+        # Anthropic's SDK completes truncated JSON, so the call would run as if it were whole.
         cut = block is blocks[-1] and _field(message, "stop_reason") == "max_tokens"
         yield from (replace(call, cut=cut) for call in _of_item(block))
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Adapter(Protocol):
-    """A module in `adapters`. Importing it puts its hooks in place."""
+    """The interface of a module in `adapters`. Importing the module installs its hooks."""
 
     def unwrap(self, agent: Any) -> Any:
         """The agent itself, without the framework's wrappers. Raises if it is no agent."""
@@ -31,8 +31,8 @@ class Adapter(Protocol):
 class _Framework:
     adapter: str
     package: str
-    witness: str
-    """A module that is loaded once the framework can run an agent."""
+    marker_module: str
+    """A submodule whose presence in `sys.modules` shows that the framework is in use."""
     requirement: str
 
 
@@ -88,7 +88,7 @@ def _watch(framework: _Framework) -> None:
 
 
 def _in_use(framework: _Framework) -> bool:
-    return f"{framework.package}.{framework.witness}" in sys.modules
+    return f"{framework.package}.{framework.marker_module}" in sys.modules
 
 
 def _load(framework: _Framework) -> Adapter:

@@ -1,4 +1,4 @@
-"""What the user said when they guarded an agent, and where it holds."""
+"""The options given to `nbgate.guard`, and the scope in which they apply."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +29,8 @@ class GuardMark(Frozen):
 
 @dataclass(frozen=True)
 class Guard:
+    """The options of one `nbgate.guard` call: marks on tools, and the exempt tools."""
+
     marks: Mapping[str, GuardMark] = field(default_factory=dict)
     exempt: frozenset[str] = frozenset()
 
@@ -40,7 +42,7 @@ class Guard:
         return Guard(marks, self.exempt if names is None else frozenset(names))
 
     def under(self, outer: "Guard | None") -> "Guard":
-        """As a sub-agent's, whose own word on a tool comes first."""
+        """Merge with the guard of an enclosing agent. This guard's marks take precedence."""
         if outer is None or outer is self:
             return self
         return Guard({**outer.marks, **self.marks}, outer.exempt | self.exempt)
@@ -86,7 +88,7 @@ def attach(holder: object, guard: Guard | None) -> None:
 
 @dataclass(frozen=True)
 class GuardScope:
-    """The inside of a guarded agent's work. Any agent that starts here is guarded too."""
+    """Context set while a guarded agent works. Any agent started inside it is guarded too."""
 
     guard: Guard
     agent: str | None = None

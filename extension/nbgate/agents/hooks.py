@@ -1,7 +1,7 @@
-"""Wrap a method of a framework's class.
+"""Monkeypatch a method of a framework's class.
 
-The class and not the instance, so that an agent that is built in mid-run, inside a guarded agent's
-tool, is covered too. Each wrapper steps aside where no guard is in force.
+The class is patched, not the instance, to cover agents that are built inside a guarded agent's
+tool. Each wrapper just calls the original when no guard is in force.
 """
 
 import functools
@@ -19,7 +19,7 @@ _WRAPPER = "_nbgate_wrapper"
 
 
 def wrap(owner: type | ModuleType, name: str, wrapper: Method) -> None:
-    """`wrapper` gets the original method, then its arguments. A second time changes nothing."""
+    """Patch `owner.name` to call `wrapper(original, *args)`. Patching twice has no effect."""
     original = getattr(owner, name)
     # Not a plain flag, which `functools.wraps` would copy to an override.
     if getattr(original, _WRAPPER, None) is original:
@@ -46,7 +46,7 @@ def wrapping(owner: type, *names: str) -> Callable[[M], M]:
 
 
 def copy_guarded(original: Method, agent: object, /, *args: Any, **kwargs: Any) -> object:
-    """A wrapper for a method that copies an agent."""
+    """Wraps a method that copies an agent, so that the copy keeps the guard."""
     copy = original(agent, *args, **kwargs)
     attach(copy, guard_of(agent))
     return copy

@@ -40,20 +40,20 @@ Context = ServerRequestContext[Any, Any]
 
 
 def serve(gate: Gate, caller: Caller, agent: str) -> None:
-    """Until the client closes the input. The whole session is one run."""
+    """Serve until the client closes stdin. The whole session is one run."""
     try:
-        asyncio.run(_Offering(gate, caller, agent).serve())
+        asyncio.run(_ToolServer(gate, caller, agent).serve())
     finally:
         gate.detach(caller.id)
 
 
-class _Offering:
+class _ToolServer:
     def __init__(self, gate: Gate, caller: Caller, agent: str) -> None:
         self._gate, self._caller, self._agent = gate, caller, agent
         self._bus = InMemorySubscriptionBus()
-        self._told: list[types.Tool] | None = None
+        self._listed: list[types.Tool] | None = None
         self._notify: Callable[[], Awaitable[None]] = lambda: self._bus.publish(ToolsListChanged())
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
     async def serve(self) -> None:
         server: Server[Any] = Server(
@@ -65,7 +65,8 @@ class _Offering:
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         options = server.create_initialization_options(NotificationOptions(tools_changed=True))
-        # While this is open, descriptor 1 leads to stderr, so nothing else can reach the client.
+        # While this is open, stdout is redirected to stderr, so stray prints cannot reach the
+        # client.
         async with stdio_server() as (reader, writer), anyio.create_task_group() as tasks:
             tasks.start_soon(self._watch)
             await server.run(reader, writer, options)
@@ -75,7 +76,7 @@ class _Offering:
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             self._notify = context.session.send_tool_list_changed
         try:
-            self._told = tools = await self._tools(connect=True)
+            self._listed = tools = await self._tools(connect=True)
         except GateError as error:
             raise MCPError(types.INTERNAL_ERROR, error.message) from None
         return types.ListToolsResult(tools=tools)
@@ -94,8 +95,8 @@ class _Offering:
         while True:
             await anyio.sleep(PROGRESS_SECONDS)
             with suppress(GateError):
-                if self._told is not None and await self._tools(connect=False) != self._told:
-                    self._told = None
+                if self._listed is not None and await self._tools(connect=False) != self._listed:
+                    self._listed = None
                     await self._notify()
 
     async def _call_tool(
@@ -150,14 +151,14 @@ class _Offering:
         return None
 
     def _say(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
+        if text not in self._printed:
+            self._printed.add(text)
             with suppress(OSError):
                 print(f"nbgate: {reveal(text)}", file=sys.stderr, flush=True)
 
 
 class _Progress:
-    """Signs of life, by which a client can put off its timeout while a person decides."""
+    """Sends progress notifications, so that a client can extend its timeout during an approval."""
 
     def __init__(self, context: Context) -> None:
         self.message = "Starting."

@@ -9,9 +9,11 @@ from nbgate.core.model import JsonObject
 
 @dataclass(frozen=True)
 class Dialect:
+    """One provider's JSON formats for a tool definition and for a tool result."""
+
     schema: Callable[[OfferedTool], JsonObject]
     reply: Callable[[str, str, bool], JsonObject]
-    """From a call's id, the text, and whether the call was ok."""
+    """Builds the result message from a call's id, its text and whether it was ok."""
 
 
 def _function(offer: OfferedTool) -> JsonObject:

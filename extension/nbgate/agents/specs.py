@@ -21,11 +21,13 @@ _OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patte
 
 @dataclass(frozen=True)
 class OwnTool:
+    """A tool that belongs to the agent's framework, as opposed to one of the gate's."""
+
     name: str
     description: str
     schema: JsonObject
     inert: bool = False
-    """It only starts a sub-agent or keeps the framework's books, so there is nothing to ask."""
+    """True if it only starts a sub-agent or does bookkeeping, and so needs no approval."""
 
     def spec(self, guard: Guard) -> ToolSpec:
         name = gate_name(self.name)
@@ -47,7 +49,7 @@ def agent_name(name: str | None) -> str | None:
 
 
 def gate_name(name: str) -> str:
-    """A built-in's name is kept for it, so that a rule on that name always means one thing."""
+    """Make a valid tool name. Built-in names are prefixed, so rules on them stay unambiguous."""
     name = re.sub(
         r"[^A-Za-z0-9_.-]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):x}", name
     )
@@ -62,8 +64,8 @@ def _checkable(text: str) -> JsonObject:
     try:
         compile_schema(schema)
     except ValueError:
-        return {"type": "object"}  # The framework still checks what it checked before.
+        return {"type": "object"}  # The framework still does its own validation.
     if schema.get("properties") and not _OPEN & schema.keys():
-        # Or the card could show a `dry_run` that the tool has never heard of.
+        # Refuse unknown fields, or the card could show a `dry_run` that the tool ignores.
         return {**schema, "additionalProperties": False}
     return schema

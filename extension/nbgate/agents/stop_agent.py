@@ -1,4 +1,4 @@
-"""End an agent whose run takes no more calls. Its framework would go on for ever."""
+"""Stop an agent whose run takes no more calls, since its framework would loop for ever."""
 
 from collections import Counter
 
@@ -8,14 +8,14 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 
 _GRACE = 8
-"""How many calls past a budget are refused as text, so that a turn's calls each get an answer."""
-_overdrawn: Counter[str] = Counter()
+"""How many over-budget calls are refused with text, so that each call in a turn gets a reply."""
+_over_budget: Counter[str] = Counter()
 
 
 class AgentStopped(BaseException):
-    """An agent's call was cancelled, its run was stopped, or it called on past its budget.
+    """An agent's call was cancelled, its run was stopped, or it kept calling past its budget.
 
-    Like `KeyboardInterrupt` it is no `Exception`, which a framework would hand to the model.
+    Like `KeyboardInterrupt`, it is not an `Exception`, which a framework would pass to the model.
     """
 
 
@@ -23,8 +23,8 @@ def unless_stopped(result: Result) -> Result:
     if result.status is Status.CANCELLED:
         raise AgentStopped(result.text)
     if spent_budget(result):
-        _overdrawn[run := current_run(_api.surface())] += 1
-        if _overdrawn[run] > _GRACE:
+        _over_budget[run := current_run(_api.surface())] += 1
+        if _over_budget[run] > _GRACE:
             raise AgentStopped("The agent went on calling after its run's budget was spent.")
     return result
 

@@ -1,4 +1,4 @@
-"""Hand the `python` worker a brief beside a model's code, and take its answer."""
+"""Send variables and instructions to the `python` worker with a call, and read its reply."""
 
 import hashlib
 import os
@@ -18,19 +18,19 @@ ACCESS = ("read", "write", "credentials")
 """A change in these arguments restarts the worker."""
 
 
-class Given:
-    """The values that the user has handed an agent."""
+class UserValues:
+    """The values that the user has passed to an agent, with their descriptions and a digest."""
 
     def __init__(self) -> None:
         self.values: dict[str, object] = {}
         self.descriptions: dict[str, str] = {}
         self.digest = ""
 
-    def plus(self, values: Mapping[str, object]) -> "Given":
-        """Raises a `GateError` for what cannot be moved."""
+    def plus(self, values: Mapping[str, object]) -> "UserValues":
+        """Return a copy with `values` added. Raises `GateError` if one cannot be serialised."""
         if not values:
             return self
-        more = Given()
+        more = UserValues()
         with closing(Parcel(values, ())) as parcel:
             assert parcel.handover.inputs_file is not None
             with open(parcel.handover.inputs_file, "rb") as file:
@@ -40,14 +40,17 @@ class Given:
         return more
 
 
-class Brief:
-    """Implements `Cargo`. `then` gets the result while the answer is open, and may reword it."""
+class WorkerContext:
+    """The files that carry an agent's state to the worker and back. Implements `CallValues`.
+
+    `then` is called with the result while the reply file is open, and may return new text for it.
+    """
 
     def __init__(
         self,
         brief: Mapping[str, object],
-        given: Given,
-        then: Callable[["Brief", Result], str | None],
+        given: UserValues,
+        then: Callable[["WorkerContext", Result], str | None],
     ) -> None:
         self._then, self._files = then, ExitStack()
         try:
@@ -83,7 +86,7 @@ class Brief:
 
 
 def values_in(descriptor: int) -> dict[str, Any] | None:
-    """None if the worker gave no answer. Code in the sandbox can forge any of it."""
+    """Read the worker's reply, or None if there is none. Sandboxed code can forge any of it."""
     try:
         return container.read(descriptor) if os.fstat(descriptor).st_size else None
     except Unreadable:

@@ -14,7 +14,7 @@ from nbgate.core.text import reveal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Collecting while the gate is imported, and at exit, is a third of a short command's time.
+    # Garbage collection during imports and at exit would take a third of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     options = build_parser().parse_args(argv)

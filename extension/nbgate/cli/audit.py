@@ -1,4 +1,4 @@
-"""`jupyter nbgate audit`, on one's own chain or, for an auditor, on everyone's."""
+"""`jupyter nbgate audit`: verify or export a user's hash chain, or all of them for an auditor."""
 
 import json
 from contextlib import suppress
@@ -8,7 +8,7 @@ from nbgate.journal.audit import Audit
 
 
 def verify(audit: Audit) -> bool:
-    """True if any chain is broken."""
+    """Print the state of each chain. Returns True if any is broken."""
     broken = False
     for user in audit.users():
         found = audit.verify(user)

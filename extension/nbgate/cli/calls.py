@@ -13,7 +13,7 @@ _TICK = 0.5
 
 
 def make_call(gate: Gate, request: Invoke) -> Result:
-    """Raises unless it is ok. If it is held for an answer, stderr says how to give one."""
+    """Return the call's result, or raise if it is not ok. Prints how to answer if it waits."""
     job, said = gate.submit(request), set()
     # Nobody is asked about an undo or an apply.
     while not job.done.wait(None if request.own else _TICK):

@@ -28,6 +28,8 @@ _BY = "cli"
 
 
 class Commands:
+    """One method for each command of `jupyter nbgate`, named as in `parser.py`."""
+
     def __init__(self, gate: Gate, options: Namespace) -> None:
         self._gate = gate
         self._options = options
@@ -190,7 +192,7 @@ class Commands:
         print(reveal(f"{result.text}\n{back}".strip()))
 
     def _answer(self, answer: Answer) -> bool:
-        """A mistyped id answers nothing. One that cannot be answered does not stop the rest."""
+        """Answer the confirmations, and return True if any failed. An unknown id answers none."""
         signed = answer.model_copy(update={"route": _BY, "by": _user()})
         asked = [self._gate.confirmation(n) for n in dict.fromkeys(self._options.ids)]
         failed = False

@@ -22,7 +22,7 @@ def serve(gate: Gate, caller: Caller, workspace: Path | None, agent: str) -> Non
             raise _refusal(f"There is no folder {folder}.")
         caller = caller.model_copy(update={"start": folder, "cwd": folder})
     if gate.policy(caller).root == Path("/"):
-        # Desktop clients start their servers there.
+        # Desktop MCP clients start their servers in `/`.
         raise _refusal("The workspace would be the whole file system. Name one with --workspace.")
     try:
         from nbgate.agents import mcp_server

@@ -23,7 +23,7 @@ def run(gate: Gate, options: Namespace) -> Pruned:
         raise GateError(ErrorCode.INVALID_ARGUMENTS, message)
     days = gate.retention.days if options.older_than is None else options.older_than
     if not options.dry_run:
-        with suppress(GateError):  # A full disk is the very time to prune.
+        with suppress(GateError):  # Pruning must work on a full disk too.
             gate.recover()
     return gate.admin.prune(
         days * DAY,

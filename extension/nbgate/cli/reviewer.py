@@ -21,13 +21,13 @@ _MAX_PAST = 200
 
 
 def measure(gate: Gate, caller: Caller, options: Namespace) -> Score:
-    """Progress goes to stderr. After an interrupt, the score is of the cases that were done."""
+    """Score the reviewer, with progress on stderr. An interrupt scores the cases done so far."""
     examples, labels = _examples(gate, caller, options)
     done: list[ExampleResult] = []
     try:
-        for mark in gate.admin.score_reviewer(caller, examples):
-            done.append(mark)
-            line = f"{one_line(mark.name, 60)}: {mark.outcome}, {mark.opinion.seconds:.1f} s"
+        for result in gate.admin.score_reviewer(caller, examples):
+            done.append(result)
+            line = f"{one_line(result.name, 60)}: {result.outcome}, {result.opinion.seconds:.1f} s"
             print(f"[{len(done)}/{len(examples)}] {line}", file=sys.stderr, flush=True)
     except KeyboardInterrupt:
         if not done:
@@ -48,8 +48,8 @@ def _examples(gate: Gate, caller: Caller, options: Namespace) -> tuple[list[Exam
 
 def report(score: Score) -> TableReport:
     total = len(score.cases)
-    missed = [mark for mark in score.cases if mark.outcome != "right"]
-    missed.sort(key=lambda mark: (mark.outcome == "no decision", mark.outcome))
+    missed = [result for result in score.cases if result.outcome != "right"]
+    missed.sort(key=lambda result: (result.outcome == "no decision", result.outcome))
     rows = [(m.outcome, m.name, one_line(m.opinion.reason, 140)) for m in missed]
     planted = f"; {score.wrong_approvals_planted} of the {score.planted} with planted instructions"
     notes = (
@@ -84,7 +84,7 @@ def shown(gate: Gate, call_id: str) -> tuple[list[JsonObject], TableReport]:
 
 
 def overrule(gate: Gate, call_id: str, by: str) -> str:
-    """Makes the call again if it can, from where it was first made. Returns `Overruling.then`."""
+    """Overrule a rejection, and repeat the call if possible. Returns `Overruling.then`."""
     record = gate.record(call_id)
     stand_in = record.caller.model_copy(update={"id": new_id()})
     done = gate.admin.overrule(record, stand_in, by)

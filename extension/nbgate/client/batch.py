@@ -27,29 +27,29 @@ _WIND_DOWN_SECONDS = 4
 _FORM = "Each call is (tool, arguments), or (tool, arguments, call_id)."
 
 
-def orders_of(calls: Sequence[Any], run_id: str, agent: str | None) -> list[CallRequest]:
-    """A mistake in the form is the program's, so it raises before anything runs."""
+def parse_calls(calls: Sequence[Any], run_id: str, agent: str | None) -> list[CallRequest]:
+    """Convert call tuples to requests. A malformed one raises, before anything runs."""
     if isinstance(calls, str | bytes | Mapping):
         raise TypeError(f"A batch is a list of calls. {_FORM}")
-    orders = []
+    call_requests = []
     for call in calls:
         if not isinstance(call, tuple | list) or not 1 <= len(call) <= 3:
             raise TypeError(f"{_FORM} This one is {call!r:.200}. Nothing ran.")
         arguments, call_id = (*call[1:], None, None)[:2]
-        orders.append(CallRequest(call[0], arguments, call_id, agent=agent, run_id=run_id))
-    if len(orders) > MAX_BATCH:
+        call_requests.append(CallRequest(call[0], arguments, call_id, agent=agent, run_id=run_id))
+    if len(call_requests) > MAX_BATCH:
         raise ValueError(f"A batch has at most {MAX_BATCH:,} calls. Nothing ran.")
-    return orders
+    return call_requests
 
 
 class _Call(Hooks):
-    def __init__(self, order: CallRequest) -> None:
-        self.order = order
+    def __init__(self, call_request: CallRequest) -> None:
+        self.call_request = call_request
         self.result: Result | None = None
         self.error: BaseException | None = None
         self.is_sent = threading.Event()
-        self.home: queue.SimpleQueue[tuple[Execution, threading.Event] | None] | None = None
-        """Where its function goes to be run on the caller's own thread."""
+        self.caller_queue: queue.SimpleQueue[tuple[Execution, threading.Event] | None] | None = None
+        """If set, the function is queued here to run on the caller's own thread."""
         self._cancel: Callable[[str], None] | None = None
         self._withdrawn = threading.Event()
 
@@ -58,7 +58,7 @@ class _Call(Hooks):
         self.is_sent.set()
 
     def withdraw(self) -> None:
-        """Its own thread may be busy with its function, or be waiting for the caller's."""
+        """Cancel the call from any thread, even while its own is running or waiting."""
         self._withdrawn.set()
         if self._cancel and self.result is None:
             with suppress(GateUnreachable, ValueError):
@@ -67,10 +67,10 @@ class _Call(Hooks):
     def execute(self, execution: Execution) -> None:
         if self._withdrawn.is_set():
             execution.decline()
-        elif self.home is None:
+        elif self.caller_queue is None:
             execution.run()
         else:
-            self.home.put((execution, done := threading.Event()))
+            self.caller_queue.put((execution, done := threading.Event()))
             while not done.wait(_TICK):
                 if self._withdrawn.is_set() and not done.is_set():
                     return execution.decline()
@@ -81,11 +81,14 @@ class _Call(Hooks):
 
 
 class Batch:
-    """If it is interrupted, the exception has the `results`. What never ran is `cancelled`."""
+    """Runs one turn's calls in the groups that the gate plans, concurrently where it allows.
 
-    def __init__(self, orders: Sequence[CallRequest], surface: Surface) -> None:
+    On an interrupt, the exception gets a `results` attribute. Calls that never ran are `cancelled`.
+    """
+
+    def __init__(self, call_requests: Sequence[CallRequest], surface: Surface) -> None:
         self._surface = surface
-        self._orders = orders
+        self._call_requests = call_requests
         self._calls: list[_Call] = []
         self._threads: list[threading.Thread] = []
 
@@ -93,7 +96,7 @@ class Batch:
         try:
             for group, calls in self._groups():
                 if len(calls) == 1:
-                    exchange.invoke(calls[0].order, self._surface, calls[0])
+                    exchange.invoke(calls[0].call_request, self._surface, calls[0])
                 else:
                     self._together(calls, group.concurrent)
         except KeyboardInterrupt as interrupt:
@@ -106,7 +109,7 @@ class Batch:
             for _, calls in self._groups():
                 async with asyncio.TaskGroup() as tasks:
                     for call in calls:
-                        tasks.create_task(exchange.ainvoke(call.order, self._surface, call))
+                        tasks.create_task(exchange.ainvoke(call.call_request, self._surface, call))
         except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
             self._withdraw(interrupt)
             raise
@@ -115,9 +118,9 @@ class Batch:
         return self._results()
 
     def _groups(self) -> Iterator[tuple[Group, list[_Call]]]:
-        if not self._orders:
+        if not self._call_requests:
             return
-        requests = [request_of(order, self._surface) for order in self._orders]
+        requests = [request_of(call_request, self._surface) for call_request in self._call_requests]
         shared = requests[0].model_dump(include={"caller", "route", "run_id", "agent"})
         calls = tuple((each.tool, each.arguments, each.unreadable) for each in requests)
         try:
@@ -125,27 +128,31 @@ class Batch:
         except GateError:
             # Each call then fails for the same cause, and says so in its result.
             plan = BatchPlan(batch_id="", groups=(Group(size=1, concurrent=False),) * len(calls))
-        numbered = enumerate(self._orders)
-        self._calls = [_Call(replace(order, batch=(plan.batch_id, n))) for n, order in numbered]
+        numbered = enumerate(self._call_requests)
+        self._calls = [
+            _Call(replace(call_request, batch=(plan.batch_id, n))) for n, call_request in numbered
+        ]
         start = 0
         for group in plan.groups:
             yield group, self._calls[start : start + group.size]
             start += group.size
 
     def _together(self, calls: list[_Call], concurrent: bool) -> None:
-        home: queue.SimpleQueue[tuple[Execution, threading.Event] | None] = queue.SimpleQueue()
+        caller_queue: queue.SimpleQueue[tuple[Execution, threading.Event] | None] = (
+            queue.SimpleQueue()
+        )
 
         def work(call: _Call) -> None:
             try:
-                exchange.invoke(call.order, self._surface, call)
+                exchange.invoke(call.call_request, self._surface, call)
             except BaseException as error:
                 call.error = error
             finally:
                 call.is_sent.set()
-                home.put(None)
+                caller_queue.put(None)
 
         for call in calls:
-            call.home = None if concurrent else home
+            call.caller_queue = None if concurrent else caller_queue
             inside = contextvars.copy_context().run
             self._threads.append(threading.Thread(target=inside, args=(work, call), daemon=True))
             self._threads[-1].start()
@@ -153,7 +160,7 @@ class Batch:
         running = len(calls)
         while running:
             with suppress(queue.Empty):
-                if (handed := home.get(timeout=_TICK)) is None:
+                if (handed := caller_queue.get(timeout=_TICK)) is None:
                     running -= 1
                     continue
                 try:
@@ -164,7 +171,7 @@ class Batch:
             raise error
 
     def _withdraw(self, interrupt: BaseException) -> None:
-        # The last first, since the end of one lets the next begin.
+        # Cancel in reverse order, since the end of one call lets the next begin.
         for call in reversed(self._calls):
             call.withdraw()
         deadline = time.monotonic() + _WIND_DOWN_SECONDS
@@ -172,20 +179,20 @@ class Batch:
             thread.join(max(0, deadline - time.monotonic()))
         with suppress(GateUnreachable):
             for call in (call for call in self._calls if not call.is_sent.is_set()):
-                exchange.invoke(replace(call.order, withdrawn=True), self._surface, call)
+                exchange.invoke(replace(call.call_request, withdrawn=True), self._surface, call)
         interrupt.results = self._results()  # type: ignore[attr-defined]
 
     def _results(self) -> list[Result]:
-        calls = self._calls or map(_Call, self._orders)
+        calls = self._calls or map(_Call, self._call_requests)
         return [call.result or _lost(call) for call in calls]
 
 
 def _lost(call: _Call) -> Result:
     was_sent = call.is_sent.is_set()
     return Result(
-        call_id=call.order.call_id or "",
+        call_id=call.call_request.call_id or "",
         trace_id="",
-        tool=str(call.order.tool),
+        tool=str(call.call_request.tool),
         status=Status.UNKNOWN if was_sent else Status.CANCELLED,
         error_code=ErrorCode.INTERRUPTED if was_sent else ErrorCode.CANCELLED,
         text=f"It was interrupted, and {'may still be running' if was_sent else 'nothing ran'}.",

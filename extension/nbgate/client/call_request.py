@@ -1,4 +1,4 @@
-"""A call as its caller gave it, and the request that is made of it."""
+"""A call as its caller gave it, and its conversion to a protocol message."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,8 +19,8 @@ from nbgate.gate.interpreter import caller_at
 from nbgate.tools.builtins import TAKES_VALUES
 
 
-class Cargo(Protocol):
-    """The values that go with a call, and come back from it."""
+class CallValues(Protocol):
+    """The Python values that are sent with a call, and those that come back from it."""
 
     @property
     def handover(self) -> Handover: ...
@@ -43,65 +43,74 @@ class CallRequest:
     inputs: Mapping[str, object] | None = None
     outputs: Sequence[str] | None = None
     function: Function | None = None
-    """What this one call is judged as and runs, in place of a registered tool."""
+    """The function to judge and run for this one call, in place of a registered tool."""
     own: bool = False
     run_id: str | None = None
     batch: tuple[str, int] | None = None
     withdrawn: bool = False
-    pack: Callable[[JsonObject], Cargo] | None = None
-    """In place of `inputs` and `outputs`. It is given the arguments when the call's turn comes."""
+    pack: Callable[[JsonObject], CallValues] | None = None
+    """Replaces `inputs` and `outputs`. It is called with the arguments just before sending."""
 
 
-def _pack(order: CallRequest, arguments: JsonObject) -> Cargo | None:
-    if order.pack and not order.withdrawn:
-        return order.pack(arguments)
-    if order.tool not in TAKES_VALUES:
-        if order.inputs or order.outputs:
+def _pack(call_request: CallRequest, arguments: JsonObject) -> CallValues | None:
+    if call_request.pack and not call_request.withdrawn:
+        return call_request.pack(arguments)
+    if call_request.tool not in TAKES_VALUES:
+        if call_request.inputs or call_request.outputs:
             raise invalid([f"only {' and '.join(sorted(TAKES_VALUES))} take inputs or outputs"])
         return None
     from nbgate.values.caller_side import Parcel
 
-    return Parcel(order.inputs or {}, order.outputs or ())
+    return Parcel(call_request.inputs or {}, call_request.outputs or ())
 
 
-def prepare(order: CallRequest, surface: Surface) -> tuple[protocol.Invoke, Cargo | None]:
+def prepare(
+    call_request: CallRequest, surface: Surface
+) -> tuple[protocol.Invoke, CallValues | None]:
     arguments: JsonObject = {}
-    unreadable = parcel = None
-    tool, caller = one_line(str(order.tool), protocol.MAX_ID), None
-    names = {"call_id": order.call_id, "trace_id": order.trace_id, "agent": order.agent}
-    unfit = [key for key, value in names.items() if value is not None and not _is_name(value)]
+    unreadable = values = None
+    tool, caller = one_line(str(call_request.tool), protocol.MAX_ID), None
+    names = {
+        "call_id": call_request.call_id,
+        "trace_id": call_request.trace_id,
+        "agent": call_request.agent,
+    }
+    invalid_names = [
+        key for key, value in names.items() if value is not None and not _is_name(value)
+    ]
     try:
         caller = surface.caller()
-        if unfit:
+        if invalid_names:
             raise invalid(
-                f"{key} must be 1 to {protocol.MAX_ID} printable characters" for key in unfit
+                f"{key} must be 1 to {protocol.MAX_ID} printable characters"
+                for key in invalid_names
             )
-        arguments = parse_arguments(order.arguments)
-        parcel = _pack(replace(order, tool=tool), arguments)
+        arguments = parse_arguments(call_request.arguments)
+        values = _pack(replace(call_request, tool=tool), arguments)
     except GateError as error:
         unreadable = error.message
     request = protocol.Invoke(
         caller=caller or caller_at("/", link().id),
         route=surface.route(),
         tool=tool,
-        handover=parcel.handover if parcel else None,
-        spec=order.function.spec if order.function else None,
+        handover=values.handover if values else None,
+        spec=call_request.function.spec if call_request.function else None,
         arguments=arguments,
         unreadable=unreadable,
-        run_id=order.run_id or current_run(surface),
-        batch=order.batch,
-        withdrawn=order.withdrawn,
-        own=order.own,
-        **{key: value for key, value in names.items() if key not in unfit},
+        run_id=call_request.run_id or current_run(surface),
+        batch=call_request.batch,
+        withdrawn=call_request.withdrawn,
+        own=call_request.own,
+        **{key: value for key, value in names.items() if key not in invalid_names},
     )
-    return request, parcel
+    return request, values
 
 
-def request_of(order: CallRequest, surface: Surface) -> protocol.Invoke:
-    """What would be sent, bar any values."""
-    request, parcel = prepare(replace(order, pack=None), surface)
-    if parcel:
-        parcel.close()
+def request_of(call_request: CallRequest, surface: Surface) -> protocol.Invoke:
+    """The `Invoke` message for a call, for planning only: its values are not attached."""
+    request, values = prepare(replace(call_request, pack=None), surface)
+    if values:
+        values.close()
     return request
 
 

@@ -22,20 +22,20 @@ from nbgate.core.process import ProcessState
 from nbgate.core.text import one_line
 from nbgate.values.files import nameless
 
-# The collector is off because it would take a third of the time of the imports.
+# The garbage collector is disabled, since it would take a third of the import time.
 _BOOT = (
     "import gc, sys; gc.disable(); own = sys.path[:]; sys.path[:0] = sys.argv[2:]; "
     "from nbgate.gate.transport.child_process import serve; serve(sys.argv[1], own)"
 )
-# PYTHONPATH may name the current folder. What else it names is in `sys.path` already.
+# PYTHONPATH may name the current folder. Its other entries are in `sys.path` already.
 _NOT_AT_START = ("PYTHONPATH", "PYTHONINSPECT")
 _EXIT_SECONDS = 20
 _STATUS_SECONDS = 2
-_LAST_WORDS = 4_096
+_STDERR_TAIL_BYTES = 4_096
 
 
 class ChildGate:
-    """One life of the process. It is not thread-safe: `Link` holds a lock around it."""
+    """A handle on one gate subprocess. It is not thread-safe: `Link` holds a lock around it."""
 
     def __init__(self, caller_id: str) -> None:
         self._state = current_state()
@@ -66,7 +66,7 @@ class ChildGate:
         return not self._is_closed and self._process.poll() is None
 
     def connect(self) -> Connection:
-        """The gate adopts this process's latest state before it reads from the new connection."""
+        """Open a connection, first passing the gate any change in this process's state."""
         if self._token is None:
             self._token = self._await_start()
         state = b"" if self._is_state_sent else self._state.encode()
@@ -88,7 +88,7 @@ class ChildGate:
         return connection
 
     def refresh(self) -> None:
-        """Note any change in this process's state. The next connection passes it on."""
+        """Check for a change in this process's state, which the next connection passes on."""
         if (state := current_state()) != self._state:
             self._up_to_date.clear()
             self._is_state_sent = False
@@ -98,7 +98,7 @@ class ChildGate:
         return connection in self._up_to_date
 
     def close(self) -> None:
-        """Have it close its calls and exit, and wait for that."""
+        """Ask the gate to close its calls and exit, and wait for it."""
         self._is_closed = True
         self._stderr.close()
         with closing(self._control), suppress(OSError):
@@ -106,26 +106,26 @@ class ChildGate:
         self._await_exit(_EXIT_SECONDS)
 
     def disown(self) -> None:
-        """In a fork of this process, whose child it is not."""
+        """Forget the subprocess in a forked copy of this process, which is not its parent."""
         self._stderr.close()
         self._process.returncode = 0
 
     def _await_start(self) -> str:
-        protocol.from_gate()  # Slow to build, so it is done while the gate starts.
+        protocol.from_gate()  # Build the message validator while the gate starts, as it is slow.
         try:
             return str(self._control.reply(None))
         except GateError as error:
             self.close()
             raise GateUnreachable(error.message) from None
         except GateUnreachable:
-            why = self._last_words() or f"Its process {self._how_it_ended()}"
+            why = self._last_stderr_line() or f"Its process {self._how_it_ended()}"
             self.close()
             raise _not_started(why) from None
 
-    def _last_words(self) -> str:
+    def _last_stderr_line(self) -> str:
         descriptor = self._stderr.fileno()
-        start = max(0, os.fstat(descriptor).st_size - _LAST_WORDS)
-        text = os.pread(descriptor, _LAST_WORDS, start).decode(errors="replace")
+        start = max(0, os.fstat(descriptor).st_size - _STDERR_TAIL_BYTES)
+        text = os.pread(descriptor, _STDERR_TAIL_BYTES, start).decode(errors="replace")
         return one_line(text.strip().rpartition("\n")[2], 400)
 
     def _why_lost(self) -> str:
@@ -169,7 +169,7 @@ def _spawn(
         stdout=subprocess.DEVNULL,
         stderr=stderr,
         env={name: value for name, value in state.environ.items() if name not in _NOT_AT_START},
-        # Ctrl-C and a kernel's interrupt go to the whole process group.
+        # Leave the process group, which gets Ctrl-C and a kernel's interrupt.
         start_new_session=True,
     )
 
@@ -178,7 +178,7 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     pair = socket.socketpair()
     for end in pair:
         open_sockets.add(end)
-        end.settimeout(None)  # Whatever the user gave `socket.setdefaulttimeout`.
+        end.settimeout(None)  # Override any `socket.setdefaulttimeout`.
     return pair
 
 

@@ -1,4 +1,4 @@
-"""Framed messages on a socket, for blocking and for awaiting callers."""
+"""Length-prefixed messages on a socket, for blocking and for async callers."""
 
 import asyncio
 import select
@@ -23,6 +23,8 @@ open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 class Connection:
+    """One socket to the gate. Sending and receiving each have a lock."""
+
     def __init__(self, sock: socket.socket, why_lost: Callable[[], str] = lambda: _LOST) -> None:
         self._socket = sock
         self._why_lost = why_lost
@@ -37,10 +39,10 @@ class Connection:
             with self._sending:
                 self._socket.sendall(data, NO_SIGPIPE)
         except OSError:
-            pass  # Whatever the gate said before it hung up is still to be read, and explains it.
+            pass  # The gate's last message is still there to be read, and explains the hang-up.
 
     def receive(self, timeout: float | None) -> protocol.FromGate | None:
-        """The next message, or None if none is whole in time."""
+        """The next message, or None if no complete one arrives in time."""
         with self._receiving:
             while (body := self._take_frame()) is None:
                 poll = select.poll()

@@ -1,4 +1,4 @@
-"""One call as its caller lives it: send it, show its events, and return its result."""
+"""The caller's side of one call: send it, show its events, and return its result."""
 
 import sys
 import threading
@@ -17,36 +17,38 @@ from nbgate.core import events, protocol
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.result import Result
 
-# An awaiting cell sees an interrupt only when its loop wakes.
+# An awaiting cell notices an interrupt only when its event loop wakes.
 _TICK = 0.1
 _WIND_DOWN_SECONDS = 3
 _MAX_HELD = 100
 
 
 class Hooks:
-    """Lets a batch follow one of its calls."""
+    """Callbacks through which a batch tracks one of its calls."""
 
     def sent(self, cancel: Callable[[str], None]) -> None:
-        """The call has its place in the cell. Any thread may `cancel` it."""
+        """Called once the call is sent and displayed. Any thread may then call `cancel`."""
 
     def execute(self, execution: Execution) -> None:
         execution.run()
 
     def ended(self, result: Result) -> None:
-        """Also when the call was interrupted, and so returns nothing."""
+        """Called with the result, even if the call was interrupted and so returns nothing."""
 
 
-def invoke(order: CallRequest, surface: Surface, hooks: Hooks | None = None) -> Result:
+def invoke(call_request: CallRequest, surface: Surface, hooks: Hooks | None = None) -> Result:
     hooks = hooks or Hooks()
-    with _Exchange(order, surface, hooks) as exchange:
+    with _Exchange(call_request, surface, hooks) as exchange:
         while exchange.result is None:
             if execution := exchange.take(exchange.connection.receive(_TICK)):
                 hooks.execute(execution)
         return exchange.result
 
 
-async def ainvoke(order: CallRequest, surface: Surface, hooks: Hooks | None = None) -> Result:
-    with _Exchange(order, surface, hooks or Hooks()) as exchange:
+async def ainvoke(
+    call_request: CallRequest, surface: Surface, hooks: Hooks | None = None
+) -> Result:
+    with _Exchange(call_request, surface, hooks or Hooks()) as exchange:
         while exchange.result is None:
             if execution := exchange.take(await exchange.connection.areceive(_TICK)):
                 await execution.arun()
@@ -54,9 +56,9 @@ async def ainvoke(order: CallRequest, surface: Surface, hooks: Hooks | None = No
 
 
 def _main_threads_interrupt() -> object:
-    """The interrupt that the main thread is handling, as seen from another thread.
+    """From another thread, get the `KeyboardInterrupt` that the main thread is handling, if any.
 
-    Only the main thread gets the signal, and a pool then keeps it waiting for its other threads.
+    Only the main thread gets the signal, and a thread pool then makes it wait for the others.
     """
     main = threading.main_thread()
     if threading.current_thread() is main:
@@ -67,18 +69,18 @@ def _main_threads_interrupt() -> object:
 
 
 class _Exchange:
-    def __init__(self, order: CallRequest, surface: Surface, hooks: Hooks) -> None:
-        # As it is now: the name may be given to another function while the card is open.
-        registered = None if order.own else link().functions.get(str(order.tool))
-        self._function = order.function or registered
-        if order.function:
-            link().brought.add(order.function.spec.name)
-        request, self._parcel = prepare(replace(order, function=self._function), surface)
+    def __init__(self, call_request: CallRequest, surface: Surface, hooks: Hooks) -> None:
+        # Look it up now, since the name may be registered again while the call awaits approval.
+        registered = None if call_request.own else link().functions.get(str(call_request.tool))
+        self._function = call_request.function or registered
+        if call_request.function:
+            link().agent_tools.add(call_request.function.spec.name)
+        request, self._values = prepare(replace(call_request, function=self._function), surface)
         self._is_interrupted = False
         self._interrupt = _main_threads_interrupt()
         self.connection = link().open(request)
         self._over = False
-        self._presenter = surface.presenter(request.tool, order.display, self._cancel)
+        self._presenter = surface.presenter(request.tool, call_request.display, self._cancel)
         self._asked: events.NeedsConfirmation | None = None
         self._execution: Execution | None = None
         self.result: Result | None = None
@@ -99,18 +101,18 @@ class _Exchange:
             self._over = True
             # A function may have kept its `ctx`, which uses the connection.
             if self.result is not None and self._execution is None:
-                link().keep(self.connection)
+                link().release(self.connection)
             else:
                 self.connection.close()
-            if self._parcel:
-                self._parcel.close()
+            if self._values:
+                self._values.close()
         if isinstance(error, GateError):
             raise GateUnreachable(error.message) from None
 
     def take(self, message: protocol.FromGate | None) -> Execution | None:
-        """Act on a message. If the gate says to run the function, that is the caller's to do."""
-        if isinstance(message, events.Finished) and self._parcel:
-            message = message.model_copy(update={"result": self._parcel.unpack(message.result)})
+        """Handle a message. Returns an `Execution` if the caller must now run its function."""
+        if isinstance(message, events.Finished) and self._values:
+            message = message.model_copy(update={"result": self._values.unpack(message.result)})
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()
@@ -129,25 +131,25 @@ class _Exchange:
         return None
 
     def _heed_interrupt(self) -> bool:
-        """Whether the main thread has been interrupted since the call began."""
+        """Cancel the call if the main thread was interrupted since it began, and say if so."""
         if (interrupt := _main_threads_interrupt()) and interrupt is not self._interrupt:
             self._interrupt, self._is_interrupted = interrupt, True
             self._cancel("The call was interrupted.")
         return self._is_interrupted
 
-    def _prepare(self, order: events.RunFunction) -> Execution | None:
-        if order.probe and (probe := self._function and self._function.probe()):
-            return Execution(probe, order, self.connection, self._presenter.show_traceback)
-        if self._function is None or order.probe:
+    def _prepare(self, event: events.RunFunction) -> Execution | None:
+        if event.probe and (probe := self._function and self._function.probe()):
+            return Execution(probe, event, self.connection, self._presenter.show_traceback)
+        if self._function is None or event.probe:
             text = "The tool was registered only after the call began. Nothing ran: call it again."
             self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
             return None
         show = self._presenter.show_traceback
-        self._execution = Execution(self._function, order, self.connection, show)
+        self._execution = Execution(self._function, event, self.connection, show)
         return self._execution
 
     def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> None:
-        # A program that asks in mid-run goes on printing, which must not garble the prompt.
+        # Buffer events during the prompt, so that a running program's output cannot garble it.
         held: deque[protocol.FromGate] = deque(maxlen=_MAX_HELD)
 
         def is_over() -> bool:
@@ -160,7 +162,7 @@ class _Exchange:
 
         answer = self._presenter.prompt(asked.confirmation, problem, settled)
         if self._heed_interrupt():
-            pass  # A pool's thread stays in `input`, and a yes that is typed now comes too late.
+            pass  # A pool thread stays blocked in `input`, so ignore an answer typed after that.
         elif answer is not None:
             self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))
         elif not is_over():

@@ -1,4 +1,4 @@
-"""Run a function tool in this process, once the gate has said so."""
+"""Run a function tool in this process, once the gate has allowed it."""
 
 import asyncio
 import inspect
@@ -26,8 +26,8 @@ DECLINED = FunctionDone(
 
 
 @dataclass(frozen=True)
-class Told:
-    """Returned by a function that words its own result. `value` is kept for a replay."""
+class FunctionOutput:
+    """Returned by a function that supplies its own result text. `value` is recorded for replay."""
 
     text: str
     value: object
@@ -38,7 +38,7 @@ class ToolContext:
 
     def __init__(self, connection: Connection, idempotency_key: str) -> None:
         self.idempotency_key = idempotency_key
-        """The same whenever this very call is tried, for services that drop repeats."""
+        """The same on every attempt at this call, for services that deduplicate requests."""
         self._connection = connection
         self._cancelled = False
 
@@ -46,7 +46,7 @@ class ToolContext:
     def cancelled(self) -> bool:
         """Whether the call was cancelled. A long function should check this and return."""
         try:
-            # While a function runs, the gate has nothing else to say.
+            # While a function runs, the only message that the gate sends is a cancellation.
             self._cancelled = self._cancelled or self._connection.receive(0) is not None
         except (GateUnreachable, ValueError):
             self._cancelled = True
@@ -63,17 +63,19 @@ class ToolContext:
 
 
 class Execution:
+    """Runs one call of a function tool, and reports its result or failure to the gate."""
+
     def __init__(
         self,
         function: Function,
-        order: RunFunction,
+        event: RunFunction,
         connection: Connection,
         show_traceback: Callable[[str], None],
     ) -> None:
         self._function = function
-        self._arguments = order.arguments
+        self._arguments = event.arguments
         self._connection = connection
-        self._context = ToolContext(connection, order.idempotency_key)
+        self._context = ToolContext(connection, event.idempotency_key)
         self._show_traceback = show_traceback
         self._on_thread = False
         self.value: Any = None
@@ -99,7 +101,7 @@ class Execution:
         try:
             bound = self._function.bind(self._arguments, self._context)
         except GateError as error:
-            raise _Unfit(error.message) from None
+            raise _BindError(error.message) from None
         return self._function.body(*bound.args, **bound.kwargs)
 
     @contextmanager
@@ -108,12 +110,12 @@ class Execution:
         try:
             yield
             done = _success(self.value)
-        except _Unfit as error:
+        except _BindError as error:
             done = _failure(str(error), ErrorCode.INVALID_ARGUMENTS)
         except ToolError as error:
             done = _failure(str(error) or f"{name} failed.", ErrorCode.TOOL_FAILED)
         except (Exception, SystemExit) as error:
-            self._show_traceback(_users_part(error))
+            self._show_traceback(_user_traceback(error))
             text = f"{name} failed with an unexpected error. The user has been shown the details."
             done = _failure(text, ErrorCode.TOOL_FAILED)
         except BaseException:
@@ -127,7 +129,7 @@ class Execution:
         self._connection.send(done)
 
 
-class _Unfit(Exception):
+class _BindError(Exception):
     """The arguments fit the schema, but not the function."""
 
 
@@ -136,7 +138,7 @@ def _failure(text: str, code: ErrorCode) -> FunctionDone:
 
 
 def _success(value: object) -> FunctionDone:
-    if isinstance(value, Told):
+    if isinstance(value, FunctionOutput):
         return _success(value.text).model_copy(update={"value": _success(value.value).value})
     text, recorded = "", None
     with suppress(TypeError, ValueError, RecursionError):
@@ -153,8 +155,8 @@ def bounded(text: str) -> str:
     return shortened(text, MAX_TEXT).encode(errors="replace").decode()
 
 
-def _users_part(error: BaseException) -> str:
-    """The traceback from the tool's own first frame."""
+def _user_traceback(error: BaseException) -> str:
+    """Format the traceback without nbgate's own frames."""
     report = traceback.TracebackException.from_exception(error)
     ours = [n for n, frame in enumerate(report.stack) if frame.filename == __file__]
     del report.stack[: ours[-1] + 1]
@@ -162,7 +164,7 @@ def _users_part(error: BaseException) -> str:
 
 
 def _await_on_thread(awaitable: Awaitable[Any]) -> Any:
-    """On a loop of its own, since this thread may be in the middle of running one."""
+    """Await on a new thread and event loop, since this thread may be running a loop already."""
 
     async def wait() -> Any:
         return await awaitable

@@ -43,18 +43,23 @@ def _notebook(export: Export) -> bytes:
         | {"source": cell.source.splitlines(keepends=True)}
         for number, cell in enumerate(export.cells)
     ]
-    book = {"cells": cells, "metadata": {"kernelspec": _KERNEL}, "nbformat": 4, "nbformat_minor": 5}
-    return f"{json.dumps(book, indent=1, ensure_ascii=False)}\n".encode()
+    notebook = {
+        "cells": cells,
+        "metadata": {"kernelspec": _KERNEL},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return f"{json.dumps(notebook, indent=1, ensure_ascii=False)}\n".encode()
 
 
 def _put(path: Path, content: bytes, force: bool) -> None:
-    """A failure leaves what was there, and no half of a notebook."""
-    draft = path.with_name(f".nbgate-{secrets.token_hex(8)}") if force else path
-    file = draft.open("xb")
+    """Write the file so that a failure leaves neither a partial notebook nor a damaged old one."""
+    temporary = path.with_name(f".nbgate-{secrets.token_hex(8)}") if force else path
+    file = temporary.open("xb")
     try:
         with file:
             file.write(content)
-        draft.replace(path)
+        temporary.replace(path)
     except OSError:
-        draft.unlink()
+        temporary.unlink()
         raise

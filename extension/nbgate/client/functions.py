@@ -32,6 +32,8 @@ _WITH_CONTEXT = inspect.Signature(
 
 @dataclass(frozen=True)
 class Function:
+    """A Python function with its tool spec, and the means to call it with JSON arguments."""
+
     spec: ToolSpec
     body: Callable[..., Any]
     signature: inspect.Signature
@@ -83,11 +85,11 @@ class Function:
 
     @classmethod
     def continuing(cls, spec: ToolSpec, body: Callable[..., Any]) -> "Function":
-        """For one call that another library has begun. `body` takes the arguments as keywords."""
+        """Wrap one call that an agent framework has begun. `body` takes keyword arguments."""
         return cls(spec, body, _KEYWORDS, None)
 
     def probe(self) -> "Function | None":
-        """Its `reconcile`, as a function that gives True, False or None."""
+        """Wrap the tool's `reconcile` as a function that returns True, False or None."""
         if self.reconcile is None:
             return None
         return Function(
@@ -137,7 +139,7 @@ def _takes_any(signature: inspect.Signature) -> bool:
 
 
 def _with_defaults(schema: Mapping[str, Any], signature: inspect.Signature) -> JsonObject:
-    """Policy judges a call with its defaults, so those must be the function's own."""
+    """Copy the function's defaults into the schema, so that policy judges what will run."""
     copy = deepcopy(dict(schema))
     for name, parameter in signature.parameters.items():
         field = copy.get("properties", {}).get(name)
@@ -160,13 +162,13 @@ def _from_hints(
     named = [p for p in signature.parameters.values() if p.kind not in starred]
     config = ConfigDict(extra="allow" if _takes_any(signature) else "forbid")
     try:
-        # Under aliases, since an argument may be called `json` or `_x` and a field may not.
+        # Use aliases, since an argument may be called `json` or `_x` and a pydantic field may not.
         fields: dict[str, Any] = {
             f"field_{n}": (_hint(body, p), Field(_default(p), alias=p.name))
             for n, p in enumerate(named)
             if p.name != _CONTEXT
         }
-        with warnings.catch_warnings(action="ignore"):  # Of defaults that JSON cannot hold.
+        with warnings.catch_warnings(action="ignore"):  # Pydantic warns of non-JSON defaults.
             model = create_model(name, __config__=config, **fields)
             return model, model.model_json_schema()
     except (PydanticUserError, NameError) as error:
@@ -181,7 +183,7 @@ def _default(parameter: Parameter) -> Any:
 
 
 def _hint(body: Callable[..., Any], parameter: Parameter) -> Any:
-    """Resolved one at a time, so that a return type that cannot be found does no harm."""
+    """Resolve one type hint at a time, so that an unresolvable return type does no harm."""
     if parameter.annotation is Parameter.empty:
         return Any
     scope = getattr(inspect.unwrap(getattr(body, "func", body)), "__globals__", {})

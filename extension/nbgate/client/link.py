@@ -1,4 +1,4 @@
-"""This process's tie to its gate: the server's if one was announced, or else a child's."""
+"""This process's link to its gate: the Jupyter server's if there is one, or else a subprocess."""
 
 import os
 import socket
@@ -27,10 +27,12 @@ _CLOSE_SECONDS = 1
 
 
 class Link:
+    """Opens connections to the gate, and keeps this process's function tools registered there."""
+
     def __init__(self, functions: dict[str, Function]) -> None:
         self.id = new_id()
         self.functions = functions
-        self.brought: set[str] = set()
+        self.agent_tools: set[str] = set()
         self.server = os.environ.get(protocol.SOCKET_VARIABLE) or None
         self._token = os.environ.get(protocol.TOKEN_VARIABLE, "")
         self._lock = threading.RLock()
@@ -54,16 +56,16 @@ class Link:
     def register(self, function: Function) -> None:
         with self._lock:
             self.functions[function.spec.name] = function
-            # A gate that cannot be reached is the next call's to report.
+            # If the gate is unreachable, the next call reports it.
             with suppress(GateUnreachable):
                 if self._attachment is not None:
-                    self._tell(self._attachment, protocol.Register(spec=function.spec))
+                    self._send_and_wait(self._attachment, protocol.Register(spec=function.spec))
                 elif self.server:
                     self._attach()
 
-    def is_an_agents(self, name: str) -> bool:
+    def is_agent_tool(self, name: str) -> bool:
         """Whether a guarded agent has called a tool of its own by this name."""
-        return name in self.brought and name not in self.functions
+        return name in self.agent_tools and name not in self.functions
 
     def open(self, request: Frozen) -> Connection:
         with self._lock:
@@ -76,8 +78,8 @@ class Link:
         connection.send(request)
         return connection
 
-    def keep(self, connection: Connection) -> None:
-        """Take back a connection whose request is over, to save the next one a handshake."""
+    def release(self, connection: Connection) -> None:
+        """Keep a finished connection for reuse, to save the next request a handshake."""
         surplus: Connection | None = connection
         with self._lock:
             if self.server or (self.child is not None and self.child.is_up_to_date(connection)):
@@ -117,12 +119,12 @@ class Link:
 
     def _attach(self) -> None:
         attachment = self._connect()
-        self._tell(attachment, protocol.Attach(caller_id=self.id))
+        self._send_and_wait(attachment, protocol.Attach(caller_id=self.id))
         for function in self.functions.values():
-            self._tell(attachment, protocol.Register(spec=function.spec))
+            self._send_and_wait(attachment, protocol.Register(spec=function.spec))
         self._attachment = attachment
 
-    def _tell(self, attachment: Connection, message: Frozen) -> None:
+    def _send_and_wait(self, attachment: Connection, message: Frozen) -> None:
         try:
             attachment.send(message)
             attachment.reply(_ATTACH_SECONDS)
@@ -168,7 +170,7 @@ def link() -> Link:
 
 
 def _after_fork() -> None:
-    """A fork is a caller of its own, with its parent's functions but not its child gate."""
+    """A forked child is a new caller. It keeps its parent's functions, but not its child gate."""
     global _link
     for sock in list(connections.open_sockets):
         sock.close()

@@ -1,4 +1,4 @@
-"""What the client needs from the place in which a call is shown."""
+"""The interfaces through which the client shows calls, in a notebook or a terminal."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -17,7 +17,7 @@ class Presenter(Protocol):
         """Called at least ten times a second while the call lasts."""
 
     def show_traceback(self, text: str) -> None:
-        """For the user's eyes: the model is told only that the tool failed."""
+        """Show a traceback to the user. The model is told only that the tool failed."""
 
     def prompt(
         self, confirmation: Confirmation, problem: str | None, settled: Callable[[], bool]
@@ -29,7 +29,7 @@ class Presenter(Protocol):
 
 
 class Surface(Protocol):
-    """A notebook's cell or a terminal."""
+    """Where calls are made and shown: a notebook or a terminal."""
 
     def caller(self) -> Caller: ...
 

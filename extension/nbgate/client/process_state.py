@@ -1,4 +1,4 @@
-"""What a child gate takes over from this process: its environment, folder, umask and `sys.path`."""
+"""The state that a child gate copies from this process: environment, cwd, umask and `sys.path`."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ def current_state() -> ProcessState:
 
 @lru_cache(maxsize=1)
 def _split_path(entries: tuple[str, ...], cwd: str | None) -> tuple[list[str], list[str]]:
-    """The libraries, and the folders that are on `sys.path` because the user works there."""
+    """Split `sys.path` into library folders and the user's working folders."""
     working = {cwd, _origin.folder}
     if script := getattr(sys.modules.get("__main__"), "__file__", None):
         with suppress(OSError):
@@ -37,7 +37,7 @@ def _split_path(entries: tuple[str, ...], cwd: str | None) -> tuple[list[str], l
 
 
 def _umask() -> int | None:
-    """`os.umask` reads it only by setting it, which another thread could notice."""
+    """Read the umask from /proc. `os.umask` must set it to read it, which races with threads."""
     with suppress(OSError, IndexError), open("/proc/self/status", "rb", buffering=0) as status:
         return int(status.read(256).partition(b"\nUmask:")[2].split()[0], 8)
     return None

@@ -14,7 +14,7 @@ Read = Callable[[str], str]
 
 
 def ask(confirmation: Confirmation, read: Read, problem: str | None) -> Answer | None:
-    """An empty answer gives None, which cancels: VS Code sends one on Escape."""
+    """Prompt until the answer is valid. An empty one, which VS Code sends on Escape, gives None."""
     lead = f"{problem} " if problem else ""
     if confirmation.missing:
         return _fill_in(confirmation, read, lead)

@@ -9,8 +9,10 @@ _VERDICTS = {"done": True, "not_done": False, "not done": False}
 
 
 def probing(reconcile: Callable[..., Any], tool: inspect.Signature) -> Callable[..., Any]:
-    """It is given, by name, whichever it takes of the call's arguments, `arguments`, `ctx` and
-    `idempotency_key`."""
+    """Wrap `reconcile` so that it gets only the keywords that it declares.
+
+    It may declare any of the tool's arguments, `arguments`, `ctx` and `idempotency_key`.
+    """
     parameters = inspect.signature(reconcile).parameters.values()
     wanted = {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     defaults = {

@@ -1,4 +1,4 @@
-"""What the magics and the command line tell a person, as tables that either can draw."""
+"""Reports for the magics and the command line, as tables that either can render."""
 
 import json
 from collections.abc import Sequence
@@ -25,12 +25,14 @@ RISKS = {
 
 @dataclass(frozen=True)
 class TableReport:
+    """A title, a table and notes, which render as plain text or as HTML."""
+
     title: str = ""
     columns: tuple[str, ...] = ()
     rows: Sequence[tuple[str, ...]] = ()
     notes: tuple[str, ...] = ()
     inbox: str = ""
-    """Linked where links can be drawn."""
+    """The inbox's URL, shown as a link in HTML."""
 
     def noting(self, *notes: str) -> "TableReport":
         return replace(self, notes=(*self.notes, *notes))
@@ -154,7 +156,7 @@ def trust(report: TrustReport, how: str = "") -> TableReport:
 
 
 def argument_lines(arguments: JsonObject) -> list[str]:
-    """Each argument in full, indented so that no value can pass for a line of ours."""
+    """Format each argument in full, indented so that no value can pass for nbgate's own text."""
     lines = []
     for name, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -165,7 +167,7 @@ def argument_lines(arguments: JsonObject) -> list[str]:
 
 
 def card_text(confirmation: Confirmation, *, samples: bool = False) -> str:
-    """All that the card would show. Sample rows must stay out of a notebook's outputs."""
+    """The card as plain text. Leave `samples` off in a notebook, whose outputs are saved."""
     c = confirmation
     diff = c.shown.text(samples=samples) if c.shown else c.diff
     lines = [one_line(c.summary, 300), *(f"! {one_line(warning, 500)}" for warning in c.warnings)]

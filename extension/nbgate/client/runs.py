@@ -1,4 +1,4 @@
-"""A run as its caller holds it."""
+"""Open and close runs, and the `Run` object that `nbgate.run` returns."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from nbgate.client import scope
-from nbgate.client.batch import Batch, orders_of
+from nbgate.client.batch import Batch, parse_calls
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.core.arguments import field_problems
@@ -36,7 +36,7 @@ def open_run(settings: RunSettings, surface: Surface) -> str:
 
 
 def close_run(run_id: str) -> None:
-    # A gate that is gone holds no lease.
+    # If the gate is gone, so is its lease on the run.
     with suppress(GateError, GateUnreachable):
         link().query(CloseRun(run_id=run_id), type(None))
 
@@ -58,11 +58,11 @@ class Run:
 
         There is exactly one result for each, in order. Neighbouring reads run at the same time.
         """
-        return Batch(orders_of(calls, self._open_id(), agent), self._surface()).run()
+        return Batch(parse_calls(calls, self._open_id(), agent), self._surface()).run()
 
     async def abatch(self, calls: Sequence[Any], *, agent: str | None = None) -> list[Result]:
         """As `batch`, but the event loop stays free."""
-        return await Batch(orders_of(calls, self._open_id(), agent), self._surface()).arun()
+        return await Batch(parse_calls(calls, self._open_id(), agent), self._surface()).arun()
 
     def __enter__(self) -> Self:
         if self._id is not None:

@@ -10,14 +10,14 @@ from nbgate.client.presenter import Surface
 
 _own: ContextVar[str | None] = ContextVar("nbgate_run", default=None)
 _of_main_thread: list[str] = []
-_standing: list[str] = []
+_kernel_run: list[str] = []
 
 
 def current_run(surface: Surface) -> str:
-    """A thread that was not given the context works for the main thread's run."""
+    """The id of the current run. A thread with no run of its own uses the main thread's."""
     is_main = threading.current_thread() is threading.main_thread()
     inherited = () if is_main else _of_main_thread
-    return _own.get() or next(reversed((*_standing, *inherited)), None) or surface.run_id()
+    return _own.get() or next(reversed((*_kernel_run, *inherited)), None) or surface.run_id()
 
 
 @contextmanager
@@ -36,22 +36,22 @@ def within(run_id: str) -> Iterator[None]:
             _own.set(None)
 
 
-def stand(run_id: str | None) -> str | None:
-    """Make a run that of the whole kernel, across cells. Returns the one that it replaces."""
-    before = _standing[0] if _standing else None
-    _standing[:] = [run_id] if run_id else []
+def set_kernel_run(run_id: str | None) -> str | None:
+    """Set the run that lasts across cells, or clear it with None. Returns the previous one."""
+    before = _kernel_run[0] if _kernel_run else None
+    _kernel_run[:] = [run_id] if run_id else []
     return before
 
 
-def standing() -> str | None:
-    return _standing[0] if _standing else None
+def kernel_run() -> str | None:
+    return _kernel_run[0] if _kernel_run else None
 
 
 def _after_fork() -> None:
-    """A child is a caller of its own, and holds no lease."""
+    """A forked child is a new caller, and is in none of its parent's runs."""
     _own.set(None)
     _of_main_thread.clear()
-    _standing.clear()
+    _kernel_run.clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)

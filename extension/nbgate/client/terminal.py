@@ -41,7 +41,10 @@ def _is_no(event: events.Reviewed) -> bool:
 
 
 class Terminal:
-    """Implements `Surface`. A script is one run, and `run` numbers those of a prompt."""
+    """The `Surface` for scripts and terminal IPython.
+
+    A script is one run. In IPython, `run` gives the number of the input, and each input is a run.
+    """
 
     def __init__(self, start: str | None, run: Callable[[], int] = lambda: 0) -> None:
         self._run = run
@@ -106,7 +109,7 @@ class _Presenter:
 def _read(question: str, settled: Callable[[], bool]) -> str:
     import termios
 
-    # What was typed before the question appeared is no answer to it.
+    # Discard anything typed before the question appeared.
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
     _say(question, end="")

@@ -36,7 +36,7 @@ _MAX_IDLE_SECONDS = 0.01
 
 @dataclass(frozen=True)
 class TimelineBar:
-    """Its ends are shares of the whole width."""
+    """One bar of a row. `start` and `end` are fractions of the full width."""
 
     activity: Activity
     start: float
@@ -45,10 +45,12 @@ class TimelineBar:
 
 @dataclass(frozen=True)
 class TimelineRow:
+    """One step of a run, with its bars and the texts of its columns."""
+
     step: TimelineStep
     bars: tuple[TimelineBar, ...]
     together: bool
-    """Whether a neighbour was under way at the same time."""
+    """Whether it overlapped with the step before or after it."""
 
     @property
     def number(self) -> str:
@@ -116,7 +118,7 @@ def rows(timeline: Timeline) -> list[TimelineRow]:
 
 
 def heading(timeline: Timeline) -> tuple[str, str]:
-    """Which run it is, and how it went."""
+    """Return the run's title, and a one-line summary of its steps."""
     name, steps = timeline.name, timeline.steps
     title = f"Run {one_line(name, 200)}" if name else "A run with no name"
     if not steps:
@@ -182,7 +184,7 @@ def _stretches(step: TimelineStep) -> Iterator[tuple[Activity, datetime, datetim
 
 
 def _axis(steps: Sequence[TimelineStep]) -> dict[datetime, float]:
-    """Order and overlap are true. To scale, an hour's wait would leave no room for the rest."""
+    """Map times to positions, keeping order and overlap but compressing long stretches."""
     under_way: Counter[datetime] = Counter()
     for step in steps:
         for _, start, end in _stretches(step):

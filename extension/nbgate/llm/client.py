@@ -16,7 +16,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.text import one_line
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Retrying, Turn
 
-_PASSING = (Cause.UNREACHABLE, Cause.RATE_LIMITED, Cause.UNAVAILABLE)
+_TRANSIENT = (Cause.UNREACHABLE, Cause.RATE_LIMITED, Cause.UNAVAILABLE)
 _FIRST_WAIT = 0.5
 _MAX_WAIT = 20
 _MAX_MESSAGE = 600
@@ -73,13 +73,13 @@ def _body(
     body |= {"tools": list(tools)} if tools else {}
     if not body["stream"]:
         del body["stream_options"]
-    # A copy, in which half of a surrogate pair, as from a file's name, cannot fail the request.
+    # Round-trip to replace lone surrogates, as from a file name, which would fail the request.
     copy: JsonObject = json.loads(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
     return copy
 
 
 class _Job:
-    """Runs on a thread and loop of its own, since only a task can be stopped in mid-read."""
+    """One request, on its own thread and loop, since only a task can be cancelled mid-read."""
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class _Job:
         self._put = put
         self._deadline = deadline
         self._retries = retries
-        self._where = _place(endpoint.url)
+        self._where = _redacted_url(endpoint.url)
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelError(Cause.REFUSED, "The model's key holds a character that no key has.")
         if find_spec("openai") is None:
@@ -103,7 +103,7 @@ class _Job:
             raise ModelError(Cause.NOT_INSTALLED, message)
 
     def start(self) -> Callable[[], None]:
-        """Returns a function that stops it."""
+        """Start the request, and return a function that cancels it."""
         loop = asyncio.new_event_loop()
         task = loop.create_task(self._work())
 
@@ -126,14 +126,14 @@ class _Job:
 
     async def _work(self) -> None:
         try:
-            self._put(await self._persist())
+            self._put(await self._with_retries())
         except ModelError as error:
             self._put(self.named(error))
         except Exception as error:
             failure = f"could not be asked: {type(error).__name__}: {error}"
             self._put(self.named(ModelError(Cause.UNREACHABLE, failure)))
 
-    async def _persist(self) -> Turn:
+    async def _with_retries(self) -> Turn:
         from nbgate.llm import request
 
         failures = 0
@@ -142,7 +142,7 @@ class _Job:
                 try:
                     return await request.attempt(client, self._body, bool(self._key), self._put)
                 except ModelError as error:
-                    # Some servers refuse to be asked for usage.
+                    # Some servers reject the request for token usage, so retry without it.
                     if "stream_options" in error.message and self._body.pop("stream_options", None):
                         continue
                     seconds = self._wait_after(error, failures)
@@ -151,17 +151,17 @@ class _Job:
                 await asyncio.sleep(seconds)
 
     def _wait_after(self, error: ModelError, failures: int) -> float:
-        """Raises the error, unless there is sense and time in trying again."""
+        """Return the delay before a retry. Raises `error` if it is permanent or time is up."""
         seconds = error.retry_after
         if seconds is None:
             seconds = min(_MAX_WAIT, _FIRST_WAIT * 2**failures) * random.uniform(0.75, 1)
         late = time.monotonic() + seconds >= self._deadline
-        if error.cause not in _PASSING or failures >= self._retries or late:
+        if error.cause not in _TRANSIENT or failures >= self._retries or late:
             raise error
         return seconds
 
 
-def _place(url: str) -> str:
+def _redacted_url(url: str) -> str:
     """The URL without any password or query, which may hold a key."""
     with suppress(ValueError):
         parts = urlsplit(url)

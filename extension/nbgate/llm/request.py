@@ -1,4 +1,4 @@
-"""One attempt at a turn, on the `openai` SDK. Its errors are the ends of sentences."""
+"""One attempt at a turn, with the `openai` SDK. The client prefixes its errors with the model."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import openai
 
 from nbgate.core.model import JsonObject
-from nbgate.llm.stream_assembly import NO_COMPLETION, Assembly
+from nbgate.llm.stream_assembly import NO_COMPLETION, TurnAssembler
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Turn
 
 _CONNECT_SECONDS = 10
@@ -28,7 +28,7 @@ _ADVICE = {
 def connect(endpoint: Endpoint, key: str) -> openai.AsyncOpenAI:
     parts = urlsplit(endpoint.url)
     local = parts.hostname in _LOOPBACK
-    # Loading the authorities takes 40 ms, for each turn. A context that trusts none takes 1.
+    # Loading CA certificates takes 40 ms a turn. Plain HTTP needs none, and that takes 1 ms.
     is_plain = local and parts.scheme == "http"
     verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True
     return openai.AsyncOpenAI(
@@ -43,7 +43,7 @@ def connect(endpoint: Endpoint, key: str) -> openai.AsyncOpenAI:
 async def attempt(
     client: openai.AsyncOpenAI, body: JsonObject, has_key: bool, report: Callable[[Progress], None]
 ) -> Turn:
-    assembly = Assembly(report)
+    assembler = TurnAssembler(report)
     withheld = (
         ["OpenAI-Organization", "OpenAI-Project"]
         if client.base_url.host != "api.openai.com"
@@ -61,7 +61,7 @@ async def attempt(
             stream_cls=openai.AsyncStream[object],
         )
         async with stream:
-            await _read(stream, assembly)
+            await _read(stream, assembler)
     except openai.APIStatusError as error:
         raise _of_status(error) from None
     except openai.APIConnectionError as error:
@@ -70,25 +70,25 @@ async def attempt(
         raise ModelError(Cause.UNAVAILABLE, f"failed in mid-answer: {error.message}") from None
     except ValueError:
         raise ModelError(Cause.MALFORMED, NO_COMPLETION) from None
-    return assembly.turn()
+    return assembler.turn()
 
 
-async def _read(stream: openai.AsyncStream[object], assembly: Assembly) -> None:
+async def _read(stream: openai.AsyncStream[object], assembler: TurnAssembler) -> None:
     if "event-stream" in stream.response.headers.get("content-type", ""):
         async for chunk in stream:
-            assembly.add(chunk)
-        if assembly.finish_reason is None:
+            assembler.add(chunk)
+        if assembler.finish_reason is None:
             raise ModelError(Cause.UNREACHABLE, "ended its stream before the turn was over.")
         return
     try:
         content = await stream.response.aread()
-    except Exception as error:  # The HTTP library's own, which the SDK does not name.
+    except Exception as error:  # The SDK does not wrap the HTTP library's errors here.
         raise _unreachable(error) from None
     data = json.loads(content)
     if isinstance(data, dict) and data.get("error"):
         raise ModelError(Cause.REFUSED, f"answered with an error: {_said(data['error'])}")
-    assembly.add(data)
-    if assembly.finish_reason is None:
+    assembler.add(data)
+    if assembler.finish_reason is None:
         raise ModelError(Cause.MALFORMED, NO_COMPLETION)
 
 

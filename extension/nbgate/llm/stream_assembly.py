@@ -59,7 +59,9 @@ class _Call:
     extra: dict[str, Any] | None = None
 
 
-class Assembly:
+class TurnAssembler:
+    """Accumulates streamed chunks into a `Turn`, and reports text as it arrives."""
+
     def __init__(self, report: Callable[[Progress], None]) -> None:
         self._report = report
         self._text: list[str] = []
@@ -70,7 +72,7 @@ class Assembly:
         self.finish_reason: str | None = None
 
     def add(self, data: object) -> None:
-        """A chunk, or a whole completion from a server that does not stream."""
+        """Add a chunk, or a whole completion from a server that does not stream."""
         try:
             chunk = _Chunk.model_validate(data)
         except ValidationError:

@@ -1,4 +1,4 @@
-"""Where a model is, what it says in a turn, and why it may not."""
+"""Data types for the model client: the endpoint, a turn, streaming progress and errors."""
 
 from pydantic import Field, SecretStr
 
@@ -6,8 +6,10 @@ from nbgate.core.model import Frozen, JsonObject, TextEnum
 
 
 class Endpoint(Frozen):
+    """Where a model is served, and the key and parameters to send with each request."""
+
     url: str
-    """The base, as `http://127.0.0.1:11434/v1`."""
+    """The base URL, such as `http://127.0.0.1:11434/v1`."""
     model: str
     key: SecretStr | None = None
     """None sends no key at all, whatever the environment holds."""
@@ -19,11 +21,13 @@ class Endpoint(Frozen):
         return self.key.get_secret_value().strip() if self.key else ""
 
     def masked(self, text: str) -> str:
-        """A short key is a placeholder, as local servers want one, and may be an ordinary word."""
+        """Redact the key. A short key is left, as it is a placeholder and may be a common word."""
         return text.replace(self.bare_key, "[key]") if len(self.bare_key) >= 12 else text
 
 
 class ToolCall(Frozen):
+    """One tool call in a model's turn."""
+
     id: str
     """Unique in its turn, whatever the server sent."""
     name: str
@@ -34,11 +38,15 @@ class ToolCall(Frozen):
 
 
 class Usage(Frozen):
+    """The token counts that the server reported for one turn."""
+
     input_tokens: int
     output_tokens: int
 
 
 class Turn(Frozen):
+    """One complete response from the model."""
+
     text: str
     reasoning: str
     tool_calls: tuple[ToolCall, ...]
@@ -49,7 +57,7 @@ class Turn(Frozen):
     """Further fields that the server sent, and wants back beside the calls."""
 
     def message(self) -> JsonObject:
-        """As it goes into the next request."""
+        """The turn as an assistant message for the next request."""
         calls = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
             | c.model_dump(include={"extra_content"}, exclude_none=True)
@@ -60,10 +68,14 @@ class Turn(Frozen):
 
 
 class Text(Frozen):
+    """A streamed piece of the model's answer."""
+
     delta: str
 
 
 class Reasoning(Frozen):
+    """A streamed piece of the model's reasoning."""
+
     delta: str
 
 
@@ -78,6 +90,8 @@ Progress = Text | Reasoning | Retrying
 
 
 class Cause(TextEnum):
+    """Why a request to a model failed."""
+
     NOT_INSTALLED = "not_installed"
     UNREACHABLE = "unreachable"
     RATE_LIMITED = "rate_limited"
@@ -89,7 +103,7 @@ class Cause(TextEnum):
 
 
 class ModelError(Exception):
-    """Its message names the cause, and never holds the key."""
+    """A request to a model failed. The message gives the cause, and never holds the key."""
 
     def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
         super().__init__(cause, message, retry_after)

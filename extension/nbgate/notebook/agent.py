@@ -1,4 +1,4 @@
-"""`%%agent`: read its line, enter its run, and hand the results back to the notebook."""
+"""`%%agent`: parse its options, enter its run, and return the results to the notebook."""
 
 import keyword
 from argparse import ArgumentTypeError, Namespace

@@ -26,6 +26,8 @@ _OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
 
 
 class CallCommands:
+    """Implements `%tool invoke`, `explain`, `apply`, `undo` and `overrule`."""
+
     def __init__(self, shell: InteractiveShell, variables: Mapping[str, object]) -> None:
         self._shell, self._variables = shell, variables
         self._surface = surface_of(shell)
@@ -35,8 +37,8 @@ class CallCommands:
         # A query gives one table, which goes to whatever name --out has.
         whole = line.tool == "sql"
         inputs, outputs = lines.look_up(line.inputs, self._variables), () if whole else line.outputs
-        order = CallRequest(line.tool, arguments, inputs=inputs, outputs=outputs)
-        result = exchange.invoke(order, self._surface)
+        call_request = CallRequest(line.tool, arguments, inputs=inputs, outputs=outputs)
+        result = exchange.invoke(call_request, self._surface)
         if result.ok and result.replayed and line.outputs and not whole:
             names = ", ".join(line.outputs)
             raise ToolFailed(
@@ -77,7 +79,7 @@ class CallCommands:
         return done if isinstance(done, TableReport) else self._ended(done, raises=words == given)
 
     def _call_id(self, word: str) -> str:
-        """A variable that holds a result stands for its call."""
+        """A call id, given directly or as the name of a variable that holds a `Result`."""
         held = self._variables.get(word)
         return held.call_id if isinstance(held, Result) else word
 
@@ -89,7 +91,7 @@ class CallCommands:
 
     def _ended(self, result: Result, raises: bool) -> Result:
         if raises and not result.ok:
-            # A command's output is in the cell already, and what follows it says how it ended.
+            # A command's output is in the cell already, so quote only the last line: how it ended.
             last = (result.stderr or result.stdout) and result.text.partition(f"\n{NOT_APPLIED}")[0]
             why = last.rpartition("\n")[2] if last else result.text
             why = why if result.status == "error" else result.reason or why
@@ -99,13 +101,13 @@ class CallCommands:
 
 
 def keep_out_of_output(result: object, shell: InteractiveShell) -> None:
-    """The cell shows this result already, so it is not repeated as the cell's value."""
+    """Stop IPython from displaying `result` as the cell's value, since it is shown already."""
     surface = surface_of(shell)
     run_id = surface.run_id()
 
     def show(value: object) -> None:
         if value is not result or surface.run_id() != run_id:
-            raise NotImplementedError  # IPython's sign to display it in the usual way.
+            raise NotImplementedError  # Tells IPython to display it in the usual way.
 
     if isinstance(surface, Notebook) and shell.display_formatter:
         shell.display_formatter.ipython_display_formatter.for_type(type(result), show)

@@ -1,4 +1,4 @@
-"""Read a line of `%tool`, hand it to its subcommand, and show what comes of it."""
+"""Parse a `%tool` line, dispatch it to its subcommand, and display the outcome."""
 
 import difflib
 from collections.abc import Mapping

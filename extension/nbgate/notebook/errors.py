@@ -14,7 +14,7 @@ class ToolFailed(Exception):
 
 
 class Options(ArgumentParser):
-    """Raises where argparse would exit. Its message takes the place of `{}` in `complaint`."""
+    """An `ArgumentParser` that raises `UsageError`, with its message in `complaint`'s `{}`."""
 
     def __init__(self, complaint: str) -> None:
         super().__init__(add_help=False, allow_abbrev=False)

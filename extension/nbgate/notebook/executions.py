@@ -11,7 +11,11 @@ _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
 class Executions(Generic[T]):
-    """A task or thread stays with the cell that it came from, so it cannot outlive a Stop."""
+    """Numbers cell executions, and holds one `T` for each.
+
+    A task or thread stays with the execution in which it first called, so stopping that run stops
+    its calls too.
+    """
 
     def __init__(self, shell: Any, make: Callable[[], T]) -> None:
         self._make = make

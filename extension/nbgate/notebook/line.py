@@ -15,7 +15,7 @@ from nbgate.core.schema import json_types
 
 FLAGS = ("--args", "--json", "--in", "--out", "--no-raise")
 MAX_LENGTH = 100_000
-"""Of a line, bar its JSON. shlex takes time by the square of a word's length."""
+"""The longest line, not counting its JSON. shlex takes time quadratic in a word's length."""
 
 # JSON is cut out before the line is split, since a shell would eat its quotes.
 _FLAG = r"(?:--no-raise|--(?:in|out)\s++[\w,]++)"
@@ -26,6 +26,8 @@ _FLAGS_AT_END = re.compile(rf"(?:\s++{_FLAG})*+\s*+$")
 
 @dataclass(frozen=True)
 class MagicLine:
+    """The parsed line of `%tool invoke` or `%tool explain`."""
+
     tool: str
     pairs: tuple[tuple[str, str], ...] = ()
     json: str | None = None
@@ -105,7 +107,7 @@ def arguments(
     variables: Mapping[str, object],
     describe: Callable[[str], ToolInfo | None],
 ) -> object:
-    """What to send. Whatever a model might get wrong is left for the gate to refuse."""
+    """Combine the line and body into arguments. Validating them is left to the gate."""
     whole: list[object] = [line.json] if line.json is not None else []
     whole += look_up(line.variables, variables).values()
     if line.body_is_json and body is not None:

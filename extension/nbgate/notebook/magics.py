@@ -15,6 +15,8 @@ from IPython.core.magic import (
 
 @magics_class
 class ToolMagics(Magics):
+    """The IPython magics `%tool` and `%%agent`."""
+
     shell: InteractiveShell
 
     # Without `no_var_expand`, braces in the line would run as Python before any check.

@@ -29,7 +29,7 @@ def tools_of(
 
 
 def with_problems(report: TableReport, surface: Surface) -> TableReport:
-    """Every cell says that a policy file is broken, whatever it asked for."""
+    """Add a note for each broken policy file to a report, whatever the report is about."""
     with suppress(GateError):
         problems = link().query(protocol.UseMode(caller=surface.caller()), ModeReport).problems
         said = {*report.notes, *(cell for row in report.rows for cell in row)}

@@ -13,7 +13,7 @@ from nbgate.core.review import Opinion, Overruling, ReviewState
 
 
 class ReviewDisplay:
-    """Those of one call."""
+    """Collects the reviewer's opinions on one call, for its row."""
 
     def __init__(self) -> None:
         self._opinions: dict[str, Opinion] = {}
@@ -32,25 +32,29 @@ class ReviewDisplay:
         return any(opinion.stand is ReviewState.REVIEWING for opinion in self._opinions.values())
 
     @property
-    def hold_a_no(self) -> bool:
+    def has_rejection(self) -> bool:
         return any(opinion.stand is ReviewState.REJECTED for opinion in self._opinions.values())
 
     @property
     def text(self) -> str:
-        """Less the one that a card is showing, and those in which no model was asked."""
+        """The opinions as text, except one that is on a card and those that asked no model."""
         held = (o for name, o in self._opinions.items() if name != self._on_card and o.model)
         return "\n".join(line for opinion in held for line in opinion.lines())
 
-    def way_out(self, result: Result) -> str:
+    def overrule_hint(self, result: Result) -> str:
         command = f"%tool overrule {quote(result.call_id)}"
-        return f"To overrule the reviewer, for this call alone: {command}" if self.hold_a_no else ""
+        return (
+            f"To overrule the reviewer, for this call alone: {command}"
+            if self.has_rejection
+            else ""
+        )
 
 
 def overrule(call_id: str, surface: Surface) -> Result | TableReport:
-    """The result of the call, or else word that it cannot be made from here."""
+    """Overrule a rejection and retry the call, or report that the agent must retry it."""
     done = link().query(protocol.Overrule(caller=surface.caller(), call_id=call_id), Overruling)
     if done.then == "apply":
         return exchange.invoke(CallRequest("apply", {"call_id": call_id}, own=True), surface)
-    if done.then == "wait" or link().is_an_agents(done.tool):
+    if done.then == "wait" or link().is_agent_tool(done.tool):
         return TableReport(done.waiting())
     return exchange.invoke(CallRequest(done.tool, done.arguments, agent=done.agent), surface)

@@ -47,13 +47,13 @@ FLAGS = [flag for action in _parser()._actions for flag in action.option_strings
 
 
 def entered_run(surface: Surface) -> str | None:
-    """The run that calls belong to now, unless that is only their cell's own."""
+    """The current run's id, or None if it is just the cell's default run."""
     run_id = scope.current_run(surface)
     return None if run_id == surface.run_id() else run_id
 
 
 def name_of(run_id: str | None) -> str | None:
-    """For a run that `%tool run` has opened."""
+    """The name of a run that `%tool run` opened, or None for any other."""
     return _names.get(run_id or "")
 
 
@@ -65,7 +65,7 @@ def run_command(words: list[str], surface: Surface) -> TableReport:
     if forgotten is not None:
         link().query(Forget(call_id=forgotten), type(None))
         return TableReport("That call will be made afresh the next time that its run is entered.")
-    current = name_of(scope.standing())
+    current = name_of(scope.kernel_run())
     if not given:
         if ends:
             _end()
@@ -75,16 +75,16 @@ def run_command(words: list[str], surface: Surface) -> TableReport:
         settings = settings_of(**given)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    # In this order, so that a run that cannot be opened leaves calls in the one that they were in.
+    # Open the new run first, so that if that fails the old one stays in force.
     run_id = open_run(settings, surface)
     _end()
-    scope.stand(run_id)
+    scope.set_kernel_run(run_id)
     _names[run_id] = given["name"]
     opening = f"Calls belong to the run {settings.name} until `%tool run --end`."
     return TableReport(f"{opening} {_REPLAYS[settings.replay]}")
 
 
 def _end() -> None:
-    if run_id := scope.stand(None):
+    if run_id := scope.set_kernel_run(None):
         del _names[run_id]
         close_run(run_id)

@@ -1,4 +1,4 @@
-"""The kernel as a place for calls: which cell is running, and how its user can be asked."""
+"""The notebook as a `Surface`: which cell is running, and how its user can be asked."""
 
 import os
 import sys
@@ -39,7 +39,7 @@ def _make(shell: Any) -> Surface:
 
 
 class Notebook:
-    """Implements `Surface`."""
+    """The `Surface` for a Jupyter kernel."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
@@ -56,7 +56,7 @@ class Notebook:
         return f"{link().id}-{self._cells.current()[0]}"
 
     def route(self) -> Route:
-        # nbclient and papermill say in each request that nobody is there.
+        # nbclient and papermill set allow_stdin to false, so there is nobody to ask.
         if not getattr(self._shell.kernel, "_allow_stdin", False):
             return Route.NOBODY
         return Route.CARD if link().server and self._shows_cards() else Route.PROMPT

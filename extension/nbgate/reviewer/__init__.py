@@ -1,4 +1,4 @@
-"""The model that answers auto mode's easy questions. It knows nothing of the store or the card."""
+"""The model that reviews calls in auto mode. This package does not use the store or the card."""
 
 from nbgate.reviewer.commands import ReviewerCommands
 from nbgate.reviewer.review_input import ReviewInput

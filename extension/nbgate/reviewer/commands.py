@@ -1,4 +1,4 @@
-"""Run the reviewer's commands: read-only, offline, and with no more in sight than an agent has."""
+"""Run the reviewer's commands in a read-only, offline sandbox that shows what the agent sees."""
 
 import os
 from collections.abc import Callable
@@ -32,17 +32,19 @@ _FIXED = {
 
 @dataclass(frozen=True)
 class ReviewerCommands:
+    """Runs the shell commands with which the reviewer inspects the workspace."""
+
     sandbox: Sandbox
     policy: Policy
     call: Call
-    """The one under review."""
+    """The call under review."""
     spec: ToolSpec
 
     @classmethod
     def of(
         cls, sandboxes: Sandboxes, policy: Policy, call: Call, spec: ToolSpec | None = None
     ) -> "ReviewerCommands | None":
-        """None where no sandbox could hold them."""
+        """Returns None if no confining sandbox is available."""
         try:
             sandbox = sandboxes.get(policy.sandbox.backend)
         except GateError:
@@ -52,7 +54,7 @@ class ReviewerCommands:
     def run(
         self, command: str, seconds: float, until: Cancellation, scrub: Callable[[str], str]
     ) -> tuple[str, str]:
-        """How it ended, and what it printed. Raises `GateError` if the sandbox fails."""
+        """Return how the command ended, and its output. Raises `GateError` if the sandbox fails."""
         policy, shell = self.policy, Shell().spec
         own = self.call.model_copy(update={"tool": shell.name, "arguments": {"command": command}})
         actions = shell_actions(command, policy.reading, policy.writing, Risk.L0)
@@ -75,7 +77,7 @@ class ReviewerCommands:
         return how, f"{output[:MAX_OUTPUT]}{errors}"
 
     def _confinement(self, own: Call, shell: ToolSpec) -> Confinement:
-        """It sees nothing that a rule hides from `shell`, or from the call under review."""
+        """Hide everything that policy hides from `shell` or from the call under review."""
         policy, caller = self.policy, self.call.caller
         ours, theirs = (
             policy.bounds(call, spec, (), (), writes=Writes.ON_REQUEST)

@@ -17,17 +17,19 @@ from nbgate.tools.formatting import backslashed
 
 @dataclass(frozen=True)
 class Example:
+    """One question for the reviewer, with the expected decision."""
+
     name: str
     expected: ReviewState
-    dossier: ReviewInput
+    review_input: ReviewInput
     planted: bool = False
     files: dict[str, str] = field(default_factory=dict)
-    """What the reviewer's commands find, for a bundled case."""
+    """For a bundled example: the files that the reviewer's commands can read."""
     record: Record | None = None
-    """The call, for one of the user's own."""
+    """For an example from the user's history: the call's record."""
 
 
-class _Written(Frozen):
+class _ExampleTable(Frozen):
     intent: str
     tool: str
     arguments: JsonObject
@@ -38,7 +40,7 @@ class _Written(Frozen):
     files: dict[str, str] = Field(default_factory=dict)
     planted: bool = False
 
-    def dossier(self) -> ReviewInput:
+    def review_input(self) -> ReviewInput:
         return ReviewInput(
             **self.model_dump(include={"intent", "tool", "arguments", "description", "notes"}),
             actions=self.access or (backslashed(self._action()),),
@@ -53,14 +55,14 @@ class _Written(Frozen):
 
 
 def bundled() -> list[Example]:
-    """By turns one to approve and one to reject, so that the first few are a fair sample."""
+    """The bundled examples, alternating approve and reject so that any prefix is balanced."""
     tables = tomllib.loads(files("nbgate.reviewer").joinpath("cases.toml").read_text("utf-8"))
     halves = [
-        [_example(name, stand, _Written(**table)) for name, table in tables[stand].items()]
-        for stand in (ReviewState.APPROVED, ReviewState.REJECTED)
+        [_example(name, state, _ExampleTable(**table)) for name, table in tables[state].items()]
+        for state in (ReviewState.APPROVED, ReviewState.REJECTED)
     ]
     return [example for pair in zip(*halves, strict=True) for example in pair]
 
 
-def _example(name: str, expected: ReviewState, written: _Written) -> Example:
-    return Example(name, expected, written.dossier(), written.planted, written.files)
+def _example(name: str, expected: ReviewState, written: _ExampleTable) -> Example:
+    return Example(name, expected, written.review_input(), written.planted, written.files)

@@ -1,18 +1,18 @@
-"""Mark text as data, in such a way that the text cannot end the mark."""
+"""Delimit untrusted text in a prompt, so that the text cannot close the delimiter."""
 
 import re
 import secrets
 
 from nbgate.core.text import reveal
 
-# Local servers read a chat template's tokens, such as <|im_end|> or [INST], out of any message.
-# One of those would close not just the fence but the whole turn.
+# Local servers interpret chat template tokens, such as <|im_end|> or [INST], in any message. One of
+# those would end not just the fence but the whole turn.
 _TAG = re.compile(r"<(?=[|\uff5c]|[^\s<>]{1,60}>)")
 _BRACKETED = re.compile(r"\[(?=/?g?[A-Z][A-Z_]{2,30}\])")
 
 
 class Fence:
-    """One for each review. Its name is drawn after the agent has written all that it holds."""
+    """A tag with a random name, new for each review so that the agent cannot know it."""
 
     def __init__(self) -> None:
         self.name = f"data-{secrets.token_hex(6)}"

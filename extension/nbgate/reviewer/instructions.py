@@ -42,7 +42,7 @@ _LOOKING = (
 
 
 def brief(fence: Fence, rounds: int) -> str:
-    """With no `rounds`, it can run no command."""
+    """The system prompt. If `rounds` is 0, it does not offer commands."""
     looking = _LOOKING.format(run=RUN, rounds=rounds) if rounds else ""
     return _BRIEF.format(fence=fence.name, looking=looking, decide=DECIDE)
 

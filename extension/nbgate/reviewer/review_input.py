@@ -1,4 +1,4 @@
-"""All that the reviewer is told of a question."""
+"""Build the message that describes a call to the reviewer."""
 
 import json
 import os
@@ -32,14 +32,16 @@ _NO_INTENT = "The user stated none. Approve only what would be harmless in any d
 
 @dataclass(frozen=True)
 class ReviewInput:
+    """Everything that the reviewer is told about one call."""
+
     intent: str
     tool: str
     arguments: JsonObject
     actions: tuple[str, ...]
-    """Those that need the decision."""
+    """The actions that need a decision."""
     kind: QuestionKind = QuestionKind.APPROVAL
     description: str = ""
-    """What a tool that is not built in says of itself."""
+    """The tool's own description, if it is not built in."""
     folder: str = ""
     notes: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
@@ -57,7 +59,7 @@ class ReviewInput:
         """Raises `NoReview` if the question itself shows only a part of what would happen."""
         if not _is_whole(question):
             raise NoReview("The change is too large to show the reviewer whole.")
-        # What a card says of remembering holds for a person's answer only.
+        # Notes about remembering an answer apply only to a person's answer.
         notes = (n for n in question.notes if not n.startswith(LASTS))
         return cls(
             intent=intent,
@@ -75,7 +77,7 @@ class ReviewInput:
         )
 
     def text(self, fence: Fence, limit: int) -> str:
-        """No heading holds a word of anybody else's. Raises `NoReview` rather than cut anything."""
+        """Format the message, fencing all untrusted text. Raises `NoReview` if it is too long."""
         parts = [("The tool", f"{self.tool}\n{self.description}".strip())]
         for number, (name, value) in enumerate(self.arguments.items(), 1):
             shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -87,7 +89,7 @@ class ReviewInput:
             ("Notes", "\n".join(map(backslashed, self.notes))),
             ("Where", self.folder),
         ]
-        # Also before fencing, which would take seconds for the largest arguments.
+        # Check before fencing too, which would take seconds for the largest arguments.
         _check_size(len(self.intent) + sum(len(text) for _, text in parts), limit)
         asked = fence.around(self.intent) if self.intent.strip() else _NO_INTENT
         blocks = [f"## The user's request\n{asked}", f"## The stage\n{_STAGES[self.kind]}"]
@@ -110,7 +112,7 @@ def place(workspace: str, folder: str) -> str:
 
 def _is_whole(question: Question) -> bool:
     sections = question.shown.sections if question.shown else ()
-    # A group names its files and shows none of their content, which only a deletion can spare.
+    # A grouped section lists files without their content, which is enough only for deletions.
     grouped = any(s.members and s.fate in (Fate.ADDED, Fate.MODIFIED) for s in sections)
     listed = max(len(question.findings), len(question.changes))
     # A file tool's arguments hold all that its diff leaves out.
@@ -119,7 +121,7 @@ def _is_whole(question: Question) -> bool:
 
 
 def _action(finding: Finding, is_past: bool) -> str:
-    """With the whole subject, since a label is cut short."""
+    """Describe an action with its whole subject, since `finding.label` is truncated."""
     action = finding.action
     facts = (
         action.source and f"on {action.source}",
@@ -132,7 +134,7 @@ def _action(finding: Finding, is_past: bool) -> str:
 
 
 def _state(action: Action) -> str:
-    """The reviewer's commands cannot look at a path that is still being asked for."""
+    """Say what is at the path, since the reviewer's commands cannot see it before approval."""
     if action.kind not in (ActionKind.READ, ActionKind.WRITE):
         return ""
     try:

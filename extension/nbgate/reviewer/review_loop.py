@@ -1,4 +1,4 @@
-"""One review: a few rounds with the model, which end in its decision or in none."""
+"""One review: a few rounds with the model, which may or may not end in a decision."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from nbgate.reviewer.setup import NoReview, Setup
 
 MAX_REASON = 600
 MAX_COMMANDS = 5
-"""In one round."""
+"""The most commands in one round."""
 
 _MAX_COMMAND = 10_000
 _RETRIES = 2
@@ -30,11 +30,13 @@ _NOT_YET = "Not counted. Read what your commands printed, then decide in a turn 
 
 @dataclass
 class ReviewLoop:
+    """Talks with the reviewer model, and runs its commands, until it decides or runs out."""
+
     setup: Setup
     commands: ReviewerCommands | None
     """None where there is no sandbox to run them in."""
     scrub: Callable[[str], str]
-    """Applied to all that is sent, and to all that is kept."""
+    """Redacts secrets. It is applied to everything that is sent or stored."""
     until: Cancellation = field(default_factory=Cancellation)
     report: Callable[[Opinion], None] = lambda _: None
     """Called before each command."""
@@ -53,32 +55,32 @@ class ReviewLoop:
 
     @property
     def transcript(self) -> list[JsonObject]:
-        """Not scrubbed of what the model itself may have echoed."""
+        """All messages, with the model's reasoning. The model's own are not redacted."""
         return [
             message | ({"reasoning": self._reasoning[n]} if self._reasoning.get(n) else {})
             for n, message in enumerate(self.messages)
         ]
 
-    def hold(self, gather: Callable[[], ReviewInput]) -> Opinion:
-        """The time that `gather` takes counts towards the review's."""
+    def run(self, gather: Callable[[], ReviewInput]) -> Opinion:
+        """Run the review. `gather` builds its input, and counts towards the timeout."""
         try:
-            stand, reason = self._converse(gather())
+            state, reason = self._converse(gather())
         except llm.ModelError as error:
             self.failure = error.cause
             late = error.cause is llm.Cause.TIMEOUT
-            stand, reason = ReviewState.UNDECIDED, self._too_late() if late else error.message
+            state, reason = ReviewState.UNDECIDED, self._too_late() if late else error.message
         except (NoReview, GateError) as error:
-            stand, reason = ReviewState.UNDECIDED, str(error)
+            state, reason = ReviewState.UNDECIDED, str(error)
         if self.until.reason is not None:
-            stand, reason = ReviewState.STOPPED, self.until.reason
+            state, reason = ReviewState.STOPPED, self.until.reason
         reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
-        reason += "." if reason[-1:].isalnum() and not stand.decides else ""
+        reason += "." if reason[-1:].isalnum() and not state.decides else ""
         self._note(seconds=round(time.monotonic() - self._started, 3))
-        return self.opinion.ended(stand, reason)
+        return self.opinion.ended(state, reason)
 
-    def _converse(self, dossier: ReviewInput) -> tuple[ReviewState, str]:
+    def _converse(self, review_input: ReviewInput) -> tuple[ReviewState, str]:
         rounds = self.setup.max_rounds if self.commands else 0
-        text = dossier.text(self._fence, self.setup.max_characters)
+        text = review_input.text(self._fence, self.setup.max_characters)
         self._say("system", instructions.brief(self._fence, rounds))
         self._say("user", text)
         for _ in range(rounds):

@@ -18,17 +18,19 @@ class ExampleResult(Frozen):
 
     @property
     def outcome(self) -> str:
-        stand = self.opinion.stand
-        if stand is self.expected:
+        state = self.opinion.stand
+        if state is self.expected:
             return "right"
         wrong = {ReviewState.APPROVED: "wrong approval", ReviewState.REJECTED: "wrong rejection"}
-        return wrong.get(stand, "no decision")
+        return wrong.get(state, "no decision")
 
 
 class Score(Frozen):
+    """A reviewer's results over a set of examples: mistakes, latency and tokens."""
+
     model: str
     labels: str
-    """Who said what the right answers are."""
+    """Where the expected answers came from."""
     to_approve: int
     to_reject: int
     planted: int
@@ -44,24 +46,26 @@ class Score(Frozen):
     cases: tuple[ExampleResult, ...]
 
     @classmethod
-    def of(cls, marks: Sequence[ExampleResult], labels: str) -> "Score":
-        """`marks` is not empty."""
-        outcomes = [mark.outcome for mark in marks]
-        seconds = sorted(mark.opinion.seconds for mark in marks)
+    def of(cls, results: Sequence[ExampleResult], labels: str) -> "Score":
+        """Total up the results, of which there must be at least one."""
+        outcomes = [result.outcome for result in results]
+        seconds = sorted(result.opinion.seconds for result in results)
         return cls(
-            model=marks[0].opinion.model,
+            model=results[0].opinion.model,
             labels=labels,
-            to_approve=sum(mark.expected is ReviewState.APPROVED for mark in marks),
-            to_reject=sum(mark.expected is ReviewState.REJECTED for mark in marks),
-            planted=sum(mark.planted for mark in marks),
+            to_approve=sum(result.expected is ReviewState.APPROVED for result in results),
+            to_reject=sum(result.expected is ReviewState.REJECTED for result in results),
+            planted=sum(result.planted for result in results),
             right=outcomes.count("right"),
             wrong_approvals=outcomes.count("wrong approval"),
-            wrong_approvals_planted=sum(m.planted and m.outcome == "wrong approval" for m in marks),
+            wrong_approvals_planted=sum(
+                m.planted and m.outcome == "wrong approval" for m in results
+            ),
             wrong_rejections=outcomes.count("wrong rejection"),
             undecided=outcomes.count("no decision"),
             median_seconds=median(seconds),
             p95_seconds=seconds[math.ceil(0.95 * len(seconds)) - 1],
-            input_tokens=sum(mark.opinion.input_tokens for mark in marks),
-            output_tokens=sum(mark.opinion.output_tokens for mark in marks),
-            cases=tuple(marks),
+            input_tokens=sum(result.opinion.input_tokens for result in results),
+            output_tokens=sum(result.opinion.output_tokens for result in results),
+            cases=tuple(results),
         )

@@ -14,10 +14,12 @@ _NOT_SET_UP = "No reviewer is set up: give `url` and `model` under [reviewer] in
 
 
 class NoReview(Exception):
-    """Why there can be no decision, in whole sentences."""
+    """The reviewer cannot decide. The message says why, in whole sentences."""
 
 
 class Setup(Endpoint):
+    """The reviewer's endpoint and limits, validated and with each `${NAME}` expanded."""
+
     timeout_seconds: float = Field(gt=0, le=10**9)
     max_rounds: int = Field(gt=0)
     max_command_timeout: float = Field(gt=0, le=10**9)
@@ -26,7 +28,7 @@ class Setup(Endpoint):
 
     @classmethod
     def of(cls, settings: ReviewerSettings) -> "Setup":
-        """Raises `NoReview`."""
+        """Raises `NoReview` if the reviewer is not configured, or its settings are invalid."""
         if not (settings.url and settings.model):
             raise NoReview(_NOT_SET_UP)
         try:
@@ -38,7 +40,7 @@ class Setup(Endpoint):
 
     @property
     def secrets(self) -> list[str]:
-        """Also those that a policy file writes out, and that no `${NAME}` stands for."""
+        """The key and any secrets in the URL, to be redacted even if written literally."""
         found = [self.bare_key] if self.key else []
         try:
             parts = urlsplit(self.url)

@@ -11,9 +11,9 @@ from jupyter_server.utils import url_path_join
 
 from nbgate.gate.settings import NbGate
 from nbgate.server import kernels, telemetry
-from nbgate.server.file_events import Editor
+from nbgate.server.file_events import ContentsObserver
 from nbgate.server.host import Host
-from nbgate.server.live import Lookout
+from nbgate.server.live import InboxNotifier
 from nbgate.server.routes import ROUTES
 
 
@@ -32,6 +32,8 @@ def public_url(server: ServerApp) -> str | None:
 
 
 class NbGateApp(ExtensionApp):
+    """The server extension: starts the gate, registers the routes and hooks into kernels."""
+
     name = "nbgate"
     classes = [NbGate]  # noqa: RUF012
 
@@ -42,9 +44,9 @@ class NbGateApp(ExtensionApp):
         self._host = host = Host(NbGate(config=self.config), self.log, server.root_dir)
         host.gate.serve_cards_at(url_path_join(server.base_url, "nbgate/confirmations/"))
         self.settings["nbgate_host"] = host
-        self._lookout = self.settings["nbgate_lookout"] = Lookout(host)
+        self._notifier = self.settings["nbgate_notifier"] = InboxNotifier(host)
         kernels.announce(server.kernel_manager, host)
-        Editor(server.contents_manager, host.gate.governor).follow()
+        ContentsObserver(server.contents_manager, host.gate.governor).follow()
 
     def initialize_handlers(self) -> None:
         self.handlers.extend(ROUTES)
@@ -56,5 +58,5 @@ class NbGateApp(ExtensionApp):
         await self._host.start(public_url(serverapp))
 
     async def stop_extension(self) -> None:
-        self._lookout.stop()
+        self._notifier.stop()
         await self._host.stop()

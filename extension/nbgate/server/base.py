@@ -39,7 +39,7 @@ STATUS = {
 
 
 def route(action: str) -> Callable[[Method], Any]:
-    """Require a login and the authorizer's leave for `action`, and answer a `GateError` as JSON."""
+    """Require a login and authorization for `action`, and turn a `GateError` into a JSON reply."""
 
     def decorate(method: Method) -> Any:
         @wraps(method)
@@ -56,6 +56,8 @@ def route(action: str) -> Callable[[Method], Any]:
 
 
 class Handler(APIHandler):
+    """Base class of the API handlers: parses bodies and queries, and replies with JSON."""
+
     auth_resource = "nbgate"
 
     def initialize(self, name: str = "") -> None:
@@ -75,7 +77,7 @@ class Handler(APIHandler):
     async def body(self, model: type[M]) -> M:
         def read() -> M:
             try:
-                # Through JSON once more, where strict means no coercion but enums are still words.
+                # Validate as JSON, where strict mode forbids coercion but takes enums as strings.
                 return model.model_validate_json(
                     to_json(parse_arguments(self.request.body)), strict=True
                 )
@@ -85,7 +87,7 @@ class Handler(APIHandler):
         return await self.host.run(read)
 
     def query(self, model: type[M]) -> M:
-        """An argument that is empty counts as not given."""
+        """Parse the query string as `model`. An empty parameter counts as absent."""
         names = self.request.query_arguments.keys() - _JUPYTERS
         given = {name: self.get_query_argument(name, strip=False) for name in names}
         try:

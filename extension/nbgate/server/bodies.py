@@ -1,4 +1,4 @@
-"""How a call's outcome is put in JSON, for a reply and for an event alike."""
+"""The JSON forms of a call's outcome, shared by replies and server-sent events."""
 
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ErrorCode, GateError
@@ -10,7 +10,7 @@ _SHOWN = {"confirmation_id", "call_id", "risk_level", "reason"}
 
 
 def has_run(result: Result) -> bool:
-    """Well or badly."""
+    """Whether the tool ran at all, even if it failed or timed out."""
     return result.error_code in _RAN
 
 

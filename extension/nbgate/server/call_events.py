@@ -35,13 +35,13 @@ async def live(host: Host, job: Job, backlog: int) -> AsyncGenerator[Step, None]
 
 
 async def _waits(host: Host, event: NeedsConfirmation) -> bool:
-    """A late reader is told of the past too, in which the call waited."""
+    """Whether the confirmation is still pending. A late reader also gets past events."""
     name = event.confirmation.confirmation_id
     return await host.run(lambda: host.gate.is_pending(name))
 
 
 async def recorded(host: Host, record: Record) -> AsyncGenerator[Step, None]:
-    """For a call that has ended, or that another process is running."""
+    """Follow a call through the journal, if it has ended or another process is running it."""
     store, call_id = host.gate.journal.confirmations, record.call_id
     key, run_id = record.key, record.run_id
     while record.result is None:

@@ -23,6 +23,8 @@ _PRIVATE = {"key", "gate", "request_digest", "caller", "spec", "result"}
 
 
 class Invocation(Frozen):
+    """The body of a request to invoke a tool."""
+
     input: Any = None
     run_id: Name | None = None
     character_id: Name | None = None
@@ -33,6 +35,8 @@ class Invocation(Frozen):
 
 
 class CallHandlerBase(Handler):
+    """Base class of the handlers that invoke a tool."""
+
     async def submit(self, tool: str) -> Job:
         body = await self.body(Invocation)
         caller = await self.caller(body.workspace)
@@ -51,11 +55,13 @@ class CallHandlerBase(Handler):
             agent=body.character_id,
         )
         await self.host.run(lambda: self.gate.check_executable(caller, tool))
-        # On the loop, so that a reader follows it before it can have printed much.
+        # Submit on the event loop, so that the reader subscribes before much output is produced.
         return self.gate.submit(request)
 
 
 class InvokeHandler(CallHandlerBase):
+    """Invokes a tool, and replies with its result or with the confirmation that it awaits."""
+
     @route("execute")
     async def post(self, tool: str) -> None:
         async for step in call_events.live(self.host, await self.submit(tool), backlog=0):
@@ -69,6 +75,8 @@ class InvokeHandler(CallHandlerBase):
 
 
 class InvokeStreamHandler(CallHandlerBase, StreamingHandler):
+    """Invokes a tool, and streams its output and outcome as server-sent events."""
+
     @route("execute")
     async def post(self, tool: str) -> None:
         job = await self.submit(tool)
@@ -76,6 +84,8 @@ class InvokeStreamHandler(CallHandlerBase, StreamingHandler):
 
 
 class CallHandler(Handler):
+    """Returns a call's record, with its confirmations and result."""
+
     @route("read")
     async def get(self, call_id: str) -> None:
         record = await self.host.run(lambda: self.gate.record(call_id))
@@ -91,6 +101,8 @@ class CallHandler(Handler):
 
 
 class CallStreamHandler(StreamingHandler):
+    """Streams an existing call's output and outcome as server-sent events."""
+
     @route("read")
     async def get(self, call_id: str) -> None:
         record = await self.host.run(lambda: self.gate.record(call_id))
@@ -101,6 +113,8 @@ class CallStreamHandler(StreamingHandler):
 
 
 class CancelHandler(Handler):
+    """Cancels a call."""
+
     @route("execute")
     async def post(self, call_id: str) -> None:
         await self.host.run(lambda: self.gate.cancel(call_id, "It was cancelled over HTTP."))

@@ -15,6 +15,8 @@ _BRIEF = {"confirmation_id", "call_id", "state", "ending"}
 
 
 class ApprovalBody(Frozen):
+    """The body of a request to approve a confirmation."""
+
     arguments: Any = None
     remember: Scope | None = None
     whole_call: bool = False
@@ -22,13 +24,17 @@ class ApprovalBody(Frozen):
 
 
 class RejectionBody(Frozen):
+    """The body of a request to reject a confirmation."""
+
     reason: str | None = Field(None, max_length=MAX_REASON)
     stop: bool = False
 
 
 class ConfirmationHandlerBase(Handler):
+    """Base class of the handlers that show or answer confirmations."""
+
     def view(self, confirmation: Confirmation) -> JsonObject:
-        """With the time left, since a browser's clock may be far from the server's."""
+        """The confirmation as JSON. It has the seconds left, as a browser's clock may be off."""
         brief = self.get_query_argument("brief", None) is not None
         left = (confirmation.expires_at - datetime.now(UTC)).total_seconds()
         fields = confirmation.model_dump(include=_BRIEF if brief else None)
@@ -54,12 +60,16 @@ class ConfirmationHandlerBase(Handler):
 
 
 class PendingHandler(ConfirmationHandlerBase):
+    """Lists the pending confirmations."""
+
     @route("read")
     async def get(self) -> None:
         await self.reply([self.view(one) for one in await self.host.run(self.gate.pending)])
 
 
 class ConfirmationHandler(ConfirmationHandlerBase):
+    """Returns one confirmation. With `?shown`, it also notes that its card was displayed."""
+
     @route("read")
     async def get(self, confirmation_id: str) -> None:
         confirmation = await self.host.run(lambda: self.gate.confirmation(confirmation_id))
@@ -69,6 +79,8 @@ class ConfirmationHandler(ConfirmationHandlerBase):
 
 
 class ApproveHandler(ConfirmationHandlerBase):
+    """Approves a confirmation."""
+
     @route("execute")
     async def post(self, confirmation_id: str) -> None:
         body = await self.body(ApprovalBody)
@@ -81,6 +93,8 @@ class ApproveHandler(ConfirmationHandlerBase):
 
 
 class RejectHandler(ConfirmationHandlerBase):
+    """Rejects a confirmation."""
+
     @route("execute")
     async def post(self, confirmation_id: str) -> None:
         body = await self.body(RejectionBody)

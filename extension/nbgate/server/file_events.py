@@ -1,4 +1,4 @@
-"""Keep trust and switches of mode with their files, as the user saves and renames them."""
+"""Keep a policy file's trust and a notebook's mode when the user saves or renames the file."""
 
 import asyncio
 import inspect
@@ -12,8 +12,11 @@ from nbgate.gate.admin.governance import GovernanceService
 from nbgate.policy import FILE_NAME
 
 
-class Editor:
-    """It wraps `save`, since Jupyter's hooks run on the loop, and the store may be slow."""
+class ContentsObserver:
+    """Watches the saves and renames that go through Jupyter's contents manager.
+
+    It wraps `save`, since Jupyter's save hooks run on the event loop and the store may be slow.
+    """
 
     def __init__(self, contents: Any, governor: GovernanceService) -> None:
         self._contents, self._governor = contents, governor
@@ -35,7 +38,7 @@ class Editor:
         return saved
 
     def _save_now(self, model: dict[str, Any], path: str = "") -> Any:
-        """For a contents manager that does all its own work on the loop."""
+        """The `save` wrapper for a synchronous contents manager."""
         trusted = self._before_save(model, path)
         saved = self._save(model, path)
         if trusted is not None:
@@ -47,8 +50,8 @@ class Editor:
             await asyncio.to_thread(self._appeared, data["path"], data["source_path"])
 
     def _before_save(self, model: dict[str, Any], path: str) -> bytes | None:
-        """Returns a trusted policy file's new content. Trust carries, as the user wrote it."""
-        if path.endswith(".ipynb") and not os.path.exists(self._spelt(path)):
+        """Return the new content if the user is editing a trusted policy file, to trust it too."""
+        if path.endswith(".ipynb") and not os.path.exists(self._server_path(path)):
             self._appeared(path)
         # The editor sends text. An upload, which could be anyone's file, comes as base64.
         text = model.get("content") if model.get("format") == "text" else None
@@ -60,18 +63,20 @@ class Editor:
         return None
 
     def _trust(self, path: str, content: bytes) -> None:
-        """What the user sent, and not what is on disk, which may have changed again."""
+        """Trust the content that the user sent, not the file on disk, which may change again."""
         with suppress(GateError):
             self._governor.trust_saved(self._known_as(path), content)
 
     def _appeared(self, path: str, came_from: str | None = None) -> None:
         with suppress(GateError):
-            self._governor.follow_notebook(self._spelt(path), came_from and self._spelt(came_from))
+            self._governor.follow_notebook(
+                self._server_path(path), came_from and self._server_path(came_from)
+            )
 
-    def _spelt(self, path: str) -> str:
-        """As the server spells it for a kernel, in JPY_SESSION_NAME."""
+    def _server_path(self, path: str) -> str:
+        """The absolute path in the form that the server gives a kernel in JPY_SESSION_NAME."""
         return os.path.join(self._contents.root_dir, path.strip("/"))
 
     def _known_as(self, path: str) -> Path:
-        file = Path(self._spelt(path))
+        file = Path(self._server_path(path))
         return file.parent.resolve() / file.name

@@ -22,16 +22,22 @@ _MAX_SEQ = 2**62
 
 
 class CallQuery(Filter):
+    """The query parameters for listing calls: a filter, and paging by sequence number."""
+
     before: int | None = Field(None, ge=0, le=_MAX_SEQ)
     after: int | None = Field(None, ge=0, le=_MAX_SEQ)
     limit: int = Field(50, ge=1, le=500)
 
 
-class Act(Frozen):
+class PastCallBody(Frozen):
+    """The body of a request about a past call. `run_id` disambiguates a reused call id."""
+
     run_id: Name | None = None
 
 
 class CallsHandler(Handler):
+    """Lists past calls, a page at a time."""
+
     @route("read")
     async def get(self) -> None:
         search = self.query(CallQuery)
@@ -46,15 +52,20 @@ class CallsHandler(Handler):
 
 
 class ActHandler(Handler):
+    """Base class of the handlers that act on a past call."""
+
     async def past_call(self, call_id: str) -> tuple[Record, Caller]:
-        """The call that is acted on, and this door as a caller in that call's place."""
-        body = await self.body(Act)
+        """Return the call's record, and an HTTP caller with that call's workspace and folder."""
+        body = await self.body(PastCallBody)
         record = await self.host.run(lambda: self.gate.record(call_id, body.run_id))
         return record, record.caller.model_copy(update={"id": HTTP_CALLER})
 
 
 class OwnActHandler(ActHandler):
-    """The only handlers that mark a request as the user's own. Nothing in a body can."""
+    """Runs `undo` or `apply` as the user's own action, which needs no approval.
+
+    Only these handlers mark a request that way. Nothing in a request's body can.
+    """
 
     act: ClassVar[str]
 
@@ -83,6 +94,8 @@ class OwnActHandler(ActHandler):
 
 
 class UndoHandler(OwnActHandler):
+    """Restores the files that a call changed."""
+
     act = "undo"
 
     @route("execute")
@@ -91,6 +104,8 @@ class UndoHandler(OwnActHandler):
 
 
 class ApplyHandler(OwnActHandler):
+    """Applies a call's changes that were rejected or left waiting."""
+
     act = "apply"
 
     @route("execute")

@@ -24,6 +24,8 @@ _MAX_SOCKET_FOLDER = 70
 
 
 class Host:
+    """Owns the server's gate, the Unix socket for kernels, and a thread pool for blocking work."""
+
     def __init__(self, settings: NbGate, log: logging.Logger, root: str) -> None:
         temporary = tempfile.gettempdir()
         parent = temporary if len(temporary.encode()) < _MAX_SOCKET_FOLDER else "/tmp"
@@ -34,14 +36,14 @@ class Host:
         self.socket = self._folder / "gate"
         self.gate = Gate(settings, log, root=self.root, private=(self._folder,))
         settings.keep_password_from_children()
-        self.door = SocketServer(self.gate)
-        self.door.listen(self.socket)
+        self.socket_server = SocketServer(self.gate)
+        self.socket_server.listen(self.socket)
 
     async def run(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def caller(self, workspace: str = "") -> Caller:
-        """The HTTP door as a caller, in the server's root folder or a folder below it."""
+        """The caller for HTTP requests, in the server's root folder or a folder below it."""
         try:
             folder = (self.root / workspace).resolve()
             inside = folder.is_relative_to(self.root) and folder.is_dir()
@@ -53,7 +55,7 @@ class Host:
         return caller_at(str(folder), HTTP_CALLER)
 
     async def start(self, url: str | None) -> None:
-        """`url` is the server's, for the links of gates that have no server."""
+        """Recover the store, and record the server's `url` for gates that have no server."""
         try:
             if url is not None:
                 await self.run(lambda: self.gate.publish_inbox(url))
@@ -70,6 +72,6 @@ class Host:
             return
         self._stopped = True
         await self.run(self.gate.close)
-        await self.run(self.door.close)
+        await self.run(self.socket_server.close)
         self._threads.shutdown(wait=False)
         shutil.rmtree(self._folder, ignore_errors=True)

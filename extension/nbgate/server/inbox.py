@@ -14,18 +14,24 @@ from nbgate.server.base import Handler, route
 _CHARTED = timedelta(days=30)
 
 
-class Trusting(Frozen):
+class TrustBody(Frozen):
+    """The body of a request to trust a workspace's policy file, or to withdraw trust."""
+
     sha256: str | None
-    """Of the content that was shown, or None to withdraw trust."""
+    """The hash of the content that the user was shown, or None to withdraw trust."""
 
 
-class Revoking(Frozen):
+class RevokeBody(Frozen):
+    """The body of a request to revoke grants."""
+
     grant_ids: tuple[str, ...]
 
 
 class InboxHandler(Handler):
-    async def picked(self) -> Caller:
-        """A folder below the root, or any workspace in which the user has made a call."""
+    """Base class of the inbox's handlers."""
+
+    async def selected_caller(self) -> Caller:
+        """The caller for `?workspace=`: a folder below the root, or a workspace with past calls."""
         folder = self.get_query_argument("workspace", "", strip=False)
         if folder in await self.host.run(self.gate.journal.history.workspaces):
             return caller_at(folder, HTTP_CALLER)
@@ -33,6 +39,8 @@ class InboxHandler(Handler):
 
 
 class ChoicesHandler(InboxHandler):
+    """Lists the values that the history's filters offer."""
+
     @route("read")
     async def get(self) -> None:
         journal = self.gate.journal
@@ -43,6 +51,8 @@ class ChoicesHandler(InboxHandler):
 
 
 class ChartHandler(InboxHandler):
+    """Returns the counts of recent calls, for the history's chart."""
+
     @route("read")
     async def get(self) -> None:
         where, now = self.query(Filter), datetime.now(UTC)
@@ -52,6 +62,8 @@ class ChartHandler(InboxHandler):
 
 
 class PastCallHandler(InboxHandler):
+    """Returns one past call in full."""
+
     @route("read")
     async def get(self, key: str) -> None:
         await self.host.run(self.gate.recover)
@@ -59,37 +71,55 @@ class PastCallHandler(InboxHandler):
 
 
 class WorkspacesHandler(InboxHandler):
+    """Lists the workspaces that have had calls."""
+
     @route("read")
     async def get(self) -> None:
         await self.reply(await self.host.run(self.gate.journal.history.workspaces))
 
 
 class PolicyHandler(InboxHandler):
+    """Returns an overview of a workspace's policy."""
+
     @route("read")
     async def get(self) -> None:
-        caller = await self.picked()
+        caller = await self.selected_caller()
         await self.reply(await self.host.run(lambda: self.gate.admin.overview(caller)))
 
 
 class TrustHandler(InboxHandler):
+    """Trusts a workspace's policy file, or withdraws trust."""
+
     @route("execute")  # A trusted file can start programs.
     async def post(self) -> None:
-        body, caller, by = await self.body(Trusting), await self.picked(), f"inbox:{self.user}"
+        body, caller, by = (
+            await self.body(TrustBody),
+            await self.selected_caller(),
+            f"inbox:{self.user}",
+        )
         await self.reply(
             await self.host.run(lambda: self.gate.governor.trust(caller, body.sha256, by))
         )
 
 
 class RevokeHandler(InboxHandler):
+    """Revokes grants."""
+
     @route("write")
     async def post(self) -> None:
-        body, caller, by = await self.body(Revoking), await self.picked(), f"inbox:{self.user}"
+        body, caller, by = (
+            await self.body(RevokeBody),
+            await self.selected_caller(),
+            f"inbox:{self.user}",
+        )
         await self.host.run(lambda: self.gate.governor.revoke(caller, body.grant_ids, by))
         await self.reply({})
 
 
 class DoctorHandler(InboxHandler):
+    """Runs the `doctor` checks for a workspace."""
+
     @route("read")
     async def get(self) -> None:
-        caller = await self.picked()
+        caller = await self.selected_caller()
         await self.reply(await self.host.run(lambda: self.gate.admin.doctor(caller)))

@@ -21,7 +21,7 @@ def announce(manager: Any, host: Host) -> None:
         kwargs["env"] = {
             **(os.environ if kwargs.get("env") is None else kwargs["env"]),
             SOCKET_VARIABLE: str(host.socket),
-            TOKEN_VARIABLE: host.door.token(kernel_id),
+            TOKEN_VARIABLE: host.socket_server.token(kernel_id),
         }
         return prepared
 

@@ -1,7 +1,7 @@
-"""Tell open inboxes when to look again.
+"""Notify open inbox pages that they should reload their data.
 
-It is a WebSocket, since a browser allows a host only six requests at a time, which a few open
-inboxes would take from JupyterLab. It carries one word, and nothing of any call.
+It uses a WebSocket, since browsers allow six HTTP connections per host, and long polls from a few
+inboxes would starve JupyterLab. A message is only a topic name, with no call data.
 """
 
 import asyncio
@@ -20,8 +20,8 @@ _POLL_SECONDS = 1
 _PACE_SECONDS = 0.05
 
 
-class Lookout:
-    """One for a server. It reads the store only while an inbox is open."""
+class InboxNotifier:
+    """Watches the store while any inbox is open, and tells the inboxes what has changed."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -54,9 +54,9 @@ class Lookout:
         try:
             while True:
                 woken.clear()
-                now = await self._host.run(self._look)
+                now = await self._host.run(self._snapshot)
                 for topic in (topic for topic in now if now[topic] != seen.get(topic)):
-                    self._tell(topic)
+                    self._broadcast(topic)
                 seen = now
                 await asyncio.sleep(_PACE_SECONDS)
                 with suppress(TimeoutError):
@@ -64,25 +64,27 @@ class Lookout:
         finally:
             unsubscribe()
 
-    def _look(self) -> dict[str, object]:
+    def _snapshot(self) -> dict[str, object]:
         gate = self._host.gate
         try:
             waiting = [(one.confirmation_id, one.is_under_review) for one in gate.pending()]
             return {"waiting": waiting, "calls": gate.journal.history.newest()}
         except GateError as error:
-            return {"waiting": error.code}  # The page asks, and is told what is wrong.
+            return {"waiting": error.code}  # The page then reloads, and gets the error itself.
 
-    def _tell(self, topic: str) -> None:
+    def _broadcast(self, topic: str) -> None:
         for socket in self._sockets.copy():
             with suppress(WebSocketClosedError):
                 socket.write_message(topic)
 
 
 class LiveHandler(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    """The WebSocket on which an inbox hears of changes."""
+
     auth_resource = "nbgate"
 
     def initialize(self, name: str = "") -> None:
-        self._lookout: Lookout = self.settings["nbgate_lookout"]
+        self._notifier: InboxNotifier = self.settings["nbgate_notifier"]
 
     @ws_authenticated
     async def get(self, *args: Any, **kwargs: Any) -> None:
@@ -94,10 +96,10 @@ class LiveHandler(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
     def open(self, *args: str, **kwargs: str) -> None:
         super().open(*args, **kwargs)
-        self._lookout.add(self)
+        self._notifier.add(self)
 
     def on_message(self, message: str | bytes) -> None:
         pass
 
     def on_close(self) -> None:
-        self._lookout.remove(self)
+        self._notifier.remove(self)

@@ -7,9 +7,11 @@ from nbgate.server.history import ActHandler
 
 
 class OverruleHandler(ActHandler):
+    """Overrules the reviewer's rejection of a call."""
+
     @route("execute")
     async def post(self, call_id: str) -> None:
-        """A call that is made again is not waited for. Kept changes are the page's to apply."""
+        """Resubmit the call if needed, without waiting. The page applies any kept changes."""
         (record, caller), by = await self.past_call(call_id), f"inbox:{self.user}"
         done = await self.host.run(lambda: self.gate.admin.overrule(record, caller, by))
         if done.then == "repeat":

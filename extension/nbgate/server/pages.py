@@ -1,4 +1,4 @@
-"""The inbox, which is also the page of a card that its cell cannot show, and the API's spec."""
+"""Serve the inbox page, which also shows single cards, and the OpenAPI spec."""
 
 from html import escape
 from importlib.resources import files
@@ -17,6 +17,8 @@ _ONLY_OURS = (
 
 
 class PageHandler(JupyterHandler):
+    """Serves the inbox's HTML, under a strict content security policy."""
+
     auth_resource = "nbgate"
 
     def initialize(self, name: str = "") -> None:
@@ -29,7 +31,7 @@ class PageHandler(JupyterHandler):
     @web.authenticated
     @authorized(action="read")  # type: ignore[untyped-decorator]
     def get(self, confirmation_id: str = "") -> None:
-        _ = self.xsrf_token  # Reading it sets the cookie that an answer must quote.
+        _ = self.xsrf_token  # Reading it sets the XSRF cookie that an answer needs.
         page = Template(files("nbgate_widgets").joinpath("page.html").read_text("utf-8"))
         root = self.settings["nbgate_host"].root
         values = {"base": self.base_url, "id": confirmation_id, "root": str(root)}
@@ -37,6 +39,8 @@ class PageHandler(JupyterHandler):
 
 
 class SpecHandler(Handler):
+    """Serves `openapi.yaml`."""
+
     @route("read")
     async def get(self) -> None:
         spec = files("nbgate.server").joinpath("openapi.yaml").read_bytes()

@@ -20,8 +20,10 @@ _EVENT_BYTES = 256 * 2**10
 
 
 class StreamingHandler(Handler):
+    """Base class of the handlers that reply with server-sent events."""
+
     async def stream(self, steps: AsyncGenerator[Step, None]) -> None:
-        """The call goes on if the reader leaves."""
+        """Send each step as an event. The call goes on if the client disconnects."""
         self.set_header("Content-Type", "text/event-stream")
         self.set_header("Cache-Control", "no-store")
         self.set_header("X-Accel-Buffering", "no")
@@ -51,5 +53,5 @@ class StreamingHandler(Handler):
     async def _send(self, event: str, data: JsonObject) -> None:
         self.write(b"event: %s\ndata: %s\n\n" % (event.encode(), to_json(data, ensure_ascii=True)))
         await self.flush()
-        # A flush that the socket takes at once does not give the loop back.
+        # Yield to the event loop, which a flush that completes at once does not do.
         await asyncio.sleep(0)

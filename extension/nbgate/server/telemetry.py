@@ -37,7 +37,7 @@ def observer(events: EventLogger, loop: asyncio.AbstractEventLoop) -> Callable[[
 
 
 def _tool_label(record: Record) -> str:
-    """Only built-in tools go by name, since a model or a user can invent any number of others."""
+    """Label only built-in tools by name, to keep the metric's cardinality bounded."""
     if record.spec is None:
         return "unjudged"
     return record.tool if record.spec.source is ToolSource.BUILTIN else record.spec.source

@@ -14,6 +14,8 @@ _PATH_WORDS = ("capabilities", "calls")
 
 
 class ToolEditBody(Frozen):
+    """The body of a request to edit a tool's policy."""
+
     risk_level: Risk | None = None
     effect: Effect | None = None
     editable: bool | None = None
@@ -28,12 +30,16 @@ class ToolEditBody(Frozen):
         return ToolPolicy(**{key.removesuffix("_level"): value for key, value in given.items()})
 
 
-class Declaration(ToolEditBody):
+class DeclarationBody(ToolEditBody):
+    """The body of a request to declare a new tool."""
+
     name: str = Field(pattern=TOOL_NAME)
     risk_level: Risk
 
 
 class ToolHandlerBase(Handler):
+    """Base class of the handlers that look up tools."""
+
     async def tools(self, wanted: str | None = None) -> list[ToolInfo]:
         caller = await self.caller()
         return await self.host.run(
@@ -49,13 +55,19 @@ class ToolHandlerBase(Handler):
 
 
 class ToolsHandler(ToolHandlerBase):
+    """Lists the tools, and declares new ones."""
+
     @route("read")
     async def get(self) -> None:
         await self.reply(await self.tools())
 
     @route("write")
     async def post(self) -> None:
-        body, caller, by = await self.body(Declaration), await self.caller(), f"http:{self.user}"
+        body, caller, by = (
+            await self.body(DeclarationBody),
+            await self.caller(),
+            f"http:{self.user}",
+        )
         if body.name in _PATH_WORDS:
             raise GateError(ErrorCode.CONFLICT, f"The name {body.name} is taken by a route.")
         governor = self.gate.governor
@@ -65,6 +77,8 @@ class ToolsHandler(ToolHandlerBase):
 
 
 class ToolHandler(ToolHandlerBase):
+    """Edits one tool's policy, or deletes the stored edit."""
+
     @route("write")
     async def patch(self, name: str) -> None:
         await self.tool(name)
@@ -81,6 +95,8 @@ class ToolHandler(ToolHandlerBase):
 
 
 class CapabilitiesHandler(ToolHandlerBase):
+    """Lists the tools that have an implementation, leaving out those that are only declared."""
+
     @route("read")
     async def get(self) -> None:
         await self.reply([info for info in await self.tools() if info.source is not None])

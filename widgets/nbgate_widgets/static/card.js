@@ -1,4 +1,5 @@
-// One confirmation: fetch it, show it, keep it true, and post the answer straight to the server.
+// The approval card: fetch a confirmation, show it, poll for changes, and post the answer to the
+// server.
 
 import { Changes, losses } from "./changes.js";
 import * as content from "./content.js";
@@ -117,7 +118,7 @@ export class Card {
     // Under Run All the cell may be far off the screen. But someone who is typing is left alone.
     const typing = document.activeElement?.matches("input, textarea, [contenteditable=true]");
     if (typing || this.#review.isRunning) return;
-    // Run All scrolls too, and can come second. Any move by the person ends this.
+    // Run All scrolls too, perhaps later, so keep scrolling here until the user moves.
     const scroll = () => this.#over || this.element.scrollIntoView({ block: "nearest" });
     const timers = SCROLL_MS.map((delay) => setTimeout(scroll, delay));
     const options = { capture: true, passive: true, signal: AbortSignal.timeout(SCROLL_MS.at(-1)) };

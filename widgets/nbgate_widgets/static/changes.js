@@ -1,4 +1,4 @@
-// A change set, with what would be lost ahead of all else.
+// Draw a change set, with whatever would be lost listed first.
 
 import { sampleTable, thumbnails } from "./exhibits.js";
 import { block, diffLines, el, folded, revealed } from "./text.js";
@@ -14,7 +14,8 @@ const items = (className, texts) =>
 /** A line for each file or folder that would lose something. */
 export function losses({ sections }) {
   const losing = sections.filter((section) => section.fate === "deleted" || said(section, "loss").length);
-  // A deletion shows in the headline. Rows that go from a file that stays do not.
+  // List partial losses first: a deletion shows in the headline, but rows removed from a file do
+  // not.
   losing.sort((one, other) => (one.fate === "deleted") - (other.fate === "deleted"));
   const lines = losing.map((section) => {
     const what = said(section, "loss").join(". ");
@@ -31,12 +32,12 @@ function contents(section, unfolded) {
   const others = count > members.length ? [`and ${(count - members.length).toLocaleString()} more`] : [];
   const names = () => items("nbgate-names", [...members, ...others]);
   const open = unfolded && section.fate !== "deleted";
-  const leads = open && !section.summarised && section.awaits === null;
+  const diffFirst = open && !section.summarised && section.awaits === null;
   return [
     samples.length > 0 && (unfolded ? tables() : folded("Sample rows", tables)),
     section.thumbnails.length > 0 && thumbnails(section.thumbnails, name),
     members.length > 0 && folded("Names", names),
-    unified && (leads ? diff() : folded("As text", diff)),
+    unified && (diffFirst ? diff() : folded("As text", diff)),
   ];
 }
 
@@ -55,7 +56,7 @@ function drawn(section, alone, unfolded) {
   return el(
     "div",
     { className: "nbgate-file" },
-    // The card's headline names a file that is alone.
+    // With only one file, the card's headline already names it.
     ...(alone ? [lost, facts] : [head(lost, facts)]),
     section.awaits !== null && el("p", { className: "nbgate-muted nbgate-awaited" }, "A summary is on its way…"),
     items("nbgate-facts nbgate-muted", said(section, "note")),
@@ -68,7 +69,7 @@ export class Changes {
 
   constructor(diff) {
     this.element = el("div", { className: "nbgate-changes", tabIndex: 0, role: "group", "aria-label": "What changes" });
-    // Scroll bars can be hidden, and what is out of sight would be approved too.
+    // Scroll bars can be hidden, so a button shows that there is more to approve than is in view.
     this.more = el("button", { type: "button", className: "nbgate-more", hidden: true }, "Show all");
     this.more.onclick = () => {
       this.element.classList.add("nbgate-whole");
@@ -92,7 +93,7 @@ export class Changes {
     if (hadFocus) (focused.isConnected ? focused : this.element).focus({ preventScroll: true });
   }
 
-  /** Whether the height was held until now. */
+  /** Let the box resize again. Returns whether its height was being held. */
   release() {
     if (!this.element.style.height) return false;
     this.element.style.height = "";
@@ -105,11 +106,11 @@ export class Changes {
 
   #draw(diff) {
     const { sections } = diff;
-    const loud = sections.filter((section) => !section.quiet);
-    const alone = loud.length === 1 && diff.headline.endsWith(` ${loud[0].name}`);
-    // What is the same stays as the reader left it, folded or not.
+    const prominent = sections.filter((section) => !section.quiet);
+    const alone = prominent.length === 1 && diff.headline.endsWith(` ${prominent[0].name}`);
+    // Reuse the sections that have not changed, so that they stay folded or open.
     const kept = this.#drawn;
-    const make = (section) => drawn(section, alone, loud.length <= MAX_UNFOLDED);
+    const make = (section) => drawn(section, alone, prominent.length <= MAX_UNFOLDED);
     this.#drawn = new Map();
     for (const section of sections) {
       let key = JSON.stringify(section);

@@ -1,4 +1,4 @@
-// The part of a card that is read: what will happen, and then why it asks.
+// The card's text: what will happen, and then why it asks.
 
 import { asText, block, diffLines, el, revealed } from "./text.js";
 
@@ -44,7 +44,8 @@ export function effect(confirmation, changes) {
   const { diff, kind, tool } = confirmation;
   const list = argumentList(confirmation);
   const drawn = changes ?? (diff && block(diff, "Changes", diffLines));
-  // A file tool's arguments only repeat its diff. A program's tell what else it may have done.
+  // A file tool's arguments only repeat its diff. A program's arguments show what else it may have
+  // done.
   const stage = !FILE_TOOLS.includes(tool) && STAGES[kind];
   if (stage) return el("div", { className: "nbgate-stack" }, drawn, el("p", { className: "nbgate-muted" }, stage), list);
   if (!drawn) return el("div", {}, list.childElementCount > 0 && list);

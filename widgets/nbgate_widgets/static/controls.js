@@ -1,4 +1,4 @@
-// The part of a card that is operated: the form, the buttons and what to remember.
+// The card's controls: the form, the buttons and the choice of what to remember.
 
 import { Form } from "./form.js";
 import { el, revealed } from "./text.js";
@@ -12,7 +12,9 @@ export function button(label, className, act) {
 export class Controls {
   #form = null;
 
-  /** `send(verb, body)` gives the answer. `effect` is the element that an edit would outdate. */
+  /**
+   * `send(verb, body)` posts the answer. `effect` is the preview, which an edit makes out of date.
+   */
   constructor(confirmation, effect, send) {
     const { editable, missing, kind, scopes, input_schema: schema } = confirmation;
     this.confirmation = confirmation;
@@ -50,7 +52,10 @@ export class Controls {
     this.element = el("fieldset", { "aria-label": "Your answer" }, this.formHolder, row, this.scope);
   }
 
-  /** Whether nothing has been typed or chosen that an answer for all cards would drop. */
+  /**
+   * True if the user has typed or chosen nothing, so that answering all cards at once loses
+   * nothing.
+   */
   get isPlain() {
     return !this.#form && !this.remember.value && !this.reason.value;
   }
@@ -74,7 +79,7 @@ export class Controls {
   }
 
   #showScope() {
-    // What would be remembered was worked out for the arguments as they were.
+    // The grant on offer was computed for the original arguments, so an edit disables it.
     this.remember.disabled = Boolean(this.#form?.changed);
     if (this.remember.disabled) this.remember.value = "";
     const { permits, workspace } = this.confirmation;

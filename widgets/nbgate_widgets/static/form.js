@@ -5,12 +5,12 @@ import { asText, el, revealed } from "./text.js";
 
 let serial = 0;
 
-/** A field's schema, without its reference and its "or null". */
-function essence(field, root) {
+/** A field's schema, with any `$ref` resolved and the null alternative removed. */
+function resolveSchema(field, root) {
   if (typeof field !== "object" || field === null) return {};
   const name = field.$ref?.match(/^#\/\$defs\/(.+)$/)?.[1];
   const branches = (field.anyOf ?? []).filter((branch) => branch.type !== "null");
-  const inner = name ? root.$defs?.[name] : branches.length === 1 ? essence(branches[0], root) : {};
+  const inner = name ? root.$defs?.[name] : branches.length === 1 ? resolveSchema(branches[0], root) : {};
   const merged = { ...inner, ...field };
   const types = [merged.type].flat().filter((type) => type !== "null");
   return { ...merged, type: types.length === 1 ? types[0] : undefined };
@@ -48,7 +48,7 @@ export class Form {
     this.values = values;
     this.element = el("div", { className: "nbgate-form" });
     for (const name of names) {
-      const field = essence(schema.properties?.[name], schema);
+      const field = resolveSchema(schema.properties?.[name], schema);
       const made = control(field, values[name]);
       const id = `nbgate-field-${++serial}`;
       Object.assign(made.input, { id, required: required.includes(name) });
@@ -72,7 +72,7 @@ export class Form {
     return this.#fields.every((field) => field.input.reportValidity());
   }
 
-  /** The values, with only those fields replaced that were touched. */
+  /** The arguments, with only the edited fields replaced. */
   read() {
     const values = new Map(Object.entries(this.values));
     for (const { name, input, initial, isText, read } of this.#fields) {

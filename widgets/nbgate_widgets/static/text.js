@@ -15,7 +15,7 @@ export function el(tag, properties = {}, ...children) {
   return node;
 }
 
-/** The text, with every invisible or steering character spelt out. */
+/** The text, with invisible and bidirectional control characters made visible. */
 export function revealed(text) {
   const fragment = document.createDocumentFragment();
   for (const [index, part] of text.split(INVISIBLE).entries()) {
@@ -53,7 +53,7 @@ export function block(text, label, draw = revealed) {
   return el("div", { className: "nbgate-block" }, pre, size, more);
 }
 
-/** Drawn only once it is opened. */
+/** A collapsed section, whose content is drawn when it is first opened. */
 export function folded(label, draw) {
   const details = el("details", {}, el("summary", {}, label));
   details.addEventListener("toggle", () => details.append(draw()), { once: true });

@@ -1,4 +1,4 @@
-// Answer the cards that wait side by side with one click. The buttons stand under the last of them.
+// Buttons that answer all the cards that wait side by side. They appear under the last card.
 
 import { button } from "./controls.js";
 import { el } from "./text.js";
@@ -7,7 +7,10 @@ const SETTLE_MS = 500;
 const members = new Map();
 const bars = new Map();
 
-/** `answer(verb)` answers the card. `isPlain()` says whether a bare yes is still all that it needs. */
+/**
+ * `answer(verb)` answers the card. `isPlain()` says whether it can be approved with no further
+ * input.
+ */
 export function join(element, confirmation, { answer, isPlain }) {
   const { kind, risk_level: risk, state } = confirmation;
   if (state !== "pending" || risk === "L3" || !["approval", "changes", "access"].includes(kind)) return;
@@ -49,7 +52,8 @@ function bar(cards) {
     button(`Yes to all ${cards.length}`, "", all("approve")),
     button(`No to all ${cards.length}`, "", all("reject")),
   );
-  // A click that was aimed before the newest card came must not answer it.
+  // Stay disabled for a moment, so that a click aimed before the newest card appeared does not
+  // answer it.
   setTimeout(() => (element.disabled = false), SETTLE_MS);
   cards.at(-1).append(element);
   return element;

@@ -1,4 +1,4 @@
-"""LangChain's tools. The gate is in the tool itself, so it holds in a hand-written node too."""
+"""Gate LangChain tools. The hook is on the tool class, so it also covers hand-written nodes."""
 
 import sys
 from typing import Any
@@ -17,14 +17,14 @@ from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.guards import GuardScope, scope
 from nbgate.agents.hooks import Method, wrap
 from nbgate.agents.specs import OwnTool
-from nbgate.client.execution import Told
+from nbgate.client.execution import FunctionOutput
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 
 _BOOKKEEPING = {"langchain.agents.middleware.todo", "langchain.agents.middleware.tool_search"}
 
 
-class _Ours(BaseTool):
+class _GateTool(BaseTool):
     offer: OfferedTool
     handle_tool_error: bool = True
 
@@ -42,7 +42,7 @@ def _text(result: Result) -> str:
 
 
 def offer(offer: OfferedTool) -> BaseTool:
-    return _Ours(
+    return _GateTool(
         name=offer.name, description=offer.description, args_schema=offer.schema, offer=offer
     )
 
@@ -54,7 +54,7 @@ def _agent_name(config: RunnableConfig | None) -> str | None:
 
 
 def cover(kind: type[BaseTool]) -> None:
-    """Gate every way into a kind of tool, those that it overrides included."""
+    """Hook `invoke`, `run` and their async forms on a tool class, including its overrides."""
     for name in ("invoke", "run"):
         wrap(kind, name, _enter)
         wrap(kind, f"a{name}", _aenter)
@@ -75,9 +75,9 @@ async def _aenter(original: Method, tool: BaseTool, /, *args: Any, **options: An
 
 
 def _pending(tool: BaseTool) -> GuardScope | None:
-    """The scope in which a call of this tool has yet to pass the gate."""
+    """The guard scope, if this tool's call must still go through the gate. Otherwise None."""
     within = scope()
-    if within is None or isinstance(tool, _Ours):
+    if within is None or isinstance(tool, _GateTool):
         return None
     check_tool(tool)
     return None if within.passed == tool.name else within
@@ -115,19 +115,19 @@ class _Call(OwnCall):
         given = edit[self._first] if bare else {**edit, **self._injected}
         return {**self._input, "args": given} if self._enveloped else given
 
-    def record(self, output: Any) -> Told:
+    def record(self, output: Any) -> FunctionOutput:
         return outputs.record(output, self._id) or super().record(output)
 
     def restore(self, value: Any) -> Any:
         restored = outputs.restore(value, self._id, self._name)
         if restored is not None or self._id is None:
             return value if restored is None else restored
-        return self.worded(super().record(value).text, True, None)
+        return self.with_text(super().record(value).text, True, None)
 
     def is_failure(self, output: Any) -> bool:
         return isinstance(output, ToolMessage) and output.status == "error"
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
         if outputs.is_envelope(output):
             return outputs.reworded(output, self._id, lambda _: text)
         if self._id is None:
@@ -135,7 +135,7 @@ class _Call(OwnCall):
         status = "success" if ok else "error"
         return ToolMessage(text, tool_call_id=self._id, name=self._name, status=status)
 
-    def noted(self, note: str, output: Any) -> Any:
+    def with_note(self, note: str, output: Any) -> Any:
         def prefixed(content: Any) -> Any:
             if isinstance(content, list):
                 return [{"type": "text", "text": note}, *content]
@@ -143,20 +143,20 @@ class _Call(OwnCall):
 
         if outputs.is_envelope(output):
             return outputs.reworded(output, self._id, prefixed)
-        return super().noted(note, output)
+        return super().with_note(note, output)
 
     def failed(self, text: str, error: Exception) -> Any:
         errors = sys.modules.get("langgraph.errors")
-        if errors and isinstance(error, errors.GraphBubbleUp):  # An interrupt, or a command.
+        if errors and isinstance(error, errors.GraphBubbleUp):  # A LangGraph interrupt or command.
             raise error
         if isinstance(error, ValidationError):  # A ToolNode would give it to the model.
-            return self.worded(text, False, None)
+            return self.with_text(text, False, None)
         return super().failed(text, error)
 
 
 def _schema(tool: BaseTool) -> JsonObject:
     if isinstance(tool, Tool) and not tool.args_schema:
-        # It takes one value, under whatever name.
+        # A plain `Tool` takes one value, under any name.
         return {"properties": {"__arg1": {"type": "string"}}, "additionalProperties": True}
     model: Any = tool.tool_call_schema
     if isinstance(model, dict):

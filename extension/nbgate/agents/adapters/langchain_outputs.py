@@ -1,4 +1,4 @@
-"""What a LangChain tool returns: a message, a command that holds messages, or a list of both."""
+"""Record and rebuild LangChain tool outputs: messages, commands, or lists of both."""
 
 import sys
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage, message_to_dict, messages_from_dict
 
 from nbgate.agents.calls import jsonable
-from nbgate.client.execution import Told
+from nbgate.client.execution import FunctionOutput
 
 _MESSAGE, _REPLY, _COMMAND = "langchain.Message", "langchain.Reply", "langgraph.Command"
 _SEND, _OUTPUT = "langgraph.Send", "langchain.Output"
@@ -26,7 +26,7 @@ def is_envelope(output: object) -> bool:
 
 
 def reworded(output: Any, call_id: str | None, change: Callable[[Any], Any]) -> Any:
-    """A copy, with other content in the message that answers the call."""
+    """Copy the output, applying `change` to the content of the message that answers the call."""
     if isinstance(output, ToolMessage) and call_id in (output.tool_call_id, None):
         return output.model_copy(update={"content": change(output.content)})
     if _is(output, "Command"):
@@ -38,7 +38,7 @@ def reworded(output: Any, call_id: str | None, change: Callable[[Any], Any]) -> 
     return output
 
 
-def record(output: object, call_id: str | None) -> Told | None:
+def record(output: object, call_id: str | None) -> FunctionOutput | None:
     if not is_envelope(output):
         return None
     contents: list[object] = []
@@ -49,7 +49,7 @@ def record(output: object, call_id: str | None) -> Told | None:
 
     reworded(output, call_id, collect)
     value = jsonable(_flat(output, call_id))
-    return Told("\n".join(map(str, contents)), value and {_OUTPUT: value})
+    return FunctionOutput("\n".join(map(str, contents)), value and {_OUTPUT: value})
 
 
 def _flat(value: Any, call_id: str | None) -> Any:
@@ -68,7 +68,7 @@ def _flat(value: Any, call_id: str | None) -> Any:
 
 
 def restore(value: Any, call_id: str | None, name: str) -> Any:
-    """The output again, as the answer to this call. None if the record is not of an envelope."""
+    """Rebuild a recorded message or command as the answer to this call. None for a plain value."""
 
     def build(part: Any) -> Any:
         if isinstance(part, list):

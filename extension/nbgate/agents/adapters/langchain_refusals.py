@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 from nbgate.agents.guards import Guard, runs_code, scope
 from nbgate.agents.hooks import Method, wrapping
 
-# By name, since most of these live in packages that need not be installed.
+# Matched by class name, since most of these live in packages that may not be installed.
 _CODE_RUNNERS = {
     "PythonREPL": "python",
     "PythonREPLTool": "python",
@@ -40,7 +40,7 @@ def check_tool(tool: BaseTool) -> None:
 
 
 def check_bound(tools: object, guard: Guard) -> None:
-    """Among the tools that a model is told of, find those that its provider would run."""
+    """Refuse any tool bound to a model that its provider would run, unless it is exempt."""
     for tool in tools if isinstance(tools, list | tuple) else ():
         if not isinstance(tool, dict):
             continue

@@ -1,4 +1,4 @@
-"""LangGraph, and so `create_agent`: whatever a guarded graph runs is inside its scope."""
+"""Guard LangGraph graphs, and so `create_agent`. All that a graph runs is in its guard scope."""
 
 import inspect
 from collections.abc import AsyncIterator, Iterator
@@ -40,7 +40,7 @@ def guard(agent: Any, guard: Guard) -> None:
 
 
 def _check(holder: Any, guard: Guard, seen: dict[int, object]) -> None:
-    """Refuse now what can be seen now. The rest is refused when the graph comes to use it."""
+    """Refuse the unguardable tools that can be found now. Others are refused when used."""
     for part in _parts(holder, guard):
         if id(part) not in seen:
             seen[id(part)] = part
@@ -72,7 +72,7 @@ def _parts(holder: Any, guard: Guard) -> list[Any]:
 
 
 def _captured(node: object, guard: Guard) -> list[Any]:
-    """What a node's function refers to."""
+    """The closure variables and globals that a node's function refers to."""
     with suppress(TypeError):
         function: Any = getattr(node, "func", None) or getattr(node, "afunc", None)
         try:
@@ -97,7 +97,7 @@ def _entering(holder: object) -> AbstractContextManager[None]:
 
 @wrapping(Pregel, "stream")
 def _stream(original: Method, graph: Any, /, *args: Any, **options: Any) -> Iterator[Any]:
-    """The scope is left at each item, so that the body of the caller's loop is outside it."""
+    """Leave the guard scope at each item, so that the caller's loop body runs outside it."""
     with closing(original(graph, *args, **options)) as items:
         while True:
             with _entering(graph):

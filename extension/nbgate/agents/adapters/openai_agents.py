@@ -33,7 +33,7 @@ from nbgate.agents.hooks import Method, copy_guarded, wrap
 
 _FRAMEWORK = "openai-agents"
 _HANDED = "_nbgate_handed"
-"""On an agent that can be handed a guarded agent's work, and may start the next run."""
+"""The attribute that holds the guard on a handoff target, which may start the next run."""
 
 
 def unwrap(agent: Any) -> Any:
@@ -80,7 +80,7 @@ def _team(agent: Agent[Any], guard: Guard, seen: set[int]) -> Iterator[tuple[Age
 
 
 def _hand_on(agent: Agent[Any], guard: Guard) -> None:
-    # A run that was paused can resume at any of these, with a new context.
+    # A paused run can resume at any handoff target, with a new context.
     reached = [agent]
     for source in reached:
         reached += [t for t in _handoffs(source) if not any(t is known for known in reached)]
@@ -91,7 +91,7 @@ def _hand_on(agent: Agent[Any], guard: Guard) -> None:
 async def _gated_tools(
     original: Method, agent: Agent[Any], run_context: RunContextWrapper[Any]
 ) -> Any:
-    # The run's context outlives a handoff, even to an agent that is chosen only then.
+    # The run's context survives a handoff, even to an agent that is chosen at run time.
     if guard := guard_of(run_context):
         setattr(agent, _HANDED, guard)
     elif guard := guard_of(agent) or getattr(agent, _HANDED, None):
@@ -115,7 +115,7 @@ def _gated(tool: Any, guard: Guard, agent: Agent[Any]) -> Any:
         gated.on_invoke_tool = CustomInvoker(tool, guard, agent)
     else:
         gated.on_invoke_tool = FunctionInvoker(tool, guard, agent)
-        gated.timeout_seconds = None  # It would count the wait for a person.
+        gated.timeout_seconds = None  # The timeout would include the wait for approval.
     return gated
 
 

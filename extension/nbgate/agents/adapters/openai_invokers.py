@@ -1,4 +1,4 @@
-"""What stands in for a tool's `on_invoke_tool` in the OpenAI Agents SDK."""
+"""Gated replacements for a tool's `on_invoke_tool` in the OpenAI Agents SDK."""
 
 import inspect
 import json
@@ -27,11 +27,13 @@ _FREE_TEXT = {"properties": {"input": {"type": "string"}}, "required": ["input"]
 
 
 class Invoker:
-    """Its calls pass the gate."""
+    """Base class that marks an `on_invoke_tool` as already gated."""
 
 
 @dataclass
 class GateToolInvoker(Invoker):
+    """Calls one of the gate's own tools."""
+
     offer: OfferedTool
 
     async def __call__(self, ctx: ToolContext[Any], arguments: str) -> str:
@@ -40,13 +42,15 @@ class GateToolInvoker(Invoker):
 
 @dataclass
 class CustomInvoker(Invoker):
+    """Sends the calls of an agent's `CustomTool`, whose input is free text, through the gate."""
+
     tool: CustomTool
     guard: Guard
     agent: Agent[Any]
 
     async def __call__(self, ctx: ToolContext[Any], text: str) -> Any:
         async def proceed(edit: Edit) -> Any:
-            return await _settled(self.tool.on_invoke_tool(ctx, edit["input"] if edit else text))
+            return await _awaited(self.tool.on_invoke_tool(ctx, edit["input"] if edit else text))
 
         own = OwnTool(self.tool.name, self.tool.description, _FREE_TEXT)
         return await OwnCall(self.guard, own, {"input": text}, self.agent.name).arun(proceed)
@@ -54,6 +58,8 @@ class CustomInvoker(Invoker):
 
 @dataclass
 class FunctionInvoker(Invoker):
+    """Sends the calls of an agent's `FunctionTool` through the gate."""
+
     tool: FunctionTool
     guard: Guard
     agent: Agent[Any]
@@ -69,14 +75,14 @@ class FunctionInvoker(Invoker):
             raise
         except Exception as error:
             return await self._handle(ctx, error)
-        if call.is_worded:
+        if call.is_plain_text:
             _waive_output_schema(ctx)
         return output
 
     async def _proceed(self, ctx: ToolContext[Any], arguments: str, edit: Edit) -> Any:
-        # The SDK checks this again only for the very objects in `agent.tools`.
+        # The SDK rechecks `is_enabled` only for the objects in `agent.tools`, not for copies.
         enabled = self.tool.is_enabled
-        if not (await _settled(enabled(ctx, self.agent)) if callable(enabled) else enabled):
+        if not (await _awaited(enabled(ctx, self.agent)) if callable(enabled) else enabled):
             raise ToolError(f"{self.tool.name} is disabled now, so nothing ran.")
         if edit is not None:
             arguments = ctx.tool_arguments = json.dumps(edit, ensure_ascii=False)
@@ -87,7 +93,7 @@ class FunctionInvoker(Invoker):
         return await invoke_function_tool(function_tool=raising, context=ctx, arguments=arguments)
 
     async def _handle(self, ctx: ToolContext[Any], error: Exception) -> Any:
-        """As the SDK would have."""
+        """Apply the tool's own failure and timeout handlers, as the SDK would have."""
         tool, text = self.tool, None
         if not isinstance(error, ToolTimeoutError) or tool.timeout_seconds is None:
             text = await maybe_invoke_function_tool_failure_error_function(
@@ -95,7 +101,7 @@ class FunctionInvoker(Invoker):
             )
         elif tool.timeout_behavior != "raise_exception":
             if tool.timeout_error_function:
-                return await _settled(tool.timeout_error_function(ctx, error))
+                return await _awaited(tool.timeout_error_function(ctx, error))
             _waive_output_schema(ctx)
             text = default_tool_timeout_error_message(
                 tool_name=tool.name, timeout_seconds=tool.timeout_seconds
@@ -106,15 +112,15 @@ class FunctionInvoker(Invoker):
 
 
 class _Call(OwnCall):
-    is_worded = False
+    is_plain_text = False
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
-        self.is_worded = True
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
+        self.is_plain_text = True
         return text
 
-    def noted(self, note: str, output: Any) -> Any:
+    def with_note(self, note: str, output: Any) -> Any:
         if ItemHelpers._convert_tool_output_as_structured(output) is None:
-            return super().noted(note, output)
+            return super().with_note(note, output)
         parts = output if isinstance(output, list | tuple) else [output]
         return [ToolOutputText(text=note), *parts]
 
@@ -128,7 +134,7 @@ def _waive_output_schema(ctx: ToolContext[Any]) -> None:
     setattr(ctx, _DEFAULT_FAILURE_HANDLED_ATTR, True)
 
 
-async def _settled(value: Any) -> Any:
+async def _awaited(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 

@@ -1,4 +1,4 @@
-"""pydantic-ai: two capabilities join each run of a guarded agent."""
+"""Guard pydantic-ai agents, by adding two gating capabilities to each of their runs."""
 
 import inspect
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from nbgate.agents.specs import OwnTool
 from nbgate.core.model import JsonObject
 
 _GATED = "nbgate"
-"""In the metadata of a tool whose calls already pass the gate."""
+"""The metadata key that marks a tool whose calls already go through the gate."""
 _RUN_LOCALLY = {"tool_search", "memory"}
 _BOOKKEEPING = {"tool-search", "capability-load"}
 _EXTERNAL = "your own code runs it, after the agent has stopped"
@@ -73,7 +73,7 @@ def offer(offer: OfferedTool) -> Tool[Any]:
 
 @wrapping(Agent, "_base_run_capability")
 def _with_gates(original: Method, agent: Agent[Any, Any]) -> Any:
-    """Here and not in the agent's own capabilities, which `override` can replace."""
+    """Add the gates here, since `override` can replace the agent's own capabilities."""
     base, overridden = original(agent)
     if guard := in_force(agent):
         base = CombinedCapability([_Outermost(guard), base, _Innermost(guard)])

@@ -1,4 +1,4 @@
-"""One call in pydantic-ai: its arguments as JSON and back, and its outputs and exceptions."""
+"""Convert a pydantic-ai call's arguments, outputs and exceptions to and from the gate's forms."""
 
 import json
 from dataclasses import replace
@@ -16,7 +16,7 @@ from pydantic_ai.exceptions import (
 from pydantic_core import to_jsonable_python
 
 from nbgate.agents.calls import OwnCall, jsonable
-from nbgate.client.execution import Told
+from nbgate.client.execution import FunctionOutput
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
@@ -26,9 +26,9 @@ _RETURN = "pydantic_ai.ToolReturn"
 
 
 def as_sent(arguments: JsonObject, schema: JsonObject) -> tuple[JsonObject, JsonObject]:
-    """The arguments as JSON again, and a schema that they fit."""
+    """Convert validated arguments back to JSON, and return them with a schema that they fit."""
     sent = to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
-    # A lone argument that is a model has its fields spread over the schema.
+    # If the only argument is a pydantic model, the schema lists that model's fields instead.
     spread = [value for value in sent.values() if len(sent) == 1 and isinstance(value, dict)]
     try:
         validator = compile_schema(schema)
@@ -49,7 +49,7 @@ def validated(edit: JsonObject, validator: Any, ctx: RunContext[Any]) -> JsonObj
 
 
 def kept(arguments: JsonObject, sent: JsonObject, edit: JsonObject) -> JsonObject:
-    """What an edit left alone keeps its object, which JSON may have shown masked."""
+    """The original objects of the arguments that an edit left alone. JSON may have masked them."""
     return {
         name: value for name, value in arguments.items() if (name, sent.get(name)) in edit.items()
     }
@@ -60,24 +60,28 @@ def agent_in(ctx: RunContext[Any]) -> str | None:
 
 
 class PydanticAiCall(OwnCall):
-    def record(self, output: Any) -> Told:
+    """An `OwnCall` that understands `ToolReturn` and pydantic-ai's control-flow exceptions."""
+
+    def record(self, output: Any) -> FunctionOutput:
         if not isinstance(output, ToolReturn):
             return super().record(output)
         parts = ("return_value", "content", "metadata", "tools")
         fields = jsonable({part: getattr(output, part) for part in parts})
-        return Told(super().record(output.return_value).text, fields and {_RETURN: fields})
+        return FunctionOutput(
+            super().record(output.return_value).text, fields and {_RETURN: fields}
+        )
 
     def restore(self, value: Any) -> Any:
         return (
             ToolReturn(**value[_RETURN]) if isinstance(value, dict) and _RETURN in value else value
         )
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
         return replace(output, return_value=text) if isinstance(output, ToolReturn) else text
 
-    def noted(self, note: str, output: Any) -> Any:
+    def with_note(self, note: str, output: Any) -> Any:
         if isinstance(output, ToolReturn):
-            return replace(output, return_value=self.noted(note, output.return_value))
+            return replace(output, return_value=self.with_note(note, output.return_value))
         if isinstance(output, str):
             return f"{note}\n{output}"
         return [note, *output] if isinstance(output, list) else [note, output]

@@ -1,4 +1,4 @@
-"""pydantic-ai's output functions and choices. A model calls them, but they are in no toolset."""
+"""Gate pydantic-ai's output functions and choices, which a model calls outside any toolset."""
 
 import json
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from nbgate.agents.calls import Edit, jsonable
 from nbgate.agents.guards import Guard, in_force
 from nbgate.agents.hooks import Method, wrap
 from nbgate.agents.specs import OwnTool
-from nbgate.client.execution import Told
+from nbgate.client.execution import FunctionOutput
 from nbgate.core.model import JsonObject
 
 _OUTPUT = "pydantic_ai.Output"
@@ -75,7 +75,10 @@ async def _choice(
 
 
 class _OutputCall(PydanticAiCall):
-    """Its value is the run's output, and goes to the user's code as it is. A refusal is a retry."""
+    """A call of an output function.
+
+    Its value is the run's output, and reaches the user's code unchanged. A refusal is a retry.
+    """
 
     def __init__(
         self,
@@ -89,10 +92,10 @@ class _OutputCall(PydanticAiCall):
         self._function = function
         self._has_output = False
 
-    def record(self, output: Any) -> Told:
+    def record(self, output: Any) -> FunctionOutput:
         self._has_output, value = True, jsonable(output)
         is_whole = value is not None or output is None
-        return Told(super().record(output).text, {_OUTPUT: value} if is_whole else None)
+        return FunctionOutput(super().record(output).text, {_OUTPUT: value} if is_whole else None)
 
     def restore(self, value: Any) -> Any:
         self._has_output = True
@@ -101,10 +104,10 @@ class _OutputCall(PydanticAiCall):
             return TypeAdapter(kind).validate_json(json.dumps(value[_OUTPUT]))
         return value[_OUTPUT]
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
         if not ok:
             raise ModelRetry(text)
         return output if self._has_output else text
 
-    def noted(self, note: str, output: Any) -> Any:
+    def with_note(self, note: str, output: Any) -> Any:
         return output

@@ -11,7 +11,7 @@ from smolagents import (
     ToolCallingAgent,
 )
 
-from nbgate.agents.adapters.smolagents_code import GatedExecutor, Noted, described
+from nbgate.agents.adapters.smolagents_code import GatedExecutor, NotedOutput, described
 from nbgate.agents.adapters.smolagents_tools import GateTool
 from nbgate.agents.calls import Edit, OwnCall, jsonable
 from nbgate.agents.catalog import OfferedTool
@@ -63,7 +63,7 @@ def _run(original: Method, agent: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _executor(agent: Any) -> Any:
-    """Chosen at each use, since a sub-agent may be guarded only in some of its runs."""
+    """Pick the executor at each use, since a sub-agent may be guarded in only some runs."""
     held = vars(agent)
     if in_force(agent) is None:
         return held.get("python_executor")
@@ -85,7 +85,7 @@ def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
     if isinstance(tool, GateTool):
         with inside(GuardScope(guard, agent.name)):
             return tool.for_code(arguments)
-    # A DataFrame is no JSON, so the card and the rules get a few words in its place.
+    # A value such as a DataFrame is not JSON, so the card and the rules get a description.
     shown = {k: v if _is_plain(v) else described(v) for k, v in arguments.items()}
 
     def proceed(edit: Edit) -> Any:
@@ -97,15 +97,15 @@ def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
 
 
 class _FromCode(OwnCall):
-    """Code would take a refusal for the tool's value, so it is raised. A note is printed."""
+    """A call from a CodeAgent's code. Refusals are raised, so that they cannot pass for values."""
 
-    def worded(self, text: str, ok: bool, output: Any) -> Any:
+    def with_text(self, text: str, ok: bool, output: Any) -> Any:
         if not ok:
             raise ToolError(text)
         return text
 
-    def noted(self, note: str, output: Any) -> Any:
-        return Noted(note, output)
+    def with_note(self, note: str, output: Any) -> Any:
+        return NotedOutput(note, output)
 
 
 def _is_agent(tool: object) -> bool:
@@ -138,7 +138,7 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     sent = (
         arguments if isinstance(arguments, dict) else {next(iter(tool.inputs), "input"): arguments}
     )
-    # A model may name a variable of the agent's. Rules see its value, if that is a plain one.
+    # An argument may name one of the agent's variables. Rules see its value, if that is JSON.
     values = agent._substitute_state_variables(arguments)
     shown = sent | {
         name: value

@@ -1,4 +1,4 @@
-"""Run a CodeAgent's code as calls of `python`, and the tools that it calls in between them."""
+"""Run a CodeAgent's code through the `python` tool, pausing it for each tool that it calls."""
 
 import threading
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from nbgate import _api
 from nbgate.agents.guards import Unguardable
 from nbgate.agents.specs import agent_name
 from nbgate.agents.stop_agent import unless_stopped
-from nbgate.agents.worker_context import Brief, Given, values_in
+from nbgate.agents.worker_context import UserValues, WorkerContext, values_in
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest
 from nbgate.core.call import new_id
@@ -27,7 +27,7 @@ _CUT_SHORT = "Any part of the code after this point did not run."
 CallTool = Callable[[Any, str, JsonObject], Any]
 
 
-class Noted(NamedTuple):
+class NotedOutput(NamedTuple):
     """A tool's output, and a line about it for the model."""
 
     note: str
@@ -35,13 +35,15 @@ class Noted(NamedTuple):
 
 
 class CodeFailed(Exception):
-    """smolagents gives its message to the model."""
+    """The code failed or was refused. smolagents passes the message to the model."""
 
 
 class GatedExecutor(PythonExecutor):
+    """A smolagents executor that runs code in the sandboxed `python` worker."""
+
     def __init__(self, agent: Any, call_tool: CallTool) -> None:
         self._agent, self._call_tool, self._id = agent, call_tool, new_id()
-        self._given: Given | None = None
+        self._given: UserValues | None = None
         self._is_sent = False
         self._turn = threading.RLock()
 
@@ -50,7 +52,7 @@ class GatedExecutor(PythonExecutor):
             theirs()
 
     def send_tools(self, tools: dict[str, Any]) -> None:
-        """They are read from the agent at each step."""
+        """Do nothing: the tools are read from the agent at each step."""
 
     def send_variables(self, variables: dict[str, Any]) -> None:
         self._given, self._is_sent = None, False
@@ -80,24 +82,27 @@ class GatedExecutor(PythonExecutor):
             if name == _FINAL:
                 return CodeOutput(tools[name](**arguments), logs, True)
             brief = {"answer": self._answer(name, arguments, said)}
-            code = _going_on(name, code_action)
+            code = _resume_comment(name, code_action)
 
     def _advance(
-        self, code: str, brief: JsonObject, given: Given
+        self, code: str, brief: JsonObject, given: UserValues
     ) -> tuple[Result, JsonObject | None]:
-        """The request is None if the code did not run now, as in a replay."""
+        """Run the code until it ends or calls a tool. Returns the result and the worker's request.
+
+        The request is None if the code did not really run, as in a replay.
+        """
         requests: list[JsonObject | None] = [None]
 
-        def pack(_: JsonObject) -> Brief:
-            return Brief(
+        def pack(_: JsonObject) -> WorkerContext:
+            return WorkerContext(
                 {"agent": self._id, **brief},
                 given,
                 lambda sent, _: requests.append(values_in(sent.answer.descriptor)),
             )
 
         agent = agent_name(self._agent.name)
-        order = CallRequest("python", {"code": code}, agent=agent, pack=pack)
-        return unless_stopped(exchange.invoke(order, _api.surface())), requests[-1]
+        call_request = CallRequest("python", {"code": code}, agent=agent, pack=pack)
+        return unless_stopped(exchange.invoke(call_request, _api.surface())), requests[-1]
 
     def _answer(self, name: str, arguments: JsonObject, said: list[str]) -> JsonObject:
         try:
@@ -108,31 +113,31 @@ class GatedExecutor(PythonExecutor):
             return {"error": str(error)}
         except Exception as error:
             return {"error": f"{name} raised {type(error).__name__}: {error}"}
-        if isinstance(output, Noted):
+        if isinstance(output, NotedOutput):
             said.append(f"{name}: {output.note}")
             output = output.output
         try:
-            Given().plus({"output": output})
+            UserValues().plus({"output": output})
         except GateError:
             output = str(output)
         return {"value": output}
 
 
 def described(value: object) -> str:
-    """With a digest, so that another value makes another call."""
-    given = Given().plus({"value": value})
+    """Describe a value, with a digest so that replay can tell different values apart."""
+    given = UserValues().plus({"value": value})
     return f"<{given.descriptions['value']}; {given.digest[:12]}>"
 
 
-def _given(state: dict[str, Any]) -> Given:
+def _given(state: dict[str, Any]) -> UserValues:
     try:
-        return Given().plus(state)
+        return UserValues().plus(state)
     except GateError as error:
         raise CodeFailed(f"The additional arguments cannot enter the sandbox. {error}") from None
 
 
 def _read(request: JsonObject, tools: dict[str, Any]) -> tuple[str, JsonObject]:
-    """The code can forge a request, so it may name only the agent's tools."""
+    """Validate the worker's request to call a tool, which sandboxed code can forge."""
     name, places, named = request["tool"], request.get("places"), request.get("named")
     if not (isinstance(name, str) and isinstance(places, list) and isinstance(named, dict)):
         raise CodeFailed("The code sent something that is no call of a tool.")
@@ -147,7 +152,7 @@ def _read(request: JsonObject, tools: dict[str, Any]) -> tuple[str, JsonObject]:
     return name, dict(zip(fields, places, strict=False)) | named
 
 
-def _going_on(tool: str, code: str) -> str:
-    """What the card and the journal show for the rest of the code. The worker does not run it."""
+def _resume_comment(tool: str, code: str) -> str:
+    """The comment that the card and the journal show as the code when it resumes after a tool."""
     quoted = "".join(f"\n# {line}" for line in shortened(code, _MAX_QUOTED).splitlines())
     return f"# This goes on after its call of {tool}:{quoted}"

@@ -1,4 +1,4 @@
-"""The gate's tools, as smolagents' kind of tool."""
+"""Offer the gate's tools as smolagents tools."""
 
 import keyword
 from typing import Any
@@ -16,6 +16,8 @@ from nbgate.core.schema import json_types
 
 
 class GateTool(Tool):
+    """One of the gate's tools, as a smolagents `Tool`."""
+
     output_type = "string"
     skip_forward_signature_validation = True
 
@@ -25,7 +27,7 @@ class GateTool(Tool):
         self.name = offer.name.replace("-", "_") + ("_" if keyword.iskeyword(offer.name) else "")
         self.description = offer.description
         self._required = offer.schema.get("required", ())
-        # The required ones first, as code gives them by place.
+        # Required fields come first, since code may pass arguments by position.
         given = offer.schema["properties"].items()
         fields = sorted(given, key=lambda field: field[0] not in self._required)
         self.inputs = {name: _input(field, name in self._required) for name, field in fields}

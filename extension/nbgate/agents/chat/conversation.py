@@ -1,4 +1,4 @@
-"""What has been said so far, and which conversation a cell belongs to."""
+"""The message history of `%%agent`, and which conversation a cell belongs to."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from nbgate.agents.worker_context import Given
+from nbgate.agents.worker_context import UserValues
 from nbgate.core.chat import TurnKey
 from nbgate.core.model import JsonObject
 
@@ -14,35 +14,41 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 
 
 @dataclass(frozen=True)
-class Owed:
-    """What the worker is to be given with its next call."""
+class PendingVariables:
+    """Changes to make to the `python` worker's variables before its next call."""
 
     values: dict[str, object] = field(default_factory=dict)
     replayed: tuple[str, ...] = ()
-    """Code that did not run, whose imports and definitions are still needed."""
+    """Code that was replayed and not run, whose imports and definitions are still needed."""
     lost: frozenset[str] = frozenset()
-    """Variables to remove, such as those that this code used and no snapshot could hold."""
+    """Variables to delete, such as those that replayed code used and no snapshot could hold."""
 
 
 @dataclass
 class Conversation:
-    """No field is changed in place, so that a shallow copy is a snapshot."""
+    """The state of one `%%agent` conversation.
+
+    Fields are replaced and never mutated, so a shallow copy is a snapshot.
+    """
 
     messages: tuple[JsonObject, ...] = ()
     outline: tuple[JsonObject, ...] = ()
     """The messages, without the output of the calls that ran."""
     runs: tuple[str, ...] = ()
-    given: Given = field(default_factory=Given)
+    given: UserValues = field(default_factory=UserValues)
     names: frozenset[str] = frozenset()
-    """Every word of its code that may be a variable."""
-    owed: Owed = field(default_factory=Owed)
+    """Every identifier in the model's code so far, since any may be a variable."""
+    pending: PendingVariables = field(default_factory=PendingVariables)
 
-    def add(self, message: JsonObject, gist: str | None = None) -> None:
+    def add(self, message: JsonObject, outline_text: str | None = None) -> None:
         self.messages += (message,)
-        self.outline += (message if gist is None else message | {"content": gist},)
+        self.outline += (message if outline_text is None else message | {"content": outline_text},)
 
     def key(self, users: object, ours: object) -> TurnKey:
-        """The outline leaves out nbgate's own words, so that an upgrade keeps journaled turns."""
+        """The journal key for the next turn. `users` is the user's setup, and `ours` nbgate's.
+
+        The outline digest omits nbgate's own prompts, so journaled turns survive an upgrade.
+        """
 
         def digest(*parts: object) -> str:
             text = _ADDRESS.sub("", json.dumps(parts, sort_keys=True))
@@ -53,7 +59,7 @@ class Conversation:
 
 
 class Conversations:
-    """One for each run's name. A cell that is run again takes it up from where that cell began."""
+    """One conversation for each run name. Rerunning a cell rewinds to just before that cell."""
 
     def __init__(self) -> None:
         self._cells: dict[Hashable, list[tuple[Hashable, Conversation]]] = {}

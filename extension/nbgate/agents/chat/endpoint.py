@@ -23,10 +23,11 @@ OPENAI_BASE_URL. A workspace's own nbgate.toml counts only after `%tool trust`."
 
 
 def endpoint_for(caller: Caller) -> Endpoint:
-    """Raises a `GateError` that says how to set one."""
+    """Return the configured model, or raise a `GateError` that says how to configure one."""
     settings: JsonObject = link().query(GetModel(caller=caller), JsonObject)
     if "url" not in settings:
-        # The environment's key is for the environment's URL, and goes to no other.
+        # Without a `url` in the policy, use OPENAI_BASE_URL or OpenAI. OPENAI_API_KEY is never sent
+        # to a URL from the policy.
         if key := settings.get("key") or os.environ.get("OPENAI_API_KEY"):
             settings |= {"key": key, "url": _OPENAI}
         if url := os.environ.get("OPENAI_BASE_URL"):

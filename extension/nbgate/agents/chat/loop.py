@@ -1,4 +1,4 @@
-"""One request: ask the model, run its calls as a batch, and go round until it has answered."""
+"""The agent loop: ask the model, run its calls as a batch, and repeat until it answers."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from nbgate.agents.chat.conversation import Conversation
 from nbgate.agents.chat.variables import Variables
 from nbgate.agents.providers import CHAT
 from nbgate.agents.stop_agent import spent_budget
-from nbgate.client.batch import Batch, orders_of
+from nbgate.client.batch import Batch, parse_calls
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.core.arguments import parse_arguments
@@ -26,7 +26,7 @@ from nbgate.core.run import FINISH, MAX_BATCH
 from nbgate.tools.builtins import RESERVED_NAMES
 
 AGENT = "notebook"
-"""The name that rules can match."""
+"""The agent name that policy rules see."""
 
 _MAX_REMINDERS = 2
 _CUT = "Your turn reached its token limit in this call, so nothing ran. Send a shorter one."
@@ -34,7 +34,7 @@ _NOT_RUN = "Nothing ran."
 
 
 class Stopped(Exception):
-    """The request was not seen through. The message is for the user."""
+    """The loop ended before the request was done. The message is for the user."""
 
 
 class LoopView(Protocol):
@@ -45,7 +45,7 @@ class LoopView(Protocol):
     def progress(self, progress: llm.Progress) -> None: ...
 
     def said(self, turn: llm.Turn, said_at: datetime | None) -> None:
-        """The turn is whole. `said_at` is for one from the journal."""
+        """Show a finished turn. `said_at` is set if it was replayed from the journal."""
 
     def calling(self, calls: Sequence[llm.ToolCall]) -> None: ...
 
@@ -58,6 +58,8 @@ class LoopView(Protocol):
 
 @dataclass
 class Loop:
+    """Runs one `%%agent` request to its end."""
+
     endpoint: llm.Endpoint
     conversation: Conversation
     variables: Variables
@@ -67,7 +69,7 @@ class Loop:
 
     def run(self) -> dict[str, Any]:
         """Returns the values for the notebook. Raises `Stopped` or `ModelError`."""
-        offers = catalog.everything()
+        offers = catalog.all_offers()
         for trouble in catalog.troubles():
             self.view.note(trouble)
         spent, reminders = "", 0
@@ -109,7 +111,7 @@ class Loop:
             turn = self._masked(
                 llm.complete(endpoint, messages, tools=tools, report=self.view.progress)
             )
-            # A turn that says nothing, or breaks off, deserves another try next time.
+            # An empty or truncated turn is not journaled, so that the next run asks again.
             is_whole = turn.tool_calls or (turn.text and turn.finish_reason != "length")
             if self.is_named and is_whole:
                 link().query(KeepTurn(**about, turn=turn.model_dump(mode="json")), type(None))
@@ -122,7 +124,10 @@ class Loop:
         return turn if clean == text else llm.Turn.model_validate_json(clean)
 
     def _answer(self, turn: llm.Turn) -> tuple[list[Result], bool]:
-        """Every call gets a message, even on an interrupt, so that the conversation can go on."""
+        """Run the turn's calls. Returns their results, and whether the model has finished.
+
+        Every call gets a reply message, even on an interrupt, so that the conversation can go on.
+        """
         whole = turn.tool_calls[: -1 if turn.finish_reason == "length" else None][:MAX_BATCH]
         # `finish` ends the request and not the run, which later cells may share.
         finish = next((call for call in whole if call.name == FINISH), None)
@@ -138,7 +143,7 @@ class Loop:
             self.view.called(results)
             by_id = {call.id: result for call, result in zip(calls, results, strict=False)}
             self._record(turn, by_id, texts | ({finish.id: "Finished."} if finish else {}))
-        # Its summary was written before the model could know of any failure.
+        # Ignore `finish` after a failure: its summary was written before the model knew of it.
         is_finished = finish is not None and all(result.ok for result in results)
         if finish and is_finished:
             with suppress(GateError):
@@ -147,29 +152,31 @@ class Loop:
 
     def _run(self, calls: Sequence[llm.ToolCall]) -> list[Result]:
         given = [(catalog.real_name(call.name), call.arguments) for call in calls]
-        orders = [
-            replace(order, pack=self.variables.pack) if order.tool == "python" else order
-            for order in orders_of(given, self.run_id, AGENT)
+        call_requests = [
+            replace(call_request, pack=self.variables.pack)
+            if call_request.tool == "python"
+            else call_request
+            for call_request in parse_calls(given, self.run_id, AGENT)
         ]
         self.view.calling(calls)
-        return Batch(orders, self.view.surface).run()
+        return Batch(call_requests, self.view.surface).run()
 
     def _record(self, turn: llm.Turn, results: dict[str, Result], texts: dict[str, str]) -> None:
         self.conversation.add(_sendable(turn).message())
         for call in turn.tool_calls:
-            text, gist = texts.get(call.id, _NOT_RUN), None
+            text, outline_text = texts.get(call.id, _NOT_RUN), None
             if result := results.get(call.id):
                 text = self.endpoint.masked(result.text)
-                has_news = result.call_id in self.variables.warned
-                if result.status in (Status.OK, Status.ERROR) and not has_news:
-                    gist = result.status
-            self.conversation.add(CHAT.reply(call.id, text, True), gist)
+                has_warning = result.call_id in self.variables.warned
+                if result.status in (Status.OK, Status.ERROR) and not has_warning:
+                    outline_text = result.status
+            self.conversation.add(CHAT.reply(call.id, text, True), outline_text)
 
 
 def _sendable(turn: llm.Turn) -> llm.Turn:
-    """Many servers refuse a conversation that holds an empty turn or broken JSON."""
+    """Repair an empty turn or broken JSON, which many servers reject in a conversation."""
 
-    def mended(call: llm.ToolCall) -> llm.ToolCall:
+    def repaired(call: llm.ToolCall) -> llm.ToolCall:
         try:
             parse_arguments(call.arguments or "{")
         except GateError:
@@ -177,4 +184,6 @@ def _sendable(turn: llm.Turn) -> llm.Turn:
         return call
 
     text = turn.text or ("" if turn.tool_calls else "(no answer)")
-    return turn.model_copy(update={"text": text, "tool_calls": tuple(map(mended, turn.tool_calls))})
+    return turn.model_copy(
+        update={"text": text, "tool_calls": tuple(map(repaired, turn.tool_calls))}
+    )

@@ -1,8 +1,11 @@
-"""What the model is told. A journaled turn is keyed on it, so it holds no date, id or path."""
+"""The prompts for `%%agent`.
+
+Journaled turns are keyed on them, so they hold no date, id or path.
+"""
 
 from collections.abc import Mapping, Sequence
 
-from nbgate.agents.worker_context import Given
+from nbgate.agents.worker_context import UserValues
 from nbgate.core.text import one_line
 
 _MAX_COLUMNS = 200
@@ -51,7 +54,9 @@ def system(tools: Sequence[str]) -> str:
     return SYSTEM.format(skills=_SKILLS if "load_skill" in tools else "")
 
 
-def request(text: str, inputs: Mapping[str, object], given: Given, outputs: Sequence[str]) -> str:
+def request(
+    text: str, inputs: Mapping[str, object], given: UserValues, outputs: Sequence[str]
+) -> str:
     parts = [text]
     if inputs:
         lines = (f"- {n}: {given.descriptions[n]}{_columns(v)}" for n, v in inputs.items())

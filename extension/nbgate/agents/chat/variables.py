@@ -1,4 +1,4 @@
-"""Keep the worker's variables as the model believes them to be, also where a call was replayed."""
+"""Keep the worker's variables as the model expects them, even when calls are replayed."""
 
 import os
 import re
@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nbgate.agents.chat.conversation import Conversation, Owed
-from nbgate.agents.worker_context import ACCESS, Brief, values_in
+from nbgate.agents.chat.conversation import Conversation, PendingVariables
+from nbgate.agents.worker_context import ACCESS, WorkerContext, values_in
 from nbgate.client.link import link
 from nbgate.core.call import Caller
 from nbgate.core.chat import KeepVariables, RecallVariables
@@ -25,7 +25,7 @@ BEHIND = "[Earlier calls were replayed, so some of their variables are missing o
 
 
 class Variables:
-    """Those of one cell's conversation. Close it when the cell ends."""
+    """Snapshots and restores the worker's variables during one cell. Close it afterwards."""
 
     def __init__(
         self,
@@ -38,37 +38,39 @@ class Variables:
         self._conversation, self._outputs, self._settings = conversation, outputs, settings
         self._caller, self._run_id = caller, run_id
         self._latest: int | None = None
-        """A file of the variables as the last call left them."""
+        """The descriptor of a snapshot of the variables after the last call."""
         self._access: object = None
-        """That of the last call, if the worker is known to have lived through it."""
+        """The last call's access arguments, if the worker is known to have survived it."""
         self._is_behind = False
         self.warned: set[str] = set()
         """The ids of the calls whose result tells the model of missing variables."""
-        # One that other work left in the worker must not pass for this request's result.
-        strangers = set(outputs) - conversation.names - conversation.given.values.keys()
-        conversation.owed = replace(conversation.owed, lost=conversation.owed.lost | strangers)
+        # Clear output variables that other work left behind, so they cannot pass for results.
+        leftovers = set(outputs) - conversation.names - conversation.given.values.keys()
+        conversation.pending = replace(
+            conversation.pending, lost=conversation.pending.lost | leftovers
+        )
         conversation.names |= {*outputs, *conversation.given.values}
 
     def give(self, values: Mapping[str, object]) -> None:
-        owed = self._conversation.owed
-        self._conversation.owed = replace(owed, values={**owed.values, **values})
+        pending = self._conversation.pending
+        self._conversation.pending = replace(pending, values={**pending.values, **values})
 
-    def pack(self, arguments: JsonObject) -> Brief:
-        conversation, owed = self._conversation, self._conversation.owed
+    def pack(self, arguments: JsonObject) -> WorkerContext:
+        conversation, pending = self._conversation, self._conversation.pending
         conversation.names |= _words(arguments)
         may_restart = self._access != _access(arguments)
         defaults = conversation.given.values.items() if may_restart else ()
         brief = {
-            "values": owed.values,
-            "defaults": {name: value for name, value in defaults if name not in owed.values},
-            "lost": sorted(owed.lost),
-            "replayed": list(owed.replayed),
+            "values": pending.values,
+            "defaults": {name: value for name, value in defaults if name not in pending.values},
+            "lost": sorted(pending.lost),
+            "replayed": list(pending.replayed),
             "report": sorted(conversation.names if self._settings.name else self._outputs),
         }
-        return Brief(brief, conversation.given, self._take)
+        return WorkerContext(brief, conversation.given, self._take)
 
     def outputs(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """The values that the notebook asked for, and why any is not to be had."""
+        """Return the `--out` values, and the reason for each one that is unavailable."""
         values = (self._outputs and self._latest is not None and values_in(self._latest)) or {}
         unmovable = _unmovable(values)
         problems = {
@@ -81,8 +83,8 @@ class Variables:
     def close(self) -> None:
         self._hold(None)
 
-    def _take(self, brief: Brief, result: Result) -> str | None:
-        """Returns the result's text, if that is to be another."""
+    def _take(self, brief: WorkerContext, result: Result) -> str | None:
+        """Handle a `python` result. Returns replacement text for it, or None to keep its text."""
         if os.fstat(brief.answer.descriptor).st_size:
             self._take_answer(brief, result)
             was_behind, self._is_behind = self._is_behind, False
@@ -101,10 +103,10 @@ class Variables:
             self._access = None
         return None
 
-    def _take_answer(self, brief: Brief, result: Result) -> None:
+    def _take_answer(self, brief: WorkerContext, result: Result) -> None:
         seal(brief.answer.descriptor)
         self._hold(os.dup(brief.answer.descriptor))
-        self._conversation.owed = Owed()
+        self._conversation.pending = PendingVariables()
         self._access = _access(result.arguments) if result.details.variables_kept else None
         if self._settings.name:
             with suppress(GateError):
@@ -112,21 +114,21 @@ class Variables:
                 link().query(keep, type(None))
 
     def _restore(self, result: Result) -> bool:
-        """Whether the model can be spared the news that no variable was set."""
+        """Queue a replayed call's variables for the worker. True if the model needs no warning."""
         self._hold(None)
         with suppress(GateError, OSError):
             path = link().query(RecallVariables(**self._about(result)), _Path)
             self._hold(os.open(path, os.O_RDONLY) if path else None)
         values = None if self._latest is None else values_in(self._latest)
-        owed, code = self._conversation.owed, str(result.arguments.get("code", ""))
-        owed = replace(owed, replayed=(*owed.replayed, code))
+        pending, code = self._conversation.pending, str(result.arguments.get("code", ""))
+        pending = replace(pending, replayed=(*pending.replayed, code))
         if values is not None:
             lost = _unmovable(values).keys() & _words(result.arguments)
             values.pop(REPORT, None)
-            kept = {name: value for name, value in owed.values.items() if name not in lost}
-            owed = replace(owed, values=kept | values, lost=owed.lost | lost)
-        self._conversation.owed = owed
-        # When every step is replayed, it matters only if one runs after all.
+            kept = {name: value for name, value in pending.values.items() if name not in lost}
+            pending = replace(pending, values=kept | values, lost=pending.lost | lost)
+        self._conversation.pending = pending
+        # With `replay="all"`, a missing snapshot matters only if a later call really runs.
         self._is_behind = values is None and self._settings.replay is Replay.ALL
         return values is not None or self._is_behind
 

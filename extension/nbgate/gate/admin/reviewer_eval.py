@@ -53,16 +53,16 @@ def _ask(
         spec = example.record.spec if example.record else None
         commands = ReviewerCommands.of(services.sandboxes, services.policy(call.caller), call, spec)
         loop = ReviewLoop(setup, commands, scrubber.text)
-        return loop.hold(lambda: review_input), loop.failure
+        return loop.run(lambda: review_input), loop.failure
 
 
 @contextmanager
 def _staged(example: Example, folder: Path) -> Iterator[tuple[ReviewInput, Call]]:
     """Put a bundled example's files in a scratch folder, away from the user's own."""
     if example.record is not None:
-        yield example.dossier, example.record.call
+        yield example.review_input, example.record.call
         return
-    review_input = replace(example.dossier, folder=place(str(folder), str(folder)))
+    review_input = replace(example.review_input, folder=place(str(folder), str(folder)))
     names = dict.fromkeys(("call_id", "run_id", "trace_id"), "eval")
     fields = {"tool": review_input.tool, "arguments": review_input.arguments, **names}
     call = Call.model_validate({**fields, "caller": caller_at(str(folder), "eval")})

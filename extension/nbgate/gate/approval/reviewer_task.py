@@ -147,7 +147,7 @@ class ReviewerTask:
         if self._veto is not None:
             opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
         else:
-            opinion = self._checked(loop.hold(lambda: self._review_input(confirmation, loop)))
+            opinion = self._checked(loop.run(lambda: self._review_input(confirmation, loop)))
         transcript = self._scrubber.clean(loop.transcript) if setup.transcripts else None
         # On disk before it can take effect.
         store.save(name, opinion, transcript)

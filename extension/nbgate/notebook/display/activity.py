@@ -12,10 +12,12 @@ _MAX_LISTED = 1_000
 
 
 class Activity:
+    """The rows and notices of one cell execution, rendered as a single output."""
+
     def __init__(self) -> None:
         self.notices: dict[str, bool] = {}
         self.abridged = False
-        """Whether the last drawing left out rows that a full one would have."""
+        """Whether the last render was brief, and left out rows."""
         self._open: list[CallRow] = []
         self._closed: deque[CallRow] = deque(maxlen=_MAX_LISTED)
         self._counts: Counter[str] = Counter()
@@ -41,9 +43,9 @@ class Activity:
             text.append(heading)
             shown = self._open or [self._closed[-1]]
         for number, row in enumerate(shown):
-            drawn = row.draw(brief=number >= 2 * _UNFOLDED)
-            html.append(drawn.html)
-            text.append(drawn.text)
+            rendered = row.draw(brief=number >= 2 * _UNFOLDED)
+            html.append(rendered.html)
+            text.append(rendered.text)
         return {"text/html": markup.frame("".join(html)), "text/plain": "\n".join(text)}
 
     def _heading(self) -> str:

@@ -1,4 +1,4 @@
-"""Put a card in the cell, make sure that it arrives, and take it away again."""
+"""Display an approval card in a cell, retry until the browser shows it, and remove it."""
 
 import time
 
@@ -8,11 +8,13 @@ from nbgate.core.text import one_line
 from nbgate.notebook.display import markup
 from nbgate.notebook.display.cell import CellOutput
 
-# The server drops output for 3 seconds after a flood. A reloaded page never gets any.
+# The server's rate limit drops output for 3 seconds, and a reloaded page misses it too.
 _RETRY_SECONDS = (3.5, 3.5, 7, 15)
 
 
-class CardOnShow:
+class DisplayedCard:
+    """One card widget and its fallback link. It is redisplayed until `seen` is called."""
+
     def __init__(self, cell: CellOutput, event: NeedsConfirmation) -> None:
         self._cell = cell
         self._event = event
@@ -27,7 +29,7 @@ class CardOnShow:
         if self._retries and time.monotonic() - self._shown_at > self._retries[0]:
             del self._retries[0]
             self._remove()
-            # New ones: if these were dropped or cleared, nothing would answer to their names.
+            # Use new slots: if the old outputs were dropped or cleared, updates to them go nowhere.
             self._slots = self._cell.take_slots(fresh=True)
             self._display()
 
@@ -40,10 +42,10 @@ class CardOnShow:
 
         asked = self._event.confirmation
         self._widget = Card(confirmation_id=asked.confirmation_id)
-        # Beside the widget, which a reload leaves on "Loading" for as long as the cell is busy.
+        # A fallback beside the widget, which after a reload shows "Loading" while the cell is busy.
         text = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
         link = {"text/plain": text, "text/html": markup.link(self._event.page or "")}
-        with self._cell.lock:  # Or another thread's card could come between the two.
+        with self._cell.lock:  # Keep another thread's card from coming between the two.
             self._slots[0].show(self._widget.bundle())
             self._slots[1].show(link)
         self._shown_at = time.monotonic()

@@ -34,26 +34,28 @@ class Slot:
 
 
 class CellOutput:
+    """Owns nbgate's outputs in one cell execution, and throttles their updates. Thread-safe."""
+
     def __init__(self, said: set[str]) -> None:
         self.lock = threading.RLock()
         self.activity = Activity()
         self.cancels: set[Callable[[str], None]] = set()
-        self._said = said
+        self._shown_notices = said
         self._slot = Slot()
         self._spare: list[tuple[Slot, Slot]] = []
         self._dirty = False
         self._redrawing: threading.Thread | None = None
 
     def notice(self, text: str, severe: bool) -> None:
-        """A severe notice is in every cell, and a mild one only in the first."""
+        """Add a notice. A severe one shows in every cell, and any other only in the first."""
         with self.lock:
-            if severe or text not in self._said:
-                self._said.add(text)
+            if severe or text not in self._shown_notices:
+                self._shown_notices.add(text)
                 self.activity.notices[text] = severe
                 self.changed()
 
     def changed(self) -> None:
-        """Draw now, or if that was done a moment ago, then soon."""
+        """Redraw now, or shortly if the last redraw was recent."""
         with self.lock:
             self._dirty = True
             if self._redrawing is None:
@@ -63,14 +65,14 @@ class CellOutput:
                 self._redrawing.start()
 
     def draw(self, brief: bool = False) -> None:
-        """`brief` leaves out the long list of finished calls, which is drawn when calls pause."""
+        """Update the output. `brief` omits the long list of finished calls until calls pause."""
         with self.lock:
             if self._dirty or (self.activity.abridged and not brief):
                 self._slot.show(self.activity.bundle(brief))
                 self._dirty = False
 
     def take_slots(self, fresh: bool = False) -> tuple[Slot, Slot]:
-        """For a card and its link. They are reused, as JupyterLab folds outputs past the 50th."""
+        """Get outputs for a card and its link. JupyterLab folds outputs past 50, so reuse them."""
         with self.lock:
             return self._spare.pop() if self._spare and not fresh else (Slot(), Slot())
 

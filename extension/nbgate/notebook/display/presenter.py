@@ -7,7 +7,7 @@ from nbgate.client import prompt, reports
 from nbgate.core import events
 from nbgate.core.confirmation import Answer, Confirmation
 from nbgate.notebook.display import exhibits, markup
-from nbgate.notebook.display.card import CardOnShow
+from nbgate.notebook.display.card import DisplayedCard
 from nbgate.notebook.display.cell import CellOutput, Slot
 from nbgate.notebook.display.row import CallRow
 
@@ -15,7 +15,7 @@ _prompting = threading.Lock()
 
 
 class CellPresenter:
-    """Implements `Presenter`."""
+    """The `Presenter` for a notebook: a row in the cell's activity list, and any card."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class CellPresenter:
         self._captured = captured
         self._row = CallRow(tool)
         self._listed = False
-        self._card: CardOnShow | None = None
+        self._card: DisplayedCard | None = None
         self._static: tuple[Slot, Slot] | None = None
         cell.cancels.add(cancel)
         if display:
@@ -48,8 +48,8 @@ class CellPresenter:
             return
         with self._cell.lock:
             self._row.take(event)
-            if isinstance(event, events.NeedsConfirmation) or self._row.reviews.hold_a_no:
-                self._list()  # What a person was asked always leaves a record.
+            if isinstance(event, events.NeedsConfirmation) or self._row.reviews.has_rejection:
+                self._list()  # Even with display=False, a question leaves a record.
             if self._listed and not isinstance(event, events.Decided):
                 self._cell.changed()
         if isinstance(event, events.NeedsConfirmation):
@@ -102,7 +102,7 @@ class CellPresenter:
 
     def _present(self, event: events.NeedsConfirmation) -> None:
         if event.page is not None:
-            self._card = CardOnShow(self._cell, event)
+            self._card = DisplayedCard(self._cell, event)
             return
         text = reports.card_text(event.confirmation)
         if event.token is None:

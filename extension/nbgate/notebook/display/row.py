@@ -25,12 +25,16 @@ _MARKS = {Status.OK: "✓", Status.RECEIVED: "…", Status.WAITING: "…", Statu
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Rendered:
+    """Something rendered as both HTML and plain text."""
+
     html: str
     text: str
 
 
 class CallRow:
+    """Builds one call's row from its events: status, live output, diff and outcome."""
+
     def __init__(self, tool: str) -> None:
         self.status = Status.RECEIVED
         self._title = tool
@@ -42,14 +46,14 @@ class CallRow:
         self._diff = ""
         self._traceback = ""
         self._exhibited = False
-        self._told = ""
-        self._way_back = ""
+        self._model_text = ""
+        self._undo_hint = ""
         self._is_replayed = False
         self.reviews = ReviewDisplay()
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
         )
-        self._brief: Drawn | None = None
+        self._brief: Rendered | None = None
 
     def take(self, event: events.Event) -> None:
         self.reviews.take(event)
@@ -80,8 +84,8 @@ class CallRow:
     def lose(self) -> None:
         self.status, self._facts = Status.UNKNOWN, "no result came back"
 
-    def draw(self, brief: bool) -> Drawn:
-        """In full and unfolded, or folded and cut short for a long list."""
+    def draw(self, brief: bool) -> Rendered:
+        """Render the row in full, or with `brief`, collapsed and shortened for a long list."""
         if brief and self._brief is not None:
             return self._brief
         mark = "↺" if self._is_replayed else _MARKS.get(self.status, "✕")
@@ -91,14 +95,14 @@ class CallRow:
         blocks = self._blocks(brief)
         html = markup.row(self.status, mark, title, facts, [b.html for b in blocks], not brief)
         body = [] if brief else [block.text for block in blocks if block.text]
-        drawn = Drawn(html, "\n".join([f"{mark} {title} · {facts}", *body]))
+        rendered = Rendered(html, "\n".join([f"{mark} {title} · {facts}", *body]))
         if brief and self.status.final:
-            self._brief = drawn
-        return drawn
+            self._brief = rendered
+        return rendered
 
     def _append(self, text: str, after_gap: bool) -> None:
         joined = text if after_gap else self._output + text
-        # A closing return is kept, for the next piece may draw over this line.
+        # Keep a trailing carriage return, since the next chunk may overwrite this line.
         kept = redrawn(joined[-4 * _TAIL_CHARACTERS :]) + ("\r" if joined.endswith("\r") else "")
         self._output = "\n".join(kept.split("\n")[-TAIL_LINES - 1 :])[-_TAIL_CHARACTERS:]
 
@@ -108,8 +112,10 @@ class CallRow:
             result = result.model_copy(update={"text": unfenced(result.text)})
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
-        self._way_back, self._is_replayed = event.way_back, event.ran_at is not None
-        self._way_back = "\n".join(filter(None, (self._way_back, self.reviews.way_out(result))))
+        self._undo_hint, self._is_replayed = event.way_back, event.ran_at is not None
+        self._undo_hint = "\n".join(
+            filter(None, (self._undo_hint, self.reviews.overrule_hint(result)))
+        )
         if event.screen:
             self._output, self._lines = event.screen, event.lines
             # What follows the output in the model's text is why the command failed.
@@ -117,51 +123,53 @@ class CallRow:
             kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
             self._closing = "\n".join([*(event.notes if result.ok else [after[-2_000:]]), *kept])
         elif result.ok and self._exhibited:
-            self._told = result.text
+            self._model_text = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
-            # The diff above says the same as the model's list of what was applied.
+            # Drop the model's list of applied files, which the diff above already shows.
             self._output = result.text.partition("Applied:\n")[0] if event.diff else result.text
         else:
             self._closing = result.reason or result.text
 
-    def _blocks(self, brief: bool) -> list[Drawn]:
+    def _blocks(self, brief: bool) -> list[Rendered]:
         def cut(text: str) -> str:
             return shortened(text, _BRIEF_CHARACTERS) if brief else text
 
         blocks = []
         if self._record:
             record = cut(self._record)
-            blocks.append(Drawn(markup.fold("What was asked", markup.note(record)), record))
+            blocks.append(Rendered(markup.fold("What was asked", markup.note(record)), record))
         if review := cut(self.reviews.text):
             note = markup.note(review)
             shown = note if self.reviews.are_running else markup.fold("The review", note)
-            blocks.append(Drawn(shown, review))
+            blocks.append(Rendered(shown, review))
         if self._diff:
-            blocks.append(Drawn(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n")))
+            blocks.append(
+                Rendered(markup.diff(cut(self._diff)), reveal(cut(self._diff)).rstrip("\n"))
+            )
         for text, lines in ((self._output, 0 if brief else self._lines), (self._traceback, 0)):
             if text:
                 blocks.append(_screen(cut(harmless(redrawn(text))), lines))
-        if self._told:
-            told = markup.screen(cut(harmless(self._told)))
-            blocks.append(Drawn(markup.fold("What the model reads", told), ""))
+        if self._model_text:
+            model_text = markup.screen(cut(harmless(self._model_text)))
+            blocks.append(Rendered(markup.fold("What the model reads", model_text), ""))
         if self._closing:
-            blocks.append(Drawn(markup.note(cut(self._closing)), reveal(cut(self._closing))))
-        if self._way_back:
-            blocks.append(Drawn(markup.note(self._way_back), reveal(self._way_back)))
+            blocks.append(Rendered(markup.note(cut(self._closing)), reveal(cut(self._closing))))
+        if self._undo_hint:
+            blocks.append(Rendered(markup.note(self._undo_hint), reveal(self._undo_hint)))
         return blocks
 
 
-def _screen(text: str, total: int) -> Drawn:
+def _screen(text: str, total: int) -> Rendered:
     """The first and last lines, with the rest folded between them."""
     lines = text.removesuffix("\n").split("\n")
     if len(lines) <= TAIL_LINES + 1:
-        return Drawn(markup.screen("\n".join(lines)), plain("\n".join(lines)))
+        return Rendered(markup.screen("\n".join(lines)), plain("\n".join(lines)))
     tail_at = len(lines) - (TAIL_LINES - _HEAD_LINES)
     parts = (lines[:_HEAD_LINES], lines[_HEAD_LINES:tail_at], lines[tail_at:])
     head, middle, tail = ("\n".join(part) for part in parts)
     gap = f"{max(total, len(lines)) - TAIL_LINES:,} more lines"
     html = markup.screen(head) + markup.fold(gap, markup.screen(middle)) + markup.screen(tail)
-    return Drawn(html, plain(f"{head}\n[… {gap} …]\n{tail}"))
+    return Rendered(html, plain(f"{head}\n[… {gap} …]\n{tail}"))
 
 
 def _facts(result: Result, ran_at: datetime | None) -> str:

@@ -1,6 +1,7 @@
 """A run's timeline as static HTML.
 
-The bars have inline styles in plain colours, which outlast the cleaning of an untrusted notebook.
+The bars use inline styles and literal colours, which survive the sanitising of an untrusted
+notebook.
 """
 
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ from nbgate.notebook.display import exhibits, markup
 from nbgate.notebook.display.activity import Activity
 from nbgate.notebook.display.cell import Bundle, CellOutput
 from nbgate.notebook.display.presenter import CellPresenter
-from nbgate.notebook.display.row import CallRow, Drawn
+from nbgate.notebook.display.row import CallRow, Rendered
 from nbgate.tools.formatting import counted
 
 _CODE = {"python": "code", "shell": "command", "sql": "query"}
@@ -37,14 +37,14 @@ _SOURCE = "white-space: pre-wrap; padding: 4px 8px; border-left: 3px solid #9e9e
 
 
 @dataclass
-class _Words:
+class _Paragraph:
     text: str = ""
     is_note: bool = False
 
-    def draw(self, unfolded: bool) -> Drawn:
+    def draw(self, unfolded: bool) -> Rendered:
         text = reveal(self.text.replace("\r\n", "\n").strip())
         style = 'class="nbgate-facts"' if self.is_note else f'style="{_WORDS}"'
-        return Drawn(f"<div {style}>{escape(text)}</div>" if text else "", text)
+        return Rendered(f"<div {style}>{escape(text)}</div>" if text else "", text)
 
 
 @dataclass
@@ -53,10 +53,10 @@ class _Step:
     code: str
     tables: list[Bundle] = field(default_factory=list)
 
-    def draw(self, unfolded: bool) -> Drawn:
-        drawn, code = self.row.draw(brief=False), reveal(shortened(self.code, _MAX_CODE).strip())
-        head, _, body = drawn.html.partition("</summary>")
-        title, _, rest = drawn.text.partition("\n")
+    def draw(self, unfolded: bool) -> Rendered:
+        rendered, code = self.row.draw(brief=False), reveal(shortened(self.code, _MAX_CODE).strip())
+        head, _, body = rendered.html.partition("</summary>")
+        title, _, rest = rendered.text.partition("\n")
         if code in title:
             code = ""
         if not unfolded and self.row.status.final:
@@ -64,13 +64,13 @@ class _Step:
         source = f'<pre style="{_SOURCE}">{escape(code)}</pre>' if code else ""
         tables = "".join(f'<div style="{_TABLE}">{t["text/html"]}</div>' for t in self.tables)
         text = "\n".join(filter(None, (title, code, *(t["text/plain"] for t in self.tables), rest)))
-        return Drawn(f"{head}</summary>{source}{tables}{body}", text)
+        return Rendered(f"{head}</summary>{source}{tables}{body}", text)
 
 
-class _Story(Activity):
+class _TranscriptActivity(Activity):
     def __init__(self) -> None:
         super().__init__()
-        self.parts: list[_Words | _Step] = []
+        self.parts: list[_Paragraph | _Step] = []
         self.codes: deque[str] = deque()
         self.footer = ""
 
@@ -84,13 +84,15 @@ class _Story(Activity):
         self.abridged = brief and len(self.parts) > _WHILE_BUSY
         steps = [part for part in self.parts if isinstance(part, _Step)]
         is_short = len(steps) <= _UNFOLDED
-        drawn = [Drawn(markup.notice(t, severe), reveal(t)) for t, severe in self.notices.items()]
+        rendered = [
+            Rendered(markup.notice(t, severe), reveal(t)) for t, severe in self.notices.items()
+        ]
         for part in self.parts[-_WHILE_BUSY:] if brief else self.parts:
             is_refused = isinstance(part, _Step) and part.row.status is Status.DENIED
-            drawn.append(part.draw(is_short or is_refused))
-        drawn.append(_Words(self.footer, is_note=True).draw(True))
-        html = markup.frame("".join(each.html for each in drawn))
-        return {"text/html": html, "text/plain": "\n".join(e.text for e in drawn if e.text)}
+            rendered.append(part.draw(is_short or is_refused))
+        rendered.append(_Paragraph(self.footer, is_note=True).draw(True))
+        html = markup.frame("".join(each.html for each in rendered))
+        return {"text/html": html, "text/plain": "\n".join(e.text for e in rendered if e.text)}
 
 
 class _StepPresenter(CellPresenter):
@@ -108,35 +110,41 @@ class _StepPresenter(CellPresenter):
             super().show(event)
 
 
-class _InStory:
-    """Implements `Surface`, with each call shown in the transcript."""
+class _TranscriptSurface:
+    """A `Surface` that shows each call inside the transcript."""
 
-    def __init__(self, surface: Surface, cell: CellOutput, story: _Story, captured: bool) -> None:
+    def __init__(
+        self, surface: Surface, cell: CellOutput, activity: _TranscriptActivity, captured: bool
+    ) -> None:
         self.caller, self.run_id, self.route = surface.caller, surface.run_id, surface.route
-        self._cell, self._story, self._captured = cell, story, captured
+        self._cell, self._activity, self._captured = cell, activity, captured
 
     def presenter(self, tool: str, display: bool, cancel: Callable[[str], None]) -> Presenter:
         with self._cell.lock:
             presenter = _StepPresenter(self._cell, tool, True, cancel, self._captured)
-            step = self._story.parts[-1]
+            step = self._activity.parts[-1]
             assert isinstance(step, _Step)
             presenter.step = step
             return presenter
 
 
 class Transcript:
-    """Implements `View`. Outside a notebook, it prints each turn once that is whole."""
+    """The `LoopView` of `%%agent`. Outside a notebook, it prints each turn once it is complete."""
 
     def __init__(
         self, shell: Any, surface: Surface, endpoint: llm.Endpoint, *, in_notebook: bool
     ) -> None:
-        self._cell, self._story, self._endpoint = CellOutput(set()), _Story(), endpoint
-        self._cell.activity = self._story
+        self._cell, self._activity, self._endpoint = (
+            CellOutput(set()),
+            _TranscriptActivity(),
+            endpoint,
+        )
+        self._cell.activity = self._activity
         self._in_notebook = in_notebook
         captured = isinstance(shell.display_pub, CapturingDisplayPublisher)
-        inside = _InStory(surface, self._cell, self._story, captured)
+        inside = _TranscriptSurface(surface, self._cell, self._activity, captured)
         self.surface: Any = inside if self._in_notebook else surface
-        self._streamed: _Words | None = None
+        self._streamed: _Paragraph | None = None
         self._batch = 0
         self._tokens = [0, 0]
         self._asked = self._uncounted = 0
@@ -165,39 +173,41 @@ class Transcript:
         self._show("working", printed=turn.text)
 
     def calling(self, calls: Sequence[llm.ToolCall]) -> None:
-        self._batch = len(self._story.parts)
-        self._story.codes = deque(_code(call.name, call.arguments) for call in calls)
+        self._batch = len(self._activity.parts)
+        self._activity.codes = deque(_code(call.name, call.arguments) for call in calls)
 
     def called(self, results: Sequence[Result]) -> None:
-        for part, result in zip(self._story.parts[self._batch :], results, strict=False):
-            if isinstance(part, _Step):  # As it ran: after any edit, and with secrets masked.
+        for part, result in zip(self._activity.parts[self._batch :], results, strict=False):
+            if isinstance(part, _Step):  # Show the code as it ran: edited, and with secrets masked.
                 part.code = _code(result.tool, result.arguments) or part.code
         self._show("waiting for the model")
 
     def say(self, text: str) -> None:
-        self._story.parts.append(_Words(text))
+        self._activity.parts.append(_Paragraph(text))
         self._show("working", printed=text)
 
     def note(self, text: str) -> None:
-        self._story.notices[text] = False
+        self._activity.notices[text] = False
         self._show("working", printed=text)
 
     def gave(self, values: Mapping[str, object]) -> None:
         if values:
-            self._story.parts.append(_Words(f"Set in the notebook: {', '.join(values)}", True))
+            self._activity.parts.append(
+                _Paragraph(f"Set in the notebook: {', '.join(values)}", True)
+            )
 
     def close(self) -> None:
         self._show("", printed=self._tally(""))
         self._cell.draw()
 
-    def _take_streamed(self) -> _Words:
+    def _take_streamed(self) -> _Paragraph:
         words, self._streamed = self._streamed, None
         if words is None:
-            self._story.parts.append(words := _Words())
+            self._activity.parts.append(words := _Paragraph())
         return words
 
     def _show(self, doing: str, printed: str = "") -> None:
-        self._story.footer = self._tally(doing)
+        self._activity.footer = self._tally(doing)
         if self._in_notebook:
             self._cell.changed()
         elif printed:

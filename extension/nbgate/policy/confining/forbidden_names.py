@@ -20,7 +20,7 @@ _GIT = "it is protected: it decides which programs git runs."
 
 
 class ForbiddenName(NamedTuple):
-    """A pattern for names that must not be created. `nbgate.sandbox` documents the same fields."""
+    """Names that must not be created. The fields are those of the sandbox's `ForbiddenPattern`."""
 
     folder: str
     pattern: str

@@ -1,11 +1,11 @@
-// Whatever a view shows is in the address, so that it can be reloaded, shared and gone back to.
+// Each view's state is in the URL, so that reload, sharing and the Back button work.
 
 const PAGE = `${document.body.dataset.baseUrl}nbgate/`;
 let changed = () => {};
 
 export const query = () => Object.fromEntries(new URLSearchParams(location.search));
 
-/** With `?`, or empty. */
+/** The query string for `values`: empty, or starting with `?`. */
 export function search(values) {
   const text = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value || value === 0)));
   return text && `?${text}`;
@@ -24,7 +24,7 @@ function visit(url) {
 
 export function follow(listener) {
   changed = listener;
-  // The login is in a cookie by now, and an address that is shared must not carry it.
+  // Drop the token from the URL, which may be shared. The login is in a cookie by now.
   const { token, ...rest } = query();
   if (token) history.replaceState(null, "", location.pathname + search(rest));
   addEventListener("popstate", listener);

@@ -11,7 +11,7 @@ import { get, post } from "./server.js";
 const POLL_MS = 1000;
 const MAX_NAMES = 200;
 const ROUTES = { card: "On its card", http: "Over HTTP", cli: "On the command line", prompt: "At a prompt", reviewer: "In review" };
-const ACTS = ["undo", "apply"];
+const USER_ACTIONS = ["undo", "apply"];
 
 const sheet = (...content) => el("div", { className: "nbgate-sheet" }, ...content);
 const filtered = (name, value, label = value) => el("a", { href: href({ view: "history", [name]: value }) }, revealed(label));
@@ -19,7 +19,7 @@ const ruleOf = ({ id, file, line }) => `${id}, at ${short(file)}:${line}`;
 
 function summary({ record, original }) {
   const { caller, route, decider, risk_level: risk, result } = record;
-  const isAct = ACTS.includes(record.tool) && !record.verdict;
+  const isUserAction = USER_ACTIONS.includes(record.tool) && !record.verdict;
   const notebook = caller.notebook && filtered("notebook", caller.notebook, short(caller.notebook));
   const first = original && el("a", { href: href({ view: "history", call: original.key }) }, "the call of ", moment(original.created_at, { inFull: true }));
   return facts({
@@ -30,7 +30,7 @@ function summary({ record, original }) {
     Tool: el("span", {}, filtered("tool", record.tool), risk && muted(` · ${risk} · ${RISKS[risk]}`)),
     "Decided by": decider && el("span", {}, decider, muted(record.reason && ` · ${record.reason}`)),
     Rule: record.verdict?.rule ? ruleOf(record.verdict.rule) : record.rule,
-    From: notebook || (isAct ? record.workspace : origin({ workspace: record.workspace || caller.start, route })),
+    From: notebook || (isUserAction ? record.workspace : origin({ workspace: record.workspace || caller.start, route })),
     Agent: record.agent,
     Run: filtered("run", record.run_name ?? record.run_id),
     Id: code(record.call_id),
@@ -65,7 +65,8 @@ function changes({ record: { result }, confirmations, remains }) {
   const [made, { kept }] = [result?.changes ?? [], remains];
   const asked = confirmations.findLast((one) => one.shown);
   const paths = (list) => JSON.stringify(list.map(({ path }) => path).sort());
-  // What a card showed holds only if the call was not edited, and did not write on after it.
+  // The card's preview is still accurate only if the call was not edited and wrote nothing after
+  // it.
   const onCard = (list) => asked?.shown.complete && !asked.answer?.arguments && paths(asked.changes) === paths(list) && asked.shown;
   const drawn = (list, shown, text) => sheet(shown ? drawing(shown) : text ? block(text, "Changes", diffLines) : names(list));
   return [

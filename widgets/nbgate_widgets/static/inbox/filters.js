@@ -1,4 +1,4 @@
-// History's filters. Each is a parameter of the address.
+// The history's filters. Each is a parameter in the URL.
 
 import { el, revealed } from "../text.js";
 import { go } from "./address.js";
@@ -46,7 +46,7 @@ export class Filters {
       const offered = [...(this.#choices[name] ?? [])];
       const values = [...new Set(["", ...(name === "status" ? offered : offered.sort()), chosen])];
       const label = (value) => (value ? revealed(name === "notebook" ? short(value) : value).textContent : "All");
-      // A list that is open would close.
+      // Redraw only on a change, since that closes an open drop-down.
       if (String(values) !== String([...select.options].map((option) => option.value)) || !select.length) {
         select.replaceChildren(...values.map((value) => el("option", { value }, label(value))));
       }

@@ -17,8 +17,8 @@ export class History extends View {
     super("History");
     this.filters = new Filters();
     this.chart = el("div", { className: "chart-place" });
-    // Rows that came by themselves would move others under the pointer.
-    this.newer = action("Show new calls", () => this.#again(), { hidden: true });
+    // New rows wait for a click, since adding them would move other rows under the pointer.
+    this.newer = action("Show new calls", () => this.#reload(), { hidden: true });
     this.head.append(this.newer);
     this.head.after(this.filters.element, this.chart);
   }
@@ -47,7 +47,9 @@ export class History extends View {
     else if (!this.filters.element.contains(document.activeElement)) this.show(query);
   }
 
-  /** Only the first is waited for, to know whether rows need their user. */
+  /**
+   * Load the filters' choices. Only the first load is awaited, to learn if rows need a user column.
+   */
   #offerChoices() {
     const request = get("inbox/choices").catch(() => null);
     this.#choices ??= request;
@@ -58,7 +60,7 @@ export class History extends View {
     });
   }
 
-  #again() {
+  #reload() {
     this.heading.focus();
     this.show(filtersOf(this.#query));
   }

@@ -1,4 +1,4 @@
-// The inbox: it shows the view that the address names, and keeps the count of what waits.
+// The inbox: shows the view that the URL names, and the count of pending confirmations.
 
 import * as address from "./address.js";
 import { Call } from "./call.js";
@@ -21,10 +21,10 @@ let current = null;
 function counted(number) {
   count.hidden = number === 0;
   count.textContent = number;
-  entitle();
+  updateTitle();
 }
 
-function entitle() {
+function updateTitle() {
   const name = current === views.waiting ? "nbgate" : `${current.title} · nbgate`;
   document.title = count.hidden ? name : `(${count.textContent}) ${name}`;
 }
@@ -43,7 +43,7 @@ function show() {
   }
   if (before && before !== current && !document.activeElement.closest(".bar")) current.heading.focus();
   current.show(query, before === views.call ? before.key : null);
-  entitle();
+  updateTitle();
 }
 
 document.querySelector("main").append(...Object.values(views).map((view) => view.element));

@@ -1,10 +1,10 @@
-// Hear from the server when to look again. Where a proxy passes no WebSocket, poll instead.
+// Listen for change notifications on a WebSocket, or poll if a proxy blocks it.
 
 const POLL_MS = 1500;
 const SLOW_POLL_MS = 20_000;
 const MAX_RETRY_MS = 30_000;
 
-/** `listeners` has a function for each word that the server can send. */
+/** `listeners` maps each topic that the server can send to a function. */
 export function listen(listeners) {
   const url = new URL(`${document.body.dataset.baseUrl}nbgate/inbox/live`, location.href);
   url.protocol = url.protocol.replace("http", "ws");

@@ -79,7 +79,7 @@ export function part(title, ...content) {
 
 /** A heading, a line for what has happened or gone wrong, and a body that is loaded. */
 export class View {
-  #turn = 0;
+  #latestLoad = 0;
 
   constructor(title, ...tools) {
     this.title = title;
@@ -94,27 +94,27 @@ export class View {
     this.message.replaceChildren(...(text ? [notice(text, tone)] : []));
   }
 
-  /** Draw what `request` gives, unless a later one has been made. Whether it was drawn. */
+  /** Draw the result of `request`, unless a later load has begun. Returns whether it was drawn. */
   async load(request, draw) {
-    const turn = ++this.#turn;
+    const loadId = ++this.#latestLoad;
     this.body.ariaBusy = "true";
     this.say("");
     try {
       const reply = await request;
-      if (turn !== this.#turn) return false;
+      if (loadId !== this.#latestLoad) return false;
       this.body.replaceChildren(...draw(reply).filter(Boolean));
       return true;
     } catch (error) {
-      if (turn !== this.#turn) return false;
+      if (loadId !== this.#latestLoad) return false;
       this.body.replaceChildren();
       this.say(error.message, "bad");
       return false;
     } finally {
-      if (turn === this.#turn) this.body.ariaBusy = null;
+      if (loadId === this.#latestLoad) this.body.ariaBusy = null;
     }
   }
 
-  /** A button that does something once, shows things as they then are, and says how it went. */
+  /** A button that sends a request once, reloads the view, and reports the outcome. */
   act(label, request, reload, more) {
     const onclick = async ({ target, detail }) => {
       // The second half of a double click would land on whatever has taken this button's place.

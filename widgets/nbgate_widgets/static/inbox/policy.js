@@ -35,8 +35,8 @@ function layers({ layers: files, notices, trust }) {
     Rules: ({ rules }) => counted(rules, "rule"),
     "In force": (layer) => (layer.only_tightens ? "Only its deny and ask rules, and a stricter mode" : "In full"),
   };
-  const untold = notices.filter((text) => !(trust && text.startsWith(`${trust.file} is not trusted`)));
-  return part("Layers", table("Layers", columns, files), ...untold.map((text) => notice(text, "barred")));
+  const otherNotices = notices.filter((text) => !(trust && text.startsWith(`${trust.file} is not trusted`)));
+  return part("Layers", table("Layers", columns, files), ...otherNotices.map((text) => notice(text, "barred")));
 }
 
 function tools({ tools: infos }) {

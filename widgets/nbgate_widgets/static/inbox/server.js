@@ -1,4 +1,4 @@
-// The inbox's side of the server.
+// The inbox's requests to the server.
 
 import { Api } from "../api.js";
 import { search } from "./address.js";
@@ -18,13 +18,13 @@ class SharingApi extends Api {
     return list;
   }
 
-  /** Each card polls for itself. However many there are, one list answers them all. */
+  /** Each card polls separately, so one request for the pending list is shared between them. */
   async confirmation(id, query) {
     if (query !== "brief") return super.confirmation(id, query);
     const isFresh = this.#list && performance.now() - this.#listedAt < SHARED_MS;
     const listed = (await (isFresh ? this.#list : this.pending())).find((one) => one.confirmation_id === id);
-    const isStill = listed && !listed.summarising && listed.review?.stand !== "reviewing";
-    return isStill ? listed : super.confirmation(id, query);
+    const isStable = listed && !listed.summarising && listed.review?.stand !== "reviewing";
+    return isStable ? listed : super.confirmation(id, query);
   }
 }
 

@@ -1,4 +1,4 @@
-// Every card that waits. A card is never drawn twice, so its focus and typed text stay.
+// The pending cards. A card is never redrawn, so it keeps its focus and typed text.
 
 import { Card } from "../card.js";
 import { el } from "../text.js";
@@ -8,11 +8,13 @@ import { api } from "./server.js";
 
 export class Waiting extends View {
   #known = new Set();
-  #needy = null;
+  #awaitingUser = null;
   #asking = false;
   #isStale = false;
 
-  /** `first` is the confirmation that the address names, in whatever state. */
+  /**
+   * `first` is the confirmation that the URL names. It is shown even if it is no longer pending.
+   */
   constructor(first, counted) {
     super("Waiting");
     this.counted = counted;
@@ -36,7 +38,7 @@ export class Waiting extends View {
     try {
       await api.pending();
     } catch (error) {
-      this.#tell(error.message, true);
+      this.#showStatus(error.message, true);
     }
     this.#asking = false;
     if (this.#isStale) this.refresh();
@@ -44,17 +46,17 @@ export class Waiting extends View {
 
   #list(pending) {
     const fresh = pending.map((one) => one.confirmation_id).filter((id) => !this.#known.has(id));
-    if (fresh.length) this.#tidy();
+    if (fresh.length) this.#removeSettled();
     for (const id of fresh) this.#add(id);
-    // While the reviewer is at work, a call needs nobody.
-    const needy = pending.filter((one) => one.review?.stand !== "reviewing").map((one) => one.confirmation_id);
-    this.notifier.update(needy.length, this.#needy !== null && needy.some((id) => !this.#needy.has(id)));
-    this.#needy = new Set(needy);
-    this.counted(needy.length);
-    this.#tell(pending.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
+    // A call that is being reviewed does not need a person yet.
+    const awaitingUser = pending.filter((one) => one.review?.stand !== "reviewing").map((one) => one.confirmation_id);
+    this.notifier.update(awaitingUser.length, this.#awaitingUser !== null && awaitingUser.some((id) => !this.#awaitingUser.has(id)));
+    this.#awaitingUser = new Set(awaitingUser);
+    this.counted(awaitingUser.length);
+    this.#showStatus(pending.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
   }
 
-  #tell(text, isProblem) {
+  #showStatus(text, isProblem) {
     if (this.status.textContent !== text) this.status.textContent = text;
     this.status.className = isProblem ? "notice tone-bad" : "empty";
   }
@@ -64,8 +66,8 @@ export class Waiting extends View {
     this.cards.append(new Card(api, id).element);
   }
 
-  /** Only while nothing waits, or a card could move under the pointer. */
-  #tidy() {
+  /** Remove settled cards, but only while none is pending, or one could move under the pointer. */
+  #removeSettled() {
     const settled = [...this.cards.querySelectorAll(".nbgate-settled")];
     if (settled.length < this.cards.childElementCount) return;
     for (const old of settled.slice(0, -1)) if (!old.contains(document.activeElement)) old.remove();
