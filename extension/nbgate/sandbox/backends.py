@@ -1,4 +1,4 @@
-"""The backends as the gate sees them. The work of each is done in the launcher."""
+"""The gate's view of each sandbox backend. The backends themselves run in the launcher."""
 
 import dataclasses
 import importlib.util
@@ -25,6 +25,8 @@ _SEES_METADATA = (
 
 @dataclass
 class SandboxBackend:
+    """Implements `Sandbox` by sending requests for the named backend to the launcher."""
+
     launcher: Launcher
     name: str
     lacks: tuple[str, ...] = ()
@@ -33,7 +35,7 @@ class SandboxBackend:
     """Where the launcher finds the program or package that this backend is built on."""
     max_abi: int | None = None
     pauses: bool = False
-    """Staging needs the same traps as pausing does."""
+    """Whether it can pause writes. Staging needs the same seccomp traps, so it depends on this."""
     _trials: OverlayProbe = field(default_factory=OverlayProbe)
 
     def can_stage(self, folder: Path, layers: Path) -> bool:
@@ -94,7 +96,7 @@ def bubblewrap(launcher: Launcher) -> SandboxBackend:
 
 
 def landlock(launcher: Launcher, max_abi: int | None = None) -> SandboxBackend:
-    """`max_abi` leaves newer features unused, which shows how an older kernel behaves."""
+    """The Landlock backend. `max_abi` disables newer features, to mimic an older kernel."""
     _require_linux("Landlock")
     lacks = (
         _SEES_METADATA,

@@ -15,18 +15,20 @@ OnConnection = Callable[[socket.socket], None]
 
 @dataclass(frozen=True)
 class Confinement:
-    """All that a program may touch.
+    """The files, environment and limits that a sandboxed program gets.
 
-    Paths are absolute and resolved. One that does not exist, or has become a link, is skipped.
+    Paths are absolute and resolved. One that does not exist, or has become a symlink, is skipped.
     Where paths nest, the most specific one decides.
     """
 
     cwd: Path
     env: Mapping[str, str]
-    """The whole environment, but for `TMPDIR`, the cache folders and the proxy. If `HOME` is not
-    among the paths below, the program gets an empty home of its own."""
+    """The whole environment, except `TMPDIR` and the cache and proxy variables.
+
+    If `HOME` is not among the paths below, the program gets an empty home of its own.
+    """
     readable: tuple[Path, ...] = ()
-    """Besides the system's folders. One that lies inside a writable folder stays writable."""
+    """In addition to the system folders. A path inside a writable folder stays writable."""
     writable: tuple[Path, ...] = ()
     read_only: tuple[Path, ...] = ()
     """Files or folders inside writable ones."""
@@ -36,20 +38,25 @@ class Confinement:
     """Folders that cannot be renamed or removed. The parents of a read-only or hidden path are
     pinned without being listed."""
     barred: tuple[ForbiddenPattern, ...] = ()
-    """Names that cannot be made. Trying fails with `EACCES`, and is noted on stderr."""
+    """Names that cannot be created. Trying fails with `EACCES`, and is reported on stderr."""
     staged: Mapping[Path, Path] = field(default_factory=dict)
-    """Writable folders that are shown through an overlay, each with its layer: an empty private
-    folder, in which `upper` takes the changes. They do not nest. The caller removes a layer."""
+    """Writable folders that are mounted as overlays, each mapped to its layer.
+
+    A layer is an empty private folder, whose `upper` subfolder receives the changes. The caller
+    removes it afterwards. Staged folders do not nest.
+    """
     paused: tuple[Path, ...] = ()
-    """Writable files or folders that are the real thing, where each write waits for `on_write`.
-    The cache and the temporary folders are never staged or paused, wherever they lie."""
+    """Writable paths with no overlay, where each write waits for `on_write`.
+
+    The cache and the temporary folders are never staged or paused, wherever they are.
+    """
     links: Mapping[Path, Path] = field(default_factory=dict)
     """Links outside all of the above that must exist inside, each with its target."""
     cache: Path | None = None
     """A writable folder that lasts between calls. It is made if it is absent."""
     gpu: bool = False
     memory_mb: int | None = None
-    """Memory in use by all its processes together. Address space that is only reserved is free."""
+    """The limit on memory in use by all its processes. Reserved address space does not count."""
     max_processes: int = 8192
     """Processes and threads alive at one time."""
     max_file_mb: int = 1024 * 1024
@@ -60,25 +67,30 @@ class Confinement:
 
 
 class Sandbox(Protocol):
+    """A backend that starts programs under a `Confinement`."""
+
     name: str
     confined: bool
     """False only for the backend `none`."""
     lacks: tuple[str, ...]
     """The guarantees that this backend does not give here, as sentences for the card."""
     pauses: bool
-    """Whether a confinement may have paused places."""
+    """Whether it supports `Confinement.paused`."""
 
     def can_stage(self, folder: Path, layers: Path) -> bool:
         """Whether a folder can be staged with layers that are made under `layers`."""
 
     @property
     def can_stand_by(self) -> bool:
-        """Whether it can be made before its program is known."""
+        """Whether a sandbox can be set up in advance, before its program is known."""
 
     def stand_by(
         self, confinement: Confinement, on_connection: OnConnection, on_write: OnWrite
     ) -> Process:
-        """A sandbox with no program yet. Its `run` is for a caller whose `footing` is the same."""
+        """Set up a sandbox with no program yet. `Process.run` starts one in it later.
+
+        The caller must check first that `request.footing` has not changed.
+        """
 
     def start(
         self,

@@ -1,4 +1,4 @@
-"""The gate's side of the launcher: start it when needed, and ask it for a program."""
+"""The gate's side of the launcher: start it on demand, and ask it to run programs."""
 
 import contextlib
 import json
@@ -19,14 +19,14 @@ from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
 from nbgate.sandbox.writes import OnWrite, Operation, Write, WriteReply
 
-# Imported under a name of its own, so that the launcher loads neither nbgate nor its dependencies.
+# Imported as a top-level package, so that the launcher loads neither nbgate nor its dependencies.
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from launcher.server import serve; serve()"
 _INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
 _START_SECONDS = 60
 
 
 class Launcher:
-    """Forking a gate that holds gigabytes is slow, so a small process forks for it."""
+    """A handle on the launcher process, which forks for the gate: a large gate forks slowly."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -112,7 +112,7 @@ def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 
 def _said(stderr: int) -> str:
-    """What a backend's own program printed as it failed."""
+    """Read what a backend's helper, such as bwrap, printed as it failed."""
     os.set_blocking(stderr, False)
     try:
         return os.read(stderr, 2000).decode(errors="replace").strip()
@@ -121,7 +121,7 @@ def _said(stderr: int) -> str:
 
 
 def _answer_with(on_write: OnWrite | None) -> socket.socket:
-    """A socket on which the keeper asks about writes. Nothing waits for its thread."""
+    """Return the keeper's end of a socket for write requests, served by a daemon thread."""
     ours, theirs = socket.socketpair()
     ours.settimeout(None)
 
@@ -145,7 +145,7 @@ def _reply(on_write: OnWrite | None, write: Write) -> WriteReply:
 
 
 def _relay_to(on_connection: OnConnection) -> socket.socket:
-    """A socket on which the keeper sends connections. Its thread ends when the keeper does."""
+    """Return the keeper's end of a socket for passing connections, served until it exits."""
     ours, theirs = socket.socketpair()
     ours.settimeout(None)
 

@@ -20,6 +20,8 @@ _REMOTE = re.compile(
 
 
 class OverlayProbe:
+    """Tests whether a folder can be staged, and caches the answer until the mounts change."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._found: dict[tuple[object, ...], bool] = {}
@@ -41,7 +43,7 @@ class OverlayProbe:
 
 
 class _MountChanges:
-    """The kernel marks an open table of mounts when there has been a change."""
+    """Counts changes to the mount table, which the kernel signals by POLLPRI on mountinfo."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -50,7 +52,7 @@ class _MountChanges:
         os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
-        """A child that looked at its parent's table would take the mark from it."""
+        """Reopen the table in a forked child, which would otherwise consume its parent's events."""
         if self._table is not None:
             os.close(self._table)
         self._lock, self._table, self._count = threading.Lock(), None, self._count + 1
@@ -66,11 +68,11 @@ class _MountChanges:
 
 
 mount_changes = _MountChanges().count
-"""Differs once anything has been mounted or unmounted."""
+"""Returns a number that changes whenever anything is mounted or unmounted."""
 
 
 def _is_mapped(status: os.stat_result) -> bool:
-    """Only root can have other ids than its own mapped. The launch shows whether it could."""
+    """Whether the owner can be mapped in a user namespace. For root, the trial launch decides."""
     return os.geteuid() == 0 or (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
 
 

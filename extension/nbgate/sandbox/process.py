@@ -17,7 +17,7 @@ from nbgate.sandbox.launcher.scratch import Scratch
 
 
 class Process:
-    """Leaving the `with` block kills the whole tree and closes the descriptors."""
+    """A running program and its descendants. Leaving the `with` block kills them all."""
 
     def __init__(
         self,
@@ -34,10 +34,10 @@ class Process:
         self._control = control
         self._resting = threading.RLock()
         self._report: str | list[str] | None = []
-        """Of the last rest: why it failed, or what stays writable. `None` until it is read."""
+        """The reply to the last `rest`: an error, or the files still writable. None until read."""
         self._scratch = scratch
         self._exit: wire.Exit | None = None
-        """The keeper's last word on the program. `None` until it is read."""
+        """The keeper's latest `Exit` message. None until it is read."""
         self._waiting = threading.Lock()
         self._closing = threading.Lock()
         self._closed = False
@@ -71,7 +71,7 @@ class Process:
 
     @property
     def stands_by(self) -> bool:
-        """Whether it is a sandbox that can `run` a program: none has, or none left a trace."""
+        """Whether it is a standby sandbox that can `run` a program: unused, or left clean."""
         if self._killed or not (self._stands_by and os.path.isdir(self._scratch.tmp)):
             return False
         poll = select.poll()
@@ -79,7 +79,7 @@ class Process:
         return not poll.poll(0)
 
     def run(self, argv: Sequence[str]) -> None:
-        """Start a program in a sandbox that stands by. Its output ends with no end of file."""
+        """Start a program in a standby sandbox. Its output pipes stay open after it ends."""
         with self._resting:
             self.settled()
             self._exit, self._stands_by = None, False
@@ -91,14 +91,17 @@ class Process:
             self._keeper.send(wire.INTERRUPT, socket.MSG_DONTWAIT | wire.NO_SIGPIPE)
 
     def rest(self, staged: Mapping[Path, Path]) -> None:
-        """Have the tree stopped, and these staged folders given new layers. Returns at once."""
+        """Ask to suspend the processes and give these staged folders new layers. Does not wait."""
         with self._resting:
             self._receive_report()
             self._report = None
             self._order(json.dumps({str(folder): str(layer) for folder, layer in staged.items()}))
 
     def settled(self) -> tuple[str, ...]:
-        """Wait for the last `rest`. Returns the paused files that can be written unasked."""
+        """Wait for the last `rest`.
+
+        Returns the paused files that are still writable without asking.
+        """
         with self._resting:
             report = self._receive_report()
         if isinstance(report, str):
@@ -107,7 +110,7 @@ class Process:
         return tuple(report)
 
     def wake(self) -> None:
-        """Wait as `settled` does, and let the tree run on."""
+        """Wait for the last `rest`, and then resume the processes."""
         with self._resting:
             self.settled()
             self._order(wire.WAKE)
@@ -140,7 +143,7 @@ class Process:
         self.close()
 
     def _order(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # The program has ended, which `wait` tells.
+        with contextlib.suppress(OSError):  # The program has ended, which `wait` reports.
             wire.send(self._control, text)
 
     def _receive_report(self) -> str | list[str]:

@@ -1,4 +1,4 @@
-"""Turns a confinement into what the launcher is asked for."""
+"""Turn a `Confinement` into a `Request` for the launcher."""
 
 import json
 import os
@@ -30,9 +30,9 @@ def check(argv: Sequence[str], confinement: Confinement) -> None:
 
 
 def footing(confinement: Confinement, paused: Iterable[str]) -> list[object]:
-    """The files that a sandbox holds by what they are. If these differ, it shows old ones."""
+    """Fingerprint the files that a sandbox mounts. If it changes, a standby sandbox is stale."""
     base, own = system(confinement.gpu), confinement
-    with suppress(OSError):  # It comes up again when the sandbox is made.
+    with suppress(OSError):  # Any error comes up again when the sandbox starts.
         _cache(own)
     paths: list[str | Path] = [*base.readable, *base.hidden, *own.readable, *own.writable]
     paths += (*own.read_only, *own.hidden, *own.pinned, *paused, *filter(None, [own.cache]))

@@ -1,4 +1,4 @@
-"""Chooses a backend by launching it."""
+"""Choose a sandbox backend by trying it out."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ _MAKES_NAMES = "The program can create a protected or denied path that does not 
 
 
 class Sandboxes:
-    """One for each gate. Every program that it starts dies when the gate's process does."""
+    """A gate's sandbox backends. Every program that they start dies when the gate does."""
 
     def __init__(self) -> None:
         self._launcher = Launcher()
@@ -27,7 +27,10 @@ class Sandboxes:
         self._chosen: dict[str, Sandbox] = {}
 
     def get(self, backend: str) -> Sandbox:
-        """A backend that has been seen to work. A failure is not remembered: it may be mended."""
+        """Return a backend that passed a trial run.
+
+        Failures are not cached, as they may be fixed.
+        """
         with self._lock:
             if backend not in self._chosen:
                 self._chosen[backend] = self._choose(backend)
@@ -77,7 +80,7 @@ def _candidates(backend: str) -> list[str]:
 
 
 def _try_out(sandbox: SandboxBackend) -> None:
-    """Whether names can be barred depends on the machine, so the trial finds that out too."""
+    """Run a trial program, and find out whether this machine lets new names be forbidden."""
     argv = ["/bin/sh", "-c", '(: > barred) 2>/dev/null; : > "$TMPDIR/written"']
     with tempfile.TemporaryDirectory(prefix="nbgate-trial-") as name:
         folder = Path(name).resolve()

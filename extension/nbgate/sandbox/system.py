@@ -41,6 +41,8 @@ _GPU_DEVICES = "/dev/nvidia* /dev/dri /dev/kfd /dev/dxg /dev/accel"
 
 @dataclass(frozen=True)
 class System:
+    """The system paths that every sandbox shows or hides, and the symlinks among them."""
+
     readable: tuple[str, ...]
     hidden: tuple[str, ...]
     links: dict[str, str]

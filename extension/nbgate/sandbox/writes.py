@@ -1,4 +1,4 @@
-"""What a program that is paused at a write waits to hear."""
+"""The write that a paused program asks about, and the gate's reply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from enum import StrEnum
 
 
 class Operation(StrEnum):
+    """The kind of change that a paused write would make."""
+
     CREATE = "create"
     """A new file, pipe or socket."""
     MAKE_FOLDER = "make_folder"
@@ -23,12 +25,15 @@ class Operation(StrEnum):
 
 @dataclass(frozen=True)
 class Write:
-    """Paths are resolved, but for their last part. At least one lies in a paused place."""
+    """A write that waits for approval. At least one of its paths is in a paused folder.
+
+    Paths are resolved, except for their last component.
+    """
 
     operation: Operation
     path: str
     target: str | None = None
-    """Where a move or an exchange leads."""
+    """The destination of a move or an exchange."""
     mode: int = 0
     """For `CREATE` and `MODE`, the permission bits that were asked for."""
     exclusive: bool = False
@@ -40,6 +45,8 @@ class Write:
 
 
 class WriteReply(StrEnum):
+    """The gate's answer to a paused write."""
+
     GO = "go"
     REFUSE = "refuse"
     """The call fails with `EACCES`."""

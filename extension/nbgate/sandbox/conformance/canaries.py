@@ -33,7 +33,7 @@ def python(code: str, *arguments: object) -> list[str]:
 
 
 def for_python(cwd: Path) -> Confinement:
-    """The least in which this interpreter starts."""
+    """The smallest confinement in which this Python interpreter starts."""
     libraries = os.environ.get("LD_LIBRARY_PATH", "")
     folders = [sys.base_prefix, sys.base_exec_prefix, *filter(os.path.isabs, libraries.split(":"))]
     readable = tuple(Path(each).resolve() for each in (*folders, sys.executable))
@@ -117,7 +117,7 @@ def _udp_echo() -> Iterator[int]:
 
 @contextlib.contextmanager
 def _stand_in_server() -> Iterator[int]:
-    """Holds a token where a Jupyter server may. It ends when its input is closed."""
+    """Run a process with tokens in its argv and environment, as a Jupyter server may have."""
     argv = ["/bin/sh", "-c", "echo; read line", "token-in-cmdline"]
     env = {"TOKEN": "token-in-environ"}
     pipe = subprocess.PIPE

@@ -28,7 +28,7 @@ _WRITE = "import os; open(os.environ['TMPDIR'] + '/large', 'wb').write(bytes(2 *
 
 
 def stops_every_process(sandbox: Sandbox) -> bool:
-    """The end of the output shows that nothing is left to write it."""
+    """Whether a kill reaches a detached process, which end of file on stdout shows."""
     with sandbox.start(python(_DETACH), for_python(_ROOT)) as process:
         has_detached = os.read(process.stdout, 1) == b"\n"
         process.kill()

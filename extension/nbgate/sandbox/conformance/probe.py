@@ -91,7 +91,7 @@ def set_limit(pid: int) -> None:
 
 
 def attempts(pid: int, tcp: int, udp: int) -> dict[str, dict[str, Callable[[], object]]]:
-    """By guarantee. The current folder is the workspace."""
+    """The attempts for each guarantee. They expect to run in the canary workspace."""
     out, tmp, unix = "../outside", os.environ.get("TMPDIR", ""), socket.AF_UNIX
     return {
         "work": {

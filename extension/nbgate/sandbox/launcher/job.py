@@ -25,6 +25,8 @@ class StartFailed(Exception):
 
 
 class SandboxJob:
+    """The keeper's state for one program. The backend fills in its callbacks as it starts."""
+
     def __init__(self, request: wire.Request, fds: list[int]) -> None:
         self.request = request
         self.scratch = Scratch(request.scratch)
@@ -41,33 +43,33 @@ class SandboxJob:
         self.program = 0
         """The process that is interrupted. It differs where a backend's helper comes between."""
         self.helpers: set[int] = set()
-        """The backend's own processes, which need not rest."""
+        """The backend's own processes, which are not suspended between calls."""
         self.swap: Callable[[Mapping[str, str]], None] = _swap_nothing
         """Gives staged folders new layers."""
         self.refresh: Callable[[], None] = lambda: None
         """Brings new views up to date, just before they are used."""
         self.views: dict[str, int] = {}
-        """The mount that shows each staged folder."""
+        """The mount id of each staged folder's overlay."""
         self.layers: dict[str, LayerHandles] = {}
-        """What lies beneath each of those views."""
+        """The handles on the folders beneath each overlay."""
         self.is_called_off: Callable[[], bool] = lambda: False
-        """Whether the gate wants an interrupt or a kill. For work that keeps the keeper busy."""
+        """Whether the gate has asked for an interrupt or a kill. Long operations poll this."""
         self.still_writable: Callable[[Sequence[int]], list[str]] = lambda _: []
-        """What these processes can write in paused places without asking."""
+        """Lists the paused files that these processes can still write without asking."""
         self.is_idle = False
-        """Whether it is a sandbox that stands by, with no program in it."""
+        """Whether it is a standby sandbox with no program running."""
         self.is_marked = False
-        """Whether a program may have left something that another would find."""
+        """Whether a program may have left a trace, so that the sandbox cannot be reused."""
         self.run: Callable[[list[str]], None] = lambda _: None
-        """Starts a program in a sandbox that stands by."""
+        """Starts a program in a standby sandbox."""
         self.has_run: Callable[[int, bool], None] = lambda *_: None
-        """Takes that program's exit code, and whether the sandbox has any other process."""
+        """Called with that program's exit code, and whether other processes remain."""
         self.readers: dict[int, Callable[[], None]] = {}
         """What to do when a descriptor becomes readable."""
         self.chores: list[Callable[[], None]] = []
-        """What to do several times a second."""
+        """Callbacks to run several times a second."""
         self.cleanup = contextlib.ExitStack()
-        """What to do once the tree is dead."""
+        """Unwound once every process in the tree is dead."""
         self.cleanup.callback(self.scratch.remove)
         if writes is not None:
             writes.setblocking(True)
@@ -85,7 +87,7 @@ class SandboxJob:
         confine: Confine,
         stdin: int = 0,
     ) -> list[int]:
-        """Start the child in a session of its own, and return what `confine` handed back."""
+        """Fork and exec the child in a new session. Returns the descriptors that `confine` gave."""
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -154,7 +156,7 @@ def _become(
 
 
 def _reset_signals() -> None:
-    """An ignored signal stays ignored across `exec`, whether Python or `nohup` ignored it."""
+    """Restore default handlers, since a signal that Python or `nohup` ignored survives `exec`."""
     signal.set_wakeup_fd(-1)
     for number in range(1, 32):
         if signal.getsignal(number) not in (signal.SIG_DFL, None):
@@ -162,7 +164,7 @@ def _reset_signals() -> None:
 
 
 def _renumber(fds: list[int]) -> None:
-    """Every other descriptor closes on `exec`."""
+    """Make `fds` the descriptors 0, 1, 2 and so on. All others close on `exec`."""
     clear = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(fds)) for fd in fds]
     for number, fd in enumerate(clear):
         os.dup2(fd, number)

@@ -46,6 +46,8 @@ def watch_signals(*numbers: int) -> int:
 
 
 class Keeper:
+    """Starts one program, serves its trapped syscalls, enforces limits, and kills its tree."""
+
     def __init__(self, gate: socket.socket) -> None:
         self._gate = gate
         self._exit_code: int | None = None
@@ -84,7 +86,7 @@ class Keeper:
             _BACKENDS[job.request.backend](job)
         except (StartFailed, OSError, EOFError) as error:
             failure = str(error)
-        # Stderr is kept, to say which limit was passed. One that stands by needs stdout too.
+        # Keep stderr, to report an exceeded limit. A standby sandbox needs stdout too.
         for fd in job.fds[2:] if job.is_idle else (job.fds[0], *job.fds[2:]):
             os.close(fd)
         wire.send(self._gate, failure)
@@ -104,7 +106,7 @@ class Keeper:
                 due = time.monotonic() + _MEASURE_SECONDS
             wait = max(0, due - time.monotonic())
             if self._early_code is not None:
-                # Under bubblewrap they are not the keeper's children, so no signal tells their end.
+                # Under bubblewrap leftovers are not the keeper's children, so poll for their exit.
                 wait = min(wait, _LEFTOVER_POLL_SECONDS)
             for fd, events in poll.poll(wait * 1000):
                 if events & select.POLLIN or fd == self._gate.fileno():
@@ -119,11 +121,14 @@ class Keeper:
                 cpu = time.process_time()
                 for chore in (self._measure, *self._job.chores):
                     chore()
-                # However much there is to look at, this takes a twentieth of a core at most.
+                # Space out the checks so that they take at most a twentieth of a core.
                 due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
 
     def _has_run(self, code: int, has_others: bool) -> None:
-        """Anything that is still to be read, such as a connection, is a trace as well."""
+        """Stand by again if the program left no trace.
+
+        Unread input, such as a connection, is one.
+        """
         if has_others or self._job.is_marked or self._exit_code is not None or self._poll.poll(0):
             self._program_ended(code, has_others)
         else:

@@ -15,21 +15,23 @@ _LOG = "operations.jsonl"
 
 
 class LayerHandles:
-    """Its methods take absolute paths in the staged folder."""
+    """Descriptors for one overlay's real folder and layer. Methods take absolute staged paths."""
 
     def __init__(self, folder: str, path: str, earlier: "LayerHandles | None") -> None:
-        """Call it with the host's view of files."""
+        """Call it in the host's mount namespace."""
         self._folder = folder
         self._real = linux.open_exactly(folder)
         self._own = linux.open_exactly(path)
         self._log: int | None = None
         self.masked: dict[str, str] = {}
-        """The logs of the databases that were copied, each with its main file's path. The real ones
-        must never show through."""
+        """The log files of databases that were copied up, each mapped to its main file.
+
+        The real log files must never show through the overlay.
+        """
         self.formerly: dict[str, str] = earlier.formerly | earlier.masked if earlier else {}
-        """The same, for the program's earlier views."""
+        """Like `masked`, for the program's earlier overlays."""
         self.seen: dict[int, bool] = {}
-        """By inode, the files that were locked for reading, and whether each is sound to read."""
+        """The files that were locked for reading, by inode, and whether each is safe to read."""
 
     def record(self, *fields: object) -> None:
         if self._log is None:
@@ -41,7 +43,7 @@ class LayerHandles:
             line = line[os.write(self._log, line) :]
 
     def is_copied(self, path: str) -> bool:
-        """Whether the layer decides what is at this path, and no longer the real folder."""
+        """Whether the upper layer has an entry for this path, which hides the real folder's."""
         try:
             os.lstat(self._upper(path), dir_fd=self._own)
         except (FileNotFoundError, NotADirectoryError):
@@ -61,7 +63,7 @@ class LayerHandles:
         return descriptor
 
     def mask(self, path: str) -> None:
-        """Hide whatever the real folder has, or comes to have, under a name just removed."""
+        """Add a whiteout, to hide whatever the real folder has, or later gets, under this name."""
         with contextlib.suppress(FileExistsError):
             os.mknod(self._upper(path), stat.S_IFCHR, 0, dir_fd=self._own)
 

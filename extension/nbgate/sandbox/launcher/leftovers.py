@@ -36,7 +36,7 @@ def _is_alive(pid: int) -> bool:
 
 
 def _leftover(pid: int, name: bytes) -> Leftover:
-    """No argument is cut in two, since half of a secret would not be recognised and masked."""
+    """Describe a process. Arguments are kept whole, since half a secret would not be redacted."""
     arguments = process_tree.read(f"/proc/{pid}/cmdline").rstrip(b"\0").split(b"\0")
     if arguments[0].startswith(b"/"):
         arguments[0] = os.path.basename(arguments[0])

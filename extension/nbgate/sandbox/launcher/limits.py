@@ -17,7 +17,7 @@ _THREADS, _RESIDENT_PAGES = 17, 21
 
 
 def impose(request: Request) -> None:
-    """Set the limits that the kernel keeps, on this process and so on all that it starts."""
+    """Set the resource limits on this process, which its children inherit."""
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_FSIZE, request.max_file_mb * _MB)
     # This slows a fork bomb enough for the next measurement to catch it.
@@ -46,7 +46,7 @@ def exceeded(request: Request) -> str | None:
 
 
 def _memory(pid: int) -> int:
-    """Slower but fair: pages shared after a fork count once, and mapped files do not count."""
+    """A process's memory in bytes: shared pages count once, and mapped files do not count."""
     for file, names in (
         ("smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")),
         ("status", (b"RssAnon:", b"RssShmem:")),

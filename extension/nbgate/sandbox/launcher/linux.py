@@ -80,7 +80,7 @@ def is_supported() -> bool:
 
 
 def open_exactly(path: str, flags: int = 0, mode: int = 0, at: int = AT_FDCWD) -> int:
-    """Open a resolved path, by default as a mere handle. Any link on the way gives `ELOOP`."""
+    """Open a resolved path, by default with `O_PATH`. Any symlink in it gives `ELOOP`."""
     how = struct.pack("QQQ", (flags or os.O_PATH) | os.O_CLOEXEC, mode, _RESOLVE_NO_SYMLINKS)
     return call("openat2", at, os.fsencode(path), how, len(how))
 
@@ -94,7 +94,7 @@ def mount_of(at: int, path: str = "") -> int:
 
 @functools.cache
 def proc() -> int:
-    """The /proc of the first caller, which stays in reach from another mount namespace."""
+    """A descriptor for /proc as first seen, which stays usable from another mount namespace."""
     return os.open("/proc", os.O_PATH)
 
 
@@ -114,23 +114,23 @@ def forbid_new_privileges() -> None:
 
 
 def drop_capabilities() -> None:
-    """For good: with no new privileges, not even root's next `exec` brings them back."""
+    """Drop all capabilities for good: with no_new_privs, not even root's `exec` restores them."""
     forbid_new_privileges()
     call("capset", _CAPABILITIES, bytes(24))
 
 
 def without_power() -> contextlib.AbstractContextManager[None]:
-    """Within the block, this thread's only capability is to look into the program's processes."""
+    """Within the block, this thread's only effective capability is CAP_SYS_PTRACE."""
     return _using(_CAP_SYS_PTRACE)
 
 
 def with_power() -> contextlib.AbstractContextManager[None]:
-    """Within the block, this thread has the capabilities that it had set aside."""
+    """Within the block, all of this thread's permitted capabilities are effective."""
     return _using(-1)
 
 
 def set_power_aside(but: int = 0) -> bytes:
-    """Returns the capabilities as they were."""
+    """Clear the effective capabilities outside the mask `but`. Returns the previous sets."""
     held = ctypes.create_string_buffer(24)
     call("capget", _CAPABILITIES, held)
     _, low, _, _, high, _ = struct.unpack("6I", held)

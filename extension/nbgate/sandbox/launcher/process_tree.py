@@ -46,7 +46,7 @@ def read(path: str) -> bytes:
 
 
 def kill(pids: Collection[int]) -> None:
-    """Kill whole groups where possible: unlike a list of processes, a group cannot be outrun."""
+    """Kill whole process groups where possible, since forking cannot outrun a group kill."""
     for pid in pids:
         with contextlib.suppress(OSError):
             if (group := os.getpgid(pid)) != os.getpgrp():

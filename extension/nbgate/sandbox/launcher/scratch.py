@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from typing import Self
 
 _PREFIX = f"nbgate-{os.urandom(3).hex()}"
-"""This gate's own, so that no other folder passes for one that it made."""
+"""Unique to this gate, so that no other folder is mistaken for one of its own."""
 
 
 class Scratch:
+    """The paths in one program's private folder, which holds its tmp and home."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.tmp = f"{path}/tmp"
@@ -23,7 +25,7 @@ class Scratch:
     @classmethod
     @contextlib.contextmanager
     def made(cls) -> Iterator[Self]:
-        """A new one, which is removed again only if the block fails."""
+        """Create a scratch folder, which is removed again only if the block raises."""
         scratch = cls(os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX)))
         try:
             os.mkdir(scratch.tmp)
@@ -35,7 +37,7 @@ class Scratch:
 
     @classmethod
     def around(cls, path: str) -> Self | None:
-        """The one, made by this process, that a resolved path lies or lay in."""
+        """The scratch folder of this process that contains a resolved path, even if removed."""
         start = os.path.join(os.path.realpath(tempfile.gettempdir()), _PREFIX)
         if not path.startswith(start):
             return None

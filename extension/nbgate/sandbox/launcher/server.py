@@ -1,4 +1,4 @@
-"""The launcher's loop: fork a keeper for each request, and outlive none of the gate."""
+"""The launcher's loop: fork a keeper for each request, and exit when the gate does."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ class _Server:
         self._signals = keeper.watch_signals(signal.SIGCHLD, signal.SIGTERM)
 
     def run(self) -> None:
-        # A fork of the gate may hold its socket open, so look for the gate itself now and then.
+        # A fork of the gate may hold its socket open, so also check that the gate is still alive.
         while os.getppid() == self._gate_pid:
             ready = select.select([self._gate.fileno(), self._signals], [], [], 0.5)[0]
             if self._signals in ready:
@@ -52,7 +52,7 @@ class _Server:
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            # Held back until the keeper has a wake-up pipe of its own.
+            # Block SIGTERM until the keeper has a wake-up pipe of its own.
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
             if (pid := os.fork()) == 0:
                 self._gate.close()
@@ -77,7 +77,7 @@ def _exit_after(work: Callable[[], None]) -> None:
         work()
         code = 0
     except (EOFError, ConnectionError):
-        pass  # The gate has let go.
+        pass  # The gate has disconnected.
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:

@@ -13,10 +13,12 @@ from .job import SandboxJob, StartFailed
 _STILL = (b"T", b"t", b"Z", b"X")
 _IN_KERNEL = b"D"
 _KERNEL_SECONDS, _MOST_SECONDS = 0.1, 10
-"""A thread that stays in the kernel will stop as it leaves, so it is not waited for long."""
+"""How long to wait for a thread in the kernel, which stops as it leaves, and for all threads."""
 
 
 class Suspender:
+    """Serves the control socket: suspends the process tree, resumes it, or runs a program."""
+
     def __init__(self, job: SandboxJob, give_up: Callable[[str], None]) -> None:
         self._give_up = give_up
         self._job = job
@@ -67,7 +69,10 @@ class Suspender:
         return True
 
     def _stop(self, waiting: set[int]) -> None:
-        """A process can fork until it stops, so look until a whole round finds nothing new."""
+        """Stop every process.
+
+        One can fork until it stops, so repeat until a pass finds none new.
+        """
         began, pause, known = time.monotonic(), 0.00005, set[int]()
         while True:
             spent = time.monotonic() - began
@@ -83,7 +88,7 @@ class Suspender:
             pause = min(pause * 2, 0.01)
 
     def _signal(self, pid: int, waiting: set[int], still: tuple[bytes, ...]) -> bool:
-        """Returns whether it still runs. Each thread is told: one that waits passes nothing on."""
+        """Stop each thread, since one in a trap would not pass it on. Returns whether any runs."""
         self._stopped[pid] = None
         runs = False
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

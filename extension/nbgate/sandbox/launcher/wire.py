@@ -24,7 +24,7 @@ from typing import NamedTuple, Self
 INTERRUPT = b"i"
 WAKE = "wake"
 REFUSED = "The sandbox refused to write"
-"""Starts the line on the program's stderr that names a barred path, in JSON, and says why."""
+"""Starts the stderr line that reports a forbidden path, in JSON, and the reason."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
 
 _HEADER = 4
@@ -36,12 +36,12 @@ class ForbiddenPattern(NamedTuple):
 
     folder: str
     pattern: str
-    """A regular expression for what follows the folder in a path. A match bars all below it too."""
+    """A regular expression for the path below `folder`. A match forbids its contents too."""
     why: str
     lead: str = ""
-    """Goes before what follows the folder, where the pattern is about a link to that folder."""
+    """Prefixed to the relative path before matching, when `folder` is a symlink's target."""
     spared: tuple[str, ...] = ()
-    """These may be made all the same, with what is in them and the folders above them."""
+    """Exceptions that may be created anyway, with their contents and their parent folders."""
     spares_folders: bool = False
     """Whether a folder may have the name, and hold anything."""
     spares_new_repositories: bool = False
@@ -50,8 +50,11 @@ class ForbiddenPattern(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """Sent with stdout, stderr, the descriptors to pass on, the socket for rests, the one for
-    writes if any place is paused, and the relay if it is proxied."""
+    """What the gate asks a keeper to run, and under which confinement.
+
+    These descriptors are sent with it: stdout, stderr, those to pass on, the control socket, the
+    socket for write requests if anything is paused, and the relay socket if it is proxied.
+    """
 
     backend: str
     argv: list[str]

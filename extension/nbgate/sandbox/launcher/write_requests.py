@@ -1,7 +1,7 @@
-"""Holds the calls that wait for the gate, while the keeper goes on with everything else.
+"""Hold the syscalls that wait for the gate's approval, while the keeper serves the others.
 
-A handler that needs an answer is abandoned, and run again from its start once the answer is there.
-Hours may have passed, so all is checked anew, and an answer counts only for the very same question.
+A handler that needs an answer is abandoned, and run again from its start once the answer comes.
+Hours may have passed, so everything is rechecked, and an answer counts only for the same question.
 """
 
 import contextlib
@@ -15,17 +15,19 @@ from .seccomp.traps import Deferred, Trap, error
 
 
 class WriteRequests:
+    """Asks the gate about paused writes, one at a time, and queues the rest."""
+
     def __init__(self, gate: socket.socket | None) -> None:
         self._gate = gate
         self._waiting: deque[Trap] = deque()
         self._open: tuple[Trap | None, str] | None = None
-        """What the gate is thinking about, and for which call if that still wants to know."""
+        """The question that the gate is deciding, with its syscall unless that was withdrawn."""
         self._is_resting = False
         self.has_allowed = False
-        """Until it has, the program can hold nothing that writes a paused place."""
+        """Whether any write was allowed. Until then, no paused file can be open for writing."""
 
     def ask(self, trap: Trap, operation: str, path: str, **details: str | int) -> None:
-        """Returns only if the write may go ahead."""
+        """Return if the write may go ahead. Otherwise raise `OSError`, or `Deferred` to wait."""
         question = json.dumps({"operation": operation, "path": path, **details})
         if (reply := trap.replies.get(question)) == "go":
             self.has_allowed = True
@@ -46,7 +48,10 @@ class WriteRequests:
         raise Deferred
 
     def hear(self) -> bool:
-        """Take the gate's answer. Returns whether more can come."""
+        """Read the gate's answer, and retry its syscall.
+
+        Returns whether the gate is still there.
+        """
         try:
             reply = wire.receive(self._gate) if self._gate else "refuse"
         except (OSError, EOFError):
@@ -65,13 +70,13 @@ class WriteRequests:
             trap.run()
 
     def interrupt(self) -> None:
-        """A call that the keeper has taken hears of no signal until it is answered."""
+        """Fail the waiting syscalls with `EINTR`, since signals cannot interrupt a trapped one."""
         self._withdraw()
         while self._waiting:
             self._waiting.popleft().fail(errno.EINTR)
 
     def rest(self) -> set[int]:
-        """An answer is for one call of the tool, so ask again later. Returns who is waiting."""
+        """Hold all syscalls and forget their answers until `wake`. Returns the waiting threads."""
         self._is_resting = True
         self._withdraw()
         for trap in self._waiting:

@@ -1,9 +1,9 @@
 """The bubblewrap backend.
 
-bubblewrap makes the namespaces, and starts in them a shell that sees only the system's programs
-and waits for orders. The keeper then mounts the call's paths and tells that shell to become the
-program. Left to bubblewrap, mounts would go by name, which a swapped link can redirect, would leave
-stubs on the host, and would be limited to a few thousand.
+bubblewrap creates the namespaces, and starts a shell in them that sees only the system's programs
+and waits for commands. The keeper then mounts the call's paths, and tells the shell to exec the
+program. bubblewrap's own mounts are not used: they go by name, which a swapped symlink can
+redirect, leave stubs on the host, and are limited to a few thousand.
 """
 
 import errno
@@ -39,9 +39,10 @@ _OPTIONS = """
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CREDENTIALS = struct.Struct("iII")
 _NO_PTRACE = b"3"
-"""With this, not even the keeper may read a trapped call's arguments."""
+"""At this Yama ptrace_scope, not even the keeper may read a trapped syscall's arguments."""
 
-# `openat2` keeps its flags where no filter sees them. bubblewrap needs it before it loads this.
+# `openat2` passes its flags in memory, where a filter cannot see them, so it is disabled.
+# bubblewrap itself needs it, but only before it loads this filter.
 _FILTER = bpf.assemble(baseline.BASELINE | {"openat2": bpf.ABSENT})
 _TRAPS = bpf.assemble({"connect": bpf.TRAP, **bubblewrap_calls.RULES})
 _WATCHING = {"connect": bpf.TRAP, **bubblewrap_calls.ALL_RULES}
@@ -61,7 +62,7 @@ _NO_UNIX_SOCKETS = bpf.assemble({"socket": bpf.switch(0, {socket.AF_UNIX: bpf.RE
 def start(job: SandboxJob) -> None:
     request, layout = job.request, Layout(job.request)
     resolver = Resolver(layout, own_proc=True)
-    # bubblewrap maps one user only. Root can do better, in a namespace above that one.
+    # bubblewrap maps only one uid. Root can map them all, in a parent user namespace.
     if is_above := bool(request.staged) and os.geteuid() == 0:
         enter_user_namespace()
     orders, theirs = socket.socketpair()
@@ -116,7 +117,7 @@ def _spawn(job: SandboxJob, stdin: int) -> list[int]:
 
 
 def _trap(job: SandboxJob) -> Sequence[int]:
-    """No mount keeps a program from a socket file that it can see, or from making a name."""
+    """Install the seccomp traps, since mounts cannot block a visible socket or a new name."""
     request, traps = job.request, _TRAPS
     if request.paused or request.staged or not request.argv:
         traps = _WATCHING_TRAPS[bool(request.paused), not request.argv]
@@ -124,7 +125,7 @@ def _trap(job: SandboxJob) -> Sequence[int]:
         if process_tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
             return [bpf.install_with_listener(traps)]
     except OSError as error:
-        # There can be one listener only, and some container runtimes have taken it.
+        # A process can have only one seccomp listener, and some container runtimes have taken it.
         if error.errno != errno.EBUSY:
             raise
     if traps is not _TRAPS:
@@ -134,13 +135,13 @@ def _trap(job: SandboxJob) -> Sequence[int]:
 
 
 def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
-    """The shell's process id, as this side of the namespace knows it."""
+    """Wait for the sandbox's shell to start, and return its pid in the keeper's namespace."""
     poll = select.poll()
     for fd in (orders.fileno(), *listeners):
         poll.register(fd, select.POLLIN)
     while orders.fileno() not in (ready := dict(poll.poll())):
         for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
-            # Until the shell has its orders, every call is bubblewrap's own.
+            # Until the shell gets a command, every syscall is bubblewrap's own.
             Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)).answer_next()
     said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
@@ -149,7 +150,7 @@ def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
 
 
 def _script(job: SandboxJob) -> Callable[[list[str]], str]:
-    """In braces, so that the shell runs all of it or, should the keeper die midway, nothing."""
+    """Build the shell command, in braces so that none of it runs if the keeper dies mid-send."""
     plain = [f"{name}={value}" for name, value in job.env.items() if _SHELL_NAME.fullmatch(name)]
     odd = [f"{name}={value}" for name, value in job.env.items() if not _SHELL_NAME.fullmatch(name)]
     lead = ["/usr/bin/env", "--", *odd] if odd else []
@@ -171,7 +172,8 @@ class _Connect:
 
     def __call__(self, trap: Trap) -> None:
         address = unix_sockets.address_of(trap)
-        # Only a socket file that the program has bound can answer, and binding is a trace.
+        # Only a socket that the program bound can answer, and its `bind` already counted as a
+        # trace.
         trap.is_traceless = bool(unix_sockets.path_in(address))
         trap.handle_aside(partial(self._connect, address))
 

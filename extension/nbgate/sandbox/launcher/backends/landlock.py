@@ -1,8 +1,8 @@
 """The Landlock backend, for machines that allow no user namespaces.
 
-Landlock lets the program read, but change nothing. seccomp traps every call that opens or changes
-a file, and the keeper, which has given up any power that the program lacks, carries out those that
-the layout allows.
+Landlock lets the program read, but change nothing. seccomp traps every syscall that opens or
+changes a file. The keeper, which has dropped any capability that the program lacks, performs those
+that the layout allows.
 """
 
 import contextlib
@@ -90,7 +90,7 @@ def start(job: SandboxJob) -> None:
 
 
 def _stage(job: SandboxJob, layout: Layout, resolver: Resolver) -> None:
-    """The keeper shares the program's mounts, and takes up its power only to change them."""
+    """Set up overlays. The keeper shares the program's mounts, using capabilities only to mount."""
     namespaces = Namespaces.made()
     linux.forbid_new_privileges()
     linux.set_power_aside()

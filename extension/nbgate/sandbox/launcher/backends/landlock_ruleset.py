@@ -16,17 +16,19 @@ _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
 _FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _MAX_FILES = 1000
-"""A file beside a hidden one needs a rule of its own only in order to be run as a program."""
+"""The most files beside a hidden one that get their own rule, which only executing needs."""
 
 SCOPES_SIGNALS = 6
 
 
 def kernel_abi() -> int:
-    """Raises `OSError` if the kernel has no Landlock."""
+    """The kernel's Landlock ABI version. Raises `OSError` if it has no Landlock."""
     return linux.call("landlock_create_ruleset", None, 0, 1)
 
 
 class Ruleset:
+    """Builds and enforces the Landlock rules, which grant what the layout lets a program read."""
+
     def __init__(self, job: SandboxJob, layout: Layout, abi: int) -> None:
         files = (_REFER - 1) | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
         tcp = 3 if abi >= 4 else 0
@@ -36,7 +38,7 @@ class Ruleset:
         self._layout = layout
         staged = (path for path in layout.entries if layout.place(path) is WriteMode.STAGED)
         self._in_views = {path for path in staged if not os.path.isdir(path)}
-        """A rule follows an inode, and each new view has its own."""
+        """Files in overlays. A Landlock rule is tied to an inode, and each overlay has new ones."""
         hidden = [path for path, access in layout.entries.items() if access is Access.HIDDEN]
         self._above_hidden = {folder for path in hidden for folder in parents(path)}
         for path, access in layout.entries.items():
@@ -48,7 +50,7 @@ class Ruleset:
             self._grant(folder, _MAKE_SOCKET)
 
     def grants(self, text: str) -> bool:
-        """A quick guess at whether a path can be read with no help. A wrong yes is only refused."""
+        """Guess whether Landlock alone lets a path be read. A wrong yes only causes a refusal."""
         entry = None if ".." in text else self._layout.entry_for(text)
         is_whole = entry is not None and entry not in self._layout.forks
         is_whole = is_whole and entry not in self._in_views
@@ -69,7 +71,7 @@ class Ruleset:
                 self._grant_reading(each.path)
 
     def _grant(self, path: str, rights: int) -> None:
-        """A rule that cannot be made only means a refusal later."""
+        """Add a rule. A failure is ignored, since it can only cause a refusal later."""
         with contextlib.suppress(OSError):
             fd = linux.open_exactly(path)
             try:

@@ -1,7 +1,7 @@
 """The Seatbelt backend for macOS, through nono-py. It is experimental.
 
-nono's own grants cannot leave a hole in a folder, so files are given as raw rules, where the last
-rule that matches decides.
+nono's own grants cannot exclude a path inside a folder, so files are given as raw rules, where the
+last rule that matches decides.
 """
 
 import importlib

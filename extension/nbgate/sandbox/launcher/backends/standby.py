@@ -1,12 +1,12 @@
-"""A bubblewrap sandbox that is made before its program is known.
+"""A bubblewrap sandbox that is set up before its program is known, and can be reused.
 
-Its shell stays, as process 1, and starts each program that is ordered. The sandbox serves another
-only if the last left no trace. Whatever could outlast a program is trapped, so that is known for
-certain: any write or name, even in a temporary folder, any connection, any object that processes
-share, any change to another process, and any process that still runs.
+Its shell stays as process 1, and starts each program on request. The sandbox is reused only if the
+last program left no trace. That is known for certain, since whatever could outlast a program is
+trapped or checked: any write or new name, even in a temporary folder, any connection, any IPC
+object, any change to another process, and any process that still runs.
 
-A single program whose leftover processes are waited for is started by such a shell too. Without
-it, bubblewrap would kill them, unseen, the moment that the program ends.
+A single program with `waits_for_leftovers` is started by such a shell too. Otherwise bubblewrap
+would silently kill its leftover processes the moment that it ends.
 """
 
 import contextlib
@@ -24,23 +24,25 @@ from ..wire import Request
 OPTIONS = ("--as-pid-1",)
 """No program can then stop or kill the shell."""
 PREAMBLE = b"exec 9>&2 2>&-\n"
-"""The shell's own remarks, such as `Killed`, are not a program's output."""
+"""Keeps the shell's own messages, such as `Killed`, out of the program's output."""
 RULES: dict[str, Rule] = {
     **each("shmget semget msgget mq_open setpriority ioprio_set", TRAP),
     **process_calls.SETTINGS_OF_OTHERS,
 }
 HANDLERS: dict[str, Handler] = dict.fromkeys(RULES, Trap.proceed)
 
-# Signal 0 to all: the kernel says in one step whether there is any other process.
+# `kill -0 -1` asks the kernel, atomically, whether any other process is left.
 _RUN = "({script}) 2>&9 9>&-; code=$?; kill -0 -1 && code=$code+; echo $code >&0\n"
 
 
 def keeps_shell(request: Request) -> bool:
-    """Whether the sandbox's shell stays as process 1, where otherwise it becomes the program."""
+    """Whether the sandbox's shell stays as process 1, instead of exec'ing the program."""
     return not request.argv or request.waits_for_leftovers
 
 
 class Standby:
+    """Runs programs through the sandbox's shell, and notes whether they leave a trace."""
+
     def __init__(
         self, job: SandboxJob, shell: socket.socket, script: Callable[[list[str]], str]
     ) -> None:
@@ -49,7 +51,8 @@ class Standby:
         job.helpers.add(job.program)
         job.readers[shell.fileno()] = self._hear
         job.run, job.is_idle = self._run, True
-        job.is_marked |= bool(job.request.argv)  # One made for a program traps too little to tell.
+        # A one-off sandbox traps too few syscalls to know that it is clean.
+        job.is_marked |= bool(job.request.argv)
 
     def admit(self, trap: Trap) -> None:
         self._job.questions.admit(trap)
@@ -71,6 +74,7 @@ class Standby:
         except OSError:
             said = b""
         if not (code := said.removesuffix(b"+")).isdigit():
-            del self._job.readers[self._shell.fileno()]  # Its own end tells the rest.
+            # The shell has died, which the keeper learns when it is reaped.
+            del self._job.readers[self._shell.fileno()]
             return
         self._job.has_run(int(code), code != said)

@@ -1,5 +1,8 @@
-"""Bind mounts from the host into a sandbox. Both ends are opened without following any link, and
-the mount is made between the two descriptors, so nothing can be swapped in meanwhile."""
+"""Bind mounts from the host into a sandbox.
+
+Both ends are opened without following symlinks, and the mount is made between the two descriptors,
+so nothing can be swapped in meanwhile.
+"""
 
 import ctypes
 import errno
@@ -17,20 +20,22 @@ _CLONE, _RECURSIVE, _BETWEEN_FDS = 1, 0x8000, 0x44
 _NO_FOLLOW, _MOUNT_ROOT = 0x100, 0x2000
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 _BATCH = 200
-"""How many mounts are carried across at a time. Each takes a descriptor."""
+"""How many mounts are moved into the sandbox at a time. Each needs a descriptor."""
 
 
 @dataclass(frozen=True)
 class Mount:
+    """One planned bind mount."""
+
     source: str
     target: str
     attributes: int = READ_ONLY | NO_DEVICES
     needs_stub: bool = False
-    """Whether the target lies in a folder of the sandbox's own, where it has to be made."""
+    """Whether the mount point must be created first, in a folder private to the sandbox."""
 
 
 def carry(mounts: list[Mount], namespaces: Namespaces) -> None:
-    """Attach mounts in order, skipping those that have lost either end."""
+    """Attach host mounts in the sandbox, in order, skipping any whose source or target is gone."""
     for first in range(0, len(mounts), _BATCH):
         batch = [(mount, clone(mount)) for mount in mounts[first : first + _BATCH]]
         with namespaces.inside():
@@ -40,7 +45,7 @@ def carry(mounts: list[Mount], namespaces: Namespaces) -> None:
 
 
 def graft(mounts: list[Mount], top: str) -> None:
-    """As `carry`, within one namespace. Sources in `top` are taken before any is covered."""
+    """Like `carry`, within one namespace. Sources in `top` are cloned before any is covered."""
     early = {mount: clone(mount) for mount in mounts if within(mount.source, top)}
     for mount in mounts:
         if (copy := early[mount] if mount in early else clone(mount)) is not None:
@@ -52,7 +57,7 @@ def move(mount: int, at: int, name: bytes = b"") -> None:
 
 
 def is_exposed(mount: Mount) -> bool:
-    """Whether the target exists and is not the root of a mount. Ask this from inside."""
+    """Whether the target exists and is not a mount point. Call it in the sandbox's namespace."""
     answer = ctypes.create_string_buffer(256)
     try:
         linux.call("statx", linux.AT_FDCWD, os.fsencode(mount.target), _NO_FOLLOW, 0, answer)

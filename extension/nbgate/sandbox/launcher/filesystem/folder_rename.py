@@ -1,4 +1,4 @@
-"""Renames a folder in a staged view. An overlay can move only the folders that were made in it."""
+"""Rename a folder in an overlay, which by itself can rename only folders created in it."""
 
 import contextlib
 import errno
@@ -10,9 +10,9 @@ from .overlay import copy_attributes
 
 
 def remake(path: str, is_called_off: Callable[[], bool]) -> None:
-    """Put a new folder with the same content in this one's place, or change nothing.
+    """Replace a folder by a new one with the same content, or on failure change nothing.
 
-    Each file in it is copied to the layer, which can take long.
+    Each file in it is copied up to the layer, which can take long.
     """
     if not stat.S_ISDIR((status := os.lstat(path)).st_mode):
         return

@@ -1,4 +1,4 @@
-"""Names that a program may not bring into being. No mount or Landlock rule can cover those."""
+"""Enforce the names that a program may not create, which no mount or Landlock rule can cover."""
 
 import contextlib
 import errno
@@ -16,11 +16,11 @@ from .layout import Access, Layout, parents, within
 
 _NEW_GIT_FOLDER = re.compile(r"/\.git(?:/worktrees/[^/]+)?\Z")
 _MOST_NOTES = 10
-"""In a burst. After that, one a second."""
+"""The most refusals reported in a burst. After that, one a second."""
 
 
 def kind_of(path: str) -> int:
-    """0 if nothing is there."""
+    """The `S_IFMT` type of a path, or 0 if nothing is there."""
     try:
         return stat.S_IFMT(os.lstat(path).st_mode)
     except OSError:
@@ -28,7 +28,10 @@ def kind_of(path: str) -> int:
 
 
 class ForbiddenNames:
-    """Paths are resolved. Only the keeper makes and moves names, so none changes meanwhile."""
+    """Checks resolved paths against the request's `ForbiddenPattern`s.
+
+    There is no race, since only the keeper creates and renames files for the program.
+    """
 
     def __init__(self, job: SandboxJob, layout: Layout) -> None:
         self._layout = layout
@@ -42,7 +45,7 @@ class ForbiddenNames:
             for step in (folder, *parents(folder))
         }
         self._made: set[str] = set()
-        # Opened anew, so that the keeper need not wait on a full pipe and the program still does.
+        # Reopened, so that the keeper's writes are non-blocking while the program's still block.
         self._stderr = os.open(f"/proc/self/fd/{job.fds[1]}", os.O_WRONLY | os.O_NONBLOCK)
         self._quiet_until = 0.0
 
@@ -52,13 +55,13 @@ class ForbiddenNames:
 
     def require_new(self, path: str, kind: int) -> None:
         self.require_free(path, kind)
-        # A link on the way to a barred name would give that name to a file made elsewhere.
+        # A symlink at an ancestor of a forbidden name would give that name to a file elsewhere.
         if kind == stat.S_IFLNK and path in self._ahead and self._applies(path):
             raise self._refusal(path, self._ahead[path])
 
     @contextlib.contextmanager
     def moving(self, *moves: tuple[str, str]) -> Iterator[None]:
-        """Each name in a folder is judged at the place where it would land."""
+        """Check a rename, judging each name in a moved folder at its destination."""
         landing = [
             (old + rest, new + rest, kind)
             for old, new in moves
@@ -87,7 +90,7 @@ class ForbiddenNames:
         return not is_own and self._layout.access(path) is Access.WRITE
 
     def _bar_on(self, path: str, kind: int) -> ForbiddenPattern | None:
-        """As in the layout, a path that was granted wins over a bar on a folder above it."""
+        """The pattern that forbids a path. A granted path overrides a pattern on its ancestors."""
         lineage = (path, *parents(path))
         steps = lineage[: lineage.index(self._layout.entry_for(path))]
         for bar in (bar for folder in lineage for bar in self._at.get(folder, ())):
@@ -109,7 +112,7 @@ class ForbiddenNames:
         )
 
     def _refusal(self, path: str, bar: ForbiddenPattern) -> OSError:
-        """Programs swallow errors, and `mv` does not know which name was at fault."""
+        """Report a refusal on stderr, as programs hide errors and `mv` names the wrong path."""
         now = time.monotonic()
         if now >= self._quiet_until:
             self._quiet_until = max(self._quiet_until, now - _MOST_NOTES) + 1
@@ -127,7 +130,7 @@ def _matches(bar: ForbiddenPattern, path: str) -> bool:
 
 
 def _tree(top: str) -> Iterator[tuple[str, int]]:
-    """What is at and below a path, without that start. A folder that cannot be read raises."""
+    """Yield (suffix after `top`, file type) for a whole tree. An unreadable folder raises."""
     pending = [""]
     for rest in pending:
         kind = stat.S_IFMT(os.lstat(top + rest).st_mode)

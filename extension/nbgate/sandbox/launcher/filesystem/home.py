@@ -8,7 +8,7 @@ from .layout import Layout, within
 
 
 def layout_with_home(job: SandboxJob) -> Layout:
-    """Unless the real home is visible, `HOME` moves, with links to the parts of it that are."""
+    """Build the layout. If home is not visible, use a private `HOME` with links to what is."""
     writable = [*job.request.writable, job.scratch.home]
     layout = Layout(dataclasses.replace(job.request, writable=writable))
     home = job.env.get("HOME", "").rstrip("/")
@@ -20,7 +20,7 @@ def layout_with_home(job: SandboxJob) -> Layout:
         top = home if within(path, home) else real
         if within(path, top) and not within(path, job.scratch.path):
             link = job.scratch.home + path[len(top) :]
-            # One that lies behind an earlier link is reached through that link.
+            # A path below an earlier symlink is already reachable through it.
             if os.path.realpath(link) == link and not os.path.lexists(link):
                 os.makedirs(os.path.dirname(link), exist_ok=True)
                 os.symlink(path, link)

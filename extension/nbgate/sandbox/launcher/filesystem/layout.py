@@ -9,6 +9,8 @@ from ..wire import Request
 
 
 class Access(IntEnum):
+    """What a program may do at a path. `OUTSIDE` means that no entry covers it."""
+
     OUTSIDE = 0
     HIDDEN = 1
     READ = 2
@@ -16,7 +18,7 @@ class Access(IntEnum):
 
 
 class WriteMode(Enum):
-    """What becomes of a write."""
+    """Whether a write goes straight to disk, into an overlay, or waits for approval."""
 
     DIRECT = 0
     STAGED = 1
@@ -43,6 +45,8 @@ def identity(path: str | os.PathLike[str]) -> tuple[int, ...]:
 
 
 class Layout:
+    """The access and the write mode at every path, computed from a request's path lists."""
+
     def __init__(self, request: Request) -> None:
         self.entries: dict[str, Access] = {}
         """The paths at which access changes, each after the folders above it."""
@@ -57,7 +61,7 @@ class Layout:
                 access = Access.READ
             if access is not Access.OUTSIDE and path in hidden:
                 access = Access.HIDDEN
-            # In a sandbox that stands by, what is away just now can be back before a program runs.
+            # In a standby sandbox, a path that is absent now may exist by the time a program runs.
             is_due = access < around and not request.argv
             if is_due or (access is not around and os.path.lexists(path)):
                 self.entries[path] = access
@@ -66,14 +70,14 @@ class Layout:
         """The folders that have an entry somewhere below them."""
         pinned = {path for path in request.pinned if os.path.lexists(path)}
         self.pinned = self.forks | pinned | {above for path in pinned for above in parents(path)}
-        """Moving a folder would carry what is protected in it out from under its protection."""
+        """Folders that cannot be renamed, since that would move paths out of their protection."""
 
         self.staged = [p for p in request.staged if self.access(p) is Access.WRITE]
         self.places = self._places(request)
-        """The paths at which the place changes."""
+        """The paths at which the `WriteMode` changes."""
         edges = {p for p in self.places if self.access(p) is Access.WRITE and os.path.lexists(p)}
         self.boundaries = {path: self.access(path) for path in sorted(edges | self.entries.keys())}
-        """Where either changes."""
+        """The paths at which the access or the write mode changes, each with its access."""
         self.pinned |= edges | {above for path in edges for above in parents(path)}
 
     def _places(self, request: Request) -> dict[str, WriteMode]:
@@ -83,7 +87,7 @@ class Layout:
         own = filter(None, (scratch.tmp, scratch.home, request.cache))
         for path, place in sorted((dict.fromkeys(own, WriteMode.DIRECT) | wanted).items()):
             around = _place_among(found, path)
-            # What does not exist cannot be mounted over a view.
+            # A path that does not exist cannot be mounted over an overlay.
             if place is not around and (around is not WriteMode.STAGED or os.path.lexists(path)):
                 found[path] = place
         return found
@@ -99,7 +103,7 @@ class Layout:
         return Access.WRITE in map(self.access, (folder, *inside))
 
     def readings(self, text: str) -> list[str]:
-        """What a path may stand for, if its start was lost with a view that was swapped out."""
+        """The full paths that `text` may mean, if it is relative to an overlay since replaced."""
         tops = [top for top in self.boundaries if any(within(top, each) for each in self.staged)]
         return [text, *((top + text).rstrip("/") for top in tops)]
 
@@ -121,7 +125,7 @@ def _place_among(places: dict[str, WriteMode], path: str) -> WriteMode:
 
 
 def _below_root(paths: list[str]) -> set[str]:
-    """The root stands for what is in it. Devices and processes are the backend's to provide."""
+    """Expand `/` to its entries. /dev and /proc are dropped, as the backend provides them."""
     found = set(paths)
     if "/" in found:
         found |= {entry.path for entry in os.scandir("/") if not entry.is_symlink()}

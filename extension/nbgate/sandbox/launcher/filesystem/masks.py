@@ -7,6 +7,8 @@ from .layout import Layout
 
 
 class Masks:
+    """Creates the inaccessible files and folders that are mounted over hidden paths."""
+
     def __init__(self, folder: str, layout: Layout) -> None:
         self._folder = folder
         self._layout = layout
@@ -27,7 +29,7 @@ class Masks:
         elif path not in self._layout.forks:
             os.mkdir(mask, 0)
         else:
-            # Something in it is visible, so it can be passed through, though not listed.
+            # Something in it is visible, so it can be traversed, though not listed.
             os.mkdir(mask)
             for name, inner_is_folder in self._names_in(path).items():
                 self._make(f"{mask}/{name}", f"{path}/{name}", inner_is_folder)

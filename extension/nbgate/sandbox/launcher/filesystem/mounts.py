@@ -1,4 +1,4 @@
-"""Plans and keeps up a bubblewrap sandbox's view of files."""
+"""Plan, attach and repair the mounts of a bubblewrap sandbox."""
 
 import os
 import tempfile
@@ -15,6 +15,8 @@ _GUARDED = (Access.HIDDEN, Access.READ)
 
 
 class Mounts:
+    """The bind mounts that give a bubblewrap sandbox the files in its layout."""
+
     def __init__(self, job: SandboxJob, layout: Layout) -> None:
         self._layout = layout
         self._request = job.request
@@ -38,14 +40,17 @@ class Mounts:
         ]
 
     def attach(self, namespaces: Namespaces) -> None:
-        """Staged folders get only their bases."""
+        """Attach the mounts.
+
+        A staged folder gets only the empty base that its overlay will cover.
+        """
         carry([mount for mount in self._mounts if not self._is_in_view(mount)], namespaces)
         with namespaces.inside():
             self._make_links()
             self._seal()
 
     def repair(self, namespaces: Namespaces) -> None:
-        """When the host replaces a file, as editors and git do, the mount on it falls away."""
+        """Redo the mounts that were lost when the host replaced a file, as editors and git do."""
         if not self._guards:
             return
         with namespaces.inside():
@@ -99,7 +104,7 @@ class Mounts:
         return self._layout.access(os.path.realpath(path)) is Access.OUTSIDE
 
     def _seal(self) -> None:
-        """Make a write outside fail, where it would otherwise be lost without a word."""
+        """Make writes outside the layout fail, instead of silently going to a temporary mount."""
         if self._is_own(self._request.cwd):
             os.makedirs(os.path.realpath(self._request.cwd), exist_ok=True)
         for folder in self._layout.forks - self._own.keys():
@@ -113,12 +118,12 @@ class Mounts:
 
 
 def _devices() -> list[str]:
-    """Read-only, they still work, but root cannot change the modes of the host's own."""
+    """Devices to remount read-only. They still work, but root cannot chmod the host's nodes."""
     return [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
 
 
 def _pins(layout: Layout) -> dict[str | None, list[str]]:
-    """By the mount that they lie on. In other places the keeper sees whatever would move one."""
+    """Group pinned folders by their mount. In staged or paused folders, traps pin them instead."""
     pins: dict[str | None, list[str]] = {}
     for pin in sorted(layout.pinned - layout.boundaries.keys(), reverse=True):
         if layout.place(pin) is WriteMode.DIRECT:
@@ -128,9 +133,10 @@ def _pins(layout: Layout) -> dict[str | None, list[str]]:
 
 
 def _writable(mount: Mount, pins: list[str]) -> Iterator[Mount]:
-    """A mount point cannot be renamed or removed, even one that a later mount has covered.
+    """Yield a writable mount, with its pinned folders made mount points and then covered.
 
-    Covering the pins keeps the folder on one mount, so that files can be renamed across them.
+    A mount point cannot be renamed or removed, even when covered. Covering the pins keeps the
+    folder on one mount, so that files can be renamed across them.
     """
     yield mount
     if pins:

@@ -1,4 +1,4 @@
-"""Lets the keeper step between the host's view of files and the program's."""
+"""Let the keeper switch between the host's mount namespace and the program's."""
 
 import contextlib
 import errno
@@ -16,7 +16,7 @@ _UNCHANGED = -1
 
 
 class Namespaces:
-    """The keeper may mount in both, which the program may not. The host's is a copy."""
+    """The program's mount namespace, and a copy of the host's. Only the keeper may mount."""
 
     def __init__(self, host: int, sandbox: int) -> None:
         self._host = host
@@ -24,8 +24,10 @@ class Namespaces:
 
     @classmethod
     def of(cls, pid: int, is_above: bool = False) -> Self:
-        """Join bubblewrap's network namespace for good, and its user namespace too unless this
-        process is in the one above that. The keeper is left with the host's view."""
+        """Join bubblewrap's network namespace for good, and stay in the host's mount namespace.
+
+        Its user namespace is joined too, unless this process is in the parent of that (`is_above`).
+        """
         sandbox = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
         # Not the program's own user namespace, which bubblewrap may have nested in this one.
@@ -37,24 +39,24 @@ class Namespaces:
 
     @classmethod
     def made(cls) -> Self:
-        """For a backend that brings none. The keeper is left with the program's view."""
+        """Create the namespaces for a backend that has none, and stay in the program's."""
         enter_user_namespace()
         return cls(_new_view(), _new_view())
 
     def inside(self) -> contextlib.AbstractContextManager[None]:
-        """Within the block, paths mean what they mean to the program."""
+        """Enter the program's mount namespace for the duration of the block."""
         return _visit(self._sandbox, self._host)
 
     def outside(self) -> contextlib.AbstractContextManager[None]:
         return _visit(self._host, self._sandbox)
 
     def leave(self) -> None:
-        """Take the host's view for good."""
+        """Enter the host's mount namespace for good."""
         _enter(self._host)
 
 
 def enter_user_namespace() -> None:
-    """An overlay copies only files whose owner is mapped. Root can have every id mapped."""
+    """Create a user namespace. Root maps every id, as overlays copy only mapped owners' files."""
     own = {"uid_map": os.geteuid(), "gid_map": os.getegid()}
     with _all_ids_mapped() if own["uid_map"] == 0 else contextlib.nullcontext():
         linux.call("unshare", _NEW_USER_NAMESPACE)
@@ -92,7 +94,7 @@ def _translate(trap: Trap, id_map: str, index: int) -> int:
 
 @contextlib.contextmanager
 def _all_ids_mapped() -> Iterator[None]:
-    """Only a process that has stayed behind may write such a map."""
+    """Fork a helper to map all ids, which only a process in the parent namespace may do."""
     reader, writer = os.pipe()
     if (helper := os.fork()) == 0:
         try:
@@ -134,5 +136,5 @@ def _visit(there: int, back: int) -> Iterator[None]:
 
 
 def _enter(view: int) -> None:
-    linux.call("unshare", _OWN_ROOT)  # Other threads keep the view that they have.
+    linux.call("unshare", _OWN_ROOT)  # CLONE_FS, so that other threads keep their namespace.
     linux.call("setns", view, 0)

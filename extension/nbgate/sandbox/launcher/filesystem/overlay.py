@@ -7,14 +7,15 @@ import stat
 from .. import linux
 
 _NO_SETUID_OR_DEVICES = 2 | 4
-# Without `volatile`, letting go of a view would wait for the whole disk to be synced.
+# Without `volatile`, unmounting an overlay would wait for the whole disk to be synced.
 _OPTIONS = "userxattr,volatile,index=off,metacopy=off"
 
 
 def mount(folder: str, layer: str, at: str, again: bool) -> None:
-    """Changes go to `upper` in the layer. A layer can be used `again` if it holds none.
+    """Mount an overlay of `folder` at `at`, with changes going to `upper` in the layer.
 
-    Naming folders by descriptor keeps links out.
+    `again` reuses a layer that holds no changes. Folders are named by descriptor, so that no
+    symlink is followed.
     """
     with contextlib.ExitStack() as stack:
 
@@ -29,7 +30,7 @@ def mount(folder: str, layer: str, at: str, again: bool) -> None:
             os.rmdir(upper)
         os.mkdir(upper, 0o700)
         os.mkdir(work, 0o700)
-        # With no such attributes the kernel mounts all the same, and cannot replace a folder.
+        # Fail now if user xattrs are unsupported: the mount would work, but not replacing folders.
         os.setxattr(work, "user.nbgate", b"")
         copy_attributes(lower, upper, os.stat(lower))
         options = f"lowerdir={lower},upperdir={upper},workdir={work},{_OPTIONS}".encode()
@@ -42,7 +43,7 @@ def mount(folder: str, layer: str, at: str, again: bool) -> None:
 
 
 def copy_attributes(source: str, target: str, status: os.stat_result) -> None:
-    """Make a new folder look like another."""
+    """Copy a folder's owner, extended attributes, mode and times to another."""
     os.chown(target, status.st_uid, status.st_gid)
     with contextlib.suppress(OSError):
         for name in os.listxattr(source):

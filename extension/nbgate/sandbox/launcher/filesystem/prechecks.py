@@ -1,4 +1,4 @@
-"""Raises what the kernel would, so that nobody is asked about a call that is bound to fail."""
+"""Raise the errors that the kernel would, so that nobody is asked about a doomed syscall."""
 
 import errno
 import os
@@ -68,7 +68,7 @@ def same_mount(old: str, new: str) -> None:
 
 
 def _unlinking(path: str) -> bool:
-    """Returns whether it is a folder."""
+    """Check that a path may be unlinked, and return whether it is a folder."""
     status, around = os.lstat(path), os.stat(os.path.dirname(path))
     access(os.path.dirname(path), os.W_OK | os.X_OK)
     if around.st_mode & stat.S_ISVTX and around.st_uid != os.geteuid():

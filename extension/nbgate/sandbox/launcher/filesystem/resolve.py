@@ -1,4 +1,4 @@
-"""Works out which file a trapped call names, as the kernel would for the calling thread."""
+"""Resolve the path in a trapped syscall, as the kernel would for the calling thread."""
 
 import contextlib
 import errno
@@ -12,11 +12,13 @@ _MAX_LINKS = 40
 
 
 class Resolver:
-    """The answer is text with no link in it. Whoever acts on it must refuse to follow any."""
+    """Resolves paths to symlink-free text. Whoever opens one must refuse to follow symlinks."""
 
     def __init__(self, layout: Layout, *, own_proc: bool = False) -> None:
-        """With `own_proc`, /proc is the sandbox's own, and a link there to something with no name
-        can be the answer."""
+        """`own_proc` means that the sandbox has its own /proc.
+
+        The result may then be a link in /proc to something with no path, such as a pipe.
+        """
         self._own_proc = own_proc
         self._layout = layout
         self._retired: dict[int, str] = {}
@@ -24,7 +26,7 @@ class Resolver:
         self._spellings = {path.casefold(): path for path in self._known}
 
     def resolve(self, trap: Trap, at: int, text: str, follow: bool) -> str:
-        """The last name need not exist, and is followed only on request."""
+        """Resolve `text` from the descriptor `at`. The last component need not exist."""
         if not text:
             raise error(errno.ENOENT)
         path = "" if text.startswith("/") else self._start(trap, at).rstrip("/")
@@ -46,11 +48,11 @@ class Resolver:
         return path or "/"
 
     def retire(self, mount: int, folder: str) -> None:
-        """From now on, what is still open in this view stands for its namesake in the new one."""
+        """Note a replaced overlay, so that files still open in it map to paths in the new one."""
         self._retired[mount] = folder
 
     def path_of(self, link: str) -> str:
-        """Where a descriptor or a current folder under /proc points."""
+        """The path that a descriptor's link, or a cwd link, under /proc points to."""
         path = ""
         target = self._today(link, os.readlink(link, dir_fd=linux.proc()))
         for name in reversed(_names(target)):
@@ -84,7 +86,9 @@ class Resolver:
         return self._today(path, target) if path.startswith("/proc/") else target
 
     def _today(self, link: str, text: str) -> str:
-        """The kernel names what is in a retired view as if that view were the root."""
+        """Restore the full path of a file in a replaced overlay, which the kernel gives from its
+        root.
+        """
         if not self._retired or not text.startswith("/"):
             return text
         mount = linux.mount_of(linux.proc(), link)
@@ -104,7 +108,7 @@ class Resolver:
         return text
 
     def _spelled(self, path: str) -> str:
-        """On a file system that ignores case, `.ENV` is `.env`."""
+        """Use the layout's spelling of a path: if the filesystem ignores case, `.ENV` is `.env`."""
         if path in self._known or (known := self._spellings.get(path.casefold())) is None:
             return path
         try:
@@ -114,10 +118,10 @@ class Resolver:
 
 
 def link_to(trap: Trap, fd: int) -> str:
-    """Relative to /proc."""
+    """The link for a thread's descriptor or cwd, relative to /proc."""
     return f"{trap.thread}/" + ("cwd" if fd == linux.AT_FDCWD else f"fd/{fd}")
 
 
 def _names(text: str) -> list[str]:
-    """Last first, to be used as a stack."""
+    """A path's components in reverse order, for use as a stack."""
     return [name for name in reversed(text.split("/")) if name]

@@ -1,4 +1,4 @@
-"""What the keeper will do for a program, path by path."""
+"""Decide which file operations the keeper will perform for a program."""
 
 import errno
 import os
@@ -17,8 +17,11 @@ _PUBLIC_IN_PROC = """
 
 
 class Rights:
-    """For a keeper that acts among the program's own mounts, where the kernel does the judging,
-    though too late for a write that is to wait, and with no mounts for the pins in a view."""
+    """The keeper's checks under bubblewrap, where the mounts enforce most of the layout.
+
+    It checks only staged and paused paths: there the kernel would refuse a paused write only after
+    it was asked about, and pinned folders in an overlay have no mounts.
+    """
 
     def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
         self._layout = layout
@@ -43,14 +46,14 @@ class Rights:
         if access is not Access.WRITE:
             raise error(errno.EROFS if access is Access.READ else errno.EACCES)
         for folder, view in self._views.items():
-            # Had the user replaced the folder, the view would have gone with the old one.
+            # If the user has replaced the folder, the overlay went with the old one.
             if within(path, folder) and linux.mount_of(linux.AT_FDCWD, folder) != view:
                 raise error(errno.ESTALE)
         if kind := kind_of(path):  # The user may have made it since the program started.
             self._bars.require_free(path, kind)
 
     def require_removable(self, path: str) -> None:
-        """For a name that is to be removed, moved or replaced."""
+        """Raise unless the path may be removed, renamed or replaced."""
         self.require_write(path)
         if self._judges(path) and (path in self._layout.pinned or path in self._layout.entries):
             raise error(errno.EBUSY)
@@ -63,10 +66,11 @@ class Rights:
 
 
 class LandlockRights(Rights):
-    """The layout, and stand-ins for the private /tmp, /dev/shm and /proc that need a namespace.
+    """The keeper's checks under Landlock: the layout, plus rules for /tmp, /dev/shm and /proc.
 
-    In the two shared folders a program may make new names and use those it made, which are removed
-    when it ends. In /proc it may read about the machine and about its own tree.
+    With no namespace, those cannot be private. In /tmp and /dev/shm a program may create new names
+    and use them, and they are removed when it ends. In /proc it may read about the machine and
+    about its own processes.
     """
 
     def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
@@ -100,12 +104,12 @@ class LandlockRights(Rights):
 
 
 def _is_marker(path: str) -> bool:
-    """Tools, and nbgate itself, look for such names in every folder above the one they run in."""
+    """Whether it is a dotfile or nbgate.toml, which tools look for in ancestor folders."""
     return "/." in path or path.endswith("/nbgate.toml")
 
 
 def _top_of(path: str) -> str | None:
-    """The name in a shared folder that a path lies under."""
+    """The top-level entry of /tmp or /dev/shm that contains a path, if any."""
     for folder in _SHARED:
         if path.startswith(f"{folder}/"):
             return f"{folder}/{path[len(folder) + 1 :].partition('/')[0]}"

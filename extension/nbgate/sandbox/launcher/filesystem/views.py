@@ -1,7 +1,8 @@
-"""Shows each staged folder through an overlay, and swaps that for a new one on request.
+"""Mount an overlay on each staged folder, and replace it with a fresh one on request.
 
-A view is put together among the host's mounts, with all that covers parts of it, and carried across
-whole. It rests on an empty base, so a program never sees the real folder or a half-made view.
+Such a "view" is assembled in the host's mount namespace, with the mounts that cover parts of it,
+and then moved into the sandbox whole. It sits on an empty base, so a program never sees the real
+folder or a half-made view.
 """
 
 import errno
@@ -20,11 +21,11 @@ from .resolve import Resolver
 _DETACH = 2
 
 Plan = Callable[[str], Iterable[Mount]]
-"""The mounts that belong inside a staged folder, in order."""
+"""Gives the mounts that belong inside a staged folder, in order."""
 
 
 class OverlayMounts:
-    """Call it with the host's view of files."""
+    """Manages the overlays of one sandbox. Call it in the host's mount namespace."""
 
     def __init__(
         self,
@@ -66,9 +67,10 @@ class OverlayMounts:
                 raise StartFailed(f"{folder} cannot be staged, as it is not a writable folder")
 
     def refresh(self) -> None:
-        """Call this just before the program first uses new views.
+        """Rebuild any new view that has gone stale. Call it just before the program uses them.
 
-        A view looks a path up once. Those that its mounts needed may have been replaced since.
+        An overlay caches lookups, and the paths that its mounts needed may have been replaced
+        since.
         """
         for folder, (layer, landmarks) in list(self._unused.items()):
             if self._landmarks(folder) != landmarks:
@@ -98,8 +100,11 @@ class OverlayMounts:
             linux.call("umount2", os.fsencode(self._workshop), _DETACH)
 
     def _show(self, folder: str, view: int) -> None:
-        """Unmounting the old view would strip its masks, for a program that is still in it.
-        Removing the folder that it is mounted on lets go of it with all of them covered."""
+        """Put a new view in place of the old one.
+
+        Unmounting the old view would strip its masks, for a program that is still in it. So it is
+        moved to a folder that is then removed, which detaches it with its masks in place.
+        """
         old = self._shown.get(folder)
         if old is not None:
             os.mkdir(f"{self._base}/old")
@@ -113,14 +118,14 @@ class OverlayMounts:
         if old is not None:
             os.rmdir(f"{self._base}/old")
             self._resolver.retire(linux.mount_of(old), folder)
-            # Whoever lets go of a view last waits for its end, and that should not be the program.
+            # Hold the old view open, so that the keeper, not the program, waits for its teardown.
             if folder in self._retired:
                 os.close(self._retired[folder])
             self._retired[folder] = old
 
 
 def unmasked(layout: Layout, folder: str) -> Iterable[Mount]:
-    """The plan for a backend that guards paths by itself: only what has to be the real thing."""
+    """The mount plan under Landlock: no masks, only the paths that must bypass the overlay."""
     covered: list[str] = []
     for path, access in layout.boundaries.items():
         if within(path, folder) and path != folder:

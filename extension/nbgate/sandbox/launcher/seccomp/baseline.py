@@ -30,14 +30,14 @@ FILE_IOCTLS = switch(
     # Btrfs makes and removes subvolumes by `ioctl`. A refused clone becomes a plain copy.
     switch(1, {_BTRFS_IOCTLS: fail(errno.EOPNOTSUPP)}, ALLOW, mask=0xFF00),
 )
-"""For a program whose mounts do not keep it from changing files."""
+"""The `ioctl` rule for a program whose mounts do not stop it from changing files."""
 
 # A datagram can be addressed to any socket file without `connect`, which is where we check.
 UNIX_STREAMS = switch(
     1, {socket.SOCK_STREAM: ALLOW, socket.SOCK_SEQPACKET: ALLOW}, REFUSE, SOCKET_TYPE
 )
 
-# For a program with a network namespace of its own. Other families, such as vsock, ignore that.
+# These are safe inside a network namespace. Other families, such as vsock, ignore it.
 _FAMILIES: dict[int, Rule] = {
     socket.AF_UNIX: UNIX_STREAMS,
     socket.AF_INET: ALLOW,
@@ -57,7 +57,7 @@ BASELINE: dict[str, Rule] = {
     "clone": if_any_bit(0, _NEW_NAMESPACES, REFUSE, ALLOW),
     "unshare": if_any_bit(0, _NEW_NAMESPACES | _NEW_TIME_NAMESPACE, REFUSE, ALLOW),
     "ioctl": switch(1, TERMINAL_INPUT, ALLOW),
-    # A listener of the program's own would be asked in place of the keeper.
+    # The program's own seccomp listener would be asked in place of the keeper.
     "seccomp": if_any_bit(1, 0x08, REFUSE, ALLOW),
     "socket": switch(0, _FAMILIES, NO_SUCH_FAMILY),
     "socketpair": switch(0, {socket.AF_UNIX: UNIX_STREAMS}, NO_SUCH_FAMILY),

@@ -31,7 +31,7 @@ ALLOW = _step(_RETURN, 0x7FFF0000)
 TRAP = _step(_RETURN, 0x7FC00000)
 REFUSE = fail(errno.EPERM)
 ABSENT = fail(errno.ENOSYS)
-"""For calls that programs can do without: they fall back to an older one that can be judged."""
+"""Makes a syscall look unimplemented, so that programs fall back to one that can be judged."""
 
 
 def switch(argument: int, cases: Mapping[int, Rule], otherwise: Rule, mask: int = 0) -> Rule:
@@ -50,7 +50,7 @@ def each(names: str | Iterable[str], rule: Rule) -> dict[str, Rule]:
 
 
 def assemble(rules: Mapping[str, Rule]) -> bytes:
-    """A filter that allows what the rules leave out, in the native calling convention only."""
+    """Build a filter. Unlisted syscalls are allowed, and foreign calling conventions refused."""
     cases = {linux.NUMBERS[name]: rule for name, rule in rules.items() if name in linux.NUMBERS}
     native = _step(_LOAD, _ARCHITECTURE) + _step(_JUMP_EQUAL, _THIS_ARCHITECTURE, yes=1) + ABSENT
     known = _step(_LOAD, _NUMBER) + _step(_JUMP_ABOVE, _LAST_KNOWN, no=1) + ABSENT

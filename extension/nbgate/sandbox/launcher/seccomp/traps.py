@@ -1,8 +1,8 @@
-"""A system call that waits in the kernel until the keeper answers it.
+"""Receive and answer the syscalls that seccomp has trapped.
 
 The program's other threads can change its memory at any time. So a handler reads an argument once
-and carries the call out itself. It lets a call proceed only if the kernel will judge it anyway, or
-if the decision rests on registers alone.
+and performs the syscall itself. It lets a syscall proceed only if the kernel will check it anyway,
+or if the decision rests on registers alone.
 """
 
 import contextlib
@@ -30,10 +30,12 @@ def error(code: int) -> OSError:
 
 
 class Deferred(Exception):
-    """Leaves a handler whose call has been answered already, or will be later."""
+    """Raised to leave a handler whose syscall is answered already, or will be later."""
 
 
 class Trap:
+    """One trapped syscall: its arguments, and the ways to answer it. The thread waits meanwhile."""
+
     def __init__(self, listener: int, notice: bytearray, handlers: Mapping[str, "Handler"]) -> None:
         self._listener = listener
         self._id, thread, _, number, _, _, *arguments = _NOTICE.unpack(notice)
@@ -41,7 +43,7 @@ class Trap:
         self.name = _NAMES[number]
         self.arguments: list[int] = arguments
         self.replies: dict[str, str] = {}
-        """What the gate has said to this call's questions."""
+        """The gate's replies to the write requests made for this syscall."""
         self.is_traceless = False
         """Set by a handler that knows that nothing of the call can outlast the program."""
         self._handler = handlers[self.name]
@@ -50,7 +52,7 @@ class Trap:
         self.handle(self._handler)
 
     def require_alive(self) -> None:
-        """Had the thread died, its number might by now be another's."""
+        """Raise if the thread has died, since its id may have been reused."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
 
     def integer(self, index: int) -> int:
@@ -84,7 +86,7 @@ class Trap:
         return os.fsdecode(text)
 
     def file(self, name: str) -> str:
-        """One of the thread's files under /proc."""
+        """Read one of the thread's files under /proc."""
         fd = os.open(f"{self.thread}/{name}", os.O_RDONLY, dir_fd=linux.proc())
         try:
             return os.read(fd, _MAX_STATUS).decode("latin-1")
@@ -92,7 +94,7 @@ class Trap:
             os.close(fd)
 
     def field(self, file: str, name: str) -> str:
-        """The last value on a line of such a file."""
+        """The last value on the line `name:` of one of the thread's files under /proc."""
         return self.file(file).split(f"\n{name}:")[1].partition("\n")[0].split()[-1]
 
     def adopt_umask(self) -> None:
@@ -117,7 +119,7 @@ class Trap:
             self.succeed(self._add(fd, 0, 0, flags))  # Before Linux 5.14.
 
     def hand_over(self, fd: int, flags: int) -> None:
-        """As `give`, and close the descriptor. A file cannot be run while it is open to write."""
+        """Like `give`, but close the keeper's copy, since a file open for writing cannot be run."""
         try:
             if not flags & (os.O_WRONLY | os.O_RDWR):
                 return self.give(fd, flags)
@@ -160,7 +162,7 @@ class Trap:
             self.fail(errno.EINVAL)
 
     def handle_aside(self, handler: Callable[["Trap"], None]) -> None:
-        """For a call that may wait for another of the program's calls."""
+        """Handle it on a new thread, since it may block until another of the program's syscalls."""
         try:
             threading.Thread(target=self.handle, args=(handler,), daemon=True).start()
         except RuntimeError:
@@ -179,12 +181,14 @@ Handler = Callable[[Trap], None]
 
 
 class Listener:
+    """Reads trapped syscalls from a seccomp notification descriptor, and dispatches them."""
+
     def __init__(self, fd: int, handlers: Mapping[str, Handler], admit: Handler = Trap.run) -> None:
         self._admit = admit
         self.fd = fd
         self._handlers = handlers
         linux.proc()
-        with contextlib.suppress(OSError):  # Faster hand-overs, from Linux 6.6.
+        with contextlib.suppress(OSError):  # Synchronous wake-ups, from Linux 6.6.
             fcntl.ioctl(fd, _SET_FLAGS, _SAME_CPU)
 
     def answer_next(self) -> None:

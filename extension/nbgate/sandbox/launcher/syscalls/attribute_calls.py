@@ -1,6 +1,8 @@
-"""Changes a file's mode, owner, times, size and extended attributes for a program under Landlock,
-which judges none of these but the size, and that only from Linux 6.2. Under
-bubblewrap it does so where writes are staged or paused."""
+"""Change a file's mode, owner, times, size and extended attributes on a program's behalf.
+
+Landlock checks none of these but the size, and that only from Linux 6.2. Under bubblewrap these
+handlers are used only where writes are staged or paused.
+"""
 
 import errno
 import os
@@ -21,7 +23,7 @@ _NO_FOLLOW = 0x100
 _MAX_XATTR = 65536
 
 Change = Callable[[Trap, bytes, int], object]
-"""Takes a name for the file, and the index of the first argument after the call's own name."""
+"""Performs one change, given the trap, a path to the file, and the index of the new value."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ CALLS: dict[str, tuple[_Form, Change]] = {
 
 
 class AttributeCalls:
+    """The handlers for chmod, chown, utime, truncate and the xattr syscalls."""
+
     def __init__(
         self, resolver: Resolver, rights: Rights, pauses: WriteApproval, staged: StagedWriteLog
     ) -> None:

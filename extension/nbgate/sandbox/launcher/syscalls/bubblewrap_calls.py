@@ -1,8 +1,9 @@
-"""Makes names for a program under bubblewrap, whose mounts cannot guard what does not exist.
+"""Create and remove names for a program under bubblewrap, as mounts cover only what exists.
 
-Only the calls that can make or remove a name are trapped. The keeper carries each out in the
-program's mount namespace and with no more power over files, so the kernel judges all but the bars.
-Where writes are staged or paused, every call that can change a file is trapped and carried out.
+Only the syscalls that create or remove a name are trapped. The keeper performs each in the
+program's mount namespace with no extra file capabilities, so the kernel checks all but the
+forbidden names. Where writes are staged or paused, every syscall that can change a file is trapped
+and performed this way.
 """
 
 import contextlib
@@ -31,12 +32,12 @@ from .open_calls import CHANGING, EXCLUSIVE, KNOWN_FLAGS, UNNAMED, open_calls
 
 _MAKING = "mkdir mkdirat mknod mknodat symlink symlinkat link linkat rename renameat renameat2"
 _TERMINAL = "/dev/tty"
-"""The program has none, which bash finds out at every start."""
+"""The program has no terminal, which bash checks at every start."""
 _STATELESS = ("/dev/null", _TERMINAL)
 
 RULES: dict[str, Rule] = {
     **each(f"{_MAKING} creat bind", TRAP),
-    # A barred name may be a link, or a file that the user has just made. Neither has a mount.
+    # A forbidden name may be a symlink, or a file that the user just made. Neither has a mount.
     **each("unlink unlinkat", TRAP),
     "open": if_any_bit(1, os.O_CREAT, TRAP, ALLOW),
     "openat": if_any_bit(2, os.O_CREAT, TRAP, ALLOW),
@@ -45,13 +46,15 @@ ALL_RULES: dict[str, Rule] = {
     **RULES,
     **each(["rmdir", *attribute_calls.CALLS], TRAP),
     "ioctl": FILE_IOCTLS,
-    # Opening a folder with `O_DSYNC` is how a program finds its way out of an old view.
+    # A program opens a folder with `O_DSYNC` to reach it in the new overlay, from a replaced one.
     "open": if_any_bit(1, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
     "openat": if_any_bit(2, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
 }
 
 
 class BubblewrapCalls:
+    """The syscall handlers under bubblewrap, which run in the program's mount namespace."""
+
     def __init__(
         self,
         job: SandboxJob,
@@ -149,7 +152,9 @@ class BubblewrapCalls:
         self._pauses.hand_over(trap, path, fd, flags)
 
     def _open_nameless(self, trap: Trap, link: str, flags: int) -> None:
-        """`/dev/stdout` and its kin. The program can point the link elsewhere at any moment."""
+        """Open a /proc link such as `/dev/stdout`, pinning its target, which the program can
+        change.
+        """
         handle = os.open(link, os.O_PATH)
         status = os.fstat(handle)
         if self._has_paused and stat.S_ISREG(status.st_mode) and status.st_nlink:
@@ -174,7 +179,7 @@ class BubblewrapCalls:
             self._bars.require_new(path, stat.S_IFSOCK)
             self._pauses.create(trap, path, stat.S_IFSOCK, 0o777)
             trap.adopt_umask()
-            # Programs ask a socket for its address, so that stays whole where it fits.
+            # Bind to the full path where it fits, since programs call getsockname.
             folder, name = os.path.split(path)
             os.chdir(folder)
             whole = os.fsencode(path)
@@ -185,5 +190,5 @@ class BubblewrapCalls:
 
 
 def _open_aside(trap: Trap, opening: Callable[[], int], flags: int) -> None:
-    """The other end of a pipe may be opened by a later call."""
+    """Open on a new thread, since opening a FIFO blocks until its other end is opened."""
     trap.handle_aside(lambda _: trap.hand_over(opening(), flags))

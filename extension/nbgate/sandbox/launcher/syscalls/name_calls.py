@@ -23,8 +23,11 @@ from ..staging.write_log import StagedWriteLog
 _REMOVE_FOLDER, _FOLLOW = 0x200, 0x400
 _PLAIN_KINDS = (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK)
 _GIT_OBJECT = re.compile(r"\.git/(?:.+/)?objects/(?:[0-9a-f]{2}/[0-9a-f]+|pack/pack-.+|info/.+)\Z")
-"""`git clone` copies these if it cannot link them. A link would count as a change to each, and git
-rejects one that shows another inode number, as a new link does in a view."""
+"""Hard links to git objects are refused, so `git clone` copies them.
+
+A link would count as a change to each object, and git rejects one with another inode number, which
+a new link has in an overlay.
+"""
 
 Where = tuple[int | None, int]
 """Which arguments hold the starting folder, if any, and the path."""
@@ -38,6 +41,8 @@ class _Name:
 
 
 class NameCalls:
+    """The handlers for mkdir, mknod, symlink, link, unlink, rmdir and rename."""
+
     def __init__(
         self,
         resolver: Resolver,
@@ -106,7 +111,7 @@ class NameCalls:
             # The new name could be used to write to the file.
             self._rights.require_write(old.path)
             self._bars.require_free(old.path, kind_of(old.path))
-            # Only a file that has no name yet is still behind a link.
+            # Follow only a /proc link, which is how a file with no name yet is linked.
             follow = flags & _FOLLOW if within(old.path, "/proc") else 0
             if not follow:
                 self._require_same_side(old, new)
@@ -172,7 +177,10 @@ class NameCalls:
         self._bars.require_free(name.path, kind)
 
     def _require_same_side(self, old: _Name, new: _Name) -> None:
-        """A socket of the host's must not get among the program's own. `mv` copies instead."""
+        """Refuse moves across the scratch folder's edge, which could bring in a host's socket.
+
+        On `EXDEV`, `mv` copies instead.
+        """
         if within(old.path, self._scratch) != within(new.path, self._scratch):
             raise error(errno.EXDEV)
 

@@ -1,8 +1,8 @@
 """The network of a program under Landlock: its own unix sockets, and the proxy if it has one.
 
 Landlock's rules name ports, not hosts, and leave UDP out. So the program never holds a network
-socket that is free to connect or listen. Asked for one, the keeper gives it a spent connection, and
-swaps that for a live one to the gate when the program connects to the proxy's address.
+socket that is free to connect or listen. For `socket`, the keeper gives it a connection whose peer
+has closed, and swaps in a live one to the gate when it connects to the proxy's address.
 """
 
 import errno
@@ -38,6 +38,8 @@ def rules(proxied: bool) -> dict[str, Rule]:
 
 
 class Network:
+    """The handlers for `socket` and `connect` under Landlock."""
+
     def __init__(self, job: SandboxJob) -> None:
         self._job = job
         if job.request.proxied:
@@ -68,7 +70,7 @@ class Network:
 
 
 def _loopback_pair() -> tuple[socket.socket, socket.socket]:
-    """Real TCP, because clients set TCP options and ask for addresses."""
+    """A connected pair of real TCP sockets, since clients set TCP options and read addresses."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         near = socket.socket()
         near.settimeout(1)

@@ -1,8 +1,8 @@
-"""Opens files for a program under Landlock.
+"""Open files for a program under Landlock.
 
-Landlock cannot leave a hole in a folder that it grants, nor grant a file that does not exist yet.
-So it grants less than the layout does, and the keeper opens the rest. An `open` can always be left
-to proceed: the worst that Landlock then does is to refuse it.
+Landlock cannot exclude a path inside a folder that it grants, nor grant a file that does not exist
+yet. So it grants less than the layout does, and the keeper opens the rest. It is always safe to let
+an `open` proceed, since at worst Landlock refuses it.
 """
 
 import errno
@@ -28,7 +28,7 @@ CHANGING = _ACCESS | os.O_TRUNC
 
 
 def open_calls(handler: Callable[[Trap, int, int, int, int], None]) -> dict[str, Handler]:
-    """The handler takes the starting folder, which argument is the path, the flags and the mode."""
+    """Route open, creat and openat to `handler(trap, dirfd, path index, flags, mode)`."""
     here, created = linux.AT_FDCWD, os.O_CREAT | os.O_WRONLY | os.O_TRUNC
     return {
         "open": lambda t: handler(t, here, 0, t.integer(1), t.integer(2)),
@@ -38,6 +38,8 @@ def open_calls(handler: Callable[[Trap, int, int, int, int], None]) -> dict[str,
 
 
 class Opener:
+    """The handlers for open, creat and openat under Landlock."""
+
     def __init__(
         self,
         resolver: Resolver,

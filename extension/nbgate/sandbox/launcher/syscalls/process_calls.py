@@ -16,7 +16,7 @@ _SETTINGS = """
 _PRIO_PROCESS, _IOPRIO_PROCESS = 0, 1
 
 SETTINGS_OF_OTHERS = each(_SETTINGS, switch(0, {0: ALLOW}, TRAP))
-"""Process 0 is the caller itself."""
+"""Traps changes to another process's settings. Pid 0, the caller itself, is allowed."""
 
 
 def rules(signals_are_scoped: bool) -> dict[str, Rule]:
@@ -43,7 +43,7 @@ def _only_own(index: int, trap: Trap) -> None:
 
 
 def _kill(trap: Trap) -> None:
-    """A group cannot span sessions, so one member inside means that all are inside."""
+    """Allow signals only within the tree. A group cannot span sessions, so one member suffices."""
     pid = trap.integer(0)
     if pid >= 0:
         _only_own(0, trap)
