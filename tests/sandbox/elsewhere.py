@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from nbgate.sandbox import Confinement, Reply, Sandboxes
+from nbgate.sandbox import Confinement, Sandboxes, WriteReply
 from nbgate.sandbox.conformance.canaries import probe
 from nbgate.sandbox.launcher.seccomp import bpf
 from nbgate.sandbox.launcher.seccomp.baseline import BASELINE
@@ -40,7 +40,7 @@ def try_writes(sandbox, root):
     reader, writer = os.pipe()
     argv = ["/bin/bash", "-c", _CALLS]
     with sandbox.start(
-        argv, confinement, pass_fds=[reader], on_write=lambda _: Reply.GO
+        argv, confinement, pass_fds=[reader], on_write=lambda _: WriteReply.GO
     ) as process:
         for layer in layers[1:]:
             os.read(process.stdout, 100)

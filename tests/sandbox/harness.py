@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbgate.sandbox import Confinement, Process, Reply, Sandbox
+from nbgate.sandbox import Confinement, Process, Sandbox, WriteReply
 from nbgate.sandbox.conformance.canaries import for_python
 
 
@@ -77,7 +77,7 @@ class Box:
 class Asked(list):
     """An `on_write` that notes each question, with paths as the workspace sees them."""
 
-    def __init__(self, box: Box, reply=Reply.GO) -> None:
+    def __init__(self, box: Box, reply=WriteReply.GO) -> None:
         self._start = f"{box.workspace}/"
         self._reply = reply
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from nbgate.sandbox import ForbiddenPattern, Operation, Reply, Write
+from nbgate.sandbox import ForbiddenPattern, Operation, Write, WriteReply
 from tests.sandbox.harness import Asked, Ran, Slow, finish, line, tree
 
 pytestmark = pytest.mark.every_variant
@@ -83,7 +83,7 @@ def test_each_kind_of_write_asks_and_then_happens(filled):
     assert sorted(os.listdir(filled.workspace)) == names.split()
 
 
-@pytest.mark.parametrize("on_write", [lambda _: Reply.REFUSE, lambda _: 1 / 0, None])
+@pytest.mark.parametrize("on_write", [lambda _: WriteReply.REFUSE, lambda _: 1 / 0, None])
 def test_without_a_yes_nothing_changes(filled, on_write):
     before = tree(filled.workspace)
     assert attempt(filled, WRITES, on_write) == dict.fromkeys(WRITES, 13)
@@ -111,14 +111,14 @@ def test_a_call_that_would_fail_anyway_does_not_ask(filled):
 
 
 def test_a_socket_asks_where_one_can_be_made_at_all(filled):
-    asked = Asked(filled, Reply.REFUSE)
+    asked = Asked(filled, WriteReply.REFUSE)
     assert set(attempt(filled, ["socket.socket(1).bind('socket')"], asked).values()) == {13}
     assert asked == (["create socket"] if filled.sandbox.name == "bubblewrap" else [])
 
 
 def test_only_modes_metadata_and_moves_can_be_pretended(filled):
     before = tree(filled.workspace)
-    codes = attempt(filled, WRITES, lambda _: Reply.PRETEND)
+    codes = attempt(filled, WRITES, lambda _: WriteReply.PRETEND)
     kinds = ("mode", "date", "metadata", "move")
     pretended = [code for code in WRITES if WRITES[code][0].startswith(kinds)]
     assert [code for code in codes if not codes[code]] == pretended
@@ -128,7 +128,7 @@ def test_only_modes_metadata_and_moves_can_be_pretended(filled):
 def test_a_question_holds_the_mode_and_whether_the_name_must_be_new(box):
     asked = []
     codes = ["os.open('a', os.O_CREAT | os.O_EXCL, 0o640)", "os.chmod('a', 0o4711)"]
-    attempt(box, codes, lambda write: asked.append(write) or Reply.GO)
+    attempt(box, codes, lambda write: asked.append(write) or WriteReply.GO)
     path = str(box.workspace / "a")
     assert asked == [
         Write(Operation.CREATE, path, mode=0o640, exclusive=True),
@@ -168,9 +168,9 @@ def test_while_a_write_waits_others_wait_their_turn_and_signals_do_no_harm(box):
         os.write(writer, b"x")
         assert line(process.stdout) == "went on"
         assert (os.listdir(box.workspace), slow.questions.empty()) == ([], True)
-        slow.replies.put(Reply.GO)
+        slow.replies.put(WriteReply.GO)
         assert slow.next() == "second"
-        slow.replies.put(Reply.GO)
+        slow.replies.put(WriteReply.GO)
         assert finish(process) == Ran(0, "", "")
     assert sorted(os.listdir(box.workspace)) == ["first", "second"]
     os.close(reader)
@@ -182,9 +182,9 @@ def test_a_file_that_appears_during_the_wait_is_asked_about_anew(box):
     with slow.start(box, "open('new', 'w')") as process:
         slow.next()
         theirs = box.file("new", "the user's")
-        slow.replies.put(Reply.GO)
+        slow.replies.put(WriteReply.GO)
         assert slow.questions.get(timeout=20).operation is Operation.CHANGE
-        slow.replies.put(Reply.REFUSE)
+        slow.replies.put(WriteReply.REFUSE)
         assert process.wait() == 1
     assert theirs.read_text() == "the user's"
 
@@ -200,6 +200,6 @@ def test_a_program_that_waits_can_be_ended_and_its_write_never_happens(box, end)
         slow.next()
         getattr(process, end, lambda: None)()
         assert process.wait() == (130 if end == "interrupt" else 137)
-    slow.replies.put(Reply.GO)
+    slow.replies.put(WriteReply.GO)
     slow.thread.join()
     assert os.listdir(box.workspace) == []

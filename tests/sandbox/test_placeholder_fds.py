@@ -7,7 +7,7 @@ import sqlite3
 import duckdb
 import pytest
 
-from nbgate.sandbox import Reply
+from nbgate.sandbox import WriteReply
 from tests.sandbox.harness import Asked, Ran, Slow, finish, line
 
 WRITES = {
@@ -64,14 +64,14 @@ def test_reading_through_a_descriptor_that_could_write_never_asks(box):
     assert (paused(box, code, asked), asked) == (Ran(0, "1\n2\n2\n3 True\n", ""), [])
 
 
-@pytest.mark.parametrize("reply", [Reply.GO, Reply.REFUSE])
+@pytest.mark.parametrize("reply", [WriteReply.GO, WriteReply.REFUSE])
 def test_the_first_write_of_any_kind_asks_and_goes_on_from_the_same_offset(box, reply):
     files = [box.file(str(number), "abcdef") for number in range(len(WRITES))]
     box.file("source", "S")
     asked = Asked(box, reply)
     assert paused(box, EACH.format(list(WRITES)), asked) == Ran(0, "", "")
     assert asked == [f"change {file.name}" for file in files]
-    expected = WRITES.values() if reply is Reply.GO else ["abcdef"] * len(files)
+    expected = WRITES.values() if reply is WriteReply.GO else ["abcdef"] * len(files)
     assert [file.read_text() for file in files] == list(expected)
 
 
@@ -111,7 +111,7 @@ def test_locks_hold_against_programs_outside_before_and_after_the_first_write(bo
         for name in ("file", "written", "closed"):
             assert slow.next() == name
             assert [can(fcntl.lockf), can(fcntl.flock)] == [name == "closed"] * 2
-            slow.replies.put(Reply.GO)
+            slow.replies.put(WriteReply.GO)
         assert finish(process) == Ran(0, "", "")
 
 

@@ -139,4 +139,4 @@ def test_importing_the_package_loads_nothing_that_is_only_for_unix():
         print(*sorted(n.split(".")[-1] for n in sys.modules if "nbgate.sandbox.launcher." in n))
     """
     loaded = subprocess.check_output([sys.executable, "-c", textwrap.dedent(code)], text=True)
-    assert loaded == "layout scratch wire\n"
+    assert loaded == "filesystem layout scratch wire\n"

@@ -14,7 +14,7 @@ import pytest
 
 from nbgate.core.call import Interpreter
 from nbgate.core.errors import GateError
-from nbgate.sandbox import Reply
+from nbgate.sandbox import WriteReply
 from nbgate.tools.programs.environment import _sitecustomize
 from nbgate.tools.python.messages import program
 from tests.sandbox.harness import Asked, Slow, eventually
@@ -281,8 +281,8 @@ def test_an_answer_that_comes_during_a_rest_does_not_count(box, start):
     assert slow.next() == "late"
     worker.process.rest({})
     worker.process.settled()
-    slow.replies.put(Reply.GO)
+    slow.replies.put(WriteReply.GO)
     worker.process.wake()
     assert (slow.next(), os.listdir(box.workspace)) == ("late", [])
-    slow.replies.put(Reply.GO)
+    slow.replies.put(WriteReply.GO)
     assert eventually((box.workspace / "late").exists)

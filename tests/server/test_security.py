@@ -165,17 +165,17 @@ def test_the_openapi_file_names_exactly_the_routes_that_are_served(guarded):
 
 
 @pytest.mark.parametrize(
-    "body",
+    ("schema", "body"),
     [
-        calls.Invocation,
-        history.Act,
-        tools.ToolEditBody,
-        tools.Declaration,
-        confirmations.ApprovalBody,
-        confirmations.RejectionBody,
+        ("Invocation", calls.Invocation),
+        ("Act", history.PastCallBody),
+        ("Edit", tools.ToolEditBody),
+        ("Declaration", tools.DeclarationBody),
+        ("Approval", confirmations.ApprovalBody),
+        ("Rejection", confirmations.RejectionBody),
     ],
 )
-def test_the_openapi_file_names_exactly_the_fields_that_are_read(body):
-    described = SPEC["components"]["schemas"][body.__name__]
+def test_the_openapi_file_names_exactly_the_fields_that_are_read(schema, body):
+    described = SPEC["components"]["schemas"][schema]
     assert set(described["properties"]) == set(body.model_fields)
     assert set(described.get("required", ())) == set(body.model_json_schema().get("required", ()))
