@@ -1,1 +1,1 @@
-"""The nouns that every package shares. Nothing here does I/O."""
+"""The data types that every package shares. Nothing here does I/O."""

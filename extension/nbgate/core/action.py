@@ -5,6 +5,8 @@ from nbgate.core.model import Frozen, TextEnum
 
 
 class ActionKind(TextEnum):
+    """What an action does. Rules match on it."""
+
     CALL = "call"
     COMMAND = "command"
     READ = "read"
@@ -20,12 +22,16 @@ class ActionKind(TextEnum):
 
 
 class SqlClass(TextEnum):
+    """What a SQL statement does: read rows, change rows, or change the schema."""
+
     READ = "read"
     WRITE = "write"
     DDL = "ddl"
 
 
 class Action(Frozen):
+    """One thing that a call would do, such as run a command or write a path. Policy judges each."""
+
     kind: ActionKind
     subject: str
     """The tool's name, a simple command's text, a resolved absolute path, a host or a statement."""

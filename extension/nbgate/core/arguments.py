@@ -29,7 +29,7 @@ _TOO_LONG = f"has more than {MAX_DIGITS:,} digits"
 _PLAIN = frozenset({str, int, float, bool, type(None), list, dict})
 
 _Place = tuple["_Place", str | int] | None
-"""The way to a value, last step outermost. It is spelt out only for an error."""
+"""The path to a value, as a linked list from its last key. It is formatted only for an error."""
 
 
 def invalid(problems: Iterable[str]) -> GateError:

@@ -41,7 +41,7 @@ class Interpreter(Frozen):
 
 
 class Caller(Frozen):
-    """A kernel, a script or the HTTP door, as it stands at one call."""
+    """The kernel, script or HTTP client that makes a call, with its folder at that moment."""
 
     id: str
     """The same for the life of a process, and new after a restart."""
@@ -71,6 +71,8 @@ class Handover(Frozen):
 
 
 class Call(Frozen):
+    """A request to run one tool with these arguments, as policy and tools see it."""
+
     call_id: str
     run_id: str
     trace_id: str
@@ -79,4 +81,4 @@ class Call(Frozen):
     caller: Caller
     agent: str | None = None
     tainted: bool = False
-    """Whether the run has taken in text from a tool marked untrusted."""
+    """Whether the run has read text from a tool marked untrusted."""

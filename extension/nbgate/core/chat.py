@@ -10,7 +10,7 @@ from nbgate.core.model import Frozen, JsonObject
 
 
 class GetModel(Frozen):
-    """Gives `[model]`, with its variables filled in."""
+    """Returns `[model]`, with its variables filled in."""
 
     type: Literal["get_model"] = "get_model"
     caller: Caller
@@ -22,7 +22,7 @@ class _InRun(Frozen):
 
 
 class JoinRun(_InRun):
-    """Gives the run's `RunSettings` as they were, and then makes `intent` its intent."""
+    """Returns the run's `RunSettings` as they were, and then makes `intent` its intent."""
 
     type: Literal["join_run"] = "join_run"
     intent: str | None
@@ -31,20 +31,24 @@ class JoinRun(_InRun):
 
 
 class TurnKey(Frozen):
+    """Identifies one request to the model, so that a replay can find the recorded reply."""
+
     whole: str
-    """A digest of all that the model is given."""
+    """A digest of the whole request to the model."""
     outline: str
     """The same without the output of the calls that ran, nbgate's prompt and its own tools."""
 
 
 class RecallTurn(_InRun):
-    """Gives `Recalled`."""
+    """Returns `Recalled`."""
 
     type: Literal["recall_turn"] = "recall_turn"
     key: TurnKey
 
 
 class Recalled(Frozen):
+    """The model's recorded reply for a `TurnKey`, if there is one."""
+
     turn: JsonObject | None = None
     said_at: datetime | None = None
     over: str | None = None
@@ -52,13 +56,15 @@ class Recalled(Frozen):
 
 
 class KeepTurn(_InRun):
+    """Records the model's reply, for a later replay."""
+
     type: Literal["keep_turn"] = "keep_turn"
     key: TurnKey
     turn: JsonObject = Field(repr=False)
 
 
 class KeepVariables(_InRun):
-    """Keeps the values in `file` with a call of `python`, if a later entry would replay it."""
+    """Stores the values in `file` with a `python` call, if a later pass would replay that call."""
 
     type: Literal["keep_variables"] = "keep_variables"
     call_id: str
@@ -66,7 +72,7 @@ class KeepVariables(_InRun):
 
 
 class RecallVariables(_InRun):
-    """Gives the path of what was kept with the call that this one replayed, if anything was."""
+    """Returns the path of what was kept with the call that this one replayed, if anything was."""
 
     type: Literal["recall_variables"] = "recall_variables"
     call_id: str

@@ -4,12 +4,16 @@ from nbgate.core.model import Frozen, TextEnum
 
 
 class Health(TextEnum):
+    """How a check came out."""
+
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"
 
 
 class Check(Frozen):
+    """The result of one of `doctor`'s checks."""
+
     name: str
     health: Health
     detail: str

@@ -17,6 +17,8 @@ MAX_REASON = 4_000
 
 
 class QuestionKind(TextEnum):
+    """Why a person is being asked."""
+
     APPROVAL = "approval"
     FORM = "form"
     """The call lacks arguments, and the person is to supply them."""
@@ -31,7 +33,7 @@ class QuestionKind(TextEnum):
     REPLAY = "replay"
     """The call was made before. Approve runs it again."""
     CONSENT = "consent"
-    """The call wants a yes to something that it describes. A no ends the run."""
+    """The call asks permission for something that it describes. A rejection ends the run."""
 
     @property
     def after_start(self) -> bool:
@@ -40,6 +42,8 @@ class QuestionKind(TextEnum):
 
 
 class State(TextEnum):
+    """Whether a confirmation is still open, or how it was closed."""
+
     PENDING = "pending"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -75,7 +79,7 @@ class Question(Frozen):
     doubt: str = ""
     """For a call that was made before, a digest of why it is not simply replayed."""
     reuse: str = ""
-    """The label of a third choice, which takes the earlier call for this one."""
+    """The label of a third choice, which reuses the earlier call's result."""
     permits: tuple[Permit, ...] = ()
     scopes: tuple[Scope, ...] = ()
     """For how long the answer may be remembered. Empty if it may not."""
@@ -98,18 +102,20 @@ class Question(Frozen):
 
 
 class Answer(Frozen):
+    """A person's or the reviewer's reply to a confirmation."""
+
     approved: bool
     arguments: JsonObject | None = None
     """For an approval, those that replace the call's. For a form, those that complete them."""
     remember: Scope | None = None
     reuse: bool = False
-    """With a yes: take the earlier call for this one, and run nothing."""
+    """With an approval: reuse the earlier call's result, and run nothing."""
     whole_call: bool = False
-    """For a paused write: the yes holds for the rest of the call."""
+    """For a paused write: the approval covers the rest of the call."""
     reason: str = Field("", max_length=MAX_REASON)
     stop: bool = False
     route: str = ""
-    """How it came, such as `card`, `cli` or `reviewer`. Set by the door, never by the sender."""
+    """How it came, such as `card`, `cli` or `reviewer`. The gate sets this, never the sender."""
     by: str = ""
 
     @property
@@ -118,12 +124,12 @@ class Answer(Frozen):
 
     @property
     def grounds(self) -> str:
-        """For a yes, the reason that the call's record gives."""
+        """For an approval, the reason that goes into the call's record."""
         return self.reason if self.is_narrow else "The user approved it."
 
     @property
     def is_narrow(self) -> bool:
-        """Whether a yes holds for the actions that asked, and for nothing besides."""
+        """Whether an approval covers only the actions that were asked about."""
         return self.route in (REVIEWER, OVERRULE)
 
 

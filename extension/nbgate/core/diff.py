@@ -18,6 +18,8 @@ Cell = Annotated[str, Field(max_length=MAX_CELL)]
 
 
 class Fate(TextEnum):
+    """What happens to a file in a change set."""
+
     DELETED = "deleted"
     MODIFIED = "modified"
     RENAMED = "renamed"
@@ -25,6 +27,8 @@ class Fate(TextEnum):
 
 
 class Tone(TextEnum):
+    """How a card presents a fact. Losses are highlighted."""
+
     LOSS = "loss"
     PLAIN = "plain"
     NOTE = "note"
@@ -39,12 +43,16 @@ class Fact(Frozen):
 
 
 class SampleRow(Frozen):
+    """One row of a `Sample`."""
+
     cells: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
     was: tuple[Cell | None, ...] = Field((), max_length=MAX_SAMPLE_COLUMNS)
     """For an edited row, what each cell held before, or None if it is the same."""
 
 
 class Sample(Frozen):
+    """A few of a table's removed, edited or added rows."""
+
     kind: Literal["removed", "edited", "added"]
     caption: str = Field(max_length=MAX_FACT)
     columns: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
@@ -63,6 +71,8 @@ class Sample(Frozen):
 
 
 class Thumbnail(Frozen):
+    """A small PNG of one version of an image."""
+
     side: Literal["before", "after"]
     png: str = Field(max_length=MAX_THUMBNAIL)
     """In base64."""
@@ -111,6 +121,8 @@ class Section(Frozen):
 
 
 class Diff(Frozen):
+    """The description of a whole change set, for a card or a result."""
+
     headline: str
     """One line, such as `Change data/a.csv` or `Delete 3 files and add 1`."""
     sections: tuple[Section, ...] = ()

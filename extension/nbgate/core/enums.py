@@ -1,4 +1,4 @@
-"""The fixed vocabularies."""
+"""Enums that several packages use."""
 
 from nbgate.core.model import TextEnum
 
@@ -64,5 +64,7 @@ class Scope(TextEnum):
 
 
 class Stream(TextEnum):
+    """A program's output stream."""
+
     STDOUT = "stdout"
     STDERR = "stderr"

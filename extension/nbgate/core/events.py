@@ -22,12 +22,16 @@ class Notice(Frozen):
 
 
 class Decided(Frozen):
+    """Policy has judged the call."""
+
     type: Literal["decided"] = "decided"
     summary: str
     risk: Risk
 
 
 class NeedsConfirmation(Frozen):
+    """The call waits for an answer."""
+
     type: Literal["needs_confirmation"] = "needs_confirmation"
     confirmation: Confirmation
     page: str | None
@@ -58,15 +62,21 @@ class AnswerRefused(Frozen):
 
 
 class Settled(Frozen):
+    """A confirmation was answered, expired or was cancelled."""
+
     type: Literal["settled"] = "settled"
     confirmation: Confirmation
 
 
 class Started(Frozen):
+    """The tool has begun to run."""
+
     type: Literal["started"] = "started"
 
 
 class Output(Frozen):
+    """A chunk of a program's output."""
+
     type: Literal["output"] = "output"
     stream: Stream
     data: bytes
@@ -75,6 +85,8 @@ class Output(Frozen):
 
 
 class Shown(Frozen):
+    """A plot or table to display."""
+
     type: Literal["shown"] = "shown"
     exhibit: Exhibit = Field(discriminator="kind")
 
@@ -96,6 +108,8 @@ class Cancelling(Frozen):
 
 
 class Finished(Frozen):
+    """The last event of a call: its result, and what only a person is shown."""
+
     type: Literal["finished"] = "finished"
     result: Result
     screen: str = ""

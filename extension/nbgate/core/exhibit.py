@@ -14,6 +14,8 @@ MAX_EXHIBITS = 50
 
 
 class Picture(Frozen):
+    """An image that a tool displays."""
+
     kind: Literal["picture"] = "picture"
     mime: Literal["image/png", "image/jpeg"] = "image/png"
     data: bytes = Field(max_length=MAX_IMAGE_BYTES)
@@ -21,6 +23,8 @@ class Picture(Frozen):
 
 
 class TableExhibit(Frozen):
+    """A table that a tool displays, as plain text cells."""
+
     kind: Literal["table"] = "table"
     columns: tuple[str, ...] = Field(max_length=MAX_COLUMNS)
     rows: tuple[tuple[str, ...], ...] = Field(max_length=MAX_ROWS)

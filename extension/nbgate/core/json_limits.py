@@ -1,4 +1,4 @@
-"""Tell that JSON has too many values without parsing it. A parser holds the GIL till it is done."""
+"""Detect JSON with too many values without parsing it, since a parser holds the GIL throughout."""
 
 import re
 

@@ -4,6 +4,8 @@ from nbgate.core.model import TextEnum
 
 
 class Status(TextEnum):
+    """Where a call is in its lifecycle."""
+
     RECEIVED = "received"
     WAITING = "waiting"
     RUNNING = "running"

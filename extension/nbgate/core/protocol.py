@@ -33,6 +33,8 @@ MAX_ID = 200
 
 
 class Hello(Frozen):
+    """The first message of a connection: the client's protocol version and its token."""
+
     protocol: int
     token: str
 
@@ -45,6 +47,8 @@ class Attach(Frozen):
 
 
 class Register(Frozen):
+    """Adds one of the caller's functions as a tool."""
+
     type: Literal["register"] = "register"
     spec: ToolSpec
 
@@ -57,6 +61,8 @@ class Briefed(Handover):
 
 
 class Invoke(Frozen):
+    """Starts a call."""
+
     type: Literal["invoke"] = "invoke"
     caller: Caller
     route: Route
@@ -70,27 +76,33 @@ class Invoke(Frozen):
     agent: str | None = None
     handover: Briefed | Handover | None = None
     spec: ToolSpec | None = None
-    """That of the caller's function, which is then the tool, whatever else has its name."""
+    """The spec of the caller's function. It takes precedence over any other tool of that name."""
     batch: tuple[str, int] | None = None
     """Its batch, and its index there."""
     withdrawn: bool = False
     """The batch was interrupted before this call's turn. It is only journaled."""
     own: bool = False
-    """It is no tool but the user's own act, `undo` or `apply`. No model's call can say so."""
+    """Whether this is the user's `undo` or `apply` and no tool call. A model cannot set it."""
 
 
 class Cancel(Frozen):
+    """Cancels the call that is open on this connection."""
+
     type: Literal["cancel"] = "cancel"
     reason: str
 
 
 class PromptAnswer(Frozen):
+    """An answer that was typed at a text prompt."""
+
     type: Literal["prompt_answer"] = "prompt_answer"
     token: str
     answer: Answer
 
 
 class PutArtifact(Frozen):
+    """Stores bytes with the result of the function that the caller is running."""
+
     type: Literal["put_artifact"] = "put_artifact"
     name: str
     mime: str
@@ -98,6 +110,8 @@ class PutArtifact(Frozen):
 
 
 class FunctionDone(Frozen):
+    """The caller's reply to `RunFunction`."""
+
     type: Literal["function_done"] = "function_done"
     text: str
     error: ErrorCode | None = None
@@ -107,6 +121,8 @@ class FunctionDone(Frozen):
 
 
 class ListTools(Frozen):
+    """Lists the tools that the caller can use."""
+
     type: Literal["list_tools"] = "list_tools"
     caller: Caller
     run_id: str | None = None
@@ -125,16 +141,20 @@ class ListTroubles(Frozen):
 
 
 class ListPending(Frozen):
+    """Lists the confirmations that wait for an answer."""
+
     type: Literal["list_pending"] = "list_pending"
 
 
 class FindInbox(Frozen):
-    """Gives its path on the gate's own server, or its URL on another that runs, or nothing."""
+    """Returns the inbox's path on the gate's server, its URL on another server, or nothing."""
 
     type: Literal["find_inbox"] = "find_inbox"
 
 
 class ListCalls(Frozen):
+    """Lists the latest calls."""
+
     type: Literal["list_calls"] = "list_calls"
     caller: Caller | None
     """Whose workspace to list, or None for all."""
@@ -142,11 +162,15 @@ class ListCalls(Frozen):
 
 
 class Doctor(Frozen):
+    """Runs the health checks."""
+
     type: Literal["doctor"] = "doctor"
     caller: Caller
 
 
 class Explain(Frozen):
+    """Judges a call without running it, and returns an `Explanation`."""
+
     type: Literal["explain"] = "explain"
     caller: Caller
     run_id: str
@@ -182,7 +206,7 @@ class Trust(Frozen):
 
 
 class OpenRun(Frozen):
-    """Gives the run's id."""
+    """Returns the run's id."""
 
     type: Literal["open_run"] = "open_run"
     caller: Caller
@@ -190,12 +214,14 @@ class OpenRun(Frozen):
 
 
 class CloseRun(Frozen):
+    """Ends a run that `OpenRun` began."""
+
     type: Literal["close_run"] = "close_run"
     run_id: str
 
 
 class OpenBatch(Frozen):
-    """Numbers a batch's steps, and gives a `BatchPlan`."""
+    """Numbers a batch's steps, and returns a `BatchPlan`."""
 
     type: Literal["open_batch"] = "open_batch"
     caller: Caller
@@ -214,6 +240,8 @@ class Forget(Frozen):
 
 
 class AboutRun(Frozen):
+    """The base of the queries that select one run."""
+
     caller: Caller
     name: str | None = None
     run_id: str | None = None
@@ -221,13 +249,13 @@ class AboutRun(Frozen):
 
 
 class ShowRun(AboutRun):
-    """Gives a `Timeline`."""
+    """Returns a `Timeline`."""
 
     type: Literal["show_run"] = "show_run"
 
 
 class ExportRun(AboutRun):
-    """Gives an `Export`."""
+    """Returns an `Export`."""
 
     type: Literal["export_run"] = "export_run"
     folder: str
@@ -235,7 +263,7 @@ class ExportRun(AboutRun):
 
 
 class Overrule(Frozen):
-    """Sets aside the reviewer's rejection of a call, and gives an `Overruling`."""
+    """Sets aside the reviewer's rejection of a call, and returns an `Overruling`."""
 
     type: Literal["overrule"] = "overrule"
     caller: Caller
@@ -243,6 +271,8 @@ class Overrule(Frozen):
 
 
 class Reply(Frozen):
+    """The gate's answer to a query."""
+
     type: Literal["reply"] = "reply"
     value: Any = None
 

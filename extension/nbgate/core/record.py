@@ -1,4 +1,4 @@
-"""What the journal holds, and what the gate tells of its tools and policy."""
+"""The journal's records, and the gate's reports on its tools and policy."""
 
 from datetime import datetime
 
@@ -15,6 +15,8 @@ from nbgate.core.verdict import Verdict
 
 
 class LogRow(Frozen):
+    """The fields of a call that a listing shows."""
+
     call_id: str
     run_id: str
     trace_id: str
@@ -89,6 +91,8 @@ class CallSummary(Frozen):
 
 
 class RunState(Frozen):
+    """What the journal keeps about a run besides its calls."""
+
     stopped: str | None = None
     """Why the run takes no more calls."""
     tainted: bool = False
@@ -97,6 +101,8 @@ class RunState(Frozen):
 
 
 class AuditKind(TextEnum):
+    """The kinds of event in the audit log."""
+
     DENIAL = "denial"
     ANSWER = "answer"
     POLICY = "policy"
@@ -130,6 +136,8 @@ class ToolInfo(Frozen):
 
 
 class Explanation(Frozen):
+    """How policy would judge a call, and why."""
+
     tool: str
     arguments: JsonObject
     summary: str
@@ -138,6 +146,8 @@ class Explanation(Frozen):
 
 
 class ModeReport(Frozen):
+    """A caller's mode, the laxest that it may switch to, and where the mode was set."""
+
     mode: Mode
     max_mode: Mode
     source: str

@@ -1,4 +1,4 @@
-"""What became of a call."""
+"""The result of a call."""
 
 from typing import Any, Literal
 
@@ -16,12 +16,16 @@ NO_OUTPUT = "(no output)"
 
 
 class ChangeKind(TextEnum):
+    """What a call did to a file."""
+
     ADDED = "added"
     MODIFIED = "modified"
     DELETED = "deleted"
 
 
 class Change(Frozen):
+    """One file that a call changed, or would change."""
+
     path: str
     """Relative to the workspace, or absolute if outside it."""
     kind: ChangeKind

@@ -1,4 +1,4 @@
-"""What the reviewer, a language model, makes of a question."""
+"""The opinion of the reviewer, a language model, on a question."""
 
 from typing import Literal
 
@@ -10,6 +10,8 @@ REVIEWER, OVERRULE = "reviewer", "overrule"
 
 
 class ReviewState(TextEnum):
+    """Whether the reviewer is still at work on a question, or how its review ended."""
+
     REVIEWING = "reviewing"
     APPROVED = "approved"
     REJECTED = "rejected"

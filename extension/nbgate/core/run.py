@@ -10,7 +10,7 @@ from nbgate.core.model import Frozen, TextEnum
 MAX_BATCH = 1_000
 FINISH = "finish"
 JOURNAL = "journal"
-"""The route of an answer that a person gave an earlier time that the run was entered."""
+"""The route of an answer that is reused from an earlier pass of the run."""
 NO_VARIABLES = "[Replayed from the journal: the code did not run now, so it set no variables.]"
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\p{C}]*$")]
@@ -25,6 +25,8 @@ class Replay(TextEnum):
 
 
 class RunSettings(Frozen):
+    """A run's name, intent and limits."""
+
     name: Name | None = None
     intent: str | None = Field(None, max_length=100_000)
     """What the user asked for, in their own words."""
@@ -47,15 +49,15 @@ class RunPosition(Frozen):
     """How many calls with the same tool and arguments came before it since the run was entered."""
     idempotency_key: str
     effect: Effect | None = None
-    """The class of this very call. None if it never ran."""
+    """The effect of this call, which may be less than its tool's. None if it never ran."""
     inputs: str = ""
     outcome: str = ""
-    """Digests of the values that it was given, and of what it found."""
+    """Digests of the Python values that it was given, and of its output."""
     cut_short: bool = False
     replay_of: str | None = None
     """The key of the call whose result it was given."""
     recovered: bool = False
-    """Whether it only stands for an earlier call that was cut off, and took effect."""
+    """Whether it did not run, because an earlier call that was cut off had taken effect."""
     forgotten: bool = False
 
 
@@ -68,5 +70,7 @@ class Group(Frozen):
 
 
 class BatchPlan(Frozen):
+    """How a client is to send a batch's calls: group by group, in order."""
+
     batch_id: str
     groups: tuple[Group, ...]

@@ -1,4 +1,4 @@
-"""A run as a person looks back on it: step by step, or as the cells of a notebook."""
+"""Views of a past run: a timeline of its steps, or an exported notebook."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,12 +9,16 @@ from nbgate.core.result import Change
 
 
 class Wait(Frozen):
+    """A period in which a call waited for an answer."""
+
     start: datetime
     end: datetime
     for_reviewer: bool = False
 
 
 class TimelineStep(LogRow):
+    """One call in a run's timeline."""
+
     step: int | None = None
     """None for the user's own undo or apply."""
     ended_at: datetime
@@ -41,18 +45,22 @@ class Timeline(Frozen):
     name: str | None = None
     intent: str | None = None
     entered: int = 1
-    """How often, since it last started over."""
+    """How many times the run has been entered since it last started over."""
     steps: tuple[TimelineStep, ...] = ()
 
 
 class ExportedCell(Frozen):
+    """One cell of an exported notebook."""
+
     kind: Literal["markdown", "code"]
     source: str
 
 
 class Export(Frozen):
+    """A run as the cells of a notebook."""
+
     name: str | None
     cells: tuple[ExportedCell, ...]
     steps: int
     cautions: int
-    """The places at which a person has something to do or to know."""
+    """How many notes in the notebook need the reader's attention."""

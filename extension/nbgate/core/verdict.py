@@ -9,7 +9,7 @@ from nbgate.core.model import Frozen
 
 
 class RuleRef(Frozen):
-    """Where a rule stands, and what it says."""
+    """A rule's id, decision and reason, with its file and line."""
 
     id: str
     decision: Decision
@@ -59,7 +59,7 @@ class Verdict(Frozen):
 
 
 def by_mode_alone(findings: Iterable[Finding], plugin_asks: Sequence[str]) -> bool:
-    """Whether something asks, and all that does is the reviewer's to answer."""
+    """Whether some action needs approval, and the reviewer may answer for all that do."""
     asking = [finding for finding in findings if finding.decision is not Decision.ALLOW]
     fit = (f.reviewable and f.decision is Decision.ASK for f in asking)
     return bool(asking) and all(fit) and not plugin_asks

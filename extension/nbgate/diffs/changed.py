@@ -21,6 +21,8 @@ _RECORDS = (".jsonl", ".ndjson", ".dat", ".data")
 
 @dataclass(frozen=True)
 class Changed:
+    """One changed path, with the copies of its contents that a diff compares."""
+
     name: str
     """The path from the workspace's root, or absolute if it is outside."""
     entry: Entry
@@ -53,7 +55,7 @@ class Changed:
 
     @property
     def reader(self) -> str:
-        """What its name says that it is."""
+        """The format that its suffix implies, which selects the worker's comparer."""
         name = self.name.lower()
         return next((kind for kind, ends in _READERS.items() if name.endswith(ends)), "text")
 
@@ -63,5 +65,5 @@ class Changed:
 
 
 def shown(name: str) -> str:
-    # Spelling a character out makes it longer.
+    # Escaping hidden characters makes the name longer, so it is shortened again.
     return short(reveal(short(name)))

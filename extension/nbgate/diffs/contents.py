@@ -11,12 +11,12 @@ from nbgate.tools.change_actions import name_of
 
 
 def files_of(
-    entries: Sequence[Entry], scene: PlanContext, approved: Sequence[Action]
+    entries: Sequence[Entry], plan_context: PlanContext, approved: Sequence[Action]
 ) -> list[Changed]:
     """A diff must not show what policy keeps the call from reading."""
-    policy, contents = scene.policy, scene.draft.contents
+    policy, contents = plan_context.policy, plan_context.draft.contents
     hides = policy.hiding(
-        scene.call, scene.spec, [a for a in approved if a.kind is ActionKind.READ]
+        plan_context.call, plan_context.spec, [a for a in approved if a.kind is ActionKind.READ]
     )
     changed, moves = [], {entry.moved_to: entry.before for entry in entries if entry.moved_to}
     for entry in (entry for entry in entries if not entry.is_quiet):

@@ -20,7 +20,7 @@ _NOUNS = {Form.FILE: "file", Form.FOLDER: "folder", Form.LINK: "link", Form.SPEC
 
 
 def by_folder(items: list[Item]) -> list[list[Item]]:
-    """As deep as gives only a few groups. The last may hold what is left over."""
+    """Group at the deepest level that gives only a few groups. The last may hold the rest."""
     folders = defaultdict(list)
     for item in items:
         folders[item.changed.name.rpartition("/")[0]].append(item)
@@ -71,7 +71,7 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
 
 
 def git_section(changed: list[Changed]) -> Section:
-    """Quiet, unless a repository itself goes."""
+    """A section for changes in `.git`. It is quiet unless a whole repository is deleted."""
     gone = [c for c in changed if c.entry.after is None and f"/{c.name}".endswith("/.git/HEAD")]
     files = counted(sum(n.form is not Form.FOLDER for c in changed for n in c.nodes[:1]), "file")
     name = f"/{(gone or changed)[0].name}".partition("/.git/")[0][1:]

@@ -10,6 +10,8 @@ from nbgate.diffs.changed import Changed
 
 
 class Item(NamedTuple):
+    """One change as a person would count it. A rename is one item."""
+
     place: int
     changed: Changed
     origin: Changed | None = None

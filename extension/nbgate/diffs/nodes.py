@@ -1,4 +1,4 @@
-"""What can be said of one change without opening its file."""
+"""Describe one change from its metadata, without opening the file."""
 
 import stat
 from collections.abc import Iterator

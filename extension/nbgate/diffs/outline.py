@@ -1,4 +1,4 @@
-"""What can be said of a change set at once."""
+"""The quick first description of a change set, made in the gate."""
 
 import heapq
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ _VERBS = {
 
 
 def outline(changed: Sequence[Changed]) -> Diff:
-    """What can be said at once, with no parser run on any file."""
+    """Describe the changes without parsing any file. `complete` adds the slow summaries."""
     fates, git = sort_out(changed)
     many = sum(map(len, fates.values())) > MAX_LISTED
     sections = [git_section(git)] if git else []

@@ -53,7 +53,11 @@ class SummaryReport(Frozen):
 
 
 def complete(
-    changed: Sequence[Changed], diff: Diff, scene: PlanContext, until: Cancellation, seconds: float
+    changed: Sequence[Changed],
+    diff: Diff,
+    plan_context: PlanContext,
+    until: Cancellation,
+    seconds: float,
 ) -> Diff:
     """`diff` with its slow summaries, or with why each is missing. Never raises."""
     if diff.complete:
@@ -65,7 +69,7 @@ def complete(
     reports: dict[int, SummaryReport] = {}
     try:
         tasks = _tasks(changed, places, share)
-        lines, why = run_worker(WORKER, tasks, scene, until, seconds)
+        lines, why = run_worker(WORKER, tasks, plan_context, until, seconds)
         for line in lines:
             with suppress(ValueError):
                 report = _checked(SummaryReport.model_validate_json(line), share)
@@ -101,7 +105,7 @@ def _tasks(changed: Sequence[Changed], places: list[int], share: int) -> list[di
 
 
 def _checked(report: SummaryReport, share: int) -> SummaryReport:
-    """A file may have taken over its parser."""
+    """Validate the worker's output, since a malicious file may have compromised its parser."""
     for thumbnail in report.thumbnails:
         if not _PNG.match(base64.b64decode(thumbnail.png, validate=True)):
             raise ValueError("not a small PNG image")

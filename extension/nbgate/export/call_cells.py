@@ -23,10 +23,10 @@ _SAFE_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 class CallCells:
-    """`notes` are Markdown, and `code` holds the sources of cells. Without code, it is left out."""
+    """The cells for one call: `notes` in Markdown, and `code`, which is empty if it is left out."""
 
-    def __init__(self, record: Record, policy: Policy, draft: ChangeSet, helper: str) -> None:
-        self._record, self._policy, self._draft, self._ws = record, policy, draft, helper
+    def __init__(self, record: Record, policy: Policy, change_set: ChangeSet, helper: str) -> None:
+        self._record, self._policy, self._change_set, self._ws = record, policy, change_set, helper
         self._arguments, self._root = record.arguments, str(policy.root)
         self._cwd = os.path.realpath(record.caller.cwd)
         self.notes: list[str] = []
@@ -34,7 +34,7 @@ class CallCells:
 
     @property
     def folder(self) -> str:
-        """Where it ran, from the workspace if that holds it."""
+        """The folder that the call ran in, relative to the workspace if it is inside."""
         inside = within(self._cwd, self._root)
         return os.path.relpath(self._cwd, self._root) if inside else self._cwd
 
@@ -74,7 +74,7 @@ class CallCells:
     def _ask_for_secrets(self) -> None:
         record, stored = self._record, json.dumps(self._arguments)
         if digest_of(record.tool, record.arguments, None) == record.request_digest:
-            return  # It is stored as it was sent, so any mark is the model's own text.
+            return  # It is stored as it was sent, so any ${NAME} is the model's own text.
         is_sure = record.answered_by is None
         for name in dict.fromkeys(_MARK.findall(stored)):
             if is_sure or name in self._policy.secrets:
@@ -103,12 +103,14 @@ class CallCells:
         return as_cell(code) if rooted == literal(code) else call("exec", rooted)
 
     def _write_file(self) -> str:
-        spelt = file_edits.written(self._arguments["content"], self._draft)
+        spelt = file_edits.written(self._arguments["content"], self._change_set)
         return self._call("write_file", self._path(self._arguments["path"]), *spelt)
 
     def _edit_file(self) -> str:
         given = self._arguments
-        spelt = file_edits.edited(given["old"], given["new"], bool(given.get("all")), self._draft)
+        spelt = file_edits.edited(
+            given["old"], given["new"], bool(given.get("all")), self._change_set
+        )
         return self._call("edit_file", self._path(given["path"]), *spelt)
 
     def _sql(self) -> str:
@@ -136,7 +138,7 @@ class CallCells:
         return "\n".join([*lines, self._call(source.dialect, query, *place, *tables)])
 
     def _git_commit(self) -> str:
-        """By the very files that it took, since `git add` would also take those that are hidden."""
+        """Name the exact files committed, since `git add` would also take those that policy hid."""
         message, result = literal(self._arguments["message"]), self._record.result
         if result and (files := result.details.committed) is not None:
             return self._call("git_commit", message, repr(list(files))) if files else ""
@@ -158,7 +160,7 @@ class CallCells:
         return repr(given if path == f"{self._cwd}/{given}" else os.path.relpath(path, self._cwd))
 
     def _rooted(self, code: str) -> str:
-        """A copy of the workspace must not write to the original."""
+        """Replace the workspace's path, so that a run in a copy does not write to the original."""
         marked = re.sub(rf"(?<![\w.-]){re.escape(self._root)}(?![\w-]|\.\w)", "<workspace>", code)
         return literal(code) if marked == code else self._call("rooted", literal(marked))
 

@@ -1,4 +1,4 @@
-"""Spell a write or an edit so that plain Python gives the very bytes that the tool gave.
+"""Express a write or an edit in plain Python that produces the same bytes as the tool did.
 
 The tools keep a file's encoding and line ends, which their arguments do not show.
 """
@@ -22,26 +22,26 @@ from nbgate.tools.files.text_match import Haystack
 _UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
 
 
-def written(text: str, draft: ChangeSet) -> list[str]:
+def written(text: str, change_set: ChangeSet) -> list[str]:
     """The arguments of `Workspace.write_file` after the path."""
-    entry = _file_of(draft)
+    entry = _file_of(change_set)
     sha256 = entry.after.sha256 if entry and entry.after else None
     for codec, mark, end in product((*_UNICODE, *CODE_PAGES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
         with suppress(UnicodeError):
             content = (mark + text.replace("\n", end)).encode(codec)
             if sha256 is None or hashlib.sha256(content).hexdigest() == sha256:
-                lead = f"{mark!r} + " * bool(mark)
-                ends = [f"newline={end!r}"] * (end != "\n")
+                lead = f"{mark!r} + " if mark else ""
+                ends = [] if end == "\n" else [f"newline={end!r}"]
                 return [lead + literal(text), *_encoding(codec), *ends]
     return [literal(text)]
 
 
-def edited(old: str, new: str, every: bool, draft: ChangeSet) -> list[str]:
+def edited(old: str, new: str, every: bool, change_set: ChangeSet) -> list[str]:
     """The arguments of `Workspace.edit_file` after the path."""
     codec = "utf-8"
     with suppress(OSError, NotAFile, Binary, UnicodeError, Unspliceable):
-        entry = _file_of(draft)
-        if entry and (copy := draft.contents.of(entry.before)):
+        entry = _file_of(change_set)
+        if entry and (copy := change_set.contents.of(entry.before)):
             before = TextFile.decode(copy.read_bytes())
             codec = before.encoding.codec
             old, new, every = _as_in_file(before, old, new, every)
@@ -52,7 +52,7 @@ def edited(old: str, new: str, every: bool, draft: ChangeSet) -> list[str]:
             codec, ends = now.encoding.codec, line_ends(now.text)
             if len(ends) == 1 and "\r" not in old + new:
                 old, new = (text.replace("\n", min(ends)) for text in (old, new))
-    return [literal(old), literal(new), *["every=True"] * every, *_encoding(codec)]
+    return [literal(old), literal(new), *(["every=True"] if every else []), *_encoding(codec)]
 
 
 def _as_in_file(before: TextFile, old: str, new: str, every: bool) -> tuple[str, str, bool]:
@@ -74,12 +74,12 @@ def _as_in_file(before: TextFile, old: str, new: str, every: bool) -> tuple[str,
         margin *= 2
 
 
-def _file_of(draft: ChangeSet) -> Entry | None:
+def _file_of(change_set: ChangeSet) -> Entry | None:
     with suppress(OSError):
-        entries = draft.load().made or draft.staged
+        entries = change_set.load().made or change_set.staged
         return next((e for e in entries if e.after and e.after.form is Form.FILE), None)
     return None
 
 
 def _encoding(codec: str) -> list[str]:
-    return [f"encoding={codec!r}"] * (codec != "utf-8")
+    return [] if codec == "utf-8" else [f"encoding={codec!r}"]

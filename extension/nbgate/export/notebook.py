@@ -59,7 +59,7 @@ def notebook_of(run: RecordedRun, policy: Policy, saved_in: str) -> Export:
 
 
 def _free_name(chosen: list[SelectedCall]) -> str:
-    """The steps' own variables share the notebook with it."""
+    """A name for the `Workspace` object that no step uses for a variable."""
     python = (each.record for each in chosen if each.record.traits.keeps_variables)
     words = {w for r in python for w in re.findall(r"\w+", str(r.arguments.get("code")))}
     words.update(name for each in chosen for name in each.record.inputs)
@@ -76,8 +76,9 @@ def _prelude() -> str:
 def _introduction(
     settings: RunSettings, chosen: list[SelectedCall], top: str, cautions: int
 ) -> str:
-    about = [f"Run: {settings.name}"] * bool(settings.name)
-    about += [f"Intent: {shortened(settings.intent or '', 4_000)}"] * bool(settings.intent)
+    about = [f"Run: {settings.name}"] if settings.name else []
+    if settings.intent:
+        about.append(f"Intent: {shortened(settings.intent, 4_000)}")
     about.append(f"Last step: {max(c.record.created_at for c in chosen).astimezone():%Y-%m-%d}")
     where = "at the top of" if top == "." else "in its own place in"
     parts = (
@@ -86,6 +87,6 @@ def _introduction(
         "These are the steps that took effect, in order. A language model may have written them, "
         "and here they run with no sandbox, so read them first.",
         f"Run this notebook once, {where} a copy of the workspace as it was before the run.",
-        "The notes below say what it cannot do by itself." * bool(cautions),
+        "The notes below say what it cannot do by itself." if cautions else "",
     )
     return "\n\n".join(filter(None, parts))

@@ -14,7 +14,7 @@ def literal(text: str) -> str:
         return repr(text)
     if reveal(text) == text:
         for quotes in ('"""', "'''"):
-            block = "r" * ("\\" in text) + quotes + text + quotes
+            block = ("r" if "\\" in text else "") + quotes + text + quotes
             if quotes not in text and _value_in_a_cell(block) == text:
                 return block
     return "(\n" + "".join(f"    {line!r}\n" for line in text.splitlines(keepends=True)) + ")"

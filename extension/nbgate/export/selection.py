@@ -14,10 +14,12 @@ from nbgate.export.recorded_run import RecordedRun
 _ANYTHING = "*"
 _DYNAMIC = {"exec", "eval", "globals", "locals", "vars"}
 _COMMON = {"print", "display", "open", "len", "str", "int", "float", "range", "sorted"}
-"""A step may set a built-in's name, such as `max`. These would only tie every step to the rest."""
+"""Built-ins that are ignored, or every step would depend on the rest. Others may be rebound."""
 
 
 class ExportRole(Enum):
+    """Why a call is in the exported notebook, or is mentioned there."""
+
     APPLIED = "applied"
     VARIABLES = "variables"
     """Python that changed no file, but set what a later step uses."""
@@ -29,6 +31,8 @@ class ExportRole(Enum):
 
 @dataclass(frozen=True)
 class SelectedCall:
+    """A call that the notebook repeats or mentions."""
+
     record: Record
     role: ExportRole
 
@@ -67,7 +71,7 @@ def _rank(record: Record) -> tuple[bool, bool]:
 
 
 def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
-    """The later order. What only the earlier has stays behind the call that it followed."""
+    """Merge two orders. A call that only the earlier has stays after the call that it followed."""
     behind: dict[object, list[object]] = {}
     last: object = None
     for slot in earlier:
@@ -133,7 +137,7 @@ def _shares(names: set[str], wanted: set[str]) -> bool:
 
 
 def _names(record: Record) -> tuple[set[str], set[str]]:
-    """Those that its code mentions, and those of them that it sets."""
+    """The names that a call's code mentions, and those of them that it binds."""
     read, bound = set[str](), set(record.inputs)
     for node in ast.walk(parsed(without_magic(str(record.arguments["code"]))) or ast.Pass()):
         match node:

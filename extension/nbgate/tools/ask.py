@@ -14,8 +14,10 @@ from nbgate.tools.function import whole_call
 
 
 class _AskPlan(Plan):
-    def __init__(self, scene: PlanContext, summary: str, ask: Callable[[Context], str]) -> None:
-        self.actions = (whole_call(scene.spec),)
+    def __init__(
+        self, plan_context: PlanContext, summary: str, ask: Callable[[Context], str]
+    ) -> None:
+        self.actions = (whole_call(plan_context.spec),)
         self.summary = summary
         self._ask = ask
 
@@ -40,8 +42,8 @@ class AskUser(Builtin[AskUserArguments]):
     traits = ToolTraits(asks_person=True)
     model = AskUserArguments
 
-    def plan_with(self, arguments: AskUserArguments, scene: PlanContext) -> Plan:
-        return _AskPlan(scene, "Ask a question", lambda c: c.ask_text(arguments.question))
+    def plan_with(self, arguments: AskUserArguments, plan_context: PlanContext) -> Plan:
+        return _AskPlan(plan_context, "Ask a question", lambda c: c.ask_text(arguments.question))
 
 
 class AskAuthArguments(Arguments):
@@ -62,12 +64,12 @@ class AskAuth(Builtin[AskAuthArguments]):
     traits = ToolTraits(asks_person=True)
     model = AskAuthArguments
 
-    def plan_with(self, arguments: AskAuthArguments, scene: PlanContext) -> Plan:
+    def plan_with(self, arguments: AskAuthArguments, plan_context: PlanContext) -> Plan:
         def ask(context: Context) -> str:
             context.ask_consent(arguments.action)
             return "The user gave permission. Go ahead."
 
-        return _AskPlan(scene, "Ask for permission", ask)
+        return _AskPlan(plan_context, "Ask for permission", ask)
 
 
 class FinishArguments(Arguments):
@@ -87,5 +89,5 @@ class Finish(Builtin[FinishArguments]):
     traits = ToolTraits(ends_run=True)
     model = FinishArguments
 
-    def plan_with(self, arguments: FinishArguments, scene: PlanContext) -> Plan:
-        return _AskPlan(scene, "Finish", lambda _: shortened(arguments.summary, MAX_TEXT))
+    def plan_with(self, arguments: FinishArguments, plan_context: PlanContext) -> Plan:
+        return _AskPlan(plan_context, "Finish", lambda _: shortened(arguments.summary, MAX_TEXT))

@@ -46,7 +46,7 @@ class PlanContext:
     draft: ChangeSet
     """Where the call's changes to files go. The pipeline judges and applies what is left staged."""
     layers: Layers
-    residents: CallerResources = field(default_factory=CallerResources)
+    caller_resources: CallerResources = field(default_factory=CallerResources)
     handover: Handover = field(default_factory=Handover)
 
     def sandbox(self) -> Sandbox:
@@ -56,6 +56,8 @@ class PlanContext:
 
 @dataclass(frozen=True)
 class Permission:
+    """The answer to an action that came up while a plan ran."""
+
     granted: bool
     reason: str
     """Whole sentences, for a model."""
@@ -68,9 +70,9 @@ class PausedPaths(NamedTuple):
 
     all: tuple[str, ...] = ()
     direct: tuple[str, ...] = ()
-    """Those that the call has leave to write."""
+    """The paths that the call is approved to write directly."""
     untracked: tuple[str, ...] = ()
-    """Those where every write passes, and nothing is kept."""
+    """The paths where every write is allowed, and no undo copy is kept."""
 
     def is_direct(self, path: str) -> bool:
         return any(within(path, place) for place in self.direct)
@@ -81,7 +83,7 @@ class PausedPaths(NamedTuple):
 
 
 class Context(Protocol):
-    """What a running plan can do besides its own work."""
+    """The gate's services for a running plan: output, artifacts, permissions and questions."""
 
     cancellation: Cancellation
 
@@ -110,13 +112,13 @@ class Context(Protocol):
         """For a tracked plan: call this before it applies its own changes."""
 
     def clock(self) -> float:
-        """Monotonic seconds that stand still while a card waits. Measure timeouts by it."""
+        """A monotonic clock that pauses while a card waits. Measure timeouts with it."""
 
     def ask_text(self, question: str) -> str:
         """Wait for a person's answer. Without one, the call ends there."""
 
     def ask_consent(self, action: str) -> None:
-        """Wait for a person's yes. A no ends the call and its run."""
+        """Wait for a person's approval. A rejection ends the call and its run."""
 
     def run_in_caller(self) -> "Outcome":
         """Have the caller run its own function, and wait for what it reports."""
@@ -149,7 +151,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     """What a person who is asked about its changes should know."""
     wants: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The paths that it was refused, under the argument that would ask for them."""
+    """The paths that the sandbox refused, by the argument that would request them."""
     details: ResultDetails = NO_DETAILS
 
 
@@ -164,13 +166,13 @@ class Plan(ABC):
     summary: str
     """What will happen, as the card's headline: `Write data/clean.csv`."""
     tracked: bool = False
-    """Whether it can change no file but through its draft."""
+    """Whether all its changes to files go through its change set."""
     is_brief: bool = False
-    """Whether it is bound to be over at once, and tells nothing before its end."""
+    """Whether it always ends quickly and streams nothing, so that one journal write will do."""
     as_written: tuple[Action, ...] = ()
-    """What its text says that it does. Rules that allow all of that cover its ordinary changes."""
+    """The actions that its text shows. Rules that allow them all cover its ordinary changes."""
     aftermath: str = ""
-    """What the model must know of it when its changes are not applied."""
+    """What to tell the model if the call ran but its changes are not applied."""
     outlook: str = ""
     """For `explain`: when its changes are judged, if they are not among its actions."""
 
@@ -183,7 +185,7 @@ class Plan(ABC):
         return Preview()
 
     def reconcile(self, since: datetime) -> bool | None:
-        """Whether this same call, begun then and cut off, took effect. None if unknown."""
+        """Whether the same call, started at `since` and cut off, took effect. None if unknown."""
         return None
 
     @abstractmethod
@@ -192,12 +194,14 @@ class Plan(ABC):
 
 
 class Tool(Protocol):
+    """What the pipeline needs of a tool, whether built in, a function or from an MCP server."""
+
     spec: ToolSpec
 
     def validate(self, arguments: JsonObject) -> None:
         """Raise a `GateError` that names the fields at fault."""
 
-    def plan(self, scene: PlanContext) -> Plan: ...
+    def plan(self, plan_context: PlanContext) -> Plan: ...
 
 
 class Arguments(BaseModel):
@@ -244,8 +248,8 @@ class Builtin(ABC, Generic[A]):
         except ValidationError as error:
             raise invalid(field_problems(error)) from None
 
-    def plan(self, scene: PlanContext) -> Plan:
-        return self.plan_with(self.model.model_validate(scene.call.arguments), scene)
+    def plan(self, plan_context: PlanContext) -> Plan:
+        return self.plan_with(self.model.model_validate(plan_context.call.arguments), plan_context)
 
     @abstractmethod
-    def plan_with(self, arguments: A, scene: PlanContext) -> Plan: ...
+    def plan_with(self, arguments: A, plan_context: PlanContext) -> Plan: ...

@@ -9,6 +9,8 @@ EVERY_CALLER = ""
 
 
 class CallerResource(Protocol):
+    """Something that a tool keeps between calls, and that must be closed."""
+
     def close(self) -> None: ...
 
 
@@ -23,7 +25,7 @@ class CallerResources:
         self._kept: dict[tuple[str, str], CallerResource] = {}
 
     def get(self, caller_id: str, name: str, make: Callable[[], R]) -> R:
-        """`make` must be quick: a resident starts its processes when it is first used."""
+        """`make` must be quick: a resource starts its processes when it is first used."""
         with self._lock:
             if (caller_id, name) not in self._kept:
                 self._kept[caller_id, name] = make()

@@ -23,13 +23,13 @@ _LINKED_OUTSIDE = "it has hard links outside the workspace, which change with it
 _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 
 
-def actions_of(entries: Sequence[Entry], draft: ChangeSet, policy: Policy) -> list[Action]:
+def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) -> list[Action]:
     new = {e.path for e in entries if e.before is None and e.after}
     actions = []
     for entry in (entry for entry in entries if not entry.is_quiet):
         form = entry.after.form if entry.after else None
         action = changing(policy, entry.path, None if entry.in_place else form, new)
-        actions.append(action if draft.can_undo(entry) else irreversible(action))
+        actions.append(action if change_set.can_undo(entry) else irreversible(action))
         if Form.LINK in (form, entry.before and entry.before.form):
             actions += policy.relinking(entry.path)
     # A new hard link is a way to write the file later.

@@ -49,14 +49,14 @@ class Fetch(Builtin[FetchArguments]):
     untrusted = True
     model = FetchArguments
 
-    def plan_with(self, arguments: FetchArguments, scene: PlanContext) -> Plan:
-        return _FetchPlan(Url.parse(arguments.url), scene)
+    def plan_with(self, arguments: FetchArguments, plan_context: PlanContext) -> Plan:
+        return _FetchPlan(Url.parse(arguments.url), plan_context)
 
 
 class _FetchPlan(Plan):
-    def __init__(self, url: Url, scene: PlanContext) -> None:
-        self._url, self._permissions = url, NetworkPermissions(scene)
-        self._seconds = min(MAX_SECONDS, scene.policy.sandbox.timeout_seconds)
+    def __init__(self, url: Url, plan_context: PlanContext) -> None:
+        self._url, self._permissions = url, NetworkPermissions(plan_context)
+        self._seconds = min(MAX_SECONDS, plan_context.policy.sandbox.timeout_seconds)
         self.actions = (self._permissions.action(url.destination.host),)
         self.summary = f"Fetch {short(str(url))}"
 

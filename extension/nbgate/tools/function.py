@@ -13,13 +13,15 @@ def whole_call(spec: ToolSpec) -> Action:
 
 
 class FunctionTool:
+    """A caller's Python function. The gate judges the call, and the caller runs it."""
+
     def __init__(self, spec: ToolSpec) -> None:
         self.spec = spec
 
     def validate(self, arguments: JsonObject) -> None:
         check_arguments(self.spec.input_schema, arguments)
 
-    def plan(self, scene: PlanContext) -> Plan:
+    def plan(self, plan_context: PlanContext) -> Plan:
         return _FunctionPlan(self.spec)
 
 

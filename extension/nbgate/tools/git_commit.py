@@ -60,16 +60,16 @@ class GitCommit(Builtin[CommitArguments]):
     traits = ToolTraits(starts_program=True, runs_alone=True, exported_as=ExportForm.COMMIT)
     model = CommitArguments
 
-    def plan_with(self, arguments: CommitArguments, scene: PlanContext) -> Plan:
+    def plan_with(self, arguments: CommitArguments, plan_context: PlanContext) -> Plan:
         if "\0" in arguments.message:
             raise invalid(["`message` holds a NUL character, which git does not take"])
-        return _CommitPlan(arguments, scene)
+        return _CommitPlan(arguments, plan_context)
 
 
 class _CommitPlan(Plan):
-    def __init__(self, arguments: CommitArguments, scene: PlanContext) -> None:
-        self._scene, self._message = scene, arguments.message
-        self._reads = [_entry(scene, path) for path in arguments.paths or ()]
+    def __init__(self, arguments: CommitArguments, plan_context: PlanContext) -> None:
+        self._plan_context, self._message = plan_context, arguments.message
+        self._reads = [_entry(plan_context, path) for path in arguments.paths or ()]
         self._seen: PreparedCommit | None = None
         self._selection: Selection | None = None
         # With these words, a rule on `git commit` holds for this tool as it does for a shell.
@@ -85,7 +85,7 @@ class _CommitPlan(Plan):
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            return self._scene.sandbox().lacks
+            return self._plan_context.sandbox().lacks
         except GateError as error:
             return (error.message,)
 
@@ -132,7 +132,7 @@ class _CommitPlan(Plan):
                 return _nothing(selection)
             commit.commit(git, selection, self._message)
             # With the commit made, the index must follow it even if the call is cancelled.
-            git = Git(self._scene, git.confinement, Cancellation())
+            git = Git(self._plan_context, git.confinement, Cancellation())
             notes = [*filter(None, [commit.catch_up(git, selection)]), *_notes(selection)]
             tree, name = commit.last_commit(git)
             if not made.basis.endswith(tree):
@@ -147,10 +147,10 @@ class _CommitPlan(Plan):
 
     def _finds_nothing(self) -> Selection | None:
         """Look in a read-only sandbox, so that nobody is asked about a commit of nothing."""
-        scene = self._scene
-        verdict = scene.policy.judge(scene.call, scene.spec, self.actions)
+        plan_context = self._plan_context
+        verdict = plan_context.policy.judge(plan_context.call, plan_context.spec, self.actions)
         ruled = verdict.decision is not Decision.ALLOW and verdict.rule is not None
-        if ruled or verdict.risk is not Risk.L1 or scene.policy.sandbox.backend == "none":
+        if ruled or verdict.risk is not Risk.L1 or plan_context.policy.sandbox.backend == "none":
             return None
         if any(finding.decision is not Decision.ALLOW for finding in verdict.findings[1:]):
             return None
@@ -162,27 +162,27 @@ class _CommitPlan(Plan):
         return None if selection.taken or selection.dropped else selection
 
     def _select(self, git: Git) -> Selection:
-        scene = self._scene
-        visible = scene.policy.visible(scene.call, scene.spec, self._reads)
+        plan_context = self._plan_context
+        visible = plan_context.policy.visible(plan_context.call, plan_context.spec, self._reads)
         return select(git, [action.subject for action in self._reads] or None, visible)
 
     @contextmanager
     def _git(self, cancellation: Cancellation, *, writable: bool) -> Iterator[tuple[Git, Path]]:
-        given = ProgramAccess(self._scene, ProgramArguments()).confine(self._reads)
-        with tempfile.TemporaryDirectory(prefix="git-", dir=self._scene.cache) as name:
+        given = ProgramAccess(self._plan_context, ProgramArguments()).confine(self._reads)
+        with tempfile.TemporaryDirectory(prefix="git-", dir=self._plan_context.cache) as name:
             scratch = Path(name).resolve()
             confinement = given if writable else _read_only(given)
             confinement = replace(confinement, writable=(*confinement.writable, scratch))
-            yield Git(self._scene, confinement, cancellation), scratch
+            yield Git(self._plan_context, confinement, cancellation), scratch
 
 
-def _entry(scene: PlanContext, path: str) -> Action:
+def _entry(plan_context: PlanContext, path: str) -> Action:
     """Git stores a link itself, so the last part of a path is not followed."""
-    action = scene.policy.reading(path)
+    action = plan_context.policy.reading(path)
     if not os.path.islink(action.written or ""):
         return action
     folder, name = os.path.split(action.written or "")
-    around = scene.policy.reading(folder)
+    around = plan_context.policy.reading(folder)
     return around.model_copy(
         update={"subject": os.path.join(around.subject, name), "written": action.written}
     )

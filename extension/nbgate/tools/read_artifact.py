@@ -42,15 +42,17 @@ class ReadArtifact(Builtin[ReadArtifactArguments]):
         super().__init__()
         self._artifacts = artifacts
 
-    def plan_with(self, arguments: ReadArtifactArguments, scene: PlanContext) -> Plan:
-        return _ArtifactPlan(self._artifacts, arguments, scene)
+    def plan_with(self, arguments: ReadArtifactArguments, plan_context: PlanContext) -> Plan:
+        return _ArtifactPlan(self._artifacts, arguments, plan_context)
 
 
 class _ArtifactPlan(Plan):
-    def __init__(self, artifacts: Artifacts, arguments: ReadArtifactArguments, scene: PlanContext):
-        self._artifacts, self._workspace = artifacts, str(scene.policy.root)
+    def __init__(
+        self, artifacts: Artifacts, arguments: ReadArtifactArguments, plan_context: PlanContext
+    ):
+        self._artifacts, self._workspace = artifacts, str(plan_context.policy.root)
         self._sha256, self._first = arguments.sha256.lower(), arguments.offset or 1
-        self.actions = (whole_call(scene.spec),)
+        self.actions = (whole_call(plan_context.spec),)
         self.summary = f"Read the artifact {self._sha256[:12]}"
 
     def run(self, context: Context) -> Outcome:

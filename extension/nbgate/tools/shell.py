@@ -61,21 +61,23 @@ class Shell(Builtin[ShellArguments]):
     )
     model = ShellArguments
 
-    def plan_with(self, arguments: ShellArguments, scene: PlanContext) -> Plan:
-        return _ShellPlan(arguments, scene)
+    def plan_with(self, arguments: ShellArguments, plan_context: PlanContext) -> Plan:
+        return _ShellPlan(arguments, plan_context)
 
 
 class _ShellPlan(Plan):
-    def __init__(self, arguments: ShellArguments, scene: PlanContext) -> None:
-        policy = scene.policy
-        self._scene = scene
+    def __init__(self, arguments: ShellArguments, plan_context: PlanContext) -> None:
+        policy = plan_context.policy
+        self._plan_context = plan_context
         self._command = arguments.command
         self._seconds = arguments.timeout or policy.sandbox.timeout_seconds
         parsed = shell_actions(self._command, policy.reading, policy.writing, Shell.risk)
-        self._installs = find_installs(parsed, scene.call.caller.interpreter)
+        self._installs = find_installs(parsed, plan_context.call.caller.interpreter)
         self._parsed = self._installs.actions
         installing = self._installs.go_ahead
-        self._access = access = ProgramAccess(scene, arguments, installing=installing, tracked=True)
+        self._access = access = ProgramAccess(
+            plan_context, arguments, installing=installing, tracked=True
+        )
         self.actions = tuple(dict.fromkeys((*access.before_running(self._parsed), *access.actions)))
         self.tracked = not installing and all(a.risk is not Risk.L3 for a in self.actions)
         self.outlook = access.tracking.outlook
@@ -90,19 +92,19 @@ class _ShellPlan(Plan):
     def warnings(self) -> tuple[str, ...]:
         ours = (*([_INSTALLS] if self._installs.go_ahead else []), *self._access.warnings())
         try:
-            return (*ours, *self._scene.sandbox().lacks)
+            return (*ours, *self._plan_context.sandbox().lacks)
         except GateError as error:
             return (error.message,)
 
     def preview(self) -> Preview:
-        self._scene.sandbox()
+        self._plan_context.sandbox()
         if self._installs.obstacle:
             raise ToolError(self._installs.obstacle)
         return Preview()
 
     def run(self, context: Context) -> Outcome:
         self.preview()
-        sandbox = self._scene.sandbox()
+        sandbox = self._plan_context.sandbox()
         confinement = replace(self._access.confine(self._parsed), waits_for_leftovers=True)
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
@@ -123,13 +125,13 @@ class _ShellPlan(Plan):
     def _outcome(
         self, ending: ProgramExit, confinement: Confinement, refusals: list[str]
     ) -> Outcome:
-        scene, code, hints, wants = self._scene, ending.exit_code, [], {}
-        if self._scene.sandbox().confined:
+        plan_context, code, hints, wants = self._plan_context, ending.exit_code, [], {}
+        if self._plan_context.sandbox().confined:
             writes = (a for a in self._parsed if a.kind is ActionKind.WRITE and a.certain)
             written = [Path(action.subject) for action in writes]
-            hints = blocked(ending, confinement, scene, bool(refusals))
-            hints = hints or discarded(written, confinement, scene.policy.display)
-            wants = wanted(ending, confinement, scene, written)
+            hints = blocked(ending, confinement, plan_context, bool(refusals))
+            hints = hints or discarded(written, confinement, plan_context.policy.display)
+            wants = wanted(ending, confinement, plan_context, written)
         if self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes:
             hints.append(READ_ONLY)
         notes = []
@@ -150,19 +152,19 @@ class _ShellPlan(Plan):
         self, stack: ExitStack, sandbox: Sandbox, confinement: Confinement, context: Context
     ) -> tuple[Process, Service]:
         """Leaving the stack kills what still runs, and stages the changes."""
-        scene, access, tracking = self._scene, self._access, self._access.tracking
+        plan_context, access, tracking = self._plan_context, self._access, self._access.tracking
         argv, descriptors = self._argv(stack)
         on_write = context.watch(tracking.paused)
-        # A sandbox with more than every call has is not left waiting.
+        # A sandbox with extra access is never kept in the pool.
         if sandbox.can_stand_by and not (descriptors or access.actions or self._installs.go_ahead):
             request.check(argv, confinement)
-            spares = scene.residents.get(EVERY_CALLER, "spares", SandboxPool)
-            recipe = SandboxSpec.of(scene, sandbox, tracking, confinement)
+            spares = plan_context.caller_resources.get(EVERY_CALLER, "spares", SandboxPool)
+            recipe = SandboxSpec.of(plan_context, sandbox, tracking, confinement)
             spare = stack.enter_context(spares.lend(recipe))
-            stack.enter_context(staging(scene, spare.view))
+            stack.enter_context(staging(plan_context, spare.view))
             service = stack.enter_context(spare.proxy.serving(context, access.lent))
             return stack.enter_context(spare.running(argv, on_write)), service
-        proxy, view = Proxy(), stack.enter_context(viewing(scene, tracking))
+        proxy, view = Proxy(), stack.enter_context(viewing(plan_context, tracking))
         service = stack.enter_context(proxy.serving(context, access.lent))
         process = sandbox.start(
             argv,
@@ -174,7 +176,7 @@ class _ShellPlan(Plan):
         return stack.enter_context(process), service
 
     def _argv(self, stack: ExitStack) -> tuple[list[str], list[int]]:
-        bash = find_program("bash", self._scene.policy.root)
+        bash = find_program("bash", self._plan_context.policy.root)
         if bash is None:
             raise ToolError("bash is not installed, so nothing ran. Ask the user to install it.")
         command, encoded, descriptors = self._command, self._command.encode(), []

@@ -17,6 +17,8 @@ _MAX_THREADS = 4
 
 
 class Columnar:
+    """A `DiffEngine` on NumPy arrays, for large tables."""
+
     def __init__(self, coder: Callable[[Any, Any], Column]) -> None:
         self._coder = coder
 

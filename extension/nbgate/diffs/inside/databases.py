@@ -15,6 +15,8 @@ _DUCKDB_TABLES = "SELECT schema_name, table_name FROM duckdb_tables()"
 
 
 class TableShape(NamedTuple):
+    """A database table's row count and columns."""
+
     rows: int
     columns: list[str]
 

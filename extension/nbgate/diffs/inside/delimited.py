@@ -37,7 +37,7 @@ def compare_delimited(
 
 
 def _by_lines(old: CsvSource, new: CsvSource) -> DiffFinding | None:
-    """The commonest change: lines only went, or only came."""
+    """The fast path for the commonest change: lines were only removed, or only added."""
     if old.layout.delimiter != new.layout.delimiter or old.names != new.names:
         return None
     before, after = PlainLines(old), PlainLines(new)

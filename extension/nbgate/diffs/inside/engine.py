@@ -1,4 +1,4 @@
-"""What the comparison of two tables needs, and the engine that has it in plain Python."""
+"""The interface for comparing two tables, and its plain Python implementation."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,6 +11,8 @@ Rows = Any
 
 
 class Sheet(NamedTuple):
+    """One version of a table."""
+
     names: list[str]
     length: int
     columns: Sequence[Any]
@@ -30,11 +32,15 @@ class Values(NamedTuple):
 
 
 class Column(NamedTuple):
+    """The old and the new version of one column."""
+
     old: Values
     new: Values
 
 
 class DiffEngine(Protocol):
+    """The operations on columns that comparing two tables needs."""
+
     def code(self, pairs: list[tuple[Any, Any]]) -> list[Column]:
         """Each pair is two versions of one of a sheet's `columns`."""
 

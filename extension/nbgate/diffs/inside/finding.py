@@ -15,6 +15,8 @@ class Unsure(Exception):
 
 
 class DiffFinding:
+    """Collects the facts, samples and text diff for one file."""
+
     def __init__(self) -> None:
         self.facts: list[dict[str, str]] = []
         self.samples: list[dict[str, Any]] = []
@@ -30,7 +32,7 @@ class DiffFinding:
 
 
 def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def named(name: str) -> str:

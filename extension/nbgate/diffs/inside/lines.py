@@ -15,6 +15,8 @@ _QUOTED = re.compile(rb'"[^"\r\n]*"')
 
 
 class PlainLines:
+    """A CSV file in which each line is one row, so that rows can be compared as bytes."""
+
     def __init__(self, source: CsvSource) -> None:
         self._source = source
         with open(source.layout.path, "rb") as file:

@@ -11,6 +11,8 @@ from nbgate.texts.diff import unified_diff
 
 
 class NotebookCell(NamedTuple):
+    """The parts of a notebook's cell that are compared."""
+
     number: int
     kind: str
     source: str

@@ -21,6 +21,8 @@ class Shared(NamedTuple):
 
 
 class RowMatch:
+    """Which columns and rows of the old table correspond to those of the new one."""
+
     def __init__(self, old: Sheet, new: Sheet, engine: DiffEngine) -> None:
         self.old, self.new, self._engine = old, new, engine
         self.shared = self._columns()

@@ -25,6 +25,8 @@ _YEARS = range(1800, 2200)
 
 
 class CsvSource:
+    """One version of a CSV file, with its encoding and layout."""
+
     def __init__(self, path: str, other: "CsvSource | None" = None) -> None:
         path = _unpacked(path)
         self.layout = layout_of(path)

@@ -21,7 +21,7 @@ def describe_table(sheet: Sheet, *, added: bool) -> DiffFinding:
 
 
 def describe_surplus(rows: Sheet, longer: int, *, added: bool) -> DiffFinding:
-    """For two versions that differ in nothing but these rows, which only the longer has."""
+    """Describe two versions that differ only by rows that the longer one has."""
     found, how, shorter = DiffFinding(), "added" if added else "removed", longer - rows.length
     found.say(f"{many(rows.length, 'row')} {how}", loss=not added)
     found.say(_span(shorter, longer) if added else _span(longer, shorter))

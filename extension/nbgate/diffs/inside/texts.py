@@ -12,7 +12,7 @@ from nbgate.texts.splice import TextFile
 def compare_texts(
     name: str, before: Path | None, after: Path | None, most: int, *, whole: bool
 ) -> DiffFinding | None:
-    """Raises `Binary`. Unless they may be read `whole`, that is all that it finds out."""
+    """Raises `Binary` for a binary file. Without `whole`, it checks only that."""
     for path in filter(None, (before, after)):
         with path.open("rb") as file:
             require_text(file.read(HEAD_BYTES))

@@ -1,4 +1,4 @@
-"""Refuse an edit that rests on an outdated reading of its file."""
+"""Refuse an edit to a file that has changed since the run last read it."""
 
 import hashlib
 import os
@@ -16,11 +16,11 @@ from nbgate.tools.formatting import short
 
 _HASHED = 2**20
 _OUTDATED = Node(Form.FILE, size=-1)
-"""Like no file at all."""
+"""A state that matches no real file, so that the next edit is refused."""
 
 
 class StaleEditGuard:
-    """One call's use of `files`, which holds each file as the run last read it."""
+    """Checks and updates `files`, each file as the run last read it, for one call."""
 
     def __init__(self, files: dict[str, Node]) -> None:
         self._files = files
@@ -62,7 +62,7 @@ class StaleEditGuard:
             }
 
     def take_replayed(self, earlier: Record) -> None:
-        """A read from the journal may tell of a file as it no longer is."""
+        """Record a replayed read. If the file has changed since, mark it as outdated."""
         result, verdict, place = earlier.result, earlier.verdict, earlier.place
         if result is None or verdict is None or place is None:
             return

@@ -28,7 +28,7 @@ _MAX_NAMED = 3
 
 @dataclass(frozen=True)
 class ReplayMatch:
-    """An earlier call that this one may stand for."""
+    """An earlier call that the current one may be a repeat of."""
 
     record: Record
     slot: Slot
@@ -40,6 +40,8 @@ class ReplayMatch:
 
 
 class Replayer:
+    """Matches one call against the history of its run."""
+
     def __init__(
         self,
         confirmations: ConfirmationStore,
@@ -89,7 +91,7 @@ class Replayer:
         return ReplayMatch(record, line.slot, doubt, record.key, _is_cut_off(line))
 
     def answers(self) -> list[Confirmation]:
-        """What a person said to this same call before, as far as that still stands."""
+        """The approvals that this same call got in earlier passes, and that are still valid."""
         store, standing = (
             self._confirmations,
             self._history.standing.get(self._slot),
@@ -104,7 +106,8 @@ class Replayer:
                 answer = asked.answer
                 if answer and answer.approved and not answer.is_narrow:
                     is_choice = asked.kind is QuestionKind.REPLAY
-                    found += [asked] * (answer.reuse if is_choice else not is_spent)
+                    if answer.reuse if is_choice else not is_spent:
+                        found.append(asked)
         return found
 
     def left_waiting(self) -> Record | None:
@@ -150,11 +153,11 @@ class Replayer:
         return f" It had other arguments then: {_arguments(record)}."
 
     def _doubts(self, line: CallSummary) -> Iterator[tuple[str, object]]:
-        """Each with what tells it from the same doubt on another day."""
+        """Each reason not to replay, with a value that changes when the evidence for it does."""
         history, display = self._history, self._state.policy().display
         if paths := list(history.altered(line)):
             names = ", ".join(short(display(path)) for path in paths[:_MAX_NAMED])
-            more = f" and {len(paths) - _MAX_NAMED:,} more" * (len(paths) > _MAX_NAMED)
+            more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
             yield f"What it wrote is no longer as the run left it: {names}{more}.", _states(paths)
         if self._has_other_inputs(line):
             yield "It is now given other values.", self._state.place.inputs

@@ -1,4 +1,4 @@
-"""What a named run did the earlier times that it was entered, and whether that still holds."""
+"""What a named run did in its earlier passes, and whether those results are still valid."""
 
 import json
 import os
@@ -21,13 +21,14 @@ from nbgate.journal.calls import CallStore
 from nbgate.tools.files.list_files import EMPTY_FOLDER
 
 Slot = tuple[str, int]
+"""Identifies a call across passes: its request's digest, and which repeat of that it is."""
 
 _PATHS = re.compile(r"[\w./-]+")
 _QUOTED = re.compile(r"""(?=["']([^"'\n]+)["'])""")
 
 
 class PastRead(NamedTuple):
-    """A call that ran this time, and changed nothing."""
+    """A read-only call of the current pass, to compare with the same call in an earlier one."""
 
     summary: str
     outcome: str
@@ -36,13 +37,15 @@ class PastRead(NamedTuple):
 
 
 class RunHistory:
+    """The calls of a named run's earlier passes, and which of them this pass has matched."""
+
     def __init__(
         self, lines: Sequence[CallSummary], calls: CallStore, change_store: ChangeStore
     ) -> None:
-        self._calls, self.shelf = calls, change_store
+        self._calls, self._change_store = calls, change_store
         self.slots: dict[Slot, list[CallSummary]] = {}
         self._found: dict[Slot, list[CallSummary]] = {}
-        """Forgotten calls too, since later effects rested on what they found."""
+        """The calls with an output digest. Forgotten ones count, as later calls relied on them."""
         for line in lines:
             if line.place.outcome:
                 self._found.setdefault(line.slot, []).append(line)
@@ -50,7 +53,7 @@ class RunHistory:
                 self.slots.setdefault(line.slot, []).append(line)
         found = ((slot, _standing(lines)) for slot, lines in self.slots.items())
         self.standing = {slot: line for slot, line in found if line is not None}
-        """For each call, the record that says what became of it."""
+        """For each slot, the one record that a replay goes by."""
         self.matched: set[Slot] = set()
         self.changes: dict[str, str] = {}
         """The summaries of the calls that had effects this time, by key."""
@@ -75,7 +78,7 @@ class RunHistory:
         return slot
 
     def leave_unsettled(self, slot: Slot) -> None:
-        """It came up, but was neither run again nor reused."""
+        """Mark a call that was repeated but neither run nor reused, so a retry can match it."""
         self.matched.discard(slot)
         self._unsettled[slot[0]] = slot
 
@@ -87,7 +90,7 @@ class RunHistory:
             self.saw(slot, record, line.place.outcome, record.result.text)
 
     def changes_since(self, line: CallSummary) -> dict[str, str]:
-        """The effects that come before a call now, but were had in a later entry than its own."""
+        """The changes that now precede a call, but were made in a later pass than the call was."""
         return {
             other.key: summary
             for other, summary in list(self._replayed)
@@ -114,7 +117,7 @@ class RunHistory:
                 yield entry.path
 
     def new_data(self, line: CallSummary) -> Iterator[PastRead]:
-        """What has been read this time that was otherwise when a call ran."""
+        """The reads of this pass whose output differs from what it was when `line` ran."""
         for slot, reading in list(self._readings.items()):
             before = (x for x in reversed(self._found[slot]) if x.seq < line.seq)
             old = next(before, None)
@@ -129,7 +132,7 @@ class RunHistory:
         lines = sorted(
             (x for x in self.standing.values() if x.effects_started), key=lambda x: x.seq
         )
-        return {line.key: self.shelf.draft(line.key).load().made for line in lines}
+        return {line.key: self._change_store.draft(line.key).load().made for line in lines}
 
     @cached_property
     def _left(self) -> dict[str, Entry]:
@@ -176,7 +179,7 @@ def _written_since(record: Record) -> Iterator[str]:
 
 
 def _standing(lines: list[CallSummary]) -> CallSummary | None:
-    """Only another effect, or a success, takes the place of an effect."""
+    """Pick a slot's record. One with effects is superseded only by another such, or a success."""
     best = None
     for line in (line for line in lines if line.place.replay_of is None):
         is_answer = line.status is Status.DENIED and line.decider is Decider.USER

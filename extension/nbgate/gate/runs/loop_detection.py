@@ -12,6 +12,8 @@ _MAX_KNOWN = 10_000
 
 
 class LoopDetector:
+    """Counts how often a run has repeated a call with the same result."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._known: dict[Hashable, object] = {}

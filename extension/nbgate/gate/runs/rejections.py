@@ -11,7 +11,7 @@ _PROPOSALS = (QuestionKind.APPROVAL, QuestionKind.CHANGES, QuestionKind.WRITE)
 
 
 class Rejections:
-    """A program is known by the changes that it makes, and by its text until the files change.
+    """Remembers a rejected program by its changes, and by its text until the files change.
 
     The same command can do something else once its script, or a variable, has been mended.
     """
@@ -38,7 +38,7 @@ class Rejections:
         return next((self._lasting[key] for key in keys if key in self._lasting), None)
 
     def move_on(self, arguments: object) -> None:
-        """After a call that may have changed what the others would do."""
+        """Forget rejections by text, after a call that may have changed what those would do."""
         own = json.dumps(arguments, sort_keys=True) if self._passing else ""
         self._passing = {key: kept for key, kept in self._passing.items() if kept[1] == own}
 

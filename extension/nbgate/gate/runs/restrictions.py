@@ -34,7 +34,7 @@ def within_network(verdict: Verdict, run: ActiveRun) -> Verdict:
 def despite_grants(
     verdict: Verdict, run: ActiveRun, policy: Policy, call: Call, spec: ToolSpec
 ) -> Verdict:
-    """Untrusted text may be steering the model, so what was allowed in general is asked again."""
+    """In a tainted run, ask again about irreversible actions that only a standing grant allows."""
     if not (call.tainted and policy.approval.ask_when_tainted) or verdict.decision is Decision.DENY:
         return verdict
     effect = policy.spec(spec).effect
@@ -52,13 +52,13 @@ def taint_warning(run: ActiveRun, findings: tuple[Finding, ...]) -> str | None:
     if all(finding.action.kind in (ActionKind.READ, ActionKind.WRITE) for finding in findings):
         return None
     names = list(run.sources)
-    more = f" and {len(names) - _MAX_SOURCES} more" * (len(names) > _MAX_SOURCES)
+    more = f" and {len(names) - _MAX_SOURCES} more" if len(names) > _MAX_SOURCES else ""
     source = f" from {', '.join(names[:_MAX_SOURCES])}{more}" if names else ""
     return f"This run has taken in untrusted text{source}, which may be steering the agent."
 
 
 def asking(verdict: Verdict, reason: str) -> Verdict:
-    """As a plugin would, so that no grant, mode or reviewer can settle it."""
+    """Make a verdict ask, in the way that a plugin does: no grant, mode or reviewer settles it."""
     if verdict.decision is Decision.DENY:
         return verdict
     own = f" {verdict.reason}" if verdict.decision is Decision.ASK else ""
@@ -80,7 +80,7 @@ def _is_final(finding: Finding, effect: Effect) -> bool:
 
 
 def _holds(grant: Grant, run: ActiveRun) -> bool:
-    """A host is asked about once in a run. Anything else must have been granted in the know."""
+    """A grant survives taint if it is for this run, and is for a host or came after the taint."""
     if grant.permit.kind in _UNDOABLE:
         return True
     since = min(run.sources.values(), default=grant.created_at)

@@ -27,14 +27,14 @@ class Git:
     """All the commands of one `Git` share the time limit."""
 
     def __init__(
-        self, scene: PlanContext, confinement: Confinement, cancellation: Cancellation
+        self, plan_context: PlanContext, confinement: Confinement, cancellation: Cancellation
     ) -> None:
         self.confinement = confinement
-        self._sandbox = scene.sandbox()
+        self._sandbox = plan_context.sandbox()
         self._cancellation = cancellation
-        self._seconds = scene.policy.sandbox.timeout_seconds
+        self._seconds = plan_context.policy.sandbox.timeout_seconds
         self._deadline = time.monotonic() + self._seconds
-        self._root = scene.policy.root
+        self._root = plan_context.policy.root
 
     def set(self, **variables: str) -> None:
         self.confinement = replace(self.confinement, env={**self.confinement.env, **variables})

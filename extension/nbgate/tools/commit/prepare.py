@@ -15,6 +15,8 @@ _DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--find-renames")
 
 @dataclass(frozen=True)
 class PreparedCommit:
+    """The tree that a commit would have, and how it differs from the last commit."""
+
     basis: str
     """The branch, its last commit, and the tree that would follow."""
     branch: str

@@ -72,7 +72,7 @@ def _relative(path: str, top: Path) -> str:
 
 
 def _check_known(git: Git, top: Path, name: str, spec: str, changed: list[str]) -> None:
-    """A path with no change is in order only if git tracks it."""
+    """A path with no change is accepted only if git tracks it."""
     if any(each.startswith(f"{name}/") for each in changed) or git.text("ls-files", "--", spec):
         return
     why = "is ignored by git" if os.path.lexists(top / name) else "does not exist"

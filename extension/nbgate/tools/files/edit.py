@@ -44,14 +44,16 @@ class EditFile(Builtin[EditFileArguments]):
     traits = ToolTraits(edits_file=True, exported_as=ExportForm.EDIT)
     model = EditFileArguments
 
-    def plan_with(self, arguments: EditFileArguments, scene: PlanContext) -> Plan:
-        return _EditPlan(Target(scene, arguments.path, scene.policy.writing), arguments)
+    def plan_with(self, arguments: EditFileArguments, plan_context: PlanContext) -> Plan:
+        return _EditPlan(
+            Target(plan_context, arguments.path, plan_context.policy.writing), arguments
+        )
 
 
 class _EditPlan(RewritePlan):
     def __init__(self, target: Target, arguments: EditFileArguments) -> None:
         super().__init__(target)
-        self.actions = (target.scene.policy.reading(arguments.path), *self.write_actions())
+        self.actions = (target.plan_context.policy.reading(arguments.path), *self.write_actions())
         self.summary = f"Edit {target.name}"
         self._arguments = arguments
         self._failure: ToolError | None = None
@@ -63,7 +65,7 @@ class _EditPlan(RewritePlan):
         except ToolError as error:
             if self.read_verdict().decision is Decision.ALLOW:
                 raise
-            # Whether `old` matches tells what the file holds, so that waits for leave to read it.
+            # Whether `old` matches tells what the file holds, so the read must be approved first.
             self._failure = error
             return Preview(diff=f"\\ This will fail, and the model will be told: {error}\n")
 
@@ -138,4 +140,4 @@ def _unchanged(message: str) -> ToolError:
 def _places(haystack: Haystack, starts: list[int]) -> str:
     lines = list(dict.fromkeys(str(haystack.line_of(start)) for start in starts[:_MAX_PLACES]))
     more = " and further on" if len(starts) > _MAX_PLACES else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(lines)}{more}"
+    return f"line{'s' if len(lines) > 1 else ''} {', '.join(lines)}{more}"

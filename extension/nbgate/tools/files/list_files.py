@@ -36,8 +36,8 @@ class ListFiles(Builtin[ListFilesArguments]):
     main_argument = "path"
     model = ListFilesArguments
 
-    def plan_with(self, arguments: ListFilesArguments, scene: PlanContext) -> Plan:
-        target = Target(scene, arguments.path or ".", scene.policy.reading)
+    def plan_with(self, arguments: ListFilesArguments, plan_context: PlanContext) -> Plan:
+        target = Target(plan_context, arguments.path or ".", plan_context.policy.reading)
         return _ListPlan(target, arguments.pattern or "")
 
 

@@ -43,8 +43,10 @@ class ReadFile(Builtin[ReadFileArguments]):
     traits = ToolTraits(reads_file=True)
     model = ReadFileArguments
 
-    def plan_with(self, arguments: ReadFileArguments, scene: PlanContext) -> Plan:
-        return _ReadPlan(Target(scene, arguments.path, scene.policy.reading), arguments)
+    def plan_with(self, arguments: ReadFileArguments, plan_context: PlanContext) -> Plan:
+        return _ReadPlan(
+            Target(plan_context, arguments.path, plan_context.policy.reading), arguments
+        )
 
 
 @dataclass(frozen=True)

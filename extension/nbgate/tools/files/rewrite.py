@@ -34,6 +34,8 @@ class Current:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A file's new content, and what to say about it."""
+
     content: bytes
     report: str
     """What the model is told once it is written."""
@@ -42,11 +44,13 @@ class Proposal:
 
 
 class RewritePlan(Plan):
+    """The plan of a tool that gives one file a new content. Subclasses supply `propose`."""
+
     tracked = True
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._draft = target.scene.draft
+        self._change_set = target.plan_context.draft
         self._previewed: tuple[Node | None, Proposal] | None = None
 
     @abstractmethod
@@ -58,16 +62,16 @@ class RewritePlan(Plan):
         target, node = self.target, None
         with suppress(OSError):
             node = look(target.path)
-        fits = node is None or self._draft.has_room(node.size)
+        fits = node is None or self._change_set.has_room(node.size)
         action = target.action if fits else irreversible(target.action)
         linked = [target.path] if node and node.links > 1 else []
-        return through_links([action], linked, target.scene.policy)
+        return through_links([action], linked, target.plan_context.policy)
 
     def read_verdict(self) -> Verdict:
         """What policy would say to a plain read of the file."""
-        scene = self.target.scene
-        action = scene.policy.reading(self.target.written)
-        return scene.policy.judge(scene.call, scene.spec, [action])
+        plan_context = self.target.plan_context
+        action = plan_context.policy.reading(self.target.written)
+        return plan_context.policy.judge(plan_context.call, plan_context.spec, [action])
 
     def preview(self) -> Preview:
         self._previewed = None
@@ -85,10 +89,10 @@ class RewritePlan(Plan):
         name, path = self.target.name, self.target.path
         try:
             with self.target.explaining("write"):
-                if self._draft.staged:
+                if self._change_set.staged:
                     self._check_undoable()
                     context.start_effects()
-                    self._draft.apply()
+                    self._change_set.apply()
                     return Outcome(proposal.report)
                 if not is_still(path, look(path), before):
                     raise Stale
@@ -97,35 +101,37 @@ class RewritePlan(Plan):
         return Outcome(f"{name} already has this content. Nothing was changed.")
 
     def _check_undoable(self) -> None:
-        can_undo = all(map(self._draft.can_undo, self._draft.staged))
+        can_undo = all(map(self._change_set.can_undo, self._change_set.staged))
         if not can_undo and all(action.risk is not Risk.L3 for action in self.actions):
             raise OSError(errno.ENOSPC, "the store has no room for its earlier content")
 
     def _prepared(self) -> tuple[Node | None, Proposal]:
         if self._previewed is None:
             with self.target.explaining("write"):
-                self._draft.discard()
+                self._change_set.discard()
                 current = self._current()
                 before, proposal = current.node if current else None, self.propose(current)
                 if not before or before.sha256 != hashlib.sha256(proposal.content).hexdigest():
                     after = Node(Form.FILE, before.mode if before else USUAL_MODE)
-                    after = self._draft.contents.put([proposal.content], after)
-                    self._draft.add([Entry(self.target.path, before, after, way=InodeFate.REWRITE)])
+                    after = self._change_set.contents.put([proposal.content], after)
+                    self._change_set.add(
+                        [Entry(self.target.path, before, after, way=InodeFate.REWRITE)]
+                    )
                     self._check()
             self._previewed = (before, proposal)
         return self._previewed
 
     def _check(self) -> None:
-        """Nobody is asked about what cannot be done."""
+        """Fail early, so that nobody is asked to approve an impossible write."""
         try:
-            self._draft.check()
+            self._change_set.check()
         except Conflict as conflict:
             if conflict.why != CHANGED:
-                self._draft.discard()
+                self._change_set.discard()
                 raise self._refusal(conflict) from None
 
     def _refusal(self, conflict: Conflict) -> GateError:
-        other = short(self.target.scene.policy.display(conflict.path))
+        other = short(self.target.plan_context.policy.display(conflict.path))
         what = "it" if conflict.path == self.target.path else other
         message = f"Cannot write {self.target.name}: {what} {conflict.why}."
         return GateError(ErrorCode.CONFLICT, message)

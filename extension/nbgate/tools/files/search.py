@@ -48,8 +48,8 @@ class Search(Builtin[SearchArguments]):
     main_argument = "pattern"
     model = SearchArguments
 
-    def plan_with(self, arguments: SearchArguments, scene: PlanContext) -> Plan:
-        target = Target(scene, arguments.path or ".", scene.policy.reading)
+    def plan_with(self, arguments: SearchArguments, plan_context: PlanContext) -> Plan:
+        target = Target(plan_context, arguments.path or ".", plan_context.policy.reading)
         return _SearchPlan(target, arguments.pattern)
 
 

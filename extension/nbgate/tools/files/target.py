@@ -23,19 +23,25 @@ _MAX_COMPARED = 5000
 
 
 class Target:
-    def __init__(self, scene: PlanContext, given: str, resolve: Callable[[str], Action]) -> None:
-        self.scene = scene
+    """A file tool's path argument, resolved and ready for policy to judge."""
+
+    def __init__(
+        self, plan_context: PlanContext, given: str, resolve: Callable[[str], Action]
+    ) -> None:
+        self.plan_context = plan_context
         self.action = resolve(given)
         self.path = self.action.subject
         written = self.action.written or self.path
         # With `..` after a link, the path as written and made normal is another place.
         self.written = written if resolve_links(written) == self.path else self.path
-        self.name = short(scene.policy.display(self.written))
+        self.name = short(plan_context.policy.display(self.written))
         self._given = given
         self._resolve = resolve
 
     def visible(self) -> Callable[[str, str], bool]:
-        return self.scene.policy.visible(self.scene.call, self.scene.spec, [self.action])
+        return self.plan_context.policy.visible(
+            self.plan_context.call, self.plan_context.spec, [self.action]
+        )
 
     @contextmanager
     def explaining(self, verb: str) -> Iterator[None]:
@@ -73,7 +79,7 @@ class Target:
             names = []
         folded = {name.casefold(): str(folder / name) for name in names}
         close = (folded[name] for name in difflib.get_close_matches(missing.casefold(), folded, 5))
-        visible, display = self.visible(), self.scene.policy.display
+        visible, display = self.visible(), self.plan_context.policy.display
         shown = [short(display(each)) for each in close if visible(each, os.path.realpath(each))]
         if shown:
             return f"Close names: {', '.join(shown)}."

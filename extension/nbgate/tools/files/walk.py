@@ -56,7 +56,7 @@ class Walk:
         self._passed: dict[str, None] = {}
         self._target = target
         self._visible = target.visible()
-        self._prefix = target.scene.policy.display(target.written).rstrip("/") + "/"
+        self._prefix = target.plan_context.policy.display(target.written).rstrip("/") + "/"
         self._cancellation = cancellation
         self._deadline = time.monotonic() + MAX_SECONDS
 

@@ -43,8 +43,10 @@ class WriteFile(Builtin[WriteFileArguments]):
     traits = ToolTraits(edits_file=True, exported_as=ExportForm.WRITE)
     model = WriteFileArguments
 
-    def plan_with(self, arguments: WriteFileArguments, scene: PlanContext) -> Plan:
-        return _WritePlan(Target(scene, arguments.path, scene.policy.writing), arguments.content)
+    def plan_with(self, arguments: WriteFileArguments, plan_context: PlanContext) -> Plan:
+        return _WritePlan(
+            Target(plan_context, arguments.path, plan_context.policy.writing), arguments.content
+        )
 
 
 class _WritePlan(RewritePlan):

@@ -1,4 +1,4 @@
-"""One life of a server, on a thread and an event loop of its own. Any thread may use it."""
+"""A connection to a server, with its own thread and event loop. Any thread may use it."""
 
 import asyncio
 import math
@@ -31,6 +31,8 @@ _CLOSING_SECONDS = 3
 
 
 class McpConnection:
+    """One connection to an MCP server, from its start until it ends."""
+
     def __init__(self, launch: Launch, cage: Cage, sandboxes: Sandboxes, startup: float) -> None:
         self.launch, self.cage = launch, cage
         self.proxy = Proxy()
@@ -46,7 +48,7 @@ class McpConnection:
         self._over = asyncio.Event()
         self._program: Program | None = None
         self._sent: dict[Future[Any], bool] = {}
-        """Each open request, and whether it has left."""
+        """Each open request, and whether it has been sent."""
         self._fresh_until = math.inf
         self._list(startup)
         self._thread = threading.Thread(target=self._live, name="nbgate-mcp", daemon=True)

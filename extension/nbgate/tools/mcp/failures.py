@@ -4,7 +4,7 @@ import sys
 
 
 class Failure(Exception):
-    pass
+    """A request to an MCP server did not give a result."""
 
 
 class NotSent(Failure):

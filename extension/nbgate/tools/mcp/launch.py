@@ -1,4 +1,4 @@
-"""Turn a server's settings into what is started or dialled."""
+"""Turn a server's settings into a command to start or a URL to connect to."""
 
 import os
 import re
@@ -49,19 +49,19 @@ class Cage:
     """The hidden files' inodes. A mask is lost when its file is replaced."""
 
 
-def launch_of(name: str, scene: PlanContext) -> Launch:
+def launch_of(name: str, plan_context: PlanContext) -> Launch:
     try:
-        settings = scene.policy.mcp[name].resolved()
+        settings = plan_context.policy.mcp[name].resolved()
     except GateError as error:
         raise NotSent(f"cannot be used: {error.message}.") from None
     if settings.url:
         return _remote(settings.url, settings.headers)
-    backend = scene.policy.sandbox.backend if settings.sandbox else None
+    backend = plan_context.policy.sandbox.backend if settings.sandbox else None
     if backend == "none":
         raise NotSent('was not started: it has `sandbox = true`, but the backend is "none".')
     argv = [os.path.expanduser(word) if word[:2] == "~/" else word for word in settings.command]
     if argv[0] in ("python", "python3"):
-        argv[0] = scene.call.caller.interpreter.executable
+        argv[0] = plan_context.call.caller.interpreter.executable
     env = {**settings.env, SERVER_VARIABLE: name}
     return Launch(argv=tuple(argv), env=env, backend=backend, read=settings.read)
 
@@ -84,25 +84,28 @@ def host_of(settings: McpSettings) -> str:
     return "its URL"
 
 
-def cage_of(launch: Launch, scene: PlanContext) -> Cage:
+def cage_of(launch: Launch, plan_context: PlanContext) -> Cage:
     if launch.backend is not None:
         try:
-            return _sandboxed(launch, scene)
+            return _sandboxed(launch, plan_context)
         except (GateError, OSError) as error:
             raise NotSent(f"cannot be given a sandbox. {error}") from None
-    folders = (os.path.dirname(scene.call.caller.interpreter.executable), *os.get_exec_path())
+    folders = (
+        os.path.dirname(plan_context.call.caller.interpreter.executable),
+        *os.get_exec_path(),
+    )
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env["PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
-    return Cage(Confinement(cwd=scene.policy.root, env=env | launch.env))
+    return Cage(Confinement(cwd=plan_context.policy.root, env=env | launch.env))
 
 
-def _sandboxed(launch: Launch, scene: PlanContext) -> Cage:
+def _sandboxed(launch: Launch, plan_context: PlanContext) -> Cage:
     """What `shell` would see, but all read-only: nobody would be shown what a server changed."""
-    policy, settings = scene.policy, user_settings(scene, installing=False)
+    policy, settings = plan_context.policy, user_settings(plan_context, installing=False)
     own = (os.path.join(policy.root, os.path.expanduser(path)) for path in launch.read)
     widen = [policy.reading(path) for path in (*own, *settings.files)]
-    bounds = policy.bounds(scene.call, scene.spec, [], widen)
-    env = environment(scene, widened=True)
+    bounds = policy.bounds(plan_context.call, plan_context.spec, [], widen)
+    env = environment(plan_context, widened=True)
     confinement = Confinement(
         cwd=policy.root,
         env=settings.variables | env.variables | launch.env,

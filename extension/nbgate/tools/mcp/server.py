@@ -19,6 +19,8 @@ _FOLLOWING_SECONDS = 2
 
 
 class McpServer:
+    """One configured MCP server. It connects on demand, and again after a failure."""
+
     def __init__(self, name: str, on_offer: Callable[[ListedTool], None]) -> None:
         """`on_offer` is told whenever the server has listed its tools anew."""
         self.name = name
@@ -32,29 +34,29 @@ class McpServer:
         self._connection: McpConnection | None = None
         self._basis: tuple[list[JsonObject], McpSettings] | None = None
         self._slow = False
-        """It has kept a list waiting, and is not waited for again until it has answered."""
+        """Whether it was too slow for a listing. No listing waits for it until it answers."""
         self._foretold: tuple[Failure | None, float] = (None, 0.0)
         self._closed = False
 
     def ready(
-        self, scene: PlanContext, stop: Cancellation, *, exact: bool = False
+        self, plan_context: PlanContext, stop: Cancellation, *, exact: bool = False
     ) -> McpConnection:
         """Wait until `offer` is up to date. With `exact`, the sandbox must be that of this call."""
         (failure, until), self._foretold = self._foretold, (None, 0.0)
         if failure is not None and time.monotonic() < until:
             raise failure
-        connection = self._connect(scene, exact)
+        connection = self._connect(plan_context, exact)
         was_up = connection.listed
         try:
-            self._await_offer(connection, scene, stop)
+            self._await_offer(connection, plan_context, stop)
         except Failure:
             if not (was_up and connection.gone):
                 raise
-            connection = self._connect(scene, exact)
-            self._await_offer(connection, scene, stop)
+            connection = self._connect(plan_context, exact)
+            self._await_offer(connection, plan_context, stop)
         return connection
 
-    def look_ahead(self, scene: PlanContext) -> None:
+    def look_ahead(self, plan_context: PlanContext) -> None:
         """As `ready`, for a caller that needs a schema to build its call.
 
         If this fails, so does the call that follows at once: it was built without the schema, and
@@ -62,7 +64,7 @@ class McpServer:
         """
         self._foretold = (None, 0.0)
         try:
-            self.ready(scene, Cancellation())
+            self.ready(plan_context, Cancellation())
         except Failure as failure:
             self._foretold = (failure, time.monotonic() + _FOLLOWING_SECONDS)
             raise
@@ -73,15 +75,15 @@ class McpServer:
             self._connection.listed or self._connection.gone
         )
 
-    def begin(self, scene: PlanContext) -> None:
+    def begin(self, plan_context: PlanContext) -> None:
         """Start it if need be, without waiting."""
-        self.glance(scene, None)
+        self.glance(plan_context, None)
         try:
-            self._connect(scene, exact=False).tools()
+            self._connect(plan_context, exact=False).tools()
         except Failure as failure:
             self._note(failure)
 
-    def glance(self, scene: PlanContext, deadline: float | None) -> None:
+    def glance(self, plan_context: PlanContext, deadline: float | None) -> None:
         """Bring `offer` and `trouble` up to date, if that can be done in time. Starts nothing."""
         connection = self._connection
         if connection is None or (connection.gone and connection.listed):
@@ -91,7 +93,7 @@ class McpServer:
             self._slow = not settled(listing, Cancellation(), deadline=deadline)
         if listing.done():
             with suppress(Failure):
-                self._take(listing, scene)
+                self._take(listing, plan_context)
         elif not (connection.listed or (self._slow and self.trouble)):
             self._note(NotSent("is still starting."))
 
@@ -102,13 +104,13 @@ class McpServer:
                 self._connection.end("was stopped.")
             return self._connection
 
-    def _connect(self, scene: PlanContext, exact: bool) -> McpConnection:
+    def _connect(self, plan_context: PlanContext, exact: bool) -> McpConnection:
         with self._lock:
             if self._closed:
                 raise NotSent("was stopped.")
             old = self._connection
             try:
-                launch = launch_of(self.name, scene)
+                launch = launch_of(self.name, plan_context)
             except Failure:
                 self._connection = None
                 if old is not None:
@@ -117,30 +119,30 @@ class McpServer:
             kept = old if old is not None and not old.gone and old.launch == launch else None
             if kept is not None and not (exact and launch.backend):
                 return kept
-            cage = cage_of(launch, scene)
+            cage = cage_of(launch, plan_context)
             if kept is not None and kept.cage == cage:
                 return kept
             if old is not None and not old.gone:
                 old.end("was stopped, since its settings changed.")
-            startup = scene.policy.mcp[self.name].startup_seconds
-            self._connection = McpConnection(launch, cage, scene.sandboxes, startup)
+            startup = plan_context.policy.mcp[self.name].startup_seconds
+            self._connection = McpConnection(launch, cage, plan_context.sandboxes, startup)
             return self._connection
 
     def _await_offer(
-        self, connection: McpConnection, scene: PlanContext, stop: Cancellation
+        self, connection: McpConnection, plan_context: PlanContext, stop: Cancellation
     ) -> None:
         listing = connection.tools()
         if not settled(listing, stop):
             raise cancelled(stop)
-        self._take(listing, scene)
+        self._take(listing, plan_context)
 
-    def _take(self, listing: Listing, scene: PlanContext) -> None:
+    def _take(self, listing: Listing, plan_context: PlanContext) -> None:
         try:
             listed = listing.result()
         except Failure as failure:
             self._note(failure)
             raise
-        basis = listed, scene.policy.mcp[self.name]
+        basis = listed, plan_context.policy.mcp[self.name]
         with self._lock:
             if basis != self._basis:
                 self.offer = offer_of(self.name, basis[1], listed)
@@ -154,7 +156,7 @@ class McpServer:
 
 
 class McpServers:
-    """A resident, so a caller's servers go when it does."""
+    """One caller's servers, kept as a `CallerResource` so that they stop when the caller ends."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

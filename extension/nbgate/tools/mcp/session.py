@@ -26,6 +26,8 @@ Job = Callable[["Session"], Coroutine[Any, Any, None]]
 
 
 class Session:
+    """An MCP client session, through the SDK."""
+
     _client: ClientSession
 
     def __init__(self, on_change: Callable[[], None]) -> None:

@@ -24,6 +24,8 @@ _UNSURE = "The call may have taken effect, and was not sent again. Check before 
 
 
 class McpTool:
+    """One tool of an MCP server, behind the pipeline's `Tool` protocol."""
+
     def __init__(self, spec: ToolSpec, server: McpServer, cache: Path) -> None:
         """`cache` is the server's alone: no other program may leave code where it looks."""
         self.spec = spec
@@ -32,18 +34,18 @@ class McpTool:
     def validate(self, arguments: JsonObject) -> None:
         check_arguments(self.spec.input_schema, arguments)
 
-    def plan(self, scene: PlanContext) -> Plan:
-        return _McpPlan(self._server, replace(scene, cache=self._cache))
+    def plan(self, plan_context: PlanContext) -> Plan:
+        return _McpPlan(self._server, replace(plan_context, cache=self._cache))
 
 
 class _McpPlan(Plan):
-    def __init__(self, server: McpServer, scene: PlanContext) -> None:
-        self.actions = (whole_call(scene.spec),)
-        self.summary = f"Call {scene.spec.name}"
-        self._server, self._scene = server, scene
-        self._settings = scene.policy.mcp[server.name]
+    def __init__(self, server: McpServer, plan_context: PlanContext) -> None:
+        self.actions = (whole_call(plan_context.spec),)
+        self.summary = f"Call {plan_context.spec.name}"
+        self._server, self._plan_context = server, plan_context
+        self._settings = plan_context.policy.mcp[server.name]
         self._who = f"The MCP server {server.name}"
-        self._changes_things = scene.policy.spec(scene.spec).effect.changes_things
+        self._changes_things = plan_context.policy.spec(plan_context.spec).effect.changes_things
 
     def warnings(self) -> tuple[str, ...]:
         name, settings = self._server.name, self._settings
@@ -53,7 +55,7 @@ class _McpPlan(Plan):
             )
         if not settings.sandbox:
             return (f"Not sandboxed: the MCP server {name} runs with all of your access.",)
-        return self._scene.sandbox().lacks
+        return self._plan_context.sandbox().lacks
 
     def run(self, context: Context) -> Outcome:
         try:
@@ -83,22 +85,22 @@ class _McpPlan(Plan):
 
     def _ready(self, context: Context) -> McpConnection:
         try:
-            connection = self._server.ready(self._scene, context.cancellation, exact=True)
+            connection = self._server.ready(self._plan_context, context.cancellation, exact=True)
         except Failure as failure:
             raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {self._who} {failure}") from None
-        if self._server.offer.specs.get(self._scene.spec.name) != self._scene.spec:
+        if self._server.offer.specs.get(self._plan_context.spec.name) != self._plan_context.spec:
             raise Stale
         check_cancelled(context.cancellation)
         return connection
 
     def _send(self, connection: McpConnection, context: Context) -> Outcome:
-        scene, seconds = self._scene, self._settings.timeout_seconds
-        own_name = self._server.offer.own_names.get(scene.spec.name)
+        plan_context, seconds = self._plan_context, self._settings.timeout_seconds
+        own_name = self._server.offer.own_names.get(plan_context.spec.name)
         if own_name is None:
             raise Stale
-        serving = connection.proxy.serving(context, NetworkPermissions(scene))
+        serving = connection.proxy.serving(context, NetworkPermissions(plan_context))
         with serving if self._settings.sandbox else nullcontext() as service:
-            reply = connection.call(own_name, scene.call.arguments)
+            reply = connection.call(own_name, plan_context.call.arguments)
             settled(reply, context.cancellation, context.clock, context.clock() + seconds)
             unanswered = reply.cancel()
         if unanswered or isinstance(reply.exception(), NotSent | CutOff):

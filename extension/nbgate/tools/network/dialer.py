@@ -62,7 +62,7 @@ class Dialer:
             return
         where = name if host == name else f"{name}, whose address is {host},"
         sentences = [f"The connection to {where} was blocked.", permission.reason.strip()]
-        if self._permissions.scene.policy.mode is Mode.READONLY:
+        if self._permissions.plan_context.policy.mode is Mode.READONLY:
             sentences.append("The user can allow the network with `%tool mode ask`.")
         elif all(rule.decision is Decision.ALLOW for rule in permission.rules):
             rule = f'`decision = "allow"` and `host = "{name}"`'

@@ -44,19 +44,21 @@ class ProgramAccess:
 
     def __init__(
         self,
-        scene: PlanContext,
+        plan_context: PlanContext,
         arguments: ProgramArguments,
         *,
         installing: bool = False,
         tracked: bool = False,
     ) -> None:
         """With `installing`, the kernel's environment is writable. An L3 action must say so."""
-        policy, self._scene = scene.policy, scene
+        policy, self._plan_context = plan_context.policy, plan_context
         writes = {policy.writing(path): path for path in arguments.write or ()}
         self.tracking = UNTRACKED
         if tracked:
             environment = policy.environment if installing else ()
-            self.tracking = Tracking.of(scene, [action.subject for action in writes], environment)
+            self.tracking = Tracking.of(
+                plan_context, [action.subject for action in writes], environment
+            )
             writes = {self._rated(action): path for action, path in writes.items()}
         self.writes = writes
         self._paths = (*map(policy.reading, arguments.read or ()), *self.writes)
@@ -95,12 +97,12 @@ class ProgramAccess:
         if self._installing:
             secrets |= self._settings.secrets
         return NetworkPermissions(
-            self._scene, tuple(profile.name for profile in self._profiles), secrets
+            self._plan_context, tuple(profile.name for profile in self._profiles), secrets
         )
 
     @cached_property
     def _settings(self) -> UserSettings:
-        return user_settings(self._scene, self._installing)
+        return user_settings(self._plan_context, self._installing)
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(
@@ -111,15 +113,15 @@ class ProgramAccess:
 
     def confine(self, others: Sequence[Action]) -> Confinement:
         """The sandbox for a call that has passed. Its `others` actions do not widen it."""
-        scene, settings = self._scene, self._scene.policy.sandbox
+        plan_context, settings = self._plan_context, self._plan_context.policy.sandbox
         if any(os.path.realpath(action.subject) != action.subject for action in self._paths):
             raise Stale
-        uv = find_program("uv", scene.policy.root) if self._installing else None
-        needed = map(scene.policy.reading, filter(None, (*self._settings.files, uv)))
+        uv = find_program("uv", plan_context.policy.root) if self._installing else None
+        needed = map(plan_context.policy.reading, filter(None, (*self._settings.files, uv)))
         approved, widen = [*others, *self.actions], [*self.actions, *needed]
-        bounds = scene.policy.bounds(
-            scene.call,
-            scene.spec,
+        bounds = plan_context.policy.bounds(
+            plan_context.call,
+            plan_context.spec,
             approved,
             widen,
             installing=self._installing,
@@ -132,10 +134,10 @@ class ProgramAccess:
             if is_given and not os.path.lexists(path):
                 is_file = bool(path.suffix) or action.subject in redirected
                 self._make(action.subject, is_file=is_file and not given.endswith("/"))
-        env = environment(scene, self._installing, widened=bool(self.actions))
+        env = environment(plan_context, self._installing, widened=bool(self.actions))
         lent = {name: value for p in self._profiles for name, value in p.variables().items()}
         return Confinement(
-            cwd=Path(resolve(scene.call.caller.cwd)),
+            cwd=Path(resolve(plan_context.call.caller.cwd)),
             env=self._settings.variables | env.variables | lent,
             readable=(*bounds.readable, env.support),
             writable=bounds.writable,
@@ -153,7 +155,9 @@ class ProgramAccess:
         """A sandbox can be given only what exists, and its parent folder was not asked for."""
         try:
             if self.tracking.keeps(path):
-                self._scene.draft.remember(p for p in lineage(path) if not os.path.lexists(p))
+                self._plan_context.draft.remember(
+                    p for p in lineage(path) if not os.path.lexists(p)
+                )
             parent, name = os.path.split(path)
             with opened_folder(parent if is_file else path, create=True) as folder:
                 if is_file:
@@ -161,5 +165,5 @@ class ProgramAccess:
         except (FileExistsError, LinkInTheWay):
             raise Stale from None
         except OSError as error:
-            name = short(self._scene.policy.display(path))
+            name = short(self._plan_context.policy.display(path))
             raise ToolError(f"Cannot make {name}: {error.strerror}. Nothing ran.") from None

@@ -43,11 +43,14 @@ _BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
 
 
 def blocked(
-    ending: ProgramExit, confinement: Confinement, scene: PlanContext, refused: bool = False
+    ending: ProgramExit, confinement: Confinement, plan_context: PlanContext, refused: bool = False
 ) -> list[str]:
     """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
     said = said_by(ending)
-    about = (*_about_bars(said, scene.policy.display), *_about_paths(said, confinement, scene))
+    about = (
+        *_about_bars(said, plan_context.policy.display),
+        *_about_paths(said, confinement, plan_context),
+    )
     hints = list(dict.fromkeys(about))[:_MAX_HINTS]
     if _NETWORK.search(said) and not refused:
         hints.append(
@@ -92,21 +95,21 @@ def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
             yield f"The sandbox did not let it write {name}: {why}"
 
 
-def _about_paths(said: str, confinement: Confinement, scene: PlanContext) -> Iterator[str]:
-    display = scene.policy.display
+def _about_paths(said: str, confinement: Confinement, plan_context: PlanContext) -> Iterator[str]:
+    display = plan_context.policy.display
     for line, found in complaints(said):
         # Of a source and a destination, the second is the likelier cause.
         paths = [meant(text, confinement) for text in paths_in(line)[::-1]]
         if "busy" in found[0]:
             paths += [path / ".git/config" for path in paths if os.path.isdir(path / ".git")]
-        hints = (_hint(place_of(path, confinement), path, scene, found) for path in paths)
+        hints = (_hint(place_of(path, confinement), path, plan_context, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
         elif found["absent"] and (linked := _behind_outside_links(paths_in(line), confinement)):
             name = short(display(linked[0]))
             yield f"The sandbox lacks the link, outside the workspace, to {name}. Use that name."
         elif found["denied"] and (
-            new := [p for p in paths if _is_new_program(p, confinement, scene)]
+            new := [p for p in paths if _is_new_program(p, confinement, plan_context)]
         ):
             yield (
                 f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
@@ -120,9 +123,9 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
     return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
 
 
-def _is_new_program(path: Path, confinement: Confinement, scene: PlanContext) -> bool:
+def _is_new_program(path: Path, confinement: Confinement, plan_context: PlanContext) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
-    staged = (entry.after for entry in scene.draft.staged if entry.path == str(path))
+    staged = (entry.after for entry in plan_context.draft.staged if entry.path == str(path))
     with suppress(OSError, ValueError):
         if place_of(path, confinement) == "writable":
             node = next(staged, None) or look(str(path))
@@ -130,26 +133,25 @@ def _is_new_program(path: Path, confinement: Confinement, scene: PlanContext) ->
     return False
 
 
-def _way_in(scene: PlanContext, kind: ActionKind, path: Path) -> str:
+def _way_in(plan_context: PlanContext, kind: ActionKind, path: Path) -> str:
     """The rule that bars a path, and the argument that would ask for it if that can help."""
-    policy = scene.policy
+    policy = plan_context.policy
     action = (policy.reading if kind is ActionKind.READ else policy.writing)(str(path)[:MAX_LENGTH])
-    verdict = policy.judge(scene.call, scene.spec, [action])
+    verdict = policy.judge(plan_context.call, plan_context.spec, [action])
     if verdict.decision is Decision.DENY:
         return verdict.reason
     argument = json.dumps([short(policy.display(path))], ensure_ascii=False)
     return f"To ask for it, call again with {kind}={argument}."
 
 
-def _hint(place: str, path: Path, scene: PlanContext, refusal: re.Match[str]) -> str | None:
-    name = short(scene.policy.display(path))
+def _hint(place: str, path: Path, plan_context: PlanContext, refusal: re.Match[str]) -> str | None:
+    name = short(plan_context.policy.display(path))
     argument = json.dumps([name], ensure_ascii=False)
     if place == "hidden":
         lent = " If a profile lends it, name that in `credentials`."
-        lent = lent if scene.policy.credentials else ""
-        return (
-            f"Policy hides {name} from the sandbox. {_way_in(scene, ActionKind.READ, path)}{lent}"
-        )
+        lent = lent if plan_context.policy.credentials else ""
+        way_in = _way_in(plan_context, ActionKind.READ, path)
+        return f"Policy hides {name} from the sandbox. {way_in}{lent}"
     if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
         return (
             "The kernel's Python environment is read-only. To change it, run a plain `pip install` "
@@ -161,7 +163,7 @@ def _hint(place: str, path: Path, scene: PlanContext, refusal: re.Match[str]) ->
             "can change them, or move or remove that repository."
         )
     if place == "read_only" and not refusal["absent"]:
-        return f"Policy keeps {name} read-only. {_way_in(scene, ActionKind.WRITE, path)}"
+        return f"Policy keeps {name} read-only. {_way_in(plan_context, ActionKind.WRITE, path)}"
     if place in ("readable", "outside") and refusal["write"]:
         return f"The sandbox cannot write to {name}. To ask for that, add write={argument}."
     if place == "outside":

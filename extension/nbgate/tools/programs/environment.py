@@ -115,11 +115,13 @@ class Environment:
     cache: Path
 
 
-def environment(scene: PlanContext, installing: bool = False, widened: bool = False) -> Environment:
+def environment(
+    plan_context: PlanContext, installing: bool = False, widened: bool = False
+) -> Environment:
     """A call that is `widened` has paths or credentials that other calls lack."""
-    interpreter, policy = scene.call.caller.interpreter, scene.policy
+    interpreter, policy = plan_context.call.caller.interpreter, plan_context.policy
     # What one program leaves in a cache, an install would put into the kernel's environment.
-    caches = resolve(os.path.abspath(scene.cache))
+    caches = resolve(os.path.abspath(plan_context.cache))
     cache = f"{caches}/{'installs' if installing else 'programs'}"
     files = {
         **_launchers(interpreter.executable),

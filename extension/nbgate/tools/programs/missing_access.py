@@ -18,10 +18,15 @@ _SCRATCH = (Path("/tmp"), Path("/var/tmp"))
 
 
 def wanted(
-    ending: ProgramExit, confinement: Confinement, scene: PlanContext, redirected: Sequence[Path]
+    ending: ProgramExit,
+    confinement: Confinement,
+    plan_context: PlanContext,
+    redirected: Sequence[Path],
 ) -> dict[str, list[str]]:
     """By argument. A redirect into the sandbox's own home folder fails too, though silently."""
-    found = list(_refused(ending, confinement, scene, redirected)) if ending.exit_code else []
+    found = (
+        list(_refused(ending, confinement, plan_context, redirected)) if ending.exit_code else []
+    )
     found += [
         ("write", str(path))
         for path in redirected
@@ -35,15 +40,22 @@ def wanted(
 
 
 def _refused(
-    ending: ProgramExit, confinement: Confinement, scene: PlanContext, redirected: Sequence[Path]
+    ending: ProgramExit,
+    confinement: Confinement,
+    plan_context: PlanContext,
+    redirected: Sequence[Path],
 ) -> Iterator[tuple[str, str]]:
     for line, found in complaints(said_by(ending)):
         # Of a source and a destination, the second is the likelier cause.
         for path in (meant(text, confinement) for text in paths_in(line)[::-1]):
             place, is_there = place_of(path, confinement), os.path.lexists(path)
             writes = bool(found["write"] or _WRITING.search(line) or path in redirected)
-            if place == "readable" and scene.policy.in_workspace(str(path)) and not found["absent"]:
-                yield "write", f"{scene.policy.root}/"
+            if (
+                place == "readable"
+                and plan_context.policy.in_workspace(str(path))
+                and not found["absent"]
+            ):
+                yield "write", f"{plan_context.policy.root}/"
             elif place == "outside" and is_there and not writes:
                 yield "read", str(path)
             elif place == "outside" and (writes or found["denied"]) and path.parent.is_dir():

@@ -44,13 +44,13 @@ _KILLED = 137
 def run_worker(
     module: str,
     tasks: list[dict[str, Any]],
-    scene: PlanContext,
+    plan_context: PlanContext,
     until: Cancellation,
     seconds: float,
 ) -> tuple[list[bytes], str]:
     """Run `module.main()` on the tasks. Returns its output lines, and why a task may lack one."""
-    settings, interpreter = scene.policy.sandbox, scene.call.caller.interpreter
-    sandbox = scene.sandbox()
+    settings, interpreter = plan_context.policy.sandbox, plan_context.call.caller.interpreter
+    sandbox = plan_context.sandbox()
     if not sandbox.confined:
         return [], 'files are parsed only in a sandbox, and policy sets backend = "none"'
     python, libraries = os.path.realpath(interpreter.executable), _libraries(interpreter)

@@ -33,10 +33,14 @@ class SandboxSpec:
 
     @classmethod
     def of(
-        cls, scene: PlanContext, sandbox: Sandbox, tracking: Tracking, confinement: Confinement
+        cls,
+        plan_context: PlanContext,
+        sandbox: Sandbox,
+        tracking: Tracking,
+        confinement: Confinement,
     ) -> "SandboxSpec":
         footing = request.footing(confinement, tracking.paused.all)
-        return cls(sandbox, tracking, confinement, scene.layers, footing)
+        return cls(sandbox, tracking, confinement, plan_context.layers, footing)
 
     def view(self) -> OverlayView:
         with preparing():

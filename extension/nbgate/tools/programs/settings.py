@@ -46,11 +46,11 @@ class UserSettings:
     secrets: dict[str, str] = field(default_factory=dict)
 
 
-def user_settings(scene: PlanContext, installing: bool) -> UserSettings:
+def user_settings(plan_context: PlanContext, installing: bool) -> UserSettings:
     """Only an install is given the logins of an index."""
-    home = scene.policy.home
+    home = plan_context.policy.home
     config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
-    given = _pip_files(home, config, scene.call.caller.interpreter.prefixes[0])
+    given = _pip_files(home, config, plan_context.call.caller.interpreter.prefixes[0])
     names = filter(os.environ.__contains__, os.environ if installing else _FOR_EVERY_PROGRAM)
     given |= {name: os.environ[name] for name in names if name.startswith(("PIP_", "UV_"))}
     if not installing:
@@ -59,7 +59,7 @@ def user_settings(scene: PlanContext, installing: bool) -> UserSettings:
         given.setdefault("UV_CONFIG_FILE", found[0])
     given |= {name: os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)}
     # These give up on a connection within seconds, which is sooner than a person answers a card.
-    given |= dict.fromkeys(_PATIENCE, str(math.ceil(scene.policy.approval.timeout_seconds)))
+    given |= dict.fromkeys(_PATIENCE, str(math.ceil(plan_context.policy.approval.timeout_seconds)))
     given.pop("PIP_DEFAULT_TIMEOUT", None)
     settings = UserSettings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
     values = dict.fromkeys(given[name] for name in _NAMING_PATHS if name in given)

@@ -15,34 +15,40 @@ from nbgate.tools.same_data.check import has_same_data
 
 
 @contextmanager
-def viewing(scene: PlanContext, tracking: Tracking) -> Iterator[OverlayView]:
+def viewing(plan_context: PlanContext, tracking: Tracking) -> Iterator[OverlayView]:
     """The program's whole tree must be dead when the block ends."""
     with preparing():
-        view = tracking.view(scene)
+        view = tracking.view(plan_context)
     try:
-        with staging(scene, view):
+        with staging(plan_context, view):
             yield view
     finally:
         view.remove()
 
 
 @contextmanager
-def staging(scene: PlanContext, view: OverlayView) -> Iterator[None]:
+def staging(plan_context: PlanContext, view: OverlayView) -> Iterator[None]:
     """As `viewing`, for a view that is the caller's to make and to remove."""
     with preparing():
-        view.begin(scene.draft.key)
+        view.begin(plan_context.draft.key)
     try:
         yield
     finally:
-        stage(scene, view, partial(view.changes, partial(has_same_data, scene)), still=True)
-    check_watched(scene, view.watched())
+        stage(
+            plan_context,
+            view,
+            partial(view.changes, partial(has_same_data, plan_context)),
+            still=True,
+        )
+    check_watched(plan_context, view.watched())
 
 
-def check_watched(scene: PlanContext, watched: Mapping[str, Stamps]) -> None:
+def check_watched(plan_context: PlanContext, watched: Mapping[str, Stamps]) -> None:
     """Raise if a database changed while it was read in place, where no lock could protect it."""
     if moved := [path for path, stamps in watched.items() if stamps_of(path) != stamps]:
         raise ToolError(
-            f"{listed([scene.policy.display(path) for path in moved])} was changed by another "
+            f"{listed([plan_context.policy.display(path) for path in moved])} "
+            "was changed by another "
             "process while this call read it, so what the call found may be wrong. Run it again, "
             "or read that database with `sql`."
         )
@@ -58,12 +64,16 @@ def preparing() -> Iterator[None]:
 
 
 def stage(
-    scene: PlanContext, view: OverlayView, found: Callable[[], Iterable[Found]], *, still: bool
+    plan_context: PlanContext,
+    view: OverlayView,
+    found: Callable[[], Iterable[Found]],
+    *,
+    still: bool,
 ) -> None:
     try:
-        scene.draft.stage(found(), still=still)
+        plan_context.draft.stage(found(), still=still)
     except OSError as error:
-        shelf = scene.draft.shelf
+        shelf = plan_context.draft.shelf
         places = view.set_aside(shelf.folder.parent)
         said = (
             f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "

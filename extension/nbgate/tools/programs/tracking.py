@@ -36,12 +36,12 @@ class Tracking:
 
     @classmethod
     def of(
-        cls, scene: PlanContext, asked: Sequence[str] = (), untracked: Sequence[str] = ()
+        cls, plan_context: PlanContext, asked: Sequence[str] = (), untracked: Sequence[str] = ()
     ) -> "Tracking":
         """`asked` and `untracked` are the resolved paths that the call writes directly."""
-        policy = scene.policy
+        policy = plan_context.policy
         try:
-            sandbox = scene.sandbox()
+            sandbox = plan_context.sandbox()
         except GateError:
             return cls(Writes.JUDGED)  # It comes up again once the call has been judged.
         if not sandbox.confined:
@@ -52,7 +52,7 @@ class Tracking:
             for folder in folders
             if policy.changes.method == "auto"
             and not any(within(folder, path) for path in asked)
-            and sandbox.can_stage(Path(folder), scene.layers.folder)
+            and sandbox.can_stage(Path(folder), plan_context.layers.folder)
         )
         inside = [p for p in (*asked, *untracked) if any(within(p, folder) for folder in folders)]
         if not sandbox.pauses:
@@ -81,8 +81,8 @@ class Tracking:
         own = self.paused.all
         return same and all(any(within(p, place) for place in own) for p in needed.paused.all)
 
-    def view(self, scene: PlanContext) -> OverlayView:
-        return scene.layers.view(map(Path, self.staged))
+    def view(self, plan_context: PlanContext) -> OverlayView:
+        return plan_context.layers.view(map(Path, self.staged))
 
     def around(self, confinement: Confinement, view: OverlayView) -> Confinement:
         return replace(confinement, staged=view.layers, paused=tuple(map(Path, self.paused.all)))

@@ -32,19 +32,22 @@ class CarriedAccess:
 
         return cls(paths(ActionKind.READ), paths(ActionKind.WRITE), (*rights.credentials,), run_id)
 
-    def added_to(self, arguments: A, scene: PlanContext) -> A:
+    def added_to(self, arguments: A, plan_context: PlanContext) -> A:
         """Ask again for whatever policy would now allow without a card, which saves a restart.
 
         It thereby becomes this call's own access, and is judged and journaled with it.
         """
         if not (self.read or self.write or self.credentials):
             return arguments
-        policy = scene.policy
+        policy = plan_context.policy
 
         def allowed(action: Action) -> bool:
-            return policy.judge(scene.call, scene.spec, [action]).decision is Decision.ALLOW
+            return (
+                policy.judge(plan_context.call, plan_context.spec, [action]).decision
+                is Decision.ALLOW
+            )
 
-        lent = self.credentials if self.run_id == scene.call.run_id else ()
+        lent = self.credentials if self.run_id == plan_context.call.run_id else ()
         kept = {
             "read": [p for p in self.read if os.path.exists(p) and allowed(policy.reading(p))],
             "write": [p for p in self.write if os.path.exists(p) and allowed(policy.writing(p))],

@@ -47,15 +47,15 @@ class WorkerRights:
 
     @classmethod
     def of(
-        cls, scene: PlanContext, bounds: Bounds | Confinement, credentials: Sequence[str]
+        cls, plan_context: PlanContext, bounds: Bounds | Confinement, credentials: Sequence[str]
     ) -> Self:
-        policy, settings = scene.policy, scene.policy.sandbox
-        own = str(scene.cache.resolve()) if isinstance(bounds, Confinement) else None
+        policy, settings = plan_context.policy, plan_context.policy.sandbox
+        own = str(plan_context.cache.resolve()) if isinstance(bounds, Confinement) else None
         readable = [path for path in bounds.readable if str(path.parent) != own]
         passed_on = {name: os.environ.get(name) for name in settings.env}
         held = (*readable, *bounds.writable, *filter(_is_secret_file, bounds.hidden))
         return cls(
-            python=scene.call.caller.interpreter.executable,
+            python=plan_context.call.caller.interpreter.executable,
             settings=(settings.backend, settings.gpu, settings.memory_mb, passed_on),
             credentials={name: policy.profile(name).variables() for name in credentials},
             gpu=settings.gpu,

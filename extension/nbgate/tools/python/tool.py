@@ -64,24 +64,26 @@ class Python(Builtin[PythonArguments]):
     )
     model = PythonArguments
 
-    def plan_with(self, arguments: PythonArguments, scene: PlanContext) -> Plan:
-        slot = scene.residents.get(
-            scene.call.caller.id, f"python in {scene.policy.root}", WorkerSlot
+    def plan_with(self, arguments: PythonArguments, plan_context: PlanContext) -> Plan:
+        slot = plan_context.caller_resources.get(
+            plan_context.call.caller.id, f"python in {plan_context.policy.root}", WorkerSlot
         )
-        return _PythonPlan(slot.asked.added_to(arguments, scene), scene, slot)
+        return _PythonPlan(slot.asked.added_to(arguments, plan_context), plan_context, slot)
 
 
 class _PythonPlan(Plan):
     aftermath = "The code did run, so its variables have changed. Do not repeat those changes."
 
-    def __init__(self, arguments: PythonArguments, scene: PlanContext, slot: WorkerSlot) -> None:
-        self._scene, self._slot = scene, slot
+    def __init__(
+        self, arguments: PythonArguments, plan_context: PlanContext, slot: WorkerSlot
+    ) -> None:
+        self._plan_context, self._slot = plan_context, slot
         self._code = arguments.code
         self._lost_variables = False
-        self._seconds = arguments.timeout or scene.policy.sandbox.timeout_seconds
+        self._seconds = arguments.timeout or plan_context.policy.sandbox.timeout_seconds
         self._credentials = arguments.credentials or ()
-        self._access = access = ProgramAccess(scene, arguments, tracked=True)
-        running = access.before_running([whole_call(scene.spec)])
+        self._access = access = ProgramAccess(plan_context, arguments, tracked=True)
+        running = access.before_running([whole_call(plan_context.spec)])
         self.actions = tuple(dict.fromkeys((*running, *access.actions)))
         self.tracked = all(action.risk is not Risk.L3 for action in self.actions)
         self.outlook = access.tracking.outlook
@@ -89,7 +91,7 @@ class _PythonPlan(Plan):
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            found = (*self._scene.sandbox().lacks, *self._access.warnings())
+            found = (*self._plan_context.sandbox().lacks, *self._access.warnings())
         except GateError as error:
             return (error.message,)
         worker = self._slot.worker
@@ -105,11 +107,11 @@ class _PythonPlan(Plan):
         return found
 
     def preview(self) -> Preview:
-        self._scene.sandbox()
+        self._plan_context.sandbox()
         return Preview()
 
     def run(self, context: Context) -> Outcome:
-        handover = self._scene.handover
+        handover = self._plan_context.handover
         if handover.outputs and handover.outputs_file is None:
             raise ToolError(
                 "This caller cannot take `outputs`, so nothing ran. Print them instead."
@@ -141,20 +143,20 @@ class _PythonPlan(Plan):
         self, worker: Worker, context: Context, files: dict[str, int | None]
     ) -> Outcome | None:
         """None if the worker turned out to be unfit, and ran nothing."""
-        caller, gallery = self._scene.call.caller, result_text.Gallery(context)
+        caller, gallery = self._plan_context.call.caller, result_text.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
         request = WorkerRequest(
             code=self._code,
             cwd=caller.cwd,
             import_paths=caller.interpreter.import_paths,
-            outputs=self._scene.handover.outputs,
+            outputs=self._plan_context.handover.outputs,
             files=tuple(given),
             outdated=tuple(worker.views.outdated(worker.last.connected if worker.last else ())),
         )
         # A worker may pause in more places than this call has leave to write.
         places = self._access.tracking.paused._replace(all=worker.tracking.paused.all)
         worker.on_write = context.watch(places)
-        worker.views.begin(self._scene, worker.process)
+        worker.views.begin(self._plan_context, worker.process)
         worker.post(request.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
             report = WorkerExchange(worker, context, gallery.show).follow(self._seconds)
@@ -181,11 +183,11 @@ class _PythonPlan(Plan):
     def _wind_up(self, worker: Worker) -> str:
         """Stage the call's changes. If the worker cannot go on, say why."""
         if worker.last is None:
-            worker.views.salvage(self._scene)
+            worker.views.salvage(self._plan_context)
             self._slot.replace(None)
             return ""
         try:
-            held = worker.views.end(self._scene, worker.process, worker.last.connected)
+            held = worker.views.end(self._plan_context, worker.process, worker.last.connected)
         except GateError as error:
             why = f"its view of the files could not be renewed ({error})"
         else:
@@ -201,15 +203,19 @@ class _PythonPlan(Plan):
         if worker is None or why:
             # The new one starts first, so that a failure to start costs no variables.
             confinement = self._access.confine(())
-            rights = WorkerRights.of(self._scene, confinement, self._credentials)
+            rights = WorkerRights.of(self._plan_context, confinement, self._credentials)
             old, tracking = worker, self._access.tracking
-            worker = Worker(self._scene, self._scene.sandbox(), confinement, rights, tracking)
+            worker = Worker(
+                self._plan_context, self._plan_context.sandbox(), confinement, rights, tracking
+            )
             slot.replace(worker)
             if old and (lost := result_text.variables(old.last)):
                 self._lost_variables = True
                 note = f"[Python restarted, because {why}. Its variables are gone: {lost}.]\n"
                 context.emit(Stream.STDERR, note.encode(errors="replace"))
-        slot.asked = CarriedAccess.of(self._access.actions, worker.rights, self._scene.call.run_id)
+        slot.asked = CarriedAccess.of(
+            self._access.actions, worker.rights, self._plan_context.call.run_id
+        )
         return worker
 
     def _why_unfit(self, worker: Worker) -> str | None:
@@ -217,30 +223,36 @@ class _PythonPlan(Plan):
             return f"it {result_text.death(worker.process.wait())} after the last call"
         if worker.why_unfit:
             return worker.why_unfit
-        scene, asked, tracking = self._scene, self._access.actions, self._access.tracking
-        bounds = scene.policy.bounds(scene.call, scene.spec, asked, asked, writes=tracking.writes)
+        plan_context, asked, tracking = (
+            self._plan_context,
+            self._access.actions,
+            self._access.tracking,
+        )
+        bounds = plan_context.policy.bounds(
+            plan_context.call, plan_context.spec, asked, asked, writes=tracking.writes
+        )
         why = None
         if bounds is not worker.fit_for:
-            needed = WorkerRights.of(scene, bounds, self._credentials)
+            needed = WorkerRights.of(plan_context, bounds, self._credentials)
             why = worker.rights.unfit_for(needed, self._name)
             worker.fit_for = None if why else bounds
         fits = worker.tracking.serves(tracking)
         return why or (None if fits else "the folders that it writes directly have changed")
 
     def _name(self, path: Path) -> str:
-        policy = self._scene.policy
+        policy = self._plan_context.policy
         return "the workspace" if path == policy.root else short(policy.display(path))
 
     def _hints(
         self, worker: Worker, report: WorkerReport, exit_code: int, refused: bool
     ) -> list[str]:
-        if report.stopped or not self._scene.sandbox().confined:
+        if report.stopped or not self._plan_context.sandbox().confined:
             return []
-        cwd = Path(os.path.realpath(self._scene.call.caller.cwd))
+        cwd = Path(os.path.realpath(self._plan_context.call.caller.cwd))
         hints = [] if worker.rights.access(cwd) else [_OUTSIDE]
         if exit_code or report.tails[Stream.STDERR]:
             ending = ProgramExit(exit_code, None, report.tails)
             confinement = replace(worker.confinement, cwd=cwd)
-            hints += blocked(ending, confinement, self._scene, refused)
+            hints += blocked(ending, confinement, self._plan_context, refused)
         is_sealed = self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes
         return [*hints, READ_ONLY] if is_sealed else hints

@@ -17,10 +17,10 @@ from nbgate.tools.same_data.check import has_same_data
 class WorkerViews:
     """Gives a worker a new overlay for each call, and stops it between calls."""
 
-    def __init__(self, scene: PlanContext, tracking: Tracking) -> None:
+    def __init__(self, plan_context: PlanContext, tracking: Tracking) -> None:
         self._tracking = tracking
         with preparing():
-            self.current = tracking.view(scene)
+            self.current = tracking.view(plan_context)
         self._last = OverlayView({})
         """Found empty as its call ended, but a thread could write it until the worker stopped."""
         self._open_files = OpenViewFiles()
@@ -36,16 +36,16 @@ class WorkerViews:
         found, self._open_files.overtaken = self._open_files.overtaken, []
         return found
 
-    def begin(self, scene: PlanContext, process: Process) -> None:
+    def begin(self, plan_context: PlanContext, process: Process) -> None:
         with preparing():
             self._open_files.refresh()
-            self.current.begin(scene.draft.key)
+            self.current.begin(plan_context.draft.key)
         if self._is_resting:
             self._is_resting = False
             process.wake()
 
     def end(
-        self, scene: PlanContext, process: Process, connected: Collection[str]
+        self, plan_context: PlanContext, process: Process, connected: Collection[str]
     ) -> tuple[str, ...]:
         """Stage what the call wrote. Returns the real files that the worker could still write.
 
@@ -53,12 +53,12 @@ class WorkerViews:
         """
         if not (self._tracking.staged or self._tracking.paused.all):
             return ()
-        following = self._tracking.view(scene)
+        following = self._tracking.view(plan_context)
         process.rest(following.layers)
         self._is_resting = True
         used, earlier = self.current, self._last
         self.current, self._last = following, used
-        has_written = self._open_files or scene.draft.direct.earlier
+        has_written = self._open_files or plan_context.draft.direct.earlier
         if used.is_empty and earlier.is_empty and not has_written:
             self._spent.add(earlier)
             return ()
@@ -66,11 +66,11 @@ class WorkerViews:
         try:
             return process.settled()
         finally:
-            self._collect(scene, earlier, used, connected)
+            self._collect(plan_context, earlier, used, connected)
 
-    def salvage(self, scene: PlanContext) -> None:
+    def salvage(self, plan_context: PlanContext) -> None:
         """For a worker that has died."""
-        self._collect(scene, self._last, self.current, None)
+        self._collect(plan_context, self._last, self.current, None)
 
     def close(self) -> None:
         self._spent.remove()
@@ -80,21 +80,21 @@ class WorkerViews:
 
     def _collect(
         self,
-        scene: PlanContext,
+        plan_context: PlanContext,
         earlier: OverlayView,
         used: OverlayView,
         connected: Collection[str] | None,
     ) -> None:
-        open_files, same_data = self._open_files, partial(has_same_data, scene)
+        open_files, same_data = self._open_files, partial(has_same_data, plan_context)
 
         def found() -> list[Found]:
             views = chain(earlier.changes(same_data), used.changes(same_data))
             return open_files.with_changes(views, connected)
 
-        stage(scene, used, found, still=False)
+        stage(plan_context, used, found, still=False)
         watched = used.watched() | open_files.watched
-        changed = [entry.path for entry in scene.draft.staged if not entry.is_quiet]
+        changed = [entry.path for entry in plan_context.draft.staged if not entry.is_quiet]
         open_files.forget_closed(connected or ())
         for view in (earlier, used):
             open_files.retire(view, connected or (), changed)
-        check_watched(scene, watched)
+        check_watched(plan_context, watched)

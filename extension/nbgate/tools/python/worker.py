@@ -23,7 +23,7 @@ class Worker:
 
     def __init__(
         self,
-        scene: PlanContext,
+        plan_context: PlanContext,
         sandbox: Sandbox,
         confinement: Confinement,
         rights: WorkerRights,
@@ -31,7 +31,7 @@ class Worker:
     ) -> None:
         self.confinement = confinement
         self.tracking = tracking
-        self.views = WorkerViews(scene, tracking)
+        self.views = WorkerViews(plan_context, tracking)
         self.on_write: OnWrite | None = None
         """The running call's handler for paused writes."""
         self.rights = rights

@@ -13,12 +13,12 @@ _WORKER = "nbgate.tools.same_data.worker"
 _SECONDS = 600
 
 
-def has_same_data(scene: PlanContext, before: str, after: str) -> bool:
+def has_same_data(plan_context: PlanContext, before: str, after: str) -> bool:
     """False in any doubt, so that no change is ever dropped."""
     logs = list(map(os.path.realpath, (*logs_with_data(before), *logs_with_data(after))))
     task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "logs": logs}
     try:
-        lines, _ = run_worker(_WORKER, [task], scene, Cancellation(), _SECONDS)
+        lines, _ = run_worker(_WORKER, [task], plan_context, Cancellation(), _SECONDS)
     except GateError:
         return False
     return lines == [SAME]

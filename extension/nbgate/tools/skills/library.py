@@ -16,6 +16,8 @@ from nbgate.tools.skills.manifest import Malformed, Manifest, read_manifest
 
 @dataclass(frozen=True)
 class Skill:
+    """A folder with a usable `SKILL.md`."""
+
     name: str
     description: str
     folder: str
@@ -24,6 +26,8 @@ class Skill:
 
 @dataclass(frozen=True)
 class Library:
+    """The skills that were found, and notices about those that cannot be used."""
+
     skills: dict[str, Skill] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 

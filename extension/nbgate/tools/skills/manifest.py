@@ -25,6 +25,8 @@ class Malformed(Exception):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The front matter of a `SKILL.md`."""
+
     name: str
     description: str
     flaws: tuple[str, ...]

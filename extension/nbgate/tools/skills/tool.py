@@ -68,8 +68,8 @@ class LoadSkill(Builtin[LoadSkillArguments]):
             about = [n for n in self._library.notices if f"/{arguments['name']}/" in n]
             raise invalid([problem, *(n.rstrip(".") for n in about), f"choose from {known}"])
 
-    def plan_with(self, arguments: LoadSkillArguments, scene: PlanContext) -> Plan:
-        return _LoadPlan(self._library.skills[arguments.name], arguments, scene)
+    def plan_with(self, arguments: LoadSkillArguments, plan_context: PlanContext) -> Plan:
+        return _LoadPlan(self._library.skills[arguments.name], arguments, plan_context)
 
 
 @cache
@@ -79,13 +79,15 @@ def bare_spec() -> ToolSpec:
 
 
 class _LoadPlan(Plan):
-    def __init__(self, skill: Skill, arguments: LoadSkillArguments, scene: PlanContext) -> None:
+    def __init__(
+        self, skill: Skill, arguments: LoadSkillArguments, plan_context: PlanContext
+    ) -> None:
         path = os.path.join(skill.folder, arguments.path or SKILL_FILE)
         if not within(os.path.normpath(path), skill.folder):
             raise invalid([f"`path` must lie in the folder of the skill {skill.name}"])
         read = ReadFileArguments.model_construct(path=path, offset=arguments.offset, limit=None)
-        self._reading = _READ_FILE.plan_with(read, scene)
-        self._skill, self._scene = skill, scene
+        self._reading = _READ_FILE.plan_with(read, plan_context)
+        self._skill, self._plan_context = skill, plan_context
         self._is_start = arguments.path is None and (arguments.offset or 1) == 1
         self.actions = self._reading.actions
         part = f"{short(arguments.path)} of " if arguments.path else ""
@@ -98,9 +100,11 @@ class _LoadPlan(Plan):
         return replace(outcome, text=with_notes(outcome.text, self._notes()))
 
     def _notes(self) -> Iterator[str]:
-        scene, folder = self._scene, self._skill.folder
+        plan_context, folder = self._plan_context, self._skill.folder
         yield f"This skill's folder is {shlex.quote(folder)}, and its relative paths start there."
-        visible = scene.policy.visible(scene.call, scene.spec, [scene.policy.reading(folder)])
+        visible = plan_context.policy.visible(
+            plan_context.call, plan_context.spec, [plan_context.policy.reading(folder)]
+        )
         if files := list(islice(_files(folder, visible), MAX_FILES + 1)):
             more = ", and more" if len(files) > MAX_FILES else ""
             yield f"Its other files are: {', '.join(files[:MAX_FILES])}{more}."

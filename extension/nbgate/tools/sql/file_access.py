@@ -26,11 +26,22 @@ MAX_NEIGHBOURS = 1_000
 
 
 class FileAccess:
+    """The files that a query reads and writes, and the sandbox that allows just those."""
+
     def __init__(
-        self, scene: PlanContext, source: FileSource, files: Sequence[NamedFile], changes: bool
+        self,
+        plan_context: PlanContext,
+        source: FileSource,
+        files: Sequence[NamedFile],
+        changes: bool,
     ) -> None:
         """`changes` says whether the statements change the database itself."""
-        policy, self._scene, self._source, self._changes = scene.policy, scene, source, changes
+        policy, self._plan_context, self._source, self._changes = (
+            plan_context.policy,
+            plan_context,
+            source,
+            changes,
+        )
         self.reads = list({policy.reading(f.path): 0 for f in files if not f.written})
         self.writes = list({policy.writing(f.path): 0 for f in files if f.written})
         own = [policy.reading(source.path)] if source.path else []
@@ -46,21 +57,21 @@ class FileAccess:
 
     def _way(self) -> tuple[Risk, Tracking]:
         """On a view if that can be. A paused program could not say how many rows it would touch."""
-        scene, tracking = self._scene, Tracking.of(self._scene)
+        plan_context, tracking = self._plan_context, Tracking.of(self._plan_context)
         # A copy could not take the place of a database that is in use, but its locks can be shared.
         is_shared = self._changes and self.database and Holders().of(self.database)
-        is_plain = not is_shared and all(map(scene.policy.in_workspace, self.targets))
+        is_plain = not is_shared and all(map(plan_context.policy.in_workspace, self.targets))
         if is_plain and all(any(within(t, f) for f in tracking.staged) for t in self.targets):
             return Risk.L0, tracking
         folders = tuple(self.folders)
-        if not all(map(Tracking.of(scene, folders).keeps, folders)):
+        if not all(map(Tracking.of(plan_context, folders).keeps, folders)):
             return Risk.L3, UNTRACKED
         direct = Tracking(Writes.DIRECT, paused=PausedPaths(folders, folders))
         return Risk.L1 if is_plain else Risk.L2, direct
 
     def check(self) -> None:
         if self.database and not self._changes and not os.path.isfile(self.database):
-            name = short(self._scene.policy.display(self.database))
+            name = short(self._plan_context.policy.display(self.database))
             raise ToolError(
                 f"The database of {self._source.name} should be the file {name}, which does not "
                 "exist. A relative path in its url starts from the workspace."
@@ -69,19 +80,23 @@ class FileAccess:
             guarded = self._guarded(writing=writing) if actions else {}
             if path := next((a.subject for a in actions if a.subject in guarded), None):
                 raise ToolError(
-                    f"{short(self._scene.policy.display(path))} is the database of a source that "
+                    f"{short(self._plan_context.policy.display(path))} "
+                    "is the database of a source that "
                     f'policy has rules on, so nothing ran. Use source="{guarded[path]}".'
                 )
 
     def may_look(self) -> bool:
         """Whether policy lets the files be read before anybody has approved the call."""
-        scene = self._scene
-        visible = scene.policy.visible(scene.call, scene.spec, [])
+        plan_context = self._plan_context
+        visible = plan_context.policy.visible(plan_context.call, plan_context.spec, [])
         reads = [action for action in self.actions if action.kind is ActionKind.READ]
         guarded = [a for a in reads if not visible(a.written or a.subject, a.subject)]
         if not guarded:
             return True
-        return scene.policy.judge(scene.call, scene.spec, guarded).decision is Decision.ALLOW
+        return (
+            plan_context.policy.judge(plan_context.call, plan_context.spec, guarded).decision
+            is Decision.ALLOW
+        )
 
     def confine(self, *, writing: bool) -> Confinement:
         """Unless it is staged, nothing is writable but the folders of the files that it writes."""
@@ -117,7 +132,9 @@ class FileAccess:
     def _make(self, folder: str) -> None:
         try:
             if self.tracking.keeps(folder):
-                self._scene.draft.remember(p for p in lineage(folder) if not os.path.lexists(p))
+                self._plan_context.draft.remember(
+                    p for p in lineage(folder) if not os.path.lexists(p)
+                )
             with opened_folder(folder, create=True):
                 pass
         except OSError as error:
@@ -125,7 +142,7 @@ class FileAccess:
 
     def _given(self, read: list[str], write: list[str], *, staged: bool = False) -> Confinement:
         asked = ProgramArguments(read=read, write=write)
-        access = ProgramAccess(self._scene, asked, tracked=staged)
+        access = ProgramAccess(self._plan_context, asked, tracked=staged)
         given = replace(access.confine(self.actions), cache=None, gpu=False)
         hidden = _existing(self._guarded(writing=False))
         kept = _existing(self._guarded(writing=True)) - hidden if write or staged else set()
@@ -137,9 +154,9 @@ class FileAccess:
 
     def _guarded(self, *, writing: bool) -> dict[str, str]:
         """DuckDB can open the file of another source, past that source's rules. By path."""
-        scene = self._scene
+        plan_context = self._plan_context
         found: dict[str, str] = {}
-        for name, path in database_files(scene.policy):
+        for name, path in database_files(plan_context.policy):
             action = Action(
                 kind=ActionKind.SQL,
                 subject=path,
@@ -148,7 +165,7 @@ class FileAccess:
                 sql=SqlClass.WRITE if writing else SqlClass.READ,
                 certain=not writing,
             )
-            verdict = scene.policy.judge(scene.call, scene.spec, [action])
+            verdict = plan_context.policy.judge(plan_context.call, plan_context.spec, [action])
             if path != self.database and verdict.rule and verdict.decision is not Decision.ALLOW:
                 found |= dict.fromkeys(with_sidecars(path), name)
         return found

@@ -1,4 +1,4 @@
-"""What an engine is asked to run, and what it reports. Both cross the sandbox's wall as JSON.
+"""What an engine is asked to run, and what it reports. Both are passed to the sandbox as JSON.
 
 These are plain dataclasses, since importing pydantic would take a third of a short query's time.
 """
@@ -25,6 +25,8 @@ MAX_CELL = 10_000
 
 @dataclass(frozen=True)
 class JsonData:
+    """A dataclass that is sent into or out of the sandbox as JSON."""
+
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     def to_json(self) -> str:
@@ -33,6 +35,8 @@ class JsonData:
 
 @dataclass(frozen=True)
 class SqlStep(JsonData):
+    """One statement of a job."""
+
     text: str
     reads: bool = True
     """Whether it was classed as a read."""
@@ -44,6 +48,8 @@ class SqlStep(JsonData):
 
 @dataclass(frozen=True)
 class Csv(JsonData):
+    """A CSV file that a query reads."""
+
     name: str
     reader: str | None = None
     """The function that the query reads it with, unless it stands as a table."""
@@ -52,6 +58,8 @@ class Csv(JsonData):
 
 @dataclass(frozen=True)
 class SqlJob(JsonData):
+    """The statements to run, with the limits on their time and results."""
+
     steps: tuple[SqlStep, ...]
     seconds: float
     max_rows: int
@@ -95,7 +103,7 @@ class Rows(JsonData):
 
 
 @dataclass(frozen=True)
-class _Told(JsonData):
+class _EngineReport(JsonData):
     """The part of a report that only the engine knows."""
 
     done: tuple[StatementDone, ...] = ()
@@ -107,22 +115,26 @@ class _Told(JsonData):
 
 
 @dataclass(frozen=True)
-class SqlReport(_Told):
+class SqlReport(_EngineReport):
+    """How a job went: the engine's report, and what the gate saw of its process."""
+
     stopped: "ErrorCode | None" = None
     in_doubt: bool = False
     """Whether it failed in a way that leaves open if the changes were committed."""
 
-    def told(self) -> str:
-        return _Told(self.done, self.error, self.notes, self.rows, self.csv_adapted).to_json()
+    def engine_json(self) -> str:
+        return _EngineReport(
+            self.done, self.error, self.notes, self.rows, self.csv_adapted
+        ).to_json()
 
     @classmethod
-    def from_engine(cls, told: bytes) -> Self:
+    def from_engine(cls, output: bytes) -> Self:
         """Raises pydantic's `ValidationError`, since a sandbox can print anything."""
-        return cls(**vars(_validator().validate_json(told)))
+        return cls(**vars(_validator().validate_json(output)))
 
 
 @cache
-def _validator() -> "TypeAdapter[_Told]":
+def _validator() -> "TypeAdapter[_EngineReport]":
     from pydantic import TypeAdapter
 
-    return TypeAdapter(_Told)
+    return TypeAdapter(_EngineReport)

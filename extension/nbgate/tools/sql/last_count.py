@@ -1,4 +1,4 @@
-"""A call is previewed again once it is approved, when nobody would read a second count."""
+"""Cache a call's row count, so that the second preview, after approval, does not count again."""
 
 from collections.abc import Callable, Hashable
 
@@ -6,7 +6,7 @@ from nbgate.tools.sql.job import SqlReport
 
 
 class LastCount:
-    """A caller's resident."""
+    """A `CallerResource` that holds the latest count."""
 
     def __init__(self) -> None:
         self._kept: dict[Hashable, SqlReport] = {}

@@ -39,22 +39,24 @@ _START_SECONDS = 10
 
 
 class LocalRunner:
-    def __init__(self, scene: PlanContext, source: FileSource, reach: FileAccess) -> None:
-        self._scene, self._source, self._reach = scene, source, reach
+    """Runs jobs for a file database or workspace files, in a sandbox."""
+
+    def __init__(self, plan_context: PlanContext, source: FileSource, reach: FileAccess) -> None:
+        self._plan_context, self._source, self._reach = plan_context, source, reach
 
     def check(self) -> None:
         """Raise if no job could run."""
-        self._scene.sandbox()
+        self._plan_context.sandbox()
         self._reach.check()
 
     def warnings(self) -> tuple[str, ...]:
         try:
-            return self._scene.sandbox().lacks
+            return self._plan_context.sandbox().lacks
         except GateError as error:
             return (error.message,)
 
     def count(self, job: SqlJob) -> SqlReport:
-        if not self._scene.sandbox().confined:
+        if not self._plan_context.sandbox().confined:
             return SqlReport(error="there is no sandbox to count in")
         if not self._reach.may_look():
             return SqlReport(error="the files that it reads need approval too")
@@ -64,7 +66,7 @@ class LocalRunner:
     def run(self, job: SqlJob, context: Context) -> SqlReport:
         self.check()
         on_write = context.watch(self._reach.tracking.paused)
-        with transfer.outputs(self._scene.handover) as output:
+        with transfer.outputs(self._plan_context.handover) as output:
             return self._attempt(job, context.cancellation, output, on_write)
 
     def _attempt(
@@ -74,14 +76,17 @@ class LocalRunner:
         confinement = self._reach.confine(writing=on_write is not None)
         tracking = self._reach.tracking if on_write else UNTRACKED
         confinement = replace(confinement, readable=(*confinement.readable, _PACKAGE))
-        python = self._scene.call.caller.interpreter.executable
+        python = self._plan_context.call.caller.interpreter.executable
         # -P keeps a duckdb.py in the current folder from being imported.
         argv = [python, "-P", "-B", "-W", "ignore", "-c", _START, str(_PACKAGE)]
         argv += self._reach.folders if tracking.staged else ()
-        with transfer.inputs(self._scene.handover) as inputs, tempfile.TemporaryFile() as file:
+        with (
+            transfer.inputs(self._plan_context.handover) as inputs,
+            tempfile.TemporaryFile() as file,
+        ):
             passed = [fd for fd in (file.fileno(), inputs, output) if fd is not None]
             inside = {fd: _FIRST_DESCRIPTOR + n for n, fd in enumerate(passed)}
-            order = EngineRequest(
+            request = EngineRequest(
                 engine=self._source.dialect,
                 path=self._reach.database,
                 job=job,
@@ -89,11 +94,11 @@ class LocalRunner:
                 inputs=None if inputs is None else inside[inputs],
                 output=None if output is None else inside[output],
             )
-            file.write(order.to_json().encode())
+            file.write(request.to_json().encode())
             file.seek(0)
             with (
-                viewing(self._scene, tracking) as view,
-                self._scene.sandbox().start(
+                viewing(self._plan_context, tracking) as view,
+                self._plan_context.sandbox().start(
                     argv, tracking.around(confinement, view), pass_fds=passed, on_write=on_write
                 ) as process,
             ):

@@ -33,9 +33,11 @@ _IN_MEMORY = "This database is in memory, so its tables and their changes end wi
 
 
 class SqlPlan(Plan):
-    def __init__(self, query: str, name: str | None, scene: PlanContext) -> None:
-        self._scene = scene
-        self._source = source = find_source(scene.policy, name)
+    """The plan of one `sql` call."""
+
+    def __init__(self, query: str, name: str | None, plan_context: PlanContext) -> None:
+        self._plan_context = plan_context
+        self._source = source = find_source(plan_context.policy, name)
         self._check(query)
         self._statements = statements(
             query,
@@ -58,10 +60,10 @@ class SqlPlan(Plan):
         self._targets: list[Action] = []
         self._runner: LocalRunner | RemoteRunner
         if isinstance(source, ServerSource):
-            self._runner = RemoteRunner(scene, source)
+            self._runner = RemoteRunner(plan_context, source)
         else:
-            reach = FileAccess(scene, source, self._files, self._writes)
-            self._runner, self._targets = LocalRunner(scene, source, reach), reach.writes
+            reach = FileAccess(plan_context, source, self._files, self._writes)
+            self._runner, self._targets = LocalRunner(plan_context, source, reach), reach.writes
             self._rate(reach)
         self.summary = self._headline()
 
@@ -93,16 +95,15 @@ class SqlPlan(Plan):
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         work = self._job(
-            list(map(_step, self._statements)), self._scene.policy.sandbox.timeout_seconds
+            list(map(_step, self._statements)), self._plan_context.policy.sandbox.timeout_seconds
         )
         alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
         work = replace(work, writes=self._writes, transaction=not alone)
         changes, verbs = self._changes(), [each.piece.verb for each in self._statements]
         report = self._runner.run(work, context)
         if report.error is not None:
-            kept = ["A file that an earlier statement wrote is kept."] * bool(
-                changes and report.done and not self._is_staged
-            )
+            is_kept = changes and report.done and not self._is_staged
+            kept = ["A file that an earlier statement wrote is kept."] if is_kept else []
             text = with_notes(result_text.failure(report, work, verbs), [*report.notes, *kept])
             return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
         heads = [done.head for done in report.done if done.head and done.head.width]
@@ -121,7 +122,7 @@ class SqlPlan(Plan):
         )
 
     def _check(self, query: str) -> None:
-        handover, source = self._scene.handover, self._source
+        handover, source = self._plan_context.handover, self._source
         if "\0" in query:
             raise invalid(["`query` holds a NUL character, at which a database would cut it off"])
         if handover.outputs:
@@ -131,7 +132,7 @@ class SqlPlan(Plan):
 
     def _action(self, statement: Statement, harmless: bool) -> Action:
         source, doubt = self._source, ""
-        if isinstance(source, FileSource) and self._scene.policy.sandbox.backend == "none":
+        if isinstance(source, FileSource) and self._plan_context.policy.sandbox.backend == "none":
             doubt = "there is no sandbox"
         elif isinstance(source, ServerSource) and not source.is_postgres:
             doubt = "nbgate has no read-only transaction for this kind of database"
@@ -164,7 +165,7 @@ class SqlPlan(Plan):
         )
 
     def _changes(self) -> tuple[Change, ...]:
-        root = f"{self._scene.policy.root}/"
+        root = f"{self._plan_context.policy.root}/"
         return tuple(
             Change(
                 path=action.subject.removeprefix(root),
@@ -192,7 +193,7 @@ class SqlPlan(Plan):
                 notes.append(f"{who} touches rows that could not be counted: {one_line(why, 200)}")
                 continue
             changed_before = any(s.sql is not SqlClass.READ for s in self._statements[:n])
-            when = ", before the earlier changes" * (changed_before and count.how != number)
+            when = ", before the earlier changes" if changed_before and count.how != number else ""
             notes.append(
                 f"{who} would {count.effect} {counted(number, 'row')} {count.place}{when}."
             )
@@ -201,7 +202,7 @@ class SqlPlan(Plan):
         return notes
 
     def _count(self, queries: list[str]) -> SqlReport:
-        scene = self._scene
+        plan_context = self._plan_context
         reads = [
             Action(
                 kind=ActionKind.SQL,
@@ -213,11 +214,22 @@ class SqlPlan(Plan):
             for query in queries
         ]
         # Nobody has answered yet, so a count runs only where a read of its own would.
-        if scene.policy.judge(scene.call, scene.spec, reads).decision is not Decision.ALLOW:
+        if (
+            plan_context.policy.judge(plan_context.call, plan_context.spec, reads).decision
+            is not Decision.ALLOW
+        ):
             return SqlReport(error="policy does not let a read run there unasked")
         work = self._job([SqlStep(text=text) for text in queries], COUNT_SECONDS)
-        key = (scene.call.run_id, scene.call.call_id, scene.policy.version, self._source, work)
-        last = scene.residents.get(scene.call.caller.id, "sql count", LastCount)
+        key = (
+            plan_context.call.run_id,
+            plan_context.call.call_id,
+            plan_context.policy.version,
+            self._source,
+            work,
+        )
+        last = plan_context.caller_resources.get(
+            plan_context.call.caller.id, "sql count", LastCount
+        )
         return last.get(key, lambda: self._runner.count(work))
 
 

@@ -33,8 +33,10 @@ _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|odbc_connect", r
 
 
 class RemoteRunner:
-    def __init__(self, scene: PlanContext, source: ServerSource) -> None:
-        self._scene, self._source = scene, source
+    """Runs jobs for a database server, in the gate's own process."""
+
+    def __init__(self, plan_context: PlanContext, source: ServerSource) -> None:
+        self._plan_context, self._source = plan_context, source
 
     def check(self) -> None:
         """Raise if no job could run."""
@@ -50,7 +52,7 @@ class RemoteRunner:
 
     def run(self, job: SqlJob, context: Context) -> SqlReport:
         database = self._database()
-        with transfer.outputs(self._scene.handover) as output:
+        with transfer.outputs(self._plan_context.handover) as output:
             return _Session(self._source, database, job, output).watch(context.cancellation)
 
     def _database(self) -> sqlalchemy.Engine:

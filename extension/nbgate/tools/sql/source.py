@@ -34,6 +34,8 @@ class FileSource:
 
 @dataclass(frozen=True)
 class ServerSource:
+    """A database on a server, which policy names."""
+
     name: str
     url: URL = field(repr=False)
 

@@ -30,8 +30,8 @@ class Sql(Builtin[SqlArguments]):
     traits = ToolTraits(starts_program=True, takes_source=True, exported_as=ExportForm.QUERY)
     model = SqlArguments
 
-    def plan_with(self, arguments: SqlArguments, scene: PlanContext) -> Plan:
+    def plan_with(self, arguments: SqlArguments, plan_context: PlanContext) -> Plan:
         # sqlglot is slow to import.
         from nbgate.tools.sql.plan import SqlPlan
 
-        return SqlPlan(arguments.query, arguments.source, scene)
+        return SqlPlan(arguments.query, arguments.source, plan_context)

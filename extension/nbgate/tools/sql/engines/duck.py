@@ -35,6 +35,8 @@ _HINTS = {
 
 
 class DuckEngine:
+    """A `SqlEngine` for DuckDB."""
+
     def __init__(
         self, job: SqlJob, path: str | None, inputs: Mapping[str, pa.Table], memory_mb: int | None
     ) -> None:
@@ -120,7 +122,7 @@ def _with_copies(text: str, opened: set[str]) -> str:
 
 
 def _exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
-    casts = ["::VARCHAR" * (str(kind) in _AS_TEXT) for kind in relation.types]
+    casts = ["::VARCHAR" if str(kind) in _AS_TEXT else "" for kind in relation.types]
     columns = (f"#{n}{cast} AS column{n}" for n, cast in enumerate(casts, 1))
     return relation.project(", ".join(columns)) if any(casts) else relation
 

@@ -28,6 +28,8 @@ _EMPTY = {
 
 
 class PostgresEngine(ServerEngine):
+    """A `SqlEngine` for PostgreSQL."""
+
     def __init__(self, job: SqlJob, connection: Connection) -> None:
         super().__init__(job, connection)
         self._held = False

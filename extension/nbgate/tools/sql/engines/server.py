@@ -11,6 +11,8 @@ from nbgate.tools.sql.job import SqlJob, SqlStep
 
 
 class ServerEngine:
+    """A `SqlEngine` for any database server that SQLAlchemy has a driver for."""
+
     def __init__(self, job: SqlJob, connection: Connection) -> None:
         self.notes: list[str] = []
         self.csv_adapted = False

@@ -16,6 +16,8 @@ _ALWAYS_COPIED = 64 * 2**20
 
 
 class SqliteEngine:
+    """A `SqlEngine` for SQLite."""
+
     def __init__(self, job: SqlJob, path: str | None) -> None:
         self.notes: list[str] = []
         self.csv_adapted = False

@@ -1,4 +1,4 @@
-"""The program in the sandbox. It reads its order from descriptor 3 and prints its report."""
+"""The program in the sandbox. It reads its request from descriptor 3 and prints its report."""
 
 import json
 import os
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EngineRequest(JsonData):
+    """What the gate sends to the sandboxed worker: a job and the database to run it on."""
+
     engine: Literal["duckdb", "sqlite"]
     path: str | None
     job: SqlJob
@@ -35,19 +37,19 @@ class _Absent:
 
 def main() -> None:
     with open(3, "rb") as file:
-        order = _order(file.read())
-    if order.inputs is None:
+        request = _request(file.read())
+    if request.inputs is None:
         sys.meta_path.insert(0, _Absent())
     # A statement can write to standard output, as in COPY ... TO '/dev/stdout'.
     reply = os.dup(1)
     os.dup2(2, 1)
     with open(reply, "w", encoding="utf-8") as stream:
-        stream.write(_attempt(order).told())
+        stream.write(_attempt(request).engine_json())
     # The database is closed, and the caller would only wait for the interpreter to tidy up.
     os._exit(0)
 
 
-def _order(text: bytes) -> EngineRequest:
+def _request(text: bytes) -> EngineRequest:
     fields = json.loads(text)
     job = fields.pop("job")
     steps = tuple(SqlStep(**each) for each in job.pop("steps"))
@@ -55,11 +57,11 @@ def _order(text: bytes) -> EngineRequest:
     return EngineRequest(job=SqlJob(steps=steps, csv=csv, **job), **fields)
 
 
-def _attempt(order: EngineRequest) -> SqlReport:
+def _attempt(request: EngineRequest) -> SqlReport:
     try:
         from nbgate.tools.sql.engines.base import run
 
-        engine = _open(order)
+        engine = _open(request)
     except ModuleNotFoundError as error:
         return SqlReport(
             error=f"The notebook's Python lacks {error.name}. The user can install it with: "
@@ -68,16 +70,16 @@ def _attempt(order: EngineRequest) -> SqlReport:
     except Exception as error:
         return SqlReport(error=str(error))
     with closing(engine):
-        return run(engine, order.job, order.output)
+        return run(engine, request.job, request.output)
 
 
-def _open(order: EngineRequest) -> "DuckEngine | SqliteEngine":
-    if order.engine == "sqlite":
+def _open(request: EngineRequest) -> "DuckEngine | SqliteEngine":
+    if request.engine == "sqlite":
         from nbgate.tools.sql.engines.sqlite import SqliteEngine
 
-        return SqliteEngine(order.job, order.path)
+        return SqliteEngine(request.job, request.path)
     from nbgate.tools.sql.engines.duck import DuckEngine
     from nbgate.values.container import read_tables
 
-    inputs = {} if order.inputs is None else read_tables(order.inputs)
-    return DuckEngine(order.job, order.path, inputs, order.memory_mb)
+    inputs = {} if request.inputs is None else read_tables(request.inputs)
+    return DuckEngine(request.job, request.path, inputs, request.memory_mb)

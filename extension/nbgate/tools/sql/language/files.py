@@ -22,6 +22,8 @@ _TEXT = (exp.Literal, exp.RawString)
 
 @dataclass(frozen=True)
 class NamedFile:
+    """A file that a statement reads or writes."""
+
     name: str
     """As the statement gives it, which can be a glob."""
     written: bool = False

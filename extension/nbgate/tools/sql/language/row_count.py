@@ -12,6 +12,8 @@ from nbgate.tools.sql.language.syntax import piece
 
 @dataclass(frozen=True)
 class Count:
+    """How to count the rows that a write would touch, and how to word that."""
+
     effect: str
     """Such as `delete`, to stand before the number."""
     place: str

@@ -36,6 +36,8 @@ _QUOTING = re.compile(r"[\\$#`\[]|/\*|--|//")
 
 @dataclass(frozen=True)
 class Statement:
+    """One parsed statement, classed as read, write or ddl."""
+
     piece: Piece
     sql: SqlClass
     tree: exp.Expr | None = None

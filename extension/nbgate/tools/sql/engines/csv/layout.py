@@ -28,6 +28,8 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 @dataclass(frozen=True)
 class CsvLayout:
+    """How a CSV file was saved."""
+
     path: str
     """The file itself, or a copy of it in UTF-8."""
     encoding: Encoding
