@@ -199,10 +199,10 @@ def test_a_run_that_is_limited_to_some_tools_holds_for_an_agents_own(lab):
 def test_a_call_cannot_bring_a_function_under_a_built_ins_name(lab):
     lab.run("""
         from nbgate.client import exchange, functions
-        from nbgate.client.call_request import Order
+        from nbgate.client.call_request import CallRequest
         own = functions.Function.of(send, None, None, "L0", "read", False)
         own = functions.Function.continuing(own.spec.model_copy(update={"name": "shell"}), send)
-        order = Order("shell", {"to": "a"}, function=own)
+        order = CallRequest("shell", {"to": "a"}, function=own)
         result = exchange.invoke(order, nbgate._api.surface())
     """)
     assert lab.value("[result.text, ran]") == ["shell is kept for another tool.", []]

@@ -22,8 +22,8 @@ def rig(tmp_path_factory):
     with closing(Site(tmp_path_factory.mktemp("site"))) as site:
         # With room for one spare sandbox, all that has a bound reaches it in the first round.
         (site.config / "jupyter_server_config.py").write_text(
-            "from nbgate.tools.programs import spares\n"
-            "spares.MAX_SPARES, c.NbGate.retention_days = 1, 0"
+            "from nbgate.tools.programs import sandbox_pool\n"
+            "sandbox_pool.MAX_SPARES, c.NbGate.retention_days = 1, 0"
         )
         with closing(Rig(site)) as made:
             yield made

@@ -13,9 +13,9 @@ from tests.support.trees import tree
 
 ROWS = "id,mass\n1,10\n2,\n3,30\n"
 IN_A_CONTAINER = """
-from nbgate.sandbox.launcher import seccomp, syscalls
+from nbgate.sandbox.launcher.seccomp import baseline, bpf
 refused = ["clone", "clone3", "unshare", "setns", "mount", "pidfd_getfd", "keyctl", "bpf"]
-seccomp.install(seccomp.assemble({name: syscalls.BASELINE[name] for name in refused}))
+bpf.install(bpf.assemble({name: baseline.BASELINE[name] for name in refused}))
 """
 AGENT = """
 import json, sys

@@ -56,6 +56,10 @@ class OtherWriters:
         if write.operation is Operation.REMOVE and (writers := self._others(write.path)):
             raise held(write.path, writers[0])
 
+    def are_appending(self, path: str) -> bool:
+        """Whether a process of the user's has the file open for appending."""
+        return any(each.appends for each in self._others(path))
+
     def note(self, write: Write, effects: Sequence[PathEffect]) -> None:
         """Call this for a write that goes ahead."""
         if write.operation not in (Operation.CHANGE, Operation.CREATE):

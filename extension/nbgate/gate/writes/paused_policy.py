@@ -90,7 +90,8 @@ class PausedWritePolicy:
         self, write: Write, effects: Sequence[PathEffect], is_swap: bool
     ) -> CallOutcome | None:
         def judge() -> Verdict:
-            if not write.appends:  # An append overwrites nothing that another process wrote.
+            # A log that the user is writing keeps changing, and an append overwrites none of it.
+            if not (write.appends and self.others.are_appending(write.path)):
                 self._check_unchanged(effects)
             actions = self._actions(effects)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
