@@ -2,9 +2,6 @@
 
 from nbgate.core.model import TextEnum
 
-OWN_ACT = "The user did it."
-"""The reason of an undo or an apply, which nobody is asked about."""
-
 
 class Risk(TextEnum):
     """How much harm an action can do, least first."""

@@ -5,6 +5,7 @@ import json
 from nbgate.core.model import JsonObject
 from nbgate.core.text import shortened
 
+APPLIED = "Applied:"
 NOT_APPLIED = "NOT applied, so these files are as they were:"
 LASTS = "Approval lasts for this run: "
 

@@ -47,6 +47,8 @@ class ResultDetails(Frozen):
 
     edited: bool = False
     """Whether a person changed the arguments before the call ran."""
+    own_act: bool = False
+    """Whether it is the user's own undo or apply, which nobody was asked to approve."""
     loop_warning: str = ""
     """The warning that ends the text when an agent keeps repeating this call."""
     spent_budget: str = ""

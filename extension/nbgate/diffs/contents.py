@@ -14,7 +14,7 @@ def files_of(
     entries: Sequence[Entry], plan_context: PlanContext, approved: Sequence[Action]
 ) -> list[Changed]:
     """A diff must not show what policy keeps the call from reading."""
-    policy, contents = plan_context.policy, plan_context.draft.contents
+    policy, contents = plan_context.policy, plan_context.change_set.contents
     hides = policy.hiding(
         plan_context.call, plan_context.spec, [a for a in approved if a.kind is ActionKind.READ]
     )

@@ -77,6 +77,7 @@ def _details(result: Result) -> ResultDetails:
     budget = _SPENT_BUDGET.match(result.reason) if result.status is Status.DENIED else None
     return ResultDetails(
         edited=text.startswith("The user changed the arguments to: "),
+        own_act=result.reason == "The user did it.",
         loop_warning=loop[1] if loop else "",
         spent_budget=budget[1] if budget else "",
         code_skipped=tool == "python" and "the code did not run now, so it set no" in text,

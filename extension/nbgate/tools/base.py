@@ -43,7 +43,7 @@ class PlanContext:
     sandboxes: Sandboxes
     cache: Path
     """A private folder for this workspace, which lasts between calls. It may not exist yet."""
-    draft: ChangeSet
+    change_set: ChangeSet
     """Where the call's changes to files go. The pipeline judges and applies what is left staged."""
     layers: Layers
     caller_resources: CallerResources = field(default_factory=CallerResources)

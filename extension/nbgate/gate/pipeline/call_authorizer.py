@@ -125,7 +125,7 @@ class CallAuthorizer:
         if self._job.cancellation.reason:
             return outcomes.cancelled(self._job.cancellation.reason)
         if question is not None:
-            staged = evaluation.context.draft.staged
+            staged = evaluation.context.change_set.staged
             diff_task = self._report.diff_task(staged) if staged and not lacked else None
             reply = self._approvals.ask(question, evaluation.context.policy, diff_task=diff_task)
             return self.take_reply(
@@ -173,7 +173,7 @@ class CallAuthorizer:
         asks = evaluation.verdict.decision is Decision.ASK or bool(evaluation.missing)
         if not asks and approval is None:
             return None
-        preview, staged = evaluation.preview(), evaluation.context.draft.staged
+        preview, staged = evaluation.preview(), evaluation.context.change_set.staged
         if lacked:
             again = questions.RUN_AGAIN.format(lacked[-1])
             preview = replace(preview, notes=(again, *preview.notes))

@@ -87,7 +87,7 @@ class Executor:
             state.set_duration(permissions.clock() - started)
             self.execution.ran_program = context.paused is not None
             staged_writes.gather(context.paused)
-        is_clean = not (state.record.effects_started or evaluation.context.draft.written)
+        is_clean = not (state.record.effects_started or evaluation.context.change_set.written)
         is_clean = is_clean and not (context.paused and context.paused.refusal)
         if outcome.wants and is_clean and self._retry(evaluation, outcome):
             return Next.JUDGE_AGAIN
@@ -104,7 +104,7 @@ class Executor:
             self.execution.capture.finish()
         if self.execution.lacked:
             self._report.close()
-            evaluation.context.draft.discard()
+            evaluation.context.change_set.discard()
         self.execution.capture = OutputCapture(
             self._job.feed, state.scrubber, self._journal.artifacts
         )

@@ -134,7 +134,9 @@ class RunStep:
 
     def _only_read(self, evaluation: Evaluation) -> bool:
         is_tracked = evaluation.plan is not None and evaluation.plan.tracked
-        return is_tracked and not (evaluation.context.draft.made or self._state.record.connected)
+        return is_tracked and not (
+            evaluation.context.change_set.made or self._state.record.connected
+        )
 
     def _was_interrupted(self, end: CallOutcome) -> bool:
         """Whether the caller interrupted a function, as opposed to the gate cancelling it."""

@@ -57,7 +57,7 @@ class StaleEditGuard:
         if evaluation and evaluation.context.spec.traits.edits_file:
             files |= {
                 e.path: e.after
-                for e in evaluation.context.draft.applied
+                for e in evaluation.context.change_set.applied
                 if e.path in files and e.after
             }
 

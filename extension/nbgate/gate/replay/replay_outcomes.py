@@ -82,7 +82,7 @@ def question(
         preview = evaluation.preview()
     except ToolError as error:
         preview = Preview(notes=(f"Running it again would fail: {error}",))
-    if staged := evaluation.context.draft.staged:
+    if staged := evaluation.context.change_set.staged:
         preview = replace(preview, changes=changes_of(staged, evaluation.context.policy))
     asked = questions.about(evaluation, preview, state.record.route, state.scrubber)
     own = f" {evaluation.verdict.reason}" if evaluation.verdict.decision is Decision.ASK else ""
@@ -107,8 +107,8 @@ class ResumedPlan(Plan):
     def __init__(self, plan: Plan, context: PlanContext, record: Record) -> None:
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
         self.tracked = True
-        self._change_set, self._record = context.draft, record
-        self._kept = context.draft.shelf.draft(record.key)
+        self._change_set, self._record = context.change_set, record
+        self._kept = context.change_set.shelf.draft(record.key)
 
     def is_possible(self) -> bool:
         try:

@@ -133,7 +133,7 @@ class ReplayStage:
         self, match: ReplayMatch, evaluation: Evaluation, *, assumed: bool
     ) -> CallOutcome:
         """End the call as a stand-in for the earlier one, which was interrupted."""
-        evaluation.context.draft.discard()
+        evaluation.context.change_set.discard()
         self._state.take_as_done()
         end = replay_outcomes.taken_as_done(match, assumed=assumed)
         if assumed:

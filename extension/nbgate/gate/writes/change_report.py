@@ -9,7 +9,7 @@ from nbgate.changes.entries import Entry, Form
 from nbgate.core.enums import Decider
 from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
-from nbgate.core.messages import NOT_APPLIED
+from nbgate.core.messages import APPLIED, NOT_APPLIED
 from nbgate.core.result import Result
 from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.call_state import CallState
@@ -51,7 +51,7 @@ class ChangeReport:
         undated, call_id = self._undated(), state.record.call_id
         self._notes = (*end.outcome.notes, *undated)
         end = _with_lines(end, undated)
-        if not (change_set := self.evaluation.context.draft).home.exists():
+        if not (change_set := self.evaluation.context.change_set).home.exists():
             return end
         try:
             end = self._with_changes(end, call_id, ran)
@@ -88,13 +88,13 @@ class ChangeReport:
 
     def _with_changes(self, end: CallOutcome, call_id: str, ran: bool) -> CallOutcome:
         assert self.evaluation is not None
-        change_set, policy = self.evaluation.context.draft, self.evaluation.context.policy
+        change_set, policy = self.evaluation.context.change_set, self.evaluation.context.policy
         outcome, lines = end.outcome, []
         if change_set.staged and ran:
             lines += [NOT_APPLIED, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
         if changes := changes_of(change_set.made, policy):
             diff = self.diff_task([*self._with_copies(), *change_set.applied]).close(RESULT_SECONDS)
-            lines = ["Applied:", diff.brief(), *lines] if ran else lines
+            lines = [APPLIED, diff.brief(), *lines] if ran else lines
             outcome = replace(outcome, changes=changes, diff=diff.text(samples=True))
             self._diff, self._way_back = diff.text(samples=False), self._undo_hint(call_id)
         elif change_set.made:
@@ -103,7 +103,7 @@ class ChangeReport:
 
     def _undo_hint(self, call_id: str) -> str:
         assert self.evaluation is not None
-        change_set, policy = self.evaluation.context.draft, self.evaluation.context.policy
+        change_set, policy = self.evaluation.context.change_set, self.evaluation.context.policy
         if shared := next((entry for entry in change_set.made if entry.obstacle), None):
             return f"This cannot be undone: {short(policy.display(shared.path))} {shared.obstacle}."
         if lost := sum(not change_set.can_undo(entry) for entry in change_set.made):
@@ -116,13 +116,13 @@ class ChangeReport:
         context = self.evaluation.context
         count = context.policy.changes.keep_days
         days = "1 day" if count == 1 else f"{count:g} days"
-        if any(entry.raced and entry.loses_content for entry in context.draft.staged):
+        if any(entry.raced and entry.loses_content for entry in context.change_set.staged):
             return (
                 "Make the change again on the files as they are now.",
                 f"Not applied. The call's version is kept for {days}, and this says where: "
                 f"%tool apply {call_id}",
             )
-        what, unless = _them(context.draft.staged), ""
+        what, unless = _them(context.change_set.staged), ""
         if end.status is Status.DENIED and end.decider is Decider.POLICY:
             what, unless = "what policy allows", ", in case policy allows some of it"
         return (
@@ -133,12 +133,12 @@ class ChangeReport:
     def _undated(self) -> list[str]:
         assert self.evaluation is not None
         context, reasons = self.evaluation.context, defaultdict(list)
-        for path, why in context.draft.undated.items():
+        for path, why in context.change_set.undated.items():
             reasons[why].append(context.policy.display(path))
         notes = [
             f"The date of {listed(names)} was NOT set: {why}." for why, names in reasons.items()
         ]
-        if spared := [f"{context.policy.display(path)}/" for path in context.draft.spared]:
+        if spared := [f"{context.policy.display(path)}/" for path in context.change_set.spared]:
             notes.append(f"{listed(spared)} was NOT removed: other files have been put there.")
         return notes
 
@@ -148,7 +148,7 @@ class ChangeReport:
 
     def _with_copies(self) -> list[Entry]:
         assert self.evaluation is not None
-        change_set, room, entries = self.evaluation.context.draft, _MAX_COPIED, []
+        change_set, room, entries = self.evaluation.context.change_set, _MAX_COPIED, []
         for entry in change_set.written:
             after = entry.after
             is_new = not (entry.in_place or entry.origin)

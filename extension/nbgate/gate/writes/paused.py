@@ -39,7 +39,10 @@ class PausedWrites:
         """A description of the first refused write, and the refusal."""
         self.provisional: set[str] = set()
         """Temporary files, which nobody is asked about unless they outlast the program."""
-        self._permissions, self._change_set = permissions, change_policy.evaluation.context.draft
+        self._permissions, self._change_set = (
+            permissions,
+            change_policy.evaluation.context.change_set,
+        )
         self._change_policy, self._write_policy = (
             change_policy,
             PausedWritePolicy(change_policy, permissions, places),

@@ -39,7 +39,7 @@ class PausedWritePolicy:
         self.made: set[str] = set()
         """Those of `paths` that did not exist before."""
         self._change_policy, self._permissions, self._places = change_policy, permissions, places
-        self._change_set = change_policy.evaluation.context.draft
+        self._change_set = change_policy.evaluation.context.change_set
         self.others = OtherWriters(self._change_set.direct, places)
         self._loaded, self._since_ns = time.monotonic(), time.time_ns()
         self._inodes: set[int] = set()

@@ -40,7 +40,7 @@ class StagedWrites:
             change_policy,
             report,
         )
-        self._change_set = change_policy.evaluation.context.draft
+        self._change_set = change_policy.evaluation.context.change_set
         self._policy = change_policy.evaluation.context.policy
         """The policy that last judged the changes."""
 

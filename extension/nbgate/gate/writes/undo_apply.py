@@ -7,7 +7,7 @@ from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.reversal import reversal
-from nbgate.core.enums import OWN_ACT, Decider, Effect, Risk
+from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Started
 from nbgate.core.record import Record
@@ -56,7 +56,7 @@ class UndoOrApply:
     def run(self) -> None:
         state = self._state
         state.set_arguments(self._arguments)
-        state.set_decision(Decider.USER, OWN_ACT)
+        state.set_decision(Decider.USER, "The user did it.")
         try:
             end = self._act()
         except (GateError, ToolError) as error:
@@ -66,7 +66,8 @@ class UndoOrApply:
             state.report("Internal error")
             end = outcomes.broke(self._job.call_id, started=state.record.effects_started)
         if evaluation := self._report.evaluation:
-            evaluation.context.draft.staged = []  # What it came from is still there.
+            evaluation.context.change_set.staged = []  # What it came from is still there.
+        end = outcomes.with_details(end, own_act=True)
         result = state.finish(self._report.describe(state, end, ran=True))
         self._job.feed.put(self._report.finished(state, result))
 

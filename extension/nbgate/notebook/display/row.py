@@ -7,9 +7,10 @@ from datetime import datetime
 
 from nbgate.client.reports import argument_lines
 from nbgate.core import events
-from nbgate.core.enums import OWN_ACT, Decider
+from nbgate.core.enums import Decider
 from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
+from nbgate.core.messages import APPLIED
 from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
 from nbgate.notebook.display import markup
@@ -126,7 +127,7 @@ class CallRow:
             self._model_text = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
             # Drop the model's list of applied files, which the diff above already shows.
-            self._output = result.text.partition("Applied:\n")[0] if event.diff else result.text
+            self._output = result.text.partition(f"{APPLIED}\n")[0] if event.diff else result.text
         else:
             self._closing = result.reason or result.text
 
@@ -182,7 +183,7 @@ def _facts(result: Result, ran_at: datetime | None) -> str:
         deciders = {Decider.USER: "rejected by you", Decider.HEADLESS: "denied, with nobody to ask"}
         deciders[Decider.REVIEWER] = "rejected by the reviewer"
         return deciders.get(result.decider or Decider.POLICY, "denied by policy")
-    by_user = "by you" if result.reason == OWN_ACT else "approved by you"
+    by_user = "by you" if result.details.own_act else "approved by you"
     allowed = {Decider.USER: by_user, Decider.GRANT: "remembered approval"}
     allowed[Decider.REVIEWER] = "approved by the reviewer"
     ran = result.status in (Status.OK, Status.ERROR) and result.decider is not None

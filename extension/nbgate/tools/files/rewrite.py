@@ -50,7 +50,7 @@ class RewritePlan(Plan):
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._change_set = target.plan_context.draft
+        self._change_set = target.plan_context.change_set
         self._previewed: tuple[Node | None, Proposal] | None = None
 
     @abstractmethod

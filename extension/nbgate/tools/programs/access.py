@@ -155,7 +155,7 @@ class ProgramAccess:
         """A sandbox can be given only what exists, and its parent folder was not asked for."""
         try:
             if self.tracking.keeps(path):
-                self._plan_context.draft.remember(
+                self._plan_context.change_set.remember(
                     p for p in lineage(path) if not os.path.lexists(p)
                 )
             parent, name = os.path.split(path)

@@ -125,7 +125,7 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
 
 def _is_new_program(path: Path, confinement: Confinement, plan_context: PlanContext) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
-    staged = (entry.after for entry in plan_context.draft.staged if entry.path == str(path))
+    staged = (entry.after for entry in plan_context.change_set.staged if entry.path == str(path))
     with suppress(OSError, ValueError):
         if place_of(path, confinement) == "writable":
             node = next(staged, None) or look(str(path))

@@ -30,7 +30,7 @@ def viewing(plan_context: PlanContext, tracking: Tracking) -> Iterator[OverlayVi
 def staging(plan_context: PlanContext, view: OverlayView) -> Iterator[None]:
     """As `viewing`, for a view that is the caller's to make and to remove."""
     with preparing():
-        view.begin(plan_context.draft.key)
+        view.begin(plan_context.change_set.key)
     try:
         yield
     finally:
@@ -71,9 +71,9 @@ def stage(
     still: bool,
 ) -> None:
     try:
-        plan_context.draft.stage(found(), still=still)
+        plan_context.change_set.stage(found(), still=still)
     except OSError as error:
-        shelf = plan_context.draft.shelf
+        shelf = plan_context.change_set.shelf
         places = view.set_aside(shelf.folder.parent)
         said = (
             f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "

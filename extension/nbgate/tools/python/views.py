@@ -39,7 +39,7 @@ class WorkerViews:
     def begin(self, plan_context: PlanContext, process: Process) -> None:
         with preparing():
             self._open_files.refresh()
-            self.current.begin(plan_context.draft.key)
+            self.current.begin(plan_context.change_set.key)
         if self._is_resting:
             self._is_resting = False
             process.wake()
@@ -58,7 +58,7 @@ class WorkerViews:
         self._is_resting = True
         used, earlier = self.current, self._last
         self.current, self._last = following, used
-        has_written = self._open_files or plan_context.draft.direct.earlier
+        has_written = self._open_files or plan_context.change_set.direct.earlier
         if used.is_empty and earlier.is_empty and not has_written:
             self._spent.add(earlier)
             return ()
@@ -93,7 +93,7 @@ class WorkerViews:
 
         stage(plan_context, used, found, still=False)
         watched = used.watched() | open_files.watched
-        changed = [entry.path for entry in plan_context.draft.staged if not entry.is_quiet]
+        changed = [entry.path for entry in plan_context.change_set.staged if not entry.is_quiet]
         open_files.forget_closed(connected or ())
         for view in (earlier, used):
             open_files.retire(view, connected or (), changed)

@@ -132,7 +132,7 @@ class FileAccess:
     def _make(self, folder: str) -> None:
         try:
             if self.tracking.keeps(folder):
-                self._plan_context.draft.remember(
+                self._plan_context.change_set.remember(
                     p for p in lineage(folder) if not os.path.lexists(p)
                 )
             with opened_folder(folder, create=True):
