@@ -198,6 +198,7 @@ def test_a_run_that_is_limited_to_some_tools_holds_for_an_agents_own(lab):
 
 def test_a_call_cannot_bring_a_function_under_a_built_ins_name(lab):
     lab.run("""
+        import nbgate._api
         from nbgate.client import exchange, functions
         from nbgate.client.call_request import CallRequest
         own = functions.Function.of(send, None, None, "L0", "read", False)
