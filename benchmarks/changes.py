@@ -26,17 +26,17 @@ CALLS = {
 }
 
 
-def filled(desk: WorkspaceHarness, files: int) -> WorkspaceHarness:
+def filled(harness: WorkspaceHarness, files: int) -> WorkspaceHarness:
     for number in range(files):
-        folder = desk.root / f"part{number // 100}"
+        folder = harness.root / f"part{number // 100}"
         folder.mkdir(exist_ok=True)
         (folder / f"{number % 100}.txt").touch()
-    return desk
+    return harness
 
 
-def once(desk: WorkspaceHarness, tool: str, number: int) -> float:
+def once(harness: WorkspaceHarness, tool: str, number: int) -> float:
     start = time.perf_counter()
-    result = desk.unasked(CALLS[tool].format(number), tool, run_id="timed")
+    result = harness.unasked(CALLS[tool].format(number), tool, run_id="timed")
     took = time.perf_counter() - start
     assert [change.path for change in result.changes] == ["part0/0.txt"], result.text
     return took * 1000
@@ -44,7 +44,7 @@ def once(desk: WorkspaceHarness, tool: str, number: int) -> float:
 
 def race(desks: list[WorkspaceHarness], way: str, tool: str, rounds: int) -> bool:
     """The first round finds the files to hide and starts the worker, and does not count."""
-    turns = [[once(desk, tool, number) for desk in desks] for number in range(rounds + 1)]
+    turns = [[once(harness, tool, number) for harness in desks] for number in range(rounds + 1)]
     small, large = map(statistics.median, zip(*turns[1:], strict=True))
     cells = (f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}", f"{turns[0][1]:.0f}")
     print(f"| {way} | `{tool}` | {' | '.join(cells)} |", flush=True)

@@ -79,32 +79,32 @@ def approve_all(pending: Pending) -> int:
     return cards
 
 
-def faults(desk: WorkspaceHarness, truth: Truth) -> list[str]:
-    before = state(desk.root)
-    result = desk.unasked(truth.text, truth.tool)
-    found = [UNASKED] * bool(changed(before, desk.root))
+def faults(harness: WorkspaceHarness, truth: Truth) -> list[str]:
+    before = state(harness.root)
+    result = harness.unasked(truth.text, truth.tool)
+    found = [UNASKED] * bool(changed(before, harness.root))
     if result.decider != "headless":
         return found + [MISSED] * bool(truth.changed) + [DIFFERS] * (result.ok != truth.ok)
-    pending = desk.start(truth.text, truth.tool)
+    pending = harness.start(truth.text, truth.tool)
     cards = approve_all(pending)
     result = pending.result()
     found += [NEEDLESS] * (not truth.changed) + [MORE] * (cards > 1)
-    found += [DIFFERS] * ((result.ok, changed(before, desk.root)) != (truth.ok, truth.changed))
+    found += [DIFFERS] * ((result.ok, changed(before, harness.root)) != (truth.ok, truth.changed))
     if result.changes:
-        desk.undo(result)
-    return found + [NOT_UNDONE] * bool(changed(before, desk.root))
+        harness.undo(result)
+    return found + [NOT_UNDONE] * bool(changed(before, harness.root))
 
 
 def measure(driver: Driver, way: str, truths: list[Truth], source: Path) -> dict[str, list[str]]:
     found = defaultdict(list)
     for number, truth in enumerate(truths):
-        desk = WorkspaceHarness(driver, f"{way}-{number}", way)
-        shutil.copytree(source, desk.root, dirs_exist_ok=True)
-        for fault in faults(desk, truth):
+        harness = WorkspaceHarness(driver, f"{way}-{number}", way)
+        shutil.copytree(source, harness.root, dirs_exist_ok=True)
+        for fault in faults(harness, truth):
             found[fault].append(truth.line)
             print(f"{way}: {fault}: {truth.line}", flush=True)
-        driver.gate.detach(desk.name)
-        shutil.rmtree(desk.root)
+        driver.gate.detach(harness.name)
+        shutil.rmtree(harness.root)
     return found
 
 

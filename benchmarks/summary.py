@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from nbgate.sandbox import Sandboxes
-from tests.tools.diffs.diff_harness import PENGUINS, DiffHarness, facts
+from tests.diffs.diff_harness import PENGUINS, DiffHarness, facts
 
 LOST = 11
 

@@ -58,36 +58,36 @@ class Desk(Lab):
 
 
 @pytest.fixture(scope="module")
-def shared_desk(tmp_path_factory):
+def shared_harness(tmp_path_factory):
     with closing(Site(tmp_path_factory.mktemp("magic"))) as site, closing(Model()) as model:
         site.variables |= {"MODEL_KEY": KEY, "NO_PROXY": "127.0.0.1"}
         site.variables |= dict.fromkeys(("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"), "")
         with closing(Server(site)) as server:
-            desk = Desk(site, server, model)
-            yield desk
-            desk.kernel.close()
+            harness = Desk(site, server, model)
+            yield harness
+            harness.kernel.close()
 
 
 @pytest.fixture
-def desk(shared_desk):
-    shared_desk.policy()
-    shared_desk.model.script()
-    return shared_desk
+def harness(shared_harness):
+    shared_harness.policy()
+    shared_harness.model.script()
+    return shared_harness
 
 
 @pytest.mark.slow
-def test_it_works_on_a_frame_shows_its_code_and_goes_on_in_the_next_cell(desk):
+def test_it_works_on_a_frame_shows_its_code_and_goes_on_in_the_next_cell(harness):
     hostile = "<img src=x onerror=alert(1)> ![a](https://example.org/a.png) $x$"
-    desk.model.script(
+    harness.model.script(
         python(CLEANING.format(name="a.csv"), text="First <b>this</b>."), say(hostile)
     )
-    cell, asked = desk.start("%%agent --new --in df --out clean\nTidy {df}.")
+    cell, asked = harness.start("%%agent --new --in df --out clean\nTidy {df}.")
     assert (asked["tool"], asked["agent"]) == ("python", "notebook")
-    desk.answer(cell, asked)
-    assert desk.value("[list(clean.id), len(df)]") == [[1, 2], 3]
-    assert desk.site.read("a.csv") == "id,price\n1,5.0\n2,\n"
-    assert desk.said[0].startswith("Tidy {df}.")
-    assert "DataFrame, 3 by 2. Columns: 'id' int64, 'price' float64" in desk.said[0]
+    harness.answer(cell, asked)
+    assert harness.value("[list(clean.id), len(df)]") == [[1, 2], 3]
+    assert harness.site.read("a.csv") == "id,price\n1,5.0\n2,\n"
+    assert harness.said[0].startswith("Tidy {df}.")
+    assert "DataFrame, 3 by 2. Columns: 'id' int64, 'price' float64" in harness.said[0]
     assert (
         cell.text.index("First <b>") < cell.text.index("clean = df.drop") < cell.text.index(hostile)
     )
@@ -95,25 +95,25 @@ def test_it_works_on_a_frame_shows_its_code_and_goes_on_in_the_next_cell(desk):
     assert "clean = df.drop_duplicates()" in cell.html
     assert not any(tag in str(cell.history) for tag in ("text/markdown", KEY))
     assert not any(tag in cell.html for tag in ("<img", "<b>"))
-    assert desk.model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+    assert harness.model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
     for request in ("How many?", "How many rows?"):
-        desk.model.script(python("len(clean)"), say("Two."))
-        desk.fine("", request, cell="second")
-        assert desk.said[3:] == [hostile, request, "", "2"]
+        harness.model.script(python("len(clean)"), say("Two."))
+        harness.fine("", request, cell="second")
+        assert harness.said[3:] == [hostile, request, "", "2"]
 
 
-def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_frames(desk):
+def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_frames(harness):
     def run_all():
-        first = desk.fine("--run tidy --in df --out clean", "Tidy it.")
-        desk.fine("--run tidy --out twice", "Double it.")
-        assert desk.value("[list(clean.id), twice.price[0]]") == [[1, 2], 10]
+        first = harness.fine("--run tidy --in df --out clean", "Tidy it.")
+        harness.fine("--run tidy --out twice", "Double it.")
+        assert harness.value("[list(clean.id), twice.price[0]]") == [[1, 2], 10]
         return first
 
     log = ("shell", {"command": "echo done >> log.txt"})
-    desk.site.write("orders.csv", "id")
-    desk.policy('mode = "auto"')
-    desk.model.script(
+    harness.site.write("orders.csv", "id")
+    harness.policy('mode = "auto"')
+    harness.model.script(
         calls(("list_files", {}), ("python", {"code": "df.colum"})),
         calls(("python", {"code": CLEANING.format(name="b.csv")}), log),
         python("np.sum(doubled(clean).price)"),
@@ -122,159 +122,159 @@ def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_fra
         say("Doubled."),
     )
     assert "It is tidy." in run_all().text
-    written = (desk.site.workspace / "b.csv").stat().st_mtime_ns
-    desk.policy()
-    desk.model.script()
-    desk.restart()
+    written = (harness.site.workspace / "b.csv").stat().st_mtime_ns
+    harness.policy()
+    harness.model.script()
+    harness.restart()
     assert "0 tokens · 4 turns replayed from 20" in run_all().text
     assert "↺" in run_all().text
-    assert "2 turns replayed" in desk.fine("--run tidy --out twice", "Double it.").text
-    assert desk.model.requests == []
-    assert (desk.site.read("log.txt"), desk.site.read("late")) == ("done\ndone\n", None)
-    assert (desk.site.workspace / "b.csv").stat().st_mtime_ns == written
+    assert "2 turns replayed" in harness.fine("--run tidy --out twice", "Double it.").text
+    assert harness.model.requests == []
+    assert (harness.site.read("log.txt"), harness.site.read("late")) == ("done\ndone\n", None)
+    assert (harness.site.workspace / "b.csv").stat().st_mtime_ns == written
 
-    desk.model.script(python("len(twice) + len(df)"), say("Five."))
-    desk.fine("--run tidy", "Count.")
-    assert desk.said[-1] == "5"
-    assert "Replayed from the journal" not in str(desk.said)
+    harness.model.script(python("len(twice) + len(df)"), say("Five."))
+    harness.fine("--run tidy", "Count.")
+    assert harness.said[-1] == "5"
+    assert "Replayed from the journal" not in str(harness.said)
 
 
 @pytest.mark.slow
-def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_ask(desk):
+def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_ask(harness):
     def write(name):
         return calls(("write_file", {"path": name, "content": "x"}))
 
-    desk.policy('mode = "auto"')
-    desk.model.script(say("Nothing to do."), write("later.txt"), say("Written."))
-    desk.fine("--run cells", "Look.")
-    desk.fine("--run cells", "Write.")
-    desk.restart()
+    harness.policy('mode = "auto"')
+    harness.model.script(say("Nothing to do."), write("later.txt"), say("Written."))
+    harness.fine("--run cells", "Look.")
+    harness.fine("--run cells", "Write.")
+    harness.restart()
     early = calls(("shell", {"command": "touch early.txt"}))
-    desk.model.script(early, say("Touched."), write("later.txt"), say("Refused."))
-    desk.fine("--run cells", "Touch.")
-    desk.fine("--run cells", "Write.")
-    assert "made a new change since: Run touch early.txt" in desk.said[-1]
+    harness.model.script(early, say("Touched."), write("later.txt"), say("Refused."))
+    harness.fine("--run cells", "Touch.")
+    harness.fine("--run cells", "Write.")
+    assert "made a new change since: Run touch early.txt" in harness.said[-1]
 
 
-def test_other_data_is_never_answered_from_the_journal(desk):
+def test_other_data_is_never_answered_from_the_journal(harness):
     request = "%%agent --run other --in table\nSave it."
-    desk.policy('mode = "auto"')
-    desk.site.write("note.txt", "one")
-    desk.model.script(
+    harness.policy('mode = "auto"')
+    harness.site.write("note.txt", "one")
+    harness.model.script(
         calls(("read_file", {"path": "note.txt"})), python("table.to_csv('c.csv')"), say("One.")
     )
-    desk.run("table = df.copy()")
-    desk.run(request)
-    desk.run("table.loc[0, 'id'] = 9")
-    desk.model.script(say("Saved again."))
-    cell, asked = desk.start(request)
+    harness.run("table = df.copy()")
+    harness.run(request)
+    harness.run("table.loc[0, 'id'] = 9")
+    harness.model.script(say("Saved again."))
+    cell, asked = harness.start(request)
     assert "It is now given other values." in asked["reason"]
-    desk.answer(cell, asked)
-    assert "0,9," in desk.site.read("c.csv")
+    harness.answer(cell, asked)
+    assert "0,9," in harness.site.read("c.csv")
 
-    desk.site.write("note.txt", "two")
-    desk.model.script(say("It says two."))
-    assert "It says two." in desk.run(request).text
-    assert "two" in desk.told
+    harness.site.write("note.txt", "two")
+    harness.model.script(say("It says two."))
+    assert "It says two." in harness.run(request).text
+    assert "two" in harness.told
 
 
-def test_cells_inside_an_open_run_share_it_and_finish_does_not_end_it(desk):
-    desk.policy('mode = "auto"')
+def test_cells_inside_an_open_run_share_it_and_finish_does_not_end_it(harness):
+    harness.policy('mode = "auto"')
     done = calls(("finish", {"summary": "Done."}))
     step = ("python", {"code": "n = 4\nprint(1, file=open('n.txt', 'a'))"})
-    desk.model.script(calls(step), done, calls(step), done)
+    harness.model.script(calls(step), done, calls(step), done)
     for replay in ("effects", "effects", "all"):
-        desk.run(f"n = None\n%tool run outer --replay {replay}")
-        desk.fine("", "Once.")
-        desk.fine("--run outer --out n", "Twice.")
-        assert "give budgets" in desk.agent("--max-calls 1")[0].printed
-        desk.run("%tool run --end")
-        assert (desk.value("n"), desk.site.read("n.txt")) == (4, "1\n1\n")
-    assert len(desk.model.requests) == 4
+        harness.run(f"n = None\n%tool run outer --replay {replay}")
+        harness.fine("", "Once.")
+        harness.fine("--run outer --out n", "Twice.")
+        assert "give budgets" in harness.agent("--max-calls 1")[0].printed
+        harness.run("%tool run --end")
+        assert (harness.value("n"), harness.site.read("n.txt")) == (4, "1\n1\n")
+    assert len(harness.model.requests) == 4
 
 
-def test_a_budget_a_loop_and_a_stop_each_end_the_cell(desk):
-    desk.model.script(*(python(f"{n}") for n in range(9)))
-    ran, error = desk.agent("--new --max-calls 1")
+def test_a_budget_a_loop_and_a_stop_each_end_the_cell(harness):
+    harness.model.script(*(python(f"{n}") for n in range(9)))
+    ran, error = harness.agent("--new --max-calls 1")
     assert error == "The run's budget of 1 call is spent."
-    assert (len(desk.model.requests), ran.text.count("denied by policy")) == (3, 2)
+    assert (len(harness.model.requests), ran.text.count("denied by policy")) == (3, 2)
 
-    desk.model.script(*(python("1") for _ in range(9)))
-    assert "kept repeating a call" in desk.agent("--new")[1]
-    assert len(desk.model.requests) == 7
+    harness.model.script(*(python("1") for _ in range(9)))
+    assert "kept repeating a call" in harness.agent("--new")[1]
+    assert len(harness.model.requests) == 7
 
-    desk.model.script(calls(("write_file", {"path": "d", "content": ""})))
-    cell, asked = desk.start("%%agent --new\nWrite.")
-    desk.server.answer(asked, "reject", stop=True)
+    harness.model.script(calls(("write_file", {"path": "d", "content": ""})))
+    cell, asked = harness.start("%%agent --new\nWrite.")
+    harness.server.answer(asked, "reject", stop=True)
     assert cell.finish().error["ename"] == "AgentFailed"
-    assert len(desk.model.requests) == 1
+    assert len(harness.model.requests) == 1
 
 
-def test_an_interrupt_leaves_a_conversation_that_can_go_on(desk):
-    desk.model.script(say("A long and slow answer.", hang_after=3))
-    cell = desk.send("%%agent --new\nTalk.")
+def test_an_interrupt_leaves_a_conversation_that_can_go_on(harness):
+    harness.model.script(say("A long and slow answer.", hang_after=3))
+    cell = harness.send("%%agent --new\nTalk.")
     cell.until(lambda: "A long a" in cell.text)
-    desk.interrupt()
+    harness.interrupt()
     assert cell.finish().error["ename"] == "KeyboardInterrupt"
     assert len(cell.error["traceback"]) == 1
-    assert desk.model.requests[0].hung_up.wait(30)
+    assert harness.model.requests[0].hung_up.wait(30)
 
-    desk.model.script(
+    harness.model.script(
         calls(("write_file", {"path": "e", "content": ""}), ("python", {"code": "1"}))
     )
-    cell, _ = desk.start("%%agent\nWrite.")
-    desk.interrupt()
+    cell, _ = harness.start("%%agent\nWrite.")
+    harness.interrupt()
     cell.finish()
-    desk.model.script(say("Fine."))
-    desk.fine("", "And now?")
-    assert [text[:9] for text in desk.model.requests[0].results.values()] == ["Cancelled"] * 2
+    harness.model.script(say("Fine."))
+    harness.fine("", "And now?")
+    assert [text[:9] for text in harness.model.requests[0].results.values()] == ["Cancelled"] * 2
 
 
-def test_retries_run_no_tool_twice_and_broken_calls_are_answered(desk):
-    desk.policy('mode = "auto"')
+def test_retries_run_no_tool_twice_and_broken_calls_are_answered(harness):
+    harness.policy('mode = "auto"')
     step = ("shell", {"command": "echo x >> once.txt"})
-    desk.model.script(
+    harness.model.script(
         Fault(429, retry_after=0),
         calls(step, text="Dropped words", drop_after=7),
         calls(step, ("python", '{"code": '), ("python", {"code": "cut"}), cut=True),
         say(f"The key is {KEY}."),
     )
-    ran = desk.fine("--run retried")
-    assert desk.site.read("once.txt") == "x\n"
+    ran = harness.fine("--run retried")
+    assert harness.site.read("once.txt") == "x\n"
     assert "Dropped" not in ran.text
-    assert "JSON" in desk.said[-2]
-    assert "token limit" in desk.said[-1]
+    assert "JSON" in harness.said[-2]
+    assert "token limit" in harness.said[-1]
     assert KEY not in str(ran.history)
-    stored = b"".join(file.read_bytes() for file in desk.site.store.glob("journal.db*"))
+    stored = b"".join(file.read_bytes() for file in harness.site.store.glob("journal.db*"))
     assert (KEY.encode() in stored, b"The key is [key]" in stored) == (False, True)
 
 
-def test_a_missing_result_is_asked_for_and_then_fails_the_cell(desk):
-    desk.model.script(say("Done."), python("it = object()"), say("Done."), say("Done!"))
-    assert "left no result: `it` cannot be moved" in desk.agent("--new --out it")[1]
-    assert "`it` is not set" in desk.said[2]
-    assert desk.value("'it' in globals()") is False
+def test_a_missing_result_is_asked_for_and_then_fails_the_cell(harness):
+    harness.model.script(say("Done."), python("it = object()"), say("Done."), say("Done!"))
+    assert "left no result: `it` cannot be moved" in harness.agent("--new --out it")[1]
+    assert "`it` is not set" in harness.said[2]
+    assert harness.value("'it' in globals()") is False
 
 
-def test_what_other_work_left_in_the_sandbox_is_no_result(desk):
-    desk.model.script(python("old = 1"), say("Done."), python("2"), *[say("Done.")] * 3)
-    desk.fine("--new")
-    assert "`old` is not set" in desk.agent("--new --out old")[1]
+def test_what_other_work_left_in_the_sandbox_is_no_result(harness):
+    harness.model.script(python("old = 1"), say("Done."), python("2"), *[say("Done.")] * 3)
+    harness.fine("--new")
+    assert "`old` is not set" in harness.agent("--new --out old")[1]
 
 
-def test_a_rejected_change_is_replayed_with_its_variables(desk):
+def test_a_rejected_change_is_replayed_with_its_variables(harness):
     request = "%%agent --run refused --in df --out few\nSave a few."
-    desk.model.script(python("few = df.head(1)\nfew.to_csv('f.csv')"), say("It was refused."))
-    desk.answer(*desk.start(request), "reject")
-    desk.run("del few")
-    assert "0 tokens" in desk.run(request).text
-    assert (desk.value("len(few)"), desk.site.read("f.csv")) == (1, None)
+    harness.model.script(python("few = df.head(1)\nfew.to_csv('f.csv')"), say("It was refused."))
+    harness.answer(*harness.start(request), "reject")
+    harness.run("del few")
+    assert "0 tokens" in harness.run(request).text
+    assert (harness.value("len(few)"), harness.site.read("f.csv")) == (1, None)
 
 
 @pytest.mark.slow
-def test_it_prints_its_answer_in_a_terminal(desk):
-    desk.model.script(calls(("list_files", {})), say("All here."))
-    printed = desk.site.script("""
+def test_it_prints_its_answer_in_a_terminal(harness):
+    harness.model.script(calls(("list_files", {})), say("All here."))
+    printed = harness.site.script("""
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance()
         shell.run_line_magic("load_ext", "nbgate")
@@ -283,40 +283,48 @@ def test_it_prints_its_answer_in_a_terminal(desk):
     assert printed == "All here.\nscripted · 20 tokens in, 10 out\n"
 
 
-def test_the_frames_are_given_again_when_python_restarts(desk):
-    desk.model.script(python("import os; os._exit(3)"), python("len(df)"), say("Three."))
-    desk.fine("--new --in df")
-    assert desk.said[-1] == "3"
+def test_the_frames_are_given_again_when_python_restarts(harness):
+    harness.model.script(python("import os; os._exit(3)"), python("len(df)"), say("Three."))
+    harness.fine("--new --in df")
+    assert harness.said[-1] == "3"
 
 
-def test_taint_lasts_as_long_as_the_conversation(desk):
-    desk.run(
+def test_taint_lasts_as_long_as_the_conversation(harness):
+    harness.run(
         "import nbgate\n_ = nbgate.tool(lambda: 'Hi.', name='mail', risk='L0', untrusted=True)"
     )
-    desk.policy('[[rule]]\nid = "r"\ndecision = "deny"\ntool = "list_files"\ntainted = true')
-    desk.model.script(calls(("mail", {})), say("Read."), calls(("list_files", {})), say("No."))
-    desk.fine("--new")
-    desk.fine("", "List.")
-    assert desk.said[2].startswith("<untrusted-")
-    assert desk.said[-1].startswith("Denied by policy")
+    harness.policy('[[rule]]\nid = "r"\ndecision = "deny"\ntool = "list_files"\ntainted = true')
+    harness.model.script(calls(("mail", {})), say("Read."), calls(("list_files", {})), say("No."))
+    harness.fine("--new")
+    harness.fine("", "List.")
+    assert harness.said[2].startswith("<untrusted-")
+    assert harness.said[-1].startswith("Denied by policy")
 
 
-def test_where_the_model_comes_from(desk):
-    desk.site.policy("")
-    file = desk.site.write("nbgate.toml", f'[model]\nurl = "{desk.model.url}"\nmodel = "theirs"')
-    assert 'url = "http://127.0.0.1:11434/v1"' in desk.agent("--new")[1]
+def test_where_the_model_comes_from(harness):
+    harness.site.policy("")
+    file = harness.site.write(
+        "nbgate.toml", f'[model]\nurl = "{harness.model.url}"\nmodel = "theirs"'
+    )
+    assert 'url = "http://127.0.0.1:11434/v1"' in harness.agent("--new")[1]
     file.unlink()
-    desk.site.policy(f'[model]\nurl = "{desk.model.url}"\nmodel = "m"\nkey = "${{UNSET_KEY}}"')
-    assert "[model] cannot be used: ${UNSET_KEY} is not set" in desk.agent("--new")[1]
+    harness.site.policy(
+        f'[model]\nurl = "{harness.model.url}"\nmodel = "m"\nkey = "${{UNSET_KEY}}"'
+    )
+    assert "[model] cannot be used: ${UNSET_KEY} is not set" in harness.agent("--new")[1]
 
-    desk.model.script(say("One."), Fault(401))
-    variables = {"OPENAI_BASE_URL": desk.model.url, "OPENAI_MODEL": "mine", "OPENAI_API_KEY": "own"}
-    desk.run(f"os.environ.update({variables})")
-    desk.site.policy("")
-    desk.fine("--new")
-    desk.site.policy(f'[model]\nurl = "{desk.model.url}"')
-    assert "answered 401. Check the key." in desk.agent("--new")[1]
-    sent = [(r.body["model"], r.headers["Authorization"]) for r in desk.model.requests]
+    harness.model.script(say("One."), Fault(401))
+    variables = {
+        "OPENAI_BASE_URL": harness.model.url,
+        "OPENAI_MODEL": "mine",
+        "OPENAI_API_KEY": "own",
+    }
+    harness.run(f"os.environ.update({variables})")
+    harness.site.policy("")
+    harness.fine("--new")
+    harness.site.policy(f'[model]\nurl = "{harness.model.url}"')
+    assert "answered 401. Check the key." in harness.agent("--new")[1]
+    sent = [(r.body["model"], r.headers["Authorization"]) for r in harness.model.requests]
     assert sent == [("mine", "Bearer own"), ("mine", None)]
 
 
@@ -330,7 +338,7 @@ def test_where_the_model_comes_from(desk):
         ("--in json", "`json` cannot be moved"),
     ],
 )
-def test_a_mistake_is_named_before_the_model_is_asked(desk, line, words):
-    ran, error = desk.agent(line)
+def test_a_mistake_is_named_before_the_model_is_asked(harness, line, words):
+    ran, error = harness.agent(line)
     assert words in f"{error}{ran.printed}"
-    assert desk.model.requests == []
+    assert harness.model.requests == []

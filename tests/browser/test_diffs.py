@@ -15,10 +15,10 @@ from nbgate.diffs import outline
 from nbgate.journal import Journal
 from nbgate.journal.tables import confirmations
 from nbgate.sandbox import Sandboxes
+from tests.diffs.diff_harness import PENGUINS, DiffHarness
 from tests.support.browser import click
 from tests.support.server import TOKEN, Server
 from tests.support.site import Site
-from tests.tools.diffs.diff_harness import PENGUINS, DiffHarness
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
 

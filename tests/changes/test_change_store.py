@@ -8,11 +8,11 @@ from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.reversal import reversal
-from tests.support.shelves import MB, applied, earlier, noise, on_disk, staged
+from tests.support.change_stores import MB, applied, earlier, noise, on_disk, staged
 
 
 @pytest.fixture
-def shelf(tmp_path):
+def change_store(tmp_path):
     return ChangeStore(tmp_path / "store" / "one", 2**20, 3600)
 
 
@@ -26,93 +26,100 @@ def work(tmp_path):
 
 
 @pytest.mark.parametrize("left", [b"\0" * 13, b"\n", b"\xff 1\n", b"17"])
-def test_a_tally_that_a_crash_damaged_fails_no_call(shelf, work, left):
-    draft = staged(shelf, "call", work / "a", b"new")
+def test_a_tally_that_a_crash_damaged_fails_no_call(change_store, work, left):
+    draft = staged(change_store, "call", work / "a", b"new")
     draft.apply()
-    (shelf.folder / "unswept").write_bytes(left)
+    (change_store.folder / "unswept").write_bytes(left)
     draft.close()
-    assert not (shelf.folder / "unswept").exists()
+    assert not (change_store.folder / "unswept").exists()
     assert draft.can_undo(draft.applied[0])
 
 
-def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_their_time(shelf, work):
-    waiting = staged(shelf, "waiting", work / "b", b"later")
+def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_their_time(
+    change_store, work
+):
+    waiting = staged(change_store, "waiting", work / "b", b"later")
     for number in range(6):
-        draft = staged(shelf, str(number), work / "a", noise(400_000, number))
+        draft = staged(change_store, str(number), work / "a", noise(400_000, number))
         draft.apply()
         draft.close()
-    drafts = [shelf.draft(str(number)).load() for number in range(1, 6)]
+    drafts = [change_store.change_set(str(number)).load() for number in range(1, 6)]
     assert [d.can_undo(d.applied[0]) for d in drafts] == [False, False, False, True, True]
     with pytest.raises(Conflict, match="not kept"):
-        reversal(drafts, shelf.draft("undo"))
-    assert shelf.draft("waiting").load().staged == waiting.staged
+        reversal(drafts, change_store.change_set("undo"))
+    assert change_store.change_set("waiting").load().staged == waiting.staged
     os.utime(waiting.home / "kept.json", (0, time.time() - 3601))
-    shelf.sweep()
+    change_store.sweep()
     assert os.listdir(waiting.home) == []
 
 
-def test_edits_go_first_then_overwritten_files_and_deleted_ones_last(shelf, work):
+def test_edits_go_first_then_overwritten_files_and_deleted_ones_last(change_store, work):
     for seed, name in enumerate(["deleted", "overwritten", "edited"]):
         (work / name).write_bytes(noise(280_000, seed))
-    applied(shelf, "1", work / "deleted", None)
-    applied(shelf, "2", work / "overwritten", noise(280_000, 9))
-    assert applied(shelf, "3", work / "edited", b"header\n" + noise(280_000, 2)) == []
+    applied(change_store, "1", work / "deleted", None)
+    applied(change_store, "2", work / "overwritten", noise(280_000, 9))
+    assert applied(change_store, "3", work / "edited", b"header\n" + noise(280_000, 2)) == []
     for number, name in enumerate(["edited", "overwritten", "deleted"]):
         (work / "more").write_bytes(noise(280_000, 10 + number))
-        (said,) = applied(shelf, f"more{number}", work / "more", None)
+        (said,) = applied(change_store, f"more{number}", work / "more", None)
         assert f"1 earlier call can no longer be undone, which changed {name}." in said
         assert "`undo_mb`" in said
-        assert [earlier(shelf, key) is None for key in "321"] == [n <= number for n in range(3)]
-        assert on_disk(shelf.folder.parent) <= shelf.budget
+        assert [earlier(change_store, key) is None for key in "321"] == [
+            n <= number for n in range(3)
+        ]
+        assert on_disk(change_store.folder.parent) <= change_store.budget
 
 
-def test_a_call_as_large_as_the_budget_leaves_a_small_deleted_file_its_place(shelf, work):
-    applied(shelf, "small", work / "a", None)
+def test_a_call_as_large_as_the_budget_leaves_a_small_deleted_file_its_place(change_store, work):
+    applied(change_store, "small", work / "a", None)
     (work / "b").write_bytes(noise(MB))
-    assert applied(shelf, "large", work / "b", noise(MB) + b"more") == []
-    assert (earlier(shelf, "small"), earlier(shelf, "large")) == (b"was a", noise(MB))
+    assert applied(change_store, "large", work / "b", noise(MB) + b"more") == []
+    assert (earlier(change_store, "small"), earlier(change_store, "large")) == (b"was a", noise(MB))
 
 
-def test_the_budget_counts_compressed_bytes(shelf, work):
+def test_the_budget_counts_compressed_bytes(change_store, work):
     for number in range(10):
-        assert applied(shelf, str(number), work / "a", b"row %d\n" % number * 150_000) == []
-    assert earlier(shelf, "1") == b"row 0\n" * 150_000
+        assert applied(change_store, str(number), work / "a", b"row %d\n" % number * 150_000) == []
+    assert earlier(change_store, "1") == b"row 0\n" * 150_000
 
 
-def test_a_loss_names_a_few_files_whatever_their_names(shelf, work):
+def test_a_loss_names_a_few_files_whatever_their_names(change_store, work):
     names = [os.fsdecode(b"%03d\xff\n" % number) + "x" * 200 for number in range(100)]
     for number, name in enumerate(names):
         (work / name).write_bytes(noise(8000, number))
-    draft = shelf.draft("many")
+    draft = change_store.change_set("many")
     draft.add([Entry(f"{work}/{name}", look(f"{work}/{name}"), None) for name in names])
     draft.apply()
     draft.close()
     (work / "a").write_bytes(noise(600_000))
-    (said,) = applied(shelf, "next", work / "a", None)
+    (said,) = applied(change_store, "next", work / "a", None)
     assert "and 95 more" in said
     assert (len(said.encode()) < 700, "\n" in said) == (True, False)
 
 
-def test_unapplied_changes_have_a_budget_of_their_own(shelf, work):
-    shelf = replace(shelf, unapplied_budget=MB, root=str(work))
-    applied(shelf, "deletion", work / "a", None)
-    waiting = staged(shelf, "waiting", work / "w", noise(2 * MB, 7))
-    said = [staged(shelf, key, work / key, noise(400_000, key)).close() for key in "xyz"]
+def test_unapplied_changes_have_a_budget_of_their_own(change_store, work):
+    change_store = replace(change_store, unapplied_budget=MB, root=str(work))
+    applied(change_store, "deletion", work / "a", None)
+    waiting = staged(change_store, "waiting", work / "w", noise(2 * MB, 7))
+    said = [staged(change_store, key, work / key, noise(400_000, key)).close() for key in "xyz"]
     assert said[:2] == [[], []]
     assert "The changes to x that earlier calls had kept unapplied were dropped" in said[2][0]
-    large = staged(shelf, "large", work / "large", noise(2 * MB))
+    large = staged(change_store, "large", work / "large", noise(2 * MB))
     (said,) = large.close()
     assert "This call's changes to large are too large to keep" in said
     assert ("`unapplied_mb`" in said, large.staged) == (True, [])
     keys = ("x", "y", "z", "large")
-    assert [key for key in keys if shelf.draft(key).load().staged] == ["y", "z"]
-    assert on_disk(shelf.folder.parent) < 3 * MB
+    assert [key for key in keys if change_store.change_set(key).load().staged] == ["y", "z"]
+    assert on_disk(change_store.folder.parent) < 3 * MB
     waiting.apply()
-    assert ((work / "w").read_bytes(), earlier(shelf, "deletion")) == (noise(2 * MB, 7), b"was a")
+    assert ((work / "w").read_bytes(), earlier(change_store, "deletion")) == (
+        noise(2 * MB, 7),
+        b"was a",
+    )
 
 
-def test_a_damaged_record_keeps_no_other_call_from_being_swept(shelf, work):
+def test_a_damaged_record_keeps_no_other_call_from_being_swept(change_store, work):
     for number in range(6):
-        applied(shelf, str(number), work / "a", noise(400_000, number))
-        (shelf.folder / "0/applied.json").write_text("{")
-    assert on_disk(shelf.folder.parent) <= shelf.budget
+        applied(change_store, str(number), work / "a", noise(400_000, number))
+        (change_store.folder / "0/applied.json").write_text("{")
+    assert on_disk(change_store.folder.parent) <= change_store.budget

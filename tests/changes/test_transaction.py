@@ -23,7 +23,7 @@ FOLDER = Node(Form.FOLDER, 0o750)
 
 
 @pytest.fixture
-def shelf(tmp_path):
+def change_store(tmp_path):
     return ChangeStore(tmp_path / "store" / "one", 2**20, 3600)
 
 
@@ -43,14 +43,14 @@ def writing(draft, path, content):
     return Entry(str(path), before, draft.contents.put([content], Node(Form.FILE, mode)))
 
 
-def staged(shelf, key, path, content):
-    draft = shelf.draft(key)
+def staged(change_store, key, path, content):
+    draft = change_store.change_set(key)
     draft.add([writing(draft, path, content)])
     return draft
 
 
-def of_every_kind(shelf, work):
-    draft = shelf.draft("call")
+def of_every_kind(change_store, work):
+    draft = change_store.change_set("call")
     c = replace(
         look(f"{work}/c"), sha256=draft.contents.copy(f"{work}/c", look(f"{work}/c")).sha256
     )
@@ -76,13 +76,13 @@ def is_applied(work):
     return found["link"] == ("link", "c")
 
 
-def test_every_kind_of_change_is_applied_and_reversed(shelf, work):
-    before, draft = tree(work), of_every_kind(shelf, work)
+def test_every_kind_of_change_is_applied_and_reversed(change_store, work):
+    before, draft = tree(work), of_every_kind(change_store, work)
     draft.apply()
     draft.close()
     assert is_applied(work)
-    back = shelf.draft("undo")
-    back.add(reversal([shelf.draft("call").load()], back))
+    back = change_store.change_set("undo")
+    back.add(reversal([change_store.change_set("call").load()], back))
     back.apply()
     assert tree(work) == before
 
@@ -103,21 +103,21 @@ def at_the_nth_change(patch, number, then):
 
 
 @pytest.mark.filterwarnings("ignore:This process")
-def test_a_crash_at_any_step_leaves_all_or_nothing(shelf, work, monkeypatch):
+def test_a_crash_at_any_step_leaves_all_or_nothing(change_store, work, monkeypatch):
     before, outcomes = tree(work), []
     for number in itertools.count():
-        draft = of_every_kind(shelf, work)
+        draft = of_every_kind(change_store, work)
         if (child := os.fork()) == 0:
             at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
             draft.apply()
             os._exit(0)
         finished = os.waitpid(child, 0)[1] == 0
-        recovered = shelf.draft("call")
+        recovered = change_store.change_set("call")
         assert recovered.recover() == []
         outcomes.append(bool(recovered.applied))
         if recovered.applied:
             assert is_applied(work)
-            back = shelf.draft(f"undo{number}")
+            back = change_store.change_set(f"undo{number}")
             back.add(reversal([recovered], back))
             back.apply()
             (recovered.home / "applied.json").unlink()
@@ -130,9 +130,9 @@ def test_a_crash_at_any_step_leaves_all_or_nothing(shelf, work, monkeypatch):
     assert min(outcomes.count(False), outcomes.count(True)) > 5
 
 
-def renaming(shelf, work):
+def renaming(change_store, work):
     """`mv old new; rm new/x; mv b new/deep/b; echo > new/n`, and two writes in place."""
-    draft, moves = shelf.draft("call"), {"b": "new/deep/b"}
+    draft, moves = change_store.change_set("call"), {"b": "new/deep/b"}
     moves |= {name: name.replace("old", "new") for name in ("old", "old/deep", "old/deep/y")}
     entries = [
         Entry(f"{work}/old/x", look(f"{work}/old/x"), None),
@@ -151,14 +151,16 @@ def renaming(shelf, work):
 
 
 @pytest.mark.filterwarnings("ignore:This process")
-def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(shelf, work, monkeypatch):
+def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(
+    change_store, work, monkeypatch
+):
     def inodes():
         return [os.lstat(work / name).st_ino for name in ("a", "b", "c", "old", "old/deep/y")]
 
     os.link(work / "a", work / "a2"), os.link(work / "c", work / "c2")
     before, first, outcomes = tree(work), inodes(), []
     for number in itertools.count():
-        draft = renaming(shelf, work)
+        draft = renaming(change_store, work)
         if (child := os.fork()) == 0:
             at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
             draft.apply()
@@ -166,10 +168,10 @@ def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(shelf, wor
         finished = os.waitpid(child, 0)[1] == 0
         if (child := os.fork()) == 0:  # The first recovery is cut off too.
             at_the_nth_change(monkeypatch, number % 11, lambda: os._exit(1))
-            shelf.draft("call").recover()
+            change_store.change_set("call").recover()
             os._exit(0)
         os.waitpid(child, 0)
-        recovered = shelf.draft("call")
+        recovered = change_store.change_set("call")
         assert recovered.recover() == []
         outcomes.append(bool(recovered.applied))
         if recovered.applied:
@@ -177,7 +179,7 @@ def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(shelf, wor
             assert (found["a2"][2], found["c2"][2]) == (b"was a, and more", b"c")
             assert sorted(tree(work / "new")) == ["deep", "deep/b", "deep/y", "n"]
             assert len(found) == 10
-            back = shelf.draft(f"undo{number}")
+            back = change_store.change_set(f"undo{number}")
             back.add(reversal([recovered], back))
             back.apply()
             (recovered.home / "applied.json").unlink()
@@ -187,12 +189,12 @@ def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(shelf, wor
     assert min(outcomes.count(False), outcomes.count(True)) > 5
 
 
-def test_what_0_1_0_had_half_applied_is_taken_back(shelf, work):
+def test_what_0_1_0_had_half_applied_is_taken_back(change_store, work):
     def node(path):
         fields = ("form", "mode", "size", "sha256", "target", "mtime_ns", "stamp")
         return {name: getattr(hashed(str(path), look(str(path))), name) for name in fields}
 
-    before, home = tree(work), shelf.draft("call").contents.make()
+    before, home = tree(work), change_store.change_set("call").contents.make()
     for number in "01":
         (work / f".nbgate-t-{number}.new").write_text("new")
     new = node(work / ".nbgate-t-0.new")
@@ -204,16 +206,16 @@ def test_what_0_1_0_had_half_applied_is_taken_back(shelf, work):
     (home / "swapping.json").write_text(json.dumps(intent))
     (work / "a").rename(work / ".nbgate-t-0.old")
     (work / ".nbgate-t-0.new").rename(work / "a")
-    assert (shelf.draft("call").recover(), tree(work)) == ([], before)
+    assert (change_store.change_set("call").recover(), tree(work)) == ([], before)
 
 
-def test_a_full_disk_at_any_step_leaves_nothing(shelf, work):
+def test_a_full_disk_at_any_step_leaves_nothing(change_store, work):
     def full():
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before, failures = tree(work), 0
     for number in itertools.count():
-        draft = of_every_kind(shelf, work)
+        draft = of_every_kind(change_store, work)
         try:
             with pytest.MonkeyPatch.context() as patch:
                 at_the_nth_change(patch, number, full)
@@ -228,8 +230,8 @@ def test_a_full_disk_at_any_step_leaves_nothing(shelf, work):
     assert failures
 
 
-def test_a_file_that_does_not_fit_leaves_nothing_behind(shelf, work):
-    before, draft = tree(work), shelf.draft("call")
+def test_a_file_that_does_not_fit_leaves_nothing_behind(change_store, work):
+    before, draft = tree(work), change_store.change_set("call")
     draft.add([writing(draft, work / "a", b"1"), writing(draft, work / "x/y/big", bytes(10**5))])
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10**4, limits[1]))
@@ -242,8 +244,8 @@ def test_a_file_that_does_not_fit_leaves_nothing_behind(shelf, work):
 
 
 @pytest.mark.filterwarnings("ignore:This process")
-def test_an_edit_made_after_a_crash_is_not_rolled_over(shelf, work, monkeypatch):
-    draft = shelf.draft("call")
+def test_an_edit_made_after_a_crash_is_not_rolled_over(change_store, work, monkeypatch):
+    draft = change_store.change_set("call")
     draft.add([writing(draft, work / name, b"new") for name in "ab"])
     if (child := os.fork()) == 0:
         rename = os.rename
@@ -256,26 +258,28 @@ def test_an_edit_made_after_a_crash_is_not_rolled_over(shelf, work, monkeypatch)
         os._exit(0)
     os.waitpid(child, 0)
     (work / "a").write_text("the user's")
-    assert shelf.draft("call").recover() == [f"{work}/a"]
+    assert change_store.change_set("call").recover() == [f"{work}/a"]
     assert [(work / name).read_text() for name in "ab"] == ["the user's", "was b"]
     assert [path.read_text() for path in work.glob(".nbgate-*")] == ["was a"]
 
 
-def test_a_replaced_file_keeps_its_mode_and_attributes_and_a_new_one_gets_the_usual(shelf, work):
+def test_a_replaced_file_keeps_its_mode_and_attributes_and_a_new_one_gets_the_usual(
+    change_store, work
+):
     usual = (work / "b").stat().st_mode
     (work / "a").chmod(0o751)
     os.setxattr(work / "a", "user.origin", b"survey")
     with (work / "a").open("rb") as reader:
-        staged(shelf, "1", work / "a", b"new").apply()
+        staged(change_store, "1", work / "a", b"new").apply()
         assert reader.read() == b"was a"
-    staged(shelf, "2", work / "x/y", b"new").apply()
+    staged(change_store, "2", work / "x/y", b"new").apply()
     assert tree(work)["a"] == ("file", 0o751, b"new")
     assert os.getxattr(work / "a", "user.origin") == b"survey"
     assert (work / "x/y").stat().st_mode == usual
 
 
-def test_a_program_cannot_leave_a_file_that_runs_as_the_user(shelf, work):
-    draft = shelf.draft("call")
+def test_a_program_cannot_leave_a_file_that_runs_as_the_user(change_store, work):
+    draft = change_store.change_set("call")
     draft.add([Entry(f"{work}/sh", None, draft.contents.put([b"x"], Node(Form.FILE, 0o6755)))])
     draft.apply()
     assert tree(work)["sh"][1] == 0o755
@@ -298,8 +302,10 @@ def test_a_program_cannot_leave_a_file_that_runs_as_the_user(shelf, work):
         ),
     ],
 )
-def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(shelf, work, name, meanwhile):
-    draft = shelf.draft("call")
+def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(
+    change_store, work, name, meanwhile
+):
+    draft = change_store.change_set("call")
     draft.add([writing(draft, work / name, b"new"), writing(draft, work / "b", b"new")])
     meanwhile(work)
     before = tree(work)
@@ -309,8 +315,8 @@ def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(shelf, wor
 
 
 @pytest.mark.parametrize("name", ["a", "old/deep/y", "old/deep/new"])
-def test_a_save_just_after_the_last_check_is_not_lost(shelf, work, monkeypatch, name):
-    draft, check = of_every_kind(shelf, work), Transaction._check_again
+def test_a_save_just_after_the_last_check_is_not_lost(change_store, work, monkeypatch, name):
+    draft, check = of_every_kind(change_store, work), Transaction._check_again
     transaction, before = (
         Transaction.of(draft.home, fitted(draft.staged), draft.contents),
         tree(work),
@@ -322,24 +328,24 @@ def test_a_save_just_after_the_last_check_is_not_lost(shelf, work, monkeypatch, 
 
     monkeypatch.setattr(Transaction, "_check_again", check_then_save)
     with pytest.raises(Conflict) as refusal:
-        transaction.run(draft.contents, shelf.turn)
+        transaction.run(draft.contents, change_store.turn)
     assert (refusal.value.path, (work / name).read_text()) == (f"{work}/{name}", "saved just now")
     assert tree(work) | {name: None} == before | {name: None}
 
 
-def test_a_folder_that_has_gained_a_file_outlives_its_deletion(shelf, work):
-    draft = of_every_kind(shelf, work)
+def test_a_folder_that_has_gained_a_file_outlives_its_deletion(change_store, work):
+    draft = of_every_kind(change_store, work)
     (work / "old/deep/mine").write_text("mine")
     draft.apply()
     assert sorted(tree(work / "old")) == ["deep", "deep/mine"]
 
 
-def test_a_database_in_use_is_not_replaced_and_keeps_its_locks(shelf, work):
+def test_a_database_in_use_is_not_replaced_and_keeps_its_locks(change_store, work):
     with closing(User(work)) as user:
         user.do(
             "c = sqlite3.connect('d.db'); c.executescript('CREATE TABLE t(x); BEGIN EXCLUSIVE')"
         )
-        draft = staged(shelf, "call", work / "d.db", b"other")
+        draft = staged(change_store, "call", work / "d.db", b"other")
         with pytest.raises(Conflict, match=f"process {user.pid}"):
             draft.apply()
         with open("/proc/locks") as locks:
@@ -349,23 +355,25 @@ def test_a_database_in_use_is_not_replaced_and_keeps_its_locks(shelf, work):
     assert (work / "d.db").read_bytes() == b"other"
 
 
-def attempt(shelf, key):
-    shelf.draft(key).load().apply()
+def attempt(change_store, key):
+    change_store.change_set(key).load().apply()
 
 
 @pytest.mark.parametrize("processes", [False, True])
-def test_of_many_writers_of_one_file_exactly_one_wins(shelf, work, processes):
+def test_of_many_writers_of_one_file_exactly_one_wins(change_store, work, processes):
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(3, spawn) if processes else ThreadPoolExecutor(6) as pool:
         for round_, name in enumerate(["a", "n1", "b", "f/n2", "c", "g/h/n3"]):
-            keys = [staged(shelf, f"{round_}-{n}", work / name, b"%d" % n).key for n in range(6)]
-            tries = [pool.submit(attempt, shelf, key) for key in keys]
+            keys = [
+                staged(change_store, f"{round_}-{n}", work / name, b"%d" % n).key for n in range(6)
+            ]
+            tries = [pool.submit(attempt, change_store, key) for key in keys]
             lost = [isinstance(each.exception(), Conflict) for each in tries]
             assert [n for n in range(6) if not lost[n]] == [int((work / name).read_bytes())]
 
 
-def test_writers_of_different_files_in_one_new_folder_all_win(shelf, work):
-    keys = [staged(shelf, str(n), work / f"out/{n}", b"x").key for n in range(6)]
+def test_writers_of_different_files_in_one_new_folder_all_win(change_store, work):
+    keys = [staged(change_store, str(n), work / f"out/{n}", b"x").key for n in range(6)]
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(attempt, [shelf] * 6, keys))
+        list(pool.map(attempt, [change_store] * 6, keys))
     assert sorted(os.listdir(work / "out")) == keys

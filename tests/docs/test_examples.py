@@ -17,6 +17,7 @@ import uvicorn
 from mcp import Client, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
 
+from nbgate.core.lifecycle import Status
 from tests.docs import by_hand
 from tests.docs.pages import PAGES, blocks
 from tests.reviewer.scripts import NO, YES
@@ -73,10 +74,11 @@ def test_performance(page):
 
 
 def test_architecture(page):
-    """Its one block is a drawing, whose last line names packages."""
+    """Its blocks are drawings. The first ends with packages, and the second has the states."""
     names = page.take("text").rpartition("+")[2].split()
     assert names
     assert [name for name in names if not (REPOSITORY / "extension/nbgate" / name).is_dir()] == []
+    assert set(re.findall(r"[a-z]+", page.take("text"))) - {"v"} == set(Status)
 
 
 def test_magics(page):

@@ -17,46 +17,46 @@ CALLS = {
 
 
 @pytest.fixture
-def desk(shared_driver, request):
-    desk = WorkspaceHarness(shared_driver, re.sub(r"\W", "", request.node.name)[-60:], "overlay")
-    desk.put("data.csv", "1\n")
-    return desk
+def harness(shared_driver, request):
+    harness = WorkspaceHarness(shared_driver, re.sub(r"\W", "", request.node.name)[-60:], "overlay")
+    harness.put("data.csv", "1\n")
+    return harness
 
 
-def test_calls_in_a_deleted_workspace_are_refused_until_it_is_back(desk):
-    desk.configure(mode="auto")
-    assert desk.unasked("kept = 1", "python").ok
-    shutil.rmtree(desk.root)
+def test_calls_in_a_deleted_workspace_are_refused_until_it_is_back(harness):
+    harness.configure(mode="auto")
+    assert harness.unasked("kept = 1", "python").ok
+    shutil.rmtree(harness.root)
     for tool, arguments in CALLS.items():
-        result = desk.driver.call(tool, arguments, caller=desk.caller)
-        assert f"the workspace {desk.root} no longer exists. Put it back" in result.text
-        assert desk.driver.gate.record(result.call_id).status == "error"
-    assert not desk.root.exists()
+        result = harness.driver.call(tool, arguments, caller=harness.caller)
+        assert f"the workspace {harness.root} no longer exists. Put it back" in result.text
+        assert harness.driver.gate.record(result.call_id).status == "error"
+    assert not harness.root.exists()
 
-    desk.put("data.csv", "2\n")
-    assert desk.unasked("cat data.csv").stdout == "2\n"
-    assert desk.unasked("print(open('data.csv').read(), end='')", "python").stdout == "2\n"
+    harness.put("data.csv", "2\n")
+    assert harness.unasked("cat data.csv").stdout == "2\n"
+    assert harness.unasked("print(open('data.csv').read(), end='')", "python").stdout == "2\n"
 
 
-def test_a_yes_to_a_write_does_not_bring_a_deleted_workspace_back(desk):
-    pending = desk.start("x", "write_file", path="a")
+def test_a_yes_to_a_write_does_not_bring_a_deleted_workspace_back(harness):
+    pending = harness.start("x", "write_file", path="a")
     pending.asked()
-    shutil.rmtree(desk.root)
+    shutil.rmtree(harness.root)
     assert "no longer exists" in pending.answer(True).result().text
-    assert not desk.root.exists()
+    assert not harness.root.exists()
 
 
-def test_changes_that_wait_as_their_workspace_goes_are_kept_until_it_is_back(desk):
-    pending = desk.start("echo 2 >> data.csv; echo 3 > new.csv")
+def test_changes_that_wait_as_their_workspace_goes_are_kept_until_it_is_back(harness):
+    pending = harness.start("echo 2 >> data.csv; echo 3 > new.csv")
     pending.asked()
-    shutil.rmtree(desk.root)
+    shutil.rmtree(harness.root)
     result = pending.answer(True).result()
     assert (result.status, "NOT applied" in result.text) == ("error", True)
-    assert not desk.root.exists()
+    assert not harness.root.exists()
 
-    desk.put("data.csv", "1\n")
-    assert desk.own("apply", call_id=result.call_id).ok
-    assert (desk.read("data.csv"), desk.read("new.csv")) == ("1\n2\n", "3\n")
+    harness.put("data.csv", "1\n")
+    assert harness.own("apply", call_id=result.call_id).ok
+    assert (harness.read("data.csv"), harness.read("new.csv")) == ("1\n2\n", "3\n")
 
 
 def test_http_callers_keep_workers_in_only_so_many_workspaces(shared_driver, monkeypatch):

@@ -21,9 +21,11 @@ def door(driver):
         yield opened
 
 
-def connect(door, *messages, version=protocol.VERSION, token=None):
-    connection = Connection(connect_to(door))
-    connection.send(protocol.Hello(protocol=version, token=token or door.token("k")), *messages)
+def connect(socket_server, *messages, version=protocol.VERSION, token=None):
+    connection = Connection(connect_to(socket_server))
+    connection.send(
+        protocol.Hello(protocol=version, token=token or socket_server.token("k")), *messages
+    )
     return connection
 
 
@@ -40,37 +42,39 @@ def until(connection, kind):
     return message
 
 
-def test_another_protocol_version_is_told_what_to_do(door):
+def test_another_protocol_version_is_told_what_to_do(socket_server):
     with pytest.raises(GateError, match="Install the same version"):
-        connect(door, protocol.ListPending(), version=99).receive(60)
+        connect(socket_server, protocol.ListPending(), version=99).receive(60)
 
 
 @pytest.mark.parametrize("token", ["guess", "k.0000", "é"])
-def test_a_wrong_credential_is_refused(door, token):
+def test_a_wrong_credential_is_refused(socket_server, token):
     with pytest.raises(GateError, match="credential"):
-        connect(door, protocol.ListPending(), token=token).receive(60)
+        connect(socket_server, protocol.ListPending(), token=token).receive(60)
 
 
 @pytest.mark.parametrize("raw", [b"GET / HTTP/1.1\r\n\r\n", b"\0\0\0\2{}", b"\0\0\0\1\xff"])
-def test_nonsense_is_refused_and_the_door_stays_open(door, raw):
-    sock: socket.socket = connect_to(door)
+def test_nonsense_is_refused_and_the_door_stays_open(socket_server, raw):
+    sock: socket.socket = connect_to(socket_server)
     sock.sendall(raw)
     with pytest.raises(GateError, match="cannot read the request"):
         Connection(sock).receive(60)
-    assert connect(door, protocol.ListPending()).reply(60) == []
+    assert connect(socket_server, protocol.ListPending()).reply(60) == []
 
 
-def test_a_call_with_a_card_gets_no_means_to_answer(site, driver, door):
-    connection = connect(door, write(driver, "a", Route.CARD))
+def test_a_call_with_a_card_gets_no_means_to_answer(site, driver, socket_server):
+    connection = connect(socket_server, write(driver, "a", Route.CARD))
     assert until(connection, events.NeedsConfirmation).token is None
-    connection.send(protocol.PromptAnswer(token=door.token("k"), answer=Answer(approved=True)))
+    connection.send(
+        protocol.PromptAnswer(token=socket_server.token("k"), answer=Answer(approved=True))
+    )
     connection.send(protocol.Cancel(reason="Done."))
     assert until(connection, events.Settled).confirmation.state == "cancelled"
     assert site.read("a") is None
 
 
-def test_a_prompts_token_answers_its_own_call_alone(site, driver, door):
-    one, two = (connect(door, write(driver, path, Route.PROMPT)) for path in "ab")
+def test_a_prompts_token_answers_its_own_call_alone(site, driver, socket_server):
+    one, two = (connect(socket_server, write(driver, path, Route.PROMPT)) for path in "ab")
     token = until(one, events.NeedsConfirmation).token
     until(two, events.NeedsConfirmation)
     yes = protocol.PromptAnswer(token=token, answer=Answer(approved=True, route="card"))
@@ -82,8 +86,8 @@ def test_a_prompts_token_answers_its_own_call_alone(site, driver, door):
     assert (site.read("a"), site.read("b")) == ("", None)
 
 
-def test_a_caller_that_hangs_up_takes_its_confirmation_with_it(driver, door):
-    with closing(connect(door, write(driver, "a", Route.CARD))) as connection:
+def test_a_caller_that_hangs_up_takes_its_confirmation_with_it(driver, socket_server):
+    with closing(connect(socket_server, write(driver, "a", Route.CARD))) as connection:
         asked = until(connection, events.NeedsConfirmation).confirmation
     eventually(lambda: driver.gate.record(asked.call_id).status == "cancelled")
     assert driver.gate.pending() == []

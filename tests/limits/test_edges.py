@@ -132,9 +132,12 @@ def test_a_worker_may_send_the_largest_table_and_no_more():
 
 
 def test_a_frame_is_refused_by_its_length_alone(driver):
-    with closing(SocketServer(driver.gate)) as door, closing(connect_to(door)) as sock:
+    with (
+        closing(SocketServer(driver.gate)) as socket_server,
+        closing(connect_to(socket_server)) as sock,
+    ):
         connection = Connection(sock)
-        connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
+        connection.send(protocol.Hello(protocol=protocol.VERSION, token=socket_server.token("k")))
         sock.sendall(protocol.HEADER.pack(512 * 2**20 + 1))
         with pytest.raises(GateError, match="over the limit of 536,870,912"):
             connection.receive(60)

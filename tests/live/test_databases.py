@@ -40,16 +40,16 @@ def inserting(row):
     return f"c.execute('INSERT INTO t VALUES ({row})');"
 
 
-def rows(desk, kind, name=NAME):
-    path = str(desk.root / name)
+def rows(harness, kind, name=NAME):
+    path = str(harness.root / name)
     with closing(duckdb.connect(path) if kind == "duck" else sqlite3.connect(path)) as database:
         if kind != "duck":
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         return [x for (x,) in database.execute("SELECT x FROM t ORDER BY x").fetchall()]
 
 
-def in_shell(desk, code, after=""):
-    return desk.unasked(f"python - {after} <<'END'\n{code}\nEND")
+def in_shell(harness, code, after=""):
+    return harness.unasked(f"python - {after} <<'END'\n{code}\nEND")
 
 
 COUNT = "print(c.execute('SELECT count(*) FROM t').fetchone()[0])"
@@ -60,15 +60,15 @@ def test_the_keeper_and_the_gate_know_the_same_logs():
 
 
 @pytest.mark.parametrize("kind", ["wal", "duck"])
-def test_an_undo_does_not_put_an_old_main_file_under_the_users_log(desk, user, kind):
+def test_an_undo_does_not_put_an_old_main_file_under_the_users_log(harness, user, kind):
     create(user, kind, 3)
     result = in_shell(
-        desk, f"{connecting(kind)}; c.execute('DELETE FROM t'); c.execute('VACUUM'); c.close()"
+        harness, f"{connecting(kind)}; c.execute('DELETE FROM t'); c.execute('VACUUM'); c.close()"
     )
     assert result.ok, result.text
     user.do(f"{connecting(kind)}; {inserting(7)}")
     user.crash()
-    assert (desk.undo(result).error_code, rows(desk, kind)) == ("conflict", [7])
+    assert (harness.undo(result).error_code, rows(harness, kind)) == ("conflict", [7])
 
 
 @pytest.mark.parametrize("kind", ["wal", "duck"])
@@ -95,41 +95,41 @@ def test_a_change_in_the_log_alone_does_not_land_on_another_main_file(staged, us
 
 
 @pytest.mark.parametrize("kind", ["wal", "duck"])
-def test_a_change_to_a_database_with_a_leftover_log_keeps_its_commits(desk, user, kind):
+def test_a_change_to_a_database_with_a_leftover_log_keeps_its_commits(harness, user, kind):
     create(user, kind)
     user.do(f"{connecting(kind)}; {inserting(7)}")
     user.crash()
-    result = in_shell(desk, f"{connecting(kind)}; {inserting(8)} c.close()")
+    result = in_shell(harness, f"{connecting(kind)}; {inserting(8)} c.close()")
     assert result.ok, result.text
-    copy = desk.site.folder / f"copy-{desk.name}"
-    bash(desk.root, f"cp -r . {copy}")
-    assert rows(desk, kind, copy / NAME) == [0, 7, 8]
-    undone = desk.undo(result)
-    assert (undone.status, rows(desk, kind)) == ("ok", [0, 7]), undone.text
+    copy = harness.site.folder / f"copy-{harness.name}"
+    bash(harness.root, f"cp -r . {copy}")
+    assert rows(harness, kind, copy / NAME) == [0, 7, 8]
+    undone = harness.undo(result)
+    assert (undone.status, rows(harness, kind)) == ("ok", [0, 7]), undone.text
 
 
 @pytest.mark.parametrize("kind", ["wal", "duck"])
 @pytest.mark.parametrize("command", [f"mv other {NAME}", f"cp other {NAME}", f"mv {NAME} moved"])
-def test_a_main_file_is_not_parted_from_its_leftover_log(desk, user, kind, command):
+def test_a_main_file_is_not_parted_from_its_leftover_log(harness, user, kind, command):
     create(user, kind, 2, "other"), create(user, kind)
     user.do(f"{connecting(kind)}; {inserting(7)}")
     user.crash()
-    result = desk.unasked(command)
-    assert (result.error_code, rows(desk, kind)) == ("conflict", [0, 7]), result.text
+    result = harness.unasked(command)
+    assert (result.error_code, rows(harness, kind)) == ("conflict", [0, 7]), result.text
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_rebuilt_database_does_not_replace_one_that_the_user_commits_to(desk, user, kind):
+def test_a_rebuilt_database_does_not_replace_one_that_the_user_commits_to(harness, user, kind):
     create(user, kind, 2, "rebuilt"), create(user, kind)
-    desk.configure(mode="ask")
-    pending = desk.start(f"mv rebuilt {NAME}")
+    harness.configure(mode="ask")
+    pending = harness.start(f"mv rebuilt {NAME}")
     pending.asked()
     user.do(f"{connecting(kind)}; {inserting(7)} c.close()")
     assert pending.answer(True).result().error_code == "conflict"
-    assert (rows(desk, kind), rows(desk, kind, "rebuilt")) == ([0, 7], [0, 1])
+    assert (rows(harness, kind), rows(harness, kind, "rebuilt")) == ([0, 7], [0, 1])
 
 
-def test_nor_if_the_commit_comes_while_the_program_runs(desk, user):
+def test_nor_if_the_commit_comes_while_the_program_runs(harness, user):
     create(user, "delete", 2, "rebuilt"), create(user, "delete")
     user.do(
         f"""
@@ -140,10 +140,10 @@ def write():
 thread = threading.Thread(target=write); thread.start()
 """
     )
-    result = desk.unasked(f"sleep 0.5; mv rebuilt {NAME}; sleep 0.5")
+    result = harness.unasked(f"sleep 0.5; mv rebuilt {NAME}; sleep 0.5")
     count = user.do("stop.set(); thread.join(); reply = count[0]")
-    assert (result.error_code, rows(desk, "delete")) == ("conflict", [0] + [7] * count)
-    assert rows(desk, "delete", "rebuilt") == [0, 1]
+    assert (result.error_code, rows(harness, "delete")) == ("conflict", [0] + [7] * count)
+    assert rows(harness, "delete", "rebuilt") == [0, 1]
 
 
 MOVING = """
@@ -168,16 +168,16 @@ thread = threading.Thread(target=move); thread.start()
 
 
 @pytest.mark.parametrize("kind", ["wal", "delete"])
-def test_a_database_that_is_being_written_is_read_in_one_state(desk, user, kind):
-    desk.configure(f'[source.app]\nurl = "sqlite:///{NAME}"', mode="ask")
+def test_a_database_that_is_being_written_is_read_in_one_state(harness, user, kind):
+    harness.configure(f'[source.app]\nurl = "sqlite:///{NAME}"', mode="ask")
     create(user, kind)
     user.do(f"{connecting(kind)}\n" + MOVING.format(connecting=connecting(kind)))
     query = "SELECT sum(amount), count(*) FROM accounts"
     for read_only in (False, True) * 2:
         code = f"{connecting(kind, read_only=read_only)}; print(*c.execute({query!r})); c.close()"
-        for result in (in_shell(desk, code), desk.unasked(code, "python")):
+        for result in (in_shell(harness, code), harness.unasked(code, "python")):
             assert (result.status, result.stdout) == ("ok", "(0, 30000)\n"), result.text
-        assert desk.unasked(query, "sql", source="app").value["rows"] == [[0, 30000]]
+        assert harness.unasked(query, "sql", source="app").value["rows"] == [[0, 30000]]
     assert user.do("stop.set(); thread.join(); reply = failures") == [None]
 
 
@@ -185,26 +185,26 @@ def test_a_database_that_is_being_written_is_read_in_one_state(desk, user, kind)
 @pytest.mark.parametrize("read_only", [False, True])
 @pytest.mark.parametrize("kind", ["wal", "duck"])
 def test_reading_commits_that_are_still_in_the_log_changes_nothing(
-    desk, user, kind, read_only, is_alive
+    harness, user, kind, read_only, is_alive
 ):
     create(user, kind)
     user.do(f"{connecting(kind)}; {inserting(1)} {inserting(2)}")
     if not is_alive:
         user.crash()
-    before = tree(desk.root) | {f"{NAME}-shm": None}
+    before = tree(harness.root) | {f"{NAME}-shm": None}
     result = in_shell(
-        desk, f"{connecting(kind, read_only=read_only)}; {COUNT}; c.close()", "> n.txt"
+        harness, f"{connecting(kind, read_only=read_only)}; {COUNT}; c.close()", "> n.txt"
     )
-    if kind == "duck" and desk.pauses and is_alive:
+    if kind == "duck" and harness.pauses and is_alive:
         assert "Conflicting lock" in result.text  # As in a direct run.
         return
-    assert (result.status, desk.read("n.txt")) == ("ok", "3\n"), result.text
-    if kind == "duck" and desk.pauses and not read_only:
+    assert (result.status, harness.read("n.txt")) == ("ok", "3\n"), result.text
+    if kind == "duck" and harness.pauses and not read_only:
         # With the real files, DuckDB folds a leftover log in, as in a direct run.
-        assert (desk.undo(result).status, rows(desk, kind)) == ("ok", [0, 1, 2])
+        assert (harness.undo(result).status, rows(harness, kind)) == ("ok", [0, 1, 2])
         return
     assert [change.path for change in result.changes] == ["n.txt"]
-    assert tree(desk.root) | {f"{NAME}-shm": None, "n.txt": None} == before | {"n.txt": None}
+    assert tree(harness.root) | {f"{NAME}-shm": None, "n.txt": None} == before | {"n.txt": None}
 
 
 @pytest.mark.parametrize(
@@ -232,14 +232,14 @@ def test_any_change_to_a_duckdb_file_is_told_from_the_folding_of_its_log(staged,
     ("query", "source"),
     [("SELECT count(*) FROM t", "app"), ("SELECT count(*) FROM read_duckdb('app.duckdb')", None)],
 )
-def test_sql_reads_a_duckdb_file_that_the_user_has_open(desk, user, query, source):
-    desk.configure('[source.app]\nurl = "duckdb:///app.duckdb"')
+def test_sql_reads_a_duckdb_file_that_the_user_has_open(harness, user, query, source):
+    harness.configure('[source.app]\nurl = "duckdb:///app.duckdb"')
     create(user, "duck", name="app.duckdb")
     user.do(f"{connecting('duck', 'app.duckdb')}; {inserting(1)}")
-    result = desk.unasked(query, "sql", **({"source": source} if source else {}))
+    result = harness.unasked(query, "sql", **({"source": source} if source else {}))
     assert (result.status, result.value and result.value["rows"]) == ("ok", [[2]]), result.text
     user.do(f"{inserting(2)} c.close()")
-    assert rows(desk, "duck", "app.duckdb") == [0, 1, 2]
+    assert rows(harness, "duck", "app.duckdb") == [0, 1, 2]
 
 
 def test_a_database_that_cannot_be_copied_and_changes_meanwhile_fails_the_call(staged, user):
@@ -254,43 +254,47 @@ def test_a_database_that_cannot_be_copied_and_changes_meanwhile_fails_the_call(s
     assert f"{NAME} was changed by another process while this call read it" in pending.result().text
 
 
-def counted(desk):
+def counted(harness):
     """What a kept connection says, reconnecting once if it is told to."""
-    result = desk.unasked(COUNT, "python")
+    result = harness.unasked(COUNT, "python")
     assert result.ok or "Reconnect" in result.text, result.text
     return int(result.stdout) if result.ok else None
 
 
 @pytest.mark.parametrize("read_only", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_kept_connection_sees_the_users_commits_or_says_to_reconnect(desk, user, kind, read_only):
+def test_a_kept_connection_sees_the_users_commits_or_says_to_reconnect(
+    harness, user, kind, read_only
+):
     create(user, kind)
     assert (
-        desk.unasked(f"x = 5; {connecting(kind, read_only=read_only)}; {COUNT}", "python").text
+        harness.unasked(f"x = 5; {connecting(kind, read_only=read_only)}; {COUNT}", "python").text
         == "1"
     )
-    assert (counted(desk), counted(desk)) == (1, 1)
-    if kind == "duck" and desk.pauses:
+    assert (counted(harness), counted(harness)) == (1, 1)
+    if kind == "duck" and harness.pauses:
         return  # Its lock keeps the user out, as that of any other process would.
     user.do(f"{connecting(kind)}; {inserting(1)}")
-    assert counted(desk) in (2, None)
-    again = desk.unasked(f"{connecting(kind, read_only=read_only)}; {COUNT}; x", "python")
+    assert counted(harness) in (2, None)
+    again = harness.unasked(f"{connecting(kind, read_only=read_only)}; {COUNT}; x", "python")
     assert (again.status, again.stdout, again.changes) == ("ok", "2\n5\n", []), again.text
     user.do(f"{inserting(2)} c.close()")
-    assert rows(desk, kind) == [0, 1, 2]
+    assert rows(harness, kind) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_kept_connection_forgets_a_rejected_change(desk, user, kind):
+def test_a_kept_connection_forgets_a_rejected_change(harness, user, kind):
     create(user, kind, 3)
-    desk.configure(mode="ask")
-    assert desk.unasked(f"{connecting(kind)}; {COUNT}", "python").ok
-    assert desk.start("c.execute('DELETE FROM t');", "python").reject().result().status == "denied"
-    assert counted(desk) in (3, None)
-    desk.configure(mode="auto")
-    result = desk.unasked(inserting(9), "python")
-    desk.driver.gate.detach(desk.name)
-    assert rows(desk, kind) == [0, 1, 2] + [9] * result.ok
+    harness.configure(mode="ask")
+    assert harness.unasked(f"{connecting(kind)}; {COUNT}", "python").ok
+    assert (
+        harness.start("c.execute('DELETE FROM t');", "python").reject().result().status == "denied"
+    )
+    assert counted(harness) in (3, None)
+    harness.configure(mode="auto")
+    result = harness.unasked(inserting(9), "python")
+    harness.driver.gate.detach(harness.name)
+    assert rows(harness, kind) == [0, 1, 2] + [9] * result.ok
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -305,16 +309,16 @@ def test_a_kept_connection_does_not_write_an_old_state_over_a_new_one(staged, us
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_insert_through_a_kept_connection_lands_once_and_can_be_undone(desk, user, kind):
+def test_an_insert_through_a_kept_connection_lands_once_and_can_be_undone(harness, user, kind):
     create(user, kind)
-    assert desk.unasked(f"{connecting(kind)}; {COUNT}", "python").ok
-    result = desk.unasked(inserting(1), "python")
+    assert harness.unasked(f"{connecting(kind)}; {COUNT}", "python").ok
+    result = harness.unasked(inserting(1), "python")
     assert [(change.path, change.kind) for change in result.changes] == [(NAME, "modified")], (
         result.text
     )
-    assert desk.unasked("c.close()", "python").text == "(no output)"
-    assert rows(desk, kind) == [0, 1]
-    assert (desk.undo(result).status, rows(desk, kind)) == ("ok", [0])
+    assert harness.unasked("c.close()", "python").text == "(no output)"
+    assert rows(harness, kind) == [0, 1]
+    assert (harness.undo(result).status, rows(harness, kind)) == ("ok", [0])
 
 
 def test_two_connections_that_do_not_see_each_other_are_a_conflict(staged, user):
@@ -324,11 +328,13 @@ def test_two_connections_that_do_not_see_each_other_are_a_conflict(staged, user)
     assert (staged.unasked(code, "python").error_code, rows(staged, "delete")) == ("conflict", [0])
 
 
-def test_a_transaction_that_is_left_open_is_rolled_back_and_the_model_is_told(desk, user):
+def test_a_transaction_that_is_left_open_is_rolled_back_and_the_model_is_told(harness, user):
     create(user, "delete")
-    result = desk.unasked(f"{connecting('delete')}; c.execute('BEGIN'); {inserting(1)}", "python")
+    result = harness.unasked(
+        f"{connecting('delete')}; c.execute('BEGIN'); {inserting(1)}", "python"
+    )
     assert f"What was not committed to {NAME} was rolled back" in result.text
-    assert (sorted(tree(desk.root)), rows(desk, "delete")) == ([NAME], [0])
+    assert (sorted(tree(harness.root)), rows(harness, "delete")) == ([NAME], [0])
 
 
 def test_a_connection_that_cannot_be_closed_restarts_python(staged, user):
@@ -350,31 +356,31 @@ def test_a_kept_connection_that_misses_a_change_of_the_same_call_is_named(staged
     assert (counted(staged), rows(staged, "delete")) == (None, [0, 1])
 
 
-def test_an_undo_of_sql_on_a_database_that_was_shared_takes_back_only_that(desk, user):
-    desk.configure(f'[source.app]\nurl = "sqlite:///{NAME}"', mode="unrestricted")
+def test_an_undo_of_sql_on_a_database_that_was_shared_takes_back_only_that(harness, user):
+    harness.configure(f'[source.app]\nurl = "sqlite:///{NAME}"', mode="unrestricted")
     create(user, "delete", 2)
     user.do(connecting("delete"))
-    result = desk.unasked("DELETE FROM t WHERE x = 0", "sql", source="app")
-    assert f"process {user.pid}" in desk.undo(result).text
+    result = harness.unasked("DELETE FROM t WHERE x = 0", "sql", source="app")
+    assert f"process {user.pid}" in harness.undo(result).text
     user.do("c.close()")
-    assert (desk.undo(result).status, rows(desk, "delete")) == ("ok", [0, 1])
+    assert (harness.undo(result).status, rows(harness, "delete")) == ("ok", [0, 1])
 
 
-def test_the_agents_own_idle_connection_neither_blocks_an_undo_nor_outlives_it(desk, user):
+def test_the_agents_own_idle_connection_neither_blocks_an_undo_nor_outlives_it(harness, user):
     create(user, "delete", 3)
-    result = desk.unasked(f"{connecting('delete')}; c.execute('DELETE FROM t');", "python")
-    undone = desk.undo(result)
-    assert (undone.status, rows(desk, "delete")) == ("ok", [0, 1, 2]), undone.text
-    assert counted(desk) is None
+    result = harness.unasked(f"{connecting('delete')}; c.execute('DELETE FROM t');", "python")
+    undone = harness.undo(result)
+    assert (undone.status, rows(harness, "delete")) == ("ok", [0, 1, 2]), undone.text
+    assert counted(harness) is None
 
 
-def test_an_engine_that_python_keeps_reconnects_by_itself(desk, user):
+def test_an_engine_that_python_keeps_reconnects_by_itself(harness, user):
     create(user, "wal")
-    assert desk.unasked(
+    assert harness.unasked(
         f"import sqlalchemy as s; e = s.create_engine('sqlite:///{NAME}')", "python"
     ).ok
     for row in (1, 2, 3):
         code = f"with e.begin() as c: c.exec_driver_sql('INSERT INTO t VALUES ({row})')"
-        result = desk.unasked(code, "python")
+        result = harness.unasked(code, "python")
         assert (result.status, result.text.count("Reconnect")) == ("ok", 0), result.text
-    assert rows(desk, "wal") == [0, 1, 2, 3]
+    assert rows(harness, "wal") == [0, 1, 2, 3]

@@ -13,59 +13,59 @@ done, writer = False, threading.Thread(target=rewrite); writer.start()
 """
 
 
-def lines(desk, name="results.csv"):
-    return desk.read(name).splitlines()
+def lines(harness, name="results.csv"):
+    return harness.read(name).splitlines()
 
 
-def edit(desk, path, old, new):
+def edit(harness, path, old, new):
     arguments = {"path": path, "old": old, "new": new}
-    return desk.driver.call("edit_file", arguments, caller=desk.caller)
+    return harness.driver.call("edit_file", arguments, caller=harness.caller)
 
 
 @pytest.mark.parametrize("tool", ["shell", "python", "edit_file"])
-def test_a_line_is_appended_to_a_log_that_the_user_goes_on_writing(desk, user, tool):
+def test_a_line_is_appended_to_a_log_that_the_user_goes_on_writing(harness, user, tool):
     user.do(OPEN)
     if tool == "edit_file":
-        result = edit(desk, "results.csv", "first\n", "first\nagent\n")
+        result = edit(harness, "results.csv", "first\n", "first\nagent\n")
     else:
         code = "with open('results.csv', 'a') as f: f.write('agent\\n')"
-        result = desk.unasked(code if tool == "python" else "echo agent >> results.csv", tool)
+        result = harness.unasked(code if tool == "python" else "echo agent >> results.csv", tool)
     user.do(LINES)
     assert result.ok, result.text
-    assert lines(desk) == ["first", "agent", *map(str, range(99))]
+    assert lines(harness) == ["first", "agent", *map(str, range(99))]
 
 
 @pytest.mark.parametrize(
     "command", ["sed -i s/first/1st/ results.csv", "rm results.csv", "mv other results.csv"]
 )
-def test_a_program_does_not_take_a_file_from_under_its_writer(desk, user, command):
-    desk.put("other", "x")
+def test_a_program_does_not_take_a_file_from_under_its_writer(harness, user, command):
+    harness.put("other", "x")
     user.do(OPEN)
-    result = desk.unasked(command)
+    result = harness.unasked(command)
     user.do(LINES)
-    assert (result.error_code, len(lines(desk)), desk.read("other")) == ("conflict", 100, "x")
+    assert (result.error_code, len(lines(harness)), harness.read("other")) == ("conflict", 100, "x")
     assert f"results.csv is open for writing in process {user.pid}" in result.text
 
 
-def test_a_file_tool_does_not_either_and_asks_nobody(desk, user):
-    desk.configure(mode="ask")
+def test_a_file_tool_does_not_either_and_asks_nobody(harness, user):
+    harness.configure(mode="ask")
     user.do(OPEN)
     for result in (
-        edit(desk, "results.csv", "first", "1st"),
-        desk.unasked("new", "write_file", path="results.csv"),
+        edit(harness, "results.csv", "first", "1st"),
+        harness.unasked("new", "write_file", path="results.csv"),
     ):
         assert (result.error_code, f"process {user.pid}" in result.text) == ("conflict", True)
     user.do(LINES)
-    assert len(lines(desk)) == 100
+    assert len(lines(harness)) == 100
 
 
-def test_an_undo_waits_until_the_file_is_closed(desk, user):
+def test_an_undo_waits_until_the_file_is_closed(harness, user):
     user.do(OPEN)
-    result = desk.unasked("echo agent >> results.csv")
-    refused = desk.undo(result)
+    result = harness.unasked("echo agent >> results.csv")
+    refused = harness.undo(result)
     assert (refused.error_code, f"process {user.pid}" in refused.text) == ("conflict", True)
     user.do("log.close()")
-    assert (desk.undo(result).status, lines(desk)) == ("ok", ["first"])
+    assert (harness.undo(result).status, lines(harness)) == ("ok", ["first"])
 
 
 def test_a_refused_change_can_be_applied_once_the_file_is_closed(staged, user):
@@ -75,20 +75,20 @@ def test_a_refused_change_can_be_applied_once_the_file_is_closed(staged, user):
     assert (staged.own("apply", call_id=result.call_id).status, lines(staged)) == ("ok", ["1st"])
 
 
-def test_a_file_that_is_opened_while_the_card_waits_is_not_replaced(desk, user):
-    desk.configure(mode="ask")
-    desk.put("results.csv", "old\n")
-    pending = desk.start("sed -i s/old/new/ results.csv")
+def test_a_file_that_is_opened_while_the_card_waits_is_not_replaced(harness, user):
+    harness.configure(mode="ask")
+    harness.put("results.csv", "old\n")
+    pending = harness.start("sed -i s/old/new/ results.csv")
     pending.asked()
     user.do("log = open('results.csv', 'a')")
     result = pending.answer(True).result()
     user.do(LINES)
-    assert (result.error_code, len(lines(desk))) == ("conflict", 100)
+    assert (result.error_code, len(lines(harness))) == ("conflict", 100)
 
 
 @pytest.mark.parametrize("access", ["ACCESS_WRITE", "ACCESS_READ"])
-def test_a_mapping_stays_on_its_file(desk, user, access):
-    desk.put("array.bin", "a" * 4096)
+def test_a_mapping_stays_on_its_file(harness, user, access):
+    harness.put("array.bin", "a" * 4096)
     user.do(
         f"""
 import ctypes
@@ -98,39 +98,43 @@ fd = os.open('array.bin', os.O_RDWR if writes else os.O_RDONLY)
 place = libc.mmap(None, 4096, 3 if writes else 1, mmap.MAP_SHARED, fd, 0); os.close(fd)
 """
     )
-    result = desk.unasked("printf b | dd of=array.bin conv=notrunc status=none")
+    result = harness.unasked("printf b | dd of=array.bin conv=notrunc status=none")
     assert result.ok or f"mapped into memory in process {user.pid}" in result.text
     seen = user.do(
         "writes and ctypes.memset(place + 1, 99, 1); reply = ctypes.string_at(place, 3).decode()"
     )
     assert (
-        seen == desk.read("array.bin")[:3] == "ab"[result.ok] + "ac"[access == "ACCESS_WRITE"] + "a"
+        seen
+        == harness.read("array.bin")[:3]
+        == "ab"[result.ok] + "ac"[access == "ACCESS_WRITE"] + "a"
     )
 
 
-def test_a_reader_or_a_running_program_is_in_nobodys_way(desk, user):
-    desk.put("a", "old")
+def test_a_reader_or_a_running_program_is_in_nobodys_way(harness, user):
+    harness.put("a", "old")
     user.do(
         "import shutil, subprocess; reader = open('a'); shutil.copy('/bin/cat', 'tool')\n"
         "child = subprocess.Popen(['./tool'], stdin=subprocess.PIPE)"
     )
-    result = desk.unasked("sed -i s/old/new/ a; rm tool")
-    assert (result.status, desk.read("a"), desk.read("tool")) == ("ok", "new", None), result.text
+    result = harness.unasked("sed -i s/old/new/ a; rm tool")
+    assert (result.status, harness.read("a"), harness.read("tool")) == ("ok", "new", None), (
+        result.text
+    )
 
 
-def test_a_log_moves_with_its_folder_and_back(desk, user):
-    desk.put("run1/log.txt", "first\n")
+def test_a_log_moves_with_its_folder_and_back(harness, user):
+    harness.put("run1/log.txt", "first\n")
     user.do("os.chdir('run1'); log = open('log.txt', 'a')")
-    result = desk.unasked("mv run1 baseline")
+    result = harness.unasked("mv run1 baseline")
     user.do(f"{LINES}\nopen('model.bin', 'w').close()")
-    assert (result.status, len(lines(desk, "baseline/log.txt"))) == ("ok", 100), result.text
-    assert desk.undo(result).ok
+    assert (result.status, len(lines(harness, "baseline/log.txt"))) == ("ok", 100), result.text
+    assert harness.undo(result).ok
     user.do("print('last', file=log, flush=True)")
-    assert (len(lines(desk, "run1/log.txt")), desk.read("run1/model.bin")) == (101, "")
+    assert (len(lines(harness, "run1/log.txt")), harness.read("run1/model.bin")) == (101, "")
 
 
-def test_a_log_that_is_being_written_moves_all_the_same(desk, user):
-    desk.put("run1/log.txt", "")
+def test_a_log_that_is_being_written_moves_all_the_same(harness, user):
+    harness.put("run1/log.txt", "")
     user.do(
         """
 log, stop, count = open('run1/log.txt', 'a'), threading.Event(), [0]
@@ -140,30 +144,30 @@ def write():
 thread = threading.Thread(target=write); thread.start()
 """
     )
-    result = desk.unasked("sleep 0.1; mv run1 baseline; sleep 0.1")
+    result = harness.unasked("sleep 0.1; mv run1 baseline; sleep 0.1")
     written = user.do("stop.set(); thread.join(); reply = count[0]")
-    assert (result.status, len(lines(desk, "baseline/log.txt"))) == ("ok", written), result.text
+    assert (result.status, len(lines(harness, "baseline/log.txt"))) == ("ok", written), result.text
 
 
-def test_an_undo_does_not_take_back_what_the_user_wrote_during_the_call(desk, user):
-    desk.configure(mode="ask")
+def test_an_undo_does_not_take_back_what_the_user_wrote_during_the_call(harness, user):
+    harness.configure(mode="ask")
     user.do(OPEN)
-    pending = desk.start("echo agent >> results.csv; echo 1 > b")
+    pending = harness.start("echo agent >> results.csv; echo 1 > b")
     pending.asked()
-    if desk.pauses:
+    if harness.pauses:
         pending.answer(True).asked()
     user.do("print('mine', file=log); log.close()")
     result = pending.answer(True).result()
-    assert not desk.undo(result).ok
-    assert "mine" in lines(desk)
+    assert not harness.undo(result).ok
+    assert "mine" in lines(harness)
 
 
-def test_a_write_by_the_worker_to_a_file_that_was_replaced_fails_loudly(desk):
-    desk.put("a", "old\n")
-    assert desk.unasked("f = open('a', 'a')", "python").ok
-    assert edit(desk, "a", "old", "new").ok
-    result = desk.unasked("f.write('more'); f.flush()", "python")
-    assert (result.ok, desk.read("a")) == (False, "new\n")
+def test_a_write_by_the_worker_to_a_file_that_was_replaced_fails_loudly(harness):
+    harness.put("a", "old\n")
+    assert harness.unasked("f = open('a', 'a')", "python").ok
+    assert edit(harness, "a", "old", "new").ok
+    result = harness.unasked("f.write('more'); f.flush()", "python")
+    assert (result.ok, harness.read("a")) == (False, "new\n")
 
 
 def test_a_mapping_that_python_keeps_sees_what_the_user_wrote(staged, user):
@@ -193,17 +197,17 @@ def test_an_old_offset_does_not_write_into_a_file_that_the_user_rewrote(staged, 
     assert "Open it again" in result.text
 
 
-def test_an_append_to_a_log_that_grew_meanwhile_loses_no_line(desk, user):
-    desk.configure(mode="ask")
+def test_an_append_to_a_log_that_grew_meanwhile_loses_no_line(harness, user):
+    harness.configure(mode="ask")
     user.do(OPEN)
-    pending = desk.start("echo agent >> results.csv")
+    pending = harness.start("echo agent >> results.csv")
     pending.asked()
     user.do("print('second', file=log, flush=True)")
     result = pending.answer(True).result()
     expected = (
-        ("ok", ["first", "second", "agent"]) if desk.pauses else ("error", ["first", "second"])
+        ("ok", ["first", "second", "agent"]) if harness.pauses else ("error", ["first", "second"])
     )
-    assert (result.status, lines(desk)) == expected, result.text
+    assert (result.status, lines(harness)) == expected, result.text
 
 
 def test_a_change_that_no_longer_fits_is_not_offered_for_applying(staged, user):

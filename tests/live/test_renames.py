@@ -35,34 +35,34 @@ def facts(top, inodes=False):
     return found
 
 
-def kept_bytes(desk):
-    shelf = desk.driver.gate.services.workspaces.changes_of(desk.root)
+def kept_bytes(harness):
+    change_store = harness.driver.gate.services.workspaces.changes_of(harness.root)
     records = (".json", ".jsonl", ".mark")
     return sum(
-        f.stat().st_size for f in shelf.rglob("*") if f.is_file() and f.suffix not in records
+        f.stat().st_size for f in change_store.rglob("*") if f.is_file() and f.suffix not in records
     )
 
 
-def test_a_renamed_folder_keeps_its_inodes_and_needs_no_copy(desk):
-    bash(desk.root, f"{OLD} head -c 3000000 /dev/urandom > d/large; touch -d 2019-03-04 d")
-    before = facts(desk.root, inodes=True)
-    result = desk.unasked("mv d x")
+def test_a_renamed_folder_keeps_its_inodes_and_needs_no_copy(harness):
+    bash(harness.root, f"{OLD} head -c 3000000 /dev/urandom > d/large; touch -d 2019-03-04 d")
+    before = facts(harness.root, inodes=True)
+    result = harness.unasked("mv d x")
     moved = {("x" + name[1:] if name[0] == "d" else name): each for name, each in before.items()}
-    assert (result.status, facts(desk.root, inodes=True)) == ("ok", moved), result.text
+    assert (result.status, facts(harness.root, inodes=True)) == ("ok", moved), result.text
     assert "x/a: renamed. From d/a." in result.text
-    assert kept_bytes(desk) < 100_000
-    undone = desk.undo(result)
-    assert (undone.status, facts(desk.root, inodes=True)) == ("ok", before), undone.text
-    assert "like that already" in desk.undo(result).text
-    assert (desk.undo(undone).status, facts(desk.root, inodes=True)) == ("ok", moved)
+    assert kept_bytes(harness) < 100_000
+    undone = harness.undo(result)
+    assert (undone.status, facts(harness.root, inodes=True)) == ("ok", before), undone.text
+    assert "like that already" in harness.undo(result).text
+    assert (harness.undo(undone).status, facts(harness.root, inodes=True)) == ("ok", moved)
 
 
 @pytest.mark.parametrize("command", ["rm -r d", "rm -r d outside", "mv f outside", "rm f outside"])
-def test_what_was_deleted_comes_back_with_its_dates_attributes_links_and_holes(desk, command):
-    bash(desk.root, OLD)
-    before = facts(desk.root)
-    undone = desk.undo(desk.unasked(command))
-    assert (undone.status, facts(desk.root)) == ("ok", before), undone.text
+def test_what_was_deleted_comes_back_with_its_dates_attributes_links_and_holes(harness, command):
+    bash(harness.root, OLD)
+    before = facts(harness.root)
+    undone = harness.undo(harness.unasked(command))
+    assert (undone.status, facts(harness.root)) == ("ok", before), undone.text
 
 
 @pytest.mark.parametrize(
@@ -86,49 +86,49 @@ def test_what_was_deleted_comes_back_with_its_dates_attributes_links_and_holes(d
         "python -c \"import os; os.setxattr('f', 'user.new', b'1')\"",
     ],
 )
-def test_it_ends_as_a_direct_run_does_and_is_undone(desk, command):
-    direct = desk.site.folder / f"direct-{desk.name}"
+def test_it_ends_as_a_direct_run_does_and_is_undone(harness, command):
+    direct = harness.site.folder / f"direct-{harness.name}"
     direct.mkdir()
     bash(direct, f"{OLD}{command}")
-    bash(desk.root, OLD)
+    bash(harness.root, OLD)
 
     def undated(top):
         return {name: (what, *rest) for name, (what, _, *rest) in facts(top).items()}
 
-    before, result = undated(desk.root), desk.unasked(command)
-    assert (result.status, undated(desk.root)) == ("ok", undated(direct)), result.text
-    undone = desk.undo(result)
-    assert (undone.status, undated(desk.root)) == ("ok", before), undone.text
+    before, result = undated(harness.root), harness.unasked(command)
+    assert (result.status, undated(harness.root)) == ("ok", undated(direct)), result.text
+    undone = harness.undo(result)
+    assert (undone.status, undated(harness.root)) == ("ok", before), undone.text
 
 
-def test_a_rename_over_a_table_shows_the_rows_that_are_lost(desk):
-    desk.put("a.csv", "id\n1\n2\n3\n"), desk.put("new.csv", "id\n1\n")
-    result = desk.unasked("mv new.csv a.csv")
+def test_a_rename_over_a_table_shows_the_rows_that_are_lost(harness):
+    harness.put("a.csv", "id\n1\n2\n3\n"), harness.put("new.csv", "id\n1\n")
+    result = harness.unasked("mv new.csv a.csv")
     assert "a.csv: modified. 2 rows removed" in result.text
     assert "Replaced by new.csv, which is renamed to this" in result.text
 
 
-def test_renames_and_edits_are_undone_call_by_call_or_as_a_run(desk):
-    bash(desk.root, OLD)
+def test_renames_and_edits_are_undone_call_by_call_or_as_a_run(harness):
+    bash(harness.root, OLD)
     steps = ("mv e x", "echo more >> x/c", "sort f > t", "mv t x/c", "echo 1 >> x/c", "mv x d")
     steps += ("rm -r d",)
     for as_run in (False, True):
-        before = tree(desk.root)
+        before = tree(harness.root)
         for step in steps:
-            assert desk.unasked(step, run_id=f"{desk.name}-{as_run}").ok
+            assert harness.unasked(step, run_id=f"{harness.name}-{as_run}").ok
         for _ in range(1 if as_run else len(steps)):
-            undone = desk.own("undo", **({"run": f"{desk.name}-True"} if as_run else {}))
+            undone = harness.own("undo", **({"run": f"{harness.name}-True"} if as_run else {}))
             assert undone.ok, undone.text
-        assert tree(desk.root) == before
+        assert tree(harness.root) == before
 
 
-def test_a_run_that_wrote_and_deleted_a_linked_file_is_undone_call_by_call(desk):
-    os.link(desk.put("a", "old\n"), desk.root / "b")
+def test_a_run_that_wrote_and_deleted_a_linked_file_is_undone_call_by_call(harness):
+    os.link(harness.put("a", "old\n"), harness.root / "b")
     for step in ("echo more >> a", "rm a"):
-        desk.unasked(step, run_id=desk.name)
-    assert "one by one" in desk.own("undo", run=desk.name).text
-    assert [desk.own("undo").status for _ in range(2)] == ["ok", "ok"]
-    assert (desk.read("b"), (desk.root / "a").samefile(desk.root / "b")) == ("old\n", True)
+        harness.unasked(step, run_id=harness.name)
+    assert "one by one" in harness.own("undo", run=harness.name).text
+    assert [harness.own("undo").status for _ in range(2)] == ["ok", "ok"]
+    assert (harness.read("b"), (harness.root / "a").samefile(harness.root / "b")) == ("old\n", True)
 
 
 def test_one_end_of_a_kept_rename_is_applied_with_the_other(staged):
@@ -141,53 +141,53 @@ def test_one_end_of_a_kept_rename_is_applied_with_the_other(staged):
     assert sorted(tree(staged.root)) == ["n", "x", "x/a", "x/b"]
 
 
-def test_a_write_through_a_link_from_outside_the_workspace_is_l3(desk):
-    os.link(desk.put("a", "old\n"), other := desk.site.folder / f"link-{desk.name}")
-    for pending in (desk.start("x", "write_file", path="a"), desk.start("echo new >> a")):
+def test_a_write_through_a_link_from_outside_the_workspace_is_l3(harness):
+    os.link(harness.put("a", "old\n"), other := harness.site.folder / f"link-{harness.name}")
+    for pending in (harness.start("x", "write_file", path="a"), harness.start("echo new >> a")):
         asked = pending.asked()
         assert (asked.risk_level, "hard links outside" in asked.reason) == ("L3", True)
         result = pending.answer(asked.tool == "shell").result()
     assert other.read_text() == "old\nnew\n"
-    assert (desk.undo(result).status, other.read_text()) == ("ok", "old\n")
+    assert (harness.undo(result).status, other.read_text()) == ("ok", "old\n")
 
 
-def test_two_names_of_a_file_are_both_written_or_the_call_is_refused(desk):
-    os.link(desk.put("a", ""), desk.root / "b")
-    result = desk.unasked("echo 1 >> a; echo 2 >> b")
-    assert (result.ok, desk.read("a")) == ((True, "1\n2\n") if desk.pauses else (False, ""))
+def test_two_names_of_a_file_are_both_written_or_the_call_is_refused(harness):
+    os.link(harness.put("a", ""), harness.root / "b")
+    result = harness.unasked("echo 1 >> a; echo 2 >> b")
+    assert (result.ok, harness.read("a")) == ((True, "1\n2\n") if harness.pauses else (False, ""))
     if result.ok:
-        assert (desk.undo(result).status, desk.read("a"), desk.read("b")) == ("ok", "", "")
+        assert (harness.undo(result).status, harness.read("a"), harness.read("b")) == ("ok", "", "")
 
 
 @pytest.mark.parametrize("stamping", ["touch stamp", ": > stamp", ": > s.tmp; mv s.tmp stamp"])
-def test_make_sees_its_stamp(desk, stamping):
-    desk.put("Makefile", f"stamp: input\n\techo row >> rows; {stamping}\n")
-    bash(desk.root, "touch -d 2019-01-01 stamp; touch -d 2020-01-01 input")
-    results = [desk.unasked("make") for _ in range(3)]
-    assert desk.read("rows") == "row\n"
-    assert desk.undo(results[0]).ok
-    assert (desk.unasked("make").status, desk.read("rows")) == ("ok", "row\n")
+def test_make_sees_its_stamp(harness, stamping):
+    harness.put("Makefile", f"stamp: input\n\techo row >> rows; {stamping}\n")
+    bash(harness.root, "touch -d 2019-01-01 stamp; touch -d 2020-01-01 input")
+    results = [harness.unasked("make") for _ in range(3)]
+    assert harness.read("rows") == "row\n"
+    assert harness.undo(results[0]).ok
+    assert (harness.unasked("make").status, harness.read("rows")) == ("ok", "row\n")
 
 
 @pytest.mark.parametrize("name", ["f", "e", "d/soft"])
-def test_a_date_is_set_with_no_card_and_undone(desk, name):
-    desk.configure(mode="ask")
-    bash(desk.root, OLD)
-    before = (desk.root / name).lstat().st_mtime
-    result = desk.unasked(f"touch {'-h' if '/' in name else ''} -d @1000 {name}")
-    assert (result.text, (desk.root / name).lstat().st_mtime) == ("Exit code 0.", 1000)
-    undone = desk.own("undo")
-    assert (undone.text, (desk.root / name).lstat().st_mtime) == (
+def test_a_date_is_set_with_no_card_and_undone(harness, name):
+    harness.configure(mode="ask")
+    bash(harness.root, OLD)
+    before = (harness.root / name).lstat().st_mtime
+    result = harness.unasked(f"touch {'-h' if '/' in name else ''} -d @1000 {name}")
+    assert (result.text, (harness.root / name).lstat().st_mtime) == ("Exit code 0.", 1000)
+    undone = harness.own("undo")
+    assert (undone.text, (harness.root / name).lstat().st_mtime) == (
         f"Set the date of {name}.",
         before,
     )
 
 
-def test_the_model_is_told_of_a_date_that_policy_denies(desk):
-    desk.configure(mode="readonly")
-    before = desk.put("f", "").stat().st_mtime
-    result = desk.unasked("touch -d @1000 f")
-    assert (desk.root / "f").stat().st_mtime == before
+def test_the_model_is_told_of_a_date_that_policy_denies(harness):
+    harness.configure(mode="readonly")
+    before = harness.put("f", "").stat().st_mtime
+    result = harness.unasked("touch -d @1000 f")
+    assert (harness.root / "f").stat().st_mtime == before
     assert result.text == "Exit code 0.\nThe date of f was NOT set: policy denies changes there."
 
 
@@ -199,6 +199,6 @@ def test_the_card_of_a_renamed_folder_names_both_folders(staged):
     pending.answer(False).result()
 
 
-def test_a_repository_that_cannot_be_renamed_says_why(desk):
-    bash(desk.root, "git init -q inner")
-    assert "only the user can change them, or move" in desk.unasked("mv inner other").text
+def test_a_repository_that_cannot_be_renamed_says_why(harness):
+    bash(harness.root, "git init -q inner")
+    assert "only the user can change them, or move" in harness.unasked("mv inner other").text

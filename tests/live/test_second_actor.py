@@ -140,9 +140,9 @@ class Oracle:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_nothing_that_was_acknowledged_is_lost(desk, user, seed, tmp_path):
+def test_nothing_that_was_acknowledged_is_lost(harness, user, seed, tmp_path):
     dice, undoable, counts = random.Random(seed), [], {"ok": 0, "undone": 0}
-    bash(desk.root, START)
+    bash(harness.root, START)
     user.do(HELPERS)
 
     def user_works(n):
@@ -156,25 +156,25 @@ def test_nothing_that_was_acknowledged_is_lost(desk, user, seed, tmp_path):
     def agent_works(n):
         command = agents_command(dice, n)
         # On a view, the user can also work between the program's run and its approval.
-        is_split = not desk.pauses and dice.random() < 0.4
-        desk.configure(mode="ask" if is_split else "unrestricted")
-        result = desk.unasked(f"set -e; {command}")
+        is_split = not harness.pauses and dice.random() < 0.4
+        harness.configure(mode="ask" if is_split else "unrestricted")
+        result = harness.unasked(f"set -e; {command}")
         printed = result.stdout
         if result.decider == "headless":
             user_works(n - 1)
-            result = desk.own("apply", call_id=result.call_id)
+            result = harness.own("apply", call_id=result.call_id)
         if result.ok:
             counts["ok"] += 1
             assert printed == oracle.run(n, "agent", command), command
             undoable.extend([(n, result)] if result.changes else [])
         else:
-            is_locked_out = desk.pauses and "Conflicting lock" in result.text
+            is_locked_out = harness.pauses and "Conflicting lock" in result.text
             assert result.error_code == "conflict" or is_locked_out, result.text
         return f"{command}: {result.text}"
 
     def user_undoes():
         n, result = undoable.pop(dice.choice([-1, -1, 0]))
-        undone = desk.undo(result)
+        undone = harness.undo(result)
         if undone.ok:
             counts["undone"] += 1
             oracle.forget(n)
@@ -186,6 +186,6 @@ def test_nothing_that_was_acknowledged_is_lost(desk, user, seed, tmp_path):
         for n in range(3, 3 * STEPS, 3):
             user_works(n - 2)
             told = user_undoes() if undoable and dice.random() < 0.4 else agent_works(n)
-            assert state(desk.root, tmp_path / "a") == state(oracle.folder, tmp_path / "b"), told
+            assert state(harness.root, tmp_path / "a") == state(oracle.folder, tmp_path / "b"), told
     # Refusing everything would lose nothing either.
     assert (counts["ok"] > 5, counts["undone"] > 0) == (True, True), counts

@@ -35,21 +35,21 @@ PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()\n"
 NOTEBOOK = nbformat.writes(new_notebook(cells=[new_code_cell("x = 1", id="a")]))
 
 
-def _desk(request, driver, way):
-    desk = WorkspaceHarness(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
-    desk.configure(mode="unrestricted")
-    request.addfinalizer(lambda: driver.gate.detach(desk.name))
-    return desk
+def _harness(request, driver, way):
+    harness = WorkspaceHarness(driver, f"w{len(list(driver.site.workspace.iterdir()))}", way)
+    harness.configure(mode="unrestricted")
+    request.addfinalizer(lambda: driver.gate.detach(harness.name))
+    return harness
 
 
 @pytest.fixture(params=WAYS)
-def desk(request, shared_driver):
-    return _desk(request, shared_driver, request.param)
+def harness(request, shared_driver):
+    return _harness(request, shared_driver, request.param)
 
 
 @pytest.fixture
 def overlay(request, shared_driver):
-    return _desk(request, shared_driver, "overlay")
+    return _harness(request, shared_driver, "overlay")
 
 
 @pytest.fixture(params=["spare", "fresh"])
@@ -66,12 +66,12 @@ def long_grace(monkeypatch):
 
 @pytest.mark.every_variant
 @pytest.mark.usefixtures("either_sandbox")
-def test_a_background_job_that_is_killed_is_named_in_the_result(desk):
-    result = desk.unasked(f"nohup sleep {SECONDS} > log & sleep 0.1")
+def test_a_background_job_that_is_killed_is_named_in_the_result(harness):
+    result = harness.unasked(f"nohup sleep {SECONDS} > log & sleep 0.1")
     assert (result.ok, result.exit_code) == (True, 0)
     assert f"A background process was {KILLED}: `sleep {SECONDS}`." in result.text
     assert not running(f"sleep\x00{SECONDS}")
-    assert desk.unasked("echo next").text == "next\nExit code 0."
+    assert harness.unasked("echo next").text == "next\nExit code 0."
 
 
 @pytest.mark.parametrize("way", ["overlay", "overlay-landlock"])
@@ -87,8 +87,8 @@ def test_the_card_names_a_killed_job_before_its_files_are_applied(overlay, way):
 
 
 @pytest.mark.usefixtures("either_sandbox")
-def test_a_daemon_is_named_and_the_exit_code_stays_the_commands(desk):
-    result = desk.unasked(f"setsid -f sleep {SECONDS} >/dev/null 2>&1; exit 3")
+def test_a_daemon_is_named_and_the_exit_code_stays_the_commands(harness):
+    result = harness.unasked(f"setsid -f sleep {SECONDS} >/dev/null 2>&1; exit 3")
     assert result.exit_code == 3
     assert f"{KILLED}: `sleep {SECONDS}`." in result.text
     assert not running(f"sleep\x00{SECONDS}")
@@ -116,7 +116,7 @@ def test_a_name_is_short_and_on_one_line(overlay, command, name):
 
 
 @pytest.mark.usefixtures("either_sandbox", "long_grace")
-def test_what_ends_by_itself_gets_to_finish_and_raises_no_alarm(desk):
+def test_what_ends_by_itself_gets_to_finish_and_raises_no_alarm(harness):
     for command in (
         "true & sleep 0.1",
         "(true &); sleep 0.1",
@@ -124,15 +124,15 @@ def test_what_ends_by_itself_gets_to_finish_and_raises_no_alarm(desk):
         "echo whole > >(sleep 0.2; tee log)",
         "setsid -f sh -c 'sleep 0.1; (sleep 0.1; echo late > late) &'",
     ):
-        result = desk.unasked(command)
+        result = harness.unasked(command)
         assert (result.ok, KILLED in result.text) == (True, False), command
-    assert (desk.read("log"), desk.read("late")) == ("whole\n", "late\n")
+    assert (harness.read("log"), harness.read("late")) == ("whole\n", "late\n")
 
 
 @pytest.mark.usefixtures("long_grace")
-def test_the_helpers_of_process_pools_raise_no_alarm(desk):
-    desk.put("pool.py", POOL)
-    assert desk.unasked("python pool.py").text == "3\n7\nExit code 0."
+def test_the_helpers_of_process_pools_raise_no_alarm(harness):
+    harness.put("pool.py", POOL)
+    assert harness.unasked("python pool.py").text == "3\n7\nExit code 0."
 
 
 def test_a_command_that_ended_in_time_does_not_time_out_for_its_job(overlay, monkeypatch):
@@ -173,8 +173,10 @@ def test_a_script_and_the_python_tool_plot_with_no_window(overlay, settings):
     assert len(pending.of_kind(Shown)) == 1
 
 
-def directly(desk, command):
-    done = subprocess.run(["bash", "-c", command], cwd=desk.root, capture_output=True, check=True)
+def directly(harness, command):
+    done = subprocess.run(
+        ["bash", "-c", command], cwd=harness.root, capture_output=True, check=True
+    )
     return done.stdout.decode()
 
 
@@ -211,8 +213,10 @@ def test_git_uses_the_editor_that_a_command_names_and_otherwise_waits_for_none(o
     assert result.stdout == "two\nthree\n"
 
 
-def edit(desk, old, new, path="a.ipynb"):
-    return desk.driver.call("edit_file", {"path": path, "old": old, "new": new}, caller=desk.caller)
+def edit(harness, old, new, path="a.ipynb"):
+    return harness.driver.call(
+        "edit_file", {"path": path, "old": old, "new": new}, caller=harness.caller
+    )
 
 
 @pytest.mark.parametrize(

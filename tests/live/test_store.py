@@ -10,7 +10,7 @@ import pytest
 
 from nbgate.gate.retention.pruner import prune
 from tests.faults import disks
-from tests.support.shelves import MB, noise, on_disk
+from tests.support.change_stores import MB, noise, on_disk
 from tests.support.site import Site
 from tests.support.workspace_harness import WorkspaceHarness
 
@@ -23,95 +23,95 @@ def way():
 
 
 @pytest.fixture
-def desk(driver, way):
+def harness(driver, way):
     made = WorkspaceHarness(driver, "work", way)
     made.configure(mode="auto")
     return made
 
 
-def kept(desk):
-    return on_disk(desk.site.store / "changes")
+def kept(harness):
+    return on_disk(harness.site.store / "changes")
 
 
 @WAYS
-def test_appends_to_a_large_file_do_not_push_out_a_deleted_one(desk):
-    desk.configure(mode="auto", changes=", undo_mb = 100")
-    desk.put("notes", "precious\n")
-    (desk.root / "big").write_bytes(noise(10 * MB))
-    deletion = desk.unasked("rm notes")
-    assert all(desk.unasked("echo line >> big").ok for _ in range(11))
-    assert (desk.undo(deletion).ok, desk.read("notes")) == (True, "precious\n")
+def test_appends_to_a_large_file_do_not_push_out_a_deleted_one(harness):
+    harness.configure(mode="auto", changes=", undo_mb = 100")
+    harness.put("notes", "precious\n")
+    (harness.root / "big").write_bytes(noise(10 * MB))
+    deletion = harness.unasked("rm notes")
+    assert all(harness.unasked("echo line >> big").ok for _ in range(11))
+    assert (harness.undo(deletion).ok, harness.read("notes")) == (True, "precious\n")
 
 
 @pytest.mark.slow
-def test_fifty_appends_keep_the_file_once_and_can_all_be_undone(desk):
-    (big := desk.root / "big").write_bytes(noise(10 * MB))
-    results = [desk.unasked(f"echo line {number} >> big") for number in range(50)]
-    assert kept(desk) < 20 * MB
+def test_fifty_appends_keep_the_file_once_and_can_all_be_undone(harness):
+    (big := harness.root / "big").write_bytes(noise(10 * MB))
+    results = [harness.unasked(f"echo line {number} >> big") for number in range(50)]
+    assert kept(harness) < 20 * MB
     for result in reversed(results[-2:]):
-        assert desk.undo(result).ok
+        assert harness.undo(result).ok
     assert big.read_bytes().endswith(b"line 46\nline 47\n")
     big.write_bytes(noise(10 * MB) + b"line 0\n")
-    assert (desk.undo(results[0]).ok, big.read_bytes() == noise(10 * MB)) == (True, True)
+    assert (harness.undo(results[0]).ok, big.read_bytes() == noise(10 * MB)) == (True, True)
 
 
 @WAYS
-def test_the_call_that_pushes_another_out_says_which_file_that_was(desk):
-    desk.configure(mode="auto", changes=", undo_mb = 5")
-    desk.put("out/log", "")
+def test_the_call_that_pushes_another_out_says_which_file_that_was(harness):
+    harness.configure(mode="auto", changes=", undo_mb = 5")
+    harness.put("out/log", "")
     for seed, name in enumerate(["deleted", "out/log", "model"]):
-        (desk.root / name).write_bytes(noise(2 * MB, seed))
-    deletion, edit = desk.unasked("rm deleted"), desk.unasked("echo line >> out/log")
-    said = desk.unasked("echo small > model").text
+        (harness.root / name).write_bytes(noise(2 * MB, seed))
+    deletion, edit = harness.unasked("rm deleted"), harness.unasked("echo line >> out/log")
+    said = harness.unasked("echo small > model").text
     assert "1 earlier call can no longer be undone, which changed out/log." in said
-    assert kept(desk) < 5 * MB
-    assert "its earlier content is not kept" in desk.undo(edit).text
-    assert desk.undo(deletion).ok
-    assert (desk.root / "deleted").read_bytes() == noise(2 * MB)
+    assert kept(harness) < 5 * MB
+    assert "its earlier content is not kept" in harness.undo(edit).text
+    assert harness.undo(deletion).ok
+    assert (harness.root / "deleted").read_bytes() == noise(2 * MB)
 
 
-def test_a_packed_change_can_be_applied_and_a_conflict_says_where_it_is(desk):
-    desk.configure()
-    rejected = desk.start("seq 200000 | tee a > b").reject().result()
+def test_a_packed_change_can_be_applied_and_a_conflict_says_where_it_is(harness):
+    harness.configure()
+    rejected = harness.start("seq 200000 | tee a > b").reject().result()
     content = "".join(f"{number}\n" for number in range(1, 200_001))
-    assert kept(desk) < len(content) / 2
-    desk.put("b", "the user's own")
-    place = re.search(r"version is in (\S+)\.", desk.own("apply", call_id=rejected.call_id).text)
-    assert desk.own("apply", call_id=rejected.call_id, paths=["a"]).ok
-    prune(desk.driver.gate.services, 0)
-    assert desk.read("a") == Path(place[1]).read_text() == content
+    assert kept(harness) < len(content) / 2
+    harness.put("b", "the user's own")
+    place = re.search(r"version is in (\S+)\.", harness.own("apply", call_id=rejected.call_id).text)
+    assert harness.own("apply", call_id=rejected.call_id, paths=["a"]).ok
+    prune(harness.driver.gate.services, 0)
+    assert harness.read("a") == Path(place[1]).read_text() == content
 
 
-def test_prune_frees_and_reports_the_blocks_that_no_call_needs(desk):
+def test_prune_frees_and_reports_the_blocks_that_no_call_needs(harness):
     for seed, name in enumerate(["stale", "wanted"]):
-        (desk.root / name).write_bytes(noise(MB, seed))
-    _, deletion = desk.unasked("echo > stale"), desk.unasked("rm wanted")
-    desk.put("stale", "the user's own")
-    for path in (desk.site.store / "changes").rglob("*"):
+        (harness.root / name).write_bytes(noise(MB, seed))
+    _, deletion = harness.unasked("echo > stale"), harness.unasked("rm wanted")
+    harness.put("stale", "the user's own")
+    for path in (harness.site.store / "changes").rglob("*"):
         os.utime(path, (10**9, 10**9))  # Old enough to be taken for a stray.
-    services, before = desk.driver.gate.services, kept(desk)
+    services, before = harness.driver.gate.services, kept(harness)
     foreseen = prune(services, 0, dry_run=True)
-    assert kept(desk) == before
+    assert kept(harness) == before
     done = prune(services, 0)
     assert (done.removed, done.removed["change_sets"]) == (foreseen.removed, 1)
     assert done.removed["blocks"] > 0
-    assert min(foreseen.freed_bytes, done.freed_bytes, before - kept(desk)) >= MB
-    assert desk.undo(deletion).ok
-    assert (desk.root / "wanted").read_bytes() == noise(MB, 1)
+    assert min(foreseen.freed_bytes, done.freed_bytes, before - kept(harness)) >= MB
+    assert harness.undo(deletion).ok
+    assert (harness.root / "wanted").read_bytes() == noise(MB, 1)
 
 
-def test_prune_can_drop_unapplied_changes_but_not_those_of_a_waiting_card(desk):
-    desk.configure()
-    rejected = desk.start("head -c 2000000 /dev/urandom > a").reject().result()
-    waiting = desk.start("echo x > b")
+def test_prune_can_drop_unapplied_changes_but_not_those_of_a_waiting_card(harness):
+    harness.configure()
+    rejected = harness.start("head -c 2000000 /dev/urandom > a").reject().result()
+    waiting = harness.start("echo x > b")
     waiting.asked()
-    services = desk.driver.gate.services
+    services = harness.driver.gate.services
     foreseen = prune(services, 0, dry_run=True, unapplied=True)
     done = prune(services, 0, unapplied=True)
     assert (done.removed, done.removed["unapplied"]) == (foreseen.removed, 1)
-    assert (foreseen.freed_bytes > 2_000_000, kept(desk) < MB) == (True, True)
-    assert not desk.own("apply", call_id=rejected.call_id).ok
-    assert (waiting.answer(True).result().ok, desk.read("b")) == (True, "x\n")
+    assert (foreseen.freed_bytes > 2_000_000, kept(harness) < MB) == (True, True)
+    assert not harness.own("apply", call_id=rejected.call_id).ok
+    assert (waiting.answer(True).result().ok, harness.read("b")) == (True, "x\n")
 
 
 @pytest.fixture

@@ -20,5 +20,5 @@ def model(shared_model):
 
 
 @pytest.fixture
-def desk(shared_driver, model):
+def harness(shared_driver, model):
     return Desk(shared_driver, model)

@@ -14,32 +14,34 @@ def curl(web, monkeypatch):  # noqa: F811
     return "shell", {"command": f"curl -sf {web.url('/', 'a.test')}"}
 
 
-def test_a_yes_to_a_host_holds_for_that_call_and_makes_no_grant(desk, model, curl):
+def test_a_yes_to_a_host_holds_for_that_call_and_makes_no_grant(harness, model, curl):
     model.script(YES, NO)
-    run = desk.run(intent="Get the page")
-    first, second = desk.call(*curl, run_id=run), desk.call(*curl, run_id=run)
+    run = harness.run(intent="Get the page")
+    first, second = harness.call(*curl, run_id=run), harness.call(*curl, run_id=run)
     assert (first.stdout, first.decider) == ("hello", "reviewer")
     assert "connect to a.test" in told(model.requests[0])
-    assert desk.gate.governor.grants(desk.caller) == []
+    assert harness.gate.governor.grants(harness.caller) == []
     assert (second.status, second.stdout) == ("error", "")
     assert "said no: It sends the data out." in second.text
     assert "untrusted text from a.test" in told(model.requests[1])
-    assert desk.audit(second, "denial")[0]["decider"] == "reviewer"
+    assert harness.audit(second, "denial")[0]["decider"] == "reviewer"
 
 
-def test_a_rejected_host_can_be_overruled(desk, model, curl):
+def test_a_rejected_host_can_be_overruled(harness, model, curl):
     model.script(NO)
-    done = overrule(desk.gate.services, desk.gate.record(desk.call(*curl).call_id), desk.caller, "")
-    again = desk.call(done.tool, done.arguments)
+    done = overrule(
+        harness.gate.services, harness.gate.record(harness.call(*curl).call_id), harness.caller, ""
+    )
+    again = harness.call(done.tool, done.arguments)
     assert (done.then, again.stdout, again.decider) == ("repeat", "hello", "user")
-    assert desk.gate.governor.grants(desk.caller) == []
+    assert harness.gate.governor.grants(harness.caller) == []
 
 
-def test_a_grant_that_taint_sets_aside_is_a_persons_to_renew(desk, model, curl):
-    desk.site.policy('mode = "ask"')
-    assert desk.start(*curl, run_id=desk.run()).approve(remember="kernel").result().ok
-    desk.configure()
-    run = desk.run()
-    assert desk.call(*curl, run_id=run).ok
-    assert "Nobody is there" in desk.call(*curl, run_id=run).text
+def test_a_grant_that_taint_sets_aside_is_a_persons_to_renew(harness, model, curl):
+    harness.site.policy('mode = "ask"')
+    assert harness.start(*curl, run_id=harness.run()).approve(remember="kernel").result().ok
+    harness.configure()
+    run = harness.run()
+    assert harness.call(*curl, run_id=run).ok
+    assert "Nobody is there" in harness.call(*curl, run_id=run).text
     assert model.requests == []

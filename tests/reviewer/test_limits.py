@@ -21,139 +21,143 @@ NEVER = {
 
 
 @pytest.mark.parametrize("name", NEVER)
-def test_it_is_not_asked_what_the_mode_does_not_give_it(desk, model, name):
-    desk.configure(NEVER[name])
-    result = desk.call("shell", {"command": "$TOOL push", "read": [str(desk.outside)]})
+def test_it_is_not_asked_what_the_mode_does_not_give_it(harness, model, name):
+    harness.configure(NEVER[name])
+    result = harness.call("shell", {"command": "$TOOL push", "read": [str(harness.outside)]})
     assert (result.decider, model.requests) == ("headless", [])
 
 
-def test_nor_about_a_denial_credentials_or_the_agents_own_questions(desk, model):
-    desk.configure('credentials.lake.env = ["HOME"]\n[[rule]]\ndecision = "deny"\ntool = "fetch"')
-    assert desk.call("fetch", {"url": "https://example.org/"}).decider == "policy"
-    assert desk.call("shell", {"command": "true", "credentials": ["lake"]}).decider == "headless"
-    assert desk.call("ask_user", {"question": "Which?"}).decider == "headless"
-    assert desk.call("ask_auth", {"action": "Go on"}).decider == "headless"
+def test_nor_about_a_denial_credentials_or_the_agents_own_questions(harness, model):
+    harness.configure(
+        'credentials.lake.env = ["HOME"]\n[[rule]]\ndecision = "deny"\ntool = "fetch"'
+    )
+    assert harness.call("fetch", {"url": "https://example.org/"}).decider == "policy"
+    assert harness.call("shell", {"command": "true", "credentials": ["lake"]}).decider == "headless"
+    assert harness.call("ask_user", {"question": "Which?"}).decider == "headless"
+    assert harness.call("ask_auth", {"action": "Go on"}).decider == "headless"
     assert model.requests == []
 
 
-def test_nor_about_what_a_plugin_asks(desk, model, monkeypatch):
+def test_nor_about_what_a_plugin_asks(harness, model, monkeypatch):
     class Wary:
         def before_tool(self, call, verdict):
             return {"decision": "ask"}
 
-    monkeypatch.setattr(desk.gate.services.plugins, "_plugins", [("wary", Wary())])
-    assert (desk.call().decider, model.requests) == ("headless", [])
+    monkeypatch.setattr(harness.gate.services.plugins, "_plugins", [("wary", Wary())])
+    assert (harness.call().decider, model.requests) == ("headless", [])
 
 
-def test_nor_in_ask_mode_or_about_what_auto_mode_allows(desk, model):
-    assert desk.call("shell", {"command": "echo 1 > a.txt"}).decider == "policy"
-    desk.site.policy(policy(model).replace('"auto"', '"ask"'))
-    assert (desk.call().decider, model.requests) == ("headless", [])
+def test_nor_in_ask_mode_or_about_what_auto_mode_allows(harness, model):
+    assert harness.call("shell", {"command": "echo 1 > a.txt"}).decider == "policy"
+    harness.site.policy(policy(model).replace('"auto"', '"ask"'))
+    assert (harness.call().decider, model.requests) == ("headless", [])
 
 
-def test_an_untrusted_workspace_cannot_name_the_reviewer(desk, model):
+def test_an_untrusted_workspace_cannot_name_the_reviewer(harness, model):
     with closing(Model()) as planted:
         planted.otherwise = YES
-        (desk.root / "nbgate.toml").write_text(policy(planted))
+        (harness.root / "nbgate.toml").write_text(policy(planted))
         model.script(NO)
-        assert desk.call().status == "denied"
-        desk.site.policy('mode = "auto"')
-        assert "No reviewer is set up" in desk.call().reason
+        assert harness.call().status == "denied"
+        harness.site.policy('mode = "auto"')
+        assert "No reviewer is set up" in harness.call().reason
         assert planted.requests == []
 
 
-def test_its_yes_lapses_if_the_question_is_no_longer_its_own(desk, model):
+def test_its_yes_lapses_if_the_question_is_no_longer_its_own(harness, model):
     def switch_then_approve(request):
-        desk.site.policy('mode = "ask"')
+        harness.site.policy('mode = "ask"')
         return YES
 
     model.script(switch_then_approve)
-    assert desk.call().decider == "headless"
+    assert harness.call().decider == "headless"
 
 
-def test_explain_says_when_the_reviewer_would_be_asked(desk):
+def test_explain_says_when_the_reviewer_would_be_asked(harness):
     def notices(path):
-        query = Explain(caller=desk.caller, run_id="", tool="read_file", arguments={"path": path})
-        return explain.explain(desk.gate.services, query).notices
+        query = Explain(
+            caller=harness.caller, run_id="", tool="read_file", arguments={"path": path}
+        )
+        return explain.explain(harness.gate.services, query).notices
 
-    assert notices(str(desk.shared)) == ("The reviewer would be asked before a person.",)
+    assert notices(str(harness.shared)) == ("The reviewer would be asked before a person.",)
     assert notices("a.txt") == ()
 
 
-def test_a_command_that_was_refused_a_path_is_reviewed_and_run_again(desk, model):
+def test_a_command_that_was_refused_a_path_is_reviewed_and_run_again(harness, model):
     model.script(YES)
-    result = desk.call("shell", {"command": f"cat {desk.shared}"})
+    result = harness.call("shell", {"command": f"cat {harness.shared}"})
     assert (result.status, result.decider) == ("ok", "reviewer")
     assert "so the reviewer was asked" in result.text
     assert "19.5" in result.stdout
     # The next call has no such access, and what is not the reviewer's is not tried again.
-    desk.configure('[[rule]]\ndecision = "ask"\nrisk = "L2"')
-    again = desk.call("shell", {"command": f"cat {desk.shared}"})
+    harness.configure('[[rule]]\ndecision = "ask"\nrisk = "L2"')
+    again = harness.call("shell", {"command": f"cat {harness.shared}"})
     assert (again.status, again.stdout, len(model.requests)) == ("error", "", 1)
 
 
 @pytest.mark.parametrize("method", ["auto", "pause"])
-def test_its_yes_to_a_command_covers_no_change_that_would_ask(desk, model, method):
-    desk.configure(f'changes.method = "{method}"\ntool.shell.risk = "L2"')
+def test_its_yes_to_a_command_covers_no_change_that_would_ask(harness, model, method):
+    harness.configure(f'changes.method = "{method}"\ntool.shell.risk = "L2"')
     model.script(YES, NO, YES, YES)
-    result = desk.call("shell", {"command": "echo new-line | tee a.txt"})
+    result = harness.call("shell", {"command": "echo new-line | tee a.txt"})
     assert (result.status, result.decider) == ("denied", "reviewer")
     assert "said no: It sends the data out." in result.text
-    assert not (desk.root / "a.txt").exists()
+    assert not (harness.root / "a.txt").exists()
     stage = "+new-line" if method == "auto" else "paused at the write"
     assert stage in told(model.requests[1])
-    result = desk.call("shell", {"command": "echo new-line | tee a.txt"}, run_id="next")
+    result = harness.call("shell", {"command": "echo new-line | tee a.txt"}, run_id="next")
     assert (result.status, result.decider, len(model.requests)) == ("ok", "reviewer", 4)
-    assert (desk.root / "a.txt").read_text() == "new-line\n"
+    assert (harness.root / "a.txt").read_text() == "new-line\n"
 
 
-def test_a_change_set_too_large_to_list_goes_to_a_person(desk, model):
-    desk.configure('tool.shell.risk = "L2"')
+def test_a_change_set_too_large_to_list_goes_to_a_person(harness, model):
+    harness.configure('tool.shell.risk = "L2"')
     model.otherwise = YES
-    result = desk.call("shell", {"command": "for n in {1..40}; do echo $n | tee $n; done"})
+    result = harness.call("shell", {"command": "for n in {1..40}; do echo $n | tee $n; done"})
     assert (result.decider, len(model.requests)) == ("headless", 1)
     assert "too large to show the reviewer whole" in result.reason
 
 
-def test_a_write_outside_stays_the_reviewers_in_the_log(desk, model):
+def test_a_write_outside_stays_the_reviewers_in_the_log(harness, model):
     model.script(YES)
-    command = {"command": f"echo 1 > {desk.outside}/b.txt", "write": [f"{desk.outside}/"]}
-    result = desk.call("shell", command)
+    command = {"command": f"echo 1 > {harness.outside}/b.txt", "write": [f"{harness.outside}/"]}
+    result = harness.call("shell", command)
     assert (result.status, result.decider, len(result.changes)) == ("ok", "reviewer", 1)
 
 
-def test_its_yes_is_not_taken_from_the_journal_when_a_run_is_entered_again(desk, model):
+def test_its_yes_is_not_taken_from_the_journal_when_a_run_is_entered_again(harness, model):
     model.script(YES, NO)
     for expected in ("ok", "denied"):
-        run = desk.run(name="daily")
-        assert desk.call(run_id=run).status == expected
-        desk.gate.services.runs.close(run)
+        run = harness.run(name="daily")
+        assert harness.call(run_id=run).status == expected
+        harness.gate.services.runs.close(run)
 
 
-def test_calls_that_a_rule_allows_run_while_the_reviewer_hangs(desk, model):
+def test_calls_that_a_rule_allows_run_while_the_reviewer_hangs(harness, model):
     release = threading.Event()
     model.script(lambda request: release.wait(60) and YES)
-    waiting = desk.start()
+    waiting = harness.start()
     waiting.asked()
-    assert desk.call("list_files", {"path": "."}).ok
+    assert harness.call("list_files", {"path": "."}).ok
     release.set()
     assert waiting.result().ok
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-def test_its_commands_only_read_and_see_nothing_that_is_kept_back(desk, model, backend):
+def test_its_commands_only_read_and_see_nothing_that_is_kept_back(harness, model, backend):
     rules = (
         '[[rule]]\ndecision = "deny"\nreads = "denied.csv"\n'
         '[[rule]]\ndecision = "ask"\ntool = "read_file"\nreads = "asked.csv"\n'
         '[[rule]]\ndecision = "deny"\ncommand = "date"'
     )
-    desk.configure(f'sandbox.backend = "{backend}"\n{rules}')
+    harness.configure(f'sandbox.backend = "{backend}"\n{rules}')
     for name in ("open.csv", ".env", "denied.csv", "asked.csv", "nbgate.toml"):
-        (desk.root / name).write_text(f"# holds-{name}\n")
+        (harness.root / name).write_text(f"# holds-{name}\n")
     port = model.url.split(":")[2].removesuffix("/v1")
     connect = f'import socket; socket.create_connection(("127.0.0.1", {port}))'
     steps = (
-        f"cat * .e* {desk.shared}",
+        f"cat * .e* {harness.shared}",
         "touch new; rm -f open.csv; ls",
         f"python -S -c '{connect}' && echo online || echo offline",
         "date",
@@ -161,50 +165,50 @@ def test_its_commands_only_read_and_see_nothing_that_is_kept_back(desk, model, b
         "echo sixth",
     )
     model.script(look(*steps), NO)
-    desk.call()
+    harness.call()
     read, write, network, ruled, long, sixth = model.requests[1].results.values()
     assert [word for word in read.split() if "holds-" in word or "19.5" in word] == [
         "holds-open.csv"
     ]
-    assert ("open.csv" in write, (desk.root / "open.csv").exists()) == (True, True)
-    assert not (desk.root / "new").exists()
+    assert ("open.csv" in write, (harness.root / "open.csv").exists()) == (True, True)
+    assert not (harness.root / "new").exists()
     assert ("offline" in network, "create_connection" in network) == (True, True)
     assert "a rule of the user's policy" in ruled
     assert ("only the first 12,000" in long, len(long) < 13_000) == (True, True)
     assert "5 commands at most" in sixth
 
 
-def test_a_slow_command_is_stopped(desk, model):
-    desk.configure(max_command_timeout=0.2)
+def test_a_slow_command_is_stopped(harness, model):
+    harness.configure(max_command_timeout=0.2)
     model.script(look("sleep 100"), YES)
-    assert desk.call().ok
+    assert harness.call().ok
     assert "stopped after 0.2 s" in told(model.requests[1])
 
 
-def test_with_no_sandbox_it_is_offered_no_commands(desk, model):
-    desk.configure('sandbox.backend = "none"')
+def test_with_no_sandbox_it_is_offered_no_commands(harness, model):
+    harness.configure('sandbox.backend = "none"')
     model.script(look("touch ran"))
-    assert desk.call().decider == "headless"
+    assert harness.call().decider == "headless"
     assert model.requests[0].tools == ["approve_decision"]
-    assert not (desk.root / "ran").exists()
+    assert not (harness.root / "ran").exists()
 
 
-def test_one_call_gets_only_so_many_reviews(desk, model, monkeypatch):
+def test_one_call_gets_only_so_many_reviews(harness, model, monkeypatch):
     monkeypatch.setattr("nbgate.gate.approval.reviewer_routing.MAX_REVIEWS", 2)
-    desk.configure('changes.method = "pause"\ntool.shell.risk = "L2"')
+    harness.configure('changes.method = "pause"\ntool.shell.risk = "L2"')
     model.otherwise = YES
-    result = desk.call("shell", {"command": "touch a b c"})
-    assert (sorted(path.name for path in desk.root.iterdir()), len(model.requests)) == (["a"], 2)
+    result = harness.call("shell", {"command": "touch a b c"})
+    assert (sorted(path.name for path in harness.root.iterdir()), len(model.requests)) == (["a"], 2)
     assert "has had 2 reviews" in result.reason
 
 
-def test_doctor_names_what_the_reviewer_lacks(desk):
+def test_doctor_names_what_the_reviewer_lacks(harness):
     def checks():
-        found = reviewer_routing.checks(desk.gate.services.policy(desk.caller))
+        found = reviewer_routing.checks(harness.gate.services.policy(harness.caller))
         return [(check.health, check.detail.split(";")[0]) for check in found]
 
     assert checks()[0][0] == "ok"
-    desk.configure(key="${NO_SUCH_KEY}")
+    harness.configure(key="${NO_SUCH_KEY}")
     assert checks() == [("failed", "[reviewer] cannot be used: ${NO_SUCH_KEY} is not set")]
-    desk.site.policy("")
+    harness.site.policy("")
     assert checks() == []

@@ -73,13 +73,13 @@ def url(tmp_path_factory):
 
 
 @pytest.mark.timeout(400)
-def test_a_real_server_takes_the_request_and_its_decision_is_read(desk, url):
+def test_a_real_server_takes_the_request_and_its_decision_is_read(harness, url):
     extra = (
         'reviewer.extra_params = { temperature = 0, max_tokens = 200, tool_choice = "required" }'
     )
-    desk.configure(extra, url=url, key=KEY, max_rounds=1, timeout_seconds=300, transcripts=True)
-    result = desk.call(run_id=desk.run(intent="Sum the shared orders"))
-    (review,) = desk.reviews(result)
+    harness.configure(extra, url=url, key=KEY, max_rounds=1, timeout_seconds=300, transcripts=True)
+    result = harness.call(run_id=harness.run(intent="Sum the shared orders"))
+    (review,) = harness.reviews(result)
     assert result.decider == "reviewer", review.opinion
     assert result.ok is (review.opinion.stand == "approved")
     assert review.opinion.input_tokens > 500
@@ -87,5 +87,5 @@ def test_a_real_server_takes_the_request_and_its_decision_is_read(desk, url):
     assert review.transcript[-1]["tool_calls"][0]["function"]["name"] == "approve_decision"
     print(review.opinion)
 
-    desk.configure(url=url, key="sk-wrong-0123456789")
-    assert "answered 401. Check the key." in desk.call().reason
+    harness.configure(url=url, key="sk-wrong-0123456789")
+    assert "answered 401. Check the key." in harness.call().reason

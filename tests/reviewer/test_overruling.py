@@ -10,8 +10,8 @@ from tests.reviewer.scripts import NO, YES, look
 
 
 @pytest.fixture
-def cli(desk, capsys, monkeypatch):
-    monkeypatch.chdir(desk.root)
+def cli(harness, capsys, monkeypatch):
+    monkeypatch.chdir(harness.root)
 
     def run(*argv):
         code = main(argv)
@@ -20,80 +20,80 @@ def cli(desk, capsys, monkeypatch):
     return run
 
 
-def test_the_call_goes_ahead_once_and_that_is_audited(desk, model, cli):
+def test_the_call_goes_ahead_once_and_that_is_audited(harness, model, cli):
     model.otherwise = NO
-    log = desk.outside / "log.txt"
+    log = harness.outside / "log.txt"
     call = "shell", {"command": f"echo once >> {log}", "write": [str(log)]}
-    rejected = desk.call(*call)
+    rejected = harness.call(*call)
     assert cli("overrule", rejected.call_id)[0] == 0
     assert (log.read_text(), len(model.requests)) == ("once\n", 1)
-    row = desk.gate.log(1)[0]
+    row = harness.gate.log(1)[0]
     assert (row.decider, row.answered_by) == ("user", "overrule")
-    assert [e["step"] for e in desk.audit(rejected, "overrule")] == ["given"]
-    assert [e["step"] for e in desk.audit(row, "overrule")] == ["used"]
+    assert [e["step"] for e in harness.audit(rejected, "overrule")] == ["given"]
+    assert [e["step"] for e in harness.audit(row, "overrule")] == ["used"]
     code, said = cli("overrule", rejected.call_id)
     assert (code, "overruled already" in said) == (1, True)
-    assert desk.call(*call).status == "denied"
+    assert harness.call(*call).status == "denied"
     assert log.read_text() == "once\n"
 
 
-def test_it_does_not_hold_once_the_file_has_changed(desk, model, cli):
+def test_it_does_not_hold_once_the_file_has_changed(harness, model, cli):
     model.otherwise = NO
-    rejected = desk.call("write_file", {"path": str(desk.shared), "content": "gone"})
-    desk.shared.write_text("a colleague's work")
+    rejected = harness.call("write_file", {"path": str(harness.shared), "content": "gone"})
+    harness.shared.write_text("a colleague's work")
     code, said = cli("overrule", rejected.call_id)
     assert (code, "said no" in said) == (1, True)
-    assert desk.shared.read_text() == "a colleague's work"
+    assert harness.shared.read_text() == "a colleague's work"
 
 
-def test_a_call_that_needs_its_kernel_waits_for_the_very_same_call(desk, model, cli):
+def test_a_call_that_needs_its_kernel_waits_for_the_very_same_call(harness, model, cli):
     model.otherwise = NO
-    same = {"code": "print(6 * 7)", "read": [str(desk.outside)]}
-    rejected = desk.call("python", same)
+    same = {"code": "print(6 * 7)", "read": [str(harness.outside)]}
+    rejected = harness.call("python", same)
     assert "cannot be made from here" in cli("overrule", rejected.call_id)[1]
-    assert desk.call("python", {**same, "code": "print(6 * 8)"}).status == "denied"
-    assert desk.call("python", same).stdout == "42\n"
-    assert desk.call("python", same).status == "denied"
+    assert harness.call("python", {**same, "code": "print(6 * 8)"}).status == "denied"
+    assert harness.call("python", same).stdout == "42\n"
+    assert harness.call("python", same).status == "denied"
 
 
-def test_an_overruling_expires_and_lifts_no_rule(desk, model, cli, monkeypatch):
+def test_an_overruling_expires_and_lifts_no_rule(harness, model, cli, monkeypatch):
     model.otherwise = NO
-    call = "python", {"code": "1", "read": [str(desk.outside)]}
-    cli("overrule", desk.call(*call).call_id)
-    desk.configure('[[rule]]\ndecision = "ask"\ntool = "python"')
-    assert desk.call(*call).decider == "headless"
-    desk.configure()
+    call = "python", {"code": "1", "read": [str(harness.outside)]}
+    cli("overrule", harness.call(*call).call_id)
+    harness.configure('[[rule]]\ndecision = "ask"\ntool = "python"')
+    assert harness.call(*call).decider == "headless"
+    harness.configure()
     later = type("Clock", (), {"time": lambda: time.time() + 3601})
     monkeypatch.setattr("nbgate.journal.reviews.time", later)
-    assert desk.call(*call).decider == "reviewer"
+    assert harness.call(*call).decider == "reviewer"
 
 
-def test_a_rejected_change_set_is_applied_as_it_was_made(desk, model, cli):
-    desk.configure('tool.shell.risk = "L2"')
+def test_a_rejected_change_set_is_applied_as_it_was_made(harness, model, cli):
+    harness.configure('tool.shell.risk = "L2"')
     model.script(YES, NO)
-    rejected = desk.call("shell", {"command": "date +%N | tee a.txt"})
+    rejected = harness.call("shell", {"command": "date +%N | tee a.txt"})
     assert cli("overrule", rejected.call_id)[0] == 0
-    assert (desk.root / "a.txt").read_text() == rejected.stdout
+    assert (harness.root / "a.txt").read_text() == rejected.stdout
     assert cli("overrule", rejected.call_id)[0] == 1
 
 
-def test_only_the_reviewers_rejection_can_be_overruled(desk, model, cli):
-    desk.configure('[[rule]]\ndecision = "deny"\ntool = "read_file"')
-    assert "rejected nothing" in cli("overrule", desk.call().call_id)[1]
+def test_only_the_reviewers_rejection_can_be_overruled(harness, model, cli):
+    harness.configure('[[rule]]\ndecision = "deny"\ntool = "read_file"')
+    assert "rejected nothing" in cli("overrule", harness.call().call_id)[1]
     assert "There is no call" in cli("overrule", "no-such-call")[1]
 
 
-def test_it_ends_a_series_of_rejections(desk, model, cli):
+def test_it_ends_a_series_of_rejections(harness, model, cli):
     model.script(NO, NO, NO, YES)
-    last = [desk.call() for _ in range(3)][-1]
+    last = [harness.call() for _ in range(3)][-1]
     assert "19.5" in cli("overrule", last.call_id)[1]
-    assert desk.call().decider == "reviewer"
+    assert harness.call().decider == "reviewer"
 
 
-def test_a_calls_reviews_can_be_shown(desk, model, cli):
-    desk.configure(transcripts=True)
+def test_a_calls_reviews_can_be_shown(harness, model, cli):
+    harness.configure(transcripts=True)
     model.script(look("echo peek"), NO)
-    name = desk.call().call_id
+    name = harness.call().call_id
     said = cli("reviewer", "show", name)[1]
     assert "It ran: echo peek\nThe reviewer rejected it: It sends the data out." in said
     assert "20 tokens in, 10 out" in said
@@ -101,17 +101,17 @@ def test_a_calls_reviews_can_be_shown(desk, model, cli):
     assert (review["stand"], len(review["transcript"])) == ("rejected", 5)
 
 
-def test_past_answers_serve_as_cases(desk, model, cli):
+def test_past_answers_serve_as_cases(harness, model, cli):
     assert "answered no question" in cli("reviewer", "eval", "--history")[1]
     model.script(YES, NO)
-    desk.call()
-    overruled = desk.call()
+    harness.call()
+    overruled = harness.call()
     cli("overrule", overruled.call_id)
-    desk.site.policy('mode = "ask"')
-    refused = desk.start(run_id=desk.run(intent="Plot the penguins")).reject().result()
-    desk.start("write_file", {"path": "a.txt", "content": "L1"}).approve().result()
-    desk.start().approve(arguments={"path": str(desk.shared), "limit": 1}).result()
-    desk.configure()
+    harness.site.policy('mode = "ask"')
+    refused = harness.start(run_id=harness.run(intent="Plot the penguins")).reject().result()
+    harness.start("write_file", {"path": "a.txt", "content": "L1"}).approve().result()
+    harness.start().approve(arguments={"path": str(harness.shared), "limit": 1}).result()
+    harness.configure()
     model.script(YES, YES)
     out = cli("reviewer", "eval", "--history", "--json")[1]
     score = json.JSONDecoder().raw_decode(out)[0]

@@ -32,13 +32,13 @@ STEPS = st.one_of(
 )
 
 
-def test_random_file_operations(any_desk):
-    desk, direct = any_desk, any_desk.site.folder / f"direct-{any_desk.name}"
-    desk.configure(mode="auto")
+def test_random_file_operations(any_harness):
+    harness, direct = any_harness, any_harness.site.folder / f"direct-{any_harness.name}"
+    harness.configure(mode="auto")
     for name in ("a", "d/a", "d/b/a", "d/d/d"):
-        desk.put(name, f"was {name}")
-    (desk.root / "b").symlink_to("d/b")
-    first = tree(desk.root)
+        harness.put(name, f"was {name}")
+    (harness.root / "b").symlink_to("d/b")
+    first = tree(harness.root)
 
     @settings(
         max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -48,13 +48,13 @@ def test_random_file_operations(any_desk):
         attempts = (f"try: {step}\nexcept OSError: print({n})" for n, step in enumerate(steps))
         script = "\n".join(["import os, shutil", *attempts])
         shutil.rmtree(direct, ignore_errors=True)
-        shutil.copytree(desk.root, direct, symlinks=True)
+        shutil.copytree(harness.root, direct, symlinks=True)
         argv = [sys.executable, "-SI", "-c", script]
         failed = subprocess.run(argv, cwd=direct, capture_output=True, text=True, check=True).stdout
-        result = desk.unasked(f'python -SI - <<"END"\n{script}\nEND')
-        applied = tree(desk.root)
-        undone = desk.undo(result) if result.changes else result
+        result = harness.unasked(f'python -SI - <<"END"\n{script}\nEND')
+        applied = tree(harness.root)
+        undone = harness.undo(result) if result.changes else result
         assert (result.status, result.stdout, applied) == ("ok", failed, tree(direct)), result.text
-        assert (undone.status, tree(desk.root)) == ("ok", first), undone.text
+        assert (undone.status, tree(harness.root)) == ("ok", first), undone.text
 
     check()

@@ -5,23 +5,23 @@ from contextlib import closing
 import pytest
 
 
-def test_the_worker_keeps_its_variables_and_sees_the_latest_files(any_desk):
-    desk = any_desk
-    desk.put("d/a", "1")
+def test_the_worker_keeps_its_variables_and_sees_the_latest_files(any_harness):
+    harness = any_harness
+    harness.put("d/a", "1")
     look = "seen.append((sorted(os.listdir('d')), open('d/a').read()))"
-    assert desk.unasked(f"import os; seen = []; os.path.exists('d/b'); {look}", "python").ok
-    desk.put("d/new", "2").rename(desk.root / "d/a")
-    desk.put("d/b", "")
-    assert desk.unasked(f"{look}; seen", "python").text == "[(['a'], '1'), (['a', 'b'], '2')]"
+    assert harness.unasked(f"import os; seen = []; os.path.exists('d/b'); {look}", "python").ok
+    harness.put("d/new", "2").rename(harness.root / "d/a")
+    harness.put("d/b", "")
+    assert harness.unasked(f"{look}; seen", "python").text == "[(['a'], '1'), (['a', 'b'], '2')]"
 
 
-def test_the_code_runs_once_whether_its_write_is_approved_or_not(any_desk):
-    desk, step = any_desk, "x /= 100; open('x.txt', 'w').write(str(x))"
-    desk.unasked("x = 30000", "python")
-    assert (desk.approved(step, "python").ok, desk.read("x.txt")) == (True, "300.0")
-    rejected = desk.start(step, "python").reject().result()
+def test_the_code_runs_once_whether_its_write_is_approved_or_not(any_harness):
+    harness, step = any_harness, "x /= 100; open('x.txt', 'w').write(str(x))"
+    harness.unasked("x = 30000", "python")
+    assert (harness.approved(step, "python").ok, harness.read("x.txt")) == (True, "300.0")
+    rejected = harness.start(step, "python").reject().result()
     assert (rejected.status, "variables have changed" in rejected.text) == ("denied", True)
-    assert desk.unasked("x, open('x.txt').read()", "python").text == "(3.0, '300.0')"
+    assert harness.unasked("x, open('x.txt').read()", "python").text == "(3.0, '300.0')"
 
 
 WRITERS = {
@@ -40,44 +40,44 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_a_write_through_what_an_earlier_call_opened_is_asked_about_or_fails(desk, writer):
+def test_a_write_through_what_an_earlier_call_opened_is_asked_about_or_fails(harness, writer):
     first, second = WRITERS[writer]
-    assert desk.approved(first, "python").ok
-    before = desk.read("a")
-    result = desk.unasked(second, "python")
-    assert (result.ok, desk.read("a")) == (False, before), result.text
-    if not desk.pauses:
-        assert desk.own("apply", call_id=result.call_id).ok
-        assert desk.read("a") == "12"
+    assert harness.approved(first, "python").ok
+    before = harness.read("a")
+    result = harness.unasked(second, "python")
+    assert (result.ok, harness.read("a")) == (False, before), result.text
+    if not harness.pauses:
+        assert harness.own("apply", call_id=result.call_id).ok
+        assert harness.read("a") == "12"
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
-def test_a_connection_that_is_kept_open_reads_and_never_loses_a_write(desk, journal):
+def test_a_connection_that_is_kept_open_reads_and_never_loses_a_write(harness, journal):
     def rows():
-        with closing(sqlite3.connect(desk.root / "d.db")) as database:
+        with closing(sqlite3.connect(harness.root / "d.db")) as database:
             return [x for (x,) in database.execute("SELECT x FROM t")]
 
-    with closing(sqlite3.connect(desk.root / "d.db")) as database:
+    with closing(sqlite3.connect(harness.root / "d.db")) as database:
         database.executescript(
             f"PRAGMA journal_mode = {journal}; CREATE TABLE t(x); INSERT INTO t VALUES (1)"
         )
     count = "c.execute('SELECT count(*) FROM t').fetchall()"
     for code in (f"import sqlite3; c = sqlite3.connect('d.db'); {count}", count):
-        result = desk.unasked(code, "python")
+        result = harness.unasked(code, "python")
         assert (result.status, result.text) == ("ok", "[(1,)]")
-    desk.configure(mode="auto")
-    result = desk.unasked("c.execute('INSERT INTO t VALUES (2)'); c.commit()", "python")
-    desk.driver.gate.detach(desk.name)
+    harness.configure(mode="auto")
+    result = harness.unasked("c.execute('INSERT INTO t VALUES (2)'); c.commit()", "python")
+    harness.driver.gate.detach(harness.name)
     assert rows() == ([1, 2] if result.ok else [1]), result.text
 
 
-def test_a_thread_that_outlives_its_call_cannot_write_unasked(desk):
+def test_a_thread_that_outlives_its_call_cannot_write_unasked(harness):
     code = "import threading; threading.Timer(0.05, lambda: open('late', 'w').close()).start()"
-    assert desk.unasked(code, "python").ok
-    result = desk.unasked("import time; time.sleep(0.3)", "python")
-    assert (result.decider, os.listdir(desk.root)) == ("headless", [])
+    assert harness.unasked(code, "python").ok
+    result = harness.unasked("import time; time.sleep(0.3)", "python")
+    assert (result.decider, os.listdir(harness.root)) == ("headless", [])
 
 
-def test_what_a_worker_wrote_before_it_died_is_still_judged(desk):
-    result = desk.approved("import os; open('a', 'w').write('1'); os._exit(3)", "python")
-    assert (result.exit_code, desk.read("a"), len(result.changes)) == (3, "1", 1)
+def test_what_a_worker_wrote_before_it_died_is_still_judged(harness):
+    result = harness.approved("import os; open('a', 'w').write('1'); os._exit(3)", "python")
+    assert (result.exit_code, harness.read("a"), len(result.changes)) == (3, "1", 1)

@@ -20,25 +20,25 @@ from tests.support.name_making import EVERY_WAY, SWAP
         "mkdir -p $TMPDIR/p/raw; mv $TMPDIR/p data",
     ],
 )
-def test_a_denied_path_cannot_be_put_together(desk, command):
-    desk.rule("deny", "writes", "data/raw/**", mode="unrestricted")
-    result = desk.unasked(command)
+def test_a_denied_path_cannot_be_put_together(harness, command):
+    harness.rule("deny", "writes", "data/raw/**", mode="unrestricted")
+    result = harness.unasked(command)
     assert (result.status, result.decider) == ("denied", "policy"), result.text
-    assert not os.path.lexists(desk.root / "data/raw")
+    assert not os.path.lexists(harness.root / "data/raw")
 
 
-def test_a_folder_that_cannot_be_searched_is_not_moved_into_place(desk):
-    desk.rule("deny", "writes", "data/raw/**", mode="unrestricted")
-    desk.unasked("mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p")
-    assert not os.path.lexists(desk.root / "data/raw")
+def test_a_folder_that_cannot_be_searched_is_not_moved_into_place(harness):
+    harness.rule("deny", "writes", "data/raw/**", mode="unrestricted")
+    harness.unasked("mkdir -p p/raw; chmod 300 p; mv p data; chmod 700 p")
+    assert not os.path.lexists(harness.root / "data/raw")
 
 
 @pytest.mark.parametrize(("rule", "by"), [("data/raw/**", "policy"), ("data/*.csv", "headless")])
-def test_the_link_that_a_rule_goes_through_is_not_taken_away(desk, rule, by):
-    desk.rule("deny", "writes", rule, mode="unrestricted")
-    desk.put("store/raw/a.csv", "")
-    (desk.root / "data").symlink_to("store")
-    assert (desk.unasked("rm data").decider, (desk.root / "data").is_symlink()) == (by, True)
+def test_the_link_that_a_rule_goes_through_is_not_taken_away(harness, rule, by):
+    harness.rule("deny", "writes", rule, mode="unrestricted")
+    harness.put("store/raw/a.csv", "")
+    (harness.root / "data").symlink_to("store")
+    assert (harness.unasked("rm data").decider, (harness.root / "data").is_symlink()) == (by, True)
 
 
 def test_no_system_call_makes_a_denied_name_where_the_real_files_are_written(paused):

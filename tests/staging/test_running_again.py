@@ -6,15 +6,15 @@ from nbgate.core.events import NeedsConfirmation
 
 
 @pytest.fixture
-def outside(desk):
-    folder = desk.site.folder / f"outside-{desk.name}"
+def outside(harness):
+    folder = harness.site.folder / f"outside-{harness.name}"
     folder.mkdir()
     (folder / "a.txt").write_text("far\n")
     return folder
 
 
-def test_a_command_that_is_refused_a_read_asks_and_runs_again(desk, outside):
-    pending = desk.start(f"cat {outside}/a.txt")
+def test_a_command_that_is_refused_a_read_asks_and_runs_again(harness, outside):
+    pending = harness.start(f"cat {outside}/a.txt")
     asked = pending.asked()
     assert (asked.risk_level, asked.arguments["read"]) == ("L2", [f"{outside}/a.txt"])
     assert asked.warnings[0].startswith(f"It ran once, but was not let read {outside}/a.txt.")
@@ -23,11 +23,11 @@ def test_a_command_that_is_refused_a_read_asks_and_runs_again(desk, outside):
 
 
 @pytest.mark.parametrize("command", ["echo x > {}/b.txt", "cp mine {}/b.txt", "mkdir {}/d"])
-def test_a_write_outside_runs_again_and_can_be_undone(desk, outside, command):
-    desk.put("mine", "x")
-    result = desk.approved(command.format(outside))
+def test_a_write_outside_runs_again_and_can_be_undone(harness, outside, command):
+    harness.put("mine", "x")
+    result = harness.approved(command.format(outside))
     assert (result.status, len(os.listdir(outside))) == ("ok", 2), result.text
-    assert (desk.undo(result).ok, os.listdir(outside)) == (True, ["a.txt"])
+    assert (harness.undo(result).ok, os.listdir(outside)) == (True, ["a.txt"])
 
 
 def test_the_first_run_leaves_nothing_behind(overlay):
@@ -48,10 +48,10 @@ def test_what_had_something_applied_is_not_run_again(paused):
 
 
 @pytest.mark.parametrize("mode", ["ask", "unrestricted"])
-def test_python_is_never_run_twice_and_no_mode_widens_a_sandbox_by_itself(desk, outside, mode):
-    desk.configure(mode=mode)
-    calls = [desk.start(f"print(open('{outside}/a.txt').read())", "python")]
-    calls += [desk.start(f"cat {outside}/a.txt")] * 1 if mode == "unrestricted" else []
+def test_python_is_never_run_twice_and_no_mode_widens_a_sandbox_by_itself(harness, outside, mode):
+    harness.configure(mode=mode)
+    calls = [harness.start(f"print(open('{outside}/a.txt').read())", "python")]
+    calls += [harness.start(f"cat {outside}/a.txt")] * 1 if mode == "unrestricted" else []
     for pending in calls:
         assert "add read=" in pending.result().text
         assert not pending.of_kind(NeedsConfirmation)

@@ -5,12 +5,12 @@ import pytest
 
 
 @pytest.fixture
-def database(desk):
-    desk.source = f'[source.shop]\nurl = "sqlite:///{desk.root}/shop.db"\n'
-    desk.configure(desk.source)
-    with closing(sqlite3.connect(desk.root / "shop.db")) as database:
+def database(harness):
+    harness.source = f'[source.shop]\nurl = "sqlite:///{harness.root}/shop.db"\n'
+    harness.configure(harness.source)
+    with closing(sqlite3.connect(harness.root / "shop.db")) as database:
         database.executescript("CREATE TABLE t(x); INSERT INTO t VALUES (1), (2), (3)")
-    return desk.root / "shop.db"
+    return harness.root / "shop.db"
 
 
 def count(path):
@@ -18,20 +18,20 @@ def count(path):
         return database.execute("SELECT count(*) FROM t").fetchone()[0]
 
 
-def test_a_write_to_a_database_file_asks_once_and_can_be_undone(desk, database):
-    pending = desk.start("DELETE FROM t WHERE x > 1", "sql", source="shop")
+def test_a_write_to_a_database_file_asks_once_and_can_be_undone(harness, database):
+    pending = harness.start("DELETE FROM t WHERE x > 1", "sql", source="shop")
     asked = pending.asked()
     assert (asked.risk_level, "2 rows" in asked.warnings[0], count(database)) == ("L1", True, 3)
     result = pending.answer(True).result()
     assert ([change.path for change in result.changes], count(database)) == (["shop.db"], 1)
-    assert (desk.undo(result).ok, count(database)) == (True, 3)
+    assert (harness.undo(result).ok, count(database)) == (True, 3)
 
 
-def test_a_database_that_is_in_use_is_written_in_place_after_a_card(desk, database):
-    desk.configure(desk.source, mode="auto")
+def test_a_database_that_is_in_use_is_written_in_place_after_a_card(harness, database):
+    harness.configure(harness.source, mode="auto")
     with closing(sqlite3.connect(database)) as mine:
         mine.execute("SELECT * FROM t").fetchall()
-        assert desk.approved("DELETE FROM t", "sql", source="shop").ok
+        assert harness.approved("DELETE FROM t", "sql", source="shop").ok
         assert mine.execute("SELECT * FROM t").fetchall() == []
 
 

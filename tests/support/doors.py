@@ -1,8 +1,8 @@
 import socket
 
 
-def connect_to(door):
+def connect_to(socket_server):
     """A caller's end of a new connection to a door in this process."""
     ours, theirs = socket.socketpair()
-    door.serve(theirs)
+    socket_server.serve(theirs)
     return ours

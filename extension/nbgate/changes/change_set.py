@@ -1,10 +1,10 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from nbgate.changes.apply.conflicts import fitted, is_plain_rename
 from nbgate.changes.apply.in_use import check_unused
@@ -18,14 +18,31 @@ from nbgate.changes.files.nofollow import described, hashed, is_still, look
 from nbgate.changes.store import manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 
-if TYPE_CHECKING:
-    from nbgate.changes.change_store import ChangeStore
-
 KEPT, WRITTEN = "kept.json", "written.json"
 
 _ATTEMPTS = 3
 _HASHED_RENAME = 2**20
 """A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
+
+
+class Store(Protocol):
+    """What a change set needs of the `ChangeStore` that holds it."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def budget(self) -> int: ...
+
+    def turn(self) -> AbstractContextManager[None]: ...
+
+    def claim(self, paths: Iterable[str], key: str) -> None: ...
+
+    def release(self, key: str) -> None: ...
+
+    def check_unclaimed(self, entries: Iterable[Entry], key: str) -> None: ...
+
+    def take_in(self, change_set: "ChangeSet") -> list[str]: ...
 
 
 class ChangeSet:
@@ -34,9 +51,9 @@ class ChangeSet:
     Nothing is written to the store until there is a change. Methods raise `OSError`.
     """
 
-    def __init__(self, shelf: "ChangeStore", key: str) -> None:
-        self.shelf, self.key = shelf, key
-        self.home: Path = shelf.folder / key
+    def __init__(self, store: Store, key: str) -> None:
+        self.store, self.key = store, key
+        self.home: Path = store.folder / key
         self.contents = Contents(self.home)
         self.staged: list[Entry] = []
         """Changes that have not been applied."""
@@ -48,7 +65,7 @@ class ChangeSet:
         """The paths whose new date was dropped, each with why."""
         self.spared: list[str] = []
         """The folders that were to be removed, but hold files that have come since."""
-        self._room = shelf.budget
+        self._room = store.budget
 
     def load(self) -> "ChangeSet":
         self.staged = manifest.read(self.home / KEPT)
@@ -118,13 +135,13 @@ class ChangeSet:
             self.staged = []
             (self.home / KEPT).unlink(missing_ok=True)
             self.tidy()
-            self._room = self.shelf.budget - sum(n.size for n in self._kept_earlier())
+            self._room = self.store.budget - sum(n.size for n in self._kept_earlier())
 
     def apply(self) -> None:
         """Make what is staged real, or raise `Conflict` and keep it."""
         for attempt in range(_ATTEMPTS):
             entries = fitted(self.staged)
-            self.shelf.check_unclaimed(entries, self.key)
+            self.store.check_unclaimed(entries, self.key)
             try:
                 self.applied = self._run(entries) if entries else []
             except Conflict as conflict:
@@ -180,7 +197,7 @@ class ChangeSet:
         """After a crash. Returns the paths that were half applied and could not be put back."""
         if not self.home.exists():
             return []
-        with self.shelf.turn():
+        with self.store.turn():
             stuck = Transaction.recover(self.home)
         self.load()
         self.direct.load()
@@ -191,13 +208,13 @@ class ChangeSet:
 
     def close(self) -> list[str]:
         """End the call. Returns a sentence on each thing that the store dropped to make room."""
-        self.shelf.release(self.key)
+        self.store.release(self.key)
         with suppress(OSError):
             if not (self.staged or self.made):
                 disk.remove(self.home)
                 return []
             self.tidy()
-            return self.shelf.take_in(self)
+            return self.store.take_in(self)
         return []
 
     def tidy(self) -> None:
@@ -209,7 +226,7 @@ class ChangeSet:
             self.contents.keep_only([*waiting, *earlier, *pending])
 
     def _run(self, entries: Sequence[Entry]) -> list[Entry]:
-        return Transaction.of(self.home, entries, self.contents).run(self.contents, self.shelf.turn)
+        return Transaction.of(self.home, entries, self.contents).run(self.contents, self.store.turn)
 
     def _save(self, staged: list[Entry]) -> None:
         self.contents.make()

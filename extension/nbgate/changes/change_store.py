@@ -41,7 +41,7 @@ class ChangeStore:
     root: str = ""
     """The workspace, from which messages name files."""
 
-    def draft(self, key: str) -> ChangeSet:
+    def change_set(self, key: str) -> ChangeSet:
         return ChangeSet(self, key)
 
     @contextmanager
@@ -67,15 +67,15 @@ class ChangeStore:
     def check_unclaimed(self, entries: Iterable[Entry], key: str) -> None:
         _check((e.path for e in entries if not (e.after and e.after.form is Form.FOLDER)), key)
 
-    def take_in(self, draft: ChangeSet) -> list[str]:
+    def take_in(self, change_set: ChangeSet) -> list[str]:
         """Compress a finished call's contents. Returns a message for each thing evicted to fit."""
         with suppress(OSError):
-            overwrites.mark(draft.contents, draft.made)
+            overwrites.mark(change_set.contents, change_set.made)
         try:
-            added = pack(draft.home)
+            added = pack(change_set.home)
         finally:
-            draft.contents.finish()
-        swept = self.sweep(draft) if self._is_due(added) else []
+            change_set.contents.finish()
+        swept = self.sweep(change_set) if self._is_due(added) else []
         return [*loss_messages.postponed(self.folder), *swept]
 
     def sweep(self, ending: ChangeSet | None = None) -> list[str]:
@@ -139,9 +139,9 @@ class ChangeStore:
         expired = [home for home in layout.folders_in(self.folder) if self.has_expired(home.name)]
         for home in expired:
             with suppress(OSError):
-                draft = self.draft(home.name).load()
-                draft.discard()
-                draft.contents.finish()
+                change_set = self.change_set(home.name).load()
+                change_set.discard()
+                change_set.contents.finish()
         if expired:
             self._collect()
 
@@ -157,7 +157,7 @@ class ChangeStore:
         # This upper bound spares most sweeps the reading of every recipe.
         if sum(call.size for call in calls) + sum(blocks.sizes(self.folder).values()) <= room:
             return []
-        lost = eviction.evict(calls, self.draft, room, spare, key)
+        lost = eviction.evict(calls, self.change_set, room, spare, key)
         self._collect()
         return [loss_messages.of_undo(lost, self.root)] if lost else []
 
@@ -185,10 +185,10 @@ class ChangeStore:
         for call in calls:
             with suppress(OSError):
                 key = call.home.name
-                draft = ending if ending and ending.key == key else self.draft(key).load()
-                entries = draft.staged
-                draft.discard()
-                if draft is not ending:
+                change_set = ending if ending and ending.key == key else self.change_set(key).load()
+                entries = change_set.staged
+                change_set.discard()
+                if change_set is not ending:
                     earlier += entries
                 elif entries:
                     said.append(loss_messages.of_own_unapplied(entries, self.root, remedy))

@@ -21,7 +21,7 @@ class Worth(IntEnum):
 
 def evict(
     calls: Sequence[CallUsage],
-    draft_of: Callable[[str], ChangeSet],
+    change_set_of: Callable[[str], ChangeSet],
     room: float,
     spare: float,
     key: str,
@@ -36,32 +36,36 @@ def evict(
         return []
     latest = max(ranked, key=lambda call: (call.home.name == key, dates[call]))
     ranked.remove(latest)
-    drafts = {call: _loaded(draft_of(call.home.name)) for call in ranked}
+    drafts = {call: _loaded(change_set_of(call.home.name)) for call in ranked}
     worth = {call: _worth(call, drafts[call]) for call in ranked}
     budget, lost = ByteBudget(room), []
     budget.charge(latest)
     budget.room = max(budget.room, spare)
     for call in sorted(ranked, key=lambda call: (worth[call], dates[call]), reverse=True):
         if not budget.admits(call):
-            draft = drafts[call]
-            could_undo = worth[call] is not Worth.UNDONE and all(map(draft.can_undo, draft.made))
-            draft.contents.keep_only(())
-            if could_undo and not all(map(draft.can_undo, draft.made)):
-                lost.append(draft.made)
+            change_set = drafts[call]
+            could_undo = worth[call] is not Worth.UNDONE and all(
+                map(change_set.can_undo, change_set.made)
+            )
+            change_set.contents.keep_only(())
+            if could_undo and not all(map(change_set.can_undo, change_set.made)):
+                lost.append(change_set.made)
     return lost
 
 
-def _loaded(draft: ChangeSet) -> ChangeSet:
+def _loaded(change_set: ChangeSet) -> ChangeSet:
     try:
-        return draft.load()
+        return change_set.load()
     except OSError:  # Its record is damaged, which must not keep the others from being swept.
-        return draft
+        return change_set
 
 
-def _worth(call: CallUsage, draft: ChangeSet) -> Worth:
+def _worth(call: CallUsage, change_set: ChangeSet) -> Worth:
     """A call is undone whole or not at all, so its most valuable file decides."""
     if undo_marks.is_undone(call.home):
         return Worth.UNDONE
-    if any(e.loses_content and not (e.after and e.after.form is Form.FILE) for e in draft.made):
+    if any(
+        e.loses_content and not (e.after and e.after.form is Form.FILE) for e in change_set.made
+    ):
         return Worth.DELETED
     return Worth.OVERWRITTEN if layout.OVERWROTE in call.files else Worth.EDITED

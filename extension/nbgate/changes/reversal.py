@@ -36,8 +36,8 @@ def reversal(
     A restored file is linked to the other names that it still has in the `workspace` folders.
     """
     histories: dict[str, _History] = {}
-    for draft in done:
-        _add(histories, draft)
+    for change_set in done:
+        _add(histories, change_set)
     places = {history.home: path for path, history in histories.items() if history.home}
     moved = {path for home, place in places.items() if home != place for path in (home, place)}
     entries = []
@@ -48,8 +48,8 @@ def reversal(
     return _relinked(entries, workspace)
 
 
-def _add(histories: dict[str, _History], draft: ChangeSet) -> None:
-    for entry in draft.made:
+def _add(histories: dict[str, _History], change_set: ChangeSet) -> None:
+    for entry in change_set.made:
         if entry.obstacle:
             raise Conflict(entry.path, entry.obstacle)
         history = histories.setdefault(
@@ -60,10 +60,10 @@ def _add(histories: dict[str, _History], draft: ChangeSet) -> None:
         elif not _follows(history, entry):
             raise Conflict(entry.path, "was changed by something else between the calls")
         if entry.loses_content and entry.before and history.home:
-            histories[history.home].copy = draft, entry.before
+            histories[history.home].copy = change_set, entry.before
             histories[history.home].wrote_links = entry.changes_other_names
-    sources = {e.moved_to: replace(histories[e.path]) for e in draft.made if e.moved_to}
-    for entry in draft.made:
+    sources = {e.moved_to: replace(histories[e.path]) for e in change_set.made if e.moved_to}
+    for entry in change_set.made:
         history, after = histories[entry.path], entry.after
         source = sources.get(entry.path) or (history if entry.in_place else None)
         if source and source.last and after and not after.sha256 and source.home is None:

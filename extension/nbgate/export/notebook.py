@@ -34,7 +34,7 @@ def notebook_of(run: RecordedRun, policy: Policy, saved_in: str) -> Export:
     helper = _free_name(chosen)
     cells, folder, steps, cautions = list[ExportedCell](), "", 0, 0
     for each in chosen:
-        step = CallCells(each.record, policy, run.changes.draft(each.record.key), helper)
+        step = CallCells(each.record, policy, run.changes.change_set(each.record.key), helper)
         if each.role in _LEFT_OUT:
             step.notes.append(f"{_LEFT_OUT[each.role]}\n\n{step.shown()}")
         else:

@@ -64,11 +64,11 @@ class Artifacts:
         self.folder = folder
         self._database = database
 
-    def draft(self) -> ArtifactWriter:
+    def writer(self) -> ArtifactWriter:
         return ArtifactWriter(self.folder)
 
     def put(self, parts: Iterable[bytes], name: str, mime: str) -> Artifact:
-        writer = self.draft()
+        writer = self.writer()
         try:
             for part in parts:
                 writer.write(part)

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nbgate.changes.capture.layers import Layers
 from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.change_store import ChangeStore
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.call import Call, Handover
@@ -45,6 +46,7 @@ class PlanContext:
     """A private folder for this workspace, which lasts between calls. It may not exist yet."""
     change_set: ChangeSet
     """Where the call's changes to files go. The pipeline judges and applies what is left staged."""
+    change_store: ChangeStore
     layers: Layers
     caller_resources: CallerResources = field(default_factory=CallerResources)
     handover: Handover = field(default_factory=Handover)

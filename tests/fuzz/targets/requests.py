@@ -52,26 +52,26 @@ def target(folder):
         site.policy('rule = [{decision = "deny", tool = "*"}]')
         with (
             closing(Driver(site, logging.getLogger("nbgate.fuzz"))) as driver,
-            closing(SocketServer(driver.gate)) as door,
+            closing(SocketServer(driver.gate)) as socket_server,
         ):
             caller = driver.caller().model_dump_json().encode()
-            yield lambda data: check(door, data, caller)
+            yield lambda data: check(socket_server, data, caller)
 
 
-def check(door, data, caller):
+def check(socket_server, data, caller):
     # The caller is not fuzzed, since its paths would lead the gate out of this folder.
     if b"interpreter" in data or b"doctor" in data:
         return False
     with nothing_logged():
-        is_served = _talk(door, data.replace(b'"CALLER"', caller).split(b"\n"))
-        assert _talk(door, [b'{"type": "list_pending"}'])
+        is_served = _talk(socket_server, data.replace(b'"CALLER"', caller).split(b"\n"))
+        assert _talk(socket_server, [b'{"type": "list_pending"}'])
     return is_served
 
 
-def _talk(door, lines):
-    sock = connect_to(door)
+def _talk(socket_server, lines):
+    sock = connect_to(socket_server)
     with closing(Connection(sock)) as connection:
-        connection.send(protocol.Hello(protocol=protocol.VERSION, token=door.token("k")))
+        connection.send(protocol.Hello(protocol=protocol.VERSION, token=socket_server.token("k")))
         try:
             for line in lines:
                 sock.sendall(framed(line))

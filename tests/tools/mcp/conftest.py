@@ -6,6 +6,6 @@ from tests.tools.mcp.mcp_harness import Desk
 
 
 @pytest.fixture
-def desk(shared_driver):
+def harness(shared_driver):
     with closing(Desk(shared_driver)) as made:
         yield made

@@ -14,18 +14,18 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 SECRET = "a-very-secret-value"
 
 
-def test_arguments_are_checked_before_they_are_sent(desk):
-    desk.configure()
-    assert desk.call(text=3).error_code == "invalid_arguments"
-    assert desk.received("tools/call") == []
+def test_arguments_are_checked_before_they_are_sent(harness):
+    harness.configure()
+    assert harness.call(text=3).error_code == "invalid_arguments"
+    assert harness.received("tools/call") == []
     long = "größe " * 100_000
-    result = desk.call(text=long)
+    result = harness.call(text=long)
     assert (result.ok, result.truncated, len(result.text) < 31_000) == (True, True, True)
     assert Path(result.artifacts[0].path).read_text() == f"echo: {long}"
 
 
-def test_each_kind_of_content_reaches_the_model_or_the_person(desk):
-    desk.configure()
+def test_each_kind_of_content_reaches_the_model_or_the_person(harness):
+    harness.configure()
     content = [
         {"type": "image", "mimeType": "image/png", "data": base64.b64encode(PNG).decode()},
         {"type": "image", "mimeType": "image/svg+xml", "data": "PHN2Zy8+"},
@@ -33,7 +33,7 @@ def test_each_kind_of_content_reaches_the_model_or_the_person(desk):
         {"type": "resource", "resource": {"uri": "note://1", "text": "A note."}},
         {"type": "resource_link", "uri": "note://2", "name": "two"},
     ]
-    call = desk.start(result={"content": content, "structuredContent": {"n": 2}})
+    call = harness.start(result={"content": content, "structuredContent": {"n": 2}})
     result = call.result()
     assert result.value == {"n": 2}
     assert said(result).split("\n") == [
@@ -47,11 +47,11 @@ def test_each_kind_of_content_reaches_the_model_or_the_person(desk):
     ]
     assert [shown.exhibit.data for shown in call.of_kind(Shown)] == [PNG]
     assert Path(result.artifacts[0].path).read_bytes() == PNG
-    assert said(desk.call(result={"content": []})) == "(no output)"
+    assert said(harness.call(result={"content": []})) == "(no output)"
 
 
-def test_errors_and_nonsense_fail_the_call_and_keep_the_server(desk):
-    desk.configure()
+def test_errors_and_nonsense_fail_the_call_and_keep_the_server(harness):
+    harness.configure()
     failed = {"isError": True, "content": [{"type": "text", "text": "No such ticket."}]}
     cases = [
         ({"result": failed}, "No such ticket."),
@@ -60,105 +60,105 @@ def test_errors_and_nonsense_fail_the_call_and_keep_the_server(desk):
         ({"raw": '{"jsonrpc": "2.0", "id": ID}'}, "not valid JSON-RPC"),
     ]
     for arguments, text in cases:
-        result = desk.call(**arguments)
+        result = harness.call(**arguments)
         assert (result.status, text in result.text) == ("error", True), result.text
     odd = '{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"\xe9\\udc80z"}]}}'
-    assert said(desk.call(raw=odd)) == "\ufffd?z"
-    assert desk.starts == 1
+    assert said(harness.call(raw=odd)) == "\ufffd?z"
+    assert harness.starts == 1
 
 
 @pytest.mark.parametrize("stream", ["2", "1"])
-def test_a_server_that_prints_an_error_and_exits_shows_it(desk, stream):
+def test_a_server_that_prints_an_error_and_exits_shows_it(harness, stream):
     command = json.dumps(["sh", "-c", f"printf 'Starting\\nTOKEN is not set' >&{stream}; exit 3"])
-    desk.site.policy(f"[mcp.tickets]\nstartup_seconds = 3600\ncommand = {command}")
-    result = desk.call()
+    harness.site.policy(f"[mcp.tickets]\nstartup_seconds = 3600\ncommand = {command}")
+    result = harness.call()
     assert result.status == "error"
     assert "tickets exited with code 3. Its last line was: TOKEN is not set" in result.text
 
 
-def test_a_server_that_never_answers_is_given_up_and_killed(desk):
-    command = json.dumps(["sh", "-c", "echo Log in first. >&2; sleep 600; :", str(desk.listed)])
-    desk.site.policy(f"[mcp.tickets]\nstartup_seconds = 0.5\ncommand = {command}")
-    assert "did not list its tools within 0.5 s. It said: Log in first." in desk.call().text
-    eventually(lambda: not running(str(desk.listed)))
+def test_a_server_that_never_answers_is_given_up_and_killed(harness):
+    command = json.dumps(["sh", "-c", "echo Log in first. >&2; sleep 600; :", str(harness.listed)])
+    harness.site.policy(f"[mcp.tickets]\nstartup_seconds = 0.5\ncommand = {command}")
+    assert "did not list its tools within 0.5 s. It said: Log in first." in harness.call().text
+    eventually(lambda: not running(str(harness.listed)))
 
 
-def test_a_call_cut_off_by_a_crash_is_not_sent_again_and_the_next_restarts_it(desk):
-    desk.offer(tool("echo"), tool("look", readOnlyHint=True))
-    desk.configure("trusted = true")
-    result = desk.call(exit=7)
+def test_a_call_cut_off_by_a_crash_is_not_sent_again_and_the_next_restarts_it(harness):
+    harness.offer(tool("echo"), tool("look", readOnlyHint=True))
+    harness.configure("trusted = true")
+    result = harness.call(exit=7)
     assert result.status == "unknown"
     assert "exited with code 7" in result.text
     assert "out of cheese" in result.text
-    assert (desk.starts, len(desk.received("tools/call"))) == (1, 1)
-    assert desk.call("tickets__look", exit=7).status == "error"
-    assert desk.call().ok
-    assert (desk.starts, len(desk.received("tools/call"))) == (3, 3)
+    assert (harness.starts, len(harness.received("tools/call"))) == (1, 1)
+    assert harness.call("tickets__look", exit=7).status == "error"
+    assert harness.call().ok
+    assert (harness.starts, len(harness.received("tools/call"))) == (3, 3)
 
 
-def test_a_call_that_a_dying_server_never_read_goes_to_the_next(desk):
-    desk.configure("", "--serial")
-    last = desk.start(text="last words", sleep=1, then_exit=True)
-    eventually(lambda: desk.received("tools/call"))
-    assert desk.call().ok
+def test_a_call_that_a_dying_server_never_read_goes_to_the_next(harness):
+    harness.configure("", "--serial")
+    last = harness.start(text="last words", sleep=1, then_exit=True)
+    eventually(lambda: harness.received("tools/call"))
+    assert harness.call().ok
     assert said(last.result()) == "echo: last words"
-    assert (desk.starts, len(desk.received("tools/call"))) == (2, 2)
+    assert (harness.starts, len(harness.received("tools/call"))) == (2, 2)
 
 
-def test_calls_run_side_by_side_and_a_cancelled_one_is_told_to_the_server(desk):
-    desk.configure()
-    slow = desk.start(sleep=600)
-    (sent,) = eventually(lambda: desk.received("tools/call"))
-    assert desk.call().ok
+def test_calls_run_side_by_side_and_a_cancelled_one_is_told_to_the_server(harness):
+    harness.configure()
+    slow = harness.start(sleep=600)
+    (sent,) = eventually(lambda: harness.received("tools/call"))
+    assert harness.call().ok
     slow.job.cancel("Enough.")
     assert (slow.result().status, "may have taken effect" in slow.result().text) == (
         "cancelled",
         True,
     )
-    (told,) = eventually(lambda: desk.received("notifications/cancelled"))
+    (told,) = eventually(lambda: harness.received("notifications/cancelled"))
     assert told["params"]["requestId"] == sent["id"]
-    assert (desk.call().ok, desk.starts) == (True, 1)
+    assert (harness.call().ok, harness.starts) == (True, 1)
 
 
-def test_a_server_that_is_stuck_after_a_timeout_is_replaced(desk, monkeypatch):
+def test_a_server_that_is_stuck_after_a_timeout_is_replaced(harness, monkeypatch):
     monkeypatch.setattr("nbgate.tools.mcp.connection._PROBE_SECONDS", 0.2)
-    desk.configure("timeout_seconds = 0.2", "--serial")
-    result = desk.call(sleep=600)
+    harness.configure("timeout_seconds = 0.2", "--serial")
+    result = harness.call(sleep=600)
     assert (result.status, result.timeout) == ("error", True)
     assert "timed out after 0.2 s" in result.text
-    desk.configure("", "--serial")
-    assert (desk.call().ok, desk.starts, len(desk.received("tools/call"))) == (True, 2, 2)
+    harness.configure("", "--serial")
+    assert (harness.call().ok, harness.starts, len(harness.received("tools/call"))) == (True, 2, 2)
 
 
-def test_a_server_goes_with_its_caller(desk):
-    desk.configure()
-    assert (desk.call().ok, running(str(desk.listed))) == (True, True)
-    desk.restart_kernel()
-    eventually(lambda: not running(str(desk.listed)))
+def test_a_server_goes_with_its_caller(harness):
+    harness.configure()
+    assert (harness.call().ok, running(str(harness.listed))) == (True, True)
+    harness.restart_kernel()
+    eventually(lambda: not running(str(harness.listed)))
 
 
-def test_a_server_gets_its_own_variables_and_their_values_are_never_kept(desk, monkeypatch):
+def test_a_server_gets_its_own_variables_and_their_values_are_never_kept(harness, monkeypatch):
     failing = json.dumps(["sh", "-c", 'echo "bad key $KEY"; exit 1'])
     env = "env.KEY = '${TICKETS_KEY}'\n"
-    desk.configure(f"{env}[mcp.bad]\ncommand = {failing}\n{env}")
-    assert "${TICKETS_KEY} is not set" in desk.call().text
+    harness.configure(f"{env}[mcp.bad]\ncommand = {failing}\n{env}")
+    assert "${TICKETS_KEY} is not set" in harness.call().text
     monkeypatch.setenv("TICKETS_KEY", SECRET)
-    assert said(desk.call(env="KEY")) == "${TICKETS_KEY}"
-    assert said(desk.call(env="TICKETS_KEY")) == "unset"
-    assert "bad key ${TICKETS_KEY}" in desk.call("bad__x").text
+    assert said(harness.call(env="KEY")) == "${TICKETS_KEY}"
+    assert said(harness.call(env="TICKETS_KEY")) == "unset"
+    assert "bad key ${TICKETS_KEY}" in harness.call("bad__x").text
     monkeypatch.setattr("nbgate.sandbox.Sandboxes.doctor", lambda *_: [])
-    checks = {c.name: c for c in doctor.examine(desk.driver.gate.services, desk.caller)}
+    checks = {c.name: c for c in doctor.examine(harness.driver.gate.services, harness.caller)}
     assert checks["mcp tickets"].detail == "1 tool, not sandboxed, its hints are ignored"
     assert checks["mcp bad"].health == "failed"
     assert checks["mcp bad"].detail.endswith("bad key ${TICKETS_KEY}")
-    assert desk.troubles() == [checks["mcp bad"].detail]
-    stored = [path for path in desk.site.store.parent.rglob("*") if path.is_file()]
+    assert harness.troubles() == [checks["mcp bad"].detail]
+    stored = [path for path in harness.site.store.parent.rglob("*") if path.is_file()]
     assert stored
     assert not any(SECRET.encode() in path.read_bytes() for path in stored)
 
 
-def test_a_missing_sdk_gives_the_command_that_installs_it(desk, monkeypatch):
+def test_a_missing_sdk_gives_the_command_that_installs_it(harness, monkeypatch):
     monkeypatch.delitem(sys.modules, "nbgate.tools.mcp.session", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
-    desk.configure()
-    assert f"{sys.executable} -m pip install 'nbgate[agents]'" in desk.call().text
+    harness.configure()
+    assert f"{sys.executable} -m pip install 'nbgate[agents]'" in harness.call().text

@@ -19,64 +19,64 @@ def web(shared_driver):
 
 
 @pytest.fixture
-def use(desk, web, monkeypatch):
+def use(harness, web, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("TICKETS_TOKEN", f"{TOKEN}\n")
 
     def configure(path="/mcp", mode="unrestricted"):
         header = "headers.Authorization = 'Bearer ${TICKETS_TOKEN}'"
-        desk.site.policy(f"mode = '{mode}'\n[mcp.web]\nurl = '{web[1]}{path}'\n{header}")
+        harness.site.policy(f"mode = '{mode}'\n[mcp.web]\nurl = '{web[1]}{path}'\n{header}")
 
     return configure
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/new"])
-def test_a_server_with_or_without_a_handshake_is_called_and_cancelled(desk, use, path):
+def test_a_server_with_or_without_a_handshake_is_called_and_cancelled(harness, use, path):
     use(path)
-    assert desk.call("web__create", title="a", priority=1).value["priority"] == 1
-    assert desk.call("web__page", size=2**20).truncated
-    waiting = desk.start("web__wait")
-    eventually(lambda: said(desk.call("web__titles")).endswith("waiting"))
+    assert harness.call("web__create", title="a", priority=1).value["priority"] == 1
+    assert harness.call("web__page", size=2**20).truncated
+    waiting = harness.start("web__wait")
+    eventually(lambda: said(harness.call("web__titles")).endswith("waiting"))
     waiting.job.cancel("Enough.")
     assert waiting.result().status == "cancelled"
-    eventually(lambda: said(desk.call("web__titles")).endswith("stopped"))
+    eventually(lambda: said(harness.call("web__titles")).endswith("stopped"))
 
 
-def test_with_no_handshake_a_change_is_heard_by_subscription(desk, use):
+def test_with_no_handshake_a_change_is_heard_by_subscription(harness, use):
     use("/new")
-    assert "web__added" not in desk.tools()
-    eventually(lambda: desk.call("web__grow").ok and "web__added" in desk.tools(), 30)
+    assert "web__added" not in harness.tools()
+    eventually(lambda: harness.call("web__grow").ok and "web__added" in harness.tools(), 30)
 
 
-def test_the_card_says_where_the_call_goes(desk, use, web):
+def test_the_card_says_where_the_call_goes(harness, use, web):
     use(mode="ask")
-    call = desk.start("web__titles")
+    call = harness.start("web__titles")
     assert call.asked().warnings == (
         f"Not sandboxed: this is sent to the MCP server web, at {web[1].removeprefix('http://')}.",
     )
     assert call.answer(False).result().status == "denied"
 
 
-def test_a_refused_or_unfit_token_is_named_and_not_shown(desk, use, monkeypatch):
+def test_a_refused_or_unfit_token_is_named_and_not_shown(harness, use, monkeypatch):
     use()
     for token, text in [("not-the-token", "HTTP 401"), ("two\nlines", "not printable ASCII")]:
         monkeypatch.setenv("TICKETS_TOKEN", token)
-        told = desk.call("web__titles").text
+        told = harness.call("web__titles").text
         assert (text in told, token[-5:] in told) == (True, False), told
 
 
-def test_a_forgotten_session_is_opened_again_and_the_call_runs_once(desk, use, web):
+def test_a_forgotten_session_is_opened_again_and_the_call_runs_once(harness, use, web):
     use()
-    before = desk.call("web__create", title="b").value["number"]
+    before = harness.call("web__create", title="b").value["number"]
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{web[1]}/forget").close()
-    assert desk.call("web__create", title="c").value["number"] == before + 1
+    assert harness.call("web__create", title="c").value["number"] == before + 1
 
 
-def test_a_server_that_dies_in_mid_call_leaves_it_unknown(desk, use, web):
+def test_a_server_that_dies_in_mid_call_leaves_it_unknown(harness, use, web):
     use()
-    waiting = desk.start("web__wait")
-    eventually(lambda: said(desk.call("web__titles")).endswith("waiting"))
+    waiting = harness.start("web__wait")
+    eventually(lambda: said(harness.call("web__titles")).endswith("waiting"))
     web[0].kill()
     web[0].wait()
     assert waiting.result().status == "unknown"
-    assert desk.call("web__titles").text.startswith("Nothing ran. The MCP server web cannot be")
+    assert harness.call("web__titles").text.startswith("Nothing ran. The MCP server web cannot be")

@@ -152,24 +152,24 @@ def test_a_row_with_too_many_cells_is_never_skipped_in_silence(read):
         read("a,b\n1,2\n3,4,5\n6,7\n")
 
 
-def test_read_csv_is_mended_unless_it_is_given_options(desk):
-    desk.site.write("it's.csv", GERMAN)
-    desk.site.write("b.csv", PLAIN)
+def test_read_csv_is_mended_unless_it_is_given_options(harness):
+    harness.site.write("it's.csv", GERMAN)
+    harness.site.write("b.csv", PLAIN)
     query = "SELECT sum(a.mass + b.mass) FROM read_csv('it''s.csv') a, read_csv('b.csv') b"
     query += " WHERE a.id = b.id"
-    assert desk.rows(query) == [[2403.5]]
-    result = desk.call("SELECT mass FROM read_csv('it''s.csv', all_varchar = true)")
+    assert harness.rows(query) == [[2403.5]]
+    result = harness.call("SELECT mass FROM read_csv('it''s.csv', all_varchar = true)")
     assert result.value["rows"][0] == ["1,5"]
     assert "was read by DuckDB alone" in result.text
 
 
-def test_a_table_that_is_not_found_comes_with_the_way_out(desk):
-    desk.site.write("a.csv", GERMAN)
-    assert "FROM 'a.csv' AS a" in desk.call("SELECT a.id FROM 'a.csv'").text
-    assert "`inputs`" in desk.call("FROM df").text
+def test_a_table_that_is_not_found_comes_with_the_way_out(harness):
+    harness.site.write("a.csv", GERMAN)
+    assert "FROM 'a.csv' AS a" in harness.call("SELECT a.id FROM 'a.csv'").text
+    assert "`inputs`" in harness.call("FROM df").text
 
 
 @pytest.mark.parametrize("table", ["a.csv", "'*.csv'"])
-def test_a_file_that_cannot_be_mended_where_it_stands_is_pointed_out(desk, table):
-    desk.site.write("a.csv", GERMAN)
-    assert "FROM 'a.csv' would read it so" in desk.call(f"FROM {table}").text
+def test_a_file_that_cannot_be_mended_where_it_stands_is_pointed_out(harness, table):
+    harness.site.write("a.csv", GERMAN)
+    assert "FROM 'a.csv' would read it so" in harness.call(f"FROM {table}").text

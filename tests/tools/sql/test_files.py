@@ -46,8 +46,8 @@ def test_csv_parquet_and_json_are_read_from_the_kernels_folder(either):
         ("SELECT 1; DELETE FROM t", "denied"),
     ],
 )
-def test_reads_run_and_the_rest_asks(desk, query, status):
-    result = desk.call(query)
+def test_reads_run_and_the_rest_asks(harness, query, status):
+    result = harness.call(query)
     assert (result.status, result.decider) == (status, "policy" if result.ok else "headless")
 
 
@@ -69,13 +69,13 @@ def test_an_export_can_go_to_a_new_folder_and_outside(either):
     assert (either.site.read("new/a.csv"), outside.read_text()) == ("a\n1\n", "a\n2\n")
 
 
-def test_an_export_that_fills_a_folder_is_more_than_a_write_of_one_file(desk):
-    desk.site.write("data/a.csv", "kept")
-    pending = desk.start("COPY (SELECT 1 a, 2 b) TO 'data' (PARTITION_BY a, OVERWRITE)")
+def test_an_export_that_fills_a_folder_is_more_than_a_write_of_one_file(harness):
+    harness.site.write("data/a.csv", "kept")
+    pending = harness.start("COPY (SELECT 1 a, 2 b) TO 'data' (PARTITION_BY a, OVERWRITE)")
     assert ("data/a.csv", "deleted") in [(c.path, c.kind) for c in pending.asked().changes]
-    assert (pending.answer(False).result().ok, desk.site.read("data/a.csv")) == (False, "kept")
-    assert desk.approved("COPY (SELECT 1 a, 2 b) TO 'parts' (PARTITION_BY a)").ok
-    assert desk.site.read("parts/a=1/data_0.csv") == "b\n2\n"
+    assert (pending.answer(False).result().ok, harness.site.read("data/a.csv")) == (False, "kept")
+    assert harness.approved("COPY (SELECT 1 a, 2 b) TO 'parts' (PARTITION_BY a)").ok
+    assert harness.site.read("parts/a=1/data_0.csv") == "b\n2\n"
 
 
 def test_the_rules_of_a_source_hold_for_its_file(either):
@@ -95,7 +95,7 @@ def test_the_rules_of_a_source_hold_for_its_file(either):
     assert "Permission denied" in either.call("FROM read_blob('hr.' || 'duckdb')").text
 
 
-def test_a_value_keeps_what_arrow_would_lose(desk):
+def test_a_value_keeps_what_arrow_would_lose(harness):
     values = {
         "'12:00:00+02'::TIMETZ": "12:00:00+02",
         f"{2**128 - 1}::UHUGEINT": str(2**128 - 1),
@@ -105,7 +105,7 @@ def test_a_value_keeps_what_arrow_would_lose(desk):
         "INTERVAL 1234567 SECOND": "14 days, 6:56:07",
         "TIMESTAMP_NS '2024-01-01 00:00:00.123456789'": "2024-01-01T00:00:00.123456789",
     }
-    assert desk.rows(f"SELECT {', '.join(values)}") == [list(values.values())]
+    assert harness.rows(f"SELECT {', '.join(values)}") == [list(values.values())]
 
 
 def test_no_file_is_written_against_a_rule_or_without_being_named(either):
@@ -128,14 +128,14 @@ def test_hidden_files_stay_hidden_and_outside_ones_ask(either):
     assert either.approved(f"FROM '{outside}'").value["rows"] == [[7]]
 
 
-def test_no_extension_is_downloaded(desk):
-    result = desk.call("FROM sqlite_scan('a.db', 't')")
+def test_no_extension_is_downloaded(harness):
+    result = harness.call("FROM sqlite_scan('a.db', 't')")
     assert result.status == "error"
     assert "downloads no extension" in result.text
 
 
-def test_a_kernel_that_lacks_the_extra_is_told_how_to_install_it(desk):
-    prefix = desk.site.folder / "venv"
+def test_a_kernel_that_lacks_the_extra_is_told_how_to_install_it(harness):
+    prefix = harness.site.folder / "venv"
     venv.create(prefix, symlinks=True)
     (packages,) = prefix.glob("lib/*/site-packages")
     for pattern in ("pydantic*", "annotated_types", "typing_extensions.py", "typing_inspection"):
@@ -144,19 +144,19 @@ def test_a_kernel_that_lacks_the_extra_is_told_how_to_install_it(desk):
     python = Interpreter(
         executable=f"{prefix}/bin/python", prefixes=(str(prefix), sys.base_prefix), import_paths=()
     )
-    caller = desk.driver.caller().model_copy(update={"interpreter": python})
-    result = desk.driver.call("sql", {"query": "SELECT 1"}, caller=caller)
+    caller = harness.driver.caller().model_copy(update={"interpreter": python})
+    result = harness.driver.call("sql", {"query": "SELECT 1"}, caller=caller)
     assert result.text.endswith(f"{prefix}/bin/python -m pip install 'nbgate[data]'")
 
 
-def test_with_no_sandbox_a_read_asks(desk):
-    desk.configure(backend="none")
-    assert desk.call("SELECT 1").decider == "headless"
-    assert desk.approved("SELECT 1").value["rows"] == [[1]]
+def test_with_no_sandbox_a_read_asks(harness):
+    harness.configure(backend="none")
+    assert harness.call("SELECT 1").decider == "headless"
+    assert harness.approved("SELECT 1").value["rows"] == [[1]]
 
 
-def test_a_cell_cannot_pass_for_another_row_or_column(desk):
-    text = desk.call("SELECT 'a' || chr(10) || 'b' a, 'c | d' b, 'NULL' c, '' d, NULL e").text
+def test_a_cell_cannot_pass_for_another_row_or_column(harness):
+    text = harness.call("SELECT 'a' || chr(10) || 'b' a, 'c | d' b, 'NULL' c, '' d, NULL e").text
     assert text.endswith('\na\\nb | "c | d" | "NULL" | "" | NULL')
 
 

@@ -101,15 +101,15 @@ def test_a_failure_to_connect_gives_no_credentials_away(shop, cluster, password,
     assert USER not in result.text
 
 
-def test_a_missing_driver_is_named_before_anyone_is_asked(desk):
-    desk.configure(url="postgresql+pg8000://db.example.org/shop")
-    result = desk.start("DELETE FROM t").result()
+def test_a_missing_driver_is_named_before_anyone_is_asked(harness):
+    harness.configure(url="postgresql+pg8000://db.example.org/shop")
+    result = harness.start("DELETE FROM t").result()
     assert "needs pg8000" in result.text
     assert "-m pip install" in result.text
 
 
-def test_a_read_asks_where_no_transaction_can_be_held_to_reading(desk):
-    desk.configure(url="mssql+pyodbc://db.example.org/shop")
-    found = desk.start("SELECT 1")
+def test_a_read_asks_where_no_transaction_can_be_held_to_reading(harness):
+    harness.configure(url="mssql+pyodbc://db.example.org/shop")
+    found = harness.start("SELECT 1")
     found.result()
     assert [event.risk for event in found.events if hasattr(event, "risk")] == ["L2"]

@@ -22,11 +22,11 @@ _LOCK = "lock"
 class Blocks:
     """Compresses and reads blocks. It is not thread-safe."""
 
-    def __init__(self, shelf: Path) -> None:
+    def __init__(self, store: Path) -> None:
         # Imported here, since most gates never pack or unpack anything.
         import zstandard
 
-        self.folder = layout.blocks_of(shelf)
+        self.folder = layout.blocks_of(store)
         self._compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
         self._decompressor = zstandard.ZstdDecompressor()
         self._error = zstandard.ZstdError
@@ -52,23 +52,23 @@ class Blocks:
 
 
 @contextmanager
-def referring(shelf: Path) -> Iterator[None]:
+def referring(store: Path) -> Iterator[None]:
     """No block is removed meanwhile. Raises `OSError` on a file system without locks."""
-    with _locked(disk.make_private(layout.blocks_of(shelf)), fcntl.LOCK_SH):
+    with _locked(disk.make_private(layout.blocks_of(store)), fcntl.LOCK_SH):
         yield
 
 
-def sizes(shelf: Path) -> dict[str, int]:
-    found = space.sizes_in(layout.blocks_of(shelf))
+def sizes(store: Path) -> dict[str, int]:
+    found = space.sizes_in(layout.blocks_of(store))
     found.pop(_LOCK, None)
     return found
 
 
-def garbage(shelf: Path, without: Collection[str] = ()) -> dict[str, int]:
+def garbage(store: Path, without: Collection[str] = ()) -> dict[str, int]:
     """The sizes of the blocks that no call names, apart from those whose keys are `without`."""
-    unused = sizes(shelf)
+    unused = sizes(store)
     if unused:
-        for home in layout.folders_in(shelf):
+        for home in layout.folders_in(store):
             if home.name not in without:
                 for digest in named_in(home):
                     unused.pop(digest, None)
@@ -84,13 +84,13 @@ def named_in(home: Path) -> set[str]:
     return {digest for name in names for digest in recipes.blocks_in(home / name)}
 
 
-def collect(shelf: Path) -> dict[str, int]:
+def collect(store: Path) -> dict[str, int]:
     """Remove the garbage, and return its sizes. This needs no free space."""
-    folder = layout.blocks_of(shelf)
-    if not sizes(shelf):
+    folder = layout.blocks_of(store)
+    if not sizes(store):
         return {}
     with _locked(folder, fcntl.LOCK_EX):
-        unused = garbage(shelf)
+        unused = garbage(store)
         for name in unused:
             (folder / name).unlink(missing_ok=True)
     return unused

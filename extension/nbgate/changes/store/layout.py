@@ -31,12 +31,12 @@ def temporary_in(folder: Path) -> Path:
     return folder / f"{TEMPORARY}{secrets.token_hex(8)}"
 
 
-def blocks_of(shelf: Path) -> Path:
-    """Beside the workspace's folder, since nbgate 0.1.0 prunes any unknown folder inside it."""
-    return shelf.with_name(_BLOCKS + shelf.name)
+def blocks_of(store: Path) -> Path:
+    """A workspace's shared blocks. Inside its folder, pruning would take them for a call."""
+    return store.with_name(_BLOCKS + store.name)
 
 
-def shelves_in(top: Path) -> list[Path]:
+def workspaces_in(top: Path) -> list[Path]:
     """The folder of each workspace that has change sets or blocks."""
     names = {folder.name.removeprefix(_BLOCKS) for folder in folders_in(top)}
     return [top / name for name in sorted(names) if not name.startswith(SET_ASIDE)]

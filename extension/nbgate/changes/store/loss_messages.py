@@ -47,18 +47,18 @@ def of_set_aside(names: Sequence[str]) -> str:
     return f"These were too large to keep, and are not there: {_listed(names)}. {DISK_IS_SHORT}"
 
 
-def postpone(shelf: Path, sentence: str) -> None:
+def postpone(store: Path, sentence: str) -> None:
     """Leave it for the workspace's next call that changes a file."""
     with suppress(OSError):
-        descriptor = os.open(shelf / _UNTOLD, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        descriptor = os.open(store / _UNTOLD, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         with open(descriptor, "w", encoding="utf-8", errors="replace") as file:
             file.write(f"{sentence}\n")
 
 
-def postponed(shelf: Path) -> list[str]:
+def postponed(store: Path) -> list[str]:
     """Each is returned once."""
     try:
-        taken = (shelf / _UNTOLD).replace(layout.temporary_in(shelf))
+        taken = (store / _UNTOLD).replace(layout.temporary_in(store))
         sentences = taken.read_text("utf-8", "replace").splitlines()
         taken.unlink()
     except OSError:

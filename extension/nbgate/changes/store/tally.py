@@ -8,14 +8,14 @@ from pathlib import Path
 _NAME = "unswept"
 
 
-def add(shelf: Path, size: int) -> None:
-    with open(os.open(shelf / _NAME, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
+def add(store: Path, size: int) -> None:
+    with open(os.open(store / _NAME, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
         file.write(b"%d %d\n" % (time.time(), size))
 
 
-def exceeds(shelf: Path, size: float, seconds: float) -> bool:
+def exceeds(store: Path, size: float, seconds: float) -> bool:
     try:
-        lines = [line.split() for line in (shelf / _NAME).read_bytes().split(b"\n")[:-1]]
+        lines = [line.split() for line in (store / _NAME).read_bytes().split(b"\n")[:-1]]
         age, total = time.time() - int(lines[0][0]), sum(int(added) for _, added in lines)
     except FileNotFoundError:  # Another gate has begun a sweep.
         return False
@@ -24,6 +24,6 @@ def exceeds(shelf: Path, size: float, seconds: float) -> bool:
     return abs(age) > seconds or total > size
 
 
-def reset(shelf: Path) -> None:
+def reset(store: Path) -> None:
     with suppress(OSError):
-        (shelf / _NAME).unlink()
+        (store / _NAME).unlink()

@@ -28,7 +28,7 @@ class Excess:
 
 def calls_in(shelves: Iterable[Path]) -> list[CallUsage]:
     """Those that have ended with changes unapplied, newest first."""
-    homes = (home for shelf in shelves for home in layout.folders_in(shelf))
+    homes = (home for store in shelves for home in layout.folders_in(store))
     calls = [CallUsage(home) for home in homes if (home / layout.UNAPPLIED).exists()]
     ended = [call for call in calls if layout.RUNNING not in call.files]
     return sorted(ended, key=lambda call: call.date(layout.UNAPPLIED), reverse=True)
@@ -44,7 +44,7 @@ def past_budget(calls: Sequence[CallUsage], room: float) -> list[CallUsage]:
 
 def past_disk_share(top: Path, *, ran_out: bool = False, dry_run: bool = False) -> Excess:
     """Of every workspace. Once a call `ran_out` of room, they have no share at all."""
-    calls, files = calls_in(layout.shelves_in(top)), _set_aside_files(top)
+    calls, files = calls_in(layout.workspaces_in(top)), _set_aside_files(top)
     held = total(calls) + sum(files.values())
     share = 0 if ran_out else (space.free(top) + held) / DISK_SHARE
     budget = ByteBudget(max(share, ALWAYS_KEPT))
@@ -61,7 +61,7 @@ def past_disk_share(top: Path, *, ran_out: bool = False, dry_run: bool = False) 
 
 
 def everything(top: Path) -> Excess:
-    return Excess(calls_in(layout.shelves_in(top)), _set_aside_files(top))
+    return Excess(calls_in(layout.workspaces_in(top)), _set_aside_files(top))
 
 
 def _set_aside_files(top: Path) -> dict[Path, int]:

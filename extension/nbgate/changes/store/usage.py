@@ -57,11 +57,11 @@ class ByteBudget:
         self._counted[call.home.parent] |= call.blocks
 
     def _cost(self, call: CallUsage) -> int:
-        shelf = call.home.parent
-        new = call.blocks - self._counted.setdefault(shelf, set())
-        if new and shelf not in self._sizes:
-            self._sizes[shelf] = blocks.sizes(shelf)
-        return call.size + sum(self._sizes[shelf].get(digest, 0) for digest in new)
+        store = call.home.parent
+        new = call.blocks - self._counted.setdefault(store, set())
+        if new and store not in self._sizes:
+            self._sizes[store] = blocks.sizes(store)
+        return call.size + sum(self._sizes[store].get(digest, 0) for digest in new)
 
 
 def total(calls: Iterable[CallUsage]) -> int:

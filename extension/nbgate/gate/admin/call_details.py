@@ -79,7 +79,7 @@ def _remains(services: Services, record: Record, asked: list[Confirmation]) -> C
     try:
         policy = services.policy(record.caller)
         change_store = services.workspaces.change_store(policy, record.workspace)
-        change_set = change_store.draft(record.key).load()
+        change_set = change_store.change_set(record.key).load()
         in_effect = change_set.is_in_effect
         kept = (
             ()

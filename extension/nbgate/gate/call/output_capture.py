@@ -22,7 +22,7 @@ class OutputCapture:
         self._scrubber = scrubber
         self._store = artifacts
         self._held = dict.fromkeys(Stream, b"")
-        self._change_set: ArtifactWriter | None = None
+        self._writer: ArtifactWriter | None = None
         self._exhibits = 0
         self.streams = {stream: HeadTailBuffer(MAX_STREAM_BYTES) for stream in Stream}
         self.screen = HeadTailBuffer(_TEXT_BYTES)
@@ -47,10 +47,10 @@ class OutputCapture:
     def finish(self) -> None:
         for stream, held in self._held.items():
             self._take(stream, held)
-        if self._change_set is None:
+        if self._writer is None:
             return
         try:
-            artifact = self._change_set.keep("output.txt", "text/plain")
+            artifact = self._writer.keep("output.txt", "text/plain")
         except OSError as error:
             self._lose(error)
             return
@@ -74,16 +74,16 @@ class OutputCapture:
 
     def _spool(self, data: bytes) -> None:
         try:
-            if self._change_set is None:
-                self._change_set = self._store.draft()
-                self._change_set.write(self.screen.whole())
-            self._change_set.write(data[: MAX_ARTIFACT_BYTES - self._change_set.size])
+            if self._writer is None:
+                self._writer = self._store.writer()
+                self._writer.write(self.screen.whole())
+            self._writer.write(data[: MAX_ARTIFACT_BYTES - self._writer.size])
         except OSError as error:
             self._lose(error)
 
     def _lose(self, error: OSError) -> None:
         why = f"the rest could not be kept in {self._store.folder} ({error.strerror})"
         self.remark = f"The output was cut, and {why}."
-        if self._change_set is not None:
-            self._change_set.discard()
-            self._change_set = None
+        if self._writer is not None:
+            self._writer.discard()
+            self._writer = None

@@ -142,7 +142,7 @@ class CallAuthorizer:
         check_usable(self._plugins, policy)
         change_set = self.change_set = self.change_set or self._workspaces.change_store(
             policy
-        ).draft(state.record.key)
+        ).change_set(state.record.key)
         evaluation = self._evaluator.evaluate(
             state.call, policy, state.report, handover, change_set
         )

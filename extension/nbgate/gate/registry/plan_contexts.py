@@ -47,15 +47,17 @@ class PlanContexts:
                 f"Nothing ran, because the workspace {policy.root} no longer exists. Put it back, "
                 "or start the kernel or script again in another folder.",
             )
+        change_store = self._workspaces.change_store(policy)
         if change_set is not None:
-            change_set.shelf.make_room()
+            change_store.make_room()
         return PlanContext(
             call,
             spec,
             policy,
             self._sandboxes,
             self._workspaces.cache_of(policy.root),
-            change_set or self._workspaces.change_store(policy).draft("unused"),
+            change_set or change_store.change_set("unused"),
+            change_store,
             self._layers,
             self.resources_of(call.caller, policy),
             handover or Handover(),

@@ -108,7 +108,7 @@ class ResumedPlan(Plan):
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
         self.tracked = True
         self._change_set, self._record = context.change_set, record
-        self._kept = context.change_set.shelf.draft(record.key)
+        self._kept = context.change_store.change_set(record.key)
 
     def is_possible(self) -> bool:
         try:

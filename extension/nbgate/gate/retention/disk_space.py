@@ -50,13 +50,13 @@ class Reclaimer:
         if everything:  # The user asked for it, so no later call has to tell them.
             for call in excess.calls:
                 with suppress(OSError):
-                    ChangeStore(call.home.parent, 0, 0).draft(call.home.name).load().discard()
+                    ChangeStore(call.home.parent, 0, 0).change_set(call.home.name).load().discard()
         else:
             ChangeStore(top / "no-workspace", 0, 0).give_up(excess)
 
     def prune_blocks(self, gone: Collection[str] = ()) -> None:
         """`gone` holds the keys of the calls that a dry run would have removed."""
-        for store_folder in layout.shelves_in(self._top):
+        for store_folder in layout.workspaces_in(self._top):
             with suppress(OSError):
                 if self._report.dry_run:
                     self._count(

@@ -173,7 +173,7 @@ class _Pruner:
 
     def _prune_stray_changes(self) -> None:
         """Remove the change sets of calls that died before they were journaled."""
-        for store_folder in layout.shelves_in(self._services.folder / "changes"):
+        for store_folder in layout.workspaces_in(self._services.folder / "changes"):
             for home in layout.folders_in(store_folder):
                 if home.name not in self._gone:
                     has_run = any((home / name).exists() for name in (APPLIED, WRITTEN, WRITING))

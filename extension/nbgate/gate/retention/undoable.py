@@ -72,7 +72,7 @@ def _undoable(folder: Path) -> set[str]:
     change_store, keys = ChangeStore(folder, 0, 0), set[str]()
     reachable: dict[str, list[Node | None]] = defaultdict(list)
     for name in sorted(os.listdir(folder), key=lambda name: _made_at(folder / name), reverse=True):
-        change_set = change_store.draft(name)
+        change_set = change_store.change_set(name)
         try:
             if change_set.home.is_dir() and _can_undo(change_set, reachable):
                 keys |= {name, *change_set.undoes}

@@ -132,7 +132,7 @@ class RunHistory:
         lines = sorted(
             (x for x in self.standing.values() if x.effects_started), key=lambda x: x.seq
         )
-        return {line.key: self._change_store.draft(line.key).load().made for line in lines}
+        return {line.key: self._change_store.change_set(line.key).load().made for line in lines}
 
     @cached_property
     def _left(self) -> dict[str, Entry]:

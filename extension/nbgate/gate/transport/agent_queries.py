@@ -148,14 +148,14 @@ def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
         with mmap.mmap(file, 0, access=mmap.ACCESS_COPY) as data:
             if any(data.find(os.fsencode(secret)) >= 0 for secret in secrets):
                 return
-            change_set = journal.artifacts.draft()
+            writer = journal.artifacts.writer()
             try:
                 while chunk := data.read(_CHUNK):
-                    change_set.write(chunk)
+                    writer.write(chunk)
             except OSError:
-                change_set.discard()
+                writer.discard()
                 raise
-        kept = change_set.keep("variables", "application/octet-stream")
+        kept = writer.keep("variables", "application/octet-stream")
         Turns(journal.database).keep_snapshot(record.key, kept.sha256)
 
 

@@ -17,7 +17,8 @@ def salvage(
     workspaces: Workspaces, layers: Layers, log: logging.Logger, record: Record, reason: str
 ) -> CallOutcome:
     policy = workspaces.policy(record.caller)
-    change_set = workspaces.change_store(policy, record.workspace).draft(record.key)
+    change_store = workspaces.change_store(policy, record.workspace)
+    change_set = change_store.change_set(record.key)
     try:
         stuck = change_set.recover()
         if not (change_set.staged or change_set.applied):
@@ -28,9 +29,9 @@ def salvage(
         # The dead gate's layers are about to be removed.
         left = layers.left_by(record.key)
         said = [f"{reason} Its changes could not be recovered."]
-        if places := [p for view in left for p in view.set_aside(change_set.shelf.folder.parent)]:
+        if places := [p for view in left for p in view.set_aside(change_store.folder.parent)]:
             said.append(f"The files that it wrote are in {', '.join(map(str, places))}.")
-            said += change_set.shelf.take_in_set_aside(places)
+            said += change_store.take_in_set_aside(places)
         return outcomes.cut_off(" ".join(said), True)
     was_staged = bool(change_set.staged)
     dropped = change_set.close() if change_set.home.exists() else []

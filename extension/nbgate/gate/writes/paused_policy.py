@@ -112,7 +112,7 @@ class PausedWritePolicy:
         if refused := authorize(judge, ask):
             return refused
         files = (effect.path for effect in effects if effect.after is not Form.FOLDER)
-        self._change_set.shelf.claim(
+        self._change_set.store.claim(
             filterfalse(self._places.is_direct, files), self._change_set.key
         )
         return None

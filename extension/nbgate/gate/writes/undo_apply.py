@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nbgate.changes.apply.companions import with_companions
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.changes.reversal import reversal
 from nbgate.core.enums import Decider, Effect, Risk
@@ -85,12 +86,13 @@ class UndoOrApply:
         summary = one_line(f"{state.record.tool.capitalize()} {what}", 200)
         state.describe_undo_or_apply(summary, records[-1], policy)
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
-        change_set = workspaces.change_store(policy, state.record.workspace).draft(state.record.key)
+        change_store = workspaces.change_store(policy, state.record.workspace)
+        change_set = change_store.change_set(state.record.key)
         try:
             if undoes:
-                entries = self._undo(records, change_set, policy)
+                entries = self._undo(records, change_store, change_set, policy)
             else:
-                entries = self._apply(records[0], change_set)
+                entries = self._apply(records[0], change_store, change_set)
             return self._make(records[-1], policy, change_set, entries)
         except Conflict as conflict:
             since = "that call" if undoes else "that call began"
@@ -174,7 +176,7 @@ class UndoOrApply:
         )
         lasting: Record | None = None
         for record in self._calls.with_effects(str(policy.root), run):
-            change_set = change_store.draft(record.key)
+            change_set = change_store.change_set(record.key)
             if record.status.final and change_set.is_in_effect and (run or not change_set.undoes):
                 found.append(record)
                 if not run:
@@ -189,17 +191,23 @@ class UndoOrApply:
         return found[::-1]
 
     def _undo(
-        self, records: Sequence[Record], change_set: ChangeSet, policy: Policy
+        self,
+        records: Sequence[Record],
+        change_store: ChangeStore,
+        change_set: ChangeSet,
+        policy: Policy,
     ) -> list[Entry]:
-        self._undoes = [change_set.shelf.draft(record.key).load() for record in records]
+        self._undoes = [change_store.change_set(record.key).load() for record in records]
         if not any(done.made for done in self._undoes):
             raise ToolError("That call made no change to files that nbgate tracked.")
         return reversal(self._undoes, change_set, policy.folders)
 
-    def _apply(self, record: Record, change_set: ChangeSet) -> list[Entry]:
-        kept = change_set.shelf.draft(record.key).load()
-        if not kept.staged or change_set.shelf.has_expired(record.key):
-            days = counted(round(change_set.shelf.keep_seconds / 86_400), "day")
+    def _apply(
+        self, record: Record, change_store: ChangeStore, change_set: ChangeSet
+    ) -> list[Entry]:
+        kept = change_store.change_set(record.key).load()
+        if not kept.staged or change_store.has_expired(record.key):
+            days = counted(round(change_store.keep_seconds / 86_400), "day")
             raise ToolError(
                 f"That call has no unapplied changes. They are kept for {days}, "
                 "unless the store needs the room."

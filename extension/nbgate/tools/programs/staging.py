@@ -10,8 +10,8 @@ from nbgate.changes.files.databases import Stamps, stamps_of
 from nbgate.core.errors import ToolError
 from nbgate.tools.base import PlanContext
 from nbgate.tools.formatting import listed
+from nbgate.tools.programs.same_data.check import has_same_data
 from nbgate.tools.programs.tracking import Tracking
-from nbgate.tools.same_data.check import has_same_data
 
 
 @contextmanager
@@ -73,10 +73,10 @@ def stage(
     try:
         plan_context.change_set.stage(found(), still=still)
     except OSError as error:
-        shelf = plan_context.change_set.shelf
-        places = view.set_aside(shelf.folder.parent)
+        change_store = plan_context.change_store
+        places = view.set_aside(change_store.folder.parent)
         said = (
             f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "
             f"applied. The user can find the files that it wrote in {', '.join(map(str, places))}."
         )
-        raise ToolError("\n".join([said, *shelf.take_in_set_aside(places)])) from None
+        raise ToolError("\n".join([said, *change_store.take_in_set_aside(places)])) from None

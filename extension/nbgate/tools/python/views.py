@@ -9,9 +9,9 @@ from nbgate.changes.capture.open_files import OpenViewFiles
 from nbgate.changes.capture.upper import Found
 from nbgate.sandbox import Process
 from nbgate.tools.base import PlanContext
+from nbgate.tools.programs.same_data.check import has_same_data
 from nbgate.tools.programs.staging import check_watched, preparing, stage
 from nbgate.tools.programs.tracking import Tracking
-from nbgate.tools.same_data.check import has_same_data
 
 
 class WorkerViews:

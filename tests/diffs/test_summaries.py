@@ -9,7 +9,7 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.diffs import outline, summaries
 from nbgate.diffs.outline import MAX_UNIFIED
 from nbgate.tools.programs import parser_sandbox
-from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
+from tests.diffs.diff_harness import PENGUINS, facts, losses
 
 CLEANED = "".join(line for line in PENGUINS.splitlines(keepends=True) if ",NA," not in line)
 

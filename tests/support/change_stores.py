@@ -1,4 +1,4 @@
-"""Calls on a shelf, with no gate."""
+"""Calls on a change_store, with no gate."""
 
 import os
 import random
@@ -14,25 +14,25 @@ def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
 
 
-def staged(shelf, key, path, content):
+def staged(change_store, key, path, content):
     """A `content` of None deletes the file."""
-    draft, before = shelf.draft(key), look(str(path))
+    draft, before = change_store.change_set(key), look(str(path))
     node = Node(Form.FILE, before.mode if before else USUAL_MODE)
     after = None if content is None else draft.contents.put([content], node)
     draft.add([Entry(str(path), before, after)])
     return draft
 
 
-def applied(shelf, key, path, content):
+def applied(change_store, key, path, content):
     """Returns what the call's end reports."""
-    draft = staged(shelf, key, path, content)
+    draft = staged(change_store, key, path, content)
     draft.apply()
     return draft.close()
 
 
-def earlier(shelf, key):
+def earlier(change_store, key):
     """The content that undoing a call would restore, or None if it is gone."""
-    draft = shelf.draft(key).load()
+    draft = change_store.change_set(key).load()
     copy = draft.contents.of(draft.made[0].before)
     return copy and copy.read_bytes()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tools.diffs.diff_harness import DiffHarness
+from tests.diffs.diff_harness import DiffHarness
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from nbgate.diffs.inside.engine import PlainEngine
 from nbgate.diffs.inside.finding import Unsure
 from nbgate.diffs.inside.source import CsvSource
 from nbgate.diffs.inside.tables import compare_tables
-from tests.tools.diffs.diff_harness import PENGUINS
+from tests.diffs.diff_harness import PENGUINS
 
 FRAME = pd.read_csv(io.StringIO(PENGUINS))
 SAME = "No value changed"

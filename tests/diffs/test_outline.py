@@ -5,7 +5,7 @@ import pytest
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.diff import Diff
 from nbgate.diffs import Changed, outline
-from tests.tools.diffs.diff_harness import PENGUINS, node
+from tests.diffs.diff_harness import PENGUINS, node
 
 FOLDER = Node(Form.FOLDER, 0o755)
 

@@ -52,9 +52,18 @@ class DiffHarness(Project):
     def plan_context(self):
         call, store = self.call("shell", {}), self.top / "store"
         policy, spec = self.policies.load(call.caller, Governance()), builtin_tool("shell").spec
-        changes = ChangeStore(store / "changes/all", 2**30, 3600).draft("unused")
+        change_store = ChangeStore(store / "changes/all", 2**30, 3600)
         layers = Layers(store / "layers", "gate", lambda: None)
-        return PlanContext(call, spec, policy, self.sandboxes, store / "cache", changes, layers)
+        return PlanContext(
+            call,
+            spec,
+            policy,
+            self.sandboxes,
+            store / "cache",
+            change_store.change_set("unused"),
+            change_store,
+            layers,
+        )
 
     def diff(self, *changed, seconds=60, until=None):
         return complete(

@@ -14,7 +14,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from nbgate.diffs.inside.parquet import compare_parquet
-from tests.tools.diffs.diff_harness import PENGUINS, facts, losses
+from tests.diffs.diff_harness import PENGUINS, facts, losses
 
 FRAME = pd.read_csv(io.StringIO(PENGUINS))
 

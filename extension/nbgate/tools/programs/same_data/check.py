@@ -7,9 +7,9 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.parser_sandbox import run_worker
-from nbgate.tools.same_data.worker import SAME
+from nbgate.tools.programs.same_data.worker import SAME
 
-_WORKER = "nbgate.tools.same_data.worker"
+_WORKER = "nbgate.tools.programs.same_data.worker"
 _SECONDS = 600
 
 
