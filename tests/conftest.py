@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from nbgate.sandbox import Sandboxes
 from tests.support import variants
 from tests.support.driver import Driver
 from tests.support.postgres import Postgres
@@ -79,3 +80,10 @@ def shared_driver(tmp_path_factory):
         site.enter(env)
         with closing(Driver(site, logging.getLogger("nbgate.test"))) as made:
             yield made
+
+
+@pytest.fixture(scope="module")
+def sandboxes():
+    sandboxes = Sandboxes()
+    yield sandboxes
+    sandboxes.close()

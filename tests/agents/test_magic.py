@@ -25,7 +25,7 @@ def python(code, **fields):
     return calls(("python", {"code": code}), **fields)
 
 
-class Desk(Lab):
+class MagicLab(Lab):
     def __init__(self, site, server, model):
         self.site, self.server, self.model = site, server, model
         self.kernel = self.cell = None
@@ -63,7 +63,7 @@ def shared_harness(tmp_path_factory):
         site.variables |= {"MODEL_KEY": KEY, "NO_PROXY": "127.0.0.1"}
         site.variables |= dict.fromkeys(("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"), "")
         with closing(Server(site)) as server:
-            harness = Desk(site, server, model)
+            harness = MagicLab(site, server, model)
             yield harness
             harness.kernel.close()
 

@@ -79,22 +79,24 @@ def test_holes_are_kept_and_none_is_made_even_for_the_same_bytes(change_store, t
             os.pwrite(file.fileno(), noise(MB // 2) + bytes(MB // 2), number * MB)
     expected = {holey: data_ranges(holey), solid: [(0, 8 * MB)]}
     solid.write_bytes(content := holey.read_bytes())
-    draft, borrower = change_store.change_set("call"), change_store.change_set("borrower")
-    nodes = {path: getattr(draft.contents, how)(str(path), look(str(path))) for path in expected}
-    assert on_disk(draft.home) <= (8 + len(data)) * MB + 2**14
+    change_set, borrower = change_store.change_set("call"), change_store.change_set("borrower")
+    nodes = {
+        path: getattr(change_set.contents, how)(str(path), look(str(path))) for path in expected
+    }
+    assert on_disk(change_set.home) <= (8 + len(data)) * MB + 2**14
 
     def check(contents):
         for path, node in nodes.items():
             out = restored(contents, node, tmp_path / "out")
             assert (data_ranges(out), out.read_bytes() == content) == (expected[path], True)
 
-    check(draft.contents)
-    draft.add([Entry(f"{path}.new", None, node) for path, node in nodes.items()])
-    draft.close()
+    check(change_set.contents)
+    change_set.add([Entry(f"{path}.new", None, node) for path, node in nodes.items()])
+    change_set.close()
     assert on_disk(change_store.folder.parent) < 2 * MB
-    check(draft.contents)
+    check(change_set.contents)
     for node in reversed(nodes.values()):
-        borrower.contents.borrow(draft.contents, node)
+        borrower.contents.borrow(change_set.contents, node)
     check(borrower.contents)
 
 
@@ -110,15 +112,15 @@ def test_unpacked_copies_go_with_their_reader_but_stay_with_unapplied_changes(ch
     applied(change_store, "done", file, b"")
     packed = on_disk(change_store.folder)
     assert (earlier(change_store, "done"), on_disk(change_store.folder)) == (noise(MB), packed)
-    draft = staged(change_store, "rejected", file, noise(MB, 1))
-    draft.close()
-    copy = change_store.change_set("rejected").contents.of(draft.staged[0].after)
+    change_set = staged(change_store, "rejected", file, noise(MB, 1))
+    change_set.close()
+    copy = change_store.change_set("rejected").contents.of(change_set.staged[0].after)
     change_store.sweep()
     assert copy.read_bytes() == noise(MB, 1)
     assert replace(change_store, unapplied_budget=3 * MB // 2).sweep() == []
     assert (copy.exists(), change_store.change_set("rejected").load().staged) == (
         False,
-        draft.staged,
+        change_set.staged,
     )
 
 
@@ -133,9 +135,9 @@ def test_a_damaged_block_restores_nothing_and_is_mended_by_the_next_copy(
     flipped = frame[:99] + bytes([frame[99] ^ 1]) + frame[100:]
     if left := {"cut": frame[:99], "flipped": flipped, "swapped": other.read_bytes()}.get(damage):
         one.write_bytes(left)
-    draft = change_store.change_set("first").load()
+    change_set = change_store.change_set("first").load()
     with pytest.raises(OSError, match="damaged"):
-        restored(draft.contents, draft.made[0].before, file)
+        restored(change_set.contents, change_set.made[0].before, file)
     file.write_bytes(noise(MB))
     applied(change_store, "second", file, None)
     assert earlier(change_store, "first") == earlier(change_store, "second") == noise(MB)
@@ -171,18 +173,18 @@ def test_a_fault_at_any_step_of_packing_or_collecting_loses_no_content(tmp_path,
         file.write_bytes(shared + old[:300_000])
         applied(change_store, "evicted", file, shared + old[300_000:] * 2)
         content = file.read_bytes()
-        draft = staged(change_store, "call", file, None)
-        draft.apply()
+        change_set = staged(change_store, "call", file, None)
+        change_set.apply()
         if fault == "full disk":
             with pytest.MonkeyPatch.context() as patch:
                 failed = failing_at(number, full, patch.setattr)
-                draft.close()
+                change_set.close()
         elif child := os.fork():
             failed = os.waitpid(child, 0)[1]
         else:
             try:
                 failing_at(number, lambda: os._exit(1), setattr)
-                draft.close()
+                change_set.close()
             finally:
                 os._exit(0)
         blocks.collect(change_store.folder)
@@ -213,8 +215,8 @@ def test_collection_waits_for_a_call_that_is_about_to_refer_to_garbage(
 ):
     applied(change_store, "evicted", file, noise(MB))
     change_store.change_set("evicted").contents.keep_only(())
-    draft = staged(change_store, "call", file, None)
-    draft.apply()
+    change_set = staged(change_store, "call", file, None)
+    change_set.apply()
     collector, sync = threading.Thread(target=blocks.collect, args=[change_store.folder]), disk.sync
 
     def collect_first(paths):
@@ -224,7 +226,7 @@ def test_collection_waits_for_a_call_that_is_about_to_refer_to_garbage(
         sync(paths)
 
     monkeypatch.setattr(disk, "sync", collect_first)
-    draft.close()
+    change_set.close()
     collector.join()
     assert earlier(change_store, "call") == noise(MB)
 

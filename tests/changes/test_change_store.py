@@ -27,12 +27,12 @@ def work(tmp_path):
 
 @pytest.mark.parametrize("left", [b"\0" * 13, b"\n", b"\xff 1\n", b"17"])
 def test_a_tally_that_a_crash_damaged_fails_no_call(change_store, work, left):
-    draft = staged(change_store, "call", work / "a", b"new")
-    draft.apply()
+    change_set = staged(change_store, "call", work / "a", b"new")
+    change_set.apply()
     (change_store.folder / "unswept").write_bytes(left)
-    draft.close()
+    change_set.close()
     assert not (change_store.folder / "unswept").exists()
-    assert draft.can_undo(draft.applied[0])
+    assert change_set.can_undo(change_set.applied[0])
 
 
 def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_their_time(
@@ -40,13 +40,13 @@ def test_the_oldest_contents_go_past_the_budget_and_unapplied_changes_after_thei
 ):
     waiting = staged(change_store, "waiting", work / "b", b"later")
     for number in range(6):
-        draft = staged(change_store, str(number), work / "a", noise(400_000, number))
-        draft.apply()
-        draft.close()
-    drafts = [change_store.change_set(str(number)).load() for number in range(1, 6)]
-    assert [d.can_undo(d.applied[0]) for d in drafts] == [False, False, False, True, True]
+        change_set = staged(change_store, str(number), work / "a", noise(400_000, number))
+        change_set.apply()
+        change_set.close()
+    change_sets = [change_store.change_set(str(number)).load() for number in range(1, 6)]
+    assert [d.can_undo(d.applied[0]) for d in change_sets] == [False, False, False, True, True]
     with pytest.raises(Conflict, match="not kept"):
-        reversal(drafts, change_store.change_set("undo"))
+        reversal(change_sets, change_store.change_set("undo"))
     assert change_store.change_set("waiting").load().staged == waiting.staged
     os.utime(waiting.home / "kept.json", (0, time.time() - 3601))
     change_store.sweep()
@@ -87,10 +87,10 @@ def test_a_loss_names_a_few_files_whatever_their_names(change_store, work):
     names = [os.fsdecode(b"%03d\xff\n" % number) + "x" * 200 for number in range(100)]
     for number, name in enumerate(names):
         (work / name).write_bytes(noise(8000, number))
-    draft = change_store.change_set("many")
-    draft.add([Entry(f"{work}/{name}", look(f"{work}/{name}"), None) for name in names])
-    draft.apply()
-    draft.close()
+    change_set = change_store.change_set("many")
+    change_set.add([Entry(f"{work}/{name}", look(f"{work}/{name}"), None) for name in names])
+    change_set.apply()
+    change_set.close()
     (work / "a").write_bytes(noise(600_000))
     (said,) = applied(change_store, "next", work / "a", None)
     assert "and 95 more" in said

@@ -37,36 +37,36 @@ def work(tmp_path):
     return work
 
 
-def writing(draft, path, content):
+def writing(change_set, path, content):
     before = look(str(path))
     mode = before.mode if before and before.form is Form.FILE else USUAL_MODE
-    return Entry(str(path), before, draft.contents.put([content], Node(Form.FILE, mode)))
+    return Entry(str(path), before, change_set.contents.put([content], Node(Form.FILE, mode)))
 
 
 def staged(change_store, key, path, content):
-    draft = change_store.change_set(key)
-    draft.add([writing(draft, path, content)])
-    return draft
+    change_set = change_store.change_set(key)
+    change_set.add([writing(change_set, path, content)])
+    return change_set
 
 
 def of_every_kind(change_store, work):
-    draft = change_store.change_set("call")
+    change_set = change_store.change_set("call")
     c = replace(
-        look(f"{work}/c"), sha256=draft.contents.copy(f"{work}/c", look(f"{work}/c")).sha256
+        look(f"{work}/c"), sha256=change_set.contents.copy(f"{work}/c", look(f"{work}/c")).sha256
     )
-    draft.add(
+    change_set.add(
         [
-            writing(draft, work / "a", b"new a"),
+            writing(change_set, work / "a", b"new a"),
             Entry(f"{work}/b", look(f"{work}/b"), FOLDER),
-            Entry(f"{work}/b/z", None, writing(draft, work / "z", b"z").after),
+            Entry(f"{work}/b/z", None, writing(change_set, work / "z", b"z").after),
             Entry(f"{work}/c", c, replace(c, mode=0o700)),
             Entry(f"{work}/link", look(f"{work}/link"), Node(Form.LINK, target="c")),
-            writing(draft, work / "new/er/n", b"n"),
+            writing(change_set, work / "new/er/n", b"n"),
             Entry(f"{work}/old", look(f"{work}/old"), None),
             *(Entry(path, node, None) for path, node in below(f"{work}/old")),
         ]
     )
-    return draft
+    return change_set
 
 
 def is_applied(work):
@@ -77,9 +77,9 @@ def is_applied(work):
 
 
 def test_every_kind_of_change_is_applied_and_reversed(change_store, work):
-    before, draft = tree(work), of_every_kind(change_store, work)
-    draft.apply()
-    draft.close()
+    before, change_set = tree(work), of_every_kind(change_store, work)
+    change_set.apply()
+    change_set.close()
     assert is_applied(work)
     back = change_store.change_set("undo")
     back.add(reversal([change_store.change_set("call").load()], back))
@@ -106,10 +106,10 @@ def at_the_nth_change(patch, number, then):
 def test_a_crash_at_any_step_leaves_all_or_nothing(change_store, work, monkeypatch):
     before, outcomes = tree(work), []
     for number in itertools.count():
-        draft = of_every_kind(change_store, work)
+        change_set = of_every_kind(change_store, work)
         if (child := os.fork()) == 0:
             at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
-            draft.apply()
+            change_set.apply()
             os._exit(0)
         finished = os.waitpid(child, 0)[1] == 0
         recovered = change_store.change_set("call")
@@ -132,11 +132,11 @@ def test_a_crash_at_any_step_leaves_all_or_nothing(change_store, work, monkeypat
 
 def renaming(change_store, work):
     """`mv old new; rm new/x; mv b new/deep/b; echo > new/n`, and two writes in place."""
-    draft, moves = change_store.change_set("call"), {"b": "new/deep/b"}
+    change_set, moves = change_store.change_set("call"), {"b": "new/deep/b"}
     moves |= {name: name.replace("old", "new") for name in ("old", "old/deep", "old/deep/y")}
     entries = [
         Entry(f"{work}/old/x", look(f"{work}/old/x"), None),
-        writing(draft, work / "new/n", b"n"),
+        writing(change_set, work / "new/n", b"n"),
     ]
     for source, target in ((f"{work}/{a}", f"{work}/{b}") for a, b in moves.items()):
         node = look(source)
@@ -145,9 +145,9 @@ def renaming(change_store, work):
             Entry(target, None, node, origin=source),
         ]
     for name, content in (("a", b"was a, and more"), ("c", b"c")):
-        entries.append(replace(writing(draft, work / name, content), way=InodeFate.REWRITE))
-    draft.add(entries)
-    return draft
+        entries.append(replace(writing(change_set, work / name, content), way=InodeFate.REWRITE))
+    change_set.add(entries)
+    return change_set
 
 
 @pytest.mark.filterwarnings("ignore:This process")
@@ -160,10 +160,10 @@ def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(
     os.link(work / "a", work / "a2"), os.link(work / "c", work / "c2")
     before, first, outcomes = tree(work), inodes(), []
     for number in itertools.count():
-        draft = renaming(change_store, work)
+        change_set = renaming(change_store, work)
         if (child := os.fork()) == 0:
             at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
-            draft.apply()
+            change_set.apply()
             os._exit(0)
         finished = os.waitpid(child, 0)[1] == 0
         if (child := os.fork()) == 0:  # The first recovery is cut off too.
@@ -215,11 +215,11 @@ def test_a_full_disk_at_any_step_leaves_nothing(change_store, work):
 
     before, failures = tree(work), 0
     for number in itertools.count():
-        draft = of_every_kind(change_store, work)
+        change_set = of_every_kind(change_store, work)
         try:
             with pytest.MonkeyPatch.context() as patch:
                 at_the_nth_change(patch, number, full)
-                draft.apply()
+                change_set.apply()
         except OSError:
             failures += 1
             assert tree(work) == before
@@ -231,13 +231,15 @@ def test_a_full_disk_at_any_step_leaves_nothing(change_store, work):
 
 
 def test_a_file_that_does_not_fit_leaves_nothing_behind(change_store, work):
-    before, draft = tree(work), change_store.change_set("call")
-    draft.add([writing(draft, work / "a", b"1"), writing(draft, work / "x/y/big", bytes(10**5))])
+    before, change_set = tree(work), change_store.change_set("call")
+    change_set.add(
+        [writing(change_set, work / "a", b"1"), writing(change_set, work / "x/y/big", bytes(10**5))]
+    )
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10**4, limits[1]))
     try:
         with pytest.raises(OSError, match=r"File too large.*x/y/big"):
-            draft.apply()
+            change_set.apply()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert tree(work) == before
@@ -245,8 +247,8 @@ def test_a_file_that_does_not_fit_leaves_nothing_behind(change_store, work):
 
 @pytest.mark.filterwarnings("ignore:This process")
 def test_an_edit_made_after_a_crash_is_not_rolled_over(change_store, work, monkeypatch):
-    draft = change_store.change_set("call")
-    draft.add([writing(draft, work / name, b"new") for name in "ab"])
+    change_set = change_store.change_set("call")
+    change_set.add([writing(change_set, work / name, b"new") for name in "ab"])
     if (child := os.fork()) == 0:
         rename = os.rename
 
@@ -254,7 +256,7 @@ def test_an_edit_made_after_a_crash_is_not_rolled_over(change_store, work, monke
             return os._exit(1) if target == "b" else rename(source, target, **where)
 
         monkeypatch.setattr(os, "rename", until_b)
-        draft.apply()
+        change_set.apply()
         os._exit(0)
     os.waitpid(child, 0)
     (work / "a").write_text("the user's")
@@ -279,9 +281,11 @@ def test_a_replaced_file_keeps_its_mode_and_attributes_and_a_new_one_gets_the_us
 
 
 def test_a_program_cannot_leave_a_file_that_runs_as_the_user(change_store, work):
-    draft = change_store.change_set("call")
-    draft.add([Entry(f"{work}/sh", None, draft.contents.put([b"x"], Node(Form.FILE, 0o6755)))])
-    draft.apply()
+    change_set = change_store.change_set("call")
+    change_set.add(
+        [Entry(f"{work}/sh", None, change_set.contents.put([b"x"], Node(Form.FILE, 0o6755)))]
+    )
+    change_set.apply()
     assert tree(work)["sh"][1] == 0o755
 
 
@@ -305,20 +309,22 @@ def test_a_program_cannot_leave_a_file_that_runs_as_the_user(change_store, work)
 def test_what_changed_meanwhile_is_left_alone_and_no_link_is_followed(
     change_store, work, name, meanwhile
 ):
-    draft = change_store.change_set("call")
-    draft.add([writing(draft, work / name, b"new"), writing(draft, work / "b", b"new")])
+    change_set = change_store.change_set("call")
+    change_set.add(
+        [writing(change_set, work / name, b"new"), writing(change_set, work / "b", b"new")]
+    )
     meanwhile(work)
     before = tree(work)
     with pytest.raises(Conflict):
-        draft.apply()
+        change_set.apply()
     assert tree(work) == before
 
 
 @pytest.mark.parametrize("name", ["a", "old/deep/y", "old/deep/new"])
 def test_a_save_just_after_the_last_check_is_not_lost(change_store, work, monkeypatch, name):
-    draft, check = of_every_kind(change_store, work), Transaction._check_again
+    change_set, check = of_every_kind(change_store, work), Transaction._check_again
     transaction, before = (
-        Transaction.of(draft.home, fitted(draft.staged), draft.contents),
+        Transaction.of(change_set.home, fitted(change_set.staged), change_set.contents),
         tree(work),
     )
 
@@ -328,15 +334,15 @@ def test_a_save_just_after_the_last_check_is_not_lost(change_store, work, monkey
 
     monkeypatch.setattr(Transaction, "_check_again", check_then_save)
     with pytest.raises(Conflict) as refusal:
-        transaction.run(draft.contents, change_store.turn)
+        transaction.run(change_set.contents, change_store.turn)
     assert (refusal.value.path, (work / name).read_text()) == (f"{work}/{name}", "saved just now")
     assert tree(work) | {name: None} == before | {name: None}
 
 
 def test_a_folder_that_has_gained_a_file_outlives_its_deletion(change_store, work):
-    draft = of_every_kind(change_store, work)
+    change_set = of_every_kind(change_store, work)
     (work / "old/deep/mine").write_text("mine")
-    draft.apply()
+    change_set.apply()
     assert sorted(tree(work / "old")) == ["deep", "deep/mine"]
 
 
@@ -345,13 +351,13 @@ def test_a_database_in_use_is_not_replaced_and_keeps_its_locks(change_store, wor
         user.do(
             "c = sqlite3.connect('d.db'); c.executescript('CREATE TABLE t(x); BEGIN EXCLUSIVE')"
         )
-        draft = staged(change_store, "call", work / "d.db", b"other")
+        change_set = staged(change_store, "call", work / "d.db", b"other")
         with pytest.raises(Conflict, match=f"process {user.pid}"):
-            draft.apply()
+            change_set.apply()
         with open("/proc/locks") as locks:
             assert f":{(work / 'd.db').stat().st_ino} " in locks.read()
         user.do("c.close()")
-    draft.apply()
+    change_set.apply()
     assert (work / "d.db").read_bytes() == b"other"
 
 

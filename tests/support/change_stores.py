@@ -16,24 +16,24 @@ def noise(size, seed=0):
 
 def staged(change_store, key, path, content):
     """A `content` of None deletes the file."""
-    draft, before = change_store.change_set(key), look(str(path))
+    change_set, before = change_store.change_set(key), look(str(path))
     node = Node(Form.FILE, before.mode if before else USUAL_MODE)
-    after = None if content is None else draft.contents.put([content], node)
-    draft.add([Entry(str(path), before, after)])
-    return draft
+    after = None if content is None else change_set.contents.put([content], node)
+    change_set.add([Entry(str(path), before, after)])
+    return change_set
 
 
 def applied(change_store, key, path, content):
     """Returns what the call's end reports."""
-    draft = staged(change_store, key, path, content)
-    draft.apply()
-    return draft.close()
+    change_set = staged(change_store, key, path, content)
+    change_set.apply()
+    return change_set.close()
 
 
 def earlier(change_store, key):
     """The content that undoing a call would restore, or None if it is gone."""
-    draft = change_store.change_set(key).load()
-    copy = draft.contents.of(draft.made[0].before)
+    change_set = change_store.change_set(key).load()
+    copy = change_set.contents.of(change_set.made[0].before)
     return copy and copy.read_bytes()
 
 

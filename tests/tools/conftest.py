@@ -1,16 +1,8 @@
 import pytest
 
 from nbgate.gate.pipeline import access_retry
-from nbgate.sandbox import Sandboxes
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
 from tests.tools.project import GatedProject
-
-
-@pytest.fixture(scope="module")
-def sandboxes():
-    sandboxes = Sandboxes()
-    yield sandboxes
-    sandboxes.close()
 
 
 @pytest.fixture
