@@ -24,7 +24,7 @@ echo x > out/new; exec 4>> out/new; echo done; read <&3
 
 
 def try_writes(sandbox, root):
-    """Two calls of one program, with a rest after each."""
+    """Two calls of one program, suspended after each."""
     folder = root / "w"
     for name in ("w/d/sub", "w/out", "layer-1", "layer-2", "layer-3"):
         (root / name).mkdir(parents=True)
@@ -44,7 +44,7 @@ def try_writes(sandbox, root):
     ) as process:
         for layer in layers[1:]:
             os.read(process.stdout, 100)
-            process.rest(layer)
+            process.suspend(layer)
             report["held"] = [os.path.basename(path) for path in process.settled()]
             process.wake()
             os.write(writer, b"\n")

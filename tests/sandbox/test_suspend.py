@@ -59,7 +59,7 @@ class Worker:
 
     def swap(self):
         self.layer = self.layer and self.box.layer()
-        self.process.rest(self.layer)
+        self.process.suspend(self.layer)
         held = self.process.settled()
         self.process.wake()
         return [Path(path).name for path in held]
@@ -94,7 +94,7 @@ def test_what_the_user_replaces_during_a_rest_is_seen(box, start):
     config, out = box.file("conf/fixed", "old"), box.file("out/file", "old")
     worker = start(staged=box.layer(), read_only=(config,), paused=(out.parent,))
     worker.layer = box.layer()
-    worker.process.rest(worker.layer)
+    worker.process.suspend(worker.layer)
     worker.process.settled()
     for path in (config, out):
         shutil.rmtree(path.parent)
@@ -103,7 +103,7 @@ def test_what_the_user_replaces_during_a_rest_is_seen(box, start):
     assert worker.run("print(open('conf/fixed').read(), open('out/file').read())") == "new new"
     assert "Read-only" in worker.run("open('conf/fixed', 'w')")
     assert (worker.run("open('made', 'w').close()"), os.listdir(worker.upper)) == ("", ["made"])
-    worker.process.rest(box.layer())
+    worker.process.suspend(box.layer())
     worker.process.settled()
     os.utime(box.workspace, (1000, 1000))
     worker.process.wake()
@@ -189,7 +189,7 @@ def test_nothing_runs_during_a_rest(box, start):
     """)
     ticks = box.root / "cache/ticks"
     assert eventually(ticks.exists)
-    worker.process.rest({})
+    worker.process.suspend({})
     assert worker.process.settled() == ()
     size = ticks.stat().st_size
     time.sleep(0.1)
@@ -230,7 +230,7 @@ def keepers_of(process):
 
 def test_a_swap_that_fails_says_so_and_the_worker_stays_stopped(box, start):
     worker = start(staged=box.layer())
-    worker.process.rest({box.workspace: box.root / "absent"})
+    worker.process.suspend({box.workspace: box.root / "absent"})
     for wait in (worker.process.settled, worker.process.wake):
         with pytest.raises(GateError, match="cannot be staged"):
             wait()
@@ -279,7 +279,7 @@ def test_an_answer_that_comes_during_a_rest_does_not_count(box, start):
     worker = start(paused=(box.workspace,), on_write=slow)
     worker.run("import os, threading; threading.Thread(target=os.mkdir, args=['late']).start()")
     assert slow.next() == "late"
-    worker.process.rest({})
+    worker.process.suspend({})
     worker.process.settled()
     slow.replies.put(WriteReply.GO)
     worker.process.wake()

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from nbgate.gate.pipeline import recovery
+from nbgate.gate.pipeline import orphaned_calls
 from tests.support.kernel import Kernel
 from tests.support.site import WAIT, eventually, finish, kill
 from tests.support.trees import tree
@@ -103,7 +103,7 @@ def test_the_work_that_a_kill_cuts_off_is_applied_or_undone_later(site, victim, 
 
 @pytest.mark.parametrize("first", ["is slow", "dies too"])
 def test_staged_work_outlasts_a_recovery_that_another_has_begun(driver, monkeypatch, first):
-    site, salvage = driver.site, recovery.salvage
+    site, salvage = driver.site, orphaned_calls.salvage
     script = site.start("nbgate.invoke('shell', {'command': 'echo x > a; sleep 99'}, call_id='j')")
     eventually(lambda: any(f.read_text() for f in site.store.glob("layers/*/*/upper/a")))
     kill(script, gate_too=True)
@@ -115,7 +115,7 @@ def test_staged_work_outlasts_a_recovery_that_another_has_begun(driver, monkeypa
         return salvage(*arguments)
 
     with monkeypatch.context() as patch, suppress(SystemExit):
-        patch.setattr(recovery, "salvage", overtaken)
+        patch.setattr(orphaned_calls, "salvage", overtaken)
         driver.gate.recover()
     driver.restart()
     applied = driver.call("apply", {"call_id": "j"}, own=True)

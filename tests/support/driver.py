@@ -9,8 +9,8 @@ from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.events import Finished, NeedsConfirmation
 from nbgate.core.protocol import Invoke
+from nbgate.gate.caller_python import this_interpreter
 from nbgate.gate.gate import Gate
-from nbgate.gate.interpreter import this_interpreter
 from nbgate.gate.settings import NbGate
 from tests.support.site import eventually
 

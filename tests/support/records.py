@@ -6,7 +6,7 @@ from nbgate.core.call import Caller, Route, new_id
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
-from nbgate.gate.interpreter import this_interpreter
+from nbgate.gate.caller_python import this_interpreter
 
 
 def record(journal, **fields):

@@ -98,9 +98,9 @@ class ChangeSet:
     def can_undo(self, entry: Entry) -> bool:
         return not entry.loses_content or self.contents.has(entry.before)
 
-    def stage(self, found: Iterable[Found], *, still: bool = False) -> None:
-        """Add changes, with copies of both sides. `still` says that their sources cannot change."""
-        take = self.contents.take if still else self.contents.copy
+    def stage(self, found: Iterable[Found], *, sources_frozen: bool = False) -> None:
+        """Add changes, with copies of both sides. Frozen sources are hard-linked instead."""
+        take = self.contents.take if sources_frozen else self.contents.copy
         entries = [
             replace(each.entry, after=take(each.source, each.entry.after))
             if each.source and each.entry.after

@@ -108,7 +108,7 @@ class Entry:
         return old.form is Form.FILE and old.sha256 == new.sha256 != ""
 
     @property
-    def is_quiet(self) -> bool:
+    def is_mtime_only(self) -> bool:
         """Whether nothing but its date changes. Such an entry needs no approval and has no diff."""
         old, new = self.before, self.after
         if old is None or new is None or not self.in_place:
@@ -117,7 +117,7 @@ class Entry:
 
     @property
     def is_date(self) -> bool:
-        return self.is_quiet and self.way is not InodeFate.KEEP
+        return self.is_mtime_only and self.way is not InodeFate.KEEP
 
     @property
     def loses_content(self) -> bool:

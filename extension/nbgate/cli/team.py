@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
             team.migrate()
             print(f"The store {backend.name} is up to date.")
         case "team_list" if options.json:
-            print(dumps([seat._asdict() for seat in team.seats()], indent=2))
+            print(dumps([member._asdict() for member in team.seats()], indent=2))
         case "team_list":
-            rows = [(seat.name, seat.standing, seat.role) for seat in team.seats()]
+            rows = [(member.name, member.standing, member.role) for member in team.seats()]
             print(TableReport("" if rows else "No users yet.", ("name", "is", "role"), rows).text())

@@ -13,7 +13,7 @@ from typing import Any
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest, request_of
 from nbgate.client.exchange import Hooks
-from nbgate.client.execution import Execution
+from nbgate.client.execution import FunctionExecution
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
@@ -48,7 +48,9 @@ class _Call(Hooks):
         self.result: Result | None = None
         self.error: BaseException | None = None
         self.is_sent = threading.Event()
-        self.caller_queue: queue.SimpleQueue[tuple[Execution, threading.Event] | None] | None = None
+        self.caller_queue: (
+            queue.SimpleQueue[tuple[FunctionExecution, threading.Event] | None] | None
+        ) = None
         """If set, the function is queued here to run on the caller's own thread."""
         self._cancel: Callable[[str], None] | None = None
         self._withdrawn = threading.Event()
@@ -64,7 +66,7 @@ class _Call(Hooks):
             with suppress(GateUnreachable, ValueError):
                 self._cancel("The call was interrupted.")
 
-    def execute(self, execution: Execution) -> None:
+    def execute(self, execution: FunctionExecution) -> None:
         if self._withdrawn.is_set():
             execution.decline()
         elif self.caller_queue is None:
@@ -138,7 +140,7 @@ class Batch:
             start += group.size
 
     def _together(self, calls: list[_Call], concurrent: bool) -> None:
-        caller_queue: queue.SimpleQueue[tuple[Execution, threading.Event] | None] = (
+        caller_queue: queue.SimpleQueue[tuple[FunctionExecution, threading.Event] | None] = (
             queue.SimpleQueue()
         )
 

@@ -15,7 +15,7 @@ from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
-from nbgate.gate.interpreter import caller_at
+from nbgate.gate.caller_python import caller_at
 from nbgate.tools.builtins import TAKES_VALUES
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import TracebackType
 
 from nbgate.client.call_request import CallRequest, prepare
-from nbgate.client.execution import DECLINED, Execution
+from nbgate.client.execution import DECLINED, FunctionExecution
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.core import events, protocol
@@ -29,7 +29,7 @@ class Hooks:
     def sent(self, cancel: Callable[[str], None]) -> None:
         """Called once the call is sent and displayed. Any thread may then call `cancel`."""
 
-    def execute(self, execution: Execution) -> None:
+    def execute(self, execution: FunctionExecution) -> None:
         execution.run()
 
     def ended(self, result: Result) -> None:
@@ -82,7 +82,7 @@ class _Exchange:
         self._over = False
         self._presenter = surface.presenter(request.tool, call_request.display, self._cancel)
         self._asked: events.NeedsConfirmation | None = None
-        self._execution: Execution | None = None
+        self._execution: FunctionExecution | None = None
         self.result: Result | None = None
         self._hooks = hooks
         hooks.sent(self._cancel)
@@ -109,8 +109,8 @@ class _Exchange:
         if isinstance(error, GateError):
             raise GateUnreachable(error.message) from None
 
-    def take(self, message: protocol.FromGate | None) -> Execution | None:
-        """Handle a message. Returns an `Execution` if the caller must now run its function."""
+    def take(self, message: protocol.FromGate | None) -> FunctionExecution | None:
+        """Handle a message. Returns something only if the caller must now run its function."""
         if isinstance(message, events.Finished) and self._values:
             message = message.model_copy(update={"result": self._values.unpack(message.result)})
         if isinstance(message, events.Event):
@@ -137,15 +137,15 @@ class _Exchange:
             self._cancel("The call was interrupted.")
         return self._is_interrupted
 
-    def _prepare(self, event: events.RunFunction) -> Execution | None:
+    def _prepare(self, event: events.RunFunction) -> FunctionExecution | None:
         if event.probe and (probe := self._function and self._function.probe()):
-            return Execution(probe, event, self.connection, self._presenter.show_traceback)
+            return FunctionExecution(probe, event, self.connection, self._presenter.show_traceback)
         if self._function is None or event.probe:
             text = "The tool was registered only after the call began. Nothing ran: call it again."
             self.connection.send(protocol.FunctionDone(text=text, error=ErrorCode.UNKNOWN_TOOL))
             return None
         show = self._presenter.show_traceback
-        self._execution = Execution(self._function, event, self.connection, show)
+        self._execution = FunctionExecution(self._function, event, self.connection, show)
         return self._execution
 
     def _prompt(self, asked: events.NeedsConfirmation, problem: str | None) -> None:

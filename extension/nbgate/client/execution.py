@@ -62,7 +62,7 @@ class ToolContext:
         self._connection.send(PutArtifact(name=name, mime=mime, data=raw))
 
 
-class Execution:
+class FunctionExecution:
     """Runs one call of a function tool, and reports its result or failure to the gate."""
 
     def __init__(

@@ -17,7 +17,7 @@ from nbgate.core import protocol
 from nbgate.core.call import Caller, new_id
 from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.core.model import Frozen
-from nbgate.gate.interpreter import this_interpreter
+from nbgate.gate.caller_python import this_interpreter
 
 T = TypeVar("T")
 

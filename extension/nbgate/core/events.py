@@ -120,7 +120,7 @@ class Finished(Frozen):
     """The result's diff as it may be saved in a notebook, with no row of a table."""
     ran_at: datetime | None = None
     """For a result from the journal, when the call really ran."""
-    way_back: str = ""
+    undo_hint: str = ""
     """How the person can undo the changes, or apply those that were not."""
     notes: tuple[str, ...] = ()
     """What the person should know of a call even if it went well, such as a job that was killed."""

@@ -53,6 +53,8 @@ class ResultDetails(Frozen):
     """The warning that ends the text when an agent keeps repeating this call."""
     spent_budget: str = ""
     """If the call was denied because a budget of its run is spent, a sentence that says which."""
+    changes_text: str = ""
+    """The part of the text that lists which changes were applied, and which were not."""
     code_skipped: bool = False
     """Whether Python code was not run again in a replay, and so set no variables."""
     variables_kept: bool = False
@@ -61,6 +63,10 @@ class ResultDetails(Frozen):
     """A commit's files, from the repository's root. None if they are not all recorded."""
     csv_adapted: bool = False
     """Whether a query read a CSV file in another way than plain DuckDB would."""
+
+    def before_changes(self, text: str) -> str:
+        """The result's `text`, up to its list of changes."""
+        return text.partition(self.changes_text)[0] if self.changes_text else text
 
 
 NO_DETAILS = ResultDetails.model_construct()

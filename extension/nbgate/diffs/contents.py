@@ -19,7 +19,7 @@ def files_of(
         plan_context.call, plan_context.spec, [a for a in approved if a.kind is ActionKind.READ]
     )
     changed, moves = [], {entry.moved_to: entry.before for entry in entries if entry.moved_to}
-    for entry in (entry for entry in entries if not entry.is_quiet):
+    for entry in (entry for entry in entries if not entry.is_mtime_only):
         before, withheld = contents.of(entry.before) if entry.loses_content else None, ""
         if entry.loses_content and before is None:
             withheld = "there is no room to keep it"

@@ -22,15 +22,15 @@ from nbgate.gate.admin.governance import GovernanceService
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
-from nbgate.gate.interpreter import caller_at
+from nbgate.gate.caller_python import caller_at
 from nbgate.gate.pipeline.duplicate_calls import recorded_result
-from nbgate.gate.pipeline.recovery import recover
+from nbgate.gate.pipeline.orphaned_calls import recover
 from nbgate.gate.pipeline.runner import Pipeline
 from nbgate.gate.retention.scheduler import Retention
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.gate.settings import NbGate
-from nbgate.gate.writes.undo_apply import UndoOrApply
+from nbgate.gate.writes.undo_or_apply import UndoOrApply
 from nbgate.policy import Policy
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from nbgate.gate.registry.catalog import Catalog
 from nbgate.gate.registry.http_resource_pool import HttpResourcePool
 from nbgate.gate.registry.plan_contexts import PlanContexts
 from nbgate.gate.registry.plugins import Plugins
-from nbgate.gate.runs.registry import RunRegistry
+from nbgate.gate.runs.open_runs import RunRegistry
 from nbgate.gate.secret_masking import hide_store_secrets
 from nbgate.gate.settings import NbGate
 from nbgate.gate.workspaces import Workspaces

@@ -12,7 +12,6 @@ from nbgate.client.scope import current_run
 from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.errors import GateError
-from nbgate.core.messages import NOT_APPLIED
 from nbgate.core.record import Explanation, ToolInfo
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
@@ -22,7 +21,7 @@ from nbgate.notebook.errors import ToolFailed, expect
 from nbgate.notebook.report_commands import tools_of
 from nbgate.notebook.surface import Notebook, surface_of
 
-_OWN = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
+_USAGE = {"apply": "apply CALL [PATH ...]", "undo": "undo [CALL | --run NAME]"}
 
 
 class CallCommands:
@@ -58,15 +57,15 @@ class CallCommands:
         )
         return reports.explanation(link().query(query, Explanation))
 
-    def act(self, name: str, given: list[str]) -> Result:
+    def undo_or_apply(self, name: str, given: list[str]) -> Result:
         words = [word for word in given if word != "--no-raise"]
         arguments: dict[str, object] = {}
         if name == "undo" and words[:1] == ["--run"]:
-            expect(len(words) == 2 and bool(words[1]), _OWN[name])
+            expect(len(words) == 2 and bool(words[1]), _USAGE[name])
             arguments["run"] = words[1]
         elif words or name == "apply":
             fits = len(words) == 1 or (name == "apply" and bool(words))
-            expect(fits and bool(words[0]) and not words[0].startswith("-"), _OWN[name])
+            expect(fits and bool(words[0]) and not words[0].startswith("-"), _USAGE[name])
             arguments["call_id"] = self._call_id(words[0])
             arguments |= {"paths": words[1:]} if words[1:] else {}
         result = exchange.invoke(CallRequest(name, arguments, own=True), self._surface)
@@ -92,8 +91,8 @@ class CallCommands:
     def _ended(self, result: Result, raises: bool) -> Result:
         if raises and not result.ok:
             # A command's output is in the cell already, so quote only the last line: how it ended.
-            last = (result.stderr or result.stdout) and result.text.partition(f"\n{NOT_APPLIED}")[0]
-            why = last.rpartition("\n")[2] if last else result.text
+            last = (result.stderr or result.stdout) and result.details.before_changes(result.text)
+            why = last.removesuffix("\n").rpartition("\n")[2] if last else result.text
             why = why if result.status == "error" else result.reason or why
             raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
         keep_out_of_output(result, self._shell)

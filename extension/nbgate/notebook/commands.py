@@ -82,7 +82,7 @@ def _dispatch(
         case "explain":
             return calls.explain(lines.parse(rest), body)
         case "apply" | "undo":
-            return calls.act(name, lines.split(rest))
+            return calls.undo_or_apply(name, lines.split(rest))
         case "overrule":
             return calls.overrule(lines.split(rest))
         case "log":

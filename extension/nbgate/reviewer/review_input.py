@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.confirmation import Question, QuestionKind
 from nbgate.core.diff import Fate
-from nbgate.core.messages import LASTS
+from nbgate.core.messages import lasting_notes
 from nbgate.core.model import JsonObject
 from nbgate.core.verdict import Finding
 from nbgate.reviewer.fence import Fence
@@ -60,7 +60,7 @@ class ReviewInput:
         if not _is_whole(question):
             raise NoReview("The change is too large to show the reviewer whole.")
         # Notes about remembering an answer apply only to a person's answer.
-        notes = (n for n in question.notes if not n.startswith(LASTS))
+        notes = (n for n in question.notes if n not in lasting_notes(question.permits))
         return cls(
             intent=intent,
             tool=question.tool,

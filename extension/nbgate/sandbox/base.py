@@ -89,7 +89,7 @@ class Sandbox(Protocol):
     ) -> Process:
         """Set up a sandbox with no program yet. `Process.run` starts one in it later.
 
-        The caller must check first that `request.footing` has not changed.
+        The caller must check first that `request.mount_identities` has not changed.
         """
 
     def start(

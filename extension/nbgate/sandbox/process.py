@@ -32,9 +32,9 @@ class Process:
         self.stderr = stderr
         self._keeper = keeper
         self._control = control
-        self._resting = threading.RLock()
+        self._suspend_lock = threading.RLock()
         self._report: str | list[str] | None = []
-        """The reply to the last `rest`: an error, or the files still writable. None until read."""
+        """The last `suspend`'s reply: an error, or the files still writable. None until read."""
         self._scratch = scratch
         self._exit: wire.Exit | None = None
         """The keeper's latest `Exit` message. None until it is read."""
@@ -80,29 +80,31 @@ class Process:
 
     def run(self, argv: Sequence[str]) -> None:
         """Start a program in a standby sandbox. Its output pipes stay open after it ends."""
-        with self._resting:
+        with self._suspend_lock:
             self.settled()
             self._exit, self._stands_by = None, False
-            self._order(json.dumps(list(argv)))
+            self._send_command(json.dumps(list(argv)))
 
     def interrupt(self) -> None:
         """Send SIGINT to the program and its process group, as Ctrl-C would."""
         with self._closing, contextlib.suppress(OSError):
             self._keeper.send(wire.INTERRUPT, socket.MSG_DONTWAIT | wire.NO_SIGPIPE)
 
-    def rest(self, staged: Mapping[Path, Path]) -> None:
+    def suspend(self, staged: Mapping[Path, Path]) -> None:
         """Ask to suspend the processes and give these staged folders new layers. Does not wait."""
-        with self._resting:
+        with self._suspend_lock:
             self._receive_report()
             self._report = None
-            self._order(json.dumps({str(folder): str(layer) for folder, layer in staged.items()}))
+            self._send_command(
+                json.dumps({str(folder): str(layer) for folder, layer in staged.items()})
+            )
 
     def settled(self) -> tuple[str, ...]:
-        """Wait for the last `rest`.
+        """Wait for the last `suspend`.
 
         Returns the paused files that are still writable without asking.
         """
-        with self._resting:
+        with self._suspend_lock:
             report = self._receive_report()
         if isinstance(report, str):
             message = f"The sandbox could not give its program a fresh view of the files: {report}."
@@ -110,10 +112,10 @@ class Process:
         return tuple(report)
 
     def wake(self) -> None:
-        """Wait for the last `rest`, and then resume the processes."""
-        with self._resting:
+        """Wait for the last `suspend`, and then resume the processes."""
+        with self._suspend_lock:
             self.settled()
-            self._order(wire.WAKE)
+            self._send_command(wire.WAKE)
 
     def kill(self) -> None:
         """Kill the whole tree, without waiting for it to go."""
@@ -128,7 +130,7 @@ class Process:
         with self._waiting:
             if self._stands_by:
                 self._receive_exit()
-        with self._resting, self._closing:
+        with self._suspend_lock, self._closing:
             if not self._closed:
                 self._closed = True
                 self._keeper.close()
@@ -142,7 +144,7 @@ class Process:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _order(self, text: str) -> None:
+    def _send_command(self, text: str) -> None:
         with contextlib.suppress(OSError):  # The program has ended, which `wait` reports.
             wire.send(self._control, text)
 

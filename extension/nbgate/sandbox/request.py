@@ -29,7 +29,7 @@ def check(argv: Sequence[str], confinement: Confinement) -> None:
     raise GateError(ErrorCode.TOOL_FAILED, f"{problem} Nothing ran.")
 
 
-def footing(confinement: Confinement, paused: Iterable[str]) -> list[object]:
+def mount_identities(confinement: Confinement, paused: Iterable[str]) -> list[object]:
     """Fingerprint the files that a sandbox mounts. If it changes, a standby sandbox is stale."""
     base, own = system(confinement.gpu), confinement
     with suppress(OSError):  # Any error comes up again when the sandbox starts.

@@ -84,8 +84,8 @@ def _try_out(sandbox: SandboxBackend) -> None:
     argv = ["/bin/sh", "-c", '(: > barred) 2>/dev/null; : > "$TMPDIR/written"']
     with tempfile.TemporaryDirectory(prefix="nbgate-trial-") as name:
         folder = Path(name).resolve()
-        bar = ForbiddenPattern(str(folder), "barred", "this is a trial.")
-        confinement = Confinement(cwd=folder, env={}, writable=(folder,), barred=(bar,))
+        pattern = ForbiddenPattern(str(folder), "barred", "this is a trial.")
+        confinement = Confinement(cwd=folder, env={}, writable=(folder,), barred=(pattern,))
         with sandbox.start(argv, confinement) as process:
             if code := process.wait():
                 said = os.read(process.stderr, 2000).decode(errors="replace").strip()

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.gate.caller_python import caller_at
 from nbgate.gate.gate import Gate
-from nbgate.gate.interpreter import caller_at
 from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.gate.settings import NbGate
 from nbgate.gate.transport.socket_server import SocketServer

@@ -6,7 +6,7 @@ from nbgate.core.call import Caller
 from nbgate.core.enums import Decider
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen
-from nbgate.gate.interpreter import caller_at
+from nbgate.gate.caller_python import caller_at
 from nbgate.gate.registry.http_resource_pool import HTTP_CALLER
 from nbgate.journal.history import Filter
 from nbgate.server.base import Handler, route

@@ -175,7 +175,7 @@ class Plan(ABC):
     """The actions that its text shows. Rules that allow them all cover its ordinary changes."""
     aftermath: str = ""
     """What to tell the model if the call ran but its changes are not applied."""
-    outlook: str = ""
+    tracking_note: str = ""
     """For `explain`: when its changes are judged, if they are not among its actions."""
 
     def warnings(self) -> tuple[str, ...]:

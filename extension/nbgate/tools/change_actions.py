@@ -26,7 +26,7 @@ _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) -> list[Action]:
     new = {e.path for e in entries if e.before is None and e.after}
     actions = []
-    for entry in (entry for entry in entries if not entry.is_quiet):
+    for entry in (entry for entry in entries if not entry.is_mtime_only):
         form = entry.after.form if entry.after else None
         action = changing(policy, entry.path, None if entry.in_place else form, new)
         actions.append(action if change_set.can_undo(entry) else irreversible(action))
@@ -34,7 +34,7 @@ def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) 
             actions += policy.relinking(entry.path)
     # A new hard link is a way to write the file later.
     linked_to = {entry.origin for entry in entries if entry.origin} - {
-        e.path for e in entries if not e.is_quiet
+        e.path for e in entries if not e.is_mtime_only
     }
     actions += (_noted(policy.changing(path, None), _GETS_LINK) for path in sorted(linked_to))
     return through_links(actions, [e.path for e in entries if e.changes_other_names], policy)
@@ -94,7 +94,7 @@ def name_of(path: str, policy: Policy) -> str:
 
 def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
     """A folder is listed only if nothing in it is."""
-    listed = [entry for entry in entries if not entry.is_quiet]
+    listed = [entry for entry in entries if not entry.is_mtime_only]
     holders = {os.path.dirname(entry.path) for entry in listed}
     return tuple(
         Change(path=name_of(entry.path, policy), kind=entry.kind)

@@ -26,7 +26,7 @@ from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.missing_access import wanted
 from nbgate.tools.programs.pump import ProgramExit, pump
 from nbgate.tools.programs.sandbox_pool import SandboxPool, SandboxSpec
-from nbgate.tools.programs.staging import staging, viewing
+from nbgate.tools.programs.staging import staging, temporary_view
 from nbgate.tools.programs.tracking import READ_ONLY
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
@@ -80,7 +80,7 @@ class _ShellPlan(Plan):
         )
         self.actions = tuple(dict.fromkeys((*access.before_running(self._parsed), *access.actions)))
         self.tracked = not installing and all(a.risk is not Risk.L3 for a in self.actions)
-        self.outlook = access.tracking.outlook
+        self.tracking_note = access.tracking.tracking_note
         self.as_written = tuple(
             action
             for action in self._parsed
@@ -164,7 +164,7 @@ class _ShellPlan(Plan):
             stack.enter_context(staging(plan_context, spare.view))
             service = stack.enter_context(spare.proxy.serving(context, access.lent))
             return stack.enter_context(spare.running(argv, on_write)), service
-        proxy, view = Proxy(), stack.enter_context(viewing(plan_context, tracking))
+        proxy, view = Proxy(), stack.enter_context(temporary_view(plan_context, tracking))
         service = stack.enter_context(proxy.serving(context, access.lent))
         process = sandbox.start(
             argv,

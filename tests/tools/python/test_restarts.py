@@ -155,12 +155,12 @@ def test_a_worker_that_dies_says_so_and_is_replaced(on_each, code, fate):
 
 def test_a_death_between_calls_is_on_the_card_and_in_the_result(python):
     python("x = 1")
-    seat = python.driver.gate.services.caller_resources.get(
+    slot = python.driver.gate.services.caller_resources.get(
         "kernel-a", f"python in {python.driver.site.workspace}", WorkerSlot
     )
-    seat.worker.process.kill()
+    slot.worker.process.kill()
     python.policy('[[rule]]\ndecision = "ask"\ntool = "python"')
-    eventually(lambda: seat.worker.has_ended)
+    eventually(lambda: slot.worker.has_ended)
     warning, result = python.approved("1")
     assert ("has ended" in warning, "by SIGKILL after the last call" in result.text) == (True, True)
 

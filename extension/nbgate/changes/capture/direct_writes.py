@@ -177,7 +177,7 @@ def _content_at(path: str) -> Node | None:
 
 def _unless_same(entry: Entry) -> Entry | None:
     has_same_date = entry.before and entry.after and entry.before.mtime_ns == entry.after.mtime_ns
-    return None if entry.is_quiet and has_same_date else entry
+    return None if entry.is_mtime_only and has_same_date else entry
 
 
 def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:

@@ -127,7 +127,7 @@ class OpenViewFiles:
                 for sidecar in with_sidecars(database.path)[1:]:
                     found.pop(sidecar, None)
                 found[database.path] = change
-        changed = {without_suffix(p) for p, each in found.items() if not each.entry.is_quiet}
+        changed = {without_suffix(p) for p, each in found.items() if not each.entry.is_mtime_only}
         sources = {each.source for each in found.values()}
         unaware = {each.path for each in self._databases if each.source not in sources}
         self.overtaken = sorted(changed & (unaware | self.watched.keys()))
@@ -171,7 +171,7 @@ def _database_change(
     ):
         return None
     found = _rewriting(database, look(path), now, raced=stamps_of(path) != database.real)
-    if path in others and not others[path].entry.is_quiet:
+    if path in others and not others[path].entry.is_mtime_only:
         return replace(found, entry=replace(found.entry, obstacle=_TWICE))
     if connected is None or may_be_written(database.source):
         return replace(found, entry=replace(found.entry, obstacle=_NOT_CLOSED))

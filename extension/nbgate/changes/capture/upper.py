@@ -216,7 +216,7 @@ class Upper:
         if after.attributes is not None:
             old = replace(old, attributes=attributes_of(path))
         change = replace(entry, before=old, after=after, raced=False, way=InodeFate.METADATA)
-        return None if change.is_quiet and after.mtime_ns == old.mtime_ns else Found(change)
+        return None if change.is_mtime_only and after.mtime_ns == old.mtime_ns else Found(change)
 
     def _new(self, entry: Entry, node: Node) -> Found:
         source, is_made = self._source(entry.path), self._at(entry.path).origin is None

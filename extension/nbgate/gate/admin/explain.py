@@ -115,16 +115,16 @@ def explain(services: Services, query: Explain) -> Explanation:
     state = CallState.begin(services.recorder, request, "explain", run)
     state.use_policy(policy)
     state.set_arguments(parse_arguments(query.arguments))
-    state.set_arguments(services.plugins.normalize(state.call, state.report))
+    state.set_arguments(services.plugins.normalize(state.call, state.log_exception))
     state.set_tainted(services.journal.runs.state(query.run_id).tainted)
     evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
-    evaluation = evaluator.evaluate(state.call, policy, state.report)
+    evaluation = evaluator.evaluate(state.call, policy, state.log_exception)
     if evaluation.missing:
         form = [f"A person would first be asked for {', '.join(evaluation.missing)}."]
     else:
         form = reviewer_routing.notes(evaluation.verdict, policy)
     later = (
-        evaluation.plan.outlook
+        evaluation.plan.tracking_note
         if evaluation.plan and evaluation.verdict.decision is not Decision.DENY
         else ""
     )

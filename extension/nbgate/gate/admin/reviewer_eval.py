@@ -9,7 +9,7 @@ from pathlib import Path
 from nbgate.core.call import Call, Caller
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.review import Opinion
-from nbgate.gate.interpreter import caller_at
+from nbgate.gate.caller_python import caller_at
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.llm import Cause

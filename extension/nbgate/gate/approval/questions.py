@@ -7,7 +7,7 @@ from nbgate.core.action import ActionKind
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer, Question, QuestionKind
 from nbgate.core.enums import Decision, Scope
-from nbgate.core.messages import LASTS
+from nbgate.core.messages import lasting_notes
 from nbgate.core.model import JsonObject
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
@@ -41,7 +41,7 @@ def about(evaluation: Evaluation, preview: Preview, route: Route, scrubber: Scru
     scopes = (Scope.RUN, Scope.WORKSPACE) if route is Route.HTTP else tuple(Scope)
     form = settings.prompt or f"{context.call.tool} needs {', '.join(evaluation.missing)}"
     inputs = [f"It is given {name}: {what}." for name, what in context.handover.inputs.items()]
-    lasting = [f"{LASTS}{p.label}." for p in permits if p.kind.once_a_run]
+    lasting = lasting_notes(permits)
     defaults = [f"By default, {k} is {json.dumps(v)}." for k, v in evaluation.defaults.items()]
     question = Question(
         kind=QuestionKind.FORM if evaluation.missing else QuestionKind.APPROVAL,

@@ -212,8 +212,8 @@ class ApprovalRequests:
                 self._stop_run(f"The user stopped this run. {answer.reason}".strip())
             return outcomes.rejected(answer.reason, stop)
         self._state.set_decision(Decider.USER, "The user approved it.")
-        if self._state.caution in confirmation.plugin_asks:
-            self._state.caution = None
+        if self._state.forced_ask_reason in confirmation.plugin_asks:
+            self._state.forced_ask_reason = None
         if answer.arguments is None:
             self._remember(confirmation, answer)
         return answer

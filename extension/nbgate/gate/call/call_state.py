@@ -81,7 +81,7 @@ class CallState:
         self._call = record.call
         self._scrubber = Scrubber({})
         self._untrusted_source: str | None = None
-        self.caution: str | None = None
+        self.forced_ask_reason: str | None = None
         """Why the call's effects need a person's approval whatever policy says, until given."""
 
     @classmethod
@@ -147,7 +147,9 @@ class CallState:
         if self.record.tainted:
             verdict = restrictions.despite_grants(verdict, self._run, policy, self.call, spec)
         return (
-            restrictions.asking(verdict, self.caution) if self.caution and has_effect else verdict
+            restrictions.asking(verdict, self.forced_ask_reason)
+            if self.forced_ask_reason and has_effect
+            else verdict
         )
 
     def taint(self, source: str) -> None:
@@ -285,7 +287,7 @@ class CallState:
         self._record = _with_effects(self._advanced(Status.RUNNING), True)
         self._set_place(effect=Effect.NON_IDEMPOTENT, recovered=True)
 
-    def report(self, heading: str) -> None:
+    def log_exception(self, heading: str) -> None:
         """Log the exception that is being handled."""
         trace = self.scrubber.text(traceback.format_exc())
         self._recorder.log.error("%s, in call %s\n%s", heading, self.record.call_id, trace)
@@ -307,13 +309,13 @@ class CallState:
 
     def finish_with(self, result: Result) -> Result:
         """Write the result, and notify the observers."""
-        is_withheld = self._start_is_unwritten
+        withhold_if_write_fails = self._start_is_unwritten
         try:
             self._write(
                 self._advanced(result.status, result=result, duration_ms=result.duration_ms)
             )
         except GateError as error:
-            if is_withheld:
+            if withhold_if_write_fails:
                 return self.finish(failed(error))
             self._record = self._advanced(result.status)
             if error.code is not result.error_code:

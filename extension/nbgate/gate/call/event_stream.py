@@ -18,7 +18,7 @@ _MAX_RUNS = 20_000
 # These events, and output, wake no reader: they go out with the next event or poll. So a quick
 # call is one message, and a flood of output is sampled. `OutputCapture` still gets all of it.
 _UNHURRIED = (Decided, Started)
-GLANCE_SECONDS = 0.04
+QUICK_CALL_SECONDS = 0.04
 
 
 class _Ring:
@@ -155,10 +155,10 @@ class EventStream:
                 wake()
         self._break_news()
 
-    def at_first_news(self, hear: Callable[[], None]) -> None:
-        """Call `hear` once, on the thread that puts the first event that wakes readers."""
+    def at_first_news(self, callback: Callable[[], None]) -> None:
+        """Call `callback` once, on the thread that puts the first event that wakes readers."""
         with self._lock:
-            self._on_news, has_news = hear, self._has_news
+            self._on_news, has_news = callback, self._has_news
         if has_news:
             self._break_news()
 
@@ -170,9 +170,9 @@ class EventStream:
 
     def _break_news(self) -> None:
         with self._lock:
-            hear, self._on_news, self._has_news = self._on_news, None, True
-        if hear is not None:
-            hear()
+            callback, self._on_news, self._has_news = self._on_news, None, True
+        if callback is not None:
+            callback()
 
     async def follow(self, limit: int) -> AsyncGenerator[list[Event], None]:
         """Every event from the first, in batches, falling at most `limit` bytes behind."""
@@ -197,7 +197,7 @@ class EventStream:
                     continue
                 if closed:
                     return
-                timer = loop.call_later(GLANCE_SECONDS, ready.set)
+                timer = loop.call_later(QUICK_CALL_SECONDS, ready.set)
                 await ready.wait()
                 timer.cancel()
         finally:

@@ -31,7 +31,7 @@ def widened(
         return None
     call = state.call.model_copy(update={"arguments": {**arguments, **more}})
     try:
-        verdict = evaluator.evaluate(call, evaluation.context.policy, state.report).verdict
+        verdict = evaluator.evaluate(call, evaluation.context.policy, state.log_exception).verdict
     except GateError:
         return None
     is_answerable = not alone or by_mode_alone(verdict.findings, verdict.plugin_asks)
@@ -42,7 +42,7 @@ def widened(
 
 
 def refused(evaluation: Evaluation, outcome: Outcome) -> str:
-    """What the first attempt lacked, as in `read /data/a.csv`."""
+    """What the first attempt refused_access, as in `read /data/a.csv`."""
     display = evaluation.context.policy.display
     wants = outcome.wants.items()
     return " and ".join(f"{verb} {', '.join(short(display(p)) for p in ps)}" for verb, ps in wants)

@@ -22,8 +22,8 @@ from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.pipeline import intake
+from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.evaluate import Evaluator
-from nbgate.gate.pipeline.run_step import RunStep
 from nbgate.gate.registry.plugins import Plugins, check_usable
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.workspaces import Workspaces
@@ -56,7 +56,7 @@ class CallAuthorizer:
         runs: RunStore,
         job: Job,
         state: CallState,
-        step: RunStep,
+        step: CallInRun,
         replay: ReplayStage,
         approvals: ApprovalRequests,
         report: ChangeReport,
@@ -71,8 +71,10 @@ class CallAuthorizer:
         self.edited = False
         """Whether a person changed the arguments."""
 
-    def authorize(self, policy: Policy, lacked: Sequence[str]) -> AuthorizedCall | CallOutcome:
-        """`lacked` is the access that each earlier attempt at the call was refused."""
+    def authorize(
+        self, policy: Policy, refused_access: Sequence[str]
+    ) -> AuthorizedCall | CallOutcome:
+        """`refused_access` is the access that each earlier attempt at the call was refused."""
         evaluation: Evaluation
 
         def judge() -> Verdict:
@@ -82,7 +84,7 @@ class CallAuthorizer:
 
         def ask(_: Verdict) -> StepResult:
             nonlocal policy
-            result = self._ask(evaluation, lacked)
+            result = self._ask(evaluation, refused_access)
             if result is not Next.JUDGE_AGAIN:
                 return result
             policy = intake.load_policy(self._state, self._job.feed)
@@ -112,7 +114,7 @@ class CallAuthorizer:
             intake.take_arguments(self._state, arguments, self._plugins)
         return Next.JUDGE_AGAIN
 
-    def _ask(self, evaluation: Evaluation, lacked: Sequence[str]) -> StepResult:
+    def _ask(self, evaluation: Evaluation, refused_access: Sequence[str]) -> StepResult:
         """Ask the call's open question, if it has one. The calls of a batch take turns."""
         step, replay = self._step, self._replay
         if step.wait_for_previous(to_ask=True):
@@ -121,12 +123,12 @@ class CallAuthorizer:
         if evaluation.plan and isinstance(done := replay.probe(evaluation), CallOutcome):
             return done
         choice = replay.question(evaluation) if evaluation.plan else None
-        question = choice or self._open_question(evaluation, lacked)
+        question = choice or self._open_question(evaluation, refused_access)
         if self._job.cancellation.reason:
             return outcomes.cancelled(self._job.cancellation.reason)
         if question is not None:
             staged = evaluation.context.change_set.staged
-            diff_task = self._report.diff_task(staged) if staged and not lacked else None
+            diff_task = self._report.diff_task(staged) if staged and not refused_access else None
             reply = self._approvals.ask(question, evaluation.context.policy, diff_task=diff_task)
             return self.take_reply(
                 question, replay.take_answer(evaluation, reply) if choice else reply
@@ -144,9 +146,9 @@ class CallAuthorizer:
             policy
         ).change_set(state.record.key)
         evaluation = self._evaluator.evaluate(
-            state.call, policy, state.report, handover, change_set
+            state.call, policy, state.log_exception, handover, change_set
         )
-        has_effect = bool(state.caution) and self._replay.has_effect(evaluation)
+        has_effect = bool(state.forced_ask_reason) and self._replay.has_effect(evaluation)
         verdict = state.tightened(
             evaluation.verdict, policy, evaluation.context.spec, has_effect=has_effect
         )
@@ -167,15 +169,17 @@ class CallAuthorizer:
             Decided(summary=state.scrubber.text(evaluation.summary), risk=verdict.risk)
         )
 
-    def _open_question(self, evaluation: Evaluation, lacked: Sequence[str]) -> Question | None:
+    def _open_question(
+        self, evaluation: Evaluation, refused_access: Sequence[str]
+    ) -> Question | None:
         """What a person must still be asked, if anything."""
         approval = self._approval
         asks = evaluation.verdict.decision is Decision.ASK or bool(evaluation.missing)
         if not asks and approval is None:
             return None
         preview, staged = evaluation.preview(), evaluation.context.change_set.staged
-        if lacked:
-            again = questions.RUN_AGAIN.format(lacked[-1])
+        if refused_access:
+            again = questions.RUN_AGAIN.format(refused_access[-1])
             preview = replace(preview, notes=(again, *preview.notes))
         elif staged:
             preview = replace(preview, changes=changes_of(staged, evaluation.context.policy))

@@ -33,7 +33,7 @@ class Execution:
 
     capture: OutputCapture | None = None
     """The last attempt's output. None if the tool never started."""
-    lacked: list[str] = field(default_factory=list)
+    refused_access: list[str] = field(default_factory=list)
     """The access that each earlier attempt was refused."""
     ran_program: bool = False
 
@@ -85,11 +85,12 @@ class Executor:
         finally:
             permissions.close()
             state.set_duration(permissions.clock() - started)
+            # Every program gets a `PausedWrites`, even if all its folders are staged.
             self.execution.ran_program = context.paused is not None
             staged_writes.gather(context.paused)
-        is_clean = not (state.record.effects_started or evaluation.context.change_set.written)
-        is_clean = is_clean and not (context.paused and context.paused.refusal)
-        if outcome.wants and is_clean and self._retry(evaluation, outcome):
+        had_no_effect = not (state.record.effects_started or evaluation.context.change_set.written)
+        had_no_effect = had_no_effect and not (context.paused and context.paused.refusal)
+        if outcome.wants and had_no_effect and self._retry(evaluation, outcome):
             return Next.JUDGE_AGAIN
         return staged_writes.settle(outcome, context.paused)
 
@@ -102,7 +103,7 @@ class Executor:
         state.start(has_effects=has_effects, is_brief=plan.is_brief)
         if self.execution.capture is not None:
             self.execution.capture.finish()
-        if self.execution.lacked:
+        if self.execution.refused_access:
             self._report.close()
             evaluation.context.change_set.discard()
         self.execution.capture = OutputCapture(
@@ -115,7 +116,7 @@ class Executor:
         may_be_answered = self._approvals.earlier or self._approvals.can_ask(
             evaluation.context.policy
         )
-        if len(self.execution.lacked) == access_retry.MAX_RETRIES or not may_be_answered:
+        if len(self.execution.refused_access) == access_retry.MAX_RETRIES or not may_be_answered:
             return False
         alone = not (
             self._approvals.earlier or self._approvals.has_person(evaluation.context.policy)
@@ -124,6 +125,6 @@ class Executor:
             self._evaluator, self._state, evaluation, outcome, alone=alone
         )
         if arguments is not None:
-            self.execution.lacked.append(access_retry.refused(evaluation, outcome))
+            self.execution.refused_access.append(access_retry.refused(evaluation, outcome))
             self._state.set_arguments(arguments)
         return arguments is not None

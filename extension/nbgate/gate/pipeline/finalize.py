@@ -9,8 +9,8 @@ from nbgate.core.review import REVIEWER
 from nbgate.gate.call.call_state import CallState, text_of
 from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.call.outcomes import CallOutcome, with_details
+from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.execute import Execution
-from nbgate.gate.pipeline.run_step import RunStep
 from nbgate.gate.registry.plugins import Plugins
 from nbgate.gate.replay import replay_outcomes
 from nbgate.gate.replay.stage import ReplayStage
@@ -25,7 +25,7 @@ class Finalizer:
         plugins: Plugins,
         events: EventStream,
         state: CallState,
-        step: RunStep,
+        step: CallInRun,
         replay: ReplayStage,
         report: ChangeReport,
     ) -> None:
@@ -39,11 +39,11 @@ class Finalizer:
             capture.finish()
         if edited:
             remarks.append(edit_of(state.scrubber.clean(state.record.arguments)))
-        if execution.lacked:
+        if execution.refused_access:
             who = "reviewer" if state.record.answered_by == REVIEWER else "user"
             remarks.append(
-                f"A first run was not let {', nor '.join(execution.lacked)}, so the {who} was "
-                "asked to let it run again with that access."
+                f"A first run was not let {', nor '.join(execution.refused_access)}, "
+                f"so the {who} was asked to let it run again with that access."
             )
         end = report.describe(state, end, ran=execution.ran_program)
         self._replay.conclude()
@@ -51,7 +51,7 @@ class Finalizer:
         if edited or warning:
             end = with_details(end, edited=edited, loop_warning=warning)
         result = state.finish(end, capture, " ".join(remarks), warning)
-        self._plugins.observe(state.call, result, state.report)
+        self._plugins.observe(state.call, result, state.log_exception)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
         self._events.put(report.finished(state, result, screen, lines))
 
@@ -64,7 +64,7 @@ class Finalizer:
         result = replay_outcomes.replay(earlier, self._state)
         self._step.take_replayed(earlier)
         self._replay.take_replayed()
-        self._plugins.observe(self._state.call, result, self._state.report)
+        self._plugins.observe(self._state.call, result, self._state.log_exception)
         back = "" if result.ok else f"To make this call afresh: %tool run --forget {result.call_id}"
         self._events.put(Decided(summary=earlier.summary, risk=earlier.risk_level or Risk.L0))
-        self._events.put(Finished(result=result, ran_at=earlier.created_at, way_back=back))
+        self._events.put(Finished(result=result, ran_at=earlier.created_at, undo_hint=back))

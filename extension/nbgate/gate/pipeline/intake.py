@@ -38,7 +38,7 @@ def arguments_of(request: Invoke) -> JsonObject:
 def take_arguments(state: CallState, arguments: JsonObject, plugins: Plugins) -> None:
     """Record the arguments, then what the plugins normalize them to."""
     state.set_arguments(arguments)
-    state.set_arguments(plugins.normalize(state.call, state.report))
+    state.set_arguments(plugins.normalize(state.call, state.log_exception))
 
 
 def check_run(state: CallState, runs: RunStore) -> CallOutcome | None:

@@ -13,10 +13,10 @@ from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.pipeline import intake
 from nbgate.gate.pipeline.call_authorizer import CallAuthorizer
+from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.finalize import Finalizer
-from nbgate.gate.pipeline.run_step import RunStep
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_report import ChangeReport
@@ -36,7 +36,7 @@ class Pipeline:
             services.journal,
             Evaluator(services.catalog, services.contexts, services.plugins),
         )
-        step = self._step = RunStep(services.catalog, job, state)
+        step = self._step = CallInRun(services.catalog, job, state)
         approvals = self._approvals = _approval_requests(services, job, state)
         replay = self._replay = ReplayStage(journal.confirmations, job, state, step.slot, approvals)
         report = self._report = ChangeReport()
@@ -72,7 +72,7 @@ class Pipeline:
         except ToolError as error:
             end = outcomes.not_done(str(error), ErrorCode.TOOL_FAILED)
         except Exception:
-            self._state.report("Internal error")
+            self._state.log_exception("Internal error")
             started = self._executor.execution.capture is not None
             end = outcomes.broke(self._job.call_id, started=started)
         if end.is_suspended:
@@ -111,7 +111,7 @@ class Pipeline:
         )
 
     def _attempt(self, policy: Policy) -> StepResult:
-        authorized = self._authorizer.authorize(policy, self._executor.execution.lacked)
+        authorized = self._authorizer.authorize(policy, self._executor.execution.refused_access)
         if isinstance(authorized, CallOutcome):
             return authorized
         return self._executor.run(authorized, self._inherited)

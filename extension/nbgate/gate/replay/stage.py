@@ -55,7 +55,7 @@ class ReplayStage:
         if self._doubted is None:
             self._waiting = self._replayer.left_waiting()
             self._reworded = self._replayer.reworded()
-            self._state.caution = self._reworded.doubt if self._reworded else None
+            self._state.forced_ask_reason = self._reworded.doubt if self._reworded else None
         return Next.PROCEED
 
     def has_effect(self, evaluation: Evaluation) -> bool:
@@ -83,7 +83,12 @@ class ReplayStage:
     def question(self, evaluation: Evaluation) -> Question | None:
         """The choice between running the call and reusing the earlier one, if there is one."""
         match = self._doubted
-        if match is None and self._reworded and self._state.caution and self.has_effect(evaluation):
+        if (
+            match is None
+            and self._reworded
+            and self._state.forced_ask_reason
+            and self.has_effect(evaluation)
+        ):
             return replay_outcomes.question(self._reworded, evaluation, self._state, reworded=True)
         return (
             replay_outcomes.question(match, evaluation, self._state, reworded=False)

@@ -56,7 +56,7 @@ def _effect(entries: Sequence[Entry]) -> str:
                 e.after and [e.after.sha256, e.after.target, e.in_place and e.after.mode],
             )
             for e in entries
-            if not e.is_quiet
+            if not e.is_mtime_only
         )
     )
 

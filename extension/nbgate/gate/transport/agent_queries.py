@@ -125,8 +125,8 @@ def _lines(history: RunHistory) -> list[CallSummary]:
 
 def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None:
     """Store a model's turn for replay, unless it holds a secret: masking would change its calls."""
-    is_clean = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
-    if run.settings.name is not None and is_clean:
+    had_no_effect = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
+    if run.settings.name is not None and had_no_effect:
         Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)
 
 

@@ -33,7 +33,7 @@ class ClientConnection:
         self._reader = reader
         self._writer = writer
 
-    async def hold(self, identify: Callable[[str], str | None]) -> None:
+    async def serve(self, identify: Callable[[str], str | None]) -> None:
         try:
             await self._serve(await self._shake_hands(identify))
         except _GONE:
@@ -81,19 +81,19 @@ class ClientConnection:
                     job = self._gate.submit(message, kernel)
                     relay = EventRelay(job.feed, outlet, self._gate.services.log)
                 elif isinstance(message, protocol.Attach):
-                    await self._attend(message.caller_id)
+                    await self._serve_registrations(message.caller_id)
                 elif isinstance(message, protocol.Query):
                     value = await _off_loop(queries.answer, self._gate, message)
                     await self._send(protocol.Reply(value=value))
                 elif job is not None:
-                    await self._tell(job, message)
+                    await self._forward_to_job(job, message)
         finally:
             outlet.close()
             if job is not None and relay is not None:
                 relay.cancel()
                 job.abandon("The kernel or script that made the call went away.")
 
-    async def _attend(self, caller_id: str) -> None:
+    async def _serve_registrations(self, caller_id: str) -> None:
         try:
             await self._send(protocol.Reply())
             while isinstance(message := await self._receive(), protocol.Register):
@@ -104,7 +104,7 @@ class ClientConnection:
                 await _off_loop(self._gate.detach, caller_id)
             raise
 
-    async def _tell(self, job: Job, message: protocol.FromClient) -> None:
+    async def _forward_to_job(self, job: Job, message: protocol.FromClient) -> None:
         if isinstance(message, protocol.Cancel):
             job.cancel(message.reason)
         elif isinstance(message, protocol.PromptAnswer):

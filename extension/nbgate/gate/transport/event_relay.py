@@ -1,6 +1,7 @@
 """Pass a call's events on to its caller's socket.
 
-A quick call's own thread sends them all at its end. Going through the loop takes a tenth longer.
+The event loop streams them. If a call ends quickly, its own thread sends them all at once instead,
+which saves a tenth of such a call's time.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ from contextlib import aclosing, suppress
 
 from nbgate.core import protocol
 from nbgate.core.events import Finished, Started
-from nbgate.gate.call.event_stream import GLANCE_SECONDS, EventStream
+from nbgate.gate.call.event_stream import QUICK_CALL_SECONDS, EventStream
 
 _LIVE_BYTES = 256 * 2**10
 
@@ -45,8 +46,8 @@ class EventRelay:
         self._claim = threading.Lock()
         """Acquired once, by the call's thread or the event loop. The winner sends the events."""
         self._task: asyncio.Task[None] | None = None
-        self._timer = self._loop.call_later(GLANCE_SECONDS, self._follow)
-        feed.at_first_news(self._hear)
+        self._timer = self._loop.call_later(QUICK_CALL_SECONDS, self._follow)
+        feed.at_first_news(self._on_event)
 
     def cancel(self) -> None:
         self._claim.acquire(blocking=False)
@@ -54,7 +55,7 @@ class EventRelay:
         if self._task is not None:
             self._task.cancel()
 
-    def _hear(self) -> None:
+    def _on_event(self) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             if (data := self._whole_call()) is None:
                 self._loop.call_soon_threadsafe(self._follow)

@@ -58,7 +58,7 @@ class SocketServer:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         conversation = ClientConnection(self._gate, reader, writer, self._detaches)
-        task = asyncio.create_task(conversation.hold(self._kernel))
+        task = asyncio.create_task(conversation.serve(self._kernel))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

@@ -36,7 +36,7 @@ class ChangePolicy:
         self.coverage = ApprovalCoverage()
         self._plugins = plugins
         self._state = state
-        self._written = evaluation.plan.as_written if evaluation.plan else ()
+        self._command_actions = evaluation.plan.as_written if evaluation.plan else ()
         if approved is not None:
             self.coverage.take_approval(approved.shown, approved.shown.findings, approved.by)
 
@@ -51,11 +51,11 @@ class ChangePolicy:
         call, spec = self._state.call, self.evaluation.context.spec
         verdict = policy.judge(call, spec, actions)
         if verdict.decision is Decision.ASK:
-            self._heed_rules_on_text(policy)
-            verdict = self._less_answered(verdict, policy)
+            self._cover_if_command_allowed(policy)
+            verdict = self._without_approved(verdict, policy)
         if verdict.decision is Decision.DENY:
             return verdict
-        tightened, _ = self._plugins.tighten(call, verdict, self._state.report)
+        tightened, _ = self._plugins.tighten(call, verdict, self._state.log_exception)
         is_old = (
             tightened.decision is Decision.ASK
             and set(tightened.plugin_asks) <= self.coverage.plugin_asks
@@ -97,15 +97,15 @@ class ChangePolicy:
         if verdict.decision is Decision.ALLOW and not is_answered:
             state.set_decision(verdict.decider, verdict.reason)
 
-    def _heed_rules_on_text(self, policy: Policy) -> None:
-        written, self._written = self._written, ()
-        if written:
-            verdict = policy.judge(self._state.call, self.evaluation.context.spec, written)
-            is_said = verdict.rule is not None or verdict.decider is Decider.GRANT
-            if verdict.decision is Decision.ALLOW and is_said:
+    def _cover_if_command_allowed(self, policy: Policy) -> None:
+        command_actions, self._command_actions = self._command_actions, ()
+        if command_actions:
+            verdict = policy.judge(self._state.call, self.evaluation.context.spec, command_actions)
+            is_explicit = verdict.rule is not None or verdict.decider is Decider.GRANT
+            if verdict.decision is Decision.ALLOW and is_explicit:
                 self.coverage.for_the_call(Risk.L1, verdict.decider, verdict.reason)
 
-    def _less_answered(self, verdict: Verdict, policy: Policy) -> Verdict:
+    def _without_approved(self, verdict: Verdict, policy: Policy) -> Verdict:
         asking = [f for f in verdict.findings if f.decision is Decision.ASK]
         # Making or removing a folder needs no approval beyond that of its contents.
         holders = {os.path.dirname(finding.action.subject) for finding in verdict.findings}

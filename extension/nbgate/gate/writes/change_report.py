@@ -9,15 +9,15 @@ from nbgate.changes.entries import Entry, Form
 from nbgate.core.enums import Decider
 from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
-from nbgate.core.messages import APPLIED, NOT_APPLIED
 from nbgate.core.result import Result
 from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
-from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.outcomes import CallOutcome, with_details
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import counted, listed, short
 
+_NOT_APPLIED = "NOT applied, so these files are as they were:"
 _MAX_COPIED = 256 * 2**20
 """Of the files that a program wrote directly, this much is read for the diff."""
 
@@ -29,7 +29,7 @@ class ChangeReport:
         self.evaluation: Evaluation | None = None
         self._diff = ""
         """The diff of the applied changes, without sample values, since a notebook may save it."""
-        self._way_back = ""
+        self._hint = ""
         self._notes: tuple[str, ...] = ()
         self._diff_task: DiffTask | None = None
 
@@ -56,7 +56,7 @@ class ChangeReport:
         try:
             end = self._with_changes(end, call_id, ran)
         except Exception:
-            state.report("The changes could not be described")
+            state.log_exception("The changes could not be described")
             made, staged = len(change_set.made), len(change_set.staged)
             counts = f"{made} changes were applied, and {staged} were not."
             end = _with_lines(end, [counts])
@@ -70,7 +70,7 @@ class ChangeReport:
             dropped = change_set.close()
         # Closing may have dropped what was staged, to make room.
         to_model, to_user = self._offer(end, call_id) if change_set.staged else ("", "")
-        self._way_back = "\n".join(filter(None, (self._way_back, to_user, *dropped)))
+        self._hint = "\n".join(filter(None, (self._hint, to_user, *dropped)))
         return _with_lines(end, [f"{to_model} {aftermath}".strip() if ran else "", *dropped])
 
     def finished(
@@ -82,7 +82,7 @@ class ChangeReport:
             screen=screen,
             lines=lines,
             diff=diff,
-            way_back=self._way_back,
+            undo_hint=self._hint,
             notes=state.scrubber.clean(self._notes),
         )
 
@@ -91,15 +91,16 @@ class ChangeReport:
         change_set, policy = self.evaluation.context.change_set, self.evaluation.context.policy
         outcome, lines = end.outcome, []
         if change_set.staged and ran:
-            lines += [NOT_APPLIED, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
+            lines += [_NOT_APPLIED, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
         if changes := changes_of(change_set.made, policy):
             diff = self.diff_task([*self._with_copies(), *change_set.applied]).close(RESULT_SECONDS)
-            lines = [APPLIED, diff.brief(), *lines] if ran else lines
+            lines = ["Applied:", diff.brief(), *lines] if ran else lines
             outcome = replace(outcome, changes=changes, diff=diff.text(samples=True))
-            self._diff, self._way_back = diff.text(samples=False), self._undo_hint(call_id)
+            self._diff, self._hint = diff.text(samples=False), self._undo_hint(call_id)
         elif change_set.made:
-            self._way_back = f"Only dates were changed. {self._undo_hint(call_id)}"
-        return _with_lines(replace(end, outcome=outcome), lines)
+            self._hint = f"Only dates were changed. {self._undo_hint(call_id)}"
+        end = with_details(replace(end, outcome=outcome), changes_text="\n".join(lines))
+        return _with_lines(end, lines)
 
     def _undo_hint(self, call_id: str) -> str:
         assert self.evaluation is not None
@@ -174,7 +175,7 @@ def _alike(shown: Sequence[Entry], now: Sequence[Entry]) -> bool:
 
     def gist(entries: Sequence[Entry]) -> set[object]:
         files = (e for e in entries if e.before or not (e.after and e.after.form is Form.FOLDER))
-        files = (entry for entry in files if not entry.is_quiet)
+        files = (entry for entry in files if not entry.is_mtime_only)
         return {(e.path, e.before, e.after and (e.after.sha256, e.after.target)) for e in files}
 
     return gist(shown) == gist(now)

@@ -72,10 +72,10 @@ class StagedWrites:
             return _instead(outcome, why, f"{after} {lead}")
         policy = self._change_policy.evaluation.context.policy
         try:
-            self._drop_dates(is_stopped=outcome.error in _STOPPED)
+            self._drop_mtime_changes(is_stopped=outcome.error in _STOPPED)
             if not self._change_set.staged or outcome.error in _STOPPED:
                 return outcomes.of_outcome(outcome)
-            asks_nothing = all(entry.is_quiet for entry in self._change_set.staged)
+            asks_nothing = all(entry.is_mtime_only for entry in self._change_set.staged)
             refused = None if asks_nothing else authorize(self._judge, partial(self._ask, outcome))
             if refused is None:
                 self._state.start_effects()
@@ -88,8 +88,8 @@ class StagedWrites:
             refused = outcomes.not_written(error, policy)
         return outcomes.of_outcome(outcome) if refused is None else _instead(outcome, refused)
 
-    def _drop_dates(self, *, is_stopped: bool) -> None:
-        """Drop changes of mtime that a deny rule or a stop forbids. The rest apply with no card."""
+    def _drop_mtime_changes(self, *, is_stopped: bool) -> None:
+        """Drop the mtime-only changes that policy denies, or that are all a stopped call made."""
         change_set = self._change_set
         if not (dates := [entry.path for entry in change_set.staged if entry.is_date]):
             return

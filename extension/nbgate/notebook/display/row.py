@@ -10,7 +10,6 @@ from nbgate.core import events
 from nbgate.core.enums import Decider
 from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
-from nbgate.core.messages import APPLIED
 from nbgate.core.result import Result
 from nbgate.core.text import harmless, one_line, plain, redrawn, reveal, shortened
 from nbgate.notebook.display import markup
@@ -113,7 +112,7 @@ class CallRow:
             result = result.model_copy(update={"text": unfenced(result.text)})
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
-        self._undo_hint, self._is_replayed = event.way_back, event.ran_at is not None
+        self._undo_hint, self._is_replayed = event.undo_hint, event.ran_at is not None
         self._undo_hint = "\n".join(
             filter(None, (self._undo_hint, self.reviews.overrule_hint(result)))
         )
@@ -127,7 +126,7 @@ class CallRow:
             self._model_text = result.text
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
             # Drop the model's list of applied files, which the diff above already shows.
-            self._output = result.text.partition(f"{APPLIED}\n")[0] if event.diff else result.text
+            self._output = result.details.before_changes(result.text) if event.diff else result.text
         else:
             self._closing = result.reason or result.text
 

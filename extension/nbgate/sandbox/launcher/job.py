@@ -73,10 +73,10 @@ class SandboxJob:
         self.cleanup.callback(self.scratch.remove)
         if writes is not None:
             writes.setblocking(True)
-            self.readers[writes.fileno()] = lambda: self._hear(writes)
+            self.readers[writes.fileno()] = lambda: self._on_readable(writes)
 
-    def _hear(self, writes: socket.socket) -> None:
-        if not self.questions.hear():
+    def _on_readable(self, writes: socket.socket) -> None:
+        if not self.questions.read_reply():
             del self.readers[writes.fileno()]
 
     def spawn(

@@ -94,8 +94,8 @@ class Keeper:
 
     def _watch(self) -> None:
         readers = self._job.readers
-        readers |= {self._gate.fileno(): self._obey, self._signals: self._reap}
-        readers[self._job.control.fileno()] = Suspender(self._job, self._stop).obey
+        readers |= {self._gate.fileno(): self._read_command, self._signals: self._reap}
+        readers[self._job.control.fileno()] = Suspender(self._job, self._stop).read_command
         poll = self._poll
         for fd in readers:
             poll.register(fd, select.POLLIN)
@@ -143,7 +143,7 @@ class Keeper:
         else:
             self._end(code)
 
-    def _obey(self) -> None:
+    def _read_command(self) -> None:
         if not self._gate.recv(1):
             self._reap_children()
             self._end(_KILLED)

@@ -24,7 +24,7 @@ class Suspender:
         self._job = job
         self._stopped: dict[int, None] = {}
 
-    def obey(self) -> None:
+    def read_command(self) -> None:
         try:
             order = wire.receive(self._job.control)
         except (OSError, EOFError):
@@ -33,14 +33,14 @@ class Suspender:
         if order == wire.WAKE:
             self._wake()
         elif isinstance(given := json.loads(order), dict):
-            self._rest(given)
+            self._suspend(given)
         elif self._wake():
             self._job.run(given)
 
-    def _rest(self, layers: dict[str, str]) -> None:
+    def _suspend(self, layers: dict[str, str]) -> None:
         try:
             if not self._job.is_idle:
-                self._stop(self._job.questions.rest())
+                self._stop(self._job.questions.suspend())
             self._job.swap(layers)
             report: str | list[str] = self._still_writable()
         except (OSError, StartFailed) as error:

@@ -7,7 +7,7 @@ asks for a kill by closing its side, which its own death does too.
 With `waits_for_leftovers`, processes that outlive the program run on. The keeper then sends one
 `Exit` at once, and a second when the last of them has ended or the gate has had them killed.
 
-On a second socket the gate sends `WAKE`, or the new layers for a rest, which the keeper answers
+On a second socket the gate sends `WAKE`, or the new layers for a suspend, which the keeper answers
 with why it failed or with the files that stay writable. On a third, the keeper asks about writes.
 
 A request with no `argv` is for a sandbox that stands by. An `argv` on the second socket then starts
@@ -87,7 +87,9 @@ class Request:
     @classmethod
     def decode(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(**fields | {"barred": [ForbiddenPattern(*bar) for bar in fields["barred"]]})
+        return cls(
+            **fields | {"barred": [ForbiddenPattern(*pattern) for pattern in fields["barred"]]}
+        )
 
 
 class Leftover(NamedTuple):

@@ -22,7 +22,7 @@ class WriteRequests:
         self._waiting: deque[Trap] = deque()
         self._open: tuple[Trap | None, str] | None = None
         """The question that the gate is deciding, with its syscall unless that was withdrawn."""
-        self._is_resting = False
+        self._is_suspended = False
         self.has_allowed = False
         """Whether any write was allowed. Until then, no paused file can be open for writing."""
 
@@ -47,7 +47,7 @@ class WriteRequests:
             self._waiting.append(trap)
         raise Deferred
 
-    def hear(self) -> bool:
+    def read_reply(self) -> bool:
         """Read the gate's answer, and retry its syscall.
 
         Returns whether the gate is still there.
@@ -64,7 +64,7 @@ class WriteRequests:
         return self._gate is not None
 
     def admit(self, trap: Trap) -> None:
-        if self._is_resting:
+        if self._is_suspended:
             self._waiting.append(trap)
         else:
             trap.run()
@@ -75,16 +75,16 @@ class WriteRequests:
         while self._waiting:
             self._waiting.popleft().fail(errno.EINTR)
 
-    def rest(self) -> set[int]:
+    def suspend(self) -> set[int]:
         """Hold all syscalls and forget their answers until `wake`. Returns the waiting threads."""
-        self._is_resting = True
+        self._is_suspended = True
         self._withdraw()
         for trap in self._waiting:
             trap.replies.clear()
         return {trap.thread for trap in self._waiting}
 
     def wake(self) -> None:
-        self._is_resting = False
+        self._is_suspended = False
         held, self._waiting = self._waiting, deque()
         for trap in held:
             self._retry(trap)
@@ -95,7 +95,7 @@ class WriteRequests:
             self._open = None, ""
 
     def _go_on(self) -> None:
-        while self._waiting and self._open is None and not self._is_resting:
+        while self._waiting and self._open is None and not self._is_suspended:
             self._retry(self._waiting.popleft())
 
     def _retry(self, trap: Trap) -> None:

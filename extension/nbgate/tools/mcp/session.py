@@ -85,7 +85,7 @@ class Session:
             ClientSession(
                 reader,
                 writer,
-                message_handler=self._hear,
+                message_handler=self._on_message,
                 client_info=types.Implementation(name="nbgate", version=version("nbgate")),
                 validate_tool_results=False,
             ) as self._client,
@@ -109,7 +109,7 @@ class Session:
                 return
         raise errors[ways[0]]
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._on_change()
 

@@ -48,7 +48,7 @@ def blocked(
     """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
     said = said_by(ending)
     about = (
-        *_about_bars(said, plan_context.policy.display),
+        *_about_forbidden_names(said, plan_context.policy.display),
         *_about_paths(said, confinement, plan_context),
     )
     hints = list(dict.fromkeys(about))[:_MAX_HINTS]
@@ -87,7 +87,7 @@ def discarded(
     ]
 
 
-def _about_bars(said: str, display: Callable[[Path], str]) -> Iterator[str]:
+def _about_forbidden_names(said: str, display: Callable[[Path], str]) -> Iterator[str]:
     """The sandbox itself notes these, whatever the program makes of the error."""
     for quoted, why in _BARRED.findall(said):
         with suppress(ValueError):

@@ -69,7 +69,7 @@ _JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
 # PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
 # Python that the program starts. And PYTHONPYCACHEPREFIX would pass over the bytecode that an
 # environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
-# A process that wakes from a rest is still in the old view, until the keeper opens the new for it.
+# A process that is resumed is still in the old view, until the keeper opens the new for it.
 _SITECUSTOMIZE = """\
 import os, sys
 sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]

@@ -14,7 +14,7 @@ from nbgate.sandbox import Confinement, Process, Sandbox, request
 from nbgate.sandbox.writes import OnWrite, Write, WriteReply
 from nbgate.tools.base import PlanContext
 from nbgate.tools.network.proxy import Proxy
-from nbgate.tools.programs.staging import preparing
+from nbgate.tools.programs.staging import store_errors_as_tool_errors
 from nbgate.tools.programs.tracking import Tracking
 
 MAX_SPARES = 8
@@ -29,7 +29,7 @@ class SandboxSpec:
     tracking: Tracking
     confinement: Confinement
     layers: Layers
-    footing: list[object]
+    mount_identities: list[object]
 
     @classmethod
     def of(
@@ -39,24 +39,24 @@ class SandboxSpec:
         tracking: Tracking,
         confinement: Confinement,
     ) -> "SandboxSpec":
-        footing = request.footing(confinement, tracking.paused.all)
-        return cls(sandbox, tracking, confinement, plan_context.layers, footing)
+        mount_identities = request.mount_identities(confinement, tracking.paused.all)
+        return cls(sandbox, tracking, confinement, plan_context.layers, mount_identities)
 
     def view(self) -> OverlayView:
-        with preparing():
+        with store_errors_as_tool_errors():
             return self.layers.view(map(Path, self.tracking.staged))
 
 
 class SpareSandbox:
     """A sandbox that is already started and waits for a command."""
 
-    def __init__(self, recipe: SandboxSpec) -> None:
+    def __init__(self, spec: SandboxSpec) -> None:
         self.proxy = Proxy()
-        self.view = recipe.view()
+        self.view = spec.view()
         self._on_write: OnWrite | None = None
         try:
-            self.process = recipe.sandbox.stand_by(
-                recipe.tracking.around(recipe.confinement, self.view),
+            self.process = spec.sandbox.stand_by(
+                spec.tracking.around(spec.confinement, self.view),
                 self.proxy.on_connection,
                 self._judge,
             )
@@ -97,7 +97,7 @@ class SpareSandbox:
 
 @dataclass(frozen=True)
 class _Kept:
-    recipe: SandboxSpec
+    spec: SandboxSpec
     spare: Future[SpareSandbox | None]
     since: float
 
@@ -113,23 +113,23 @@ class SandboxPool:
         self._closed = False
 
     @contextmanager
-    def lend(self, recipe: SandboxSpec) -> Iterator[SpareSandbox]:
+    def lend(self, spec: SandboxSpec) -> Iterator[SpareSandbox]:
         """Lend a sandbox to a call. Afterwards it is reused with a new view, or replaced."""
-        spare = self._take(recipe) or SpareSandbox(recipe)
+        spare = self._take(spec) or SpareSandbox(spec)
         try:
             yield spare
         except BaseException:
             spare.close()
             raise
-        if self._renew(spare, recipe):
-            self._keep(recipe).set_result(spare)
+        if self._renew(spare, spec):
+            self._keep(spec).set_result(spare)
             return
         spare.close()
-        footing = request.footing(recipe.confinement, recipe.tracking.paused.all)
-        recipe = replace(recipe, footing=footing)
-        made = self._keep(recipe)
+        mount_identities = request.mount_identities(spec.confinement, spec.tracking.paused.all)
+        spec = replace(spec, mount_identities=mount_identities)
+        made = self._keep(spec)
         try:
-            threading.Thread(target=_make, args=(recipe, made), daemon=True).start()
+            threading.Thread(target=_make, args=(spec, made), daemon=True).start()
         except RuntimeError:
             made.set_result(None)
 
@@ -141,9 +141,9 @@ class SandboxPool:
             sweeper.join()
         self._spent.remove()
 
-    def _take(self, recipe: SandboxSpec) -> SpareSandbox | None:
+    def _take(self, spec: SandboxSpec) -> SpareSandbox | None:
         with self._changed:
-            kept = next((kept for kept in reversed(self._kept) if kept.recipe == recipe), None)
+            kept = next((kept for kept in reversed(self._kept) if kept.spec == spec), None)
             if kept is None:
                 return None
             self._kept = [other for other in self._kept if other is not kept]
@@ -152,7 +152,7 @@ class SandboxPool:
         spare.close()
         return None
 
-    def _renew(self, spare: SpareSandbox, recipe: SandboxSpec) -> bool:
+    def _renew(self, spare: SpareSandbox, spec: SandboxSpec) -> bool:
         """Give the sandbox a new view. An overlay caches name lookups, so a view serves one
         program.
         """
@@ -160,15 +160,15 @@ class SandboxPool:
             return False
         if spare.view.layers:
             try:
-                used, spare.view = spare.view, recipe.view()
+                used, spare.view = spare.view, spec.view()
             except ToolError:
                 return False
-            spare.process.rest(spare.view.layers)
+            spare.process.suspend(spare.view.layers)
             self._spent.add(used)
         return True
 
-    def _keep(self, recipe: SandboxSpec) -> Future[SpareSandbox | None]:
-        kept = _Kept(recipe, Future(), time.monotonic())
+    def _keep(self, spec: SandboxSpec) -> Future[SpareSandbox | None]:
+        kept = _Kept(spec, Future(), time.monotonic())
         with self._changed:
             self._kept.append(kept)
             if self._sweeper is None:
@@ -197,11 +197,11 @@ class SandboxPool:
                 self._changed.wait(left)
 
 
-def _make(recipe: SandboxSpec, future: Future[SpareSandbox | None]) -> None:
+def _make(spec: SandboxSpec, future: Future[SpareSandbox | None]) -> None:
     """If it fails, the next call makes its own, and reports the cause."""
     spare = None
     try:
         with suppress(GateError, ToolError):
-            spare = SpareSandbox(recipe)
+            spare = SpareSandbox(spec)
     finally:
         future.set_result(spare)

@@ -15,9 +15,9 @@ from nbgate.tools.programs.tracking import Tracking
 
 
 @contextmanager
-def viewing(plan_context: PlanContext, tracking: Tracking) -> Iterator[OverlayView]:
+def temporary_view(plan_context: PlanContext, tracking: Tracking) -> Iterator[OverlayView]:
     """The program's whole tree must be dead when the block ends."""
-    with preparing():
+    with store_errors_as_tool_errors():
         view = tracking.view(plan_context)
     try:
         with staging(plan_context, view):
@@ -28,8 +28,8 @@ def viewing(plan_context: PlanContext, tracking: Tracking) -> Iterator[OverlayVi
 
 @contextmanager
 def staging(plan_context: PlanContext, view: OverlayView) -> Iterator[None]:
-    """As `viewing`, for a view that is the caller's to make and to remove."""
-    with preparing():
+    """On exit, add the view's changes to the change set. The caller removes the view."""
+    with store_errors_as_tool_errors():
         view.begin(plan_context.change_set.key)
     try:
         yield
@@ -38,7 +38,7 @@ def staging(plan_context: PlanContext, view: OverlayView) -> Iterator[None]:
             plan_context,
             view,
             partial(view.changes, partial(has_same_data, plan_context)),
-            still=True,
+            sources_frozen=True,
         )
     check_watched(plan_context, view.watched())
 
@@ -55,7 +55,7 @@ def check_watched(plan_context: PlanContext, watched: Mapping[str, Stamps]) -> N
 
 
 @contextmanager
-def preparing() -> Iterator[None]:
+def store_errors_as_tool_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -68,10 +68,10 @@ def stage(
     view: OverlayView,
     found: Callable[[], Iterable[Found]],
     *,
-    still: bool,
+    sources_frozen: bool,
 ) -> None:
     try:
-        plan_context.change_set.stage(found(), still=still)
+        plan_context.change_set.stage(found(), sources_frozen=sources_frozen)
     except OSError as error:
         change_store = plan_context.change_store
         places = view.set_aside(change_store.folder.parent)

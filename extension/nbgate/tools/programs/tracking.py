@@ -66,7 +66,7 @@ class Tracking:
         return self.writes is not Writes.DIRECT
 
     @property
-    def outlook(self) -> str:
+    def tracking_note(self) -> str:
         if self.staged:
             return _STAGED
         return _PAUSED if self.writes is Writes.JUDGED and self.paused.all else ""

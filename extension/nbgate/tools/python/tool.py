@@ -86,7 +86,7 @@ class _PythonPlan(Plan):
         running = access.before_running([whole_call(plan_context.spec)])
         self.actions = tuple(dict.fromkeys((*running, *access.actions)))
         self.tracked = all(action.risk is not Risk.L3 for action in self.actions)
-        self.outlook = access.tracking.outlook
+        self.tracking_note = access.tracking.tracking_note
         self.summary = headline("Run Python:", self._code, "Run Python code")
 
     def warnings(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from nbgate.changes.capture.upper import Found
 from nbgate.sandbox import Process
 from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.same_data.check import has_same_data
-from nbgate.tools.programs.staging import check_watched, preparing, stage
+from nbgate.tools.programs.staging import check_watched, stage, store_errors_as_tool_errors
 from nbgate.tools.programs.tracking import Tracking
 
 
@@ -19,13 +19,13 @@ class WorkerViews:
 
     def __init__(self, plan_context: PlanContext, tracking: Tracking) -> None:
         self._tracking = tracking
-        with preparing():
+        with store_errors_as_tool_errors():
             self.current = tracking.view(plan_context)
         self._last = OverlayView({})
         """Found empty as its call ended, but a thread could write it until the worker stopped."""
         self._open_files = OpenViewFiles()
         self._spent = SpentViews()
-        self._is_resting = False
+        self._is_suspended = False
 
     def outdated(self, connected: Collection[str]) -> list[str]:
         """Those of the worker's open databases whose copy is no longer like the real one."""
@@ -37,11 +37,11 @@ class WorkerViews:
         return found
 
     def begin(self, plan_context: PlanContext, process: Process) -> None:
-        with preparing():
+        with store_errors_as_tool_errors():
             self._open_files.refresh()
             self.current.begin(plan_context.change_set.key)
-        if self._is_resting:
-            self._is_resting = False
+        if self._is_suspended:
+            self._is_suspended = False
             process.wake()
 
     def end(
@@ -54,8 +54,8 @@ class WorkerViews:
         if not (self._tracking.staged or self._tracking.paused.all):
             return ()
         following = self._tracking.view(plan_context)
-        process.rest(following.layers)
-        self._is_resting = True
+        process.suspend(following.layers)
+        self._is_suspended = True
         used, earlier = self.current, self._last
         self.current, self._last = following, used
         has_written = self._open_files or plan_context.change_set.direct.earlier
@@ -91,9 +91,11 @@ class WorkerViews:
             views = chain(earlier.changes(same_data), used.changes(same_data))
             return open_files.with_changes(views, connected)
 
-        stage(plan_context, used, found, still=False)
+        stage(plan_context, used, found, sources_frozen=False)
         watched = used.watched() | open_files.watched
-        changed = [entry.path for entry in plan_context.change_set.staged if not entry.is_quiet]
+        changed = [
+            entry.path for entry in plan_context.change_set.staged if not entry.is_mtime_only
+        ]
         open_files.forget_closed(connected or ())
         for view in (earlier, used):
             open_files.retire(view, connected or (), changed)

@@ -12,7 +12,7 @@ from nbgate.core.text import shortened
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Context, PlanContext
 from nbgate.tools.programs.collect import Collected, collect
-from nbgate.tools.programs.staging import viewing
+from nbgate.tools.programs.staging import temporary_view
 from nbgate.tools.programs.tracking import UNTRACKED
 from nbgate.tools.sql.engines.worker import EngineRequest
 from nbgate.tools.sql.file_access import FileAccess
@@ -97,7 +97,7 @@ class LocalRunner:
             file.write(request.to_json().encode())
             file.seek(0)
             with (
-                viewing(self._plan_context, tracking) as view,
+                temporary_view(self._plan_context, tracking) as view,
                 self._plan_context.sandbox().start(
                     argv, tracking.around(confinement, view), pass_fds=passed, on_write=on_write
                 ) as process,

@@ -82,7 +82,7 @@ class SqlPlan(Plan):
         self.actions = tuple(map(rated, (*self.actions, *reach.actions)))
         self.tracked = reach.risk is not Risk.L3
         self._is_staged = bool(reach.tracking.staged)
-        self.outlook = reach.tracking.outlook
+        self.tracking_note = reach.tracking.tracking_note
 
     def warnings(self) -> tuple[str, ...]:
         return self._runner.warnings()

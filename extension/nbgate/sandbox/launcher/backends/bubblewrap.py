@@ -65,14 +65,14 @@ def start(job: SandboxJob) -> None:
     # bubblewrap maps only one uid. Root can map them all, in a parent user namespace.
     if is_above := bool(request.staged) and os.geteuid() == 0:
         enter_user_namespace()
-    orders, theirs = socket.socketpair()
-    job.cleanup.enter_context(orders).setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    shell_input, theirs = socket.socketpair()
+    job.cleanup.enter_context(shell_input).setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
     keeps_shell = standby.keeps_shell(request)
-    orders.sendall((standby.PREAMBLE if keeps_shell else b"") + b"echo >&0\n")
+    shell_input.sendall((standby.PREAMBLE if keeps_shell else b"") + b"echo >&0\n")
     with theirs:
         listeners = _spawn(job, theirs.fileno())
-    mounts, bars = Mounts(job, layout), ForbiddenNames(job, layout)
-    job.program = _wait_for_shell(orders, listeners)
+    mounts, forbidden = Mounts(job, layout), ForbiddenNames(job, layout)
+    job.program = _wait_for_shell(shell_input, listeners)
     job.helpers = set(process_tree.descendants()) - {job.program}
     namespaces = Namespaces.of(job.program, is_above)
     if request.staged:
@@ -86,10 +86,10 @@ def start(job: SandboxJob) -> None:
     if request.proxied:
         job.listen_for_proxy()
     script = _script(job)
-    admit = standby.Standby(job, orders, script).admit if keeps_shell else job.questions.admit
+    admit = standby.Standby(job, shell_input, script).admit if keeps_shell else job.questions.admit
     for fd in listeners:
         handlers = bubblewrap_calls.BubblewrapCalls(
-            job, layout, bars, namespaces, resolver
+            job, layout, forbidden, namespaces, resolver
         ).handlers()
         handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
         job.readers[fd] = Listener(fd, handlers, admit).answer_next
@@ -98,7 +98,7 @@ def start(job: SandboxJob) -> None:
         if keeps_shell:
             job.run(request.argv)
         else:
-            orders.sendall(os.fsencode(f"{script(request.argv)}\n"))
+            shell_input.sendall(os.fsencode(f"{script(request.argv)}\n"))
 
 
 def _spawn(job: SandboxJob, stdin: int) -> list[int]:
@@ -134,16 +134,16 @@ def _trap(job: SandboxJob) -> Sequence[int]:
     return []
 
 
-def _wait_for_shell(orders: socket.socket, listeners: list[int]) -> int:
+def _wait_for_shell(shell_input: socket.socket, listeners: list[int]) -> int:
     """Wait for the sandbox's shell to start, and return its pid in the keeper's namespace."""
     poll = select.poll()
-    for fd in (orders.fileno(), *listeners):
+    for fd in (shell_input.fileno(), *listeners):
         poll.register(fd, select.POLLIN)
-    while orders.fileno() not in (ready := dict(poll.poll())):
+    while shell_input.fileno() not in (ready := dict(poll.poll())):
         for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
             # Until the shell gets a command, every syscall is bubblewrap's own.
             Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)).answer_next()
-    said, extras, _, _ = orders.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+    said, extras, _, _ = shell_input.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
         raise StartFailed("bubblewrap exited at once")
     return int(_CREDENTIALS.unpack(extras[0][2])[0])

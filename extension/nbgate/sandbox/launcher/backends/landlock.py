@@ -56,13 +56,16 @@ def start(job: SandboxJob) -> None:
         _stage(job, layout, resolver)
     else:
         linux.drop_capabilities()
-    ruleset, bars = Ruleset(job, layout, abi), ForbiddenNames(job, layout)
-    rights, pauses = LandlockRights(layout, bars, job.views), WriteApproval(layout, job.questions)
+    ruleset, forbidden = Ruleset(job, layout, abi), ForbiddenNames(job, layout)
+    rights, pauses = (
+        LandlockRights(layout, forbidden, job.views),
+        WriteApproval(layout, job.questions),
+    )
     job.cleanup.callback(rights.remove_made)
     staged = StagedWriteLog(job, resolver, rights)
     handlers = {
-        **Opener(resolver, rights, bars, pauses, staged, ruleset.grants).handlers(),
-        **NameCalls(resolver, rights, bars, pauses, staged, job).handlers(),
+        **Opener(resolver, rights, forbidden, pauses, staged, ruleset.grants).handlers(),
+        **NameCalls(resolver, rights, forbidden, pauses, staged, job).handlers(),
         **AttributeCalls(resolver, rights, pauses, staged).handlers(),
         **network_calls.Network(job).handlers(),
         **process_calls.handlers(),

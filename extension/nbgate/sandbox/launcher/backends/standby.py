@@ -49,7 +49,7 @@ class Standby:
         self._job, self._shell, self._script = job, shell, script
         self._sizes = {output: fcntl.fcntl(output, fcntl.F_GETPIPE_SZ) for output in job.fds[:2]}
         job.helpers.add(job.program)
-        job.readers[shell.fileno()] = self._hear
+        job.readers[shell.fileno()] = self._on_readable
         job.run, job.is_idle = self._run, True
         # A one-off sandbox traps too few syscalls to know that it is clean.
         job.is_marked |= bool(job.request.argv)
@@ -68,7 +68,7 @@ class Standby:
         self._job.is_idle = False
         self._shell.sendall(os.fsencode(_RUN.format(script=self._script(argv))))
 
-    def _hear(self) -> None:
+    def _on_readable(self) -> None:
         try:
             said = self._shell.recv(16).strip()
         except OSError:

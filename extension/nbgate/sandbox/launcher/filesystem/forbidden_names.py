@@ -37,11 +37,11 @@ class ForbiddenNames:
         self._layout = layout
         self._own = (job.scratch.path, *filter(None, [job.request.cache]))
         self._at: dict[str, list[ForbiddenPattern]] = {}
-        for bar in job.request.barred:
-            self._at.setdefault(bar.folder, []).append(bar)
+        for pattern in job.request.barred:
+            self._at.setdefault(pattern.folder, []).append(pattern)
         self._ahead = {
-            step: bars[0]
-            for folder, bars in self._at.items()
+            step: forbidden[0]
+            for folder, forbidden in self._at.items()
             for step in (folder, *parents(folder))
         }
         self._made: set[str] = set()
@@ -50,8 +50,8 @@ class ForbiddenNames:
         self._quiet_until = 0.0
 
     def require_free(self, path: str, kind: int) -> None:
-        if self._applies(path) and (bar := self._bar_on(path, kind)):
-            raise self._refusal(path, bar)
+        if self._applies(path) and (pattern := self._pattern_for(path, kind)):
+            raise self._refusal(path, pattern)
 
     def require_new(self, path: str, kind: int) -> None:
         self.require_free(path, kind)
@@ -89,44 +89,46 @@ class ForbiddenNames:
         is_own = any(within(path, folder) for folder in self._own)
         return not is_own and self._layout.access(path) is Access.WRITE
 
-    def _bar_on(self, path: str, kind: int) -> ForbiddenPattern | None:
+    def _pattern_for(self, path: str, kind: int) -> ForbiddenPattern | None:
         """The pattern that forbids a path. A granted path overrides a pattern on its ancestors."""
         lineage = (path, *parents(path))
         steps = lineage[: lineage.index(self._layout.entry_for(path))]
-        for bar in (bar for folder in lineage for bar in self._at.get(folder, ())):
-            if bar.spares_folders and kind == stat.S_IFDIR:
+        for pattern in (pattern for folder in lineage for pattern in self._at.get(folder, ())):
+            if pattern.spares_folders and kind == stat.S_IFDIR:
                 continue
-            judged = steps[:1] if bar.spares_folders else steps
-            if any(_matches(bar, step) for step in judged) and not self._spares(bar, path, kind):
-                return bar
+            judged = steps[:1] if pattern.spares_folders else steps
+            if any(_matches(pattern, step) for step in judged) and not self._spares(
+                pattern, path, kind
+            ):
+                return pattern
         return None
 
-    def _spares(self, bar: ForbiddenPattern, path: str, kind: int) -> bool:
-        for spared in bar.spared:
+    def _spares(self, pattern: ForbiddenPattern, path: str, kind: int) -> bool:
+        for spared in pattern.spared:
             if within(path, spared) or (kind == stat.S_IFDIR and within(spared, path)):
                 return True
-        return bar.spares_new_repositories and any(
+        return pattern.spares_new_repositories and any(
             folder in self._made
             and (_NEW_GIT_FOLDER.search(folder) or f"{folder}/.git" in self._made)
             for folder in parents(path)
         )
 
-    def _refusal(self, path: str, bar: ForbiddenPattern) -> OSError:
+    def _refusal(self, path: str, pattern: ForbiddenPattern) -> OSError:
         """Report a refusal on stderr, as programs hide errors and `mv` names the wrong path."""
         now = time.monotonic()
         if now >= self._quiet_until:
             self._quiet_until = max(self._quiet_until, now - _MOST_NOTES) + 1
-            note = f"{REFUSED} {json.dumps(path, ensure_ascii=False)}: {bar.why}\n"
+            note = f"{REFUSED} {json.dumps(path, ensure_ascii=False)}: {pattern.why}\n"
             with contextlib.suppress(OSError):
                 os.write(self._stderr, note.encode(errors="replace"))
         return error(errno.EACCES)
 
 
-def _matches(bar: ForbiddenPattern, path: str) -> bool:
-    if not within(path, bar.folder):
+def _matches(pattern: ForbiddenPattern, path: str) -> bool:
+    if not within(path, pattern.folder):
         return False
-    rest = f"{bar.lead}/{path[len(bar.folder) :].lstrip('/')}".strip("/")
-    return re.match(bar.pattern, rest) is not None
+    rest = f"{pattern.lead}/{path[len(pattern.folder) :].lstrip('/')}".strip("/")
+    return re.match(pattern.pattern, rest) is not None
 
 
 def _tree(top: str) -> Iterator[tuple[str, int]]:

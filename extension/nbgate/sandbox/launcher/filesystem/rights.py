@@ -23,9 +23,9 @@ class Rights:
     it was asked about, and pinned folders in an overlay have no mounts.
     """
 
-    def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
+    def __init__(self, layout: Layout, forbidden: ForbiddenNames, views: Mapping[str, int]) -> None:
         self._layout = layout
-        self._bars = bars
+        self._forbidden = forbidden
         self._views = views
 
     def access(self, path: str) -> Access:
@@ -50,7 +50,7 @@ class Rights:
             if within(path, folder) and linux.mount_of(linux.AT_FDCWD, folder) != view:
                 raise error(errno.ESTALE)
         if kind := kind_of(path):  # The user may have made it since the program started.
-            self._bars.require_free(path, kind)
+            self._forbidden.require_free(path, kind)
 
     def require_removable(self, path: str) -> None:
         """Raise unless the path may be removed, renamed or replaced."""
@@ -73,8 +73,8 @@ class LandlockRights(Rights):
     about its own processes.
     """
 
-    def __init__(self, layout: Layout, bars: ForbiddenNames, views: Mapping[str, int]) -> None:
-        super().__init__(layout, bars, views)
+    def __init__(self, layout: Layout, forbidden: ForbiddenNames, views: Mapping[str, int]) -> None:
+        super().__init__(layout, forbidden, views)
         self._made: set[str] = set()
 
     def access(self, path: str) -> Access:

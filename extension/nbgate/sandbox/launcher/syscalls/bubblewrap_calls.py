@@ -59,21 +59,21 @@ class BubblewrapCalls:
         self,
         job: SandboxJob,
         layout: Layout,
-        bars: ForbiddenNames,
+        forbidden: ForbiddenNames,
         namespaces: Namespaces,
         resolver: Resolver,
     ) -> None:
-        self._bars = bars
+        self._forbidden = forbidden
         self._namespaces = namespaces
         self._resolver = resolver
         self._has_paused = bool(job.request.paused)
         self._rights, self._pauses = (
-            Rights(layout, bars, job.views),
+            Rights(layout, forbidden, job.views),
             WriteApproval(layout, job.questions),
         )
         self._staged = staged = StagedWriteLog(job, resolver, self._rights)
         self._calls = {
-            **NameCalls(resolver, self._rights, bars, self._pauses, staged, job).handlers(),
+            **NameCalls(resolver, self._rights, forbidden, self._pauses, staged, job).handlers(),
             **attribute_calls.AttributeCalls(
                 resolver, self._rights, self._pauses, staged
             ).handlers(),
@@ -131,7 +131,7 @@ class BubblewrapCalls:
             return trap.proceed()  # A driver may care who opens it.
         if kind != stat.S_IFDIR and flags & ((CHANGING if kind else 0) | os.O_CREAT):
             self._rights.require_write(path)
-            self._bars.require_free(path, stat.S_IFREG)
+            self._forbidden.require_free(path, stat.S_IFREG)
         if follow and kind == stat.S_IFLNK:
             self._open_nameless(trap, path, flags & ~os.O_CREAT)
         elif kind == stat.S_IFIFO:
@@ -148,7 +148,7 @@ class BubblewrapCalls:
         fd = self._staged.open(path, kind, flags, opening)
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
         if not kind:
-            self._bars.note_made(path, stat.S_IFREG)
+            self._forbidden.note_made(path, stat.S_IFREG)
         self._pauses.hand_over(trap, path, fd, flags)
 
     def _open_nameless(self, trap: Trap, link: str, flags: int) -> None:
@@ -176,7 +176,7 @@ class BubblewrapCalls:
             if kind_of(path):
                 raise error(errno.EADDRINUSE)
             self._rights.require_write(path)
-            self._bars.require_new(path, stat.S_IFSOCK)
+            self._forbidden.require_new(path, stat.S_IFSOCK)
             self._pauses.create(trap, path, stat.S_IFSOCK, 0o777)
             trap.adopt_umask()
             # Bind to the full path where it fits, since programs call getsockname.

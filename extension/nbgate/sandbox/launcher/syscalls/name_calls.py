@@ -47,14 +47,14 @@ class NameCalls:
         self,
         resolver: Resolver,
         rights: Rights,
-        bars: ForbiddenNames,
+        forbidden: ForbiddenNames,
         pauses: WriteApproval,
         staged: StagedWriteLog,
         job: SandboxJob,
     ) -> None:
         self._staged = staged
         self._pauses = pauses
-        self._bars = bars
+        self._forbidden = forbidden
         self._resolver = resolver
         self._rights = rights
         self._scratch = job.scratch.path
@@ -110,7 +110,7 @@ class NameCalls:
         ):
             # The new name could be used to write to the file.
             self._rights.require_write(old.path)
-            self._bars.require_free(old.path, kind_of(old.path))
+            self._forbidden.require_free(old.path, kind_of(old.path))
             # Follow only a /proc link, which is how a file with no name yet is linked.
             follow = flags & _FOLLOW if within(old.path, "/proc") else 0
             if not follow:
@@ -145,7 +145,7 @@ class NameCalls:
             self._require_same_side(old, new)
             flags |= NO_REPLACE if self._rights.is_shared(new.path) else 0
             back = [(new.path, old.path)] if flags & EXCHANGE else []
-            with self._bars.moving((old.path, new.path), *back):
+            with self._forbidden.moving((old.path, new.path), *back):
                 self._pauses.move(trap, old.path, new.path, flags)
                 self._move(old, new, flags)
             self._staged.record("exchange" if flags & EXCHANGE else "move", old.path, new.path)
@@ -174,7 +174,7 @@ class NameCalls:
         if name.last.endswith(b"/") and kind != stat.S_IFDIR:
             raise error(errno.ENOTDIR)
         self._rights.require_removable(name.path)
-        self._bars.require_free(name.path, kind)
+        self._forbidden.require_free(name.path, kind)
 
     def _require_same_side(self, old: _Name, new: _Name) -> None:
         """Refuse moves across the scratch folder's edge, which could bring in a host's socket.
@@ -192,9 +192,9 @@ class NameCalls:
             if name.last.endswith(b"/") and kind != stat.S_IFDIR:
                 raise error(errno.ENOENT)
             self._rights.require_write(name.path)
-            self._bars.require_new(name.path, kind)
+            self._forbidden.require_new(name.path, kind)
             yield name
-        self._bars.note_made(name.path, kind)
+        self._forbidden.note_made(name.path, kind)
         self._rights.note(name.path)
         trap.succeed()
 

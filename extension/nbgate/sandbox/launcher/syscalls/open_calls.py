@@ -44,14 +44,14 @@ class Opener:
         self,
         resolver: Resolver,
         rights: LandlockRights,
-        bars: ForbiddenNames,
+        forbidden: ForbiddenNames,
         pauses: WriteApproval,
         staged: StagedWriteLog,
         granted: Callable[[str], bool],
     ) -> None:
         self._staged = staged
         self._pauses = pauses
-        self._bars = bars
+        self._forbidden = forbidden
         self._resolver = resolver
         self._rights = rights
         self._granted = granted
@@ -89,7 +89,7 @@ class Opener:
             trap.handle_aside(lambda _: trap.hand_over(linux.open_exactly(path, flags), flags))
             return
         if flags & os.O_CREAT:
-            self._bars.require_new(path, stat.S_IFREG)
+            self._forbidden.require_new(path, stat.S_IFREG)
         self._pauses.open(trap, path, kind, flags, mode)
         if not flags & os.O_CREAT:
             opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK)
@@ -100,7 +100,7 @@ class Opener:
             opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK, mode & 0o7777)
             fd = self._staged.open(path, kind, flags, opening)
             self._rights.note(path)
-            self._bars.note_made(path, stat.S_IFREG)
+            self._forbidden.note_made(path, stat.S_IFREG)
         # Opened without blocking, because a lease on the file would otherwise hold the keeper.
         os.set_blocking(fd, not flags & os.O_NONBLOCK)
         self._pauses.hand_over(trap, path, fd, flags)

@@ -23,7 +23,7 @@ from nbgate.tools.formatting import counted, short
 _TICK = 0.005
 
 
-class RunStep:
+class CallInRun:
     """One call as a step of its run: budget, offered tools, order in a batch, and loop checks."""
 
     def __init__(self, catalog: Catalog, job: Job, state: CallState) -> None:
@@ -31,9 +31,11 @@ class RunStep:
         self.run, request = job.run, job.request
         self.turn = job.turn = job.turn or self.run.take_turn(state.record.request_digest)
         self.slot = (state.record.request_digest, self.turn.occurrence)
-        is_a_models = request.agent is not None or request.batch is not None
+        is_from_model = request.agent is not None or request.batch is not None
         # An MCP client's run is its whole connection, which may serve many pieces of work.
-        self._may_loop = self.run.explicit or (is_a_models and request.route is not Route.MCP)
+        self._detects_loops = self.run.explicit or (
+            is_from_model and request.route is not Route.MCP
+        )
         self.edit_guard = StaleEditGuard(self.run.files)
         state.join_run(self.turn)
 
@@ -44,7 +46,7 @@ class RunStep:
             return outcomes.cancelled("Its batch was interrupted.")
         if batch is not None and batch.finished:
             return outcomes.cancelled(f"It came after `{FINISH}`.", Decider.POLICY)
-        if run.over and self._may_loop:
+        if run.over and self._detects_loops:
             return outcomes.cancelled(f"{run.over} Make no more calls in it.", Decider.POLICY)
         if traits_of(self._state.record.tool).ends_run:
             return None
@@ -124,7 +126,7 @@ class RunStep:
             run.history.saw(self.slot, record, outcome, text)
         if record.traits.ends_run and end.status is Status.OK:
             self._finish()
-        return self._watch_for_loop(end, outcome) if self._may_loop else ""
+        return self._watch_for_loop(end, outcome) if self._detects_loops else ""
 
     def take_replayed(self, earlier: Record) -> None:
         """Update the run as if the replayed call had just been made."""

@@ -64,7 +64,7 @@ class UndoOrApply:
             code = error.code if isinstance(error, GateError) else ErrorCode.TOOL_FAILED
             end = outcomes.not_done(str(error), code)
         except Exception:
-            state.report("Internal error")
+            state.log_exception("Internal error")
             end = outcomes.broke(self._job.call_id, started=state.record.effects_started)
         if evaluation := self._report.evaluation:
             evaluation.context.change_set.staged = []  # What it came from is still there.
@@ -145,7 +145,7 @@ class UndoOrApply:
         change_set.apply()
         change_set.mark_as_undoing(self._undoes)
         dated = [policy.display(each.path) for each in change_set.applied if each.is_date]
-        is_all = dated and all(each.is_quiet for each in change_set.applied)
+        is_all = dated and all(each.is_mtime_only for each in change_set.applied)
         return outcomes.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
 
     def _stand_in_for(self, record: Record) -> None:
