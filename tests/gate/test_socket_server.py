@@ -11,12 +11,12 @@ from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError
 from nbgate.gate.transport.socket_server import SocketServer
-from tests.support.doors import connect_to
 from tests.support.site import eventually
+from tests.support.sockets import connect_to
 
 
 @pytest.fixture
-def door(driver):
+def socket_server(driver):
     with closing(SocketServer(driver.gate)) as opened:
         yield opened
 
@@ -54,7 +54,7 @@ def test_a_wrong_credential_is_refused(socket_server, token):
 
 
 @pytest.mark.parametrize("raw", [b"GET / HTTP/1.1\r\n\r\n", b"\0\0\0\2{}", b"\0\0\0\1\xff"])
-def test_nonsense_is_refused_and_the_door_stays_open(socket_server, raw):
+def test_nonsense_is_refused_and_the_socket_stays_open(socket_server, raw):
     sock: socket.socket = connect_to(socket_server)
     sock.sendall(raw)
     with pytest.raises(GateError, match="cannot read the request"):

@@ -28,7 +28,7 @@ from nbgate.values.caller_side import Parcel
 from tests.fuzz.targets.streams import framed
 from tests.policy.shell.reading import actions
 from tests.policy.world import rule
-from tests.support.doors import connect_to
+from tests.support.sockets import connect_to
 
 REFUSALS = (GateError, UsageError, BrokenFile, ValueError)
 

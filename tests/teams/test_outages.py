@@ -122,7 +122,7 @@ def test_the_next_gate_writes_the_end_of_a_call_whose_process_left_meanwhile(
         with pytest.raises(GateError, match="The result is kept"):
             journal.calls.save(running.model_copy(update={"status": Status.DENIED}), running)
         journal.close()
-        journal.backlog._owed.clear()
+        journal.backlog._queued.clear()
     gate = host("one", url).gate
     assert gate.record(running.call_id).status is Status.DENIED
     assert gate.confirmation(asked.confirmation_id).state == "cancelled"

@@ -16,9 +16,9 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable
 from nbgate.gate.transport.socket_server import SocketServer
 from tests.fuzz.targets import JSON_WORDS, nothing_logged
 from tests.fuzz.targets.streams import framed
-from tests.support.doors import connect_to
 from tests.support.driver import Driver
 from tests.support.site import Site
+from tests.support.sockets import connect_to
 
 _CALLER = {"caller": "CALLER"}
 _CALL = {**_CALLER, "run_id": "r", "tool": "read_file", "arguments": {"path": "a", "limit": 1}}
