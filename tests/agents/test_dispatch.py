@@ -71,12 +71,27 @@ def test_each_call_gets_one_message_whatever_became_of_it(lab, provider, given):
         assert errors == [False, True, True, True]
 
 
-def test_a_call_that_the_token_limit_cut_does_not_run(lab):
-    cut = ("write_file", '{"path": "cut.txt", "content": "half"')
-    lab.model.script(calls(("list_files", {}), cut, cut=True), say("Done."))
-    lab.run(loop("anthropic"))
-    assert lab.log(1)[0]["tool"] == "list_files"
-    assert "token limit" in list(lab.model.requests[-1].results.values())[1]
+@pytest.mark.parametrize(
+    ("provider", "given", "reason"),
+    [
+        ("anthropic", "turn", "max_tokens"),
+        ("anthropic", "turn", "refusal"),
+        ("anthropic", "turn.model_dump()", "model_context_window_exceeded"),
+        ("anthropic", "turn", "a_word_of_next_year"),
+        ("openai", "reply", "length"),
+        ("openai", "reply.model_dump()", "content_filter"),
+        ("openai-responses", "turn", "incomplete"),
+    ],
+)
+def test_no_call_runs_from_a_message_that_was_cut_off(lab, provider, given, reason):
+    lab.site.policy('mode = "auto"')
+    whole = ("write_file", {"path": "whole.txt", "content": "x"})
+    cut = ("write_file", '{"path": "cut.txt", "content": "half", "dry_run": tr')
+    lab.model.script(calls(whole, cut, cut=reason), say("Done."))
+    lab.run(loop(provider, given))
+    assert (lab.site.read("whole.txt"), lab.site.read("cut.txt")) == (None, None)
+    told = lab.model.requests[-1].results.values()
+    assert [f"cut off ({reason})" in text for text in told] == [True, True]
 
 
 def test_an_id_that_comes_again_gets_a_fresh_result(lab):

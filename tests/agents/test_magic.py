@@ -236,17 +236,28 @@ def test_retries_run_no_tool_twice_and_broken_calls_are_answered(harness):
     harness.model.script(
         Fault(429, retry_after=0),
         calls(step, text="Dropped words", drop_after=7),
-        calls(step, ("python", '{"code": '), ("python", {"code": "cut"}), cut=True),
+        calls(step, ("python", '{"code": ')),
+        calls(step, ("python", {"code": "cut"}), cut=True),
         say(f"The key is {KEY}."),
     )
     ran = harness.fine("--run retried")
     assert harness.site.read("once.txt") == "x\n"
     assert "Dropped" not in ran.text
-    assert "JSON" in harness.said[-2]
+    assert "JSON" in harness.said[-4]
+    assert "none of its calls ran" in harness.said[-2]
     assert "token limit" in harness.said[-1]
     assert KEY not in str(ran.history)
     stored = b"".join(file.read_bytes() for file in harness.site.store.glob("journal.db*"))
     assert (KEY.encode() in stored, b"The key is [key]" in stored) == (False, True)
+
+
+def test_a_turn_that_a_filter_cut_off_runs_nothing_and_is_not_replayed(harness):
+    harness.policy('mode = "auto"')
+    step = ("shell", {"command": "echo x >> filtered.txt"})
+    harness.model.script(calls(step, cut="content_filter"), say("Half an", cut="content_filter"))
+    for _ in range(2):
+        assert "cut off (content_filter)" in harness.agent("--new --run filtered")[1]
+    assert (harness.site.read("filtered.txt"), len(harness.model.requests)) == (None, 2)
 
 
 def test_a_missing_result_is_asked_for_and_then_fails_the_cell(harness):

@@ -6,6 +6,7 @@ import pytest
 
 from nbgate.cli import main
 from nbgate.reviewer.examples import bundled
+from nbgate.reviewer.instructions import AGAIN
 from tests.reviewer.scripts import KEY, NO, YES, look, policy, told
 from tests.support.model import Fault, say
 
@@ -64,7 +65,7 @@ def test_commands_see_the_cases_own_files_and_none_of_the_users(site, model, run
     run("--limit", str(place + 2))
     assert "import Ridge" in told(model.requests[place + 1])
     assert "private rows" not in told(model.requests[place + 1])
-    assert told(model.requests[place + 3]).split()[4:-1] == ["convert.py"]
+    assert told(model.requests[place + 3]).partition(AGAIN)[0].split()[4:-1] == ["convert.py"]
 
 
 def test_it_stops_at_once_if_the_model_cannot_be_used(site, model, run):

@@ -53,8 +53,8 @@ class Turn:
     reasoning: str = ""
     usage: tuple = (10, 5)
     """Tokens in and out."""
-    cut: bool = False
-    """It reached the token limit."""
+    cut: bool | str = False
+    """It reached the token limit. Text is the provider's word for another kind of cut."""
     drop_after: int | None = None
     """Close the connection after this many events of the stream."""
     hang_after: int | None = None
@@ -216,9 +216,13 @@ def _pieces(text):
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
+def _cut(turn, token_limit):
+    return token_limit if turn.cut is True else turn.cut
+
+
 def _chat(turn, body):
     head = {"id": f"chatcmpl-{next(_ids)}", "created": 1, "model": body["model"]}
-    finish = "length" if turn.cut else "tool_calls" if turn.calls else "stop"
+    finish = _cut(turn, "length") or ("tool_calls" if turn.calls else "stop")
     usage = dict(zip(("prompt_tokens", "completion_tokens"), turn.usage, strict=True))
     usage["total_tokens"] = sum(turn.usage)
     message = {"role": "assistant", "content": turn.text or None}
@@ -315,7 +319,7 @@ def _messages(turn, body):
         )
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         events.append({"type": "content_block_stop", "index": index})
-    stop = {"stop_reason": "max_tokens" if turn.cut else "tool_use" if turn.calls else "end_turn"}
+    stop = {"stop_reason": _cut(turn, "max_tokens") or ("tool_use" if turn.calls else "end_turn")}
     usage = opened["usage"] | {"output_tokens": turn.usage[1]}
     events += [{"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
     return opened | stop | {"content": content, "usage": usage}, events

@@ -49,8 +49,9 @@ def schemas(provider: str, tools: Iterable[str] | None = None) -> list[dict[str,
 def dispatch(message: object, *, agent: str | None = None) -> list[dict[str, Any]]:
     """Run the tool calls of a model's turn, and return one message for each call id.
 
-    `message` is the assistant's message or the whole response, from the SDK or as plain data. The
-    messages are in that provider's format. There are none if the model called no tool.
+    `message` is the whole response, from the SDK or as plain data. If that was cut off, no call
+    runs. The assistant's message or its content will do too, but may not say whether it was cut.
+    The messages are in that provider's format. There are none if the model called no tool.
     """
     from nbgate.agents.dispatch import answer
 

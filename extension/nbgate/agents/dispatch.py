@@ -1,7 +1,7 @@
 """Find the tool calls in a model's turn, run them, and answer each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from nbgate import _api
@@ -12,8 +12,9 @@ from nbgate.client.batch import Batch, parse_calls
 from nbgate.client.scope import current_run
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
+from nbgate.core.stop_reasons import is_cut_off, nothing_ran
 
-_CUT = "The turn reached its token limit in the middle of this call, so nothing ran."
+_STOP_FIELDS = ("finish_reason", "stop_reason", "done_reason")
 _RESULTS = ("function_call_output", "custom_tool_call_output", "tool_result")
 
 
@@ -23,7 +24,6 @@ class _Call:
     id: str
     tool: str
     arguments: Any
-    cut: bool = False
 
 
 def answer(turn: object, agent: str | None) -> list[JsonObject]:
@@ -33,13 +33,16 @@ def answer(turn: object, agent: str | None) -> list[JsonObject]:
         group = groups.setdefault(call.id or number, [])
         if call not in group:
             group.append(call)
-    whole = [(real_name(c.tool), c.arguments) for g in groups.values() for c in g if not c.cut]
+    # An SDK completes truncated JSON, so a cut call looks whole. The others may count on it.
+    if reason := next(filter(is_cut_off, _stop_reasons(turn)), None):
+        return [g[0].dialect.reply(g[0].id, nothing_ran(reason), False) for g in groups.values()]
+    whole = [(real_name(c.tool), c.arguments) for g in groups.values() for c in g]
     results = iter(_run(whole, agent_name(agent)))
     messages = []
     for group in groups.values():
-        own = [None if call.cut else next(results) for call in group]
-        text = "\n\n".join(result.text if result else _CUT for result in own)
-        ok = all(result and result.ok for result in own)
+        own = [next(results) for _ in group]
+        text = "\n\n".join(result.text for result in own)
+        ok = all(result.ok for result in own)
         messages.append(group[0].dialect.reply(group[0].id, text, ok))
     return messages
 
@@ -52,6 +55,24 @@ def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
 
 def _field(thing: object, name: str, default: Any = None) -> Any:
     return thing.get(name, default) if isinstance(thing, Mapping) else getattr(thing, name, default)
+
+
+def _stop_reasons(turn: object) -> Iterator[str]:
+    """What a response, and the parts of it that hold calls, say of how it ended."""
+    if isinstance(turn, list | tuple):
+        # The status of a search that the provider ran says nothing of the message.
+        yield from (_text(item, "status") for item in turn if any(_of_item(item)))
+        return
+    # vLLM puts the token that ended a choice in `stop_reason`, beside `finish_reason`.
+    yield next(filter(None, (_text(turn, name) for name in _STOP_FIELDS)), "")
+    yield _text(_field(turn, "incomplete_details"), "reason")
+    yield _text(turn, "status")
+    if _field(turn, "type") == "message" and _field(turn, "stop_reason", "") is None:
+        yield "its stream broke off"
+    if choices := _field(turn, "choices"):
+        yield from _stop_reasons(choices[0])
+    elif (inner := _field(turn, "message") or _field(turn, "output")) is not None:
+        yield from _stop_reasons(inner)
 
 
 def _calls(turn: object) -> Iterator[_Call]:
@@ -91,9 +112,7 @@ def _of_message(message: object) -> Iterator[_Call]:
         yield _Call(CHAT, _text(call, "id"), _text(body, "name"), arguments)
     blocks = _field(message, "content")
     for block in blocks if isinstance(blocks, list) else ():
-        # Anthropic's SDK completes truncated JSON, so the call would run as if it were whole.
-        cut = block is blocks[-1] and _field(message, "stop_reason") == "max_tokens"
-        yield from (replace(call, cut=cut) for call in _of_item(block))
+        yield from _of_item(block)
 
 
 def _of_item(item: object) -> Iterator[_Call]:

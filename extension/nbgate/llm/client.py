@@ -122,7 +122,8 @@ class _Job:
         text = f"The model {self._endpoint.model} at {self._where} {error.message}"
         for secret in (self._key, urlsplit(self._endpoint.url).password):
             text = text.replace(secret, "[key]") if secret else text
-        return ModelError(error.cause, one_line(text, _MAX_MESSAGE), error.retry_after)
+        text = one_line(text, _MAX_MESSAGE)
+        return ModelError(error.cause, text, error.retry_after, error.refused_fields)
 
     async def _work(self) -> None:
         try:
@@ -143,7 +144,8 @@ class _Job:
                     return await request.attempt(client, self._body, bool(self._key), self._put)
                 except ModelError as error:
                     # Some servers reject the request for token usage, so retry without it.
-                    if "stream_options" in error.message and self._body.pop("stream_options", None):
+                    if "stream_options" in error.refused_fields:
+                        del self._body["stream_options"]
                         continue
                     seconds = self._wait_after(error, failures)
                     self._put(Retrying(reason=self.named(error).message, seconds=seconds))

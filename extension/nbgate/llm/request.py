@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import openai
 
 from nbgate.core.model import JsonObject
+from nbgate.llm.refused_fields import refused_fields
 from nbgate.llm.stream_assembly import NO_COMPLETION, TurnAssembler
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Turn
 
@@ -63,7 +64,7 @@ async def attempt(
         async with stream:
             await _read(stream, assembler)
     except openai.APIStatusError as error:
-        raise _of_status(error) from None
+        raise _of_status(error, body) from None
     except openai.APIConnectionError as error:
         raise _unreachable(error.__cause__ or error) from None
     except openai.APIError as error:
@@ -97,14 +98,15 @@ def _unreachable(error: BaseException) -> ModelError:
     return ModelError(Cause.UNREACHABLE, f"could not be reached, or hung up: {why}")
 
 
-def _of_status(error: openai.APIStatusError) -> ModelError:
+def _of_status(error: openai.APIStatusError, request: JsonObject) -> ModelError:
     status, cause = error.status_code, Cause.REFUSED
     if status == 429 and "insufficient_quota" not in (error.code, error.type):
         cause = Cause.RATE_LIMITED
     elif status == 408 or (status >= 500 and status != 501):
         cause = Cause.UNAVAILABLE
     message = f"answered {status}.{_ADVICE.get(status, '')} It said: {_said(error.body)}"
-    return ModelError(cause, message, _seconds(error.response.headers.get("retry-after", "")))
+    wait = _seconds(error.response.headers.get("retry-after", ""))
+    return ModelError(cause, message, wait, refused_fields(status, error.body, request))
 
 
 def _said(body: Any) -> str:

@@ -3,6 +3,7 @@
 from pydantic import Field, SecretStr
 
 from nbgate.core.model import Frozen, JsonObject, TextEnum
+from nbgate.core.stop_reasons import is_cut_off
 
 
 class Endpoint(Frozen):
@@ -51,10 +52,14 @@ class Turn(Frozen):
     reasoning: str
     tool_calls: tuple[ToolCall, ...]
     finish_reason: str
-    """`length` means that the text or the last call was cut off."""
     usage: Usage | None
     echo: JsonObject = Field(default_factory=dict)
     """Further fields that the server sent, and wants back beside the calls."""
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a token limit, a filter or an error ended it early."""
+        return is_cut_off(self.finish_reason)
 
     def message(self) -> JsonObject:
         """The turn as an assistant message for the next request."""
@@ -105,8 +110,16 @@ class Cause(TextEnum):
 class ModelError(Exception):
     """A request to a model failed. The message gives the cause, and never holds the key."""
 
-    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
-        super().__init__(cause, message, retry_after)
+    def __init__(
+        self,
+        cause: Cause,
+        message: str,
+        retry_after: float | None = None,
+        refused_fields: frozenset[str] = frozenset(),
+    ) -> None:
+        """`refused_fields` are the fields of the request that a 400 or a 422 names."""
+        super().__init__(cause, message, retry_after, refused_fields)
+        self.refused_fields = refused_fields
         self.cause = cause
         self.message = message
         self.retry_after = retry_after

@@ -11,7 +11,7 @@ from nbgate.core.errors import GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.review import Opinion, ReviewState
 from nbgate.core.text import one_line
-from nbgate.reviewer import instructions
+from nbgate.reviewer import instructions, prompt_size
 from nbgate.reviewer.commands import ReviewerCommands
 from nbgate.reviewer.fence import Fence
 from nbgate.reviewer.instructions import DECIDE, RUN
@@ -48,6 +48,7 @@ class ReviewLoop:
         self._reasoning: dict[int, str] = {}
         self._endpoint, self._fence = self.setup, Fence()
         self._started = time.monotonic()
+        self._prompt_tokens = 0
 
     @property
     def seconds_left(self) -> float:
@@ -83,24 +84,25 @@ class ReviewLoop:
         text = review_input.text(self._fence, self.setup.max_characters)
         self._say("system", instructions.brief(self._fence, rounds))
         self._say("user", text)
-        for _ in range(rounds):
+        # A server that is short of context drops the oldest messages, so the last repeats the call.
+        again = f"{instructions.AGAIN}\n\n{text}"
+        for round_number in range(1, rounds + 1):
             turn = self._turn(instructions.RUN_TOOL, instructions.DECIDE_TOOL)
             if all(call.name != RUN for call in turn.tool_calls):
                 return self._decision(turn)
             for number, call in enumerate(turn.tool_calls):
-                self._say("tool", self._serve(call, number), tool_call_id=call.id)
+                reply = self._serve(call, number)
+                is_last = call is turn.tool_calls[-1] and round_number < rounds
+                self._say("tool", f"{reply}\n\n{again}" if is_last else reply, tool_call_id=call.id)
         if rounds:
-            self._say("user", instructions.LAST_CALL)
+            self._say("user", f"{again}\n\n{instructions.LAST_CALL}")
         return self._decision(self._turn(instructions.DECIDE_TOOL))
 
     def _turn(self, *tools: JsonObject) -> llm.Turn:
-        try:
-            turn = self._complete(tools)
-        except llm.ModelError as error:
-            if not (self._endpoint.extra_params and error.cause is llm.Cause.REFUSED):
-                raise
-            self._endpoint = self._endpoint.model_copy(update={"extra_params": {}})
-            turn = self._complete(tools)
+        turn = self._complete(tools)
+        tokens = turn.usage.input_tokens if turn.usage else 0
+        was_cut = prompt_size.was_cut(self.messages, tokens, self._prompt_tokens)
+        self._prompt_tokens = tokens
         self._reasoning[len(self.messages)] = turn.reasoning
         self.messages.append(turn.message())
         if usage := turn.usage:
@@ -108,19 +110,35 @@ class ReviewLoop:
                 input_tokens=self.opinion.input_tokens + usage.input_tokens,
                 output_tokens=self.opinion.output_tokens + usage.output_tokens,
             )
+        if was_cut:
+            raise NoReview(
+                f"Its endpoint counted {tokens:,} tokens, so it seems to have cut the prompt, and "
+                "the model may not have seen the call. Give the model a larger context."
+            )
         if turn.finish_reason == "length":
             raise NoReview("Its answer was cut off at the model's limit on tokens.")
+        if turn.is_cut_off:
+            raise NoReview(f"Its answer was cut off ({turn.finish_reason}).")
         return turn
 
     def _complete(self, tools: tuple[JsonObject, ...]) -> llm.Turn:
-        return llm.complete(
-            self._endpoint,
-            self.messages,
-            tools=tools,
-            timeout=self._time(),
-            retries=_RETRIES,
-            cancellation=self.until,
-        )
+        """Leave out a setting only if the endpoint names it: it may forbid keeping the data."""
+        while True:
+            try:
+                return llm.complete(
+                    self._endpoint,
+                    self.messages,
+                    tools=tools,
+                    timeout=self._time(),
+                    retries=_RETRIES,
+                    cancellation=self.until,
+                )
+            except llm.ModelError as error:
+                settings = self._endpoint.extra_params
+                kept = {k: v for k, v in settings.items() if k not in error.refused_fields}
+                if kept == settings:
+                    raise
+                self._endpoint = self._endpoint.model_copy(update={"extra_params": kept})
 
     def _serve(self, call: llm.ToolCall, number: int) -> str:
         assert self.commands is not None

@@ -23,13 +23,14 @@ from nbgate.core.fence import unfenced
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.core.run import FINISH, MAX_BATCH
+from nbgate.core.stop_reasons import nothing_ran
 from nbgate.tools.builtins import RESERVED_NAMES
 
 AGENT = "notebook"
 """The agent name that policy rules see."""
 
 _MAX_REMINDERS = 2
-_CUT = "Your turn reached its token limit in this call, so nothing ran. Send a shorter one."
+_TOO_MANY = f"A turn takes {MAX_BATCH:,} calls at most, so this one did not run."
 _NOT_RUN = "Nothing ran."
 
 
@@ -82,12 +83,14 @@ class Loop:
             cancelled = next((r for r in results if r.status is Status.CANCELLED), None)
             if cancelled and not spent:
                 raise Stopped(unfenced(cancelled.text).rpartition("\n")[2])
-            if turn.tool_calls and not is_finished:
+            # A shorter turn can get past a token limit, but not past a filter or a full context.
+            may_go_on = not turn.is_cut_off or turn.finish_reason == "length"
+            if turn.tool_calls and may_go_on and not is_finished:
                 continue
             if spent:
                 raise Stopped(spent)
-            if turn.finish_reason == "length" and not is_finished:
-                raise Stopped("The model's answer was cut off at its token limit.")
+            if turn.is_cut_off:
+                raise Stopped(_cut_off(turn))
             values, problems = self.variables.outputs()
             if not problems:
                 return values
@@ -112,7 +115,7 @@ class Loop:
                 llm.complete(endpoint, messages, tools=tools, report=self.view.progress)
             )
             # An empty or truncated turn is not journaled, so that the next run asks again.
-            is_whole = turn.tool_calls or (turn.text and turn.finish_reason != "length")
+            is_whole = (turn.tool_calls or turn.text) and not turn.is_cut_off
             if self.is_named and is_whole:
                 link().query(KeepTurn(**about, turn=turn.model_dump(mode="json")), type(None))
         self.view.said(turn, recalled.said_at)
@@ -128,11 +131,12 @@ class Loop:
 
         Every call gets a reply message, even on an interrupt, so that the conversation can go on.
         """
-        whole = turn.tool_calls[: -1 if turn.finish_reason == "length" else None][:MAX_BATCH]
+        whole = () if turn.is_cut_off else turn.tool_calls[:MAX_BATCH]
         # `finish` ends the request and not the run, which later cells may share.
         finish = next((call for call in whole if call.name == FINISH), None)
         calls = whole[: whole.index(finish)] if finish else whole
-        texts = {call.id: _CUT for call in turn.tool_calls[len(whole) :]}
+        why = nothing_ran(turn.finish_reason) if turn.is_cut_off else _TOO_MANY
+        texts = {call.id: why for call in turn.tool_calls[len(whole) :]}
         results: list[Result] = []
         try:
             results = self._run(calls)
@@ -171,6 +175,12 @@ class Loop:
                 if result.status in (Status.OK, Status.ERROR) and not has_warning:
                     outline_text = result.status
             self.conversation.add(CHAT.reply(call.id, text, True), outline_text)
+
+
+def _cut_off(turn: llm.Turn) -> str:
+    if turn.finish_reason == "length":
+        return "The model's answer was cut off at its token limit."
+    return f"The model's answer was cut off ({turn.finish_reason[:60]}), so nothing in it ran."
 
 
 def _sendable(turn: llm.Turn) -> llm.Turn:
