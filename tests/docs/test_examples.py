@@ -104,6 +104,12 @@ def test_api(page):
     assert (refused["status"], refused["text"]) == ("error", "The report is for colleagues only.")
 
 
+def test_privacy(page):
+    page.site.write("profiles.yml", "type: postgres\npassword: s3cr3t-word\n")
+    page.shows(page.cell(APPROVE).text)
+    assert [finding["label"] for finding in page.cards[0]["findings"]] == ["read profiles.yml"]
+
+
 def test_cards(page):
     page.cell(APPROVE)
     assert "+Gentoos are the heaviest." in page.cards[0]["diff"]

@@ -55,10 +55,10 @@ def test_editing_one_field_keeps_the_real_value_of_another(site, driver):
 @given(st.lists(st.integers(0, 150), max_size=6))
 def test_it_is_caught_wherever_a_stream_is_cut(cuts):
     scrubber, data = Scrubber({"URL": URL}), f"a {URL} b {PASSWORD}{PASSWORD} hunt".encode()
-    edges, passed, held = [0, *sorted(cuts), len(data)], b"", b""
+    edges, passed, stream = [0, *sorted(cuts), len(data)], b"", scrubber.stream()
     for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-        clean, held = scrubber.split(held + data[start:end])
-        passed += clean
+        passed += stream.add(data[start:end])
+    held = stream.add(b"", is_last=True)
     assert PASSWORD.encode() not in passed + held
     assert passed.startswith(b"a ")
     assert (passed + held).endswith(b" b ${URL}${URL} hunt")

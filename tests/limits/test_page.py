@@ -107,10 +107,11 @@ def in_the_code():
         "A policy file": c("policy.language.syntax", "MAX_BYTES", "MAX_KEY_PARTS"),
         "A condition, path or URL in it": c("policy.language.fields", "MAX_TEXT"),
         "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES", "MAX_WRITTEN_OUT"),
-        "Secrets that are masked from a profile's files": c(
-            "policy.credentials", "MAX_FILES", "MAX_FILE_BYTES"
-        ),
-        "The search for `.env` files outside the workspace": c(
+        "Secrets that are masked from a profile's files": c("policy.credentials", "MAX_FILES")
+        + c("policy.secret_files", "MAX_BYTES"),
+        "Hidden files whose secrets are masked": c("policy.hidden_secrets", "MAX_FILES")
+        + c("policy.secret_files", "MAX_BYTES", "_MAX_AMBIGUOUS_BYTES"),
+        "The search for secret files outside the workspace": c(
             "policy.confining.guarded", "MAX_OUTSIDE_FOLDERS"
         ),
         "What the reviewer is shown": [

@@ -10,10 +10,10 @@ from tests.policy.world import READ, rule
 
 def test_the_workspace_is_the_nearest_marked_folder_or_else_the_start(world):
     deep = world.put("a/b/c/file").parent
-    assert find_root(str(deep)) == str(world.root)
+    assert find_root(str(deep)).folder == str(world.root)
     world.put("a/nbgate.toml", "")
-    assert find_root(str(deep)) == str(world.root / "a")
-    assert find_root(str(world.share)) == str(world.share)
+    assert find_root(str(deep)).folder == str(world.root / "a")
+    assert find_root(str(world.share)).folder == str(world.share)
 
 
 def test_the_standard_places_follow_jupyters_settings(monkeypatch, tmp_path):

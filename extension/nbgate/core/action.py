@@ -50,3 +50,5 @@ class Action(Frozen):
     """For a whole call, its tool's revision."""
     fresh: bool = False
     """For a path, whether it lies in a clone or a package that the same call made."""
+    lends: bool = False
+    """For a read, whether a program asks for a credentials file, which only a person can lend."""

@@ -1,23 +1,29 @@
-"""Keep the values of `${NAME}` out of whatever is stored, shown, logged or told to a model."""
+"""Keep secrets out of whatever is stored, shown, logged or told to a model."""
 
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from enum import Enum
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from functools import lru_cache
+from typing import TypeVar
 
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from nbgate.journal.column_types import encodable
+from nbgate.masking.secrets import SecretFinder
+from nbgate.masking.spans import MASK, replaced, secret_mask
+from nbgate.masking.stream import MaskedStream
+from nbgate.masking.walk import map_text
 from nbgate.policy import Policy
+from nbgate.policy.secrets import Secret
 
 MIN_SECRET = 6
 """A shorter value would match all over ordinary text, and be given away by doing so."""
 
 _MIN_KEY = 12
+_LONG_TEXT = 2**16
+_MAX_REMEMBERED = 8
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
+_RARE_ESCAPE = re.compile(rb"\\[bfrtu]")
 T = TypeVar("T")
 _store_secrets: set[str] = set()
 
@@ -28,88 +34,102 @@ def hide_store_secrets(secrets: Iterable[str]) -> None:
 
 
 class Scrubber:
-    """Puts `${NAME}` in place of its value."""
+    """Masks secrets.
 
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._marks: dict[str, str] = dict.fromkeys(_store_secrets, "${NBGATE_STORE}")
+    A value that policy names becomes `${NAME}`. One from a hidden file, or with a well-known
+    shape, becomes `[secret#NAME]`.
+    """
+
+    def __init__(self, secrets: Mapping[str, str], hidden: tuple[Secret, ...] = ()) -> None:
+        self._named: dict[str, str] = dict.fromkeys(_store_secrets, "${NBGATE_STORE}")
+        self._hidden = hidden
         self.add(secrets)
 
     def add(self, secrets: Mapping[str, str]) -> None:
         for name, value in secrets.items():
             for secret in (value, *_URL_PASSWORD.findall(value)):
                 if len(secret) >= MIN_SECRET:
-                    self._marks[secret] = f"${{{name}}}"
-        self._secrets = sorted(self._marks, key=len, reverse=True)
-        self._raw = [
-            (secret.encode(errors="surrogateescape"), self._marks[secret].encode())
-            for secret in self._secrets
-        ]
+                    self._named[secret] = f"${{{name}}}"
+        self._finder = _finder(tuple(self._named.items()), self._hidden)
+        self._long_texts: dict[str, str] = {}
+        """A call's arguments are scrubbed at each step, and can have megabytes."""
 
     def plus(self, name: str, values: Iterable[str]) -> "Scrubber":
         """A copy that also hides each of `values`, unless it has a name already."""
-        wider = Scrubber({})
+        wider = Scrubber({}, self._hidden)
         for value in values:
             wider.add({name: value})
-        wider._marks |= self._marks
+        wider._named |= self._named
         wider.add({})
         return wider
 
     @classmethod
     def of(cls, policy: Policy) -> "Scrubber":
         # A key that is written out can be read with its file. A short one is a word like "ollama".
-        key = policy.reviewer.key or ""
-        written = {"reviewer.key": key} if len(key) >= _MIN_KEY and "${" not in key else {}
+        keys = {"reviewer.key": policy.reviewer.key or "", "model.key": policy.model.key or ""}
+        written = {n: key for n, key in keys.items() if len(key) >= _MIN_KEY and "${" not in key}
         if (url := policy.approval.webhook) and not url.startswith("${"):
             written["approval.webhook"] = url
-        if not (secrets := {**written, **policy.secrets}):
-            return cls({})
         # A value such as ${HOME} is part of the workspace's own path, which is in every record.
-        known = f"{policy.root}/ {Path.home()}/"
-        return cls({name: value for name, value in secrets.items() if value not in known})
+        known = f"{policy.root}/ {policy.home}/"
+        secrets = {**written, **policy.secrets}
+        return cls(
+            {name: value for name, value in secrets.items() if value not in known},
+            tuple(secret for secret in policy.hidden_secrets if secret.value not in known),
+        )
+
+    @property
+    def named(self) -> Mapping[str, str]:
+        """Each value that is masked as `${NAME}`, with that mask."""
+        return self._named
+
+    @property
+    def values(self) -> list[str]:
+        """The known values that are masked wherever they stand."""
+        return [*self._named, *(secret.value for secret in self._hidden if not secret.is_weak)]
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, self._marks[secret])
-        # A file's name can hold bytes that are not Unicode, and JSON cannot.
-        return encodable(text)
+        if len(text) < _LONG_TEXT:
+            return self._masked(text)
+        if (masked := self._long_texts.get(text)) is None:
+            if len(self._long_texts) >= _MAX_REMEMBERED:
+                self._long_texts = {}
+            masked = self._long_texts[text] = self._masked(text)
+        return masked
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
         with suppress(ValueError):
             # Far quicker than the walk, and it nearly always finds nothing.
             flat = to_json(value)
-            if not any(to_json(secret)[1:-1] in flat for secret in self._secrets):
+            is_plain = len(flat) < _LONG_TEXT and not _RARE_ESCAPE.search(flat)
+            if is_plain and not self._finder.find(_unescaped(flat.decode())):
                 return value
-        return cast(T, self._clean(value))
+        return map_text(value, self.text)
+
+    def stream(self) -> MaskedStream:
+        return MaskedStream(lambda: self._finder)
 
     def has_marks(self, text: str) -> bool:
-        return any(mark in text for mark in self._marks.values())
+        return bool(MASK.search(text)) or any(mark in text for mark in self._named.values())
 
-    def split(self, data: bytes) -> tuple[bytes, bytes]:
-        """Scrub part of a stream. The second half may be a secret's start, so must be held back."""
-        secrets = self._raw
-        for secret, mark in secrets:
-            data = data.replace(secret, mark)
-        cut = len(data)
-        for secret, _ in secrets:
-            start = max(len(data) - len(secret) + 1, 0)
-            while (start := data.find(secret[:1], start, cut)) >= 0:
-                if secret.startswith(data[start:]):
-                    cut = start
-                start += 1
-        return data[:cut], data[cut:]
+    def _masked(self, text: str) -> str:
+        spans = self._finder.find(text)
+        # A file's name can hold bytes that are not Unicode, and JSON cannot.
+        return encodable(replaced(text, spans) if spans else text)
 
-    def _clean(self, value: Any) -> Any:
-        if isinstance(value, str) and not isinstance(value, Enum):
-            text = self.text(value)
-            return value if text == value else text
-        if isinstance(value, BaseModel):
-            update = {f: new for f, old in value if (new := self._clean(old)) is not old}
-            return value.model_copy(update=update) if update else value
-        if isinstance(value, dict):
-            mapping = {self._clean(key): self._clean(item) for key, item in value.items()}
-            return value if mapping == value else mapping
-        if isinstance(value, list | tuple):
-            items = type(value)(map(self._clean, value))
-            return value if items == value else items
-        return value
+
+@lru_cache(maxsize=64)
+def _finder(named: tuple[tuple[str, str], ...], hidden: tuple[Secret, ...]) -> SecretFinder:
+    masks = {each.value: secret_mask(each.name) for each in hidden if not each.is_weak}
+    weak = {each.value: secret_mask(each.name) for each in hidden if each.is_weak}
+    return SecretFinder(masks | dict(named), weak)
+
+
+def _unescaped(json: str) -> str:
+    """The strings of a JSON text as they are, each on lines of its own."""
+    if "\\" not in json:
+        return json.replace('"', "\n")
+    parts = (part.replace('\\"', "\0").replace('"', "\n") for part in json.split("\\\\"))
+    plain = (part.replace("\0", '"').replace("\\n", "\n") for part in parts)
+    return "\\".join(plain)

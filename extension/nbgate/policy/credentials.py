@@ -9,9 +9,9 @@ from nbgate.policy.language.settings import CredentialSettings
 from nbgate.policy.language.variables import expand
 from nbgate.policy.paths import Stamp, joined, normal, stamp
 from nbgate.policy.rules.host_patterns import Hosts
+from nbgate.policy.secret_files import MAX_BYTES
 from nbgate.policy.secrets import secrets_in
 
-MAX_FILE_BYTES = 2**20
 MAX_FILES = 200
 
 
@@ -58,7 +58,7 @@ class Profile:
             mark = stamp(os.stat(file))
             if mark is None or self._read.get(file, (None,))[0] != mark:
                 with open(file, "rb") as stream:
-                    self._read[file] = mark, list(secrets_in(stream.read(MAX_FILE_BYTES)))
+                    self._read[file] = mark, list(secrets_in(stream.read(MAX_BYTES)))
         except OSError:
             return []
         return self._read[file][1]

@@ -1,8 +1,10 @@
 """Where policy files and workspaces are found."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import is_there, lineage, resolve
@@ -43,10 +45,35 @@ class Places:
         )
 
 
-def find_root(start: str) -> str:
-    """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`."""
+class Root(NamedTuple):
+    """A workspace's top folder, and the markers that were passed over on the way to it."""
+
+    folder: str
+    foreign: tuple[str, ...] = ()
+    """Each `.git` or `nbgate.toml` of another user, nearest first."""
+
+
+def find_root(start: str, is_shared: Callable[[str], bool] = lambda _: False) -> Root:
+    """The nearest folder at or above `start` that holds `nbgate.toml` or `.git`, else `start`.
+
+    Whoever can write to a folder above, such as /tmp, could otherwise widen the workspace to it.
+    So there a marker counts only if it is the user's own, or if the folder `is_shared`.
+    """
     start = resolve(start)
-    return next(filter(is_marked, lineage(start)), start)
+    foreign: list[str] = []
+    for folder in filter(is_marked, lineage(start)):
+        markers = [m for name in (FILE_NAME, ".git") if is_there(m := os.path.join(folder, name))]
+        if folder == start or any(map(_is_own, markers)) or is_shared(folder):
+            return Root(folder, tuple(foreign))
+        foreign += markers
+    return Root(start, tuple(foreign))
+
+
+def _is_own(path: str) -> bool:
+    try:
+        return os.lstat(path).st_uid == os.geteuid()
+    except OSError:
+        return False
 
 
 def is_marked(folder: str) -> bool:

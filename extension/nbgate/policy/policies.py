@@ -13,11 +13,13 @@ from nbgate.policy.confining.bounds import Bounds
 from nbgate.policy.confining.bounds_cache import BoundsCache
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.language.document import FILE_NAME
+from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileChange, FileState, PolicyFiles, read_state
+from nbgate.policy.layers.limits import Limits
 from nbgate.policy.layers.stack import MergedLayers, PolicyLayers, needs_trust
 from nbgate.policy.layers.watcher import Watcher
-from nbgate.policy.locations import OPERATOR_VARIABLE, Places, find_root
-from nbgate.policy.paths import lineage
+from nbgate.policy.locations import OPERATOR_VARIABLE, Places, Root, find_root
+from nbgate.policy.paths import joined, lineage, within
 from nbgate.policy.policy import Policy
 
 _MAX_WORKSPACES = 256
@@ -55,7 +57,7 @@ class Policies:
 
         A broken file does not raise: see `Policy.problems` and `Policy.refusal`.
         """
-        layers, broken = self._gather(_root_of(caller), stored, self._files.current)
+        layers, broken = self._gather(self._root_of(caller, stored), stored, self._files.current)
         cached = self._compiled.get(layers.root)
         if cached is None or cached.compiled.layers != layers:
             self._evict()
@@ -71,29 +73,29 @@ class Policies:
 
         If `file` is the user's or an operator's file, it keeps that role. Nothing is cached.
         """
-        root = _root_of(caller)
+        root = self._root_of(caller, stored)
         path = os.path.normpath(os.path.join(caller.cwd, file))
         state = read_state(FileState(path), self._home)
         if not state.exists:
             state = FileState(path, problem=f"{path}:1: there is no such file.")
         own = (f for f in (*self._operators, self._user) if _is_same(f, path))
-        place = next(own, _file_in(root))
+        place = next(own, _file_in(root.folder))
 
         def current(name: str) -> FileState:
             return state if name == place else self._files.current(name)
 
         layers, broken = self._gather(root, stored, current)
-        if place == _file_in(root):
+        if place == _file_in(root.folder):
             layers = replace(layers, trusted=True)
         compiled = CompiledPolicy(layers, self._places, dict(self._targets))
         return Policy(compiled, caller, stored, broken, self._searches, BoundsCache())
 
     def trust_report(self, caller: Caller, stored: Governance) -> TrustReport | None:
         """What trusting the workspace's file would change, or None if it has no file."""
-        root = _root_of(caller)
+        root = self._root_of(caller, stored)
         layers, broken = self._gather(root, stored, self._files.current)
         for state in broken:
-            if state.file == _file_in(root):
+            if state.file == _file_in(root.folder):
                 raise GateError(ErrorCode.POLICY_INVALID, f"{state.problem} Mend it first.")
         if layers.workspace is None:
             return None
@@ -109,6 +111,22 @@ class Policies:
         self._watcher.close()
         self._searches.close()
 
+    def _root_of(self, caller: Caller, stored: Governance) -> Root:
+        if caller.rooted:
+            return Root(os.path.realpath(caller.start))
+        return find_root(caller.start, lambda folder: self._is_shared(folder, stored))
+
+    def _is_shared(self, folder: str, stored: Governance) -> bool:
+        """Whether the user or the operator names the folder, or the user has trusted its file."""
+        operators = tuple(filter(None, (self._files.current(f).good for f in self._operators)))
+        user, is_trusted = self._files.current(self._user).good, _file_in(folder) in stored.trusted
+        if Limits.of(operators).locked("workspace", "shared_roots"):
+            user, is_trusted = None, False
+        layers = filter(None, (*operators, user))
+        named = (path for layer in layers for path in layer.document.workspace.shared_roots)
+        roots = (os.path.realpath(joined("/", expand(path), self._home)) for path in named)
+        return is_trusted or folder in roots
+
     def _evict(self) -> None:
         for root in [root for root in list(self._compiled) if not os.path.isdir(root)]:
             self._compiled.pop(root, None)
@@ -117,14 +135,16 @@ class Policies:
             self._compiled.clear()
 
     def _gather(
-        self, root: str, stored: Governance, current: Callable[[str], FileState]
+        self, root: Root, stored: Governance, current: Callable[[str], FileState]
     ) -> tuple[PolicyLayers, list[FileState]]:
         operators = [self._broken_if_missing(current(file)) for file in self._operators]
         user = self._unless_taken(self._user, self._operators, current)
         taken = (*self._operators, self._user)
-        own, *above = [self._unless_taken(_file_in(f), taken, current) for f in lineage(root)]
+        folders = dict.fromkeys((*lineage(root.folder), *map(os.path.dirname, root.foreign)))
+        own, *above = [self._unless_taken(_file_in(f), taken, current) for f in folders]
         layers = PolicyLayers(
-            root=root,
+            root=root.folder,
+            foreign=tuple(path for path in root.foreign if not within(path, root.folder))[:1],
             operators=tuple(state.good for state in operators if state.good),
             user=user.good,
             workspace=own.good,
@@ -146,10 +166,6 @@ class Policies:
     ) -> FileState:
         """Use a file as one layer only, even if the workspace is Jupyter's config folder."""
         return FileState(file) if file in taken else current(file)
-
-
-def _root_of(caller: Caller) -> str:
-    return os.path.realpath(caller.start) if caller.rooted else find_root(caller.start)
 
 
 def _file_in(folder: str) -> str:

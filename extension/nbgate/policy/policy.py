@@ -24,14 +24,17 @@ from nbgate.policy.confining.roots import worktree_folders
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.credentials import Profile
+from nbgate.policy.hidden_secrets import hidden_secrets
 from nbgate.policy.judging.judge import Judge
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.judging.risks import RiskEdit
+from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.language.variables import expand
 from nbgate.policy.layers.files import FileState
 from nbgate.policy.layers.layer import PolicyLayer
 from nbgate.policy.layers.stack import PolicyLayers
 from nbgate.policy.paths import normal, within
+from nbgate.policy.secrets import Secret
 from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
 
@@ -104,6 +107,13 @@ class Policy:
         limits = self._stack.limits
         if self._switch not in (None, self.mode) and (why := limits.mode_refusal(self._switch)):
             found.append(f"The switch to {self._switch} mode is ignored: {why}.")
+        for marker in self._compiled.layers.foreign:
+            folder = os.path.dirname(marker)
+            found.append(
+                f"{marker} belongs to another user, so the workspace is {self.root}. To work in "
+                f'all of that folder, set workspace.shared_roots = ["{folder}"] in your own '
+                f"{self._compiled.user_folder}/{FILE_NAME}."
+            )
         for path in self._workspace.too_wide:
             found.append(f"The include {path} is ignored: it holds the whole home folder.")
         for path, target in self._workspace.moved:
@@ -130,6 +140,11 @@ class Policy:
         for profile in self._compiled.profiles.values():
             found |= profile.secrets()
         return found
+
+    @property
+    def hidden_secrets(self) -> tuple[Secret, ...]:
+        """The secrets in hidden files, as those are now."""
+        return hidden_secrets(self._compiled, self._workspace, self._searches)
 
     @cached_property
     def version(self) -> str:
@@ -182,6 +197,10 @@ class Policy:
 
     def reading(self, path: str) -> Action:
         return self._workspace.action(ActionKind.READ, path)
+
+    def program_reading(self, path: str) -> Action:
+        """As `reading`, but a person may lend a program a credentials file in the workspace."""
+        return self._workspace.lending(path)
 
     def writing(self, path: str) -> Action:
         return self._workspace.action(ActionKind.WRITE, path)

@@ -9,6 +9,7 @@ from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.locations import Places
 from nbgate.policy.paths import lineage, normal, resolve, within
 from nbgate.policy.rules.patterns import PathPattern
+from nbgate.policy.secret_files import is_env_name, is_secret_file
 
 CREDENTIALS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", "Library/Keychains"),
@@ -26,15 +27,12 @@ _SERVER_CONFIG = tuple(
 _GIT_CONTROLS = ("hooks", "config", "config.worktree", "commondir")
 _ENVIRONMENT_PARTS = ("bin", "lib", "lib64", "include", "share", "etc", "pyvenv.cfg", "conda-meta")
 
-_ENV_NAME = re.compile(r"\.env(?:rc|[.-][^/]*)?", re.IGNORECASE)
-_ENV_PART = re.compile(rf"/({_ENV_NAME.pattern})(?=/|\Z)", re.IGNORECASE)
+_ENV_PART = re.compile(r"/(\.env[^/]*)", re.IGNORECASE)
 _PROCESS = re.compile(r"/proc/\d+(?:/|\Z)")
 _CONTROL = f"(?:{'|'.join(map(re.escape, _GIT_CONTROLS))})"
-_TEMPLATES = (".example", ".sample", ".template")
 
 # Regular expressions for the sandbox, which must also check names that do not exist yet.
 POLICY_NAME = re.escape(FILE_NAME)
-SECRET_NAME = _ENV_NAME.pattern + "".join(f"(?<!{re.escape(end)})" for end in _TEMPLATES)
 GIT_CONTROL_NAME = rf"\.git/(?:modules/.+/|worktrees/[^/]+/)?{_CONTROL}"
 SUBMODULE_CONTROL = rf"(?is).+/{_CONTROL}\Z"
 
@@ -45,9 +43,10 @@ def is_environment(folder: str) -> bool:
     return os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta")
 
 
-def is_env_name(name: str) -> bool:
-    """Whether a name is like `.env` or `.env.local`. Templates such as `.env.example` are not."""
-    return bool(_ENV_NAME.fullmatch(name)) and not name.lower().endswith(_TEMPLATES)
+def _is_in_env(path: str) -> bool:
+    """Whether a path is an env file, or lies in a folder that is named like one."""
+    parts = _ENV_PART.finditer(path)
+    return any(is_env_name(part[1]) and not is_environment(path[: part.end()]) for part in parts)
 
 
 def git_controls(folder: str) -> list[str]:
@@ -79,6 +78,11 @@ class Protection:
             **{os.path.abspath(path): "it is private to Jupyter" for path in places.private},
             **{p.anchor: "the policy hides it" for p in hide if p.glob.tail is None},
         }
+        self.may_hold_secrets = (
+            *(normal(f"{home}/{name}") for name in (*CREDENTIALS, ".env", ".Renviron")),
+            *(pattern.anchor for pattern in hide if pattern.glob.tail is None),
+        )
+        """Paths that are hidden, and whose secrets are masked, if they exist."""
         self._private = [*map(str, places.private), *(f"{user}/{name}" for name in _SERVER_CONFIG)]
         self.hidden_globs = [pattern for pattern in hide if pattern.glob.tail is not None]
         self.read_only = (*policy_files, *git_controls(normal(f"{root}/.git")))
@@ -98,9 +102,8 @@ class Protection:
         for name in names:
             if not self.hidden.keys().isdisjoint(lineage(name)):
                 return next(self.hidden[path] for path in lineage(name) if path in self.hidden)
-            for part in _ENV_PART.finditer(name) if by_name and "/." in name else ():
-                if is_env_name(part[1]) and not is_environment(name[: part.end()]):
-                    return "it holds secrets"
+            if by_name and (_is_in_env(name) or is_secret_file(name)):
+                return "it holds secrets"
             if _PROCESS.match(name):
                 return "it shows a process's environment and memory"
             if self.hidden_globs and any(pattern.covers(name) for pattern in self.hidden_globs):

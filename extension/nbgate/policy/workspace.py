@@ -7,6 +7,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Caller
 from nbgate.core.enums import Risk
+from nbgate.policy.autorun import autorun
 from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.imports import import_hazard
 from nbgate.policy.links import Link
@@ -14,6 +15,8 @@ from nbgate.policy.paths import MAX_LENGTH, joined, lineage, moved, normal, reso
 from nbgate.policy.protection import python_folders
 from nbgate.policy.rules.index import PathNames
 from nbgate.policy.skills import SkillFolder, skill_folders
+
+_IN_LINKED_FOLDER = ("__init__.py", "personas/a.py", "hooks/a")
 
 
 class Workspace:
@@ -103,7 +106,9 @@ class Workspace:
         resolved = resolve(written)
         risk = self.ordinary_risk(kind, resolved)
         note = self._outside_note(normal(written)) if risk is Risk.L2 else ""
-        if kind is ActionKind.WRITE and (why := self._hazard(resolved)):
+        if kind is ActionKind.WRITE and (
+            why := self._hazard(resolved) or self._autorun(normal(written), fresh=False)
+        ):
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=resolved, written=normal(written), risk=risk, note=note)
 
@@ -112,16 +117,41 @@ class Workspace:
         kind = ActionKind.WRITE
         risk = self.ordinary_risk(kind, path)
         note = "it is outside the workspace" if risk is Risk.L2 else ""
-        why = self._hazard(path) if after in ("file", "link") else None
-        if why := why or (after == "link" and self._hazard(f"{path}/__init__.py")) or None:
+        why = self._hazard(path, fresh) if after in ("file", "link") else None
+        if after == "link":
+            # A link can stand for a whole folder of such files.
+            inside = (f"{path}/{name}" for name in _IN_LINKED_FOLDER)
+            why = why or next(filter(None, (self._hazard(name, fresh) for name in inside)), None)
+        if why:
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=path, written=path, risk=risk, note=note, fresh=fresh)
 
-    def _hazard(self, path: str) -> str | None:
+    def lending(self, path: str) -> Action:
+        """The action for a program's request to read `path`, which may be a credentials file."""
+        action = self.action(ActionKind.READ, path)
+        names = self.names(action.subject, action.written or action.subject)
+        is_lendable = (
+            self.contains(action.subject)
+            and os.path.isfile(action.subject)
+            and self.protects(ActionKind.READ, names)
+            and not self.protects(ActionKind.READ, names, by_name=False)
+        )
+        lent = {"lends": True, "risk": Risk.L2, "note": "it holds secrets"}
+        return action.model_copy(update=lent) if is_lendable else action
+
+    def _hazard(self, path: str, fresh: bool = False) -> str | None:
         """Why a file at `path` would automatically run outside the sandbox, or None."""
         if server := self._server_files.get(path):
             return f"the MCP server {server} is started with it, unsandboxed"
-        return import_hazard(path, self.caller, self.root)
+        return import_hazard(path, self.caller, self.root) or self._autorun(path, fresh)
+
+    def _autorun(self, path: str, fresh: bool) -> str | None:
+        """A new clone or package brings its own settings, which count only if it is opened."""
+        found = autorun(path, self.root)
+        if found is None:
+            return None
+        in_use = within(os.path.realpath(self.caller.cwd), found.folder)
+        return found.why if not fresh or in_use or found.folder in (self.root, self.home) else None
 
     def _outside_note(self, written: str) -> str:
         inside = [path for path in lineage(written) if self.contains(path)]

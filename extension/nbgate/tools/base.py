@@ -101,6 +101,13 @@ class Context(Protocol):
     def conceal(self, secrets: Mapping[str, str]) -> None:
         """From now on in this call, put `${NAME}` in place of each of these values."""
 
+    def mask(self, text: str) -> str:
+        """`text` with its secrets masked, and the same lines.
+
+        The pipeline masks all output. A tool does so itself before it cuts text, since half a
+        secret would not be recognised.
+        """
+
     def taint(self, source: str) -> None:
         """Say that this call's output is not to be trusted, though its tool's usually is."""
 

@@ -13,7 +13,7 @@ from nbgate.core.enums import Risk
 from nbgate.core.result import Change
 from nbgate.policy import Policy
 from nbgate.policy.paths import lineage
-from nbgate.policy.protection import is_env_name
+from nbgate.policy.secret_files import is_env_name
 
 _NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content"
 _GETS_LINK = "it gets another name, as a hard link"

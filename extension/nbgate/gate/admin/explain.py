@@ -186,7 +186,7 @@ def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudge
 
 def _placed(policy: Policy, action: Action) -> Action:
     """Rate a path again, since the candidate policy may have other workspace folders."""
-    if action.written is None or not action.certain or action.risk is Risk.L3:
+    if action.written is None or not action.certain or action.risk is Risk.L3 or action.lends:
         return action
     now = (policy.reading if action.kind is ActionKind.READ else policy.writing)(action.written)
     return now if now.subject == action.subject else action

@@ -85,7 +85,7 @@ def _storable(confirmation: Confirmation, answer: Answer, scrubber: Scrubber) ->
     clean = scrubber.clean(answer)
     # Arguments reach their call through the store, and a scrubbed one would run as something else.
     if clean.arguments != answer.arguments and confirmation.kind is not QuestionKind.QUESTION:
-        raise invalid(["they hold the value of a ${NAME} in the policy, which is never stored"])
+        raise invalid(["they hold a secret, such as the value of a ${NAME}, which is never stored"])
     return clean
 
 

@@ -20,6 +20,7 @@ from nbgate.core.run import RunPosition
 from nbgate.core.text import one_line, plain
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
+from nbgate.gate import mask_guard
 from nbgate.gate.call.observers import CallObservers
 from nbgate.gate.call.outcomes import CallOutcome, failed
 from nbgate.gate.call.output_capture import OutputCapture
@@ -144,6 +145,7 @@ class CallState:
     ) -> Verdict:
         """Apply the run's restrictions to a verdict."""
         verdict = restrictions.within_network(verdict, self._run)
+        verdict = mask_guard.sparing_secrets(verdict, self.call, self.scrubber)
         if self.record.tainted:
             verdict = restrictions.despite_grants(verdict, self._run, policy, self.call, spec)
         return (

@@ -21,7 +21,7 @@ class OutputCapture:
         self._feed = feed
         self._scrubber = scrubber
         self._store = artifacts
-        self._held = dict.fromkeys(Stream, b"")
+        self._masked = {stream: scrubber.stream() for stream in Stream}
         self._writer: ArtifactWriter | None = None
         self._exhibits = 0
         self.streams = {stream: HeadTailBuffer(MAX_STREAM_BYTES) for stream in Stream}
@@ -31,8 +31,7 @@ class OutputCapture:
         """What became of output that was too long for the model."""
 
     def add(self, stream: Stream, data: bytes) -> None:
-        data, self._held[stream] = self._scrubber.split(self._held[stream] + data)
-        self._take(stream, data)
+        self._take(stream, self._masked[stream].add(data))
 
     def show(self, exhibit: Exhibit) -> None:
         self._exhibits += 1
@@ -42,11 +41,12 @@ class OutputCapture:
             self.add(Stream.STDERR, f"[Only {MAX_EXHIBITS} plots and tables are shown.]\n".encode())
 
     def put_artifact(self, name: str, mime: str, data: bytes) -> None:
-        self.artifacts.append(self._store.put(self._scrubber.split(data), name, mime))
+        masked = self._scrubber.stream().add(data, is_last=True)
+        self.artifacts.append(self._store.put([masked], name, mime))
 
     def finish(self) -> None:
-        for stream, held in self._held.items():
-            self._take(stream, held)
+        for stream, masked in self._masked.items():
+            self._take(stream, masked.add(b"", is_last=True))
         if self._writer is None:
             return
         try:

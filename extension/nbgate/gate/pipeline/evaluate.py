@@ -9,6 +9,7 @@ from nbgate.core.enums import Decision
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.schema import as_run, check_arguments
 from nbgate.core.tool import ToolSource
+from nbgate.gate import mask_guard
 from nbgate.gate.approval.confirmations import without_required
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.registry.catalog import Catalog
@@ -50,6 +51,7 @@ class Evaluator:
             )
 
         tool.validate(call.arguments)
+        mask_guard.check_arguments(call, policy.spec(tool.spec))
         plan = tool.plan(context)
         if tool.spec.source in (ToolSource.FUNCTION, ToolSource.MCP):
             call = call.model_copy(

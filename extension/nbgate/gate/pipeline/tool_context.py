@@ -47,6 +47,7 @@ class GateToolContext:
         self.clock = permissions.clock
         self.start_effects = permissions.start_effects
         self.conceal = state.scrubber.add
+        self.mask = state.scrubber.text
         self.taint = state.taint
         self.put_artifact = capture.put_artifact
         self._job = job

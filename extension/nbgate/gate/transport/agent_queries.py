@@ -18,7 +18,7 @@ from nbgate.core.run import RunSettings
 from nbgate.gate.registry.plugins import check_usable
 from nbgate.gate.runs.history import RunHistory
 from nbgate.gate.runs.run_state import ActiveRun
-from nbgate.gate.secret_masking import MIN_SECRET, Scrubber
+from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.journal.turns import KeptTurn, Turns
 from nbgate.values import transfer
@@ -141,7 +141,7 @@ def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
         return
     if not (record.effects_started or (record.decider is Decider.USER and not record.result.ok)):
         return
-    secrets = [s for s in services.policy(query.caller).secrets.values() if len(s) >= MIN_SECRET]
+    secrets = Scrubber.of(services.policy(query.caller)).values
     with suppress(OSError, ToolError), transfer.inputs(Handover(inputs_file=query.file)) as file:
         if file is None or not 0 < os.fstat(file).st_size <= MAX_SNAPSHOT:
             return

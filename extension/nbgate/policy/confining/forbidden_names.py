@@ -13,6 +13,7 @@ from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.paths import moved, within
 from nbgate.policy.rules.patterns import PathPattern
 from nbgate.policy.rules.rule import PlacedRule
+from nbgate.policy.secret_files import SECRET_NAME
 
 _ITSELF, _ALL = r"\Z", ""
 _DOTTED = r"\.[^/]*\Z"
@@ -129,6 +130,6 @@ def _by_name(pattern: str, why: str, *, spares_folders: bool = False) -> Forbidd
 
 _BY_NAME = (
     _by_name(protection.POLICY_NAME, "it is protected: it is a policy file."),
-    _by_name(protection.SECRET_NAME, "it is protected: it holds secrets.", spares_folders=True),
+    _by_name(SECRET_NAME, "it is protected: it holds secrets.", spares_folders=True),
     _by_name(protection.GIT_CONTROL_NAME, _GIT),
 )

@@ -11,9 +11,10 @@ from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
 from nbgate.policy.protection import every_git_control
 from nbgate.policy.rules.patterns import PathPattern
+from nbgate.policy.workspace import Workspace
 
 MAX_OUTSIDE_FOLDERS = 5000
-"""Limits the search for `.env` files outside the workspace root. Network shares can be huge."""
+"""Limits the search for secret files outside the workspace root. Network shares can be huge."""
 
 _SYSTEM = ("/usr", "/etc", "/opt")
 """System folders that a sandbox may show by default."""
@@ -88,20 +89,25 @@ class GuardedPaths:
                 yield from self._find(top, pattern, None)
 
     def _find(self, top: str, pattern: PathPattern | None, most: int | None) -> list[str]:
-        workspace = self._workspace
-        python = tuple(folder for folder in workspace.python if within(folder, top))
-        query = Query(top, pattern, most, python)
-        # If home is the workspace, its dot-folders are hidden entirely, so skip them.
-        if workspace.contains(top) and within(workspace.home, top):
-            dotted = workspace.home.rstrip("/") + "/."
-            included = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
-            query = query._replace(dotted=dotted, included=included)
-        search = MaskSearch(self._searches, query)
+        search = MaskSearch(self._searches, query_for(self._workspace, top, pattern, most))
         self.searched.append(search)
         return search.found()
 
     def _is_python(self, path: str) -> bool:
         return _within_any(path, self._workspace.python)
+
+
+def query_for(
+    workspace: Workspace, top: str, pattern: PathPattern | None, most: int | None
+) -> Query:
+    python = tuple(folder for folder in workspace.python if within(folder, top))
+    query = Query(top, pattern, most, python)
+    # If home is the workspace, its dot-folders are hidden entirely, so skip them.
+    if workspace.contains(top) and within(workspace.home, top):
+        dotted = workspace.home.rstrip("/") + "/."
+        included = tuple(folder for folder in workspace.folders if folder.startswith(dotted))
+        query = query._replace(dotted=dotted, included=included)
+    return query
 
 
 def _within_any(path: str, folders: Sequence[str]) -> bool:

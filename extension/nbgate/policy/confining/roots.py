@@ -66,7 +66,9 @@ def _lent_paths(
     compiled: CompiledPolicy, workspace: Workspace, widen: Sequence[Action]
 ) -> Iterator[str]:
     for action in widen:
-        if action.kind is ActionKind.CREDENTIALS:
+        if action.lends:
+            yield action.subject
+        elif action.kind is ActionKind.CREDENTIALS:
             for path in compiled.profiles[action.subject].paths():
                 # A program could have created a symlink in the workspace that points at any secret.
                 if not any(map(workspace.contains, links_on_the_way(path))):

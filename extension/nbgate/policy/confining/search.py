@@ -11,11 +11,13 @@ from nbgate.policy.confining.tree import Tree
 from nbgate.policy.confining.watches import Watches
 from nbgate.policy.language.document import FILE_NAME
 from nbgate.policy.paths import moved, resolve, within
-from nbgate.policy.protection import is_env_name
 from nbgate.policy.rules.patterns import PathPattern
+from nbgate.policy.secret_files import is_env_name, may_be_secret
 
 _NOT_ENTERED = {".git", "node_modules", "__pycache__", "site-packages"}
 _NOT_FILES = {"/proc", "/sys", "/dev"}
+_MAX_POLLED = 500
+_RECENT_SECONDS = 5
 _MAX_TREES = 20_000
 _IDLE_SECONDS = 24 * 3600
 _IDLE_SECONDS_IF_FULL = 600
@@ -42,7 +44,7 @@ class Query(NamedTuple):
 
     def wants(self, name: str, path: str) -> bool:
         if self.pattern is None:
-            return name in (".git", FILE_NAME) or is_env_name(name)
+            return name in (".git", FILE_NAME) or is_env_name(name) or may_be_secret(path)
         return self.pattern.matches(path)
 
     def enters(self, name: str, path: str) -> bool:
@@ -70,6 +72,7 @@ class MaskSearch(NamedTuple):
 class _CacheEntry:
     tree: Tree | None = None
     used: float = 0
+    refreshed: float = 0
     is_evicted: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -86,7 +89,16 @@ class Searches:
         self._kept: dict[tuple[Query, str], _CacheEntry] = {}
         _instances.add(self)
 
-    def look(self, query: Query, *, listing: bool = True) -> tuple[list[str], object]:
+    def recent(self, query: Query) -> list[str]:
+        """The matches, for what every call needs.
+
+        They may be a few seconds old in a large tree that inotify cannot watch, as on NFS.
+        """
+        return self.look(query, max_age=_RECENT_SECONDS)[0]
+
+    def look(
+        self, query: Query, *, listing: bool = True, max_age: float = 0
+    ) -> tuple[list[str], object]:
         real = resolve(query.top)
         while True:
             entry = self._use((query, real))
@@ -96,7 +108,9 @@ class Searches:
                 # An interrupted refresh has lost events, so the tree is put back only on success.
                 tree, entry.tree = entry.tree or self._tree(query, real), None
                 try:
-                    tree.refresh()
+                    if tree.polled <= _MAX_POLLED or entry.used - entry.refreshed >= max_age:
+                        entry.refreshed = entry.used
+                        tree.refresh()
                 except BaseException:
                     tree.unwatch()
                     raise

@@ -54,6 +54,11 @@ class Tree:
         self._new: list[tuple[str, _Folder]] = []
         self._is_reshaped = False
 
+    @property
+    def polled(self) -> int:
+        """How many folders a refresh must stat."""
+        return len(self._unwatched)
+
     def refresh(self) -> None:
         changes = self._watches.changes(self._watchlist)
         try:

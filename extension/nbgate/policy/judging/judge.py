@@ -95,7 +95,7 @@ class Judge:
             return _Ruling(Decision.DENY, self.refusal)
         action, protects = matched.action, self.matcher.workspace.protects
         if matched.names and (
-            why := protects(action.kind, matched.names, by_name=not action.fresh)
+            why := protects(action.kind, matched.names, by_name=not (action.fresh or action.lends))
         ):
             return _Ruling(Decision.DENY, messages.by_protection(matched.label, why))
         if ruling := _by_certain_rule(matched, Decision.DENY):
@@ -128,6 +128,9 @@ class Judge:
             return self._unless_granted(
                 matched, _Ruling(Decision.ASK, messages.by_lending(matched.action))
             )
+        if matched.action.lends:
+            reason = messages.by_secret_file(matched.label)
+            return self._unless_granted(matched, _Ruling(Decision.ASK, reason))
         if self.matcher.is_lent(matched.action):
             return _Ruling(
                 Decision.ALLOW, messages.by_profile(matched.action), decider=Decider.GRANT

@@ -79,6 +79,13 @@ def by_lending(action: Action) -> str:
     return f"The credentials `{action.subject}` are lent only by a person, and for one run."
 
 
+def by_secret_file(label: str) -> str:
+    return (
+        f"Only a person can let a program `{label}`, which holds secrets. They stay masked in its "
+        "output, but the program can use them."
+    )
+
+
 def by_profile(action: Action) -> str:
     return f"{action.subject} is a host of the credentials `{action.source}`, which were lent."
 

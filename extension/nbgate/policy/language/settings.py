@@ -90,6 +90,8 @@ class WorkspaceSettings(Table):
 
     include: Many[Text] = ()
     """Links or mounts that count as part of the workspace."""
+    shared_roots: Many[Text] = ()
+    """Folders that may be a workspace though another user owns their `.git` or `nbgate.toml`."""
 
 
 class ToolSettings(ToolPolicy):

@@ -69,6 +69,7 @@ def _validate(tables: JsonObject) -> Document:
         ("sandbox", "read"): document.sandbox.read,
         ("sandbox", "write"): document.sandbox.write,
         ("workspace", "include"): document.workspace.include,
+        ("workspace", "shared_roots"): document.workspace.shared_roots,
         ("skills", "folders"): document.skills.folders,
     }
     for key, values in paths.items():

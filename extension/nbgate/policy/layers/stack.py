@@ -26,6 +26,8 @@ class PolicyLayers:
     workspace: PolicyLayer | None
     trusted: bool
     above: tuple[PolicyLayer, ...]
+    foreign: tuple[str, ...] = ()
+    """The nearest `.git` or `nbgate.toml` that was passed over because another user owns it."""
 
 
 class MergedLayers:
@@ -37,7 +39,7 @@ class MergedLayers:
         self.rules: list[PlacedRule] = []
         self.files: list[PolicyLayer] = []
         self.notices: list[str] = []
-        self._root = layers.root
+        self._root, self._workspace_file = layers.root, layers.workspace
         self._values: dict[tuple[str, ...], Any] = {}
 
         own = [layers.user, layers.workspace if layers.trusted else None]
@@ -106,6 +108,9 @@ class MergedLayers:
                 f"{layer.file}: allow rules lift nothing that {self.limits.max_mode} mode would "
                 "not allow: the operator caps the mode there."
             )
+        if layer.document.workspace.shared_roots and layer is self._workspace_file:
+            why = "the workspace is found before its own file is read"
+            self._ignore(layer, ("workspace", "shared_roots"), why)
         if "operator" in layer.document.model_fields_set and not by_operator:
             self._ignore(layer, ("operator",), "only the operator's file can set it")
 

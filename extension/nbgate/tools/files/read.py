@@ -1,7 +1,7 @@
 """`read_file`: a window of lines from a file of any size."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -20,6 +20,8 @@ from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 
 # Past this size, counting the lines would cost more than reading the window.
 _MAX_COUNTED_BYTES = 16 * 2**20
+_LOOKAHEAD = 2**13
+_WINDOW = ROOM + _LOOKAHEAD
 
 
 class ReadFileArguments(Arguments):
@@ -80,13 +82,15 @@ class _ReadPlan(Plan):
             pieces = _until_cancelled(reader.lines(), context.cancellation)
             window = _window(pieces, self._first, count=size <= _MAX_COUNTED_BYTES)
         if window.text:
-            return self._shown(window, size, reader.encoding)
+            return self._shown(window, size, reader.encoding, context.mask)
         if window.total:
             lines = counted(window.total, "line")
             raise ToolError(f"{name} has only {lines}. Give an offset from 1 to {window.total}.")
         return Outcome(f"{name} is empty.")
 
-    def _shown(self, window: _Window, size: int, encoding: Encoding) -> Outcome:
+    def _shown(
+        self, window: _Window, size: int, encoding: Encoding, mask: Callable[[str], str]
+    ) -> Outcome:
         *lines, rest = window.text[:ROOM].split("\n", self._limit)
         text = "".join(f"{line}\n" for line in lines)
         full = len(lines) < self._limit and len(window.text) > ROOM
@@ -104,6 +108,7 @@ class _ReadPlan(Plan):
             notes.append(f"\ufffd stands for bytes that are not {encoding.name} text.")
         if not shown.strip():
             notes.append("These lines are blank.")
+        shown = _masked(shown, printable(window.text), mask)
         return Outcome(with_notes(shown, notes), truncated=full)
 
     def _continuation(self, lines: int, total: int | None, size: int) -> str:
@@ -120,6 +125,16 @@ class _ReadPlan(Plan):
         )
 
 
+def _masked(start: str, whole: str, mask: Callable[[str], str]) -> str:
+    """Mask the `start` of a text. What follows can show that it ends in a key, or half a token."""
+    masked = mask(whole[: len(start) + _LOOKAHEAD])
+    if start == whole:
+        return masked
+    if start.endswith("\n"):
+        return "".join(f"{line}\n" for line in masked.split("\n")[: start.count("\n")])
+    return masked[: max(len(masked) - len(whole[len(start) :][:_LOOKAHEAD]), 0)]
+
+
 def _until_cancelled(pieces: Iterator[str], cancellation: Cancellation) -> Iterator[str]:
     for piece in pieces:
         if cancellation.cancelled:
@@ -134,8 +149,8 @@ def _window(pieces: Iterator[str], first: int, *, count: bool) -> _Window:
         found = piece.count("\n")
         ends += found
         unfinished = not piece.endswith("\n")
-        if found >= to_skip and len(text) <= ROOM:
-            text += piece.split("\n", to_skip)[-1][: ROOM + 1]
-        if len(text) > ROOM and not count:
+        if found >= to_skip and len(text) <= _WINDOW:
+            text += piece.split("\n", to_skip)[-1][: _WINDOW + 1]
+        if len(text) > _WINDOW and not count:
             return _Window(text, None)
     return _Window(text, ends + unfinished)

@@ -65,6 +65,7 @@ class _SearchPlan(Plan):
 
     def run(self, context: Context) -> Outcome:
         walk = Walk(self._target, context.cancellation)
+        self._mask = context.mask
         lines: list[str] = []
         size, cut = 0, ""
         try:
@@ -116,7 +117,9 @@ class _SearchPlan(Plan):
                 walk.check()
                 if not self._may_match(block):
                     continue
-                for number, line in enumerate(block.split("\n"), first):
+                # Masked first, or patterns could spell out a secret, and a cut could halve one.
+                masked = self._mask(printable(block))
+                for number, line in enumerate(masked.split("\n"), first):
                     walk.check()
                     if number > reported and (column := self._find(line)) is not None:
                         reported = number
@@ -153,4 +156,4 @@ def _blocks(pieces: Iterator[str]) -> Iterator[tuple[int, str]]:
 def _around(line: str, column: int) -> str:
     start = 0 if len(line) <= _SHOWN else max(0, column - _SHOWN // 4)
     end = start + _SHOWN
-    return printable(f"{'…' if start > 0 else ''}{line[start:end]}{'…' if end < len(line) else ''}")
+    return f"{'…' if start > 0 else ''}{line[start:end]}{'…' if end < len(line) else ''}"

@@ -12,6 +12,7 @@ from nbgate.core.action import Action, ActionKind
 from nbgate.core.enums import Risk
 from nbgate.core.errors import ToolError
 from nbgate.policy.paths import lineage, resolve
+from nbgate.policy.secret_files import secrets_at
 from nbgate.sandbox import Confinement, ForbiddenPattern
 from nbgate.tools.base import Arguments, PlanContext, Stale
 from nbgate.tools.files.target import PathText
@@ -31,7 +32,7 @@ class ProgramArguments(Arguments):
     timeout: float | None = Field(default=None, gt=0, le=MAX_SECONDS)
     """Seconds after which it is stopped. By default, the limit that policy sets."""
     read: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
-    """Files or folders outside the workspace that it needs to read."""
+    """Files or folders outside the workspace that it needs to read, and credential files in it."""
     write: list[PathText] | None = Field(default=None, max_length=MAX_PATHS)
     """Files or folders that it must write directly: those outside the workspace, and those in
     which other programs must see its files as they come. End a folder with /."""
@@ -61,7 +62,7 @@ class ProgramAccess:
             )
             writes = {self._rated(action): path for action, path in writes.items()}
         self.writes = writes
-        self._paths = (*map(policy.reading, arguments.read or ()), *self.writes)
+        self._paths = (*map(policy.program_reading, arguments.read or ()), *self.writes)
         names = tuple(dict.fromkeys(arguments.credentials or ()))
         self._profiles = list(map(policy.profile, names))
         self.actions: tuple[Action, ...] = (*self._paths, *map(policy.borrowing, names))
@@ -94,6 +95,12 @@ class ProgramAccess:
     @cached_property
     def lent(self) -> NetworkPermissions:
         secrets = {name: value for p in self._profiles for name, value in p.secrets().items()}
+        # Elsewhere a weak password is masked only where it is assigned. This program can print it.
+        lent = (secret for a in self._paths if a.lends for secret in secrets_at(a.subject))
+        for number, secret in enumerate(secret for secret in lent if secret.is_weak):
+            secrets[f"{secret.name}.{number}" if secret.name in secrets else secret.name] = (
+                secret.value
+            )
         if self._installing:
             secrets |= self._settings.secrets
         return NetworkPermissions(

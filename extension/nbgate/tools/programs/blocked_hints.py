@@ -136,7 +136,8 @@ def _is_new_program(path: Path, confinement: Confinement, plan_context: PlanCont
 def _way_in(plan_context: PlanContext, kind: ActionKind, path: Path) -> str:
     """The rule that bars a path, and the argument that would ask for it if that can help."""
     policy = plan_context.policy
-    action = (policy.reading if kind is ActionKind.READ else policy.writing)(str(path)[:MAX_LENGTH])
+    asking = policy.program_reading if kind is ActionKind.READ else policy.writing
+    action = asking(str(path)[:MAX_LENGTH])
     verdict = policy.judge(plan_context.call, plan_context.spec, [action])
     if verdict.decision is Decision.DENY:
         return verdict.reason

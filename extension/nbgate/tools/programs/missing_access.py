@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from nbgate.policy.secret_files import is_env_name
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
@@ -14,6 +15,7 @@ _MOST = 8
 _WRITING = re.compile(
     r"cannot (create|touch|remove|move|overwrite)|for writing|non-existent directory", re.IGNORECASE
 )
+_SWEEPING = re.compile(r"(?:\S*/)?(?:e?grep|rg|find|du|wc|cp|tar|zip|rsync|diff|fatal|error):")
 _SCRATCH = (Path("/tmp"), Path("/var/tmp"))
 
 
@@ -39,6 +41,17 @@ def wanted(
     return wants
 
 
+def _needs_secret_file(line: str, path: Path, plan_context: PlanContext) -> bool:
+    """Whether to ask for a credentials file that a program was refused.
+
+    A command that goes through a whole folder only comes across it. Libraries look for `.env`
+    whether or not they need it, so a call must ask for that one itself.
+    """
+    if _SWEEPING.match(line) or is_env_name(path.name):
+        return False
+    return plan_context.policy.program_reading(str(path)).lends
+
+
 def _refused(
     ending: ProgramExit,
     confinement: Confinement,
@@ -56,7 +69,9 @@ def _refused(
                 and not found["absent"]
             ):
                 yield "write", f"{plan_context.policy.root}/"
-            elif place == "outside" and is_there and not writes:
+            elif (place == "outside" and is_there and not writes) or (
+                place == "hidden" and not writes and _needs_secret_file(line, path, plan_context)
+            ):
                 yield "read", str(path)
             elif place == "outside" and (writes or found["denied"]) and path.parent.is_dir():
                 # What is asked for is made beforehand, which only suits a file that is written.

@@ -49,7 +49,9 @@ class CarriedAccess:
 
         lent = self.credentials if self.run_id == plan_context.call.run_id else ()
         kept = {
-            "read": [p for p in self.read if os.path.exists(p) and allowed(policy.reading(p))],
+            "read": [
+                p for p in self.read if os.path.exists(p) and allowed(policy.program_reading(p))
+            ],
             "write": [p for p in self.write if os.path.exists(p) and allowed(policy.writing(p))],
             "credentials": [
                 name

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from nbgate.policy.confining.bounds import Bounds
-from nbgate.policy.protection import is_env_name
+from nbgate.policy.secret_files import may_be_secret
 from nbgate.sandbox import Confinement
 from nbgate.sandbox.system import system
 from nbgate.tools.base import PlanContext
@@ -118,7 +118,7 @@ class WorkerRights:
 
 def _is_secret_file(path: Path) -> bool:
     """Other hidden dot-files, such as a shell's history, are replaced all day long."""
-    if path.name.startswith(".") and not is_env_name(path.name):
+    if path.name.startswith(".") and not may_be_secret(str(path)):
         return False
     try:
         return stat.S_ISREG(os.stat(path).st_mode)

@@ -1,0 +1,64 @@
+"""Find the secrets in a text: those whose values are known, and those with a well-known shape."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote
+
+from nbgate.masking import patterns
+from nbgate.masking.spans import Span
+
+_ASSIGNED = re.compile(
+    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)\w{0,20}"
+    r"\\?[\"']?(?: ?[:=] ?| )\\?[\"']?(\w+)",
+    re.IGNORECASE,
+)
+
+
+class SecretFinder:
+    """Finds a fixed set of values, and anything that has the shape of a secret."""
+
+    def __init__(self, masks: Mapping[str, str], weak: Mapping[str, str]) -> None:
+        """Both map a value to its mask.
+
+        A `weak` value could be an ordinary word, so it is found only where it is assigned, as in
+        `password = sunshine`.
+        """
+        self._weak = weak
+        self._masks = {
+            spelling: mask for value, mask in masks.items() for spelling in _spellings(value)
+        }
+        self._masks |= masks
+
+    def find(self, text: str) -> list[Span]:
+        # Known values come first, so that their names win where both find the same text.
+        return [*self._known(text), *patterns.find(text)]
+
+    def unfinished(self, text: str) -> int:
+        """Where a known value may start that the end of `text` cuts off, or else the length."""
+        cut = len(text)
+        for value in self._masks:
+            start = max(len(text) - len(value) + 1, 0)
+            while (start := text.find(value[0], start, cut)) >= 0:
+                if value.startswith(text[start:]):
+                    cut = start
+                start += 1
+        return cut
+
+    def _known(self, text: str) -> Iterator[Span]:
+        for value, mask in self._masks.items():
+            start = text.find(value)
+            while start >= 0:
+                yield Span(start, start + len(value), mask)
+                start = text.find(value, start + len(value))
+        if any(value in text for value in self._weak):
+            for found in _ASSIGNED.finditer(text):
+                if found[1] in self._weak:
+                    yield Span(*found.span(1), self._weak[found[1]])
+
+
+def _spellings(value: str) -> set[str]:
+    """As JSON, Python's `repr` and a URL write it."""
+    quoted = quote(value, safe="", errors="replace")
+    as_json = (json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+    return {value, quoted, repr(value)[1:-1], *as_json}

@@ -1,0 +1,56 @@
+"""Mask a stream that comes in pieces, any of which may end in the middle of a secret."""
+
+import codecs
+import string
+from collections.abc import Callable
+
+from nbgate.masking.patterns import KEY_EDGE, MAX_KEY
+from nbgate.masking.secrets import SecretFinder
+from nbgate.masking.spans import replaced
+
+_MAX_HELD = 2**13
+_CONTEXT = 200
+_TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
+_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
+
+
+class MaskedStream:
+    """Passes on a stream's bytes, masked. It holds back an end that may be a secret's start."""
+
+    def __init__(self, finder: Callable[[], SecretFinder]) -> None:
+        """`finder` is asked for each piece, since a running call can learn of more secrets."""
+        self._finder = finder
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._context = ""
+        """Text that was passed on, but that tells what the next piece is."""
+        self._held = ""
+
+    def add(self, data: bytes, *, is_last: bool = False) -> bytes:
+        finder, start = self._finder(), len(self._context)
+        text = self._context + self._held + self._decoder.decode(data, is_last)
+        spans, cut = finder.find(text), len(text)
+        if not is_last:
+            cut = min(finder.unfinished(text), _last_word(text))
+            for span in sorted(spans, reverse=True):
+                if span.start < cut < span.end:
+                    cut = span.start
+            cut = max(cut, start)
+        self._context, self._held = _context(text[max(cut - MAX_KEY, 0) : cut]), text[cut:]
+        return replaced(text, spans, start, cut).encode(errors="surrogateescape")
+
+
+def _last_word(text: str) -> int:
+    """Where the word starts that `text` ends in, if it may be part of a token or a URL."""
+    tail = text[-_MAX_HELD:]
+    word = tail[len(tail.rstrip(_WORD_CHARACTERS)) :]
+    if "://" not in word:
+        # Dots and dashes alone are a progress bar.
+        word = word[len(word.rstrip(_TOKEN_CHARACTERS)) :].lstrip(".=-")
+    return len(text) - len(word) if len(word) < _MAX_HELD else len(text) - _MAX_HELD // 2
+
+
+def _context(passed: str) -> str:
+    edges = list(KEY_EDGE.finditer(passed)) if "PRIVATE KEY" in passed else []
+    if edges and edges[-1][1] == "BEGIN":
+        return passed[edges[-1].start() :]
+    return passed[-_CONTEXT:].rpartition("\n")[2]

@@ -1,0 +1,103 @@
+"""Secrets that are known by their shape, and the ordinary text that must pass untouched."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.false_alarms import generated
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.policy.secrets import Secret
+from tests.privacy.canaries import TOKEN, canary, found_in, key_lines, private_key, random_text
+from tests.support.site import REPOSITORY
+
+SCRUBBER = Scrubber({})
+WORD = canary("word")
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("{}", TOKEN),
+        ("key={}.", "AKIA" + "QWERTY234567ABCD"),
+        ("'{}'", "sk-ant-api03-" + random_text("a", 93) + "AA"),
+        ("\x1b[31m{}\x1b[0m", TOKEN),
+        ('"text": "Your token:\\n{}\\n"', TOKEN),
+        ("\udcff é {}", TOKEN),
+        ("Authorization: Bearer {}", random_text("b", 32)),
+        ('password = "{}"', WORD),
+        ("snowflake://ada:{}@account/db", "sunshine"),
+        ("redis://:{}@example.org:6379", "p@ss%2Fword"),
+        ("https://{}@example.org/a.git", random_text("c", 40)),
+    ],
+    ids=range(11),
+)
+def test_a_secret_with_a_known_shape_is_masked_and_nothing_around_it(form, secret):
+    before, after = form.replace("\udcff", "?").split("{}")
+    for masked in (SCRUBBER.text(form.format(secret)), SCRUBBER.clean([form.format(secret)])[0]):
+        middle = masked.removeprefix(before).removesuffix(after)
+        assert middle.startswith("[secret#")
+        assert middle.endswith("]")
+        assert SCRUBBER.text(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        str,
+        json.dumps,
+        lambda key: json.dumps(json.dumps(key)),
+        lambda key: key.replace("\n", "\r\n"),
+        lambda key: key.replace("\n", " "),
+        lambda key: "".join(f"-{line}\n" for line in key.splitlines()),
+        lambda key: json.dumps({"text": key.splitlines(keepends=True)}, indent=1),
+    ],
+    ids=range(7),
+)
+def test_a_private_key_is_masked_however_it_is_shown(shown):
+    text = shown(private_key("a"))
+    masked = SCRUBBER.clean({"text": text})["text"]
+    assert not found_in(masked, key_lines("a"))
+    assert masked.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password = settings.db_password_2",
+        "token = tokenizer.encode(text_2024_01)",
+        "postgresql://user:password@localhost/db postgresql://postgres:postgres@localhost",
+        "f'mysql://{user}:{password}@{host}' mysql://a:${PASS}@b mysql://a:%s@b mysql://a:***@b",
+        "https://example.org:8443?to=ada@example.org ssh://git@example.org/a",
+        "abfss://container2024landingzone@account.example.org/a",
+        "curl http://a:$(touch${IFS}x)@example.org",
+        private_key("a").replace(key_lines("a")[0], "rm -r data").replace("END", "FIN"),
+    ],
+    ids=range(8),
+)
+def test_code_and_stand_ins_are_left_alone(text):
+    assert SCRUBBER.text(text) == text
+
+
+def test_data_hashes_and_uuids_pass_untouched():
+    texts = [(REPOSITORY / "notebooks/data/penguins.csv").read_text(), *generated(2_000).values()]
+    assert [text[:60] for text in texts if SCRUBBER.text(text) != text] == []
+
+
+@given(st.lists(st.integers(0, 700), max_size=12))
+def test_a_stream_is_masked_as_a_whole_text_is_wherever_it_is_cut(cuts):
+    scrubber = Scrubber({"NAMED": "two words"}, (Secret("pin", "pässword-1"),))
+    text = f"é {TOKEN} two words a://b:{WORD}@c\n{private_key('a')}pässword-1 password={WORD} two"
+    data, stream = text.encode(), scrubber.stream()
+    edges = [0, *sorted(cuts), len(data)]
+    parts = [stream.add(data[edges[n] : edges[n + 1]]) for n in range(len(edges) - 1)]
+    masked = b"".join([*parts, stream.add(b"", is_last=True)]).decode()
+    assert not found_in(masked, [TOKEN[4:10], WORD[:6], WORD[-6:], "pässword", *key_lines("a")])
+    assert masked == scrubber.text(text)
+
+
+def test_a_stream_passes_on_progress_and_binary_data_as_they_come():
+    stream = SCRUBBER.stream()
+    pieces = [b"Loading ", b"...", b"\r 10%|# | [1it/s]", b"\xff\x00\n"]
+    assert list(map(stream.add, pieces)) == pieces

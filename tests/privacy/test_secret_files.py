@@ -1,0 +1,184 @@
+"""Key and credential files are hidden, and their values are masked wherever they turn up."""
+
+import json
+
+import pytest
+
+from nbgate.core.enums import Scope
+from nbgate.policy.secret_files import is_secret_file
+from tests.privacy.canaries import (
+    FILES,
+    TOKEN,
+    canary,
+    found_in,
+    git,
+    key_lines,
+    plant,
+    private_key,
+)
+
+PASSWORD = canary(".env")
+READ_PROFILE = "python -c \"print(open('dbt/profiles.yml').read())\""
+
+
+def test_search_finds_none_of_them(project):
+    plant(project.root)
+    project.write("notes.txt", "the key is under the mat")
+    result = project.call("search", pattern="(?i)key|password|.")
+    assert [line for line in result.text.splitlines() if line[:1] not in "["] == [
+        "notes.txt:1:the key is under the mat"
+    ]
+    assert not found_in(project.stored())
+
+
+def test_no_tool_reads_or_changes_one(project):
+    plant(project.root)
+    for name in FILES:
+        assert project.call("read_file", path=name).status == "denied", name
+        assert project.call("write_file", path=name, content="").status == "denied", name
+    sizes = project.shell(f"for f in {' '.join(FILES)}; do cat $f 2>/dev/null | wc -c; done")
+    assert sizes.stdout.split() == ["0"] * len(FILES)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_hidden"),
+    [
+        *((name, "", True) for name in (".env_old", ".env copy", "#.env#", "Prod.ENV", ".envrc")),
+        *((name, "", True) for name in ("kaggle (1).json", "id_ed25519", "a.p12", "prod.env.bak")),
+        *((name, "KEY=a1b2c3d4e5", False) for name in (".env.example", "example.env", "env.py")),
+        *((name, "KEY=a1b2c3d4e5", False) for name in ("id_rsa.pub", "tokenizer.json", "a.yml")),
+        ("deploy_key", private_key("a", "OPENSSH "), True),
+        ("shop-0a1b2c3d4e5f.json", json.dumps({"private_key": private_key("a")}), True),
+        ("ca.pem", private_key("a").replace("RSA PRIVATE KEY", "CERTIFICATE"), False),
+        ("profiles.yml", "password: \"{{ env_var('DBT_PASSWORD') }}\"\ntype: postgres", False),
+        ("profiles.yml", "password: sunshine", True),
+        ("profiles.json", '[{"name": "Ada", "id": "a81bc81b-dead-4e5d"}]', False),
+        ("answer_key.txt", "1 a\n2 c\n", False),
+        ("secrets/db", canary("a"), True),
+        ("client_secret_1.json", json.dumps({"web": {"client_secret": canary("a")}}), True),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_file_is_known_by_its_name_or_else_by_its_content(tmp_path, name, content, is_hidden):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(content)
+    assert is_secret_file(str(tmp_path / name)) is is_hidden
+
+
+def test_a_value_is_masked_in_gits_history_and_a_token_in_a_remotes_url(project):
+    project.write("app.py", f"connect({PASSWORD!r}, mode='production')\n")
+    git(project.root, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "Start")
+    git(project.root, "remote", "add", "origin", f"https://{TOKEN}@example.org/a.git")
+    git(project.root, "remote", "add", "old", f"https://ada:{canary('url')}@example.org/a.git")
+    plant(project.root)
+    text = project.shell("git log -p --color=always; git remote -v").text
+    assert "connect('[secret#DB_PASSWORD]', mode='production')" in text
+    assert "https://[secret#github_token]@example.org/a.git" in text
+    assert "https://ada:[secret#url_password]@example.org/a.git" in text
+    assert not found_in(project.stored(), [PASSWORD, TOKEN, canary("url")])
+
+
+def test_values_are_masked_from_the_moment_that_they_are_saved(project):
+    values = [canary(name) for name in ("new", "home", "named")]
+    project.write("log.txt", " ".join(values))
+    assert project.call("read_file", path="log.txt").text.split() == values
+    project.write("deep/down/stage.env", f"A_TOKEN={values[0]}")
+    project.write(project.site.home / ".aws/credentials", f"aws_secret_access_key={values[1]}")
+    project.write("mine.cfg", f"password = {values[2]}")
+    project.site.policy('sandbox.hide = ["*.cfg"]')
+    assert project.call("read_file", path="log.txt").text.split() == [
+        f"[secret#{name}]" for name in ("A_TOKEN", "aws_secret_access_key", "password")
+    ]
+
+
+def test_a_password_that_is_a_plain_word_is_masked_only_where_it_is_assigned(project):
+    project.write(".env", "DB_PASSWORD=postgres\n")
+    project.write("a.txt", "We use postgres.\npassword = 'postgres'\n")
+    text = project.call("read_file", path="a.txt").text
+    assert text == "We use postgres.\npassword = '[secret#DB_PASSWORD]'\n"
+
+
+def test_no_part_of_a_key_or_token_shows_however_a_file_is_cut(project):
+    project.write("notes.txt", f"Mine:\n{private_key('notes')}Done.\n{'x ' * 195}{TOKEN} y\n")
+    texts = [
+        project.call("read_file", path="notes.txt", offset=4, limit=2).text,
+        project.call("read_file", path="notes.txt", limit=4).text,
+        project.call("search", pattern=".").text,
+        project.shell("head -4 notes.txt; echo ...; tail -5 notes.txt; grep -Hn . notes.txt").text,
+    ]
+    assert texts[0].startswith("[secret#private_key]\n" * 2 + "\n[Lines 4-5 of 11")
+    assert not found_in("".join(texts), [*key_lines("notes"), TOKEN[:8]])
+    assert project.call("search", pattern=TOKEN[:6]).text.startswith("No match")
+
+
+def test_a_program_gets_one_through_a_card_that_can_be_remembered(project):
+    plant(project.root)
+    project.site.policy('mode = "unrestricted"\nrule = [{decision = "allow", reads = "**"}]')
+    refused = project.shell(READ_PROFILE)
+    assert 'read=["dbt/profiles.yml"]' in refused.text
+
+    call = project.start("shell", command=READ_PROFILE)
+    card = call.asked()
+    assert [finding.label for finding in card.findings] == ["read dbt/profiles.yml"]
+    assert not card.is_reviewable
+    lent = call.answer(True, remember=Scope.WORKSPACE).result()
+    assert "type: postgres\n      password: [secret#password]" in lent.text
+
+    assert project.shell(READ_PROFILE, read=["dbt/profiles.yml"]).ok
+    assert project.call("python", code="open('dbt/profiles.yml')", read=["dbt/profiles.yml"]).ok
+    assert project.call("read_file", path="dbt/profiles.yml").status == "denied"
+    assert not project.shell("echo >> dbt/profiles.yml", read=["dbt/profiles.yml"]).ok
+    assert project.shell("cat .env", read=[".env"]).decider == "headless"
+    assert project.shell("cat dbt/* kaggle.json", read=["."]).stdout == ""
+    assert not found_in(project.stored())
+
+
+def test_what_a_rule_hides_or_a_link_leads_to_is_not_lent(project):
+    plant(project.root)
+    (project.root / "mine.env").symlink_to(project.write(project.site.home / ".ssh/id_rsa", "k"))
+    project.site.policy('sandbox.hide = [".netrc"]\nrule = [{decision = "deny", reads = ".env"}]')
+    for name in ("mine.env", ".netrc", ".env"):
+        result = project.shell(f"cat {name}", read=[name])
+        assert (result.status, result.decider) == ("denied", "policy"), name
+
+
+def test_a_command_that_only_comes_across_one_raises_no_card(project):
+    plant(project.root)
+    assert project.start("shell", command="grep -r password .").result().exit_code == 2
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("method", ["auto", "pause"])
+def test_a_mask_is_never_written_in_place_of_its_value(project, monkeypatch, named, method):
+    policy = f'mode = "auto"\nchanges.method = "{method}"\n'
+    if named:
+        monkeypatch.setenv("PASS", PASSWORD)
+        policy += 'source.db.url = "postgresql://ada:${PASS}@db.example.org/a"'
+    else:
+        plant(project.root)
+    project.site.policy(policy)
+    project.write("app.py", f"word = '{PASSWORD}'\nrows = 1\n")
+    seen = project.call("read_file", path="app.py").text.replace("rows = 1", "rows = 2")
+    assert PASSWORD not in seen
+    for result in (
+        project.call("write_file", path="app.py", content=seen),
+        project.call("edit_file", path="app.py", old="rows = 1\n", new=seen),
+        project.shell(f"cat > app.py <<'END'\n{seen}END"),
+        project.call("python", code=f"with open('app.py', 'w') as f: f.write({seen!r})"),
+    ):
+        assert (result.ok, "mask" in result.text) == (False, True), result.text
+    assert project.call("edit_file", path="app.py", old="rows = 1", new="rows = 3").ok
+    assert project.read("app.py") == f"word = '{PASSWORD}'\nrows = 3\n"
+    assert project.call("write_file", path="run.sh", content="echo ${PASS} ${DB_PASSWORD}").ok
+
+
+def test_a_file_that_becomes_hidden_by_being_written_can_be_undone(site):
+    site.policy('mode = "auto"')
+    code = """
+        made = nbgate.invoke("write_file", {"path": "profiles.yml", "content": "pass: s3cr3t-1"})
+        print(made.status, nbgate.undo(made.call_id).status)
+    """
+    assert site.script(code).split()[-2:] == ["ok", "ok"]
+    assert site.read("profiles.yml") is None
