@@ -43,6 +43,13 @@ class Encoding:
         return CODE_PAGES.get(self.codec) or self.codec.upper()
 
     @property
+    def label(self) -> str:
+        """Its name, with all that tells it from another."""
+        if self.bom:
+            return f"{self.name} with a BOM"
+        return f"{self.name} (a guess)" if self.guessed else self.name
+
+    @property
     def errors(self) -> str:
         """The error handler that carries undecodable bytes through decoding and back."""
         return "surrogatepass" if self.codec.startswith("utf-16") else "surrogateescape"

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from nbgate.changes.capture.layers import Layers
 from nbgate.changes.change_set import ChangeSet
@@ -32,6 +32,8 @@ from nbgate.policy.paths import within
 from nbgate.sandbox import Sandbox, Sandboxes
 from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.caller_resources import CallerResources
+
+PathText = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from nbgate.tools.base import (
     Builtin,
     Context,
     Outcome,
+    PathText,
     Plan,
     PlanContext,
     Preview,
@@ -32,7 +33,6 @@ from nbgate.tools.commit import commit
 from nbgate.tools.commit.git import Git
 from nbgate.tools.commit.prepare import PreparedCommit, prepare
 from nbgate.tools.commit.selection import Selection, select
-from nbgate.tools.files.target import PathText
 from nbgate.tools.formatting import with_notes
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 

@@ -3,12 +3,14 @@
 import gzip
 from contextlib import closing
 from datetime import date, datetime
+from decimal import Decimal
 
 import duckdb
 import pytest
 
-from nbgate.tools.sql.engines.csv.views import shadow
-from nbgate.tools.sql.job import Csv
+from nbgate.tables.csv import typed
+from nbgate.tools.sql.engines.file_views import shadow
+from nbgate.tools.sql.job import DataFile
 
 PLAIN = "id,city,mass\n1,Zürich,1.5\n2,Málaga,1200.25\n3,Oslo,\n"
 GERMAN = "id;city;mass\n1;Zürich;1,5\n2;Málaga;1.200,25\n3;Oslo;\n"
@@ -23,7 +25,7 @@ def read(tmp_path, monkeypatch):
     def read(content, select="*", name="a.csv"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with closing(duckdb.connect()) as connection:
-            notes, _ = shadow(connection, [Csv(name=name)])
+            notes, _ = shadow(connection, [DataFile(name=name)])
             return connection.execute(f"SELECT {select} FROM '{name}'").fetchall(), " ".join(notes)
 
     return read
@@ -44,7 +46,7 @@ def read(tmp_path, monkeypatch):
         ("Masses, by city\n\n" + GERMAN, "from line 3 on"),
         ("Masses,,\n,,\n" + PLAIN, "from line 3 on"),
         ("# Masses, by city\n#\n" * 25 + PLAIN, "from line 51 on"),
-        (PLAIN.replace(",", ", "), "city without the space after each delimiter"),
+        (PLAIN.replace(",", ", "), "without the space after each delimiter"),
         (PLAIN + ",,\n,,\n", "empty rows left out"),
         (PLAIN.replace("Oslo,", "Oslo"), "short rows filled"),
         (PLAIN.replace("Oslo,", "Oslo,NA"), "NA and the like as NULL"),
@@ -82,7 +84,10 @@ def test_a_value_past_duckdbs_sample_is_not_cut_to_fit(read, usual, late, value)
 
 def test_a_late_time_zone_is_not_dropped(read):
     content = "a,b\n" + "1960-01-01 00:00:00,1\n" * 30_000 + "1970-01-01 05:00:00+05:00,2\n"
-    assert read(content, "epoch(max(a))")[0] == [(0,)]
+    rows, note = read(content, "max(a)")
+    assert rows == [("1970-01-01 05:00:00+05:00",)]
+    assert "only some of its times have a time zone" in note
+    assert read("a,b\n1970-01-01 05:00:00+05:00,2\n", "epoch(a)")[0] == [(0,)]
 
 
 @pytest.mark.parametrize("spelt", ["inf", "Inf", "Infinity"])
@@ -131,10 +136,16 @@ def test_an_unnamed_index_and_a_single_column_keep_their_header(read):
 
 
 def test_what_is_ambiguous_is_said_with_the_option_that_settles_it(read):
-    rows, note = read("a;day\n1,234;01/02/2024\n2,345;03/02/2024\n", "a")
-    assert rows == [("1,234",), ("2,345",)]
+    rows, note = read("a;day\n1,234;01/02/2024\n2,345;03/02/2024\n")
+    assert rows == [("1,234", "01/02/2024"), ("2,345", "03/02/2024")]
     assert "`decimal_separator`" in note
-    assert "dates as %d/%m/%Y (`dateformat`)" in note
+    assert "day as text, since its dates do not tell the order" in note
+    assert read("a;b\n1.200;x\n3.000;y\n", "a")[0] == [("1.200",), ("3.000",)]
+
+
+@pytest.mark.parametrize("day", ["31/01/2024", "1/31/2024", "31.01.2024", "2024/01/31"])
+def test_a_date_that_can_be_read_in_one_way_only_is_a_date(read, day):
+    assert read(f"a,b\n{day},1\nNA,2\n", "a")[0] == [(date(2024, 1, 31),), (None,)]
 
 
 def test_a_column_in_doubt_follows_the_others(read):
@@ -148,8 +159,86 @@ def test_a_stray_word_and_a_row_of_totals_are_pointed_out(read):
 
 
 def test_a_row_with_too_many_cells_is_never_skipped_in_silence(read):
-    with pytest.raises(duckdb.Error, match=r"same number of cells.*null_padding"):
-        read("a,b\n1,2\n3,4,5\n6,7\n")
+    with pytest.raises(ValueError, match=r"line 3 has 3 cells.*null_padding"):
+        read("id,name\n1,Ann\n2,Lee, Jo\n3,Bo\n4,Cy", "count(*)")
+    with pytest.raises(ValueError, match="line 30,002 has 3 cells"):
+        read("a,b\n" + "x,y\n" * 30_000 + "x,y,z\n", "count(*)")
+
+
+@pytest.mark.parametrize("rest", ["", "3,z\n"])
+def test_a_quote_that_is_never_closed_names_its_line(read, rest):
+    with pytest.raises(ValueError, match="quotes do not pair up, from line 3"):
+        read(f'a,b\n1,x\n2,"y\n{rest}')
+
+
+NAMES = "(SELECT list(column_name) FROM (DESCRIBE FROM 'a.csv'))"
+SEEN = {
+    "a year of two digits": (
+        "at,n\n7/10/14 18:37,1\n7/11/14 09:05,2",
+        [("7/10/14 18:37", 1), ("7/11/14 09:05", 2)],
+        "at as text, since its dates do not tell the order",
+    ),
+    "dates of two spellings": (
+        "A,B\n1,2024-03-08\n2,03/10/2024",
+        [(1, "2024-03-08"), (2, "03/10/2024")],
+        "B as text, since its dates are not all spelt alike",
+    ),
+    "an index": (
+        ",name,town\n0,Ann,Oslo\n1,Bo,Rome",
+        [(0, "Ann", "Oslo"), (1, "Bo", "Rome")],
+        "",
+    ),
+    "a last delimiter": ("name,town,\nAnn,Oslo,\nBo,Rome,", [("Ann", "Oslo"), ("Bo", "Rome")], ""),
+    "years as names": (
+        "country,2019,2020\nNO,1.5,2.5\nSE,3.5,4.5",
+        [("NO", 1.5, 2.5), ("SE", 3.5, 4.5)],
+        "",
+    ),
+    "lists in one column": (
+        "tags\nred\nblue\nred;blue\ngreen;red",
+        [("red",), ("blue",), ("red;blue",), ("green;red",)],
+        "as one column",
+    ),
+    "stray quotes that pair up": (
+        'id\ttext\n1\t"open\n2\tplain\n3\tclose"\n4\tend',
+        [(1, "open\n2\tplain\n3\tclose"), (4, "end")],
+        "from line 2 on as one cell, though it looks like several rows",
+    ),
+    "a stray quote among tabs": (
+        'id\ttext\n1\t"open\n2\tplain',
+        [(1, '"open'), (2, "plain")],
+        "quotes as ordinary characters",
+    ),
+    "many digits": (
+        "a,b\n82544000000000707.52,x\n1.5,y",
+        [(Decimal("82544000000000707.52"), "x"), (Decimal("1.5"), "y")],
+        "keeps all its digits",
+    ),
+    "a telephone number": ("a,b\n+4930123,x", [("+4930123", "x")], "plus sign"),
+    "no header": ("5.1,x\n4.9,y", [(5.1, "x"), (4.9, "y")], "with no header"),
+    "a number among the names": ("dose,0.5\n1,2\n3,4", [(1, 2), (3, 4)], ""),
+    "a blank line in one column": ('a\n1\n\n""\n2\n', [(1,), (None,), (2,)], ""),
+}
+
+
+@pytest.mark.parametrize("case", SEEN)
+def test_no_guess_changes_a_value_or_drops_a_row(read, case):
+    content, rows, said = SEEN[case]
+    found, note = read(content)
+    assert found == rows
+    assert said in note if said else not note
+
+
+def test_columns_keep_their_names_and_are_told_apart(read):
+    assert read(",a,A,2019\n0,x,y,1\n", NAMES)[0] == [(["column0", "a", "A_1", "2019"],)]
+
+
+def test_past_the_checked_rows_an_odd_value_fails_the_query(read, monkeypatch):
+    monkeypatch.setattr(typed, "CHECKED_BYTES", 0)
+    monkeypatch.setattr(typed, "CHECKED_ROWS", 2)
+    assert read("a,b\n1,x\n2,y\n-3,z\nNA,z\n", "sum(a)")[0] == [(0,)]
+    with pytest.raises(duckdb.Error, match=r"a has a value unlike.*1\.5"):
+        read("a,b\n1,x\n2,y\n1.5,z\n", "sum(a)")
 
 
 def test_read_csv_is_mended_unless_it_is_given_options(harness):
@@ -164,12 +253,16 @@ def test_read_csv_is_mended_unless_it_is_given_options(harness):
 
 
 def test_a_table_that_is_not_found_comes_with_the_way_out(harness):
-    harness.site.write("a.csv", GERMAN)
-    assert "FROM 'a.csv' AS a" in harness.call("SELECT a.id FROM 'a.csv'").text
     assert "`inputs`" in harness.call("FROM df").text
 
 
-@pytest.mark.parametrize("table", ["a.csv", "'*.csv'"])
-def test_a_file_that_cannot_be_mended_where_it_stands_is_pointed_out(harness, table):
+def test_a_file_keeps_its_short_name_and_needs_no_quotes(harness):
     harness.site.write("a.csv", GERMAN)
-    assert "FROM 'a.csv' would read it so" in harness.call(f"FROM {table}").text
+    harness.site.write("d/b.csv", PLAIN)
+    query = "SELECT sum(a.mass + b.mass) FROM a.csv JOIN 'd/b.csv' ON a.id = b.id"
+    assert harness.rows(query) == [[2403.5]]
+
+
+def test_a_glob_is_left_to_duckdb_and_that_is_pointed_out(harness):
+    harness.site.write("a.csv", GERMAN)
+    assert "FROM 'a.csv' would read it so" in harness.call("FROM '*.csv'").text

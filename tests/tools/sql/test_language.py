@@ -157,7 +157,7 @@ def test_nothing_is_counted_if_counting_would_have_an_effect(query):
 @pytest.mark.parametrize("query", ["SUMMARIZE 'a.csv'", "DESCRIBE 'a.csv'", "SHOW FROM 'a.csv'"])
 def test_a_file_that_is_described_is_found(query):
     (file,) = files_in(statements(query, "duckdb")[0])
-    assert (file.path, file.csv) == ("a.csv", True)
+    assert (file.path("."), file.is_table) == ("a.csv", True)
 
 
 def test_the_files_of_a_statement_are_found():
@@ -166,7 +166,7 @@ def test_the_files_of_a_statement_are_found():
         "TO 'out.csv'"
     )
     found = files_in(statements(query, "duckdb")[0])
-    assert {file.path: file.written for file in found} == {
+    assert {file.path("."): file.written for file in found} == {
         "out.csv": True,
         "a.csv": False,
         "b": False,

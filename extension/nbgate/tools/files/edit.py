@@ -10,10 +10,19 @@ from nbgate.core.errors import ToolError
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.texts.binary import Binary
 from nbgate.texts.splice import TextFile, Unspliceable
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext, Preview
+from nbgate.tools.base import (
+    Arguments,
+    Builtin,
+    Context,
+    Outcome,
+    PathText,
+    Plan,
+    PlanContext,
+    Preview,
+)
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan
-from nbgate.tools.files.target import PathText, Target
+from nbgate.tools.files.target import Target
 from nbgate.tools.files.text_match import Haystack
 from nbgate.tools.formatting import counted, size_of
 

@@ -11,11 +11,13 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.tool import ToolTraits
+from nbgate.tables import formats
 from nbgate.texts.binary import Binary
 from nbgate.texts.encodings import Encoding, printable
 from nbgate.texts.reader import TextReader
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
-from nbgate.tools.files.target import PathText, Target
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, PathText, Plan, PlanContext
+from nbgate.tools.files.target import Target
+from nbgate.tools.files.workbooks import workbook_text
 from nbgate.tools.formatting import ROOM, counted, size_of, with_notes
 
 # Past this size, counting the lines would cost more than reading the window.
@@ -34,8 +36,8 @@ class ReadFileArguments(Arguments):
 
 
 class ReadFile(Builtin[ReadFileArguments]):
-    """Read a text file, in any common encoding. A long file comes in parts: a note in brackets at
-    the end gives the offset to continue from."""
+    """Read a text file, in any common encoding, or a workbook. A long file comes in parts: a note
+    in brackets at the end gives the offset to continue from."""
 
     name = "read_file"
     kind = "read"
@@ -66,7 +68,7 @@ class _ReadPlan(Plan):
         self._target = target
         self._first = arguments.offset or 1
         self._limit = arguments.limit or ROOM
-        self.is_brief = self._first <= ROOM
+        self.is_brief = self._first <= ROOM and not formats.WORKBOOK.is_suffix_of(target.path)
 
     def run(self, context: Context) -> Outcome:
         name = self._target.name
@@ -75,14 +77,24 @@ class _ReadPlan(Plan):
             try:
                 reader = TextReader(file)
             except Binary as kind:
+                if formats.WORKBOOK.is_suffix_of(self._target.path):
+                    return self._workbook(context, size)
                 return Outcome(
                     f"{name} is a binary file ({kind}, {size_of(size)}), so it has no text to "
                     "show. Open it with a program that knows its format."
                 )
             pieces = _until_cancelled(reader.lines(), context.cancellation)
             window = _window(pieces, self._first, count=size <= _MAX_COUNTED_BYTES)
+        return self._outcome(window, size, reader.encoding, context)
+
+    def _workbook(self, context: Context, size: int) -> Outcome:
+        found = workbook_text(self._target, self._first, context.cancellation)
+        return self._outcome(_Window(found.text, found.total), size, Encoding(), context)
+
+    def _outcome(self, window: _Window, size: int, encoding: Encoding, context: Context) -> Outcome:
+        name = self._target.name
         if window.text:
-            return self._shown(window, size, reader.encoding, context.mask)
+            return self._shown(window, size, encoding, context.mask)
         if window.total:
             lines = counted(window.total, "line")
             raise ToolError(f"{name} has only {lines}. Give an offset from 1 to {window.total}.")

@@ -8,10 +8,10 @@ from nbgate.texts.binary import Binary
 from nbgate.texts.encodings import Encoding
 from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile
-from nbgate.tools.base import Arguments, Builtin, Plan, PlanContext
+from nbgate.tools.base import Arguments, Builtin, PathText, Plan, PlanContext
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
-from nbgate.tools.files.target import PathText, Target
+from nbgate.tools.files.target import Target
 from nbgate.tools.formatting import size_of
 
 _LINE_END_NAMES = {"\r\n": "CRLF", "\r": "CR"}

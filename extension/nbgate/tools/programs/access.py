@@ -14,8 +14,7 @@ from nbgate.core.errors import ToolError
 from nbgate.policy.paths import lineage, resolve
 from nbgate.policy.secret_files import secrets_at
 from nbgate.sandbox import Confinement, ForbiddenPattern
-from nbgate.tools.base import Arguments, PlanContext, Stale
-from nbgate.tools.files.target import PathText
+from nbgate.tools.base import Arguments, PathText, PlanContext, Stale
 from nbgate.tools.formatting import short
 from nbgate.tools.network.permissions import NetworkPermissions
 from nbgate.tools.programs.environment import environment, find_program

@@ -16,9 +16,8 @@ from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.policy.paths import within
 from nbgate.policy.skills import SKILL_FILE
-from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
+from nbgate.tools.base import Arguments, Builtin, Context, Outcome, PathText, Plan, PlanContext
 from nbgate.tools.files.read import ReadFile, ReadFileArguments
-from nbgate.tools.files.target import PathText
 from nbgate.tools.formatting import short, with_notes
 from nbgate.tools.skills.library import Library, Skill
 

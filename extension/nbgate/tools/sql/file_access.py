@@ -42,8 +42,9 @@ class FileAccess:
             source,
             changes,
         )
-        self.reads = list({policy.reading(f.path): 0 for f in files if not f.written})
-        self.writes = list({policy.writing(f.path): 0 for f in files if f.written})
+        cwd = plan_context.call.caller.cwd
+        self.reads = list({policy.reading(f.path(cwd)): 0 for f in files if not f.written})
+        self.writes = list({policy.writing(f.path(cwd)): 0 for f in files if f.written})
         own = [policy.reading(source.path)] if source.path else []
         own += [policy.writing(source.path)] if source.path and changes else []
         self.database = own[0].subject if own else None

@@ -21,6 +21,8 @@ MAX_JSON_BYTES = 2**20
 HEAD_ROWS = 50
 HEAD_COLUMNS = 200
 MAX_CELL = 10_000
+SHEET_READER = "read_xlsx"
+"""The function that reads a workbook's sheet. DuckDB's own needs an extension."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,14 @@ class SqlStep(JsonData):
 
 
 @dataclass(frozen=True)
-class Csv(JsonData):
-    """A CSV file that a query reads."""
+class DataFile(JsonData):
+    """A file of data that a query reads."""
 
     name: str
     reader: str | None = None
     """The function that the query reads it with, unless it stands as a table."""
     options: bool = False
+    sheet: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class SqlJob(JsonData):
     writes: bool = False
     """Whether the database may be changed."""
     transaction: bool = True
-    csv: tuple[Csv, ...] = ()
+    files: tuple[DataFile, ...] = ()
 
 
 @dataclass(frozen=True)

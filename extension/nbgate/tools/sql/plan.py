@@ -16,8 +16,8 @@ from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import counted, with_notes
 from nbgate.tools.sql import job, result_text
 from nbgate.tools.sql.file_access import FileAccess
-from nbgate.tools.sql.job import Csv, SqlJob, SqlReport, SqlStep
-from nbgate.tools.sql.language.files import files_in
+from nbgate.tools.sql.job import DataFile, SqlJob, SqlReport, SqlStep
+from nbgate.tools.sql.language.files import files_in, with_file_aliases
 from nbgate.tools.sql.language.row_count import count_of
 from nbgate.tools.sql.language.statements import Statement, statements
 from nbgate.tools.sql.last_count import LastCount
@@ -48,6 +48,10 @@ class SqlPlan(Plan):
         duck = isinstance(source, FileSource) and source.dialect == "duckdb"
         named = [files_in(each) if duck else [] for each in self._statements]
         self._files = [file for files in named for file in files]
+        self._texts = [
+            with_file_aliases(each, is_scratch=source.name == WORKSPACE) if duck else each.text
+            for each in self._statements
+        ]
         # With its file judged as an action of its own, an export is no more than a read.
         harmless = [
             each.sql is SqlClass.READ or (each.exports and any(file.written for file in files))
@@ -95,7 +99,8 @@ class SqlPlan(Plan):
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         work = self._job(
-            list(map(_step, self._statements)), self._plan_context.policy.sandbox.timeout_seconds
+            list(map(_step, self._statements, self._texts)),
+            self._plan_context.policy.sandbox.timeout_seconds,
         )
         alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
         work = replace(work, writes=self._writes, transaction=not alone)
@@ -155,13 +160,13 @@ class SqlPlan(Plan):
 
     def _job(self, steps: list[SqlStep], seconds: float) -> SqlJob:
         written = {file.name for file in self._files if file.written}
-        csv = [file for file in self._files if file.csv and file.name not in written]
+        read = [file for file in self._files if file.is_table and file.name not in written]
         return SqlJob(
             steps=tuple(steps),
             seconds=seconds,
             max_rows=job.MAX_ROWS,
             max_bytes=job.MAX_BYTES,
-            csv=tuple(Csv(name=f.name, reader=f.reader, options=f.options) for f in csv),
+            files=tuple(DataFile(f.name, f.reader, f.options, f.sheet) for f in read),
         )
 
     def _changes(self) -> tuple[Change, ...]:
@@ -233,7 +238,7 @@ class SqlPlan(Plan):
         return last.get(key, lambda: self._runner.count(work))
 
 
-def _step(statement: Statement) -> SqlStep:
+def _step(statement: Statement, text: str) -> SqlStep:
     tree, reads = statement.tree, statement.sql is SqlClass.READ
     selects = isinstance(tree, exp.Query | exp.Values) and not tree.find(exp.Into)
     returns = isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) and bool(
@@ -242,6 +247,4 @@ def _step(statement: Statement) -> SqlStep:
     # What cannot be parsed may still be a query, with a result of any size.
     words = statement.piece.words
     unread = tree is None and words[:1] == ["SELECT"] and "INTO" not in words
-    return SqlStep(
-        text=statement.text, reads=reads, selects=selects, gives_rows=selects or returns or unread
-    )
+    return SqlStep(text=text, reads=reads, selects=selects, gives_rows=selects or returns or unread)

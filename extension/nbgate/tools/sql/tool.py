@@ -18,7 +18,8 @@ class SqlArguments(Arguments):
 
 class Sql(Builtin[SqlArguments]):
     """Run SQL and get a table back. Without `source` it is DuckDB, on files, as in
-    SELECT * FROM 'data/orders.csv' (also Parquet and JSON), and on any inputs by name. Tables made
+    SELECT * FROM 'data/orders.csv' (also Parquet, Feather, JSON and Excel, with
+    read_xlsx('a.xlsx', sheet = 'name') for a later sheet), and on any inputs by name. Tables made
     there last for one call. With `source` it is that database, in its own dialect. You are shown
     the first rows only, so filter and aggregate in the query."""
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import REFUSED
 from nbgate.tools.sql.engines.copies import is_locked_duckdb, private_copy
-from nbgate.tools.sql.engines.csv.views import shadow
+from nbgate.tools.sql.engines.file_views import shadow
 from nbgate.tools.sql.job import SqlJob, SqlStep
 
 _BATCH_ROWS = 20_000
@@ -27,7 +27,6 @@ _HINTS = {
         "sql has no network and downloads no extension. Fetch the file into the workspace first, "
         "or read it with `python`."
     ),
-    r"(?i)Candidate tables: .*\.[ct]sv": "Give the file an alias, as in FROM 'a.csv' AS a.",
     r"Table with name \w+ does not exist": (
         "A variable is a table only if the call has it in `inputs`, and a file's name needs quotes."
     ),
@@ -57,7 +56,7 @@ class DuckEngine:
         connection.execute("SET enable_progress_bar = false")
         for name, table in inputs.items():
             connection.register(name, table)
-        self.notes, self.csv_adapted = shadow(connection, job.csv)
+        self.notes, self.csv_adapted = shadow(connection, job.files)
         if job.transaction:
             connection.execute("BEGIN" if job.writes else "BEGIN TRANSACTION READ ONLY")
 

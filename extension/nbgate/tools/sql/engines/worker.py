@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from nbgate.tools.sql.job import Csv, JsonData, SqlJob, SqlReport, SqlStep
+from nbgate.tools.sql.job import DataFile, JsonData, SqlJob, SqlReport, SqlStep
 
 if TYPE_CHECKING:
     from nbgate.tools.sql.engines.duck import DuckEngine
@@ -53,8 +53,8 @@ def _request(text: bytes) -> EngineRequest:
     fields = json.loads(text)
     job = fields.pop("job")
     steps = tuple(SqlStep(**each) for each in job.pop("steps"))
-    csv = tuple(Csv(**each) for each in job.pop("csv"))
-    return EngineRequest(job=SqlJob(steps=steps, csv=csv, **job), **fields)
+    files = tuple(DataFile(**each) for each in job.pop("files"))
+    return EngineRequest(job=SqlJob(steps=steps, files=files, **job), **fields)
 
 
 def _attempt(request: EngineRequest) -> SqlReport:

@@ -1,16 +1,21 @@
 """The files that a DuckDB statement names. The sandbox has the last word on any others."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
+from nbgate.tables import formats
+from nbgate.tables.paths import as_stored
+from nbgate.tables.quoting import literal, quoted
+from nbgate.tools.sql.job import SHEET_READER
 from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.language.syntax import Unparsable, parse
 
-_CSV = re.compile(r".*\.(csv|tsv)(\.gz)?", re.IGNORECASE | re.DOTALL)
-_DATA = re.compile(
+_TABLES = (formats.CSV, formats.RECORDS, formats.PARQUET, formats.ARROW, formats.WORKBOOK)
+_BARE = re.compile(
     r".*\.(csv|tsv|parquet|json|jsonl|ndjson)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL
 )
 _DATABASE = re.compile(r".+\.(duckdb|d?db)", re.IGNORECASE | re.DOTALL)
@@ -27,17 +32,23 @@ class NamedFile:
     name: str
     """As the statement gives it, which can be a glob."""
     written: bool = False
-    csv: bool = False
+    is_table: bool = False
+    """Whether its rows are read, so that one of nbgate's readers may read them."""
     reader: str | None = None
     """The function that it is given to, unless it stands as a table."""
     options: bool = False
     """Whether the statement says how to read it."""
+    sheet: str = ""
 
-    @property
-    def path(self) -> str:
-        """The file, or the folder in which a glob looks."""
-        if self.written or not (glob := _GLOB.search(self.name)):
+    def path(self, cwd: str) -> str:
+        """The file, or the folder in which a glob looks. A name is a glob if no file has it."""
+        if self.written:
             return self.name
+        stored = as_stored(self.name, cwd) if self.is_table else self.name
+        is_file = self.is_table and os.path.isfile(os.path.join(cwd, os.path.expanduser(stored)))
+        is_exact = is_file and not self.options
+        if is_exact or not (glob := _GLOB.search(self.name)):
+            return stored
         folder, slash, _ = self.name[: glob.start()].rpartition("/")
         return folder or slash or "."
 
@@ -73,15 +84,66 @@ def _targets(tree: exp.Expr) -> Iterator[NamedFile]:
 def _tables(tree: exp.Expr) -> Iterator[NamedFile]:
     for summary in tree.find_all(exp.Summarize):
         if isinstance(summary.this, _TEXT):
-            yield NamedFile(summary.this.name, csv=bool(_CSV.fullmatch(summary.this.name)))
+            yield NamedFile(summary.this.name, is_table=True)
     for table in tree.find_all(exp.Table):
-        if isinstance(table.this, exp.Identifier):
-            name = ".".join(part.name for part in table.parts)
-            if _DATA.fullmatch(name) or (len(table.parts) == 1 and _DATABASE.fullmatch(name)):
-                # Without quotes, a.csv is a schema and a table, for which no view can stand in.
-                bare = len(table.parts) > 1
-                csv = bool(_CSV.fullmatch(name))
-                yield NamedFile(name, csv=csv, reader="FROM" if bare else None, options=bare)
+        if name := _table_file(table):
+            yield NamedFile(name, is_table=True)
+        elif _is_named(table) and len(table.parts) == 1 and _DATABASE.fullmatch(table.name):
+            yield NamedFile(table.name)
+
+
+def _is_named(table: exp.Table) -> bool:
+    return isinstance(table.this, exp.Identifier)
+
+
+def _table_file(table: exp.Table) -> str | None:
+    """The name of the file that stands as this table, if one does."""
+    name = ".".join(part.name for part in table.parts) if _is_named(table) else ""
+    if len(table.parts) > 1:
+        # Without quotes, `main.arrow` is a table. DuckDB takes only its own suffixes for a file's.
+        return name if _BARE.fullmatch(name) else None
+    return name if any(kind.is_suffix_of(name) for kind in _TABLES) else None
+
+
+def with_file_aliases(statement: Statement, *, is_scratch: bool) -> str:
+    """Its text, such that a view can stand in for each file that stands as a table.
+
+    DuckDB calls `FROM 'a.csv'` by the name `a`, which a view named `a.csv` does not have. And
+    without quotes, a.csv would be a schema and a table, as it still is unless the database
+    `is_scratch`, with no schemas of its own.
+    """
+    text, tree = statement.text, statement.tree
+    if tree is None:
+        return text
+    used = {(column.table or column.name).lower() for column in tree.find_all(exp.Column)}
+    edits = []
+    for table in tree.find_all(exp.Table):
+        name = _table_file(table)
+        if not name or not all("start" in part.meta for part in table.parts):
+            continue
+        start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
+        spelt = text[start:end]
+        if len(table.parts) > 1:
+            if not is_scratch:
+                continue
+            spelt = literal(name)
+        stem = name.rpartition("/")[2].partition(".")[0]
+        if (
+            stem.lower() in used
+            and not table.alias
+            and isinstance(table.parent, exp.From | exp.Join)
+        ):
+            spelt += f" AS {quoted(stem)}"
+        edits.append((start, end, spelt))
+    for call in tree.find_all(exp.Anonymous):
+        for option in call.expressions if call.name.lower() == SHEET_READER else ():
+            # A macro takes `sheet := 'x'`, where a function takes `sheet = 'x'`.
+            if isinstance(option, exp.EQ) and isinstance(option.left, exp.Column):
+                sign = text.index("=", option.left.this.meta["end"])
+                edits.append((sign, sign, ":"))
+    for start, end, spelt in sorted(edits, reverse=True):
+        text = text[:start] + spelt + text[end:]
+    return text
 
 
 def _arguments(tree: exp.Expr) -> Iterator[NamedFile]:
@@ -90,8 +152,13 @@ def _arguments(tree: exp.Expr) -> Iterator[NamedFile]:
         given = list(call.iter_expressions()) if _READER.fullmatch(reader) else []
         if not given:
             continue
-        listed = isinstance(given[0], exp.Array)
+        listed, sheet = isinstance(given[0], exp.Array), _sheet(given[1:])
+        options = listed or (len(given) > 1 and reader != SHEET_READER)
         for name in given[0].expressions if listed else given[:1]:
             if isinstance(name, _TEXT):
-                csv = reader in ("read_csv", "read_csv_auto")
-                yield NamedFile(name.name, False, csv, reader, listed or len(given) > 1)
+                yield NamedFile(name.name, False, True, reader, options, sheet)
+
+
+def _sheet(options: Sequence[exp.Expr]) -> str:
+    named = (each for each in options if isinstance(each, exp.EQ | exp.PropertyEQ))
+    return next((each.right.name for each in named if each.left.name.lower() == "sheet"), "")

@@ -1,0 +1,4 @@
+"""One reader for each table format, shared by `sql`, `read_file` and the diffs.
+
+The readers run in a sandbox. The gate imports only `formats` and `paths`, which parse nothing.
+"""

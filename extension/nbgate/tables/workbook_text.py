@@ -1,0 +1,54 @@
+"""The sandboxed worker behind `read_file` for a workbook: it prints a window of it as text."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+_TASKS = 3
+
+
+def main() -> None:
+    with open(_TASKS, "rb") as file:
+        (task,) = json.load(file)
+    print(json.dumps(_attempt(task)), flush=True)
+    os._exit(0)
+
+
+def _attempt(task: dict[str, Any]) -> dict[str, object]:
+    try:
+        from nbgate.tables.table import Unreadable
+
+        try:
+            return _window(task["after"], task["first"], task["room"])
+        except Unreadable as why:
+            return {"error": str(why)}
+    except ModuleNotFoundError as error:
+        return {
+            "error": f'the kernel lacks {error.name}. Install it with: pip install "nbgate[data]"'
+        }
+
+
+def _window(path: str, first: int, room: int) -> dict[str, object]:
+    """The text from line `first` on, of just over `room` characters, and the count of all lines."""
+    text, total = "", 0
+    for total, line in enumerate(_lines(path), 1):
+        if total >= first and len(text) <= room:
+            text += f"{line[: room + 1]}\n"
+    return {"text": text, "total": total}
+
+
+def _lines(path: str) -> Iterator[str]:
+    """Each sheet as CSV from its first row on, below a line with its name."""
+    from nbgate.tables.cells import text_of
+    from nbgate.tables.workbook import Workbook
+
+    book = Workbook(path)
+    for sheet in book.sheets:
+        rows, text = book.grid(sheet), io.StringIO()
+        yield f"## Sheet {json.dumps(sheet, ensure_ascii=False)}, rows: {len(rows):,}"
+        cells = (["" if cell is None else text_of(cell) for cell in row] for row in rows)
+        csv.writer(text, lineterminator="\n").writerows(cells)
+        yield from text.getvalue().split("\n")[:-1]

@@ -1,0 +1,183 @@
+"""Have a query read the files that it names with nbgate's readers, and say how that was.
+
+A temporary view that is named like a file comes before the file, and a temporary macro before
+DuckDB's function of that name. So the statement runs as it was judged.
+"""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import duckdb
+import pyarrow as pa
+
+from nbgate.tables import formats
+from nbgate.tables.paths import as_stored
+from nbgate.tables.quoting import literal, quoted
+from nbgate.tables.table import Table, Unreadable, sql_names
+from nbgate.texts.binary import Binary
+from nbgate.tools.sql.job import SHEET_READER, DataFile
+
+_MAX_SHEETS = 30
+_READ_AS = {
+    **dict.fromkeys(("read_csv", "read_csv_auto"), formats.CSV),
+    **dict.fromkeys(("read_json", "read_json_auto", "read_ndjson"), formats.RECORDS),
+    "read_parquet": formats.PARQUET,
+    SHEET_READER: formats.WORKBOOK,
+}
+_CSV_ADVICE = " To change that, give options to read_csv, such as all_varchar = true."
+
+
+@dataclass(frozen=True)
+class _Reading:
+    query: str | None = None
+    """None if it is left to DuckDB."""
+    remarks: list[str] = field(default_factory=list)
+    advice: str = ""
+
+
+def shadow(
+    connection: duckdb.DuckDBPyConnection, files: Sequence[DataFile]
+) -> tuple[list[str], bool]:
+    """Make the views. Returns a note on each unusual file, and whether any reading is adapted."""
+    files = [_example(f) for f in files if f.reader is None or f.reader in _READ_AS]
+    # A macro cannot pass options on, so it stands in only for a function that is never given any.
+    optioned = {file.reader for file in files if file.options}
+    files = [replace(file, options=file.reader in optioned) for file in files]
+    distinct = {_view(file): file for file in sorted(files, key=lambda file: not file.options)}
+    readings = {name: _reading(connection, file) for name, file in distinct.items()}
+    viewed = {name: found.query for name, found in readings.items() if found.query}
+    if len({name.lower() for name in viewed}) < len(viewed):
+        raise ValueError("Two files' names differ only by case. Write one of them as './name'.")
+    for name, query in viewed.items():
+        connection.execute(f"CREATE TEMP VIEW {quoted(name)} AS {query}")
+    for reader in {file.reader for file in files if _view(file) in viewed} - optioned - {None}:
+        _stand_in(connection, str(reader), list(viewed))
+    notes, adapted = [], False
+    for file in files:
+        reading = readings[_view(file)]
+        if not (said := "; ".join(reading.remarks)):
+            continue
+        if file.options:
+            notes.append(
+                f"{file.name} was read by DuckDB alone, which may be wrong. "
+                f"FROM {literal(file.name)} would read it so: {said}."
+            )
+        else:
+            adapted = True
+            notes.append(f"{file.name} was read so: {said}.{reading.advice}")
+    return list(dict.fromkeys(notes)), adapted
+
+
+def _view(file: DataFile) -> str:
+    return f"{file.name}!{file.sheet}" if file.sheet else file.name
+
+
+def _path(name: str) -> str:
+    return os.path.expanduser(as_stored(name))
+
+
+def _example(file: DataFile) -> DataFile:
+    """No view stands in for a glob, but its first file shows what may go wrong."""
+    is_glob = glob.has_magic(file.name) and not os.path.lexists(_path(file.name))
+    if is_glob and (first := next(glob.iglob(file.name, recursive=True), None)):
+        return DataFile(name=first, reader="glob", options=True)
+    return file
+
+
+def _stand_in(connection: duckdb.DuckDBPyConnection, reader: str, viewed: list[str]) -> None:
+    parameters, name = "path", "path"
+    other = f"'system.main.{reader}(''' || replace(path, '''', '''''') || ''')'"
+    if reader == SHEET_READER:
+        parameters, name = "path, sheet := ''", "path || if(sheet = '', '', '!' || sheet)"
+        other = "error('There is no workbook ' || path)"
+    cases = " ".join(f"WHEN {literal(view)} THEN {literal(quoted(view))}" for view in viewed)
+    body = f"query('FROM ' || CASE {name} {cases} ELSE {other} END)"
+    connection.execute(f"CREATE TEMP MACRO {reader}({parameters}) AS TABLE FROM {body}")
+
+
+def _reading(connection: duckdb.DuckDBPyConnection, file: DataFile) -> _Reading:
+    path = _path(file.name)
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        if formats.format_by_name(path) is formats.WORKBOOK or file.reader == SHEET_READER:
+            return _refusal(file, "it does not exist, or policy hides it")
+        return _Reading()  # DuckDB's own error is the one that helps.
+    kind = formats.format_of_file(path, path) or formats.format_by_name(path)
+    kind = _READ_AS.get(file.reader or "", kind) if kind is None or kind.is_text else kind
+    if file.options and kind is not formats.CSV:
+        return _Reading()
+    try:
+        return _read(connection, kind, path, file)
+    except Binary as what:
+        return _refusal(file, f"it is {what}, not text")
+    except Unreadable as why:
+        return _refusal(file, str(why), is_csv=kind is formats.CSV)
+    except (OSError, pa.ArrowException, duckdb.Error) as error:
+        return _refusal(file, str(error).partition("\n")[0])
+
+
+def _read(
+    connection: duckdb.DuckDBPyConnection, kind: formats.Format | None, path: str, file: DataFile
+) -> _Reading:
+    if kind is formats.CSV:
+        from nbgate.tables.csv.file import CsvFile
+        from nbgate.tables.csv.typed import typed_query
+
+        if not (text := CsvFile(path)).names:
+            return _Reading(None, ["as no rows, since it is empty"])
+        return _Reading(*typed_query(connection, text), _CSV_ADVICE)
+    if kind is formats.RECORDS:
+        from nbgate.tables.records import RecordsFile
+
+        return _Reading(RecordsFile(path).typed_query(connection))
+    if kind is formats.PARQUET:
+        from nbgate.tables.columnar import parquet_query
+
+        return _Reading(parquet_query(path))
+    if kind is formats.ARROW:
+        from nbgate.tables.columnar import read_arrow
+
+        return _Reading(_registered(connection, file, read_arrow(path)))
+    return _sheet(connection, path, file) if kind is formats.WORKBOOK else _Reading()
+
+
+def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> _Reading:
+    from nbgate.tables.workbook import Workbook, sheet_table
+
+    book = Workbook(path)
+    listed = ", ".join(map(literal, book.sheets[:_MAX_SHEETS]))
+    wanted = [name for name in book.sheets if name.casefold() == file.sheet.casefold()]
+    if not (sheets := wanted if file.sheet else book.sheets):
+        raise Unreadable(f"it has no sheet {literal(file.sheet)}. Its sheets are {listed}")
+    table = sheet_table(book.grid(sheets[0]), exact=False)
+    if not table.names:
+        raise Unreadable(f"the sheet {literal(sheets[0])} is empty. Its sheets are {listed}")
+    has_others = len(sheets) > 1
+    remarks = {
+        f"its first sheet, of {listed}": has_others,
+        f"from row {len(table.title) + 1} on": table.title,
+        "with no header, since its first row holds numbers": not table.has_header,
+    }
+    said = [*(remark for remark, holds in remarks.items() if holds), *table.notes]
+    advice = f" For another, use {SHEET_READER}({literal(file.name)}, sheet = 'name')."
+    return _Reading(_registered(connection, file, table), said, advice if has_others else "")
+
+
+def _registered(connection: duckdb.DuckDBPyConnection, file: DataFile, table: Table) -> str:
+    names, name = sql_names(table.names), f"rows of {_view(file)}"
+    batches = [batch.rename_columns(names) for batch in table.batches()]
+    empty = pa.table({name: pa.nulls(0) for name in names})
+    connection.register(name, pa.Table.from_batches(batches) if batches else empty)
+    return f"FROM {quoted(name)}"
+
+
+def _refusal(file: DataFile, why: str, *, is_csv: bool = False) -> _Reading:
+    """Fail the query, unless it says itself how to read the file."""
+    if file.options:
+        return _Reading(None, [f"not at all, since {why}"])
+    advice = (
+        " Mend the file, or say how to read it, with read_csv and `delim`, `quote`, `skip`, "
+        "`null_padding` or `ignore_errors`."
+    )
+    raise ValueError(f"{file.name} cannot be read: {why}.{advice if is_csv else ''}")
