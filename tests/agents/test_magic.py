@@ -8,6 +8,7 @@ from tests.agents.conftest import Lab
 from tests.support.model import Fault, Model, calls, say
 from tests.support.server import Server
 from tests.support.site import Site
+from tests.support.workspace_harness import WAYS
 
 KEY = "sk-a-key-of-some-length"
 START = """
@@ -271,6 +272,60 @@ def test_what_other_work_left_in_the_sandbox_is_no_result(harness):
     harness.model.script(python("old = 1"), say("Done."), python("2"), *[say("Done.")] * 3)
     harness.fine("--new")
     assert "`old` is not set" in harness.agent("--new --out old")[1]
+
+
+@pytest.fixture(params=WAYS)
+def each_way(request, harness):
+    backend, method = WAYS[request.param]
+    harness.policy(f'mode = "auto"\nsandbox.backend = "{backend}"\nchanges.method = "{method}"')
+    return request.param
+
+
+def test_a_cell_that_runs_again_takes_its_variables_back(harness, each_way):
+    harness.model.script(python("df['g'] = 3750.0; same = df"), say("Set."))
+    harness.fine("--new --in df", "Weigh.", cell="first")
+    divide = "df['g'] /= 1000; assert 'kg' not in dir(); kg = same.g[0]"
+    for _ in range(2):
+        harness.model.script(python(divide), say("Divided."))
+        harness.fine("--out kg", "In kg.", cell="second")
+        assert harness.value("kg") == 3.75
+
+
+def test_each_conversation_has_its_own_variables(harness, each_way):
+    def ask(name, code):
+        harness.model.script(python(code), say("Done."))
+        harness.fine(f"--run {name}-{each_way}", code)
+        return harness.said[-1]
+
+    harness.run("%tool invoke python code='res = 0'")
+    assert [ask("a", "res = 1"), ask("b", "'res' in dir()")][1] == "False"
+    assert [ask("b", "res = 2"), ask("a", "res"), ask("b", "res")][1:] == ["1", "2"]
+    harness.run("%tool invoke python code=pass --out res")
+    assert harness.value("res") == 0
+
+
+def test_a_cell_that_runs_again_removes_only_what_it_changed_and_cannot_take_back(harness):
+    harness.model.script(python("a, b = (n for n in 'xy'), (n for n in 'xy')"), say("Set."))
+    harness.fine("--new", "Make.", cell="first")
+    for code in ("next(a)", "print(next(b)); next(a)"):
+        harness.model.script(python(code), say("Read."))
+        harness.fine("", "Read.", cell="second")
+    assert "`a` was removed, because it could not be taken back" in harness.said[-1]
+    assert "x" in harness.said[-1].splitlines()
+
+
+def test_a_replayed_call_does_not_give_back_an_older_result_that_it_never_touched(harness):
+    def run_all(code):
+        harness.model.script(python(code), say("Set."))
+        harness.fine("--run older", code, cell="first")
+        harness.model.script(note, say("Noted."), python("None"), say("There."))
+        harness.fine("--run older --out total", "Note it.", cell="second")
+        return harness.value("total")
+
+    note = python("open('noted.txt', 'w').close()")
+    harness.policy('mode = "auto"')
+    assert [run_all("total = 1"), run_all("total = 2")] == [1, 2]
+    assert "`total` is not set" in str(harness.said)
 
 
 def test_a_rejected_change_is_replayed_with_its_variables(harness):

@@ -67,7 +67,16 @@ def in_the_code():
         "`inputs` and `outputs`": c("values.caller_side", "MAX_NAMES")
         + c("values.codec", "_MAX_DEPTH"),
         "The size of `outputs`": [],
-        "An agent's variables, for replay": c("gate.transport.agent_queries", "MAX_SNAPSHOT"),
+        "The variables, or the value, that a call of a named run adds to the store": c(
+            "journal.snapshots", "MAX_BYTES"
+        ),
+        "Time to restore and save variables": c("tools.python.exchange", "EXTRA_SECONDS"),
+        "Conversations and code agents that keep variables": c(
+            "tools.python.variables.ledgers", "MAX_NAMESPACES"
+        ),
+        "Cells of a conversation that can take their variables back": c(
+            "tools.python.variables.ledger", "MAX_CELLS"
+        ),
         "`read_file`: a line": c("tools.formatting", "ROOM"),
         "`search`, `list_files`: `pattern`": c(
             "tools.files.patterns", "MAX_LENGTH", "_MAX_UNROLLED"

@@ -282,3 +282,20 @@ def test_on_postgresql(site, monkeypatch):
         shutil.rmtree(site.store / "changes")  # As it looks from another machine.
         pruned(harness)
         assert theirs.call_id in left(harness)
+
+
+def test_variables_go_when_their_step_has_run_again_and_with_their_run(harness):
+    def texts():
+        kept = b"".join(f.read_bytes() for f in harness.site.store.glob("artifacts/*"))
+        return [text for text in ("one", "two") if text.encode() * 1000 in kept]
+
+    step = ("python", {"code": "text = open('n.txt').read() * 1000"})
+    for text in ("one", "two"):
+        harness.put("n.txt", text)
+        assert enter(harness, step)[0].ok
+    assert texts() == ["one", "two"]
+    pruned(harness, days=90)
+    assert texts() == ["two"]
+    assert pruned(harness, dry_run=True).freed_bytes > 3000
+    pruned(harness)
+    assert list(harness.site.store.glob("artifacts/*")) == []

@@ -3,7 +3,6 @@ import subprocess
 import pytest
 
 import nbgate
-from nbgate.core.run import NO_VARIABLES
 
 REUSE = {"reuse": True}
 
@@ -160,7 +159,7 @@ def test_saving_a_notebook_is_no_new_data_to_a_listing(kernel):
     assert work(*calls)[1].replayed
 
 
-def test_other_inputs_ask_and_a_replayed_python_step_says_that_it_set_nothing(kernel):
+def test_other_inputs_ask(kernel):
     kernel.configure(mode="auto")
 
     def once(x):
@@ -169,7 +168,7 @@ def test_other_inputs_ask_and_a_replayed_python_step_says_that_it_set_nothing(ke
             return nbgate.invoke("python", {"code": code}, inputs={"x": x})
 
     assert once([1]).ok
-    assert once([1]).text.endswith(NO_VARIABLES)
+    assert once([1]).replayed
     assert "It is now given other values." in once([2]).text
     assert kernel.read("x") == "[1]"
 

@@ -73,7 +73,9 @@ class OwnCall:
         # No `call_id` is passed: models reuse theirs, and would get an earlier call's result.
         function = Function.continuing(self._spec, body)
         agent = agent_name(self._scope.agent)
-        return CallRequest(self._spec.name, self._arguments, agent=agent, function=function)
+        return CallRequest(
+            self._spec.name, self._arguments, agent=agent, function=function, is_for_model=True
+        )
 
     @contextmanager
     def _running(self, arguments: JsonObject) -> Iterator[None]:

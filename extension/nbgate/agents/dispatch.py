@@ -50,7 +50,7 @@ def answer(turn: object, agent: str | None) -> list[JsonObject]:
 def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
     """Run the calls as a batch. The model's call ids are not passed on, since they recur."""
     surface = _api.surface()
-    return Batch(parse_calls(calls, current_run(surface), agent), surface).run()
+    return Batch(parse_calls(calls, current_run(surface), agent, is_for_model=True), surface).run()
 
 
 def _field(thing: object, name: str, default: Any = None) -> Any:

@@ -43,19 +43,22 @@ class UserValues:
 class WorkerContext:
     """The files that carry an agent's state to the worker and back. Implements `CallValues`.
 
-    `then` is called with the result while the reply file is open, and may return new text for it.
+    `place` has the fields of `Briefed` that say which variables the code runs with. `then` is
+    called with the result while the reply file is open.
     """
 
     def __init__(
         self,
         brief: Mapping[str, object],
         given: UserValues,
-        then: Callable[["WorkerContext", Result], str | None],
+        place: Mapping[str, Any],
+        then: Callable[["WorkerContext", Result], None],
     ) -> None:
         self._then, self._files = then, ExitStack()
         try:
             self.answer = self._open()
             self.handover = Briefed(
+                **place,
                 inputs=given.descriptions,
                 # So that replay knows when the same code is given other values.
                 inputs_file=self._pack({"digest": given.digest}),
@@ -69,8 +72,8 @@ class WorkerContext:
             raise
 
     def unpack(self, result: Result) -> Result:
-        text = self._then(self, result)
-        return result if text is None else result.model_copy(update={"text": text})
+        self._then(self, result)
+        return result
 
     def close(self) -> None:
         self._files.close()

@@ -27,7 +27,9 @@ _WIND_DOWN_SECONDS = 4
 _FORM = "Each call is (tool, arguments), or (tool, arguments, call_id)."
 
 
-def parse_calls(calls: Sequence[Any], run_id: str, agent: str | None) -> list[CallRequest]:
+def parse_calls(
+    calls: Sequence[Any], run_id: str, agent: str | None, *, is_for_model: bool = False
+) -> list[CallRequest]:
     """Convert call tuples to requests. A malformed one raises, before anything runs."""
     if isinstance(calls, str | bytes | Mapping):
         raise TypeError(f"A batch is a list of calls. {_FORM}")
@@ -36,7 +38,11 @@ def parse_calls(calls: Sequence[Any], run_id: str, agent: str | None) -> list[Ca
         if not isinstance(call, tuple | list) or not 1 <= len(call) <= 3:
             raise TypeError(f"{_FORM} This one is {call!r:.200}. Nothing ran.")
         arguments, call_id = (*call[1:], None, None)[:2]
-        call_requests.append(CallRequest(call[0], arguments, call_id, agent=agent, run_id=run_id))
+        call_requests.append(
+            CallRequest(
+                call[0], arguments, call_id, agent=agent, run_id=run_id, is_for_model=is_for_model
+            )
+        )
     if len(call_requests) > MAX_BATCH:
         raise ValueError(f"A batch has at most {MAX_BATCH:,} calls. Nothing ran.")
     return call_requests

@@ -48,6 +48,8 @@ class CallRequest:
     run_id: str | None = None
     batch: tuple[str, int] | None = None
     withdrawn: bool = False
+    is_for_model: bool = False
+    """Whether only the result's text is needed, so that a replay can do without the value."""
     pack: Callable[[JsonObject], CallValues] | None = None
     """Replaces `inputs` and `outputs`. It is called with the arguments just before sending."""
 

@@ -76,6 +76,7 @@ class _Exchange:
         if call_request.function:
             link().agent_tools.add(call_request.function.spec.name)
         request, self._values = prepare(replace(call_request, function=self._function), surface)
+        self._needs_value = call_request.pack is not None or not call_request.is_for_model
         self._is_interrupted = False
         self._interrupt = _main_threads_interrupt()
         self.connection = link().open(request)
@@ -106,13 +107,15 @@ class _Exchange:
                 self.connection.close()
             if self._values:
                 self._values.close()
+            if self._execution:
+                self._execution.close()
         if isinstance(error, GateError):
             raise GateUnreachable(error.message) from None
 
     def take(self, message: protocol.FromGate | None) -> FunctionExecution | None:
         """Handle a message. Returns something only if the caller must now run its function."""
-        if isinstance(message, events.Finished) and self._values:
-            message = message.model_copy(update={"result": self._values.unpack(message.result)})
+        if isinstance(message, events.Finished):
+            message = message.model_copy(update={"result": self._with_value(message.result)})
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()
@@ -129,6 +132,16 @@ class _Exchange:
             self.result = message.result.model_copy(update=value)
             self._hooks.ended(self.result)
         return None
+
+    def _with_value(self, result: Result) -> Result:
+        if self._values:
+            is_needless = result.replayed and not self._needs_value
+            return result if is_needless else self._values.unpack(result)
+        if result.details.has_value and self._needs_value and self._execution is None:
+            from nbgate.values import caller_side
+
+            return caller_side.unpack_returned(result)
+        return result
 
     def _heed_interrupt(self) -> bool:
         """Cancel the call if the main thread was interrupted since it began, and say if so."""

@@ -6,7 +6,7 @@ import json
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,12 +78,18 @@ class FunctionExecution:
         self._context = ToolContext(connection, event.idempotency_key)
         self._show_traceback = show_traceback
         self._on_thread = False
+        self._keeps_value = event.keeps_value
+        self._files = ExitStack()
         self.value: Any = None
 
     def run(self) -> None:
         with self._reporting():
             value = self._call()
             self.value = _await_on_thread(value) if inspect.isawaitable(value) else value
+
+    def close(self) -> None:
+        """Call this once the call has ended."""
+        self._files.close()
 
     def decline(self) -> None:
         self._connection.send(DECLINED)
@@ -104,12 +110,22 @@ class FunctionExecution:
             raise _BindError(error.message) from None
         return self._function.body(*bound.args, **bound.kwargs)
 
+    def _with_value_file(self, done: FunctionDone) -> FunctionDone:
+        if not (done.has_value and self._keeps_value):
+            return done
+        from nbgate.values import caller_side
+
+        file = caller_side.pack_returned(self.value)
+        if file is None:
+            return done
+        return done.model_copy(update={"value_file": self._files.enter_context(closing(file)).path})
+
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         name = self._function.spec.name
         try:
             yield
-            done = _success(self.value)
+            done = self._with_value_file(_success(self.value))
         except _BindError as error:
             done = _failure(str(error), ErrorCode.INVALID_ARGUMENTS)
         except ToolError as error:
@@ -148,7 +164,11 @@ def _success(value: object) -> FunctionDone:
         text = "Done."
     elif isinstance(value, str) or not text:
         text = str(value)
-    return FunctionDone(text=bounded(text), truncated=len(text) > MAX_TEXT, value=recorded)
+    # JSON turns a tuple into a list, and a key into text.
+    has_value = value is not None and (recorded is None or recorded != value)
+    return FunctionDone(
+        text=bounded(text), truncated=len(text) > MAX_TEXT, value=recorded, has_value=has_value
+    )
 
 
 def bounded(text: str) -> str:

@@ -63,19 +63,4 @@ class KeepTurn(_InRun):
     turn: JsonObject = Field(repr=False)
 
 
-class KeepVariables(_InRun):
-    """Stores the values in `file` with a `python` call, if a later pass would replay that call."""
-
-    type: Literal["keep_variables"] = "keep_variables"
-    call_id: str
-    file: str
-
-
-class RecallVariables(_InRun):
-    """Returns the path of what was kept with the call that this one replayed, if anything was."""
-
-    type: Literal["recall_variables"] = "recall_variables"
-    call_id: str
-
-
-ChatQuery = GetModel | JoinRun | RecallTurn | KeepTurn | KeepVariables | RecallVariables
+ChatQuery = GetModel | JoinRun | RecallTurn | KeepTurn

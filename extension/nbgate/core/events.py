@@ -99,6 +99,8 @@ class RunFunction(Frozen):
     idempotency_key: str
     probe: bool = False
     """Run its `reconcile` instead, about an earlier call with these arguments and this key."""
+    keeps_value: bool = False
+    """Whether the call can be replayed, so that its return value is needed in full."""
 
 
 class Cancelling(Frozen):

@@ -58,6 +58,14 @@ class Briefed(Handover):
 
     brief_file: str
     """Values that the worker reads in place of the inputs. Unlike those, replay ignores them."""
+    namespace: str = Field(min_length=1)
+    """Names the variables that the code runs with, which are apart from all others."""
+    conversation: str = ""
+    """When this changes, the namespace starts empty."""
+    cells: tuple[str, ...] = ()
+    """Ids of the executions of cells that lead up to the call. What any other did is taken back."""
+    given: tuple[str, ...] = ()
+    """The variables that the brief sets."""
 
 
 class Invoke(Frozen):
@@ -118,6 +126,10 @@ class FunctionDone(Frozen):
     truncated: bool = False
     value: Any = None
     """The return value, if JSON can hold it, for a repeat of the call."""
+    has_value: bool = False
+    """Whether `value` is not the return value as it was."""
+    value_file: str | None = None
+    """A file of `nbgate.values` that has it, if the gate asked for one and it can be moved."""
 
 
 class ListTools(Frozen):

@@ -56,7 +56,15 @@ class ResultDetails(Frozen):
     changes_text: str = ""
     """The part of the text that lists which changes were applied, and which were not."""
     code_skipped: bool = False
-    """Whether Python code was not run again in a replay, and so set no variables."""
+    """Whether Python code was not run again, so that its variables came from the journal."""
+    restored: tuple[str, ...] = ()
+    """The variables that this set or removed."""
+    stale: tuple[str, ...] = ()
+    """Those that it left alone, though they have changed since the code ran."""
+    has_value: bool = False
+    """Whether the call had a value that its record cannot hold, such as a DataFrame."""
+    value_file: str = ""
+    """The file in the store that holds that value, if it was kept."""
     variables_kept: bool = False
     """Whether Python is known to have lived through the call, with no restart."""
     committed: tuple[str, ...] | None = None

@@ -11,7 +11,6 @@ MAX_BATCH = 1_000
 FINISH = "finish"
 JOURNAL = "journal"
 """The route of an answer that is reused from an earlier pass of the run."""
-NO_VARIABLES = "[Replayed from the journal: the code did not run now, so it set no variables.]"
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\p{C}]*$")]
 

@@ -40,7 +40,7 @@ class ToolTraits(Frozen):
     runs_code: bool = False
     """It runs arbitrary code, so only running a call shows whether that changes anything."""
     keeps_variables: bool = False
-    """Its variables last between one caller's calls. A replayed call does not set them."""
+    """Its variables last between one caller's calls. A replay restores them."""
     runs_alone: bool = False
     """In a batch, it is not planned until the calls before it have ended."""
     reads_file: bool = False

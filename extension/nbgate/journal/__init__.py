@@ -12,6 +12,7 @@ from nbgate.journal.history import CallHistory
 from nbgate.journal.presence import Presence
 from nbgate.journal.reviews import ReviewStore
 from nbgate.journal.runs import RunStore
+from nbgate.journal.snapshots import SnapshotStore
 from nbgate.journal.timelines import Timelines
 from nbgate.journal.wakeups import Wakeups
 
@@ -32,6 +33,7 @@ class Journal:
         self.governance = GovernanceStore(self.database)
         self.audit = Audit(self.database)
         self.artifacts = Artifacts(folder / "artifacts", self.database)
+        self.snapshots = SnapshotStore(self.artifacts, self.database)
         self.presence = Presence(folder, self.database)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from nbgate.core.result import Artifact
 from nbgate.journal.database import Database
 from nbgate.journal.files import private_folder
-from nbgate.journal.tables import artifacts, calls
+from nbgate.journal.tables import artifacts, calls, snapshots
 
 
 class ArtifactWriter:
@@ -31,13 +31,13 @@ class ArtifactWriter:
         self._digest.update(data)
         self.size += len(data)
 
-    def keep(self, name: str, mime: str) -> Artifact:
+    def keep(self, name: str, mime: str, prefix: str = "") -> Artifact:
         """Sync the bytes to disk and store them, before any record refers to them."""
         self._file.flush()
         os.fsync(self._file.fileno())
         self._file.close()
         sha256 = self._digest.hexdigest()
-        path = self._path.replace(self._path.with_name(sha256))
+        path = self._path.replace(self._path.with_name(prefix + sha256))
         return Artifact(sha256=sha256, name=name, mime=mime, size=self.size, path=str(path))
 
     def discard(self) -> None:
@@ -67,22 +67,23 @@ class Artifacts:
     def writer(self) -> ArtifactWriter:
         return ArtifactWriter(self.folder)
 
-    def put(self, parts: Iterable[bytes], name: str, mime: str) -> Artifact:
+    def put(self, parts: Iterable[bytes], name: str, mime: str, prefix: str = "") -> Artifact:
         writer = self.writer()
         try:
             for part in parts:
                 writer.write(part)
-            return writer.keep(name, mime)
+            return writer.keep(name, mime, prefix)
         except OSError:
             writer.discard()
             raise
 
     def find(self, sha256: str, workspace: str) -> StoredArtifact | None:
-        """None unless a call in this workspace left it."""
+        """None unless a call in this workspace left it. A call's variables are no artifact."""
         query = (
             sa.select(calls.c.tool, artifacts.c.untrusted)
             .join(artifacts, artifacts.c.call_key == calls.c.key)
             .where(artifacts.c.sha256 == sha256, calls.c.workspace == workspace)
+            .where(~sa.exists().where(snapshots.c.sha256 == sha256))
         )
         with self._database.read() as connection:
             rows = connection.execute(query).all()

@@ -60,7 +60,8 @@ def upgraded(record: Record) -> Record:
     if spec and "traits" not in spec.model_fields_set:
         update["spec"] = _with_traits(spec)
     if result and "details" not in result.model_fields_set:
-        update["result"] = result.model_copy(update={"details": _details(result)})
+        details = _details(result).model_copy(update={"has_value": _had_value(record, result)})
+        update["result"] = result.model_copy(update={"details": details})
     return record.model_copy(update=update) if update else record
 
 
@@ -69,6 +70,15 @@ def _with_traits(spec: ToolSpec) -> ToolSpec:
         return spec
     kind, traits = _KINDS_AND_TRAITS[spec.name]
     return spec.model_copy(update={"kind": kind, "traits": ToolTraits(**traits)})
+
+
+def _had_value(record: Record, result: Result) -> bool:
+    """Whether it had a value that was not recorded. A function's None had the text `Done.`"""
+    if not result.ok or result.value is not None or record.spec is None:
+        return False
+    if record.spec.source is ToolSource.FUNCTION:
+        return not (result.text.endswith("Done.") or (record.place and record.place.recovered))
+    return record.spec.name == "sql" and not record.effects_started
 
 
 def _details(result: Result) -> ResultDetails:

@@ -16,12 +16,16 @@ from nbgate.core.run import Replay
 from nbgate.journal import audit
 from nbgate.journal.database import Database
 from nbgate.journal.runs import Lease
-from nbgate.journal.tables import artifacts, calls, confirmations, metadata, runs
+from nbgate.journal.snapshots import PREFIX
+from nbgate.journal.tables import artifacts, calls, confirmations, metadata, runs, snapshots
 
 OF_A_CALL = tuple(table for table in metadata.tables.values() if "call_key" in table.c)
 OF_A_RUN = tuple(t for t in metadata.tables.values() if "run_id" in t.c and t is not calls)
 """A row of these goes when its call goes, or the last call of its run."""
 
+_RELEASED = artifacts.c.sha256.startswith(PREFIX) & artifacts.c.call_key.not_in(
+    sa.select(snapshots.c.call_key)
+)
 _PAGES = 256
 _PAUSE_SECONDS = 0.02
 """Between transactions, since a process that waits for SQLite's lock only polls for it."""
@@ -110,8 +114,12 @@ class PrunableRows:
 
     def artifacts(self, without: Collection[str] = ()) -> set[str]:
         """The hashes of the artifacts still needed once the calls in `without` are gone."""
-        rows = self._all(sa.select(artifacts.c.sha256, artifacts.c.call_key))
+        rows = self._all(sa.select(artifacts.c.sha256, artifacts.c.call_key).where(~_RELEASED))
         return {row.sha256 for row in rows if row.call_key not in without}
+
+    def released(self) -> set[str]:
+        """The files of the snapshots that a later call has replaced."""
+        return {row.sha256 for row in self._all(sa.select(artifacts.c.sha256).where(_RELEASED))}
 
     def unname(self, entries: Sequence[StoredRun], *, mark: bool) -> bool:
         """Detach a run's history from its name, atomically. False if it was entered meanwhile.

@@ -146,7 +146,7 @@ turns = sa.Table(
     sa.Index("turns_by_outline", "outline"),
 )
 
-# The artifact that holds the variables which a call of `python` left.
+# The file that lists a call's variables and value. In a row from 0.1.0, the file that holds them.
 snapshots = sa.Table(
     "snapshots",
     metadata,

@@ -1,15 +1,13 @@
-"""A model's turns in a named run, and the variables that its calls left."""
+"""A model's turns in a named run."""
 
 from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from nbgate.core.chat import TurnKey
 from nbgate.core.model import JsonObject
 from nbgate.journal.database import Database
-from nbgate.journal.tables import artifacts, snapshots, turns
+from nbgate.journal.tables import turns
 
 
 class KeptTurn(NamedTuple):
@@ -22,7 +20,7 @@ class KeptTurn(NamedTuple):
 
 
 class Turns:
-    """Save and find model turns, and the snapshots of variables that `python` calls left."""
+    """Save and find model turns."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -41,14 +39,3 @@ class Turns:
         row = {"run_id": run_id, "said_at": said_at.isoformat(), "turn": turn, **key.model_dump()}
         with self._database.write() as connection:
             connection.execute(turns.insert().values(row))
-
-    def keep_snapshot(self, call_key: str, sha256: str) -> None:
-        row = {"call_key": call_key, "sha256": sha256}
-        with self._database.write() as connection:
-            connection.execute(snapshots.insert().values(row))
-            connection.execute(artifacts.insert().values(**row, untrusted=True))
-
-    def snapshot(self, call_key: str) -> str | None:
-        with self._database.read() as connection:
-            found = connection.scalar(sa.select(snapshots.c.sha256).filter_by(call_key=call_key))
-        return None if found is None else str(found)

@@ -79,10 +79,12 @@ def _work(shell: Any, options: Namespace, text: str, inputs: dict[str, object]) 
     caller = surface.caller()
     endpoint, outer = endpoint_for(caller), _outer_run(surface, options)
     cell = _cell_id(shell) or (text if options.run else None)
-    conversation = _conversations.for_cell(outer or options.run, cell, afresh=options.new)
+    namespace = f"in {name_of(outer) or outer}" if outer else f"run {options.run or ''}"
+    topic = outer or options.run
+    conversation = _conversations.for_cell(topic, namespace, cell, afresh=options.new)
     conversation.given = conversation.given.plus(inputs)
     with _entered(surface, options, text, outer, conversation) as (run_id, settings):
-        variables = Variables(conversation, options.outputs, caller, run_id, settings)
+        variables = Variables(conversation, options.outputs)
         variables.give(inputs)
         request = prompt.request(text, inputs, conversation.given, options.outputs)
         conversation.add({"role": "user", "content": request})

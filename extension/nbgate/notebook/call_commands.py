@@ -38,12 +38,6 @@ class CallCommands:
         inputs, outputs = lines.look_up(line.inputs, self._variables), () if whole else line.outputs
         call_request = CallRequest(line.tool, arguments, inputs=inputs, outputs=outputs)
         result = exchange.invoke(call_request, self._surface)
-        if result.ok and result.replayed and line.outputs and not whole:
-            names = ", ".join(line.outputs)
-            raise ToolFailed(
-                f"This call was replayed, so {names} did not come back. Compute values and change "
-                f"files in separate calls, or run `%tool run --forget {result.call_id}`."
-            )
         if result.ok:
             self._shell.push({n: result.value if whole else result.value[n] for n in line.outputs})
         return self._ended(result, line.raises)

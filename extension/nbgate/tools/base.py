@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import IO, Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -25,6 +25,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
 from nbgate.core.result import NO_DETAILS, Change, ResultDetails
+from nbgate.core.snapshot import VariableSnapshot
 from nbgate.core.tool import NO_TRAITS, ToolSpec, ToolTraits
 from nbgate.core.verdict import RuleRef
 from nbgate.policy import Policy
@@ -86,10 +87,39 @@ class PausedPaths(NamedTuple):
         return is_paused and not any(within(path, place) for place in self.untracked)
 
 
+class NotKept(Exception):
+    """Data cannot be stored for a replay. The message is a clause that says why."""
+
+
+class Keeper(Protocol):
+    """Stores what the replay of a call needs besides its record, as blobs named by SHA-256."""
+
+    inputs: str
+    """A digest of the values that the call was given."""
+
+    def room(self) -> int:
+        """How many bytes the call may add."""
+
+    def scratch(self) -> IO[bytes]:
+        """A nameless file on the store's disk."""
+
+    def renew(self, digest: str) -> int | None:
+        """The size of a blob, if it is stored."""
+
+    def put(self, file: int, start: int, size: int) -> str:
+        """Store a part of a file, and return its digest. Raises `NotKept`."""
+
+    def keep_variables(self, variables: VariableSnapshot) -> None: ...
+
+
 class Context(Protocol):
     """The gate's services for a running plan: output, artifacts, permissions and questions."""
 
     cancellation: Cancellation
+
+    @property
+    def keeper(self) -> Keeper | None:
+        """None outside a named run, where no call is ever replayed."""
 
     def emit(self, stream: Stream, data: bytes) -> None:
         """Stream output. The pipeline bounds it, keeps it and puts it before `Outcome.text`."""

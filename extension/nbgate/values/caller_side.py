@@ -3,6 +3,8 @@
 import keyword
 import os
 from collections.abc import Mapping, Sequence, Sized
+from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 from nbgate.core.arguments import invalid
 from nbgate.core.call import Handover
@@ -15,6 +17,7 @@ from nbgate.values.codec import Unmovable, Unreadable
 from nbgate.values.files import SharedFile, seal
 
 MAX_NAMES = 1_000
+_RETURNED = "value"
 
 
 class Parcel:
@@ -48,12 +51,13 @@ class Parcel:
         names = self.handover.outputs
         if not result.ok:
             return result
-        if not os.fstat(self._outputs.descriptor).st_size:
-            if names and not result.replayed:
-                return _failed(result, "the tool did not send any")
+        is_sent = os.fstat(self._outputs.descriptor).st_size > 0
+        if not (names or is_sent or result.details.has_value):
             return result
+        if not names and (result.details.code_skipped or result.details.variables_kept):
+            return result  # An earlier call gave outputs that this one does not ask for.
         try:
-            values = container.read(self._outputs.descriptor)
+            values = container.read(self._outputs.descriptor) if is_sent else kept_values(result)
         except Unreadable as error:
             return _failed(result, str(error))
         if missing := [name for name in names or [container.TABLE] if name not in values]:
@@ -74,6 +78,36 @@ class Parcel:
         container.write(file.descriptor, inputs)
         seal(file.descriptor)
         return file.path
+
+
+def kept_values(result: Result) -> dict[str, Any]:
+    """The values that the store has for a call that did not run now. Raises `Unreadable`."""
+    try:
+        with open(result.details.value_file, "rb") as file:
+            return container.read(file)
+    except OSError:
+        raise Unreadable("the journal does not have them") from None
+
+
+def pack_returned(value: object) -> SharedFile | None:
+    """A file that holds a function's return value. None if that cannot be moved."""
+    with suppress(OSError), ExitStack() as stack, suppress(Unmovable):
+        file = stack.enter_context(closing(SharedFile()))
+        container.write(file.descriptor, {_RETURNED: value})
+        seal(file.descriptor)
+        stack.pop_all()
+        return file
+    return None
+
+
+def unpack_returned(result: Result) -> Result:
+    """The result of a function that did not run now, with the value that it returned then."""
+    if not result.ok:
+        return result
+    try:
+        return result.model_copy(update={"value": kept_values(result)[_RETURNED]})
+    except Unreadable as error:
+        return _failed(result, str(error)) if result.value is None else result
 
 
 def _problems(inputs: object, outputs: object) -> list[str]:
@@ -101,5 +135,10 @@ def _describe(value: object) -> str:
 
 def _failed(result: Result, why: str) -> Result:
     text = f"The call ran, but its values did not come back: {one_line(why, 400)}."
+    if result.replayed or result.details.code_skipped:
+        text = (
+            "The call ran earlier, and was not run again. Its values cannot be given back: "
+            f"{one_line(why, 400)}. To have it run afresh: %tool run --forget {result.call_id}"
+        )
     update = {"status": Status.ERROR, "error_code": ErrorCode.TOOL_FAILED}
     return result.model_copy(update={**update, "text": f"{result.text}\n{text}"})

@@ -55,6 +55,13 @@ def outputs(handover: Handover) -> Iterator[int | None]:
         _copy(source, target, size)
 
 
+def has_outputs(handover: Handover) -> bool:
+    """Whether a tool has filled the caller's file."""
+    with suppress(OSError):
+        return handover.outputs_file is not None and os.stat(handover.outputs_file).st_size > 0
+    return False
+
+
 def max_output() -> int:
     """A third of the memory, since the sandbox, its file and the caller each hold a copy."""
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

@@ -45,6 +45,8 @@ class GatedExecutor(PythonExecutor):
         self._agent, self._call_tool, self._id = agent, call_tool, new_id()
         self._given: UserValues | None = None
         self._is_sent = False
+        self._restored: set[str] = set()
+        """The variables that a replay has set since the agent was given its own."""
         self._turn = threading.RLock()
 
     def cleanup(self) -> None:
@@ -55,7 +57,7 @@ class GatedExecutor(PythonExecutor):
         """Do nothing: the tools are read from the agent at each step."""
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        self._given, self._is_sent = None, False
+        self._given, self._is_sent, self._restored = None, False, set()
 
     def __call__(self, code_action: str) -> CodeOutput:
         with self._turn:
@@ -64,7 +66,8 @@ class GatedExecutor(PythonExecutor):
     def _run(self, code_action: str) -> CodeOutput:
         tools = {**self._agent.tools, **self._agent.managed_agents}
         given = self._given = self._given or _given(self._agent.state)
-        values = {} if self._is_sent else given.values
+        unsent = () if self._is_sent else given.values.items()
+        values = {name: value for name, value in unsent if name not in self._restored}
         brief: JsonObject = {"tools": list(tools), "values": values, "defaults": given.values}
         code, said = code_action, []
         while True:
@@ -93,11 +96,16 @@ class GatedExecutor(PythonExecutor):
         """
         requests: list[JsonObject | None] = [None]
 
+        def take(sent: WorkerContext, result: Result) -> None:
+            requests.append(values_in(sent.answer.descriptor))
+            self._restored.update(result.details.restored)
+
         def pack(_: JsonObject) -> WorkerContext:
             return WorkerContext(
                 {"agent": self._id, **brief},
                 given,
-                lambda sent, _: requests.append(values_in(sent.answer.descriptor)),
+                {"namespace": self._id, "given": tuple(brief.get("values", ()))},
+                take,
             )
 
         agent = agent_name(self._agent.name)

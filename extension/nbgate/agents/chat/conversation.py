@@ -7,21 +7,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from nbgate.agents.worker_context import UserValues
+from nbgate.core.call import new_id
 from nbgate.core.chat import TurnKey
 from nbgate.core.model import JsonObject
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
-
-
-@dataclass(frozen=True)
-class PendingVariables:
-    """Changes to make to the `python` worker's variables before its next call."""
-
-    values: dict[str, object] = field(default_factory=dict)
-    replayed: tuple[str, ...] = ()
-    """Code that was replayed and not run, whose imports and definitions are still needed."""
-    lost: frozenset[str] = frozenset()
-    """Variables to delete, such as those that replayed code used and no snapshot could hold."""
 
 
 @dataclass
@@ -36,9 +26,13 @@ class Conversation:
     """The messages, without the output of the calls that ran."""
     runs: tuple[str, ...] = ()
     given: UserValues = field(default_factory=UserValues)
-    names: frozenset[str] = frozenset()
-    """Every identifier in the model's code so far, since any may be a variable."""
-    pending: PendingVariables = field(default_factory=PendingVariables)
+    unsent: dict[str, object] = field(default_factory=dict)
+    """The `--in` values that the `python` worker does not have yet."""
+    id: str = field(default_factory=new_id)
+    namespace: str = ""
+    """Names its variables in the worker. A new conversation of the same run takes that over."""
+    cells: tuple[str, ...] = ()
+    """An id for each execution so far of a cell that can be run again."""
 
     def add(self, message: JsonObject, outline_text: str | None = None) -> None:
         self.messages += (message,)
@@ -64,13 +58,19 @@ class Conversations:
     def __init__(self) -> None:
         self._cells: dict[Hashable, list[tuple[Hashable, Conversation]]] = {}
 
-    def for_cell(self, topic: Hashable, cell: Hashable | None, *, afresh: bool) -> Conversation:
+    def for_cell(
+        self, topic: Hashable, namespace: str, cell: Hashable | None, *, afresh: bool
+    ) -> Conversation:
         cells = self._cells.setdefault(topic, [])
         known = [name for name, _ in cells]
         if cell is not None and cell in known:
             del cells[known.index(cell) :]
         conversation = replace(cells[-1][1]) if cells else Conversation()
         if afresh:
-            conversation = Conversation(runs=conversation.runs if topic else ())
+            runs = conversation.runs if topic else ()
+            conversation = Conversation(runs=runs, cells=conversation.cells)
+        conversation.namespace = namespace
+        if cell is not None:
+            conversation.cells += (new_id(),)
         cells.append((cell, conversation))
         return conversation

@@ -160,7 +160,7 @@ class Loop:
             replace(call_request, pack=self.variables.pack)
             if call_request.tool == "python"
             else call_request
-            for call_request in parse_calls(given, self.run_id, AGENT)
+            for call_request in parse_calls(given, self.run_id, AGENT, is_for_model=True)
         ]
         self.view.calling(calls)
         return Batch(call_requests, self.view.surface).run()
@@ -171,8 +171,7 @@ class Loop:
             text, outline_text = texts.get(call.id, _NOT_RUN), None
             if result := results.get(call.id):
                 text = self.endpoint.masked(result.text)
-                has_warning = result.call_id in self.variables.warned
-                if result.status in (Status.OK, Status.ERROR) and not has_warning:
+                if result.status in (Status.OK, Status.ERROR):
                     outline_text = result.status
             self.conversation.add(CHAT.reply(call.id, text, True), outline_text)
 

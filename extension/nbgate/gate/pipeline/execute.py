@@ -1,8 +1,9 @@
 """The third stage: run an authorized call, then judge and apply the changes that it made."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbgate.core.action import ActionKind
+from nbgate.core.call import Handover
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ToolError
 from nbgate.core.events import Started
@@ -18,11 +19,13 @@ from nbgate.gate.pipeline.call_authorizer import AuthorizedCall
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.tool_context import GateToolContext, ToolAborted
 from nbgate.gate.registry.plugins import Plugins
+from nbgate.gate.replay.keeper import CallKeeper
 from nbgate.gate.writes.change_policy import ChangePolicy
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.staged import StagedWrites
 from nbgate.journal import Journal
 from nbgate.tools.base import Outcome, Plan, Stale
+from nbgate.values import transfer
 
 _MAX_STALE = 5
 
@@ -67,8 +70,16 @@ class Executor:
             self._journal.runs, self._jobs, self._job, state, self._approvals, evaluation
         )
         change_policy = ChangePolicy(self._plugins, state, evaluation, authorized.approval)
+        keeper = CallKeeper(self._journal.snapshots, state) if state.record.run_name else None
         context = GateToolContext(
-            self._job, state, self._approvals, permissions, change_policy, capture, inherited
+            self._job,
+            state,
+            self._approvals,
+            permissions,
+            change_policy,
+            capture,
+            inherited,
+            keeper,
         )
         staged_writes = StagedWrites(state, self._approvals, change_policy, self._report)
         started = permissions.clock()
@@ -92,6 +103,7 @@ class Executor:
         had_no_effect = had_no_effect and not (context.paused and context.paused.refusal)
         if outcome.wants and had_no_effect and self._retry(evaluation, outcome):
             return Next.JUDGE_AGAIN
+        outcome = _kept(outcome, evaluation.context.handover, keeper)
         return staged_writes.settle(outcome, context.paused)
 
     def _start(self, evaluation: Evaluation, plan: Plan) -> OutputCapture:
@@ -128,3 +140,17 @@ class Executor:
             self.execution.refused_access.append(access_retry.refused(evaluation, outcome))
             self._state.set_arguments(arguments)
         return arguments is not None
+
+
+def _kept(outcome: Outcome, handover: Handover, keeper: CallKeeper | None) -> Outcome:
+    """Store the call's variables and value before any card waits, and say where the value is."""
+    update: dict[str, object] = {}
+    if handover.outputs_file and transfer.has_outputs(handover):
+        update["has_value"] = True
+        if keeper:
+            keeper.keep_value(handover.outputs_file, handover.outputs)
+    if keeper and (file := keeper.commit()):
+        update["value_file"] = file
+    return (
+        replace(outcome, details=outcome.details.model_copy(update=update)) if update else outcome
+    )

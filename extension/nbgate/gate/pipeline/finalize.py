@@ -12,7 +12,6 @@ from nbgate.gate.call.outcomes import CallOutcome, with_details
 from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.execute import Execution
 from nbgate.gate.registry.plugins import Plugins
-from nbgate.gate.replay import replay_outcomes
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.writes.change_report import ChangeReport
 
@@ -51,6 +50,7 @@ class Finalizer:
         if edited or warning:
             end = with_details(end, edited=edited, loop_warning=warning)
         result = state.finish(end, capture, " ".join(remarks), warning)
+        self._replay.release_replaced()
         self._plugins.observe(state.call, result, state.log_exception)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
         self._events.put(report.finished(state, result, screen, lines))
@@ -61,7 +61,7 @@ class Finalizer:
         if change_set is not None:
             change_set.discard()
             change_set.close()
-        result = replay_outcomes.replay(earlier, self._state)
+        result = self._replay.replay(earlier)
         self._step.take_replayed(earlier)
         self._replay.take_replayed()
         self._plugins.observe(self._state.call, result, self._state.log_exception)

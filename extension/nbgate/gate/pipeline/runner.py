@@ -17,6 +17,7 @@ from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.finalize import Finalizer
+from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.services import Services
 from nbgate.gate.writes.change_report import ChangeReport
@@ -38,7 +39,10 @@ class Pipeline:
         )
         step = self._step = CallInRun(services.catalog, job, state)
         approvals = self._approvals = _approval_requests(services, job, state)
-        replay = self._replay = ReplayStage(journal.confirmations, job, state, step.slot, approvals)
+        kept = KeptValues(journal.snapshots, services.contexts, state, job.request.handover)
+        replay = self._replay = ReplayStage(
+            journal.confirmations, job, state, step.slot, approvals, kept
+        )
         report = self._report = ChangeReport()
         self._authorizer = CallAuthorizer(
             evaluator=evaluator,

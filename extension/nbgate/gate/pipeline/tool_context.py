@@ -6,7 +6,7 @@ from nbgate.core.errors import ErrorCode
 from nbgate.core.events import RunFunction
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.protocol import FunctionDone
-from nbgate.core.result import MAX_TEXT
+from nbgate.core.result import MAX_TEXT, ResultDetails
 from nbgate.core.text import shortened
 from nbgate.gate.approval import questions
 from nbgate.gate.approval.requests import ApprovalRequests
@@ -16,6 +16,7 @@ from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.call.output_capture import OutputCapture
+from nbgate.gate.replay.keeper import CallKeeper
 from nbgate.gate.writes.change_policy import ChangePolicy
 from nbgate.gate.writes.paused import PausedWrites
 from nbgate.sandbox.writes import OnWrite
@@ -41,7 +42,9 @@ class GateToolContext:
         change_policy: ChangePolicy,
         capture: OutputCapture,
         inherited: Confirmation | None,
+        keeper: CallKeeper | None,
     ) -> None:
+        self.keeper = keeper
         self.cancellation = job.cancellation
         self.permit = permissions.permit
         self.clock = permissions.clock
@@ -79,13 +82,23 @@ class GateToolContext:
 
     def run_in_caller(self) -> Outcome:
         record, key, lost = self._state.record, self._state.place.idempotency_key, ""
-        self._job.feed.put(RunFunction(arguments=record.arguments, idempotency_key=key))
+        keeps = self.keeper is not None
+        self._job.feed.put(
+            RunFunction(arguments=record.arguments, idempotency_key=key, keeps_value=keeps)
+        )
         while (reply := self._job.replies.get()) is not None:
             if isinstance(reply, FunctionDone):
                 if reply.error is ErrorCode.INTERRUPTED:
                     raise ToolAborted(outcomes.cut_off(reply.text, record.effects_started))
-                text = reply.text + lost
-                return Outcome(text, reply.error, truncated=reply.truncated, value=reply.value)
+                if self.keeper and reply.value_file:
+                    self.keeper.keep_value(reply.value_file)
+                return Outcome(
+                    reply.text + lost,
+                    reply.error,
+                    truncated=reply.truncated,
+                    value=reply.value,
+                    details=ResultDetails(has_value=reply.has_value),
+                )
             try:
                 self._capture.put_artifact(reply.name, reply.mime, reply.data)
             except OSError as error:

@@ -16,6 +16,7 @@ from nbgate.core.record import CallSummary, Record
 from nbgate.core.run import JOURNAL, Replay
 from nbgate.core.text import one_line
 from nbgate.gate.call.call_state import CallState
+from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.runs.history import RunHistory, Slot
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.journal.confirmations import ConfirmationStore
@@ -49,7 +50,9 @@ class Replayer:
         history: RunHistory,
         state: CallState,
         slot: Slot,
+        values: KeptValues,
     ):
+        self._values = values
         self._confirmations, self._history = confirmations, history
         self._state, self._slot = state, slot
         self._everything = run.settings.replay is Replay.ALL
@@ -69,7 +72,9 @@ class Replayer:
             is_good = self._was_plain_rejection(line) and not any(self._doubts(line))
         else:
             is_good = self._everything and not (
-                self._has_other_inputs(line) or self._is_elsewhere(line)
+                self._has_other_inputs(line)
+                or self._is_elsewhere(line)
+                or any(self._values.doubts(history.record(line)))
             )
         return ReplayMatch(history.record(line), self._slot) if is_good else None
 
@@ -163,6 +168,7 @@ class Replayer:
             yield "It is now given other values.", self._state.place.inputs
         if self._is_elsewhere(line):
             yield "It was made from another folder.", self._state.record.caller.cwd
+        yield from self._values.doubts(history.record(line))
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))
             yield f"The run has met new data since: {names}.", [r.outcome for r in readings]

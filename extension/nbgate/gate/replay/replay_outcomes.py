@@ -11,14 +11,14 @@ from nbgate.core.events import RunFunction
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import FunctionDone
 from nbgate.core.record import Record
-from nbgate.core.result import Result, ResultDetails
-from nbgate.core.run import NO_VARIABLES
+from nbgate.core.result import Result
 from nbgate.gate.approval import questions
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.replay.matching import ReplayMatch, when
 from nbgate.tools.base import Context, Outcome, PausedPaths, Plan, PlanContext, Preview
 from nbgate.tools.change_actions import changes_of
@@ -26,15 +26,14 @@ from nbgate.tools.change_actions import changes_of
 _LOST = "but its output was lost. Check the state before you rely on it, and do not repeat it."
 
 
-def replay(earlier: Record, state: CallState) -> Result:
+def replay(earlier: Record, state: CallState, values: KeptValues, *, is_doubted: bool) -> Result:
     """End a call with the recorded result, under its own id."""
     own = state.record
     assert earlier.result is not None, "a call that was not cut off has a result"
+    note, kept = values.give_back(earlier, is_doubted=is_doubted)
+    details = earlier.result.details.model_copy(update=kept.model_dump(exclude_unset=True))
     state.start_replay(earlier)
-    has_run = earlier.place is not None and earlier.place.effect is not None
-    text, details = earlier.result.text, earlier.result.details
-    if earlier.traits.keeps_variables and has_run:
-        text, details = f"{text}\n{NO_VARIABLES}", details.model_copy(update={"code_skipped": True})
+    text = "\n".join(filter(None, (earlier.result.text, state.scrubber.text(note))))
     ids = {"call_id": own.call_id, "trace_id": own.trace_id, "tool": own.tool}
     return state.finish_with(
         earlier.result.model_copy(
@@ -56,13 +55,14 @@ def probe(match: ReplayMatch, evaluation: Evaluation, job: Job) -> bool | None:
     return None
 
 
-def taken_as_done(match: ReplayMatch, *, assumed: bool) -> CallOutcome:
+def taken_as_done(match: ReplayMatch, values: KeptValues, *, assumed: bool) -> CallOutcome:
+    note, details = values.give_back(match.record, is_doubted=True)
+    values.inherit(match.record)
     how = (
         "The user says to assume that it ran," if assumed else "A check shows that it took effect,"
     )
-    return outcomes.of_outcome(
-        Outcome(f"This call was cut off on {when(match.record)}. {how} {_LOST}")
-    )
+    text = f"This call was cut off on {when(match.record)}. {how} {_LOST} {note}"
+    return outcomes.of_outcome(Outcome(text.strip(), details=details))
 
 
 def still_unknown(match: ReplayMatch, refused: CallOutcome) -> CallOutcome:
@@ -104,7 +104,8 @@ def question(
 class ResumedPlan(Plan):
     """Stages again the changes of an earlier run of a program, whose card was never answered."""
 
-    def __init__(self, plan: Plan, context: PlanContext, record: Record) -> None:
+    def __init__(self, plan: Plan, context: PlanContext, record: Record, values: KeptValues):
+        self._values = values
         self.actions, self.summary, self.as_written = plan.actions, plan.summary, plan.as_written
         self.tracked = True
         self._change_set, self._record = context.change_set, record
@@ -132,8 +133,8 @@ class ResumedPlan(Plan):
             lead,
             "Any output that is missing here was lost." if code is None else f"Exit code {code}.",
         ]
-        details = ResultDetails(code_skipped=self._record.traits.keeps_variables)
-        if details.code_skipped:
-            said.append(NO_VARIABLES)
+        note, details = self._values.give_back(self._record, is_doubted=False)
+        self._values.inherit(self._record)
+        said += [note] if note else []
         error = ErrorCode.TOOL_FAILED if code else None
         return Outcome(" ".join(said), error, code, notes=(lead,), details=details)

@@ -6,6 +6,7 @@ from nbgate.core.confirmation import Answer, Question
 from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
+from nbgate.core.result import Result
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
@@ -13,6 +14,7 @@ from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.replay import replay_outcomes
+from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.replay.matching import Replayer, ReplayMatch
 from nbgate.gate.runs.history import Slot
 from nbgate.journal.confirmations import ConfirmationStore
@@ -29,7 +31,9 @@ class ReplayStage:
         state: CallState,
         slot: Slot,
         approvals: ApprovalRequests,
+        values: KeptValues,
     ):
+        self._values = values
         self._job, self._state, self._approvals, self._history = (
             job,
             state,
@@ -37,7 +41,7 @@ class ReplayStage:
             job.run.history,
         )
         self._replayer = self._history and Replayer(
-            confirmations, job.run, self._history, state, slot
+            confirmations, job.run, self._history, state, slot, values
         )
         self._doubted: ReplayMatch | None = None
         self._reworded: ReplayMatch | None = None
@@ -120,8 +124,23 @@ class ReplayStage:
         record, self._waiting = self._waiting, None
         if record is None or evaluation.context.handover.outputs:
             return plan
-        picked = replay_outcomes.ResumedPlan(plan, evaluation.context, record)
+        picked = replay_outcomes.ResumedPlan(plan, evaluation.context, record, self._values)
         return picked if picked.is_possible() else plan
+
+    def replay(self, earlier: Record) -> Result:
+        """End the call with the result, variables and value of `earlier`."""
+        match = self._doubted or self._reworded
+        assert match is not None
+        is_doubted = bool(match.doubt)
+        return replay_outcomes.replay(earlier, self._state, self._values, is_doubted=is_doubted)
+
+    def release_replaced(self) -> None:
+        """Give up the snapshot of the call that this one, having succeeded, now stands for."""
+        record = self._state.record
+        if self._history and record.result and record.result.ok:
+            line = self._history.standing.get((record.request_digest, self._state.place.occurrence))
+            if line and (record.traits.keeps_variables or record.result.details.has_value):
+                self._values.release(line.key)
 
     def take_replayed(self) -> None:
         match = self._doubted or self._reworded
@@ -140,7 +159,7 @@ class ReplayStage:
         """End the call as a stand-in for the earlier one, which was interrupted."""
         evaluation.context.change_set.discard()
         self._state.take_as_done()
-        end = replay_outcomes.taken_as_done(match, assumed=assumed)
+        end = replay_outcomes.taken_as_done(match, self._values, assumed=assumed)
         if assumed:
             return end
         return replace(end, decider=Decider.POLICY, reason="It had taken effect already.")

@@ -78,7 +78,7 @@ class _Pruner:
 
     def run(self) -> None:
         rows, report = self._rows, self._report
-        runs, known = rows.runs(), rows.artifacts()
+        runs, known = rows.runs(), rows.artifacts() | rows.released()
         self._prune_caches(runs)
         self._prune_runs(runs)
         self._prune_artifacts(known)

@@ -1,17 +1,12 @@
 """The gate's part in `%%agent`: its model, and what a named run remembers of a conversation."""
 
-import mmap
-import os
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
 from nbgate.core import chat
 from nbgate.core.arguments import field_problems
-from nbgate.core.call import Handover
-from nbgate.core.enums import Decider
-from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.record import CallSummary
 from nbgate.core.run import RunSettings
@@ -21,10 +16,6 @@ from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.journal.turns import KeptTurn, Turns
-from nbgate.values import transfer
-
-MAX_SNAPSHOT = 2**30
-_CHUNK = 8 * 2**20
 
 
 def answer(services: Services, query: chat.ChatQuery) -> object:
@@ -38,10 +29,6 @@ def answer(services: Services, query: chat.ChatQuery) -> object:
             return _recall_turn(services, run, query)
         case chat.KeepTurn():
             _keep_turn(services, run, query)
-        case chat.KeepVariables():
-            _keep_variables(services, query)
-        case chat.RecallVariables():
-            return _recall_variables(services, query)
     return None
 
 
@@ -128,40 +115,3 @@ def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None
     had_no_effect = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
     if run.settings.name is not None and had_no_effect:
         Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)
-
-
-def _keep_variables(services: Services, query: chat.KeepVariables) -> None:
-    """Store a call's variables for replay.
-
-    If that fails, a replay tells the model they are gone.
-    """
-    journal = services.journal
-    record = journal.calls.find(query.call_id, query.run_id)
-    if record is None or record.run_name is None or record.result is None:
-        return
-    if not (record.effects_started or (record.decider is Decider.USER and not record.result.ok)):
-        return
-    secrets = Scrubber.of(services.policy(query.caller)).values
-    with suppress(OSError, ToolError), transfer.inputs(Handover(inputs_file=query.file)) as file:
-        if file is None or not 0 < os.fstat(file).st_size <= MAX_SNAPSHOT:
-            return
-        with mmap.mmap(file, 0, access=mmap.ACCESS_COPY) as data:
-            if any(data.find(os.fsencode(secret)) >= 0 for secret in secrets):
-                return
-            writer = journal.artifacts.writer()
-            try:
-                while chunk := data.read(_CHUNK):
-                    writer.write(chunk)
-            except OSError:
-                writer.discard()
-                raise
-        kept = writer.keep("variables", "application/octet-stream")
-        Turns(journal.database).keep_snapshot(record.key, kept.sha256)
-
-
-def _recall_variables(services: Services, query: chat.RecallVariables) -> str | None:
-    journal = services.journal
-    record = journal.calls.find(query.call_id, query.run_id)
-    original = record.place.replay_of if record and record.place else None
-    sha256 = Turns(journal.database).snapshot(original) if original else None
-    return str(journal.artifacts.folder / sha256) if sha256 else None

@@ -11,11 +11,14 @@ from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.tools.base import Context
-from nbgate.tools.python.messages import Garbled, WorkerDone
+from nbgate.tools.python.messages import Garbled, Phase, WorkerDone
 from nbgate.tools.python.worker import Worker
 
 GRACE_SECONDS = 10
 """Compiled code sees an interrupt only when it returns, and a kill costs the variables."""
+
+EXTRA_SECONDS = 300
+"""The most time for restoring and saving variables that does not count toward a call's timeout."""
 
 _REPEAT_SECONDS = 2
 _TICK_MS = 50
@@ -49,8 +52,12 @@ class WorkerExchange:
             self._poll.register(descriptor, select.POLLIN)
         self._stopped: ErrorCode | None = None
         self._first_signal = self._last_signal = 0.0
+        self._spare = self._extra = 0.0
+        self._paused_at: float | None = None
 
-    def follow(self, seconds: float) -> WorkerReport:
+    def follow(self, seconds: float, *, moves_variables: bool) -> WorkerReport:
+        self._spare = EXTRA_SECONDS if moves_variables else 0
+        self._enter(Phase(runs_code=False))
         try:
             done, garbled = self._wait(self._context.clock() + seconds), False
         except Garbled:
@@ -92,8 +99,19 @@ class WorkerExchange:
             if isinstance(reply, WorkerDone):
                 return reply
             self._drain()
-            self._show(reply)
+            if isinstance(reply, Phase):
+                self._enter(reply)
+            else:
+                self._show(reply)
         return None
+
+    def _enter(self, phase: Phase) -> None:
+        self._extra = self._extra_time()
+        self._paused_at = None if phase.runs_code else self._context.clock()
+
+    def _extra_time(self) -> float:
+        since = 0 if self._paused_at is None else self._context.clock() - self._paused_at
+        return min(self._extra + since, self._spare)
 
     def _keep_time(self, deadline: float) -> bool:
         """Interrupt the code on timeout or cancellation. False once the grace period is over."""
@@ -101,7 +119,7 @@ class WorkerExchange:
         if self._stopped is None:
             if self._context.cancellation.cancelled:
                 self._stopped = ErrorCode.CANCELLED
-            elif self._context.clock() >= deadline:
+            elif self._context.clock() >= deadline + self._extra_time():
                 self._stopped = ErrorCode.TIMEOUT
             else:
                 return True

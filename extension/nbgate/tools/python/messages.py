@@ -4,7 +4,7 @@ import json
 import os
 from functools import cache
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field, ValidationError
 
@@ -17,7 +17,7 @@ from nbgate.core.exhibit import (
     TableExhibit,
 )
 from nbgate.core.json_limits import is_crowded
-from nbgate.core.model import Frozen
+from nbgate.core.model import Frozen, JsonObject
 from nbgate.tools.python.inside.channel import HEADER
 
 _MAX_BYTES = MAX_IMAGE_BYTES * 3 // 2
@@ -36,6 +36,13 @@ _MODULES = (
     "display",
     "cells",
     "variables",
+    "names",
+    "reach",
+    "pickling",
+    "namespace",
+    "process_state",
+    "steps",
+    "restoring",
     "snippets",
     "server",
 )
@@ -52,7 +59,16 @@ class WorkerRequest(Frozen):
     import_paths: tuple[str, ...]
     outputs: tuple[str, ...]
     files: tuple[str, ...]
-    """What each descriptor that comes with the order is: `inputs`, `brief` or `outputs`."""
+    """What each descriptor is: `inputs` or `brief`, `outputs`, `report`, or `blobs` to restore."""
+    inputs: tuple[str, ...]
+    namespace: str
+    namespaces: tuple[str, ...]
+    """The namespace that the code runs in, and all that are to be kept."""
+    instructions: list[JsonObject]
+    room: int
+    """How many bytes of pickles it may write for a later replay. 0 outside a named run."""
+    stored: tuple[str, ...]
+    """The blobs that it need not write again."""
     outdated: tuple[str, ...] = ()
     """The databases to which it must close its connections first."""
 
@@ -79,11 +95,20 @@ class WorkerDone(Frozen):
     rolled_back: tuple[_HexPath, ...] = ()
     is_stuck: bool = False
     """Whether it could not close an outdated connection, and so ran nothing."""
+    has_caught_up: bool = False
+    """Whether it followed the request's instructions. If not, it ran nothing."""
+
+
+class Phase(NamedTuple):
+    """Whether the worker now runs the code, as opposed to restoring or saving variables."""
+
+    runs_code: bool
 
 
 class _Reply(Frozen):
     exhibit: Annotated[Exhibit, Field(discriminator="kind")] | None = None
     done: WorkerDone | None = None
+    runs_code: bool | None = None
 
 
 class Garbled(Exception):
@@ -99,7 +124,7 @@ class Replies:
     def add(self, data: bytes) -> None:
         self._buffer += data
 
-    def next(self) -> Exhibit | WorkerDone | None:
+    def next(self) -> Exhibit | WorkerDone | Phase | None:
         """None until a whole one has come."""
         if len(self._buffer) < HEADER:
             return None
@@ -118,6 +143,8 @@ class Replies:
         del self._buffer[:end]
         if reply.exhibit and _is_bounded(reply.exhibit):
             return reply.exhibit
+        if reply.runs_code is not None:
+            return Phase(reply.runs_code)
         if reply.done is None:
             raise Garbled
         return reply.done

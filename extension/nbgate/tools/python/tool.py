@@ -1,7 +1,7 @@
 """`python`: run code in the caller's sandboxed worker."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from nbgate.core.protocol import Briefed
 from nbgate.core.result import ResultDetails
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
+from nbgate.policy.paths import within
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import headline, short
 from nbgate.tools.function import whole_call
@@ -27,8 +28,9 @@ from nbgate.tools.python.connections import overtaken
 from nbgate.tools.python.exchange import WorkerExchange, WorkerReport
 from nbgate.tools.python.messages import WorkerRequest
 from nbgate.tools.python.rights import WorkerRights
+from nbgate.tools.python.variables.tracker import VariableTracker
 from nbgate.tools.python.worker import Worker
-from nbgate.tools.python.worker_slot import WorkerSlot
+from nbgate.tools.python.worker_slot import WorkerSlot, slot_of
 from nbgate.values import transfer
 
 _OUTSIDE = (
@@ -65,9 +67,8 @@ class Python(Builtin[PythonArguments]):
     model = PythonArguments
 
     def plan_with(self, arguments: PythonArguments, plan_context: PlanContext) -> Plan:
-        slot = plan_context.caller_resources.get(
-            plan_context.call.caller.id, f"python in {plan_context.policy.root}", WorkerSlot
-        )
+        caller_id, workspace = plan_context.call.caller.id, plan_context.policy.root
+        slot = slot_of(plan_context.caller_resources, caller_id, workspace)
         return _PythonPlan(slot.asked.added_to(arguments, plan_context), plan_context, slot)
 
 
@@ -129,8 +130,11 @@ class _PythonPlan(Plan):
                     files["outputs"] = stack.enter_context(transfer.outputs(handover))
                 while True:
                     worker = self._fit_worker(context)
+                    tracker = self._tracker(context)
                     try:
-                        if outcome := self._run_on(worker, context, files):
+                        with closing(tracker):
+                            outcome = self._run_on(worker, context, files, tracker)
+                        if outcome:
                             return outcome
                     except BaseException as error:
                         # Nobody would be watching the code.
@@ -139,13 +143,28 @@ class _PythonPlan(Plan):
                             raise ToolError(f"{error} Python's variables are gone.") from None
                         raise
 
+    def _tracker(self, context: Context) -> VariableTracker:
+        try:
+            return VariableTracker(self._slot.ledgers, self._plan_context.handover, context.keeper)
+        except OSError as error:
+            raise ToolError(
+                "Nothing ran, because the variables of the calls that were replayed could not be "
+                f"copied from the store ({error.strerror})."
+            ) from None
+
     def _run_on(
-        self, worker: Worker, context: Context, files: dict[str, int | None]
+        self,
+        worker: Worker,
+        context: Context,
+        files: dict[str, int | None],
+        tracker: VariableTracker,
     ) -> Outcome | None:
         """None if the worker turned out to be unfit, and ran nothing."""
         caller, gallery = self._plan_context.call.caller, result_text.Gallery(context)
         given = {name: descriptor for name, descriptor in files.items() if descriptor is not None}
+        given |= tracker.files
         request = WorkerRequest(
+            **tracker.request(),
             code=self._code,
             cwd=caller.cwd,
             import_paths=caller.interpreter.import_paths,
@@ -159,7 +178,11 @@ class _PythonPlan(Plan):
         worker.views.begin(self._plan_context, worker.process)
         worker.post(request.encode(), list(given.values()))
         with worker.proxy.serving(context, self._access.lent) as service:
-            report = WorkerExchange(worker, context, gallery.show).follow(self._seconds)
+            exchange = WorkerExchange(worker, context, gallery.show)
+            moves_variables = bool(request.instructions or request.room)
+            report = exchange.follow(self._seconds, moves_variables=moves_variables)
+        is_repeatable = not (self._reaches_outside() or service.was_used)
+        tracker.finish(report.done, self._code, caller.cwd, is_repeatable=is_repeatable)
         # A new worker has no connections, so it cannot make the gate restart it again and again.
         was_connected = worker.last is not None
         worker.last, worker.on_write = report.done, None
@@ -179,6 +202,11 @@ class _PythonPlan(Plan):
         kept = self._slot.worker is worker and not self._lost_variables
         details = ResultDetails(variables_kept=kept)
         return Outcome(text, error, exit_code, notes=notes, details=details)
+
+    def _reaches_outside(self) -> bool:
+        """Whether the call asks for files outside the workspace, or for credentials."""
+        root = str(self._plan_context.policy.root)
+        return any(not within(action.subject, root) for action in self._access.actions)
 
     def _wind_up(self, worker: Worker) -> str:
         """Stage the call's changes. If the worker cannot go on, say why."""

@@ -4,9 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from nbgate.core.cancellation import Cancellation
+from nbgate.tools.caller_resources import CallerResources
 from nbgate.tools.python.carried_access import CarriedAccess
+from nbgate.tools.python.variables.ledgers import Ledgers
 from nbgate.tools.python.worker import Worker
 
 
@@ -17,6 +20,7 @@ class WorkerSlot:
         self.worker: Worker | None = None
         self.asked = CarriedAccess()
         """What the worker's last call had beyond the workspace."""
+        self.ledgers = Ledgers()
         self._changed = threading.Condition()
         self._queue: deque[object] = deque()
         self._closed = False
@@ -44,6 +48,7 @@ class WorkerSlot:
             if worker is not None and self._closed:
                 worker.process.kill()
         if old is not None:
+            self.ledgers.lose_worker()
             old.close()
 
     def close(self) -> None:
@@ -59,3 +64,7 @@ class WorkerSlot:
     def _wake(self) -> None:
         with self._changed:
             self._changed.notify_all()
+
+
+def slot_of(resources: CallerResources, caller_id: str, workspace: Path) -> WorkerSlot:
+    return resources.get(caller_id, f"python in {workspace}", WorkerSlot)

@@ -32,7 +32,7 @@ class Cells:
         name = f"<call {mark}>"
         lines = re.split(r"\r\n?|\n", code)
         linecache.cache[name] = (len(code), None, [f"{line}\n" for line in lines], name)
-        body = _parse(code, name).body
+        body = parse(code, name).body
         last = body[-1] if body else None
         if not isinstance(last, ast.Expr) or _is_silenced(last, lines):
             return self._evaluate(_compile(ast.Module(body, []), name, "exec"))
@@ -65,7 +65,7 @@ class Cells:
                 self._loop.run_until_complete(asyncio.wait([task]))
 
 
-def _parse(code: str, name: str) -> ast.Module:
+def parse(code: str, name: str) -> ast.Module:
     try:
         flags = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree: ast.Module = compile(code, name, "exec", flags, dont_inherit=True)
@@ -74,7 +74,7 @@ def _parse(code: str, name: str) -> ast.Module:
         lines = enumerate(code.split("\n"), 1)
         kept = ("" if n == error.lineno and t.startswith("%matplotlib") else t for n, t in lines)
         if (without := "\n".join(kept)) != code:
-            return _parse(without, name)
+            return parse(without, name)
         if _MAGIC.match(error.text or ""):
             error.msg = "this is plain Python, with no % or ! commands. For a command, call shell"
         raise
@@ -106,6 +106,9 @@ def _trim(report: traceback.TracebackException | None) -> None:
             _trim(other)
 
 
+def is_installed(filename: str) -> bool:
+    return "-packages/" in filename or filename.startswith(_STANDARD_LIBRARY)
+
+
 def _is_own(filename: str) -> bool:
-    is_installed = "-packages/" in filename or filename.startswith(_STANDARD_LIBRARY)
-    return filename.startswith(("<call ", os.sep)) and not is_installed
+    return filename.startswith(("<call ", os.sep)) and not is_installed(filename)

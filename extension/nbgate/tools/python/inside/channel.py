@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 HEADER = 4
-_MAX_DESCRIPTORS = 2
+_MAX_DESCRIPTORS = 4
 
 
 class Channel:

@@ -4,16 +4,18 @@ import importlib
 import os
 import signal
 import sys
-import types
 from collections.abc import Iterable
 from typing import Any
 
 from . import variables
-from .cells import Cells, explain
+from .cells import explain
 from .channel import Channel
 from .display import Screen
+from .namespace import Namespace
 from .open_files import KeptFiles
+from .restoring import Restorer
 from .snippets import Snippets
+from .steps import BlobWriter, Step
 from .streams import Streams
 
 _MAX_FAILURE = 2_000
@@ -27,9 +29,10 @@ class _Refusal(Exception):
 class _Worker:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        # A real module, so that pickle and process pools find what the code defines.
-        main = sys.modules["__main__"] = types.ModuleType("__main__")
-        self._cells = Cells(vars(main))
+        self._restorers: dict[str, Restorer] = {}
+        """One for each namespace, with the latest that was used last."""
+        self._namespace = Namespace()
+        self._has_caught_up = False
         self._snippets = Snippets()
         self._screen = Screen(channel)
         self._streams = Streams()
@@ -39,6 +42,7 @@ class _Worker:
         sys.argv[:] = [""]
 
     def answer(self, request: dict[str, Any], descriptors: list[int]) -> None:
+        self._has_caught_up = False
         self._kept.begin(request["outdated"])
         outdated = self._kept.connections.outdated
         if outdated and not self._kept.databases().isdisjoint(outdated):
@@ -62,8 +66,11 @@ class _Worker:
         self._channel.send({"done": self._report(failure)})
 
     def _report(self, failure: str | None) -> dict[str, Any]:
-        names, connections = self._cells.names(), self._kept.connections
+        spaces = (each.namespace for each in reversed(self._restorers.values()))
+        names = [name for namespace in spaces for name in namespace.cells.names()]
+        connections = self._kept.connections
         return {
+            "has_caught_up": self._has_caught_up,
             "failure": failure and failure[:_MAX_FAILURE],
             "count": len(names),
             "names": [name[:_MAX_NAME] for name in names[:_MAX_NAMES]],
@@ -77,13 +84,9 @@ class _Worker:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self._follow(request["cwd"], request["import_paths"])
-            if "brief" in files:
-                return self._run_briefed(request["code"], _read(files["brief"]), files["outputs"])
-            if "inputs" in files:
-                self._cells.variables.update(_read(files["inputs"]))
-            self._run(request["code"])
-            if "outputs" in files and self._channel.is_ours:
-                self._give(request["outputs"], files["outputs"])
+            brief = _read(files["brief"]) if "brief" in files else {}
+            self._catch_up(request, files)
+            return self._run_tracked(request, files, brief)
         except _Refusal as refusal:
             return str(refusal)
         except BaseException as error:
@@ -93,6 +96,47 @@ class _Worker:
             return f"It raised {summary}"
         finally:
             _ignore_interrupts()
+
+    def _catch_up(self, request: dict[str, Any], files: dict[str, int]) -> None:
+        """Switch to the call's namespace, and make up for the calls that did not run."""
+        restorers, name = self._restorers, request["namespace"]
+        for ended in restorers.keys() - request["namespaces"]:
+            restorers.pop(ended).namespace.clear()
+        restorer = restorers.pop(name) if name in restorers else Restorer(Namespace())
+        restorers[name] = restorer
+        self._namespace = restorer.namespace
+        self._namespace.activate()
+        restorer.follow(request["instructions"], files.get("blobs", -1))
+        self._has_caught_up = True
+
+    def _run_tracked(
+        self, request: dict[str, Any], files: dict[str, int], brief: dict[str, Any]
+    ) -> str | None:
+        namespace, code, room = self._namespace, request["code"], request["room"]
+        namespace.ignored.update(brief.get("tools", ()))
+        given = _take_given(namespace, brief)
+        source = self._snippets.source(code, brief) if "agent" in brief else code
+        step = Step(namespace, source, request["inputs"], request["outputs"], thorough=bool(room))
+        for name, why in step.missing.items():
+            print(f"[`{name}` was removed, because {why}.]", file=sys.stderr)
+        if room or request["instructions"]:
+            self._channel.send({"runs_code": True})
+        succeeded = False
+        try:
+            if "agent" in brief:
+                return self._advance(code, brief, files["outputs"])
+            self._run_plain(request, files, brief)
+            succeeded = True
+        except KeyboardInterrupt:
+            room = 0  # The gate waits only a few seconds more.
+            step.hurry()
+            raise
+        finally:
+            if self._channel.is_ours:
+                if room:
+                    self._channel.send({"runs_code": False})
+                blobs = BlobWriter(files["report"], request["stored"], room)
+                step.finish(blobs, given, brief.get("report", ()), succeeded=succeeded)
         return None
 
     def _follow(self, cwd: str, import_paths: list[str]) -> None:
@@ -113,25 +157,30 @@ class _Worker:
             sys.path.insert(sys.path.index(following) if following else len(sys.path), path)
         importlib.invalidate_caches()
 
-    def _run_briefed(self, code: str, brief: dict[str, Any], answer: int) -> str | None:
-        if "agent" in brief:
-            failure, reply = self._snippets.advance(code, brief)
-            self._screen.show_figures()
-            variables.container().write(answer, reply)
-            return failure
-        variables.prepare(self._cells, brief)
-        try:
-            self._run(code, numbered=False)
-        finally:
-            if self._channel.is_ours:
-                variables.report(self._cells.variables, brief, answer)
-        return None
+    def _advance(self, code: str, brief: dict[str, Any], answer: int) -> str | None:
+        failure, reply = self._snippets.advance(self._namespace.cells, code, brief)
+        self._screen.show_figures()
+        variables.container().write(answer, reply)
+        return failure
 
-    def _run(self, code: str, *, numbered: bool = True) -> None:
+    def _run_plain(
+        self, request: dict[str, Any], files: dict[str, int], brief: dict[str, Any]
+    ) -> None:
+        if "inputs" in files:
+            self._namespace.variables.update(_read(files["inputs"]))
         try:
-            value = self._cells.run(code, numbered=numbered)
+            self._run(request["code"], numbered=not brief)
+        finally:
+            if brief and self._channel.is_ours:
+                variables.report(self._namespace.variables, brief, files["outputs"])
+        if request["outputs"] and self._channel.is_ours:
+            self._give(request["outputs"], files["outputs"])
+
+    def _run(self, code: str, *, numbered: bool) -> None:
+        try:
+            value = self._namespace.cells.run(code, numbered=numbered)
             if value is not None and self._channel.is_ours:
-                self._cells.variables["_"] = value
+                self._namespace.variables["_"] = value
                 self._screen.display(value)
         except SystemExit as leaving:
             if leaving.code not in (0, None):
@@ -140,13 +189,22 @@ class _Worker:
             self._screen.show_figures()
 
     def _give(self, names: list[str], file: int) -> None:
-        known = self._cells.variables
+        known = self._namespace.variables
         if missing := ", ".join(f"`{name}`" for name in names if name not in known):
             raise _Refusal(f"The code ran, but did not set {missing}, which the caller wants back.")
         try:
             variables.container().write(file, {name: known[name] for name in names})
         except Exception as error:
             raise _Refusal(f"The code ran, but {error}.") from None
+
+
+def _take_given(namespace: Namespace, brief: dict[str, Any]) -> list[str]:
+    """Set the values that an agent was given. Its `defaults` make up for a restart."""
+    had = namespace.variables.keys() | namespace.gone.keys()
+    given = {name: value for name, value in brief.get("defaults", {}).items() if name not in had}
+    given |= brief.get("values", {})
+    namespace.assign(given)
+    return list(given)
 
 
 def _hex(paths: Iterable[str]) -> list[str]:

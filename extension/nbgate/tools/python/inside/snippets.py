@@ -16,8 +16,6 @@ from typing import Any
 from .cells import Cells, explain
 from .variables import container
 
-_MAX_AGENTS = 32
-
 Reply = dict[str, Any]
 
 
@@ -31,7 +29,7 @@ class _Answered(BaseException):
 
 class _Snippet:
     def __init__(self, cells: Cells, code: str) -> None:
-        self.cells = cells
+        self.cells, self.code = cells, code
         self.events: queue.SimpleQueue[tuple[str | None, Reply]] = queue.SimpleQueue()
         self.answers: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self.is_dropped = False
@@ -79,17 +77,21 @@ class _Snippet:
 
 
 class Snippets:
-    """Each agent has variables of its own, and at most one snippet that has not ended."""
+    """Each agent has at most one snippet that has not ended."""
 
     def __init__(self) -> None:
-        self._cells: dict[str, Cells] = {}
         self._open: dict[str, _Snippet] = {}
 
-    def advance(self, code: str, brief: dict[str, Any]) -> tuple[str | None, Reply]:
+    def source(self, code: str, brief: dict[str, Any]) -> str:
+        """The code that a call really runs. One that resumes a snippet is only a comment."""
+        snippet = self._open.get(brief["agent"]) if "answer" in brief else None
+        return snippet.code if snippet else code
+
+    def advance(self, cells: Cells, code: str, brief: dict[str, Any]) -> tuple[str | None, Reply]:
         """Run until the code ends or calls a tool. Returns any failure, and what to tell."""
         agent = brief["agent"]
         if "answer" not in brief:
-            snippet = self._start(agent, code, brief)
+            snippet = self._start(agent, cells, code, brief)
         elif agent in self._open:
             snippet = self._open[agent]
             snippet.answers.put(brief["answer"])
@@ -106,16 +108,10 @@ class Snippets:
             print(shown)
         return failure, reply
 
-    def _start(self, agent: str, code: str, brief: dict[str, Any]) -> _Snippet:
+    def _start(self, agent: str, cells: Cells, code: str, brief: dict[str, Any]) -> _Snippet:
         if earlier := self._open.pop(agent, None):
             earlier.drop()
-        cells = self._cells.pop(agent, None) or Cells({"__name__": "__main__"})
-        self._cells[agent] = cells
-        for idle in [name for name in self._cells if name not in self._open][:-_MAX_AGENTS]:
-            del self._cells[idle]
-        for name, value in brief["defaults"].items():
-            cells.variables.setdefault(name, value)
-        cells.variables |= brief["values"] | {n: self._stub(agent, n) for n in brief["tools"]}
+        cells.variables |= {name: self._stub(agent, name) for name in brief["tools"]}
         snippet = self._open[agent] = _Snippet(cells, code)
         snippet.thread.start()
         return snippet

@@ -1,14 +1,15 @@
-"""The variables of a conversation with `%%agent`: set before its code, and reported after it."""
+"""Move the values that a conversation with `%%agent` gives back to the notebook."""
 
 import ast
 import contextlib
 import importlib
 import io
 import os
+import tempfile
 import types
 from typing import Any
 
-from .cells import Cells
+from .cells import Cells, parse
 
 REPORT = "<report>"
 """No variable has this name. It holds why each that could not be moved was left out."""
@@ -20,18 +21,6 @@ _DEFINED = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, typ
 def container() -> Any:
     """The caller's own serializer module, so that both ends use the same version."""
     return importlib.import_module("nbgate.values.container")
-
-
-def prepare(cells: Cells, brief: dict[str, Any]) -> None:
-    """Make up for the calls that were replayed, and take what the notebook gives."""
-    known = cells.variables
-    for name, value in brief["defaults"].items():
-        known.setdefault(name, value)
-    for name in brief["lost"]:
-        known.pop(name, None)
-    known.update(brief["values"])
-    for code in brief["replayed"]:
-        _define(cells, code)
 
 
 def report(known: dict[str, Any], brief: dict[str, Any], file: int) -> None:
@@ -56,10 +45,14 @@ def write_movable(file: int, values: dict[str, Any]) -> None:
             del values[name]
 
 
-def _define(cells: Cells, code: str) -> None:
-    """Run its imports and definitions, and nothing else."""
-    with contextlib.suppress(SyntaxError, ValueError):
-        for node in ast.parse(code.replace("%matplotlib", "#")).body:
+def restore_moved(cells: Cells, code: str, data: bytearray) -> None:
+    """Restore what nbgate 0.1.0 kept of a call: its movable values, and its code's definitions."""
+    with contextlib.suppress(Exception), tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        cells.variables.update(container().read(file))
+        cells.variables.pop(REPORT, None)
+        for node in parse(code, "<call>").body:
             if isinstance(node, _DEFINITIONS) or _names_a_lambda(node):
                 with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
                     cells.run(ast.unparse(node), numbered=False)

@@ -1,0 +1,61 @@
+"""What a call of a named run leaves for its replay, besides its record. Blobs go by SHA-256."""
+
+from pydantic import Field
+
+from nbgate.core.model import Frozen
+
+
+class Provenance(Frozen):
+    """Where a variable's value came from."""
+
+    origin: str
+    """A digest of the code and inputs that made it. It is unique if outside data had a part."""
+    fingerprint: str | None = None
+    """A digest of the value's pickle, if it has been pickled."""
+
+    def has_value_of(self, other: "Provenance") -> bool:
+        return self.fingerprint is not None and self.fingerprint == other.fingerprint
+
+
+class PickledGroup(Frozen):
+    """Variables that hold objects in common, and so are in one pickle."""
+
+    names: tuple[str, ...]
+    blobs: tuple[str, ...]
+    has_class: bool
+    """Whether other pickles may refer to one of them by its name."""
+
+
+class VariableSnapshot(Frozen):
+    """What one `python` call did to its variables."""
+
+    used: dict[str, Provenance]
+    """Those that it relied on, as it found them."""
+    left: dict[str, Provenance]
+    """Those that it changed or used, and those that share objects with them, as it left them."""
+    changed: tuple[str, ...]
+    deleted: tuple[str, ...]
+    groups: tuple[PickledGroup, ...] = ()
+    lost: dict[str, str] = Field(default_factory=dict)
+    """For each that it changed and that is in no group, why."""
+    setup: tuple[str, ...] = ()
+    """The blobs of what it did to the import path, submodules and the random generators."""
+
+    @property
+    def blobs(self) -> set[str]:
+        return {*self.setup, *(blob for group in self.groups for blob in group.blobs)}
+
+
+class Snapshot(Frozen):
+    """The values that are kept with one call."""
+
+    value: str | None = None
+    """The blob of its outputs, table or return value, as a file of `nbgate.values`."""
+    outputs: tuple[str, ...] = ()
+    variables: VariableSnapshot | None = None
+    is_old: bool = False
+    """Whether nbgate 0.1.0 kept it. Its `value` then has all of an agent's movable variables."""
+
+    @property
+    def blobs(self) -> set[str]:
+        return {*filter(None, [self.value]), *(self.variables.blobs if self.variables else ())}

@@ -1,0 +1,43 @@
+"""What a call changes outside its variables, and later code relies on."""
+
+import contextlib
+import importlib
+import pickle
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+_GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
+
+
+class ProcessState:
+    """The import path and the global random generators, as a call finds them."""
+
+    def __init__(self) -> None:
+        self._paths, self._generators = list(sys.path), _generators()
+
+    def changes(self, imports: Iterable[str]) -> list[Any]:
+        """The arguments for `repeat`. `import a.b` binds only `a`, so it is listed here."""
+        paths = [(at, path) for at, path in enumerate(sys.path) if path not in self._paths]
+        modules = sorted(name for name in imports if "." in name and name in sys.modules)
+        states = {n: s for n, s in _generators().items() if s != self._generators.get(n)}
+        return [paths, modules, states]
+
+
+def repeat(paths: list[tuple[int, str]], modules: list[str], states: dict[str, bytes]) -> None:
+    for at, path in paths:
+        if path not in sys.path:
+            sys.path.insert(at, path)
+    for name in modules:
+        with contextlib.suppress(Exception):  # Code that needs it then fails by itself.
+            importlib.import_module(name)
+    for name, state in states.items():
+        getattr(importlib.import_module(name), _GENERATORS[name][1])(pickle.loads(state))
+
+
+def _generators() -> dict[str, bytes]:
+    found = {}
+    for name, (getter, _) in _GENERATORS.items():
+        if get := getattr(sys.modules.get(name), getter, None):
+            found[name] = pickle.dumps(get())
+    return found

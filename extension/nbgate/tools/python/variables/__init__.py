@@ -1,0 +1,1 @@
+"""The gate's account of a worker's variables. It never loads their values."""
