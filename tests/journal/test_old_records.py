@@ -72,6 +72,7 @@ def details_of(tool, text, **fields):
         ("git_commit", COMMIT + "M b\nand 1 more", {}),
         ("git_commit", "There is nothing to commit. A new file is", {"committed": ()}),
         ("sql", "[a.csv was read so: x. Give options to read_csv]", {"csv_adapted": True}),
+        ("sql", "2 rows, 1 column", {"has_value": True}),
         ("read_file", "pd.read_csv(path)", {}),
         ("python", f"55\n{SKIPPED}", {"code_skipped": True, "variables_kept": True}),
         ("python", "Python was killed, and its variables are gone.", {}),

@@ -51,6 +51,7 @@ _LOOP_WARNING = re.compile(r"\n(\[(?:Warning: )?This same call has had this same
 _SPENT_BUDGET = re.compile(r"(The run's budget of .* is spent\.) Only `finish` is accepted now")
 _COMMITTED_FILE = re.compile(r"^[ADMT] ([^\\…\n]+)$", re.MULTILINE)
 _FILE_COUNT = re.compile(r"^(\d+) files? changed", re.MULTILINE)
+_TABLE_SIZE = re.compile(r"\d rows?, [\d,]+ columns?")
 _MORE_FILES = re.compile(r"^and \S+ more$", re.MULTILINE)
 
 
@@ -78,7 +79,7 @@ def _had_value(record: Record, result: Result) -> bool:
         return False
     if record.spec.source is ToolSource.FUNCTION:
         return not (result.text.endswith("Done.") or (record.place and record.place.recovered))
-    return record.spec.name == "sql" and not record.effects_started
+    return record.spec.name == "sql" and bool(_TABLE_SIZE.search(result.text))
 
 
 def _details(result: Result) -> ResultDetails:

@@ -90,7 +90,8 @@ class StepNames(ast.NodeVisitor):
             self._run(*body)
             self._deferred[name] = body
         if name not in self.bound:
-            self.reads[name] = self.reads.get(name, frozenset(self.bound)) & self.bound
+            known = self.reads.get(name)
+            self.reads[name] = frozenset(self.bound) if known is None else known & self.bound
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Load):

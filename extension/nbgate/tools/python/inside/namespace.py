@@ -97,9 +97,12 @@ class Namespace:
 
     def sharing(self, reaches: Collection[Reach]) -> set[str]:
         """The variables that a change through one of these could also change."""
-        mutable = [reach for reach in reaches if reach.is_mutable]
-        entries = self.entries.items() if mutable else ()
-        return {name for name, entry in entries if any(map(entry.reach.shares_with, mutable))}
+        ids = set[int]().union(*(r.held for r in reaches), *(r.in_frames for r in reaches))
+        return {
+            name
+            for name, entry in (self.entries.items() if ids else ())
+            if not (ids.isdisjoint(entry.reach.held) and ids.isdisjoint(entry.reach.in_frames))
+        }
 
     def groups(self, names: Iterable[str]) -> list[tuple[str, ...]]:
         """These variables, each with all that hold an object in common with it. Classes first."""
@@ -108,7 +111,8 @@ class Namespace:
             group = [first] if left.pop(first, None) else []
             for name in group:
                 held = self.entries[name].reach.held
-                more = [n for n, other in left.items() if not held.isdisjoint(other.reach.held)]
+                others = left.items() if held else ()
+                more = [n for n, other in others if not held.isdisjoint(other.reach.held)]
                 group += (other for other in more if left.pop(other))
             found += [tuple(sorted(group))] if group else []
         return sorted(found, key=lambda group: not self.has_class(group))

@@ -70,10 +70,6 @@ class Reach:
     def is_mutable(self) -> bool:
         return bool(self.held) or self.is_partial
 
-    def shares_with(self, other: "Reach") -> bool:
-        mine, theirs = (self.held, self.in_frames), (other.held, other.in_frames)
-        return any(not a.isdisjoint(b) for a in mine for b in theirs)
-
     def assume(self, other: "Reach") -> None:
         """For a partial walk: take it that the rest holds whatever `other` does."""
         (self.held if self._is_partial_outside_frames else self.in_frames).update(other.held)
@@ -112,8 +108,11 @@ class Reach:
         self.is_plain = self.is_plain and _package(kind) in _KNOWN_PACKAGES
         if kind is types.FunctionType:
             return list(self._inside_function(item))
-        if "pandas.Index" in kinds or "pyarrow._PandasConvertible" in kinds:
+        if "pandas.Index" in kinds or kind is bytearray:
             self.size += 8 * len(item)
+            return []
+        if "pyarrow._PandasConvertible" in kinds:
+            self.size += item.get_total_buffer_size()
             return []
         if "numpy.ndarray" in kinds:
             self.size += item.nbytes
