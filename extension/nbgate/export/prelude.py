@@ -8,7 +8,7 @@ import sys as _sys
 from typing import Any
 
 
-class ExportWorkspace:
+class Workspace:
     """Runs programs and changes files. Paths start from the current folder."""
 
     def __init__(self, root: str) -> None:
