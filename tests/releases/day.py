@@ -87,7 +87,11 @@ def check(site):
         assert "auto" in run("%tool mode").text
         run("%tool mode ask")
         run("from nbgate.agents.chat import prompt; prompt.SYSTEM += ' A later version says more.'")
-        assert run(RUN).printed == "True True {'ticket': 7}\n"
+        # The release recorded no reads, and other files were written after this run.
+        again = run(RUN, "reuse", "reuse")
+        assert again.printed == "True True {'ticket': 7}\n"
+        assert "files have changed since: notes.txt, sum.txt." in again.text
+        assert run(RUN).printed == again.printed
         assert (site.read("orders.csv"), site.read("sent.txt")) == (CLEANED, "ops@example.org\n")
         assert "It is 55." in run(AGENT).text
         assert (run("print(total)").printed, model.requests) == ("55\n", [])

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from nbgate.cli import audit, mcp, prune, reviewer
 from nbgate.cli.calls import make_call
-from nbgate.client import export_file, reports
+from nbgate.client import export_file, lineage, reports
 from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.reports import TableReport
@@ -86,6 +86,11 @@ class Commands:
         root = self._gate.policy(self._caller).root if self._options.here else None
         calls = self._gate.log(self._options.limit or (1000 if self._options.json else 50), root)
         self._print(calls, reports.log(calls))
+
+    def why(self) -> None:
+        self._gate.recover()
+        found = self._gate.admin.lineage(self._caller, self._options.path)
+        print(found.model_dump_json(indent=2) if self._options.json else lineage.text(found))
 
     def export(self) -> None:
         options = self._options

@@ -45,7 +45,9 @@ def build_parser() -> ArgumentParser:
     approve.add_argument("--arguments", metavar="JSON", help="run it with these instead")
     approve.add_argument("--remember", choices=("run", "kernel", "workspace"))
     approve.add_argument(
-        "--reuse", action="store_true", help="for a call that was made before: do not run it again"
+        "--reuse",
+        action="store_true",
+        help="take the result that there is, and do not run it again",
     )
     approve.add_argument(
         "--rest", action="store_true", help="for a paused write: allow the rest of the call too"
@@ -69,6 +71,9 @@ def build_parser() -> ArgumentParser:
     log.add_argument("--limit", "-n", type=_count, help="how many (50; with --json, 1000)")
     log.add_argument("--here", action="store_true", help="only this workspace's")
     log.add_argument("--run", type=_name, metavar="NAME", help="one run here, as a timeline")
+
+    why = _add(top, "why", "show how a file came to be, and what is out of date", listing=True)
+    why.add_argument("path", type=_name)
 
     export = _add(top, "export", "write a run's applied steps as a plain notebook")
     export.add_argument("file", nargs="?", help="by default, the run's name and .ipynb")

@@ -29,6 +29,15 @@ class SqlClass(TextEnum):
     DDL = "ddl"
 
 
+class WriteKind(TextEnum):
+    """What a write does, if it is something other than giving a file new content."""
+
+    DELETE = "delete"
+    """The path is removed, or renamed to another."""
+    LINK = "link"
+    METADATA = "metadata"
+
+
 class Action(Frozen):
     """One thing that a call would do, such as run a command or write a path. Policy judges each."""
 
@@ -46,6 +55,7 @@ class Action(Frozen):
     """A path as the call gave it: made absolute, but with its links unresolved."""
     source: str | None = None
     sql: SqlClass | None = None
+    write: WriteKind | None = None
     revision: str | None = None
     """For a whole call, its tool's revision."""
     fresh: bool = False

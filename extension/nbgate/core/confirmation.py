@@ -32,13 +32,16 @@ class QuestionKind(TextEnum):
     """A running program is paused at a write."""
     REPLAY = "replay"
     """The call was made before. Approve runs it again."""
+    OUTDATED = "outdated"
+    """A file that the call read changed while its card waited. Approve runs it afresh."""
     CONSENT = "consent"
     """The call asks permission for something that it describes. A rejection ends the run."""
 
     @property
     def after_start(self) -> bool:
         """Whether a program has started by the time that this is asked."""
-        return self in (QuestionKind.ACCESS, QuestionKind.CHANGES, QuestionKind.WRITE)
+        about_writes = (QuestionKind.CHANGES, QuestionKind.WRITE, QuestionKind.OUTDATED)
+        return self is QuestionKind.ACCESS or self in about_writes
 
 
 class State(TextEnum):
@@ -79,7 +82,7 @@ class Question(Frozen):
     doubt: str = ""
     """For a call that was made before, a digest of why it is not simply replayed."""
     reuse: str = ""
-    """The label of a third choice, which reuses the earlier call's result."""
+    """The label of a third choice, which takes the result that there is and runs nothing."""
     permits: tuple[Permit, ...] = ()
     scopes: tuple[Scope, ...] = ()
     """For how long the answer may be remembered. Empty if it may not."""

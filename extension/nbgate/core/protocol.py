@@ -282,6 +282,14 @@ class Overrule(Frozen):
     call_id: str
 
 
+class Why(Frozen):
+    """Ask how a file came to be. The answer is a `FileLineage`."""
+
+    type: Literal["why"] = "why"
+    caller: Caller
+    path: str
+
+
 class Reply(Frozen):
     """The gate's answer to a query."""
 
@@ -307,6 +315,7 @@ Query = (
     | Forget
     | ShowRun
     | ExportRun
+    | Why
     | Overrule
     | ListPending
     | FindInbox

@@ -83,6 +83,9 @@ class CallSummary(Frozen):
     decider: Decider | None
     answered_by: str | None
     effects_started: bool
+    created_at: datetime
+    ended_at: float | None
+    duration_ms: float | None
     place: RunPosition
 
     @property

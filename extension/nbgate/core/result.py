@@ -100,6 +100,8 @@ class Result(Frozen):
     duration_ms: float = 0.0
     value: Any = None
     changes: list[Change] = Field(default_factory=list)
+    reads: list[str] = Field(default_factory=list)
+    """The workspace files that the call read, by their paths from its root."""
     diff: str = ""
     artifacts: list[Artifact] = Field(default_factory=list)
     trust: Literal["trusted", "untrusted"] = "trusted"

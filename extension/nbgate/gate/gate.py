@@ -210,7 +210,7 @@ class Gate:
             with suppress(GateError):
                 self.recover()
             UndoOrApply(
-                services.journal.calls,
+                services.journal,
                 services.workspaces,
                 services.contexts,
                 services.plugins,

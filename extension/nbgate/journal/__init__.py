@@ -7,6 +7,7 @@ from nbgate.journal.audit import Audit
 from nbgate.journal.calls import CallStore
 from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.journal.database import Database
+from nbgate.journal.file_history import FileHistory
 from nbgate.journal.governance import GovernanceStore
 from nbgate.journal.history import CallHistory
 from nbgate.journal.presence import Presence
@@ -21,11 +22,13 @@ class Journal:
     """Opens on first use. Any method raises `GateError` if the store cannot be used."""
 
     def __init__(self, folder: Path, url: str = "") -> None:
+        self.folder = folder
         self.database = Database(folder, url)
         self.wakeups = Wakeups(self.database)
         self.calls = CallStore(self.database, self.wakeups, folder)
         self.backlog = self.calls.backlog
         self.history = CallHistory(self.database)
+        self.files = FileHistory(self.database)
         self.runs = RunStore(self.database)
         self.timelines = Timelines(self.database)
         self.confirmations = ConfirmationStore(self.database, self.wakeups)

@@ -121,6 +121,11 @@ class CallStore:
     def get(self, key: str) -> Record | None:
         return next(iter(self._records(calls.select().where(calls.c.key == key))), None)
 
+    def seq(self, key: str) -> int:
+        """A call's number, which grows with each call."""
+        with self._database.read() as connection:
+            return connection.scalar(sa.select(calls.c.seq).where(calls.c.key == key)) or 0
+
     def lines(self, name: str, workspace: str) -> list[CallSummary]:
         """Every call that was made under a run's name, oldest first."""
         query = sa.select(*(calls.c[field] for field in CallSummary.model_fields)).order_by(
@@ -171,6 +176,21 @@ class CallStore:
     def _records(self, query: sa.Executable) -> list[Record]:
         with self._database.read() as connection:
             return [record_of(row) for row in connection.execute(query).mappings()]
+
+
+def applied_call(store: CallStore, record: Record) -> Record:
+    """For an `apply`, or the replay of one, the call whose changes it applied. Else `record`."""
+    seen = set()
+    while record.key not in seen:
+        seen.add(record.key)
+        if record.place and record.place.replay_of:
+            record = store.get(record.place.replay_of) or record
+        elif record.tool == "apply" and record.verdict is None:
+            # An apply that stands in for a step has that step's run.
+            call_id = str(record.arguments.get("call_id"))
+            run_id = record.arguments.get("run_id") or record.run_id
+            record = store.find(call_id, run_id) or store.find(call_id) or record
+    return record
 
 
 _OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])

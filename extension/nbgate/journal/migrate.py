@@ -14,7 +14,7 @@ from nbgate.journal.backend import Unusable
 from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import audit_head, counters, metadata
 
-REVISION = 1
+REVISION = 2
 OLDEST_READER = 1
 
 _version = sa.Table(

@@ -154,6 +154,28 @@ snapshots = sa.Table(
     sa.Column("sha256", sa.Text, nullable=False),
 )
 
+# What a call read, if it changed files or belongs to a named run. `core.reads` has the format.
+read_sets = sa.Table(
+    "read_sets",
+    metadata,
+    sa.Column("call_key", sa.Text, primary_key=True),
+    sa.Column("reads", sa.Text, nullable=False),
+)
+
+# One row for each file that a call wrote or removed. `journal.file_history` has the formats.
+file_writes = sa.Table(
+    "file_writes",
+    metadata,
+    sa.Column("seq", _Serial, primary_key=True),
+    sa.Column("call_key", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("tainted", sa.Boolean, nullable=False),
+    sa.Column("version", sa.Text, nullable=False),
+    sa.Index("file_writes_by_call", "call_key"),
+    sa.Index("file_writes_by_path", "path", "seq"),
+    sa.Index("file_writes_by_taint", "tainted"),
+)
+
 # Tool edits, mode switches, trusted files, grants, and the policy files as last audited.
 governance = sa.Table(
     "governance",

@@ -11,12 +11,13 @@ from nbgate.client.reports import TableReport
 from nbgate.client.scope import current_run
 from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
-from nbgate.core.errors import GateError
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.record import Explanation, ToolInfo
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
 from nbgate.notebook import line as lines
 from nbgate.notebook import reviews
+from nbgate.notebook.call_names import call_id_of, how_to_name
 from nbgate.notebook.errors import ToolFailed, expect
 from nbgate.notebook.report_commands import tools_of
 from nbgate.notebook.surface import Notebook, surface_of
@@ -60,21 +61,18 @@ class CallCommands:
         elif words or name == "apply":
             fits = len(words) == 1 or (name == "apply" and bool(words))
             expect(fits and bool(words[0]) and not words[0].startswith("-"), _USAGE[name])
-            arguments["call_id"] = self._call_id(words[0])
+            arguments["call_id"] = call_id_of(words[0], self._variables)
             arguments |= {"paths": words[1:]} if words[1:] else {}
         result = exchange.invoke(CallRequest(name, arguments, own=True), self._surface)
+        if result.error_code is ErrorCode.NOT_FOUND and words == given and "call_id" in arguments:
+            raise ToolFailed(f"{name}: {result.text}{how_to_name(words[0], self._variables)}")
         return self._ended(result, raises=words == given)
 
     def overrule(self, given: list[str]) -> Result | TableReport:
         words = [word for word in given if word != "--no-raise"]
         expect(len(words) == 1 and bool(words[0]), "overrule CALL")
-        done = reviews.overrule(self._call_id(words[0]), self._surface)
+        done = reviews.overrule(call_id_of(words[0], self._variables), self._surface)
         return done if isinstance(done, TableReport) else self._ended(done, raises=words == given)
-
-    def _call_id(self, word: str) -> str:
-        """A call id, given directly or as the name of a variable that holds a `Result`."""
-        held = self._variables.get(word)
-        return held.call_id if isinstance(held, Result) else word
 
     def _describe(self, name: str) -> ToolInfo | None:
         try:

@@ -19,6 +19,7 @@ from nbgate.notebook.errors import ToolFailed
 from nbgate.notebook.log import Log, export_command, log_command
 from nbgate.notebook.runs import run_command
 from nbgate.notebook.surface import surface_of
+from nbgate.notebook.why import why_command
 
 COMMANDS = (
     "invoke",
@@ -31,6 +32,7 @@ COMMANDS = (
     "explain",
     "pending",
     "log",
+    "why",
     "export",
     "mode",
     "grants",
@@ -40,7 +42,6 @@ COMMANDS = (
 
 
 _REPORTS = {
-    "run": run_command,
     "list": report_commands.list_command,
     "show": report_commands.show_command,
     "pending": report_commands.pending_command,
@@ -74,7 +75,7 @@ def run(
 
 def _dispatch(
     shell: InteractiveShell, name: str, rest: str, body: str | None, variables: Mapping[str, object]
-) -> Result | Log | TableReport:
+) -> Result | Log | TableReport | None:
     calls = CallCommands(shell, variables)
     match name:
         case "invoke":
@@ -85,6 +86,11 @@ def _dispatch(
             return calls.undo_or_apply(name, lines.split(rest))
         case "overrule":
             return calls.overrule(lines.split(rest))
+        case "run":
+            return run_command(lines.split(rest), surface_of(shell), variables)
+        case "why":
+            why_command(lines.split(rest), surface_of(shell))
+            return None
         case "log":
             return _log(lines.split(rest), shell)
     return _REPORTS[name](lines.split(rest), surface_of(shell))

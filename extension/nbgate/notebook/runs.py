@@ -1,5 +1,7 @@
 """`%tool run`: a run that lasts across cells."""
 
+from collections.abc import Mapping
+
 from IPython.core.error import UsageError
 
 from nbgate.client import scope
@@ -7,8 +9,10 @@ from nbgate.client.link import link
 from nbgate.client.presenter import Surface
 from nbgate.client.reports import TableReport
 from nbgate.client.runs import close_run, open_run, settings_of
+from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.protocol import Forget
 from nbgate.core.run import Replay
+from nbgate.notebook.call_names import call_id_of, how_to_name
 from nbgate.notebook.errors import Options
 
 _names: dict[str, str] = {}
@@ -57,13 +61,17 @@ def name_of(run_id: str | None) -> str | None:
     return _names.get(run_id or "")
 
 
-def run_command(words: list[str], surface: Surface) -> TableReport:
+def run_command(words: list[str], surface: Surface, variables: Mapping[str, object]) -> TableReport:
     given = {k: v for k, v in vars(_parser().parse_args(words)).items() if v is not None}
     ends, forgotten = given.pop("end"), given.pop("forget", None)
     if given and "name" not in given:
         raise UsageError("%tool run: those options need the run's name.")
     if forgotten is not None:
-        link().query(Forget(call_id=forgotten), type(None))
+        try:
+            link().query(Forget(call_id=call_id_of(forgotten, variables)), type(None))
+        except GateError as error:
+            hint = how_to_name(forgotten, variables) if error.code is ErrorCode.NOT_FOUND else ""
+            raise GateError(error.code, error.message + hint) from None
         return TableReport("That call will be made afresh the next time that its run is entered.")
     current = name_of(scope.kernel_run())
     if not given:

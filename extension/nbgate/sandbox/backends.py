@@ -77,6 +77,8 @@ class SandboxBackend:
                 proxied = on_connection is not None
                 asked = request.build(self.name, argv, confinement, scratch, proxied)
                 asked = dataclasses.replace(asked, helper=self.helper, max_abi=self.max_abi)
+                if not self.pauses:  # Tracing needs the same seccomp traps.
+                    asked = dataclasses.replace(asked, traced=[])
                 return self.launcher.start(asked, pass_fds, on_connection, on_write)
         except (GateError, OSError, EOFError) as error:
             cause = str(error).rstrip(".")

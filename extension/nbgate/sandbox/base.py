@@ -50,6 +50,10 @@ class Confinement:
 
     The cache and the temporary folders are never staged or paused, wherever they are.
     """
+    traced: tuple[Path, ...] = ()
+    """The paths in which its reads are logged, for `Process.reads`."""
+    untraced: tuple[Path, ...] = ()
+    """Folders that are left out of those, beside the system's, the cache and `TMPDIR`."""
     links: Mapping[Path, Path] = field(default_factory=dict)
     """Links outside all of the above that must exist inside, each with its target."""
     cache: Path | None = None

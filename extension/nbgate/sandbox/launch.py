@@ -17,6 +17,7 @@ from nbgate.sandbox.base import OnConnection
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
 from nbgate.sandbox.process import Process
+from nbgate.sandbox.reads import ReadTrace
 from nbgate.sandbox.writes import OnWrite, Operation, Write, WriteReply
 
 # Imported as a top-level package, so that the launcher loads neither nbgate nor its dependencies.
@@ -44,8 +45,9 @@ class Launcher:
         (stdout, out), (stderr, err) = os.pipe(), os.pipe()
         control, theirs = socket.socketpair()
         control.settimeout(None)
+        reads = ReadTrace() if request.traced else None
         process = Process(
-            keeper, control, stdout, stderr, Scratch(request.scratch), not request.argv
+            keeper, control, stdout, stderr, Scratch(request.scratch), not request.argv, reads
         )
         try:
             with contextlib.ExitStack() as sent:
@@ -56,6 +58,8 @@ class Launcher:
                     fds.append(sent.enter_context(_answer_with(on_write)).fileno())
                 if on_connection is not None:
                     fds.append(sent.enter_context(_relay_to(on_connection)).fileno())
+                if reads is not None:
+                    fds.append(reads.fileno())
                 wire.send(keeper, request.encode(), fds)
             if failure := wire.receive(keeper):
                 raise GateError(ErrorCode.SANDBOX_UNAVAILABLE, _said(stderr) or failure)

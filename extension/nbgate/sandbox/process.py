@@ -14,6 +14,7 @@ from typing import Self
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.sandbox.launcher import wire
 from nbgate.sandbox.launcher.scratch import Scratch
+from nbgate.sandbox.reads import ReadTrace
 
 
 class Process:
@@ -27,7 +28,10 @@ class Process:
         stderr: int,
         scratch: Scratch,
         stands_by: bool,
+        reads: ReadTrace | None,
     ) -> None:
+        self.reads = reads
+        """None if nothing is traced, or if this backend cannot trace."""
         self.stdout = stdout
         self.stderr = stderr
         self._keeper = keeper

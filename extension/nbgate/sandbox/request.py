@@ -44,10 +44,10 @@ def build(
 ) -> Request:
     base = system(confinement.gpu)
     env = {**confinement.env, "TMPDIR": scratch.tmp}
-    writable = [*_texts(confinement.writable), scratch.tmp]
+    own_folders = [scratch.tmp]
     if cache := _cache(confinement):
         cache = cache.resolve()
-        writable.append(str(cache))
+        own_folders.append(str(cache))
         env |= {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": str(cache / "matplotlib")}
     staged = dict(zip(_texts(confinement.staged), _texts(confinement.staged.values()), strict=True))
     paused = _texts(confinement.paused)
@@ -55,6 +55,8 @@ def build(
         env["NBGATE_STAGED"] = json.dumps(list(staged))
     if paused:
         env["NBGATE_PAUSED"] = json.dumps(paused)
+    if confinement.traced:
+        env["NBGATE_TRACED"] = "1"
     links = zip(_texts(confinement.links), map(str, confinement.links.values()), strict=True)
     return Request(
         backend=backend,
@@ -63,7 +65,7 @@ def build(
         env=env,
         scratch=scratch.path,
         readable=[*base.readable, *_texts(confinement.readable)],
-        writable=writable,
+        writable=[*_texts(confinement.writable), *own_folders],
         read_only=_texts(confinement.read_only),
         hidden=[*base.hidden, *_texts(confinement.hidden)],
         pinned=_texts(confinement.pinned),
@@ -78,6 +80,8 @@ def build(
         memory_mb=confinement.memory_mb,
         max_processes=confinement.max_processes,
         max_file_mb=confinement.max_file_mb,
+        traced=_texts(confinement.traced),
+        untraced=[*base.readable, *base.links, *_texts(confinement.untraced), *own_folders],
         waits_for_leftovers=confinement.waits_for_leftovers,
     )
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from nbgate.changes.capture.layers import Layers
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.change_store import ChangeStore
+from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.action import Action
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.call import Call, Handover
@@ -24,6 +25,7 @@ from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.core.model import JsonObject
+from nbgate.core.reads import ReadSet
 from nbgate.core.result import NO_DETAILS, Change, ResultDetails
 from nbgate.core.snapshot import VariableSnapshot
 from nbgate.core.tool import NO_TRAITS, ToolSpec, ToolTraits
@@ -116,6 +118,8 @@ class Context(Protocol):
     """The gate's services for a running plan: output, artifacts, permissions and questions."""
 
     cancellation: Cancellation
+    reads: ReadRecorder
+    """Tell it whatever the call's result depends on, so that a replay can check that."""
 
     @property
     def keeper(self) -> Keeper | None:
@@ -172,7 +176,7 @@ class Preview:
     diff: str = ""
     changes: tuple[Change, ...] = ()
     basis: str = ""
-    """A digest of the contents that the diff starts from. An approval is bound to it."""
+    """A digest of the diff's starting point, or of the scripts. An approval is bound to it."""
     notes: tuple[str, ...] = ()
     """What else it would do, such as how many rows it would touch."""
 
@@ -224,6 +228,10 @@ class Plan(ABC):
     def preview(self) -> Preview:
         """Work out the effect. Raise `ToolError` or `GateError` if the call is bound to fail."""
         return Preview()
+
+    def scripts(self) -> ReadSet:
+        """The files of code that the call names. An answer about it holds for their contents."""
+        return frozenset()
 
     def reconcile(self, since: datetime) -> bool | None:
         """Whether the same call, started at `since` and cut off, took effect. None if unknown."""

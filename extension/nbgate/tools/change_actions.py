@@ -8,7 +8,7 @@ from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
-from nbgate.core.action import Action
+from nbgate.core.action import Action, WriteKind
 from nbgate.core.enums import Risk
 from nbgate.core.result import Change
 from nbgate.policy import Policy
@@ -29,6 +29,10 @@ def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) 
     for entry in (entry for entry in entries if not entry.is_mtime_only):
         form = entry.after.form if entry.after else None
         action = changing(policy, entry.path, None if entry.in_place else form, new)
+        if entry.in_place:
+            action = doing(action, WriteKind.METADATA)
+        elif form is None or form is Form.LINK:
+            action = doing(action, WriteKind.LINK if form else WriteKind.DELETE)
         actions.append(action if change_set.can_undo(entry) else irreversible(action))
         if Form.LINK in (form, entry.before and entry.before.form):
             actions += policy.relinking(entry.path)
@@ -63,6 +67,11 @@ def _noted(action: Action, note: str) -> Action:
 def changing(policy: Policy, path: str, after: Form | None, new: Collection[str]) -> Action:
     """`new` holds the paths that the same call has made."""
     return policy.changing(path, after, fresh=_is_fresh(path, after, new, f"{policy.root}/.git"))
+
+
+def doing(action: Action, write: WriteKind) -> Action:
+    """A grant to write a file does not cover such an action."""
+    return action.model_copy(update={"write": write})
 
 
 def irreversible(action: Action, why: str = _NO_ROOM) -> Action:

@@ -124,6 +124,7 @@ class _CommitPlan(Plan):
             return _nothing(self._idle)
         with self._git(context.cancellation, writable=True) as (git, scratch):
             selection = self._select(git)
+            self._note_reads(context)
             commit.check_ready(git, selection)
             made = prepare(git, selection, scratch, self._seen)
             if self._seen and self._seen.basis != made.basis:
@@ -144,6 +145,14 @@ class _CommitPlan(Plan):
             diff=made.diff,
             details=ResultDetails(committed=made.names),
         )
+
+    def _note_reads(self, context: Context) -> None:
+        """In a folder, a change to any file would make another commit."""
+        for path in [action.subject for action in self._reads] or self._plan_context.policy.folders:
+            if os.path.isdir(path):
+                context.reads.tree(path)
+            else:
+                context.reads.file(path)
 
     def _finds_nothing(self) -> Selection | None:
         """Look in a read-only sandbox, so that nobody is asked about a commit of nothing."""
@@ -173,6 +182,7 @@ class _CommitPlan(Plan):
             scratch = Path(name).resolve()
             confinement = given if writable else _read_only(given)
             confinement = replace(confinement, writable=(*confinement.writable, scratch))
+            confinement = replace(confinement, traced=())
             yield Git(self._plan_context, confinement, cancellation), scratch
 
 

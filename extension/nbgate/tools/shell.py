@@ -10,6 +10,7 @@ from pydantic import Field
 from nbgate.core.action import ActionKind
 from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
+from nbgate.core.reads import ReadSet, digest_of
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
 from nbgate.policy.shell.commands import shell_actions
@@ -26,7 +27,9 @@ from nbgate.tools.programs.installs import find_installs
 from nbgate.tools.programs.missing_access import wanted
 from nbgate.tools.programs.pump import ProgramExit, pump
 from nbgate.tools.programs.sandbox_pool import SandboxPool, SandboxSpec
+from nbgate.tools.programs.scripts import named_scripts
 from nbgate.tools.programs.staging import staging, temporary_view
+from nbgate.tools.programs.tracing import traced
 from nbgate.tools.programs.tracking import READ_ONLY
 
 # Linux takes 128 KiB in one argument. A longer command is read from a descriptor.
@@ -97,13 +100,14 @@ class _ShellPlan(Plan):
             return (error.message,)
 
     def preview(self) -> Preview:
-        self._plan_context.sandbox()
-        if self._installs.obstacle:
-            raise ToolError(self._installs.obstacle)
-        return Preview()
+        self._check()
+        return Preview(basis=digest_of(self.scripts()))
+
+    def scripts(self) -> ReadSet:
+        return named_scripts(self._command, self._plan_context)
 
     def run(self, context: Context) -> Outcome:
-        self.preview()
+        self._check()
         sandbox = self._plan_context.sandbox()
         confinement = replace(self._access.confine(self._parsed), waits_for_leftovers=True)
         if context.cancellation.cancelled:
@@ -111,7 +115,8 @@ class _ShellPlan(Plan):
         context.conceal(self._access.lent.secrets)
         with ExitStack() as stack:
             process, service = self._start(stack, sandbox, confinement, context)
-            ending = pump(process, context, self._seconds)
+            with traced(process, context, self._plan_context.policy):
+                ending = pump(process, context, self._seconds)
         if ending.stopped is ErrorCode.CANCELLED:
             return Outcome("It was cancelled, and killed with all that it started.", ending.stopped)
         if ending.stopped:
@@ -121,6 +126,11 @@ class _ShellPlan(Plan):
             )
             return Outcome(" ".join([text, *service.refusals]), ending.stopped)
         return self._outcome(ending, confinement, service.refusals)
+
+    def _check(self) -> None:
+        self._plan_context.sandbox()
+        if self._installs.obstacle:
+            raise ToolError(self._installs.obstacle)
 
     def _outcome(
         self, ending: ProgramExit, confinement: Confinement, refusals: list[str]

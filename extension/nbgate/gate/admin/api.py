@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nbgate.core.call import Caller
 from nbgate.core.check import Check
+from nbgate.core.lineage import FileLineage
 from nbgate.core.protocol import AboutRun, Explain, ExportRun
 from nbgate.core.record import Explanation, Record, ToolInfo
 from nbgate.core.review import Overruling
@@ -15,6 +16,7 @@ from nbgate.gate.admin.call_details import CallDetails, call_details
 from nbgate.gate.admin.explain import Rejudged
 from nbgate.gate.admin.export import export
 from nbgate.gate.admin.governance import GovernanceService
+from nbgate.gate.admin.lineage import Lineage
 from nbgate.gate.admin.overrule import overrule
 from nbgate.gate.admin.policy_overview import Overview, overview
 from nbgate.gate.admin.timeline import timeline
@@ -64,6 +66,11 @@ class Admin:
 
     def call_details(self, key: str) -> CallDetails:
         return call_details(self._services, key)
+
+    def lineage(self, caller: Caller, path: str) -> FileLineage:
+        services, policy = self._services, self._services.policy(caller)
+        change_store = services.workspaces.change_store(policy)
+        return Lineage(services.journal, policy, change_store).of_file(path)
 
     def timeline(self, query: AboutRun, *, whole: bool = False) -> Timeline:
         return timeline(self._services, query, whole=whole)

@@ -6,10 +6,12 @@ from nbgate.changes.change_set import ChangeSet
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.diff import Diff
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lineage import CallLineage
 from nbgate.core.model import Frozen
 from nbgate.core.record import Record
 from nbgate.core.result import Change
 from nbgate.core.review import ReviewState
+from nbgate.gate.admin.lineage import Lineage
 from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.secret_masking import Scrubber
@@ -48,6 +50,7 @@ class CallDetails(Frozen):
     is_own: bool
     can_overrule: bool
     remains: ChangeStatus
+    lineage: CallLineage | None
 
 
 def call_details(services: Services, key: str) -> CallDetails:
@@ -72,7 +75,14 @@ def call_details(services: Services, key: str) -> CallDetails:
             for r in journal.reviews.of_call(key)
         ),
         remains=_remains(services, record, asked) if can_act else ChangeStatus(),
+        lineage=_lineage(services, first or record) if can_act else None,
     )
+
+
+def _lineage(services: Services, record: Record) -> CallLineage | None:
+    policy = services.policy(record.caller)
+    change_store = services.workspaces.change_store(policy, record.workspace)
+    return Lineage(services.journal, policy, change_store).of_call(record)
 
 
 def _remains(services: Services, record: Record, asked: list[Confirmation]) -> ChangeStatus:

@@ -9,6 +9,7 @@ from nbgate.core.confirmation import Answer, Question, QuestionKind
 from nbgate.core.enums import Decision, Scope
 from nbgate.core.messages import lasting_notes
 from nbgate.core.model import JsonObject
+from nbgate.core.reads import digest_of
 from nbgate.core.result import ChangeKind
 from nbgate.core.verdict import Verdict
 from nbgate.gate.call.evaluation import Evaluation
@@ -18,6 +19,7 @@ from nbgate.tools.base import Preview
 FILE_CHANGED = (
     "The file changed while the card was open. Nothing was written: here is the new diff."
 )
+SCRIPT_CHANGED = "A script that it names changed while the card was open. Nothing ran."
 RUN_AGAIN = (
     "It ran once, but was not let {}. Nothing of that run was applied. Approve to run it again "
     "with that access."
@@ -74,7 +76,8 @@ def for_access(
     evaluation: Evaluation, verdict: Verdict, route: Route, scrubber: Scrubber
 ) -> Question:
     """The question about one action of a running program, such as a connection to a host."""
-    question = about(replace(evaluation, verdict=verdict), Preview(), route, scrubber)
+    preview = Preview(basis=digest_of(evaluation.plan.scripts()) if evaluation.plan else "")
+    question = about(replace(evaluation, verdict=verdict), preview, route, scrubber)
     label = scrubber.text(verdict.findings[0].label)
     summary = f"A running program wants to {label}"
     return question.model_copy(

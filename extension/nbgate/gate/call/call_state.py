@@ -3,6 +3,7 @@
 import logging
 import secrets
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import cast
@@ -14,6 +15,7 @@ from nbgate.core.fence import fenced
 from nbgate.core.lifecycle import Status, advance
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Invoke
+from nbgate.core.reads import ReadSet
 from nbgate.core.record import Record
 from nbgate.core.result import NO_OUTPUT, Result
 from nbgate.core.run import RunPosition
@@ -21,6 +23,7 @@ from nbgate.core.text import one_line, plain
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, Verdict
 from nbgate.gate import mask_guard
+from nbgate.gate.call.call_reads import CallReads
 from nbgate.gate.call.observers import CallObservers
 from nbgate.gate.call.outcomes import CallOutcome, failed
 from nbgate.gate.call.output_capture import OutputCapture
@@ -82,6 +85,7 @@ class CallState:
         self._call = record.call
         self._scrubber = Scrubber({})
         self._untrusted_source: str | None = None
+        self.reads = CallReads(recorder.journal.files)
         self.forced_ask_reason: str | None = None
         """Why the call's effects need a person's approval whatever policy says, until given."""
 
@@ -158,6 +162,25 @@ class CallState:
         """Mark the call's output, and its run, as holding untrusted text from `source`."""
         source = self.scrubber.text(source)
         self._untrusted_source = self._untrusted_source or source
+        self._taint_run(source)
+
+    def follow_taint(self, policy: Policy, reads: ReadSet | None = None) -> None:
+        """Taint the run if the call has read a file that a tainted call wrote."""
+        if not self.record.tainted and (name := self.reads.tainted_file(policy, reads)):
+            self._taint_run(self.scrubber.text(name))
+            self.set_tainted(True)
+
+    def save_reads(self) -> None:
+        """Write what the call read and wrote. If that fails, its reads count as untraced."""
+        with suppress(GateError):
+            self.reads.save(
+                self.record.key,
+                self.scrubber.text,
+                tainted=self.record.tainted or bool(self._run.sources),
+                replayable=self._run.settings.name is not None,
+            )
+
+    def _taint_run(self, source: str) -> None:
         if not self._run.sources:
             self._journal.runs.taint(self.record.run_id)
         self._run.taint(source)
@@ -367,6 +390,7 @@ class CallState:
             duration_ms=record.duration_ms or 0.0,
             value=outcome.value,
             changes=list(outcome.changes),
+            reads=self.reads.names() if capture else [],
             diff=outcome.diff,
             details=outcome.details,
             artifacts=capture.artifacts if capture else [],

@@ -39,6 +39,8 @@ class Next(Enum):
     """Where a call goes after a step that did not end it."""
 
     PROCEED = auto()
+    START_OVER = auto()
+    """Like `JUDGE_AGAIN`, with a new change set: all that the call did to files was taken back."""
     JUDGE_AGAIN = auto()
 
 

@@ -189,7 +189,9 @@ class CallAuthorizer:
         if approval is None or evaluation.missing:
             return question
         if approval.file_changed(question):
-            warnings = (questions.FILE_CHANGED, *question.warnings)
+            runs_code = evaluation.context.spec.traits.runs_code
+            change = questions.SCRIPT_CHANGED if runs_code else questions.FILE_CHANGED
+            warnings = (change, *question.warnings)
             return question.model_copy(update={"warnings": warnings})
         if asks and not approval.covers(question):
             return question

@@ -121,9 +121,9 @@ class CallInRun:
         if record.effects_started or (has_run and record.traits.keeps_variables):
             run.rejections.move_on(record.arguments)
         if run.history and has_run and record.effects_started:
-            run.history.changes[record.key] = record.summary
+            run.history.made_change((record.request_digest, state.place.occurrence), record)
         elif run.history and has_run and not cut_short:
-            run.history.saw(self.slot, record, outcome, text)
+            run.history.saw(self.slot, record, outcome)
         if record.traits.ends_run and end.status is Status.OK:
             self._finish()
         return self._watch_for_loop(end, outcome) if self._detects_loops else ""
@@ -133,6 +133,8 @@ class CallInRun:
         self.edit_guard.take_replayed(earlier)
         if earlier.result and earlier.result.trust == "untrusted":
             self._state.taint(earlier.tool)
+        elif self.run.history and (reads := self.run.history.recorded_reads(earlier.key)):
+            self._state.follow_taint(self._state.policy(), reads)
 
     def _only_read(self, evaluation: Evaluation) -> bool:
         is_tracked = evaluation.plan is not None and evaluation.plan.tracked

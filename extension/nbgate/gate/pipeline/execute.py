@@ -1,5 +1,6 @@
 """The third stage: run an authorized call, then judge and apply the changes that it made."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from nbgate.core.action import ActionKind
@@ -7,6 +8,7 @@ from nbgate.core.call import Handover
 from nbgate.core.confirmation import Confirmation
 from nbgate.core.errors import ToolError
 from nbgate.core.events import Started
+from nbgate.core.tool import ToolSource
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.call_state import CallState
@@ -25,9 +27,11 @@ from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.staged import StagedWrites
 from nbgate.journal import Journal
 from nbgate.tools.base import Outcome, Plan, Stale
+from nbgate.tools.watched_reads import watching
 from nbgate.values import transfer
 
 _MAX_STALE = 5
+_UNCONFINED = (ToolSource.FUNCTION, ToolSource.MCP)
 
 
 @dataclass
@@ -38,11 +42,13 @@ class Execution:
     """The last attempt's output. None if the tool never started."""
     refused_access: list[str] = field(default_factory=list)
     """The access that each earlier attempt was refused."""
+    changed_inputs: list[str] = field(default_factory=list)
+    """For each attempt that went out of date while its card waited, what had changed."""
     ran_program: bool = False
 
 
 class Executor:
-    """Runs one call's tool, more than once if its plan went stale or it lacked access."""
+    """Runs one call's tool, more than once if its plan or inputs went stale or it lacked access."""
 
     def __init__(
         self,
@@ -84,7 +90,8 @@ class Executor:
         staged_writes = StagedWrites(state, self._approvals, change_policy, self._report)
         started = permissions.clock()
         try:
-            outcome = plan.run(context)
+            with self._watching(evaluation):
+                outcome = plan.run(context)
         except ToolAborted as aborted:
             return aborted.end
         except Stale:
@@ -99,12 +106,17 @@ class Executor:
             # Every program gets a `PausedWrites`, even if all its folders are staged.
             self.execution.ran_program = context.paused is not None
             staged_writes.gather(context.paused)
+        state.follow_taint(evaluation.context.policy)
         had_no_effect = not (state.record.effects_started or evaluation.context.change_set.written)
         had_no_effect = had_no_effect and not (context.paused and context.paused.refusal)
         if outcome.wants and had_no_effect and self._retry(evaluation, outcome):
             return Next.JUDGE_AGAIN
         outcome = _kept(outcome, evaluation.context.handover, keeper)
-        return staged_writes.settle(outcome, context.paused)
+        end = staged_writes.settle(outcome, context.paused)
+        if (changed := change_policy.inputs.run_afresh_for) and staged_writes.take_back():
+            self.execution.changed_inputs.append(changed)
+            return Next.START_OVER
+        return end
 
     def _start(self, evaluation: Evaluation, plan: Plan) -> OutputCapture:
         state, spec = self._state, evaluation.context.policy.spec(evaluation.context.spec)
@@ -112,17 +124,28 @@ class Executor:
             hosts = (action.subject for action in plan.actions if action.kind is ActionKind.HOST)
             state.taint(next(hosts, spec.name))
         has_effects = spec.effect.changes_things and not plan.tracked
-        state.start(has_effects=has_effects, is_brief=plan.is_brief)
+        state.start(has_effects=has_effects or state.record.connected, is_brief=plan.is_brief)
         if self.execution.capture is not None:
             self.execution.capture.finish()
         if self.execution.refused_access:
             self._report.close()
             evaluation.context.change_set.discard()
+        state.reads.start(evaluation)
+        if spec.untrusted or spec.traits.asks_person or spec.source in _UNCONFINED:
+            state.reads.recorder.outside(spec.name)
         self.execution.capture = OutputCapture(
             self._job.feed, state.scrubber, self._journal.artifacts
         )
         self._job.feed.put(Started())
         return self.execution.capture
+
+    def _watching(self, evaluation: Evaluation) -> AbstractContextManager[None]:
+        """A tool that runs outside the sandbox is watched if its effect may be replayed."""
+        context, record = evaluation.context, self._state.record
+        if not (context.spec.source in _UNCONFINED and record.effects_started and record.run_name):
+            return nullcontext()
+        store = str(self._journal.folder)
+        return watching(self._state.reads.recorder, context.policy.folders, [store])
 
     def _retry(self, evaluation: Evaluation, outcome: Outcome) -> bool:
         may_be_answered = self._approvals.earlier or self._approvals.can_ask(

@@ -44,6 +44,14 @@ class Finalizer:
                 f"A first run was not let {', nor '.join(execution.refused_access)}, "
                 f"so the {who} was asked to let it run again with that access."
             )
+        if execution.changed_inputs:
+            changed = execution.changed_inputs[-1]
+            remarks.append(
+                f"The user had it run afresh, as these changed while it waited: {changed}."
+            )
+        if capture is None and report.evaluation is not None:
+            state.reads.never_started(report.evaluation)
+        state.save_reads()
         end = report.describe(state, end, ran=execution.ran_program)
         self._replay.conclude()
         warning = self._step.conclude(end, report.evaluation, text_of(end, capture))
@@ -65,6 +73,6 @@ class Finalizer:
         self._step.take_replayed(earlier)
         self._replay.take_replayed()
         self._plugins.observe(self._state.call, result, self._state.log_exception)
-        back = "" if result.ok else f"To make this call afresh: %tool run --forget {result.call_id}"
+        back = f"To make this call afresh: %tool run --forget {result.call_id}"
         self._events.put(Decided(summary=earlier.summary, risk=earlier.risk_level or Risk.L0))
         self._events.put(Finished(result=result, ran_at=earlier.created_at, undo_hint=back))

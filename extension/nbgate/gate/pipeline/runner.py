@@ -39,7 +39,7 @@ class Pipeline:
         )
         step = self._step = CallInRun(services.catalog, job, state)
         approvals = self._approvals = _approval_requests(services, job, state)
-        kept = KeptValues(journal.snapshots, services.contexts, state, job.request.handover)
+        kept = KeptValues(journal, services.contexts, state, job.request.handover)
         replay = self._replay = ReplayStage(
             journal.confirmations, job, state, step.slot, approvals, kept
         )
@@ -91,7 +91,9 @@ class Pipeline:
         policy = intake.load_policy(state, events)
         result = self._resume(self._inherited) if self._inherited else self._receive()
         while isinstance(result, Next):
-            if result is Next.JUDGE_AGAIN:
+            if result is Next.START_OVER:
+                self._authorizer.change_set = None
+            if result is not Next.PROCEED:
                 policy = intake.load_policy(state, events)
                 if stopped := intake.check_run(state, self._runs):
                     return stopped

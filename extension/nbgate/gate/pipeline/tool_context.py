@@ -46,6 +46,7 @@ class GateToolContext:
     ) -> None:
         self.keeper = keeper
         self.cancellation = job.cancellation
+        self.reads = state.reads.recorder
         self.permit = permissions.permit
         self.clock = permissions.clock
         self.start_effects = permissions.start_effects

@@ -12,7 +12,8 @@ from nbgate.core.snapshot import Snapshot
 from nbgate.core.text import one_line
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.registry.plan_contexts import PlanContexts
-from nbgate.journal.snapshots import SnapshotStore
+from nbgate.journal import Journal
+from nbgate.journal.calls import applied_call
 from nbgate.tools.formatting import listed
 
 if TYPE_CHECKING:
@@ -24,17 +25,19 @@ class KeptValues:
 
     def __init__(
         self,
-        store: SnapshotStore,
+        journal: Journal,
         contexts: PlanContexts,
         state: CallState,
         handover: Handover | None,
     ) -> None:
-        self._store, self._contexts, self._state = store, contexts, state
+        self._store, self._calls = journal.snapshots, journal.calls
+        self._contexts, self._state = contexts, state
         self._handover = handover or Handover()
         self._found: dict[str, Snapshot] = {}
 
     def doubts(self, earlier: Record) -> Iterator[tuple[str, object]]:
         """Each reason not to replay a `python` call, with a mark of the evidence for it."""
+        earlier = applied_call(self._calls, earlier)
         if not _ran_code(earlier):
             return
         snapshot, outputs = self._snapshot(earlier), self._handover.outputs
@@ -52,6 +55,7 @@ class KeptValues:
 
         `is_doubted` means that a person chose to reuse it although something had changed.
         """
+        earlier = applied_call(self._calls, earlier)
         has_value = bool(earlier.result and earlier.result.details.has_value)
         if not (has_value or _ran_code(earlier)):
             return "", ResultDetails()

@@ -15,13 +15,13 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.record import CallSummary, Record
 from nbgate.core.run import JOURNAL, Replay
 from nbgate.core.text import one_line
+from nbgate.gate.call import read_messages
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.runs.history import RunHistory, Slot
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.journal.confirmations import ConfirmationStore
 from nbgate.tools.builtins import traits_of
-from nbgate.tools.formatting import short
 from nbgate.values import transfer
 
 _MAX_NAMED = 3
@@ -149,7 +149,18 @@ class Replayer:
         why = " ".join(text for text, _ in doubts)
         basis = hashlib.sha256(ascii([record.key, *(mark for _, mark in doubts)]).encode())
         doubt = f"This call ran on {when(record)}. {why}{self._edit(record)}"
+        doubt += self._overtaken(line, record)
         return ReplayMatch(record, self._slot, doubt, basis.hexdigest())
+
+    def _overtaken(self, line: CallSummary, record: Record) -> str:
+        """Running it again would not start from the files that it started from then."""
+        if not (paths := self._history.overtaken(line)):
+            return ""
+        names = read_messages.names(paths, self._state.policy())
+        return (
+            f" If it runs again, it finds {names} as the run has written it since, so its work may "
+            f"be done twice. To start over, reject it and use `%tool undo --run {record.run_name}`."
+        )
 
     def _edit(self, record: Record) -> str:
         """Running it again does not bring back a person's edit, so the card must say so."""
@@ -159,11 +170,13 @@ class Replayer:
 
     def _doubts(self, line: CallSummary) -> Iterator[tuple[str, object]]:
         """Each reason not to replay, with a value that changes when the evidence for it does."""
-        history, display = self._history, self._state.policy().display
+        history, policy = self._history, self._state.policy()
         if paths := list(history.altered(line)):
-            names = ", ".join(short(display(path)) for path in paths[:_MAX_NAMED])
-            more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
-            yield f"What it wrote is no longer as the run left it: {names}{more}.", _states(paths)
+            names = read_messages.names(paths, policy)
+            yield f"What it wrote is no longer as the run left it: {names}.", _states(paths)
+        written = set(paths)
+        if stale := [each for each in history.stale(line) if each.path not in written]:
+            yield read_messages.changed_since(stale, policy), read_messages.evidence(stale)
         if self._has_other_inputs(line):
             yield "It is now given other values.", self._state.place.inputs
         if self._is_elsewhere(line):

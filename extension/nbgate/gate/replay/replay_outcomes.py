@@ -11,7 +11,7 @@ from nbgate.core.events import RunFunction
 from nbgate.core.lifecycle import Status
 from nbgate.core.protocol import FunctionDone
 from nbgate.core.record import Record
-from nbgate.core.result import Result
+from nbgate.core.result import NO_DETAILS, Result, ResultDetails
 from nbgate.gate.approval import questions
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
@@ -27,10 +27,16 @@ _LOST = "but its output was lost. Check the state before you rely on it, and do 
 
 
 def replay(earlier: Record, state: CallState, values: KeptValues, *, is_doubted: bool) -> Result:
+    """End a call with the recorded result, variables and value."""
+    return replay_result(earlier, state, *values.give_back(earlier, is_doubted=is_doubted))
+
+
+def replay_result(
+    earlier: Record, state: CallState, note: str = "", kept: ResultDetails = NO_DETAILS
+) -> Result:
     """End a call with the recorded result, under its own id."""
     own = state.record
     assert earlier.result is not None, "a call that was not cut off has a result"
-    note, kept = values.give_back(earlier, is_doubted=is_doubted)
     details = earlier.result.details.model_copy(update=kept.model_dump(exclude_unset=True))
     state.start_replay(earlier)
     text = "\n".join(filter(None, (earlier.result.text, state.scrubber.text(note))))

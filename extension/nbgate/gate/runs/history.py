@@ -1,9 +1,5 @@
 """What a named run did in its earlier passes, and whether those results are still valid."""
 
-import json
-import os
-import re
-import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -12,19 +8,24 @@ from typing import NamedTuple
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Entry
 from nbgate.changes.files.nofollow import is_still, look
+from nbgate.changes.reads import staleness
+from nbgate.changes.reads.fingerprints import current
+from nbgate.changes.reads.staleness import Changed, OwnWrites
 from nbgate.core.enums import Decider, Effect
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
+from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet
 from nbgate.core.record import CallSummary, Record
-from nbgate.core.result import NO_OUTPUT
-from nbgate.journal.calls import CallStore
-from nbgate.tools.files.list_files import EMPTY_FOLDER
+from nbgate.core.tool import ToolSource
+from nbgate.journal import Journal
+from nbgate.policy import Policy
+from nbgate.tools.builtins import traits_of
 
 Slot = tuple[str, int]
 """Identifies a call across passes: its request's digest, and which repeat of that it is."""
 
-_PATHS = re.compile(r"[\w./-]+")
-_QUOTED = re.compile(r"""(?=["']([^"'\n]+)["'])""")
+_CLOCK_TICK_SECONDS = 0.01
+"""A file's date can be this much earlier than its write."""
 
 
 class PastRead(NamedTuple):
@@ -32,17 +33,24 @@ class PastRead(NamedTuple):
 
     summary: str
     outcome: str
-    arguments: str
-    text: str
+    outdated: set[str]
+    """The keys of the earlier ones that found other data."""
 
 
 class RunHistory:
     """The calls of a named run's earlier passes, and which of them this pass has matched."""
 
     def __init__(
-        self, lines: Sequence[CallSummary], calls: CallStore, change_store: ChangeStore
+        self,
+        lines: Sequence[CallSummary],
+        journal: Journal,
+        policy: Policy,
+        change_store: ChangeStore,
     ) -> None:
-        self._calls, self._change_store = calls, change_store
+        self._calls, self._change_store = journal.calls, change_store
+        self.recorded_reads = journal.files.reads
+        self._folders, self._store = policy.folders, str(journal.folder)
+        self._effects = [line for line in lines if line.effects_started]
         self.slots: dict[Slot, list[CallSummary]] = {}
         self._found: dict[Slot, list[CallSummary]] = {}
         """The calls with an output digest. Forgotten ones count, as later calls relied on them."""
@@ -58,9 +66,11 @@ class RunHistory:
         self.changes: dict[str, str] = {}
         """The summaries of the calls that had effects this time, by key."""
         self._unsettled: dict[str, Slot] = {}
+        self._change_sets: dict[str, list[Entry]] = {}
         self._replayed: list[tuple[CallSummary, str]] = []
         self._readings: dict[Slot, PastRead] = {}
-        self._explained: dict[str, bool] = {}
+        self._passed: set[Slot] = set()
+        """The slots whose calls have ended in this pass."""
 
     def record(self, line: CallSummary) -> Record:
         if (record := self._calls.get(line.key)) is None:
@@ -84,18 +94,28 @@ class RunHistory:
 
     def take_replayed(self, slot: Slot, record: Record) -> None:
         line = self.standing[slot]
+        self._passed.add(slot)
         if line.effects_started and not line.place.recovered:
             self._replayed.append((line, record.summary))
-        elif not line.effects_started and line.place.outcome and record.result:
-            self.saw(slot, record, line.place.outcome, record.result.text)
+        elif not line.effects_started and line.place.outcome:
+            self.saw(slot, record, line.place.outcome)
 
     def changes_since(self, line: CallSummary) -> dict[str, str]:
         """The changes that now precede a call, but were made in a later pass than the call was."""
-        return {
+        changes = {
             other.key: summary
             for other, summary in list(self._replayed)
             if other.seq > line.seq and other.run_id != line.run_id
         } | self.changes
+        if not changes or _reaches_outside(self.reads(line)):
+            return changes
+        # Its reads show any other way in which they could matter.
+        written = {entry.path for entry in self._made(line.key)}
+        return {
+            key: summary
+            for key, summary in changes.items()
+            if any(entry.path in written for entry in self._made(key))
+        }
 
     def unmatched(self, tool: str) -> CallSummary | None:
         """The first call of a tool that must not happen twice, and has not come up again."""
@@ -105,77 +125,108 @@ class RunHistory:
         )
         return min((x for x in lasting if x.tool == tool), key=lambda x: x.seq, default=None)
 
-    def saw(self, slot: Slot, record: Record, outcome: str, text: str) -> None:
-        if slot in self._found:
-            arguments = json.dumps(record.arguments, ensure_ascii=False)
-            self._readings[slot] = PastRead(record.summary, outcome, arguments, text)
+    def saw(self, slot: Slot, record: Record, outcome: str) -> None:
+        """Compare a read of this pass with those that the run's recorded effects followed."""
+        effects = (line for line in self.standing.values() if line.effects_started)
+        olds = {old.key: old for line in effects if (old := self._read_before(slot, line))}
+        differing = (old for old in olds.values() if old.place.outcome != outcome)
+        if outdated := {old.key for old in differing if self._has_other_data(old)}:
+            self._readings[slot] = PastRead(record.summary, outcome, outdated)
+
+    def made_change(self, slot: Slot, record: Record) -> None:
+        """Note a call that has had an effect in this pass."""
+        self._passed.add(slot)
+        self.changes[record.key] = record.summary
+
+    def reads(self, line: CallSummary) -> ReadSet:
+        """What a call read. If that was not recorded, as in 0.1.0, it may have been anything."""
+        if (reads := self.recorded_reads(line.key)) is not None:
+            return reads
+        if line.place.effect is None or traits_of(line.tool).edits_file:
+            return frozenset()
+        since = Fingerprint(Found.FOLDER, ctime_ns=int(line.created_at.timestamp() * 1e9))
+        trees = (Read(folder, ReadKind.TREE, since) for folder in self._folders)
+        outside = (
+            [Read(line.tool, ReadKind.OUTSIDE)] if _may_reach_outside(self.record(line)) else []
+        )
+        return frozenset((*trees, *outside))
+
+    def stale(self, line: CallSummary) -> list[Changed]:
+        """What a call read that has changed since, other than by the run's own later writes."""
+        return staleness.changed(self.reads(line), self._own_writes(line), [self._store])
+
+    def overtaken(self, line: CallSummary) -> list[str]:
+        """The files that a call read or added to, and that it or a later step went on to write."""
+        own, kinds = self._own_writes(line), (ReadKind.CONTENT, ReadKind.EDITED)
+        reads = (read for read in self.reads(line) if read.kind in kinds)
+        moved = (r for r in reads if not current(r.path, r.fingerprint).matches(r.fingerprint))
+        return sorted({read.path for read in moved if own.lead_from(read.path, read.fingerprint)})
 
     def altered(self, line: CallSummary) -> Iterator[str]:
         """The files that a call wrote which are no longer as the run left them."""
-        for entry in self._made.get(line.key, ()):
+        for entry in self._made(line.key):
             if not self._is_as_left(entry.path):
                 yield entry.path
 
     def new_data(self, line: CallSummary) -> Iterator[PastRead]:
-        """The reads of this pass whose output differs from what it was when `line` ran."""
+        """The reads of this pass that found other data than when `line` ran."""
         for slot, reading in list(self._readings.items()):
-            before = (x for x in reversed(self._found[slot]) if x.seq < line.seq)
-            old = next(before, None)
-            if old and old.place.outcome != reading.outcome:
-                if old.key not in self._explained:
-                    self._explained[old.key] = self._is_own_doing(old, reading)
-                if not self._explained[old.key]:
-                    yield reading
+            if (old := self._read_before(slot, line)) and old.key in reading.outdated:
+                yield reading
 
-    @cached_property
-    def _made(self) -> dict[str, list[Entry]]:
-        lines = sorted(
-            (x for x in self.standing.values() if x.effects_started), key=lambda x: x.seq
+    def _read_before(self, slot: Slot, line: CallSummary) -> CallSummary | None:
+        return next((x for x in reversed(self._found.get(slot, ())) if x.seq < line.seq), None)
+
+    def _has_other_data(self, old: CallSummary) -> bool:
+        """An output may also differ by the time of day, a file's size or the run's own work."""
+        if _reaches_outside(self.reads(old)):
+            return True
+        return any(
+            each.read.kind is not ReadKind.STATUS
+            or each.now.found is not each.read.fingerprint.found
+            for each in self.stale(old)
         )
-        return {line.key: self._change_store.change_set(line.key).load().made for line in lines}
+
+    def _own_writes(self, line: CallSummary) -> OwnWrites:
+        """The run's writes, less those of steps before `line` that have run again since it did."""
+        own = [x for x in self._effects if x.seq <= line.seq or x.slot not in self._passed]
+        unseen = (x for x in own if not self._made(x.key))
+        return OwnWrites([self._made(x.key) for x in own], list(map(_period, unseen)))
+
+    def _made(self, key: str) -> list[Entry]:
+        if key not in self._change_sets:
+            self._change_sets[key] = self._change_store.change_set(key).load().made
+        return self._change_sets[key]
 
     @cached_property
     def _left(self) -> dict[str, Entry]:
-        return {entry.path: entry for entries in self._made.values() for entry in entries}
+        return {entry.path: entry for line in self._effects for entry in self._made(line.key)}
 
     def _is_as_left(self, path: str) -> bool:
         with suppress(OSError):
             return is_still(path, look(path), self._left[path].after)
         return False
 
-    def _is_own_doing(self, old: CallSummary, reading: PastRead) -> bool:
-        """Whether a read differs only in files that the run itself went on to write.
 
-        Which files a program read is not known, so this goes by the names in the call and its text.
-        """
-        later = (line for line in self.standing.values() if line.seq > old.seq)
-        paths = {entry.path for line in later for entry in self._made.get(line.key, ())}
-        names = {os.path.basename(path) for path in paths if self._is_as_left(path)}
-        if not names:
-            return False
-        named = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|\.\w)")
-        record = self.record(old)
-        if any(path not in self._left for path in _written_since(record)):
-            return False
-        if named.search(reading.arguments):
-            return True
-        texts = (record.result.text if record.result else "", reading.text)
-        before, now = (
-            [x for x in text.split("\n") if not (named.search(x) or x in (EMPTY_FOLDER, NO_OUTPUT))]
-            for text in texts
-        )
-        return texts[0] != texts[1] and before == now
+def _reaches_outside(reads: ReadSet) -> bool:
+    return any(read.kind is ReadKind.OUTSIDE for read in reads)
 
 
-def _written_since(record: Record) -> Iterator[str]:
-    """The files that a call's arguments name, and that have changed since it was made."""
-    texts = [text for text in record.arguments.values() if isinstance(text, str)]
-    words = {word for text in texts for word in (*_PATHS.findall(text), *_QUOTED.findall(text))}
-    for word in words:
-        with suppress(OSError, ValueError):
-            status = os.stat(path := os.path.join(record.caller.cwd, word))
-            if stat.S_ISREG(status.st_mode) and status.st_ctime > record.created_at.timestamp():
-                yield os.path.realpath(path)
+def _may_reach_outside(record: Record) -> bool:
+    """For a call whose reads were not recorded."""
+    spec = record.spec
+    if spec is None or spec.source is not ToolSource.BUILTIN:
+        return True
+    return record.connected or spec.group not in ("read", "write", "execute")
+
+
+def _period(line: CallSummary) -> tuple[int, int]:
+    """When a call's tool ran, in nanoseconds. The wait for a card before that is left out."""
+    start = line.created_at.timestamp()
+    end = line.ended_at or start
+    if line.answered_by is not None and line.duration_ms is not None:
+        start = max(start, end - line.duration_ms / 1000 - 1)
+    return int((start - _CLOCK_TICK_SECONDS) * 1e9), int(end * 1e9)
 
 
 def _standing(lines: list[CallSummary]) -> CallSummary | None:

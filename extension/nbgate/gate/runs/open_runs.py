@@ -71,7 +71,7 @@ class RunRegistry:
                 earlier = journal.runs.since_start(name, workspace)[:-1]
                 self._let_settle(earlier)
                 lines = [x for x in journal.calls.lines(name, workspace) if x.run_id in earlier]
-                run.history = RunHistory(lines, journal.calls, workspaces.change_store(policy))
+                run.history = RunHistory(lines, journal, policy, workspaces.change_store(policy))
         except BaseException:
             self.close(run.run_id)
             raise

@@ -11,7 +11,7 @@ _PROPOSALS = (QuestionKind.APPROVAL, QuestionKind.CHANGES, QuestionKind.WRITE)
 
 
 class Rejections:
-    """Remembers a rejected program by its changes, and by its text until the files change.
+    """Remembers a rejected program by its changes, and by its text together with what it read.
 
     The same command can do something else once its script, or a variable, has been mended.
     """
@@ -44,7 +44,7 @@ class Rejections:
 
 
 def _text(question: Question) -> str:
-    return _digest([question.kind, question.tool, question.arguments])
+    return _digest([question.kind, question.tool, question.arguments, question.basis])
 
 
 def _effect(entries: Sequence[Entry]) -> str:

@@ -72,7 +72,7 @@ def _go_on(run: ActiveRun, history: RunHistory, after: tuple[str, ...]) -> None:
             history.changes[line.key] = history.record(line).summary
         elif line.place.outcome and not line.effects_started:
             record = history.record(line)
-            history.saw(line.slot, record, line.place.outcome, str(record.result or ""))
+            history.saw(line.slot, record, line.place.outcome)
     if run.settings.max_calls is not None:
         run.settings = run.settings.model_copy(update={"max_calls": run.settings.max_calls + steps})
 

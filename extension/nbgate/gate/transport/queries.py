@@ -27,7 +27,7 @@ def answer(gate: Gate, query: protocol.Query) -> object:
             )
         case protocol.OpenRun() | protocol.CloseRun() | protocol.OpenBatch() | protocol.Forget():
             return _about_run(gate, query)
-        case protocol.ShowRun() | protocol.ExportRun():
+        case protocol.ShowRun() | protocol.ExportRun() | protocol.Why():
             return _look_back(gate, query)
         case protocol.ListTroubles():
             return explain.troubles(services, query.caller)
@@ -63,10 +63,12 @@ def _about_run(
     return None
 
 
-def _look_back(gate: Gate, query: protocol.ShowRun | protocol.ExportRun) -> object:
+def _look_back(gate: Gate, query: protocol.ShowRun | protocol.ExportRun | protocol.Why) -> object:
     from nbgate.gate.admin.export import export
 
     gate.recover()
+    if isinstance(query, protocol.Why):
+        return gate.admin.lineage(query.caller, query.path)
     if isinstance(query, protocol.ShowRun):
         return timeline(gate.services, query)
     return export(gate.services, query)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from nbgate.core.action import Action
 from nbgate.core.confirmation import Question, QuestionKind
 from nbgate.core.enums import Decider, Decision, Risk
+from nbgate.core.reads import digest_of
 from nbgate.core.verdict import Finding, Verdict
 from nbgate.gate.approval import questions
 from nbgate.gate.approval.coverage import ApprovalCoverage
@@ -14,6 +15,7 @@ from nbgate.gate.approval.questions import Approval
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.registry.plugins import Plugins, check_usable
+from nbgate.gate.writes.changed_inputs import ChangedInputs
 from nbgate.policy import Policy
 from nbgate.tools.base import Preview
 
@@ -34,6 +36,7 @@ class ChangePolicy:
         """`approved` is the approval that the call got before it ran, if any."""
         self.evaluation = evaluation
         self.coverage = ApprovalCoverage()
+        self.inputs = ChangedInputs(state, evaluation)
         self._plugins = plugins
         self._state = state
         self._command_actions = evaluation.plan.as_written if evaluation.plan else ()
@@ -77,6 +80,8 @@ class ChangePolicy:
     ) -> Question:
         evaluation = replace(self.evaluation, verdict=trimmed(verdict))
         state = self._state
+        state.reads.with_digests()
+        preview = replace(preview, basis=digest_of(state.reads.recorder.own()))
         question = questions.about(evaluation, preview, state.record.route, state.scrubber)
         update = {"kind": kind, "summary": state.scrubber.text(summary), "editable": False}
         return question.model_copy(

@@ -160,7 +160,7 @@ class PausedWrites:
             if refused := self._write_policy.clear(write, judged, self._is_swap(write)):
                 return self._refuse(write, refused)
         self._write_policy.let_through(write, effects)
-        self._granted.update((effect.path, effect.after) for effect in new)
+        self._granted.update((e.path, e.after) for e in new if not e.is_metadata)
         self.provisional.discard(write.target or "")
         return WriteReply.GO
 
@@ -168,6 +168,9 @@ class PausedWrites:
         if not effect.keeps and self._change_set.direct.is_intact(effect.before):
             return False  # Its copy is still to be made, and there may be no room for it.
         is_own = effect.path in self._write_policy.paths or effect.path in self.provisional
+        was_there = effect.path not in self._write_policy.made
+        if was_there and effect.path in self._write_policy.by_grant:
+            return not effect.is_metadata and (effect.path, effect.after) in self._granted
         is_carried = effect.after is not None and self._is_cache(effect.path)
         return (
             (is_own and not effect.after)

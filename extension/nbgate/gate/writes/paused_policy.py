@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import filterfalse
 
 from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
 from nbgate.changes.files.nofollow import look
-from nbgate.core.action import Action
+from nbgate.core.action import Action, WriteKind
 from nbgate.core.confirmation import QuestionKind
-from nbgate.core.enums import Risk
+from nbgate.core.enums import Decider, Risk
 from nbgate.core.result import Change
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.authorize import authorize
@@ -21,7 +22,7 @@ from nbgate.gate.writes.syscall_effects import PathEffect, label
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
 from nbgate.tools.base import PausedPaths, Preview
-from nbgate.tools.change_actions import changing, irreversible, name_of, through_links
+from nbgate.tools.change_actions import changing, doing, irreversible, name_of, through_links
 
 _POLICY_SECONDS = 0.5
 _FOLLOWS = "Nothing has been written there yet. The diff follows when the program ends."
@@ -38,6 +39,8 @@ class PausedWritePolicy:
         """The paths that the program has been allowed to write."""
         self.made: set[str] = set()
         """Those of `paths` that did not exist before."""
+        self.by_grant: set[str] = set()
+        """Those of `paths` that only a grant allowed, which says nothing of other changes."""
         self._change_policy, self._permissions, self._places = change_policy, permissions, places
         self._change_set = change_policy.evaluation.context.change_set
         self.others = OtherWriters(self._change_set.direct, places)
@@ -98,6 +101,8 @@ class PausedWritePolicy:
                 actions = through_links(actions, [write.path], self.policy)
             verdict = self._change_policy.judge(actions, self._current())
             self._change_policy.note(verdict)
+            granted = (f.action.subject for f in verdict.findings if f.decider is Decider.GRANT)
+            self.by_grant.update(granted)
             return verdict
 
         def ask(verdict: Verdict) -> StepResult:
@@ -130,7 +135,8 @@ class PausedWritePolicy:
         if diff_task is None:
             question = question.model_copy(update={"notes": (_FOLLOWS, *question.notes)})
         try:
-            reply = self._permissions.confirm(question, policy, diff_task)
+            ask = partial(self._permissions.confirm, policy=policy, diff_task=diff_task)
+            reply = change_policy.inputs.ask(question, ask)
         finally:
             if diff_task is not None:
                 diff_task.close()
@@ -190,6 +196,10 @@ class PausedWritePolicy:
         fits, actions = change_set.has_room(sum(sizes)), []
         for effect, size in zip(effects, sizes, strict=True):
             action = changing(self.policy, effect.path, effect.after, made)
+            if effect.is_metadata:
+                action = doing(action, WriteKind.METADATA)
+            elif effect.after is None or effect.after is Form.LINK:
+                action = doing(action, WriteKind.LINK if effect.after else WriteKind.DELETE)
             is_lost = effect.path in change_set.direct.lost or (size and not fits)
             actions.append(irreversible(action) if is_lost else action)
             if Form.LINK in (effect.after, effect.before and effect.before.form):

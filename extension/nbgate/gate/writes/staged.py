@@ -62,6 +62,18 @@ class StagedWrites:
         with suppress(Conflict, OSError):
             change_set.withdraw(back)
 
+    def take_back(self) -> bool:
+        """Undo all that the attempt did to files, so that the call can run afresh."""
+        change_set = self._change_set
+        with suppress(Conflict, OSError):
+            change_set.withdraw(change_set.written)
+        if change_set.written:
+            return False
+        self._report.close()
+        change_set.discard()
+        change_set.close()
+        return True
+
     def settle(self, outcome: Outcome, paused: PausedWrites | None) -> CallOutcome:
         """Authorize and apply the staged changes, and return how the call ends."""
         if paused is not None and paused.refusal is not None:
@@ -78,6 +90,7 @@ class StagedWrites:
             asks_nothing = all(entry.is_mtime_only for entry in self._change_set.staged)
             refused = None if asks_nothing else authorize(self._judge, partial(self._ask, outcome))
             if refused is None:
+                self._state.reads.with_digests()  # While the files are as the call read them.
                 self._state.start_effects()
                 self._change_set.apply()
         except Conflict as conflict:
@@ -115,7 +128,8 @@ class StagedWrites:
         question = self._change_policy.question(
             QuestionKind.CHANGES, verdict, diff_task.diff.headline, preview
         )
-        reply = self._approvals.ask(question, policy, diff_task=diff_task)
+        ask = partial(self._approvals.ask, policy=policy, diff_task=diff_task)
+        reply = self._change_policy.inputs.ask(question, ask)
         if isinstance(reply, CallOutcome):
             return reply
         self._change_policy.coverage.take_approval(question, verdict.findings, reply)

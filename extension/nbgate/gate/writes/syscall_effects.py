@@ -47,6 +47,8 @@ class PathEffect(NamedTuple):
     after: Form | None
     keeps: bool = False
     """Whether what is there survives with its content, here or under another name."""
+    is_metadata: bool = False
+    """Whether only its permissions, group or attributes change."""
 
     @property
     def kind(self) -> ChangeKind:
@@ -106,7 +108,7 @@ def effects_of(write: Write) -> list[PathEffect]:
         return list(_moving(path, target))
     now = look(path)
     if write.operation in (Operation.MODE, Operation.METADATA):
-        return [PathEffect(path, now, now.form if now else None, keeps=True)]
+        return [PathEffect(path, now, now.form if now else None, keeps=True, is_metadata=True)]
     effects = [PathEffect(path, now, MAKES.get(write.operation))]
     if (database := database_of(path)) and database != path:
         effects.append(PathEffect(database, look(database), Form.FILE))

@@ -1,31 +1,38 @@
 """The user's `undo` and `apply` commands. They are journaled as calls, and ask nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nbgate.changes.apply.companions import with_companions
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Conflict, Entry
+from nbgate.changes.reads import staleness
 from nbgate.changes.reversal import reversal
 from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
-from nbgate.core.events import Decided, Started
+from nbgate.core.events import Decided, Finished, Started
+from nbgate.core.reads import ReadKind
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
 from nbgate.gate.approval.authorize import authorize
-from nbgate.gate.call import outcomes
+from nbgate.gate.call import outcomes, read_messages
+from nbgate.gate.call.call_reads import file_writes, restored_writes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome, Next
 from nbgate.gate.registry.plan_contexts import PlanContexts
 from nbgate.gate.registry.plugins import Plugins, check_usable
+from nbgate.gate.replay import replay_outcomes
+from nbgate.gate.runs.run_state import RunTurn
 from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
-from nbgate.journal.calls import CallStore
+from nbgate.journal import Journal
+from nbgate.journal.calls import applied_call
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
 from nbgate.tools.base import Outcome
@@ -40,14 +47,14 @@ class UndoOrApply:
 
     def __init__(
         self,
-        calls: CallStore,
+        journal: Journal,
         workspaces: Workspaces,
         contexts: PlanContexts,
         plugins: Plugins,
         job: Job,
         state: CallState,
     ) -> None:
-        self._calls, self._workspaces = calls, workspaces
+        self._journal, self._calls, self._workspaces = journal, journal.calls, workspaces
         self._contexts, self._plugins = contexts, plugins
         self._job, self._state = job, state
         self._report = ChangeReport()
@@ -66,6 +73,10 @@ class UndoOrApply:
         except Exception:
             state.log_exception("Internal error")
             end = outcomes.broke(self._job.call_id, started=state.record.effects_started)
+        if end.replays is not None:
+            result = replay_outcomes.replay_result(end.replays, state)
+            self._job.feed.put(Finished(result=result, ran_at=end.replays.created_at))
+            return
         if evaluation := self._report.evaluation:
             evaluation.context.change_set.staged = []  # What it came from is still there.
         end = outcomes.with_details(end, own_act=True)
@@ -78,7 +89,7 @@ class UndoOrApply:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
         own = workspaces.policy(state.record.caller)
         undoes = state.record.tool == "undo"
-        records = self._to_undo(own) if undoes else [self._named()]
+        records = self._to_undo(own) if undoes else [applied_call(self._calls, self._named())]
         # Its files may lie in another workspace than the one that the user is in now.
         policy = workspaces.policy(records[-1].caller)
         run = self._arguments.get("run")
@@ -86,6 +97,8 @@ class UndoOrApply:
         summary = one_line(f"{state.record.tool.capitalize()} {what}", 200)
         state.describe_undo_or_apply(summary, records[-1], policy)
         self._job.feed.put(Decided(summary=summary, risk=Risk.L1))
+        if not undoes and (earlier := self._applied_before(records[0])):
+            return outcomes.replayed(earlier)
         change_store = workspaces.change_store(policy, state.record.workspace)
         change_set = change_store.change_set(state.record.key)
         try:
@@ -139,14 +152,63 @@ class UndoOrApply:
         self._report.evaluation = Evaluation(context, verdict, None)
         if not self._undoes:
             self._stand_in_for(record)
+        notes = () if self._undoes else self._changed_inputs(record, policy, change_set)
         state.set_risk(verdict.risk)
         state.start_effects()
         self._job.feed.put(Started())
         change_set.apply()
         change_set.mark_as_undoing(self._undoes)
+        with suppress(GateError):
+            self._index(record, change_set)
         dated = [policy.display(each.path) for each in change_set.applied if each.is_date]
         is_all = dated and all(each.is_mtime_only for each in change_set.applied)
-        return outcomes.of_outcome(Outcome(f"Set the date of {listed(dated)}." if is_all else ""))
+        said = [*([f"Set the date of {listed(dated)}."] if is_all else []), *notes]
+        return outcomes.of_outcome(Outcome("\n".join(said), notes=notes))
+
+    def _applied_before(self, record: Record) -> Record | None:
+        """The same apply in an earlier pass of the run, if its files are as the run left them."""
+        history, paths = self._job.run.history, self._arguments.get("paths") or []
+        if history is None or record.place is None:
+            return None
+        for line in reversed(
+            history.slots.get((record.request_digest, record.place.occurrence), ())
+        ):
+            earlier = (
+                history.record(line) if line.tool == "apply" and line.effects_started else None
+            )
+            if earlier is None or (earlier.arguments.get("paths") or []) != paths:
+                continue
+            if applied_call(self._calls, earlier).key == record.key and not any(
+                history.altered(line)
+            ):
+                self._state.join_run(RunTurn(record.place.step, record.place.occurrence))
+                return earlier
+        return None
+
+    def _changed_inputs(
+        self, record: Record, policy: Policy, change_set: ChangeSet
+    ) -> tuple[str, ...]:
+        written = {entry.path for entry in change_set.staged}
+        reads = self._journal.files.reads(record.key) or ()
+        opened = (
+            read for read in reads if read.kind is ReadKind.CONTENT and read.path not in written
+        )
+        if not (changed := staleness.changed(opened)):
+            return ()
+        names = read_messages.described(changed, policy)
+        return (
+            f"These changes may be out of date. What that call read has changed since: {names}.",
+        )
+
+    def _index(self, record: Record, change_set: ChangeSet) -> None:
+        """Journal the files that were written. An apply takes over the reads of its call."""
+        files, key = self._journal.files, self._state.record.key
+        if self._undoes:
+            files.save(key, frozenset(), restored_writes(files, key, change_set.made))
+            return
+        reads, tainted = files.reads(record.key), self._journal.runs.state(record.run_id).tainted
+        writes = file_writes(files, key, change_set, reads or frozenset(), tainted=tainted)
+        files.save(key, reads, writes)
 
     def _stand_in_for(self, record: Record) -> None:
         """Mark the step of a named run as done, so that a replay does not repeat its effect."""

@@ -21,6 +21,8 @@ class Activity:
         self._open: list[CallRow] = []
         self._closed: deque[CallRow] = deque(maxlen=_MAX_LISTED)
         self._counts: Counter[str] = Counter()
+        self._replayed = 0
+        self._changed_files: set[str] = set()
 
     def add(self, row: CallRow) -> None:
         self._open.append(row)
@@ -29,6 +31,8 @@ class Activity:
         self._open.remove(row)
         self._closed.append(row)
         self._counts[row.status] += 1
+        self._replayed += row.is_replayed
+        self._changed_files |= row.changed_files
 
     def bundle(self, brief: bool) -> dict[str, Any]:
         html = [markup.notice(text, severe) for text, severe in self.notices.items()]
@@ -51,6 +55,10 @@ class Activity:
     def _heading(self) -> str:
         total = self._counts.total()
         counts = ", ".join(f"{count:,} {status}" for status, count in self._counts.most_common())
+        if self._replayed:
+            counts += f" · {self._replayed:,} replayed"
+        if files := len(self._changed_files):
+            counts += f" · {files:,} {'file' if files == 1 else 'files'} changed"
         rest = (
             f" (the last {_MAX_LISTED:,} are listed; %tool log has all)"
             if total > _MAX_LISTED

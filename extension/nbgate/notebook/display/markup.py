@@ -11,18 +11,19 @@ from nbgate.notebook.display.colours import to_html
 
 
 @cache
-def _style() -> str:
-    return " ".join(files("nbgate_widgets").joinpath("activity.css").read_text("utf-8").split())
+def _style(name: str) -> str:
+    return " ".join(files("nbgate_widgets").joinpath(name).read_text("utf-8").split())
 
 
 def escaped(text: str) -> str:
     return escape(reveal(text))
 
 
-def frame(html: str) -> str:
+def frame(html: str, *stylesheets: str) -> str:
+    style = "".join(map(_style, ("activity.css", *stylesheets)))
     # The last two classes keep MathJax from typesetting what lies between dollar signs.
     classes = "nbgate tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}"><style>{_style()}</style>{html}</div>'
+    return f'<div class="{classes}"><style>{style}</style>{html}</div>'
 
 
 def notice(text: str, severe: bool) -> str:

@@ -48,7 +48,9 @@ class CallRow:
         self._exhibited = False
         self._model_text = ""
         self._undo_hint = ""
-        self._is_replayed = False
+        self.is_replayed = False
+        self.changed_files: set[str] = set()
+        """What it changed now. A replayed call changes nothing."""
         self.reviews = ReviewDisplay()
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -88,7 +90,7 @@ class CallRow:
         """Render the row in full, or with `brief`, collapsed and shortened for a long list."""
         if brief and self._brief is not None:
             return self._brief
-        mark = "↺" if self._is_replayed else _MARKS.get(self.status, "✕")
+        mark = "↺" if self.is_replayed else _MARKS.get(self.status, "✕")
         title = one_line(self._title, 160)
         doing = "waiting for you" if self.status is Status.WAITING else self.status
         facts = self._facts or ("being reviewed" if self.reviews.are_running else doing)
@@ -112,7 +114,9 @@ class CallRow:
             result = result.model_copy(update={"text": unfenced(result.text)})
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
-        self._undo_hint, self._is_replayed = event.undo_hint, event.ran_at is not None
+        self._undo_hint, self.is_replayed = event.undo_hint, event.ran_at is not None
+        if not self.is_replayed:
+            self.changed_files = {change.path for change in result.changes}
         self._undo_hint = "\n".join(
             filter(None, (self._undo_hint, self.reviews.overrule_hint(result)))
         )

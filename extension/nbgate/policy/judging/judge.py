@@ -193,6 +193,8 @@ class Judge:
         subject = f"{action.source}: {action.subject}" if action.source else action.subject
         if action.kind is ActionKind.CALL:
             subject = "@".join(filter(None, (self.matcher.call.tool, action.revision)))
+        elif action.write is not None:
+            subject = f"{action.write}: {subject}"
         elif action.kind is ActionKind.CREDENTIALS:
             # Naming the profile's contents and the run keeps the grant from matching a wider
             # profile or another run, whatever its scope.

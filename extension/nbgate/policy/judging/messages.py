@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nbgate.core.action import Action, ActionKind
+from nbgate.core.action import Action, ActionKind, WriteKind
 from nbgate.core.enums import Decision, Mode, Risk
 from nbgate.core.verdict import RuleRef
 
@@ -26,6 +26,11 @@ _EXTENTS = {
     ActionKind.SQL: ", exactly as written",
     ActionKind.CREDENTIALS: ", in this run alone",
 }
+_OTHER_WRITES = {
+    WriteKind.DELETE: "delete or rename {}",
+    WriteKind.LINK: "make {} a link",
+    WriteKind.METADATA: "change the permissions and attributes of {}",
+}
 _DECIDES = {Decision.ALLOW: "allows", Decision.ASK: "asks before", Decision.DENY: "denies"}
 
 
@@ -43,6 +48,8 @@ def label(action: Action, display: Callable[[str], str], *, whole: bool = False)
 
 
 def extent(action: Action, display: Callable[[str], str]) -> str:
+    if action.write is not None:
+        return _OTHER_WRITES[action.write].format(display(action.subject))
     return label(action, display, whole=True) + _EXTENTS[action.kind]
 
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from . import linux, wire
 from .layer import LayerHandles
+from .read_log import ReadLog
 from .scratch import Scratch
 from .write_requests import WriteRequests
 
@@ -31,6 +32,7 @@ class SandboxJob:
         self.request = request
         self.scratch = Scratch(request.scratch)
         self.env = dict(request.env)
+        self.reads = ReadLog(fds.pop(), request.traced) if request.traced else None
         self._relay = socket.socket(fileno=fds.pop()) if request.proxied else None
         writes = socket.socket(fileno=fds.pop()) if request.paused else None
         self.questions = WriteRequests(writes)

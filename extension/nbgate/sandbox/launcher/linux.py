@@ -31,6 +31,8 @@ _TABLE = """
     shmget 29 194  shmat 30 196  shmctl 31 195  semget 64 190  semop 65 193  semctl 66 191
     semtimedop 220 192  msgget 68 186  msgsnd 69 189  msgrcv 70 188  msgctl 71 187
     mq_open 240 180  mq_unlink 241 181
+    stat 4 -  lstat 6 -  newfstatat 262 79  access 21 -  faccessat 269 48
+    getdents 78 -  getdents64 217 61  execve 59 221  execveat 322 281
     clone 56 220  unshare 272 97  setns 308 268  mount 165 40  umount2 166 39  pivot_root 155 41
     chroot 161 51  ptrace 101 117  process_vm_readv 310 270  process_vm_writev 311 271
     add_key 248 217  request_key 249 218  keyctl 250 219  bpf 321 280  perf_event_open 298 241

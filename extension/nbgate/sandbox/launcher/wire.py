@@ -53,7 +53,8 @@ class Request:
     """What the gate asks a keeper to run, and under which confinement.
 
     These descriptors are sent with it: stdout, stderr, those to pass on, the control socket, the
-    socket for write requests if anything is paused, and the relay socket if it is proxied.
+    socket for write requests if anything is paused, the relay socket if it is proxied, and the log
+    of reads if anything is traced.
     """
 
     backend: str
@@ -77,6 +78,8 @@ class Request:
     memory_mb: int | None
     max_processes: int
     max_file_mb: int
+    traced: list[str]
+    untraced: list[str]
     waits_for_leftovers: bool = False
     helper: str = ""
     max_abi: int | None = None

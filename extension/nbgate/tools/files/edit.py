@@ -7,6 +7,7 @@ from pydantic import Field
 
 from nbgate.core.enums import Decision, Effect, Risk
 from nbgate.core.errors import ToolError
+from nbgate.core.reads import ReadKind
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.texts.binary import Binary
 from nbgate.texts.splice import TextFile, Unspliceable
@@ -81,6 +82,7 @@ class _EditPlan(RewritePlan):
     def run(self, context: Context) -> Outcome:
         if self._failure:
             raise self._failure
+        context.reads.file(self.target.written, ReadKind.EDITED)
         return super().run(context)
 
     def propose(self, current: Current | None) -> Proposal:

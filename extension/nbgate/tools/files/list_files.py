@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nbgate.changes.files.safe_open import open_file
 from nbgate.core.enums import Effect, Risk
+from nbgate.core.reads import ReadKind
 from nbgate.tools.base import Arguments, Builtin, Context, Outcome, Plan, PlanContext
 from nbgate.tools.files.patterns import MAX_LENGTH, glob_finder
 from nbgate.tools.files.target import Target
@@ -51,7 +52,7 @@ class _ListPlan(Plan):
 
     def run(self, context: Context) -> Outcome:
         target = self._target
-        walk = Walk(target, context.cancellation)
+        walk = Walk(target, context)
         with target.explaining("list"):
             if not os.path.isdir(target.path):
                 with open_file(target.path) as file:
@@ -79,6 +80,7 @@ class _ListPlan(Plan):
                 if size > ROOM:
                     return lines, f"Cut after {len(lines):,} entries. Narrow `path` or `pattern`."
                 lines[entry.relative] = line
+                walk.reads.file(entry.path, ReadKind.STATUS)
         except OutOfTime:
             return lines, f"Stopped after {MAX_SECONDS} s. Narrow `path` to see the rest."
         return lines, ""

@@ -64,8 +64,8 @@ class _SearchPlan(Plan):
         self._searched = self._binary = 0
 
     def run(self, context: Context) -> Outcome:
-        walk = Walk(self._target, context.cancellation)
         self._mask = context.mask
+        walk = Walk(self._target, context)
         lines: list[str] = []
         size, cut = 0, ""
         try:
@@ -104,6 +104,7 @@ class _SearchPlan(Plan):
             return True
 
     def _in_file(self, path: str, name: str, walk: Walk) -> Iterator[str]:
+        walk.reads.file(path)
         with open_file(path) as file:
             try:
                 reader = TextReader(file)

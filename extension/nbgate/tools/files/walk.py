@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbgate.changes.files.safe_open import listable, opened_folder
-from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.reads import ReadKind
+from nbgate.tools.base import Context
 from nbgate.tools.files.target import Target
 from nbgate.tools.formatting import backslashed, counted
 
@@ -50,14 +51,16 @@ class WalkEntry:
 class Walk:
     """A breadth-first walk that skips what policy does not let the call read."""
 
-    def __init__(self, target: Target, cancellation: Cancellation) -> None:
+    def __init__(self, target: Target, context: Context) -> None:
+        self.reads = context.reads
+        self.reads.file(target.written, ReadKind.STATUS)
         self.unreadable = 0
         self._left_out = 0
         self._passed: dict[str, None] = {}
         self._target = target
         self._visible = target.visible()
         self._prefix = target.plan_context.policy.display(target.written).rstrip("/") + "/"
-        self._cancellation = cancellation
+        self._cancellation = context.cancellation
         self._deadline = time.monotonic() + MAX_SECONDS
 
     def check(self) -> None:
@@ -108,7 +111,9 @@ class Walk:
     def _children(self, relative: str, folder: str) -> Iterator[tuple[WalkEntry, bool]]:
         try:
             with opened_folder(folder) as step, listable(step) as opened:
-                for name in sorted(os.listdir(opened)):
+                names = sorted(os.listdir(opened))
+                self.reads.listing(folder, names)
+                for name in names:
                     self.check()
                     if found := self._child(opened, relative + name, os.path.join(folder, name)):
                         yield found

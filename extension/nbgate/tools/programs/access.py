@@ -151,6 +151,8 @@ class ProgramAccess:
             hidden=bounds.hidden,
             pinned=bounds.pinned,
             barred=tuple(ForbiddenPattern(*each) for each in bounds.barred),
+            traced=(*bounds.readable, *bounds.writable),
+            untraced=(*map(Path, plan_context.policy.environment), env.support),
             links=bounds.links,
             cache=env.cache,
             gpu=settings.gpu,

@@ -69,6 +69,8 @@ _JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
 # PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
 # Python that the program starts. And PYTHONPYCACHEPREFIX would pass over the bytecode that an
 # environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
+# An import lists each folder on the path, but depends only on the names that it looks for. So it
+# marks that listing with O_APPEND for the tracer to ignore, and looks up each name that it misses.
 # A process that is resumed is still in the old view, until the keeper opens the new for it.
 _SITECUSTOMIZE = """\
 import os, sys
@@ -83,6 +85,35 @@ if kept := os.environ.get("NBGATE_BYTECODE"):
         is_lacking = os.fspath(source).startswith({prefixes!a}) and not os.path.exists(path)
         return kept + path if is_lacking else path
     importing.cache_from_source = cache_from_source
+if "NBGATE_TRACED" in os.environ:
+    from _frozen_importlib_external import FileFinder
+    def names_in(path):
+        try:
+            folder = os.open(path or ".", os.O_DIRECTORY | os.O_APPEND)
+        except OSError:
+            return []
+        try:
+            return os.listdir(folder)
+        finally:
+            os.close(folder)
+    def fill_cache(finder):
+        finder._path_cache = set(names_in(finder.path))
+    def adapt_metadata(loader, run):
+        def exec_module(module):
+            run(module)
+            if usual := getattr(getattr(module, "FastPath", None), "children", None):
+                module.FastPath.children = lambda path: names_in(path.root) or usual(path)
+        loader.exec_module = exec_module
+    def find_spec(finder, name, target=None, usual=FileFinder.find_spec):
+        spec = usual(finder, name, target)
+        if spec is None and name not in getattr(sys, "stdlib_module_names", ()):
+            if not finder.path.startswith((sys.prefix + "/lib/", sys.base_prefix + "/lib/")):
+                missed = os.path.join(finder.path, name.rpartition(".")[2])
+                os.access(missed, os.F_OK), os.access(missed + ".py", os.F_OK)
+        elif spec and spec.loader and name in ("importlib.metadata", "importlib_metadata"):
+            adapt_metadata(spec.loader, spec.loader.exec_module)
+        return spec
+    FileFinder._fill_cache, FileFinder.find_spec = fill_cache, find_spec
 if "NBGATE_STAGED" in os.environ:
     import _signal
     def enter_new_view(*_):

@@ -11,6 +11,7 @@ from nbgate.core.call import Handover
 from nbgate.core.enums import Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.protocol import Briefed
+from nbgate.core.reads import ReadSet, digest_of
 from nbgate.core.result import ResultDetails
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
@@ -21,6 +22,8 @@ from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked_hints import blocked
 from nbgate.tools.programs.pump import ProgramExit
+from nbgate.tools.programs.scripts import named_scripts
+from nbgate.tools.programs.tracing import traced
 from nbgate.tools.programs.tracking import READ_ONLY
 from nbgate.tools.python import result_text
 from nbgate.tools.python.carried_access import CarriedAccess
@@ -109,7 +112,10 @@ class _PythonPlan(Plan):
 
     def preview(self) -> Preview:
         self._plan_context.sandbox()
-        return Preview()
+        return Preview(basis=digest_of(self.scripts()))
+
+    def scripts(self) -> ReadSet:
+        return named_scripts(self._code, self._plan_context)
 
     def run(self, context: Context) -> Outcome:
         handover = self._plan_context.handover
@@ -177,7 +183,10 @@ class _PythonPlan(Plan):
         worker.on_write = context.watch(places)
         worker.views.begin(self._plan_context, worker.process)
         worker.post(request.encode(), list(given.values()))
-        with worker.proxy.serving(context, self._access.lent) as service:
+        with (
+            traced(worker.process, context, self._plan_context.policy),
+            worker.proxy.serving(context, self._access.lent) as service,
+        ):
             exchange = WorkerExchange(worker, context, gallery.show)
             moves_variables = bool(request.instructions or request.room)
             report = exchange.follow(self._seconds, moves_variables=moves_variables)

@@ -1,6 +1,7 @@
 """Run a job with DuckDB or SQLite in a sandbox, on the kernel's Python."""
 
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from pydantic import ValidationError
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError
 from nbgate.core.text import shortened
-from nbgate.sandbox.writes import OnWrite
 from nbgate.tools.base import Context, PlanContext
 from nbgate.tools.programs.collect import Collected, collect
 from nbgate.tools.programs.staging import temporary_view
+from nbgate.tools.programs.tracing import traced
 from nbgate.tools.programs.tracking import UNTRACKED
 from nbgate.tools.sql.engines.worker import EngineRequest
 from nbgate.tools.sql.file_access import FileAccess
@@ -61,21 +62,24 @@ class LocalRunner:
         if not self._reach.may_look():
             return SqlReport(error="the files that it reads need approval too")
         patient = replace(job, seconds=job.seconds + _START_SECONDS)
-        return self._attempt(patient, Cancellation(), None, None)
+        return self._attempt(patient, None, None)
 
     def run(self, job: SqlJob, context: Context) -> SqlReport:
         self.check()
-        on_write = context.watch(self._reach.tracking.paused)
         with transfer.outputs(self._plan_context.handover) as output:
-            return self._attempt(job, context.cancellation, output, on_write)
+            return self._attempt(job, context, output)
 
-    def _attempt(
-        self, job: SqlJob, cancellation: Cancellation, output: int | None, on_write: OnWrite | None
-    ) -> SqlReport:
-        """Without `on_write`, it can write nothing."""
+    def _attempt(self, job: SqlJob, context: Context | None, output: int | None) -> SqlReport:
+        """Without a context it is for a preview, and can write nothing."""
+        cancellation = context.cancellation if context else Cancellation()
+        on_write = context.watch(self._reach.tracking.paused) if context else None
         confinement = self._reach.confine(writing=on_write is not None)
         tracking = self._reach.tracking if on_write else UNTRACKED
-        confinement = replace(confinement, readable=(*confinement.readable, _PACKAGE))
+        confinement = replace(
+            confinement,
+            readable=(*confinement.readable, _PACKAGE),
+            untraced=(*confinement.untraced, _PACKAGE),
+        )
         python = self._plan_context.call.caller.interpreter.executable
         # -P keeps a duckdb.py in the current folder from being imported.
         argv = [python, "-P", "-B", "-W", "ignore", "-c", _START, str(_PACKAGE)]
@@ -101,6 +105,7 @@ class LocalRunner:
                 self._plan_context.sandbox().start(
                     argv, tracking.around(confinement, view), pass_fds=passed, on_write=on_write
                 ) as process,
+                traced(process, context, self._plan_context.policy) if context else nullcontext(),
             ):
                 ended = collect(process, cancellation, job.seconds, _MAX_REPORT)
         return self._report(ended, job)

@@ -51,6 +51,7 @@ class RemoteRunner:
         return _Session(self._source, self._database(), job, None).watch(Cancellation())
 
     def run(self, job: SqlJob, context: Context) -> SqlReport:
+        context.reads.outside("a database server")
         database = self._database()
         with transfer.outputs(self._plan_context.handover) as output:
             return _Session(self._source, database, job, output).watch(context.cancellation)

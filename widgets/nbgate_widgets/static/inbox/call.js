@@ -5,6 +5,7 @@ import { argumentList, origin, RISKS } from "../content.js";
 import { block, diffLines, el, folded, revealed } from "../text.js";
 import { href } from "./address.js";
 import { filtersOf } from "./filters.js";
+import { lineageGraph } from "./lineage.js";
 import { code, counted, facts, moment, muted, note, notice, part, short, state, table, took, View } from "./parts.js";
 import { get, post } from "./server.js";
 
@@ -74,6 +75,12 @@ function changes({ record: { result }, confirmations, remains }) {
     kept.length > 0 && part("Kept changes", note("The call did not apply these."), drawn(kept, remains.shown ?? onCard(kept))),
     !made.length && !kept.length && asked && part("Proposed changes", sheet(drawing(asked.shown))),
   ];
+}
+
+function reads({ lineage, record: { result } }) {
+  if (lineage?.sources.length || lineage?.notes.length) return part("What it read", lineageGraph(lineage));
+  const paths = result?.reads ?? [];
+  return paths.length > 0 && part("What it read", sheet(names(paths.map((path) => ({ kind: "read", path })))));
 }
 
 function review({ reviews }) {
@@ -169,6 +176,7 @@ export class Call extends View {
       !past.is_own && notice("This is another user's call, so it can only be read.", "open"),
       summary(past),
       ...changes(past),
+      reads(past),
       Object.keys(record.arguments).length > 0 && part("Arguments", sheet(argumentList(record))),
       output(record),
       actions(record),

@@ -7,6 +7,7 @@ redirect, leave stubs on the host, and are limited to a few thousand.
 """
 
 import errno
+import itertools
 import os
 import re
 import select
@@ -26,9 +27,9 @@ from ..filesystem.views import OverlayMounts
 from ..job import SandboxJob, StartFailed
 from ..pause import reserved_fds, writable_files
 from ..seccomp import baseline, bpf
-from ..seccomp.traps import Listener, Trap
+from ..seccomp.traps import Handler, Listener, Trap
 from ..staging.write_log import trapping_locks
-from ..syscalls import bubblewrap_calls, unix_sockets
+from ..syscalls import bubblewrap_calls, read_tracer, unix_sockets
 from . import standby
 
 _PROGRAM_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/nix/store", "/gnu/store")
@@ -44,18 +45,19 @@ _NO_PTRACE = b"3"
 # `openat2` passes its flags in memory, where a filter cannot see them, so it is disabled.
 # bubblewrap itself needs it, but only before it loads this filter.
 _FILTER = bpf.assemble(baseline.BASELINE | {"openat2": bpf.ABSENT})
-_TRAPS = bpf.assemble({"connect": bpf.TRAP, **bubblewrap_calls.RULES})
-_WATCHING = {"connect": bpf.TRAP, **bubblewrap_calls.ALL_RULES}
-_WATCHING_TRAPS = {
-    (pauses, stands_by): bpf.assemble(
-        _WATCHING
-        | when_paused
-        | when_standing_by
-        | {"fcntl": trapping_locks(when_paused.get("fcntl", bpf.ALLOW))}
-    )
-    for pauses, when_paused in ((False, {}), (True, reserved_fds.RULES))
-    for stands_by, when_standing_by in ((False, {}), (True, standby.RULES))
-}
+
+
+def _traps(watches: bool, pauses: bool, stands_by: bool, traces: bool) -> bytes:
+    rules = {"connect": bpf.TRAP, **bubblewrap_calls.RULES}
+    if watches:
+        rules |= bubblewrap_calls.ALL_RULES | (reserved_fds.RULES if pauses else {})
+        rules |= standby.RULES if stands_by else {}
+        rules["fcntl"] = trapping_locks(rules.get("fcntl", bpf.ALLOW))
+    return bpf.assemble(rules | (read_tracer.RULES if traces else {}))
+
+
+# Assembled once in the launcher, and not in each keeper.
+_TRAPS = {case: _traps(*case) for case in itertools.product((False, True), repeat=4)}
 _NO_UNIX_SOCKETS = bpf.assemble({"socket": bpf.switch(0, {socket.AF_UNIX: bpf.REFUSE}, bpf.ALLOW)})
 
 
@@ -86,13 +88,23 @@ def start(job: SandboxJob) -> None:
     if request.proxied:
         job.listen_for_proxy()
     script = _script(job)
-    admit = standby.Standby(job, shell_input, script).admit if keeps_shell else job.questions.admit
+    admit: Handler = job.questions.admit
+    if keeps_shell:
+        admit = standby.Standby(job, shell_input, script).admit
+    if job.reads and not listeners:
+        job.reads.give_up()
+    elif job.reads:
+        calls = bubblewrap_calls
+        reads = read_tracer.ReadTracer(request, job.reads, resolver, namespaces.inside)
+        admit = reads.before(
+            admit, calls.ALL_HANDLED_OPENS if _watches(job) else calls.HANDLED_OPENS
+        )
     for fd in listeners:
         handlers = bubblewrap_calls.BubblewrapCalls(
             job, layout, forbidden, namespaces, resolver
         ).handlers()
         handlers |= {"connect": _Connect(job.program, mounts.private), **standby.HANDLERS}
-        job.readers[fd] = Listener(fd, handlers, admit).answer_next
+        job.readers[fd] = Listener(fd, handlers | read_tracer.HANDLERS, admit).answer_next
     if request.argv:
         job.refresh()
         if keeps_shell:
@@ -116,11 +128,15 @@ def _spawn(job: SandboxJob, stdin: int) -> list[int]:
     return job.spawn([*argv, "/bin/sh"], {}, "/", partial(_trap, job), stdin)
 
 
+def _watches(job: SandboxJob) -> bool:
+    """Whether the keeper must see every syscall that can change a file."""
+    return bool(job.request.paused or job.request.staged or not job.request.argv)
+
+
 def _trap(job: SandboxJob) -> Sequence[int]:
     """Install the seccomp traps, since mounts cannot block a visible socket or a new name."""
-    request, traps = job.request, _TRAPS
-    if request.paused or request.staged or not request.argv:
-        traps = _WATCHING_TRAPS[bool(request.paused), not request.argv]
+    request = job.request
+    traps = _TRAPS[_watches(job), bool(request.paused), not request.argv, bool(request.traced)]
     try:
         if process_tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
             return [bpf.install_with_listener(traps)]
@@ -128,7 +144,7 @@ def _trap(job: SandboxJob) -> Sequence[int]:
         # A process can have only one seccomp listener, and some container runtimes have taken it.
         if error.errno != errno.EBUSY:
             raise
-    if traps is not _TRAPS:
+    if _watches(job):
         raise StartFailed("system calls cannot be trapped here")
     bpf.install(_NO_UNIX_SOCKETS)
     return []
@@ -137,12 +153,13 @@ def _trap(job: SandboxJob) -> Sequence[int]:
 def _wait_for_shell(shell_input: socket.socket, listeners: list[int]) -> int:
     """Wait for the sandbox's shell to start, and return its pid in the keeper's namespace."""
     poll = select.poll()
+    # Until the shell gets a command, every syscall is bubblewrap's own.
+    passing = {fd: Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)) for fd in listeners}
     for fd in (shell_input.fileno(), *listeners):
         poll.register(fd, select.POLLIN)
     while shell_input.fileno() not in (ready := dict(poll.poll())):
         for fd in (fd for fd, events in ready.items() if events & select.POLLIN):
-            # Until the shell gets a command, every syscall is bubblewrap's own.
-            Listener(fd, dict.fromkeys(linux.NUMBERS, Trap.proceed)).answer_next()
+            passing[fd].answer_next()
     said, extras, _, _ = shell_input.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
     if not said:
         raise StartFailed("bubblewrap exited at once")

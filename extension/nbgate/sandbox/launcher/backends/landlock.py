@@ -26,9 +26,9 @@ from ..pause.write_approval import WriteApproval
 from ..seccomp import bpf
 from ..seccomp.baseline import BASELINE, FILE_IOCTLS, TERMINAL_INPUT
 from ..seccomp.bpf import ABSENT, ALLOW, REFUSE, TRAP, Rule, each, if_any_bit, switch
-from ..seccomp.traps import Listener, Trap
+from ..seccomp.traps import Handler, Listener, Trap
 from ..staging.write_log import StagedWriteLog, trapping_locks
-from ..syscalls import network_calls, process_calls
+from ..syscalls import network_calls, process_calls, read_tracer
 from ..syscalls.attribute_calls import AttributeCalls
 from ..syscalls.name_calls import NameCalls
 from ..syscalls.open_calls import Opener
@@ -70,7 +70,7 @@ def start(job: SandboxJob) -> None:
         **network_calls.Network(job).handlers(),
         **process_calls.handlers(),
     }
-    rules = BASELINE | each(handlers, TRAP) | _RULES
+    rules = BASELINE | each(handlers, TRAP) | (read_tracer.RULES if job.reads else {}) | _RULES
     rules |= network_calls.rules(request.proxied) | process_calls.rules(abi >= SCOPES_SIGNALS)
     if request.paused:
         job.still_writable = partial(writable_files.still_writable, layout)
@@ -89,7 +89,11 @@ def start(job: SandboxJob) -> None:
         return [bpf.install_with_listener(program)]
 
     (listener,) = job.spawn(request.argv, job.env, request.cwd, confine)
-    job.readers[listener] = Listener(listener, handlers, job.questions.admit).answer_next
+    admit: Handler = job.questions.admit
+    if job.reads:
+        reads = read_tracer.ReadTracer(request, job.reads, resolver, contextlib.nullcontext)
+        admit = reads.before(admit)
+    job.readers[listener] = Listener(listener, handlers | read_tracer.HANDLERS, admit).answer_next
 
 
 def _stage(job: SandboxJob, layout: Layout, resolver: Resolver) -> None:

@@ -173,8 +173,10 @@ class Trap:
         return int(fcntl.ioctl(self._listener, _ADD_FD, bytearray(order)))
 
     def _answer(self, value: int, code: int, flags: int) -> None:
-        with contextlib.suppress(FileNotFoundError):  # The thread has died meanwhile.
+        try:  # noqa: SIM105  (`suppress` would add a tenth to each traced syscall)
             fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, code, flags))
+        except FileNotFoundError:
+            pass  # The thread has died meanwhile.
 
 
 Handler = Callable[[Trap], None]

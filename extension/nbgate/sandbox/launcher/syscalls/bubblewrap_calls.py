@@ -35,20 +35,23 @@ _TERMINAL = "/dev/tty"
 """The program has no terminal, which bash checks at every start."""
 _STATELESS = ("/dev/null", _TERMINAL)
 
+HANDLED_OPENS = os.O_CREAT
+# A program opens a folder with `O_DSYNC` to reach it in the new overlay, from a replaced one.
+ALL_HANDLED_OPENS = os.O_CREAT | CHANGING | os.O_DSYNC
+
 RULES: dict[str, Rule] = {
     **each(f"{_MAKING} creat bind", TRAP),
     # A forbidden name may be a symlink, or a file that the user just made. Neither has a mount.
     **each("unlink unlinkat", TRAP),
-    "open": if_any_bit(1, os.O_CREAT, TRAP, ALLOW),
-    "openat": if_any_bit(2, os.O_CREAT, TRAP, ALLOW),
+    "open": if_any_bit(1, HANDLED_OPENS, TRAP, ALLOW),
+    "openat": if_any_bit(2, HANDLED_OPENS, TRAP, ALLOW),
 }
 ALL_RULES: dict[str, Rule] = {
     **RULES,
     **each(["rmdir", *attribute_calls.CALLS], TRAP),
     "ioctl": FILE_IOCTLS,
-    # A program opens a folder with `O_DSYNC` to reach it in the new overlay, from a replaced one.
-    "open": if_any_bit(1, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
-    "openat": if_any_bit(2, os.O_CREAT | CHANGING | os.O_DSYNC, TRAP, ALLOW),
+    "open": if_any_bit(1, ALL_HANDLED_OPENS, TRAP, ALLOW),
+    "openat": if_any_bit(2, ALL_HANDLED_OPENS, TRAP, ALLOW),
 }
 
 

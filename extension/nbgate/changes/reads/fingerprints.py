@@ -1,0 +1,96 @@
+"""Take the fingerprints of files and of folders' listings."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+
+from nbgate.changes.entries import Form, Node
+from nbgate.changes.files.caches import is_cache
+from nbgate.changes.files.databases import without_suffix
+from nbgate.core.reads import ABSENT, Fingerprint, Found
+
+_SETTLED_NS = 2 * 10**9
+"""Two writes this close together can leave a file with the same dates."""
+_FOUND = {Form.FILE: Found.FILE, Form.FOLDER: Found.FOLDER}
+# What Jupyter, editors, office programs and SQLite leave beside a file while it is open.
+_CLUTTER = re.compile(
+    r"\.ipynb_checkpoints|\.virtual_documents|\.DS_Store|\.~.*|~\$.*|\..*\.sw[op]"
+)
+
+
+def look_up(path: str) -> Fingerprint:
+    """The path as it is now, with no digest."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ABSENT
+    return Fingerprint.of(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def of_node(node: Node | None) -> Fingerprint:
+    """The fingerprint of one side of a change. Applying it gives the file a new ctime."""
+    if node is None:
+        return ABSENT
+    return Fingerprint(_FOUND.get(node.form, Found.OTHER), node.size, node.mtime_ns, 0, node.sha256)
+
+
+def without_idle_log(path: str, fingerprint: Fingerprint) -> Fingerprint:
+    """A database's empty log and its WAL index come and go with its readers, and hold no data."""
+    is_idle = without_suffix(path) != path and (path.endswith("-shm") or not fingerprint.size)
+    return ABSENT if is_idle and fingerprint.found is Found.FILE else fingerprint
+
+
+def with_digest(path: str, fingerprint: Fingerprint) -> Fingerprint:
+    """Add the file's digest, unless the file has changed since the fingerprint was taken."""
+    if fingerprint.found is not Found.FILE or fingerprint.digest or look_up(path) != fingerprint:
+        return fingerprint
+    is_settled = time.time_ns() - fingerprint.ctime_ns > _SETTLED_NS
+    digest = (_cached_digest if is_settled else _digest)(path, fingerprint)
+    return fingerprint._replace(digest=digest)
+
+
+def current(path: str, like: Fingerprint) -> Fingerprint:
+    """The path as it is now, with a digest if it takes one to compare it with `like`."""
+    now = without_idle_log(path, look_up(path))
+    return with_digest(path, now) if like.digest and like.size == now.size else now
+
+
+def names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except (OSError, ValueError):
+        return set()
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a name in a folder is no part of the user's work."""
+    return bool(_CLUTTER.fullmatch(name)) or is_cache(f"/{name}")
+
+
+def of_listing(names: Iterable[str], time_ns: int = 0) -> Fingerprint:
+    """`time_ns` is when the folder was listed."""
+    known = set(names)
+    kept = sorted(
+        name
+        for name in known
+        if not (
+            is_clutter(name) or (without_suffix(name) != name and without_suffix(name) in known)
+        )
+    )
+    digest = hashlib.sha256(os.fsencode("/".join(kept))).hexdigest()
+    return Fingerprint(Found.FOLDER, len(kept), 0, time_ns, digest)
+
+
+def _digest(path: str, fingerprint: Fingerprint) -> str:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+    return digest if look_up(path) == fingerprint else ""
+
+
+_cached_digest = lru_cache(maxsize=20_000)(_digest)

@@ -1,0 +1,147 @@
+"""Collect one call's reads while it runs."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.files.caches import is_cache
+from nbgate.changes.reads import fingerprints
+from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet, TracedRead
+
+MAX_HASHED_BYTES = 256 * 2**20
+"""How much of what one call read gets a digest. Other files are known by size and dates."""
+MAX_REPORTED = 10_000
+"""Past this, what a file tool reads is recorded as whole folders."""
+
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]+\.pyc\Z")
+_HASHED = (ReadKind.CONTENT, ReadKind.STATUS)
+
+
+class ReadRecorder:
+    """The reads of one attempt at a call. Tools report to it, and so does a program's sandbox."""
+
+    def __init__(self, change_set: ChangeSet | None = None) -> None:
+        self._change_set = change_set
+        self._written = change_set.direct.earlier if change_set else {}
+        """The earlier state of each real path that a paused program has written."""
+        self._since_ns = time.time_ns()
+        self._reported: list[TracedRead] = []
+        self._trace: Callable[[], Sequence[TracedRead]] = list
+        self._inherited: set[Read] = set()
+        self._trees: set[str] = set()
+        self._digests: dict[Read, Fingerprint] = {}
+        self._room = MAX_HASHED_BYTES
+
+    def file(self, path: str, kind: ReadKind = ReadKind.CONTENT) -> None:
+        """Call this just before the file is opened."""
+        if len(self._reported) < MAX_REPORTED:
+            self._reported.append(TracedRead(Read(path, kind, fingerprints.look_up(path))))
+        else:
+            self.tree(os.path.dirname(path))
+
+    def listing(self, folder: str, names: Iterable[str]) -> None:
+        if len(self._reported) < MAX_REPORTED:
+            self._reported.append(TracedRead(Read(folder, ReadKind.LISTING), names=list(names)))
+        else:
+            self.tree(folder)
+
+    def tree(self, folder: str) -> None:
+        """Say that the call may read anything below a folder, with no trace of what."""
+        self._trees.add(folder)
+
+    def outside(self, source: str) -> None:
+        """Say that the call takes data from a host, a server, a person or a tool."""
+        self._reported.append(TracedRead(Read(source, ReadKind.OUTSIDE)))
+
+    def inherit(self, reads: Iterable[Read]) -> None:
+        """Add what earlier calls read, since this one uses their results."""
+        self._inherited.update(reads)
+
+    @contextmanager
+    def following(self, trace: Callable[[], Sequence[TracedRead]]) -> Iterator[None]:
+        """Within the block, `trace` gives all that a running program has read so far."""
+        self._trace = trace
+        try:
+            yield
+        finally:
+            self._reported += trace()
+            self._trace = list
+
+    def own(self) -> ReadSet:
+        """What the call itself has read so far, without what it inherited."""
+        since = Fingerprint(Found.FOLDER, ctime_ns=self._since_ns)
+        found = {Read(folder, ReadKind.TREE, since) for folder in self._trees}
+        staged = {entry.path for entry in self._change_set.staged} if self._change_set else set()
+        by_folder: dict[str, dict[str, bool]] = {}
+        for path, node in list(self._written.items()):
+            folder, name = os.path.split(path)
+            by_folder.setdefault(folder, {})[name] = node is not None
+        for traced in (*self._reported, *self._trace()):
+            if read := self._as_found_by_call(traced, staged, by_folder):
+                found.add(read)
+        opened = {read.path for read in found if read.kind is ReadKind.CONTENT}
+        return frozenset(
+            self._known(read)
+            for read in found
+            if not (read.path in opened and read.kind in (ReadKind.STATUS, ReadKind.EDITED))
+        )
+
+    def all(self) -> ReadSet:
+        return self.own().union(map(self._known, self._inherited))
+
+    def with_digests(self, may_read: Callable[[str], bool]) -> ReadSet:
+        """Like `all`, but a file that is written again as it was will not count as changed.
+
+        Call it before the call's own changes are applied.
+        """
+        change_set = self._change_set
+        entries = (*change_set.staged, *change_set.applied) if change_set else ()
+        before = {entry.path: fingerprints.of_node(entry.before) for entry in entries}
+        lacking = (r for r in self.all() if r.kind in _HASHED and r.fingerprint.found is Found.FILE)
+        for read in sorted(lacking, key=lambda r: (r.kind.rank, r.fingerprint.size)):
+            path, _, fingerprint = read
+            if fingerprint.digest or read in self._digests:
+                continue
+            if (kept := before.get(path)) and kept.digest and kept.matches(fingerprint):
+                self._digests[read] = fingerprint._replace(digest=kept.digest)
+            elif fingerprint.size <= self._room and may_read(path):
+                self._room -= fingerprint.size
+                self._digests[read] = fingerprints.with_digest(path, fingerprint)
+        return self.all()
+
+    def _known(self, read: Read) -> Read:
+        return read._replace(fingerprint=self._digests[read]) if read in self._digests else read
+
+    def _as_found_by_call(
+        self, traced: TracedRead, staged: set[str], by_folder: dict[str, dict[str, bool]]
+    ) -> Read | None:
+        """The read as of the call's start. None if the call read only what it had written.
+
+        `by_folder` has the names that it wrote directly, and whether each was there before.
+        """
+        path, kind, fingerprint = traced.read
+        written = self._written
+        if kind is ReadKind.OUTSIDE:
+            return traced.read
+        if kind is ReadKind.TREE:
+            return Read(path, kind, Fingerprint(Found.FOLDER, ctime_ns=self._since_ns))
+        if kind is ReadKind.CONTENT and fingerprint.found is Found.FILE and is_cache(path):
+            # With its bytecode at hand, Python does not open a module's source.
+            path = _BYTECODE.sub(r"/\1.py", path)
+            fingerprint = fingerprints.look_up(path)
+        if is_cache(path) or (traced.is_made and (path in staged or path in written)):
+            return None
+        if kind is ReadKind.LISTING:
+            names = set(traced.names or ())
+            for name, existed in by_folder.get(path, {}).items():
+                (names.add if existed else names.discard)(name)
+            return Read(path, kind, fingerprints.of_listing(names, self._since_ns))
+        if path in written and not os.path.islink(path):
+            fingerprint = fingerprints.of_node(written[path])
+        fingerprint = fingerprints.without_idle_log(path, fingerprint)
+        if fingerprint.found is not Found.FILE:
+            return Read(path, ReadKind.STATUS, Fingerprint(fingerprint.found))
+        return Read(path, kind, fingerprint)

@@ -1,0 +1,178 @@
+"""Find which of a call's reads would find something else now."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbgate.changes.entries import Entry
+from nbgate.changes.files.birth_time import birth_time_ns
+from nbgate.changes.files.nofollow import is_still, look
+from nbgate.changes.reads import fingerprints
+from nbgate.core.reads import Fingerprint, Found, Read, ReadKind
+
+MAX_SCANNED = 500_000
+"""A folder with more entries than this below it counts as changed, where reads were not traced."""
+
+_SAVE_NS = 2 * 10**9
+"""How long after a file is written its folder may still change, as a temporary file goes."""
+_NOT_DATA = (".git", ".hg", ".svn", "node_modules")
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+
+
+class Changed(NamedTuple):
+    """A path that is no longer as a call found it."""
+
+    path: str
+    read: Read
+    now: Fingerprint
+
+
+@dataclass
+class OwnWrites:
+    """Writes that make no read stale, since the run itself made them afterwards."""
+
+    change_sets: Sequence[Sequence[Entry]] = ()
+    """Oldest first."""
+    periods: Sequence[tuple[int, int]] = ()
+    """When calls ran whose writes nbgate does not see, such as a function's, in nanoseconds."""
+    _by_path: dict[str, list[Entry]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        for entries in self.change_sets:
+            for entry in entries:
+                self._by_path.setdefault(entry.path, []).append(entry)
+
+    def are_at(self, time_ns: int) -> bool:
+        return any(start <= time_ns <= end for start, end in self.periods)
+
+    def left(self, path: str) -> bool:
+        """Whether the path is as the last of them left it."""
+        with suppress(OSError):
+            entries = self._by_path.get(path)
+            return entries is not None and is_still(path, look(path), entries[-1].after)
+        return False
+
+    def lead_from(self, path: str, then: Fingerprint) -> bool:
+        """Whether they, and nothing else, turned the file from `then` into what it is now."""
+        path = path if path in self._by_path else os.path.realpath(path)
+        if not self.left(path):
+            return False
+        following = None
+        for entry in reversed(self._by_path[path]):
+            if following and not following.matches(fingerprints.of_node(entry.after)):
+                return False
+            following = fingerprints.without_idle_log(path, fingerprints.of_node(entry.before))
+            if following.matches(then):
+                return True
+        return False
+
+    def earlier_listings(self, folder: str, names: set[str]) -> Iterator[set[str]]:
+        """What a folder held before each change set, newest first. `names` is what it has now."""
+        for entries in reversed(self.change_sets):
+            if inside := [entry for entry in entries if os.path.dirname(entry.path) == folder]:
+                names = set(names)
+                for entry in inside:
+                    name = os.path.basename(entry.path)
+                    if (name in names) == (entry.after is not None):
+                        (names.discard if entry.before is None else names.add)(name)
+                yield names
+
+    def removed_from(self, folder: str) -> bool:
+        gone = (path for path, entries in self._by_path.items() if entries[-1].after is None)
+        return any(os.path.dirname(path) == folder for path in gone)
+
+
+NO_WRITES = OwnWrites()
+
+
+def changed(
+    reads: Iterable[Read], own: OwnWrites = NO_WRITES, skipped: Sequence[str] = ()
+) -> list[Changed]:
+    """Each path once, by name. `skipped` are folders in which an untraced call read no data."""
+    found: dict[str, Changed] = {}
+    for read in sorted(reads, key=lambda read: read.kind.rank):
+        if read.kind is ReadKind.TREE:
+            paths = list(_newer(read.path, read.fingerprint.ctime_ns, own, skipped))
+        elif read.kind is ReadKind.LISTING:
+            paths = _relisted(read, own)
+        elif read.kind in (ReadKind.CONTENT, ReadKind.STATUS):
+            paths = [] if _is_unchanged(read, own) else [read.path]
+        else:
+            continue
+        for path in paths:
+            found.setdefault(path, Changed(path, read, fingerprints.look_up(path)))
+    return sorted(found.values(), key=lambda each: (each.now.found is Found.FOLDER, each.path))
+
+
+def _is_unchanged(read: Read, own: OwnWrites) -> bool:
+    path, kind, then = read
+    now = fingerprints.current(path, then)
+    if kind is ReadKind.STATUS and _is_notebook(path) and now.found is then.found:
+        return True
+    return now.matches(then) or own.lead_from(path, then) or own.are_at(now.ctime_ns)
+
+
+def _relisted(read: Read, own: OwnWrites) -> list[str]:
+    """The entries that have come into a listed folder, or the folder if none can be named."""
+    folder, then = read.path, read.fingerprint
+    names = fingerprints.names_in(folder)
+    if fingerprints.of_listing(names).digest == then.digest:
+        return []
+    times = {name: fingerprints.look_up(f"{folder}/{name}").ctime_ns for name in names}
+    newer = {name for name in names if times[name] >= then.ctime_ns}
+    unseen = {name for name in newer if own.are_at(times[name])}
+    for now in (names, names - unseen) if unseen else (names,):
+        for listing in (now, *own.earlier_listings(folder, now)):
+            if fingerprints.of_listing(listing).digest == then.digest:
+                return []
+    # A newer entry may have been there before, and only written since.
+    candidates = sorted(name for name in newer - unseen if not fingerprints.is_clutter(name))
+    added = [name for name in candidates if not own.left(f"{folder}/{name}")]
+    for some in (added, [name for name in added if not _is_notebook(name)]):
+        rest = names.difference(some, unseen)
+        for listing in (rest, *own.earlier_listings(folder, rest)):
+            if fingerprints.of_listing(listing).digest == then.digest:
+                return [f"{folder}/{name}" for name in some]
+    return [folder]
+
+
+def _newer(top: str, since_ns: int, own: OwnWrites, skipped: Sequence[str]) -> Iterator[str]:
+    """The files below a folder that have changed, and the folders that have lost an entry."""
+    pending, count = [top], 0
+    # A file that is moved in keeps its date, and only its ctime tells. But so does all of a copy.
+    is_copy = birth_time_ns(top) > since_ns
+    for folder in pending:
+        names = fingerprints.names_in(folder)
+        if folder != top and names & _ENVIRONMENT_MARKS:
+            continue
+        if (count := count + len(names)) > MAX_SCANNED:
+            yield top
+            return
+        latest = 0
+        for name in names:
+            path = os.path.join(folder, name)
+            now = fingerprints.look_up(path)
+            latest = max(latest, now.ctime_ns)
+            if fingerprints.is_clutter(name) or name in _NOT_DATA or path in skipped:
+                continue
+            if now.found is Found.FOLDER and not os.path.islink(path):
+                pending.append(path)
+                continue
+            now = fingerprints.without_idle_log(path, now)
+            written_ns = now.mtime_ns if is_copy else now.ctime_ns
+            if written_ns >= since_ns and not (
+                _is_notebook(name) or own.are_at(written_ns) or own.left(path)
+            ):
+                yield path
+        state = fingerprints.look_up(folder)
+        is_explained = latest >= max(since_ns, state.mtime_ns - _SAVE_NS)
+        is_own = own.are_at(state.mtime_ns) or own.removed_from(folder) or own.left(folder)
+        is_gone = state.found is not Found.FOLDER
+        if (is_gone or (state.mtime_ns >= since_ns and not is_explained)) and not is_own:
+            yield folder
+
+
+def _is_notebook(path: str) -> bool:
+    return path.endswith(".ipynb")

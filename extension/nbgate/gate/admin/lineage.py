@@ -1,0 +1,247 @@
+"""Trace a file back through the calls that wrote it and the files that they read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from nbgate.changes.change_store import ChangeStore
+from nbgate.changes.entries import Entry
+from nbgate.changes.reads import fingerprints, staleness
+from nbgate.core.enums import Decider
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.lineage import CallLineage, FileLineage, SourceChange
+from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet
+from nbgate.core.record import Record
+from nbgate.core.text import one_line, shortened
+from nbgate.gate.secret_masking import Scrubber
+from nbgate.journal import Journal
+from nbgate.journal.calls import applied_call
+from nbgate.journal.file_history import FileWrite
+from nbgate.policy import Policy
+from nbgate.tools.change_actions import name_of
+from nbgate.tools.formatting import counted
+
+MAX_DEPTH = 30
+MAX_CALLS = 500
+MAX_SOURCES = 12
+"""How many of a call's sources are shown, the changed ones first. All of them are checked."""
+
+_MAX_CODE = 2_000
+_LATEST = 2**63
+_APPROVALS = {
+    Decider.GRANT: "allowed by a remembered approval",
+    Decider.REVIEWER: "approved by the reviewer",
+    Decider.POLICY: "allowed by policy",
+}
+_CHANGES = {
+    SourceChange.CHANGED: "changed since it was read",
+    SourceChange.NEW: "new since the call ran",
+    SourceChange.GONE: "gone since it was read",
+}
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A call on the way from the file that was asked about to the one that is being traced."""
+
+    key: str
+    path: str
+    entries: list[Entry]
+
+
+class Lineage:
+    """Answers one question about where files came from."""
+
+    def __init__(self, journal: Journal, policy: Policy, change_store: ChangeStore) -> None:
+        self._journal, self._policy, self._change_store = journal, policy, change_store
+        self._traced: dict[tuple[str, str], tuple[CallLineage, bool]] = {}
+
+    def of_file(self, given: str) -> FileLineage:
+        path = self._policy.reading(given).subject
+        now = fingerprints.look_up(path)
+        if now.found is Found.FOLDER:
+            raise GateError(
+                ErrorCode.INVALID_ARGUMENTS,
+                f"{one_line(given, 200)} is a folder. Name a file in it.",
+            )
+        writes = self._writes(path)
+        if now.found is Found.NOTHING and not writes:
+            message = f"There is no file {one_line(given, 200)}, and no call has written one."
+            raise GateError(ErrorCode.NOT_FOUND, message)
+        if any(write.fingerprint.digest and write.fingerprint.size == now.size for write in writes):
+            now = fingerprints.with_digest(path, now)
+        return Scrubber.of(self._policy).clean(self._file(path, now, _LATEST, None, ()))
+
+    def of_call(self, record: Record) -> CallLineage | None:
+        """None if the call's reads were not kept."""
+        if self._journal.files.reads(record.key) is None:
+            return None
+        write = FileWrite(
+            record.key, "", Fingerprint(Found.NOTHING), seq=self._journal.calls.seq(record.key)
+        )
+        return Scrubber.of(self._policy).clean(self._call(write, record, ())[0])
+
+    def _file(
+        self,
+        path: str,
+        version: Fingerprint,
+        before: int,
+        change: SourceChange | None,
+        way: tuple[_Step, ...],
+    ) -> FileLineage:
+        """`version` is the file as the call numbered `before` found it."""
+        write, record = self._writer(os.path.realpath(path), version, before)
+        call, is_stale = self._call(write, record, way) if write and record else (None, False)
+        edited = write is not None and not write.fingerprint.matches(version)
+        notes = [_CHANGES[change]] if change else []
+        if is_stale:
+            notes.append("out of date")
+        if version.found is Found.NOTHING:
+            notes.append("deleted outside nbgate" if edited else "deleted")
+        elif edited:
+            notes.append("edited outside nbgate after this call")
+        elif call is None and not way:
+            notes.append("no call in the journal wrote it")
+        return FileLineage(
+            path=name_of(path, self._policy),
+            change=change,
+            out_of_date=is_stale,
+            edited=edited,
+            note=", ".join(notes),
+            writer=call,
+        )
+
+    def _writer(
+        self, path: str, version: Fingerprint, before: int
+    ) -> tuple[FileWrite | None, Record | None]:
+        """The call that left this version, or else the file's last writer unless undone."""
+        writes = [write for write in self._writes(path) if write.seq < before]
+        same = [write for write in writes if write.fingerprint.matches(version)]
+        last = [w for w in writes[:1] if w.fingerprint.found is not Found.NOTHING]
+        for write in same or last:
+            record = self._journal.calls.get(write.call_key)
+            if record is not None and not (record.tool == "undo" and record.verdict is None):
+                return write, record
+        return None, None
+
+    def _call(
+        self, write: FileWrite, record: Record, way: tuple[_Step, ...]
+    ) -> tuple[CallLineage, bool]:
+        """The call with its sources, and whether any of those has changed."""
+        reads = self._journal.files.reads(record.key)
+        edits = any(r.kind is ReadKind.EDITED and r.path == write.path for r in reads or ())
+        identity = (record.key, write.path if edits or write.origin else "")
+        if known := self._traced.get(identity):
+            again = {
+                "sources": (),
+                "notes": ("Its sources are shown above.",) if known[0].sources else (),
+            }
+            return known[0].model_copy(update=again), known[1]
+        sources: list[FileLineage] = []
+        if len(way) >= MAX_DEPTH or len(self._traced) >= MAX_CALLS:
+            notes = ["Its sources are not shown or checked, as the history is too long."]
+        elif reads is None:
+            notes = ["What it read was not recorded."]
+        else:
+            way = (*way, _Step(record.key, write.path, self._entries(record.key)))
+            sources, notes = list(self._sources(write, reads, way)), self._unknown(reads)
+        sources.sort(key=lambda each: (not (each.change or each.out_of_date), each.writer is None))
+        if (more := len(sources) - MAX_SOURCES) > 0:
+            notes.append(f"It read {counted(more, 'more file')}.")
+        is_stale = any(source.change or source.out_of_date for source in sources)
+        self._traced[identity] = self._described(record, sources[:MAX_SOURCES], notes), is_stale
+        return self._traced[identity]
+
+    def _sources(
+        self, write: FileWrite, reads: ReadSet, way: tuple[_Step, ...]
+    ) -> Iterator[FileLineage]:
+        if write.origin:
+            yield self._file(write.origin, write.fingerprint, write.seq, None, way)
+            return
+        wanted = sorted(read for read in reads if self._is_source(read, write.path))
+        own = staleness.OwnWrites([step.entries for step in reversed(way)])
+        on_way = {step.path for step in way}
+        changes = {
+            each.path: change
+            for each in staleness.changed(wanted, own)
+            if each.path not in on_way and (change := self._change(each))
+        }
+        files = {r.path: r for r in wanted if r.kind in (ReadKind.CONTENT, ReadKind.EDITED)}
+        for path, read in files.items():
+            yield self._file(path, read.fingerprint, write.seq, changes.pop(path, None), way)
+        for path, change in changes.items():
+            name = name_of(path, self._policy) + ("/" if os.path.isdir(path) else "")
+            yield FileLineage(path=name, change=change, note=_CHANGES[change])
+
+    def _is_source(self, read: Read, written: str) -> bool:
+        if read.kind is ReadKind.EDITED:
+            return os.path.realpath(read.path) == written
+        is_untraced = read.kind is ReadKind.TREE and read.path in self._policy.folders
+        is_library = read.path.endswith((".py", ".so")) and not self._policy.in_workspace(read.path)
+        return not (is_library or "/.git/" in f"{read.path}/" or is_untraced)
+
+    def _change(self, changed: staleness.Changed) -> SourceChange | None:
+        path, read, now = changed
+        if now.found is Found.NOTHING:
+            # A later call has tidied it away or renamed it, which changes no result.
+            last = self._writes(path)[:1]
+            was_removed = bool(last) and last[0].fingerprint.found is Found.NOTHING
+            return None if was_removed else SourceChange.GONE
+        is_listed = read.kind is ReadKind.LISTING and path != read.path
+        if is_listed or read.fingerprint.found is Found.NOTHING:
+            return SourceChange.NEW
+        return None if read.kind is ReadKind.STATUS else SourceChange.CHANGED
+
+    def _unknown(self, reads: ReadSet) -> list[str]:
+        notes = []
+        if outside := sorted(read.path for read in reads if read.kind is ReadKind.OUTSIDE):
+            notes.append(f"It also took data from {', '.join(outside)}, which cannot be checked.")
+        if any(read.kind is ReadKind.TREE for read in reads):
+            notes.append("Not all that it read is known.")
+        return notes
+
+    def _described(
+        self, record: Record, sources: list[FileLineage], notes: list[str]
+    ) -> CallLineage:
+        maker = applied_call(self._journal.calls, record)
+        main = maker.spec.main_argument if maker.spec and maker.traits.starts_program else None
+        return CallLineage(
+            key=maker.key,
+            call_id=maker.call_id,
+            tool=maker.tool,
+            code=shortened(str(maker.arguments.get(main or "", maker.summary)), _MAX_CODE),
+            created_at=maker.created_at,
+            approval=self._approval(record, "applied" if maker.key != record.key else "approved"),
+            run_name=maker.run_name,
+            notebook=maker.caller.notebook,
+            sources=tuple(sources),
+            notes=tuple(notes),
+        )
+
+    def _approval(self, record: Record, verb: str) -> str:
+        if record.decider is Decider.USER:
+            return f"{verb} by {record.user or 'you'}"
+        if record.decider is Decider.POLICY and record.rule:
+            return f"allowed by the rule {record.rule}"
+        return _APPROVALS.get(record.decider or Decider.POLICY, "stopped halfway")
+
+    def _writes(self, path: str) -> list[FileWrite]:
+        writes = [*self._journal.files.writes(path), *self._unindexed.get(path, ())]
+        return sorted(writes, key=lambda write: -write.seq)
+
+    @cached_property
+    def _unindexed(self) -> dict[str, list[FileWrite]]:
+        found: dict[str, list[FileWrite]] = {}
+        for seq, key in self._journal.files.unindexed(str(self._policy.root)):
+            for entry in self._entries(key):
+                if not entry.in_place:
+                    write = FileWrite(key, entry.path, fingerprints.of_node(entry.after), seq=seq)
+                    found.setdefault(entry.path, []).append(write)
+        return found
+
+    def _entries(self, key: str) -> list[Entry]:
+        with suppress(OSError):
+            return self._change_store.change_set(key).load().made
+        return []

@@ -1,0 +1,108 @@
+"""The log of a program's reads, which the keeper writes and the gate collects.
+
+Each line is JSON: the kind of read, the path, whether the program had made the file itself, the
+real file's mode, size, mtime and ctime (or null), and for a listing the names.
+"""
+
+import json
+import os
+import time
+from collections import Counter
+
+MAX_PATHS = 10_000
+MAX_IN_FOLDER = 2_000
+"""Past these, a call's further reads are logged as whole folders."""
+
+_MAX_TREES = 1_000
+_MAX_NAMES = 500_000
+_MAX_MADE = 200_000
+
+
+class ReadLog:
+    """Logs each read once for each call. The gate starts a new call by emptying the file."""
+
+    def __init__(self, fd: int, roots: list[str]) -> None:
+        """Call it in the host's mount namespace. `roots` are the folders that are traced."""
+        self._fd, self._roots = fd, roots
+        self._host = os.open("/", os.O_PATH)
+        self._start()
+
+    def _start(self) -> None:
+        self._seen: set[tuple[str, str]] = set()
+        self._made: set[str] = set()
+        self._trees: set[str] = set()
+        self._counts: Counter[str] = Counter()
+        self._names = 0
+        self._write("start", "")
+
+    def begin_if_new(self) -> bool:
+        """Forget the last call, if the gate has taken its reads."""
+        if is_new := not os.lseek(self._fd, 0, os.SEEK_CUR):
+            self._start()
+        return is_new
+
+    def add(self, kind: str, path: str) -> None:
+        folder = path if kind == "listing" else os.path.dirname(path)
+        if folder in self._trees or (kind, path) in self._seen:
+            return
+        stamp, is_made = self._stamp(path), path in self._made
+        if is_made and stamp is None:
+            return
+        is_full = len(self._seen) >= MAX_PATHS and folder not in self._roots
+        if is_full or self._counts[folder] >= MAX_IN_FOLDER or self._names >= _MAX_NAMES:
+            self._add_tree(folder)
+            return
+        self._seen.add((kind, path))
+        self._counts[folder] += 1
+        self._write(kind, path, is_made, stamp, self._list(path) if kind == "listing" else None)
+
+    def note_made(self, path: str) -> None:
+        """The program makes or empties this file, so whatever it reads there is its own work."""
+        if len(self._made) < _MAX_MADE:
+            self._made.add(path)
+
+    def note_written(self, path: str, kind: str) -> None:
+        """The program writes into this file, and makes it if it is not there."""
+        if self._stamp(path) is None:
+            self.note_made(path)
+        else:
+            self.add(kind, path)
+
+    def give_up(self) -> None:
+        """Log that the program may have read anything."""
+        self.begin_if_new()
+        for root in self._roots:
+            self._add_tree(root)
+
+    def _add_tree(self, folder: str) -> None:
+        for _ in range(len(self._trees) // _MAX_TREES):
+            folder = folder if folder in self._roots else os.path.dirname(folder)
+        if folder not in self._trees:
+            self._trees.add(folder)
+            self._write("tree", folder, False, (0, 0, 0, time.time_ns()))
+
+    def _stamp(self, path: str) -> tuple[int, int, int, int] | None:
+        try:
+            status = os.stat(f".{path}", dir_fd=self._host)
+        except OSError:
+            return None
+        return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _list(self, path: str) -> list[str]:
+        try:
+            folder = os.open(f".{path}", os.O_DIRECTORY, dir_fd=self._host)
+        except OSError:
+            return []
+        try:
+            names = os.listdir(folder)
+        finally:
+            os.close(folder)
+        self._names += len(names)
+        return names
+
+    def _write(
+        self, kind: str, path: str, made: bool = False, stamp: object = None, names: object = None
+    ) -> None:
+        line = (json.dumps((kind, path, made, stamp, names)) + "\n").encode()
+        while line:
+            line = line[os.write(self._fd, line) :]

@@ -1,0 +1,200 @@
+"""Watch the syscalls by which a program opens, looks up and lists files, and let them proceed.
+
+This is for knowing what a result depends on, and confines nothing. `import pandas` makes thousands
+of these syscalls, so a path in the system or in Python's environment is dismissed first.
+"""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Callable
+
+from .. import linux
+from ..filesystem.layout import within
+from ..filesystem.resolve import Resolver, link_to
+from ..read_log import ReadLog
+from ..seccomp.bpf import ALLOW, TRAP, Rule, each, if_any_bit
+from ..seccomp.traps import Handler, Trap
+from ..wire import Request
+
+_PLAIN_LOOKUPS = ("stat", "lstat", "access")
+_RELATIVE_LOOKUPS = ("newfstatat", "statx", "faccessat", "faccessat2")
+_LISTINGS = ("getdents", "getdents64")
+_RUNS = ("execve", "execveat")
+_ONLY_TRACED = frozenset((*_PLAIN_LOOKUPS, *_RELATIVE_LOOKUPS, *_LISTINGS, *_RUNS))
+
+RULES: dict[str, Rule] = {
+    **each(_ONLY_TRACED, TRAP),
+    # With this flag they stand for `fstat`, on a file that is open already.
+    "newfstatat": if_any_bit(3, linux.AT_EMPTY_PATH, ALLOW, TRAP),
+    "statx": if_any_bit(2, linux.AT_EMPTY_PATH, ALLOW, TRAP),
+    "open": if_any_bit(1, os.O_PATH, ALLOW, TRAP),
+    "openat": if_any_bit(2, os.O_PATH, ALLOW, TRAP),
+}
+HANDLERS: dict[str, Handler] = dict.fromkeys(_ONLY_TRACED, Trap.proceed)
+
+# For each syscall: the kind of read, and which argument is the path. If the syscall takes a
+# folder's descriptor, that is the argument before the path.
+_SHAPES: dict[str, tuple[str, int, bool]] = {
+    **dict.fromkeys(_PLAIN_LOOKUPS, ("status", 0, False)),
+    **dict.fromkeys(_RELATIVE_LOOKUPS, ("status", 1, True)),
+    "execve": ("content", 0, False),
+    "execveat": ("content", 1, True),
+    "open": ("open", 0, False),
+    "openat": ("open", 1, True),
+    "creat": ("made", 0, False),
+    "mkdir": ("made", 0, False),
+    "mkdirat": ("made", 1, True),
+    "rename": ("made", 1, False),
+    "renameat": ("made", 3, True),
+    "renameat2": ("made", 3, True),
+}
+_NEVER_TRACED = ("/dev", "/sys", "/proc/sys")
+_EXCLUSIVE = os.O_CREAT | os.O_EXCL
+_PAGE = 4096
+_MAX_FOLDERS = 10_000
+
+Inside = Callable[[], contextlib.AbstractContextManager[object]]
+
+
+class ReadTracer:
+    """Sees each trapped syscall before its handler does, and logs what it reads."""
+
+    def __init__(self, request: Request, log: ReadLog, resolver: Resolver, inside: Inside) -> None:
+        """`inside` gives the keeper the program's view of files."""
+        self._log, self._resolver, self._inside = log, resolver, inside
+        traced, untraced = request.traced, [*request.untraced, *_NEVER_TRACED]
+        places = dict.fromkeys(traced, True) | dict.fromkeys(untraced, False)
+        self._places = sorted(places.items(), key=lambda place: -len(place[0]))
+        self._dismissed = tuple(
+            os.fsencode(f"{folder}/")
+            for folder in untraced
+            if folder not in request.writable  # A program can make a link there.
+            and not any(within(root, folder) for root, is_traced in self._places if is_traced)
+        )
+        self._memory = _MemoryReader()
+        self._folders: dict[str, str] = {}
+        """Where folders outside the traced ones really lead."""
+        self._has_links = False
+        """Whether the program has made a symlink, which only its own view of files may show."""
+
+    def before(self, admit: Handler, handled_opens: int = -1) -> Handler:
+        """Wrap `admit`. It gets an `open` only if that has one of the flags `handled_opens`."""
+
+        def trace(trap: Trap) -> None:
+            name = trap.name
+            try:
+                self._observe(trap, name)
+            except PermissionError:
+                self._log.give_up()  # Such as a program that forbids reading its memory.
+            except OSError:
+                pass  # The syscall fails too, or its thread has died.
+            if name in _ONLY_TRACED:
+                trap.proceed()
+            elif handled_opens != -1 and name in ("openat", "open"):
+                is_handled = trap.arguments[2 if name == "openat" else 1] & handled_opens
+                (admit if is_handled else Trap.proceed)(trap)
+            else:
+                admit(trap)
+
+        return trace
+
+    def _observe(self, trap: Trap, name: str) -> None:
+        if (shape := _SHAPES.get(name)) is None:
+            if name in _LISTINGS:
+                self._observe_listing(trap)
+            self._has_links |= name in ("symlink", "symlinkat")
+            return
+        kind, index, is_relative = shape
+        raw = self._memory.text(trap, index)
+        if b"/.." in raw and raw.startswith(self._dismissed):
+            raw = os.path.normpath(raw)
+        if not raw or (raw + b"/").startswith(self._dismissed):
+            return
+        if self._log.begin_if_new():
+            self._folders.clear()
+        at = trap.integer(index - 1) if is_relative else linux.AT_FDCWD
+        for path in self._paths(trap, at, os.fsdecode(raw)):
+            if not self._is_traced(path):
+                continue
+            if kind == "open":
+                self._log_open(path, trap.integer(index + 1))
+            elif kind == "made":
+                self._log.note_made(path)
+            else:
+                self._log.add(kind, path)
+
+    def _log_open(self, path: str, flags: int) -> None:
+        kind = "edited" if flags & os.O_WRONLY else "content"
+        if flags & os.O_TRUNC or flags & _EXCLUSIVE == _EXCLUSIVE:
+            self._log.note_made(path)
+        elif flags & os.O_CREAT:
+            self._log.note_written(path, kind)
+        else:
+            self._log.add(kind, path)
+
+    def _observe_listing(self, trap: Trap) -> None:
+        fd = trap.integer(0)
+        if not self._is_traced(path := self._target(trap, fd)):
+            return
+        # Python's import system opens a folder with O_APPEND (see `sitecustomize`), and looks
+        # up the names that it misses. The other names in that folder do not matter to it.
+        if not int(trap.field(f"fdinfo/{fd}", "flags"), 8) & os.O_APPEND:
+            self._log.begin_if_new()
+            self._log.add("listing", path)
+
+    def _paths(self, trap: Trap, at: int, text: str) -> list[str]:
+        """The path as spelt, so that its links can be followed again later, or else resolved."""
+        start = "" if text.startswith("/") else self._target(trap, at)
+        path = "/" + os.path.normpath(f"{start}/{text}").lstrip("/")
+        has_parent = ".." in text and ".." in text.split("/")
+        if has_parent or self._has_links:
+            resolved = self._resolve(trap, at, text) or path
+            return [resolved] if has_parent else [path, resolved]
+        if self._is_traced(path):
+            return [path]
+        folder, name = os.path.split(path)
+        if folder not in self._folders or folder.startswith("/proc/"):
+            if len(self._folders) > _MAX_FOLDERS:
+                self._folders.clear()
+            self._folders[folder] = self._resolve(trap, at, folder) or folder
+        return [os.path.join(self._folders[folder], name)]
+
+    def _resolve(self, trap: Trap, at: int, text: str) -> str | None:
+        with contextlib.suppress(OSError), self._inside():
+            return self._resolver.resolve(trap, at, text, follow=True)
+        return None
+
+    def _target(self, trap: Trap, fd: int) -> str:
+        """The path of an open folder, or of the current one."""
+        link = link_to(trap, fd)
+        path = os.readlink(link, dir_fd=linux.proc())
+        if any(within(path, place) for place, _ in self._places):
+            return path
+        with self._inside():  # It may be in a view that has been replaced.
+            return self._resolver.path_of(link)
+
+    def _is_traced(self, path: str) -> bool:
+        return next((traced for place, traced in self._places if within(path, place)), False)
+
+
+class _MemoryReader:
+    """Reads a path from a thread's memory in one syscall, where `Trap.text` takes four."""
+
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(_PAGE + 1)
+        self._local = (ctypes.c_ulong * 2)(ctypes.addressof(self._buffer), _PAGE)
+        self._remote = (ctypes.c_ulong * 2)()
+        self._read = ctypes.CDLL(None).process_vm_readv
+        self._one, self._flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
+
+    def text(self, trap: Trap, index: int) -> bytes:
+        address = self._remote[0] = trap.arguments[index]
+        # The next page may not be mapped. Nearly every path ends before it.
+        size = self._remote[1] = min(_PAGE - address % _PAGE, 512)
+        one = self._one
+        if self._read(trap.thread, self._local, one, self._remote, one, self._flags) == size:
+            self._buffer[size] = b"\0"
+            if len(text := self._buffer.value) < size:
+                return text
+        return os.fsencode(trap.text(index))

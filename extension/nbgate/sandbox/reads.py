@@ -1,0 +1,40 @@
+"""The gate's side of the log in which a keeper records what its program reads."""
+
+import fcntl
+import json
+import os
+import tempfile
+import weakref
+
+from nbgate.core.reads import ABSENT, Fingerprint, Read, ReadKind, TracedRead
+
+
+class ReadTrace:
+    """An unnamed file that the keeper appends to. It can still be read after the program ends."""
+
+    def __init__(self) -> None:
+        with tempfile.TemporaryFile() as file:
+            self._fd = os.dup(file.fileno())
+        # A write that crosses `clear` must not leave a hole.
+        fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_APPEND)
+        weakref.finalize(self, os.close, self._fd)
+
+    def fileno(self) -> int:
+        return self._fd
+
+    def so_far(self) -> list[TracedRead]:
+        """The reads since the program started, or since `clear`."""
+        *lines, _unfinished = os.pread(self._fd, os.fstat(self._fd).st_size, 0).split(b"\n")
+        return [_parsed(*fields) for line in lines if (fields := json.loads(line))[0] != "start"]
+
+    def clear(self) -> None:
+        """Start a new call. The keeper shares this descriptor's offset, and so notices."""
+        os.ftruncate(self._fd, 0)
+        os.lseek(self._fd, 0, os.SEEK_SET)
+
+
+def _parsed(
+    kind: str, path: str, is_made: bool, stamp: list[int] | None, names: list[str] | None
+) -> TracedRead:
+    fingerprint = ABSENT if stamp is None else Fingerprint.of(*stamp)
+    return TracedRead(Read(path, ReadKind(kind), fingerprint), is_made, names)
