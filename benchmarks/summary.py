@@ -1,100 +1,209 @@
-"""Time the summary of a changed CSV file beside pandas reading both of its versions.
+"""Time the comparison of two versions of a table, beside a DuckDB join and datacompy.
 
-A summary is `outline` and `complete`: it starts a sandbox and a Python, imports what it needs and
-checks the answer. Its rival is two calls of `pandas.read_csv`, with pandas already imported.
-The two take turns, and each summary's count of removed rows is checked.
+Each contestant is a process of its own, which starts Python, reads both files and compares them.
+Its CPU time and its peak memory are the kernel's figures. nbgate's is the worker that a card
+starts, here without its sandbox, and its answer is checked. It is given no key, and the rivals
+are given `id`. With `--rows`, the growth from 1M rows is measured instead.
 """
 
 import argparse
+import compileall
+import json
 import os
-import platform
+import shutil
+import sqlite3
 import statistics
+import subprocess
+import sys
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import closing
-from importlib import metadata
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import duckdb
 
-from nbgate.sandbox import Sandboxes
-from tests.diffs.diff_harness import PENGUINS, DiffHarness, facts
+import nbgate
+from benchmarks.harness.peers import NO_TELEMETRY, from_pypi, throwaway
+from nbgate.diffs.inside.task import Task
+from nbgate.diffs.registry import comparer_for
+from nbgate.diffs.summaries import WORKER
+from nbgate.tools.programs.parser_sandbox import WORKER_ENV, worker_command
 
-LOST = 11
+ROWS = 1_000_000
+JOIN_TARGET, GROWTH_TARGET, MEMORY_TARGET_MB = 1.5, 1.2, 2_000
+"""The second is for each tenfold of rows, divided by ten."""
+
+ORDERS = """
+    SELECT i AS id, DATE '2020-01-01' + (hash(i, 1) % 1500)::INT AS day,
+        'station ' || hash(i, 2) % 1000 AS origin, 'station ' || hash(i, 3) % 1000 AS goal,
+        ['open', 'paid', 'sent', 'lost'][(hash(i, 4) % 4 + 1)::INT] AS status,
+        (hash(i, 5) % 99)::INT AS count, (hash(i, 6) % 100000 + 1) / 100 AS price,
+        (hash(i, 7) % 1000000) / 1e6 AS weight, hash(i, 8) / 2 ** 64 AS x, hash(i, 9) / 2 ** 64 AS y
+    FROM range({rows}) t(i)
+"""
+KEPT = "FROM orders WHERE id % ({rows} // 11 + 1) <> 7"
+CHANGES = {
+    "11 rows dropped": (KEPT, "11 rows removed"),
+    "Dropped, and 1 row in 1,000 edited": (
+        f"SELECT * REPLACE (if(id % 1000 = 1, 'void', status) AS status) {KEPT}",
+        "rows edited, in status",
+    ),
+    "Dropped, and a column doubled": (f"SELECT * REPLACE (price * 2 AS price) {KEPT}", "\u00d7 2"),
+    "Dropped and shuffled, with `7` as `7.0`": (
+        f"SELECT * REPLACE (count::DOUBLE AS count) {KEPT} ORDER BY hash(id, 0)",
+        "The rows are in a new order",
+    ),
+}
+JOIN = """
+import duckdb, sys
+old, new = (f"'{path}'" for path in sys.argv[1:])
+names = "day origin goal status count price weight x y".split()
+counts = ", ".join(f'count(*) FILTER (a."{n}" IS DISTINCT FROM b."{n}")' for n in names)
+print(duckdb.sql(f"SELECT {counts} FROM {old} a FULL JOIN {new} b USING (id)").fetchall())
+"""
+DATACOMPY = """
+import datacompy, pandas, sys
+read = pandas.read_csv if sys.argv[1].endswith(".csv") else pandas.read_parquet
+print(datacompy.PandasCompare(*map(read, sys.argv[1:]), join_columns="id").report())
+"""
 
 
-def orders(rows: int) -> pd.DataFrame:
-    random = np.random.default_rng(0)
-    stations = np.array([f"station {n}" for n in range(1_000)])
-    days = pd.date_range("2020-01-01", periods=1_500).strftime("%Y-%m-%d")
-    return pd.DataFrame(
-        {
-            "id": np.arange(rows),
-            "day": random.choice(days, rows),
-            "origin": random.choice(stations, rows),
-            "goal": random.choice(stations, rows),
-            "status": random.choice(["open", "paid", "sent", "lost"], rows),
-            "count": pd.array(random.integers(0, 99, rows), "Int64"),
-            "price": random.integers(100, 100_000, rows) / 100,
-            "weight": random.random(rows).round(6),
-            "x": random.normal(size=rows),
-            "y": random.normal(size=rows),
-        }
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def measured(argv: Sequence[object], env: dict[str, str], given: str = "") -> Cost:
+    """`given` is its descriptor 3."""
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
+        Path(home, "given").write_text(given)
+        command = ["/bin/sh", "-c", 'exec "$@" 3< "$HOME/given"', "sh", *map(str, argv)]
+        env = {"HOME": home, "TMPDIR": home, "PATH": os.defpath, **NO_TELEMETRY, **env}
+        with subprocess.Popen(command, stdout=output, env=env) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{argv[:2]} failed.")
+        output.seek(0)
+        return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read())
+
+
+def ours(old: Path, new: Path, expected: str) -> Cost:
+    sides = (
+        {"files": {"": [str(old), str(new)]}}
+        if old.suffix == ".db"
+        else {"before": str(old), "after": str(new)}
     )
+    task = Task(0, old.name, comparer_for(old.name, []).name, **sides)
+    libraries = [path for path in sys.path if path.endswith("site-packages")]
+    cost = measured(
+        worker_command(sys.executable, WORKER, libraries), WORKER_ENV, json.dumps([asdict(task)])
+    )
+    said = " ".join(fact["text"] for fact in json.loads(cost.output)["facts"])
+    if expected not in said or "Not compared" in said:
+        sys.exit(f"The summary is wrong: {said}")
+    return cost
 
 
-def cases(rows: int) -> Iterator[tuple[str, str, str]]:
-    def text(frame: pd.DataFrame) -> str:
-        return frame.to_csv(index=False)
-
-    lines = PENGUINS.splitlines(keepends=True)
-    yield "344 rows of penguins", PENGUINS, "".join(lines[:-LOST])
-    frame = orders(rows)
-    kept, before = frame.drop(range(7, rows, rows // LOST + 1)), text(frame)
-    yield "rows dropped", before, text(kept)
-    shuffled = kept.astype({"count": float}).sample(frac=1, random_state=0)
-    yield "dropped, shuffled, 7 written as 7.0", before, text(shuffled)
-    yield "dropped, a column edited throughout", before, text(kept.assign(price=kept.price * 2))
-    narrow = ["id", "status", "price"]
-    yield "rows dropped, 3 columns only", text(frame[narrow]), text(kept[narrow])
+def written(
+    folder: Path, suffix: str, rows: int, query: str, *, keyed: bool = True
+) -> tuple[Path, Path]:
+    old, new = folder / f"{rows}-{keyed}{suffix}", folder / f"new{suffix}"
+    columns = "*" if keyed else "* EXCLUDE (id), hash(id, 10) % 50 AS shop"
+    with duckdb.connect(config={"temp_directory": str(folder / "spill")}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute(f"CREATE VIEW orders AS {ORDERS.format(rows=rows)}")
+        if not old.exists():
+            connection.execute(f"COPY (SELECT {columns} FROM orders) TO '{old}'")
+        connection.execute(f"COPY (SELECT {columns} FROM ({query.format(rows=rows)})) TO '{new}'")
+    return old, new
 
 
-def measure(
-    differ: DiffHarness, before: str, after: str, rounds: int
-) -> tuple[float, float, float]:
-    changed = differ.changed("orders.csv", before, after)
-    ours, theirs = [], []
-    for _ in range(rounds + 1):
-        start = time.perf_counter()
-        diff = differ.diff(changed, seconds=600)
-        middle = time.perf_counter()
-        pd.read_csv(changed.before), pd.read_csv(changed.after)
-        ours.append(middle - start)
-        theirs.append(time.perf_counter() - middle)
-        if f"{LOST} rows removed" not in facts(diff.sections[0]):
-            raise SystemExit(f"The summary is wrong: {diff.brief()}")
-    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
-    return tuple(statistics.median(each[1:]) for each in (ours, theirs, ratios))
+def beside_rivals(folder: Path, rounds: int) -> bool:
+    rival = {"PYTHONPATH": str(from_pypi(folder, "datacompy==1.1.0"))}
+    offline = [unshare, "--map-root-user", "--net"] if (unshare := shutil.which("unshare")) else []
+    print(
+        "| Change | Format | nbgate, s | Join, s | Ratio | datacompy, s | With no key column, s |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
+    met = True
+    for suffix in (".csv", ".parquet"):
+        for name, (query, expected) in CHANGES.items():
+            files = written(folder, suffix, ROWS, query)
+            turns = [
+                (
+                    ours(*files, expected).seconds,
+                    measured([sys.executable, "-c", JOIN, *files], {}).seconds,
+                    measured([*offline, sys.executable, "-c", DATACOMPY, *files], rival).seconds,
+                )
+                for _ in range(rounds)
+            ]
+            own, join, other = map(statistics.median, zip(*turns, strict=True))
+            keyless = ours(*written(folder, suffix, ROWS, query, keyed=False), expected).seconds
+            misses = own > JOIN_TARGET * join, own > other
+            marks = [", **missed**" if miss else "" for miss in misses]
+            print(
+                f"| {name} | {suffix[1:]} | {own:.2f} | {join:.2f} | {own / join:.2f}{marks[0]} "
+                f"| {other:.2f}{marks[1]} | {keyless:.2f} |",
+                flush=True,
+            )
+            met &= not any(misses)
+    return met
 
 
-def main() -> None:
+def many_tables(folder: Path) -> None:
+    """One row changes in a database of 20 tables, and then one in each."""
+    old, new = folder / "old.db", folder / "new.db"
+    rows = duckdb.sql(
+        f"SELECT * REPLACE (day::VARCHAR AS day) FROM ({ORDERS.format(rows=ROWS // 20)})"
+    ).df()
+    with closing(sqlite3.connect(old)) as connection:
+        for number in range(20):
+            rows.to_sql(f"t{number}", connection, index=False)
+    for changed in (1, 20):
+        with closing(sqlite3.connect(shutil.copy(old, new))) as connection, connection:
+            for number in range(changed):
+                connection.execute(f"UPDATE t{number} SET status = 'void' WHERE id = 7")
+        seconds = ours(old, new, "1 row edited").seconds
+        print(f"\nSQLite, 1M rows in 20 tables, a row edited in {changed}: {seconds:.2f} s")
+
+
+def growth(folder: Path, rows: int) -> bool:
+    print(f"| Change | Key column | 1M rows, s | {rows:,} rows, s | Growth | Peak memory, MB |")
+    print("|---|---|--:|--:|--:|--:|")
+    name, met = "Dropped, and a column doubled", True
+    query, expected = CHANGES[name]
+    for keyed in (True, False):
+        small, large = (
+            ours(*written(folder, ".csv", n, query, keyed=keyed), expected) for n in (ROWS, rows)
+        )
+        times = large.seconds / small.seconds
+        print(
+            f"| {name} | {'yes' if keyed else 'no'} | {small.seconds:.2f} | {large.seconds:.1f} "
+            f"| {times:.1f} | {large.megabytes:,.0f} |",
+            flush=True,
+        )
+        met &= times <= GROWTH_TARGET * rows / ROWS and large.megabytes <= MEMORY_TARGET_MB
+    return met
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    versions = f"pandas {pd.__version__}, pyarrow {metadata.version('pyarrow')}"
-    print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores")
-    print(f"{'':36}{'size':>10}{'summary':>11}{'pandas':>11}{'ratio':>8}")
-    with tempfile.TemporaryDirectory() as folder, closing(Sandboxes()) as sandboxes:
-        differ = DiffHarness(Path(folder).resolve(), sandboxes)
-        for name, before, after in cases(options.rows):
-            ours, theirs, ratio = measure(differ, before, after, options.rounds)
-            times = f"{ours * 1000:8,.0f} ms{theirs * 1000:8,.0f} ms"
-            print(f"{name:36}{len(before) / 1e6:7.2f} MB{times}{ratio:8.2f}", flush=True)
-        differ.policies.close()
+    print(f"DuckDB {duckdb.__version__}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
+    # As pip does when it installs a package.
+    compileall.compile_dir(Path(nbgate.__file__).parent, quiet=1)
+    with throwaway() as folder:
+        if options.rows:
+            return 0 if growth(folder, options.rows) else 1
+        met = beside_rivals(folder, options.rounds)
+        many_tables(folder)
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -43,7 +43,8 @@ def test_ordinary_text_is_complete_at_once(differ):
         (
             node(b"abc"),
             "a",
-            "x: modified. 3 bytes → 1 byte. Its earlier content is not at hand: it is too large.",
+            "x: modified. 3 bytes → 1 byte. "
+            "Not compared: its earlier content is not at hand: it is too large.",
         ),
     ],
     ids=range(9),
@@ -83,14 +84,28 @@ def test_thousands_of_files_are_grouped_with_deletions_first_and_a_table_apart(d
     )
     assert diff.headline == "Delete 1,000 files, change 51 files and add 20,000 files"
     assert [(each.name, each.fate) for each in diff.sections[:4]] == [
-        *(("raw/0/", "deleted"), ("raw/1/", "deleted")),
-        *(("data/", "modified"), ("data/penguins.csv", "modified")),
+        *(("data/penguins.csv", "modified"), ("raw/0/", "deleted")),
+        *(("raw/1/", "deleted"), ("data/", "modified")),
     ]
     assert diff.brief().splitlines()[4:] == [
         "out/tiles/: added. 20,000 files, 20.0 kB.",
         ".git/: modified. Git's own records (300 files).",
     ]
     assert len(diff.model_dump_json()) < 100_000
+
+
+def test_an_emptied_file_among_many_comes_first_and_by_name(differ):
+    diff = outline(
+        [
+            *(differ.changed(f"src/{n}.py", "x  =  1\n", "x = 1\n") for n in range(40)),
+            differ.changed("src/thesis.md", "A chapter.\n" * 900, ""),
+        ]
+    )
+    assert diff.brief().splitlines() == [
+        "src/thesis.md: modified. Emptied: 900 lines removed.",
+        "src/: modified. 40 files, 320 bytes → 240 bytes. 40 of them shrank. "
+        "Not compared: they are too many.",
+    ]
 
 
 def test_no_file_is_left_out_however_they_are_spread():

@@ -30,12 +30,13 @@ def test_rows_reach_the_person_but_neither_the_notebook_nor_the_model(differ, ba
 
 def test_a_doubtful_table_falls_back_to_text_that_stays_out_of_the_notebook(differ):
     large = PENGUINS + PENGUINS.partition("\n")[2] * 20
-    diff = differ.diff(differ.changed("p.csv", large, f"{large}Source: Palmer\n"))
+    diff = differ.diff(differ.changed("p.csv", large, f"{large}{'Palmer,' * 9}\n"))
     assert facts(diff.sections[0]) == [
+        "Not compared: its structure, since line 7,226 has 10 cells when split at ',', "
+        "and the first row has 8",
         "1 line added",
-        "Compared as text: line 7,226 has 1 cell, and the header has 8",
     ]
-    assert "+Source: Palmer" in diff.text(samples=True)
+    assert "+Palmer," in diff.text(samples=True)
     assert "Palmer" not in diff.text(samples=False)
 
 
@@ -54,7 +55,7 @@ def test_with_no_sandbox_nothing_is_parsed_and_the_text_remains(differ):
     assert "\n-Adelie," in section.unified
 
 
-def test_without_the_extra_a_large_csv_is_still_summarised_and_a_planted_module_is_not_run(differ):
+def test_without_the_extra_a_csv_file_is_compared_as_text_and_a_planted_module_is_not_run(differ):
     differ.put("pyarrow.py", "raise SystemExit(7)")
     differ.interpreter = differ.interpreter.model_copy(update={"import_paths": (str(differ.root),)})
     rows = "".join(f"{n},{'x' * 500}\n" for n in range(1_200))
@@ -62,7 +63,8 @@ def test_without_the_extra_a_large_csv_is_still_summarised_and_a_planted_module_
         differ.changed("a.csv", f"a,b\n-1,y\n{rows}", f"a,b\n{rows}-1,z\n"),
         differ.changed("b.parquet", None, b"PAR1\0"),
     ).sections
-    assert "1 row edited, in b (1)" in facts(table)
+    assert losses(table)[0].endswith('pip install "nbgate[data]"')
+    assert "+-1,z" in table.unified
     assert facts(parquet)[-1].endswith('pip install "nbgate[data]"')
 
 

@@ -49,6 +49,13 @@ def in_the_code():
         "Plots and tables of a call": c("core.exhibit", "MAX_EXHIBITS", "MAX_IMAGE_BYTES"),
         "A unified diff": c("texts.diff", "MAX_LINES", "MAX_CHARACTERS"),
         "Text that is compared for a card": c("diffs.inside.worker", "MAX_TEXT_BYTES"),
+        "Cells of a NumPy array whose changes are listed": c(
+            "diffs.inside.comparers.arrays", "MAX_LISTED_CELLS"
+        ),
+        "Time for a card's summary; for a list of its rows": c(
+            "gate.approval.diff_task", "SUMMARY_SECONDS"
+        )
+        + c("diffs.rows", "SECONDS"),
         "Memory for a card's summary": [c("tools.programs.parser_sandbox", "MEMORY_MB")[0] * MB],
         "Time": [DEFAULT.sandbox.timeout_seconds, *c("tools.programs.access", "MAX_SECONDS")],
         "Processes that outlive a `shell` command": c("tools.programs.pump", "GRACE_SECONDS"),

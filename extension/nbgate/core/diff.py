@@ -11,10 +11,15 @@ MAX_FACT = 600
 MAX_CELL = 80
 MAX_SAMPLE_ROWS = 10
 MAX_SAMPLE_COLUMNS = 30
+MAX_BINS = 32
 MAX_THUMBNAIL = 600_000
 
 _MAX_BRIEF = 8_000
 Cell = Annotated[str, Field(max_length=MAX_CELL)]
+
+
+RowKind = Literal["removed", "edited", "added"]
+Text = Annotated[str, Field(max_length=MAX_FACT)]
 
 
 class Fate(TextEnum):
@@ -48,18 +53,29 @@ class SampleRow(Frozen):
     cells: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
     was: tuple[Cell | None, ...] = Field((), max_length=MAX_SAMPLE_COLUMNS)
     """For an edited row, what each cell held before, or None if it is the same."""
+    number: int | None = None
+    """Its place in the table, from 1: in the old version if it is removed, else in the new."""
 
 
 class Sample(Frozen):
     """A few of a table's removed, edited or added rows."""
 
-    kind: Literal["removed", "edited", "added"]
+    kind: RowKind
     caption: str = Field(max_length=MAX_FACT)
     columns: tuple[Cell, ...] = Field(max_length=MAX_SAMPLE_COLUMNS)
     rows: tuple[SampleRow, ...] = Field(max_length=MAX_SAMPLE_ROWS)
+    table: Cell = ""
+    """Its name, in a file of several tables."""
+    number: int | None = None
+    """The table's place in its file, if all its rows can be asked for."""
+    total: int = 0
+    remarks: tuple[Text, ...] = Field((), max_length=5)
+    """What all such rows have in common. Unlike a fact, a remark holds values."""
 
     def lines(self) -> Iterator[str]:
-        yield f"{self.caption}:"
+        lead = f"{self.table}: " if self.table else ""
+        yield from (f"{lead}{remark}." for remark in self.remarks)
+        yield f"{lead}{self.caption}:"
         yield f"  {' | '.join(self.columns)}"
         for row in self.rows:
             was = dict(enumerate(row.was))
@@ -68,6 +84,44 @@ class Sample(Frozen):
                 for n, cell in enumerate(row.cells)
             )
             yield f"  {' | '.join(cells)}"
+
+
+class ValueChange(Frozen):
+    """One old value of a column, what it became, and in how many cells."""
+
+    was: Cell
+    now: Cell
+    count: int
+
+
+class Histogram(Frozen):
+    """The counts of a column's values before and after, in equal bins from `low` to `high`."""
+
+    low: Cell
+    high: Cell
+    before: tuple[int, ...] = Field(max_length=MAX_BINS)
+    after: tuple[int, ...] = Field(max_length=MAX_BINS)
+
+
+class ColumnChange(Frozen):
+    """How the cells of one column were edited. It holds values, as a `Sample` does."""
+
+    table: Cell = ""
+    name: Cell
+    cells: int
+    pattern: Text = ""
+    changes: tuple[ValueChange, ...] = Field((), max_length=MAX_SAMPLE_ROWS)
+    """The commonest first."""
+    histogram: Histogram | None = None
+
+    def line(self) -> str:
+        changes = (
+            f"{each.was or '(empty)'} → {each.now or '(empty)'} ({each.count:,})"
+            for each in self.changes
+        )
+        more = ", …" if sum(each.count for each in self.changes) < self.cells else ""
+        lead = f"{self.table}: " if self.table else ""
+        return f"{lead}{self.name}: {', '.join(changes)}{more}"
 
 
 class Thumbnail(Frozen):
@@ -85,6 +139,7 @@ class Section(Frozen):
     fate: Fate
     facts: tuple[Fact, ...] = ()
     samples: tuple[Sample, ...] = ()
+    columns: tuple[ColumnChange, ...] = ()
     thumbnails: tuple[Thumbnail, ...] = ()
     unified: str = ""
     holds_rows: bool = False
@@ -98,6 +153,10 @@ class Section(Frozen):
     """Bookkeeping, such as git's own folder."""
     awaits: int | None = None
     """While its summary is being worked out, the file's place in the change set."""
+    lost: int = 0
+    """Roughly how many bytes of data it loses. Those that lose most come first."""
+    source: str = ""
+    """By this, all its changed rows can be asked for."""
 
     @property
     def loses(self) -> bool:
@@ -114,6 +173,7 @@ class Section(Frozen):
         if self.members and self.count > len(self.members):
             lines.append(f"    and {self.count - len(self.members):,} more")
         if samples:
+            lines += [f"  {column.line()}" for column in self.columns]
             lines += [f"  {line}" for sample in self.samples for line in sample.lines()]
         # A name such as `+x` must not pass for a line of the diff before it.
         head = "".join(f"# {line}\n" for line in lines)

@@ -1,27 +1,23 @@
 """One entry of a change set, with its contents."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from nbgate.changes.entries import Entry, Form, Node
 from nbgate.core.text import reveal
+from nbgate.diffs.registry import TEXT, Comparer, comparer_for
+from nbgate.tables.formats import HEAD_BYTES, format_by_name
 from nbgate.tools.formatting import short
 
-_TABLES = (".csv", ".tsv", ".tab", ".psv")
-_READERS = {
-    "delimited": (*_TABLES, *(f"{suffix}.gz" for suffix in _TABLES)),
-    "parquet": (".parquet", ".pq", ".parq"),
-    "notebook": (".ipynb",),
-    "image": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
-    "database": (".db", ".sqlite", ".sqlite3", ".db3", ".duckdb", ".ddb"),
-}
-_TABULAR = (*_READERS["delimited"], *_READERS["parquet"], *_READERS["database"])
-_RECORDS = (".jsonl", ".ndjson", ".dat", ".data")
+_RECORDS = (".dat", ".data")
 
 
 @dataclass(frozen=True)
 class Changed:
-    """One changed path, with the copies of its contents that a diff compares."""
+    """One changed path, or one unit of several, with the copies of its contents."""
 
     name: str
     """The path from the workspace's root, or absolute if it is outside."""
@@ -35,6 +31,11 @@ class Changed:
     """The name of the file that is renamed to this, or that this is a hard link to."""
     renamed: Node | None = None
     """For a rename, that file as it was."""
+    beside: tuple[tuple[str, str], ...] = ()
+    """For a file of a database, the path and the SHA-256 of each other one that does not change."""
+    unit: Comparer | None = None
+    parts: tuple["Changed", ...] = ()
+    """For a unit, its comparer and its changed paths."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -45,23 +46,54 @@ class Changed:
         return sum(node.size for node in self.nodes if node.form is Form.FILE)
 
     @property
+    def shrinkage(self) -> int:
+        """By how many bytes it gets smaller, if it does."""
+        before, after = (
+            n.size if n and n.form is Form.FILE else 0
+            for n in (self.entry.before, self.entry.after)
+        )
+        return max(before - after, 0)
+
+    @property
     def growth(self) -> float:
         before, after = self.entry.before, self.entry.after
         return (after.size + 1) / (before.size + 1) if before and after else 1
 
     @property
     def is_table(self) -> bool:
-        return self.name.lower().endswith(_TABULAR)
+        """By its name alone, since this is asked of every file of a large change set."""
+        return bool(self.unit or format_by_name(self.name))
 
-    @property
-    def reader(self) -> str:
-        """The format that its suffix implies, which selects the worker's comparer."""
-        name = self.name.lower()
-        return next((kind for kind, ends in _READERS.items() if name.endswith(ends)), "text")
+    @cached_property
+    def comparer(self) -> Comparer:
+        if self.unit:
+            return self.unit
+        heads = []
+        for path in filter(None, (self.before, self.after)):
+            with suppress(OSError), path.open("rb") as file:
+                heads.append(file.read(HEAD_BYTES))
+        return comparer_for(self.name, heads)
 
     @property
     def holds_rows(self) -> bool:
-        return self.reader != "text" or self.name.lower().endswith(_RECORDS)
+        return self.comparer is not TEXT or self.name.lower().endswith(_RECORDS)
+
+    @property
+    def source(self) -> str:
+        """What a card knows it by when it asks for more rows. The name that it shows may be cut."""
+        return hashlib.sha256(self.name.encode(errors="surrogateescape")).hexdigest()[:16]
+
+    def lacks(self) -> str:
+        """Which of its contents is not at hand, and why. Empty if both are."""
+        if self.parts:
+            parts = (part for part in self.parts if not part.entry.in_place)
+            return next(filter(None, (part.lacks() for part in parts)), "")
+        sides = {"earlier": (self.entry.before, self.before), "new": (self.entry.after, self.after)}
+        why = f": {self.withheld}" if self.withheld else ""
+        for side, (node, path) in sides.items():
+            if node and node.form is Form.FILE and path is None:
+                return f"its {side} content is not at hand{why}"
+        return ""
 
 
 def shown(name: str) -> str:

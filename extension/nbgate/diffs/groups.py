@@ -1,14 +1,15 @@
 """Fold many changes into a few lines, by folder."""
 
 import heapq
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Fact, Fate, Section, Tone
 from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.inside.finding import NOT_COMPARED
 from nbgate.diffs.items import Item
+from nbgate.diffs.nodes import has_new_content
 from nbgate.texts.alignment import shared_start
 from nbgate.tools.formatting import counted, size_of
 
@@ -23,7 +24,7 @@ def by_folder(items: list[Item]) -> list[list[Item]]:
     """Group at the deepest level that gives only a few groups. The last may hold the rest."""
     folders = defaultdict(list)
     for item in items:
-        folders[item.changed.name.rpartition("/")[0]].append(item)
+        folders[item.changed.name.rstrip("/").rpartition("/")[0]].append(item)
     shared, chosen = shared_folder(folders).count("/"), [items]
     for depth in range(shared + 1, max((name.count("/") for name in folders), default=0) + 2):
         groups: dict[str, list[Item]] = defaultdict(list)
@@ -41,7 +42,7 @@ def _capped(chosen: list[list[Item]]) -> list[list[Item]]:
 
 
 def amount(items: Sequence[Item]) -> str:
-    forms = {item.form for item in items}
+    forms = {Form.FOLDER if item.changed.name.endswith("/") else item.form for item in items}
     return counted(
         len(items), _NOUNS.get(forms.pop() or Form.FILE, "") if len(forms) == 1 else "item"
     )
@@ -59,7 +60,8 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
     if both:
         if smaller := sum(each.growth < 1 for each in changed):
             facts.append(Fact(text=f"{smaller:,} of them shrank", tone=Tone.LOSS))
-        facts.append(Fact(text="They are too many to compare one by one", tone=Tone.NOTE))
+        if any(map(has_new_content, changed)):
+            facts.append(Fact(text=f"{NOT_COMPARED}: they are too many", tone=Tone.LOSS))
     first = heapq.nsmallest(MAX_MEMBERS, (each.name for each in changed))
     return Section(
         name=_folder(changed),
@@ -67,21 +69,7 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
         facts=tuple(facts),
         members=tuple(map(shown, first)),
         count=len(items),
-    )
-
-
-def git_section(changed: list[Changed]) -> Section:
-    """A section for changes in `.git`. It is quiet unless a whole repository is deleted."""
-    gone = [c for c in changed if c.entry.after is None and f"/{c.name}".endswith("/.git/HEAD")]
-    files = counted(sum(n.form is not Form.FOLDER for c in changed for n in c.nodes[:1]), "file")
-    name = f"/{(gone or changed)[0].name}".partition("/.git/")[0][1:]
-    what = "The repository, with all its history" if gone else "Git's own records"
-    return Section(
-        name=shown(os.path.join(name, ".git/")),
-        fate=Fate.DELETED if gone else Fate.MODIFIED,
-        facts=(Fact(text=f"{what} ({files})", tone=_tone(bool(gone))),),
-        count=len(changed),
-        quiet=not gone,
+        lost=0 if fate is Fate.RENAMED else sum(each.shrinkage for each in changed),
     )
 
 

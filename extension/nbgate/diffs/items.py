@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nbgate.changes.entries import Entry, Form
 from nbgate.core.diff import Fate
 from nbgate.diffs.changed import Changed
+from nbgate.diffs.registry import GIT
 
 
 class Item(NamedTuple):
@@ -26,16 +27,16 @@ class Item(NamedTuple):
 Fates = dict[Fate, list[Item]]
 
 
-def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Changed]]:
-    """The changes by their fate, and apart from them those in git's own folder."""
-    parents = {each.name.rpartition("/")[0] for each in changed}
+def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Item]]:
+    """The changes by their fate, and apart from them those of git repositories."""
+    parents = {each.name.rstrip("/").rpartition("/")[0] for each in changed}
     deleted: list[Item] = []
     added: list[Item] = []
     modified, git = [], []
     for place, each in enumerate(changed):
         before, after = each.entry.before, each.entry.after
-        if ".git/" in each.name and "/.git/" in f"/{each.name}":
-            git += [each] if before or after else []
+        if each.unit is GIT:
+            git += [Item(place, each)] if any(part.nodes for part in each.parts) else []
         elif before and after:
             modified.append(Item(place, each))
         # A folder that comes or goes with its files needs no mention.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.core.diff import Fact, Tone
 from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.inside.finding import NOT_COMPARED
 from nbgate.diffs.items import Item
 from nbgate.tools.formatting import counted, size_of
 
@@ -32,6 +33,13 @@ def node_facts(item: Item) -> Iterator[Fact]:
         yield Fact(text="Executable")
     if changed.entry.raced and not changed.renamed:
         yield Fact(text="Something else changed it while the call ran", tone=Tone.LOSS)
+
+
+def uncompared(changed: Changed, why: str) -> Fact:
+    """That a file was not compared is a loss, since anything may be. Not so if it is new."""
+    if changed.entry.before is None:
+        return Fact(text=f"There is no summary: {why}", tone=Tone.NOTE)
+    return Fact(text=f"{NOT_COMPARED}: {why}", tone=Tone.LOSS)
 
 
 def has_new_content(changed: Changed) -> bool:

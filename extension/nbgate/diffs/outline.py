@@ -4,23 +4,28 @@ import heapq
 from collections.abc import Iterable, Sequence
 
 from nbgate.changes.entries import Form
-from nbgate.core.diff import Diff, Fact, Fate, Section, Tone
+from nbgate.core.diff import Diff, Fact, Fate, Section
 from nbgate.diffs.changed import Changed, shown
-from nbgate.diffs.groups import amount, by_folder, git_section, group_section, shared_folder
+from nbgate.diffs.git import git_section
+from nbgate.diffs.groups import amount, by_folder, group_section, shared_folder
 from nbgate.diffs.inside.texts import compare_texts
 from nbgate.diffs.items import Fates, Item, sort_out
-from nbgate.diffs.nodes import has_new_content, node_facts, size_fact
+from nbgate.diffs.nodes import has_new_content, node_facts, size_fact, uncompared
+from nbgate.diffs.registry import TEXT
+from nbgate.diffs.units import units_of
 from nbgate.texts.binary import Binary
+from nbgate.tools.formatting import counted
 
 MAX_LISTED = 30
-"""More changes than this are grouped by folder, but for this many changed tables."""
+"""More changes than this are grouped by folder, but for as many that may lose most."""
 MAX_UNIFIED = 1_000_000
 """Characters, for all files together."""
 
 _MAX_READ = 2_000_000
 _SMALL_TABLE = 200_000
 _SMALL_GROUP = 3
-_TEXTUAL = ("text", "delimited", "notebook")
+_SHRUNK = 0.5
+_LARGE_SHARE = 0.1
 _VERBS = {
     Fate.DELETED: "delete",
     Fate.MODIFIED: "change",
@@ -31,9 +36,9 @@ _VERBS = {
 
 def outline(changed: Sequence[Changed]) -> Diff:
     """Describe the changes without parsing any file. `complete` adds the slow summaries."""
-    fates, git = sort_out(changed)
+    fates, git = sort_out(units_of(changed))
     many = sum(map(len, fates.values())) > MAX_LISTED
-    sections = [git_section(git)] if git else []
+    sections = list(map(git_section, git))
     singles = []
     for fate, items in fates.items():
         for group in _grouped(fate, items) if many else ([item] for item in items):
@@ -41,7 +46,7 @@ def outline(changed: Sequence[Changed]) -> Diff:
                 sections.append(group_section(fate, group))
             else:
                 singles += [(fate, item) for item in group]
-    headline = _headline(fates, sections[0] if git else None)
+    headline = _headline(fates, sections[: len(git)])
     reader = _Reader(len(singles))
     # The smallest first, so that one large file does not use up the others' share.
     singles.sort(key=lambda single: single[1].changed.size)
@@ -51,21 +56,39 @@ def outline(changed: Sequence[Changed]) -> Diff:
 
 
 def ordered(sections: Iterable[Section]) -> tuple[Section, ...]:
-    return tuple(sorted(sections, key=lambda s: (s.quiet, s.fate.rank, not s.loses, s.name)))
+    """Those that lose something come first, and of them those that lose most."""
+
+    def rank(section: Section) -> tuple[object, ...]:
+        loses = section.loses or section.fate is Fate.DELETED
+        lost = section.lost if loses else 0
+        return section.quiet, not loses, -lost, section.fate.rank, section.name
+
+    return tuple(sorted(sections, key=rank))
 
 
 def _grouped(fate: Fate, items: list[Item]) -> list[list[Item]]:
-    if fate is not Fate.MODIFIED:
-        return by_folder(items)
-    # Those that shrank the most are the likeliest to have lost rows.
-    tables = (item for item in items if item.changed.is_table)
-    first = heapq.nsmallest(MAX_LISTED, tables, key=lambda item: item.changed.growth)
+    first = heapq.nsmallest(MAX_LISTED, _at_risk(fate, items), key=_likely_loss)
     apart = {item.place: [item] for item in first}
     return [*apart.values(), *by_folder([item for item in items if item.place not in apart])]
 
 
-def _headline(fates: Fates, git: Section | None) -> str:
-    parts = [] if git is None or git.quiet else ["delete a git repository"]
+def _at_risk(fate: Fate, items: list[Item]) -> list[Item]:
+    """The changes that must not hide in a group."""
+    if fate is Fate.MODIFIED:
+        return [item for item in items if item.changed.is_table or item.changed.growth < _SHRUNK]
+    if fate is Fate.DELETED:
+        total = sum(item.changed.size for item in items)
+        return [item for item in items if item.changed.size > total * _LARGE_SHARE]
+    return []
+
+
+def _likely_loss(item: Item) -> tuple[bool, int, float]:
+    changed = item.changed
+    return changed.growth >= _SHRUNK, -changed.shrinkage, changed.growth
+
+
+def _headline(fates: Fates, git: list[Section]) -> str:
+    parts = ["delete a git repository"] if any(s.fate is Fate.DELETED for s in git) else []
     alone = sum(map(len, fates.values())) == 1
     for fate, items in fates.items():
         what = shown(items[0].changed.name) if alone else amount(items)
@@ -99,8 +122,8 @@ class _Reader:
         unified, awaits = "", None
         share, self._files = self._characters // self._files, self._files - 1
         if item.origin is None and has_new_content(changed):
-            if lack := _lack(changed):
-                facts += [size_fact(changed), Fact(text=lack, tone=Tone.NOTE)]
+            if lack := changed.lacks():
+                facts += [size_fact(changed), uncompared(changed, lack)]
             else:
                 found, unified, done = self._read(changed, share)
                 facts += found
@@ -112,19 +135,26 @@ class _Reader:
             unified=unified,
             holds_rows=changed.holds_rows,
             awaits=awaits,
+            count=len(changed.parts) or 1,
+            lost=changed.shrinkage,
         )
 
     def _read(self, changed: Changed, share: int) -> tuple[list[Fact], str, bool]:
-        is_text = changed.reader == "text"
+        if changed.parts:
+            return [Fact(text=counted(len(changed.parts), "changed path"))], "", False
+        is_text = changed.comparer is TEXT
         most = self._bytes if is_text else min(self._bytes, _SMALL_TABLE)
         try:
-            fits = changed.reader in _TEXTUAL and changed.size <= most
+            fits = changed.comparer.has_text and changed.size <= most
             name = shown(changed.name)
             found = compare_texts(name, changed.before, changed.after, share, whole=fits)
         except Binary as kind:
-            return [size_fact(changed, str(kind) if is_text else "")], "", is_text
+            facts = [size_fact(changed, str(kind) if is_text else "")]
+            if is_text and changed.before and changed.after:
+                facts.append(uncompared(changed, f"it is {kind}"))
+            return facts, "", is_text
         except OSError as error:
-            why = Fact(text=f"It cannot be read: {error.strerror}", tone=Tone.NOTE)
+            why = uncompared(changed, f"it cannot be read: {error.strerror}")
             return [size_fact(changed), why], "", True
         if found is None:
             return [size_fact(changed)], "", False
@@ -132,12 +162,3 @@ class _Reader:
         self._characters -= len(found.unified)
         facts = [Fact.model_validate(fact) for fact in found.facts]
         return facts, found.unified, is_text or changed.size == 0
-
-
-def _lack(changed: Changed) -> str:
-    sides = ((changed.entry.before, changed.before), (changed.entry.after, changed.after))
-    lacks = [bool(node and node.form is Form.FILE and path is None) for node, path in sides]
-    if not any(lacks):
-        return ""
-    why = f": {changed.withheld}" if changed.withheld else ""
-    return f"Its {'earlier' if lacks[0] else 'new'} content is not at hand{why}"

@@ -5,6 +5,8 @@ import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
 
 from pydantic import Field
 
@@ -12,10 +14,10 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.diff import (
     MAX_CELL,
     MAX_FACT,
+    ColumnChange,
     Diff,
     Fact,
     Sample,
-    SampleRow,
     Section,
     Thumbnail,
     Tone,
@@ -23,10 +25,15 @@ from nbgate.core.diff import (
 from nbgate.core.errors import GateError
 from nbgate.core.model import Frozen
 from nbgate.core.text import one_line
-from nbgate.diffs.changed import Changed, shown
+from nbgate.diffs.changed import Changed
+from nbgate.diffs.inside.finding import NOT_COMPARED
 from nbgate.diffs.items import Item
-from nbgate.diffs.nodes import node_facts, size_fact
+from nbgate.diffs.nodes import node_facts, size_fact, uncompared
 from nbgate.diffs.outline import MAX_UNIFIED, ordered
+from nbgate.diffs.registry import GIT, IMAGE, NOTEBOOK
+from nbgate.diffs.tasks import task_for
+from nbgate.diffs.units import units_of
+from nbgate.tables.errors import Unreadable
 from nbgate.texts.encodings import printable
 from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.parser_sandbox import run_worker
@@ -37,7 +44,6 @@ MAX_THUMBNAILS = 3_000_000
 
 _PNG = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0[\0-\3].\0\0[\0-\3].", re.DOTALL)
 """Its start, if it is under 1,024 pixels each way."""
-_LOGS = ("-wal", "-journal", ".wal")
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +52,9 @@ class SummaryReport(Frozen):
 
     place: int
     facts: tuple[Fact, ...] = Field(max_length=60)
-    samples: tuple[Sample, ...] = Field(max_length=3)
+    samples: tuple[Sample, ...] = Field(max_length=30)
+    columns: tuple[ColumnChange, ...] = Field((), max_length=60)
+    lost: int = Field(0, ge=0, le=2**53)
     thumbnails: tuple[Thumbnail, ...] = Field(max_length=2)
     unified: str
     summarised: bool
@@ -62,13 +70,22 @@ def complete(
     """`diff` with its slow summaries, or with why each is missing. Never raises."""
     if diff.complete:
         return diff
+    changed = units_of(changed)
     places = [section.awaits for section in diff.sections if section.awaits is not None]
     room = max(MAX_UNIFIED - sum(len(section.unified) for section in diff.sections), 0)
-    wordy = sum(changed[place].reader in ("text", "delimited", "notebook") for place in places)
+    wordy = sum(changed[place].comparer.has_text for place in places)
     share = max(room // max(wordy, 1), 2_000)
     reports: dict[int, SummaryReport] = {}
+    refusals: dict[int, str] = {}
     try:
-        tasks = _tasks(changed, places, share)
+        tasks = []
+        hides = plan_context.policy.hiding(plan_context.call, plan_context.spec, [])
+        # The smallest first, so that one which takes all the time or memory holds up no other.
+        for place in sorted(places, key=lambda place: changed[place].size):
+            try:
+                tasks.append(asdict(task_for(place, changed[place], share, hides)))
+            except Unreadable as error:
+                refusals[place] = str(error)
         lines, why = run_worker(WORKER, tasks, plan_context, until, seconds)
         for line in lines:
             with suppress(ValueError):
@@ -80,28 +97,12 @@ def complete(
         _log.exception("The summary of a change set failed.")
         why = "an internal error, which is in the server's log"
     sections = [
-        each if each.awaits is None else _filled(each, changed, reports.get(each.awaits), why)
+        each
+        if each.awaits is None
+        else _filled(each, changed, reports.get(each.awaits), refusals.get(each.awaits, why))
         for each in diff.sections
     ]
     return diff.model_copy(update={"sections": _bounded(ordered(sections)), "complete": True})
-
-
-def _tasks(changed: Sequence[Changed], places: list[int], share: int) -> list[dict[str, object]]:
-    """The smallest first, so that one which takes all the time or memory holds up no other."""
-    logs = {each.name for each in changed if each.name.endswith(_LOGS) and each.size}
-    return [
-        {
-            "place": place,
-            "name": shown(each.name),
-            "reader": each.reader,
-            "before": each.before and str(each.before.resolve()),
-            "after": each.after and str(each.after.resolve()),
-            "most": share,
-            "logged": any(each.name + suffix in logs for suffix in _LOGS),
-        }
-        for place in sorted(places, key=lambda place: changed[place].size)
-        for each in (changed[place],)
-    ]
 
 
 def _checked(report: SummaryReport, share: int) -> SummaryReport:
@@ -109,46 +110,54 @@ def _checked(report: SummaryReport, share: int) -> SummaryReport:
     for thumbnail in report.thumbnails:
         if not _PNG.match(base64.b64decode(thumbnail.png, validate=True)):
             raise ValueError("not a small PNG image")
-    facts = tuple(Fact(text=one_line(f.text, MAX_FACT), tone=f.tone) for f in report.facts)
-    samples = tuple(map(_plain, report.samples))
+    shown = _plain(report.model_dump(include={"facts", "samples", "columns"}))
     unified = printable(report.unified[: 2 * share])
-    return report.model_copy(update={"facts": facts, "samples": samples, "unified": unified})
+    return SummaryReport.model_validate(dict(report) | shown | {"unified": unified})
 
 
-def _plain(sample: Sample) -> Sample:
-    def cells(texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(one_line(text, MAX_CELL) for text in texts)
-
-    rows = tuple(
-        SampleRow(
-            cells=cells(row.cells), was=tuple(old and one_line(old, MAX_CELL) for old in row.was)
-        )
-        for row in sample.rows
-    )
-    caption = one_line(sample.caption, MAX_FACT)
-    return Sample(kind=sample.kind, caption=caption, columns=cells(sample.columns), rows=rows)
+def _plain(value: Any) -> Any:
+    """Each text on one line, with nothing in it that steers a display."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, str):
+        return one_line(value, MAX_CELL if len(value) <= MAX_CELL else MAX_FACT)
+    return value
 
 
 def _filled(
     section: Section, changed: Sequence[Changed], report: SummaryReport | None, why: str
 ) -> Section:
     place = section.awaits or 0
-    if report is None:
-        note = Fact(text=f"There is no summary: {why}", tone=Tone.NOTE)
-        return section.model_copy(update={"facts": (*section.facts, note), "awaits": None})
     each = changed[place]
-    facts = [*node_facts(Item(place, each)), *report.facts]
-    if each.reader == "image" or all(fact.tone is Tone.NOTE for fact in report.facts):
+    if report is None:
+        facts = [*section.facts, uncompared(each, why)]
+        return section.model_copy(update={"facts": tuple(facts), "awaits": None, "quiet": False})
+    facts = (
+        [*report.facts, *section.facts]
+        if each.unit is GIT
+        else [*node_facts(Item(place, each)), *report.facts]
+    )
+    is_told = any(
+        f.tone is not Tone.NOTE and not f.text.startswith(NOT_COMPARED) for f in report.facts
+    )
+    if each.comparer is IMAGE or not (is_told or each.parts):
         facts.append(size_fact(each))
-    by_cell = report.summarised and each.reader == "notebook"
+    loses = any(fact.tone is Tone.LOSS for fact in facts)
+    by_cell = report.summarised and each.comparer is NOTEBOOK
     update = {
         "facts": tuple(sorted(facts, key=lambda fact: fact.tone.rank)),
         "samples": report.samples,
+        "columns": report.columns,
         "thumbnails": report.thumbnails,
         "unified": report.unified if by_cell else section.unified or report.unified,
         "holds_rows": section.holds_rows and not by_cell,
         "summarised": report.summarised and not by_cell,
         "awaits": None,
+        "quiet": section.quiet and not loses,
+        "lost": max(section.lost, report.lost),
+        "source": each.source if each.comparer.holds_tables else "",
     }
     return section.model_copy(update=update)
 

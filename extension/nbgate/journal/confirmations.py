@@ -49,6 +49,12 @@ class ConfirmationStore:
     def get(self, confirmation_id: str) -> Confirmation | None:
         return next(iter(self._select(table.c.confirmation_id == confirmation_id)), None)
 
+    def call_key(self, confirmation_id: str) -> str | None:
+        query = sa.select(table.c.call_key).where(table.c.confirmation_id == confirmation_id)
+        with self._database.read() as connection:
+            key: str | None = connection.scalar(query)
+        return key
+
     def pending(self) -> list[Confirmation]:
         return self._select(_PENDING & (table.c.deadline > time.time()))
 

@@ -1,6 +1,6 @@
 """Every route, relative to the server's base URL. `openapi.yaml` describes those of the API."""
 
-from nbgate.server import calls, confirmations, history, inbox, live, overrule, pages, tools
+from nbgate.server import calls, confirmations, history, inbox, live, overrule, pages, rows, tools
 
 _PART = "([^/]+)"
 
@@ -29,6 +29,8 @@ INBOX: dict[str, type] = {
     "chart": inbox.ChartHandler,
     "calls/{id}": inbox.PastCallHandler,
     "calls/{id}/overrule": overrule.OverruleHandler,
+    "rows/{id}": rows.RowsHandler,
+    "rows/{id}/csv": rows.RowsCsvHandler,
     "workspaces": inbox.WorkspacesHandler,
     "policy": inbox.PolicyHandler,
     "policy/trust": inbox.TrustHandler,

@@ -18,7 +18,7 @@ _TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset({time}): pa.time64("us"),
     frozenset({timedelta}): pa.duration("us"),
 }
-_OTHER_VALUE = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?|true|false|\\x.*|'.*'|\d{4}-\d\d-\d\d.*")
+OTHER_VALUE = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?|true|false|\\x.*|'.*'|\d{4}-\d\d-\d\d.*")
 
 
 def type_for(kinds: Collection[type]) -> pa.DataType | None:
@@ -36,7 +36,7 @@ def mixed_column(values: Sequence[object], *, exact: bool) -> pa.Array:
     """As text. With `exact`, a string that would pass for another kind of value is in quotes."""
 
     def text(value: object) -> str:
-        misleads = exact and isinstance(value, str) and _OTHER_VALUE.fullmatch(value)
+        misleads = exact and isinstance(value, str) and OTHER_VALUE.fullmatch(value)
         return f"'{value}'" if misleads else text_of(value)
 
     return pa.array([None if value is None else text(value) for value in values], pa.string())

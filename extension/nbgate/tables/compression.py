@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nbgate.tables.table import Unreadable
+from nbgate.tables.errors import Unreadable
 
 
 def _only_member(path: str) -> Any:

@@ -11,7 +11,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 class Format:
     """A kind of file that holds data."""
 
-    name: str
+    title: str
     suffixes: tuple[str, ...]
     signature: bytes = b""
     """A pattern for the first bytes. A file that matches has this format, whatever its name."""
@@ -24,14 +24,14 @@ class Format:
         return name.endswith(self.suffixes)
 
 
-CSV = Format("csv", (".csv", ".tsv", ".tab", ".psv"), is_text=True)
-RECORDS = Format("records", (".jsonl", ".ndjson", ".json"), is_text=True)
-PARQUET = Format("parquet", (".parquet", ".pq", ".parq"), rb"PAR1[\x15\x00-\x08]")
-ARROW = Format("arrow", (".feather", ".arrow", ".arrows", ".ipc"), rb"ARROW1\0\0|FEA1\0")
-WORKBOOK = Format("workbook", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
-SQLITE = Format("sqlite", (".db", ".sqlite", ".sqlite3", ".db3"), rb"SQLite format 3\0")
-DUCKDB = Format("duckdb", (".duckdb", ".ddb"), rb".{8}DUCK.\0")
-ARRAYS = Format("arrays", (".npy", ".npz"), rb"\x93NUMPY")
+CSV = Format("CSV", (".csv", ".tsv", ".tab", ".psv"), is_text=True)
+RECORDS = Format("JSON", (".jsonl", ".ndjson", ".json"), is_text=True)
+PARQUET = Format("Parquet", (".parquet", ".pq", ".parq"), rb"PAR1[\x15\x00-\x08]")
+ARROW = Format("Arrow", (".feather", ".arrow", ".arrows", ".ipc"), rb"ARROW1\0\0|FEA1\0")
+WORKBOOK = Format("a workbook", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
+SQLITE = Format("SQLite", (".db", ".sqlite", ".sqlite3", ".db3"), rb"SQLite format 3\0")
+DUCKDB = Format("DuckDB", (".duckdb", ".ddb"), rb".{8}DUCK..\0\0")
+ARRAYS = Format("NumPy", (".npy", ".npz"), rb"\x93NUMPY")
 FORMATS = (CSV, RECORDS, PARQUET, ARROW, WORKBOOK, SQLITE, DUCKDB, ARRAYS)
 
 _ZIP, _OLE = b"PK\3\4", b"\xd0\xcf\x11\xe0"

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 MAX_TITLE_ROWS = 30
 
 Row = Sequence[str]
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
+_EVIDENCE_ROWS = 100
 _YEARS = range(1800, 2200)
 
 
@@ -18,7 +19,7 @@ def is_number(cell: str) -> bool:
 
 
 def filled(cells: Row) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return len(list(filter(str.strip, cells)))
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -33,6 +34,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 def header_place(rows: Sequence[Row]) -> int:
     """The first row with a value, unless the rows from there on are plainly a title."""
     first = next((n for n, cells in enumerate(rows) if filled(cells)), 0)
+    rows = rows[: first + sum(1 for _ in takewhile(_is_comment, rows[first:])) + _EVIDENCE_ROWS]
     width, start = usual_width(rows), first
     while start + 1 < len(rows) and _is_comment(rows[start]) and _is_comment(rows[start + 1]):
         start += 1
@@ -78,6 +80,7 @@ def is_data(cells: Row, body: Sequence[Row]) -> bool:
 
     Years, and numbers that count the columns, are names.
     """
+    body = body[:_EVIDENCE_ROWS]
     numbers = [cell.strip() for cell in cells if is_number(cell)]
     if not numbers or not cells[0].strip() or _names_numbers(cells, body):
         return False

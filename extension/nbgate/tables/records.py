@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from nbgate.tables.compression import unpacked
 from nbgate.tables.csv.spelling import MISSING_WORDS, OTHER_TYPES, shapes_in
+from nbgate.tables.errors import Unreadable
 from nbgate.tables.quoting import literal, one_file, quoted
-from nbgate.tables.table import BATCH_ROWS, Table, Unreadable
+from nbgate.tables.table import BATCH_ROWS, Table
 
 _BOM = b"\xef\xbb\xbf"
 _TEMPORAL = re.compile(r"\b(DATE|TIME(STAMP)?(_NS)?( WITH TIME ZONE)?)(?=[,)\[]|$)")

@@ -8,10 +8,6 @@ import pyarrow as pa
 BATCH_ROWS = 65_536
 
 
-class Unreadable(Exception):
-    """A file cannot be read without a guess. The message says why, and quotes none of its cells."""
-
-
 @dataclass
 class Table:
     """One table of a file, with its values exactly as the file has them."""
@@ -28,6 +24,8 @@ class Table:
     """Set if every value is text that may spell a number. It hints at the decimal mark."""
     key: list[str] = field(default_factory=list)
     """The columns that the file declares to identify a row."""
+    mixed: set[int] = field(default_factory=set)
+    """The places of the columns that `mixed_column` made. Known once `batches` has been read."""
     has_header: bool = True
     title: list[str] = field(default_factory=list)
     """The lines above the header."""

@@ -8,8 +8,9 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
 
 from nbgate.tables.cells import mixed_column, text_of, type_for
+from nbgate.tables.errors import Unreadable
 from nbgate.tables.header import header_place, is_data
-from nbgate.tables.table import Table, Unreadable
+from nbgate.tables.table import Table
 
 Grid = list[list[Any]]
 """A sheet's cells from A1 on, in rows of equal length. An empty cell is None."""
@@ -34,7 +35,7 @@ class Workbook:
 
     def grid(self, sheet: str, instead: Mapping[tuple[int, int], object] | None = None) -> Grid:
         """`instead` has values for some cells, by row and column from 0."""
-        cells = self._book.get_sheet_by_name(sheet).to_python(
+        cells = self._book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
             skip_empty_area=False, preserve_errors=True, empty_as_none=True
         )
         rows = [list(map(_value, row)) for row in cells]
@@ -69,11 +70,11 @@ def sheet_table(grid: Grid, *, exact: bool, find_header: bool = True) -> Table:
     arrays = columns or [pa.array([], pa.string())] * len(names)
     table = Table.of(pa.Table.from_arrays(arrays, names))
     table.has_header = has_header
-    table.notes = [
-        f"{name} as text, since its cells are of several kinds"
-        for name, cells, column in zip(names, zip(*body, strict=True), columns, strict=False)
-        if not exact and column.type == pa.string() and set(map(type, cells)) - {str, type(None)}
-    ]
+    table.mixed = {
+        place
+        for place, cells in enumerate(zip(*body, strict=True))
+        if columns[place].type == pa.string() and set(map(type, cells)) - {str, type(None)}
+    }
     table.title = ["\t".join(row).strip() for row in texts[:place]]
     return table
 

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from nbgate.tables.errors import Unreadable
+
 _TASKS = 3
 
 
@@ -19,16 +21,12 @@ def main() -> None:
 
 def _attempt(task: dict[str, Any]) -> dict[str, object]:
     try:
-        from nbgate.tables.table import Unreadable
-
-        try:
-            return _window(task["after"], task["first"], task["room"])
-        except Unreadable as why:
-            return {"error": str(why)}
+        return _window(task["after"], task["first"], task["room"])
+    except Unreadable as why:
+        return {"error": str(why)}
     except ModuleNotFoundError as error:
-        return {
-            "error": f'the kernel lacks {error.name}. Install it with: pip install "nbgate[data]"'
-        }
+        remedy = 'Install it with: pip install "nbgate[data]"'
+        return {"error": f"the kernel lacks {error.name}. {remedy}"}
 
 
 def _window(path: str, first: int, room: int) -> dict[str, object]:

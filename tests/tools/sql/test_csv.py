@@ -63,6 +63,13 @@ def test_a_compressed_file_is_mended_too(read):
     assert read(gzip.compress(GERMAN.encode("cp1252")), name="a.csv.gz")[0] == ROWS
 
 
+def test_rows_keep_their_order(read):
+    rows, _ = read(
+        "a,b\n" + "".join(f"{n}.5,{'x' * 200}\n" for n in range(150_000)) + "NA,x\n", "a"
+    )
+    assert rows == [*((n + 0.5,) for n in range(150_000)), (None,)]
+
+
 def test_a_late_decimal_is_not_rounded(read):
     assert read("a,b\n" + "1,x\n" * 100_000 + "1.5,y\n", "sum(a)")[0] == [(100_001.5,)]
 

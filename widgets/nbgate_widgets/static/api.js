@@ -28,6 +28,15 @@ export class Api {
   }
 
   async request(method, path, body) {
+    const response = await this.#fetch(method, path, body);
+    return response.text().then(parse).catch(() => ({}));
+  }
+
+  async file(path) {
+    return (await this.#fetch("GET", path)).blob();
+  }
+
+  async #fetch(method, path, body) {
     const headers = { "Content-Type": "application/json" };
     const xsrf = document.cookie.match(/(?:^|;\s*)_xsrf=([^;]*)/);
     if (xsrf) headers["X-XSRFToken"] = xsrf[1];
@@ -38,8 +47,8 @@ export class Api {
     } catch {
       throw new ApiError(0, "The server cannot be reached.");
     }
+    if (response.ok) return response;
     const reply = await response.text().then(parse).catch(() => ({}));
-    if (response.ok) return reply;
     const message = reply.error_message ?? `The server answered ${response.status}. You may need to log in again.`;
     throw new ApiError(response.status, message);
   }

@@ -92,7 +92,7 @@ export class Card {
     const title = el("h2", { id: `nbgate-title-${++serial}` }, revealed(confirmation.summary));
     this.#kind = confirmation.kind;
     this.#summarising = confirmation.summarising;
-    this.#changes = confirmation.shown && new Changes(confirmation.shown);
+    this.#changes = confirmation.shown && new Changes(confirmation.shown, { api: this.api, id: this.id });
     const effect = content.effect(confirmation, this.#changes?.element);
     this.#controls = new Controls(confirmation, effect, (verb, body) => this.#send(verb, body));
     this.element.setAttribute("aria-labelledby", title.id);

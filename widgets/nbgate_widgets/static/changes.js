@@ -1,6 +1,8 @@
 // Draw a change set, with whatever would be lost listed first.
 
-import { sampleTable, thumbnails } from "./exhibits.js";
+import { columnChanges } from "./columns.js";
+import { thumbnails } from "./exhibits.js";
+import { sampleRows } from "./rows.js";
 import { block, diffLines, el, folded, revealed } from "./text.js";
 
 const FATES = { deleted: "Deleted", modified: "Changed", renamed: "Renamed", added: "Added" };
@@ -11,12 +13,9 @@ const said = (section, tone) => section.facts.filter((fact) => fact.tone === ton
 const items = (className, texts) =>
   texts.length > 0 && el("ul", { className }, ...texts.map((text) => el("li", {}, revealed(text))));
 
-/** A line for each file or folder that would lose something. */
+/** A line for each file or folder that would lose something. Those that lose most are first. */
 export function losses({ sections }) {
   const losing = sections.filter((section) => section.fate === "deleted" || said(section, "loss").length);
-  // List partial losses first: a deletion shows in the headline, but rows removed from a file do
-  // not.
-  losing.sort((one, other) => (one.fate === "deleted") - (other.fate === "deleted"));
   const lines = losing.map((section) => {
     const what = said(section, "loss").join(". ");
     return `${section.name}: ${section.fate === "deleted" ? `deleted${what && `. ${what}`}` : what}`;
@@ -25,23 +24,24 @@ export function losses({ sections }) {
   return rest > 1 ? [...lines.slice(0, MAX_LOSSES), `and ${rest} more, below`] : lines;
 }
 
-function contents(section, unfolded) {
-  const { name, samples, members, count, unified } = section;
+function contents(section, unfolded, origin) {
+  const { name, source, columns, samples, members, count, unified } = section;
   const diff = () => block(unified.replace(/^--- .*\n\+\+\+ .*\n/, ""), "Changes", diffLines);
-  const tables = () => el("div", { className: "nbgate-stack" }, ...samples.map(sampleTable));
+  const rows = (sample) => sampleRows(sample, origin && { ...origin, source });
+  const tables = () => el("div", { className: "nbgate-stack" }, columns.length > 0 && columnChanges(columns), ...samples.map(rows));
   const others = count > members.length ? [`and ${(count - members.length).toLocaleString()} more`] : [];
   const names = () => items("nbgate-names", [...members, ...others]);
   const open = unfolded && section.fate !== "deleted";
   const diffFirst = open && !section.summarised && section.awaits === null;
   return [
-    samples.length > 0 && (unfolded ? tables() : folded("Sample rows", tables)),
+    samples.length + columns.length > 0 && (unfolded ? tables() : folded("Sample rows", tables)),
     section.thumbnails.length > 0 && thumbnails(section.thumbnails, name),
     members.length > 0 && folded("Names", names),
     unified && (diffFirst ? diff() : folded("As text", diff)),
   ];
 }
 
-function drawn(section, alone, unfolded) {
+function drawn(section, alone, unfolded, origin) {
   const title = el(
     "h3",
     {},
@@ -60,14 +60,16 @@ function drawn(section, alone, unfolded) {
     ...(alone ? [lost, facts] : [head(lost, facts)]),
     section.awaits !== null && el("p", { className: "nbgate-muted nbgate-awaited" }, "A summary is on its way…"),
     items("nbgate-facts nbgate-muted", said(section, "note")),
-    ...contents(section, unfolded),
+    ...contents(section, unfolded, origin),
   );
 }
 
 export class Changes {
   #drawn = new Map();
 
-  constructor(diff) {
+  /** `origin` has the `api`, and the `id` of the confirmation or the call, to fetch more rows by. */
+  constructor(diff, origin) {
+    this.origin = origin;
     this.element = el("div", { className: "nbgate-changes", tabIndex: 0, role: "group", "aria-label": "What changes" });
     // Scroll bars can be hidden, so a button shows that there is more to approve than is in view.
     this.more = el("button", { type: "button", className: "nbgate-more", hidden: true }, "Show all");
@@ -110,7 +112,7 @@ export class Changes {
     const alone = prominent.length === 1 && diff.headline.endsWith(` ${prominent[0].name}`);
     // Reuse the sections that have not changed, so that they stay folded or open.
     const kept = this.#drawn;
-    const make = (section) => drawn(section, alone, prominent.length <= MAX_UNFOLDED);
+    const make = (section) => drawn(section, alone, prominent.length <= MAX_UNFOLDED, this.origin);
     this.#drawn = new Map();
     for (const section of sections) {
       let key = JSON.stringify(section);

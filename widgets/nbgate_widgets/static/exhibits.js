@@ -2,21 +2,27 @@
 
 import { el, revealed } from "./text.js";
 
-function cell(now, was) {
-  if (was === null || was === undefined) return el("td", {}, revealed(now));
+/** An old value and its new one. */
+export function change(was, now) {
   const shown = (text) => revealed(text || "(empty)");
-  return el("td", {}, el("del", {}, shown(was)), " → ", el("ins", {}, shown(now)));
+  return [el("del", {}, shown(was)), " → ", el("ins", {}, shown(now))];
 }
 
-export function sampleTable({ kind, caption, columns, rows }) {
+function cell(now, was) {
+  return el("td", {}, ...(was === null || was === undefined ? [revealed(now)] : change(was, now)));
+}
+
+export function rowTable({ kind, columns, rows }, label, { numbered = false } = {}) {
+  const heading = (name) => el("th", { scope: "col" }, revealed(name));
+  const row = ({ number, cells, was }) =>
+    el("tr", {}, numbered && el("th", { scope: "row" }, number.toLocaleString()), ...cells.map((now, n) => cell(now, was[n])));
   const table = el(
     "table",
-    { "aria-label": caption },
-    el("thead", {}, el("tr", {}, ...columns.map((name) => el("th", { scope: "col" }, revealed(name))))),
-    el("tbody", {}, ...rows.map(({ cells, was }) => el("tr", {}, ...cells.map((now, n) => cell(now, was[n]))))),
+    { "aria-label": label },
+    el("thead", {}, el("tr", {}, numbered && heading("Row"), ...columns.map(heading))),
+    el("tbody", {}, ...rows.map(row)),
   );
-  const frame = { className: `nbgate-rows nbgate-rows-${kind}`, tabIndex: 0, role: "group", "aria-label": caption };
-  return el("figure", {}, el("figcaption", {}, revealed(caption)), el("div", frame, table));
+  return el("div", { className: `nbgate-rows nbgate-rows-${kind}`, tabIndex: 0, role: "group", "aria-label": label }, table);
 }
 
 // A canvas needs no URL, so no page's content security policy has to allow one.

@@ -5,13 +5,16 @@ from typing import Any
 
 from nbgate.core.text import one_line
 
+MAX_CELL = 80
+NO_CHANGE = "No value changed"
+NOT_COMPARED = "Not compared"
+
 _MAX_NAMES = 8
 _MAX_NAME = 40
 _MAX_FACT = 600
-
-
-class Unsure(Exception):
-    """A summary might be wrong. The message says why, and holds none of the file's content."""
+_MAX_FACTS = 50
+_MAX_SAMPLES = 30
+_MAX_COLUMNS = 60
 
 
 class DiffFinding:
@@ -20,19 +23,54 @@ class DiffFinding:
     def __init__(self) -> None:
         self.facts: list[dict[str, str]] = []
         self.samples: list[dict[str, Any]] = []
+        self.columns: list[dict[str, Any]] = []
         self.thumbnails: list[dict[str, str]] = []
         self.unified = ""
         self.summarised = True
+        self.lost = 0
+        """Roughly how many bytes of data are lost, by which files are ranked."""
 
     def say(self, text: str, *, loss: bool = False) -> None:
-        self.facts.append({"text": one_line(text, _MAX_FACT), "tone": "loss" if loss else "plain"})
+        self._add(text, "loss" if loss else "plain")
 
     def note(self, text: str) -> None:
-        self.facts.append({"text": one_line(text, _MAX_FACT), "tone": "note"})
+        self._add(text, "note")
+
+    def not_compared(self, why: str) -> None:
+        """This counts as a loss, since anything may have been lost."""
+        self.say(f"{NOT_COMPARED}: {why}", loss=True)
+
+    @property
+    def loses(self) -> bool:
+        return any(fact["tone"] == "loss" for fact in self.facts)
+
+    def include(self, part: "DiffFinding", name: str) -> None:
+        """Take over what was found of one part of the file, such as a sheet."""
+        for fact in part.facts:
+            self._add(f"{named(name)}: {fact['text']}" if name else fact["text"], fact["tone"])
+        self.samples += part.samples
+        self.columns += part.columns
+        self.lost += part.lost
+
+    def bound(self) -> None:
+        """Cut it to what a card can hold. Losses are the last to go."""
+        del self.samples[_MAX_SAMPLES:], self.columns[_MAX_COLUMNS:]
+        if len(self.facts) > _MAX_FACTS:
+            self.facts.sort(key=lambda fact: ("loss", "plain", "note").index(fact["tone"]))
+            rest = self.facts[_MAX_FACTS:]
+            del self.facts[_MAX_FACTS:]
+            if losses := sum(fact["tone"] == "loss" for fact in rest):
+                self.say(f"And {losses:,} more losses", loss=True)
+            self.note(f"{many(len(rest), 'more remark')} did not fit")
+
+    def _add(self, text: str, tone: str) -> None:
+        self.facts.append({"text": one_line(text, _MAX_FACT), "tone": tone})
 
 
 def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('x', 'sh', 'ch')) else 's'}"
 
 
 def named(name: str) -> str:

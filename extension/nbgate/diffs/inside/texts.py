@@ -5,8 +5,9 @@ from pathlib import Path
 from nbgate.diffs.inside.finding import DiffFinding, many
 from nbgate.texts.binary import HEAD_BYTES, require_text
 from nbgate.texts.diff import counted_diff
-from nbgate.texts.encodings import Encoding
 from nbgate.texts.splice import TextFile
+
+_GUTTED_LINES = 10
 
 
 def compare_texts(
@@ -30,14 +31,10 @@ def compare_texts(
         found.say(f"Emptied: {many(removed, 'line')} removed", loss=True)
     elif removed or added:
         counts = {"removed": removed, "added": added}
-        found.say(", ".join(f"{many(n, 'line')} {how}" for how, n in counts.items() if n))
+        is_gutted = removed - added >= _GUTTED_LINES and 2 * len(new.text) < len(old.text)
+        text = ", ".join(f"{many(n, 'line')} {how}" for how, n in counts.items() if n)
+        found.say(text, loss=is_gutted)
     # Plain ASCII fits any code page.
     if old.encoding != new.encoding and not (old.content.isascii() and not new.encoding.bom):
-        found.say(f"Encoding: {encoding_name(old.encoding)} → {encoding_name(new.encoding)}")
+        found.say(f"Encoding: {old.encoding.label} → {new.encoding.label}")
     return found
-
-
-def encoding_name(encoding: Encoding) -> str:
-    if encoding.bom:
-        return f"{encoding.name} with a BOM"
-    return f"{encoding.name} (a guess)" if encoding.guessed else encoding.name

@@ -3,17 +3,27 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nbgate.diffs.inside.finding import DiffFinding, Unsure
+from nbgate.diffs.inside.finding import NO_CHANGE, DiffFinding
+from nbgate.diffs.inside.task import Task
+from nbgate.diffs.registry import COMPARERS, TEXT
+from nbgate.tables.errors import Unreadable
 from nbgate.texts.binary import Binary
+
+if TYPE_CHECKING:
+    from nbgate.diffs.inside.engine.report import TablePair
 
 MAX_TEXT_BYTES = 64_000_000
 """Of both versions together."""
 
-_TASKS = 3
-_REMEDIES = {"PIL": "pillow", **dict.fromkeys(("pyarrow", "numpy", "duckdb"), '"nbgate[data]"')}
+_TASKS, _EXPORT = 3, 4
+_EXTRA = ("pyarrow", "numpy", "duckdb", "python_calamine")
+_REMEDIES = {"PIL": "pillow", **dict.fromkeys(_EXTRA, '"nbgate[data]"')}
 
 
 class _NoPandas:
@@ -27,69 +37,119 @@ class _NoPandas:
 def main() -> None:
     sys.meta_path.insert(0, _NoPandas())
     with open(_TASKS, "rb") as file:
-        tasks = json.load(file)
+        tasks = [Task(**task) for task in json.load(file)]
     for task in tasks:
-        print(json.dumps({"place": task["place"], **vars(describe(task))}), flush=True)
+        answer = list_rows(task) if task.rows else {"place": task.place, **vars(describe(task))}
+        print(json.dumps(answer), flush=True)
     os._exit(0)
 
 
-def describe(task: dict[str, Any]) -> DiffFinding:
+def describe(task: Task) -> DiffFinding:
+    """Never raises. If a comparer fails, the finding says why, beside a diff of the text."""
     try:
-        return _as_text(task) if task["reader"] == "text" else _parsed(task)
-    except Unsure as doubt:
-        why = str(doubt)
-    except Binary as kind:
-        why = f"it is {kind}"
-    except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        why = f"the kernel lacks {package}. Install it with: pip install "
-        why += _REMEDIES.get(package, package)
-    except MemoryError:
-        why = "it does not fit into memory"
+        return _as_text(task) if task.reader == TEXT.name else summary(task)
     except Exception as error:
-        # A parser's own message may quote a row.
-        why = f"it is damaged, or not what its name says ({type(error).__name__})"
-    found = _as_text(task)
-    found.note(f"{'Compared as text' if found.unified else 'There is no summary'}: {why}")
+        why = _cause(error)
+    found = DiffFinding() if task.files else _as_text(task)
+    if task.files or task.before:
+        found.not_compared(f"its structure, since {why}" if found.unified else why)
+    else:
+        found.note(f"{'Shown as text' if found.unified else 'There is no summary'}: {why}")
     return found
 
 
-def _parsed(task: dict[str, Any]) -> DiffFinding:
-    reader, before, after = task["reader"], task["before"], task["after"]
-    if reader == "delimited":
-        from nbgate.diffs.inside.delimited import compare_delimited
+def summary(task: Task) -> DiffFinding:
+    found, parts = DiffFinding(), []
+    for number, pair in enumerate(_tables(task, found)):
+        from nbgate.diffs.inside.engine import report
 
-        return compare_delimited(before, after)
-    if reader == "parquet":
-        from nbgate.diffs.inside.parquet import compare_parquet
+        try:
+            part = report.describe(pair, number)
+        except Exception as error:
+            if not pair.name:
+                raise
+            (part := DiffFinding()).not_compared(_cause(error))
+        if pair.name and not (pair.old and pair.new):
+            # The comparer has named the tables that come and go, with their sizes.
+            part.facts = []
+        if not (pair.name and _is_unchanged(part)):
+            parts.append((pair.name, part))
+    for name, part in sorted(parts, key=lambda each: (not each[1].loses, -each[1].lost)):
+        found.include(part, name)
+    if not found.facts:
+        found.say(NO_CHANGE)
+    found.bound()
+    return found
 
-        return compare_parquet(before, after)
-    if reader == "notebook":
-        from nbgate.diffs.inside.notebooks import compare_notebooks
 
-        return compare_notebooks(task["name"], before, after, task["most"])
-    if reader == "image":
-        from nbgate.diffs.inside.images import compare_images
-
-        return compare_images(before, after)
-    from nbgate.diffs.inside.databases import compare_databases
-
-    if task["logged"]:
-        raise Unsure("part of the database is in its log, a separate file")
-    return compare_databases(before, after)
+def _is_unchanged(part: DiffFinding) -> bool:
+    said = [fact["text"] for fact in part.facts if fact["tone"] != "note"]
+    return len(said) == 2 and said[1] == NO_CHANGE
 
 
-def _as_text(task: dict[str, Any]) -> DiffFinding:
+def _tables(task: Task, found: DiffFinding) -> "Iterable[TablePair]":
+    """Run the comparer. It adds its own facts to `found`, and gives the tables to compare."""
+    module, _, function = COMPARERS[task.reader].function.rpartition(".")
+    compare = getattr(import_module(f"nbgate.diffs.inside.comparers.{module}"), function)
+    return compare(task, found) or ()
+
+
+def list_rows(task: Task) -> dict[str, Any]:
+    """One page of a table's changed rows. Or all of them, as JSON lines on descriptor 4."""
+    try:
+        from nbgate.diffs.inside.engine.report import shortened_row
+        from nbgate.diffs.inside.engine.rows import Listing
+
+        asked = task.rows or {}
+        pair = next(islice(_tables(task, DiffFinding()), asked["table"], None), None)
+        if pair is None:
+            raise Unreadable("it has no such table")
+        listing = Listing(pair.compare(), asked["kind"])
+        if (asked["column"] or 0) >= len(listing.columns):
+            raise Unreadable("it has no such column")
+        listing.narrow(asked["column"], asked["text"])
+        width = asked["width"]
+        rows = listing.rows(asked["start"], asked["count"], width)
+        if asked["count"] is None:
+            with open(_EXPORT, "w", encoding="utf-8") as file:
+                file.writelines(f"{json.dumps(row)}\n" for row in rows)
+        page = list(map(shortened_row, rows))
+        columns, changed = listing.columns[:width], listing.changed
+        return {"total": len(listing), "columns": columns, "changed": changed, "rows": page}
+    except Exception as error:
+        return {"error": _cause(error)}
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, Binary):
+        return f"it is {error}"
+    if isinstance(error, ModuleNotFoundError):
+        package = (error.name or "").partition(".")[0]
+        remedy = _REMEDIES.get(package, package)
+        return f"the kernel lacks {package}. Install it with: pip install {remedy}"
+    if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+        return "it does not fit into memory"
+    # A parser's own message may quote a row.
+    return f"it is damaged, or not what its name says ({type(error).__name__})"
+
+
+def _as_text(task: Task) -> DiffFinding:
     from nbgate.diffs.inside.texts import compare_texts
 
-    before, after = (path and Path(path) for path in (task["before"], task["after"]))
+    before, after = (Path(path) if path else None for path in (task.before, task.after))
     fits = sum(path.stat().st_size for path in (before, after) if path) <= MAX_TEXT_BYTES
     nothing = DiffFinding()
     nothing.summarised = False
     try:
-        if found := compare_texts(task["name"], before, after, task["most"], whole=fits):
+        if found := compare_texts(task.name, before, after, task.most, whole=fits):
             return found
     except Binary:
         return nothing
-    nothing.note(f"It is too large to compare as text (over {MAX_TEXT_BYTES // 10**6} MB)")
+    why = f"it is too large to compare as text (over {MAX_TEXT_BYTES // 10**6} MB)"
+    if task.reader == TEXT.name and before and after:
+        nothing.not_compared(why)
+    elif task.reader == TEXT.name:
+        nothing.note(f"There is no summary: {why}")
     return nothing

@@ -13,6 +13,7 @@ from nbgate.core.timeline import Export, Timeline
 from nbgate.gate.admin import doctor, explain, reviewer_eval
 from nbgate.gate.admin.answered_examples import past_answers
 from nbgate.gate.admin.call_details import CallDetails, call_details
+from nbgate.gate.admin.changed_rows import ChangedRows
 from nbgate.gate.admin.explain import Rejudged
 from nbgate.gate.admin.export import export
 from nbgate.gate.admin.governance import GovernanceService
@@ -71,6 +72,9 @@ class Admin:
         services, policy = self._services, self._services.policy(caller)
         change_store = services.workspaces.change_store(policy)
         return Lineage(services.journal, policy, change_store).of_file(path)
+
+    def changed_rows(self, key: str) -> ChangedRows:
+        return ChangedRows(self._services, key)
 
     def timeline(self, query: AboutRun, *, whole: bool = False) -> Timeline:
         return timeline(self._services, query, whole=whole)

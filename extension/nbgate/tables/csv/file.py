@@ -1,7 +1,8 @@
 """Read a CSV file's cells as text, exactly as Python's `csv` module would.
 
-DuckDB reads a regular file, with nothing left to its sniffer. Any other is first written again
-in regular form by `csv`, which also names the line that makes a file unreadable.
+DuckDB splits a regular file, with nothing left to its sniffer. So does Arrow, in half the time,
+but it lets faulty quoting pass, and so gets only files with no quote. Any other file is first
+written again in regular form by `csv`, which also names the line that makes a file unreadable.
 """
 
 import csv
@@ -16,11 +17,13 @@ import pyarrow as pa
 
 from nbgate.tables.compression import unpacked
 from nbgate.tables.csv.layout import encoding_of, layout_of
+from nbgate.tables.errors import Unreadable
 from nbgate.tables.quoting import literal, one_file
-from nbgate.tables.table import BATCH_ROWS, Table, Unreadable
+from nbgate.tables.table import BATCH_ROWS, Table
 from nbgate.texts.encodings import Encoding
 
 _LINE_BYTES = 2_000_000
+_BLOCK_BYTES = 2**20
 
 
 class CsvFile:
@@ -96,7 +99,9 @@ class CsvFile:
     def _batches(self, connection: duckdb.DuckDBPyConnection) -> Iterator[pa.RecordBatch]:
         done = 0
         try:
-            for batch in connection.cursor().sql(self.query).to_arrow_reader(BATCH_ROWS):
+            for batch in self._unquoted() or connection.cursor().sql(self.query).to_arrow_reader(
+                BATCH_ROWS
+            ):
                 done += batch.num_rows
                 yield batch
         except (duckdb.Error, OSError, pa.ArrowException):
@@ -104,6 +109,31 @@ class CsvFile:
                 raise
             rest = connection.cursor().sql(f"{self.query} OFFSET {done}")
             yield from rest.to_arrow_reader(BATCH_ROWS)
+
+    def _unquoted(self) -> pa.RecordBatchReader | None:
+        with open(self._regular, "rb") as file:
+            if self._regular != self.path or any(
+                b'"' in part for part in iter(lambda: file.read(2**18), b"")
+            ):
+                return None
+        from pyarrow import csv as arrow
+
+        names = [f"c{n}" for n in range(self._width)]
+        return arrow.open_csv(
+            pa.OSFile(self.path),
+            arrow.ReadOptions(
+                column_names=names,
+                skip_rows=int(self.layout.has_header),
+                block_size=_BLOCK_BYTES,
+                use_threads=False,
+            ),
+            arrow.ParseOptions(delimiter=self.layout.delimiter, quote_char=False),
+            arrow.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                strings_can_be_null=True,
+                null_values=[""],
+            ),
+        )
 
     def _quotes_are_plain(self) -> bool:
         """DuckDB takes a quote after a space as the start of a quoted cell, and `csv` does not."""

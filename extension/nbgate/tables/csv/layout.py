@@ -79,7 +79,7 @@ def encoding_of(path: str) -> Encoding:
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[int], list[list[str]]]:
     """The first rows, and the number of lines before each."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=False)
+    reader = csv.reader(lines, delimiter=delimiter)
     starts, rows = [0], []
     for cells in islice(reader, _SAMPLE_ROWS):
         rows.append(cells)
@@ -89,7 +89,9 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[int], list[list[str]]
 
 def _evenness(rows: list[list[str]]) -> tuple[int, int]:
     """How many rows a delimiter cuts like the header. One that the header lacks is no delimiter."""
-    if usual_width(rows) == 1 and len(next(filter(filled, rows), [])) < 2:
+    if max(map(len, rows), default=0) < 2:
+        return 0, 0
+    if len(next(filter(filled, rows), [])) < 2 and usual_width(rows) == 1:
         return 0, 0
     place = header_place(rows)
     width = len(rows[place])

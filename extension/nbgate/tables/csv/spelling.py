@@ -1,5 +1,6 @@
 """Tell what a column of text spells: numbers in some notation, dates, flags, or just text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import IntFlag, StrEnum, auto
 from functools import reduce
@@ -92,13 +93,21 @@ _CASTS = {
     Shape.ZONED: (rf"{_DAY}[ T]{_CLOCK}(Z| UTC|[-+]\d\d(:?\d\d)?)", "TIMESTAMPTZ"),
     Shape.TIME: (r"\d\d:\d\d:\d\d(\.\d{1,6})?", "TIME"),
 }
-_GAPS = ", ".join(map(literal, (*MISSING_WORDS, *NOT_A_NUMBER)))
+_GAPS = "|".join(map(re.escape, ("", *MISSING_WORDS, *NOT_A_NUMBER)))
+
+
+def is_gap(text: str) -> str:
+    """SQL for whether a text stands for a missing value.
+
+    Not with a list: DuckDB makes a join of a long one, and a join loses the order of the rows.
+    """
+    return f"regexp_full_match({text}, {literal(_GAPS)})"
 
 
 def value_of(column: str) -> str:
     """SQL for a cell without spaces around it, or NULL if it stands for a missing value."""
     text = f"replace(trim({column}), '\u2212', '-')"
-    return f"(CASE WHEN {text} NOT IN ('', {_GAPS}) THEN {text} END)"
+    return f"(CASE WHEN NOT {is_gap(text)} THEN {text} END)"
 
 
 def number_of(column: str, notation: Notation) -> str:
@@ -131,7 +140,7 @@ def shape_of(column: str) -> str:
     tidy = f"replace(trim({column}), '\u2212', '-')"
     return (
         f"CASE WHEN {column} IS NULL THEN 0 {cases(column, list(_PATTERNS)[:6])} {casts(column)} "
-        f"WHEN {tidy} IN ('', {_GAPS}) THEN {Shape.GAP.value} {cases(tidy, _PATTERNS)} "
+        f"WHEN {is_gap(tidy)} THEN {Shape.GAP.value} {cases(tidy, _PATTERNS)} "
         f"{casts(tidy)} ELSE {Shape.TEXT.value} END"
     )
 

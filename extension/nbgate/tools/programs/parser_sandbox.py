@@ -31,7 +31,7 @@ from {module} import main
 main()
 """
 # With these, glibc reuses a freed array's memory. Fresh pages cost as much as the work on them.
-_ENV = {
+WORKER_ENV = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "OPENBLAS_NUM_THREADS": "1",
@@ -47,8 +47,12 @@ def run_worker(
     plan_context: PlanContext,
     until: Cancellation,
     seconds: float,
+    output: int | None = None,
 ) -> tuple[list[bytes], str]:
-    """Run `module.main()` on the tasks. Returns its output lines, and why a task may lack one."""
+    """Run `module.main()` on the tasks. Returns its output lines, and why a task may lack one.
+
+    It gets the tasks as descriptor 3, and `output` as descriptor 4.
+    """
     settings, interpreter = plan_context.policy.sandbox, plan_context.call.caller.interpreter
     sandbox = plan_context.sandbox()
     if not sandbox.confined:
@@ -56,30 +60,23 @@ def run_worker(
     python, libraries = os.path.realpath(interpreter.executable), _libraries(interpreter)
     own = [f"{prefix}/{part}" for prefix in interpreter.prefixes for part in _PARTS]
     files = [task[side] for task in tasks for side in ("before", "after") if task[side]]
-    files += [log for task in tasks for log in task.get("logs", ())]
+    files += [path for task in tasks for path in task.get("readable", ())]
     readable = dict.fromkeys(Path(p).resolve() for p in (python, *own, *libraries, *files))
     memory_mb = settings.memory_mb or MEMORY_MB
     confinement = Confinement(
         cwd=_PACKAGE,
-        env=_ENV | {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+        env=WORKER_ENV
+        | {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
         readable=(_PACKAGE, *readable),
         links={Path(p): Path(p).resolve() for p in interpreter.prefixes if os.path.islink(p)},
         memory_mb=memory_mb,
     )
-    argv = [
-        python,
-        "-ISB",
-        "-X",
-        "utf8",
-        "-c",
-        _START.format(module=module, package=module.split(".")[1]),
-        str(_PACKAGE),
-        *libraries,
-    ]
+    argv = worker_command(python, module, libraries)
     with tempfile.TemporaryFile() as file:
         file.write(json.dumps(tasks).encode())
         file.seek(0)
-        with sandbox.start(argv, confinement, pass_fds=[file.fileno()]) as process:
+        passed = [file.fileno(), *([] if output is None else [output])]
+        with sandbox.start(argv, confinement, pass_fds=passed) as process:
             ended = collect(process, until, seconds, _MAX_OUTPUT)
     if ended.stopped is ErrorCode.TIMEOUT:
         why = f"it took over {seconds:g} s"
@@ -92,6 +89,11 @@ def run_worker(
     else:
         why = "its parser gave no valid answer"
     return ended.stdout.splitlines(), why
+
+
+def worker_command(python: str, module: str, libraries: list[str]) -> list[str]:
+    start = _START.format(module=module, package=module.split(".")[1])
+    return [python, "-ISB", "-X", "utf8", "-c", start, str(_PACKAGE), *libraries]
 
 
 def _libraries(interpreter: Interpreter) -> list[str]:

@@ -7,7 +7,7 @@ import { href } from "./address.js";
 import { filtersOf } from "./filters.js";
 import { lineageGraph } from "./lineage.js";
 import { code, counted, facts, moment, muted, note, notice, part, short, state, table, took, View } from "./parts.js";
-import { get, post } from "./server.js";
+import { api, get, post } from "./server.js";
 
 const POLL_MS = 1000;
 const MAX_NAMES = 200;
@@ -56,24 +56,24 @@ function names(changes) {
   return block(lines.join("\n"), "Files");
 }
 
-function drawing(shown) {
-  const drawn = new Changes(shown);
+function drawing(shown, key) {
+  const drawn = new Changes(shown, { api, id: key });
   drawn.abandon();
   return el("div", { className: "nbgate-stack" }, el("strong", {}, revealed(shown.headline)), drawn.element);
 }
 
-function changes({ record: { result }, confirmations, remains }) {
+function changes({ record: { key, result }, confirmations, remains }) {
   const [made, { kept }] = [result?.changes ?? [], remains];
   const asked = confirmations.findLast((one) => one.shown);
   const paths = (list) => JSON.stringify(list.map(({ path }) => path).sort());
   // The card's preview is still accurate only if the call was not edited and wrote nothing after
   // it.
   const onCard = (list) => asked?.shown.complete && !asked.answer?.arguments && paths(asked.changes) === paths(list) && asked.shown;
-  const drawn = (list, shown, text) => sheet(shown ? drawing(shown) : text ? block(text, "Changes", diffLines) : names(list));
+  const drawn = (list, shown, text) => sheet(shown ? drawing(shown, key) : text ? block(text, "Changes", diffLines) : names(list));
   return [
     made.length > 0 && part(remains.undone ? "Changes, since undone" : "Changes", drawn(made, onCard(made), result.diff)),
     kept.length > 0 && part("Kept changes", note("The call did not apply these."), drawn(kept, remains.shown ?? onCard(kept))),
-    !made.length && !kept.length && asked && part("Proposed changes", sheet(drawing(asked.shown))),
+    !made.length && !kept.length && asked && part("Proposed changes", sheet(drawing(asked.shown, key))),
   ];
 }
 

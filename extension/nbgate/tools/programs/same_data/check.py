@@ -16,7 +16,7 @@ _SECONDS = 600
 def has_same_data(plan_context: PlanContext, before: str, after: str) -> bool:
     """False in any doubt, so that no change is ever dropped."""
     logs = list(map(os.path.realpath, (*logs_with_data(before), *logs_with_data(after))))
-    task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "logs": logs}
+    task = {"before": os.path.realpath(before), "after": os.path.realpath(after), "readable": logs}
     try:
         lines, _ = run_worker(_WORKER, [task], plan_context, Cancellation(), _SECONDS)
     except GateError:

@@ -13,13 +13,14 @@ import duckdb
 import pyarrow as pa
 
 from nbgate.tables import formats
+from nbgate.tables.errors import Unreadable
 from nbgate.tables.paths import as_stored
 from nbgate.tables.quoting import literal, quoted
-from nbgate.tables.table import Table, Unreadable, sql_names
+from nbgate.tables.table import Table, sql_names
 from nbgate.texts.binary import Binary
 from nbgate.tools.sql.job import SHEET_READER, DataFile
 
-_MAX_SHEETS = 30
+_MAX_NAMES = 30
 _READ_AS = {
     **dict.fromkeys(("read_csv", "read_csv_auto"), formats.CSV),
     **dict.fromkeys(("read_json", "read_json_auto", "read_ndjson"), formats.RECORDS),
@@ -146,7 +147,7 @@ def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> 
     from nbgate.tables.workbook import Workbook, sheet_table
 
     book = Workbook(path)
-    listed = ", ".join(map(literal, book.sheets[:_MAX_SHEETS]))
+    listed = ", ".join(map(literal, book.sheets[:_MAX_NAMES]))
     wanted = [name for name in book.sheets if name.casefold() == file.sheet.casefold()]
     if not (sheets := wanted if file.sheet else book.sheets):
         raise Unreadable(f"it has no sheet {literal(file.sheet)}. Its sheets are {listed}")
@@ -159,7 +160,11 @@ def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> 
         f"from row {len(table.title) + 1} on": table.title,
         "with no header, since its first row holds numbers": not table.has_header,
     }
-    said = [*(remark for remark, holds in remarks.items() if holds), *table.notes]
+    said = [remark for remark, holds in remarks.items() if holds]
+    if mixed := [sql_names(table.names)[place] for place in sorted(table.mixed)]:
+        said.append(
+            f"{', '.join(mixed[:_MAX_NAMES])} as text, since its cells are of several kinds"
+        )
     advice = f" For another, use {SHEET_READER}({literal(file.name)}, sheet = 'name')."
     return _Reading(_registered(connection, file, table), said, advice if has_others else "")
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from nbgate.diffs.inside.finding import DiffFinding, Unsure, many
+from nbgate.diffs.inside.finding import DiffFinding, many
+from nbgate.diffs.inside.task import Task
+from nbgate.tables.errors import Unreadable
 from nbgate.texts.alignment import gaps
 from nbgate.texts.diff import unified_diff
 
@@ -21,9 +23,10 @@ class NotebookCell(NamedTuple):
     rest: object
 
 
-def compare_notebooks(name: str, before: str | None, after: str | None, most: int) -> DiffFinding:
+def compare(task: Task, found: DiffFinding) -> None:
+    before, after = task.before, task.after
     (old, old_settings), (new, new_settings) = _read(before), _read(after)
-    pairs, found = list(_paired(old, new)), DiffFinding()
+    pairs = list(_paired(old, new))
     both = [(one, other) for one, other in pairs if one and other]
     outputs = [sum(len(cell.outputs) for cell in cells) for cells in (old, new)]
     if not before or not after:
@@ -45,8 +48,7 @@ def compare_notebooks(name: str, before: str | None, after: str | None, most: in
             found.say(f"{outputs[0]:,} → {many(outputs[1], 'output')}")
         if old_settings != new_settings or any(one.rest != other.rest for one, other in both):
             found.say("Metadata or attachments changed")
-    found.unified = _by_cell(name, pairs, most)
-    return found
+    found.unified = _by_cell(task.name, pairs, task.most)
 
 
 def _read(path: str | None) -> tuple[list[NotebookCell], object]:
@@ -57,16 +59,28 @@ def _read(path: str | None) -> tuple[list[NotebookCell], object]:
             notebook = json.load(file)
             cells = [_cell(number, cell) for number, cell in enumerate(notebook["cells"], 1)]
         except (ValueError, LookupError, TypeError):
-            raise Unsure("it is not a notebook of format 4") from None
+            raise Unreadable("it is not a notebook of format 4") from None
     return cells, notebook.get("metadata")
 
 
 def _cell(number: int, cell: dict[str, Any]) -> NotebookCell:
     source = "".join(cell["source"]).removesuffix("\n") + "\n"
-    rest = (cell.get("metadata"), cell.get("attachments"))
-    return NotebookCell(
-        number, cell["cell_type"], source, cell.get("outputs", []), cell.get("id"), rest
-    )
+    attachments = {name: _joined(data) for name, data in (cell.get("attachments") or {}).items()}
+    outputs = [
+        _joined(output | {"data": _joined(output.get("data", {}))})
+        for output in cell.get("outputs", [])
+    ]
+    rest = (cell.get("metadata"), attachments)
+    return NotebookCell(number, cell["cell_type"], source, outputs, cell.get("id"), rest)
+
+
+def _joined(fields: dict[str, Any]) -> dict[str, Any]:
+    """A notebook may store a text as one string, or as a list of its lines."""
+
+    def is_text(name: str) -> bool:
+        return name == "text" or ("/" in name and not name.endswith("json"))
+
+    return {name: "".join(value) if is_text(name) else value for name, value in fields.items()}
 
 
 def _text(cell: NotebookCell) -> str:

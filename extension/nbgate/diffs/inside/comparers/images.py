@@ -6,15 +6,16 @@ import io
 from PIL import Image, ImageOps
 
 from nbgate.diffs.inside.finding import DiffFinding
+from nbgate.diffs.inside.task import Task
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _SIDES = (640, 420, 280)
 _MAX_BYTES = 200_000
 
 
-def compare_images(before: str | None, after: str | None) -> DiffFinding:
-    found, sizes = DiffFinding(), []
-    for side, path in (("before", before), ("after", after)):
+def compare(task: Task, found: DiffFinding) -> None:
+    sizes = []
+    for side, path in (("before", task.before), ("after", task.after)):
         if path:
             with Image.open(path, formats=_FORMATS) as image:
                 frames = getattr(image, "n_frames", 1)
@@ -22,7 +23,6 @@ def compare_images(before: str | None, after: str | None) -> DiffFinding:
                 sizes.append(f"{image.width:,} \u00d7 {image.height:,} pixels{more}")
                 found.thumbnails.append({"side": side, "png": _thumbnail(image)})
     found.say(" → ".join(dict.fromkeys(sizes)))
-    return found
 
 
 def _thumbnail(image: Image.Image) -> str:

@@ -1,0 +1,98 @@
+"""SQLite and DuckDB databases: each table, and the schema, with their logs taken into account."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from nbgate.diffs.inside.engine.report import TablePair
+from nbgate.diffs.inside.engine.session import config
+from nbgate.diffs.inside.finding import DiffFinding, listed, many, named
+from nbgate.diffs.inside.task import AFTER, BEFORE, Task
+from nbgate.tables import formats
+from nbgate.tables.duck import DuckFile
+from nbgate.tables.errors import Unreadable
+from nbgate.tables.sqlite import SqliteFile
+
+Database = SqliteFile | DuckFile
+
+MAX_SAMPLED = 5
+"""Of the tables that come or go, this many are read for sample rows."""
+
+
+def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
+    """`task.files` has the main file under the name "", and each log under its suffix."""
+    old, new = _open(task, BEFORE), _open(task, AFTER)
+    before, after = (database.tables() if database else {} for database in (old, new))
+    is_whole = not (task.path("", BEFORE) and task.path("", AFTER))
+    for database, names, how in (
+        (old, before.keys() - after, "dropped"),
+        (new, after.keys() - before, "added"),
+    ):
+        if database and (names or is_whole):
+            counts = {name: database.count(name) for name in sorted(names)}
+            ranked = sorted(counts, key=lambda name: -counts[name])
+            sizes = listed([f"{named(name)} ({many(counts[name], 'row')})" for name in ranked])
+            text = many(len(names), "table") + ("" if is_whole else f" {how}")
+            found.say(f"{text}: {sizes}" if sizes else text, loss=how == "dropped")
+            for name in ranked[:MAX_SAMPLED]:
+                table = database.table(name)
+                yield TablePair(name, *((table, None) if how == "dropped" else (None, table)))
+    if not is_whole:
+        _objects(found, *(database.other_objects() if database else {} for database in (old, new)))
+    if not (old and new):
+        return
+    shared = sorted(before.keys() & after.keys())
+    if redefined := [named(name) for name in shared if before[name] != after[name]]:
+        found.say(f"The definition of {many(len(redefined), 'table')} changed: {listed(redefined)}")
+    for name in shared:
+        if not _stored_alike(old, new, name):
+            yield TablePair(name, old.table(name), new.table(name))
+
+
+def _stored_alike(old: Database, new: Database, table: str) -> bool:
+    if isinstance(old, SqliteFile) and isinstance(new, SqliteFile):
+        return old.stores_alike(new, table)
+    return isinstance(old, DuckFile) and isinstance(new, DuckFile) and old.stores_alike(new, table)
+
+
+def _objects(
+    found: DiffFinding, old: Mapping[tuple[str, str], str], new: Mapping[tuple[str, str], str]
+) -> None:
+    changes = defaultdict(list)
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            how = "dropped" if key not in new else "added" if key not in old else "changed"
+            changes[key[0], how].append(named(key[1]))
+    for (kind, how), names in changes.items():
+        found.say(f"{many(len(names), kind)} {how}: {listed(names)}", loss=how == "dropped")
+
+
+def _open(task: Task, side: int) -> Database | None:
+    """None if there is no file, or an empty one."""
+    paths = {suffix: path for suffix in task.files if (path := task.path(suffix, side))}
+    paths = {suffix: path for suffix, path in paths.items() if os.path.getsize(path)}
+    if "" not in paths:
+        return None
+    path = paths[""]
+    # An engine finds a log by its name, and writes as it recovers. A real file may be in use.
+    if len(paths) > 1 or path in task.digests:
+        path = os.path.join(tempfile.mkdtemp(), "database")
+        for suffix, source in paths.items():
+            _copy(source, path + suffix, task.digests.get(source))
+    kind = formats.format_of_file("", path)
+    if kind is formats.SQLITE:
+        return SqliteFile(path, has_log=len(paths) > 1)
+    if kind is formats.DUCKDB:
+        return DuckFile(path, config(path))
+    raise Unreadable("it is neither a SQLite nor a DuckDB database")
+
+
+def _copy(source: str, target: str, digest: str | None) -> None:
+    shutil.copyfile(source, target)
+    if digest:
+        with open(target, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                raise Unreadable("something else has changed the database since")

@@ -1,0 +1,1 @@
+"""The comparison of two tables, whatever their format. `report` is the way in."""

@@ -1,0 +1,208 @@
+"""Compare two versions of a table: its columns by name, and its rows with no key given."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nbgate.diffs.inside.engine.columns import ColumnPair, Differences
+from nbgate.diffs.inside.engine.edits import ColumnEdits
+from nbgate.diffs.inside.engine.pairing import Pairing
+from nbgate.diffs.inside.engine.storage import Rows, Selection
+from nbgate.diffs.inside.engine.version import Column, Version
+
+_KEY_NAME = re.compile(r"(.*[ _.-])?(?i:id|key|uuid|guid|pk)|.*[a-z](Id|ID|Key)")
+_SMALL = 50_000
+"""Up to this many rows, a second way of pairing them costs little."""
+_MAX_RENAME_TRIES = 400
+_GLANCE = 50
+_UNIQUE_GLANCE = 10_000
+
+
+class Match:
+    """One way of pairing the rows, and the cells that differ under it."""
+
+    def __init__(self, pairing: Pairing, columns: Sequence[ColumnPair]) -> None:
+        olds = np.flatnonzero(pairing.partner >= 0)
+        self.olds, self.news = Selection(olds), Selection(pairing.partner[olds])
+        self.removed, self.added, self.is_repeated = (
+            pairing.left,
+            pairing.right,
+            pairing.is_repeated,
+        )
+        self.differences = {column: self.compare(column) for column in columns}
+
+    def compare(self, column: ColumnPair) -> Differences:
+        return column.differences(self.olds, self.news)
+
+    @property
+    def cells(self) -> int:
+        return sum(len(found.edited) for found in self.differences.values())
+
+    def rows_edited(self, columns: Sequence[ColumnPair]) -> Rows:
+        """The places of the pairs that differ in any of these columns."""
+        mask = np.zeros(len(self.olds), bool)
+        for column in columns:
+            mask[self.differences[column].edited] = True
+        return np.flatnonzero(mask)
+
+    @property
+    def cost(self) -> float:
+        """How much has to be told, in cells."""
+        single = len(self.removed) + len(self.added)
+        return self.cells + single * max(len(self.differences) / 2, 1)
+
+
+class Comparison:
+    """All that differs between two versions of a table."""
+
+    def __init__(self, old: Version, new: Version) -> None:
+        self.old, self.new = old, new
+        by_name = {column.name: column for column in new.columns}
+        self.shared = [ColumnPair(c, by_name[c.name]) for c in old.columns if c.name in by_name]
+        self.key: list[ColumnPair] = []
+        """The columns by which rows were paired, if any identify them."""
+        self.match = self._best_match() if self.shared else self._by_position()
+        self._find_renames()
+
+    @property
+    def dropped(self) -> list[Column]:
+        kept = {pair.old for pair in self.shared}
+        return [column for column in self.old.columns if column not in kept]
+
+    @property
+    def gained(self) -> list[Column]:
+        kept = {pair.new for pair in self.shared}
+        return [column for column in self.new.columns if column not in kept]
+
+    @cached_property
+    def edits(self) -> list[ColumnEdits]:
+        """For each column that has any."""
+        match = self.match
+        found = ((column, match.differences[column].edited) for column in self.shared)
+        return [ColumnEdits(c, match.olds, match.news, rows) for c, rows in found if len(rows)]
+
+    @cached_property
+    def counted(self) -> list[ColumnEdits]:
+        """The edits that make a row count as edited. A recoded column would drown the others."""
+        return [edits for edits in self.edits if not edits.is_recoded] or [
+            edits for edits in self.edits if not edits.is_renumbered
+        ]
+
+    @cached_property
+    def edited(self) -> Rows:
+        """The places of the edited rows among the pairs."""
+        return self.match.rows_edited([edits.column for edits in self.counted])
+
+    @property
+    def is_reordered(self) -> bool:
+        match, news = self.match, self.match.news.rows
+        if len(match.removed) or len(match.added) or match.cells:
+            news = news[~match.is_repeated[match.olds.rows]]
+        return bool((np.diff(news) < 0).any())
+
+    def _pairing(self) -> Pairing:
+        return Pairing(self.old.length, self.new.length)
+
+    def _by_position(self) -> Match:
+        """With no column in common, rows can be paired only if all columns were renamed."""
+        pairing = self._pairing()
+        if self.old.length == self.new.length:
+            pairing.by_position()
+        return Match(pairing, self.shared)
+
+    def _best_match(self) -> Match:
+        """By a key if one explains the change well. Otherwise, whichever way has less to tell."""
+        key, keyed = self._by_key()
+        is_counter = len(key) == 1 and _is_counter(key[0].new)
+        if keyed and self._convinces(keyed, is_sure=_is_declared(key) and not is_counter):
+            self.key = key
+            return keyed
+        pairing = self._pairing()
+        rest = [column for column in self.shared if not (is_counter and column in key)]
+        pairing.by_content(rest or self.shared)
+        match = Match(pairing, self.shared)
+        cost = match.cost
+        if is_counter:
+            # New row numbers are a small thing, unless the numbers are ids.
+            is_id = _is_declared(key) and not key[0].name.startswith("(")
+            weight = (1 if self.old.length == self.new.length else 0.5) if is_id else 0
+            cost -= (1 - weight) * len(match.differences[key[0]].edited)
+        if keyed and len(keyed.olds) and keyed.cost <= cost:
+            self.key = key
+            return keyed
+        return self._if_transformed(match)
+
+    def _by_key(self) -> tuple[list[ColumnPair], Match | None]:
+        declared = [column for column in self.shared if column.old.is_key]
+        named = [[column] for column in self.shared if _KEY_NAME.fullmatch(column.name)][:3]
+        for key in filter(None, [declared, *named, self.shared[:1]]):
+            pairing = self._pairing()
+            rest = [column for column in self.shared if column not in key]
+            if (
+                not rest
+                or not (_is_declared(key) or _may_be_unique(key[0].old))
+                or not pairing.by_key(key)
+            ):
+                continue
+            if not _is_declared(key):
+                pairing.by_content(self.shared)
+            elif len(rest) > 1:
+                # A row with a new id is another row, unless all else is as it was.
+                pairing.by_equality(rest, loose=True)
+            return key, Match(pairing, self.shared)
+        return [], None
+
+    def _convinces(self, match: Match, *, is_sure: bool) -> bool:
+        if 2 * len(match.olds) < min(self.old.length, self.new.length):
+            return False
+        if not match.cells:
+            return True
+        share = match.cells / len(match.rows_edited(self.shared)) / len(self.shared)
+        return share <= 1 / 2 if is_sure else share <= 1 / 3 and len(match.olds) > _SMALL
+
+    def _if_transformed(self, match: Match) -> Match:
+        """If hardly a row could be paired, every column may have been changed by some rule."""
+        if self.old.length != self.new.length or 2 * len(match.olds) >= self.old.length:
+            return match
+        placed = self._by_position()
+        found = ((column, each.edited) for column, each in placed.differences.items())
+        edits = (ColumnEdits(c, placed.olds, placed.news, rows) for c, rows in found if len(rows))
+        return placed if all(each.follows_rule for each in edits) else match
+
+    def _find_renames(self) -> None:
+        """A dropped and an added column are one, if they are equal in every pair of rows."""
+        match = self.match
+        first = Selection(match.olds.rows[:_GLANCE]), Selection(match.news.rows[:_GLANCE])
+        tries = 0
+        for old in self.dropped if len(match.olds) else ():
+            for new in sorted(self.gained, key=lambda new: abs(new.place - old.place)):
+                pair, tries = ColumnPair(old, new), tries + 1
+                if len(pair.differences(*first).edited) == 0:
+                    found = match.compare(pair)
+                    if len(found.edited) == 0:
+                        self.shared.append(pair)
+                        match.differences[pair] = found
+                        break
+                if tries > _MAX_RENAME_TRIES:
+                    break
+        self.shared.sort(key=lambda pair: pair.old.place)
+
+
+def _is_declared(key: Sequence[ColumnPair]) -> bool:
+    """Whether the file, or the column's name, says that it identifies a row."""
+    return all(column.old.is_key or _KEY_NAME.fullmatch(column.name) for column in key)
+
+
+def _may_be_unique(column: Column) -> bool:
+    first = column.values[:_UNIQUE_GLANCE]
+    return len(first.unique()) == len(first)
+
+
+def _is_counter(column: Column) -> bool:
+    """Whether it looks as if it only numbers the rows, from 0 or from 1."""
+    length = column.version.length
+    rows = np.unique([0, 1, length // 2, length - 1]) if length > 1 else np.arange(length)
+    cells = column.cells(rows)
+    return bool(length) and any(cells == list(map(str, rows + start)) for start in (0, 1))

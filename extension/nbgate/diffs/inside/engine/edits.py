@@ -1,0 +1,189 @@
+"""Sum up the edited cells of one column: a pattern, the commonest changes, and a histogram."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbgate.diffs.inside.engine import patterns
+from nbgate.diffs.inside.engine.columns import ColumnPair
+from nbgate.diffs.inside.engine.session import select
+from nbgate.diffs.inside.engine.storage import Mask, Rows, Selection, as_mask, spread
+from nbgate.diffs.inside.engine.version import Numbers
+
+BINS = 16
+MAX_CODES = 50
+"""A column with more values than this does not count as recoded."""
+
+_SAMPLE = 1_000
+_MIN_CELLS = 2
+_MIN_PLOTTED = 8
+_RENUMBERED = "numbered anew"
+
+
+@dataclass(frozen=True)
+class ValueChange:
+    """One old value, what it became, and in how many cells."""
+
+    was: str | None
+    now: str | None
+    count: int
+
+
+class ColumnEdits:
+    """The edited cells of one column. Its parts are worked out when they are first asked for."""
+
+    def __init__(self, column: ColumnPair, olds: Selection, news: Selection, places: Rows) -> None:
+        """`places` are those of the edited cells, among the pairs of `olds` and `news`."""
+        self.column, self.places, self.count = column, places, len(places)
+        self._olds, self._news = olds, news
+
+    def _rows(self, places: Rows) -> tuple[Selection, Selection]:
+        if len(places) == len(self._olds):
+            return self._olds, self._news
+        return Selection(self._olds.rows[places]), Selection(self._news.rows[places])
+
+    def values(self, places: Rows) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+        """The old and the new values of some pairs."""
+        olds, news = self._rows(places)
+        return olds.of(self.column.old.values), news.of(self.column.new.values)
+
+    @cached_property
+    def _missing(self) -> tuple[Mask, Mask]:
+        old, new = self.values(self.places)
+        return self.column.old.missing(old), self.column.new.missing(new)
+
+    @property
+    def blanked(self) -> int:
+        """How many values became missing."""
+        was, now = self._missing
+        return int((now & ~was).sum())
+
+    @cached_property
+    def changes(self) -> list[ValueChange]:
+        """The commonest first. They are found in a sample, and then counted in all the cells."""
+        old, new = self.values(self.places)
+        common = Selection(spread(self.count, _SAMPLE)).of(old).value_counts()
+        top = pc.array_sort_indices(common.field("counts"), order="descending")[: MAX_CODES + 1]
+        picked = Selection(np.flatnonzero(as_mask(pc.is_in(old, common.field("values").take(top)))))
+        found = select(
+            f"SELECT a, b, count(*) AS n FROM t GROUP BY ALL ORDER BY n DESC, a, b LIMIT {_SAMPLE}",
+            a=self.column.old.texts(picked.of(old)),
+            b=self.column.new.texts(picked.of(new)),
+        )
+        return [ValueChange(*row.values()) for row in found.to_pylist()]
+
+    @cached_property
+    def rule(self) -> str:
+        """What was done to the values that were and are there, if one thing was. It names none."""
+        was, now = self._missing
+        places = self.places[~was & ~now]
+        if len(places) < _MIN_CELLS:
+            return ""
+        if self._is_renumbered():
+            return _RENUMBERED
+        old, new = self.column.old, self.column.new
+        if old.scale and old.scale == new.scale:
+            olds, news = self._rows(places)
+            before, after = self._numbers
+            if rule := patterns.of_numbers(before[olds.rows], after[news.rows], old.scale):
+                return rule
+        for tried in (places[spread(len(places), _SAMPLE)], places):
+            a, b = self.values(tried)
+            if not (rule := patterns.of_texts(old.texts(a), new.texts(b))):
+                break
+        return rule or self._mapping(len(places))
+
+    def _mapping(self, cells: int) -> str:
+        """Whether each of a few old values became one new value."""
+        changes = self.changes
+        if sum(change.count for change in changes) < self.count or len(changes) > MAX_CODES:
+            return ""
+        olds, news = {change.was for change in changes}, {change.now for change in changes}
+        if len(news) == 1 and (len(olds) > 1 or self._is_throughout):
+            return patterns.CONSTANT
+        if len(olds) < len(changes) or cells < 2 * len(changes):
+            return ""
+        return patterns.RECODED if len(news) == len(olds) else "recoded, with some values merged"
+
+    def _is_renumbered(self) -> bool:
+        """Whether it counts the rows now, and did number them before."""
+        old, new = self.column.old, self.column.new
+        if not (old.scale == new.scale == "number"):
+            return False
+        if new.numbers(new.values[:1])[0] not in (0, 1):
+            return False
+        before, after = self._numbers
+        counts = (np.diff(after) == 1).all()
+        return bool(counts and (before % 1 == 0).all() and len(np.unique(before)) == len(before))
+
+    @property
+    def _is_throughout(self) -> bool:
+        return 2 * self.count > len(self._olds)
+
+    @property
+    def is_renumbered(self) -> bool:
+        return self.rule == _RENUMBERED
+
+    @property
+    def is_recoded(self) -> bool:
+        """Whether the whole column says what it did before, in other words or numbers."""
+        return self.is_renumbered or (
+            self.rule == patterns.RECODED and self._is_throughout and not self.blanked
+        )
+
+    @property
+    def follows_rule(self) -> bool:
+        return bool(self.rule) and self.rule != patterns.CONSTANT and self.count > _MIN_CELLS
+
+    @cached_property
+    def pattern(self) -> str:
+        """In a few words, with no value of the table in them."""
+        was, now = self._missing
+        parts = {
+            "became missing": self.blanked,
+            "filled in": int((was & ~now).sum()),
+            "still missing, but marked in another way": int((was & now).sum()),
+            self.rule: int((~was & ~now).sum()),
+        }
+        told = {words: count for words, count in parts.items() if words and count}
+        if list(told.values()) == [self.count]:
+            return next(iter(told))
+        return ", ".join(f"{words} ({count:,})" for words, count in told.items())
+
+    @cached_property
+    def _numbers(self) -> tuple[Numbers, Numbers]:
+        old, new = self.column.old, self.column.new
+        return old.numbers(old.values), new.numbers(new.values)
+
+    def histogram(self) -> dict[str, Any] | None:
+        """Of the whole column before and after, over one range."""
+        scale = self.column.old.scale
+        if not scale or scale != self.column.new.scale or self.is_renumbered:
+            return None
+        sides = [numbers[np.isfinite(numbers)] for numbers in self._numbers]
+        if len(sides[0]) < _MIN_PLOTTED:
+            return None
+        low = float(min(side.min() for side in sides if len(side)))
+        high = float(max(side.max() for side in sides if len(side)))
+        if not 1e-9 * abs(high) < high - low < np.inf:
+            return None
+        before, after = (np.histogram(side, BINS, (low, high))[0].tolist() for side in sides)
+        label = _moment if scale == "time" else "{:,.6g}".format
+        return {"low": label(low), "high": label(high), "before": before, "after": after}
+
+    def release(self) -> None:
+        """Free what was kept for the histogram. It is as large as the column."""
+        self.__dict__.pop("_numbers", None)
+
+
+def _moment(seconds: float) -> str:
+    try:
+        text = (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat(" ", "minutes")
+    except OverflowError:
+        return "far off"
+    return text.removesuffix(" 00:00")

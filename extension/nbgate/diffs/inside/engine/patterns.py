@@ -1,0 +1,140 @@
+"""Name the one operation that turns every old value into its new one, if there is such a one."""
+
+import numpy as np
+import pyarrow as pa
+
+from nbgate.diffs.inside.engine.session import select
+from nbgate.diffs.inside.engine.storage import spread
+from nbgate.diffs.inside.engine.version import Numbers, Scale
+from nbgate.diffs.inside.finding import many
+
+RECODED = "recoded"
+CONSTANT = "set to one value"
+
+_SAMPLE = 200
+_DAY = 86_400
+_UNITS = {"day": _DAY, "hour": 3_600, "minute": 60, "second": 1}
+_PLACES = range(-6, 13)
+_TEXT_RULES = {
+    "spaces trimmed": "b = trim(a)",
+    "made lower case": "b = lower(a)",
+    "made upper case": "b = upper(a)",
+    "changed in letter case only": "lower(a) = lower(b)",
+    "changed in spaces and letter case only": (
+        "lower(replace(a, ' ', '')) = lower(replace(b, ' ', ''))"
+    ),
+    "leading zeros lost": "a LIKE '0%' AND regexp_replace(b, '\\.0$', '') = ltrim(a, '0')",
+    "padded with zeros": "b LIKE '0%' AND a = ltrim(b, '0')",
+    "accents lost": "b = strip_accents(a)",
+    "characters outside ASCII changed": (
+        "regexp_replace(a, '[^ -~]|\\?', '', 'g') = regexp_replace(b, '[^ -~]|\\?', '', 'g')"
+    ),
+    "cut short": "starts_with(a, b)",
+    "text added": "contains(b, a)",
+}
+
+
+def of_texts(old: pa.ChunkedArray, new: pa.ChunkedArray) -> str:
+    tests = ", ".join(f"bool_and({test}) AS c{n}" for n, test in enumerate(_TEXT_RULES.values()))
+    (holds,) = select(f"SELECT {tests} FROM t", a=old, b=new).to_pylist()
+    return next((rule for rule, hold in zip(_TEXT_RULES, holds.values(), strict=True) if hold), "")
+
+
+def of_numbers(old: Numbers, new: Numbers, scale: Scale) -> str:
+    """A sample rules most out. A rule is named only if it holds for every cell."""
+    if not (np.isfinite(old).all() and np.isfinite(new).all()):
+        return ""
+    find = _of_times if scale == "time" else _of_amounts
+    some = spread(len(old), _SAMPLE)
+    with np.errstate(all="ignore"):
+        rule = find(old[some], new[some]) and find(old, new)
+    if not rule and len(old) > 2 and np.array_equal(np.sort(old), np.sort(new)):
+        return "the same values, moved to other rows"
+    return rule
+
+
+def _close(one: Numbers, other: Numbers | float, tolerance: float = 1e-9) -> bool:
+    """The first cells are tried alone, since most rules fail there."""
+    first = other[:8] if isinstance(other, np.ndarray) else other
+    return bool(np.allclose(one[:8], first, tolerance, 0) and np.allclose(one, other, tolerance, 0))
+
+
+def _of_times(old: Numbers, new: Numbers) -> str:
+    shifts = new - old
+    if not shifts.any():
+        return "the same times, written in another way"
+    for unit, seconds in _UNITS.items():
+        if np.array_equal(new, old // seconds * seconds):
+            return "time of day dropped" if unit == "day" else f"cut to the {unit}"
+    if (abs(shifts - shifts[0]) < 1e-5).all():
+        return f"shifted by {_span(abs(shifts[0]))}, {'later' if shifts[0] > 0 else 'earlier'}"
+    if (shifts % 3_600 == 0).all() and np.ptp(shifts) == 3_600:
+        low, high = sorted((abs(shifts.min()), abs(shifts.max())))
+        return f"shifted by {low / 3_600:g} or {_span(high)}, as between time zones"
+    months, days = zip(*map(_month_and_day, (old, new)), strict=True)
+    if np.array_equal(months[0], days[1]) and np.array_equal(months[1], days[0]):
+        return "day and month swapped"
+    return ""
+
+
+def _month_and_day(seconds: Numbers) -> tuple[Numbers, Numbers]:
+    days = (seconds // _DAY).astype(np.int64).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    return months.astype(float) % 12, (days - months).astype(float)
+
+
+def _span(seconds: float) -> str:
+    for unit, length in _UNITS.items():
+        if seconds % length == 0:
+            return many(int(seconds // length), unit)
+    return f"{seconds:.6g} seconds"
+
+
+def _of_amounts(old: Numbers, new: Numbers) -> str:
+    if _close(new, old, 1e-14):
+        return "changed in the last digits only"
+    if rounding := _rounding(old, new):
+        return rounding
+    # Any two numbers differ by some factor, so it takes two different ones to show a rule.
+    if old.min() == old.max():
+        return ""
+    if len(np.unique(new[:_SAMPLE])) <= 2 and (limits := _limits(old, new)):
+        return limits
+    factor = new[np.argmax(abs(old))] / old[np.argmax(abs(old))]
+    if factor and _close(new, old * factor):
+        if factor == -1:
+            return "sign flipped"
+        is_division = abs(factor) < 1 and _close(np.round([1 / factor], 4), 1 / factor)
+        return f"÷ {1 / factor:,.10g}" if is_division else f"\u00d7 {factor:,.10g}"
+    shift = float(np.median((new - old)[:_SAMPLE]))
+    if _close(new - old, shift, 1e-6):
+        return f"+ {shift:,.6g}" if shift > 0 else f"\u2212 {-shift:,.6g}"
+    low, high = np.argmin(old), np.argmax(old)
+    slope = (new[high] - new[low]) / (old[high] - old[low])
+    is_linear = np.allclose(new, new[low] + (old - old[low]) * slope, 0, 1e-9 * np.ptp(new))
+    return "rescaled" if slope and is_linear and len(np.unique(old[:_SAMPLE])) > 4 else ""
+
+
+def _rounding(old: Numbers, new: Numbers) -> str:
+    places = next((n for n in _PLACES if _close(new, np.round(new, n), 1e-14)), None)
+    if places is None or not new.any():
+        return ""
+    step = 10.0**-places
+    to = (
+        "whole numbers"
+        if places == 0
+        else f"{step:,.0f}s"
+        if places < 0
+        else many(places, "decimal")
+    )
+    if (abs(new - old) <= step / 2 * (1 + 1e-9)).all():
+        return f"rounded to {to}"
+    is_cut = (abs(new - old) < step * (1 - 1e-9)) & (abs(new) < abs(old))
+    return f"cut to {to}" if places >= 0 and is_cut.all() else ""
+
+
+def _limits(old: Numbers, new: Numbers) -> str:
+    """Whether each value was pulled in to a lower or an upper limit."""
+    lows, highs = np.unique(new[new > old]), np.unique(new[new < old])
+    is_between = len(lows) and len(highs) and lows[0] >= highs[0]
+    return "capped at both ends" if len(lows) == len(highs) == 1 and not is_between else ""

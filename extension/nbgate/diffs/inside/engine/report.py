@@ -1,0 +1,284 @@
+"""Put the comparison of two tables into facts, summaries of columns, and sample rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbgate.core.text import one_line
+from nbgate.diffs.inside.engine import patterns
+from nbgate.diffs.inside.engine.columns import ColumnPair
+from nbgate.diffs.inside.engine.comparison import Comparison
+from nbgate.diffs.inside.engine.edits import ColumnEdits
+from nbgate.diffs.inside.engine.removed import traits_of
+from nbgate.diffs.inside.engine.rows import Listing
+from nbgate.diffs.inside.engine.storage import Selection, spread
+from nbgate.diffs.inside.engine.version import Column, Version, shapes_of
+from nbgate.diffs.inside.finding import MAX_CELL, NO_CHANGE, DiffFinding, listed, many, named
+from nbgate.tables.columnar import UNNAMED_INDEX, RangeIndex, with_index
+from nbgate.tables.table import Table
+from nbgate.texts.alignment import shared_start
+
+SAMPLE_ROWS = 5
+MAX_COLUMNS = 30
+"""Of a sample, and of the columns whose edits are summed up."""
+
+_MAX_CHANGES = 3
+_MAX_PATTERNS = 8
+_CELL_BYTES = 8
+_SAMPLE = 1_000
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+
+
+@dataclass(frozen=True)
+class TablePair:
+    """The two versions of one table in a file. One is None if the table comes or goes."""
+
+    name: str
+    """Empty if the file is just this table."""
+    old: Table | None
+    new: Table | None
+    is_excerpt: bool = False
+    """Whether they hold only cells that are known to differ, so that their rows mean nothing."""
+
+    def compare(self) -> Comparison:
+        old, new = self.old or Table([], list), self.new or Table([], list)
+        versions = Version(_indexed(old, new)), Version(_indexed(new, old))
+        return Comparison(*versions)
+
+
+def _indexed(table: Table, other: Table) -> Table:
+    """Once rows are dropped, pandas stores as a column the index that it only implied before."""
+    if table.has_default_index and UNNAMED_INDEX in other.names:
+        return with_index(table, RangeIndex(UNNAMED_INDEX, range(2**62)))
+    return table
+
+
+def describe(pair: TablePair, number: int) -> DiffFinding:
+    """`number` is the table's place in its file, by which a card asks for more rows."""
+    found, comparison = DiffFinding(), pair.compare()
+    old, new, remarks = comparison.old, comparison.new, []
+    if pair.old is None or pair.new is None:
+        only = new if pair.old is None else old
+        size = f"{many(only.length, 'row')}, {many(len(only.columns), 'column')}"
+        found.say(size, loss=pair.new is None)
+    elif pair.is_excerpt:
+        _edits(found, comparison, pair.name)
+    else:
+        remarks = _rows(found, comparison)
+        _edits(found, comparison, pair.name)
+        _columns(found, comparison)
+        _missing(found, comparison)
+        _form(found, old.table, new.table)
+    _reading(found, (new if pair.new else old).table)
+    match = comparison.match
+    cells = len(match.removed) * len(old.columns) + len(match.olds) * len(comparison.dropped)
+    found.lost = _CELL_BYTES * (cells + sum(edits.blanked for edits in comparison.edits))
+    for kind in ("removed", "edited", "added") if comparison.shared or not len(match.olds) else ():
+        if listing := Listing(comparison, kind):
+            noun = f"{kind} {'cell' if pair.is_excerpt else 'row'}"
+            sample = _sample(listing, noun) | {"kind": kind, "table": named(pair.name)}
+            found.samples.append(
+                sample | {"number": number, "remarks": remarks if kind == "removed" else []}
+            )
+    return found
+
+
+def _rows(found: DiffFinding, comparison: Comparison) -> list[str]:
+    """Returns remarks on the removed rows that hold values, and so are only for the person."""
+    match, before, after = comparison.match, comparison.old.length, comparison.new.length
+    span = (
+        f"{many(after, 'row')}, as before"
+        if before == after
+        else f"{before:,} → {many(after, 'row')}"
+    )
+    if not comparison.shared and comparison.old.columns and comparison.new.columns:
+        found.say(span, loss=after < before)
+        found.not_compared("its rows, since the versions share no column")
+        return []
+    removed, added = len(match.removed), len(match.added)
+    if removed and added:
+        fewer = f", so {removed - added:,} fewer" if removed > added else ""
+        found.say(f"{many(removed, 'row')} removed and {added:,} added{fewer}", loss=True)
+    elif removed or added:
+        found.say(
+            f"{many(removed or added, 'row')} {'removed' if removed else 'added'}",
+            loss=bool(removed),
+        )
+    found.say(span)
+    traits = traits_of(comparison)
+    if traits:
+        found.say(f"Of the removed rows, {', and '.join(trait.fact for trait in traits)}")
+    if not (removed or added or comparison.edits):
+        stay = " in the columns that stay" if comparison.dropped or comparison.gained else ""
+        found.say(NO_CHANGE + stay)
+    if comparison.counted:
+        where = listed([f"{named(e.column.name)} ({e.count:,})" for e in comparison.counted])
+        found.say(f"{many(len(comparison.edited), 'row')} edited, in {where}")
+    if comparison.key and comparison.edits:
+        found.note(f"Rows are matched by {listed([named(c.name) for c in comparison.key])}")
+    if comparison.is_reordered:
+        found.say("The rows are in a new order")
+    return [trait.remark for trait in traits if trait.remark]
+
+
+def _edits(found: DiffFinding, comparison: Comparison, table: str) -> None:
+    ranked = sorted(comparison.edits, key=lambda edits: -edits.count)
+    for place, edits in enumerate(ranked[:MAX_COLUMNS]):
+        # These overwrite values with something that does not tell what they were.
+        loses = bool(edits.blanked) or edits.rule == patterns.CONSTANT
+        if edits.pattern and (place < _MAX_PATTERNS or loses):
+            text = f"{named(edits.column.name)}: {edits.pattern}, in {many(edits.count, 'cell')}"
+            found.say(text, loss=loses)
+        _summarise(found, edits, table, edits.pattern)
+    respelt = []
+    for column in comparison.shared:
+        if len(places := comparison.match.differences[column].respelt):
+            respelt.append(f"{named(column.name)} ({many(len(places), 'cell')})")
+            if len(found.columns) < MAX_COLUMNS:
+                some = ColumnEdits(column, comparison.match.olds, comparison.match.news, places)
+                _summarise(found, some, table, "same values, written in another way", plot=False)
+    if respelt:
+        found.say(f"Same values, written in another way: {listed(respelt)}")
+
+
+def _summarise(
+    found: DiffFinding, edits: ColumnEdits, table: str, pattern: str, *, plot: bool = True
+) -> None:
+    changes = [
+        {"was": _cell(each.was or ""), "now": _cell(each.now or ""), "count": each.count}
+        for each in edits.changes[:_MAX_CHANGES]
+    ]
+    found.columns.append(
+        {
+            "table": named(table),
+            "name": _cell(edits.column.name),
+            "cells": edits.count,
+            "pattern": pattern,
+            "changes": changes,
+            "histogram": edits.histogram() if plot else None,
+        }
+    )
+    edits.release()
+
+
+def _columns(found: DiffFinding, comparison: Comparison) -> None:
+    shared = comparison.shared
+    changes = {
+        "dropped": [named(column.name) for column in comparison.dropped],
+        "added": [named(column.name) for column in comparison.gained],
+        "renamed": [
+            f"{named(c.old.name)} → {named(c.name)}" for c in shared if c.old.name != c.name
+        ],
+        "retyped": [
+            f"{named(column.name)} ({kinds[0]} → {kinds[1]})"
+            for column in shared
+            if (kinds := _new_type(column, comparison))
+        ],
+    }
+    for how, names in changes.items():
+        if names:
+            found.say(f"{many(len(names), 'column')} {how}: {listed(names)}", loss=how == "dropped")
+    if (places := [column.new.place for column in shared]) != sorted(places):
+        found.say("The columns are in a new order")
+
+
+def _new_type(column: ColumnPair, comparison: Comparison) -> tuple[str, str] | None:
+    old, new, match = column.old, column.new, comparison.match
+    if old.is_spelt and new.is_spelt:
+        # Such a column's type is only that of its values, so losing rows does not retype it.
+        differences = match.differences[column]
+        places = np.concatenate([differences.edited, differences.respelt])
+        places = places[spread(len(places), _SAMPLE)]
+        olds, news = match.olds.rows[places], match.news.rows[places]
+        if not len(places) or _likely_kind(old, Selection(olds)) == _likely_kind(
+            new, Selection(news)
+        ):
+            return None
+    elif bool(old.declared) != bool(new.declared):
+        return None
+    kinds = old.kind(), new.kind()
+    return kinds if all(kinds) and kinds[0] != kinds[1] else None
+
+
+def _likely_kind(column: Column, rows: Selection) -> str:
+    shape = shapes_of([rows.of(column.values)])[0] | column.version.early_shapes[column.place]
+    return column.kind(shape)
+
+
+def _missing(found: DiffFinding, comparison: Comparison) -> None:
+    match = comparison.match
+    removed, added = Selection(match.removed), Selection(match.added)
+    more: list[str] = []
+    fewer: list[str] = []
+    for column in comparison.shared:
+        old, new = column.old, column.new
+        if (
+            len(match.differences[column].edited)
+            or (len(removed) and old.missing(removed.of(old.values)).any())
+            or (len(added) and new.missing(added.of(new.values)).any())
+        ):
+            before, after = (int(each.missing(each.values).sum()) for each in (old, new))
+            if before != after:
+                (more if after > before else fewer).append(
+                    f"{named(column.name)} {before:,} → {after:,}"
+                )
+    if more:
+        found.say(f"More missing values: {listed(more)}")
+    if fewer:
+        found.say(f"Fewer missing values: {listed(fewer)}")
+
+
+def _form(found: DiffFinding, old: Table, new: Table) -> None:
+    if (before := _text_of(old.title)) != (after := _text_of(new.title)):
+        how = "changed" if before and after else "are gone" if before else "are new"
+        found.say(f"The lines above the header {how}", loss=bool(before))
+    if old.empty_rows != new.empty_rows:
+        found.say(f"Empty rows, which are not counted: {old.empty_rows:,} → {new.empty_rows:,}")
+    if not (old.encoding and new.encoding and new.names):
+        return
+    if old.delimiter != new.delimiter and min(len(old.names), len(new.names)) > 1:
+        marks = [_DELIMITERS.get(table.delimiter or "", "other marks") for table in (old, new)]
+        found.say(f"Separated by {marks[1]}, no longer by {marks[0]}")
+    if old.encoding != new.encoding:
+        found.note(f"Encoding: {old.encoding} → {new.encoding}")
+
+
+def _text_of(title: Sequence[str]) -> list[str]:
+    """Without the padding that a spreadsheet adds."""
+    lines = (line.strip(",;\t| ") for line in title)
+    return [line for line in lines if line and not line.startswith("sep=")]
+
+
+def _reading(found: DiffFinding, table: Table) -> None:
+    if not table.has_header and table.names:
+        found.note("Its first row counts as a row, and not as a header")
+    if table.title:
+        found.note(f"Not counted: {many(len(table.title), 'line')} above the header")
+    for note in table.notes:
+        found.note(f"Read so: {note}")
+
+
+def _sample(listing: Listing, noun: str) -> dict[str, object]:
+    rows = list(map(shortened_row, listing.rows(0, SAMPLE_ROWS, MAX_COLUMNS)))
+    total, width = len(listing), len(listing.columns)
+    caption = f"The first {len(rows)} of " if len(rows) < total else "The "
+    caption += many(total, noun) if total > 1 else noun
+    if width > MAX_COLUMNS:
+        caption += f", in {MAX_COLUMNS} of {width:,} columns"
+    columns = list(map(_cell, listing.columns[:MAX_COLUMNS]))
+    return {"caption": caption, "columns": columns, "rows": rows, "total": total}
+
+
+def shortened_row(row: dict[str, Sequence[str]]) -> dict[str, object]:
+    """Long cells are cut. Where an edit would then be out of sight, their start is cut too."""
+    cells, was = list(row["cells"]), list(row["was"])
+    for place, old in enumerate(was):
+        if old and (same := shared_start(old, cells[place])) > MAX_CELL // 2:
+            start = same - MAX_CELL // 4
+            was[place], cells[place] = f"…{old[start:]}", f"…{cells[place][start:]}"
+    return {**row, "cells": list(map(_cell, cells)), "was": [old and _cell(old) for old in was]}
+
+
+def _cell(text: str) -> str:
+    return one_line(text, MAX_CELL)

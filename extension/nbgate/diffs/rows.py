@@ -1,0 +1,137 @@
+"""List all the changed rows of one table: a page at a time, or as a CSV file."""
+
+import csv
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import IO
+
+from pydantic import Field, ValidationError
+
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.diff import MAX_FACT, MAX_SAMPLE_COLUMNS, RowKind, SampleRow
+from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.model import Frozen
+from nbgate.core.text import one_line
+from nbgate.diffs.changed import Changed
+from nbgate.diffs.summaries import WORKER
+from nbgate.diffs.tasks import task_for
+from nbgate.diffs.units import units_of
+from nbgate.tables.errors import Unreadable
+from nbgate.tools.base import PlanContext
+from nbgate.tools.programs.parser_sandbox import run_worker
+
+PAGE_ROWS = 200
+SECONDS = 600
+
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+_NEGATIVE = re.compile(r"-\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class RowQuery(Frozen):
+    """Which rows of which table of a change set."""
+
+    source: str
+    """As in its `Section`."""
+    table: int = Field(0, ge=0, le=10**6)
+    """As `number` in its `Sample`."""
+    kind: RowKind
+    column: int | None = Field(None, ge=0, le=10**6)
+    """Keep the rows that have `text` in this column. With no text, those that are edited in it."""
+    text: str = Field("", max_length=1_000)
+    start: int = Field(0, ge=0, le=10**12)
+
+
+class RowPage(Frozen):
+    """Some of the rows that a `RowQuery` asks for."""
+
+    total: int = 0
+    columns: tuple[str, ...] = ()
+    changed: tuple[int, ...] = ()
+    """The places of the columns that have edits."""
+    rows: tuple[SampleRow, ...] = Field((), max_length=PAGE_ROWS)
+    error: str = ""
+
+
+class _WholeRow(Frozen):
+    number: int
+    cells: tuple[str, ...]
+    was: tuple[str | None, ...]
+
+
+def page_of(changed: Sequence[Changed], query: RowQuery, plan_context: PlanContext) -> RowPage:
+    """Raises `GateError` if the rows cannot be listed."""
+    return _ask(changed, query, plan_context, None)
+
+
+def write_csv(
+    changed: Sequence[Changed],
+    query: RowQuery,
+    plan_context: PlanContext,
+    mask: Callable[[str], str],
+    target: IO[str],
+) -> None:
+    """Every row and column, with whole cells. An edited column has its old values beside it."""
+    with tempfile.TemporaryFile() as file:
+        page = _ask(changed, query, plan_context, file.fileno())
+        file.seek(0)
+        writer = csv.writer(target)
+
+        def write(cells: Iterator[str]) -> None:
+            writer.writerow([_inert(mask(cell)) for cell in cells])
+
+        before = [f"{name} (before)" for name in page.columns]
+        write(_cells("row", page.columns, before, page.changed))
+        try:
+            for row in map(_WholeRow.model_validate_json, file):
+                write(_cells(str(row.number), row.cells, row.was, page.changed))
+        except (ValidationError, IndexError):
+            raise _failure("its parser gave no valid answer") from None
+
+
+def _cells(
+    number: str, now: Sequence[str], was: Sequence[str | None], changed: Sequence[int]
+) -> Iterator[str]:
+    yield number
+    for place, cell in enumerate(now):
+        if place in changed:
+            yield cell if (old := was[place]) is None else old
+        yield cell
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
+
+
+def _ask(
+    changed: Sequence[Changed], query: RowQuery, plan_context: PlanContext, export: int | None
+) -> RowPage:
+    unit = next((each for each in units_of(changed) if each.source == query.source), None)
+    if unit is None or not unit.comparer.holds_tables:
+        raise _failure("the call's changes to this file are no longer kept")
+    if lack := unit.lacks():
+        raise _failure(lack)
+    whole = export is not None
+    limits = {"count": None if whole else PAGE_ROWS, "width": None if whole else MAX_SAMPLE_COLUMNS}
+    try:
+        task = task_for(
+            0, unit, 0, plan_context.policy.hiding(plan_context.call, plan_context.spec, [])
+        )
+        task = replace(task, rows=query.model_dump() | limits)
+        lines, why = run_worker(
+            WORKER, [asdict(task)], plan_context, Cancellation(), SECONDS, export
+        )
+        page = RowPage.model_validate_json(b"".join(lines))
+    except Unreadable as error:
+        raise _failure(str(error)) from None
+    except ValidationError:
+        raise _failure(why) from None
+    if page.error:
+        raise _failure(one_line(page.error, MAX_FACT))
+    return page
+
+
+def _failure(why: str) -> GateError:
+    return GateError(ErrorCode.NOT_FOUND, f"The rows cannot be listed: {why}.")

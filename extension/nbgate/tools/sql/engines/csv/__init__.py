@@ -1,1 +1,0 @@
-"""CSV files as people save them. `views` is the way in."""

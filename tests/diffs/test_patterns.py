@@ -1,0 +1,133 @@
+"""What is said of an edited column, and of the removed rows."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.diffs.diff_harness import PENGUINS
+from tests.diffs.writers import WRITERS
+
+FRAME = pd.read_csv(io.StringIO(PENGUINS))
+RANDOM = np.random.default_rng(0)
+ORDERS = pd.DataFrame(
+    {
+        "order": [f"o{n}" for n in range(40)],
+        "price": RANDOM.integers(100, 99_999, 40) / 1000,
+        "at": pd.Timestamp("2024-03-01 10:30") + pd.to_timedelta(RANDOM.integers(0, 11, 40), "D"),
+        "city": RANDOM.choice(["Oslo ", " Zürich", "Lima "], 40),
+        "zip": [f"0{n:04}" for n in RANDOM.integers(1, 9_999, 40)],
+    }
+)
+EDITS = {
+    "\u00d7 100": ("price", lambda x: x * 100),
+    "÷ 1,000": ("price", lambda x: x / 1000),
+    "+ 0.5": ("price", lambda x: x + 0.5),
+    "sign flipped": ("price", lambda x: -x),
+    "rounded to 1 decimal": ("price", lambda x: x.round(1)),
+    "rounded to 10s": ("price", lambda x: x.round(-1)),
+    "cut to whole numbers": ("price", lambda x: x.astype(int)),
+    "rescaled": ("price", lambda x: (x - x.mean()) / x.std()),
+    "capped at both ends": ("price", lambda x: x.clip(20.123, 70.456)),
+    "the same values, moved to other rows": ("price", lambda x: np.sort(x)),
+    "became missing": ("price", lambda x: x.where(x < 50)),
+    "set to one value": ("price", lambda x: 0.0),
+    "shifted by 1 hour, later": ("at", lambda x: x + pd.Timedelta(hours=1)),
+    "time of day dropped": ("at", lambda x: x.dt.normalize()),
+    "day and month swapped": ("at", lambda x: pd.to_datetime(x.dt.strftime("%Y-%d-%m %H:%M"))),
+    "spaces trimmed": ("city", lambda x: x.str.strip()),
+    "made upper case": ("city", lambda x: x.str.upper()),
+    "recoded": ("city", lambda x: x.astype("category").cat.codes),
+    "leading zeros lost": ("zip", lambda x: x.astype(int)),
+    "": ("price", lambda x: x * RANDOM.random(len(x))),
+}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("pattern", EDITS)
+def test_a_pattern_is_named(compared, name, pattern):
+    column, edit = EDITS[pattern]
+    found = compared(
+        name, *map(WRITERS[name], (ORDERS, ORDERS.assign(**{column: edit(ORDERS[column])})))
+    )
+    assert [(each.name, each.pattern) for each in found.report.columns] == [(column, pattern)]
+    assert bool(found.losses) == (pattern in ("became missing", "set to one value"))
+
+
+def test_one_cell_that_breaks_a_pattern_rules_it_out(compared):
+    before = pd.DataFrame({"id": range(5_000), "x": np.arange(5_000) + 1.5})
+    after = before.assign(x=before.x * 100)
+    after.loc[4_321, "x"] = 7
+    assert compared("a.csv", *map(WRITERS["a.csv"], (before, after))).columns["x"].pattern == ""
+
+
+def test_a_table_in_which_every_column_is_scaled_reads_as_edited(compared):
+    before = pd.DataFrame(RANDOM.random((20, 3)), columns=list("xyz"))
+    assert (
+        "20 rows edited, in x (20), y (20), z (20)"
+        in compared("a.csv", *map(WRITERS["a.csv"], (before, before * 3))).facts
+    )
+    other = pd.DataFrame(RANDOM.random((20, 3)), columns=list("xyz"))
+    assert compared("a.csv", *map(WRITERS["a.csv"], (before, other))).losses == [
+        "20 rows removed and 20 added"
+    ]
+
+
+def test_the_histogram_and_the_commonest_changes_count_every_cell(compared):
+    after = FRAME.assign(body_mass_g=FRAME.body_mass_g + 1_000)
+    column = compared("a.csv", *map(WRITERS["a.csv"], (FRAME, after))).columns["body_mass_g"]
+    histogram = column.histogram
+    assert (histogram.low, histogram.high) == ("2,700", "7,300")
+    for counts, frame in ((histogram.before, FRAME), (histogram.after, after)):
+        assert list(counts) == list(np.histogram(frame.body_mass_g.dropna(), 16, (2_700, 7_300))[0])
+    assert dict(column.changes[0]) == {"was": "3800.0", "now": "4800.0", "count": 12}
+
+
+COMMON = {
+    "all have sex missing": (FRAME, FRAME.dropna(), ()),
+    "all have the same island": (
+        FRAME,
+        FRAME[FRAME.island != "Dream"],
+        ("All have island = Dream",),
+    ),
+    "they have the lowest body_mass_g": (
+        FRAME,
+        FRAME[~(FRAME.body_mass_g <= 3_000)],
+        ("All have body_mass_g ≤ 3000.0",),
+    ),
+    "they are the last rows": (ORDERS, ORDERS[:30], ()),
+    "each repeats a row that stays": (pd.concat([FRAME[:9], FRAME]), FRAME, ()),
+    "each has a missing value": (
+        gaps := ORDERS.assign(
+            price=ORDERS.price.mask(ORDERS.index % 9 == 1),
+            zip=ORDERS.zip.mask(ORDERS.index % 9 == 4),
+        ),
+        gaps.dropna(),
+        (),
+    ),
+    None: (FRAME, FRAME.sample(300, random_state=0), ()),
+}
+
+
+@pytest.mark.parametrize("trait", COMMON)
+def test_what_the_removed_rows_have_in_common(compared, trait):
+    *frames, remarks = COMMON[trait]
+    found = compared("a.csv", *map(WRITERS["a.csv"], frames))
+    said = [fact.removeprefix("Of the removed rows, ") for fact in found.facts if "Of the" in fact]
+    assert said == ([trait] if trait else [])
+    assert found.samples["removed"].remarks == remarks
+
+
+def test_all_rows_can_be_listed_and_narrowed(compared):
+    after = FRAME.assign(
+        year=FRAME.year.mask(FRAME.index < 250, 1), sex=FRAME.sex.mask(FRAME.index == 300, "?")
+    )
+    found = compared("a.csv", *map(WRITERS["a.csv"], (FRAME, after[FRAME.island != "Torgersen"])))
+    page = found.rows("removed", start=50)
+    assert (page["total"], [row["number"] for row in page["rows"]]) == (52, [131, 132])
+    assert found.rows("removed", column=6, text="FEM")["total"] == 24
+    edited = found.rows("edited")
+    assert (edited["total"], edited["columns"][:3]) == (199, ["species", "sex", "year"])
+    (row,) = found.rows("edited", column=1)["rows"]
+    assert (row["was"][1], row["cells"][1]) == ("female", "?")
