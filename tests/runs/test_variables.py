@@ -1,7 +1,9 @@
 """What a replayed `python` step leaves in the worker, and what a replayed call gives back."""
 
 import textwrap
+import threading
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
@@ -250,6 +252,36 @@ def test_a_newer_variable_that_the_step_did_not_change_is_left_alone(kernel):
         assert work(*steps(2))[2].text == "([2], [2], 2, [1, 1])"
 
 
+@pytest.mark.parametrize(
+    ("early", "step"), [("b = [a, {}]", "a.append(0)"), ("b = {}", "if len(a): b = None")]
+)
+def test_newer_data_in_a_variable_that_a_replay_would_set_unread_asks(kernel, early, step):
+    steps = ("a = []", early.format("open('n.txt').read()"), effect(step))
+    kernel.put("n.txt", "old")
+    work(*steps)
+    assert work(*steps)[2].replayed
+    kernel.put("n.txt", "new")
+    assert work(*steps)[2].decider == "headless"
+
+
+def test_an_alias_that_a_replayed_step_ended_is_left_alone(kernel):
+    steps = ("a = [1]; box = [a]", effect("box.clear()"), effect("box.append(2)"), "a, box")
+    assert again(*steps) == "([1], [2])"
+
+
+def test_using_an_instance_does_not_change_its_class(kernel):
+    steps = ("class Box: pass", "box = Box()", effect("box"), "type(box) is Box")
+    assert again(*steps) == "True"
+    assert "Box" not in work(*steps)[2].details.restored
+
+
+def test_an_alias_that_the_replayed_step_never_knew_is_removed(kernel):
+    work("a = []", effect("a.append(0)"))
+    _, _, replayed, failed = work("a = []", "b = a", effect("a.append(0)"), "b")
+    assert (replayed.replayed, failed.status) == (True, "error")
+    assert "`b` was removed, because it shares an object" in failed.text
+
+
 def test_a_step_that_overwrites_its_own_input_leaves_the_variable_as_it_was_then(kernel):
     kernel.put("n.txt", "2")
     steps = ("n = int(open('n.txt').read())", "open('n.txt', 'w').write(str(n * 2));", "n")
@@ -321,6 +353,8 @@ def test_a_variable_that_holds_a_secret_is_not_stored(kernel):
         ("n = {}\ndef get(): return n", "get()", "n"),
         ("rows = []; alias = rows; rows.append({})", "alias", "alias"),
         ("n = {}", "eval('n')", "n"),
+        ("a = []; b = [a, {}]", "a.append(0)", "a, b"),
+        ("a = []; b = a if {} == 1 else []", "c = a", "a, b"),
     ],
 )
 def test_a_step_whose_variables_come_from_other_code_asks(kernel, early, step, named):
@@ -347,7 +381,29 @@ def test_other_inputs_or_outside_data_behind_a_variable_ask(kernel):
     assert enter(1, "x").ok
     assert enter(1, "x").replayed
     assert "other code or data: a." in enter(2, "x").text
-    assert "other code or data: b." in enter(1, "y").text
+    assert "far.txt" in enter(1, "y").text
+
+
+def test_other_data_from_a_host_behind_a_variable_asks(kernel):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(bodies.pop(0))
+
+    def enter():
+        url = f"http://127.0.0.1:{server.server_port}/"
+        assert python(f"import urllib.request as r; page = r.urlopen({url!r}).read()").ok
+        return work(effect("page"))[0]
+
+    bodies = [b"old", b"old", b"new"]
+    kernel.configure('[[rule]]\ndecision = "allow"\nhost = "127.0.0.1"', mode="auto")
+    with HTTPServer(("127.0.0.1", 0), Page) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        first, same, other = enter(), enter(), enter()
+        server.shutdown()
+    assert (first.ok, same.replayed) == (True, True)
+    assert "other code or data: page." in other.text
 
 
 def test_an_edit_that_the_step_does_not_depend_on_asks_nothing(kernel):

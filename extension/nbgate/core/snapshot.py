@@ -1,8 +1,12 @@
 """What a call of a named run leaves for its replay, besides its record. Blobs go by SHA-256."""
 
-from pydantic import Field
+from collections import defaultdict
+from typing import Self
+
+from pydantic import Field, SkipValidation
 
 from nbgate.core.model import Frozen
+from nbgate.core.reads import ReadSet, decode, encode
 
 
 class Provenance(Frozen):
@@ -12,6 +16,8 @@ class Provenance(Frozen):
     """A digest of the code and inputs that made it. It is unique if outside data had a part."""
     fingerprint: str | None = None
     """A digest of the value's pickle, if it has been pickled."""
+    reads: SkipValidation[ReadSet] = Field(frozenset(), exclude=True)
+    """What the calls that made it read. A snapshot stores each such set once, apart from this."""
 
     def has_value_of(self, other: "Provenance") -> bool:
         return self.fingerprint is not None and self.fingerprint == other.fingerprint
@@ -33,13 +39,37 @@ class VariableSnapshot(Frozen):
     """Those that it relied on, as it found them."""
     left: dict[str, Provenance]
     """Those that it changed or used, and those that share objects with them, as it left them."""
+    unsure: tuple[str, ...]
+    """Those of `used` that it did not read, but may have assigned the value that they had."""
+    aliased: dict[str, str]
+    """The earlier origins of those that share objects with one that it changed."""
     changed: tuple[str, ...]
+    mutated: tuple[str, ...]
+    """Those of `changed` that it changed in place."""
     deleted: tuple[str, ...]
+    reads: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Each encoded read set of those in `left`, with the variables that have it."""
     groups: tuple[PickledGroup, ...] = ()
     lost: dict[str, str] = Field(default_factory=dict)
     """For each that it changed and that is in no group, why."""
     setup: tuple[str, ...] = ()
     """The blobs of what it did to the import path, submodules and the random generators."""
+
+    def with_reads_encoded(self) -> Self:
+        """Ready to be stored."""
+        names = defaultdict(list)
+        for name, known in self.left.items():
+            names[known.reads].append(name)
+        encoded = {encode(reads): tuple(names[reads]) for reads in names if reads}
+        return self.model_copy(update={"reads": encoded})
+
+    def with_reads_decoded(self) -> Self:
+        """Ready to be restored."""
+        left = dict(self.left)
+        for text, names in self.reads.items():
+            update = {"reads": decode(text)}
+            left |= {name: left[name].model_copy(update=update) for name in names}
+        return self.model_copy(update={"left": left})
 
     @property
     def blobs(self) -> set[str]:

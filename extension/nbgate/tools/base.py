@@ -108,6 +108,9 @@ class Keeper(Protocol):
     def renew(self, digest: str) -> int | None:
         """The size of a blob, if it is stored."""
 
+    def reads(self) -> ReadSet:
+        """The call's read set so far, with the digests that let a rewritten file match."""
+
     def put(self, file: int, start: int, size: int) -> str:
         """Store a part of a file, and return its digest. Raises `NotKept`."""
 

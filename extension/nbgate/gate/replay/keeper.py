@@ -8,6 +8,7 @@ from typing import IO
 
 from nbgate.core.call import Handover
 from nbgate.core.errors import GateError, ToolError
+from nbgate.core.reads import ReadSet
 from nbgate.core.snapshot import Snapshot, VariableSnapshot
 from nbgate.gate.call.call_state import CallState
 from nbgate.journal.snapshots import SnapshotStore
@@ -34,6 +35,9 @@ class CallKeeper:
     def renew(self, digest: str) -> int | None:
         return self._store.renew(digest)
 
+    def reads(self) -> ReadSet:
+        return self._state.reads.with_digests()
+
     def put(self, file: int, start: int, size: int) -> str:
         try:
             return self._store.put(partial(self._chunks, file, start, size))
@@ -41,8 +45,9 @@ class CallKeeper:
             raise NotKept(f"the store could not be written ({error.strerror})") from None
 
     def keep_variables(self, variables: VariableSnapshot) -> None:
-        clean = self._state.scrubber.clean(variables.lost)
-        variables = variables.model_copy(update={"lost": clean})
+        variables = variables.with_reads_encoded()
+        texts = {"lost": variables.lost, "reads": variables.reads}
+        variables = variables.model_copy(update=self._state.scrubber.clean(texts))
         self._snapshot = self._snapshot.model_copy(update={"variables": variables})
 
     def keep_value(self, path: str, outputs: tuple[str, ...] = ()) -> None:

@@ -66,7 +66,10 @@ class KeptValues:
             ledger = self._ledger()
             if snapshot.variables:
                 restored = ledger.restore(
-                    snapshot.variables, self._handover, self._store.path, is_doubted=is_doubted
+                    snapshot.variables.with_reads_decoded(),
+                    self._handover,
+                    self._store.path,
+                    is_doubted=is_doubted,
                 )
             else:
                 old_values = value if value and snapshot.is_old else None

@@ -50,7 +50,6 @@ class Service:
     def __init__(self, dialer: Dialer) -> None:
         self.refusals: list[str] = []
         """Sentences for the model on each host that was not reached, and what would allow it."""
-        self.was_used = False
         self._dialer = dialer
         self._lock = threading.RLock()
         self._clients: set[socket.socket] = set()
@@ -64,7 +63,6 @@ class Service:
                 _turn_away(connection, "The call is over." if self._ended else _TOO_MANY)
                 return
             self._clients.add(connection)
-            self.was_used = True
         threading.Thread(
             target=self._serve, args=[connection], name="nbgate-proxy", daemon=True
         ).start()

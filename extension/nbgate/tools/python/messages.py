@@ -41,6 +41,7 @@ _MODULES = (
     "pickling",
     "namespace",
     "process_state",
+    "own_modules",
     "steps",
     "restoring",
     "snippets",
@@ -48,7 +49,7 @@ _MODULES = (
 )
 _PACKAGE = "nbgate_worker"
 
-_HexPath = Annotated[str, AfterValidator(lambda text: os.fsdecode(bytes.fromhex(text)))]
+HexPath = Annotated[str, AfterValidator(lambda text: os.fsdecode(bytes.fromhex(text)))]
 
 
 class WorkerRequest(Frozen):
@@ -86,13 +87,13 @@ class WorkerDone(Frozen):
     """How many variables the worker now has."""
     names: tuple[Annotated[str, Field(max_length=40)], ...] = Field(max_length=8)
     """The first few."""
-    connected: tuple[_HexPath, ...] = ()
+    connected: tuple[HexPath, ...] = ()
     """The databases in staged folders that it has open."""
-    outdated: tuple[_HexPath, ...] = ()
+    outdated: tuple[HexPath, ...] = ()
     """Those that had changed, or been replaced, when the call began."""
-    closed: tuple[_HexPath, ...] = ()
+    closed: tuple[HexPath, ...] = ()
     """Those to which it closed connections, before or after the code ran."""
-    rolled_back: tuple[_HexPath, ...] = ()
+    rolled_back: tuple[HexPath, ...] = ()
     is_stuck: bool = False
     """Whether it could not close an outdated connection, and so ran nothing."""
     has_caught_up: bool = False

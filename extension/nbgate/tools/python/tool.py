@@ -15,7 +15,6 @@ from nbgate.core.reads import ReadSet, digest_of
 from nbgate.core.result import ResultDetails
 from nbgate.core.tool import ExportForm, ToolTraits
 from nbgate.policy import Writes
-from nbgate.policy.paths import within
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import headline, short
 from nbgate.tools.function import whole_call
@@ -190,8 +189,6 @@ class _PythonPlan(Plan):
             exchange = WorkerExchange(worker, context, gallery.show)
             moves_variables = bool(request.instructions or request.room)
             report = exchange.follow(self._seconds, moves_variables=moves_variables)
-        is_repeatable = not (self._reaches_outside() or service.was_used)
-        tracker.finish(report.done, self._code, caller.cwd, is_repeatable=is_repeatable)
         # A new worker has no connections, so it cannot make the gate restart it again and again.
         was_connected = worker.last is not None
         worker.last, worker.on_write = report.done, None
@@ -203,7 +200,10 @@ class _PythonPlan(Plan):
         failed = report.done is None or report.done.failure is not None
         said = [result_text.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
-        said += (worker.connections.after(report.done, self._name), self._wind_up(worker))
+        said += (
+            worker.connections.after(report.done, self._name),
+            self._wind_up(worker, context, tracker),
+        )
         said.append(overtaken(worker.views.take_overtaken(), self._name))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
@@ -212,27 +212,26 @@ class _PythonPlan(Plan):
         details = ResultDetails(variables_kept=kept)
         return Outcome(text, error, exit_code, notes=notes, details=details)
 
-    def _reaches_outside(self) -> bool:
-        """Whether the call asks for files outside the workspace, or for credentials."""
-        root = str(self._plan_context.policy.root)
-        return any(not within(action.subject, root) for action in self._access.actions)
+    def _wind_up(self, worker: Worker, context: Context, tracker: VariableTracker) -> str:
+        """Stage the call's changes and note its variables. If the worker cannot go on, say why."""
+        why = self._stage(worker)
+        tracker.finish(worker.last, self._code, self._plan_context.call.caller.cwd, context.reads)
+        if why or worker.last is None:
+            self._slot.replace(None)
+        return why and f"Python was then stopped, because {why}. Its variables are gone."
 
-    def _wind_up(self, worker: Worker) -> str:
-        """Stage the call's changes. If the worker cannot go on, say why."""
+    def _stage(self, worker: Worker) -> str:
+        """Returns why a worker that is still alive must be stopped, if it must."""
         if worker.last is None:
             worker.views.salvage(self._plan_context)
-            self._slot.replace(None)
             return ""
         try:
             held = worker.views.end(self._plan_context, worker.process, worker.last.connected)
         except GateError as error:
-            why = f"its view of the files could not be renewed ({error})"
-        else:
-            if not held:
-                return ""
-            why = f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
-        self._slot.replace(None)
-        return f"Python was then stopped, because {why}. Its variables are gone."
+            return f"its view of the files could not be renewed ({error})"
+        if not held:
+            return ""
+        return f"it could still write {self._name(Path(held[0]))}, which it kept open or mapped"
 
     def _fit_worker(self, context: Context) -> Worker:
         slot, worker = self._slot, self._slot.worker

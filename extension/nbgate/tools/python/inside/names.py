@@ -4,6 +4,7 @@ import ast
 import dis
 import re
 import types
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ from .cells import parse
 
 ANY = "*"
 """Stands for every variable, where code can reach one without naming it."""
+MODULE = "import "
+"""Before the name of a top-level package, this stands for the package itself."""
 
 _DYNAMIC_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars"})
 _DYNAMIC_ATTRIBUTES = frozenset({"__globals__", "f_globals", "f_locals", "modules"})
@@ -31,6 +34,8 @@ def globals_of(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
             reads.add(ANY if step.argval in _DYNAMIC_NAMES else step.argval)
         elif step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             writes.add(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            reads.add(module_name(step.argval))
     if not _DYNAMIC_ATTRIBUTES.isdisjoint(code.co_names) or "__main__" in code.co_names:
         reads.add(ANY)
     evaluates = not _EVALUATORS.isdisjoint(code.co_names)
@@ -42,6 +47,10 @@ def globals_of(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
         elif isinstance(constant, str):
             reads.update(_named_in(constant, evaluates))
     return frozenset(reads), frozenset(writes)
+
+
+def module_name(module: object) -> str:
+    return MODULE + str(module).partition(".")[0]
 
 
 def _named_in(text: str, evaluates: bool) -> list[str]:
@@ -63,19 +72,24 @@ class StepNames(ast.NodeVisitor):
         self.imports: set[str] = set()
         self._definitions: dict[str, tuple[str, str]] = {}
         self._deferred: dict[str, tuple[frozenset[str], frozenset[str]]] = {}
-        try:
-            tree = parse(code, "<call>")
-            self._evaluates = any(word in code for word in _EVALUATORS) and any(
-                getattr(node, "attr", getattr(node, "id", "")) in _EVALUATORS
-                for node in ast.walk(tree)
-            )
-            for statement in tree.body:
-                self.visit(statement)
-                self._note_definition(statement)
-        except (SyntaxError, ValueError):
-            self.reads = {}  # It cannot be compiled, so none of it runs.
-        except (RecursionError, MemoryError):
-            self.reads[ANY] = frozenset()
+        self._evaluates = False
+        with warnings.catch_warnings(action="ignore"):  # They are given when the code runs.
+            try:
+                tree = parse(code, "<call>")
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                return  # None of it runs.
+            try:
+                self._follow(tree, code)
+            except (SyntaxError, RecursionError):
+                self.reads[ANY] = frozenset()
+
+    def _follow(self, tree: ast.Module, code: str) -> None:
+        self._evaluates = any(word in code for word in _EVALUATORS) and any(
+            getattr(node, "attr", getattr(node, "id", "")) in _EVALUATORS for node in ast.walk(tree)
+        )
+        for statement in tree.body:
+            self.visit(statement)
+            self._note_definition(statement)
 
     def definitions(self) -> dict[str, tuple[str, str]]:
         """The names that an import, a plain `def` or a constant sets, and nothing else does.
@@ -227,8 +241,7 @@ class StepNames(ast.NodeVisitor):
 
     def _import(self, module: str) -> None:
         self.imports.add(module)
-        if module == "__main__":
-            self.read(ANY)
+        self.read(ANY if module == "__main__" else module_name(module))
 
     def _note_definition(self, node: ast.stmt) -> None:
         modules: dict[str, str] = {}

@@ -90,8 +90,8 @@ class Namespace:
                 found.add(item)
                 name, bound = item
                 if name == ANY:
-                    return {*self.entries, *(name for name, _ in found)} - {ANY}
-                if entry := self.entries.get(name):
+                    waiting += ((other, frozenset()) for other in self.entries)
+                elif entry := self.entries.get(name):
                     waiting += ((other, bound) for other in entry.reach.reads - bound)
         return {name for name, _ in found}
 

@@ -98,6 +98,7 @@ class _Reducer:
         kind, kinds = type(value), kinds_of(value)
         if is_named_class(value, self._variables) and id(value) not in self._roots:
             return _make_named_class, (value.__name__,)
+        _drop_caches(value, kinds)
         if "pandas.NDFrame" in kinds and value is not self._value:
             # Frames share arrays until one is written. In one pickle, they would share for good.
             return load, (_dump(value, ()),)
@@ -133,6 +134,15 @@ class _Reducer:
             return None
         offset = array.ctypes.data - owner.ctypes.data
         return type(array), (array.shape, array.dtype, owner, offset, array.strides)
+
+
+def _drop_caches(value: Any, kinds: frozenset[str]) -> None:
+    """Reading a frame, or pickling an instance, fills caches that would look like a change."""
+    if "pandas.ExtensionArray" in kinds or "pandas.ExtensionDtype" in kinds:
+        getattr(value, "__dict__", {}).pop("_cache", None)
+    is_own_class = "builtins.type" in kinds and value.__module__ == "__main__"
+    if is_own_class and "__slotnames__" in vars(value):
+        del value.__slotnames__
 
 
 def _is_plain_array(value: Any) -> bool:

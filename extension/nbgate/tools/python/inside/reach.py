@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from .names import ANY, globals_of
+from .names import ANY, globals_of, module_name
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 
@@ -53,7 +53,7 @@ class Reach:
         """The same inside pandas objects, which share memory freely and are pickled apart."""
         self.reads: set[str] = set()
         self.writes: set[str] = set()
-        """The globals that its functions and methods can read, and can write."""
+        """The globals that its functions and methods can read, and can write. Its modules count."""
         self.size = 0
         """The bytes of its arrays and strings."""
         self.is_partial = False
@@ -62,7 +62,11 @@ class Reach:
         """Whether it holds only types whose cost to pickle follows from `size`."""
         self._is_partial_outside_frames = False
         self._variables, self._root = variables, id(value)
-        self._walk(value)
+        try:
+            self._walk(value)
+        except Exception:  # An unusual class, whose attributes cannot be read.
+            self.is_partial = self._is_partial_outside_frames = True
+            self.held.add(id(value))
         self.is_function = type(value) is types.FunctionType and len(self.held) == 1
         """Whether it is a function with no state of its own."""
 
@@ -100,7 +104,11 @@ class Reach:
         if item is self._variables or issubclass(kind, types.ModuleType):
             if item is self._variables or vars(item) is self._variables:
                 self.reads.add(ANY)
+            else:
+                self.reads.add(module_name(vars(item).get("__name__")))
             return []
+        if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType):
+            self.reads.add(module_name(item.__module__))
         if self._is_constant(item, kinds):
             return []
         if kind not in (tuple, frozenset) and not (in_frame and "pandas.Index" in kinds):

@@ -12,6 +12,7 @@ from .names import StepNames
 from .namespace import Entry, Namespace, why
 
 Spans = Sequence[tuple[int, int]]
+_NEW_ALIAS = "it shares an object that a replayed call changed, which it did not when that call ran"
 _UNKNOWN = "a replayed call may have changed it, and that call's variables were not kept"
 
 
@@ -57,6 +58,10 @@ class Restorer:
             raise
 
     def _restore(self, order: dict[str, Any], file: int) -> None:
+        entries = self.namespace.entries
+        held = set[int]().union(*(entries[n].reach.held for n in order["mutated"] if n in entries))
+        aliases = {n for n, entry in entries.items() if not held.isdisjoint(entry.reach.held)}
+        self.namespace.remove(dict.fromkeys(aliases.difference(order["known"]), _NEW_ALIAS))
         self.namespace.remove(order["remove"])
         if order["setup"]:
             with contextlib.suppress(Exception):

@@ -13,6 +13,7 @@ from .channel import Channel
 from .display import Screen
 from .namespace import Namespace
 from .open_files import KeptFiles
+from .own_modules import OwnModules
 from .restoring import Restorer
 from .snippets import Snippets
 from .steps import BlobWriter, Step
@@ -33,6 +34,7 @@ class _Worker:
         """One for each namespace, with the latest that was used last."""
         self._namespace = Namespace()
         self._has_caught_up = False
+        self._modules = OwnModules()
         self._snippets = Snippets()
         self._screen = Screen(channel)
         self._streams = Streams()
@@ -116,7 +118,14 @@ class _Worker:
         namespace.ignored.update(brief.get("tools", ()))
         given = _take_given(namespace, brief)
         source = self._snippets.source(code, brief) if "agent" in brief else code
-        step = Step(namespace, source, request["inputs"], request["outputs"], thorough=bool(room))
+        step = Step(
+            namespace,
+            self._modules,
+            source,
+            request["inputs"],
+            request["outputs"],
+            thorough=bool(room),
+        )
         for name, why in step.missing.items():
             print(f"[`{name}` was removed, because {why}.]", file=sys.stderr)
         if room or request["instructions"]:

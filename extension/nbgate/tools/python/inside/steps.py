@@ -2,14 +2,14 @@
 
 import json
 import os
-import sys
+import types
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from . import pickling
-from .cells import is_installed
-from .names import StepNames
+from .names import MODULE, StepNames
 from .namespace import Namespace
+from .own_modules import OwnModules, is_own
 from .process_state import ProcessState
 
 LENGTH = 8
@@ -22,6 +22,7 @@ class Step:
     def __init__(
         self,
         namespace: Namespace,
+        modules: OwnModules,
         code: str,
         inputs: Iterable[str],
         outputs: Iterable[str],
@@ -36,6 +37,8 @@ class Step:
             self._code.read(name)
         namespace.refresh()
         usable = namespace.usable(self._code)
+        self._modules = modules
+        self._packages = [n.removeprefix(MODULE) for n in usable if n.startswith(MODULE)]
         self.missing = {name: why for name in sorted(usable) if (why := namespace.gone.get(name))}
         """The variables that it may need, and that could not be restored."""
         entries = self._before = dict(namespace.entries)
@@ -80,15 +83,21 @@ class Step:
         unsure = (self._writes & present) - bound
         mutated = self._mutated((self._used | unsure) & present - bound, prints)
         suspects = [before[name].reach for name in self._used & (bound | deleted | mutated)]
-        mutated |= self._mutated(namespace.sharing(suspects) - bound - self._used - unsure, prints)
+        sharing = namespace.sharing(suspects) - bound - self._used - unsure
+        aliases = self._mutated(sharing, prints)
+        mutated |= aliases
+        if self._thorough:
+            # A replay sets these too, so it is right only while they come from the same data.
+            self._used |= {name for name in aliases if prints[name] and name != "_"}
         for name in bound:
             self._measure(name)
         self._widen(bound | mutated, mutated)
         self._involved = (bound | mutated | self._used | unsure) & present
-        shown = self._involved | (present & set(watched))
-        for name in shown - self._involved:
+        watched = present & set(watched)
+        for name in watched - self._involved:
             if namespace.entries[name].fingerprint is None:
                 self._measure(name)
+        shown = self._involved | watched | sharing
         return {
             "before": {name: prints[name] for name in self._used | unsure},
             "after": {name: namespace.entries[name].fingerprint for name in shown},
@@ -98,6 +107,7 @@ class Step:
             "mutated": sorted(mutated),
             "deleted": sorted(deleted),
             "standalone": self._standalone(bound),
+            "modules": self._modules.behind(self._packages),
         }
 
     def _save(self, report: dict[str, Any], blobs: "BlobWriter") -> None:
@@ -152,11 +162,12 @@ class Step:
         """The imports, functions and constants, which owe nothing to the rest of the call."""
         found = {}
         for name, (digest, module) in self._code.definitions().items():
+            value = self._namespace.variables.get(name)
             if module:
-                file = getattr(sys.modules.get(module), "__file__", None)
-                is_alone = module in sys.builtin_module_names or (file and is_installed(file))
+                is_code = isinstance(value, types.ModuleType | types.FunctionType | type)
+                is_alone = is_code or not is_own(module.partition(".")[0])
             else:
-                is_alone = not getattr(self._namespace.variables.get(name), "__dict__", None)
+                is_alone = not getattr(value, "__dict__", None)
             if is_alone and name in bound:
                 found[name] = digest
         return found

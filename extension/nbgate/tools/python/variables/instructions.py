@@ -34,22 +34,28 @@ class Restore:
     remove: dict[str, str]
     """With the reason for each that the call did not delete itself."""
     setup: tuple[Path, ...]
+    mutated: tuple[str, ...]
+    known: tuple[str, ...]
+    """A variable that is now an alias of one in `mutated` is removed, unless it is among these."""
 
     @property
     def names(self) -> set[str]:
         return set(self.remove).union(*(group.wanted for group in self.groups))
 
-    def give_way(self, names: set[str]) -> None:
+    def give_way(self, later: "Restore") -> None:
         """Do not load what a later call replaces anyway."""
-        self.groups = [g for g in self.groups if g.has_class or not g.wanted <= names]
+        names = later.names
+        needed = [group for group in self.groups if group.has_class or not group.wanted <= names]
+        if len(needed) < len(self.groups):
+            # The aliases that this call ended will still be there.
+            self.groups, later.known = needed, tuple({*later.known, *self.known})
 
     def encode(self, spans: Spans) -> JsonObject:
         groups = [
             {"names": group.names, "wanted": sorted(group.wanted), "spans": spans(group.files)}
             for group in self.groups
         ]
-        setup = spans(self.setup)
-        return {"do": "restore", "groups": groups, "remove": self.remove, "setup": setup}
+        return {"do": "restore", **vars(self), "groups": groups, "setup": spans(self.setup)}
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nbgate.core.call import Handover
 from nbgate.core.protocol import Briefed
+from nbgate.core.reads import ReadSet
 from nbgate.core.record import Record
 from nbgate.core.snapshot import Provenance, VariableSnapshot
 from nbgate.core.text import one_line
@@ -29,7 +30,7 @@ _MAX_NAMED = 10
 
 
 class StepSource(NamedTuple):
-    """What a call's results come from, apart from variables and the workspace's files."""
+    """What a call's results come from, besides the variables that it used."""
 
     code: str
     cwd: str
@@ -38,7 +39,9 @@ class StepSource(NamedTuple):
     takes_inputs: bool
     """False for an agent, whose values count only in the calls that use them."""
     is_repeatable: bool
-    """False if it could take data from a host or from outside the workspace."""
+    """False if it took data from a host."""
+    reads: ReadSet
+    """Its own, and all that it inherited."""
 
 
 class Restored(NamedTuple):
@@ -101,23 +104,34 @@ class Ledger:
         with self._lock:
             coming = [each.names for each in self._pending if isinstance(each, Restore)]
             kept = set[str]().union(*coming)
+            self._untracked = Provenance(origin=_unique())
             self._known = {name: known for name, known in self._known.items() if name in kept}
             self._cells = {
                 cell: state._replace(lost=frozenset(state.known))
                 for cell, state in self._cells.items()
             }
 
+    def reads_behind(self, report: StepReport | None) -> ReadSet:
+        """What the variables that a call used came from. Without a report, all of them count."""
+        with self._lock:
+            if report is None:
+                used = [self._untracked, *self._known.values()]
+            else:
+                used = [self._found(name) for name in report.used if name not in report.given]
+        return frozenset().union(*{known.reads for known in used})
+
     def record(self, report: StepReport | None, source: StepSource) -> VariableSnapshot | None:
         """Take in a call that ran. Returns what it did, without the pickles."""
         with self._lock:
             if report is None:
-                self._untracked = Provenance(origin=_unique())
+                self._untracked = Provenance(origin=_unique(), reads=source.reads)
                 self._known = dict.fromkeys(self._known, self._untracked)
                 return None
             for name in report.given:
                 print_ = report.before.get(name, report.after.get(name))
                 self._known[name] = Provenance(origin=_digest(source.inputs), fingerprint=print_)
             used = {name: self._found(name, print_) for name, print_ in report.before.items()}
+            aliased = {name: self._found(name).origin for name in _aliased(report)}
             origin = _digest(
                 (source.code, source.cwd, source.takes_inputs and source.inputs),
                 source.is_repeatable or _unique(),
@@ -125,27 +139,41 @@ class Ledger:
             )
             origins = {name: report.standalone.get(name, origin) for name in report.bound}
             origins |= {name: _digest(origin, self._found(name).origin) for name in report.mutated}
+            for name in (*report.mutated, *report.unsure):
+                self._known[name] = _with_reads(self._found(name), source.reads)
             for name, made in origins.items():
-                self._known[name] = Provenance(origin=made, fingerprint=report.after.get(name))
+                reads = self._known[name].reads if name in report.mutated else source.reads
+                self._known[name] = Provenance(
+                    origin=made,
+                    fingerprint=report.after.get(name),
+                    reads=frozenset() if name in report.standalone else reads,
+                )
             for name in report.deleted:
                 self._known.pop(name, None)
             left = {name: self._found(name, print_) for name, print_ in report.after.items()}
             self._known |= left
             self._lost -= left.keys()
             return VariableSnapshot(
-                used=used, left=left, changed=tuple(origins), deleted=report.deleted
+                used=used,
+                left=left,
+                unsure=tuple(set(report.unsure) - set(report.used)),
+                aliased=aliased,
+                changed=tuple(origins),
+                mutated=report.mutated,
+                deleted=report.deleted,
             )
 
     def differing(self, step: VariableSnapshot, handover: Handover) -> dict[str, str]:
-        """The variables that a call used, where they now have another origin and another value."""
+        """The variables of a call that now come from elsewhere, each with a mark of its state.
+
+        Other data from the same code and files is left to the check of the call's reads.
+        """
         with self._lock:
-            given = _given(handover)
-            now = {n: self._known[n] for n in step.used if n in self._known and n not in given}
+            names = self._known.keys() & {*step.used, *step.aliased} - _given(handover)
             return {
-                name: known.fingerprint or known.origin
-                for name, known in sorted(now.items())
-                if known.origin != step.used[name].origin
-                and not known.has_value_of(step.used[name])
+                name: now.fingerprint or now.origin
+                for name in sorted(names)
+                if _differs(now := self._known[name], name, step)
             }
 
     def restore(
@@ -180,7 +208,9 @@ class Ledger:
                     self._known |= {name: step.left[name] for name in wanted}
             reasons = {n: f"a replayed call changed it, and {why}" for n, why in step.lost.items()}
             remove = dict.fromkeys(step.deleted, "") | reasons
-            restore = Restore(groups, remove, tuple(map(path_of, step.setup)))
+            restore = Restore(
+                groups, remove, tuple(map(path_of, step.setup)), step.mutated, tuple(step.left)
+            )
             self._queue(restore)
             self._known = {n: known for n, known in self._known.items() if n not in step.deleted}
             self._known |= {name: step.left[name] for name in step.lost if name in step.left}
@@ -217,7 +247,7 @@ class Ledger:
         for earlier in reversed(self._pending):
             if not isinstance(earlier, Restore):
                 break
-            earlier.give_way(restore.names)
+            earlier.give_way(restore)
         self._pending.append(restore)
 
     def _found(self, name: str, fingerprint: str | None = None) -> Provenance:
@@ -233,6 +263,27 @@ class Ledger:
 
         known = self._known
         return tuple(n for n, then in step.left.items() if n in known and is_stale(known[n], then))
+
+
+def _aliased(report: StepReport) -> set[str]:
+    changed = {*report.bound, *report.mutated}
+    groups = (set(group.names) - {"_"} for group in (report.saved.groups if report.saved else ()))
+    shared = (names for names in groups if len(names) > 1 and names & changed)
+    return set[str]().union(*shared).difference(report.bound)
+
+
+def _differs(now: Provenance, name: str, step: VariableSnapshot) -> bool:
+    if now.origin != step.aliased.get(name, now.origin):
+        return True  # Even with the same value, it may no longer be the same object.
+    if name not in step.used or now.has_value_of(step.used[name]):
+        return False
+    return now.origin != step.used[name].origin or (name in step.unsure and bool(now.fingerprint))
+
+
+def _with_reads(known: Provenance, reads: ReadSet) -> Provenance:
+    return known.model_copy(
+        update={"reads": reads if known.reads <= reads else known.reads | reads}
+    )
 
 
 def _given(handover: Handover) -> set[str]:

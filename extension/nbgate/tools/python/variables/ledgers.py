@@ -7,6 +7,7 @@ from nbgate.core.call import Handover
 from nbgate.core.protocol import Briefed
 from nbgate.tools.base import Keeper
 from nbgate.tools.python.variables.ledger import Ledger
+from nbgate.tools.python.variables.module_reads import ModuleReads
 
 MAX_NAMESPACES = 32
 """For conversations and agents. The caller's own calls have one more, named by the empty string."""
@@ -26,6 +27,7 @@ class Ledgers:
         self._lock = threading.Lock()
         self._ledgers: dict[str, Ledger] = {}
         self._blobs: dict[str, None] = {}
+        self.modules = ModuleReads()
 
     def of(self, handover: Handover) -> Ledger:
         """The ledger of a call's namespace, taken to the call's cell."""
@@ -44,6 +46,7 @@ class Ledgers:
             return tuple(self._ledgers)
 
     def lose_worker(self) -> None:
+        self.modules = ModuleReads()
         with self._lock:
             for ledger in self._ledgers.values():
                 ledger.lose_worker()

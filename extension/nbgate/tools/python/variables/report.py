@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, ValidationError
 from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import Frozen
 from nbgate.core.snapshot import PickledGroup
+from nbgate.tools.python.messages import HexPath
 
 _LENGTH = 8
 _MAX_BYTES = 32 * 2**20
@@ -27,6 +28,14 @@ class SavedVariables(Frozen):
     """The start and size of each blob in the file."""
 
 
+class UsedPackage(Frozen):
+    """A package that a call relied on, and that may have been loaded by an earlier call."""
+
+    files: tuple[HexPath, ...]
+    has_state: bool
+    """Whether it may hold data, and not only the code in its files."""
+
+
 class StepReport(Frozen):
     """The variables that one call used and changed."""
 
@@ -43,6 +52,7 @@ class StepReport(Frozen):
     deleted: tuple[str, ...]
     standalone: dict[str, _Digest]
     """Those of `bound` that come from one statement and no data, with a digest of that."""
+    modules: dict[str, UsedPackage]
     saved: SavedVariables | None = None
 
 

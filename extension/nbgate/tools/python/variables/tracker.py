@@ -7,9 +7,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
+from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.call import Handover
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Briefed
+from nbgate.core.reads import ReadKind
 from nbgate.tools.base import Keeper
 from nbgate.tools.python.messages import WorkerDone
 from nbgate.tools.python.variables.instructions import packed
@@ -49,17 +51,29 @@ class VariableTracker:
             "stored": self._stored,
         }
 
-    def finish(self, done: WorkerDone | None, code: str, cwd: str, *, is_repeatable: bool) -> None:
+    def finish(self, done: WorkerDone | None, code: str, cwd: str, reads: ReadRecorder) -> None:
+        """Call this once the call's changes are staged, since what it wrote itself is no read."""
         if done is not None and not done.has_caught_up:
             return
         self._pending = []
-        if done is None:
-            return
         keeper, handover, file = self._keeper, self._handover, self.files["report"]
+        report = read_report(file) if done else None
+        passed = self._ledger.reads_behind(report)
+        reads.inherit(passed)
+        with_digests = keeper.reads() if keeper else None
+        own = reads.own()
+        of_modules = self._ledgers.modules.use(report.modules if report else {}, own, passed)
+        reads.inherit(of_modules)
         # Only a named run takes the time to hash inputs.
         inputs = keeper.inputs if keeper else secrets.token_hex(16) if handover.inputs else ""
-        source = StepSource(code, cwd, inputs, not isinstance(handover, Briefed), is_repeatable)
-        report = read_report(file)
+        source = StepSource(
+            code,
+            cwd,
+            inputs,
+            takes_inputs=not isinstance(handover, Briefed),
+            is_repeatable=all(read.kind is not ReadKind.OUTSIDE for read in own),
+            reads=(with_digests or own | passed) | of_modules,
+        )
         step = self._ledger.record(report, source)
         if keeper and step and report and report.saved:
             step = saved(step, report.saved, keeper, file, self._stored, self._room)
