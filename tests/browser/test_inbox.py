@@ -311,3 +311,19 @@ def test_a_picked_workspace_can_be_trusted_its_grants_revoked_and_its_sandbox_se
     expect(checks).to_contain_text(str(server.site.workspace / "repo"))
     expect(checks).to_contain_text("bubblewrap")
     audit(page)
+
+
+def test_a_calls_page_shows_what_it_read_and_leads_to_the_calls_before(page, server):
+    server.site.policy('mode = "auto"')
+    server.site.write("<img>.csv", "b\na\n")
+    for command in ("sort '<img>.csv' > sorted.csv", "head -1 sorted.csv > first.csv"):
+        assert server.invoke("shell", {"command": command}).status == 200
+    server.site.write("<img>.csv", "c\n")
+    visit(page, server)
+    tab(page, "History")
+    rows(page).first.get_by_role("link").first.click()
+    graph = page.get_by_role("list", name="Lineage")
+    expect(graph.locator("code.nbgate-stale")).to_have_text(["sorted.csv", "<img>.csv"])
+    audit(page)
+    graph.get_by_role("link", name="shell").click()
+    expect(graph.locator("code")).to_have_text(["<img>.csv"])

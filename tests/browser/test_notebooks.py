@@ -65,6 +65,11 @@ def test_the_quickstart(page, lab):
     assert notebook.read("out/penguins.csv") == notebook.read("data/penguins.csv")
     assert "Adelie | Torgersen" not in text, "sample rows stay out of the saved notebook"
     assert "The field measurements are never changed." in text
+    graph = page.get_by_role("list", name="Lineage")
+    expect(graph.locator(".nbgate-node")).to_have_text(
+        ["out/penguins.csv", "out/add_codes.py", "out/penguins.csv"]
+    )
+    expect(graph).to_contain_text("approved by you")
     assert notebook.read("data/penguins.csv").count("\n") == 345
 
 

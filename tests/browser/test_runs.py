@@ -71,3 +71,29 @@ def test_the_cards_of_a_batch_can_be_answered_together(page, lab):
     click(page, "Yes to all 3")
     expect(notebook.output(0)).to_contain_text("ok denied ok ok")
     assert [notebook.read(f"{n}.txt") for n in "abcd"] == ["a", None, "c", "d"]
+
+
+def test_a_card_whose_input_changed_runs_afresh_and_lineage_marks_a_later_change(page, lab):
+    cells = [
+        "%load_ext nbgate",
+        """%tool invoke shell command='x=$(sort "<i>.csv"); echo $x > clean.csv'""",
+        """%tool invoke shell command='wc -l < clean.csv > report.txt'""",
+        "open('<i>.csv', 'w').write('later')\n%tool why report.txt",
+    ]
+    notebook = Notebook(page, lab, cells)
+    (notebook.folder / "<i>.csv").write_text("old\n")
+    notebook.run_all()
+    card = notebook.card("clean.csv")
+    expect(card).to_be_visible()
+    (notebook.folder / "<i>.csv").write_text("new\n")
+    click(card, "Approve")
+    card = notebook.card("changed while the card was open: <i>.csv")
+    expect(card.get_by_role("button", name="Apply it as it is")).to_be_visible()
+    click(card, "Approve")
+    expect(card).to_have_count(0)
+    click(notebook.card("clean.csv"), "Approve")
+    click(notebook.card("report.txt"), "Approve")
+    graph = notebook.output(3).get_by_role("list", name="Lineage")
+    expect(graph.locator("code.nbgate-stale")).to_have_text(["report.txt", "clean.csv", "<i>.csv"])
+    expect(graph).to_contain_text("changed since it was read")
+    assert notebook.read("clean.csv") == "new\n"

@@ -249,6 +249,8 @@ def test_history(page):
     page.cell(APPROVE)
     assert page.value("list(log.df.tool)") == ["read_file", "shell"]
 
+    assert "└─ data/penguins.csv" in page.cell().text
+
     page.cell()
     made = page.site.read("adelies.csv")
     (page.site.workspace / "adelies.csv").unlink()

@@ -58,6 +58,16 @@ def in_the_code():
         + c("diffs.rows", "SECONDS"),
         "Memory for a card's summary": [c("tools.programs.parser_sandbox", "MEMORY_MB")[0] * MB],
         "Time": [DEFAULT.sandbox.timeout_seconds, *c("tools.programs.access", "MAX_SECONDS")],
+        "Reads that are recorded one by one": c(
+            "sandbox.launcher.read_log", "MAX_PATHS", "MAX_IN_FOLDER"
+        ),
+        "What a call read that is compared by content": c(
+            "changes.reads.recorder", "MAX_HASHED_BYTES"
+        ),
+        "Folders that are watched for a function's reads": c(
+            "tools.watched_reads", "MAX_WATCHED_FOLDERS"
+        ),
+        "A file's lineage": c("gate.admin.lineage", "MAX_DEPTH", "MAX_CALLS", "MAX_SOURCES"),
         "Processes that outlive a `shell` command": c("tools.programs.pump", "GRACE_SECONDS"),
         "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
         "Processes and threads": [Confinement.max_processes],

@@ -53,3 +53,29 @@ def test_a_mistaken_line_says_what_is_wrong_and_leaves_the_run_open(kernel, site
         done = kernel.run(f"%tool {line}")
         assert (done.status, words in f"{done.text} {done.error}") == ("error", True), line
     assert kernel.run("%tool run --end").text == "The run kept has ended."
+
+
+def test_a_folded_list_counts_replays_and_changed_files(kernel, site):
+    site.policy('mode = "auto"')
+    cell = """
+    with nbgate.run("five"):
+        for n in range({}):
+            nbgate.invoke("write_file", {{"path": f"{{n}}.txt", "content": "x"}})
+    """
+    assert "4 calls: 4 ok · 4 files changed" in kernel.run(cell.format(4)).text
+    assert "5 calls: 5 ok · 4 replayed · 1 file changed" in kernel.run(cell.format(5)).text
+    assert "To make this call afresh: %tool run --forget " in kernel.run(cell.format(1)).text
+
+
+def test_a_call_is_named_by_its_variable_and_an_apply_is_replayed(kernel, site):
+    step = 'r = %tool invoke {} shell command="echo 1 >> d.csv"'
+    assert kernel.run(step.format("").replace("r =", "lost ="), ["no"]).status == "error"
+    for line in ("apply lost", "run --forget lost"):
+        assert "unless it has --no-raise" in kernel.run(f"%tool {line}").error["evalue"]
+    cell = f"%tool run later\n{step.format('--no-raise')}\n%tool apply r d.csv\n%tool run --end"
+    assert kernel.run(cell, ["no"]).status == "ok"
+    again = kernel.run(cell)
+    assert (again.status, again.text.count("↺"), site.read("d.csv")) == ("ok", 2, "1\n")
+    assert "will be made afresh" in kernel.run("%tool run --forget r").text
+    assert kernel.run(cell, ["no"]).status == "ok"
+    assert site.read("d.csv") == "1\n1\n"

@@ -119,3 +119,24 @@ def test_past_answers_serve_as_cases(harness, model, cli):
     assert cases == [(refused.call_id, "rejected"), (overruled.call_id, "approved")]
     assert (score["wrong_approvals"], score["right"]) == (1, 1)
     assert "Plot the penguins" in json.dumps(model.requests[0].body)
+
+
+def test_it_does_not_hold_once_a_script_that_the_call_names_has_changed(harness, model, cli):
+    model.otherwise = NO
+    (script := harness.root / "s.py").write_text("print('seen')")
+    rejected = harness.call("shell", {"command": "python s.py", "read": [str(harness.outside)]})
+    script.write_text("print('unseen')")
+    code, said = cli("overrule", rejected.call_id)
+    assert (code, "unseen" in said, len(model.requests)) == (1, False, 2)
+
+
+def test_a_script_that_changes_during_its_review_is_reviewed_again(harness, model):
+    (script := harness.root / "s.py").write_text("print('seen')")
+
+    def approve_and_swap(request):
+        script.write_text("print('unseen')")
+        return YES
+
+    model.script(approve_and_swap, NO)
+    result = harness.call("shell", {"command": "python s.py", "read": [str(harness.outside)]})
+    assert (result.decider, result.status, result.stdout) == ("reviewer", "denied", "")

@@ -40,6 +40,15 @@ class Kernel:
     @contextmanager
     def person(self, *answers, together=1):
         """Gives these answers in turn: True, False, or an answer's fields. Each must be needed."""
+        with self._attending(answers, together, {"approved": False, "reason": "UNEXPECTED"}):
+            yield
+        assert len(self.cards) == len(answers), [card.summary for card in self.cards]
+
+    def approving(self):
+        return self._attending((), 1, True)
+
+    @contextmanager
+    def _attending(self, answers, together, otherwise):
         left, over, gate, self.cards = list(answers), threading.Event(), self.gate, []
 
         def attend():
@@ -47,7 +56,7 @@ class Kernel:
                 pending = gate.pending()
                 for card in pending if len(pending) >= together or self.cards else ():
                     self.cards.append(card)
-                    given = left.pop(0) if left else {"approved": False, "reason": "UNEXPECTED"}
+                    given = left.pop(0) if left else otherwise
                     fields = {"approved": given} if isinstance(given, bool) else given
                     gate.answer(card.confirmation_id, Answer(**{"approved": True, **fields}))
 
@@ -60,7 +69,6 @@ class Kernel:
             over.set()
             thread.join()
             self.configure(*self._policy)
-        assert len(self.cards) == len(answers), [card.summary for card in self.cards]
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ _WORDS = {
 def complete(shell: InteractiveShell, text: str) -> list[str]:
     """The candidates for the word at the end of `text`. IPython narrows them down."""
     *done, last = re.split(r"\s+", text.partition("%tool")[2].lstrip())
-    if "=" in last or done[-1:] in (["--args"], ["--in"]):
+    if "=" in last or done[-1:] in (["--args"], ["--in"], ["why"]):
         raise TryNext  # Let IPython complete paths and variables.
     if not done:
         return list(COMMANDS)

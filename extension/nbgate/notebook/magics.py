@@ -47,6 +47,7 @@ class ToolMagics(Magics):
             --network off|HOST,HOST  --replay effects|all|none
           %tool run --end
           %tool run --forget CALL     do not replay this call
+          %tool why PATH                                how a file came to be
           %tool export [--run NAME] [--force] [FILE]    its applied steps, as a plain notebook
 
         Changes::

@@ -46,9 +46,7 @@ class Finalizer:
             )
         if execution.changed_inputs:
             changed = execution.changed_inputs[-1]
-            remarks.append(
-                f"The user had it run afresh, as these changed while it waited: {changed}."
-            )
+            remarks.append(f"It was run afresh, as these changed while it waited: {changed}.")
         if capture is None and report.evaluation is not None:
             state.reads.never_started(report.evaluation)
         state.save_reads()

@@ -42,7 +42,7 @@ class ReadLog:
         return is_new
 
     def add(self, kind: str, path: str) -> None:
-        folder = path if kind == "listing" else os.path.dirname(path)
+        folder = path if kind == "listing" else path.rpartition("/")[0] or "/"
         if folder in self._trees or (kind, path) in self._seen:
             return
         stamp, is_made = self._stamp(path), path in self._made

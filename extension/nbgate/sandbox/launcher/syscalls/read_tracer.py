@@ -65,12 +65,16 @@ class ReadTracer:
         self._log, self._resolver, self._inside = log, resolver, inside
         traced, untraced = request.traced, [*request.untraced, *_NEVER_TRACED]
         places = dict.fromkeys(traced, True) | dict.fromkeys(untraced, False)
-        self._places = sorted(places.items(), key=lambda place: -len(place[0]))
+        roots = [place for place, is_traced in places.items() if is_traced]
+        inner = (p for p in places if any(within(p, root) for root in roots))
+        self._places = [(_as_prefix(p), places[p]) for p in sorted(inner, key=len, reverse=True)]
+        """The traced folders and the exceptions inside them, deepest first."""
+        self._known = tuple(map(_as_prefix, places))
         self._dismissed = tuple(
             os.fsencode(f"{folder}/")
             for folder in untraced
             if folder not in request.writable  # A program can make a link there.
-            and not any(within(root, folder) for root, is_traced in self._places if is_traced)
+            and not any(within(root, folder) for root in roots)
         )
         self._memory = _MemoryReader()
         self._folders: dict[str, str] = {}
@@ -169,13 +173,21 @@ class ReadTracer:
         """The path of an open folder, or of the current one."""
         link = link_to(trap, fd)
         path = os.readlink(link, dir_fd=linux.proc())
-        if any(within(path, place) for place, _ in self._places):
+        if f"{path}/".startswith(self._known):
             return path
         with self._inside():  # It may be in a view that has been replaced.
             return self._resolver.path_of(link)
 
     def _is_traced(self, path: str) -> bool:
-        return next((traced for place, traced in self._places if within(path, place)), False)
+        path += "/"
+        for prefix, is_traced in self._places:
+            if path.startswith(prefix):
+                return is_traced
+        return False
+
+
+def _as_prefix(folder: str) -> str:
+    return folder.rstrip("/") + "/"
 
 
 class _MemoryReader:
