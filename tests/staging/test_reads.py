@@ -139,3 +139,13 @@ def test_the_file_tools_report_their_reads(overlay):
     assert reads("read_file", path="sub/b.txt") == ["sub/b.txt"]
     assert reads("search", pattern="one") == ["a.txt", "sub/b.txt"]
     assert reads("list_files") == []
+
+
+def test_a_program_that_cannot_be_traced_may_have_read_anything(overlay):
+    overlay.configure(mode="auto")
+    overlay.put("a.csv", "1")
+    hide = "import ctypes; ctypes.CDLL(None).prctl(4, 0); open('a.csv')"
+    # Root may read the memory of any process.
+    reads = read_set(overlay, overlay.unasked(f'python -c "{hide}"; echo > out'))
+    overlay.put("a.csv", "2")
+    assert changed(overlay, reads) == ["a.csv"]

@@ -3,10 +3,12 @@
 import fcntl
 import json
 import os
+import stat
 import tempfile
 import weakref
 
 from nbgate.core.reads import ABSENT, Fingerprint, Read, ReadKind, TracedRead
+from nbgate.sandbox.launcher.read_log import INCOMPLETE_MODE
 
 
 class ReadTrace:
@@ -22,13 +24,20 @@ class ReadTrace:
     def fileno(self) -> int:
         return self._fd
 
+    @property
+    def is_complete(self) -> bool:
+        return stat.S_IMODE(os.fstat(self._fd).st_mode) != INCOMPLETE_MODE
+
     def so_far(self) -> list[TracedRead]:
         """The reads since the program started, or since `clear`."""
+        if not self.is_complete:
+            return []
         *lines, _unfinished = os.pread(self._fd, os.fstat(self._fd).st_size, 0).split(b"\n")
         return [_parsed(*fields) for line in lines if (fields := json.loads(line))[0] != "start"]
 
     def clear(self) -> None:
         """Start a new call. The keeper shares this descriptor's offset, and so notices."""
+        os.fchmod(self._fd, 0o600)
         os.ftruncate(self._fd, 0)
         os.lseek(self._fd, 0, os.SEEK_SET)
 

@@ -17,7 +17,8 @@ MAX_REPORTED = 10_000
 """Past this, what a file tool reads is recorded as whole folders."""
 
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]+\.pyc\Z")
-_HASHED = (ReadKind.CONTENT, ReadKind.STATUS)
+_HASHED = {ReadKind.CONTENT: MAX_HASHED_BYTES, ReadKind.STATUS: 2**20}
+"""The largest file that gets a digest. Listing a folder of data must not read it all."""
 
 
 class ReadRecorder:
@@ -102,12 +103,12 @@ class ReadRecorder:
         before = {entry.path: fingerprints.of_node(entry.before) for entry in entries}
         lacking = (r for r in self.all() if r.kind in _HASHED and r.fingerprint.found is Found.FILE)
         for read in sorted(lacking, key=lambda r: (r.kind.rank, r.fingerprint.size)):
-            path, _, fingerprint = read
+            path, kind, fingerprint = read
             if fingerprint.digest or read in self._digests:
                 continue
             if (kept := before.get(path)) and kept.digest and kept.matches(fingerprint):
                 self._digests[read] = fingerprint._replace(digest=kept.digest)
-            elif fingerprint.size <= self._room and may_read(path):
+            elif fingerprint.size <= min(self._room, _HASHED[kind]) and may_read(path):
                 self._room -= fingerprint.size
                 self._digests[read] = fingerprints.with_digest(path, fingerprint)
         return self.all()

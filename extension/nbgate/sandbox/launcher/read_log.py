@@ -13,6 +13,9 @@ MAX_PATHS = 10_000
 MAX_IN_FOLDER = 2_000
 """Past these, a call's further reads are logged as whole folders."""
 
+INCOMPLETE_MODE = 0
+"""The log's permission bits once a read may be missing from it."""
+
 _MAX_TREES = 1_000
 _MAX_NAMES = 500_000
 _MAX_MADE = 200_000
@@ -69,10 +72,8 @@ class ReadLog:
             self.add(kind, path)
 
     def give_up(self) -> None:
-        """Log that the program may have read anything."""
-        self.begin_if_new()
-        for root in self._roots:
-            self._add_tree(root)
+        """Mark the log as incomplete, in a way that works on a full disk too."""
+        os.fchmod(self._fd, INCOMPLETE_MODE)
 
     def _add_tree(self, folder: str) -> None:
         for _ in range(len(self._trees) // _MAX_TREES):
@@ -104,5 +105,8 @@ class ReadLog:
         self, kind: str, path: str, made: bool = False, stamp: object = None, names: object = None
     ) -> None:
         line = (json.dumps((kind, path, made, stamp, names)) + "\n").encode()
-        while line:
-            line = line[os.write(self._fd, line) :]
+        try:
+            while line:
+                line = line[os.write(self._fd, line) :]
+        except OSError:
+            self.give_up()

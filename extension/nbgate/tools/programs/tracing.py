@@ -11,13 +11,13 @@ from nbgate.tools.base import Context
 @contextmanager
 def traced(process: Process, context: Context, policy: Policy) -> Iterator[None]:
     """Record what the program reads until the block ends. A later block starts afresh."""
-    if process.reads is None:
-        for folder in policy.folders:
-            context.reads.tree(folder)
-        yield
-        return
+    trace = process.reads
     try:
-        with context.reads.following(process.reads.so_far):
+        with context.reads.following(trace.so_far if trace else list):
             yield
     finally:
-        process.reads.clear()
+        if trace is None or not trace.is_complete:
+            for folder in policy.folders:
+                context.reads.tree(folder)
+        if trace is not None:
+            trace.clear()

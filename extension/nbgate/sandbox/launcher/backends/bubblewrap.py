@@ -93,6 +93,7 @@ def start(job: SandboxJob) -> None:
         admit = standby.Standby(job, shell_input, script).admit
     if job.reads and not listeners:
         job.reads.give_up()
+        job.chores.append(job.reads.give_up)  # The gate resets the log for each call.
     elif job.reads:
         calls = bubblewrap_calls
         reads = read_tracer.ReadTracer(request, job.reads, resolver, namespaces.inside)

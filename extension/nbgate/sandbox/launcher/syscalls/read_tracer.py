@@ -6,6 +6,7 @@ of these syscalls, so a path in the system or in Python's environment is dismiss
 
 import contextlib
 import ctypes
+import errno
 import os
 from collections.abc import Callable
 
@@ -51,6 +52,8 @@ _SHAPES: dict[str, tuple[str, int, bool]] = {
 }
 _NEVER_TRACED = ("/dev", "/sys", "/proc/sys")
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
+_SYSCALL_FAILS_TOO = (errno.EFAULT, errno.ENAMETOOLONG, errno.ENOENT, errno.ESRCH)
+"""A bad address or descriptor, or a thread that has died."""
 _PAGE = 4096
 _MAX_FOLDERS = 10_000
 
@@ -89,10 +92,9 @@ class ReadTracer:
             name = trap.name
             try:
                 self._observe(trap, name)
-            except PermissionError:
-                self._log.give_up()  # Such as a program that forbids reading its memory.
-            except OSError:
-                pass  # The syscall fails too, or its thread has died.
+            except OSError as error:
+                if error.errno not in _SYSCALL_FAILS_TOO:
+                    self._log.give_up()  # Such as for a program that forbids reading its memory.
             if name in _ONLY_TRACED:
                 trap.proceed()
             elif handled_opens != -1 and name in ("openat", "open"):
