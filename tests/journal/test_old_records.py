@@ -91,3 +91,14 @@ def test_a_spent_budget_is_read_from_the_reason():
 
 def test_the_text_of_a_result_that_has_details_is_not_parsed():
     assert not details_of("sql", "read_csv", details={})["csv_adapted"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "had_one"),
+    [("   n\n0  1", None, True), ("Done.", None, False), ("7", 7, False)],
+)
+def test_a_function_whose_value_was_not_recorded_is_known_by_its_text(text, value, had_one):
+    spec = {**old_spec("shell"), "name": "load", "source": "function"}
+    result = {"call_id": "x", "trace_id": "x", "tool": "load", "status": "ok", "text": text}
+    record = record_of(row("shell", spec=spec, result={**result, "value": value}))
+    assert record.result.details.has_value is had_one
