@@ -109,6 +109,10 @@ def test_privacy(page):
     page.shows(page.cell(APPROVE).text)
     assert [finding["label"] for finding in page.cards[0]["findings"]] == ["read profiles.yml"]
 
+    page.site.write("data/customers/all.csv", "name,city,spend\nIngrid Valdemarsen,Oslo,120\n")
+    page.policy(trusted=False)
+    page.shows(page.cell().printed)
+
 
 def test_cards(page):
     page.cell(APPROVE)

@@ -135,6 +135,10 @@ def in_the_code():
         "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES", "MAX_WRITTEN_OUT"),
         "Secrets that are masked from a profile's files": c("policy.credentials", "MAX_FILES")
         + c("policy.secret_files", "MAX_BYTES"),
+        "Private values": c("gate.privacy.indexer", "MAX_VALUES", "MAX_SECONDS"),
+        "Output, where policy has `[[private]]`": c("gate.privacy.results", "MAX_STREAM")
+        + c("gate.call.output_capture", "MAX_HELD_BYTES")
+        + c("gate.pipeline.share", "MAX_EXPOSED_ARTIFACT"),
         "Hidden files whose secrets are masked": c("policy.hidden_secrets", "MAX_FILES")
         + c("policy.secret_files", "MAX_BYTES", "_MAX_AMBIGUOUS_BYTES"),
         "The search for secret files outside the workspace": c(

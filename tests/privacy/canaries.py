@@ -64,3 +64,29 @@ def found_in(text, values=VALUES):
 def git(root, *words):
     who = ("-c", "user.name=Ada", "-c", "user.email=ada@example.org")
     subprocess.run(["git", *who, *words], cwd=root, check=True, capture_output=True)
+
+
+CUSTOMERS = [
+    (1, "Ingrid Valdemarsen", "ingrid.v@example.org", "Oslo", 120, 41),
+    (2, "Björn O'Quillan", "bq@example.org", "Lima", 80, 37),
+    (3, "Zebulon", "a.rather.long.address.that.tables.cut.short@mail.example.org", "Oslo", 400, 3),
+]
+COLUMNS = ["id", "name", "work_email", "city", "spend", "age"]
+CUSTOMERS_CSV = "".join(",".join(map(str, row)) + "\n" for row in [COLUMNS, *CUSTOMERS])
+PRIVATE = ["Valdemarsen", "Quillan", "Zebulon", "ingrid.v@", "bq@example", "a.rather.long"]
+"""Parts of the private values, so that half a value counts as a leak too."""
+
+
+def private_table(share="masked", paths="data/customers/**", columns=("name", "*email*")):
+    return f'[[private]]\npaths = "{paths}"\ncolumns = {list(columns)}\nshare = "{share}"\n'
+
+
+def leaks(*things):
+    """The private values in these texts, in any letter case."""
+    texts = (t.decode(errors="replace") if isinstance(t, bytes) else str(t) for t in things)
+    return found_in(" ".join(texts).lower(), [value.lower() for value in PRIVATE])
+
+
+def told(result):
+    """All of a result but its `value`, which is the user's."""
+    return result.model_dump_json(exclude={"value"})

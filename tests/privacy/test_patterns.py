@@ -1,6 +1,7 @@
 """Secrets that are known by their shape, and the ordinary text that must pass untouched."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -80,6 +81,14 @@ def test_code_and_stand_ins_are_left_alone(text):
     assert SCRUBBER.text(text) == text
 
 
+def test_a_known_value_is_masked_where_a_table_cuts_it_short():
+    value = random_text("long", 90)
+    scrubber = Scrubber({}, (Secret("KEY", value),))
+    assert (
+        scrubber.text(f"0  {value[:46]}...\n{value[:59]}…") == "0  [secret#KEY]...\n[secret#KEY]…"
+    )
+
+
 def test_data_hashes_and_uuids_pass_untouched():
     texts = [(REPOSITORY / "notebooks/data/penguins.csv").read_text(), *generated(2_000).values()]
     assert [text[:60] for text in texts if SCRUBBER.text(text) != text] == []
@@ -94,10 +103,11 @@ def test_a_stream_is_masked_as_a_whole_text_is_wherever_it_is_cut(cuts):
     parts = [stream.add(data[edges[n] : edges[n + 1]]) for n in range(len(edges) - 1)]
     masked = b"".join([*parts, stream.add(b"", is_last=True)]).decode()
     assert not found_in(masked, [TOKEN[4:10], WORD[:6], WORD[-6:], "pässword", *key_lines("a")])
-    assert masked == scrubber.text(text)
+    # What is passed on at once, as a word, is no more than the vendor's prefix.
+    assert re.sub(r"é (g|gh|ghp)\[", "é [", masked) == scrubber.text(text)
 
 
 def test_a_stream_passes_on_progress_and_binary_data_as_they_come():
     stream = SCRUBBER.stream()
-    pieces = [b"Loading ", b"...", b"\r 10%|# | [1it/s]", b"\xff\x00\n"]
+    pieces = [b"Loading", b"...", b"\r50%", b"\r 10%|# | [1it/s]", b"\xff\x00\n"]
     assert list(map(stream.add, pieces)) == pieces

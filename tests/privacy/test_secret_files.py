@@ -80,6 +80,21 @@ def test_a_value_is_masked_in_gits_history_and_a_token_in_a_remotes_url(project)
     assert not found_in(project.stored(), [PASSWORD, TOKEN, canary("url")])
 
 
+def test_git_is_told_how_to_ask_for_a_hidden_file_that_it_tracks(project):
+    project.write("tests/server.key", private_key("tracked"))
+    project.write("a.txt", "one\n")
+    git(project.root, "init")
+    git(project.root, "config", "user.name", "Ada")
+    git(project.root, "config", "user.email", "ada@example.org")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "Start")
+    project.write("a.txt", "two\n")
+    assert 'read=["tests/server.key"]' in project.shell("git diff").text
+    lent = project.start("shell", command="git diff --name-only", read=["tests/server.key"])
+    assert lent.approve().result().stdout == "a.txt\n"
+    assert "1 file changed" in project.call("git_commit", message="Two", paths=["."]).text
+
+
 def test_values_are_masked_from_the_moment_that_they_are_saved(project):
     values = [canary(name) for name in ("new", "home", "named")]
     project.write("log.txt", " ".join(values))

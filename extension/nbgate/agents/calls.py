@@ -157,7 +157,10 @@ class OwnCall:
 
 def _is_unaltered(result: Result, said: str) -> bool:
     """Whether the gate passed the tool's text on unchanged: not fenced, and not redacted."""
-    return result.trust != "untrusted" and bounded(said) in result.text
+    # Past the size of a value that the journal takes, the gate has seen only the head and the tail.
+    is_unseen = result.truncated and result.details.has_value
+    is_altered = result.trust == "untrusted" or result.details.masked or is_unseen
+    return not is_altered and bounded(said) in result.text
 
 
 def jsonable(value: object) -> Any:

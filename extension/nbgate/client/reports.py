@@ -173,6 +173,10 @@ def card_text(confirmation: Confirmation, *, samples: bool = False) -> str:
     lines = [one_line(c.summary, 300), *(f"! {one_line(warning, 500)}" for warning in c.warnings)]
     lines += argument_lines(c.arguments)
     lines += [f"  {line}" for line in reveal(diff).splitlines()]
+    lines += [f"  | {line}" for line in reveal(c.output).splitlines()]
+    lines += [
+        f"  A picture, which only the card can show: {one_line(p.caption, 200)}" for p in c.pictures
+    ]
     lines.append(f"Risk {c.risk_level}: {RISKS[c.risk_level]}. {one_line(c.reason, 1_000)}")
     lines += [one_line(note, 500) for note in c.notes]
     lines += c.review.lines() if c.review else []

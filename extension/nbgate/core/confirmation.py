@@ -36,12 +36,14 @@ class QuestionKind(TextEnum):
     """A file that the call read changed while its card waited. Approve runs it afresh."""
     CONSENT = "consent"
     """The call asks permission for something that it describes. A rejection ends the run."""
+    SHARE = "share"
+    """A call has read private data, and its output waits to be given to the model."""
 
     @property
     def after_start(self) -> bool:
         """Whether a program has started by the time that this is asked."""
         about_writes = (QuestionKind.CHANGES, QuestionKind.WRITE, QuestionKind.OUTDATED)
-        return self is QuestionKind.ACCESS or self in about_writes
+        return self in (QuestionKind.ACCESS, QuestionKind.SHARE, *about_writes)
 
 
 class State(TextEnum):
@@ -52,6 +54,15 @@ class State(TextEnum):
     REJECTED = "rejected"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
+
+
+class CardPicture(Frozen):
+    """A picture that a call drew."""
+
+    mime: str
+    data: str
+    """In base64."""
+    caption: str
 
 
 class Question(Frozen):
@@ -72,6 +83,9 @@ class Question(Frozen):
     shown: Diff | None = None
     """The change set in full, with sample rows and images."""
     changes: tuple[Change, ...] = ()
+    output: str = ""
+    """With `pictures`, what the model would be given."""
+    pictures: tuple[CardPicture, ...] = ()
     basis: str = ""
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

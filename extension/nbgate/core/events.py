@@ -116,6 +116,8 @@ class Finished(Frozen):
     result: Result
     screen: str = ""
     """The head and tail of both streams as they came, with their colours."""
+    own_text: str = ""
+    """The result's text with its private values, if it has placeholders for them."""
     lines: int = 0
     """How many lines of output there were in all."""
     diff: str = ""

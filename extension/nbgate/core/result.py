@@ -72,6 +72,13 @@ class ResultDetails(Frozen):
     csv_adapted: bool = False
     """Whether a query read a CSV file in another way than plain DuckDB would."""
 
+    masked: bool = False
+    """Whether `value` may hold something that is masked in the text. It is not for a model."""
+    withheld: bool = False
+    """Whether the call ran, but its output was kept from the model as private."""
+    private_rules: str = ""
+    """A digest of the `[[private]]` tables by which the result was masked."""
+
     def before_changes(self, text: str) -> str:
         """The result's `text`, up to its list of changes."""
         return text.partition(self.changes_text)[0] if self.changes_text else text

@@ -103,7 +103,7 @@ class Scrubber:
             # Far quicker than the walk, and it nearly always finds nothing.
             flat = to_json(value)
             is_plain = len(flat) < _LONG_TEXT and not _RARE_ESCAPE.search(flat)
-            if is_plain and not self._finder.find(_unescaped(flat.decode())):
+            if is_plain and not self._finder.may_find(_unescaped(flat.decode())):
                 return value
         return map_text(value, self.text)
 

@@ -13,6 +13,7 @@ from nbgate.gate.approval.webhook import Webhook
 from nbgate.gate.call.call_state import Recorder
 from nbgate.gate.call.job import Jobs
 from nbgate.gate.call.observers import CallObservers
+from nbgate.gate.privacy.private_data import PrivateDataCache
 from nbgate.gate.registry.catalog import Catalog
 from nbgate.gate.registry.http_resource_pool import HttpResourcePool
 from nbgate.gate.registry.plan_contexts import PlanContexts
@@ -55,7 +56,8 @@ class Services:
         self.observers: list[Callable[[Record], None]] = []
         """Each is called with every finished call's record, shortly after the call ends."""
         self.notifier = CallObservers(log, self.observers)
-        self.recorder = Recorder(self.journal, self.workspaces, self.notifier, log)
+        private_data = PrivateDataCache(settings.folder, self.journal.files)
+        self.recorder = Recorder(self.journal, self.workspaces, self.notifier, log, private_data)
         self.pages: str | None = None
         """The path under which a Jupyter server serves each card."""
 

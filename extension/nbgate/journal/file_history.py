@@ -88,6 +88,32 @@ class FileHistory:
             found.append(FileWrite(call_key, path, fingerprint, tainted, origin, seq))
         return found
 
+    def writers(self, workspace: str, after: int) -> dict[str, int]:
+        """The key of each call with a row past number `after`, and its last row. Oldest first."""
+        last = sa.func.max(file_writes.c.seq)
+        query = (
+            sa.select(file_writes.c.call_key, last)
+            .join(calls, calls.c.key == file_writes.c.call_key)
+            .where(file_writes.c.seq > after, calls.c.workspace == workspace)
+            .group_by(file_writes.c.call_key)
+            .order_by(last)
+        )
+        with self._database.read() as connection:
+            return {row[0]: row[1] for row in connection.execute(query)}
+
+    def of_call(self, call_key: str) -> list[FileWrite]:
+        query = sa.select(file_writes.c.path, file_writes.c.tainted, file_writes.c.version)
+        with self._database.read() as connection:
+            rows = connection.execute(query.filter_by(call_key=call_key)).all()
+        found = []
+        for key, tainted, version in rows:
+            origin, form, *rest = json.loads(version)
+            path = json.loads(f'"{key}"') if len(key) < _MAX_KEY else key
+            found.append(
+                FileWrite(call_key, path, Fingerprint(Found(form), *rest), tainted, origin)
+            )
+        return found
+
     def unindexed(self, workspace: str) -> list[tuple[int, str]]:
         """The `seq` and key of each call with effects that the index lacks, as those of 0.1.0."""
         is_indexed = sa.exists().where(read_sets.c.call_key == calls.c.key)

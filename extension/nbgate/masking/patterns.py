@@ -34,7 +34,7 @@ _LINE_END = re.compile(r"\r?\n|(?:\\+r)?\\+n")
 # A line of a key, perhaps as grep, `cat -n`, a diff or a string literal shows it.
 _KEY_LINE = re.compile(
     r"(?:\S*[:-]\d+[:-]|\s*\d+\t|\S+:(?=\S{16}))?[\s\"'>#+-]*+"
-    r"(?:(?P<key>[\w+/=][\w+/=-]*)|(?:Proc-Type|DEK-Info|Version|Comment): .*)?[\s\"',\\]*"
+    r"(?:(?!END\b)(?P<key>[\w+/=][\w+/=-]*)|(?:Proc-Type|DEK-Info|Version|Comment): .*)?[\s\"',\\]*"
 )
 _SHORTEST_KEY_LINE = 8
 

@@ -3,11 +3,15 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from urllib.parse import quote
 
 from nbgate.masking import patterns
 from nbgate.masking.spans import Span
 
+_MAX_CLEAN_LINES, _MAX_LINE = 5_000, 300
+_SHORTEST_START = 12
+_ID = re.compile(r"[0-9a-f]+")
 _ASSIGNED = re.compile(
     r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)\w{0,20}"
     r"\\?[\"']?(?: ?[:=] ?| )\\?[\"']?(\w+)",
@@ -25,6 +29,7 @@ class SecretFinder:
         `password = sunshine`.
         """
         self._weak = weak
+        self._clean_lines: set[str] = set()
         self._masks = {
             spelling: mask for value, mask in masks.items() for spelling in _spellings(value)
         }
@@ -33,6 +38,19 @@ class SecretFinder:
     def find(self, text: str) -> list[Span]:
         # Known values come first, so that their names win where both find the same text.
         return [*self._known(text), *patterns.find(text)]
+
+    def may_find(self, text: str) -> bool:
+        """A quick test for a record, most of whose lines were in an earlier one."""
+        if any(self._known(text)) or ("PRIVATE KEY" in text and any(patterns.find(text))):
+            return True
+        clean = self._clean_lines
+        fresh = [line for line in dict.fromkeys(text.split("\n")) if line not in clean]
+        if any(patterns.find("\n".join(filterfalse(_ID.fullmatch, fresh)))):
+            return True
+        if len(clean) > _MAX_CLEAN_LINES:
+            clean.clear()
+        clean.update(line for line in fresh if len(line) < _MAX_LINE)
+        return False
 
     def unfinished(self, text: str) -> int:
         """Where a known value may start that the end of `text` cuts off, or else the length."""
@@ -51,10 +69,24 @@ class SecretFinder:
             while start >= 0:
                 yield Span(start, start + len(value), mask)
                 start = text.find(value, start + len(value))
+        if "…" in text or "..." in text:
+            yield from self._cut_short(text)
         if any(value in text for value in self._weak):
             for found in _ASSIGNED.finditer(text):
                 if found[1] in self._weak:
                     yield Span(*found.span(1), self._weak[found[1]])
+
+    def _cut_short(self, text: str) -> Iterator[Span]:
+        """The start of a value, as a table prints a long cell."""
+        for value, mask in self._masks.items():
+            start = text.find(value[:_SHORTEST_START]) if len(value) > _SHORTEST_START else -1
+            while start >= 0:
+                end = start + _SHORTEST_START
+                while end - start < len(value) and text.startswith(value[end - start], end):
+                    end += 1
+                if text.startswith(("…", "..."), end) or text.startswith("...", end - 1):
+                    yield Span(start, end, mask)
+                start = text.find(value[:_SHORTEST_START], end)
 
 
 def _spellings(value: str) -> set[str]:

@@ -32,7 +32,7 @@ def replaced(text: str, spans: Iterable[Span], start: int = 0, end: int | None =
     parts: list[str] = []
     done = start
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-        if span.end <= done or span.start >= end:
+        if span.end <= done or max(span.start, start) >= end:
             continue
         if span.start >= done or not parts:
             parts += [text[done : span.start], span.mask]

@@ -1,6 +1,7 @@
 """Mask a stream that comes in pieces, any of which may end in the middle of a secret."""
 
 import codecs
+import re
 import string
 from collections.abc import Callable
 
@@ -10,6 +11,8 @@ from nbgate.masking.spans import replaced
 
 _MAX_HELD = 2**13
 _CONTEXT = 200
+_PROGRESS = re.compile(r"[A-Z]?[a-z]{1,10}[.:]*|[\d./:]{1,9}%?")
+"""What a program leaves on an open line, to be seen at once. If a token follows, that is masked."""
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
 _WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
@@ -46,6 +49,8 @@ def _last_word(text: str) -> int:
     if "://" not in word:
         # Dots and dashes alone are a progress bar.
         word = word[len(word.rstrip(_TOKEN_CHARACTERS)) :].lstrip(".=-")
+    if _PROGRESS.fullmatch(word) and not KEY_EDGE.match(_context(text[-MAX_KEY:])):
+        return len(text)
     return len(text) - len(word) if len(word) < _MAX_HELD else len(text) - _MAX_HELD // 2
 
 

@@ -11,6 +11,7 @@ from nbgate.policy.layers.stack import MergedLayers, PolicyLayers
 from nbgate.policy.links import LinkFinder
 from nbgate.policy.locations import Places
 from nbgate.policy.paths import joined, normal
+from nbgate.policy.private import PrivateRule
 from nbgate.policy.protection import Protection
 from nbgate.policy.rules.index import RuleIndex
 from nbgate.policy.rules.patterns import PathGlob, PathPattern
@@ -54,6 +55,11 @@ class CompiledPolicy:
             name: Profile(name, profile, self.root, self.home)
             for name, profile in settings.credentials.items()
         }
+        self.private = tuple(
+            PrivateRule(table, layer.file, layer.lines.of(("private", number)), base, self.home)
+            for layer, base in stack.private
+            for number, table in enumerate(layer.document.private)
+        )
         lent = [file for profile in settings.credentials.values() for file in profile.files]
         hide = self._placed(*settings.sandbox.hide, *lent)
         self.protection = Protection(places, self.root, hide, filter(os.path.isabs, self.files))

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from nbgate.core.verdict import Verdict
 from nbgate.policy.compiled import CompiledPolicy
 from nbgate.policy.confining.bounds import Bounds, BoundsBuilder, Writes
 from nbgate.policy.confining.bounds_cache import BoundsCache
+from nbgate.policy.confining.guarded import query_for
 from nbgate.policy.confining.roots import worktree_folders
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.confining.visibility import Visibility
@@ -34,6 +35,7 @@ from nbgate.policy.layers.files import FileState
 from nbgate.policy.layers.layer import PolicyLayer
 from nbgate.policy.layers.stack import PolicyLayers
 from nbgate.policy.paths import normal, within
+from nbgate.policy.private import PrivateRule, files_below
 from nbgate.policy.secrets import Secret
 from nbgate.policy.skills import SkillFolder
 from nbgate.policy.workspace import Workspace
@@ -73,7 +75,7 @@ class Policy:
         settings = stack.settings
         self.approval, self.sandbox = settings.approval, settings.sandbox
         self.workspace, self.credentials = settings.workspace, settings.credentials
-        self.changes = settings.changes
+        self.changes, self.private = settings.changes, compiled.private
         self.source, self.mcp = settings.source, settings.mcp
         self.model, self.reviewer = settings.model, settings.reviewer
 
@@ -145,6 +147,14 @@ class Policy:
     def hidden_secrets(self) -> tuple[Secret, ...]:
         """The secrets in hidden files, as those are now."""
         return hidden_secrets(self._compiled, self._workspace, self._searches)
+
+    def private_files(self, rule: PrivateRule) -> Iterator[str]:
+        """The files that the `paths` of a `[[private]]` table name now."""
+        for pattern in rule.patterns:
+            query = query_for(self._workspace, pattern.anchor, pattern, None)
+            tops = self._searches.recent(query) if pattern.glob.tail else [pattern.anchor]
+            for top in tops:
+                yield from files_below(top)
 
     @cached_property
     def version(self) -> str:

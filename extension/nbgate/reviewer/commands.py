@@ -39,6 +39,10 @@ class ReviewerCommands:
     call: Call
     """The call under review."""
     spec: ToolSpec
+    private: tuple[str, ...] = ()
+    """Further paths to hide."""
+    mask: Callable[[str], str] = str
+    """Puts placeholders in place of private values."""
 
     @classmethod
     def of(
@@ -68,8 +72,8 @@ class ReviewerCommands:
         ):
             ended = collect(child, until, seconds, 8 * MAX_OUTPUT)
         # Scrubbed before it is cut, since half a secret would not be recognised.
-        output = scrub(plain(scrub(ended.stdout.decode(errors="replace"))))
-        errors = scrub(plain(scrub(ended.stderr)))[-_MAX_ERRORS:]
+        output = self.mask(scrub(plain(scrub(ended.stdout.decode(errors="replace")))))
+        errors = self.mask(scrub(plain(scrub(ended.stderr))))[-_MAX_ERRORS:]
         late = ended.stopped is ErrorCode.TIMEOUT
         how = f"It was stopped after {seconds:.3g} s." if late else f"Exit code {ended.exit_code}."
         if ended.cut or len(output) > MAX_OUTPUT:
@@ -85,7 +89,8 @@ class ReviewerCommands:
         )
         # A policy file can hold a key.
         files = (Path(file).resolve() for file in policy.files if os.path.isfile(file))
-        hidden = {*ours.hidden, *theirs.hidden, *files}
+        private = map(Path, filter(os.path.exists, self.private))
+        hidden = {*ours.hidden, *theirs.hidden, *files, *private}
         given = (*ours.readable, *ours.writable, *ours.read_only)
         barred = {*theirs.hidden} - {*ours.hidden}
         folders = (os.path.dirname(caller.interpreter.executable), *SYSTEM_PATH)

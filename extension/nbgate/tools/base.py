@@ -5,7 +5,7 @@ they are not denied it previews the plan, asks a person if it must, and runs tha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -117,6 +117,20 @@ class Keeper(Protocol):
     def keep_variables(self, variables: VariableSnapshot) -> None: ...
 
 
+@dataclass(frozen=True)
+class PrivateColumns:
+    """How `sql` treats the columns that `[[private]]` names in the data that it has read."""
+
+    is_server: bool
+    is_private: Callable[[str], bool]
+    mask: Callable[[str, str], str]
+    """From a column's name and a value to what the model gets."""
+    spare: Callable[[Iterable[str]], None]
+    """Takes numbers that are totals, which are left even if they equal a private value."""
+    learn: Callable[[str, Sequence[object]], None]
+    """Takes a column's name and Arrow arrays, whose values are masked from then on."""
+
+
 class Context(Protocol):
     """The gate's services for a running plan: output, artifacts, permissions and questions."""
 
@@ -146,6 +160,9 @@ class Context(Protocol):
         The pipeline masks all output. A tool does so itself before it cuts text, since half a
         secret would not be recognised.
         """
+
+    def private_columns(self, source: str, *, is_server: bool) -> PrivateColumns | None:
+        """Those of a database, and of the files that the call has read so far, if there are any."""
 
     def taint(self, source: str) -> None:
         """Say that this call's output is not to be trusted, though its tool's usually is."""

@@ -1,5 +1,6 @@
 // The card's text: what will happen, and then why it asks.
 
+import { pictures } from "./exhibits.js";
 import { asText, block, diffLines, el, revealed } from "./text.js";
 
 export const RISKS = {
@@ -22,7 +23,7 @@ const CALLERS = {
 const FILE_TOOLS = ["write_file", "edit_file"];
 
 export function riskBadge({ kind, risk_level: risk }) {
-  if (kind === "question" || kind === "consent") return null;
+  if (kind === "question" || kind === "consent" || kind === "share") return null;
   return el("span", { className: `nbgate-risk nbgate-${risk}` }, `${risk} · ${RISKS[risk]}`);
 }
 
@@ -43,6 +44,11 @@ export function argumentList({ arguments: values, missing = [] }) {
 export function effect(confirmation, changes) {
   const { diff, kind, tool } = confirmation;
   const list = argumentList(confirmation);
+  if (kind === "share") {
+    const stage = el("p", { className: "nbgate-muted" }, "This has already run. Approve lets the model, and whoever serves it, read all of the above.");
+    const output = block(confirmation.output, "Output");
+    return el("div", { className: "nbgate-stack" }, output, confirmation.pictures.length > 0 && pictures(confirmation.pictures), stage, list);
+  }
   const drawn = changes ?? (diff && block(diff, "Changes", diffLines));
   // A file tool's arguments only repeat its diff. A program's arguments show what else it may have
   // done.
@@ -85,6 +91,7 @@ export function ending({ state, ending, call_id: call }, kind) {
   const outcome = {
     changes: ["Nothing was applied. The changes are kept for ", el("code", {}, revealed(`%tool apply ${call}`))],
     write: ["The write failed."],
+    share: ["The model did not get this output."],
     access: ["The program did not get this access."],
   };
   return [revealed(`${how[state]} `), ...(outcome[kind] ?? ["Nothing ran."])];

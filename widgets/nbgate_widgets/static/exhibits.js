@@ -26,16 +26,26 @@ export function rowTable({ kind, columns, rows }, label, { numbered = false } = 
 }
 
 // A canvas needs no URL, so no page's content security policy has to allow one.
-function picture(png, label) {
-  const bytes = Uint8Array.from(atob(png), (char) => char.charCodeAt(0));
+function picture(data, label, type = "image/png") {
+  const bytes = Uint8Array.from(atob(data), (char) => char.charCodeAt(0));
   const header = new DataView(bytes.buffer);
-  const size = { width: header.getUint32(16), height: header.getUint32(20) };
+  // With its size known at once, nothing moves when it is drawn.
+  const isSized = type === "image/png" && bytes.length >= 24;
+  const size = isSized ? { width: header.getUint32(16), height: header.getUint32(20) } : {};
   const canvas = el("canvas", { ...size, role: "img", "aria-label": label });
-  createImageBitmap(new Blob([bytes], { type: "image/png" })).then(
-    (bitmap) => canvas.getContext("2d").drawImage(bitmap, 0, 0),
+  createImageBitmap(new Blob([bytes], { type })).then(
+    (bitmap) => {
+      Object.assign(canvas, { width: bitmap.width, height: bitmap.height });
+      canvas.getContext("2d").drawImage(bitmap, 0, 0);
+    },
     () => canvas.replaceWith("The image cannot be drawn."),
   );
   return canvas;
+}
+
+export function pictures(drawn) {
+  const figure = ({ mime, data, caption }) => el("figure", {}, el("figcaption", {}, revealed(caption)), picture(data, caption, mime));
+  return el("div", { className: "nbgate-stack" }, ...drawn.map(figure));
 }
 
 export function thumbnails(images, name) {

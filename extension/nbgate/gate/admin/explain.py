@@ -16,6 +16,7 @@ from nbgate.core.record import Explanation, ToolInfo
 from nbgate.core.tool import ToolSource, ToolSpec
 from nbgate.gate.approval import reviewer_routing
 from nbgate.gate.call.call_state import CallState
+from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.registry.mcp import bare_call
 from nbgate.gate.registry.plugins import check_usable
@@ -23,6 +24,8 @@ from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
+from nbgate.policy.paths import within
+from nbgate.policy.private import PrivateRule
 from nbgate.tools.function import whole_call
 from nbgate.tools.skills.library import Library
 
@@ -128,14 +131,32 @@ def explain(services: Services, query: Explain) -> Explanation:
         if evaluation.plan and evaluation.verdict.decision is not Decision.DENY
         else ""
     )
+    private = [rule.describe() for rule in policy.private if _may_read(evaluation, rule)]
     explanation = Explanation(
         tool=query.tool,
         arguments=state.record.arguments,
         summary=evaluation.summary,
         verdict=evaluation.verdict,
-        notices=(*policy.problems, *policy.notices, *form, *filter(None, [later])),
+        notices=(*policy.problems, *policy.notices, *form, *filter(None, [later]), *private),
     )
     return state.scrubber.clean(explanation)
+
+
+def _may_read(evaluation: Evaluation, rule: PrivateRule) -> bool:
+    """Whether a call could read what a `[[private]]` table names."""
+    context = evaluation.context
+    if evaluation.verdict.decision is Decision.DENY:
+        return False
+    if context.spec.traits.runs_code:
+        return bool(rule.patterns)
+    for action in (finding.action for finding in evaluation.verdict.findings):
+        if action.kind is ActionKind.SQL and action.source in rule.sources:
+            return True
+        for path in filter(None, (action.subject, action.written)):
+            holds = any(within(pattern.anchor, path) for pattern in rule.patterns)
+            if action.kind is ActionKind.READ and (holds or rule.covers(path)):
+                return True
+    return False
 
 
 def check_policy(services: Services, caller: Caller, file: Path | None) -> Policy:

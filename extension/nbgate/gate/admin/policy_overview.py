@@ -14,6 +14,7 @@ from nbgate.gate.admin.governance import GovernanceService
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.policy import Policy
+from nbgate.policy.language.document import PrivateTable
 
 
 class LayerInfo(Frozen):
@@ -23,7 +24,14 @@ class LayerInfo(Frozen):
     file: str
     rules: int
     only_tightens: bool
-    """Whether it is not trusted, and so gives only deny and ask rules and a stricter mode."""
+    """Whether it is not trusted, and so gives only what makes policy stricter."""
+
+
+class PrivateInfo(PrivateTable):
+    """One `[[private]]` table that is in force, and where it is written."""
+
+    file: str
+    line: int
 
 
 class Overview(Frozen):
@@ -34,6 +42,7 @@ class Overview(Frozen):
     switches: dict[str, Mode]
     """What `%tool mode` has set, by notebook."""
     layers: list[LayerInfo]
+    private: list[PrivateInfo]
     notices: tuple[str, ...]
     trust: TrustReport | None
     grants: list[Grant]
@@ -55,6 +64,7 @@ def overview(services: Services, governor: GovernanceService, caller: Caller) ->
             for name in sorted(switched)
         },
         layers=_layers(policy),
+        private=[PrivateInfo(**dict(r.table), file=r.file, line=r.line) for r in policy.private],
         notices=policy.notices,
         trust=trust,
         grants=governor.grants(caller),

@@ -8,6 +8,7 @@ from contextlib import suppress
 from nbgate.core.arguments import invalid, parse_arguments
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Confirmation, QuestionKind, State
+from nbgate.core.diff import Diff
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import check_arguments
@@ -22,13 +23,16 @@ class Confirmations:
     def __init__(self, store: ConfirmationStore) -> None:
         self._store = store
         self._waiting: dict[str, Callable[[], None]] = {}
+        self.real_diffs: dict[str, Diff] = {}
+        """For an open card, by its id, the diff with the private values that the store lacks."""
 
     def get(self, confirmation_id: str) -> Confirmation:
         found = self._store.get(confirmation_id)
         if found is None:
             message = f"There is no confirmation {one_line(confirmation_id, 80)}."
             raise GateError(ErrorCode.NOT_FOUND, message)
-        return found
+        real = self.real_diffs.get(confirmation_id) if found.state is State.PENDING else None
+        return found.model_copy(update={"shown": real}) if real else found
 
     def acknowledge(self, confirmation_id: str) -> None:
         """Tell the waiting call that its card has reached a browser."""
@@ -75,6 +79,7 @@ class Confirmations:
         finally:
             unsubscribe()
             del self._waiting[name]
+            self.real_diffs.pop(name, None)
 
 
 def without_required(schema: JsonObject) -> JsonObject:

@@ -1,7 +1,7 @@
 """Put one call's questions to the reviewer or a person, and act on the answer."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,7 +11,7 @@ from nbgate.changes.entries import Entry as Change
 from nbgate.core.call import Route, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Confirmation, Question, QuestionKind, State
-from nbgate.core.diff import Diff
+from nbgate.core.diff import MAX_CELL, MAX_FACT, Diff
 from nbgate.core.enums import Decider, Scope
 from nbgate.core.errors import GateError
 from nbgate.core.events import NeedsConfirmation, Seen, Settled
@@ -30,6 +30,7 @@ from nbgate.gate.call.job import Job, Jobs
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import restrictions
 from nbgate.journal import Journal
+from nbgate.masking.walk import map_text
 from nbgate.policy import Policy
 
 _CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
@@ -88,16 +89,17 @@ class ApprovalRequests:
             if question.kind is QuestionKind.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
             return outcomes.nobody_there(question, reviewer.cause if reviewer else "")
+        name = new_id()
         if diff_task is not None:
             # Only a card can take in a summary that comes later.
             by_card = self._job.request.route is Route.CARD
             question = self._with(
-                question, diff_task.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
+                name, question, diff_task.wait(_CARD_SECONDS if by_card else _TEXT_SECONDS)
             )
         now = datetime.now(UTC)
         confirmation = Confirmation(
             **dict(question),
-            confirmation_id=new_id(),
+            confirmation_id=name,
             call_id=self._job.call_id,
             route=self._job.request.route,
             created_at=now,
@@ -143,6 +145,9 @@ class ApprovalRequests:
         interruption = cancellation.reason
         state = State.CANCELLED if interruption else State.EXPIRED
         self._store.close(confirmation, state, interruption or "")
+        if confirmation.kind is QuestionKind.SHARE:
+            # The store had the output only so that any process could show the card.
+            self._store.revise(confirmation.model_copy(update={"output": "", "pictures": ()}))
         settled = self._confirmations.get(confirmation.confirmation_id)
         job.feed.put(Settled(confirmation=settled))
         if reviewer and reviewer.is_withdrawn and settled.answer is None and not interruption:
@@ -179,13 +184,19 @@ class ApprovalRequests:
             update={"warnings": (warning, *question.warnings), "scopes": scopes}
         )
 
-    def _with(self, question: Q, diff: Diff) -> Q:
-        shown = self._state.scrubber.clean(diff)
+    def _with(self, confirmation_id: str, question: Q, diff: Diff) -> Q:
+        shown = _masked(diff, self._state.scrubber.text)
+        if privacy := self._state.privacy:
+            real_diffs = self._confirmations.real_diffs
+            # A summary can come after its card has closed.
+            if confirmation_id in real_diffs or not isinstance(question, Confirmation):
+                real_diffs[confirmation_id] = shown
+            shown = _masked(shown, privacy.mask_for(shown))
         return question.model_copy(update={"shown": shown, "diff": shown.text(samples=False)})
 
     def _revise(self, confirmation: Confirmation, diff: Diff) -> None:
         with suppress(GateError):
-            self._store.revise(self._with(confirmation, diff))
+            self._store.revise(self._with(confirmation.confirmation_id, confirmation, diff))
 
     def _announce(
         self, confirmation: Confirmation, policy: Policy | None, review: Opinion | None = None
@@ -245,3 +256,14 @@ class ApprovalRequests:
                 created_at=datetime.now(UTC),
             )
             self._journal.governance.set_grant(grant.grant_id, grant, answer.route)
+
+
+def _masked(diff: Diff, mask: Callable[[str], str]) -> Diff:
+    """A mask can be longer than its value, and a cell or a fact that is too long would not load."""
+
+    def fitted(text: str) -> str:
+        masked = mask(text)
+        most = next((size for size in (MAX_CELL, MAX_FACT) if len(text) <= size), len(masked))
+        return masked if len(masked) <= most or "\n" in text else masked[: most - 1] + "…"
+
+    return map_text(diff, fitted)

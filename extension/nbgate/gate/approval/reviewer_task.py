@@ -5,7 +5,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbgate.core.call import Route
 from nbgate.core.cancellation import Cancellation
@@ -143,6 +143,9 @@ class ReviewerTask:
             self._tell(confirmation)
 
         commands = ReviewerCommands.of(resources.sandboxes, self._policy, record.call, record.spec)
+        if commands and (privacy := self._state.privacy):
+            unfit = tuple(privacy.unfit_for_reviewer())
+            commands = replace(commands, private=unfit, mask=privacy.masked)
         loop = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
         if self._veto is not None:
             opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
@@ -177,7 +180,10 @@ class ReviewerTask:
             description = self._policy.spec(tool.spec).description
         intent = self._job.run.settings.intent or ""
         given = self._scrubber.clean((asked.question, intent, record.caller.cwd, description))
-        return ReviewInput.of(*given)
+        review_input, privacy = ReviewInput.of(*given), self._state.privacy
+        if privacy and asked.kind.after_start and privacy.needs_person():
+            raise NoReview("The call has read private data, which only a person may see.")
+        return ReviewInput(**privacy.masked(vars(review_input))) if privacy else review_input
 
     def _answer(self, confirmation: Confirmation, opinion: Opinion) -> bool:
         approved = opinion.stand is ReviewState.APPROVED

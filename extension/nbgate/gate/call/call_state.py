@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from nbgate.core.call import Call, digest_of
+from nbgate.core.cancellation import Cancellation
 from nbgate.core.enums import Decider, Effect, Risk, Stream
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import fenced
@@ -27,12 +28,16 @@ from nbgate.gate.call.call_reads import CallReads
 from nbgate.gate.call.observers import CallObservers
 from nbgate.gate.call.outcomes import CallOutcome, failed
 from nbgate.gate.call.output_capture import OutputCapture
+from nbgate.gate.privacy.call_privacy import CallPrivacy
+from nbgate.gate.privacy.private_data import PrivateDataCache
+from nbgate.gate.privacy.results import withheld
 from nbgate.gate.runs import restrictions
 from nbgate.gate.runs.run_state import ActiveRun, BatchState, RunTurn
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.workspaces import Workspaces
 from nbgate.journal import Journal
 from nbgate.policy import Policy
+from nbgate.tools.base import PlanContext
 
 _REPLAYED_FIELDS = ("arguments", "summary", "decider", "reason", "rule", "risk_level", "spec")
 
@@ -59,6 +64,7 @@ class Recorder:
     workspaces: Workspaces
     observers: CallObservers
     log: logging.Logger
+    private_data: PrivateDataCache
 
 
 class CallState:
@@ -86,6 +92,10 @@ class CallState:
         self._scrubber = Scrubber({})
         self._untrusted_source: str | None = None
         self.reads = CallReads(recorder.journal.files)
+        self.privacy: CallPrivacy | None = None
+        """Set once the call is planned, if its policy has a `[[private]]` table."""
+        self.own_text = ""
+        """The result's text with its private values, for the user's own cell."""
         self.forced_ask_reason: str | None = None
         """Why the call's effects need a person's approval whatever policy says, until given."""
 
@@ -192,6 +202,14 @@ class CallState:
         self._scrubber = Scrubber.of(policy)
         self._set(workspace=str(policy.root), policy_version=policy.version)
 
+    def use_privacy(self, context: PlanContext, until: Cancellation) -> None:
+        """Keep the private data that the context's policy names out of the call's result."""
+        if self.privacy is not None:
+            self.privacy.follow(context)
+        elif context.policy.private:
+            data = self._recorder.private_data.of(context.policy)
+            self.privacy = CallPrivacy(data, context, lambda: self.reads.recorder, until)
+
     def set_arguments(self, arguments: JsonObject) -> None:
         self._set(arguments=arguments)
 
@@ -273,6 +291,8 @@ class CallState:
 
         A brief read is written only at its end, and its result is withheld if that write fails.
         """
+        if has_effects and self.privacy:
+            self.privacy.wait()
         if is_brief and not has_effects and self._saved is None:
             self._record = self._advanced(Status.RUNNING)
             self._start_is_unwritten = True
@@ -281,6 +301,8 @@ class CallState:
 
     def start_effects(self, *, connected: bool = False) -> None:
         """Write that the call may take effect. Call this before the effect, in case of a crash."""
+        if self.privacy:
+            self.privacy.wait()
         record = self._advanced(Status.RUNNING, connected=connected or self.record.connected)
         self._write(_with_effects(record, True))
 
@@ -327,17 +349,24 @@ class CallState:
         """Write how the call ended. `remark` and `warning` go before and after its text."""
         if end.reason is not None:
             self.set_decision(end.decider, end.reason)
+        if end.outcome.details.withheld:
+            capture = None
         text = self.scrubber.text(text_of(end, capture))
         text = fenced(text, self._untrusted_source) if self._untrusted_source else text
         text = "\n".join(filter(None, (remark, text, warning)))
-        return self.finish_with(self.scrubber.clean(self._result(end, capture, text)))
+        result = self.scrubber.clean(self._result(end, capture, text))
+        if result.value is not end.outcome.value:
+            details = result.details.model_copy(update={"masked": True})
+            result = result.model_copy(update={"details": details})
+        return self.finish_with(result)
 
     def finish_with(self, result: Result) -> Result:
         """Write the result, and notify the observers."""
         withhold_if_write_fails = self._start_is_unwritten
+        result, stored = self._without_private(result)
         try:
             self._write(
-                self._advanced(result.status, result=result, duration_ms=result.duration_ms)
+                self._advanced(result.status, result=stored, duration_ms=result.duration_ms)
             )
         except GateError as error:
             if withhold_if_write_fails:
@@ -350,6 +379,19 @@ class CallState:
         else:
             self._recorder.observers.add(cast(Record, self._saved))
         return result
+
+    def _without_private(self, result: Result) -> tuple[Result, Result]:
+        """The result for the caller, and that for the journal."""
+        if self.privacy is None:
+            return result, result
+        try:
+            result_filter = self.privacy.filter_for(result)
+            masked = result_filter.for_model(result) if result_filter else result
+            self.own_text = result.text if masked.text != result.text else ""
+            return masked, result_filter.for_journal(masked) if result_filter else masked
+        except Exception:
+            self.log_exception("The result could not be masked")
+            return (bare := withheld(result)), bare
 
     def _set(self, **fields: object) -> None:
         self._record = self.record.model_copy(update=fields)

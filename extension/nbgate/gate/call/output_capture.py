@@ -1,8 +1,10 @@
 """Bound a call's output: its head and tail stay in memory, and the whole becomes an artifact."""
 
+from collections.abc import Callable
+
 from nbgate.core.enums import Stream
 from nbgate.core.events import Shown
-from nbgate.core.exhibit import MAX_EXHIBITS, Exhibit
+from nbgate.core.exhibit import MAX_EXHIBITS, MAX_IMAGE_BYTES, Exhibit, Picture
 from nbgate.core.result import MAX_TEXT, Artifact
 from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.call.head_tail_buffer import HeadTailBuffer
@@ -11,13 +13,25 @@ from nbgate.journal.artifacts import Artifacts, ArtifactWriter
 
 MAX_STREAM_BYTES = 256 * 2**10
 MAX_ARTIFACT_BYTES = 64 * 2**20
+MAX_HELD_BYTES = 2**20
+"""What is kept of long output where it has to be searched for private values."""
+_SNIFFED = 2**13
 _TEXT_BYTES = MAX_TEXT - 2_000
 
 
 class OutputCapture:
     """Masks a tool's output, streams it to the caller, and keeps it for the result."""
 
-    def __init__(self, feed: EventStream, scrubber: Scrubber, artifacts: Artifacts) -> None:
+    def __init__(
+        self, feed: EventStream, scrubber: Scrubber, artifacts: Artifacts, *, holds: bool = False
+    ) -> None:
+        """If it `holds`, nothing reaches the store before `release` masks its private data."""
+        self._holds = holds
+        self._held_output = bytearray()
+        self._held_artifacts: list[tuple[str, str, bytes]] = []
+        self.pictures: list[Picture] = []
+        """If it `holds`, as many of those that were shown as a card can take."""
+        self.has_more_pictures = False
         self._feed = feed
         self._scrubber = scrubber
         self._store = artifacts
@@ -36,13 +50,19 @@ class OutputCapture:
     def show(self, exhibit: Exhibit) -> None:
         self._exhibits += 1
         if self._exhibits <= MAX_EXHIBITS:
-            self._feed.put(Shown(exhibit=self._scrubber.clean(exhibit)))
+            exhibit = self._scrubber.clean(exhibit)
+            self._feed.put(Shown(exhibit=exhibit))
+            if self._holds and isinstance(exhibit, Picture):
+                self._hold(exhibit)
         elif self._exhibits == MAX_EXHIBITS + 1:
             self.add(Stream.STDERR, f"[Only {MAX_EXHIBITS} plots and tables are shown.]\n".encode())
 
     def put_artifact(self, name: str, mime: str, data: bytes) -> None:
         masked = self._scrubber.stream().add(data, is_last=True)
-        self.artifacts.append(self._store.put([masked], name, mime))
+        if self._holds:
+            self._held_artifacts.append((name, mime, masked))
+        else:
+            self.artifacts.append(self._store.put([masked], name, mime))
 
     def finish(self) -> None:
         for stream, masked in self._masked.items():
@@ -54,9 +74,41 @@ class OutputCapture:
         except OSError as error:
             self._lose(error)
             return
-        self.artifacts.append(artifact)
         whole = artifact.size == self.screen.size
         part = "All of it is" if whole else f"Its first {MAX_ARTIFACT_BYTES // 2**20} MiB are"
+        self._point_to(artifact, part)
+
+    def release(self, mask: Callable[[str], str], limit: int) -> None:
+        """Store what was held, masked. Of output that was cut, `limit` bytes are kept."""
+
+        def masked(data: bytes) -> list[bytes]:
+            text = data.decode(errors="surrogateescape")
+            return [mask(text).encode(errors="surrogateescape")]
+
+        try:
+            for name, mime, data in self._held_artifacts:
+                parts = [data] if b"\0" in data[:_SNIFFED] else masked(data)
+                self.artifacts.append(self._store.put(parts, name, mime))
+            if not self.screen.cut:
+                return
+            start = bytes(self._held_output[:limit])
+            if len(start) < self.screen.size:
+                start = start[: start.rfind(b"\n") + 1]  # Half a value would not be recognised.
+            self.remark = "The output was cut. It may be private, so the rest is not kept."
+            if start:
+                artifact = self._store.put(masked(start), "output.txt", "text/plain")
+                is_whole = len(start) == self.screen.size
+                self._point_to(artifact, "All of it is" if is_whole else "Its start is")
+        except OSError as error:
+            self._lose(error)
+
+    def _hold(self, picture: Picture) -> None:
+        fits = sum(len(each.data) for each in (*self.pictures, picture)) <= MAX_IMAGE_BYTES
+        self.pictures += [picture] if fits else []
+        self.has_more_pictures |= not fits
+
+    def _point_to(self, artifact: Artifact, part: str) -> None:
+        self.artifacts.append(artifact)
         self.remark = (
             f"The output was cut. {part} kept as the artifact {artifact.sha256}. To page on, call "
             f"read_artifact with that sha256 and offset={self.screen.first_left_out}."
@@ -65,7 +117,9 @@ class OutputCapture:
     def _take(self, stream: Stream, data: bytes) -> None:
         if not data:
             return
-        if self.screen.size + len(data) > _TEXT_BYTES and not self.remark:
+        if self._holds:
+            self._held_output += data[: MAX_HELD_BYTES - len(self._held_output)]
+        elif self.screen.size + len(data) > _TEXT_BYTES and not self.remark:
             self._spool(data)
         newlines = data.count(b"\n")
         self.screen.add(data, newlines)

@@ -131,10 +131,12 @@ class Executor:
             self._report.close()
             evaluation.context.change_set.discard()
         state.reads.start(evaluation)
+        if state.privacy:
+            state.privacy.note_inputs()
         if spec.untrusted or spec.traits.asks_person or spec.source in _UNCONFINED:
             state.reads.recorder.outside(spec.name)
         self.execution.capture = OutputCapture(
-            self._job.feed, state.scrubber, self._journal.artifacts
+            self._job.feed, state.scrubber, self._journal.artifacts, holds=bool(state.privacy)
         )
         self._job.feed.put(Started())
         return self.execution.capture

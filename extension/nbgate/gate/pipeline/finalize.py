@@ -11,6 +11,7 @@ from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.call.outcomes import CallOutcome, with_details
 from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.execute import Execution
+from nbgate.gate.pipeline.share import ShareStage
 from nbgate.gate.registry.plugins import Plugins
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.writes.change_report import ChangeReport
@@ -27,7 +28,9 @@ class Finalizer:
         step: CallInRun,
         replay: ReplayStage,
         report: ChangeReport,
+        share: ShareStage,
     ) -> None:
+        self._share = share
         self._plugins, self._events, self._state = plugins, events, state
         self._step, self._replay, self._report = step, replay, report
 
@@ -51,6 +54,8 @@ class Finalizer:
             state.reads.never_started(report.evaluation)
         state.save_reads()
         end = report.describe(state, end, ran=execution.ran_program)
+        if capture is not None and state.privacy:
+            end = self._share.run(end, capture, state.privacy)
         self._replay.conclude()
         warning = self._step.conclude(end, report.evaluation, text_of(end, capture))
         if edited or warning:
@@ -67,6 +72,7 @@ class Finalizer:
         if change_set is not None:
             change_set.discard()
             change_set.close()
+        self._share.before_replay(earlier)
         result = self._replay.replay(earlier)
         self._step.take_replayed(earlier)
         self._replay.take_replayed()

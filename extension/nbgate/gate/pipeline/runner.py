@@ -17,6 +17,7 @@ from nbgate.gate.pipeline.call_in_run import CallInRun
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.pipeline.execute import Executor
 from nbgate.gate.pipeline.finalize import Finalizer
+from nbgate.gate.pipeline.share import ShareStage
 from nbgate.gate.replay.kept_values import KeptValues
 from nbgate.gate.replay.stage import ReplayStage
 from nbgate.gate.services import Services
@@ -66,7 +67,8 @@ class Pipeline:
             approvals=approvals,
             report=report,
         )
-        self._finalizer = Finalizer(services.plugins, job.feed, state, step, replay, report)
+        share = ShareStage(services.contexts, job, state, approvals)
+        self._finalizer = Finalizer(services.plugins, job.feed, state, step, replay, report, share)
 
     def run(self) -> None:
         try:

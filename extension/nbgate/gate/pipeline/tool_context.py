@@ -20,7 +20,7 @@ from nbgate.gate.replay.keeper import CallKeeper
 from nbgate.gate.writes.change_policy import ChangePolicy
 from nbgate.gate.writes.paused import PausedWrites
 from nbgate.sandbox.writes import OnWrite
-from nbgate.tools.base import Outcome, PausedPaths
+from nbgate.tools.base import Outcome, PausedPaths, PrivateColumns
 
 
 class ToolAborted(Exception):
@@ -74,6 +74,10 @@ class GateToolContext:
         self.paused = PausedWrites(self._change_policy, self._permissions, places)
         return self.paused
 
+    def private_columns(self, source: str, *, is_server: bool) -> PrivateColumns | None:
+        privacy = self._state.privacy
+        return privacy.columns(source, is_server=is_server) if privacy else None
+
     def ask_text(self, question: str) -> str:
         answer = self._ask(QuestionKind.QUESTION, question)
         return shortened(str((answer.arguments or {})["answer"]), MAX_TEXT)
@@ -93,6 +97,8 @@ class GateToolContext:
                     raise ToolAborted(outcomes.cut_off(reply.text, record.effects_started))
                 if self.keeper and reply.value_file:
                     self.keeper.keep_value(reply.value_file)
+                elif self.keeper and self._state.privacy and reply.value is not None:
+                    self.keeper.keep_returned(reply.value)
                 return Outcome(
                     reply.text + lost,
                     reply.error,

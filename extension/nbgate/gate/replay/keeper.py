@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import IO
 
@@ -59,6 +59,14 @@ class CallKeeper:
             if file is not None and (size := os.fstat(file).st_size) <= self.room():
                 update = {"value": self.put(file, 0, size), "outputs": outputs}
                 self._snapshot = self._snapshot.model_copy(update=update)
+
+    def keep_returned(self, value: object) -> None:
+        """Keep a function's value as a file, since its record will lack it if it is private."""
+        from nbgate.values.caller_side import pack_returned
+
+        if file := pack_returned(value):
+            with closing(file):
+                self.keep_value(file.path)
 
     def commit(self) -> str:
         """Store the snapshot. Returns the file of the value, or nothing if that was not kept."""

@@ -80,6 +80,7 @@ class ChangeReport:
         return Finished(
             result=result,
             screen=screen,
+            own_text=state.own_text,
             lines=lines,
             diff=diff,
             undo_hint=self._hint,

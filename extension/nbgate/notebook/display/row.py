@@ -21,6 +21,9 @@ _TAIL_CHARACTERS = 16_000
 _RECORD_CHARACTERS = 20_000
 _BRIEF_CHARACTERS = 400
 
+_WITHHELD = "It ran, but the model did not get its output."
+_MASKED = "The model gets placeholders for the private values."
+
 _MARKS = {Status.OK: "✓", Status.RECEIVED: "…", Status.WAITING: "…", Status.RUNNING: "▸"}
 
 
@@ -109,9 +112,11 @@ class CallRow:
         self._output = "\n".join(kept.split("\n")[-TAIL_LINES - 1 :])[-_TAIL_CHARACTERS:]
 
     def _finish(self, event: events.Finished) -> None:
-        result = event.result
+        result, told = event.result, event.result.text
+        own = event.own_text or told
         if result.trust == "untrusted":
-            result = result.model_copy(update={"text": unfenced(result.text)})
+            own, told = unfenced(own), unfenced(told)
+        result = result.model_copy(update={"text": own})
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
         self._undo_hint, self.is_replayed = event.undo_hint, event.ran_at is not None
@@ -127,12 +132,16 @@ class CallRow:
             kept = [f"Kept in {artifact.path}" for artifact in result.artifacts]
             self._closing = "\n".join([*(event.notes if result.ok else [after[-2_000:]]), *kept])
         elif result.ok and self._exhibited:
-            self._model_text = result.text
+            self._model_text = told
         elif result.status in (Status.OK, Status.ERROR, Status.UNKNOWN):
             # Drop the model's list of applied files, which the diff above already shows.
             self._output = result.details.before_changes(result.text) if event.diff else result.text
         else:
             self._closing = result.reason or result.text
+        if result.details.withheld and result.decider is Decider.USER:
+            self._closing = _WITHHELD
+        elif event.own_text:
+            self._closing = "\n".join(filter(None, (self._closing, _MASKED)))
 
     def _blocks(self, brief: bool) -> list[Rendered]:
         def cut(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from nbgate.policy.compiled import CompiledPolicy
@@ -9,7 +10,7 @@ from nbgate.policy.confining.roots import Roots
 from nbgate.policy.confining.search import MaskSearch, Query, Searches
 from nbgate.policy.judging.matcher import Matcher
 from nbgate.policy.paths import within
-from nbgate.policy.protection import every_git_control
+from nbgate.policy.protection import every_git_control, python_folders
 from nbgate.policy.rules.patterns import PathPattern
 from nbgate.policy.workspace import Workspace
 
@@ -18,6 +19,8 @@ MAX_OUTSIDE_FOLDERS = 5000
 
 _SYSTEM = ("/usr", "/etc", "/opt")
 """System folders that a sandbox may show by default."""
+_environment = lru_cache(maxsize=64)(python_folders)
+"""The folders that a search skips. Every call searches, and resolving them takes longer."""
 
 
 class GuardedPath(NamedTuple):
@@ -100,8 +103,8 @@ class GuardedPaths:
 def query_for(
     workspace: Workspace, top: str, pattern: PathPattern | None, most: int | None
 ) -> Query:
-    python = tuple(folder for folder in workspace.python if within(folder, top))
-    query = Query(top, pattern, most, python)
+    environment = _environment(workspace.caller.interpreter, workspace.root, workspace.home)
+    query = Query(top, pattern, most, tuple(f for f in environment if within(f, top)))
     # If home is the workspace, its dot-folders are hidden entirely, so skip them.
     if workspace.contains(top) and within(workspace.home, top):
         dotted = workspace.home.rstrip("/") + "/."

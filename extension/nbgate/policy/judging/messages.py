@@ -50,7 +50,8 @@ def label(action: Action, display: Callable[[str], str], *, whole: bool = False)
 def extent(action: Action, display: Callable[[str], str]) -> str:
     if action.write is not None:
         return _OTHER_WRITES[action.write].format(display(action.subject))
-    return label(action, display, whole=True) + _EXTENTS[action.kind]
+    reach = ", by any program that asks for it" if action.lends else _EXTENTS[action.kind]
+    return label(action, display, whole=True) + reach
 
 
 def by_rule(rule: RuleRef, label: str) -> str:

@@ -92,6 +92,27 @@ class RuleTable(Table):
         return " ".join(parts)
 
 
+class PrivateTable(Table):
+    """Data that programs may compute on, but that is kept from the model."""
+
+    paths: Many[Text] = ()
+    """Files, folders or globs, relative to the workspace."""
+    source: Many[Text] = ()
+    """Names of databases, or globs."""
+    columns: Many[Text] = ()
+    """Names of columns, or globs, in any letter case."""
+    share: Lower[Literal["masked", "ask"]] = "masked"
+    """The model gets placeholders for those columns, or only output that a person approves."""
+
+    @model_validator(mode="after")
+    def _names_data(self) -> Self:
+        if bool(self.paths) == bool(self.source):
+            raise ValueError("needs either `paths` or `source`")
+        if self.share == "masked" and not self.columns:
+            raise ValueError('needs `columns`, such as ["name", "*email*"], or share = "ask"')
+        return self
+
+
 class Document(Settings):
     """An nbgate policy file."""
 
@@ -101,3 +122,4 @@ class Document(Settings):
     """What is allowed when no rule matches."""
     operator: OperatorSettings = Field(default_factory=OperatorSettings)
     rule: tuple[RuleTable, ...] = ()
+    private: tuple[PrivateTable, ...] = ()

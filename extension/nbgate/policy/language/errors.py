@@ -73,6 +73,10 @@ def first_mistake(error: ValidationError) -> Mistake:
     key = found["loc"]
     if found["type"] == "extra_forbidden":
         return Mistake(key, _unknown_key(key))
+    if key == ("private",):
+        return Mistake(key, "each such table starts with [[private]], in double brackets")
+    if key[:1] == ("private",) and len(key) == 2:
+        return Mistake(key, f"this [[private]] table {_complaint(found)}")
     if key == ("rule",):
         return Mistake(key, "each rule starts with [[rule]], in double brackets")
     subject = "this rule" if key[:1] == ("rule",) and len(key) == 2 else f"`{_dotted(key)}`"

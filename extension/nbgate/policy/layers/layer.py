@@ -19,7 +19,7 @@ from nbgate.policy.language.syntax import read_toml
 from nbgate.policy.language.variables import expand
 from nbgate.policy.rules.examples import check_examples
 from nbgate.policy.rules.host_patterns import Hosts
-from nbgate.policy.rules.patterns import PathGlob
+from nbgate.policy.rules.patterns import NamePatterns, PathGlob
 from nbgate.policy.rules.rule import Rule
 
 _SERVER_NAME = re.compile(r"(?!.*__)[A-Za-z][A-Za-z0-9_-]{0,31}(?<!_)")
@@ -80,6 +80,11 @@ def _validate(tables: JsonObject) -> Document:
                 expand(value)
     globs: dict[Key, tuple[str, ...]] = {("sandbox", "hide"): document.sandbox.hide}
     globs |= {("credentials", name, "files"): c.files for name, c in document.credentials.items()}
+    for number, table in enumerate(document.private):
+        globs["private", number, "paths"] = table.paths
+        for field, names in (("source", table.source), ("columns", table.columns)):
+            with at("private", number, field):
+                NamePatterns(names)
     for place, values in globs.items():
         with at(*place):
             for value in values:

@@ -38,6 +38,8 @@ class MergedLayers:
         self.mode, self.mode_source = Mode.ASK, "the default"
         self.rules: list[PlacedRule] = []
         self.files: list[PolicyLayer] = []
+        self.private: list[tuple[PolicyLayer, str]] = []
+        """Each layer, with the folder that the paths of its `[[private]]` tables start from."""
         self.notices: list[str] = []
         self._root, self._workspace_file = layers.root, layers.workspace
         self._values: dict[tuple[str, ...], Any] = {}
@@ -85,6 +87,7 @@ class MergedLayers:
 
     def _add(self, layer: PolicyLayer, *, by_operator: bool, locks: bool = True) -> None:
         self.files.append(layer)
+        self.private.append((layer, self._root))
         locks = locks and not by_operator
         for key, value in layer.settings.items():
             if not (locks and self.limits.locked(*key)):
@@ -181,11 +184,12 @@ class MergedLayers:
         self._tighten(layer, self._root)
 
     def _tighten(self, layer: PolicyLayer, base: str) -> None:
-        """Take only deny and ask rules and a stricter mode, from the file and from its preset."""
+        """Take only what tightens, from the file and from its preset."""
         sources = [layer]
         if (name := layer.document.preset) and preset(name) not in self.files:
             sources.insert(0, preset(name))
         self.files += sources
+        self.private.append((layer, base))
         for source in sources:
             self.rules += [PlacedRule(rule, base) for rule in source.rules if not rule.allows]
         setter = next((s for s in reversed(sources) if s.document.mode), layer)

@@ -14,7 +14,7 @@ from nbgate.core.result import Change, ChangeKind, ResultDetails
 from nbgate.core.text import one_line
 from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.formatting import counted, with_notes
-from nbgate.tools.sql import job, result_text
+from nbgate.tools.sql import job, private_columns, result_text
 from nbgate.tools.sql.file_access import FileAccess
 from nbgate.tools.sql.job import DataFile, SqlJob, SqlReport, SqlStep
 from nbgate.tools.sql.language.files import files_in, with_file_aliases
@@ -64,7 +64,7 @@ class SqlPlan(Plan):
         self._targets: list[Action] = []
         self._runner: LocalRunner | RemoteRunner
         if isinstance(source, ServerSource):
-            self._runner = RemoteRunner(plan_context, source)
+            self._runner = RemoteRunner(plan_context, source, self._statements)
         else:
             reach = FileAccess(plan_context, source, self._files, self._writes)
             self._runner, self._targets = LocalRunner(plan_context, source, reach), reach.writes
@@ -105,13 +105,16 @@ class SqlPlan(Plan):
         alone = len(self._statements) == 1 and self._statements[0].needs_no_transaction
         work = replace(work, writes=self._writes, transaction=not alone)
         changes, verbs = self._changes(), [each.piece.verb for each in self._statements]
-        report = self._runner.run(work, context)
+        real = report = self._runner.run(work, context)
+        is_server = isinstance(self._source, ServerSource)
+        if private := context.private_columns(self._source.name, is_server=is_server):
+            report = private_columns.masked(report, self._statements, private)
         if report.error is not None:
             is_kept = changes and report.done and not self._is_staged
             kept = ["A file that an earlier statement wrote is kept."] if is_kept else []
             text = with_notes(result_text.failure(report, work, verbs), [*report.notes, *kept])
             return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
-        heads = [done.head for done in report.done if done.head and done.head.width]
+        heads = [done.head for done in real.done if done.head and done.head.width]
         if heads:
             context.show(result_text.shown(heads[-1]))
         return Outcome(

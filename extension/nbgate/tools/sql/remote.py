@@ -5,11 +5,11 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -17,13 +17,17 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, ToolError
 from nbgate.tools.base import Context, PlanContext
+from nbgate.tools.sql import private_columns
 from nbgate.tools.sql.job import SqlJob, SqlReport, SqlStep
+from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.source import ServerSource
 from nbgate.values import transfer
 
 if TYPE_CHECKING:
     from nbgate.tools.sql.engines.base import StatementResult
     from nbgate.tools.sql.engines.server import ServerEngine
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 15
 _TICK_SECONDS = 0.05
@@ -35,8 +39,10 @@ _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|odbc_connect", r
 class RemoteRunner:
     """Runs jobs for a database server, in the gate's own process."""
 
-    def __init__(self, plan_context: PlanContext, source: ServerSource) -> None:
-        self._plan_context, self._source = plan_context, source
+    def __init__(
+        self, plan_context: PlanContext, source: ServerSource, statements: Sequence[Statement]
+    ) -> None:
+        self._plan_context, self._source, self._statements = plan_context, source, statements
 
     def check(self) -> None:
         """Raise if no job could run."""
@@ -53,8 +59,14 @@ class RemoteRunner:
     def run(self, job: SqlJob, context: Context) -> SqlReport:
         context.reads.outside("a database server")
         database = self._database()
+        private = context.private_columns(self._source.name, is_server=True)
         with transfer.outputs(self._plan_context.handover) as output:
-            return _Session(self._source, database, job, output).watch(context.cancellation)
+            session = _Session(self._source, database, job, output, keeps_rows=bool(private))
+            report = session.watch(context.cancellation)
+        if private and report.error is None:
+            for statement, (answer, batches) in zip(self._statements, session.rows, strict=False):
+                private_columns.learn(statement, answer.columns or (), batches, private)
+        return report
 
     def _database(self) -> sqlalchemy.Engine:
         source, options = self._source, {}
@@ -90,7 +102,12 @@ class _Session:
     """A driver can block anywhere, so it works on a thread that the call can walk away from."""
 
     def __init__(
-        self, source: ServerSource, database: sqlalchemy.Engine, job: SqlJob, output: int | None
+        self,
+        source: ServerSource,
+        database: sqlalchemy.Engine,
+        job: SqlJob,
+        output: int | None,
+        keeps_rows: bool = False,
     ) -> None:
         self._source, self._database, self._job = source, database, job
         self._output = None if output is None else os.dup(output)
@@ -99,6 +116,9 @@ class _Session:
         self._stopped: ErrorCode | None = None
         self._committing = False
         self._deciding = threading.Lock()
+        self._keeps_rows = keeps_rows
+        self.rows: list[tuple[StatementResult, list[Sequence[object]]]] = []
+        """Each statement's result, with its batches if it `keeps_rows`."""
         self.notes: list[str] = []
         self.csv_adapted = False
 
@@ -125,8 +145,15 @@ class _Session:
         assert self._server is not None
         self._check()
         answer = self._server.execute(step)
-        answer.batches = (batch for batch in answer.batches if self._check())
+        self.rows.append((answer, []))
+        answer.batches = map(self._passed, answer.batches)
         return answer
+
+    def _passed(self, batch: Sequence[T]) -> Sequence[T]:
+        self._check()
+        if self._keeps_rows:
+            self.rows[-1][1].append(batch)
+        return batch
 
     def commit(self) -> None:
         assert self._server is not None

@@ -33,10 +33,21 @@ function layers({ layers: files, notices, trust }) {
     File: ({ file }) => revealed(short(file)),
     Layer: ({ role }) => ROLES[role],
     Rules: ({ rules }) => counted(rules, "rule"),
-    "In force": (layer) => (layer.only_tightens ? "Only its deny and ask rules, and a stricter mode" : "In full"),
+    "In force": (layer) => (layer.only_tightens ? "Only its deny and ask rules, private data and a stricter mode" : "In full"),
   };
   const otherNotices = notices.filter((text) => !(trust && text.startsWith(`${trust.file} is not trusted`)));
   return part("Layers", table("Layers", columns, files), ...otherNotices.map((text) => notice(text, "barred")));
+}
+
+function privateData({ private: tables }) {
+  const names = (list) => el("span", {}, ...list.flatMap((name, n) => [n > 0 && ", ", code(name)]));
+  const columns = {
+    Data: ({ paths, source }) => (paths.length ? names(paths) : el("span", {}, "The source ", names(source))),
+    Columns: (each) => (each.columns.length ? names(each.columns) : muted("Any")),
+    "The model gets": ({ share }) => (share === "ask" ? "Only output that you approve" : "Placeholders for their values"),
+    "Set in": ({ file, line }) => revealed(`${short(file)}:${line}`),
+  };
+  return tables.length > 0 && part("Private data", table("Private data", columns, tables));
 }
 
 function tools({ tools: infos }) {
@@ -72,6 +83,7 @@ export class Policy extends View {
       mode(policy),
       policy.trust && this.#trust(policy.trust, where),
       layers(policy),
+      privateData(policy),
       this.#grants(policy.grants, where),
       tools(policy),
     ]);

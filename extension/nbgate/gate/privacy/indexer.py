@@ -1,0 +1,145 @@
+"""Keep the index of a workspace's private values up to date with its files."""
+
+import json
+import os
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.errors import GateError
+from nbgate.core.text import one_line
+from nbgate.masking.value_index import Column, ValueIndex, column_number
+from nbgate.policy.paths import stamp
+from nbgate.policy.private import PrivateRule
+from nbgate.tools.base import PlanContext
+from nbgate.tools.programs.parser_sandbox import run_worker
+
+MAX_VALUES = 50_000_000
+"""Each takes 8 bytes of the gate's memory."""
+MAX_SECONDS = 300
+
+_WORKER = "nbgate.gate.privacy.worker"
+_MAX_MOUNTS = 200
+_SETTLE_SECONDS = 0.025
+_LOGS = ("-wal", "-journal", ".wal")
+# What lies beside the tables of a folder, and holds no rows.
+_NO_ROWS = re.compile(
+    r"(?i)/(?:readme[^/]*|license[^/]*|[._][^/]*|_delta_log/.*)\Z|\.(?:md|py|r|sql|dvc)\Z"
+    r"|(?:-wal|-shm|-journal|\.wal)\Z"
+)
+
+PrivateFile = tuple[PrivateRule, str]
+"""A resolved path, and the rule that makes it private."""
+
+
+class FileState(NamedTuple):
+    """What came of reading one version of a file."""
+
+    version: object
+    has_columns: bool = False
+    problem: str = ""
+
+
+class Indexer:
+    """Owns one workspace's `ValueIndex`. It is thread-safe."""
+
+    def __init__(self) -> None:
+        self.index = ValueIndex()
+        self._states: dict[PrivateFile, FileState] = {}
+        self._lock = threading.Lock()
+
+    def update(
+        self, files: Iterable[PrivateFile], context: PlanContext, until: Cancellation
+    ) -> Mapping[PrivateFile, FileState]:
+        """Read those that have changed. Returns the state of each that can hold rows."""
+        wanted = [file for file in dict.fromkeys(files) if file[0].table.columns]
+        with self._lock:
+            versions = {
+                file: version
+                for file in wanted
+                if not _NO_ROWS.search(file[1]) and (version := _version(file[1]))
+            }
+            stale = {f: v for f, v in versions.items() if self._states.get(f, (None,))[0] != v}
+            if stale:
+                self._states |= self._read(stale, context, until)
+            known = (file for file in wanted if file in self._states)
+            return {file: self._states[file] for file in known}
+
+    def add(self, column: Column, values: Iterable[object]) -> None:
+        """Index Arrow arrays that a server has given."""
+        from nbgate.masking.column_keys import column_keys, packed
+
+        with self._lock:
+            columns = list(self.index.columns)
+            number = column_number(columns, column)
+            if len(self.index) < MAX_VALUES:
+                keys = packed([column_keys(part, number) for part in values])
+                self.index = self.index.plus(tuple(columns), keys)
+
+    def _read(
+        self, files: Mapping[PrivateFile, object], context: PlanContext, until: Cancellation
+    ) -> dict[PrivateFile, FileState]:
+        tasks = [_task(*file) for file in files]
+        readable = [path for task in tasks for path in task["files"]]
+        if len(readable) > _MAX_MOUNTS:
+            readable = [os.path.commonpath(readable)]
+        request = {
+            **dict.fromkeys(("before", "after")),
+            "readable": readable,
+            "columns": self.index.columns,
+            "room": MAX_VALUES - len(self.index),
+            "files": tasks,
+        }
+        try:
+            with tempfile.TemporaryFile() as output:
+                lines, why = run_worker(
+                    _WORKER, [request], context, until, MAX_SECONDS, output.fileno()
+                )
+                output.seek(0)
+                packed = output.read(8 * MAX_VALUES)
+        except (GateError, OSError) as error:
+            lines, why, packed = [], str(error), b""
+        try:
+            *answers, columns = lines
+            states = {
+                file: FileState(version, bool(said.get("has_columns")), _problem(said))
+                for (file, version), said in zip(
+                    files.items(), map(json.loads, answers), strict=True
+                )
+            }
+            named = tuple(Column(str(name), bool(asks)) for name, asks in json.loads(columns))
+            self.index = self.index.plus(named, packed)
+        except (ValueError, TypeError, AttributeError):
+            # A cancelled attempt says nothing of the file, so the next call tries again.
+            return {
+                f: FileState(None if until.cancelled else v, problem=why) for f, v in files.items()
+            }
+        return states
+
+
+def _problem(answer: Mapping[str, object]) -> str:
+    return one_line(str(answer.get("problem", "")), 300)
+
+
+def _task(rule: PrivateRule, path: str) -> dict[str, Any]:
+    return {"files": _with_logs(path), "columns": rule.column_pattern, "asks": rule.asks}
+
+
+def _with_logs(path: str) -> list[str]:
+    return [path, *(log for suffix in _LOGS if os.access(log := path + suffix, os.F_OK))]
+
+
+def _version(path: str) -> object:
+    """A value that changes with the file and its logs. None if it is gone or empty."""
+    try:
+        paths = _with_logs(path)
+        if not all(stamp(os.stat(each)) for each in paths):
+            time.sleep(_SETTLE_SECONDS)
+        stamps = [stamp(os.stat(each)) or object() for each in paths]
+        return stamps if os.path.getsize(path) else None
+    except OSError:
+        return None

@@ -1,0 +1,233 @@
+"""Read the private columns of some files, and make their index keys. This runs in a sandbox.
+
+It prints a line of JSON for each file, and then one with the columns. The keys go to descriptor 4.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from nbgate.masking.column_keys import Keys, column_keys, packed
+from nbgate.masking.value_index import Column, column_number
+from nbgate.tables import formats
+from nbgate.tables.absent import Absent
+from nbgate.tables.cells import mixed_column
+from nbgate.tables.errors import Unreadable
+from nbgate.tables.quoting import quoted
+from nbgate.tables.table import BATCH_ROWS, Table
+
+if TYPE_CHECKING:
+    import duckdb
+
+Wanted = Callable[[str], bool]
+Columns = Iterator[tuple[str, pa.Array]]
+"""Parts of columns, each with its column's name. A column with no rows has an empty part."""
+
+_DUCKDB: dict[str, Any] = {"autoinstall_known_extensions": False}
+
+
+def main() -> None:
+    # pyarrow would import pandas, which takes as long as indexing a million values.
+    sys.meta_path.insert(0, Absent("pandas"))
+    with open(3, "rb") as file:
+        (request,) = json.load(file)
+    columns = [Column(*each) for each in request["columns"]]
+    room, parts = request["room"], []
+    for task in request["files"]:
+        answer: dict[str, object] = {}
+        try:
+            found, answer["has_columns"] = _keys(task, columns, room)
+            parts += found
+            room -= sum(map(len, found))
+        except Unreadable as error:
+            answer["problem"] = str(error)
+        except Exception as error:  # Its message could quote a cell.
+            answer["problem"] = f"it cannot be read as a table ({type(error).__name__})"
+        print(json.dumps(answer))
+    with open(4, "wb") as output:
+        output.write(packed(parts))
+    print(json.dumps(columns), flush=True)
+    os._exit(0)  # Freeing the arrays would only keep the gate waiting.
+
+
+def _keys(task: dict[str, Any], columns: list[Column], room: int) -> tuple[list[Keys], bool]:
+    pattern = re.compile(task["columns"])
+
+    def wanted(name: str) -> bool:
+        return bool(pattern.match(name.strip().lower()))
+
+    path, *logs = task["files"]
+    reader = _Reader(path, logs, wanted)
+    found = []
+    for name, values in reader.columns():
+        number = column_number(columns, Column(name.strip(), task["asks"]))
+        found.append(column_keys(values, number, reader.codec))
+        if (room := room - len(found[-1])) < 0:
+            raise Unreadable("it has too many private values to be masked")
+    return found, bool(found)
+
+
+class _Reader:
+    """Gives the wanted columns of one file, whatever its format."""
+
+    def __init__(self, path: str, logs: list[str], wanted: Wanted) -> None:
+        self._path, self._logs, self._wanted = path, logs, wanted
+        self.codec: str | None = None
+        """The file's code page, if it is text in one."""
+
+    def columns(self) -> Columns:
+        readers = {
+            formats.CSV: self._csv,
+            formats.RECORDS: self._records,
+            formats.PARQUET: self._parquet,
+            formats.ARROW: self._arrow,
+            formats.WORKBOOK: self._workbook,
+            formats.SQLITE: self._sqlite,
+            formats.DUCKDB: self._duckdb,
+        }
+        form = formats.format_of_file(self._path, self._path)
+        if form not in readers:
+            raise Unreadable("it is in no table format that nbgate knows")
+        yield from readers[form]()
+        # A partitioned dataset keeps one column in the names of its folders.
+        for name, value in re.findall(r"/([^/=]+)=([^/]+)(?=/)", self._path):
+            if self._wanted(name):
+                yield name, pa.array([unquote(value)])
+
+    def _csv(self) -> Columns:
+        import duckdb
+
+        from nbgate.tables.csv.file import CsvFile
+
+        file = CsvFile(self._path)
+        if file.names and not file.layout.has_header:
+            raise Unreadable("it has no header that names its columns")
+        codec = file.layout.encoding.codec
+        self.codec = None if codec.startswith("utf") else codec
+        places = [place for place, name in enumerate(file.names) if self._wanted(name)]
+        if not places:
+            return
+
+        def read() -> pa.Table:
+            selected = ", ".join(f"c{place}" for place in places)
+            rows = _connection().sql(f"SELECT {selected} FROM ({file.query})")
+            return rows.to_arrow_reader(BATCH_ROWS).read_all()
+
+        try:
+            table = read()
+        except (duckdb.Error, OSError, pa.ArrowException):
+            file.make_regular()
+            table = read()
+        yield from self._of(Table.of(table.rename_columns([file.names[n] for n in places])))
+
+    def _records(self) -> Columns:
+        from nbgate.tables.records import RecordsFile
+
+        table = RecordsFile(self._path).table(_connection())
+        for batch in table.batches():
+            found: dict[str, list[object]] = defaultdict(list)
+            for name, column in zip(table.names, batch.columns, strict=True):
+                for cell in column.drop_null().to_pylist():
+                    for key, value in self._in_json(name, _parsed(cell)):
+                        found[key].append(value)
+            yield from ((key, mixed_column(cells, exact=False)) for key, cells in found.items())
+
+    def _in_json(self, name: str, value: object) -> Iterator[tuple[str, object]]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from self._in_json(name if self._wanted(name) else key, item)
+        elif isinstance(value, list):
+            for item in value:
+                yield from self._in_json(name, item)
+        elif self._wanted(name):
+            yield name, value
+
+    def _parquet(self) -> Columns:
+        from nbgate.tables.columnar import read_parquet
+
+        return self._of(read_parquet(self._path))
+
+    def _arrow(self) -> Columns:
+        from nbgate.tables.columnar import read_arrow
+
+        return self._of(read_arrow(self._path))
+
+    def _workbook(self) -> Columns:
+        from nbgate.tables.workbook import Workbook, sheet_table
+
+        book = Workbook(self._path)
+        for sheet in book.sheets:
+            yield from self._of(sheet_table(book.grid(sheet), exact=False))
+
+    def _sqlite(self) -> Columns:
+        from nbgate.tables.sqlite import SqliteFile
+
+        database = SqliteFile(self._copy() if self._logs else self._path, has_log=bool(self._logs))
+        for table in map(database.table, database.tables()):
+            if any(map(self._wanted, table.names)):
+                yield from self._of(table)
+
+    def _duckdb(self) -> Columns:
+        """`tables.duck` would give a struct as text, without the names of its fields."""
+        import duckdb
+
+        try:
+            connection = duckdb.connect(self._path, read_only=True, config=_DUCKDB)
+        except duckdb.IOException:  # The user's kernel has it open.
+            connection = duckdb.connect(self._copy(), read_only=True, config=_DUCKDB)
+        query = "SELECT schema_name, table_name FROM duckdb_tables() WHERE NOT internal"
+        for names in connection.execute(query).fetchall():
+            rows = connection.sql(f"FROM {'.'.join(map(quoted, names))}")
+            for name, kind in zip(rows.columns, map(str, rows.types), strict=True):
+                if self._wanted(name) or "STRUCT" in kind:
+                    column = rows.project(quoted(name)).to_arrow_reader(BATCH_ROWS).read_all()
+                    yield from self._of(Table.of(column))
+
+    def _copy(self) -> str:
+        folder = tempfile.mkdtemp()
+        for log in self._logs:
+            shutil.copy(log, folder)
+        return shutil.copy(self._path, folder)
+
+    def _of(self, table: Table) -> Columns:
+        yield from ((name, pa.array([], pa.string())) for name in table.names if self._wanted(name))
+        for batch in table.batches():
+            for name, column in zip(table.names, batch.columns, strict=True):
+                yield from self._leaves(name, column)
+
+    def _leaves(self, name: str, column: pa.Array) -> Columns:
+        """A nested field is private if its own name is, or that of a field that holds it."""
+        if pa.types.is_struct(column.type):
+            for field, values in zip(column.type, column.flatten(), strict=True):
+                yield from self._leaves(name if self._wanted(name) else field.name, values)
+        elif pa.types.is_nested(column.type):
+            yield from self._leaves(name, column.values)
+        elif self._wanted(name):
+            yield name, column
+
+
+def _parsed(cell: str) -> object:
+    with suppress(ValueError):
+        if cell.startswith(("{", "[", '"')):
+            return json.loads(cell)
+    return cell
+
+
+@cache
+def _connection() -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    connection = duckdb.connect(config=_DUCKDB)
+    connection.execute("SET enable_progress_bar = false")
+    return connection

@@ -1,0 +1,113 @@
+"""Make the index keys for a whole Arrow column at once. This also runs in a sandbox."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nbgate.masking import keys
+
+Keys = NDArray[np.uint64]
+
+_MIDNIGHT = r"( 00:00:00(\.0+)?Z?|\.0+)$"
+_LONGEST_MISSING = max(map(len, keys.MISSING))
+
+
+def column_keys(column: pa.Array, number: int, codec: str | None = None) -> Keys:
+    """The keys of the values of a column that is not nested. `number` goes into their tags."""
+    values = _as_text(column)
+    if not len(values):
+        return np.empty(0, np.uint64)
+    is_odd = _is_odd(values)
+    others = values.filter(pa.array(is_odd | _may_be_respelt_number(values))).to_pylist()
+    respelt = [s for value in others for s in keys.spellings(value, codec) if s != value]
+    # ASCII is folded many times faster, so the rest is set apart.
+    parts = [values.filter(pa.array(mask)) for mask in (is_odd, ~is_odd)] if others else [values]
+    return np.concatenate(
+        [_keys(part, number) for part in (*parts, pa.array(respelt, pa.string()))]
+    )
+
+
+def packed(parts: Sequence[Keys]) -> bytes:
+    """Sorted, and each once."""
+    every = np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
+    is_new = np.ones(len(every), bool)
+    is_new[1:] = every[1:] != every[:-1]
+    return every[is_new].tobytes()
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    values = column.drop_null()
+    try:
+        text = values.cast(pa.string())
+    except pa.ArrowException:
+        text = pa.array(list(map(str, values.to_pylist())), pa.string())
+    if pa.types.is_timestamp(column.type):
+        text = pc.replace_substring_regex(text, _MIDNIGHT, "")
+    text = pc.utf8_trim_whitespace(text)
+    return text.filter(pc.greater(pc.binary_length(text), 0))
+
+
+def _bytes_of(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Where each value starts, with the end of the last one, and the bytes of all."""
+    _, offsets, data = values.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
+    return starts, np.frombuffer(data, np.uint8, starts[-1])
+
+
+def _is_odd(values: pa.Array) -> NDArray[np.bool_]:
+    """Whether each value has a character other than printable ASCII."""
+    starts, data = _bytes_of(values)
+    found = np.zeros(len(values), bool)
+    places = np.flatnonzero((data[starts[0] :] - 32) > 95) + starts[0]
+    found[np.searchsorted(starts, places, "right") - 1] = True
+    return found
+
+
+def _may_be_respelt_number(values: pa.Array) -> NDArray[np.bool_]:
+    """A quick test that spares most values the call of `keys.spellings`."""
+    starts, data = _bytes_of(values)
+    first, last = data[starts[:-1]], data[starts[1:] - 1]
+    is_signed, ends_in_digit = np.isin(first, list(b"+-0")), last - ord("0") < 10
+    found = is_signed & ends_in_digit
+    if (is_numeric := (first - ord("0") < 10) & ends_in_digit).any():
+        has_comma, has_point = (np.asarray(pc.match_substring(values, mark)) for mark in ",.")
+        found |= is_numeric & (has_comma | (has_point & (last == ord("0"))))
+    return np.asarray(found)
+
+
+def _keys(values: pa.Array, number: int) -> Keys:
+    if not len(values):
+        return np.empty(0, np.uint64)
+    if _bytes_of(values)[1].max(initial=0) < 128:
+        folded = pc.ascii_lower(values)
+        lengths = np.asarray(pc.binary_length(folded))
+    else:
+        folded = pa.array(list(map(keys.fold, values.to_pylist())), pa.string())
+        lengths = np.asarray(pc.utf8_length(folded))
+    tags = np.asarray(pc.equal(values, folded)).astype(np.uint64) * keys.IS_LOWER + number
+    is_whole = lengths <= keys.MAX_LENGTH
+    if lengths.min() <= _LONGEST_MISSING:
+        is_whole &= ~np.asarray(pc.is_in(folded, pa.array(sorted(keys.MISSING))))
+    is_long = lengths > keys.START
+    whole = folded if is_whole.all() else folded.filter(pa.array(is_whole))
+    starts = pc.utf8_slice_codeunits(folded.filter(pa.array(is_long)), 0, keys.START)
+    slots = lengths[is_whole].astype(np.uint64) << keys.LENGTH_SHIFT
+    return np.concatenate(
+        [_hashes(whole) | slots | tags[is_whole], _hashes(starts) | tags[is_long]]
+    )
+
+
+def _hashes(folded: pa.Array) -> Keys:
+    """The first two bytes and the CRC of each value, as `keys.key_of` places them."""
+    if not len(folded):
+        return np.empty(0, np.uint64)
+    starts, data = _bytes_of(folded)
+    first = data[starts[:-1]].astype(np.uint64)
+    second = data[np.minimum(starts[:-1] + 1, len(data) - 1)] * (np.diff(starts) > 1)
+    values = folded.view(pa.binary()).to_numpy(zero_copy_only=False)
+    sums = np.fromiter(map(crc32, values), np.uint64, len(values))
+    return np.asarray((first << 8 | second) << keys.HEAD_SHIFT | sums << keys.CRC_SHIFT, np.uint64)

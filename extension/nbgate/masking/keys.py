@@ -1,0 +1,62 @@
+"""The 64-bit keys under which private values are indexed. This also runs in a sandbox.
+
+From the top, a key holds the value's first two bytes, its length, its CRC-32 and a tag. Sorted keys
+therefore work as a trie: two characters of a text give the few lengths that are worth a look-up.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from zlib import crc32
+
+MAX_LENGTH = 255
+"""A longer value is known only by its start."""
+START = 30
+"""A value with more characters is also indexed by this many, since tables print it cut short."""
+START_SLOT = 0
+"""What a key has in place of a length, if it is for the start of a value."""
+
+HEAD_SHIFT, LENGTH_SHIFT, CRC_SHIFT = 48, 40, 8
+IS_LOWER = 0x80
+"""The bit of a tag that says that the value has no capital. The other bits number its column."""
+MAX_COLUMNS = IS_LOWER
+
+MISSING = frozenset(
+    ("", "-", "?", "na", "n/a", "<na>", "nan", "nat", "null", "none", "true", "false")
+)
+NUMBER = re.compile(r"[+-]?(\d+)(?:[.,](\d+))?")
+# `str.lower` makes two characters of the first, and looks at the neighbours of the second.
+_ODD_CAPITALS = {0x130: "i", 0x3A3: "\u03c3"}
+
+
+def fold(text: str) -> str:
+    """In lower case, with each character in its place."""
+    return (text if text.isascii() else text.translate(_ODD_CAPITALS)).lower()
+
+
+def plain_number(whole: str, fraction: str | None) -> str:
+    """One spelling for `007.50` and `7.5`."""
+    return f"{whole.lstrip('0') or '0'}.{(fraction or '').rstrip('0')}".rstrip(".")
+
+
+def spellings(value: str, codec: str | None = None) -> Iterator[str]:
+    """The other forms in which a program may print a value, from a file in this code page."""
+    if number := NUMBER.fullmatch(value):
+        yield plain_number(*number.groups())
+        return
+    for line in value.replace("\r", "\n").split("\n"):
+        yield line.strip()
+        if not line.isascii():
+            yield unicodedata.normalize("NFC", line.strip())
+        if codec and not line.isascii():
+            yield line.strip().encode(codec, "replace").decode(errors="replace")
+
+
+def head_of(folded: str) -> int:
+    """The part of a key that a value's first two characters give."""
+    return int.from_bytes(folded[:2].encode(errors="replace")[:2].ljust(2, b"\0")) << HEAD_SHIFT
+
+
+def key_of(head: int, slot: int, folded: str) -> int:
+    """The key with a tag of 0. `slot` is the length, or `START_SLOT`."""
+    return head | slot << LENGTH_SHIFT | crc32(folded.encode(errors="replace")) << CRC_SHIFT

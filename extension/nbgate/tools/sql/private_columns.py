@@ -1,0 +1,187 @@
+"""Mask the columns of a query's result that are made from private columns.
+
+Masking by value cannot see a server's rows, nor a value that the query has changed.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from nbgate.tools.base import PrivateColumns
+from nbgate.tools.sql.job import Head, SqlReport
+from nbgate.tools.sql.language.statements import Statement
+
+_SUMMARIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Sum, exp.Avg, exp.Stddev, exp.Corr)
+_NO_VALUE = (*_SUMMARIES, exp.Variance, exp.Is, exp.Exists, exp.Length)
+_IN_FROM = (exp.From, exp.Join, exp.Table)
+# How servers quote a value in an error.
+_QUOTED = re.compile(r"\"([^\"\n]+)\"|'([^'\n]+)'|(?:=|contains )\((.+)\)")
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Which columns of one statement's result can hold a private value.
+
+    It goes by names alone, in whatever scope. So it may mask too much, but needs no schema.
+    """
+
+    tree: exp.Expr | None
+    is_private: Callable[[str], bool]
+
+    def sources(self, names: Sequence[str]) -> list[str | None]:
+        """For each column of the result, the private column that it is made from, if any."""
+        if self.tree is None:
+            return ["value"] * len(names)
+        origins = self._origins()
+        selected = self._selected()
+        anywhere = self._made_from(self.tree, origins) or self._star()
+        has_places = len(selected) == len(names) and not any(each.is_star for each in selected)
+        by_name = {each.output_name.lower(): each for each in selected}
+        found: list[str | None] = []
+        for place, name in enumerate(names):
+            part = selected[place] if has_places else by_name.get(name.lower())
+            if part is not None and not part.is_star:
+                is_moved = self._renames() and not isinstance(part.unalias(), _NO_VALUE)
+                found.append(self._made_from(part, origins) or (anywhere if is_moved else None))
+            elif origin := self._origin(name, origins):
+                found.append(origin)
+            else:
+                # Beside a star, a column that the server has named cannot be placed.
+                found.append(anywhere if self._renames() else self._unnamed(origins))
+        return found
+
+    def totals(self, head: Head) -> set[str]:
+        """The cells that are counts, or sums over all rows, and that no other column has."""
+        selected = self._selected()
+        if self.tree is None or len(selected) != len(head.columns):
+            return set()
+        kinds = _SUMMARIES[:3] if self.tree.args.get("group") else _SUMMARIES
+        cells: dict[bool, set[str]] = {True: set(), False: set()}
+        for place, part in enumerate(selected):
+            cells[isinstance(part.unalias(), kinds)] |= {row[place] or "" for row in head.cells}
+        return cells[True] - cells[False]
+
+    def is_plain(self, name: str) -> bool:
+        """Whether a column of the result has a table's own values, under the table's own name."""
+        aliases = self.tree.find_all(exp.Alias) if self.tree else ()
+        return self.is_private(name) and all(a.alias.lower() != name.lower() for a in aliases)
+
+    def _selected(self) -> list[exp.Expr]:
+        if isinstance(self.tree, exp.Query):
+            return list(self.tree.selects)
+        returning = self.tree.args.get("returning") if self.tree else None
+        return list(returning.expressions) if returning else []
+
+    def _renames(self) -> bool:
+        """Whether a column can reach the result under another name, with no alias to show it."""
+        assert self.tree is not None
+        aliases = self.tree.find_all(exp.TableAlias)
+        moves = self.tree.find(exp.SetOperation, exp.Pivot, exp.Columns, exp.Lateral, exp.Summarize)
+        in_from = (f for f in self.tree.find_all(exp.Func) if isinstance(f.parent, _IN_FROM))
+        takes_columns = any(function.find(exp.Column) for function in in_from)
+        return bool(moves) or takes_columns or any(alias.columns for alias in aliases)
+
+    def _star(self) -> str | None:
+        assert self.tree is not None
+        stars = self.tree.find_all(exp.Star)
+        return "value" if any(not star.find_ancestor(*_NO_VALUE) for star in stars) else None
+
+    def _origins(self) -> dict[str, str]:
+        """The aliases that stand for a private column, or for a whole row."""
+        assert self.tree is not None
+        tables = (table.alias_or_name for table in self.tree.find_all(exp.Table, exp.Subquery))
+        columns = {c.name.lower() for c in self.tree.find_all(exp.Column) if c.table}
+        origins = {name.lower(): "row" for name in tables if name and name.lower() not in columns}
+        aliases = [(each.alias, each.this) for each in self.tree.find_all(exp.Alias)]
+        # PostgreSQL names a column that has no alias after its function.
+        selected = (part for select in self.tree.find_all(exp.Select) for part in select.selects)
+        aliases += [
+            (f.sql("postgres").partition("(")[0], f) for f in selected if isinstance(f, exp.Func)
+        ]
+        for _ in aliases:
+            made = ((name.lower(), self._made_from(part, origins)) for name, part in aliases)
+            if not (new := {name: o for name, o in made if o and name not in origins}):
+                break
+            origins |= new
+        return origins
+
+    def _origin(self, name: str, origins: dict[str, str]) -> str | None:
+        return name if self.is_private(name) else origins.get(name.lower())
+
+    def _unnamed(self, origins: dict[str, str]) -> str | None:
+        """For a column that is not among the names in the query."""
+        assert self.tree is not None
+        for select in self.tree.find_all(exp.Select):
+            for part in select.selects:
+                is_named = isinstance(part, exp.Alias | exp.Column | exp.Star)
+                if not is_named and (origin := self._made_from(part, origins)):
+                    return origin
+        return None
+
+    def _made_from(self, part: exp.Expr, origins: dict[str, str]) -> str | None:
+        for node in part.walk(prune=lambda node: isinstance(node, (*_NO_VALUE, exp.Where))):
+            if isinstance(node, exp.Star) and isinstance(
+                node.find_ancestor(exp.Func, exp.Select), exp.Func
+            ):
+                return "row"
+            if isinstance(node, exp.Column | exp.Dot) and (
+                found := self._origin(node.name, origins)
+            ):
+                return found
+            # A key of a JSON column, as in data ->> 'email'.
+            if isinstance(node, exp.JSONPathKey) and self.is_private(node.name):
+                return node.name
+        return None
+
+
+def masked(
+    report: SqlReport, statements: Sequence[Statement], private: PrivateColumns
+) -> SqlReport:
+    """The report as a model may see it."""
+    done = [
+        replace(each, head=each.head and _masked_head(each.head, statement.tree, private))
+        for each, statement in zip(report.done, statements, strict=False)
+    ]
+    query = " ".join(statement.text for statement in statements)
+
+    def unless_given(quoted: re.Match[str]) -> str:
+        value = quoted[quoted.lastindex or 0]
+        is_given = value.lower() in query.lower()
+        return quoted[0] if is_given else quoted[0].replace(value, private.mask("value", value))
+
+    error = report.error
+    if error and private.is_server:
+        error = _QUOTED.sub(unless_given, error)
+    return replace(report, done=tuple(done), error=error)
+
+
+def learn(
+    statement: Statement,
+    names: Sequence[str],
+    batches: Sequence[Sequence[object]],
+    private: PrivateColumns,
+) -> None:
+    """Have a server's private values masked from now on, since the caller can hand them on."""
+    for place, source in enumerate(Lineage(statement.tree, private.is_private).sources(names)):
+        if source:
+            private.learn(source, [batch[place] for batch in batches])
+
+
+def _masked_head(head: Head, tree: exp.Expr | None, private: PrivateColumns) -> Head:
+    lineage = Lineage(tree, private.is_private)
+    private.spare(lineage.totals(head))
+    sources = lineage.sources(head.columns)
+    if not private.is_server:
+        # A file's own values are masked by value, which spares another table's `name` column.
+        pairs = zip(head.columns, sources, strict=True)
+        sources = [None if lineage.is_plain(name) else source for name, source in pairs]
+    cells = tuple(
+        tuple(
+            private.mask(source, cell) if source and cell else cell
+            for source, cell in zip(sources, row, strict=True)
+        )
+        for row in head.cells
+    )
+    return replace(head, cells=cells)

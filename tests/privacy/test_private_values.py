@@ -1,0 +1,113 @@
+"""Which stretches of a text are taken for private values."""
+
+import json
+import re
+from datetime import datetime
+from urllib.parse import quote
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nbgate.masking import keys
+from nbgate.masking.column_keys import column_keys, packed
+from nbgate.masking.private_values import Origin, ValueMasker
+from nbgate.masking.value_index import Column, ValueIndex
+
+LONG = "12 Harbour Lane, Little Snoring, Norfolk, England"
+TABLE = {
+    "name": ["Björn O'Quillan", "Price", "Ann", "Ann Lee", 'Jo "Jay" Poe', "王小明", "NA", None],
+    "address": [LONG, "Flat 3\nOld Mill Road", "x" * 300],
+    "phone": ["+4791234567", "007.50"],
+    "age": [41, 3],
+    "salary": [52000.0, 61000.5],
+    "born": [datetime(1990, 1, 2)],
+}
+
+
+def index_of(table, codec=None):
+    parts = [column_keys(pa.array(v), n, codec) for n, v in enumerate(table.values())]
+    return ValueIndex().plus(tuple(Column(name, False) for name in table), packed(parts))
+
+
+def masked(text, index=None, *, may_be_private=True, **origin):
+    origin = Origin(may_be_private, output=text, **origin)
+    return ValueMasker(index or index_of(TABLE), b"salt", origin, asking=True).text(text)
+
+
+def columns(text, *more, **origin):
+    """With each placeholder as `<column>`."""
+    return re.sub(r"\[private#(\w+)\.\w+\]", r"<\1>", masked(text, *more, **origin))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Ann Lee and Ann, not Anna", "<name> and <name>, not Anna"),
+        ("ANN LEE, ann lee; Ann_2024.csv", "<name>, <name>; <name>_2024.csv"),
+        (json.dumps(["Björn O'Quillan", "王小明"]), '["<name>", "<name>"]'),
+        (json.dumps(json.dumps('a\nJo "Jay" Poe')), '"\\"a\\\\n<name>\\""'),
+        (repr("Björn O'Quillan".encode()), 'b"<name>"'),
+        ("Björn O&#x27;Quillan", "<name>"),
+        (quote("Björn O'Quillan", safe="'"), "<name>"),
+        ('"Jo ""Jay"" Poe",1', '"<name>",1'),
+        ("\x1b[1mAnn\x1b[0m Lee!", "\x1b[1m<name>!"),
+        ("客户王小明先生", "客户<name>先生"),
+        (f"{LONG},5", "<address>,5"),
+        (f"0  {LONG[:40]}...  5", "0  <address>...  5"),
+        (f"| {LONG[:20]}… |", "| <part>… |"),
+        (
+            "1,Ann Le\n[… 9 characters left out …]\nnn Lee,2",
+            "1,<part>\n[… 9 characters left out …]\n<part>,2",
+        ),
+        ("Old Mill Road", "<address>"),
+        ("x" * 300, "<address>"),
+        ("4791234567.0 +4791234567", "<phone> <phone>"),
+        ("1990-01-02 00:00:00", "<born> 00:00:00"),
+        ("9,41,52000.00,61000.50,7.5,410,0.41", "9,<age>,<salary>,<salary>,<phone>,410,0.41"),
+        ("salary\n52,000", "salary\n<salary>"),
+        ("age\n41\n3 rows, 1 column. Exit code 3.", "age\n<age>\n3 rows, 1 column. Exit code 3."),
+        ("41\n(41, 3)\nrows: 3", "41\n(41, 3)\nrows: 3"),
+        ("The price is NA, says Price", "The price is NA, says <name>"),
+    ],
+    ids=range(23),
+)
+def test_a_value_is_found_however_a_program_prints_it(text, expected):
+    assert columns(text) == expected
+    assert masked(masked(text)) == masked(text)
+
+
+def test_a_word_or_small_number_is_left_in_text_that_is_not_from_the_data():
+    text = "Price,41,Ann Lee,4791234567"
+    assert columns(text, may_be_private=False) == "Price,41,<name>,<phone>"
+
+
+def test_what_the_call_names_or_counts_decides_for_a_number():
+    assert columns("41", request="df.age[0]") == "<age>"
+    assert columns("41", request="count(age)", totals=frozenset({"41"})) == "41"
+
+
+def test_a_value_has_one_placeholder_and_no_two_share_one():
+    found = masked("Ann Lee;ANN LEE;Ann;52000;52000.0").split(";")
+    assert (found[0], found[3], len(set(found))) == (found[1], found[4], 3)
+
+
+def test_a_code_page_that_is_printed_as_it_is_does_not_hide_a_value():
+    text = "Björn O'Quillan".encode("cp1252").decode(errors="replace")
+    assert columns(text, index_of(TABLE, "cp1252")) == "<name>"
+
+
+def test_values_stay_known_through_many_versions_of_a_table():
+    index, names = ValueIndex(), [f"Person {n}" for n in range(20)]
+    for name in names:
+        index = index.plus((Column("name", False),), packed([column_keys(pa.array([name]), 0)]))
+    assert columns(";".join(names), index) == ";".join(["<name>"] * 20)
+
+
+@given(st.lists(st.text(st.characters(categories="LN") | st.sampled_from(" .-@'"), max_size=40)))
+def test_the_keys_of_a_column_are_those_that_a_text_is_searched_by(values):
+    values = [f"Id {value.strip()}".strip() + " z" for value in values]
+    index = index_of({"name": pa.array(["skipped", *values], pa.string())[1:]})
+    assert [columns(value, index) for value in values] == ["<name>"] * len(values)
+    assert all(len(keys.fold(value)) == len(value) for value in values)
