@@ -180,3 +180,21 @@ def test_an_apply_says_that_the_calls_input_has_changed_since(kernel):
         rejected = nbgate.invoke(*shell("cp in out"))
     kernel.put("in", "2\n")
     assert "What that call read has changed since: in." in apply(rejected).text
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["random.seed({})", "SEED = {}\nrandom.seed(SEED)", "os.environ['N'] = '{}'"],
+    ids=["seed", "constant", "environment"],
+)
+def test_a_step_asks_if_an_earlier_one_now_makes_another_setting(kernel, setting):
+    kernel.configure(mode="auto")
+    draw = "print(random.random(), os.getenv('N'), file=open('out', 'w'), flush=True)"
+
+    def once(number, more=""):
+        codes = ("import os, random", setting.format(number) + more, draw)
+        return work(*(("python", {"code": code}) for code in codes))[2]
+
+    assert once(1).ok
+    assert once(1, "\nprint('another line')").replayed
+    assert "sets another seed" in once(2).reason

@@ -43,11 +43,6 @@ def test_every_way_of_reading_it_taints_and_nothing_else_does(page):
     assert not taints("shell", command="ls -l")
 
 
-def test_the_call_that_reads_it_is_judged_as_tainted_too(page):
-    with nbgate.run():
-        assert nbgate.invoke("shell", {"command": "cp page.html probe"}).status == "denied"
-
-
 @pytest.mark.parametrize(
     ("command", "tainted"),
     [
@@ -72,3 +67,17 @@ def test_it_ends_when_the_file_is_written_anew_and_follows_an_undo(page):
     assert not taints("read_file", path="page.html")
     assert nbgate.undo(anew.call_id).ok
     assert taints("read_file", path="page.html")
+
+
+@pytest.mark.parametrize("method", ["auto", "pause"])
+def test_a_write_is_judged_as_tainted_when_it_comes_from_such_a_file(kernel, page, method):
+    kernel.configure(f'changes.method = "{method}"\n{RULE}', mode="unrestricted")
+    with nbgate.run():
+        assert nbgate.invoke("python", {"code": "text = open('page.html').read()"}).ok
+    calls = [
+        ("shell", {"command": "cp page.html probe"}),
+        ("python", {"code": "with open('probe', 'w') as f: f.write(text)"}),
+    ]
+    for call in calls:
+        with nbgate.run():
+            assert nbgate.invoke(*call).status == "denied"

@@ -52,6 +52,8 @@ class RunPosition(Frozen):
     inputs: str = ""
     outcome: str = ""
     """Digests of the Python values that it was given, and of its output."""
+    settings: str | None = None
+    """A digest of the seeds and other library settings that the run had made before it."""
     cut_short: bool = False
     replay_of: str | None = None
     """The key of the call whose result it was given."""

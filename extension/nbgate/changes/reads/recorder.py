@@ -32,6 +32,8 @@ class ReadRecorder:
         self._reported: list[TracedRead] = []
         self._trace: Callable[[], Sequence[TracedRead]] = list
         self._inherited: set[Read] = set()
+        self.possible: ReadSet = frozenset()
+        """What a running call may turn out to have inherited."""
         self._trees: set[str] = set()
         self._digests: dict[Read, Fingerprint] = {}
         self._room = MAX_HASHED_BYTES

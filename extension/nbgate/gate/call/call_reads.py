@@ -49,9 +49,9 @@ class CallReads:
 
     def tainted_file(self, policy: Policy, reads: ReadSet | None = None) -> str | None:
         """The name of a file among the reads that holds untrusted text, if there is one."""
-        reads = self.recorder.all() if reads is None else reads
-        if not (reads and self._history.has_tainted()):
+        if not self._history.has_tainted():
             return None
+        reads = self.recorder.all() | self.recorder.possible if reads is None else reads
         paths = (os.path.realpath(read.path) for read in reads if read.kind is ReadKind.CONTENT)
         folders = [read.path for read in reads if read.kind is ReadKind.TREE]
         found = filter(os.path.lexists, self._history.tainted(paths, folders))

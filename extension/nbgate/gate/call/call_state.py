@@ -261,8 +261,8 @@ class CallState:
         )
         self._set(run_name=self._run.settings.name, place=place)
 
-    def set_replay_slot(self, occurrence: int, inputs: str) -> None:
-        self._set_place(occurrence=occurrence, inputs=inputs)
+    def set_replay_slot(self, occurrence: int, inputs: str, settings: str) -> None:
+        self._set_place(occurrence=occurrence, inputs=inputs, settings=settings)
 
     def reuse_idempotency_key(self, key: str) -> None:
         self._set_place(idempotency_key=key)

@@ -120,6 +120,8 @@ class CallInRun:
         record = state.record
         if record.effects_started or (has_run and record.traits.keeps_variables):
             run.rejections.move_on(record.arguments)
+        if run.history and has_run:
+            run.history.take_settings(record)
         if run.history and has_run and record.effects_started:
             run.history.made_change((record.request_digest, state.place.occurrence), record)
         elif run.history and has_run and not cut_short:

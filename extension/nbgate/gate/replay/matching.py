@@ -60,7 +60,7 @@ class Replayer:
     def match(self, handover: Handover | None) -> ReplayMatch | None:
         history, state = self._history, self._state
         self._slot = history.match(self._slot)
-        state.set_replay_slot(occurrence=self._slot[1], inputs=_digest_of(handover))
+        state.set_replay_slot(self._slot[1], _digest_of(handover), history.settings)
         line = history.standing.get(self._slot)
         if line is None or traits_of(line.tool).ends_run:
             return None
@@ -181,6 +181,9 @@ class Replayer:
             yield "It is now given other values.", self._state.place.inputs
         if self._is_elsewhere(line):
             yield "It was made from another folder.", self._state.record.caller.cwd
+        is_python = traits_of(line.tool).keeps_variables
+        if is_python and line.place.settings not in (None, history.settings):
+            yield "An earlier step now sets another seed or library option.", history.settings
         yield from self._values.doubts(history.record(line))
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))

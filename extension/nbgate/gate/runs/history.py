@@ -1,5 +1,6 @@
 """What a named run did in its earlier passes, and whether those results are still valid."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +18,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet
 from nbgate.core.record import CallSummary, Record
 from nbgate.core.tool import ToolSource
+from nbgate.gate.runs.python_settings import settings_in
 from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.builtins import traits_of
@@ -65,6 +67,8 @@ class RunHistory:
         self.matched: set[Slot] = set()
         self.changes: dict[str, str] = {}
         """The summaries of the calls that had effects this time, by key."""
+        self.settings = ""
+        """A digest of the library settings that this pass's Python has made so far."""
         self._unsettled: dict[str, Slot] = {}
         self._change_sets: dict[str, list[Entry]] = {}
         self._replayed: list[tuple[CallSummary, str]] = []
@@ -95,6 +99,8 @@ class RunHistory:
     def take_replayed(self, slot: Slot, record: Record) -> None:
         line = self.standing[slot]
         self._passed.add(slot)
+        if line.place.effect is not None:
+            self.take_settings(record)
         if line.effects_started and not line.place.recovered:
             self._replayed.append((line, record.summary))
         elif not line.effects_started and line.place.outcome:
@@ -132,6 +138,13 @@ class RunHistory:
         differing = (old for old in olds.values() if old.place.outcome != outcome)
         if outdated := {old.key for old in differing if self._has_other_data(old)}:
             self._readings[slot] = PastRead(record.summary, outcome, outdated)
+
+    def take_settings(self, record: Record) -> None:
+        """Note the seeds and the like that a step of this pass has set, run or replayed."""
+        if record.traits.keeps_variables and (
+            found := settings_in(str(record.arguments.get("code")))
+        ):
+            self.settings = hashlib.sha256(ascii([self.settings, found]).encode()).hexdigest()[:32]
 
     def made_change(self, slot: Slot, record: Record) -> None:
         """Note a call that has had an effect in this pass."""

@@ -16,6 +16,7 @@ from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.journal.turns import KeptTurn, Turns
+from nbgate.tools.builtins import traits_of
 
 
 def answer(services: Services, query: chat.ChatQuery) -> object:
@@ -68,6 +69,8 @@ def _go_on(run: ActiveRun, history: RunHistory, after: tuple[str, ...]) -> None:
         while (turn := run.take_turn(line.request_digest)).occurrence < line.place.occurrence:
             continue
         steps = turn.step
+        if line.place.effect is not None and traits_of(line.tool).keeps_variables:
+            history.take_settings(history.record(line))
         if line.effects_started and oldest is not None and line.seq > oldest:
             history.changes[line.key] = history.record(line).summary
         elif line.place.outcome and not line.effects_started:

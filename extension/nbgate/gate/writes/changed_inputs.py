@@ -1,8 +1,9 @@
 """Ask again if a file that a call read changes while its card waits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nbgate.changes.entries import Entry
+from nbgate.changes.files.databases import without_suffix
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.reads import staleness
 from nbgate.changes.reads.staleness import Changed
@@ -22,11 +23,16 @@ class ChangedInputs:
 
     def __init__(self, state: CallState, evaluation: Evaluation) -> None:
         self._state, self._evaluation = state, evaluation
+        self._asked: list[str] = []
         self.run_afresh_for = ""
         """The changed files, once a person has chosen to run the call again on them."""
 
-    def ask(self, question: Question, ask: Ask) -> Answer | CallOutcome:
-        """Ask `question`. If an input changes before it is approved, ask what to do about that."""
+    def ask(self, question: Question, ask: Ask, paths: Iterable[str] = ()) -> Answer | CallOutcome:
+        """Ask `question`. If an input changes before it is approved, ask what to do about that.
+
+        `paths` are those that a paused program is about to write.
+        """
+        self._asked = list(paths)
         reads = self._state.reads.with_digests()
         before = self._changed(reads)
         own = self._state.reads.recorder.own()
@@ -56,10 +62,19 @@ class ChangedInputs:
     def _changed(self, reads: ReadSet) -> list[Changed]:
         """Paths that the call writes are left to the check for conflicts."""
         change_set = self._evaluation.context.change_set
-        written = {*change_set.direct.earlier, *(entry.path for entry in change_set.staged)}
+        paths = (
+            *change_set.direct.earlier,
+            *(entry.path for entry in change_set.staged),
+            *self._asked,
+        )
+        written = set(map(without_suffix, paths))
         earlier = list(change_set.direct.earlier.items())
         own = staleness.OwnWrites([[Entry(path, node, look(path)) for path, node in earlier]])
-        return [each for each in staleness.changed(reads, own) if each.path not in written]
+        return [
+            each
+            for each in staleness.changed(reads, own)
+            if without_suffix(each.path) not in written
+        ]
 
     def _question(self, first: Question, changed: list[Changed], can_help: bool) -> Question:
         is_staged, record = first.kind is QuestionKind.CHANGES, self._state.record

@@ -25,6 +25,8 @@ from nbgate.tools.base import PausedPaths, Preview
 from nbgate.tools.change_actions import changing, doing, irreversible, name_of, through_links
 
 _POLICY_SECONDS = 0.5
+_ALWAYS_CHECKED = 100
+"""After this many writes, only every so many is checked for taint, which goes through all reads."""
 _FOLLOWS = "Nothing has been written there yet. The diff follows when the program ends."
 
 
@@ -46,6 +48,7 @@ class PausedWritePolicy:
         self.others = OtherWriters(self._change_set.direct, places)
         self._loaded, self._since_ns = time.monotonic(), time.time_ns()
         self._inodes: set[int] = set()
+        self._judged = 0
 
     def verdict(self, effects: Sequence[PathEffect]) -> Verdict:
         return self._change_policy.judge(self._actions(effects), self._current())
@@ -99,6 +102,9 @@ class PausedWritePolicy:
             actions = self._actions(effects)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
                 actions = through_links(actions, [write.path], self.policy)
+            self._judged += 1
+            if self._judged <= _ALWAYS_CHECKED or not self._judged % _ALWAYS_CHECKED:
+                self._change_policy.follow_taint()
             verdict = self._change_policy.judge(actions, self._current())
             self._change_policy.note(verdict)
             granted = (f.action.subject for f in verdict.findings if f.decider is Decider.GRANT)
@@ -136,7 +142,7 @@ class PausedWritePolicy:
             question = question.model_copy(update={"notes": (_FOLLOWS, *question.notes)})
         try:
             ask = partial(self._permissions.confirm, policy=policy, diff_task=diff_task)
-            reply = change_policy.inputs.ask(question, ask)
+            reply = change_policy.inputs.ask(question, ask, (effect.path for effect in effects))
         finally:
             if diff_task is not None:
                 diff_task.close()

@@ -179,6 +179,7 @@ class _PythonPlan(Plan):
         )
         # A worker may pause in more places than this call has leave to write.
         places = self._access.tracking.paused._replace(all=worker.tracking.paused.all)
+        context.reads.possible = tracker.possible_reads()
         worker.on_write = context.watch(places)
         worker.views.begin(self._plan_context, worker.process)
         worker.post(request.encode(), list(given.values()))

@@ -11,7 +11,7 @@ from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.call import Handover
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Briefed
-from nbgate.core.reads import ReadKind
+from nbgate.core.reads import ReadKind, ReadSet
 from nbgate.tools.base import Keeper
 from nbgate.tools.python.messages import WorkerDone
 from nbgate.tools.python.variables.instructions import packed
@@ -51,6 +51,10 @@ class VariableTracker:
             "stored": self._stored,
         }
 
+    def possible_reads(self) -> ReadSet:
+        """What any of the variables came from, since only the report tells which were used."""
+        return self._ledger.reads_behind(None)
+
     def finish(self, done: WorkerDone | None, code: str, cwd: str, reads: ReadRecorder) -> None:
         """Call this once the call's changes are staged, since what it wrote itself is no read."""
         if done is not None and not done.has_caught_up:
@@ -59,6 +63,7 @@ class VariableTracker:
         keeper, handover, file = self._keeper, self._handover, self.files["report"]
         report = read_report(file) if done else None
         passed = self._ledger.reads_behind(report)
+        reads.possible = frozenset()
         reads.inherit(passed)
         with_digests = keeper.reads() if keeper else None
         own = reads.own()
