@@ -108,6 +108,31 @@ def test_an_emptied_file_among_many_comes_first_and_by_name(differ):
     ]
 
 
+def test_only_files_that_are_alike_are_parts_of_a_dataset(differ):
+    def names(*files):
+        changed = [differ.changed(name, "a\n1\n", f"a\n{name}\n") for name in files]
+        return [section.name for section in outline(changed).sections]
+
+    assert names("runs/lr=1/loss.csv", "runs/lr=2/loss.csv") == ["runs/"]
+    assert len(names("runs/lr=1/loss.csv", "runs/lr=1/settings.csv")) == 2
+    assert len(names("data/a.parquet", "data/b.parquet")) == 2
+
+
+def test_a_diff_that_the_first_release_stored_still_shows():
+    sample = {"kind": "removed", "caption": "The removed row", "columns": ["a"]}
+    section = {
+        "name": "a.csv",
+        "fate": "modified",
+        "facts": [{"text": "1 row removed", "tone": "loss"}],
+    }
+    section["samples"] = [sample | {"rows": [{"cells": ["x"], "was": []}]}]
+    diff = Diff.model_validate({"headline": "Change a.csv", "sections": [section]})
+    assert (
+        diff.text(samples=True)
+        == "# a.csv: modified. 1 row removed.\n#   The removed row:\n#     a\n#     x\n"
+    )
+
+
 def test_no_file_is_left_out_however_they_are_spread():
     diff = outline([bare(f"{n % 700}/{n}", node(b"1"), None) for n in range(3_000)])
     assert len(diff.sections) <= 10

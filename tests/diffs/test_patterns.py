@@ -40,8 +40,12 @@ EDITS = {
     "made upper case": ("city", lambda x: x.str.upper()),
     "recoded": ("city", lambda x: x.astype("category").cat.codes),
     "leading zeros lost": ("zip", lambda x: x.astype(int)),
-    "": ("price", lambda x: x * RANDOM.random(len(x))),
+    "overwritten": ("price", lambda x: x * RANDOM.random(len(x))),
 }
+REVERSIBLE = (
+    *("\u00d7 100", "÷ 1,000", "+ 0.5", "sign flipped", "rescaled", "shifted by 1 hour, later"),
+    *("day and month swapped", "spaces trimmed", "made upper case", "recoded"),
+)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
@@ -52,14 +56,17 @@ def test_a_pattern_is_named(compared, name, pattern):
         name, *map(WRITERS[name], (ORDERS, ORDERS.assign(**{column: edit(ORDERS[column])})))
     )
     assert [(each.name, each.pattern) for each in found.report.columns] == [(column, pattern)]
-    assert bool(found.losses) == (pattern in ("became missing", "set to one value"))
+    assert bool(found.losses) == (pattern not in REVERSIBLE)
 
 
 def test_one_cell_that_breaks_a_pattern_rules_it_out(compared):
     before = pd.DataFrame({"id": range(5_000), "x": np.arange(5_000) + 1.5})
     after = before.assign(x=before.x * 100)
     after.loc[4_321, "x"] = 7
-    assert compared("a.csv", *map(WRITERS["a.csv"], (before, after))).columns["x"].pattern == ""
+    assert (
+        compared("a.csv", *map(WRITERS["a.csv"], (before, after))).columns["x"].pattern
+        == "overwritten"
+    )
 
 
 def test_a_table_in_which_every_column_is_scaled_reads_as_edited(compared):

@@ -96,7 +96,10 @@ def _holds_together(comparer: Comparer, parts: list[Changed], moved: set[str]) -
         return False
     if comparer is registry.DATABASE:
         return any(without_suffix(each.name) != each.name for each in parts)
-    return comparer is registry.DELTA or len(parts) > 1
+    # Folders like `lr=0.1` also hold the unrelated CSV files of an experiment's runs.
+    texts = {os.path.basename(each.name) for each in parts if formats.CSV.is_suffix_of(each.name)}
+    are_alike = len(texts) < 2 or all(map(_PART.fullmatch, texts))
+    return comparer is registry.DELTA or (len(parts) > 1 and are_alike)
 
 
 def _owner(changed: Changed, folders: dict[str, _Key]) -> _Key | None:

@@ -16,6 +16,7 @@ from nbgate.tables.quoting import literal, one_file, quoted
 from nbgate.tables.table import BATCH_ROWS, Table
 
 _BOM = b"\xef\xbb\xbf"
+_FORMS = {"array": "a JSON array", "unstructured": "JSON objects"}
 _TEMPORAL = re.compile(r"\b(DATE|TIME(STAMP)?(_NS)?( WITH TIME ZONE)?)(?=[,)\[]|$)")
 
 
@@ -60,7 +61,7 @@ class RecordsFile:
         except duckdb.InvalidInputException as error:
             place = re.search(r"in (?:line|record/value) (\d+)", str(error))
             raise Unreadable(
-                f"it is not valid JSON{f', at record {place[1]}' if place else ''}"
+                f"it is not valid JSON{f', near record {place[1]}' if place else ''}"
             ) from None
         for keys, is_object, first in shapes:
             if not is_object or not keys or len(set(keys)) < len(keys):
@@ -75,7 +76,7 @@ class RecordsFile:
                 rows = connection.cursor().sql(f"SELECT {cells} FROM ({found} FROM {objects})")
                 yield from rows.to_arrow_reader(BATCH_ROWS)
 
-        return Table(names, batches, delimiter=",")
+        return Table(names, batches, delimiter=",", encoding=_FORMS[self._format])
 
 
 def _text(value: str) -> str:

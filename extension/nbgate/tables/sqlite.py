@@ -28,7 +28,7 @@ class SqliteFile:
         connection.execute("PRAGMA trusted_schema = OFF")
         self._schema = connection.execute(
             "SELECT type, name, coalesce(sql, ''), rootpage FROM sqlite_master "
-            "WHERE substr(name, 1, 7) <> 'sqlite_' OR name = 'sqlite_sequence' ORDER BY name"
+            "WHERE substr(name, 1, 7) <> 'sqlite_' ORDER BY name"
         ).fetchall()
         if has_log:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -47,6 +47,9 @@ class SqliteFile:
         for name in ("user_version", "application_id"):
             if value := self._connection.execute(f"PRAGMA {name}").fetchone()[0]:
                 found["setting", name] = str(value)
+        with suppress(sqlite3.OperationalError):
+            counters = self._connection.execute("SELECT name, seq FROM sqlite_sequence")
+            found |= {("id counter", name): str(value) for name, value in counters}
         return found
 
     def count(self, table: str) -> int:

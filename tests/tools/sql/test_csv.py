@@ -79,6 +79,8 @@ def test_a_late_decimal_is_not_rounded(read):
     [
         ("12345", "01234", "01234"),
         ("1.5", "NA", None),
+        ("1.5", "82544000000000707.52", Decimal("82544000000000707.52")),
+        ("2024-01-01", "2024-02-30", "2024-02-30"),
         ("x", '"y, z"', "y, z"),
         ("F", "M", "M"),
         ("2024-01-01", "2024-01-02 13:00:00", datetime(2024, 1, 2, 13)),
@@ -219,6 +221,11 @@ SEEN = {
     "many digits": (
         "a,b\n82544000000000707.52,x\n1.5,y",
         [(Decimal("82544000000000707.52"), "x"), (Decimal("1.5"), "y")],
+        "keeps all its digits",
+    ),
+    "a long integer among decimals": (
+        "a,b\n9007199254740993,x\n0.5,y",
+        [(Decimal("9007199254740993"), "x"), (Decimal("0.5"), "y")],
         "keeps all its digits",
     ),
     "a telephone number": ("a,b\n+4930123,x", [("+4930123", "x")], "plus sign"),

@@ -22,6 +22,8 @@ class Shape(IntFlag):
     NEGATIVE = auto()
     PLUS = auto()
     """As in +49, which can be a telephone code."""
+    WIDE = auto()
+    """An integer of 64 bits that a float would round."""
     POINT_OR_THOUSANDS = auto()
     """As in 1.200."""
     LONG = auto()
@@ -53,7 +55,7 @@ class Notation(StrEnum):
     COMMA = "comma"
 
 
-INTEGERS = Shape.WHOLE | Shape.NEGATIVE | Shape.PLUS
+INTEGERS = Shape.WHOLE | Shape.NEGATIVE | Shape.PLUS | Shape.WIDE
 _EITHER = Shape.POINT_OR_THOUSANDS | Shape.COMMA_OR_THOUSANDS
 _SHARED = INTEGERS | _EITHER | Shape.SPACED | Shape.GAP
 _POINTS = Shape.POINT | Shape.GROUPED | Shape.LONG
@@ -73,10 +75,11 @@ _DIGITS, _LEAD, _POWER = r"(0|[1-9]\d*)", r"[-+]?[1-9]\d{0,2}", r"([eE][-+]?[012
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 # The first that matches counts. 007 matches none: it does not survive being read as a number.
 _PATTERNS = {
-    Shape.WHOLE: r"0|[1-9]\d{0,17}",
+    Shape.WHOLE: r"0|[1-9]\d{0,14}",
     Shape.POINT_OR_THOUSANDS: rf"{_LEAD}\.\d{{3}}",
-    Shape.NEGATIVE: r"-(0|[1-9]\d{0,17})",
-    Shape.PLUS: r"\+(0|[1-9]\d{0,17})",
+    Shape.NEGATIVE: r"-(0|[1-9]\d{0,14})",
+    Shape.PLUS: r"\+(0|[1-9]\d{0,14})",
+    Shape.WIDE: r"[-+]?[1-9]\d{15,17}",
     Shape.LONG: r"[-+]?([1-9]\d{13,}(\.\d*)?|(0\.0*[1-9]|[1-9]\d*\.)\d{17,}|[1-9]\d{7,}\.\d{10,})",
     Shape.POINT: rf"[-+]?(({_DIGITS}(\.\d*)?|\.\d+){_POWER}|(?i:inf|infinity))",
     Shape.COMMA_OR_THOUSANDS: rf"{_LEAD},\d{{3}}",
@@ -139,10 +142,27 @@ def shape_of(column: str) -> str:
     # Most cells have nothing to trim, and trimming costs more than matching.
     tidy = f"replace(trim({column}), '\u2212', '-')"
     return (
-        f"CASE WHEN {column} IS NULL THEN 0 {cases(column, list(_PATTERNS)[:6])} {casts(column)} "
+        f"CASE WHEN {column} IS NULL THEN 0 {cases(column, list(_PATTERNS)[:7])} {casts(column)} "
         f"WHEN {is_gap(tidy)} THEN {Shape.GAP.value} {cases(tidy, _PATTERNS)} "
         f"{casts(tidy)} ELSE {Shape.TEXT.value} END"
     )
+
+
+def is_usual(column: str, shape: Shape) -> str:
+    """SQL for a quick test of a cell. If it holds, the cell fits the type of that shape."""
+    plain = INTEGERS | Shape.POINT | Shape.POINT_OR_THOUSANDS | Shape.GAP
+    if Shape.POINT in shape and shape in plain:
+        pattern = r"-?((0|[1-9]\d{0,6})(\.\d{1,16})?|0\.0*[1-9]\d{0,16})(e[-+]\d\d)?"
+    elif shape & Shape.WHOLE and shape in Shape.WHOLE | Shape.NEGATIVE | Shape.GAP:
+        pattern = r"-?(0|[1-9]\d{0,14})"
+    elif shape in _CASTS:
+        pattern, kind = _CASTS[shape]
+        is_valid = f"try_cast({column} AS {kind}) IS NOT NULL"
+        return f"{column} IS NULL OR regexp_full_match({column}, {literal(pattern)}) AND {is_valid}"
+    else:
+        return f"{column} IS NULL"
+    gaps = f"|{_GAPS}" if Shape.GAP in shape else ""
+    return f"regexp_full_match({column}, {literal(pattern + gaps)})"
 
 
 def shapes_in(

@@ -6,7 +6,7 @@ from nbgate.tables.csv.spelling import SAMPLE_ROWS, value_of
 from nbgate.tables.quoting import literal
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_NUMERIC_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T]\d\d?:\d\d.*)?"
+_NUMERIC_DATE = r"(\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?)([ T]\d\d?:\d\d.*)?"
 _FOUR_DIGIT_YEAR = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})( .*)?"
 # Nobody writes the month first between points.
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d")

@@ -17,6 +17,7 @@ from nbgate.tables.csv.spelling import (
     Shape,
     decimal_mark,
     is_ambiguous,
+    is_usual,
     notation_of,
     number_of,
     shape_of,
@@ -59,8 +60,7 @@ def _typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[
     is_large = os.path.getsize(file.path) > CHECKED_BYTES
     rows = f"{file.query} LIMIT {CHECKED_ROWS}" if is_large else file.query
     is_empty = f"coalesce({', '.join(names)}) IS NULL" if len(names) > 1 else "false"
-    [(has_empty,)] = connection.execute(f"SELECT bool_or({is_empty}) FROM ({rows})").fetchall()
-    shapes = _shapes(connection, rows, list(names))
+    shapes, has_empty = _shapes(connection, rows, list(names), is_empty)
     mark = decimal_mark(shapes.values(), file.layout.delimiter)
     mark = "," if file.layout.has_decimal_commas else mark
     readings = {
@@ -74,7 +74,7 @@ def _typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[
     has_gaps = any(_GAPS in reading.remark for reading in readings.values())
     said = [(column, reading.remark) for column, reading in readings.items() if reading.remark]
     said += text_columns.oddities(connection, rows, words, has_gaps=has_gaps)
-    remarks = [*_about_file(file, bool(has_empty)), *_about_columns(said, names)]
+    remarks = [*_about_file(file, has_empty), *_about_columns(said, names)]
     selected = {column: reading.expression for column, reading in readings.items()}
     if is_large:
         remarks.append(f"types from its first {CHECKED_ROWS:,} rows (`types`)")
@@ -85,13 +85,20 @@ def _typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[
 
 
 def _shapes(
-    connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str]
-) -> dict[str, Shape]:
-    """A column with a word among its first rows is text, so only the others are read to the end."""
+    connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str], is_empty: str
+) -> tuple[dict[str, Shape], bool]:
+    """The shape of each column, and whether any row `is_empty`.
+
+    The first rows suggest a shape, and one quick pass confirms most. Only the others take longer.
+    """
     early = shapes_in(connection, f"FROM ({rows}) LIMIT {SAMPLE_ROWS}", columns)
     shapes = dict(zip(columns, early, strict=True))
-    others = [column for column, shape in shapes.items() if Shape.TEXT not in shape]
-    return shapes | dict(zip(others, shapes_in(connection, rows, others), strict=True))
+    typed = [column for column, shape in shapes.items() if Shape.TEXT not in shape]
+    tests = [f"bool_or({is_empty})", *(f"bool_and({is_usual(c, shapes[c])})" for c in typed)]
+    has_empty, *holds = connection.execute(f"SELECT {', '.join(tests)} FROM ({rows})").fetchall()[0]
+    others = [column for column, hold in zip(typed, holds, strict=True) if hold is False]
+    shapes.update(zip(others, shapes_in(connection, rows, others), strict=True))
+    return shapes, bool(has_empty)
 
 
 def _reading(
@@ -113,15 +120,14 @@ def _reading(
         return _Reading(column, _why_text(shape))
     if values in INTEGERS:
         return _Reading(f"coalesce(try_cast({column} AS BIGINT), {value}::BIGINT)", gaps)
-    if Shape.LONG in shape:
+    if shape & (Shape.LONG | Shape.WIDE):
         return _exactly(connection, rows, column)
     how = {
         Notation.COMMA: "with a decimal comma",
         Notation.GROUPED: "without separators of thousands",
     }.get(notation, "")
-    number = number_of(column, notation)
     # DuckDB would make a NaN of the word, and with it of every sum.
-    number = f"CASE WHEN {value} IS NOT NULL THEN {number} END" if gaps else number
+    number = f"nullif({number_of(column, notation)}, 'NaN')"
     return _Reading(number, ", ".join(filter(None, (how, gaps))))
 
 

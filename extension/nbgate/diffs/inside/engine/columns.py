@@ -76,8 +76,12 @@ class ColumnPair:
         kept = self._codes.get((column, loose))
         codes = kept.of(rows) if kept and len(rows) else None
         if codes is None:
-            expression = _loose_hash(column) if loose else "hash(v)"
-            codes = mapped(expression, v=Selection(rows).of(column.values)).to_numpy()
+            values = Selection(rows).of(column.values)
+            if loose and self.old.scale == self.new.scale == "number":
+                numbers = column.numbers(values) + 0.0  # This makes a zero of -0.
+                codes = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
+            else:
+                codes = mapped(_loose_hash(column) if loose else "hash(v)", v=values).to_numpy()
             if len(rows):
                 self._codes[column, loose] = _KeptCodes(rows, codes)
         return codes
@@ -98,8 +102,7 @@ class ColumnPair:
     def bits(self) -> float:
         """How surprising it is if two rows agree in this column by chance."""
         rows = spread(self.old.version.length, _WEIGHED_ROWS)
-        codes = mapped("hash(v)", v=Selection(rows).of(self.old.values)).to_numpy()
-        counts = np.unique(codes, return_counts=True)[1]
+        counts = Selection(rows).of(self.old.values).value_counts().field("counts").to_numpy()
         return -math.log2(float(((counts / len(rows)) ** 2).sum()) or 1)
 
     def differences(self, olds: Selection, news: Selection) -> Differences:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ _KEY_NAME = re.compile(r"(.*[ _.-])?(?i:id|key|uuid|guid|pk)|.*[a-z](Id|ID|Key)"
 _SMALL = 50_000
 """Up to this many rows, a second way of pairing them costs little."""
 _MAX_RENAME_TRIES = 400
+_MAX_RECODED = 30
 _GLANCE = 50
 _UNIQUE_GLANCE = 10_000
 
@@ -86,9 +88,10 @@ class Comparison:
     @cached_property
     def counted(self) -> list[ColumnEdits]:
         """The edits that make a row count as edited. A recoded column would drown the others."""
-        return [edits for edits in self.edits if not edits.is_recoded] or [
-            edits for edits in self.edits if not edits.is_renumbered
-        ]
+        apart = [edits for edits in self.edits[:_MAX_RECODED] if edits.is_recoded]
+        if len(apart) == len(self.edits):
+            apart = [edits for edits in apart if edits.is_renumbered]
+        return [edits for edits in self.edits if edits not in apart]
 
     @cached_property
     def edited(self) -> Rows:
@@ -169,7 +172,7 @@ class Comparison:
         placed = self._by_position()
         found = ((column, each.edited) for column, each in placed.differences.items())
         edits = (ColumnEdits(c, placed.olds, placed.news, rows) for c, rows in found if len(rows))
-        return placed if all(each.follows_rule for each in edits) else match
+        return placed if all(each.follows_rule for each in islice(edits, _MAX_RECODED)) else match
 
     def _find_renames(self) -> None:
         """A dropped and an added column are one, if they are equal in every pair of rows."""

@@ -20,6 +20,7 @@ MAX_CODES = 50
 """A column with more values than this does not count as recoded."""
 
 _SAMPLE = 1_000
+_KEPT_NUMBERS = 2_000_000
 _MIN_CELLS = 2
 _MIN_PLOTTED = 8
 _RENUMBERED = "numbered anew"
@@ -84,8 +85,13 @@ class ColumnEdits:
         places = self.places[~was & ~now]
         if len(places) < _MIN_CELLS:
             return ""
-        if self._is_renumbered():
-            return _RENUMBERED
+        try:
+            return _RENUMBERED if self._is_renumbered() else self._rule_at(places)
+        finally:
+            if len(self._olds) > _KEPT_NUMBERS:
+                self.release()
+
+    def _rule_at(self, places: Rows) -> str:
         old, new = self.column.old, self.column.new
         if old.scale and old.scale == new.scale:
             olds, news = self._rows(places)
@@ -96,7 +102,10 @@ class ColumnEdits:
             a, b = self.values(tried)
             if not (rule := patterns.of_texts(old.texts(a), new.texts(b))):
                 break
-        return rule or self._mapping(len(places))
+        unexplained = (
+            patterns.OVERWRITTEN if self._is_throughout and len(places) > _MIN_CELLS else ""
+        )
+        return rule or self._mapping(len(places)) or unexplained
 
     def _mapping(self, cells: int) -> str:
         """Whether each of a few old values became one new value."""
@@ -108,7 +117,7 @@ class ColumnEdits:
             return patterns.CONSTANT
         if len(olds) < len(changes) or cells < 2 * len(changes):
             return ""
-        return patterns.RECODED if len(news) == len(olds) else "recoded, with some values merged"
+        return patterns.RECODED if len(news) == len(olds) else patterns.MERGED
 
     def _is_renumbered(self) -> bool:
         """Whether it counts the rows now, and did number them before."""
@@ -138,7 +147,12 @@ class ColumnEdits:
 
     @property
     def follows_rule(self) -> bool:
-        return bool(self.rule) and self.rule != patterns.CONSTANT and self.count > _MIN_CELLS
+        is_rule = self.rule not in ("", patterns.CONSTANT, patterns.OVERWRITTEN)
+        return is_rule and self.count > _MIN_CELLS
+
+    @property
+    def loses(self) -> bool:
+        return bool(self.blanked) or isinstance(self.rule, patterns.Lossy)
 
     @cached_property
     def pattern(self) -> str:

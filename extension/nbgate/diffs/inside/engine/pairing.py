@@ -213,7 +213,8 @@ def _weight(columns: Sequence[ColumnPair]) -> float:
 
 def _mixed(codes: Codes, place: int) -> Codes:
     """Scramble the codes in a way of this column's own, so that swapped cells give another sum."""
-    mixed = (codes + np.uint64(place)) * _MIX
+    mixed = (codes ^ (codes >> np.uint64(29))) + np.uint64(place)
+    mixed *= _MIX
     mixed ^= mixed >> np.uint64(32)
     mixed *= _MIX
     return mixed

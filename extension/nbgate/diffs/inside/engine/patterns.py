@@ -8,8 +8,15 @@ from nbgate.diffs.inside.engine.storage import spread
 from nbgate.diffs.inside.engine.version import Numbers, Scale
 from nbgate.diffs.inside.finding import many
 
+
+class Lossy(str):
+    """The name of an operation after which the old values cannot be worked out again."""
+
+
 RECODED = "recoded"
-CONSTANT = "set to one value"
+MERGED = Lossy("recoded, with some values merged")
+CONSTANT = Lossy("set to one value")
+OVERWRITTEN = Lossy("overwritten")
 
 _SAMPLE = 200
 _DAY = 86_400
@@ -23,13 +30,13 @@ _TEXT_RULES = {
     "changed in spaces and letter case only": (
         "lower(replace(a, ' ', '')) = lower(replace(b, ' ', ''))"
     ),
-    "leading zeros lost": "a LIKE '0%' AND regexp_replace(b, '\\.0$', '') = ltrim(a, '0')",
+    Lossy("leading zeros lost"): "a LIKE '0%' AND regexp_replace(b, '\\.0$', '') = ltrim(a, '0')",
     "padded with zeros": "b LIKE '0%' AND a = ltrim(b, '0')",
-    "accents lost": "b = strip_accents(a)",
-    "characters outside ASCII changed": (
+    Lossy("accents lost"): "b = strip_accents(a)",
+    Lossy("characters outside ASCII changed"): (
         "regexp_replace(a, '[^ -~]|\\?', '', 'g') = regexp_replace(b, '[^ -~]|\\?', '', 'g')"
     ),
-    "cut short": "starts_with(a, b)",
+    Lossy("cut short"): "starts_with(a, b)",
     "text added": "contains(b, a)",
 }
 
@@ -49,7 +56,7 @@ def of_numbers(old: Numbers, new: Numbers, scale: Scale) -> str:
     with np.errstate(all="ignore"):
         rule = find(old[some], new[some]) and find(old, new)
     if not rule and len(old) > 2 and np.array_equal(np.sort(old), np.sort(new)):
-        return "the same values, moved to other rows"
+        return Lossy("the same values, moved to other rows")
     return rule
 
 
@@ -65,7 +72,7 @@ def _of_times(old: Numbers, new: Numbers) -> str:
         return "the same times, written in another way"
     for unit, seconds in _UNITS.items():
         if np.array_equal(new, old // seconds * seconds):
-            return "time of day dropped" if unit == "day" else f"cut to the {unit}"
+            return Lossy("time of day dropped" if unit == "day" else f"cut to the {unit}")
     if (abs(shifts - shifts[0]) < 1e-5).all():
         return f"shifted by {_span(abs(shifts[0]))}, {'later' if shifts[0] > 0 else 'earlier'}"
     if (shifts % 3_600 == 0).all() and np.ptp(shifts) == 3_600:
@@ -128,13 +135,13 @@ def _rounding(old: Numbers, new: Numbers) -> str:
         else many(places, "decimal")
     )
     if (abs(new - old) <= step / 2 * (1 + 1e-9)).all():
-        return f"rounded to {to}"
+        return Lossy(f"rounded to {to}")
     is_cut = (abs(new - old) < step * (1 - 1e-9)) & (abs(new) < abs(old))
-    return f"cut to {to}" if places >= 0 and is_cut.all() else ""
+    return Lossy(f"cut to {to}") if places >= 0 and is_cut.all() else ""
 
 
 def _limits(old: Numbers, new: Numbers) -> str:
     """Whether each value was pulled in to a lower or an upper limit."""
     lows, highs = np.unique(new[new > old]), np.unique(new[new < old])
     is_between = len(lows) and len(highs) and lows[0] >= highs[0]
-    return "capped at both ends" if len(lows) == len(highs) == 1 and not is_between else ""
+    return Lossy("capped at both ends") if len(lows) == len(highs) == 1 and not is_between else ""

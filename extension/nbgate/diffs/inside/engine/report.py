@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbgate.core.text import one_line
-from nbgate.diffs.inside.engine import patterns
 from nbgate.diffs.inside.engine.columns import ColumnPair
 from nbgate.diffs.inside.engine.comparison import Comparison
 from nbgate.diffs.inside.engine.edits import ColumnEdits
@@ -73,7 +72,7 @@ def describe(pair: TablePair, number: int) -> DiffFinding:
     _reading(found, (new if pair.new else old).table)
     match = comparison.match
     cells = len(match.removed) * len(old.columns) + len(match.olds) * len(comparison.dropped)
-    found.lost = _CELL_BYTES * (cells + sum(edits.blanked for edits in comparison.edits))
+    found.lost += _CELL_BYTES * cells
     for kind in ("removed", "edited", "added") if comparison.shared or not len(match.olds) else ():
         if listing := Listing(comparison, kind):
             noun = f"{kind} {'cell' if pair.is_excerpt else 'row'}"
@@ -125,12 +124,13 @@ def _rows(found: DiffFinding, comparison: Comparison) -> list[str]:
 def _edits(found: DiffFinding, comparison: Comparison, table: str) -> None:
     ranked = sorted(comparison.edits, key=lambda edits: -edits.count)
     for place, edits in enumerate(ranked[:MAX_COLUMNS]):
-        # These overwrite values with something that does not tell what they were.
-        loses = bool(edits.blanked) or edits.rule == patterns.CONSTANT
-        if edits.pattern and (place < _MAX_PATTERNS or loses):
+        if edits.pattern and (place < _MAX_PATTERNS or edits.loses):
             text = f"{named(edits.column.name)}: {edits.pattern}, in {many(edits.count, 'cell')}"
-            found.say(text, loss=loses)
+            found.say(text, loss=edits.loses)
+        found.lost += _CELL_BYTES * edits.count if edits.loses else 0
         _summarise(found, edits, table, edits.pattern)
+    if rest := ranked[MAX_COLUMNS:]:
+        found.not_compared(f"how the cells of {many(len(rest), 'more column')} were edited")
     respelt = []
     for column in comparison.shared:
         if len(places := comparison.match.differences[column].respelt):
