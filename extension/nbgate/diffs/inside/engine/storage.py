@@ -1,10 +1,10 @@
 """Hold one version of a table as plain Arrow columns, on disk if it is large."""
 
+import mmap
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,29 +29,32 @@ class Storage:
 
     def __init__(self, batches: Iterable[pa.RecordBatch], width: int) -> None:
         self.length = 0
-        self._file: Any = None
+        self._mapped: mmap.mmap | None = None
+        self._last = -1
         held: list[pa.RecordBatch] = []
         size, writer = 0, None
-        for batch in batches:
-            arrays = list(map(_plain, batch.columns))
-            held.append(pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays))))))
-            self.length, size = self.length + batch.num_rows, size + batch.nbytes
-            if size > MEMORY_BYTES:
-                if writer is None:
-                    self._file = tempfile.NamedTemporaryFile()  # noqa: SIM115
-                    writer = pa.ipc.new_file(self._file.name, held[0].schema)
-                while held:
-                    writer.write_batch(held.pop(0))
-        if writer is not None:
-            writer.close()
+        with tempfile.NamedTemporaryFile() as file:
+            for batch in batches:
+                arrays = list(map(_plain, batch.columns))
+                held.append(pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays))))))
+                self.length, size = self.length + batch.num_rows, size + batch.nbytes
+                if size > MEMORY_BYTES:
+                    writer = writer or pa.ipc.new_file(file.name, held[0].schema)
+                    while held:
+                        writer.write_batch(held.pop(0))
+            if writer is not None:
+                writer.close()
+                self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                held = pa.ipc.open_file(pa.py_buffer(self._mapped)).read_all().to_batches()
         empty = pa.table({str(n): pa.array([], pa.string()) for n in range(width)})
         self._table = pa.Table.from_batches(held) if held else empty
 
     def column(self, place: int) -> pa.ChunkedArray:
-        if self._file is None:
-            return self._table.column(place)
-        # Its pages leave memory again with the last reference to the column.
-        return pa.ipc.open_file(pa.memory_map(self._file.name)).read_all().column(place)
+        if self._mapped is not None and place != self._last:
+            # The pages of other columns leave memory. They are read again if they are needed.
+            self._mapped.madvise(mmap.MADV_DONTNEED)
+            self._last = place
+        return self._table.column(place)
 
 
 class Selection:
