@@ -59,6 +59,13 @@ def test_a_pattern_is_named(compared, name, pattern):
     assert bool(found.losses) == (pattern not in REVERSIBLE)
 
 
+def test_dates_in_another_spelling_are_not_overwritten(compared):
+    found = compared(
+        "a.csv", "a,b\nx,01/02/2024\ny,03/04/2024\n", "a,b\nx,2024-01-02\ny,2024-03-04\n"
+    )
+    assert (found.columns["b"].pattern, found.losses) == ("dates read as %m/%d/%Y, now ISO", [])
+
+
 def test_one_cell_that_breaks_a_pattern_rules_it_out(compared):
     before = pd.DataFrame({"id": range(5_000), "x": np.arange(5_000) + 1.5})
     after = before.assign(x=before.x * 100)

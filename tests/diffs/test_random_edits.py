@@ -1,5 +1,6 @@
 """Random known edits to random tables, in every format, give those very counts back."""
 
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -133,3 +134,17 @@ def test_in_a_delta_table(tmp_path):
             name: [None, path] for name, path in files_in(folder).items() if name not in earlier
         }
         check(vars(summary(Task(0, "d/", "delta", files=files, folder=str(folder)))), change)
+
+
+def test_in_an_array(compared):
+    for seed in range(4_000, 4_000 + SEEDS):
+        random = np.random.default_rng(seed)
+        before = random.integers(0, 99, random.integers(2, 6, random.integers(1, 4)))
+        before = before.astype(random.choice(["int16", "float32", ">i8", "U4"]))
+        after, count = before.copy(), int(random.integers(0, 3))
+        after.flat[random.choice(after.size, count, replace=False)] = 100
+        sides = [io.BytesIO(), io.BytesIO()]
+        for side, array in zip(sides, (before, after), strict=True):
+            np.save(side, array)
+        said = compared("a.npy", *(side.getvalue() for side in sides)).facts[0]
+        assert said == (f"{count} of {before.size} cells changed" if count else SAME)

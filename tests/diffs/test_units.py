@@ -11,6 +11,9 @@ import pandas as pd
 import pytest
 from deltalake import write_deltalake
 
+from nbgate.core.errors import GateError
+from nbgate.diffs.rows import RowQuery
+from nbgate.journal.history import Filter
 from tests.diffs.diff_harness import facts, losses
 from tests.support.site import eventually
 
@@ -117,3 +120,26 @@ def test_a_commit_is_quiet_and_deleted_objects_are_not(repository):
     (section,) = card(repository, "rm -f .git/objects/pack/*.pack")[0].sections
     assert section.loses
     assert not section.quiet
+
+
+def test_rows_are_listed_only_for_a_table_that_the_call_changes_and_policy_shows(driver):
+    driver.site.write("a.csv", "a,b\n1,x\n2,y\n")
+    driver.site.write("b.csv", "a,b\n1,x\n")
+    (section,) = card(driver, "cp b.csv a.csv")[0].sections
+    (record,) = driver.gate.journal.history.page(Filter(), 5).calls
+
+    def page(**fields):
+        query = RowQuery(**{"source": section.source, "kind": "removed", **fields})
+        return driver.gate.admin.changed_rows(record.key).page(query)
+
+    assert [row.cells for row in page().rows] == [("2", "y")]
+    for fields, why in (
+        ({"source": "b.csv"}, "no longer kept"),
+        ({"table": 1}, "no such table"),
+        ({"column": 2}, "no such column"),
+    ):
+        with pytest.raises(GateError, match=why):
+            page(**fields)
+    driver.site.policy('[[rule]]\ndecision = "deny"\nreads = "a.csv"')
+    with pytest.raises(GateError, match="policy keeps it from being read"):
+        page()

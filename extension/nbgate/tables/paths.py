@@ -25,10 +25,33 @@ def _stored_name(folder: str, name: str) -> str:
     if os.path.lexists(os.path.join(folder, name)):
         return name
     composed = unicodedata.normalize("NFC", name)
+    same = [each for each in _names_in(folder) if unicodedata.normalize("NFC", each) == composed]
+    return same[0] if len(same) == 1 else name
+
+
+def _names_in(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            names = [entry.name for entry in islice(entries, _MAX_LISTED)]
+            return [entry.name for entry in islice(entries, _MAX_LISTED)]
     except (OSError, ValueError):
-        return name
-    same = [each for each in names if unicodedata.normalize("NFC", each) == composed]
-    return same[0] if len(same) == 1 else name
+        return []
+
+
+def look_alike(path: str) -> str | None:
+    """The name of a readable file beside `path` that differs in case, or by a look-alike sign."""
+    folder, name = os.path.split(path)
+    alike = (
+        each
+        for each in _names_in(folder or ".")
+        if each.casefold() == name.casefold() or difference(name, each)
+    )
+    return next((each for each in alike if os.access(os.path.join(folder, each), os.R_OK)), None)
+
+
+def difference(asked: str, stored: str) -> str:
+    """A sentence on the one character by which two names differ, if it is easy to overlook."""
+    pairs = [(a, b) for a, b in zip(asked, stored, strict=False) if a != b]
+    if len(asked) != len(stored) or len(pairs) != 1 or "".join(pairs[0]).isascii():
+        return ""
+    yours, its = (f"U+{ord(c):04X} {unicodedata.name(c, '')}".strip() for c in pairs[0])
+    return f" That name has {its} where you gave {yours}."

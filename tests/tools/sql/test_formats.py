@@ -38,6 +38,7 @@ def test_a_name_is_found_however_its_accents_are_stored(harness):
     harness.site.write("a\xa0b.csv", "a\n")
     text = harness.driver.call("read_file", {"path": "a b.csv"}).text
     assert "has U+00A0 NO-BREAK SPACE where you gave U+0020 SPACE" in text
+    assert "has U+00A0 NO-BREAK SPACE" in harness.call("FROM 'a b.csv'").text
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.feather"])

@@ -28,6 +28,8 @@ class ChangedRows:
         if not (record and record.spec and record.verdict) or record.user != journal.database.user:
             raise GateError(ErrorCode.NOT_FOUND, "You have no such call in the journal.")
         policy = services.policy(record.caller)
+        if policy.refusal:
+            raise GateError(ErrorCode.POLICY_INVALID, policy.refusal)
         store = services.workspaces.change_store(policy, record.workspace)
         change_set = store.change_set(record.key).load()
         self._context = services.contexts.build(record.call, record.spec, policy, change_set)

@@ -3,7 +3,6 @@
 import difflib
 import itertools
 import os
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from nbgate.changes.files.safe_open import LinkInTheWay, NotAFile, listable, ope
 from nbgate.core.action import Action
 from nbgate.core.errors import ToolError
 from nbgate.policy.paths import resolve as resolve_links
-from nbgate.tables.paths import as_stored
+from nbgate.tables.paths import as_stored, difference
 from nbgate.tools.base import PlanContext, Stale
 from nbgate.tools.formatting import short
 
@@ -80,15 +79,7 @@ class Target:
         visible, display = self.visible(), self.plan_context.policy.display
         shown = [short(display(each)) for each in close if visible(each, os.path.realpath(each))]
         if shown:
-            return f"Close names: {', '.join(shown)}.{_unlike(missing, shown[0])}"
+            return (
+                f"Close names: {', '.join(shown)}.{difference(missing, os.path.basename(shown[0]))}"
+            )
         return "Use list_files with a pattern to look for it."
-
-
-def _unlike(asked: str, shown: str) -> str:
-    """A sentence on the one character by which two names differ, if it is easy to overlook."""
-    stored = os.path.basename(shown)
-    pairs = [(a, b) for a, b in zip(asked, stored, strict=False) if a != b]
-    if len(asked) != len(stored) or len(pairs) != 1 or "".join(pairs[0]).isascii():
-        return ""
-    yours, its = (f"U+{ord(c):04X} {unicodedata.name(c, '')}".strip() for c in pairs[0])
-    return f" The first has {its} where you gave {yours}."

@@ -98,9 +98,10 @@ class ColumnEdits:
             before, after = self._numbers
             if rule := patterns.of_numbers(before[olds.rows], after[news.rows], old.scale):
                 return rule
+        rule = ""
         for tried in (places[spread(len(places), _SAMPLE)], places):
             a, b = self.values(tried)
-            if not (rule := patterns.of_texts(old.texts(a), new.texts(b))):
+            if not (rule := patterns.of_texts(old.texts(a), new.texts(b), rule)):
                 break
         unexplained = (
             patterns.OVERWRITTEN if self._is_throughout and len(places) > _MIN_CELLS else ""

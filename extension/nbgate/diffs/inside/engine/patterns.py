@@ -22,7 +22,12 @@ _SAMPLE = 200
 _DAY = 86_400
 _UNITS = {"day": _DAY, "hour": 3_600, "minute": 60, "second": 1}
 _PLACES = range(-6, 13)
+_DATE_FORMS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%b %d, %Y")
+_SAME_DATE = "coalesce(try_cast({} AS TIMESTAMP) = try_strptime({}, '{}'), false)"
 _TEXT_RULES = {
+    **{f"dates now written as {f}": _SAME_DATE.format("a", "b", f) for f in _DATE_FORMS},
+    **{f"dates read as {f}, now ISO": _SAME_DATE.format("b", "a", f) for f in _DATE_FORMS},
+    "accents stored in another way": "nfc_normalize(a) = nfc_normalize(b)",
     "spaces trimmed": "b = trim(a)",
     "made lower case": "b = lower(a)",
     "made upper case": "b = upper(a)",
@@ -41,10 +46,12 @@ _TEXT_RULES = {
 }
 
 
-def of_texts(old: pa.ChunkedArray, new: pa.ChunkedArray) -> str:
-    tests = ", ".join(f"bool_and({test}) AS c{n}" for n, test in enumerate(_TEXT_RULES.values()))
+def of_texts(old: pa.ChunkedArray, new: pa.ChunkedArray, only: str = "") -> str:
+    """The first rule that holds for all. Given `only`, no other is tried."""
+    rules = {rule: test for rule, test in _TEXT_RULES.items() if rule == only or not only}
+    tests = ", ".join(f"bool_and({test}) AS c{n}" for n, test in enumerate(rules.values()))
     (holds,) = select(f"SELECT {tests} FROM t", a=old, b=new).to_pylist()
-    return next((rule for rule, hold in zip(_TEXT_RULES, holds.values(), strict=True) if hold), "")
+    return next((rule for rule, hold in zip(rules, holds.values(), strict=True) if hold), "")
 
 
 def of_numbers(old: Numbers, new: Numbers, scale: Scale) -> str:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from nbgate.tables import formats
 from nbgate.tables.errors import Unreadable
-from nbgate.tables.paths import as_stored
+from nbgate.tables.paths import as_stored, difference, look_alike
 from nbgate.tables.quoting import literal, quoted
 from nbgate.tables.table import Table, sql_names
 from nbgate.texts.binary import Binary
@@ -100,6 +100,9 @@ def _stand_in(connection: duckdb.DuckDBPyConnection, reader: str, viewed: list[s
 
 def _reading(connection: duckdb.DuckDBPyConnection, file: DataFile) -> _Reading:
     path = _path(file.name)
+    if not os.path.lexists(path) and (other := look_alike(path)):
+        sign = difference(os.path.basename(path), other)
+        raise ValueError(f"{file.name} does not exist, but {other} does.{sign}")
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         if formats.format_by_name(path) is formats.WORKBOOK or file.reader == SHEET_READER:
             return _refusal(file, "it does not exist, or policy hides it")
