@@ -47,7 +47,7 @@ def test_every_row_can_be_paged_filtered_and_saved(fresh_page, waiting):
     page, (server, asked) = fresh_page, waiting
     page.goto(f"{server.url}nbgate/confirmations/{asked['confirmation_id']}?token={TOKEN}")
     expect(page.get_by_role("list", name="Changed columns")).to_contain_text("218 cells, ÷ 1,000")
-    expect(page.get_by_role("img", name="body_mass_g, from 2.85 to 6,300")).to_be_visible()
+    expect(page.get_by_role("img", name="body_mass_g, from 2.85 to 6300")).to_be_visible()
     removed, edited = page.locator("figure").all()
     expect(removed).to_contain_text("All have island = Dream")
 

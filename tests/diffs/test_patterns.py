@@ -92,7 +92,7 @@ def test_the_histogram_and_the_commonest_changes_count_every_cell(compared):
     after = FRAME.assign(body_mass_g=FRAME.body_mass_g + 1_000)
     column = compared("a.csv", *map(WRITERS["a.csv"], (FRAME, after))).columns["body_mass_g"]
     histogram = column.histogram
-    assert (histogram.low, histogram.high) == ("2,700", "7,300")
+    assert (histogram.low, histogram.high) == ("2700", "7300")
     for counts, frame in ((histogram.before, FRAME), (histogram.after, after)):
         assert list(counts) == list(np.histogram(frame.body_mass_g.dropna(), 16, (2_700, 7_300))[0])
     assert dict(column.changes[0]) == {"was": "3800.0", "now": "4800.0", "count": 12}

@@ -188,7 +188,8 @@ class ColumnEdits:
         if not 1e-9 * abs(high) < high - low < np.inf:
             return None
         before, after = (np.histogram(side, BINS, (low, high))[0].tolist() for side in sides)
-        label = _moment if scale == "time" else "{:,.6g}".format
+        # The ends are values of the column. Written as it has them, a private one can be masked.
+        label = _moment if scale == "time" else "{:.12g}".format
         return {"low": label(low), "high": label(high), "before": before, "after": after}
 
     def release(self) -> None:
