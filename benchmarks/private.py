@@ -1,7 +1,7 @@
 """What `[[private]]` adds to a call, for a table of 1,000,000 rows with two private columns.
 
 Each round has two new workspaces with the same file, one of which is private. The first call in
-one indexes the table.
+one indexes the table. It is a `read_file`, which is too quick to hide any of that work.
 """
 
 import logging
@@ -18,7 +18,7 @@ import duckdb
 from tests.support.driver import Driver
 from tests.support.site import Site
 
-ROWS, ROUNDS, REPEATS = 1_000_000, 5, 3
+ROWS, ROUNDS = 1_000_000, 5
 FIRST, LATER = 1.0, 0.1
 TABLE = f"""
     SELECT i AS id,
@@ -29,45 +29,50 @@ TABLE = f"""
 """
 POLICY = '[[private]]\npaths = "customers.csv"\ncolumns = ["name", "*email*"]'
 TOTAL = ("sql", {"query": "SELECT city, sum(spend) FROM 'customers.csv' GROUP BY 1"})
-LATER_CALLS = {
-    "the same again": TOTAL,
-    "`sql`, 50 rows": ("sql", {"query": "FROM 'customers.csv' LIMIT 50"}),
-    "`read_file`, 28,000 characters": ("read_file", {"path": "customers.csv"}),
-    "`cat` of the whole file": ("shell", {"command": "cat customers.csv"}),
+READ = ("read_file", {"path": "customers.csv"})
+CALLS = {
+    "First call: `read_file`": (READ, FIRST),
+    "`read_file`, 28,000 characters": (READ, LATER),
+    "`sql`, a total": (TOTAL, LATER),
+    "`sql`, 50 rows": (("sql", {"query": "FROM 'customers.csv' LIMIT 50"}), LATER),
+    "`cat` of the whole file": (("shell", {"command": "cat customers.csv"}), LATER),
 }
 
 
-def seconds(driver: Driver, folder: str, call: tuple[str, dict[str, str]]) -> float:
-    start = time.perf_counter()
+def timed(driver: Driver, folder: str, call: tuple[str, dict[str, str]]) -> tuple[float, float]:
+    """The seconds that a call takes, and the CPU seconds that it takes of the gate's process."""
+    start, used = time.perf_counter(), time.process_time()
     result = driver.call(*call, caller=driver.caller(id=folder, folder=folder))
-    took = time.perf_counter() - start
+    took = time.perf_counter() - start, time.process_time() - used
     assert result.ok, result.text
     assert ("@example.org" in result.text) == (folder.startswith("plain") and call is not TOTAL)
     return took
 
 
 def main() -> bool:
-    times: dict[str, dict[str, list[float]]] = {}
+    times: dict[tuple[str, str], list[tuple[float, float]]] = {}
     with tempfile.TemporaryDirectory() as top, closing(Site(Path(top))) as site:
         os.environ.update(site.variables)
         duckdb.sql(TABLE).write_csv(table := f"{top}/customers.csv")
         with closing(Driver(site, logging.getLogger("nbgate.bench"))) as driver:
-            for number in range(ROUNDS + 1):
+            for number in range(ROUNDS):
                 for kind, policy in (("plain", ""), ("private", POLICY)):
                     folder = site.write(f"{kind}{number}/nbgate.toml", policy).parent
                     os.link(table, folder / "customers.csv")
-                    calls = [("first call: a total by `sql`", TOTAL), *LATER_CALLS.items()]
-                    for name, call in [calls[0], *calls[1:] * REPEATS]:
-                        took = seconds(driver, folder.name, call)
-                        if number:  # The first round pays for imports.
-                            times.setdefault(name, {}).setdefault(kind, []).append(took)
+                    for name, (call, _) in CALLS.items():
+                        times.setdefault((name, kind), []).append(timed(driver, folder.name, call))
+    print("| Call | Plain, s | Private, s | Added | Of the gate's CPU | Target |")
     missed = False
-    for name, both in times.items():
-        plain, private = (statistics.median(both[kind]) for kind in ("plain", "private"))
-        target = LATER if name in LATER_CALLS else FIRST
+    for name, (_, target) in CALLS.items():
+        (plain, plain_cpu), (private, private_cpu) = (
+            map(statistics.median, zip(*times[name, kind], strict=True))
+            for kind in ("plain", "private")
+        )
         missed |= (is_missed := private - plain > target)
-        note = ", missed" if is_missed else ""
-        print(f"| {name} | {plain:.3f} | {private:.3f} | {private - plain:+.3f} | {target}{note} |")
+        print(
+            f"| {name} | {plain:.2f} | {private:.2f} | {private - plain:.2f} "
+            f"| {private_cpu - plain_cpu:.2f} | {target}{', **missed**' if is_missed else ''} |"
+        )
     return missed
 
 

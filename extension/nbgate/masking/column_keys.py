@@ -48,7 +48,8 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         text = pc.replace_substring_regex(text, _MIDNIGHT, "")
     text = pc.utf8_trim_whitespace(text)
-    return text.filter(pc.greater(pc.binary_length(text), 0))
+    is_filled = np.asarray(pc.binary_length(text)) > 0
+    return text if is_filled.all() else text.filter(pa.array(is_filled))
 
 
 def _bytes_of(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:

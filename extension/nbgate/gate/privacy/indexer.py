@@ -23,6 +23,8 @@ MAX_VALUES = 50_000_000
 MAX_SECONDS = 300
 
 _WORKER = "nbgate.gate.privacy.worker"
+_MAX_BYTES = 32 * MAX_VALUES
+"""A value can have a few keys, for its start and its other spellings."""
 _MAX_MOUNTS = 200
 _SETTLE_SECONDS = 0.025
 _LOGS = ("-wal", "-journal", ".wal")
@@ -100,7 +102,7 @@ class Indexer:
                     _WORKER, [request], context, until, MAX_SECONDS, output.fileno()
                 )
                 output.seek(0)
-                packed = output.read(8 * MAX_VALUES)
+                packed = output.read(_MAX_BYTES)
         except (GateError, OSError) as error:
             lines, why, packed = [], str(error), b""
         try:

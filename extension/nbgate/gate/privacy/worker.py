@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -69,13 +70,15 @@ def _keys(task: dict[str, Any], columns: list[Column], room: int) -> tuple[list[
 
     path, *logs = task["files"]
     reader = _Reader(path, logs, wanted)
-    found = []
-    for name, values in reader.columns():
-        number = column_number(columns, Column(name.strip(), task["asks"]))
-        found.append(column_keys(values, number, reader.codec))
-        if (room := room - len(found[-1])) < 0:
-            raise Unreadable("it has too many private values to be masked")
-    return found, bool(found)
+    # One thread hashes a batch while the other reads the next.
+    with ThreadPoolExecutor(1) as hasher:
+        jobs = []
+        for name, values in reader.columns():
+            if (room := room - len(values)) < 0:
+                raise Unreadable("it has too many private values to be masked")
+            number = column_number(columns, Column(name.strip(), task["asks"]))
+            jobs.append(hasher.submit(column_keys, values, number, reader.codec))
+    return [job.result() for job in jobs], bool(jobs)
 
 
 class _Reader:
@@ -119,17 +122,17 @@ class _Reader:
         if not places:
             return
 
-        def read() -> pa.Table:
+        def read() -> Columns:
             selected = ", ".join(f"c{place}" for place in places)
             rows = _connection().sql(f"SELECT {selected} FROM ({file.query})")
-            return rows.to_arrow_reader(BATCH_ROWS).read_all()
+            names = [file.names[place] for place in places]
+            return self._of(Table(names, lambda: rows.to_arrow_reader(BATCH_ROWS)))
 
         try:
-            table = read()
+            yield from read()
         except (duckdb.Error, OSError, pa.ArrowException):
             file.make_regular()
-            table = read()
-        yield from self._of(Table.of(table.rename_columns([file.names[n] for n in places])))
+            yield from read()
 
     def _records(self) -> Columns:
         from nbgate.tables.records import RecordsFile
