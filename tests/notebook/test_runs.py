@@ -63,15 +63,23 @@ def test_a_folded_list_counts_replays_and_changed_files(kernel, site):
             nbgate.invoke("write_file", {{"path": f"{{n}}.txt", "content": "x"}})
     """
     assert "4 calls: 4 ok · 4 files changed" in kernel.run(cell.format(4)).text
-    assert "5 calls: 5 ok · 4 replayed · 1 file changed" in kernel.run(cell.format(5)).text
+    assert (
+        "5 calls: 5 ok · 4 replayed, which had changed 4 files · 1 file changed"
+        in kernel.run(cell.format(5)).text
+    )
     assert "To make this call afresh: %tool run --forget " in kernel.run(cell.format(1)).text
 
 
 def test_a_call_is_named_by_its_variable_and_an_apply_is_replayed(kernel, site):
     step = 'r = %tool invoke {} shell command="echo 1 >> d.csv"'
-    assert kernel.run(step.format("").replace("r =", "lost ="), ["no"]).status == "error"
+    for name in ("first", "second"):
+        assert (
+            kernel.run(f'r = %tool invoke shell command="touch {name}"', ["no"]).status == "error"
+        )
+        assert kernel.run("r = %tool apply r").status == "ok"
+        assert site.read(name) == ""
     for line in ("apply lost", "run --forget lost"):
-        assert "unless it has --no-raise" in kernel.run(f"%tool {line}").error["evalue"]
+        assert "Give the id that `%tool log` shows" in kernel.run(f"%tool {line}").error["evalue"]
     cell = f"%tool run later\n{step.format('--no-raise')}\n%tool apply r d.csv\n%tool run --end"
     assert kernel.run(cell, ["no"]).status == "ok"
     again = kernel.run(cell)

@@ -84,10 +84,12 @@ def test_a_step_asks_if_one_before_it_has_written_its_file_afresh(kernel):
     assert kernel.read("out") == "2\nend\n"
 
 
-def test_the_card_warns_that_running_again_adds_to_the_earlier_work(kernel):
+@pytest.mark.parametrize("existed", [True, False])
+def test_the_card_warns_that_running_again_adds_to_the_earlier_work(kernel, existed):
     kernel.configure(mode="auto")
     kernel.put("in", "1\n")
-    kernel.put("all", "0\n")
+    if existed:
+        kernel.put("all", "0\n")
     work(shell("cat in >> all"))
     kernel.put("in", "2\n")
     with kernel.person(REUSE):
@@ -198,3 +200,81 @@ def test_a_step_asks_if_an_earlier_one_now_makes_another_setting(kernel, setting
     assert once(1).ok
     assert once(1, "\nprint('another line')").replayed
     assert "sets another seed" in once(2).reason
+
+
+def python(*codes):
+    return [("python", {"code": code}) for code in codes]
+
+
+def restart(kernel):
+    nbgate.invoke("python", {"code": "import os; os._exit(0)"})
+
+
+STORE = """
+ROWS = []
+def load(): ROWS[:] = map(int, open('d.csv').read().split()[1:])
+def clean(): ROWS.remove(1); print(ROWS, file=open('out', 'w'), flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ("import store; store.load()", "store.clean()", "print(sum(store.ROWS))"),
+        (
+            """import duckdb; duckdb.sql("CREATE OR REPLACE TABLE u AS FROM 'd.csv'");""",
+            "duckdb.sql('DELETE FROM u WHERE x = 1'); duckdb.sql('FROM u').write_csv('out')",
+            "print(duckdb.sql('SELECT sum(x) FROM u').fetchall()[0][0])",
+        ),
+    ],
+    ids=["module", "duckdb"],
+)
+def test_data_that_a_replayed_step_left_in_a_module_is_restored(kernel, codes):
+    kernel.configure(mode="auto")
+    kernel.put("d.csv", "x\n1\n2\n3\n")
+    kernel.put("store.py", STORE)
+    assert work(*python(*codes))[2].stdout == "5\n"
+    for prepare in (bool, restart):
+        prepare(kernel)
+        results = work(*python(*codes))
+        assert (results[1].replayed, results[2].stdout) == (True, "5\n")
+    edited = (
+        codes[0].replace("load()", "load(); store.ROWS.append(7)").replace("csv'", "csv' LIMIT 2")
+    )
+    assert work(*python(edited, codes[1]))[1].decider == "headless"
+
+
+def test_a_module_that_has_changed_is_imported_afresh(kernel):
+    kernel.configure(mode="auto")
+    kernel.put("util.py", "RATE = 2")
+    steps = python("import util", "print(10 * util.RATE, file=open('out', 'w'), flush=True)")
+    work(*steps)
+    kernel.put("util.py", "RATE = 30")
+    assert "util.py has changed" in nbgate.invoke("python", {"code": "util.RATE"}).stderr
+    with kernel.person(True):
+        assert [work(*steps)[1].replayed for _ in range(2)] == [False, True]
+    assert kernel.read("out") == "300\n"
+
+
+def test_a_step_that_loaded_a_file_before_the_run_changed_it_gives_the_same_variables(kernel):
+    kernel.configure(mode="auto")
+    kernel.put("d.csv", "1\n2\n3\n")
+    load, compare = python(
+        "before = open('d.csv').readlines()", "print(len(before) - len(open('d.csv').readlines()))"
+    )
+    for prepare in (bool, bool, restart):
+        prepare(kernel)
+        assert work(load, shell("sed -i 2d d.csv"), compare)[2].stdout == "1\n"
+    kernel.put("d.csv", "7\n")
+    assert not work(load)[0].replayed
+
+
+def test_a_new_notebook_is_no_change_to_a_folder_unless_the_call_reads_notebooks(kernel):
+    kernel.configure(mode="auto")
+    kernel.put("a.csv", "1\n")
+    kernel.put("job.ipynb", "{}")
+    steps = [shell("cat *.csv > all.txt"), shell("cat *.ipynb > notebooks.txt")]
+    work(*steps)
+    kernel.put("Untitled.ipynb", "{}")
+    kept, asked = work(*steps)
+    assert (kept.replayed, "changed since: Untitled.ipynb (new)." in asked.reason) == (True, True)

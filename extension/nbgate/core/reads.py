@@ -42,6 +42,7 @@ class Fingerprint(NamedTuple):
 
     found: Found
     size: int = 0
+    """For a listing, how many notebooks it had."""
     mtime_ns: int = 0
     ctime_ns: int = 0
     """0 if it is not known."""

@@ -17,7 +17,7 @@ from nbgate.core.result import Result
 from nbgate.core.text import one_line
 from nbgate.notebook import line as lines
 from nbgate.notebook import reviews
-from nbgate.notebook.call_names import call_id_of, how_to_name
+from nbgate.notebook.call_names import call_id_of, how_to_name, note_unassigned
 from nbgate.notebook.errors import ToolFailed, expect
 from nbgate.notebook.report_commands import tools_of
 from nbgate.notebook.surface import Notebook, surface_of
@@ -86,6 +86,7 @@ class CallCommands:
             last = (result.stderr or result.stdout) and result.details.before_changes(result.text)
             why = last.removesuffix("\n").rpartition("\n")[2] if last else result.text
             why = why if result.status == "error" else result.reason or why
+            note_unassigned(result, self._shell.user_global_ns)
             raise ToolFailed(f"{result.tool}: {result.status}. {one_line(why, 500)}")
         keep_out_of_output(result, self._shell)
         return result

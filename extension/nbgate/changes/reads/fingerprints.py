@@ -71,17 +71,17 @@ def is_clutter(name: str) -> bool:
 
 
 def of_listing(names: Iterable[str], time_ns: int = 0) -> Fingerprint:
-    """`time_ns` is when the folder was listed."""
+    """`time_ns` is when the folder was listed. Notebooks come and go, so they are only counted."""
     known = set(names)
-    kept = sorted(
-        name
-        for name in known
-        if not (
-            is_clutter(name) or (without_suffix(name) != name and without_suffix(name) in known)
-        )
-    )
-    digest = hashlib.sha256(os.fsencode("/".join(kept))).hexdigest()
-    return Fingerprint(Found.FOLDER, len(kept), 0, time_ns, digest)
+    logs = {name for name in known if (main := without_suffix(name)) != name and main in known}
+    kept = {name for name in known - logs if not is_clutter(name)}
+    notebooks = set(filter(is_notebook, kept))
+    digest = hashlib.sha256(os.fsencode("/".join(sorted(kept - notebooks)))).hexdigest()
+    return Fingerprint(Found.FOLDER, len(notebooks), 0, time_ns, digest)
+
+
+def is_notebook(path: str) -> bool:
+    return path.endswith(".ipynb")
 
 
 def _digest(path: str, fingerprint: Fingerprint) -> str:

@@ -145,6 +145,6 @@ class ReadRecorder:
         if path in written and not os.path.islink(path):
             fingerprint = fingerprints.of_node(written[path])
         fingerprint = fingerprints.without_idle_log(path, fingerprint)
-        if fingerprint.found is not Found.FILE:
+        if fingerprint.found is not Found.FILE and kind is not ReadKind.EDITED:
             return Read(path, ReadKind.STATUS, Fingerprint(fingerprint.found))
         return Read(path, kind, fingerprint)

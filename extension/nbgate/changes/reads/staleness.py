@@ -10,6 +10,7 @@ from nbgate.changes.entries import Entry
 from nbgate.changes.files.birth_time import birth_time_ns
 from nbgate.changes.files.nofollow import is_still, look
 from nbgate.changes.reads import fingerprints
+from nbgate.changes.reads.fingerprints import is_notebook
 from nbgate.core.reads import Fingerprint, Found, Read, ReadKind
 
 MAX_SCANNED = 500_000
@@ -46,6 +47,9 @@ class OwnWrites:
 
     def are_at(self, time_ns: int) -> bool:
         return any(start <= time_ns <= end for start, end in self.periods)
+
+    def wrote(self, path: str) -> bool:
+        return path in self._by_path
 
     def left(self, path: str) -> bool:
         """Whether the path is as the last of them left it."""
@@ -92,11 +96,14 @@ def changed(
 ) -> list[Changed]:
     """Each path once, by name. `skipped` are folders in which an untraced call read no data."""
     found: dict[str, Changed] = {}
-    for read in sorted(reads, key=lambda read: read.kind.rank):
+    ordered = sorted(reads, key=lambda read: read.kind.rank)
+    opened = (read.path for read in ordered if read.kind is ReadKind.CONTENT)
+    with_notebooks = {os.path.dirname(path) for path in opened if is_notebook(path)}
+    for read in ordered:
         if read.kind is ReadKind.TREE:
             paths = list(_newer(read.path, read.fingerprint.ctime_ns, own, skipped))
         elif read.kind is ReadKind.LISTING:
-            paths = _relisted(read, own)
+            paths = _relisted(read, own, read.path in with_notebooks)
         elif read.kind in (ReadKind.CONTENT, ReadKind.STATUS):
             paths = [] if _is_unchanged(read, own) else [read.path]
         else:
@@ -109,33 +116,39 @@ def changed(
 def _is_unchanged(read: Read, own: OwnWrites) -> bool:
     path, kind, then = read
     now = fingerprints.current(path, then)
-    if kind is ReadKind.STATUS and _is_notebook(path) and now.found is then.found:
+    if kind is ReadKind.STATUS and is_notebook(path) and now.found is then.found:
         return True
     return now.matches(then) or own.lead_from(path, then) or own.are_at(now.ctime_ns)
 
 
-def _relisted(read: Read, own: OwnWrites) -> list[str]:
+def _relisted(read: Read, own: OwnWrites, with_notebooks: bool) -> list[str]:
     """The entries that have come into a listed folder, or the folder if none can be named."""
     folder, then = read.path, read.fingerprint
+
+    def is_same(names: set[str]) -> bool:
+        now = fingerprints.of_listing(names)
+        return now.digest == then.digest and (now.size == then.size or not with_notebooks)
+
     names = fingerprints.names_in(folder)
-    if fingerprints.of_listing(names).digest == then.digest:
+    if is_same(names):
         return []
-    times = {name: fingerprints.look_up(f"{folder}/{name}").ctime_ns for name in names}
-    newer = {name for name in names if times[name] >= then.ctime_ns}
-    unseen = {name for name in newer if own.are_at(times[name])}
+    paths = {name: os.path.join(folder, name) for name in names}
+    born = {n: birth_time_ns(p) or fingerprints.look_up(p).ctime_ns for n, p in paths.items()}
+    newer = {name for name in names if born[name] >= then.ctime_ns}
+    unseen = {name for name in newer if own.are_at(born[name])}
     for now in (names, names - unseen) if unseen else (names,):
-        for listing in (now, *own.earlier_listings(folder, now)):
-            if fingerprints.of_listing(listing).digest == then.digest:
-                return []
-    # A newer entry may have been there before, and only written since.
-    candidates = sorted(name for name in newer - unseen if not fingerprints.is_clutter(name))
-    added = [name for name in candidates if not own.left(f"{folder}/{name}")]
-    for some in (added, [name for name in added if not _is_notebook(name)]):
-        rest = names.difference(some, unseen)
-        for listing in (rest, *own.earlier_listings(folder, rest)):
-            if fingerprints.of_listing(listing).digest == then.digest:
-                return [f"{folder}/{name}" for name in some]
-    return [folder]
+        if any(map(is_same, (now, *own.earlier_listings(folder, now)))):
+            return []
+    added = {
+        name
+        for name in newer - unseen
+        if not (fingerprints.is_clutter(name) or own.wrote(paths[name]))
+        and (with_notebooks or not is_notebook(name))
+    }
+    # A file that is saved by a rename is born again, so check that these are all that is new.
+    rest = names - added - unseen
+    is_exact = added and any(map(is_same, (rest, *own.earlier_listings(folder, rest))))
+    return [paths[name] for name in sorted(added)] if is_exact else [folder]
 
 
 def _newer(top: str, since_ns: int, own: OwnWrites, skipped: Sequence[str]) -> Iterator[str]:
@@ -163,7 +176,7 @@ def _newer(top: str, since_ns: int, own: OwnWrites, skipped: Sequence[str]) -> I
             now = fingerprints.without_idle_log(path, now)
             written_ns = now.mtime_ns if is_copy else now.ctime_ns
             if written_ns >= since_ns and not (
-                _is_notebook(name) or own.are_at(written_ns) or own.left(path)
+                is_notebook(name) or own.are_at(written_ns) or own.left(path)
             ):
                 yield path
         state = fingerprints.look_up(folder)
@@ -172,7 +185,3 @@ def _newer(top: str, since_ns: int, own: OwnWrites, skipped: Sequence[str]) -> I
         is_gone = state.found is not Found.FOLDER
         if (is_gone or (state.mtime_ns >= since_ns and not is_explained)) and not is_own:
             yield folder
-
-
-def _is_notebook(path: str) -> bool:
-    return path.endswith(".ipynb")

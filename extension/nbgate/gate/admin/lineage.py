@@ -172,12 +172,13 @@ class Lineage:
         for path, read in files.items():
             yield self._file(path, read.fingerprint, write.seq, changes.pop(path, None), way)
         for path, change in changes.items():
-            name = name_of(path, self._policy) + ("/" if os.path.isdir(path) else "")
+            name = "." if path == str(self._policy.root) else name_of(path, self._policy)
+            name += "/" if os.path.isdir(path) else ""
             yield FileLineage(path=name, change=change, note=_CHANGES[change])
 
     def _is_source(self, read: Read, written: str) -> bool:
         if read.kind is ReadKind.EDITED:
-            return os.path.realpath(read.path) == written
+            return read.fingerprint.found is Found.FILE and os.path.realpath(read.path) == written
         is_untraced = read.kind is ReadKind.TREE and read.path in self._policy.folders
         is_library = read.path.endswith((".py", ".so")) and not self._policy.in_workspace(read.path)
         return not (is_library or "/.git/" in f"{read.path}/" or is_untraced)
@@ -206,6 +207,8 @@ class Lineage:
         self, record: Record, sources: list[FileLineage], notes: list[str]
     ) -> CallLineage:
         maker = applied_call(self._journal.calls, record)
+        if maker.inputs:
+            notes = [*notes, f"It was also given {', '.join(maker.inputs)} by its caller."]
         main = maker.spec.main_argument if maker.spec and maker.traits.starts_program else None
         return CallLineage(
             key=maker.key,

@@ -36,7 +36,7 @@ def evidence(changes: Sequence[Changed]) -> list[object]:
             now = fingerprints.of_listing(fingerprints.names_in(path))
         elif read.kind is ReadKind.CONTENT and (room := room - now.size) >= 0:
             now = fingerprints.with_digest(path, now)
-        found.append((path, now.digest or now))
+        found.append((path, (now.digest, now.size) if now.digest else now))
     return found
 
 

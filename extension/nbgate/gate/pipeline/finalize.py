@@ -64,7 +64,10 @@ class Finalizer:
         self._replay.release_replaced()
         self._plugins.observe(state.call, result, state.log_exception)
         screen, lines = (capture.screen.text(), capture.screen.lines) if capture else ("", 0)
-        self._events.put(report.finished(state, result, screen, lines))
+        finished = report.finished(state, result, screen, lines)
+        if note := self._replay.overtaken_note():
+            finished = finished.model_copy(update={"undo_hint": note})
+        self._events.put(finished)
 
     def replay(self, earlier: Record, change_set: ChangeSet | None) -> None:
         """End the call with the result of `earlier`, and drop anything that it staged."""

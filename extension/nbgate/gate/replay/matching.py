@@ -71,10 +71,13 @@ class Replayer:
         if line.status is Status.DENIED:
             is_good = self._was_plain_rejection(line) and not any(self._doubts(line))
         else:
-            is_good = self._everything and not (
-                self._has_other_inputs(line)
-                or self._is_elsewhere(line)
-                or any(self._values.doubts(history.record(line)))
+            is_good = self._is_overtaken_python(line) or (
+                self._everything
+                and not (
+                    self._has_other_inputs(line)
+                    or self._is_elsewhere(line)
+                    or any(self._values.doubts(history.record(line)))
+                )
             )
         return ReplayMatch(history.record(line), self._slot) if is_good else None
 
@@ -162,6 +165,14 @@ class Replayer:
             f"be done twice. To start over, reject it and use `%tool undo --run {record.run_name}`."
         )
 
+    def _is_overtaken_python(self, line: CallSummary) -> bool:
+        """Whether running it again would load what the run's own later steps have written.
+
+        Later steps would then compute on other variables than the first time.
+        """
+        is_python = traits_of(line.tool).keeps_variables and line.status is Status.OK
+        return is_python and self._history.is_overtaken(line) and not any(self._doubts(line))
+
     def _edit(self, record: Record) -> str:
         """Running it again does not bring back a person's edit, so the card must say so."""
         if record.arguments == self._state.scrubber.clean(self._state.record.arguments):
@@ -183,7 +194,10 @@ class Replayer:
             yield "It was made from another folder.", self._state.record.caller.cwd
         is_python = traits_of(line.tool).keeps_variables
         if is_python and line.place.settings not in (None, history.settings):
-            yield "An earlier step now sets another seed or library option.", history.settings
+            yield (
+                "An earlier step now sets another seed, option or state of a module.",
+                history.settings,
+            )
         yield from self._values.doubts(history.record(line))
         if readings := list(history.new_data(line)):
             names = "; ".join(one_line(r.summary, 100) for r in islice(readings, _MAX_NAMED))

@@ -8,7 +8,7 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.result import Result
 from nbgate.gate.approval.requests import ApprovalRequests
-from nbgate.gate.call import outcomes
+from nbgate.gate.call import outcomes, read_messages
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.job import Job
@@ -141,6 +141,17 @@ class ReplayStage:
             line = self._history.standing.get((record.request_digest, self._state.place.occurrence))
             if line and (record.traits.keeps_variables or record.result.details.has_value):
                 self._values.release(line.key)
+
+    def overtaken_note(self) -> str:
+        """For the person, if a read that has run again saw what later steps of the run wrote."""
+        record = self._state.record
+        if not self._history or record.effects_started or record.traits.keeps_variables:
+            return ""
+        line = self._history.standing.get((record.request_digest, self._state.place.occurrence))
+        if line is None or not (paths := self._history.overtaken(line)):
+            return ""
+        names = read_messages.names(paths, self._state.policy())
+        return self._state.scrubber.text(f"It read {names} as this run's later steps left it.")
 
     def take_replayed(self) -> None:
         match = self._doubted or self._reworded

@@ -141,9 +141,8 @@ class RunHistory:
 
     def take_settings(self, record: Record) -> None:
         """Note the seeds and the like that a step of this pass has set, run or replayed."""
-        if record.traits.keeps_variables and (
-            found := settings_in(str(record.arguments.get("code")))
-        ):
+        code = str(record.arguments.get("code")) if record.traits.keeps_variables else ""
+        if found := settings_in(code, record.caller.cwd):
             self.settings = hashlib.sha256(ascii([self.settings, found]).encode()).hexdigest()[:32]
 
     def made_change(self, slot: Slot, record: Record) -> None:
@@ -174,6 +173,13 @@ class RunHistory:
         reads = (read for read in self.reads(line) if read.kind in kinds)
         moved = (r for r in reads if not current(r.path, r.fingerprint).matches(r.fingerprint))
         return sorted({read.path for read in moved if own.lead_from(read.path, read.fingerprint)})
+
+    def is_overtaken(self, line: CallSummary) -> bool:
+        """Whether the steps after a call that only read have written something that it read."""
+        reads = [read for read in self.reads(line) if read.kind is not ReadKind.TREE]
+        earlier = OwnWrites([self._made(x.key) for x in self._effects if x.seq < line.seq])
+        changed = {each.path for each in staleness.changed(reads, earlier)}
+        return bool(changed and changed - {each.path for each in self.stale(line)})
 
     def altered(self, line: CallSummary) -> Iterator[str]:
         """The files that a call wrote which are no longer as the run left them."""

@@ -22,6 +22,7 @@ class Activity:
         self._closed: deque[CallRow] = deque(maxlen=_MAX_LISTED)
         self._counts: Counter[str] = Counter()
         self._replayed = 0
+        self._changed_earlier: set[str] = set()
         self._changed_files: set[str] = set()
 
     def add(self, row: CallRow) -> None:
@@ -32,7 +33,9 @@ class Activity:
         self._closed.append(row)
         self._counts[row.status] += 1
         self._replayed += row.is_replayed
-        self._changed_files |= row.changed_files
+        (self._changed_earlier if row.is_replayed else self._changed_files).update(
+            row.changed_files
+        )
 
     def bundle(self, brief: bool) -> dict[str, Any]:
         html = [markup.notice(text, severe) for text, severe in self.notices.items()]
@@ -57,11 +60,17 @@ class Activity:
         counts = ", ".join(f"{count:,} {status}" for status, count in self._counts.most_common())
         if self._replayed:
             counts += f" · {self._replayed:,} replayed"
-        if files := len(self._changed_files):
-            counts += f" · {files:,} {'file' if files == 1 else 'files'} changed"
+        if self._changed_earlier:
+            counts += f", which had changed {_files(self._changed_earlier)}"
+        if self._changed_files:
+            counts += f" · {_files(self._changed_files)} changed"
         rest = (
             f" (the last {_MAX_LISTED:,} are listed; %tool log has all)"
             if total > _MAX_LISTED
             else ""
         )
         return f"{total:,} calls: {counts}{rest}"
+
+
+def _files(paths: set[str]) -> str:
+    return f"{len(paths):,} {'file' if len(paths) == 1 else 'files'}"

@@ -53,7 +53,6 @@ class CallRow:
         self._undo_hint = ""
         self.is_replayed = False
         self.changed_files: set[str] = set()
-        """What it changed now. A replayed call changes nothing."""
         self.reviews = ReviewDisplay()
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -120,8 +119,7 @@ class CallRow:
         self.status, self._facts = result.status, _facts(result, event.ran_at)
         self._diff = shortened(event.diff, _RECORD_CHARACTERS) or self._diff
         self._undo_hint, self.is_replayed = event.undo_hint, event.ran_at is not None
-        if not self.is_replayed:
-            self.changed_files = {change.path for change in result.changes}
+        self.changed_files = {change.path for change in result.changes}
         self._undo_hint = "\n".join(
             filter(None, (self._undo_hint, self.reviews.overrule_hint(result)))
         )

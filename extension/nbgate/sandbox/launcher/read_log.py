@@ -64,12 +64,13 @@ class ReadLog:
         if len(self._made) < _MAX_MADE:
             self._made.add(path)
 
-    def note_written(self, path: str, kind: str) -> None:
+    def note_written(self, path: str, kind: str, appends: bool) -> None:
         """The program writes into this file, and makes it if it is not there."""
-        if self._stamp(path) is None:
+        is_new = self._stamp(path) is None
+        if appends or not is_new:
+            self.add("edited" if is_new else kind, path)
+        if is_new:
             self.note_made(path)
-        else:
-            self.add(kind, path)
 
     def give_up(self) -> None:
         """Mark the log as incomplete, in a way that works on a full disk too."""

@@ -135,7 +135,7 @@ class ReadTracer:
         if flags & os.O_TRUNC or flags & _EXCLUSIVE == _EXCLUSIVE:
             self._log.note_made(path)
         elif flags & os.O_CREAT:
-            self._log.note_written(path, kind)
+            self._log.note_written(path, kind, bool(flags & os.O_APPEND))
         else:
             self._log.add(kind, path)
 

@@ -1,6 +1,8 @@
 """Find the user's own modules that a call relies on. Python reads each only at its first import."""
 
 import ast
+import hashlib
+import importlib
 import os
 import sys
 import warnings
@@ -22,6 +24,7 @@ class _Source(NamedTuple):
     imports: set[str]
     has_state: bool
     """Whether it may hold more than its code, such as a cache or a file that it loaded."""
+    digest: str
 
 
 class OwnModules:
@@ -46,15 +49,38 @@ class OwnModules:
                 waiting |= set[str]().union(*(source.imports for source in sources)) - seen
         return found
 
+    def refresh(self, used: Iterable[str], imports: Iterable[str]) -> list[str]:
+        """Unload what a call imports if its source has changed. Returns other changed files."""
+        packages = self.behind(name.partition(".")[0] for name in imports)
+        if self._changed(packages):
+            for name in [name for name in sys.modules.copy() if name.partition(".")[0] in packages]:
+                if (file := getattr(sys.modules[name], "__file__", None)) in self._sources:
+                    del self._sources[file]
+                    del sys.modules[name]
+            importlib.invalidate_caches()
+        return self._changed(self.behind(used))
+
+    def _changed(self, packages: dict[str, Any]) -> list[str]:
+        files = (os.fsdecode(bytes.fromhex(f)) for each in packages.values() for f in each["files"])
+        return [file for file in files if digest_of(file) != self._sources[file].digest]
+
     def _source(self, file: str) -> _Source:
         if file not in self._sources:
             try:
                 with open(file, "rb") as stream, warnings.catch_warnings(action="ignore"):
                     tree = ast.parse(stream.read())
-                self._sources[file] = _Source(_imports(tree), _has_state(tree))
+                self._sources[file] = _Source(_imports(tree), _has_state(tree), digest_of(file))
             except (OSError, SyntaxError, ValueError, RecursionError):
-                self._sources[file] = _Source(set(), has_state=True)
+                self._sources[file] = _Source(set(), True, digest_of(file))
         return self._sources[file]
+
+
+def digest_of(file: str) -> str:
+    try:
+        with open(file, "rb") as stream:
+            return hashlib.sha256(stream.read()).hexdigest()
+    except OSError:
+        return ""
 
 
 def is_own(package: str) -> bool:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from . import module_state
+
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 
 
@@ -16,15 +18,17 @@ class ProcessState:
     def __init__(self) -> None:
         self._paths, self._generators = list(sys.path), _generators()
 
-    def changes(self, imports: Iterable[str]) -> list[Any]:
+    def changes(self, imports: Iterable[str], held: dict[str, Any]) -> list[Any]:
         """The arguments for `repeat`. `import a.b` binds only `a`, so it is listed here."""
         paths = [(at, path) for at, path in enumerate(sys.path) if path not in self._paths]
         modules = sorted(name for name in imports if "." in name and name in sys.modules)
         states = {n: s for n, s in _generators().items() if s != self._generators.get(n)}
-        return [paths, modules, states]
+        return [paths, modules, states, held]
 
 
-def repeat(paths: list[tuple[int, str]], modules: list[str], states: dict[str, bytes]) -> None:
+def repeat(
+    paths: list[tuple[int, str]], modules: list[str], states: dict[str, bytes], held: dict[str, Any]
+) -> None:
     for at, path in paths:
         if path not in sys.path:
             sys.path.insert(at, path)
@@ -33,6 +37,7 @@ def repeat(paths: list[tuple[int, str]], modules: list[str], states: dict[str, b
             importlib.import_module(name)
     for name, state in states.items():
         getattr(importlib.import_module(name), _GENERATORS[name][1])(pickle.loads(state))
+    module_state.restore(held)
 
 
 def _generators() -> dict[str, bytes]:

@@ -128,6 +128,8 @@ class _Worker:
         )
         for name, why in step.missing.items():
             print(f"[`{name}` was removed, because {why}.]", file=sys.stderr)
+        for name in map(os.path.basename, step.outdated):
+            print(f"[{name} has changed. Import it again to use the new code.]", file=sys.stderr)
         if room or request["instructions"]:
             self._channel.send({"runs_code": True})
         succeeded = False

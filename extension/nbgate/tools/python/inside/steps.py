@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from . import pickling
+from . import module_state, pickling
 from .names import MODULE, StepNames
 from .namespace import Namespace
 from .own_modules import OwnModules, is_own
@@ -39,6 +39,8 @@ class Step:
         usable = namespace.usable(self._code)
         self._modules = modules
         self._packages = [n.removeprefix(MODULE) for n in usable if n.startswith(MODULE)]
+        self.outdated = modules.refresh(self._packages, self._code.imports)
+        """The files of loaded modules that it uses, and that have changed since their import."""
         self.missing = {name: why for name in sorted(usable) if (why := namespace.gone.get(name))}
         """The variables that it may need, and that could not be restored."""
         entries = self._before = dict(namespace.entries)
@@ -120,11 +122,16 @@ class Step:
                 has_class = namespace.has_class(names)
                 groups.append({"names": names, "blobs": pickled.digests, "has_class": has_class})
                 report["after"] |= {name: namespace.entries[name].fingerprint for name in names}
-        setup = pickling.dump(self._process.changes(self._code.imports))
+        stateful = [name for name, used in report["modules"].items() if used["has_state"]]
+        for with_data in (True, False):
+            held = module_state.saved(stateful, with_data=with_data)
+            setup = pickling.dump(self._process.changes(self._code.imports, held))
+            if is_saved := blobs.add(setup):
+                break
         entries = ((name, namespace.entries[name]) for name in self._involved)
         report["saved"] = {
             "groups": groups,
-            "setup": setup.digests if blobs.add(setup) else [],
+            "setup": setup.digests if is_saved else [],
             "problems": {name: entry.problem for name, entry in entries if entry.problem},
             "spans": blobs.spans,
         }

@@ -19,7 +19,8 @@ class ModuleReads:
             files, known = set(package.files), self._known.setdefault(name, {})
             # Only the latest version counts, or a step would stay stale however often it ran.
             for read in (*passed, *own) if package.has_state else own:
-                if package.has_state or read.path in files or read.kind is ReadKind.TREE:
+                is_data = package.has_state and read.kind is not ReadKind.STATUS
+                if is_data or read.path in files or read.kind is ReadKind.TREE:
                     known[read.path, read.kind] = read
             found.update(known.values())
         return frozenset(found)
