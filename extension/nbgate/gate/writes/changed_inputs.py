@@ -73,7 +73,7 @@ class ChangedInputs:
         return [
             each
             for each in staleness.changed(reads, own)
-            if without_suffix(each.path) not in written
+            if written.isdisjoint((without_suffix(each.path), each.read.path))
         ]
 
     def _question(self, first: Question, changed: list[Changed], can_help: bool) -> Question:
