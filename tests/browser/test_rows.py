@@ -53,12 +53,15 @@ def test_every_row_can_be_paged_filtered_and_saved(fresh_page, waiting):
 
     click(removed, "Browse all 124")
     expect(removed).to_contain_text("1 to 10 of 124 removed rows")
+    changes = page.get_by_role("group", name="What changes")
+    assert changes.evaluate("box => box.scrollHeight <= box.clientHeight + 1")
+    expect(page.get_by_role("button", name="Show all")).to_be_hidden()
     page.keyboard.press("Enter")
     expect(removed).to_contain_text("11 to 20 of 124 removed rows")
     removed.get_by_label("Column", exact=True).select_option("species")
     removed.get_by_role("searchbox").fill("chin")
     removed.get_by_role("searchbox").press("Enter")
-    expect(removed).to_contain_text("1 to 10 of 68 removed rows")
+    expect(removed).to_contain_text("1 to 10 of 68 matching, among 124 removed rows")
     rows = saved(page, removed)
     chinstraps = FRAME[FRAME.species == "Chinstrap"]
     assert rows == [{"row": str(n + 1), **row} for n, row in chinstraps.to_dict("index").items()]
@@ -69,10 +72,10 @@ def test_every_row_can_be_paged_filtered_and_saved(fresh_page, waiting):
         click(edited, "Next")
     expect(edited.get_by_role("row")).to_have_count(1 + 8)
     edited.get_by_label("Column", exact=True).select_option("sex")
-    expect(edited).to_contain_text("1 to 2 of 2 edited rows")
+    expect(edited).to_contain_text("1 to 2 of 2 matching, among 218 edited rows")
     assert [(row["sex (before)"], row["sex"]) for row in saved(page, edited)] == [
         ("female", "'=cmd|' /c calc'!A1"),
-        ("female", "-1.5"),
+        ("female", "'-1.5"),
     ]
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()

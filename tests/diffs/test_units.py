@@ -1,5 +1,6 @@
 """Changes of several files that are one thing, made by real programs through a real gate."""
 
+import io
 import sqlite3
 import subprocess
 import sys
@@ -47,6 +48,31 @@ def test_a_filtered_parquet_folder_is_one_table(driver):
     assert section.samples[0].columns == ("n", "is_bot", "day")
     assert "36,000 → 30,859 rows. Of the removed rows, they have the lowest n" in told
     assert "5140" not in told
+
+
+@pytest.mark.parametrize(("parts", "files"), [(1, "1 file"), (40, "40 files")])
+def test_a_renamed_partition_changes_its_column(driver, parts, files):
+    for n in range(parts):
+        driver.site.write(f"ds/zip=010/part-{n}.csv", f"a,b\nx,{n}\n")
+    (section,) = card(driver, "mv ds/zip=010 ds/zip=10")[0].sections
+    assert losses(section) == [f"The column zip changes in every row of {files}: 010 → 10"]
+    assert not any(map(losses, card(driver, "mv ds other")[0].sections))
+
+
+def test_saved_rows_keep_text_as_text_and_numbers_as_numbers(driver):
+    rows = "007,-1.5,2024-03-01\n1-2,2,2024-03-02\nSEPT2,3,2024-03-03\n12,4,2024-03-04\n"
+    driver.site.write("a.csv", f"code,n,day\n{rows}")
+    (section,) = card(driver, "echo code,n,day > a.csv")[0].sections
+    (record,) = driver.gate.journal.history.page(Filter(), 5).calls
+    query = RowQuery(source=section.source, kind="removed")
+    driver.gate.admin.changed_rows(record.key).write_csv(query, file := io.StringIO())
+    assert file.getvalue().splitlines() == [
+        "row,code,n,day",
+        "1,'007,-1.5,2024-03-01",
+        "2,'1-2,2,2024-03-02",
+        "3,'SEPT2,3,2024-03-03",
+        "4,'12,4,2024-03-04",
+    ]
 
 
 def test_a_delete_in_a_delta_table_is_removed_rows(driver):

@@ -9,7 +9,7 @@ from nbgate.core.diff import Fact, Fate, Section, Tone
 from nbgate.diffs.changed import Changed, shown
 from nbgate.diffs.inside.finding import NOT_COMPARED
 from nbgate.diffs.items import Item
-from nbgate.diffs.nodes import has_new_content
+from nbgate.diffs.nodes import has_new_content, partition_facts
 from nbgate.texts.alignment import shared_start
 from nbgate.tools.formatting import counted, size_of
 
@@ -57,6 +57,7 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
     facts = [Fact(text=f"{amount(items)}, {size}", tone=_tone(fate is Fate.DELETED))]
     if fate is Fate.RENAMED:
         facts.append(Fact(text=f"From {_folder(i.origin for i in items if i.origin)}"))
+        facts += partition_facts(items)
     if both:
         if smaller := sum(each.growth < 1 for each in changed):
             facts.append(Fact(text=f"{smaller:,} of them shrank", tone=Tone.LOSS))

@@ -1,14 +1,20 @@
 """Describe one change from its metadata, without opening the file."""
 
 import stat
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from nbgate.changes.entries import USUAL_MODE, Form, Node
-from nbgate.core.diff import Fact, Tone
+from nbgate.core.diff import MAX_FACT, Fact, Tone
+from nbgate.core.text import one_line
 from nbgate.diffs.changed import Changed, shown
-from nbgate.diffs.inside.finding import NOT_COMPARED
+from nbgate.diffs.inside.finding import NOT_COMPARED, listed, named
 from nbgate.diffs.items import Item
+from nbgate.tables.partitions import partition_of
 from nbgate.tools.formatting import counted, size_of
+
+_MAX_PARTITION_COLUMNS = 10
 
 
 def node_facts(item: Item) -> Iterator[Fact]:
@@ -16,6 +22,7 @@ def node_facts(item: Item) -> Iterator[Fact]:
     before, after = (item.origin or changed).entry.before, changed.entry.after
     if item.origin:
         yield Fact(text=f"From {shown(item.origin.name)}")
+        yield from partition_facts([item])
     elif changed.origin:
         origin = shown(changed.origin)
         yield Fact(
@@ -33,6 +40,25 @@ def node_facts(item: Item) -> Iterator[Fact]:
         yield Fact(text="Executable")
     if changed.entry.raced and not changed.renamed:
         yield Fact(text="Something else changed it while the call ran", tone=Tone.LOSS)
+
+
+def partition_facts(renamed: Iterable[Item]) -> Iterator[Fact]:
+    """A folder like `year=2024` gives a column to the tables in it, so a move can edit them."""
+    moves: dict[str, Counter[str]] = defaultdict(Counter)
+    for item in renamed:
+        if item.origin and item.changed.is_table:
+            old, new = partition_of(item.origin.name), partition_of(item.changed.name)
+            for column in old | new:
+                if (was := _partition_value(old, column)) != (now := _partition_value(new, column)):
+                    moves[column][f"{named(was)} → {named(now)}"] += 1
+    for column, changes in islice(moves.items(), _MAX_PARTITION_COLUMNS):
+        rows = f"every row of {counted(changes.total(), 'file')}"
+        text = f"The column {named(column)} changes in {rows}: {listed(list(changes))}"
+        yield Fact(text=one_line(text, MAX_FACT), tone=Tone.LOSS)
+
+
+def _partition_value(partition: dict[str, str | None], column: str) -> str:
+    return (partition[column] or "(empty)") if column in partition else "(no such column)"
 
 
 def uncompared(changed: Changed, why: str) -> Fact:

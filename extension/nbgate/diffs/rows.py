@@ -1,11 +1,10 @@
 """List all the changed rows of one table: a page at a time, or as a CSV file."""
 
 import csv
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import IO
+from typing import IO, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -15,6 +14,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.model import Frozen
 from nbgate.core.text import one_line
 from nbgate.diffs.changed import Changed
+from nbgate.diffs.spreadsheet import inert
 from nbgate.diffs.summaries import WORKER
 from nbgate.diffs.tasks import task_for
 from nbgate.diffs.units import units_of
@@ -25,8 +25,7 @@ from nbgate.tools.programs.parser_sandbox import run_worker
 PAGE_ROWS = 200
 SECONDS = 600
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
-_NEGATIVE = re.compile(r"-\d[\d.,]*([eE][-+]?\d+)?")
+_T = TypeVar("_T")
 
 
 class RowQuery(Frozen):
@@ -54,6 +53,13 @@ class RowPage(Frozen):
     error: str = ""
 
 
+class _TextColumns(Frozen):
+    """Whether each column holds text, in the new version and in the old."""
+
+    now: tuple[bool, ...]
+    was: tuple[bool, ...]
+
+
 class _WholeRow(Frozen):
     number: int
     cells: tuple[str, ...]
@@ -77,32 +83,27 @@ def write_csv(
         page = _ask(changed, query, plan_context, file.fileno())
         file.seek(0)
         writer = csv.writer(target)
-
-        def write(cells: Iterator[str]) -> None:
-            writer.writerow([_inert(mask(cell)) for cell in cells])
-
         before = [f"{name} (before)" for name in page.columns]
-        write(_cells("row", page.columns, before, page.changed))
+        header = _cells("row", page.columns, before, page.changed)
+        writer.writerow([inert(mask(name), is_text=True) for name in header])
         try:
+            texts = _TextColumns.model_validate_json(file.readline())
+            kinds = list(_cells(False, texts.now, texts.was, page.changed))
             for row in map(_WholeRow.model_validate_json, file):
-                write(_cells(str(row.number), row.cells, row.was, page.changed))
+                cells = _cells(str(row.number), row.cells, row.was, page.changed)
+                writer.writerow([inert(mask(c), is_text=kinds[n]) for n, c in enumerate(cells)])
         except (ValidationError, IndexError):
             raise _failure("its parser gave no valid answer") from None
 
 
 def _cells(
-    number: str, now: Sequence[str], was: Sequence[str | None], changed: Sequence[int]
-) -> Iterator[str]:
+    number: _T, now: Sequence[_T], was: Sequence[_T | None], changed: Sequence[int]
+) -> Iterator[_T]:
     yield number
     for place, cell in enumerate(now):
         if place in changed:
             yield cell if (old := was[place]) is None else old
         yield cell
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
 
 
 def _ask(

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from nbgate.tables.columnar import type_name
 from nbgate.tables.errors import Unreadable
 from nbgate.tables.table import Table
-
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -20,12 +17,6 @@ class Part:
     table: Table
     partition: Mapping[str, str | None]
     """The values that all its rows have, which the file itself need not hold."""
-
-
-def partition_of(path: str) -> dict[str, str | None]:
-    """The values in folder names such as `year=2024`."""
-    pairs = (folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder)
-    return {unquote(name): None if v == _NULL_PARTITION else unquote(v) for name, _, v in pairs}
 
 
 def joined(parts: Sequence[Part]) -> Table:

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,6 +37,21 @@ class SqliteFile:
         """Each with the statement that defines it."""
         return {name: sql for kind, name, sql, page in self._schema if kind == "table" and page}
 
+    @cached_property
+    def virtual_tables(self) -> dict[str, list[str]]:
+        """Those that can be read here, each with the shadow tables in which it keeps its data."""
+        owners = [name for kind, name, _, page in self._schema if kind == "table" and not page]
+        found: dict[str, list[str]] = {}
+        for name in owners:
+            with suppress(sqlite3.DatabaseError):
+                self._connection.execute(f"SELECT rowid, * FROM {quoted(name)} LIMIT 1").fetchall()
+                listed = self._connection.execute(
+                    "SELECT name FROM pragma_table_list WHERE type = 'shadow'"
+                )
+                if shadows := [each for (each,) in listed if each.rpartition("_")[0] == name]:
+                    found[name] = shadows
+        return found
+
     def other_objects(self) -> dict[tuple[str, str], str]:
         """The definition of each view, index and the like, by its kind and name."""
         found = {
@@ -59,6 +74,8 @@ class SqliteFile:
         columns = self._connection.execute(
             "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1", [name]
         ).fetchall()
+        if name in self.virtual_tables:
+            columns.insert(0, ("rowid", "INTEGER", 1))
         names = [column for column, _, _ in columns]
         key = [column for column, _, is_key in columns if is_key]
         types = [kind.upper() for _, kind, _ in columns]

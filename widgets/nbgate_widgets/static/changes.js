@@ -73,10 +73,14 @@ export class Changes {
     this.element = el("div", { className: "nbgate-changes", tabIndex: 0, role: "group", "aria-label": "What changes" });
     // Scroll bars can be hidden, so a button shows that there is more to approve than is in view.
     this.more = el("button", { type: "button", className: "nbgate-more", hidden: true }, "Show all");
-    this.more.onclick = () => {
+    const unclip = () => {
       this.element.classList.add("nbgate-whole");
-      this.element.focus({ preventScroll: true });
       this.release();
+    };
+    this.element.addEventListener("nbgate-unclip", unclip);
+    this.more.onclick = () => {
+      unclip();
+      this.element.focus({ preventScroll: true });
     };
     this.observer = new ResizeObserver(() => {
       this.more.hidden = true;

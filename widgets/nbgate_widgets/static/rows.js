@@ -16,7 +16,11 @@ export function sampleRows(sample, origin) {
   if (origin?.source && number !== null) {
     const text = total > sample.rows.length ? `Browse all ${total.toLocaleString()}` : "Filter or save";
     const open = el("button", { type: "button", className: "nbgate-quiet" }, text);
-    open.onclick = () => new Browser(figure, sample, origin);
+    open.onclick = () => {
+      // A page of rows is taller than the box that clips a card's changes.
+      figure.dispatchEvent(new Event("nbgate-unclip", { bubbles: true }));
+      new Browser(figure, sample, origin);
+    };
     figure.firstChild.append(". ", open);
   }
   return figure;
@@ -94,7 +98,10 @@ class Browser {
     const { kind } = this.sample;
     const page = rows.slice(skip, skip + PAGE);
     const range = `${(this.#start + 1).toLocaleString()} to ${(this.#start + page.length).toLocaleString()}`;
-    const said = total ? `${range} of ${total.toLocaleString()} ${kind} ${total === 1 ? "row" : "rows"}` : `No ${kind} row matches`;
+    const counted = (count) => `${count.toLocaleString()} ${kind} ${count === 1 ? "row" : "rows"}`;
+    const all = this.sample.total;
+    const among = total < all ? `${total.toLocaleString()} matching, among ${counted(all)}` : counted(total);
+    const said = total ? `${range} of ${among}` : `No match among ${counted(all)}`;
     this.#say(said);
     const table = rowTable({ kind, columns, rows: page }, said, { numbered: true });
     this.table.replaceWith(table);

@@ -1,9 +1,10 @@
 """What the worker has to say of one file, in the shape of `nbgate.core.diff`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbgate.core.text import one_line
+from nbgate.texts.alignment import shared_start
 
 MAX_CELL = 80
 NO_CHANGE = "No value changed"
@@ -15,6 +16,7 @@ _MAX_FACT = 600
 _MAX_FACTS = 50
 _MAX_SAMPLES = 30
 _MAX_COLUMNS = 60
+_MAX_CONTRASTED = 10
 
 
 class DiffFinding:
@@ -39,6 +41,28 @@ class DiffFinding:
     def not_compared(self, why: str) -> None:
         """This counts as a loss, since anything may have been lost."""
         self.say(f"{NOT_COMPARED}: {why}", loss=True)
+
+    def contrast(
+        self,
+        noun: str,
+        columns: tuple[str, str],
+        changes: Sequence[tuple[str, str, str]],
+        table: str = "",
+    ) -> None:
+        """Show what is no cell of a table, such as a definition: each label, old text and new."""
+        if changes:
+            shown = changes[:_MAX_CONTRASTED]
+            rows = [{"cells": (label, now), "was": (None, was)} for label, was, now in shown]
+            self.samples.append(
+                {
+                    "kind": "edited",
+                    "table": named(table),
+                    "caption": caption(len(rows), len(changes), noun),
+                    "columns": list(map(cell, columns)),
+                    "rows": list(map(shortened_row, rows)),
+                    "total": len(changes),
+                }
+            )
 
     @property
     def loses(self) -> bool:
@@ -71,6 +95,25 @@ def many(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}{'es' if noun.endswith(('x', 'sh', 'ch')) else 's'}"
+
+
+def caption(shown: int, total: int, noun: str) -> str:
+    start = f"The first {shown} of " if shown < total else "The "
+    return start + (many(total, noun) if total > 1 else noun)
+
+
+def shortened_row(row: Mapping[str, Any]) -> dict[str, object]:
+    """Long cells are cut. Where an edit would then be out of sight, their start is cut too."""
+    cells, was = list(row["cells"]), list(row["was"])
+    for place, old in enumerate(was):
+        if old and (same := shared_start(old, cells[place])) > MAX_CELL // 2:
+            start = same - MAX_CELL // 4
+            was[place], cells[place] = f"…{old[start:]}", f"…{cells[place][start:]}"
+    return {**row, "cells": list(map(cell, cells)), "was": [old and cell(old) for old in was]}
+
+
+def cell(text: str) -> str:
+    return one_line(text, MAX_CELL)
 
 
 def named(name: str) -> str:

@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nbgate.diffs.inside.finding import NO_CHANGE, DiffFinding
+from nbgate.diffs.inside.finding import NO_CHANGE, DiffFinding, shortened_row
 from nbgate.diffs.inside.task import Task
 from nbgate.diffs.registry import COMPARERS, TEXT
+from nbgate.tables.absent import Absent
 from nbgate.tables.errors import Unreadable
 from nbgate.texts.binary import Binary
 
@@ -26,16 +27,9 @@ _EXTRA = ("pyarrow", "numpy", "duckdb", "python_calamine")
 _REMEDIES = {"PIL": "pillow", **dict.fromkeys(_EXTRA, '"nbgate[data]"')}
 
 
-class _NoPandas:
-    """pyarrow would import it to ask whether a list is a Series, which takes half a second."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
-
-
 def main() -> None:
-    sys.meta_path.insert(0, _NoPandas())
+    # pyarrow would import it to ask whether a list is a Series, which takes half a second.
+    sys.meta_path.insert(0, Absent("pandas"))
     with open(_TASKS, "rb") as file:
         tasks = [Task(**task) for task in json.load(file)]
     for task in tasks:
@@ -95,9 +89,11 @@ def _tables(task: Task, found: DiffFinding) -> "Iterable[TablePair]":
 
 
 def list_rows(task: Task) -> dict[str, Any]:
-    """One page of a table's changed rows. Or all of them, as JSON lines on descriptor 4."""
+    """One page of a table's changed rows. Or all of them, as JSON lines on descriptor 4.
+
+    The first of those lines says which columns hold text.
+    """
     try:
-        from nbgate.diffs.inside.engine.report import shortened_row
         from nbgate.diffs.inside.engine.rows import Listing
 
         asked = task.rows or {}
@@ -112,6 +108,7 @@ def list_rows(task: Task) -> dict[str, Any]:
         rows = listing.rows(asked["start"], asked["count"], width)
         if asked["count"] is None:
             with open(_EXPORT, "w", encoding="utf-8") as file:
+                print(json.dumps(listing.texts), file=file)
                 file.writelines(f"{json.dumps(row)}\n" for row in rows)
         page = list(map(shortened_row, rows))
         columns, changed = listing.columns[:width], listing.changed

@@ -6,7 +6,9 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 
+from nbgate.diffs.inside.comparers import definitions
 from nbgate.diffs.inside.engine.report import TablePair
 from nbgate.diffs.inside.engine.session import config
 from nbgate.diffs.inside.finding import DiffFinding, listed, many, named
@@ -25,7 +27,7 @@ MAX_SAMPLED = 5
 def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
     """`task.files` has the main file under the name "", and each log under its suffix."""
     old, new = _open(task, BEFORE), _open(task, AFTER)
-    before, after = (database.tables() if database else {} for database in (old, new))
+    before, after = _tables(old), _tables(new)
     is_whole = not (task.path("", BEFORE) and task.path("", AFTER))
     for database, names, how in (
         (old, before.keys() - after, "dropped"),
@@ -41,15 +43,50 @@ def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
                 table = database.table(name)
                 yield TablePair(name, *((table, None) if how == "dropped" else (None, table)))
     if not is_whole:
-        _objects(found, *(database.other_objects() if database else {} for database in (old, new)))
+        told = {("virtual table", name) for name in before.keys() ^ after.keys()}
+        _objects(found, _other_objects(old, told), _other_objects(new, told))
     if not (old and new):
         return
     shared = sorted(before.keys() & after.keys())
     if redefined := [named(name) for name in shared if before[name] != after[name]]:
         found.say(f"The definition of {many(len(redefined), 'table')} changed: {listed(redefined)}")
     for name in shared:
-        if not _stored_alike(old, new, name):
-            yield TablePair(name, old.table(name), new.table(name))
+        if before[name] != after[name] and before[name] and after[name]:
+            definitions.compare(found, name, before[name], after[name])
+        shadows = _virtual(old).get(name)
+        if shadows and shadows == _virtual(new).get(name):
+            if all(_stored_alike(old, new, s) or _rows_alike(old, new, s) for s in shadows):
+                continue
+            found.say(f"The index of {named(name)} changed")
+        elif not (shadows or name in _virtual(new)) and _stored_alike(old, new, name):
+            continue
+        yield TablePair(name, old.table(name), new.table(name), moves_edited_rows=True)
+
+
+def _virtual(database: Database) -> dict[str, list[str]]:
+    return database.virtual_tables if isinstance(database, SqliteFile) else {}
+
+
+def _tables(database: Database | None) -> dict[str, str]:
+    """Each with its definition. A virtual table has none, and stands for its shadow tables."""
+    if database is None:
+        return {}
+    virtual = _virtual(database)
+    shadows = {shadow for each in virtual.values() for shadow in each}
+    ordinary = {name: sql for name, sql in database.tables().items() if name not in shadows}
+    return ordinary | dict.fromkeys(virtual, "")
+
+
+def _other_objects(
+    database: Database | None, but: set[tuple[str, str]]
+) -> dict[tuple[str, str], str]:
+    objects = database.other_objects() if database else {}
+    return {key: definition for key, definition in objects.items() if key not in but}
+
+
+def _rows_alike(old: Database, new: Database, table: str) -> bool:
+    pairs = zip_longest(old.table(table).batches(), new.table(table).batches())
+    return all(one is not None and other is not None and one.equals(other) for one, other in pairs)
 
 
 def _stored_alike(old: Database, new: Database, table: str) -> bool:
@@ -61,11 +98,14 @@ def _stored_alike(old: Database, new: Database, table: str) -> bool:
 def _objects(
     found: DiffFinding, old: Mapping[tuple[str, str], str], new: Mapping[tuple[str, str], str]
 ) -> None:
-    changes = defaultdict(list)
+    changes, rewritten = defaultdict(list), []
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             how = "dropped" if key not in new else "added" if key not in old else "changed"
             changes[key[0], how].append(named(key[1]))
+            if how != "added" and key[0] != "id counter":
+                rewritten.append((" ".join(key), old[key] or "", new.get(key) or ""))
+    found.contrast("change", ("of", "definition"), rewritten)
     for (kind, how), names in changes.items():
         found.say(f"{many(len(names), kind)} {how}: {listed(names)}", loss=how == "dropped")
 

@@ -1,14 +1,16 @@
 """A folder of parts, or a Delta table, as one table. Only the parts that change are read."""
 
+from nbgate.diffs.inside.comparers import metadata
 from nbgate.diffs.inside.comparers.single_tables import read
 from nbgate.diffs.inside.engine.report import TablePair
 from nbgate.diffs.inside.finding import DiffFinding, listed, many, named
 from nbgate.diffs.inside.task import AFTER, BEFORE, Task
 from nbgate.tables import formats
 from nbgate.tables.columnar import read_parquet
-from nbgate.tables.dataset import Part, joined, partition_of
+from nbgate.tables.dataset import Part, joined
 from nbgate.tables.delta import LOG, DeltaVersion, read_log
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.partitions import partition_of
 from nbgate.tables.table import Table
 
 _SIDES = (BEFORE, AFTER)
@@ -30,7 +32,14 @@ def compare_parts(task: Task, found: DiffFinding) -> list[TablePair]:
         found.say(
             f"{many(len(old or new), 'part')} {'removed' if old else 'added'}", loss=bool(old)
         )
-    return [TablePair("", joined(old) if old else None, joined(new) if new else None)]
+    metadata.compare(found, [part.table for part in old], [part.table for part in new])
+    return [TablePair("", _with_titles(old) if old else None, _with_titles(new) if new else None)]
+
+
+def _with_titles(parts: list[Part]) -> Table:
+    table = joined(parts)
+    table.title = [line for part in parts for line in part.table.title]
+    return table
 
 
 def compare_delta(task: Task, found: DiffFinding) -> list[TablePair]:

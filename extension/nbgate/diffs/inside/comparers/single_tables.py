@@ -1,5 +1,6 @@
 """Files that hold one table: CSV, JSON records, Parquet and Arrow."""
 
+from nbgate.diffs.inside.comparers import metadata
 from nbgate.diffs.inside.engine.report import TablePair
 from nbgate.diffs.inside.engine.session import connection
 from nbgate.diffs.inside.finding import DiffFinding
@@ -24,6 +25,8 @@ def compare(task: Task, found: DiffFinding) -> list[TablePair]:
     if kinds[0] is not kinds[-1]:
         found.say(f"Its format is now {kinds[1].title}, no longer {kinds[0].title}")
     old_table, new_table = (path and read(task.name, path) for path in (task.before, task.after))
+    if old_table and new_table:
+        metadata.compare(found, [old_table], [new_table])
     return [TablePair("", old_table or None, new_table or None)]
 
 

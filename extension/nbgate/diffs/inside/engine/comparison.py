@@ -18,6 +18,7 @@ _SMALL = 50_000
 """Up to this many rows, a second way of pairing them costs little."""
 _MAX_RENAME_TRIES = 400
 _MAX_RECODED = 30
+_MAX_SWAPPED = 20
 _GLANCE = 50
 _UNIQUE_GLANCE = 10_000
 
@@ -37,6 +38,14 @@ class Match:
 
     def compare(self, column: ColumnPair) -> Differences:
         return column.differences(self.olds, self.news)
+
+    def if_equal(self, column: ColumnPair) -> Differences | None:
+        """None if any of its cells is edited. The first rows can rule it out."""
+        first = Selection(self.olds.rows[:_GLANCE]), Selection(self.news.rows[:_GLANCE])
+        if len(column.differences(*first).edited):
+            return None
+        found = self.compare(column)
+        return None if len(found.edited) else found
 
     @property
     def cells(self) -> int:
@@ -66,6 +75,8 @@ class Comparison:
         self.key: list[ColumnPair] = []
         """The columns by which rows were paired, if any identify them."""
         self.match = self._best_match() if self.shared else self._by_position()
+        self.swapped = self._find_swaps()
+        """The columns that have taken each other's names."""
         self._find_renames()
 
     @property
@@ -98,11 +109,13 @@ class Comparison:
         """The places of the edited rows among the pairs."""
         return self.match.rows_edited([edits.column for edits in self.counted])
 
-    @property
-    def is_reordered(self) -> bool:
+    def is_reordered(self, *, with_edited: bool) -> bool:
         match, news = self.match, self.match.news.rows
         if len(match.removed) or len(match.added) or match.cells:
-            news = news[~match.is_repeated[match.olds.rows]]
+            is_telling = ~match.is_repeated[match.olds.rows]
+            if not with_edited:
+                is_telling[match.rows_edited(self.shared)] = False
+            news = news[is_telling]
         return bool((np.diff(news) < 0).any())
 
     def _pairing(self) -> Pairing:
@@ -174,20 +187,42 @@ class Comparison:
         edits = (ColumnEdits(c, placed.olds, placed.news, rows) for c, rows in found if len(rows))
         return placed if all(each.follows_rule for each in islice(edits, _MAX_RECODED)) else match
 
+    def _find_swaps(self) -> list[ColumnPair]:
+        """Pair anew the columns that seem overwritten, if each now has another one's values."""
+        match = self.match
+        if 2 * len(match.olds) < self.old.length == self.new.length:
+            match = self._by_position()
+        found = match.differences
+        rewritten = [c for c in self.shared if 2 * len(found[c].edited) > len(match.olds)]
+        free = [column.new for column in rewritten[:_MAX_SWAPPED]]
+        swaps: dict[Column, tuple[ColumnPair, Differences]] = {}
+        for column in rewritten[:_MAX_SWAPPED]:
+            for new in [n for n in free if n is not column.new and n.scale == column.old.scale]:
+                if equal := match.if_equal(pair := ColumnPair(column.old, new)):
+                    swaps[column.old] = pair, equal
+                    free.remove(new)
+                    break
+        pairs = [pair for pair, _ in swaps.values()]
+        if not pairs or {pair.old.name for pair in pairs} != {pair.name for pair in pairs}:
+            return []
+        found.update(swaps.values())
+        self.shared = [swaps[c.old][0] if c.old in swaps else c for c in self.shared]
+        match.differences = {column: found[column] for column in self.shared}
+        if match is not self.match or any(column.old in swaps for column in self.key):
+            self.match, self.key = match, []
+        return pairs
+
     def _find_renames(self) -> None:
         """A dropped and an added column are one, if they are equal in every pair of rows."""
         match = self.match
-        first = Selection(match.olds.rows[:_GLANCE]), Selection(match.news.rows[:_GLANCE])
         tries = 0
         for old in self.dropped if len(match.olds) else ():
             for new in sorted(self.gained, key=lambda new: abs(new.place - old.place)):
                 pair, tries = ColumnPair(old, new), tries + 1
-                if len(pair.differences(*first).edited) == 0:
-                    found = match.compare(pair)
-                    if len(found.edited) == 0:
-                        self.shared.append(pair)
-                        match.differences[pair] = found
-                        break
+                if equal := match.if_equal(pair):
+                    self.shared.append(pair)
+                    match.differences[pair] = equal
+                    break
                 if tries > _MAX_RENAME_TRIES:
                     break
         self.shared.sort(key=lambda pair: pair.old.place)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbgate.diffs.inside.engine import patterns
+from nbgate.diffs.inside.engine import patterns, times
 from nbgate.diffs.inside.engine.columns import ColumnPair
 from nbgate.diffs.inside.engine.session import select
 from nbgate.diffs.inside.engine.storage import Mask, Rows, Selection, as_mask, spread
@@ -65,6 +65,22 @@ class ColumnEdits:
         return int((now & ~was).sum())
 
     @cached_property
+    def _wiped_words(self) -> tuple[str, int]:
+        """What became of words that are read as missing, and in how many cells.
+
+        Among other text such a word can be a value, as NA is the code of Namibia.
+        """
+        was, now = self._missing
+        if not (self.column.old.is_spelt and (was & now).any() and self.column.old.is_text):
+            return "", 0
+        old, new = self.values(self.places[was & now])
+        is_word = pc.not_equal(old, "")
+        old, new = old.filter(is_word), self.column.new.texts(new.filter(is_word))
+        is_empty = not as_mask(pc.not_equal(new, "")).any()
+        words = " or ".join(sorted(old.unique().to_pylist()))
+        return f"the text {words} became {'empty' if is_empty else 'a missing value'}", len(old)
+
+    @cached_property
     def changes(self) -> list[ValueChange]:
         """The commonest first. They are found in a sample, and then counted in all the cells."""
         old, new = self.values(self.places)
@@ -93,11 +109,8 @@ class ColumnEdits:
 
     def _rule_at(self, places: Rows) -> str:
         old, new = self.column.old, self.column.new
-        if old.scale and old.scale == new.scale:
-            olds, news = self._rows(places)
-            before, after = self._numbers
-            if rule := patterns.of_numbers(before[olds.rows], after[news.rows], old.scale):
-                return rule
+        if old.scale and old.scale == new.scale and (rule := self._rule_on_scale(places)):
+            return rule
         rule = ""
         for tried in (places[spread(len(places), _SAMPLE)], places):
             a, b = self.values(tried)
@@ -107,6 +120,19 @@ class ColumnEdits:
             patterns.OVERWRITTEN if self._is_throughout and len(places) > _MIN_CELLS else ""
         )
         return rule or self._mapping(len(places)) or unexplained
+
+    def _rule_on_scale(self, places: Rows) -> str:
+        old, new = self.column.old, self.column.new
+        olds, news = self._rows(places)
+        before, after = self._numbers[0][olds.rows], self._numbers[1][news.rows]
+        if not (np.isfinite(before).all() and np.isfinite(after).all()):
+            return ""
+        if old.scale == "time":
+            a, b = self.values(places)
+            rule = times.of_times(times.times_of(old, a, before), times.times_of(new, b, after))
+        else:
+            rule = patterns.of_numbers(before, after)
+        return rule or patterns.of_order(before, after)
 
     def _mapping(self, cells: int) -> str:
         """Whether each of a few old values became one new value."""
@@ -153,16 +179,18 @@ class ColumnEdits:
 
     @property
     def loses(self) -> bool:
-        return bool(self.blanked) or isinstance(self.rule, patterns.Lossy)
+        return bool(self.blanked or self._wiped_words[1]) or isinstance(self.rule, patterns.Lossy)
 
     @cached_property
     def pattern(self) -> str:
-        """In a few words, with no value of the table in them."""
+        """In a few words, with no value of the table in them but the words for missing ones."""
         was, now = self._missing
+        wiping, wiped = self._wiped_words
         parts = {
             "became missing": self.blanked,
             "filled in": int((was & ~now).sum()),
-            "still missing, but marked in another way": int((was & now).sum()),
+            wiping: wiped,
+            "still missing, but marked in another way": int((was & now).sum()) - wiped,
             self.rule: int((~was & ~now).sum()),
         }
         told = {words: count for words, count in parts.items() if words and count}

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from nbgate.diffs.inside.engine.session import select
 from nbgate.diffs.inside.engine.storage import spread
-from nbgate.diffs.inside.engine.version import Numbers, Scale
+from nbgate.diffs.inside.engine.version import Numbers
 from nbgate.diffs.inside.finding import many
 
 
@@ -19,8 +19,6 @@ CONSTANT = Lossy("set to one value")
 OVERWRITTEN = Lossy("overwritten")
 
 _SAMPLE = 200
-_DAY = 86_400
-_UNITS = {"day": _DAY, "hour": 3_600, "minute": 60, "second": 1}
 _PLACES = range(-6, 13)
 _DATE_FORMS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%b %d, %Y")
 _SAME_DATE = "coalesce(try_cast({} AS TIMESTAMP) = try_strptime({}, '{}'), false)"
@@ -54,54 +52,22 @@ def of_texts(old: pa.ChunkedArray, new: pa.ChunkedArray, only: str = "") -> str:
     return next((rule for rule, hold in zip(rules, holds.values(), strict=True) if hold), "")
 
 
-def of_numbers(old: Numbers, new: Numbers, scale: Scale) -> str:
+def of_numbers(old: Numbers, new: Numbers) -> str:
     """A sample rules most out. A rule is named only if it holds for every cell."""
-    if not (np.isfinite(old).all() and np.isfinite(new).all()):
-        return ""
-    find = _of_times if scale == "time" else _of_amounts
     some = spread(len(old), _SAMPLE)
     with np.errstate(all="ignore"):
-        rule = find(old[some], new[some]) and find(old, new)
-    if not rule and len(old) > 2 and np.array_equal(np.sort(old), np.sort(new)):
-        return Lossy("the same values, moved to other rows")
-    return rule
+        return _of_amounts(old[some], new[some]) and _of_amounts(old, new)
+
+
+def of_order(old: Numbers, new: Numbers) -> str:
+    is_moved = len(old) > 2 and np.array_equal(np.sort(old), np.sort(new))
+    return Lossy("the same values, moved to other rows") if is_moved else ""
 
 
 def _close(one: Numbers, other: Numbers | float, tolerance: float = 1e-9) -> bool:
     """The first cells are tried alone, since most rules fail there."""
     first = other[:8] if isinstance(other, np.ndarray) else other
     return bool(np.allclose(one[:8], first, tolerance, 0) and np.allclose(one, other, tolerance, 0))
-
-
-def _of_times(old: Numbers, new: Numbers) -> str:
-    shifts = new - old
-    if not shifts.any():
-        return "the same times, written in another way"
-    for unit, seconds in _UNITS.items():
-        if np.array_equal(new, old // seconds * seconds):
-            return Lossy("time of day dropped" if unit == "day" else f"cut to the {unit}")
-    if (abs(shifts - shifts[0]) < 1e-5).all():
-        return f"shifted by {_span(abs(shifts[0]))}, {'later' if shifts[0] > 0 else 'earlier'}"
-    if (shifts % 3_600 == 0).all() and np.ptp(shifts) == 3_600:
-        low, high = sorted((abs(shifts.min()), abs(shifts.max())))
-        return f"shifted by {low / 3_600:g} or {_span(high)}, as between time zones"
-    months, days = zip(*map(_month_and_day, (old, new)), strict=True)
-    if np.array_equal(months[0], days[1]) and np.array_equal(months[1], days[0]):
-        return "day and month swapped"
-    return ""
-
-
-def _month_and_day(seconds: Numbers) -> tuple[Numbers, Numbers]:
-    days = (seconds // _DAY).astype(np.int64).astype("datetime64[D]")
-    months = days.astype("datetime64[M]")
-    return months.astype(float) % 12, (days - months).astype(float)
-
-
-def _span(seconds: float) -> str:
-    for unit, length in _UNITS.items():
-        if seconds % length == 0:
-            return many(int(seconds // length), unit)
-    return f"{seconds:.6g} seconds"
 
 
 def _of_amounts(old: Numbers, new: Numbers) -> str:

@@ -1,11 +1,10 @@
 """Put the comparison of two tables into facts, summaries of columns, and sample rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nbgate.core.text import one_line
+from nbgate.diffs.inside.engine import categories, spellings, titles
 from nbgate.diffs.inside.engine.columns import ColumnPair
 from nbgate.diffs.inside.engine.comparison import Comparison
 from nbgate.diffs.inside.engine.edits import ColumnEdits
@@ -13,10 +12,18 @@ from nbgate.diffs.inside.engine.removed import traits_of
 from nbgate.diffs.inside.engine.rows import Listing
 from nbgate.diffs.inside.engine.storage import Selection, spread
 from nbgate.diffs.inside.engine.version import Column, Version, shapes_of
-from nbgate.diffs.inside.finding import MAX_CELL, NO_CHANGE, DiffFinding, listed, many, named
+from nbgate.diffs.inside.finding import (
+    NO_CHANGE,
+    DiffFinding,
+    caption,
+    cell,
+    listed,
+    many,
+    named,
+    shortened_row,
+)
 from nbgate.tables.columnar import UNNAMED_INDEX, RangeIndex, with_index
 from nbgate.tables.table import Table
-from nbgate.texts.alignment import shared_start
 
 SAMPLE_ROWS = 5
 MAX_COLUMNS = 30
@@ -39,6 +46,8 @@ class TablePair:
     new: Table | None
     is_excerpt: bool = False
     """Whether they hold only cells that are known to differ, so that their rows mean nothing."""
+    moves_edited_rows: bool = False
+    """Whether an edit can put a row elsewhere, as in a database, so that this is no new order."""
 
     def compare(self) -> Comparison:
         old, new = self.old or Table([], list), self.new or Table([], list)
@@ -57,6 +66,8 @@ def describe(pair: TablePair, number: int) -> DiffFinding:
     """`number` is the table's place in its file, by which a card asks for more rows."""
     found, comparison = DiffFinding(), pair.compare()
     old, new, remarks = comparison.old, comparison.new, []
+    shared, match = comparison.shared, comparison.match
+    spelling_losses = {c: loss for c in shared if (loss := spellings.loss_in(c, match))}
     if pair.old is None or pair.new is None:
         only = new if pair.old is None else old
         size = f"{many(only.length, 'row')}, {many(len(only.columns), 'column')}"
@@ -64,13 +75,19 @@ def describe(pair: TablePair, number: int) -> DiffFinding:
     elif pair.is_excerpt:
         _edits(found, comparison, pair.name)
     else:
-        remarks = _rows(found, comparison)
+        is_intact = not (
+            spelling_losses or comparison.swapped or titles.differ(old.table, new.table)
+        )
+        remarks = _rows(found, comparison, pair, is_intact=is_intact)
         _edits(found, comparison, pair.name)
+        _spellings(found, comparison, pair.name, spelling_losses)
         _columns(found, comparison)
+        for column in shared:
+            categories.compare(found, column, pair.name)
+        titles.compare(found, old.table, new.table, pair.name)
         _missing(found, comparison)
         _form(found, old.table, new.table)
     _reading(found, (new if pair.new else old).table)
-    match = comparison.match
     cells = len(match.removed) * len(old.columns) + len(match.olds) * len(comparison.dropped)
     found.lost += _CELL_BYTES * cells
     for kind in ("removed", "edited", "added") if comparison.shared or not len(match.olds) else ():
@@ -83,8 +100,13 @@ def describe(pair: TablePair, number: int) -> DiffFinding:
     return found
 
 
-def _rows(found: DiffFinding, comparison: Comparison) -> list[str]:
-    """Returns remarks on the removed rows that hold values, and so are only for the person."""
+def _rows(
+    found: DiffFinding, comparison: Comparison, pair: TablePair, *, is_intact: bool
+) -> list[str]:
+    """Returns remarks on the removed rows that hold values, and so are only for the person.
+
+    `is_intact` is false if values change in a way that edits no row.
+    """
     match, before, after = comparison.match, comparison.old.length, comparison.new.length
     span = (
         f"{many(after, 'row')}, as before"
@@ -108,7 +130,7 @@ def _rows(found: DiffFinding, comparison: Comparison) -> list[str]:
     traits = traits_of(comparison)
     if traits:
         found.say(f"Of the removed rows, {', and '.join(trait.fact for trait in traits)}")
-    if not (removed or added or comparison.edits):
+    if is_intact and not (removed or added or comparison.edits):
         stay = " in the columns that stay" if comparison.dropped or comparison.gained else ""
         found.say(NO_CHANGE + stay)
     if comparison.counted:
@@ -116,7 +138,7 @@ def _rows(found: DiffFinding, comparison: Comparison) -> list[str]:
         found.say(f"{many(len(comparison.edited), 'row')} edited, in {where}")
     if comparison.key and comparison.edits:
         found.note(f"Rows are matched by {listed([named(c.name) for c in comparison.key])}")
-    if comparison.is_reordered:
+    if comparison.is_reordered(with_edited=not pair.moves_edited_rows):
         found.say("The rows are in a new order")
     return [trait.remark for trait in traits if trait.remark]
 
@@ -131,13 +153,23 @@ def _edits(found: DiffFinding, comparison: Comparison, table: str) -> None:
         _summarise(found, edits, table, edits.pattern)
     if rest := ranked[MAX_COLUMNS:]:
         found.not_compared(f"how the cells of {many(len(rest), 'more column')} were edited")
+
+
+def _spellings(
+    found: DiffFinding, comparison: Comparison, table: str, losses: dict[ColumnPair, str]
+) -> None:
     respelt = []
     for column in comparison.shared:
         if len(places := comparison.match.differences[column].respelt):
-            respelt.append(f"{named(column.name)} ({many(len(places), 'cell')})")
+            if loss := losses.get(column):
+                found.say(f"{named(column.name)}: {loss}", loss=True)
+                found.lost += _CELL_BYTES * len(places)
+            else:
+                respelt.append(f"{named(column.name)} ({many(len(places), 'cell')})")
             if len(found.columns) < MAX_COLUMNS:
                 some = ColumnEdits(column, comparison.match.olds, comparison.match.news, places)
-                _summarise(found, some, table, "same values, written in another way", plot=False)
+                pattern = loss or "same values, written in another way"
+                _summarise(found, some, table, pattern, plot=False)
     if respelt:
         found.say(f"Same values, written in another way: {listed(respelt)}")
 
@@ -146,13 +178,13 @@ def _summarise(
     found: DiffFinding, edits: ColumnEdits, table: str, pattern: str, *, plot: bool = True
 ) -> None:
     changes = [
-        {"was": _cell(each.was or ""), "now": _cell(each.now or ""), "count": each.count}
+        {"was": cell(each.was or ""), "now": cell(each.now or ""), "count": each.count}
         for each in edits.changes[:_MAX_CHANGES]
     ]
     found.columns.append(
         {
             "table": named(table),
-            "name": _cell(edits.column.name),
+            "name": cell(edits.column.name),
             "cells": edits.count,
             "pattern": pattern,
             "changes": changes,
@@ -168,8 +200,9 @@ def _columns(found: DiffFinding, comparison: Comparison) -> None:
         "dropped": [named(column.name) for column in comparison.dropped],
         "added": [named(column.name) for column in comparison.gained],
         "renamed": [
-            f"{named(c.old.name)} → {named(c.name)}" for c in shared if c.old.name != c.name
+            _both_names(c) for c in shared if c.old.name != c.name and c not in comparison.swapped
         ],
+        "swapped names": list(map(_both_names, comparison.swapped)),
         "retyped": [
             f"{named(column.name)} ({kinds[0]} → {kinds[1]})"
             for column in shared
@@ -179,8 +212,21 @@ def _columns(found: DiffFinding, comparison: Comparison) -> None:
     for how, names in changes.items():
         if names:
             found.say(f"{many(len(names), 'column')} {how}: {listed(names)}", loss=how == "dropped")
+    if zoned := [named(column.name) for column in shared if _loses_zone(column, comparison)]:
+        found.say(f"Time zone lost: {listed(zoned)}", loss=True)
     if (places := [column.new.place for column in shared]) != sorted(places):
         found.say("The columns are in a new order")
+
+
+def _both_names(column: ColumnPair) -> str:
+    return f"{named(column.old.name)} → {named(column.name)}"
+
+
+def _loses_zone(column: ColumnPair, comparison: Comparison) -> bool:
+    old, new = column.old, column.new
+    if old.is_spelt and not len(comparison.match.differences[column].edited):
+        return False
+    return old.is_zoned and new.scale == "time" and not new.is_zoned
 
 
 def _new_type(column: ColumnPair, comparison: Comparison) -> tuple[str, str] | None:
@@ -230,9 +276,6 @@ def _missing(found: DiffFinding, comparison: Comparison) -> None:
 
 
 def _form(found: DiffFinding, old: Table, new: Table) -> None:
-    if (before := _text_of(old.title)) != (after := _text_of(new.title)):
-        how = "changed" if before and after else "are gone" if before else "are new"
-        found.say(f"The lines above the header {how}", loss=bool(before))
     if old.empty_rows != new.empty_rows:
         found.say(f"Empty rows, which are not counted: {old.empty_rows:,} → {new.empty_rows:,}")
     if not (old.encoding and new.encoding and new.names):
@@ -242,12 +285,6 @@ def _form(found: DiffFinding, old: Table, new: Table) -> None:
         found.say(f"Separated by {marks[1]}, no longer by {marks[0]}")
     if old.encoding != new.encoding:
         found.note(f"Encoding: {old.encoding} → {new.encoding}")
-
-
-def _text_of(title: Sequence[str]) -> list[str]:
-    """Without the padding that a spreadsheet adds."""
-    lines = (line.strip(",;\t| ") for line in title)
-    return [line for line in lines if line and not line.startswith("sep=")]
 
 
 def _reading(found: DiffFinding, table: Table) -> None:
@@ -262,23 +299,8 @@ def _reading(found: DiffFinding, table: Table) -> None:
 def _sample(listing: Listing, noun: str) -> dict[str, object]:
     rows = list(map(shortened_row, listing.rows(0, SAMPLE_ROWS, MAX_COLUMNS)))
     total, width = len(listing), len(listing.columns)
-    caption = f"The first {len(rows)} of " if len(rows) < total else "The "
-    caption += many(total, noun) if total > 1 else noun
+    text = caption(len(rows), total, noun)
     if width > MAX_COLUMNS:
-        caption += f", in {MAX_COLUMNS} of {width:,} columns"
-    columns = list(map(_cell, listing.columns[:MAX_COLUMNS]))
-    return {"caption": caption, "columns": columns, "rows": rows, "total": total}
-
-
-def shortened_row(row: dict[str, Sequence[str]]) -> dict[str, object]:
-    """Long cells are cut. Where an edit would then be out of sight, their start is cut too."""
-    cells, was = list(row["cells"]), list(row["was"])
-    for place, old in enumerate(was):
-        if old and (same := shared_start(old, cells[place])) > MAX_CELL // 2:
-            start = same - MAX_CELL // 4
-            was[place], cells[place] = f"…{old[start:]}", f"…{cells[place][start:]}"
-    return {**row, "cells": list(map(_cell, cells)), "was": [old and _cell(old) for old in was]}
-
-
-def _cell(text: str) -> str:
-    return one_line(text, MAX_CELL)
+        text += f", in {MAX_COLUMNS} of {width:,} columns"
+    columns = list(map(cell, listing.columns[:MAX_COLUMNS]))
+    return {"caption": text, "columns": columns, "rows": rows, "total": total}

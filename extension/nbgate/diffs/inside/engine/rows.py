@@ -59,6 +59,14 @@ class Listing:
             n for n, each in enumerate(self._shown) if each.edited is not None and len(each.edited)
         ]
 
+    @property
+    def texts(self) -> dict[str, list[bool]]:
+        """Whether each column holds text, and whether it did before."""
+        return {
+            "now": [each.column.is_text for each in self._shown],
+            "was": [(each.was or each.column).is_text for each in self._shown],
+        }
+
     def narrow(self, place: int | None, text: str) -> None:
         """Keep the rows with `text` in that column, or in any. With none, those edited there."""
         shown = self._shown if place is None else [self._shown[place]]

@@ -20,6 +20,7 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _MAX_RUNS = 1_000
+_MAX_CATEGORIES = 10_000
 _MAX_STRING_BYTES = 2**30
 _types = pa.types
 
@@ -31,10 +32,13 @@ class Storage:
         self.length = 0
         self._mapped: mmap.mmap | None = None
         self._last = -1
+        self.categories: dict[int, list[object] | None] = {}
+        """By the place of each column that has them. None once they are too many."""
         held: list[pa.RecordBatch] = []
         size, writer = 0, None
         with tempfile.NamedTemporaryFile() as file:
             for batch in batches:
+                self._note_categories(batch)
                 arrays = list(map(_plain, batch.columns))
                 held.append(pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays))))))
                 self.length, size = self.length + batch.num_rows, size + batch.nbytes
@@ -48,6 +52,17 @@ class Storage:
                 held = pa.ipc.open_file(pa.py_buffer(self._mapped)).read_all().to_batches()
         empty = pa.table({str(n): pa.array([], pa.string()) for n in range(width)})
         self._table = pa.Table.from_batches(held) if held else empty
+
+    def _note_categories(self, batch: pa.RecordBatch) -> None:
+        for place, array in enumerate(batch.columns):
+            if not _types.is_dictionary(array.type):
+                continue
+            known = self.categories.get(place, [])
+            if known is None or max(len(known), len(array.dictionary)) > _MAX_CATEGORIES:
+                self.categories[place] = None
+            else:
+                more = _plain(array.dictionary).to_pylist()
+                self.categories[place] = list(dict.fromkeys([*known, *more]))
 
     def column(self, place: int) -> pa.ChunkedArray:
         if self._mapped is not None and place != self._last:

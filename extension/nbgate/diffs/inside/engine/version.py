@@ -99,7 +99,7 @@ class Column:
     def numbers(self, values: pa.ChunkedArray, *, sure: bool = False) -> Numbers:
         """Some of its values on its scale, with times in seconds. NaN where there is none."""
         if self.scale == "time":
-            kind = "TIMESTAMPTZ" if self.is_spelt and self._is_zoned else "TIMESTAMP"
+            kind = "TIMESTAMPTZ" if self.is_spelt and self.is_zoned else "TIMESTAMP"
             values = mapped(f"epoch(try_cast(v AS {kind}))", v=values)
         elif self.is_spelt:
             notation = self.notation(sure=sure) or Notation.PLAIN
@@ -109,8 +109,24 @@ class Column:
         return np.asarray(values.to_numpy(), np.float64)
 
     @property
-    def _is_zoned(self) -> bool:
-        return Shape.ZONED in self.version.early_shapes[self.place]
+    def is_zoned(self) -> bool:
+        """Whether it holds times that have a time zone."""
+        if self.is_spelt:
+            return Shape.ZONED in self.version.early_shapes[self.place]
+        is_declared = "tz=" in self.declared or self.declared.endswith("WITH TIME ZONE")
+        return is_declared and self.scale == "time"
+
+    @property
+    def is_text(self) -> bool:
+        """Whether even those of its cells that look like numbers or dates are text."""
+        if self.is_spelt:
+            return self.kind() == "text"
+        return self.type == pa.string() and not self.is_mixed
+
+    @property
+    def categories(self) -> list[object] | None:
+        """In their order. None if the file keeps none for it, or very many."""
+        return self.version.storage.categories.get(self.place)
 
     def missing(self, values: pa.ChunkedArray) -> Mask:
         """Which of some of its values are missing."""

@@ -1,0 +1,44 @@
+"""Find what is lost when the numbers of a text file are only written in another way."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbgate.diffs.inside.engine.columns import ColumnPair
+from nbgate.diffs.inside.engine.comparison import Match
+from nbgate.diffs.inside.engine.session import select
+from nbgate.diffs.inside.engine.storage import Selection, as_mask, others
+from nbgate.diffs.inside.finding import many
+
+# A program that writes an exponent gives it a sign, or the number a decimal point.
+_CODE = r"^\d+[eE]\d+$"
+_MERGED = (
+    "SELECT sum(n)::BIGINT AS texts, count(*) AS merged "
+    "FROM (SELECT count(DISTINCT a) AS n FROM t GROUP BY b) WHERE n > 1"
+)
+
+
+def loss_in(column: ColumnPair, match: Match) -> str:
+    """In a few words. Empty if the old texts can still be told apart, and were plainly numbers."""
+    found = match.differences[column]
+    if not (column.old.is_spelt and len(found.respelt)):
+        return ""
+    respelt = Selection(match.olds.rows[found.respelt]).of(column.old.values)
+    if codes := int(as_mask(pc.match_substring_regex(respelt, _CODE)).sum()):
+        return f"codes like 1E5 became numbers, in {many(codes, 'cell')}"
+    if column.old.missing(respelt).all():
+        return ""
+    old, new = match.olds.of(column.old.values), match.news.of(column.new.values)
+    left_out = np.concatenate([found.edited, np.flatnonzero(column.old.missing(old))])
+    kept = Selection(others(left_out, len(old)))
+    old, new = kept.of(old), kept.of(new)
+    # Counting hashes is several times as fast as grouping texts, and mostly none are merged.
+    pairs, news = select("SELECT hash([a, b]), hash(b) FROM t", a=old, b=new).columns
+    if _distinct(pairs) <= _distinct(news):
+        return ""
+    (counts,) = select(_MERGED, a=old, b=new).to_pylist()
+    return f"{counts['texts']:,} distinct texts became {counts['merged']:,}"
+
+
+def _distinct(hashes: pa.ChunkedArray) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(hashes.to_numpy())))) + 1

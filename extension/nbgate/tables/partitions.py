@@ -1,0 +1,11 @@
+"""The columns that a dataset keeps in the names of its folders."""
+
+from urllib.parse import unquote
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def partition_of(path: str) -> dict[str, str | None]:
+    """The values in folder names such as `year=2024`."""
+    pairs = (folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder)
+    return {unquote(name): None if v == _NULL_PARTITION else unquote(v) for name, _, v in pairs}
