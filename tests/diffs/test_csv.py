@@ -224,3 +224,11 @@ def test_a_fault_far_down_is_read_past_with_no_row_lost_or_doubled(said):
 def test_a_collision_of_hashes_cannot_hide_a_change(said, monkeypatch):
     monkeypatch.setattr(pairing, "_mixed", lambda codes, place: codes * 0)
     assert "1 row edited, in b (1)" in said("a,b\nx,1\ny,2\n", "a,b\nx,1\ny,3\n")
+
+
+@pytest.mark.parametrize("ids", [(-2, -1, 0, 1), (-(2**63), 5, 10**15, 2**63 - 1)])
+def test_ids_pair_rows_whether_they_lie_close_or_far_apart(compared, ids):
+    before = pd.DataFrame({"id": ids, "a": [*"wxyz"], "b": [*"WXYZ"]})
+    after = before.iloc[[3, 1, 0]].replace("x", "q")
+    found = compared("a.csv", *(frame.to_csv(index=False) for frame in (before, after)))
+    assert {"1 row removed", "1 row edited, in a (1)", "Rows are matched by id"} <= {*found.facts}

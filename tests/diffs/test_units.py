@@ -56,7 +56,8 @@ def test_a_renamed_partition_changes_its_column(driver, parts, files):
         driver.site.write(f"ds/zip=010/part-{n}.csv", f"a,b\nx,{n}\n")
     (section,) = card(driver, "mv ds/zip=010 ds/zip=10")[0].sections
     assert losses(section) == [f"The column zip changes in every row of {files}: 010 → 10"]
-    assert not any(map(losses, card(driver, "mv ds other")[0].sections))
+    driver.site.write("lr=0.1/config.json", "{}")
+    assert not any(map(losses, card(driver, "mv ds other; mv lr=0.1 lr=0.2")[0].sections))
 
 
 def test_saved_rows_keep_text_as_text_and_numbers_as_numbers(driver):

@@ -11,7 +11,8 @@ from nbgate.core.text import one_line
 from nbgate.diffs.changed import Changed, shown
 from nbgate.diffs.inside.finding import NOT_COMPARED, listed, named
 from nbgate.diffs.items import Item
-from nbgate.tables.partitions import partition_of
+from nbgate.tables.formats import format_by_name
+from nbgate.tables.partitions import PART_FORMATS, partition_of
 from nbgate.tools.formatting import counted, size_of
 
 _MAX_PARTITION_COLUMNS = 10
@@ -46,7 +47,7 @@ def partition_facts(renamed: Iterable[Item]) -> Iterator[Fact]:
     """A folder like `year=2024` gives a column to the tables in it, so a move can edit them."""
     moves: dict[str, Counter[str]] = defaultdict(Counter)
     for item in renamed:
-        if item.origin and item.changed.is_table:
+        if item.origin and format_by_name(item.changed.name) in PART_FORMATS:
             old, new = partition_of(item.origin.name), partition_of(item.changed.name)
             for column in old | new:
                 if (was := _partition_value(old, column)) != (now := _partition_value(new, column)):

@@ -11,13 +11,13 @@ from nbgate.diffs import registry
 from nbgate.diffs.changed import Changed
 from nbgate.diffs.registry import Comparer
 from nbgate.tables import formats
+from nbgate.tables.partitions import PART_FORMATS
 
 _DELTA_LOG = "_delta_log"
 _PARTITION = re.compile(r"[^=]+=.*")
 # As Spark, Dask, Arrow, DuckDB and Polars name the files of a dataset.
 _PART = re.compile(r"(part[-_.]?\d|data_\d+\.|[0-9a-f]{32}-\d|0{4}\d{4}\.).*")
 _MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc")
-_PART_FORMATS = (formats.PARQUET, formats.CSV, formats.ARROW)
 
 _Key = tuple[Comparer, str]
 """A unit's comparer, and the name of its main file or its folder."""
@@ -68,7 +68,7 @@ def _unit_of(changed: Changed, deltas: set[str], databases: set[str]) -> _Key | 
     if root := next((root for root in deltas if name.startswith(f"{root}/")), None):
         is_own = kind is formats.PARQUET or name.startswith(f"{root}/{_DELTA_LOG}/")
         return (registry.DELTA, root) if is_own else None
-    if kind not in _PART_FORMATS:
+    if kind not in PART_FORMATS:
         return None
     *folders, file = name.split("/")
     depth = next((n for n, folder in enumerate(folders) if _PARTITION.fullmatch(folder)), None)

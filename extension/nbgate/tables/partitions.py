@@ -2,6 +2,10 @@
 
 from urllib.parse import unquote
 
+from nbgate.tables import formats
+
+PART_FORMATS = (formats.PARQUET, formats.CSV, formats.ARROW)
+
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 

@@ -41,6 +41,8 @@ class Pairing:
     def by_key(self, key: Sequence[ColumnPair]) -> bool:
         """Pair the rows that share a key. Returns False, and pairs none, if it is not unique."""
         integers = key[0].integers() if len(key) == 1 else None
+        if integers and (span := _narrow_span(*integers)):
+            return self._by_lookup(*integers, span)
         for loose in (False, True):
             old, new = integers or self._signatures(key, loose=loose)
             if _has_repeats(new):
@@ -51,6 +53,19 @@ class Pairing:
             if integers or 2 * len(olds) >= min(len(old), len(new)):
                 break
         self._add(olds, news)
+        return True
+
+    def _by_lookup(self, old: Codes, new: Codes, span: range) -> bool:
+        """Ids that lie close together can index an array, which spares sorting them."""
+        olds, news = (codes.view(np.int64) - span.start for codes in (old, new))
+        for ids in (olds, news):
+            places = np.full(len(span), -1, np.int32)
+            places[ids] = np.arange(len(ids), dtype=np.int32)
+            if np.count_nonzero(places >= 0) < len(ids):
+                return False
+        partners = places[olds]
+        paired = np.flatnonzero(partners >= 0)
+        self._add(paired, partners[paired].astype(np.intp))
         return True
 
     def by_equality(self, columns: Sequence[ColumnPair], *, loose: bool) -> None:
@@ -205,6 +220,14 @@ class Pairing:
                 found[old] = new
                 taken.add(new)
         self._add(np.array(list(found), np.intp), np.array(list(found.values()), np.intp))
+
+
+def _narrow_span(old: Codes, new: Codes) -> range | None:
+    """From the lowest of these integers to the highest, unless most in between are unused."""
+    sides = [codes.view(np.int64) for codes in (old, new) if len(codes)]
+    low = min((int(side.min()) for side in sides), default=0)
+    high = max((int(side.max()) for side in sides), default=0)
+    return range(low, high + 1) if high - low < min(2 * (len(old) + len(new)), 2**31) else None
 
 
 def _weight(columns: Sequence[ColumnPair]) -> float:

@@ -33,7 +33,7 @@ def loss_in(column: ColumnPair, match: Match) -> str:
     kept = Selection(others(left_out, len(old)))
     old, new = kept.of(old), kept.of(new)
     # Counting hashes is several times as fast as grouping texts, and mostly none are merged.
-    pairs, news = select("SELECT hash([a, b]), hash(b) FROM t", a=old, b=new).columns
+    pairs, news = select("SELECT hash(a, b), hash(b) FROM t", a=old, b=new).columns
     if _distinct(pairs) <= _distinct(news):
         return ""
     (counts,) = select(_MERGED, a=old, b=new).to_pylist()
