@@ -12,6 +12,22 @@ Row = Sequence[str]
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _EVIDENCE_ROWS = 100
 _YEARS = range(1800, 2200)
+_PLAIN_COMMENT = re.compile(r"#(\s|#|$)")
+# A date, a colour, a mail address and a URL: none of them names a column of its like.
+_VALUES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?",
+        r"#[0-9a-fA-F]{6}",
+        r"\S+@\S+\.\w+",
+        r"https?://\S+",
+    )
+]
+# A name lacks one of these where all the cells below it have it.
+_TRAITS = [re.compile(pattern) for pattern in (r"\d", r"^[A-Z]", "@")]
+_USUAL_NAME = re.compile(
+    r"(.*[ _])?(id|name|date|type|code|status|category|city|country|e-?mail|description)", re.I
+)
 
 
 def is_number(cell: str) -> bool:
@@ -24,7 +40,8 @@ def filled(cells: Row) -> int:
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of cells. Rows of one cell, such as titles, count only if most are."""
-    widths = Counter(len(cells) for cells in rows if filled(cells) and not _is_comment(cells))
+    rows = [cells for cells in rows if not _has_hash(cells)] or rows
+    widths = Counter(len(cells) for cells in rows if filled(cells))
     several = widths.total() - widths[1]
     if several > 1 and (several * 2 >= widths[1] or widths[1] <= MAX_TITLE_ROWS // 3):
         del widths[1]
@@ -34,9 +51,9 @@ def usual_width(rows: Sequence[Row]) -> int:
 def header_place(rows: Sequence[Row]) -> int:
     """The first row with a value, unless the rows from there on are plainly a title."""
     first = next((n for n, cells in enumerate(rows) if filled(cells)), 0)
-    rows = rows[: first + sum(1 for _ in takewhile(_is_comment, rows[first:])) + _EVIDENCE_ROWS]
+    rows = rows[: first + sum(1 for _ in takewhile(_has_hash, rows[first:])) + _EVIDENCE_ROWS]
     width, start = usual_width(rows), first
-    while start + 1 < len(rows) and _is_comment(rows[start]) and _is_comment(rows[start + 1]):
+    while start + 1 < len(rows) and all(_is_comment(row, width) for row in rows[start : start + 2]):
         start += 1
     # A spreadsheet pads every row with delimiters, so it is the filled cells that count.
     used = max(map(filled, rows[start:]), default=0)
@@ -48,12 +65,18 @@ def header_place(rows: Sequence[Row]) -> int:
     return first
 
 
-def _is_comment(cells: Row) -> bool:
+def _has_hash(cells: Row) -> bool:
     return bool(cells) and cells[0].startswith("#")
 
 
+def _is_comment(cells: Row, width: int) -> bool:
+    """A row such as `#ff0000,red`, which is as wide as the table, is none."""
+    fits = len(cells) == width and filled(cells) >= min(width, 2)
+    return _has_hash(cells) and (bool(_PLAIN_COMMENT.match(cells[0])) or not fits)
+
+
 def _is_title(above: Sequence[Row], header: Row, body: Sequence[Row]) -> bool:
-    if all(map(_is_comment, above)):
+    if all(_is_comment(cells, len(header)) for cells in above):
         return True
     if is_data(header, body):
         # Above rows of numbers, a line that names too few columns is still their header.
@@ -61,29 +84,56 @@ def _is_title(above: Sequence[Row], header: Row, body: Sequence[Row]) -> bool:
     if not all(map(filled, above)) or _names_numbers(header, body):
         return True
     recurs = {cell for cells in (*above, *body) for cell in cells} & set(header) - {""}
-    is_sentence = " " in above[0][0].strip() or len(header) > 2
-    return is_sentence and not recurs and all(filled(cells) == 1 for cells in above)
+    if recurs or any(filled(cells) > 1 for cells in above):
+        return False
+    # A word or two can be a header that names too few columns, unless the next row is plainly one.
+    return len(" ".join(above[0]).split()) > 2 or _names_words(header, body)
+
+
+def _column(body: Sequence[Row], place: int) -> list[str]:
+    return [row[place].strip() for row in body if place < len(row) and row[place].strip()]
+
+
+def _names_words(header: Row, body: Sequence[Row]) -> bool:
+    """Whether it has a usual name for a column, or a cell unlike all those below it."""
+    for place, name in enumerate(map(str.strip, header)):
+        cells = _column(body, place)
+        lacked = (trait for trait in _TRAITS if name and len(cells) > 1 and not trait.search(name))
+        if _USUAL_NAME.fullmatch(name) or any(all(map(each.search, cells)) for each in lacked):
+            return True
+    return False
+
+
+def _has_value_like_those_below(cells: Row, body: Sequence[Row]) -> bool:
+    for place, cell in enumerate(cells):
+        for pattern in (each for each in _VALUES if each.fullmatch(cell.strip())):
+            below = _column(body, place)
+            if sum(bool(pattern.fullmatch(each)) for each in below) * 2 >= len(below) > 0:
+                return not _names_words(cells, body)
+    return False
 
 
 def _names_numbers(header: Row, body: Sequence[Row]) -> bool:
     """Whether it has a word above a column of numbers."""
     for place, name in enumerate(header):
         if name.strip() and not is_number(name) and name.strip() not in ("NA", "nan", "NaN"):
-            cells = [row[place] for row in body if place < len(row) and row[place].strip()]
+            cells = _column(body, place)
             if sum(map(is_number, cells)) * 2 > len(cells):
                 return True
     return False
 
 
 def is_data(cells: Row, body: Sequence[Row]) -> bool:
-    """Whether a first row holds numbers like those below it, and so is no header.
+    """Whether a first row holds values like those below it, and so is no header.
 
     Years, and numbers that count the columns, are names.
     """
     body = body[:_EVIDENCE_ROWS]
     numbers = [cell.strip() for cell in cells if is_number(cell)]
-    if not numbers or not cells[0].strip() or _names_numbers(cells, body):
+    if not cells or not cells[0].strip() or _names_numbers(cells, body):
         return False
+    if not numbers:
+        return _has_value_like_those_below(cells, body)
     if not all(number.isdecimal() and len(number) < 5 for number in numbers):
         return True
     values = list(map(int, numbers))

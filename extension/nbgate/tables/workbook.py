@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, Password
 from nbgate.tables.cells import mixed_column, text_of, type_for
 from nbgate.tables.errors import Unreadable
 from nbgate.tables.header import header_place, is_data
+from nbgate.tables.remarks import some
 from nbgate.tables.table import Table
 
 Grid = list[list[Any]]
@@ -88,6 +89,12 @@ def _column(cells: Sequence[Any], exact: bool) -> pa.Array:
         cells = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
     kind = type_for(kinds)
     return mixed_column(cells, exact=exact) if kind is None else pa.array(cells, kind)
+
+
+def about_formulas(cells: Sequence[tuple[int, int]]) -> str:
+    """A remark on the formulas in these cells, which have no stored result."""
+    named = some([f"{_letters(column)}{row + 1}" for row, column in cells])
+    return f"the formulas in {named} as text, since no spreadsheet program has stored their results"
 
 
 def _letters(column: int) -> str:

@@ -29,6 +29,9 @@ _ELEMENTS = {
     "hyperlink": "hyperlink",
 }
 _ADDRESS = re.compile(r"([A-Z]+)(\d+)")
+_FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
+# A formula's end, with no result after it or with 0.
+_NO_RESULT = re.compile(rb"(f>|<(\w+:)?f [^>]*/>)(</|<(\w+:)?v( ?/>|>0?<))")
 
 
 @dataclass
@@ -39,6 +42,8 @@ class SheetParts:
     """Empty for a cell that shares the formula of another."""
     uncalculated: set[Address] = field(default_factory=set)
     """The formulas whose result is not stored, as when openpyxl has saved them."""
+    zeros: set[Address] = field(default_factory=set)
+    """The formulas whose stored result is 0."""
 
 
 @dataclass
@@ -74,16 +79,36 @@ def parts_of(path: str) -> WorkbookParts | None:
         book = _tree(archive, _WORKBOOK)
         defined = (each.get("name", "") for each in book.iterfind(".//{*}definedName"))
         parts.counts["named range"] = sum(not name.startswith("_xlnm.") for name in defined)
+        is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
         links = _tree(archive, "xl/_rels/workbook.xml.rels")
         targets = {link.get("Id"): link.get("Target", "") for link in links}
         for sheet in book.iterfind(".//{*}sheet"):
             link = next(value for key, value in sheet.items() if key.endswith("}id"))
             member = posixpath.normpath(posixpath.join("/xl", targets[link]))[1:]
             name = sheet.get("name", "")
-            parts.sheets[name] = _sheet(archive, member, parts.counts)
+            parts.sheets[name] = found = _sheet(archive, member, parts.counts)
+            # XlsxWriter stores 0 for every result, and asks Excel to calculate them on opening.
+            if is_stale and len(found.zeros) == len(found.formulas):
+                found.uncalculated = found.zeros
             if sheet.get("state", "visible") != "visible":
                 parts.hidden.add(name)
     return parts
+
+
+def uncalculated_formulas(path: str) -> dict[str, dict[Address, str]]:
+    """The text of each formula that has no stored result, by sheet."""
+    if not zipfile.is_zipfile(path):
+        return {}
+    with zipfile.ZipFile(path) as archive:
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        # Parsing a sheet's XML takes several times as long as reading its values.
+        if not any(_FORMULA.search(x) and _NO_RESULT.search(x) for x in map(archive.read, sheets)):
+            return {}
+    parts = parts_of(path) or WorkbookParts()
+    return {
+        name: {cell: f"={sheet.formulas[cell]}" for cell in sorted(sheet.uncalculated)}
+        for name, sheet in parts.sheets.items()
+    }
 
 
 def _tree(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
@@ -114,6 +139,8 @@ def _note_formulas(sheet: SheetParts, cells: ElementTree.Element, row: int) -> N
             sheet.formulas[row, column] = formula.text or ""
             if not cell.findtext("{*}v") and cell.get("t") != "str":
                 sheet.uncalculated.add((row, column))
+            elif cell.findtext("{*}v") == "0":
+                sheet.zeros.add((row, column))
 
 
 def _column(letters: str) -> int:

@@ -41,12 +41,15 @@ def _window(path: str, first: int, room: int) -> dict[str, object]:
 def _lines(path: str) -> Iterator[str]:
     """Each sheet as CSV from its first row on, below a line with its name."""
     from nbgate.tables.cells import text_of
-    from nbgate.tables.workbook import Workbook
+    from nbgate.tables.workbook import Workbook, about_formulas
+    from nbgate.tables.workbook_parts import uncalculated_formulas
 
-    book = Workbook(path)
+    book, uncalculated = Workbook(path), uncalculated_formulas(path)
     for sheet in book.sheets:
-        rows, text = book.grid(sheet), io.StringIO()
-        yield f"## Sheet {json.dumps(sheet, ensure_ascii=False)}, rows: {len(rows):,}"
+        formulas = uncalculated.get(sheet)
+        rows, text = book.grid(sheet, formulas), io.StringIO()
+        remark = f", with {about_formulas(list(formulas))}" if formulas else ""
+        yield f"## Sheet {json.dumps(sheet, ensure_ascii=False)}, rows: {len(rows):,}{remark}"
         cells = (["" if cell is None else text_of(cell) for cell in row] for row in rows)
         csv.writer(text, lineterminator="\n").writerows(cells)
         yield from text.getvalue().split("\n")[:-1]

@@ -22,11 +22,12 @@ def read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
-    def read(content, select="*", name="a.csv"):
+    def read(content, select="*", name="a.csv", source=None):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         with closing(duckdb.connect()) as connection:
-            notes, _ = shadow(connection, [DataFile(name=name)])
-            return connection.execute(f"SELECT {select} FROM '{name}'").fetchall(), " ".join(notes)
+            notes, _ = shadow(connection, [DataFile(name=source or name)])
+            rows = connection.execute(f"SELECT {select} FROM '{source or name}'").fetchall()
+            return rows, " ".join(notes)
 
     return read
 
@@ -230,6 +231,28 @@ SEEN = {
     ),
     "a telephone number": ("a,b\n+4930123,x", [("+4930123", "x")], "plus sign"),
     "no header": ("5.1,x\n4.9,y", [(5.1, "x"), (4.9, "y")], "with no header"),
+    "colours with no header": (
+        "#ff0000,red\n#00ff00,green\nblue,blue\n",
+        [("#ff0000", "red"), ("#00ff00", "green"), ("blue", "blue")],
+        "with no header",
+    ),
+    "ranks with no header": (
+        "#1,5.5\n#2,4.5\nlast,3",
+        [("#1", 5.5), ("#2", 4.5), ("last", 3)],
+        "no",
+    ),
+    "mail with no header": (
+        "Ann,a@example.org\nBo,b@example.org",
+        [("Ann", "a@example.org"), ("Bo", "b@example.org")],
+        "with no header",
+    ),
+    "codes that would merge": (
+        "id,icd\n1,250.10\n2,250.1\n3,250.00\n4,250.0",
+        [(1, "250.10"), (2, "250.1"), (3, "250.00"), (4, "250.0")],
+        "icd as text, since 250.0 and 250.00 can be different codes",
+    ),
+    "codes with a comma": ("a;b\n1,10;x\n1,1;y", [("1,10", "x"), ("1,1", "y")], "different codes"),
+    "padded numbers": ("a,b\n1.50,1\n1.50,1.0\n2.5,10", [(1.5, 1), (1.5, 1), (2.5, 10)], ""),
     "a number among the names": ("dose,0.5\n1,2\n3,4", [(1, 2), (3, 4)], ""),
     "a blank line in one column": ('a\n1\n\n""\n2\n', [(1,), (None,), (2,)], ""),
 }
@@ -241,6 +264,28 @@ def test_no_guess_changes_a_value_or_drops_a_row(read, case):
     found, note = read(content)
     assert found == rows
     assert said in note if said else not note
+
+
+@pytest.mark.parametrize("header", ["name", "Full name"])
+def test_a_short_header_is_not_taken_for_a_title(read, header):
+    with pytest.raises(ValueError, match="line 2 has 3 cells"):
+        read(f"{header}\nAnn,Oslo,x\nBo,Rome,y\nCy,Bern,z")
+
+
+@pytest.mark.parametrize(
+    ("title", "header"),
+    [
+        ("Staff", "who,town"),
+        ("Staff list", "Name,Town"),
+        ("Staff by town", "Who,Town"),
+        ("#Staff", "Who,Town"),
+        ("Staff\n", "Who,Town"),
+    ],
+)
+def test_a_title_above_words_is_skipped_and_quoted(read, title, header):
+    rows, note = read(f"{title}\n{header}\nAnn,Oslo\nBo,Rome\n")
+    assert rows == [("Ann", "Oslo"), ("Bo", "Rome")]
+    assert f"without {title.strip()!r}" in note
 
 
 def test_columns_keep_their_names_and_are_told_apart(read):
@@ -277,6 +322,53 @@ def test_a_file_keeps_its_short_name_and_needs_no_quotes(harness):
     assert harness.rows(query) == [[2403.5]]
 
 
-def test_a_glob_is_left_to_duckdb_and_that_is_pointed_out(harness):
-    harness.site.write("a.csv", GERMAN)
-    assert "FROM 'a.csv' would read it so" in harness.call("FROM '*.csv'").text
+@pytest.mark.parametrize("case", SEEN)
+def test_a_glob_reads_each_file_as_its_name_would(read, tmp_path, case):
+    content, rows, said = SEEN[case]
+    (tmp_path / "a.csv").write_text(content)
+    found, note = read(content, name="b.csv", source="*.csv")
+    assert found == rows * 2
+    assert said in note if said else not note
+
+
+def test_a_glob_has_one_type_for_each_column_and_matches_columns_by_name(read, tmp_path):
+    (tmp_path / "a.csv").write_text("zip,n\n12345,1\n,\n")
+    (tmp_path / "b.csv").write_text("")
+    rows, note = read("Counts\n\nN,zip,x\n1.5,01234,y\n", name="c.csv", source="*.csv")
+    assert rows == [("12345", 1, None), ("01234", 1.5, "y")]
+    assert "in c.csv, from line 3 on" in note
+    assert "missing from a.csv" in note
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ("id,name\n1,Ann\n2,Lee, Jo\n3,Bo\n4,Cy", "in b.csv, line 3 has 3 cells"),
+        ("2,Bo\n3,Cy\n", "only one of a.csv and b.csv seems to have a header"),
+        ("x,y\n2,Bo\n", "no column name in common"),
+        ("id;name\n007;Bo\n", "id is BIGINT in one and VARCHAR in the other"),
+    ],
+)
+def test_a_glob_names_the_file_that_does_not_fit(read, tmp_path, content, why):
+    (tmp_path / "a.csv").write_text("id,name\n1,Ann\n")
+    with pytest.raises(ValueError, match=why):
+        read(content, name="b.csv", source="*.csv")
+
+
+def test_a_globs_folders_add_columns_and_replace_none(harness):
+    harness.site.write("lr=0.1/year=2024/a.csv", "lr,loss\n0.1,2\n0.01,1\n")
+    harness.site.write("lr=0.1/year=2025/a.csv", "lr;loss\n0,5;3\n")
+    rows = [[0.1, 2, 2024], [0.01, 1, 2024], [0.5, 3, 2025]]
+    assert harness.rows("FROM '**/*.csv'") == harness.rows("FROM read_csv('*/*/*.csv')") == rows
+
+
+def test_a_glob_gives_filename_and_finds_what_the_query_wrote(harness):
+    harness.site.write("d/a.csv", GERMAN)
+    query = "SELECT filename, count(*), sum(mass) FROM 'd/*.csv' GROUP BY 1"
+    assert harness.rows(query) == [["d/a.csv", 3, 1201.75]]
+    result = harness.call("SELECT *, filename FROM 'd/*.csv'")
+    assert result.value["columns"] == ["id", "city", "mass", "filename"]
+    assert "was read by DuckDB alone" in result.text
+    harness.site.write("e/a.csv", "n\n1\n")
+    query = "COPY (SELECT 2 AS n) TO 'e/b.csv'; FROM 'e/*.csv'"
+    assert "2 rows, 1 column" in harness.call(query).text

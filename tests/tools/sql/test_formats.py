@@ -1,6 +1,8 @@
 """Workbooks, pandas' indexes and odd paths, through a real gate."""
 
+import re
 import unicodedata
+import zipfile
 from datetime import date, datetime
 
 import pandas as pd
@@ -72,10 +74,42 @@ def book(harness):
 def test_a_workbook_is_read_by_sheet_and_its_dates_are_dates(harness, book):
     result = harness.call("SELECT id, month(day), zip FROM 'a.xlsx'")
     assert result.value["rows"] == [[1, 1, "01234"], [2, 2, "56789"]]
-    assert "its first sheet, of 'Orders', 'It''s late'; from row 3 on; zip as text" in result.text
+    assert "its first sheet, of 'Orders', 'It''s late'; from row 3 on" in result.text
+    assert "without 'Orders of 2024'; zip as text" in result.text
     query = """SELECT hour("at") FROM read_xlsx('a.xlsx', sheet = 'It''s late')"""
     assert harness.rows(query) == [[23]]
     assert "Its sheets are 'Orders'" in harness.call("FROM read_xlsx('a.xlsx', sheet = 'x')").text
+
+
+def sheet(harness, rows):
+    book = Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(harness.site.workspace / "a.xlsx")
+
+
+def test_a_short_header_in_a_sheet_costs_no_row(harness):
+    rows = [["Ann", "Oslo", "x"], ["Bo", "Rome", "y"]]
+    sheet(harness, [["name"], *rows])
+    result = harness.call("FROM 'a.xlsx'")
+    assert result.value["rows"] == rows
+    assert "row 1 as the header, though it leaves columns unnamed" in result.text
+
+
+@pytest.mark.parametrize("stored", [b"", b"0"], ids=["as openpyxl", "as XlsxWriter"])
+def test_a_formula_with_no_stored_result_is_shown_and_named(harness, stored):
+    sheet(harness, [["id", "twice"], [1, "=A2*2"], [2, "=A3*2"]])
+    path = harness.site.workspace / "a.xlsx"
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>%s</v>" % stored, content))
+    result = harness.call("FROM 'a.xlsx'")
+    assert result.value["rows"] == [[1, "=A2*2"], [2, "=A3*2"]]
+    shown = harness.driver.call("read_file", {"path": "a.xlsx"}).text
+    assert "2,=A3*2" in shown
+    assert all("the formulas in B2, B3 as text" in text for text in (result.text, shown))
 
 
 def test_read_file_shows_a_workbook_in_parts(harness, book):

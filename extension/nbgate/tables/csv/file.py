@@ -8,7 +8,7 @@ written again in regular form by `csv`, which also names the line that makes a f
 import csv
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -18,7 +18,7 @@ import pyarrow as pa
 from nbgate.tables.compression import unpacked
 from nbgate.tables.csv.layout import encoding_of, layout_of
 from nbgate.tables.errors import Unreadable
-from nbgate.tables.quoting import literal, one_file
+from nbgate.tables.quoting import exact_files, literal
 from nbgate.tables.table import BATCH_ROWS, Table
 from nbgate.texts.encodings import Encoding
 
@@ -47,15 +47,27 @@ class CsvFile:
     @property
     def query(self) -> str:
         """SQL for its rows, in the columns c0, c1 and so on. If it fails, try `make_regular`."""
+        return self.query_with([])
+
+    def query_with(self, others: Sequence["CsvFile"]) -> str:
+        """Like `query`, followed by the rows of files that have the same `options`."""
+        files = exact_files([file._regular for file in (self, *others)])
+        return (
+            f"SELECT {', '.join(f'c{n}' for n in range(len(self.names)))} "
+            f"FROM system.main.read_csv({files}, {self.options})"
+        )
+
+    @property
+    def options(self) -> str:
+        """Those with which DuckDB's `read_csv` splits it."""
         is_copy = self._regular != self.path
         columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(self._width))
         return (
-            f"SELECT {', '.join(f'c{n}' for n in range(len(self.names)))} "
-            f"FROM system.main.read_csv({one_file(self._regular)}, auto_detect = false, "
-            f"columns = {{{columns}}}, header = {self.layout.has_header and not is_copy}, "
+            f"auto_detect = false, columns = {{{columns}}}, "
+            f"header = {self.layout.has_header and not is_copy}, "
             f"delim = {literal(',' if is_copy else self.layout.delimiter)}, quote = '\"', "
             f"escape = '\"', strict_mode = true, compression = 'none', "
-            f"max_line_size = {self._longest})"
+            f"max_line_size = {self._longest}"
         )
 
     def make_regular(self) -> bool:

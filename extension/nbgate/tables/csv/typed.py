@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import duckdb
 
 from nbgate.tables.csv import text_columns
 from nbgate.tables.csv.file import CsvFile
+from nbgate.tables.csv.parts import CsvPart, column_names, text_query
 from nbgate.tables.csv.spelling import (
     INTEGERS,
     NUMBERS,
@@ -24,15 +26,16 @@ from nbgate.tables.csv.spelling import (
     shapes_in,
     value_of,
 )
+from nbgate.tables.errors import Unreadable
+from nbgate.tables.long_numbers import DIGITS, exact_type
 from nbgate.tables.quoting import literal, quoted
-from nbgate.tables.table import sql_names
+from nbgate.tables.remarks import about_columns, skipped, some
 
 CHECKED_BYTES = 512 * 2**20
 CHECKED_ROWS = 1_000_000
 """Of a file that is larger than `CHECKED_BYTES`, these rows decide the types."""
 
-_MAX_NAMES = 8
-_MAX_DECIMAL = 38
+_MAX_REMARKS = 16
 _GAPS = "with NA and the like as NULL"
 _TOTAL = re.compile(rb'[",;\t ]*((grand )?totals?|summe?|gesamt)[":]*[,;\t|]', re.IGNORECASE)
 
@@ -45,28 +48,46 @@ class _Reading:
     remark: str = ""
 
 
-def typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[str, list[str]]:
-    """SQL for the file's rows, and remarks on whatever was not plain."""
+def typed_query(
+    connection: duckdb.DuckDBPyConnection, parts: Sequence[CsvPart]
+) -> tuple[str, list[str]]:
+    """SQL for the rows of files with one delimiter, and remarks on whatever was not plain."""
     try:
-        return _typed_query(connection, file)
+        return _typed_query(connection, parts)
     except duckdb.InvalidInputException:
-        if not file.make_regular():
+        if not sum(_mend(connection, part) for part in parts):
             raise
-        return _typed_query(connection, file)
+        return _typed_query(connection, parts)
 
 
-def _typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[str, list[str]]:
-    names = {f"c{n}": name for n, name in enumerate(sql_names(file.names))}
-    is_large = os.path.getsize(file.path) > CHECKED_BYTES
-    rows = f"{file.query} LIMIT {CHECKED_ROWS}" if is_large else file.query
-    is_empty = f"coalesce({', '.join(names)}) IS NULL" if len(names) > 1 else "false"
-    shapes, has_empty = _shapes(connection, rows, list(names), is_empty)
-    mark = decimal_mark(shapes.values(), file.layout.delimiter)
-    mark = "," if file.layout.has_decimal_commas else mark
+def _mend(connection: duckdb.DuckDBPyConnection, part: CsvPart) -> bool:
+    """Make it regular if DuckDB cannot split it. Returns whether that was done."""
+    try:
+        connection.execute(f"SELECT count(COLUMNS(*)) FROM ({part.file.query})").fetchall()
+    except duckdb.InvalidInputException:
+        try:
+            return part.file.make_regular()
+        except Unreadable as why:
+            raise Unreadable(f"in {part.name}, {why}" if part.name else str(why)) from None
+    return False
+
+
+def _typed_query(
+    connection: duckdb.DuckDBPyConnection, parts: Sequence[CsvPart]
+) -> tuple[str, list[str]]:
+    names = {f"c{n}": name for n, name in enumerate(column_names(parts))}
+    cells, delimiter = text_query(parts, list(names.values())), parts[0].file.layout.delimiter
+    is_large = any(os.path.getsize(part.file.path) > CHECKED_BYTES for part in parts)
+    rows = f"FROM ({cells}) LIMIT {CHECKED_ROWS}" if is_large else cells
+    shapes, has_empty, padded = _shapes(connection, rows, list(names))
+    mark = decimal_mark(shapes.values(), delimiter)
+    mark = "," if any(part.file.layout.has_decimal_commas for part in parts) else mark
     readings = {
-        column: _reading(connection, rows, column, shape, mark, file.layout.delimiter)
+        column: _reading(connection, rows, column, shape, mark, delimiter)
         for column, shape in shapes.items()
     }
+    notations = {column: notation_of(shapes[column], mark, delimiter) for column in padded}
+    readings |= _codes(connection, rows, {c: n for c, n in notations.items() if n})
     words = [column for column, shape in shapes.items() if readings[column] == _Reading(column)]
     for column, (expression, remark) in text_columns.dates(connection, rows, words).items():
         readings[column] = _Reading(expression, remark)
@@ -74,31 +95,64 @@ def _typed_query(connection: duckdb.DuckDBPyConnection, file: CsvFile) -> tuple[
     has_gaps = any(_GAPS in reading.remark for reading in readings.values())
     said = [(column, reading.remark) for column, reading in readings.items() if reading.remark]
     said += text_columns.oddities(connection, rows, words, has_gaps=has_gaps)
-    remarks = [*_about_file(file, has_empty), *_about_columns(said, names)]
+    remarks = _about_parts(parts) + ["empty rows left out"] * has_empty
+    remarks += about_columns((names[column], remark) for column, remark in said)
     selected = {column: reading.expression for column, reading in readings.items()}
     if is_large:
         remarks.append(f"types from its first {CHECKED_ROWS:,} rows (`types`)")
         selected = {c: _guarded(c, names[c], selected[c], shapes[c]) for c in selected}
     columns = ", ".join(f"{selected[column]} AS {quoted(name)}" for column, name in names.items())
-    where = f" WHERE NOT ({is_empty})" if has_empty or is_large else ""
-    return f"SELECT {columns} FROM ({file.query}{where})", remarks
+    where = " WHERE NOT is_empty" if has_empty or is_large else ""
+    return f"SELECT {columns} FROM ({cells}){where}", remarks
 
 
 def _shapes(
-    connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str], is_empty: str
-) -> tuple[dict[str, Shape], bool]:
-    """The shape of each column, and whether any row `is_empty`.
+    connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str]
+) -> tuple[dict[str, Shape], bool, list[str]]:
+    """Each column's shape, whether any row is empty, and the columns with numbers like 1.50.
 
     The first rows suggest a shape, and one quick pass confirms most. Only the others take longer.
     """
     early = shapes_in(connection, f"FROM ({rows}) LIMIT {SAMPLE_ROWS}", columns)
     shapes = dict(zip(columns, early, strict=True))
     typed = [column for column, shape in shapes.items() if Shape.TEXT not in shape]
-    tests = [f"bool_or({is_empty})", *(f"bool_and({is_usual(c, shapes[c])})" for c in typed)]
-    has_empty, *holds = connection.execute(f"SELECT {', '.join(tests)} FROM ({rows})").fetchall()[0]
+    tests = ", ".join(
+        f"[bool_and({is_usual(c, shapes[c])}), bool_or({_is_padded(c)})]" for c in typed
+    )
+    query = f"SELECT bool_or(is_empty), {tests} FROM ({rows})"
+    has_empty, *found = connection.execute(query).fetchall()[0]
+    holds = [hold for hold, _ in found]
+    padded = [column for column, (_, is_padded) in zip(typed, found, strict=True) if is_padded]
     others = [column for column, hold in zip(typed, holds, strict=True) if hold is False]
     shapes.update(zip(others, shapes_in(connection, rows, others), strict=True))
-    return shapes, bool(has_empty)
+    return shapes, bool(has_empty), padded
+
+
+def _is_padded(column: str) -> str:
+    ends = f"suffix({column}, '0') OR suffix({column}, ' ')"
+    return rf"CASE WHEN {ends} THEN regexp_matches({column}, '[.,]\d+0 *$') END"
+
+
+def _codes(
+    connection: duckdb.DuckDBPyConnection, rows: str, notations: dict[str, Notation]
+) -> dict[str, _Reading]:
+    """Keep as text each column with both 250.1 and 250.10, which can be different codes."""
+    if not notations:
+        return {}
+    columns = list(notations)
+    marks = [literal("," if each is Notation.COMMA else ".") for each in notations.values()]
+    cells = (
+        f"SELECT DISTINCT unnest(range({len(columns)})) n, unnest([{', '.join(marks)}]) mark, "
+        f"unnest([{', '.join(columns)}]) cell FROM ({rows})"
+    )
+    pairs = (
+        f"SELECT n, [min(v), max(v)] pair FROM (SELECT *, trim(cell) v FROM ({cells})) "
+        "WHERE regexp_full_match(split_part(v, mark, 2), '[0-9]+') "
+        "GROUP BY n, rtrim(v, '0') HAVING min(v) <> max(v)"
+    )
+    found = connection.execute(f"SELECT n, min(pair) FROM ({pairs}) GROUP BY n").fetchall()
+    why = "as text, since {} and {} can be different codes (a cast makes them one number)"
+    return {columns[n]: _Reading(columns[n], why.format(*pair)) for n, pair in found}
 
 
 def _reading(
@@ -150,15 +204,9 @@ def _why_text(shape: Shape) -> str:
 def _exactly(connection: duckdb.DuckDBPyConnection, rows: str, column: str) -> _Reading:
     """For numbers with more digits than a DOUBLE keeps."""
     value = value_of(column)
-    whole, places, is_plain = connection.execute(
-        "SELECT max(length(ltrim(split_part(v, '.', 1), '+-'))), "
-        "max(length(split_part(v, '.', 2))), bool_and(regexp_full_match(v, '[-+.0-9]+')) "
-        f"FROM (SELECT {value} AS v FROM ({rows}))"
-    ).fetchall()[0]
-    if not is_plain or whole + places > _MAX_DECIMAL:
-        return _Reading(column, "as text, since no type of number keeps all its digits")
-    kind = f"DECIMAL({_MAX_DECIMAL}, {places})"
-    return _Reading(f"{value}::{kind}", f"as {kind}, which keeps all its digits")
+    query = f"SELECT {DIGITS} FROM (SELECT {value} AS v FROM ({rows}))"
+    kind, remark = exact_type(*connection.execute(query).fetchall()[0])
+    return _Reading(column if kind == "VARCHAR" else f"{value}::{kind}", remark)
 
 
 def _guarded(column: str, name: str, expression: str, shape: Shape) -> str:
@@ -174,7 +222,19 @@ def _guarded(column: str, name: str, expression: str, shape: Shape) -> str:
     return f"CASE WHEN {is_odd} THEN error({why} || {column}) ELSE {expression} END"
 
 
-def _about_file(file: CsvFile, has_empty_rows: bool) -> list[str]:
+def _about_parts(parts: Sequence[CsvPart]) -> list[str]:
+    """A remark that is not about all the files names those that it is about."""
+    about: dict[str, list[str]] = {}
+    for part in parts:
+        for remark in _about_file(part.file):
+            about.setdefault(remark, []).append(part.name)
+    return [
+        remark if len(names) == len(parts) else f"in {some(names)}, {remark}"
+        for remark, names in about.items()
+    ][:_MAX_REMARKS]
+
+
+def _about_file(file: CsvFile) -> list[str]:
     layout = file.layout
     guessed = ", by a guess" if layout.encoding.guessed else ""
     with open(file.path, "rb") as content:
@@ -186,20 +246,9 @@ def _about_file(file: CsvFile, has_empty_rows: bool) -> list[str]:
         f"as {layout.encoding.name}{guessed} (`encoding`)": layout.encoding.codec != "utf-8",
         f"split at {layout.delimiter!r} (`delim`)": is_split,
         "as one column, like its first line (`delim`)": len(file.names) == 1 and has_others,
-        f"from line {len(layout.title) + 1} on (`skip`)": layout.title,
-        "with no header, since its first row holds numbers (`header`)": not layout.has_header,
+        f"from line {len(layout.title) + 1} on{skipped(layout.title)} (`skip`)": layout.title,
+        "with no header, since its first row holds values (`header`)": not layout.has_header,
         "without the space after each delimiter": layout.spaced,
-        "empty rows left out": has_empty_rows,
         "its last row kept, though it looks like a total": _TOTAL.match(last),
     }
     return [*(remark for remark, holds in remarks.items() if holds), *file.notes]
-
-
-def _about_columns(said: list[tuple[str, str]], names: dict[str, str]) -> list[str]:
-    groups: dict[str, list[str]] = {}
-    for column, remark in said:
-        groups.setdefault(remark, []).append(names[column])
-    return [
-        f"{', '.join(each[:_MAX_NAMES])}{' and more' if each[_MAX_NAMES:] else ''} {remark}"
-        for remark, each in groups.items()
-    ][: 2 * _MAX_NAMES]

@@ -57,6 +57,8 @@ class DataFile(JsonData):
     """The function that the query reads it with, unless it stands as a table."""
     options: bool = False
     sheet: str = ""
+    with_filename: bool = False
+    """Whether the query names `filename`, a column that DuckDB offers but leaves out of `*`."""
 
 
 @dataclass(frozen=True)

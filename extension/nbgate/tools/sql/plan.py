@@ -164,12 +164,24 @@ class SqlPlan(Plan):
     def _job(self, steps: list[SqlStep], seconds: float) -> SqlJob:
         written = {file.name for file in self._files if file.written}
         read = [file for file in self._files if file.is_table and file.name not in written]
+        # A glob must match what an earlier statement writes, so it cannot be expanded at the start.
+        is_late = bool(written) and len(self._statements) > 1
+        files = tuple(
+            DataFile(
+                f.name,
+                f.reader,
+                f.options or (is_late and f.has_wildcard),
+                f.sheet,
+                f.with_filename,
+            )
+            for f in read
+        )
         return SqlJob(
             steps=tuple(steps),
             seconds=seconds,
             max_rows=job.MAX_ROWS,
             max_bytes=job.MAX_BYTES,
-            files=tuple(DataFile(f.name, f.reader, f.options, f.sheet) for f in read),
+            files=files,
         )
 
     def _changes(self) -> tuple[Change, ...]:

@@ -6,7 +6,7 @@ DuckDB's function of that name. So the statement runs as it was judged.
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import duckdb
@@ -16,6 +16,7 @@ from nbgate.tables import formats
 from nbgate.tables.errors import Unreadable
 from nbgate.tables.paths import as_stored, difference, look_alike
 from nbgate.tables.quoting import literal, quoted
+from nbgate.tables.remarks import skipped
 from nbgate.tables.table import Table, sql_names
 from nbgate.texts.binary import Binary
 from nbgate.tools.sql.job import SHEET_READER, DataFile
@@ -36,19 +37,27 @@ class _Reading:
     """None if it is left to DuckDB."""
     remarks: list[str] = field(default_factory=list)
     advice: str = ""
+    is_advisory: bool = False
+    """Whether the remarks tell how nbgate would have read what is left to DuckDB."""
 
 
 def shadow(
     connection: duckdb.DuckDBPyConnection, files: Sequence[DataFile]
 ) -> tuple[list[str], bool]:
     """Make the views. Returns a note on each unusual file, and whether any reading is adapted."""
-    files = [_example(f) for f in files if f.reader is None or f.reader in _READ_AS]
+    files = [file for file in files if file.reader is None or file.reader in _READ_AS]
     # A macro cannot pass options on, so it stands in only for a function that is never given any.
-    optioned = {file.reader for file in files if file.options}
-    files = [replace(file, options=file.reader in optioned) for file in files]
+    optioned = {file.reader for file in files if file.options and file.reader}
+    named = {file.name for file in files if file.with_filename}
+    own = {file.name for file in files if file.options and not file.reader and _is_glob(file)}
+    files = [
+        replace(f, options=f.reader in optioned or f.name in own, with_filename=f.name in named)
+        for f in files
+    ]
     distinct = {_view(file): file for file in sorted(files, key=lambda file: not file.options)}
     readings = {name: _reading(connection, file) for name, file in distinct.items()}
     viewed = {name: found.query for name, found in readings.items() if found.query}
+    viewed = {name: query for name, query in viewed.items() if name not in own}
     if len({name.lower() for name in viewed}) < len(viewed):
         raise ValueError("Two files' names differ only by case. Write one of them as './name'.")
     for name, query in viewed.items():
@@ -60,10 +69,10 @@ def shadow(
         reading = readings[_view(file)]
         if not (said := "; ".join(reading.remarks)):
             continue
-        if file.options:
+        if file.options or reading.is_advisory:
             notes.append(
                 f"{file.name} was read by DuckDB alone, which may be wrong. "
-                f"FROM {literal(file.name)} would read it so: {said}."
+                f"nbgate's own reader would read it so: {said}."
             )
         else:
             adapted = True
@@ -79,12 +88,8 @@ def _path(name: str) -> str:
     return os.path.expanduser(as_stored(name))
 
 
-def _example(file: DataFile) -> DataFile:
-    """No view stands in for a glob, but its first file shows what may go wrong."""
-    is_glob = glob.has_magic(file.name) and not os.path.lexists(_path(file.name))
-    if is_glob and (first := next(glob.iglob(file.name, recursive=True), None)):
-        return DataFile(name=first, reader="glob", options=True)
-    return file
+def _is_glob(file: DataFile) -> bool:
+    return glob.has_magic(file.name) and not os.path.lexists(_path(file.name))
 
 
 def _stand_in(connection: duckdb.DuckDBPyConnection, reader: str, viewed: list[str]) -> None:
@@ -100,6 +105,8 @@ def _stand_in(connection: duckdb.DuckDBPyConnection, reader: str, viewed: list[s
 
 def _reading(connection: duckdb.DuckDBPyConnection, file: DataFile) -> _Reading:
     path = _path(file.name)
+    if _is_glob(file):
+        return _glob(connection, path, file)
     if not os.path.lexists(path) and (other := look_alike(path)):
         sign = difference(os.path.basename(path), other)
         raise ValueError(f"{file.name} does not exist, but {other} does.{sign}")
@@ -109,10 +116,38 @@ def _reading(connection: duckdb.DuckDBPyConnection, file: DataFile) -> _Reading:
         return _Reading()  # DuckDB's own error is the one that helps.
     kind = formats.format_of_file(path, path) or formats.format_by_name(path)
     kind = _READ_AS.get(file.reader or "", kind) if kind is None or kind.is_text else kind
-    if file.options and kind is not formats.CSV:
+    if file.options and kind not in (formats.CSV, formats.RECORDS):
         return _Reading()
+    return _attempt(file, kind, lambda: _read(connection, kind, path, file))
+
+
+def _glob(connection: duckdb.DuckDBPyConnection, pattern: str, file: DataFile) -> _Reading:
+    kind = _READ_AS.get(file.reader or "") or formats.format_by_name(pattern)
+    if kind not in (formats.CSV, formats.RECORDS):
+        return _Reading()
+
+    def read() -> _Reading:
+        found = connection.execute("FROM system.main.glob(?) ORDER BY 1", [pattern]).fetchall()
+        if not (paths := [path for (path,) in found]):
+            return _Reading()
+        # DuckDB will read them, and the first is enough to show what may go wrong.
+        paths = paths[:1] if file.options else paths
+        if kind is formats.CSV:
+            from nbgate.tools.sql.engines.globs import csv_query
+
+            query, said = csv_query(connection, paths, with_filename=file.with_filename)
+            return _Reading(None if file.options else query, said, _CSV_ADVICE)
+        reading = _records(connection, paths)
+        if file.options or file.with_filename or any("=" in os.path.dirname(p) for p in paths):
+            return replace(reading, query=None, is_advisory=True)
+        return reading
+
+    return _attempt(file, kind, read)
+
+
+def _attempt(file: DataFile, kind: formats.Format | None, read: Callable[[], _Reading]) -> _Reading:
     try:
-        return _read(connection, kind, path, file)
+        return read()
     except Binary as what:
         return _refusal(file, f"it is {what}, not text")
     except Unreadable as why:
@@ -126,15 +161,14 @@ def _read(
 ) -> _Reading:
     if kind is formats.CSV:
         from nbgate.tables.csv.file import CsvFile
+        from nbgate.tables.csv.parts import CsvPart
         from nbgate.tables.csv.typed import typed_query
 
         if not (text := CsvFile(path)).names:
             return _Reading(None, ["as no rows, since it is empty"])
-        return _Reading(*typed_query(connection, text), _CSV_ADVICE)
+        return _Reading(*typed_query(connection, [CsvPart(text)]), _CSV_ADVICE)
     if kind is formats.RECORDS:
-        from nbgate.tables.records import RecordsFile
-
-        return _Reading(RecordsFile(path).typed_query(connection))
+        return _records(connection, [path])
     if kind is formats.PARQUET:
         from nbgate.tables.columnar import parquet_query
 
@@ -146,22 +180,35 @@ def _read(
     return _sheet(connection, path, file) if kind is formats.WORKBOOK else _Reading()
 
 
+def _records(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> _Reading:
+    from nbgate.tables.records import RecordsFile
+    from nbgate.tables.typed_records import typed_query
+
+    return _Reading(*typed_query(connection, list(map(RecordsFile, paths))))
+
+
 def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> _Reading:
-    from nbgate.tables.workbook import Workbook, sheet_table
+    from nbgate.tables.workbook import Workbook, about_formulas, sheet_table
+    from nbgate.tables.workbook_parts import uncalculated_formulas
 
     book = Workbook(path)
     listed = ", ".join(map(literal, book.sheets[:_MAX_NAMES]))
     wanted = [name for name in book.sheets if name.casefold() == file.sheet.casefold()]
     if not (sheets := wanted if file.sheet else book.sheets):
         raise Unreadable(f"it has no sheet {literal(file.sheet)}. Its sheets are {listed}")
-    table = sheet_table(book.grid(sheets[0]), exact=False)
+    formulas = uncalculated_formulas(path).get(sheets[0], {})
+    table = sheet_table(book.grid(sheets[0], formulas), exact=False)
     if not table.names:
         raise Unreadable(f"the sheet {literal(sheets[0])} is empty. Its sheets are {listed}")
     has_others = len(sheets) > 1
     remarks = {
         f"its first sheet, of {listed}": has_others,
-        f"from row {len(table.title) + 1} on": table.title,
-        "with no header, since its first row holds numbers": not table.has_header,
+        f"from row {len(table.title) + 1} on{skipped(table.title)}": table.title,
+        f"row {len(table.title) + 1} as the header, though it leaves columns unnamed": (
+            "" in table.names[1:]
+        ),
+        about_formulas(list(formulas)): formulas,
+        "with no header, since its first row holds values": not table.has_header,
     }
     said = [remark for remark, holds in remarks.items() if holds]
     if mixed := [sql_names(table.names)[place] for place in sorted(table.mixed)]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -39,6 +39,12 @@ class NamedFile:
     options: bool = False
     """Whether the statement says how to read it."""
     sheet: str = ""
+    with_filename: bool = False
+    """Whether it is a glob, in a statement that names DuckDB's column `filename`."""
+
+    @property
+    def has_wildcard(self) -> bool:
+        return bool(_GLOB.search(self.name))
 
     def path(self, cwd: str) -> str:
         """The file, or the folder in which a glob looks. A name is a glob if no file has it."""
@@ -56,6 +62,13 @@ class NamedFile:
 def files_in(statement: Statement) -> list[NamedFile]:
     tree = statement.tree or _inner(statement)
     found = [*_targets(tree), *_tables(tree), *_arguments(tree)] if tree else []
+    if tree and any(column.name.lower() == "filename" for column in tree.find_all(exp.Column)):
+        # A view has no hidden columns, so beside `*` only DuckDB's own reader can give this one.
+        has_star = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
+        found = [
+            replace(f, with_filename=True, options=f.options or has_star) if f.has_wildcard else f
+            for f in found
+        ]
     return [file for file in found if file.name and not _URL.match(file.name)]
 
 
