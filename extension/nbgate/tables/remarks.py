@@ -1,10 +1,12 @@
 """Word the remarks on how a file was read."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 _MAX_NAMES = 8
 _MAX_TITLE_LINES = 3
 _MAX_TITLE = 60
+_TOTAL = re.compile(r'[",;\t ]*((grand )?totals?|summe?|gesamt)[":]*[,;\t|]', re.IGNORECASE)
 
 
 def some(names: Sequence[str]) -> str:
@@ -17,6 +19,10 @@ def about_columns(said: Iterable[tuple[str, str]]) -> list[str]:
     for name, remark in said:
         groups.setdefault(remark, []).append(name)
     return [f"{some(names)} {remark}" for remark, names in groups.items()][: 2 * _MAX_NAMES]
+
+
+def about_last_row(line: str) -> list[str]:
+    return ["its last row kept, though it looks like a total"] if _TOTAL.match(line) else []
 
 
 def skipped(title: Sequence[str]) -> str:

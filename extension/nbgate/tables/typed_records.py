@@ -8,6 +8,7 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from nbgate.tables.csv.spelling import OTHER_TYPES, shapes_in
+from nbgate.tables.csv.text_columns import about_strings
 from nbgate.tables.long_numbers import DIGITS, LONG_JSON_NUMBER, as_json_strings, exact_type
 from nbgate.tables.quoting import exact_files, literal, quoted
 from nbgate.tables.records import RecordsFile
@@ -63,6 +64,9 @@ def typed_query(
     final = types(lambda field: kinds.get(field, field.kind))
     columns = ", ".join(f"{quoted(n)}::{kind} AS {quoted(n)}" for n, kind in final.items())
     said = [(field.name, remark) for field, (_, remark) in chosen.items()]
+    explained = {name for name, _ in said}
+    words = [name for name, kind in final.items() if kind == "VARCHAR" and name not in explained]
+    said += about_strings(connection, plain, words)
     return f"SELECT {columns} FROM ({plain})", about_columns(said)
 
 

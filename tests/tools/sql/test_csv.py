@@ -355,6 +355,14 @@ def test_a_glob_names_the_file_that_does_not_fit(read, tmp_path, content, why):
         read(content, name="b.csv", source="*.csv")
 
 
+def test_each_row_of_a_glob_has_its_own_folders_value(read, tmp_path):
+    for day in range(10, 50):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}/a.csv").write_text(f"b,a\nx,{day}\ny,{day}\n")
+    rows, _ = read("a,b\n49,z\n", "a, day", name="day=49/b.csv", source="*/*.csv")
+    assert rows == [*((day, day) for day in range(10, 50) for _ in "xy"), (49, 49)]
+
+
 def test_a_globs_folders_add_columns_and_replace_none(harness):
     harness.site.write("lr=0.1/year=2024/a.csv", "lr,loss\n0.1,2\n0.01,1\n")
     harness.site.write("lr=0.1/year=2025/a.csv", "lr;loss\n0,5;3\n")

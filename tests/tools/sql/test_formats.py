@@ -96,6 +96,17 @@ def test_a_short_header_in_a_sheet_costs_no_row(harness):
     assert "row 1 as the header, though it leaves columns unnamed" in result.text
 
 
+def test_cells_that_would_mislead_a_query_are_pointed_out(harness):
+    rows = [["Ann ", "9", "31/01/2024", 1], ["Bo", "10,5", "01/02/2024", 2]]
+    sheet(harness, [["name", "size", "day", "n"], *rows, ["Total", None, None, 3]])
+    result = harness.call("FROM 'a.xlsx'")
+    assert result.value["rows"][:2] == rows
+    assert "name with the spaces around" in result.text
+    assert "size as text, as stored, which does not sort by number" in result.text
+    assert "day as text, as stored, though it holds dates" in result.text
+    assert "looks like a total" in result.text
+
+
 @pytest.mark.parametrize("stored", [b"", b"0"], ids=["as openpyxl", "as XlsxWriter"])
 def test_a_formula_with_no_stored_result_is_shown_and_named(harness, stored):
     sheet(harness, [["id", "twice"], [1, "=A2*2"], [2, "=A3*2"]])

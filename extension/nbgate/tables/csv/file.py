@@ -47,15 +47,12 @@ class CsvFile:
     @property
     def query(self) -> str:
         """SQL for its rows, in the columns c0, c1 and so on. If it fails, try `make_regular`."""
-        return self.query_with([])
+        return f"SELECT {', '.join(f'c{n}' for n in range(len(self.names)))} FROM {self.scan()}"
 
-    def query_with(self, others: Sequence["CsvFile"]) -> str:
-        """Like `query`, followed by the rows of files that have the same `options`."""
+    def scan(self, others: Sequence["CsvFile"] = ()) -> str:
+        """The call that reads it, and then other files that have the same `options`."""
         files = exact_files([file._regular for file in (self, *others)])
-        return (
-            f"SELECT {', '.join(f'c{n}' for n in range(len(self.names)))} "
-            f"FROM system.main.read_csv({files}, {self.options})"
-        )
+        return f"system.main.read_csv({files}, {self.options})"
 
     @property
     def options(self) -> str:

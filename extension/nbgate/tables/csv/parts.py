@@ -43,21 +43,25 @@ def text_query(parts: Sequence[CsvPart], names: Sequence[str]) -> str:
 
     A last column, `is_empty`, tells whether a row has no value of its own.
     """
+    alike = groupby(parts, lambda part: (part.columns, part.file.options))
+    return _union([_one_scan(list(group), names) for _, group in alike])
 
-    def selected(part: CsvPart) -> tuple[str, str]:
-        own = part.columns
-        cells = {n.lower(): literal(v) for n, v in part.constants.items() if v is not None} | own
-        columns = (
-            f"{cells.get(name.lower(), 'NULL')}::VARCHAR AS c{n}" for n, name in enumerate(names)
-        )
-        is_empty = f"coalesce({', '.join(own.values())}) IS NULL" if len(own) > 1 else "false"
-        return f"{', '.join(columns)}, {is_empty} AS is_empty", part.file.options
 
-    queries = []
-    for (columns, _), alike in groupby(parts, selected):
-        first, *others = (part.file for part in alike)
-        queries.append(f"SELECT {columns} FROM ({first.query_with(others)})")
-    return _union(queries)
+def _one_scan(parts: Sequence[CsvPart], names: Sequence[str]) -> str:
+    """For files that are saved alike. DuckDB is slow to plan a scan for each of many."""
+    first, *others = parts
+    own, cells = first.columns, {}
+    for name in first.constants:
+        values = (part.constants[name] for part in parts)
+        listed = ", ".join("NULL" if value is None else literal(value) for value in values)
+        cells[name.lower()] = f"[{listed}][file_index::BIGINT + 1]"
+    cells |= own
+    columns = (
+        f"{cells.get(name.lower(), 'NULL')}::VARCHAR AS c{n}" for n, name in enumerate(names)
+    )
+    is_empty = f"coalesce({', '.join(own.values())}) IS NULL" if len(own) > 1 else "false"
+    scan = first.file.scan([part.file for part in others])
+    return f"SELECT {', '.join(columns)}, {is_empty} AS is_empty FROM {scan}"
 
 
 def _union(queries: Sequence[str]) -> str:

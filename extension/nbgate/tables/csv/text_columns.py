@@ -1,9 +1,9 @@
-"""Look among a CSV file's columns of text for dates, and for what would mislead a query."""
+"""Look among columns of text for dates, and for what would mislead a query."""
 
 import duckdb
 
-from nbgate.tables.csv.spelling import SAMPLE_ROWS, value_of
-from nbgate.tables.quoting import literal
+from nbgate.tables.csv.spelling import NUMBERS, SAMPLE_ROWS, Shape, shapes_in, value_of
+from nbgate.tables.quoting import literal, quoted
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NUMERIC_DATE = r"(\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?)([ T]\d\d?:\d\d.*)?"
@@ -80,6 +80,26 @@ def oddities(
         remark = "with NA as text, not as NULL (`nullstr`)"
         said += [(column, remark) for column, (has_na,) in found.items() if has_na]
     return said
+
+
+def about_strings(
+    connection: duckdb.DuckDBPyConnection, rows: str, names: list[str]
+) -> list[tuple[str, str]]:
+    """Like `oddities`, for columns that a sheet or JSON declares to be text, and that stay so."""
+    columns = {quoted(name): name for name in names}
+    sample = f"FROM ({rows}) LIMIT {SAMPLE_ROWS}"
+    test = f"bool_and(regexp_full_match({value_of('v')}, {literal(_NUMERIC_DATE)}))"
+    dated = _each(connection, sample, list(columns), [test])
+    said, words = [], []
+    for column, shape in zip(columns, shapes_in(connection, sample, list(columns)), strict=True):
+        if shape & ~Shape.GAP and shape in NUMBERS:
+            said.append((column, "as text, as stored, which does not sort by number"))
+        elif dated.get(column) == [True]:
+            said.append((column, "as text, as stored, though it holds dates (`strptime`)"))
+        else:
+            words.append(column)
+    said += oddities(connection, rows, words, has_gaps=False)
+    return [(columns[column], remark) for column, remark in said]
 
 
 def _each(

@@ -1,7 +1,6 @@
 """Give each column of a CSV file the type that keeps all its values, and say what was done."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ from nbgate.tables.csv.spelling import (
 from nbgate.tables.errors import Unreadable
 from nbgate.tables.long_numbers import DIGITS, exact_type
 from nbgate.tables.quoting import literal, quoted
-from nbgate.tables.remarks import about_columns, skipped, some
+from nbgate.tables.remarks import about_columns, about_last_row, skipped, some
 
 CHECKED_BYTES = 512 * 2**20
 CHECKED_ROWS = 1_000_000
@@ -37,7 +36,6 @@ CHECKED_ROWS = 1_000_000
 
 _MAX_REMARKS = 16
 _GAPS = "with NA and the like as NULL"
-_TOTAL = re.compile(rb'[",;\t ]*((grand )?totals?|summe?|gesamt)[":]*[,;\t|]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -249,6 +247,6 @@ def _about_file(file: CsvFile) -> list[str]:
         f"from line {len(layout.title) + 1} on{skipped(layout.title)} (`skip`)": layout.title,
         "with no header, since its first row holds values (`header`)": not layout.has_header,
         "without the space after each delimiter": layout.spaced,
-        "its last row kept, though it looks like a total": _TOTAL.match(last),
     }
-    return [*(remark for remark, holds in remarks.items() if holds), *file.notes]
+    said = [remark for remark, holds in remarks.items() if holds]
+    return [*said, *about_last_row(last.decode("latin-1")), *file.notes]

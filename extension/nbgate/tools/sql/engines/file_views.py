@@ -16,7 +16,7 @@ from nbgate.tables import formats
 from nbgate.tables.errors import Unreadable
 from nbgate.tables.paths import as_stored, difference, look_alike
 from nbgate.tables.quoting import literal, quoted
-from nbgate.tables.remarks import skipped
+from nbgate.tables.remarks import about_columns, about_last_row, skipped
 from nbgate.tables.table import Table, sql_names
 from nbgate.texts.binary import Binary
 from nbgate.tools.sql.job import SHEET_READER, DataFile
@@ -188,6 +188,7 @@ def _records(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> _Re
 
 
 def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> _Reading:
+    from nbgate.tables.csv.text_columns import about_strings
     from nbgate.tables.workbook import Workbook, about_formulas, sheet_table
     from nbgate.tables.workbook_parts import uncalculated_formulas
 
@@ -197,7 +198,8 @@ def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> 
     if not (sheets := wanted if file.sheet else book.sheets):
         raise Unreadable(f"it has no sheet {literal(file.sheet)}. Its sheets are {listed}")
     formulas = uncalculated_formulas(path).get(sheets[0], {})
-    table = sheet_table(book.grid(sheets[0], formulas), exact=False)
+    grid = book.grid(sheets[0], formulas)
+    table = sheet_table(grid, exact=False)
     if not table.names:
         raise Unreadable(f"the sheet {literal(sheets[0])} is empty. Its sheets are {listed}")
     has_others = len(sheets) > 1
@@ -211,12 +213,18 @@ def _sheet(connection: duckdb.DuckDBPyConnection, path: str, file: DataFile) -> 
         "with no header, since its first row holds values": not table.has_header,
     }
     said = [remark for remark, holds in remarks.items() if holds]
-    if mixed := [sql_names(table.names)[place] for place in sorted(table.mixed)]:
-        said.append(
-            f"{', '.join(mixed[:_MAX_NAMES])} as text, since its cells are of several kinds"
-        )
+    last = next(row for row in reversed(grid) if row.count(None) < len(row))
+    said += about_last_row("".join(f"{cell}," for cell in last if cell is not None))
+    query, names = _registered(connection, file, table), sql_names(table.names)
+    kinds = enumerate(map(str, connection.sql(query).types))
+    words = [
+        names[place] for place, kind in kinds if kind == "VARCHAR" and place not in table.mixed
+    ]
+    several = "as text, since its cells are of several kinds"
+    mixed = [(names[place], several) for place in sorted(table.mixed)]
+    said += about_columns([*mixed, *about_strings(connection, query, words)])
     advice = f" For another, use {SHEET_READER}({literal(file.name)}, sheet = 'name')."
-    return _Reading(_registered(connection, file, table), said, advice if has_others else "")
+    return _Reading(query, said, advice if has_others else "")
 
 
 def _registered(connection: duckdb.DuckDBPyConnection, file: DataFile, table: Table) -> str:
