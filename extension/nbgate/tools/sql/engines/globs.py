@@ -8,8 +8,8 @@ import duckdb
 from nbgate.tables.csv.file import CsvFile
 from nbgate.tables.csv.parts import CsvPart, column_names
 from nbgate.tables.csv.typed import typed_query
-from nbgate.tables.dataset import partition_of
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.partitions import partition_of
 from nbgate.tables.remarks import some
 from nbgate.texts.binary import Binary
 
