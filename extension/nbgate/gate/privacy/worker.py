@@ -25,6 +25,7 @@ from nbgate.tables import formats
 from nbgate.tables.absent import Absent
 from nbgate.tables.cells import mixed_column
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.header import filled
 from nbgate.tables.quoting import quoted
 from nbgate.tables.table import BATCH_ROWS, Table
 
@@ -116,6 +117,8 @@ class _Reader:
         file = CsvFile(self._path)
         if file.names and not file.layout.has_header:
             raise Unreadable("it has no header that names its columns")
+        for row in file.layout.head[1:2]:
+            self._check_header(file.names, re.split(r'[";|\t]+', "\t".join(row)))
         codec = file.layout.encoding.codec
         self.codec = None if codec.startswith("utf") else codec
         places = [place for place, name in enumerate(file.names) if self._wanted(name)]
@@ -171,7 +174,15 @@ class _Reader:
 
         book = Workbook(self._path)
         for sheet in book.sheets:
-            yield from self._of(sheet_table(book.grid(sheet), exact=False))
+            table = sheet_table(grid := book.grid(sheet), exact=False)
+            for row in grid[len(table.title) + 1 :][:1]:
+                self._check_header(table.names, [str(cell) for cell in row if cell is not None])
+            yield from self._of(table)
+
+    def _check_header(self, names: list[str], below: list[str]) -> None:
+        """A header of one name may be a title, above the row that names a private column."""
+        if filled(names) == 1 < filled(below) and any(map(self._wanted, below)):
+            raise Unreadable("its first row can be a title or a header. Put a blank row below it")
 
     def _sqlite(self) -> Columns:
         from nbgate.tables.sqlite import SqliteFile
