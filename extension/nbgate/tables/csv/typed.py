@@ -114,9 +114,7 @@ def _shapes(
     early = shapes_in(connection, f"FROM ({rows}) LIMIT {SAMPLE_ROWS}", columns)
     shapes = dict(zip(columns, early, strict=True))
     typed = [column for column, shape in shapes.items() if Shape.TEXT not in shape]
-    tests = ", ".join(
-        f"[bool_and({is_usual(c, shapes[c])}), bool_or({_is_padded(c)})]" for c in typed
-    )
+    tests = ", ".join(f"[bool_and({is_usual(c, shapes[c])}), {_is_padded(c)}]" for c in typed)
     query = f"SELECT bool_or(is_empty), {tests} FROM ({rows})"
     has_empty, *found = connection.execute(query).fetchall()[0]
     holds = [hold for hold, _ in found]
@@ -127,8 +125,12 @@ def _shapes(
 
 
 def _is_padded(column: str) -> str:
+    """An aggregate: whether some fractions end in a needless 0, and not all are equally long."""
     ends = f"suffix({column}, '0') OR suffix({column}, ' ')"
-    return rf"CASE WHEN {ends} THEN regexp_matches({column}, '[.,]\d+0 *$') END"
+    has_zero = rf"bool_or(CASE WHEN {ends} THEN regexp_matches({column}, '[.,]\d+0 *$') END)"
+    mark = f"nullif(greatest(instr({column}, '.'), instr({column}, ',')), 0)"
+    places = f"length({column}) - {mark}"
+    return f"{has_zero} AND (min({places}) < max({places}) OR bool_or(suffix({column}, ' ')))"
 
 
 def _codes(
