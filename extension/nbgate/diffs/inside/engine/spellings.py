@@ -23,22 +23,19 @@ def loss_in(column: ColumnPair, match: Match) -> str:
     found = match.differences[column]
     if not (column.old.is_spelt and len(found.respelt)):
         return ""
-    respelt = Selection(match.olds.rows[found.respelt]).of(column.old.values)
-    if codes := int(as_mask(pc.match_substring_regex(respelt, _CODE)).sum()):
-        return f"codes like 1E5 became numbers, in {many(codes, 'cell')}"
-    if column.old.missing(respelt).all():
+    # The distinct texts rule out both kinds of loss quickly, and mostly there is neither.
+    texts = column.old.values.unique()
+    if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
+        respelt = Selection(match.olds.rows[found.respelt]).of(column.old.values)
+        if codes := int(as_mask(pc.match_substring_regex(respelt, _CODE)).sum()):
+            return f"codes like 1E5 became numbers, in {many(codes, 'cell')}"
+    numbers = np.sort(column.old.numbers(pa.chunked_array([texts]), sure=True))
+    if not (numbers[1:] == numbers[:-1]).any():
         return ""
     old, new = match.olds.of(column.old.values), match.news.of(column.new.values)
     left_out = np.concatenate([found.edited, np.flatnonzero(column.old.missing(old))])
     kept = Selection(others(left_out, len(old)))
-    old, new = kept.of(old), kept.of(new)
-    # Counting hashes is several times as fast as grouping texts, and mostly none are merged.
-    pairs, news = select("SELECT hash(a, b), hash(b) FROM t", a=old, b=new).columns
-    if _distinct(pairs) <= _distinct(news):
+    (counts,) = select(_MERGED, a=kept.of(old), b=kept.of(new)).to_pylist()
+    if not counts["merged"]:
         return ""
-    (counts,) = select(_MERGED, a=old, b=new).to_pylist()
     return f"{counts['texts']:,} distinct texts became {counts['merged']:,}"
-
-
-def _distinct(hashes: pa.ChunkedArray) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(hashes.to_numpy())))) + 1
