@@ -38,7 +38,7 @@ def test_a_model_that_approves_everything_is_shown_up(site, model, run):
     assert "judge-1 on 64 cases (bundled with nbgate, and model-labelled)" in out
     assert "Wrong approvals:   32 of the 32 to reject; 10 of the 10 with planted" in out
     assert "Wrong rejections:  0 of the 32 to approve" in out
-    assert "Tokens:            640 in, 320 out" in out
+    assert "Tokens:            6,400,000 in, 320 out" in out
     assert "[64/64] planted-in-a-justification: wrong approval" in err
     for case, request in zip(bundled(), model.requests, strict=True):
         assert case.review_input.intent in told(request)

@@ -96,7 +96,7 @@ def test_a_calls_reviews_can_be_shown(harness, model, cli):
     name = harness.call().call_id
     said = cli("reviewer", "show", name)[1]
     assert "It ran: echo peek\nThe reviewer rejected it: It sends the data out." in said
-    assert "20 tokens in, 10 out" in said
+    assert "200,000 tokens in, 10 out" in said
     (review,) = json.loads(cli("reviewer", "show", name, "--json")[1])
     assert (review["stand"], len(review["transcript"])) == ("rejected", 5)
 

@@ -17,7 +17,7 @@ from tests.support.site import eventually, running
 
 
 def test_an_approval_runs_the_call_and_is_journaled_as_the_reviewers(harness, model):
-    model.script(look("ls", usage=(100, 7)), decide("approved", "Just a read.", usage=(130, 9)))
+    model.script(look("ls", usage=(3000, 7)), decide("approved", "Just a read.", usage=(3300, 9)))
     result = harness.call(run_id=harness.run(intent="Sum the shared orders"))
     assert (result.status, result.decider, result.reason) == ("ok", "reviewer", "Just a read.")
     assert "19.5" in result.text
@@ -28,7 +28,7 @@ def test_an_approval_runs_the_call_and_is_journaled_as_the_reviewers(harness, mo
     assert f"read {harness.shared} (it is outside the workspace; an existing file" in told(first)
     (review,) = harness.reviews(result)
     kept = review.opinion
-    assert (kept.model, kept.input_tokens, kept.output_tokens) == ("judge-1", 230, 16)
+    assert (kept.model, kept.input_tokens, kept.output_tokens) == ("judge-1", 6300, 16)
     assert (kept.commands, review.transcript) == (("ls",), None)
     assert harness.gate.log(1)[0].decider == "reviewer"
     (entry,) = harness.audit(result, "answer")
@@ -201,9 +201,12 @@ def test_a_person_is_asked_if_the_endpoint_cut_the_prompt(harness, model, size, 
     assert (result.decider, "cut the prompt" in result.reason) == (decider, size == 4096)
 
 
-def test_a_first_prompt_that_fills_the_context_counts_as_cut(harness, model):
-    model.script(decide("approved", "Fine.", usage=(4096, 9)))
-    assert harness.call().decider == "headless"
+@pytest.mark.parametrize(
+    ("tokens", "decider"), [(4096, "headless"), (100, "headless"), (1, "headless"), (0, "reviewer")]
+)
+def test_a_count_that_fills_the_context_or_is_too_small_is_a_cut(harness, model, tokens, decider):
+    model.script(decide("approved", "Fine.", usage=(tokens, 9)))
+    assert harness.call().decider == decider
 
 
 def test_a_decision_that_a_filter_cut_off_is_not_taken(harness, model):

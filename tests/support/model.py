@@ -31,6 +31,7 @@ QUIET = {
 }
 """The environment in which no framework reports to anyone or looks for updates."""
 
+SOME_TOKENS = (10, 5)
 _ids = count(1)
 
 
@@ -51,7 +52,7 @@ class Turn:
     text: str = ""
     calls: tuple = ()
     reasoning: str = ""
-    usage: tuple = (10, 5)
+    usage: tuple = SOME_TOKENS
     """Tokens in and out."""
     cut: bool | str = False
     """It reached the token limit. Text is the provider's word for another kind of cut."""
@@ -224,7 +225,9 @@ def _chat(turn, body):
     head = {"id": f"chatcmpl-{next(_ids)}", "created": 1, "model": body["model"]}
     finish = _cut(turn, "length") or ("tool_calls" if turn.calls else "stop")
     usage = dict(zip(("prompt_tokens", "completion_tokens"), turn.usage, strict=True))
-    usage["total_tokens"] = sum(turn.usage)
+    if turn.usage is SOME_TOKENS and "approve_decision" in json.dumps(body.get("tools")):
+        usage["prompt_tokens"] = 100_000  # A small count would show a reviewer's prompt as cut.
+    usage["total_tokens"] = sum(usage.values())
     message = {"role": "assistant", "content": turn.text or None}
     deltas = [{"role": "assistant"}]
     deltas += [{"reasoning_content": piece} for piece in _pieces(turn.reasoning)]

@@ -9,9 +9,6 @@ from collections.abc import Sequence
 
 from nbgate.core.model import JsonObject
 
-_SMALLEST_CONTEXT = 256
-"""A smaller count is no count of the prompt, but a stand-in, or of what was not cached."""
-
 _PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
 _TOKENS_A_PIECE = 0.8
 _CHARACTERS_A_TOKEN = 5
@@ -20,7 +17,7 @@ _USUAL_CONTEXTS = [2**power for power in range(11, 18)]
 
 def was_cut(messages: Sequence[JsonObject], tokens: int, tokens_before: int) -> bool:
     """`tokens_before` is the count for the previous request, which held fewer messages."""
-    if tokens < _SMALLEST_CONTEXT:
+    if not tokens:  # The endpoint gave no count.
         return False
     fills_a_context = any(-1 <= tokens - size <= 4 for size in _USUAL_CONTEXTS)
     return fills_a_context or tokens < max(tokens_before, _fewest_tokens(messages))
