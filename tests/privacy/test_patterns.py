@@ -31,8 +31,14 @@ WORD = canary("word")
         ("snowflake://ada:{}@account/db", "sunshine"),
         ("redis://:{}@example.org:6379", "p@ss%2Fword"),
         ("https://{}@example.org/a.git", random_text("c", 40)),
+        ("https://{}@example.org/a.git", WORD[:13]),
+        ("'DRIVER=x;UID=sa;PWD={}'", WORD[:12]),
+        ("Server=db; Pwd={};Encrypt=yes", "sunshine!"),
+        ("Server=db;Password={};", "sunshine"),
+        ("UID=sa;PWD={}", WORD),
+        ('db_pwd = "{}"', WORD),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_a_secret_with_a_known_shape_is_masked_and_nothing_around_it(form, secret):
     before, after = form.replace("\udcff", "?").split("{}")
@@ -74,8 +80,11 @@ def test_a_private_key_is_masked_however_it_is_shown(shown):
         "abfss://container2024landingzone@account.example.org/a",
         "curl http://a:$(touch${IFS}x)@example.org",
         private_key("a").replace(key_lines("a")[0], "rm -r data").replace("END", "FIN"),
+        "https://ada.lovelace1815@example.org/a.git",
+        "PWD=/home/ada/project2024 OLDPWD=/tmp/run1234567890; a=1;PWD=$(pwd)",
+        "f'UID={user};PWD={password};' 'UID=sa;PWD=%s' 'UID=sa;PWD=' + secret",
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_code_and_stand_ins_are_left_alone(text):
     assert SCRUBBER.text(text) == text

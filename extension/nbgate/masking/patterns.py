@@ -30,6 +30,15 @@ _CODE = re.compile(r"[\s(){}\[\]<>`;|]|\A[A-Za-z_]+\d*(?:[._][A-Za-z_]+\d*)+\Z")
 # No character that could start a command, or a mask could hide one from a card.
 _USERINFO = re.compile(r"://([^\s/:@\"'<>`;|]*)(?::([^\s/\"'<>`;|]+))?@(?=[\w\[])")
 _NOT_A_PASSWORD = re.compile(r"\$\(|\A\d+[?#]")
+# In a connection string any value is a password. Elsewhere `PWD` is mostly a folder.
+_PASSWORD_FIELD = re.compile(
+    r"(?P<listed>=[^;=\n]{0,200}; ?)?(?<![a-z])(?:pwd|password)"
+    r"(?(listed)=|[\"']? ?[=:] ?[\"']?)"
+    r"(?:\{(?P<braced>[^\s{}\"'`|<>()\[\]]+)\}|(?P<bare>[^\s;\"'`|<>(){}\[\]\\]++)(?![(\[{]))",
+    re.IGNORECASE,
+)
+_NO_PASSWORD_VALUE = re.compile(r"[/~.$%:?]|\w:\Z")
+_USER_NAME = re.compile(r"[A-Za-z._-]+\d*")
 _LINE_END = re.compile(r"\r?\n|(?:\\+r)?\\+n")
 # A line of a key, perhaps as grep, `cat -n`, a diff or a string literal shows it.
 _KEY_LINE = re.compile(
@@ -46,6 +55,8 @@ def find(text: str) -> Iterator[Span]:
         yield from _tokens(data.decode())
     if "@" in text:
         yield from _url_passwords(text)
+    if b"pwd" in (lower := data.lower()) or b";password=" in lower or b"; password=" in lower:
+        yield from _password_fields(text)
     if "PRIVATE KEY" in text:
         yield from _private_keys(text)
 
@@ -81,8 +92,21 @@ def _url_passwords(text: str) -> Iterator[Span]:
         is_alone = not password or password == "x-oauth-basic"
         # A token can stand in place of the user. After `abfss://` that is a container's name.
         is_web = text.endswith(("http", "https"), 0, found.start())
-        if is_alone and is_web and len(user) >= 20 and looks_random(user):
+        is_name = len(user) < 20 and _USER_NAME.fullmatch(user)
+        if is_alone and is_web and looks_random(user) and not is_name:
             yield Span(*found.span(1), secret_mask("url_token"))
+
+
+def _password_fields(text: str) -> Iterator[Span]:
+    for found in _PASSWORD_FIELD.finditer(text):
+        group = "braced" if found["braced"] else "bare"
+        value = found[group]
+        if _is_stand_in(value) or _NO_PASSWORD_VALUE.match(value):
+            continue
+        # Braces are ODBC's quotes, but also those of a variable in an f-string.
+        is_random = looks_random(value) and not _CODE.search(value.replace(";", ""))
+        if is_random or (found["listed"] and group == "bare"):
+            yield Span(*found.span(group), secret_mask("value"))
 
 
 def _is_stand_in(password: str) -> bool:
