@@ -89,7 +89,11 @@ def test_git_is_told_how_to_ask_for_a_hidden_file_that_it_tracks(project):
     git(project.root, "add", ".")
     git(project.root, "commit", "-m", "Start")
     project.write("a.txt", "two\n")
-    assert 'read=["tests/server.key"]' in project.shell("git diff").text
+    for command in ("git diff", "git add -A"):
+        told = project.shell(command).text
+        assert 'read=["tests/server.key"]' in told
+        assert "add `-- ':!tests/server.key'`" in told
+    assert "+two" in project.shell("git diff -- ':!tests/server.key'").text
     lent = project.start("shell", command="git diff --name-only", read=["tests/server.key"])
     assert lent.approve().result().stdout == "a.txt\n"
     assert "1 file changed" in project.call("git_commit", message="Two", paths=["."]).text

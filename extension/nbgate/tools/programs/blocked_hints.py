@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -35,6 +36,7 @@ _GPU = re.compile(
     re.IGNORECASE,
 )
 _GIT_CONTROL = re.compile(rf"(?<![^/]){GIT_CONTROL_NAME}(/|$)")
+_GIT_CANNOT_OPEN = 'error: open("'
 _PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
 _CREDENTIALS = re.compile(
     r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
@@ -152,6 +154,8 @@ def _hint(place: str, path: Path, plan_context: PlanContext, refusal: re.Match[s
         lent = " If a profile lends it, name that in `credentials`."
         lent = lent if plan_context.policy.credentials else ""
         way_in = _way_in(plan_context, ActionKind.READ, path)
+        if refusal.string.startswith(_GIT_CANNOT_OPEN):
+            way_in += f" git works without it if you add `-- {shlex.quote(f':!{name}')}`."
         return f"Policy hides {name} from the sandbox. {way_in}{lent}"
     if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
         return (
