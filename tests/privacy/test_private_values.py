@@ -56,7 +56,7 @@ def columns(text, *more, **origin):
         ("客户王小明先生", "客户<name>先生"),
         (f"{LONG},5", "<address>,5"),
         (f"0  {LONG[:40]}...  5", "0  <address>...  5"),
-        (f"| {LONG[:20]}… |", "| <part>… |"),
+        (f"| {LONG[:20]}… |", "| <address>… |"),
         (
             "1,Ann Le\n[… 9 characters left out …]\nnn Lee,2",
             "1,<part>\n[… 9 characters left out …]\n<part>,2",
@@ -76,6 +76,81 @@ def columns(text, *more, **origin):
 def test_a_value_is_found_however_a_program_prints_it(text, expected):
     assert columns(text) == expected
     assert masked(masked(text)) == masked(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "request_", "expected"),
+    [
+        (
+            "0  Björn  O'Quillan\n1    Jo        Poe",
+            "",
+            "0  <name>  <name>\n1    <name>        <name>",
+        ),
+        ("['Quillan', 'Kettle']", "", "['<name>', 'Kettle']"),
+        ("the harbour is near", "", "the harbour is near"),
+        ("['harbour', 'pier']", "df.address.str.lower()", "['<address>', 'pier']"),
+        ("2,Björn O'Quil", "", "2,<name>"),
+        ("['Snor', 'Snow']", "", "['<address>', 'Snow']"),
+        ("Oslo,479123", "", "Oslo,<phone>"),
+        ("4.791235e+09 4.791235e+11 5.791235e+09", "", "<phone> 4.791235e+11 5.791235e+09"),
+        ("7 41\n9 3", "", "7 <age>\n9 <age>"),
+        ("Oslo 41", "awk '{print $4, $6}'", "Oslo <age>"),
+        ("41 Oslo\n3 Lima", "cut -f4 | uniq -c", "41 Oslo\n3 Lima"),
+        ("id | years\n7 | 41", "", "id | years\n7 | <age>"),
+        (f"{LONG[:37]} TOTAL 485.5", "", "<address> TOTAL 485.5"),
+        (f"{LONG[:45].upper()} 485.5", "", "<address> 485.5"),
+        (f"['{LONG[:36]}', 'Oslo']", "", "['<address>', 'Oslo']"),
+    ],
+    ids=range(15),
+)
+def test_what_ordinary_printing_leaves_of_a_value_is_found(text, request_, expected):
+    assert columns(text, request=request_) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "city  count\nOslo     41",
+        "   age\n3   50",
+        "        age\ncount  41.0\n   3%  40.5",
+        "@@ -3,41 +3,40 @@",
+        "age,spend\n50,41",
+        "age,qty\n50,1\n50,2\n50,3",
+        "{'spend': 41, 'age': 50}",
+        "a.csv: modified. 41 rows edited, in age (41).",
+        "#   spend: 41 → 3 (3)",
+    ],
+    ids=range(9),
+)
+def test_counts_labels_and_public_columns_are_left(text):
+    assert masked(text, request="df.age", public=frozenset({"spend"})) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "   age\n0   41",
+        "     spend\nage       \n41       5",
+        "          x\nspend     5\n  qty     7\n  age    41",
+        "age\n1    5\n2    5\n3    5",
+    ],
+    ids=range(4),
+)
+def test_a_number_in_an_index_or_a_turned_table_is_still_found(text):
+    assert columns(text, public=frozenset({"spend"})).count("<age>") == 1
+
+
+@given(st.lists(st.text(st.characters(categories="LN") | st.sampled_from(" -…"), max_size=40)))
+def test_the_keys_of_a_columns_words_are_those_that_a_word_is_searched_by(values):
+    values = [f"Id {value} z" for value in values]
+    index = index_of({"name": pa.array(["skipped", *values], pa.string())[1:]})
+    words = re.findall(r"[^\W_]+", keys.fold(" ".join(values)))
+    assert [word for word in words if not index.word_tags(word)] == []
+    assert not index.word_tags("skipped")
+
+
+def test_a_cell_that_a_reading_tool_cut_short_is_masked():
+    assert columns(f"| {LONG[:20]}… |", may_be_reshaped=False) == "| <part>… |"
 
 
 def test_a_word_or_small_number_is_left_in_text_that_is_not_from_the_data():

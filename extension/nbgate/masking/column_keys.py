@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbgate.masking import keys
+from nbgate.masking.word_keys import word_keys
 
 Keys = NDArray[np.uint64]
 
 _MIDNIGHT = r"( 00:00:00(\.0+)?Z?|\.0+)$"
+_NO_LETTER = r"[^\pL\pN\x00-\x7f]"
 _LONGEST_MISSING = max(map(len, keys.MISSING))
 
 
@@ -86,9 +88,12 @@ def _keys(values: pa.Array, number: int) -> Keys:
     if _bytes_of(values)[1].max(initial=0) < 128:
         folded = pc.ascii_lower(values)
         lengths = np.asarray(pc.binary_length(folded))
+        words = _words(values, folded, number)
     else:
         folded = pa.array(list(map(keys.fold, values.to_pylist())), pa.string())
         lengths = np.asarray(pc.utf8_length(folded))
+        spaced = (pc.replace_substring_regex(each, _NO_LETTER, " ") for each in (values, folded))
+        words = _words(next(spaced), next(spaced), number)
     tags = np.asarray(pc.equal(values, folded)).astype(np.uint64) * keys.IS_LOWER + number
     is_whole = lengths <= keys.MAX_LENGTH
     if lengths.min() <= _LONGEST_MISSING:
@@ -98,8 +103,15 @@ def _keys(values: pa.Array, number: int) -> Keys:
     starts = pc.utf8_slice_codeunits(folded.filter(pa.array(is_long)), 0, keys.START)
     slots = lengths[is_whole].astype(np.uint64) << keys.LENGTH_SHIFT
     return np.concatenate(
-        [_hashes(whole) | slots | tags[is_whole], _hashes(starts) | tags[is_long]]
+        [_hashes(whole) | slots | tags[is_whole], _hashes(starts) | tags[is_long], words]
     )
+
+
+def _words(values: pa.Array, folded: pa.Array, number: int) -> Keys:
+    (starts, data), (given_starts, given) = _bytes_of(folded), _bytes_of(values)
+    # A few capitals have another size than their small letters.
+    is_aligned = np.array_equal(starts, given_starts)
+    return word_keys(starts, data, given if is_aligned else None, number)
 
 
 def _hashes(folded: pa.Array) -> Keys:

@@ -2,6 +2,9 @@
 
 From the top, a key holds the value's first two bytes, its length, its CRC-32 and a tag. Sorted keys
 therefore work as a trie: two characters of a text give the few lengths that are worth a look-up.
+
+Each word of a value has a key too. It holds five set bits, with which no UTF-8 text starts, the
+word's first six bytes, how many more it has, and a tag. So the words that start alike are adjacent.
 """
 
 import re
@@ -20,6 +23,10 @@ HEAD_SHIFT, LENGTH_SHIFT, CRC_SHIFT = 48, 40, 8
 IS_LOWER = 0x80
 """The bit of a tag that says that the value has no capital. The other bits number its column."""
 MAX_COLUMNS = IS_LOWER
+
+WORDS = 0xF8 << 56
+"""The lowest key of a word."""
+WORD_BYTES, MAX_MORE, WORD_SHIFT = 6, 7, 11
 
 MISSING = frozenset(
     ("", "-", "?", "na", "n/a", "<na>", "nan", "nat", "null", "none", "true", "false")
@@ -55,6 +62,16 @@ def spellings(value: str, codec: str | None = None) -> Iterator[str]:
 def head_of(folded: str) -> int:
     """The part of a key that a value's first two characters give."""
     return int.from_bytes(folded[:2].encode(errors="replace")[:2].ljust(2, b"\0")) << HEAD_SHIFT
+
+
+def word_head(word: str) -> bytes:
+    return word.encode(errors="replace")[:WORD_BYTES]
+
+
+def word_key(head: bytes, size: int) -> int:
+    """The key with a tag of 0, for a word of `size` bytes."""
+    more = min(max(size - WORD_BYTES, 0), MAX_MORE)
+    return WORDS | int.from_bytes(head.ljust(WORD_BYTES, b"\0")) << WORD_SHIFT | more << CRC_SHIFT
 
 
 def key_of(head: int, slot: int, folded: str) -> int:

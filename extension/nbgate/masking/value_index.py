@@ -1,14 +1,18 @@
-"""The private values of one workspace, as sorted keys. It holds no value itself."""
+"""The private values of one workspace, as sorted keys. It holds no long value whole."""
 
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
+from string import digits
 from typing import NamedTuple
 
 from nbgate.masking import keys
 
 _MAX_SEGMENTS = 6
+_SHORT_NUMBER = 7
+_MAX_NEIGHBOURS = 64
 _TAGS = 1 << keys.CRC_SHIFT
 
 
@@ -41,7 +45,18 @@ class ValueIndex:
         self._slots: dict[int, tuple[int, ...]] = {}
 
     def __len__(self) -> int:
-        return sum(map(len, self._segments))
+        """How many keys are for values, and not for their words."""
+        return sum(bisect_left(segment, keys.WORDS) for segment in self._segments)
+
+    def column(self, tag: int) -> Column:
+        return self.columns[tag & ~keys.IS_LOWER]
+
+    @cached_property
+    def has_short_numbers(self) -> bool:
+        """Whether any value may be a number that could as well be a count."""
+        starts = (first + second for first in digits for second in ("", ".", *digits))
+        slots = (slot for start in starts for slot in self.slots(keys.head_of(start)))
+        return any(keys.START_SLOT < slot <= _SHORT_NUMBER for slot in slots)
 
     def plus(self, columns: tuple[Column, ...], packed: bytes) -> "ValueIndex":
         """With more sorted keys. `columns` starts with the present ones."""
@@ -71,6 +86,24 @@ class ValueIndex:
                 found.append(tag)
                 place += 1
         return found
+
+    def word_tags(self, word: str) -> list[int]:
+        """Those of the values that have this word, which is in lower case."""
+        return self.tags(keys.word_key(keys.word_head(word), len(word.encode(errors="replace"))))
+
+    def start_tags(self, start: str, size: int | None = None) -> list[int]:
+        """Those of some values with a longer word that starts so, or with one of `size` bytes."""
+        head, least = keys.word_head(start), size or len(start.encode(errors="replace")) + 1
+        is_short = len(head) < keys.WORD_BYTES
+        low = keys.word_key(head + b"\1" * is_short, least)
+        high = keys.word_key(head.ljust(keys.WORD_BYTES, b"\xff"), size or keys.MAX_LENGTH) + _TAGS
+        found = set()
+        for segment in self._segments:
+            first, last = bisect_left(segment, low), bisect_left(segment, high)
+            for key in segment[first : min(last, first + _MAX_NEIGHBOURS)]:
+                if size is None or (key ^ low) >> keys.CRC_SHIFT & keys.MAX_MORE == 0:
+                    found.add(key % _TAGS)
+        return sorted(found)
 
 
 def _slots(segment: memoryview, head: int) -> Iterator[int]:

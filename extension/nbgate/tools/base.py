@@ -129,6 +129,10 @@ class PrivateColumns:
     """Takes numbers that are totals, which are left even if they equal a private value."""
     learn: Callable[[str, Sequence[object]], None]
     """Takes a column's name and Arrow arrays, whose values are masked from then on."""
+    spare_columns: Callable[[Iterable[str]], None]
+    """Takes the names of a result's columns that are not made from a private one."""
+    read_copy: bool
+    """Whether the query read a file or a frame in which a private column may have any name."""
 
 
 class Context(Protocol):

@@ -191,7 +191,7 @@ class ApprovalRequests:
             # A summary can come after its card has closed.
             if confirmation_id in real_diffs or not isinstance(question, Confirmation):
                 real_diffs[confirmation_id] = shown
-            shown = _masked(shown, privacy.mask_for(shown))
+            shown = _masked(privacy.masked_diff(shown), privacy.mask_for(shown))
         return question.model_copy(update={"shown": shown, "diff": shown.text(samples=False)})
 
     def _revise(self, confirmation: Confirmation, diff: Diff) -> None:

@@ -10,15 +10,19 @@ from typing import TypeVar
 from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.call import Handover
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.diff import Diff
 from nbgate.core.protocol import Briefed
 from nbgate.core.reads import ReadKind
 from nbgate.core.result import Result
 from nbgate.core.tool import ToolSource
+from nbgate.gate.privacy.diff_columns import masked_by_column
 from nbgate.gate.privacy.indexer import FileState, PrivateFile
 from nbgate.gate.privacy.lineage import FRAME, SOURCE, Exposure
 from nbgate.gate.privacy.private_data import PrivateData
 from nbgate.gate.privacy.results import ResultFilter
+from nbgate.masking.printed_tables import header_name
 from nbgate.masking.private_values import Origin, ValueMasker, placeholder
+from nbgate.masking.requests import only_counts
 from nbgate.masking.value_index import Column
 from nbgate.masking.walk import map_text
 from nbgate.policy.private import PrivateRule
@@ -29,6 +33,8 @@ from nbgate.values import transfer
 
 T = TypeVar("T")
 _HISTORY = "git's copy of a file"
+_READERS = ("read_file", "search", "list_files", "sql")
+"""The tools that give a value whole, or else mask it themselves."""
 _UNTRACED = (ToolSource.FUNCTION, ToolSource.MCP)
 
 
@@ -49,6 +55,7 @@ class CallPrivacy:
         self._data, self._context, self._reads, self._until = data, context, reads, until
         self._files = data.files(context.policy)
         self._totals: set[str] = set()
+        self._public: set[str] = set()
         self._filter: ResultFilter | None = None
         self._indexing = threading.Thread(target=self._update, name="nbgate-index", daemon=True)
         self._indexing.start()
@@ -95,8 +102,28 @@ class CallPrivacy:
         def mask(column: str, value: str) -> str:
             return placeholder(self._data.salt, column, value) if masked else value
 
-        found = PrivateColumns(is_server, is_private, mask, self._totals.update, learn)
-        return found if rules else None
+        def spare_columns(names: Iterable[str]) -> None:
+            self._public.update(map(header_name, names))
+
+        if not rules:
+            return None
+        spare, read_copy = self._totals.update, self._read_copy()
+        return PrivateColumns(is_server, is_private, mask, spare, learn, spare_columns, read_copy)
+
+    def masked_diff(self, diff: Diff) -> Diff:
+        """With a placeholder for each cell of a private column in the summaries of its tables."""
+        if not any(section.samples or section.columns for section in diff.sections):
+            return diff
+        if not self._may_be_private():
+            return diff
+        by_value = self._masker("", asking=True)
+
+        def mask(column: str, cell: str) -> str:
+            if any(column.strip() in rule.columns for rule in self._data.rules):
+                return placeholder(self._data.salt, column.strip(), cell)
+            return cell if column.strip().lower() in self._data.public else by_value.cell(cell)
+
+        return masked_by_column(diff, mask)
 
     def exposure(self) -> Exposure:
         exposure = self._data.lineage.exposure(self._reads().all(), self._files)
@@ -129,7 +156,18 @@ class CallPrivacy:
     def _masker(self, output: str, *, asking: bool) -> ValueMasker:
         self._update()
         request = json.dumps(self._context.call.arguments, ensure_ascii=False).replace("\\n", " ")
-        origin = Origin(self._may_be_private(), request, output, frozenset(self._totals))
+        call = self._context.call
+        is_reshaped = call.tool not in _READERS or self._read_copy() or bool(self._changed())
+        origin = Origin(
+            self._may_be_private(),
+            request,
+            output,
+            frozenset(self._totals),
+            self._data.public | self._public,
+            may_be_reshaped=is_reshaped,
+            only_counts=call.tool == "python" and only_counts(call.arguments.get("code")),
+            has_all_totals=call.tool in _READERS,
+        )
         return ValueMasker(self._data.indexer.index, self._data.salt, origin, asking=asking)
 
     def masked(self, value: T) -> T:
@@ -149,7 +187,7 @@ class CallPrivacy:
 
     def _strict_masker(self, output: str) -> ValueMasker:
         self.wait()
-        origin = Origin(may_be_private=True, output=output)
+        origin = Origin(may_be_private=True, output=output, public=self._data.public)
         return ValueMasker(self._data.indexer.index, self._data.salt, origin, asking=True)
 
     def why_ask(self, text: str = "") -> str | None:
@@ -205,7 +243,22 @@ class CallPrivacy:
                 rules = self._data.lineage.rules_of(path, self._files)
                 real = os.path.realpath(path) if rules else path
                 files += [(r, real) for r in rules if r.covers(path) or format_by_name(real)]
-        return self._data.indexer.update(files, self._context, self._until)
+        states = self._data.indexer.update(files, self._context, self._until)
+        self._data.lineage.catch_up(self._files)
+        for (_, path), state in states.items():
+            if path in self._files and path not in self._data.lineage.derived:
+                self._data.public |= state.others
+        return states
+
+    def _read_copy(self) -> bool:
+        """Whether it read data in which a private column may have another name or shape."""
+        derived = self._data.lineage.derived
+        trees = tuple(f"{r.path}/" for r in self._reads().all() if r.kind is ReadKind.TREE)
+        return (
+            self._may_hold_copy()
+            or any(os.path.realpath(path) in derived for path in self._contents())
+            or (bool(trees) and any(path.startswith(trees) for path in derived))
+        )
 
     def _unmaskable(self, states: Mapping[PrivateFile, FileState]) -> dict[str, str]:
         """The files that a rule names, but whose private values are not known, and why not."""

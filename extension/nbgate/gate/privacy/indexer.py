@@ -19,12 +19,12 @@ from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.parser_sandbox import run_worker
 
 MAX_VALUES = 50_000_000
-"""Each takes 8 bytes of the gate's memory."""
+"""Each takes 8 bytes of the gate's memory, and so does each distinct word."""
 MAX_SECONDS = 300
 
 _WORKER = "nbgate.gate.privacy.worker"
-_MAX_BYTES = 32 * MAX_VALUES
-"""A value can have a few keys, for its start and its other spellings."""
+_MAX_BYTES = 64 * MAX_VALUES
+"""A value can have a few keys, for its start, its words and its other spellings."""
 _MAX_MOUNTS = 200
 _SETTLE_SECONDS = 0.025
 _LOGS = ("-wal", "-journal", ".wal")
@@ -44,6 +44,8 @@ class FileState(NamedTuple):
     version: object
     has_columns: bool = False
     problem: str = ""
+    others: frozenset[str] = frozenset()
+    """The names of its columns that are not private, in lower case."""
 
 
 class Indexer:
@@ -108,7 +110,12 @@ class Indexer:
         try:
             *answers, columns = lines
             states = {
-                file: FileState(version, bool(said.get("has_columns")), _problem(said))
+                file: FileState(
+                    version,
+                    bool(said.get("has_columns")),
+                    _problem(said),
+                    frozenset(map(str, said.get("others", ()))),
+                )
                 for (file, version), said in zip(
                     files.items(), map(json.loads, answers), strict=True
                 )

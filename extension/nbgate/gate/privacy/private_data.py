@@ -32,6 +32,8 @@ class PrivateData:
     indexer: Indexer = field(default_factory=Indexer)
     exposed_callers: set[str] = field(default_factory=set)
     """Those whose `python` variables may hold private values."""
+    public: frozenset[str] = frozenset()
+    """The other columns of the private files, as they were before any call wrote to them."""
 
     @cached_property
     def digest(self) -> str:

@@ -20,6 +20,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from nbgate.masking.column_keys import Keys, column_keys, packed
+from nbgate.masking.keys import WORDS
 from nbgate.masking.value_index import Column, column_number
 from nbgate.tables import formats
 from nbgate.tables.absent import Absent
@@ -36,6 +37,7 @@ Wanted = Callable[[str], bool]
 Columns = Iterator[tuple[str, pa.Array]]
 """Parts of columns, each with its column's name. A column with no rows has an empty part."""
 
+_MAX_NAMES, _MAX_NAME = 500, 100
 _DUCKDB: dict[str, Any] = {"autoinstall_known_extensions": False}
 
 
@@ -49,9 +51,11 @@ def main() -> None:
     for task in request["files"]:
         answer: dict[str, object] = {}
         try:
-            found, answer["has_columns"] = _keys(task, columns, room)
+            others: set[str] = set()
+            found, answer["has_columns"] = _keys(task, columns, room, others)
+            answer["others"] = sorted(others)[:_MAX_NAMES]
             parts += found
-            room -= sum(map(len, found))
+            room -= sum(int((part < WORDS).sum()) for part in found)
         except Unreadable as error:
             answer["problem"] = str(error)
         except Exception as error:  # Its message could quote a cell.
@@ -63,11 +67,16 @@ def main() -> None:
     os._exit(0)  # Freeing the arrays would only keep the gate waiting.
 
 
-def _keys(task: dict[str, Any], columns: list[Column], room: int) -> tuple[list[Keys], bool]:
+def _keys(
+    task: dict[str, Any], columns: list[Column], room: int, others: set[str]
+) -> tuple[list[Keys], bool]:
+    """Adds the names of the file's other columns to `others`."""
     pattern = re.compile(task["columns"])
 
     def wanted(name: str) -> bool:
-        return bool(pattern.match(name.strip().lower()))
+        if not (is_wanted := bool(pattern.match(name := name.strip().lower()))):
+            others.add(name[:_MAX_NAME])
+        return is_wanted
 
     path, *logs = task["files"]
     reader = _Reader(path, logs, wanted)

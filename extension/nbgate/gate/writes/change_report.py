@@ -54,7 +54,7 @@ class ChangeReport:
         if not (change_set := self.evaluation.context.change_set).home.exists():
             return end
         try:
-            end = self._with_changes(end, call_id, ran)
+            end = self._with_changes(state, end, ran)
         except Exception:
             state.log_exception("The changes could not be described")
             made, staged = len(change_set.made), len(change_set.staged)
@@ -87,8 +87,9 @@ class ChangeReport:
             notes=state.scrubber.clean(self._notes),
         )
 
-    def _with_changes(self, end: CallOutcome, call_id: str, ran: bool) -> CallOutcome:
+    def _with_changes(self, state: CallState, end: CallOutcome, ran: bool) -> CallOutcome:
         assert self.evaluation is not None
+        call_id = state.record.call_id
         change_set, policy = self.evaluation.context.change_set, self.evaluation.context.policy
         outcome, lines = end.outcome, []
         if change_set.staged and ran:
@@ -96,7 +97,8 @@ class ChangeReport:
         if changes := changes_of(change_set.made, policy):
             diff = self.diff_task([*self._with_copies(), *change_set.applied]).close(RESULT_SECONDS)
             lines = ["Applied:", diff.brief(), *lines] if ran else lines
-            outcome = replace(outcome, changes=changes, diff=diff.text(samples=True))
+            told = state.privacy.masked_diff(diff) if state.privacy else diff
+            outcome = replace(outcome, changes=changes, diff=told.text(samples=True))
             self._diff, self._hint = diff.text(samples=False), self._undo_hint(call_id)
         elif change_set.made:
             self._hint = f"Only dates were changed. {self._undo_hint(call_id)}"

@@ -16,6 +16,15 @@ from nbgate.tools.sql.language.statements import Statement
 _SUMMARIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Sum, exp.Avg, exp.Stddev, exp.Corr)
 _NO_VALUE = (*_SUMMARIES, exp.Variance, exp.Is, exp.Exists, exp.Length)
 _IN_FROM = (exp.From, exp.Join, exp.Table)
+_NOT_VALUES = (
+    "column_name",
+    "column_type",
+    "approx_unique",
+    "avg",
+    "std",
+    "count",
+    "null_percentage",
+)
 # How servers quote a value in an error.
 _QUOTED = re.compile(r"\"([^\"\n]+)\"|'([^'\n]+)'|(?:=|contains )\((.+)\)")
 
@@ -62,6 +71,23 @@ class Lineage:
         for place, part in enumerate(selected):
             cells[isinstance(part.unalias(), kinds)] |= {row[place] or "" for row in head.cells}
         return cells[True] - cells[False]
+
+    def public(self, names: Sequence[str]) -> set[str]:
+        """The columns of the result that no private value went into, not even by a sum."""
+        if self.tree is None:
+            return set()
+        origins, selected = self._origins(), self._selected()
+        is_public = [source is None for source in self.sources(names)]
+        # The sum or the mean of a group of one row is that row's value.
+        for total in self.tree.find_all(exp.Sum, exp.Avg):
+            if self._made_from(total.this, origins):
+                parts = [part.unalias() for part in selected]
+                places = [place for place, part in enumerate(parts) if part is total]
+                if not places or len(parts) != len(names):
+                    return set()
+                is_public[places[0]] = False
+        pairs = list(zip(names, is_public, strict=True))
+        return {name for name, _ in pairs} - {name for name, is_so in pairs if not is_so}
 
     def is_plain(self, name: str) -> bool:
         """Whether a column of the result has a table's own values, under the table's own name."""
@@ -144,6 +170,13 @@ def masked(
         replace(each, head=each.head and _masked_head(each.head, statement.tree, private))
         for each, statement in zip(report.done, statements, strict=False)
     ]
+    # An earlier statement could have given a private column another name.
+    if len(statements) == 1 and report.done and not private.read_copy:
+        tree, head = statements[0].tree, report.done[0].head
+        if head and isinstance(tree, exp.Summarize):
+            private.spare_columns(head.columns)
+        elif head:
+            private.spare_columns(Lineage(tree, private.is_private).public(head.columns))
     query = " ".join(statement.text for statement in statements)
 
     def unless_given(quoted: re.Match[str]) -> str:
@@ -169,7 +202,25 @@ def learn(
             private.learn(source, [batch[place] for batch in batches])
 
 
+def _masked_summary(head: Head, subject: exp.Expr, private: PrivateColumns) -> Head:
+    """SUMMARIZE gives a row for each column, in which only some cells are values."""
+    names = [row[0] or "" for row in head.cells]
+    sources = Lineage(subject, private.is_private).sources(names)
+    if private.read_copy:
+        sources = [source or "value" for source in sources]
+    cells = tuple(
+        tuple(
+            private.mask(source, cell) if source and cell and column not in _NOT_VALUES else cell
+            for column, cell in zip(head.columns, row, strict=True)
+        )
+        for source, row in zip(sources, head.cells, strict=True)
+    )
+    return replace(head, cells=cells)
+
+
 def _masked_head(head: Head, tree: exp.Expr | None, private: PrivateColumns) -> Head:
+    if isinstance(tree, exp.Summarize):
+        return _masked_summary(head, tree.this, private)
     lineage = Lineage(tree, private.is_private)
     private.spare(lineage.totals(head))
     sources = lineage.sources(head.columns)

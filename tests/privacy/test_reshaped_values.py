@@ -1,0 +1,98 @@
+"""Private values that a program, a query or a diff has reshaped, through a real gate."""
+
+import re
+
+import pytest
+
+from nbgate.core.diff import ColumnChange, Diff, Fate, Histogram, Sample, Section
+from nbgate.gate.privacy.diff_columns import masked_by_column
+from nbgate.masking.requests import only_counts
+from tests.privacy.canaries import CUSTOMERS_CSV, leaks, private_table, told
+from tests.support.site import eventually
+
+FILE = "data/customers/all.csv"
+LOAD = f"import pandas as pd\ndf = pd.read_csv('{FILE}')\n"
+
+
+@pytest.fixture
+def shop(project):
+    project.write(FILE, CUSTOMERS_CSV)
+    project.write("nbgate.toml", private_table(columns=("name", "*email*", "age")))
+    return project
+
+
+def shown(text):
+    """With each placeholder as `<column>`."""
+    return re.sub(r"\[private#(\w+)\.\w+\]", r"<\1>", text)
+
+
+def test_a_diff_is_masked_by_column_in_the_result_and_on_the_stored_card(shop):
+    shop.site.policy("")
+    call = shop.start("shell", command=f"sed -i '2s/,41/,97/;3d' {FILE}")
+    name, cards = call.asked().confirmation_id, shop.gate.journal.confirmations
+    eventually(lambda: cards.get(name).shown.complete)
+    card = cards.get(name).shown.text(samples=True)
+    for text in map(shown, (card, call.answer(True).result().diff)):
+        assert "2 | <name> | <work_email> | Lima | 80 | <age>" in text
+        assert "age: <age> → <age> (1)" in text
+        assert "@@ -1,4 +1,3 @@" in text
+
+
+def test_remarks_and_the_ends_of_a_histogram_are_masked_by_column():
+    remarks = ("All have age ≥ 41", "All have city = Oslo")
+    sample = Sample(kind="removed", caption="", columns=(), rows=(), remarks=remarks)
+    histogram = Histogram(low="3", high="41", before=(), after=())
+    column = ColumnChange(name="age", cells=1, histogram=histogram)
+    section = Section(name="a", fate=Fate.MODIFIED, samples=(sample,), columns=(column,))
+    diff = Diff(headline="", sections=(section,))
+    (section,) = masked_by_column(diff, lambda name, cell: "x" if name == "age" else cell).sections
+    assert section.samples[0].remarks == ("All have age ≥ x", "All have city = Oslo")
+    assert section.columns[0].histogram == Histogram(low="x", high="x", before=(), after=())
+
+
+def test_ordinary_printing_gives_no_part_of_a_value(shop):
+    split = shop.call("python", code=f"{LOAD}df.name.str.split(' ', expand=True)")
+    cut = shop.shell(f"cut -c1-14 {FILE}")
+    assert not re.search("Ingrid|Björn|Vald|Quil", split.text + cut.text)
+    picked = shop.shell(f"awk -F, 'NR > 1 {{print $1, $6}}' {FILE}")
+    assert shown(picked.stdout) == "1 <age>\n2 <age>\n3 <age>\n"
+    assert (
+        shop.call("python", code="df.assign(k='all').groupby('k').age.count()").text.split()[3]
+        == "3"
+    )
+
+
+def test_a_file_that_a_query_made_is_masked_under_its_new_names(shop):
+    query = f"SELECT id, split_part(name, ' ', -1) AS last, age AS years FROM '{FILE}'"
+    made = shop.call("sql", query=f"COPY ({query}) TO 'd.csv'")
+    assert "1 | <name> | <age>" in shown(made.diff)
+    again, read = shop.call("sql", query="FROM 'd.csv'"), shop.call("read_file", path="d.csv")
+    assert "3 | <name> | <age>" in shown(again.text)
+    assert "\n<age>\n" in shown(shop.call("sql", query="SELECT max(years) FROM 'd.csv'").text)
+    assert not leaks(*map(told, (made, again, read)), shop.stored())
+
+
+def test_a_query_leaves_its_public_columns_and_the_frame_of_a_summary(shop):
+    shop.write("orders.csv", "id,qty\n1,41\n")
+    joined = f"'{FILE}' JOIN 'orders.csv' USING (id)"
+    query = f"SELECT age, qty, sum(qty), avg(age) FROM {joined} GROUP BY ALL"
+    assert "<age> | 41 | 41 | <age>" in shown(shop.call("sql", query=query).text)
+    summary = shown(shop.call("sql", query=f"SUMMARIZE FROM '{FILE}'").text)
+    assert "id | BIGINT | 1 | 3 | 3 |" in summary
+    assert "name | VARCHAR | <name> | <name> | 3 |" in summary
+    assert "age | BIGINT | <age> | <age> | 3 |" in summary
+    assert not leaks(shop.call("sql", query=f"SUMMARIZE '{FILE}'").text)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("df = load()\nprint(df.groupby('city').age.count())", True),
+        ("print(df.age)\ndf.age.count()", False),
+        ("df.name.str.count('a')", False),
+        ("df.groupby('city').age.max()", False),
+        ("df.count(", False),
+    ],
+)
+def test_which_code_prints_only_counts(code, expected):
+    assert only_counts(code) is expected
