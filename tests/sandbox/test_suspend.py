@@ -16,7 +16,8 @@ from nbgate.core.call import Interpreter
 from nbgate.core.errors import GateError
 from nbgate.sandbox import WriteReply
 from nbgate.tools.programs.environment import _sitecustomize
-from nbgate.tools.python.messages import program
+from nbgate.tools.python.messages import WorkerRequest, program
+from nbgate.values.files import nameless
 from tests.sandbox.harness import Asked, Slow, eventually
 
 
@@ -43,9 +44,18 @@ class Worker:
 
     def run(self, code, cwd=""):
         """What it printed, or else how it failed."""
-        where = {"cwd": str(self.box.workspace / cwd), "import_paths": [], "outdated": []}
-        body = json.dumps({"code": textwrap.dedent(code), "files": [], **where}).encode()
-        self.channel.sendall(len(body).to_bytes(4) + body)
+        request = WorkerRequest(
+            code=textwrap.dedent(code),
+            cwd=str(self.box.workspace / cwd),
+            files=("report",),
+            namespace="",
+            namespaces=("",),
+            instructions=[],
+            room=0,
+            **dict.fromkeys(("import_paths", "inputs", "outputs", "stored"), ()),
+        )
+        socket.send_fds(self.channel, [request.encode()], [report := nameless()])
+        os.close(report)
         size = int.from_bytes(self.channel.recv(4))
         if failure := json.loads(self.channel.recv(size))["done"]["failure"]:
             return failure

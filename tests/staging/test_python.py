@@ -1,5 +1,6 @@
 import os
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -72,8 +73,10 @@ def test_a_connection_that_is_kept_open_reads_and_never_loses_a_write(harness, j
 
 
 def test_a_thread_that_outlives_its_call_cannot_write_unasked(harness):
-    code = "import threading; threading.Timer(0.05, lambda: open('late', 'w').close()).start()"
+    code = "import threading; threading.Timer(2, lambda: open('late', 'w').close()).start()"
     assert harness.unasked(code, "python").ok
+    time.sleep(2.1)
+    assert os.listdir(harness.root) == []
     result = harness.unasked("import time; time.sleep(0.3)", "python")
     assert (result.decider, os.listdir(harness.root)) == ("headless", [])
 

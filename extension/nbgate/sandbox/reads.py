@@ -8,7 +8,7 @@ import tempfile
 import weakref
 
 from nbgate.core.reads import ABSENT, Fingerprint, Read, ReadKind, TracedRead
-from nbgate.sandbox.launcher.read_log import INCOMPLETE_MODE
+from nbgate.sandbox.launcher.wire import INCOMPLETE_LOG_MODE
 
 
 class ReadTrace:
@@ -26,7 +26,7 @@ class ReadTrace:
 
     @property
     def is_complete(self) -> bool:
-        return stat.S_IMODE(os.fstat(self._fd).st_mode) != INCOMPLETE_MODE
+        return stat.S_IMODE(os.fstat(self._fd).st_mode) != INCOMPLETE_LOG_MODE
 
     def so_far(self) -> list[TracedRead]:
         """The reads since the program started, or since `clear`."""

@@ -9,12 +9,11 @@ import os
 import time
 from collections import Counter
 
+from . import wire
+
 MAX_PATHS = 10_000
 MAX_IN_FOLDER = 2_000
 """Past these, a call's further reads are logged as whole folders."""
-
-INCOMPLETE_MODE = 0
-"""The log's permission bits once a read may be missing from it."""
 
 _MAX_TREES = 1_000
 _MAX_NAMES = 500_000
@@ -74,7 +73,7 @@ class ReadLog:
 
     def give_up(self) -> None:
         """Mark the log as incomplete, in a way that works on a full disk too."""
-        os.fchmod(self._fd, INCOMPLETE_MODE)
+        os.fchmod(self._fd, wire.INCOMPLETE_LOG_MODE)
 
     def _add_tree(self, folder: str) -> None:
         for _ in range(len(self._trees) // _MAX_TREES):

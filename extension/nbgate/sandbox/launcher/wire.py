@@ -25,6 +25,8 @@ INTERRUPT = b"i"
 WAKE = "wake"
 REFUSED = "The sandbox refused to write"
 """Starts the stderr line that reports a forbidden path, in JSON, and the reason."""
+INCOMPLETE_LOG_MODE = 0
+"""The permission bits of the log of reads, once a read may be missing from it."""
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
 
 _HEADER = 4
