@@ -56,6 +56,10 @@ class Parcel:
             return result
         if not names and (result.details.code_skipped or result.details.variables_kept):
             return result  # An earlier call gave outputs that this one does not ask for.
+        if not (
+            is_sent or result.replayed or result.details.has_value or result.details.code_skipped
+        ):
+            return _failed(result, "the tool did not send any")
         try:
             values = container.read(self._outputs.descriptor) if is_sent else kept_values(result)
         except Unreadable as error:
