@@ -154,9 +154,10 @@ class ValueMasker:
 
     def _labels(self, line: str) -> Iterator[re.Match[str]]:
         """The stretches that describe the data, and are none of it."""
-        if facts := _FACTS.fullmatch(line):
+        is_short = len(line) <= _LONG_LINE  # These patterns would be slow on a long line.
+        if is_short and (facts := _FACTS.fullmatch(line)):
             yield facts
-        if edits := _EDITS.fullmatch(line):
+        if is_short and (edits := _EDITS.fullmatch(line)):
             is_public = edits["column"].lower() in self._public
             yield from [edits] if is_public else _EDIT_COUNT.finditer(line)
         if self._index.has_short_numbers:
@@ -226,13 +227,16 @@ class ValueMasker:
         if not (self._origin.may_be_private and self._origin.may_be_reshaped):
             return []
         folded, spans = keys.fold(line), []
-        starts, ends = [0, *(s.end for s in whole)], [*(s.start for s in whole), len(line)]
-        for gap in zip(starts, ends, strict=True):
-            for start, end, column in self._parts.parts(line, folded, *gap):
-                if self._verdict(start, end) is not False:
-                    self.found.add(column)
-                    mask = placeholder(self._salt, column.name, folded[start:end])
-                    spans.append(Span(start, end, mask))
+        # The whole values and the public cells, between which the search goes on.
+        settled = [span[:2] for span in (*whole, *(v for v in self._verdicts if not v.is_private))]
+        done = 0
+        for first, last in (*sorted(settled), (len(line), len(line))):
+            parts = self._parts.parts(line, folded, done, first) if first - done > 1 else ()
+            for start, end, column in parts:
+                self.found.add(column)
+                mask = placeholder(self._salt, column.name, folded[start:end])
+                spans.append(Span(start, end, mask))
+            done = max(done, last)
         return spans
 
     def _at(self, line: str, folded: str, token: re.Match[str], ends: set[int]) -> Span | None:

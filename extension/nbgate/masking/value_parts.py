@@ -102,12 +102,14 @@ class PartFinder:
 
     def _of_word(self, line: str, folded: str, word: re.Match[str]) -> list[int]:
         text = word[0]
+        if text.isdigit() and len(text) < _SHORTEST_NUMBER:
+            return []
         is_cut = len(text) >= _SHORTEST_START and _CUT.match(line, word.end())
         last_cell = _LAST_CELL.search(line, max(len(line) - keys.START, 0)) if is_cut else None
         ends_row = last_cell is not None and last_cell.start() < word.start()
         if text.isdigit():
             is_fraction = line.endswith(".", 0, word.start())
-            may_be_start = ends_row and len(text) >= _SHORTEST_NUMBER and not is_fraction
+            may_be_start = ends_row and not is_fraction
             return self.index.start_tags(text) if may_be_start else []
         tags = self.index.word_tags(text) if len(text) > 1 else []
         starts = self.index.start_tags(text) if is_cut else []
