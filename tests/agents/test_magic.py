@@ -141,20 +141,27 @@ def test_restart_and_run_all_costs_no_tokens_asks_nothing_and_gives_the_same_fra
 
 
 @pytest.mark.slow
-def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_ask(harness):
+@pytest.mark.parametrize(
+    ("later", "touched"), [("same.txt", "same.txt"), ("later.txt", "other.txt")]
+)
+def test_a_new_effect_of_an_earlier_cell_makes_a_later_cell_on_that_file_ask(
+    harness, later, touched
+):
     def write(name):
         return calls(("write_file", {"path": name, "content": "x"}))
 
+    asks = later == touched
     harness.policy('mode = "auto"')
-    harness.model.script(say("Nothing to do."), write("later.txt"), say("Written."))
-    harness.fine("--run cells", "Look.")
-    harness.fine("--run cells", "Write.")
+    harness.model.script(say("Nothing to do."), write(later), say("Written."))
+    harness.fine(f"--run cells-{asks}", "Look.")
+    harness.fine(f"--run cells-{asks}", "Write.")
     harness.restart()
-    early = calls(("shell", {"command": "touch early.txt"}))
-    harness.model.script(early, say("Touched."), write("later.txt"), say("Refused."))
-    harness.fine("--run cells", "Touch.")
-    harness.fine("--run cells", "Write.")
-    assert "made a new change since: Run touch early.txt" in harness.said[-1]
+    early = calls(("shell", {"command": f"echo x > {touched}; echo y >> {touched}"}))
+    harness.model.script(early, say("Touched."), write(later), say("Done."))
+    harness.fine(f"--run cells-{asks}", "Touch.")
+    harness.fine(f"--run cells-{asks}", "Write.")
+    assert ("made a new change since: Run echo x" in harness.said[-1]) == asks
+    assert harness.said[-1].startswith(f"Created {later}") != asks
 
 
 def test_other_data_is_never_answered_from_the_journal(harness):

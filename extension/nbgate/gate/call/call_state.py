@@ -6,6 +6,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import cast
 
 from nbgate.core.call import Call, digest_of
@@ -176,7 +177,16 @@ class CallState:
 
     def follow_taint(self, policy: Policy, reads: ReadSet | None = None) -> None:
         """Taint the run if the call has read a file that a tainted call wrote."""
-        if not self.record.tainted and (name := self.reads.tainted_file(policy, reads)):
+        if self.record.tainted:
+            return
+        try:
+            name = self.reads.tainted_file(policy, reads)
+        except GateError:
+            # The call keeps its result, and the run is taken to be tainted.
+            name = "files that could not be checked while the store was away"
+            self._run.taint(name)
+            self._journal.backlog.attempt(partial(self._journal.runs.taint, self.record.run_id))
+        if name:
             self._taint_run(self.scrubber.text(name))
             self.set_tainted(True)
 
