@@ -7,9 +7,11 @@ time also has judging and applying that file, in `auto` mode.
 import argparse
 import sys
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.harness.race import Table, race
 from benchmarks.harness.rig import rig
-from benchmarks.summary import orders
 from tests.support.site import Site
 
 JOB = """
@@ -25,6 +27,26 @@ monthly.to_csv(f"monthly-{sys.argv[1]}.csv")
 """
 OURS = "call('shell', {'command': f'python job.py {n}'}).changes[0]"
 PLAIN = "subprocess.run(['bash', '-c', f'{sys.executable} job.py {n}'], check=True)"
+
+
+def orders(rows: int) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    stations = np.array([f"station {n}" for n in range(1_000)])
+    days = pd.date_range("2020-01-01", periods=1_500).strftime("%Y-%m-%d")
+    return pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "day": random.choice(days, rows),
+            "origin": random.choice(stations, rows),
+            "goal": random.choice(stations, rows),
+            "status": random.choice(["open", "paid", "sent", "lost"], rows),
+            "count": pd.array(random.integers(0, 99, rows), "Int64"),
+            "price": random.integers(100, 100_000, rows) / 100,
+            "weight": random.random(rows).round(6),
+            "x": random.normal(size=rows),
+            "y": random.normal(size=rows),
+        }
+    )
 
 
 def main() -> bool:

@@ -14,8 +14,7 @@ from unittest import mock
 
 from benchmarks.harness.race import Table, Turn, once, race
 from benchmarks.harness.rig import project
-from benchmarks.job import JOB
-from benchmarks.summary import orders
+from benchmarks.job import JOB, orders
 from nbgate.core.result import Result
 from nbgate.tools.programs.access import ProgramAccess
 from tests.support.driver import Driver
