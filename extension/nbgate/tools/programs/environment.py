@@ -71,6 +71,7 @@ _JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
 # environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
 # An import lists each folder on the path, but depends only on the names that it looks for. So it
 # marks that listing with O_APPEND for the tracer to ignore, and looks up each name that it misses.
+# Each traced `stat` is slow, so imports make each just once in the environment, which is read-only.
 # A process that is resumed is still in the old view, until the keeper opens the new for it.
 _SITECUSTOMIZE = """\
 import os, sys
@@ -78,15 +79,23 @@ sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 if os.path.realpath(sys.prefix) == {prefix!a}:
     sys.path[:0] = [path for path in {early!a} if path not in sys.path]
     sys.path += [path for path in {late!a} if path not in sys.path]
+import _frozen_importlib_external as importing
 if kept := os.environ.get("NBGATE_BYTECODE"):
-    import _frozen_importlib_external as importing
     def cache_from_source(source, *rest, usual=importing.cache_from_source, **named):
         path = usual(source, *rest, **named)
-        is_lacking = os.fspath(source).startswith({prefixes!a}) and not os.path.exists(path)
+        is_lacking = os.fspath(source).startswith({prefixes!a}) and not importing._path_isfile(path)
         return kept + path if is_lacking else path
     importing.cache_from_source = cache_from_source
 if "NBGATE_TRACED" in os.environ:
-    from _frozen_importlib_external import FileFinder
+    FileFinder, known = importing.FileFinder, {{}}
+    def path_stat(path, usual=importing._path_stat):
+        if not (isinstance(path, str) and path.startswith({prefixes!a})):
+            return usual(path)
+        return known.get(path) or known.setdefault(path, usual(path))
+    def invalidate_caches(finder, usual=FileFinder.invalidate_caches):
+        known.clear()
+        usual(finder)
+    importing._path_stat, FileFinder.invalidate_caches = path_stat, invalidate_caches
     def names_in(path):
         try:
             folder = os.open(path or ".", os.O_DIRECTORY | os.O_APPEND)
