@@ -6,14 +6,14 @@ from nbgate.changes.reads import fingerprints
 from nbgate.changes.reads.staleness import Changed
 from nbgate.core.reads import Found, ReadKind
 from nbgate.policy import Policy
-from nbgate.tools.formatting import short
+from nbgate.tools.formatting import listed, short
 
 _MAX_NAMED = 5
 _MAX_HASHED = 64 * 2**20
 
 
 def names(paths: Sequence[str], policy: Policy) -> str:
-    return _listed([short(policy.display(path)) for path in paths])
+    return listed([policy.display(path) for path in paths], _MAX_NAMED)
 
 
 def described(changes: Sequence[Changed], policy: Policy) -> str:

@@ -6,7 +6,6 @@ real file's mode, size, mtime and ctime (or null), and for a listing the names.
 
 import json
 import os
-import time
 from collections import Counter
 
 from . import wire
@@ -80,7 +79,7 @@ class ReadLog:
             folder = folder if folder in self._roots else os.path.dirname(folder)
         if folder not in self._trees:
             self._trees.add(folder)
-            self._write("tree", folder, False, (0, 0, 0, time.time_ns()))
+            self._write("tree", folder)
 
     def _stamp(self, path: str) -> tuple[int, int, int, int] | None:
         try:
