@@ -205,3 +205,27 @@ def test_without_the_plugin_a_card_works_and_no_dead_button_shows(fresh_page, la
     expect(notebook.output(0).get_by_role("button")).to_have_count(0)
     assert not fresh_page.evaluate("jupyterapp.commands.hasCommand('nbgate:open')")
     assert notebook.read("a.txt") == "x"
+
+
+def test_slow_work_shows_in_the_cell_and_the_panel_and_can_be_stopped(page, lab):
+    lab.site.policy('mode = "auto"')
+    code = "import nbgate\nnbgate.invoke('shell', {'command': 'echo x > slow.txt'});"
+    notebook = Notebook(page, lab, [code])
+    with lab.site.changes_held_up():
+        notebook.run_all()
+        expect(notebook.output(0).locator(".nbgate-facts")).to_have_text("applying")
+        notebook.command("notebook:interrupt-kernel")
+        expect(notebook.output(0)).to_contain_text("interrupted, but still applying")
+    expect(notebook.output(0)).to_contain_text("interrupted before it changed the files")
+    assert notebook.read("slow.txt") is None
+
+    notebook.run_all()
+    expect(notebook.output(0)).to_contain_text("To undo")
+    row = show_panel(page).get_by_role("listitem").filter(has_text="slow.txt").first
+    with lab.site.changes_held_up():
+        row.get_by_role("button", name="Undo").click()
+        expect(row.locator(".nbgate-progress")).to_have_text("undoing Stop")
+        click(row, "Stop")
+        expect(row).to_contain_text("interrupted, but still undoing")
+    expect(row).to_contain_text("It was interrupted. Nothing was changed.")
+    assert notebook.read("slow.txt") == "x\n"

@@ -1,5 +1,7 @@
 import json
+import signal
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -101,3 +103,16 @@ def test_doctor_fails_when_something_is_wrong(site):
     site.policy("mode = 7")
     done = site.cli("doctor")
     assert (done.returncode, "nbgate.toml:1" in done.stdout) == (1, True)
+
+
+def test_a_slow_undo_shows_progress_and_ctrl_c_leaves_the_files_as_they_were(site):
+    site.policy('mode = "auto"')
+    site.script(f"assert nbgate.invoke(*{WRITE!r}).ok")
+    with site.changes_held_up():
+        undo = site.spawn(sys.executable, "-m", "nbgate.cli", "undo")
+        assert undo.stderr.readline() == "nbgate: undoing\n"
+        undo.send_signal(signal.SIGINT)
+        assert undo.stderr.readline() == "nbgate: interrupted, but still undoing\n"
+    assert undo.wait(60) == 130
+    assert "It was interrupted. Nothing was changed." in undo.stderr.read()
+    assert site.read("a.txt") == WRITE[1]["content"]

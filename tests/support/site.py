@@ -1,5 +1,6 @@
 """A user's machine in a temporary folder: a home, Jupyter's folders and a workspace."""
 
+import fcntl
 import json
 import os
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -120,6 +121,14 @@ class Site:
                 with suppress(FileNotFoundError):
                     contents[path] = path.read_bytes()
         return contents
+
+    @contextmanager
+    def changes_held_up(self):
+        """Hold the store's lock, as another gate does while it applies, so that others wait."""
+        (self.store / "changes").mkdir(parents=True, exist_ok=True)
+        with (self.store / "changes" / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def spawn(self, *argv, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -1,7 +1,7 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -22,10 +22,12 @@ from nbgate.changes.files.view import DISK, WorkspaceView
 from nbgate.changes.store import kept_rows, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 from nbgate.changes.store.kept_rows import KeptRows
+from nbgate.core import progress
 
 KEPT, WRITTEN, DRAFTED = "kept.json", "written.json", "drafted.json"
 
 _ATTEMPTS = 3
+_SLOW_COPY = 2**24
 _HASHED_RENAME = 2**20
 """A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
 
@@ -207,7 +209,7 @@ class ChangeSet:
             replace(each.entry, after=take(each.source, each.entry.after))
             if each.source and each.entry.after
             else each.entry
-            for each in found
+            for each in progress.each(list(found), "files read")
         ]
         self.add(entries)
 
@@ -216,7 +218,7 @@ class ChangeSet:
         if not entries:
             return
         if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
-            entries = list(map(self._with_earlier, entries))
+            entries = list(map(self._with_earlier, progress.each(entries, "earlier files kept")))
         staged = {entry.path: entry for entry in (*self.staged, *self._with_renamed(entries))}
         self._save([*staged.values(), *unchanged_parts(list(staged.values()), self.view)])
 
@@ -253,8 +255,10 @@ class ChangeSet:
             self._add_to(self.draft, for_draft)
             drafted = {entry.path for entry in for_draft}
             self.staged = [entry for entry in self.staged if entry.path not in drafted]
-        if for_disk:
-            self._apply_to_disk()
+            with progress.interruptible(False):  # A part is done, so the rest must follow.
+                self._apply_to_disk(for_disk)
+        else:
+            self._apply_to_disk(for_disk)
         with suppress(OSError):
             self._keep_left_out()
 
@@ -283,13 +287,16 @@ class ChangeSet:
             if not (entries := fitted(entries, draft.view)):
                 return
             step = Step(self.key, entries, self.key in draft.deferred)
-            self.drafted = list(draft.add(step, self.contents).entries)
+            with progress.interruptible(False):
+                self.drafted = list(draft.add(step, self.contents).entries)
         with suppress(OSError):  # A replay then asks about the call.
             manifest.write(self.home / DRAFTED, self.drafted)
 
-    def _apply_to_disk(self) -> None:
+    def _apply_to_disk(self, chosen: Sequence[Entry]) -> None:
+        if not chosen:
+            return
         for attempt in range(_ATTEMPTS):
-            entries = fitted(self.chosen)
+            entries = fitted(chosen)
             self.store.check_unclaimed(entries, self.key)
             try:
                 self.applied = self._run(entries) if entries else []
@@ -300,7 +307,7 @@ class ChangeSet:
             else:
                 break
         done = {entry.path for entry in entries}
-        skipped = [entry for entry in self.chosen if entry.path not in done]
+        skipped = [entry for entry in chosen if entry.path not in done]
         self.undated |= {e.path: "it has been written since" for e in skipped if e.is_date}
         removed = (
             e.path for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after
@@ -403,7 +410,8 @@ class ChangeSet:
         if self.contents.has(node) or not self.has_room(node.size):
             return node
         try:
-            kept = self.contents.copy(path, node)
+            with progress.step("keeping a copy") if node.size > _SLOW_COPY else nullcontext():
+                kept = self.contents.copy(path, node)
         except OSError:
             return node
         self._room -= kept.size

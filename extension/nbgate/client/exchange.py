@@ -204,7 +204,10 @@ class _Exchange:
             self.connection.send(protocol.Cancel(reason=reason))
 
     def _wind_down(self) -> None:
-        """After an interrupt: stop the call, and show how far it got."""
+        """After an interrupt: stop the call, and show how far it got.
+
+        Work on files is awaited, to say how it left them. A second interrupt ends that wait.
+        """
         self._cancel("The call was interrupted.")
         deadline = time.monotonic() + _WIND_DOWN_SECONDS
         with suppress(GateUnreachable, GateError, ValueError):
@@ -212,6 +215,9 @@ class _Exchange:
                 message = self.connection.receive(_TICK)
                 if isinstance(message, events.RunFunction):
                     self.connection.send(DECLINED)
+                elif isinstance(message, events.Progress):
+                    self._presenter.show(message)
+                    deadline = time.monotonic() + _WIND_DOWN_SECONDS
                 elif isinstance(message, events.Output | events.Settled | events.Finished):
                     self._presenter.show(message)
                 if isinstance(message, events.Finished):

@@ -13,6 +13,7 @@ from typing import TextIO
 from nbgate.client import prompt, reports
 from nbgate.client.link import link
 from nbgate.client.script_name import own_script
+from nbgate.client.status_line import StatusLine
 from nbgate.core import events
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
@@ -68,9 +69,12 @@ class _Presenter:
     def __init__(self, streams: bool) -> None:
         self._streams = streams
         self._is_rejected = False
+        self._status = StatusLine()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def show(self, event: events.Event) -> None:
+        if self._streams:
+            self._status.show(event.text if isinstance(event, events.Progress) else "")
         if isinstance(event, events.Notice) and event.text not in _said:
             _said.add(event.text)
             _say(f"nbgate: {reveal(event.text)}")
@@ -104,7 +108,7 @@ class _Presenter:
             return prompt.ask(confirmation, lambda question: _read(question, settled), problem)
 
     def close(self) -> None:
-        pass
+        self._status.show("")
 
 
 def _read(question: str, settled: Callable[[], bool]) -> str:

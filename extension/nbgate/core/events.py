@@ -74,6 +74,14 @@ class Started(Frozen):
     type: Literal["started"] = "started"
 
 
+class Progress(Frozen):
+    """How far slow work on files has got. It is repeated while that lasts, and is not kept."""
+
+    type: Literal["progress"] = "progress"
+    text: str
+    """Empty once the work is over."""
+
+
 class Output(Frozen):
     """A chunk of a program's output."""
 
@@ -141,6 +149,7 @@ Event = (
     | AnswerRefused
     | Settled
     | Started
+    | Progress
     | Output
     | Shown
     | RunFunction

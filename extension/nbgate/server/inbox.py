@@ -10,6 +10,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
 from nbgate.core.lineage import FileLineage
 from nbgate.core.model import Frozen, JsonObject
+from nbgate.gate.call.job import Job
 from nbgate.journal.history import Filter
 from nbgate.server.base import Handler, route
 from nbgate.server.highlighting import highlighted
@@ -89,6 +90,33 @@ class OutcomeHandler(InboxHandler):
     async def get(self, name: str) -> None:
         await self.host.run(self.gate.recover)
         await self.reply(await self.host.run(lambda: self.gate.admin.call_outcome(name)))
+
+
+class ActingHandler(InboxHandler):
+    """Base class of the handlers for an undo or an apply that is under way."""
+
+    def acting_on(self, call_id: str) -> list[Job]:
+        return self.gate.services.jobs.where(
+            lambda job: job.request.own and job.request.arguments.get("call_id") == call_id
+        )
+
+
+class ProgressHandler(ActingHandler):
+    """Returns how far the undo or apply of a call has got, or an empty text."""
+
+    @route("read")
+    async def get(self, call_id: str) -> None:
+        await self.reply({"text": next((job.meter.text for job in self.acting_on(call_id)), "")})
+
+
+class StopHandler(ActingHandler):
+    """Interrupts the undo or apply of a call. The reply to that says how it left the files."""
+
+    @route("execute")
+    async def post(self, call_id: str) -> None:
+        for job in self.acting_on(call_id):
+            job.cancel("The user stopped it.")
+        await self.reply({})
 
 
 class LineageHandler(InboxHandler):

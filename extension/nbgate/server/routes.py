@@ -46,6 +46,8 @@ INBOX: dict[str, type] = {
     "calls/{id}": inbox.PastCallHandler,
     "calls/{id}/overrule": overrule.OverruleHandler,
     "outcomes/{id}": inbox.OutcomeHandler,
+    "progress/{id}": inbox.ProgressHandler,
+    "progress/{id}/stop": inbox.StopHandler,
     "lineage": inbox.LineageHandler,
     "server": notebooks.ServerHandler,
     "mode": notebooks.ModeHandler,

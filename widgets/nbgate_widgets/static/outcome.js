@@ -4,13 +4,36 @@ import { el, revealed } from "./text.js";
 
 const POLL_MS = 300;
 const SLOW_POLL_MS = 2000;
+const QUIET_MS = 1000;
 const MAX_NAMED = 3;
 const ENDINGS = { ok: "Done.", error: "It then failed.", denied: "It was then denied.", expired: "It then expired.", cancelled: "It was then cancelled.", unknown: "It was cut off." };
 const SINCE = { undone: "Undone since.", "partly undone": "Partly undone since.", applied: "Applied since.", overruled: "Overruled since." };
 
-/** Undo a call, or apply its kept changes. */
-export function act(api, verb, { call_id: id, run_id: run }) {
-  return api.request("POST", `api/tools/calls/${encodeURIComponent(id)}/${verb}`, JSON.stringify({ run_id: run }));
+/** Undo a call, or apply its kept changes. While that takes long, its progress and Stop follow `button`. */
+export async function act(api, verb, { call_id: id, run_id: run }, button, paths) {
+  const name = encodeURIComponent(id);
+  const text = el("span");
+  const onclick = ({ target }) => {
+    target.disabled = true;
+    api.request("POST", `inbox/progress/${name}/stop`, "{}").catch(() => (target.disabled = false));
+  };
+  const line = el("span", { className: "nbgate-progress" }, text, " ", el("button", { type: "button", className: "nbgate-small", onclick }, "Stop"));
+  let isOver = false;
+  const follow = async () => {
+    if (isOver) return;
+    const progress = await api.request("GET", `inbox/progress/${name}`).catch(() => ({}));
+    if (isOver) return;
+    if (progress.text) text.textContent = progress.text;
+    if (progress.text && !line.isConnected) button.after(line);
+    setTimeout(follow, POLL_MS);
+  };
+  setTimeout(follow, QUIET_MS);
+  try {
+    return await api.request("POST", `api/tools/calls/${name}/${verb}`, JSON.stringify({ run_id: run, paths }));
+  } finally {
+    isOver = true;
+    line.remove();
+  }
 }
 
 export function fileNames({ files, file_count: count }) {
@@ -78,7 +101,7 @@ export class Outcome {
       if (detail > 1) return;
       target.disabled = true;
       this.#problem.replaceChildren();
-      await act(this.api, verb, outcome).catch((error) => this.#problem.append(revealed(error.message)));
+      await act(this.api, verb, outcome, target).catch((error) => this.#problem.append(revealed(error.message)));
       await this.#refresh();
       target.disabled = false;
       this.status.tabIndex = -1;

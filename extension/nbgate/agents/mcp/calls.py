@@ -61,6 +61,8 @@ class OpenCall:
             self._say(self.message)
         elif isinstance(event, events.Settled | events.Started):
             self.message, self.is_asking = "Running.", False
+        elif isinstance(event, events.Progress) and not self.is_asking:
+            self.message = f"Running: {event.text}." if event.text else "Running."
 
 
 class OpenCalls:

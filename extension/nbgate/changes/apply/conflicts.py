@@ -18,6 +18,7 @@ from nbgate.changes.entries import (
 )
 from nbgate.changes.files.nofollow import is_still
 from nbgate.changes.files.view import DISK, WorkspaceView
+from nbgate.core import progress
 
 
 def fitted(
@@ -32,7 +33,7 @@ def fitted(
         entries = repositories.without_needed_objects(entries)
     given = {entry.path: entry for entry in entries}
     fit: dict[str, Entry] = {}
-    for entry in given.values():
+    for entry in progress.each(given.values(), "files checked"):
         now = view.look(entry.path)
         if not (
             _is_needless(view, entry, now, given)

@@ -30,6 +30,7 @@ from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.safe_open import opened_folder
 from nbgate.changes.store import manifest
 from nbgate.changes.store.contents import Contents
+from nbgate.core import progress
 
 APPLIED = "applied.json"
 
@@ -66,21 +67,33 @@ class Transaction:
     def run(
         self, contents: Contents, turn: Callable[[], AbstractContextManager[object]]
     ) -> list[Entry]:
-        """Apply, and return the entries with their new stamps. Raises `Conflict` or `OSError`."""
+        """Apply, and return the entries with their new stamps.
+
+        Raises `Conflict`, `OSError` or `Interrupted`.
+        """
         contents.sync()
         more = {"token": self._token, "locked": self._locked, "rewritten": list(self._rewritten)}
         manifest.write(self._home / _BUILDING, self._entries, **more)
         try:
             self._build(contents)
             with turn():
-                try:
-                    return self._carry_out()
-                except BaseException as error:
-                    if stuck := self._take_back():
-                        raise Conflict(stuck[0], _STUCK, is_final=True) from error
-                    raise
+                seen = {e.path: look(e.path) for e in self._entries if e.loses_content}
+                self._check_again()
+                progress.check()
+                # From the first rename on, finishing is quicker than rolling back.
+                with progress.interruptible(False):
+                    return self._commit(seen)
         finally:
-            self._tidy()
+            with progress.interruptible(False):
+                self._tidy()
+
+    def _commit(self, seen: renames.Seen) -> list[Entry]:
+        try:
+            return self._carry_out(seen)
+        except BaseException as error:
+            if stuck := self._take_back():
+                raise Conflict(stuck[0], _STUCK, is_final=True) from error
+            raise
 
     @classmethod
     def recover(cls, home: Path) -> list[str]:
@@ -111,21 +124,19 @@ class Transaction:
         for folder, mode in self._locked.items():
             set_mode(folder, mode | _OPEN)
         builder, made = Builder(contents), []
-        for swap in self._plan.swaps:
-            for entry in swap.built:
-                with _about(entry.path):
-                    builder.build(path := swap.new + entry.path[len(swap.path) :], entry)
-                if entry.after and entry.after.form is not Form.LINK and not entry.origin:
-                    made.append(path)
+        built = [(swap, entry) for swap in self._plan.swaps for entry in swap.built]
+        for swap, entry in progress.each(built, "files written"):
+            with _about(entry.path):
+                builder.build(path := swap.new + entry.path[len(swap.path) :], entry)
+            if entry.after and entry.after.form is not Form.LINK and not entry.origin:
+                made.append(path)
         for rewrite in self._plan.rewrites:
             with _about(rewrite.entry.path):
                 made += in_place.prepare(rewrite, builder)
         disk.sync([*made, *self._plan.folders])
 
-    def _carry_out(self) -> list[Entry]:
+    def _carry_out(self, seen: renames.Seen) -> list[Entry]:
         plan = self._plan
-        seen = {entry.path: look(entry.path) for entry in self._entries if entry.loses_content}
-        self._check_again()
         with self._databases_locked():
             self._rename_all(seen)
         # An undo has the same content for each name of a file that was written by several.
@@ -158,7 +169,7 @@ class Transaction:
                     renames.check_set_aside(lift, seen, holders)
             disk.sync(plan.folders)
             self._advance(_LIFTING, _SWAPPING)
-        for swap in plan.swaps:
+        for swap in progress.each(plan.swaps, "files put in place"):
             with _about(swap.path):
                 renames.swap_in(swap, seen)
                 if swap.old is not None:

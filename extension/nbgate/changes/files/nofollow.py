@@ -17,6 +17,7 @@ from nbgate.changes.files.safe_open import (
     open_file,
     opened_folder,
 )
+from nbgate.core import progress
 
 ALWAYS_READ = 64 * 2**20
 """A file up to this size is compared by content, since two quick writes can share a date."""
@@ -62,6 +63,7 @@ def chunks(path: str) -> Iterator[bytes]:
         offset = 0
         while chunk := os.pread(descriptor, _CHUNK, offset):
             offset += len(chunk)
+            progress.advance(len(chunk))
             yield chunk
 
 

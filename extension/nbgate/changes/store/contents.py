@@ -17,6 +17,7 @@ from nbgate.changes.entries import Form, Node
 from nbgate.changes.files import disk
 from nbgate.changes.files.nofollow import reading
 from nbgate.changes.store import blocks, layout, recipes, space, sparse, tally
+from nbgate.core import progress
 
 
 class Contents:
@@ -179,6 +180,7 @@ class Contents:
         if sum(part.length for part in parts) != size:
             raise recipes.damaged()
         for part in parts:
+            progress.advance(part.length)
             yield part.length if part.block is None else shared.read(part.block)
 
     def _unpack(self, recipe: Path, node: Node, path: Path) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from nbgate.changes.store.space import allocated
+from nbgate.core import progress
 
 Piece = bytes | int
 """Some data, or the length of a hole."""
@@ -62,6 +63,7 @@ def read(descriptor: int) -> Iterator[Piece]:
             yield extent
         else:
             while data := extent.read(_READ_SIZE):
+                progress.advance(len(data))
                 yield data
 
 

@@ -1,11 +1,13 @@
 """Compute a change set's diff, with the slow parts on a thread so that the card need not wait."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from nbgate import diffs
 from nbgate.changes.entries import Entry
+from nbgate.core import progress
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.choices import FileChoice
 from nbgate.core.diff import Diff
@@ -17,6 +19,9 @@ from nbgate.tools.change_actions import name_of
 SUMMARY_SECONDS = 120
 RESULT_SECONDS = 10
 """How long a result waits for a summary."""
+
+_POLL_SECONDS = 0.1
+_CANCELLED_SECONDS = 1.5
 
 
 class DiffTask:
@@ -65,8 +70,12 @@ class DiffTask:
 
     def close(self, seconds: float = 0) -> Diff:
         """Stop the work. Once this returns, no thread reads the staged files."""
-        if seconds:
-            self.wait(seconds)
+        start = time.monotonic()
+        with progress.step("comparing"):
+            while seconds and not self.wait(min(seconds, _POLL_SECONDS)).complete:
+                limit = min(seconds, _CANCELLED_SECONDS) if progress.is_cancelled() else seconds
+                if time.monotonic() - start >= limit:
+                    break
         self._over.cancel("the call ended first")
         if self._thread is not None:
             self._thread.join()

@@ -3,13 +3,14 @@
 import asyncio
 import mmap
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from nbgate.core.enums import Stream
-from nbgate.core.events import Decided, Event, Finished, Output, Started
+from nbgate.core.events import Decided, Event, Finished, Output, Progress, Started
 
 _HISTORY_BYTES = 2**20
 _BATCH_BYTES = 2**20
@@ -19,6 +20,7 @@ _MAX_RUNS = 20_000
 # call is one message, and a flood of output is sampled. `OutputCapture` still gets all of it.
 _UNHURRIED = (Decided, Started)
 QUICK_CALL_SECONDS = 0.04
+_PROGRESS_SECONDS = 0.25
 
 
 class _Ring:
@@ -121,7 +123,9 @@ class _Backlog:
 class EventStream:
     """One call's events, with a history for late readers and a bounded backlog for each."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Callable[[], str] = str) -> None:
+        """`progress` is polled for the text of `Progress` events."""
+        self._progress = progress
         self._lock = threading.Lock()
         self._history = _Backlog(_HISTORY_BYTES)
         self._readers: dict[_Backlog, Callable[[], None]] = {}
@@ -186,11 +190,16 @@ class EventStream:
         with self._lock:
             backlog = self._history.copy(limit)
             self._readers[backlog] = wake
+        shown, due = "", 0.0
         try:
             while True:
                 ready.clear()
                 with self._lock:
                     batch, has_more, closed = backlog.take(), bool(backlog.items), self._closed
+                if not self.finished and time.monotonic() >= due:
+                    if (text := self._progress()) or shown:
+                        batch.append(Progress(text=text))
+                    shown, due = text, time.monotonic() + _PROGRESS_SECONDS
                 if batch:
                     yield batch
                 if has_more:

@@ -10,6 +10,7 @@ from nbgate.core.call import new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import Cancelling
+from nbgate.core.progress import Meter
 from nbgate.core.protocol import FunctionDone, Invoke, PutArtifact
 from nbgate.gate.call.event_stream import EventStream
 from nbgate.gate.runs.run_state import ActiveRun, RunTurn
@@ -31,8 +32,9 @@ class Job:
         self.kernel = kernel
         """The server's id for the kernel whose credential made the call."""
         self.call_id = request.call_id or new_id()
-        self.feed = EventStream()
         self.cancellation = Cancellation()
+        meter = self.meter = Meter(self.cancellation)
+        self.feed = EventStream(lambda: meter.text)
         self.done = threading.Event()
         self.replies: queue.SimpleQueue[FunctionDone | PutArtifact | None] = queue.SimpleQueue()
         """What the caller reports while it runs a function. None means that it is gone."""
@@ -66,7 +68,8 @@ class Jobs:
         def run() -> None:
             threading.current_thread().name = f"nbgate-call-{job.call_id}"
             try:
-                work()
+                with job.meter.active():
+                    work()
             finally:
                 with self._lock:
                     self._jobs.remove(job)

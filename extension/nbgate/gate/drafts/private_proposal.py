@@ -8,6 +8,7 @@ from nbgate.changes.drafts.draft import Draft
 from nbgate.changes.drafts.net_change import net_change
 from nbgate.changes.drafts.rebase import INCOMPLETE, rebased
 from nbgate.changes.entries import CHANGED, Conflict, Entry
+from nbgate.core import progress
 from nbgate.gate.drafts.proposal import Offer
 from nbgate.gate.writes.chosen_files import bound_in
 from nbgate.policy import Policy
@@ -54,7 +55,7 @@ class PrivateProposal:
             self._start_effects()
             change_set.apply()
         if self._count < len(self._draft.steps):
-            with suppress(OSError):
+            with suppress(OSError), progress.interruptible(False):
                 self._keep_later_steps()
 
     def _keep_later_steps(self) -> None:

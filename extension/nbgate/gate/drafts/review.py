@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nbgate.changes.entries import Conflict, Entry
+from nbgate.core import progress
 from nbgate.core.confirmation import Answer
 from nbgate.core.draft import REVIEW, DraftFate
 from nbgate.core.enums import Decider, Decision, Effect, Risk
@@ -118,7 +119,7 @@ class DraftReview:
         card = ReviewCard(draft.owner, steps, state, self._report)
         while True:
             self._report.close()
-            offer = proposal.stage(card.shown)
+            offer = self._stage(proposal, card.shown)
             if not change_set.staged and card.shown == len(draft.steps):
                 state.start(has_effects=False, is_brief=False)
                 return _ended(DraftFate.EMPTY, "\n".join([*offer.warnings, messages.NO_CHANGE]))
@@ -138,6 +139,15 @@ class DraftReview:
                     return reply
             if end := self._carry_out(proposal, card, reply):
                 return end
+
+    def _stage(self, proposal: Proposal, steps: int) -> Offer:
+        try:
+            with progress.step("staging"), progress.interruptible():
+                return proposal.stage(steps)
+        except progress.Interrupted:
+            self._change_set.discard()
+            self._change_set.close()
+            raise
 
     def _ask(self, card: ReviewCard, offer: Offer, verdict: Verdict) -> Answer | CallOutcome:
         policy = self._policy()
@@ -162,7 +172,8 @@ class DraftReview:
                 return None
         self._report.close()
         try:
-            proposal.accept(chosen)
+            with progress.step("applying"), progress.interruptible():
+                proposal.accept(chosen)
         except Conflict as conflict:
             if conflict.is_final:
                 raise

@@ -33,6 +33,7 @@ from nbgate.tools.formatting import counted
 class Apply(OwnCommand):
     """Runs one `apply`. In a named run, it stands in for the step whose changes it applies."""
 
+    doing = "applying"
     since = "that call began"
 
     def _targets(self, policy: Policy) -> list[Record]:

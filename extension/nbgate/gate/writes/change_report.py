@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nbgate.changes.entries import Entry, Form
+from nbgate.core import progress
 from nbgate.core.enums import Decider
 from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
@@ -16,6 +17,8 @@ from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.call.outcomes import CallOutcome, with_details
 from nbgate.tools.change_actions import changes_of
 from nbgate.tools.formatting import counted, listed, short
+
+TOO_LATE = "The interrupt came too late: the files have been changed in full."
 
 _NOT_APPLIED = "NOT applied, so these files are as they were:"
 _DRAFTED = "In the draft, which the user reviews at the end:"
@@ -57,13 +60,17 @@ class ChangeReport:
         """
         if self.evaluation is None:
             return end
-        undated, call_id = self._undated(), state.record.call_id
-        self._notes = (*end.outcome.notes, *undated)
-        end = _with_lines(end, undated)
-        if not (change_set := self.evaluation.context.change_set).home.exists():
+        change_set, call_id = self.evaluation.context.change_set, state.record.call_id
+        notes = self._undated()
+        if change_set.applied and end.status is Status.OK and progress.is_cancelled():
+            notes.append(TOO_LATE)
+        self._notes = (*end.outcome.notes, *notes)
+        end = _with_lines(end, notes)
+        if not change_set.home.exists():
             return end
         try:
-            end = self._with_changes(state, end, ran)
+            with progress.step("comparing"):
+                end = self._with_changes(state, end, ran)
         except Exception:
             state.log_exception("The changes could not be described")
             made, staged = len(change_set.made), len(change_set.staged)
@@ -76,7 +83,8 @@ class ChangeReport:
                 if self.evaluation.plan and change_set.staged and ran
                 else ""
             )
-            dropped = change_set.close()
+            with progress.step("storing the copies"):
+                dropped = change_set.close()
         # Closing may have dropped what was staged, to make room.
         to_model, to_user = self._offer(end, call_id) if change_set.staged else ("", "")
         self._hint = "\n".join(filter(None, (self._hint, to_user, *dropped)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nbgate import diffs
 from nbgate.changes.entries import Entry
+from nbgate.core import progress
 from nbgate.core.action import Action, ActionKind, Loss
 from nbgate.core.cancellation import Cancellation
 from nbgate.diffs.additions import only_adding
@@ -44,5 +45,6 @@ class Losses:
         return [*others, losing(write, next(own, unchanged))]
 
     def _only_adding(self, entries: Sequence[Entry]) -> set[str]:
-        files = diffs.files_of(entries, self._context, [])
-        return only_adding(files, self._context, self._until, SUMMARY_SECONDS)
+        with progress.step("comparing"):
+            files = diffs.files_of(entries, self._context, [])
+            return only_adding(files, self._context, self._until, SUMMARY_SECONDS)

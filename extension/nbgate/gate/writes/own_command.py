@@ -9,6 +9,7 @@ from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.entries import Conflict, Entry
+from nbgate.core import progress
 from nbgate.core.action import Action
 from nbgate.core.arguments import invalid
 from nbgate.core.enums import Decider, Effect, Risk
@@ -41,6 +42,8 @@ NOTHING = "Nothing was changed."
 class OwnCommand(ABC):
     """Makes one change set out of earlier calls, and applies it. Subclasses fill in the steps."""
 
+    doing: ClassVar[str]
+    """What is shown while it takes long."""
     since: ClassVar[str]
     """Ends the sentence "The file has changed since"."""
 
@@ -142,8 +145,13 @@ class OwnCommand(ABC):
         change_store = workspaces.change_store(policy, state.record.workspace)
         change_set = change_store.change_set(state.record.key)
         try:
-            entries = self._entries(records, change_store, change_set, policy)
-            return self._make(records[-1], policy, change_set, entries)
+            with progress.step(self.doing):
+                with progress.interruptible():
+                    entries = self._entries(records, change_store, change_set, policy)
+                    change_set.add(fitted(entries, skip_done=True))
+                return self._make(records[-1], policy, change_set)
+        except progress.Interrupted:
+            end = outcomes.not_done("It was interrupted.", ErrorCode.CANCELLED)
         except Conflict as conflict:
             end = outcomes.in_conflict(conflict, own, self.since)
             if conflict.is_final:
@@ -160,11 +168,8 @@ class OwnCommand(ABC):
             f"{end.outcome.text} {left}", end.outcome.error or ErrorCode.CONFLICT
         )
 
-    def _make(
-        self, record: Record, policy: Policy, change_set: ChangeSet, entries: list[Entry]
-    ) -> CallOutcome:
+    def _make(self, record: Record, policy: Policy, change_set: ChangeSet) -> CallOutcome:
         state = self._state
-        change_set.add(fitted(entries, skip_done=True))
         if not (change_set.staged or self._has_rows()):
             state.start(has_effects=False, is_brief=False)
             return self._nothing_to_do(policy)
@@ -185,7 +190,9 @@ class OwnCommand(ABC):
             change_set.check()
             notes = (*notes, *self._change_rows(change_set, policy))
         if change_set.staged:
-            change_set.apply()
+            # Once rows have been restored, the files must follow.
+            with progress.interruptible(not change_set.made_rows):
+                change_set.apply()
         with suppress(GateError):
             self._conclude(record, change_set)
         dated = [policy.display(each.path) for each in change_set.applied if each.is_date]

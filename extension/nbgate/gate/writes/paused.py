@@ -1,5 +1,7 @@
 """Answer a program that is paused at a write. Most writes need no verdict of their own."""
 
+from contextvars import copy_context
+
 from nbgate.changes.entries import Conflict, Form
 from nbgate.changes.files import caches, git_index
 from nbgate.changes.files.databases import without_suffix
@@ -49,12 +51,17 @@ class PausedWrites:
         )
         self._granted: set[tuple[str, Form | None]] = set()
         self._has_sent_log = False
+        self._call_context = copy_context()
+        """Lets the thread that answers writes report progress for the call."""
         for folder in places.direct:
             change_policy.coverage.for_folder(
                 folder, Decider.POLICY, "The call has leave to write there."
             )
 
     def __call__(self, write: Write) -> Reply:
+        return self._call_context.run(self._reply, write)
+
+    def _reply(self, write: Write) -> Reply:
         with self._permissions.turn() as is_live:
             try:
                 reply = self._answer(write) if is_live else WriteReply.REFUSE

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nbgate.changes.entries import Conflict
+from nbgate.core import progress
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Question, QuestionKind
 from nbgate.core.enums import Decider
@@ -55,7 +56,8 @@ class StagedWrites:
         change_set = self._change_set
         if paused is not None:
             paused.finish()
-        change_set.close_writing()
+        with progress.step("finding what it wrote"):
+            change_set.close_writing()
         if paused is None:
             return
         is_denied = paused.refusal is not None and paused.refusal[1].decider is Decider.POLICY
@@ -65,7 +67,7 @@ class StagedWrites:
             if (entry.path in paused.provisional and not entry.obstacle)
             or (is_denied and not paused.places.is_direct(entry.path))
         ]
-        with suppress(Conflict, OSError):
+        with suppress(Conflict, OSError), progress.step("taking back its writes"):
             change_set.withdraw(back)
 
     def take_back(self) -> bool:
@@ -97,9 +99,7 @@ class StagedWrites:
             asks_nothing = all(entry.is_mtime_only for entry in self._change_set.staged)
             refused = None if asks_nothing else authorize(self._judge, partial(self._ask, outcome))
             if refused is None:
-                self._state.reads.with_digests()  # While the files are as the call read them.
-                self._state.start_effects()
-                self._change_set.apply()
+                self._apply()
         except Conflict as conflict:
             refused = outcomes.in_conflict(conflict, policy)
         except GateError as error:
@@ -112,6 +112,19 @@ class StagedWrites:
             return outcomes.of_outcome(outcome)
         outcome = replace(outcome, text="\n".join(filter(None, (outcome.text, IN_PART))))
         return outcomes.with_details(outcomes.of_outcome(outcome), in_part=True)
+
+    def _apply(self) -> None:
+        state = self._state
+        had_effects = state.record.effects_started
+        with progress.step("applying"):
+            state.reads.with_digests()  # While the files are as the call read them.
+            state.start_effects()
+            try:
+                with progress.interruptible():
+                    self._change_set.apply()
+            except progress.Interrupted:
+                state.settle_effects(happened=had_effects)
+                raise
 
     def _drop_mtime_changes(self, *, is_stopped: bool) -> None:
         """Drop the mtime-only changes that policy denies, or that are all a stopped call made."""
@@ -126,14 +139,17 @@ class StagedWrites:
     def _judge(self) -> Verdict:
         change_policy, change_set = self._change_policy, self._change_set
         policy = self._policy = change_policy.policy()
-        verdict = change_policy.judge(self._losses.actions(change_set.chosen, policy), policy)
+        with progress.step("judging"):
+            verdict = change_policy.judge(self._losses.actions(change_set.chosen, policy), policy)
         change_policy.note(verdict)
         return verdict
 
     def _ask(self, outcome: Outcome, verdict: Verdict) -> StepResult:
         policy = self._policy
-        self._change_set.check()  # Do not ask about changes that can no longer be applied.
-        change_set, diff_task = self._change_set, self._report.diff_task(self._change_set.chosen)
+        change_set = self._change_set
+        with progress.step("comparing"), progress.interruptible():
+            change_set.check()  # Do not ask about changes that can no longer be applied.
+            diff_task = self._report.diff_task(change_set.chosen)
         warnings = () if all(map(change_set.can_undo, change_set.chosen)) else (IRREVERSIBLE,)
         changes = changes_of(change_set.chosen, policy)[:MAX_FINDINGS]
         preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))

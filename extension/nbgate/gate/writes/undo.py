@@ -36,6 +36,7 @@ _IN_DRAFT = (
 class Undo(OwnCommand):
     """Runs one `undo`. What it leaves in effect can be undone later."""
 
+    doing = "undoing"
     since = "that call"
     _scope: UndoScope
     _records: Sequence[Record]

@@ -44,7 +44,7 @@ class CallRow:
     def __init__(self, tool: str) -> None:
         self.status = Status.RECEIVED
         self._title = tool
-        self._facts = ""
+        self._facts = self._progress = ""
         self._output = ""
         self._lines = 0
         self._closing = ""
@@ -85,6 +85,8 @@ class CallRow:
             self._diff = shortened(asked.diff, _RECORD_CHARACTERS)
         elif isinstance(event, events.Started):
             self.status = Status.RUNNING
+        elif isinstance(event, events.Progress):
+            self._progress = event.text
         elif isinstance(event, events.Output):
             self._append(self._decoders[event.stream].decode(event.data), bool(event.skipped))
         elif isinstance(event, events.Shown):
@@ -117,6 +119,8 @@ class CallRow:
 
     def _doing(self) -> str:
         """The notebook may be saved now and never again, so a wait is told as what has happened."""
+        if self._progress and not (self._asked and self._asked.state is State.PENDING):
+            return self._progress
         if self.status is not Status.WAITING or self._asked is None:
             return self.status
         if self._asked.state is not State.PENDING:

@@ -9,6 +9,7 @@ from pathlib import Path
 from nbgate.changes.capture.layers import OverlayView
 from nbgate.changes.capture.upper import Found
 from nbgate.changes.files.databases import Stamps, stamps_of
+from nbgate.core import progress
 from nbgate.core.errors import ToolError
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import PlanContext
@@ -37,12 +38,10 @@ def staging(plan_context: PlanContext, view: OverlayView) -> Iterator[None]:
     try:
         yield
     finally:
-        stage(
-            plan_context,
-            view,
-            partial(view.changes, partial(has_same_data, plan_context)),
-            sources_frozen=True,
-        )
+        found = partial(view.changes, partial(has_same_data, plan_context))
+        # A program that was itself interrupted has its changes kept, for a later `apply`.
+        with progress.interruptible(not progress.is_cancelled()):
+            stage(plan_context, view, found, sources_frozen=True)
     check_watched(plan_context, view.watched())
 
 
@@ -92,12 +91,22 @@ def stage(
     sources_frozen: bool,
 ) -> None:
     try:
-        plan_context.change_set.stage(found(), sources_frozen=sources_frozen)
+        with progress.step("staging"):
+            plan_context.change_set.stage(found(), sources_frozen=sources_frozen)
     except OSError as error:
-        change_store = plan_context.change_store
-        places = view.set_aside(change_store.folder.parent)
-        said = (
-            f"It ran, but its changes could not be read and kept ({error.strerror}), so none was "
-            f"applied. The user can find the files that it wrote in {', '.join(map(str, places))}."
-        )
-        raise ToolError("\n".join([said, *change_store.take_in_set_aside(places)])) from None
+        why = f"its changes could not be read and kept ({error.strerror})"
+        raise ToolError(_set_aside(plan_context, view, why)) from None
+    except progress.Interrupted:
+        why = "it was interrupted as its changes were staged"
+        raise progress.Interrupted(_set_aside(plan_context, view, why)) from None
+
+
+def _set_aside(plan_context: PlanContext, view: OverlayView, why: str) -> str:
+    """Keep the files of a view that was not staged, and say where they are."""
+    change_store = plan_context.change_store
+    places = view.set_aside(change_store.folder.parent)
+    said = (
+        f"It ran, but {why}, so none was applied. "
+        f"The user can find the files that it wrote in {', '.join(map(str, places))}."
+    )
+    return "\n".join([said, *change_store.take_in_set_aside(places)])

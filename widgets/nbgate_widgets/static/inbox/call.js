@@ -4,6 +4,7 @@ import { Changes } from "../changes.js";
 import { Choices } from "../choices.js";
 import { argumentList, origin, RISKS } from "../content.js";
 import { notebookLink } from "../links.js";
+import { act } from "../outcome.js";
 import { block, diffLines, el, folded, revealed } from "../text.js";
 import { href } from "./address.js";
 import { filtersOf } from "./filters.js";
@@ -139,14 +140,14 @@ function questions({ confirmations, is_own: isOwn }) {
   return part("Confirmations", table("Confirmations", columns, confirmations));
 }
 
-async function change(verb, { call_id: id, run_id: run }, paths) {
-  const { result } = await post(`api/tools/calls/${encodeURIComponent(id)}/${verb}`, { run_id: run, paths });
+async function change(verb, record, button, paths) {
+  const { result } = await act(api, verb, record, button, paths);
   return `${verb === "undo" ? "Undone" : "Applied"}. ${result.text.replace(/^Applied:\n/, "")}`;
 }
 
-async function overrule(record) {
+async function overrule(record, button) {
   const { then, waiting } = await post(`inbox/calls/${encodeURIComponent(record.call_id)}/overrule`, { run_id: record.run_id });
-  if (then === "apply") return `Overruled. ${await change("apply", record)}`;
+  if (then === "apply") return `Overruled. ${await change("apply", record, button)}`;
   return then === "wait" ? waiting : "Overruled. The call is being made again, as a new entry in History.";
 }
 
@@ -203,7 +204,7 @@ export class Call extends View {
       remains.in_effect && this.#offerChange("Undo", record, remains.undo_choices),
       remains.kept.length > 0 && this.#offerChange("Apply", record, remains.apply_choices),
     ];
-    if (past.can_overrule) this.#offer("Overrule the reviewer", () => overrule(record));
+    if (past.can_overrule) this.#offer("Overrule the reviewer", (button) => overrule(record, button));
     return [
       !past.is_own && notice("This is another user's call, so it can only be read.", "open"),
       summary(past),
@@ -221,17 +222,17 @@ export class Call extends View {
   /** Add the button. With several files, returns the checkboxes that narrow it. */
   #offerChange(label, record, given) {
     const choices = given.length > 0 ? new Choices(given, CHOOSING[label]) : null;
-    const button = this.#offer(label, () => change(label.toLowerCase(), record, choices?.only));
+    const button = this.#offer(label, (pressed) => change(label.toLowerCase(), record, pressed, choices?.only));
     choices?.element.addEventListener("input", () => (button.disabled = choices.isEmpty));
     return choices && part(`Files to ${label.toLowerCase()}`, sheet(choices.list()));
   }
 
   #offer(label, request) {
-    const act = () => {
+    const send = (button) => {
       this.#isActing = true;
-      return request();
+      return request(button);
     };
     const reload = () => this.#load().finally(() => (this.#isActing = false));
-    return this.buttons.appendChild(this.act(label, act, reload));
+    return this.buttons.appendChild(this.act(label, send, reload));
   }
 }

@@ -124,7 +124,7 @@ export class View {
       // The second half of a double click would land on whatever has taken this button's place.
       if (detail > 1) return;
       target.disabled = true;
-      const [text, tone] = await request().then((said) => [said, "good"], (error) => [error.message, "bad"]);
+      const [text, tone] = await request(target).then((said) => [said, "good"], (error) => [error.message, "bad"]);
       await reload();
       this.say(text, tone);
       this.message.focus();

@@ -57,7 +57,7 @@ export class Recent extends Section {
       target.disabled = true;
       problem.replaceChildren();
       try {
-        await act(api, "undo", call);
+        await act(api, "undo", call, target);
         target.replaceWith(el("span", { className: "nbgate-since", role: "status" }, "Undone"));
       } catch (error) {
         problem.append(revealed(error.message));

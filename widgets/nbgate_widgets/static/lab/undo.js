@@ -10,7 +10,7 @@ async function undo(button) {
   button.after(status);
   button.disabled = true;
   try {
-    await act(api, "undo", await get(`inbox/outcomes/${encodeURIComponent(button.dataset.nbgateCall)}`));
+    await act(api, "undo", await get(`inbox/outcomes/${encodeURIComponent(button.dataset.nbgateCall)}`), button);
     status.append("Undone.");
     status.focus({ preventScroll: true });
     button.parentElement.querySelector(".nbgate-note")?.remove();
