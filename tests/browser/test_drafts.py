@@ -49,7 +49,7 @@ def test_fifteen_steps_raise_one_card_from_which_a_file_is_left_out(page, lab):
             expect(box).to_be_in_viewport(ratio=1)
         card.get_by_role("checkbox", name="export_2007.csv").uncheck()
         if picture := os.environ.get("NBGATE_SCREENSHOT"):
-            page.set_viewport_size({"width": 1400, "height": 1000})  # For docs/card.png.
+            page.set_viewport_size({"width": 1400, "height": 1000})  # For docs/images/draft.png.
             card.screenshot(path=picture)
         click(card, "Approve")
         expect(notebook.output(1)).to_contain_text("export_2007.csv were left out")

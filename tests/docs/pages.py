@@ -9,8 +9,14 @@ from markdown_it import MarkdownIt
 
 from tests.support.site import REPOSITORY
 
+
+def _name(path):
+    """`policy` for the reference's policy.md, and `guide_try_it` for the guide's 1-try-it.md."""
+    return re.sub(r"^\d+-", "guide-", path.stem.lower()).replace("-", "_")
+
+
 PAGES = {
-    path.stem.lower(): path
+    _name(path): path
     for path in sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 }
 

@@ -72,7 +72,8 @@ class Reader:
         cell = self.kernel.send(code)
         while card := self._next_card(cell):
             self.cards.append(card)
-            assert self.server.answer(card, next(verbs)).status == 200
+            verb, body = answer if isinstance(answer := next(verbs), tuple) else (answer, {})
+            assert self.server.answer(card, verb, **body).status == 200
         cell.finish()
         assert len(self.cards) == len(answers), (
             [card["summary"] for card in self.cards],
@@ -110,9 +111,10 @@ class Reader:
         shown = self.run(f"%load_ext nbgate\n%tool explain {call}")
         return re.search(r"Outcome: (\w+)", shown.text)[1]
 
-    def policy(self, *, trusted=True, connects=True):
-        """Save the next block as the workspace's nbgate.toml."""
-        self.site.write("nbgate.toml", self.take("toml", connects=connects))
+    def policy(self, *, trusted=True, connects=True, adds=False):
+        """Save the next block as the workspace's nbgate.toml, or add it to that."""
+        before = self.site.read("nbgate.toml") if adds else ""
+        self.site.write("nbgate.toml", before + self.take("toml", connects=connects))
         if trusted:
             self.trust()
 
@@ -134,6 +136,13 @@ class Reader:
             command, shown = re.split(r"(?<!\\)\n", typed, maxsplit=1)
             assert shown, f"no output is shown for {command}"
             expect(self.shell(command), shown)
+
+    def rows(self, name):
+        return self.site.read(name).count("\n") - 1
+
+    def told(self):
+        """What the model has been told of its calls, in order."""
+        return list(self.model.requests[-1].results.values())
 
     def latest(self):
         """The result of the latest call, from the journal."""

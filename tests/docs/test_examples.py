@@ -18,7 +18,7 @@ from mcp import Client, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
 
 from nbgate.core.lifecycle import Status
-from tests.docs import by_hand
+from tests.docs import by_hand, test_guide
 from tests.docs.pages import PAGES, blocks
 from tests.reviewer.scripts import NO, YES
 from tests.support.model import calls, say
@@ -32,35 +32,17 @@ COUNT = ("sql", {"query": "SELECT count(*) FROM 'data/penguins.csv'"})
 PLAIN_SERVER = REPOSITORY / "tests/tools/mcp/plain_server.py"
 
 
-def rows(page, name):
-    return page.site.read(name).count("\n") - 1
-
-
-def told(page):
-    """What the model has been told of its calls, in order."""
-    return list(page.model.requests[-1].results.values())
-
-
 @pytest.mark.parametrize("name", PAGES)
 def test_each_page_with_a_block_has_a_test(name):
     languages = [block.language for block in blocks(PAGES[name])]
-    if name == "teams":
-        assert languages == ["sql", "python", "toml"], "tests/teams/test_hub.py runs just these"
+    if name == "guide_teams":
+        assert languages == ["toml", "sql", "python"], "tests/teams/test_hub.py runs just these"
     else:
-        assert not languages or f"test_{name}" in globals()
+        assert not languages or f"test_{name}" in {*globals(), *vars(test_guide)}
 
 
 def test_readme(page):
     by_hand.check(page.take("sh"))
-    page.cell()
-    assert page.value("result.text").startswith("345 data/penguins.csv")
-
-    code = "import pandas\npandas.read_csv('data/penguins.csv').dropna().to_csv('clean.csv')"
-    page.model.script(*[calls(("python", {"code": code})), say("Done.")] * 2)
-    page.cell(APPROVE)
-    assert rows(page, "clean.csv") == 333
-    page.again()
-    assert page.latest()["replayed"]
 
 
 def test_contributing(page):
@@ -114,17 +96,7 @@ def test_privacy(page):
     page.shows(page.cell().printed)
 
 
-def test_cards(page):
-    page.cell(APPROVE)
-    assert "+Gentoos are the heaviest." in page.cards[0]["diff"]
-    assert page.site.read("notes.txt") == "Gentoos are the heaviest."
-
-
 def test_changes(page):
-    page.cell(APPROVE)
-    assert [change["path"] for change in page.cards[0]["changes"]] == ["complete.csv"]
-    assert page.site.read("complete.csv") is None
-
     page.cell(REJECT)
     assert (page.site.read("a.csv"), page.site.read("b.csv")) == (PENGUINS, None)
 
@@ -134,19 +106,10 @@ def test_changes(page):
     page.run("%tool undo")
     assert not list(page.site.workspace.glob("checkpoints/*"))
 
+
+def test_undo(page):
     page.site.policy(page.take("toml"))
     assert page.call("shell", APPROVE, command="touch a")["status"] == "ok"
-
-
-def test_drafts(page):
-    page.cell(APPROVE)
-    assert page.cards[0]["kind"] == "draft"
-    assert page.value("[change.path for change in run.outcome.changes]") == [
-        "complete.csv",
-        "counts.csv",
-    ]
-    assert "Biscoe,163" in page.site.read("counts.csv")
-    page.again()
 
 
 def test_diffs(page):
@@ -187,23 +150,16 @@ def test_policy(page):
 def test_tools(page):
     page.cell()
     page.shows(page.latest()["text"])
-    page.cell()
-    page.shows(page.latest()["text"])
 
 
 def test_shell(page):
-    page.cell(APPROVE)
-    assert set(page.site.read("islands.txt").split()) == {"Biscoe", "Dream", "Torgersen", "island"}
     assert f"2 {page.site.folder}/shared/ids.txt" in page.cell(APPROVE).text
     assert page.cards[0]["risk_level"] == "L2"
 
 
 def test_python(page):
-    page.cell()
     assert any("image/png" in output for output in page.cell().outputs)
     assert page.value("list(summary.index)") == ["Adelie", "Chinstrap", "Gentoo"]
-    page.cell()
-    assert page.value("r.value['out'].equals(df.describe())")
 
 
 def test_sql(page):
@@ -212,9 +168,8 @@ def test_sql(page):
 
     sql(page.site.variables["WAREHOUSE_URL"], "CREATE TABLE public.orders AS VALUES (1), (2)")
     page.policy()
-    page.cell()
-    assert page.value("r.value.values.tolist()") == [[2]]
-    assert page.call("sql", query="DROP TABLE orders", source="warehouse")["status"] == "denied"
+    page.call("sql", query="SELECT count(*) FROM orders", source="warehouse")
+    assert page.value("_r.value.values.tolist()") == [[2]]
     with closing(sqlite3.connect(page.site.workspace / "data/cache.db")) as cache:
         cache.execute("CREATE TABLE seen AS SELECT 'Gentoo' AS species")
     assert "Gentoo" in page.call("sql", query="SELECT * FROM seen", source="cache")["text"]
@@ -258,7 +213,7 @@ def test_runs(page):
     assert "Palmer" in page.value("notes.text")
     page.again()
     assert page.value("result.replayed")
-    assert rows(page, "complete.csv") == 333
+    assert page.rows("complete.csv") == 333
 
     page.cell()
     page.call("queue_report", APPROVE, to="ada@example.org")
@@ -284,33 +239,19 @@ def test_history(page):
 
 
 def test_agents(page):
-    code = "clean = df.dropna()\nclean.to_csv('clean.csv', index=False)"
-    page.model.script(calls(("python", {"code": code})), say("Done."))
+    page.model.script(calls(COUNT), say("There are 344."))
     page.policy()
-    page.cell()
-    page.cell(APPROVE)
+    page.run("%%agent\nHow many penguins are there?")
     request = page.model.requests[0]
     assert (request.body["model"], request.body["temperature"]) == ("qwen3:8b", 0)
     assert request.headers["Authorization"] == "Bearer secret-model_key"
-    assert page.value("len(clean)") == rows(page, "clean.csv") == 333
-
-    page.model.script(calls(COUNT), say("There are 344."))
-    assert page.cell().printed == "There are 344.\n"
-    assert "344" in told(page)[0]
+    assert "344" in page.told()[0]
 
 
 def test_frameworks(page):
-    mail = ("send_report", {"to": "ada@example.org"})
-    page.model.script(calls(COUNT), calls(mail), say("Sent."))
-    page.cell(APPROVE)
-    assert page.cards[0]["tool"] == "send_report"
-    assert "344" in told(page)[0]
-    assert told(page)[1] == "Sent to ada@example.org."
-
-    page.model.script(calls(("get_schema", {"table": "penguins"})), calls(mail), say("Three."))
-    page.cell(REJECT)
-    assert told(page)[0] == "species, island, year"
-    assert "rejected" in told(page)[1]
+    page.model.script(calls(("get_schema", {"table": "penguins"})), say("Three."))
+    page.cell()
+    assert page.told() == ["species, island, year"]
 
 
 def test_reviewer(page):
@@ -398,15 +339,6 @@ def test_inbox(page, webhook):
     page.server.answer(card, APPROVE)
     assert cell.finish().status == "ok"
     assert page.site.read("a") == ""
-
-
-def test_cli(page):
-    call = page.server.invoke("write_file", {"path": "notes.txt", "content": "A draft.\n"}).json
-    page.swaps["3f9c2a7d41b06e58"] = call["confirmation_id"]
-    page.swaps["2026-03-01 14:00:00"] = "..."
-    page.terminal()
-    assert page.server.result(call["call_id"])["decider"] == "user"
-    assert page.site.read("notes.txt") == "A draft.\n"
 
 
 def test_http(page):

@@ -1,4 +1,4 @@
-"""Each figure in docs/limits.md is the one in the code."""
+"""Each figure in docs/reference/limits.md is the one in the code."""
 
 import re
 from pkgutil import resolve_name
@@ -187,7 +187,8 @@ def in_the_code():
 
 
 def on_the_page():
-    rows = re.findall(r"^\| (.+?) \| (.+?) \|", (REPOSITORY / "docs/limits.md").read_text(), re.M)
+    page = (REPOSITORY / "docs/reference/limits.md").read_text()
+    rows = re.findall(r"^\| (.+?) \| (.+?) \|", page, re.M)
     return {
         what: [int(n.replace(",", "")) * UNITS.get(unit, 1) for n, unit in FIGURE.findall(limit)]
         for what, limit in rows

@@ -1,4 +1,4 @@
-"""A real JupyterHub, proxy and PostgreSQL, set up as docs/teams.md says."""
+"""A real JupyterHub, proxy and PostgreSQL, set up as docs/guide/9-teams.md says."""
 
 import json
 import re
@@ -48,7 +48,7 @@ POST = """async ([path, body, withXsrf]) => {
 
 
 def documented(language):
-    page = (REPOSITORY / "docs/teams.md").read_text()
+    page = (REPOSITORY / "docs/guide/9-teams.md").read_text()
     (block,) = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
     return block
 

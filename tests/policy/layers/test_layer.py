@@ -14,7 +14,7 @@ from tests.policy.world import rule
 
 PRESETS = resources.files("nbgate_policies")
 FULL = Path(__file__).with_name("full.toml").read_text()
-MANUAL = (Path(__file__).parents[3] / "docs/policy.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/policy.md").read_text()
 EXAMPLES = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
 
 

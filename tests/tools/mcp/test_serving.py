@@ -17,7 +17,7 @@ from nbgate.core.confirmation import Answer
 from nbgate.gate.project_python import with_project_python
 from tests.support.site import REPOSITORY, eventually
 
-PNG = (REPOSITORY / "docs/card.png").read_bytes()
+PNG = (REPOSITORY / "docs/images/draft.png").read_bytes()
 
 
 class Client:
