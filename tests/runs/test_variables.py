@@ -411,3 +411,33 @@ def test_an_edit_that_the_step_does_not_depend_on_asks_nothing(kernel):
     early = "import math\nlimit = 2\ndef double(x): return x * 2\nrows = [8]\ni = total = {}"
     work(early.format(5), step)
     assert work(early.format(6), step)[1].replayed
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_a_replayed_step_makes_its_settings_again(is_imported):
+    imports = "import matplotlib, os, pandas, sklearn"
+    setting = """
+        os.environ["UNIT"] = "kg"
+        del os.environ["PAGER"]
+        pandas.set_option("display.float_format", lambda number: f"{number:.1f}")
+        sklearn.set_config(transform_output="pandas")
+        matplotlib.rcParams["figure.dpi"] = 55
+    """
+    using = """
+        print(os.getenv("UNIT"), os.getenv("PAGER"), pandas.Series([1.26]).to_string(index=False))
+        print(sklearn.get_config()["transform_output"], matplotlib.rcParams["figure.dpi"])
+    """
+    steps = (effect(imports), effect(setting)) if is_imported else (imports + effect(setting),)
+    assert again(*steps, using) == "kg None 1.3\npandas 55.0"
+
+
+def test_a_replayed_step_sets_the_numbers_and_objects_of_an_own_module_again(kernel):
+    module = """
+        import types
+        LIMIT, options, _NONE = 1, types.SimpleNamespace(unit="g"), object()
+        def describe(limit=_NONE):
+            return f"{LIMIT if limit is _NONE else limit} {options.unit}"
+    """
+    kernel.put("config.py", textwrap.dedent(module))
+    setting = effect("import config\nconfig.LIMIT, config.options.unit = 5, 'kg'")
+    assert again(setting, "print(config.describe())") == "5 kg"

@@ -45,6 +45,7 @@ _MODULES = (
     "namespace",
     "own_modules",
     "module_state",
+    "settings",
     "process_state",
     "steps",
     "restoring",

@@ -49,9 +49,10 @@ def restore(state: dict[str, Any]) -> None:
 def _data_in(module: types.ModuleType) -> dict[str, Any]:
     found = {}
     for name, value in list(vars(module).items()):
-        if not (name.startswith("__") or isinstance(value, _CODE)):
+        is_sentinel = type(value) is object  # A copy would not be the one that its functions hold.
+        if not (name.startswith("__") or isinstance(value, _CODE) or is_sentinel):
             with contextlib.suppress(Exception):  # Such as a connection, which an import makes.
-                pickling.dump(value)
+                pickling.dump([value])
                 found[name] = value
     return found
 
