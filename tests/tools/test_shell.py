@@ -249,3 +249,19 @@ def test_bytecode_that_the_environment_lacks_is_kept_for_plain_calls_alone(eithe
     )
     assert f"from '{compiled}'" in loaded
     assert "/bytecode/" not in output(either, command, read=[str(either.outside)])
+
+
+@pytest.mark.parametrize(
+    ("tool", "code"),
+    [
+        ("shell", "mkdir ~/old ~/.tool; mv a.csv ~/old/; touch ~/.tool/x /tmp/scratch"),
+        ("python", "import os, shutil; shutil.move('a.csv', os.path.expanduser('~/old'))"),
+    ],
+)
+def test_a_file_that_is_moved_to_the_home_folder_is_reported_as_not_kept(either, tool, code):
+    either.put("a.csv")
+    call = either.start(tool, **{"command" if tool == "shell" else "code": code})
+    assert "What it wrote outside the workspace was not kept: ~/old." in call.asked().warnings
+    call.answer(False)
+    assert call.result().text.count("To keep it, add") == 1
+    assert 'To keep it, add write=["~/old"]' in call.result().text

@@ -21,9 +21,10 @@ from nbgate.tools.formatting import headline
 from nbgate.tools.network.proxy import Proxy, Service
 from nbgate.tools.programs import leftovers
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
-from nbgate.tools.programs.blocked_hints import blocked, discarded
+from nbgate.tools.programs.blocked_hints import blocked
 from nbgate.tools.programs.environment import find_program
 from nbgate.tools.programs.installs import find_installs
+from nbgate.tools.programs.lost_writes import LostWrites
 from nbgate.tools.programs.missing_access import wanted
 from nbgate.tools.programs.pump import ProgramExit, pump
 from nbgate.tools.programs.sandbox_pool import SandboxPool, SandboxSpec
@@ -118,6 +119,8 @@ class _ShellPlan(Plan):
             process, service = self._start(stack, sandbox, confinement, context)
             with traced(process, context, self._plan_context.policy):
                 ending = pump(process, context, self._seconds)
+                display = self._plan_context.policy.display
+                lost = LostWrites(process, confinement, display, self._redirected())
         if ending.stopped is ErrorCode.CANCELLED:
             return Outcome("It was cancelled, and killed with all that it started.", ending.stopped)
         if ending.stopped:
@@ -126,26 +129,29 @@ class _ShellPlan(Plan):
                 "Give a larger `timeout` if it needs longer."
             )
             return Outcome(" ".join([text, *service.refusals]), ending.stopped)
-        return self._outcome(ending, confinement, service.refusals)
+        return self._outcome(ending, confinement, service.refusals, lost)
 
     def _check(self) -> None:
         self._plan_context.sandbox()
         if self._installs.obstacle:
             raise ToolError(self._installs.obstacle)
 
+    def _redirected(self) -> list[Path]:
+        return [Path(a.subject) for a in self._parsed if a.kind is ActionKind.WRITE and a.certain]
+
     def _outcome(
-        self, ending: ProgramExit, confinement: Confinement, refusals: list[str]
+        self, ending: ProgramExit, confinement: Confinement, refusals: list[str], lost: LostWrites
     ) -> Outcome:
         plan_context, code, hints, wants = self._plan_context, ending.exit_code, [], {}
+        notes = []
         if self._plan_context.sandbox().confined:
-            writes = (a for a in self._parsed if a.kind is ActionKind.WRITE and a.certain)
-            written = [Path(action.subject) for action in writes]
             hints = blocked(ending, confinement, plan_context, bool(refusals))
-            hints = hints or discarded(written, confinement, plan_context.policy.display)
-            wants = wanted(ending, confinement, plan_context, written)
+            if not (hints and code):
+                hints += lost.for_model()
+            notes += lost.for_user()
+            wants = wanted(ending, confinement, plan_context, self._redirected())
         if self._access.tracking.writes is Writes.ON_REQUEST and not self._access.writes:
             hints.append(READ_ONLY)
-        notes = []
         if code:
             notes.append(f"It failed with exit code {code}, so it may have stopped halfway.")
         if ending.killed:

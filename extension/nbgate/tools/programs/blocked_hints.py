@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,18 +75,6 @@ def blocked(
             "`memory_mb` under `[sandbox]` in nbgate.toml."
         )
     return hints
-
-
-def discarded(
-    written: Iterable[Path], confinement: Confinement, display: Callable[[Path], str]
-) -> list[str]:
-    """A write to /tmp or the home folder succeeds, but into a copy that goes with the sandbox."""
-    names = [short(display(path)) for path in written if place_of(path, confinement) == "outside"]
-    return [
-        f"{name} is outside the workspace, so nothing written there was kept. To keep it, add "
-        f"write={json.dumps([name], ensure_ascii=False)}."
-        for name in names[:_MAX_HINTS]
-    ]
 
 
 def _about_forbidden_names(said: str, display: Callable[[Path], str]) -> Iterator[str]:

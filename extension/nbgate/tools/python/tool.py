@@ -23,6 +23,7 @@ from nbgate.tools.formatting import headline, listed, short
 from nbgate.tools.function import whole_call
 from nbgate.tools.programs.access import ProgramAccess, ProgramArguments
 from nbgate.tools.programs.blocked_hints import blocked
+from nbgate.tools.programs.lost_writes import LostWrites
 from nbgate.tools.programs.pump import ProgramExit
 from nbgate.tools.programs.scripts import named_scripts
 from nbgate.tools.programs.tracing import traced
@@ -206,6 +207,7 @@ class _PythonPlan(Plan):
             exchange = WorkerExchange(worker, context, gallery.show)
             moves_variables = bool(request.instructions or request.room)
             report = exchange.follow(self._seconds, moves_variables=moves_variables)
+            lost = LostWrites(worker.process, worker.confinement, self._plan_context.policy.display)
             temporary.survey(may_save=not report.stopped)
         # A new worker has no connections, so it cannot make the gate restart it again and again.
         was_connected = worker.last is not None
@@ -219,6 +221,7 @@ class _PythonPlan(Plan):
         said = [result_text.ending(report, exit_code, self._seconds), *service.refusals]
         said += self._hints(worker, report, exit_code or int(failed), bool(service.refusals))
         said += (
+            *lost.for_model(),
             worker.connections.after(report.done, self._name),
             self._wind_up(worker, context, tracker, temporary),
         )
@@ -226,11 +229,13 @@ class _PythonPlan(Plan):
         said.append(overtaken(worker.views.take_overtaken(), self._name))
         text = "\n".join(filter(None, [gallery.text(), " ".join(filter(None, said))]))
         error = report.stopped or (ErrorCode.TOOL_FAILED if failed else None)
-        notes = ("The code failed, so it may have stopped halfway.",) if failed else ()
+        notes = lost.for_user()
+        if failed:
+            notes.append("The code failed, so it may have stopped halfway.")
         kept = self._slot.worker is worker and not self._lost_variables
         about = report.done.model_dump(include={"unknown_name", "unmoved"}) if report.done else {}
         details = ResultDetails(variables_kept=kept, **about)
-        return Outcome(text, error, exit_code, notes=notes, details=details)
+        return Outcome(text, error, exit_code, notes=tuple(notes), details=details)
 
     def _wind_up(
         self,
