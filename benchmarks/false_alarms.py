@@ -57,7 +57,7 @@ def main():
     }
     for name, text in texts.items():
         started = time.process_time()
-        masked = Scrubber({}).text(text)
+        masked = Scrubber({}).output(text)
         speed = len(text) / 1e6 / (time.process_time() - started)
         lines = [line.strip() for line in masked.splitlines() if MASK.search(line)]
         total = len(text.splitlines())

@@ -167,3 +167,49 @@ def test_a_stream_passes_on_progress_and_binary_data_as_they_come():
     stream = SCRUBBER.stream()
     pieces = [b"Loading", b"...", b"\r50%", b"\r 10%|# | [1it/s]", b"\xff\x00\n"]
     assert list(map(stream.add, pieces)) == pieces
+
+
+DJANGO = "django-insecure-7k&x(q2$v!m0)zr=8w#e+p5^t(h&9c@y4u*b1n_s6d%f3g-jal"
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("SECRET_KEY = '{}'", DJANGO),
+        ('"SECRET_KEY = \\"{}\\"\\n",', DJANGO),
+        ('connect(user="ada", password="{}")', "hunter2"),
+        ("DB_PASSWORD: str = '{}'", "sunshine"),
+        ('passphrase <- "{}"', "correct horse battery"),
+        ('{{"password": "{}", "port": 5432}}', "a;b|c 9"),
+        ("env['API_KEY'] = '{}'", r"it\'s<9>"),
+    ],
+)
+def test_a_quoted_secret_is_masked_whole_in_output_however_that_is_cut(form, secret):
+    text, masked = form.format(secret) + "\n", form.format("[secret#value]") + "\n"
+    assert SCRUBBER.output(text) == masked
+    for cut in range(len(text)):
+        stream = SCRUBBER.stream()
+        given = stream.add(text[:cut].encode()) + stream.add(text[cut:].encode(), is_last=True)
+        assert given.decode() == masked, cut
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = "changeme"',
+        '"password": "string"',
+        'password = "Enter your password"',
+        'api_key = "OPENAI_API_KEY"',
+        'password = f"{user.name}-2024"',
+        'url = "password=" + given + "&user=ada"',
+        'secret = "~/keys/db1"',
+        'if password == "too short 1":',
+    ],
+)
+def test_a_literal_that_is_no_secret_is_left_in_output(text):
+    assert SCRUBBER.output(text) == text
+
+
+def test_no_mask_hides_a_command_in_arguments():
+    command = "echo 'password='x1&rm -r data&''"
+    assert SCRUBBER.clean({"command": command}) == {"command": command}

@@ -201,3 +201,15 @@ def test_a_file_that_becomes_hidden_by_being_written_can_be_undone(site):
     """
     assert site.script(code).split()[-2:] == ["ok", "ok"]
     assert site.read("profiles.yml") is None
+
+
+def test_a_password_in_source_code_reaches_no_result_and_no_journal(project):
+    project.write("settings.py", "SECRET_KEY = 'q2v&zr8w(e5^th$9c)y4ub'\nPASSWORD = 'hunter2'\n")
+    results = (
+        project.call("read_file", path="settings.py"),
+        project.call("search", pattern="="),
+        project.shell("cat settings.py"),
+    )
+    assert [result.text.count("'[secret#value]'") for result in results] == [2, 2, 2]
+    assert b"zr8w" not in project.stored()
+    assert b"hunter2" not in project.stored()

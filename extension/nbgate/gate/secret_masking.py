@@ -97,6 +97,11 @@ class Scrubber:
             masked = self._long_texts[text] = self._masked(text)
         return masked
 
+    def output(self, text: str) -> str:
+        """Scrub what a tool has read or printed, in which more can safely be masked."""
+        spans = self._finder.find_in_output(text)
+        return encodable(replaced(text, spans) if spans else text)
+
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
         with suppress(ValueError):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import filterfalse
 from urllib.parse import quote
 
-from nbgate.masking import patterns
+from nbgate.masking import patterns, quoted_secrets
 from nbgate.masking.spans import Span
 
 _MAX_CLEAN_LINES, _MAX_LINE = 5_000, 300
@@ -40,6 +40,10 @@ class SecretFinder:
         # Known values come first, so that their names win where both find the same text.
         return [*self._known(text), *patterns.find(text)]
 
+    def find_in_output(self, text: str) -> list[Span]:
+        """Also those that only a tool's output may have masked."""
+        return [*self.find(text), *quoted_secrets.find(text)]
+
     def may_find(self, text: str) -> bool:
         """A quick test for a record, most of whose lines were in an earlier one."""
         if any(self._known(text)) or ("PRIVATE KEY" in text and any(patterns.find(text))):
@@ -54,8 +58,8 @@ class SecretFinder:
         return False
 
     def unfinished(self, text: str) -> int:
-        """Where a known value may start that the end of `text` cuts off, or else the length."""
-        cut = len(text)
+        """Where a secret may start that the end of `text` cuts off, or else the length."""
+        cut = quoted_secrets.unfinished(text)
         for value in self._masks:
             start = max(len(text) - len(value) + 1, 0)
             while (start := text.find(value[0], start, cut)) >= 0:

@@ -31,7 +31,7 @@ class MaskedStream:
     def add(self, data: bytes, *, is_last: bool = False) -> bytes:
         finder, start = self._finder(), len(self._context)
         text = self._context + self._held + self._decoder.decode(data, is_last)
-        spans, cut = finder.find(text), len(text)
+        spans, cut = finder.find_in_output(text), len(text)
         if not is_last:
             cut = min(finder.unfinished(text), _last_word(text))
             for span in sorted(spans, reverse=True):

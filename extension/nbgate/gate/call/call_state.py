@@ -341,7 +341,7 @@ class CallState:
             self.set_decision(end.decider, end.reason)
         if end.outcome.details.withheld:
             capture = None
-        text = self.scrubber.text(text_of(end, capture))
+        text = self.scrubber.output(text_of(end, capture))
         text = fenced(text, self.taint.source) if self.taint.source else text
         text = "\n".join(filter(None, (remark, text, warning)))
         reads = self.reads.names() if capture else []

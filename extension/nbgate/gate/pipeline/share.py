@@ -55,7 +55,7 @@ class ShareStage:
             return _withheld(end, broke, broke.outcome.text)
 
     def _check(self, end: CallOutcome, capture: OutputCapture, privacy: CallPrivacy) -> CallOutcome:
-        text = self._state.scrubber.text(text_of(end, capture))
+        text = self._state.scrubber.output(text_of(end, capture))
         has_pictures = bool(capture.for_model.pictures)
         why = privacy.why_ask(text) if text != NO_OUTPUT or has_pictures else None
         if why is None and has_pictures:
@@ -70,7 +70,7 @@ class ShareStage:
         capture.release(privacy.masked, 0)
         if end.status in _UNFINISHED:
             return _withheld(end, end, "The call was cut short, so nobody was asked.")
-        text = self._state.scrubber.text(text_of(end, capture))
+        text = self._state.scrubber.output(text_of(end, capture))
         shown = privacy.result_filter(text, is_shared=True).masker.text(text)
         question = self._question(shown, capture, why)
         reply = self._approvals.ask(question, self._state.policy())

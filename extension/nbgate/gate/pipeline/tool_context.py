@@ -54,7 +54,7 @@ class GateToolContext:
         self.clock = permissions.clock
         self.start_effects = permissions.start_effects
         self.conceal = state.scrubber.add
-        self.mask = state.scrubber.text
+        self.mask = state.scrubber.output
         self.taint = state.taint.add
         self.put_artifact = capture.put_artifact
         self._job = job
