@@ -1,7 +1,7 @@
 """Time calls that unpack, move and delete many files, beside the same work done directly.
 
-Each call goes through a real gate, staged and paused: the sandbox, the read set, the judging, a card
-that is approved at once, the copies for undo, the apply, the diff and the journal. It is then
+Each call goes through a real gate, staged and paused: the sandbox, the read set, the judging, a
+card that is approved at once, the copies for undo, the apply, the diff and the journal. It is then
 undone, and the files are compared with what they were. Direct work is followed by a sync.
 """
 
@@ -18,9 +18,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from nbgate.core.result import Result
 from tests.support.driver import Driver
@@ -47,6 +49,7 @@ class Work:
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     undo_seconds: float
     kept: int
     """The bytes of file contents in the store, as opposed to names."""
@@ -105,7 +108,7 @@ def directly(root: Path, work: Work) -> float:
 
 def approved(harness: WorkspaceHarness, command: str) -> Result:
     pending = harness.start(command, timeout=600)
-    while not pending.job.done.wait(0.01):
+    while not pending.job.done.wait(0.02):
         if pending.is_asking:
             pending.answer(True, whole_call=pending.asked().offers_whole_call)
     result: Result = pending.result()
@@ -119,21 +122,32 @@ def memory(field: str) -> int:
     return int(found[1]) * 1024 if found else 0
 
 
+def cpu_used() -> float:
+    """By the gate and all that it has started."""
+    total = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def through_gate(harness: WorkspaceHarness, work: Work) -> Cost:
     before, results = state(harness.root), list[Result]()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    cpu_before = cpu_used()
     seconds = timed(lambda: results.append(approved(harness, work.command)))
+    cpu_seconds = cpu_used() - cpu_before
     peak, store = memory("VmHWM"), harness.site.store / "changes"
     kept = sum(f.stat().st_size for f in store.glob("*/*/*") if not f.name.endswith(".json"))
     undo_seconds = timed(lambda: results.append(harness.undo(results[0])))
     assert results[1].ok, results[1].text
     assert state(harness.root) == before, "the undo was not exact"
     shutil.rmtree(store)
-    return Cost(seconds, undo_seconds, kept, peak)
+    return Cost(seconds, cpu_seconds, undo_seconds, kept, peak)
 
 
 def measure(driver: Driver, scale: float, options: argparse.Namespace) -> dict[str, Cost]:
-    """Print a row for each work and way. Returns the costs of those that met their target too."""
+    """Print a row for each work and way. Returns the costs."""
     files, megabytes = round(FILES * scale), round(FOLDER_MB * scale)
     harness = WorkspaceHarness(driver, f"files-{files}", "overlay")
     fill(harness.root, files, megabytes if "mv-large" in options.work else 0)
@@ -152,6 +166,7 @@ def measure(driver: Driver, scale: float, options: argparse.Namespace) -> dict[s
                 work.label,
                 way,
                 f"{cost.seconds:.2f}",
+                f"{cost.cpu_seconds:.2f}",
                 f"`{' '.join(work.direct.rpartition('&& ')[2].split()[:2])}`",
                 f"{direct:.2f}",
                 f"{ratio:.1f}",
@@ -194,8 +209,8 @@ def main() -> int:
         os.environ.update(environment)
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
         print(
-            "| Work | Path | nbgate, s | Beside | s | Ratio | Target | Undo, s | Contents kept, MB "
-            "| Peak memory, MB |\n|---|---|--:|---|--:|--:|---|--:|--:|--:|"
+            "| Work | Path | nbgate, s | CPU, s | Beside | s | Ratio | Target | Undo, s "
+            "| Contents kept, MB | Peak memory, MB |\n|---|---|--:|--:|---|--:|--:|---|--:|--:|--:|"
         )
         with closing(Driver(site, logging.getLogger("nbgate"))) as driver:
             small = measure(driver, options.size / 10, options) if options.growth else None

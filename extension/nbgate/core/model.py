@@ -29,4 +29,4 @@ class TextEnum(StrEnum):
     @property
     def rank(self) -> int:
         """The member's index in the order of definition, for enums that are ordered."""
-        return type(self)._member_names_.index(self.name)
+        return type(self)._member_names_.index(self._name_)

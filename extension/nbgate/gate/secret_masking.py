@@ -104,13 +104,15 @@ class Scrubber:
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
+        return value if self._is_clean(value) else map_text(value, self.text, self._is_clean)
+
+    def _is_clean(self, value: object) -> bool:
+        """Far quicker than the walk, and it nearly always finds nothing. False if unsure."""
         with suppress(ValueError):
-            # Far quicker than the walk, and it nearly always finds nothing.
             flat = to_json(value)
             is_plain = len(flat) < _LONG_TEXT and not _RARE_ESCAPE.search(flat)
-            if is_plain and not self._finder.may_find(_unescaped(flat.decode())):
-                return value
-        return map_text(value, self.text)
+            return is_plain and not self._finder.may_find(_unescaped(flat.decode()))
+        return False
 
     def stream(self) -> MaskedStream:
         return MaskedStream(lambda: self._finder)

@@ -1,6 +1,7 @@
 """Recognise the files that make another program start code, unasked and outside the sandbox."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 _KINDS = {
@@ -30,6 +31,8 @@ _PATTERNS = {
     program: re.compile(rf"(?<![^/])(?:{'|'.join(names)})\Z", re.IGNORECASE | re.DOTALL)
     for program, names in _KINDS.items()
 }
+# One search from each slash rules out most paths, at a tenth of the cost of those.
+_ANY = re.compile(rf"/(?is:{'|'.join(chain(*_KINDS.values()))})\Z")
 
 
 class Autorun(NamedTuple):
@@ -43,6 +46,8 @@ class Autorun(NamedTuple):
 def autorun(path: str, root: str) -> Autorun | None:
     # The workspace may itself lie in such a folder, as an agent's git worktree does.
     start = len(root) + 1 if path.startswith(f"{root}/") else 0
+    if not _ANY.search(f"/{path[start:]}"):
+        return None
     for program, pattern in _PATTERNS.items():
         if found := pattern.search(path, start):
             why = f"{program} can start code from it unasked, outside the sandbox"

@@ -299,13 +299,15 @@ class Policy:
         `spec` is the tool's own, before policy edits. With no actions, the call itself is the
         action.
         """
-        actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
+        return self.judge_of(call, spec).verdict(actions)
+
+    def judge_of(self, call: Call, spec: ToolSpec) -> Judge:
+        """For several verdicts on the same actions, at one moment."""
         approvable = self.tool(spec.name).approvable is not False
         matcher, limits = self._matcher(call, spec), self._stack.limits
         unconfined = self.sandbox.backend == "none" and self._starts_program(call, spec)
         grants = self._stored.grants
-        judge = Judge(matcher, self.mode, limits, grants, approvable, self.refusal, unconfined)
-        return judge.verdict(actions)
+        return Judge(spec, matcher, self.mode, limits, grants, approvable, self.refusal, unconfined)
 
     def depends_on_loss(self, call: Call) -> bool:
         """Whether a rule or a grant needs to know if the call's changes lose anything."""

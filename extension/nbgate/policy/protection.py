@@ -45,6 +45,8 @@ def is_environment(folder: str) -> bool:
 
 def _is_in_env(path: str) -> bool:
     """Whether a path is an env file, or lies in a folder that is named like one."""
+    if "/." not in path:
+        return False
     parts = _ENV_PART.finditer(path)
     return any(is_env_name(part[1]) and not is_environment(path[: part.end()]) for part in parts)
 
@@ -111,7 +113,7 @@ class Protection:
         return None
 
     def write_protects(
-        self, names: Iterable[str], python: Sequence[str], by_name: bool
+        self, names: Iterable[str], python: tuple[str, ...], by_name: bool
     ) -> str | None:
         """Why a path with these names is read-only, or None."""
         for name in names:
@@ -119,7 +121,7 @@ class Protection:
                 return "it is a policy file"
             if by_name and _GIT_CONTROL.search(name):
                 return "it decides which programs git runs"
-            if any(within(name, folder) for folder in python):
+            if name.startswith(python) and any(within(name, folder) for folder in python):
                 return "it is part of the kernel's Python environment"
         return None
 

@@ -185,8 +185,10 @@ class Workspace:
 
     def from_root(self, path: str) -> str:
         """Shorten an absolute, normalised path for a person: from the root, or under `~`."""
-        names = (path, *_aliases(path, self.includes))
-        inside = next((name for name in names if within(name, self.root)), None)
+        inside: str | None = path
+        if not within(path, self.root):
+            names = _aliases(path, self.includes)
+            inside = next((name for name in names if within(name, self.root)), None)
         if inside is None or self.root == "/":
             return self.display(path) if not within(path, self.caller.cwd) else path
         short = inside[len(self.root) + 1 :] or "."

@@ -9,6 +9,7 @@ from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.additions import stands_alone
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
+from nbgate.core import progress
 from nbgate.core.action import Action, Loss, WriteKind
 from nbgate.core.enums import Risk
 from nbgate.core.result import Change
@@ -27,7 +28,7 @@ _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) -> list[Action]:
     new = {e.path for e in entries if e.before is None and e.after}
     actions = []
-    for entry in (entry for entry in entries if not entry.is_mtime_only):
+    for entry in progress.each([e for e in entries if not e.is_mtime_only], "files judged"):
         form = entry.after.form if entry.after else None
         action = changing(policy, entry.path, None if entry.in_place else form, new)
         if entry.in_place:
@@ -116,7 +117,7 @@ def name_of(path: str, policy: Policy) -> str:
 def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
     """A folder is listed only if nothing in it is."""
     listed = [entry for entry in entries if not entry.is_mtime_only]
-    holders = {os.path.dirname(entry.path) for entry in listed}
+    holders = {entry.path.rpartition("/")[0] for entry in listed}
     return tuple(
         Change(path=name_of(entry.path, policy), kind=entry.kind)
         for entry in listed

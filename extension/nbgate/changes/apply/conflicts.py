@@ -1,7 +1,7 @@
 """Check a change set against the files as they are now, and raise `Conflict` if they differ."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nbgate.changes.apply import repositories
@@ -20,26 +20,36 @@ from nbgate.changes.files.nofollow import is_still
 from nbgate.changes.files.view import DISK, WorkspaceView
 from nbgate.core import progress
 
+_Look = Callable[[str], Node | None]
+
 
 def fitted(
-    entries: Sequence[Entry], view: WorkspaceView = DISK, *, skip_done: bool = False
+    entries: Sequence[Entry],
+    view: WorkspaceView = DISK,
+    *,
+    skip_done: bool = False,
+    by_stamp: bool = False,
 ) -> list[Entry]:
     """The entries to apply, sorted. Raises `Conflict` if a path is not in its `before` state.
 
     Missing parent folders are added, and a folder that holds other files is not removed. With
     `skip_done`, a path that is already in its `after` state is left out.
+
+    `by_stamp` reads no file whose stamp is the same. Two quick writes can share one, so it is only
+    for a check that comes ahead of a full one.
     """
     if not view.tree:
         entries = repositories.without_needed_objects(entries)
     given = {entry.path: entry for entry in entries}
     fit: dict[str, Entry] = {}
+    look = _looking(view)
     for entry in progress.each(given.values(), "files checked"):
-        now = view.look(entry.path)
+        now = look(entry.path)
         if not (
-            _is_needless(view, entry, now, given)
+            _is_needless(look, entry, now, given)
             or (skip_done and _is_done(view, entry, now, given))
         ):
-            fit[entry.path] = _checked(view, entry, now, given)
+            fit[entry.path] = _checked(view, entry, now, given, by_stamp)
     if all(entry.way is InodeFate.KEEP for entry in fit.values()):
         return []
     _check_origins(view, fit)
@@ -53,13 +63,24 @@ def is_plain_rename(source: Entry, target: Entry) -> bool:
     return source.after is None and target.before is None
 
 
-def _is_needless(
-    view: WorkspaceView, entry: Entry, now: Node | None, given: dict[str, Entry]
-) -> bool:
+def _looking(view: WorkspaceView) -> _Look:
+    """`view.look`, which looks at each path once, and not into a folder that it found missing."""
+    found: dict[str, Node | None] = {}
+
+    def look(path: str) -> Node | None:
+        if path not in found:
+            folder = path.rpartition("/")[0]
+            found[path] = None if folder in found and found[folder] is None else view.look(path)
+        return found[path]
+
+    return look
+
+
+def _is_needless(look: _Look, entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
     """Whether the entry can be skipped, because there is nothing left for it to do."""
     before, after = entry.before, entry.after
     if entry.origin or entry.moved_to:
-        return _has_left_its_folder(view, given.get(entry.origin, entry), given)
+        return _has_left_its_folder(look, given.get(entry.origin, entry), given)
     if entry.way is InodeFate.REPLACE:
         return False
     if entry.is_date and before and before.stamp:
@@ -71,13 +92,13 @@ def _is_needless(
     return after is None and now is None and _is_folder(before)
 
 
-def _has_left_its_folder(view: WorkspaceView, source: Entry, given: dict[str, Entry]) -> bool:
+def _has_left_its_folder(look: _Look, source: Entry, given: dict[str, Entry]) -> bool:
     """Whether a file that would only go along with its folder has been removed meanwhile."""
-    folder, name = os.path.split(source.path)
+    folder, _, name = source.path.rpartition("/")
     parent, target = given.get(folder), given.get(source.moved_to)
     if not (parent and target and source.moved_to == f"{parent.moved_to}/{name}"):
         return False
-    return is_plain_rename(source, target) and view.look(source.path) is None
+    return is_plain_rename(source, target) and look(source.path) is None
 
 
 def _is_done(view: WorkspaceView, entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:
@@ -101,20 +122,24 @@ def _has_arrived(view: WorkspaceView, target: Entry, given: dict[str, Entry]) ->
     return now is not None and source is not None and now.inode == source.inode
 
 
-def _checked(view: WorkspaceView, entry: Entry, now: Node | None, given: dict[str, Entry]) -> Entry:
+def _checked(
+    view: WorkspaceView, entry: Entry, now: Node | None, given: dict[str, Entry], by_stamp: bool
+) -> Entry:
     if entry.obstacle:
         raise Conflict(entry.path, entry.obstacle)
     before, target = entry.before, given.get(entry.moved_to)
     keeps_content = entry.way is InodeFate.METADATA or (target and is_plain_rename(entry, target))
     if keeps_content and before and now:
         fits = now.form is before.form and bool(target or entry.is_date or now.mode == before.mode)
+    elif by_stamp and before and now and (now.stamp, now.mode) == (before.stamp, before.mode):
+        fits = not entry.raced
     else:
         fits = not entry.raced and is_still(view.locate(entry.path), now, before)
     if not fits:
         raise Conflict(entry.path, CHANGED)
     return (
         replace(entry, before=replace(before, stamp=now.stamp))
-        if target and before and now
+        if target and before and now and now.stamp != before.stamp
         else entry
     )
 
@@ -138,7 +163,7 @@ def _is_folder(node: Node | None) -> bool:
 def _spare_folders_in_use(view: WorkspaceView, fit: dict[str, Entry]) -> None:
     going = [e for e in fit.values() if _is_folder(e.before) and not (e.in_place or e.moved_to)]
     for entry in sorted(going, key=lambda entry: -len(entry.path)):
-        inside = (f"{entry.path}/{name}" for name in view.children(entry.path))
+        inside = (f"{entry.path}/{name}" for name in view.listed(entry.path))
         if stays := next((path for path in inside if path not in fit), None):
             if entry.after is not None:
                 raise Conflict(stays, "is in a folder that would be replaced")
@@ -148,7 +173,7 @@ def _spare_folders_in_use(view: WorkspaceView, fit: dict[str, Entry]) -> None:
 def _missing_folders(view: WorkspaceView, fit: dict[str, Entry]) -> Iterator[Entry]:
     seen: set[str] = set()
     for entry in [entry for entry in fit.values() if entry.after is not None]:
-        folder = os.path.dirname(entry.path)
+        folder = entry.path.rpartition("/")[0] or "/"
         while folder not in seen and not (folder in fit and _is_folder(fit[folder].after)):
             seen.add(folder)
             now = view.look(folder)

@@ -80,7 +80,9 @@ def check_set_aside(removal: Removal, seen: Seen, holders: Holders) -> None:
                 raise held(entry.path, writers[0])
             if not ((now := look(aside)) and is_same_file(was, now)):
                 raise Conflict(entry.path, CHANGED)
-        inside = (f"{entry.path}/{name}" for name in DISK.children(aside))
+            if was.form is Form.FILE:
+                continue
+        inside = (f"{entry.path}/{name}" for name in DISK.listed(aside))
         if stray := next((path for path in inside if path not in known), None):
             raise Conflict(stray, CHANGED)
 
@@ -94,7 +96,7 @@ def _is_untouched(swap: Swap) -> bool:
             return False
         if not is_still(path, now, replace(entry.after, mode=now.mode)):
             return False
-        if any(f"{path}/{name}" not in built for name in DISK.children(path)):
+        if any(f"{path}/{name}" not in built for name in DISK.listed(path)):
             return False
     return True
 

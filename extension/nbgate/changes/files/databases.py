@@ -1,9 +1,8 @@
 """A SQLite or DuckDB database as one unit: its main file, and the logs that stand beside it."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from functools import cache
 
 from nbgate.changes.entries import Entry, Form, InodeFate
 from nbgate.changes.files.nofollow import hashed, look, reading
@@ -16,7 +15,6 @@ Stamps = dict[str, list[int]]
 """The inode, size and date of a database's main file and of its logs with data, by suffix."""
 
 _SUFFIXES = (*LOGS, "-shm")
-_SIDECAR = re.compile(f"(?:{'|'.join(map(re.escape, _SUFFIXES))})\\Z")
 _SQLITE = b"SQLite format 3\0"
 _SQLITE_LOG_STARTS = {"-wal": b"\x37\x7f\x06", "-journal": b"\xd9\xd5\x05\xf9"}
 _SMALLEST = 512
@@ -48,7 +46,9 @@ def with_sidecars(database: str) -> list[str]:
 
 def without_suffix(path: str) -> str:
     """For a name like that of a database's log, the database's. Any other stays as it is."""
-    return _SIDECAR.sub("", path)
+    if not path.endswith(_SUFFIXES):
+        return path
+    return path.removesuffix(next(filter(path.endswith, _SUFFIXES)))
 
 
 def database_of(path: str) -> str | None:
@@ -64,9 +64,10 @@ def is_idle_sidecar(path: str, size: int) -> bool:
 
 def logs_with_data(database: str) -> list[str]:
     """The database's non-empty logs. SQLite would replay them even into a new main file."""
-    head = _head(database, _SMALLEST)
-    if head[8:12] == b"DUCK":
-        return [database + end for end in LOGS if end[0] == "." and _head(database + end)]
+    if not (ends := [end for end in LOGS if os.access(database + end, os.F_OK)]):
+        return []
+    if _head(database, _SMALLEST)[8:12] == b"DUCK":
+        return [database + end for end in ends if end[0] == "." and _head(database + end)]
     starts = _SQLITE_LOG_STARTS.items()
     return [database + end for end, start in starts if _head(database + end).startswith(start)]
 
@@ -80,9 +81,14 @@ def stamps_of(database: str) -> Stamps:
 def databases_in(entries: Iterable[Entry], view: WorkspaceView = DISK) -> list[str]:
     """Those whose files a change set changes, or whose leftover logs a new file would get."""
     found: dict[str, None] = {}
+    is_there = cache(lambda folder: os.path.lexists(view.locate(folder)))
     for entry in entries:
         forms = {node.form for node in (entry.before, entry.after) if node}
-        if Form.FILE in forms and not entry.in_place:
+        if (
+            Form.FILE in forms
+            and not entry.in_place
+            and is_there(entry.path.rpartition("/")[0] or "/")
+        ):
             names = dict.fromkeys((entry.path, without_suffix(entry.path)))
             is_large = entry.after is not None and entry.after.size >= _SMALLEST
             if database := next((name for name in names if is_database(view.locate(name))), None):
@@ -121,8 +127,10 @@ def _logs_in(view: WorkspaceView, database: str) -> list[str]:
 
 
 def _head(path: str, least: int = 1) -> bytes:
-    with suppress(OSError):
-        if os.lstat(path).st_size >= least:
-            with reading(path) as descriptor:
-                return os.pread(descriptor, 32, 0)
-    return b""
+    try:
+        if os.lstat(path).st_size < least:
+            return b""
+        with reading(path) as descriptor:
+            return os.pread(descriptor, 32, 0)
+    except OSError:
+        return b""

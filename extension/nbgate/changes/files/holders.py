@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from nbgate.changes.files.safe_open import open_file
+from nbgate.changes.files.safe_open import Closing, descriptor_of
 from nbgate.core.launcher import LAUNCHER_MARK
 from nbgate.core.text import one_line
 
@@ -89,11 +89,11 @@ class Holders:
         """Who has it open or mapped, but not idle workers or those that run it."""
         try:
             status = os.lstat(path)
-            with open_file(path) as file:
-                if _is_leased(file.fileno(), fcntl.F_WRLCK):
+            with Closing(descriptor_of(path)) as descriptor:
+                if _is_leased(descriptor, fcntl.F_WRLCK):
                     return []
-                has_no_writer = _is_leased(file.fileno(), fcntl.F_RDLCK)
-                has_lock = _is_locked(file.fileno())
+                has_no_writer = _is_leased(descriptor, fcntl.F_RDLCK)
+                has_lock = _is_locked(descriptor)
         except FileNotFoundError:
             return []
         except OSError:
@@ -126,8 +126,8 @@ class Holders:
 
 
 def may_be_written(path: str) -> bool:
-    with suppress(OSError), open_file(path) as file:
-        return not _is_leased(file.fileno(), fcntl.F_RDLCK)
+    with suppress(OSError), Closing(descriptor_of(path)) as descriptor:
+        return not _is_leased(descriptor, fcntl.F_RDLCK)
     return True
 
 

@@ -7,13 +7,14 @@ import stat
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 # O_PATH lets the walk cross a folder that may be entered but not listed, as homes often are.
 _STEP = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-_LIBC, _OPENAT2, _RESOLVE_NO_SYMLINKS = ctypes.CDLL(None), 437, 4
+_LIBC, _OPENAT2, _RESOLVE_NO_SYMLINKS = ctypes.CDLL(None, use_errno=True), 437, 4
 _WITHOUT_LINKS = struct.pack("QQQ", _STEP | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_HOW_SIZE = ctypes.c_size_t(len(_WITHOUT_LINKS))
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a named pipe",
@@ -31,17 +32,39 @@ class NotAFile(OSError):
     """`strerror` says what is there instead, such as `a folder`."""
 
 
-@contextmanager
-def opened_folder(path: str, *, create: bool = False) -> Iterator[int]:
+class Closing:
+    """Closes a descriptor after a `with` block, at a fifth of the cost of a generator."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+
+def opened_folder(path: str, *, create: bool = False) -> AbstractContextManager[int]:
     """A descriptor for use as `dir_fd`. Folders made by `create` go again if the block fails."""
-    names = [name for name in path.split("/") if name]
-    if not path.startswith("/") or {".", ".."}.intersection(names):
+    if not path.startswith("/") or ("/." in path and {".", ".."}.intersection(path.split("/"))):
         raise ValueError(f"{path!r} is not a resolved path")
-    whole = _open_at_once(path)
-    steps = [os.open("/", _STEP) if whole is None else whole]
+    # Linux can take all the steps in one. If that fails, the walk finds out why.
+    if sys.platform == "linux" and "\0" not in path:
+        whole: int = _LIBC.syscall(_OPENAT2, -1, os.fsencode(path), _WITHOUT_LINKS, _HOW_SIZE)
+        if whole >= 0:
+            return Closing(whole)
+        if ctypes.get_errno() == errno.ENOENT and not create:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    return _walked(path, create)
+
+
+@contextmanager
+def _walked(path: str, create: bool) -> Iterator[int]:
+    steps = [os.open("/", _STEP)]
     made: list[tuple[int, str]] = []
     try:
-        for name in names if whole is None else ():
+        for name in filter(None, path.split("/")):
             if create and _make_folder(steps[-1], name):
                 made.append((steps[-1], name))
             steps.append(_step(steps[-1], name))
@@ -68,12 +91,21 @@ def listable(folder: int) -> Iterator[int]:
 
 def open_file(path: str) -> BinaryIO:
     """Open a regular file for reading."""
-    parent, name = os.path.split(path)
-    with opened_folder(parent) as folder:
-        return open_in(folder, name or ".")
+    return os.fdopen(descriptor_of(path), "rb")
+
+
+def descriptor_of(path: str) -> int:
+    """As `open_file`, with no file object. The caller closes it."""
+    parent, slash, name = path.rpartition("/")
+    with opened_folder(parent or slash) as folder:
+        return _descriptor_in(folder, name or ".")
 
 
 def open_in(folder: int, name: str) -> BinaryIO:
+    return os.fdopen(_descriptor_in(folder, name), "rb")
+
+
+def _descriptor_in(folder: int, name: str) -> int:
     # Merely opening a device can have effects, so look first. The flags cover a swap in between.
     _require_file(os.stat(name, dir_fd=folder, follow_symlinks=False))
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -90,16 +122,7 @@ def open_in(folder: int, name: str) -> BinaryIO:
     except OSError:
         os.close(descriptor)
         raise
-    return os.fdopen(descriptor, "rb")
-
-
-def _open_at_once(path: str) -> int | None:
-    """Linux can take all the steps in one. If that fails, the walk finds out why."""
-    if sys.platform != "linux" or "\0" in path:
-        return None
-    size = ctypes.c_size_t(len(_WITHOUT_LINKS))
-    descriptor: int = _LIBC.syscall(_OPENAT2, -1, os.fsencode(path), _WITHOUT_LINKS, size)
-    return descriptor if descriptor >= 0 else None
+    return descriptor
 
 
 def _make_folder(parent: int, name: str) -> bool:

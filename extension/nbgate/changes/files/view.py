@@ -16,6 +16,7 @@ from nbgate.changes.files.nofollow import look, look_in
 from nbgate.changes.files.safe_open import LinkInTheWay, listable, opened_folder
 
 _MAX_LINKS = 40
+_ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
 _NOWHERE = "/.deleted"
 """A name that no tree has."""
 
@@ -33,6 +34,8 @@ class WorkspaceView:
 
     def locate(self, path: str) -> str:
         """Where to read `path`. For a file that the draft deletes, a path with nothing there."""
+        if not self.folders:
+            return path
         top = next((each for each in self.folders if path.startswith(f"{each}/")), None)
         if top is None:
             return path
@@ -96,7 +99,7 @@ class WorkspaceView:
             names = names_in(located)
             if located != folder:
                 deleted = [name for name in names if stat.S_ISCHR(_mode(f"{located}/{name}"))]
-                with suppress(FileNotFoundError, NotADirectoryError, LinkInTheWay):
+                with suppress(*_ABSENT):
                     names = names_in(folder) | names
                 for name in deleted:
                     del names[name]
@@ -111,9 +114,14 @@ class WorkspaceView:
                 return list(names)
         return []
 
+    def listed(self, folder: str) -> list[str]:
+        """The names of `children`, without a look at each."""
+        with suppress(*_ABSENT), self.opened(folder) as names:
+            return list(names)
+        return []
+
     def children(self, folder: str) -> dict[str, Node]:
-        absent = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
-        with suppress(*absent), self.opened(folder) as names:
+        with suppress(*_ABSENT), self.opened(folder) as names:
             found = ((name, look_in(descriptor, name)) for name, descriptor in names.items())
             return {name: node for name, node in found if node is not None}
         return {}

@@ -1,6 +1,5 @@
 """Judge the changes that a call has really made, or is about to make."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.registry.plugins import Plugins, check_usable
 from nbgate.gate.writes.changed_inputs import ChangedInputs
 from nbgate.policy import Policy
+from nbgate.policy.judging.judge import Judge
 from nbgate.tools.base import Preview
 from nbgate.tools.change_actions import losing
 
@@ -54,10 +54,11 @@ class ChangePolicy:
     def judge(self, actions: Sequence[Action], policy: Policy) -> Verdict:
         """The verdict on `actions`. If it asks, it lists only findings that no approval covers."""
         call, spec = self._state.call, self.evaluation.context.spec
-        verdict = policy.judge(call, spec, actions)
+        judge = policy.judge_of(call, spec)
+        verdict = judge.verdict(actions, with_offers=False)
         if verdict.decision is Decision.ASK:
             self._cover_if_command_allowed(policy)
-            verdict = self._without_approved(verdict, policy)
+            verdict = self._without_approved(verdict, judge)
         if verdict.decision is Decision.DENY:
             return verdict
         tightened, _ = self._plugins.tighten(call, verdict, self._state.log_exception)
@@ -116,10 +117,10 @@ class ChangePolicy:
             if verdict.decision is Decision.ALLOW and is_explicit:
                 self.coverage.for_the_call(Risk.L1, verdict.decider, verdict.reason)
 
-    def _without_approved(self, verdict: Verdict, policy: Policy) -> Verdict:
+    def _without_approved(self, verdict: Verdict, judge: Judge) -> Verdict:
         asking = [f for f in verdict.findings if f.decision is Decision.ASK]
         # Making or removing a folder needs no approval beyond that of its contents.
-        holders = {os.path.dirname(finding.action.subject) for finding in verdict.findings}
+        holders = {finding.action.subject.rpartition("/")[0] for finding in verdict.findings}
         bare = [f for f in asking if f.rules or not _is_container(f.action, holders)]
         approvals = list(map(self.coverage.covering, bare))
         left = [
@@ -128,10 +129,10 @@ class ChangePolicy:
             if approval is None
         ]
         if len(left) == len(asking):
-            return verdict
+            return judge.verdict([finding.action for finding in verdict.findings])
         allowed = [f.action for f in verdict.findings if f.decision is Decision.ALLOW]
         if left or not approvals:
-            return policy.judge(self._state.call, self.evaluation.context.spec, left or allowed)
+            return judge.verdict(left or allowed)
         approval = next(filter(None, approvals))
         covered = {
             "decision": Decision.ALLOW,

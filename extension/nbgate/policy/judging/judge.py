@@ -1,13 +1,14 @@
 """Judge a call. The strictest match decides each action, and the strictest action the call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbgate.core.action import Action, ActionKind
 from nbgate.core.call import Call
 from nbgate.core.enums import Decider, Decision, Mode, Risk, Scope
 from nbgate.core.governance import Grant, Permit, Reach
+from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Finding, RuleRef, Verdict
 from nbgate.policy.hosts import is_private
 from nbgate.policy.judging import messages, wide_grants
@@ -19,6 +20,8 @@ from nbgate.policy.paths import within
 from nbgate.policy.rules.index import PathNames, RuleMatch
 
 _STRICTNESS = {decision: decision.rank for decision in Decision}
+_MAX_PERMITS = 1_000
+"""No card offers a grant for each of so many actions."""
 
 
 class _MatchedAction(NamedTuple):
@@ -36,7 +39,7 @@ class _Ruling(NamedTuple):
     reason: str
     rule: RuleRef | None = None
     decider: Decider = Decider.POLICY
-    permit: Permit | None = None
+    grantable: bool = False
     reviewable: bool = False
 
 
@@ -44,6 +47,7 @@ class _Ruling(NamedTuple):
 class Judge:
     """Turns the actions of one call into a `Verdict`, from the rules, the mode and the grants."""
 
+    spec: ToolSpec
     matcher: Matcher
     mode: Mode
     limits: Limits
@@ -52,16 +56,22 @@ class Judge:
     refusal: str | None
     unconfined: bool
     """Whether the call starts a program with no sandbox."""
+    _judged: dict[int, tuple[Finding, _Ruling]] = field(default_factory=dict)
+    """By the `id` of an action, which its finding keeps alive."""
 
-    def verdict(self, actions: Sequence[Action]) -> Verdict:
-        judged = [self._judge(action) for action in actions]
+    def verdict(self, actions: Sequence[Action], *, with_offers: bool = True) -> Verdict:
+        """An action that this has judged before is not judged again. Offers are for a card."""
+        spec = self.spec
+        actions = actions or [Action(kind=ActionKind.CALL, subject=spec.name, risk=spec.risk)]
+        judged = [self._judged.get(id(action)) or self._judge(action) for action in actions]
         findings = tuple([finding for finding, _ in judged])
         _, first = max(judged, key=_precedence)
-        asking = [(f.action, r.permit) for f, r in judged if f.decision is Decision.ASK]
+        asking = [(f.action, r.grantable) for f, r in judged if f.decision is Decision.ASK]
         # A grant is offered only if nothing else would ask all the same.
-        is_offered = first.decision is Decision.ASK and all(permit for _, permit in asking)
-        offered = asking if is_offered else []
-        permits = (permit for a, permit in offered if permit and not wide_grants.is_in_git(a))
+        is_offered = first.decision is Decision.ASK and all(grantable for _, grantable in asking)
+        offered = [action for action, _ in asking] if with_offers and is_offered else []
+        exact = [action for action in offered if not wide_grants.is_in_git(action)]
+        permits = map(self._permit, exact if len(exact) <= _MAX_PERMITS else ())
         return Verdict(
             decision=first.decision,
             decider=first.decider,
@@ -71,7 +81,7 @@ class Judge:
             mode=self.mode,
             findings=findings,
             permits=tuple(dict.fromkeys(permits)),
-            wider=wide_grants.offers([action for action, _ in offered], self.matcher.workspace),
+            wider=wide_grants.offers(offered, self.matcher.workspace),
         )
 
     def _judge(self, action: Action) -> tuple[Finding, _Ruling]:
@@ -95,7 +105,8 @@ class Judge:
             rules=tuple([match.placed.rule.ref for match in matched.matches]),
             reviewable=ruling.reviewable,
         )
-        return finding, ruling
+        judged = self._judged[id(action)] = finding, ruling
+        return judged
 
     def _denial(self, matched: _MatchedAction) -> _Ruling | None:
         if self.refusal is not None:
@@ -154,10 +165,9 @@ class Judge:
     def _unless_granted(self, matched: _MatchedAction, ruling: _Ruling) -> _Ruling:
         if not self._is_grantable(matched):
             return ruling
-        permit = self._permit(matched.action)
-        if any(self._holds(grant, permit, matched.action) for grant in self.grants):
+        if any(self._holds(grant, matched.action) for grant in self.grants):
             return _Ruling(Decision.ALLOW, messages.by_grant(matched.label), decider=Decider.GRANT)
-        return ruling._replace(permit=permit)
+        return ruling._replace(grantable=True)
 
     def _by_mode(self, matched: _MatchedAction, decision: Decision, risk: Risk) -> _Ruling:
         reason = messages.by_mode(self.mode, decision, matched.label, risk, matched.action)
@@ -197,6 +207,10 @@ class Judge:
         )
 
     def _permit(self, action: Action) -> Permit:
+        label = messages.extent(action, self.matcher.workspace.from_root)
+        return Permit(kind=action.kind, subject=self._subject(action), label=label)
+
+    def _subject(self, action: Action) -> str:
         subject = f"{action.source}: {action.subject}" if action.source else action.subject
         if action.kind is ActionKind.CALL:
             subject = "@".join(filter(None, (self.matcher.call.tool, action.revision)))
@@ -206,13 +220,12 @@ class Judge:
             # Naming the profile's contents and the run keeps the grant from matching a wider
             # profile or another run, whatever its scope.
             subject = f"{subject} ({action.note}) in {self.matcher.call.run_id}"
-        label = messages.extent(action, self.matcher.workspace.from_root)
-        return Permit(kind=action.kind, subject=subject, label=label)
+        return subject
 
-    def _holds(self, grant: Grant, permit: Permit, action: Action) -> bool:
+    def _holds(self, grant: Grant, action: Action) -> bool:
         held, workspace = grant.permit, self.matcher.workspace
         if held.reach is Reach.EXACT:
-            fits = held.subject == permit.subject and held.kind is permit.kind
+            fits = held.kind is action.kind and held.subject == self._subject(action)
         else:
             fits = wide_grants.covers(held, action, workspace)
         return fits and is_held(grant, self.matcher.call, workspace.root)
