@@ -190,6 +190,42 @@ def test_a_crash_leaves_all_or_nothing_of_renames_and_writes_in_place(
     assert min(outcomes.count(False), outcomes.count(True)) > 5
 
 
+@pytest.mark.filterwarnings("ignore:This process")
+def test_a_crash_leaves_all_or_nothing_of_appends_to_logs_that_go_on(
+    change_store, work, monkeypatch
+):
+    logs, outcomes = [work / "a", work / "b"], []
+    with closing(User(work)) as user:
+        user.do("logs = [open(name, 'ab', buffering=0) for name in 'ab']")
+        for number in itertools.count():
+            for file in (*logs, work / "c"):
+                file.write_text("old\n")
+            change_set = change_store.change_set(f"call{number}")
+            grown = (writing(change_set, log, b"old\n12:00 agent\n") for log in logs)
+            entries = [replace(entry, way=InodeFate.REWRITE) for entry in grown]
+            change_set.add([*entries, writing(change_set, work / "c", b"new\n")])
+            if (child := os.fork()) == 0:
+                at_the_nth_change(monkeypatch, number, lambda: os._exit(1))
+                change_set.apply()
+                os._exit(0)
+            finished = os.waitpid(child, 0)[1] == 0
+            user.do("for log in logs: log.write(b'12:00 user\\n')")
+            recovered = change_store.change_set(f"call{number}")
+            assert recovered.recover() == []
+            outcomes.append(bool(recovered.applied))
+            added = ["12:00 agent", "12:00 user"] if recovered.applied else ["12:00 user"]
+            assert [sorted(log.read_text().splitlines()) for log in logs] == [[*added, "old"]] * 2
+            assert (work / "c").read_text() == ("new\n" if recovered.applied else "old\n")
+            assert not list(work.glob(".nbgate-*"))
+            if recovered.applied:  # An undo would take the user's line with it.
+                with pytest.raises(Conflict):
+                    fitted(reversal([recovered], change_store.change_set("undo")))
+            if finished:
+                break
+    assert outcomes == sorted(outcomes)
+    assert min(outcomes.count(False), outcomes.count(True)) > 3
+
+
 def test_what_0_1_0_had_half_applied_is_taken_back(change_store, work):
     def node(path):
         fields = ("form", "mode", "size", "sha256", "target", "mtime_ns", "stamp")

@@ -19,6 +19,7 @@ from nbgate.changes.files.safe_open import opened_folder
 
 _NEW, _BEGUN, _OLD = ".new", ".begun", ".old"
 _CHUNK = 2**24
+_SECTOR = 512
 
 
 def prepare(rewrite: Rewrite, builder: Builder) -> list[str]:
@@ -51,24 +52,52 @@ def carry_out(rewrite: Rewrite, seen: Node) -> None:
 def take_back(rewrite: Rewrite) -> bool:
     """Restore the old content. Returns False instead if another process has written the file."""
     entry, stem = rewrite.entry, rewrite.stem
-    if look(stem + _BEGUN) is None or entry.before is None:
+    if not has_begun(rewrite) or entry.before is None:
         return True
-    now, versions = look(entry.path), (stem + _BEGUN, stem + _OLD)
-    if now is None or not any(starts_with(version, entry.path) for version in versions):
-        return False
-    with _writable(entry.path, 0) as target:
-        if starts_with(entry.path, stem + _OLD):
-            os.ftruncate(target, os.lstat(stem + _OLD).st_size)
-        else:
-            _copy(stem + _OLD, target)
-        os.fsync(target)
-    set_date(entry.path, entry.before)
+    if not _awaits_append(rewrite):
+        if not _is_partial(rewrite):
+            return False
+        with _writable(entry.path, 0) as target:
+            if starts_with(entry.path, stem + _OLD):
+                os.ftruncate(target, os.lstat(stem + _OLD).st_size)
+            else:
+                _copy(stem + _OLD, target)
+            os.fsync(target)
+        set_date(entry.path, entry.before)
     os.rename(stem + _BEGUN, stem + _NEW)
     return True
 
 
+def has_begun(rewrite: Rewrite) -> bool:
+    return look(rewrite.stem + _BEGUN) is not None
+
+
+def is_appended(rewrite: Rewrite) -> bool:
+    """Whether it is an append whose bytes are all in the file. Others' may follow them."""
+    return _is_append(rewrite) and starts_with(rewrite.entry.path, _new_version(rewrite))
+
+
+def can_finish(rewrite: Rewrite) -> bool:
+    return is_appended(rewrite) or _awaits_append(rewrite) or _is_partial(rewrite)
+
+
+def finish(rewrite: Rewrite) -> None:
+    """Write what a crash left unwritten, if `can_finish`."""
+    if is_appended(rewrite):
+        return
+    path, stem, appends = rewrite.entry.path, rewrite.stem, _is_append(rewrite)
+    written = os.lstat(stem + _OLD if _awaits_append(rewrite) else path).st_size
+    os.rename(_new_version(rewrite), stem + _BEGUN)
+    with _writable(path, os.O_APPEND if appends else 0) as target:
+        if appends:
+            _append(stem + _BEGUN, written, target)
+        else:
+            _copy(stem + _BEGUN, target)
+        os.fsync(target)
+
+
 def tidy(rewrite: Rewrite, *, is_done: bool) -> None:
-    is_stuck = not is_done and look(rewrite.stem + _BEGUN) is not None
+    is_stuck = not is_done and has_begun(rewrite)
     for suffix in (_NEW, _BEGUN) if is_stuck else (_OLD, _NEW, _BEGUN):
         disk.remove(rewrite.stem + suffix)
 
@@ -83,6 +112,34 @@ def starts_with(file: str, start: str) -> bool:
     if os.lstat(file).st_size < os.lstat(start).st_size:
         return False
     return all(a.startswith(b) for a, b in zip(chunks(file), chunks(start), strict=False))
+
+
+def _new_version(rewrite: Rewrite) -> str:
+    return rewrite.stem + (_BEGUN if has_begun(rewrite) else _NEW)
+
+
+def _is_append(rewrite: Rewrite) -> bool:
+    """False too if the file is gone."""
+    is_there = look(rewrite.entry.path) is not None
+    return is_there and starts_with(_new_version(rewrite), rewrite.stem + _OLD)
+
+
+def _is_partial(rewrite: Rewrite) -> bool:
+    """Whether the file holds one of the two versions or its start, and nothing else."""
+    path, versions = rewrite.entry.path, (_new_version(rewrite), rewrite.stem + _OLD)
+    return look(path) is not None and any(starts_with(version, path) for version in versions)
+
+
+def _awaits_append(rewrite: Rewrite) -> bool:
+    """Whether it is an append of which no byte is in the file, though others' may be."""
+    path, old = rewrite.entry.path, rewrite.stem + _OLD
+    if not (_is_append(rewrite) and starts_with(path, old)):
+        return False
+    size = os.lstat(old).st_size
+    with reading(_new_version(rewrite)) as new, reading(path) as now:
+        added, since = os.pread(new, _SECTOR, size), os.pread(now, _CHUNK, size)
+    # A write that is cut short ends where a sector does.
+    return not (since.startswith(added[: _SECTOR - size % _SECTOR]) or added in since)
 
 
 def _append(source: str, offset: int, target: int) -> None:

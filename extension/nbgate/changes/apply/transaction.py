@@ -103,9 +103,25 @@ class Transaction:
             return []
         entries = [manifest.decode(fields) for fields in intent["entries"]]
         self = cls(home, entries, intent["token"], intent.get("rewritten", ()), intent["locked"])
-        stuck = self._take_back()
+        stuck = [] if self._finish_appends() else self._take_back()
         self._tidy()
         return stuck
+
+    def _finish_appends(self) -> bool:
+        """Go forward from an append that was made, since its file's other writers have gone on.
+
+        All the renames came before it. Returns False if there is none, or the rest cannot follow.
+        """
+        rewrites = self._plan.rewrites
+        if self._is_done() or not (self._home / _SWAPPING).exists():
+            return False
+        has_appended = any(in_place.has_begun(r) and in_place.is_appended(r) for r in rewrites)
+        if not (has_appended and all(map(in_place.can_finish, rewrites))):
+            return False
+        for rewrite in rewrites:
+            in_place.finish(rewrite)
+        self._complete()
+        return True
 
     def _find_locked(self) -> dict[str, int]:
         """A folder must be writable to gain or lose a name, and to get a new parent."""
@@ -144,6 +160,9 @@ class Transaction:
         for rewrite, node in {node.inode: (each, node) for each, node in checked}.values():
             with _about(rewrite.entry.path):
                 in_place.carry_out(rewrite, node)
+        return self._complete()
+
+    def _complete(self) -> list[Entry]:
         for entry, old, new in self._metadata():
             with _about(entry.path):
                 change_metadata(entry.path, old, _opened(new))
