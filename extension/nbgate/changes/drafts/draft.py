@@ -28,7 +28,7 @@ from nbgate.changes.store.packing import pack
 from nbgate.core.draft import DraftOwner
 
 PREFIX = "draft-"
-OWNER, STEPS = "owner.json", "steps.jsonl"
+OWNER, STEPS, REVIEW = "owner.json", "steps.jsonl", "review.key"
 
 _LOCK, _TREE = "open.lock", "tree.link"
 
@@ -127,6 +127,10 @@ class Draft:
             (home / layout.UNAPPLIED).unlink(missing_ok=True)
             with suppress(OSError):
                 disk.remove(os.readlink(home / _TREE))  # That of a gate which died.
+
+    def note_review(self, key: str) -> None:
+        """Name its review, so that a draft which a crash leaves after that can be told as over."""
+        disk.write_whole(self.home / REVIEW, key)
 
     def park(self) -> None:
         """Close the draft, and leave it in the store to be reviewed later."""

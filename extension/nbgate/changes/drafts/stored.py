@@ -24,6 +24,14 @@ class StoredDraft:
     is_parked: bool
     """False while a gate has it open, and after that gate has died."""
 
+    @property
+    def review(self) -> str | None:
+        """The key of its latest review, if it has had one."""
+        try:
+            return (self.home / draft.REVIEW).read_text("ascii", "replace")
+        except OSError:
+            return None
+
     def info(self) -> DraftInfo:
         steps, owner = draft.read_steps(self.home), self.owner
         nodes = (

@@ -10,6 +10,7 @@ from nbgate.changes.drafts.draft import Draft
 from nbgate.changes.entries import CHANGED, Conflict, Entry
 from nbgate.changes.partial_undo import UndoScope
 from nbgate.changes.reversal import Made, reversal
+from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.drafts.proposal import Offer
 from nbgate.gate.writes.chosen_files import bound_in
 from nbgate.policy import Policy
@@ -53,10 +54,12 @@ class DirectProposal:
         if lost := next((e for e in change_set.staged if not change_set.can_undo(e)), None):
             raise Conflict(lost.path, _NO_ROOM)
         if change_set.staged:
+            calls = zip(self._draft.steps, scope.done, strict=True)
+            undone = {step.key: call.made for step, call in calls if call.made}
+            Intent(paths_of(undone)).note(change_set)
             self._start_effects()
             change_set.apply()
-            calls = zip(self._draft.steps, scope.done, strict=True)
-            change_set.mark_as_undoing({step.key: call.made for step, call in calls if call.made})
+            change_set.mark_as_undoing(undone)
 
     def _made(self) -> list[Made]:
         """What each step changed. What a later step undid counts too, as that starts from it."""

@@ -21,6 +21,7 @@ from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_reads import restored_writes
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.call.intent import Intent
 from nbgate.gate.call.job import Job
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.drafts import messages
@@ -112,6 +113,7 @@ class DraftReview:
             steps.last.call, steps.last.spec or _SPEC, policy, change_set
         )
         self._change_set, self._context = change_set, context
+        draft.note_review(state.record.key)
         self._losses = Losses(context, self._job.cancellation)
         state.privacy_guard.use(context, self._job.cancellation)
         kind = DirectProposal if draft.owner.is_direct else PrivateProposal
@@ -171,6 +173,7 @@ class DraftReview:
                 card.ask_again("a file that a step read has changed.")
                 return None
         self._report.close()
+        self._note_intent(card.shown, is_whole=len(chosen) == len(offered), reply=reply)
         try:
             with progress.step("applying"), progress.interruptible():
                 proposal.accept(chosen)
@@ -187,6 +190,24 @@ class DraftReview:
         end = self._settled(offered, chosen, reply, policy)
         keys = tuple(self._steps.keys)
         return outcomes.with_details(end, steps=keys[: card.shown], later_steps=keys[card.shown :])
+
+    def _note_intent(
+        self, shown: int, *, is_whole: bool, reply: Answer | CallOutcome | None
+    ) -> None:
+        fate = DraftFate.APPLIED if is_whole else DraftFate.PARTLY_APPLIED
+        if isinstance(reply, CallOutcome):
+            fate = DraftFate.DISCARDED
+        if shown < len(self._draft.steps):
+            fate = DraftFate.KEPT  # Until the review has ended, only the draft has the later steps.
+        keys = list(self._steps.keys)
+        details = {
+            "draft": fate,
+            "in_part": fate is DraftFate.PARTLY_APPLIED,
+            "steps": keys[:shown],
+            "later_steps": keys[shown:],
+            "wrote_directly": self._draft.owner.is_direct,
+        }
+        Intent(details=details).note(self._change_set)
 
     def _settled(
         self,

@@ -63,7 +63,9 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
     if awaited is None:
         if last is not None:
             journal.confirmations.close(last, State.CANCELLED, _GATE_DIED)
-        end = salvage(services.workspaces, services.layers, services.log, record, _GATE_DIED)
+        end = salvage(
+            journal, services.workspaces, services.layers, services.log, record, _GATE_DIED
+        )
         state.settle_effects(
             happened=end.status is not Status.CANCELLED or bool(end.outcome.changes)
         )

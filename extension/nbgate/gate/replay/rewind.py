@@ -18,6 +18,7 @@ from nbgate.core.text import one_line
 from nbgate.gate.call import outcomes, read_messages
 from nbgate.gate.call.call_reads import restored_writes
 from nbgate.gate.call.call_state import CallState, Recorder
+from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.call.job import Job
 from nbgate.gate.runs.history import RunHistory
 from nbgate.tools.base import Outcome
@@ -161,6 +162,7 @@ class Rewinder:
             change_set.add(self._entries(done, change_set))
             if not all(map(change_set.can_undo, change_set.staged)):
                 raise Conflict(change_set.staged[0].path, "has no room to be kept")
+            Intent(paths_of({key: each.made for key, each in done.items()})).note(change_set)
             state.start_effects()
             if (draft := change_set.draft) and not draft.owner.is_direct:
                 draft.deferred.add(change_set.key)

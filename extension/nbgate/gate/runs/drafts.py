@@ -12,7 +12,7 @@ from nbgate.changes.drafts.draft import Draft, DraftInUse
 from nbgate.changes.drafts.stored import StoredDraft, drafts_in
 from nbgate.changes.store import layout
 from nbgate.core.call import Caller
-from nbgate.core.draft import REVIEW, DraftInfo, DraftOwner
+from nbgate.core.draft import REVIEW, DraftFate, DraftInfo, DraftOwner
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.text import one_line
 from nbgate.gate.runs.earlier_reviews import EarlierReviews
@@ -109,16 +109,26 @@ class Drafts:
             [self._workspaces.changes_of(workspace)] if workspace else layout.workspaces_in(top)
         )
         found = drafts_in(stores)
-        if [each for each in found if not each.is_parked and self._park(each)]:
+        left = (each for each in found if not each.is_parked or self._is_over(each))
+        if [each for each in left if self._put_away(each)]:
             found = drafts_in(stores)
         return [each for each in found if not self._has_expired(each)]
 
-    def _park(self, stored: StoredDraft) -> bool:
-        """False if its gate is alive, and has it open."""
+    def _is_over(self, stored: StoredDraft) -> bool:
+        """Whether a review has settled it, and its gate has not removed it."""
+        review = self._journal.calls.get(key) if (key := stored.review) else None
+        fate = review.result.details.draft if review and review.result else None
+        return fate not in (None, DraftFate.KEPT)
+
+    def _put_away(self, stored: StoredDraft) -> bool:
+        """Park it, or remove it if it is over. False if its gate is alive, and has it open."""
         draft = self._new(stored.owner).draft
         try:
             draft.take_over(stored.home)
-            draft.park()
+            if self._is_over(stored):
+                draft.clear()
+            else:
+                draft.park()
         except DraftInUse:
             return False
         except OSError as error:

@@ -17,6 +17,7 @@ from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.authorize import authorize
 from nbgate.gate.call import read_messages
 from nbgate.gate.call.call_reads import file_writes
+from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.call.outcomes import CallOutcome, Next
 from nbgate.gate.registry.plugins import check_usable
 from nbgate.gate.runs.run_state import RunTurn
@@ -103,6 +104,8 @@ class Apply(OwnCommand):
         if record.run_name is not None and record.place is not None:
             # The step is now done, so a replay must not repeat its effect.
             self._state.stand_in_for(record, record.place)
+        undone = {record.key: change_set.staged} if _wrote_directly(record) else {}
+        Intent(paths_of(undone), link=LinkKind.APPLY, linked=[record.key]).note(change_set)
         written = {entry.path for entry in change_set.staged}
         reads = self._journal.files.reads(record.key) or ()
         opened = (

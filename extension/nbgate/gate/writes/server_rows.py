@@ -9,11 +9,7 @@ from contextlib import suppress
 from nbgate.changes.change_set import ChangeSet
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.errors import GateError, ToolError
-from nbgate.core.result import ResultDetails
-from nbgate.gate.call import outcomes
-from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.policy import Policy
-from nbgate.tools.base import Outcome
 from nbgate.tools.sql.source import server_named
 
 
@@ -26,21 +22,17 @@ def restore_rows(
     return RowRestore(policy, done).run(into, cancellation)
 
 
-def after_crash(policy: Policy, change_set: ChangeSet, reason: str) -> CallOutcome:
-    """How a call ends whose gate died after it had kept its rows, just before its commit."""
+def trace_commit(policy: Policy, change_set: ChangeSet) -> bool | None:
+    """For a call whose gate died after it had kept its rows, ask whether they were committed.
+
+    The rows are forgotten if they were not. None if the server cannot tell.
+    """
     from nbgate.tools.sql.rows.transaction import went_through
 
     assert change_set.rows is not None
-    name, answer = change_set.rows.source, None
+    answer = None
     with suppress(GateError, ToolError):
-        answer = went_through(server_named(policy, name), change_set)
+        answer = went_through(server_named(policy, change_set.rows.source), change_set)
     if answer is False:
         change_set.keep_rows(None)
-    change_set.close()
-    if answer is None:
-        return outcomes.cut_off(f"{reason} {name} could not tell whether it was committed.", True)
-    if not answer:
-        return outcomes.cut_off(f"{reason} {name} confirms that it was rolled back.", False)
-    text = f"{reason} {name} confirms that it was committed, but its output was lost."
-    details = ResultDetails(tables=change_set.changed_tables)
-    return outcomes.of_outcome(Outcome(text, details=details))
+    return answer

@@ -17,6 +17,7 @@ from nbgate.core.text import one_line
 from nbgate.core.verdict import Verdict
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_reads import restored_writes
+from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.writes.chosen_files import bound_in, named_paths
 from nbgate.gate.writes.own_command import NOTHING, OwnCommand
@@ -43,6 +44,10 @@ class Undo(OwnCommand):
     _store: ChangeStore
     _with_rows: list[ChangeSet]
     """The calls whose rows on a server it restores."""
+    _undone: list[str]
+    """The keys of the calls whose files it restores."""
+    _marked: dict[str, list[Entry]]
+    """The changes that it takes back, by the keys of those calls and of their drafts' steps."""
 
     def _targets(self, policy: Policy) -> list[Record]:
         """By default, the latest call that has not been undone."""
@@ -165,21 +170,23 @@ class Undo(OwnCommand):
         )
 
     def _prepare(self, record: Record, change_set: ChangeSet, policy: Policy) -> tuple[str, ...]:
+        steps = ReviewedSteps(self._journal, self._store)
+        self._undone, self._marked = [], {}
+        for call, done in zip(self._records, self._scope.done, strict=True):
+            if done.made:
+                self._undone.append(call.key)
+                for key, entries in steps.undone_with(call, done.made).items():
+                    self._marked[key] = [*self._marked.get(key, ()), *entries]
+                self._marked[call.key] = done.made
+        with_rows = [each.key for each in self._with_rows]
+        Intent(paths_of(self._marked), with_rows, LinkKind.UNDO, self._undone).note(change_set)
         return _skipped(self._scope.skipped, policy)
 
     def _conclude(self, record: Record, change_set: ChangeSet) -> None:
-        steps, undone = ReviewedSteps(self._journal, self._store), []
-        marked: dict[str, list[Entry]] = {}
-        for call, done in zip(self._records, self._scope.done, strict=True):
-            if done.made:
-                undone.append(call.key)
-                for key, entries in steps.undone_with(call, done.made).items():
-                    marked[key] = [*marked.get(key, ()), *entries]
-                marked[call.key] = done.made
         with_rows = [each.key for each in self._with_rows]
-        change_set.mark_as_undoing(marked, with_rows)
+        change_set.mark_as_undoing(self._marked, with_rows)
         files, key = self._journal.files, self._state.record.key
-        self._journal.links.save(key, LinkKind.UNDO, dict.fromkeys([*undone, *with_rows]))
+        self._journal.links.save(key, LinkKind.UNDO, dict.fromkeys([*self._undone, *with_rows]))
         files.save(key, frozenset(), restored_writes(files, key, change_set.made))
 
 
