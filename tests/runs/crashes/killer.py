@@ -1,44 +1,77 @@
-"""Kill a script and its child gate at one exact event. Both import this: the gate as a plugin.
+"""Kill a script, and perhaps its child gate, just before one exact event.
 
-An event is a use of a file, or a commit to the store. The two count them in one file, by its size.
+An event changes a file, the store or a server's rows. The two count them in one file, by its size.
 """
 
 import os
+import re
 import signal
+import stat
 import sys
 from contextlib import suppress
-from functools import cache
+from itertools import count
+from pkgutil import resolve_name
 
-EVENTS = {"open", "os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"}
-PARENT = os.getppid()
+import sqlalchemy
+
+from tests.runs.crashes.jobs import STEP
+
+_AUDITED = {STEP, "os.rename", "os.link", "os.symlink", "os.mkdir", "os.remove", "os.rmdir"}
+_AUDITED |= {"os.chmod", "os.truncate", "os.utime"}
+_UNAUDITED = ("write", "pwrite")
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
 
-@cache
-def arm(script, gate):
-    """Returns the counting file's descriptor."""
-    number = int(os.environ["CRASH_AT"])
-    victims = {"script": [script], "both": [script, gate]}[os.environ["CRASH_VICTIM"]]
-    counter = os.open("../events", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+def arm(when, victims):
+    """`when` is an event's number, a method and which of its calls, or None for never."""
+    counter, write = os.open("../events", os.O_WRONLY | os.O_CREAT | os.O_APPEND), os.write
 
     def tick(*_):
-        os.write(counter, b".")
-        if 0 <= number < os.lseek(counter, 0, os.SEEK_CUR):
-            for pid in sorted(victims, key=lambda pid: pid == os.getpid()):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            victims.clear()
+        write(counter, b".")
+        if isinstance(when, int) and when < os.lseek(counter, 0, os.SEEK_CUR):
+            _kill(victims)
 
-    def is_own(path):
-        return not isinstance(path, str) or not path.endswith((".py", ".pyc", ".so"))
+    def on_audit(event, given):
+        is_change = event in _AUDITED or (event == "open" and given[2] & _WRITING)
+        if is_change and not (event == "os.mkdir" and os.path.isdir(given[0])):
+            tick()
 
-    sys.addaudithook(lambda event, given: event in EVENTS and is_own(given[0]) and tick())
-    if os.getpid() == gate:
-        import sqlalchemy
+    def on_statement(connection, cursor, statement, *_):
+        is_write = statement.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE"))
+        if is_write and connection.dialect.name != "sqlite":
+            tick()
 
-        sqlalchemy.event.listen(sqlalchemy.Engine, "commit", tick)
-    return counter
+    def counted(function):
+        def call(file, *rest):
+            if stat.S_ISREG(os.fstat(file).st_mode):
+                tick()
+            return function(file, *rest)
+
+        return call
+
+    for name in _UNAUDITED:
+        setattr(os, name, counted(getattr(os, name)))
+    sys.addaudithook(on_audit)
+    sqlalchemy.event.listen(sqlalchemy.Engine, "commit", tick)
+    sqlalchemy.event.listen(sqlalchemy.Engine, "after_cursor_execute", on_statement)
+    if isinstance(when, list):
+        _kill_in(*when, victims)
 
 
-def normalize_args(call):
-    """The gate begins to count at its first call."""
-    arm(PARENT, os.getpid())
+def _kill_in(method, number, victims):
+    owner, name = re.split(r"[.:](?=\w+$)", method)
+    real, calls = getattr(resolve_name(owner), name), count(1)
+
+    def call(*arguments, **keywords):
+        if next(calls) == number:
+            _kill(victims)
+        return real(*arguments, **keywords)
+
+    setattr(resolve_name(owner), name, call)
+
+
+def _kill(victims):
+    for pid in sorted(victims, key=lambda pid: pid == os.getpid()):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    victims.clear()
