@@ -167,7 +167,7 @@ class CallInRun:
         was_answered = record.answered_by not in (None, REVIEWER)
         count = self.run.loops.count(
             (record.request_digest, end.status, outcome),
-            self.turn.batch,
+            self.turn.batch.turns[0].step if self.turn.batch else None,
             progress=is_slow or bool(end.outcome.changes) or was_answered,
         )
         if count >= loop_detection.STOP_AT:

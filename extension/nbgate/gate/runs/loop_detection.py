@@ -16,17 +16,20 @@ class LoopDetector:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._known: dict[Hashable, object] = {}
+        self._known: dict[Hashable, int | None] = {}
         self._repeats: Counter[Hashable] = Counter()
 
-    def count(self, outcome: Hashable, batch: object, *, progress: bool) -> int:
-        """How often this has come since anything new did. Within one batch it counts once."""
+    def count(self, outcome: Hashable, batch: int | None, *, progress: bool) -> int:
+        """How often this has come since anything new did. Within one batch it counts once.
+
+        `batch` is a number and not the batch itself, which would keep its policy in memory.
+        """
         with self._lock:
             if progress or outcome not in self._known:
                 self._repeats.clear()
             if len(self._known) > _MAX_KNOWN:
                 self._known.clear()
-            if batch is None or self._known.get(outcome) is not batch:
+            if batch is None or self._known.get(outcome) != batch:
                 self._repeats[outcome] += 1
             self._known[outcome] = batch
             return self._repeats[outcome]

@@ -104,7 +104,7 @@ class RunRegistry:
         with self._lock:
             if (run := self._open.pop(run_id, None)) is None:
                 return
-            run.over, run.history = run.over or "This run has ended.", None
+            run.end()
             self._keep(run)
         if run.draft:
             run.draft.close()

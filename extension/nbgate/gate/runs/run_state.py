@@ -102,9 +102,19 @@ class ActiveRun:
     def add_batch(self, batch_id: str, batch: BatchState) -> None:
         with self._lock:
             self.batches[batch_id] = batch
-            ended = [name for name, old in self.batches.items() if all(t.done for t in old.turns)]
-            for name in ended + list(self.batches)[:-_MAX_BATCHES]:
-                self.batches.pop(name, None)
+            self._drop_old_batches()
+
+    def end(self) -> None:
+        """It is kept to refuse late calls, so it lets go of what only further steps would need."""
+        with self._lock:
+            self.over, self.history = self.over or "This run has ended.", None
+            self.loops, self.files = LoopDetector(), {}
+            self._drop_old_batches()
+
+    def _drop_old_batches(self) -> None:
+        ended = [name for name, old in self.batches.items() if all(t.done for t in old.turns)]
+        for name in ended + list(self.batches)[:-_MAX_BATCHES]:
+            self.batches.pop(name, None)
 
     def offers(self, spec: ToolSpec) -> bool:
         tools, kinds = self.settings.tools, self.settings.kinds
