@@ -15,17 +15,31 @@ from contextlib import closing
 from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
 
+import duckdb
+import openpyxl
 import psutil
+import pyarrow as pa
 
 import nbgate
 from nbgate import _origin
 from nbgate.client.link import link
+from nbgate.connect.documents import SettingsFile
 from nbgate.core import protocol
+from nbgate.masking.code_flow import traced
+from nbgate.masking.column_keys import column_keys, packed
+from nbgate.masking.expression_flow import Columns, Scope
+from nbgate.masking.private_values import ValueMasker
+from nbgate.masking.secrets import SecretFinder
+from nbgate.masking.value_index import Column, ValueIndex
+from nbgate.masking.verdicts import Origin
 from nbgate.notebook import line
+from nbgate.tables.csv.file import CsvFile
+from nbgate.tables.records import RecordsFile
+from nbgate.tables.workbook import Workbook
 from nbgate.tools.python.messages import Replies
 from tests.support.site import Site
 
-PATIENCE = 20
+PATIENCE = 10
 MIB = 2**20
 # Whatever gets past its parser is denied, so that only the parser is timed.
 POLICY = 'rule = [{decision = "deny", tool = ["shell", "sql", "python", "fetch"]}]\n'
@@ -82,6 +96,57 @@ def framed(body: bytes) -> bytes:
     return protocol.HEADER.pack(len(body)) + body
 
 
+def masked(text: str) -> Step:
+    return lambda: f"{len(SecretFinder({'hunter2hunter2': '*'}, {}).find(text)):,} secrets"
+
+
+def private(text: str) -> Step:
+    values = pa.array([f"Ann{n} Lee" for n in range(1_000)])
+    index = ValueIndex().plus((Column("name", False),), packed([column_keys(values, 0, None)]))
+    masker = ValueMasker(index, b"salt", Origin(True, output=text), asking=True)
+    return lambda: f"{masker.text(text).count('[private#'):,} values"
+
+
+def flow(code: str) -> Step:
+    columns = Columns("name".__eq__, frozenset(), {}, lambda path: False)
+    return lambda: f"{len(traced(code, Scope(), columns, finished=True)):,} lines followed"
+
+
+def settings(name: str, text: str) -> Step:
+    Path(name).write_text(text)
+    return lambda: f"{len(SettingsFile(Path(name)).document.data):,} keys"
+
+
+def notebook(cells: int) -> Step:
+    cell = '{"cell_type": "raw", "metadata": {}, "source": ""}'
+    rest = '"metadata": {}, "nbformat": 4, "nbformat_minor": 4'
+    Path("a.ipynb").write_text(f'{{"cells": [{",".join([cell] * cells)}], {rest}}}')
+    return call("read_notebook", {"path": "a.ipynb"})
+
+
+def markdown(source: str) -> Step:
+    cell = {"action": "insert", "cell": 0, "cell_type": "markdown", "source": source}
+    return call("edit_notebook", {"path": "a.ipynb", **cell})
+
+
+def table(name: str, text: str) -> Step:
+    Path(name).write_text(text)
+    reader = CsvFile if name.endswith(".csv") else RecordsFile
+
+    def read() -> str:
+        found = reader(name).table(duckdb.connect())
+        return f"{sum(map(len, found.batches())):,} rows of {len(found.names):,} columns"
+
+    return read
+
+
+def sheet(cell: str) -> Step:
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active[cell] = 1, 2
+    book.save("a.xlsx")
+    return lambda: f"{len(Workbook('a.xlsx').grid('Sheet')):,} rows"
+
+
 def nested(depth: int) -> list[object]:
     value: list[object] = []
     for _ in range(depth):
@@ -107,6 +172,7 @@ CASES: dict[str, Callable[[], Step]] = {
     "arguments: 1M unknown fields": lambda: call("read_file", {str(n): 0 for n in range(10**6)}),
     "arguments: a long name, many values": lambda: call("read_file", {"a" * MIB: [[]] * 50_000}),
     "arguments: a path of 30 MiB": lambda: call("read_file", {"path": "a/" * 15 * MIB}),
+    "arguments: 1M wrong items": lambda: call("shell", {"command": "a", "read": [0] * 999_000}),
     "magic: a word of 10 MiB": lambda: magic("shell command=" + "x" * 10 * MIB),
     "magic: 10 MiB in quotes": lambda: magic('shell command="' + "x " * 5 * MIB),
     "magic: 100,000 flags": lambda: magic("--no-raise " * 100_000),
@@ -141,6 +207,8 @@ CASES: dict[str, Callable[[], Step]] = {
     "policy: 1M levels": lambda: policy("a = " + "[" * 1_000_000),
     "policy: a key of 100,000 parts": lambda: policy("a." * 100_000 + "a = 1"),
     "policy: 500,000 unknown keys": lambda: policy("".join(f"a{n}=1\n" for n in range(500_000))),
+    "policy: 5M items": lambda: policy("a = [" + "1," * 5_000_000 + "]"),
+    "policy: 16M lines": lambda: policy("\n" * 16_000_000),
     "policy: a key of 10 MiB": lambda: policy("a" * 10 * MIB + " = 1"),
     "policy: a broken line of 10 MiB": lambda: policy("=" + " " * 10 * MIB + "="),
     "policy: 2^500 globs": lambda: rule(f"reads = '{'{a,b}' * 500}'"),
@@ -157,12 +225,49 @@ CASES: dict[str, Callable[[], Step]] = {
     "socket: 1M unknown fields": lambda: frame(
         framed(b'{"type":"cancel"' + b"".join(b',"%d":0' % n for n in range(10**6)) + b"}")
     ),
+    "socket: 100M values": lambda: frame(framed(b"[" + b"0," * 100_000_000 + b"0]")),
     "worker: a reply of 4 GiB": lambda: reply(b"\xff" * 4),
     "worker: 3M rows": lambda: reply(
         framed(b'{"exhibit":{"kind":"table","rows":[' + b"[]," * 3_000_000 + b"[]]}}")
     ),
     "values: 100,000 levels": lambda: call("python", {"code": "1"}, inputs={"a": nested(100_000)}),
     "values: 1M names": lambda: call("python", {"code": "1"}, outputs=["a"] * 1_000_000),
+    "secrets: 40,000 starts of a key": lambda: masked("-----BEGIN PRIVATE KEY-----\n" * 40_000),
+    "secrets: 40,000 ends of a key": lambda: masked("-----END PRIVATE KEY-----\n" * 40_000),
+    "secrets: 200,000 curls": lambda: masked("x" * 12 + " curl" * 200_000),
+    "secrets: 250,000 passwords": lambda: masked("=;pwd" * 250_000),
+    "secrets: a URL of 1 MiB": lambda: masked("@" + "://a" * 250_000),
+    "secrets: a word of 1 MiB": lambda: masked("a." * 500_000 + "x" * 12 + "!"),
+    "secrets: a long line of a key": lambda: masked("-----BEGIN PRIVATE KEY-----" + "1:" * 8_000),
+    "private: a line of 32,000 starts": lambda: private("Ann1 " * 6_400),
+    "private: 32,000 digits": lambda: private("1" * 32_000 + "x"),
+    "private: 32,000 escapes": lambda: private("%41\\n&amp;" * 3_200),
+    "private: 32,000 cells": lambda: private("name," * 3_200 + "\n" + "1," * 8_000),
+    "code flow: 1 MiB": lambda: flow("print(df.name)\n" * 70_000),
+    "code flow: 5,000 names and branches": lambda: flow(
+        "".join(f"if a: a{n} = 1\n" for n in range(5_000))
+    ),
+    "code flow: 90 nested loops": lambda: flow(
+        "".join(f"{' ' * n}while a:\n" for n in range(90)) + " " * 90 + "pass"
+    ),
+    "code flow: a long function, often called": lambda: flow(
+        "def f():\n" + " pass\n" * 5_000 + "f()\n" * 5_000
+    ),
+    "code flow: a call of many lines": lambda: flow("print(\n" + "print(a),\n" * 50_000 + ")"),
+    "settings: 100,000 open comments": lambda: settings("a.json", "/* " * 100_000),
+    "settings: 100,000 open strings": lambda: settings("a.json", '\\"' * 100_000),
+    "settings: 100,000 levels": lambda: settings("a.json", "[" * 100_000),
+    "settings: a key of 100,000 parts": lambda: settings("a.toml", "a." * 100_000 + "a = 1"),
+    "notebook: 1M cells": lambda: notebook(1_000_000),
+    "notebook: 500,000 open links": lambda: markdown("![" * 500_000),
+    "csv: 200,000 columns": lambda: table("a.csv", "a," * 200_000 + "\n" + "1," * 200_000),
+    "csv: 10M quotes": lambda: table("a.csv", "a,b\n" + '"' * 10_000_001),
+    "csv: 10M blank lines": lambda: table("a.csv", "\n" * 10_000_000 + "a,b\n1,2\n"),
+    "json: 100,000 keys": lambda: table("a.json", "".join(f'{{"{n}":1}}' for n in range(10**5))),
+    "json: 1M levels": lambda: table("a.json", '{"a":' + "[" * 10**6 + "]" * 10**6 + "}"),
+    "json: 1M digits": lambda: table("a.json", '{"a":' + "1" * 1_000_000 + "x}"),
+    "workbook: a value in the last cell": lambda: sheet("XFD1048576"),
+    "workbook: a value in the last row": lambda: sheet("Z1048576"),
 }
 
 
@@ -179,9 +284,12 @@ def measure(name: str, pipe: Pipe) -> None:
         site.policy(POLICY)
         os.environ.update(site.variables)
         os.chdir(site.workspace)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # A broken policy is reported there too.
+        tempfile.tempdir = folder
         _origin.remember()
         nbgate.invoke("shell", {"command": "true"})
-        nbgate.invoke("sql", {"query": "SELECT 1"})
+        if name.startswith("sql"):
+            nbgate.invoke("sql", {"query": "SELECT 1"})
         step = CASES[name]()
         both = [psutil.Process(), psutil.Process(link().child.pid)]
         for process in both:

@@ -6,7 +6,10 @@ Limits on output, time and memory are tested with the tools and the sandbox that
 import json
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
+import duckdb
+import openpyxl
 import pytest
 from IPython.core.error import UsageError
 
@@ -14,6 +17,7 @@ from nbgate.client import execution
 from nbgate.client.batch import parse_calls
 from nbgate.client.connection import Connection
 from nbgate.client.runs import settings_of
+from nbgate.connect.documents import SettingsFile
 from nbgate.core import protocol
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer
@@ -22,6 +26,10 @@ from nbgate.gate.transport.socket_server import SocketServer
 from nbgate.notebook import line
 from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
+from nbgate.tables.csv.file import CsvFile
+from nbgate.tables.errors import Unreadable
+from nbgate.tables.records import RecordsFile
+from nbgate.tables.workbook import Workbook
 from nbgate.tools.builtins import builtin_tool
 from nbgate.tools.files import edit, patterns
 from nbgate.tools.python.messages import Garbled, Replies
@@ -110,6 +118,9 @@ def test_a_command_of_1_mib_is_read():
 
 FAR_PAST = {
     "policy file": (lambda: policy("#" * (2**24 + 1)), "larger than 16 MiB"),
+    "policy lines": (lambda: policy("\n" * 200_001), "more than 200,000 lines"),
+    "policy items": (lambda: policy("a = [" + "1," * 200_000), "200,000 keys and values"),
+    "wrong items": (lambda: tool("read_notebook", cells=[[]] * 1_001), "more than 1,000 fields"),
     "braces": (lambda: policy(rule("deny", reads="{1..99}" + "?" * 1_100)), "100,000 characters"),
     "digits": (lambda: parse_arguments(f'{{"a": {"9" * 5_000}}}'), "more than 1,000 digits"),
     "values": (lambda: parse_arguments('{"a": [' + "1," * 2_000_001), "1,000,000 values"),
@@ -128,6 +139,10 @@ def test_commas_in_text_are_no_values():
     assert parse_arguments(json.dumps({"a": "," * 2_000_001}))
 
 
+def test_commas_in_a_policy_s_strings_and_comments_are_no_items():
+    policy(f"# {',' * 200_001}\n" + rule("deny", command="," * 4_000) * 51)
+
+
 def test_a_worker_may_send_the_largest_table_and_no_more():
     def send(rows):
         replies, row = Replies(), ['"[,{'] * 40
@@ -140,15 +155,28 @@ def test_a_worker_may_send_the_largest_table_and_no_more():
         send(61)
 
 
-def test_a_frame_is_refused_by_its_length_alone(driver):
+_FIELDS = dict.fromkeys(map(str, range(1_001)), 0)
+FRAMES = {
+    "length": (lambda: protocol.HEADER.pack(512 * 2**20 + 1), "over the limit of 536,870,912"),
+    "values": (lambda: framed(b"[" * 4_000_001), "more than 2,000,000 values"),
+    "fields": (lambda: framed(json.dumps(_FIELDS).encode()), "more than 1,000 of its fields"),
+    "inner fields": (
+        lambda: framed(json.dumps({"type": "doctor", "caller": _FIELDS}).encode()),
+        "more than 1,000 of its fields",
+    ),
+}
+
+
+@pytest.mark.parametrize(("frame", "words"), FRAMES.values(), ids=FRAMES)
+def test_too_large_a_frame_is_refused_by_its_limit(driver, frame, words):
     with (
         closing(SocketServer(driver.gate)) as socket_server,
         closing(connect_to(socket_server)) as sock,
     ):
         connection = Connection(sock)
         connection.send(protocol.Hello(protocol=protocol.VERSION, token=socket_server.token("k")))
-        sock.sendall(protocol.HEADER.pack(512 * 2**20 + 1))
-        with pytest.raises(GateError, match="over the limit of 536,870,912"):
+        sock.sendall(frame())
+        with pytest.raises(GateError, match=words):
             connection.receive(60)
 
 
@@ -173,3 +201,43 @@ def test_too_large_an_artifact_is_not_sent():
     context = execution.ToolContext(None, "key")
     with pytest.raises(ToolError, match="over 256 MiB"):
         context.put_artifact("a", bytes(256 * 2**20 + 1), "application/octet-stream")
+
+
+def _wide_sheet(file):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(file)
+    Workbook(file).grid("Sheet")
+
+
+def _records(file):
+    RecordsFile(file).table(duckdb.connect())
+
+
+FILES = {
+    "a.csv": ("a," * 100_000 + "a", CsvFile, "more than 100,000 columns"),
+    "b.csv": ("\n" * 1_000 + "a,b\n1,2\n", CsvFile, "1,000 or more empty lines"),
+    "a.jsonl": (json.dumps(dict.fromkeys(map(str, range(20_001)))), _records, "20,000 keys"),
+    "a.xlsx": ("", _wide_sheet, "too many cells"),
+    "a.json": ("/* " * 300_000, lambda file: SettingsFile(Path(file)), "is not valid"),
+    "b.json": ('\\"' * 300_000, lambda file: SettingsFile(Path(file)), "is not valid"),
+    "a.toml": ("a." * 65 + "a = 1", lambda file: SettingsFile(Path(file)), "more than 64 parts"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_that_would_be_costly_to_read_is_refused_with_the_cause(tmp_path, name):
+    text, read, words = FILES[name]
+    (tmp_path / name).write_text(text)
+    with pytest.raises((Unreadable, GateError), match=words):
+        read(str(tmp_path / name))
+
+
+def test_too_long_a_markdown_cell_is_refused(site, driver):
+    site.policy('mode = "auto"')
+    cell = {"path": "a.ipynb", "action": "insert", "cell": 0, "cell_type": "markdown"}
+    fits, long = (
+        driver.call("edit_notebook", {**cell, "source": "a" * size}) for size in (100_000, 100_001)
+    )
+    assert fits.ok
+    assert "at most 100,000 characters" in long.text

@@ -40,7 +40,8 @@ def in_the_code():
         "The reason for an answer": c("core.confirmation", "MAX_REASON"),
         "A confirmation's wait": [DEFAULT.approval.timeout_seconds],
         "Calls of an `%%agent` cell": c("notebook.agent", "MAX_CALLS"),
-        "A message on the kernel's socket": c("core.protocol", "MAX_FRAME"),
+        "A message on the kernel's socket": c("core.protocol", "MAX_FRAME", "MAX_FRAME_VALUES")
+        + c("core.arguments", "MAX_FIELDS"),
         "`text`, which the model reads": c("core.result", "MAX_TEXT"),
         "`stdout`, `stderr`": c("gate.call.output_capture", "MAX_STREAM_BYTES"),
         "Output that was cut, as an artifact": c("gate.call.output_capture", "MAX_ARTIFACT_BYTES"),
@@ -53,6 +54,9 @@ def in_the_code():
         "What `%%agent` is told of its notebook": c("tools.notebooks.read", "MAX_ABOVE")
         + c("agents.chat.notebook_context", "MAX_VARIABLES"),
         "`read_notebook`": c("tools.files.notebook_cells", "MAX_BYTES", "MAX_OUTPUT"),
+        "`edit_notebook`: a Markdown cell": c("tools.notebooks.cell_edit", "MAX_MARKDOWN"),
+        "Columns of a CSV file; keys of JSON records": c("tables.csv.layout", "MAX_COLUMNS")
+        + c("tables.records", "MAX_KEYS"),
         "Edits of open notebooks that can be undone": c("tools.notebooks.live_edit", "MAX_KEPT"),
         "Time for an open notebook's page to answer": c("server.documents", "ANSWER_SECONDS"),
         "A unified diff": c("texts.diff", "MAX_LINES", "MAX_CHARACTERS"),
@@ -147,7 +151,9 @@ def in_the_code():
             *c("tools.skills.manifest", "MAX_DESCRIPTION"),
             *c("tools.skills.tool", "MAX_CATALOGUE"),
         ],
-        "A policy file": c("policy.language.syntax", "MAX_BYTES", "MAX_KEY_PARTS"),
+        "A policy file": c(
+            "policy.language.syntax", "MAX_BYTES", "MAX_LINES", "MAX_ITEMS", "MAX_KEY_PARTS"
+        ),
         "A condition, path or URL in it": c("policy.language.fields", "MAX_TEXT"),
         "Braces in a glob": c("policy.rules.patterns", "MAX_CHOICES", "MAX_WRITTEN_OUT"),
         "Secrets that are masked from a profile's files": c("policy.credentials", "MAX_FILES")

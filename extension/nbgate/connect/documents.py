@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from nbgate.connect.jsonc import JsonDocument, Key
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.policy.language.syntax import LONG_KEY, MAX_KEY_PARTS
 
 MISSING: Any = object()
 
@@ -31,6 +32,8 @@ class Document(Protocol):
 
 class _TomlDocument:
     def __init__(self, text: str) -> None:
+        if LONG_KEY.search(text):
+            raise ValueError(f"A key has more than {MAX_KEY_PARTS} parts")
         self.text, self.data = text, tomllib.loads(text)
 
     def set(self, path: tuple[Key, ...], value: object) -> None:

@@ -44,6 +44,8 @@ def invalid(problems: Iterable[str]) -> GateError:
 
 def field_problems(error: ValidationError) -> list[str]:
     """Pydantic's complaints, each led by the field that it is about."""
+    if error.error_count() > MAX_FIELDS:  # To list a million would take seconds.
+        return [f"more than {MAX_FIELDS:,} fields or values are unknown, or of the wrong type"]
     wording = {"missing": "is required", "extra_forbidden": "is an unknown field"}
     problems = []
     for item in error.errors(include_url=False, include_input=False):

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from nbgate.core.arguments import MAX_BYTES
+from nbgate.core.arguments import MAX_BYTES, MAX_VALUES
 from nbgate.core.call import Caller, Handover, Route
 from nbgate.core.chat import ChatQuery
 from nbgate.core.confirmation import Answer
@@ -29,6 +29,7 @@ TOKEN_VARIABLE = "NBGATE_TOKEN"
 HEADER = struct.Struct("!I")
 MAX_FRAME = 16 * MAX_BYTES
 """Room for the largest arguments and an edit of them, with every character escaped."""
+MAX_FRAME_VALUES = 2 * MAX_VALUES
 MAX_ID = 200
 
 

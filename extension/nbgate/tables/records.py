@@ -17,6 +17,8 @@ from nbgate.tables.long_numbers import as_json_strings
 from nbgate.tables.quoting import literal, one_file
 from nbgate.tables.table import BATCH_ROWS, Table
 
+MAX_KEYS = 20_000
+
 _BOM = b"\xef\xbb\xbf"
 _FORMS = {"array": "a JSON array", "unstructured": "JSON objects"}
 _NUMBER_MARK = secrets.token_hex(8)
@@ -53,6 +55,8 @@ class RecordsFile:
             if not is_object or not keys or len(set(keys)) < len(keys):
                 raise Unreadable(f"record {first:,} is not an object with distinct keys")
         names = list(dict.fromkeys(key for keys, _, _ in shapes for key in keys))
+        if len(names) > MAX_KEYS:
+            raise Unreadable(f"its records have more than {MAX_KEYS:,} keys. Read it with Python")
 
         def batches() -> Iterator[pa.RecordBatch]:
             if names:

@@ -18,6 +18,8 @@ Grid = list[list[Any]]
 
 _SAMPLE_ROWS = 1_000
 _EXACT = 2**53
+_DAMAGED = "a sheet is damaged"
+_TOO_WIDE = "a sheet spans too many cells. Look for a stray value far from its table"
 
 
 class Workbook:
@@ -36,10 +38,13 @@ class Workbook:
 
     def grid(self, sheet: str, instead: Mapping[tuple[int, int], object] | None = None) -> Grid:
         """`instead` has values for some cells, by row and column from 0."""
-        cells = self._book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
-            skip_empty_area=False, preserve_errors=True, empty_as_none=True
-        )
-        rows = [list(map(_value, row)) for row in cells]
+        try:
+            cells = self._book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True, empty_as_none=True
+            )
+        except CalamineError as error:
+            raise Unreadable(_TOO_WIDE if "Cell limit" in str(error) else _DAMAGED) from None
+        rows: Grid = [row if row.count(None) == len(row) else [*map(_value, row)] for row in cells]
         if instead:
             width = max(max(column for _, column in instead) + 1, len(rows[0]) if rows else 0)
             rows += [[] for _ in range(len(rows), max(row for row, _ in instead) + 1)]

@@ -5,12 +5,16 @@ import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from nbgate.core import protocol
+from nbgate.core.arguments import MAX_FIELDS
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.events import AnswerRefused
+from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import Frozen
 from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
@@ -19,6 +23,10 @@ from nbgate.gate.transport.event_relay import EventRelay, FrameWriter
 
 _MAX_HELLO = 4_096
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
+_TOO_MANY_FIELDS = (
+    f"more than {MAX_FIELDS:,} of its fields are unknown or wrong. Install the same version of "
+    "nbgate for the server and the kernel"
+)
 _PROMPT = {"route": "prompt", "by": ""}
 
 
@@ -129,9 +137,13 @@ class ClientConnection:
         return await self._reader.readexactly(size)
 
     async def _receive(self) -> protocol.FromClient:
+        frame = await self._frame(protocol.MAX_FRAME)
+        _check_size(frame)
         try:
-            return protocol.from_client().validate_json(await self._frame(protocol.MAX_FRAME))
+            return protocol.from_client().validate_json(frame)
         except ValidationError as error:
+            if error.error_count() > MAX_FIELDS:
+                raise _malformed(_TOO_MANY_FIELDS) from None
             first = error.errors(include_input=False)[0]
             raise _malformed(f"{json.dumps(first['loc'])}: {first['msg']}") from None
 
@@ -156,6 +168,19 @@ async def _off_loop(work: Callable[..., object], *arguments: object) -> object:
 
     threading.Thread(target=run, name="nbgate-query", daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def _check_size(frame: bytes) -> None:
+    """Validation holds the GIL, and takes seconds to complain of a million fields."""
+    if is_crowded(frame, protocol.MAX_FRAME_VALUES):
+        raise _malformed(
+            f"it holds more than {protocol.MAX_FRAME_VALUES:,} values. Send fewer calls in a "
+            "batch, or pass the data as a file"
+        )
+    with suppress(ValueError):  # Validation says where.
+        fields = from_json(frame) if frame.count(b":") > MAX_FIELDS else None
+        if isinstance(fields, dict) and len(fields) > MAX_FIELDS:
+            raise _malformed(_TOO_MANY_FIELDS)
 
 
 def _malformed(why: str) -> GateError:

@@ -9,6 +9,9 @@ from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.language.lines import KeyLines
 
 MAX_BYTES = 16 * 2**20
+MAX_LINES = 200_000
+MAX_ITEMS = 200_000
+"""Keys, their parts, values and tables. A rule has about six."""
 MAX_KEY_PARTS = 64
 
 _MARKS = (
@@ -18,9 +21,10 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 # tomllib needs time and memory quadratic in the number of parts in a key.
-_LONG_KEY = re.compile(
+LONG_KEY = re.compile(
     rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
 )
+_TEXT = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?|#.*""")
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _SYNTAX_HINTS = (
     (r"[“”‘’]", "use straight quotes"),  # noqa: RUF001
@@ -39,6 +43,7 @@ def read_toml(file: str, data: bytes) -> tuple[JsonObject, KeyLines]:
     if len(data) > MAX_BYTES:
         raise BrokenFile(file, 1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
     text = _decode(file, data)
+    _check_size(file, text)
     return _parse_toml(file, text), KeyLines(text)
 
 
@@ -55,8 +60,22 @@ def _decode(file: str, data: bytes) -> str:
     return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
 
 
+def _check_size(file: str, text: str) -> None:
+    """tomllib takes several microseconds for each line and item, so they are counted first."""
+    remedy = "One rule can cover many paths or commands, with a glob or a list"
+    if text.count("\n") > MAX_LINES:
+        raise BrokenFile(file, 1, f"the file has more than {MAX_LINES:,} lines. {remedy}")
+    if _marks(text) > MAX_ITEMS and _marks(_TEXT.sub("", text, count=2 * MAX_ITEMS)) > MAX_ITEMS:
+        raise BrokenFile(file, 1, f"the file has more than {MAX_ITEMS:,} keys and values. {remedy}")
+
+
+def _marks(text: str) -> int:
+    """Outside strings and comments, one of these comes with each item."""
+    return sum(map(text.count, "=,.[{"))
+
+
 def _parse_toml(file: str, text: str) -> JsonObject:
-    if key := _LONG_KEY.search(text):
+    if key := LONG_KEY.search(text):
         line = text.count("\n", 0, key.start()) + 1
         raise BrokenFile(file, line, f"a key has more than {MAX_KEY_PARTS} parts")
     try:

@@ -20,6 +20,8 @@ from nbgate.tables.header import (
 from nbgate.texts.binary import HEAD_BYTES, require_text
 from nbgate.texts.encodings import Encoding, detect_encoding
 
+MAX_COLUMNS = 100_000
+
 _DELIMITERS = "\t;|,"
 _SAMPLE_CHARACTERS = 2**20
 _SAMPLE_ROWS = 1_000
@@ -58,7 +60,11 @@ def layout_of(path: str, encoding: Encoding, dialect: Dialect = NO_DIALECT) -> C
     splits = {d: _split(lines[skip:], d, dialect) for d in candidates}
     delimiter = max(splits, key=lambda d: (*_evenness(splits[d][1]), d == ","))
     starts, rows = splits[delimiter]
+    if max(map(len, rows), default=0) > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns. Read it with Python")
     if not any(rows):
+        if _has_text_after(path, encoding, skip):
+            raise Unreadable(f"it starts with {_SAMPLE_ROWS:,} or more empty lines. Set `skip`")
         return CsvLayout(encoding, delimiter, [], [])
     has_commas = delimiter == "," and len(splits) > 1 and _is_decimal_commas(rows)
     if has_commas:
@@ -75,6 +81,14 @@ def layout_of(path: str, encoding: Encoding, dialect: Dialect = NO_DIALECT) -> C
     title = [line.strip() for line in lines[: skip + starts[place]]]
     has_header = _has_header(head, dialect) if dialect.header is None else dialect.header
     return CsvLayout(encoding, delimiter, title, head, has_header, spaced, has_commas)
+
+
+def _has_text_after(path: str, encoding: Encoding, skip: int) -> bool:
+    with open(path, "rb") as file:
+        file.read(len(encoding.bom))
+        text = io.TextIOWrapper(file, encoding.codec, "replace", newline="")
+        list(islice(text, skip))
+        return any(part.strip() for part in iter(lambda: text.read(_CHUNK), ""))
 
 
 def _has_header(head: list[list[str]], dialect: Dialect) -> bool:

@@ -15,6 +15,8 @@ from nbgate.tools.files.notebook_cells import Cell, cells_of, find
 from nbgate.tools.files.notebook_document import SeenCells
 from nbgate.tools.files.target import Target
 
+MAX_MARKDOWN = 100_000
+
 _NOT_RUN = " It has not been run."
 
 
@@ -97,6 +99,11 @@ def _new_cell(
     call, before = target.plan_context.call, old or {}
     kind, source = arguments.cell_type or before.get("cell_type", "code"), arguments.source or ""
     if kind == "markdown":
+        if len(source) > MAX_MARKDOWN:
+            raise ToolError(
+                f"A Markdown cell may have at most {MAX_MARKDOWN:,} characters. Split the text "
+                "over several cells. Nothing was changed."
+            )
         was = cells_of([before])[0].source if before.get("cell_type") == kind else ""
         if _loading(source) - _loading(was):
             raise ToolError(
