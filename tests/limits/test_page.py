@@ -86,7 +86,7 @@ def in_the_code():
         "Processes that outlive a `shell` command": c("tools.programs.pump", "GRACE_SECONDS"),
         "Memory": list(filter(None, [DEFAULT.sandbox.memory_mb])),
         "Processes and threads": [Confinement.max_processes],
-        "A database that is opened read-only and has no log": c(
+        "A database that has no log and is only read": c(
             "sandbox.launcher.staging.snapshots", "MAX_READ_ONLY_COPY"
         ),
         "One file": [Confinement.max_file_mb * 2**20],

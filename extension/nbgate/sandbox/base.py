@@ -68,6 +68,9 @@ class Confinement:
     waits_for_leftovers: bool = False
     """Whether processes that outlive the program run on until they end or the caller kills them.
     Otherwise they are killed with it."""
+    defers_copies: bool = False
+    """Whether a large database in a view is copied at its first write, and not when it is opened.
+    Only for a program that keeps the same views until it ends."""
 
 
 class Sandbox(Protocol):

@@ -83,6 +83,7 @@ def build(
         traced=_texts(confinement.traced),
         untraced=[*base.readable, *base.links, *_texts(confinement.untraced), *own_folders],
         waits_for_leftovers=confinement.waits_for_leftovers,
+        defers_copies=confinement.defers_copies and bool(staged),
     )
 
 

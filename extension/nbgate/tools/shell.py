@@ -111,7 +111,8 @@ class _ShellPlan(Plan):
     def run(self, context: Context) -> Outcome:
         self._check()
         sandbox = self._plan_context.sandbox()
-        confinement = replace(self._access.confine(self._parsed), waits_for_leftovers=True)
+        confinement = self._access.confine(self._parsed)
+        confinement = replace(confinement, waits_for_leftovers=True, defers_copies=True)
         if context.cancellation.cancelled:
             return Outcome("It was cancelled before it started.", ErrorCode.CANCELLED)
         context.conceal(self._access.lent.secrets)

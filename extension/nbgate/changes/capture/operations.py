@@ -82,6 +82,8 @@ class Operations:
                 self._put(path, other if operation == "exchange" else Inode(None))
         elif operation == "watch":
             self.watched.setdefault(path, rest[0])
+        elif operation == "unwatch":
+            self.watched.pop(path, None)
         elif operation == "snapshot":
             self._note_snapshot(path, *rest)
         else:

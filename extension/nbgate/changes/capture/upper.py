@@ -19,6 +19,7 @@ from nbgate.changes.files.databases import (
     is_database,
     is_idle_sidecar,
     logs_with_data,
+    stamps_of,
     unchanged_parts,
     with_sidecars,
     without_suffix,
@@ -110,6 +111,10 @@ class Upper:
     def _judge_databases(self) -> set[str]:
         """Forget the logs of those that were only read. Returns those that an engine changed."""
         changed = set()
+        for path, stamps in self._operations.watched.items():
+            # A log that the program wrote fits only the main file that it read.
+            is_raced = stamps_of(self._base.locate(path)) != stamps
+            self._raced |= dict.fromkeys(with_sidecars(path)[1:], is_raced)
         for snapshot in self._operations.snapshots:
             path, main = snapshot.path, snapshot.inodes[""]
             original, copy = self._base.locate(path), self._source(path)

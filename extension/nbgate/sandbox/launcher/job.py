@@ -72,6 +72,8 @@ class SandboxJob:
         """What to do when a descriptor becomes readable."""
         self.chores: list[Callable[[], None]] = []
         """Callbacks to run several times a second."""
+        self.rare_chores: list[Callable[[], None]] = []
+        """Like `chores`, but seldom with work to do. What that takes does not delay the next."""
         self.cleanup = contextlib.ExitStack()
         """Unwound once every process in the tree is dead."""
         self.cleanup.callback(self.scratch.remove)

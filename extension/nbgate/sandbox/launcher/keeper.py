@@ -117,12 +117,19 @@ class Keeper:
                     poll.unregister(fd)
             if self._early_code is not None and not leftovers.running(self._job.helpers):
                 self._end(self._early_code)
-            if (now := time.monotonic()) >= due:
-                cpu = time.process_time()
-                for chore in (self._measure, *self._job.chores):
-                    chore()
-                # Space out the checks so that they take at most a twentieth of a core.
-                due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
+            if time.monotonic() >= due:
+                due = self._do_chores()
+
+    def _do_chores(self) -> float:
+        """Returns when they are next due."""
+        now, cpu = time.monotonic(), time.process_time()
+        for chore in (self._measure, *self._job.chores):
+            chore()
+        # Space out the checks so that they take at most a twentieth of a core.
+        due = now + max(_MEASURE_SECONDS, 20 * (time.process_time() - cpu))
+        for chore in self._job.rare_chores:
+            chore()
+        return due
 
     def _has_run(self, code: int, has_others: bool) -> None:
         """Stand by again if the program left no trace.

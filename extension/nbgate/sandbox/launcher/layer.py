@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import stat
+from dataclasses import dataclass
 
 from . import linux
 
@@ -21,6 +22,21 @@ def draft_of(layer: str) -> str:
         return os.readlink(f"{layer}/{_DRAFT}")
     except FileNotFoundError:
         return ""
+
+
+@dataclass
+class DeferredCopy:
+    """A database that is open for writing, but that is read in place until it is written."""
+
+    path: str
+    real: dict[str, list[int]]
+    """Its state when it was opened."""
+    lock_file: int
+    """An empty file that takes its locks meanwhile, since a write lock needs a writable file."""
+    due: float
+    """The `time.monotonic` at which it is copied anyway, so that others' writes cannot spoil a
+    long call."""
+    is_made: bool = False
 
 
 class LayerHandles:
@@ -42,6 +58,8 @@ class LayerHandles:
         """Like `masked`, for the program's earlier overlays."""
         self.seen: dict[int, bool] = {}
         """The files that were locked for reading, by inode, and whether each is safe to read."""
+        self.deferred: dict[tuple[int, int], DeferredCopy] = {}
+        """By device and inode in the view."""
 
     def record(self, *fields: object) -> None:
         if self._log is None:
@@ -88,7 +106,8 @@ class LayerHandles:
             os.unlink(self._upper(path), dir_fd=self._own)
 
     def close(self) -> None:
-        for descriptor in (self._real, self._draft, self._own, self._log):
+        lock_files = (copy.lock_file for copy in self.deferred.values())
+        for descriptor in (self._real, self._draft, self._own, self._log, *lock_files):
             if descriptor is not None:
                 os.close(descriptor)
 

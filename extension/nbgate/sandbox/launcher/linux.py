@@ -41,7 +41,7 @@ _TABLE = """
     delete_module 176 106  reboot 169 142  swapon 167 224  swapoff 168 225  acct 163 89
     quotactl 179 60  uselib 134 -  prctl 157 167  capset 126 91  seccomp 317 277
     inotify_init1 294 26  inotify_add_watch 254 27  inotify_rm_watch 255 28
-    capget 125 90  statx 332 291  pidfd_open 434 434  faccessat2 439 439
+    capget 125 90  memfd_create 319 279  statx 332 291  pidfd_open 434 434  faccessat2 439 439
     io_uring_setup 425 425  io_uring_enter 426 426  io_uring_register 427 427
     open_tree 428 428  move_mount 429 429  fsopen 430 430  fsconfig 431 431  fsmount 432 432
     fspick 433 433  pidfd_send_signal 424 424  clone3 435 435  openat2 437 437  pidfd_getfd 438 438

@@ -83,8 +83,14 @@ class Request:
     traced: list[str]
     untraced: list[str]
     waits_for_leftovers: bool = False
+    defers_copies: bool = False
     helper: str = ""
     max_abi: int | None = None
+
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether its program may get descriptors of `pause.reserved_fds`."""
+        return bool(self.paused) or self.defers_copies
 
     def encode(self) -> str:
         return json.dumps(vars(self))

@@ -47,10 +47,10 @@ _NO_PTRACE = b"3"
 _FILTER = bpf.assemble(baseline.BASELINE | {"openat2": bpf.ABSENT})
 
 
-def _traps(watches: bool, pauses: bool, stands_by: bool, traces: bool) -> bytes:
+def _traps(watches: bool, has_stand_ins: bool, stands_by: bool, traces: bool) -> bytes:
     rules = {"connect": bpf.TRAP, **bubblewrap_calls.RULES}
     if watches:
-        rules |= bubblewrap_calls.ALL_RULES | (reserved_fds.RULES if pauses else {})
+        rules |= bubblewrap_calls.ALL_RULES | (reserved_fds.RULES if has_stand_ins else {})
         rules |= standby.RULES if stands_by else {}
         rules["fcntl"] = trapping_locks(rules.get("fcntl", bpf.ALLOW))
     return bpf.assemble(rules | (read_tracer.RULES if traces else {}))
@@ -137,7 +137,7 @@ def _watches(job: SandboxJob) -> bool:
 def _trap(job: SandboxJob) -> Sequence[int]:
     """Install the seccomp traps, since mounts cannot block a visible socket or a new name."""
     request = job.request
-    traps = _TRAPS[_watches(job), bool(request.paused), not request.argv, bool(request.traced)]
+    traps = _TRAPS[_watches(job), request.has_stand_ins, not request.argv, bool(request.traced)]
     try:
         if process_tree.read("/proc/sys/kernel/yama/ptrace_scope").strip() != _NO_PTRACE:
             return [bpf.install_with_listener(traps)]

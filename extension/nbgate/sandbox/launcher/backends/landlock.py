@@ -74,7 +74,9 @@ def start(job: SandboxJob) -> None:
     rules |= network_calls.rules(request.proxied) | process_calls.rules(abi >= SCOPES_SIGNALS)
     if request.paused:
         job.still_writable = partial(writable_files.still_writable, layout)
-        handlers |= PlaceholderFds(job, resolver, rights, pauses, contextlib.nullcontext).handlers()
+    if request.has_stand_ins:
+        stand_ins = PlaceholderFds(job, resolver, rights, pauses, staged, contextlib.nullcontext)
+        handlers |= stand_ins.handlers()
         rules |= reserved_fds.RULES
     if request.staged:
         otherwise = handlers.get("fcntl", Trap.proceed)

@@ -15,7 +15,7 @@ from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
 from ..job import SandboxJob
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Inside
+from ..staging.write_log import Inside, StagedWriteLog
 from . import record_locks, reserved_fds
 from .write_approval import WriteApproval
 
@@ -25,7 +25,10 @@ _FLOCK_SECONDS = 0.1
 
 
 class PlaceholderFds:
-    """Asks the gate at a placeholder's first write, then swaps in a writable descriptor."""
+    """Swaps in a writable descriptor at a placeholder's first write.
+
+    In a paused place the gate is asked first. In a view, the file is copied first.
+    """
 
     def __init__(
         self,
@@ -33,13 +36,16 @@ class PlaceholderFds:
         resolver: Resolver,
         rights: Rights,
         pauses: WriteApproval,
+        staged: StagedWriteLog,
         inside: Inside,
     ) -> None:
         self._resolver = resolver
         self._rights = rights
         self._pauses = pauses
+        self._staged, staged.on_copy = staged, self._move_locks
         self._inside = inside
         self._locks = record_locks.Locks(job, pauses.watch.excuse)
+        job.rare_chores.append(partial(staged.make_due_copies, inside))
 
     def handlers(self) -> dict[str, Handler]:
         writing = {
@@ -54,7 +60,14 @@ class PlaceholderFds:
         is_for_input = trap.name in ("dup2", "dup3") and trap.integer(1) == 0
         if not is_for_input and (flags := _stand_in_flags(trap, number)) is not None:
             with self._file(trap, number) as (handle, path):
-                if self._pauses.covers(path):
+                if self._staged.deferred(status := os.fstat(handle)):
+                    # Even a mapping that only reads, which would not follow the file to its copy.
+                    self._rights.require_write(path)
+                    if not os.path.samestat(status, os.lstat(path)):
+                        raise error(errno.ESTALE)
+                    self._staged.make_copy(path, status)
+                    return self._swap(trap, number, path)
+                if self._pauses.covers(path) and reserved_fds.can_write(trap):
                     self._rights.require_write(path)
                     if not os.fstat(handle).st_nlink:
                         raise error(errno.ESTALE)  # It was replaced, so the write would be lost.
@@ -68,6 +81,8 @@ class PlaceholderFds:
 
     def _control(self, trap: Trap) -> None:
         number, command = trap.integer(0), trap.integer(1)
+        if command in record_locks.OF_PROCESSES and self._staged.has_deferred:
+            self._before_lock(trap, number, waits=command == fcntl.F_SETLKW)
         if number not in reserved_fds.numbers():
             trap.proceed()
         elif command in (*_COPYING, *record_locks.OF_DESCRIPTORS):
@@ -79,13 +94,25 @@ class PlaceholderFds:
         else:
             trap.proceed()
 
+    def _before_lock(self, trap: Trap, number: int, *, waits: bool) -> None:
+        """A lock that is not held here, or is waited for, needs the others on the real file."""
+        if waits or not (number in reserved_fds.numbers() and _can_write(trap, number)):
+            with contextlib.suppress(FileNotFoundError), self._file(trap, number) as (handle, path):
+                self._staged.make_copy(path, os.fstat(handle))
+
+    def _move_locks(self, path: str, status: os.stat_result) -> None:
+        self._locks.move(status, partial(linux.open_exactly, path, os.O_RDWR | os.O_NONBLOCK))
+
     def _close(self, trap: Trap) -> None:
         self._locks.release(trap)
         trap.proceed()
 
     def _open_for_locks(self, trap: Trap, number: int) -> int | None:
         with self._file(trap, number) as (handle, path):
-            if not self._pauses.covers(path) or not stat.S_ISREG(os.fstat(handle).st_mode):
+            deferred = self._staged.deferred(status := os.fstat(handle))
+            if deferred and not deferred.is_made:
+                return _reopen(deferred.lock_file, os.O_RDWR)
+            if not (deferred or self._pauses.covers(path)) or not stat.S_ISREG(status.st_mode):
                 return None
             self._rights.require_write(path)
             return _reopen(handle, os.O_RDWR)
@@ -98,7 +125,10 @@ class PlaceholderFds:
             handle = linux.open_exactly(path)
             stack.callback(os.close, handle)
             flags = os.O_RDWR | flags & reserved_fds.KEPT_FLAGS
-            real = self._pauses.watched_open(path, flags, partial(_reopen, handle, flags))
+            opening = partial(
+                self._pauses.watched_open, path, flags, partial(_reopen, handle, flags)
+            )
+            real = self._staged.open(path, stat.S_IFREG, flags, opening)
             stack.callback(os.close, real)
             os.lseek(real, position, os.SEEK_SET)
             trap.replace(number, real)

@@ -8,6 +8,7 @@ locks that. Other programs, inside and outside, meet these locks as they would t
 import contextlib
 import fcntl
 import os
+import re
 import select
 import struct
 from collections.abc import Callable
@@ -23,6 +24,7 @@ _TEST, _TAKE, _WAIT_FOR = 36, 37, 38
 OF_PROCESSES = {fcntl.F_GETLK: _TEST, fcntl.F_SETLK: _TAKE, fcntl.F_SETLKW: _WAIT_FOR}
 OF_DESCRIPTORS = (_TAKE, _WAIT_FOR)
 _LOCK = struct.Struct("hhqqi4x")
+_HELD = re.compile(r"^lock:.* OFDLCK +\w+ +(\w+) .* (\d+) (\d+|EOF)$", re.MULTILINE)
 
 Key = tuple[int, int, int]
 """A process, and a file's device and inode."""
@@ -64,6 +66,23 @@ class Locks:
             own = os.dup(file)
             return trap.handle_aside(lambda _: _wait_for(trap, own, lock))
         return trap.succeed()
+
+    def move(self, status: os.stat_result, opening: Callable[[], int]) -> None:
+        """Take a file's locks again on what `opening` gives, in place of the file that has them."""
+        for key, holder in self._holders.items():
+            if key[1:] != (status.st_dev, status.st_ino):
+                continue
+            earlier, holder.file = holder.file, opening()
+            try:
+                with open(os.open(f"self/fdinfo/{earlier}", 0, dir_fd=linux.proc())) as facts:
+                    held = _HELD.findall(facts.read())
+                for kind, start, last in held:
+                    length = 0 if last == "EOF" else int(last) - int(start) + 1
+                    kind = fcntl.F_WRLCK if kind == "WRITE" else fcntl.F_RDLCK
+                    lock = _LOCK.pack(kind, os.SEEK_SET, int(start), length, 0)
+                    fcntl.fcntl(holder.file, _TAKE, lock)
+            finally:
+                os.close(earlier)
 
     def holds(self, trap: Trap, number: int) -> bool:
         """Whether the calling process locks the file behind this descriptor, as an engine does."""

@@ -2,6 +2,7 @@
 
 Databases open a file for writing even to read it. In a paused place they get a stand-in: a
 descriptor in this range that can only read, and is swapped for a real one at the first write.
+So do large databases in a view, which are then copied only if they are written.
 Whatever slips past the traps fails, as it would on any descriptor that can only read.
 """
 
@@ -9,8 +10,8 @@ import contextlib
 import os
 
 from .. import linux
-from ..seccomp.bpf import ALLOW, TRAP, Rule, each, if_any_bit, switch
-from ..seccomp.traps import Trap
+from ..seccomp.bpf import ALLOW, TRAP, Rule, each, switch
+from ..seccomp.traps import Deferred, Trap
 
 _FIRST, _COUNT = 960, 64
 """Below the usual limit on open files, and that of `select`."""
@@ -34,8 +35,12 @@ def _if_reserved(argument: int) -> Rule:
 RULES: dict[str, Rule] = {
     **{name: _if_reserved(argument) for name, argument in WRITING.items()},
     **each("fcntl flock close", _if_reserved(0)),
-    "mmap": if_any_bit(3, _SHARED, if_any_bit(2, _PROT_WRITE, _if_reserved(4), ALLOW), ALLOW),
 }
+
+
+def can_write(trap: Trap) -> bool:
+    """Whether a call that `WRITING` names could change its file."""
+    return trap.name != "mmap" or bool(trap.integer(3) & _SHARED and trap.integer(2) & _PROT_WRITE)
 
 
 def suits(flags: int) -> bool:
@@ -46,6 +51,19 @@ def suits(flags: int) -> bool:
 
 def numbers() -> range:
     return range(_FIRST, _FIRST + _COUNT)
+
+
+def offer(trap: Trap, path: str, flags: int) -> None:
+    """Answer an `open` with a stand-in. Returns only if there is no room for one."""
+    fd = linux.open_exactly(path, MARK | os.O_NONBLOCK | flags & KEPT_FLAGS)
+    try:
+        os.set_blocking(fd, not flags & os.O_NONBLOCK)
+        number = place(trap, fd, flags)
+    finally:
+        os.close(fd)
+    if number is not None:
+        trap.succeed(number)
+        raise Deferred
 
 
 def place(trap: Trap, fd: int, flags: int) -> int | None:

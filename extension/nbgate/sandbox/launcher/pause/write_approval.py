@@ -5,11 +5,10 @@ import os
 import stat
 from collections.abc import Callable
 
-from .. import linux
 from ..filesystem import prechecks
 from ..filesystem.layout import Layout, WriteMode
 from ..job import SandboxJob
-from ..seccomp.traps import Deferred, Trap, error
+from ..seccomp.traps import Trap, error
 from . import reserved_fds
 from .write_watch import WriteWatch
 
@@ -51,7 +50,7 @@ class WriteApproval:
             if kind == stat.S_IFREG:
                 prechecks.access(path, os.W_OK | (0 if flags & os.O_WRONLY else os.R_OK))
                 if reserved_fds.suits(flags) and os.access(path, os.R_OK):
-                    _offer_stand_in(trap, path, flags)
+                    reserved_fds.offer(trap, path, flags)
                 appends = flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND
                 self._ask(trap, "change", path, appends=appends)
 
@@ -119,18 +118,3 @@ class WriteApproval:
         elif status.st_uid != os.geteuid():
             prechecks.access(path, os.W_OK)
         self._ask(trap, operation, path, mode=mode, **details)
-
-
-def _offer_stand_in(trap: Trap, path: str, flags: int) -> None:
-    """Returns only if there is no room for one."""
-    fd = linux.open_exactly(
-        path, reserved_fds.MARK | os.O_NONBLOCK | flags & reserved_fds.KEPT_FLAGS
-    )
-    try:
-        os.set_blocking(fd, not flags & os.O_NONBLOCK)
-        number = reserved_fds.place(trap, fd, flags)
-    finally:
-        os.close(fd)
-    if number is not None:
-        trap.succeed(number)
-        raise Deferred

@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import fcntl
+import math
 import os
 import stat
+import time
 from collections.abc import Callable
 
 from .. import linux
@@ -12,11 +14,11 @@ from ..filesystem.layout import within
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
 from ..job import SandboxJob
-from ..layer import LayerHandles
+from ..layer import DeferredCopy, LayerHandles
 from ..seccomp.bpf import TRAP, Rule, switch
 from ..seccomp.traps import Handler, Trap, error
 from . import databases
-from .snapshots import Snapshot
+from .snapshots import MAX_READ_ONLY_COPY, Snapshot
 
 _LOCKING = (fcntl.F_SETLK, fcntl.F_SETLKW)
 
@@ -34,6 +36,8 @@ class StagedWriteLog:
 
     def __init__(self, job: SandboxJob, resolver: Resolver, rights: Rights) -> None:
         self._job, self._resolver, self._rights = job, resolver, rights
+        self.on_copy: Callable[[str, os.stat_result], None] = lambda path, status: None
+        """Told of a deferred copy that has been made, to move the file's locks there."""
 
     def open(self, path: str, kind: int, flags: int, opening: Callable[[], int]) -> int:
         """`opening` does the work, and gives the descriptor."""
@@ -41,7 +45,7 @@ class StagedWriteLog:
         if not (writes or not kind) or (layer := self._layer(path)) is None:
             return opening()
         is_first = bool(writes) and not flags & os.O_TRUNC and not layer.is_copied(path)
-        if is_first:
+        if is_first and not (layer.deferred and self.make_copy(path, os.lstat(path))):
             self._snapshot(layer, path)
         descriptor = opening()
         try:
@@ -58,6 +62,49 @@ class StagedWriteLog:
             os.close(descriptor)
             raise
         return descriptor
+
+    def defers(self, path: str, flags: int) -> bool:
+        """Whether a file that is being opened for writing may get a stand-in, and so no copy."""
+        if flags & os.O_ACCMODE != os.O_RDWR or not self._job.request.defers_copies:
+            return False
+        status = os.lstat(path)
+        if self.deferred(status):
+            return True  # Even once it is copied, so that a process takes all its locks one way.
+        if status.st_size <= MAX_READ_ONLY_COPY or (layer := self._layer(path)) is None:
+            return False
+        if status.st_nlink > 1 or status.st_ino in layer.seen or layer.is_copied(path):
+            return False
+        if deferred := Snapshot(layer, path, self._rights.require_write).defer():
+            layer.deferred[status.st_dev, status.st_ino] = deferred
+        return deferred is not None
+
+    @property
+    def has_deferred(self) -> bool:
+        return any(layer.deferred for layer in self._job.layers.values())
+
+    def deferred(self, status: os.stat_result) -> DeferredCopy | None:
+        inode = status.st_dev, status.st_ino
+        layers = self._job.layers.values()
+        return next((layer.deferred[inode] for layer in layers if inode in layer.deferred), None)
+
+    def make_copy(self, path: str, status: os.stat_result) -> bool:
+        """Make a file's deferred copy now. Returns whether it has one."""
+        if (deferred := self.deferred(status)) is None or (layer := self._layer(path)) is None:
+            return False
+        if not deferred.is_made:
+            if path == deferred.path:  # Otherwise a rename has copied it.
+                Snapshot(layer, path, self._rights.require_write).make(deferred)
+            deferred.is_made = True
+            self.on_copy(path, status)
+        return True
+
+    def make_due_copies(self, inside: Inside) -> None:
+        for layer in self._job.layers.values():
+            for deferred in layer.deferred.values():
+                if not deferred.is_made and deferred.due < time.monotonic():
+                    deferred.due = math.inf  # Without room for it, it is still read in place.
+                    with contextlib.suppress(OSError), inside():
+                        self.make_copy(deferred.path, os.lstat(deferred.path))
 
     def record(self, operation: str, path: str, *others: str) -> None:
         """Call this once the operation has succeeded."""
@@ -95,6 +142,8 @@ class StagedWriteLog:
         if folder is None:
             return
         layer, status = self._job.layers[folder], os.stat(link, dir_fd=linux.proc())
+        if self.deferred(status):
+            return
         if status.st_ino not in layer.seen and stat.S_ISREG(status.st_mode):
             with inside():
                 path = self._resolver.path_of(link)

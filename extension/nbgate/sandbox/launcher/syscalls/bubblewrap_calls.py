@@ -20,6 +20,7 @@ from ..filesystem.namespaces import Namespaces
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import Rights
 from ..job import SandboxJob
+from ..pause import reserved_fds
 from ..pause.placeholder_fds import PlaceholderFds
 from ..pause.write_approval import WriteApproval
 from ..seccomp.baseline import FILE_IOCTLS
@@ -83,8 +84,10 @@ class BubblewrapCalls:
             "bind": self._bind,
         }
         self._on_reserved = (
-            PlaceholderFds(job, resolver, self._rights, self._pauses, self._inside).handlers()
-            if self._has_paused
+            PlaceholderFds(
+                job, resolver, self._rights, self._pauses, staged, self._inside
+            ).handlers()
+            if job.request.has_stand_ins
             else {}
         )
 
@@ -145,6 +148,8 @@ class BubblewrapCalls:
 
     def _open_file(self, trap: Trap, path: str, kind: int, flags: int, mode: int) -> None:
         self._pauses.open(trap, path, kind, flags, mode)
+        if kind == stat.S_IFREG and reserved_fds.suits(flags) and self._staged.defers(path, flags):
+            reserved_fds.offer(trap, path, flags)
         trap.adopt_umask()
         mode = mode & 0o7777 if flags & (os.O_CREAT | UNNAMED) else 0
         opening = partial(linux.open_exactly, path, flags | os.O_NONBLOCK, mode)

@@ -16,6 +16,7 @@ from ..filesystem.forbidden_names import ForbiddenNames, kind_of
 from ..filesystem.layout import Access
 from ..filesystem.resolve import Resolver
 from ..filesystem.rights import LandlockRights
+from ..pause import reserved_fds
 from ..pause.write_approval import WriteApproval
 from ..seccomp.traps import Handler, Trap, error
 from ..staging.write_log import StagedWriteLog
@@ -91,6 +92,8 @@ class Opener:
         if flags & os.O_CREAT:
             self._forbidden.require_new(path, stat.S_IFREG)
         self._pauses.open(trap, path, kind, flags, mode)
+        if kind == stat.S_IFREG and reserved_fds.suits(flags) and self._staged.defers(path, flags):
+            reserved_fds.offer(trap, path, flags)
         if flags & os.O_CREAT:
             trap.adopt_umask()
             flags |= os.O_EXCL if self._rights.is_shared(path) else 0
