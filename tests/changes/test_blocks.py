@@ -32,7 +32,7 @@ def file(tmp_path):
 
 
 def restored(contents, node, path):
-    with path.open("wb") as file:
+    with path.open("w+b") as file:
         contents.write_into(file.fileno(), node)
     return path
 

@@ -60,7 +60,7 @@ def in_the_code():
         "Edits of open notebooks that can be undone": c("tools.notebooks.live_edit", "MAX_KEPT"),
         "Time for an open notebook's page to answer": c("server.documents", "ANSWER_SECONDS"),
         "A unified diff": c("texts.diff", "MAX_LINES", "MAX_CHARACTERS"),
-        "Text that is compared for a card": c("diffs.inside.worker", "MAX_TEXT_BYTES"),
+        "Text that is compared for a card": c("diffs.inside.texts", "MAX_TEXT_BYTES"),
         "Cells of a NumPy array whose changes are listed": c(
             "diffs.inside.comparers.arrays", "MAX_LISTED_CELLS"
         ),

@@ -1,6 +1,7 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
@@ -15,11 +16,11 @@ from nbgate.changes.capture.upper import Found
 from nbgate.changes.drafts.draft import Draft, Step
 from nbgate.changes.drafts.stored import stored_step
 from nbgate.changes.entries import Conflict, Entry, Form, Node
-from nbgate.changes.files import disk
+from nbgate.changes.files import digests, disk
 from nbgate.changes.files.databases import unchanged_parts
 from nbgate.changes.files.nofollow import described, hashed, is_still, look
 from nbgate.changes.files.view import DISK, WorkspaceView
-from nbgate.changes.store import kept_rows, manifest, undo_marks
+from nbgate.changes.store import deltas, kept_rows, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 from nbgate.changes.store.kept_rows import KeptRows
 from nbgate.core import progress
@@ -27,7 +28,6 @@ from nbgate.core import progress
 KEPT, WRITTEN, DRAFTED = "kept.json", "written.json", "drafted.json"
 
 _ATTEMPTS = 3
-_SLOW_COPY = 2**24
 _HASHED_RENAME = 2**20
 """A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
 
@@ -81,6 +81,8 @@ class ChangeSet:
         """The paths whose new date was dropped, each with why."""
         self.spared: list[str] = []
         """The folders that were to be removed, but hold files that have come since."""
+        self.readers: list[Callable[[], object]] = []
+        """Each waits for a diff that reads the real files, before they are checked or changed."""
         self._room = store.budget
 
     def load(self) -> "ChangeSet":
@@ -200,7 +202,14 @@ class ChangeSet:
         return size <= self._room
 
     def can_undo(self, entry: Entry) -> bool:
-        return not entry.loses_content or self.contents.has(entry.before)
+        is_kept = not entry.loses_content or self.contents.has(entry.before)
+        return is_kept or deltas.has(self.contents, entry)
+
+    def earlier_file(self, entry: Entry) -> Path | None:
+        """A private file with an entry's earlier content, if that can be had."""
+        if (whole := self.contents.of(entry.before)) or not deltas.has(self.contents, entry):
+            return whole
+        return deltas.earlier(self.contents, entry)
 
     def stage(self, found: Iterable[Found], *, sources_frozen: bool = False) -> None:
         """Add changes, with copies of both sides. Frozen sources are hard-linked instead."""
@@ -236,6 +245,7 @@ class ChangeSet:
 
     def check(self) -> None:
         """Raise `Conflict` if what is chosen could not be applied now."""
+        self._wait_for_readers()
         for_draft, for_disk = self._split()
         fitted(for_draft, self.view)
         check_unused(fitted(for_disk), self.contents)
@@ -250,6 +260,7 @@ class ChangeSet:
 
     def apply(self) -> None:
         """Make what is chosen real, or a step of the draft. Or raise `Conflict` and keep it."""
+        self._wait_for_readers()
         for_draft, for_disk = self._split()
         if self.draft and for_draft:
             self._add_to(self.draft, for_draft)
@@ -272,6 +283,10 @@ class ChangeSet:
         ):
             with suppress(OSError):  # The call can still be undone by itself.
                 draft.add(Step(self.key, made, self.key in draft.deferred), self.contents)
+
+    def _wait_for_readers(self) -> None:
+        while self.readers:
+            self.readers.pop()()
 
     def _split(self) -> tuple[list[Entry], list[Entry]]:
         """The chosen changes that go into the draft, and the others."""
@@ -299,7 +314,7 @@ class ChangeSet:
             entries = fitted(chosen)
             self.store.check_unclaimed(entries, self.key)
             try:
-                self.applied = self._run(entries) if entries else []
+                self.applied = self._run(entries, self._movable(entries)) if entries else []
             except Conflict as conflict:
                 # Perhaps another call has only just made a folder that this one needs too.
                 if conflict.is_final or attempt == _ATTEMPTS - 1:
@@ -313,6 +328,15 @@ class ChangeSet:
             e.path for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after
         )
         self.spared = [path for path in removed if look(path)]
+
+    def _movable(self, entries: Sequence[Entry]) -> set[str]:
+        """The large new contents that nothing needs once they are applied."""
+        large = {e.after.sha256 for e in entries if e.after and deltas.has(self.contents, e)}
+        if not large:
+            return large
+        sides = (node for e in (*self.staged, *self.seen_by_run) for node in (e.before, e.after))
+        uses = Counter(node.sha256 for node in (*sides, *self._kept_earlier()) if node)
+        return {digest for digest in large if uses[digest] == 1}
 
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
         """Note what is at these paths, before a program writes them. A rename needs no `copy`."""
@@ -328,6 +352,9 @@ class ChangeSet:
         self.written = self._with_renamed(self.direct.outcomes(), is_made=True)
         manifest.write(self.home / WRITTEN, self.written)
         self.direct.forget_log()
+        for entry in filter(deltas.suits, self.written):
+            if copy := self.contents.of(entry.before):
+                deltas.keep(self.contents, entry, str(copy.resolve()), entry.path)
 
     def withdraw(self, entries: Sequence[Entry]) -> None:
         """Take back some of what was written, and stage it instead. Raises `Conflict`."""
@@ -380,14 +407,18 @@ class ChangeSet:
     def tidy(self) -> None:
         """Drop the copies that neither an undo nor a later apply needs."""
         waiting = (node for entry in self.staged for node in (entry.before, entry.after))
-        earlier = (entry.before for entry in self.seen_by_run if entry.loses_content)
+        lost = [entry for entry in self.seen_by_run if entry.loses_content]
+        earlier = (entry.before for entry in lost if not deltas.has(self.contents, entry))
         pending = () if (self.home / WRITTEN).exists() else self._kept_earlier()
         rows = (node for entry in self.undoable_rows for node in (entry.before, entry.after))
         with suppress(FileNotFoundError):
-            self.contents.keep_only([*waiting, *earlier, *rows, *pending])
+            self.contents.keep_only(
+                [*waiting, *earlier, *rows, *pending], set(map(deltas.name_of, lost))
+            )
 
-    def _run(self, entries: Sequence[Entry]) -> list[Entry]:
-        return Transaction.of(self.home, entries, self.contents).run(self.contents, self.store.turn)
+    def _run(self, entries: Sequence[Entry], movable: Collection[str] = ()) -> list[Entry]:
+        transaction = Transaction.of(self.home, entries, self.contents)
+        return transaction.run(self.contents, self.store.turn, movable)
 
     def _save(self, staged: list[Entry]) -> None:
         self.contents.make()
@@ -410,19 +441,29 @@ class ChangeSet:
         if self.contents.has(node) or not self.has_room(node.size):
             return node
         try:
-            with progress.step("keeping a copy") if node.size > _SLOW_COPY else nullcontext():
+            with progress.step("keeping a copy") if node.size >= digests.LARGE else nullcontext():
                 kept = self.contents.copy(path, node)
         except OSError:
             return node
         self._room -= kept.size
         return kept
 
+    def _keep_earlier(self, entry: Entry, path: str, old: Node) -> Node:
+        """As `_keep`, but of a large file only what differs from its new content."""
+        contents = self.contents
+        # A draft's file is not there to serve as the base, once the draft has ended.
+        if deltas.suits(entry) and not (contents.has(old) or self.is_drafted(entry.path)):
+            new = contents.of(entry.after) if contents.has(entry.after) else None
+            if new and (kept := deltas.keep(contents, entry, path, str(new.resolve()))):
+                return kept
+        return self._keep(path, old)
+
     def _with_earlier(self, entry: Entry) -> Entry:
         """If the file cannot be kept, the change stands as one that cannot be undone."""
         path, old = self.view.locate(entry.path), entry.before
         if old is None or entry.in_place or entry.moved_to:
             return entry
-        kept = described(path, self._keep(path, old) if entry.loses_content else old)
+        kept = described(path, self._keep_earlier(entry, path, old) if entry.loses_content else old)
         if old.index_digest:
             has_moved = old.index_digest != kept.index_digest
         elif old.sha256 or not kept.sha256:

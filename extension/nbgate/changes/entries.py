@@ -50,7 +50,10 @@ class Node:
     mode: int = 0
     size: int = 0
     sha256: str = ""
-    """Empty for a file that was not read. Only its `stamp` then tells whether it has changed."""
+    """Its digest, which for a large file is no SHA-256 (see `files.digests`).
+
+    Empty for a file that was not read. Only its `stamp` then tells whether it has changed.
+    """
     target: str = ""
     """Where a link points."""
     mtime_ns: int = field(default=0, compare=False)

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nbgate.changes.change_set import ChangeSet
-from nbgate.changes.entries import Conflict, Entry, Form, InodeFate, Node, folders_above
+from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, InodeFate, Node, folders_above
+from nbgate.changes.files import digests
 from nbgate.changes.files.hard_links import names_of
 from nbgate.changes.files.nofollow import is_same_file, is_still, look
+from nbgate.changes.store import deltas, recipes
 from nbgate.changes.store.contents import Contents
 
+_NOT_KEPT = "cannot be restored, as its earlier content is not kept"
 _ONE_BY_ONE = (
     "has hard links, and was both written and renamed or deleted. Undo those calls one by one"
 )
@@ -33,8 +36,43 @@ class _History:
     ways: set[InodeFate]
     wrote_links: bool = False
     """Whether a call wrote into the inode that was here first, and so changed its hard links."""
-    copy: tuple[Contents, Node] | None = None
-    """What holds the backup of this path's original content, and its node."""
+    copy: deltas.Kept | None = None
+    """The change that took this path's original content away, and what holds its backup."""
+
+
+@dataclass
+class _Restorer:
+    """Gets the earlier contents that an undo needs into its change set."""
+
+    into: Contents
+    done: Sequence[Made | ChangeSet]
+    histories: dict[str, _History]
+
+    def fetch(self, path: str, holder: Contents, change: Entry) -> None:
+        """Raises `Conflict`."""
+        assert change.before is not None
+        if holder.has(change.before):
+            self.into.borrow(holder, change.before)
+        elif not deltas.has(holder, change):
+            raise Conflict(path, _NOT_KEPT)
+        elif not self.into.has(change.before):
+            self._from_delta(path, (holder, change), change.before)
+
+    def _from_delta(self, path: str, kept: deltas.Kept, node: Node) -> None:
+        changes = [(call.contents, entry) for call in self.done for entry in call.made]
+        later = changes[changes.index(kept) + 1 :]
+        lasts = {place: history.last for place, history in self.histories.items()}
+        # The path's own file comes last, so that it wins over others with the same content.
+        real = {n.sha256: place for place in (*lasts, path) if (n := lasts[place]) is not None}
+        try:
+            source = deltas.source_of(kept, later, real)
+        except FileNotFoundError:
+            raise Conflict(path, _NOT_KEPT) from None
+        base = source[1] or ""
+        if (last := lasts.get(base)) and not _has_content(base, last):
+            return  # `fitted` refuses the undo for that, unless it has been done already.
+        if not self.into.restore(node, source):
+            raise Conflict(base, CHANGED) if last else recipes.damaged()
 
 
 def reversal(
@@ -49,10 +87,10 @@ def reversal(
         _add(histories, change_set)
     places = {history.home: path for path, history in histories.items() if history.home}
     moved = {path for home, place in places.items() if home != place for path in (home, place)}
-    entries = []
+    entries, restorer = [], _Restorer(into.contents, done, histories)
     for path, history in histories.items():
         is_displaced = bool(moved) and (path in moved or not moved.isdisjoint(folders_above(path)))
-        if entry := _reversed(path, history, places.get(path), is_displaced, into):
+        if entry := _reversed(path, history, places.get(path), is_displaced, restorer):
             entries.append(entry)
     return _relinked(entries, workspace)
 
@@ -69,7 +107,7 @@ def _add(histories: dict[str, _History], change_set: Made | ChangeSet) -> None:
         elif not _follows(history, entry):
             raise Conflict(entry.path, "was changed by something else between the calls")
         if entry.loses_content and entry.before and history.home:
-            histories[history.home].copy = change_set.contents, entry.before
+            histories[history.home].copy = change_set.contents, entry
             histories[history.home].wrote_links = entry.changes_other_names
     sources = {e.moved_to: replace(histories[e.path]) for e in change_set.made if e.moved_to}
     for entry in change_set.made:
@@ -91,13 +129,13 @@ def _follows(history: _History, entry: Entry) -> bool:
         return left.form is found.form  # No call has changed its content, so none is taken back.
     if left.index_digest and found.index_digest:
         return left.index_digest == found.index_digest
-    if left.form is Form.FILE and not (left.sha256 and found.sha256):
+    if left.form is Form.FILE and not digests.are_comparable(left.sha256, found.sha256):
         return is_same_file(left, found)
     return left == found
 
 
 def _reversed(
-    path: str, history: _History, place: str | None, is_displaced: bool, into: ChangeSet
+    path: str, history: _History, place: str | None, is_displaced: bool, restorer: _Restorer
 ) -> Entry | None:
     """`place` is where the inode that was here first is now, if it still exists."""
     old, now = history.first, history.last
@@ -114,7 +152,7 @@ def _reversed(
     if place is None and old is not None and old.form is Form.SPECIAL:
         entry = replace(entry, after=None)
     elif place is None and old is not None and old.form is Form.FILE:
-        entry = replace(entry, after=_restored(entry, old, history, into))
+        entry = replace(entry, after=_restored(entry, old, history, restorer))
     if entry.before is None and entry.after is None:
         return None
     is_same = entry.before == entry.after and (
@@ -125,17 +163,20 @@ def _reversed(
     return entry
 
 
-def _restored(entry: Entry, old: Node, history: _History, into: ChangeSet) -> Node:
-    holder, kept = history.copy or (into.contents, old)
-    node = replace(kept, mode=old.mode, mtime_ns=old.mtime_ns)
+def _restored(entry: Entry, old: Node, history: _History, restorer: _Restorer) -> Node:
+    holder, change = history.copy or (restorer.into, Entry(entry.path, old, None))
+    node = replace(change.before or old, mode=old.mode, mtime_ns=old.mtime_ns)
     if node == entry.before and node.sha256 and entry.way is not InodeFate.REPLACE:
         return node
-    if not holder.has(kept):
-        raise Conflict(entry.path, "cannot be restored, as its earlier content is not kept")
-    into.contents.borrow(holder, kept)
+    restorer.fetch(entry.path, holder, change)
     was_edited = entry.before is not None and not entry.moved_to
     # An edit that is taken back is an edit too, and tools that go by dates must see that.
     return replace(node, mtime_ns=0) if was_edited else node
+
+
+def _has_content(path: str, node: Node) -> bool:
+    now = look(path)
+    return now is not None and is_still(path, now, replace(node, mode=now.mode))
 
 
 def _relinked(entries: list[Entry], workspace: Iterable[str]) -> list[Entry]:

@@ -63,7 +63,8 @@ class Fingerprint(NamedTuple):
         """Whether both are the same content. Any folder passes for another."""
         if self.found is not Found.FILE or other.found is not Found.FILE:
             return self.found is other.found
-        if self.digest and other.digest:
+        # Earlier releases gave large files a digest of another kind, which is shorter.
+        if self.digest and len(self.digest) == len(other.digest):
             return self.digest == other.digest
         same_ctime = self.ctime_ns == other.ctime_ns or not (self.ctime_ns and other.ctime_ns)
         return same_ctime and (self.size, self.mtime_ns) == (other.size, other.mtime_ns)

@@ -24,15 +24,19 @@ class Changed:
     entry: Entry
     before: Path | None = None
     after: Path | None = None
-    """Private copies that never change. None if that side is no file, or is not at hand."""
+    """Private copies, but for those in `real`. None if that side is no file, or is not at hand."""
     withheld: str = ""
     """Why the earlier content is not at hand, as in `it is too large to keep`."""
     origin: str = ""
     """The name of the file that is renamed to this, or that this is a hard link to."""
     renamed: Node | None = None
     """For a rename, that file as it was."""
-    beside: tuple[tuple[str, str], ...] = ()
-    """For a file of a database, the path and the SHA-256 of each other one that does not change."""
+    beside: tuple[tuple[str, Node], ...] = ()
+    """For a file of a database, each other one that does not change, by its path."""
+    real: tuple[tuple[str, Node], ...] = ()
+    """The side of a large change that is read from the user's own file, since it has no copy."""
+    same: tuple[tuple[int, int], ...] = ()
+    """The ranges of bytes that the two sides of a large file are known to share."""
     unit: Comparer | None = None
     parts: tuple["Changed", ...] = ()
     """For a unit, its comparer and its changed paths."""
@@ -82,6 +86,10 @@ class Changed:
     def source(self) -> str:
         """What a card knows it by when it asks for more rows. The name that it shows may be cut."""
         return hashlib.sha256(self.name.encode(errors="surrogateescape")).hexdigest()[:16]
+
+    def real_files(self) -> dict[str, Node]:
+        """The user's own files that a comparison reads, each as it must be."""
+        return {p: node for each in (self, *self.parts) for p, node in (*each.beside, *each.real)}
 
     def lacks(self) -> str:
         """Which of its contents is not at hand, and why. Empty if both are."""

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nbgate.changes.entries import Form
 from nbgate.core.diff import Diff, Fact, Fate, Section
+from nbgate.diffs.appends import lines_at_end
 from nbgate.diffs.changed import Changed, shown
 from nbgate.diffs.git import git_section
 from nbgate.diffs.groups import amount, by_folder, group_section, shared_folder
-from nbgate.diffs.inside.texts import compare_texts
+from nbgate.diffs.inside.texts import MAX_TEXT_BYTES, compare_texts
 from nbgate.diffs.items import Fates, Item, sort_out
 from nbgate.diffs.nodes import has_new_content, node_facts, size_fact, uncompared
 from nbgate.diffs.registry import TEXT
@@ -158,6 +159,10 @@ class _Reader:
     def _read(self, changed: Changed, share: int) -> tuple[list[Fact], str, bool]:
         if changed.parts:
             return [Fact(text=counted(len(changed.parts), "changed path"))], "", False
+        if changed.size > MAX_TEXT_BYTES and (end := lines_at_end(changed, share)):
+            fact, unified = end
+            self._characters -= len(unified)
+            return [fact, size_fact(changed)], unified, True
         is_text = changed.comparer is TEXT
         most = self._bytes if is_text else min(self._bytes, _SMALL_TABLE)
         try:

@@ -16,7 +16,7 @@ from nbgate.core.text import one_line
 from nbgate.diffs.changed import Changed
 from nbgate.diffs.spreadsheet import inert
 from nbgate.diffs.summaries import WORKER
-from nbgate.diffs.tasks import task_for
+from nbgate.diffs.tasks import RealFiles, task_for
 from nbgate.diffs.units import units_of
 from nbgate.tables.errors import Unreadable
 from nbgate.tools.base import PlanContext
@@ -121,10 +121,11 @@ def _ask(
         task = task_for(
             0, unit, 0, plan_context.policy.hiding(plan_context.call, plan_context.spec, [])
         )
-        task = replace(task, rows=query.model_dump() | limits)
+        task, real = replace(task, rows=query.model_dump() | limits), RealFiles(unit)
         lines, why = run_worker(
             WORKER, [asdict(task)], plan_context, Cancellation(), SECONDS, export
         )
+        real.check()
         page = RowPage.model_validate_json(b"".join(lines))
     except Unreadable as error:
         raise _failure(str(error)) from None

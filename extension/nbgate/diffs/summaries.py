@@ -31,7 +31,7 @@ from nbgate.diffs.items import Item
 from nbgate.diffs.nodes import node_facts, size_fact, uncompared
 from nbgate.diffs.outline import MAX_UNIFIED, ordered
 from nbgate.diffs.registry import GIT, IMAGE, NOTEBOOK, SERVER_TABLE
-from nbgate.diffs.tasks import task_for
+from nbgate.diffs.tasks import RealFiles, task_for
 from nbgate.diffs.units import units_of
 from nbgate.tables.errors import Unreadable
 from nbgate.texts.encodings import printable
@@ -102,7 +102,7 @@ def reports_on(
     reports: dict[int, SummaryReport] = {}
     refusals: dict[int, str] = {}
     try:
-        tasks = []
+        tasks, real = [], {place: RealFiles(changed[place]) for place in places}
         hides = plan_context.policy.hiding(plan_context.call, plan_context.spec, [])
         # The smallest first, so that one which takes all the time or memory holds up no other.
         for place in sorted(places, key=lambda place: changed[place].size):
@@ -117,10 +117,17 @@ def reports_on(
             with suppress(ValueError):
                 report = _checked(SummaryReport.model_validate_json(line), share)
                 reports[report.place] = report
+        for place in reports.keys() & real.keys():
+            try:
+                real[place].check()
+            except Unreadable as error:
+                del reports[place]
+                refusals[place] = str(error)
     except GateError:
         why = "no sandbox works here"
     except Exception:
         _log.exception("The summary of a change set failed.")
+        reports.clear()
         why = "an internal error, which is in the server's log"
     return reports, dict.fromkeys(places, why) | refusals
 

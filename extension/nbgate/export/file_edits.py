@@ -3,12 +3,12 @@
 The tools keep a file's encoding and line ends, which their arguments do not show.
 """
 
-import hashlib
 from contextlib import suppress
 from itertools import product
 
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Entry, Form
+from nbgate.changes.files import digests
 from nbgate.changes.files.safe_open import NotAFile, open_file
 from nbgate.export.quoting import literal
 from nbgate.texts.alignment import shared_start
@@ -29,7 +29,7 @@ def written(text: str, change_set: ChangeSet) -> list[str]:
     for codec, mark, end in product((*_UNICODE, *CODE_PAGES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
         with suppress(UnicodeError):
             content = (mark + text.replace("\n", end)).encode(codec)
-            if sha256 is None or hashlib.sha256(content).hexdigest() == sha256:
+            if sha256 is None or digests.of_bytes(content, sha256) == sha256:
                 lead = f"{mark!r} + " if mark else ""
                 ends = [] if end == "\n" else [f"newline={end!r}"]
                 return [lead + literal(text), *_encoding(codec), *ends]
@@ -41,7 +41,7 @@ def edited(old: str, new: str, every: bool, change_set: ChangeSet) -> list[str]:
     codec = "utf-8"
     with suppress(OSError, NotAFile, Binary, UnicodeError, Unspliceable):
         entry = _file_of(change_set)
-        if entry and (copy := change_set.contents.of(entry.before)):
+        if entry and (copy := change_set.earlier_file(entry)):
             before = TextFile.decode(copy.read_bytes())
             codec = before.encoding.codec
             old, new, every = _as_in_file(before, old, new, every)

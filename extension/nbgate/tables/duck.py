@@ -1,11 +1,22 @@
 """The tables and the schema of a DuckDB database that nothing else has open."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
+from nbgate.tables.excerpts import (
+    MAX_SHARE,
+    Excerpt,
+    Integers,
+    Spans,
+    differing_pages,
+    places_of,
+    runs_of,
+)
 from nbgate.tables.quoting import quoted
 from nbgate.tables.table import BATCH_ROWS, Table
 
@@ -34,7 +45,12 @@ _PLAIN = (
     *("FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "VARCHAR", "BLOB", "DATE", "TIME", "TIMESTAMP"),
     *("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"),
 )
-_HEADERS_BYTES = 3 * 4096
+_PAGE, _HEADER_PAGES = 4096, 3
+_BUCKET = 8192
+"""Rows are chosen for an excerpt by so many rowids. A row group usually has 15 times as many."""
+
+_Group = list[dict[str, Any]]
+"""The segments of one row group, as `pragma_storage_info` gives them."""
 
 
 class DuckFile:
@@ -48,6 +64,7 @@ class DuckFile:
             f"FROM duckdb_tables() {_OWN} ORDER BY 1"
         ).fetchall()
         self._tables = {name: rest for name, *rest in found}
+        self._storage: dict[str, dict[int, _Group]] = {}
 
     def tables(self) -> dict[str, str]:
         """Each with the statement that defines it."""
@@ -66,8 +83,9 @@ class DuckFile:
             self._connection.sql(f"SELECT count(*) FROM {self._sql(table)}").fetchall()[0][0]
         )
 
-    def table(self, name: str) -> Table:
-        relation = self._connection.sql(f"FROM {self._sql(name)}")
+    def table(self, name: str, where: str = "") -> Table:
+        """`where` is a clause that picks some of its rows."""
+        relation = self._connection.sql(f"FROM {self._sql(name)} {where}")
         types = list(map(str, relation.types))
         keys = self._connection.execute(
             "SELECT constraint_column_names FROM duckdb_constraints() "
@@ -82,35 +100,102 @@ class DuckFile:
 
         return Table(relation.columns, batches, types, key=keys[0][0] if keys else [])
 
-    def stores_alike(self, other: "DuckFile", table: str) -> bool:
+    def stores_alike(self, other: "DuckFile", table: str, same: Spans = ()) -> bool:
         """Whether both keep the table in the same blocks with the same bytes. No cell is read."""
-        segments = self._segments(table)
-        if segments != other._segments(table) or self.tables()[table] != other.tables()[table]:
+        if self.tables()[table] != other.tables()[table] or self._changed_groups(
+            other, table, same
+        ):
             return False
-        if any(each["has_updates"] or not each["persistent"] for each in segments):
-            return False
-        blocks = {n for each in segments for n in (each["block_id"], *each["additional_block_ids"])}
-        size = self._block_size()
-        with open(self.path, "rb") as one, open(other.path, "rb") as twin:
-            for block in blocks - {-1, None}:
-                twin.seek(one.seek(_HEADERS_BYTES + block * size))
-                if one.read(size) != twin.read(size):
-                    return False
         # Deleting a row changes no block.
-        return size == other._block_size() and self._live_rows(table) == other._live_rows(table)
+        return self._live_rows(table) == other._live_rows(table)
+
+    def excerpts(
+        self, other: "DuckFile", table: str, same: Spans
+    ) -> tuple[Excerpt, Excerpt] | None:
+        """The rows in the groups that the two do not share. None if that is many, or not known."""
+        if "rowid" in map(str.lower, self.table(table).names):
+            return None
+        changed, sides = self._changed_groups(other, table, same), (self, other)
+        sizes = [each._group_sizes(table) for each in sides]
+        extents = [each._extent(table) for each in sides]
+        buckets = max(int(each.sum()) for each in sizes) // _BUCKET + 1
+        chosen, is_dense = np.zeros(buckets, bool), True
+        for groups, (count, end) in zip(sizes, extents, strict=True):
+            ends = np.cumsum(groups)
+            if not count or not len(ends) or end > ends[-1]:
+                return None  # A group has been dropped, which leaves a gap among the rowids.
+            # With rows deleted at its end, a gap that is smaller than the last group may not show.
+            slack = 0 if count == ends[-1] else groups[-1]
+            is_dense &= not slack
+            for group in (group for group in changed if group < len(groups)):
+                first, last = ends[group] - groups[group], ends[group] + slack - 1
+                chosen[first // _BUCKET : last // _BUCKET + 1] = True
+        if is_dense:
+            counts = [np.clip(n - np.arange(buckets) * _BUCKET, 0, _BUCKET) for n, _ in extents]
+        else:
+            old, new = self._live_rows(table), other._live_rows(table)
+            chosen[[bucket for bucket, _ in old.items() ^ new.items()]] = True
+            counts = [
+                np.array([live.get(n, (0,))[0] for n in range(buckets)]) for live in (old, new)
+            ]
+        if any(each[chosen].sum() > MAX_SHARE * each.sum() for each in counts):
+            return None
+        ranges = (
+            f"rowid BETWEEN {a * _BUCKET} AND {(b + 1) * _BUCKET - 1}" for a, b in runs_of(chosen)
+        )
+        where = f"WHERE {' OR '.join(ranges) or 'false'}"
+        one, two = (
+            Excerpt(side.table(table, where), places_of(each, chosen), int(each.sum()))
+            for side, each in zip(sides, counts, strict=True)
+        )
+        return one, two
+
+    def _changed_groups(self, other: "DuckFile", table: str, same: Spans) -> set[int]:
+        """The numbers of the row groups that the two do not store alike."""
+        old, new, size = self._groups(table), other._groups(table), self._block_size()
+        changed = {n for n in old.keys() | new.keys() if old.get(n) != new.get(n)}
+        if size != other._block_size() or not old.keys() - changed:
+            return old.keys() | new.keys()
+        pages = differing_pages(self.path, other.path, _PAGE, same)
+        blocks = {(page - _HEADER_PAGES) * _PAGE // size for page in pages if page >= _HEADER_PAGES}
+
+        def differs(segment: dict[str, Any]) -> bool:
+            used = (segment["block_id"], *segment["additional_block_ids"])
+            return segment["has_updates"] or not (segment["persistent"] and blocks.isdisjoint(used))
+
+        return changed | {number for number, group in old.items() if any(map(differs, group))}
+
+    def _group_sizes(self, table: str) -> Integers:
+        """How many rows each holds, with those that are deleted."""
+        groups = (group for _, group in sorted(self._groups(table).items()))
+        # Every type has a mask of its missing values, but not every type has values of its own.
+        masks = ((s["count"] for s in group if s["column_path"] == "[0, 0]") for group in groups)
+        return np.array(list(map(sum, masks)), np.int64)
+
+    def _extent(self, table: str) -> tuple[int, int]:
+        """How many rows it has, and the rowid after the last."""
+        query = f"SELECT count(*), coalesce(max(rowid) + 1, 0) FROM {self._sql(table)}"
+        count, end = self._connection.execute(query).fetchall()[0]
+        return count, end
 
     def _sql(self, table: str) -> str:
         return ".".join(map(quoted, self._tables[table][:2]))
 
-    def _segments(self, table: str) -> list[dict[str, Any]]:
-        found = self._connection.execute("FROM pragma_storage_info(?)", [self._sql(table)])
-        names = [column[0] for column in found.description]
-        return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
+    def _groups(self, table: str) -> dict[int, _Group]:
+        if table not in self._storage:
+            found = self._connection.execute("FROM pragma_storage_info(?)", [self._sql(table)])
+            names, groups = [column[0] for column in found.description], defaultdict(list)
+            for segment in (dict(zip(names, row, strict=True)) for row in found.fetchall()):
+                groups[segment["row_group_id"]].append(segment)
+            self._storage[table] = dict(groups)
+        return self._storage[table]
 
     def _block_size(self) -> int:
         query = f"SELECT block_size FROM pragma_database_size() {_OWN}"
         return int(self._connection.execute(query).fetchall()[0][0])
 
-    def _live_rows(self, table: str) -> object:
-        query = f"SELECT count(*), sum(hash(rowid)) FROM {self._sql(table)}"
-        return self._connection.execute(query).fetchall()
+    def _live_rows(self, table: str) -> dict[int, tuple[int, int]]:
+        """For each bucket of rowids, how many are not deleted, and a hash of those."""
+        query = f"SELECT rowid // {_BUCKET}, count(*), sum(hash(rowid)) FROM {self._sql(table)}"
+        rows = self._connection.execute(f"{query} GROUP BY 1").fetchall()
+        return {bucket: (count, total) for bucket, count, total in rows}

@@ -3,18 +3,32 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nbgate.tables.cells import mixed_column, type_for
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.excerpts import (
+    MAX_SHARE,
+    Excerpt,
+    Integers,
+    Spans,
+    differing_pages,
+    places_of,
+    runs_of,
+)
 from nbgate.tables.quoting import quoted
+from nbgate.tables.sqlite_pages import SqlitePages
 from nbgate.tables.table import BATCH_ROWS, Table
 
 _KINDS = {"integer": int, "real": float, "text": str, "blob": bytes, "null": type(None)}
-_CHUNK = 2**20
+_ROWID_NAMES = ("rowid", "_rowid_", "oid")
+_MAX_RANGES = 400
+"""Of rowids in one query, which SQLite parses to a depth of 1,000."""
 
 
 class SqliteFile:
@@ -70,7 +84,8 @@ class SqliteFile:
     def count(self, table: str) -> int:
         return int(self._connection.execute(f"SELECT count(*) FROM {quoted(table)}").fetchone()[0])
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str, where: str = "") -> Table:
+        """`where` is a clause that picks some of its rows."""
         columns = self._connection.execute(
             "SELECT name, type, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1", [name]
         ).fetchall()
@@ -80,16 +95,17 @@ class SqliteFile:
         key = [column for column, _, is_key in columns if is_key]
         types = [kind.upper() for _, kind, _ in columns]
         mixed: set[int] = set()
-        return Table(names, lambda: self._batches(name, names, mixed), types, key=key, mixed=mixed)
+        rows = f"{quoted(name)} {where}"
+        return Table(names, lambda: self._batches(rows, names, mixed), types, key=key, mixed=mixed)
 
-    def _batches(self, table: str, names: list[str], mixed: set[int]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, source: str, names: list[str], mixed: set[int]) -> Iterator[pa.RecordBatch]:
         kinds = ", ".join(f"group_concat(DISTINCT typeof({quoted(name)}))" for name in names)
         try:
-            found = self._connection.execute(f"SELECT {kinds} FROM {quoted(table)}").fetchone()
+            found = self._connection.execute(f"SELECT {kinds} FROM {source}").fetchone()
             types = [type_for([_KINDS[k] for k in (each or "null").split(",")]) for each in found]
             mixed.update(place for place, kind in enumerate(types) if kind is None)
             selected = ", ".join(map(quoted, names))
-            cursor = self._connection.execute(f"SELECT {selected} FROM {quoted(table)}")
+            cursor = self._connection.execute(f"SELECT {selected} FROM {source}")
             while rows := cursor.fetchmany(BATCH_ROWS):
                 arrays = [
                     mixed_column(cells, exact=True) if kind is None else pa.array(cells, kind)
@@ -99,36 +115,66 @@ class SqliteFile:
         except sqlite3.DatabaseError as error:
             raise Unreadable(f"SQLite cannot read it ({error.sqlite_errorname})") from None
 
-    def stores_alike(self, other: "SqliteFile", table: str) -> bool:
+    def stores_alike(self, other: "SqliteFile", table: str, same: Spans = ()) -> bool:
         """Whether both keep the table in the same pages with the same bytes. No row is read."""
         # Not every build of SQLite has dbstat.
         with suppress(sqlite3.DatabaseError):
-            pages = self._pages(table)
-            size = self._connection.execute("PRAGMA page_size").fetchone()[0]
-            is_untouched = pages and pages.isdisjoint(_differing(self.path, other.path, size))
+            query = "SELECT pageno FROM dbstat WHERE name = ?"
+            pages = {page for (page,) in self._connection.execute(query, [table])}
+            is_untouched = pages and pages.isdisjoint(self._changed_pages(other, same))
             return bool(is_untouched and self._root(table) == other._root(table))
         return False
 
-    def _pages(self, table: str) -> set[int]:
-        query = "SELECT pageno FROM dbstat WHERE name = ?"
-        return {page for (page,) in self._connection.execute(query, [table])}
+    def excerpts(
+        self, other: "SqliteFile", table: str, same: Spans
+    ) -> tuple[Excerpt, Excerpt] | None:
+        """The rows in the pages that the two do not share. None if that is many, or not known."""
+        if self._page_size != other._page_size:
+            return None
+        changed, roots = self._changed_pages(other, same), self._roots
+        with suppress(Unreadable):
+            old, new = (each._pages.leaves(each._roots[table]) for each in (self, other))
+            if old is None or new is None or self._pages.may_hold_values(changed, roots.values()):
+                return None
+            shared = np.setdiff1d(np.intersect1d(old, new), list(changed))
+            is_old, is_new = ~np.isin(old, shared), ~np.isin(new, shared)
+            if np.array_equal(old[~is_old], new[~is_new]):
+                one, two = self._excerpt(table, old, is_old), other._excerpt(table, new, is_new)
+                return (one, two) if one and two else None
+        return None
+
+    def _excerpt(self, table: str, leaves: Integers, chosen: NDArray[np.bool_]) -> Excerpt | None:
+        counts, taken = self._pages.row_counts(leaves), map(str.lower, self.table(table).names)
+        rowid = next(iter(sorted(set(_ROWID_NAMES).difference(taken))), None)
+        total, runs = int(counts.sum()), runs_of(chosen)
+        is_many = counts[chosen].sum() > MAX_SHARE * total or len(runs) > _MAX_RANGES
+        if is_many or rowid is None or not counts.all():
+            return None
+        ranges = (
+            f"{rowid} BETWEEN {self._pages.rowids(int(leaves[first]))[0]} "
+            f"AND {self._pages.rowids(int(leaves[last]))[1]}"
+            for first, last in runs
+        )
+        where = f"WHERE {' OR '.join(ranges) or 0} ORDER BY +{rowid}"
+        return Excerpt(self.table(table, where), places_of(counts, chosen), total)
+
+    def _changed_pages(self, other: "SqliteFile", same: Spans) -> set[int]:
+        return {page + 1 for page in differing_pages(self.path, other.path, self._page_size, same)}
+
+    @cached_property
+    def _page_size(self) -> int:
+        return int(self._connection.execute("PRAGMA page_size").fetchone()[0])
+
+    @cached_property
+    def _pages(self) -> SqlitePages:
+        return SqlitePages(self.path, self._page_size)
+
+    @cached_property
+    def _roots(self) -> dict[str, int]:
+        """The first page of each table and index, SQLite's own too."""
+        return dict(
+            self._connection.execute("SELECT name, rootpage FROM sqlite_master WHERE rootpage")
+        )
 
     def _root(self, table: str) -> tuple[object, ...]:
-        size = self._connection.execute("PRAGMA page_size").fetchone()[0]
-        return size, next(row for row in self._schema if row[:2] == ("table", table))
-
-
-@cache
-def _differing(one: str, other: str, size: int) -> set[int]:
-    """The numbers of the pages of `one` that `other` does not have as they are."""
-    found, page = set(), 1
-    with open(one, "rb") as old, open(other, "rb") as new:
-        while chunk := old.read(_CHUNK):
-            if chunk != (twin := new.read(_CHUNK)):
-                found |= {
-                    page + start // size
-                    for start in range(0, len(chunk), size)
-                    if chunk[start : start + size] != twin[start : start + size]
-                }
-            page += len(chunk) // size
-    return found
+        return self._page_size, next(row for row in self._schema if row[:2] == ("table", table))

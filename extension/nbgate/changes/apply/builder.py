@@ -1,10 +1,11 @@
 """Make a change set's new files, links and folders under temporary names."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 
 from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
-from nbgate.changes.files.metadata import copy_ownership, describe, safe_mode, set_date
+from nbgate.changes.files.metadata import copy_ownership, describe, make_as_new, safe_mode, set_date
 from nbgate.changes.files.nofollow import reading
 from nbgate.changes.files.safe_open import opened_folder
 from nbgate.changes.store.contents import Contents
@@ -13,8 +14,11 @@ from nbgate.changes.store.contents import Contents
 class Builder:
     """Creates the new side of each entry from the store's contents, ready to be renamed in."""
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    def __init__(self, contents: Contents, movable: Collection[str] = ()) -> None:
+        """The store's own copies of the `movable` digests may become the new files."""
+        self._contents, self._movable = contents, movable
+        self.lent: dict[int, Node] = {}
+        """Those that have, by inode. They still have their names in the store."""
         self._linked: dict[tuple[object, ...], str] = {}
         """Where the first name of each file with several was built."""
 
@@ -55,9 +59,16 @@ class Builder:
     def _build_file(self, folder: int, name: str, entry: Entry, node: Node) -> None:
         old = entry.before if entry.loses_content else None
         mode = 0o666 if node.mode == USUAL_MODE else 0o600
-        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+        is_movable = node.sha256 in self._movable and node.mode != USUAL_MODE and node.mode & 0o400
+        is_lent = is_movable and self._contents.lend(node, folder, name)
+        flags = os.O_RDONLY | os.O_NOFOLLOW if is_lent else os.O_RDWR | os.O_CREAT | os.O_EXCL
+        descriptor = os.open(name, flags, mode, dir_fd=folder)
         try:
-            self._contents.write_into(descriptor, node)
+            if is_lent:
+                self.lent[os.fstat(descriptor).st_ino] = node
+                make_as_new(descriptor, mode)
+            else:
+                self._contents.write_into(descriptor, node)
             if old is not None:
                 with suppress(PermissionError), reading(entry.path) as source:
                     copy_ownership(source, descriptor)

@@ -28,7 +28,7 @@ from nbgate.changes.files.holders import Holders
 from nbgate.changes.files.metadata import change_metadata, set_date, set_mode
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.safe_open import opened_folder
-from nbgate.changes.store import manifest
+from nbgate.changes.store import deltas, manifest
 from nbgate.changes.store.contents import Contents
 from nbgate.core import progress
 
@@ -58,6 +58,7 @@ class Transaction:
         self._rewritten = rewritten
         self._plan = RenamePlan(entries, token, rewritten)
         self._locked = self._find_locked() if locked is None else locked
+        self._lent: dict[int, Node] = {}
 
     @classmethod
     def of(cls, home: Path, entries: Sequence[Entry], contents: Contents) -> "Transaction":
@@ -65,24 +66,29 @@ class Transaction:
         return cls(home, entries, secrets.token_hex(4), check_unused(entries, contents))
 
     def run(
-        self, contents: Contents, turn: Callable[[], AbstractContextManager[object]]
+        self,
+        contents: Contents,
+        turn: Callable[[], AbstractContextManager[object]],
+        movable: Collection[str] = (),
     ) -> list[Entry]:
         """Apply, and return the entries with their new stamps.
 
-        Raises `Conflict`, `OSError` or `Interrupted`.
+        `movable` is as for `Builder`. Raises `Conflict`, `OSError` or `Interrupted`.
         """
         contents.sync()
         more = {"token": self._token, "locked": self._locked, "rewritten": list(self._rewritten)}
         manifest.write(self._home / _BUILDING, self._entries, **more)
         try:
-            self._build(contents)
+            self._build(Builder(contents, movable))
             with turn():
                 seen = {e.path: look(e.path) for e in self._entries if e.loses_content}
                 self._check_again()
                 progress.check()
                 # From the first rename on, finishing is quicker than rolling back.
                 with progress.interruptible(False):
-                    return self._commit(seen)
+                    done = self._commit(seen)
+            self._trade_files(contents)
+            return done
         finally:
             with progress.interruptible(False):
                 self._tidy()
@@ -94,6 +100,16 @@ class Transaction:
             if stuck := self._take_back():
                 raise Conflict(stuck[0], _STUCK, is_final=True) from error
             raise
+
+    def _trade_files(self, contents: Contents) -> None:
+        """The store gives up the files that it has lent, and has the replaced ones for the diff."""
+        for node in self._lent.values():
+            with suppress(OSError):
+                contents.drop(node)
+        for removal in (swap.old for swap in self._plan.swaps if swap.old):
+            for entry in removal.discarded[:1]:
+                if entry.before and entry.before.links == 1 and deltas.has(contents, entry):
+                    contents.adopt(removal.aside, entry.before)
 
     @classmethod
     def recover(cls, home: Path) -> list[str]:
@@ -136,10 +152,10 @@ class Transaction:
             if node and node.form is Form.FOLDER and ~node.mode & _OPEN
         }
 
-    def _build(self, contents: Contents) -> None:
+    def _build(self, builder: Builder) -> None:
         for folder, mode in self._locked.items():
             set_mode(folder, mode | _OPEN)
-        builder, made = Builder(contents), []
+        self._lent, made = builder.lent, []
         built = [(swap, entry) for swap in self._plan.swaps for entry in swap.built]
         for swap, entry in progress.each(built, "files written"):
             with _about(entry.path):
@@ -226,7 +242,7 @@ class Transaction:
             return entry
         if now is None or entry.after is None:
             return entry
-        after = replace(entry.after, stamp=now.stamp, links=now.links)
+        after = replace(entry.after, stamp=now.stamp, links=now.links - (now.inode in self._lent))
         is_new = not (entry.in_place or self._plan.source_of(entry))
         if after.mode == USUAL_MODE or (is_new and after.form is Form.FILE):
             after = replace(after, mode=now.mode)

@@ -20,6 +20,7 @@ from nbgate.changes.files.databases import (
     unchanged_parts,
     without_suffix,
 )
+from nbgate.changes.files.digests import LARGE
 from nbgate.changes.files.nofollow import (
     ALWAYS_READ,
     attributes_of,
@@ -244,7 +245,8 @@ def _written(entry: Entry, *, is_forced: bool = False) -> Entry | None:
         after = replace(before, mode=now.mode, stamp=now.stamp)
         after = replace(after, mtime_ns=now.mtime_ns) if has_date else after
         return _unless_same(replace(entry, after=after, way=InodeFate.METADATA))
-    if now.size <= ALWAYS_READ or (before and before.size == now.size):
+    # The digest of a large file lets its copy shrink to a delta.
+    if now.size <= ALWAYS_READ or (before and (before.size == now.size or before.size >= LARGE)):
         with suppress(OSError):
             now = hashed(path, now)
     if git_index.is_index(path):

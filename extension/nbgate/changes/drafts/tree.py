@@ -12,13 +12,12 @@ from pathlib import Path
 
 from nbgate.changes.apply.builder import Builder
 from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above, in_order
-from nbgate.changes.files import disk
+from nbgate.changes.files import digests, disk, sparse
 from nbgate.changes.files.databases import database_of, with_sidecars
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.metadata import change_metadata, describe, set_date
 from nbgate.changes.files.nofollow import attributes_of, look, reading
 from nbgate.changes.files.view import WorkspaceView
-from nbgate.changes.store import sparse
 from nbgate.changes.store.contents import Contents
 
 _OPEN = 0o700
@@ -32,7 +31,7 @@ class DraftTree:
         self._place, self._top = place, f"{place}/files"
         self.view = WorkspaceView(self._top, folders)
         self._digests: dict[str, str] = {}
-        """The SHA-256 of each file in the tree."""
+        """The digest of each file in the tree."""
         self._modes: dict[str, int] = {}
         """The modes to give back to the folders that had to be made writable."""
         for folder in folders:
@@ -80,7 +79,7 @@ class DraftTree:
             if self.view.locate(name) == name:
                 os.link(own, self._prepare(name))
         os.chmod(own, 0o600)
-        with open(own, "wb") as file:
+        with open(own, "w+b") as file:
             contents.write_into(file.fileno(), entry.after)
         os.chmod(own, entry.after.mode)
         set_date(own, entry.after)
@@ -159,9 +158,9 @@ class DraftTree:
         elif node.form is Form.SPECIAL:
             os.mkfifo(own, node.mode)
         else:
-            with reading(path) as source, open(own, "xb") as file:
-                pieces = sparse.write(file.fileno(), sparse.read(source))
-                self._digests[path], _ = sparse.measure(pieces)
+            with reading(path) as source, open(own, "x+b") as file:
+                sparse.copy(source, file.fileno())
+                self._digests[path] = digests.of_file(file.fileno())
                 describe(file.fileno(), replace(node, attributes=attributes_of(path)))
             os.chmod(own, node.mode)
         set_date(own, node)

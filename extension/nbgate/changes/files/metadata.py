@@ -66,6 +66,17 @@ def describe(descriptor: int, node: Node) -> None:
                 os.setxattr(descriptor, name, bytes.fromhex(value))
 
 
+def make_as_new(descriptor: int, mode: int) -> None:
+    """Give a file that comes from a view's layer today's date, and take the overlay's marks off."""
+    os.fchmod(descriptor, mode)
+    os.utime(descriptor)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in os.listxattr(descriptor):
+                if name.startswith("user.overlay."):
+                    os.removexattr(descriptor, name)
+
+
 def copy_ownership(source: int, target: int) -> None:
     """With every extended attribute, a security label too."""
     status = os.fstat(source)

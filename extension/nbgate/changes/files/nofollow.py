@@ -1,6 +1,5 @@
 """See what is at a path, without following a link at any step of it."""
 
-import hashlib
 import os
 import stat
 import sys
@@ -10,7 +9,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from nbgate.changes.entries import Attributes, Form, Node
-from nbgate.changes.files import git_index
+from nbgate.changes.files import digests, git_index
 from nbgate.changes.files.safe_open import (
     LinkInTheWay,
     NotAFile,
@@ -74,13 +73,12 @@ def reading(path: str) -> Iterator[int]:
         yield file.fileno()
 
 
-def hashed(path: str, node: Node) -> Node:
+def hashed(path: str, node: Node, like: str = "") -> Node:
+    """`like` is a digest that it will be compared with."""
     if node.form is not Form.FILE:
         return node
-    digest = hashlib.sha256()
-    for chunk in chunks(path):
-        digest.update(chunk)
-    return replace(node, sha256=digest.hexdigest())
+    with reading(path) as descriptor:
+        return replace(node, sha256=digests.of_file(descriptor, like))
 
 
 def described(path: str, node: Node) -> Node:
@@ -136,7 +134,7 @@ def is_still(path: str, now: Node | None, expected: Node | None) -> bool:
     if not expected.sha256 or (now.size > ALWAYS_READ and is_same_file(now, expected)):
         return is_same_file(now, expected)
     try:
-        return hashed(path, now) == expected
+        return hashed(path, now, expected.sha256) == expected
     except PermissionError:
         return is_same_file(now, expected)
     except (*_ABSENT, NotAFile):

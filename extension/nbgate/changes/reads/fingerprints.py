@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from nbgate.changes.entries import Form, Node
+from nbgate.changes.files import digests
 from nbgate.changes.files.caches import is_cache
 from nbgate.changes.files.databases import without_suffix
 from nbgate.core.reads import ABSENT, Fingerprint, Found
@@ -44,19 +45,21 @@ def without_idle_log(path: str, fingerprint: Fingerprint) -> Fingerprint:
     return ABSENT if is_idle and fingerprint.found is Found.FILE else fingerprint
 
 
-def with_digest(path: str, fingerprint: Fingerprint) -> Fingerprint:
+def with_digest(path: str, fingerprint: Fingerprint, like: str = "") -> Fingerprint:
     """Add the file's digest, unless the file has changed since the fingerprint was taken."""
     if fingerprint.found is not Found.FILE or fingerprint.digest or look_up(path) != fingerprint:
         return fingerprint
+    # The usual kind of digest needs no example, so the cache serves every caller.
+    kind = "" if digests.is_by_blocks(like) == (fingerprint.size >= digests.LARGE) else like
     is_settled = time.time_ns() - fingerprint.ctime_ns > _SETTLED_NS
-    digest = (_cached_digest if is_settled else _digest)(path, fingerprint)
+    digest = (_cached_digest if is_settled else _digest)(path, fingerprint, kind)
     return fingerprint._replace(digest=digest)
 
 
 def current(path: str, like: Fingerprint) -> Fingerprint:
     """The path as it is now, with a digest if it takes one to compare it with `like`."""
     now = without_idle_log(path, look_up(path))
-    return with_digest(path, now) if like.digest and like.size == now.size else now
+    return with_digest(path, now, like.digest) if like.digest and like.size == now.size else now
 
 
 def names_in(folder: str) -> set[str]:
@@ -85,10 +88,10 @@ def is_notebook(path: str) -> bool:
     return path.endswith(".ipynb")
 
 
-def _digest(path: str, fingerprint: Fingerprint) -> str:
+def _digest(path: str, fingerprint: Fingerprint, like: str) -> str:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = digests.of_file(file.fileno(), like)
     except OSError:
         return ""
     return digest if look_up(path) == fingerprint else ""

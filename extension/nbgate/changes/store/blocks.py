@@ -7,11 +7,11 @@ holds it exclusively, so it sees every reference. A crash releases the lock and 
 
 import fcntl
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nbgate.changes.files import disk
+from nbgate.changes.files import disk, sparse
 from nbgate.changes.store import layout, recipes, space
 
 MAX_BLOCK = 2**18
@@ -42,6 +42,19 @@ class Blocks:
             return self._decompressor.stream_reader(frame).read(MAX_BLOCK + 1)
         except (FileNotFoundError, self._error):
             raise recipes.damaged() from None
+
+    def fill(self, descriptor: int, parts: Iterable[recipes.RecipePart], base: int | None) -> None:
+        """Write a recipe's content into an empty file. The caller checks the result's digest."""
+        offset = 0
+        for length, block, skip in parts:
+            if block == recipes.BASE:
+                if base is None:
+                    raise recipes.damaged()
+                sparse.copy_range(base, descriptor, offset, offset + length)
+            elif block is not None:
+                sparse.write(descriptor, self.read(block)[skip : skip + length], offset)
+            offset += length
+        os.ftruncate(descriptor, offset)
 
     def holds(self, digest: str, data: bytes | memoryview) -> bool:
         """Compares the data, so that a new version never inherits a damaged block."""

@@ -1,23 +1,27 @@
-"""One call's private copies of files, named by their SHA-256.
+"""One call's private copies of files, named by their digests.
 
 A copy is a plain file while its call runs. Afterwards a large one is a recipe of shared blocks.
 """
 
 import errno
-import hashlib
 import os
 import secrets
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from nbgate.changes.entries import Form, Node
-from nbgate.changes.files import disk
+from nbgate.changes.files import digests, disk, sparse
 from nbgate.changes.files.nofollow import reading
-from nbgate.changes.store import blocks, layout, recipes, space, sparse, tally
-from nbgate.core import progress
+from nbgate.changes.store import blocks, layout, recipes, space, tally
+from nbgate.changes.store.recipes import RecipePart
+
+Source = tuple[Sequence[RecipePart] | None, str | None]
+"""What a content is made from: a recipe, a plain file, or a recipe and the file of its base."""
 
 
 class Contents:
@@ -28,6 +32,13 @@ class Contents:
         self._unsynced: list[Path] = []
         self._is_marked = False
         self._token = secrets.token_hex(4)
+        self._checked: set[Path] = set()
+        """The plain copies that this object has made, and so knows to be sound."""
+
+    @property
+    def is_running(self) -> bool:
+        """Whether this is the object through which the call stores its copies."""
+        return self._is_marked
 
     def make(self) -> Path:
         """Create the folder, and protect it from eviction until `finish`."""
@@ -45,36 +56,62 @@ class Contents:
         return node is not None and bool(node.sha256) and self._named(node.sha256) is not None
 
     def write_into(self, descriptor: int, node: Node) -> None:
-        """Fill an empty file with a stored content. Raises `OSError` if it is gone or damaged."""
-        if (stored := self._stored(node)) is None:
-            raise OSError(errno.ENOENT, "the copy of its content is gone")
-        digest, _ = sparse.measure(sparse.write(descriptor, self._pieces(stored, node.size)))
-        if digest != node.sha256:
+        """Fill an empty file that is open for reading too.
+
+        Raises `OSError` if the content is gone or damaged.
+        """
+        self._fill(descriptor, *self.source_of(node))
+        if digests.of_file(descriptor, node.sha256) != node.sha256:
             raise recipes.damaged()
 
     def read(self, node: Node) -> bytes:
         """For a content that fits into memory. Raises `OSError` if it is gone or damaged."""
-        if (stored := self._stored(node)) is None:
+        if not self.has(node):
             raise OSError(errno.ENOENT, "their copy is gone")
-        data = b"".join(map(bytes, self._pieces(stored, node.size)))
-        if hashlib.sha256(data).hexdigest() != node.sha256:
+        parts, plain = self.source_of(node)
+        if plain:
+            data = Path(plain).read_bytes()
+        else:
+            shared = blocks.Blocks(self.folder.parent)
+            data = b"".join(
+                shared.read(p.block) if p.block else bytes(p.length) for p in parts or ()
+            )
+        if digests.of_bytes(data, node.sha256) != node.sha256:
             raise recipes.damaged()
         return data
+
+    def source_of(self, node: Node) -> Source:
+        """Raises `OSError` if it is gone, or if its recipe is damaged."""
+        if (stored := self._stored(node)) is None:
+            raise OSError(errno.ENOENT, "the copy of its content is gone")
+        if stored.suffix != layout.RECIPE:
+            return None, str(stored.resolve())
+        parts = recipes.read(stored)
+        if sum(part.length for part in parts) != node.size:
+            raise recipes.damaged()
+        return parts, None
 
     def of(self, node: Node | None) -> Path | None:
         """A plain file with that content, if it is kept and there is room to unpack it.
 
         It lasts for as long as this object, or as the call's unapplied changes if it has any.
         """
-        if node is None or (stored := self._stored(node)) is None:
+        if node is None:
             return None
+        if (stored := self._stored(node)) is None:
+            adopted = self.folder / f"{node.sha256}{layout.UNPACKED}"
+            return adopted if node.size >= digests.LARGE and adopted.exists() else None
         if stored.suffix != layout.RECIPE:
             return stored
+        return self.unpacked(node, stored.stem, partial(self.source_of, node))
+
+    def unpacked(self, node: Node, name: str, source: Callable[[], Source]) -> Path | None:
+        """As `of`, for a content that is made from `source` unless that has been done."""
         lasts = (self.folder / layout.UNAPPLIED).exists()
-        path = stored.with_suffix(layout.UNPACKED if lasts else f".{self._token}{layout.UNPACKED}")
+        path = self.folder / f"{name}{'' if lasts else f'.{self._token}'}{layout.UNPACKED}"
         if not path.exists():
             try:
-                self._unpack(stored, node, path)
+                self._unpack(node, *source(), path)
             except OSError:
                 return None
             if lasts:
@@ -84,21 +121,21 @@ class Contents:
                 weakref.finalize(self, disk.remove, path)
         return path
 
-    def put(self, pieces: Iterable[sparse.Piece], node: Node) -> Node:
+    def put(self, pieces: Iterable[bytes], node: Node) -> Node:
         """`node`, with the size and digest of exactly what was stored."""
-        temporary = layout.temporary_in(self.make())
-        try:
-            with open(temporary, "xb", opener=_read_only) as file:
-                digest, size = sparse.measure(sparse.write(file.fileno(), pieces))
-            return self._file(temporary, replace(node, sha256=digest, size=size))
-        finally:
-            temporary.unlink(missing_ok=True)
+        return self._add(lambda target: sparse.write(target, b"".join(pieces), 0), node, "")
 
     def copy(self, path: str, node: Node) -> Node:
+        """As `put`. If `node` has a digest, the new one can be compared with it."""
         if node.form is not Form.FILE:
             return node
         with reading(path) as descriptor:
-            return self.put(sparse.read(descriptor), node)
+            return self._add(partial(sparse.copy, descriptor), node, node.sha256)
+
+    def restore(self, node: Node, source: Source) -> bool:
+        """Store what `source` gives. Returns whether that is the content of `node`."""
+        made = self._add(lambda target: self._fill(target, *source), node, node.sha256)
+        return made.sha256 == node.sha256
 
     def take(self, path: str, node: Node) -> Node:
         """As `copy`, for a file of the store's own that no process can write any more."""
@@ -112,10 +149,32 @@ class Contents:
             return self.copy(path, node)
         try:
             with reading(path) as descriptor:
-                digest, size = sparse.measure(sparse.read(descriptor))
-            return self._file(temporary, replace(node, sha256=digest, size=size))
+                return self._file(temporary, _measured(descriptor, node, ""), is_checked=True)
         finally:
             temporary.unlink(missing_ok=True)
+
+    def lend(self, node: Node, folder: int, name: str) -> bool:
+        """Give a plain copy a name among the user's files, if it can be had without copying.
+
+        Once it stays there, it must be dropped here, since it can then change.
+        """
+        stored = self._stored(node)
+        if stored is None or stored not in self._checked or stored.stat().st_nlink > 1:
+            return False
+        try:
+            os.link(stored, name, dst_dir_fd=folder)
+        except OSError:
+            return False  # The store is on another file system.
+        return True
+
+    def adopt(self, path: str, node: Node) -> None:
+        """Hold on to a file that has just been replaced, so that `of` need not make it again."""
+        with suppress(OSError):
+            os.link(path, self.folder / f"{node.sha256}{layout.UNPACKED}", follow_symlinks=False)
+
+    def drop(self, node: Node) -> None:
+        if stored := self._stored(node):
+            stored.unlink(missing_ok=True)
 
     def borrow(self, other: "Contents", node: Node | None) -> None:
         """Have a copy that another call of the workspace holds, if it does."""
@@ -131,11 +190,11 @@ class Contents:
         unsynced, self._unsynced = self._unsynced, []
         disk.sync([*unsynced, self.folder] if unsynced else [])
 
-    def keep_only(self, nodes: Iterable[Node | None]) -> None:
-        """The blocks of what goes are freed by the next garbage collection."""
+    def keep_only(self, nodes: Iterable[Node | None], names: Collection[str] = ()) -> None:
+        """Those contents, and the files so named. The next garbage collection frees the blocks."""
         wanted = {node.sha256 for node in nodes if node is not None}
         for name in os.listdir(self.folder):
-            if (digest := layout.digest_in(name)) and digest not in wanted:
+            if (digest := layout.digest_in(name)) and digest not in wanted and name not in names:
                 (self.folder / name).unlink(missing_ok=True)
 
     def _stored(self, node: Node) -> Path | None:
@@ -151,12 +210,24 @@ class Contents:
                 return Path(path)
         return None
 
-    def _file(self, temporary: Path, node: Node, suffix: str = "") -> Node:
+    def _add(self, write: Callable[[int], None], node: Node, like: str) -> Node:
+        temporary = layout.temporary_in(self.make())
+        try:
+            with _created(temporary) as descriptor:
+                write(descriptor)
+                node = _measured(descriptor, node, like)
+            return self._file(temporary, node, is_checked=True)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def _file(self, temporary: Path, node: Node, suffix: str = "", *, is_checked: bool) -> Node:
         """Give a new copy its name, unless one with the same content and holes is here."""
         present = self._stored(node)
         if present is None or _holes(present) != _holes(temporary):
             name = node.sha256 if present is None else _variant(node)
-            self._unsynced.append(temporary.replace(self.folder / f"{name}{suffix}"))
+            self._unsynced.append(path := temporary.replace(self.folder / f"{name}{suffix}"))
+            if is_checked and node.size >= digests.LARGE:
+                self._checked.add(path)
         return node
 
     def _share(self, source: Path, node: Node) -> None:
@@ -165,37 +236,47 @@ class Contents:
             try:
                 os.link(source, temporary)
             except OSError:
-                with source.open("rb") as old, open(temporary, "xb", opener=_read_only) as new:
-                    sparse.measure(sparse.write(new.fileno(), sparse.read(old.fileno())))
-            self._file(temporary, node, source.suffix)
+                with source.open("rb") as old, _created(temporary) as new:
+                    sparse.copy(old.fileno(), new)
+            self._file(temporary, node, source.suffix, is_checked=False)
         finally:
             temporary.unlink(missing_ok=True)
 
-    def _pieces(self, stored: Path, size: int) -> Iterator[sparse.Piece]:
-        if stored.suffix != layout.RECIPE:
-            with stored.open("rb") as file:
-                yield from sparse.read(file.fileno())
-            return
-        parts, shared = recipes.read(stored), blocks.Blocks(self.folder.parent)
-        if sum(part.length for part in parts) != size:
-            raise recipes.damaged()
-        for part in parts:
-            progress.advance(part.length)
-            yield part.length if part.block is None else shared.read(part.block)
+    def _fill(self, descriptor: int, parts: Sequence[RecipePart] | None, path: str | None) -> None:
+        with reading(path) if path else nullcontext() as base:
+            if parts is not None:
+                blocks.Blocks(self.folder.parent).fill(descriptor, parts, base)
+            elif base is not None:
+                sparse.copy(base, descriptor)
 
-    def _unpack(self, recipe: Path, node: Node, path: Path) -> None:
-        needed = sum(part.length for part in recipes.read(recipe) if part.block)
+    def _unpack(
+        self, node: Node, parts: Sequence[RecipePart] | None, base: str | None, path: Path
+    ) -> None:
+        needed = sum(part.length for part in parts or () if part.block)
         if needed > space.free(self.folder) - space.HEADROOM:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         # With that suffix, a sweep removes what a crash leaves.
         temporary = path.with_suffix(f".{secrets.token_hex(4)}{layout.UNPACKED}")
         try:
-            with open(temporary, "xb", opener=_read_only) as file:
-                self.write_into(file.fileno(), node)
+            with _created(temporary) as descriptor:
+                self._fill(descriptor, parts, base)
+                if _measured(descriptor, node, node.sha256) != node:
+                    raise recipes.damaged()
             disk.sync([temporary])
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _measured(descriptor: int, node: Node, like: str) -> Node:
+    """`node`, with the size and digest of a private file. The disk takes a large one meanwhile."""
+    if (size := os.fstat(descriptor).st_size) < digests.LARGE:
+        return replace(node, sha256=digests.of_file(descriptor, like), size=size)
+    with ThreadPoolExecutor(1, "nbgate-sync") as pool:
+        synced = pool.submit(os.fsync, descriptor)
+        digest = digests.of_file(descriptor, like)
+        synced.result()
+    return replace(node, sha256=digest, size=size)
 
 
 def _variant(node: Node) -> str:
@@ -205,10 +286,15 @@ def _variant(node: Node) -> str:
 
 def _holes(stored: Path) -> list[tuple[int, int]]:
     if stored.suffix == layout.RECIPE:
-        return list(recipes.holes(recipes.read(stored)))
+        return list(recipes.spans(recipes.read(stored), None))
     with stored.open("rb") as file:
         return sparse.holes(file.fileno())
 
 
-def _read_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o400)
+@contextmanager
+def _created(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

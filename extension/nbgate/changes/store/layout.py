@@ -5,6 +5,8 @@ import re
 import secrets
 from pathlib import Path
 
+from nbgate.changes.files import digests
+
 RECIPE = ".blocks"
 """The suffix of the list of blocks that stands in for a packed content."""
 UNPACKED = ".unpacked"
@@ -21,11 +23,11 @@ MIN_PACKED = 2**17
 """A smaller content stays plain: it has too few blocks to share, and there may be thousands."""
 
 _BLOCKS = "blocks-"
-_DIGEST = re.compile(r"[0-9a-f]{64}")
+_DIGEST = re.compile(rf"(?:{digests.PREFIX})?[0-9a-f]{{64}}")
 
 
 def digest_in(name: str) -> str:
-    """The SHA-256 of the content that a file holds in some form. Empty for any other file."""
+    """The digest of the content that a file holds in some form. Empty for any other file."""
     return found[0] if (found := _DIGEST.match(name)) else ""
 
 

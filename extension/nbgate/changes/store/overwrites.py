@@ -6,7 +6,7 @@ from itertools import islice
 
 from nbgate.changes.entries import Entry
 from nbgate.changes.files.nofollow import reading
-from nbgate.changes.store import layout
+from nbgate.changes.store import deltas, layout
 from nbgate.changes.store.contents import Contents
 
 _MAX_FILES = 64
@@ -25,7 +25,7 @@ def mark(contents: Contents, made: Iterable[Entry]) -> None:
 
 def _was_overwritten(contents: Contents, entry: Entry) -> bool:
     assert entry.before is not None
-    if not contents.has(entry.before):
+    if deltas.has(contents, entry) or not contents.has(entry.before):
         return False
     try:
         with (contents.folder / entry.before.sha256).open("rb") as old, reading(entry.path) as new:

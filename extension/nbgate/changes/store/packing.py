@@ -3,12 +3,12 @@
 import errno
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from nbgate.changes.files import disk
-from nbgate.changes.store import blocks, layout, recipes, space, sparse
+from nbgate.changes.files import disk, sparse
+from nbgate.changes.store import blocks, layout, recipes, space
 from nbgate.changes.store.recipes import RecipePart
 
 _AVERAGE_BLOCK = 2**16
@@ -30,21 +30,39 @@ def pack(home: Path) -> int:
         return added
     packer = _Packer(home)
     with suppress(OSError), blocks.referring(home.parent):
-        packer.run(large)
+        packer.run({file.with_name(file.name + layout.RECIPE): _cut(file) for file in large})
     return added + packer.growth
+
+
+def put_recipe(target: Path, parts: Iterable[RecipePart | bytes]) -> int:
+    """Store a recipe, with a block for each `bytes`. Returns what that adds. Raises `OSError`."""
+    packer = _Packer(target.parent)
+    with blocks.referring(target.parent.parent):
+        packer.run({target: parts})
+    return packer.growth
+
+
+def _cut(file: Path) -> Iterator[RecipePart | bytes]:
+    from pyfastcdc import FastCDC
+
+    chunker = FastCDC(_AVERAGE_BLOCK, max_size=blocks.MAX_BLOCK)
+    with file.open("rb") as plain:
+        for start, end, is_hole in sparse.stretches(plain.fileno()):
+            if is_hole:
+                yield RecipePart(end - start, None)
+            else:
+                chunks = chunker.cut_stream(sparse.Extent(plain.fileno(), start, end))
+                yield from (bytes(chunk.data) for chunk in chunks)
 
 
 class _Packer:
     """Nothing gets its real name before it is on disk, and no plain file goes before its recipe."""
 
     def __init__(self, home: Path) -> None:
-        from pyfastcdc import FastCDC
-
         self._home, self._blocks = home, blocks.Blocks(home.parent)
-        self._chunker = FastCDC(_AVERAGE_BLOCK, max_size=blocks.MAX_BLOCK)
         self._new_blocks: dict[str, Path] = {}
         self._new_recipes: dict[Path, Path] = {}
-        """Temporary files, by the digest or the plain file that each is for."""
+        """Temporary files, by the digest or the name that each is for."""
         self._pending = 0
         """The bytes of those files."""
         self._sound: set[str] = set()
@@ -52,12 +70,12 @@ class _Packer:
         self.growth = 0
         """Negative when packing has saved space."""
 
-    def run(self, files: list[Path]) -> None:
+    def run(self, contents: Mapping[Path, Iterable[RecipePart | bytes]]) -> None:
+        """`contents` has what each recipe is to list."""
         try:
-            for file in files:
-                with file.open("rb") as plain:
-                    recipe = recipes.encode(self._parts(plain.fileno()))
-                self._new_recipes[file] = self._write(self._home, recipe)
+            for target, parts in contents.items():
+                recipe = recipes.encode(map(self._stored, parts))
+                self._new_recipes[target] = self._write(self._home, recipe)
                 if self._pending > min(_BATCH, self._room // 2):
                     self._commit()
             self._commit()
@@ -65,18 +83,14 @@ class _Packer:
             for temporary in (*self._new_blocks.values(), *self._new_recipes.values()):
                 temporary.unlink(missing_ok=True)
 
-    def _parts(self, descriptor: int) -> Iterator[RecipePart]:
-        for extent in sparse.extents(descriptor):
-            if isinstance(extent, int):
-                yield RecipePart(extent, None)
-                continue
-            for chunk in self._chunker.cut_stream(extent):
-                digest = hashlib.sha256(chunk.data).hexdigest()
-                if digest not in self._sound and not self._blocks.holds(digest, chunk.data):
-                    frame = self._blocks.compress(chunk.data)
-                    self._new_blocks[digest] = self._write(self._blocks.folder, frame)
-                self._sound.add(digest)
-                yield RecipePart(chunk.length, digest)
+    def _stored(self, part: RecipePart | bytes) -> RecipePart:
+        if isinstance(part, RecipePart):
+            return part
+        digest = hashlib.sha256(part).hexdigest()
+        if digest not in self._sound and not self._blocks.holds(digest, part):
+            self._new_blocks[digest] = self._write(self._blocks.folder, self._blocks.compress(part))
+        self._sound.add(digest)
+        return RecipePart(len(part), digest)
 
     def _write(self, folder: Path, data: bytes) -> Path:
         if self._pending + len(data) > self._room:
@@ -99,11 +113,12 @@ class _Packer:
         for digest, temporary in self._new_blocks.items():
             temporary.replace(self._blocks.folder / digest)
         disk.sync([self._blocks.folder, self._blocks.folder.parent])
-        for file, temporary in self._new_recipes.items():
-            temporary.replace(file.with_name(file.name + layout.RECIPE))
+        for target, temporary in self._new_recipes.items():
+            temporary.replace(target)
         disk.sync([self._home])
-        for file in self._new_recipes:
-            self.growth -= space.allocated(file.stat())
-            file.unlink()
+        for plain in (target.with_suffix("") for target in self._new_recipes):
+            with suppress(FileNotFoundError):  # A delta replaces none.
+                self.growth -= space.allocated(plain.stat())
+                plain.unlink()
         self._new_blocks, self._new_recipes, self._pending = {}, {}, 0
         self._room = space.free(self._home) - space.HEADROOM

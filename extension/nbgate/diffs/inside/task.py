@@ -24,8 +24,10 @@ class Task:
     """For a unit, the paths of both versions of each file, by its path inside the unit."""
     folder: str | None = None
     """The unit's real folder, if the files that do not change are needed too."""
-    digests: dict[str, str] = field(default_factory=dict)
-    """The SHA-256 that a real file among `files` must still have, by its path."""
+    in_use: list[str] = field(default_factory=list)
+    """The real files among `files` that an engine may have open, and that are read as copies."""
+    same: list[tuple[int, int]] = field(default_factory=list)
+    """The ranges of bytes that the two versions of a large file are known to share."""
     readable: list[str] = field(default_factory=list)
     rows: dict[str, Any] | None = None
     """If set, the worker lists these rows instead of summing up."""

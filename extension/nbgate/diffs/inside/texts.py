@@ -7,6 +7,9 @@ from nbgate.texts.binary import HEAD_BYTES, require_text
 from nbgate.texts.diff import counted_diff
 from nbgate.texts.splice import TextFile
 
+MAX_TEXT_BYTES = 64_000_000
+"""Of both versions together."""
+
 _GUTTED_LINES = 10
 
 

@@ -20,9 +20,6 @@ from nbgate.texts.binary import Binary
 if TYPE_CHECKING:
     from nbgate.diffs.inside.engine.report import TablePair
 
-MAX_TEXT_BYTES = 64_000_000
-"""Of both versions together."""
-
 _TASKS, _EXPORT = 3, 4
 _EXTRA = ("pyarrow", "numpy", "duckdb", "python_calamine", "pyroaring")
 _REMEDIES = {"PIL": "pillow", **dict.fromkeys(_EXTRA, '"nbgate[data]"')}
@@ -59,9 +56,14 @@ def summary(task: Task) -> DiffFinding:
     found, parts = DiffFinding(), []
     for number, pair in enumerate(_tables(task, found)):
         from nbgate.diffs.inside.engine import report
+        from nbgate.diffs.inside.excerpts import ExcerptPair
 
         try:
-            part = report.describe(pair, number)
+            part = (
+                pair.describe(number)
+                if isinstance(pair, ExcerptPair)
+                else report.describe(pair, number)
+            )
         except Exception as error:
             if not pair.name:
                 raise
@@ -99,6 +101,7 @@ def list_rows(task: Task) -> dict[str, Any]:
     """
     try:
         from nbgate.diffs.inside.engine.rows import Listing
+        from nbgate.diffs.inside.excerpts import ExcerptPair
 
         asked = task.rows or {}
         pair = next(islice(_tables(task, DiffFinding()), asked["table"], None), None)
@@ -110,6 +113,8 @@ def list_rows(task: Task) -> dict[str, Any]:
         listing.narrow(asked["column"], asked["text"])
         width = asked["width"]
         rows = listing.rows(asked["start"], asked["count"], width)
+        if isinstance(pair, ExcerptPair):
+            rows = pair.renumbered(asked["kind"], rows)
         if asked["count"] is None:
             with open(_EXPORT, "w", encoding="utf-8") as file:
                 print(json.dumps(listing.texts), file=file)
@@ -137,7 +142,7 @@ def _cause(error: Exception) -> str:
 
 
 def _as_text(task: Task) -> DiffFinding:
-    from nbgate.diffs.inside.texts import compare_texts
+    from nbgate.diffs.inside.texts import MAX_TEXT_BYTES, compare_texts
 
     before, after = (Path(path) if path else None for path in (task.before, task.after))
     fits = sum(path.stat().st_size for path in (before, after) if path) <= MAX_TEXT_BYTES

@@ -56,7 +56,11 @@ def _as_applied(changed: Changed, context: PlanContext) -> Changed:
         return changed
     with suppress(OSError):
         node = look(path)
-        is_same = node and node.size == after.size and hashed(path, node).sha256 == after.sha256
+        is_same = (
+            node
+            and node.size == after.size
+            and hashed(path, node, after.sha256).sha256 == after.sha256
+        )
         if is_same and not context.policy.hiding(context.call, context.spec, [])(path):
             return replace(changed, after=Path(path))
     return replace(changed, withheld=changed.withheld or "the file has changed since")

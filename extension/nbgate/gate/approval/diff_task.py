@@ -44,6 +44,8 @@ class DiffTask:
         self._over = Cancellation()
         self._followers: list[Callable[[Diff], None]] = []
         self._thread: threading.Thread | None = None
+        if any(each.real for each in self._files):
+            change_set.readers.append(self._stop_reading)
 
     def choices(self, marks: Mapping[str, FileMark] | None = None) -> tuple[FileChoice, ...]:
         """The card's checkboxes. Whoever offers them must act on the answer's `only`."""
@@ -80,6 +82,9 @@ class DiffTask:
         if self._thread is not None:
             self._thread.join()
         return self.diff
+
+    def _stop_reading(self) -> None:
+        self.close(0 if self._over.cancelled else RESULT_SECONDS)
 
     def _work(self) -> None:
         diff = diffs.complete(self._files, self.diff, self._context, self._over, SUMMARY_SECONDS)

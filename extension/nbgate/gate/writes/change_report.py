@@ -11,6 +11,7 @@ from nbgate.core.enums import Decider
 from nbgate.core.events import Finished
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
+from nbgate.diffs.contents import is_read_in_place
 from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
@@ -189,7 +190,7 @@ class ChangeReport:
         change_set, room, entries = self.evaluation.context.change_set, _MAX_COPIED, []
         for entry in change_set.written:
             after = entry.after
-            is_new = not (entry.in_place or entry.origin)
+            is_new = not (entry.in_place or entry.origin or is_read_in_place(entry.path, after))
             if after and after.form is Form.FILE and is_new and after.size <= room:
                 room -= max(after.size, 2**18)
                 with suppress(OSError):

@@ -1,13 +1,13 @@
 """What `write_file` and `edit_file` share: preview a file's new content, then write just that."""
 
 import errno
-import hashlib
 import os
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, InodeFate, Node
+from nbgate.changes.files import digests
 from nbgate.changes.files.nofollow import hashed, is_still, look, node_of
 from nbgate.changes.files.safe_open import open_in, opened_folder
 from nbgate.core.action import Action
@@ -120,7 +120,7 @@ class RewritePlan(Plan):
                 self._change_set.discard()
                 current = self._current()
                 before, proposal = current.node if current else None, self.propose(current)
-                if not before or before.sha256 != hashlib.sha256(proposal.content).hexdigest():
+                if not before or before.sha256 != digests.of_bytes(proposal.content):
                     after = Node(Form.FILE, before.mode if before else USUAL_MODE)
                     after = self._change_set.contents.put([proposal.content], after)
                     self._change_set.add(
@@ -157,6 +157,6 @@ class RewritePlan(Plan):
                     raise PermissionError(errno.EACCES, "it is read-only")
                 if node.size > MAX_BYTES or len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
                     return Current(hashed(located, node), None)
-                digest = hashlib.sha256(content).hexdigest()
+                digest = digests.of_bytes(content)
                 return Current(replace(node, sha256=digest, size=len(content)), content)
         return None

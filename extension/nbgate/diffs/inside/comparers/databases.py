@@ -1,6 +1,5 @@
 """SQLite and DuckDB databases: each table, and the schema, with their logs taken into account."""
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -11,11 +10,13 @@ from itertools import zip_longest
 from nbgate.diffs.inside.comparers import definitions
 from nbgate.diffs.inside.engine.report import TablePair
 from nbgate.diffs.inside.engine.session import config
+from nbgate.diffs.inside.excerpts import ExcerptPair
 from nbgate.diffs.inside.finding import DiffFinding, listed, many, named
 from nbgate.diffs.inside.task import AFTER, BEFORE, Task
 from nbgate.tables import formats
 from nbgate.tables.duck import DuckFile
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.excerpts import Excerpt, Spans
 from nbgate.tables.sqlite import SqliteFile
 
 Database = SqliteFile | DuckFile
@@ -47,8 +48,16 @@ def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
     if not is_whole:
         told = {("virtual table", name) for name in before.keys() ^ after.keys()}
         _objects(found, _other_objects(old, told), _other_objects(new, told))
-    if not (old and new):
-        return
+    if old and new:
+        yield from _shared_tables(task, found, old, new)
+
+
+def _shared_tables(
+    task: Task, found: DiffFinding, old: Database, new: Database
+) -> Iterator[TablePair]:
+    before, after = _tables(old), _tables(new)
+    # Recovering from a log changes the copy that is read.
+    same = tuple((start, end) for start, end in task.same) if len(task.files) == 1 else ()
     shared = sorted(before.keys() & after.keys())
     if redefined := [named(name) for name in shared if before[name] != after[name]]:
         text = f"The definition of {many(len(redefined), 'table')} changed: {listed(redefined)}"
@@ -59,12 +68,26 @@ def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
             definitions.compare(found, name, before[name], after[name])
         shadows = _virtual(old).get(name)
         if shadows and shadows == _virtual(new).get(name):
-            if all(_stored_alike(old, new, s) or _rows_alike(old, new, s) for s in shadows):
+            if all(_stored_alike(old, new, s, same) or _rows_alike(old, new, s) for s in shadows):
                 continue
             found.say(f"The index of {named(name)} changed", keeps=True)
-        elif not (shadows or name in _virtual(new)) and _stored_alike(old, new, name):
-            continue
-        yield TablePair(name, old.table(name), new.table(name), moves_edited_rows=True)
+        if shadows or name in _virtual(new):
+            yield _whole(old, new, name)
+        elif pair := _pair(old, new, name, same if before[name] == after[name] else ()):
+            yield pair
+
+
+def _pair(old: Database, new: Database, name: str, same: Spans) -> TablePair | None:
+    """As little of an ordinary table as shows its change. None if it is known to have none."""
+    if excerpts := _excerpts(old, new, name, same) if same else None:
+        if not any(len(each.places) for each in excerpts):
+            return None
+        return ExcerptPair.of(name, *excerpts) or _whole(old, new, name)
+    return None if _stored_alike(old, new, name, same) else _whole(old, new, name)
+
+
+def _whole(old: Database, new: Database, name: str) -> TablePair:
+    return TablePair(name, old.table(name), new.table(name), moves_edited_rows=True)
 
 
 def _virtual(database: Database) -> dict[str, list[str]]:
@@ -93,10 +116,22 @@ def _rows_alike(old: Database, new: Database, table: str) -> bool:
     return all(one is not None and other is not None and one.equals(other) for one, other in pairs)
 
 
-def _stored_alike(old: Database, new: Database, table: str) -> bool:
+def _stored_alike(old: Database, new: Database, table: str, same: Spans) -> bool:
     if isinstance(old, SqliteFile) and isinstance(new, SqliteFile):
-        return old.stores_alike(new, table)
-    return isinstance(old, DuckFile) and isinstance(new, DuckFile) and old.stores_alike(new, table)
+        return old.stores_alike(new, table, same)
+    if isinstance(old, DuckFile) and isinstance(new, DuckFile):
+        return old.stores_alike(new, table, same)
+    return False
+
+
+def _excerpts(
+    old: Database, new: Database, table: str, same: Spans
+) -> tuple[Excerpt, Excerpt] | None:
+    if isinstance(old, SqliteFile) and isinstance(new, SqliteFile):
+        return old.excerpts(new, table, same)
+    if isinstance(old, DuckFile) and isinstance(new, DuckFile):
+        return old.excerpts(new, table, same)
+    return None
 
 
 def _objects(
@@ -125,21 +160,13 @@ def _open(task: Task, side: int) -> Database | None:
         return None
     path = paths[""]
     # An engine finds a log by its name, and writes as it recovers. A real file may be in use.
-    if len(paths) > 1 or path in task.digests:
+    if len(paths) > 1 or path in task.in_use:
         path = os.path.join(tempfile.mkdtemp(), "database")
         for suffix, source in paths.items():
-            _copy(source, path + suffix, task.digests.get(source))
+            shutil.copyfile(source, path + suffix)
     kind = formats.format_of_file("", path)
     if kind is formats.SQLITE:
         return SqliteFile(path, has_log=len(paths) > 1)
     if kind is formats.DUCKDB:
         return DuckFile(path, config(path))
     raise Unreadable("it is neither a SQLite nor a DuckDB database")
-
-
-def _copy(source: str, target: str, digest: str | None) -> None:
-    shutil.copyfile(source, target)
-    if digest:
-        with open(target, "rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                raise Unreadable("something else has changed the database since")
