@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from datetime import datetime
 from urllib.parse import quote
 
@@ -245,3 +246,38 @@ def test_the_keys_of_a_column_are_those_that_a_text_is_searched_by(values):
     index = index_of({"name": pa.array(["skipped", *values], pa.string())[1:]})
     assert [columns(value, index) for value in values] == ["<name>"] * len(values)
     assert all(len(keys.fold(value)) == len(value) for value in values)
+
+
+WRAPPERS = {
+    "fill": textwrap.fill,
+    "quoted": lambda text, width: textwrap.indent(textwrap.fill(text, width), "  > "),
+    "repr": lambda text, width: repr(textwrap.fill(text, width)),
+    "list": lambda text, width: repr(textwrap.wrap(text, width)),
+    "crlf": lambda text, width: "\r\n".join(textwrap.wrap(text, width)),
+    "fold": lambda text, width: "\n".join(re.findall(f".{{1,{width}}}", text)),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    "phone", ["+47 912 34 567", "(555) 012-3456", "555-012-3456", "06 12 34 56 78", "+4791234567"]
+)
+def test_a_value_is_masked_wherever_wrapping_splits_it(phone, wrapper):
+    index = index_of({"phone": [phone]})
+    for width in range(16, 42):
+        text = WRAPPERS[wrapper](f"Please call her back on {phone} today", width)
+        found = columns(text, index, may_be_private=False)
+        assert not re.search(r"\d", found), text
+        assert (found.count("\n"), "Please" in found) == (text.count("\n"), True)
+
+
+def test_each_piece_of_a_wrapped_value_gets_the_placeholder_of_the_whole():
+    index = index_of({"phone": ["06 12 34 56 78"]})
+    mask = masked("06 12 34 56 78", index)
+    assert masked("on 06 12\n34 56\n  78 today", index) == f"on {mask}\n{mask}\n  {mask} today"
+
+
+def test_the_ends_of_two_rows_do_not_make_a_value():
+    index = index_of({"id": ["C123456", "C1234567"], "pay": [1234567]})
+    assert columns("6 C123456\n7 x", index, may_be_private=False) == "6 <id>\n7 x"
+    assert columns("123\n4567", index, may_be_private=False) == "123\n4567"

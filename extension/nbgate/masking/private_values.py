@@ -6,29 +6,24 @@ word or a count is masked only where the text is likely to come from the private
 
 import hashlib
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from nbgate.masking import computed, dates, keys, requests
+from nbgate.masking import computed, dates, keys, requests, wrapped_values
 from nbgate.masking.escapes import unescaped
 from nbgate.masking.flow import Flow, Kind
-from nbgate.masking.spans import MASK, Span, private_mask, replaced
+from nbgate.masking.spans import Span, private_mask, replaced
 from nbgate.masking.value_index import Column, ValueIndex
 from nbgate.masking.value_parts import PartFinder
 from nbgate.masking.verdicts import LONG_LINE, Origin, OutputJudge, Verdict, named_columns
+from nbgate.masking.words import TOKEN, ends_token
 
 DISTINCT_LETTERS = 10
 DISTINCT_DIGITS = 7
 """A single word or a number of this length is masked wherever it stands."""
 
-# Scripts that put no space between words.
-_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af"
-_WORD_CHARACTER = rf"[^\W_{_UNSPACED}]"
-_TOKEN = re.compile(
-    rf"{MASK.pattern}|(?P<whole>\d+)(?:\.(?P<fraction>\d+))?(?!{_WORD_CHARACTER})"
-    rf"|{_WORD_CHARACTER}+|\S"
-)
-_IN_WORD = re.compile(rf"(?<={_WORD_CHARACTER}){_WORD_CHARACTER}")
 _GROUPED = re.compile(r"(?P<whole>\d{1,3}(?:,\d{3})+)(?:\.(?P<fraction>\d+))?(?!,?\d)")
 _ROW = re.compile(r"[,;\t]| \| ")
 # Numbers that describe a table or a result, in the words of nbgate and of pandas.
@@ -65,7 +60,7 @@ class ValueMasker:
     def __init__(self, index: ValueIndex, salt: bytes, origin: Origin, *, asking: bool) -> None:
         """With `asking`, the values of `share = "ask"` columns are masked too."""
         self._index, self._salt, self._origin = index, salt, origin
-        self._lines: dict[tuple[str, tuple[Verdict, ...]], str] = {}
+        self._lines: dict[tuple[str, tuple[Verdict, ...], tuple[Span, ...]], str] = {}
         self._verdicts: Sequence[Verdict] = ()
         """Those for the line that is being searched."""
         self._is_in_row = False
@@ -84,8 +79,11 @@ class ValueMasker:
         if not len(self._index):
             return text
         lines = text.split("\n")
-        verdicts = self._judge.verdicts(lines)
-        lines = [self._line(line, tuple(verdicts.get(n, ()))) for n, line in enumerate(lines)]
+        verdicts, wrapped = self._judge.verdicts(lines), self._wrapped_spans(text, lines)
+        lines = [
+            self._line(line, tuple(verdicts.get(n, ())), tuple(wrapped.get(n, ())))
+            for n, line in enumerate(lines)
+        ]
         if self._origin.may_be_private and " left out …]" in text:
             _mask_around_gaps(lines)
         return "\n".join(lines)
@@ -97,8 +95,25 @@ class ValueMasker:
     def _verdict(self, start: int, end: int) -> Verdict | None:
         return next((v for v in self._verdicts if v.start <= start and end <= v.end), None)
 
-    def _line(self, line: str, verdicts: tuple[Verdict, ...]) -> str:
-        if (masked := self._lines.get((line, verdicts))) is None:
+    def _wrapped_spans(self, text: str, lines: Sequence[str]) -> dict[int, list[Span]]:
+        """By line number, the pieces of the values that line wrapping has split."""
+        spans: dict[int, list[Span]] = defaultdict(list)
+        starts = [0, *accumulate(len(line) + 1 for line in lines)]
+        for value, tags, pieces in wrapped_values.find(text, self._index):
+            if column := next(
+                (c for c in map(self._index.column, tags) if c in self._columns), None
+            ):
+                self.found.add(column)
+                mask = placeholder(self._salt, column.name, value)
+                for start, end in pieces:
+                    n = bisect_right(starts, start) - 1
+                    spans[n].append(Span(start - starts[n], end - starts[n], mask))
+        return spans
+
+    def _line(
+        self, line: str, verdicts: tuple[Verdict, ...], wrapped: tuple[Span, ...] = ()
+    ) -> str:
+        if (masked := self._lines.get((line, verdicts, wrapped))) is None:
             self._verdicts = verdicts
             whole = list(self._spans(line))
             spans = whole + self._part_spans(line, whole)
@@ -116,12 +131,13 @@ class ValueMasker:
                 spans += (Span(places[s.start], places[s.end], s.mask) for s in found)
             if self._origin.may_be_private and "…" in line:
                 spans += self._fragments(line, whole)
-            masked = self._lines[line, verdicts] = replaced(line, spans) if spans else line
+            spans += wrapped
+            masked = self._lines[line, verdicts, wrapped] = replaced(line, spans) if spans else line
         return masked
 
     def _spans(self, line: str) -> Iterator[Span]:
         folded, done, self._is_in_row = keys.fold(line), 0, False
-        while token := _TOKEN.search(folded, done):
+        while token := TOKEN.search(folded, done):
             if span := self._at(line, folded, token):
                 self._is_in_row = True
                 yield span
@@ -180,7 +196,7 @@ class ValueMasker:
         head, slots = self._index.starting(folded[start : start + 2])
         for slot in slots:
             if slot:
-                if _ends_token(folded, start, end := start + slot):
+                if ends_token(folded, start, end := start + slot):
                     value = folded[start:end]
                     tags = self._index.tags(keys.key_of(head, slot, value))
                     if tags and (span := self._span(line, start, end, value, tags)):
@@ -266,16 +282,6 @@ class ValueMasker:
                 yield Span(cut - len(text), cut, _PART)
         if first := _CUT_START.search(line):
             yield Span(*first.span(), _PART)
-
-
-def _ends_token(folded: str, start: int, end: int) -> bool:
-    """Whether a value from `start` can end at `end`, which it cannot inside a word or a number."""
-    if end > len(folded) or folded[end - 1].isspace() or _IN_WORD.match(folded, end):
-        return False
-    if "." not in folded[end - 1 : end + 1]:
-        return True
-    ends = (token.end() for token in _TOKEN.finditer(folded, start))
-    return next(each for each in ends if each >= end) == end
 
 
 def _times(line: str, place: int) -> Iterator[re.Match[str]]:
