@@ -63,7 +63,7 @@ def choices_of(
         return ()
     names = _bounded(_names(members, name_of))
     return tuple(
-        _marked(FileChoice(paths=tuple(names[unit]), sections=tuple(keys[unit])), own, marks)
+        _with_marks(FileChoice(paths=tuple(names[unit]), sections=tuple(keys[unit])), own, marks)
         for unit, own in members.items()
     )
 
@@ -123,7 +123,7 @@ def _bounded(names: dict[str, list[str]]) -> dict[str, list[str]]:
     return names
 
 
-def _marked(choice: FileChoice, own: list[Entry], marks: Mapping[str, FileMark]) -> FileChoice:
+def _with_marks(choice: FileChoice, own: list[Entry], marks: Mapping[str, FileMark]) -> FileChoice:
     found = [marks[entry.path] for entry in own if entry.path in marks]
     update = {
         "ticked": all(mark.ticked for mark in found),

@@ -13,7 +13,7 @@ _HISTORY = re.compile(r"HEAD|packed-refs|shallow|logs/refs/stash|(refs|reftable)
 
 
 def git_section(item: Item) -> Section:
-    """It is quiet until something is known to be lost. The sandbox compares the history."""
+    """It is marked `quiet` until a loss is found. The sandbox compares the history."""
     unit = item.changed
     parts = {p.name[len(unit.name) :]: p for p in unit.parts if p.name.startswith(unit.name)}
     head = parts["HEAD"].entry if "HEAD" in parts else None

@@ -43,16 +43,16 @@ def sort_out(changed: Sequence[Changed]) -> tuple[Fates, list[Item]]:
         elif (node := before or after) and not (node.form is Form.FOLDER and each.name in parents):
             (deleted if before else added).append(Item(place, each))
     renamed = _renames(deleted, [item for item in added if not item.changed.origin])
-    gone = {id(item.origin) for item in renamed}
+    renamed_origins = {id(item.origin) for item in renamed}
     renamed += (
         item._replace(origin=_origin_of(item.changed)) for item in added if item.changed.renamed
     )
-    come = {item.place for item in renamed}
+    renamed_places = {item.place for item in renamed}
     fates = {
-        Fate.DELETED: [item for item in deleted if id(item.changed) not in gone],
+        Fate.DELETED: [item for item in deleted if id(item.changed) not in renamed_origins],
         Fate.MODIFIED: modified,
         Fate.RENAMED: renamed,
-        Fate.ADDED: [item for item in added if item.place not in come],
+        Fate.ADDED: [item for item in added if item.place not in renamed_places],
     }
     return {fate: items for fate, items in fates.items() if items}, git
 
@@ -71,15 +71,17 @@ def _renames(deleted: list[Item], added: list[Item]) -> list[Item]:
         taken = {id(item.origin) for item in renamed.values()}
         origins = defaultdict(list)
         for item in reversed(deleted):
-            if id(item.changed) not in taken and (key := _content(item.changed, by_name)):
+            if id(item.changed) not in taken and (key := _content_key(item.changed, by_name)):
                 origins[key].append(item.changed)
         for item in added:
-            if item.place not in renamed and (same := origins.get(_content(item.changed, by_name))):
+            if item.place not in renamed and (
+                same := origins.get(_content_key(item.changed, by_name))
+            ):
                 renamed[item.place] = Item(item.place, item.changed, same.pop())
     return list(renamed.values())
 
 
-def _content(changed: Changed, by_name: bool) -> str:
+def _content_key(changed: Changed, by_name: bool) -> str:
     node = changed.entry.before or changed.entry.after
     if not node or node.form is not Form.FILE or not node.sha256 or not (node.size or by_name):
         return ""

@@ -23,12 +23,9 @@ class Comparer:
     holds_tables: bool = True
 
 
-_NOTEBOOK = Format("notebook", (".ipynb",))
-_IMAGE = Format("image", (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"))
-
 TEXT = Comparer("text", has_text=True, holds_tables=False)
-NOTEBOOK = Comparer("notebook", "notebooks.compare", (_NOTEBOOK,), True, holds_tables=False)
-IMAGE = Comparer("image", "images.compare", (_IMAGE,), holds_tables=False)
+NOTEBOOK = Comparer("notebook", "notebooks.compare", (formats.NOTEBOOK,), True, holds_tables=False)
+IMAGE = Comparer("image", "images.compare", (formats.IMAGE,), holds_tables=False)
 DATABASE = Comparer("database", "databases.compare", (formats.SQLITE, formats.DUCKDB))
 DATASET = Comparer("dataset", "datasets.compare_parts")
 DELTA = Comparer("delta", "datasets.compare_delta")
@@ -50,6 +47,6 @@ COMPARERS = {
 def comparer_for(name: str, heads: Sequence[bytes]) -> Comparer:
     """By the first bytes of each version that is at hand, or else by the file's name."""
     kinds = [formats.format_of(name, head) for head in heads or [b""]]
-    kinds += [kind for kind in (_NOTEBOOK, _IMAGE) if kind.is_suffix_of(name)]
+    kinds += [kind for kind in (formats.NOTEBOOK, formats.IMAGE) if kind.is_suffix_of(name)]
     kind = next(filter(None, kinds), None)
     return next((each for each in COMPARERS.values() if kind in each.formats), TEXT)

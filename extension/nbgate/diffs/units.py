@@ -11,9 +11,9 @@ from nbgate.diffs import registry
 from nbgate.diffs.changed import Changed
 from nbgate.diffs.registry import Comparer
 from nbgate.tables import formats
+from nbgate.tables.formats import DELTA_LOG
 from nbgate.tables.partitions import PART_FORMATS
 
-_DELTA_LOG = "_delta_log"
 # It says which rows of a Delta table's Parquet files are deleted.
 _DELETION_VECTOR = re.compile(r".*/deletion_vector_[-0-9a-f]{36}\.bin")
 _PARTITION = re.compile(r"[^=]+=.*")
@@ -30,12 +30,12 @@ def units_of(changed: Sequence[Changed]) -> list[Changed]:
     if any(each.unit is registry.SERVER_TABLE for each in changed):
         return list(changed)
     deltas = {
-        each.name.partition(f"/{_DELTA_LOG}/")[0]
+        each.name.partition(f"/{DELTA_LOG}/")[0]
         for each in changed
-        if f"/{_DELTA_LOG}/" in each.name
+        if f"/{DELTA_LOG}/" in each.name
     }
-    logged = {main for each in changed if (main := without_suffix(each.name)) != each.name}
-    databases = {e.name for e in changed if e.name in logged and e.comparer is registry.DATABASE}
+    with_logs = {main for each in changed if (main := without_suffix(each.name)) != each.name}
+    databases = {e.name for e in changed if e.name in with_logs and e.comparer is registry.DATABASE}
     groups: dict[_Key, list[Changed]] = defaultdict(list)
     singles: list[Changed] = []
     for each in changed:
@@ -45,7 +45,7 @@ def units_of(changed: Sequence[Changed]) -> list[Changed]:
         return singles
     units, moved = {}, _moved_contents(groups)
     for (comparer, name), parts in groups.items():
-        if _holds_together(comparer, parts, moved):
+        if _is_one_unit(comparer, parts, moved):
             units[comparer, name] = parts
         else:
             singles += parts
@@ -70,7 +70,7 @@ def _unit_of(changed: Changed, deltas: set[str], databases: set[str]) -> _Key | 
         return None
     kind = formats.format_by_name(name)
     if root := next((root for root in deltas if name.startswith(f"{root}/")), None):
-        is_own = kind is formats.PARQUET or name.startswith(f"{root}/{_DELTA_LOG}/")
+        is_own = kind is formats.PARQUET or name.startswith(f"{root}/{DELTA_LOG}/")
         return (registry.DELTA, root) if is_own or _DELETION_VECTOR.fullmatch(name) else None
     if kind not in PART_FORMATS:
         return None
@@ -92,7 +92,7 @@ def _moved_contents(groups: dict[_Key, list[Changed]]) -> set[str]:
     return {digest for digest, key in sides[0].items() if sides[1].get(digest, key) != key}
 
 
-def _holds_together(comparer: Comparer, parts: list[Changed], moved: set[str]) -> bool:
+def _is_one_unit(comparer: Comparer, parts: list[Changed], moved: set[str]) -> bool:
     """A folder that is copied and then deleted reads better as a rename."""
     if comparer is registry.GIT:
         return True
@@ -121,7 +121,7 @@ def _owner(changed: Changed, folders: dict[str, _Key]) -> _Key | None:
 
 
 def _joined(comparer: Comparer, name: str, parts: list[Changed]) -> Changed:
-    """It stands as one file, whose size is that of its changed parts."""
+    """One `Changed` for a whole unit, sized as the sum of its changed parts."""
     first = parts[0]
     path = first.entry.path[: len(first.entry.path) - len(first.name) + len(name)]
     stays = Entry(path, Node(Form.FILE), Node(Form.FILE))

@@ -1,4 +1,4 @@
-"""Follow private columns through Python code, to know what each of its lines can print.
+"""Static taint analysis of Python code: which private columns each of its lines can print.
 
 It goes by syntax and names alone, and runs nothing. So it sees what ordinary code does by accident,
 and no more.
@@ -59,7 +59,7 @@ class _Tracer(ExpressionTracer):
         for statement in body:
             self._statement(statement)
 
-    def _maybe(self, body: Sequence[ast.stmt]) -> None:
+    def _run_branch(self, body: Sequence[ast.stmt]) -> None:
         before = dict(self._scope.flows)
         self.run(body)
         self._scope.flows = merged(before, self._scope.flows)
@@ -67,7 +67,7 @@ class _Tracer(ExpressionTracer):
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Expr(value):
-                self._prints(node, self._flow(value), self._template(value))
+                self._note_print(node, self._flow(value), self._template(value))
             case ast.Assign(targets, value):
                 self._assign(targets, value)
             case ast.AnnAssign(target, _, ast.expr() as value):
@@ -95,8 +95,8 @@ class _Tracer(ExpressionTracer):
             for _ in range(2):  # The second pass sees what the first has set.
                 if not isinstance(node, ast.While):
                     self._bind_items(node.target, node.iter)
-                self._maybe(node.body)
-            self._maybe(node.orelse)
+                self._run_branch(node.body)
+            self._run_branch(node.orelse)
         elif isinstance(node, ast.With | ast.AsyncWith):
             for item in node.items:
                 self._bind(item.optional_vars, self._flow(item.context_expr))
@@ -106,7 +106,7 @@ class _Tracer(ExpressionTracer):
                 if isinstance(part, ast.expr):
                     self._flow(part)
                 else:
-                    self._maybe([part] if isinstance(part, ast.stmt) else _body_of(part))
+                    self._run_branch([part] if isinstance(part, ast.stmt) else _body_of(part))
 
     def _assign(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
         flow = self._flow(value)
@@ -117,14 +117,14 @@ class _Tracer(ExpressionTracer):
             else:
                 self._bind(target, flow)
 
-    def _prints(self, node: ast.stmt | ast.expr, flow: Flow, template: Template = ()) -> None:
+    def _note_print(self, node: ast.stmt | ast.expr, flow: Flow, template: Template = ()) -> None:
         if self._printed is not None:
             self._printed = joined(self._printed, flow)
             return
         for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
             earlier = self.lines.get(line, LineFlow(flow, template))
             self.lines[line] = LineFlow(
-                joined(earlier.flow, flow), _both(earlier.template, template)
+                joined(earlier.flow, flow), _joined_templates(earlier.template, template)
             )
 
     def _template(self, node: ast.expr) -> Template:
@@ -148,7 +148,7 @@ class _Tracer(ExpressionTracer):
         self._printed = PUBLIC
         flow = self._inlined(function, arguments)
         printed, self._printed = self._printed, None
-        self._prints(call, printed)
+        self._note_print(call, printed)
         return flow
 
     def _inlined(self, function: Function, arguments: list[Flow]) -> Flow:
@@ -171,7 +171,7 @@ class _Tracer(ExpressionTracer):
         return joined(flow, given, ROWS) if is_generator else flow
 
 
-def _both(first: Template, second: Template) -> Template:
+def _joined_templates(first: Template, second: Template) -> Template:
     if first[::2] != second[::2]:
         return ()
     pairs = zip(first, second, strict=True)

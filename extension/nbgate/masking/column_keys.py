@@ -30,12 +30,12 @@ def column_keys(column: pa.Array, number: int, codec: str | None = None) -> Keys
     values = _as_text(column)
     if not len(values):
         return np.empty(0, np.uint64)
-    is_odd = _is_odd(values)
-    if not is_odd.any():
+    is_unusual = _has_unusual_characters(values)
+    if not is_unusual.any():
         parts = [values]
     else:  # ASCII is folded many times faster, so the rest is set apart.
-        odd = values.filter(pa.array(is_odd))
-        parts = [values.filter(pa.array(~is_odd)), odd, _respelt_text(odd, codec)]
+        unusual = values.filter(pa.array(is_unusual))
+        parts = [values.filter(pa.array(~is_unusual)), unusual, _respelt_text(unusual, codec)]
     return np.concatenate([_keys(part, number) for part in (*parts, _respelt_numbers(values))])
 
 
@@ -76,12 +76,12 @@ def _joined(values: pa.Array) -> str:
 
 
 def packed(parts: Sequence[Keys]) -> bytes:
-    """Sorted, and each once."""
+    """The keys, sorted and without duplicates."""
     return b"".join(some.tobytes() for some in in_order(parts))
 
 
 def in_order(parts: Sequence[Keys]) -> Iterator[Keys]:
-    """What `packed` gives, a little at a time. Fresh memory costs as much as the sort does."""
+    """The same as `packed`, in chunks. Allocating a full copy costs as much as the sort."""
     every = np.concatenate([np.empty(0, np.uint64), *parts])
     every.sort()
     yield every[:1]
@@ -121,7 +121,7 @@ def _bytes_of(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     return starts, np.frombuffer(data, np.uint8, starts[-1])
 
 
-def _is_odd(values: pa.Array) -> NDArray[np.bool_]:
+def _has_unusual_characters(values: pa.Array) -> NDArray[np.bool_]:
     """Whether each value has a character other than printable ASCII."""
     starts, data = _bytes_of(values)
     found = np.zeros(len(values), bool)

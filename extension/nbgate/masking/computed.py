@@ -1,4 +1,4 @@
-"""Find the words and numbers in a stretch of output that was computed from private values."""
+"""Find the words and numbers in a span of output that was computed from private values."""
 
 import re
 from collections.abc import Collection, Iterator

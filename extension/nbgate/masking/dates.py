@@ -24,7 +24,8 @@ def find(folded: str) -> Iterator[tuple[int, int, date]]:
     for found in _DATE.finditer(folded) if _MAY_HAVE_ONE.search(folded) else ():
         if found["milliseconds"]:  # As pandas writes a date in JSON.
             days, rest = divmod(int(found["milliseconds"]), _DAY_MS)
-            yield from [] if rest else [(*found.span(), _EPOCH + timedelta(days))]
+            if not rest:
+                yield *found.span(), _EPOCH + timedelta(days)
             continue
         year = found["y1"] or found["y2"] or found["y3"] or found["y4"]
         pairs = [(found[f"m{n}"], found[f"d{n}"]) for n in (1, 3, 4)]

@@ -61,8 +61,8 @@ def _strings(node: ast.expr | None) -> list[str] | None:
 
 def _selector(node: ast.Subscript) -> ast.expr:
     """What picks the columns in `df["a"]` and `df.loc[rows, "a"]`."""
-    is_pair = isinstance(node.slice, ast.Tuple) and node.slice.elts
-    return node.slice.elts[-1] if is_pair and isinstance(node.slice, ast.Tuple) else node.slice
+    key = node.slice
+    return key.elts[-1] if isinstance(key, ast.Tuple) and key.elts else key
 
 
 class ExpressionTracer(ABC):
@@ -74,7 +74,7 @@ class ExpressionTracer(ABC):
 
     @abstractmethod
     def _call_own(self, call: ast.expr, function: Function, arguments: list[Flow]) -> Flow:
-        """What a function that the code has defined gives."""
+        """The flow of a call to a function that the code itself has defined."""
 
     def _bind(self, target: ast.expr | None, flow: Flow) -> None:
         match target:
@@ -233,7 +233,7 @@ class ExpressionTracer(ABC):
         if first and name.startswith("read_") and all(map(self._columns.is_public_file, first)):
             return PUBLIC
         if name == "cut" and not any(isinstance(each, ast.Constant) for each in values[1:2]):
-            return PUBLIC  # Bands that the code has chosen, which is as much as a comparison tells.
+            return PUBLIC  # Bins that the code chose reveal no more than a comparison does.
         if name == "DataFrame" and node.args and isinstance(table := node.args[0], ast.Dict):
             for key, value in zip(table.keys, table.values, strict=True):
                 self._name_columns(_strings(key) or (), self._flow(value))

@@ -1,4 +1,4 @@
-"""What a Python value has to do with the private columns."""
+"""The labels of the taint analysis: how a Python value derives from the private columns."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Flow(NamedTuple):
     column: str = ""
     """The private column, from `VALUES` up."""
     key: "Flow | None" = None
-    """That of a frame's index or a dictionary's keys, if that is known."""
+    """The flow of a frame's index or a dictionary's keys, if known."""
 
     @property
     def is_computed(self) -> bool:
@@ -45,7 +45,7 @@ class Flow(NamedTuple):
         return Flow(kind, self.column if kind >= Kind.VALUES else "", self.key)
 
     def computed(self, kind: Kind) -> "Flow":
-        """After an operation on each value."""
+        """The flow after an elementwise operation whose results are of this kind."""
         return self.to(max(self.kind, kind)) if self.kind >= Kind.VALUES else self
 
 
@@ -65,7 +65,7 @@ PUBLIC, TOTAL, ROWS = Flow(Kind.PUBLIC), Flow(Kind.TOTAL), Flow(Kind.ROWS)
 
 
 def joined(*flows: Flow) -> Flow:
-    """That of something that is made from all of these."""
+    """The flow of a value that is made from all of these: the most private one."""
     worst = max(flows, key=lambda flow: flow.kind, default=PUBLIC)
     keys = [flow.key for flow in flows if flow.key]
     return worst._replace(key=joined(*keys).flat if keys else None)

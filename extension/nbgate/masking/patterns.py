@@ -15,25 +15,29 @@ MAX_KEY = 2**14
 KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----")
 
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_+/-").encode()
-_AS_RUNS = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
+_TOKEN_BYTES_TO_X = bytes(
+    ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256)
+)
 _SHORTEST_RUN = b"x" * 12
 # Colours and JSON's escapes end in a letter, which would pass for the start of the token.
-_GLUE = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[mK]|\\[nrt]")
+_ESCAPES = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[mK]|\\[nrt]")
 _CODE = re.compile(r"[\s(){}\[\]<>`;|]|\A[A-Za-z_]+\d*(?:[._][A-Za-z_]+\d*)+\Z")
 _VALUE = rb"(?P<value>[^\s\"'`\\,&;|<>(){}\[\]]{12,}+)(?![(\[{])"
-_IS = rb"(?:\\*[\"']\]?)?(?: ?: ?str)? ?(?:=>?|:=?|>) ?(?:\\*[\"'])?"
+_ASSIGNMENT = rb"(?:\\*[\"']\]?)?(?: ?: ?str)? ?(?:=>?|:=?|>) ?(?:\\*[\"'])?"
 # These are searched in lower case. Each starts with plain letters, which `re` finds fastest.
 _ASSIGNED = [
     re.compile(name + _VALUE)
     for name in (
-        rb"pass(?:word|wd|phrase)(?:" + _IS + rb"|(?<=--password) )",
-        rb"secret" + _IS,
-        rb"credentials?" + _IS,
-        rb"token(?:(?<=[a-z_-]token)" + _IS + rb"|(?<=--token) |(?<=authorization: token) )",
+        rb"pass(?:word|wd|phrase)(?:" + _ASSIGNMENT + rb"|(?<=--password) )",
+        rb"secret" + _ASSIGNMENT,
+        rb"credentials?" + _ASSIGNMENT,
+        rb"token(?:(?<=[a-z_-]token)"
+        + _ASSIGNMENT
+        + rb"|(?<=--token) |(?<=authorization: token) )",
         rb"token(?<=[?&]token)=",
         rb"sig(?:(?<=[?&]sig)|nature(?<=[?&-]signature))=",  # Of a signed link.
-        rb"key" + _IS,
-        rb"auth(?:" + _IS + rb"|orization" + _IS + rb"basic )",
+        rb"key" + _ASSIGNMENT,
+        rb"auth(?:" + _ASSIGNMENT + rb"|orization" + _ASSIGNMENT + rb"basic )",
         rb"bearer ",
         rb":aa(?<=\d{8}:aa)(?=[\w-]{33})",  # A Telegram bot's number and token.
         rb"curl (?:[^\n]{0,200}? )?(?:-u|--user) [\"']?[\w.@-]+:",
@@ -47,7 +51,7 @@ _OTHER_TOKEN = re.compile(
 )
 
 # No character that could start a command, or a mask could hide one from a card.
-_USERINFO = re.compile(r"://([^\s/:@\"'<>`;|]*)(?::([^\s/\"'<>`;|]+))?@(?=[\w\[])")
+_URL_LOGIN = re.compile(r"://([^\s/:@\"'<>`;|]*)(?::([^\s/\"'<>`;|]+))?@(?=[\w\[])")
 _NOT_A_PASSWORD = re.compile(r"\$\(|\A\d+[?#]")
 # In a connection string any value is a password. Elsewhere `PWD` is mostly a folder.
 _PASSWORD_FIELD = re.compile(
@@ -71,9 +75,10 @@ _FLAT_KEY = re.compile(r" ?((?: ?[A-Za-z0-9+/=]{16,}+)+(?: [A-Za-z0-9+/=]+(?= ?-
 
 def find(text: str) -> Iterator[Span]:
     data = text.encode("ascii", "replace")  # It has the same length as `text`.
-    if _SHORTEST_RUN in data.translate(_AS_RUNS):
+    # A quick test for 12 token characters in a row, which most text lacks.
+    if _SHORTEST_RUN in data.translate(_TOKEN_BYTES_TO_X):
         if b"\\" in data or b"\x1b" in data:
-            data = _GLUE.sub(lambda glue: b" " * len(glue[0]), data)
+            data = _ESCAPES.sub(lambda escape: b" " * len(escape[0]), data)
         yield from tokens.find(data)
         yield from _assigned(text, data.lower())
     if "@" in text:
@@ -96,14 +101,16 @@ def _assigned(text: str, lower: bytes) -> Iterator[Span]:
             start = found.start("value")
             value = text[start : found.end("value")].rstrip(".")
             is_path = value.startswith(("~/", "./", "../")) or _FILE_NAME.search(value)
-            if looks_random(value) and not (_CODE.search(value) or is_path or _is_stand_in(value)):
+            if looks_random(value) and not (
+                _CODE.search(value) or is_path or _is_placeholder(value)
+            ):
                 yield Span(start, start + len(value), secret_mask("value"))
 
 
 def _url_passwords(text: str) -> Iterator[Span]:
-    for found in _USERINFO.finditer(text):
+    for found in _URL_LOGIN.finditer(text):
         user, password = found.groups()
-        if password and password != user and not _is_stand_in(password):
+        if password and password != user and not _is_placeholder(password):
             yield Span(*found.span(2), secret_mask("url_password"))
         is_alone = not password or password == "x-oauth-basic"
         # A token can stand in place of the user. After `abfss://` that is a container's name.
@@ -117,7 +124,7 @@ def _password_fields(text: str) -> Iterator[Span]:
     for found in _PASSWORD_FIELD.finditer(text):
         group = "braced" if found["braced"] else "bare"
         value = found[group]
-        if _is_stand_in(value) or _NO_PASSWORD_VALUE.match(value):
+        if _is_placeholder(value) or _NO_PASSWORD_VALUE.match(value):
             continue
         # Braces are ODBC's quotes, but also those of a variable in an f-string.
         is_random = looks_random(value) and not _CODE.search(value.replace(";", ""))
@@ -125,7 +132,7 @@ def _password_fields(text: str) -> Iterator[Span]:
             yield Span(*found.span(group), secret_mask("value"))
 
 
-def _is_stand_in(password: str) -> bool:
+def _is_placeholder(password: str) -> bool:
     return is_placeholder(unquote(password)) or bool(_NOT_A_PASSWORD.search(password))
 
 

@@ -1,4 +1,4 @@
-"""Tell where each stretch of a program's output came from, by the code that printed it."""
+"""Tell where each span of a program's output came from, by the code that printed it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _ALL_BUT_LAST_CELL = re.compile(r".*\S  |.*")
 _ENTRY_VALUE = re.compile(r"(?<=: )(?:np\.\w+\()?[\d.]+(?=[,})])")
 _LONG_LINE = 200
 _UNKNOWN = LineFlow(TOTAL)
-"""It leaves a text to be judged by its values alone."""
+"""For text whose source line is unknown, so that only its values decide."""
 
 
 class Printed(NamedTuple):
@@ -26,8 +26,8 @@ class Printed(NamedTuple):
     is_table: bool = False
 
 
-class Stretch(NamedTuple):
-    """Part of a line of output."""
+class FlowSpan(NamedTuple):
+    """A span of a line of output, and what it has to do with the private columns."""
 
     start: int
     end: int
@@ -41,11 +41,11 @@ class _Line(NamedTuple):
     """Matches the start of the line, where the index is."""
     template: Template = ()
     last_cell: Flow | None = None
-    """Set if that is known better than `values`."""
+    """The flow of the line's last cell, if that is known better than `values`."""
 
 
 class PrintedLines:
-    """The lines of one call's output. They are known by their text, in whatever field it stands."""
+    """The lines of one call's output, looked up by their text in any field of the result."""
 
     def __init__(self, pieces: Iterable[Printed] = ()) -> None:
         self._lines: dict[str, _Line] = {}
@@ -74,8 +74,8 @@ class PrintedLines:
             line = _Line(joined(line.values, line.key, other.values, other.key))
         self._lines[text] = line
 
-    def stretches(self, text: str) -> Iterator[Stretch]:
-        """An earlier stretch wins where two overlap. A line that is not known has none."""
+    def spans(self, text: str) -> Iterator[FlowSpan]:
+        """An earlier span wins where two overlap. A line that is not known has none."""
         line = self._lines.get(text)
         if line is None and len(text) > _LONG_LINE:  # It may have been cut.
             line = next((each for whole, each in self._long if text in whole), None)
@@ -86,23 +86,23 @@ class PrintedLines:
             yield from fields
             edges = [0, *(edge for each in fields for edge in each[:2]), len(text)]
             fixed = zip(edges[::2], edges[1::2], strict=True)
-            yield from (Stretch(start, end, PUBLIC) for start, end in fixed if start < end)
+            yield from (FlowSpan(start, end, PUBLIC) for start, end in fixed if start < end)
             return
         end = found.end() if cells and (found := cells.match(text)) else 0
         if end == len(text):  # A dictionary, or a list of pairs.
-            yield from (Stretch(*each.span(), values) for each in _ENTRY_VALUE.finditer(text))
+            yield from (FlowSpan(*each.span(), values) for each in _ENTRY_VALUE.finditer(text))
             index = joined(index, values)
         if end:
-            yield Stretch(0, end, index)
+            yield FlowSpan(0, end, index)
         if _TOTALS.match(text):
             values = values.to(min(values.kind, Kind.TOTAL))
         last = max(text.rfind("  "), end) if last_cell else len(text)
-        yield Stretch(end, last, values)
+        yield FlowSpan(end, last, values)
         if last_cell:
-            yield Stretch(last, len(text), last_cell)
+            yield FlowSpan(last, len(text), last_cell)
 
 
-def _fields(text: str, template: Template) -> list[Stretch]:
+def _fields(text: str, template: Template) -> list[FlowSpan]:
     """Where each field stands. Empty unless the fixed text fits in just one way."""
     fixed = [part for part in template if isinstance(part, str)]
     flows = [part for part in template if not isinstance(part, str)]
@@ -121,7 +121,7 @@ def _fields(text: str, template: Template) -> list[Stretch]:
         from_right.insert(0, text.rfind(part, low, from_right[0]))
     if -1 in ends or [*ends, high] != from_right:
         return []
-    return list(map(Stretch, starts, from_right, flows))
+    return list(map(FlowSpan, starts, from_right, flows))
 
 
 def _layout(flow: Flow, text: str, is_table: bool) -> _Line:

@@ -11,13 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from nbgate.masking import computed, dates, keys, requests, wrapped_values
+from nbgate.masking import call_hints, computed, dates, keys, wrapped_values
 from nbgate.masking.escapes import unescaped
 from nbgate.masking.flow import Flow, Kind
 from nbgate.masking.spans import Span, private_mask, replaced
 from nbgate.masking.value_index import Column, ValueIndex
 from nbgate.masking.value_parts import PartFinder
-from nbgate.masking.verdicts import LONG_LINE, Origin, OutputJudge, Verdict, named_columns
+from nbgate.masking.verdicts import LONG_LINE, Origin, OutputJudge, SpanVerdict, named_columns
 from nbgate.masking.words import TOKEN, ends_token
 
 DISTINCT_LETTERS = 10
@@ -60,19 +60,19 @@ class ValueMasker:
     def __init__(self, index: ValueIndex, salt: bytes, origin: Origin, *, asking: bool) -> None:
         """With `asking`, the values of `share = "ask"` columns are masked too."""
         self._index, self._salt, self._origin = index, salt, origin
-        self._lines: dict[tuple[str, tuple[Verdict, ...], tuple[Span, ...]], str] = {}
-        self._verdicts: Sequence[Verdict] = ()
-        """Those for the line that is being searched."""
+        self._masked_lines: dict[tuple[str, tuple[SpanVerdict, ...], tuple[Span, ...]], str] = {}
+        self._verdicts: Sequence[SpanVerdict] = ()
+        """The verdicts on the line that is being searched."""
         self._is_in_row = False
         """Whether that line has had a private value so far."""
-        self._requested = named_columns(index, origin.request)
-        self._named = self._requested | named_columns(index, origin.output)
-        self._picks_fields = requests.picks_fields(origin.request)
+        self._columns_in_request = named_columns(index, origin.request)
+        self._columns_named = self._columns_in_request | named_columns(index, origin.output)
+        self._picks_fields = call_hints.picks_fields(origin.request)
         self._columns = {column for column in index.columns if asking or not column.asks}
         self._judge = OutputJudge(index, origin, self._columns)
         names = " ".join((origin.request, *origin.public, *(c.name for c in index.columns)))
-        self._known = set(re.findall(r"[^\W_]+", keys.fold(names)))
-        self._parts = PartFinder(index, self._columns, self._requested, self._known)
+        self._public_words = set(re.findall(r"[^\W_]+", keys.fold(names)))
+        self._parts = PartFinder(index, self._columns, self._columns_in_request, self._public_words)
         self.found: set[Column] = set()
 
     def text(self, text: str) -> str:
@@ -90,9 +90,9 @@ class ValueMasker:
 
     def cell(self, text: str) -> str:
         """For a cell of a column that may be a private one under another name."""
-        return self._line(text, (Verdict(0, len(text), is_private=True),))
+        return self._line(text, (SpanVerdict(0, len(text), is_private=True),))
 
-    def _verdict(self, start: int, end: int) -> Verdict | None:
+    def _verdict(self, start: int, end: int) -> SpanVerdict | None:
         return next((v for v in self._verdicts if v.start <= start and end <= v.end), None)
 
     def _wrapped_spans(self, text: str, lines: Sequence[str]) -> dict[int, list[Span]]:
@@ -111,9 +111,9 @@ class ValueMasker:
         return spans
 
     def _line(
-        self, line: str, verdicts: tuple[Verdict, ...], wrapped: tuple[Span, ...] = ()
+        self, line: str, verdicts: tuple[SpanVerdict, ...], wrapped: tuple[Span, ...] = ()
     ) -> str:
-        if (masked := self._lines.get((line, verdicts, wrapped))) is None:
+        if (masked := self._masked_lines.get((line, verdicts, wrapped))) is None:
             self._verdicts = verdicts
             whole = list(self._spans(line))
             spans = whole + self._part_spans(line, whole)
@@ -122,7 +122,9 @@ class ValueMasker:
             if plain := unescaped(line):
                 text, places = plain
                 self._verdicts = [
-                    Verdict(bisect_left(places, start), bisect_left(places, end), is_private, flow)
+                    SpanVerdict(
+                        bisect_left(places, start), bisect_left(places, end), is_private, flow
+                    )
                     for start, end, is_private, flow in verdicts
                 ]
                 found = list(self._spans(text))
@@ -130,15 +132,17 @@ class ValueMasker:
                 found += self._part_spans(text, found)
                 spans += (Span(places[s.start], places[s.end], s.mask) for s in found)
             if self._origin.may_be_private and "…" in line:
-                spans += self._fragments(line, whole)
+                spans += self._cut_fragments(line, whole)
             spans += wrapped
-            masked = self._lines[line, verdicts, wrapped] = replaced(line, spans) if spans else line
+            masked = self._masked_lines[line, verdicts, wrapped] = (
+                replaced(line, spans) if spans else line
+            )
         return masked
 
     def _spans(self, line: str) -> Iterator[Span]:
         folded, done, self._is_in_row = keys.fold(line), 0, False
         while token := TOKEN.search(folded, done):
-            if span := self._at(line, folded, token):
+            if span := self._value_at(line, folded, token):
                 self._is_in_row = True
                 yield span
             done = max(span.end if span else 0, token.end())
@@ -160,12 +164,14 @@ class ValueMasker:
                     break
 
     def _computed_spans(self, line: str, found: list[Span]) -> list[Span]:
-        """All else that stands where the code printed something computed from private values."""
+        """The words and numbers not yet `found` in spans computed from private values."""
         spans = []
         for verdict in self._verdicts:
             if (flow := verdict.flow) and flow.is_computed:
                 folded = keys.fold(line)
-                for start, end in computed.pieces(folded, *verdict[:2], flow.kind, self._known):
+                for start, end in computed.pieces(
+                    folded, *verdict[:2], flow.kind, self._public_words
+                ):
                     is_found = any(each.start <= start and end <= each.end for each in found)
                     if not is_found and self._verdict(start, end) is verdict:
                         mask = placeholder(self._salt, flow.column, folded[start:end])
@@ -190,7 +196,7 @@ class ValueMasker:
             done = max(done, last)
         return spans
 
-    def _at(self, line: str, folded: str, token: re.Match[str]) -> Span | None:
+    def _value_at(self, line: str, folded: str, token: re.Match[str]) -> Span | None:
         """The longest private value that starts with this token."""
         start = token.start()
         head, slots = self._index.starting(folded[start : start + 2])
@@ -214,25 +220,25 @@ class ValueMasker:
             )
             for each in filter(None, (grouped, None if is_plain else token)):
                 value = keys.plain_number(each["whole"].replace(",", ""), each["fraction"])
-                if span := self._exactly(line, start, each.end(), value):
+                if span := self._exact_span(line, start, each.end(), value):
                     return span
         elif token.end() == start + 1 and token[0].isalpha():
-            return self._exactly(line, start, start + 1, token[0])
+            return self._exact_span(line, start, start + 1, token[0])
         return None
 
-    def _exactly(self, line: str, start: int, end: int, value: str) -> Span | None:
+    def _exact_span(self, line: str, start: int, end: int, value: str) -> Span | None:
         return self._span(line, start, end, value, self._index.tags_of(value))
 
     def _span(self, line: str, start: int, end: int, value: str, tags: list[int]) -> Span | None:
         for tag in tags:
             column = self._index.column(tag)
-            if column in self._columns and self._counts(line, start, end, column, tag):
+            if column in self._columns and self._is_private_here(line, start, end, column, tag):
                 self.found.add(column)
                 return Span(start, end, placeholder(self._salt, column.name, value))
         return None
 
-    def _counts(self, line: str, start: int, end: int, column: Column, tag: int) -> bool:
-        """Whether this stretch, which equals a private value, is to be taken for one."""
+    def _is_private_here(self, line: str, start: int, end: int, column: Column, tag: int) -> bool:
+        """Whether text that equals a private value is one, and not a count or a plain word."""
         text, origin = line[start:end], self._origin
         is_boolean = text.lower() in keys.BOOLEANS
         if is_boolean and (option := _OPTION_BEFORE.search(line, max(start - 200, 0), start)):
@@ -250,29 +256,32 @@ class ValueMasker:
             verdict = self._verdict(start, end)
             if verdict and verdict.is_private is not None:
                 return verdict.is_private
-            if (key := _KEY_BEFORE.search(line[:start][-200:])) and key[
-                1
-            ].lower() in self._judge.public:
+            key = _KEY_BEFORE.search(line[:start][-200:])
+            if key and key[1].lower() in self._judge.public:
                 return False
             is_small_word = text.isalpha() and text.islower() and not tag & keys.IS_LOWER
-            is_shown = self._is_shown(line, column, verdict.flow if verdict else None)
+            is_shown = self._is_likely_data(line, column, verdict.flow if verdict else None)
             return origin.may_be_private and is_shown and (is_boolean or not is_small_word)
         if not text.isalpha() or len(text) >= DISTINCT_LETTERS:
             return True
         # The surname Price is not the column `price`, unless the call works on the surnames.
         is_other_word = text.islower() and not tag & keys.IS_LOWER
-        return origin.may_be_private and (not is_other_word or column in self._requested)
+        return origin.may_be_private and (not is_other_word or column in self._columns_in_request)
 
-    def _is_shown(self, line: str, column: Column, flow: Flow | None) -> bool:
+    def _is_likely_data(self, line: str, column: Column, flow: Flow | None) -> bool:
         """Whether a short value that is in no known column is likely to be from the data."""
-        if column in self._named or self._picks_fields or (flow and flow.kind >= Kind.SUMMARY):
+        if (
+            column in self._columns_named
+            or self._picks_fields
+            or (flow and flow.kind >= Kind.SUMMARY)
+        ):
             return True
         if _SHAPE.fullmatch(line) and not line.isdigit():
             return False
         is_alone = not (flow or self._judge.may_count or _LETTER.search(line))
         return is_alone or self._is_in_row or bool(_ROW.search(line))
 
-    def _fragments(self, line: str, whole: list[Span]) -> Iterator[Span]:
+    def _cut_fragments(self, line: str, whole: list[Span]) -> Iterator[Span]:
         """What may be left of a value where a line or a cell was cut short."""
         for cut in (place for place, character in enumerate(line) if character == "…"):
             start = max((s.end for s in whole if s.start < cut), default=0)

@@ -41,11 +41,11 @@ class SecretFinder:
         return [*self._known(text), *patterns.find(text)]
 
     def find_in_output(self, text: str) -> list[Span]:
-        """Also those that only a tool's output may have masked."""
+        """As `find`, plus quoted passwords, which are safe to mask only in a tool's output."""
         return [*self.find(text), *quoted_secrets.find(text)]
 
     def may_find(self, text: str) -> bool:
-        """A quick test for a record, most of whose lines were in an earlier one."""
+        """A quick test for any secret. It caches clean lines, since records repeat them."""
         if any(self._known(text)) or ("PRIVATE KEY" in text and any(patterns.find(text))):
             return True
         clean = self._clean_lines

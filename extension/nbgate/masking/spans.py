@@ -1,4 +1,4 @@
-"""The stretches of a text that are to be masked, and the masks that replace them."""
+"""The spans of a text that are to be masked, and the masks that replace them."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MASK = re.compile(r"\[(?:secret|private)#[\w.-]{1,80}\]")
-"""No language gives this a meaning, so text that holds it was copied from a masked result."""
+"""Any mask. It is valid in no language, so text that has one comes from a masked result."""
 
 _UNFIT = re.compile(r"[^\w.-]+")
 

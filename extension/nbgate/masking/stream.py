@@ -12,7 +12,7 @@ from nbgate.masking.spans import replaced
 _MAX_HELD = 2**13
 _CONTEXT = 200
 _PROGRESS = re.compile(r"[A-Z]?[a-z]{1,10}[.:]*|[\d./:]{1,9}%?")
-"""What a program leaves on an open line, to be seen at once. If a token follows, that is masked."""
+"""Progress output on an unfinished line, such as `Loading...` or `40%`. It is never held back."""
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
 _WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
@@ -25,10 +25,12 @@ class MaskedStream:
         self._finder = finder
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._context = ""
-        """Text that was passed on, but that tells what the next piece is."""
+        """The end of the text already passed on, such as `password =`, as context for the next."""
         self._held = ""
 
     def add(self, data: bytes, *, is_last: bool = False) -> bytes:
+        if not (data or self._held or self._decoder.getstate()[0]):
+            return b""
         finder, start = self._finder(), len(self._context)
         text = self._context + self._held + self._decoder.decode(data, is_last)
         spans, cut = finder.find_in_output(text), len(text)

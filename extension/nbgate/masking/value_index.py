@@ -60,8 +60,13 @@ class ValueIndex:
         has_booleans = any(map(self.tags_of, keys.BOOLEANS))
         return has_booleans or any(keys.START_SLOT < slot <= _SHORT_NUMBER for slot in slots)
 
+    @cached_property
+    def longest(self) -> int:
+        """The length of the longest value that is indexed whole."""
+        return max((n for segment in self._segments for n in _longest_by_head(segment)), default=0)
+
     def plus(self, columns: tuple[Column, ...], packed: bytes) -> "ValueIndex":
-        """With more sorted keys. `columns` starts with the present ones."""
+        """A copy with more sorted keys. `columns` must start with this index's own."""
         new = memoryview(packed).cast("Q")
         if not packed or any(each.obj == packed for each in self._segments):
             return ValueIndex(columns, self._segments)
@@ -73,7 +78,7 @@ class ValueIndex:
         return ValueIndex(columns, tuple(segments))
 
     def starting(self, start: str) -> tuple[int, tuple[int, ...]]:
-        """For two characters, their part of a key, and the lengths of the values that start so.
+        """The key head of a two-character prefix, and the lengths of the values that have it.
 
         The longest comes first, and `START_SLOT` last.
         """
@@ -100,14 +105,13 @@ class ValueIndex:
         return found
 
     def word_tags(self, word: str) -> list[int]:
-        """Those of the values that have this word, which is in lower case."""
+        """The tags of the values that contain this word, which is in lower case."""
         return self.tags(keys.word_key(keys.word_head(word), len(word.encode(errors="replace"))))
 
     def start_tags(self, start: str, size: int | None = None) -> list[int]:
-        """Those of some values with a longer word that starts so, or with one of `size` bytes."""
+        """A sample of the tags of longer words with this prefix, or of those of `size` bytes."""
         head, least = keys.word_head(start), size or len(start.encode(errors="replace")) + 1
-        is_short = len(head) < keys.WORD_BYTES
-        low = keys.word_key(head + b"\1" * is_short, least)
+        low = keys.word_key(head + b"\1" if len(head) < keys.WORD_BYTES else head, least)
         high = keys.word_key(head.ljust(keys.WORD_BYTES, b"\xff"), size or keys.MAX_LENGTH) + _TAGS
         found = set()
         for segment in self._segments:
@@ -116,6 +120,15 @@ class ValueIndex:
                 if size is None or (key ^ low) >> keys.HASH_SHIFT & keys.MAX_MORE == 0:
                     found.add(key % _TAGS)
         return sorted(found)
+
+
+def _longest_by_head(segment: memoryview) -> Iterator[int]:
+    """Of the keys with one head, the last has the greatest length."""
+    end = bisect_left(segment, keys.WORDS)
+    while end:
+        key = segment[end - 1]
+        yield key >> keys.LENGTH_SHIFT & 0xFF
+        end = bisect_left(segment, key >> keys.HEAD_SHIFT << keys.HEAD_SHIFT, 0, end)
 
 
 def _slots(segment: memoryview, head: int) -> Iterator[int]:

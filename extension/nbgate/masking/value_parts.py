@@ -21,7 +21,7 @@ _CUT_CELL = re.compile(
     r"|[,;\t\"](?P<last>[^,;|\t\"]{4,30}?)\s*\Z"
 )
 _NUMBER_OR_TIME = re.compile(r"-?[\d.]+|\d+[-/.]\d+[-/.]\d+(?:[ t][\d:.]+)?|[\d:]+")
-_JOINTS = (" ", ", ", ". ", "-", ".", "'", "\u2019", "@", "_")
+_WORD_SEPARATORS = (" ", ", ", ". ", "-", ".", "'", "\u2019", "@", "_")
 _SHORTEST_START, _SHORTEST_NUMBER = 3, 5
 FRAME_WORDS = frozenset(
     re.findall(
@@ -50,7 +50,7 @@ class PartFinder:
     """Words in lower case that give nothing away, such as those of the call itself."""
 
     def parts(self, line: str, folded: str, start: int, end: int) -> Iterator[Part]:
-        """Those in `line[start:end]`, which holds no whole value. They may overlap."""
+        """The parts in `line[start:end]`, which holds no whole value. They may overlap."""
         yield from self._cut_cells(folded, start, end)
         pieces = list(_PIECE.finditer(folded, start, end))
         done = 0
@@ -58,9 +58,11 @@ class PartFinder:
             if place < done:
                 continue
             if piece["power"]:
-                tags = self._of_rounded(piece["first"] + piece["rest"], int(piece["power"]) + 1)
-            elif self._may_tell(piece):
-                tags = self._of_word(line, folded, piece)
+                tags = self._tags_of_rounded(
+                    piece["first"] + piece["rest"], int(piece["power"]) + 1
+                )
+            elif self._may_be_private(piece):
+                tags = self._tags_of_word(line, folded, piece)
             else:
                 continue
             column = next((c for c in map(self.index.column, tags) if c in self.columns), None)
@@ -68,15 +70,17 @@ class PartFinder:
                 continue
             # The words next to it count too, however short or ordinary they are.
             first = last = place
-            while first > done and self._joins(pieces[first - 1], pieces[first], column):
+            while first > done and self._is_same_value(pieces[first - 1], pieces[first], column):
                 first -= 1
-            while last + 1 < len(pieces) and self._joins(pieces[last + 1], pieces[last], column):
+            while last + 1 < len(pieces) and self._is_same_value(
+                pieces[last + 1], pieces[last], column
+            ):
                 last += 1
             done = last + 1
             yield pieces[first].start(), pieces[last].end(), column
 
     def _cut_cells(self, folded: str, start: int, end: int) -> Iterator[Part]:
-        """The cells that are the start of a value whose words tell little alone, as a phone's."""
+        """Truncated cells that start a value made of common words, such as a phone number."""
         for cell in _CUT_CELL.finditer(folded, start, end):
             group = "short" if cell["short"] else "last"
             text, words = cell[group], _WORD.findall(cell[group])
@@ -110,22 +114,24 @@ class PartFinder:
             end = word.end()
         return end
 
-    def _may_tell(self, piece: re.Match[str]) -> bool:
+    def _may_be_private(self, piece: re.Match[str]) -> bool:
         return bool(piece["word"]) and piece[0] not in self.known and piece[0] not in FRAME_WORDS
 
-    def _joins(self, piece: re.Match[str], neighbour: re.Match[str], column: Column) -> bool:
+    def _is_same_value(
+        self, piece: re.Match[str], neighbour: re.Match[str], column: Column
+    ) -> bool:
         """Whether `piece` belongs to the same value as its neighbour, which is from `column`."""
         gap = piece.string[
             min(piece.end(), neighbour.end()) : max(piece.start(), neighbour.start())
         ]
-        if not piece["word"] or piece[0] in self.known or gap not in _JOINTS:
+        if not piece["word"] or piece[0] in self.known or gap not in _WORD_SEPARATORS:
             return False
         tags = self.index.word_tags(piece[0])
         if _CUT.match(piece.string, piece.end()) and not piece[0].isdigit():
             tags += self.index.start_tags(piece[0])
         return column in map(self.index.column, tags)
 
-    def _of_word(self, line: str, folded: str, word: re.Match[str]) -> list[int]:
+    def _tags_of_word(self, line: str, folded: str, word: re.Match[str]) -> list[int]:
         text = word[0]
         if text.isdigit() and len(text) < _SHORTEST_NUMBER:
             return []
@@ -159,7 +165,7 @@ class PartFinder:
         words = (word[0] for word in _WORD.finditer(folded, 0, keys.MAX_LENGTH))
         return all(word.isdigit() or self.index.word_tags(word) for word in words)
 
-    def _of_rounded(self, digits: str, length: int) -> list[int]:
+    def _tags_of_rounded(self, digits: str, length: int) -> list[int]:
         """`4.791235e+09` is from a number of 10 digits that starts with 4791235 or 4791234."""
         if length < len(digits):
             digits = digits[:length]

@@ -1,4 +1,4 @@
-"""Judge the stretches of a call's output by their column, and by the code that printed them."""
+"""Judge the spans of a call's output by their column, and by the code that printed them."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nbgate.masking import keys, requests
+from nbgate.masking import call_hints, keys
 from nbgate.masking.flow import Flow, Kind
 from nbgate.masking.printed_lines import PrintedLines
 from nbgate.masking.printed_tables import INDEX, PrintedColumn, printed_columns
@@ -56,13 +56,13 @@ class Origin:
     """Whether a number that is not among `totals` is no count."""
 
 
-class Verdict(NamedTuple):
-    """What its column, or the code that printed it, says of a stretch of a line."""
+class SpanVerdict(NamedTuple):
+    """What its column, or the code that printed it, says of a span of a line."""
 
     start: int
     end: int
     is_private: bool | None
-    """For a short value or a word there. None leaves it to be judged by its line."""
+    """Whether a short value or a word there is private. None leaves that to its line."""
     flow: Flow | None = None
 
 
@@ -74,36 +74,36 @@ class OutputJudge:
         self._index, self._origin, self._columns = index, origin, columns
         private = {keys.fold(column.name) for column in index.columns}
         self.public = origin.public - origin.computed.keys() - private
-        self.may_count = requests.sums_up(origin.request) and not origin.has_all_totals
+        self.may_count = call_hints.sums_up(origin.request) and not origin.has_all_totals
 
-    def verdicts(self, lines: Sequence[str]) -> dict[int, list[Verdict]]:
-        verdicts: dict[int, list[Verdict]] = defaultdict(list)
+    def verdicts(self, lines: Sequence[str]) -> dict[int, list[SpanVerdict]]:
+        verdicts: dict[int, list[SpanVerdict]] = defaultdict(list)
         origin = self._origin
         if not (origin.may_be_private and (origin.may_be_reshaped or self._index.has_short_values)):
             return verdicts
-        # The first verdict on a stretch holds, so they are added from the surest on.
-        unsure: dict[int, list[Verdict]] = defaultdict(list)
+        # The first verdict on a span wins, so they are added in order of certainty.
+        unsure: dict[int, list[SpanVerdict]] = defaultdict(list)
         for place, line in enumerate(lines):
             for label in self._labels(line):
-                verdicts[place].append(Verdict(*label.span(), is_private=False))
+                verdicts[place].append(SpanVerdict(*label.span(), is_private=False))
         for place, line in enumerate(lines if origin.printed else ()):
-            for start, end, flow in origin.printed.stretches(line):
+            for start, end, flow in origin.printed.spans(line):
                 is_public = flow.kind is Kind.PUBLIC
                 among = verdicts if is_public or flow.is_computed else unsure
-                among[place].append(Verdict(start, end, False if is_public else None, flow))
+                among[place].append(SpanVerdict(start, end, False if is_public else None, flow))
         for column in printed_columns(lines):
             made, is_private = self._flow_of(column.header), self._is_private(column, lines)
             for place, start, end in column.cells if made or is_private is not None else ():
                 if made and self._is_of_rows(column.header, made, lines[place]):
-                    verdicts[place].append(Verdict(start, end, None, made))
+                    verdicts[place].append(SpanVerdict(start, end, None, made))
                 elif is_private is not None:
-                    verdicts[place].append(Verdict(start, end, is_private))
+                    verdicts[place].append(SpanVerdict(start, end, is_private))
         for place, more in unsure.items():
             verdicts[place] += more
         return verdicts
 
     def _flow_of(self, header: str) -> Flow | None:
-        """That of all the cells under it, if the index may not have them as they are printed."""
+        """The flow of the cells under a header, if they may differ from the indexed values."""
         if (flow := self._origin.computed.get(header)) and flow.is_computed:
             return flow
         # A frame prints a number rounded, and the code may have rounded it too.
@@ -113,7 +113,7 @@ class OutputJudge:
 
     def _is_of_rows(self, header: str, column: Flow, line: str) -> bool:
         """Whether a table's line has a value in this column, as opposed to a total."""
-        flows = [each.flow for each in self._origin.printed.stretches(line)]
+        flows = [each.flow for each in self._origin.printed.spans(line)]
         if not flows:
             return not self._origin.printed and not self.may_count
         is_index = len(flows) > 1 and flows[0].column == column.column
@@ -123,7 +123,7 @@ class OutputJudge:
         return is_index or flows[-1].kind >= Kind.ROWS or bool(is_value)
 
     def _labels(self, line: str) -> Iterator[re.Match[str]]:
-        """The stretches that describe the data, and are none of it."""
+        """The spans that describe the data but hold none of it, such as a count."""
         is_short = len(line) <= LONG_LINE  # These patterns would be slow on a long line.
         if is_short and ":" in line and (facts := _FACTS.fullmatch(line)):
             yield facts

@@ -12,7 +12,7 @@ from nbgate.masking.words import TOKEN, ends_token
 
 # A line end, also as `repr` and JSON write it or between the items of `textwrap.wrap`'s list, and
 # the next line's indent or comment marker.
-_BREAK = re.compile(r"""(?:(?<! ) *+(?:\r?\n|(?<!\\)\\++n)|['"],\s++['"])[ \t>#]*""")
+_BREAK = re.compile(r"""(?:\n|\\(?<!\\\\)\\*+n|',\s++['"]|",\s++['"])[ \t>#]*""")
 _SHORTEST = 7
 _SHORTEST_WORD_OR_NUMBER = 10
 """The ends of two unrelated lines can make up a shorter value by chance."""
@@ -31,7 +31,7 @@ def find(text: str, index: ValueIndex) -> Iterator[WrappedValue]:
     folded = keys.fold(text)
     edges = [0, *(edge for each in _BREAK.finditer(folded) for edge in each.span()), len(folded)]
     starts = edges[::2]
-    lines = [folded[start:end] for start, end in zip(starts, edges[1::2], strict=True)]
+    lines = [folded[start:end].rstrip() for start, end in zip(starts, edges[1::2], strict=True)]
     # Word wrapping drops a space at each break, except after a hyphen. `fold` drops nothing.
     spaced = [line if line.endswith("-") else f"{line} " for line in lines]
     for parts in (spaced, lines):
@@ -46,7 +46,7 @@ def _crossing(
     unwrapped: str, line_start: int, line_end: int, index: ValueIndex
 ) -> Iterator[tuple[int, str, list[int]]]:
     """The start, text and tags of each value that starts in a line and goes on past its end."""
-    for token in TOKEN.finditer(unwrapped, max(line_start, line_end - keys.MAX_LENGTH), line_end):
+    for token in TOKEN.finditer(unwrapped, max(line_start, line_end - index.longest), line_end):
         start = token.start()
         head, lengths = index.starting(unwrapped[start : start + 2])
         for length in lengths:

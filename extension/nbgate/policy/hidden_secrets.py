@@ -17,7 +17,7 @@ from nbgate.policy.workspace import Workspace
 MAX_FILES = 1_000
 """The most files with secrets whose values are masked."""
 
-# The files in the home folder's hidden folders. The rest of those is caches and logs.
+# The credential files in each hidden folder of the home folder. The rest are caches and logs.
 _INSIDE = {
     ".ssh": ("id_rsa", "id_ecdsa", "id_ed25519"),
     ".aws": ("credentials", "config"),

@@ -143,7 +143,7 @@ def _in_line(line: str, is_only: bool) -> Iterator[tuple[str, str]]:
         # JSON with a comment or a trailing comma, which the file's own program may accept.
         yield from ((key, _unquoted(value)) for key, value in pairs)
     elif pair := _PAIR.fullmatch(line.lstrip("#; ")):
-        yield from ((pair[1], value) for value in _readings(pair[2]))
+        yield from ((pair[1], value) for value in _spellings(pair[2]))
     elif found := _NETRC.search(line) or _PGPASS.fullmatch(line):
         yield "password", found[1]
     elif is_only or not (" " in line or line.startswith(("#", ";", "[")) or line.endswith(":")):
@@ -151,13 +151,13 @@ def _in_line(line: str, is_only: bool) -> Iterator[tuple[str, str]]:
         yield _BARE, line
 
 
-def _readings(text: str) -> list[str]:
+def _spellings(text: str) -> list[str]:
     """A value as it is written, and with its escapes undone, since only some formats have them."""
     if not (quoted := _QUOTED.match(text)):
         return [text.split(" #")[0].strip()]
     written = quoted[0][1:-1]
-    meant = _unquoted(quoted[0]) if text[0] == '"' else written.replace("''", "'")
-    return list(dict.fromkeys((written, meant)))
+    unescaped = _unquoted(quoted[0]) if text[0] == '"' else written.replace("''", "'")
+    return list(dict.fromkeys((written, unescaped)))
 
 
 def _unquoted(text: str) -> str:

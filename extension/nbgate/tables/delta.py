@@ -9,8 +9,6 @@ from urllib.parse import unquote
 
 from nbgate.tables.errors import Unreadable
 
-LOG = "_delta_log"
-
 _COMMIT = re.compile(r"(\d{20})\.json")
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(\.\d{10}\.\d{10})?\.parquet")
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 HEAD_BYTES = 512
+DELTA_LOG = "_delta_log"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
@@ -33,6 +34,10 @@ SQLITE = Format("SQLite", (".db", ".sqlite", ".sqlite3", ".db3"), rb"SQLite form
 DUCKDB = Format("DuckDB", (".duckdb", ".ddb"), rb".{8}DUCK..\0\0")
 ARRAYS = Format("NumPy", (".npy", ".npz"), rb"\x93NUMPY")
 FORMATS = (CSV, RECORDS, PARQUET, ARROW, WORKBOOK, SQLITE, DUCKDB, ARRAYS)
+
+# These hold no tables, so they are not among `FORMATS`.
+NOTEBOOK = Format("notebook", (".ipynb",))
+IMAGE = Format("image", (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"))
 
 _ZIP, _OLE = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PART = re.compile(rb"xl/|opendocument\.spreadsheet|docProps/|\[Content_Types\]")

@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _EVIDENCE_ROWS = 100
 _YEARS = range(1800, 2200)
 _PLAIN_COMMENT = re.compile(r"#(\s|#|$)")
-# A date, a colour, a mail address and a URL: none of them names a column of its like.
+# A date, a colour, a mail address and a URL. Above similar cells, these are data, not names.
 _VALUES = [
     re.compile(pattern)
     for pattern in (
@@ -23,7 +23,7 @@ _VALUES = [
         r"https?://\S+",
     )
 ]
-# A name lacks one of these where all the cells below it have it.
+# A cell that lacks one of these, while all the cells below have it, is likely a column name.
 _TRAITS = [re.compile(pattern) for pattern in (r"\d", r"^[A-Z]", "@")]
 _USUAL_NAME = re.compile(
     r"(.*[ _])?(id|name|date|type|code|status|category|city|country|e-?mail|description)", re.I
@@ -70,7 +70,7 @@ def _has_hash(cells: Row) -> bool:
 
 
 def _is_comment(cells: Row, width: int) -> bool:
-    """A row such as `#ff0000,red`, which is as wide as the table, is none."""
+    """A row such as `#ff0000,red`, which is as wide as the table, is no comment."""
     fits = len(cells) == width and filled(cells) >= min(width, 2)
     return _has_hash(cells) and (bool(_PLAIN_COMMENT.match(cells[0])) or not fits)
 
@@ -87,14 +87,14 @@ def _is_title(above: Sequence[Row], header: Row, body: Sequence[Row]) -> bool:
     if recurs or any(filled(cells) > 1 for cells in above):
         return False
     # A word or two can be a header that names too few columns, unless the next row is plainly one.
-    return len(" ".join(above[0]).split()) > 2 or _names_words(header, body)
+    return len(" ".join(above[0]).split()) > 2 or _names_text_columns(header, body)
 
 
 def _column(body: Sequence[Row], place: int) -> list[str]:
     return [row[place].strip() for row in body if place < len(row) and row[place].strip()]
 
 
-def _names_words(header: Row, body: Sequence[Row]) -> bool:
+def _names_text_columns(header: Row, body: Sequence[Row]) -> bool:
     """Whether it has a usual name for a column, or a cell unlike all those below it."""
     for place, name in enumerate(map(str.strip, header)):
         cells = _column(body, place)
@@ -109,7 +109,7 @@ def _has_value_like_those_below(cells: Row, body: Sequence[Row]) -> bool:
         for pattern in (each for each in _VALUES if each.fullmatch(cell.strip())):
             below = _column(body, place)
             if sum(bool(pattern.fullmatch(each)) for each in below) * 2 >= len(below) > 0:
-                return not _names_words(cells, body)
+                return not _names_text_columns(cells, body)
     return False
 
 
@@ -138,8 +138,8 @@ def is_data(cells: Row, body: Sequence[Row]) -> bool:
         return True
     values = list(map(int, numbers))
     steps = {second - first for first, second in pairwise(values)}
-    counts = steps <= {1} and values[0] <= 1 and len(values) > 2 * values[0]
-    if counts and len(values) == 1 and len(cells) > 2:
-        counts = False
+    numbers_the_columns = steps <= {1} and values[0] <= 1 and len(values) > 2 * values[0]
+    if numbers_the_columns and len(values) == 1 and len(cells) > 2:
+        numbers_the_columns = False
     in_order = all(step > 0 for step in steps) or all(step < 0 for step in steps)
-    return not (counts or (in_order and all(value in _YEARS for value in values)))
+    return not (numbers_the_columns or (in_order and all(value in _YEARS for value in values)))

@@ -19,7 +19,7 @@ class Table:
     types: list[str] = field(default_factory=list)
     """The types that the file declares, if it does."""
     schema: pa.Schema | None = None
-    """That of its batches, where it is known before they are read."""
+    """The schema of its batches, if it is known before they are read."""
     delimiter: str | None = None
     """Set if every value is text that may spell a number. It hints at the decimal mark."""
     key: list[str] = field(default_factory=list)

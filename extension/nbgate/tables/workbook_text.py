@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbgate.tables.errors import Unreadable
-
-_TASKS = 3
+from nbgate.tables.worker_io import read_tasks
 
 
 def main() -> None:
-    with open(_TASKS, "rb") as file:
-        (task,) = json.load(file)
+    (task,) = read_tasks()
     print(json.dumps(_attempt(task)), flush=True)
     os._exit(0)
 

@@ -36,5 +36,5 @@ class CallerResources:
         with self._lock:
             keys = [key for key in self._kept if caller_id in (None, key[0])]
             leaving = [self._kept.pop(key) for key in keys]
-        for resident in leaving:
-            resident.close()
+        for resource in leaving:
+            resource.close()

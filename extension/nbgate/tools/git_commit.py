@@ -72,7 +72,7 @@ class _CommitPlan(Plan):
     def __init__(self, arguments: CommitArguments, plan_context: PlanContext) -> None:
         self._plan_context, self._message = plan_context, arguments.message
         self._reads = [_entry(plan_context, path) for path in arguments.paths or ()]
-        self._seen: PreparedCommit | None = None
+        self._previewed: PreparedCommit | None = None
         self._selection: Selection | None = None
         # With these words, a rule on `git commit` holds for this tool as it does for a shell.
         action = Action(
@@ -80,8 +80,8 @@ class _CommitPlan(Plan):
         )
         self.actions = (action, *self._reads)
         self.summary = "Make a git commit"
-        self._idle = self._finds_nothing()
-        if self._idle:
+        self._empty_selection = self._selection_if_empty()
+        if self._empty_selection:
             self.actions = (action.model_copy(update={"risk": Risk.L0}), *self._reads)
             self.summary = "Nothing to commit"
 
@@ -92,7 +92,7 @@ class _CommitPlan(Plan):
             return (error.message,)
 
     def preview(self) -> Preview:
-        if self._idle:
+        if self._empty_selection:
             return Preview()
         with self._git(Cancellation(), writable=False) as (git, scratch):
             # What planning found a moment ago will do, since the run looks again.
@@ -104,7 +104,7 @@ class _CommitPlan(Plan):
             alternates = scratch / "objects" / "info" / "alternates"
             alternates.write_bytes(os.fsencode(selection.common / "objects"))
             git.set(GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
-            self._seen = made = prepare(git, selection, scratch)
+            self._previewed = made = prepare(git, selection, scratch)
         what = f"On {made.branch}: {made.stat or 'no change'}. {', '.join(made.files)}"
         return Preview(made.diff, basis=made.basis, notes=(what, *_notes(selection)))
 
@@ -122,21 +122,21 @@ class _CommitPlan(Plan):
         return None if messages else False
 
     def run(self, context: Context) -> Outcome:
-        if self._idle:
-            return _nothing(self._idle)
+        if self._empty_selection:
+            return _nothing(self._empty_selection)
         with self._git(context.cancellation, writable=True) as (git, scratch):
             selection = self._select(git)
             self._note_reads(context)
             commit.check_ready(git, selection)
-            made = prepare(git, selection, scratch, self._seen)
-            if self._seen and self._seen.basis != made.basis:
+            made = prepare(git, selection, scratch, self._previewed)
+            if self._previewed and self._previewed.basis != made.basis:
                 raise Stale
             if not made.stat:
                 return _nothing(selection)
             commit.commit(git, selection, self._message)
             # With the commit made, the index must follow it even if the call is cancelled.
             git = Git(self._plan_context, git.confinement, Cancellation())
-            notes = [*filter(None, [commit.catch_up(git, selection)]), *_notes(selection)]
+            notes = [*filter(None, [commit.update_real_index(git, selection)]), *_notes(selection)]
             tree, name = commit.last_commit(git)
             if not made.basis.endswith(tree):
                 notes.append("A hook changed what was committed. See `git show`.")
@@ -156,7 +156,7 @@ class _CommitPlan(Plan):
             else:
                 context.reads.file(path)
 
-    def _finds_nothing(self) -> Selection | None:
+    def _selection_if_empty(self) -> Selection | None:
         """Look in a read-only sandbox, so that nobody is asked about a commit of nothing."""
         plan_context = self._plan_context
         verdict = plan_context.policy.judge(plan_context.call, plan_context.spec, self.actions)

@@ -58,7 +58,7 @@ class DiffFinding:
         changes: Sequence[tuple[str, str, str]],
         table: str = "",
     ) -> None:
-        """Show what is no cell of a table, such as a definition: each label, old text and new."""
+        """Add a sample of changes to things other than cells. Each is (label, old, new)."""
         if changes:
             shown = changes[:_MAX_CONTRASTED]
             rows = [{"cells": (label, now), "was": (None, was)} for label, was, now in shown]

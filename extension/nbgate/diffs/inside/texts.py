@@ -10,7 +10,7 @@ from nbgate.texts.splice import TextFile
 MAX_TEXT_BYTES = 64_000_000
 """Of both versions together."""
 
-_GUTTED_LINES = 10
+_MANY_LINES = 10
 
 
 def compare_texts(
@@ -34,9 +34,9 @@ def compare_texts(
         found.say(f"Emptied: {many(removed, 'line')} removed", loss=True)
     elif removed or added:
         counts = {"removed": removed, "added": added}
-        is_gutted = removed - added >= _GUTTED_LINES and 2 * len(new.text) < len(old.text)
+        lost_most = removed - added >= _MANY_LINES and 2 * len(new.text) < len(old.text)
         text = ", ".join(f"{many(n, 'line')} {how}" for how, n in counts.items() if n)
-        found.say(text, loss=is_gutted)
+        found.say(text, loss=lost_most)
     # Plain ASCII fits any code page.
     if old.encoding != new.encoding and not (old.content.isascii() and not new.encoding.bom):
         found.say(f"Encoding: {old.encoding.label} → {new.encoding.label}")

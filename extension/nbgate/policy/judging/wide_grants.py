@@ -34,7 +34,7 @@ def offers(asking: Sequence[Action], workspace: Workspace) -> tuple[Permit, ...]
 
 
 def covers(permit: Permit, action: Action, workspace: Workspace) -> bool:
-    """For a permit of either kind."""
+    """Whether a folder permit or a lossless permit covers an action."""
     if not _is_eligible(action, workspace) or is_in_git(action):
         return False
     if permit.reach is Reach.LOSSLESS:

@@ -220,7 +220,7 @@ class CsvFile:
             )
 
     def _rows(self, quoting: Any) -> Iterator[tuple[int, bool, list[str]]]:
-        """From the header on, each with its line, and whether it spans lines. A blank is none."""
+        """Each non-blank row from the header on: its line, whether it spans lines, its cells."""
         layout = self.layout
         skip = end = len(layout.title)
         with open(self.path, "rb") as file:
@@ -246,7 +246,7 @@ class CsvFile:
 
 
 def _compacted(blocks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Copies of a few at a time. The reader leaves holes in memory as large as what it gives."""
+    """Copy the batches a few at a time, since Arrow's reader allocates twice what they need."""
     while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
         yield from pa.Table.from_batches(some).combine_chunks().to_batches()
 

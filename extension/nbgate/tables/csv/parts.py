@@ -71,7 +71,7 @@ def _one_scan(parts: Sequence[CsvPart], names: Sequence[str], nulls: Sequence[st
 
 
 def _union(queries: Sequence[str]) -> str:
-    """By halves, since DuckDB limits the depth of a query."""
+    """A balanced tree of UNION ALL, since DuckDB limits the depth of a query."""
     if len(queries) == 1:
         return queries[0]
     half = len(queries) // 2

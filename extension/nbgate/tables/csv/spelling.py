@@ -107,9 +107,14 @@ def is_gap(text: str) -> str:
     return f"regexp_full_match({text}, {literal(_GAPS)})"
 
 
+def _trimmed(column: str) -> str:
+    """SQL for a cell without surrounding spaces, and with an ASCII minus sign."""
+    return f"replace(trim({column}), '\u2212', '-')"
+
+
 def value_of(column: str) -> str:
     """SQL for a cell without spaces around it, or NULL if it stands for a missing value."""
-    text = f"replace(trim({column}), '\u2212', '-')"
+    text = _trimmed(column)
     return f"(CASE WHEN NOT {is_gap(text)} THEN {text} END)"
 
 
@@ -149,7 +154,7 @@ def shape_of(column: str) -> str:
         )
 
     # Most cells have nothing to trim, and trimming costs more than matching.
-    tidy = f"replace(trim({column}), '\u2212', '-')"
+    tidy = _trimmed(column)
     return (
         f"CASE WHEN {column} IS NULL THEN 0 {cases(column, list(_PATTERNS)[:7])} {casts(column)} "
         f"WHEN {is_gap(tidy)} THEN {Shape.GAP.value} {cases(tidy, _PATTERNS)} "

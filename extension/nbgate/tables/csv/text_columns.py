@@ -7,6 +7,7 @@ from nbgate.tables.quoting import literal, quoted
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NUMERIC_DATE = r"(\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?)([ T]\d\d?:\d\d.*)?"
+_ALL_DATES = f"bool_and(regexp_full_match({value_of('v')}, {literal(_NUMERIC_DATE)}))"
 _FOUR_DIGIT_YEAR = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})( .*)?"
 # Nobody writes the month first between points.
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d")
@@ -32,8 +33,7 @@ def dates(
     connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str]
 ) -> dict[str, tuple[str, str]]:
     """SQL and a remark for each column of dates like 31/01/2024. In any doubt, it stays text."""
-    test = f"bool_and(regexp_full_match({value_of('v')}, {literal(_NUMERIC_DATE)}))"
-    found = _each(connection, f"FROM ({rows}) LIMIT {SAMPLE_ROWS}", columns, [test])
+    found = _aggregate_each(connection, f"FROM ({rows}) LIMIT {SAMPLE_ROWS}", columns, [_ALL_DATES])
     return {c: _as_date(connection, rows, c) for c, (is_date,) in found.items() if is_date}
 
 
@@ -67,19 +67,19 @@ def oddities(
         f"THEN min({value}[:40]) FILTER (try_cast({value} AS DOUBLE) IS NULL) END"
     )
     sample = f"FROM ({rows}) LIMIT {SAMPLE_ROWS}"
-    said = []
-    found = _each(connection, sample, columns, [stray, *_ODDITIES.values()])
+    remarks = []
+    found = _aggregate_each(connection, sample, columns, [stray, *_ODDITIES.values()])
     for column, (word, *holds) in found.items():
         if word:
             why = f"as text, since {word!r} is not a number (TRY_CAST skips such values)"
-            said.append((column, why))
-        said += [(column, remark) for remark, hold in zip(_ODDITIES, holds, strict=True) if hold]
+            remarks.append((column, why))
+        remarks += [(column, remark) for remark, hold in zip(_ODDITIES, holds, strict=True) if hold]
     if has_gaps:
         # Among words, NA can be Namibia.
-        found = _each(connection, rows, columns, ["bool_or(v = 'NA')"])
+        found = _aggregate_each(connection, rows, columns, ["bool_or(v = 'NA')"])
         remark = "with NA as text, not as NULL (`nullstr`)"
-        said += [(column, remark) for column, (has_na,) in found.items() if has_na]
-    return said
+        remarks += [(column, remark) for column, (has_na,) in found.items() if has_na]
+    return remarks
 
 
 def about_strings(
@@ -88,21 +88,20 @@ def about_strings(
     """Like `oddities`, for columns that a sheet or JSON declares to be text, and that stay so."""
     columns = {quoted(name): name for name in names}
     sample = f"FROM ({rows}) LIMIT {SAMPLE_ROWS}"
-    test = f"bool_and(regexp_full_match({value_of('v')}, {literal(_NUMERIC_DATE)}))"
-    dated = _each(connection, sample, list(columns), [test])
-    said, words = [], []
+    dated = _aggregate_each(connection, sample, list(columns), [_ALL_DATES])
+    remarks, words = [], []
     for column, shape in zip(columns, shapes_in(connection, sample, list(columns)), strict=True):
         if shape & ~Shape.GAP and shape in NUMBERS:
-            said.append((column, "as text, as stored, which does not sort by number"))
+            remarks.append((column, "as text, as stored, which does not sort by number"))
         elif dated.get(column) == [True]:
-            said.append((column, "as text, as stored, though it holds dates (`strptime`)"))
+            remarks.append((column, "as text, as stored, though it holds dates (`strptime`)"))
         else:
             words.append(column)
-    said += oddities(connection, rows, words, has_gaps=False)
-    return [(columns[column], remark) for column, remark in said]
+    remarks += oddities(connection, rows, words, has_gaps=False)
+    return [(columns[column], remark) for column, remark in remarks]
 
 
-def _each(
+def _aggregate_each(
     connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str], aggregates: list[str]
 ) -> dict[str, list[object]]:
     """The aggregates over `v`, for each column."""

@@ -54,12 +54,12 @@ def typed_query(
     try:
         return _typed_query(connection, parts, typing)
     except duckdb.InvalidInputException:
-        if not sum(_mend(connection, part) for part in parts):
+        if not sum(_normalize_if_needed(connection, part) for part in parts):
             raise
         return _typed_query(connection, parts, typing)
 
 
-def _mend(connection: duckdb.DuckDBPyConnection, part: CsvPart) -> bool:
+def _normalize_if_needed(connection: duckdb.DuckDBPyConnection, part: CsvPart) -> bool:
     """Make it regular if DuckDB cannot split it. Returns whether that was done."""
     try:
         connection.execute(f"SELECT count(COLUMNS(*)) FROM ({part.file.query})").fetchall()
@@ -86,9 +86,11 @@ def _typed_query(
     kinds = declared.declared_types(typing, names)
     dated = declared.formatted(connection, rows, [c for c in names if c not in kinds], typing)
     free = {c: shape for c, shape in shapes.items() if c not in kinds and c not in dated}
-    selected, said = _inferred(connection, rows, free, padded, mark, delimiter)
-    remarks = _about_parts(parts) + ["empty rows left out"] * has_empty
-    remarks += about_columns((names[column], remark) for column, remark in said)
+    selected, column_remarks = _inferred(connection, rows, free, padded, mark, delimiter)
+    remarks = _about_parts(parts)
+    if has_empty:
+        remarks.append("empty rows left out")
+    remarks += about_columns((names[column], remark) for column, remark in column_remarks)
     if is_large and free:
         remarks.append(f"types from its first {CHECKED_ROWS:,} rows (`types`)")
         selected = {c: _guarded(c, names[c], selected[c], shapes[c]) for c in selected}
@@ -101,9 +103,8 @@ def _typed_query(
     tests = ["NOT is_empty"] if has_empty or is_large else []
     if typing.skips_errors and conversions:
         fails = " OR ".join(each.fails for each in conversions)
-        if count := connection.execute(f"SELECT count(*) FROM ({cells}) WHERE {fails}").fetchall()[
-            0
-        ][0]:
+        [(count,)] = connection.execute(f"SELECT count(*) FROM ({cells}) WHERE {fails}").fetchall()
+        if count:
             remarks.append(f"rows with a value that does not fit its type left out: {count:,}")
             tests.append(f"NOT ({fails})")
     columns = ", ".join(f"{selected.get(c, c)} AS {quoted(name)}" for c, name in names.items())
@@ -131,9 +132,11 @@ def _inferred(
         readings[column] = _Reading(expression, remark)
         words.remove(column)
     has_gaps = any(_GAPS in reading.remark for reading in readings.values())
-    said = [(column, reading.remark) for column, reading in readings.items() if reading.remark]
-    said += text_columns.oddities(connection, rows, words, has_gaps=has_gaps)
-    return {column: reading.expression for column, reading in readings.items()}, said
+    column_remarks = [
+        (column, reading.remark) for column, reading in readings.items() if reading.remark
+    ]
+    column_remarks += text_columns.oddities(connection, rows, words, has_gaps=has_gaps)
+    return {column: reading.expression for column, reading in readings.items()}, column_remarks
 
 
 def _shapes(
@@ -207,7 +210,7 @@ def _reading(
     if values in INTEGERS:
         return _Reading(f"coalesce(try_cast({column} AS BIGINT), {value}::BIGINT)", gaps)
     if shape & (Shape.LONG | Shape.WIDE):
-        return _exactly(connection, rows, column)
+        return _exact_reading(connection, rows, column)
     how = {
         Notation.COMMA: "with a decimal comma",
         Notation.GROUPED: "without separators of thousands",
@@ -233,7 +236,7 @@ def _why_text(shape: Shape) -> str:
     return "as text, since its values are of several kinds"
 
 
-def _exactly(connection: duckdb.DuckDBPyConnection, rows: str, column: str) -> _Reading:
+def _exact_reading(connection: duckdb.DuckDBPyConnection, rows: str, column: str) -> _Reading:
     """For numbers with more digits than a DOUBLE keeps."""
     value = value_of(column)
     query = f"SELECT {DIGITS} FROM (SELECT {value} AS v FROM ({rows}))"
@@ -285,5 +288,5 @@ def _about_file(file: CsvFile) -> list[str]:
         and given.header is None,
         "without the space after each delimiter": layout.spaced,
     }
-    said = [remark for remark, holds in remarks.items() if holds]
-    return [*said, *about_last_row(last.decode("latin-1")), *file.notes]
+    column_remarks = [remark for remark, holds in remarks.items() if holds]
+    return [*column_remarks, *about_last_row(last.decode("latin-1")), *file.notes]

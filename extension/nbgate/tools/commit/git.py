@@ -15,7 +15,7 @@ from nbgate.tools.programs.collect import Collected, collect
 from nbgate.tools.programs.environment import find_program
 
 _MAX_OUTPUT = 256 * 2**20
-_MAX_SAID = 6_000
+_MAX_QUOTED_OUTPUT = 6_000
 _SETTINGS = (
     # Work that git leaves running would be killed halfway.
     *("gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false"),
@@ -43,7 +43,7 @@ class Git:
         """What a command prints. Raises if it fails."""
         ended = self.attempt(*words, given=given)
         if ended.exit_code or ended.cut:
-            raise ToolError(f"git {words[0]} failed, so nothing was committed.\n{said(ended)}")
+            raise ToolError(f"git {words[0]} failed, so nothing was committed.\n{output_of(ended)}")
         return os.fsdecode(ended.stdout).removesuffix("\n")
 
     def names(self, *words: str) -> list[str]:
@@ -73,11 +73,11 @@ class Git:
         return ended
 
 
-def said(ended: Collected) -> str:
+def output_of(ended: Collected) -> str:
     output = ended.stdout.decode(errors="replace") + ended.stderr
-    return shortened(plain(output).strip(), _MAX_SAID)
+    return shortened(plain(output).strip(), _MAX_QUOTED_OUTPUT)
 
 
-def listed(names: Iterable[str]) -> bytes:
+def nul_separated(names: Iterable[str]) -> bytes:
     """As input for a command that is given `-z`."""
     return b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nbgate.core.errors import ToolError
 from nbgate.texts.diff import CUT, MAX_CHARACTERS, MAX_LINES
-from nbgate.tools.commit.git import Git, listed
+from nbgate.tools.commit.git import Git, nul_separated
 from nbgate.tools.commit.messages import file_lines, recordable
 from nbgate.tools.commit.selection import Selection
 from nbgate.tools.formatting import short
@@ -41,9 +41,9 @@ def prepare(
     git.text("read-tree", "--reset", base)
     _check_filters(git, selection)
     update = ("update-index", "-z", "--add", "--remove", "--replace")
-    git.text(*update, "--stdin", given=listed(selection.taken))
+    git.text(*update, "--stdin", given=nul_separated(selection.taken))
     if selection.dropped:
-        git.text(*update, "--force-remove", "--stdin", given=listed(selection.dropped))
+        git.text(*update, "--force-remove", "--stdin", given=nul_separated(selection.dropped))
     branch = git.text("branch", "--show-current") or "a detached HEAD"
     tree = git.text("write-tree")
     basis = f"{branch} {base} {tree}"
@@ -65,7 +65,7 @@ def _diff(git: Git, compare: tuple[str, ...]) -> str:
 
 def _check_filters(git: Git, selection: Selection) -> None:
     """With no filter set up, git would commit the large file itself, and say nothing."""
-    given = listed(selection.taken)
+    given = nul_separated(selection.taken)
     found = git.text("check-attr", "-z", "--stdin", "filter", given=given).split("\0")
     large = [name for name, kind in zip(found[::3], found[2::3], strict=False) if kind == "lfs"]
     if large and git.attempt("config", "--get-regexp", r"^filter\.lfs\.").exit_code:

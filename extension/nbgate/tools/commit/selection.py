@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nbgate.core.errors import ToolError
-from nbgate.tools.commit.git import Git, said
+from nbgate.tools.commit.git import Git, output_of
 from nbgate.tools.formatting import short
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
@@ -59,7 +59,8 @@ def _folders(git: Git) -> tuple[Path, Path, Path]:
     if found.exit_code or len(lines) != 3:
         raise ToolError(
             "The current folder is in no git repository that the sandbox can use, so nothing was "
-            f"committed. The user can make one with `git init` in the workspace.\n{said(found)}"
+            "committed. The user can make one with `git init` in the workspace.\n"
+            + output_of(found)
         )
     top, own, common = ((git.confinement.cwd / line).resolve() for line in lines)
     return top, own, common

@@ -5,7 +5,7 @@ from itertools import islice
 
 from pydantic import Field
 
-from nbgate.core.enums import Decision, Effect, Risk
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.core.reads import ReadKind
 from nbgate.core.tool import ExportForm, ToolTraits
@@ -19,10 +19,9 @@ from nbgate.tools.base import (
     PathText,
     Plan,
     PlanContext,
-    Preview,
 )
 from nbgate.tools.files import notebooks
-from nbgate.tools.files.rewrite import MAX_BYTES, Current, Proposal, RewritePlan
+from nbgate.tools.files.rewrite import MAX_BYTES, Current, EditPlan, Proposal
 from nbgate.tools.files.target import Target
 from nbgate.tools.files.text_match import Haystack
 from nbgate.tools.formatting import counted, size_of
@@ -55,33 +54,19 @@ class EditFile(Builtin[EditFileArguments]):
     model = EditFileArguments
 
     def plan_with(self, arguments: EditFileArguments, plan_context: PlanContext) -> Plan:
-        return _EditPlan(
+        return _ReplacePlan(
             Target(plan_context, arguments.path, plan_context.policy.writing), arguments
         )
 
 
-class _EditPlan(RewritePlan):
+class _ReplacePlan(EditPlan):
     def __init__(self, target: Target, arguments: EditFileArguments) -> None:
         super().__init__(target)
         self.actions = (target.plan_context.policy.reading(arguments.path), *self.write_actions())
         self.summary = f"Edit {target.title}"
         self._arguments = arguments
-        self._failure: ToolError | None = None
-
-    def preview(self) -> Preview:
-        self._failure = None
-        try:
-            return super().preview()
-        except ToolError as error:
-            if self.read_verdict().decision is Decision.ALLOW:
-                raise
-            # Whether `old` matches tells what the file holds, so the read must be approved first.
-            self._failure = error
-            return Preview(diff=f"\\ This will fail, and the model will be told: {error}\n")
 
     def run(self, context: Context) -> Outcome:
-        if self._failure:
-            raise self._failure
         context.reads.file(self.target.written, ReadKind.EDITED)
         return super().run(context)
 
@@ -100,7 +85,7 @@ class _EditPlan(RewritePlan):
             cause = f"{name} is not valid {before.encoding.name}, so an edit could damage it."
             raise _unchanged(f"{cause} Use write_file to replace all of it.") from None
         count = counted(len(starts), "occurrence")
-        report = f"Replaced {count} in {name}, at {_places(haystack, starts)}."
+        report = f"Replaced {count} in {name}, at {_line_numbers(haystack, starts)}."
         return notebooks.checked(self.target, before.content, Proposal(after.content, report))
 
     def _decoded(self, current: Current | None) -> TextFile:
@@ -126,8 +111,8 @@ class _EditPlan(RewritePlan):
         if len(starts) > 1 and not every:
             count = max(len(starts), haystack.text.count(self._arguments.old))
             raise _unchanged(
-                f"`old` occurs {count:,} times in {name}, at {_places(haystack, starts)}. Add "
-                "text from around it to single one out, or set all=true."
+                f"`old` occurs {count:,} times in {name}, at {_line_numbers(haystack, starts)}. "
+                "Add text from around it to single one out, or set all=true."
             )
         return starts
 
@@ -148,7 +133,7 @@ def _unchanged(message: str) -> ToolError:
     return ToolError(f"{message} Nothing was changed.")
 
 
-def _places(haystack: Haystack, starts: list[int]) -> str:
+def _line_numbers(haystack: Haystack, starts: list[int]) -> str:
     lines = list(dict.fromkeys(str(haystack.line_of(start)) for start in starts[:_MAX_PLACES]))
     more = " and further on" if len(starts) > _MAX_PLACES else ""
     return f"line{'s' if len(lines) > 1 else ''} {', '.join(lines)}{more}"

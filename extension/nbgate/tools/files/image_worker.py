@@ -4,15 +4,12 @@ import json
 import os
 from typing import Any
 
-from nbgate.tools.python.inside.pictures import scaled
-
-_TASKS = 3
-_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+from nbgate.tables.worker_io import read_tasks
+from nbgate.tools.python.inside.pictures import FILE_FORMATS, scaled
 
 
 def main() -> None:
-    with open(_TASKS, "rb") as file:
-        (task,) = json.load(file)
+    (task,) = read_tasks()
     print(json.dumps(_attempt(task["after"])), flush=True)
     os._exit(0)
 
@@ -23,7 +20,7 @@ def _attempt(path: str) -> dict[str, Any]:
     except ModuleNotFoundError:
         return {"error": 'the kernel lacks Pillow. Install it with: pip install "nbgate[data]"'}
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path, formats=FILE_FORMATS) as image:
             upright = ImageOps.exif_transpose(image)
             return {"image": scaled(upright), "width": upright.width, "height": upright.height}
     except (OSError, ValueError, Image.DecompressionBombError) as error:

@@ -11,8 +11,6 @@ from nbgate.tools.base import Context
 from nbgate.tools.files.target import Target
 from nbgate.tools.programs.parser_sandbox import run_worker
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
-
 _WORKER = "nbgate.tools.files.image_worker"
 _MAX_ERROR = 300
 

@@ -91,7 +91,7 @@ class SeenCells:
             self._seen.popitem(last=False)
 
     def note_edit(self, target: Target, index: int, removed: int, added: Sequence[Cell]) -> None:
-        """Only the run's own edit becomes known. The user's stay news until it reads again."""
+        """Record the run's own edit. The user's edits stay unseen until the run reads again."""
         if (seen := self._seen.get(_key(target))) is not None:
             seen[index : index + removed] = [(cell.id, hash(cell.source)) for cell in added]
 

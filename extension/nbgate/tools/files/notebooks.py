@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
+from nbgate.tools.files.notebook_cells import is_notebook
 from nbgate.tools.files.rewrite import Proposal
 from nbgate.tools.files.target import Target
 
@@ -37,7 +38,7 @@ def checked(target: Target, before: bytes | None, proposal: Proposal) -> Proposa
 
     `before` is empty for a new file. If it is None, the file could not be read and counts as sound.
     """
-    if not target.path.lower().endswith(".ipynb") or not (fault := _fault(proposal.content)):
+    if not is_notebook(target.path) or not (fault := _fault(proposal.content)):
         return proposal
     earlier = None if before is None else _fault(before)
     if earlier is None or earlier.damage < fault.damage:

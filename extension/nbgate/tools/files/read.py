@@ -72,7 +72,7 @@ class _ReadPlan(Plan):
         self._target = target
         self._first = arguments.offset or 1
         self._limit = arguments.limit or ROOM
-        self._is_image = target.path.lower().endswith(images.SUFFIXES)
+        self._is_image = formats.IMAGE.is_suffix_of(target.path)
         is_parsed = (
             self._is_image or is_notebook(target.path) or formats.WORKBOOK.is_suffix_of(target.path)
         )
@@ -163,7 +163,7 @@ class _ReadPlan(Plan):
 
 
 def _masked(start: str, whole: str, mask: Callable[[str], str]) -> str:
-    """Mask the `start` of a text. What follows can show that it ends in a key, or half a token."""
+    """Mask the `start` of a text, looking ahead to recognise a secret that the cut splits."""
     masked = mask(whole[: len(start) + _LOOKAHEAD])
     if start == whole:
         return masked

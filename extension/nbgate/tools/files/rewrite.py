@@ -11,7 +11,7 @@ from nbgate.changes.files import digests
 from nbgate.changes.files.nofollow import hashed, is_still, look, node_of
 from nbgate.changes.files.safe_open import open_in, opened_folder
 from nbgate.core.action import Action
-from nbgate.core.enums import Risk
+from nbgate.core.enums import Decision, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.verdict import Verdict
 from nbgate.tools.base import Context, Outcome, Plan, Preview, Stale
@@ -52,7 +52,7 @@ class RewritePlan(Plan):
         self.target = target
         self._change_set = target.plan_context.change_set
         self._previewed: tuple[Node | None, Proposal] | None = None
-        self._unstaged: ToolError | GateError | None = None
+        self._staging_error: ToolError | GateError | None = None
 
     @abstractmethod
     def propose(self, current: Current | None) -> Proposal:
@@ -88,12 +88,14 @@ class RewritePlan(Plan):
         try:
             RewritePlan.preview(self)
         except (ToolError, GateError) as error:
-            self._unstaged = error  # What it would write has not been judged, so it must not run.
-        return self._unstaged is None
+            self._staging_error = (
+                error  # What it would write has not been judged, so it must not run.
+            )
+        return self._staging_error is None
 
     def run(self, context: Context) -> Outcome:
-        if self._unstaged:
-            raise self._unstaged
+        if self._staging_error:
+            raise self._staging_error
         before, proposal = self._prepared()
         name, path = self.target.name, self.target.located
         try:
@@ -160,3 +162,27 @@ class RewritePlan(Plan):
                 digest = digests.of_bytes(content)
                 return Current(replace(node, sha256=digest, size=len(content)), content)
         return None
+
+
+class EditPlan(RewritePlan):
+    """A rewrite that starts from the file's content, so that its errors can reveal that content.
+
+    Unless policy allows the read, such an error is held back until the call has been approved.
+    """
+
+    _held_error: ToolError | None = None
+
+    def preview(self) -> Preview:
+        self._held_error = None
+        try:
+            return super().preview()
+        except ToolError as error:
+            if self.read_verdict().decision is Decision.ALLOW:
+                raise
+            self._held_error = error
+            return Preview(diff=f"\\ This will fail, and the model will be told: {error}\n")
+
+    def run(self, context: Context) -> Outcome:
+        if self._held_error:
+            raise self._held_error
+        return super().run(context)

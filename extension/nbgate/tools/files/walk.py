@@ -50,7 +50,7 @@ class Walk:
         self.reads.file(target.written, ReadKind.STATUS)
         self.unreadable = 0
         self._left_out = 0
-        self._passed: dict[str, None] = {}
+        self._not_entered: dict[str, None] = {}
         self._target, self._view = target, target.view
         self._visible = target.visible()
         self._prefix = target.plan_context.policy.display(target.written).rstrip("/") + "/"
@@ -72,8 +72,8 @@ class Walk:
             yield f"Policy left out {counted(self._left_out, 'entry', 'entries')}."
         if self.unreadable:
             yield f"{counted(self.unreadable, 'entry', 'entries')} could not be read."
-        if self._passed:
-            names = ", ".join(backslashed(name)[:60] for name in list(self._passed)[:8])
+        if self._not_entered:
+            names = ", ".join(backslashed(name)[:60] for name in list(self._not_entered)[:8])
             yield f"Not entered, unless given as `path`: {names}."
 
     def entries(self) -> Iterator[WalkEntry]:
@@ -97,7 +97,7 @@ class Walk:
     def _enters(self, entry: WalkEntry) -> bool:
         name = os.path.basename(entry.relative)
         if any(is_tool_folder(each, name) for each in {entry.path, self._view.locate(entry.path)}):
-            self._passed[name] = None
+            self._not_entered[name] = None
             return False
         return True
 

@@ -60,10 +60,10 @@ class _WritePlan(RewritePlan):
         if current is None:
             return notebooks.checked(self.target, b"", self._plain("Created"))
         verdict = self.read_verdict()
-        is_kept = verdict.decision is not Decision.ALLOW and (
+        is_unreadable = verdict.decision is not Decision.ALLOW and (
             verdict.decision is Decision.DENY or verdict.rule
         )
-        before = None if is_kept else current.content
+        before = None if is_unreadable else current.content
         return notebooks.checked(self.target, before, self._replacing(before))
 
     def _replacing(self, before: bytes | None) -> Proposal:

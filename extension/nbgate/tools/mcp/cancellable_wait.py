@@ -12,7 +12,7 @@ from nbgate.core.errors import ErrorCode, GateError
 _TICK = 0.1
 
 
-def settled(
+def wait_until_done(
     future: Future[Any],
     stop: Cancellation,
     clock: Callable[[], float] = time.monotonic,

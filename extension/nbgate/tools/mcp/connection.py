@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nbgate.core.model import JsonObject
 from nbgate.sandbox import Sandboxes
 from nbgate.tools.mcp.failures import CutOff, Failure, NotSent, explained
-from nbgate.tools.mcp.launch import Cage, Launch
+from nbgate.tools.mcp.launch import Launch, ServerConfinement
 from nbgate.tools.mcp.program import Program
 from nbgate.tools.mcp.sdk import Elicit
 from nbgate.tools.network.proxy import Proxy
@@ -26,15 +26,17 @@ Listing = Future[list[JsonObject]]
 _LOCAL_LIST_SECONDS = 1
 _REMOTE_LIST_SECONDS = 60
 _PROBE_SECONDS = 5
-_LAST_WORDS_SECONDS = 0.25
+_LAST_REPLIES_SECONDS = 0.25
 _CLOSING_SECONDS = 3
 
 
 class McpConnection:
     """One connection to an MCP server, from its start until it ends."""
 
-    def __init__(self, launch: Launch, cage: Cage, sandboxes: Sandboxes, startup: float) -> None:
-        self.launch, self.cage = launch, cage
+    def __init__(
+        self, launch: Launch, confinement: ServerConfinement, sandboxes: Sandboxes, startup: float
+    ) -> None:
+        self.launch, self.confinement = launch, confinement
         self.proxy = Proxy()
         self.gone = False
         """Whether it takes no more requests."""
@@ -42,25 +44,25 @@ class McpConnection:
         """Whether the server has ever listed its tools."""
         self._sandboxes, self._startup = sandboxes, startup
         self._lock = threading.RLock()
-        self._ending: str | None = None
+        self._end_reason: str | None = None
         self._loop = asyncio.new_event_loop()
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
-        self._over = asyncio.Event()
+        self._stopping = asyncio.Event()
         self._program: Program | None = None
         self._sent: dict[Future[Any], bool] = {}
         """Each open request, and whether it has been sent."""
         self._fresh_until = math.inf
         self._list(startup)
-        self._thread = threading.Thread(target=self._live, name="nbgate-mcp", daemon=True)
+        self._thread = threading.Thread(target=self._run_thread, name="nbgate-mcp", daemon=True)
         self._thread.start()
 
     def tools(self, *, fresh: bool = True) -> Listing:
-        """The last listing, or a new one if that no longer holds or, with `fresh`, is old."""
+        """The cached tool list. It is requested again if invalidated or, with `fresh`, old."""
         with self._lock:
             # A server that is busy with a call may not answer before that is over.
             is_old = fresh and not self._sent and time.monotonic() >= self._fresh_until
             if self._listing.done() and (self.gone or self._expired or is_old):
-                self._list(_PROBE_SECONDS if self._doubted and self._program else self._startup)
+                self._list(_PROBE_SECONDS if self._needs_probe and self._program else self._startup)
             return self._listing
 
     def call(self, name: str, arguments: JsonObject, elicit: Elicit) -> Future[JsonObject]:
@@ -69,19 +71,19 @@ class McpConnection:
             self._fresh_until = -math.inf  # The call may change the tools, and asking costs little.
         return self._request(lambda session: session.call(name, arguments, elicit))
 
-    def doubt(self) -> None:
+    def require_probe(self) -> None:
         """A call went unanswered, so the server must show that it is alive before the next."""
-        self._doubted = True
+        self._needs_probe = True
         self._expire()
 
     def end(self, why: str) -> None:
         with self._lock:
-            if self._ending is not None:
+            if self._end_reason is not None:
                 return
-            self.gone, self._ending = True, why
+            self.gone, self._end_reason = True, why
             for future, sent in list(self._sent.items()):
                 _fail(future, CutOff(why) if sent else NotSent(why))
-            self._soon(self._over.set)
+            self._call_soon(self._stopping.set)
 
     def wait(self) -> None:
         """Wait a short while for an ended server to go."""
@@ -91,14 +93,14 @@ class McpConnection:
         self._expired = True
 
     def _list(self, seconds: float) -> None:
-        self._expired = self._doubted = False
+        self._expired = self._needs_probe = False
         listing: Listing = self._request(self._read_list)
         self._listing = listing
-        self._soon(self._limit, listing, seconds)
+        self._call_soon(self._set_listing_timeout, listing, seconds)
 
-    def _limit(self, listing: Listing, seconds: float) -> None:
-        timer = self._loop.call_later(seconds, self._give_up, listing, seconds)
-        listing.add_done_callback(lambda _: self._soon(timer.cancel))
+    def _set_listing_timeout(self, listing: Listing, seconds: float) -> None:
+        timer = self._loop.call_later(seconds, self._time_out_listing, listing, seconds)
+        listing.add_done_callback(lambda _: self._call_soon(timer.cancel))
 
     async def _read_list(self, session: "Session") -> list[JsonObject]:
         try:
@@ -110,10 +112,10 @@ class McpConnection:
         self.listed, self._fresh_until = True, time.monotonic() + lasts
         return tools
 
-    def _give_up(self, listing: Listing, seconds: float) -> None:
+    def _time_out_listing(self, listing: Listing, seconds: float) -> None:
         if not listing.done():
             why = f"did not list its tools within {seconds:g} s"
-            why += self._program.said() if self._program else "."
+            why += self._program.log_summary() if self._program else "."
             self._listing_failed(why)
             _fail(listing, NotSent(why))
 
@@ -134,9 +136,9 @@ class McpConnection:
                 if self.gone or future not in self._sent:
                     return
                 self._sent[future] = True
-            # By a scope and not by the task, so that the SDK can tell the server on its way out.
+            # Cancel a scope, not the task, so that the SDK can still notify the server.
             with anyio.CancelScope() as scope, suppress(InvalidStateError):
-                future.add_done_callback(lambda _: self._soon(scope.cancel))
+                future.add_done_callback(lambda _: self._call_soon(scope.cancel))
                 try:
                     future.set_result(await work(session))
                 except Exception as error:
@@ -145,20 +147,20 @@ class McpConnection:
         with self._lock:
             self._sent[future] = False
             future.add_done_callback(self._forget)
-            if self._ending is not None:
-                future.set_exception(NotSent(self._ending))
-            self._soon(self._jobs.put_nowait, job)
+            if self._end_reason is not None:
+                future.set_exception(NotSent(self._end_reason))
+            self._call_soon(self._jobs.put_nowait, job)
         return future
 
     def _forget(self, future: Future[Any]) -> None:
         with self._lock:
             del self._sent[future]
 
-    def _soon(self, callback: Callable[..., object], *arguments: object) -> None:
+    def _call_soon(self, callback: Callable[..., object], *arguments: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback, *arguments)
 
-    def _live(self) -> None:
+    def _run_thread(self) -> None:
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 self._start_program()
@@ -174,15 +176,15 @@ class McpConnection:
         if self.launch.argv:
             sandbox = self._sandboxes.get(self.launch.backend or "none")
             network = self.proxy.on_connection if self.launch.backend else None
-            confinement = self.cage.confinement
+            confinement = self.confinement.sandbox
             self._program = Program(sandbox, self.launch.argv, confinement, network, self._exited)
 
     def _exited(self, why: str) -> None:
-        """Replies that it wrote before it went may still be on their way through the loop."""
+        """Wait briefly for replies that the server wrote before it exited."""
         with self._lock:
             self.gone = True
             awaited = [future for future, sent in self._sent.items() if sent]
-        wait(awaited, _LAST_WORDS_SECONDS)
+        wait(awaited, _LAST_REPLIES_SECONDS)
         self.end(why)
 
     async def _serve(self) -> None:
@@ -193,7 +195,7 @@ class McpConnection:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(Session(self.launch, self._expire).serve, self._program, self._jobs)
-            await self._over.wait()
+            await self._stopping.wait()
             tasks.cancel_scope.cancel()
 
 

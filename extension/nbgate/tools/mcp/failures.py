@@ -9,7 +9,7 @@ from nbgate.core.arguments import field_problems
 from nbgate.core.errors import GateError
 
 NEVER_READ = secrets.token_hex()
-"""The message of an error that no server can forge."""
+"""Marks a call that the server exited without reading. It is random, so no server can forge it."""
 
 FORGOTTEN = "has forgotten this session."
 
@@ -19,7 +19,7 @@ class Failure(Exception):
 
 
 class NotSent(Failure):
-    """The server did not take the request in, so nothing ran."""
+    """The server never received the request, so nothing ran."""
 
 
 class CutOff(Failure):
@@ -58,9 +58,15 @@ def invalid_reply(error: ValidationError) -> Failure:
     return ServerRefused(f"sent a reply that is not valid MCP: {problems}.")
 
 
-def explained(error: BaseException) -> str:
+def first_leaf(error: BaseException) -> BaseException:
+    """The SDK's task groups wrap an error in one exception group for each level."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def explained(error: BaseException) -> str:
+    error = first_leaf(error)
     if isinstance(error, ImportError):
         return sdk_missing(error)
     if isinstance(error, Failure):

@@ -30,7 +30,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 
 @dataclass(frozen=True, repr=False)
 class Launch:
-    """With each `${NAME}` filled in. A server is started again when this changes."""
+    """A server's settings, with each `${NAME}` expanded. It restarts when they change."""
 
     name: str
     url: str = ""
@@ -45,10 +45,10 @@ class Launch:
 
 
 @dataclass(frozen=True, repr=False)
-class Cage:
+class ServerConfinement:
     """What a server's process can reach."""
 
-    confinement: Confinement
+    sandbox: Confinement
     masked: tuple[int, ...] = ()
     """The hidden files' inodes. A mask is lost when its file is replaced."""
 
@@ -94,7 +94,7 @@ def host_of(settings: McpSettings) -> str:
     return "its URL"
 
 
-def cage_of(launch: Launch, plan_context: PlanContext) -> Cage:
+def confinement_of(launch: Launch, plan_context: PlanContext) -> ServerConfinement:
     if launch.backend is not None:
         try:
             return _sandboxed(launch, plan_context)
@@ -106,10 +106,10 @@ def cage_of(launch: Launch, plan_context: PlanContext) -> Cage:
     )
     env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     env["PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
-    return Cage(Confinement(cwd=plan_context.policy.root, env=env | launch.env))
+    return ServerConfinement(Confinement(cwd=plan_context.policy.root, env=env | launch.env))
 
 
-def _sandboxed(launch: Launch, plan_context: PlanContext) -> Cage:
+def _sandboxed(launch: Launch, plan_context: PlanContext) -> ServerConfinement:
     """What `shell` would see, but all read-only: nobody would be shown what a server changed."""
     policy, settings = plan_context.policy, user_settings(plan_context, installing=False)
     own = (os.path.join(policy.root, os.path.expanduser(path)) for path in launch.read)
@@ -128,7 +128,7 @@ def _sandboxed(launch: Launch, plan_context: PlanContext) -> Cage:
     )
     shown = confinement.readable
     masked = [path for path in bounds.hidden if any(map(path.is_relative_to, shown))]
-    return Cage(confinement, tuple(map(_inode, masked)))
+    return ServerConfinement(confinement, tuple(map(_inode, masked)))
 
 
 def _inode(path: Path) -> int:

@@ -22,7 +22,7 @@ from nbgate.tools.mcp.failures import Unauthorized
 MASK = "${OAUTH_TOKEN}"
 
 _EARLY_SECONDS = 30
-"""A token is renewed this long before it expires, so that it does not do so on its way."""
+"""A token is renewed this long before it expires, so that it cannot expire in transit."""
 
 
 class _Stored(BaseModel):
@@ -47,7 +47,7 @@ class _Renewing(OAuthClientProvider):
             # With the flow closed, its lock holds up no other request.
             if (yield request).status_code != 401:
                 return
-            self.context.token_expiry_time = time.time() - 1  # The server knows better.
+            self.context.token_expiry_time = time.time() - 1  # Rejected: renew the token and retry.
 
 
 def _metadata(redirect_uri: str) -> OAuthClientMetadata:

@@ -16,7 +16,7 @@ from nbgate.sandbox.base import OnConnection
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
-_SAID_BYTES = 4_000
+_LOG_BYTES = 4_000
 _GRACE_SECONDS = 1
 # A sandbox gives its program no input, so that comes as descriptor 3.
 _WITH_INPUT = ("/bin/sh", "-c", 'exec "$@" <&3 3<&-', "sh")
@@ -24,7 +24,7 @@ _MESSAGE = re.compile(rb"\s*(?:\xef\xbb\xbf)?\{")
 
 
 class Program:
-    """It dies with the gate, and all that it started dies with it, sandboxed or not."""
+    """A server's process. Its whole tree dies with the gate, whether sandboxed or not."""
 
     def __init__(
         self,
@@ -49,21 +49,21 @@ class Program:
         self.on_exit: Callable[[], None] = lambda: None
         self._on_end = on_end
         self._line = bytearray()
-        self._said = b""
+        self._log = b""
         self._pump = threading.Thread(target=self._read, name="nbgate-mcp-output", daemon=True)
         self._pump.start()
 
     def note(self, data: bytes) -> None:
         """Keep the last of what is not a message, to explain a failure."""
-        said = self._said + data
-        if len(said) > _SAID_BYTES:
+        log = self._log + data
+        if len(log) > _LOG_BYTES:
             # Never from the middle of a word, which could be a secret that is then not scrubbed.
-            said = b"".join(re.split(rb"\s", said[-_SAID_BYTES:], maxsplit=1)[1:])
-        self._said = said
+            log = b"".join(re.split(rb"\s", log[-_LOG_BYTES:], maxsplit=1)[1:])
+        self._log = log
 
-    def said(self) -> str:
-        """A sentence's end, with the last line first, since that tends to name the cause."""
-        text = plain(self._said.decode(errors="replace")).strip()
+    def log_summary(self) -> str:
+        """Its output, to end an error message. The last line leads, as it names the cause."""
+        text = plain(self._log.decode(errors="replace")).strip()
         if "\n" not in text:
             return f". It said: {text}" if text else "."
         return f". Its last line was: {text.splitlines()[-1].strip()}\nIts output was:\n{text}"
@@ -84,21 +84,21 @@ class Program:
 
     def _read(self) -> None:
         process = self._process
-        takers = {process.stdout: self._take, process.stderr: self.note}
+        handlers = {process.stdout: self._take, process.stderr: self.note}
         poll = select.poll()
-        for descriptor in (*takers, process.fileno()):
+        for descriptor in (*handlers, process.fileno()):
             poll.register(descriptor, select.POLLIN)
         # Whatever it wrote before it ended is read first.
-        while ready := [descriptor for descriptor, _ in poll.poll() if descriptor in takers]:
+        while ready := [descriptor for descriptor, _ in poll.poll() if descriptor in handlers]:
             for descriptor in ready:
                 if data := os.read(descriptor, 2**16):
-                    takers[descriptor](data)
+                    handlers[descriptor](data)
                 else:
                     poll.unregister(descriptor)
         self._take(b"\n")
         code = process.wait()
         self.on_exit()
-        self._on_end(f"exited with code {code}{self.said()}")
+        self._on_end(f"exited with code {code}{self.log_summary()}")
 
     def _take(self, data: bytes) -> None:
         self._line += data

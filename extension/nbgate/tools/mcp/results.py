@@ -8,6 +8,7 @@ import re
 from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import MAX_IMAGE_BYTES, Picture
+from nbgate.core.image import mime_of
 from nbgate.core.model import JsonObject
 from nbgate.core.text import plain
 from nbgate.tools.base import Context, Outcome
@@ -55,10 +56,8 @@ def _text_of(block: JsonObject, number: int, context: Context) -> str:
 def _kept(name: str, mime: str, data: bytes, context: Context) -> str:
     what = f"{name}, {mime}, {size_of(len(data))}"
     # By its content, whatever the server calls it.
-    if len(data) <= MAX_IMAGE_BYTES and data.startswith(b"\x89PNG"):
-        context.show(Picture(mime="image/png", data=data, caption=name))
-    elif len(data) <= MAX_IMAGE_BYTES and data.startswith(b"\xff\xd8\xff"):
-        context.show(Picture(mime="image/jpeg", data=data, caption=name))
+    if len(data) <= MAX_IMAGE_BYTES and (image_mime := mime_of(data)):
+        context.show(Picture(mime=image_mime, data=data, caption=name))
     try:
         context.put_artifact(name, mime, data)
     except OSError as error:

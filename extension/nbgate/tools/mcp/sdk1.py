@@ -72,7 +72,7 @@ async def connect(
             client_info=types.Implementation(name="nbgate", version=version("nbgate")),
         ) as peer.client,
     ):
-        await peer.shake_hands()
+        await peer.handshake()
         yield peer
 
 
@@ -109,7 +109,7 @@ class _Peer:
         ):
             yield streams[:2]
 
-    async def shake_hands(self) -> None:
+    async def handshake(self) -> None:
         with self._translating():
             try:
                 offers = (await self.client.initialize()).capabilities

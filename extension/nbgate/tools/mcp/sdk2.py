@@ -68,7 +68,7 @@ async def connect(
         ) as peer.client,
         anyio.create_task_group() as tasks,
     ):
-        await peer.shake_hands(older_first=program is not None)
+        await peer.handshake(older_first=program is not None)
         if peer.client.discover_result is not None:
             tasks.start_soon(_listen, peer.client, on_change)
         yield peer
@@ -122,21 +122,21 @@ class _Peer:
         ):
             yield streams
 
-    async def shake_hands(self, *, older_first: bool) -> None:
+    async def handshake(self, *, older_first: bool) -> None:
         """A program gets the older protocol first: some die at a request that they do not know."""
-        ways = (self.client.initialize, self.client.discover)
+        methods = (self.client.initialize, self.client.discover)
         errors: dict[object, Exception] = {}
         with self._translating():
-            for way in ways if older_first else ways[::-1]:
+            for method in methods if older_first else methods[::-1]:
                 try:
-                    await way()
+                    await method()
                 except ConnectionClosedError:
                     raise
                 except (MCPError, RuntimeError, ValidationError) as error:
-                    errors[way] = error
+                    errors[method] = error
                 else:
                     return
-            raise errors[ways[0]]
+            raise errors[methods[0]]
 
     async def request(self, method: str, params: JsonObject, elicit: Elicit) -> JsonObject:
         listings = {

@@ -10,13 +10,13 @@ from nbgate.core.cancellation import Cancellation
 from nbgate.core.model import JsonObject
 from nbgate.policy.language.settings import McpSettings
 from nbgate.tools.base import PlanContext
-from nbgate.tools.mcp.cancellable_wait import cancelled, settled
+from nbgate.tools.mcp.cancellable_wait import cancelled, wait_until_done
 from nbgate.tools.mcp.connection import Listing, McpConnection
 from nbgate.tools.mcp.failures import Failure, NotSent
-from nbgate.tools.mcp.launch import cage_of, launch_of
+from nbgate.tools.mcp.launch import confinement_of, launch_of
 from nbgate.tools.mcp.specs import ListedTool, offer_of
 
-_FOLLOWING_SECONDS = 2
+_CACHED_FAILURE_SECONDS = 2
 
 
 class McpServer:
@@ -25,25 +25,25 @@ class McpServer:
     def __init__(self, name: str, logins: Path, on_offer: Callable[[ListedTool], None]) -> None:
         """`on_offer` is told whenever the server has listed its tools anew."""
         self.name = name
-        self.turn = threading.Lock()
-        """A sandboxed server takes one call at a time, so that each host has a call to blame."""
+        self.call_lock = threading.Lock()
+        """A sandboxed server takes one call at a time, so that a connection has one owner."""
         self.offer = ListedTool()
         self.trouble: str | None = None
         """Why it had no tools to offer when it was last asked."""
         self._logins, self._on_offer = logins, on_offer
         self._lock = threading.Lock()
         self._connection: McpConnection | None = None
-        self._basis: tuple[list[JsonObject], McpSettings] | None = None
+        self._offer_source: tuple[list[JsonObject], McpSettings] | None = None
         self._slow = False
         """Whether it was too slow for a listing. No listing waits for it until it answers."""
-        self._foretold: tuple[Failure | None, float] = (None, 0.0)
+        self._cached_failure: tuple[Failure | None, float] = (None, 0.0)
         self._closed = False
 
     def ready(
         self, plan_context: PlanContext, stop: Cancellation, *, exact: bool = False
     ) -> McpConnection:
         """Wait until `offer` is up to date. With `exact`, the sandbox must be that of this call."""
-        (failure, until), self._foretold = self._foretold, (None, 0.0)
+        (failure, until), self._cached_failure = self._cached_failure, (None, 0.0)
         if failure is not None and time.monotonic() < until:
             raise failure
         connection = self._connect(plan_context, exact)
@@ -63,11 +63,11 @@ class McpServer:
         If this fails, so does the call that follows at once: it was built without the schema, and
         should not wait for a second start.
         """
-        self._foretold = (None, 0.0)
+        self._cached_failure = (None, 0.0)
         try:
             self.ready(plan_context, Cancellation())
         except Failure as failure:
-            self._foretold = (failure, time.monotonic() + _FOLLOWING_SECONDS)
+            self._cached_failure = (failure, time.monotonic() + _CACHED_FAILURE_SECONDS)
             raise
 
     @property
@@ -91,7 +91,7 @@ class McpServer:
             return  # Its tools still stand, since the next call starts it again.
         listing = connection.tools(fresh=deadline is not None)
         if deadline is not None and not self._slow:
-            self._slow = not settled(listing, Cancellation(), deadline=deadline)
+            self._slow = not wait_until_done(listing, Cancellation(), deadline=deadline)
         if listing.done():
             with suppress(Failure):
                 self._take(listing, plan_context)
@@ -120,20 +120,20 @@ class McpServer:
             kept = old if old is not None and not old.gone and old.launch == launch else None
             if kept is not None and not (exact and launch.backend):
                 return kept
-            cage = cage_of(launch, plan_context)
-            if kept is not None and kept.cage == cage:
+            confinement = confinement_of(launch, plan_context)
+            if kept is not None and kept.confinement == confinement:
                 return kept
             if old is not None and not old.gone:
                 old.end("was stopped, since its settings changed.")
             startup = plan_context.policy.mcp[self.name].startup_seconds
-            self._connection = McpConnection(launch, cage, plan_context.sandboxes, startup)
+            self._connection = McpConnection(launch, confinement, plan_context.sandboxes, startup)
             return self._connection
 
     def _await_offer(
         self, connection: McpConnection, plan_context: PlanContext, stop: Cancellation
     ) -> None:
         listing = connection.tools()
-        if not settled(listing, stop):
+        if not wait_until_done(listing, stop):
             raise cancelled(stop)
         self._take(listing, plan_context)
 
@@ -145,14 +145,14 @@ class McpServer:
             raise
         basis = listed, plan_context.policy.mcp[self.name]
         with self._lock:
-            if basis != self._basis:
+            if basis != self._offer_source:
                 self.offer = offer_of(self.name, basis[1], listed)
                 self._on_offer(self.offer)
-            self._basis, self.trouble, self._slow = basis, None, False
+            self._offer_source, self.trouble, self._slow = basis, None, False
 
     def _note(self, failure: Failure) -> None:
         with self._lock:
-            self.offer, self._basis = ListedTool(), None
+            self.offer, self._offer_source = ListedTool(), None
             self.trouble = f"The MCP server {self.name} {failure}"
 
 

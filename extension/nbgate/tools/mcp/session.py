@@ -9,7 +9,7 @@ import anyio
 
 from nbgate.core.model import JsonObject
 from nbgate.tools.mcp import resources, sdk
-from nbgate.tools.mcp.failures import Failure, ServerRefused, Unauthorized
+from nbgate.tools.mcp.failures import Failure, ServerRefused, Unauthorized, first_leaf
 from nbgate.tools.mcp.forms import CANCELLED
 from nbgate.tools.mcp.launch import Launch
 from nbgate.tools.mcp.oauth import Login
@@ -121,9 +121,7 @@ class Session:
         try:
             yield
         except (Failure, ExceptionGroup) as raised:
-            error: Exception = raised
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
+            error = first_leaf(raised)
             if not isinstance(error, Failure):
                 raise
             text = self._masked({"text": str(error)})["text"]

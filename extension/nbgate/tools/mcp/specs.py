@@ -16,7 +16,7 @@ from nbgate.policy.language.settings import McpSettings
 SEPARATOR = "__"
 MAX_NAME = 64
 
-_UNFIT = re.compile(r"[^A-Za-z0-9_-]")
+_INVALID_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 _DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
 
 
@@ -50,22 +50,22 @@ def offer_of(server: str, settings: McpSettings, listed: list[JsonObject]) -> Li
 
 def our_names(server: str, own_names: list[str]) -> dict[str, str]:
     """A name that fits is kept. One that is too long, or clashes once mended, gets a digest."""
-    mended = {own: f"{server}{SEPARATOR}{_UNFIT.sub('_', own)}" for own in own_names}
-    uses = Counter(mended.values())
+    repaired = {own: f"{server}{SEPARATOR}{_INVALID_CHARACTER.sub('_', own)}" for own in own_names}
+    uses = Counter(repaired.values())
     names = {}
-    for own, name in mended.items():
-        if len(name) <= MAX_NAME and (uses[name] == 1 or not _UNFIT.search(own)):
+    for own, name in repaired.items():
+        if len(name) <= MAX_NAME and (uses[name] == 1 or not _INVALID_CHARACTER.search(own)):
             names[own] = name
-    for own in mended.keys() - names.keys():
+    for own in repaired.keys() - names.keys():
         salt = 0
-        while (name := f"{mended[own][: MAX_NAME - 9]}_{_digest(own, salt)[:8]}") in uses:
+        while (name := f"{repaired[own][: MAX_NAME - 9]}_{_digest(own, salt)[:8]}") in uses:
             salt += 1
         names[own] = name
     return names
 
 
 def _spec(name: str, tool: JsonObject, settings: McpSettings) -> ToolSpec:
-    risk, effect = _hinted(tool.get("annotations") or {} if settings.trusted else {})
+    risk, effect = _from_annotations(tool.get("annotations") or {} if settings.trusted else {})
     schema = tool["inputSchema"]
     fields = schema.get("properties") or {}
     texts = (n for n in schema.get("required") or fields if "string" in json_types(fields.get(n)))
@@ -84,7 +84,7 @@ def _spec(name: str, tool: JsonObject, settings: McpSettings) -> ToolSpec:
     )
 
 
-def _hinted(hints: JsonObject) -> tuple[Risk, Effect]:
+def _from_annotations(hints: JsonObject) -> tuple[Risk, Effect]:
     if hints.get("readOnlyHint"):
         # Such a read, of any URL for one, can carry data away.
         return Risk.L2 if hints.get("openWorldHint") else Risk.L0, Effect.READ

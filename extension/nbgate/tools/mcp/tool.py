@@ -11,7 +11,7 @@ from nbgate.core.schema import check_arguments
 from nbgate.core.tool import ToolSpec
 from nbgate.tools.base import Context, Outcome, Plan, PlanContext, Stale
 from nbgate.tools.function import whole_call
-from nbgate.tools.mcp.cancellable_wait import check_cancelled, settled
+from nbgate.tools.mcp.cancellable_wait import check_cancelled, wait_until_done
 from nbgate.tools.mcp.connection import McpConnection
 from nbgate.tools.mcp.failures import CutOff, Failure, NotSent
 from nbgate.tools.mcp.forms import Forms
@@ -62,7 +62,7 @@ class _McpPlan(Plan):
 
     def run(self, context: Context) -> Outcome:
         try:
-            with self._turn(context) if self._settings.sandbox else nullcontext():
+            with self._locked(context) if self._settings.sandbox else nullcontext():
                 try:
                     return self._send(self._ready(context), context)
                 except NotSent:
@@ -78,13 +78,13 @@ class _McpPlan(Plan):
             return Outcome(f"{self._who} {failure}", ErrorCode.TOOL_FAILED)
 
     @contextmanager
-    def _turn(self, context: Context) -> Iterator[None]:
-        while not self._server.turn.acquire(timeout=_TICK):
+    def _locked(self, context: Context) -> Iterator[None]:
+        while not self._server.call_lock.acquire(timeout=_TICK):
             check_cancelled(context.cancellation)
         try:
             yield
         finally:
-            self._server.turn.release()
+            self._server.call_lock.release()
 
     def _ready(self, context: Context) -> McpConnection:
         try:
@@ -107,12 +107,12 @@ class _McpPlan(Plan):
             reply = connection.call(own_name, plan_context.call.arguments, forms.elicit)
             try:
                 deadline = context.clock() + seconds
-                settled(reply, context.cancellation, context.clock, deadline, forms.ask)
+                wait_until_done(reply, context.cancellation, context.clock, deadline, forms.ask)
             finally:
                 unanswered = reply.cancel()
                 forms.close()
         if unanswered or isinstance(reply.exception(), NotSent | CutOff):
-            connection.doubt()
+            connection.require_probe()
         outcome = self._given_up(context) if unanswered else outcome_of(reply.result(), context)
         refusals = service.refusals if service else []
         return replace(

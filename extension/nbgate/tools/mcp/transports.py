@@ -85,14 +85,14 @@ class _Pipes:
         if (message := _parsed(line, self._messages)) is None:
             self._program.note(line)
         else:
-            self._soon(partial(self._deliver, message))
+            self._call_soon(partial(self._deliver, message))
 
     def _exited(self) -> None:
         def settle() -> None:
             self._read = self._written - self._program.unread()
             self._return_unread()
 
-        self._soon(settle)
+        self._call_soon(settle)
 
     def _return_unread(self) -> None:
         """A call that was written just after the server died can safely go to the next."""
@@ -104,7 +104,7 @@ class _Pipes:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             self._arriving.send_nowait(SessionMessage(message))
 
-    def _soon(self, callback: Callable[[], None]) -> None:
+    def _call_soon(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback)
 
@@ -121,11 +121,11 @@ def _parsed(line: bytes, adapter: TypeAdapter[Any]) -> Any:
     try:
         loose = json.loads(line.decode("utf-8-sig", errors="replace"))
         # Text that is not Unicode, as from a file's name, must not cost the whole reply.
-        mended = json.dumps(loose, ensure_ascii=False).encode(errors="replace")
+        repaired = json.dumps(loose, ensure_ascii=False).encode(errors="replace")
     except (ValueError, RecursionError):
         return None
     with suppress(ValueError):
-        return adapter.validate_json(mended, by_name=False)
+        return adapter.validate_json(repaired, by_name=False)
     if "jsonrpc" not in loose or "method" in loose or not isinstance(loose.get("id"), int):
         return None
     return _error(loose["id"], PARSE_ERROR, "Its reply is not valid JSON-RPC", adapter)

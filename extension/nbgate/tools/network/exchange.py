@@ -80,22 +80,26 @@ class HttpExchange:
     def _connect(self, request: h11.Request) -> None:
         destination, client = Destination.parse(request.target.decode()), self._client
         client.receive()
-        with self._dial(destination, "https") as line:
-            early = _open_tunnel(line.socket, line.upstream, destination) if line.upstream else b""
+        with self._dial(destination, "https") as outgoing:
+            early = (
+                _open_tunnel(outgoing.socket, outgoing.upstream, destination)
+                if outgoing.upstream
+                else b""
+            )
             client.send(h11.Response(status_code=200, headers=[], reason=b"Connected"))
-            tunnel(client.socket, line.socket, client.http.trailing_data[0], early)
+            tunnel(client.socket, outgoing.socket, client.http.trailing_data[0], early)
 
     def _forward(self, request: h11.Request) -> None:
         authority, path = _split(request.target.decode())
         destination, client = Destination.parse(authority, PORTS["http"]), self._client
         # A Host header of the program's own could lead to another site on the same server.
         headers = [(b"Host", authority.encode()), *_end_to_end(request), (b"Connection", b"close")]
-        with self._dial(destination, "http") as line:
-            line.socket.settimeout(None)
-            server = _Peer(line.socket, h11.CLIENT)
-            if line.upstream:
+        with self._dial(destination, "http") as outgoing:
+            outgoing.socket.settimeout(None)
+            server = _Peer(outgoing.socket, h11.CLIENT)
+            if outgoing.upstream:
                 host = str(destination).removesuffix(f":{PORTS['http']}")
-                path, headers = f"http://{host}{path}", headers + line.upstream.headers
+                path, headers = f"http://{host}{path}", headers + outgoing.upstream.headers
             if client.http.they_are_waiting_for_100_continue:
                 client.send(h11.InformationalResponse(status_code=100, headers=[]))
             # A server may answer and hang up before it has read the whole body.
@@ -104,8 +108,8 @@ class HttpExchange:
                 client.pass_body_to(server)
             response = server.response(destination)
             status = response.status_code
-            if line.upstream and status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-                raise _turned_down(destination, status)
+            if outgoing.upstream and status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+                raise _upstream_refusal(destination, status)
             self._discard_body()
             headers = _end_to_end(response)
             client.send(h11.Response(status_code=status, headers=headers, reason=response.reason))
@@ -169,11 +173,11 @@ def _open_tunnel(
         proxy.send(h11.Request(method="CONNECT", target=target, headers=headers))
         proxy.send(h11.EndOfMessage())
     if (status := proxy.response(destination).status_code) >= HTTPStatus.MULTIPLE_CHOICES:
-        raise _turned_down(destination, status)
+        raise _upstream_refusal(destination, status)
     return proxy.http.trailing_data[0]
 
 
-def _turned_down(destination: Destination, status: int) -> Unreachable:
+def _upstream_refusal(destination: Destination, status: int) -> Unreachable:
     return Unreachable(
         f"The user's own proxy answered {status} to the request for {destination}. It is set by "
         "HTTPS_PROXY and HTTP_PROXY, with its login, in the environment that Jupyter starts in."

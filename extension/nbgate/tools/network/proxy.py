@@ -89,16 +89,16 @@ class Service:
     @contextmanager
     def _dial(self, destination: Destination, scheme: str) -> Iterator[HostConnection]:
         self._check_open()
-        line = self._dialer.dial(destination, scheme)
-        with line.socket:
+        outgoing = self._dialer.dial(destination, scheme)
+        with outgoing.socket:
             with self._lock:
                 self._check_open()
-                self._servers.add(line.socket)
+                self._servers.add(outgoing.socket)
             try:
-                yield line
+                yield outgoing
             finally:
                 with self._lock:
-                    self._servers.discard(line.socket)
+                    self._servers.discard(outgoing.socket)
 
     def _check_open(self) -> None:
         if self._ended:

@@ -8,7 +8,7 @@ from collections import defaultdict
 _CHUNK = 2**18
 
 
-class _Flow:
+class _Direction:
     def __init__(self, source: socket.socket, sink: socket.socket, held: bytes) -> None:
         self._source, self._sink = source, sink
         self._held = memoryview(held)
@@ -40,13 +40,15 @@ class _Flow:
         return None
 
 
-def tunnel(near: socket.socket, far: socket.socket, to_far: bytes, to_near: bytes) -> None:
-    """Relay until the far side closes. `to_far` and `to_near`, already read, are sent first."""
-    near.setblocking(False)
-    far.setblocking(False)
-    out, back = _Flow(near, far, to_far), _Flow(far, near, to_near)
+def tunnel(
+    client: socket.socket, server: socket.socket, to_server: bytes, to_client: bytes
+) -> None:
+    """Relay until the server closes. `to_server` and `to_client`, already read, are sent first."""
+    client.setblocking(False)
+    server.setblocking(False)
+    out, back = _Direction(client, server, to_server), _Direction(server, client, to_client)
     while not back.ended:
-        waits = [flow.step() for flow in (out, back) if not flow.ended]
+        waits = [direction.step() for direction in (out, back) if not direction.ended]
         if None in waits:
             continue
         events: dict[socket.socket, int] = defaultdict(int)

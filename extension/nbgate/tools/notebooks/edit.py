@@ -4,13 +4,13 @@ import hashlib
 from typing import Any
 
 from nbgate.core.action import Loss
-from nbgate.core.enums import Decision, Effect, Risk
+from nbgate.core.enums import Effect, Risk
 from nbgate.core.errors import ToolError
 from nbgate.core.result import Change, ChangeKind, ResultDetails
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.notebook_document import editor_of, live_json, target_of
-from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
+from nbgate.tools.files.rewrite import Current, EditPlan, Proposal
 from nbgate.tools.files.target import Target
 from nbgate.tools.formatting import short
 from nbgate.tools.notebooks.cell_edit import CellEdit, EditNotebookArguments
@@ -47,7 +47,7 @@ def _summary(arguments: EditNotebookArguments, name: str) -> str:
     return f"Insert a cell in {name}"
 
 
-class _FilePlan(RewritePlan):
+class _FilePlan(EditPlan):
     def __init__(self, target: Target, arguments: EditNotebookArguments) -> None:
         super().__init__(target)
         reading = target.plan_context.policy.reading(target.written)
@@ -55,15 +55,6 @@ class _FilePlan(RewritePlan):
         self.summary = _summary(arguments, target.name)
         self._arguments = arguments
         self._edit: CellEdit | None = None
-
-    def preview(self) -> Preview:
-        try:
-            return super().preview()
-        except ToolError as error:
-            if self.read_verdict().decision is Decision.ALLOW:
-                raise
-            # The error tells what the file holds, so the read must be approved first.
-            return Preview(diff=f"\\ This will fail, and the model will be told: {error}\n")
 
     def run(self, context: Context) -> Outcome:
         outcome = super().run(context)

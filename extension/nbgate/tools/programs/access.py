@@ -62,7 +62,7 @@ class ProgramAccess:
             self.tracking = Tracking.of(
                 plan_context, [action.subject for action in writes], environment
             )
-            writes = {self._rated(action): path for action, path in writes.items()}
+            writes = {self._with_undo_risk(action): path for action, path in writes.items()}
         self.writes = writes
         self._paths = (*map(policy.program_reading, arguments.read or ()), *self.writes)
         names = tuple(dict.fromkeys(arguments.credentials or ()))
@@ -76,7 +76,9 @@ class ProgramAccess:
         Where writes are judged as they happen, the text matters only to rules.
         """
         if not self.tracking.is_whole:
-            return tuple(a if a.kind is ActionKind.READ else self._rated(a) for a in actions)
+            return tuple(
+                a if a.kind is ActionKind.READ else self._with_undo_risk(a) for a in actions
+            )
         paths = (ActionKind.READ, ActionKind.WRITE)
         return tuple(
             action
@@ -92,7 +94,7 @@ class ProgramAccess:
             if action.certain or action.kind not in paths
         )
 
-    def _rated(self, action: Action) -> Action:
+    def _with_undo_risk(self, action: Action) -> Action:
         if action.risk is Risk.L3 or self.tracking.keeps(action.subject):
             return action
         note = action.note if not action.certain else "what it changes cannot be undone"
@@ -100,6 +102,7 @@ class ProgramAccess:
 
     @cached_property
     def lent(self) -> NetworkPermissions:
+        """The credential profiles that the call is given, and the secrets to mask in its output."""
         secrets = {name: value for p in self._profiles for name, value in p.secrets().items()}
         # Elsewhere a weak password is masked only where it is assigned. This program can print it.
         lent = (secret for a in self._paths if a.lends for secret in secrets_at(a.subject))

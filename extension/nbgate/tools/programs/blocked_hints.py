@@ -1,4 +1,4 @@
-"""Tell from a program's complaints what the sandbox blocked, and what would allow it."""
+"""Tell from a program's error messages what the sandbox blocked, and what would allow it."""
 
 import json
 import os
@@ -19,7 +19,13 @@ from nbgate.sandbox import Confinement
 from nbgate.sandbox.launcher.wire import REFUSED
 from nbgate.tools.base import PlanContext
 from nbgate.tools.formatting import short
-from nbgate.tools.programs.error_paths import complaints, meant, paths_in, place_of, said_by
+from nbgate.tools.programs.error_paths import (
+    access_to,
+    error_output,
+    paths_in,
+    real_path,
+    refusal_lines,
+)
 from nbgate.tools.programs.pump import ProgramExit
 
 _MAX_HINTS = 4
@@ -41,35 +47,35 @@ _PACKAGES = re.compile(r"/(site|dist)-packages(/|$)")
 _CREDENTIALS = re.compile(
     r"NoCredentialsError|unable to locate credentials|DefaultCredentialsError", re.IGNORECASE
 )
-_BARRED = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
+_FORBIDDEN_NAME = re.compile(rf'{REFUSED} ("(?:[^"\\]|\\.)*"): (.{{1,1000}})')
 
 
 def blocked(
     ending: ProgramExit, confinement: Confinement, plan_context: PlanContext, refused: bool = False
 ) -> list[str]:
     """Sentences for the model. `refused` says that the proxy has told why a connection failed."""
-    said = said_by(ending)
+    output = error_output(ending)
     about = (
-        *_about_forbidden_names(said, plan_context.policy.display),
-        *_about_paths(said, confinement, plan_context),
+        *_about_forbidden_names(output, plan_context.policy.display),
+        *_about_paths(output, confinement, plan_context),
     )
     hints = list(dict.fromkeys(about))[:_MAX_HINTS]
-    if _NETWORK.search(said) and not refused:
+    if _NETWORK.search(output) and not refused:
         hints.append(
             "The sandbox has no network but the HTTP proxy in $HTTPS_PROXY: no DNS, UDP or direct "
             "connections. Have the program use that proxy, or use `fetch` or `sql`."
         )
-    if _CREDENTIALS.search(said):
+    if _CREDENTIALS.search(output):
         hints.append(
             "The sandbox has none of the user's credentials, but for the profiles that the call "
             "names in `credentials`. The user defines them as [credentials.NAME] in nbgate.toml."
         )
-    if not confinement.gpu and _GPU.search(said):
+    if not confinement.gpu and _GPU.search(output):
         hints.append(
             "The sandbox has no GPU. The user can give it one with `gpu = true` under "
             "`[sandbox]` in nbgate.toml."
         )
-    if confinement.memory_mb and (ending.exit_code == 137 or "MemoryError" in said):
+    if confinement.memory_mb and (ending.exit_code == 137 or "MemoryError" in output):
         hints.append(
             f"It may have run into the sandbox's limit of {confinement.memory_mb:,} MB, which is "
             "`memory_mb` under `[sandbox]` in nbgate.toml."
@@ -77,22 +83,22 @@ def blocked(
     return hints
 
 
-def _about_forbidden_names(said: str, display: Callable[[Path], str]) -> Iterator[str]:
-    """The sandbox itself notes these, whatever the program makes of the error."""
-    for quoted, why in _BARRED.findall(said):
+def _about_forbidden_names(output: str, display: Callable[[Path], str]) -> Iterator[str]:
+    """The sandbox itself prints these to stderr, so they show even if the program hides them."""
+    for quoted, why in _FORBIDDEN_NAME.findall(output):
         with suppress(ValueError):
             name = short(display(Path(json.loads(quoted))))
             yield f"The sandbox did not let it write {name}: {why}"
 
 
-def _about_paths(said: str, confinement: Confinement, plan_context: PlanContext) -> Iterator[str]:
+def _about_paths(output: str, confinement: Confinement, plan_context: PlanContext) -> Iterator[str]:
     display = plan_context.policy.display
-    for line, found in complaints(said):
+    for line, found in refusal_lines(output):
         # Of a source and a destination, the second is the likelier cause.
-        paths = [meant(text, confinement) for text in paths_in(line)[::-1]]
+        paths = [real_path(text, confinement) for text in paths_in(line)[::-1]]
         if "busy" in found[0]:
             paths += [path / ".git/config" for path in paths if os.path.isdir(path / ".git")]
-        hints = (_hint(place_of(path, confinement), path, plan_context, found) for path in paths)
+        hints = (_hint(access_to(path, confinement), path, plan_context, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
         elif found["absent"] and (linked := _behind_outside_links(paths_in(line), confinement)):
@@ -108,22 +114,22 @@ def _about_paths(said: str, confinement: Confinement, plan_context: PlanContext)
 
 
 def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Path]:
-    outside = (t for t in texts if place_of(confinement.cwd / t, confinement) == "outside")
-    real = (meant(text, confinement) for text in outside)
-    return [p for p in real if os.path.exists(p) and place_of(p, confinement) == "writable"]
+    outside = (t for t in texts if access_to(confinement.cwd / t, confinement) == "outside")
+    real = (real_path(text, confinement) for text in outside)
+    return [p for p in real if os.path.exists(p) and access_to(p, confinement) == "writable"]
 
 
 def _is_new_program(path: Path, confinement: Confinement, plan_context: PlanContext) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
     staged = (entry.after for entry in plan_context.change_set.staged if entry.path == str(path))
     with suppress(OSError, ValueError):
-        if place_of(path, confinement) == "writable":
+        if access_to(path, confinement) == "writable":
             node = next(staged, None) or look(str(path))
             return node is not None and node.form is Form.FILE and bool(node.mode & stat.S_IXUSR)
     return False
 
 
-def _way_in(plan_context: PlanContext, kind: ActionKind, path: Path) -> str:
+def _how_to_request(plan_context: PlanContext, kind: ActionKind, path: Path) -> str:
     """The rule that bars a path, and the argument that would ask for it if that can help."""
     policy = plan_context.policy
     asking = policy.program_reading if kind is ActionKind.READ else policy.writing
@@ -135,31 +141,32 @@ def _way_in(plan_context: PlanContext, kind: ActionKind, path: Path) -> str:
     return f"To ask for it, call again with {kind}={argument}."
 
 
-def _hint(place: str, path: Path, plan_context: PlanContext, refusal: re.Match[str]) -> str | None:
+def _hint(access: str, path: Path, plan_context: PlanContext, refusal: re.Match[str]) -> str | None:
     name = short(plan_context.policy.display(path))
     argument = json.dumps([name], ensure_ascii=False)
-    if place == "hidden":
+    if access == "hidden":
         lent = " If a profile lends it, name that in `credentials`."
         lent = lent if plan_context.policy.credentials else ""
-        way_in = _way_in(plan_context, ActionKind.READ, path)
+        how_to_request = _how_to_request(plan_context, ActionKind.READ, path)
         if refusal.string.startswith(_GIT_CANNOT_OPEN):
-            way_in += f" git works without it if you add `-- {shlex.quote(f':!{name}')}`."
-        return f"Policy hides {name} from the sandbox. {way_in}{lent}"
-    if place in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
+            how_to_request += f" git works without it if you add `-- {shlex.quote(f':!{name}')}`."
+        return f"Policy hides {name} from the sandbox. {how_to_request}{lent}"
+    if access in ("readable", "read_only") and _PACKAGES.search(name) and not refusal["absent"]:
         return (
             "The kernel's Python environment is read-only. To change it, run a plain `pip install` "
             "or `pip uninstall` as a `shell` call of its own."
         )
-    if place == "read_only" and not refusal["absent"] and (git := _GIT_CONTROL.search(name)):
+    if access == "read_only" and not refusal["absent"] and (git := _GIT_CONTROL.search(name)):
         return (
             f"The hooks and config in {name[: git.start()]}.git are protected, so only the user "
             "can change them, or move or remove that repository."
         )
-    if place == "read_only" and not refusal["absent"]:
-        return f"Policy keeps {name} read-only. {_way_in(plan_context, ActionKind.WRITE, path)}"
-    if place in ("readable", "outside") and refusal["write"]:
+    if access == "read_only" and not refusal["absent"]:
+        how_to_request = _how_to_request(plan_context, ActionKind.WRITE, path)
+        return f"Policy keeps {name} read-only. {how_to_request}"
+    if access in ("readable", "outside") and refusal["write"]:
         return f"The sandbox cannot write to {name}. To ask for that, add write={argument}."
-    if place == "outside":
+    if access == "outside":
         return (
             f"{name} is outside the workspace, so the sandbox does not show it. To ask for it, "
             f"add read={argument}, or write={argument} to make or change it."

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from nbgate.core.call import Interpreter
 from nbgate.policy.paths import resolve, within
 from nbgate.tools.base import PlanContext
 from nbgate.tools.programs.git_identity import git_identity
+from nbgate.tools.programs.python_startup import sitecustomize
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
@@ -66,83 +66,6 @@ _PASSED_ON = (
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
 _JOINED = {"PATH": os.pathsep, "PYTHONPATH": os.pathsep, "PYTEST_ADDOPTS": " "}
-# PYTHONPATH would put the kernel's folders ahead of the standard library, and into every other
-# Python that the program starts. And PYTHONPYCACHEPREFIX would pass over the bytecode that an
-# environment has, so only what it lacks, and cannot be given while read-only, goes to the cache.
-# An import lists each folder on the path, but depends only on the names that it looks for. So it
-# marks that listing with O_APPEND for the tracer to ignore, and looks up each name that it misses.
-# Each traced `stat` is slow, so imports make each just once in the environment, which is read-only.
-# A process that is resumed is still in the old view, until the keeper opens the new for it.
-_SITECUSTOMIZE = """\
-import os, sys
-sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
-if os.path.realpath(sys.prefix) == {prefix!a}:
-    sys.path[:0] = [path for path in {early!a} if path not in sys.path]
-    sys.path += [path for path in {late!a} if path not in sys.path]
-import _frozen_importlib_external as importing
-if kept := os.environ.get("NBGATE_BYTECODE"):
-    def cache_from_source(source, *rest, usual=importing.cache_from_source, **named):
-        path = usual(source, *rest, **named)
-        is_lacking = os.fspath(source).startswith({prefixes!a}) and not importing._path_isfile(path)
-        return kept + path if is_lacking else path
-    importing.cache_from_source = cache_from_source
-if "NBGATE_TRACED" in os.environ:
-    FileFinder, known = importing.FileFinder, {{}}
-    def path_stat(path, usual=importing._path_stat):
-        if not (isinstance(path, str) and path.startswith({prefixes!a})):
-            return usual(path)
-        return known.get(path) or known.setdefault(path, usual(path))
-    def invalidate_caches(finder, usual=FileFinder.invalidate_caches):
-        known.clear()
-        usual(finder)
-    importing._path_stat, FileFinder.invalidate_caches = path_stat, invalidate_caches
-    def names_in(path):
-        try:
-            folder = os.open(path or ".", os.O_DIRECTORY | os.O_APPEND)
-        except OSError:
-            return []
-        try:
-            return os.listdir(folder)
-        finally:
-            os.close(folder)
-    def fill_cache(finder):
-        finder._path_cache = set(names_in(finder.path))
-    def adapt_metadata(loader, run):
-        def exec_module(module):
-            run(module)
-            if usual := getattr(getattr(module, "FastPath", None), "children", None):
-                module.FastPath.children = lambda path: names_in(path.root) or usual(path)
-        loader.exec_module = exec_module
-    def find_spec(finder, name, target=None, usual=FileFinder.find_spec):
-        spec = usual(finder, name, target)
-        if spec is None and name not in getattr(sys, "stdlib_module_names", ()):
-            if not finder.path.startswith((sys.prefix + "/lib/", sys.base_prefix + "/lib/")):
-                missed = os.path.join(finder.path, name.rpartition(".")[2])
-                os.access(missed, os.F_OK), os.access(missed + ".py", os.F_OK)
-        elif spec and spec.loader and name in ("importlib.metadata", "importlib_metadata"):
-            adapt_metadata(spec.loader, spec.loader.exec_module)
-        return spec
-    FileFinder._fill_cache, FileFinder.find_spec = fill_cache, find_spec
-if "NBGATE_STAGED" in os.environ:
-    import _signal
-    def enter_new_view(*_):
-        try:
-            folder = os.open(".", os.O_DIRECTORY | os.O_DSYNC)
-        except OSError:
-            return
-        os.fchdir(folder)
-        os.close(folder)
-    try:
-        _signal.signal(_signal.SIGCONT, enter_new_view)
-        _signal.siginterrupt(_signal.SIGCONT, False)
-    except ValueError:
-        pass
-this = sys.modules.pop("sitecustomize")
-try:
-    import sitecustomize
-except ImportError:
-    sys.modules["sitecustomize"] = this
-"""
 
 
 @dataclass(frozen=True)
@@ -165,12 +88,16 @@ def environment(
     cache = f"{caches}/{'installs' if installing else 'programs'}"
     files = {
         **_launchers(interpreter.executable),
-        "site/sitecustomize.py": _sitecustomize(interpreter),
+        "site/sitecustomize.py": sitecustomize(interpreter),
         "gitconfig": git_identity(policy.root, lambda: find_program("git", policy.root)),
         "matplotlibrc": "backend: Agg\n",
     }
-    support = _written(caches, files)
-    folders = [f"{support}/bin", os.path.dirname(interpreter.executable), *_path(policy.root)]
+    support = _support_folder(caches, files)
+    folders = [
+        f"{support}/bin",
+        os.path.dirname(interpreter.executable),
+        *_trusted_path(policy.root),
+    ]
     variables = {
         **_FIXED,
         **{name: f"{cache}/{folder}" for name, folder in _CACHES.items()},
@@ -201,10 +128,10 @@ def environment(
 def find_program(name: str, root: Path) -> str | None:
     """A program that nothing in the workspace can stand in for, the system's own if it has one."""
     own = shutil.which(name, path=os.pathsep.join(SYSTEM_PATH))
-    return own or shutil.which(name, path=os.pathsep.join(_path(root)))
+    return own or shutil.which(name, path=os.pathsep.join(_trusted_path(root)))
 
 
-def _path(root: Path) -> list[str]:
+def _trusted_path(root: Path) -> list[str]:
     """The gate's PATH, less the folders in which an agent could put its own `ls`."""
     folders = filter(os.path.isabs, dict.fromkeys(os.get_exec_path()))
     return [*(f for f in folders if not within(resolve(f), str(root))), *SYSTEM_PATH]
@@ -222,18 +149,7 @@ def _launchers(executable: str) -> dict[str, str]:
     }
 
 
-@lru_cache(maxsize=16)
-def _sitecustomize(interpreter: Interpreter) -> str:
-    paths = list(interpreter.import_paths)
-    own = (n for n, p in enumerate(paths) if any(map(Path(p).is_relative_to, interpreter.prefixes)))
-    first = next(own, 0)
-    prefix = os.path.realpath(interpreter.prefixes[0])
-    prefixes = tuple(os.path.join(each, "lib", "") for each in interpreter.prefixes)
-    early, late = paths[:first], paths[first:]
-    return _SITECUSTOMIZE.format(prefix=prefix, prefixes=prefixes, early=early, late=late)
-
-
-def _written(cache: str, files: dict[str, str]) -> str:
+def _support_folder(cache: str, files: dict[str, str]) -> str:
     """A folder with these files, named by their content so that calls can share it."""
     folder = f"{cache}/support-{hashlib.sha256(ascii(files).encode()).hexdigest()[:16]}"
     if not os.path.isdir(folder):

@@ -1,4 +1,4 @@
-"""Find the paths in a program's error messages, and how its sandbox held each."""
+"""Find the paths in a program's error messages, and what access its sandbox had to each."""
 
 import os
 import re
@@ -21,20 +21,20 @@ _INTERPRETER = re.compile(r": [^:]+: bad interpreter(?=: Permission denied)")
 _OWN = tuple(map(Path, ("/dev", "/proc", "/sys")))
 
 
-def said_by(ending: ProgramExit) -> str:
-    """A program that succeeded is taken at its word on stdout."""
+def error_output(ending: ProgramExit) -> str:
+    """The end of stderr, and of stdout too if the program failed."""
     streams = list(Stream) if ending.exit_code else [Stream.STDERR]
     return "\n".join(ending.tails[stream] for stream in streams)
 
 
-def complaints(said: str) -> list[tuple[str, re.Match[str]]]:
-    """The last lines that tell of a refusal, each with the words that do."""
-    found = [(line, match) for line in said.splitlines() if (match := _REFUSED.search(line))]
+def refusal_lines(output: str) -> list[tuple[str, re.Match[str]]]:
+    """The last lines with an error such as `Permission denied`, each with its match."""
+    found = [(line, match) for line in output.splitlines() if (match := _REFUSED.search(line))]
     return found[-_MAX_LINES:]
 
 
-def meant(text: str, confinement: Confinement) -> Path:
-    """Where a sandbox moves `HOME`, a path in that empty folder stands for one in the real home."""
+def real_path(text: str, confinement: Confinement) -> Path:
+    """Resolve a path from a message. One in the sandbox's scratch `HOME` maps to the real home."""
     path = Path(os.path.realpath(confinement.cwd / text))
     scratch = Scratch.around(str(path))
     if scratch and path.is_relative_to(scratch.home) and "HOME" in confinement.env:
@@ -49,7 +49,8 @@ def paths_in(line: str) -> list[str]:
     return [part for part in parts[:2] if "\0" not in part]
 
 
-def place_of(path: Path, confinement: Confinement) -> str:
+def access_to(path: Path, confinement: Confinement) -> str:
+    """The group of the nearest root above a path, or `outside`. `own` is the sandbox's scratch."""
     if Scratch.around(str(path)):
         return "own"
     groups = {
@@ -59,5 +60,5 @@ def place_of(path: Path, confinement: Confinement) -> str:
         "read_only": confinement.read_only,
         "hidden": confinement.hidden,
     }
-    places = {root: place for place, roots in groups.items() for root in roots}
-    return next((places[each] for each in (path, *path.parents) if each in places), "outside")
+    by_root = {root: access for access, roots in groups.items() for root in roots}
+    return next((by_root[each] for each in (path, *path.parents) if each in by_root), "outside")

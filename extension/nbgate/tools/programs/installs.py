@@ -15,7 +15,7 @@ _PYTHON = re.compile(r"python[\d.]*")
 _VERBS = ("install", "uninstall", "sync")
 _ELSEWHERE = ("--target", "-t", "--prefix", "--root", "--user", "--dry-run", "--help", "-h")
 # None of these can write a file or start a program, whatever its arguments.
-_BYSTANDERS = ("cat", "cd", "echo", "grep", "head", "tail", "true", "wc", "yes")
+_HARMLESS = ("cat", "cd", "echo", "grep", "head", "tail", "true", "wc", "yes")
 _QUERIES = ("check", "freeze", "list", "show")
 
 Words = Sequence[str | None]
@@ -37,13 +37,13 @@ class Installs:
 
 
 def find_installs(actions: Sequence[Action], interpreter: Interpreter) -> Installs:
-    """All that runs beside an install could write to the environment too, so little may."""
+    """Only harmless commands may run beside an install, which makes the environment writable."""
     # After `source other/bin/activate`, say, there is no telling whose pip it is.
     if not all(action.certain for action in actions):
         return Installs(tuple(actions), False, None)
     commands = [action for action in actions if action.kind is ActionKind.COMMAND]
     installs = [action for action in commands if _is_install(action.words, interpreter)]
-    others = (a for a in commands if a not in installs and not _is_bystander(a.words, interpreter))
+    others = (a for a in commands if a not in installs and not _is_harmless(a.words, interpreter))
     obstacle = next(map(_obstacle, others), None) if installs else None
     change = {"risk": Risk.L3, "note": "it changes the kernel's Python environment"}
     marked = (a.model_copy(update=change) if a in installs else a for a in actions)
@@ -69,11 +69,11 @@ def _is_install(words: Words, interpreter: Interpreter) -> bool:
     return _verb(rest) in _VERBS
 
 
-def _is_bystander(words: Words, interpreter: Interpreter) -> bool:
+def _is_harmless(words: Words, interpreter: Interpreter) -> bool:
     rest = _pip_arguments(words, interpreter)
     # `pip list --log FILE` writes, so a query may have no option.
     is_query = _verb(rest) in _QUERIES and all(w and not w.startswith("-") for w in rest)
-    return is_query or (bool(words) and words[0] in _BYSTANDERS)
+    return is_query or (bool(words) and words[0] in _HARMLESS)
 
 
 def _verb(arguments: Words) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbgate.sandbox import Confinement, Process
 from nbgate.tools.formatting import listed, short
-from nbgate.tools.programs.error_paths import meant, place_of
+from nbgate.tools.programs.error_paths import access_to, real_path
 
 _MAX_HINTS = 4
 
@@ -27,10 +27,10 @@ class LostWrites:
     ) -> None:
         """Make it before the call's trace is cleared."""
         uses = process.reads.temporary() if process.reads else None
-        written = {meant(use.path, confinement) for use in uses or () if use.writes}
+        written = {real_path(use.path, confinement) for use in uses or () if use.writes}
         home = os.path.realpath(confinement.env.get("HOME", "/nonexistent"))
         paths = {*redirected, *(path for path in written if path.is_relative_to(home))}
-        lost = {path for path in paths if place_of(path, confinement) == "outside"}
+        lost = {path for path in paths if access_to(path, confinement) == "outside"}
         # A folder's name stands for the files in it.
         self._names = sorted(short(display(p)) for p in lost if lost.isdisjoint(p.parents))
 

@@ -30,7 +30,7 @@ for name, folder in (("nbgate", ""), ("nbgate.{package}", "/{package}")):
 from {module} import main
 main()
 """
-# With these, glibc reuses a freed array's memory. Fresh pages cost as much as the work on them.
+# These make glibc reuse freed arrays' memory, since page faults cost as much as the parsing.
 # Arrow's own allocator would share none of it.
 WORKER_ENV = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",

@@ -2,20 +2,20 @@
 
 import os
 import selectors
+from contextlib import suppress
 from dataclasses import dataclass
 
 from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.sandbox import Leftover, Process
 from nbgate.tools.base import Context
+from nbgate.tools.programs.output import ProgramOutput
 
 GRACE_SECONDS = 1
 """How long processes that outlive a program get to end by themselves, as `tee` in `>(tee)` does."""
 
 # The clock can stand still just short of the deadline for as long as a card waits.
 _TICK_SECONDS = 0.05
-_READ_BYTES = 2**16
-_TAIL_BYTES = 2**14
 # More than a pipe can hold. It bounds the last reads if a writer has got away from the kill.
 _LAST_READS = 64
 
@@ -35,7 +35,7 @@ class ProgramExit:
 
 def pump(process: Process, context: Context, seconds: float) -> ProgramExit:
     """When this returns, the program's whole tree is gone."""
-    output = _Output(process, context)
+    output = ProgramOutput(process, context)
     deadline = context.clock() + seconds
     has_ended = timed_out = False
     with selectors.DefaultSelector() as selector, context.cancellation.calling(process.kill):
@@ -57,33 +57,17 @@ def pump(process: Process, context: Context, seconds: float) -> ProgramExit:
                 if not output.forward(descriptor):
                     selector.unregister(descriptor)
     exit_code, killed = process.wait(), process.killed_leftovers()
-    output.drain()
+    _drain(output)
     was_cancelled = context.cancellation.cancelled and (exit_code or killed)
     cancelled = ErrorCode.CANCELLED if was_cancelled else None
-    tails = {stream: tail.decode(errors="replace") for stream, tail in output.tails.items()}
-    return ProgramExit(exit_code, ErrorCode.TIMEOUT if timed_out else cancelled, tails, killed)
+    stopped = ErrorCode.TIMEOUT if timed_out else cancelled
+    return ProgramExit(exit_code, stopped, output.tails(), killed)
 
 
-class _Output:
-    def __init__(self, process: Process, context: Context) -> None:
-        self.streams = {process.stdout: Stream.STDOUT, process.stderr: Stream.STDERR}
-        self.tails = dict.fromkeys(Stream, b"")
-        self._context = context
-
-    def forward(self, descriptor: int) -> bool:
-        """False at the end of the stream."""
-        data, stream = os.read(descriptor, _READ_BYTES), self.streams[descriptor]
-        if data:
-            self.tails[stream] = (self.tails[stream] + data)[-_TAIL_BYTES:]
-            self._context.emit(stream, data)
-        return bool(data)
-
-    def drain(self) -> None:
-        for descriptor in self.streams:
-            os.set_blocking(descriptor, False)
+def _drain(output: ProgramOutput) -> None:
+    for descriptor in output.streams:
+        os.set_blocking(descriptor, False)
+        with suppress(BlockingIOError):
             for _ in range(_LAST_READS):
-                try:
-                    if not self.forward(descriptor):
-                        break
-                except BlockingIOError:
+                if not output.forward(descriptor):
                     break

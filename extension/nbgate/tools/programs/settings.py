@@ -19,16 +19,16 @@ from nbgate.tools.network.upstream import CA_VARIABLES
 
 _CA_VARIABLES = (*CA_VARIABLES, "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _FOR_EVERY_PROGRAM = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CERT")
-_NAMING_PATHS = (
+_PATH_VARIABLES = (
     *("PIP_CERT", "PIP_CLIENT_CERT", "PIP_FIND_LINKS", "PIP_CONSTRAINT"),
     *("UV_FIND_LINKS", "UV_CONSTRAINT", "UV_CONFIG_FILE", *_CA_VARIABLES),
 )
-# Each would lead past the proxy, the cache or the kernel's environment.
-_OURS = re.compile(
+# Each would bypass the proxy, the cache or the kernel's environment.
+_NOT_PASSED_ON = re.compile(
     r"(PIP|UV)_(PROXY|CACHE_DIR|USER|TARGET|PREFIX|ROOT|LOG|PYTHON|SYSTEM_PYTHON|PUBLISH_\w+)"
     r"|PIP_CONFIG_FILE"
 )
-_PATIENCE = (
+_TIMEOUT_VARIABLES = (
     *("PIP_TIMEOUT", "UV_HTTP_TIMEOUT", "UV_HTTP_CONNECT_TIMEOUT"),
     *("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"),
 )
@@ -59,10 +59,12 @@ def user_settings(plan_context: PlanContext, installing: bool) -> UserSettings:
         given.setdefault("UV_CONFIG_FILE", found[0])
     given |= {name: os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)}
     # These give up on a connection within seconds, which is sooner than a person answers a card.
-    given |= dict.fromkeys(_PATIENCE, str(math.ceil(plan_context.policy.approval.timeout_seconds)))
+    given |= dict.fromkeys(
+        _TIMEOUT_VARIABLES, str(math.ceil(plan_context.policy.approval.timeout_seconds))
+    )
     given.pop("PIP_DEFAULT_TIMEOUT", None)
-    settings = UserSettings({k: v for k, v in given.items() if not _OURS.fullmatch(k)})
-    values = dict.fromkeys(given[name] for name in _NAMING_PATHS if name in given)
+    settings = UserSettings({k: v for k, v in given.items() if not _NOT_PASSED_ON.fullmatch(k)})
+    values = dict.fromkeys(given[name] for name in _PATH_VARIABLES if name in given)
     paths = (_local(text, home) for value in values for text in (value, *_SEPARATOR.split(value)))
     settings.files = [p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)]
     texts = dict(settings.variables)

@@ -57,7 +57,11 @@ class Tracking:
         )
         inside = [p for p in (*asked, *untracked) if any(within(p, folder) for folder in folders)]
         if not sandbox.pauses:
-            return cls(Writes.JUDGED, staged) if staged == folders and not inside else _SEALED
+            return (
+                cls(Writes.JUDGED, staged)
+                if staged == folders and not inside
+                else _READ_ONLY_UNLESS_ASKED
+            )
         paused = (*(folder for folder in folders if folder not in staged), *direct, *inside)
         return cls(Writes.JUDGED, staged, PausedPaths(_outermost(paused), direct, tuple(untracked)))
 
@@ -93,7 +97,7 @@ class Tracking:
         return replace(confinement, staged=view.layers, paused=tuple(map(Path, self.paused.all)))
 
 
-_SEALED = Tracking(Writes.ON_REQUEST)
+_READ_ONLY_UNLESS_ASKED = Tracking(Writes.ON_REQUEST)
 UNTRACKED = Tracking(Writes.DIRECT)
 
 

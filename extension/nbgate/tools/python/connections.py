@@ -38,7 +38,7 @@ class ClosedConnections:
 
 
 def overtaken(databases: Collection[str], name: Callable[[Path], str]) -> str:
-    """For those that a call changed in another way while an earlier connection was open."""
+    """Warn of databases that a call changed while an earlier connection had its own copy open."""
     if not databases:
         return ""
     return (

@@ -1,6 +1,5 @@
 """Follow one call on a worker until it is done, stopped or dead."""
 
-import os
 import select
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from nbgate.core.enums import Stream
 from nbgate.core.errors import ErrorCode
 from nbgate.core.exhibit import Exhibit
 from nbgate.tools.base import Context
+from nbgate.tools.programs.output import READ_BYTES, ProgramOutput
 from nbgate.tools.python.messages import Garbled, Phase, WorkerDone
 from nbgate.tools.python.worker import Worker
 
@@ -22,10 +22,8 @@ EXTRA_SECONDS = 300
 
 _REPEAT_SECONDS = 2
 _TICK_MS = 50
-_READ_BYTES = 2**16
 # As much as a pipe can be made to hold.
 _LAST_READS = 16
-_TAIL_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -45,18 +43,17 @@ class WorkerExchange:
 
     def __init__(self, worker: Worker, context: Context, show: Callable[[Exhibit], None]) -> None:
         self._worker, self._context, self._show = worker, context, show
-        self._streams = {worker.process.stdout: Stream.STDOUT, worker.process.stderr: Stream.STDERR}
-        self._tails = dict.fromkeys(Stream, b"")
+        self._output = ProgramOutput(worker.process, context)
         self._poll = select.poll()
-        for descriptor in (*self._streams, worker.channel.fileno(), worker.process.fileno()):
+        for descriptor in (*self._output.streams, worker.channel.fileno(), worker.process.fileno()):
             self._poll.register(descriptor, select.POLLIN)
         self._stopped: ErrorCode | None = None
         self._first_signal = self._last_signal = 0.0
-        self._spare = self._extra = 0.0
+        self._max_extra = self._extra = 0.0
         self._paused_at: float | None = None
 
     def follow(self, seconds: float, *, moves_variables: bool) -> WorkerReport:
-        self._spare = EXTRA_SECONDS if moves_variables else 0
+        self._max_extra = EXTRA_SECONDS if moves_variables else 0
         self._enter(Phase(runs_code=False))
         try:
             done, garbled = self._wait(self._context.clock() + seconds), False
@@ -66,8 +63,7 @@ class WorkerExchange:
             self._worker.process.kill()
             self._worker.process.wait()
         self._drain()
-        tails = {stream: tail.decode(errors="replace") for stream, tail in self._tails.items()}
-        return WorkerReport(done, self._stopped, garbled, tails)
+        return WorkerReport(done, self._stopped, garbled, self._output.tails())
 
     def _wait(self, deadline: float) -> WorkerDone | None:
         worker, sending = self._worker, True
@@ -77,17 +73,17 @@ class WorkerExchange:
                 sending = worker.send_some()
                 self._poll.register(channel, select.POLLIN | (select.POLLOUT if sending else 0))
             ready = dict(self._poll.poll(_TICK_MS))
-            if self._streams.keys() & ready:
+            if self._output.streams.keys() & ready:
                 self._drain()
             if channel in ready and (done := self._receive()):
                 return done
-            if worker.process.fileno() in ready or not self._keep_time(deadline):
+            if worker.process.fileno() in ready or not self._enforce_timeout(deadline):
                 return None
 
     def _receive(self) -> WorkerDone | None:
         worker = self._worker
         try:
-            data = worker.channel.recv(_READ_BYTES)
+            data = worker.channel.recv(READ_BYTES)
         except BlockingIOError:
             return None
         except ConnectionError:
@@ -111,9 +107,9 @@ class WorkerExchange:
 
     def _extra_time(self) -> float:
         since = 0 if self._paused_at is None else self._context.clock() - self._paused_at
-        return min(self._extra + since, self._spare)
+        return min(self._extra + since, self._max_extra)
 
-    def _keep_time(self, deadline: float) -> bool:
+    def _enforce_timeout(self, deadline: float) -> bool:
         """Interrupt the code on timeout or cancellation. False once the grace period is over."""
         now = time.monotonic()
         if self._stopped is None:
@@ -132,21 +128,17 @@ class WorkerExchange:
     def _forward(self, descriptor: int) -> bool:
         """Whether there may be more."""
         try:
-            data = os.read(descriptor, _READ_BYTES)
+            size = self._output.forward(descriptor)
         except BlockingIOError:
             return False
-        if data:
-            stream = self._streams[descriptor]
-            self._tails[stream] = (self._tails[stream] + data)[-_TAIL_BYTES:]
-            self._context.emit(stream, data)
-        else:
+        if not size:
             with suppress(KeyError):
                 self._poll.unregister(descriptor)
-        return len(data) == _READ_BYTES
+        return size == READ_BYTES
 
     def _drain(self) -> None:
-        """stdout first, on which the worker counts to keep the two in order."""
-        for descriptor in self._streams:
+        """Reads stdout first. The worker relies on that to keep the two streams in order."""
+        for descriptor in self._output.streams:
             for _ in range(_LAST_READS):
                 if not self._forward(descriptor):
                     break

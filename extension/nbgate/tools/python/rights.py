@@ -43,7 +43,7 @@ class WorkerRights:
     links: Mapping[Path, Path]
     barred: tuple[tuple[object, ...], ...]
     identities: Mapping[Path, Identity]
-    """Of the paths that a sandbox holds by what they are, not by their name."""
+    """The device and inode of each mounted path, since a mount follows the inode, not the name."""
 
     @classmethod
     def of(
@@ -71,9 +71,9 @@ class WorkerRights:
 
     def unfit_for(self, needed: Self, name: Callable[[Path], str]) -> str | None:
         """Why a worker with these rights cannot serve a call that should have `needed`."""
-        return next(self._differences(needed, name), None)
+        return next(self._reasons_to_restart(needed, name), None)
 
-    def _differences(self, needed: Self, name: Callable[[Path], str]) -> Iterator[str]:
+    def _reasons_to_restart(self, needed: Self, name: Callable[[Path], str]) -> Iterator[str]:
         if self.python != needed.python or self.settings != needed.settings:
             yield "the sandbox's settings have changed"
         for profile in self.credentials.keys() - needed.credentials.keys():
@@ -96,8 +96,8 @@ class WorkerRights:
 
     def _change_at(self, path: Path, needed: Self) -> str | None:
         before, now = self.access(path), needed.access(path)
-        may_be_made = PathAccess.WRITE in (self.paths.get(path), needed.paths.get(path))
-        if before is now or not (may_be_made or os.path.lexists(path)):
+        may_be_created = PathAccess.WRITE in (self.paths.get(path), needed.paths.get(path))
+        if before is now or not (may_be_created or os.path.lexists(path)):
             return None
         if now > before:
             return (

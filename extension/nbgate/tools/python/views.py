@@ -33,7 +33,7 @@ class WorkerViews:
         return self._open_files.outdated(connected)
 
     def take_overtaken(self) -> list[str]:
-        """The databases that the last call changed behind the back of an earlier connection."""
+        """The databases that the last call changed unseen by an earlier connection."""
         found, self._open_files.overtaken = self._open_files.overtaken, []
         return found
 

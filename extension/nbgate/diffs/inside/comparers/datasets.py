@@ -9,8 +9,9 @@ from nbgate.tables import formats
 from nbgate.tables.columnar import read_parquet
 from nbgate.tables.dataset import Part, joined
 from nbgate.tables.deletion_vectors import file_of, without_deleted
-from nbgate.tables.delta import LOG, DeltaVersion, read_log
+from nbgate.tables.delta import DeltaVersion, read_log
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.formats import DELTA_LOG
 from nbgate.tables.partitions import partition_of
 from nbgate.tables.table import Table
 
@@ -78,8 +79,8 @@ def compare_delta(task: Task, found: DiffFinding) -> list[TablePair]:
 
 
 def _version(task: Task, side: int) -> DeltaVersion:
-    files = task.listing(LOG, side)
-    return read_log({name.removeprefix(f"{LOG}/"): path for name, path in files.items()})
+    files = task.listing(DELTA_LOG, side)
+    return read_log({name.removeprefix(f"{DELTA_LOG}/"): path for name, path in files.items()})
 
 
 def _changed(task: Task, version: DeltaVersion, same: set[str], side: int) -> Table | None:

@@ -49,12 +49,12 @@ def compare(found: DiffFinding, table: str, before: str, after: str) -> None:
     places = zip(olds, news, strict=True) if len(olds) == len(news) else ()
     renamed = {a: spellings[b] for a, b in places if a not in news and b not in olds}
     had, has = _constraints(old, spellings | renamed), _constraints(new, spellings)
-    gone, come = [c for c in had if c not in has], [c for c in has if c not in had]
-    changed = {str(each) for each in gone} & {str(each) for each in come}
+    removed, added = [c for c in had if c not in has], [c for c in has if c not in had]
+    changed = {str(each) for each in removed} & {str(each) for each in added}
     for how, names in (
-        ("lost", [str(each) for each in gone if str(each) not in changed]),
+        ("lost", [str(each) for each in removed if str(each) not in changed]),
         ("changed", sorted(changed)),
-        ("added", [str(each) for each in come if str(each) not in changed]),
+        ("added", [str(each) for each in added if str(each) not in changed]),
     ):
         if names:
             text = f"{named(table)}: {many(len(names), 'constraint')} {how}: {listed(names)}"

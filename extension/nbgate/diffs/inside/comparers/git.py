@@ -12,8 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from nbgate.core.text import one_line
-from nbgate.diffs.inside.finding import MAX_CELL, DiffFinding, listed, many, named
+from nbgate.diffs.inside.finding import DiffFinding, cell, listed, many, named
 from nbgate.diffs.inside.task import AFTER, BEFORE, Task
 from nbgate.tables.errors import Unreadable
 
@@ -154,7 +153,7 @@ def _sample(repository: _Repository, commits: list[str]) -> dict[str, object]:
     shown = commits[:_SHOWN_COMMITS]
     fields = "--format=%h%x00%as%x00%an%x00%s"
     lines = repository.git("log", "--no-walk=unsorted", "--stdin", fields, given=shown)
-    rows = [{"cells": [one_line(cell, MAX_CELL) for cell in x.split("\0", 3)]} for x in lines]
+    rows = [{"cells": [cell(text) for text in x.split("\0", 3)]} for x in lines]
     caption = f"The first {len(shown)} of {len(commits):,}" if commits[len(shown) :] else "The"
     return {
         "kind": "removed",

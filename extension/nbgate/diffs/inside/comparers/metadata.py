@@ -52,13 +52,15 @@ def _is_ordered(kind: pa.DataType) -> bool:
 
 def _entries(schema: pa.Schema, columns: set[str]) -> Iterator[tuple[str, str]]:
     """Those of the table, and of these columns."""
-    yield from _opened(schema.metadata or {})
+    yield from _flattened(schema.metadata or {})
     for field in schema:
         if field.name in columns:
-            yield from ((f"{key} of {field.name}", v) for key, v in _opened(field.metadata or {}))
+            yield from (
+                (f"{key} of {field.name}", v) for key, v in _flattened(field.metadata or {})
+            )
 
 
-def _opened(metadata: Mapping[bytes, bytes]) -> Iterator[tuple[str, str]]:
+def _flattened(metadata: Mapping[bytes, bytes]) -> Iterator[tuple[str, str]]:
     """A JSON object stands for its members, so that the loss of one of them is seen."""
     for pair in metadata.items():
         key, value = (each.decode(errors="backslashreplace") for each in pair)

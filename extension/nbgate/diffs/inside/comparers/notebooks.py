@@ -94,15 +94,15 @@ def _paired(
     for gap in gaps(list(map(_text, old)), list(map(_text, new))):
         yield from zip(old[i : gap.old_start], new[j : gap.new_start], strict=True)
         i, j = gap.old_end, gap.new_end
-        gone, come = old[gap.old_start : i], new[gap.new_start : j]
-        if not {cell.name for cell in gone} & {cell.name for cell in come} - {None}:
-            yield from zip_longest(gone, come)
+        removed, added = old[gap.old_start : i], new[gap.new_start : j]
+        if not {cell.name for cell in removed} & {cell.name for cell in added} - {None}:
+            yield from zip_longest(removed, added)
             continue
-        for cell in gone:
-            twin = next((other for other in come if other.name == cell.name), None)
-            come = [other for other in come if other is not twin]
+        for cell in removed:
+            twin = next((other for other in added if other.name == cell.name), None)
+            added = [other for other in added if other is not twin]
             yield cell, twin
-        yield from ((None, cell) for cell in come)
+        yield from ((None, cell) for cell in added)
     yield from zip(old[i:], new[j:], strict=True)
 
 

@@ -21,30 +21,30 @@ def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
     if not (task.before and task.after):
         sheets = old or new
         found.say(f"{many(len(sheets), 'sheet')}: {_sizes(sheets, list(sheets))}", loss=bool(old))
-        yield from (_alone(name, grid, is_old=bool(old)) for name, grid in sheets.items())
+        yield from (_unpaired(name, grid, is_old=bool(old)) for name, grid in sheets.items())
         return
-    partners = _partners(old, new)
-    gone = [name for name in old if name not in partners]
-    come = [name for name in new if name not in partners.values()]
-    if gone:
-        found.say(f"{many(len(gone), 'sheet')} removed: {_sizes(old, gone)}", loss=True)
-    if come:
-        found.say(f"{many(len(come), 'sheet')} added: {_sizes(new, come)}", adds=True)
-    if renamed := [f"{named(a)} → {named(b)}" for a, b in partners.items() if a != b]:
+    matched = _matched_sheets(old, new)
+    removed = [name for name in old if name not in matched]
+    added = [name for name in new if name not in matched.values()]
+    if removed:
+        found.say(f"{many(len(removed), 'sheet')} removed: {_sizes(old, removed)}", loss=True)
+    if added:
+        found.say(f"{many(len(added), 'sheet')} added: {_sizes(new, added)}", adds=True)
+    if renamed := [f"{named(a)} → {named(b)}" for a, b in matched.items() if a != b]:
         found.say(f"{many(len(renamed), 'sheet')} renamed: {listed(renamed)}")
     if old_parts:
-        _formulas(found, old_parts, new_parts or WorkbookParts(), partners)
-        _other_parts(found, old_parts, new_parts or WorkbookParts(), partners)
+        _formulas(found, old_parts, new_parts or WorkbookParts(), matched)
+        _other_parts(found, old_parts, new_parts or WorkbookParts(), matched)
     else:
         found.not_compared("formulas, charts and macros, since only values are read in this format")
     # As text, since True equals 1.
-    changed = [name for name, now in partners.items() if repr(old[name]) != repr(new[now])]
-    if found.facts and not (changed or gone or come):
+    changed = [name for name, now in matched.items() if repr(old[name]) != repr(new[now])]
+    if found.facts and not (changed or removed or added):
         found.say(NO_CHANGE)
     for name in changed:
-        yield TablePair(partners[name], *_tables(old[name], new[partners[name]]))
-    yield from (_alone(name, old[name], is_old=True) for name in gone)
-    yield from (_alone(name, new[name], is_old=False) for name in come)
+        yield TablePair(matched[name], *_tables(old[name], new[matched[name]]))
+    yield from (_unpaired(name, old[name], is_old=True) for name in removed)
+    yield from (_unpaired(name, new[name], is_old=False) for name in added)
 
 
 def _grids(
@@ -67,9 +67,9 @@ def _grids(
     return grids
 
 
-def _partners(old: _Sheets, new: _Sheets) -> dict[str, str]:
+def _matched_sheets(old: _Sheets, new: _Sheets) -> dict[str, str]:
     """The new name of each sheet that stays. One was renamed if its column names are the same."""
-    partners = {name: name for name in old if name in new}
+    matched = {name: name for name in old if name in new}
     headers = {n: sheet_table(grid, exact=True).names for n, grid in new.items() if n not in old}
     for name in (name for name in old if name not in new and headers):
         own = set(sheet_table(old[name], exact=True).names)
@@ -78,9 +78,9 @@ def _partners(old: _Sheets, new: _Sheets) -> dict[str, str]:
             other for other, names in headers.items() if own and own - {""} == set(names) - {""}
         ]
         if alike:
-            partners[name] = max(alike, key=lambda other: new[other] == old[name])
-            del headers[partners[name]]
-    return partners
+            matched[name] = max(alike, key=lambda other: new[other] == old[name])
+            del headers[matched[name]]
+    return matched
 
 
 def _tables(old: Grid, new: Grid) -> tuple[Table, Table]:
@@ -93,7 +93,7 @@ def _tables(old: Grid, new: Grid) -> tuple[Table, Table]:
     return before, after
 
 
-def _alone(name: str, grid: Grid, *, is_old: bool) -> TablePair:
+def _unpaired(name: str, grid: Grid, *, is_old: bool) -> TablePair:
     table = sheet_table(grid, exact=True)
     return TablePair(name, table, None) if is_old else TablePair(name, None, table)
 
@@ -106,22 +106,22 @@ def _sizes(sheets: _Sheets, names: list[str]) -> str:
 
 
 def _formulas(
-    found: DiffFinding, old: WorkbookParts, new: WorkbookParts, partners: dict[str, str]
+    found: DiffFinding, old: WorkbookParts, new: WorkbookParts, matched: dict[str, str]
 ) -> None:
     counts: dict[str, Counter[str]] = {how: Counter() for how in ("lost", "changed", "added")}
     uncalculated = 0
     for name, sheet in old.sheets.items():
-        now = new.sheets.get(partners.get(name, ""), SheetParts())
+        now = new.sheets.get(matched.get(name, ""), SheetParts())
         before, after = Counter(sheet.formulas.values()), Counter(now.formulas.values())
-        went, came = (before - after).total(), (after - before).total()
+        dropped, gained = (before - after).total(), (after - before).total()
         # One that gives way to a value in its own cell is lost, whatever else is added.
         if sheet.formulas.keys() & now.formulas.keys():
             changed = sum(now.formulas.get(at, text) != text for at, text in sheet.formulas.items())
-            changed = changed if len(sheet.formulas) == len(now.formulas) else min(went, came)
+            changed = changed if len(sheet.formulas) == len(now.formulas) else min(dropped, gained)
         else:
             changed = 0
         counts["changed"][name] = changed
-        counts["lost"][name], counts["added"][name] = went - changed, came - changed
+        counts["lost"][name], counts["added"][name] = dropped - changed, gained - changed
         uncalculated += len(now.uncalculated - sheet.uncalculated)
     for how, by_sheet in counts.items():
         if by_sheet := +by_sheet:
@@ -140,7 +140,7 @@ def _formulas(
 
 
 def _other_parts(
-    found: DiffFinding, old: WorkbookParts, new: WorkbookParts, partners: dict[str, str]
+    found: DiffFinding, old: WorkbookParts, new: WorkbookParts, matched: dict[str, str]
 ) -> None:
     if old.macros != new.macros:
         how = "lost" if not new.macros else "changed" if old.macros else "new"
@@ -150,5 +150,5 @@ def _other_parts(
             found.say(f"{many(count, noun)} {how}", loss=how == "lost", keeps=True)
     if new.styles < old.styles:
         found.say(f"Fewer cell formats: {old.styles:,} → {new.styles:,}")
-    if hidden := [named(b) for a, b in partners.items() if b in new.hidden and a not in old.hidden]:
+    if hidden := [named(b) for a, b in matched.items() if b in new.hidden and a not in old.hidden]:
         found.say(f"{many(len(hidden), 'sheet')} hidden: {listed(hidden)}")

@@ -1,19 +1,20 @@
 """Tell whether two versions of a database hold the same, though their files differ.
 
-An engine that closes a database folds its log into the main file, even if it has only read.
+An engine that closes a database checkpoints its log into the main file, even if it has only read.
 """
 
 import filecmp
-import json
 import os
 import shutil
 import tempfile
 from contextlib import closing
 from typing import Any
 
+from nbgate.tables.quoting import quoted
+from nbgate.tables.worker_io import read_tasks
+
 SAME = b"same"
 
-_TASKS = 3
 _OWN = "WHERE database_name = current_database()"
 _DUCKDB_CATALOG = (
     f"SELECT schema_name, comment FROM duckdb_schemas() {_OWN}",
@@ -29,8 +30,7 @@ _DUCKDB_CATALOG = (
 
 
 def main() -> None:
-    with open(_TASKS, "rb") as file:
-        (task,) = json.load(file)
+    (task,) = read_tasks()
     before, after = task["before"], _without_whiteout(task["after"])
     with open(before, "rb") as file:
         is_sqlite = file.read(6) == b"SQLite"
@@ -51,11 +51,11 @@ def _without_whiteout(path: str) -> str:
 
 
 def _same_sqlite(before: str, after: str) -> bool:
-    return filecmp.cmp(_folded(before), _folded(after), shallow=False)
+    return filecmp.cmp(_checkpointed(before), _checkpointed(after), shallow=False)
 
 
-def _folded(path: str) -> str:
-    """A main file that has all of its logs in it."""
+def _checkpointed(path: str) -> str:
+    """The main file, or a copy into which its WAL or journal has been checkpointed."""
     import sqlite3
 
     logs = [suffix for suffix in ("-wal", "-journal") if os.path.isfile(path + suffix)]
@@ -81,7 +81,7 @@ def _duckdb_digest(path: str) -> list[object]:
         ]
         tables = f"SELECT schema_name, table_name FROM duckdb_tables() {_OWN} ORDER BY ALL"
         for names in connection.execute(tables).fetchall():
-            table = ".".join('"' + name.replace('"', '""') + '"' for name in names)
+            table = ".".join(map(quoted, names))
             # As text, since the hash of a value is the same for some that differ, as 0 and -0 do.
             rows = f"SELECT row(*COLUMNS(*))::VARCHAR AS text FROM {table}"
             found += connection.execute(

@@ -43,7 +43,7 @@ class Connections:
         self._began_ns = time.clock_gettime_ns(_COARSE_CLOCK) if sys.platform == "linux" else 0
 
     def close_written(self, staged: Collection[int], paused: Collection[int]) -> None:
-        """Closing folds the log into the main file, which is then the whole change."""
+        """Closing checkpoints the log into the main file, which is then the whole change."""
         databases = self.open_among([*staged, *paused])
         self._paths = {key: path for key, path in self._paths.items() if key[0] in databases}
         written = set()
@@ -51,7 +51,7 @@ class Connections:
             if number in paused:
                 # With the real files, a connection that has no log can stay.
                 own = _logs_of(path, paused)
-                is_written = any(_is_writable(log) and _has_data(log) for log in own)
+                is_written = any(can_write(log) and _has_data(log) for log in own)
             else:
                 logs: list[int | str] = [
                     *_logs_of(path, staged),
@@ -59,7 +59,8 @@ class Connections:
                 ]
                 is_written = os.fstat(number).st_mtime_ns >= self._began_ns
                 is_written = is_written or any(map(_has_data, logs))
-            written |= {path} if is_written else set()
+            if is_written:
+                written.add(path)
         if written:
             self._close(written, databases)
 
@@ -165,6 +166,9 @@ def _is_readable(number: int) -> bool:
     return fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
 
 
-def _is_writable(number: int) -> bool:
-    """In a paused place, a descriptor becomes so only with its first write."""
+def can_write(number: int) -> bool:
+    """By the mode of its /proc link, since the sandbox fakes a placeholder's flags.
+
+    In a paused folder, a descriptor becomes writable only with its first write.
+    """
     return bool(os.lstat(f"/proc/self/fd/{number}").st_mode & stat.S_IWUSR)

@@ -12,7 +12,7 @@ from .print_log import PrintLog
 _MARKUP = {"IPython.Markdown", "IPython.Latex", "IPython.Math", "IPython.Pretty"}
 
 
-class Screen:
+class Display:
     """Sends what the code displays to the gate."""
 
     def __init__(self, channel: Channel) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 from . import pickling
 from .own_modules import digest_of, is_own
+from .variables import CODE_TYPES
 
 _MAX_CELLS = 50_000_000
 _IN_MEMORY = "WHERE database_name IN ('memory', 'temp') AND NOT internal"
-_CODE = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 _REMOVED = None
 """In place of the data: restoring removes it, so that later code fails and is not wrong."""
 
@@ -50,7 +50,7 @@ def _data_in(module: types.ModuleType) -> dict[str, Any]:
     found = {}
     for name, value in list(vars(module).items()):
         is_sentinel = type(value) is object  # A copy would not be the one that its functions hold.
-        if not (name.startswith("__") or isinstance(value, _CODE) or is_sentinel):
+        if not (name.startswith("__") or isinstance(value, CODE_TYPES) or is_sentinel):
             with contextlib.suppress(Exception):  # Such as a connection, which an import makes.
                 pickling.dump([value])
                 found[name] = value

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from . import pickling
 from .cells import Cells
 from .names import ANY, StepNames
-from .reach import Reach, is_named_class
+from .reach import Reachable, is_named_class
 
 QUICK_BYTES = 4 * 2**20
 """Outside a named run, a larger variable is not fingerprinted, so any use counts as a change."""
 
 
 @dataclass(eq=False)
-class Entry:
+class VariableState:
     """One state of a variable. A change makes a new entry. It does not keep the value alive."""
 
     identity: int
-    reach: Reach
+    reach: Reachable
     fingerprint: str | None = None
     problem: str = ""
     """Why it cannot be pickled, once that has been tried."""
@@ -33,7 +33,7 @@ class Namespace:
         self._module = types.ModuleType("__main__")
         self.variables = vars(self._module)
         self.cells = Cells(self.variables)
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, VariableState] = {}
         self.gone: dict[str, str] = {}
         """Each variable that was deleted or could not be restored, and in the second case why."""
         self.ignored = {*self.variables, "__builtins__", "__annotations__", "__warningregistry__"}
@@ -58,15 +58,15 @@ class Namespace:
     def renew(self, names: Iterable[str]) -> None:
         for name in names:
             value = self.variables[name]
-            self.entries[name] = Entry(id(value), Reach(value, self.variables))
+            self.entries[name] = VariableState(id(value), Reachable(value, self.variables))
             self.gone.pop(name, None)
 
     def assign(self, values: Mapping[str, object]) -> None:
         self.variables.update(values)
         self.renew(values)
 
-    def widen(self, names: Iterable[str], sources: Collection[Reach]) -> None:
-        """Let those that are too large to walk hold anything that they can have been built from."""
+    def widen(self, names: Iterable[str], sources: Collection[Reachable]) -> None:
+        """Assume that variables too large to walk alias everything in `sources`."""
         for reach in (self.entries[name].reach for name in names):
             for source in sources if reach.is_partial else ():
                 reach.assume(source)
@@ -95,7 +95,7 @@ class Namespace:
                     waiting += ((other, bound) for other in entry.reach.reads - bound)
         return {name for name, _ in found}
 
-    def sharing(self, reaches: Collection[Reach]) -> set[str]:
+    def sharing(self, reaches: Collection[Reachable]) -> set[str]:
         """The variables that a change through one of these could also change."""
         ids = set[int]().union(*(r.held for r in reaches), *(r.in_frames for r in reaches))
         return {

@@ -10,19 +10,21 @@ import stat
 import weakref
 from typing import Any
 
-from .connections import Connections
+from .connections import Connections, can_write
 
 _PAUSED, _STAGED = "NBGATE_PAUSED", "NBGATE_STAGED"
 _LOW_DESCRIPTORS = 32
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
-class KeptFiles:
+class OpenFiles:
     """Flushes open files as a call ends, and revokes their write access to real files."""
 
     def __init__(self) -> None:
         places: dict[str, str | None] = {
-            path: way for way in (_PAUSED, _STAGED) for path in json.loads(os.getenv(way, "[]"))
+            path: tracking
+            for tracking in (_PAUSED, _STAGED)
+            for path in json.loads(os.getenv(tracking, "[]"))
         }
         self._table = os.open("/proc/self/fd", os.O_RDONLY) if places else None
         places |= dict.fromkeys(filter(None, map(os.environ.get, ("TMPDIR", "XDG_CACHE_HOME"))))
@@ -37,35 +39,43 @@ class KeptFiles:
 
     def databases(self) -> set[str]:
         """Those in staged folders that are open."""
-        staged = [number for number, way in self._open().items() if way == _STAGED]
+        staged = [number for number, tracking in self._open().items() if tracking == _STAGED]
         return set(self.connections.open_among(staged).values())
 
-    def disarm(self) -> str | None:
+    def end_call(self) -> str | None:
         """End the call: close written databases, flush, and reopen real files read-only.
 
         Returns a message if something could not be saved.
         """
-        ways = self._open()
-        staged, paused = ([n for n in ways if ways[n] == way] for way in (_STAGED, _PAUSED))
+        trackings = self._open()
+        staged, paused = (
+            [n for n in trackings if trackings[n] == tracking] for tracking in (_STAGED, _PAUSED)
+        )
         with contextlib.suppress(OSError):
             self.connections.close_written(staged, paused)
-        if ways:
-            ways = {number: way for number, way in self._open().items() if _is_for_writing(number)}
-        failure = self._flush(set(ways))
-        for number in (number for number, way in ways.items() if way == _PAUSED):
+        if trackings:
+            trackings = {
+                number: tracking
+                for number, tracking in self._open().items()
+                if _is_for_writing(number)
+            }
+        failure = self._flush(set(trackings))
+        for number in (number for number, tracking in trackings.items() if tracking == _PAUSED):
             with contextlib.suppress(OSError):  # The sandbox will report it.
-                if _can_write(number):
+                if can_write(number):
                     _reopen_to_read(number)
         return failure
 
     def _open(self) -> dict[int, str]:
         with contextlib.suppress(OSError):
             numbers = _descriptors(self._table) if self._table else ()
-            return {number: way for number in numbers if (way := self._way_of(number))}
+            return {
+                number: tracking for number in numbers if (tracking := self._tracking_of(number))
+            }
         return {}
 
-    def _way_of(self, number: int) -> str | None:
-        """How the writes through a descriptor would be caught, if it is of a user's file."""
+    def _tracking_of(self, number: int) -> str | None:
+        """Whether a descriptor's writes are staged or paused. None if it is no user's file."""
         try:
             status = os.fstat(number)
             if not (stat.S_ISREG(status.st_mode) and status.st_nlink):
@@ -75,7 +85,7 @@ class KeptFiles:
         except OSError:
             return None
         # A file of an earlier view has lost the start of its path.
-        return next((way for top, way in self._places if path.startswith(top)), _STAGED)
+        return next((tracking for top, tracking in self._places if path.startswith(top)), _STAGED)
 
     def _flush(self, numbers: set[int]) -> str | None:
         """What waits in a buffer would end with the worker. Finding the buffers is slow."""
@@ -89,7 +99,7 @@ class KeptFiles:
 
 
 def _descriptors(table: int) -> list[int]:
-    """The open descriptors. To list their folder in /proc takes two trips to the read tracer.
+    """The open descriptors. Listing /proc/self/fd costs two traced syscalls.
 
     From Linux 6.2 that folder's size is their count, which shows whether the low ones are all.
     """
@@ -129,11 +139,6 @@ def _flushed(file: Any) -> str | None:
             f"({error.strerror}). That file is closed now. Open it in the call that writes it."
         )
     return None
-
-
-def _can_write(number: int) -> bool:
-    """By the mode of its /proc link, since the sandbox fakes a placeholder's flags."""
-    return bool(os.lstat(f"/proc/self/fd/{number}").st_mode & stat.S_IWUSR)
 
 
 def _reopen_to_read(number: int) -> None:

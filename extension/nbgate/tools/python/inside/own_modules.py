@@ -33,8 +33,8 @@ class OwnModules:
     def __init__(self) -> None:
         self._sources: dict[str, _Source] = {}
 
-    def behind(self, packages: Iterable[str]) -> dict[str, Any]:
-        """The user's own among these packages and those that they import, for the report."""
+    def dependencies(self, packages: Iterable[str]) -> dict[str, Any]:
+        """The user's own packages among these and their transitive imports, for the report."""
         found: dict[str, Any] = {}
         waiting, seen = set(packages), set[str]()
         while waiting:
@@ -51,14 +51,14 @@ class OwnModules:
 
     def refresh(self, used: Iterable[str], imports: Iterable[str]) -> list[str]:
         """Unload what a call imports if its source has changed. Returns other changed files."""
-        packages = self.behind(name.partition(".")[0] for name in imports)
+        packages = self.dependencies(name.partition(".")[0] for name in imports)
         if self._changed(packages):
             for name in [name for name in sys.modules.copy() if name.partition(".")[0] in packages]:
                 if (file := getattr(sys.modules[name], "__file__", None)) in self._sources:
                     del self._sources[file]
                     del sys.modules[name]
             importlib.invalidate_caches()
-        return self._changed(self.behind(used))
+        return self._changed(self.dependencies(used))
 
     def _changed(self, packages: dict[str, Any]) -> list[str]:
         files = (os.fsdecode(bytes.fromhex(f)) for each in packages.values() for f in each["files"])

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from .reach import ATOMS, is_named_class, kinds_of
 
-APART_FROM = 2**20
+OUT_OF_BAND_BYTES = 2**20
 """An array of this many bytes is a part of its own, so that it is stored only once."""
 
 _FUNCTION_FIELDS = (
@@ -55,13 +55,13 @@ def load(parts: Sequence[Any]) -> Any:
 def _dump(value: object, roots: Sequence[object]) -> list[pickle.PickleBuffer]:
     file, buffers = io.BytesIO(), []
 
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < APART_FROM:
+    def is_in_band(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < OUT_OF_BAND_BYTES:
             return True
         buffers.append(buffer)
         return False
 
-    pickler = _pickler_class()(file, 5, stays_inside)
+    pickler = _pickler_class()(file, 5, is_in_band)
     pickler.reduce = _Reducer(value, roots)
     pickler.dump(value)
     return [pickle.PickleBuffer(file.getvalue()), *buffers]

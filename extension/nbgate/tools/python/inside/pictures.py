@@ -6,6 +6,9 @@ import io
 import sys
 from typing import Any
 
+FILE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+"""The decoders that PIL may use on a user's file."""
+
 _MAX_BYTES = 8 * 2**20
 _MAX_SIDE = 2400
 _MODEL_SIDE = 1568
@@ -79,15 +82,21 @@ def _smaller(data: bytes) -> dict[str, str] | None:
     return None
 
 
+def as_rgba(image: Any) -> Any:
+    """A PIL image in 8-bit RGBA. Deeper pixels are rescaled, or they would be clipped to white."""
+    if image.mode[0] in "IF":
+        image = image.convert("F")
+        brightest = image.getextrema()[1]
+        scale = 255 / brightest if brightest > 0 else 1
+        image = image.point(lambda value: value * scale)
+    return image.convert("RGBA")
+
+
 def scaled(image: Any) -> dict[str, str]:
     """A PIL image at a model's size, on white, and with none of its metadata."""
     from PIL import Image
 
-    if image.mode[0] in "IF":  # More than 8 bits, which would otherwise be cut off to white.
-        image = image.convert("F")
-        scale = 255 / (image.getextrema()[1] or 1)
-        image = image.point(lambda value: value * scale)
-    small = image.convert("RGBA")
+    small = as_rgba(image)
     small.thumbnail((_MODEL_SIDE, _MODEL_SIDE))
     flat = Image.new("RGB", small.size, "white")
     flat.paste(small, mask=small)

@@ -12,7 +12,7 @@ from . import module_state, settings
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 
 
-class ProcessState:
+class InterpreterState:
     """The import path, the global random generators and the settings, as a call finds them."""
 
     def __init__(self) -> None:

@@ -43,7 +43,7 @@ def is_named_class(value: object, variables: dict[str, Any]) -> bool:
     return bool(kind.__module__ == "__main__" and variables.get(kind.__name__) is kind)
 
 
-class Reach:
+class Reachable:
     """What can be reached from one value."""
 
     def __init__(self, value: object, variables: dict[str, Any]) -> None:
@@ -74,8 +74,8 @@ class Reach:
     def is_mutable(self) -> bool:
         return bool(self.held) or self.is_partial
 
-    def assume(self, other: "Reach") -> None:
-        """For a partial walk: take it that the rest holds whatever `other` does."""
+    def assume(self, other: "Reachable") -> None:
+        """After a partial walk, assume that the unvisited objects hold whatever `other` does."""
         (self.held if self._is_partial_outside_frames else self.in_frames).update(other.held)
         self.in_frames |= other.in_frames
         self.reads |= other.reads

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from . import pickling, process_state, variables
 from .names import StepNames
-from .namespace import Entry, Namespace, why
+from .namespace import Namespace, VariableState, why
 
 Spans = Sequence[tuple[int, int]]
+CHECKPOINT_PREFIX = ".nbgate-cells-"
 _NEW_ALIAS = "it shares an object that a replayed call changed, which it did not when that call ran"
 _UNKNOWN = "a replayed call may have changed it, and that call's variables were not kept"
 
@@ -23,7 +24,7 @@ class _Group(NamedTuple):
 
 
 class _Checkpoint(NamedTuple):
-    entries: dict[str, Entry]
+    entries: dict[str, VariableState]
     gone: dict[str, str]
     groups: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]]
     """For each group of variables, those that could be pickled, and the digests of the parts."""
@@ -57,19 +58,21 @@ class Restorer:
             self.namespace.clear()  # Half of the variables would be out of date.
             raise
 
-    def _restore(self, order: dict[str, Any], file: int) -> None:
+    def _restore(self, instruction: dict[str, Any], file: int) -> None:
         entries = self.namespace.entries
-        held = set[int]().union(*(entries[n].reach.held for n in order["mutated"] if n in entries))
+        held = set[int]().union(
+            *(entries[n].reach.held for n in instruction["mutated"] if n in entries)
+        )
         aliases = {n for n, entry in entries.items() if not held.isdisjoint(entry.reach.held)}
-        self.namespace.remove(dict.fromkeys(aliases.difference(order["known"]), _NEW_ALIAS))
-        self.namespace.remove(order["remove"])
-        if order["setup"]:
+        self.namespace.remove(dict.fromkeys(aliases.difference(instruction["known"]), _NEW_ALIAS))
+        self.namespace.remove(instruction["remove"])
+        if instruction["setup"]:
             with contextlib.suppress(Exception):
-                process_state.repeat(*pickling.load(_read(file, order["setup"])))
+                process_state.repeat(*pickling.load(_read(file, instruction["setup"])))
         self._load(
             [
                 _Group(each["names"], each["wanted"], partial(_read, file, each["spans"]))
-                for each in order["groups"]
+                for each in instruction["groups"]
             ]
         )
 
@@ -159,7 +162,7 @@ class Restorer:
         return parts
 
     def _path(self, digest: str) -> str:
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix=".nbgate-cells-")
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix=CHECKPOINT_PREFIX)
         return os.path.join(self._folder.name, digest)
 
 

@@ -11,14 +11,14 @@ from typing import Any
 from . import temporary_files, variables
 from .cells import explain
 from .channel import Channel
-from .display import Screen
+from .display import Display
 from .namespace import Namespace
-from .open_files import KeptFiles
+from .open_files import OpenFiles
 from .own_modules import OwnModules
 from .print_log import PrintLog
 from .restoring import Restorer
 from .snippets import Snippets
-from .steps import BlobWriter, Step
+from .steps import BlobWriter, StepTracker
 from .streams import Streams
 
 _MAX_FAILURE = 2_000
@@ -26,7 +26,7 @@ _MAX_UNKNOWN = 200
 _MAX_NAMES, _MAX_NAME = 8, 40
 
 
-class _Refusal(Exception):
+class _WorkerError(Exception):
     """A failure that is not the code's, so it has no traceback."""
 
 
@@ -40,23 +40,23 @@ class _Worker:
         self._about_failure: dict[str, Any] = {}
         self._modules = OwnModules()
         self._snippets = Snippets()
-        self._screen = Screen(channel)
+        self._display = Display(channel)
         self._streams = Streams()
-        self._kept = KeptFiles()
+        self._open_files = OpenFiles()
         self._known_paths = set(sys.path)
         sys.path.insert(0, "")
         sys.argv[:] = [""]
 
     def answer(self, request: dict[str, Any], descriptors: list[int]) -> None:
         self._has_caught_up, self._about_failure = False, {}
-        self._kept.begin(request["outdated"])
-        outdated = self._kept.connections.outdated
-        if outdated and not self._kept.databases().isdisjoint(outdated):
+        self._open_files.begin(request["outdated"])
+        outdated = self._open_files.connections.outdated
+        if outdated and not self._open_files.databases().isdisjoint(outdated):
             self._channel.send({"done": {**self._report(None), "is_stuck": True}})
             return
         log = PrintLog.current = PrintLog() if request["logs_prints"] else None
         self._streams.open()
-        self._screen.is_open = True
+        self._display.is_open = True
         try:
             failure = self._attempt(request, dict(zip(request["files"], descriptors, strict=True)))
         except KeyboardInterrupt:
@@ -64,8 +64,8 @@ class _Worker:
             failure = "It raised KeyboardInterrupt"
         if not self._channel.is_ours:
             os._exit(1 if failure else 0)
-        self._screen.is_open = False
-        unsaved = self._kept.disarm()
+        self._display.is_open = False
+        unsaved = self._open_files.end_call()
         failure = failure or unsaved
         self._streams.close()
         for descriptor in descriptors:
@@ -73,10 +73,10 @@ class _Worker:
         PrintLog.current = None
         self._channel.send({"done": self._report(failure) | (log.report() if log else {})})
 
-    def answer_on_files(self, order: dict[str, Any], descriptors: list[int]) -> None:
+    def answer_temporary_files(self, instruction: dict[str, Any], descriptors: list[int]) -> None:
         """Restore or survey temporary files. The gate notices if the report is missing."""
         with contextlib.suppress(Exception):
-            temporary_files.answer(order, *descriptors)
+            temporary_files.answer(instruction, *descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
         self._channel.send({"done": self._report(None)})
@@ -84,14 +84,14 @@ class _Worker:
     def _report(self, failure: str | None) -> dict[str, Any]:
         spaces = (each.namespace for each in reversed(self._restorers.values()))
         names = [name for namespace in spaces for name in namespace.cells.names()]
-        connections = self._kept.connections
+        connections = self._open_files.connections
         return {
             **self._about_failure,
             "has_caught_up": self._has_caught_up,
             "failure": failure and failure[:_MAX_FAILURE],
             "count": len(names),
             "names": [name[:_MAX_NAME] for name in names[:_MAX_NAMES]],
-            "connected": _hex(self._kept.databases()),
+            "connected": _hex(self._open_files.databases()),
             "outdated": _hex(connections.outdated),
             "closed": _hex(connections.closed),
             "rolled_back": _hex(connections.rolled_back),
@@ -100,12 +100,12 @@ class _Worker:
     def _attempt(self, request: dict[str, Any], files: dict[str, int]) -> str | None:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            self._follow(request["cwd"], request["import_paths"])
+            self._sync_with_kernel(request["cwd"], request["import_paths"])
             brief = _read(files["brief"]) if "brief" in files else {}
             self._catch_up(request, files)
             return self._run_tracked(request, files, brief)
-        except _Refusal as refusal:
-            return str(refusal)
+        except _WorkerError as error:
+            return str(error)
         except BaseException as error:
             self._streams.restore()
             if type(error) is NameError and isinstance(error.name, str):
@@ -117,7 +117,7 @@ class _Worker:
             _ignore_interrupts()
 
     def _catch_up(self, request: dict[str, Any], files: dict[str, int]) -> None:
-        """Switch to the call's namespace, and make up for the calls that did not run."""
+        """Switch to the call's namespace, and restore what replayed calls left in it."""
         restorers, name = self._restorers, request["namespace"]
         for ended in restorers.keys() - request["namespaces"]:
             restorers.pop(ended).namespace.clear()
@@ -133,9 +133,9 @@ class _Worker:
     ) -> str | None:
         namespace, code, room = self._namespace, request["code"], request["room"]
         namespace.ignored.update(brief.get("tools", ()))
-        given = _take_given(namespace, brief)
+        given = _set_given(namespace, brief)
         source = self._snippets.source(code, brief) if "agent" in brief else code
-        step = Step(
+        step = StepTracker(
             namespace,
             self._modules,
             source,
@@ -157,7 +157,7 @@ class _Worker:
             succeeded = True
         except KeyboardInterrupt:
             room = 0  # The gate waits only a few seconds more.
-            step.hurry()
+            step.skip_saving()
             raise
         finally:
             if self._channel.is_ours:
@@ -167,12 +167,12 @@ class _Worker:
                 step.finish(blobs, given, brief.get("report", ()), succeeded=succeeded)
         return None
 
-    def _follow(self, cwd: str, import_paths: list[str]) -> None:
-        """Go where the kernel is, and see what has been installed or written since."""
+    def _sync_with_kernel(self, cwd: str, import_paths: list[str]) -> None:
+        """Take on the kernel's current folder and import paths, and drop stale import caches."""
         try:
             os.chdir(cwd)
         except OSError as error:
-            raise _Refusal(
+            raise _WorkerError(
                 f"Nothing ran, because the sandbox cannot enter the current folder {cwd} "
                 f"({error.strerror}). If it is outside the workspace, ask for it with `read`."
             ) from None
@@ -187,7 +187,7 @@ class _Worker:
 
     def _advance(self, code: str, brief: dict[str, Any], answer: int) -> str | None:
         failure, reply = self._snippets.advance(self._namespace.cells, code, brief)
-        self._screen.show_figures()
+        self._display.show_figures()
         variables.container().write(answer, reply)
         return failure
 
@@ -197,7 +197,7 @@ class _Worker:
         if "inputs" in files:
             inputs = _read(files["inputs"])
             for failure in variables.unloadable(inputs).values():
-                raise _Refusal(f"Nothing ran, because {failure}.")
+                raise _WorkerError(f"Nothing ran, because {failure}.")
             self._namespace.variables.update(inputs)
         try:
             self._run(request["code"], numbered=not brief)
@@ -205,36 +205,36 @@ class _Worker:
             if brief and self._channel.is_ours:
                 variables.report(self._namespace.variables, brief, files["outputs"])
         if request["outputs"] and self._channel.is_ours:
-            self._give(request["outputs"], files["outputs"])
+            self._write_outputs(request["outputs"], files["outputs"])
 
     def _run(self, code: str, *, numbered: bool) -> None:
         try:
             value = self._namespace.cells.run(code, numbered=numbered)
             if value is not None and self._channel.is_ours:
                 self._namespace.variables["_"] = value
-                self._screen.display(value)
+                self._display.display(value)
         except SystemExit as leaving:
             if leaving.code not in (0, None):
                 raise
         finally:
-            self._screen.show_figures()
+            self._display.show_figures()
 
-    def _give(self, names: list[str], file: int) -> None:
+    def _write_outputs(self, names: list[str], file: int) -> None:
         known = self._namespace.variables
         values = {name: known[name] for name in names if name in known}
         try:
             problems = list(variables.write_movable(file, values).values())
         except Exception as error:
-            raise _Refusal(f"The code ran, but {error}.") from None
+            raise _WorkerError(f"The code ran, but {error}.") from None
         if missing := ", ".join(f"`{name}`" for name in names if name not in known):
             problems.insert(0, f"did not set {missing}, which the caller wants back")
         if problems:
             self._about_failure = {"unmoved": True}
             rest = " The other outputs came back." if values else ""
-            raise _Refusal(f"The code ran, but {'. Also, '.join(problems)}.{rest}")
+            raise _WorkerError(f"The code ran, but {'. Also, '.join(problems)}.{rest}")
 
 
-def _take_given(namespace: Namespace, brief: dict[str, Any]) -> list[str]:
+def _set_given(namespace: Namespace, brief: dict[str, Any]) -> list[str]:
     """Set the values that an agent was given. Its `defaults` make up for a restart."""
     had = namespace.variables.keys() | namespace.gone.keys()
     given = {name: value for name, value in brief.get("defaults", {}).items() if name not in had}
@@ -255,7 +255,7 @@ def _read(file: int) -> dict[str, Any]:
     try:
         return dict(variables.container().read(file, in_sandbox=True))
     except Exception as error:
-        raise _Refusal(f"Nothing ran, because {error}.") from None
+        raise _WorkerError(f"Nothing ran, because {error}.") from None
 
 
 def _ignore_interrupts() -> None:
@@ -263,12 +263,12 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
 
 
-def _leave_waking_to_children() -> None:
-    """They follow a new view when they wake. The worker enters its folder on each call anyway."""
-    if callable(on_waking := signal.signal(signal.SIGCONT, signal.SIG_DFL)):
+def _handle_sigcont_in_children() -> None:
+    """Only forked children need the handler that enters a new overlay. The worker calls chdir."""
+    if callable(handler := signal.signal(signal.SIGCONT, signal.SIG_DFL)):
 
         def restore() -> None:
-            signal.signal(signal.SIGCONT, on_waking)
+            signal.signal(signal.SIGCONT, handler)
             signal.siginterrupt(signal.SIGCONT, False)
 
         os.register_at_fork(after_in_child=restore)
@@ -276,7 +276,7 @@ def _leave_waking_to_children() -> None:
 
 def serve(descriptor: int) -> None:
     _ignore_interrupts()
-    _leave_waking_to_children()
+    _handle_sigcont_in_children()
     channel = Channel(descriptor)
     worker = _Worker(channel)
     while True:
@@ -285,6 +285,6 @@ def serve(descriptor: int) -> None:
         except EOFError:
             os._exit(0)
         if "temporary" in request:
-            worker.answer_on_files(request["temporary"], descriptors)
+            worker.answer_temporary_files(request["temporary"], descriptors)
         else:
             worker.answer(request, descriptors)

@@ -10,13 +10,13 @@ from . import module_state, pickling
 from .names import MODULE, StepNames
 from .namespace import Namespace
 from .own_modules import OwnModules, is_own
-from .process_state import ProcessState
+from .process_state import InterpreterState
 
-LENGTH = 8
-"""The report's file holds blobs, then the report as JSON, then that many bytes of its length."""
+TRAILER_BYTES = 8
+"""The report's file holds blobs, then the report as JSON, then its length in this many bytes."""
 
 
-class Step:
+class StepTracker:
     """Compares a namespace before and after one call."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Step:
     ) -> None:
         """With `thorough`, as in a named run, every variable involved is fingerprinted."""
         self._namespace, self._thorough = namespace, thorough
-        self._process = ProcessState() if thorough else None
+        self._process = InterpreterState() if thorough else None
         self._code = StepNames(code, inputs)
         for name in outputs:
             self._code.read(name)
@@ -52,16 +52,16 @@ class Step:
         self._involved: set[str] = set()
         self._pickles: dict[str, pickling.Pickled | None] = {}
 
-    def hurry(self) -> None:
+    def skip_saving(self) -> None:
         """Save nothing, and take only the fingerprints that are quick."""
         self._thorough = False
 
     def finish(
         self, blobs: "BlobWriter", given: list[str], watched: Iterable[str], *, succeeded: bool
     ) -> None:
-        """Write the report. It has the fingerprints of `given` and `watched`, used or not.
+        """Write the report. It has the fingerprints of `given` and `watched`, even if unused.
 
-        Without one, the gate takes it that the call used and changed every variable.
+        Without a report, the gate assumes that the call used and changed every variable.
         """
         try:
             report = self._report(succeeded, [*given, *watched]) | {"given": given}
@@ -75,7 +75,7 @@ class Step:
 
     def _report(self, succeeded: bool, watched: Iterable[str]) -> dict[str, Any]:
         namespace, before = self._namespace, self._before
-        prints = {name: entry.fingerprint for name, entry in before.items()}
+        fingerprints = {name: entry.fingerprint for name, entry in before.items()}
         rebound = namespace.refresh()
         present = namespace.entries.keys()
         certain = self._code.bound & present if succeeded else set()
@@ -83,14 +83,14 @@ class Step:
         bound, deleted = (rebound | certain) & present, rebound - present
         # Still the same object, so it is not known whether their assignment was reached.
         unsure = (self._writes & present) - bound
-        mutated = self._mutated((self._used | unsure) & present - bound, prints)
+        mutated = self._mutated((self._used | unsure) & present - bound, fingerprints)
         suspects = [before[name].reach for name in self._used & (bound | deleted | mutated)]
         sharing = namespace.sharing(suspects) - bound - self._used - unsure
-        aliases = self._mutated(sharing, prints)
+        aliases = self._mutated(sharing, fingerprints)
         mutated |= aliases
         if self._thorough:
             # A replay sets these too, so it is right only while they come from the same data.
-            self._used |= {name for name in aliases if prints[name] and name != "_"}
+            self._used |= {name for name in aliases if fingerprints[name] and name != "_"}
         for name in bound:
             self._measure(name)
         self._widen(bound | mutated, mutated)
@@ -101,7 +101,7 @@ class Step:
                 self._measure(name)
         shown = self._involved | watched | sharing
         return {
-            "before": {name: prints[name] for name in self._used | unsure},
+            "before": {name: fingerprints[name] for name in self._used | unsure},
             "after": {name: namespace.entries[name].fingerprint for name in shown},
             "used": sorted(self._used),
             "unsure": sorted(unsure),
@@ -109,7 +109,7 @@ class Step:
             "mutated": sorted(mutated),
             "deleted": sorted(deleted),
             "standalone": self._standalone(bound),
-            "modules": self._modules.behind(self._packages),
+            "modules": self._modules.dependencies(self._packages),
         }
 
     def _save(self, report: dict[str, Any], blobs: "BlobWriter") -> None:
@@ -136,7 +136,7 @@ class Step:
             "spans": blobs.spans,
         }
 
-    def _mutated(self, names: Iterable[str], prints: dict[str, str | None]) -> set[str]:
+    def _mutated(self, names: Iterable[str], fingerprints: dict[str, str | None]) -> set[str]:
         namespace, found = self._namespace, set()
         for name in names:
             old = namespace.entries[name]
@@ -144,7 +144,7 @@ class Step:
                 namespace.renew([name])
                 self._measure(name)
                 new = namespace.entries[name]
-                is_same = new.fingerprint is not None and new.fingerprint == prints[name]
+                is_same = new.fingerprint is not None and new.fingerprint == fingerprints[name]
                 if is_same or not (old.reach.is_mutable or new.fingerprint):
                     old.reach = old.reach if new.reach.is_partial else new.reach
                     namespace.entries[name] = old
@@ -166,7 +166,7 @@ class Step:
                 reach.reads |= self._code.read_later
 
     def _standalone(self, bound: Collection[str]) -> dict[str, str]:
-        """The imports, functions and constants, which owe nothing to the rest of the call."""
+        """The imports, functions and constants, which do not depend on the rest of the call."""
         found = {}
         for name, (digest, module) in self._code.definitions().items():
             value = self._namespace.variables.get(name)
@@ -202,7 +202,7 @@ class BlobWriter:
 
     def finish(self, report: dict[str, Any]) -> None:
         body = json.dumps(report).encode()
-        self._write(memoryview(body + len(body).to_bytes(LENGTH)))
+        self._write(memoryview(body + len(body).to_bytes(TRAILER_BYTES)))
         os.ftruncate(self._file, self._end)
 
     def _write(self, data: memoryview) -> tuple[int, int]:

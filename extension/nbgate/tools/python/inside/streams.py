@@ -10,19 +10,19 @@ from typing import Any
 
 from .print_log import PrintLog
 
-_PATIENCE_SECONDS = 0.25
+_MAX_WAIT_SECONDS = 0.25
 _EMPTY = bytes(4)
 
 
-class _Ordered(io.FileIO):
+class _OrderedStream(io.FileIO):
     """Each is a pipe of its own, so a write waits until the gate has emptied the other.
 
     Compiled code and other programs do not wait. For them it is enough that the gate reads stdout
     first, and that nothing of ours is left in stderr.
     """
 
-    patient = False
-    """Between calls nobody reads."""
+    waits_for_reader = False
+    """False between calls, when the gate does not read."""
 
     def __init__(self, descriptor: int, other: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
@@ -41,8 +41,8 @@ class _Ordered(io.FileIO):
         return done
 
     def _wait_for(self, descriptor: int) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while self.patient and _is_unread(descriptor) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+        while self.waits_for_reader and _is_unread(descriptor) and time.monotonic() < deadline:
             time.sleep(0.00005)
 
     def close(self) -> None:
@@ -57,7 +57,7 @@ def _is_unread(descriptor: int) -> bool:
 
 
 def _text(descriptor: int, other: int) -> io.TextIOWrapper:
-    raw = _Ordered(descriptor, other)
+    raw = _OrderedStream(descriptor, other)
     return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
 
 
@@ -68,7 +68,7 @@ class Streams:
         self._out, self._err = _text(1, 2), _text(2, 1)
 
     def open(self) -> None:
-        _Ordered.patient = True
+        _OrderedStream.waits_for_reader = True
         self.restore()
 
     def restore(self) -> None:
@@ -82,4 +82,4 @@ class Streams:
 
     def close(self) -> None:
         self.restore()
-        _Ordered.patient = False
+        _OrderedStream.waits_for_reader = False

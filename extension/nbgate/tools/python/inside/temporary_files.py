@@ -11,41 +11,42 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from .steps import LENGTH
+from .restoring import CHECKPOINT_PREFIX
+from .steps import TRAILER_BYTES
 
 MAX_FILES = 10_000
 """Past this many, the files of one step are not followed."""
 
 _CHUNK = 8 * 2**20
-_CHECKPOINTS = "/.nbgate-cells-"
+_CHECKPOINTS = f"/{CHECKPOINT_PREFIX}"
 
 
-def answer(order: dict[str, Any], report: int, blobs: int = -1) -> None:
-    """Restore what `order` lists. Then write the state of its `paths` and `folders` to `report`."""
-    for earlier in order["earlier_folders"]:
+def answer(instruction: dict[str, Any], report: int, blobs: int = -1) -> None:
+    """Restore the listed files. Then write the state of `paths` and `folders` to `report`."""
+    for earlier in instruction["earlier_folders"]:
         # A restored variable may hold a path in the `TMPDIR` of the worker that first made it.
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(earlier), exist_ok=True)
-            os.symlink(order["folder"], earlier)
-    for path, wanted in sorted(order["restore"].items()):
+            os.symlink(instruction["folder"], earlier)
+    for path, wanted in sorted(instruction["restore"].items()):
         try:
             _restore(path, wanted, blobs)
         except OSError:
             _remove(path)
-    below = (path for folder in order["folders"] for path in _below(folder))
-    states, room = {}, order["room"]
+    below = (path for folder in instruction["folders"] for path in _below(folder))
+    states, room = {}, instruction["room"]
     with open(report, "wb", closefd=False) as file:
-        for path in {*order["paths"], *below}:
+        for path in {*instruction["paths"], *below}:
             with contextlib.suppress(OSError):
                 states[path] = state = _state(os.lstat(path))
-                is_wanted = state["is_file"] and order["stored"].get(path) != state["stamp"]
+                is_wanted = state["is_file"] and instruction["stored"].get(path) != state["stamp"]
                 if is_wanted and room and state["stamp"][1] <= room - file.tell():
                     start = file.tell()
                     with open(path, "rb") as source:
                         shutil.copyfileobj(source, file, _CHUNK)
                     state["span"] = start, file.tell() - start
         body = json.dumps({os.fsencode(path).hex(): states[path] for path in states}).encode()
-        file.write(body + len(body).to_bytes(LENGTH))
+        file.write(body + len(body).to_bytes(TRAILER_BYTES))
 
 
 def _state(status: os.stat_result) -> dict[str, Any]:

@@ -15,7 +15,7 @@ REPORT = "<report>"
 """No variable has this name. It holds why each that could not be moved was left out."""
 
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_DEFINED = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
+CODE_TYPES = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 
 
 def container() -> Any:
@@ -26,7 +26,7 @@ def container() -> Any:
 def report(known: dict[str, Any], brief: dict[str, Any], file: int) -> None:
     """Write the variables that are asked for, as far as they exist and can be moved."""
     found = {name: known[name] for name in brief["report"] if name in known}
-    values = {name: value for name, value in found.items() if not isinstance(value, _DEFINED)}
+    values = {name: value for name, value in found.items() if not isinstance(value, CODE_TYPES)}
     with contextlib.suppress(Exception):
         write_movable(file, values)
 

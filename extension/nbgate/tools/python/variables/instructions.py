@@ -42,7 +42,7 @@ class Restore:
     def names(self) -> set[str]:
         return set(self.remove).union(*(group.wanted for group in self.groups))
 
-    def give_way(self, later: "Restore") -> None:
+    def skip_replaced_by(self, later: "Restore") -> None:
         """Do not load what a later call replaces anyway."""
         names = later.names
         needed = [group for group in self.groups if group.has_class or not group.wanted <= names]

@@ -98,7 +98,7 @@ class Ledger:
             return pending
 
     def put_back(self, instructions: list[Instruction]) -> None:
-        """For those that the worker did not get to."""
+        """Queue again the instructions that the worker did not carry out."""
         with self._lock:
             self._pending[:0] = instructions
 
@@ -114,13 +114,13 @@ class Ledger:
                 for cell, state in self._cells.items()
             }
 
-    def reads_behind(self, report: StepReport | None) -> ReadSet:
-        """What the variables that a call used came from. Without a report, all of them count."""
+    def inherited_reads(self, report: StepReport | None) -> ReadSet:
+        """The reads that a call inherits from the variables it used: all, if it has no report."""
         with self._lock:
             if report is None:
                 used = [self._untracked, *self._known.values()]
             else:
-                used = [self._found(name) for name in report.used if name not in report.given]
+                used = [self._provenance(name) for name in report.used if name not in report.given]
         return frozenset().union(*{known.reads for known in used})
 
     def origin_of(self, report: StepReport | None, source: StepSource) -> str:
@@ -129,29 +129,41 @@ class Ledger:
             return _unique()
         with self._lock:
             used = [
-                (name, _digest(source.inputs) if name in report.given else self._found(name).origin)
+                (
+                    name,
+                    _digest(source.inputs)
+                    if name in report.given
+                    else self._provenance(name).origin,
+                )
                 for name in report.used
             ]
         code = source.code, source.cwd, source.takes_inputs and source.inputs
         return _digest(code, True, used, *source.files)
 
     def record(self, report: StepReport | None, source: StepSource) -> VariableSnapshot | None:
-        """Take in a call that ran. Returns what it did, without the pickles."""
+        """Record a call that ran. Returns what it did, without the pickles."""
         with self._lock:
             if report is None:
                 self._untracked = Provenance(origin=_unique(), reads=source.reads)
                 self._known = dict.fromkeys(self._known, self._untracked)
                 return None
             for name in report.given:
-                print_ = report.before.get(name, report.after.get(name))
-                self._known[name] = Provenance(origin=_digest(source.inputs), fingerprint=print_)
-            used = {name: self._found(name, print_) for name, print_ in report.before.items()}
-            aliased = {name: self._found(name).origin for name in _aliased(report)}
+                fingerprint = report.before.get(name, report.after.get(name))
+                self._known[name] = Provenance(
+                    origin=_digest(source.inputs), fingerprint=fingerprint
+                )
+            used = {
+                name: self._provenance(name, fingerprint)
+                for name, fingerprint in report.before.items()
+            }
+            aliased = {name: self._provenance(name).origin for name in _aliased(report)}
             origin = self.origin_of(report, source)
             origins = {name: report.standalone.get(name, origin) for name in report.bound}
-            origins |= {name: _digest(origin, self._found(name).origin) for name in report.mutated}
+            origins |= {
+                name: _digest(origin, self._provenance(name).origin) for name in report.mutated
+            }
             for name in (*report.mutated, *report.unsure):
-                self._known[name] = _with_reads(self._found(name), source.reads)
+                self._known[name] = _with_reads(self._provenance(name), source.reads)
             for name, made in origins.items():
                 reads = self._known[name].reads if name in report.mutated else source.reads
                 self._known[name] = Provenance(
@@ -161,7 +173,10 @@ class Ledger:
                 )
             for name in report.deleted:
                 self._known.pop(name, None)
-            left = {name: self._found(name, print_) for name, print_ in report.after.items()}
+            left = {
+                name: self._provenance(name, fingerprint)
+                for name, fingerprint in report.after.items()
+            }
             self._known |= left
             self._lost -= left.keys()
             return VariableSnapshot(
@@ -195,7 +210,7 @@ class Ledger:
         *,
         is_doubted: bool,
     ) -> Restored:
-        """Have the variables be as a call left them.
+        """Queue the instructions that restore the variables to how a call left them.
 
         One that it only read is left alone if the call `is_doubted`, since it may be newer. One
         that it did not touch is set only to the value that it has, so that aliases stay aliases.
@@ -258,10 +273,10 @@ class Ledger:
         for earlier in reversed(self._pending):
             if not isinstance(earlier, Restore):
                 break
-            earlier.give_way(restore)
+            earlier.skip_replaced_by(restore)
         self._pending.append(restore)
 
-    def _found(self, name: str, fingerprint: str | None = None) -> Provenance:
+    def _provenance(self, name: str, fingerprint: str | None = None) -> Provenance:
         """A restored value may pickle differently, so it keeps the fingerprint that it had."""
         known = self._known.get(name, self._untracked)
         if known.fingerprint is None and fingerprint is not None:

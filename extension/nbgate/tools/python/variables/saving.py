@@ -6,7 +6,7 @@ from nbgate.core.snapshot import VariableSnapshot
 from nbgate.tools.base import Keeper, NotKept
 from nbgate.tools.python.variables.report import SavedVariables
 
-_NO_ROOM = "it is too large for the store"
+TOO_LARGE = "it is too large for the store"
 
 
 def saved(
@@ -26,7 +26,7 @@ def saved(
             if blob not in stored:
                 start, size = pickles.spans.get(blob, (0, room + 1))
                 if (room := room - size) < 0 or start > 2**62:
-                    raise NotKept(_NO_ROOM)
+                    raise NotKept(TOO_LARGE)
                 if keeper.put(file, start, size) != blob:
                     raise NotKept("it changed while it was being saved")
                 stored.add(blob)
@@ -44,5 +44,5 @@ def saved(
     except NotKept:
         setup = ()
     kept = {name for group in groups for name in group.names}
-    lost = {name: problems.get(name, _NO_ROOM) for name in step.changed if name not in kept}
+    lost = {name: problems.get(name, TOO_LARGE) for name in step.changed if name not in kept}
     return step.model_copy(update={"groups": tuple(groups), "lost": lost, "setup": setup})

@@ -73,7 +73,7 @@ class TemporaryFiles:
         *,
         is_doubted: bool,
     ) -> str:
-        """Have the files be as a call with these `reads` left them. Returns a note on lost ones.
+        """Queue the files that a call with these `reads` left. Returns a note on lost ones.
 
         One that it only read is left alone if the call `is_doubted`, since it may be newer.
         """
@@ -89,8 +89,8 @@ class TemporaryFiles:
                 if left is None or left.lost:
                     self.known.pop(name, None)
                 else:
-                    behind = frozenset() if left.is_folder else reads
-                    self.known[name] = KnownFile(left, behind, run_id=run_id)
+                    inherited = frozenset() if left.is_folder else reads
+                    self.known[name] = KnownFile(left, inherited, run_id=run_id)
             self.earlier_folders.add(step.folder)
         lost = [
             f"`{one_line(name, 60)}`, because {file.lost}"

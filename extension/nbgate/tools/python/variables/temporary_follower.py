@@ -19,15 +19,15 @@ from nbgate.tools.base import Keeper, NotKept
 from nbgate.tools.python.messages import HexPath
 from nbgate.tools.python.variables.instructions import copy_blob
 from nbgate.tools.python.variables.report import report_body
+from nbgate.tools.python.variables.saving import TOO_LARGE
 from nbgate.tools.python.variables.temporary_files import KnownFile, Stamp, TemporaryFiles
 from nbgate.values.files import nameless
 
 Ask = Callable[[JsonObject, Sequence[int]], bool]
-"""Sends the worker an order with descriptors, and waits. False if the worker has died."""
+"""Sends the worker an instruction with descriptors, and waits. False if the worker has died."""
 
-_PLAIN = "/ "
-_NO_ROOM = "it is too large for the store"
-_NO_ORDER: JsonObject = {
+_NOT_QUOTED = "/ "
+_EMPTY_INSTRUCTION: JsonObject = {
     "restore": {},
     "earlier_folders": [],
     "folders": [],
@@ -78,9 +78,9 @@ class TemporaryFollower:
             wanted = {self._path(n): _wanted(known.get(n), pending[n], blobs) for n in pending}
             blobs.flush()
             earlier = sorted(files.earlier_folders - {self._process.scratch.tmp})
-            order = {"restore": wanted, "earlier_folders": earlier, "paths": list(wanted)}
+            instruction = {"restore": wanted, "earlier_folders": earlier, "paths": list(wanted)}
             report = stack.enter_context(open(nameless(), "rb"))
-            states = self._survey(order, report, [blobs.fileno()])
+            states = self._survey(instruction, report, [blobs.fileno()])
         if self._process.reads:
             self._process.reads.clear()  # Those writes are not the call's.
         if states is None:
@@ -102,14 +102,14 @@ class TemporaryFollower:
         written = [use.path for use in uses or () if use.writes]
         if uses is not None and not (written or known):
             return
-        order = {
+        instruction = {
             "paths": [*map(self._path, known), *written],
             "folders": written if uses is not None else [self._process.scratch.tmp],
             "stored": {self._path(n): k.stamp for n, k in known.items() if self._is_kept(k)},
         }
         with ExitStack() as stack:
             room, report = self._report_file(stack, may_save)
-            states = self._survey(order | {"room": room}, report)
+            states = self._survey(instruction | {"room": room}, report)
             if states is None:
                 self._used = known
                 return
@@ -176,18 +176,18 @@ class TemporaryFollower:
         return bool(known.file.lost or is_stored)
 
     def _report_file(self, stack: ExitStack, may_save: bool) -> tuple[int, IO[bytes]]:
-        """With how many bytes of copies it may take. Those go on the store's disk."""
+        """How many bytes of copies may be saved, and a file for the report that can hold them."""
         with suppress(OSError):
             if self._keeper and may_save:
                 return self._keeper.room(), stack.enter_context(self._keeper.scratch())
         return 0, stack.enter_context(open(nameless(), "rb"))
 
     def _survey(
-        self, order: JsonObject, report: IO[bytes], more: Sequence[int] = ()
+        self, instruction: JsonObject, report: IO[bytes], more: Sequence[int] = ()
     ) -> Mapping[str, _State] | None:
-        """By name, those of the order's paths that exist. None if the worker does not say."""
-        order = _NO_ORDER | order | {"folder": self._process.scratch.tmp}
-        if not self._ask(order, [report.fileno(), *more]):
+        """By name, those of the requested paths that exist. None if the worker does not say."""
+        instruction = _EMPTY_INSTRUCTION | instruction | {"folder": self._process.scratch.tmp}
+        if not self._ask(instruction, [report.fileno(), *more]):
             return None
         try:
             states = _STATES.validate_json(report_body(report.fileno()) or b"")
@@ -199,8 +199,8 @@ class TemporaryFollower:
         """In ASCII, since it is stored as JSON."""
         for name, folder in self._folders.items():
             if path.startswith(folder):
-                return name + quote(os.fsencode(path.removeprefix(folder)), _PLAIN)
-        return quote(os.fsencode(path), _PLAIN)
+                return name + quote(os.fsencode(path.removeprefix(folder)), _NOT_QUOTED)
+        return quote(os.fsencode(path), _NOT_QUOTED)
 
     def _path(self, name: str) -> str:
         path = os.fsdecode(unquote_to_bytes(name))
@@ -226,7 +226,7 @@ def _stored(state: _State, keeper: Keeper | None, report: int, room: int) -> Tem
         if not state.is_file:
             raise NotKept("it is not a regular file")
         if state.span is None or sum(state.span) > room:
-            raise NotKept(_NO_ROOM if room else "the call was stopped")
+            raise NotKept(TOO_LARGE if room else "the call was stopped")
         return file.model_copy(update={"blob": keeper.put(report, *state.span)})
     except NotKept as why:
         return file.model_copy(update={"lost": str(why)})

@@ -54,7 +54,7 @@ class VariableTracker:
 
     def possible_reads(self) -> ReadSet:
         """What any of the variables came from, since only the report tells which were used."""
-        return self._ledger.reads_behind(None) | self._ledgers.temporary.reads()
+        return self._ledger.inherited_reads(None) | self._ledgers.temporary.reads()
 
     def finish(
         self,
@@ -70,7 +70,7 @@ class VariableTracker:
         self._pending = []
         keeper, handover, file = self._keeper, self._handover, self.files["report"]
         report = read_report(file) if done else None
-        passed = self._ledger.reads_behind(report) | temporary.reads
+        passed = self._ledger.inherited_reads(report) | temporary.reads
         reads.possible = frozenset()
         reads.inherit(passed)
         with_digests = keeper.reads() if keeper else None
@@ -78,7 +78,8 @@ class VariableTracker:
         of_modules = self._ledgers.modules.use(report.modules if report else {}, own, passed)
         reads.inherit(of_modules)
         # Only a named run takes the time to hash inputs.
-        inputs = keeper.inputs if keeper else secrets.token_hex(16) if handover.inputs else ""
+        unhashed = secrets.token_hex(16) if handover.inputs else ""
+        inputs = keeper.inputs if keeper else unhashed
         source = StepSource(
             code,
             cwd,
