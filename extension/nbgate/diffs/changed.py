@@ -84,7 +84,7 @@ class Changed:
 
     @property
     def source(self) -> str:
-        """What a card knows it by when it asks for more rows. The name that it shows may be cut."""
+        """The id by which a card asks for more rows, since the name that it shows may be cut."""
         return hashlib.sha256(self.name.encode(errors="surrogateescape")).hexdigest()[:16]
 
     def real_files(self) -> dict[str, Node]:

@@ -18,7 +18,7 @@ from nbgate.texts.binary import Binary
 from nbgate.tools.formatting import counted
 
 MAX_LISTED = 30
-"""More changes than this are grouped by folder, but for as many that may lose most."""
+"""Past this many, changes are grouped by folder, except this many that may lose the most."""
 MAX_UNIFIED = 1_000_000
 """Characters, for all files together."""
 
@@ -46,10 +46,10 @@ def outline(changed: Sequence[Changed]) -> Diff:
         else:
             singles.append((fate, items[0]))
     headline = _headline(fates, sections[: len(git)])
-    reader = _Reader(len(singles))
+    comparer = _TextComparer(len(singles))
     # The smallest first, so that one large file does not use up the others' share.
     singles.sort(key=lambda single: single[1].changed.size)
-    sections += [reader.section(fate, item) for fate, item in singles]
+    sections += [comparer.section(fate, item) for fate, item in singles]
     complete = all(section.awaits is None for section in sections)
     return Diff(headline=headline, sections=ordered(sections), complete=complete)
 
@@ -127,7 +127,7 @@ def _moved_folder(renamed: list[Item]) -> tuple[str, str] | None:
     return (old, new) if is_whole else None
 
 
-class _Reader:
+class _TextComparer:
     """Compares ordinary text while its budget lasts, and leaves the rest for the sandbox."""
 
     def __init__(self, files: int) -> None:

@@ -75,13 +75,13 @@ def complete(
     changed = units_of(changed)
     places = [section.awaits for section in diff.sections if section.awaits is not None]
     room = max(MAX_UNIFIED - sum(len(section.unified) for section in diff.sections), 0)
-    wordy = sum(changed[place].comparer.has_text for place in places)
-    share = max(room // max(wordy, 1), 2_000)
+    text_files = sum(changed[place].comparer.has_text for place in places)
+    share = max(room // max(text_files, 1), 2_000)
     reports, reasons = reports_on(changed, places, share, plan_context, until, seconds)
     sections = [
         each
         if each.awaits is None
-        else _filled(each, changed, reports.get(each.awaits), reasons[each.awaits])
+        else _with_report(each, changed, reports.get(each.awaits), reasons[each.awaits])
         for each in diff.sections
     ]
     return diff.model_copy(update={"sections": _bounded(ordered(sections)), "complete": True})
@@ -153,7 +153,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _filled(
+def _with_report(
     section: Section, changed: Sequence[Changed], report: SummaryReport | None, why: str
 ) -> Section:
     place = section.awaits or 0
@@ -168,10 +168,10 @@ def _filled(
     )
     if each.unit is SERVER_TABLE:
         facts = [*section.facts, *(fact for fact in report.facts if fact.text != NO_CHANGE)]
-    is_told = any(
+    has_findings = any(
         f.tone is not Tone.NOTE and not f.text.startswith(NOT_COMPARED) for f in report.facts
     )
-    if each.comparer is IMAGE or not (is_told or each.unit):
+    if each.comparer is IMAGE or not (has_findings or each.unit):
         facts.append(size_fact(each))
     loses = any(fact.tone is Tone.LOSS for fact in facts)
     by_cell = report.summarised and each.comparer is NOTEBOOK

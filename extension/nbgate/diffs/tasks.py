@@ -24,7 +24,7 @@ def task_for(
     hides: Callable[[str], bool],
     is_drafted: Callable[[str], bool] = lambda _: False,
 ) -> Task:
-    """Raises `Unreadable` if a real file that is needed, though it does not change, will not do.
+    """Raises `Unreadable` if the comparison needs an unchanged file that it cannot use.
 
     `is_drafted` says whether the change was made to a draft's version of a path.
     """

@@ -14,7 +14,7 @@ Spans = tuple[tuple[int, int], ...]
 Integers = NDArray[np.int64]
 
 MAX_SHARE = 0.05
-"""An excerpt has at most this share of a table's rows. Past it, the whole says more."""
+"""An excerpt has at most this share of a table's rows. Past it, the whole is compared."""
 
 _CHUNK = 2**20
 
@@ -31,14 +31,14 @@ class Excerpt:
 
 
 def places_of(counts: Integers, chosen: NDArray[np.bool_]) -> Integers:
-    """The places of the rows in the chosen ones of some pages, which hold `counts` rows each."""
+    """The positions of the rows in the `chosen` pages. `counts` has each page's row count."""
     starts, taken = (np.cumsum(counts) - counts)[chosen], counts[chosen]
     places: Integers = np.repeat(starts - (np.cumsum(taken) - taken), taken)
     return places + np.arange(len(places))
 
 
 def runs_of(chosen: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The first and the last place of each stretch that is chosen."""
+    """The first and last index of each run of true values."""
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).tolist()
     return [(start, end - 1) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 

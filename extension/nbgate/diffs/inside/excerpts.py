@@ -16,7 +16,7 @@ from nbgate.tables.excerpts import Excerpt
 
 @dataclass(frozen=True)
 class ExcerptPair(TablePair):
-    """Nothing is said that takes the other rows, such as what sets the removed ones apart."""
+    """Two excerpts. The summary leaves out what needs all rows, such as removal patterns."""
 
     excerpts: tuple[Excerpt, Excerpt] = field(kw_only=True)
 

@@ -15,12 +15,12 @@ from nbgate.diffs.inside.task import Task
 from nbgate.diffs.registry import COMPARERS, TEXT
 from nbgate.tables.absent import Absent
 from nbgate.tables.errors import Unreadable
+from nbgate.tables.worker_io import OUTPUT, read_tasks
 from nbgate.texts.binary import Binary
 
 if TYPE_CHECKING:
     from nbgate.diffs.inside.engine.report import TablePair
 
-_TASKS, _EXPORT = 3, 4
 _EXTRA = ("pyarrow", "numpy", "duckdb", "python_calamine", "pyroaring")
 _REMEDIES = {"PIL": "pillow", **dict.fromkeys(_EXTRA, '"nbgate[data]"')}
 
@@ -30,9 +30,7 @@ def main() -> None:
     sys.meta_path.insert(0, Absent("pandas", "cloudpickle"))
     # At the usual threshold, a tenth of the imports' time goes to looking for garbage.
     gc.set_threshold(100_000)
-    with open(_TASKS, "rb") as file:
-        tasks = [Task(**task) for task in json.load(file)]
-    for task in tasks:
+    for task in [Task(**fields) for fields in read_tasks()]:
         answer = list_rows(task) if task.rows else {"place": task.place, **vars(describe(task))}
         print(json.dumps(answer), flush=True)
     os._exit(0)
@@ -116,7 +114,7 @@ def list_rows(task: Task) -> dict[str, Any]:
         if isinstance(pair, ExcerptPair):
             rows = pair.renumbered(asked["kind"], rows)
         if asked["count"] is None:
-            with open(_EXPORT, "w", encoding="utf-8") as file:
+            with open(OUTPUT, "w", encoding="utf-8") as file:
                 print(json.dumps(listing.texts), file=file)
                 file.writelines(f"{json.dumps(row)}\n" for row in rows)
         page = list(map(shortened_row, rows))
