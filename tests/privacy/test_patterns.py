@@ -118,7 +118,7 @@ def test_each_of_several_tokens_is_masked():
 
 def test_a_known_value_is_masked_where_a_table_cuts_it_short():
     value = random_text("long", 90)
-    scrubber = Scrubber({}, (Secret("KEY", value),))
+    scrubber = Scrubber({}, lambda: (Secret("KEY", value),))
     assert (
         scrubber.text(f"0  {value[:46]}...\n{value[:59]}…") == "0  [secret#KEY]...\n[secret#KEY]…"
     )
@@ -133,14 +133,14 @@ def test_a_known_value_is_masked_where_a_table_cuts_it_short():
     ],
 )
 def test_a_quoted_value_is_masked_as_its_program_reads_it_and_in_html(line, value):
-    scrubber = Scrubber({}, tuple(secrets_of(line.encode(), is_credentials_file=True)))
+    scrubber = Scrubber({}, lambda: tuple(secrets_of(line.encode(), is_credentials_file=True)))
     spellings = (value, html.escape(value), html.escape(value, quote=False), quote_plus(value))
     assert {scrubber.text(text).lower() for text in spellings} == {"[secret#password]"}
 
 
 @pytest.mark.parametrize("apostrophe", ["'\\''", "'\"'\"'"])
 def test_a_known_value_is_masked_as_a_shell_quotes_it(apostrophe):
-    scrubber = Scrubber({}, (Secret("DB_PASSWORD", "it's-B1g-pw9"),))
+    scrubber = Scrubber({}, lambda: (Secret("DB_PASSWORD", "it's-B1g-pw9"),))
     assert scrubber.text(f"login 'it{apostrophe}s-B1g-pw9'") == "login '[secret#DB_PASSWORD]'"
 
 
@@ -152,7 +152,7 @@ def test_data_hashes_and_uuids_pass_untouched():
 @settings(deadline=None)  # The first example may load the rules for tokens.
 @given(st.lists(st.integers(0, 700), max_size=12))
 def test_a_stream_is_masked_as_a_whole_text_is_wherever_it_is_cut(cuts):
-    scrubber = Scrubber({"NAMED": "two words"}, (Secret("pin", "pässword-1"),))
+    scrubber = Scrubber({"NAMED": "two words"}, lambda: (Secret("pin", "pässword-1"),))
     text = f"é {TOKEN} two words a://b:{WORD}@c\n{private_key('a')}pässword-1 password={WORD} two"
     data, stream = text.encode(), scrubber.stream()
     edges = [0, *sorted(cuts), len(data)]

@@ -16,8 +16,9 @@ from tests.privacy.canaries import (
     plant,
     private_key,
 )
+from tests.support.site import eventually
 
-PASSWORD = canary(".env")
+PASSWORD, LATE = canary(".env"), canary("late")
 READ_PROFILE = "python -c \"print(open('dbt/profiles.yml').read())\""
 
 
@@ -213,3 +214,27 @@ def test_a_password_in_source_code_reaches_no_result_and_no_journal(project):
     assert [result.text.count("'[secret#value]'") for result in results] == [2, 2, 2]
     assert b"zr8w" not in project.stored()
     assert b"hunter2" not in project.stored()
+
+
+def start_then_save_env(project, tool, command):
+    """The user saves a `.env` while the call waits, and `command` runs after that."""
+    project.site.policy('mode = "auto"\nchanges.method = "pause"')
+    script = f"touch waiting; until [ -e go ]; do sleep 0.02; done; {command}"
+    if tool == "shell":
+        call = project.start(tool, command=script)
+    else:
+        call = project.start(tool, code=f"import os; os.system({script!r})")
+    eventually(lambda: (project.root / "waiting").exists())
+    project.write(".env", f"LATE_TOKEN={LATE}\n")
+    project.write("log.txt", f"got {LATE}\n")
+    project.write("go", "")
+    return call.result()
+
+
+@pytest.mark.parametrize("tool", ["shell", "python"])
+def test_a_file_that_is_saved_during_a_call_is_masked_in_its_output(project, tool):
+    result = start_then_save_env(project, tool, "cat .env log.txt; cat log.txt >&2; seq 20000")
+    assert "got [secret#LATE_TOKEN]" in result.stdout
+    assert result.artifacts
+    assert not found_in(result.model_dump_json(), [LATE])
+    assert not found_in(project.stored(), [LATE])

@@ -1,7 +1,8 @@
 """Keep secrets out of whatever is stored, shown, logged or told to a model."""
 
 import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
@@ -40,23 +41,36 @@ class Scrubber:
     shape, becomes `[secret#NAME]`.
     """
 
-    def __init__(self, secrets: Mapping[str, str], hidden: tuple[Secret, ...] = ()) -> None:
+    def __init__(
+        self, secrets: Mapping[str, str], read_hidden: Callable[[], tuple[Secret, ...]] = tuple
+    ) -> None:
+        """`read_hidden` gives the secrets that hidden files hold at that moment."""
         self._named: dict[str, str] = dict.fromkeys(_store_secrets, "${NBGATE_STORE}")
-        self._hidden = hidden
+        self._read_hidden = read_hidden
+        self._hidden = self._last_read = read_hidden()
+        self._lock = threading.Lock()
         self.add(secrets)
 
+    def refresh(self) -> None:
+        """Also mask the secrets that have been saved in hidden files since. None is forgotten."""
+        if (now := self._read_hidden()) != self._last_read:
+            with self._lock:
+                self._hidden, self._last_read = tuple(dict.fromkeys((*self._hidden, *now))), now
+            self.add({})
+
     def add(self, secrets: Mapping[str, str]) -> None:
-        for name, value in secrets.items():
-            for secret in (value, *_URL_PASSWORD.findall(value)):
-                if len(secret) >= MIN_SECRET:
-                    self._named[secret] = f"${{{name}}}"
-        self._finder = _finder(tuple(self._named.items()), self._hidden)
+        with self._lock:  # The proxy's threads add secrets while the call's own refreshes.
+            for name, value in secrets.items():
+                for secret in (value, *_URL_PASSWORD.findall(value)):
+                    if len(secret) >= MIN_SECRET:
+                        self._named[secret] = f"${{{name}}}"
+            self._finder = _finder(tuple(self._named.items()), self._hidden)
         self._long_texts: dict[str, str] = {}
         """A call's arguments are scrubbed at each step, and can have megabytes."""
 
     def plus(self, name: str, values: Iterable[str]) -> "Scrubber":
         """A copy that also hides each of `values`, unless it has a name already."""
-        wider = Scrubber({}, self._hidden)
+        wider = Scrubber({}, lambda: self._hidden)
         for value in values:
             wider.add({name: value})
         wider._named |= self._named
@@ -75,7 +89,7 @@ class Scrubber:
         secrets = {**written, **policy.secrets}
         return cls(
             {name: value for name, value in secrets.items() if value not in known},
-            tuple(secret for secret in policy.hidden_secrets if secret.value not in known),
+            lambda: tuple(secret for secret in policy.hidden_secrets if secret.value not in known),
         )
 
     @property
@@ -115,7 +129,13 @@ class Scrubber:
         return False
 
     def stream(self) -> MaskedStream:
-        return MaskedStream(lambda: self._finder)
+        """It refreshes before each piece, since the user may save a `.env` as a program runs."""
+
+        def current_finder() -> SecretFinder:
+            self.refresh()
+            return self._finder
+
+        return MaskedStream(current_finder)
 
     def has_marks(self, text: str) -> bool:
         return bool(MASK.search(text)) or any(mark in text for mark in self._named.values())
