@@ -112,6 +112,7 @@ class JsonDocument:
     def _dumped(self, value: object, indent: str) -> str:
         is_flat = isinstance(value, list) and not any(isinstance(item, dict) for item in value)
         text = json.dumps(value, indent=None if is_flat else self._step, ensure_ascii=False)
+        text = text.encode(errors="backslashreplace").decode()  # A lone surrogate stays an escape.
         return text.replace("\n", f"\n{indent}")
 
 

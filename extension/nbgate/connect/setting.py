@@ -60,7 +60,8 @@ class Setting(Frozen):
         """A value that the user has changed since is theirs, and stays."""
         document, path = file.document, self._path(file)
         file.may_be_deleted = file.may_be_deleted or not undo.had_file
-        if not self.holds(file) or undo.replaced == (self.value,):
+        was_there = undo.replaced == (self.value,) and len(path) == undo.depth + 1
+        if not self.holds(file) or was_there:
             return
         # Go up through the tables that were made for it, and hold nothing else.
         while len(path) > undo.depth + 1 and len(value_at(document.data, path[:-1])) == 1:

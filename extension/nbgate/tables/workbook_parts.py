@@ -4,13 +4,19 @@ import hashlib
 import posixpath
 import re
 import zipfile
+import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
+
+from nbgate.tables.errors import Unreadable
 
 Address = tuple[int, int]
 """A row and a column, from 0."""
 
+_DAMAGE = (ElementTree.ParseError, zipfile.BadZipFile, zlib.error, KeyError, ValueError)
 _WORKBOOK = "xl/workbook.xml"
 _FILES = {
     "chart": r"xl/charts/chart(Ex)?\d*\.xml",
@@ -60,6 +66,15 @@ class WorkbookParts:
     hidden: set[str] = field(default_factory=set)
 
 
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise Unreadable("it is damaged") from None
+
+
+@_parsing()
 def parts_of(path: str) -> WorkbookParts | None:
     """None for a workbook of another format."""
     if not zipfile.is_zipfile(path):
@@ -95,6 +110,7 @@ def parts_of(path: str) -> WorkbookParts | None:
     return parts
 
 
+@_parsing()
 def uncalculated_formulas(path: str) -> dict[str, dict[Address, str]]:
     """The text of each formula that has no stored result, by sheet."""
     if not zipfile.is_zipfile(path):

@@ -51,6 +51,9 @@ class CsvFile:
             encoding.codec == "utf-8" and dialect.is_usual and not (layout.title or layout.spaced)
         )
         is_even = len(first) == self._width > 1 and first[-1]
+        if self.names and layout.has_header:
+            # The fast readers skip the header unchecked. With a stray quote, DuckDB skips the rest.
+            next(self._rows(csv.QUOTE_MINIMAL), None)
         if self.names and not (is_plain and is_even and self._quotes_are_plain()):
             self.make_regular()
 
@@ -82,12 +85,14 @@ class CsvFile:
         """Those with which DuckDB's `read_csv` splits it."""
         is_copy = self._regular != self.path
         columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(self._width))
+        # Left to itself, DuckDB takes the first line break for the file's own, even inside a cell.
+        ending = r", new_line = '\n'" if is_copy else ""
         return (
             f"auto_detect = false, columns = {{{columns}}}, "
             f"header = {self.layout.has_header and not is_copy}, "
             f"delim = {literal(',' if is_copy else self.layout.delimiter)}, quote = '\"', "
             f"escape = '\"', strict_mode = true, compression = 'none', "
-            f"max_line_size = {self._longest}"
+            f"max_line_size = {self._longest}{ending}"
         )
 
     def make_regular(self) -> bool:

@@ -30,6 +30,9 @@ _CHUNK = 2**20
 _SEARCHED_CHUNKS = 256
 _DECLARED = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
 
+_Split = tuple[list[int], list[list[str]]]
+"""The number of lines before each of the first rows, and those rows."""
+
 
 @dataclass(frozen=True)
 class CsvLayout:
@@ -70,17 +73,30 @@ def layout_of(path: str, encoding: Encoding, dialect: Dialect = NO_DIALECT) -> C
     if has_commas:
         delimiter = ";"
         starts, rows = splits[delimiter]
-    if dialect.skip is None and dialect.header is not False:
-        place = header_place(rows)
-    else:
-        place = next(n for n, cells in enumerate(rows) if cells)
+    if spaced := _split_spaced(lines[skip:], delimiter, dialect):
+        starts, rows = spaced
+    place = _first_place(rows, dialect)
     head = [cells for cells in rows[place:] if cells]
-    spaced = len(head[0]) > 1 and all(cell.startswith(" ") for cell in head[0][1:])
-    if spaced:
-        head = [[cell.lstrip(" ") for cell in cells] for cells in head]
     title = [line.strip() for line in lines[: skip + starts[place]]]
     has_header = _has_header(head, dialect) if dialect.header is None else dialect.header
-    return CsvLayout(encoding, delimiter, title, head, has_header, spaced, has_commas)
+    return CsvLayout(encoding, delimiter, title, head, has_header, bool(spaced), has_commas)
+
+
+def _first_place(rows: list[list[str]], dialect: Dialect) -> int:
+    """That of the header, or else of the first row."""
+    if dialect.skip is None and dialect.header is not False:
+        return header_place(rows)
+    return next(n for n, cells in enumerate(rows) if cells)
+
+
+def _split_spaced(lines: list[str], delimiter: str, dialect: Dialect) -> _Split | None:
+    """The rows if a space follows each delimiter of the header. A quote may then follow that."""
+    if not any(f"{delimiter} " in line for line in lines[:_SAMPLE_ROWS]):
+        return None
+    starts, rows = _split(lines, delimiter, dialect, spaced=True)
+    _, header = next(dialect.rows(lines[starts[_first_place(rows, dialect)] :], delimiter))
+    is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    return (starts, rows) if is_spaced else None
 
 
 def _has_text_after(path: str, encoding: Encoding, skip: int) -> bool:
@@ -115,10 +131,9 @@ def encoding_of(path: str) -> Encoding:
     return Encoding()
 
 
-def _split(lines: list[str], delimiter: str, dialect: Dialect) -> tuple[list[int], list[list[str]]]:
-    """The first rows, and the number of lines before each."""
+def _split(lines: list[str], delimiter: str, dialect: Dialect, *, spaced: bool = False) -> _Split:
     starts, rows = [0], []
-    for end, cells in islice(dialect.rows(lines, delimiter), _SAMPLE_ROWS):
+    for end, cells in islice(dialect.rows(lines, delimiter, skipinitialspace=spaced), _SAMPLE_ROWS):
         rows.append(cells)
         starts.append(end)
     return starts, rows
