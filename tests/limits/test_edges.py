@@ -23,6 +23,9 @@ from nbgate.core.arguments import parse_arguments
 from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError, ToolError
 from nbgate.gate.transport.socket_server import SocketServer
+from nbgate.masking.code_flow import traced
+from nbgate.masking.expression_flow import Columns, Scope
+from nbgate.masking.flow import PUBLIC, ROWS
 from nbgate.notebook import line
 from nbgate.policy.language.errors import BrokenFile
 from nbgate.policy.layers.layer import parse_layer
@@ -241,3 +244,19 @@ def test_too_long_a_markdown_cell_is_refused(site, driver):
     )
     assert fits.ok
     assert "at most 100,000 characters" in long.text
+
+
+TANGLES = {
+    "nested loops": "".join(f"{' ' * n}while a:\n" for n in range(90)) + " " * 90 + "pass",
+    "names and branches": "".join(f"if a: a{n} = 1\n" for n in range(5_000)),
+    "calls of a long function": "def f():\n" + " pass\n" * 5_000 + "f()\n" * 5_000,
+    "length": "print(1)".ljust(1_000_001),
+}
+
+
+@pytest.mark.parametrize("code", TANGLES.values(), ids=TANGLES)
+def test_code_that_would_take_long_to_follow_leaves_nothing_public(code):
+    scope = Scope({"earlier": PUBLIC})
+    columns = Columns("name".__eq__, frozenset(), {}, lambda path: False)
+    assert traced(code, scope, columns, finished=True) == {}
+    assert scope.flows == {"earlier": ROWS}

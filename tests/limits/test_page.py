@@ -159,6 +159,8 @@ def in_the_code():
         "Secrets that are masked from a profile's files": c("policy.credentials", "MAX_FILES")
         + c("policy.secret_files", "MAX_BYTES"),
         "Private values": c("gate.privacy.indexer", "MAX_VALUES", "MAX_SECONDS"),
+        "`python` code that is followed for private values": c("masking.code_flow", "MAX_CODE")
+        + c("masking.expression_flow", "_MAX_STEPS"),
         "Output, where policy has `[[private]]`": c("gate.privacy.results", "MAX_STREAM")
         + c("gate.call.output_capture", "MAX_HELD_BYTES")
         + c("gate.pipeline.share", "MAX_EXPOSED_ARTIFACT"),

@@ -281,3 +281,8 @@ def test_the_ends_of_two_rows_do_not_make_a_value():
     index = index_of({"id": ["C123456", "C1234567"], "pay": [1234567]})
     assert columns("6 C123456\n7 x", index, may_be_private=False) == "6 <id>\n7 x"
     assert columns("123\n4567", index, may_be_private=False) == "123\n4567"
+
+
+def test_a_long_number_is_masked_where_a_count_could_stand_too():
+    text = '{"phone":4791234567}\ncode 4791234567\n4791234567 lines'
+    assert columns(text, may_be_private=False) == text.replace("4791234567", "<phone>")

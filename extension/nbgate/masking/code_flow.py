@@ -18,6 +18,8 @@ from nbgate.masking.expression_flow import (
 )
 from nbgate.masking.flow import PUBLIC, ROWS, TOTAL, Flow, Kind, LineFlow, Template, joined
 
+MAX_CODE = 1_000_000
+
 _MAX_DEPTH = 4
 
 
@@ -25,6 +27,8 @@ def traced(code: str, scope: Scope, columns: Columns, *, finished: bool) -> dict
     """What each line can print, and at 0 the last expression. It brings `scope` up to date."""
     tracer, before = _Tracer(scope, columns), dict(scope.flows)
     try:
+        if len(code) > MAX_CODE:  # Parsing cannot be interrupted.
+            raise TooLong
         body = ast.parse(re.sub(r"(?m)^%matplotlib", "#", code)).body
         tracer.run(body)
     except (SyntaxError, ValueError, RecursionError, MemoryError, TooLong):
@@ -56,13 +60,14 @@ class _Tracer(ExpressionTracer):
         """Set inside a function from an earlier call, whose output counts for the calling line."""
 
     def run(self, body: Sequence[ast.stmt]) -> None:
+        self._spend(len(body))
         for statement in body:
             self._statement(statement)
 
     def _run_branch(self, body: Sequence[ast.stmt]) -> None:
         before = dict(self._scope.flows)
         self.run(body)
-        self._scope.flows = merged(before, self._scope.flows)
+        self._merge(before, self._scope.flows)
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
@@ -166,7 +171,7 @@ class _Tracer(ExpressionTracer):
             self.run(function.body)
         flow, self._returned, self._depth = self._returned, outer, self._depth - 1
         after = {name: each for name, each in self._scope.flows.items() if name not in names}
-        self._scope.flows = merged(before, after)
+        self._merge(before, after)
         is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(function))
         return joined(flow, given, ROWS) if is_generator else flow
 

@@ -11,6 +11,7 @@ from nbgate.masking.flow import PUBLIC, ROWS, TOTAL, Flow, Kind, LineFlow, joine
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _MAX_STEPS = 200_000
+_NAMES_PER_STEP = 50
 _MUTATORS = ("append", "extend", "add", "insert", "update", "setdefault", "appendleft", "write")
 _COLUMN_NAMERS = ("assign", "with_columns", "select")
 
@@ -93,7 +94,9 @@ class ExpressionTracer(ABC):
             case ast.Subscript(owner, key):
                 keys = self._flow(key).flat
                 self._add_to(owner, flow._replace(key=keys if keys.kind >= Kind.ROWS else None))
-            case ast.Attribute(owner):
+            case ast.Attribute(owner, name):
+                if self._columns.flow(name):  # pandas sets only a column that exists in this way.
+                    self._name_columns([name], flow)
                 self._add_to(owner, flow.to(min(flow.kind, Kind.ROWS)))
 
     def _bind_items(self, target: ast.expr, items: ast.expr) -> None:
@@ -126,10 +129,19 @@ class ExpressionTracer(ABC):
             elif flow.kind >= Kind.SUMMARY and name in self._columns.public:
                 computed.setdefault(name, ROWS)
 
-    def _flow(self, node: ast.expr | None) -> Flow:
-        self._steps += 1
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
         if self._steps > _MAX_STEPS:
             raise TooLong
+
+    def _merge(self, before: dict[str, Flow], after: dict[str, Flow]) -> None:
+        """After code that may or may not have run. Only the names that it set can differ."""
+        self._spend(1 + len(after) // _NAMES_PER_STEP)
+        changed = {name: flow for name, flow in after.items() if before.get(name) is not flow}
+        self._scope.flows = merged(before, changed)
+
+    def _flow(self, node: ast.expr | None) -> Flow:
+        self._spend(1)
         match node:
             case None | ast.Constant():
                 return PUBLIC
@@ -216,7 +228,7 @@ class ExpressionTracer(ABC):
             flow = self._flow(node.value)._replace(key=keys if keys.kind >= Kind.ROWS else None)
         else:
             flow = self._flow(node.elt)
-        self._scope.flows = merged(before, self._scope.flows)
+        self._merge(before, self._scope.flows)
         return flow
 
     def _call(self, node: ast.Call) -> Flow:

@@ -138,14 +138,16 @@ def _is_placeholder(password: str) -> bool:
 
 def _private_keys(text: str) -> Iterator[Span]:
     """Work inwards from either edge, since `head` and `tail` show only one of them."""
+    previous = 0
     for edge in KEY_EDGE.finditer(text):
         if edge[1] == "BEGIN":
             if flat := _FLAT_KEY.match(text, edge.end(), edge.end() + MAX_KEY):
                 yield Span(*flat.span(1), secret_mask("private_key"))
             yield from _key_lines(text, _lines(text, edge.end(), edge.end() + MAX_KEY))
         else:
-            lines = list(_lines(text, max(edge.start() - MAX_KEY, 0), edge.start()))
+            lines = list(_lines(text, max(edge.start() - MAX_KEY, previous), edge.start()))
             yield from _key_lines(text, lines[::-1])
+        previous = edge.start()
 
 
 def _lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

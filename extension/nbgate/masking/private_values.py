@@ -246,11 +246,13 @@ class ValueMasker:
             if name != keys.fold(column.name) and name not in origin.computed:
                 return False
         if len(text) <= 2 or is_boolean or (text[-1].isdigit() and keys.NUMBER.fullmatch(text)):
-            is_count = _COUNT_AFTER.match(line, end) or _COUNT_BEFORE.search(line[:start][-200:])
-            if text in origin.totals or (is_count and not line[end:].startswith((",", ";", "\t"))):
+            if text in origin.totals:
                 return False
             if sum(map(str.isdigit, _TRAILING_ZEROS.sub("", text))) >= DISTINCT_DIGITS:
                 return True
+            is_count = _COUNT_AFTER.match(line, end) or _COUNT_BEFORE.search(line[:start][-200:])
+            if is_count and not line[end:].startswith((",", ";", "\t")):
+                return False
             if any(each.start() <= start < each.end() for each in _times(line, start)):
                 return False
             verdict = self._verdict(start, end)

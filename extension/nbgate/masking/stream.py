@@ -14,7 +14,6 @@ _CONTEXT = 200
 _PROGRESS = re.compile(r"[A-Z]?[a-z]{1,10}[.:]*|[\d./:]{1,9}%?")
 """Progress output on an unfinished line, such as `Loading...` or `40%`. It is never held back."""
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
-_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
 
 class MaskedStream:
@@ -47,7 +46,7 @@ class MaskedStream:
 def _last_word(text: str) -> int:
     """Where the word starts that `text` ends in, if it may be part of a token or a URL."""
     tail = text[-_MAX_HELD:]
-    word = tail[len(tail.rstrip(_WORD_CHARACTERS)) :]
+    word = tail.rsplit(None, 1)[-1] if tail[-1:].strip() else ""
     if "://" not in word:
         # Dots and dashes alone are a progress bar.
         word = word[len(word.rstrip(_TOKEN_CHARACTERS)) :].lstrip(".=-")
