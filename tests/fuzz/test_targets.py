@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from tests.fuzz.editing import Editor
 from tests.fuzz.targets import NAMES, shell
 
-EXAMPLES = dict.fromkeys(NAMES, 300) | {"policy": 150, "requests": 150}
+EXAMPLES = dict.fromkeys(NAMES, 300) | {"policy": 150, "requests": 150, "forecast": 40}
+EXAMPLES |= dict.fromkeys(("csv_files", "json_records", "workbooks", "delta_logs", "blocks"), 80)
+EXAMPLES |= dict.fromkeys(("mysql_rows", "secret_text", "notebooks", "settings_files"), 100)
 
 
 @st.composite

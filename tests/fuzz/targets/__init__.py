@@ -8,7 +8,11 @@ accepted them.
 import logging
 from contextlib import contextmanager
 
-NAMES = ("arguments", "events", "magic", "policy", "replies", "requests", "shell", "values")
+NAMES = (
+    *("arguments", "events", "magic", "policy", "replies", "requests", "shell", "values"),
+    *("csv_files", "json_records", "workbooks", "delta_logs", "notebooks", "settings_files"),
+    *("forecast", "mysql_rows", "secret_text", "private_text", "code_flow", "blocks"),
+)
 JSON_WORDS = [
     *'{ } [ ] , : " \\ "" [] {} null true NaN -Infinity 1e999 -1 0 0.5 é'.split(),  # noqa: SIM905
     *("\\u0000", "\\ud800", "\\n", "\ufeff", "9" * 19, "9" * 30, '"a":1,', "[" * 64, "]" * 64),
