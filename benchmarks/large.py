@@ -17,15 +17,19 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
 import psutil
 
+from nbgate.changes.change_set import ChangeSet
 from nbgate.core.result import Result
+from nbgate.gate.approval.diff_task import DiffTask
+from nbgate.sandbox.launcher.staging.snapshots import MAX_READ_ONLY_COPY
 from tests.support.driver import Driver
 from tests.support.site import Site
 from tests.support.workspace_harness import WorkspaceHarness
@@ -38,6 +42,16 @@ SMALL = 100
 _SLACK = 40 * MB
 """What a call may take beyond its one copy: the blocks that change, and its records."""
 _POLL_SECONDS = 0.02
+STAGES = {
+    "The gate's copy, before a paused write": (ChangeSet, "remember"),
+    "Digests and the delta": (ChangeSet, "stage", "close_writing"),
+    "Applying": (ChangeSet, "apply"),
+    "The diff": (DiffTask, "__init__", "close"),
+    "Removing the copy": (ChangeSet, "close"),
+}
+"""The rest is the command itself, the view's copy, the judging and the journal."""
+
+_spent: Counter[str] = Counter()
 
 
 @dataclass
@@ -48,6 +62,23 @@ class Cost:
     kept: int = 0
     memory: int = 0
     """The most bytes by which the gate's resident memory grew."""
+    stages: dict[str, float] = field(default_factory=dict)
+
+
+def time_stages() -> None:
+    def timing(stage: str, method: Callable[..., object]) -> Callable[..., object]:
+        def timed_method(*arguments: object, **options: object) -> object:
+            start = time.perf_counter_ns()
+            try:
+                return method(*arguments, **options)
+            finally:
+                _spent[stage] += time.perf_counter_ns() - start
+
+        return timed_method
+
+    for stage, (owner, *names) in STAGES.items():
+        for name in names:
+            setattr(owner, name, timing(stage, getattr(owner, name)))
 
 
 def make_csv(path: Path, size: int) -> None:
@@ -137,11 +168,13 @@ def measured(folder: Path) -> Iterator[Cost]:
             cost.memory = max(cost.memory, gate.memory_info().rss - memory)
 
     (watcher := threading.Thread(target=watch)).start()
+    _spent.clear()
     start = time.perf_counter()
     try:
         yield cost
     finally:
         cost.seconds = time.perf_counter() - start
+        cost.stages = {stage: _spent[stage] / 1e9 for stage in STAGES}
         done.set()
         watcher.join()
     os.sync()
@@ -190,6 +223,7 @@ class Bench:
 
     def __init__(self, harness: WorkspaceHarness, folder: Path, rounds: int) -> None:
         self._harness, self._folder, self._rounds = harness, folder, rounds
+        self.profiles: list[tuple[object, ...]] = []
 
     def change(self, work: str) -> bool:
         name, command, fact = CHANGES[work]
@@ -217,12 +251,16 @@ class Bench:
             times = statistics.median(direct), copy_seconds, seconds, seconds / copy_seconds
             sizes = map(megabytes, (kept, peak, max(cost.memory for cost in costs)))
             row(f"{work}, {size / MB:,.0f} MB", label, *times, statistics.median(undos), *sizes)
+            stages = [statistics.median(cost.stages[stage] for cost in costs) for stage in STAGES]
+            self.profiles.append((work, label, seconds - sum(stages), *stages))
             met &= seconds <= TARGET * copy_seconds and kept < MOST_KEPT and peak <= size + _SLACK
         return met
 
     def select(self, engine: str) -> bool:
         (name, command), harness, met = ENGINES[engine], self._harness, True
         FILES[name](small := harness.root / f"small-{name}", SMALL * MB)
+        is_copied = (path := harness.root / name).stat().st_size <= MAX_READ_ONLY_COPY
+        time.sleep(max(path.stat().st_mtime + 2 - time.time(), 0))  # One in use is copied too.
         for label, way in WAYS.items():
             harness.go(way, mode="auto")
             costs: dict[str, list[Cost]] = {small.name: [], name: []}
@@ -236,7 +274,7 @@ class Bench:
             peak = max(cost.peak for cost in costs[name])
             direct = directly(command(name, SELECT), harness.root)
             row(f"`SELECT`, {engine}", label, direct, few, many, many / few, megabytes(peak))
-            met &= many <= TARGET_SELECT * few and peak < MB
+            met &= many <= TARGET_SELECT * few and (peak < MB or is_copied)
         small.unlink()
         return met
 
@@ -272,6 +310,9 @@ def race(harness: WorkspaceHarness, folder: Path, options: argparse.Namespace) -
     times = "Directly, s", "Synced `cp`, s", "nbgate, s", "Ratio to `cp`", "Undo, s"
     heading("Work", "Path", *times, "Kept, MB", "Peak on disk, MB", "Gate's memory, MB")
     met = [bench.change(work) for work, (name, *_) in CHANGES.items() if options.only in name]
+    heading("Work", "Path", "The command, with the view's copy, s", *(f"{s}, s" for s in STAGES))
+    for profile in bench.profiles:
+        row(*profile)
     times = "Directly, s", f"{SMALL} MB, s", f"{options.mb:,} MB, s", "Ratio", "Peak on disk, MB"
     heading("Work", "Path", *times)
     met += [bench.select(engine) for engine, (name, _) in ENGINES.items() if options.only in name]
@@ -286,6 +327,7 @@ def main() -> int:
     parser.add_argument("--only", default="", choices=("csv", "sqlite", "duckdb"))
     parser.add_argument("--folder", help="where to work, in place of the temporary folder")
     options = parser.parse_args()
+    time_stages()
     with (
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
         closing(Site(Path(folder))) as site,

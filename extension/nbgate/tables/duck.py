@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import duckdb
@@ -152,7 +153,9 @@ class DuckFile:
 
     def _changed_groups(self, other: "DuckFile", table: str, same: Spans) -> set[int]:
         """The numbers of the row groups that the two do not store alike."""
-        old, new, size = self._groups(table), other._groups(table), self._block_size()
+        with ThreadPoolExecutor(2) as pool:  # DuckDB lists a file's segments on one thread.
+            old, new = pool.map(lambda each: each._groups(table), (self, other))
+        size = self._block_size()
         changed = {n for n in old.keys() | new.keys() if old.get(n) != new.get(n)}
         if size != other._block_size() or not old.keys() - changed:
             return old.keys() | new.keys()

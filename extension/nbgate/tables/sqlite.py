@@ -133,11 +133,13 @@ class SqliteFile:
             return None
         changed, roots = self._changed_pages(other, same), self._roots
         with suppress(Unreadable):
+            other._pages.take_after(self._pages, changed)
             old, new = (each._pages.leaves(each._roots[table]) for each in (self, other))
             if old is None or new is None or self._pages.may_hold_values(changed, roots.values()):
                 return None
-            shared = np.setdiff1d(np.intersect1d(old, new), list(changed))
-            is_old, is_new = ~np.isin(old, shared), ~np.isin(new, shared)
+            kept = old[np.isin(old, list(changed), invert=True, kind="table")] if changed else old
+            is_new = np.isin(new, kept, invert=True, kind="table")
+            is_old = np.isin(old, new[~is_new], invert=True, kind="table")
             if np.array_equal(old[~is_old], new[~is_new]):
                 one, two = self._excerpt(table, old, is_old), other._excerpt(table, new, is_new)
                 return (one, two) if one and two else None

@@ -28,6 +28,16 @@ class SqlitePages:
         self._path, self._size = path, page_size
         self._trees: dict[int, list[Integers]] = {}
 
+    def take_after(self, earlier: "SqlitePages", changed: Iterable[int]) -> None:
+        """Read only the `changed` and the added pages, since the others are as in `earlier`."""
+        count = os.path.getsize(self._path) // self._size + 1
+        known = earlier._headers[:count]
+        self._headers = np.concatenate([known, np.zeros((count - len(known), 5), np.uint8)])
+        for number in (*changed, *range(len(known), count)):
+            if number < count:
+                start = _FILE_HEADER if number == 1 else 0
+                self._headers[number] = list(self._read(number)[start : start + 5])
+
     def leaves(self, root: int) -> Integers | None:
         """Those of a table, in order. None if it has no rowid, so that its rows lie elsewhere."""
         leaves = self._levels(root)[-1]
@@ -56,7 +66,7 @@ class SqlitePages:
             numbers = np.frombuffer(self._read(trunk), ">u4").astype(np.int64)
             known[self._checked(np.append(numbers[2 : 2 + numbers[1]], trunk))] = True
             trunk = int(numbers[0])
-        return not known[list(pages)].all()
+        return not all(page < len(known) and known[page] for page in pages)
 
     @cached_property
     def _headers(self) -> NDArray[np.uint8]:
