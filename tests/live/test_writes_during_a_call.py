@@ -68,6 +68,18 @@ def test_a_write_while_the_program_has_the_file_open(harness, user, tool, before
 
 
 @pytest.mark.parametrize(
+    ("tool", "before", "after"),
+    [
+        ("shell", "exec 3>> out/log; echo agent >&3", ""),
+        ("python", "f = open('out/log', 'r+b', 0); f.write(b'agent')", "f.write(b'x'); f.close()"),
+    ],
+)
+def test_a_truncate_by_path_while_the_program_has_it_open(harness, user, tool, before, after):
+    result = during(harness, lambda: user.do(ACTS["truncate"]), before, after, tool)
+    assert_refused(harness, result)
+
+
+@pytest.mark.parametrize(
     ("before", "act", "after", "name"),
     [
         ("echo agent >> out/log", "append", "touch out/log", "out/log"),
@@ -193,6 +205,9 @@ os.truncate('copy', 2); os.mknod('node')
 with open('copy', 'r+b') as f:
     fcntl.lockf(f, fcntl.LOCK_EX); m = mmap.mmap(f.fileno(), 0)
 m[:1] = b'x'
+with open('cut', 'wb', 0) as f:
+    f.write(b'abcdef'); f.truncate(4); os.truncate('cut', 3); f.truncate(2)
+    open('cut', 'w').close()
 files = [open(f'f{n}', 'w') for n in range(100)]
 os._exit(0)"
 """

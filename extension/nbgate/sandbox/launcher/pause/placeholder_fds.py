@@ -56,6 +56,8 @@ class PlaceholderFds:
 
     def _write(self, index: int, trap: Trap) -> None:
         number = trap.integer(index)
+        if number not in reserved_fds.numbers():
+            return self._go_ahead(trap, number)
         # `touch` moves its file to standard input, and then only sets the date.
         is_for_input = trap.name in ("dup2", "dup3") and trap.integer(1) == 0
         if not is_for_input and (flags := _stand_in_flags(trap, number)) is not None:
@@ -77,7 +79,14 @@ class PlaceholderFds:
                         trap, path, handle, "change", locked=is_locked, appends=appends
                     )
                     return self._swap(trap, number, path)
-        return trap.proceed()
+        return self._go_ahead(trap, number)
+
+    def _go_ahead(self, trap: Trap, number: int) -> None:
+        with contextlib.suppress(OSError):
+            status = os.stat(link_to(trap, number), dir_fd=linux.proc())
+            size = trap.arguments[1] if trap.name == "ftruncate" else None
+            self._pauses.watch.before_write(status, size)
+        trap.proceed()
 
     def _control(self, trap: Trap) -> None:
         number, command = trap.integer(0), trap.integer(1)
@@ -132,7 +141,7 @@ class PlaceholderFds:
             stack.callback(os.close, real)
             os.lseek(real, position, os.SEEK_SET)
             trap.replace(number, real)
-            trap.proceed()
+            self._go_ahead(trap, number)
             if held := _FLOCK.search(facts):
                 _take_over(real, fcntl.LOCK_EX if held[1] == "WRITE" else fcntl.LOCK_SH)
 

@@ -35,6 +35,7 @@ def _if_reserved(argument: int) -> Rule:
 RULES: dict[str, Rule] = {
     **{name: _if_reserved(argument) for name, argument in WRITING.items()},
     **each("fcntl flock close", _if_reserved(0)),
+    "ftruncate": TRAP,  # On any descriptor, to tell the program's own cuts from another's.
 }
 
 

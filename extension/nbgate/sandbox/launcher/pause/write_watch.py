@@ -2,13 +2,15 @@
 
 The keeper opens every file that the program writes. So while the program has one open, a close
 beyond those opens is another process's. At any other time, a write shows in its size and date.
+`truncate` by path opens nothing, so an open file is also looked at several times a second: if it
+has shrunk, and not by the program's doing, another process has cut it.
 
 Each line of the log is a JSON list of an event, an inode, a size and a modification time:
 
     made       the program has created it
     found      the program is about to change it
     left       the program has no way to write it any more
-    shared     another process has had it open for writing
+    shared     another process has had it open for writing, or has cut it short
     unwatched  it could not be watched
 
 `nbgate.changes.capture.own_writes` reads them.
@@ -42,6 +44,10 @@ class _File:
     """An `O_PATH` descriptor, while `opens` is not 0."""
     excused: int = 0
     """How many closes to expect of descriptors that the keeper has used itself."""
+    size: int = 0
+    """When it was last looked at."""
+    cut_to: int | None = None
+    """The least size that the program has asked for, until the file is seen to have shrunk."""
 
 
 class WriteWatch:
@@ -56,7 +62,7 @@ class WriteWatch:
         self._most_watches = _SPARE_WATCHES
         job.questions.on_log, job.after_stop = self._begin, self._settle
         job.readers[self._events.ready.fileno()] = self._read_events
-        job.chores.append(self._thin_out)
+        job.chores += (self._check_sizes, self._thin_out)
         job.cleanup.callback(self._settle)
 
     def open(self, path: str, flags: int, opening: Callable[[], int]) -> int:
@@ -70,6 +76,8 @@ class WriteWatch:
             before = os.lstat(path)
         except FileNotFoundError:
             before = None
+        if known := before and self._by_inode.get(_inode(before)):
+            self._check_size(known)
         fd = opening()
         if not stat.S_ISREG(os.fstat(fd).st_mode):
             return fd
@@ -84,7 +92,10 @@ class WriteWatch:
                 self._note("left", now)
         if file is None:
             self._note("unwatched", now)
-        elif writes:
+            return fd
+        if flags & os.O_TRUNC or not file.opens:
+            file.size, file.cut_to = now.st_size, None
+        if writes:
             file.opens += 1
             if file.handle is None:
                 with contextlib.suppress(OSError):  # It is then never logged as left.
@@ -109,13 +120,24 @@ class WriteWatch:
         self._read_events()
         file = self._by_inode.get(_inode(status := os.fstat(handle)))
         if file and file.opens:
-            yield
+            self._check_size(file)
+            try:
+                yield
+            finally:
+                file.size = os.fstat(handle).st_size
             return
         self._note("found", status)
         try:
             yield
         finally:
             self._note("left", os.fstat(handle))
+
+    def before_write(self, status: os.stat_result, size: int | None) -> None:
+        """The program is about to write a file that it has open, or to give it this `size`."""
+        if file := self._by_inode.get(_inode(status)):
+            self._check_size(file)
+            if size is not None and size < file.size:
+                file.cut_to = size if file.cut_to is None else min(size, file.cut_to)
 
     def excuse(self, fd: int) -> None:
         """The keeper closes a descriptor of this file that it had opened for writing."""
@@ -163,7 +185,22 @@ class WriteWatch:
         else:
             self._write("shared", file.inode[1])
 
+    def _check_sizes(self) -> None:
+        for file in self._files.values():
+            self._check_size(file)
+
+    def _check_size(self, file: _File) -> None:
+        if file.handle is None:
+            return
+        with contextlib.suppress(OSError):
+            earlier, file.size = file.size, os.fstat(file.handle).st_size
+            if file.size < earlier:
+                if file.cut_to is None or file.size < file.cut_to:
+                    self._write("shared", file.inode[1])
+                file.cut_to = None
+
     def _leave(self, file: _File) -> None:
+        self._check_size(file)
         handle, file.handle, file.opens = file.handle, None, 0
         if handle is not None:
             with contextlib.suppress(OSError):
@@ -189,6 +226,7 @@ class WriteWatch:
             # Two closes in the same instant, on two processors, can still merge.
             if file.inode[1] not in held:
                 self._leave(file)
+        self._check_sizes()
         if not any(file.inode[1] in held for file in self._files.values()):
             self._end()
 
