@@ -153,8 +153,9 @@ class DuckFile:
 
     def _changed_groups(self, other: "DuckFile", table: str, same: Spans) -> set[int]:
         """The numbers of the row groups that the two do not store alike."""
-        with ThreadPoolExecutor(2) as pool:  # DuckDB lists a file's segments on one thread.
-            old, new = pool.map(lambda each: each._groups(table), (self, other))
+        with ThreadPoolExecutor(1) as pool:  # DuckDB lists a file's segments on one thread.
+            later = pool.submit(other._groups, table)
+            old, new = self._groups(table), later.result()
         size = self._block_size()
         changed = {n for n in old.keys() | new.keys() if old.get(n) != new.get(n)}
         if size != other._block_size() or not old.keys() - changed:
