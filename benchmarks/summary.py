@@ -3,7 +3,8 @@
 Each contestant is a process of its own, which starts Python, reads both files and compares them.
 Its CPU time and its peak memory are the kernel's figures. nbgate's is the worker that a card
 starts, here without its sandbox, and its answer is checked. It is given no key, and the rivals
-are given `id`. With `--rows`, the growth from 1M rows is measured instead.
+are given `id`. With `--rows`, the growth from 1M rows is measured instead, for a doubled column
+unless `--only` names other changes.
 """
 
 import argparse
@@ -32,7 +33,7 @@ from nbgate.diffs.registry import comparer_for
 from nbgate.diffs.summaries import WORKER
 from nbgate.tools.programs.parser_sandbox import WORKER_ENV, worker_command
 
-ROWS = 1_000_000
+ROWS, SMALL_ROUNDS = 1_000_000, 5
 JOIN_TARGET, GROWTH_TARGET, MEMORY_TARGET_MB = 1.5, 1.2, 2_000
 """The second is for each tenfold of rows, divided by ten."""
 
@@ -175,18 +176,20 @@ def many_tables(folder: Path) -> None:
         print(f"\nSQLite, 1M rows in 20 tables, a row edited in {changed}: {seconds:.2f} s")
 
 
-def growth(folder: Path, rows: int) -> bool:
+def growth(folder: Path, rows: int, only: str) -> bool:
+    """The figure for 1M rows is a median, since the ratio is only as steady as that."""
     print(f"| Change | Key column | 1M rows, s | {rows:,} rows, s | Growth | Peak memory, MB |")
     print("|---|---|--:|--:|--:|--:|")
-    name, met = "Dropped, and a column doubled", True
-    query, expected = CHANGES[name]
-    for keyed in (True, False):
-        small, large = (
-            ours(*written(folder, ".csv", n, query, keyed=keyed), expected) for n in (ROWS, rows)
-        )
-        times = large.seconds / small.seconds
+    met = True
+    for (name, (query, expected)), keyed in product(CHANGES.items(), (True, False)):
+        if not re.search(only, name):
+            continue
+        files = written(folder, ".csv", ROWS, query, keyed=keyed)
+        small = statistics.median(ours(*files, expected).seconds for _ in range(SMALL_ROUNDS))
+        large = ours(*written(folder, ".csv", rows, query, keyed=keyed), expected)
+        times = large.seconds / small
         print(
-            f"| {name} | {'yes' if keyed else 'no'} | {small.seconds:.2f} | {large.seconds:.1f} "
+            f"| {name} | {'yes' if keyed else 'no'} | {small:.2f} | {large.seconds:.1f} "
             f"| {times:.1f} | {large.megabytes:,.0f} |",
             flush=True,
         )
@@ -205,7 +208,7 @@ def main() -> int:
     compileall.compile_dir(Path(nbgate.__file__).parent, quiet=1)
     with throwaway() as folder:
         if options.rows:
-            return 0 if growth(folder, options.rows) else 1
+            return 0 if growth(folder, options.rows, options.only or "doubled") else 1
         met = beside_rivals(folder, options.rounds, options.only)
         if re.search(options.only, "SQLite"):
             many_tables(folder)

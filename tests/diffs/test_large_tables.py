@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nbgate.diffs.inside.engine import matching
+from nbgate.diffs.inside.engine import matching, storage
 from nbgate.diffs.inside.engine.storage import Selection, as_mask
 from nbgate.tables.columnar import read_parquet
 from tests.diffs.direct import SAME
@@ -75,3 +75,23 @@ def test_text_is_compared_by_value_whatever_its_dictionary(
     assert "More missing values: town 600 → 601" in found.facts
     assert [row["was"][1] for row in found.rows("edited")["rows"]] == ["Oslo", "Lima", ""]
     assert not [fact for fact in found.facts if "retyped" in fact or "categor" in fact]
+
+
+def test_a_spilled_version_shares_just_the_cells_that_the_earlier_one_has_exactly(monkeypatch):
+    monkeypatch.setattr(storage, "MEMORY_BYTES", 0)
+    ids = np.arange(1_000)
+    old = pa.table({"id": ids, "name": ids.astype(str), "zero": ids * 0.0, "gap": ids * np.nan})
+    kept = old.filter(pa.array(ids % 400 != 7))
+    new = kept.set_column(2, "zero", pa.array(np.full(len(kept), -0.0))).combine_chunks()
+    earlier = storage.Storage(old.to_batches(130), 4, ())
+    overlap = storage.Overlap(earlier, {place: place for place in range(4)})
+    later = storage.Storage(new.to_batches(100), 4, (), overlap)
+
+    def shared_rows(place):
+        own = {chunk.buffers()[1].address for chunk in earlier.column(place).chunks}
+        return sum(len(c) for c in later.column(place).chunks if c.buffers()[1].address in own)
+
+    for place, column in enumerate(new.columns):
+        assert repr(later.column(place).to_pylist()) == repr(column.to_pylist())
+    # Three batches have lost a row. The column of NaN is the same even in those.
+    assert list(map(shared_rows, range(4))) == [697, 697, 0, 997]

@@ -72,6 +72,8 @@ class ColumnPair:
         Codes only suggest pairs, so a collision cannot hide a change. `loose` codes are equal for
         most spellings of a number or of a missing value.
         """
+        # Only the first round asks for exact codes, so many of those are not worth a file.
+        is_worth_keeping = loose or len(rows) <= _KEPT_IN_MEMORY
         loose = (loose and column.is_spelt) or self.old.type != self.new.type
         kept = self._codes.get((column, loose))
         codes = kept.of(rows) if kept and len(rows) else None
@@ -84,7 +86,7 @@ class ColumnPair:
                 codes = numbers.view(np.uint64)
             else:
                 codes = mapped(_loose_hash(column) if loose else "hash(v)", v=values).to_numpy()
-            if len(rows):
+            if len(rows) and is_worth_keeping:
                 self._codes[column, loose] = _KeptCodes(rows, codes)
         return codes
 
@@ -92,20 +94,34 @@ class ColumnPair:
         """The values themselves, if all are integers. Unlike hashes, they are often in order."""
         if not (self.old.is_spelt or pa.types.is_integer(self.old.type)):
             return None
-        try:
-            old, new = (column.values.cast(pa.int64()) for column in (self.old, self.new))
-        except pa.ArrowException:
-            return None
-        if old.null_count or new.null_count:
-            return None
-        return old.to_numpy().view(np.uint64), new.to_numpy().view(np.uint64)
+        sides = []
+        for column in (self.old, self.new):
+            try:
+                values = column.values.cast(pa.int64())
+            except pa.ArrowException:
+                return None
+            if values.null_count:
+                return None
+            sides.append(values.to_numpy().view(np.uint64))
+        return sides[0], sides[1]
+
+    @cached_property
+    def _counts(self) -> NDArray[np.int64]:
+        """How often each value occurs in a sample of the old rows."""
+        rows = Selection(spread(self.old.version.length, _WEIGHED_ROWS))
+        counts: NDArray[np.int64] = self.old.at(rows).value_counts().field("counts").to_numpy()
+        return counts
 
     @cached_property
     def bits(self) -> float:
-        """How surprising it is if two rows agree in this column by chance."""
-        rows = spread(self.old.version.length, _WEIGHED_ROWS)
-        counts = self.old.at(Selection(rows)).value_counts().field("counts").to_numpy()
-        return -math.log2(float(((counts / len(rows)) ** 2).sum()) or 1)
+        """How surprising it is if two rows agree in this column by chance. At most 11."""
+        return -math.log2(float(((self._counts / self._counts.sum()) ** 2).sum()) or 1)
+
+    @property
+    def key_bits(self) -> float:
+        """As `bits`, for a long table. It counts no row as agreeing with itself, and reaches 21."""
+        counts, rows = self._counts, int(self._counts.sum())
+        return math.log2(max(rows * (rows - 1), 2) / max(int((counts * (counts - 1)).sum()), 2))
 
     def differences(self, olds: Selection, news: Selection) -> Differences:
         """Compare the values themselves, for each pair of rows."""
@@ -133,7 +149,7 @@ class ColumnPair:
             respelt = np.zeros_like(same)  # The new type is named instead.
         elif same.any():
             respelt = same & _unequal(old, new)
-        return Differences(places.rows[~same], places.rows[respelt])
+        return Differences(places.rows[~same] if same.any() else places.rows, places.rows[respelt])
 
     def _unequal_labels(
         self, labels: tuple[pa.Array, pa.Array], olds: Selection, news: Selection

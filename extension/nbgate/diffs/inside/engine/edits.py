@@ -98,14 +98,15 @@ class ColumnEdits:
     def rule(self) -> str:
         """What was done to the values that were and are there, if one thing was. It names none."""
         was, now = self._missing
-        places = self.places[~was & ~now]
+        is_there = ~was & ~now
+        places = self.places if is_there.all() else self.places[is_there]
         if len(places) < _MIN_CELLS:
             return ""
-        try:
-            return _RENUMBERED if self._is_renumbered() else self._rule_at(places)
-        finally:
-            if len(self._olds) > _KEPT_NUMBERS:
-                self.release()
+        rule = _RENUMBERED if self._is_renumbered() else self._rule_at(places)
+        if len(self._olds) > _KEPT_NUMBERS:
+            _ = self._bins  # Now, so that the numbers can go and need not be parsed again.
+            self.release()
+        return rule
 
     def _rule_at(self, places: Rows) -> str:
         old, new = self.column.old, self.column.new
@@ -205,10 +206,14 @@ class ColumnEdits:
 
     def histogram(self) -> dict[str, Any] | None:
         """Of the whole column before and after, over one range."""
+        return None if self.is_renumbered else self._bins
+
+    @cached_property
+    def _bins(self) -> dict[str, Any] | None:
         scale = self.column.old.scale
-        if not scale or scale != self.column.new.scale or self.is_renumbered:
+        if not scale or scale != self.column.new.scale:
             return None
-        sides = [numbers[np.isfinite(numbers)] for numbers in self._numbers]
+        sides = [each if (ok := np.isfinite(each)).all() else each[ok] for each in self._numbers]
         if len(sides[0]) < _MIN_PLOTTED:
             return None
         low = float(min(side.min() for side in sides if len(side)))

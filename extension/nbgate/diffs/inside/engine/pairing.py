@@ -19,13 +19,15 @@ from nbgate.diffs.inside.engine.matching import (
     match_sorted,
     match_unique,
 )
-from nbgate.diffs.inside.engine.storage import Mask, Rows, others, spread
+from nbgate.diffs.inside.engine.storage import Mask, Rows, blocks, spread
 
 _MAX_SCORED = 4_000_000
 """Up to this many possible pairs, each is scored."""
 _MAX_TRIED_COLUMNS = 30
 _MANY_ROWS = 50_000
 _MAX_TELLING = 6
+_SPARE_BITS = 2
+"""With these, about four rows in five differ from all others in the telling columns."""
 _GLANCE = 1_000
 
 
@@ -64,15 +66,20 @@ class Pairing:
 
     def _by_lookup(self, old: Codes, new: Codes, span: range) -> bool:
         """Ids that lie close together can index an array, which spares sorting them."""
-        olds, news = (codes.view(np.int64) - span.start for codes in (old, new))
+        places = np.empty(len(span), np.int32)
+        olds, news = old.view(np.int64), new.view(np.int64)
         for ids in (olds, news):
-            places = np.full(len(span), -1, np.int32)
-            places[ids] = np.arange(len(ids), dtype=np.int32)
+            places.fill(-1)
+            for block in blocks(len(ids)):
+                part = ids[block] - span.start
+                places[part] = np.arange(block.start, block.start + len(part), dtype=np.int32)
             if np.count_nonzero(places >= 0) < len(ids):
                 return False
-        partners = places[olds]
-        paired = np.flatnonzero(partners >= 0)
-        self._add(paired, partners[paired].astype(np.intp))
+        for block in blocks(len(olds)):
+            self.partner[block] = places[olds[block] - span.start]
+        is_taken = np.zeros(len(news) + 1, bool)  # The last is for the partner -1.
+        is_taken[self.partner] = True
+        self.left, self.right = np.flatnonzero(self.partner < 0), np.flatnonzero(~is_taken[:-1])
         return True
 
     def by_equality(self, columns: Sequence[ColumnPair], *, loose: bool) -> None:
@@ -109,9 +116,9 @@ class Pairing:
         """These are places in `left` and `right`."""
         if not len(olds):
             return
-        self.partner[self.left[olds]] = self.right[news]
-        self.left = self.left[others(olds, len(self.left))]
-        self.right = self.right[others(news, len(self.right))]
+        for block in blocks(len(olds)):
+            self.partner[self.left[olds[block]]] = self.right[news[block]]
+        self.left, self.right = np.delete(self.left, olds), np.delete(self.right, news)
 
     def _codes(self, column: ColumnPair, *, loose: bool = True) -> tuple[Codes, Codes]:
         old = column.codes(column.old, self.left, loose=loose)
@@ -121,8 +128,8 @@ class Pairing:
         """A hash of each single row, over these columns."""
         old, new = np.zeros(len(self.left), np.uint64), np.zeros(len(self.right), np.uint64)
         for column in columns:
-            for total, codes in zip((old, new), self._codes(column, loose=loose), strict=True):
-                add_mixed(total, codes, column.old.place)
+            add_mixed(old, column.codes(column.old, self.left, loose=loose), column.old.place)
+            add_mixed(new, column.codes(column.new, self.right, loose=loose), column.old.place)
         return old, new
 
     def _overlap(self, column: ColumnPair) -> float:
@@ -133,12 +140,13 @@ class Pairing:
     def _by_telling_columns(self, columns: Sequence[ColumnPair]) -> None:
         """A shortcut for a large table: a few columns of many values can stand in for a key."""
         chosen: list[ColumnPair] = []
+        needed = math.log2(len(self.left)) + _SPARE_BITS
         glance = self.left[spread(len(self.left), _GLANCE)]
         for column in sorted(columns, key=lambda c: -c.bits)[:_MAX_TELLING]:
             some = column.codes(column.old, glance, loose=False)
             if are_mostly_in(some, column.codes(column.new, self.right, loose=False)):
                 chosen.append(column)
-            if len(chosen) > 1 and sum(each.bits for each in chosen) > math.log2(len(self.left)):
+            if len(chosen) > 1 and sum(each.key_bits for each in chosen) > needed:
                 olds, news = match_unique(*self._signatures(chosen, loose=False))
                 if 2 * len(olds) > min(len(self.left), len(self.right)):
                     self._add(olds, news)

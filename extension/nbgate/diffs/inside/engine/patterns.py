@@ -83,9 +83,10 @@ def _of_amounts(old: Numbers, new: Numbers) -> str:
         return ""
     if len(set(new[:_SAMPLE].tolist())) <= 2 and (limits := _limits(old, new)):
         return limits
-    largest = np.argmax(abs(old))
+    low, high = np.argmin(old), np.argmax(old)
+    largest = low if abs(old[low]) > abs(old[high]) else high
     factor = new[largest] / old[largest]
-    if factor and _close(new, old * factor):
+    if factor and all(_close(new[block], old[block] * factor) for block in blocks(len(old))):
         if factor == -1:
             return "sign flipped"
         is_division = abs(factor) < 1 and _close(np.round([1 / factor], 4), 1 / factor)
@@ -93,7 +94,6 @@ def _of_amounts(old: Numbers, new: Numbers) -> str:
     shift = float(np.median(new[:_SAMPLE] - old[:_SAMPLE]))
     if _close(new - old, shift, 1e-6):
         return f"+ {shift:,.6g}" if shift > 0 else f"\u2212 {-shift:,.6g}"
-    low, high = np.argmin(old), np.argmax(old)
     slope = (new[high] - new[low]) / (old[high] - old[low])
     is_linear = np.allclose(new, new[low] + (old - old[low]) * slope, 0, 1e-9 * np.ptp(new))
     return "rescaled" if slope and is_linear and len(np.unique(old[:_SAMPLE])) > 4 else ""
@@ -101,9 +101,10 @@ def _of_amounts(old: Numbers, new: Numbers) -> str:
 
 def _is_narrowed(old: Numbers, new: Numbers) -> bool:
     """A text file has the shortest digits of each 32-bit float, and not its exact value."""
-    narrow = old.astype(np.float32)
-    if not np.array_equal(narrow, new.astype(np.float32)):
+    parts = ((old[block], new[block]) for block in blocks(len(old)))
+    if not all(np.array_equal(a.astype(np.float32), b.astype(np.float32)) for a, b in parts):
         return False
+    narrow = old.astype(np.float32)
     return np.array_equal(narrow, new) or np.array_equal(
         pa.array(narrow).cast(pa.string()).cast(pa.float64()), new
     )

@@ -53,8 +53,8 @@ class TablePair:
 
     def compare(self) -> Comparison:
         old, new = self.old or Table([], list), self.new or Table([], list)
-        versions = Version(_indexed(old, new)), Version(_indexed(new, old))
-        return Comparison(*versions)
+        earlier = Version(_indexed(old, new))
+        return Comparison(earlier, Version(_indexed(new, old), earlier))
 
 
 def _indexed(table: Table, other: Table) -> Table:

@@ -2,9 +2,9 @@
 
 import mmap
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ _MAX_CATEGORIES = 10_000
 _SPARSE = 32
 """A selection of fewer than one row in so many is picked row by row."""
 _BLOCK_ROWS = 32_768
+_REACH = 8_000
+"""How many rows an `Overlap` looks ahead and back."""
+_MAX_VOTES = 16
 _types = pa.types
 
 
@@ -53,38 +56,46 @@ class Storage:
     """The rows of one table."""
 
     def __init__(
-        self, batches: Iterable[pa.RecordBatch], width: int, coded: Collection[int]
+        self,
+        batches: Iterable[pa.RecordBatch],
+        width: int,
+        coded: Collection[int],
+        overlap: "Overlap | None" = None,
     ) -> None:
         """The columns at the places in `coded` come as dictionaries, and are held as codes."""
         self.length = 0
-        self._mapped: mmap.mmap | None = None
-        self._last = -1
+        self._overlap, self._last = overlap, -1
         self.categories: dict[int, list[object] | None] = {}
         """By the place of each column that has them. None once they are too many."""
-        held: list[pa.RecordBatch] = []
-        size, writer = 0, None
         labels = {place: _Labels() for place in coded}
-        with tempfile.NamedTemporaryFile() as file:
+        borrowed: list[dict[int, list[pa.Array]]] = []
+
+        def own_columns() -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 self._note_categories(batch, coded)
+                self.length += batch.num_rows
                 arrays = [
                     labels[place].codes(array) if place in labels else _plain(array)
                     for place, array in enumerate(batch.columns)
                 ]
-                held.append(pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays))))))
-                self.length, size = self.length + batch.num_rows, size + batch.nbytes
-                if size > MEMORY_BYTES:
-                    writer = writer or pa.ipc.new_file(file.name, held[0].schema)
-                    while held:
-                        writer.write_batch(held.pop(0))
-            if writer is not None:
-                writer.close()
-                self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                held = pa.ipc.open_file(pa.py_buffer(self._mapped)).read_all().to_batches()
-        empty = pa.table({str(n): pa.array([], pa.string()) for n in range(width)})
-        self._table = pa.Table.from_batches(held) if held else empty
+                borrowed.append(overlap.find(arrays) if overlap else {})
+                own = {str(n): array for n, array in enumerate(arrays) if n not in borrowed[-1]}
+                yield pa.RecordBatch.from_pydict(own)
+
+        held, self._mapped = _held(own_columns(), 0 if overlap else MEMORY_BYTES)
+        chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+        for own, found in zip(held, borrowed, strict=True):
+            for name, array in zip(own.schema.names, own.columns, strict=True):
+                chunks[int(name)].append(array)
+            for place, arrays in found.items():
+                chunks[place] += arrays
+        self._columns = [pa.chunked_array(each, None if each else pa.string()) for each in chunks]
         self.labels = {place: each.joined() for place, each in labels.items() if held}
         """For each column that is held as codes, the texts that they stand for."""
+
+    @property
+    def is_spilled(self) -> bool:
+        return self._mapped is not None
 
     def _note_categories(self, batch: pa.RecordBatch, coded: Collection[int]) -> None:
         for place, array in enumerate(batch.columns):
@@ -98,11 +109,84 @@ class Storage:
                 self.categories[place] = list(dict.fromkeys([*known, *more]))
 
     def column(self, place: int) -> pa.ChunkedArray:
-        if self._mapped is not None and place != self._last:
-            # The pages of other columns leave memory. They are read again if they are needed.
-            self._mapped.madvise(mmap.MADV_DONTNEED)
+        if place != self._last:
+            self.release()
             self._last = place
-        return self._table.column(place)
+        if self._overlap and place in self._overlap.places:
+            self._overlap.earlier.column(self._overlap.places[place])
+        return self._columns[place]
+
+    def release(self) -> None:
+        """Let its pages leave memory. They are read again if they are needed."""
+        if self._mapped is not None:
+            self._mapped.madvise(mmap.MADV_DONTNEED)
+
+
+class Overlap:
+    """Finds a new version's cells in a spilled earlier one, so that they are not spilled twice.
+
+    Most changes leave long runs of most columns as they were.
+    """
+
+    def __init__(self, earlier: Storage, places: Mapping[int, int]) -> None:
+        """`places` has the earlier place of each column that had one."""
+        self.earlier, self.places = earlier, places
+        self._columns = {place: earlier.column(old) for place, old in places.items()}
+        self._row = 0
+        """Where the next batch should start in the earlier version."""
+
+    def find(self, batch: Sequence[pa.Array]) -> dict[int, list[pa.Array]]:
+        """The earlier version's chunks for each column of the next batch that it has exactly."""
+        if not (batch and len(batch[0])):
+            return {}
+        row, length, found = self._nearby(batch), len(batch[0]), {}
+        for place, column in self._columns.items():
+            chunks = column[row : row + length].chunks
+            if column.type == batch[place].type and _bits(chunks, column.type).equals(
+                _bits([batch[place]], column.type)
+            ):
+                found[place] = chunks
+        self._row = row + length
+        self.earlier.release()
+        return found
+
+    def _nearby(self, batch: Sequence[pa.Array]) -> int:
+        """The earlier row that is most like the batch's first, after rows have come or gone."""
+        start = max(self._row - _REACH, 0)
+        votes = np.zeros(2 * _REACH, np.int8)
+        for place, column in islice(self._columns.items(), _MAX_VOTES):
+            if column.type == batch[place].type and column.type != pa.month_day_nano_interval():
+                agrees = as_mask(pc.equal(column[start : start + len(votes)], batch[place][0]))
+                votes[: len(agrees)] += agrees
+        return self._row if votes[self._row - start] == votes.max() else start + int(votes.argmax())
+
+
+def _bits(chunks: list[pa.Array], kind: pa.DataType) -> pa.ChunkedArray:
+    """To compare them exactly. As floats, -0 would equal 0 and NaN nothing."""
+    exact = pa.int64() if kind == pa.float64() else kind
+    return pa.chunked_array([chunk.view(exact) for chunk in chunks], exact)
+
+
+def _held(
+    batches: Iterable[pa.RecordBatch], room: int
+) -> tuple[list[pa.RecordBatch], mmap.mmap | None]:
+    """The same batches. If they take over `room` bytes, they lie in a mapped temporary file."""
+    held: list[pa.RecordBatch] = []
+    size = written = 0
+    with tempfile.NamedTemporaryFile() as file, pa.OSFile(file.name, "w") as sink:
+        for batch in batches:
+            held.append(batch)
+            size += batch.nbytes
+            while held and size > room:
+                # A stream for each, since they need not have the same columns.
+                with pa.ipc.new_stream(sink, held[0].schema) as writer:
+                    writer.write_batch(held.pop(0))
+                written += 1
+        if not written:
+            return held, None
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    source = pa.BufferReader(pa.py_buffer(pages))
+    return [batch for _ in range(written) for batch in pa.ipc.open_stream(source)], pages
 
 
 class Selection:

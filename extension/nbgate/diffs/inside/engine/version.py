@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbgate.diffs.inside.engine.session import mapped, offer
-from nbgate.diffs.inside.engine.storage import Mask, Rows, Selection, Storage, as_mask
+from nbgate.diffs.inside.engine.storage import Mask, Overlap, Rows, Selection, Storage, as_mask
 from nbgate.tables.columnar import UNNAMED_INDEX
 from nbgate.tables.csv import spelling
 from nbgate.tables.csv.spelling import SAMPLE_ROWS, Notation, Shape
@@ -26,9 +26,13 @@ _TIMES = Shape.DATE | Shape.TIMESTAMP | Shape.ZONED | Shape.GAP
 class Version:
     """The table before a change, or after it. Making one reads the file."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.storage = Storage(table.batches(), len(table.names), table.coded)
+    def __init__(self, table: Table, earlier: "Version | None" = None) -> None:
+        self.table, overlap = table, None
+        if earlier and earlier.storage.is_spilled:
+            old = {name: place for place, name in enumerate(earlier.table.names)}
+            places = {place: old[name] for place, name in enumerate(table.names) if name in old}
+            overlap = Overlap(earlier.storage, places)
+        self.storage: Storage = Storage(table.batches(), len(table.names), table.coded, overlap)
         self.length = self.storage.length
         unnamed = "Unnamed: {}" if table.has_header else "column {}"
         names = ["(index)" if name == UNNAMED_INDEX else name for name in table.names]
