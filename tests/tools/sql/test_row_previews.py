@@ -340,3 +340,55 @@ def test_the_result_gives_the_rows_that_the_servers_count_leaves_out(shop, count
 @on_servers
 def test_a_truncate_is_not_said_to_have_changed_no_rows(shop, counts_only):
     assert shop.approved("TRUNCATE orders").text.startswith("TRUNCATE: done.")
+
+
+def test_a_write_to_a_parent_shows_each_heirs_rows_and_asks_once(shop, counts_only):
+    shop.direct(
+        "CREATE TABLE heir (more text, PRIMARY KEY (id)) INHERITS (orders)",
+        "CREATE TABLE last (PRIMARY KEY (id)) INHERITS (heir)",
+        "INSERT INTO heir VALUES (1, 'Oslo', 5, 'a'), (8, 'Rome', 6, 'b')",
+        "INSERT INTO last VALUES (9, 'Oslo', 7, 'c')",
+    )
+    before = shop.dump("orders", "heir", "last")
+    one, two = ["1 row edited, in total (1)"], ["2 rows edited, in total (2)"]
+    for query, shown in {
+        "UPDATE orders o SET total = 0 WHERE o.id = 8 OR id = 2": {"orders": one, "heir": one},
+        "UPDATE ONLY orders SET total = 0 WHERE city = 'Oslo'": {"orders": two},
+        "DELETE FROM orders USING (SELECT 'Oslo' AS more) s WHERE city = more": {
+            "orders": ["2 rows removed"],
+            "heir": ["1 row removed"],
+            "last": ["1 row removed"],
+        },
+        "MERGE INTO orders USING (SELECT 9 AS n) s ON id = n WHEN MATCHED THEN DELETE": {
+            "orders": ["No row changes"],
+            "last": ["1 row removed"],
+        },
+        "INSERT INTO orders (id) VALUES (8) ON CONFLICT DO NOTHING": {"orders": ["1 row added"]},
+    }.items():
+        pending = shop.start(query)
+        assert facts(pending.asked()) == shown
+        assert shop.undo(shop.ended(pending.answer(True))).ok
+        assert shop.dump("orders", "heir", "last") == before
+
+
+@on("mariadb")
+def test_the_card_has_the_labels_that_an_enum_or_a_set_would_hold(shop, counts_only):
+    shop.direct(
+        r"CREATE TABLE t (id INT PRIMARY KEY, e ENUM('sad', 'it''s\\', '1'), s SET('x', 'y', 'é'))",
+        "INSERT INTO t VALUES (1, 'sad', 'x')",
+    )
+    for given, held in {
+        "e = 2, s = 6": ("it's\\", "y,é"),
+        "e = 'SAD ', s = 'Y,x,x'": ("sad", "x,y"),
+        "e = '1', s = ''": ("1", ""),
+        "e = 1, s = NULL": ("sad", None),
+        "e = e + 1, s = '4'": ("it's\\", "é"),
+    }.items():
+        assert shop.ended(shop.start(f"UPDATE t SET {given}").approve()).ok
+        assert shop.direct("SELECT e, s FROM t") == [held]
+
+
+def test_a_result_names_a_type_of_the_databases_own(shop, counts_only):
+    shop.direct("CREATE TYPE mood AS ENUM ('ok'); ALTER TABLE orders ADD a mood, ADD b mood[]")
+    assert shop.call("SELECT a, b FROM orders").value["types"] == ["mood", "mood[]"]
+    assert shop.approved("UPDATE orders SET a = 'ok' RETURNING a").value["types"] == ["mood"]

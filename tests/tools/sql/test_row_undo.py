@@ -310,3 +310,19 @@ def test_after_a_crash_at_the_commit_the_server_says_what_became_of_it(family, c
     assert result.status == ("ok" if commits else "cancelled"), result.text
     assert family.undo(result).ok == commits
     assert len(family.direct("SELECT * FROM items")) == 4
+
+
+@on("mariadb")
+@pytest.mark.parametrize("charset", ["utf8mb4", "latin1"])
+def test_many_rows_with_cells_that_look_like_packets_come_back_exactly(shop, counts_only, charset):
+    shop.configure(url=f"{shop.url}&charset={charset}")
+    texts = "'', '😀', CONCAT('a', CHAR(0), CHAR(0), 'b'), REPEAT('é', seq % 400)"
+    shop.direct(
+        "CREATE TABLE t (id INT(7) ZEROFILL PRIMARY KEY, a TEXT, b TEXT, c TEXT CHARSET latin1)",
+        f"INSERT INTO t SELECT seq, ELT(seq DIV 50 % 40, {texts}), IF(seq % 700, NULL, ''), "
+        "IF(seq % 350, 'ß', '') FROM seq_1_to_30000",
+    )
+    before = shop.direct("SELECT * FROM t")
+    assert shop.ended(shop.start("DELETE FROM t").approve()).ok
+    assert shop.undo().ok
+    assert shop.direct("SELECT * FROM t") == before

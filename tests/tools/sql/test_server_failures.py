@@ -38,9 +38,10 @@ SLEEPERS = "SELECT count(*) FROM information_schema.processlist WHERE state = 'U
 def test_ddl_commits_what_came_before_and_the_card_and_the_result_say_so(shop, query, said, total):
     pending = shop.start(query)
     assert any("commits these statements one by one" in w for w in pending.asked().warnings)
-    text = pending.answer(True).result().text
-    assert said in text
-    assert "was rolled back" not in text
+    result = pending.answer(True).result()
+    assert said in result.text
+    assert "was rolled back" not in result.text
+    assert "cannot be undone: it failed, and the server may have kept" in shop.undo(result).text
     assert (shop.direct(TOTAL)[0] if shop.direct("SHOW TABLES LIKE 'orders'") else None) == total
 
 
@@ -112,8 +113,9 @@ def test_another_kind_of_server_is_never_said_to_have_rolled_back(shop, monkeypa
     monkeypatch.setattr(ServerSource, "is_mysql", False)
     pending = shop.start(f"TRUNCATE orders; {TYPO}")
     assert any("may commit statements one by one" in w for w in pending.asked().warnings)
-    text = pending.answer(True).result().text
-    assert "1 (TRUNCATE)" in text.partition("may have taken effect")[0]
+    result = pending.answer(True).result()
+    assert "1 (TRUNCATE)" in result.text.partition("may have taken effect")[0]
+    assert "cannot be undone: nbgate reads the rows of" in shop.undo(result).text
 
 
 def test_copy_to_standard_output_is_refused_with_the_way_to_do_it(shop, caplog):

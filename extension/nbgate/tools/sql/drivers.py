@@ -2,6 +2,7 @@
 
 import sys
 from importlib.util import find_spec
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,7 +23,7 @@ def engine_for(source: ServerSource) -> sqlalchemy.Engine:
     try:
         if not find_spec("pyarrow"):
             raise ModuleNotFoundError(name="pyarrow")
-        return sqlalchemy.create_engine(
+        engine = sqlalchemy.create_engine(
             source.url, poolclass=sqlalchemy.NullPool, connect_args=options
         )
     except ImportError as error:
@@ -38,3 +39,13 @@ def engine_for(source: ServerSource) -> sqlalchemy.Engine:
             f"SQLAlchemy cannot use the url of [source.{source.name}]. The user must check "
             f"it, and that {sys.executable} has the package for {source.url.drivername}."
         ) from None
+    if engine.driver == "pymysql":
+        sqlalchemy.event.listen(engine, "do_connect", connect_with_pymysql)
+    return engine
+
+
+def connect_with_pymysql(_: object, __: object, given: list[Any], named: dict[str, Any]) -> Any:
+    """A handler of SQLAlchemy's event `do_connect`."""
+    from nbgate.tools.sql.engines.pymysql_connection import QuickConnection
+
+    return QuickConnection(*given, **named)

@@ -102,6 +102,8 @@ class RemoteRunner:
         report = session.watch(work, context.cancellation)
         if write:
             report = self._rows().conclude(write, report)
+        elif job.writes:
+            self._rows().conclude_unrecorded(report)
         if report.error is None:
             values.learn()
         return replace(report, notes=(*self.local_tables.notes, *report.notes))

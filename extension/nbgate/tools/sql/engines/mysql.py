@@ -1,17 +1,24 @@
 """MySQL and MariaDB, where DDL commits at once and some kinds of table cannot be rolled back."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import Any
 
+import pyarrow as pa
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from nbgate.tools.formatting import size_of
 from nbgate.tools.sql.engines.base import StatementResult
-from nbgate.tools.sql.engines.mysql_packets import is_pymysql, typed_batches
-from nbgate.tools.sql.engines.server import MAX_MILLISECONDS, SLACK_SECONDS, ServerEngine
+from nbgate.tools.sql.engines.columns import batches
+from nbgate.tools.sql.engines.mysql_packets import is_pymysql, raw_batches, typed_batches
+from nbgate.tools.sql.engines.server import (
+    MAX_MILLISECONDS,
+    SLACK_SECONDS,
+    ServerEngine,
+    TextBatches,
+)
 from nbgate.tools.sql.job import LeftBehind, SqlJob, SqlStep
 
 _NO_SUCH_SAVEPOINT = 1305
@@ -48,8 +55,9 @@ class MysqlEngine(ServerEngine):
             else ("max_execution_time", int(seconds * 1000))
         )
         self.say(f"SET {name} = IF(@@{name} > 0, LEAST(@@{name}, {limit}), {limit})")
-        facts = self.say("SELECT CONNECTION_ID(), @@sql_mode, @@max_allowed_packet")
-        self._id, self._mode, self._longest = facts[0]
+        ((self._id, self._mode, self._longest, self._charset),) = self.say(
+            "SELECT CONNECTION_ID(), @@sql_mode, @@max_allowed_packet, @@character_set_results"
+        )
         if not self._job.writes:
             self.say("START TRANSACTION READ ONLY")
         elif self._job.transaction:
@@ -77,16 +85,17 @@ class MysqlEngine(ServerEngine):
         self._check_length(text)
         return super().say(text)
 
-    @contextmanager
-    def unbuffered(self, query: str) -> Iterator[Any]:
-        """The driver's own cursor, for a query of nbgate's own."""
-        self._check_length(query)
-        cursor = self._streaming_cursor()
-        try:
+    def text_cells(self, head: str, cells: Sequence[str], tail: str) -> TextBatches:
+        """The rows of `head SELECT cells tail`, as the server prints them. Text is in utf8mb4."""
+        with closing(self._streaming_cursor()) as cursor:
+            is_raw = is_pymysql(cursor)
+            if not (is_raw and self._charset == "utf8mb4"):
+                # Neither the server nor a driver converts bytes.
+                cells = [f"CAST({cell} AS BINARY)" for cell in cells]
+            self._check_length(query := f"{head} SELECT {', '.join(cells)} {tail}")
             cursor.execute(query)
-            yield cursor
-        finally:
-            cursor.close()
+            for batch in raw_batches(cursor) if is_raw else batches(cursor.fetchmany):
+                yield [column.cast(pa.string()) for column in batch]
 
     def settle(self) -> None:
         """Find out whether the latest statement, which has succeeded, made the server commit."""

@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from nbgate.tools.sql.engines.columns import REFUSED, array_of, batches
+from nbgate.tools.sql.engines.columns import REFUSED, array_of
 
-_BATCH_BYTES = 2**20
+Offsets = NDArray[np.intp]
+
+_BATCH_BYTES = 2**19
 _HEADER = 4
 """A packet starts with its length in three bytes, and its sequence number in one."""
 _NO_ROW = 254
@@ -28,15 +31,10 @@ def is_pymysql(cursor: Any) -> bool:
     return type(cursor).__module__.startswith("pymysql")
 
 
-def binary_batches(cursor: Any) -> Iterator[list[pa.Array]]:
-    """For a result whose columns are all binary. `cursor` is unbuffered, and has run its query."""
-    return _raw_batches(cursor) if is_pymysql(cursor) else batches(cursor.fetchmany)
-
-
 def typed_batches(cursor: Any) -> Iterator[list[pa.Array]]:
-    """For such a cursor of PyMySQL's, which is then closed. The values are those that it gives."""
+    """As `raw_batches`, with the values that PyMySQL would give. The cursor is then closed."""
     with cursor:
-        for batch in _raw_batches(cursor):
+        for batch in raw_batches(cursor):
             ways = zip(batch, cursor._result.converters, strict=True)
             yield [_typed(cells, encoding, convert) for cells, (encoding, convert) in ways]
 
@@ -62,39 +60,57 @@ def _typed(cells: pa.Array, encoding: str | None, convert: Callable[[Any], Any] 
     return array_of(values)
 
 
-def _raw_batches(cursor: Any) -> Iterator[list[pa.Array]]:
+def raw_batches(cursor: Any) -> Iterator[list[pa.Array]]:
+    """Each cell's bytes. `cursor` is an unbuffered one of PyMySQL's, and has run its query."""
     connection, width = cursor.connection, len(cursor.description)
     data = bytearray()
-    starts: list[int] = []
+    starts: list[Offsets] = []
     while not (packet := connection._read_packet()).is_eof_packet():
-        starts.append(len(data))
+        starts.append(np.array([len(data)]))
         data += packet.get_all_data()
-        _take_buffered(connection, data, starts)
+        buffered = connection._rfile.peek()
+        rows, size = _rows_in(buffered)
+        starts.append(rows + len(data))
+        data += connection._rfile.read(size)
+        connection._next_seq_id = (connection._next_seq_id + len(rows)) % 256
         if len(data) >= _BATCH_BYTES:
-            yield _columns(data, starts, width)
+            yield _columns(data, np.concatenate(starts), width)
             data, starts = bytearray(), []
     cursor._result.unbuffered_active = False
     if starts:
-        yield _columns(data, starts, width)
+        yield _columns(data, np.concatenate(starts), width)
 
 
-def _take_buffered(connection: Any, data: bytearray, starts: list[int]) -> None:
-    """Move rows from the connection's buffer to `data`, and note where each starts."""
-    buffered, offset, earlier = connection._rfile.peek(), len(data), len(starts)
-    size, taken = len(buffered), 0
+def _rows_in(buffered: bytes) -> tuple[Offsets, int]:
+    """Where each of the whole rows at the start of these packets begins, and where they end."""
+    first, taken = _short_rows_in(np.frombuffer(buffered, np.uint8))
+    size, more = len(buffered), []
     while (row := taken + _HEADER) < size and buffered[row] < _NO_ROW:
         end = row + buffered[taken] + (buffered[taken + 1] << 8) + (buffered[taken + 2] << 16)
         if end > size:
             break
-        starts.append(offset + row)
+        more.append(row)
         taken = end
-    data += connection._rfile.read(taken)
-    connection._next_seq_id = (connection._next_seq_id + len(starts) - earlier) % 256
+    return np.concatenate([first, np.array(more, np.intp)]), taken
 
 
-def _columns(data: bytearray, starts: list[int], width: int) -> list[pa.Array]:
+def _short_rows_in(raw: NDArray[np.uint8]) -> tuple[Offsets, int]:
+    """As `_rows_in`, with no loop, for as long as rows are under 256 bytes.
+
+    The header of such a row has two zeros. Cells can have them too, so a candidate counts only
+    if it starts where the row before it ends.
+    """
+    headers = np.flatnonzero(((raw[1:-3] | raw[2:-2]) == 0) & (raw[:-4] != 0))
+    rows = headers + _HEADER
+    edges = np.append(0, rows + raw[headers])
+    is_row = (headers == edges[:-1]) & (edges[1:] <= len(raw)) & (raw[rows] < _NO_ROW)
+    count = np.append(is_row, False).argmin()
+    return rows[:count], int(edges[count])
+
+
+def _columns(data: bytearray, starts: Offsets, width: int) -> list[pa.Array]:
     """Each cell is its length and its bytes, so all rows can be walked a column at a time."""
-    raw, at, columns = np.frombuffer(data, np.uint8), np.array(starts), []
+    raw, at, columns = np.frombuffer(data, np.uint8), starts, []
     for _ in range(width):
         first = raw[at]
         more = _LENGTH_BYTES[first]

@@ -131,7 +131,9 @@ class Psycopg(PostgresEngine):
     def _execute(self, step: SqlStep) -> StatementResult:
         if step.reads and step.selects:
             cursor = self._driver.cursor(next(self._names)).execute(step.text)
-            answer = self._described(StatementResult(_fetched(cursor)), cursor)
+            answer = self._with_type_names(
+                self._described(StatementResult(_fetched(cursor)), cursor)
+            )
             kinds = [postgres_copy.arrow_type(name, _EMPTY) for name in answer.types]
             is_exported = self._job.into and self._sent == len(self._job.steps)
             if is_exported and kinds and all(kind is not None for kind in kinds):
@@ -150,7 +152,8 @@ class Psycopg(PostgresEngine):
             cursor.execute(step.text)
         if cursor.description is None:
             return StatementResult.of_write(cursor.rowcount)
-        return self._described(StatementResult(batches(cursor.fetchmany)), cursor)
+        answer = self._described(StatementResult(batches(cursor.fetchmany)), cursor)
+        return self._with_type_names(answer)
 
     def _streamed(
         self, answer: StatementResult, cursor: Any, step: SqlStep
@@ -161,12 +164,23 @@ class Psycopg(PostgresEngine):
             if not answer.columns:
                 self._described(answer, cursor)
             yield batch
+        self._with_type_names(answer)
 
     def _described(self, answer: StatementResult, cursor: Any) -> StatementResult:
         columns = cursor.description or ()
         answer.columns = [column.name for column in columns]
         answer.types = [column.type_display for column in columns]
         answer.empty = [_EMPTY.get(kind.partition("(")[0]) for kind in answer.types]
+        return answer
+
+    def _with_type_names(self, answer: StatementResult) -> StatementResult:
+        """psycopg gives only the number of a database's own type, such as an enum."""
+        if numbers := ", ".join(filter(str.isdigit, answer.types)):
+            query = (
+                f"SELECT oid::text, format_type(oid, NULL) FROM pg_type WHERE oid IN ({numbers})"
+            )
+            names = dict(self.say(query))
+            answer.types = [names.get(kind, kind) for kind in answer.types]
         return answer
 
 

@@ -112,7 +112,8 @@ class CheckedWrite:
                 real, obstacle = effect, obstacle or effect.obstacle
         real = replace(real, obstacle=obstacle)
         self.touched = sum(len(change.touched) for change in real.changes.values())
-        transaction.commit(self._session, self._database, self._change_set, real)
+        shown = self._shown[0] if self._shown else None
+        transaction.commit(self._session, self._database, self._change_set, real, shown)
 
     def explain(self, error: Exception) -> str:
         cause = getattr(error, "orig", error)
@@ -170,7 +171,11 @@ class CheckedWrite:
             for label, change in shown.changes.items()
             if change.is_dropped or label in self._recorder.skipped
         }
-        real = replace(real, changes=real.changes | unseen, triggers=shown.triggers)
+        seen = {
+            label: change.ordered_like(shown.changes.get(label, change))
+            for label, change in real.changes.items()
+        }
+        real = replace(real, changes=seen | unseen, triggers=shown.triggers)
         is_as_final = bool(shown.why_final()) or not real.why_final()
         if is_as_final and shown.is_borne_out_by(real):
             return real

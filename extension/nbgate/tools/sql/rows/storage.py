@@ -54,17 +54,29 @@ class _Details(Frozen):
     about: Proposal | Commit
 
 
-def keep(change_set: ChangeSet, source: str, effect: RowEffect, about: Proposal | Commit) -> None:
-    """Raises `OSError`."""
+def keep(
+    change_set: ChangeSet,
+    source: str,
+    effect: RowEffect,
+    about: Proposal | Commit,
+    kept: RowEffect | None = None,
+) -> None:
+    """`kept` is what the change set holds now, whose files may serve again. Raises `OSError`."""
     tables = []
+    earlier = {table.name: table for table in change_set.rows.tables} if change_set.rows else {}
     for label in effect.changes | effect.unknown:
         table = KeptTable(name=label, facts=effect.facts(label))
         if (change := effect.changes.get(label)) and not change.is_empty:
             opened = {"open_edited": change.open_edited, "open_added": change.open_added}
+            if kept and label in kept.changes and _is_same(change, kept.changes[label]):
+                before, after = earlier[label].before, earlier[label].after
+            else:
+                before = _put(change_set, change, change.before)
+                after = _put(change_set, change, change.after)
             update = {
                 "is_dropped": change.is_dropped,
-                "before": _put(change_set, change, change.before),
-                "after": _put(change_set, change, change.after),
+                "before": before,
+                "after": after,
                 "details": _TableDetails(table=change.table, **opened).model_dump(mode="json"),
             }
             table = table.model_copy(update=update)
@@ -103,6 +115,12 @@ def effect_of(change_set: ChangeSet, rows: KeptRows) -> RowEffect:
             opened = own.open_edited, own.open_added
             changes[kept.name] = TableChange(own.table, *parts, *opened, kept.is_dropped)
     return RowEffect(changes, details.unknown, details.triggers, details.obstacle)
+
+
+def _is_same(one: TableChange, other: TableChange) -> bool:
+    """Whether `_put` would store the same for both."""
+    is_alike = one.table == other.table and len(one.old) == len(other.old)
+    return is_alike and one.before.equals(other.before) and one.after.equals(other.after)
 
 
 def _put(change_set: ChangeSet, change: TableChange, rows: pa.Table) -> Node:

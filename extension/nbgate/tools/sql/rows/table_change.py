@@ -104,6 +104,21 @@ class TableChange:
         open_added = self.open_added | open_edited | set(added)
         return replace(self, open_edited=open_edited, open_added=open_added)
 
+    def ordered_like(self, other: "TableChange") -> "TableChange":
+        """With its edited rows in the other's order, if they have the same keys.
+
+        The two are then quick to compare.
+        """
+        key = self.table.key
+        if not key or key != other.table.key or len(self.old) != len(other.old):
+            return self
+        if all(self.old[name].equals(other.old[name]) for name in key):
+            return self
+        places = texts.places_in(other.old, self.old, key)
+        if pc.count_distinct(places).as_py() < len(self.old):
+            return self
+        return replace(self, old=self.old.take(places), new=self.new.take(places))
+
     def is_borne_out_by(self, real: "TableChange") -> bool:
         """Whether a real change is this one, but for the open columns.
 

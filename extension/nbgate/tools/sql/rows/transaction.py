@@ -37,7 +37,11 @@ def recorder_of(database: RowDatabase, stack: ExitStack) -> Recorder:
 
 
 def commit(
-    session: ServerSession, database: RowDatabase, change_set: ChangeSet, effect: RowEffect
+    session: ServerSession,
+    database: RowDatabase,
+    change_set: ChangeSet,
+    effect: RowEffect,
+    shown: RowEffect | None = None,
 ) -> None:
     """The rows are on disk first, so that no crash leaves a write that cannot be undone."""
     about = storage.Commit(
@@ -47,7 +51,7 @@ def commit(
     )
     session.check()
     try:
-        storage.keep(change_set, session.source.name, effect, about)
+        storage.keep(change_set, session.source.name, effect, about, shown)
     except OSError as error:
         raise ValueError(f"The rows could not be kept for undo: {error.strerror}.") from None
     session.commit()

@@ -16,6 +16,7 @@ from nbgate.tools.sql.local_tables import LocalTables
 from nbgate.tools.sql.private_columns import without_values
 from nbgate.tools.sql.rows import storage, transaction
 from nbgate.tools.sql.rows.checked_write import CheckedWrite, Shown, lasting_statement
+from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.whole_call import Forecast, blind, forecast
 from nbgate.tools.sql.rows.recorders.mysql_triggers import EVERY_EVENT, trigger_reach
 from nbgate.tools.sql.rows.storage import Proposal
@@ -30,6 +31,7 @@ Counter = Callable[[Mapping[int, int]], tuple[list[str], dict[int, int]]]
 _OTHER_KIND = "nbgate reads the rows of PostgreSQL, MariaDB and MySQL only"
 _MAYBE_FINAL = "It may not be possible to undo this, since not all its rows are known beforehand."
 _EACH_ALONE = "Each statement's rows are worked out on the tables as they are now."
+_HALFWAY = "it failed, and the server may have kept a part of it, whose rows nbgate did not record"
 _KEEPS_MOVING = "The rows keep changing, so the write was rolled back each time."
 
 
@@ -87,6 +89,10 @@ class RowWrites:
         if write.retry and is_clean:
             self._keep(write.retry.shown)
             raise Stale(_KEEPS_MOVING)
+        if not self._change_set.made_rows and (
+            report.left_behind.kept or report.left_behind.doubtful
+        ):
+            self._note_lasting(_HALFWAY)
         if report.error is not None or (rows := self._change_set.made_rows) is None:
             return report
         lines = [
@@ -98,6 +104,23 @@ class RowWrites:
         counts = [done.changed for done in report.done if done.changed is not None]
         is_told = not lines[1:] and (not counts or sum(counts) == write.touched)
         return report if is_told else replace(report, notes=(*report.notes, *lines))
+
+    def conclude_unrecorded(self, report: SqlReport) -> None:
+        """For a write whose rows nobody followed."""
+        if not report.left_behind.never_ran:
+            self._note_lasting(self._why_lasting())
+
+    def _note_lasting(self, why: str) -> None:
+        """So that undo can say why it has nothing to restore."""
+        about = storage.Commit(server=self._source.identity, settings={}, transaction="")
+        with suppress(OSError):
+            storage.keep(self._change_set, self._source.name, RowEffect(obstacle=why), about)
+
+    def _why_lasting(self) -> str:
+        source = self._source
+        return (
+            lasting_statement(self._statements, source.dialect) if source.is_known else _OTHER_KIND
+        )
 
     def _proposal(self) -> Proposal | None:
         with suppress(OSError):
@@ -117,10 +140,7 @@ class RowWrites:
             raise ToolError(f"Nothing was changed: the store failed ({error.strerror}).") from None
 
     def _proposed(self, found: Forecast, counts: dict[int, int]) -> Shown:
-        source, effect = self._source, found.effect
-        lasting = (
-            lasting_statement(self._statements, source.dialect) if source.is_known else _OTHER_KIND
-        )
+        source, effect, lasting = self._source, found.effect, self._why_lasting()
         fixed = [table.label for table in found.tables if not table.is_transactional]
         obstacle = lasting or (f"{fixed[0]} has no transactions" if fixed else effect.obstacle)
         commits = source.is_mysql and any(each.may_commit for each in self._statements)

@@ -7,12 +7,9 @@ from contextlib import contextmanager
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
-from nbgate.tools.sql.engines.columns import csv_columns
 from nbgate.tools.sql.engines.mysql import MysqlEngine
-from nbgate.tools.sql.engines.mysql_packets import binary_batches
 from nbgate.tools.sql.engines.server import TextBatches
 from nbgate.tools.sql.engines.table_literals import backquoted
 from nbgate.tools.sql.rows import texts
@@ -105,7 +102,7 @@ class MysqlRows(RowDatabase):
         return mysql_values.cast(value, column)
 
     def as_text(self, value: str, column: ServerColumn) -> str:
-        return mysql_values.as_field(value, column)
+        return mysql_values.as_text(value, column)
 
     def matching(self, table: ServerTable, values: pa.Table) -> Iterator[str]:
         names = ", ".join(map(backquoted, values.column_names))
@@ -153,13 +150,8 @@ class MysqlRows(RowDatabase):
         return None
 
     def _select(self, head: str, cells: Sequence[str], tail: str) -> TextBatches:
-        """The server makes each row one line of CSV, so that no driver converts its values."""
-        fields = ", ".join(f"IFNULL({cell}, '')" for cell in cells)
         lock = " FOR UPDATE" if self.locks else ""
-        query = f"{head} SELECT CAST(CONCAT_WS(',', {fields}) AS BINARY) {tail}{lock}"
-        with self.engine.unbuffered(query) as cursor:
-            for (lines,) in binary_batches(cursor):
-                yield csv_columns(_joined(lines), len(cells))
+        yield from self.engine.text_cells(head, cells, tail + lock)
         if any(code == _TOO_LONG for _, code, _ in self.engine.say("SHOW WARNINGS")):
             raise RowsUnknown("one is longer than the server's max_allowed_packet")
 
@@ -286,13 +278,6 @@ class MysqlRows(RowDatabase):
             is_stamped="on update" in extra,
             collation=collation or "",
         )
-
-
-def _joined(lines: pa.Array) -> bytes:
-    """A line is NULL if the server found it too long, which it also warns of."""
-    whole = pa.ListArray.from_arrays([0, len(lines)], lines.cast(pa.binary()).fill_null(b""))
-    text: bytes = pc.binary_join(whole, b"\n")[0].as_py()
-    return text + b"\n"
 
 
 def _moved(change: TableChange, names: Sequence[str]) -> pa.Table:

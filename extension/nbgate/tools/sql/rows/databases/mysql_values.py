@@ -11,6 +11,7 @@ _BYTES = re.compile(
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _PLAIN = re.compile(r"[ -&(-\[\]-~]*")
 """Printable ASCII with no quote or backslash, which means the same under every setting."""
+_LABEL = re.compile(r"'((?:[^']|'')*)'")
 _ZERO_TIME = "'0000-00-00 00:00:00'"
 
 
@@ -21,8 +22,10 @@ def is_exact_number(column: ServerColumn) -> bool:
 def cast(value: str, column: ServerColumn) -> str:
     kind, size = column.kind, "".join(re.findall(r"\([\d,]+\)", column.type)[:1])
     if column.collation:
-        text = f"CONVERT({value} USING {column.collation.partition('_')[0]})"
-        return f"({f'RTRIM({text})' if kind == 'char' else text} COLLATE {column.collation})"
+        # The catalogue shows an emoji in a label as a question mark.
+        has_labels = kind in ("enum", "set") and "?" not in column.type
+        text = _in_collation(_labelled(value, column) if has_labels else value, column)
+        return f"RTRIM({text})" if kind == "char" else text
     if INTEGERS.fullmatch(kind) or kind == "year":
         # Unlike a cast to an integer, this rounds as an assignment does.
         return f"CAST({value} AS DECIMAL(20))"
@@ -35,25 +38,46 @@ def cast(value: str, column: ServerColumn) -> str:
     return f"CAST({value} AS {target})" if target else f"({value})"
 
 
-def as_field(value: str, column: ServerColumn) -> str:
-    """An expression for a value's exact text as a field of CSV, quoted if its type may need it."""
+def _in_collation(value: str, column: ServerColumn) -> str:
+    charset = column.collation.partition("_")[0]
+    return f"(CONVERT({value} USING {charset}) COLLATE {column.collation})"
+
+
+def _labelled(value: str, column: ServerColumn) -> str:
+    """An ENUM or a SET holds its own spelling of the labels, and takes numbers for them too."""
+    spelt = _LABEL.findall(column.type)
+    labels = [string(each.replace("''", "'").replace("\\\\", "\\")) for each in spelt]
+    listed, text = ", ".join(labels), f"RTRIM({_in_collation(value, column)})"
+    by_label = f"FIELD({text}, {listed})"
+    if column.kind == "set":
+        bits = (f"((FIND_IN_SET({each}, {text}) > 0) << {n})" for n, each in enumerate(labels))
+        by_label = f"({' | '.join(bits)})"
+    # A number's character set is `binary`. Digits in a text are a number if they are no label.
+    is_number = f"{text} REGEXP '^[0-9]+$' AND (CHARSET({value}) = 'binary' OR NOT {by_label})"
+    number = f"IF({is_number}, CAST({text} AS UNSIGNED), {by_label})"
+    return f"COALESCE({'MAKE_SET' if column.kind == 'set' else 'ELT'}({number}, {listed}), {text})"
+
+
+def as_text(value: str, column: ServerColumn) -> str:
+    """An expression for a value's exact text. The server sends a bare column fastest."""
     if is_exact_number(column):
-        return f"({value} + 0)"
+        is_plain = column.kind not in ("bit", "year") and "zerofill" not in column.type
+        return value if is_plain else f"({value} + 0)"
     if column.kind in ("float", "double"):
         return f"({value} + 0e0)"  # A FLOAT by itself is printed with six digits.
     if column.kind == "timestamp":
         # In UTC, since an hour of local time occurs twice each year.
         utc = f"TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({value}) SECOND"
         return f"IF({value} = 0, {_ZERO_TIME}, {utc})"
-    if column.kind in ("date", "datetime", "time"):
+    if column.kind in ("date", "datetime", "time") or column.collation.startswith("utf8mb4"):
         return value
     if _BYTES.fullmatch(column.kind):
         return f"CONCAT('0x', HEX({value}))"
-    return f"""CONCAT('"', REPLACE(CONVERT({value} USING utf8mb4), '"', '""'), '"')"""
+    return f"CONVERT({value} USING utf8mb4)"
 
 
 def spelt(text: str | None, column: ServerColumn) -> str:
-    """An expression for the value from which `as_field` made this text."""
+    """An expression for the value from which `as_text` made this text."""
     if text is None:
         return "NULL"
     if is_exact_number(column) and _NUMBER.fullmatch(text):

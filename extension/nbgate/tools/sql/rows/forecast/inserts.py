@@ -33,7 +33,7 @@ class InsertForecast:
         may_clash = bool(conflict or replaces or self._tree.args.get("ignore"))
         uniques = self._arbiters(conflict) if may_clash else []
         clashes = [self._clash(names) for names in uniques]
-        source = f"{self._database.name_of(table)} AS {self._target.alias}"
+        source = f"{self._database.source(table)} AS {self._target.alias}"
         is_new = [f"NOT EXISTS (SELECT 1 FROM {source} WHERE {clash})" for clash in clashes]
         where = " AND ".join(["TRUE", *([] if replaces else is_new)])
         rows = self._selector.proposed(table, self._values, f"FROM {_GIVEN} WHERE {where}")

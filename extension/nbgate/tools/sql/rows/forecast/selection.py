@@ -8,6 +8,7 @@ import pyarrow as pa
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from nbgate.tables.quoting import literal
 from nbgate.tools.sql.language.syntax import as_read
 from nbgate.tools.sql.language.uploads import expanded
 from nbgate.tools.sql.rows import texts
@@ -25,6 +26,7 @@ _CLOCK = (
 )
 _RANDOM = re.compile(rf"\b({_CHANCE})|tablesample", re.IGNORECASE)
 _VOLATILE = re.compile(rf"\b({_CHANCE}|{_CLOCK})", re.IGNORECASE)
+_HEIR = "nbgate_heir"
 _STRING = re.compile(r"'[^']*'")
 
 
@@ -34,6 +36,8 @@ class Target:
 
     table: ServerTable
     alias: str
+    with_heirs: bool = False
+    """Whether the statement also writes the tables that inherit from it, if there are any."""
 
 
 class Selector:
@@ -69,7 +73,8 @@ class Selector:
         if table.unreadable:
             raise RowsUnknown(table.unreadable)
         alias = named.args.get("alias")
-        return Target(table, self.sql(alias.this if alias and alias.this else named.this))
+        called = self.sql(alias.this if alias and alias.this else named.this)
+        return Target(table, called, with_heirs=not named.args.get("only"))
 
     def define(self, cte: str) -> None:
         self._ctes.append(cte)
@@ -96,9 +101,39 @@ class Selector:
         self, target: Target, values: Values, tail: str, limit: int | None = None
     ) -> tuple[pa.Table, pa.Table]:
         """The target's rows in `SELECT ... tail`, and the same rows with these values."""
-        table = target.table
-        cells = [*self.database.cells(table, target.alias), *self._cells(table, values).values()]
-        columns = self._fetch(cells, tail, limit)
+        cells = self.database.cells(target.table, target.alias)
+        return self._changed(target.table, cells, values, tail, limit)
+
+    def changed_by_table(
+        self, target: Target, values: Values, tail: str, limit: int | None = None
+    ) -> Iterator[tuple[ServerTable, pa.Table, pa.Table]]:
+        """As `changed`, with each heir's rows apart. On PostgreSQL, `tail` ends in a condition."""
+        database, parent, alias = self.database, target.table, target.alias
+        heirs = database.heirs_of(parent) if target.with_heirs else []
+        if not heirs:
+            yield parent, *self.changed(target, values, tail, limit)
+            return
+        for table in (parent, *(database.readable(*place) for place in heirs)):
+            # The parent shows only its own columns of an heir's row.
+            row = f"FROM {database.source(table)} AS {_HEIR} WHERE {_HEIR}.ctid = {alias}.ctid"
+            cells = [
+                inherited if name in parent.names else f"(SELECT {own} {row})"
+                for name, inherited, own in zip(
+                    table.names,
+                    database.cells(table, alias),
+                    database.cells(table, _HEIR),
+                    strict=True,
+                )
+            ]
+            within = f"{alias}.tableoid = {literal(database.name_of(table))}::regclass"
+            old, new = self._changed(table, cells, values, f"{tail} AND {within}", limit)
+            if len(old) or table is parent:
+                yield table, old, new
+
+    def _changed(
+        self, table: ServerTable, cells: list[str], values: Values, tail: str, limit: int | None
+    ) -> tuple[pa.Table, pa.Table]:
+        columns = self._fetch([*cells, *self._cells(table, values).values()], tail, limit)
         old = new = pa.table(columns[: len(table.names)], table.names)
         fetched = iter(columns[len(table.names) :])
         for name, value in values.items():

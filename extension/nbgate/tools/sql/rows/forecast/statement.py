@@ -83,9 +83,17 @@ class StatementForecast:
     """Making one reads the server, and raises `RowsUnknown` or the driver's own error."""
 
     def __init__(
-        self, database: RowDatabase, statement: Statement, tables: Mapping[str, str]
+        self,
+        database: RowDatabase,
+        statement: Statement,
+        tables: Mapping[str, str],
+        *,
+        keys_only: bool = False,
     ) -> None:
-        """`tables` has the subquery for each local table's marker."""
+        """`tables` has the subquery for each local table's marker.
+
+        With `keys_only`, an UPDATE gets only the new values that decide which rows it reaches.
+        """
         self._database, self.rows = database, PendingRows(database)
         self.count: int | None = None
         """How many rows the statement itself selects, if one number tells that."""
@@ -107,6 +115,10 @@ class StatementForecast:
             others = tree.args.get("from_")
             target = self._updated(tree)
             values = self._selector.assigned(target.table, tree.expressions)
+            if keys_only:
+                keys = database.references_to((target.table.namespace, target.table.name))
+                deciding = {*target.table.key, *(n for key in keys for n in key.parent_columns)}
+                values = {name: value for name, value in values.items() if name in deciding}
             self._select(tree, target, values, [tree.this, *([others.this] if others else [])])
         else:
             using = tree.args.get("using") or []
@@ -163,16 +175,19 @@ class StatementForecast:
     ) -> None:
         """An UPDATE, or with no `values` a DELETE."""
         steady, limit = self._selector.steady, tree.args.get("limit")
-        clauses = [steady(part) for name in ("where", "order") if (part := tree.args.get(name))]
+        where, order = tree.args.get("where"), tree.args.get("order")
+        clauses = [f"WHERE ({steady(where.this) if where else 'TRUE'})"]
+        clauses += [steady(order)] if order else []
         if limit and not limit.expression.is_int:
             raise RowsUnknown("its LIMIT is no plain number")
         tail = " ".join([f"FROM {', '.join(map(steady, sources))}", *clauses])
         most = int(limit.expression.name) if limit else None
-        old, new = self._selector.changed(target, values or {}, tail, most)
-        if len(sources) > 1 or sources[0].args.get("joins"):
-            old, new = _once_each(target.table, old, new)
-        self.count = len(old)
-        self._note(target.table, old, new, values)
+        self.count = 0
+        for table, old, new in self._selector.changed_by_table(target, values or {}, tail, most):
+            if len(sources) > 1 or sources[0].args.get("joins"):
+                old, new = _once_each(table, old, new)
+            self.count += len(old)
+            self._note(table, old, new, values)
 
     def _note(
         self, table: ServerTable, old: pa.Table, new: pa.Table, values: Values | None
@@ -204,7 +219,8 @@ class StatementForecast:
             elif isinstance(then, exp.Update) or then.name.upper() == "DELETE":
                 is_update = isinstance(then, exp.Update)
                 values = selector.assigned(target.table, then.expressions) if is_update else None
-                self._note(target.table, *selector.changed(target, values or {}, tail), values)
+                for table, old, new in selector.changed_by_table(target, values or {}, tail):
+                    self._note(table, old, new, values)
 
     def _merge_insert(self, table: ServerTable, insert: exp.Insert, tail: str) -> None:
         selector, name_of = self._selector, self._database.column_name

@@ -76,7 +76,7 @@ class MysqlRecorder:
         database, self._count, self._watches = self._database, None, {}
         try:
             with database.attempt():
-                found = StatementForecast(database, statement, tables)
+                found = StatementForecast(database, statement, tables, keys_only=True)
         except Exception:
             database.engine.say("RELEASE SAVEPOINT nbgate_rows")  # Raises after a deadlock.
             whole = reach_of(database, statement)

@@ -6,6 +6,7 @@ snapshot.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -148,14 +149,15 @@ class PostgresRecorder:
             raise RowsUnknown(table.unreadable)
         hint = self._hint(table)
         before = after = texts.no_rows(table.names)
-        if wanted := writes.inserted + writes.updated:
-            after = self._writer.rows(table, f"{_IS_NEW} AND ({hint})")
-            if len(after) != wanted and hint != "TRUE":
-                after = self._writer.rows(table, _IS_NEW)
-        if wanted := writes.updated + writes.deleted:
-            before = self._replaced(table, f"{self._own} AND ({hint})")
-            if len(before) != wanted:
-                before = self._replaced_anywhere(table)
+        gone, made = writes.updated + writes.deleted, writes.inserted + writes.updated
+        with ThreadPoolExecutor(1, "nbgate-sql") as pool:
+            replaced = self._replaced(pool, table, f"{self._own} AND ({hint})") if gone else None
+            if made:
+                after = self._writer.rows(table, f"{_IS_NEW} AND ({hint})")
+                if len(after) != made and hint != "TRUE":
+                    after = self._writer.rows(table, _IS_NEW)
+        if replaced and len(before := replaced.result()) != gone:
+            before = self._replaced_anywhere(table)
         return TableChange.between(table, before, after)
 
     def _hint(self, table: ServerTable) -> str:
@@ -175,17 +177,24 @@ class PostgresRecorder:
             hints = [*hints, newest] if len(keys) else [newest]
         return " OR ".join(hints)
 
-    def _replaced(self, table: ServerTable, where: str) -> pa.Table:
-        """The old rows that match, less those that the writer has only locked and still sees."""
+    def _replaced(self, pool: Executor, table: ServerTable, where: str) -> Future[pa.Table]:
+        """The old rows that match, less those that the writer has only locked and still sees.
+
+        The second connection reads them in the pool, while the writer reads the new ones.
+        """
         # In this order: a lock that someone else then shares no longer bears the writer's id.
         alive = self._places(self._writer, table, f"{where} AND NOT {_IS_NEW}")
         reader = self._second()
-        if not len(alive):
-            return reader.rows(table, where)
-        cells = [*reader.cells(table), "concat(tableoid, ctid)"]
-        found = reader.fetch(cells, f"FROM {reader.source(table)} WHERE {where}")
-        rows = pa.table(found, [*table.names, _PLACE])
-        return texts.not_in(rows, alive, [_PLACE]).select(table.names)
+
+        def read() -> pa.Table:
+            if not len(alive):
+                return reader.rows(table, where)
+            cells = [*reader.cells(table), "concat(tableoid, ctid)"]
+            found = reader.fetch(cells, f"FROM {reader.source(table)} WHERE {where}")
+            rows = pa.table(found, [*table.names, _PLACE])
+            return texts.not_in(rows, alive, [_PLACE]).select(table.names)
+
+        return pool.submit(read)
 
     def _replaced_anywhere(self, table: ServerTable) -> pa.Table:
         """A subtransaction, or a lock shared with others, leaves another id in `xmax`."""
