@@ -55,6 +55,15 @@ class Process:
         """
         return self._keeper.fileno()
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether `fileno` is readable, or closed. This does not block."""
+        if self._closed:
+            return True
+        poll = select.poll()
+        poll.register(self._keeper, select.POLLIN)
+        return bool(poll.poll(0))
+
     def wait(self) -> int:
         """The exit code, or 128 + N if signal N ended the program."""
         return self._final_exit().code
@@ -78,9 +87,7 @@ class Process:
         """Whether it is a standby sandbox that can `run` a program: unused, or left clean."""
         if self._killed or not (self._stands_by and os.path.isdir(self.scratch.tmp)):
             return False
-        poll = select.poll()
-        poll.register(self._keeper, select.POLLIN)
-        return not poll.poll(0)
+        return not self.has_ended
 
     def run(self, argv: Sequence[str]) -> None:
         """Start a program in a standby sandbox. Its output pipes stay open after it ends."""

@@ -1,7 +1,6 @@
 """Sandboxes that wait for the next command, since making one takes longer than most commands do."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from nbgate.sandbox import Confinement, Process, Sandbox, request
 from nbgate.sandbox.writes import OnWrite, Reply, Write, WriteReply
 from nbgate.tools.base import PlanContext
 from nbgate.tools.network.proxy import Proxy
+from nbgate.tools.programs.spares import Spares
 from nbgate.tools.programs.staging import store_errors_as_tool_errors
 from nbgate.tools.programs.tracking import Tracking
 
@@ -95,62 +95,37 @@ class SpareSandbox:
         return on_write(write) if on_write else WriteReply.REFUSE
 
 
-@dataclass(frozen=True)
-class _Kept:
-    spec: SandboxSpec
-    spare: Future[SpareSandbox | None]
-    since: float
-
-
 class SandboxPool:
     """One gate's pool of spare sandboxes. Implements `CallerResource`."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._kept: list[_Kept] = []
+        self._spares = Spares[SpareSandbox](MAX_SPARES, IDLE_SECONDS)
         self._spent = SpentViews()
-        self._sweeper: threading.Thread | None = None
-        self._closed = False
 
     @contextmanager
     def lend(self, spec: SandboxSpec) -> Iterator[SpareSandbox]:
         """Lend a sandbox to a call. Afterwards it is reused with a new view, or replaced."""
-        spare = self._take(spec) or SpareSandbox(spec)
+        spare = self._spares.take(spec) or SpareSandbox(spec)
         try:
             yield spare
         except BaseException:
             spare.close()
             raise
         if self._renew(spare, spec):
-            self._keep(spec).set_result(spare)
+            self._spares.keep(spec).set_result(spare)
             return
         spare.close()
         mount_identities = request.mount_identities(spec.confinement, spec.tracking.paused.all)
         spec = replace(spec, mount_identities=mount_identities)
-        made = self._keep(spec)
+        made = self._spares.keep(spec)
         try:
             threading.Thread(target=_make, args=(spec, made), daemon=True).start()
         except RuntimeError:
             made.set_result(None)
 
     def close(self) -> None:
-        with self._changed:
-            self._closed, sweeper = True, self._sweeper
-            self._changed.notify()
-        if sweeper is not None:
-            sweeper.join()
+        self._spares.close()
         self._spent.remove()
-
-    def _take(self, spec: SandboxSpec) -> SpareSandbox | None:
-        with self._changed:
-            kept = next((kept for kept in reversed(self._kept) if kept.spec == spec), None)
-            if kept is None:
-                return None
-            self._kept = [other for other in self._kept if other is not kept]
-        if (spare := kept.spare.result()) is None or spare.is_ready:
-            return spare
-        spare.close()
-        return None
 
     def _renew(self, spare: SpareSandbox, spec: SandboxSpec) -> bool:
         """Give the sandbox a new view. An overlay caches name lookups, so a view serves one
@@ -166,35 +141,6 @@ class SandboxPool:
             spare.process.suspend(spare.view.layers)
             self._spent.add(used)
         return True
-
-    def _keep(self, spec: SandboxSpec) -> Future[SpareSandbox | None]:
-        kept = _Kept(spec, Future(), time.monotonic())
-        with self._changed:
-            self._kept.append(kept)
-            if self._sweeper is None:
-                self._sweeper = threading.Thread(target=self._sweep, name="nbgate-spares")
-                self._sweeper.daemon = True
-                self._sweeper.start()
-            if len(self._kept) > MAX_SPARES:
-                self._changed.notify()
-        return kept.spare
-
-    def _sweep(self) -> None:
-        while kept := self._next_to_go():
-            if spare := kept.spare.result():
-                spare.close()
-
-    def _next_to_go(self) -> _Kept | None:
-        with self._changed:
-            while True:
-                since = self._kept[0].since if self._kept else time.monotonic()
-                left = since + IDLE_SECONDS - time.monotonic()
-                if self._kept and (self._closed or left <= 0 or len(self._kept) > MAX_SPARES):
-                    return self._kept.pop(0)
-                if self._closed:
-                    self._sweeper = None
-                    return None
-                self._changed.wait(left)
 
 
 def _make(spec: SandboxSpec, future: Future[SpareSandbox | None]) -> None:

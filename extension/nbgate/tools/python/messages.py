@@ -19,7 +19,7 @@ from nbgate.core.exhibit import (
 from nbgate.core.image import mime_of
 from nbgate.core.json_limits import is_crowded
 from nbgate.core.model import Frozen, JsonObject
-from nbgate.tools.python.inside.channel import HEADER
+from nbgate.tools.python.inside.channel import HEADER, encoded
 
 _MAX_BYTES = MAX_IMAGE_BYTES * 2
 _MAX_TEXT = 2_000
@@ -83,12 +83,6 @@ class WorkerRequest(Frozen):
 
     def encode(self) -> bytes:
         return encoded(vars(self))
-
-
-def encoded(message: JsonObject) -> bytes:
-    # Unlike pydantic, `json` can write a path that is not valid Unicode.
-    body = json.dumps(message).encode()
-    return len(body).to_bytes(HEADER) + body
 
 
 class WorkerDone(Frozen):

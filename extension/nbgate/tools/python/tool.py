@@ -32,7 +32,8 @@ from nbgate.tools.python import result_text
 from nbgate.tools.python.carried_access import CarriedAccess
 from nbgate.tools.python.connections import overtaken
 from nbgate.tools.python.exchange import WorkerExchange, WorkerReport
-from nbgate.tools.python.messages import WorkerRequest, encoded
+from nbgate.tools.python.inside.channel import encoded
+from nbgate.tools.python.messages import WorkerRequest
 from nbgate.tools.python.rights import WorkerRights
 from nbgate.tools.python.variables.temporary_follower import TemporaryFollower
 from nbgate.tools.python.variables.tracker import VariableTracker

@@ -1,7 +1,6 @@
 """One running worker, from the gate's side."""
 
 import os
-import select
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -68,12 +67,7 @@ class Worker:
 
     @property
     def has_ended(self) -> bool:
-        descriptor = self.process.fileno()
-        if descriptor < 0:
-            return True
-        poll = select.poll()
-        poll.register(descriptor, select.POLLIN)
-        return bool(poll.poll(0))
+        return self.process.has_ended
 
     def post(self, data: bytes, descriptors: Sequence[int]) -> None:
         self._unsent.append((memoryview(data), descriptors))

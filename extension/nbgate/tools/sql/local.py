@@ -1,8 +1,7 @@
 """Run a job with DuckDB or SQLite in a sandbox, on the kernel's Python."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +12,11 @@ from nbgate.core.errors import GateError
 from nbgate.core.text import shortened
 from nbgate.sandbox import Confinement
 from nbgate.tools.base import Context, PlanContext
-from nbgate.tools.programs.collect import Collected, collect
+from nbgate.tools.programs.collect import Collected
 from nbgate.tools.programs.staging import showing_draft, temporary_view
 from nbgate.tools.programs.tracing import traced
 from nbgate.tools.programs.tracking import UNTRACKED, Tracking
+from nbgate.tools.sql.engine_process import EngineProcess, warm
 from nbgate.tools.sql.engines.worker import EngineRequest
 from nbgate.tools.sql.file_access import FileAccess
 from nbgate.tools.sql.job import SqlJob, SqlReport
@@ -26,17 +26,13 @@ from nbgate.values import transfer
 _PACKAGE = Path(__file__).resolve().parents[2]
 # The kernel may have another version of nbgate, and the worker must be the gate's own.
 _START = """\
-import os, sys, types
-for folder in sys.argv[2:]:
-    os.makedirs(folder, exist_ok=True)
+import sys, types
 for name, folder in (("nbgate", ""), ("nbgate.sandbox", "/sandbox")):
     sys.modules[name] = package = types.ModuleType(name)
     package.__path__ = [sys.argv[1] + folder]
 from nbgate.tools.sql.engines.worker import main
-main()
+main(has_inputs=bool(sys.argv[2]))
 """
-_MAX_REPORT = 64 * 2**20
-_FIRST_DESCRIPTOR = 3
 _KILLED = 137
 _START_SECONDS = 10
 
@@ -87,34 +83,31 @@ class LocalRunner:
             readable=(*confinement.readable, _PACKAGE),
             untraced=(*confinement.untraced, _PACKAGE),
         )
-        python = self._plan_context.call.caller.table_python.executable
+        plan_context, writes_files = self._plan_context, bool(context and self._reach.targets)
         # -P keeps a duckdb.py in the current folder from being imported.
-        argv = [python, "-P", "-B", "-W", "ignore", "-c", _START, str(_PACKAGE)]
-        argv += self._reach.folders if tracking.staged else ()
+        argv = [plan_context.call.caller.table_python.executable, "-P", "-B", "-W", "ignore"]
+        argv += ["-c", _START, str(_PACKAGE), "inputs" if plan_context.handover.inputs_file else ""]
+        request = EngineRequest(
+            engine=self._source.dialect,
+            path=self._reach.database,
+            job=job,
+            memory_mb=confinement.memory_mb,
+            cwd=str(confinement.cwd),
+            folders=self._reach.folders if tracking.staged else (),
+            # Any other statement may change the process itself, as LOAD does.
+            is_last=writes_files or job.writes or not all(step.reads for step in job.steps),
+        )
         with (
-            transfer.inputs(self._plan_context.handover) as inputs,
-            tempfile.TemporaryFile() as file,
+            transfer.inputs(plan_context.handover) as inputs,
+            self._on_view(confinement, tracking) as on_view,
+            closing(EngineProcess(plan_context.sandbox(), argv, on_view, on_write))
+            if writes_files
+            else warm(plan_context, argv, on_view) as engine,
+            traced(engine.process, context, plan_context.policy) if context else nullcontext(),
         ):
-            passed = [fd for fd in (file.fileno(), inputs, output) if fd is not None]
-            inside = {fd: _FIRST_DESCRIPTOR + n for n, fd in enumerate(passed)}
-            request = EngineRequest(
-                engine=self._source.dialect,
-                path=self._reach.database,
-                job=job,
-                memory_mb=confinement.memory_mb,
-                inputs=None if inputs is None else inside[inputs],
-                output=None if output is None else inside[output],
-            )
-            file.write(request.to_json().encode())
-            file.seek(0)
-            with (
-                self._on_view(confinement, tracking) as on_view,
-                self._plan_context.sandbox().start(
-                    argv, on_view, pass_fds=passed, on_write=on_write
-                ) as process,
-                traced(process, context, self._plan_context.policy) if context else nullcontext(),
-            ):
-                ended = collect(process, cancellation, job.seconds, _MAX_REPORT)
+            files = {"inputs": inputs, "output": output}
+            given = {name: file for name, file in files.items() if file is not None}
+            ended = engine.run(request, given, cancellation)
         return self._report(ended, job)
 
     @contextmanager

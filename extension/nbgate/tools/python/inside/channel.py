@@ -5,10 +5,17 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 HEADER = 4
 _MAX_DESCRIPTORS = 4
+
+
+def encoded(message: Mapping[str, Any]) -> bytes:
+    """For the gate's end. Unlike pydantic, `json` can write a path that is not valid Unicode."""
+    body = json.dumps(message).encode()
+    return len(body).to_bytes(HEADER) + body
 
 
 class Channel:

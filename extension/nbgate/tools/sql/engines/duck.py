@@ -31,6 +31,28 @@ _HINTS = {
         "A variable is a table only if the call has it in `inputs`, and a file's name needs quotes."
     ),
 }
+_unused: dict[int | None, duckdb.DuckDBPyConnection] = {}
+
+
+def prepare(memory_mb: int | None) -> None:
+    """Make the next job's empty database now, since that takes longer than a short query."""
+    if memory_mb not in _unused:
+        _unused[memory_mb] = _connect(":memory:", memory_mb)
+
+
+def _connect(
+    file: str, memory_mb: int | None, *, read_only: bool = False
+) -> duckdb.DuckDBPyConnection:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "allow_persistent_secrets": False,
+        "python_enable_replacements": False,
+        "temp_directory": os.path.join(tempfile.gettempdir(), "duckdb"),
+    }
+    if memory_mb:
+        # It then spills to disk before the sandbox's own limit would kill it.
+        config["memory_limit"] = f"{memory_mb // 2}MB"
+    return duckdb.connect(file, read_only, config).execute("SET enable_progress_bar = false")
 
 
 class DuckEngine:
@@ -39,21 +61,15 @@ class DuckEngine:
     def __init__(
         self, job: SqlJob, path: str | None, inputs: Mapping[str, pa.Table], memory_mb: int | None
     ) -> None:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "allow_persistent_secrets": False,
-            "python_enable_replacements": False,
-            "temp_directory": os.path.join(tempfile.gettempdir(), "duckdb"),
-        }
-        if memory_mb:
-            # It then spills to disk before the sandbox's own limit would kill it.
-            config["memory_limit"] = f"{memory_mb // 2}MB"
-        read_only = bool(path) and not job.writes
-        file = _readable(path) if path and read_only else path
-        self._connection = connection = duckdb.connect(file or ":memory:", read_only, config)
+        if path:
+            file = path if job.writes else _readable(path)
+            connection = _connect(file, memory_mb, read_only=not job.writes)
+        else:
+            prepare(memory_mb)
+            connection = _unused.pop(memory_mb)
+        self._connection = connection
         self._transaction = job.transaction
         self._opened = {os.path.realpath(path)} if path else set()
-        connection.execute("SET enable_progress_bar = false")
         for name, table in inputs.items():
             connection.register(name, table)
         self._views = FileViews(connection)

@@ -1,10 +1,12 @@
 """Choose the reader for the files of one table in a query, and give SQL for their rows."""
 
 import glob
+import hashlib
 import os
 import secrets
+import tempfile
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 import duckdb
@@ -22,6 +24,8 @@ from nbgate.tools.sql.engines.reader_options import ReaderOptions
 from nbgate.tools.sql.job import READERS, SHEET_READER
 
 _MAX_NAMES = 30
+_MAX_KNOWN = 32
+_MAX_DIGESTED = 512 * 2**20
 _CSV_ADVICE = " To change that, give options to read_csv, such as all_varchar = true."
 _CSV_REMEDY = (
     " Mend the file, or say how to read it, with read_csv and `delim`, `quote`, `skip`, "
@@ -56,6 +60,10 @@ class Reading:
     advice: str = ""
 
 
+_known: dict[str, Reading] = {}
+"""The latest readings of text files, for later calls in this process. The oldest come first."""
+
+
 def read(connection: duckdb.DuckDBPyConnection, source: Source) -> Reading:
     """Raises `ValueError` with a message for the model."""
     kind = None
@@ -67,7 +75,7 @@ def read(connection: duckdb.DuckDBPyConnection, source: Source) -> Reading:
             paths = _paths(scratch, source)
             kind = _format(source, paths)
             if kind in (formats.CSV, formats.RECORDS):
-                return _texts(scratch, source, paths, is_csv=kind is formats.CSV)
+                return _known_texts(scratch, source, paths, is_csv=kind is formats.CSV)
         if kind is formats.PARQUET:
             return _parquet(connection, paths, _constants(source, paths))
         return _binary(connection, source, paths[0], kind) if kind else Reading()
@@ -121,6 +129,36 @@ def _format(source: Source, paths: Sequence[str]) -> formats.Format | None:
         return kind if kind and (kind.is_text or kind is formats.PARQUET) else None
     kind = formats.format_of_file(paths[0], paths[0]) or formats.format_by_name(paths[0])
     return (asked or kind) if kind is None or kind.is_text else kind
+
+
+def _known_texts(
+    connection: duckdb.DuckDBPyConnection, source: Source, paths: Sequence[str], *, is_csv: bool
+) -> Reading:
+    """As `_texts`, which reads every cell to find the types. The same bytes give the same."""
+    digests = _digests(paths)
+    key = repr((source, paths, digests))
+    reading = _known.pop(key, None)
+    if reading is None:
+        reading = _texts(connection, source, paths, is_csv=is_csv)
+        reads_a_copy = os.path.basename(tempfile.gettempdir()) in (reading.query or "")
+        if reads_a_copy or not digests or digests != _digests(paths):
+            return reading
+    _known[key] = reading
+    if len(_known) > _MAX_KNOWN:
+        del _known[next(iter(_known))]
+    return reading
+
+
+def _digests(paths: Sequence[str]) -> list[bytes]:
+    """Of their contents, since a size and a date can stay the same. Empty if they are large."""
+    found = []
+    with suppress(OSError):  # The reader has better words for it.
+        if sum(map(os.path.getsize, paths)) <= _MAX_DIGESTED:
+            for path in paths:
+                with open(path, "rb") as file:
+                    found.append(hashlib.file_digest(file, "sha256").digest())
+            return found
+    return []
 
 
 def _texts(

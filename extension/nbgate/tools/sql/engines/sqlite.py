@@ -50,11 +50,12 @@ class SqliteEngine:
 
     def commit(self) -> None:
         self._connection.commit()
-        if self._unlocked and self._unlocked[1] != _stamp(self._unlocked[0]):
-            raise ValueError("The database was changed while it was read. Run the query again.")
 
     def close(self) -> None:
+        """Raises if what was read cannot be trusted."""
         self._connection.close()
+        if self._unlocked and self._unlocked[1] != _stamp(self._unlocked[0]):
+            raise ValueError("The database was changed while it was read. Run the query again.")
 
     def explain(self, error: Exception) -> str:
         if str(error) in ("not authorized", "authorization denied"):
