@@ -1,9 +1,10 @@
 """Kill scripts, kernels and servers with SIGKILL at seeded points, and check each recovery.
 
 The kills land in batches, cards, staged and paused writes, functions, drafts and their review,
-appends to files that the user holds open, writes to PostgreSQL and MariaDB, and undos. After each,
-the script is started again. Every effect must then have happened exactly once, no staged change
-may ever be found half applied, and the history must agree with the files and the rows.
+appends to files that the user holds open, small changes to large files, writes to PostgreSQL and
+MariaDB, and undos. After each, the script is started again. Every effect must then have happened
+exactly once, no staged change may ever be found half applied, and the history must agree with the
+files and the rows.
 """
 
 import argparse

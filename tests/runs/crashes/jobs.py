@@ -66,6 +66,10 @@ APPENDS = [
     shell("echo agent 1 >> log; echo 1 >> a"),
     shell("echo agent 2 | tee -a log audit; echo 2 >> a"),
 ]
+IN_LARGE = [
+    shell("echo 1 >> large; echo 1 >> a"),
+    shell("printf X | dd of=large bs=1 seek=1000000 conv=notrunc; echo 2 >> a"),
+]
 QUERIES = [
     "UPDATE accounts SET balance = balance + 10 WHERE id <= 2",
     "DELETE FROM accounts WHERE id = 3",
@@ -91,6 +95,12 @@ def tainted(review):
 def draft(review):
     if "ran" not in stages_seen(Path()):
         _run([[call] for call in DRAFTED], review)
+    _undo("undid the run", run="job")
+
+
+def large(review):
+    if "ran" not in stages_seen(Path()):
+        _run([[call] for call in IN_LARGE], review)
     _undo("undid the run", run="job")
 
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from contextlib import closing
 
+from nbgate.changes.files import digests
 from nbgate.core.call import Route
 from nbgate.core.confirmation import Answer
 from nbgate.core.protocol import Invoke
@@ -174,6 +175,36 @@ class Draft(Scenario):
         same(self.files(), self._APPROVED)
         self.command("apply", next(r for r in self.calls("review") if r.result.details.in_part))
         same(self.files(), self._APPROVED | {"unwanted": "1"})
+
+
+class Large(Scenario):
+    """Two small changes to a file whose earlier contents are kept as deltas, and their undo."""
+
+    job = "large"
+
+    def __init__(self, driver, name):
+        super().__init__(driver, name)
+        first = "0123456789abcde\n" * (digests.LARGE // 16 + 1)
+        (self.folder / "large").write_text(first)
+        self._versions = [first, f"{first}1\n", f"{first[:1_000_000]}X{first[1_000_001:]}1\n"]
+
+    def check_recovered(self):
+        super().check_recovered()
+        self._check(len(self.in_effect("shell")))
+
+    def check_done(self):
+        super().check_done()
+        self._check(0)
+        self.redo()
+        self._check(len(jobs.IN_LARGE))
+
+    def close(self):
+        (self.folder / "large").unlink()
+
+    def _check(self, calls):
+        files = self.files()
+        same([files["large"] == each for each in self._versions].index(True), calls)
+        same(files["a"].split(), ["0", "1", "2"][: calls + 1])
 
 
 class Appends(Scenario):

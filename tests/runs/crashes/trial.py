@@ -15,7 +15,7 @@ from nbgate.core.confirmation import Answer
 from nbgate.core.errors import GateError
 from tests.runs.crashes import jobs
 from tests.runs.crashes.forks import Forks
-from tests.runs.crashes.scenarios import Appends, Draft, Rows, Steps, Tainted
+from tests.runs.crashes.scenarios import Appends, Draft, Large, Rows, Steps, Tainted
 from tests.support.driver import Driver
 from tests.support.server import Server
 from tests.support.site import WAIT, eventually
@@ -27,6 +27,7 @@ ON_FILES = {
     "review": Draft,
     "paused-review": partial(Draft, staging="pause"),
     "appends": Appends,
+    "large": Large,
     "tainted": Tainted,
 }
 ON_SERVERS = ("postgres", "mariadb")
