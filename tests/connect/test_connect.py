@@ -85,6 +85,17 @@ def test_it_keeps_what_is_there_does_nothing_twice_and_is_removed_whole(site, ag
     assert (files(site), findings(site)) == (before, [])
 
 
+@pytest.mark.parametrize("text", ["", "\n", "\ufeff \r\n"])
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_file_that_was_blank_is_blank_again_after_removing(site, agent, text):
+    put(site, dict.fromkeys(THEIRS[agent], text))
+    before = files(site)
+    assert main(["connect", agent, "--yes"]) == 0
+    assert findings(site)[0][1] == "ok"
+    assert main(["connect", agent, "--remove", "--yes"]) == 0
+    assert files(site) == before
+
+
 def test_claude_codes_settings_have_its_documented_form(site):
     put(site, THEIRS["claude"])
     connect(site, "claude", "--yes", "--review", "end")

@@ -87,9 +87,9 @@ def _codex(target: Target) -> Iterator[Setting]:
         "command": program,
         "args": arguments,
         "enabled": True,
-        # Or its first turn may begin before the server has started.
+        # Otherwise its first turn may begin before the server has started.
         "required": True,
-        # Or the model would have to search for the tools, and would not get the instructions.
+        # Otherwise the model must search for the tools, and does not get the instructions.
         "omit_tools_from": ["deferred"],
         "default_tools_approval_mode": "approve",
         "startup_timeout_sec": 60,
@@ -101,7 +101,7 @@ def _codex(target: Target) -> Iterator[Setting]:
     own = {"sandbox_mode": "read-only", "approval_policy": "never", "web_search": "disabled"}
     yield from _table(file, (), own)
     yield from _table(file, ("features",), {"shell_tool": False, "view_image": False})
-    # Or it can leave a `.git` in the temporary folder.
+    # Otherwise it can leave a `.git` in the temporary folder.
     yield from _table(file, ("sandbox_workspace_write",), {"exclude_slash_tmp": True})
     # Codex ignores the settings of a project that it does not trust.
     user = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "config.toml").absolute()
@@ -144,7 +144,7 @@ def _jupyter_ai(target: Target) -> Iterator[Setting]:
         is_item=True,
         named_by="name",
     )
-    # Its notebook tools are taken from the agents, and come back as tools of the gate.
+    # Turn off its notebook tools for the agents, and offer them through the gate instead.
     config = Path(jupyter_config_dir(), "jupyter_server_config.json").absolute()
     yield from _table(config, ("PersonaManager",), {"builtin_mcp_servers": []})
     # The proxy finds this user's server, where a fixed port could be someone else's.

@@ -29,30 +29,33 @@ def _findings(store: Path, root: Path, name: str) -> Iterator[tuple[Health, str]
     read = cache(lambda path: SettingsFile(Path(path)))
     entries, wanted = recorded(store), list(AGENTS[name].settings(Target(root)))
     made = [entry.setting for entry in entries if (str(root), name) in entry.needed_by]
-    server, mend = wanted[0], f"Run: jupyter nbgate connect {name}"
+    server, advice = wanted[0], f"Run: jupyter nbgate connect {name}"
     if not made:
-        is_a_personas = any(entry.setting.identity == server.identity for entry in entries)
-        if not is_a_personas and server.is_present(read(server.file)):
-            yield Health.WARNING, f"{server.file} names nbgate, but not by `connect` here. {mend}"
+        is_for_jupyter_ai = any(entry.setting.identity == server.identity for entry in entries)
+        if not is_for_jupyter_ai and server.is_present(read(server.file)):
+            yield Health.WARNING, f"{server.file} names nbgate, but not by `connect` here. {advice}"
         return
-    own = {setting.identity: setting for setting in made}
+    made_by_identity = {setting.identity: setting for setting in made}
     try:
         lacking = [
-            s for s in wanted if s.identity not in own or not own[s.identity].holds(read(s.file))
+            s
+            for s in wanted
+            if s.identity not in made_by_identity
+            or not made_by_identity[s.identity].holds(read(s.file))
         ]
     except GateError as error:
         yield Health.FAILED, error.message.removesuffix(" Nothing was changed.")
         return
     if lacking:
         labels = ", ".join(s.label for s in lacking if s.file == lacking[0].file)
-        yield Health.FAILED, f"{lacking[0].file} lacks or has changed {labels}. {mend}"
-    elif not os.access(python := _program(own[server.identity]), os.X_OK):
-        yield Health.FAILED, f"It starts nbgate with {python}, which is gone. {mend}"
+        yield Health.FAILED, f"{lacking[0].file} lacks or has changed {labels}. {advice}"
+    elif not os.access(python := _program(made_by_identity[server.identity]), os.X_OK):
+        yield Health.FAILED, f"It starts nbgate with {python}, which is gone. {advice}"
     elif find_spec("mcp") is None:
         yield Health.FAILED, "The MCP SDK is missing. Install nbgate's extra `agents`."
     else:
         yield Health.OK, f"{AGENTS[name].title} works through the gate"
-    # These two deny the tools of other servers along with their own.
+    # These two deny the tools of other servers along with their made_by_identity.
     if name not in ("opencode", "gemini") and (others := _other_servers(server, read(server.file))):
         yield Health.WARNING, f"These MCP servers go round the gate: {', '.join(others)}."
 

@@ -90,7 +90,9 @@ class SettingsFile:
         self._unedited = self.document.text
         self._bom, self._has_crlf = _BOM if text.startswith(_BOM) else "", "\r\n" in text
         self.may_be_deleted = False
-        """Whether it goes if nothing is left in it."""
+        """Whether it is deleted if no setting is left in it."""
+        self.blank_text: str | None = None
+        """If set, the text that it gets back if no setting is left in it."""
 
     @property
     def exists(self) -> bool:
@@ -101,10 +103,21 @@ class SettingsFile:
         return self.document.text != self._unedited
 
     @property
+    def is_deleted(self) -> bool:
+        return self._has_no_settings and self.may_be_deleted
+
+    @property
     def after(self) -> str:
-        """Empty if the file is to go."""
-        is_bare = self.document.text.strip() in ("", "{}")
-        return "" if is_bare and self.may_be_deleted else self.document.text
+        """The text with the edits. Empty if the file is to be deleted."""
+        if self.is_deleted:
+            return ""
+        if self._has_no_settings and self.blank_text is not None:
+            return self.blank_text
+        return self.document.text
+
+    @property
+    def _has_no_settings(self) -> bool:
+        return self.document.text.strip() in ("", "{}")
 
     @property
     def content(self) -> bytes:
@@ -124,9 +137,9 @@ class SettingsFile:
             raise self.refusal("is read-only")
 
     def write(self) -> None:
-        """Atomically, and through a symlink, as into a repository of dotfiles."""
+        """Replace the file atomically. A symlink, as into a dotfiles repository, is followed."""
         target = Path(os.path.realpath(self.path))
-        if not self.after and self.may_be_deleted:
+        if self.is_deleted:
             target.unlink(missing_ok=True)
             return
         target.parent.mkdir(parents=True, exist_ok=True)

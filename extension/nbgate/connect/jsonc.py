@@ -62,7 +62,7 @@ class JsonDocument:
         old, text = members[index], self.text
         start = len(text[: old.start].rstrip())
         if self._uncommented[start - 1] != text[start - 1] and "\n" not in text[old.end :][:2]:
-            start = old.start  # Or what follows would join the comment before it.
+            start = old.start  # Otherwise what follows would join the comment before it.
         after = re.match(r"\s*,", self._uncommented[old.end :])
         if after:
             text = text[:start] + text[old.end :][: after.end() - 1] + text[old.end + after.end() :]

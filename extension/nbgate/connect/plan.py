@@ -81,7 +81,7 @@ class ConnectPlan:
     def diff(self) -> Iterator[str]:
         for file in self.edited:
             old = str(file.path) if file.exists else "/dev/null"
-            new = str(file.path) if file.after else "/dev/null"
+            new = "/dev/null" if file.is_deleted else str(file.path)
             sides = file.before.splitlines(), file.after.splitlines()
             yield from difflib.unified_diff(*sides, old, new, n=1, lineterm="")
 
@@ -98,13 +98,13 @@ class ConnectPlan:
         for file in self.edited:
             file.write()
             # An empty `.jupyter` would hide the one above it from jupyter-ai.
-            if not file.after and file.path.parent.parent == Path(self._connection[0]):
+            if file.is_deleted and file.path.parent.parent == Path(self._connection[0]):
                 with suppress(OSError):
                     file.path.parent.rmdir()
         write_private(self._store / RECORD, _ENTRIES.dump_json(entries))
 
     def _release(self, identities: set[tuple[object, ...]]) -> None:
-        """The latest first, so that each finds the tables as they were when it was made."""
+        """Revert these settings in reverse order, so each finds the tables as it left them."""
         for identity, entry in reversed(list(self._entries.items())):
             if identity not in identities or self._connection not in entry.needed_by:
                 continue

@@ -15,6 +15,8 @@ class Undo(Frozen):
     replaced: tuple[Any, ...] = ()
     """The value that was at the next key, if any was."""
     had_file: bool = True
+    blank_text: str | None = None
+    """The file's text, if it was empty or only whitespace."""
 
 
 class Setting(Frozen):
@@ -25,7 +27,7 @@ class Setting(Frozen):
     value: Any
     is_item: bool = False
     named_by: str | None = None
-    """The field by which an item that is a table is known, whatever else it holds."""
+    """For an item that is a table, the field that identifies it."""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -54,12 +56,19 @@ class Setting(Frozen):
             for key in reversed(path[depth + 1 :]):
                 value = {key: value} if isinstance(key, str) else [value]
             file.document.set(path[: depth + 1], value)
-        return Undo(depth=depth, replaced=() if old is MISSING else (old,), had_file=file.exists)
+        return Undo(
+            depth=depth,
+            replaced=() if old is MISSING else (old,),
+            had_file=file.exists,
+            blank_text=file.before if file.exists and not file.before.strip() else None,
+        )
 
     def revert(self, file: SettingsFile, undo: Undo) -> None:
-        """A value that the user has changed since is theirs, and stays."""
+        """Put back what was there, unless the user has changed the value since."""
         document, path = file.document, self._path(file)
         file.may_be_deleted = file.may_be_deleted or not undo.had_file
+        if undo.blank_text is not None:
+            file.blank_text = undo.blank_text
         was_there = undo.replaced == (self.value,) and len(path) == undo.depth + 1
         if not self.holds(file) or was_there:
             return
