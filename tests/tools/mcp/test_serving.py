@@ -90,6 +90,13 @@ def approve(gate):
     return waiting
 
 
+def test_the_error_for_an_unknown_tool_names_the_tools_that_are_listed(client):
+    listed = {tool["name"] for tool in client.reply(client.ask("tools/list"))["tools"]}
+    said = text(client.call("list_variable"))
+    named = said.partition("The tools are: ")[2].partition(".")[0].split(", ")
+    assert (set(named), "list_variables" in said) == (listed, False)
+
+
 def test_it_sends_instructions_tools_pictures_and_structured_results(client, site, gate):
     assert 1_000 < len(client.greeting["instructions"]) <= 2_048
     assert "shell" in {tool["name"] for tool in client.reply(client.ask("tools/list"))["tools"]}

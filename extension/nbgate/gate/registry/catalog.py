@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-from nbgate.core.call import Call, Caller
+from nbgate.core.call import Call, Caller, Route
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.check import Check, Health
 from nbgate.core.errors import ErrorCode, GateError
@@ -22,7 +22,7 @@ from nbgate.gate.workspaces import Workspaces
 from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.base import Tool
-from nbgate.tools.builtins import PLACES, RESERVED_NAMES, builtin_tool, builtin_tools
+from nbgate.tools.builtins import NEED_KERNEL, PLACES, RESERVED_NAMES, builtin_tool, builtin_tools
 from nbgate.tools.formatting import counted
 from nbgate.tools.function import FunctionTool
 from nbgate.tools.read_artifact import ReadArtifact
@@ -119,6 +119,8 @@ class Catalog:
             hint = f"It is a skill: give that name to {LoadSkill.name}."
         elif name == LoadSkill.name:
             hint = " ".join(library.notices[:3]) or "There are no skills here."
+        if job and job.request.route in (Route.MCP, Route.HTTP):
+            tools = {each: tool for each, tool in tools.items() if each not in NEED_KERNEL}
         raise _unknown(name, hint, tools)
 
     def checks(self, caller: Caller, policy: Policy, *, connect: bool) -> Iterator[Check]:
