@@ -68,6 +68,7 @@ def test_a_built_in_tool_can_be_edited_and_put_back(server):
     [
         ("POST", "tools", {"name": "shell", "risk_level": "L0"}, 409),
         ("POST", "tools", {"name": "capabilities", "risk_level": "L0"}, 409),
+        ("POST", "tools", {"name": "drafts", "risk_level": "L0"}, 409),
         ("POST", "tools", {"name": "a/b", "risk_level": "L0"}, 422),
         ("POST", "tools", {"name": "new", "risk_level": "L9"}, 422),
         ("POST", "tools", {"name": "new"}, 422),

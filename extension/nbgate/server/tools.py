@@ -10,7 +10,8 @@ from nbgate.core.text import one_line
 from nbgate.core.tool import TOOL_NAME, ToolPolicy
 from nbgate.server.base import Handler, route
 
-_PATH_WORDS = ("capabilities", "calls")
+_ROUTE_NAMES = ("capabilities", "calls", "drafts")
+"""`routes.py` puts these under `tools/`, so no URL could reach a tool of the same name."""
 
 
 class ToolEditBody(Frozen):
@@ -63,12 +64,9 @@ class ToolsHandler(ToolHandlerBase):
 
     @route("write")
     async def post(self) -> None:
-        body, caller, by = (
-            await self.body(DeclarationBody),
-            await self.caller(),
-            f"http:{self.user}",
-        )
-        if body.name in _PATH_WORDS:
+        body, caller = await self.body(DeclarationBody), await self.caller()
+        by = f"http:{self.user}"
+        if body.name in _ROUTE_NAMES:
             raise GateError(ErrorCode.CONFLICT, f"The name {body.name} is taken by a route.")
         governor = self.gate.governor
         await self.host.run(lambda: governor.declare_tool(caller, body.name, body.policy(), by))
