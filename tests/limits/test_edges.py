@@ -37,7 +37,7 @@ from nbgate.tools.builtins import builtin_tool
 from nbgate.tools.files import edit, patterns
 from nbgate.tools.python.messages import Garbled, Replies
 from nbgate.values import container
-from nbgate.values.caller_side import Parcel
+from nbgate.values.caller_side import ValueFiles
 from nbgate.values.codec import Unmovable
 from tests.fuzz.targets.streams import framed
 from tests.policy.shell.reading import actions
@@ -61,7 +61,7 @@ def policy(text):
 
 
 def values(inputs, outputs=()):
-    Parcel(inputs, outputs).close()
+    ValueFiles(inputs, outputs).close()
 
 
 def values_back(outputs):

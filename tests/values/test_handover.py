@@ -11,7 +11,7 @@ from nbgate.core.errors import GateError, ToolError
 from nbgate.core.lifecycle import Status
 from nbgate.core.result import Result
 from nbgate.values import container, files, transfer
-from nbgate.values.caller_side import Parcel
+from nbgate.values.caller_side import ValueFiles
 
 OK = Result(call_id="c", trace_id="t", tool="python", status=Status.OK, text="Done.")
 
@@ -27,7 +27,7 @@ def folder(request, tmp_path, monkeypatch):
 
 def test_values_go_both_ways_and_leave_nothing_behind(folder):
     before = len(os.listdir("/proc/self/fd"))
-    with closing(Parcel({"df": pd.DataFrame({"a": range(2_000)})}, ["n"])) as parcel:
+    with closing(ValueFiles({"df": pd.DataFrame({"a": range(2_000)})}, ["n"])) as parcel:
         assert parcel.handover.inputs == {"df": "DataFrame, 2,000 by 1"}
         with transfer.inputs(parcel.handover) as given, transfer.outputs(parcel.handover) as out:
             container.write(out, {"n": len(container.read(given)["df"]), "unasked": 1})
@@ -36,7 +36,7 @@ def test_values_go_both_ways_and_leave_nothing_behind(folder):
 
 
 def test_a_sandbox_can_change_neither_of_the_callers_files(folder):
-    with closing(Parcel({"n": 1}, ["n"])) as parcel:
+    with closing(ValueFiles({"n": 1}, ["n"])) as parcel:
         with transfer.inputs(parcel.handover) as given, transfer.outputs(parcel.handover) as out:
             container.write(out, {"n": 2})
             kept = os.dup(out)
@@ -50,7 +50,7 @@ def test_a_sandbox_can_change_neither_of_the_callers_files(folder):
 
 
 def test_the_value_of_a_query_is_its_table():
-    with closing(Parcel({}, ())) as parcel:
+    with closing(ValueFiles({}, ())) as parcel:
         assert parcel.unpack(OK) is OK
         with transfer.outputs(parcel.handover) as out:
             container.write_table(out, pa.table({"a": [1]}))
@@ -66,7 +66,7 @@ def test_the_value_of_a_query_is_its_table():
     ],
 )
 def test_outputs_that_cannot_be_read_give_an_error_result(fill, why):
-    with closing(Parcel({}, ["n"])) as parcel:
+    with closing(ValueFiles({}, ["n"])) as parcel:
         with transfer.outputs(parcel.handover) as out:
             fill(out)
         result = parcel.unpack(OK)
@@ -76,7 +76,7 @@ def test_outputs_that_cannot_be_read_give_an_error_result(fill, why):
 
 def test_a_file_with_holes_is_not_copied():
     with (
-        closing(Parcel({}, ["n"])) as parcel,
+        closing(ValueFiles({}, ["n"])) as parcel,
         pytest.raises(ToolError, match="not a file of values"),
         transfer.outputs(parcel.handover) as out,
     ):
@@ -86,7 +86,7 @@ def test_a_file_with_holes_is_not_copied():
 def test_more_than_a_third_of_a_containers_memory_does_not_come_back(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(f"{3 * 2**20}\n")
     monkeypatch.setattr(transfer, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
-    with closing(Parcel({}, ["n"])) as parcel:
+    with closing(ValueFiles({}, ["n"])) as parcel:
         with (
             pytest.raises(ToolError, match="take 2 MiB, and at most 1 MiB"),
             transfer.outputs(parcel.handover) as out,
@@ -116,21 +116,21 @@ def test_the_gate_opens_only_files_of_values(tmp_path):
 )
 def test_what_cannot_be_sent_is_an_invalid_argument(inputs, outputs, why):
     with pytest.raises(GateError, match=why) as caught:
-        Parcel(inputs, outputs)
+        ValueFiles(inputs, outputs)
     assert caught.value.code == "invalid_arguments"
 
 
 def test_plain_values_import_no_library_and_a_missing_one_names_the_extra(site):
     said = site.script("""
         import sys
-        from nbgate.values.caller_side import Parcel
-        Parcel({"n": [1, (2,)]}, ["out"]).close()
+        from nbgate.values.caller_side import ValueFiles
+        ValueFiles({"n": [1, (2,)]}, ["out"]).close()
         print({"numpy", "pandas", "pyarrow"} & set(sys.modules))
         sys.modules["pyarrow"] = None
         import pandas, polars
-        Parcel({"df": pandas.DataFrame({"a": ["x"] * 20_000, "b": 1.5})}, ()).close()
+        ValueFiles({"df": pandas.DataFrame({"a": ["x"] * 20_000, "b": 1.5})}, ()).close()
         try:
-            Parcel({"df": polars.DataFrame({"a": [1]})}, ())
+            ValueFiles({"df": polars.DataFrame({"a": [1]})}, ())
         except Exception as error:
             print(error)
     """)

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from nbgate import _api
 from nbgate.agents import frameworks
 from nbgate.agents.guards import Guard, GuardScope, Unguardable, inside
-from nbgate.agents.specs import OwnTool, agent_name
+from nbgate.agents.specs import FrameworkTool, agent_name
 from nbgate.agents.stop_agent import unless_stopped
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest
@@ -30,7 +30,7 @@ class ToolRaised(Exception):
     """Replaces a tool's exception, its `__cause__`, whose message is untrusted or has a secret."""
 
 
-class OwnCall:
+class FrameworkCall:
     """Takes one call of an agent's own tool through the gate.
 
     `run` gets the call judged, calls `proceed` if it is allowed, and returns what the framework
@@ -40,7 +40,7 @@ class OwnCall:
     def __init__(
         self,
         guard: Guard,
-        tool: OwnTool,
+        tool: FrameworkTool,
         arguments: object,
         agent: str | None,
         owner: object = None,
@@ -81,7 +81,7 @@ class OwnCall:
     def _running(self, arguments: JsonObject) -> Iterator[None]:
         if json.dumps(arguments) != json.dumps(parse_arguments(self._arguments)):
             self._edit = arguments
-        frameworks.watch_all()
+        frameworks.hook_all()
         try:
             with inside(self._scope):
                 yield
@@ -90,8 +90,7 @@ class OwnCall:
         except Exception as error:
             if isinstance(error.__cause__, ToolError):
                 raise error.__cause__ from None
-            # Journaled as a failure, then re-raised, since frameworks use exceptions for control
-            # flow.
+            # `_reply` re-raises it once journaled, as frameworks use exceptions for control flow.
             self._error = error
             raise ToolError(self._text_of(error)) from None
 

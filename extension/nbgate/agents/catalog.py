@@ -34,7 +34,7 @@ class OfferedTool:
     description: str
     schema: JsonObject
     declared_schema: JsonObject
-    """As the tool gave it. Journaled turns are found by this."""
+    """The schema before `portable` changed it. It is part of the key of journaled turns."""
     is_builtin: bool
 
     def call(
@@ -88,11 +88,11 @@ def _listed(*, connect: bool = True, wanted: str | None = None) -> dict[str, Too
     query = ListTools(
         run_id=current_run(surface), caller=surface.caller(), connect=connect, wanted=wanted
     )
-    useless = NEED_KERNEL if kernel_variables() is None else frozenset()
+    unavailable = NEED_KERNEL if kernel_variables() is None else frozenset()
     return {
         tool.name: tool
         for tool in link().query(query, list[ToolInfo])
-        if tool.executable and not (tool.builtin and tool.name in useless)
+        if tool.executable and not (tool.builtin and tool.name in unavailable)
     }
 
 

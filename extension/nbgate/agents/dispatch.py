@@ -42,23 +42,23 @@ def answer(turn: object, agent: str | None) -> list[JsonObject]:
         group = groups.setdefault(call.id or number, [])
         if call not in group:
             group.append(call)
-    # An SDK completes truncated JSON, so a cut call looks whole. The others may count on it.
+    # Run no call of a truncated turn: an SDK repairs cut JSON, and other calls may depend on it.
     if reason := next(filter(is_cut_off, _stop_reasons(turn)), None):
         said = nothing_ran(reason)
         return gathered([g[0].dialect.reply(g[0].id, said, False, ()) for g in groups.values()])
     whole = [(real_name(c.tool), c.arguments) for g in groups.values() for c in g]
     results = iter(_run(whole, agent_name(agent)))
     messages: list[JsonObject] = []
-    apart: list[Image] = []
+    chat_images: list[Image] = []
     for group in groups.values():
-        own = [next(results) for _ in group]
-        text = "\n\n".join(result.text for result in own)
-        ok = all(result.ok for result in own)
-        images = [image for result in own for image in result.images]
+        group_results = [next(results) for _ in group]
+        text = "\n\n".join(result.text for result in group_results)
+        ok = all(result.ok for result in group_results)
+        images = [image for result in group_results for image in result.images]
         messages.append(group[0].dialect.reply(group[0].id, text, ok, images))
         if group[0].dialect is CHAT:
-            apart += images
-    return gathered(messages) + chat_pictures(apart)
+            chat_images += images
+    return gathered(messages) + chat_pictures(chat_images)
 
 
 def _run(calls: Sequence[tuple[str, Any]], agent: str | None) -> list[Result]:
@@ -72,7 +72,7 @@ def _field(thing: object, name: str, default: Any = None) -> Any:
 
 
 def _stop_reasons(turn: object) -> Iterator[str]:
-    """What a response, and the parts of it that hold calls, say of how it ended."""
+    """The stop reasons and statuses of a response, and of its parts that hold calls."""
     if isinstance(turn, list | tuple):
         # The status of a search that the provider ran says nothing of the message.
         yield from (_text(item, "status") for item in turn if any(_of_item(item)))

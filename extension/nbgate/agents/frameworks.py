@@ -81,15 +81,15 @@ def no_agent(thing: object) -> TypeError:
     )
 
 
-def watch_all() -> None:
+def hook_all() -> None:
     """Hook each framework in use, since a tool may start an agent of any of them."""
     for framework in _FRAMEWORKS.values():
         if _in_use(framework):
-            _watch(framework)
+            _hook(framework)
 
 
 @cache
-def _watch(framework: _Framework) -> None:
+def _hook(framework: _Framework) -> None:
     try:
         _load(framework)
     except Unguardable as error:

@@ -55,10 +55,11 @@ class Guard:
             )
 
 
-def runs_code(name: str, ours: str, framework: str) -> Unguardable:
+def runs_code(name: str, replacement: str, framework: str) -> Unguardable:
+    """The error for a framework's own code runner. `replacement` is a built-in tool."""
     return Unguardable(
         f"The tool {name} would run a model's code outside nbgate's sandbox. Replace it with "
-        f"nbgate's `{ours}`: nbgate.toolset({framework!r}, [{ours!r}])."
+        f"nbgate's `{replacement}`: nbgate.toolset({framework!r}, [{replacement!r}])."
     )
 
 

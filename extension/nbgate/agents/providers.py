@@ -1,4 +1,4 @@
-"""How each provider's API spells a tool, a call and a result."""
+"""Each provider's JSON format for a tool definition and a tool result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ _NAMED = {"openai": CHAT, "openai-responses": RESPONSES, "anthropic": ANTHROPIC}
 
 
 def gathered(replies: list[JsonObject]) -> list[JsonObject]:
-    """A turn's messages. Anthropic wants all of its results in one."""
+    """Merge Anthropic's tool results into one message, as its API requires."""
     blocks = [reply["content"][0] for reply in replies if reply.get("role") == "user"]
     others = [reply for reply in replies if reply.get("role") != "user"]
     return [*others, {"role": "user", "content": blocks}] if blocks else others

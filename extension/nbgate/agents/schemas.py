@@ -12,13 +12,13 @@ _COMBINATIONS = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_TOP = (*_COMBINATIONS, "not", "enum", "const", "$ref")
 _MAX_DEPTH = 8
 _MAX_COUNT = 1_000
-_VALUES = ("const", "default", "enum", "examples")
-_BY_NAME = ("properties", "$defs", "definitions")
+_LITERAL_KEYWORDS = ("const", "default", "enum", "examples")
+_SCHEMA_MAPS = ("properties", "$defs", "definitions")
 
 
 def portable(schema: JsonObject) -> JsonObject:
-    """One plain object. What that cannot say of the arguments goes in its description."""
-    schema = dict(_without_hard_checks(schema))
+    """Flatten the schema to one object. Top-level constraints move into its description."""
+    schema = dict(_without_unsupported(schema))
     rules = {key: schema[key] for key in _REFUSED_AT_THE_TOP if key in schema}
     if not rules:
         return schema
@@ -32,22 +32,22 @@ def portable(schema: JsonObject) -> JsonObject:
     }
 
 
-def _without_hard_checks(schema: Any) -> Any:
-    """llama.cpp turns a schema into a grammar, and refuses the request if it cannot."""
+def _without_unsupported(schema: Any) -> Any:
+    """Drop the keywords that llama.cpp cannot compile to a grammar, which fail the request."""
     if isinstance(schema, list):
-        return list(map(_without_hard_checks, schema))
+        return list(map(_without_unsupported, schema))
     if not isinstance(schema, dict):
         return schema
     kept = {}
     for key, value in schema.items():
-        if key in _BY_NAME and isinstance(value, dict):
-            kept[key] = {name: _without_hard_checks(each) for name, each in value.items()}
-        elif not _is_hard(key, value):
-            kept[key] = value if key in _VALUES else _without_hard_checks(value)
+        if key in _SCHEMA_MAPS and isinstance(value, dict):
+            kept[key] = {name: _without_unsupported(each) for name, each in value.items()}
+        elif not _is_unsupported(key, value):
+            kept[key] = value if key in _LITERAL_KEYWORDS else _without_unsupported(value)
     return kept
 
 
-def _is_hard(key: str, value: object) -> bool:
+def _is_unsupported(key: str, value: object) -> bool:
     if key == "pattern" and isinstance(value, str):
         return not (value.startswith("^") and value.endswith("$"))
     return key in ("maxLength", "maxItems") and isinstance(value, int) and value > _MAX_COUNT

@@ -20,7 +20,7 @@ _OPEN = {"allOf", "anyOf", "oneOf", "$ref", "if", "additionalProperties", "patte
 
 
 @dataclass(frozen=True)
-class OwnTool:
+class FrameworkTool:
     """A tool that belongs to the agent's framework, as opposed to one of the gate's."""
 
     name: str

@@ -22,13 +22,8 @@ class AgentStopped(BaseException):
 def unless_stopped(result: Result) -> Result:
     if result.status is Status.CANCELLED:
         raise AgentStopped(result.text)
-    if spent_budget(result):
+    if result.details.spent_budget:
         _over_budget[run := current_run(_api.surface())] += 1
         if _over_budget[run] > _GRACE:
             raise AgentStopped("The agent went on calling after its run's budget was spent.")
     return result
-
-
-def spent_budget(result: Result) -> str | None:
-    """If the call was denied since a budget of its run is spent, a sentence that says which."""
-    return result.details.spent_budget or None

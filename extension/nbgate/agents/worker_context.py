@@ -10,9 +10,9 @@ from nbgate.core.arguments import invalid
 from nbgate.core.protocol import Briefed
 from nbgate.core.result import Result
 from nbgate.values import container
-from nbgate.values.caller_side import Parcel
+from nbgate.values.caller_side import ValueFiles, sealed_file
 from nbgate.values.codec import Unmovable, Unreadable
-from nbgate.values.files import SharedFile, seal
+from nbgate.values.files import SharedFile
 
 ACCESS = ("read", "write", "credentials")
 """A change in these arguments restarts the worker."""
@@ -31,34 +31,34 @@ class UserValues:
         if not values:
             return self
         more = UserValues()
-        with closing(Parcel(values, ())) as parcel:
-            assert parcel.handover.inputs_file is not None
-            with open(parcel.handover.inputs_file, "rb") as file:
+        with closing(ValueFiles(values, ())) as files:
+            assert files.handover.inputs_file is not None
+            with open(files.handover.inputs_file, "rb") as file:
                 more.digest = self.digest + hashlib.file_digest(file, "sha256").hexdigest()
         more.values = {**self.values, **values}
-        more.descriptions = self.descriptions | parcel.handover.inputs
+        more.descriptions = self.descriptions | files.handover.inputs
         return more
 
 
 class WorkerContext:
     """The files that carry an agent's state to the worker and back. Implements `CallValues`.
 
-    `place` has the fields of `Briefed` that say which variables the code runs with. `then` is
-    called with the result while the reply file is open.
+    `brief` is what the worker reads before it runs the code. `session` has the fields of `Briefed`
+    that say which variables the code runs with. `on_result` is called while the reply file is open.
     """
 
     def __init__(
         self,
         brief: Mapping[str, object],
         given: UserValues,
-        place: Mapping[str, Any],
-        then: Callable[["WorkerContext", Result], None],
+        session: Mapping[str, Any],
+        on_result: Callable[["WorkerContext", Result], None],
     ) -> None:
-        self._then, self._files = then, ExitStack()
+        self._on_result, self._files = on_result, ExitStack()
         try:
-            self.answer = self._open()
+            self.answer = self._files.enter_context(closing(SharedFile()))
             self.handover = Briefed(
-                **place,
+                **session,
                 inputs=given.descriptions,
                 # So that replay knows when the same code is given other values.
                 inputs_file=self._pack({"digest": given.digest}),
@@ -72,20 +72,14 @@ class WorkerContext:
             raise
 
     def unpack(self, result: Result) -> Result:
-        self._then(self, result)
+        self._on_result(self, result)
         return result
 
     def close(self) -> None:
         self._files.close()
 
-    def _open(self) -> SharedFile:
-        return self._files.enter_context(closing(SharedFile()))
-
     def _pack(self, values: Mapping[str, object]) -> str:
-        file = self._open()
-        container.write(file.descriptor, values)
-        seal(file.descriptor)
-        return file.path
+        return self._files.enter_context(closing(sealed_file(values))).path
 
 
 def values_in(descriptor: int) -> dict[str, Any] | None:

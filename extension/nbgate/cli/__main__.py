@@ -1,4 +1,4 @@
-"""`python -m nbgate.cli`, by which `connect` names this very environment."""
+"""`python -m nbgate.cli`, which `connect` uses to pin an agent to this Python."""
 
 import sys
 

@@ -3,13 +3,13 @@
 import sys
 from contextlib import suppress
 
-from nbgate.client.reports import how_to_answer
 from nbgate.client.status_line import StatusLine
+from nbgate.client.text_card import waiting_text
 from nbgate.core.draft import REVIEW
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.protocol import Invoke
 from nbgate.core.result import Result
-from nbgate.core.text import one_line, reveal
+from nbgate.core.text import reveal
 from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
 
@@ -47,7 +47,6 @@ def _wait(gate: Gate, job: Job) -> None:
                 is_ours = asked.call_id == job.call_id and not asked.is_under_review
                 if is_ours and asked.confirmation_id not in said:
                     said.add(asked.confirmation_id)
-                    waiting = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
-                    print(waiting, file=sys.stderr)
+                    print(waiting_text(asked), file=sys.stderr)
     finally:
         status.show("")

@@ -14,6 +14,7 @@ from nbgate.client import timeline as layout
 from nbgate.client.link import link
 from nbgate.client.reports import TableReport
 from nbgate.client.terminal import can_prompt
+from nbgate.client.text_card import card_text
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.call import Route, new_id
 from nbgate.core.check import Health
@@ -45,7 +46,7 @@ class Commands:
             one = self._gate.confirmation(self._options.id)
             self._print(
                 [one],
-                TableReport(reports.card_text(one, samples=True), notes=(f"State: {one.state}.",)),
+                TableReport(card_text(one, samples=True), notes=(f"State: {one.state}.",)),
             )
 
     def approve(self) -> bool:

@@ -5,7 +5,8 @@ from argparse import Namespace
 from itertools import islice
 
 from nbgate.cli.calls import make_call
-from nbgate.client.reports import TableReport, argument_lines
+from nbgate.client.reports import TableReport
+from nbgate.client.text_card import argument_lines
 from nbgate.core.call import Caller, Route, new_id
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.fence import unfenced

@@ -27,6 +27,10 @@ _WIND_DOWN_SECONDS = 4
 _FORM = "Each call is (tool, arguments), or (tool, arguments, call_id)."
 
 
+_CallerQueue = queue.SimpleQueue[tuple[FunctionExecution, threading.Event] | None]
+"""Functions for the caller's thread to run, each with its done event. None means a call ended."""
+
+
 def parse_calls(
     calls: Sequence[Any], run_id: str, agent: str | None, *, is_for_model: bool = False
 ) -> list[CallRequest]:
@@ -54,9 +58,7 @@ class _Call(Hooks):
         self.result: Result | None = None
         self.error: BaseException | None = None
         self.is_sent = threading.Event()
-        self.caller_queue: (
-            queue.SimpleQueue[tuple[FunctionExecution, threading.Event] | None] | None
-        ) = None
+        self.caller_queue: _CallerQueue | None = None
         """If set, the function is queued here to run on the caller's own thread."""
         self._cancel: Callable[[str], None] | None = None
         self._withdrawn = threading.Event()
@@ -66,7 +68,7 @@ class _Call(Hooks):
         self.is_sent.set()
 
     def withdraw(self) -> None:
-        """Cancel the call from any thread, even while its own is running or waiting."""
+        """Cancel the call from any thread, even while its own thread is busy."""
         self._withdrawn.set()
         if self._cancel and self.result is None:
             with suppress(GateUnreachable, ValueError):
@@ -106,7 +108,7 @@ class Batch:
                 if len(calls) == 1:
                     exchange.invoke(calls[0].call_request, self._surface, calls[0])
                 else:
-                    self._together(calls, group.concurrent)
+                    self._run_on_threads(calls, group.concurrent)
         except KeyboardInterrupt as interrupt:
             self._withdraw(interrupt)
             raise
@@ -145,10 +147,8 @@ class Batch:
             yield group, self._calls[start : start + group.size]
             start += group.size
 
-    def _together(self, calls: list[_Call], concurrent: bool) -> None:
-        caller_queue: queue.SimpleQueue[tuple[FunctionExecution, threading.Event] | None] = (
-            queue.SimpleQueue()
-        )
+    def _run_on_threads(self, calls: list[_Call], concurrent: bool) -> None:
+        caller_queue = _CallerQueue()
 
         def work(call: _Call) -> None:
             try:

@@ -54,6 +54,7 @@ class CallRequest:
     function: Function | None = None
     """The function to judge and run for this one call, in place of a registered tool."""
     own: bool = False
+    """Whether this is the user's `undo`, `apply` or `review`, as in `protocol.Invoke`."""
     run_id: str | None = None
     batch: tuple[str, int] | None = None
     withdrawn: bool = False
@@ -62,7 +63,7 @@ class CallRequest:
     pack: Callable[[JsonObject], CallValues] | None = None
     """Replaces `inputs` and `outputs`. It is called with the arguments just before sending."""
     borrower: Borrower | None = None
-    """None for the one that all of the caller's other calls share."""
+    """None means the default one, which calls outside `%%agent` share."""
 
 
 def _pack(call_request: CallRequest, arguments: JsonObject) -> CallValues | None:
@@ -72,9 +73,9 @@ def _pack(call_request: CallRequest, arguments: JsonObject) -> CallValues | None
         if call_request.inputs or call_request.outputs:
             raise invalid([f"only {' and '.join(sorted(TAKES_VALUES))} take inputs or outputs"])
         return None
-    from nbgate.values.caller_side import Parcel
+    from nbgate.values.caller_side import ValueFiles
 
-    return Parcel(call_request.inputs or {}, call_request.outputs or ())
+    return ValueFiles(call_request.inputs or {}, call_request.outputs or ())
 
 
 def prepare(

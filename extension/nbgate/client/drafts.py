@@ -1,4 +1,4 @@
-"""Raise the review of a draft from a kernel or a script."""
+"""Start the review of a draft from a kernel or a script."""
 
 from nbgate.client import exchange
 from nbgate.client.call_request import CallRequest

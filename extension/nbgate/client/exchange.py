@@ -134,7 +134,7 @@ class _Exchange:
         if isinstance(message, events.Event):
             self._presenter.show(message)
         self._presenter.tick()
-        self._heed_interrupt()
+        self._cancel_if_interrupted()
         if isinstance(message, events.NeedsConfirmation) and message.token:
             self._asked = message
             self._prompt(message, None)
@@ -159,7 +159,7 @@ class _Exchange:
             return caller_side.unpack_returned(result)
         return result
 
-    def _heed_interrupt(self) -> bool:
+    def _cancel_if_interrupted(self) -> bool:
         """Cancel the call if the main thread was interrupted since it began, and say if so."""
         if (interrupt := _main_threads_interrupt()) and interrupt is not self._interrupt:
             self._interrupt, self._is_interrupted = interrupt, True
@@ -187,10 +187,10 @@ class _Exchange:
         def settled() -> bool:
             while not is_over() and (message := self.connection.receive(0)) is not None:
                 held.append(message)
-            return is_over() or self._heed_interrupt()
+            return is_over() or self._cancel_if_interrupted()
 
         answer = self._presenter.prompt(asked.confirmation, problem, settled)
-        if self._heed_interrupt():
+        if self._cancel_if_interrupted():
             pass  # A pool thread stays blocked in `input`, so ignore an answer typed after that.
         elif answer is not None:
             self.connection.send(protocol.PromptAnswer(token=asked.token or "", answer=answer))

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import threading
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -16,6 +15,7 @@ from nbgate.core.errors import ErrorCode, GateError, GateUnreachable, ToolError
 from nbgate.core.events import RunFunction
 from nbgate.core.protocol import FunctionDone, PutArtifact
 from nbgate.core.result import MAX_TEXT
+from nbgate.core.task_thread import TaskThread
 from nbgate.core.text import shortened
 
 MAX_ARTIFACT_BYTES = 256 * 2**20
@@ -172,6 +172,7 @@ def _success(value: object) -> FunctionDone:
 
 
 def bounded(text: str) -> str:
+    """The text as it is sent to the gate: cut to the limit, with no lone surrogates."""
     return shortened(text, MAX_TEXT).encode(errors="replace").decode()
 
 
@@ -184,24 +185,7 @@ def _user_traceback(error: BaseException) -> str:
 
 
 def _await_on_thread(awaitable: Awaitable[Any]) -> Any:
-    """Await on a new thread and event loop, since this thread may be running a loop already."""
-
     async def wait() -> Any:
         return await awaitable
 
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(wait())
-
-    def work() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner, suppress(SystemExit):
-            runner.run(asyncio.wait([task]))
-
-    thread = threading.Thread(target=work, name="nbgate-function", daemon=True)
-    thread.start()
-    try:
-        thread.join()
-    except BaseException:
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(task.cancel)
-        raise
-    return task.result()
+    return TaskThread(wait(), "nbgate-function").result()

@@ -9,6 +9,7 @@ from pathlib import Path
 from nbgate.client.reports import TableReport
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.timeline import Export
+from nbgate.tools.formatting import counted
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
@@ -31,8 +32,8 @@ def write(export: Export, file: str | None, *, force: bool) -> TableReport:
         message = f"{path} could not be written: {error.strerror}."
         raise GateError(ErrorCode.TOOL_FAILED, message) from None
     steps, cautions = export.steps, export.cautions
-    title = f"Wrote {steps:,} step{'s' if steps != 1 else ''} to {path}."
-    note = f"Read its {cautions:,} note{'s' if cautions != 1 else ''} before you pass it on."
+    title = f"Wrote {counted(steps, 'step')} to {path}."
+    note = f"Read its {counted(cautions, 'note')} before you pass it on."
     return TableReport(f"{title} {note}" if cautions else title)
 
 

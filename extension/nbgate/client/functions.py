@@ -72,8 +72,8 @@ class Function:
             name=name,
             description=inspect.getdoc(body) or input_schema.get("description", ""),
             input_schema=input_schema,
-            risk=_word(Risk, "risk", risk),
-            effect=_word(Effect, "effect", effect),
+            risk=_enum_member(Risk, "risk", risk),
+            effect=_enum_member(Effect, "effect", effect),
             source=ToolSource.FUNCTION,
             main_argument=next((f for f in fields if "string" in json_types(fields[f])), None),
             untrusted=untrusted,
@@ -100,10 +100,12 @@ class Function:
         values = self._convert(arguments)
         if _CONTEXT in self.signature.parameters:
             values[_CONTEXT] = context
-        by_place = (p for p in self.signature.parameters.values() if p.kind is p.POSITIONAL_ONLY)
-        places = [values.pop(p.name, p.default) for p in by_place]
+        positional_only = (
+            p for p in self.signature.parameters.values() if p.kind is p.POSITIONAL_ONLY
+        )
+        positional = [values.pop(p.name, p.default) for p in positional_only]
         try:
-            return self.signature.bind(*places, **values)
+            return self.signature.bind(*positional, **values)
         except TypeError as error:
             raise invalid([str(error)]) from None
 
@@ -127,7 +129,7 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _word(kind: type[W], keyword: str, value: str) -> W:
+def _enum_member(kind: type[W], keyword: str, value: str) -> W:
     try:
         return kind(value)
     except ValueError:

@@ -20,7 +20,7 @@ _MAX_LISTED = 2_000
 
 
 def kernel_variables() -> dict[str, object] | None:
-    """The user's own, without modules and what IPython keeps. None outside IPython."""
+    """The user's variables, without modules or IPython's own. None outside IPython."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell is None:
         return None
@@ -34,7 +34,7 @@ def kernel_variables() -> dict[str, object] | None:
 
 
 @dataclass
-class _CallersOwn:
+class _DefaultBorrower:
     """The `Borrower` for calls that belong to no conversation of `%%agent`."""
 
     borrowed: Mapping[str, object] = field(default_factory=dict)
@@ -46,12 +46,12 @@ class _CallersOwn:
         self.unsent = {**self.unsent, **values}
 
 
-_own = _CallersOwn()
+_default_borrower = _DefaultBorrower()
 
 
 @dataclass
 class _Described:
-    """`CallValues` that only describe."""
+    """`CallValues` that carry descriptions of variables, and no values."""
 
     handover: KernelVariables
 
@@ -67,7 +67,7 @@ class VariableAccess:
 
     def __init__(self, call_request: CallRequest) -> None:
         self._given = call_request
-        self._borrower: Borrower = call_request.borrower or _own
+        self._borrower: Borrower = call_request.borrower or _default_borrower
         self._offered: dict[str, object] = {}
         self._sent: Mapping[str, object] = {}
 
@@ -77,8 +77,8 @@ class VariableAccess:
             return replace(request, pack=self._describe)
         if request.pack or not isinstance(inputs, Mapping):
             return request
-        if request.tool == "python" and _own.unsent:
-            self._sent = _own.unsent
+        if request.tool == "python" and _default_borrower.unsent:
+            self._sent = _default_borrower.unsent
             return replace(request, inputs={**self._sent, **inputs})
         if request.tool == "sql" and self._borrower.borrowed:
             return replace(request, inputs={**self._tables_in_query(), **inputs})
@@ -89,8 +89,8 @@ class VariableAccess:
             # A person may have edited the list on the card.
             names = result.arguments["names"]
             self._borrower.borrow({n: value for n, value in self._offered.items() if n in names})
-        if self._sent is _own.unsent and (result.ok or result.duration_ms):
-            _own.unsent = {}
+        if self._sent is _default_borrower.unsent and (result.ok or result.duration_ms):
+            _default_borrower.unsent = {}
         name = result.details.unknown_name
         if name and name in (kernel_variables() or ()):
             hint = f"The notebook's kernel has `{name}`. use_variables copies it to this sandbox."
@@ -102,13 +102,13 @@ class VariableAccess:
         if self._given.tool == "list_variables":
             listed = list(variables.items())[:_MAX_LISTED]
             return _Described(KernelVariables(variables={n: described(v) for n, v in listed}))
-        from nbgate.values.caller_side import Parcel
+        from nbgate.values.caller_side import ValueFiles
 
         names = arguments.get("names")
         asked = names if isinstance(names, list) else ()
         self._offered = {name: value for name, value in variables.items() if name in asked}
-        # Packing them now refuses one that cannot move before anyone is asked about it.
-        with closing(Parcel(self._offered, ())) as trial:
+        # Pack them now, so that an unsendable one fails before anyone is asked.
+        with closing(ValueFiles(self._offered, ())) as trial:
             found = trial.handover.inputs
         lines = {n: found[n] + columns_of(v, _MAX_COLUMNS) for n, v in self._offered.items()}
         return _Described(KernelVariables(variables=lines))
@@ -124,6 +124,6 @@ class VariableAccess:
 
 
 def tables_named(query: str, variables: Mapping[str, object]) -> dict[str, object]:
-    """Those that a query mentions outside its quotes, within which `df.csv` is a file."""
+    """The tables that a query names outside string literals, where `'df.csv'` is a file."""
     words = set(re.findall(r"\w+", re.sub(r"'[^']*'", " ", query).casefold()))
     return {n: value for n, value in variables.items() if n.casefold() in words and is_table(value)}

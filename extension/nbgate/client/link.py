@@ -52,9 +52,9 @@ class Link:
             cwd = os.getcwd()
             "".join((cwd, start or "", notebook or "")).encode()
         except FileNotFoundError:
-            raise _lost("no longer exists. Change to another") from None
+            raise _bad_folder("no longer exists. Change to another") from None
         except UnicodeEncodeError:
-            raise _lost(f"({cwd!a}) has a name that is not UTF-8. Rename it") from None
+            raise _bad_folder(f"({cwd!a}) has a name that is not UTF-8. Rename it") from None
         return Caller(
             id=self.id,
             start=start or cwd,
@@ -157,7 +157,7 @@ class Link:
         return connection
 
 
-def _lost(why: str) -> GateError:
+def _bad_folder(why: str) -> GateError:
     return GateError(ErrorCode.INVALID_ARGUMENTS, f"Nothing ran. The current folder {why}.")
 
 

@@ -7,7 +7,7 @@ _LOG_SECONDS = 5
 
 
 class StatusLine:
-    """A terminal has it redrawn in place. A log gets a new line every few seconds."""
+    """Redraws in place on a terminal. Elsewhere it prints a new line every few seconds."""
 
     def __init__(self) -> None:
         self._is_drawn = False

@@ -10,10 +10,11 @@ from contextlib import suppress
 from shlex import quote
 from typing import TextIO
 
-from nbgate.client import prompt, reports
+from nbgate.client import prompt
 from nbgate.client.link import link
 from nbgate.client.script_name import own_script
 from nbgate.client.status_line import StatusLine
+from nbgate.client.text_card import card_text, how_to_answer
 from nbgate.core import events
 from nbgate.core.call import Caller, Route
 from nbgate.core.confirmation import Answer, Confirmation, State
@@ -38,7 +39,7 @@ def _say(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
 
 
-def _is_no(event: events.Reviewed) -> bool:
+def _is_rejection(event: events.Reviewed) -> bool:
     return event.opinion.stand is ReviewState.REJECTED
 
 
@@ -83,9 +84,9 @@ class _Presenter:
             _say(gap + harmless(self._decoder.decode(event.data)), end="")
         elif isinstance(event, events.NeedsConfirmation) and event.token is None:
             asked = event.confirmation
-            _say(f"nbgate: waiting: {one_line(asked.summary, 100)}\n{reports.how_to_answer(asked)}")
-        elif isinstance(event, events.Reviewed) and (self._streams or _is_no(event)):
-            self._is_rejected |= _is_no(event)
+            _say(f"nbgate: waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}")
+        elif isinstance(event, events.Reviewed) and (self._streams or _is_rejection(event)):
+            self._is_rejected |= _is_rejection(event)
             _say(f"nbgate: {event.opinion.lines()[-1]}")
         elif isinstance(event, events.Finished) and self._is_rejected:
             name = reveal(quote(event.result.call_id))
@@ -104,7 +105,7 @@ class _Presenter:
     ) -> Answer | None:
         with _prompting:
             if problem is None:
-                _say(f"\n{reports.card_text(confirmation, samples=True)}")
+                _say(f"\n{card_text(confirmation, samples=True)}")
             return prompt.ask(confirmation, lambda question: _read(question, settled), problem)
 
     def close(self) -> None:

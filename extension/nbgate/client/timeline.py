@@ -14,11 +14,12 @@ from nbgate.core.lifecycle import Status
 from nbgate.core.result import ChangeKind
 from nbgate.core.text import one_line
 from nbgate.core.timeline import Timeline, TimelineStep
+from nbgate.tools.formatting import counted
 
-Activity = Literal["running", "waiting", "reviewing"]
+BarKind = Literal["running", "waiting", "reviewing"]
 
 MAX_ROWS = 200
-LEGEND: dict[Activity, str] = {
+LEGEND: dict[BarKind, str] = {
     "running": "running",
     "waiting": "waiting for a person",
     "reviewing": "with the reviewer",
@@ -29,8 +30,9 @@ TOGETHER = "∥"
 _MAX_FILES = 4
 _WIDTH = 24
 _SIGNS = {ChangeKind.ADDED: "+", ChangeKind.MODIFIED: "~", ChangeKind.DELETED: "-"}
-_BLOCKS: dict[Activity, str] = {"running": "█", "waiting": "░", "reviewing": "▒"}
-_GLANCE_SECONDS = 0.02
+_BLOCKS: dict[BarKind, str] = {"running": "█", "waiting": "░", "reviewing": "▒"}
+_LINEAR_SECONDS = 0.02
+"""The time axis is about linear for stretches shorter than this, and logarithmic for longer."""
 _MAX_IDLE_SECONDS = 0.01
 
 
@@ -38,7 +40,7 @@ _MAX_IDLE_SECONDS = 0.01
 class TimelineBar:
     """One bar of a row. `start` and `end` are fractions of the full width."""
 
-    activity: Activity
+    activity: BarKind
     start: float
     end: float
 
@@ -133,7 +135,7 @@ def heading(timeline: Timeline) -> tuple[str, str]:
         facts.append(f"entered {timeline.entered} times")
     facts.append(", ".join(f"{count:,} {what}" for what, count in counts.items()))
     if files:
-        facts.append(f"{len(files):,} file{'s' if len(files) > 1 else ''} changed")
+        facts.append(f"{counted(len(files), 'file')} changed")
     return title, " · ".join(facts)
 
 
@@ -142,7 +144,7 @@ def left_out(timeline: Timeline) -> tuple[str, ...]:
     return (f"These are the last {MAX_ROWS} of {total:,} steps.",) if total > MAX_ROWS else ()
 
 
-def activities(shown: Sequence[TimelineRow]) -> list[Activity]:
+def activities(shown: Sequence[TimelineRow]) -> list[BarKind]:
     used = {bar.activity for row in shown for bar in row.bars}
     return [activity for activity in LEGEND if activity in used]
 
@@ -175,7 +177,7 @@ def _drawn(bars: Sequence[TimelineBar]) -> str:
     return "".join(cells)
 
 
-def _stretches(step: TimelineStep) -> Iterator[tuple[Activity, datetime, datetime]]:
+def _stretches(step: TimelineStep) -> Iterator[tuple[BarKind, datetime, datetime]]:
     at = step.created_at
     for wait in step.waits:
         if wait.start > at:
@@ -199,5 +201,5 @@ def _axis(steps: Sequence[TimelineStep]) -> dict[datetime, float]:
         busy += under_way[before]
         seconds = (moment - before).total_seconds()
         seconds = seconds if busy else min(seconds, _MAX_IDLE_SECONDS)
-        places[moment] = length = length + math.log1p(seconds / _GLANCE_SECONDS)
+        places[moment] = length = length + math.log1p(seconds / _LINEAR_SECONDS)
     return {moment: place / (length or 1) for moment, place in places.items()}

@@ -16,7 +16,7 @@ class ChatChunks:
 
     def __init__(self) -> None:
         self.finish_reason: str | None = None
-        """In the server's own word. None while the stream has not said that it is over."""
+        """As the server sent it. None until the stream says that it is over."""
         self._calls: list[tuple[object, object]] = []
         """The index and id that the server gave each call."""
         self.signatures: dict[int, dict[str, Any]] = {}
@@ -56,10 +56,10 @@ class ChatChunks:
         if not isinstance(delta.get("content") or "", str):
             raise TypeError
         for call in delta.get("tool_calls") or ():
-            self._place(call)
+            self._assign_index(call)
         return choice | {"index": 0, "delta": delta}
 
-    def _place(self, call: dict[str, Any]) -> None:
+    def _assign_index(self, call: dict[str, Any]) -> None:
         """Some servers give no index, or 0 to every call. A new id, or else a name, starts one."""
         function, index = call.setdefault("function", {}), call.get("index")
         if isinstance(function.get("arguments"), dict):

@@ -1,4 +1,4 @@
-"""Get one turn from a model, within a deadline, trying again where that may help."""
+"""Get one turn from a model, within a deadline, retrying after transient errors."""
 
 import asyncio
 import json
@@ -15,8 +15,9 @@ from urllib.parse import urlsplit
 
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.model import JsonObject
+from nbgate.core.task_thread import TaskThread
 from nbgate.core.text import duration, one_line
-from nbgate.llm.route import Api, Route, route_of
+from nbgate.llm.route import Api, ApiRoute, route_of
 from nbgate.llm.turn import (
     Cause,
     Endpoint,
@@ -59,7 +60,7 @@ def complete(
 ) -> Turn:
     """Wait for a whole turn, or raise `ModelError`. `timeout` covers all attempts together.
 
-    With `waits_while_streaming`, it starts again with each piece of text that arrives.
+    With `waits_while_streaming`, the timeout restarts with each piece of text that arrives.
     `report` is called on this thread. An interrupt, like a cancellation, closes the connection.
     """
     deadline, items = time.monotonic() + timeout, queue.SimpleQueue[_Item]()
@@ -68,7 +69,7 @@ def complete(
     with cancellation.calling(lambda: items.put(_cancelled(cancellation))):
         if cancellation.cancelled:
             raise _cancelled(cancellation)
-        stop = job.start()
+        task = TaskThread(job.run(), "nbgate-model")
         try:
             while (left := deadline - time.monotonic()) > 0:
                 try:
@@ -83,7 +84,7 @@ def complete(
                     deadline = job.deadline = time.monotonic() + timeout
                 report(item)
         finally:
-            stop()
+            task.cancel()
     how = "wrote nothing for" if waits_while_streaming else "did not finish within"
     raise job.named(ModelError(Cause.TIMEOUT, f"{how} {duration(timeout)}."))
 
@@ -118,7 +119,7 @@ def _sendable(
 
 
 class _Job:
-    """One request, on its own thread and loop, since only a task can be cancelled mid-read."""
+    """One request with its retries. It is async, since only a task can be cancelled mid-read."""
 
     def __init__(
         self,
@@ -141,30 +142,15 @@ class _Job:
         if find_spec("pydantic_ai") is None:
             raise ModelError(Cause.NOT_INSTALLED, _NOT_INSTALLED)
 
-    def start(self) -> Callable[[], None]:
-        """Start the request, and return a function that cancels it."""
-        loop = asyncio.new_event_loop()
-        task = loop.create_task(self._work())
-
-        def run() -> None:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(asyncio.wait([task]))
-
-        def stop() -> None:
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(task.cancel)
-
-        threading.Thread(target=run, name="nbgate-model", daemon=True).start()
-        return stop
-
     def named(self, error: ModelError) -> ModelError:
+        """Prefix the error with the model and its URL, and redact the key."""
         text = f"The model {self._endpoint.model} at {self._where} {error.message}"
         for secret in (self._key, urlsplit(self._endpoint.url).password):
             text = text.replace(secret, "[key]") if secret else text
         text = one_line(text, _MAX_MESSAGE)
         return ModelError(error.cause, text, error.retry_after, error.refused_fields)
 
-    async def _work(self) -> None:
+    async def run(self) -> None:
         try:
             self._put(await self._with_retries())
         except ModelError as error:
@@ -199,7 +185,7 @@ class _Job:
             failures += 1
             await asyncio.sleep(seconds)
 
-    def _route(self) -> Route:
+    def _route(self) -> ApiRoute:
         route = route_of(self._endpoint)
         is_moved = (self._endpoint.url, self._endpoint.model) in _needs_responses
         return route.through_responses() if is_moved and route.api is Api.CHAT else route
@@ -216,7 +202,7 @@ class _Job:
 
 
 def _points_to_responses(error: ModelError) -> bool:
-    """OpenAI's reasoning models take tools only there, and say so."""
+    """Whether OpenAI's error says that this model takes tools only on the Responses API."""
     return error.cause is Cause.REFUSED and "v1/responses" in error.message
 
 

@@ -53,8 +53,8 @@ def answer_in(content: bytes, *, in_stream: bool = False) -> dict[str, Any]:
     if not data.get("error"):
         return data
     if in_stream:
-        raise in_mid_answer(_said(data))
-    raise ModelError(Cause.REFUSED, f"answered with an error: {_said(data)}")
+        raise in_mid_answer(_error_text(data))
+    raise ModelError(Cause.REFUSED, f"answered with an error: {_error_text(data)}")
 
 
 def of_response(response: httpx2.Response, request: JsonObject) -> ModelError:
@@ -62,7 +62,7 @@ def of_response(response: httpx2.Response, request: JsonObject) -> ModelError:
         body = response.json()
     except ValueError:
         body = response.text
-    status, said = response.status_code, _said(body)
+    status, said = response.status_code, _error_text(body)
     cause = Cause.REFUSED
     if status == 429:
         cause = Cause.REFUSED if "insufficient_quota" in response.text else Cause.RATE_LIMITED
@@ -77,14 +77,14 @@ def of_response(response: httpx2.Response, request: JsonObject) -> ModelError:
     return ModelError(cause, message, wait, refused_fields(status, body, request))
 
 
-def _said(body: Any) -> str:
+def _error_text(body: Any) -> str:
     if isinstance(body, list) and body:
-        return _said(body[0])
+        return _error_text(body[0])
     if isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
-        # OpenRouter keeps the words of the provider behind it apart.
+        # OpenRouter puts the upstream provider's message in `metadata`.
         metadata = body.get("metadata")
-        behind = metadata.get("raw") if isinstance(metadata, dict) else None
-        return f"{_said(inner)} {behind or ''}".strip()
+        upstream = metadata.get("raw") if isinstance(metadata, dict) else None
+        return f"{_error_text(inner)} {upstream or ''}".strip()
     return str(body or "nothing")
 
 

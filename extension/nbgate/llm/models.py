@@ -1,7 +1,7 @@
 """Build pydantic-ai's model for a route. Each provider's SDK is imported only when it is used.
 
-The SDKs get a placeholder for the key, or they would take one from the environment. `Wire` sends
-the real one.
+The SDKs get a placeholder for the key, or they would take one from the environment. The real key
+is added by `EndpointClient`.
 """
 
 from inspect import signature
@@ -10,13 +10,13 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from nbgate.core.providers import Provider
-from nbgate.llm.route import Api, Route
-from nbgate.llm.wire import Wire
+from nbgate.llm.route import Api, ApiRoute
+from nbgate.llm.wire import EndpointClient
 
 _PLACEHOLDER = "unset"
 
 
-def model_for(route: Route, name: str, wire: Wire) -> Model:
+def model_for(route: ApiRoute, name: str, wire: EndpointClient) -> Model:
     if route.api is Api.ANTHROPIC:
         return _anthropic(route, name, wire)
     if route.api is Api.GEMINI:
@@ -24,7 +24,7 @@ def model_for(route: Route, name: str, wire: Wire) -> Model:
     return _openai(route, name, wire)
 
 
-def _anthropic(route: Route, name: str, wire: Wire) -> Model:
+def _anthropic(route: ApiRoute, name: str, wire: EndpointClient) -> Model:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -36,14 +36,14 @@ def _anthropic(route: Route, name: str, wire: Wire) -> Model:
     client = AsyncAnthropic(
         base_url=route.base_url, api_key=_PLACEHOLDER, http_client=wire, max_retries=0, **quiet
     )
-    # The other providers cache a repeated prefix unasked.
+    # The other providers cache a repeated prefix by default.
     settings = AnthropicModelSettings(anthropic_cache_messages=True)
     return AnthropicModel(
         name, provider=AnthropicProvider(anthropic_client=client), settings=settings
     )
 
 
-def _gemini(route: Route, name: str, wire: Wire) -> Model:
+def _gemini(route: ApiRoute, name: str, wire: EndpointClient) -> Model:
     from google.genai import Client
     from google.genai.types import HttpOptions, HttpRetryOptions
     from pydantic_ai.models.google import GoogleModel
@@ -56,7 +56,7 @@ def _gemini(route: Route, name: str, wire: Wire) -> Model:
     return GoogleModel(name, provider=GoogleProvider(client=client))
 
 
-def _openai(route: Route, name: str, wire: Wire) -> Model:
+def _openai(route: ApiRoute, name: str, wire: EndpointClient) -> Model:
     from openai import AsyncOpenAI
     from pydantic_ai.models import openai
     from pydantic_ai.providers.openai import OpenAIProvider

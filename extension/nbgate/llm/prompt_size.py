@@ -1,6 +1,6 @@
 """Tell from an endpoint's token count whether it cut the prompt to fit the model's context.
 
-Some local servers do that in silence. nbgate does not have the model's tokenizer, so it compares
+Some local servers do that silently. nbgate does not have the model's tokenizer, so it compares
 the count with the fewest tokens that any tokenizer would make of the text.
 """
 
@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from nbgate.core.model import JsonObject
 
 _PIECE = re.compile(r"[^\W\d_]{1,12}|\d{1,3}")
-_TOKENS_A_PIECE = 0.8
-_CHARACTERS_A_TOKEN = 5
+_TOKENS_PER_PIECE = 0.8
+_CHARACTERS_PER_TOKEN = 5
 _USUAL_CONTEXTS = [2**power for power in range(11, 18)]
 
 
@@ -28,4 +28,4 @@ def fills_a_context(tokens: int) -> bool:
 
 def fewest_tokens(messages: Sequence[JsonObject]) -> float:
     text = "\n".join(message["content"] for message in messages)
-    return min(len(_PIECE.findall(text)) * _TOKENS_A_PIECE, len(text) / _CHARACTERS_A_TOKEN)
+    return min(len(_PIECE.findall(text)) * _TOKENS_PER_PIECE, len(text) / _CHARACTERS_PER_TOKEN)

@@ -13,20 +13,20 @@ from nbgate.core.stop_reasons import is_cut_off
 from nbgate.llm import failures, tool_limit
 from nbgate.llm.messages import to_library, to_turn, well_formed
 from nbgate.llm.models import model_for
-from nbgate.llm.route import Api, Route
+from nbgate.llm.route import Api, ApiRoute
 from nbgate.llm.turn import Cause, Endpoint, ModelError, Progress, Reasoning, Text, Turn
-from nbgate.llm.wire import Wire
+from nbgate.llm.wire import EndpointClient
 
 
 async def attempt(
     endpoint: Endpoint,
-    route: Route,
+    route: ApiRoute,
     messages: Sequence[JsonObject],
     tools: Sequence[JsonObject],
     omitted: Collection[str],
     report: Callable[[Progress], None],
 ) -> Turn:
-    async with Wire(endpoint, route, messages, omitted) as wire:
+    async with EndpointClient(endpoint, route, messages, omitted) as wire:
         model = model_for(route, endpoint.model, wire)
         history = to_library(messages, model.system, route.api is Api.CHAT)
         parameters = ModelRequestParameters(function_tools=_definitions(tools, route))
@@ -40,7 +40,7 @@ async def attempt(
                 async with direct.model_request_stream(
                     model, history, model_request_parameters=parameters, instrument=False
                 ) as stream:
-                    relay = _Relay(report)
+                    relay = _TextRelay(report)
                     async for event in stream:
                         relay.take(event)
                 response = stream.get()
@@ -57,7 +57,7 @@ async def attempt(
     return turn.model_copy(update={"tool_calls": tuple(map(tool_limit.unfolded, turn.tool_calls))})
 
 
-def _definitions(tools: Sequence[JsonObject], route: Route) -> list[ToolDefinition]:
+def _definitions(tools: Sequence[JsonObject], route: ApiRoute) -> list[ToolDefinition]:
     functions = [tool["function"] for tool in tools]
     return [
         # Strict mode would make every optional argument required.
@@ -71,8 +71,8 @@ def _definitions(tools: Sequence[JsonObject], route: Route) -> list[ToolDefiniti
     ]
 
 
-def _finish_reason(response: ai.ModelResponse, wire: Wire) -> str:
-    """The provider's own word, but `length` for every provider's limit on an answer's tokens."""
+def _finish_reason(response: ai.ModelResponse, wire: EndpointClient) -> str:
+    """The provider's finish reason, with each name for the token limit mapped to `length`."""
     own = wire.cut_by or str((response.provider_details or {}).get("finish_reason") or "")
     if own.lower() in ("max_tokens", "max_output_tokens"):
         return "length"
@@ -81,8 +81,8 @@ def _finish_reason(response: ai.ModelResponse, wire: Wire) -> str:
     return own if is_cut_off(own) else response.finish_reason or own
 
 
-class _Relay:
-    """Reports text as it arrives. Half an emoji waits for its other half."""
+class _TextRelay:
+    """Reports text as it arrives. A high surrogate is held until its pair comes."""
 
     def __init__(self, report: Callable[[Progress], None]) -> None:
         self._report = report

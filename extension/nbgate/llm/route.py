@@ -34,7 +34,7 @@ _APIS = {
 
 
 @dataclass(frozen=True)
-class Route:
+class ApiRoute:
     """How to reach an endpoint's model."""
 
     provider: Provider
@@ -42,24 +42,26 @@ class Route:
     base_url: str
     query: tuple[tuple[str, str], ...]
 
-    def through_responses(self) -> "Route":
+    def through_responses(self) -> "ApiRoute":
         """The same server's Responses API. Azure has it beside the deployments, not under them."""
         root, is_deployment, _ = self.base_url.partition("/openai/deployments/")
         if not is_deployment:
             return replace(self, api=Api.RESPONSES)
         query = tuple(pair for pair in self.query if pair[0] != "api-version")
-        return Route(self.provider, Api.RESPONSES, f"{root}/openai/v1", query)
+        return ApiRoute(self.provider, Api.RESPONSES, f"{root}/openai/v1", query)
 
     def credentials(self, key: str) -> dict[str, str]:
         if not key:
             return {}
-        if self.provider is Provider.AZURE and not key.startswith("eyJ"):  # An Entra token does.
+        if self.provider is Provider.AZURE and not key.startswith(
+            "eyJ"
+        ):  # An Entra token's prefix.
             return {"api-key": key}
         name = {Api.ANTHROPIC: "x-api-key", Api.GEMINI: "x-goog-api-key"}.get(self.api)
         return {name: key} if name else {"authorization": f"Bearer {key}"}
 
 
-def route_of(endpoint: Endpoint) -> Route:
+def route_of(endpoint: Endpoint) -> ApiRoute:
     parts = urlsplit(endpoint.url)
     query, path = tuple(parse_qsl(parts.query)), parts.path.rstrip("/")
     provider = endpoint.provider or _provider_at(parts.hostname or "", dict(query))
@@ -70,7 +72,7 @@ def route_of(endpoint: Endpoint) -> Route:
         path = path.removesuffix("/v1").removesuffix("/v1beta")
     elif provider is Provider.AZURE and not path:
         path = f"/openai/deployments/{endpoint.model}" if query else "/openai/v1"
-    return Route(provider, api, f"{parts.scheme}://{parts.netloc}{path}", query)
+    return ApiRoute(provider, api, f"{parts.scheme}://{parts.netloc}{path}", query)
 
 
 def may_cut_silently(endpoint: Endpoint) -> bool:
@@ -79,7 +81,7 @@ def may_cut_silently(endpoint: Endpoint) -> bool:
 
 
 def _provider_at(host: str, query: dict[str, str]) -> Provider:
-    """Only those that speak Chat Completions, for which `extra_params` may have been written."""
+    """Infer only Chat Completions providers, since `extra_params` may assume that API."""
     if host.endswith(_AZURE_HOSTS) or "api-version" in query:
         return Provider.AZURE
     return _HOSTS.get(host, Provider.COMPATIBLE)

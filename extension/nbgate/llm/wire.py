@@ -11,18 +11,19 @@ from nbgate.core.model import JsonObject
 from nbgate.core.providers import Provider
 from nbgate.llm import failures
 from nbgate.llm.chat_chunks import ChatChunks
-from nbgate.llm.route import Api, Route
+from nbgate.llm.route import Api, ApiRoute
 from nbgate.llm.turn import Cause, Endpoint, ModelError
 
 _CONNECT_SECONDS = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# An SDK adds others that describe this machine, or that come from the environment.
+# Only these are passed on. An SDK's others describe this machine, or come from the environment.
 _HEADERS = ("accept", "content-type", "user-agent", "anthropic-version", "anthropic-beta")
 _OPENAI_HEADERS = ("openai-organization", "openai-project")
-_OURS = ("model", "messages", "input", "contents", "tools")
+# `extra_params` cannot override these.
+_RESERVED_FIELDS = ("model", "messages", "input", "contents", "tools")
 
 
-class Wire(httpx2.AsyncClient):
+class EndpointClient(httpx2.AsyncClient):
     """Carries one attempt at a turn, and connects to the endpoint alone.
 
     Each SDK wraps errors in its own way, so the first cause is kept in `failure`.
@@ -31,7 +32,7 @@ class Wire(httpx2.AsyncClient):
     def __init__(
         self,
         endpoint: Endpoint,
-        route: Route,
+        route: ApiRoute,
         messages: Sequence[JsonObject],
         omitted: Collection[str],
     ) -> None:
@@ -49,7 +50,7 @@ class Wire(httpx2.AsyncClient):
         self.failure: ModelError | None = None
         self.chunks = ChatChunks()
         self.cut_by = ""
-        """Why the Responses API left its answer incomplete. Not every pydantic-ai tells."""
+        """Why the Responses API left its answer incomplete. Some pydantic-ai versions drop this."""
         self._signatures = {
             call["id"]: call["extra_content"]
             for call in _calls(messages)
@@ -123,7 +124,7 @@ class Wire(httpx2.AsyncClient):
         return headers | self._route.credentials(self._endpoint.bare_key)
 
     def _body(self, body: JsonObject) -> JsonObject:
-        extra = {k: v for k, v in self._endpoint.extra_params.items() if k not in _OURS}
+        extra = {k: v for k, v in self._endpoint.extra_params.items() if k not in _RESERVED_FIELDS}
         if self._route.api is not Api.CHAT:
             extra.pop("stream", None)
         if self._route.api is Api.RESPONSES:

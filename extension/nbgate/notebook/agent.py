@@ -28,7 +28,7 @@ from nbgate.core.text import reveal, shortened
 from nbgate.llm import ModelError
 from nbgate.notebook import line as lines
 from nbgate.notebook.display.transcript import Transcript
-from nbgate.notebook.errors import Options, ToolFailed
+from nbgate.notebook.errors import MagicParser, ToolFailed
 from nbgate.notebook.runs import entered_run, name_of
 from nbgate.notebook.surface import Notebook, cell_id, surface_of
 
@@ -50,7 +50,7 @@ def _variables(text: str) -> list[str]:
 
 
 def _parse(line: str) -> Namespace:
-    parser = Options("%%agent: {}. The request goes below this line. See `%%agent?`.")
+    parser = MagicParser("%%agent: {}. The request goes below this line. See `%%agent?`.")
     parser.add_argument("--run")
     parser.add_argument("--in", dest="inputs", type=_variables, action="extend", default=[])
     parser.add_argument("--out", dest="outputs", type=_variables, action="extend", default=[])

@@ -59,9 +59,9 @@ class CallCommands:
         return reports.explanation(link().query(query, Explanation))
 
     def undo_or_apply(self, name: str, given: list[str]) -> Result:
-        raises, skips = "--no-raise" not in given, name == "undo" and "--skip-changed" in given
-        flags = ("--no-raise", "--skip-changed") if skips else ("--no-raise",)
-        words = [word for word in given if word not in flags]
+        words, no_raise = _take_flag(given, "--no-raise")
+        words, skips = _take_flag(words, "--skip-changed") if name == "undo" else (words, False)
+        raises = not no_raise
         arguments: dict[str, object] = {"skip_changed": True} if skips else {}
         if name == "undo" and words[:1] == ["--run"]:
             words = words[1:]
@@ -78,17 +78,17 @@ class CallCommands:
         return self._ended(result, raises)
 
     def review(self, given: list[str]) -> Result:
-        words = [word for word in given if word != "--no-raise"]
+        words, no_raise = _take_flag(given, "--no-raise")
         expect(len(words) < 2 and not any(word[:1] in ("", "-") for word in words), "review [RUN]")
         arguments = {"run": words[0]} if words else {}
         result = exchange.invoke(CallRequest(REVIEW, arguments, own=True), self._surface)
-        return self._ended(result, raises=words == given and result.decider is not Decider.USER)
+        return self._ended(result, raises=not no_raise and result.decider is not Decider.USER)
 
     def overrule(self, given: list[str]) -> Result | TableReport:
-        words = [word for word in given if word != "--no-raise"]
+        words, no_raise = _take_flag(given, "--no-raise")
         expect(len(words) == 1 and bool(words[0]), "overrule CALL")
         done = reviews.overrule(call_id_of(words[0], self._variables), self._surface)
-        return done if isinstance(done, TableReport) else self._ended(done, raises=words == given)
+        return done if isinstance(done, TableReport) else self._ended(done, raises=not no_raise)
 
     def _describe(self, name: str) -> ToolInfo | None:
         try:
@@ -102,6 +102,11 @@ class CallCommands:
             raise ToolFailed(f"{result.tool}: {result.status}. {person_text.cause(result)}")
         keep_out_of_output(result, self._shell)
         return result
+
+
+def _take_flag(words: list[str], flag: str) -> tuple[list[str], bool]:
+    """The other words, and whether the flag was among them."""
+    return [word for word in words if word != flag], flag in words
 
 
 def keep_out_of_output(result: object, shell: InteractiveShell) -> None:

@@ -13,15 +13,15 @@ class ToolFailed(Exception):
         return [str(self)]
 
 
-class Options(ArgumentParser):
-    """An `ArgumentParser` that raises `UsageError`, with its message in `complaint`'s `{}`."""
+class MagicParser(ArgumentParser):
+    """An `ArgumentParser` that raises `UsageError`, with its message in `template`'s `{}`."""
 
-    def __init__(self, complaint: str) -> None:
+    def __init__(self, template: str) -> None:
         super().__init__(add_help=False, allow_abbrev=False)
-        self._complaint = complaint
+        self._template = template
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(self._complaint.format(message))
+        raise UsageError(self._template.format(message))
 
 
 def expect(condition: bool, usage: str) -> None:

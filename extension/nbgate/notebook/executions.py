@@ -20,19 +20,19 @@ class Executions(Generic[T]):
     def __init__(self, shell: Any, make: Callable[[], T]) -> None:
         self._make = make
         self.latest = (0, make())
-        self._own: ContextVar[tuple[int, T] | None] = ContextVar("nbgate_cell", default=None)
+        self._in_context: ContextVar[tuple[int, T] | None] = ContextVar("nbgate_cell", default=None)
         shell.events.register("pre_run_cell", self._begin)
 
     def current(self) -> tuple[int, T]:
-        own = self._own.get()
+        own = self._in_context.get()
         if own is not None:
             return own
         # A pool's thread works for whichever cell is running now.
         target = getattr(threading.current_thread(), "_target", None)
         if getattr(target, "__module__", None) not in _POOLS:
-            self._own.set(self.latest)
+            self._in_context.set(self.latest)
         return self.latest
 
     def _begin(self, _: object) -> None:
         self.latest = (self.latest[0] + 1, self._make())
-        self._own.set(self.latest)
+        self._in_context.set(self.latest)

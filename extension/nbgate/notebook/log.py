@@ -14,12 +14,12 @@ from nbgate.core.record import LogRow
 from nbgate.core.timeline import Export, Timeline, TimelineStep
 from nbgate.notebook.display.markup import report_html
 from nbgate.notebook.display.timeline import timeline_html
-from nbgate.notebook.errors import Options
+from nbgate.notebook.errors import MagicParser
 from nbgate.notebook.runs import entered_run
 
-_PLAIN = ("call_id", "tool", "summary", "arguments", "duration_ms", "reason", "rule")
-_WORDS = ("status", "decider", "risk_level", "answered_by", "agent", "run_name")
-_OF_STEPS = ("ended_at", "waited_ms", "changes", "undone", "replayed_from", "untrusted")
+_PLAIN_COLUMNS = ("call_id", "tool", "summary", "arguments", "duration_ms", "reason", "rule")
+_TEXT_COLUMNS = ("status", "decider", "risk_level", "answered_by", "agent", "run_name")
+_STEP_COLUMNS = ("ended_at", "waited_ms", "changes", "undone", "replayed_from", "untrusted")
 _MORE = "`%tool log -n 20` lists the latest calls of all runs."
 
 
@@ -35,8 +35,8 @@ class Log:
             import pandas
         except ImportError:
             raise ImportError("`df` needs pandas: pip install 'nbgate[data]'") from None
-        columns = ["created_at", *_PLAIN, *_WORDS]
-        columns = ["step", *columns, *_OF_STEPS] if self._of_run else columns
+        columns = ["created_at", *_PLAIN_COLUMNS, *_TEXT_COLUMNS]
+        columns = ["step", *columns, *_STEP_COLUMNS] if self._of_run else columns
         frame = pandas.DataFrame([_fields(call) for call in self._calls], columns=columns)
         for name in {"created_at", "ended_at", "replayed_from"}.intersection(columns):
             frame[name] = pandas.to_datetime(frame[name], utc=True)
@@ -53,7 +53,9 @@ class Log:
 
 
 def _fields(call: LogRow) -> dict[str, object]:
-    fields = dict(call) | {name: (word := getattr(call, name)) and str(word) for name in _WORDS}
+    fields = dict(call) | {
+        name: (word := getattr(call, name)) and str(word) for name in _TEXT_COLUMNS
+    }
     if isinstance(call, TimelineStep):
         fields |= {"waited_ms": call.waited * 1000, "changes": [c.path for c in call.changes]}
     return fields
@@ -66,7 +68,7 @@ def _count(text: str) -> int:
 
 
 def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -> Log:
-    parser = Options("The form is `%tool log [--run NAME | [-n N] [--all]]`: {}.")
+    parser = MagicParser("The form is `%tool log [--run NAME | [-n N] [--all]]`: {}.")
     parser.add_argument("--run")
     parser.add_argument("-n", "--limit", type=_count)
     parser.add_argument("--all", action="store_true")
@@ -88,7 +90,7 @@ def log_command(words: list[str], surface: Surface, problems: tuple[str, ...]) -
 
 
 def export_command(words: list[str], surface: Surface) -> TableReport:
-    parser = Options("The form is `%tool export [--run NAME] [--reads] [--force] [FILE]`: {}.")
+    parser = MagicParser("The form is `%tool export [--run NAME] [--reads] [--force] [FILE]`: {}.")
     parser.add_argument("file", nargs="?")
     parser.add_argument("--run")
     parser.add_argument("--reads", action="store_true")

@@ -17,7 +17,7 @@ from nbgate.core.result import Result
 from nbgate.core.run import Replay, ReviewTime
 from nbgate.core.text import one_line
 from nbgate.notebook.call_names import call_id_of, how_to_name
-from nbgate.notebook.errors import Options, ToolFailed
+from nbgate.notebook.errors import MagicParser, ToolFailed
 
 _names: dict[str, str] = {}
 _DRAFTING = " Its changes collect in a draft, which is reviewed then, or with `%tool review`."
@@ -36,8 +36,8 @@ def _network(text: str) -> bool | list[str]:
     return {"on": True, "true": True, "off": False, "false": False}.get(text.lower(), _listed(text))
 
 
-def _parser() -> Options:
-    parser = Options("%tool run: {}. See `%tool?`.")
+def _parser() -> MagicParser:
+    parser = MagicParser("%tool run: {}. See `%tool?`.")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("name", nargs="?")
     what.add_argument("--end", action="store_true")

@@ -19,13 +19,13 @@ from nbgate.notebook.display.presenter import CellPresenter
 from nbgate.notebook.executions import Executions
 
 _surfaces: dict[tuple[int, int], Surface] = {}
-_making = threading.Lock()
+_lock = threading.Lock()
 
 
 def surface_of(shell: InteractiveShell) -> Surface:
     key = (id(shell), os.getpid())
     if key not in _surfaces:
-        with _making:
+        with _lock:
             _surfaces[key] = _surfaces.get(key) or _make(shell)
     return _surfaces[key]
 
@@ -51,8 +51,8 @@ class Notebook:
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        said: set[str] = set()
-        self._cells = Executions(shell, lambda: CellOutput(said, cell_id(shell)))
+        shown_notices: set[str] = set()
+        self._cells = Executions(shell, lambda: CellOutput(shown_notices, cell_id(shell)))
         shell.events.register("post_run_cell", self._end_cell)
 
     def caller(self) -> Caller:

@@ -22,11 +22,11 @@ from nbgate.tools.shell import Shell
 MAX_OUTPUT = 12_000
 _MAX_ERRORS = 2_000
 _MEMORY_MB = 2_048
-_FIXED = {
+_ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PAGER": "cat",
     "GIT_OPTIONAL_LOCKS": "0",
-    # Else `python -c "import csv"` would run a csv.py that the agent wrote.
+    # Otherwise `python -c "import csv"` would run a csv.py that the agent wrote.
     "PYTHONSAFEPATH": "1",
 }
 
@@ -45,7 +45,7 @@ class ReviewerCommands:
     mask: Callable[[str], str] = str
     """Puts placeholders in place of private values."""
     on_view: Callable[[Confinement], AbstractContextManager[Confinement]] = nullcontext
-    """Shows a sandbox the draft of the call's run."""
+    """Mounts the draft of the call's run in the sandbox."""
 
     @classmethod
     def of(
@@ -63,14 +63,16 @@ class ReviewerCommands:
     ) -> tuple[str, str]:
         """Return how the command ended, and its output. Raises `GateError` if the sandbox fails."""
         policy, shell = self.policy, Shell().spec
-        own = self.call.model_copy(update={"tool": shell.name, "arguments": {"command": command}})
+        shell_call = self.call.model_copy(
+            update={"tool": shell.name, "arguments": {"command": command}}
+        )
         actions = shell_actions(command, policy.reading, policy.writing, Risk.L0)
-        findings = policy.judge(own, shell, actions).findings
+        findings = policy.judge(shell_call, shell, actions).findings
         if any(rule.decision is not Decision.ALLOW for f in findings for rule in f.rules):
             return "It was not run: a rule of the user's policy denies it, or asks first.", ""
         bash = find_program("bash", policy.root) or "/bin/sh"
         with (
-            self.on_view(self._confinement(own, shell)) as confinement,
+            self.on_view(self._confinement(shell_call, shell)) as confinement,
             self.sandbox.start([bash, "-c", "--", command], confinement) as child,
             until.calling(child.kill),
         ):
@@ -84,26 +86,26 @@ class ReviewerCommands:
             how += f" You see only the first {MAX_OUTPUT:,} characters of its output."
         return how, f"{output[:MAX_OUTPUT]}{errors}"
 
-    def _confinement(self, own: Call, shell: ToolSpec) -> Confinement:
+    def _confinement(self, shell_call: Call, shell: ToolSpec) -> Confinement:
         """Hide everything that policy hides from `shell` or from the call under review."""
         policy, caller = self.policy, self.call.caller
-        ours, theirs = (
+        for_shell, for_call = (
             policy.bounds(call, spec, (), (), writes=Writes.ON_REQUEST)
-            for call, spec in ((own, shell), (self.call, self.spec))
+            for call, spec in ((shell_call, shell), (self.call, self.spec))
         )
         # A policy file can hold a key.
         files = (Path(file).resolve() for file in policy.files if os.path.isfile(file))
         private = map(Path, filter(os.path.exists, self.private))
-        hidden = {*ours.hidden, *theirs.hidden, *files, *private}
-        given = (*ours.readable, *ours.writable, *ours.read_only)
-        barred = {*theirs.hidden} - {*ours.hidden}
+        hidden = {*for_shell.hidden, *for_call.hidden, *files, *private}
+        given = (*for_shell.readable, *for_shell.writable, *for_shell.read_only)
+        barred = {*for_call.hidden} - {*for_shell.hidden}
         folders = (os.path.dirname(caller.interpreter.executable), *SYSTEM_PATH)
         home = str(policy.reading("~").written)
         return Confinement(
             cwd=Path(caller.cwd).resolve(),
-            env={**_FIXED, "PATH": os.pathsep.join(folders), "HOME": home},
+            env={**_ENVIRONMENT, "PATH": os.pathsep.join(folders), "HOME": home},
             readable=tuple(p for p in given if not any(map(p.is_relative_to, barred))),
             hidden=tuple(sorted(hidden)),
-            links=ours.links,
+            links=for_shell.links,
             memory_mb=min(policy.sandbox.memory_mb or _MEMORY_MB, _MEMORY_MB),
         )

@@ -71,21 +71,24 @@ class ReviewLoop:
         except llm.ModelError as error:
             self.failure = error.cause
             late = error.cause is llm.Cause.TIMEOUT
-            state, reason = ReviewState.UNDECIDED, self._too_late() if late else error.message
+            state, reason = (
+                ReviewState.UNDECIDED,
+                self._timeout_message() if late else error.message,
+            )
         except (NoReview, GateError) as error:
             state, reason = ReviewState.UNDECIDED, str(error)
         if self.until.reason is not None:
             state, reason = ReviewState.STOPPED, self.until.reason
         reason = one_line(" ".join(self.scrub(reason).split()), MAX_REASON)
         reason += "." if reason[-1:].isalnum() and not state.decides else ""
-        self._note(seconds=round(time.monotonic() - self._started, 3))
+        self._update_opinion(seconds=round(time.monotonic() - self._started, 3))
         return self.opinion.ended(state, reason)
 
     def _converse(self, review_input: ReviewInput) -> tuple[ReviewState, str]:
         rounds = self.setup.max_rounds if self.commands else 0
         text = review_input.text(self._fence, self.setup.max_characters)
-        self._say("system", instructions.brief(self._fence, rounds))
-        self._say("user", text)
+        self._add_message("system", instructions.brief(self._fence, rounds))
+        self._add_message("user", text)
         # A server that is short of context drops the oldest messages, so the last repeats the call.
         again = f"{instructions.AGAIN}\n\n{text}"
         for round_number in range(1, rounds + 1):
@@ -93,11 +96,13 @@ class ReviewLoop:
             if all(call.name != RUN for call in turn.tool_calls):
                 return self._decision(turn)
             for number, call in enumerate(turn.tool_calls):
-                reply = self._serve(call, number)
+                reply = self._run_command(call, number)
                 is_last = call is turn.tool_calls[-1] and round_number < rounds
-                self._say("tool", f"{reply}\n\n{again}" if is_last else reply, tool_call_id=call.id)
+                self._add_message(
+                    "tool", f"{reply}\n\n{again}" if is_last else reply, tool_call_id=call.id
+                )
         if rounds:
-            self._say("user", f"{again}\n\n{instructions.LAST_CALL}")
+            self._add_message("user", f"{again}\n\n{instructions.LAST_CALL}")
         return self._decision(self._turn(instructions.DECIDE_TOOL))
 
     def _turn(self, *tools: JsonObject) -> llm.Turn:
@@ -108,7 +113,7 @@ class ReviewLoop:
         self._reasoning[len(self.messages)] = turn.reasoning
         self.messages.append(turn.message())
         if usage := turn.usage:
-            self._note(
+            self._update_opinion(
                 input_tokens=self.opinion.input_tokens + usage.input_tokens,
                 output_tokens=self.opinion.output_tokens + usage.output_tokens,
             )
@@ -124,14 +129,14 @@ class ReviewLoop:
         return turn
 
     def _complete(self, tools: tuple[JsonObject, ...]) -> llm.Turn:
-        """Leave out a setting only if the endpoint names it: it may forbid keeping the data."""
+        """Drop only the `extra_params` that an error names: another may forbid data retention."""
         while True:
             try:
                 return llm.complete(
                     self._endpoint,
                     self.messages,
                     tools=tools,
-                    timeout=self._time(),
+                    timeout=self._check_time_left(),
                     retries=_RETRIES,
                     cancellation=self.until,
                 )
@@ -142,7 +147,7 @@ class ReviewLoop:
                     raise
                 self._endpoint = self._endpoint.model_copy(update={"extra_params": kept})
 
-    def _serve(self, call: llm.ToolCall, number: int) -> str:
+    def _run_command(self, call: llm.ToolCall, number: int) -> str:
         assert self.commands is not None
         if call.name != RUN:
             return _NOT_YET if call.name == DECIDE else "There is no such tool."
@@ -151,8 +156,8 @@ class ReviewLoop:
         command = _fields(call).get("command")
         if not isinstance(command, str) or "\0" in command or not 0 < len(command) <= _MAX_COMMAND:
             return f"It was not run: `command` must be text of 1 to {_MAX_COMMAND:,} characters."
-        seconds = min(self.setup.max_command_timeout, self._time())
-        self._note(commands=(*self.opinion.commands, self.scrub(command)))
+        seconds = min(self.setup.max_command_timeout, self._check_time_left())
+        self._update_opinion(commands=(*self.opinion.commands, self.scrub(command)))
         self.report(self.opinion)
         how, output = self.commands.run(command, seconds, self.until, self.scrub)
         return f"{how}\n{self._fence.around(output)}" if output else how
@@ -173,19 +178,19 @@ class ReviewLoop:
             raise NoReview("It gave no reason for its decision.")
         return _DECISIONS[decision], reason
 
-    def _time(self) -> float:
+    def _check_time_left(self) -> float:
         if self.until.reason is not None or (left := self.seconds_left) <= 0:
-            raise NoReview(self._too_late())
+            raise NoReview(self._timeout_message())
         return left
 
-    def _too_late(self) -> str:
+    def _timeout_message(self) -> str:
         seconds = self.setup.timeout_seconds
         return f"It timed out after {seconds:g} s (`timeout_seconds` under [reviewer])."
 
-    def _say(self, role: str, text: str, **more: str) -> None:
+    def _add_message(self, role: str, text: str, **more: str) -> None:
         self.messages.append({"role": role, "content": self.scrub(text), **more})
 
-    def _note(self, **fields: object) -> None:
+    def _update_opinion(self, **fields: object) -> None:
         self.opinion = self.opinion.model_copy(update=fields)
 
 

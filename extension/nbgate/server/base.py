@@ -22,7 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Filter)
 Method = Callable[..., Awaitable[None]]
 
-_JUPYTERS = {"token", "_xsrf", "no_track_activity"}
+_JUPYTER_PARAMETERS = {"token", "_xsrf", "no_track_activity"}
 
 STATUS = {
     ErrorCode.INVALID_ARGUMENTS: 422,
@@ -93,7 +93,7 @@ class Handler(APIHandler):
 
     def query(self, model: type[M]) -> M:
         """Parse the query string as `model`. An empty parameter counts as absent."""
-        names = self.request.query_arguments.keys() - _JUPYTERS
+        names = self.request.query_arguments.keys() - _JUPYTER_PARAMETERS
         given = {name: self.get_query_argument(name, strip=False) for name in names}
         try:
             return model.model_validate({name: value for name, value in given.items() if value})

@@ -76,7 +76,7 @@ class DocumentsHandler(WebSocketMixin, WebSocketHandler, JupyterHandler):
             self._waiting.popitem()[1].set_exception(TimeoutError())
 
     def ask(self, request: JsonObject) -> JsonObject:
-        """From a call's thread."""
+        """Send a request to the page, and block until it replies. Called on a call's thread."""
         name, reply = new_id(), Future[JsonObject]()
 
         def send() -> None:

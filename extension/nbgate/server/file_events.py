@@ -24,7 +24,7 @@ class ContentsObserver:
 
     def follow(self) -> None:
         contents = self._contents
-        contents.save = self._asave if inspect.iscoroutinefunction(self._save) else self._save_now
+        contents.save = self._asave if inspect.iscoroutinefunction(self._save) else self._sync_save
         contents.event_logger.add_listener(
             schema_id=contents.event_schema_id, listener=self._on_event
         )
@@ -37,7 +37,7 @@ class ContentsObserver:
             await asyncio.to_thread(self._trust, path, trusted)
         return saved
 
-    def _save_now(self, model: dict[str, Any], path: str = "") -> Any:
+    def _sync_save(self, model: dict[str, Any], path: str = "") -> Any:
         """The `save` wrapper for a synchronous contents manager."""
         trusted = self._before_save(model, path)
         saved = self._save(model, path)
@@ -57,7 +57,7 @@ class ContentsObserver:
         text = model.get("content") if model.get("format") == "text" else None
         if PurePosixPath(path).name == FILE_NAME and isinstance(text, str):
             with suppress(OSError, ValueError, GateError):
-                file = self._known_as(path)
+                file = self._trust_path(path)
                 if self._governor.is_trusted(file, file.read_bytes()):
                     return text.encode()
         return None
@@ -65,7 +65,7 @@ class ContentsObserver:
     def _trust(self, path: str, content: bytes) -> None:
         """Trust the content that the user sent, not the file on disk, which may change again."""
         with suppress(GateError):
-            self._governor.trust_saved(self._known_as(path), content)
+            self._governor.trust_saved(self._trust_path(path), content)
 
     def _appeared(self, path: str, came_from: str | None = None) -> None:
         with suppress(GateError):
@@ -77,6 +77,6 @@ class ContentsObserver:
         """The absolute path in the form that the server gives a kernel in JPY_SESSION_NAME."""
         return os.path.join(self._contents.root_dir, path.strip("/"))
 
-    def _known_as(self, path: str) -> Path:
+    def _trust_path(self, path: str) -> Path:
         file = Path(self._server_path(path))
         return file.parent.resolve() / file.name

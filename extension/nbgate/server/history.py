@@ -86,7 +86,7 @@ class CallsHandler(Handler):
         await self.reply(await self.host.run(page))
 
 
-class ActHandler(Handler):
+class PastCallHandlerBase(Handler):
     """Base class of the handlers that act on a past call."""
 
     async def past_call(
@@ -98,7 +98,7 @@ class ActHandler(Handler):
         return record, record.caller.model_copy(update={"id": HTTP_CALLER})
 
 
-class OwnActHandler(ActHandler):
+class UndoOrApplyHandlerBase(PastCallHandlerBase):
     """Runs `undo` or `apply` as the user's own action, which needs no approval.
 
     Only these handlers mark a request that way. Nothing in a request's body can.
@@ -119,9 +119,9 @@ class OwnActHandler(ActHandler):
         async with aclosing(call_events.live(self.host, self.gate.submit(request), 0)) as steps:
             async for step in steps:
                 if isinstance(step, Result):
-                    await self._tell(step)
+                    await self._reply_with(step)
 
-    async def _tell(self, result: Result) -> None:
+    async def _reply_with(self, result: Result) -> None:
         if result.ok:
             await self.reply(completion_of(result))
             return
@@ -130,7 +130,7 @@ class OwnActHandler(ActHandler):
         await self.reply(failure_of(result))
 
 
-class UndoHandler(OwnActHandler):
+class UndoHandler(UndoOrApplyHandlerBase):
     """Restores the files that a call changed."""
 
     act = "undo"
@@ -140,7 +140,7 @@ class UndoHandler(OwnActHandler):
         await self.perform(call_id, await self.body(UndoBody))
 
 
-class ApplyHandler(OwnActHandler):
+class ApplyHandler(UndoOrApplyHandlerBase):
     """Applies a call's changes that were rejected or left waiting."""
 
     act = "apply"

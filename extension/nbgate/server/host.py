@@ -89,7 +89,7 @@ class Host:
     async def start(self, url: str | None) -> None:
         """Recover the store, and record the server's `url` for gates that have no server."""
         try:
-            # Other gates heed only the notes of a server that is marked as alive.
+            # Other gates ignore what a server has published unless it is marked as alive.
             await self.run(self.gate.services.journal.presence.enter)
             if url is not None:
                 await self.run(lambda: self.gate.publish_inbox(url))

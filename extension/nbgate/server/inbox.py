@@ -92,7 +92,7 @@ class OutcomeHandler(InboxHandler):
         await self.reply(await self.host.run(lambda: self.gate.admin.call_outcome(name)))
 
 
-class ActingHandler(InboxHandler):
+class ProgressHandlerBase(InboxHandler):
     """Base class of the handlers for an undo or an apply that is under way."""
 
     def acting_on(self, call_id: str) -> list[Job]:
@@ -101,7 +101,7 @@ class ActingHandler(InboxHandler):
         )
 
 
-class ProgressHandler(ActingHandler):
+class ProgressHandler(ProgressHandlerBase):
     """Returns how far the undo or apply of a call has got, or an empty text."""
 
     @route("read")
@@ -109,7 +109,7 @@ class ProgressHandler(ActingHandler):
         await self.reply({"text": next((job.meter.text for job in self.acting_on(call_id)), "")})
 
 
-class StopHandler(ActingHandler):
+class StopHandler(ProgressHandlerBase):
     """Interrupts the undo or apply of a call. The reply to that says how it left the files."""
 
     @route("execute")
@@ -159,11 +159,8 @@ class TrustHandler(InboxHandler):
 
     @route("execute")  # A trusted file can start programs.
     async def post(self) -> None:
-        body, caller, by = (
-            await self.body(TrustBody),
-            await self.selected_caller(),
-            f"inbox:{self.user}",
-        )
+        body, caller = await self.body(TrustBody), await self.selected_caller()
+        by = f"inbox:{self.user}"
         await self.reply(
             await self.host.run(lambda: self.gate.governor.trust(caller, body.sha256, by))
         )
@@ -174,11 +171,8 @@ class RevokeHandler(InboxHandler):
 
     @route("write")
     async def post(self) -> None:
-        body, caller, by = (
-            await self.body(RevokeBody),
-            await self.selected_caller(),
-            f"inbox:{self.user}",
-        )
+        body, caller = await self.body(RevokeBody), await self.selected_caller()
+        by = f"inbox:{self.user}"
         await self.host.run(lambda: self.gate.governor.revoke(caller, body.grant_ids, by))
         await self.reply({})
 

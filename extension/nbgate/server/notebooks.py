@@ -55,7 +55,7 @@ class ModeHandlerBase(Handler):
         }
 
     def _callers(self, query: NotebookQuery) -> list[Caller]:
-        """The notebook as its kernel knows it and, if it was renamed since, as the next will."""
+        """A caller for the name that the kernel knows, and another if it was renamed since."""
         path = os.path.join(self.contents_manager.root_dir, query.path.strip("/"))
         if self.host.relative(path) is None:
             message = "`path` must be a notebook below the server's root folder."

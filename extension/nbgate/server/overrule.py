@@ -3,10 +3,10 @@
 from nbgate.core.call import Route, new_id
 from nbgate.core.protocol import Invoke
 from nbgate.server.base import route
-from nbgate.server.history import ActHandler
+from nbgate.server.history import PastCallHandlerBase
 
 
-class OverruleHandler(ActHandler):
+class OverruleHandler(PastCallHandlerBase):
     """Overrules the reviewer's rejection of a call."""
 
     @route("execute")

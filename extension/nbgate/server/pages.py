@@ -10,7 +10,7 @@ from tornado import web
 
 from nbgate.server.base import Handler, route
 
-_ONLY_OURS = (
+_CSP = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 )
@@ -26,7 +26,7 @@ class PageHandler(JupyterHandler):
 
     @property
     def content_security_policy(self) -> str:
-        return f"{super().content_security_policy}; {_ONLY_OURS}"
+        return f"{super().content_security_policy}; {_CSP}"
 
     @web.authenticated
     @authorized(action="read")  # type: ignore[untyped-decorator]
@@ -39,7 +39,7 @@ class PageHandler(JupyterHandler):
         self.finish(page.substitute({name: escape(value) for name, value in values.items()}))
 
     def _files_url(self) -> str:
-        """What a notebook's path follows in a link that opens it. Empty with no front end."""
+        """The URL prefix of a link that opens a notebook. Empty with no front end."""
         apps = self.serverapp.extension_manager.extension_apps if self.serverapp else {}
         starts_in_notebook = self.default_url.rstrip("/").endswith("/tree")
         if "notebook" in apps and (starts_in_notebook or "jupyterlab" not in apps):

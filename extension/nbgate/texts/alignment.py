@@ -31,18 +31,18 @@ def shared_start(one: str, other: str) -> int:
 
 def gaps(old: Sequence[str], new: Sequence[str]) -> Iterator[Gap]:
     old_end, new_end = len(old), len(new)
-    i = j = _run(old, new, 0, 0, min(old_end, new_end))
+    i = j = _equal_run_length(old, new, 0, 0, min(old_end, new_end))
     while min(old_end, new_end) > i and old[old_end - 1] == new[new_end - 1]:
         old_end, new_end = old_end - 1, new_end - 1
     while i < old_end or j < new_end:
         gap = _to_next_anchor(old, new, Gap(i, old_end, j, new_end))
         yield from _refined(old, new, gap)
         i, j = gap.old_end, gap.new_end
-        same = _run(old, new, i, j, min(old_end - i, new_end - j))
+        same = _equal_run_length(old, new, i, j, min(old_end - i, new_end - j))
         i, j = i + same, j + same
 
 
-def _run(old: Sequence[str], new: Sequence[str], i: int, j: int, most: int) -> int:
+def _equal_run_length(old: Sequence[str], new: Sequence[str], i: int, j: int, most: int) -> int:
     return next((n for n in range(most) if old[i + n] != new[j + n]), most)
 
 

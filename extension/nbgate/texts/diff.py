@@ -21,7 +21,7 @@ _MARKS = {"\r\n": "␍␊", "\r": "␍"}
 
 
 def unified_diff(path: str, old: str | None, new: str | None, most: int = MAX_CHARACTERS) -> str:
-    """The change between two texts, of which None is no file. Empty if there is none.
+    """The diff of two texts, where None is a missing file. Empty if they are equal.
 
     Carriage returns are shown as ␍, unless both sides end all their lines alike.
     """

@@ -44,7 +44,7 @@ class Encoding:
 
     @property
     def label(self) -> str:
-        """Its name, with all that tells it from another."""
+        """Its name, and whether it has a BOM or is a guess."""
         if self.bom:
             return f"{self.name} with a BOM"
         return f"{self.name} (a guess)" if self.guessed else self.name

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nbgate.values.codec import Decoders, Node, Reader, Unmovable, Writer, unknown
 
-_NO_STEP = re.compile(r"(?:[Mm]8|64)\[0")
+_ZERO_TIME_UNIT = re.compile(r"(?:[Mm]8|64)\[0")
 ARRAYS = ("numpy.array", "numpy.objects", "numpy.strings")
 
 
@@ -40,7 +40,7 @@ def _array(reader: Reader, layout: Node, shape: list[int], transposed: bool, blo
     dtype, data = descr_to_dtype(reader.decode(layout)), reader.block(block)
     if dtype.hasobject or dtype.kind == "T":
         raise ValueError("an array of pointers cannot be made from bytes")
-    if _NO_STEP.search(str(dtype)):
+    if _ZERO_TIME_UNIT.search(str(dtype)):
         raise ValueError("its unit of time has no length")
     flat = np.frombuffer(data, dtype) if len(data) else np.empty(0, dtype)
     return flat.reshape(shape, order="F" if transposed else "C")

@@ -42,7 +42,7 @@ def _polars(writer: Writer, value: object) -> Node:
 
 
 def write_table(writer: Writer, table: pa.Table) -> int:
-    schema = pa.schema(map(_stored_field, table.schema), _harmless(table.schema.metadata))
+    schema = pa.schema(map(_stored_field, table.schema), _safe_metadata(table.schema.metadata))
     columns = [
         column if column.type == field.type else column.cast(field.type)
         for column, field in zip(table.columns, schema, strict=True)
@@ -60,17 +60,17 @@ def read_table(reader: Reader, block: int) -> pa.Table:
     table.validate(full=True)
     for field in table.schema:
         _stored_field(field)  # Arrow's own check passes names that are not UTF-8.
-    return table.replace_schema_metadata(_harmless(table.schema.metadata))
+    return table.replace_schema_metadata(_safe_metadata(table.schema.metadata))
 
 
-def _harmless(metadata: dict[bytes, bytes] | None) -> dict[bytes, bytes] | None:
+def _safe_metadata(metadata: dict[bytes, bytes] | None) -> dict[bytes, bytes] | None:
     """Drop pandas' metadata, which names types that `to_pandas` would then build."""
     items = (metadata or {}).items()
     return {k: v for k, v in items if k != b"pandas" and _EXTENSION not in k + v} or None
 
 
 def _stored_field(field: pa.Field) -> pa.Field:
-    return pa.field(field.name, _stored(field.type), field.nullable, _harmless(field.metadata))
+    return pa.field(field.name, _stored(field.type), field.nullable, _safe_metadata(field.metadata))
 
 
 def _stored(kind: pa.DataType) -> pa.DataType:

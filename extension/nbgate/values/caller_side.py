@@ -21,7 +21,7 @@ MAX_NAMES = 1_000
 _RETURNED = "value"
 
 
-class Parcel:
+class ValueFiles:
     """The files that carry one call's input and output values.
 
     Raises `GateError` for a bad input.
@@ -54,7 +54,7 @@ class Parcel:
         names = self.handover.outputs
         is_sent = os.fstat(self._outputs.descriptor).st_size > 0
         if not result.ok:
-            return self._with_some(result) if names and is_sent else result
+            return self._with_partial_outputs(result) if names and is_sent else result
         if not (names or is_sent or result.details.has_value):
             return result
         if not names and (result.details.code_skipped or result.details.variables_kept):
@@ -72,8 +72,8 @@ class Parcel:
         value = {name: values[name] for name in names} if names else values[container.TABLE]
         return result.model_copy(update={"value": value})
 
-    def _with_some(self, result: Result) -> Result:
-        """If the call failed only because some outputs could not move, it has the others."""
+    def _with_partial_outputs(self, result: Result) -> Result:
+        """If the call failed only because some outputs could not be sent, return the others."""
         if result.details.unmoved and not result.details.withheld:
             with suppress(Unreadable):
                 values = container.read(self._outputs.descriptor)
@@ -90,19 +90,27 @@ class Parcel:
         return self._files[-1]
 
     def _pack(self, inputs: Mapping[str, object]) -> str:
-        file = self._open()
-        container.write(file.descriptor, inputs)
+        self._files.append(sealed_file(inputs))
+        return self._files[-1].path
+
+
+def sealed_file(values: Mapping[str, object]) -> SharedFile:
+    """Write values to a new, immutable file. Raises `Unmovable` or `OSError`."""
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(closing(SharedFile()))
+        container.write(file.descriptor, values)
         seal(file.descriptor)
-        return file.path
+        on_failure.pop_all()
+        return file
 
 
 def into_sandbox(values: Mapping[str, object]) -> dict[str, IntoSandbox]:
-    """Mark the user's values, so that those which are no plain data are pickled."""
+    """Mark the user's values, so that those which are not plain data are pickled."""
     return {name: IntoSandbox(value) for name, value in values.items()}
 
 
 def kept_values(result: Result) -> dict[str, Any]:
-    """The values that the store has for a call that did not run now. Raises `Unreadable`."""
+    """The values that the store has for a replayed call. Raises `Unreadable`."""
     try:
         with open(result.details.value_file, "rb") as file:
             return container.read(file)
@@ -112,17 +120,13 @@ def kept_values(result: Result) -> dict[str, Any]:
 
 def pack_returned(value: object) -> SharedFile | None:
     """A file that holds a function's return value. None if that cannot be moved."""
-    with suppress(OSError), ExitStack() as stack, suppress(Unmovable):
-        file = stack.enter_context(closing(SharedFile()))
-        container.write(file.descriptor, {_RETURNED: value})
-        seal(file.descriptor)
-        stack.pop_all()
-        return file
+    with suppress(OSError, Unmovable):
+        return sealed_file({_RETURNED: value})
     return None
 
 
 def unpack_returned(result: Result) -> Result:
-    """The result of a function that did not run now, with the value that it returned then."""
+    """Add a replayed function's recorded return value to its result."""
     if not result.ok:
         return result
     try:

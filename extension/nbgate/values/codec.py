@@ -42,11 +42,11 @@ class Unreadable(Exception):
 
 @dataclass
 class IntoSandbox:
-    """Marks a value that only a sandbox will read, so that it is pickled if it is no plain data."""
+    """Marks a value that only a sandbox will read, so that it may be pickled."""
 
     value: object
     brought: set[str] = field(default_factory=set)
-    """Once it is written, the names of the variables that its functions took along."""
+    """Once it is written, the names of the variables that were pickled with its functions."""
 
 
 @dataclass(frozen=True)

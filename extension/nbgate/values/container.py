@@ -1,4 +1,4 @@
-"""A file of named values: a mark, blocks of bytes, a JSON index, and the index's length.
+"""A file of named values: a magic number, blocks of bytes, a JSON index, and the index's length.
 
 A `file` here is a descriptor or an open binary file. It is used from its start and stays open.
 """
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 TABLE = "table"
 """The name of a query's result."""
 
-_MARK = b"nbgate values 1\n"
-_LENGTH = 8
+_MAGIC = b"nbgate values 1\n"
+_LENGTH_BYTES = 8
 # A mapping saves a copy, but holds a descriptor for as long as any of its values lives.
-_MAP_FROM = 16 * 2**20
+_MIN_MMAP_BYTES = 16 * 2**20
 
 
 def write(file: BinaryIO | int, values: Mapping[str, object]) -> None:
@@ -42,10 +42,10 @@ def read(file: BinaryIO | int, *, in_sandbox: bool = False) -> dict[str, Any]:
     name = None
     try:
         data = _load(_descriptor(file))
-        if data[: len(_MARK)] != _MARK:
+        if data[: len(_MAGIC)] != _MAGIC:
             raise ValueError("it is not a file of values that this version of nbgate knows")
-        start = len(data) - _LENGTH - int.from_bytes(data[-_LENGTH:], "little")
-        blocks, nodes = json.loads(bytes(data[start:-_LENGTH]))
+        start = len(data) - _LENGTH_BYTES - int.from_bytes(data[-_LENGTH_BYTES:], "little")
+        blocks, nodes = json.loads(bytes(data[start:-_LENGTH_BYTES]))
         reader, values = Reader(data, blocks, in_sandbox), {}
         for name, node in nodes.items():
             values[name] = reader.decode(node)
@@ -73,14 +73,14 @@ def _write(file: BinaryIO | int, values: Mapping[str, object], wrapper: str | No
     with open(_descriptor(file), "wb", closefd=False) as stream:
         stream.seek(0)
         stream.truncate()
-        stream.write(_MARK)
+        stream.write(_MAGIC)
         writer = Writer(stream)
         nodes = {name: _encode(writer, name, value) for name, value in values.items()}
         if wrapper:
             nodes = {name: [wrapper, node] for name, node in nodes.items()}
         index = json.dumps([writer.blocks, nodes], separators=(",", ":"), default=int).encode()
         stream.write(index)
-        stream.write(len(index).to_bytes(_LENGTH, "little"))
+        stream.write(len(index).to_bytes(_LENGTH_BYTES, "little"))
 
 
 def _encode(writer: Writer, name: str, value: object) -> Node:
@@ -105,6 +105,6 @@ def _descriptor(file: BinaryIO | int) -> int:
 def _load(descriptor: int) -> memoryview:
     """A private copy, so that the arrays that are made from it can be written to."""
     size = os.fstat(descriptor).st_size
-    if size >= _MAP_FROM:
+    if size >= _MIN_MMAP_BYTES:
         return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY))
     return memoryview(bytearray(os.pread(descriptor, size, 0)))

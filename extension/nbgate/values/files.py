@@ -13,7 +13,7 @@ PREFIX = "nbgate-values"
 # Some builds of Python, such as conda's, lack these names and `os.memfd_create` itself.
 _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _GET_SEALS = 1033, 1034
-_FROZEN = 0b1110
+_ALL_SEALS = 0b1110
 """The seals against shrinking, growing and writing."""
 
 
@@ -40,11 +40,11 @@ def nameless() -> int:
 def seal(descriptor: int) -> None:
     """Make a memfd immutable. This does nothing to any other file."""
     if _seals(descriptor) == 0:
-        fcntl.fcntl(descriptor, _ADD_SEALS, _FROZEN)
+        fcntl.fcntl(descriptor, _ADD_SEALS, _ALL_SEALS)
 
 
 def is_sealed(descriptor: int) -> bool:
-    return (_seals(descriptor) or 0) & _FROZEN == _FROZEN
+    return (_seals(descriptor) or 0) & _ALL_SEALS == _ALL_SEALS
 
 
 def _seals(descriptor: int) -> int | None:

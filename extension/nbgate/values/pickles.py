@@ -10,7 +10,7 @@ import cloudpickle
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes the notebook's variables that go along with a function, since its code names them."""
+    """Records which of the notebook's globals are pickled along with a function."""
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, protocol=5)

@@ -44,7 +44,7 @@ def outputs(handover: Handover) -> Iterator[int | None]:
         source = _closing(stack, nameless())
         yield source
         size = os.fstat(source).st_size
-        # A hole costs the sandbox nothing, and its copy would fill the memory.
+        # A sparse file costs the sandbox nothing, but copying it would fill the memory.
         if size and os.lseek(source, 0, os.SEEK_HOLE) < size:
             raise ToolError("The call ran, but what it sent back is not a file of values.")
         if size > (limit := max_output()):

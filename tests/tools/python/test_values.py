@@ -6,11 +6,11 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from nbgate.core.call import Handover
-from nbgate.values.caller_side import Parcel
+from nbgate.values.caller_side import ValueFiles
 
 
 def call(python, code, inputs=None, outputs=()):
-    with closing(Parcel(inputs or {}, outputs)) as parcel:
+    with closing(ValueFiles(inputs or {}, outputs)) as parcel:
         return parcel.unpack(python(code, handover=parcel.handover))
 
 

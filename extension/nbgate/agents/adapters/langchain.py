@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from nbgate.agents.adapters import langchain_outputs as outputs
 from nbgate.agents.adapters.langchain_images import content_of
 from nbgate.agents.adapters.langchain_refusals import check_tool
-from nbgate.agents.calls import Edit, OwnCall
+from nbgate.agents.calls import Edit, FrameworkCall
 from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.guards import GuardScope, scope
 from nbgate.agents.hooks import Method, wrap
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import FrameworkTool
 from nbgate.client.execution import FunctionOutput
 from nbgate.core.model import JsonObject
 from nbgate.core.result import Result
@@ -54,7 +54,7 @@ def _agent_name(config: RunnableConfig | None) -> str | None:
     return name or (within.agent if within else None)
 
 
-def cover(kind: type[BaseTool]) -> None:
+def hook_tool_class(kind: type[BaseTool]) -> None:
     """Hook `invoke`, `run` and their async forms on a tool class, including its overrides."""
     for name in ("invoke", "run"):
         wrap(kind, name, _enter)
@@ -84,7 +84,7 @@ def _pending(tool: BaseTool) -> GuardScope | None:
     return None if within.passed == tool.name else within
 
 
-class _Call(OwnCall):
+class _Call(FrameworkCall):
     def __init__(
         self, within: GuardScope, tool: BaseTool, args: tuple[Any, ...], options: dict[str, Any]
     ) -> None:
@@ -106,8 +106,8 @@ class _Call(OwnCall):
         config: Any = options.get("config") or next(
             (a for a in args[1:2] if isinstance(a, dict)), None
         )
-        own = OwnTool(tool.name, tool.description, schema, _is_inert(tool))
-        super().__init__(within.guard, own, shown, _agent_name(config))
+        definition = FrameworkTool(tool.name, tool.description, schema, _is_inert(tool))
+        super().__init__(within.guard, definition, shown, _agent_name(config))
 
     def input(self, edit: Edit) -> Any:
         if edit is None:
@@ -180,4 +180,4 @@ def _is_inert(tool: BaseTool) -> bool:
 
 
 for _kind in (BaseTool, StructuredTool, Tool):
-    cover(_kind)
+    hook_tool_class(_kind)

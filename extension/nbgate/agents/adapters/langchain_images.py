@@ -15,12 +15,12 @@ def content_of(result: Result) -> str | list[JsonObject]:
     with suppress(ImportError):
         from langchain_openai.chat_models.base import BaseChatOpenAI
 
-        wrap(BaseChatOpenAI, "_get_request_payload", _with_pictures_apart)
+        wrap(BaseChatOpenAI, "_get_request_payload", _move_pictures_to_user_message)
     images = [{"type": "image", "base64": i.base64(), "mime_type": i.mime} for i in result.images]
     return [{"type": "text", "text": result.text}, *images]
 
 
-def _with_pictures_apart(original: Method, /, *args: Any, **options: Any) -> Any:
+def _move_pictures_to_user_message(original: Method, /, *args: Any, **options: Any) -> Any:
     """Chat Completions refuses a picture in a tool's message, and LangChain leaves it there."""
     payload = original(*args, **options)
     messages: list[JsonObject] = []

@@ -48,23 +48,25 @@ def record(output: object, call_id: str | None) -> FunctionOutput | None:
         return content
 
     reworded(output, call_id, collect)
-    value = jsonable(_flat(output, call_id))
+    value = jsonable(_serialised(output, call_id))
     return FunctionOutput("\n".join(map(str, contents)), value and {_OUTPUT: value})
 
 
-def _flat(value: Any, call_id: str | None) -> Any:
+def _serialised(value: Any, call_id: str | None) -> Any:
     if isinstance(value, ToolMessage) and value.tool_call_id == call_id:
         return {_REPLY: {"content": value.content, "artifact": jsonable(value.artifact)}}
     if isinstance(value, BaseMessage):
         return {_MESSAGE: message_to_dict(value)}
     if _is(value, "Command"):
         parts = {"update": value.update, "goto": value.goto, "graph": value.graph}
-        return {_COMMAND: _flat(parts, call_id)}
+        return {_COMMAND: _serialised(parts, call_id)}
     if _is(value, "Send"):
-        return {_SEND: [value.node, _flat(value.arg, call_id)]}
+        return {_SEND: [value.node, _serialised(value.arg, call_id)]}
     if isinstance(value, dict):
-        return {key: _flat(item, call_id) for key, item in value.items()}
-    return [_flat(item, call_id) for item in value] if isinstance(value, list | tuple) else value
+        return {key: _serialised(item, call_id) for key, item in value.items()}
+    return (
+        [_serialised(item, call_id) for item in value] if isinstance(value, list | tuple) else value
+    )
 
 
 def restore(value: Any, call_id: str | None, name: str) -> Any:

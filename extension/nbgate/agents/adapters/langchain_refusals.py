@@ -28,15 +28,21 @@ _RUN_LOCALLY = (
     "memory",
     "text_editor",
 )
-_GOOGLES = {"code_execution", "file_search", "google_maps", "google_search", "url_context"}
+_GOOGLE_HOSTED_TOOLS = {
+    "code_execution",
+    "file_search",
+    "google_maps",
+    "google_search",
+    "url_context",
+}
 
 
 def check_tool(tool: BaseTool) -> None:
     owner = getattr(getattr(tool, "func", None), "__self__", None)
     for kind in (*type(tool).__mro__, *type(owner).__mro__, tool.args_schema):
-        ours = _CODE_RUNNERS.get(getattr(kind, "__name__", ""))
-        if ours and kind.__module__.startswith("langchain"):
-            raise runs_code(tool.name, ours, "langchain")
+        replacement = _CODE_RUNNERS.get(getattr(kind, "__name__", ""))
+        if replacement and kind.__module__.startswith("langchain"):
+            raise runs_code(tool.name, replacement, "langchain")
 
 
 def check_bound(tools: object, guard: Guard) -> None:
@@ -47,7 +53,7 @@ def check_bound(tools: object, guard: Guard) -> None:
         kind = tool.get("type", "function")
         if kind != "object" and not str(kind).startswith(_RUN_LOCALLY):
             guard.check_exempt(tool.get("name") or kind)
-        for name in sorted(_GOOGLES & tool.keys()):
+        for name in sorted(_GOOGLE_HOSTED_TOOLS & tool.keys()):
             guard.check_exempt(name)
 
 

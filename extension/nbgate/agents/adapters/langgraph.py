@@ -1,4 +1,4 @@
-"""Guard LangGraph graphs, and so `create_agent`. All that a graph runs is in its guard scope."""
+"""Guard LangGraph graphs, and so `create_agent`. Everything that a graph runs is guarded."""
 
 import inspect
 from collections.abc import AsyncIterator, Iterator
@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 
-from nbgate.agents.adapters.langchain import cover, offer
+from nbgate.agents.adapters.langchain import hook_tool_class, offer
 from nbgate.agents.adapters.langchain_refusals import check_bound, check_tool
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, GuardScope, attach, guard_of, in_force, inside, scope
@@ -51,7 +51,7 @@ def _check(holder: Any, guard: Guard, seen: dict[int, object]) -> None:
 def _parts(holder: Any, guard: Guard) -> list[Any]:
     if isinstance(holder, BaseTool):
         check_tool(holder)
-        cover(type(holder))
+        hook_tool_class(type(holder))
     elif isinstance(holder, ToolNode):
         return list(holder.tools_by_name.values())
     elif isinstance(holder, Pregel):
@@ -122,7 +122,7 @@ async def _astream(
 
 def _in_node(node: ToolNode, call: Any) -> AbstractContextManager[None]:
     if in_force(node) and (tool := node.tools_by_name.get(call["name"])):
-        cover(type(tool))
+        hook_tool_class(type(tool))
     return _entering(node)
 
 

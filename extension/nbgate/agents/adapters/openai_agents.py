@@ -32,7 +32,7 @@ from nbgate.agents.guards import Guard, attach, guard_of, in_force, runs_code
 from nbgate.agents.hooks import Method, copy_guarded, wrap
 
 _FRAMEWORK = "openai-agents"
-_HANDED = "_nbgate_handed"
+_HANDOFF_GUARD = "_nbgate_handed"
 """The attribute that holds the guard on a handoff target, which may start the next run."""
 
 
@@ -43,13 +43,13 @@ def unwrap(agent: Any) -> Any:
 
 
 def guard(agent: Agent[Any], guard: Guard) -> None:
-    for member, theirs in [(agent, guard), *_team(agent, guard, {id(agent)})]:
+    for member, theirs in [(agent, guard), *_sub_agents(agent, guard, {id(agent)})]:
         wrap(type(member), "get_all_tools", _gated_tools)  # A subclass may add tools of its own.
         _check_agent(member)
         for tool in member.tools:
             _check_tool(tool, theirs)
     attach(agent, guard)
-    _hand_on(agent, guard)
+    _guard_handoff_targets(agent, guard)
 
 
 def offer(offer: OfferedTool) -> FunctionTool:
@@ -69,23 +69,25 @@ def _handoffs(agent: Agent[Any]) -> list[Agent[Any]]:
     return [target for target in known if isinstance(target, Agent)]
 
 
-def _team(agent: Agent[Any], guard: Guard, seen: set[int]) -> Iterator[tuple[Agent[Any], Guard]]:
+def _sub_agents(
+    agent: Agent[Any], guard: Guard, seen: set[int]
+) -> Iterator[tuple[Agent[Any], Guard]]:
     as_tools = [getattr(tool, "_agent_instance", None) for tool in agent.tools]
     for member in (*_handoffs(agent), *as_tools):
         if isinstance(member, Agent) and id(member) not in seen:
             seen.add(id(member))
             theirs = (guard_of(member) or guard).under(guard)
             yield member, theirs
-            yield from _team(member, theirs, seen)
+            yield from _sub_agents(member, theirs, seen)
 
 
-def _hand_on(agent: Agent[Any], guard: Guard) -> None:
+def _guard_handoff_targets(agent: Agent[Any], guard: Guard) -> None:
     # A paused run can resume at any handoff target, with a new context.
     reached = [agent]
     for source in reached:
         reached += [t for t in _handoffs(source) if not any(t is known for known in reached)]
     for target in reached[1:]:
-        setattr(target, _HANDED, guard)
+        setattr(target, _HANDOFF_GUARD, guard)
 
 
 async def _gated_tools(
@@ -93,14 +95,14 @@ async def _gated_tools(
 ) -> Any:
     # The run's context survives a handoff, even to an agent that is chosen at run time.
     if guard := guard_of(run_context):
-        setattr(agent, _HANDED, guard)
-    elif guard := guard_of(agent) or getattr(agent, _HANDED, None):
+        setattr(agent, _HANDOFF_GUARD, guard)
+    elif guard := guard_of(agent) or getattr(agent, _HANDOFF_GUARD, None):
         attach(run_context, guard)
     if own := in_force(agent):
         guard = own.under(guard)
     if guard is None:
         return await original(agent, run_context)
-    for member, _ in _team(agent, guard, {id(agent)}):
+    for member, _ in _sub_agents(agent, guard, {id(agent)}):
         wrap(type(member), "get_all_tools", _gated_tools)
     _check_agent(agent)
     return [_gated(tool, guard, agent) for tool in await original(agent, run_context)]

@@ -23,10 +23,10 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from nbgate.agents.calls import Edit, OwnCall
+from nbgate.agents.calls import Edit, FrameworkCall
 from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.guards import Guard, Unguardable
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import FrameworkTool
 from nbgate.core.errors import GateUnreachable, ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import json_types
@@ -62,8 +62,10 @@ class CustomInvoker(Invoker):
         async def proceed(edit: Edit) -> Any:
             return await _awaited(self.tool.on_invoke_tool(ctx, edit["input"] if edit else text))
 
-        own = OwnTool(self.tool.name, self.tool.description, _FREE_TEXT)
-        return await OwnCall(self.guard, own, {"input": text}, self.agent.name).arun(proceed)
+        definition = FrameworkTool(self.tool.name, self.tool.description, _FREE_TEXT)
+        return await FrameworkCall(self.guard, definition, {"input": text}, self.agent.name).arun(
+            proceed
+        )
 
 
 @dataclass
@@ -77,8 +79,10 @@ class FunctionInvoker(Invoker):
     async def __call__(self, ctx: ToolContext[Any], arguments: str) -> Any:
         tool = self.tool
         schema = _relaxed(tool.params_json_schema)
-        own = OwnTool(tool.qualified_name, tool.description, schema, inert=tool._is_agent_tool)
-        call = _Call(self.guard, own, arguments, self.agent.name)
+        definition = FrameworkTool(
+            tool.qualified_name, tool.description, schema, inert=tool._is_agent_tool
+        )
+        call = _Call(self.guard, definition, arguments, self.agent.name)
         try:
             output = await call.arun(lambda edit: self._proceed(ctx, arguments, edit))
         except (GateUnreachable, Unguardable):
@@ -121,7 +125,7 @@ class FunctionInvoker(Invoker):
         return text
 
 
-class _Call(OwnCall):
+class _Call(FrameworkCall):
     is_plain_text = False
 
     def with_text(self, text: str, ok: bool, output: Any) -> Any:

@@ -16,7 +16,7 @@ from nbgate.agents.adapters.pydantic_ai_calls import (
     PydanticAiCall,
     agent_in,
     as_sent,
-    kept,
+    unedited,
     validated,
 )
 from nbgate.agents.calls import Edit
@@ -24,7 +24,7 @@ from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, attach, in_force, runs_code
 from nbgate.agents.hooks import Method, wrapping
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import FrameworkTool
 from nbgate.core.model import JsonObject
 
 _GATED = "nbgate"
@@ -115,8 +115,8 @@ class _Innermost(_Outermost):
 
 def _check_runs_no_code(part: object) -> None:
     for kind in type(part).__mro__:
-        if ours := _CODE_RUNNERS.get(".".join(kind.__module__.split(".")[:2])):
-            raise runs_code(kind.__name__, ours, "pydantic-ai")
+        if replacement := _CODE_RUNNERS.get(".".join(kind.__module__.split(".")[:2])):
+            raise runs_code(kind.__name__, replacement, "pydantic-ai")
 
 
 def _check_native(tool: object, guard: Guard) -> None:
@@ -157,14 +157,16 @@ class _Gated(WrapperToolset[Any]):
         async def proceed(edit: Edit) -> Any:
             arguments = tool_args
             if edit is not None:
-                arguments = validated(edit, tool.args_validator, ctx) | kept(tool_args, sent, edit)
+                arguments = validated(edit, tool.args_validator, ctx) | unedited(
+                    tool_args, sent, edit
+                )
                 check = tool.args_validator_func
                 if check and inspect.isawaitable(done := check(ctx, **arguments)):
                     await done
             return await self.wrapped.call_tool(name, arguments, ctx, tool)
 
-        own = OwnTool(name, tool.tool_def.description or "", schema)
-        return await PydanticAiCall(self.guard, own, sent, agent_in(ctx)).arun(proceed)
+        definition = FrameworkTool(name, tool.tool_def.description or "", schema)
+        return await PydanticAiCall(self.guard, definition, sent, agent_in(ctx)).arun(proceed)
 
 
-pydantic_ai_outputs.cover()
+pydantic_ai_outputs.install_hooks()

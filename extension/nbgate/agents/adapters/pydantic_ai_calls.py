@@ -15,7 +15,7 @@ from pydantic_ai.exceptions import (
 )
 from pydantic_core import to_jsonable_python
 
-from nbgate.agents.calls import OwnCall, jsonable
+from nbgate.agents.calls import FrameworkCall, jsonable
 from nbgate.client.execution import FunctionOutput
 from nbgate.core.arguments import field_problems, invalid
 from nbgate.core.errors import ToolError
@@ -48,7 +48,7 @@ def validated(edit: JsonObject, validator: Any, ctx: RunContext[Any]) -> JsonObj
         raise ToolError(invalid(field_problems(error)).message) from None
 
 
-def kept(arguments: JsonObject, sent: JsonObject, edit: JsonObject) -> JsonObject:
+def unedited(arguments: JsonObject, sent: JsonObject, edit: JsonObject) -> JsonObject:
     """The original objects of the arguments that an edit left alone. JSON may have masked them."""
     return {
         name: value for name, value in arguments.items() if (name, sent.get(name)) in edit.items()
@@ -59,8 +59,8 @@ def agent_in(ctx: RunContext[Any]) -> str | None:
     return ctx.agent.name if ctx.agent else None
 
 
-class PydanticAiCall(OwnCall):
-    """An `OwnCall` that understands `ToolReturn` and pydantic-ai's control-flow exceptions."""
+class PydanticAiCall(FrameworkCall):
+    """A `FrameworkCall` that understands `ToolReturn` and pydantic-ai's control-flow exceptions."""
 
     def record(self, output: Any) -> FunctionOutput:
         if not isinstance(output, ToolReturn):

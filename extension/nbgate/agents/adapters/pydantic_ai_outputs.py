@@ -13,20 +13,20 @@ from nbgate.agents.adapters.pydantic_ai_calls import (
     PydanticAiCall,
     agent_in,
     as_sent,
-    kept,
+    unedited,
     validated,
 )
 from nbgate.agents.calls import Edit, jsonable
 from nbgate.agents.guards import Guard, in_force
 from nbgate.agents.hooks import Method, wrap
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import FrameworkTool
 from nbgate.client.execution import FunctionOutput
 from nbgate.core.model import JsonObject
 
 _OUTPUT = "pydantic_ai.Output"
 
 
-def cover() -> None:
+def install_hooks() -> None:
     wrap(_output, "execute_output_function", _function)
     wrap(_output.ObjectOutputProcessor, "call", _choice)
 
@@ -49,11 +49,13 @@ async def _function(
     async def proceed(edit: Edit) -> Any:
         arguments = args
         if edit is not None:
-            arguments = validated(edit, function.validator, run_context) | kept(args, sent, edit)
+            arguments = validated(edit, function.validator, run_context) | unedited(
+                args, sent, edit
+            )
         return await original(function, run_context=run_context, args=arguments, **options)
 
-    own = OwnTool(function.name, function.description or "", schema)
-    return await _OutputCall(guard, own, sent, run_context, function.function).arun(proceed)
+    definition = FrameworkTool(function.name, function.description or "", schema)
+    return await _OutputCall(guard, definition, sent, run_context, function.function).arun(proceed)
 
 
 async def _choice(
@@ -70,8 +72,8 @@ async def _choice(
     key = output[processor.outer_typed_dict_key]
     if not callable(action := choices[key]):
         return await proceed()
-    own = OwnTool(str(key), "", {"type": "object", "additionalProperties": False})
-    return await _OutputCall(guard, own, {}, run_context, action).arun(proceed)
+    definition = FrameworkTool(str(key), "", {"type": "object", "additionalProperties": False})
+    return await _OutputCall(guard, definition, {}, run_context, action).arun(proceed)
 
 
 class _OutputCall(PydanticAiCall):
@@ -83,7 +85,7 @@ class _OutputCall(PydanticAiCall):
     def __init__(
         self,
         guard: Guard,
-        tool: OwnTool,
+        tool: FrameworkTool,
         arguments: JsonObject,
         ctx: RunContext[Any],
         function: Callable[..., Any],

@@ -15,12 +15,12 @@ from smolagents import (
 
 from nbgate.agents.adapters.smolagents_code import GatedExecutor, NotedOutput, described
 from nbgate.agents.adapters.smolagents_tools import GateTool
-from nbgate.agents.calls import Edit, OwnCall, jsonable
+from nbgate.agents.calls import Edit, FrameworkCall, jsonable
 from nbgate.agents.catalog import OfferedTool
 from nbgate.agents.frameworks import no_agent
 from nbgate.agents.guards import Guard, GuardScope, attach, in_force, inside, runs_code, scope
 from nbgate.agents.hooks import Method, wrap, wrapping
-from nbgate.agents.specs import OwnTool
+from nbgate.agents.specs import FrameworkTool
 from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
 from nbgate.core.schema import json_types
@@ -108,11 +108,11 @@ def _call_from_code(agent: Any, name: str, arguments: JsonObject) -> Any:
         changed = (shown if edit is None else edit).items()
         return tool(**{k: arguments[k] if (k, v) in shown.items() else v for k, v in changed})
 
-    own = OwnTool(name, tool.description, _schema(tool.inputs), _is_agent(tool))
-    return _FromCode(guard, own, shown, agent.name, owner=agent).run(proceed)
+    definition = FrameworkTool(name, tool.description, _schema(tool.inputs), _is_agent(tool))
+    return _FromCode(guard, definition, shown, agent.name, owner=agent).run(proceed)
 
 
-class _FromCode(OwnCall):
+class _FromCode(FrameworkCall):
     """A call from a CodeAgent's code. Refusals are raised, so that they cannot pass for values."""
 
     def with_text(self, text: str, ok: bool, output: Any) -> Any:
@@ -165,11 +165,11 @@ def _execute(original: Method, agent: Any, tool_name: str, arguments: Any) -> An
     def proceed(edit: Edit) -> Any:
         return original(agent, tool_name, arguments if edit is None else edit)
 
-    own = OwnTool(tool_name, tool.description, _schema(tool.inputs), _is_agent(tool))
-    return _FromModel(guard, own, shown, agent.name, owner=agent).run(proceed)
+    definition = FrameworkTool(tool_name, tool.description, _schema(tool.inputs), _is_agent(tool))
+    return _FromModel(guard, definition, shown, agent.name, owner=agent).run(proceed)
 
 
-class _FromModel(OwnCall):
+class _FromModel(FrameworkCall):
     def failed(self, text: str, error: Exception) -> Any:
         if isinstance(error, AgentExecutionError):  # The agent tells the model, and goes on.
             agent: Any = self._scope.owner

@@ -48,10 +48,10 @@ class GatedExecutor(PythonExecutor):
         self._given: UserValues | None = None
         self._is_sent = False
         self._restored: set[str] = set()
-        """The variables that a replay has set since the agent was given its own."""
+        """The variables that a replay has set since the last `send_variables`."""
         self.images: list[Image] = []
         """The pictures that the code has shown in the step that is running."""
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     def cleanup(self) -> None:
         if theirs := getattr(vars(self._agent).get("python_executor"), "cleanup", None):
@@ -64,7 +64,7 @@ class GatedExecutor(PythonExecutor):
         self._given, self._is_sent, self._restored = None, False, set()
 
     def __call__(self, code_action: str) -> CodeOutput:
-        with self._turn:
+        with self._lock:
             return self._run(code_action)
 
     def _run(self, code_action: str) -> CodeOutput:
@@ -77,23 +77,23 @@ class GatedExecutor(PythonExecutor):
             "values": into_sandbox(values),
             "defaults": into_sandbox(given.values),
         }
-        code, said = code_action, []
+        code, output_lines = code_action, []
         while True:
             result, request = self._advance(code, brief, given)
             self.images += result.images
             if result.text != NO_OUTPUT:
-                said.append(result.text)
+                output_lines.append(result.text)
             if not result.ok or request is None:
                 if result.ok:
-                    return CodeOutput(None, "\n".join([*said, _CUT_SHORT, ""]), False)
-                raise CodeFailed("\n".join(said))
-            self._is_sent, logs = True, "".join(f"{text}\n" for text in said)
+                    return CodeOutput(None, "\n".join([*output_lines, _CUT_SHORT, ""]), False)
+                raise CodeFailed("\n".join(output_lines))
+            self._is_sent, logs = True, "".join(f"{text}\n" for text in output_lines)
             if "tool" not in request:
                 return CodeOutput(None, logs, False)
-            name, arguments = _read(request, tools)
+            name, arguments = _parse_tool_call(request, tools)
             if name == _FINAL:
                 return CodeOutput(tools[name](**arguments), logs, True)
-            brief = {"answer": self._answer(name, arguments, said)}
+            brief = {"answer": self._answer(name, arguments, output_lines)}
             code = _resume_comment(name, code_action)
 
     def _advance(
@@ -121,7 +121,7 @@ class GatedExecutor(PythonExecutor):
         call_request = CallRequest("python", {"code": code}, agent=agent, pack=pack)
         return unless_stopped(exchange.invoke(call_request, _api.surface())), requests[-1]
 
-    def _answer(self, name: str, arguments: JsonObject, said: list[str]) -> JsonObject:
+    def _answer(self, name: str, arguments: JsonObject, output_lines: list[str]) -> JsonObject:
         try:
             output = self._call_tool(self._agent, name, arguments)
         except Unguardable:
@@ -131,9 +131,9 @@ class GatedExecutor(PythonExecutor):
         except Exception as error:
             return {"error": f"{name} raised {type(error).__name__}: {error}"}
         if isinstance(output, NotedOutput):
-            said.append(f"{name}: {output.note}")
+            output_lines.append(f"{name}: {output.note}")
             output = output.output
-        # Only plain data enters, since an object such as a client can hold a secret.
+        # Only plain data enters the sandbox, since an object such as a client can hold a secret.
         if (file := pack_returned(output)) is None:
             return {"value": str(output)}
         file.close()
@@ -153,20 +153,20 @@ def _given(state: dict[str, Any]) -> UserValues:
         raise CodeFailed(f"The additional arguments cannot enter the sandbox. {error}") from None
 
 
-def _read(request: JsonObject, tools: dict[str, Any]) -> tuple[str, JsonObject]:
+def _parse_tool_call(request: JsonObject, tools: dict[str, Any]) -> tuple[str, JsonObject]:
     """Validate the worker's request to call a tool, which sandboxed code can forge."""
-    name, places, named = request["tool"], request.get("places"), request.get("named")
-    if not (isinstance(name, str) and isinstance(places, list) and isinstance(named, dict)):
+    name, positional, named = request["tool"], request.get("places"), request.get("named")
+    if not (isinstance(name, str) and isinstance(positional, list) and isinstance(named, dict)):
         raise CodeFailed("The code sent something that is no call of a tool.")
     if name not in tools:
         raise CodeFailed(f"There is no tool {name[:80]!r}.")
     fields = list(tools[name].inputs)
-    is_mapping = len(places) == 1 and isinstance(places[0], dict) and name != _FINAL
-    if is_mapping and not named and places[0].keys() <= {*fields}:  # As smolagents allows.
-        places, named = [], places[0]
-    if len(places) > len(fields) or named.keys() & fields[: len(places)]:
+    is_mapping = len(positional) == 1 and isinstance(positional[0], dict) and name != _FINAL
+    if is_mapping and not named and positional[0].keys() <= {*fields}:  # As smolagents allows.
+        positional, named = [], positional[0]
+    if len(positional) > len(fields) or named.keys() & fields[: len(positional)]:
         raise CodeFailed(f"{name} takes {', '.join(fields) or 'no arguments'}. {_CUT_SHORT}")
-    return name, dict(zip(fields, places, strict=False)) | named
+    return name, dict(zip(fields, positional, strict=False)) | named
 
 
 def _resume_comment(tool: str, code: str) -> str:

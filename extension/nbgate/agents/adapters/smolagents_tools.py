@@ -6,9 +6,7 @@ from typing import Any
 from smolagents import Tool
 
 from nbgate.agents.catalog import OfferedTool
-from nbgate.agents.guards import (
-    scope,
-)
+from nbgate.agents.guards import scope
 from nbgate.core.errors import ToolError
 from nbgate.core.image import Image
 from nbgate.core.model import JsonObject
@@ -35,8 +33,8 @@ class GateTool(Tool):
         fields = sorted(given, key=lambda field: field[0] not in self._required)
         self.inputs = {name: _input(field, name in self._required) for name, field in fields}
 
-    def forward(self, /, *by_place: Any, **by_name: Any) -> str:
-        return self._call(dict(zip(self.inputs, by_place, strict=False)) | by_name).text
+    def forward(self, /, *positional: Any, **by_name: Any) -> str:
+        return self._call(dict(zip(self.inputs, positional, strict=False)) | by_name).text
 
     def for_code(self, given: JsonObject) -> str:
         result = self._call(given)

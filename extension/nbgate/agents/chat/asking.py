@@ -1,4 +1,4 @@
-"""Ask the model for a conversation's next turn, within what its context holds and it can see."""
+"""Get a conversation's next turn, shortening it or dropping pictures if the model needs that."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -47,16 +47,16 @@ class Asker:
 
     def _ask(self, system: JsonObject, tools: Sequence[JsonObject]) -> llm.Turn:
         conversation = self.conversation
-        room, refusal = conversation.room, None
+        limit, refusal = conversation.max_characters, None
         while True:
-            messages = self._messages(room, with_pictures=refusal is None)
+            messages = self._messages(limit, with_pictures=refusal is None)
             try:
-                turn = self._complete([system, *map(_joined, messages)], tools)
+                turn = self._complete([system, *map(_with_context_inlined, messages)], tools)
                 break
             except llm.ModelError as error:
                 if error.cause is llm.Cause.TOO_LONG:
-                    room = int(size_of(messages) * _SHRINK)
-                    if size_of(self._messages(room, refusal is None)) >= size_of(messages):
+                    limit = int(size_of(messages) * _SHRINK)
+                    if size_of(self._messages(limit, refusal is None)) >= size_of(messages):
                         raise llm.ModelError(error.cause, f"{_NO_ROOM} {error.message}") from None
                 # Servers word their refusal of a picture in many ways, so try without.
                 elif error.cause is llm.Cause.REFUSED and any("images" in m for m in messages):
@@ -64,15 +64,15 @@ class Asker:
                 else:
                     raise
                 self.report(llm.Retrying(reason=error.message, seconds=0))
-        conversation.room = room
+        conversation.max_characters = limit
         if refusal is not None:
             conversation.takes_pictures = False
             self.note(_NO_PICTURES)
-        if room is not None and size_of(self._messages(None, refusal is None)) > room:
+        if limit is not None and size_of(self._messages(None, refusal is None)) > limit:
             self.note(_SHORTENED)
         return turn
 
-    def _messages(self, room: int | None, with_pictures: bool) -> list[JsonObject]:
+    def _messages(self, limit: int | None, with_pictures: bool) -> list[JsonObject]:
         conversation = self.conversation
         allowed = with_pictures and self.endpoint.images and conversation.takes_pictures
         left, messages = MAX_PICTURES if allowed else 0, []
@@ -82,27 +82,27 @@ class Asker:
             plain = {name: value for name, value in message.items() if name != "images"}
             messages.append(plain | {"images": images} if images else plain)
         messages.reverse()
-        messages[conversation.request] |= {CONTEXT: conversation.context.text()}
-        return messages if room is None else fitted(messages, conversation.request, room)
+        messages[conversation.request_index] |= {CONTEXT: conversation.context.text()}
+        return messages if limit is None else fitted(messages, conversation.request_index, limit)
 
     def _complete(self, messages: list[JsonObject], tools: Sequence[JsonObject]) -> llm.Turn:
         """Raises if the token count shows that the server dropped a part, as Ollama does."""
-        turn, tokens = self._counted(messages, tools)
+        turn, tokens = self._turn_and_tokens(messages, tools)
         if tokens >= _SMALLEST_CONTEXT and llm.may_cut_silently(self.endpoint):
             if prompt_size.fills_a_context(tokens):
-                # A whole prompt can have that size by chance. Then a longer one counts as longer.
+                # The size may be chance. Pad the prompt: if it is not cut, the count grows.
                 self.report(llm.Retrying(reason="Its context may be full.", seconds=0))
                 system = messages[0] | {"content": messages[0]["content"] + _PADDING}
                 messages = [system, *messages[1:]]
-                turn, tokens = self._counted(messages, tools)
-            before = self._counted_before(messages)
+                turn, tokens = self._turn_and_tokens(messages, tools)
+            before = self._min_tokens(messages)
             if prompt_size.was_cut(messages, tokens, before):
                 said = f"It counted {tokens:,} tokens, so it seems to have cut the prompt."
                 raise llm.ModelError(llm.Cause.TOO_LONG, said)
-        self.conversation.counted = (tuple(messages), tokens)
+        self.conversation.last_prompt = (tuple(messages), tokens)
         return turn
 
-    def _counted(
+    def _turn_and_tokens(
         self, messages: list[JsonObject], tools: Sequence[JsonObject]
     ) -> tuple[llm.Turn, int]:
         # A model on a laptop can write for longer than any deadline, and the user can interrupt.
@@ -111,9 +111,9 @@ class Asker:
         )
         return turn, turn.usage.input_tokens if turn.usage else 0
 
-    def _counted_before(self, messages: list[JsonObject]) -> int:
-        """The fewest tokens that these can have, if they only add turns to the last request."""
-        earlier, tokens = self.conversation.counted
+    def _min_tokens(self, messages: list[JsonObject]) -> int:
+        """A lower bound on the token count, if these messages only extend the last prompt."""
+        earlier, tokens = self.conversation.last_prompt
         added = messages[len(earlier) :]
         # After a user's message, many chat templates leave the earlier reasoning out.
         if tuple(messages[: len(earlier)]) != earlier or any(m["role"] == "user" for m in added):
@@ -121,7 +121,7 @@ class Asker:
         return tokens + int(prompt_size.fewest_tokens(added))
 
 
-def _joined(message: JsonObject) -> JsonObject:
+def _with_context_inlined(message: JsonObject) -> JsonObject:
     if not message.get(CONTEXT):
         return {name: value for name, value in message.items() if name != CONTEXT}
     return {"role": message["role"], "content": f"{message[CONTEXT]}\n\n{message['content']}"}

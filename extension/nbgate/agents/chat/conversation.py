@@ -29,33 +29,34 @@ class Conversation:
     """The messages, without the output of the calls that ran."""
     runs: tuple[str, ...] = ()
     given: UserValues = field(default_factory=UserValues)
+    """Every value that the user has passed in so far."""
     unsent: dict[str, object] = field(default_factory=dict)
     """The `--in` values that the `python` worker does not have yet."""
     borrowed: dict[str, object] = field(default_factory=dict)
     """The kernel's variables that `use_variables` has copied."""
     context: NotebookContext = field(default_factory=NotebookContext)
     """What the model is told with the latest request."""
-    vetoed: tuple[str, ...] = ()
-    """The ids of its calls that the reviewer rejected, and that no overruling is known of."""
+    rejected_calls: tuple[str, ...] = ()
+    """The ids of the calls that the reviewer rejected, until the user overrules that."""
     has_variables: bool = False
     """Whether `python` has been called in it."""
-    request: int = 0
+    request_index: int = 0
     """The index in `messages` of the latest request."""
     has_failed: bool = False
     """Whether an error of the model ended that request."""
-    room: int | None = None
-    """How many characters of it the model's context holds, once it has outgrown that."""
-    counted: tuple[tuple[JsonObject, ...], int] = ((), 0)
+    max_characters: int | None = None
+    """The estimated size of the model's context. None until the conversation has overflowed it."""
+    last_prompt: tuple[tuple[JsonObject, ...], int] = ((), 0)
     """What the model was last sent, and the tokens that its server counted."""
     takes_pictures: bool = True
     id: str = field(default_factory=new_id)
     namespace: str = ""
-    """Names its variables in the worker. A new conversation of the same run takes that over."""
+    """The worker's namespace for its variables. A new conversation in the same run reuses it."""
     cells: tuple[str, ...] = ()
     """An id for each execution so far of a cell that can be run again."""
     news: str = ""
     """What became of the last request's draft, if the model must be told with the next request."""
-    told: str = ""
+    sent_news: str = ""
     """The news that went with the latest request."""
 
     def add(self, message: JsonObject, outline_text: str | None = None) -> None:
@@ -63,20 +64,20 @@ class Conversation:
         self.outline += (message if outline_text is None else message | {"content": outline_text},)
 
     def take_news(self) -> str:
-        self.told, self.news = self.news, ""
-        return self.told
+        self.sent_news, self.news = self.news, ""
+        return self.sent_news
 
     def begin_request(self) -> None:
-        """Close the last request first, or the model would take it up along with the next."""
-        if len(self.messages) == self.request + 1:
+        """Drop an unanswered request or close a failed one, so the model does not resume it."""
+        if len(self.messages) == self.request_index + 1:
             self.messages, self.outline = self.messages[:-1], self.outline[:-1]
-            self.news = self.told
+            self.news = self.sent_news
         elif self.has_failed:
             self.add({"role": "assistant", "content": _BROKEN_OFF})
-        self.request, self.has_failed = len(self.messages), False
+        self.request_index, self.has_failed = len(self.messages), False
 
-    def key(self, users: object, ours: object) -> TurnKey:
-        """The journal key for the next turn. `users` is the user's setup, and `ours` nbgate's.
+    def key(self, user_setup: object, nbgate_setup: object) -> TurnKey:
+        """The journal key for the next turn.
 
         The outline digest omits nbgate's own prompts, so journaled turns survive an upgrade.
         """
@@ -85,8 +86,8 @@ class Conversation:
             text = _ADDRESS.sub("", json.dumps(parts, sort_keys=True))
             return hashlib.sha256(text.encode()).hexdigest()
 
-        whole = digest(users, ours, _plain(self.messages))
-        return TurnKey(whole=whole, outline=digest(users, _plain(self.outline)))
+        whole = digest(user_setup, nbgate_setup, _plain(self.messages))
+        return TurnKey(whole=whole, outline=digest(user_setup, _plain(self.outline)))
 
 
 def _plain(messages: tuple[JsonObject, ...]) -> list[JsonObject]:

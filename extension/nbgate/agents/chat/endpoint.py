@@ -10,7 +10,7 @@ from nbgate.core.model import JsonObject
 from nbgate.core.providers import DEFAULT_URLS, KEY_VARIABLES, Provider
 from nbgate.llm import Endpoint
 
-_HOW = """{why} For a local one, under Ollama, put this in the nbgate.toml of your Jupyter \
+_SETUP_HELP = """{why} For a local one, under Ollama, put this in the nbgate.toml of your Jupyter \
 config folder (`jupyter --config-dir`):
 
   [model]
@@ -47,5 +47,5 @@ def endpoint_for(caller: Caller) -> AgentEndpoint:
         settings["model"] = os.environ["OPENAI_MODEL"]
     if not {"url", "model"} <= settings.keys():
         why = "The model has no name." if "url" in settings else "No model is set up."
-        raise GateError(ErrorCode.NOT_FOUND, _HOW.format(why=why))
+        raise GateError(ErrorCode.NOT_FOUND, _SETUP_HELP.format(why=why))
     return AgentEndpoint.model_validate(settings)

@@ -13,7 +13,6 @@ from nbgate.agents.chat.asking import Asker
 from nbgate.agents.chat.conversation import Conversation
 from nbgate.agents.chat.variables import Variables
 from nbgate.agents.providers import CHAT
-from nbgate.agents.stop_agent import spent_budget
 from nbgate.client.batch import Batch, parse_calls
 from nbgate.client.link import link
 from nbgate.client.presenter import Surface
@@ -34,7 +33,7 @@ _MAX_REMINDERS = 2
 _TOO_MANY = f"A turn takes {MAX_BATCH:,} calls at most, so this one did not run."
 _NOT_RUN = "Nothing ran."
 _BASIS = "basis"
-"""The field of a journaled turn that holds the facts about the notebook that it may rest on."""
+"""The field of a journaled turn that holds the notebook facts that it may depend on."""
 _FETCH = llm.ToolCall(id="", name="python", arguments='{"code": "# Get the variables for --out"}')
 
 
@@ -42,7 +41,7 @@ class Stopped(Exception):
     """The loop ended before the request was done. The message is for the user."""
 
     def __init__(self, message: str, values: dict[str, Any] | None = None) -> None:
-        """`values` are those of `--out` that the notebook gets all the same."""
+        """`values` are the `--out` variables that the notebook still gets."""
         super().__init__(message)
         self.values = values or {}
 
@@ -89,7 +88,7 @@ class Loop:
             results, is_finished = self._answer(turn)
             if spent:
                 raise Stopped(spent)
-            spent = next(filter(None, map(spent_budget, results)), "")
+            spent = next(filter(None, (r.details.spent_budget for r in results)), "")
             cancelled = next((r for r in results if r.status is Status.CANCELLED), None)
             if cancelled and not spent:
                 raise Stopped(unfenced(cancelled.text).rpartition("\n")[2])
@@ -115,9 +114,11 @@ class Loop:
         names = [offer.name for offer in offers]
         system = {"role": "system", "content": prompt.system(names, self.has_draft)}
         tools, endpoint = [CHAT.schema(offer) for offer in offers], self.endpoint
-        users = (offer for offer in offers if not offer.is_builtin)
-        own = [CHAT.schema(replace(offer, schema=offer.declared_schema)) for offer in users]
-        key = self.conversation.key((endpoint.model, endpoint.extra_params, own), (system, tools))
+        added = (offer for offer in offers if not offer.is_builtin)
+        user_tools = [CHAT.schema(replace(offer, schema=offer.declared_schema)) for offer in added]
+        key = self.conversation.key(
+            (endpoint.model, endpoint.extra_params, user_tools), (system, tools)
+        )
         about: Any = {"caller": self.view.surface.caller(), "run_id": self.run_id, "key": key}
         recalled = link().query(RecallTurn(**about), Recalled)
         if recalled.over:
@@ -132,7 +133,7 @@ class Loop:
             # An empty or truncated turn is not journaled, so that the next run asks again.
             is_whole = (turn.tool_calls or turn.text) and not turn.is_cut_off
             if self.is_named and is_whole:
-                request = self.conversation.messages[self.conversation.request]["content"]
+                request = self.conversation.messages[self.conversation.request_index]["content"]
                 basis = context.basis(f"{request} {turn.text} {turn.tool_calls}")
                 stored = turn.model_dump(mode="json") | {_BASIS: basis}
                 link().query(KeepTurn(**about, turn=stored), type(None))
@@ -190,7 +191,7 @@ class Loop:
             if result := results.get(call.id):
                 text = self.endpoint.masked(result.text)
                 if result.decider is Decider.REVIEWER and not result.ok:
-                    self.conversation.vetoed += (result.call_id,)
+                    self.conversation.rejected_calls += (result.call_id,)
                 if result.status in (Status.OK, Status.ERROR):
                     outline_text = result.status
             reply = CHAT.reply(call.id, text, True, ())

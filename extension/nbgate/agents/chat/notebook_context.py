@@ -33,7 +33,7 @@ class NotebookContext:
 
     @classmethod
     def gather(cls, surface: Surface, agent: str, outputs: Collection[str]) -> "NotebookContext":
-        """An earlier result under the name of one of the `outputs` is left out."""
+        """Variables named in `outputs` are left out, since they hold an earlier result."""
         found = {n: v for n, v in (kernel_variables() or {}).items() if n not in outputs}
         # Data comes before functions and classes, and the newest first.
         names = sorted(found, key=lambda name: not callable(found[name]))[::-1]
@@ -52,24 +52,24 @@ class NotebookContext:
         return f"<notebook>\n{inner}\n</notebook>" if parts else ""
 
     def basis(self, said: str) -> dict[str, str]:
-        """The facts that a turn may rest on. `said` is the request and the turn's own words."""
+        """The facts that a turn may depend on. `said` is the request and the turn's own words."""
         words = {_CELLS, *re.findall(r"\w+", said)}
         return {name: what for name, what in self._facts().items() if name in words}
 
     def agrees_with(self, basis: Mapping[str, str]) -> bool:
-        """What is not known now is no reason to ask again: using it would fail."""
+        """Whether a journaled turn's facts still hold. A variable that is gone is ignored."""
         facts = self._facts()
         return all(facts.get(name, what) == what for name, what in basis.items())
 
     def _facts(self) -> dict[str, str]:
-        """Of the cells only their sources count, since a name or an id can change by itself."""
+        """Only the cells' sources are hashed, since names and ids change without an edit."""
         sources = _HEADING.sub("", self.cells.partition("\n")[2])
         digest = hashlib.sha256(sources.encode(errors="replace")).hexdigest()
         return {**self.variables, **({_CELLS: digest} if self.cells else {})}
 
 
 def _cells_above(surface: Surface, agent: str) -> str:
-    """By a call of its own, so that policy and masking hold. It is no step of the agent's run."""
+    """Read them through the gate, so policy and masking apply, but outside the agent's run."""
     if _READ in link().functions:
         return ""
     call = CallRequest(

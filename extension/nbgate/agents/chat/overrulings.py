@@ -6,9 +6,11 @@ from nbgate.core.chat import FindOverruled
 
 
 def tell_of_overrulings(conversation: Conversation) -> None:
-    """The gate knows of them all, also of those from the inbox and the command line."""
-    if not conversation.vetoed:
+    """Ask the gate, since the user may have overruled from the inbox or the command line."""
+    if not conversation.rejected_calls:
         return
-    found = link().query(FindOverruled(call_ids=conversation.vetoed), dict[str, str])
-    conversation.vetoed = tuple(each for each in conversation.vetoed if each not in found)
+    found = link().query(FindOverruled(call_ids=conversation.rejected_calls), dict[str, str])
+    conversation.rejected_calls = tuple(
+        each for each in conversation.rejected_calls if each not in found
+    )
     conversation.news = " ".join(filter(None, (conversation.news, *found.values())))

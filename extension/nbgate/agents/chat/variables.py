@@ -21,7 +21,7 @@ class Variables:
     def __init__(self, conversation: Conversation, outputs: Sequence[str]) -> None:
         self._conversation, self._outputs = conversation, outputs
         self._sources: dict[str, int] = {}
-        """For each `--out` variable, the descriptor of the latest answer that is right about it."""
+        """For each `--out` variable, the descriptor of the worker's reply that has its value."""
         self._access: object = None
         """The last call's access arguments, if the worker is known to have survived it."""
         self._has_called = False
@@ -54,13 +54,13 @@ class Variables:
             "defaults": into_sandbox({n: value for n, value in defaults if n not in unsent}),
             "report": list(self._outputs),
         }
-        place = {
+        session = {
             "namespace": conversation.namespace,
             "conversation": conversation.id,
             "cells": conversation.cells,
             "given": tuple(unsent),
         }
-        return WorkerContext(brief, conversation.given, place, self._take)
+        return WorkerContext(brief, conversation.given, session, self._on_result)
 
     def outputs(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Return the `--out` values, and the reason for each one that is unavailable."""
@@ -71,18 +71,18 @@ class Variables:
             if name in found:
                 values[name] = found[name]
             else:
-                why = _unmovable(found).get(name, f"`{name}` is not set")
+                why = _unmovable_reasons(found).get(name, f"`{name}` is not set")
                 problems[name] = one_line(str(why), 400).rstrip(".")
         return values, problems
 
     def close(self) -> None:
-        self._hold(None, self._outputs)
+        self._set_source(None, self._outputs)
 
-    def _take(self, sent: WorkerContext, result: Result) -> None:
+    def _on_result(self, sent: WorkerContext, result: Result) -> None:
         conversation, details = self._conversation, result.details
         if os.fstat(sent.answer.descriptor).st_size:
             seal(sent.answer.descriptor)
-            self._hold(os.dup(sent.answer.descriptor), self._outputs)
+            self._set_source(os.dup(sent.answer.descriptor), self._outputs)
             conversation.unsent = {}
             self._access = _access(result.arguments) if details.variables_kept else None
         elif details.code_skipped:
@@ -91,12 +91,12 @@ class Variables:
             file = None
             with suppress(OSError):
                 file = os.open(details.value_file, os.O_RDONLY)
-            self._hold(file, [name for name in self._outputs if name not in details.stale])
+            self._set_source(file, [name for name in self._outputs if name not in details.stale])
         elif result.ok or result.duration_ms:
-            self._hold(None, self._outputs)
+            self._set_source(None, self._outputs)
             self._access = None
 
-    def _hold(self, file: int | None, names: Sequence[str]) -> None:
+    def _set_source(self, file: int | None, names: Sequence[str]) -> None:
         """Take these variables from `file` from now on, and close what is no longer needed."""
         before = {*self._sources.values(), file}
         self._sources = {name: old for name, old in self._sources.items() if name not in names}
@@ -111,6 +111,6 @@ def _access(arguments: JsonObject) -> list[object]:
     return [arguments.get(name) for name in ACCESS]
 
 
-def _unmovable(values: dict[str, Any]) -> dict[str, object]:
+def _unmovable_reasons(values: dict[str, Any]) -> dict[str, object]:
     report = values.get(REPORT)
     return report if isinstance(report, dict) else {}

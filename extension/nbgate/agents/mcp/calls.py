@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing
 
-from nbgate.client import reports
+from nbgate.client.text_card import how_to_answer
 from nbgate.core import events
-from nbgate.core.call import digest_of
 from nbgate.core.protocol import Invoke
 from nbgate.core.result import Result
 from nbgate.core.text import one_line
+from nbgate.gate.call.call_state import digest
 from nbgate.gate.call.job import Job
 from nbgate.gate.gate import Gate
 
 REPEAT_SECONDS = 5
-"""Equal requests that are closer than this are the parallel calls of one turn, and each runs."""
+"""Equal requests within this time are taken for parallel calls of one turn, and each runs."""
 
 _LIVE_BYTES = 2**16
 
@@ -24,9 +24,8 @@ class OpenCall:
     """A call whose outcome the client has not been given yet."""
 
     def __init__(self, job: Job, say: Callable[[str], None]) -> None:
-        request = job.request
         self.job = job
-        self.digest = digest_of(request.tool, request.arguments, request.unreadable)
+        self.digest = digest(job.request)
         self.began = time.monotonic()
         self.requests = 0
         """How many of the client's requests wait for it."""
@@ -38,7 +37,7 @@ class OpenCall:
 
     @property
     def may_be_repeated(self) -> bool:
-        """Some clients give up a request without a word, so it may still seem to wait."""
+        """Whether an equal request is a retry. Some clients time out without cancelling."""
         is_overdue = self.is_asking and time.monotonic() - self.began > REPEAT_SECONDS
         return not self.requests or is_overdue
 
@@ -57,7 +56,7 @@ class OpenCall:
         elif isinstance(event, events.NeedsConfirmation):
             asked, self.is_asking = event.confirmation, True
             waiting = f"Waiting for the user: {one_line(asked.summary, 100)}."
-            self.message = f"{waiting} {reports.how_to_answer(asked)}"
+            self.message = f"{waiting} {how_to_answer(asked)}"
             self._say(self.message)
         elif isinstance(event, events.Settled | events.Started):
             self.message, self.is_asking = "Running.", False
@@ -74,8 +73,8 @@ class OpenCalls:
 
     def take(self, request: Invoke) -> tuple[OpenCall, bool]:
         """The call that serves a request, and whether an earlier request started it."""
-        digest = digest_of(request.tool, request.arguments, request.unreadable)
-        earlier = next((c for c in self._calls if c.digest == digest and c.may_be_repeated), None)
+        wanted = digest(request)
+        earlier = next((c for c in self._calls if c.digest == wanted and c.may_be_repeated), None)
         call = earlier or OpenCall(self._gate.submit(request), self._say)
         if earlier is None:
             self._calls.append(call)
@@ -87,7 +86,7 @@ class OpenCalls:
             self._calls.remove(call)
 
     def given_up(self, call: OpenCall, *, timed_out: bool) -> None:
-        """A program that a person interrupts is stopped. A card stays, since they can reject it."""
+        """Cancel the call, unless its request only timed out or its card awaits an answer."""
         call.requests -= 1
         if not (call.requests or timed_out or call.is_asking or call.ended.done()):
             call.job.abandon("The MCP client cancelled the call.")

@@ -40,7 +40,7 @@ async def serve(service: ToolService) -> None:
         answer = await service.call_tool(context.request_id, call.name, call.arguments, report)
         return types.ServerResult(types.CallToolResult.model_validate(answer))
 
-    # Not by the SDK's decorators, which would check arguments before the gate has journaled them.
+    # The SDK's decorators would validate arguments before the gate has journaled them.
     server.request_handlers[types.ListToolsRequest] = list_tools
     server.request_handlers[types.CallToolRequest] = call_tool
     options = server.create_initialization_options(lowlevel.NotificationOptions(tools_changed=True))

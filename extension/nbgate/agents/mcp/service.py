@@ -64,7 +64,7 @@ class ToolService:
 
     @asynccontextmanager
     async def reading(self, reader: Any) -> AsyncIterator[Any]:
-        """The client's messages, unchanged. The SDK does not pass on why it cancels a request."""
+        """Relay the client's messages, noting the cancellation reasons that the SDK drops."""
         sender, receiver = anyio.create_memory_object_stream[Any]()
 
         async def forward() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from nbgate.core.text import reveal
 from nbgate.notebook.display import markup
 from nbgate.notebook.display.row import CallRow
+from nbgate.tools.formatting import counted
 
 _UNFOLDED = 3
 _MAX_LISTED = 1_000
@@ -33,9 +34,8 @@ class Activity:
         self._closed.append(row)
         self._counts[row.status] += 1
         self._replayed += row.is_replayed
-        (self._changed_earlier if row.is_replayed else self._changed_files).update(
-            row.changed_files
-        )
+        changed = self._changed_earlier if row.is_replayed else self._changed_files
+        changed.update(row.changed_files)
 
     def bundle(self, brief: bool) -> dict[str, Any]:
         html = [markup.notice(text, severe) for text, severe in self.notices.items()]
@@ -61,16 +61,12 @@ class Activity:
         if self._replayed:
             counts += f" · {self._replayed:,} replayed"
         if self._changed_earlier:
-            counts += f", which had changed {_files(self._changed_earlier)}"
+            counts += f", which had changed {counted(len(self._changed_earlier), 'file')}"
         if self._changed_files:
-            counts += f" · {_files(self._changed_files)} changed"
+            counts += f" · {counted(len(self._changed_files), 'file')} changed"
         rest = (
             f" (the last {_MAX_LISTED:,} are listed; %tool log has all)"
             if total > _MAX_LISTED
             else ""
         )
         return f"{total:,} calls: {counts}{rest}"
-
-
-def _files(paths: set[str]) -> str:
-    return f"{len(paths):,} {'file' if len(paths) == 1 else 'files'}"

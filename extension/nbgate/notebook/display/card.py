@@ -2,9 +2,8 @@
 
 import time
 
-from nbgate.client.reports import how_to_answer
+from nbgate.client.text_card import waiting_text
 from nbgate.core.events import NeedsConfirmation
-from nbgate.core.text import one_line
 from nbgate.notebook.display import markup
 from nbgate.notebook.display.slots import CardSlots
 
@@ -42,7 +41,7 @@ class DisplayedCard:
         asked = self._event.confirmation
         self._widget = Card(confirmation_id=asked.confirmation_id)
         # A fallback beside the widget, which after a reload shows "Loading" while the cell is busy.
-        text = f"Waiting: {one_line(asked.summary, 100)}\n{how_to_answer(asked)}"
+        text = waiting_text(asked)
         link = {"text/plain": text, "text/html": markup.link(self._event.page or "")}
         self._slots.show(self._number, self._widget.bundle(), link)
         self._shown_at = time.monotonic()

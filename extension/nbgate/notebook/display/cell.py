@@ -15,12 +15,12 @@ _QUIET_TICKS = 10
 class CellOutput:
     """Owns nbgate's outputs in one cell execution, and throttles their updates. Thread-safe."""
 
-    def __init__(self, said: set[str], cell_id: str | None = None) -> None:
+    def __init__(self, shown_notices: set[str], cell_id: str | None = None) -> None:
         self.cell_id = cell_id
         self.lock = threading.RLock()
         self.activity = Activity()
         self.cancels: set[Callable[[str], None]] = set()
-        self._shown_notices = said
+        self._shown_notices = shown_notices
         self._slot = Slot()
         self.cards = CardSlots()
         self._dirty = False

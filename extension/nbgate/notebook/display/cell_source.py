@@ -11,7 +11,7 @@ MAX_SOURCE = 50_000
 
 
 def insert_button(result: Result) -> str:
-    """Empty for other calls. It stays hidden unless the JupyterLab plugin is there to work it."""
+    """Empty for other calls. It stays hidden unless the JupyterLab plugin is loaded."""
     source = _source(result)
     if not source or len(source) > MAX_SOURCE:
         return ""

@@ -36,7 +36,7 @@ def to_html(text: str) -> str:
     for token in tokens:
         if token.type in _STYLES:
             token.attrSet("style", _STYLES[token.type])
-        if token.type.startswith("heading_"):  # Or it would enter the table of contents.
+        if token.type.startswith("heading_"):  # Keep it out of the table of contents.
             token.tag = "p"
         elif token.type == "fence":  # Its language would become a class.
             token.info = ""

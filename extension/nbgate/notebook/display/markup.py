@@ -59,7 +59,7 @@ def note(text: str) -> str:
 
 
 def undo_note(text: str, key: str) -> str:
-    """The button stays hidden unless the JupyterLab plugin is there to work it."""
+    """The button stays hidden unless the JupyterLab plugin is there to handle it."""
     button = f'<button hidden class="nbgate-undo" data-nbgate-call="{escape(key)}">Undo</button>'
     return f'<div class="nbgate-undoable">{button}{note(text)}</div>'
 

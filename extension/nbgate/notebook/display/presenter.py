@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 from itertools import count
 
-from nbgate.client import prompt, reports
+from nbgate.client import prompt
+from nbgate.client.text_card import card_text, how_to_answer
 from nbgate.core import events
 from nbgate.core.confirmation import Answer, Confirmation
 from nbgate.notebook.display import exhibits, markup
@@ -76,7 +77,7 @@ class CellPresenter:
         self, confirmation: Confirmation, problem: str | None, settled: Callable[[], bool]
     ) -> Answer | None:
         # Under %%capture no output is seen, but a prompt still is.
-        lead = f"{reports.card_text(confirmation)}\n" if self._captured else ""
+        lead = f"{card_text(confirmation)}\n" if self._captured else ""
 
         def read(question: str) -> str:
             try:
@@ -93,7 +94,7 @@ class CellPresenter:
         with self._cell.lock:
             if self._listed:
                 if not self._row.status.final:
-                    self._row.lose()
+                    self._row.mark_lost()
                 self._cell.activity.close(self._row)
                 self._cell.changed()
 
@@ -107,9 +108,9 @@ class CellPresenter:
         if event.page is not None:
             self._card = DisplayedCard(self._cell.cards, self._number, event)
             return
-        text = reports.card_text(event.confirmation)
+        text = card_text(event.confirmation)
         if event.token is None:
-            text += f"\n{reports.how_to_answer(event.confirmation)}"
+            text += f"\n{how_to_answer(event.confirmation)}"
         static = {"text/plain": text, "text/html": markup.frame(markup.static(text))}
         self._cell.cards.show(self._number, static)
 

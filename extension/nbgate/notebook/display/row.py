@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from nbgate.client.reports import argument_lines
+from nbgate.client.text_card import argument_lines
 from nbgate.core import events, person_text
 from nbgate.core.confirmation import Confirmation, State
 from nbgate.core.draft import REVIEW
@@ -72,7 +72,7 @@ class CallRow:
             self.status, self._asked = Status.WAITING, event.confirmation
             if self._title == REVIEW:
                 self._title = event.confirmation.summary
-            self._diff = ""  # That of an earlier card would pass for this one's.
+            self._diff = ""  # An earlier card's diff would be taken for this card's.
         elif isinstance(event, events.Settled):
             asked = self._asked = event.confirmation
             if asked.state is State.APPROVED and asked.kind.after_start:
@@ -97,7 +97,7 @@ class CallRow:
     def add_traceback(self, text: str) -> None:
         self._traceback = shortened(text, _RECORD_CHARACTERS)
 
-    def lose(self) -> None:
+    def mark_lost(self) -> None:
         self.status, self._facts = Status.UNKNOWN, "no result came back"
 
     def draw(self, brief: bool) -> Rendered:
@@ -118,7 +118,7 @@ class CallRow:
         return rendered
 
     def _doing(self) -> str:
-        """The notebook may be saved now and never again, so a wait is told as what has happened."""
+        """A wait is worded in the past tense, since this may be the last version that is saved."""
         if self._progress and not (self._asked and self._asked.state is State.PENDING):
             return self._progress
         if self.status is not Status.WAITING or self._asked is None:
@@ -213,9 +213,13 @@ def _screen(text: str, total: int) -> Rendered:
 
 
 def _refusal(result: Result) -> str:
-    """Empty for a rejection with no reason, of which the row's heading says all."""
+    """Empty for a rejection with no reason, which the row's heading already states."""
     cause = person_text.cause(result)
     return "" if cause == person_text.REJECTED else cause
+
+
+def _took(ms: float) -> str:
+    return f"{ms / 1000:.1f} s" if ms >= 1000 else f"{max(ms, 1):.0f} ms"
 
 
 def _facts(result: Result, ran_at: datetime | None) -> str:
@@ -226,15 +230,10 @@ def _facts(result: Result, ran_at: datetime | None) -> str:
         return f"replayed: {state} on {ran_at.astimezone():%Y-%m-%d at %H:%M}"
     if result.status is Status.DENIED:
         return person_text.decision(result)
-    seconds = result.duration_ms / 1000
     facts = (
         "" if result.ok else result.status,
         "recorded earlier" if result.replayed else "",
         person_text.decision(result),
-        f"{seconds:.1f} s"
-        if seconds >= 1
-        else f"{max(seconds * 1000, 1):.0f} ms"
-        if seconds
-        else "",
+        _took(result.duration_ms) if result.duration_ms else "",
     )
     return " · ".join(fact for fact in facts if fact)

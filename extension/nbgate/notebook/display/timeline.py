@@ -7,14 +7,14 @@ notebook.
 from collections.abc import Sequence
 
 from nbgate.client import timeline as layout
-from nbgate.client.timeline import Activity, TimelineRow
+from nbgate.client.timeline import BarKind, TimelineRow
 from nbgate.core.lifecycle import Status
 from nbgate.core.text import one_line
 from nbgate.core.timeline import Timeline
 from nbgate.notebook.display.markup import escaped, frame
 
 _TRACK = 240
-_LOOKS: dict[Activity, str] = {
+_LOOKS: dict[BarKind, str] = {
     "running": "height:10px;background-color:#3d8fdb",
     "waiting": "height:4px;background-color:#e29a2e",
     "reviewing": "height:4px;background-color:#9a7fd1",
@@ -64,7 +64,7 @@ def _track(row: TimelineRow) -> str:
     return f'<div style="white-space:nowrap;min-width:{_TRACK}px">{"".join(bars)}</div>'
 
 
-def _block(activity: Activity, width: int, gap: int = 0) -> str:
+def _block(activity: BarKind, width: int, gap: int = 0) -> str:
     place = f"display:inline-block;vertical-align:middle;margin-left:{gap}px;width:{width}px"
     return f'<span title="{layout.LEGEND[activity]}" style="{place};{_LOOKS[activity]}"></span>'
 
