@@ -50,11 +50,16 @@ def test_the_panel_answers_undoes_and_switches_the_mode_at_250_px(page, lab, app
         notebook.use_theme("Dark")
         audit(page, "#nbgate-panel")
         notebook.use_theme("Light")
+    expect(card.get_by_role("button", name="Undo")).to_be_visible()
     undo.press("Enter")
     expect(panel.get_by_role("listitem").filter(has_text="Write a.txt").first).to_contain_text(
         "Undone"
     )
     assert notebook.read("a.txt") is None
+    expect(card).to_contain_text("Undone since.")
+    expect(notebook.output(0).get_by_role("status")).to_have_text("Undone.")
+    for place in (card, notebook.output(0)):
+        expect(place.get_by_role("button", name="Undo")).to_have_count(0)
 
     panel.get_by_label("Mode in").select_option("auto")
     expect(panel).to_contain_text("changes that can be undone, go ahead")
@@ -63,6 +68,10 @@ def test_the_panel_answers_undoes_and_switches_the_mode_at_250_px(page, lab, app
     click(notebook.output(0), "Undo")
     expect(notebook.output(0)).to_contain_text("Undone.")
     assert notebook.read("a.txt") is None
+    latest = lab.api("GET", "tools/calls?tool=undo").json["calls"][0]
+    assert lab.api("POST", f"tools/calls/{latest['call_id']}/undo", {}).status == 200
+    assert notebook.read("a.txt") == "x"
+    expect(notebook.output(0).get_by_role("button", name="Undo")).to_be_visible()
     click(panel, "Reset to Ask")
     expect(panel.get_by_label("Mode in")).to_have_value("ask")
     panel.evaluate("(node) => node.style.removeProperty('max-width')")

@@ -2,7 +2,7 @@
 
 const CONFIRMATIONS = "api/safety/confirmations";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

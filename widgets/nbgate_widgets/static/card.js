@@ -6,7 +6,7 @@ import { Choices } from "./choices.js";
 import * as content from "./content.js";
 import { button, Controls } from "./controls.js";
 import * as draft from "./draft.js";
-import { ownKeys } from "./keys.js";
+import { captureKeys } from "./keys.js";
 import { Outcome } from "./outcome.js";
 import { Review } from "./review.js";
 import { showOutcomeIn, untilUserMoves } from "./scrolling.js";
@@ -42,7 +42,7 @@ export class Card {
     this.alert = el("span", { className: "nbgate-unseen", role: "alert" });
     this.element = el("section", { className: "nbgate-card", "data-confirmation": id }, this.status);
     this.element.classList.toggle("nbgate-unclipped", isWhole);
-    ownKeys(this.element);
+    captureKeys(this.element);
     /** Resolves once the card has its content, or has said why not. */
     this.ready = this.#refresh();
   }

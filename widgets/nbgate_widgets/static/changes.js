@@ -9,15 +9,15 @@ const FATES = { deleted: "Deleted", modified: "Changed", renamed: "Renamed", add
 const MAX_LOSSES = 4;
 const MAX_UNFOLDED = 5;
 
-const said = (section, tone) => section.facts.filter((fact) => fact.tone === tone).map((fact) => fact.text);
+const factsWithTone = (section, tone) => section.facts.filter((fact) => fact.tone === tone).map((fact) => fact.text);
 const items = (className, texts) =>
   texts.length > 0 && el("ul", { className }, ...texts.map((text) => el("li", {}, revealed(text))));
 
 /** A line for each file or folder that would lose something. Those that lose most are first. */
 export function losses({ sections }) {
-  const losing = sections.filter((section) => section.fate === "deleted" || said(section, "loss").length);
+  const losing = sections.filter((section) => section.fate === "deleted" || factsWithTone(section, "loss").length);
   const lines = losing.map((section) => {
-    const what = said(section, "loss").join(". ");
+    const what = factsWithTone(section, "loss").join(". ");
     return `${section.name}: ${section.fate === "deleted" ? `deleted${what && `. ${what}`}` : what}`;
   });
   const rest = lines.length - MAX_LOSSES;
@@ -46,20 +46,20 @@ function label({ fate, name }) {
 }
 
 const head = (...parts) => el("div", { className: "nbgate-file-head" }, ...parts);
-const lost = (section) => items("nbgate-facts nbgate-lost", said(section, "loss"));
-const facts = (section) => items("nbgate-facts", said(section, "plain"));
+const lost = (section) => items("nbgate-facts nbgate-lost", factsWithTone(section, "loss"));
+const facts = (section) => items("nbgate-facts", factsWithTone(section, "plain"));
 
 function details(section, unfolded, origin) {
   return [
     section.awaits !== null && el("p", { className: "nbgate-muted nbgate-awaited" }, "A summary is on its way…"),
-    items("nbgate-facts nbgate-muted", said(section, "note")),
+    items("nbgate-facts nbgate-muted", factsWithTone(section, "note")),
     ...contents(section, unfolded, origin),
   ].filter(Boolean);
 }
 
 /** With only one file, the card's headline already names it. */
-function drawnAlone(section, origin) {
-  return el("div", { className: "nbgate-file" }, items("nbgate-losses", said(section, "loss")), facts(section), ...details(section, true, origin));
+function soleFile(section, origin) {
+  return el("div", { className: "nbgate-file" }, items("nbgate-losses", factsWithTone(section, "loss")), facts(section), ...details(section, true, origin));
 }
 
 function drawn(section, unfolded, origin) {
@@ -69,7 +69,7 @@ function drawn(section, unfolded, origin) {
 }
 
 /** A line for the list of checkboxes, which stands above all the files' details, and those details. */
-function drawnWithBox(section, unfolded, origin, choices) {
+function fileWithCheckbox(section, unfolded, origin, choices) {
   const { box, note, lines } = choices.of(section);
   const name = el("span", { className: "nbgate-pick" }, el(box ? "label" : "span", {}, box, ...label(section)));
   const more = section.quiet ? [] : details(section, unfolded, origin);
@@ -137,8 +137,8 @@ export class Changes {
     const kept = this.#drawn;
     const unfolded = prominent.length <= MAX_UNFOLDED;
     const make = (section) => {
-      if (this.choices) return drawnWithBox(section, unfolded, this.origin, this.choices);
-      return { body: alone && !section.quiet ? drawnAlone(section, this.origin) : drawn(section, unfolded, this.origin) };
+      if (this.choices) return fileWithCheckbox(section, unfolded, this.origin, this.choices);
+      return { body: alone && !section.quiet ? soleFile(section, this.origin) : drawn(section, unfolded, this.origin) };
     };
     this.#drawn = new Map();
     for (const section of sections) {

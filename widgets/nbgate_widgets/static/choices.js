@@ -33,7 +33,7 @@ export class Choices {
 
   /**
    * Keep the same ticks as this page's other cards of the confirmation `id`, and over a reload,
-   * until `signal` aborts. Or a file that was left out in the cell would be applied from the panel.
+   * until `signal` aborts. Otherwise the panel could apply a file that was unticked in the cell.
    */
   share(id, signal) {
     this.#storageKey = `${TICKED}:${id}`;

@@ -1,11 +1,11 @@
 // How each edited column changed: its commonest changes, and its values before and after.
 
 import { change } from "./exhibits.js";
-import { el, revealed } from "./text.js";
+import { counted, el, revealed } from "./text.js";
 
 const MAX_UNFOLDED = 4;
 
-const cells = (count) => `${count.toLocaleString()} ${count === 1 ? "cell" : "cells"}`;
+const cells = (count) => counted(count, "cell");
 
 function histogram({ low, high, before, after }, name) {
   const bars = (counts, side) => {

@@ -52,12 +52,11 @@ export function effect(confirmation, changes) {
     return el("div", { className: "nbgate-stack" }, output, confirmation.pictures.length > 0 && pictures(confirmation.pictures), stage, list);
   }
   const drawn = changes ?? (diff && block(diff, "Changes", diffLines));
-  // A file tool's arguments only repeat its diff. A program's arguments show what else it may have
-  // done.
   if (kind === "draft") return el("div", { className: "nbgate-stack" }, drawn);
+  // A file tool's arguments only repeat its diff. A program's show what else it may have done.
   const stage = !FILE_TOOLS.includes(tool) && !confirmation.draft && STAGES[kind];
   if (stage) return el("div", { className: "nbgate-stack" }, drawn, el("p", { className: "nbgate-muted" }, stage), list);
-  // The title of a copy of variables, and its warnings, have named them.
+  // For `use_variables`, the title and the warnings already name the variables.
   if (!drawn && !(tool === "use_variables" && confirmation.warnings.length)) return el("div", {}, list.childElementCount > 0 && list);
   return el("div", {}, drawn, el("details", {}, el("summary", {}, "All arguments"), list));
 }
@@ -101,17 +100,21 @@ export function timeLeft(seconds) {
   return seconds >= 120 ? `${Math.floor(seconds / 60)} min left` : `${Math.ceil(seconds)} s left`;
 }
 
+/** The sentence for a confirmation that ended without approval. */
+export function notApproved(state, ending) {
+  return { rejected: "Rejected.", expired: "Expired. Nobody answered in time.", cancelled: `Cancelled. ${ending}` }[state];
+}
+
 /** The parts of the status line, as text or elements. */
 export function ending({ state, ending, answer, call_id: call }, kind) {
   const apply = () => el("code", {}, revealed(`%tool apply ${call}`));
   if (answer?.only) return ["Approved for the ticked files. Any others are kept for ", apply(), "."];
   if (state === "approved") return ["Approved."];
-  const how = { rejected: "Rejected.", expired: "Expired. Nobody answered in time.", cancelled: `Cancelled. ${ending}` };
   const outcome = {
     changes: ["Nothing was applied. The changes are kept for ", apply()],
     write: ["The write failed."],
     share: ["The model did not get this output."],
     access: ["The program did not get this access."],
   };
-  return [revealed(`${how[state]} `), ...(outcome[kind] ?? ["Nothing ran."])];
+  return [revealed(`${notApproved(state, ending)} `), ...(outcome[kind] ?? ["Nothing ran."])];
 }

@@ -1,8 +1,9 @@
-// What the card of a draft's review has beyond any other: its steps, and its own last words.
+// The parts that only a draft's card has: its list of steps, and its final status line.
 
-import { el, revealed } from "./text.js";
+import { notApproved } from "./content.js";
+import { counted, el, revealed } from "./text.js";
 
-/** The words of the checkboxes, where the changes are in the files already. */
+/** The checkboxes' text for a draft whose changes are already in the real files. */
 export const KEEPING = { does: "Approve keeps", rest: "What is left out is taken back." };
 
 /** The folded list of steps. `send(verb, body)` posts an answer. Null on any other card. */
@@ -25,8 +26,7 @@ export function steps({ kind, draft }, send) {
     const className = number > draft.shown ? "nbgate-muted" : "";
     return el("li", { className }, el("span", {}, revealed(summary)), !draft.is_direct && total > 1 && offer);
   });
-  const count = total === 1 ? "1 step" : `${total.toLocaleString()} steps`;
-  const title = draft.shown < total ? `As of step ${draft.shown} of ${total}` : count;
+  const title = draft.shown < total ? `As of step ${draft.shown} of ${total}` : counted(total, "step");
   const list = el("ol", { className: "nbgate-steps", tabIndex: 0, "aria-label": "Steps" }, ...items);
   return el("details", { open: draft.shown < total }, el("summary", {}, title), list);
 }
@@ -41,6 +41,5 @@ export function ending({ state, ending, answer, call_id: call }, draft) {
   }
   if (answer?.discard) return ["Discarded. For a while, you can still use ", code(`%tool apply ${call}`)];
   if (answer?.approved) return null;
-  const how = { rejected: "Rejected.", expired: "Expired. Nobody answered in time.", cancelled: `Cancelled. ${ending}` };
-  return [revealed(`${how[state]} The draft is kept: `), code("%tool review")];
+  return [revealed(`${notApproved(state, ending)} The draft is kept: `), code("%tool review")];
 }

@@ -6,6 +6,8 @@ const POLL_MS = 300;
 const SLOW_POLL_MS = 2000;
 const QUIET_MS = 1000;
 const MAX_NAMED = 3;
+/** Dispatched on the window when any button on the page has undone or applied a call. */
+const ACTED = "nbgate-acted";
 const ENDINGS = { ok: "Done.", error: "It then failed.", denied: "It was then denied.", expired: "It then expired.", cancelled: "It was then cancelled.", unknown: "It was cut off." };
 const SINCE = { undone: "Undone since.", "partly undone": "Partly undone since.", applied: "Applied since.", overruled: "Overruled since." };
 
@@ -33,6 +35,7 @@ export async function act(api, verb, { call_id: id, run_id: run }, button, paths
   } finally {
     isOver = true;
     line.remove();
+    window.dispatchEvent(new Event(ACTED));
   }
 }
 
@@ -55,7 +58,7 @@ export class Outcome {
   #timer;
   #polls = 0;
   #drawn = "";
-  #isOver = false;
+  #listening = new AbortController();
   #text = el("span", { className: "nbgate-outcome" });
   #problem = el("div", { className: "nbgate-problem", role: "alert" });
   buttons = el("div", { className: "nbgate-acts" });
@@ -65,21 +68,22 @@ export class Outcome {
     Object.assign(this, { api, id, status, wasApproved, showsChanges });
     status.append(" ", this.#text);
     status.after(this.buttons, this.#problem);
+    window.addEventListener(ACTED, () => this.#refresh(), { signal: this.#listening.signal });
     // By then most calls have ended, and a card in a cell has made way for its row.
     this.#timer = setTimeout(() => this.#refresh(), POLL_MS);
   }
 
   dispose() {
-    this.#isOver = true;
+    this.#listening.abort();
     clearTimeout(this.#timer);
   }
 
   async #refresh() {
-    clearTimeout(this.#timer);
     const outcome = await this.api.request("GET", `inbox/outcomes/${encodeURIComponent(this.id)}`).catch((error) => error);
-    if (this.#isOver || outcome.status === 404) return;
+    if (this.#listening.signal.aborted || outcome.status === 404) return;
     if (!(outcome instanceof Error)) this.#draw(outcome);
     if (outcome.is_final) return;
+    clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#refresh(), ++this.#polls < 20 ? POLL_MS : SLOW_POLL_MS);
   }
 

@@ -1,7 +1,7 @@
 // A table's sample rows, which open into all of them: in pages, filtered, and to be saved as CSV.
 
 import { rowTable } from "./exhibits.js";
-import { el, revealed } from "./text.js";
+import { counted, el, revealed } from "./text.js";
 
 const PAGE = 10;
 /** The server gives this many rows at once, since each request compares the versions again. */
@@ -98,10 +98,10 @@ class Browser {
     const { kind } = this.sample;
     const page = rows.slice(skip, skip + PAGE);
     const range = `${(this.#start + 1).toLocaleString()} to ${(this.#start + page.length).toLocaleString()}`;
-    const counted = (count) => `${count.toLocaleString()} ${kind} ${count === 1 ? "row" : "rows"}`;
+    const noun = `${kind} row`;
     const all = this.sample.total;
-    const among = total < all ? `${total.toLocaleString()} matching, among ${counted(all)}` : counted(total);
-    const said = total ? `${range} of ${among}` : `No match among ${counted(all)}`;
+    const among = total < all ? `${total.toLocaleString()} matching, among ${counted(all, noun)}` : counted(total, noun);
+    const said = total ? `${range} of ${among}` : `No match among ${counted(all, noun)}`;
     this.#say(said);
     const table = rowTable({ kind, columns, rows: page }, said, { numbered: true });
     this.table.replaceWith(table);

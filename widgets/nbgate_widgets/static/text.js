@@ -85,6 +85,8 @@ export function diffLines(text, atStart) {
   return fragment;
 }
 
+export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
 export function asText(value) {
   return typeof value === "string" ? value : JSON.stringify(value, null, 2);
 }

@@ -11,7 +11,7 @@ export function go(element, values) {
 
 export const isPlainClick = (event) => !(event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
 
-/** Call `visit` with the query, whenever something inside `element` leads to a view. */
+/** Call `visit` with the query, whenever a link or `go` inside `element` opens a view. */
 export function intercept(element, visit) {
   element.addEventListener("nbgate-go", ({ detail }) => visit(detail));
   element.addEventListener("click", (event) => {

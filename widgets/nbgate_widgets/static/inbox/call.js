@@ -5,12 +5,12 @@ import { Choices } from "../choices.js";
 import { argumentList, origin, RISKS } from "../content.js";
 import { notebookLink } from "../links.js";
 import { act } from "../outcome.js";
-import { block, diffLines, el, folded, revealed } from "../text.js";
+import { block, counted, diffLines, el, folded, revealed } from "../text.js";
 import { href } from "./address.js";
 import { filtersOf } from "./filters.js";
-import { lineageGraph } from "./lineage.js";
-import { code, counted, facts, moment, muted, note, notice, part, place, state, table, took, View } from "./parts.js";
-import { api, get, oneAtATime, post } from "./server.js";
+import { callGraph } from "./lineage.js";
+import { code, facts, moment, muted, note, notice, part, place, state, table, took, View } from "./parts.js";
+import { api, get, oneAtATime, post, sleep } from "./server.js";
 
 const PACE_MS = 1000;
 const MAX_NAMES = 200;
@@ -107,7 +107,7 @@ function changes({ record: { key, result }, confirmations, remains, since }) {
 }
 
 function reads({ lineage, record: { result } }) {
-  if (lineage?.sources.length || lineage?.notes.length) return part("What it read", lineageGraph(lineage));
+  if (lineage?.sources.length || lineage?.notes.length) return part("What it read", callGraph(lineage));
   const paths = result?.reads ?? [];
   return paths.length > 0 && part("What it read", sheet(names(paths.map((path) => ({ kind: "read", path })))));
 }
@@ -193,7 +193,7 @@ export class Call extends View {
       await this.#load(past);
       this.message.replaceChildren(...said);
     }
-    await new Promise((resolve) => setTimeout(resolve, PACE_MS));
+    await sleep(PACE_MS);
   });
 
   #draw(past) {

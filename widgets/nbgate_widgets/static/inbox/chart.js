@@ -1,7 +1,7 @@
 // Calls over time by outcome, as stacked bars, and as a table for those who cannot see them.
 
-import { el } from "../text.js";
-import { counted, table, TONES } from "./parts.js";
+import { counted, el } from "../text.js";
+import { table, TONES } from "./parts.js";
 
 const HOUR = 3_600_000;
 const OUTCOMES = { good: "Ok", barred: "Denied", bad: "Failed", none: "Expired or cancelled", open: "Open" };

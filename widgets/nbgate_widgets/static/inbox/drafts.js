@@ -1,8 +1,8 @@
 // The drafts that have not been reviewed, each with a button that raises its card.
 
-import { el, revealed } from "../text.js";
-import { counted, moment, short } from "./parts.js";
-import { api, get, oneAtATime, post } from "./server.js";
+import { counted, el, revealed } from "../text.js";
+import { moment, short } from "./parts.js";
+import { api, get, oneAtATime, post, sleep } from "./server.js";
 
 const PACE_MS = 500;
 
@@ -12,8 +12,8 @@ export class Drafts {
   #drawn = "[]";
   element = el("ul", { className: "nbgate-items", "aria-label": "Drafts" });
 
-  /** `counted(number)` is told how many there are, and `say(text)` why no card came up in `cards`. */
-  constructor({ buttonClass, cards, counted: oncount, say }) {
+  /** `oncount` gets the number of drafts. `say` gets the reason if Review adds no card to `cards`. */
+  constructor({ buttonClass, cards, oncount, say }) {
     Object.assign(this, { buttonClass, cards, oncount, say });
     api.onlist.add((pending) => {
       this.#underReview = new Set(pending.map((one) => one.draft_of));
@@ -22,10 +22,10 @@ export class Drafts {
   }
 
   refresh = oneAtATime(async () => {
-    // The list of cards reports a server that is away.
+    // The list of cards reports an unreachable server.
     this.#drafts = await get("api/tools/drafts").catch(() => this.#drafts);
     this.#draw();
-    await new Promise((resolve) => setTimeout(resolve, PACE_MS));
+    await sleep(PACE_MS);
   });
 
   #draw() {

@@ -7,7 +7,7 @@ import { chart } from "./chart.js";
 import { Filters, filtersOf } from "./filters.js";
 import { fileGraph } from "./lineage.js";
 import { action, moment, muted, note, part, short, state, table, took, View } from "./parts.js";
-import { api, get, oneAtATime } from "./server.js";
+import { api, get, oneAtATime, sleep } from "./server.js";
 
 const MAX_FILES = 2;
 const PACE_MS = 500;
@@ -48,17 +48,17 @@ export class History extends View {
   /** `cameFrom` is the key of the call that was open until now. */
   async show(query, cameFrom) {
     const where = filtersOf(query);
-    const turned = this.body.contains(document.activeElement);
+    const isPaging = this.body.contains(document.activeElement);
     this.#query = { ...where, before: query.before, after: query.after };
     this.newer.hidden = true;
     this.filters.set(where);
-    if (!turned) this.#offerChoices();
-    if (!turned) this.#drawOverview(where);
+    if (!isPaging) this.#offerChoices();
+    if (!isPaging) this.#drawOverview(where);
     this.#page = null;
     const request = Promise.all([get("api/tools/calls", this.#query), this.#choices]);
     this.#loading = this.load(request, ([page, choices]) => this.#draw(page, choices?.is_auditor));
     await this.#loading;
-    if (turned) this.heading.focus();
+    if (isPaging) this.heading.focus();
     if (cameFrom) this.body.querySelector(`[data-key="${CSS.escape(cameFrom)}"]`)?.focus();
   }
 
@@ -69,7 +69,7 @@ export class History extends View {
     const choices = await this.#choices;
     if (query !== this.#query || !page || JSON.stringify(page) === JSON.stringify(this.#page)) return;
     this.#redraw(page, choices?.is_auditor);
-    await new Promise((resolve) => setTimeout(resolve, PACE_MS));
+    await sleep(PACE_MS);
   });
 
   #redraw(page, isAuditor) {

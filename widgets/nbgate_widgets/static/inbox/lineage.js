@@ -22,4 +22,4 @@ function call({ key, tool, code, approval, created_at: when, sources, notes }, i
 }
 
 export const fileGraph = (lineage) => el("ul", { className: "nbgate-lineage", "aria-label": "Lineage" }, file(lineage));
-export const lineageGraph = (lineage) => el("ul", { className: "nbgate-lineage", "aria-label": "Lineage" }, call(lineage, false));
+export const callGraph = (lineage) => el("ul", { className: "nbgate-lineage", "aria-label": "Lineage" }, call(lineage, false));

@@ -16,8 +16,8 @@ function stored(value) {
 export class Notifier {
   #shown = null;
 
-  constructor(complain, onclick) {
-    Object.assign(this, { complain, onclick });
+  constructor(showProblem, onclick) {
+    Object.assign(this, { showProblem, onclick });
     const checked = stored() && globalThis.Notification?.permission === "granted";
     this.box = el("input", { type: "checkbox", checked, onchange: () => this.#choose() });
     this.element = el("label", { className: "check" }, this.box, "Desktop notifications");
@@ -41,10 +41,10 @@ export class Notifier {
   }
 
   async #choose() {
-    this.complain("");
+    this.showProblem("");
     if (this.box.checked && (await globalThis.Notification?.requestPermission()) !== "granted") {
       this.box.checked = false;
-      this.complain(
+      this.showProblem(
         isSecureContext
           ? "The browser blocks notifications from this site. Allow them in its site settings."
           : "Browsers show notifications only for sites on HTTPS or localhost.",

@@ -12,11 +12,11 @@ connect({ baseUrl, files });
 setRoot(root);
 
 const count = el("span", { id: "count", hidden: true });
-const waiting = new Waiting(confirmation, counted);
+const waiting = new Waiting(confirmation, showCount);
 const inbox = new Inbox(waiting);
 const query = () => Object.fromEntries(new URLSearchParams(location.search));
 
-function counted(number) {
+function showCount(number) {
   count.hidden = number === 0;
   count.textContent = number;
   updateTitle();

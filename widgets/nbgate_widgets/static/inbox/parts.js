@@ -19,7 +19,6 @@ export const muted = (text) => el("span", { className: "muted" }, revealed(text)
 export const code = (text) => el("code", {}, revealed(text));
 export const note = (...parts) => el("p", { className: "muted" }, ...parts);
 export const state = (word) => el("span", { className: `state tone-${TONES[word] ?? "none"}` }, revealed(word));
-export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export function action(label, onclick, more = {}) {
   return el("button", { type: "button", className: "action", onclick, ...more }, label);

@@ -1,8 +1,8 @@
 // One workspace's policy: its mode, its files, what has been remembered, and its tools.
 
 import { RISKS } from "../content.js";
-import { el, revealed } from "../text.js";
-import { action, code, counted, facts, moment, muted, note, notice, part, place, short, state, table, View } from "./parts.js";
+import { counted, el, revealed } from "../text.js";
+import { action, code, facts, moment, muted, note, notice, part, place, short, state, table, View } from "./parts.js";
 import { Picker } from "./picker.js";
 import { get, post, root } from "./server.js";
 

@@ -1,7 +1,7 @@
 // What `doctor` finds for a workspace.
 
-import { revealed } from "../text.js";
-import { action, counted, note, notice, part, state, table, View } from "./parts.js";
+import { counted, revealed } from "../text.js";
+import { action, note, notice, part, state, table, View } from "./parts.js";
 import { Picker } from "./picker.js";
 import { get } from "./server.js";
 

@@ -26,7 +26,7 @@ class SharingApi extends Api {
     if (query !== "brief") return super.confirmation(id, query);
     const isFresh = this.#list && performance.now() - this.#listedAt < SHARED_MS;
     const listed = (await (isFresh ? this.#list : this.pending())).find((one) => one.confirmation_id === id);
-    const isStable = listed && !listed.summarising && listed.review?.stand !== "reviewing";
+    const isStable = listed && !listed.summarising && awaitsUser(listed);
     return isStable ? listed : super.confirmation(id, query);
   }
 }
@@ -35,7 +35,7 @@ export let api;
 /** The server's root folder. */
 export let root;
 
-/** `files` is what a notebook's path follows in a link that opens it. */
+/** `files` is the URL prefix of a link that opens a notebook. */
 export function connect({ baseUrl, token, files }) {
   api = Object.assign(new SharingApi(baseUrl, token), { files });
 }
@@ -52,6 +52,11 @@ export function search(values) {
 
 export const get = (path, query = {}) => api.request("GET", path + search(query));
 export const post = (path, body, query = {}) => api.request("POST", path + search(query), JSON.stringify(body));
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** A call that is being reviewed does not need a person yet. */
+export const awaitsUser = (confirmation) => confirmation.review?.stand !== "reviewing";
 
 /** Wrap an async function, so that calls made while it runs lead to one more run afterwards. */
 export function oneAtATime(work) {

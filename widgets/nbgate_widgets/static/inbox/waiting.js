@@ -6,7 +6,7 @@ import { CardList } from "./card_list.js";
 import { Drafts } from "./drafts.js";
 import { Notifier } from "./notifier.js";
 import { action, part, View } from "./parts.js";
-import { api, oneAtATime } from "./server.js";
+import { api, awaitsUser, oneAtATime } from "./server.js";
 
 export class Waiting extends View {
   #awaitingUser = null;
@@ -14,15 +14,15 @@ export class Waiting extends View {
   /**
    * `first` is the confirmation that the URL names. It is shown even if it is no longer pending.
    */
-  constructor(first, counted) {
+  constructor(first, oncount) {
     super("Waiting");
-    this.counted = counted;
+    this.oncount = oncount;
     this.notifier = new Notifier((text) => this.say(text, "barred"), () => go(this.element, {}));
     this.cards = new CardList();
     this.status = el("p", { id: "status", role: "status" });
     this.head.append(this.notifier.element);
     this.body.append(this.cards.element, this.status, action("Clear answered cards", () => this.#clear(), { id: "clear" }));
-    this.drafts = new Drafts({ buttonClass: "action", cards: this.cards, counted: (count) => (drafts.hidden = count === 0), say: (text) => this.say(text, "barred") });
+    this.drafts = new Drafts({ buttonClass: "action", cards: this.cards, oncount: (count) => (drafts.hidden = count === 0), say: (text) => this.say(text, "barred") });
     const drafts = Object.assign(part("Drafts", this.drafts.element), { hidden: true });
     this.body.append(drafts);
     api.onlist.add((pending) => this.#list(pending));
@@ -41,11 +41,10 @@ export class Waiting extends View {
 
   #list(pending) {
     this.cards.update(pending);
-    // A call that is being reviewed does not need a person yet.
-    const awaitingUser = pending.filter((one) => one.review?.stand !== "reviewing").map((one) => one.confirmation_id);
+    const awaitingUser = pending.filter(awaitsUser).map((one) => one.confirmation_id);
     this.notifier.update(awaitingUser.length, this.#awaitingUser !== null && awaitingUser.some((id) => !this.#awaitingUser.has(id)));
     this.#awaitingUser = new Set(awaitingUser);
-    this.counted(awaitingUser.length);
+    this.oncount(awaitingUser.length);
     this.#showStatus(pending.length ? "" : "Nothing is waiting. New calls appear here as they come.", false);
   }
 

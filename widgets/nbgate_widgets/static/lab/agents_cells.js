@@ -1,4 +1,6 @@
-// Mark the cells that an agent wrote, and work the "Insert as a cell" buttons in cells' outputs.
+// Mark the cells that an agent wrote, and handle the "Insert as a cell" buttons in cells' outputs.
+
+import { onOutputButton } from "./outputs.js";
 
 function mark(panel) {
   for (const cell of panel.content.widgets) cell.node.classList.toggle("nbgate-agents-cell", Boolean(cell.model?.getMetadata("nbgate")));
@@ -14,13 +16,10 @@ function insert(button, notebooks) {
   panel.content.scrollToItem(index + 1).catch(() => {});
 }
 
-export function workAgentsCells(notebooks) {
+export function setUpAgentCells(notebooks) {
   notebooks.onOpened((panel) => {
     mark(panel);
     panel.context.model.cells.changed.connect(() => requestAnimationFrame(() => panel.isDisposed || mark(panel)));
   });
-  const buttonOf = (event) => event.target.closest?.(".jp-OutputArea button.nbgate-insert[data-nbgate-source]");
-  document.addEventListener("click", (event) => buttonOf(event) && event.detail < 2 && insert(buttonOf(event), notebooks));
-  // Or JupyterLab would take Enter, to edit the cell.
-  document.addEventListener("focusin", (event) => buttonOf(event)?.setAttribute("data-lm-suppress-shortcuts", "true"));
+  onOutputButton("button.nbgate-insert[data-nbgate-source]", (button) => insert(button, notebooks));
 }

@@ -1,5 +1,6 @@
 // Tell the user that a card waits: counts, a mark on its notebook's tab, and a notification.
 
+import { awaitsUser } from "../inbox/server.js";
 import { el, revealed } from "../text.js";
 
 /** How long a new card gets to come into view by itself. */
@@ -20,7 +21,7 @@ function setCount(title, count) {
 }
 
 export class Attention {
-  /** The confirmations that need a person. One that is being reviewed does not yet. */
+  /** The confirmations that need a person. */
   waiting = [];
   #firstSeen = new Map();
   #announced = new Set();
@@ -47,7 +48,7 @@ export class Attention {
 
   update(pending) {
     const before = this.waiting.length;
-    this.waiting = pending.filter((one) => one.review?.stand !== "reviewing");
+    this.waiting = pending.filter(awaitsUser);
     const count = this.waiting.length;
     if (count !== before) this.#showCount(count);
     // The application rewrites the title as it likes, so this is checked each time.

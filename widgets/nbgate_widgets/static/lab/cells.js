@@ -4,7 +4,7 @@
 // request, and after outputs are cleared, updates to them go nowhere.
 
 import { Card } from "../card.js";
-import { api, get, oneAtATime } from "../inbox/server.js";
+import { api, get, oneAtATime, sleep } from "../inbox/server.js";
 import { el } from "../text.js";
 import * as outputs from "./outputs.js";
 
@@ -98,7 +98,7 @@ export class Cells {
     // A call may run on for hours.
     const pauses = this.#answered().map((each) => POLL_MS + 50 * each.polls++);
     const pause = pauses.length ? Math.min(...pauses, SLOWEST_POLL_MS) : 0;
-    await new Promise((resolve) => setTimeout(resolve, pause));
+    await sleep(pause);
   });
 
   async #conclude(followed) {
@@ -112,7 +112,7 @@ export class Cells {
       if (!outcome.is_final) return;
       await outputs.showOutcome(cell, id, outcome);
     } catch (error) {
-      // Anything else may pass. With 404, the notebook was run with another store.
+      // A 404 means that the notebook was run with another store. Other errors are retried.
       if (error.status !== 404) return;
     }
     this.#forget(followed);

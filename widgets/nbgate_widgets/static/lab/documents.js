@@ -1,10 +1,10 @@
 // Read and edit the open notebooks for the gate, so that what is not saved yet is seen and kept.
 
+import { joined } from "./outputs.js";
+
 const RETRY_MS = 3000;
 const MAX_TEXT = 10_000;
 const TEXTS = ["text/plain", "text/markdown"];
-
-const joined = (text) => (Array.isArray(text) ? text.join("") : (text ?? ""));
 
 /** An output without its pictures and other bulk, but with their types. */
 function brief({ data, text, ename, evalue }) {
@@ -77,6 +77,6 @@ export function serveDocuments(notebooks, url) {
     panel.disposed.connect(() => setTimeout(announce));
     announce();
   });
-  // Of two windows with one notebook, the gate uses the one that spoke last.
+  // Of two windows with one notebook, the gate uses the one that announced it last.
   window.addEventListener("focus", announce);
 }

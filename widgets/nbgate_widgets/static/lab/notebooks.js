@@ -29,7 +29,7 @@ export class Notebooks {
     return this.tracker?.filter((panel) => panel.context.isReady) ?? [];
   }
 
-  /** The open views of the notebook that asks. Its kernel finds it even after a rename. */
+  /** The open views of the notebook that asks. It is found by its kernel, even after a rename. */
   asking(confirmation) {
     const path = this.#pathOf(confirmation);
     return this.all.filter((panel) => panel.context.path === path);

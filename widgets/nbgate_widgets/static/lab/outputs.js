@@ -1,4 +1,4 @@
-// Read and mend nbgate's outputs in a cell's model, which is what a notebook saves.
+// Read and repair nbgate's outputs in a cell's model, which is what a notebook saves.
 // `notebook/display/markup.py` writes them.
 
 import { filesChanged } from "../outcome.js";
@@ -6,11 +6,10 @@ import { el, revealed } from "../text.js";
 
 const EMPTY = { output_type: "display_data", data: { "text/plain": "", "text/html": "" }, metadata: {} };
 const WIDGET = "application/vnd.jupyter.widget-view+json";
-/** How the last line of `%%agent` ends while a call runs. */
-const WORKING = / · working…$/;
 let style;
 
-const joined = (text) => [text ?? ""].flat().join("");
+/** A notebook stores text either as a string or as a list of lines. */
+export const joined = (text) => [text ?? ""].flat().join("");
 
 function htmlOf(cell) {
   const { outputs } = cell.model;
@@ -26,9 +25,17 @@ export const unfinished = (cell) =>
 /** Whether any call's row was drawn by the kernel, and not here. */
 export const hasKernelsRow = (cell) => htmlOf(cell).some((html) => /<details class="nbgate-row [\w-]+"(?! data-nbgate-ended)/.test(html));
 
+/** Call `act(button)` when a button that matches `selector` is clicked in any cell's output. */
+export function onOutputButton(selector, act) {
+  const buttonOf = (event) => event.target.closest?.(`.jp-OutputArea ${selector}`);
+  document.addEventListener("click", (event) => buttonOf(event) && event.detail < 2 && act(buttonOf(event)));
+  // Otherwise JupyterLab takes Enter as the shortcut that edits the cell.
+  document.addEventListener("focusin", (event) => buttonOf(event)?.setAttribute("data-lm-suppress-shortcuts", "true"));
+}
+
 export const hasCard = (cell, id) => linkAt(cell, id) >= 0;
 
-/** Empty the output of a card's widget, which after a reload says "Loading" for good. */
+/** Empty the output of a card's widget, which after a reload says "Loading" for ever. */
 export function clearWidget(cell, id) {
   const { outputs } = cell.model;
   const index = linkAt(cell, id) - 1;
@@ -63,11 +70,12 @@ function withRow(data, id, { row, text }) {
   const inert = template.content.ownerDocument.adoptNode(row);
   inert.firstElementChild.after(...[...old.children].slice(1));
   old.replaceWith(inert);
-  // The kernel can no longer reach this output, so that would stand for good.
-  const footer = template.content.lastElementChild.lastElementChild;
-  if (WORKING.test(footer?.textContent)) footer.textContent = footer.textContent.replace(WORKING, "");
-  const plain = joined(data["text/plain"]).replace(`${mark} ${title} · ${facts}`, () => text);
-  return { ...data, "text/html": template.innerHTML, "text/plain": plain.replace(WORKING, "") };
+  let plain = joined(data["text/plain"]).replace(`${mark} ${title} · ${facts}`, () => text);
+  // The end of `%%agent`'s footer, which the kernel can no longer update.
+  const doing = template.content.querySelector(".nbgate-doing");
+  if (doing && plain.endsWith(doing.textContent)) plain = plain.slice(0, -doing.textContent.length);
+  doing?.remove();
+  return { ...data, "text/html": template.innerHTML, "text/plain": plain };
 }
 
 export async function showOutcome(cell, id, outcome) {

@@ -20,14 +20,14 @@ export class Panel {
     this.mode = new Mode(notebooks, () => this.isVisible);
     this.recent = new Recent(auditor);
     this.cards = new CardList({ onexpand: (id, summary) => tabs.card(id, summary) });
-    const counted = (count) => {
+    const oncount = (count) => {
       this.#drafts.setCount(count);
       this.#drafts.element.hidden = count === 0;
-      this.#drafts.complain("");
+      this.#drafts.showProblem("");
     };
-    this.drafts = new Drafts({ buttonClass: "nbgate-small", cards: this.cards, counted, say: (text) => this.#drafts.complain(text) });
+    this.drafts = new Drafts({ buttonClass: "nbgate-small", cards: this.cards, oncount, say: (text) => this.#drafts.showProblem(text) });
     this.#drafts.body.append(this.drafts.element);
-    counted(0);
+    oncount(0);
     const clear = smallButton("Clear answered cards", () => this.#clear(), { className: "nbgate-link nbgate-clear" });
     this.#waiting.body.append(this.cards.element, this.#nothing, clear);
     this.policy = el("a", {}, "Policy");
@@ -82,8 +82,8 @@ export class Panel {
     this.recent.refresh();
   }
 
-  complain(text) {
-    this.#waiting.complain(text);
+  showProblem(text) {
+    this.#waiting.showProblem(text);
   }
 
   #shown() {

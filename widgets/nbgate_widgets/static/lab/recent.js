@@ -2,7 +2,7 @@
 
 import { href } from "../inbox/address.js";
 import { moment } from "../inbox/parts.js";
-import { api, get, oneAtATime } from "../inbox/server.js";
+import { api, get, oneAtATime, sleep } from "../inbox/server.js";
 import { act, fileNames } from "../outcome.js";
 import { el, revealed } from "../text.js";
 import { Section, smallButton } from "./section.js";
@@ -27,10 +27,10 @@ export class Recent extends Section {
       // An undo shows on the call that it undid.
       this.#draw(page.calls.filter((call) => call.tool !== "undo").slice(0, MAX_LISTED));
     } catch (error) {
-      this.complain(error.message);
+      this.showProblem(error.message);
       this.#drawn = "";
     }
-    await new Promise((resolve) => setTimeout(resolve, PACE_MS));
+    await sleep(PACE_MS);
   });
 
   #draw(calls) {
@@ -40,7 +40,7 @@ export class Recent extends Section {
     this.#isHeld = Boolean(first) && first !== calls[0]?.key && this.body.matches(":hover");
     if (this.#isHeld) return;
     this.#drawn = JSON.stringify(calls);
-    this.complain("");
+    this.showProblem("");
     const focused = this.body.contains(document.activeElement) && document.activeElement.closest("li")?.dataset.key;
     const list = el("ul", { className: "nbgate-items" }, ...calls.map((call) => this.#row(call)));
     this.body.replaceChildren(calls.length ? list : el("p", { className: "nbgate-empty" }, "No call has changed a file yet."));

@@ -17,8 +17,8 @@ export class Section {
     if (this.count.textContent !== String(count)) this.count.textContent = count;
   }
 
-  /** Report a problem, or with no text take the report away. */
-  complain(text) {
+  /** An empty text clears the problem. */
+  showProblem(text) {
     if (this.#message.textContent !== text) this.#message.replaceChildren(...(text ? [revealed(text)] : []));
   }
 }

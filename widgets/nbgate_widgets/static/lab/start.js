@@ -4,7 +4,7 @@ import { isPlainClick } from "../inbox/address.js";
 import { listen } from "../inbox/live.js";
 import { api, connect, get, oneAtATime, setRoot } from "../inbox/server.js";
 import { el } from "../text.js";
-import { workAgentsCells } from "./agents_cells.js";
+import { setUpAgentCells } from "./agents_cells.js";
 import { Attention } from "./attention.js";
 import { Cells } from "./cells.js";
 import { addCommands } from "./commands.js";
@@ -12,7 +12,7 @@ import { serveDocuments } from "./documents.js";
 import { Notebooks } from "./notebooks.js";
 import { Panel } from "./panel.js";
 import { Tabs } from "./tabs.js";
-import { workUndoButtons } from "./undo.js";
+import { UndoButtons } from "./undo.js";
 
 const TICK_MS = 400;
 const STYLES = ["card.css", "lineage.css", "inbox/inbox.css", "lab/lab.css"];
@@ -46,6 +46,7 @@ export async function start(lab) {
   const tabs = new Tabs(lab);
   const panel = new Panel(lab, { notebooks, tabs, auditor: server.auditor });
   const cells = new Cells(notebooks);
+  const undoButtons = new UndoButtons(server.auditor);
   const goTo = async (confirmation) => {
     const isInCell = confirmation && !panel.isVisible && (await notebooks.reveal(confirmation));
     if (isInCell) cells.update(pending);
@@ -56,15 +57,15 @@ export async function start(lab) {
     cells.update(pending);
     panel.update(pending);
     attention.update(pending);
+    undoButtons.update();
   };
   api.onlist.add((list) => {
     pending = list;
-    panel.complain("");
+    panel.showProblem("");
     tick();
   });
   addCommands(lab, { panel, tabs, next: () => goTo(attention.waiting[0]), hasNext: () => attention.waiting.length > 0 });
-  workUndoButtons();
-  workAgentsCells(notebooks);
+  setUpAgentCells(notebooks);
   serveDocuments(notebooks, socketUrl("documents", settings));
   document.addEventListener("click", (event) => {
     const link = event.target.closest?.(":is(.nbgate-card, .nbgate-inbox, .nbgate-panel) a[data-nbgate-notebook]");
@@ -77,10 +78,11 @@ export async function start(lab) {
   // What is in view, and which cells have their cards, changes with no event that covers it all.
   setInterval(tick, TICK_MS);
   listen(socketUrl("live", settings), {
-    waiting: oneAtATime(() => api.pending().catch((error) => panel.complain(error.message))),
+    waiting: oneAtATime(() => api.pending().catch((error) => panel.showProblem(error.message))),
     calls: () => {
       panel.callsChanged();
       tabs.callsChanged();
+      undoButtons.callsChanged();
     },
     policy: () => panel.mode.refresh(),
   });
