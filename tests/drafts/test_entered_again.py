@@ -4,6 +4,7 @@ import pytest
 
 from nbgate.core.confirmation import QuestionKind
 from nbgate.core.events import Finished
+from nbgate.core.protocol import ExportRun
 from tests.drafts.draft_harness import boxes
 
 STEPS = ("cat raw >> log; mkdir scratch", "cat log >> copy; rmdir scratch")
@@ -118,3 +119,69 @@ def test_outputs_that_the_user_once_deleted_raise_no_warning_later(task):
         assert task.read("log") == raw
         if raw == "1\n":
             (task.root / "log").unlink()
+
+
+def exported_steps(task):
+    query = ExportRun(caller=task.caller, name="tidy", folder=str(task.root))
+    export = task.driver.gate.admin.export(query)
+    assert export.cautions == 0
+    return [cell.source.splitlines()[-1] for cell in export.cells[2:]]
+
+
+@pytest.mark.parametrize("second", ["applied", "undone", "discarded", "unreviewed"])
+def test_an_export_has_each_step_once_whatever_became_of_the_second_pass(any_task, second):
+    enter(any_task, "1\n")
+    any_task.end().approve().result()
+    enter(any_task, "2\n")
+    if second != "unreviewed":
+        review = any_task.end()
+        review.asked()
+        result = review.answer(second != "discarded", discard=second == "discarded").result()
+    if second == "undone":
+        assert any_task.undo(result).ok
+    assert exported_steps(any_task) == [f"work.shell({step!r})" for step in STEPS]
+
+
+def test_the_card_does_not_count_a_take_back_as_a_step(task):
+    steps = ("cat raw >> log", "cat log >> copy")
+    enter(task, "1\n", steps)
+    task.end().approve().result()
+    enter(task, "2\n", steps)
+    review = task.end()
+    card = review.asked()
+    assert ([step.tool for step in card.draft.steps], card.draft.shown) == (["shell"] * 2, 2)
+    assert [boxes(card)[name].note for name in ("log", "copy")] == ["step 1", "step 2"]
+    assert ("2 steps" in card.summary, task.drafts()[0].steps) == (True, 2)
+    card = review.answer(False, show_step=1).asked()
+    assert card.draft.shown == 1
+    review.answer(True).result()
+    assert outputs(task) == {"log": "2\n", "copy": "1\n"}
+
+
+@pytest.mark.parametrize("first", ["applied", "discarded"])
+def test_a_pass_with_no_draft_goes_by_the_files_that_a_discard_left(task, first):
+    task.put("log", "0\n")
+    for raw, discard in (("1\n", first == "discarded"), ("2\n", True)):
+        enter(task, raw)
+        review = task.end()
+        review.asked()
+        review.answer(not discard, discard=discard).result()
+    task.put("raw", "3\n")
+    task.open("tidy", review="each")
+    cards = [card for step in STEPS for card in approve_all(task.begin("shell", command=step))]
+    warnings = " ".join(warning for card in cards for warning in card.warnings)
+    assert ("twice" in warnings, "takes back" in warnings) == (False, first == "applied")
+    assert outputs(task) == made_from("0\n3\n")
+
+
+def test_a_file_whose_change_was_discarded_raises_no_warning_once_the_user_edits_it(task):
+    task.put("log", "0\n")
+    enter(task, "1\n")
+    review = task.end()
+    review.asked()
+    review.answer(False, discard=True).result()
+    task.put("log", "mine\n")
+    cards = enter(task, "2\n")
+    assert not [warning for card in cards for warning in card.warnings if "twice" in warning]
+    task.end().approve().result()
+    assert outputs(task) == made_from("mine\n2\n")

@@ -206,3 +206,30 @@ PIECES = [
 def test_no_text_breaks_out_of_its_quotes(text):
     (statement,) = ast.parse(TransformerManager().transform_cell(f"f({literal(text)})")).body
     assert [argument.value for argument in statement.value.args] == [text]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("true,-1.5e3,2020-01-02,10:30:00,2020-01-02 10:30:00,007", None),
+        ("true,1,NA,x,x,x\nfalse,2,3,y,y,y", "c with NA"),
+        ("yes,1,x,x,x,x\nno,2,y,y,y,y", "column a of in.csv as BOOLEAN"),
+        ("x,0x10,x,x,x,x", "column b of in.csv as BIGINT"),
+        ("x,1,x,10:30,x,x", "column d of in.csv as TIME"),
+    ],
+)
+def test_a_query_of_a_csv_file_gives_the_same_result_or_stops_with_the_cause(kernel, rows, cause):
+    kernel.configure(mode="unrestricted")
+    kernel.put("in.csv", f"a,b,c,d,e,f\n{rows}\n")
+    with nbgate.run("copy"):
+        call("sql", query="COPY (SELECT *, typeof(COLUMNS(*)) FROM 'in.csv') TO 'out.csv'")
+    made = kernel.read("out.csv")
+    (kernel.root / "out.csv").unlink()
+    code = "\n".join(cell.source for cell in exported(kernel).cells if cell.cell_type == "code")
+    if cause is None:
+        exec(code, {})
+        assert kernel.read("out.csv") == made
+    else:
+        with pytest.raises(RuntimeError, match=cause):
+            exec(code, {})
+        assert not (kernel.root / "out.csv").exists()

@@ -15,10 +15,14 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
+def json_digest(value: object) -> str:
+    """The SHA-256 of a value as JSON, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
 def digest_of(tool: str, arguments: JsonObject, unreadable: str | None) -> str:
     """Identify a request by its content. `unreadable` stands for arguments that did not parse."""
-    text = json.dumps([tool, arguments, unreadable], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return json_digest([tool, arguments, unreadable])
 
 
 class Route(TextEnum):

@@ -8,7 +8,7 @@ from nbgate.core.call import Call, Caller, Route
 from nbgate.core.enums import Decider, Decision, Effect, Mode, Risk
 from nbgate.core.lifecycle import Status
 from nbgate.core.model import Frozen, JsonObject, TextEnum
-from nbgate.core.result import Result
+from nbgate.core.result import NO_DETAILS, Result, ResultDetails
 from nbgate.core.run import RunPosition
 from nbgate.core.tool import NO_TRAITS, ToolSource, ToolSpec, ToolTraits
 from nbgate.core.verdict import Verdict
@@ -65,6 +65,11 @@ class Record(LogRow):
     def traits(self) -> ToolTraits:
         """Those of its tool. A call that ended before its tool was found has none."""
         return self.spec.traits if self.spec else NO_TRAITS
+
+    @property
+    def details(self) -> ResultDetails:
+        """Those of its result, or the defaults if it has none."""
+        return self.result.details if self.result else NO_DETAILS
 
     @property
     def call(self) -> Call:

@@ -48,6 +48,11 @@ class Finding(Frozen):
     reviewable: bool = False
     """Whether it asks by auto mode's default alone, so that the reviewer may answer."""
 
+    @property
+    def is_restricted_by_rule(self) -> bool:
+        """Whether a rule asks about it or denies it, as opposed to the mode."""
+        return any(rule.decision is not Decision.ALLOW for rule in self.rules)
+
 
 class Verdict(Frozen):
     """The strictest of a call's findings."""
@@ -68,6 +73,13 @@ class Verdict(Frozen):
     """What a grant must hold for this call not to ask again. Empty if none may be offered."""
     wider: tuple[Permit, ...] = ()
     """What may be offered instead: its folders, or any change that loses nothing."""
+
+    def denying(self, finding: Finding, why: str) -> "Verdict":
+        """A copy in which one of its findings is denied, and so is the call."""
+        reason = f"`{finding.label}` is denied: {why}"
+        denial = {"decision": Decision.DENY, "decider": Decider.POLICY, "reason": reason}
+        findings = tuple(f.model_copy(update=denial) if f is finding else f for f in self.findings)
+        return self.model_copy(update={**denial, "findings": findings, "rule": None, "permits": ()})
 
 
 def by_mode_alone(findings: Iterable[Finding], plugin_asks: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from nbgate.changes.change_set import ChangeSet
+from nbgate.core.action import ActionKind
 from nbgate.core.call import digest_of
 from nbgate.core.errors import GateError, ToolError
 from nbgate.core.record import Record
@@ -17,17 +18,30 @@ from nbgate.export.quoting import as_cell, block, call, literal, without_magic
 from nbgate.export.selection import only_read
 from nbgate.policy import Policy
 from nbgate.policy.paths import within
+from nbgate.tables.formats import CSV, format_by_name
 from nbgate.tools.sql.source import WORKSPACE, FileSource, find_source
 
 _MARK = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _SAFE_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_READING_REMARK = re.compile(
+    r"^\[(.* was read so: .*?)(?: To change that, give .*)?\]$", re.MULTILINE
+)
+_READ_DIFFERENTLY = (
+    "Plain DuckDB may read other values from a file of the next step than nbgate did."
+)
+_REMEDY = "Give the query the reader options that it needs, then delete the line that stops."
 
 
 class CallCells:
     """The cells for one call: `notes` in Markdown, and `code`, which is empty if it is left out."""
 
     def __init__(self, record: Record, policy: Policy, change_set: ChangeSet, helper: str) -> None:
-        self._record, self._policy, self._change_set, self._ws = record, policy, change_set, helper
+        self._record, self._policy, self._change_set, self._helper = (
+            record,
+            policy,
+            change_set,
+            helper,
+        )
         self._arguments, self._root = record.arguments, str(policy.root)
         self._cwd = os.path.realpath(record.caller.cwd)
         self.notes: list[str] = []
@@ -131,14 +145,10 @@ class CallCells:
             known = f"`{name}`" if _SAFE_NAME.fullmatch(str(name)) else "that it used"
             self.notes.append(f"The next step needs the SQLAlchemy URL of the database {known}.")
             return self._call(f"sql{rows}", query, self._missing(f"the URL of {name}"), *target)
-        if result and result.details.csv_adapted:
-            self.notes.append(
-                "nbgate allowed for how a CSV file was saved, so plain DuckDB may read it in "
-                f"another way. The next step gave this:\n\n{block(shortened(result.text, 2_000))}"
-            )
         changes = result.changes if result and source.name == WORKSPACE else []
         folders = dict.fromkeys(os.path.dirname(os.path.join(self._root, c.path)) for c in changes)
-        lines = [self._call("make_folder", self._path(f)) for f in folders if f != self._cwd]
+        lines = self._reading_guard() if source.dialect == "duckdb" else []
+        lines += [self._call("make_folder", self._path(f)) for f in folders if f != self._cwd]
         if source.path:
             place = [self._path(source.path)]
         else:
@@ -148,10 +158,26 @@ class CallCells:
             [*lines, self._call(source.dialect + rows, query, *place, *target, *tables)]
         )
 
+    def _reading_guard(self) -> list[str]:
+        """Any line that stops a query if plain DuckDB would read other values from its files."""
+        record, result = self._record, self._record.result
+        if result and result.details.csv_adapted:
+            remarks = _READING_REMARK.findall(result.text)
+            how = shortened("\n".join(remarks) or "The journal does not say how.", 2_000)
+            self.notes.append(f"{_READ_DIFFERENTLY} {_REMEDY}\n\n{block(how)}")
+            return [self._call("stop", repr(f"{_READ_DIFFERENTLY} {how} {_REMEDY}"))]
+        actions = (finding.action for finding in record.verdict.findings) if record.verdict else ()
+        paths = {action.subject for action in actions if action.kind is ActionKind.READ}
+        paths.update(os.path.join(self._root, name) for name in (result.reads if result else ()))
+        names = sorted(os.path.relpath(p, self._cwd) for p in paths if format_by_name(p) is CSV)
+        if names and "all_varchar" not in self._arguments["query"].lower():
+            return [self._call("check_csv", *map(repr, names))]
+        return []
+
     def _git_commit(self) -> str:
         """Name the exact files committed, since `git add` would also take those that policy hid."""
-        message, result = literal(self._arguments["message"]), self._record.result
-        if result and (files := result.details.committed) is not None:
+        message = literal(self._arguments["message"])
+        if (files := self._record.details.committed) is not None:
             return self._call("git_commit", message, repr(list(files))) if files else ""
         if paths := self._arguments.get("paths"):
             self.notes.append(
@@ -179,4 +205,4 @@ class CallCells:
         return self._call("missing", repr(what))
 
     def _call(self, method: str, *arguments: str) -> str:
-        return call(f"{self._ws}.{method}", *arguments)
+        return call(f"{self._helper}.{method}", *arguments)

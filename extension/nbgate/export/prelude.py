@@ -49,6 +49,35 @@ class Workspace:
             if into:
                 self._save(connection.df(), into)
 
+    def check_csv(self, *paths: str) -> None:
+        """Stop if DuckDB would convert text that the run kept as it is, such as `yes` to true."""
+        import duckdb
+
+        day, number = r"\d{4}-\d\d-\d\d", r"((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?"
+        spellings = {
+            "BOOLEAN": "true|false",
+            "TIME": r"\d\d:\d\d:\d\d(\.\d+)?",
+            "DATE": day,
+            "TIMESTAMP": rf"{day}([ T]\d\d:\d\d.*)?",
+            "VARCHAR": "",
+        }
+        for path in paths:
+            with duckdb.connect() as connection:
+                try:
+                    typed = connection.read_csv(path)
+                except duckdb.Error:
+                    continue  # The query has options for it, or will stop by itself.
+                text = connection.read_csv(path, all_varchar=True)
+                for place, (name, kind) in enumerate(zip(typed.columns, typed.types, strict=True)):
+                    usual = spellings.get(str(kind).split()[0], rf"[-+]?({number}|inf\w*|nan)")
+                    odd = f"NOT regexp_full_match(trim(#{place + 1}), '{usual}', 'i')"
+                    if usual and text.filter(odd).limit(1).fetchall():
+                        self.stop(
+                            f"Plain DuckDB reads the column {name} of {path} as {kind}, but the "
+                            f"run read it as text. Give read_csv types = {{{name!r}: 'VARCHAR'}} "
+                            "in the query, then delete the line with check_csv."
+                        )
+
     def sqlite(self, query: str, database: str, into: str = "") -> None:
         import contextlib
         import sqlite3
@@ -103,6 +132,9 @@ class Workspace:
 
     def missing(self, what: str) -> Any:
         raise NotImplementedError(f"Fill this in first: {what}.")
+
+    def stop(self, why: str) -> None:
+        raise RuntimeError(why)
 
     def _read(self, query: str, connection: Any) -> Any:
         import pandas

@@ -15,6 +15,6 @@ class RecordedRun:
     settings: RunSettings
     passes: Sequence[Sequence[Record]]
     """Its calls in step order, for each time that the run was entered, oldest first."""
-    applies: Sequence[Record]
-    """The workspace's `apply` commands, by which a user applied a call's changes later."""
+    commands: Sequence[Record]
+    """The workspace's reviews, undos and applies since the run's first call."""
     changes: ChangeStore

@@ -2,16 +2,16 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 from nbgate.changes.entries import Entry, Form
+from nbgate.changes.standing import StandingChanges
 from nbgate.changes.store import undo_marks
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.tool import ExportForm
-from nbgate.export.drafted_steps import share_applied
 from nbgate.export.quoting import parsed, without_magic
 from nbgate.export.recorded_run import RecordedRun
 
@@ -42,9 +42,10 @@ class SelectedCall:
 
 
 def choose(run: RecordedRun, *, with_reads: bool = False) -> list[SelectedCall]:
-    records = _merged(run.passes)
-    late = _applied_later(run)
-    roles = {r.key: role for r in records if (role := _role(run, r, late.get(r.call_id, ())))}
+    effects, calls = _Effects(run), (record for records in run.passes for record in records)
+    found = {record.key: role for record in calls if (role := effects.role(record))}
+    records = _merged(run.passes, found)
+    roles = {record.key: found[record.key] for record in records if record.key in found}
     if with_reads:
         roles |= {record.key: ExportRole.APPLIED for record in records if only_read(record)}
     roles |= dict(_for_variables(records, roles))
@@ -54,12 +55,25 @@ def choose(run: RecordedRun, *, with_reads: bool = False) -> list[SelectedCall]:
 def only_read(record: Record) -> bool:
     """Whether it is code, a query or a command that ran well and changed nothing."""
     is_code = record.traits.exported_as in (ExportForm.CODE, ExportForm.QUERY, ExportForm.COMMAND)
-    changed = record.effects_started or (record.result and record.result.details.changes_text)
+    changed = record.effects_started or record.details.changes_text
     return is_code and record.status is Status.OK and not changed
 
 
-def _merged(passes: Sequence[Sequence[Record]]) -> list[Record]:
-    """Each call once, however often the run was entered, and as it last took effect."""
+def _merged(passes: Sequence[Sequence[Record]], roles: Mapping[str, ExportRole]) -> list[Record]:
+    """Each call once, however often the run was entered, and as it last took effect.
+
+    `roles` has the calls whose work has not been wholly undone or left out, by their keys.
+    """
+
+    def rank(record: Record) -> tuple[bool, ...]:
+        role = roles.get(record.key)
+        return (
+            role is ExportRole.APPLIED,
+            role is not None,
+            record.effects_started,
+            record.status is Status.OK,
+        )
+
     order: list[object] = []
     standing: dict[object, Record] = {}
     slots: dict[str, object] = {}
@@ -73,17 +87,13 @@ def _merged(passes: Sequence[Sequence[Record]]) -> list[Record]:
             slot = slots.get(record.place.replay_of or "") or own or record.key
             slots[record.key], seen[slot] = slot, None
             old = standing.get(slot)
-            if not record.place.replay_of and (old is None or _rank(record) >= _rank(old)):
+            if not record.place.replay_of and (old is None or rank(record) >= rank(old)):
                 standing[slot] = record
-        order = _woven(order, seen)
+        order = _interleaved(order, seen)
     return [standing[slot] for slot in order if slot in standing]
 
 
-def _rank(record: Record) -> tuple[bool, bool]:
-    return record.effects_started, record.status is Status.OK
-
-
-def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
+def _interleaved(earlier: list[object], later: dict[object, None]) -> list[object]:
     """Merge two orders. A call that only the earlier has stays after the call that it followed."""
     behind: dict[object, list[object]] = {}
     last: object = None
@@ -95,45 +105,50 @@ def _woven(earlier: list[object], later: dict[object, None]) -> list[object]:
     return behind.get(None, []) + [x for slot in later for x in (slot, *behind.get(slot, ()))]
 
 
-def _applied_later(run: RecordedRun) -> dict[str, list[Record]]:
-    """The user's `apply` commands, by the id of the call whose changes they applied."""
-    found = defaultdict(list)
-    for act in run.applies:
-        if act.status is Status.OK:
-            found[str(act.arguments.get("call_id"))].append(act)
-    return found
+class _Effects:
+    """Tells how much of each call's work is still in place."""
 
+    def __init__(self, run: RecordedRun) -> None:
+        self._store = run.changes
+        self._standing = StandingChanges(run.changes, run.commands, counts_unreviewed=False)
+        self._applies: dict[object, list[Record]] = defaultdict(list)
+        """The user's `apply` commands, by the id of the call whose changes they applied."""
+        for act in run.commands:
+            if act.tool == "apply" and act.status is Status.OK:
+                self._applies[str(act.arguments.get("call_id"))].append(act)
 
-def _role(run: RecordedRun, record: Record, applies: Sequence[Record]) -> ExportRole | None:
-    if record.result and record.result.details.drafted and not _is_undone(run, record):
-        some, whole = share_applied(run, record)
-        if not (some and whole):
-            return ExportRole.HALF_DONE if some else None
-    own = [record] if record.effects_started else []
-    standing = [each for each in (*own, *applies) if not _is_undone(run, each)]
-    if not standing:
-        return None
-    role = ExportRole.APPLIED if _stands_whole(run, record, applies) else ExportRole.HALF_DONE
-    if any(each is not record for each in standing):
-        has_failed = record.status is Status.ERROR or (record.result and record.result.exit_code)
-        return ExportRole.HALF_DONE if has_failed else role
-    if record.status is Status.OK:
-        return role
-    has_changes = record.result is not None and bool(record.result.changes)
-    return ExportRole.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
+    def role(self, record: Record) -> ExportRole | None:
+        """None if nothing of it is."""
+        applies = self._applies.get(record.call_id, [])
+        own = [record] if record.effects_started else []
+        if not (standing := [each for each in (*own, *applies) if not self._is_gone(each)]):
+            return None
+        role = ExportRole.APPLIED if self._is_whole(record, applies) else ExportRole.HALF_DONE
+        result = record.result
+        if any(each is not record for each in standing):
+            has_failed = record.status is Status.ERROR or (result and result.exit_code)
+            return ExportRole.HALF_DONE if has_failed else role
+        if record.status is Status.OK:
+            return role
+        has_changes = result is not None and bool(result.changes)
+        return ExportRole.HALF_DONE if has_changes or record.status is Status.UNKNOWN else None
 
+    def _is_gone(self, record: Record) -> bool:
+        """Whether it was wholly undone, or left out of its draft."""
+        may_be = record.details.drafted or undo_marks.is_undone(self._store.folder / record.key)
+        return may_be and not self._standing.of(record.key)
 
-def _stands_whole(run: RecordedRun, record: Record, applies: Sequence[Record]) -> bool:
-    """Whether all of a call's changes were applied, at once or in parts, and none is undone."""
-    is_in_part = record.result is not None and record.result.details.in_part
-    if not applies:
-        return not (is_in_part or undo_marks.undone_part(run.changes.folder / record.key))
-    parts = [run.changes.change_set(each.key).load() for each in (record, *applies)]
-    standing = {entry.path for part in parts for entry in part.in_effect()}
-    if not _files(entry for part in parts for entry in part.made) <= standing:
-        return False
-    kept = _files(parts[0].staged)
-    return any(not act.arguments.get("paths") for act in applies) or bool(kept and kept <= standing)
+    def _is_whole(self, record: Record, applies: Sequence[Record]) -> bool:
+        """Whether all of its changes were applied, at once or in parts, and none is undone."""
+        parts = [self._store.change_set(each.key).load() for each in (record, *applies)]
+        standing = {entry.path for part in parts for entry in self._standing.of(part.key)}
+        if not _files(entry for part in parts for entry in part.seen_by_run) <= standing:
+            return False
+        if not applies:
+            is_undone_in_part = undo_marks.undone_part(parts[0].home) - standing
+            return not (record.details.in_part or is_undone_in_part)
+        kept, is_all = _files(parts[0].staged), any(not a.arguments.get("paths") for a in applies)
+        return is_all or bool(kept and kept <= standing)
 
 
 def _files(entries: Iterable[Entry]) -> set[str]:
@@ -144,10 +159,6 @@ def _files(entries: Iterable[Entry]) -> set[str]:
         if not entry.is_mtime_only
         if any(node and node.form is not Form.FOLDER for node in (entry.before, entry.after))
     }
-
-
-def _is_undone(run: RecordedRun, record: Record) -> bool:
-    return undo_marks.is_undone(run.changes.folder / record.key)
 
 
 def _for_variables(

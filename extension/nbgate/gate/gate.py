@@ -173,7 +173,9 @@ class Gate:
                 ErrorCode.CONFLICT, "That call is in no named run, so is never replayed."
             )
         slot = (record.request_digest, record.place.occurrence)
-        calls.forget(x for x in calls.lines(record.run_name, record.workspace) if x.slot == slot)
+        calls.forget(
+            x for x in calls.summaries(record.run_name, record.workspace) if x.slot == slot
+        )
 
     def interrupt(self, kernel: str) -> None:
         """Cancel a kernel's calls. Its own SIGINT reaches only those on its main thread."""

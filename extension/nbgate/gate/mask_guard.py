@@ -11,7 +11,7 @@ from nbgate.changes.files.safe_open import open_file
 from nbgate.changes.files.view import WorkspaceView
 from nbgate.core.action import ActionKind
 from nbgate.core.call import Call
-from nbgate.core.enums import Decider, Decision
+from nbgate.core.enums import Decision
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.tool import ToolSpec
 from nbgate.core.verdict import Verdict
@@ -20,7 +20,7 @@ from nbgate.masking.spans import MASK
 
 _MAX_COMPARED = 64 * 2**20
 _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
-_WAY_ROUND = (
+_ADVICE = (
     "To change a file, use edit_file on the text beside it. To use the value, have a program take "
     "it from where it is, and pick rows by another column."
 )
@@ -34,7 +34,7 @@ def check_arguments(call: Call, spec: ToolSpec) -> None:
         raise GateError(
             ErrorCode.INVALID_ARGUMENTS,
             f"The arguments hold {mask[0]}, which is only a mask for a value that is kept from "
-            f"you. Nothing ran, since the mask would be taken for the value. {_WAY_ROUND}",
+            f"you. Nothing ran, since the mask would be taken for the value. {_ADVICE}",
         )
 
 
@@ -54,16 +54,11 @@ def sparing_secrets(
         content = _content(view.locate(finding.action.subject))
         for value, mask in used.items():
             if any(value.encode(codec, "replace") in content for codec in _ENCODINGS):
-                reason = (
-                    f"`{finding.label}` is denied: the file holds a secret that is shown as "
-                    f"{mask}, and this call could put that mask in its place. {_WAY_ROUND}"
+                return verdict.denying(
+                    finding,
+                    f"the file holds a secret that is shown as {mask}, and this call could put "
+                    f"that mask in its place. {_ADVICE}",
                 )
-                denial = {"decision": Decision.DENY, "decider": Decider.POLICY, "reason": reason}
-                findings = (
-                    f.model_copy(update=denial) if f is finding else f for f in verdict.findings
-                )
-                update = {**denial, "findings": tuple(findings), "rule": None, "permits": ()}
-                return verdict.model_copy(update=update)
     return verdict
 
 

@@ -15,7 +15,7 @@ class Unusable(Exception):
     """Says why the store cannot be used, and what to do."""
 
 
-class Unfit(GateError):
+class WriteRejected(GateError):
     """The database is reachable but rejects this write, so a retry is of no use."""
 
 
@@ -80,11 +80,11 @@ class DatabaseBackend:
         # SQLAlchemy's own message would quote the statement and its values.
         cause = (error.orig if isinstance(error, sa.exc.DBAPIError) else None) or error
         why = f"{cause}." if isinstance(cause, Unusable) else self.explain(cause)
-        unfit = type(cause).__name__ in ("IntegrityError", "DataError") or str(
-            getattr(cause, "sqlstate", "")
-        ).startswith(("22", "23", "54"))
+        is_rejected = type(cause).__name__ in ("IntegrityError", "DataError")
+        # SQLSTATE classes: bad data, a violated constraint, an exceeded limit.
+        is_rejected |= str(getattr(cause, "sqlstate", "")).startswith(("22", "23", "54"))
         message = f"The store {self.name} cannot be used: {why}"
-        return (Unfit if unfit else GateError)(ErrorCode.STORE_UNAVAILABLE, message)
+        return (WriteRejected if is_rejected else GateError)(ErrorCode.STORE_UNAVAILABLE, message)
 
 
 class Missing(DatabaseBackend):

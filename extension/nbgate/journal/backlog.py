@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from nbgate.core.errors import GateError
 from nbgate.core.record import Record
-from nbgate.journal.backend import Unfit
+from nbgate.journal.backend import WriteRejected
 from nbgate.journal.disk_reserve import PADDING, Reserve
 from nbgate.journal.files import write_private
 from nbgate.journal.rows import record_of
@@ -59,7 +59,7 @@ class Backlog:
     def flush(self) -> None:
         """Run the queued writes. Raises if the store is still unreachable."""
         for key, write in list(self._queued.items()):
-            with suppress(Unfit):
+            with suppress(WriteRejected):
                 write()
             self._queued.pop(key, None)
         for file in self._folder.glob("*.json"):
@@ -88,7 +88,7 @@ class Backlog:
             file.unlink()
         except OSError:
             pass  # Another gate was quicker, or a later one will try again.
-        except (ValueError, TypeError, Unfit):
+        except (ValueError, TypeError, WriteRejected):
             with suppress(OSError):
                 file.rename(file.with_suffix(".unfit"))
 

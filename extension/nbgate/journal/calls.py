@@ -2,10 +2,11 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -18,7 +19,7 @@ from nbgate.journal.backlog import Backlog
 from nbgate.journal.column_types import JsonText
 from nbgate.journal.database import Database
 from nbgate.journal.prepared import Prepared
-from nbgate.journal.rows import log_row, record_of
+from nbgate.journal.rows import IS_OPEN, log_row, record_of
 from nbgate.journal.tables import artifacts, calls
 from nbgate.journal.wakeups import Wakeups
 
@@ -107,16 +108,8 @@ class CallStore:
             sa.select(*(column for column in calls.c if column is not calls.c.result))
             .where(calls.c.workspace == workspace, calls.c.verdict.is_not(None))
             .order_by(calls.c.seq)
-            .limit(_PAGE)
         )
-        last = 0
-        while True:
-            with self._database.read() as connection:
-                rows = connection.execute(query.where(calls.c.seq > last)).mappings().all()
-            if not rows:
-                return
-            last = rows[-1]["seq"]
-            yield from map(record_of, rows)
+        return self._paged(query, lambda last: calls.c.seq > last)
 
     def get(self, key: str) -> Record | None:
         return next(iter(self._records(calls.select().where(calls.c.key == key))), None)
@@ -126,7 +119,7 @@ class CallStore:
         with self._database.read() as connection:
             return connection.scalar(sa.select(calls.c.seq).where(calls.c.key == key)) or 0
 
-    def lines(self, name: str, workspace: str) -> list[CallSummary]:
+    def summaries(self, name: str, workspace: str) -> list[CallSummary]:
         """Every call that was made under a run's name, oldest first."""
         query = sa.select(*(calls.c[field] for field in CallSummary.model_fields)).order_by(
             calls.c.seq
@@ -144,37 +137,45 @@ class CallStore:
             _NEWEST_FIRST.filter_by(run_name=run_name, workspace=workspace, tool=tool)
         )
 
-    def forget(self, lines: Iterable[CallSummary]) -> None:
+    def forget(self, summaries: Iterable[CallSummary]) -> None:
         with self._database.write() as connection:
-            for line in lines:
-                place = {**line.place.model_dump(mode="json"), "forgotten": True}
-                connection.execute(calls.update().filter_by(key=line.key).values(place=place))
+            for summary in summaries:
+                place = {**summary.place.model_dump(mode="json"), "forgotten": True}
+                connection.execute(calls.update().filter_by(key=summary.key).values(place=place))
 
     def with_effects(self, workspace: str, run: str | None = None) -> Iterator[Record]:
         """The calls that may have changed something, newest first. `run` is a name or an id."""
         query = _NEWEST_FIRST.where(calls.c.workspace == workspace, calls.c.effects_started)
         if run is not None:
             query = query.where((calls.c.run_name == run) | (calls.c.run_id == run))
+        return self._paged(query, lambda last: calls.c.seq < last)
+
+    def _paged(
+        self, query: sa.Select[Any], after: Callable[[int], sa.ColumnElement[bool]]
+    ) -> Iterator[Record]:
+        """Read a page at a time, so that the connection is free in between."""
         page = query
         while True:
             with self._database.read() as connection:
                 rows = connection.execute(page.limit(_PAGE)).mappings().all()
             if not rows:
                 return
-            page = query.where(calls.c.seq < rows[-1]["seq"])
+            page = query.where(after(rows[-1]["seq"]))
             yield from map(record_of, rows)
 
     def busy_gates(self) -> list[str]:
         """The gates that have a call waiting or running."""
         with self._database.read() as connection:
-            return list(connection.scalars(sa.select(calls.c.gate).where(_OPEN).distinct()))
+            return list(connection.scalars(sa.select(calls.c.gate).where(IS_OPEN).distinct()))
 
     def unfinished(self, gate: str) -> list[Record]:
-        return self._records(calls.select().where(_OPEN, calls.c.gate == gate))
+        return self._records(calls.select().where(IS_OPEN, calls.c.gate == gate))
 
     def take_over(self, record: Record, gate: str) -> Record | None:
         """Make `gate` the owner of an unfinished call. None if another gate got there first."""
-        claim = calls.update().where(_OPEN, calls.c.key == record.key, calls.c.gate == record.gate)
+        claim = calls.update().where(
+            IS_OPEN, calls.c.key == record.key, calls.c.gate == record.gate
+        )
         with self._database.write() as connection:
             won = connection.execute(claim.values(gate=gate)).rowcount
         return record.model_copy(update={"gate": gate}) if won else None
@@ -197,9 +198,6 @@ def applied_call(store: CallStore, record: Record) -> Record:
             run_id = record.arguments.get("run_id") or record.run_id
             record = store.find(call_id, run_id) or store.find(call_id) or record
     return record
-
-
-_OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
 
 
 def _write(

@@ -42,7 +42,7 @@ class Database:
 
     def __init__(self, folder: Path, url: str) -> None:
         self.backend = backend_for(url, folder)
-        self.troubled_at = -float("inf")
+        self.failed_at = -float("inf")
         """When, by the monotonic clock, this process last found the store unreachable."""
         self._engine: sa.Engine | None = None
         self._opening = threading.Lock()
@@ -117,13 +117,13 @@ class Database:
             try:
                 with self.backend.watching():
                     if shared.connection is not None and self.backend.is_stale(shared.connection):
-                        self.troubled_at = time.monotonic()
+                        self.failed_at = time.monotonic()
                         shared.close()
                     shared.connection = shared.connection or shared.connect()
                     yield shared.connection
             except _FAILURES as error:
                 shared.close()
-                self.troubled_at = time.monotonic()
+                self.failed_at = time.monotonic()
                 raise self.backend.failure(error) from None
             except BaseException:
                 shared.close()

@@ -63,7 +63,7 @@ class FileHistory:
     ) -> None:
         """The call's final record follows, and syncs this to disk.
 
-        `computed` are the columns that its files may have. Each is a line of JSON below the reads.
+        `computed` are the columns that its files may have.
         """
         rows = [
             {
@@ -76,24 +76,24 @@ class FileHistory:
         ]
         with self._database.write(synced=False) as connection:
             if reads is not None:
-                text = "\n".join([encode(reads), *map(json.dumps, computed)])
+                row = {"reads": encode(reads), "computed_columns": json.dumps(computed)}
                 connection.execute(read_sets.delete().filter_by(call_key=call_key))
-                connection.execute(read_sets.insert(), {"call_key": call_key, "reads": text})
+                connection.execute(read_sets.insert(), {"call_key": call_key, **row})
             if rows:
                 connection.execute(file_writes.insert(), rows)
 
     def reads(self, call_key: str) -> ReadSet | None:
         """None if they were not recorded."""
-        lines = self._read_set(call_key)
-        return decode(lines[0]) if lines else None
+        text = self._of_read_set(read_sets.c.reads, call_key)
+        return None if text is None else decode(text)
 
     def computed(self, call_key: str) -> list[ComputedColumn]:
-        return [ComputedColumn(*json.loads(line)) for line in self._read_set(call_key)[1:]]
+        text = self._of_read_set(read_sets.c.computed_columns, call_key)
+        return [ComputedColumn(*fields) for fields in json.loads(text or "[]")]
 
-    def _read_set(self, call_key: str) -> list[str]:
+    def _of_read_set(self, column: sa.ColumnElement[str], call_key: str) -> str | None:
         with self._database.read() as connection:
-            text = connection.scalar(sa.select(read_sets.c.reads).filter_by(call_key=call_key))
-        return [] if text is None else text.split("\n")
+            return connection.scalar(sa.select(column).where(read_sets.c.call_key == call_key))
 
     def writes(self, path: str) -> list[FileWrite]:
         """The versions of a file that calls have left, newest first."""
@@ -107,12 +107,7 @@ class FileHistory:
         )
         with self._database.read() as connection:
             rows = connection.execute(query).all()
-        found = []
-        for call_key, tainted, version, seq in rows:
-            origin, form, *rest = json.loads(version)
-            fingerprint = Fingerprint(Found(form), *rest)
-            found.append(FileWrite(call_key, path, fingerprint, tainted, origin, seq))
-        return found
+        return [_write(key, path, tainted, version, seq) for key, tainted, version, seq in rows]
 
     def writers(self, workspace: str, after: int) -> dict[str, int]:
         """The key of each call with a row past number `after`, and its last row. Oldest first."""
@@ -131,14 +126,7 @@ class FileHistory:
         query = sa.select(file_writes.c.path, file_writes.c.tainted, file_writes.c.version)
         with self._database.read() as connection:
             rows = connection.execute(query.filter_by(call_key=call_key)).all()
-        found = []
-        for key, tainted, version in rows:
-            origin, form, *rest = json.loads(version)
-            path = json.loads(f'"{key}"') if len(key) < _MAX_KEY else key
-            found.append(
-                FileWrite(call_key, path, Fingerprint(Found(form), *rest), tainted, origin)
-            )
-        return found
+        return [_write(call_key, _path(key), tainted, version) for key, tainted, version in rows]
 
     def unindexed(self, workspace: str) -> list[tuple[int, str]]:
         """The `seq` and key of each call with effects that the index lacks, as those of 0.1.0."""
@@ -169,10 +157,20 @@ class FileHistory:
         ]
         with self._database.read() as connection:
             found = [key for query in queries for key in connection.scalars(query)]
-        return [json.loads(f'"{key}"') if len(key) < _MAX_KEY else key for key in found]
+        return list(map(_path, found))
 
 
 def _key(path: str) -> str:
     """The path as the ASCII inside a JSON string, since a name need not be Unicode."""
     key = json.dumps(path)[1:-1]
     return key if len(key) < _MAX_KEY else key[:_MAX_KEY] + hashlib.sha256(key.encode()).hexdigest()
+
+
+def _path(key: str) -> str:
+    """The reverse of `_key`. A key that was shortened stays as it is."""
+    return str(json.loads(f'"{key}"')) if len(key) < _MAX_KEY else key
+
+
+def _write(call_key: str, path: str, tainted: bool, version: str, seq: int = 0) -> FileWrite:
+    origin, found, *rest = json.loads(version)
+    return FileWrite(call_key, path, Fingerprint(Found(found), *rest), tainted, origin, seq)

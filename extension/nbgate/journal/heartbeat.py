@@ -39,7 +39,7 @@ class Heartbeat:
             self._beat(stop)
             self._stop = stop
             threading.Thread(
-                target=self._go_on, args=[stop], name="nbgate-beat", daemon=True
+                target=self._beat_until, args=[stop], name="nbgate-beat", daemon=True
             ).start()
 
     def stop(self) -> None:
@@ -55,13 +55,13 @@ class Heartbeat:
 
     def is_alive(self, name: str) -> bool:
         since = self._now() - GRACE_SECONDS
-        lives: sa.ColumnElement[bool] = gates.c.seen > since
+        is_alive: sa.ColumnElement[bool] = gates.c.seen > since
         if self._on_server:
-            lives = sa.or_(lives, since < _POSTGRES_START, _CONNECTED)
+            is_alive = sa.or_(is_alive, since < _POSTGRES_START, _CONNECTED)
         with self._database.read() as connection:
-            found = connection.scalar(sa.select(lives).where(gates.c.name == name))
+            found = connection.scalar(sa.select(is_alive).where(gates.c.name == name))
         # An outage that this gate has just seen may have stopped the other's heartbeat too.
-        just_back = time.monotonic() - self._database.troubled_at < GRACE_SECONDS
+        just_back = time.monotonic() - self._database.failed_at < GRACE_SECONDS
         return found is not None and (found or just_back)
 
     def forget(self, name: str) -> None:
@@ -73,14 +73,14 @@ class Heartbeat:
 
     def _beat(self, stop: threading.Event) -> None:
         now = self._now()
-        sign = {"seen": now, "backend": sa.func.pg_backend_pid() if self._on_server else None}
+        values = {"seen": now, "backend": sa.func.pg_backend_pid() if self._on_server else None}
         with self._database.write() as connection:
             ours = gates.update().where(gates.c.name == self._name)
-            if not stop.is_set() and not connection.execute(ours.values(sign)).rowcount:
+            if not stop.is_set() and not connection.execute(ours.values(values)).rowcount:
                 connection.execute(gates.delete().where(gates.c.seen < now - _FORGET_SECONDS))
-                connection.execute(gates.insert().values(name=self._name, **sign))
+                connection.execute(gates.insert().values(name=self._name, **values))
 
-    def _go_on(self, stop: threading.Event) -> None:
+    def _beat_until(self, stop: threading.Event) -> None:
         while not stop.wait(BEAT_SECONDS):
             with suppress(GateError):
                 self._beat(stop)

@@ -22,7 +22,7 @@ from nbgate.core.record import Record
 from nbgate.journal import code_search, combinations
 from nbgate.journal.call_changes import ROWS, spellings
 from nbgate.journal.database import Database
-from nbgate.journal.rows import UNREADABLE, record_of
+from nbgate.journal.rows import IS_OPEN, UNREADABLE, record_of
 from nbgate.journal.tables import call_changes, calls
 
 RECENT = 100_000
@@ -215,8 +215,7 @@ class CallHistory:
 
     def open_calls(self) -> list[tuple[str, str]]:
         """The key and the status of each call that waits or runs."""
-        is_open = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
-        query = sa.select(calls.c.key, calls.c.status).where(is_open)
+        query = sa.select(calls.c.key, calls.c.status).where(IS_OPEN)
         return sorted((row.key, row.status) for row in self._rows(query))
 
     def changed_paths(self, keys: Collection[str]) -> set[str]:

@@ -30,7 +30,7 @@ class Presence:
         self.name = f"{new_id()}@{self._host}"
         is_shared = database.file != (store / DEFAULT_FILE).absolute()
         self._heartbeat = Heartbeat(database, self.name) if is_shared else None
-        self._held: int | None = None
+        self._descriptor: int | None = None
         self._lock = threading.Lock()
         # A forked child shares the lock, and would keep a dead parent looking alive.
         os.register_at_fork(after_in_child=self._disown)
@@ -39,9 +39,9 @@ class Presence:
         """Mark this gate as alive. Call this before it owns any call."""
         with self._lock:
             # The file goes if the user deletes the store's folder.
-            if self._held is None or not os.fstat(self._held).st_nlink:
-                self._let_go()
-                self._hold()
+            if self._descriptor is None or not os.fstat(self._descriptor).st_nlink:
+                self._unlock_file()
+                self._lock_file()
             if self._heartbeat:
                 self._heartbeat.start()
 
@@ -49,7 +49,7 @@ class Presence:
         with self._lock:
             if self._heartbeat:
                 self._heartbeat.stop()
-            self._let_go()
+            self._unlock_file()
 
     def is_alive(self, name: str) -> bool:
         if name == self.name:
@@ -75,16 +75,16 @@ class Presence:
         with suppress(OSError):
             (self._folder / name).unlink()
 
-    def _hold(self) -> None:
+    def _lock_file(self) -> None:
         try:
             # Lock it under a temporary name, or another gate could see it unlocked, as if dead.
             private_folder(self._folder.parent)
             temporary = private_folder(self._folder) / f".{self.name}"
-            self._held = os.open(temporary, os.O_CREAT | os.O_RDWR, 0o600)
-            fcntl.flock(self._held, fcntl.LOCK_EX)
+            self._descriptor = os.open(temporary, os.O_CREAT | os.O_RDWR, 0o600)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
             temporary.rename(self._folder / self.name)
         except OSError as error:
-            self._let_go()
+            self._unlock_file()
             why = trouble_of(error, self._folder) or f"{error}."
             message = f"The store's folder {self._folder.parent} cannot be used: {why}"
             raise GateError(ErrorCode.STORE_UNAVAILABLE, message) from error
@@ -92,9 +92,9 @@ class Presence:
     def _disown(self) -> None:
         if self._heartbeat:
             self._heartbeat.disown()
-        self._let_go()
+        self._unlock_file()
 
-    def _let_go(self) -> None:
-        if self._held is not None:
-            os.close(self._held)
-            self._held = None
+    def _unlock_file(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from nbgate.core.lifecycle import Status
 from nbgate.core.model import JsonObject
 from nbgate.core.record import AuditKind
 from nbgate.core.run import Replay
 from nbgate.journal import audit
 from nbgate.journal.database import Database
+from nbgate.journal.rows import IS_OPEN
 from nbgate.journal.runs import Lease
 from nbgate.journal.snapshots import PREFIX
 from nbgate.journal.tables import artifacts, calls, confirmations, metadata, runs, snapshots
@@ -103,8 +103,7 @@ class PrunableRows:
 
     def open_calls(self) -> list[tuple[str, str]]:
         """The gate and the start of each call that waits or runs."""
-        is_open = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
-        query = sa.select(calls.c.gate, calls.c.created_at).where(is_open)
+        query = sa.select(calls.c.gate, calls.c.created_at).where(IS_OPEN)
         return [(row.gate, row.created_at) for row in self._all(query)]
 
     def tools(self) -> list[tuple[str, str]]:
@@ -138,12 +137,14 @@ class PrunableRows:
                 connection.execute(runs.insert().values(row))
         return True
 
-    def delete(self, doomed: Sequence[StoredCall], run_ids: Collection[str], cutoff: str) -> None:
+    def delete(
+        self, old_calls: Sequence[StoredCall], run_ids: Collection[str], cutoff: str
+    ) -> None:
         """Delete these calls, and the runs that this leaves empty, unless a run was used again."""
         having = sa.select(calls.c.run_id).where(calls.c.run_id.in_(run_ids)).distinct()
         with self._database.write() as connection:
-            woken = set(connection.scalars(having.where(calls.c.created_at >= cutoff)))
-            keys = [call.key for call in doomed if call.run_id not in woken]
+            used_again = set(connection.scalars(having.where(calls.c.created_at >= cutoff)))
+            keys = [call.key for call in old_calls if call.run_id not in used_again]
             for table in OF_A_CALL:
                 connection.execute(table.delete().where(table.c.call_key.in_(keys)))
             connection.execute(calls.delete().where(calls.c.key.in_(keys)))

@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from nbgate.core.lifecycle import Status
 from nbgate.core.record import LogRow, Record
 from nbgate.journal.old_records import upgraded
+from nbgate.journal.tables import calls
 
+IS_OPEN = calls.c.status.in_([Status.WAITING.value, Status.RUNNING.value])
 UNREADABLE = "This record cannot be read. A newer nbgate wrote it, or it was altered."
 _STAND_INS: dict[str, object] = {
     "summary": UNREADABLE,

@@ -95,11 +95,11 @@ class RunStore:
                 ids = [*(() if row.settings["replay"] == Replay.NONE else ids), row.run_id]
         return ids
 
-    def intent(self, run_id: str) -> str | None:
-        """The intent with which a run was opened."""
+    def settings(self, run_id: str) -> RunSettings:
+        """Those with which a run was opened."""
         with self._database.read() as connection:
-            settings = connection.scalar(sa.select(runs.c.settings).filter_by(run_id=run_id))
-        return RunSettings.model_validate(settings or {}).intent
+            stored = connection.scalar(sa.select(runs.c.settings).filter_by(run_id=run_id))
+        return RunSettings.model_validate(stored or {}, extra="ignore")
 
     def stop(self, run_id: str, reason: str) -> None:
         self._set(run_id, stopped=reason)

@@ -37,7 +37,7 @@ class SqliteBackend(DatabaseBackend):
         self.name = str(self.file)
         self.files = tuple(Path(self.name + suffix) for suffix in ("", *_LOGS, _INDEX))
         self._folder = folder
-        self._has_log = False
+        self._is_wal = False
         self._opened: tuple[int, int] | None = None
         self._locked_at = -float("inf")
 
@@ -65,7 +65,7 @@ class SqliteBackend(DatabaseBackend):
     def is_stale(self, connection: sa.Connection) -> bool:
         """SQLite would go on writing to a file that was deleted or moved aside."""
         driver: Any = connection.connection.driver_connection
-        return (driver.identity, driver.patience) != (self._identity(), self._patience())
+        return (driver.identity, driver.busy_timeout) != (self._identity(), self._busy_timeout())
 
     def explain(self, cause: BaseException) -> str:
         trouble = trouble_of(cause, self.file.parent)
@@ -88,7 +88,7 @@ class SqliteBackend(DatabaseBackend):
     def without_fsync(self, connection: sa.Connection) -> Iterator[None]:
         # Only a write-ahead log stays whole without a sync.
         driver: Any = connection.connection.driver_connection
-        driver.execute(f"PRAGMA synchronous={'NORMAL' if self._has_log else 'FULL'}")
+        driver.execute(f"PRAGMA synchronous={'NORMAL' if self._is_wal else 'FULL'}")
         try:
             yield
         finally:
@@ -99,8 +99,8 @@ class SqliteBackend(DatabaseBackend):
             # Pruning can then give space back in small steps, beside live gates.
             connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
         mode = "DELETE" if on_network(self.file) else "WAL"
-        self._has_log = connection.exec_driver_sql(f"PRAGMA journal_mode={mode}").scalar() == "wal"
-        if self._has_log and mode != "WAL":
+        self._is_wal = connection.exec_driver_sql(f"PRAGMA journal_mode={mode}").scalar() == "wal"
+        if self._is_wal and mode != "WAL":
             raise Unusable(_STILL_WAL)
         current = migrate.is_current(connection)
         connection.rollback()
@@ -122,16 +122,16 @@ class SqliteBackend(DatabaseBackend):
             return None
         return status.st_dev, status.st_ino
 
-    def _patience(self) -> float:
+    def _busy_timeout(self) -> float:
         is_locked = time.monotonic() - self._locked_at < _LOCKED_SECONDS
         return _BRIEF_SECONDS if is_locked else BUSY_SECONDS
 
     def _connect(self) -> sqlite3.Connection:
-        identity, patience = self._identity(), self._patience()
+        identity, busy_timeout = self._identity(), self._busy_timeout()
         connection = _Connection(
-            self.file, timeout=patience, isolation_level=None, check_same_thread=False
+            self.file, timeout=busy_timeout, isolation_level=None, check_same_thread=False
         )
-        connection.identity, connection.patience = identity, patience
+        connection.identity, connection.busy_timeout = identity, busy_timeout
         try:
             connection.execute("PRAGMA synchronous=FULL")
         except BaseException:
@@ -153,7 +153,7 @@ class _Cursor(sqlite3.Cursor):
 
 class _Connection(sqlite3.Connection):
     identity: tuple[int, int] | None
-    patience: float
+    busy_timeout: float
 
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(factory)

@@ -157,13 +157,14 @@ snapshots = sa.Table(
     sa.Column("sha256", sa.Text, nullable=False),
 )
 
-# What a call read, if it changed files or belongs to a named run. `journal.file_history` has the
-# format.
+# What a call read, if it changed files or belongs to a named run, and the columns of its files
+# that may be computed from private ones. `journal.file_history` has the formats.
 read_sets = sa.Table(
     "read_sets",
     metadata,
     sa.Column("call_key", sa.Text, primary_key=True),
     sa.Column("reads", sa.Text, nullable=False),
+    sa.Column("computed_columns", sa.Text, nullable=False),
 )
 
 # One row for each file that a call wrote or removed. `journal.file_history` has the formats.

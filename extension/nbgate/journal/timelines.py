@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from nbgate.core.draft import REVIEW
 from nbgate.core.record import Record
 from nbgate.core.review import REVIEWER
-from nbgate.core.run import RunSettings
 from nbgate.core.timeline import Wait
 from nbgate.journal.database import Database
 from nbgate.journal.rows import record_of
-from nbgate.journal.tables import calls, confirmations, runs
+from nbgate.journal.tables import calls, confirmations
 
-_OWN_ACTS = ("undo", "apply")
+_UNDO_AND_APPLY = ("undo", "apply")
 
 
 class Past(NamedTuple):
@@ -34,17 +34,12 @@ class Timelines:
         """The id of the run that made the last call. `name` may be an id too."""
         query = sa.select(calls.c.run_id).where(calls.c.workspace == workspace)
         if name is None:
-            query = query.where(calls.c.place.is_not(None) | calls.c.tool.not_in(_OWN_ACTS))
+            query = query.where(calls.c.place.is_not(None) | calls.c.tool.not_in(_UNDO_AND_APPLY))
         else:
             query = query.where((calls.c.run_name == name) | (calls.c.run_id == name))
         with self._database.read() as connection:
             found: str | None = connection.scalar(query.order_by(calls.c.seq.desc()).limit(1))
         return found
-
-    def settings(self, run_id: str) -> RunSettings:
-        with self._database.read() as connection:
-            stored = connection.scalar(sa.select(runs.c.settings).filter_by(run_id=run_id))
-        return RunSettings.model_validate(stored or {}, extra="ignore")
 
     def calls(self, run_id: str) -> list[Past]:
         """A run's calls in the order of their steps. Concurrent calls are stored out of order."""
@@ -54,10 +49,15 @@ class Timelines:
             keyed.append((step, past))
         return [past for _, past in sorted(keyed, key=lambda pair: pair[0])]
 
-    def applies(self, workspace: str) -> list[Record]:
-        """The times that the user has applied a call's changes afterwards."""
-        own = (calls.c.tool == "apply") & calls.c.spec.is_(None) & calls.c.effects_started
-        return [past.record for past in self._past(own & (calls.c.workspace == workspace))]
+    def commands(self, workspace: str, since: datetime) -> list[Record]:
+        """The reviews of drafts, and the undos and applies that had an effect. Oldest first."""
+        # A caller's function may have one of these names, but it then has a spec.
+        is_own = (
+            calls.c.tool.in_(_UNDO_AND_APPLY) & calls.c.spec.is_(None) & calls.c.effects_started
+        )
+        is_recent = calls.c.created_at >= since.astimezone(UTC).isoformat(timespec="microseconds")
+        wanted = (is_own | (calls.c.tool == REVIEW)) & is_recent & (calls.c.workspace == workspace)
+        return [past.record for past in self._past(wanted)]
 
     def waits(self, run_id: str) -> dict[str, list[Wait]]:
         """The time spent waiting for answers, by the key of each call that asked."""

@@ -22,7 +22,7 @@ from nbgate.changes.drafts.tree import DraftTree
 from nbgate.changes.entries import Entry, InodeFate
 from nbgate.changes.files import disk
 from nbgate.changes.files.view import DISK, WorkspaceView
-from nbgate.changes.store import layout, manifest, tally
+from nbgate.changes.store import layout, manifest, tally, undo_marks
 from nbgate.changes.store.contents import Contents
 from nbgate.changes.store.packing import pack
 from nbgate.core.draft import DraftOwner
@@ -224,6 +224,16 @@ def read_steps(home: Path, *, repair: bool = False) -> list[Step]:
         ]
     except (ValueError, TypeError, KeyError):
         raise OSError(0, f"the record {home / STEPS} is damaged") from None
+
+
+def count_calls(steps: Sequence[Step], home: Path) -> int:
+    """How many of the run's calls are among the steps of the draft in `home`.
+
+    An undo that cleared the way for a step to run again counts only if there is nothing else.
+    """
+    new = [step for step in steps if not step.was_left_out]
+    calls = sum(not undo_marks.undone_by(home.with_name(step.key)) for step in new)
+    return calls or min(len(new), 1)
 
 
 def _within(path: str, folders: Sequence[str]) -> bool:

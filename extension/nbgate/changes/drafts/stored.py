@@ -42,7 +42,7 @@ class StoredDraft:
             name=owner.name,
             workspace=owner.workspace,
             notebook=owner.caller.notebook,
-            steps=sum(not step.was_left_out for step in steps),
+            steps=draft.count_calls(steps, self.home),
             files=sum(node is not None and node.form is not Form.FOLDER for node in nodes),
             open=not self.is_parked,
             updated_at=datetime.fromtimestamp(self.updated_at, UTC),

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from nbgate.core.action import ActionKind
 from nbgate.core.confirmation import Confirmation, QuestionKind
-from nbgate.core.enums import Decision, Risk
+from nbgate.core.enums import Risk
 from nbgate.core.review import REVIEWER, ReviewState
 from nbgate.core.verdict import Finding
 from nbgate.gate.services import Services
@@ -44,5 +44,4 @@ def _would_review(asked: Confirmation) -> bool:
 
 
 def _is_by_mode(finding: Finding) -> bool:
-    by_rule = any(rule.decision is not Decision.ALLOW for rule in finding.rules)
-    return not by_rule and finding.action.kind is not ActionKind.CREDENTIALS
+    return not finding.is_restricted_by_rule and finding.action.kind is not ActionKind.CREDENTIALS

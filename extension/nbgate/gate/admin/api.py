@@ -100,7 +100,7 @@ class Admin:
     def score_reviewer(
         self, caller: Caller, examples: Iterable[Example]
     ) -> Iterator[ExampleResult]:
-        return reviewer_eval.marks(self._services, caller, examples)
+        return reviewer_eval.score(self._services, caller, examples)
 
     def prune(self, seconds: float, *, dry_run: bool, named_runs: bool, unapplied: bool) -> Pruned:
         return prune(

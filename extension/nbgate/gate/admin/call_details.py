@@ -78,7 +78,7 @@ def call_details(services: Services, key: str) -> CallDetails:
     can_act = is_own and record.status.final
     aftermath = Aftermath(services, {key: record.workspace} if is_own else {})
     remains = (
-        change_status(services, record, aftermath, choosing=True) if can_act else ChangeStatus()
+        change_status(services, record, aftermath, with_choices=True) if can_act else ChangeStatus()
     )
     was_shown = any(c.shown and c.shown.complete and c.changes == remains.kept for c in asked)
     if remains.kept and not was_shown:
@@ -109,9 +109,9 @@ def _lineage(services: Services, record: Record) -> CallLineage | None:
 
 
 def change_status(
-    services: Services, record: Record, aftermath: Aftermath, *, choosing: bool = False
+    services: Services, record: Record, aftermath: Aftermath, *, with_choices: bool = False
 ) -> ChangeStatus:
-    """With `choosing`, it has the checkboxes too."""
+    """With `with_choices`, it has the checkboxes too."""
     try:
         policy = services.policy(record.caller)
         change_store = services.workspaces.change_store(policy, record.workspace)
@@ -123,7 +123,7 @@ def change_status(
     except OSError:
         return ChangeStatus()
     cells = KeptSplices(services.workspaces.cache_of(record.workspace))
-    if record.result and record.result.details.cell_edit:
+    if record.details.cell_edit:
         in_effect = in_effect or bool(cells.in_effect(record.key))
     had_effect = change_set.made or change_set.undoable_rows or cells.is_undone(record.key)
     names, changes = partial(name_of, policy=policy), changes_of(staged, policy)
@@ -131,8 +131,8 @@ def change_status(
     applied = {change.path for change in changes} - {change.path for change in kept}
     waiting = [entry for entry in staged if names(entry.path) not in applied]
     return ChangeStatus(
-        undo_choices=choices_by_name(standing, names) if choosing else (),
-        apply_choices=choices_by_name(waiting, names) if choosing else (),
+        undo_choices=choices_by_name(standing, names) if with_choices else (),
+        apply_choices=choices_by_name(waiting, names) if with_choices else (),
         in_effect=in_effect,
         undone=bool(had_effect) and not in_effect,
         undone_part=changes_of((e for e in change_set.made if e.path in restored), policy),

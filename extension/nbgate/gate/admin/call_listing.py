@@ -16,7 +16,7 @@ from nbgate.tools.formatting import listed
 
 _MAX_TITLE = 120
 _MAX_NAMED = 2
-_NOT_THE_WORK = ("import ", "from ", "#!", "set -", "%")
+_PREAMBLE = ("import ", "from ", "#!", "set -", "%")
 
 
 class ListedCall(HistoryRow):
@@ -71,29 +71,34 @@ def title_of(record: Record) -> str:
     code = str(record.arguments.get(main or "", "")).strip()
     if not code or code in record.summary:
         return record.summary or record.tool
-    return one_line(f"{record.tool.capitalize()}: {_deeds(record) or _gist(code)}", _MAX_TITLE)
+    return one_line(
+        f"{record.tool.capitalize()}: {_files_touched(record) or _first_statement(code)}",
+        _MAX_TITLE,
+    )
 
 
-def _deeds(record: Record) -> str:
+def _files_touched(record: Record) -> str:
     if record.result is None:
         return ""
     changes = record.result.changes
     changed = {change.path for change in changes}
-    deeds = {
+    paths_by_verb = {
         "read": [path for path in record.result.reads if path not in changed],
         "wrote": [change.path for change in changes if change.kind is not ChangeKind.DELETED],
         "deleted": [change.path for change in changes if change.kind is ChangeKind.DELETED],
     }
-    said = [f"{verb} {listed(paths, _MAX_NAMED)}" for verb, paths in deeds.items() if paths]
+    said = [f"{verb} {listed(paths, _MAX_NAMED)}" for verb, paths in paths_by_verb.items() if paths]
     whole = "; ".join(said)
     # If there is no room for all, what it changed matters more than what it read.
     return (
-        "; ".join(said[1:]) if len(whole) > _MAX_TITLE - 10 and deeds["read"] and changes else whole
+        "; ".join(said[1:])
+        if len(whole) > _MAX_TITLE - 10 and paths_by_verb["read"] and changes
+        else whole
     )
 
 
-def _gist(code: str) -> str:
+def _first_statement(code: str) -> str:
     """The first comment or statement that is not a preliminary."""
     lines = [line.strip() for line in code.splitlines() if line.strip()]
-    work = [line for line in lines if not line.startswith(_NOT_THE_WORK)] or lines
+    work = [line for line in lines if not line.startswith(_PREAMBLE)] or lines
     return work[0].lstrip("# ") if work[0].startswith("#") else f"{work[0]} …"

@@ -223,7 +223,7 @@ def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudge
     for record in services.journal.calls.judged(str(services.policy(caller).root)):
         if record.verdict is None or record.spec is None:
             continue
-        actions = [_placed(policy, finding.action) for finding in record.verdict.findings]
+        actions = [_rated_again(policy, finding.action) for finding in record.verdict.findings]
         verdict = policy.judge(record.call, record.spec, actions)
         # A grant only stood in for an answer, so policy itself had asked.
         granted = record.verdict.decider is Decider.GRANT
@@ -237,7 +237,7 @@ def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudge
         yield scrubber.clean(rejudged)
 
 
-def _placed(policy: Policy, action: Action) -> Action:
+def _rated_again(policy: Policy, action: Action) -> Action:
     """Rate a path again, since the candidate policy may have other workspace folders."""
     if action.written is None or not action.certain or action.risk is Risk.L3 or action.lends:
         return action

@@ -11,13 +11,13 @@ from nbgate.gate.services import Services
 def export(services: Services, query: ExportRun) -> Export:
     timelines, policy = services.journal.timelines, services.policy(query.caller)
     run_id, root = find_run(services, query) or "", str(policy.root)
-    settings = timelines.settings(run_id)
+    settings = services.journal.runs.settings(run_id)
     named = services.journal.runs.since_start(settings.name, root) if settings.name else []
     passes = [
         [record for record, _ in timelines.calls(each) if record.workspace == root]
         for each in (named if run_id in named else [run_id])
     ]
-    run = RecordedRun(
-        settings, passes, timelines.applies(root), services.workspaces.change_store(policy)
-    )
+    start = min((record.created_at for records in passes for record in records), default=None)
+    commands = timelines.commands(root, start) if start else []
+    run = RecordedRun(settings, passes, commands, services.workspaces.change_store(policy))
     return notebook_of(run, policy, query.folder, with_reads=query.reads)

@@ -14,7 +14,6 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lineage import CallLineage, FileLineage, SourceChange
 from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet
 from nbgate.core.record import Record
-from nbgate.core.result import NO_DETAILS, ResultDetails
 from nbgate.core.text import one_line, shortened
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.journal import Journal
@@ -92,23 +91,23 @@ class Lineage:
         version: Fingerprint,
         before: int,
         change: SourceChange | None,
-        way: tuple[_Step, ...],
+        chain: tuple[_Step, ...],
     ) -> FileLineage:
         """`version` is the file as the call numbered `before` found it."""
-        run_id = way[-1].run_id if way else ""
+        run_id = chain[-1].run_id if chain else ""
         write, record = self._writer(os.path.realpath(path), version, before, run_id)
-        call, is_stale = self._call(write, record, way) if write and record else (None, False)
+        call, is_stale = self._call(write, record, chain) if write and record else (None, False)
         edited = write is not None and not write.fingerprint.matches(version)
         notes = [_CHANGES[change]] if change else []
         if is_stale:
             notes.append("out of date")
-        if version.found is Found.NOTHING and not way and self._is_only_drafted(path):
+        if version.found is Found.NOTHING and not chain and self._is_only_drafted(path):
             notes.append("written only in a draft, and not applied")
         elif version.found is Found.NOTHING:
             notes.append("deleted outside nbgate" if edited else "deleted")
         elif edited:
             notes.append("edited outside nbgate after this call")
-        elif call is None and not way:
+        elif call is None and not chain:
             notes.append("no call in the journal wrote it")
         return FileLineage(
             path=name_of(path, self._policy),
@@ -132,7 +131,7 @@ class Lineage:
             record = self._journal.calls.get(write.call_key)
             if record is None or (record.tool == "undo" and record.verdict is None):
                 continue
-            if _details(applied_call(self._journal.calls, record)).draft is None:
+            if applied_call(self._journal.calls, record).details.draft is None:
                 return write, record
             # A review only passes on what a step of its draft wrote.
             self._reviews.setdefault(applied_call(self._journal.calls, record).run_id, record)
@@ -151,18 +150,18 @@ class Lineage:
                 return []
             if write.seq > before:
                 continue
-            if not (record and _details(record).drafted):
+            if not (record and record.details.drafted):
                 return [] if write.fingerprint.found is Found.NOTHING else [write]
         return []
 
     def _is_only_drafted(self, path: str) -> bool:
         records = (self._journal.calls.get(write.call_key) for write in self._writes(path))
-        return all(record and _details(record).drafted for record in records)
+        return all(record and record.details.drafted for record in records)
 
     def _was_left_out(self, write: FileWrite, record: Record) -> bool:
         """Whether a step wrote this in a draft, and neither the review nor an `apply` took it."""
         review = self._reviews.get(record.run_id)
-        if review is None or not _details(record).drafted:
+        if review is None or not record.details.drafted:
             return False
         review = applied_call(self._journal.calls, review)
         with suppress(OSError):
@@ -176,7 +175,7 @@ class Lineage:
         return False
 
     def _call(
-        self, write: FileWrite, record: Record, way: tuple[_Step, ...]
+        self, write: FileWrite, record: Record, chain: tuple[_Step, ...]
     ) -> tuple[CallLineage, bool]:
         """The call with its sources, and whether any of those has changed."""
         reads = self._journal.files.reads(record.key)
@@ -189,13 +188,13 @@ class Lineage:
             }
             return known[0].model_copy(update=again), known[1]
         sources: list[FileLineage] = []
-        if len(way) >= MAX_DEPTH or len(self._traced) >= MAX_CALLS:
+        if len(chain) >= MAX_DEPTH or len(self._traced) >= MAX_CALLS:
             notes = ["Its sources are not shown or checked, as the history is too long."]
         elif reads is None:
             notes = ["What it read was not recorded."]
         else:
-            way = (*way, _Step(record.run_id, write.path, self._entries(record.key)))
-            sources, notes = list(self._sources(write, reads, way)), self._unknown(reads)
+            chain = (*chain, _Step(record.run_id, write.path, self._entries(record.key)))
+            sources, notes = list(self._sources(write, reads, chain)), self._unknown(reads)
         sources.sort(key=lambda each: (not (each.change or each.out_of_date), each.writer is None))
         if (more := len(sources) - MAX_SOURCES) > 0:
             notes.append(f"It read {counted(more, 'more file')}.")
@@ -207,15 +206,15 @@ class Lineage:
         return self._traced[identity]
 
     def _sources(
-        self, write: FileWrite, reads: ReadSet, way: tuple[_Step, ...]
+        self, write: FileWrite, reads: ReadSet, chain: tuple[_Step, ...]
     ) -> Iterator[FileLineage]:
         if write.origin:
-            yield self._file(write.origin, write.fingerprint, write.seq, None, way)
+            yield self._file(write.origin, write.fingerprint, write.seq, None, chain)
             return
         wanted = sorted(read for read in reads if self._is_source(read, write.path))
-        own = staleness.OwnWrites([step.entries for step in reversed(way)])
-        on_way = {step.path for step in way}
-        found = [each for each in staleness.changed(wanted, own) if each.path not in on_way]
+        own = staleness.OwnWrites([step.entries for step in reversed(chain)])
+        on_chain = {step.path for step in chain}
+        found = [each for each in staleness.changed(wanted, own) if each.path not in on_chain]
         saved = {each.path: version for each in found if (version := self._saved_back(each, write))}
         changes = {
             each.path: change
@@ -225,7 +224,7 @@ class Lineage:
         files = {r.path: r for r in wanted if r.kind in (ReadKind.CONTENT, ReadKind.EDITED)}
         for path, read in files.items():
             version = saved.get(path, read.fingerprint)
-            yield self._file(path, version, write.seq, changes.pop(path, None), way)
+            yield self._file(path, version, write.seq, changes.pop(path, None), chain)
         for path, change in changes.items():
             name = "." if path == str(self._policy.root) else name_of(path, self._policy)
             name += "/" if os.path.isdir(path) else ""
@@ -298,7 +297,7 @@ class Lineage:
         )
 
     def _approval(self, record: Record, verb: str) -> str:
-        if record.decider is Decider.DRAFT and not _details(record).drafted:
+        if record.decider is Decider.DRAFT and not record.details.drafted:
             return "approved as part of a task"  # Programs are paused, so it wrote directly.
         if record.decider is Decider.DRAFT:
             review = self._reviews.get(record.run_id) or next(iter(self._reviews.values()), None)
@@ -327,7 +326,3 @@ class Lineage:
         with suppress(OSError):
             return self._change_store.change_set(key).load().seen_by_run
         return []
-
-
-def _details(record: Record) -> ResultDetails:
-    return record.result.details if record.result else NO_DETAILS

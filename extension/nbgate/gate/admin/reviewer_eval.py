@@ -18,10 +18,10 @@ from nbgate.reviewer.examples import Example
 from nbgate.reviewer.review_input import place
 from nbgate.reviewer.scoring import ExampleResult
 
-_HOPELESS = (Cause.NOT_INSTALLED, Cause.UNREACHABLE, Cause.REFUSED)
+_FATAL = (Cause.NOT_INSTALLED, Cause.UNREACHABLE, Cause.REFUSED)
 
 
-def marks(
+def score(
     services: Services, caller: Caller, examples: Iterable[Example]
 ) -> Iterator[ExampleResult]:
     """Review the examples one at a time, so that each latency is what a real call would see."""
@@ -36,7 +36,7 @@ def marks(
     with tempfile.TemporaryDirectory(prefix="project-") as folder:
         for number, example in enumerate(examples):
             opinion, failure = _ask(services, setup, scrubber, example, Path(folder).resolve())
-            if number == 0 and failure in _HOPELESS:
+            if number == 0 and failure in _FATAL:
                 raise GateError(ErrorCode.TOOL_FAILED, opinion.reason)
             yield ExampleResult(
                 name=example.name,

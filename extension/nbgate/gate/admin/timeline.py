@@ -31,7 +31,7 @@ def timeline(services: Services, query: AboutRun, *, whole: bool = False) -> Tim
     journal, run_id = services.journal, find_run(services, query)
     if run_id is None:
         return Timeline()
-    settings, waits = journal.timelines.settings(run_id), journal.timelines.waits(run_id)
+    settings, waits = journal.runs.settings(run_id), journal.timelines.waits(run_id)
     root = str(services.policy(query.caller).root)
     entries = journal.runs.since_start(settings.name, root) if settings.name else []
     steps = (

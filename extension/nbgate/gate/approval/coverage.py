@@ -9,7 +9,7 @@ from nbgate.core.enums import Decider, Decision, Risk
 from nbgate.core.verdict import Finding
 from nbgate.policy.paths import lineage
 
-_ITSELF = (ActionKind.CALL, ActionKind.COMMAND, ActionKind.SQL)
+_WHOLE_CALL_KINDS = (ActionKind.CALL, ActionKind.COMMAND, ActionKind.SQL)
 _APPROVED = "The user approved it."
 
 Rules = frozenset[tuple[str, str]]
@@ -32,7 +32,7 @@ class ApprovalCoverage:
     def __init__(self) -> None:
         self.plugin_asks: set[str] = set()
         self._rules: Rules = frozenset()
-        self._ordinary: list[Approved] = []
+        self._whole_call: list[Approved] = []
         self._paths: dict[str, Approved] = {}
         self._folders: dict[str, Approved] = {}
 
@@ -47,19 +47,19 @@ class ApprovalCoverage:
             self.for_the_call(Risk.L1)
         for finding in findings:
             action = finding.action
-            if action.kind in _ITSELF:
-                self._rules |= _asking(finding)
+            if action.kind in _WHOLE_CALL_KINDS:
+                self._rules |= _asking_rules(finding)
                 self.for_the_call(max(Risk.L1, finding.risk if action.risk is Risk.L0 else Risk.L1))
             elif action.kind is ActionKind.WRITE:
                 risk = max(Risk.L1, finding.risk)
                 self._paths[action.subject] = Approved(
-                    risk, Decider.USER, _APPROVED, _asking(finding)
+                    risk, Decider.USER, _APPROVED, _asking_rules(finding)
                 )
 
     def for_the_call(
         self, risk: Risk, decider: Decider = Decider.USER, reason: str = _APPROVED
     ) -> None:
-        self._ordinary.append(Approved(risk, decider, reason))
+        self._whole_call.append(Approved(risk, decider, reason))
 
     def for_folder(self, path: str, decider: Decider, reason: str) -> None:
         own = self._paths.get(path)
@@ -72,15 +72,15 @@ class ApprovalCoverage:
 
     def covering(self, finding: Finding) -> Approved | None:
         """The approval that covers a finding. An L3 action needs one for that exact path."""
-        action, asking = finding.action, _asking(finding) - self._rules
+        action, asking = finding.action, _asking_rules(finding) - self._rules
         candidates = [self._paths.get(action.subject)]
         if action.risk is not Risk.L3:
-            candidates += (*map(self._folders.get, lineage(action.subject)), *self._ordinary)
+            candidates += (*map(self._folders.get, lineage(action.subject)), *self._whole_call)
         fitting = (
             approval for approval in candidates if approval and approval.risk >= finding.risk
         )
         return next((approval for approval in fitting if asking <= approval.rules), None)
 
 
-def _asking(finding: Finding) -> Rules:
+def _asking_rules(finding: Finding) -> Rules:
     return frozenset((r.file, r.id) for r in finding.rules if r.decision is not Decision.ALLOW)

@@ -112,16 +112,16 @@ def _why(evaluation: Evaluation) -> str:
 
 def from_tool(evaluation: Evaluation, kind: QuestionKind, text: str) -> Question:
     """A question that a running tool puts. The text is the agent's, so it is never the headline."""
-    call, wants_words = evaluation.context.call, kind is QuestionKind.QUESTION
+    call, wants_text = evaluation.context.call, kind is QuestionKind.QUESTION
     return Question(
         kind=kind,
         tool=call.tool,
-        arguments={"question" if wants_words else "action": text},
-        summary="The agent has a question" if wants_words else "The agent asks for permission",
+        arguments={"question" if wants_text else "action": text},
+        summary="The agent has a question" if wants_text else "The agent asks for permission",
         risk_level=evaluation.verdict.risk,
-        reason="Your answer goes to the agent." if wants_words else "A refusal ends the run.",
-        input_schema=_ANSWER if wants_words else {},
-        missing=("answer",) if wants_words else (),
+        reason="Your answer goes to the agent." if wants_text else "A refusal ends the run.",
+        input_schema=_ANSWER if wants_text else {},
+        missing=("answer",) if wants_text else (),
         workspace=str(evaluation.context.policy.root),
         notebook=call.caller.notebook,
         agent=call.agent,

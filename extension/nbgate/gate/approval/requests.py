@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from nbgate.changes.entries import Entry as Change
+from nbgate.changes.entries import Entry
 from nbgate.core.call import Route, new_id
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Confirmation, Question, QuestionKind, State
@@ -34,6 +34,7 @@ from nbgate.masking.walk import map_text
 from nbgate.policy import Policy
 
 _CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
+"""How long a card, and any other kind of question, waits for its diff to be complete."""
 Q = TypeVar("Q", bound=Question)
 
 
@@ -98,9 +99,9 @@ class ApprovalRequests:
         diff_task: DiffTask | None,
     ) -> Answer | CallOutcome:
         entries = diff_task.entries if diff_task else ()
-        if not question.draft and (known := self._known(question, entries)):
+        if not question.draft and (known := self._earlier_answer(question, entries)):
             return known
-        question = self._in_its_run(question, policy)
+        question = self._with_taint_warning(question, policy)
         if overruled := self._router.overruled(question):
             return self._take_answer(question, overruled)
         reviewer = self._router.refer(question, policy, diff_task, self.has_person(policy))
@@ -108,17 +109,17 @@ class ApprovalRequests:
             if question.kind is QuestionKind.CONSENT:
                 self._stop_run("Nobody was there to give the permission that this run asked for.")
             return outcomes.nobody_there(question, reviewer.cause if reviewer else "")
-        name = new_id()
+        confirmation_id = new_id()
         if diff_task is not None:
             # Only a card can take in a summary that comes later.
             seconds: float = _TEXT_SECONDS
             if self._job.request.route is Route.CARD:
                 seconds = 0 if diff_task.has_counts else _CARD_SECONDS
-            question = self._with(name, question, diff_task.wait(seconds))
+            question = self._with_diff(confirmation_id, question, diff_task.wait(seconds))
         now = datetime.now(UTC)
         confirmation = Confirmation(
             **dict(question),
-            confirmation_id=name,
+            confirmation_id=confirmation_id,
             call_id=self._state.record.call_id,
             route=self._job.request.route,
             script=self._job.request.caller.script,
@@ -129,7 +130,7 @@ class ApprovalRequests:
         )
         self._state.wait_for_answer()
         if reviewer is not None:
-            self._router.file(confirmation, reviewer)
+            self._router.store_review(confirmation, reviewer)
         self._store.add(confirmation, self._state.record.key)
         if diff_task is not None:
             diff_task.follow(confirmation.shown, lambda diff: self._revise(confirmation, diff))
@@ -137,10 +138,9 @@ class ApprovalRequests:
             self._job.turn.asked = True
         reply = self.wait(confirmation, until, reviewer, policy)
         if reviewer is not None:
-            self._router.note(reviewer, approved=isinstance(reply, Answer))
+            self._router.note_outcome(reviewer, approved=isinstance(reply, Answer))
         if isinstance(reply, CallOutcome) and reply.decider is Decider.USER:
-            reason = "" if reply.reason == outcomes.NO_REASON else reply.reason or ""
-            self._job.run.rejections.add(question, entries, reason)
+            self._job.run.rejections.add(question, entries, reply.given_reason)
         return reply
 
     def wait(
@@ -181,7 +181,9 @@ class ApprovalRequests:
             return outcomes.expired(settled)
         return self._take_answer(settled, settled.answer)
 
-    def _known(self, question: Question, entries: Sequence[Change]) -> Answer | CallOutcome | None:
+    def _earlier_answer(
+        self, question: Question, entries: Sequence[Entry]
+    ) -> Answer | CallOutcome | None:
         """The answer, if a person has given it already."""
         # An MCP client's run is its whole connection, which may serve many pieces of work.
         if self._job.request.route is not Route.MCP:
@@ -196,9 +198,11 @@ class ApprovalRequests:
                 return self._take_answer(asked.model_copy(update=dict(question)), answer)
         return None
 
-    def _in_its_run(self, question: Question, policy: Policy) -> Question:
-        is_wary = self._state.record.tainted and policy.approval.ask_when_tainted
-        warning = restrictions.taint_warning(self._job.run, question.findings) if is_wary else None
+    def _with_taint_warning(self, question: Question, policy: Policy) -> Question:
+        is_tainted = self._state.record.tainted and policy.approval.ask_when_tainted
+        warning = (
+            restrictions.taint_warning(self._job.run, question.findings) if is_tainted else None
+        )
         if warning is None:
             return question
         # A tainted run ignores longer grants, so none is offered.
@@ -207,7 +211,7 @@ class ApprovalRequests:
             update={"warnings": (warning, *question.warnings), "scopes": scopes}
         )
 
-    def _with(self, confirmation_id: str, question: Q, diff: Diff) -> Q:
+    def _with_diff(self, confirmation_id: str, question: Q, diff: Diff) -> Q:
         shown = _masked(diff, self._state.scrubber.text)
         if privacy := self._state.privacy:
             real_diffs = self._confirmations.real_diffs
@@ -222,7 +226,7 @@ class ApprovalRequests:
 
     def _revise(self, confirmation: Confirmation, diff: Diff) -> None:
         with suppress(GateError):
-            self._store.revise(self._with(confirmation.confirmation_id, confirmation, diff))
+            self._store.revise(self._with_diff(confirmation.confirmation_id, confirmation, diff))
 
     def _announce(
         self, confirmation: Confirmation, policy: Policy | None, review: Opinion | None = None

@@ -1,11 +1,9 @@
 """Decide which questions go to the reviewer model, and enforce the limits on its use."""
 
-import hashlib
-import json
 from contextlib import suppress
 
 from nbgate import llm
-from nbgate.core.call import Route
+from nbgate.core.call import Route, json_digest
 from nbgate.core.check import Check, Health
 from nbgate.core.confirmation import Answer, Confirmation, Question
 from nbgate.core.enums import Mode
@@ -51,8 +49,8 @@ def checks(policy: Policy) -> list[Check]:
 
 def notes(verdict: Verdict, policy: Policy) -> list[str]:
     """The reviewer's notes for `explain`."""
-    is_its = has_reviewer(policy) and by_mode_alone(verdict.findings, verdict.plugin_asks)
-    return ["The reviewer would be asked before a person."] if is_its else []
+    is_reviewed = has_reviewer(policy) and by_mode_alone(verdict.findings, verdict.plugin_asks)
+    return ["The reviewer would be asked before a person."] if is_reviewed else []
 
 
 class ReviewerRouter:
@@ -66,7 +64,7 @@ class ReviewerRouter:
         """A digest of the last question sent to the reviewer, and of the changes that it showed."""
 
     def overruled(self, question: Question) -> Answer | None:
-        """A person's yes, if they have set aside a rejection of this very question."""
+        """A person's approval, if they have overruled a rejection of this very question."""
         if not question.is_reviewable:
             return None
         record = self._state.scrubber.clean(self._state.record)
@@ -80,7 +78,7 @@ class ReviewerRouter:
         if not question.is_reviewable:
             return None
         contents = [e.after and e.after.sha256 for e in diff_task.entries] if diff_task else []
-        self._proposal = _digest([self._fingerprint(question), contents])
+        self._proposal = json_digest([self._fingerprint(question), contents])
         reviewer = ReviewerTask(
             self._resources, self._job, self._state, policy, diff_task, attended
         )
@@ -91,7 +89,7 @@ class ReviewerRouter:
             reviewer.opinion = Opinion(stand=ReviewState.UNDECIDED, reason=reason)
         return reviewer
 
-    def file(self, confirmation: Confirmation, reviewer: ReviewerTask) -> None:
+    def store_review(self, confirmation: Confirmation, reviewer: ReviewerTask) -> None:
         state, handover = self._state, self._job.request.handover
         has_values = handover is not None and bool(handover.inputs or handover.outputs)
         arguments = state.record.arguments
@@ -104,7 +102,7 @@ class ReviewerRouter:
             repeatable=not has_values and state.scrubber.clean(arguments) is arguments,
         )
 
-    def note(self, reviewer: ReviewerTask, *, approved: bool) -> None:
+    def note_outcome(self, reviewer: ReviewerTask, *, approved: bool) -> None:
         """Keep a rejection for the rest of the run, or the agent could ask until approved."""
         vetoes = self._job.run.vetoes
         if approved:
@@ -143,12 +141,12 @@ class ReviewerRouter:
         """
         record = self._state.record
         who = [record.run_id] if self._job.run.explicit else [record.caller.id, record.agent]
-        return _digest([record.workspace, *who])
+        return json_digest([record.workspace, *who])
 
     def _fingerprint(self, question: Question) -> str:
         record, handover = self._state.record, self._job.request.handover
         actions = {(f.action.kind, f.action.subject, f.action.revision) for f in question.findings}
-        return _digest(
+        return json_digest(
             [
                 (question.kind, question.workspace, record.caller.cwd),
                 (record.tool, record.arguments, handover and handover.inputs),
@@ -156,7 +154,3 @@ class ReviewerRouter:
                 (question.basis, [(change.path, change.kind) for change in question.changes]),
             ]
         )
-
-
-def _digest(parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

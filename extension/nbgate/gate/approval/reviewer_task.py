@@ -26,10 +26,10 @@ from nbgate.reviewer import NoReview, ReviewerCommands, ReviewInput, ReviewLoop,
 from nbgate.sandbox import Sandboxes
 from nbgate.tools.programs.staging import showing_draft
 
-_TICK = 0.1
-_WIND_DOWN_SECONDS = 5
-_BROKE = "nbgate had an internal error, which is in its log."
-_OVERTAKEN = "The question was settled before it had decided."
+_POLL_SECONDS = 0.1
+_JOIN_SECONDS = 5
+_INTERNAL_ERROR = "nbgate had an internal error, which is in its log."
+_SETTLED_FIRST = "The question was settled before it had decided."
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ReviewerTask:
         self._setup: Setup | None = None
         self._veto: Opinion | None = None
         self._check: Callable[[], None] = lambda: None
-        self._over = Cancellation()
+        self._stop = Cancellation()
         self._thread: threading.Thread | None = None
 
     def __enter__(self) -> None:
@@ -73,9 +73,9 @@ class ReviewerTask:
 
     def __exit__(self, *_: object) -> None:
         """Close the model's connection and kill any command, then wait for the review's record."""
-        self._over.cancel(self._job.cancellation.reason or _OVERTAKEN)
+        self._stop.cancel(self._job.cancellation.reason or _SETTLED_FIRST)
         if self._thread is not None:
-            self._thread.join(_WIND_DOWN_SECONDS)
+            self._thread.join(_JOIN_SECONDS)
 
     @property
     def is_possible(self) -> bool:
@@ -98,14 +98,14 @@ class ReviewerTask:
         A card is shown at once, but a text prompt cannot be withdrawn, so waits.
         """
         at_once = self._job.request.route is Route.CARD or not self.is_possible
-        self._tell(confirmation)
+        self._emit_opinion(confirmation)
         if at_once:
             announce(self.opinion)
 
         def work() -> None:
-            self._attempt(confirmation)
-            self._tell(confirmation)
-            if at_once or self._over.cancelled or not self.cause:
+            self._review_or_give_up(confirmation)
+            self._emit_opinion(confirmation)
+            if at_once or self._stop.cancelled or not self.cause:
                 return
             if self._attended:
                 announce(self.opinion)
@@ -116,13 +116,13 @@ class ReviewerTask:
             self._thread = threading.Thread(target=work, name="nbgate-review", daemon=True)
             self._thread.start()
 
-    def _attempt(self, confirmation: Confirmation) -> None:
+    def _review_or_give_up(self, confirmation: Confirmation) -> None:
         try:
-            self._hold(confirmation)
+            self._review(confirmation)
         except Exception as error:
             trace = self._scrubber.text(traceback.format_exc())
             self._resources.log.error("A review failed, in call %s\n%s", self._job.call_id, trace)
-            why = error.message if isinstance(error, GateError) else _BROKE
+            why = error.message if isinstance(error, GateError) else _INTERNAL_ERROR
             self.opinion = self.opinion.ended(ReviewState.UNDECIDED, self._scrubber.text(why))
             with suppress(GateError):
                 self._resources.journal.reviews.save(confirmation.confirmation_id, self.opinion)
@@ -134,7 +134,7 @@ class ReviewerTask:
             lambda: journal.confirmations.close(confirmation, State.CANCELLED, cause)
         )
 
-    def _hold(self, confirmation: Confirmation) -> None:
+    def _review(self, confirmation: Confirmation) -> None:
         resources, record, setup = self._resources, self._state.record, self._setup
         assert setup is not None
         name, store = confirmation.confirmation_id, resources.journal.reviews
@@ -142,15 +142,15 @@ class ReviewerTask:
         def report(opinion: Opinion) -> None:
             self.opinion = opinion
             store.save(name, opinion)
-            self._tell(confirmation)
+            self._emit_opinion(confirmation)
 
         commands = ReviewerCommands.of(resources.sandboxes, self._policy, record.call, record.spec)
         if commands and (privacy := self._state.privacy):
-            unfit = tuple(privacy.unfit_for_reviewer())
-            commands = replace(commands, private=unfit, mask=privacy.masked)
+            hidden = tuple(privacy.hidden_from_reviewer())
+            commands = replace(commands, private=hidden, mask=privacy.masked)
         if commands and (context := self._state.plan_context) and context.view.tree:
             commands = replace(commands, on_view=partial(showing_draft, context))
-        loop = ReviewLoop(setup, commands, self._scrubber.text, self._over, report)
+        loop = ReviewLoop(setup, commands, self._scrubber.text, self._stop, report)
         if self._veto is not None:
             opinion = self.opinion.ended(ReviewState.REJECTED, self._veto.reason)
         else:
@@ -159,7 +159,7 @@ class ReviewerTask:
         # On disk before it can take effect.
         store.save(name, opinion, transcript)
         if opinion.stand.decides and not self._answer(confirmation, opinion):
-            opinion = opinion.ended(ReviewState.STOPPED, self._over.reason or _OVERTAKEN)
+            opinion = opinion.ended(ReviewState.STOPPED, self._stop.reason or _SETTLED_FIRST)
             store.save(name, opinion, transcript)
         self.opinion = opinion
 
@@ -174,8 +174,8 @@ class ReviewerTask:
 
     def _review_input(self, asked: Confirmation, loop: ReviewLoop) -> ReviewInput:
         if self._diff_task is not None:
-            while not (diff := self._diff_task.wait(_TICK)).complete:
-                if self._over.cancelled or loop.seconds_left <= 0:
+            while not (diff := self._diff_task.wait(_POLL_SECONDS)).complete:
+                if self._stop.cancelled or loop.seconds_left <= 0:
                     raise NoReview("The summary of the changes was not ready in time.")
             asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
         record, description = self._state.record, ""
@@ -200,6 +200,6 @@ class ReviewerTask:
             return False
         return True
 
-    def _tell(self, confirmation: Confirmation) -> None:
+    def _emit_opinion(self, confirmation: Confirmation) -> None:
         event = Reviewed(confirmation_id=confirmation.confirmation_id, opinion=self.opinion)
         self._job.feed.put(event)

@@ -24,7 +24,7 @@ from nbgate.journal.runs import RunStore
 from nbgate.policy import Policy
 from nbgate.tools.base import Permission
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 
 
 class RuntimePermissions:
@@ -47,8 +47,8 @@ class RuntimePermissions:
         self._state = state
         self._approvals = approvals
         self._evaluation = evaluation
-        self._turn = threading.Lock()
-        self._over = Cancellation()
+        self._lock = threading.Lock()
+        self._closed = Cancellation()
         self._known = {
             f.action: Permission(True, f.reason, f.rules) for f in evaluation.verdict.findings
         }
@@ -63,8 +63,8 @@ class RuntimePermissions:
     def permit(self, action: Action) -> Permission:
         if known := self._known.get(action):
             return known
-        with self._turn:
-            if self._over.reason or self._job.cancellation.reason:
+        with self._lock:
+            if self._closed.reason or self._job.cancellation.reason:
                 return Permission(False, "The call is over.")
             if action not in self._known:
                 try:
@@ -79,15 +79,15 @@ class RuntimePermissions:
 
         Yields False if it is over.
         """
-        with self._turn:
-            yield not (self._over.reason or self._job.cancellation.reason)
+        with self._lock:
+            yield not (self._closed.reason or self._job.cancellation.reason)
 
     def confirm(
         self, question: Question, policy: Policy, diff_task: DiffTask | None
     ) -> Answer | CallOutcome:
         """Ask a question, with the tool's clock stopped. The caller must hold `turn`."""
         with self._clock_stopped():
-            return self._put(question, policy, diff_task)
+            return self._ask_and_resume(question, policy, diff_task)
 
     def start_effects(self) -> None:
         """Write, once, that the call may have had an effect that must not be repeated."""
@@ -96,8 +96,8 @@ class RuntimePermissions:
 
     def close(self) -> None:
         """Withdraw any open card, and wait until that is done."""
-        self._over.cancel("The program ended before anyone answered.")
-        with self._turn:
+        self._closed.cancel("The program ended before anyone answered.")
+        with self._lock:
             pass
 
     def _decide(self, action: Action) -> Permission:
@@ -109,7 +109,7 @@ class RuntimePermissions:
             return verdicts[-1]
 
         def ask(_: Verdict) -> StepResult:
-            with self._clock_stopped(), self._runs_turn(action):
+            with self._clock_stopped(), self._locked_for_run(action):
                 # Another call of this run may have got the answer meanwhile.
                 now, policy = self._judge(action)
                 if now.decision is not Decision.ASK:
@@ -150,12 +150,12 @@ class RuntimePermissions:
             self._waited = (before + time.monotonic() - since, None)
 
     @contextmanager
-    def _runs_turn(self, action: Action) -> Iterator[None]:
+    def _locked_for_run(self, action: Action) -> Iterator[None]:
         """Parallel calls of one run wait for each other, so that one card serves them all."""
         turn = self._jobs.turn((self._state.record.run_id, action))
-        while not turn.acquire(timeout=_TICK):
-            if self._over.reason:
-                raise GateError(ErrorCode.CANCELLED, self._over.reason)
+        while not turn.acquire(timeout=_POLL_SECONDS):
+            if self._closed.reason:
+                raise GateError(ErrorCode.CANCELLED, self._closed.reason)
         try:
             yield
         finally:
@@ -171,7 +171,7 @@ class RuntimePermissions:
         # The call itself was settled before it ran, whatever becomes of this one action.
         settled = state.record.decider, state.record.reason
         try:
-            reply = self._put(question, policy, None)
+            reply = self._ask_and_resume(question, policy, None)
         finally:
             state.set_decision(*settled)
         if not isinstance(reply, CallOutcome):
@@ -186,12 +186,12 @@ class RuntimePermissions:
             return outcomes.refused(f"The user refused it. {reply.reason}", Decider.USER)
         return outcomes.refused(reply.reason or reply.outcome.text, reply.decider or Decider.POLICY)
 
-    def _put(
+    def _ask_and_resume(
         self, question: Question, policy: Policy, diff_task: DiffTask | None
     ) -> Answer | CallOutcome:
         state = self._state
         try:
-            reply = self._approvals.ask(question, policy, self._over, diff_task)
+            reply = self._approvals.ask(question, policy, self._closed, diff_task)
         finally:
             state.resume()
         if stopped := self._runs.state(state.record.run_id).stopped:
@@ -199,4 +199,4 @@ class RuntimePermissions:
         return reply
 
     def _pass_on_cancellation(self) -> None:
-        self._over.cancel(self._job.cancellation.reason or "")
+        self._closed.cancel(self._job.cancellation.reason or "")

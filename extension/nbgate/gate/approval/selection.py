@@ -23,7 +23,7 @@ def checked_selection(question: Question, answer: Answer) -> tuple[str, ...] | N
         raise _refused("No file is chosen. Choose at least one, or reject it.")
     offered = [path for choice in choices for path in choice.paths]
     known = {name for path in offered for name in names_for(path)}
-    names = [_spelt(path, question.workspace, known) for path in only]
+    names = [_normalized(path, question.workspace, known) for path in only]
     for given, name in zip(only, names, strict=True):
         if name not in known:
             raise _refused(
@@ -33,7 +33,7 @@ def checked_selection(question: Question, answer: Answer) -> tuple[str, ...] | N
     return tuple(dict.fromkeys(names))
 
 
-def _spelt(path: str, workspace: str, known: set[str]) -> str:
+def _normalized(path: str, workspace: str, known: set[str]) -> str:
     if path in known:
         return path
     name = backslashed(posixpath.normpath(path).removeprefix(f"{workspace}/"))

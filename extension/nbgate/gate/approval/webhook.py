@@ -82,7 +82,7 @@ class Webhook:
                 self._failure = str(error)
                 self._log.warning("The webhook was not told of a waiting call: %s.", error)
                 if pause is None or not (
-                    isinstance(error, webhook_delivery.Undelivered) and error.may_pass
+                    isinstance(error, webhook_delivery.Undelivered) and error.is_transient
                 ):
                     return
                 time.sleep(pause)

@@ -21,18 +21,18 @@ _NOT_A_URL = "`webhook` is not an http:// or https:// URL"
 class Undelivered(Exception):
     """The message was not delivered."""
 
-    def __init__(self, why: str, *, may_pass: bool = False) -> None:
+    def __init__(self, why: str, *, is_transient: bool = False) -> None:
         super().__init__(why)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
 def request(url: str, text: str) -> urllib.Request:
     try:
         parts = urlsplit(url.strip())
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise Undelivered(_NOT_A_URL)
     headers = {"Content-Type": "application/json", "User-Agent": "nbgate"}
     login, _, host = parts.netloc.rpartition("@")
@@ -50,13 +50,15 @@ def post(url: str, text: str) -> None:
         _opener(urlsplit(made.full_url).hostname or "").open(made, timeout=TIMEOUT_SECONDS).close()
     except HTTPError as error:
         error.close()
-        may_pass = error.code in (408, 429) or error.code >= 500
-        raise Undelivered(f"the receiver answered {error.code}", may_pass=may_pass) from None
+        is_transient = error.code in (408, 429) or error.code >= 500
+        raise Undelivered(
+            f"the receiver answered {error.code}", is_transient=is_transient
+        ) from None
     except (InvalidURL, UnicodeError):
         raise Undelivered(_NOT_A_URL) from None
     except (OSError, HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, URLError) else error
-        raise Undelivered(_why(cause), may_pass=True) from None
+        raise Undelivered(_why(cause), is_transient=True) from None
 
 
 def _opener(host: str) -> urllib.OpenerDirector:

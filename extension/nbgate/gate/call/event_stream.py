@@ -15,10 +15,10 @@ from nbgate.core.events import Decided, Event, Finished, Output, Progress, Start
 _HISTORY_BYTES = 2**20
 _BATCH_BYTES = 2**20
 _BATCH_EVENTS = 1_000
-_MAX_RUNS = 20_000
+_MAX_SPANS = 20_000
 # These events, and output, wake no reader: they go out with the next event or poll. So a quick
 # call is one message, and a flood of output is sampled. `OutputCapture` still gets all of it.
-_UNHURRIED = (Decided, Started)
+_NOT_URGENT = (Decided, Started)
 QUICK_CALL_SECONDS = 0.04
 _PROGRESS_SECONDS = 0.25
 
@@ -53,7 +53,7 @@ class _Ring:
 
 
 @dataclass(slots=True)
-class _Run:
+class _Span:
     """A stretch of the ring's bytes that all come from one stream."""
 
     stream: Stream
@@ -66,14 +66,14 @@ class _Backlog:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._ring = _Ring(limit)
-        self.items: deque[Event | _Run] = deque()
+        self.items: deque[Event | _Span] = deque()
         self._size = self._skipped = 0
 
     def copy(self, limit: int) -> "_Backlog":
         other, place = _Backlog(limit), self._ring.end - self._size
         other._skipped = self._skipped
         for item in self.items:
-            if isinstance(item, _Run):
+            if isinstance(item, _Span):
                 other.write(item.stream, self._ring.read(place, item.size))
                 place += item.size
             else:
@@ -82,11 +82,11 @@ class _Backlog:
 
     def write(self, stream: Stream, data: bytes) -> None:
         last = self.items[-1] if self.items else None
-        if isinstance(last, _Run) and last.stream is stream:
+        if isinstance(last, _Span) and last.stream is stream:
             last.size += len(data)
         elif data:
-            self.items.append(_Run(stream, len(data)))
-            if len(self.items) > _MAX_RUNS:
+            self.items.append(_Span(stream, len(data)))
+            if len(self.items) > _MAX_SPANS:
                 self._drop(self._size)
         self._ring.add(data)
         self._size += len(data)
@@ -99,19 +99,19 @@ class _Backlog:
         room = _BATCH_BYTES
         while self.items and room and len(events) < _BATCH_EVENTS:
             item = self.items.popleft()
-            if not isinstance(item, _Run):
+            if not isinstance(item, _Span):
                 events.append(item)
                 continue
             data = self._ring.read(self._ring.end - self._size, min(item.size, room))
             events.append(Output(stream=item.stream, data=data, skipped=self._skipped))
             if len(data) < item.size:
-                self.items.appendleft(_Run(item.stream, item.size - len(data)))
+                self.items.appendleft(_Span(item.stream, item.size - len(data)))
             room, self._size, self._skipped = room - len(data), self._size - len(data), 0
         return events
 
     def _drop(self, most: int) -> None:
         """Drop at most `most` bytes, from the oldest stretch of output only."""
-        index, oldest = next((i, r) for i, r in enumerate(self.items) if isinstance(r, _Run))
+        index, oldest = next((i, r) for i, r in enumerate(self.items) if isinstance(r, _Span))
         dropped = min(most, oldest.size)
         oldest.size -= dropped
         if not oldest.size:
@@ -129,8 +129,8 @@ class EventStream:
         self._lock = threading.Lock()
         self._history = _Backlog(_HISTORY_BYTES)
         self._readers: dict[_Backlog, Callable[[], None]] = {}
-        self._closed = self._has_news = False
-        self._on_news: Callable[[], None] | None = None
+        self._closed = self._had_urgent = False
+        self._on_urgent: Callable[[], None] | None = None
         self.finished = False
 
     def put(self, event: Event) -> None:
@@ -141,10 +141,10 @@ class EventStream:
             self._history.items.append(event)
             for backlog, wake in self._readers.items():
                 backlog.items.append(event)
-                if not isinstance(event, _UNHURRIED):
+                if not isinstance(event, _NOT_URGENT):
                     wake()
-        if not isinstance(event, _UNHURRIED):
-            self._break_news()
+        if not isinstance(event, _NOT_URGENT):
+            self._notify_first()
 
     def write(self, stream: Stream, data: bytes) -> None:
         """Add output, which readers get as `Output` events."""
@@ -157,14 +157,14 @@ class EventStream:
             self._closed = True
             for wake in self._readers.values():
                 wake()
-        self._break_news()
+        self._notify_first()
 
     def at_first_news(self, callback: Callable[[], None]) -> None:
         """Call `callback` once, on the thread that puts the first event that wakes readers."""
         with self._lock:
-            self._on_news, has_news = callback, self._has_news
-        if has_news:
-            self._break_news()
+            self._on_urgent, had_urgent = callback, self._had_urgent
+        if had_urgent:
+            self._notify_first()
 
     def so_far(self, limit: int) -> list[Event]:
         """Every event from the first, with the last `limit` bytes of output."""
@@ -172,9 +172,9 @@ class EventStream:
             backlog = self._history.copy(limit)
         return [event for batch in iter(backlog.take, []) for event in batch]
 
-    def _break_news(self) -> None:
+    def _notify_first(self) -> None:
         with self._lock:
-            callback, self._on_news, self._has_news = self._on_news, None, True
+            callback, self._on_urgent, self._had_urgent = self._on_urgent, None, True
         if callback is not None:
             callback()
 

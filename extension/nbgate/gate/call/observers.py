@@ -10,7 +10,7 @@ from nbgate.core.record import Record
 
 _LOGGED = {"call_id", "run_id", "trace_id", "tool", "agent", "route", "status", "decider", "rule"}
 _LOGGED |= {"risk_level", "duration_ms", "workspace"}
-_SECONDS = 0.1
+_DELAY_SECONDS = 0.1
 
 
 def log_fields(record: Record) -> dict[str, object]:
@@ -30,7 +30,7 @@ class CallObservers:
         """Queue a record, which must have been scrubbed already."""
         with self._lock:
             if not self._due:
-                threading.Thread(target=self._soon, daemon=True).start()
+                threading.Thread(target=self._flush_soon, daemon=True).start()
             self._due.append(record)
 
     def flush(self) -> None:
@@ -38,13 +38,13 @@ class CallObservers:
             with self._lock:
                 due, self._due = self._due, []
             for record in due:
-                self._tell(record)
+                self._deliver(record)
 
-    def _soon(self) -> None:
-        time.sleep(_SECONDS)
+    def _flush_soon(self) -> None:
+        time.sleep(_DELAY_SECONDS)
         self.flush()
 
-    def _tell(self, record: Record) -> None:
+    def _deliver(self, record: Record) -> None:
         self._log.info("call %s", json.dumps(log_fields(record)))
         for observer in self._observers:
             try:

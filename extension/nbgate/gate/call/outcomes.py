@@ -35,6 +35,11 @@ class CallOutcome:
     def is_suspended(self) -> bool:
         return self.status is Status.WAITING
 
+    @property
+    def given_reason(self) -> str:
+        """The reason, unless it only stands in for one that the user did not give."""
+        return "" if self.reason == NO_REASON else self.reason or ""
+
 
 class Next(Enum):
     """Where a call goes after a step that did not end it."""
@@ -74,6 +79,7 @@ def failed(error: GateError) -> CallOutcome:
 
 
 def broke(call_id: str, started: bool) -> CallOutcome:
+    """For a bug in nbgate itself."""
     state = "It had started, so check what it did." if started else "Nothing ran."
     text = f"nbgate had an internal error, which is in its log under call {call_id}. {state}"
     return of_outcome(Outcome(text, ErrorCode.INTERNAL))
@@ -124,10 +130,14 @@ def nobody_there(question: Question, cause: str = "") -> CallOutcome:
     return _denial(text, Decider.HEADLESS, reason)
 
 
+def their_reason(reason: str) -> str:
+    """The sentence that follows a user's rejection, with a space before it. It may be empty."""
+    return f" Their reason: {reason}" if reason else ""
+
+
 def rejected(reason: str, stop: bool) -> CallOutcome:
-    why = f" Their reason: {reason}" if reason else ""
     advice = "They stopped the run: make no more calls." if stop else "Do not repeat it as it is."
-    text = f"The user rejected this call, and nothing ran. {advice}{why}"
+    text = f"The user rejected this call, and nothing ran. {advice}{their_reason(reason)}"
     return _denial(text, Decider.USER, reason or NO_REASON)
 
 
@@ -145,8 +155,9 @@ def rejected_by_reviewer(reason: str) -> CallOutcome:
 
 
 def rejected_before(reason: str) -> CallOutcome:
-    why = f" Their reason: {reason}" if reason else ""
-    said = f"The user rejected this earlier in the run, and was not asked again.{why}"
+    said = (
+        f"The user rejected this earlier in the run, and was not asked again.{their_reason(reason)}"
+    )
     return _denial(f"{said} Nothing ran. Do not repeat it.", Decider.USER, said)
 
 
@@ -177,6 +188,7 @@ def in_conflict(conflict: Conflict, policy: Policy, since: str = "the call began
 
 
 def cut_off(reason: str, effects_started: bool) -> CallOutcome:
+    """For a call whose gate or caller died while it ran."""
     if not effects_started:
         outcome = Outcome(f"Cancelled, and nothing was changed. {reason}", ErrorCode.CANCELLED)
         return CallOutcome(Status.CANCELLED, outcome, None, reason)

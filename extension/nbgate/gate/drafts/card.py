@@ -11,7 +11,7 @@ from nbgate.diffs.choices import FileMark
 from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.drafts import messages
-from nbgate.gate.drafts.proposal import Offer
+from nbgate.gate.drafts.proposal import Caveats
 from nbgate.gate.drafts.steps import DraftSteps
 from nbgate.gate.writes.change_policy import MAX_FINDINGS
 from nbgate.gate.writes.change_report import ChangeReport
@@ -37,29 +37,32 @@ class ReviewCard:
         self._inputs: list[str] = []
         self._problem = ""
 
-    def question(self, offer: Offer, verdict: Verdict, policy: Policy) -> tuple[Question, DiffTask]:
+    def question(
+        self, caveats: Caveats, verdict: Verdict, policy: Policy
+    ) -> tuple[Question, DiffTask]:
         assert self._report.evaluation is not None
         change_set, owner = self._report.evaluation.context.change_set, self._owner
         diff_task, steps = self._report.diff_task(change_set.staged), self._steps.for_card()
         problem, self._problem, self.is_needed = self._problem, "", True
         self._inputs = self._changed_inputs(policy)
-        warnings = [problem, *offer.warnings, *self._inputs[:_MAX_INPUTS]]
+        warnings = [problem, *caveats.warnings, *self._inputs[:_MAX_INPUTS]]
         if self._inputs:
             warnings[-1] += f" {messages.OUT_OF_DATE}"
         if not (owner.is_direct or all(map(change_set.can_undo, change_set.staged))):
             warnings.append(IRREVERSIBLE)
+        number = self._steps.number_at(self.shown)
         question = Question(
             kind=QuestionKind.DRAFT,
             tool=REVIEW,
             arguments={},
             summary=f"{self._state.record.summary}. {diff_task.diff.headline}",
             risk_level=max(verdict.risk, Risk.L1),
-            reason=messages.why(owner, len(steps), self.shown),
+            reason=messages.why(owner, len(steps), number),
             changes=changes_of(change_set.staged, policy)[:MAX_FINDINGS],
-            choices=diff_task.choices(self._marks(offer, verdict)),
+            choices=diff_task.choices(self._marks(caveats, verdict)),
             warnings=tuple(filter(None, warnings)),
             draft=DraftCard(
-                steps=steps, shown=self.shown, is_direct=owner.is_direct, run_id=owner.run_id
+                steps=steps, shown=number, is_direct=owner.is_direct, run_id=owner.run_id
             ),
             workspace=owner.workspace,
             notebook=owner.caller.notebook,
@@ -68,7 +71,7 @@ class ReviewCard:
         return self._state.scrubber.clean(question), diff_task
 
     def show_step(self, number: int) -> None:
-        self.shown = number
+        self.shown = self._steps.count_through(number)
 
     def keep_choice(self, offered: Sequence[Entry], chosen: Sequence[Entry]) -> None:
         self._left_out = {entry.path for entry in offered} - {entry.path for entry in chosen}
@@ -85,15 +88,15 @@ class ReviewCard:
     def _changed_inputs(self, policy: Policy) -> list[str]:
         return [] if self._owner.is_direct else list(self._steps.changed_inputs(self.shown, policy))
 
-    def _marks(self, offer: Offer, verdict: Verdict) -> dict[str, FileMark]:
+    def _marks(self, caveats: Caveats, verdict: Verdict) -> dict[str, FileMark]:
         denials = (each for each in verdict.findings if each.decision is Decision.DENY)
         denied = {} if self._owner.is_direct else {f.action.subject: f.reason for f in denials}
-        warnings = offer.unticked | denied
+        warnings = caveats.unticked | denied
         return {
             path: FileMark(
                 warnings.get(path, ""),
-                tuple(f"step {number}" for number in numbers),
+                tuple(dict.fromkeys(f"step {self._steps.number_at(n)}" for n in positions)),
                 ticked=path not in warnings and path not in self._left_out,
             )
-            for path, numbers in self._steps.touching(self.shown).items()
+            for path, positions in self._steps.touching(self.shown).items()
         }

@@ -11,7 +11,7 @@ from nbgate.changes.entries import CHANGED, Conflict, Entry
 from nbgate.changes.partial_undo import UndoScope
 from nbgate.changes.reversal import Made, reversal
 from nbgate.gate.call.intent import Intent, paths_of
-from nbgate.gate.drafts.proposal import Offer
+from nbgate.gate.drafts.proposal import Caveats
 from nbgate.gate.writes.chosen_files import bound_in
 from nbgate.policy import Policy
 from nbgate.tools.change_actions import name_of
@@ -31,7 +31,7 @@ class DirectProposal:
         self._start_effects = start_effects
         self._done: list[Made] = []
 
-    def stage(self, count: int) -> Offer:
+    def stage(self, count: int) -> Caveats:
         change_set = self._change_set
         change_set.discard()
         scope = self._scope(self._made())
@@ -43,7 +43,7 @@ class DirectProposal:
         warnings = list(map(self._explained, scope.skipped[:_MAX_WARNINGS]))
         if (more := len(scope.skipped) - _MAX_WARNINGS) > 0:
             warnings.append(f"{more:,} more cannot be taken back either.")
-        return Offer(warnings=warnings)
+        return Caveats(warnings=warnings)
 
     def accept(self, entries: Sequence[Entry]) -> None:
         change_set, scope = self._change_set, self._scope(self._done)

@@ -57,8 +57,7 @@ def kept(refused: CallOutcome, is_direct: bool) -> str:
     """For a review that settled nothing."""
     why = refused.reason or refused.outcome.text
     if refused.decider is Decider.USER:
-        reason = "" if why == outcomes.NO_REASON else f" Their reason: {why}"
-        why = f"{outcomes.NO_REASON}{reason}"
+        why = outcomes.NO_REASON + outcomes.their_reason(refused.given_reason)
     elif refused.decider is Decider.HEADLESS:
         why = "Nobody is there to review the changes."
     state = "still in the files" if is_direct else "still in the draft, unapplied"

@@ -9,7 +9,7 @@ from nbgate.changes.drafts.net_change import net_change
 from nbgate.changes.drafts.rebase import INCOMPLETE, rebased
 from nbgate.changes.entries import CHANGED, Conflict, Entry
 from nbgate.core import progress
-from nbgate.gate.drafts.proposal import Offer
+from nbgate.gate.drafts.proposal import Caveats
 from nbgate.gate.writes.chosen_files import bound_in
 from nbgate.policy import Policy
 from nbgate.tools.change_actions import name_of
@@ -31,7 +31,7 @@ class PrivateProposal:
         self._start_effects = start_effects
         self._count = 0
 
-    def stage(self, count: int) -> Offer:
+    def stage(self, count: int) -> Caveats:
         draft, change_set, self._count = self._draft, self._change_set, count
         change_set.discard()
         net = self._borrowed(draft.net(count))
@@ -44,7 +44,7 @@ class PrivateProposal:
             path: self._explained(each, is_changed=path in found.changed)
             for path, each in found.conflicts.items()
         }
-        return Offer(dict.fromkeys(left_out, _LEFT_OUT) | conflicts)
+        return Caveats(dict.fromkeys(left_out, _LEFT_OUT) | conflicts)
 
     def accept(self, entries: Sequence[Entry]) -> None:
         change_set = self._change_set

@@ -8,7 +8,7 @@ from nbgate.changes.entries import Entry
 
 
 @dataclass
-class Offer:
+class Caveats:
     """What the card must say about the changes that a proposal has staged."""
 
     unticked: dict[str, str] = field(default_factory=dict)
@@ -19,7 +19,7 @@ class Offer:
 class Proposal(Protocol):
     """A draft's net change, in the review's change set. Methods raise `Conflict` or `OSError`."""
 
-    def stage(self, count: int) -> Offer:
+    def stage(self, count: int) -> Caveats:
         """Stage the change that the first `count` steps make, in place of what was staged."""
 
     def accept(self, entries: Sequence[Entry]) -> None:

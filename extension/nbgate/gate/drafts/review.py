@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from nbgate.changes.drafts.draft import count_calls
 from nbgate.changes.entries import Conflict, Entry
 from nbgate.core import progress
 from nbgate.core.confirmation import Answer
@@ -28,7 +29,7 @@ from nbgate.gate.drafts import messages
 from nbgate.gate.drafts.card import ReviewCard
 from nbgate.gate.drafts.direct_proposal import DirectProposal
 from nbgate.gate.drafts.private_proposal import PrivateProposal
-from nbgate.gate.drafts.proposal import Offer, Proposal
+from nbgate.gate.drafts.proposal import Caveats, Proposal
 from nbgate.gate.drafts.steps import DraftSteps
 from nbgate.gate.registry.plan_contexts import PlanContexts
 from nbgate.gate.registry.plugins import Plugins, check_usable
@@ -64,20 +65,20 @@ class DraftReview:
     def __init__(
         self,
         resources: ReviewResources,
-        own: RunDraft,
+        run_draft: RunDraft,
         job: Job,
         state: CallState,
         approvals: ApprovalRequests,
     ) -> None:
         """`state` is the review's own. `job` may be that of the call which has raised it."""
-        self._resources, self._own, self._draft = resources, own, own.draft
+        self._resources, self._run_draft, self._draft = resources, run_draft, run_draft.draft
         self._job, self._state, self._approvals = job, state, approvals
         self._report = ChangeReport()
 
     def run(self, *, always_ask: bool) -> Finished:
-        with self._own.reviewing(self._job.cancellation):
+        with self._run_draft.reviewing(self._job.cancellation):
             if not self._draft.has_news:
-                return Finished(result=self._own.outcome or self._nothing())
+                return Finished(result=self._run_draft.outcome or self._nothing())
             state, is_direct = self._state, self._draft.owner.is_direct
             state.describe_review(self._draft.owner, _SPEC, self._title())
             try:
@@ -96,7 +97,7 @@ class DraftReview:
             end = outcomes.with_details(end, wrote_directly=is_direct)
             result = state.finish(self._report.describe(state, end, ran=not is_direct))
             if result.details.draft is not DraftFate.KEPT:
-                self._own.outcome = result
+                self._run_draft.outcome = result
                 try:
                     self._draft.clear()
                 except OSError:
@@ -121,17 +122,17 @@ class DraftReview:
         card = ReviewCard(draft.owner, steps, state, self._report)
         while True:
             self._report.close()
-            offer = self._stage(proposal, card.shown)
+            caveats = self._stage(proposal, card.shown)
             if not change_set.staged and card.shown == len(draft.steps):
                 state.start(has_effects=False, is_brief=False)
-                return _ended(DraftFate.EMPTY, "\n".join([*offer.warnings, messages.NO_CHANGE]))
+                return _ended(DraftFate.EMPTY, "\n".join([*caveats.warnings, messages.NO_CHANGE]))
             verdict = self._judge(change_set.staged)
-            may_skip = not (always_ask or card.is_needed or offer.unticked)
+            may_skip = not (always_ask or card.is_needed or caveats.unticked)
             if verdict.decision is Decision.ALLOW and may_skip:
                 state.set_decision(verdict.decider, verdict.reason)
                 reply: Answer | CallOutcome | None = None
             else:
-                reply = self._ask(card, offer, verdict)
+                reply = self._ask(card, caveats, verdict)
             if isinstance(reply, CallOutcome):
                 answer = self._approvals.answer
                 if answer and answer.show_step:
@@ -142,7 +143,7 @@ class DraftReview:
             if end := self._carry_out(proposal, card, reply):
                 return end
 
-    def _stage(self, proposal: Proposal, steps: int) -> Offer:
+    def _stage(self, proposal: Proposal, steps: int) -> Caveats:
         try:
             with progress.step("staging"), progress.interruptible():
                 return proposal.stage(steps)
@@ -151,9 +152,9 @@ class DraftReview:
             self._change_set.close()
             raise
 
-    def _ask(self, card: ReviewCard, offer: Offer, verdict: Verdict) -> Answer | CallOutcome:
+    def _ask(self, card: ReviewCard, caveats: Caveats, verdict: Verdict) -> Answer | CallOutcome:
         policy = self._policy()
-        question, diff_task = card.question(offer, verdict, policy)
+        question, diff_task = card.question(caveats, verdict, policy)
         return self._approvals.ask(question, policy, diff_task=diff_task)
 
     def _carry_out(
@@ -277,7 +278,7 @@ class DraftReview:
         return policy
 
     def _title(self) -> str:
-        steps = sum(not step.was_left_out for step in self._draft.steps)
+        steps = count_calls(self._draft.steps, self._draft.home)
         return messages.title(self._draft.owner, steps)
 
     def _nothing(self) -> Result:

@@ -1,5 +1,6 @@
 """The calls that made a draft: what policy says of their net change, and what they read."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +25,11 @@ _MAX_SUMMARY = 160
 
 
 class DraftSteps:
-    """A draft's steps with their records in the journal. They are numbered from 1."""
+    """A draft's steps with their records in the journal.
+
+    A `count` or `position` includes every step. A `number` is what the card shows, and skips each
+    undo that only cleared the way for a step to run again. Both start from 1.
+    """
 
     def __init__(self, steps: Sequence[Step], journal: Journal, store: ChangeStore) -> None:
         self._steps, self._journal, self._store = list(steps), journal, store
@@ -39,34 +44,36 @@ class DraftSteps:
             raise GateError(ErrorCode.NOT_FOUND, message)
         self.last: Record = known[-1]
         self.keys = [step.key for step in steps]
+        listed_steps = [n for n, key in enumerate(self.keys, 1) if not store.change_set(key).undoes]
+        self._positions = listed_steps or [len(steps)]
+        """For each number, its step's position."""
+
+    def number_at(self, position: int) -> int:
+        """An undo has the number of the step that follows it."""
+        return min(bisect_left(self._positions, position) + 1, len(self._positions))
+
+    def count_through(self, number: int) -> int:
+        """How many steps the draft has as of this number. The last one includes them all."""
+        return self._positions[number - 1] if number < len(self._positions) else len(self._steps)
 
     def for_card(self) -> tuple[DraftStep, ...]:
-        return tuple(
-            DraftStep(
-                call_id=record.call_id if record else "",
-                tool=record.tool if record else "",
-                summary="Changes left out earlier"
-                if step.was_left_out or not record
-                else one_line(record.summary, _MAX_SUMMARY),
-            )
-            for step, record in zip(self._steps, self._records, strict=True)
-        )
+        return tuple(_listed(self._steps[n - 1], self._records[n - 1]) for n in self._positions)
 
     def touching(self, count: int) -> dict[str, list[int]]:
-        """For each path, which of the first `count` steps changed it."""
+        """For each path, the positions of those of the first `count` steps that changed it."""
         found = defaultdict(list)
-        for number, step in enumerate(self._steps[:count], 1):
+        for position, step in enumerate(self._steps[:count], 1):
             for entry in step.entries:
-                found[entry.path].append(number)
+                found[entry.path].append(position)
         return found
 
     def verdict(self, changes: Sequence[Action], policy: Policy) -> Verdict:
         """Judge each change as one by every call that had a part in it, since rules name tools."""
         touching, actions = self.touching(len(self._steps)), defaultdict[int, list[Action]](list)
         for action in changes:
-            for number in touching.get(action.subject) or [len(self._steps)]:
-                actions[number].append(action)
-        verdicts = [self._judged(number, own, policy) for number, own in actions.items()]
+            for position in touching.get(action.subject) or [len(self._steps)]:
+                actions[position].append(action)
+        verdicts = [self._judged(position, own, policy) for position, own in actions.items()]
         if not verdicts:
             return self._judged(len(self._steps), [], policy, only_dates=True)
         strictest = max(verdicts, key=lambda verdict: verdict.decision.rank)
@@ -79,7 +86,7 @@ class DraftSteps:
         """A warning for each real file that a step read, and that has changed since."""
         drafted, readers = self.touching(len(self._steps)).keys(), defaultdict(list)
         taken_back = self._taken_back(count)
-        for number, key in enumerate(self.keys[:count], 1):
+        for position, key in enumerate(self.keys[:count], 1):
             if key in taken_back:
                 continue
             reads = (
@@ -89,7 +96,7 @@ class DraftSteps:
                 and drafted.isdisjoint((read.path, *folders_above(read.path)))
             )
             for changed in staleness.changed(reads):
-                readers[changed.path].append(f"step {number}")
+                readers[changed.path].append(f"step {self.number_at(position)}")
         for path, steps in readers.items():
             yield f"{name_of(path, policy)} has changed since {listed(steps, 5)} read it."
 
@@ -102,9 +109,9 @@ class DraftSteps:
         return taken_back
 
     def _judged(
-        self, number: int, actions: Sequence[Action], policy: Policy, *, only_dates: bool = False
+        self, position: int, actions: Sequence[Action], policy: Policy, *, only_dates: bool = False
     ) -> Verdict:
-        step, own = self._steps[number - 1], self._records[number - 1]
+        step, own = self._steps[position - 1], self._records[position - 1]
         record = own if own and own.spec and not step.was_left_out else self.last
         assert record.spec is not None
         verdict = policy.judge(record.call, record.spec, actions)
@@ -114,3 +121,12 @@ class DraftSteps:
             allowed = {"decision": Decision.ALLOW, "reason": record.reason, "findings": ()}
             return verdict.model_copy(update=allowed)
         return verdict
+
+
+def _listed(step: Step, record: Record | None) -> DraftStep:
+    summary = record.summary if record and not step.was_left_out else "Changes left out earlier"
+    return DraftStep(
+        call_id=record.call_id if record else "",
+        tool=record.tool if record else "",
+        summary=one_line(summary, _MAX_SUMMARY),
+    )

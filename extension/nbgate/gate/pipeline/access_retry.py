@@ -42,7 +42,7 @@ def widened(
 
 
 def refused(evaluation: Evaluation, outcome: Outcome) -> str:
-    """What the first attempt refused_access, as in `read /data/a.csv`."""
+    """The access that an attempt was refused, as in `read /data/a.csv`."""
     display = evaluation.context.policy.display
     wants = outcome.wants.items()
     return " and ".join(f"{verb} {', '.join(short(display(p)) for p in ps)}" for verb, ps in wants)

@@ -21,7 +21,9 @@ from nbgate.tools.builtins import traits_of
 MAX_TOGETHER = 32
 
 
-class _Way(Enum):
+class _Schedule(Enum):
+    """Whether a call is sent by itself, runs beside its neighbours, or only asks beside them."""
+
     ALONE = "alone"
     CONCURRENT = "concurrent"
     ASKS = "asks"
@@ -48,7 +50,7 @@ def _groups(
     # A text prompt takes one question at a time, and in a replay each answer bears on the next.
     is_replay = bool(run.history and run.history.standing)
     may_ask = request.route is not Route.PROMPT and not is_replay
-    way, size, touched = _Way.ALONE, 0, set[str]()
+    schedule, size, touched = _Schedule.ALONE, 0, set[str]()
     for tool, arguments, _ in request.calls:
         call = Call(
             call_id="",
@@ -59,17 +61,19 @@ def _groups(
             caller=request.caller,
             agent=request.agent,
         )
-        own, subjects = _way(
+        call_schedule, subjects = _schedule_of(
             _evaluated(evaluator, call, policy) if len(request.calls) > 1 else None
         )
         # One answer may settle another call on the same thing, or change what that would do.
-        fits = own is _Way.CONCURRENT or (own is _Way.ASKS and may_ask and not subjects & touched)
-        if size and not (own is way and fits and size < MAX_TOGETHER):
-            yield Group(size=size, concurrent=way is _Way.CONCURRENT)
+        fits = call_schedule is _Schedule.CONCURRENT or (
+            call_schedule is _Schedule.ASKS and may_ask and not subjects & touched
+        )
+        if size and not (call_schedule is schedule and fits and size < MAX_TOGETHER):
+            yield Group(size=size, concurrent=schedule is _Schedule.CONCURRENT)
             size, touched = 0, set()
-        way, size, touched = own, size + 1, touched | subjects
+        schedule, size, touched = call_schedule, size + 1, touched | subjects
     if size:
-        yield Group(size=size, concurrent=way is _Way.CONCURRENT)
+        yield Group(size=size, concurrent=schedule is _Schedule.CONCURRENT)
 
 
 def _evaluated(evaluator: Evaluator, call: Call, policy: Policy) -> Evaluation | None:
@@ -79,17 +83,17 @@ def _evaluated(evaluator: Evaluator, call: Call, policy: Policy) -> Evaluation |
     return None
 
 
-def _way(evaluation: Evaluation | None) -> tuple[_Way, set[str]]:
+def _schedule_of(evaluation: Evaluation | None) -> tuple[_Schedule, set[str]]:
     if (
         evaluation is None
         or evaluation.plan is None
         or evaluation.verdict.decision is Decision.DENY
     ):
-        return _Way.ALONE, set()
+        return _Schedule.ALONE, set()
     actions, spec = evaluation.plan.actions, evaluation.context.policy.spec(evaluation.context.spec)
     subjects = {action.source or action.subject for action in actions}
     if evaluation.verdict.decision is Decision.ASK:
-        return _Way.ASKS, subjects
+        return _Schedule.ASKS, subjects
     only_reads = all(a.kind is ActionKind.READ or a.sql is SqlClass.READ for a in actions)
     is_safe = spec.parallel_safe is not False and (only_reads or not spec.effect.changes_things)
-    return _Way.CONCURRENT if is_safe else _Way.ALONE, subjects
+    return _Schedule.CONCURRENT if is_safe else _Schedule.ALONE, subjects

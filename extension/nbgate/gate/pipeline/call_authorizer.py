@@ -152,11 +152,11 @@ class CallAuthorizer:
         state, handover = self._state, self._job.request.handover
         check_usable(self._plugins, policy)
         draft = self._job.run.draft.draft if self._job.run.draft else None
-        change_set = self.change_set = self.change_set or self._workspaces.change_store(
-            policy
-        ).change_set(state.record.key, draft)
+        if self.change_set is None:
+            store = self._workspaces.change_store(policy)
+            self.change_set = store.change_set(state.record.key, draft)
         evaluation = self._evaluator.evaluate(
-            state.call, policy, state.log_exception, handover, change_set
+            state.call, policy, state.log_exception, handover, self.change_set
         )
         state.privacy_guard.use(evaluation.context, self._job.cancellation)
         state.plan_context = evaluation.context

@@ -138,7 +138,7 @@ class Executor:
             evaluation.context.change_set.discard()
         state.reads.start(evaluation)
         if state.privacy:
-            state.privacy.note_inputs()
+            state.privacy.exposure.note_inputs()
         if spec.untrusted or spec.traits.asks_person or spec.source in _UNCONFINED:
             state.reads.recorder.outside(spec.name)
         self.execution.capture = OutputCapture(
@@ -160,14 +160,11 @@ class Executor:
         return watching(self._state.reads.recorder, context.policy.folders, [store])
 
     def _retry(self, evaluation: Evaluation, outcome: Outcome) -> bool:
-        may_be_answered = self._approvals.earlier or self._approvals.can_ask(
-            evaluation.context.policy
-        )
+        approvals, policy = self._approvals, evaluation.context.policy
+        may_be_answered = approvals.earlier or approvals.can_ask(policy)
         if len(self.execution.refused_access) == access_retry.MAX_RETRIES or not may_be_answered:
             return False
-        alone = not (
-            self._approvals.earlier or self._approvals.has_person(evaluation.context.policy)
-        )
+        alone = not (approvals.earlier or approvals.has_person(policy))
         arguments = access_retry.widened(
             self._evaluator, self._state, evaluation, outcome, alone=alone
         )

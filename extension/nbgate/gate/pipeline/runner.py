@@ -35,10 +35,8 @@ class Pipeline:
         """`inherited` is the question that the call had open when its last gate stopped."""
         self._job, self._state, self._inherited = job, state, inherited
         self._runs, self._plugins = services.journal.runs, services.plugins
-        journal, evaluator = (
-            services.journal,
-            Evaluator(services.catalog, services.contexts, services.plugins),
-        )
+        journal = services.journal
+        evaluator = Evaluator(services.catalog, services.contexts, services.plugins)
         step = self._step = CallInRun(services.catalog, job, state)
         approvals = self._approvals = approval_requests(services, job, state)
         kept = KeptValues(journal, services.contexts, state, job.request.handover)

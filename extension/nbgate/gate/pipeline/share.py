@@ -61,9 +61,9 @@ class ShareStage:
         if why is None and has_pictures:
             why = privacy.why_ask_for_pictures()
         if why is None:
-            if has_pictures and privacy.may_be_private():
+            if has_pictures and privacy.exposure.may_be_private():
                 capture.for_model.withhold()
-            limit = MAX_EXPOSED_ARTIFACT if privacy.exposure() else MAX_HELD_BYTES
+            limit = MAX_EXPOSED_ARTIFACT if privacy.exposure.rules() else MAX_HELD_BYTES
             capture.release(privacy.result_filter(text).masker.text, limit)
             return end
         # Nothing is kept that the card would not show.
@@ -103,7 +103,7 @@ class ShareStage:
 
 def _refusal(reply: CallOutcome, question: Question) -> str:
     if reply.decider is Decider.USER:
-        given = "" if reply.reason == outcomes.NO_REASON else f" Their reason: {reply.reason}"
+        given = outcomes.their_reason(reply.given_reason)
         return f"The user said no. Print less, such as totals, and do not work around this.{given}"
     if reply.decider is Decider.HEADLESS:
         return f"{question.reason} Nobody is there to approve that you get it."
@@ -116,6 +116,11 @@ def _withheld(end: CallOutcome, refusal: CallOutcome, why: str) -> CallOutcome:
     effect = f" and changed {counted(len(changes), 'file')}" if changes else ""
     effect += f" and changed rows in {counted(len(known.tables), 'table')}" if known.tables else ""
     text = f"The call ran{effect}, but its output is withheld, since it may be private. {why}"
-    details = ResultDetails(variables_kept=known.variables_kept, tables=known.tables, withheld=True)
+    details = ResultDetails(
+        variables_kept=known.variables_kept,
+        tables=known.tables,
+        csv_adapted=known.csv_adapted,
+        withheld=True,
+    )
     outcome = Outcome(text, refusal.outcome.error, changes=changes, details=details)
     return replace(refusal, outcome=outcome)

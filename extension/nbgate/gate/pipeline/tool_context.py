@@ -105,8 +105,7 @@ class GateToolContext:
                 state.set_decision(*settled)
         if isinstance(reply, Answer):
             return FormReply(reply.arguments or {})
-        reason = "" if reply.reason == outcomes.NO_REASON else reply.reason or ""
-        return FormReply(is_declined=reply.decider is Decider.USER, reason=reason)
+        return FormReply(is_declined=reply.decider is Decider.USER, reason=reply.given_reason)
 
     def ask_consent(self, action: str) -> None:
         self._ask(QuestionKind.CONSENT, action)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.result import Result
+from nbgate.gate.privacy.call_exposure import CallExposure
 from nbgate.gate.privacy.call_privacy import CallPrivacy
 from nbgate.gate.privacy.private_data import PrivateDataCache
 from nbgate.gate.privacy.results import withheld
@@ -29,18 +30,19 @@ class PrivacyGuard:
     def use(self, context: PlanContext, until: Cancellation) -> None:
         """Keep the private data that the context's policy names out of the call's result."""
         if self.privacy is not None:
-            self.privacy.follow(context)
+            self.privacy.exposure.context = context
         elif context.policy.private:
-            self.privacy = CallPrivacy(self._cache.of(context.policy), context, self._reads, until)
+            data = self._cache.of(context.policy)
+            self.privacy = CallPrivacy(data, CallExposure(data, context, self._reads, until))
 
     def before_effects(self) -> None:
         """Wait until the private values are known, since the call may change their files."""
         if self.privacy is not None:
-            self.privacy.wait()
+            self.privacy.exposure.wait()
 
     def computed_columns(self) -> tuple[ComputedColumn, ...]:
         """Those that the call's files may have, for the journal."""
-        columns = self.privacy.computed_columns() if self.privacy else {}
+        columns = self.privacy.exposure.computed_columns() if self.privacy else {}
         return tuple(ComputedColumn(name, f.kind, f.column) for name, f in columns.items())
 
     def masked_results(self, result: Result) -> tuple[Result, Result]:

@@ -33,7 +33,7 @@ class NamedFiles(NamedTuple):
     view: WorkspaceView
 
 
-class Lineage:
+class PrivateLineage:
     """Replays the journal's index of written files, to know those that hold private data.
 
     It is thread-safe.

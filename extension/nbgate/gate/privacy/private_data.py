@@ -13,7 +13,7 @@ from pathlib import Path
 
 from nbgate.changes.files.view import WorkspaceView
 from nbgate.gate.privacy.indexer import Indexer
-from nbgate.gate.privacy.lineage import Lineage
+from nbgate.gate.privacy.lineage import PrivateLineage
 from nbgate.journal.file_history import FileHistory
 from nbgate.journal.files import private_folder
 from nbgate.masking.expression_flow import Scope, merged
@@ -32,7 +32,7 @@ class PrivateData:
     """One workspace's private values, and the files that were made from them."""
 
     rules: tuple[PrivateRule, ...]
-    lineage: Lineage
+    lineage: PrivateLineage
     salt: bytes
     indexer: Indexer = field(default_factory=Indexer)
     exposed_callers: set[str] = field(default_factory=set)
@@ -41,7 +41,7 @@ class PrivateData:
     """The other columns of the private files, as they were before any call wrote to them."""
     computed: dict[str, Flow] = field(default_factory=dict)
     """Columns that calls have made from private ones, in lower case. It is replaced to change."""
-    tracing: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
     """Held to change `computed` or a scope."""
     _scopes: dict[str, Scope] = field(default_factory=dict)
 
@@ -52,8 +52,12 @@ class PrivateData:
             del self._scopes[next(iter(self._scopes))]
         return scope
 
+    def origins(self) -> dict[str, str]:
+        """The columns that calls have computed, each with the private one that it is from."""
+        return {name: flow.column for name, flow in self.computed.items() if flow.column}
+
     def note_computed(self, columns: dict[str, Flow]) -> None:
-        with self.tracing:
+        with self.lock:
             self.computed = merged(self.computed, columns)
 
     @cached_property
@@ -94,7 +98,7 @@ class PrivateDataCache:
         with self._lock:
             data = self._kept.pop(policy.root, None)
             if data is None or data.rules != policy.private:
-                lineage = Lineage(policy.private, self._history, str(policy.root))
+                lineage = PrivateLineage(policy.private, self._history, str(policy.root))
                 data = PrivateData(policy.private, lineage, self._salt)
             self._kept[policy.root] = data
             if len(self._kept) > _MAX_WORKSPACES:
@@ -107,11 +111,11 @@ class PrivateDataCache:
         salt, file = secrets.token_bytes(_SALT_BYTES), self._store / "placeholder.key"
         with suppress(OSError):
             if not file.exists():
-                draft = private_folder(self._store) / f".placeholder-{os.getpid()}"
-                draft.write_bytes(salt)
+                temporary = private_folder(self._store) / f".placeholder-{os.getpid()}"
+                temporary.write_bytes(salt)
                 # Of two gates that start together, the first to link its file wins.
                 with suppress(FileExistsError):
-                    os.link(draft, file)
-                draft.unlink()
+                    os.link(temporary, file)
+                temporary.unlink()
             salt = file.read_bytes()[:_SALT_BYTES] or salt
         return salt

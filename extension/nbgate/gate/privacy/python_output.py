@@ -25,7 +25,7 @@ def follow_code(
         path = os.path.join(call.caller.cwd, name)
         return os.path.isfile(path) and not is_private_file(path)
 
-    with data.tracing:
+    with data.lock:
         scope = data.scope_of(call.caller.id)
         for name in context.handover.inputs:
             scope.flows.pop(name, None)

@@ -60,36 +60,36 @@ class McpCatalog:
 
     def of(self, name: str, stop: Cancellation) -> dict[str, Tool]:
         """One server's tools, however long it takes to start. Raises if it does not."""
-        server, context = self._place(name)
+        server, context = self._server_and_context(name)
         with self._explaining(name):
             server.ready(context, stop)
         return _tools(server, context)
 
     def look_ahead(self, name: str) -> None:
-        server, context = self._place(name)
+        server, context = self._server_and_context(name)
         with self._explaining(name):
             server.look_ahead(context)
 
     def all(self, *, connect: bool) -> dict[str, Tool]:
         """The tools of the servers that answer in time, or else of those that are known."""
-        places = [self._place(name) for name in self._names]
-        for server, context in places if connect else ():
+        servers = [self._server_and_context(name) for name in self._names]
+        for server, context in servers if connect else ():
             server.begin(context)
         deadline = time.monotonic() + LISTING_SECONDS if connect else None
-        for server, context in places:
+        for server, context in servers:
             server.glance(context, deadline)
-        return {name: tool for place in places for name, tool in _tools(*place).items()}
+        return {name: tool for server in servers for name, tool in _tools(*server).items()}
 
     def starting(self) -> list[str]:
-        return [name for name in self._names if self._place(name)[0].starting]
+        return [name for name in self._names if self._server_and_context(name)[0].starting]
 
     def left_out(self, name: str) -> dict[str, str]:
-        return self._place(name)[0].offer.left_out
+        return self._server_and_context(name)[0].offer.left_out
 
     def checks(self) -> Iterator[Check]:
         """What is known of each server since it was last asked."""
         for name in self._names:
-            server, settings = self._place(name)[0], self._policy.mcp[name]
+            server, settings = self._server_and_context(name)[0], self._policy.mcp[name]
             check = partial(Check, name=f"mcp {name}")
             if server.trouble:
                 yield check(health=Health.FAILED, detail=server.trouble)
@@ -111,7 +111,7 @@ class McpCatalog:
             message = Scrubber.of(self._policy).text(f"The MCP server {name} {failure}")
             raise GateError(ErrorCode.TOOL_FAILED, f"Nothing ran. {message}") from None
 
-    def _place(self, name: str) -> tuple[McpServer, PlanContext]:
+    def _server_and_context(self, name: str) -> tuple[McpServer, PlanContext]:
         spec = ToolSpec(
             name=name + SEPARATOR,
             description="",

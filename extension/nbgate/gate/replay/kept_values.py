@@ -57,8 +57,7 @@ class KeptValues:
 
     def lacks_value(self, earlier: Record) -> bool:
         """Whether a call returned a value that its replay could not give back."""
-        has_value = earlier.result is not None and earlier.result.details.has_value
-        return has_value and not self._snapshot(earlier).value
+        return earlier.details.has_value and not self._snapshot(earlier).value
 
     def give_back(self, earlier: Record, *, is_doubted: bool) -> tuple[str, ResultDetails]:
         """Restore what `earlier` left. Returns a note on what is lost, and details for the result.
@@ -66,7 +65,7 @@ class KeptValues:
         `is_doubted` means that a person chose to reuse it although something had changed.
         """
         earlier = applied_call(self._calls, earlier)
-        has_value = bool(earlier.result and earlier.result.details.has_value)
+        has_value = earlier.details.has_value
         if not (has_value or _ran_code(earlier)):
             return "", ResultDetails()
         snapshot, note = self._snapshot(earlier), ""

@@ -91,7 +91,7 @@ def question(
     with_preview: bool = True,
 ) -> Question:
     """The replay question. It shows all that the usual card would, so one approval is enough."""
-    reworded = match.line is None
+    reworded = match.past is None
     try:
         preview = evaluation.preview() if with_preview else Preview()
     except ToolError as error:
@@ -139,10 +139,8 @@ class ResumedPlan(Plan):
         for entry in self._kept.staged:
             self._change_set.contents.borrow(self._kept.contents, entry.after)
         self._change_set.add(self._kept.staged)
-        result, lead = (
-            self._record.result,
-            f"It ran on {when(self._record)}, and was not run again.",
-        )
+        result = self._record.result
+        lead = f"It ran on {when(self._record)}, and was not run again."
         code = result.exit_code if result else None
         for stream in Stream:
             context.emit(stream, getattr(result, stream.value, "").encode())

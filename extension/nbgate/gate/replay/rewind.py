@@ -57,13 +57,13 @@ class Rewinder:
         self.note = ""
         """What has been done to the files, for the call's result."""
 
-    def plan(self, line: CallSummary) -> RewindPlan:
+    def plan(self, past: CallSummary) -> RewindPlan:
         history, plan = self._history, RewindPlan()
-        if traits_of(line.tool).edits_file and not history.reads(line):
+        if traits_of(past.tool).edits_file and not history.reads(past):
             return plan  # `write_file` gives the same file whatever was there.
-        overtaken = history.overtaken(line)
-        pending = [step for step in history.pending(line) if history.made(step.key)]
-        wanted = [step for step in pending if step.slot == line.slot or step.key in overtaken]
+        overtaken = history.overtaken(past)
+        pending = [step for step in history.pending(past) if history.made(step.key)]
+        wanted = [step for step in pending if step.slot == past.slot or step.key in overtaken]
         if not self._obstacle(steps := history.with_dependents(wanted, pending)):
             plan.steps = steps
         else:
@@ -77,13 +77,13 @@ class Rewinder:
             plan.stuck |= overtaken[key]
         return plan
 
-    def warnings(self, plan: RewindPlan, line: CallSummary) -> list[str]:
+    def warnings(self, plan: RewindPlan, past: CallSummary) -> list[str]:
         """What the card says that an approval will take back, and what it cannot."""
         history, policy, said = self._history, self._state.policy(), []
-        if paths := self._files(step for step in plan.steps if step.slot == line.slot):
+        if paths := self._files(step for step in plan.steps if step.slot == past.slot):
             names = read_messages.names(paths, policy)
             said.append(f"Running it again first takes back its earlier changes to {names}.")
-        if later := [step for step in plan.steps if step.slot != line.slot]:
+        if later := [step for step in plan.steps if step.slot != past.slot]:
             names = read_messages.names(self._files(later), policy)
             steps = listed([one_line(history.record(step).summary, 60) for step in later], 3)
             said.append(
@@ -93,7 +93,7 @@ class Rewinder:
         if plan.stuck:
             names = read_messages.names(sorted(plan.stuck), policy)
             why = plan.obstacle or "nbgate did not track those writes."
-            harm = "its work may be done twice" if line.effects_started else "it may see that work"
+            harm = "its work may be done twice" if past.effects_started else "it may see that work"
             said.append(
                 f"What the run wrote to {names} cannot be taken back. {why} Running it again "
                 f"starts from what is there now, so {harm}."
@@ -193,8 +193,8 @@ class Rewinder:
             files.save(undo.key, frozenset(), restored_writes(files, undo.key, undo.seen_by_run))
 
     def _done(self, keys: Sequence[str]) -> dict[str, Made]:
-        loaded = (self._change_set(key).load() for key in keys)
-        return {each.key: Made(each.contents, each.in_effect()) for each in loaded}
+        in_effect = self._history.in_effect
+        return {key: Made(self._change_set(key).contents, in_effect(key)) for key in keys}
 
     def _entries(self, done: Mapping[str, Made], into: ChangeSet) -> list[Entry]:
         entries = reversal(list(done.values()), into, self._state.policy().folders)

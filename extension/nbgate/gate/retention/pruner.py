@@ -25,7 +25,7 @@ from nbgate.journal.pruning import PrunableRows, StoredCall, StoredRun, stamp
 from nbgate.tools.mcp.specs import SEPARATOR
 
 DAY = 86_400
-_STRAY = 90 * DAY
+_STRAY_SECONDS = 90 * DAY
 """A file that this database has never heard of may belong to another, so it gets this long."""
 _BATCH = 200
 
@@ -67,13 +67,13 @@ class _Pruner:
     ) -> None:
         self._services, self._report, self._stop = services, report, stop
         self._rows, self._reclaimer = PrunableRows(journal.database), reclaimer
-        self._offers = UndoableCalls(services, journal, reclaimer.dropped)
-        self._named_runs, self._is_real = named_runs, not report.dry_run
+        self._undoable = UndoableCalls(services, journal, reclaimer.dropped)
+        self._named_runs, self._deletes = named_runs, not report.dry_run
         self._now = time.time()
-        self._moment = self._now - report.older_than_days * DAY
-        self._stray = min(self._moment, self._now - _STRAY)
-        self._lately = max(self._moment, self._now - DAY)
-        self._cutoff = stamp(self._moment)
+        self._before = self._now - report.older_than_days * DAY
+        self._stray_before = min(self._before, self._now - _STRAY_SECONDS)
+        self._recent_since = max(self._before, self._now - DAY)
+        self._cutoff = stamp(self._before)
         self._gone: set[str] = set()
 
     def run(self) -> None:
@@ -84,25 +84,25 @@ class _Pruner:
         self._prune_artifacts(known)
         self._prune_stray_changes()
         self._reclaimer.prune_blocks(self._gone)
-        if self._is_real and any(report.removed.values()):
+        if self._deletes and any(report.removed.values()):
             rows.audit({"before": self._cutoff, **report.removed})
-        while self._is_real and not self._stop.is_set() and (size := rows.shrink()):
+        while self._deletes and not self._stop.is_set() and (size := rows.shrink()):
             report.freed_bytes += size
 
     def _prune_runs(self, runs: Sequence[StoredRun]) -> None:
-        doomed: list[StoredCall] = []
+        to_delete: list[StoredCall] = []
         ids: list[str] = []
         for run, calls in self._chosen(runs):
             if self._stop.is_set():
                 return
             for start in range(0, len(calls) or 1, _BATCH):
-                doomed += calls[start : start + _BATCH]
+                to_delete += calls[start : start + _BATCH]
                 ids.append(run.run_id)
-                if max(len(doomed), len(ids)) >= _BATCH:
-                    self._delete(doomed, ids)
-                    doomed, ids = [], []
+                if max(len(to_delete), len(ids)) >= _BATCH:
+                    self._delete(to_delete, ids)
+                    to_delete, ids = [], []
         if ids:
-            self._delete(doomed, ids)
+            self._delete(to_delete, ids)
 
     def _chosen(self, runs: Sequence[StoredRun]) -> Iterator[tuple[StoredRun, list[StoredCall]]]:
         names: dict[object, list[StoredRun]] = defaultdict(list)
@@ -111,7 +111,7 @@ class _Pruner:
         for entries in names.values():
             old = {e.run_id: self._rows.calls(e.run_id) for e in entries if self._is_idle(e)}
             held = {c.key: why for cs in old.values() for c in cs if (why := self._why_held(c))}
-            for run in self._free(entries, old, bool(held)):
+            for run in self._prunable_passes(entries, old, bool(held)):
                 calls = old.pop(run.run_id)
                 free = [call for call in calls if call.key not in held]
                 self._report.removed["runs"] += len(free) == len(calls)
@@ -120,7 +120,7 @@ class _Pruner:
             rest = (c.key for calls in old.values() for c in calls if c.key not in held)
             self._report.kept.update([*held.values(), *("named_run" for _ in rest)])
 
-    def _free(
+    def _prunable_passes(
         self, entries: list[StoredRun], old: dict[str, list[StoredCall]], is_held: bool
     ) -> list[StoredRun]:
         """What a named run has done since it last started over stays whole, or goes whole."""
@@ -129,7 +129,7 @@ class _Pruner:
             calls = (call for run in entries[start:] for call in old.get(run.run_id, ()))
             remembers = any(call.effects_started or call.confirmations for call in calls)
             goes = len(old) == len(entries) and not is_held and (self._named_runs or not remembers)
-            if not goes or (self._is_real and not self._rows.unname(entries, mark=remembers)):
+            if not goes or (self._deletes and not self._rows.unname(entries, mark=remembers)):
                 entries = entries[:start]
         return [run for run in entries if run.run_id in old]
 
@@ -143,31 +143,31 @@ class _Pruner:
     def _why_held(self, call: StoredCall) -> str | None:
         status = Status(call.status)
         # One that ended during this pass may have changes that the pass has not seen.
-        if status is Status.UNKNOWN or not status.final or (call.ended_at or 0) >= self._moment:
+        if status is Status.UNKNOWN or not status.final or (call.ended_at or 0) >= self._before:
             return "unsettled"
-        return "on_offer" if self._offers.holds(call) else None
+        return "on_offer" if self._undoable.holds(call) else None
 
-    def _delete(self, doomed: list[StoredCall], run_ids: list[str]) -> None:
-        for call in doomed:
-            self._remove("change_sets", self._offers.home(call))
-        if self._is_real:
-            self._rows.delete(doomed, set(run_ids), self._cutoff)
-        self._gone.update(call.key for call in doomed)
-        self._report.removed["calls"] += len(doomed)
-        self._report.removed["confirmations"] += sum(call.confirmations for call in doomed)
+    def _delete(self, to_delete: list[StoredCall], run_ids: list[str]) -> None:
+        for call in to_delete:
+            self._remove("change_sets", self._undoable.home(call))
+        if self._deletes:
+            self._rows.delete(to_delete, set(run_ids), self._cutoff)
+        self._gone.update(call.key for call in to_delete)
+        self._report.removed["calls"] += len(to_delete)
+        self._report.removed["confirmations"] += sum(call.confirmations for call in to_delete)
 
     def _prune_artifacts(self, known: set[str]) -> None:
         # A call's artifacts get their rows only as it ends, so the open calls are read first.
         here = {gate.name for gate in stray_files.listed(self._services.folder / "gates")}
         starts = (start for gate, start in self._rows.open_calls() if gate in here)
         floor = min((datetime.fromisoformat(s).timestamp() - 60 for s in starts), default=self._now)
-        used = self._rows.artifacts(without=() if self._is_real else self._gone)
+        used = self._rows.artifacts(without=() if self._deletes else self._gone)
         for file in stray_files.listed(self._services.journal.artifacts.folder):
-            unknown = self._lately if file.name.startswith(".") else self._stray
+            unknown = self._recent_since if file.name.startswith(".") else self._stray_before
             moment = min(floor, self._now if file.name in known else unknown)
             if file.name not in used and stray_files.is_older(file, moment):
                 size = stray_files.size_of(file)
-                if not self._is_real or stray_files.remove_unless_renewed(file, moment):
+                if not self._deletes or stray_files.remove_unless_renewed(file, moment):
                     self._report.removed["artifacts"] += 1
                     self._report.freed_bytes += size
 
@@ -177,24 +177,23 @@ class _Pruner:
             for home in layout.folders_in(store_folder):
                 if home.name not in self._gone:
                     has_run = any((home / name).exists() for name in (APPLIED, WRITTEN, WRITING))
-                    is_old = not has_run and stray_files.is_older(home, self._stray)
+                    is_old = not has_run and stray_files.is_older(home, self._stray_before)
                     if is_old and not self._rows.has_call(home.name):
                         self._remove("change_sets", home)
                         self._gone.add(home.name)
 
     def _prune_caches(self, runs: Sequence[StoredRun]) -> None:
-        services, lately = self._services, stamp(self._lately)
-        in_use = {run.workspace for run in runs if run.latest >= lately}
+        services, recent_since = self._services, stamp(self._recent_since)
+        in_use = {run.workspace for run in runs if run.latest >= recent_since}
         owners: dict[Path, str] = {}
         for workspace, tool in self._rows.tools():
             owners[services.workspaces.cache_of(workspace)] = workspace
             if SEPARATOR in tool:
-                owners[services.workspaces.cache_of(workspace, tool.partition(SEPARATOR)[0])] = (
-                    workspace
-                )
+                server = tool.partition(SEPARATOR)[0]
+                owners[services.workspaces.cache_of(workspace, server)] = workspace
         for cache in stray_files.listed(services.workspaces.caches):
             if (owner := owners.get(cache)) is None:
-                is_left = stray_files.is_older(cache, self._stray)
+                is_left = stray_files.is_older(cache, self._stray_before)
             else:
                 is_left = owner not in in_use and not os.path.lexists(owner)
             if is_left:
@@ -204,5 +203,5 @@ class _Pruner:
         if os.path.lexists(path):
             self._report.removed[kind] += 1
             self._report.freed_bytes += stray_files.size_of(path)
-            if self._is_real:
+            if self._deletes:
                 disk.remove(path)

@@ -37,7 +37,7 @@ class UndoableCalls:
         home = self.home(call)
         try:
             if not home.exists():
-                return self._is_shared and self._may_be_anothers(call)
+                return self._is_shared and self._may_be_on_other_host(call)
             has_unapplied = call.key not in self._dropped and (home / KEPT).exists()
             if has_unapplied and self._is_in_time(call, (home / KEPT).stat().st_mtime):
                 return True
@@ -47,7 +47,7 @@ class UndoableCalls:
             return True
         return call.key in self._undoable[home.parent]
 
-    def _may_be_anothers(self, call: StoredCall) -> bool:
+    def _may_be_on_other_host(self, call: StoredCall) -> bool:
         """Whether the change set may be on another machine that shares the database."""
         if call.effects_started:
             record = self._journal.calls.get(call.key)
@@ -94,11 +94,11 @@ def _can_undo(change_set: ChangeSet, reachable: dict[str, list[Node | None]]) ->
 
 
 def _fits(entry: Entry, states: list[Node | None]) -> bool:
-    def gist(node: Node | None) -> object:
+    def form_and_size(node: Node | None) -> object:
         # A file that a program wrote directly may have no digest.
         return node and (node.form, node.size)
 
-    if gist(entry.after) in map(gist, states):
+    if form_and_size(entry.after) in map(form_and_size, states):
         return True
     return is_still(entry.path, look(entry.path), entry.after)
 

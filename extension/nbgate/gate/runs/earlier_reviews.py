@@ -11,7 +11,7 @@ from nbgate.changes.drafts.rebase import rebased
 from nbgate.changes.entries import Conflict
 from nbgate.core.draft import DraftFate
 from nbgate.core.record import CallSummary, Record
-from nbgate.core.result import NO_DETAILS, Result, ResultDetails
+from nbgate.core.result import Result
 
 
 class EarlierReviews:
@@ -24,7 +24,7 @@ class EarlierReviews:
             for number, review in enumerate(ordered, 1)
             if _has_ended_draft(review)
             # After such a rejection the model went on, and so must its replay.
-            or (_details(review).has_reason and _is_followed(review, ordered[number:]))
+            or (review.details.has_reason and _is_followed(review, ordered[number:]))
         ]
         self._reached: datetime | None = None
         self._shown: set[str] = set()
@@ -64,12 +64,8 @@ class EarlierReviews:
             draft.add(Step(review.key, entries, was_left_out=True), kept.contents)
 
 
-def _details(review: Record) -> ResultDetails:
-    return review.result.details if review.result else NO_DETAILS
-
-
 def _has_ended_draft(review: Record) -> bool:
-    return _details(review).draft not in (None, DraftFate.KEPT)
+    return review.details.draft not in (None, DraftFate.KEPT)
 
 
 def _is_followed(review: Record, later: Sequence[Record]) -> bool:

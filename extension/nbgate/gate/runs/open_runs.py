@@ -79,13 +79,13 @@ class RunRegistry:
             if name is not None:
                 earlier = journal.runs.since_start(name, workspace)[:-1]
                 self._let_settle(earlier)
-                lines = [x for x in journal.calls.lines(name, workspace) if x.run_id in earlier]
+                calls = [x for x in journal.calls.summaries(name, workspace) if x.run_id in earlier]
                 change_store = workspaces.change_store(policy)
                 if run.draft:
                     self._drafts.enter_again(run.draft, earlier, change_store)
                 cell_edits = KeptSplices(workspaces.cache_of(policy.root))
                 run.history = RunHistory(
-                    lines,
+                    calls,
                     journal,
                     policy,
                     change_store,
@@ -93,7 +93,7 @@ class RunRegistry:
                     cell_edits,
                     self._notebooks,
                 )
-                if earlier and journal.runs.intent(earlier[-1]) != stored.intent:
+                if earlier and journal.runs.settings(earlier[-1]).intent != stored.intent:
                     run.history.has_diverged = True
         except BaseException:
             self.close(run.run_id)

@@ -1,10 +1,10 @@
 """What a person has rejected in a run, and is not asked about again."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 
 from nbgate.changes.entries import Entry
+from nbgate.core.call import json_digest
 from nbgate.core.confirmation import Question, QuestionKind
 
 _PROPOSALS = (QuestionKind.APPROVAL, QuestionKind.CHANGES, QuestionKind.WRITE)
@@ -44,11 +44,11 @@ class Rejections:
 
 
 def _text(question: Question) -> str:
-    return _digest([question.kind, question.tool, question.arguments, question.basis])
+    return json_digest([question.kind, question.tool, question.arguments, question.basis])
 
 
 def _effect(entries: Sequence[Entry]) -> str:
-    return _digest(
+    return json_digest(
         sorted(
             (
                 e.path,
@@ -59,7 +59,3 @@ def _effect(entries: Sequence[Entry]) -> str:
             if not e.is_mtime_only
         )
     )
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

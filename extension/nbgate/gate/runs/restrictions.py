@@ -19,15 +19,10 @@ def within_network(verdict: Verdict, run: ActiveRun) -> Verdict:
     if allowed is True or verdict.decision is Decision.DENY:
         return verdict
     hosts = Hosts(allowed or ())
-    for index, finding in enumerate(verdict.findings):
+    for finding in verdict.findings:
         if finding.action.kind is ActionKind.HOST and finding.action.subject not in hosts:
             which = f"only to {', '.join(allowed)}" if allowed else "to no host"
-            reason = f"`{finding.label}` is denied: this run may connect {which}."
-            denial = {"decision": Decision.DENY, "decider": Decider.POLICY, "reason": reason}
-            findings = list(verdict.findings)
-            findings[index] = finding.model_copy(update=denial)
-            update = {**denial, "findings": tuple(findings), "rule": None, "permits": ()}
-            return verdict.model_copy(update=update)
+            return verdict.denying(finding, f"this run may connect {which}.")
     return verdict
 
 
@@ -38,9 +33,11 @@ def despite_grants(
     if not (call.tainted and policy.approval.ask_when_tainted) or verdict.decision is Decision.DENY:
         return verdict
     effect = policy.spec(spec).effect
-    if any(f.decider is Decider.GRANT and _is_final(f, effect) for f in verdict.findings):
-        wary = policy.with_grants([grant for grant in policy.grants if _holds(grant, run)])
-        again = wary.judge(call, spec, [finding.action for finding in verdict.findings])
+    if any(f.decider is Decider.GRANT and _is_irreversible(f, effect) for f in verdict.findings):
+        stricter = policy.with_grants(
+            [grant for grant in policy.grants if _survives_taint(grant, run)]
+        )
+        again = stricter.judge(call, spec, [finding.action for finding in verdict.findings])
         if again.decision is Decision.ASK and not verdict.plugin_asks:
             # The reviewer reads what the agent wrote, and could be steered in the same way.
             findings = (f.model_copy(update={"reviewable": False}) for f in again.findings)
@@ -74,12 +71,12 @@ def asking(verdict: Verdict, reason: str) -> Verdict:
     )
 
 
-def _is_final(finding: Finding, effect: Effect) -> bool:
+def _is_irreversible(finding: Finding, effect: Effect) -> bool:
     kind = finding.action.kind
     return kind is ActionKind.HOST or (kind not in _UNDOABLE and effect is Effect.NON_IDEMPOTENT)
 
 
-def _holds(grant: Grant, run: ActiveRun) -> bool:
+def _survives_taint(grant: Grant, run: ActiveRun) -> bool:
     """A grant survives taint if it is for this run, and is for a host or came after the taint."""
     if grant.permit.kind in _UNDOABLE:
         return True

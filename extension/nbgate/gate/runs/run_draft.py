@@ -116,10 +116,9 @@ class RunDraft:
         return bool(asking) and not plugin_asks and all(map(self._is_plain_write, asking))
 
     def _is_plain_write(self, finding: Finding) -> bool:
-        by_rule = any(rule.decision is not Decision.ALLOW for rule in finding.rules)
-        if finding.decision is not Decision.ASK or finding.risk is not Risk.L1 or by_rule:
+        if finding.decision is not Decision.ASK or finding.risk is not Risk.L1:
             return False
-        if finding.action.in_editor:
+        if finding.is_restricted_by_rule or finding.action.in_editor:
             return False
         if finding.action.kind is ActionKind.SQL:
             # A statement is L1 if it writes to files of the workspace that cannot be staged.

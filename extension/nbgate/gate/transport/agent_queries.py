@@ -54,11 +54,11 @@ def _overruling(services: Services, call_id: str) -> str:
     if record is None or not any(review.overruled for review in reviews):
         return ""
     if any(review.spent for review in reviews):
-        sequel = "It has been made since, so check its effect and do not repeat it."
+        advice = "It has been made since, so check its effect and do not repeat it."
     else:
-        sequel = "It has not been made. If it is still wanted, make the same call again."
+        advice = "It has not been made. If it is still wanted, make the same call again."
     return (
-        f"The user overruled the rejection of your call: {one_line(record.summary, 200)}. {sequel}"
+        f"The user overruled the rejection of your call: {one_line(record.summary, 200)}. {advice}"
     )
 
 
@@ -73,28 +73,28 @@ def _join(services: Services, run: ActiveRun, query: chat.JoinRun) -> RunSetting
     if run.draft:
         services.drafts.go_on(run.draft, query.after)
     if run.history:
-        _go_on(run, run.history, query.after)
+        _continue_history(run, run.history, query.after)
     return before
 
 
-def _go_on(run: ActiveRun, history: RunHistory, after: tuple[str, ...]) -> None:
+def _continue_history(run: ActiveRun, history: RunHistory, after: tuple[str, ...]) -> None:
     """Leave the run as if the earlier cells' calls had been made since it was entered."""
-    done = sorted((x for x in _lines(history) if x.run_id in after), key=lambda x: x.seq)
-    history.matched.update(line.slot for line in done)
+    done = sorted((x for x in _past_calls(history) if x.run_id in after), key=lambda x: x.seq)
+    history.matched.update(past.slot for past in done)
     ahead = (x for slot, x in history.standing.items() if slot not in history.matched)
-    oldest = min((line.seq for line in ahead if line.effects_started), default=None)
+    oldest = min((past.seq for past in ahead if past.effects_started), default=None)
     steps = 0
-    for line in done:
-        while (turn := run.take_turn(line.request_digest)).occurrence < line.place.occurrence:
+    for past in done:
+        while (turn := run.take_turn(past.request_digest)).occurrence < past.place.occurrence:
             continue
         steps = turn.step
-        if line.place.effect is not None and traits_of(line.tool).keeps_variables:
-            history.take_settings(history.record(line))
-        if line.effects_started and oldest is not None and line.seq > oldest:
-            history.changes[line.key] = history.record(line).summary
-        elif line.place.outcome and not line.effects_started:
-            record = history.record(line)
-            history.saw(line.slot, record, line.place.outcome)
+        if past.place.effect is not None and traits_of(past.tool).keeps_variables:
+            history.take_settings(history.record(past))
+        if past.effects_started and oldest is not None and past.seq > oldest:
+            history.changes[past.key] = history.record(past).summary
+        elif past.place.outcome and not past.effects_started:
+            record = history.record(past)
+            history.saw(past.slot, record, past.place.outcome)
     if run.settings.max_calls is not None:
         run.settings = run.settings.model_copy(update={"max_calls": run.settings.max_calls + steps})
 
@@ -122,19 +122,21 @@ def _recall_turn(services: Services, run: ActiveRun, query: chat.RecallTurn) -> 
 def _has_met_nothing_new(history: RunHistory, kept: KeptTurn) -> bool:
     """Reads may differ by what the run itself went on to write, as a listing of its files does."""
     last = max(
-        (x for x in _lines(history) if x.run_id == kept.run_id), key=lambda x: x.seq, default=None
+        (x for x in _past_calls(history) if x.run_id == kept.run_id),
+        key=lambda x: x.seq,
+        default=None,
     )
     if last is None or history.changes:
         return False
     return not any(history.new_data(last.model_copy(update={"seq": last.seq + 1})))
 
 
-def _lines(history: RunHistory) -> list[CallSummary]:
-    return [line for lines in history.slots.values() for line in lines]
+def _past_calls(history: RunHistory) -> list[CallSummary]:
+    return [past for calls in history.slots.values() for past in calls]
 
 
 def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None:
     """Store a model's turn for replay, unless it holds a secret: masking would change its calls."""
-    had_no_effect = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
-    if run.settings.name is not None and had_no_effect:
+    has_no_secret = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
+    if run.settings.name is not None and has_no_secret:
         Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)

@@ -70,8 +70,8 @@ def _about_run(
         case protocol.CloseRun():
             gate.services.runs.close(query.run_id)
         case protocol.HasDraft():
-            own = gate.services.runs.open_draft(query.run_id)
-            return own is not None and own.draft.has_news
+            run_draft = gate.services.runs.open_draft(query.run_id)
+            return run_draft is not None and run_draft.draft.has_news
         case protocol.Forget():
             gate.forget(query.call_id)
     return None

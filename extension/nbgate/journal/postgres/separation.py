@@ -147,7 +147,8 @@ class _Table:
             if "duplicates_constraint" in index:
                 self._run(f"ALTER TABLE {self._table} DROP CONSTRAINT {name}")
             self._run(f"DROP INDEX IF EXISTS {name}")
-            create = f"CREATE {'UNIQUE' * index['unique']} INDEX {name} ON {self._table}"
+            kind = "UNIQUE INDEX" if index["unique"] else "INDEX"
+            create = f"CREATE {kind} {name} ON {self._table}"
             self._run(f"{create} ({_widened(columns)}){f' WHERE {where}' if where else ''}")
 
     def _add_policies(self, groups: Groups) -> None:

@@ -35,8 +35,8 @@ _SESSION = f"""
     SET idle_in_transaction_session_timeout = '60s';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3
 """
-_TURN = Prepared(sa.text("SELECT 1 FROM counters WHERE name = 'governance' FOR UPDATE"))
-_LASTING = re.compile("authentication|password|pg_hba|does not exist|not permitted|permission")
+_LOCK_USERS_ROW = Prepared(sa.text("SELECT 1 FROM counters WHERE name = 'governance' FOR UPDATE"))
+_PERMANENT = re.compile("authentication|password|pg_hba|does not exist|not permitted|permission")
 """Connection errors carry no SQLSTATE. These messages mark those that a retry will not fix."""
 _NO_MEMBER = (
     "it is a team's store, and this role is not one of its users. "
@@ -56,7 +56,7 @@ class PostgresBackend(DatabaseBackend):
     def __init__(self, url: sa.URL, secrets: tuple[str, ...]) -> None:
         self.url, self.secrets = url, secrets
         self.name = url._replace(password=None).set(query={}).render_as_string()
-        self._watchdog = Watchdog(self._answers)
+        self._watchdog = Watchdog(self._responds)
         self._channel: str | None = None
 
     def engine(self) -> sa.Engine:
@@ -84,7 +84,7 @@ class PostgresBackend(DatabaseBackend):
     @contextmanager
     def transaction(self, connection: sa.Connection) -> Iterator[None]:
         with connection.begin():
-            _TURN.run(connection, {})
+            _LOCK_USERS_ROW.run(connection, {})
             yield
 
     def watching(self) -> AbstractContextManager[object]:
@@ -119,17 +119,17 @@ class PostgresBackend(DatabaseBackend):
         text = " ".join(str(cause).strip().partition("\n")[0].split()).removesuffix(".")
         for secret in self.secrets:
             text = text.replace(secret, "***")
-        is_away = isinstance(cause, psycopg.OperationalError) and not _LASTING.search(text)
+        is_away = isinstance(cause, psycopg.OperationalError) and not _PERMANENT.search(text)
         return f"{text}. {WHEN_BACK}." if is_away else super().explain(Exception(text))
 
-    def _dial(self) -> psycopg.Connection[Any]:
+    def _open_connection(self) -> psycopg.Connection[Any]:
         url = self.url
         given = url.translate_connect_args(username="user", database="dbname")
         given |= {key: ",".join(values) for key, values in url.normalized_query.items()}
         return psycopg.connect(**{**_DEFAULTS, **given, "client_encoding": "utf8"}, autocommit=True)
 
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = self._dial()
+        connection = self._open_connection()
         with self._watchdog.lock:
             self._watchdog.connections.add(connection)
         try:
@@ -144,13 +144,13 @@ class PostgresBackend(DatabaseBackend):
         connection.autocommit = False
         return connection
 
-    def _answers(self) -> bool:
+    def _responds(self) -> bool:
         """Whether the server responds at all.
 
         A refused connection counts, since it does not hang.
         """
         try:
-            self._dial().close()
+            self._open_connection().close()
         except psycopg.Error as error:
             return not isinstance(error, psycopg.errors.ConnectionTimeout)
         return True

@@ -70,7 +70,7 @@ class Team:
             upsert = upsert.on_conflict_do_update(index_elements=["name"], set_=fields)
             password = connection.execute(upsert.returning(_members.c.password)).scalar_one()
             _seed(connection, name)
-            _let_in(connection, role, password)
+            _allow_login(connection, role, password)
             connection.exec_driver_sql(f"GRANT {groups.users} TO {role}")
             change = "GRANT {} TO {}" if auditor else "REVOKE {} FROM {}"
             connection.exec_driver_sql(change.format(groups.auditors, role))
@@ -127,7 +127,7 @@ def _seed(connection: sa.Connection, name: str) -> None:
         connection.execute(insert(theirs).values(values).on_conflict_do_nothing())
 
 
-def _let_in(connection: sa.Connection, role: str, password: str) -> None:
+def _allow_login(connection: sa.Connection, role: str, password: str) -> None:
     if not has_role(connection, role):
         connection.exec_driver_sql(f"CREATE ROLE {role} CONNECTION LIMIT {CONNECTIONS}")
     # Hashed here, so that the server's log never holds it.

@@ -26,10 +26,10 @@ _TICK_SECONDS = 0.25
 class Watchdog:
     """A thread that shuts down the sockets of connections whose server has stopped responding."""
 
-    def __init__(self, answers: Callable[[], bool]) -> None:
+    def __init__(self, responds: Callable[[], bool]) -> None:
         self.connections: weakref.WeakSet[psycopg.Connection[Any]] = weakref.WeakSet()
         self.lock = threading.Lock()
-        self._answers = answers
+        self._responds = responds
         self._hung = False
         self._uses: dict[object, float] = {}
         self._thread: threading.Thread | None = None
@@ -71,13 +71,13 @@ class Watchdog:
                     return
                 waited = time.monotonic() - min(self._uses.values(), default=float("inf"))
             if self._hung or waited > _SUSPECT_SECONDS:
-                self._hung = not self._answers()
+                self._hung = not self._responds()
                 if self._hung or waited > _LONGEST_SECONDS:
-                    self._cut()
+                    self._shut_down_sockets()
                 else:
                     time.sleep(_SUSPECT_SECONDS)
 
-    def _cut(self) -> None:
+    def _shut_down_sockets(self) -> None:
         with self.lock:
             connections = list(self.connections)
         for connection in connections:

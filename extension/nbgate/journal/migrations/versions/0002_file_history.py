@@ -21,6 +21,7 @@ def upgrade() -> None:
         "read_sets",
         sa.Column("call_key", sa.Text, primary_key=True),
         sa.Column("reads", sa.Text, nullable=False),
+        sa.Column("computed_columns", sa.Text, nullable=False),
     )
     op.create_table(
         "file_writes",
