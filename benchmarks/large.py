@@ -140,9 +140,13 @@ CHANGES = {
 """The file, the command, and what the diff must say."""
 
 
+def _has_own_disk(folder: Path) -> bool:
+    return folder.parent != Path(tempfile.gettempdir()) and os.path.ismount(folder.parent)
+
+
 def on_disk(folder: Path) -> int:
     """A disk of its own is asked, so that shared blocks count once. Else the files are added up."""
-    if os.path.ismount(folder.parent):
+    if _has_own_disk(folder):
         status = os.statvfs(folder)
         return (status.f_blocks - status.f_bfree) * status.f_frsize
     sizes = {}
@@ -233,8 +237,9 @@ class Bench:
             harness.go(way, mode="auto")
             copies, direct, costs, undos = [], [], [], []
             for _ in range(self._rounds):
-                # With reflinks, `cp` would copy nothing.
-                copy = f"cp --reflink=never {path} {name} && sync {name}"
+                # On a disk with reflinks, a plain `cp` would copy nothing.
+                flag = "--reflink=never" if _has_own_disk(self._folder) else ""
+                copy = f"cp {flag} {path} {name} && sync {name}"
                 copies.append(directly(copy, self._folder))
                 direct.append(directly(command, self._folder))
                 (self._folder / name).unlink()
@@ -325,7 +330,7 @@ def main() -> int:
     parser.add_argument("--mb", type=int, default=1000, help="the size of each file")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", choices=("csv", "sqlite", "duckdb"))
-    parser.add_argument("--folder", help="where to work, in place of the temporary folder")
+    parser.add_argument("--folder", help="the mount point of an idle disk to work on, such as XFS")
     options = parser.parse_args()
     time_stages()
     with (

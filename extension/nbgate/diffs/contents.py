@@ -11,10 +11,13 @@ from nbgate.changes.files.databases import without_suffix
 from nbgate.changes.files.holders import may_be_written
 from nbgate.changes.files.nofollow import is_same_file, look
 from nbgate.changes.store import deltas
+from nbgate.changes.store.contents import Contents
 from nbgate.core.action import Action, ActionKind
 from nbgate.diffs.changed import Changed
 from nbgate.tools.base import PlanContext
 from nbgate.tools.change_actions import name_of
+
+_SMALL_SHARE = 0.1
 
 
 def files_of(
@@ -59,7 +62,7 @@ def _earlier(entry: Entry, change_set: ChangeSet) -> tuple[Path | None, str]:
     has_delta = deltas.has(contents, entry)
     # Only the call's own diff can be waited for, before the file is replaced.
     may_read = has_delta and contents.is_running and not contents.of(entry.before)
-    if may_read and is_read_in_place(entry.path, entry.before):
+    if may_read and _is_quick(entry, contents) and is_read_in_place(entry.path, entry.before):
         return Path(entry.path), ""
     if file := change_set.earlier_file(entry):
         return file, ""
@@ -70,6 +73,13 @@ def _earlier(entry: Entry, change_set: ChangeSet) -> tuple[Path | None, str]:
     ):
         return None, "only its difference was kept, and the file has changed since"
     return None, "there is no room to keep it"
+
+
+def _is_quick(entry: Entry, contents: Contents) -> bool:
+    """Whether so little changes that the diff will not hold the user's file for long."""
+    shared = sum(end - start for start, end in deltas.shared_spans(contents, entry))
+    size = max(node.size for node in (entry.before, entry.after) if node)
+    return size - shared <= size * _SMALL_SHARE
 
 
 def _with_large_facts(changed: Changed, entry: Entry, change_set: ChangeSet) -> Changed:

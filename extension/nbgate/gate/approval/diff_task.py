@@ -44,7 +44,7 @@ class DiffTask:
         self._over = Cancellation()
         self._followers: list[Callable[[Diff], None]] = []
         self._thread: threading.Thread | None = None
-        if any(each.real for each in self._files):
+        if any(each.real or each.same for each in self._files):
             change_set.readers.append(self._stop_reading)
 
     def choices(self, marks: Mapping[str, FileMark] | None = None) -> tuple[FileChoice, ...]:
