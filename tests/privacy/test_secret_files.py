@@ -238,3 +238,9 @@ def test_a_file_that_is_saved_during_a_call_is_masked_in_its_output(project, too
     assert result.artifacts
     assert not found_in(result.model_dump_json(), [LATE])
     assert not found_in(project.stored(), [LATE])
+
+
+def test_a_file_that_is_saved_during_a_silent_call_is_masked_in_its_diff(project):
+    result = start_then_save_env(project, "shell", "cp log.txt copy.txt")
+    assert "+got [secret#LATE_TOKEN]" in result.diff
+    assert not found_in(project.stored(), [LATE])

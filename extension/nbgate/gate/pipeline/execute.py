@@ -106,6 +106,8 @@ class Executor:
             ) from None
         finally:
             permissions.close()
+            if not plan.is_brief:
+                state.scrubber.refresh()  # The user may have saved a `.env` meanwhile.
             state.set_duration(permissions.clock() - started)
             # Every program gets a `PausedWrites`, even if all its folders are staged.
             self.execution.ran_program = context.paused is not None
