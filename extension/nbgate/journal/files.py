@@ -29,14 +29,15 @@ def private_file(file: Path) -> None:
             file.chmod(0o600)
 
 
-def write_private(file: Path, data: bytes) -> None:
-    """Write a file atomically and durably, readable by the user alone."""
+def write_private(file: Path, data: bytes, *, durable: bool = True) -> None:
+    """Write a file atomically, readable by the user alone. If `durable`, it is synced first."""
     descriptor, temporary = tempfile.mkstemp(prefix=".", dir=private_folder(file.parent))
     try:
         with open(descriptor, "wb") as stream:
             stream.write(data)
-            stream.flush()
-            os.fsync(descriptor)
+            if durable:
+                stream.flush()
+                os.fsync(descriptor)
         os.replace(temporary, file)
     except OSError:
         os.unlink(temporary)

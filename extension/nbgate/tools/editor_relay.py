@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from nbgate.core.model import Frozen, JsonObject
+from nbgate.journal.files import write_private
 from nbgate.tools.open_notebooks import ANSWER_SECONDS, OpenNotebook, OpenNotebooks
 
 
@@ -71,15 +72,13 @@ class EditorNotes:
         return None
 
     def write(self, note: _Note) -> None:
-        """Raises `OSError`. Those of servers that were killed are removed."""
-        own, new = self._folder / self._own, self._folder / f".{self._own}"
+        """Raises `OSError`. The notes of servers that were killed are removed."""
+        own = self._folder / self._own
         if not note.paths:
             own.unlink(missing_ok=True)
             return
-        self._folder.mkdir(0o700, exist_ok=True)
-        new.touch(0o600)
-        new.write_text(json.dumps(note.model_dump()))
-        new.replace(own)
+        # No fsync: this runs on the server's event loop, and a note is void after a crash.
+        write_private(own, json.dumps(note.model_dump()).encode(), durable=False)
         for file in self._others():
             if not self._is_alive(file.name):
                 file.unlink(missing_ok=True)

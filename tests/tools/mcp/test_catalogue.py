@@ -126,7 +126,7 @@ def test_only_a_servers_own_tools_start_it(harness):
 
 
 def test_a_call_that_was_built_without_its_schema_fails_as_the_lookup_did(harness, monkeypatch):
-    monkeypatch.setattr("nbgate.tools.mcp.server._FOLLOWING_SECONDS", 3600)
+    monkeypatch.setattr("nbgate.tools.mcp.server._CACHED_FAILURE_SECONDS", 3600)
     harness.configure()
     harness.listed.write_text('[{"name": "echo"}]')
     with pytest.raises(GateError, match="inputSchema"):

@@ -30,6 +30,7 @@ from nbgate.tables.errors import Unreadable
 from nbgate.tables.header import filled
 from nbgate.tables.quoting import quoted
 from nbgate.tables.table import BATCH_ROWS, Table
+from nbgate.tables.worker_io import OUTPUT, read_tasks
 
 if TYPE_CHECKING:
     import duckdb
@@ -46,8 +47,7 @@ _DUCKDB: dict[str, Any] = {"autoinstall_known_extensions": False}
 def main() -> None:
     # pyarrow would import pandas, which takes as long as indexing a million values.
     sys.meta_path.insert(0, Absent("pandas"))
-    with open(3, "rb") as file:
-        (request,) = json.load(file)
+    (request,) = read_tasks()
     columns = [Column(*each) for each in request["columns"]]
     room, parts = request["room"], []
     for task in request["files"]:
@@ -63,7 +63,7 @@ def main() -> None:
         except Exception as error:  # Its message could quote a cell.
             answer["problem"] = f"it cannot be read as a table ({type(error).__name__})"
         print(json.dumps(answer))
-    with open(4, "wb") as output:
+    with open(OUTPUT, "wb") as output:
         output.writelines(some.data for some in in_order(parts))
     print(json.dumps(columns), flush=True)
     os._exit(0)  # Freeing the arrays would only keep the gate waiting.

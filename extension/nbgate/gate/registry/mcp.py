@@ -22,7 +22,7 @@ from nbgate.tools.base import PlanContext, Tool
 from nbgate.tools.formatting import counted
 from nbgate.tools.mcp.failures import Failure
 from nbgate.tools.mcp.server import McpServer, McpServers
-from nbgate.tools.mcp.specs import SEPARATOR, ListedTool
+from nbgate.tools.mcp.specs import SEPARATOR, OfferedTools
 from nbgate.tools.mcp.tool import McpTool
 
 LISTING_SECONDS = 10
@@ -77,7 +77,7 @@ class McpCatalog:
             server.begin(context)
         deadline = time.monotonic() + LISTING_SECONDS if connect else None
         for server, context in servers:
-            server.glance(context, deadline)
+            server.update_offer(context, deadline)
         return {name: tool for server in servers for name, tool in _tools(*server).items()}
 
     def starting(self) -> list[str]:
@@ -91,8 +91,8 @@ class McpCatalog:
         for name in self._names:
             server, settings = self._server_and_context(name)[0], self._policy.mcp[name]
             check = partial(Check, name=f"mcp {name}")
-            if server.trouble:
-                yield check(health=Health.FAILED, detail=server.trouble)
+            if server.problem:
+                yield check(health=Health.FAILED, detail=server.problem)
                 continue
             how = (
                 "at a URL" if settings.url else "sandboxed" if settings.sandbox else "not sandboxed"
@@ -131,7 +131,7 @@ def _tools(server: McpServer, context: PlanContext) -> dict[str, Tool]:
     return {name: McpTool(spec, server, context.cache) for name, spec in server.offer.specs.items()}
 
 
-def _drop_stale_grants(store: GovernanceStore, root: str, server: str, offer: ListedTool) -> None:
+def _drop_stale_grants(store: GovernanceStore, root: str, server: str, offer: OfferedTools) -> None:
     """Revoke grants for older revisions of a tool, so that they stay void if it changes back."""
     current = {f"{spec.name}@{spec.revision}" for spec in offer.specs.values()}
     with suppress(GateError):  # The call itself will say what is wrong with the store.

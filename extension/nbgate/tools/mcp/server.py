@@ -14,7 +14,7 @@ from nbgate.tools.mcp.cancellable_wait import cancelled, wait_until_done
 from nbgate.tools.mcp.connection import Listing, McpConnection
 from nbgate.tools.mcp.failures import Failure, NotSent
 from nbgate.tools.mcp.launch import confinement_of, launch_of
-from nbgate.tools.mcp.specs import ListedTool, offer_of
+from nbgate.tools.mcp.specs import OfferedTools, offer_of
 
 _CACHED_FAILURE_SECONDS = 2
 
@@ -22,13 +22,13 @@ _CACHED_FAILURE_SECONDS = 2
 class McpServer:
     """One configured MCP server. It connects on demand, and again after a failure."""
 
-    def __init__(self, name: str, logins: Path, on_offer: Callable[[ListedTool], None]) -> None:
+    def __init__(self, name: str, logins: Path, on_offer: Callable[[OfferedTools], None]) -> None:
         """`on_offer` is told whenever the server has listed its tools anew."""
         self.name = name
         self.call_lock = threading.Lock()
         """A sandboxed server takes one call at a time, so that a connection has one owner."""
-        self.offer = ListedTool()
-        self.trouble: str | None = None
+        self.offer = OfferedTools()
+        self.problem: str | None = None
         """Why it had no tools to offer when it was last asked."""
         self._logins, self._on_offer = logins, on_offer
         self._lock = threading.Lock()
@@ -78,14 +78,14 @@ class McpServer:
 
     def begin(self, plan_context: PlanContext) -> None:
         """Start it if need be, without waiting."""
-        self.glance(plan_context, None)
+        self.update_offer(plan_context, None)
         try:
             self._connect(plan_context, exact=False).tools()
         except Failure as failure:
             self._note(failure)
 
-    def glance(self, plan_context: PlanContext, deadline: float | None) -> None:
-        """Bring `offer` and `trouble` up to date, if that can be done in time. Starts nothing."""
+    def update_offer(self, plan_context: PlanContext, deadline: float | None) -> None:
+        """Bring `offer` and `problem` up to date, if that can be done in time. Starts nothing."""
         connection = self._connection
         if connection is None or (connection.gone and connection.listed):
             return  # Its tools still stand, since the next call starts it again.
@@ -95,7 +95,7 @@ class McpServer:
         if listing.done():
             with suppress(Failure):
                 self._take(listing, plan_context)
-        elif not (connection.listed or (self._slow and self.trouble)):
+        elif not (connection.listed or (self._slow and self.problem)):
             self._note(NotSent("is still starting."))
 
     def close(self) -> McpConnection | None:
@@ -148,12 +148,12 @@ class McpServer:
             if basis != self._offer_source:
                 self.offer = offer_of(self.name, basis[1], listed)
                 self._on_offer(self.offer)
-            self._offer_source, self.trouble, self._slow = basis, None, False
+            self._offer_source, self.problem, self._slow = basis, None, False
 
     def _note(self, failure: Failure) -> None:
         with self._lock:
-            self.offer, self._offer_source = ListedTool(), None
-            self.trouble = f"The MCP server {self.name} {failure}"
+            self.offer, self._offer_source = OfferedTools(), None
+            self.problem = f"The MCP server {self.name} {failure}"
 
 
 class McpServers:
@@ -165,7 +165,7 @@ class McpServers:
         self._lock = threading.Lock()
         self._servers: dict[tuple[str, str], McpServer] = {}
 
-    def get(self, root: str, name: str, on_offer: Callable[[ListedTool], None]) -> McpServer:
+    def get(self, root: str, name: str, on_offer: Callable[[OfferedTools], None]) -> McpServer:
         with self._lock:
             if (root, name) not in self._servers:
                 self._servers[root, name] = McpServer(name, self._logins, on_offer)

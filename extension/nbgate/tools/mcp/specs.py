@@ -21,7 +21,7 @@ _DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "ann
 
 
 @dataclass(frozen=True)
-class ListedTool:
+class OfferedTools:
     """One server's tools, by our names for them."""
 
     specs: dict[str, ToolSpec] = field(default_factory=dict)
@@ -30,8 +30,8 @@ class ListedTool:
     """A sentence for each tool that cannot be used."""
 
 
-def offer_of(server: str, settings: McpSettings, listed: list[JsonObject]) -> ListedTool:
-    offer, names = ListedTool(), our_names(server, [tool["name"] for tool in listed])
+def offer_of(server: str, settings: McpSettings, listed: list[JsonObject]) -> OfferedTools:
+    offer, names = OfferedTools(), our_names(server, [tool["name"] for tool in listed])
     for tool in listed:
         name = names[tool["name"]]
         try:
