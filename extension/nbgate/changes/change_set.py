@@ -2,23 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Protocol
 
-from nbgate.changes.apply.conflicts import fitted, is_plain_rename
+from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.apply.in_use import check_unused
 from nbgate.changes.apply.transaction import APPLIED, Transaction
+from nbgate.changes.backups import Backups
 from nbgate.changes.capture.direct_writes import DirectWrites
 from nbgate.changes.capture.upper import Found
 from nbgate.changes.drafts.draft import Draft, Step
 from nbgate.changes.drafts.stored import stored_step
 from nbgate.changes.entries import Conflict, Entry, Form, Node
-from nbgate.changes.files import digests, disk
+from nbgate.changes.files import disk
 from nbgate.changes.files.databases import unchanged_parts
-from nbgate.changes.files.nofollow import described, hashed, is_still, look
+from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK, WorkspaceView
 from nbgate.changes.store import deltas, kept_rows, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
@@ -28,8 +29,6 @@ from nbgate.core import progress
 KEPT, WRITTEN, DRAFTED = "kept.json", "written.json", "drafted.json"
 
 _ATTEMPTS = 3
-_HASHED_RENAME = 2**20
-"""A renamed file up to this size gets a digest, by which the undo of a whole run can follow it."""
 
 
 class Store(Protocol):
@@ -76,14 +75,14 @@ class ChangeSet:
         """Changes that a program made to the real files, once `close_writing` has found them."""
         self.rows: KeptRows | None = None
         """What it would change, or has changed, on a database server."""
-        self.direct = DirectWrites(self.home)
+        self._backups = Backups(self.contents, store.budget)
+        self.direct = DirectWrites(self.contents, self._backups)
         self.undated: dict[str, str] = {}
         """The paths whose new date was dropped, each with why."""
         self.spared: list[str] = []
         """The folders that were to be removed, but hold files that have come since."""
         self.readers: list[Callable[[], object]] = []
         """Each waits for a diff that reads the real files, before they are checked or changed."""
-        self._room = store.budget
 
     def load(self) -> "ChangeSet":
         self.staged = manifest.read(self.home / KEPT)
@@ -199,7 +198,7 @@ class ChangeSet:
             undo_marks.note_undoing(self.home, paths, paths_of)
 
     def has_room(self, size: int) -> bool:
-        return size <= self._room
+        return size <= self._backups.room
 
     def can_undo(self, entry: Entry) -> bool:
         is_kept = not entry.loses_content or self.contents.has(entry.before)
@@ -226,10 +225,14 @@ class ChangeSet:
         """Add changes whose new contents are here already. A later one wins over an earlier."""
         if not entries:
             return
+        view, backups = self.view, self._backups
         if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
-            entries = list(map(self._with_earlier, progress.each(entries, "earlier files kept")))
-        staged = {entry.path: entry for entry in (*self.staged, *self._with_renamed(entries))}
-        self._save([*staged.values(), *unchanged_parts(list(staged.values()), self.view)])
+            entries = [
+                backups.with_earlier(e, view.locate(e.path), is_drafted=self.is_drafted(e.path))
+                for e in progress.each(entries, "earlier files kept")
+            ]
+        staged = {e.path: e for e in (*self.staged, *backups.with_renamed(entries, view))}
+        self._save([*staged.values(), *unchanged_parts(list(staged.values()), view)])
 
     def replace_staged(self, entries: Sequence[Entry]) -> None:
         """Stage these in place of all that is staged. Their contents must be here already."""
@@ -243,12 +246,12 @@ class ChangeSet:
         else:
             self.discard()
 
-    def check(self) -> None:
-        """Raise `Conflict` if what is chosen could not be applied now."""
+    def check(self, *, by_stamp: bool = False) -> None:
+        """Raise `Conflict` if what is chosen could not be applied now. See `fitted`."""
         self._wait_for_readers()
         for_draft, for_disk = self._split()
         fitted(for_draft, self.view)
-        check_unused(fitted(for_disk), self.contents)
+        check_unused(fitted(for_disk, by_stamp=by_stamp), self.contents)
 
     def discard(self) -> None:
         """Forget what is staged."""
@@ -256,10 +259,13 @@ class ChangeSet:
             self.staged, self.left_out = [], frozenset()
             (self.home / KEPT).unlink(missing_ok=True)
             self.tidy()
-            self._room = self.store.budget - sum(n.size for n in self._kept_earlier())
+            self._backups.room = self.store.budget - sum(n.size for n in self._kept_earlier())
 
-    def apply(self) -> None:
-        """Make what is chosen real, or a step of the draft. Or raise `Conflict` and keep it."""
+    def apply(self, *, is_compared: bool = False) -> None:
+        """Make what is chosen real, or a step of the draft. Or raise `Conflict` and keep it.
+
+        `is_compared` says that no diff will read the new contents, so they may leave the store.
+        """
         self._wait_for_readers()
         for_draft, for_disk = self._split()
         if self.draft and for_draft:
@@ -267,9 +273,9 @@ class ChangeSet:
             drafted = {entry.path for entry in for_draft}
             self.staged = [entry for entry in self.staged if entry.path not in drafted]
             with progress.interruptible(False):  # A part is done, so the rest must follow.
-                self._apply_to_disk(for_disk)
+                self._apply_to_disk(for_disk, is_compared)
         else:
-            self._apply_to_disk(for_disk)
+            self._apply_to_disk(for_disk, is_compared)
         with suppress(OSError):
             self._keep_left_out()
 
@@ -307,14 +313,15 @@ class ChangeSet:
         with suppress(OSError):  # A replay then asks about the call.
             manifest.write(self.home / DRAFTED, self.drafted)
 
-    def _apply_to_disk(self, chosen: Sequence[Entry]) -> None:
+    def _apply_to_disk(self, chosen: Sequence[Entry], is_compared: bool) -> None:
         if not chosen:
             return
         for attempt in range(_ATTEMPTS):
-            entries = fitted(chosen)
+            entries = fitted(chosen, by_stamp=True)  # The transaction checks again, in full.
+            movable = self._movable(entries, is_compared)
             self.store.check_unclaimed(entries, self.key)
             try:
-                self.applied = self._run(entries, self._movable(entries)) if entries else []
+                self.applied = self._run(entries, movable) if entries else []
             except Conflict as conflict:
                 # Perhaps another call has only just made a folder that this one needs too.
                 if conflict.is_final or attempt == _ATTEMPTS - 1:
@@ -329,27 +336,24 @@ class ChangeSet:
         )
         self.spared = [path for path in removed if look(path)]
 
-    def _movable(self, entries: Sequence[Entry]) -> set[str]:
-        """The large new contents that nothing needs once they are applied."""
-        large = {e.after.sha256 for e in entries if e.after and deltas.has(self.contents, e)}
-        if not large:
-            return large
+    def _movable(self, entries: Sequence[Entry], is_compared: bool) -> set[str]:
+        """The new contents that nothing needs once they are applied."""
+        spent = (e for e in entries if is_compared or deltas.has(self.contents, e))
+        if not (new := {entry.after.sha256 for entry in spent if entry.after}):
+            return new
         sides = (node for e in (*self.staged, *self.seen_by_run) for node in (e.before, e.after))
         uses = Counter(node.sha256 for node in (*sides, *self._kept_earlier()) if node)
-        return {digest for digest in large if uses[digest] == 1}
+        return {digest for digest in new if uses[digest] == 1}
 
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
         """Note what is at these paths, before a program writes them. A rename needs no `copy`."""
-        if lines := self.direct.note(paths, self._keep if copy else None):
-            self.contents.make()
-            self.contents.sync()
-            self.direct.append(lines)
+        self.direct.remember(paths, copy=copy)
 
     def close_writing(self) -> None:
         """Find what became of the paths that were remembered."""
         if not self.direct.earlier:
             return
-        self.written = self._with_renamed(self.direct.outcomes(), is_made=True)
+        self.written = self._backups.with_renamed(self.direct.outcomes(), None)
         manifest.write(self.home / WRITTEN, self.written)
         self.direct.forget_log()
         for entry in filter(deltas.suits, self.written):
@@ -435,57 +439,3 @@ class ChangeSet:
 
     def _kept_earlier(self) -> list[Node]:
         return [node for node in self.direct.earlier.values() if node and node.sha256]
-
-    def _keep(self, path: str, node: Node) -> Node:
-        """Copy a file that is about to be lost. If that fails, the node is returned as it is."""
-        if self.contents.has(node) or not self.has_room(node.size):
-            return node
-        try:
-            with progress.step("keeping a copy") if node.size >= digests.LARGE else nullcontext():
-                kept = self.contents.copy(path, node)
-        except OSError:
-            return node
-        self._room -= kept.size
-        return kept
-
-    def _keep_earlier(self, entry: Entry, path: str, old: Node) -> Node:
-        """As `_keep`, but of a large file only what differs from its new content."""
-        contents = self.contents
-        # A draft's file is not there to serve as the base, once the draft has ended.
-        if deltas.suits(entry) and not (contents.has(old) or self.is_drafted(entry.path)):
-            new = contents.of(entry.after) if contents.has(entry.after) else None
-            if new and (kept := deltas.keep(contents, entry, path, str(new.resolve()))):
-                return kept
-        return self._keep(path, old)
-
-    def _with_earlier(self, entry: Entry) -> Entry:
-        """If the file cannot be kept, the change stands as one that cannot be undone."""
-        path, old = self.view.locate(entry.path), entry.before
-        if old is None or entry.in_place or entry.moved_to:
-            return entry
-        kept = described(path, self._keep_earlier(entry, path, old) if entry.loses_content else old)
-        if old.index_digest:
-            has_moved = old.index_digest != kept.index_digest
-        elif old.sha256 or not kept.sha256:
-            has_moved = old != kept
-        else:
-            has_moved = not is_still(path, look(path), old)
-        return replace(entry, before=kept, raced=entry.raced or has_moved)
-
-    def _with_renamed(self, entries: Sequence[Entry], *, is_made: bool = False) -> list[Entry]:
-        """Read the renamed files that are small, or that overwrite. A diff shows the latter."""
-        by_path = {entry.path: entry for entry in entries}
-        for path in [entry.path for entry in entries if entry.moved_to in by_path]:
-            source, target = by_path[path], by_path[by_path[path].moved_to]
-            old, new = source.before, target.after
-            if not (old and new and old.form is Form.FILE) or (old.sha256 and not target.before):
-                continue
-            if old.size <= _HASHED_RENAME or not is_plain_rename(source, target):
-                read = self.contents.copy if target.loses_content else hashed
-                with suppress(OSError):
-                    digest = read(target.path if is_made else self.view.locate(path), old).sha256
-                    digest = old.sha256 or digest  # A later apply must find what was shown.
-                    by_path[path] = replace(source, before=replace(old, sha256=digest))
-                    target = by_path[target.path]
-                    by_path[target.path] = replace(target, after=replace(new, sha256=digest))
-        return list(by_path.values())

@@ -1,13 +1,17 @@
 """Make a change set's new files, links and folders under temporary names."""
 
 import os
+import stat
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 
 from nbgate.changes.entries import USUAL_MODE, Entry, Form, Node
+from nbgate.changes.files import digests
 from nbgate.changes.files.metadata import copy_ownership, describe, make_as_new, safe_mode, set_date
 from nbgate.changes.files.nofollow import reading
 from nbgate.changes.files.safe_open import opened_folder
+from nbgate.changes.store import recipes
 from nbgate.changes.store.contents import Contents
 
 
@@ -60,6 +64,8 @@ class Builder:
         old = entry.before if entry.loses_content else None
         mode = 0o666 if node.mode == USUAL_MODE else 0o600
         is_movable = node.sha256 in self._movable and node.mode != USUAL_MODE and node.mode & 0o400
+        # A file that replaces another is given that one's group and attributes below.
+        is_movable = is_movable and not (old is None and _passes_on_rights(folder))
         is_lent = is_movable and self._contents.lend(node, folder, name)
         flags = os.O_RDONLY | os.O_NOFOLLOW if is_lent else os.O_RDWR | os.O_CREAT | os.O_EXCL
         descriptor = os.open(name, flags, mode, dir_fd=folder)
@@ -67,6 +73,8 @@ class Builder:
             if is_lent:
                 self.lent[os.fstat(descriptor).st_ino] = node
                 make_as_new(descriptor, mode)
+                if node.size < digests.LARGE and digests.of_file(descriptor) != node.sha256:
+                    raise recipes.damaged()
             else:
                 self._contents.write_into(descriptor, node)
             if old is not None:
@@ -79,3 +87,13 @@ class Builder:
                 os.fchmod(descriptor, mode)
         finally:
             os.close(descriptor)
+
+
+def _passes_on_rights(folder: int) -> bool:
+    """Whether a file that is made in a folder gets a group or an access control list from it."""
+    if os.fstat(folder).st_mode & stat.S_ISGID or sys.platform != "linux":
+        return True
+    try:
+        return "system.posix_acl_default" in os.listxattr(f"/proc/self/fd/{folder}")
+    except OSError:
+        return True

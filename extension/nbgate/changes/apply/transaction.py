@@ -59,6 +59,7 @@ class Transaction:
         self._plan = RenamePlan(entries, token, rewritten)
         self._locked = self._find_locked() if locked is None else locked
         self._lent: dict[int, Node] = {}
+        self._has_committed = False
 
     @classmethod
     def of(cls, home: Path, entries: Sequence[Entry], contents: Contents) -> "Transaction":
@@ -185,6 +186,7 @@ class Transaction:
         done = [self._as_it_stands(entry) for entry in self._entries]
         disk.sync(self._touched_folders())
         manifest.write(self._home / APPLIED, done, token=self._token)
+        self._has_committed = True
         return done
 
     def _check_again(self) -> None:
@@ -257,6 +259,8 @@ class Transaction:
         disk.sync([self._home])
 
     def _is_done(self) -> bool:
+        if self._has_committed:
+            return True
         return manifest.read_whole(self._home / APPLIED).get("token") == self._token
 
     def _take_back(self) -> list[str]:

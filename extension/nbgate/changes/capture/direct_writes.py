@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from nbgate.changes.apply import repositories
+from nbgate.changes.backups import Backups
 from nbgate.changes.capture.own_writes import OwnWrites
+from nbgate.changes.capture.read_ahead import ReadAhead
 from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above, in_order
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import (
@@ -30,6 +31,8 @@ from nbgate.changes.files.nofollow import (
     look,
 )
 from nbgate.changes.store import manifest
+from nbgate.changes.store.contents import Contents
+from nbgate.core import progress
 
 WRITING, _OWN = "writing.jsonl", "own.jsonl"
 
@@ -40,15 +43,19 @@ Keep = Callable[[str, Node], Node]
 class DirectWrites:
     """A crash-safe log of each path's state before the program's first write to it."""
 
-    def __init__(self, home: Path) -> None:
-        self._log = home / WRITING
+    def __init__(self, contents: Contents, backups: Backups) -> None:
+        self._contents, self._backups = contents, backups
+        self._log = contents.folder / WRITING
+        self._ahead = ReadAhead(contents)
+        self._is_behind = False
+        """Whether the log has removals that only the log of `_ahead` has on disk."""
         self.earlier: dict[str, Node | None] = {}
         """The state of each path before the program's first write to it."""
         self.lost: set[str] = set()
         """The paths whose backup copy failed."""
         self.dated: set[int | None] = set()
         """The inodes whose date the program has set."""
-        self.own = OwnWrites(home / _OWN)
+        self.own = OwnWrites(contents.folder / _OWN)
         self._intact: dict[int | None, list[str]] = {}
         """The first paths of the inodes that have only been renamed, or had their metadata changed.
         They need no copy so far."""
@@ -60,11 +67,34 @@ class DirectWrites:
     def is_intact(self, node: Node | None) -> bool:
         return node is not None and node.inode in self._intact
 
-    def note(self, paths: Iterable[str], keep: Keep | None) -> list[Entry]:
-        """Record these paths' state, and return the log lines for `append`.
+    def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
+        """Log these paths' state. What would be lost is on disk when this returns."""
+        lines = self._note(paths, self._backups.keep if copy else None)
+        self._append(lines)
+        if self._is_behind or any(line.before for line in lines):
+            self._sync()
 
-        `keep` makes the backup. It is None for an operation that destroys no content, as a rename.
-        """
+    def remember_removal(self, path: str, may_copy: Callable[[str], bool]) -> None:
+        """As `remember`. Other files that `may_copy` are backed up ahead of their removal."""
+        if path in self.earlier and not (self._intact and self.is_intact(look(path))):
+            return
+        backups, now = self._backups, None if path in self.earlier else _content_at(path)
+        if now is None or now.form is not Form.FILE or now.size > backups.room:
+            self.remember([path])
+        elif (copy := self._ahead.copy_of(path, now)) and not self._knows(now):
+            self._append([self._note_first(path, now), *self._save(path, now, lambda *_: copy)])
+            backups.room -= copy.size
+            self._is_behind = True
+        else:
+            self.remember([path])
+            self._ahead.fetch(path, lambda p: p not in self.earlier and may_copy(p), backups.room)
+
+    def _knows(self, node: Node) -> bool:
+        """Whether the inode has been noted under another name."""
+        return node.inode in self._intact or node.inode in self._linked
+
+    def _note(self, paths: Iterable[str], keep: Keep | None) -> list[Entry]:
+        """Record these paths' state, and return the lines for the log. `keep` makes a backup."""
         lines = []
         for path in paths:
             if path in self.earlier and not (keep and self._intact):
@@ -76,11 +106,17 @@ class DirectWrites:
                 lines += self._save(path, now, keep)
         return lines
 
-    def append(self, lines: list[Entry]) -> None:
-        with self._log.open("a", encoding="ascii") as file:
-            file.writelines(json.dumps(manifest.encode(line)) + "\n" for line in lines)
-        if any(line.before for line in lines):
-            disk.sync([self._log])
+    def _append(self, lines: list[Entry]) -> None:
+        """A line must not reach the disk before the copy that it names."""
+        if lines:
+            self._contents.make()
+            self._contents.sync()
+            with open(self._log, "ab") as file:
+                file.writelines(f"{json.dumps(manifest.encode(e))}\n".encode() for e in lines)
+
+    def _sync(self) -> None:
+        disk.sync([self._log])
+        self._is_behind = False
 
     def load(self) -> None:
         """After a crash. A last line that is cut short is of a write that never began."""
@@ -91,21 +127,23 @@ class DirectWrites:
                 self.earlier[path] = entry.before
                 if entry.before and entry.way is InodeFate.METADATA:
                     self._intact.setdefault(entry.before.inode, []).append(path)
+        self.earlier |= self._ahead.lost_with_the_machine() | self.earlier
 
     def forget_log(self) -> None:
+        self._ahead.forget()
         self._log.unlink(missing_ok=True)
         self.own.log.unlink(missing_ok=True)
 
     def outcomes(self) -> list[Entry]:
         nodes = {}
-        for path in self.earlier:
+        for path in progress.each(list(self.earlier), "paths looked at"):
             with suppress(PermissionError):
                 nodes[path] = _content_at(path)
         origins = self._origins(nodes)
         moved = {p for path, origin in origins.items() if path != origin for p in (path, origin)}
         places = {origin: path for path, origin in origins.items()}
         found = []
-        for path, now in nodes.items():
+        for path, now in progress.each(nodes.items(), "files read"):
             before = self.earlier[path]
             if before and path in self._intact.get(before.inode, ()) and path not in places:
                 before = None  # The user has removed it, since the program has not.

@@ -12,6 +12,7 @@ lines are described in `sandbox/launcher/pause/write_watch.py`. The gate's are t
 """
 
 import json
+import os
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from typing import Any
 from nbgate.changes.apply import repositories
 from nbgate.changes.entries import Form, Node
 from nbgate.changes.files import git_index
+from nbgate.changes.files.safe_open import Closing
 
 SHARED = "may also have been written by {} during that call, and an undo would take that back too"
 _BY_ANOTHER = SHARED.format("another process")
@@ -66,18 +68,30 @@ class OwnWrites:
         self.note_copy(node)
         self._unsaved.append(["cleared", path])
 
+    def save(self) -> None:
+        """Add the gate's notes to the log. Raises `OSError`."""
+        if self._unsaved:
+            with self._opened() as log:
+                self._write(log)
+
     def sync(self) -> None:
-        """Add the gate's notes to the log, and take in its new lines. Raises `OSError`."""
-        with self.log.open("a+b", buffering=0) as file:
-            if self._unsaved:
-                file.write("".join(f"{json.dumps(line)}\n" for line in self._unsaved).encode())
-                self._unsaved.clear()
-            file.seek(self._offset)
-            whole, end, _ = file.readall().rpartition(b"\n")
+        """As `save`, and take in the log's new lines."""
+        with self._opened() as log:
+            self._write(log)
+            data = os.pread(log, max(os.fstat(log).st_size - self._offset, 0), self._offset)
+        whole, end, _ = data.rpartition(b"\n")
         self._offset += len(whole) + len(end)
-        for line in whole.splitlines():
+        for line in whole.decode("ascii", "replace").splitlines():
             with suppress(ValueError):  # A full disk has cut it short.
                 self._take(json.loads(line))
+
+    def _opened(self) -> Closing:
+        return Closing(os.open(self.log, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600))
+
+    def _write(self, log: int) -> None:
+        if self._unsaved:
+            os.write(log, "".join(f"{json.dumps(line)}\n" for line in self._unsaved).encode())
+            self._unsaved.clear()
 
     def has_left(self, path: str) -> bool:
         """Whether the program has left something at the path."""

@@ -32,6 +32,7 @@ from nbgate.changes.files.nofollow import (
     was_moved,
 )
 from nbgate.changes.files.view import WorkspaceView
+from nbgate.core import progress
 
 _OWNER = {Form.FOLDER: 0o700, Form.FILE: 0o400}
 _SPLIT = (
@@ -73,7 +74,8 @@ class Upper:
         self._list()
         databases = self._judge_databases()
         self._trace_inodes()
-        found = [each for path in self._nodes if (each := self._change_at(path))]
+        paths = progress.each(self._nodes, "paths compared")
+        found = [each for path in paths if (each := self._change_at(path))]
         entries = [each.entry for each in found]
         of_databases = [entry for entry in entries if without_suffix(entry.path) in databases]
         found += map(Found, unchanged_parts(of_databases, self._base, by_engine=True))

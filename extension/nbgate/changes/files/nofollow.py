@@ -4,16 +4,17 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 
 from nbgate.changes.entries import Attributes, Form, Node
 from nbgate.changes.files import digests, git_index
 from nbgate.changes.files.safe_open import (
+    Closing,
     LinkInTheWay,
     NotAFile,
-    open_file,
+    descriptor_of,
     opened_folder,
 )
 from nbgate.core import progress
@@ -51,10 +52,12 @@ def look_in(folder: int, name: str) -> Node | None:
 
 def look(path: str) -> Node | None:
     """`lstat` as a node. None if the path is missing or any parent of it is a symbolic link."""
-    parent, name = os.path.split(path)
-    with suppress(*_ABSENT), opened_folder(parent) as folder:
-        return look_in(folder, name or ".")
-    return None
+    parent, slash, name = path.rpartition("/")
+    try:
+        with opened_folder(parent or slash) as folder:
+            return look_in(folder, name or ".")
+    except _ABSENT:
+        return None
 
 
 def chunks(path: str) -> Iterator[bytes]:
@@ -66,11 +69,9 @@ def chunks(path: str) -> Iterator[bytes]:
             yield chunk
 
 
-@contextmanager
-def reading(path: str) -> Iterator[int]:
+def reading(path: str) -> Closing:
     """A descriptor for `os.pread`."""
-    with open_file(path) as file:
-        yield file.fileno()
+    return Closing(descriptor_of(path))
 
 
 def hashed(path: str, node: Node, like: str = "") -> Node:

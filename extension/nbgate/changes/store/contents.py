@@ -11,12 +11,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from nbgate.changes.entries import Form, Node
 from nbgate.changes.files import digests, disk, sparse
 from nbgate.changes.files.nofollow import reading
+from nbgate.changes.files.safe_open import Closing
 from nbgate.changes.store import blocks, layout, recipes, space, tally
 from nbgate.changes.store.recipes import RecipePart
 
@@ -29,20 +30,25 @@ class Contents:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._unsynced: list[Path] = []
+        self._unsynced: list[str] = []
         self._is_marked = False
         self._token = secrets.token_hex(4)
-        self._checked: set[Path] = set()
-        """The plain copies that this object has made, and so knows to be sound."""
+        self._lendable: set[str] = set()
+        """Plain copies that this object has made: large ones, and those that a program wrote."""
 
     @property
     def is_running(self) -> bool:
         """Whether this is the object through which the call stores its copies."""
         return self._is_marked
 
+    @cached_property
+    def _real_folder(self) -> str:
+        return os.path.realpath(self.folder)
+
     def make(self) -> Path:
         """Create the folder, and protect it from eviction until `finish`."""
-        disk.make_private(self.folder)
+        if not os.access(self.folder, os.F_OK):
+            disk.make_private(self.folder)
         if not self._is_marked:
             os.close(os.open(self.folder / layout.RUNNING, os.O_WRONLY | os.O_CREAT, 0o600))
             self._is_marked = True
@@ -84,9 +90,9 @@ class Contents:
         """Raises `OSError` if it is gone, or if its recipe is damaged."""
         if (stored := self._stored(node)) is None:
             raise OSError(errno.ENOENT, "the copy of its content is gone")
-        if stored.suffix != layout.RECIPE:
-            return None, str(stored.resolve())
-        parts = recipes.read(stored)
+        if not stored.endswith(layout.RECIPE):
+            return None, f"{self._real_folder}/{os.path.basename(stored)}"
+        parts = recipes.read(Path(stored))
         if sum(part.length for part in parts) != node.size:
             raise recipes.damaged()
         return parts, None
@@ -101,9 +107,9 @@ class Contents:
         if (stored := self._stored(node)) is None:
             adopted = self.folder / f"{node.sha256}{layout.UNPACKED}"
             return adopted if node.size >= digests.LARGE and adopted.exists() else None
-        if stored.suffix != layout.RECIPE:
-            return stored
-        return self.unpacked(node, stored.stem, partial(self.source_of, node))
+        if not stored.endswith(layout.RECIPE):
+            return self.folder / os.path.basename(stored)
+        return self.unpacked(node, Path(stored).stem, partial(self.source_of, node))
 
     def unpacked(self, node: Node, name: str, source: Callable[[], Source]) -> Path | None:
         """As `of`, for a content that is made from `source` unless that has been done."""
@@ -139,19 +145,15 @@ class Contents:
 
     def take(self, path: str, node: Node) -> Node:
         """As `copy`, for a file of the store's own that no process can write any more."""
-        if node.form is not Form.FILE or os.lstat(path).st_nlink > 1:
-            return self.copy(path, node)
+        if node.form is not Form.FILE:
+            return node
+        with reading(path) as descriptor:
+            if os.fstat(descriptor).st_nlink > 1:
+                return self.copy(path, node)
+            node = _measured(descriptor, node, "")
         # Linked and not moved, so that its layer is still whole after a crash.
-        temporary = layout.temporary_in(self.make())
-        try:
-            os.link(path, temporary)
-        except OSError:
-            return self.copy(path, node)
-        try:
-            with reading(path) as descriptor:
-                return self._file(temporary, _measured(descriptor, node, ""), is_checked=True)
-        finally:
-            temporary.unlink(missing_ok=True)
+        self._lendable.add(self._share(path, node))
+        return node
 
     def lend(self, node: Node, folder: int, name: str) -> bool:
         """Give a plain copy a name among the user's files, if it can be had without copying.
@@ -159,7 +161,7 @@ class Contents:
         Once it stays there, it must be dropped here, since it can then change.
         """
         stored = self._stored(node)
-        if stored is None or stored not in self._checked or stored.stat().st_nlink > 1:
+        if stored is None or stored not in self._lendable or os.stat(stored).st_nlink > 1:
             return False
         try:
             os.link(stored, name, dst_dir_fd=folder)
@@ -174,20 +176,23 @@ class Contents:
 
     def drop(self, node: Node) -> None:
         if stored := self._stored(node):
-            stored.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.unlink(stored)
 
     def borrow(self, other: "Contents", node: Node | None) -> None:
         """Have a copy that another call of the workspace holds, if it does."""
         if node is None or (source := other._stored(node)) is None:
             return
-        if source.suffix == layout.RECIPE:
+        if source.endswith(layout.RECIPE):
             with blocks.referring(self.folder.parent):
-                self._share(source, node)
+                self._share(source, node, layout.RECIPE)
         else:
             self._share(source, node)
 
-    def sync(self) -> None:
-        unsynced, self._unsynced = self._unsynced, []
+    def sync(self, *others: Path) -> None:
+        """Put the new copies on disk, along with any `others` in the folder."""
+        unsynced: list[str | Path] = [*self._unsynced, *others]
+        self._unsynced = []
         disk.sync([*unsynced, self.folder] if unsynced else [])
 
     def keep_only(self, nodes: Iterable[Node | None], names: Collection[str] = ()) -> None:
@@ -195,52 +200,63 @@ class Contents:
         wanted = {node.sha256 for node in nodes if node is not None}
         for name in os.listdir(self.folder):
             if (digest := layout.digest_in(name)) and digest not in wanted and name not in names:
-                (self.folder / name).unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    os.unlink(f"{self.folder}/{name}")
 
-    def _stored(self, node: Node) -> Path | None:
+    # These deal in strings, since making a `Path` costs more than copying a small file.
+
+    def _stored(self, node: Node) -> str | None:
         """Its plain file or its recipe."""
-        if not node.sha256:
-            return None
-        return self._named(_variant(node)) or self._named(node.sha256)
+        return (self._named(_variant(node)) or self._named(node.sha256)) if node.sha256 else None
 
-    def _named(self, name: str) -> Path | None:
+    def _named(self, name: str) -> str | None:
         # In this order, since packing adds the recipe before it removes the plain file.
         for path in (f"{self.folder}/{name}", f"{self.folder}/{name}{layout.RECIPE}"):
             if os.access(path, os.F_OK):
-                return Path(path)
+                return path
         return None
 
-    def _add(self, write: Callable[[int], None], node: Node, like: str) -> Node:
-        temporary = layout.temporary_in(self.make())
-        try:
-            with _created(temporary) as descriptor:
-                write(descriptor)
-                node = _measured(descriptor, node, like)
-            return self._file(temporary, node, is_checked=True)
-        finally:
-            temporary.unlink(missing_ok=True)
+    def _place_for(self, source: str, node: Node, suffix: str = "") -> str:
+        """Where a new copy belongs. Empty if one with the same content and holes is here."""
+        if (present := self._stored(node)) is None:
+            return f"{self.folder}/{node.sha256}{suffix}"
+        is_alike = _holes(present, present) == _holes(source, suffix)
+        return "" if is_alike else f"{self.folder}/{_variant(node)}{suffix}"
 
-    def _file(self, temporary: Path, node: Node, suffix: str = "", *, is_checked: bool) -> Node:
-        """Give a new copy its name, unless one with the same content and holes is here."""
-        present = self._stored(node)
-        if present is None or _holes(present) != _holes(temporary):
-            name = node.sha256 if present is None else _variant(node)
-            self._unsynced.append(path := temporary.replace(self.folder / f"{name}{suffix}"))
-            if is_checked and node.size >= digests.LARGE:
-                self._checked.add(path)
+    def _add(self, write: Callable[[int], None], node: Node, like: str) -> Node:
+        with self._temporary() as (temporary, descriptor):
+            write(descriptor)
+            node = _measured(descriptor, node, like)
+            if place := self._place_for(temporary, node):
+                os.replace(temporary, place)
+                self._unsynced.append(place)
+                if node.size >= digests.LARGE:
+                    self._lendable.add(place)
         return node
 
-    def _share(self, source: Path, node: Node) -> None:
-        temporary = layout.temporary_in(self.make()).with_suffix(source.suffix)
-        try:
+    def _share(self, source: str, node: Node, suffix: str = "") -> str:
+        """Link or copy a file of the store. Returns its new name, or "" if it is here already."""
+        self.make()
+        if place := self._place_for(source, node, suffix):
             try:
-                os.link(source, temporary)
+                os.link(source, place)
             except OSError:
-                with source.open("rb") as old, _created(temporary) as new:
+                with open(source, "rb") as old, self._temporary() as (temporary, new):
                     sparse.copy(old.fileno(), new)
-            self._file(temporary, node, source.suffix, is_checked=False)
+                    os.replace(temporary, place)
+            self._unsynced.append(place)
+        return place
+
+    @contextmanager
+    def _temporary(self) -> Iterator[tuple[str, int]]:
+        """A new file, which is removed afterwards unless it has been renamed."""
+        path = f"{self.make()}/{layout.TEMPORARY}{secrets.token_hex(8)}"
+        try:
+            with _created(path) as descriptor:
+                yield path, descriptor
         finally:
-            temporary.unlink(missing_ok=True)
+            if os.access(path, os.F_OK):
+                os.unlink(path)
 
     def _fill(self, descriptor: int, parts: Sequence[RecipePart] | None, path: str | None) -> None:
         with reading(path) if path else nullcontext() as base:
@@ -284,17 +300,13 @@ def _variant(node: Node) -> str:
     return f"{node.sha256}-{node.stamp[0] if node.stamp else 0}"
 
 
-def _holes(stored: Path) -> list[tuple[int, int]]:
-    if stored.suffix == layout.RECIPE:
-        return list(recipes.spans(recipes.read(stored), None))
-    with stored.open("rb") as file:
+def _holes(stored: str, name: str) -> list[tuple[int, int]]:
+    """`name` tells by its suffix whether the file is a recipe."""
+    if name.endswith(layout.RECIPE):
+        return list(recipes.spans(recipes.read(Path(stored)), None))
+    with open(stored, "rb", buffering=0) as file:
         return sparse.holes(file.fileno())
 
 
-@contextmanager
-def _created(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _created(path: str | Path) -> Closing:
+    return Closing(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400))

@@ -76,7 +76,7 @@ class DiffTask:
         with progress.step("comparing"):
             while seconds and not self.wait(min(seconds, _POLL_SECONDS)).complete:
                 limit = min(seconds, _CANCELLED_SECONDS) if progress.is_cancelled() else seconds
-                if time.monotonic() - start >= limit:
+                if time.monotonic() - start >= limit or self._over.cancelled:
                     break
         self._over.cancel("the call ended first")
         if self._thread is not None:

@@ -83,7 +83,7 @@ class OtherWriters:
         elif write.operation in MAKES or write.operation is Operation.REMOVE:
             own.note_exists(path, write.operation in MAKES)
         if direct.earlier:
-            own.sync()
+            own.save()
 
     def refresh(self) -> None:
         """Call this after a wait."""

@@ -148,7 +148,7 @@ class OwnCommand(ABC):
             with progress.step(self.doing):
                 with progress.interruptible():
                     entries = self._entries(records, change_store, change_set, policy)
-                    change_set.add(fitted(entries, skip_done=True))
+                    change_set.add(fitted(entries, skip_done=True, by_stamp=True))
                 return self._make(records[-1], policy, change_set)
         except progress.Interrupted:
             end = outcomes.not_done("It was interrupted.", ErrorCode.CANCELLED)

@@ -218,4 +218,4 @@ class PausedWrites:
 
     def _is_in_new_folder(self, path: str) -> bool:
         """A copy of a folder brings its caches along, and would fail without them."""
-        return not self._write_policy.made.isdisjoint(lineage(path))
+        return not self._write_policy.made.keys().isdisjoint(lineage(path))

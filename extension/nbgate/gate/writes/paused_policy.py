@@ -1,8 +1,9 @@
 """Authorize one paused write: judge its effects, ask if need be, and back up what it replaces."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from itertools import filterfalse
 
 from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
@@ -47,7 +48,7 @@ class PausedWritePolicy:
         self.policy = change_policy.evaluation.context.policy
         self.paths: set[str] = set()
         """The paths that the program has been allowed to write."""
-        self.made: set[str] = set()
+        self.made: dict[str, None] = {}
         """Those of `paths` that did not exist before."""
         self.by_grant: set[str] = set()
         """Those of `paths` that only a grant allowed, which says nothing of other changes."""
@@ -70,7 +71,7 @@ class PausedWritePolicy:
         """
         refused = self._settle(write, effects, is_swap)
         if refused is None:
-            self._remember(effects)
+            self._remember(write, effects)
             if any(effect.path in self._change_set.direct.lost for effect in effects):
                 # It may have been judged, and shown, as a change that can be undone.
                 refused = self._settle(write, effects, is_swap)
@@ -85,22 +86,35 @@ class PausedWritePolicy:
                 self.note_own(node)
 
     def let_through(self, write: Write, effects: Sequence[PathEffect]) -> None:
-        self._remember(effects)
+        self._remember(write, effects)
         self._permissions.start_effects()
         self.others.note(write, effects)
         self.paths.update(effect.path for effect in effects)
-        self.made.update(effect.path for effect in effects if effect.before is None)
+        self.made |= {effect.path: None for effect in effects if effect.before is None}
         self.note_own(*(effect.before for effect in effects))
 
     def note_own(self, *nodes: Node | None) -> None:
         """Record that the program, and no other process, changed these inodes' ctime."""
         self._inodes.update(node.stamp[0] for node in nodes if node and node.stamp)
 
-    def _remember(self, effects: Sequence[PathEffect]) -> None:
-        self._change_set.remember((effect.path for effect in effects if effect.keeps), copy=False)
-        self._change_set.remember(effect.path for effect in effects if not effect.keeps)
-        if (direct := self._change_set.direct).earlier and not direct.own.log.exists():
+    def _remember(self, write: Write, effects: Sequence[PathEffect]) -> None:
+        direct = self._change_set.direct
+        if write.operation is Operation.REMOVE and len(effects) == 1:
+            direct.remember_removal(effects[0].path, self._may_copy)
+        else:
+            direct.remember((effect.path for effect in effects if effect.keeps), copy=False)
+            direct.remember(effect.path for effect in effects if not effect.keeps)
+        if direct.earlier and not direct.own.log.exists():
             direct.own.sync()  # After a crash, only the log can tell the user's later edits.
+
+    def _may_copy(self, path: str) -> bool:
+        """Whether a file that the program has not touched may be backed up, in case it does."""
+        return self._places.tracks(path) and not self._hides(path)
+
+    @cached_property
+    def _hides(self) -> Callable[[str], bool]:
+        context = self._change_policy.evaluation.context
+        return context.policy.hiding(context.call, context.spec, [])
 
     def _settle(
         self, write: Write, effects: Sequence[PathEffect], is_swap: bool
@@ -206,7 +220,8 @@ class PausedWritePolicy:
             self._change_set,
             {effect.path for effect in effects if effect.before is None},
         )
-        made = self.made | new if len(effects) > 1 else self.made
+        # Not a union, which would copy all earlier paths at every rename.
+        made = ChainMap(dict.fromkeys(new), self.made) if len(effects) > 1 else self.made
         sizes = list(map(self._room_for, effects))
         fits, actions = change_set.has_room(sum(sizes)), []
         for effect, size in zip(effects, sizes, strict=True):

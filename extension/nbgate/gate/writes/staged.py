@@ -13,6 +13,7 @@ from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.messages import IN_PART
 from nbgate.core.verdict import Verdict
 from nbgate.gate.approval.authorize import authorize
+from nbgate.gate.approval.diff_task import RESULT_SECONDS
 from nbgate.gate.approval.requests import ApprovalRequests
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.call_state import CallState
@@ -24,6 +25,8 @@ from nbgate.gate.writes.losses import Losses
 from nbgate.gate.writes.paused import PausedWrites
 from nbgate.tools.base import Outcome, Preview
 from nbgate.tools.change_actions import changes_of
+
+MANY_FILES = 500
 
 _STOPPED = (ErrorCode.TIMEOUT, ErrorCode.CANCELLED)
 IRREVERSIBLE = "This cannot be undone: there is no room to keep the earlier contents."
@@ -116,12 +119,17 @@ class StagedWrites:
     def _apply(self) -> None:
         state = self._state
         had_effects = state.record.effects_started
+        # With the diff made first, the staged files themselves can be moved into place.
+        is_compared = len(self._change_set.staged) >= MANY_FILES
+        if is_compared:
+            with progress.step("comparing"):
+                self._report.diff_task(self._change_set.chosen).close(RESULT_SECONDS)
         with progress.step("applying"):
             state.reads.with_digests()  # While the files are as the call read them.
             state.start_effects()
             try:
                 with progress.interruptible():
-                    self._change_set.apply()
+                    self._change_set.apply(is_compared=is_compared)
             except progress.Interrupted:
                 state.settle_effects(happened=had_effects)
                 raise
@@ -148,7 +156,7 @@ class StagedWrites:
         policy = self._policy
         change_set = self._change_set
         with progress.step("comparing"), progress.interruptible():
-            change_set.check()  # Do not ask about changes that can no longer be applied.
+            change_set.check(by_stamp=True)  # Do not ask about what can no longer be applied.
             diff_task = self._report.diff_task(change_set.chosen)
         warnings = () if all(map(change_set.can_undo, change_set.chosen)) else (IRREVERSIBLE,)
         changes = changes_of(change_set.chosen, policy)[:MAX_FINDINGS]
