@@ -15,7 +15,7 @@ import pytest
 from nbgate.core.call import Interpreter
 from nbgate.core.errors import GateError
 from nbgate.sandbox import WriteReply
-from nbgate.tools.programs.environment import _sitecustomize
+from nbgate.tools.programs.python_startup import sitecustomize
 from nbgate.tools.python.messages import WorkerRequest, program
 from nbgate.values.files import nameless
 from tests.sandbox.harness import Asked, Slow, eventually
@@ -27,7 +27,7 @@ class Worker:
         interpreter = Interpreter(
             executable=sys.executable, prefixes=(sys.prefix,), import_paths=()
         )
-        site = box.file("../site/sitecustomize.py", _sitecustomize(interpreter)).parent
+        site = box.file("../site/sitecustomize.py", sitecustomize(interpreter)).parent
         boot, sources = program()
         self.channel, theirs = map(stack.enter_context, socket.socketpair())
         self.channel.settimeout(60)
