@@ -355,14 +355,15 @@ class Policy:
                 self._compiled, self._searches, visibility, widen, installing, read_only, sealed
             ).bounds()
 
-        if visibility.approved or installing or any(a.kind is not ActionKind.READ for a in widen):
+        named = tuple(visibility.approved)
+        if installing or any(action.kind is not ActionKind.READ for action in (*named, *widen)):
             return compute()
         matcher, caller = visibility.matcher, call.caller
         guards = (placed for paths in matcher.index.paths.values() for placed, _ in paths.guards)
         applying, aliases = tuple(map(matcher.applies, guards)), tuple(self._workspace.aliases)
         places = caller.cwd, caller.pythons, self.folders, *self._workspace.outside_skills
         risks = matcher.edit.spec.risk, matcher.edit.operators, matcher.edit.edited
-        key = self.version, writes, applying, risks, aliases, places, *widen
+        key = self.version, writes, applying, risks, aliases, places, named, *widen
         return self._bounds_cache.get(key, compute)
 
     def _starts_program(self, call: Call, spec: ToolSpec) -> bool:

@@ -172,6 +172,17 @@ def test_it_obeys_a_new_policy_and_hides_a_new_secret(desk, started):
     assert '"open"' not in desk.sql(everything).model_dump_json()
 
 
+def test_a_read_that_was_approved_for_one_call_is_not_open_to_the_next(desk):
+    desk.put("d/a.csv", "v\ncanary\n")
+    desk.put("b.csv", "v\n1\n")
+    desk.rule("ask", "reads", f"{desk.root}/d/*.csv")
+    unnamed = "FROM 'b.csv'; SELECT content FROM read_text('d/' || 'a.csv')"
+    for _ in range(3):
+        assert desk.approved("FROM 'd/a.csv'", "sql").value["rows"] == [["canary"]]
+    assert "canary" not in desk.sql(unnamed).model_dump_json()
+    assert "canary" not in desk.sql("SELECT content FROM read_text('**')").model_dump_json()
+
+
 def test_columns_that_become_private_are_masked_in_every_later_call(desk, started):
     desk.put("data/customers/all.csv", CUSTOMERS_CSV)
     query = "FROM 'data/*/a*.csv'"
