@@ -159,9 +159,12 @@ class Draft(Scenario):
 
     def check_recovered(self):
         super().check_recovered()
-        if self.staging == "pause":
-            return
         files, reviews = self.files(), self.calls("review")
+        if self.staging == "pause":
+            if not any(review.status == "ok" for review in reviews):
+                steps = [call for call in self.calls() if call.result.changes]
+                same(sum(draft.steps for draft in self.drafts()), len(steps))
+            return
         same(files, (self._APPROVED if self.in_effect("review") else FILES))
         if any(review.status == "ok" for review in reviews):
             assert self.drafts() == [], "a draft that has been applied waits for a review"

@@ -8,6 +8,7 @@ from tests.runs.crashes.trial import Point, Trials
 from tests.support.site import Site
 
 MARK = "nbgate.changes.change_set:ChangeSet.mark_as_undoing"
+NOTE = "nbgate.changes.change_set:ChangeSet.note_direct_step"
 COMMIT = "nbgate.tools.sql.session:ServerSession.commit"
 PLACES = {
     "an undo's rows are committed, and not marked": ("postgres", MARK, 1),
@@ -18,6 +19,8 @@ PLACES = {
     "a review has applied": ("review", "nbgate.gate.drafts.review:DraftReview._index", 1),
     "a review has ended": ("review", "nbgate.changes.drafts.draft:Draft.clear", 1),
     "a review has taken a file back": ("paused-review", MARK, 1),
+    "a first step has written real files, and is in no draft": ("paused-review", NOTE, 1),
+    "a later step has": ("paused-review", NOTE, 2),
     "one of two logs is appended to": ("appends", "nbgate.changes.apply.in_place:carry_out", 3),
     "untrusted text is written": ("tainted", "nbgate.gate.call.call_reads:CallReads.save", 2),
 }

@@ -103,7 +103,7 @@ class Trials:
                 start = self._served if point.victim in SERVED else self._alone
                 length = start(scenario, point.victim, when)
             if when is not None:
-                self._go_on(scenario, Random(point.number))
+                self._go_on(scenario, point)
             scenario.check_done()
             self.tally += scenario.tally
         return length
@@ -118,9 +118,10 @@ class Trials:
             self._databases[name] = server.new_database()
         return Rows(self.driver, folder, server, self._databases[name])
 
-    def _go_on(self, scenario, chance):
+    def _go_on(self, scenario, point):
         scenario.folder.with_name("killed").touch()
-        scenario.before_recovery(chance)
+        if point.victim != "kernel":  # Its gate lives, and may still be ending the call.
+            scenario.before_recovery(Random(point.number))
         eventually(lambda: all(row.status.final for row in self.gate.log(100, scenario.folder)))
         scenario.check_recovered()
         with self._person(scenario):

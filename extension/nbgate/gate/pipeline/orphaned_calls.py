@@ -66,6 +66,8 @@ def _recover(services: Services, record: Record, serves: Callable[[Record], bool
         end = salvage(
             journal, services.workspaces, services.layers, services.log, record, _GATE_DIED
         )
+        if end.outcome.changes:
+            services.drafts.add_cut_off(record)
         state.settle_effects(
             happened=end.status is not Status.CANCELLED or bool(end.outcome.changes)
         )

@@ -14,6 +14,8 @@ from nbgate.changes.store import layout
 from nbgate.core.call import Caller
 from nbgate.core.draft import REVIEW, DraftFate, DraftInfo, DraftOwner
 from nbgate.core.errors import ErrorCode, GateError
+from nbgate.core.record import Record
+from nbgate.core.run import ReviewTime
 from nbgate.core.text import one_line
 from nbgate.gate.runs.earlier_reviews import EarlierReviews
 from nbgate.gate.runs.run_draft import RunDraft
@@ -102,6 +104,31 @@ class Drafts:
     def recover(self) -> None:
         """Park the drafts that a dead gate had open."""
         self._stored(None)
+
+    def add_cut_off(self, call: Record) -> None:
+        """If a dead gate's call wrote real files in a run with a draft, have the review show it."""
+        found = [each for each in self._stored(call.workspace) if each.owner.run_id == call.run_id]
+        policy = self._workspaces.policy(call.caller)
+        if found:
+            draft = self._new(found[0].owner).draft
+        elif self._journal.runs.settings(call.run_id).review is ReviewTime.END:
+            draft = self.start(call.run_id, call.run_name, call.caller, policy).draft
+        else:
+            return
+        if call.tool == REVIEW or not draft.owner.is_direct:
+            return
+        try:
+            if found:
+                draft.take_over(found[0].home)
+            try:
+                if all(step.key != call.key for step in draft.steps):
+                    draft.deferred.add(call.key)
+                    store = self._workspaces.change_store(policy, call.workspace)
+                    store.change_set(call.key, draft).load().note_direct_step()
+            finally:
+                draft.park()
+        except (DraftInUse, OSError) as error:  # The call can still be undone by itself.
+            self._log.error("Call %s was not added to its run's draft: %r", call.call_id, error)
 
     def _stored(self, workspace: str | None) -> list[StoredDraft]:
         top = self._journal.folder / "changes"
