@@ -11,7 +11,7 @@ from contextlib import contextmanager
 NAMES = (
     *("arguments", "events", "magic", "policy", "replies", "requests", "shell", "values"),
     *("csv_files", "json_records", "workbooks", "delta_logs", "notebooks", "settings_files"),
-    *("forecast", "mysql_rows", "secret_text", "private_text", "code_flow", "blocks"),
+    *("forecast", "mysql_rows", "secret_text", "private_text", "code_flow", "blocks", "draft_logs"),
 )
 JSON_WORDS = [
     *'{ } [ ] , : " \\ "" [] {} null true NaN -Infinity 1e999 -1 0 0.5 é'.split(),  # noqa: SIM905

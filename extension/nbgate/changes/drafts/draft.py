@@ -217,13 +217,11 @@ def read_steps(home: Path, *, repair: bool = False) -> list[Step]:
     *lines, unfinished = data.split(b"\n")
     if unfinished and repair:
         os.truncate(home / STEPS, len(data) - len(unfinished))
-    try:
+    with manifest.parsing(home / STEPS):
         return [
             Step(**fields | {"entries": list(map(manifest.decode, fields["entries"]))})
             for fields in map(json.loads, lines)
         ]
-    except (ValueError, TypeError, KeyError):
-        raise OSError(0, f"the record {home / STEPS} is damaged") from None
 
 
 def count_calls(steps: Sequence[Step], home: Path) -> int:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,12 @@ _DEFAULTS = {
     kind: {field.name: field.default for field in dataclasses.fields(kind)}
     for kind in (Entry, Node)
 }
+_PLAIN: dict[str, Any] = {
+    field.name: field.type
+    for kind in (Entry, Node)
+    for field in dataclasses.fields(kind)
+    if field.type in (str, int)
+}
 
 
 def encode(entry: Entry) -> dict[str, Any]:
@@ -27,7 +34,7 @@ def decode(fields: dict[str, Any]) -> Entry:
     known = {name: value for name, value in fields.items() if name in _DEFAULTS[Entry]}
     known |= {side: _node(fields[side]) for side in ("before", "after")}
     known["way"] = InodeFate(fields.get("way", ""))
-    return Entry(**known)
+    return Entry(**_checked(known))
 
 
 def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
@@ -36,19 +43,36 @@ def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
 
 def read(file: Path) -> list[Entry]:
     """Empty if there is no such file."""
-    return [decode(fields) for fields in read_whole(file).get("entries", ())]
+    with parsing(file):
+        return [decode(fields) for fields in read_whole(file).get("entries", ())]
 
 
 def read_whole(file: Path) -> dict[str, Any]:
     try:
-        found: dict[str, Any] = json.loads(file.read_bytes())
+        data = file.read_bytes()
     except FileNotFoundError:
         return {}
-    except ValueError:
-        raise OSError(0, f"the record {file} is damaged") from None
-    if found["version"] > VERSION:
-        raise OSError(0, f"the record {file} is from a newer nbgate")
+    with parsing(file):
+        found: dict[str, Any] = json.loads(data)
+        if found["version"] > VERSION:
+            raise OSError(0, f"the record {file} is from a newer nbgate")
     return found
+
+
+@contextmanager
+def parsing(file: Path) -> Iterator[None]:
+    """Whatever a damaged record leads its reader into becomes an `OSError`."""
+    try:
+        yield
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise OSError(0, f"the record {file} is damaged") from None
+
+
+def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in fields.keys() & _PLAIN.keys():
+        if not isinstance(fields[name], _PLAIN[name]):
+            raise TypeError(name)
+    return fields
 
 
 def _fields(value: Entry | Node) -> dict[str, Any]:
@@ -61,7 +85,7 @@ def _node(fields: dict[str, Any] | None) -> Node | None:
         return None
     known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
     known["form"] = Form(fields["form"])
-    return Node(**known)
+    return Node(**_checked(known))
 
 
 def _frozen(value: Any) -> Any:
