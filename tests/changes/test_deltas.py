@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -101,6 +102,13 @@ def test_a_file_that_is_mostly_rewritten_is_kept_whole(tmp_path, file):
     change_set = change_store.change_set("call").load()
     file.unlink()
     assert (change_set.earlier_file(change_set.made[0]).read_bytes() == OLD) is True
+
+
+@pytest.mark.parametrize(("changed", "is_kept"), [(1, True), (MB * 3 // 4, False)])
+def test_the_budget_bounds_the_delta_and_not_the_file(tmp_path, file, changed, is_kept):
+    change_store = replace(store_in(tmp_path), budget=MB // 2)
+    change_set = staged(change_store, "call", file, noise(changed, 1) + OLD[changed:])
+    assert change_set.can_undo(change_set.staged[0]) is is_kept
 
 
 def test_holes_come_back_where_they_were(tmp_path, file):

@@ -83,4 +83,8 @@ class Backups:
         if not deltas.suits(entry) or contents.has(entry.before) or not contents.has(entry.after):
             return None
         new = contents.of(entry.after)
-        return deltas.keep(contents, entry, path, str(new.resolve())) if new else None
+        kept = deltas.keep(contents, entry, path, str(new.resolve()), self.room) if new else None
+        if kept:
+            spans = deltas.shared_spans(contents, replace(entry, before=kept))
+            self.room -= min(kept.size - sum(end - start for start, end in spans), self.room)
+        return kept

@@ -226,7 +226,9 @@ class ChangeSet:
         if not entries:
             return
         view, backups = self.view, self._backups
-        if self.has_room(sum(e.before.size for e in entries if e.before and e.loses_content)):
+        # What a delta takes is known only once the two versions have been read.
+        whole = (e.before for e in entries if e.loses_content and not deltas.suits(e))
+        if self.has_room(sum(node.size for node in whole if node)):
             entries = [
                 backups.with_earlier(e, view.locate(e.path), is_drafted=self.is_drafted(e.path))
                 for e in progress.each(entries, "earlier files kept")

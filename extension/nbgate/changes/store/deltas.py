@@ -8,6 +8,7 @@ then lead back to it. Whatever is made from a delta is checked against its diges
 
 import errno
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -54,10 +55,13 @@ def suits(entry: Entry) -> bool:
     )
 
 
-def keep(contents: Contents, entry: Entry, old_path: str, new_path: str) -> Node | None:
+def keep(
+    contents: Contents, entry: Entry, old_path: str, new_path: str, room: int = sys.maxsize
+) -> Node | None:
     """Store the delta between two files, and return the earlier one's node with its digest.
 
-    Returns None if they differ in most blocks, or if that fails. The file must then be copied.
+    Returns None if they differ in most blocks or in more bytes than `room`, or if that fails. The
+    file must then be copied.
     """
     assert entry.before is not None
     assert entry.after is not None
@@ -66,7 +70,8 @@ def keep(contents: Contents, entry: Entry, old_path: str, new_path: str) -> Node
         is_copy = old_path != entry.path
         digest, blocks = digests.blocks_of(old, entry.before.sha256 if is_copy else "")
         shared = {n for n, (a, b) in enumerate(zip(blocks, new_blocks, strict=False)) if a == b}
-        if base != entry.after.sha256 or base == digest or 2 * len(shared) < len(blocks):
+        most = min(len(blocks) / 2, room // BLOCK)
+        if base != entry.after.sha256 or base == digest or len(blocks) - len(shared) > most:
             return None
         node = replace(entry.before, sha256=digest)
         target = contents.make() / name_of(replace(entry, before=node))
