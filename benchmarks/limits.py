@@ -192,6 +192,7 @@ CASES: dict[str, Callable[[], Step]] = {
     "shell: a redirect to a deep path": lambda: shell("a >" + "a/" * 400_000),
     "sql: 30 MiB": lambda: sql("x" * 30 * MIB),
     "sql: 300,000 values": lambda: sql("SELECT 1 IN (" + "1, " * 300_000 + "1)"),
+    "sql: 99,000 values": lambda: sql("SELECT 1 IN (" + "1, " * 99_000 + "1)"),
     "sql: 100,000 statements": lambda: sql("SELECT 1;" * 100_000),
     "sql: 100,000 levels": lambda: sql("SELECT " + "(" * 100_000 + "1" + ")" * 100_000),
     "sql: 30 nested types": lambda: sql("SELECT " + "ARRAY[" * 30 + "1" + "]" * 30),

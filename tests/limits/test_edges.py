@@ -36,6 +36,7 @@ from nbgate.tables.workbook import Workbook
 from nbgate.tools.builtins import builtin_tool
 from nbgate.tools.files import edit, patterns
 from nbgate.tools.python.messages import Garbled, Replies
+from nbgate.tools.sql.language.syntax import split
 from nbgate.values import container
 from nbgate.values.caller_side import ValueFiles
 from nbgate.values.codec import Unmovable
@@ -44,7 +45,7 @@ from tests.policy.shell.reading import actions
 from tests.policy.world import rule
 from tests.support.sockets import connect_to
 
-REFUSALS = (GateError, UsageError, BrokenFile, ValueError, Unmovable)
+REFUSALS = (GateError, UsageError, BrokenFile, ValueError, Unmovable, ToolError)
 
 
 def tool(name, **arguments):
@@ -121,6 +122,7 @@ def test_a_command_of_1_mib_is_read():
 
 FAR_PAST = {
     "policy file": (lambda: policy("#" * (2**24 + 1)), "larger than 16 MiB"),
+    "query": (lambda: split("SELECT " + "1," * 100_000, "duckdb"), "200,000 words.*`inputs`"),
     "policy lines": (lambda: policy("\n" * 200_001), "more than 200,000 lines"),
     "policy items": (lambda: policy("a = [" + "1," * 200_000), "200,000 keys and values"),
     "wrong items": (lambda: tool("read_notebook", cells=[[]] * 1_001), "more than 1,000 fields"),
@@ -140,6 +142,10 @@ def test_what_would_be_costly_to_read_is_refused_unread(attempt, words):
 
 def test_commas_in_text_are_no_values():
     assert parse_arguments(json.dumps({"a": "," * 2_000_001}))
+
+
+def test_the_words_of_a_query_s_strings_are_not_counted():
+    assert len(split(f"SELECT '{'a,' * 100_001}'", "duckdb")[0].tokens) == 2
 
 
 def test_commas_in_a_policy_s_strings_and_comments_are_no_items():

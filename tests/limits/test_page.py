@@ -124,7 +124,7 @@ def in_the_code():
         ],
         "`git_commit`: `paths`": c("tools.git_commit", "MAX_PATHS"),
         "`sql`: `query`": c("tools.sql.tool", "MAX_QUERY")
-        + c("tools.sql.language.syntax", "MAX_STATEMENTS"),
+        + c("tools.sql.language.syntax", "MAX_STATEMENTS", "MAX_TOKENS"),
         "`sql`: `value`": c("tools.sql.job", "MAX_ROWS", "MAX_BYTES"),
         "`sql`: `value` over HTTP": c("tools.sql.job", "MAX_JSON_ROWS", "MAX_JSON_BYTES"),
         "`sql`: a file or input that a server reads": c("tools.sql.local_tables", "MAX_BYTES"),

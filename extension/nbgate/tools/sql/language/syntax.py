@@ -1,10 +1,12 @@
 """Cut a query into statements, and parse one."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from sqlglot import Dialect, ErrorLevel, exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -15,6 +17,13 @@ from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
 
 MAX_STATEMENTS = 10_000
+MAX_TOKENS = 200_000
+"""Words, values and signs. sqlglot takes about 20 microseconds for each."""
+_ROUGH_TOKEN = re.compile(r"'[^']*'|--.*|[\w.]+|\S")
+_TOO_LONG = (
+    f"The query has more than {MAX_TOKENS:,} words, values and signs, so nothing ran. Put the "
+    "values into a file or into `inputs`, and join that table."
+)
 _HAS_BODY = {"TRIGGER", "FUNCTION", "PROCEDURE"}
 # sqlglot backtracks, for a time that doubles with each level of some constructs.
 _SPARE_NODES, _NODES_PER_TOKEN = 20_000, 10
@@ -50,10 +59,16 @@ class Piece:
 
 
 def split(query: str, dialect: str) -> list[Piece]:
+    # Roughly at first, since even the tokenizer would take seconds.
+    if any(islice(_ROUGH_TOKEN.finditer(query), MAX_TOKENS, None)):
+        raise ToolError(_TOO_LONG)
     try:
-        groups = list(_grouped(_tokenizer(dialect)(dialect).tokenize(query), query))
+        tokens = _tokenizer(dialect)(dialect).tokenize(query)
     except SqlglotError:
         return [Piece(query.strip(), ())]
+    if len(tokens) > MAX_TOKENS:
+        raise ToolError(_TOO_LONG)
+    groups = list(_grouped(tokens, query))
     if len(groups) > MAX_STATEMENTS:
         raise ToolError(f"The query has more than {MAX_STATEMENTS:,} statements, so nothing ran.")
     texts = [query[group[0].start : group[-1].end + 1] for group in groups]
