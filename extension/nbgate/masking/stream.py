@@ -13,6 +13,7 @@ _MAX_HELD = 2**13
 _CONTEXT = 200
 _PROGRESS = re.compile(r"[A-Z]?[a-z]{1,10}[.:]*|[\d./:]{1,9}%?")
 """Progress output on an unfinished line, such as `Loading...` or `40%`. It is never held back."""
+_OPEN_COLOUR = re.compile(r"\x1b(?:\[[0-9;]*)?\Z")
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
 
 
@@ -45,6 +46,8 @@ class MaskedStream:
 
 def _last_word(text: str) -> int:
     """Where the word starts that `text` ends in, if it may be part of a token or a URL."""
+    if colour := _OPEN_COLOUR.search(text, max(len(text) - _CONTEXT, 0)):
+        text = text[: colour.start()]  # Until it is whole, it passes for a part of that word.
     tail = text[-_MAX_HELD:]
     word = tail.rsplit(None, 1)[-1] if tail[-1:].strip() else ""
     if "://" not in word:

@@ -13,6 +13,7 @@ _EDGE = "-----{} PRIVATE KEY-----"
 # `<K>`, `<S>` and `<R>` stand for those three.
 SEEDS = [
     "login with <K>, then go on",
+    "Authorization: Bearer <R>\x1b[0m done",
     "aws_access_key_id = <S>\nregion = eu",
     'password: "<R>"\n{"api_key": "<R>"}',
     "postgresql://björn:<R>@db.example.org/shop\tAuthorization: Bearer <R>",

@@ -19,6 +19,7 @@ SEEDS = [
     '\ufeff{"servers": {"nbgate": 1 /* KEEP */, "b": "/* no */"}}\r\n',
     '{\n\t"deny": [\n\t\t"Bash" // KEEP\n\t],\n\t"n": 1.5\n}',
     "{}",
+    "{,}",
     '{"deny": "Bash", "servers": "\\ud800"}',
     '#toml KEEP\ndeny = ["x"]\n\n[servers.other] # KEEP\ncommand = "a"\n',
     '#toml\nservers = {other = 1}\nmodel.name = "m" # KEEP\n\n[[hooks]]\nrun = """a\nb"""\n',

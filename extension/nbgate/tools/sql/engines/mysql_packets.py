@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nbgate.tools.sql.engines.columns import REFUSED, array_of
@@ -49,7 +50,10 @@ def _typed(cells: pa.Array, encoding: str | None, convert: Callable[[Any], Any] 
         convert_date: pa.date32(),
         convert_datetime: pa.timestamp("us"),
     }
-    if encoding in ("utf8", "ascii") and convert in kinds:
+    # Arrow takes the year 0, which Python has no date for.
+    is_date = convert in (convert_date, convert_datetime)
+    has_year_0 = is_date and pc.any(pc.starts_with(cells, "0000")).as_py()
+    if encoding in ("utf8", "ascii") and convert in kinds and not has_year_0:
         with suppress(*REFUSED):  # As for the date 0000-00-00.
             return cells.cast(pa.string()).cast(kinds[convert])
     values = cells.to_pylist()
