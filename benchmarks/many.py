@@ -181,12 +181,13 @@ def measure(driver: Driver, scale: float, options: argparse.Namespace) -> dict[s
 
 
 def grows_with_the_job(small: dict[str, Cost], large: dict[str, Cost]) -> bool:
-    print("\n| At ten times the size | Time | Time to undo | Peak memory |\n|---|--:|--:|--:|")
+    print("\n| At ten times the size | Time | CPU | Undo | Peak memory |\n|---|--:|--:|--:|--:|")
     worst = 0.0
     for name, cost in large.items():
         base = small[name]
         ratios = (
             cost.seconds / base.seconds,
+            cost.cpu_seconds / base.cpu_seconds,
             cost.undo_seconds / base.undo_seconds,
             cost.memory / base.memory,
         )
