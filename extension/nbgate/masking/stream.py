@@ -13,6 +13,8 @@ _MAX_HELD = 2**13
 _CONTEXT = 200
 _PROGRESS = re.compile(r"[A-Z]?[a-z]{1,10}[.:]*|[\d./:]{1,9}%?")
 """Progress output on an unfinished line, such as `Loading...` or `40%`. It is never held back."""
+_ASSIGNING = re.compile(r"(?i)(?:pass|pwd|secret|token|key|bearer)[\w\"']*(?: ?[:=] ?| )\S+\Z")
+"""What follows such a name can hold any sign, and not only those of a token."""
 _OPEN_COLOUR = re.compile(r"\x1b(?:\[[0-9;]*)?\Z")
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_+/=.:%~-"
 
@@ -50,7 +52,7 @@ def _last_word(text: str) -> int:
         text = text[: colour.start()]  # Until it is whole, it passes for a part of that word.
     tail = text[-_MAX_HELD:]
     word = tail.rsplit(None, 1)[-1] if tail[-1:].strip() else ""
-    if "://" not in word:
+    if "://" not in word and not _ASSIGNING.search(tail[-_CONTEXT:]):
         # Dots and dashes alone are a progress bar.
         word = word[len(word.rstrip(_TOKEN_CHARACTERS)) :].lstrip(".=-")
     if _PROGRESS.fullmatch(word) and not KEY_EDGE.match(_context(text[-MAX_KEY:])):

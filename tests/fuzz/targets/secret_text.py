@@ -14,6 +14,7 @@ _EDGE = "-----{} PRIVATE KEY-----"
 SEEDS = [
     "login with <K>, then go on",
     "Authorization: Bearer <R>\x1b[0m done",
+    "Authorization: Bearer <R>Be#are\x1b[1m",
     "aws_access_key_id = <S>\nregion = eu",
     'password: "<R>"\n{"api_key": "<R>"}',
     "postgresql://björn:<R>@db.example.org/shop\tAuthorization: Bearer <R>",
