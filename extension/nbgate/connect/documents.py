@@ -3,6 +3,8 @@
 import os
 import tempfile
 import tomllib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,7 +33,8 @@ class Document(Protocol):
 
 
 class _TomlDocument:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, refusal: Callable[[str], GateError]) -> None:
+        self._refusal = refusal
         if LONG_KEY.search(text):
             raise ValueError(f"A key has more than {MAX_KEY_PARTS} parts")
         self.text, self.data = text, tomllib.loads(text)
@@ -48,7 +51,8 @@ class _TomlDocument:
 
         document = tomlkit.parse(self.text)
         parent, key = value_at(document, path[:-1]), path[-1]
-        if isinstance(value, dict) and isinstance(parent, Array | InlineTable):
+        is_dotted = any(k and k.key == path[0] and k.is_dotted() for k, _ in document.body)
+        if isinstance(value, dict) and (is_dotted or isinstance(parent, Array | InlineTable)):
             value, fields = tomlkit.inline_table(), value
             value.update(fields)
         if value is MISSING:
@@ -59,8 +63,21 @@ class _TomlDocument:
             parent[key] = value
         # tomlkit puts a blank line before a new table, and leaves it when the table goes.
         ending = self.text[len(self.text.rstrip("\n")) :] or "\n"
-        self.text = tomlkit.dumps(document).rstrip("\n") + ending
-        self.data = tomllib.loads(self.text)
+        text = tomlkit.dumps(document).rstrip("\n") + ending
+        # Among dotted keys, tomlkit can put a table's header above keys that are not the table's.
+        with suppress(ValueError):
+            if _others(tomllib.loads(text), path[0]) == _others(self.data, path[0]):
+                self.text, self.data = text, tomllib.loads(text)
+                return
+        raise self._refusal(
+            f"cannot be edited without moving other keys. Give `{path[0]}` and the tables in it "
+            "headers of their own, in place of dotted keys"
+        )
+
+
+def _others(data: dict[str, Any], key: Key) -> list[str]:
+    """As text, since NaN equals nothing."""
+    return sorted(repr(item) for item in data.items() if item[0] != key)
 
 
 def value_at(data: Any, path: tuple[Key, ...]) -> Any:
@@ -81,8 +98,10 @@ class SettingsFile:
         try:
             text = (self._original or b"").decode()
             self.before = text.removeprefix(_BOM).replace("\r\n", "\n")
-            kind = _TomlDocument if path.suffix == ".toml" else JsonDocument
-            self.document: Document = kind(self.before)
+            is_toml = path.suffix == ".toml"
+            self.document: Document = (
+                _TomlDocument(self.before, self.refusal) if is_toml else JsonDocument(self.before)
+            )
             if not isinstance(self.document.data, dict):
                 raise ValueError("It does not hold an object")
         except (ValueError, RecursionError) as error:

@@ -9,7 +9,7 @@ Key = str | int
 
 # A string or a comment that is never closed matches too, or each would be searched to the end.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"({_STRING}|/\*(?!.*?\*/).*)|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(rf"({_STRING}|/\*(?!.*?\*/).*)|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*,)|,(?=\s*[\]}}])")
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()

@@ -20,10 +20,12 @@ SEEDS = [
     '{\n\t"deny": [\n\t\t"Bash" // KEEP\n\t],\n\t"n": 1.5\n}',
     "{}",
     "{,}",
+    '{// KEEP\r"a": 1\n}',
     '{"deny": "Bash", "servers": "\\ud800"}',
     '#toml KEEP\ndeny = ["x"]\n\n[servers.other] # KEEP\ncommand = "a"\n',
     '#toml\nservers = {other = 1}\nmodel.name = "m" # KEEP\n\n[[hooks]]\nrun = """a\nb"""\n',
-    "#toml\nservers.a.b = 1\n[z]\n[servers.c]\n",
+    '#toml\nservers.a.b = 1\ndeny = ["x"]\n\n[servers.other]\ncommand = "a"\n[z]\n',
+    "#toml\nservers.a.b = 1\n# KEEP\n[z]\n[servers.c]\n",
 ]
 WORDS = [*JSON_WORDS, "\n", "\r", " ", "// KEEP\n", "/**/", "# KEEP\n", "=", ".", "servers", "deny"]
 _SERVER = {"command": "jupyter", "args": ["nbgate", "mcp"]}
@@ -55,7 +57,7 @@ def check(folder, data):
     assert parse(file.content.decode("utf-8-sig")) == _with_settings(before)
     for setting, undo in reversed(list(zip(_SETTINGS, undos, strict=True))):
         setting.revert(file, undo)
-    assert parse(file.content.decode("utf-8-sig")) == before
+    assert (parse(file.content.decode("utf-8-sig")) if file.after.strip() else {}) == before
     is_replaced = any(undo.replaced for undo in undos)
     assert is_replaced or file.after.count("KEEP") == file.before.count("KEEP")
     return True
