@@ -50,6 +50,45 @@ def test_a_reason_goes_to_the_model_and_a_replay_repeats_none_of_it(lab):
     assert "spare.txt" not in lab.said[-1]
 
 
+def test_a_correction_is_given_again_when_the_steps_before_it_run_again(lab):
+    def run_cell():
+        cell, asked = lab.start("%%agent --run thirds --out n\nDivide.")
+        while asked["tool"] != "review":
+            lab.server.answer(asked, "approve")
+            (asked,) = lab.server.waiting(1)
+        lab.answer(cell, asked)
+        return cell, asked
+
+    divide = python("n = float(open('n.txt').read()) / 3\nopen('n.txt', 'w').write(str(n))")
+    round_it = python("n = round(float(open('n.txt').read()), 1)\nopen('n.txt', 'w').write(str(n))")
+    lab.site.write("n.txt", "10")
+    lab.model.script(divide, say("Divided."), round_it, say("Rounded."))
+    cell, asked = lab.start("%%agent --run thirds --out n\nDivide.")
+    lab.server.answer(asked, "reject", reason="ROUND to one decimal")
+    lab.answer(cell, *lab.server.waiting(1))
+
+    for number, third in (("10", "3.3"), ("20", "6.7")):
+        lab.restart()
+        lab.site.write("n.txt", number)
+        lab.model.script()
+        lab.model.otherwise = lambda request: [say("Divided."), round_it, say("Rounded.")][
+            (len(request.body["messages"]) - 4) // 2
+        ]
+        cell, review = run_cell()
+        lab.model.otherwise = None
+        assert (review["tool"], len(review["draft"]["steps"])) == ("review", 2)
+        assert (files(lab), review["warnings"]) == ({"n.txt": third}, [])
+        assert "given again: ROUND to one decimal" in cell.text
+    assert str(lab.said).count("ROUND to one decimal") == 1
+
+    lab.restart()
+    lab.model.script()
+    lab.fine("--run thirds --out n", "Divide.")
+    assert (lab.value("n"), lab.model.requests) == (6.7, [])
+    lab.model.script(say("Nothing to do."))
+    assert "given again" not in lab.fine("--run thirds", "Another request.").text
+
+
 def test_a_request_that_changes_nothing_shows_no_review(lab):
     lab.model.script(calls(("list_files", {})), say("No files."))
     shown = lab.fine("--new").text

@@ -70,4 +70,29 @@ class KeepTurn(_InRun):
     turn: JsonObject = Field(repr=False)
 
 
-ChatQuery = GetModel | FindOverruled | JoinRun | RecallTurn | KeepTurn
+class Correction(Frozen):
+    """The reason with which the user rejected a draft, and the message that told the model."""
+
+    reason: str
+    message: str
+
+
+class RecallCorrections(_InRun):
+    """Returns each `Correction` that a request has had in this named run, oldest first."""
+
+    type: Literal["recall_corrections"] = "recall_corrections"
+    request: str
+    """A digest of the user's request."""
+
+
+class KeepCorrection(_InRun):
+    """Records a correction, for when the same request is made again."""
+
+    type: Literal["keep_correction"] = "keep_correction"
+    request: str
+    correction: Correction = Field(repr=False)
+
+
+ChatQuery = (
+    GetModel | FindOverruled | JoinRun | RecallTurn | KeepTurn | RecallCorrections | KeepCorrection
+)

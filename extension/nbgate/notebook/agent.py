@@ -88,6 +88,7 @@ def _work(shell: Any, options: Namespace, text: str, inputs: dict[str, object]) 
     namespace = f"in {name_of(outer) or outer}" if outer else f"run {options.run or ''}"
     topic = outer or options.run
     conversation = _conversations.for_cell(topic, namespace, cell, afresh=options.new)
+    conversation.requests += (text.strip(),)
     conversation.given = conversation.given.plus(inputs)
     conversation.context = NotebookContext()
     if endpoint.notebook_context:

@@ -40,6 +40,8 @@ class Conversation:
     """The ids of the calls that the reviewer rejected, until the user overrules that."""
     has_variables: bool = False
     """Whether `python` has been called in it."""
+    requests: tuple[str, ...] = ()
+    """What the user typed in each of its cells."""
     request_index: int = 0
     """The index in `messages` of the latest request."""
     has_failed: bool = False
@@ -75,6 +77,11 @@ class Conversation:
         elif self.has_failed:
             self.add({"role": "assistant", "content": _BROKEN_OFF})
         self.request_index, self.has_failed = len(self.messages), False
+
+    def request_digest(self) -> str:
+        """Identifies the latest request, whatever the model and its tools have said so far."""
+        latest = self.requests[-1]
+        return hashlib.sha256(ascii([latest, self.requests.count(latest)]).encode()).hexdigest()
 
     def key(self, user_setup: object, nbgate_setup: object) -> TurnKey:
         """The journal key for the next turn.

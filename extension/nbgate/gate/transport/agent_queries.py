@@ -33,6 +33,10 @@ def answer(services: Services, query: chat.ChatQuery) -> object:
             return _recall_turn(services, run, query)
         case chat.KeepTurn():
             _keep_turn(services, run, query)
+        case chat.RecallCorrections():
+            return _recall_corrections(services, run, query)
+        case chat.KeepCorrection():
+            _keep_correction(services, run, query)
     return None
 
 
@@ -140,3 +144,23 @@ def _keep_turn(services: Services, run: ActiveRun, query: chat.KeepTurn) -> None
     has_no_secret = Scrubber.of(services.policy(query.caller)).clean(query.turn) == query.turn
     if run.settings.name is not None and has_no_secret:
         Turns(services.journal.database).keep(run.run_id, query.key, datetime.now(UTC), query.turn)
+
+
+def _recall_corrections(
+    services: Services, run: ActiveRun, query: chat.RecallCorrections
+) -> list[JsonObject]:
+    journal, workspace = services.journal, str(services.policy(query.caller).root)
+    entries = journal.runs.since_start(run.settings.name, workspace) if run.settings.name else []
+    kept = Turns(journal.database).alike(_corrections_key(query.request), set(entries))
+    return [each.turn for each in reversed(kept)]
+
+
+def _keep_correction(services: Services, run: ActiveRun, query: chat.KeepCorrection) -> None:
+    key, turn = _corrections_key(query.request), query.correction.model_dump(mode="json")
+    kept = chat.KeepTurn(caller=query.caller, run_id=query.run_id, key=key, turn=turn)
+    _keep_turn(services, run, kept)
+
+
+def _corrections_key(request: str) -> chat.TurnKey:
+    """Corrections are the user's turns, and are stored with the model's under their request."""
+    return chat.TurnKey(whole=request, outline=request)
