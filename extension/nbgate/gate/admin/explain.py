@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 
 from nbgate.changes.change_set import ChangeSet
@@ -9,19 +10,23 @@ from nbgate.core.action import Action, ActionKind, Loss
 from nbgate.core.arguments import parse_arguments
 from nbgate.core.call import Caller, Route
 from nbgate.core.check import Health
+from nbgate.core.draft import REVIEW
 from nbgate.core.enums import Decider, Decision, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.governance import Governance
 from nbgate.core.model import Frozen, JsonObject
 from nbgate.core.protocol import Explain, Invoke
 from nbgate.core.record import Explanation, ToolInfo
+from nbgate.core.run import ReviewTime
 from nbgate.core.tool import ToolSource, ToolSpec
+from nbgate.core.verdict import Verdict
 from nbgate.gate.approval import reviewer_routing
 from nbgate.gate.call.call_state import CallState
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.gate.pipeline.evaluate import Evaluator
 from nbgate.gate.registry.mcp import bare_call
 from nbgate.gate.registry.plugins import check_usable
+from nbgate.gate.runs.run_draft import may_wait_for_review
 from nbgate.gate.runs.run_state import ActiveRun
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
@@ -219,7 +224,7 @@ class Rejudged(Frozen):
 def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudged]:
     """Each past call of the workspace, judged on its recorded actions with `file` in force."""
     policy = check_policy(services, caller, file)
-    scrubber = Scrubber.of(policy)
+    scrubber, settings = Scrubber.of(policy), cache(services.journal.runs.settings)
     for record in services.journal.calls.judged(str(services.policy(caller).root)):
         if record.verdict is None or record.spec is None:
             continue
@@ -227,14 +232,23 @@ def simulate(services: Services, caller: Caller, file: Path) -> Iterator[Rejudge
         verdict = policy.judge(record.call, record.spec, actions)
         # A grant only stood in for an answer, so policy itself had asked.
         granted = record.verdict.decider is Decider.GRANT
+        before = Decision.ASK if granted else record.verdict.decision
+        is_step = record.tool != REVIEW and settings(record.run_id).review is ReviewTime.END
+        # A draft's step does not ask. Its review does, and is judged as a call of its own.
+        waits = is_step and before is Decision.ALLOW and _waits_for_review(verdict)
         rejudged = Rejudged(
             **record.model_dump(include={"call_id", "tool", "summary"}),
-            before=Decision.ASK if granted else record.verdict.decision,
-            after=verdict.decision,
+            before=before,
+            after=Decision.ALLOW if waits else verdict.decision,
             rule=verdict.rule.id if verdict.rule else None,
             reason=verdict.reason,
         )
         yield scrubber.clean(rejudged)
+
+
+def _waits_for_review(verdict: Verdict) -> bool:
+    asking = [each for each in verdict.findings if each.decision is not Decision.ALLOW]
+    return bool(asking) and all(map(may_wait_for_review, asking))
 
 
 def _rated_again(policy: Policy, action: Action) -> Action:

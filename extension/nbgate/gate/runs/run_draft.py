@@ -23,6 +23,13 @@ _UP_FRONT = (
 )
 
 
+def may_wait_for_review(finding: Finding) -> bool:
+    """Whether only the mode asks about it, and it is a kind of write that a draft can hold."""
+    asks = finding.decision is Decision.ASK and not finding.is_restricted_by_rule
+    is_write = finding.action.kind in (ActionKind.WRITE, ActionKind.SQL)
+    return asks and is_write and finding.risk is Risk.L1 and not finding.action.in_editor
+
+
 class RunDraft:
     """Shares a draft between the calls of its run and its reviews. It is thread-safe.
 
@@ -116,14 +123,12 @@ class RunDraft:
         return bool(asking) and not plugin_asks and all(map(self._is_plain_write, asking))
 
     def _is_plain_write(self, finding: Finding) -> bool:
-        if finding.decision is not Decision.ASK or finding.risk is not Risk.L1:
-            return False
-        if finding.is_restricted_by_rule or finding.action.in_editor:
+        if not may_wait_for_review(finding):
             return False
         if finding.action.kind is ActionKind.SQL:
             # A statement is L1 if it writes to files of the workspace that cannot be staged.
             return self.draft.owner.is_direct
-        return finding.action.kind is ActionKind.WRITE and self.draft.covers(finding.action.subject)
+        return self.draft.covers(finding.action.subject)
 
     @contextmanager
     def _turn(self, is_free: Callable[[], bool], cancellation: Cancellation) -> Iterator[None]:
