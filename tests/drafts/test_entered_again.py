@@ -185,3 +185,21 @@ def test_a_file_whose_change_was_discarded_raises_no_warning_once_the_user_edits
     assert not [warning for card in cards for warning in card.warnings if "twice" in warning]
     task.end().approve().result()
     assert outputs(task) == made_from("mine\n2\n")
+
+
+def test_the_card_names_the_steps_and_corrections_that_were_not_repeated(task):
+    enter(task, "1\n", ["cat raw >> log"])
+    task.end().reject(reason="Sign it").result()
+    task.sh("echo signed >> log")
+    task.end().approve().result()
+    enter(task, "2\n", ["cat raw >> log"])
+    review = task.end()
+    assert review.asked().warnings == (
+        "Earlier steps were taken back, and this draft does not repeat them: "
+        'Run echo signed >> log. Check that it still does what you asked for then: "Sign it".',
+    )
+    review.answer(False).result()
+    approve_all(task.begin("shell", command="echo signed >> log"))
+    review = task.end()
+    assert review.asked().warnings == ()
+    assert review.answer(True).result().ok

@@ -71,8 +71,50 @@ def test_the_card_can_show_any_step_and_apply_up_to_it(three):
     assert (card.draft.shown, sorted(boxes(card))) == (1, ["a", "temp"])
     result = review.answer(True).result()
     assert three.files() == {"a": "1\n", "temp": "x\n", "t.csv": ROWS}
+    assert result.text.startswith(
+        "The changes as of step 1 were applied. Steps 2 to 3 were left out.\n"
+    )
+    assert "as they were" not in result.text
     assert three.own("apply", call_id=result.call_id).ok
     assert three.files() == {"a": "1\n", "b": "1\n", "t.csv": "id,v\n0,0\n1,2\n2,4\n"}
+
+
+def test_an_unticked_file_is_named_apart_from_the_later_steps(three):
+    review = three.end()
+    review.asked()
+    review.answer(False, show_step=2).asked()
+    assert review.answer(True, only=("a",)).result().text.splitlines()[0] == (
+        "The changes as of step 2 were applied, except those to t.csv. Step 3 was left out."
+    )
+
+
+def test_each_script_among_the_steps_has_a_title_of_its_own(task):
+    task.put("t.csv", ROWS)
+    task.open().ok("python", code="text = open('t.csv').read()\nopen('u', 'w').write(text)")
+    for work in ("# Shout\ntext = text.upper()", "text = text[:9]"):
+        task.ok("python", code=f"import os\n{work}\nopen('v', 'w').write(text)")
+    review = task.end()
+    first, second, third = (step.summary for step in review.asked().draft.steps)
+    assert first == "Python: read t.csv; wrote u"
+    assert second.endswith("wrote v · Shout")
+    assert third.endswith("wrote v · text = text[:9] …")
+    review.answer(False, discard=True).result()
+
+
+def test_a_simulation_lists_only_the_steps_that_would_go_differently(three):
+    def differing(more):
+        file = three.site.write("candidate.toml", f'mode = "ask"\n{more}')
+        calls = three.driver.gate.admin.simulate(three.caller, file)
+        return [(c.tool, c.before, c.after) for c in calls if c.before is not c.after]
+
+    three.ok("write_file", path="c", content="1")
+    three.ok("python", code="open('d', 'w').write('1')")
+    three.ok("sql", query="COPY (SELECT 1) TO 'e.csv'")
+    three.end().approve().result()
+    assert differing("") == []
+    rule = 'rule = [{{decision = "{}", writes = "**/b"}}]'
+    assert differing(rule.format("ask")) == [("shell", "allow", "ask")]
+    assert differing(rule.format("deny")) == [("shell", "allow", "deny"), ("review", "ask", "deny")]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "a"])

@@ -15,10 +15,10 @@ from nbgate.core.result import Change
 from nbgate.core.review import ReviewState
 from nbgate.diffs.choices import choices_by_name
 from nbgate.gate.admin.aftermath import Aftermath, LinkedCall, Since
-from nbgate.gate.admin.call_listing import title_of
 from nbgate.gate.admin.lineage import Lineage
 from nbgate.gate.approval.diff_task import RESULT_SECONDS, DiffTask
 from nbgate.gate.call.evaluation import Evaluation
+from nbgate.gate.call.titles import title_of
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.gate.services import Services
 from nbgate.tools.change_actions import changes_of, name_of

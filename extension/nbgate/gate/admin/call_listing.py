@@ -5,18 +5,11 @@ from contextlib import suppress
 from nbgate.core.enums import Decider
 from nbgate.core.errors import GateError
 from nbgate.core.model import Frozen
-from nbgate.core.record import Record
-from nbgate.core.result import ChangeKind
-from nbgate.core.text import one_line
 from nbgate.gate.admin.aftermath import Aftermath, Since
+from nbgate.gate.call.titles import title_of
 from nbgate.gate.services import Services
 from nbgate.journal.history import HistoryRow, Page
 from nbgate.tools.builtins import traits_of
-from nbgate.tools.formatting import listed
-
-_MAX_TITLE = 120
-_MAX_NAMED = 2
-_PREAMBLE = ("import ", "from ", "#!", "set -", "%")
 
 
 class ListedCall(HistoryRow):
@@ -63,42 +56,3 @@ def _row_title(services: Services, row: HistoryRow) -> str:
             if record := services.journal.history.get(row.key):
                 return title_of(record)
     return row.summary or row.tool
-
-
-def title_of(record: Record) -> str:
-    """The call's summary. Code that is too long for that is named by the files that it touched."""
-    main = record.spec.main_argument if record.spec and record.traits.runs_code else None
-    code = str(record.arguments.get(main or "", "")).strip()
-    if not code or code in record.summary:
-        return record.summary or record.tool
-    return one_line(
-        f"{record.tool.capitalize()}: {_files_touched(record) or _first_statement(code)}",
-        _MAX_TITLE,
-    )
-
-
-def _files_touched(record: Record) -> str:
-    if record.result is None:
-        return ""
-    changes = record.result.changes
-    changed = {change.path for change in changes}
-    paths_by_verb = {
-        "read": [path for path in record.result.reads if path not in changed],
-        "wrote": [change.path for change in changes if change.kind is not ChangeKind.DELETED],
-        "deleted": [change.path for change in changes if change.kind is ChangeKind.DELETED],
-    }
-    said = [f"{verb} {listed(paths, _MAX_NAMED)}" for verb, paths in paths_by_verb.items() if paths]
-    whole = "; ".join(said)
-    # If there is no room for all, what it changed matters more than what it read.
-    return (
-        "; ".join(said[1:])
-        if len(whole) > _MAX_TITLE - 10 and paths_by_verb["read"] and changes
-        else whole
-    )
-
-
-def _first_statement(code: str) -> str:
-    """The first comment or statement that is not a preliminary."""
-    lines = [line.strip() for line in code.splitlines() if line.strip()]
-    work = [line for line in lines if not line.startswith(_PREAMBLE)] or lines
-    return work[0].lstrip("# ") if work[0].startswith("#") else f"{work[0]} …"

@@ -8,7 +8,7 @@ from nbgate.core.model import Frozen
 from nbgate.core.result import Change
 from nbgate.gate.admin.aftermath import Aftermath, Since
 from nbgate.gate.admin.call_details import change_status
-from nbgate.gate.admin.call_listing import title_of
+from nbgate.gate.call.titles import title_of
 from nbgate.gate.services import Services
 from nbgate.journal.history import MAX_FILES
 

@@ -48,6 +48,8 @@ class ReviewCard:
         warnings = [problem, *caveats.warnings, *self._inputs[:_MAX_INPUTS]]
         if self._inputs:
             warnings[-1] += f" {messages.OUT_OF_DATE}"
+        if missing := self._steps.not_repeated():
+            warnings.append(messages.not_repeated(missing, self._steps.corrections_before(missing)))
         if not (owner.is_direct or all(map(change_set.can_undo, change_set.staged))):
             warnings.append(IRREVERSIBLE)
         number = self._steps.number_at(self.shown)

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from nbgate.core.draft import DraftFate, DraftOwner
 from nbgate.core.enums import Decider
+from nbgate.core.record import Record
+from nbgate.core.text import one_line
 from nbgate.gate.call import outcomes
 from nbgate.gate.call.outcomes import CallOutcome
+from nbgate.gate.call.titles import distinct_titles
 from nbgate.tools.formatting import counted, listed
 
 NO_CHANGE = "The draft changes no file."
@@ -43,9 +46,23 @@ def why(owner: DraftOwner, steps: int, shown: int) -> str:
     return said
 
 
-def ended(fate: DraftFate, left_out: Sequence[str], is_direct: bool) -> str:
+def not_repeated(calls: Sequence[Record], corrections: Sequence[str]) -> str:
+    titles = listed([one_line(title, 160) for title in distinct_titles(calls)], 5)
+    said = f"Earlier steps were taken back, and this draft does not repeat them: {titles}."
+    if reasons := [f'"{one_line(reason, 300)}"' for reason in corrections]:
+        said += f" Check that it still does what you asked for then: {listed(reasons, 5)}."
+    return said
+
+
+def ended(fate: DraftFate, left_out: Sequence[str], later: range, is_direct: bool) -> str:
+    """`left_out` are the unticked files, and `later` the numbers of the steps not included."""
     if fate is DraftFate.DISCARDED:
         return "All the changes were discarded, so the files are as they were before them."
+    if later:
+        first, last = later[0], later[-1]
+        steps = f"Step {first} was" if first == last else f"Steps {first} to {last} were"
+        but = f", except those to {listed(left_out, _MAX_NAMED)}" if left_out else ""
+        return f"The changes as of step {first - 1} were applied{but}. {steps} left out."
     if fate is DraftFate.PARTLY_APPLIED:
         verbs = ("kept", "taken back") if is_direct else ("applied", "left out")
         names = listed(left_out, _MAX_NAMED)

@@ -188,7 +188,7 @@ class DraftReview:
         if not self._state.record.effects_started:
             self._state.start(has_effects=False, is_brief=False)
         self._index()
-        end = self._settled(offered, chosen, reply, policy)
+        end = self._settled(offered, chosen, card.shown, reply, policy)
         keys = tuple(self._steps.keys)
         return outcomes.with_details(end, steps=keys[: card.shown], later_steps=keys[card.shown :])
 
@@ -214,17 +214,18 @@ class DraftReview:
         self,
         offered: Sequence[Entry],
         chosen: Sequence[Entry],
+        shown: int,
         reply: Answer | CallOutcome | None,
         policy: Policy,
     ) -> CallOutcome:
         is_direct, taken = self._draft.owner.is_direct, {entry.path for entry in chosen}
-        others = (
-            [e for e in offered if e.path not in taken] if is_direct else self._change_set.staged
-        )
-        left_out = [change.path for change in changes_of(others, policy)]
-        fate = DraftFate.PARTLY_APPLIED if left_out else DraftFate.APPLIED
+        unticked = [entry for entry in offered if entry.path not in taken]
+        others = changes_of(unticked if is_direct else self._change_set.staged, policy)
+        fate = DraftFate.PARTLY_APPLIED if others else DraftFate.APPLIED
         fate = DraftFate.DISCARDED if isinstance(reply, CallOutcome) else fate
-        text = messages.ended(fate, left_out, is_direct)
+        later = self._steps.numbers_after(shown)
+        left_out = [change.path for change in (changes_of(unticked, policy) if later else others)]
+        text = messages.ended(fate, left_out, later, is_direct)
         if fate is not DraftFate.DISCARDED:
             return _ended(fate, text)
         end = outcomes.refused(text, Decider.USER)

@@ -9,13 +9,14 @@ from nbgate.changes.drafts.draft import Step
 from nbgate.changes.entries import folders_above
 from nbgate.changes.reads import staleness
 from nbgate.core.action import Action
-from nbgate.core.draft import DraftStep
+from nbgate.core.draft import REVIEW, DraftStep
 from nbgate.core.enums import Decision
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.reads import ReadKind
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.verdict import Verdict
+from nbgate.gate.call.titles import distinct_titles
 from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.change_actions import name_of
@@ -56,8 +57,37 @@ class DraftSteps:
         """How many steps the draft has as of this number. The last one includes them all."""
         return self._positions[number - 1] if number < len(self._positions) else len(self._steps)
 
+    def numbers_after(self, count: int) -> range:
+        """The numbers of the steps that come after the first `count`."""
+        return range(self.number_at(count) + 1, len(self._positions) + 1)
+
     def for_card(self) -> tuple[DraftStep, ...]:
-        return tuple(_listed(self._steps[n - 1], self._records[n - 1]) for n in self._positions)
+        pairs = [(self._steps[n - 1], self._records[n - 1]) for n in self._positions]
+        own = [record for step, record in pairs if record and not step.was_left_out]
+        titles = dict(zip((record.key for record in own), distinct_titles(own), strict=True))
+        return tuple(
+            _listed(record, titles.get(step.key, "Changes left out earlier"))
+            for step, record in pairs
+        )
+
+    def not_repeated(self) -> list[Record]:
+        """The earlier calls that were taken back to run again, and that no step here repeats."""
+        taken_back = self._taken_back(len(self._steps))
+        repeated = {r.request_digest for r in self._records if r and r.key not in taken_back}
+        calls = (key for key in taken_back if not self._store.change_set(key).undoes)
+        records = filter(None, map(self._journal.calls.get, calls))
+        missing = (record for record in records if record.request_digest not in repeated)
+        return sorted(missing, key=lambda record: record.created_at)
+
+    def corrections_before(self, calls: Sequence[Record]) -> list[str]:
+        """The reasons with which the user had rejected the draft when these calls were made."""
+        reviews = self._journal.calls.of_tool(REVIEW, self.last.run_name or "", self.last.workspace)
+        return [
+            review.reason
+            for review in reversed(reviews)
+            if review.details.has_reason
+            and any(c.run_id == review.run_id and c.created_at > review.created_at for c in calls)
+        ]
 
     def touching(self, count: int) -> dict[str, list[int]]:
         """For each path, the positions of those of the first `count` steps that changed it."""
@@ -123,8 +153,7 @@ class DraftSteps:
         return verdict
 
 
-def _listed(step: Step, record: Record | None) -> DraftStep:
-    summary = record.summary if record and not step.was_left_out else "Changes left out earlier"
+def _listed(record: Record | None, summary: str) -> DraftStep:
     return DraftStep(
         call_id=record.call_id if record else "",
         tool=record.tool if record else "",

@@ -20,6 +20,7 @@ from nbgate.gate.call.call_reads import restored_writes
 from nbgate.gate.call.call_state import CallState, Recorder
 from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.call.job import Job
+from nbgate.gate.call.titles import title_of
 from nbgate.gate.runs.history import RunHistory
 from nbgate.tools.base import Outcome
 from nbgate.tools.builtins import traits_of
@@ -85,7 +86,7 @@ class Rewinder:
             said.append(f"Running it again first takes back its earlier changes to {names}.")
         if later := [step for step in plan.steps if step.slot != past.slot]:
             names = read_messages.names(self._files(later), policy)
-            steps = listed([one_line(history.record(step).summary, 60) for step in later], 3)
+            steps = listed([one_line(title_of(history.record(step)), 60) for step in later], 3)
             said.append(
                 f"Running it again first takes back what later steps did to {names}. "
                 f"They will ask to run again: {steps}."

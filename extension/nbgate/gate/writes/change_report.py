@@ -22,6 +22,7 @@ from nbgate.tools.formatting import counted, listed, short
 TOO_LATE = "The interrupt came too late: the files have been changed in full."
 
 _NOT_APPLIED = "NOT applied, so these files are as they were:"
+_FURTHER = "NOT applied, so the files lack these further changes:"
 _DRAFTED = "In the draft, which the user reviews at the end:"
 _MAX_COPIED = 256 * 2**20
 """Of the files that a program wrote directly, this much is read for the diff."""
@@ -114,7 +115,10 @@ class ChangeReport:
         change_set, policy = self.evaluation.context.change_set, self.evaluation.context.policy
         outcome, lines = end.outcome, []
         if change_set.staged and ran:
-            lines += [_NOT_APPLIED, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
+            applied = {entry.path for entry in change_set.made}
+            is_apart = applied.isdisjoint(entry.path for entry in change_set.staged)
+            heading = _NOT_APPLIED if is_apart else _FURTHER
+            lines += [heading, self.diff_task(change_set.staged).close(RESULT_SECONDS).brief()]
         if changes := changes_of(change_set.seen_by_run, policy):
             entries = [*self._with_copies(), *change_set.applied, *change_set.drafted]
             diff = self.diff_task(entries).close(RESULT_SECONDS)
