@@ -40,10 +40,11 @@ CALLS = [
 
 
 @contextmanager
-def notebook(site):
+def notebook(site, folder=""):
     with closing(Model()) as model:
-        site.variables |= {"MODEL_URL": model.url, "JPY_SESSION_NAME": f"{site.workspace}/a.ipynb"}
-        with closing(Kernel.start(site)) as kernel:
+        place = site.workspace / folder
+        site.variables |= {"MODEL_URL": model.url, "JPY_SESSION_NAME": f"{place}/a.ipynb"}
+        with closing(Kernel.start(site, place)) as kernel:
 
             def run(code, *answers):
                 cell = kernel.run(code, answers)
@@ -74,13 +75,14 @@ def work(site):
         run(NOTE.format("one"), "workspace")
         code = "total = sum(range(11)); open('sum.txt', 'w').write(str(total))"
         model.script(calls(("python", {"code": code})), say("It is 55."), YES)
-        run(AGENT, "yes")
+        run(AGENT.replace("--out", "--review each --out"), "yes")
         run("%tool mode auto")
         run(f'nbgate.invoke("read_file", {{"path": "{shared}"}}, call_id="reviewed");')
 
 
-def check(site):
-    rows = site.listing("log")[::-1]
+def check(site, version):
+    # Since 0.2.0, `%%agent` also reads the cells above it.
+    rows = [row for row in site.listing("log", "--here")[::-1] if row["tool"] != "read_notebook"]
     assert [(row["tool"], row["status"], row["decider"]) for row in rows] == CALLS
     assert "Not yet" in rows[2]["reason"]
     assert site.cli("audit", "verify").returncode == 0
@@ -93,10 +95,11 @@ def check(site):
         assert "auto" in run("%tool mode").text
         run("%tool mode ask")
         run("from nbgate.agents.chat import prompt; prompt.SYSTEM += ' A later version says more.'")
-        # The release recorded no reads, and other files were written after this run.
-        again = run(RUN, "reuse", "reuse")
+        # Other files were written after this run. That counts for each call whose reads are not
+        # known: the function's, and in 0.1.0 the command's too.
+        again = run(RUN, *["reuse"] * (2 if version == "0.1.0" else 1))
         assert again.printed == "True True {'ticket': 7}\n"
-        assert "files have changed since: notes.txt, sum.txt." in again.text
+        assert ("notes.txt, sum.txt." if version == "0.1.0" else "have changed since") in again.text
         assert run(RUN).printed == again.printed
         assert (site.read("orders.csv"), site.read("sent.txt")) == (CLEANED, "ops@example.org\n")
         assert "It is 55." in run(AGENT).text

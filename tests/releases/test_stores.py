@@ -1,7 +1,5 @@
 """What each release stored opens whole: its log, replays, grants, artifacts and change sets."""
 
-from importlib import metadata
-
 import pytest
 
 from tests.releases import stores
@@ -10,7 +8,7 @@ ARCHIVES = sorted(file.name for file in stores.FOLDER.glob("*.tar.xz"))
 
 
 def test_this_version_has_left_its_stores():
-    assert set(stores.names(metadata.version("nbgate"))) <= set(ARCHIVES)
+    assert set(stores.names(stores.VERSION)) <= set(ARCHIVES)
 
 
 @pytest.mark.parametrize("archive", ARCHIVES)

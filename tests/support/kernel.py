@@ -17,10 +17,10 @@ class Kernel:
         client.wait_for_ready(120)
 
     @classmethod
-    def start(cls, site):
+    def start(cls, site, folder=None):
         """With no server, as under VS Code or papermill."""
         manager = KernelManager(transport="ipc", connection_file=str(site.folder / "kernel.json"))
-        manager.start_kernel(cwd=site.workspace, env=site.env)
+        manager.start_kernel(cwd=folder or site.workspace, env=site.env)
         return cls(manager.blocking_client(), manager)
 
     @classmethod
