@@ -122,3 +122,25 @@ def test_a_read_asks_where_no_transaction_can_be_held_to_reading(harness):
     found = harness.start("SELECT 1")
     found.result()
     assert [event.risk for event in found.events if hasattr(event, "risk")] == ["L2"]
+
+
+@pytest.mark.parametrize("driver_name", ["", "psycopg2"])
+def test_a_database_with_no_encoding_is_read_and_written_as_utf_8(harness, cluster, driver_name):
+    name = f"{cluster.new_database()}_ascii"
+    with cluster.connect() as connection:
+        connection.execute(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' TEMPLATE template0")
+    harness.configure(url=cluster.url(name, driver_name))
+    assert harness.approved("CREATE TABLE t (id int PRIMARY KEY, city text)").ok
+    assert harness.approved("INSERT INTO t VALUES (1, 'Zürich')").ok
+    assert harness.rows("SELECT city FROM t") == [["Zürich"]]
+    assert harness.undo().ok
+    assert harness.rows("SELECT count(*) FROM t") == [[0]]
+
+
+def test_a_write_that_never_reached_the_server_does_not_stand_in_the_way_of_undo(shop):
+    assert shop.approved("DELETE FROM orders").ok
+    shop.configure(url=f"{shop.url}_missing")
+    assert "Cannot connect" in shop.approved("DROP TABLE orders").text
+    shop.configure(url=shop.url)
+    assert shop.undo().ok
+    assert shop.direct("SELECT count(*) FROM orders") == [(3,)]

@@ -18,7 +18,11 @@ def engine_for(source: ServerSource) -> sqlalchemy.Engine:
     """Nothing is connected yet. Raises `ToolError` if nothing could be."""
     options = {}
     if source.url.drivername.startswith("postgresql+psycopg"):
-        defaults = {"connect_timeout": _CONNECT_SECONDS, "application_name": "nbgate"}
+        defaults = {
+            "connect_timeout": _CONNECT_SECONDS,
+            "application_name": "nbgate",
+            "client_encoding": "utf8",  # Else a SQL_ASCII database gives bytes for all text.
+        }
         options = {key: value for key, value in defaults.items() if key not in source.url.query}
     try:
         if not find_spec("pyarrow"):

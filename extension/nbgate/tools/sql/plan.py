@@ -135,7 +135,8 @@ class SqlPlan(Plan):
             is_kept = changes and report.done and not self._is_staged
             kept = ["A file that an earlier statement wrote is kept."] if is_kept else []
             text = with_notes(result_text.failure(report, work, verbs), [*report.notes, *kept])
-            return Outcome(text, report.stopped or ErrorCode.TOOL_FAILED)
+            error = report.stopped or ErrorCode.TOOL_FAILED
+            return Outcome(text, error, never_began=report.left_behind.never_ran)
         heads = [done.head for done in real.done if done.head and done.head.width]
         if heads:
             context.show(result_text.shown(heads[-1]))
