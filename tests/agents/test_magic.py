@@ -433,8 +433,13 @@ def test_where_the_model_comes_from(harness):
     file = harness.site.write(
         "nbgate.toml", f'[model]\nurl = "{harness.model.url}"\nmodel = "theirs"'
     )
-    assert 'url = "http://127.0.0.1:11434/v1"' in harness.agent("--new")[1]
+    assert "names a model, but is not trusted" in harness.agent("--new")[1]
+    harness.policy()
+    assert "names a model, but is not trusted" in harness.agent("--new")[1]
+    assert harness.model.requests == [], "nor is the user's own model asked in its place"
     file.unlink()
+    harness.site.policy("")
+    assert 'url = "http://127.0.0.1:11434/v1"' in harness.agent("--new")[1]
     harness.site.policy(
         f'[model]\nurl = "{harness.model.url}"\nmodel = "m"\nkey = "${{UNSET_KEY}}"'
     )

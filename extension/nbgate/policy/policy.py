@@ -116,6 +116,13 @@ class Policy:
         return other
 
     @cached_property
+    def untrusted_model_file(self) -> str | None:
+        """The workspace's file, if it has a `[model]` that is ignored for want of trust."""
+        layers = self._compiled.layers
+        layer = None if layers.trusted else layers.workspace
+        return layer.file if layer and any(key[0] == "model" for key in layer.settings) else None
+
+    @property
     def notices(self) -> tuple[str, ...]:
         """Warnings about settings that are ignored, each with the reason."""
         found = list(self._stack.notices)

@@ -43,6 +43,14 @@ def answer(services: Services, query: chat.ChatQuery) -> object:
 def _model(services: Services, query: chat.GetModel) -> JsonObject:
     policy = services.policy(query.caller)
     check_usable(services.plugins, policy)
+    if file := policy.untrusted_model_file:
+        # The file may name a local model so that its data stays on this machine.
+        raise GateError(
+            ErrorCode.POLICY_INVALID,
+            f"{file} names a model, but is not trusted as it now reads, so no model was asked. "
+            "Review it with `%tool trust` and accept it with `%tool trust --yes`, or remove its "
+            "[model] table.",
+        )
     try:
         return policy.model.resolved().model_dump(exclude_none=True)
     except GateError as error:
