@@ -93,6 +93,7 @@ def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(pa
     asked = stage.ask(outline([changed]))
     card = stage.open(page, asked)
     expect(card).to_contain_text("A summary is on its way")
+    expect(card.locator(".nbgate-losses")).to_have_text("Not compared yet")
     approve, reason = card.get_by_role("button", name="Approve"), card.get_by_label("Reason")
     reason.fill("Keep all")
     approve.hover()

@@ -116,6 +116,11 @@ def test_the_histogram_and_the_commonest_changes_count_every_cell(compared):
 
 COMMON = {
     "all have sex missing": (FRAME, FRAME.dropna(), ()),
+    "all have bill_length_mm, bill_depth_mm, flipper_length_mm, body_mass_g missing": (
+        FRAME,
+        FRAME.dropna(subset="body_mass_g"),
+        (),
+    ),
     "all have the same island": (
         FRAME,
         FRAME[FRAME.island != "Dream"],

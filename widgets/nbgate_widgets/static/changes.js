@@ -13,11 +13,18 @@ const factsWithTone = (section, tone) => section.facts.filter((fact) => fact.ton
 const items = (className, texts) =>
   texts.length > 0 && el("ul", { className }, ...texts.map((text) => el("li", {}, revealed(text))));
 
+/** A file whose summary has not come yet must not look safe. */
+function lossFacts(section) {
+  const isUnknown = section.awaits !== null && section.fate === "modified";
+  const known = factsWithTone(section, "loss");
+  return isUnknown && !known.length ? ["Not compared yet"] : known;
+}
+
 /** A line for each file or folder that would lose something. Those that lose most are first. */
 export function losses({ sections }) {
-  const losing = sections.filter((section) => section.fate === "deleted" || factsWithTone(section, "loss").length);
+  const losing = sections.filter((section) => section.fate === "deleted" || lossFacts(section).length);
   const lines = losing.map((section) => {
-    const what = factsWithTone(section, "loss").join(". ");
+    const what = lossFacts(section).join(". ");
     return `${section.name}: ${section.fate === "deleted" ? `deleted${what && `. ${what}`}` : what}`;
   });
   const rest = lines.length - MAX_LOSSES;
@@ -59,7 +66,7 @@ function details(section, unfolded, origin) {
 
 /** With only one file, the card's headline already names it. */
 function soleFile(section, origin) {
-  return el("div", { className: "nbgate-file" }, items("nbgate-losses", factsWithTone(section, "loss")), facts(section), ...details(section, true, origin));
+  return el("div", { className: "nbgate-file" }, items("nbgate-losses", lossFacts(section)), facts(section), ...details(section, true, origin));
 }
 
 function drawn(section, unfolded, origin) {

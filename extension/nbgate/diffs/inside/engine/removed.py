@@ -12,7 +12,7 @@ from nbgate.diffs.inside.engine.comparison import Comparison
 from nbgate.diffs.inside.engine.matching import add_mixed
 from nbgate.diffs.inside.engine.storage import Mask, Selection, as_mask
 from nbgate.diffs.inside.engine.version import Column
-from nbgate.diffs.inside.finding import named
+from nbgate.diffs.inside.finding import listed, named
 
 _MAX_COLUMNS = 100
 _MAX_TOLD = 2
@@ -32,6 +32,8 @@ class Trait:
     """With the value, for the person."""
     others: int = 0
     """For how many of the rows that stay it holds too."""
+    missing_in: str = ""
+    """The column's name, if the trait is a missing value."""
 
 
 def traits_of(comparison: Comparison) -> list[Trait]:
@@ -50,7 +52,11 @@ def traits_of(comparison: Comparison) -> list[Trait]:
             lambda t: _is_telling(t, len(removed), len(kept)), _gaps(columns, removed, kept)
         )
     found.sort(key=lambda trait: trait.others)
-    found = [trait for trait in found if trait.others == found[0].others][:_MAX_TOLD]
+    found = [trait for trait in found if trait.others == found[0].others]
+    if len(empty := [trait.missing_in for trait in found if trait.missing_in]) > 1:
+        together = Trait(f"all have {listed(empty)} missing", others=found[0].others)
+        found = [together, *(trait for trait in found if not trait.missing_in)]
+    found = found[:_MAX_TOLD]
     first, last = removed.rows[[0, -1]]
     if last - first == len(removed) - 1 and (first == 0 or last == comparison.old.length - 1):
         found.append(Trait(f"they are the {'first' if first == 0 else 'last'} rows"))
@@ -80,7 +86,7 @@ def _of_column(column: Column, removed: Selection, kept: Selection) -> Iterator[
     missing = column.missing(values)
     if missing.all():
         count = int(column.missing(column.at(kept)).sum())
-        yield Trait(f"all have {name} missing", others=count)
+        yield Trait(f"all have {name} missing", others=count, missing_in=name)
     elif not missing.any() and as_mask(pc.equal(values, values[0])).all():
         count = int(as_mask(pc.equal(column.at(kept), values[0])).sum())
         value = named(column.cells(removed.rows[:1])[0])
