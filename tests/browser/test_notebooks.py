@@ -15,7 +15,8 @@ def open_example(page, lab, name):
     source = nbformat.read(REPOSITORY / "notebooks" / name, as_version=4)
     notebook = Notebook(page, lab, source.cells)
     shutil.copytree(REPOSITORY / "notebooks/data", notebook.folder / "data")
-    shutil.copy(REPOSITORY / "notebooks/cleaning_task.py", notebook.folder)
+    for module in REPOSITORY.glob("notebooks/*.py"):
+        shutil.copy(module, notebook.folder)
     notebook.run_all()
     return notebook
 

@@ -1,6 +1,8 @@
 """Each test follows a chapter of the guide from the top, and must take every block in it."""
 
+import runpy
 import shutil
+from contextlib import chdir
 
 from tests.docs import by_hand
 from tests.support.model import calls, say
@@ -144,3 +146,13 @@ def test_guide_unattended(page):
     assert page.server.result(call["call_id"])["decider"] == "user"
     assert page.site.read("counts.log") is None
     page.terminal()
+
+
+def test_a_tour_adds_its_rules_and_keeps_the_users_own(tmp_path):
+    add = runpy.run_path(str(REPOSITORY / "notebooks/policy_file.py"))["add"]
+    own, rule = '[model]\nmodel = "mine"\n', '[[rule]]\ndecision = "deny"\nwrites = "data/**"\n'
+    (tmp_path / "nbgate.toml").write_text(own)
+    with chdir(tmp_path):
+        add(rule)
+        add(rule)
+    assert (tmp_path / "nbgate.toml").read_text() == f"{own}\n{rule}"
