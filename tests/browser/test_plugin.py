@@ -71,7 +71,9 @@ def test_the_panel_answers_undoes_and_switches_the_mode_at_250_px(page, lab, app
     latest = lab.api("GET", "tools/calls?tool=undo").json["calls"][0]
     assert lab.api("POST", f"tools/calls/{latest['call_id']}/undo", {}).status == 200
     assert notebook.read("a.txt") == "x"
-    expect(notebook.output(0).get_by_role("button", name="Undo")).to_be_visible()
+    # Undone again, or the next test would find this call's Undo in the panel before its own.
+    click(notebook.output(0), "Undo")
+    expect(notebook.output(0)).to_contain_text("Undone.")
     click(panel, "Reset to Ask")
     expect(panel.get_by_label("Mode in")).to_have_value("ask")
     panel.evaluate("(node) => node.style.removeProperty('max-width')")

@@ -71,8 +71,8 @@ class Both:
         same = [(n, n + BLOCK) for n in starts if a[n : n + BLOCK] == b[n : n + BLOCK]]
         self.rows_read, make = 0, Version.__init__
 
-        def counting(version, table):
-            make(version, table)
+        def counting(version, *given):
+            make(version, *given)
             self.rows_read += version.length
 
         task = {"place": 0, "name": "db", "reader": "database", "files": {"": [str(old), str(new)]}}

@@ -105,6 +105,7 @@ INBOX_ACTIONS = {
     "policy/revoke": "write",
     "mode/switch": "execute",
     "calls/{id}/overrule": "execute",
+    "progress/{id}/stop": "execute",
 }
 
 
