@@ -373,6 +373,14 @@ def test_what_was_done_afresh_in_one_entry_still_raises_a_doubt_in_the_next(kern
         assert [work(first, SEND)[1].replayed for _ in range(2)] == [True, True]
 
 
+def test_a_function_is_not_blamed_for_a_file_written_just_before_it(kernel, sent, monkeypatch):
+    monkeypatch.setattr("nbgate.gate.runs.history._CLOCK_TICK_SECONDS", 60)
+    kernel.configure(mode="unrestricted")
+    append = shell("echo 1 >> log")
+    kernel.gate.forget(work(append, SEND)[0].call_id)
+    assert (work(append)[0].status, kernel.read("log")) == ("ok", "1\n")
+
+
 def test_a_read_from_the_journal_does_not_let_an_edit_overwrite_newer_work(kernel):
     kernel.configure(mode="unrestricted")
     for name in "abc":

@@ -236,9 +236,15 @@ class RunHistory:
             if read.kind is not ReadKind.LOOKUPS
         )
         changes, found = staleness.changed(reads, self._writes_of(()), [self._store]), {}
-        for step in pending if changes else ():
+        if not changes:
+            return {}
+        # A function's writes are known only by their time, which the step before it may share.
+        tracked = self._writes_of(pending)
+        unexplained = [change for change in changes if not tracked.left(change.path)]
+        for step in pending:
             writes = self._writes_of([step])
-            if paths := {change.path for change in changes if writes.bear_on(change)}:
+            suspects = changes if self.made(step.key) else unexplained
+            if paths := {change.path for change in suspects if writes.bear_on(change)}:
                 found[step.key] = paths
         return found
 
