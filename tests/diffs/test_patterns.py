@@ -166,3 +166,21 @@ def test_all_rows_can_be_listed_and_narrowed(compared):
     assert (edited["total"], edited["columns"][:3]) == (199, ["species", "sex", "year"])
     (row,) = found.rows("edited", column=1)["rows"]
     assert (row["was"][1], row["cells"][1]) == ("female", "?")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_large_table_with_no_key_is_paired_in_place_only_if_no_row_moved(
+    compared, monkeypatch, name, is_shuffled
+):
+    monkeypatch.setattr("nbgate.diffs.inside.engine.pairing._MANY_ROWS", 0)
+    rng = np.random.default_rng(0)
+    before = pd.DataFrame({column: rng.integers(0, 200, 2_000) for column in "abcd"})
+    before["x"] = rng.random(2_000)
+    after = before.round(2).sample(frac=1, random_state=0) if is_shuffled else before.round(2)
+    facts = compared(
+        name, *(WRITERS[name](f.reset_index(drop=True)) for f in (before, after))
+    ).facts
+    assert "x: rounded to 2 decimals, in 2,000 cells" in facts
+    assert "2,000 rows edited, in x (2,000)" in facts
+    assert ("The rows are in a new order" in facts) == is_shuffled

@@ -123,6 +123,10 @@ class ColumnPair:
         counts, rows = self._counts, int(self._counts.sum())
         return math.log2(max(rows * (rows - 1), 2) / max(int((counts * (counts - 1)).sum()), 2))
 
+    def is_stored_alike(self) -> bool:
+        """A quick test that is true only if every row has the same value in both versions."""
+        return bool(self.old.labels == self.new.labels and self.old.stored.equals(self.new.stored))
+
     def differences(self, olds: Selection, news: Selection) -> Differences:
         """Compare the values themselves, for each pair of rows."""
         if self.old.labels is not None and self.new.labels is not None:

@@ -92,6 +92,9 @@ class Pairing:
     def by_content(self, columns: Sequence[ColumnPair]) -> None:
         """Pair equal rows, and then those that are more alike than chance would make them."""
         if min(len(self.left), len(self.right)) > _MANY_ROWS:
+            if self._are_in_place(columns):
+                self.by_position()
+                return
             self._by_telling_columns(columns)
         self.by_equality(columns, loose=False)
         if any(column.old.is_spelt for column in columns):
@@ -137,14 +140,26 @@ class Pairing:
         old, new = map(np.sort, self._codes(column))
         return len(match_sorted(old, new)[0]) / max(min(len(old), len(new)), 1)
 
+    def _are_in_place(self, columns: Sequence[ColumnPair]) -> bool:
+        """Whether some columns got new values throughout, and the rest show that no row moved."""
+        if not len(self.left) == self._before == self._after:
+            return False
+        same = [column for column in columns if column.is_stored_alike()]
+        if sum(column.key_bits for column in same) <= math.log2(self._before) + _SPARE_BITS:
+            return False
+        return not any(self._keeps_values(column) for column in columns if column not in same)
+
+    def _keeps_values(self, column: ColumnPair) -> bool:
+        """Whether most of a sample of its old values are somewhere among its new ones."""
+        some = column.codes(column.old, self.left[spread(len(self.left), _GLANCE)], loose=False)
+        return are_mostly_in(some, column.codes(column.new, self.right, loose=False))
+
     def _by_telling_columns(self, columns: Sequence[ColumnPair]) -> None:
         """A shortcut for a large table: a few columns of many values can stand in for a key."""
         chosen: list[ColumnPair] = []
         needed = math.log2(len(self.left)) + _SPARE_BITS
-        glance = self.left[spread(len(self.left), _GLANCE)]
         for column in sorted(columns, key=lambda c: -c.bits)[:_MAX_TELLING]:
-            some = column.codes(column.old, glance, loose=False)
-            if are_mostly_in(some, column.codes(column.new, self.right, loose=False)):
+            if self._keeps_values(column):
                 chosen.append(column)
             if len(chosen) > 1 and sum(each.key_bits for each in chosen) > needed:
                 olds, news = match_unique(*self._signatures(chosen, loose=False))
