@@ -70,5 +70,7 @@ def test_a_cascade(start, lab, cluster):
     lab.site.policy(f'source.warehouse.url = "{cluster.url(cluster.new_database())}"')
     notebook = start(examples("guide_databases")[:3])
     click(notebook.card("CREATE TABLE"), "Approve")
-    expect(notebook.card("3 rows removed").get_by_role("table")).to_have_count(2)
+    card = notebook.card("3 rows removed")
+    expect(card.get_by_role("table")).to_have_count(2)
+    click(card, "Show all")
     save(notebook, 2, "database.png")
