@@ -113,6 +113,25 @@ def test_values_are_masked_from_the_moment_that_they_are_saved(project):
     ]
 
 
+@pytest.mark.parametrize("method", ["auto", "pause"])
+def test_a_file_is_hidden_from_the_moment_that_a_secret_is_saved_in_it(project, method):
+    project.site.policy(f'changes.method = "{method}"')
+    file = project.write("dbt/profiles.yml", "type: postgres\n")
+    count = "print(len(open('dbt/profiles.yml').read()))"
+
+    def seen():
+        results = project.shell(f'python -c "{count}"'), project.call("python", code=count)
+        return [result.stdout.strip() not in ("", "0") for result in results]
+
+    for _ in range(4):  # Until the sandbox's paths come from the cache.
+        assert seen() == [True, True]
+    with file.open("a") as stream:
+        stream.write(f"password: {LATE}\n")
+    assert seen() == [False, False]
+    file.write_text("type: postgres\n")
+    assert project.shell("cat dbt/profiles.yml").stdout == "type: postgres\n"
+
+
 def test_a_password_that_is_a_plain_word_is_masked_only_where_it_is_assigned(project):
     project.write(".env", "DB_PASSWORD=postgres\n")
     project.write("a.txt", "We use postgres.\npassword = 'postgres'\n")

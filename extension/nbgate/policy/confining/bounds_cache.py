@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from nbgate.policy.confining.search import MaskSearch
 from nbgate.policy.paths import stamp
+from nbgate.policy.secret_files import is_secret_file
 
 Seen = tuple[str | MaskSearch, ...]
 
@@ -67,6 +68,9 @@ def _states(paths: Seen) -> Iterator[object]:
         except OSError:
             yield object()
             continue
-        # A folder that changed just now has no stamp. A new object() never compares equal.
-        is_folder = stat.S_ISDIR(found.st_mode)
-        yield (stamp(found) or object()) if is_folder else (found.st_dev, found.st_ino)
+        if stat.S_ISDIR(found.st_mode):
+            # A folder that changed just now has no stamp. A new object() never compares equal.
+            yield stamp(found) or object()
+        else:
+            # An edit in place can put a secret into a file such as `profiles.yml`.
+            yield found.st_dev, found.st_ino, is_secret_file(path)
