@@ -123,6 +123,9 @@ def test_rows_are_paired_with_no_key(compared):
 def test_a_recoded_column_does_not_drown_three_edits(compared, monkeypatch, large):
     if large:
         monkeypatch.setattr(storage, "MEMORY_BYTES", 0)
+        monkeypatch.setattr(storage, "_MAX_RUNS", 0)
+        monkeypatch.setattr(storage, "_BLOCK_ROWS", 16)
+        monkeypatch.setattr(storage, "_PART_ROWS", 32)
         monkeypatch.setattr(pairing, "_MAX_SCORED", 0)
     after = with_three_edits(FRAME).dropna()
     after = after.assign(sex=after.sex == "male").sample(frac=1, random_state=0)
@@ -134,6 +137,15 @@ def test_a_recoded_column_does_not_drown_three_edits(compared, monkeypatch, larg
         ("male", "True", 168),
         ("female", "False", 165),
     ]
+
+
+def test_rows_are_compared_under_headers_that_are_only_spelt_anew(compared):
+    before = FRAME.rename(columns=lambda name: name.replace("_", " ").title())
+    after = with_three_edits(FRAME).dropna()
+    found = compared("a.csv", before.to_csv(index=False), after.to_csv(index=False))
+    assert found.losses == ["11 rows removed"]
+    assert "3 rows edited, in island (1), bill_length_mm (2)" in found.facts
+    assert any(fact.startswith("8 columns renamed: Species → species") for fact in found.facts)
 
 
 CHANGES = {
@@ -178,6 +190,7 @@ CHANGES = {
     "other rows": ("a,b\nx,1\ny,2\n", "a,b\nz,3\n", "2 rows removed and 1 added, so 1 fewer"),
     "a new id": ("id,a\n1,x\n7,y\n", "id,a\n1,x\n8,z\n", "1 row removed and 1 added"),
     "all renamed": ("a,b\nx,1\n", "A,B\nx,1\n", "2 columns renamed: a → A, b → B"),
+    "two names alike": ("id,a b,a_b\n1,x,y\n", "id,AB\n1,z\n", "2 columns dropped: a b, a_b"),
     "sorted": ("a,b\nx,2\ny,1\n", "a,b\ny,1\nx,2\n", "The rows are in a new order"),
     "a footnote": (PENGUINS, f"{PENGUINS}Source: Palmer\n", "1 row added"),
     "a title lost": (f"Title\n\n{PENGUINS}", PENGUINS, "The lines above the header are gone"),

@@ -101,6 +101,7 @@ def test_as_a_large_table_is_compared(compared, monkeypatch):
     monkeypatch.setattr(pairing, "_MANY_ROWS", 0)
     monkeypatch.setattr(matching, "_MANY", 1)
     monkeypatch.setattr(storage, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(storage, "_PART_ROWS", 32)
     monkeypatch.setattr(columnar, "_CODED_BYTES_PER_ROW", 1_000)
     monkeypatch.setattr(columnar, "BATCH_ROWS", 25)
     monkeypatch.setattr(columns, "_KEPT_IN_MEMORY", 0)

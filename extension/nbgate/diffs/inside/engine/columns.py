@@ -132,7 +132,15 @@ class ColumnPair:
         if self.old.labels is not None and self.new.labels is not None:
             labels = self.old.labels, self.new.labels
             return Differences(self._unequal_labels(labels, olds, news), _NONE)
-        old, new = self.old.at(olds), self.new.at(news)
+        edited, respelt, start = [_NONE], [_NONE], 0
+        for old, new in zip(self.old.parts_at(olds), self.new.parts_at(news), strict=True):
+            part = self._differences_in(old, new)
+            edited.append(part.edited + start)
+            respelt.append(part.respelt + start)
+            start += len(old)
+        return Differences(np.concatenate(edited), np.concatenate(respelt))
+
+    def _differences_in(self, old: pa.ChunkedArray, new: pa.ChunkedArray) -> Differences:
         if self.old.is_mixed != self.new.is_mixed and old.type == new.type:
             old, new = (_as_mixed(old), new) if self.new.is_mixed else (old, _as_mixed(new))
         if old.type != new.type:

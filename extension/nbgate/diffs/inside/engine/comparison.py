@@ -1,7 +1,8 @@
 """Compare two versions of a table: its columns by name, and its rows with no key given."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -70,8 +71,7 @@ class Comparison:
 
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
-        by_name = {column.name: column for column in new.columns}
-        self.shared = [ColumnPair(c, by_name[c.name]) for c in old.columns if c.name in by_name]
+        self.shared = _paired_by_name(old.columns, new.columns)
         self.key: list[ColumnPair] = []
         """The columns by which rows were paired, if any identify them."""
         self.match = self._best_match() if self.shared else self._by_position()
@@ -223,6 +223,25 @@ class Comparison:
                 if tries > _MAX_RENAME_TRIES:
                     break
         self.shared.sort(key=lambda pair: pair.old.place)
+
+
+def _paired_by_name(olds: Sequence[Column], news: Sequence[Column]) -> list[ColumnPair]:
+    """By the same name, or else by one that is only spelt anew, as `Body Mass` is `body_mass`."""
+    by_name = {column.name: column for column in news}
+    partners = {old: by_name.pop(old.name) for old in olds if old.name in by_name}
+    gained = _by_letters(by_name.values())
+    for letters, old in _by_letters(old for old in olds if old not in partners).items():
+        if letters in gained:
+            partners[old] = gained[letters]
+    return [ColumnPair(old, partners[old]) for old in olds if old in partners]
+
+
+def _by_letters(columns: Iterable[Column]) -> dict[str, Column]:
+    """By the letters and digits of their names, where no other column has the same."""
+    groups: dict[str, list[Column]] = defaultdict(list)
+    for column in columns:
+        groups["".join(filter(str.isalnum, column.name.casefold()))].append(column)
+    return {letters: group[0] for letters, group in groups.items() if letters and len(group) == 1}
 
 
 def _is_declared(key: Sequence[ColumnPair]) -> bool:

@@ -26,6 +26,8 @@ _MAX_CATEGORIES = 10_000
 _SPARSE = 32
 """A selection of fewer than one row in so many is picked row by row."""
 _BLOCK_ROWS = 32_768
+_PART_ROWS = 8 * _BLOCK_ROWS
+"""How many pairs of cells are compared at once."""
 _REACH = 8_000
 """How many rows an `Overlap` looks ahead and back."""
 _MAX_VOTES = 16
@@ -238,8 +240,19 @@ class Selection:
         if self._mask is not None:
             return column[: len(self._mask)].filter(self._mask)
         if column.type == pa.string():
-            return _take_strings(column, self.rows)
+            return pa.chunked_array(list(_take_strings(column, self.rows)), column.type)
         return column.take(as_arrow(self.rows))
+
+    def parts_of(self, column: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
+        """As `of`, a part at a time, so that a shuffled column is never copied whole."""
+        is_long = len(self) > _PART_ROWS
+        if is_long and column.type == pa.string() and self._runs is None and self._mask is None:
+            taken = _take_strings(column, self.rows)
+            while chunks := list(islice(taken, _PART_ROWS // _BLOCK_ROWS)):
+                yield pa.chunked_array(chunks)
+        else:
+            whole = self.of(column)
+            yield from (whole.slice(at, _PART_ROWS) for at in range(0, len(whole), _PART_ROWS))
 
 
 def _take_few(column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
@@ -256,14 +269,14 @@ def _take_few(column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
     return pa.chunked_array(taken, column.type).take(as_arrow(np.argsort(order)))
 
 
-def _take_strings(column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
+def _take_strings(column: pa.ChunkedArray, rows: Rows) -> Iterator[pa.Array]:
     """As `take`, in a third of its time: string views have a fixed width, and are quick to move."""
     views = column.cast(pa.string_view()).combine_chunks()
     valid, cells, *data = views.buffers()
     fixed = pa.Array.from_buffers(pa.binary(16), len(views), [valid, cells], offset=views.offset)
     taken = (fixed.take(as_arrow(rows[block])) for block in blocks(len(rows)))
     moved = (pa.Array.from_buffers(views.type, len(t), [*t.buffers(), *data]) for t in taken)
-    return pa.chunked_array([each.cast(pa.string()) for each in moved], pa.string())
+    return (each.cast(pa.string()) for each in moved)
 
 
 def blocks(length: int) -> Iterator[slice]:

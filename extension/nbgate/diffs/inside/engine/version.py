@@ -1,5 +1,6 @@
 """One version of a table, and what its columns hold."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
@@ -75,6 +76,9 @@ class Column:
 
     def at(self, rows: Selection) -> pa.ChunkedArray:
         return self._decoded(rows.of(self.stored))
+
+    def parts_at(self, rows: Selection) -> Iterator[pa.ChunkedArray]:
+        return map(self._decoded, rows.parts_of(self.stored))
 
     def first(self, count: int) -> pa.ChunkedArray:
         return self._decoded(self.stored[:count])
