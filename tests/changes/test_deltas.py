@@ -165,8 +165,6 @@ def test_a_recipe_on_its_bases_recipe_gives_the_same_bytes(data):
 
 @pytest.fixture
 def xfs(tmp_path):
-    if os.geteuid() or not shutil.which("mkfs.xfs"):
-        pytest.skip("Only root can mount a file system with reflinks, and it takes xfsprogs.")
     image, folder = tmp_path / "image", tmp_path.resolve() / "xfs"
     folder.mkdir()
     with image.open("wb") as file:
@@ -179,6 +177,7 @@ def xfs(tmp_path):
     image.unlink()
 
 
+@pytest.mark.root
 def test_with_reflinks_no_copy_takes_room(xfs):
     (file := xfs / "data").write_bytes(old := noise(32 * MB))
     applied(change_store := store_in(xfs), "call", file, old + b"more")
