@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from nbgate.journal.column_types import encodable
 from nbgate.masking.secrets import SecretFinder
-from nbgate.masking.spans import MASK, replaced, secret_mask
+from nbgate.masking.spans import MASK, Span, replaced, secret_mask
 from nbgate.masking.stream import MaskedStream
 from nbgate.masking.walk import map_text
 from nbgate.policy import Policy
@@ -104,17 +104,16 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         if len(text) < _LONG_TEXT:
-            return self._masked(text)
+            return _masked(text, self._finder.find)
         if (masked := self._long_texts.get(text)) is None:
             if len(self._long_texts) >= _MAX_REMEMBERED:
                 self._long_texts = {}
-            masked = self._long_texts[text] = self._masked(text)
+            masked = self._long_texts[text] = _masked(text, self._finder.find)
         return masked
 
     def output(self, text: str) -> str:
         """Scrub what a tool has read or printed, in which more can safely be masked."""
-        spans = self._finder.find_in_output(text)
-        return encodable(replaced(text, spans) if spans else text)
+        return _masked(text, self._finder.find_in_output)
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
@@ -140,10 +139,11 @@ class Scrubber:
     def has_marks(self, text: str) -> bool:
         return bool(MASK.search(text)) or any(mark in text for mark in self._named.values())
 
-    def _masked(self, text: str) -> str:
-        spans = self._finder.find(text)
-        # A file's name can hold bytes that are not Unicode, and JSON cannot.
-        return encodable(replaced(text, spans) if spans else text)
+
+def _masked(text: str, find: Callable[[str], list[Span]]) -> str:
+    spans = find(text)
+    # A file's name can hold bytes that are not Unicode, and JSON cannot.
+    return encodable(replaced(text, spans) if spans else text)
 
 
 @lru_cache(maxsize=64)

@@ -37,6 +37,8 @@ _ABOUT_SECRETS = re.compile(r"pass|secret|key|token", re.IGNORECASE)
 
 
 def find(text: str) -> Iterator[Span]:
+    if '"' not in text and "'" not in text:
+        return
     lower = _lower(text)
     for pattern in _LITERALS:
         for found in pattern.finditer(lower):

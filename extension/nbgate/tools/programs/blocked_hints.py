@@ -28,7 +28,7 @@ from nbgate.tools.programs.error_paths import (
 )
 from nbgate.tools.programs.pump import ProgramExit
 
-_MAX_HINTS = 4
+MAX_HINTS = 4
 _NETWORK = re.compile(
     r"could not resolve (host|proxy)|unable to resolve host|failure in name resolution"
     r"|name or service not known|network is unreachable|connection refused|couldn't connect"
@@ -59,7 +59,7 @@ def blocked(
         *_about_forbidden_names(output, plan_context.policy.display),
         *_about_paths(output, confinement, plan_context),
     )
-    hints = list(dict.fromkeys(about))[:_MAX_HINTS]
+    hints = list(dict.fromkeys(about))[:MAX_HINTS]
     if _NETWORK.search(output) and not refused:
         hints.append(
             "The sandbox has no network but the HTTP proxy in $HTTPS_PROXY: no DNS, UDP or direct "

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from nbgate.sandbox import Confinement, Process
 from nbgate.tools.formatting import listed, short
+from nbgate.tools.programs.blocked_hints import MAX_HINTS
 from nbgate.tools.programs.error_paths import access_to, real_path
-
-_MAX_HINTS = 4
 
 
 class LostWrites:
@@ -38,7 +37,7 @@ class LostWrites:
         return [
             f"{name} is outside the workspace, so nothing written there was kept. To keep it, add "
             f"write={json.dumps([name], ensure_ascii=False)}."
-            for name in self._names[:_MAX_HINTS]
+            for name in self._names[:MAX_HINTS]
         ]
 
     def for_user(self) -> list[str]:

@@ -13,11 +13,13 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from nbgate.policy.paths import is_there, stamp
+from nbgate.policy.paths import is_there, resolve, stamp, within
+from nbgate.sandbox.system import system
 from nbgate.tools.base import PlanContext
 from nbgate.tools.network.upstream import CA_VARIABLES
 
 _CA_VARIABLES = (*CA_VARIABLES, "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_SYSTEM_CERTIFICATES = "/etc/ssl/certs"
 _FOR_EVERY_PROGRAM = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CERT")
 _PATH_VARIABLES = (
     *("PIP_CERT", "PIP_CLIENT_CERT", "PIP_FIND_LINKS", "PIP_CONSTRAINT"),
@@ -42,7 +44,7 @@ class UserSettings:
 
     variables: dict[str, str]
     files: list[str] = field(default_factory=list)
-    """What the program must be able to read for the variables to work."""
+    """What the program must be given, beside the system's files, for the variables to work."""
     secrets: dict[str, str] = field(default_factory=dict)
 
 
@@ -66,7 +68,8 @@ def user_settings(plan_context: PlanContext, installing: bool) -> UserSettings:
     settings = UserSettings({k: v for k, v in given.items() if not _NOT_PASSED_ON.fullmatch(k)})
     values = dict.fromkeys(given[name] for name in _PATH_VARIABLES if name in given)
     paths = (_local(text, home) for value in values for text in (value, *_SEPARATOR.split(value)))
-    settings.files = [p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p)]
+    existing = (p for p in dict.fromkeys(paths) if os.path.isabs(p) and os.path.exists(p))
+    settings.files = [path for path in existing if not _is_system_certificates(path)]
     texts = dict(settings.variables)
     with suppress(KeyError, OSError):
         texts["UV_CONFIG_FILE"] = Path(texts["UV_CONFIG_FILE"]).read_text(errors="replace")
@@ -74,6 +77,12 @@ def user_settings(plan_context: PlanContext, installing: bool) -> UserSettings:
         logins = [text] if name.endswith(("_PASSWORD", "_TOKEN")) else _LOGIN.findall(text)
         settings.secrets |= {f"{name}_LOGIN{n or ''}": login for n, login in enumerate(logins)}
     return settings
+
+
+def _is_system_certificates(path: str) -> bool:
+    """Every sandbox shows these. Given as a folder, its 150 files would be checked at each call."""
+    is_shown = _SYSTEM_CERTIFICATES in system(gpu=False).readable
+    return is_shown and all(within(name, _SYSTEM_CERTIFICATES) for name in (path, resolve(path)))
 
 
 def _local(text: str, home: str) -> str:
