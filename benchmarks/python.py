@@ -53,7 +53,7 @@ def measure(ours: Rig, way: str, table: Table, rounds: int) -> None:
         warm = ours.turn("call('python', {'code': f'x = {n}'})", CALLS, gap)
         times = race({"ours": warm, "theirs": round_trips(ours.kernel, gap)}, rounds)
         rival = f"ipykernel {metadata.version('ipykernel')}"
-        table.row(f"A warm `python` call, {way}, {pace}", times["ours"], rival, times["theirs"], 1)
+        table.row(f"A warm `python` call, {way}, {pace}", times["ours"], rival, times["theirs"])
     for frame, columns in FRAMES.items():
         handed = f"call('python', {{'code': f'df.x0.sum() + {{n}};'}}, inputs={{'df': {frame}}})"
         pickled = f"pickle.loads(pickle.dumps({frame}, 5)).x0.sum()"

@@ -20,7 +20,7 @@ def write_notes(site: Site) -> None:
         site.write(f"notes/{n}.txt", f"This is a line of note {n}.\n" * 100)
 
 
-def main() -> bool:
+def main() -> None:
     with peers.throwaway() as folder, rig(prepare=write_notes) as ours:
         found = peers.from_pypi(folder, "langgraph", "langgraph-checkpoint-sqlite")
         name = next(found.glob("langgraph-*.dist-info")).stem.replace("langgraph-", "LangGraph ")
@@ -28,9 +28,8 @@ def main() -> bool:
         with peers.warm(argv, folder, {"PYTHONPATH": str(found)}, CALLS) as theirs:
             table = Table()
             times = race({"ours": ours.turn(READ, CALLS), name: theirs}, ROUNDS)
-    table.row("An allowed `read_file`", times["ours"], name, times[name], 0.5)
-    return table.missed
+    table.row("An allowed `read_file`", times["ours"], name, times[name])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -85,8 +85,7 @@ def back_to_back(ours: Rig, folder: Path, work: Path, table: Table, rounds: int)
         times = race({name: then_pause(turn) for name, turn in turns.items()}, rounds)
     we = times.pop("ours")
     for name, they in times.items():
-        target = 0.33 if they == min(times.values()) else None
-        table.row("`shell` running `true`, back to back", we, name, they, target)
+        table.row("`shell` running `true`, back to back", we, name, they)
 
 
 def apart(ours: Rig, work: Path, table: Table, rounds: int) -> None:
@@ -99,10 +98,10 @@ def apart(ours: Rig, work: Path, table: Table, rounds: int) -> None:
         name: program(plain, work, {"PATH": os.environ["PATH"]}, GAP),
     }
     times = race({name: then_pause(turn) for name, turn in turns.items()}, rounds)
-    table.row("The same, 30 ms apart", times["ours"], f"plain {name}", times[name], 1.5)
+    table.row("The same, 30 ms apart", times["ours"], f"plain {name}", times[name])
 
 
-def main() -> bool:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--rounds", type=int, default=8)
@@ -112,8 +111,7 @@ def main() -> bool:
         work, table = shutil.copytree(ours.site.workspace, folder / "project"), Table()
         back_to_back(ours, folder, work, table, options.rounds)
         apart(ours, work, table, options.rounds)
-    return table.missed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

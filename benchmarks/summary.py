@@ -33,7 +33,7 @@ from nbgate.diffs.registry import comparer_for
 from nbgate.diffs.summaries import WORKER
 from nbgate.tools.programs.parser_sandbox import WORKER_ENV, worker_command
 
-ROWS, SMALL_ROUNDS = 1_000_000, 5
+ROWS = 1_000_000
 JOIN_TARGET, GROWTH_TARGET, MEMORY_TARGET_MB = 1.5, 1.2, 2_000
 """The second is for each tenfold of rows, divided by ten."""
 
@@ -118,7 +118,7 @@ def ours(old: Path, new: Path, expected: str) -> Cost:
 def written(
     folder: Path, suffix: str, rows: int, query: str, *, keyed: bool = True
 ) -> tuple[Path, Path]:
-    old, new = folder / f"{rows}-{keyed}{suffix}", folder / f"new-{keyed}{suffix}"
+    old, new = folder / f"{rows}-{keyed}{suffix}", folder / f"{rows}-{keyed}-new{suffix}"
     columns = "*" if keyed else "* EXCLUDE (id), hash(id, 10) % 50 AS shop"
     with duckdb.connect(config={"temp_directory": str(folder / "spill")}) as connection:
         connection.execute("SET enable_progress_bar = false")
@@ -176,24 +176,24 @@ def many_tables(folder: Path) -> None:
         print(f"\nSQLite, 1M rows in 20 tables, a row edited in {changed}: {seconds:.2f} s")
 
 
-def growth(folder: Path, rows: int, only: str) -> bool:
-    """The figure for 1M rows is a median, since the ratio is only as steady as that."""
+def growth(folder: Path, rows: int, rounds: int, only: str) -> bool:
+    """The two sizes take turns, since the machine's speed drifts."""
     print(f"| Change | Key column | 1M rows, s | {rows:,} rows, s | Growth | Peak memory, MB |")
     print("|---|---|--:|--:|--:|--:|")
     met = True
     for (name, (query, expected)), keyed in product(CHANGES.items(), (True, False)):
         if not re.search(only, name):
             continue
-        files = written(folder, ".csv", ROWS, query, keyed=keyed)
-        small = statistics.median(ours(*files, expected).seconds for _ in range(SMALL_ROUNDS))
-        large = ours(*written(folder, ".csv", rows, query, keyed=keyed), expected)
-        times = large.seconds / small
+        sizes = [written(folder, ".csv", size, query, keyed=keyed) for size in (ROWS, rows)]
+        turns = [[ours(*files, expected) for files in sizes] for _ in range(rounds)]
+        small, large = (statistics.median(turn[size].seconds for turn in turns) for size in (0, 1))
+        times, megabytes = large / small, max(turn[1].megabytes for turn in turns)
         print(
-            f"| {name} | {'yes' if keyed else 'no'} | {small:.2f} | {large.seconds:.1f} "
-            f"| {times:.1f} | {large.megabytes:,.0f} |",
+            f"| {name} | {'yes' if keyed else 'no'} | {small:.2f} | {large:.1f} "
+            f"| {times:.1f} | {megabytes:,.0f} |",
             flush=True,
         )
-        met &= times <= GROWTH_TARGET * rows / ROWS and large.megabytes <= MEMORY_TARGET_MB
+        met &= times <= GROWTH_TARGET * rows / ROWS and megabytes <= MEMORY_TARGET_MB
     return met
 
 
@@ -208,7 +208,8 @@ def main() -> int:
     compileall.compile_dir(Path(nbgate.__file__).parent, quiet=1)
     with throwaway() as folder:
         if options.rows:
-            return 0 if growth(folder, options.rows, options.only or "doubled") else 1
+            only = options.only or "doubled"
+            return 0 if growth(folder, options.rows, options.rounds, only) else 1
         met = beside_rivals(folder, options.rounds, options.only)
         if re.search(options.only, "SQLite"):
             many_tables(folder)
