@@ -260,7 +260,7 @@ def test_a_card_and_a_grant_name_files_from_the_workspaces_root(server):
         kernel.run("%tool grants revoke all")
 
 
-def test_a_card_names_the_script_that_asks(server):
+def test_a_card_and_the_history_name_the_script_that_asks(server):
     server.site.policy(WAIT)
     call = "import nbgate; nbgate.invoke('write_file', {'path': 'a', 'content': ''})"
     script = server.site.write("jobs/nightly.py", call)
@@ -269,6 +269,8 @@ def test_a_card_names_the_script_that_asks(server):
     server.answer(asked, "reject")
     finish(running)
     assert asked["script"] == str(script)
+    (row,) = server.request("GET", "nbgate/api/tools/calls?limit=1").json["calls"]
+    assert row["script"] == str(script)
 
 
 def test_a_notebooks_mode_is_switched_for_its_kernel_even_after_a_rename(server):

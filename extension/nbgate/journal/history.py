@@ -14,6 +14,7 @@ from typing import Annotated, Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import Field, ValidationError, field_validator
 
+from nbgate.core.call import Caller
 from nbgate.core.enums import Decider
 from nbgate.core.errors import ErrorCode, GateError
 from nbgate.core.lifecycle import Status
@@ -101,6 +102,8 @@ class HistoryRow(Frozen):
     notebook: str | None
     agent: str | None
     user: str | None
+    script: str | None = None
+    """The script or unattended notebook that made it."""
     files: tuple[ChangedFile, ...] = ()
     """The first few that it changed."""
     file_count: int = 0
@@ -224,11 +227,16 @@ class CallHistory:
         return {row.path for row in self._rows(query)} if keys else set()
 
     def _listed(self, condition: sa.ColumnElement[bool]) -> list[HistoryRow]:
+        columns: list[sa.ColumnElement[Any]]
         columns = [calls.c[field] for field in HistoryRow.model_fields if field in calls.c]
         count = sa.select(sa.func.count()).where(call_changes.c.call_seq == calls.c.seq)
+        columns.append(sa.cast(calls.c.caller, sa.Text).label("script"))
         query = sa.select(*columns, count.scalar_subquery().label("file_count")).where(condition)
         return [
-            HistoryRow(**row._asdict(), files=self._files(row) if row.file_count else ())
+            HistoryRow(
+                **row._asdict() | {"script": _script_of(row.script)},
+                files=self._files(row) if row.file_count else (),
+            )
             for row in self._rows(query.order_by(calls.c.seq.desc()))
         ]
 
@@ -313,6 +321,12 @@ def _ends(query: sa.Select[Any]) -> Iterator[sa.ScalarSelect[Any]]:
     """The lowest and the highest value that a query of one column gives."""
     column = query.selected_columns[0]
     return (query.order_by(order).limit(1).scalar_subquery() for order in (column, column.desc()))
+
+
+def _script_of(caller: str) -> str | None:
+    with suppress(ValidationError):
+        return Caller.model_validate_json(caller).script
+    return None
 
 
 def _windows(low: int, high: int, *, upwards: bool = False) -> Iterator[_Window]:

@@ -22,8 +22,9 @@ function files({ files: changed, file_count: count, workspace }) {
   return count > 0 && el("div", {}, ...named.map(link), count > named.length && muted(`and ${(count - named.length).toLocaleString()} more`));
 }
 
-function from({ notebook, notebook_path: path, run_name: run }) {
-  return (notebook || run) && el("span", {}, notebook && notebookLink(api, notebook, path), notebook && run && " · ", run && revealed(run));
+function from({ notebook, notebook_path: path, script, run_name: run }) {
+  const file = notebook ? notebookLink(api, notebook, path) : script && revealed(short(script));
+  return (file || run) && el("span", {}, file, file && run && " · ", run && revealed(run));
 }
 
 export class History extends View {
