@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
+from operator import is_
 from pathlib import Path
 from typing import Protocol
 
@@ -21,6 +22,7 @@ from nbgate.changes.files import disk
 from nbgate.changes.files.databases import unchanged_parts
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK, WorkspaceView
+from nbgate.changes.folder_moves import paths_in, per_file
 from nbgate.changes.store import deltas, kept_rows, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 from nbgate.changes.store.kept_rows import KeptRows
@@ -57,6 +59,9 @@ class ChangeSet:
     """One call's file changes, with the contents needed to apply and undo them.
 
     Nothing is written to the store until there is a change. Methods raise `OSError`.
+
+    A renamed folder may have a listing in place of entries (see `folder_moves`) in `applied`,
+    in `written`, and in `staged` while the call runs. It never has in `made`.
     """
 
     def __init__(self, store: Store, key: str, draft: Draft | None = None) -> None:
@@ -83,9 +88,11 @@ class ChangeSet:
         """The folders that were to be removed, but hold files that have come since."""
         self.readers: list[Callable[[], object]] = []
         """Each waits for a diff that reads the real files, before they are checked or changed."""
+        self._made: tuple[list[Entry], list[Entry]] = [], []
+        """The entries from which `made` was last worked out, and the result."""
 
     def load(self) -> "ChangeSet":
-        self.staged = manifest.read(self.home / KEPT)
+        self.staged = per_file(manifest.read(self.home / KEPT))
         self.applied = manifest.read(self.home / APPLIED)
         self.drafted = manifest.read(self.home / DRAFTED)
         self.written = manifest.read(self.home / WRITTEN)
@@ -149,7 +156,10 @@ class ChangeSet:
 
     @property
     def made(self) -> list[Entry]:
-        return [*self.written, *self.applied]
+        stored = [*self.written, *self.applied]
+        if len(stored) != len(self._made[0]) or not all(map(is_, stored, self._made[0])):
+            self._made = stored, per_file(stored)
+        return list(self._made[1])
 
     @property
     def chosen(self) -> list[Entry]:
@@ -158,7 +168,7 @@ class ChangeSet:
 
     def choose(self, entries: Iterable[Entry]) -> None:
         """Have `check` and `apply` take only these staged changes. `subset` gives a sound part."""
-        self.left_out = frozenset(e.path for e in self.staged) - {e.path for e in entries}
+        self.left_out = frozenset(paths_in(self.staged)).difference(paths_in(entries))
         self._save(self.staged)
 
     def in_effect(self) -> list[Entry]:
@@ -226,6 +236,8 @@ class ChangeSet:
         if not entries:
             return
         view, backups = self.view, self._backups
+        if self.staged or self.draft:  # These go by path.
+            self.staged, entries = per_file(self.staged), per_file(entries)
         # What a delta takes is known only once the two versions have been read.
         whole = (e.before for e in entries if e.loses_content and not deltas.suits(e))
         if self.has_room(sum(node.size for node in whole if node)):

@@ -14,6 +14,7 @@ from nbgate.changes.capture.direct_writes import WRITING
 from nbgate.changes.change_set import KEPT, ChangeSet
 from nbgate.changes.drafts.draft import Draft
 from nbgate.changes.entries import Conflict, Entry, Form
+from nbgate.changes.folder_moves import paths_in
 from nbgate.changes.store import blocks, layout, loss_messages, overwrites, space, tally, unapplied
 from nbgate.changes.store.packing import pack
 from nbgate.changes.store.usage import CallUsage
@@ -66,7 +67,10 @@ class ChangeStore:
                 del _claims[path]
 
     def check_unclaimed(self, entries: Iterable[Entry], key: str) -> None:
-        _check((e.path for e in entries if not (e.after and e.after.form is Form.FOLDER)), key)
+        claimable = (
+            e for e in entries if e.listing or not (e.after and e.after.form is Form.FOLDER)
+        )
+        _check(paths_in(claimable), key)
 
     def take_in(self, change_set: ChangeSet) -> list[str]:
         """Compress a finished call's contents. Returns a message for each thing evicted to fit."""

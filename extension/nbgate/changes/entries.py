@@ -1,8 +1,11 @@
 """The parts of a change set: what is at a path before and after."""
 
+import json
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from nbgate.core.result import ChangeKind
 
@@ -10,6 +13,9 @@ Stamp = tuple[int, int, int, int]
 """A file's inode, size, modification time and change time."""
 Attributes = tuple[tuple[str, str], ...]
 """Extended attributes, sorted by name, with their values in hex."""
+ListingRow = tuple[str, int, int, int, int, int, int, int, int]
+"""A path from the listed folder, which starts with a slash, and these fields of its `stat`: mode,
+inode, size, modification time, change time, access time, user and group."""
 
 CHANGED = "has changed since"
 
@@ -70,10 +76,50 @@ class Node:
     """For a git index, of what it stages. `git status` rewrites the file, but leaves this."""
     seen_ns: int = field(default=0, compare=False)
     """For a git object, the time from which a change to its repository may have come to need it."""
+    listing: "Listing | None" = field(default=None, compare=False)
+    """For a renamed folder whose contents have no entries of their own. See `folder_moves`."""
 
     @property
     def inode(self) -> int | None:
         return self.stamp[0] if self.stamp else None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files and folders below one folder, depth-first."""
+
+    text: str = field(repr=False)
+    """The rows as JSON, which is how they are stored."""
+
+    @classmethod
+    def of(cls, rows: list[ListingRow]) -> "Listing":
+        return cls(json.dumps(rows, separators=(",", ":")))
+
+    @cached_property
+    def rows(self) -> list[ListingRow]:
+        rows: list[ListingRow] = json.loads(self.text)
+        return rows
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The size of each file, by its path in `rows`."""
+        return {name: size for name, mode, _, size, *_ in self.rows if stat.S_ISREG(mode)}
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        """By the path in `rows`."""
+        return {
+            name: Node(
+                Form.FILE if stat.S_ISREG(mode) else Form.FOLDER,
+                stat.S_IMODE(mode),
+                size if stat.S_ISREG(mode) else 0,
+                mtime_ns=mtime_ns,
+                stamp=(inode, size, mtime_ns, ctime_ns),
+                atime_ns=atime_ns,
+                owner=(user, group),
+            )
+            for name, mode, inode, size, mtime_ns, ctime_ns, atime_ns, user, group in self.rows
+        }
 
 
 @dataclass(frozen=True)
@@ -97,6 +143,11 @@ class Entry:
     @property
     def kind(self) -> ChangeKind:
         return kind_of(self.before, self.after)
+
+    @property
+    def listing(self) -> Listing | None:
+        node = self.before or self.after
+        return node.listing if node else None
 
     @property
     def in_place(self) -> bool:

@@ -42,16 +42,22 @@ def _capped(chosen: list[list[Item]]) -> list[list[Item]]:
 
 
 def amount(items: Sequence[Item]) -> str:
-    forms = {Form.FOLDER if item.changed.name.endswith("/") else item.form for item in items}
-    return counted(
-        len(items), _NOUNS.get(forms.pop() or Form.FILE, "") if len(forms) == 1 else "item"
-    )
+    forms = set(map(_counted_as, items))
+    noun = _NOUNS[forms.pop()] if len(forms) == 1 else "item"
+    return counted(sum(item.files for item in items), noun)
+
+
+def _counted_as(item: Item) -> Form:
+    if item.changed.name.endswith("/"):
+        return Form.FOLDER
+    return Form.FILE if item.changed.entry.listing else item.form or Form.FILE
 
 
 def group_section(fate: Fate, items: list[Item]) -> Section:
     changed = [item.changed for item in items]
     before = sum(n.size for each in changed if (n := each.entry.before) and n.form is Form.FILE)
     after = sum(n.size for each in changed if (n := each.entry.after) and n.form is Form.FILE)
+    after += sum(sum(inner.sizes.values()) for each in changed if (inner := each.entry.listing))
     both = fate is Fate.MODIFIED
     size = f"{size_of(before)} → {size_of(after)}" if both else size_of(before or after)
     facts = [Fact(text=f"{amount(items)}, {size}", tone=_tone(fate is Fate.DELETED))]
@@ -69,7 +75,7 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
         fate=fate,
         facts=tuple(facts),
         members=tuple(map(shown, first)),
-        count=len(items),
+        count=sum(item.files for item in items),
         lost=0 if fate is Fate.RENAMED else sum(each.shrinkage for each in changed),
         key=items[0].place,
     )

@@ -23,6 +23,12 @@ class Item(NamedTuple):
         node = self.changed.entry.after or self.changed.entry.before
         return node.form if node else None
 
+    @property
+    def files(self) -> int:
+        """A folder with a listing counts as its files."""
+        listing = self.changed.entry.listing
+        return len(listing.sizes) if listing else 1
+
 
 Fates = dict[Fate, list[Item]]
 

@@ -23,6 +23,9 @@ def node_facts(item: Item) -> Iterator[Fact]:
     before, after = (item.origin or changed).entry.before, changed.entry.after
     if item.origin:
         yield Fact(text=f"From {shown(item.origin.name)}")
+        if listing := changed.entry.listing:
+            sizes = listing.sizes.values()
+            yield Fact(text=f"With its {counted(len(sizes), 'file')}, {size_of(sum(sizes))}")
         yield from partition_facts([item])
     elif changed.origin:
         origin = shown(changed.origin)
@@ -46,9 +49,9 @@ def node_facts(item: Item) -> Iterator[Fact]:
 def partition_facts(renamed: Iterable[Item]) -> Iterator[Fact]:
     """A folder like `year=2024` gives a column to the tables in it, so a move can edit them."""
     moves: dict[str, Counter[str]] = defaultdict(Counter)
-    for item in renamed:
-        if item.origin and format_by_name(item.changed.name) in PART_FORMATS:
-            old, new = partition_of(item.origin.name), partition_of(item.changed.name)
+    for old_name, new_name in (pair for item in renamed for pair in _renamed_files(item)):
+        if "=" in old_name + new_name and format_by_name(new_name) in PART_FORMATS:
+            old, new = partition_of(old_name), partition_of(new_name)
             for column in old | new:
                 if (was := _partition_value(old, column)) != (now := _partition_value(new, column)):
                     moves[column][f"{named(was)} → {named(now)}"] += 1
@@ -56,6 +59,14 @@ def partition_facts(renamed: Iterable[Item]) -> Iterator[Fact]:
         rows = f"every row of {counted(changes.total(), 'file')}"
         text = f"The column {named(column)} changes in {rows}: {listed(list(changes))}"
         yield Fact(text=one_line(text, MAX_FACT), tone=Tone.LOSS)
+
+
+def _renamed_files(item: Item) -> Iterator[tuple[str, str]]:
+    """The old and new name of a file, or of each file in a folder that has a listing."""
+    if item.origin:
+        listing = item.changed.entry.listing
+        for inner in listing.sizes if listing else [""]:
+            yield item.origin.name + inner, item.changed.name + inner
 
 
 def _partition_value(partition: dict[str, str | None], column: str) -> str:

@@ -109,7 +109,9 @@ def _headline(fates: Fates, git: list[Section]) -> str:
     for fate, items in fates.items():
         what = shown(items[0].changed.name) if alone else amount(items)
         if alone and items[0].origin:
-            what = f"{shown(items[0].origin.name)} to {what}"
+            old = shown(items[0].origin.name)
+            is_folder = items[0].changed.entry.listing is not None
+            what = f"{amount(items)} from {old}/ to {what}/" if is_folder else f"{old} to {what}"
         elif fate is Fate.RENAMED and (move := _moved_folder(items)):
             what = f"{what} from {shown(move[0])} to {shown(move[1])}"
         parts.append(f"{_VERBS[fate]} {what}")
@@ -151,7 +153,7 @@ class _TextComparer:
             unified=unified,
             holds_rows=changed.holds_rows,
             awaits=awaits,
-            count=len(changed.parts) or 1,
+            count=len(changed.parts) or item.files,
             lost=changed.shrinkage,
             key=item.place,
         )

@@ -109,7 +109,7 @@ def _is_one_unit(comparer: Comparer, parts: list[Changed], moved: set[str]) -> b
 def _owner(changed: Changed, folders: dict[str, _Key]) -> _Key | None:
     """The dataset to which a folder, or a marker such as `_SUCCESS`, belongs."""
     name, forms = changed.name, {node.form for node in changed.nodes}
-    is_folder = forms == {Form.FOLDER} and len(changed.nodes) == 1
+    is_folder = forms == {Form.FOLDER} and len(changed.nodes) == 1 and not changed.entry.listing
     if folders and (
         is_folder or (forms == {Form.FILE} and _MARKER.fullmatch(os.path.basename(name)))
     ):

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -238,6 +238,24 @@ class Policy:
     def changing(self, path: str, after: str | None, *, fresh: bool = False) -> Action:
         """The action for a change that a program made. `after` is the new type, such as `link`."""
         return self._workspace.change(path, after, fresh)
+
+    def grouping_changes(self) -> Callable[[str, str | None], Hashable | None]:
+        """A function of a path and its new type, as for `changing`, that gives a group's key.
+
+        Like changes in one folder get the same verdict if they have the same key. A path with the
+        key None must be judged by itself.
+        """
+        workspace, rules = self._workspace, self._compiled.index.paths[ActionKind.WRITE]
+        subjects = (grant.permit.subject for grant in self.grants)
+        granted = {path for each in subjects for path in (each, each.partition(": ")[2])}
+
+        def key_of(path: str, after: str | None) -> Hashable | None:
+            names = workspace.names(path, path)
+            if path in granted or workspace.guards_by_name(path, names, after):
+                return None
+            return after, workspace.contains(path), *rules.matches(names)
+
+        return key_of
 
     def relinking(self, link: str) -> list[Action]:
         """The write actions for guarded paths below `link`, whose meaning changes with the link."""

@@ -132,6 +132,11 @@ class Workspace:
             risk, note = Risk.L3, why
         return Action(kind=kind, subject=path, written=path, risk=risk, note=note, fresh=fresh)
 
+    def guards_by_name(self, path: str, names: PathNames, after: str | None) -> bool:
+        """Whether a change that leaves a file, a folder or nothing meets a built-in guard."""
+        is_hazard = after == "file" and self._hazard(path) is not None
+        return is_hazard or self.protects(ActionKind.WRITE, names) is not None
+
     def lending(self, path: str) -> Action:
         """The action for a program's request to read `path`, which may be a credentials file."""
         action = self.action(ActionKind.READ, path)

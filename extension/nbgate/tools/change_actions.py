@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from nbgate.changes.change_set import ChangeSet
-from nbgate.changes.entries import Entry, Form
+from nbgate.changes.entries import Entry, Form, Listing, Node
 from nbgate.changes.files.additions import stands_alone
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
+from nbgate.changes.folder_moves import inner_entry, paths_in, per_file
 from nbgate.core import progress
 from nbgate.core.action import Action, Loss, WriteKind
 from nbgate.core.enums import Risk
@@ -21,12 +23,15 @@ _NO_ROOM = "it cannot be undone, as there is no room to keep the earlier content
 _GETS_LINK = "it gets another name, as a hard link"
 _IS_LINKED = "it is a hard link to a file that is written, and changes with it"
 _LINKED_OUTSIDE = "it has hard links outside the workspace, which change with it"
+_SAMPLE = 200
+"""As many findings as a card shows."""
 
 _NEW_WORKTREE = re.compile(r"/\.git/worktrees/[^/]+\Z")
 
 
 def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) -> list[Action]:
-    new = {e.path for e in entries if e.before is None and e.after}
+    new = set(paths_in(e for e in entries if e.before is None and e.after))
+    entries = [each for entry in entries for each in _with_sample(entry, policy)]
     actions = []
     for entry in progress.each([e for e in entries if not e.is_mtime_only], "files judged"):
         form = entry.after.form if entry.after else None
@@ -46,6 +51,33 @@ def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) 
     }
     actions += (_noted(policy.changing(path, None), _GETS_LINK) for path in sorted(linked_to))
     return through_links(actions, [e.path for e in entries if e.changes_other_names], policy)
+
+
+def sample_of(
+    folder: str, listing: Listing, policy: Policy, *, arrives: bool
+) -> Iterator[tuple[str, Node]]:
+    """The names in a renamed folder whose verdicts, at its old or new place, stand for all.
+
+    Every name is matched against the rules. Of those that policy cannot tell apart, this gives the
+    first few, and one in each folder.
+    """
+    key_of, counts, seen = policy.grouping_changes(), Counter[Hashable](), set[Hashable]()
+    for name, node in progress.each(listing.nodes.items(), "files judged"):
+        key = None
+        if node.form is Form.FILE:
+            key = key_of(folder + name, node.form if arrives else None)
+        in_folder = name.rpartition("/")[0], key
+        if key is None or in_folder not in seen or counts[key] < _SAMPLE:
+            seen.add(in_folder)
+            counts[key] += 1
+            yield name, node
+
+
+def _with_sample(entry: Entry, policy: Policy) -> Iterator[Entry]:
+    yield entry
+    if listing := entry.listing:
+        for name, node in sample_of(entry.path, listing, policy, arrives=bool(entry.origin)):
+            yield inner_entry(entry, name, node)
 
 
 def through_links(
@@ -114,12 +146,11 @@ def name_of(path: str, policy: Policy) -> str:
     return path.removeprefix(root)
 
 
-def changes_of(entries: Iterable[Entry], policy: Policy) -> tuple[Change, ...]:
+def changes_of(
+    entries: Iterable[Entry], policy: Policy, limit: int | None = None
+) -> tuple[Change, ...]:
     """A folder is listed only if nothing in it is."""
-    listed = [entry for entry in entries if not entry.is_mtime_only]
+    listed = [entry for entry in per_file(entries) if not entry.is_mtime_only]
     holders = {entry.path.rpartition("/")[0] for entry in listed}
-    return tuple(
-        Change(path=name_of(entry.path, policy), kind=entry.kind)
-        for entry in listed
-        if entry.path not in holders or (entry.before and entry.after)
-    )
+    shown = [e for e in listed if e.path not in holders or (e.before and e.after)]
+    return tuple(Change(path=name_of(e.path, policy), kind=e.kind) for e in shown[:limit])

@@ -11,7 +11,7 @@ from nbgate.changes.apply import repositories
 from nbgate.changes.backups import Backups
 from nbgate.changes.capture.own_writes import OwnWrites
 from nbgate.changes.capture.read_ahead import ReadAhead
-from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above, in_order
+from nbgate.changes.entries import Entry, Form, InodeFate, Listing, Node, folders_above, in_order
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import (
     LOGS,
@@ -30,6 +30,8 @@ from nbgate.changes.files.nofollow import (
     is_still,
     look,
 )
+from nbgate.changes.files.view import DISK
+from nbgate.changes.folder_moves import listing_for, with_listing
 from nbgate.changes.store import manifest
 from nbgate.changes.store.contents import Contents
 from nbgate.core import progress
@@ -63,6 +65,11 @@ class DirectWrites:
         """Backups of hard-linked files, by inode, since a write may come through another name."""
         self._folders: dict[str, Node | None] = {}
         """Each folder as it was before the work in it gave it a new date."""
+        self._moves: dict[str, tuple[str, Listing]] = {}
+        """For each folder that has only been renamed, its new path and what is in it.
+
+        Those files are in `earlier`, but the log has one line for them all.
+        """
 
     def is_intact(self, node: Node | None) -> bool:
         return node is not None and node.inode in self._intact
@@ -73,6 +80,67 @@ class DirectWrites:
         self._append(lines)
         if self._is_behind or any(line.before for line in lines):
             self._sync()
+
+    def listing_for(self, source: str, target: str) -> Listing | None:
+        """For a rename that `remember_move` can log, of a folder that nothing has been done in."""
+        if source in self.earlier or target in self.earlier or not os.path.isdir(source):
+            return None
+        if (listing := listing_for(source, target)) is None:
+            return None
+        folders = ("", *(listing.nodes.keys() - listing.sizes.keys()))
+        paths = (top + name for top in (source, target) for name in folders)
+        is_touched = any(path in self._folders or path in self.earlier for path in paths)
+        return None if is_touched else listing
+
+    def remember_move(self, source: str, target: str) -> None:
+        """As `remember`, for a folder that is about to be renamed, with all that it holds now."""
+        if source in self._moves:
+            return
+        if listing := self.listing_for(source, target):
+            first, *rest = self._note([source, target], None)
+            self._append([*rest, with_listing(replace(first, moved_to=target), listing)])
+            self._sync()
+            self._add_move(source, target, listing)
+        else:
+            paths = [source, *(path for path, _ in DISK.below(source))]
+            self.remember(paths, copy=False)
+            self.remember(target + path[len(source) :] for path in paths)
+
+    def is_whole_move(self, source: str) -> bool:
+        return source in self._moves
+
+    def before_write(self, *paths: str) -> None:
+        """Go by file in each renamed folder that these paths are in, or are above."""
+        for source, (target, _) in list(self._moves.items()):
+            pairs = ((f"{path}/", f"{end}/") for path in paths for end in (source, target))
+            if any(one.startswith(other) or other.startswith(one) for one, other in pairs):
+                self._go_by_file(source)
+
+    def _add_move(self, source: str, target: str, listing: Listing) -> None:
+        self._moves[source] = target, listing
+        for name, node in listing.nodes.items():
+            self.earlier[source + name], self.earlier[target + name] = node, None
+            self._intact.setdefault(node.inode, []).append(source + name)
+
+    def _has_moved(self, source: str) -> bool:
+        was, now = self.earlier[source], look(self._moves[source][0])
+        return bool(was and now and was.inode == now.inode) and look(source) is None
+
+    def _go_by_file(self, source: str) -> None:
+        """Log what a rename of the folder's files, one by one, would have."""
+        (target, listing), lines = self._moves[source], list[Entry]()
+        place = target if self._has_moved(source) else source
+        for name in progress.each([*listing.nodes, ""], "paths looked at"):
+            old, new = source + name, target + name
+            if name:
+                self.earlier[old] = described(place + name, listing.nodes[name])
+            lines += (Entry(p, self.earlier[p], None, way=InodeFate.METADATA) for p in (new, old))
+            self.own.note_exists(old, place == source)
+            self.own.note_exists(new, place == target)
+        self._append(lines)
+        self._sync()
+        self.own.save()
+        del self._moves[source]
 
     def remember_removal(self, path: str, may_copy: Callable[[str], bool]) -> None:
         """As `remember`. Other files that `may_copy` are backed up ahead of their removal."""
@@ -124,7 +192,9 @@ class DirectWrites:
             lines = self._log.read_text("ascii").split("\n")[:-1]
             latest = {e.path: e for e in (manifest.decode(json.loads(line)) for line in lines)}
             for path, entry in latest.items():
-                self.earlier[path] = entry.before
+                if listing := entry.listing:
+                    self._add_move(path, entry.moved_to, listing)
+                self.earlier[path] = with_listing(entry, None).before if listing else entry.before
                 if entry.before and entry.way is InodeFate.METADATA:
                     self._intact.setdefault(entry.before.inode, []).append(path)
         self.earlier |= self._ahead.lost_with_the_machine() | self.earlier
@@ -135,8 +205,12 @@ class DirectWrites:
         self.own.log.unlink(missing_ok=True)
 
     def outcomes(self) -> list[Entry]:
+        for source in [source for source in self._moves if not self._has_moved(source)]:
+            self._go_by_file(source)
+        listings = {end: inner for s, (t, inner) in self._moves.items() for end in (s, t)}
+        carried = {end + name for end, listing in listings.items() for name in listing.nodes}
         nodes = {}
-        for path in progress.each(list(self.earlier), "paths looked at"):
+        for path in progress.each([p for p in self.earlier if p not in carried], "paths looked at"):
             with suppress(PermissionError):
                 nodes[path] = _content_at(path)
         origins = self._origins(nodes)
@@ -158,6 +232,7 @@ class DirectWrites:
             else:
                 found.append(_written(entry))
         entries = [entry for entry in found if entry and (entry.before or entry.after)]
+        entries = [with_listing(e, listings[e.path]) if e.path in listings else e for e in entries]
         if self.own.log.exists():
             self.own.sync()
             entries = list(filter(None, map(self._with_obstacle, entries)))

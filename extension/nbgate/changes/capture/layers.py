@@ -59,21 +59,24 @@ class OverlayView:
         except FileNotFoundError:
             return True
 
-    def changes(self, same_data: SameData = lambda one, other: False) -> Iterator[Found]:
+    def changes(
+        self, same_data: SameData = lambda one, other: False, *, by_file: bool = False
+    ) -> Iterator[Found]:
         for folder, layer in self.layers.items():
             if (layer / "upper").exists():
-                upper = Upper(layer, str(folder), self.base, self.since_ns, same_data)
-                yield from upper.changes()
+                upper = Upper(Operations(str(folder), layer), self.base, self.since_ns, same_data)
+                yield from upper.changes(by_file=by_file)
 
     def snapshots(self) -> Iterator[tuple[SnapshotRecord, str]]:
         """The databases that the program got a copy of, each with the copy's main file."""
         for folder, layer in self.layers.items():
-            for snapshot in Operations(str(folder), layer).snapshots:
+            for snapshot in Operations(str(folder), layer, if_logged="snapshot").snapshots:
                 yield snapshot, f"{layer}/upper{snapshot.path.removeprefix(str(folder))}"
 
     def watched(self) -> dict[str, Stamps]:
         """The databases that it read in place, each as it was when that began."""
-        logs = (Operations(str(folder), layer) for folder, layer in self.layers.items())
+        layers = self.layers.items()
+        logs = (Operations(str(folder), layer, if_logged="watch") for folder, layer in layers)
         return {path: stamps for log in logs for path, stamps in log.watched.items()}
 
     def set_aside(self, folder: Path) -> list[Path]:

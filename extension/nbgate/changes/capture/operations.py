@@ -4,6 +4,7 @@
 """
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,17 +47,21 @@ class SnapshotRecord:
 class Operations:
     """The parsed write log of one layer: what the program did to each inode."""
 
-    def __init__(self, folder: str, layer: Path) -> None:
-        self._folder, self._layer = folder, layer
+    def __init__(self, folder: str, layer: Path, if_logged: str = "") -> None:
+        """With `if_logged`, a log that lacks that operation counts as empty, and is not parsed."""
+        self.folder, self.layer = folder, layer
         self._root = Inode(folder)
+        self._has_moves = False
         self.snapshots: list[SnapshotRecord] = []
         self.watched: dict[str, Stamps] = {}
         """The databases that were read in place, each as it was when that began."""
         try:
-            # A last line that is cut short is of a call that failed.
-            lines = (layer / LOG).read_bytes().split(b"\n")[:-1]
+            log = (layer / LOG).read_bytes()
         except FileNotFoundError:
-            lines = []
+            log = b""
+        is_needed = not if_logged or f'["{if_logged}"'.encode() in log
+        # A last line that is cut short is of a call that failed.
+        lines = log.split(b"\n")[:-1] if is_needed else []
         for line in lines:
             try:
                 fields = json.loads(line)
@@ -66,9 +71,20 @@ class Operations:
 
     def at(self, path: str) -> Inode:
         inode = self._root
-        for name in path[len(self._folder) :].split("/")[1:]:
+        for name in path[len(self.folder) :].split("/")[1:]:
             inode = inode.child(name)
         return inode
+
+    def only_renamed(self) -> Iterator[tuple[str, str]]:
+        """The old and new path of each thing that was renamed, with nothing else logged in it."""
+        pending = [(self.folder, self._root)] if self._has_moves else []
+        for folder, parent in pending:
+            for name, inode in parent.children.items():
+                path = f"{folder}/{name}"
+                if inode.origin in (None, path):
+                    pending.append((path, inode))
+                elif inode.origin and not (inode.operations or inode.children):
+                    yield inode.origin, path
 
     def _replay(self, operation: str, path: str, *rest: Any) -> None:
         if operation == "create":
@@ -78,6 +94,7 @@ class Operations:
         elif operation in ("move", "exchange"):
             one, other = self.at(path), self.at(rest[0])
             if one is not other:
+                self._has_moves = True
                 self._put(rest[0], one)
                 self._put(path, other if operation == "exchange" else Inode(None))
         elif operation == "watch":
@@ -97,7 +114,7 @@ class Operations:
         for suffix, (_, size, mtime_ns) in real.items():
             inodes[suffix].opened_as = inodes[suffix].opened_as or (size, mtime_ns)
         self.snapshots.append(
-            SnapshotRecord(path, real, self._layer / original if original else None, inodes)
+            SnapshotRecord(path, real, self.layer / original if original else None, inodes)
         )
 
     def _put(self, path: str, inode: Inode) -> None:

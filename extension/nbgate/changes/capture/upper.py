@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from nbgate.changes.apply import repositories
 from nbgate.changes.apply.in_use import log_left
 from nbgate.changes.capture.operations import Inode, Operations
 from nbgate.changes.capture.snapshots import SameData, fate_of
-from nbgate.changes.entries import Entry, Form, InodeFate, Node, folders_above
+from nbgate.changes.entries import CHANGED, Entry, Form, InodeFate, Listing, Node, folders_above
 from nbgate.changes.files import caches
 from nbgate.changes.files.databases import (
     is_database,
@@ -32,6 +31,7 @@ from nbgate.changes.files.nofollow import (
     was_moved,
 )
 from nbgate.changes.files.view import WorkspaceView
+from nbgate.changes.folder_moves import listing_for, with_listing
 from nbgate.core import progress
 
 _OWNER = {Form.FOLDER: 0o700, Form.FILE: 0o400}
@@ -54,13 +54,17 @@ class Upper:
     """Compares one overlay upper layer with the files below it, to produce change set entries."""
 
     def __init__(
-        self, layer: Path, folder: str, base: WorkspaceView, since_ns: int, same_data: SameData
+        self,
+        operations: Operations,
+        base: WorkspaceView,
+        since_ns: int,
+        same_data: SameData,
     ) -> None:
         """`base` is what lay below the layer, and `since_ns` is when the program started."""
         self._base = base
-        self._upper, self._folder, self._same_data = str(layer / "upper"), folder, same_data
-        self._operations = Operations(folder, layer)
-        self._since = {folder: since_ns}
+        self._upper, self._folder = str(operations.layer / "upper"), operations.folder
+        self._operations, self._same_data = operations, same_data
+        self._since = {self._folder: since_ns}
         self._nodes: dict[str, Node | None] = {}
         """What the program left at each path that it touched. None where it left nothing."""
         self._raced: dict[str, bool] = {}
@@ -69,17 +73,33 @@ class Upper:
         self._origins: dict[str, str] = {}
         self._moved_to: dict[str, str] = {}
         self._tangled: set[str] = set()
+        self._listings: dict[str, Listing] = {}
+        """For both ends of each folder that was only renamed."""
 
-    def changes(self) -> list[Found]:
+    def changes(self, *, by_file: bool = False) -> list[Found]:
+        """`by_file` gives no folder a listing."""
+        if not (by_file or self._base.tree or self._operations.watched):
+            self._find_moved_folders()
         self._list()
         databases = self._judge_databases()
         self._trace_inodes()
         paths = progress.each(self._nodes, "paths compared")
         found = [each for path in paths if (each := self._change_at(path))]
+        found = list(map(self._with_listing, found)) if self._listings else found
         entries = [each.entry for each in found]
         of_databases = [entry for entry in entries if without_suffix(entry.path) in databases]
         found += map(Found, unchanged_parts(of_databases, self._base, by_engine=True))
         return list(_without_lost_logs(list(_without_split_links(found)), self._base))
+
+    def _find_moved_folders(self) -> None:
+        for source, target in self._operations.only_renamed():
+            if not (os.path.isdir(source) and _is_whiteout(self._source(source))):
+                continue
+            is_plain = self._base.look(target) is None and _can_rename(source, target)
+            listing = listing_for(source, target) if is_plain else None
+            # The log has no removals, and the user may have added a file.
+            if listing and _has_just(self._source(target), listing):
+                self._listings |= {source: listing, target: listing}
 
     def _list(self) -> None:
         pending, by_inode = [(self._folder, False)], dict[int, Node]()
@@ -92,18 +112,27 @@ class Upper:
                 if node is None or (node.form is Form.SPECIAL and not self._at(path).origin):
                     self._remove(path)
                 elif is_carried or not caches.is_cache(path[len(self._folder) :]):
-                    if node.form is Form.FOLDER:
-                        pending.append((path, is_opaque or _is_opaque(self._source(path))))
-                    else:
+                    if node.form is not Form.FOLDER:
                         self._remove(path)
+                    elif path not in self._listings:
+                        pending.append((path, is_opaque or _is_opaque(self._source(path))))
                     self._nodes[path] = node
         if "date" in self._at(self._folder).operations:
             self._nodes[self._folder] = _staged(self._upper, by_inode)
 
+    def _with_listing(self, found: Found) -> Found:
+        entry = found.entry
+        if (listing := self._listings.get(entry.path)) is None:
+            return found
+        if not (entry.origin or entry.moved_to) or (entry.before and entry.after):
+            # The real folder has changed in the moment since it was listed.
+            return Found(replace(entry, obstacle=CHANGED))
+        return Found(with_listing(entry, listing))
+
     def _remove(self, path: str) -> None:
         if (node := self._base.look(path)) is not None:
             self._nodes[path] = None
-            if node.form is Form.FOLDER:
+            if node.form is Form.FOLDER and path not in self._listings:
                 self._nodes |= dict.fromkeys(inner for inner, _ in self._base.below(path))
 
     def _is_carried(self, path: str) -> bool:
@@ -314,6 +343,28 @@ def _staged(source: str, by_inode: dict[int, Node]) -> Node | None:
     if node.mode & needed != needed:
         os.chmod(source, node.mode | needed)
     return by_inode.setdefault(status.st_ino, node)
+
+
+def _is_whiteout(source: str) -> bool:
+    """Every folder above one is still the real one, merged with the layer."""
+    with suppress(OSError):
+        return stat.S_ISCHR(os.lstat(source).st_mode) and os.path.realpath(source) == source
+    return False
+
+
+def _has_just(folder: str, listing: Listing) -> bool:
+    """Whether a folder of the layer holds the names in `listing`, and no others."""
+    pending, names = [""], set()
+    with suppress(OSError):
+        for inner in pending:
+            with os.scandir(folder + inner) as entries:
+                for each in entries:
+                    if each.is_dir(follow_symlinks=False):
+                        pending.append(f"{inner}/{each.name}")
+                    else:
+                        names.add(f"{inner}/{each.name}" if each.is_file() else "")
+        return names == listing.sizes.keys() and {*names, *pending[1:]} == listing.nodes.keys()
+    return False
 
 
 def _is_opaque(folder: str) -> bool:

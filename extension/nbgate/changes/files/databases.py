@@ -6,6 +6,7 @@ from functools import cache
 
 from nbgate.changes.entries import Entry, Form, InodeFate
 from nbgate.changes.files.nofollow import hashed, look, reading
+from nbgate.changes.files.safe_open import Closing
 from nbgate.changes.files.view import DISK, WorkspaceView
 
 LOGS = ("-wal", "-journal", ".wal", ".wal.checkpoint", ".wal.recovery")
@@ -18,13 +19,21 @@ _SUFFIXES = (*LOGS, "-shm")
 _SQLITE = b"SQLite format 3\0"
 _SQLITE_LOG_STARTS = {"-wal": b"\x37\x7f\x06", "-journal": b"\xd9\xd5\x05\xf9"}
 _SMALLEST = 512
+_PEEK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _WRITE_VERSION, _CHANGE_COUNTER = slice(18, 19), slice(24, 28)
 
 
 def is_database(path: str) -> bool:
     """By its first bytes, whatever its name."""
-    head = _head(path, _SMALLEST)
-    return head.startswith(_SQLITE) or head[8:12] == b"DUCK"
+    return _is_database_head(_head(path, _SMALLEST))
+
+
+def is_database_in(folder: int, name: str, size: int) -> bool:
+    """As `is_database`, for a regular file whose size is known. Raises `OSError`."""
+    if size < _SMALLEST:
+        return False
+    with Closing(os.open(name, _PEEK, dir_fd=folder)) as descriptor:
+        return _is_database_head(os.pread(descriptor, 32, 0))
 
 
 def is_in_wal_mode(path: str) -> bool:
@@ -124,6 +133,10 @@ def _logs_in(view: WorkspaceView, database: str) -> list[str]:
     """A draft that has a database has all its logs too."""
     main = view.locate(database)
     return [database + log[len(main) :] for log in logs_with_data(main)]
+
+
+def _is_database_head(head: bytes) -> bool:
+    return head.startswith(_SQLITE) or head[8:12] == b"DUCK"
 
 
 def _head(path: str, least: int = 1) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.files.caches import is_cache
 from nbgate.changes.files.view import DISK
+from nbgate.changes.folder_moves import paths_in
 from nbgate.changes.reads import fingerprints
 from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet, TracedRead
 
@@ -79,7 +80,7 @@ class ReadRecorder:
 
     def own(self) -> ReadSet:
         """What the call itself has read so far, without what it inherited."""
-        staged = [entry.path for entry in self._change_set.staged] if self._change_set else []
+        staged = list(paths_in(self._change_set.staged)) if self._change_set else []
         state = len(self._reported), len(self._trees), len(self._written), staged
         if self._trace is not list:
             found = self._collect(set(staged))

@@ -4,10 +4,11 @@ import dataclasses
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from nbgate.changes.entries import Entry, Form, InodeFate, Node
+from nbgate.changes.entries import Entry, Form, InodeFate, Listing, Node
 from nbgate.changes.files.disk import write_whole
 
 VERSION = 2
@@ -27,7 +28,7 @@ _PLAIN: dict[str, Any] = {
 
 def encode(entry: Entry) -> dict[str, Any]:
     sides = {"before": entry.before, "after": entry.after}
-    return _fields(entry) | {side: node and _fields(node) for side, node in sides.items()}
+    return _fields(entry) | {side: node and _node_fields(node) for side, node in sides.items()}
 
 
 def decode(fields: dict[str, Any]) -> Entry:
@@ -80,12 +81,29 @@ def _fields(value: Entry | Node) -> dict[str, Any]:
     return {name: each for name, each in vars(value).items() if each != defaults[name]}
 
 
+def _node_fields(node: Node) -> dict[str, Any]:
+    fields = _fields(node)
+    if node.listing:
+        fields["listing"] = node.listing.text
+    return fields
+
+
 def _node(fields: dict[str, Any] | None) -> Node | None:
     if fields is None:
         return None
     known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
     known["form"] = Form(fields["form"])
+    if "listing" in fields:
+        known["listing"] = _listing(fields["listing"])
     return Node(**_checked(known))
+
+
+@lru_cache(maxsize=1)  # The two ends of a rename share one.
+def _listing(text: str) -> Listing:
+    listing = Listing(text)
+    if not all(name.startswith("/") for name in listing.nodes):
+        raise ValueError(text)
+    return listing
 
 
 def _frozen(value: Any) -> Any:

@@ -103,13 +103,18 @@ def file_writes(
 
 
 def restored_writes(history: FileHistory, key: str, entries: Sequence[Entry]) -> list[FileWrite]:
-    """The index rows for an undo. Each file gets back the taint of the version that it restores."""
+    """The index rows for an undo. Each file gets back the taint of the version that it restores.
+
+    One that is renamed back keeps its taint, since it may have been written under its other name.
+    """
     has_tainted, found = history.has_tainted(), []
+    carried = _tainted_among(history, [entry.origin for entry in entries if entry.origin])
     for entry in filter(_changes_content, entries):
-        after = fingerprints.of_node(entry.after)
-        earlier = history.writes(entry.path) if has_tainted and entry.after else []
-        same = next((write for write in earlier if write.fingerprint.matches(after)), None)
-        found.append(FileWrite(key, entry.path, after, same is not None and same.tainted))
+        after, is_tainted = fingerprints.of_node(entry.after), entry.origin in carried
+        if has_tainted and entry.after and not is_tainted:
+            same = (w for w in history.writes(entry.path) if w.fingerprint.matches(after))
+            is_tainted = next((write.tainted for write in same), False)
+        found.append(FileWrite(key, entry.path, after, is_tainted, entry.origin))
     return found
 
 

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 
+from nbgate.changes.folder_moves import paths_in
 from nbgate.changes.reads.recorder import ReadRecorder
 from nbgate.core.call import Handover
 from nbgate.core.cancellation import Cancellation
@@ -219,7 +220,7 @@ class CallExposure:
 
     def changed_paths(self) -> list[str]:
         change_set = self.context.change_set
-        return [entry.path for entry in (*change_set.staged, *change_set.seen_by_run)]
+        return list(paths_in((*change_set.staged, *change_set.seen_by_run)))
 
     def _contents(self) -> list[str]:
         return [read.path for read in self._reads().all() if read.kind is ReadKind.CONTENT]

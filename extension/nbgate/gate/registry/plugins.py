@@ -50,6 +50,11 @@ class Plugins:
     def names(self) -> list[str]:
         return [name for name, _ in self._plugins]
 
+    @property
+    def judge_calls(self) -> bool:
+        """Whether any has a `before_tool`."""
+        return any(self._hooks("before_tool"))
+
     def normalize(self, call: Call, report: Report) -> JsonObject:
         for name, hook in self._hooks("normalize_args"):
             try:

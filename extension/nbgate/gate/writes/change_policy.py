@@ -38,6 +38,8 @@ class ChangePolicy:
         self.evaluation = evaluation
         self.coverage = ApprovalCoverage()
         self.inputs = ChangedInputs(state, evaluation)
+        self.needs_every_path = plugins.judge_calls
+        """Whether a sample of a renamed folder will not do, since a plugin sees the findings."""
         self._plugins = plugins
         self._state = state
         as_written = evaluation.plan.as_written if evaluation.plan else ()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from nbgate.changes.entries import Entry
+from nbgate.changes.folder_moves import paths_in
 from nbgate.changes.subset import subset
 from nbgate.core.choices import FOLDER_ALONE, names_for
 from nbgate.core.errors import ToolError
@@ -19,11 +20,12 @@ def approved_entries(entries: Sequence[Entry], only: Sequence[str], policy: Poli
     """The entries to apply for an answer's `only`."""
     wanted = set(only)
 
-    def is_picked(entry: Entry) -> bool:
-        name = backslashed(name_of(entry.path, policy))
+    def is_picked(path: str) -> bool:
+        name = backslashed(name_of(path, policy))
         return not wanted.isdisjoint((name + FOLDER_ALONE, *names_for(name)))
 
-    return subset(entries, [e.path for e in entries if is_picked(e)], bound_in(entries, policy))
+    picked = [entry.path for entry in entries if any(map(is_picked, paths_in([entry])))]
+    return subset(entries, picked, bound_in(entries, policy))
 
 
 def bound_in(entries: Sequence[Entry], policy: Policy) -> list[list[str]]:

@@ -75,7 +75,7 @@ class OtherWriters:
         for each in known:
             direct.check(each)
         self._commits.note(write)
-        if write.target is not None:
+        if write.target is not None and not direct.is_whole_move(path):
             for effect in sorted(effects_of(write), key=lambda effect: effect.after is not None):
                 own.note_exists(effect.path, effect.after is not None)
             if git_index.is_index(write.target):

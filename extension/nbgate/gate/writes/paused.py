@@ -24,6 +24,8 @@ from nbgate.gate.writes.syscall_effects import (
     is_temporary,
     label,
     passes_as_reading,
+    whole_move,
+    with_inner,
 )
 from nbgate.policy.paths import lineage
 from nbgate.sandbox.writes import GoAndLog, Operation, Reply, Write, WriteReply
@@ -95,6 +97,7 @@ class PausedWrites:
         landing = write.target or (path if operation in MAKES else None)
         if not any(map(tracks, filter(None, (path, write.target)))):
             return WriteReply.GO
+        self._change_set.direct.before_write(*filter(None, (path, write.target)))
         if landing and self._is_cache(landing) and not self._is_in_new_folder(landing):
             return WriteReply.REFUSE
         if reply := self._without_verdict(write):
@@ -103,7 +106,18 @@ class PausedWrites:
             return self._provide(write)
         if self._is_swap(write) and (reply := self._swap_alike(write)):
             return reply
-        return self._decide(write, [effect for effect in effects_of(write) if tracks(effect.path)])
+        effects = self._as_whole_move(write) or effects_of(write)
+        return self._decide(write, [effect for effect in effects if tracks(effect.path)])
+
+    def _as_whole_move(self, write: Write) -> list[PathEffect]:
+        """Empty unless it renames a large, plain folder that the program has not worked in."""
+        source, target = write.path, write.target or ""
+        if write.operation is not Operation.MOVE or self._change_policy.needs_every_path:
+            return []
+        if self.refusal or not all(map(self.places.tracks, (source, target))) or look(target):
+            return []
+        listing = self._change_set.direct.listing_for(source, target)
+        return whole_move(source, target, listing) if listing else []
 
     def _without_verdict(self, write: Write) -> WriteReply | None:
         path, operation = write.path, write.operation
@@ -179,7 +193,7 @@ class PausedWrites:
             if refused := self._write_policy.clear(write, judged, self._is_swap(write)):
                 return self._refuse(write, refused)
         self._write_policy.let_through(write, effects)
-        self._granted.update((e.path, e.after) for e in new if not e.is_metadata)
+        self._granted.update((e.path, e.after) for e in with_inner(new) if not e.is_metadata)
         self.provisional.discard(write.target or "")
         return WriteReply.GO
 

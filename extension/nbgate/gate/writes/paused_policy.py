@@ -2,11 +2,11 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import filterfalse
 
-from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Node
+from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Listing, Node
 from nbgate.changes.files.nofollow import look
 from nbgate.core.action import Action, Loss, WriteKind
 from nbgate.core.confirmation import QuestionKind
@@ -19,7 +19,7 @@ from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
 from nbgate.gate.writes.other_writers import OtherWriters
-from nbgate.gate.writes.syscall_effects import PathEffect, label
+from nbgate.gate.writes.syscall_effects import PathEffect, label, with_inner
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
 from nbgate.tools.base import PausedPaths, Preview
@@ -30,8 +30,10 @@ from nbgate.tools.change_actions import (
     is_addition,
     losing,
     name_of,
+    sample_of,
     through_links,
 )
+from nbgate.tools.formatting import counted
 
 _POLICY_SECONDS = 0.5
 _ALWAYS_CHECKED = 100
@@ -89,6 +91,7 @@ class PausedWritePolicy:
         self._remember(write, effects)
         self._permissions.start_effects()
         self.others.note(write, effects)
+        effects = with_inner(effects)
         self.paths.update(effect.path for effect in effects)
         self.made |= {effect.path: None for effect in effects if effect.before is None}
         self.note_own(*(effect.before for effect in effects))
@@ -101,6 +104,8 @@ class PausedWritePolicy:
         direct = self._change_set.direct
         if write.operation is Operation.REMOVE and len(effects) == 1:
             direct.remember_removal(effects[0].path, self._may_copy)
+        elif write.target and effects and effects[0].listing:
+            direct.remember_move(write.path, write.target)
         else:
             direct.remember((effect.path for effect in effects if effect.keeps), copy=False)
             direct.remember(effect.path for effect in effects if not effect.keeps)
@@ -123,13 +128,14 @@ class PausedWritePolicy:
             # A log that the user is writing keeps changing, and an append overwrites none of it.
             if not (write.appends and self.others.are_appending(write.path)):
                 self._check_unchanged(effects)
+            policy = self._current()
             actions = self._actions(effects)
             if write.operation is Operation.CHANGE and self._has_other_names(write.path):
                 actions = through_links(actions, [write.path], self.policy)
             self._judged += 1
             if self._judged <= _ALWAYS_CHECKED or not self._judged % _ALWAYS_CHECKED:
                 self._change_policy.follow_taint()
-            verdict = self._change_policy.judge(actions, self._current())
+            verdict = self._change_policy.judge(actions, policy)
             self._change_policy.note(verdict)
             granted = (f.action.subject for f in verdict.findings if f.decider is Decider.GRANT)
             self.by_grant.update(granted)
@@ -145,7 +151,7 @@ class PausedWritePolicy:
 
         if refused := authorize(judge, ask):
             return refused
-        files = (effect.path for effect in effects if effect.after is not Form.FOLDER)
+        files = (effect.path for effect in with_inner(effects) if effect.after is not Form.FOLDER)
         self._change_set.store.claim(
             filterfalse(self._places.is_direct, files), self._change_set.key
         )
@@ -156,8 +162,11 @@ class PausedWritePolicy:
     ) -> CallOutcome | None:
         change_policy, policy = self._change_policy, self.policy
         diff_task = self._diff_task(write) if is_swap else None
+        effects = with_inner(effects)
         listed = (Change(path=name_of(s.path, policy), kind=s.kind) for s in effects[:MAX_FINDINGS])
         summary = f"A running program wants to {label(write, policy, is_swap)}"
+        if listing := effects[0].listing:
+            summary += f", with its {counted(len(listing.sizes), 'file')}"
         question = change_policy.question(
             QuestionKind.WRITE, verdict, summary, Preview(changes=tuple(listed))
         )
@@ -216,10 +225,9 @@ class PausedWritePolicy:
         return effect.before.size if effect.before and is_uncopied and not effect.keeps else 0
 
     def _actions(self, effects: Sequence[PathEffect]) -> list[Action]:
-        change_set, new = (
-            self._change_set,
-            {effect.path for effect in effects if effect.before is None},
-        )
+        change_set = self._change_set
+        new = {effect.path for effect in with_inner(effects) if effect.before is None}
+        effects = with_inner(effects, self._sample)
         # Not a union, which would copy all earlier paths at every rename.
         made = ChainMap(dict.fromkeys(new), self.made) if len(effects) > 1 else self.made
         sizes = list(map(self._room_for, effects))
@@ -238,6 +246,9 @@ class PausedWritePolicy:
             if Form.LINK in (effect.after, effect.before and effect.before.form):
                 actions += self.policy.relinking(effect.path)
         return actions
+
+    def _sample(self, folder: PathEffect, listing: Listing) -> Iterator[tuple[str, Node]]:
+        return sample_of(folder.path, listing, self.policy, arrives=folder.after is not None)
 
     def _current(self) -> Policy:
         if time.monotonic() - self._loaded > _POLICY_SECONDS:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nbgate.changes.entries import Conflict
+from nbgate.changes.folder_moves import per_file
 from nbgate.core import progress
 from nbgate.core.cancellation import Cancellation
 from nbgate.core.confirmation import Answer, Question, QuestionKind
@@ -147,8 +148,10 @@ class StagedWrites:
     def _judge(self) -> Verdict:
         change_policy, change_set = self._change_policy, self._change_set
         policy = self._policy = change_policy.policy()
+        entries = change_set.chosen
         with progress.step("judging"):
-            verdict = change_policy.judge(self._losses.actions(change_set.chosen, policy), policy)
+            entries = per_file(entries) if change_policy.needs_every_path else entries
+            verdict = change_policy.judge(self._losses.actions(entries, policy), policy)
         change_policy.note(verdict)
         return verdict
 
@@ -159,7 +162,7 @@ class StagedWrites:
             change_set.check(by_stamp=True)  # Do not ask about what can no longer be applied.
             diff_task = self._report.diff_task(change_set.chosen)
         warnings = () if all(map(change_set.can_undo, change_set.chosen)) else (IRREVERSIBLE,)
-        changes = changes_of(change_set.chosen, policy)[:MAX_FINDINGS]
+        changes = changes_of(change_set.chosen, policy, MAX_FINDINGS)
         preview = Preview(changes=changes, notes=(*warnings, *outcome.notes))
         question = self._change_policy.question(
             QuestionKind.CHANGES, verdict, diff_task.diff.headline, preview
@@ -179,7 +182,7 @@ class StagedWrites:
         if change_set.left_out and question.kind is QuestionKind.OUTDATED:
             update = {
                 "summary": f"Out of date: {diff_task.diff.headline}",
-                "changes": changes_of(change_set.chosen, self._policy)[:MAX_FINDINGS],
+                "changes": changes_of(change_set.chosen, self._policy, MAX_FINDINGS),
             }
             question = question.model_copy(update=self._state.scrubber.clean(update))
         reply = self._approvals.ask(question, self._policy, diff_task=diff_task)

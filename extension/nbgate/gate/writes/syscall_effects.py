@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from nbgate.changes.entries import Form, Node, kind_of
+from nbgate.changes.entries import Form, Listing, Node, kind_of
 from nbgate.changes.files.databases import (
     database_of,
     is_idle_sidecar,
@@ -50,10 +50,15 @@ class PathEffect(NamedTuple):
     """Whether what is there survives with its content, here or under another name."""
     is_metadata: bool = False
     """Whether only its permissions, group or attributes change."""
+    listing: Listing | None = None
+    """For either end of a renamed folder whose contents have no effects of their own."""
 
     @property
     def kind(self) -> ChangeKind:
         return kind_of(self.before, self.after)
+
+
+NamesIn = Callable[[PathEffect, Listing], Iterable[tuple[str, Node]]]
 
 
 def is_temporary(path: str, mode: int) -> bool:
@@ -114,6 +119,29 @@ def effects_of(write: Write) -> list[PathEffect]:
     if (database := database_of(path)) and database != path:
         effects.append(PathEffect(database, look(database), Form.FILE))
     return effects
+
+
+def whole_move(source: str, target: str, listing: Listing) -> list[PathEffect]:
+    """The effects of renaming a folder, for which `listing` stands in for all that is inside."""
+    return [
+        PathEffect(target, None, Form.FOLDER, listing=listing),
+        PathEffect(source, look(source), None, keeps=True, listing=listing),
+    ]
+
+
+def with_inner(effects: Iterable[PathEffect], names_in: NamesIn | None = None) -> list[PathEffect]:
+    """Add the effects on what is in each listing: on all of it, or on `names_in`."""
+    found = []
+    for effect in effects:
+        found.append(effect)
+        if listing := effect.listing:
+            found += (
+                PathEffect(effect.path + name, None, node.form)
+                if effect.after
+                else PathEffect(effect.path + name, node, None, keeps=True)
+                for name, node in (names_in(effect, listing) if names_in else listing.nodes.items())
+            )
+    return found
 
 
 def label(write: Write, policy: Policy, is_swap: bool) -> str:

@@ -7,6 +7,7 @@ from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.drafts.stored import stored_step
 from nbgate.changes.entries import CHANGED, Conflict, Entry
+from nbgate.changes.folder_moves import relisted
 from nbgate.changes.partial_undo import UndoScope
 from nbgate.changes.reversal import Made, reversal
 from nbgate.core.draft import DraftFate
@@ -135,6 +136,11 @@ class Undo(OwnCommand):
             scope.narrow(named_paths(scope.paths, names, own, missing))
         if skips:
             scope.skip_conflicts(into, policy.folders)
+        first, *others = change_sets
+        if not (others or scope.skipped) and scope.done[0].made == first.made:
+            # With all of one call, nothing needs the files of a renamed folder one by one.
+            whole = Made(first.contents, [*first.written, *first.applied])
+            return relisted(reversal([whole], into, policy.folders))
         return reversal(scope.done, into, policy.folders)
 
     def _has_rows(self) -> bool:

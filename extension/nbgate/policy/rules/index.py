@@ -52,9 +52,9 @@ class PathIndex:
                     if pattern.glob.tail is None or pattern.covers(name):
                         yield placed
 
-    def matches(self, action: Action, names: PathNames) -> Iterator[RuleMatch]:
+    def matches(self, names: PathNames, certain: bool = True) -> Iterator[RuleMatch]:
         yield from map(RuleMatch, self.guarding(names.every))
-        if not action.certain:
+        if not certain:
             yield from (RuleMatch(placed, sure=False) for placed, _ in self.guards)
         for name in names.real if self._allows else ():
             for folder in self._allows.keys() & lineage(name):
@@ -114,7 +114,7 @@ class RuleIndex:
     def about(self, action: Action, names: PathNames | None) -> Iterator[RuleMatch]:
         """Yield the rules whose condition on the subject holds or may hold, perhaps repeatedly."""
         if names is not None:
-            yield from self.paths[action.kind].matches(action, names)
+            yield from self.paths[action.kind].matches(names, action.certain)
         elif action.kind is ActionKind.COMMAND:
             yield from self._about_command(action)
         elif action.kind is ActionKind.HOST:

@@ -90,7 +90,8 @@ class WorkerViews:
         open_files, same_data = self._open_files, partial(has_same_data, plan_context)
 
         def found() -> list[Found]:
-            views = chain(earlier.changes(same_data), used.changes(same_data))
+            by_file = bool(open_files) or not earlier.is_empty  # The changes are merged by path.
+            views = chain(*(view.changes(same_data, by_file=by_file) for view in (earlier, used)))
             return open_files.with_changes(views, connected)
 
         stage(plan_context, used, found, sources_frozen=False)
