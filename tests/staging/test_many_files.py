@@ -1,5 +1,6 @@
 """The cost of a call that changes many files, in syncs, reads and bytes, and what it must keep."""
 
+import gc
 import os
 import shutil
 from collections import Counter
@@ -10,8 +11,13 @@ from nbgate.changes.capture import read_ahead
 from nbgate.changes.capture.direct_writes import WRITING
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.files import digests, disk, sparse
+from nbgate.core import progress
+from nbgate.core.cancellation import Cancellation
+from nbgate.core.collector import collecting_rarely
 from nbgate.gate.writes import staged
+from nbgate.gate.writes.paused import PausedWrites
 from nbgate.policy.judging.judge import Judge
+from nbgate.sandbox.writes import Operation
 
 FOLDERS, EACH = 3, 100
 FILES = FOLDERS * EACH
@@ -100,6 +106,32 @@ def test_the_diff_of_one_file_among_many_new_ones_is_whole(overlay, monkeypatch)
     overlay.go("overlay", mode="auto")
     overlay.put("notes.txt", "one\n")
     assert "+two" in overlay.unasked(f"echo two >> notes.txt; {MAKE}").diff
+
+
+def test_a_paused_program_is_not_stopped_to_date_a_file_that_it_is_making(paused, monkeypatch):
+    asked, answer = Counter(), PausedWrites._answer
+    monkeypatch.setattr(
+        PausedWrites, "_answer", lambda self, w: asked.update([w.operation]) or answer(self, w)
+    )
+    paused.configure(mode="auto")
+    os.utime(paused.put("old.txt", "text"), (5, 5))
+    result = paused.unasked("cp --preserve=timestamps old.txt new.txt && touch -d @7 old.txt")
+    assert [(paused.root / name).stat().st_mtime for name in ("new.txt", "old.txt")] == [5, 7]
+    assert asked[Operation.DATE] == 1, "only for the file that was there"
+    assert paused.undo(result).ok
+    assert [path.stat().st_mtime for path in paused.root.iterdir()] == [5]
+
+
+def test_full_collections_are_rare_only_while_a_call_has_many_files():
+    usual, meter = gc.get_threshold(), progress.Meter(Cancellation())
+    with meter.active():
+        list(progress.each(range(10), "files"))
+        assert gc.get_threshold() == usual
+        list(progress.each(range(10_000), "files"))
+        with collecting_rarely():
+            pass
+        assert gc.get_threshold()[2] > usual[2]
+    assert gc.get_threshold() == usual
 
 
 class TestReadAhead:

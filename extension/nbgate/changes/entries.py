@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from nbgate.core import progress
 from nbgate.core.result import ChangeKind
 
 Stamp = tuple[int, int, int, int]
@@ -93,7 +94,9 @@ class Listing:
 
     @classmethod
     def of(cls, rows: list[ListingRow]) -> "Listing":
-        return cls(json.dumps(rows, separators=(",", ":")))
+        listing = cls(json.dumps(rows, separators=(",", ":")))
+        vars(listing)["rows"] = rows  # No need to parse them again.
+        return listing
 
     @cached_property
     def rows(self) -> list[ListingRow]:
@@ -108,6 +111,7 @@ class Listing:
     @cached_property
     def nodes(self) -> dict[str, Node]:
         """By the path in `rows`."""
+        progress.expect(len(self.rows))
         return {
             name: Node(
                 Form.FILE if stat.S_ISREG(mode) else Form.FOLDER,

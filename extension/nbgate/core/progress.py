@@ -6,17 +6,19 @@ variable and do nothing outside a call. Counting sends nothing: readers poll `Me
 
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
 from nbgate.core.cancellation import Cancellation
+from nbgate.core.collector import collecting_rarely
 from nbgate.core.errors import ErrorCode, GateError
 
 QUIET_SECONDS = 1.0
 """Work is shown once it has lasted this long. Steps that follow each other count as one."""
 
 _GAP_SECONDS = 0.5
+_MANY = 5_000
 _Item = TypeVar("_Item")
 
 
@@ -38,6 +40,7 @@ class Meter:
         self.done = self.total = self.size = 0
         self.may_stop = False
         self.began = self.ended = 0.0
+        self._until_done: ExitStack | None = None
 
     @property
     def text(self) -> str:
@@ -57,9 +60,17 @@ class Meter:
         """Have this thread's work count here."""
         token = _current.set(self)
         try:
-            yield
+            with ExitStack() as self._until_done:
+                yield
         finally:
+            self._until_done = None
             _current.reset(token)
+
+    def expect(self, total: int) -> None:
+        """Prepare for work on this many files."""
+        if total >= _MANY and (until_done := self._until_done):
+            self._until_done = None
+            until_done.enter_context(collecting_rarely())
 
     def check(self) -> None:
         if self.may_stop and self.cancellation.cancelled:
@@ -104,11 +115,17 @@ def each(items: Collection[_Item], counted: str) -> Iterator[_Item]:
     """Iterate, and count the items as `counted`, such as `files checked`."""
     meter, total = _meter(), len(items)
     meter.size = 0
+    meter.expect(total)
     for done, item in enumerate(items):
         meter.check()
         meter.counted, meter.done, meter.total = counted, done, total
         yield item
     meter.counted, meter.size = "", 0
+
+
+def expect(total: int) -> None:
+    """For work on files that does not go through `each`."""
+    _meter().expect(total)
 
 
 def advance(size: int) -> None:

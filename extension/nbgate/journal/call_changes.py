@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from nbgate.core.record import Record
 from nbgate.journal.column_types import encodable
+from nbgate.journal.prepared import Prepared
 from nbgate.journal.tables import call_changes, calls
 
 ROWS = "rows"
@@ -16,6 +17,7 @@ ROWS = "rows"
 
 _MAX_BYTES = 2_000
 """PostgreSQL cannot index a much longer text."""
+_INSERT = Prepared(call_changes.insert())
 
 
 def path_key(path: str) -> str:
@@ -41,7 +43,11 @@ def index(connection: sa.Connection, record: Record) -> None:
     result = record.result
     if result is None or result.details.drafted or (record.place and record.place.replay_of):
         return
-    changed = [(os.path.join(record.workspace, c.path), c.kind.value) for c in result.changes]
+    root = record.workspace.rstrip("/")
+    changed: list[tuple[str, str]] = [
+        (c.path if c.path.startswith("/") else f"{root}/{c.path}", str(c.kind))
+        for c in result.changes
+    ]
     changed += [(table, ROWS) for table in result.details.tables]
     if not changed:
         return
@@ -51,4 +57,4 @@ def index(connection: sa.Connection, record: Record) -> None:
         for path, kind in changed
     ]
     connection.execute(call_changes.delete().filter_by(call_key=record.key))
-    connection.execute(call_changes.insert(), rows)
+    _INSERT.run_for_each(connection, rows)

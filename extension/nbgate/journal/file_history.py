@@ -16,6 +16,7 @@ _MAX_KEY = 2_000
 """PostgreSQL cannot index a much longer text."""
 _AT_ONCE = 500
 _ANY_TAINTED = Prepared(sa.text("SELECT seq FROM file_writes WHERE tainted = TRUE LIMIT 1"))
+_INSERT = Prepared(file_writes.insert().inline())
 _later = file_writes.alias("later")
 _STILL_TAINTED = sa.select(file_writes.c.path).where(
     file_writes.c.tainted,
@@ -79,8 +80,7 @@ class FileHistory:
                 row = {"reads": encode(reads), "computed_columns": json.dumps(computed)}
                 connection.execute(read_sets.delete().filter_by(call_key=call_key))
                 connection.execute(read_sets.insert(), {"call_key": call_key, **row})
-            if rows:
-                connection.execute(file_writes.insert(), rows)
+            _INSERT.run_for_each(connection, rows)
 
     def reads(self, call_key: str) -> ReadSet | None:
         """None if they were not recorded."""

@@ -5,7 +5,9 @@ This saves 14% of the CPU time of an allowed `read_file` call (6.7 ms against 7.
 alternating rounds of 25 calls.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -31,7 +33,23 @@ class Prepared:
         """How many rows it changed."""
         return self._run(connection, values)[1]
 
+    def run_for_each(self, connection: sa.Connection, rows: Sequence[Mapping[str, object]]) -> None:
+        """The rows must all have the same keys, and at least two."""
+        if rows:
+            text, order = self._compile(connection, rows[0])
+            with _cursor(connection) as cursor:
+                cursor.executemany(text, rows if order is None else map(itemgetter(*order), rows))
+
     def _run(self, connection: sa.Connection, values: Mapping[str, object]) -> tuple[Any, int]:
+        text, order = self._compile(connection, values)
+        with _cursor(connection) as cursor:
+            cursor.execute(text, values if order is None else [values[name] for name in order])
+            return cursor.fetchone() if cursor.description else None, cursor.rowcount
+
+    def _compile(
+        self, connection: sa.Connection, values: Mapping[str, object]
+    ) -> tuple[str, Sequence[str] | None]:
+        """Its SQL, and the order of its parameters if the driver takes them by position."""
         dialect = connection.dialect
         key = (dialect.name, dialect.driver, *values)
         if key not in self._compiled:
@@ -39,12 +57,15 @@ class Prepared:
             assert isinstance(made, SQLCompiler)
             self._compiled[key] = made
         compiled = self._compiled[key]
-        order = compiled.positiontup if compiled.positional else None
-        cursor = connection.connection.cursor()
-        try:
-            cursor.execute(compiled.string, values if order is None else [values[n] for n in order])
-            return cursor.fetchone() if cursor.description else None, cursor.rowcount
-        except dialect.loaded_dbapi.Error as error:
-            raise DBAPIError(None, None, error) from error
-        finally:
-            cursor.close()
+        return compiled.string, compiled.positiontup if compiled.positional else None
+
+
+@contextmanager
+def _cursor(connection: sa.Connection) -> Iterator[Any]:
+    cursor = connection.connection.cursor()
+    try:
+        yield cursor
+    except connection.dialect.loaded_dbapi.Error as error:
+        raise DBAPIError(None, None, error) from error
+    finally:
+        cursor.close()

@@ -160,4 +160,4 @@ class _Connection(sqlite3.Connection):
 
 
 def _encodable(row: Any) -> list[object]:
-    return [encodable(value) if isinstance(value, str) else value for value in row]
+    return [encodable(v) if isinstance(v, str) and not v.isascii() else v for v in row]

@@ -6,8 +6,7 @@ import os
 import stat
 import tempfile
 import weakref
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nbgate.core.reads import ABSENT, Fingerprint, Read, ReadKind, TracedRead
 from nbgate.sandbox.launcher.wire import INCOMPLETE_LOG_MODE
@@ -38,6 +37,8 @@ class ReadTrace:
         # A write that crosses `clear` must not leave a hole.
         fcntl.fcntl(self._fd, fcntl.F_SETFL, os.O_APPEND)
         weakref.finalize(self, os.close, self._fd)
+        self._parsed: tuple[bytes, list[TracedRead]] = b"", []
+        """The whole lines that `so_far` last saw, and the reads in them."""
 
     def fileno(self) -> int:
         return self._fd
@@ -48,21 +49,28 @@ class ReadTrace:
 
     def so_far(self) -> list[TracedRead]:
         """The reads since the program started, or since `clear`."""
-        return [_parsed(*fields) for fields in self._lines() if fields[0] not in _NO_READS]
+        text, (known, reads) = self._text(), self._parsed
+        if not text.startswith(known):
+            known, reads = b"", []
+        lines = map(json.loads, text[len(known) :].splitlines())
+        reads = [*reads, *(_parsed(*fields) for fields in lines if fields[0] not in _NO_READS)]
+        self._parsed = text, reads
+        return list(reads)
 
     def temporary(self) -> list[TemporaryUse] | None:
         """What it did in its own temporary folders in that time. None if that is not all known."""
-        lines = (fields for fields in self._lines() if fields[0] == "temporary")
+        lines = (f for f in map(json.loads, self._text().splitlines()) if f[0] == "temporary")
         uses = [TemporaryUse(path, how, is_made) for _, path, is_made, _, how in lines]
         return uses if self.is_complete and all(use.path for use in uses) else None
 
-    def _lines(self) -> Iterator[Any]:
-        if self.is_complete:
-            *lines, _unfinished = os.pread(self._fd, os.fstat(self._fd).st_size, 0).split(b"\n")
-            yield from map(json.loads, lines)
+    def _text(self) -> bytes:
+        """Without a last line that is unfinished."""
+        text = os.pread(self._fd, os.fstat(self._fd).st_size, 0) if self.is_complete else b""
+        return text[: text.rfind(b"\n") + 1]
 
     def clear(self) -> None:
         """Start a new call. The keeper shares this descriptor's offset, and so notices."""
+        self._parsed = b"", []
         os.fchmod(self._fd, 0o600)
         os.ftruncate(self._fd, 0)
         os.lseek(self._fd, 0, os.SEEK_SET)

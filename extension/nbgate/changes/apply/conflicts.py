@@ -42,7 +42,7 @@ def fitted(
         entries = repositories.without_needed_objects(entries)
     given = {entry.path: entry for entry in entries}
     fit: dict[str, Entry] = {}
-    look = _looking(view)
+    look = view.looking()
     for entry in progress.each(given.values(), "files checked"):
         now = look(entry.path)
         if not (
@@ -61,19 +61,6 @@ def fitted(
 def is_plain_rename(source: Entry, target: Entry) -> bool:
     """Whether the rename overwrites nothing, so that it is safe whatever the file now contains."""
     return source.after is None and target.before is None
-
-
-def _looking(view: WorkspaceView) -> _Look:
-    """`view.look`, which looks at each path once, and not into a folder that it found missing."""
-    found: dict[str, Node | None] = {}
-
-    def look(path: str) -> Node | None:
-        if path not in found:
-            folder = path.rpartition("/")[0]
-            found[path] = None if folder in found and found[folder] is None else view.look(path)
-        return found[path]
-
-    return look
 
 
 def _is_needless(look: _Look, entry: Entry, now: Node | None, given: dict[str, Entry]) -> bool:

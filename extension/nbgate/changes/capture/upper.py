@@ -61,7 +61,7 @@ class Upper:
         same_data: SameData,
     ) -> None:
         """`base` is what lay below the layer, and `since_ns` is when the program started."""
-        self._base = base
+        self._base, self._look = base, base.looking()
         self._upper, self._folder = str(operations.layer / "upper"), operations.folder
         self._operations, self._same_data = operations, same_data
         self._since = {self._folder: since_ns}
@@ -115,6 +115,7 @@ class Upper:
                     if node.form is not Form.FOLDER:
                         self._remove(path)
                     elif path not in self._listings:
+                        self._look(path)  # If it is new, nothing in it needs a look.
                         pending.append((path, is_opaque or _is_opaque(self._source(path))))
                     self._nodes[path] = node
         if "date" in self._at(self._folder).operations:
@@ -130,7 +131,7 @@ class Upper:
         return Found(with_listing(entry, listing))
 
     def _remove(self, path: str) -> None:
-        if (node := self._base.look(path)) is not None:
+        if (node := self._look(path)) is not None:
             self._nodes[path] = None
             if node.form is Form.FOLDER and path not in self._listings:
                 self._nodes |= dict.fromkeys(inner for inner, _ in self._base.below(path))
@@ -184,7 +185,7 @@ class Upper:
             self._tangled.update(paths)
 
     def _change_at(self, path: str) -> Found | None:
-        before, after = self._base.look(path), self._nodes[path]
+        before, after = self._look(path), self._nodes[path]
         if self._is_noise(path, before, after):
             return None
         if before is not None and repositories.is_object(path):

@@ -7,7 +7,7 @@ of its overlay. This module finds the same files without a mount, for the code i
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -78,6 +78,18 @@ class WorkspaceView:
 
     def look(self, path: str) -> Node | None:
         return look(self.locate(path))
+
+    def looking(self) -> Callable[[str], Node | None]:
+        """A `look` that looks at each path once, and not into a folder that it found missing."""
+        found: dict[str, Node | None] = {}
+
+        def once(path: str) -> Node | None:
+            if path not in found:
+                folder = path.rpartition("/")[0]
+                found[path] = None if folder in found and found[folder] is None else self.look(path)
+            return found[path]
+
+        return once
 
     def is_changed(self, path: str) -> bool:
         """Whether the draft has changed the path, or anything below it."""

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.files.caches import is_cache
@@ -30,6 +31,9 @@ class ReadRecorder:
         self._change_set = change_set
         self._written = change_set.direct.earlier if change_set else {}
         """The earlier state of each real path that a paused program has written."""
+        self._by_folder: dict[str, dict[str, bool]] = {}
+        self._sorted = 0
+        """How many of `_written` are in `_by_folder`."""
         self._view = change_set.view if change_set else DISK
         self._since_ns = time.time_ns()
         self._reported: list[TracedRead] = []
@@ -93,10 +97,7 @@ class ReadRecorder:
     def _collect(self, staged: set[str]) -> ReadSet:
         since = Fingerprint(Found.FOLDER, ctime_ns=self._since_ns)
         found = {Read(folder, kind, since) for folder, kind in self._trees}
-        by_folder: dict[str, dict[str, bool]] = {}
-        for path, node in list(self._written.items()):
-            folder, name = os.path.split(path)
-            by_folder.setdefault(folder, {})[name] = node is not None
+        by_folder = self._written_by_folder()
         for traced in (*self._reported, *self._trace()):
             if read := self._as_found_by_call(traced, staged, by_folder):
                 found.add(read)
@@ -106,6 +107,16 @@ class ReadRecorder:
             for read in found
             if not (read.path in opened and read.kind in (ReadKind.STATUS, ReadKind.EDITED))
         )
+
+    def _written_by_folder(self) -> dict[str, dict[str, bool]]:
+        """A path is only ever added to those written, and whether it existed never changes."""
+        start = self._sorted  # Another thread may be here too.
+        added = list(islice(self._written.items(), start, None))
+        for path, node in added:
+            folder, name = os.path.split(path)
+            self._by_folder.setdefault(folder, {})[name] = node is not None
+        self._sorted = start + len(added)
+        return self._by_folder
 
     def all(self) -> ReadSet:
         return self.own().union(map(self._known, self._inherited))

@@ -10,6 +10,7 @@ from typing import Any
 
 from nbgate.changes.entries import Entry, Form, InodeFate, Listing, Node
 from nbgate.changes.files.disk import write_whole
+from nbgate.core import progress
 
 VERSION = 2
 """Version 1 had fewer fields. Those that a record lacks have their defaults."""
@@ -45,7 +46,9 @@ def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
 def read(file: Path) -> list[Entry]:
     """Empty if there is no such file."""
     with parsing(file):
-        return [decode(fields) for fields in read_whole(file).get("entries", ())]
+        records = read_whole(file).get("entries", ())
+        progress.expect(len(records))
+        return list(map(decode, records))
 
 
 def read_whole(file: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import re
 import stat
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ..job import SandboxJob
 from ..seccomp.traps import error
@@ -97,9 +98,9 @@ class ForbiddenNames:
             if pattern.spares_folders and kind == stat.S_IFDIR:
                 continue
             judged = steps[:1] if pattern.spares_folders else steps
-            if any(_matches(pattern, step) for step in judged) and not self._spares(
-                pattern, path, kind
-            ):
+            where = pattern.folder, pattern.lead, pattern.pattern
+            is_named = any(_matches(*where, step) for step in judged)
+            if is_named and not self._spares(pattern, path, kind):
                 return pattern
         return None
 
@@ -124,18 +125,20 @@ class ForbiddenNames:
         return error(errno.EACCES)
 
 
-def _matches(pattern: ForbiddenPattern, path: str) -> bool:
-    if not within(path, pattern.folder):
+@lru_cache(maxsize=1024)  # The folders above a file are matched again for each of its neighbours.
+def _matches(folder: str, lead: str, pattern: str, path: str) -> bool:
+    if not within(path, folder):
         return False
-    rest = f"{pattern.lead}/{path[len(pattern.folder) :].lstrip('/')}".strip("/")
-    return re.match(pattern.pattern, rest) is not None
+    rest = f"{lead}/{path[len(folder) :].lstrip('/')}".strip("/")
+    return re.match(pattern, rest) is not None
 
 
 def _tree(top: str) -> Iterator[tuple[str, int]]:
     """Yield (suffix after `top`, file type) for a whole tree. An unreadable folder raises."""
-    pending = [""]
-    for rest in pending:
-        kind = stat.S_IFMT(os.lstat(top + rest).st_mode)
+    pending = [("", False)]
+    for rest, is_file in pending:
+        kind = stat.S_IFREG if is_file else stat.S_IFMT(os.lstat(top + rest).st_mode)
         yield rest, kind
         if kind == stat.S_IFDIR:
-            pending += [f"{rest}/{name}" for name in os.listdir(top + rest)]
+            with os.scandir(top + rest) as found:
+                pending += [(f"{rest}/{e.name}", e.is_file(follow_symlinks=False)) for e in found]

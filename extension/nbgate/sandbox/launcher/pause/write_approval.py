@@ -109,6 +109,8 @@ class WriteApproval:
             return
         if not os.path.samestat(status, os.lstat(path)):
             raise error(errno.ESTALE)
+        if operation == "date" and self.watch.is_being_made(status):
+            return  # The gate allowed the file, so it allows its date. `tar` sets each file's.
         if operation == "change":
             if not stat.S_ISREG(status.st_mode):
                 raise error(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL)

@@ -48,6 +48,8 @@ class _File:
     """When it was last looked at."""
     cut_to: int | None = None
     """The least size that the program has asked for, until the file is seen to have shrunk."""
+    is_new: bool = False
+    """Whether the program has created it since it was last stopped."""
 
 
 class WriteWatch:
@@ -93,6 +95,7 @@ class WriteWatch:
         if file is None:
             self._note("unwatched", now)
             return fd
+        file.is_new |= before is None
         if flags & os.O_TRUNC or not file.opens:
             file.size, file.cut_to = now.st_size, None
         if writes:
@@ -101,6 +104,12 @@ class WriteWatch:
                 with contextlib.suppress(OSError):  # It is then never logged as left.
                     file.handle = os.open(f"self/fd/{fd}", os.O_PATH, dir_fd=linux.proc())
         return fd
+
+    def is_being_made(self, status: os.stat_result) -> bool:
+        """Whether the running call has created the file, and still has it open."""
+        self._read_events()
+        file = self._by_inode.get(_inode(status))
+        return file is not None and file.is_new and file.opens > 0
 
     def made(self, path: str) -> None:
         """For a link or a file that was made without being opened."""
@@ -223,6 +232,7 @@ class WriteWatch:
             return
         held = self._held()
         for file in self._files.values():
+            file.is_new = False
             # Two closes in the same instant, on two processors, can still merge.
             if file.inode[1] not in held:
                 self._leave(file)
