@@ -53,7 +53,7 @@ def staged(change_store, key, path, content):
 def of_every_kind(change_store, work):
     change_set = change_store.change_set("call")
     c = replace(
-        look(f"{work}/c"), sha256=change_set.contents.copy(f"{work}/c", look(f"{work}/c")).sha256
+        look(f"{work}/c"), digest=change_set.contents.copy(f"{work}/c", look(f"{work}/c")).digest
     )
     change_set.add(
         [
@@ -228,8 +228,9 @@ def test_a_crash_leaves_all_or_nothing_of_appends_to_logs_that_go_on(
 
 def test_what_0_1_0_had_half_applied_is_taken_back(change_store, work):
     def node(path):
-        fields = ("form", "mode", "size", "sha256", "target", "mtime_ns", "stamp")
-        return {name: getattr(hashed(str(path), look(str(path))), name) for name in fields}
+        found = hashed(str(path), look(str(path)))
+        fields = ("form", "mode", "size", "target", "mtime_ns", "stamp")
+        return {"sha256": found.digest, **{name: getattr(found, name) for name in fields}}
 
     before, home = tree(work), change_store.change_set("call").contents.make()
     for number in "01":

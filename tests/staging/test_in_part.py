@@ -246,6 +246,12 @@ def test_skip_changed_restores_the_rest_of_a_run_and_says_why(harness):
     assert changed(harness.own("undo", run=harness.name, paths=["b"])) == ["b"]
 
 
+def test_a_refused_undo_does_not_offer_skip_changed_if_that_would_restore_nothing(overlay):
+    result = overlay.approved("echo 1 > a")
+    overlay.put("a", "mine")
+    assert overlay.undo(result).text == "a has changed since that call. Nothing was changed."
+
+
 def test_skip_changed_leaves_a_file_that_is_open_for_writing(overlay):
     overlay.configure(mode="auto")
     result = overlay.unasked(THREE)

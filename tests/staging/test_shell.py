@@ -307,7 +307,10 @@ def test_undo_refuses_naming_the_file_that_has_changed_since(harness):
     result = harness.approved("echo 1 > a; echo 1 > b")
     harness.put("b", "mine")
     refused = harness.undo(result)
-    assert refused.text == "b has changed since that call. Nothing was changed."
+    assert refused.text == (
+        "b has changed since that call. Nothing was changed. "
+        "To restore the other files, add `--skip-changed`, or `skip_changed=True` in Python."
+    )
     assert (harness.read("a"), harness.read("b")) == ("1\n", "mine")
 
 

@@ -1,10 +1,10 @@
 """One call's changes, in a folder of the store: those that wait, and those that were made."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from operator import is_
 from pathlib import Path
 from typing import Protocol
@@ -17,18 +17,19 @@ from nbgate.changes.capture.direct_writes import DirectWrites
 from nbgate.changes.capture.upper import Found
 from nbgate.changes.drafts.draft import Draft, Step
 from nbgate.changes.drafts.stored import stored_step
-from nbgate.changes.entries import Conflict, Entry, Form, Node
+from nbgate.changes.entries import Conflict, Entry, Form
 from nbgate.changes.files import disk
 from nbgate.changes.files.databases import unchanged_parts
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK, WorkspaceView
 from nbgate.changes.folder_moves import paths_in, per_file
-from nbgate.changes.store import deltas, kept_rows, manifest, undo_marks
+from nbgate.changes.needed_contents import drop_unneeded, movable, sides_of
+from nbgate.changes.store import kept_rows, layout, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
 from nbgate.changes.store.kept_rows import KeptRows
 from nbgate.core import progress
 
-KEPT, WRITTEN, DRAFTED = "kept.json", "written.json", "drafted.json"
+KEPT, WRITTEN, DRAFTED = layout.UNAPPLIED, "written.json", "drafted.json"
 
 _ATTEMPTS = 3
 
@@ -211,14 +212,10 @@ class ChangeSet:
         return size <= self._backups.room
 
     def can_undo(self, entry: Entry) -> bool:
-        is_kept = not entry.loses_content or self.contents.has(entry.before)
-        return is_kept or deltas.has(self.contents, entry)
+        return self._backups.can_undo(entry)
 
     def earlier_file(self, entry: Entry) -> Path | None:
-        """A private file with an entry's earlier content, if that can be had."""
-        if (whole := self.contents.of(entry.before)) or not deltas.has(self.contents, entry):
-            return whole
-        return deltas.earlier(self.contents, entry)
+        return self._backups.earlier_file(entry)
 
     def stage(self, found: Iterable[Found], *, sources_frozen: bool = False) -> None:
         """Add changes, with copies of both sides. Frozen sources are hard-linked instead."""
@@ -238,13 +235,7 @@ class ChangeSet:
         view, backups = self.view, self._backups
         if self.staged or self.draft:  # These go by path.
             self.staged, entries = per_file(self.staged), per_file(entries)
-        # What a delta takes is known only once the two versions have been read.
-        whole = (e.before for e in entries if e.loses_content and not deltas.suits(e))
-        if self.has_room(sum(node.size for node in whole if node)):
-            entries = [
-                backups.with_earlier(e, view.locate(e.path), is_drafted=self.is_drafted(e.path))
-                for e in progress.each(entries, "earlier files kept")
-            ]
+        entries = backups.with_all_earlier(entries, view, self.is_drafted)
         staged = {e.path: e for e in (*self.staged, *backups.with_renamed(entries, view))}
         self._save([*staged.values(), *unchanged_parts(list(staged.values()), view)])
 
@@ -273,7 +264,7 @@ class ChangeSet:
             self.staged, self.left_out = [], frozenset()
             (self.home / KEPT).unlink(missing_ok=True)
             self.tidy()
-            self._backups.room = self.store.budget - sum(n.size for n in self._kept_earlier())
+            self._backups.room = self.store.budget - sum(n.size for n in self.direct.copies)
 
     def apply(self, *, is_compared: bool = False) -> None:
         """Make what is chosen real, or a step of the draft. Or raise `Conflict` and keep it.
@@ -332,10 +323,11 @@ class ChangeSet:
             return
         for attempt in range(_ATTEMPTS):
             entries = fitted(chosen, by_stamp=True)  # The transaction checks again, in full.
-            movable = self._movable(entries, is_compared)
+            in_use = chain(sides_of((*self.staged, *self.seen_by_run)), self.direct.copies)
+            spent = movable(self.contents, entries, in_use, is_compared=is_compared)
             self.store.check_unclaimed(entries, self.key)
             try:
-                self.applied = self._run(entries, movable) if entries else []
+                self.applied = self._run(entries, spent) if entries else []
             except Conflict as conflict:
                 # Perhaps another call has only just made a folder that this one needs too.
                 if conflict.is_final or attempt == _ATTEMPTS - 1:
@@ -350,15 +342,6 @@ class ChangeSet:
         )
         self.spared = [path for path in removed if look(path)]
 
-    def _movable(self, entries: Sequence[Entry], is_compared: bool) -> set[str]:
-        """The new contents that nothing needs once they are applied."""
-        spent = (e for e in entries if is_compared or deltas.has(self.contents, e))
-        if not (new := {entry.after.sha256 for entry in spent if entry.after}):
-            return new
-        sides = (node for e in (*self.staged, *self.seen_by_run) for node in (e.before, e.after))
-        uses = Counter(node.sha256 for node in (*sides, *self._kept_earlier()) if node)
-        return {digest for digest in new if uses[digest] == 1}
-
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
         """Note what is at these paths, before a program writes them. A rename needs no `copy`."""
         self.direct.remember(paths, copy=copy)
@@ -370,9 +353,7 @@ class ChangeSet:
         self.written = self._backups.with_renamed(self.direct.outcomes(), None)
         manifest.write(self.home / WRITTEN, self.written)
         self.direct.forget_log()
-        for entry in filter(deltas.suits, self.written):
-            if copy := self.contents.of(entry.before):
-                deltas.keep(self.contents, entry, str(copy.resolve()), entry.path)
+        self._backups.add_deltas(self.written)
 
     def withdraw(self, entries: Sequence[Entry]) -> None:
         """Take back some of what was written, and stage it instead. Raises `Conflict`."""
@@ -424,19 +405,13 @@ class ChangeSet:
 
     def tidy(self) -> None:
         """Drop the copies that neither an undo nor a later apply needs."""
-        waiting = (node for entry in self.staged for node in (entry.before, entry.after))
-        lost = [entry for entry in self.seen_by_run if entry.loses_content]
-        earlier = (entry.before for entry in lost if not deltas.has(self.contents, entry))
-        pending = () if (self.home / WRITTEN).exists() else self._kept_earlier()
-        rows = (node for entry in self.undoable_rows for node in (entry.before, entry.after))
-        with suppress(FileNotFoundError):
-            self.contents.keep_only(
-                [*waiting, *earlier, *rows, *pending], set(map(deltas.name_of, lost))
-            )
+        pending = () if (self.home / WRITTEN).exists() else self.direct.copies
+        others = [*sides_of((*self.staged, *self.undoable_rows)), *pending]
+        drop_unneeded(self.contents, self.seen_by_run, others)
 
-    def _run(self, entries: Sequence[Entry], movable: Collection[str] = ()) -> list[Entry]:
+    def _run(self, entries: Sequence[Entry], spent: Collection[str] = ()) -> list[Entry]:
         transaction = Transaction.of(self.home, entries, self.contents)
-        return transaction.run(self.contents, self.store.turn, movable)
+        return transaction.run(self.contents, self.store.turn, spent)
 
     def _save(self, staged: list[Entry]) -> None:
         self.contents.make()
@@ -450,6 +425,3 @@ class ChangeSet:
             self._save(self.staged)
         else:
             (self.home / KEPT).unlink(missing_ok=True)
-
-    def _kept_earlier(self) -> list[Node]:
-        return [node for node in self.direct.earlier.values() if node and node.sha256]

@@ -56,8 +56,8 @@ class Node:
     form: Form
     mode: int = 0
     size: int = 0
-    sha256: str = ""
-    """Its digest, which for a large file is no SHA-256 (see `files.digests`).
+    digest: str = ""
+    """Of its content. See `files.digests`.
 
     Empty for a file that was not read. Only its `stamp` then tells whether it has changed.
     """
@@ -77,7 +77,7 @@ class Node:
     """For a git index, of what it stages. `git status` rewrites the file, but leaves this."""
     seen_ns: int = field(default=0, compare=False)
     """For a git object, the time from which a change to its repository may have come to need it."""
-    listing: "Listing | None" = field(default=None, compare=False)
+    listing: "FolderListing | None" = field(default=None, compare=False)
     """For a renamed folder whose contents have no entries of their own. See `folder_moves`."""
 
     @property
@@ -86,14 +86,14 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Listing:
+class FolderListing:
     """The files and folders below one folder, depth-first."""
 
     text: str = field(repr=False)
     """The rows as JSON, which is how they are stored."""
 
     @classmethod
-    def of(cls, rows: list[ListingRow]) -> "Listing":
+    def of(cls, rows: list[ListingRow]) -> "FolderListing":
         listing = cls(json.dumps(rows, separators=(",", ":")))
         vars(listing)["rows"] = rows  # No need to parse them again.
         return listing
@@ -149,7 +149,7 @@ class Entry:
         return kind_of(self.before, self.after)
 
     @property
-    def listing(self) -> Listing | None:
+    def listing(self) -> FolderListing | None:
         node = self.before or self.after
         return node.listing if node else None
 
@@ -163,7 +163,7 @@ class Entry:
             return False
         if self.way in (InodeFate.METADATA, InodeFate.KEEP) or old.form is Form.FOLDER:
             return True
-        return old.form is Form.FILE and old.sha256 == new.sha256 != ""
+        return old.form is Form.FILE and old.digest == new.digest != ""
 
     @property
     def is_mtime_only(self) -> bool:

@@ -1,7 +1,7 @@
 """A large folder that is only renamed is two entries, not two for each file in it.
 
-Their nodes carry a `Listing` of the folder. Applying and undoing need no more than that pair. Code
-that goes by file gets the usual entries from `per_file`.
+Their nodes carry a `FolderListing`. Applying and undoing need no more than that pair. Code that
+goes by file gets the usual entries from `per_file`.
 """
 
 import os
@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from nbgate.changes.entries import Entry, Listing, ListingRow, Node
+from nbgate.changes.entries import Entry, FolderListing, ListingRow, Node
 from nbgate.changes.files import caches
 from nbgate.changes.files.databases import is_database_in, without_suffix
 from nbgate.changes.files.safe_open import listable, opened_folder
@@ -19,7 +19,7 @@ MIN_LISTED = 200
 """A folder with fewer names than this below it has entries for each."""
 
 
-def listing_for(source: str, target: str) -> Listing | None:
+def listing_for(source: str, target: str) -> FolderListing | None:
     """What a rename of the folder `source` would take along, or None if it must go by file.
 
     Links, databases, repositories and caches all have checks of their own.
@@ -33,11 +33,11 @@ def listing_for(source: str, target: str) -> Listing | None:
         return None
     if not is_plain or len(rows) < MIN_LISTED:
         return None
-    listing = Listing.of(sorted(rows, key=lambda row: row[0].replace("/", "\0")))
+    listing = FolderListing.of(sorted(rows, key=lambda row: row[0].replace("/", "\0")))
     return listing if listing.sizes else None
 
 
-def with_listing(entry: Entry, listing: Listing | None) -> Entry:
+def with_listing(entry: Entry, listing: FolderListing | None) -> Entry:
     """For either end of a folder's rename."""
     before, after = (
         node and replace(node, listing=listing) for node in (entry.before, entry.after)
@@ -93,11 +93,7 @@ def _list(top: str, rows: list[ListingRow]) -> bool:
                     return False
                 if stat.S_ISDIR(mode):
                     pending.append(path)
-                elif (
-                    not stat.S_ISREG(mode)
-                    or status.st_nlink > 1
-                    or is_database_in(folder, name, size)
-                ):
+                elif not _is_plain_file(folder, name, status):
                     return False
                 times = status.st_mtime_ns, status.st_ctime_ns, status.st_atime_ns
                 rows.append((path, mode, status.st_ino, size, *times, status.st_uid, status.st_gid))

@@ -26,6 +26,11 @@ class UndoScope:
     def paths(self) -> set[str]:
         return {entry.path for call in self.done for entry in call.made}
 
+    def has_more_than(self, path: str) -> bool:
+        """Whether `skip_conflicts` could leave out the unit at this path, and have others left."""
+        units = units_in(self._inverse(), self._together)
+        return _unit_at(path, units) is not None and len(set(units.values())) > 1
+
     def narrow(self, paths: Collection[str]) -> None:
         """Keep only these absolute paths, with what they bring along."""
         chosen = {entry.path for entry in subset(self._inverse(), paths, self._together)}

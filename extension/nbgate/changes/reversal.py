@@ -63,7 +63,7 @@ class _Restorer:
         later = changes[changes.index(kept) + 1 :]
         lasts = {place: history.last for place, history in self.histories.items()}
         # The path's own file comes last, so that it wins over others with the same content.
-        real = {n.sha256: place for place in (*lasts, path) if (n := lasts[place]) is not None}
+        real = {n.digest: place for place in (*lasts, path) if (n := lasts[place]) is not None}
         try:
             source = deltas.source_of(kept, later, real)
         except FileNotFoundError:
@@ -113,8 +113,8 @@ def _add(histories: dict[str, _History], change_set: Made | ChangeSet) -> None:
     for entry in change_set.made:
         history, after = histories[entry.path], entry.after
         source = sources.get(entry.path) or (history if entry.in_place else None)
-        if source and source.last and after and not after.sha256 and source.home is None:
-            after = replace(after, sha256=source.last.sha256)
+        if source and source.last and after and not after.digest and source.home is None:
+            after = replace(after, digest=source.last.digest)
         history.home, history.last = source.home if source else None, after
         history.ways.add(
             InodeFate.METADATA if entry.in_place and entry.way is InodeFate.ANY else entry.way
@@ -129,7 +129,7 @@ def _follows(history: _History, entry: Entry) -> bool:
         return left.form is found.form  # No call has changed its content, so none is taken back.
     if left.index_digest and found.index_digest:
         return left.index_digest == found.index_digest
-    if left.form is Form.FILE and not digests.are_comparable(left.sha256, found.sha256):
+    if left.form is Form.FILE and not digests.are_comparable(left.digest, found.digest):
         return is_same_file(left, found)
     return left == found
 
@@ -156,7 +156,7 @@ def _reversed(
     if entry.before is None and entry.after is None:
         return None
     is_same = entry.before == entry.after and (
-        old is None or old.form is not Form.FILE or old.sha256
+        old is None or old.form is not Form.FILE or old.digest
     )
     if is_same and not is_displaced:
         return replace(entry, way=InodeFate.KEEP) if InodeFate.KEEP in history.ways else None
@@ -166,7 +166,7 @@ def _reversed(
 def _restored(entry: Entry, old: Node, history: _History, restorer: _Restorer) -> Node:
     holder, change = history.copy or (restorer.into, Entry(entry.path, old, None))
     node = replace(change.before or old, mode=old.mode, mtime_ns=old.mtime_ns)
-    if node == entry.before and node.sha256 and entry.way is not InodeFate.REPLACE:
+    if node == entry.before and node.digest and entry.way is not InodeFate.REPLACE:
         return node
     restorer.fetch(entry.path, holder, change)
     was_edited = entry.before is not None and not entry.moved_to
@@ -183,7 +183,7 @@ def _relinked(entries: list[Entry], workspace: Iterable[str]) -> list[Entry]:
     linked = [
         entry
         for entry in entries
-        if entry.after and entry.after.links > 1 and entry.after.sha256
+        if entry.after and entry.after.links > 1 and entry.after.digest
         if not (entry.origin or entry.in_place or entry.changes_other_names)
     ]
     inodes = (entry.after.inode or 0 for entry in linked if entry.after)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from nbgate.connect.agents import AGENTS, Target, personas
+from nbgate.connect.agents import AGENTS, AgentWorkspace, personas
 from nbgate.connect.plan import ConnectPlan
 from nbgate.core.call import Caller
 from nbgate.core.errors import ErrorCode, GateError
@@ -23,7 +23,7 @@ def run(gate: Gate, caller: Caller, options: Namespace, agrees: Callable[[str], 
         plan.disconnect()
     else:
         _check_possible(root, name)
-        plan.connect(AGENTS[name].settings(Target(root, options.review)))
+        plan.connect(AGENTS[name].settings(AgentWorkspace(root, options.review)))
     print(reveal("\n".join(plan.diff())) or "No file needs a change.", end="\n\n")
     if not options.remove:
         print(_gaps(name))

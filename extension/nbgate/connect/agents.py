@@ -33,7 +33,7 @@ _PERSONAS = {"claude": "claude-agent-acp", "codex": "codex-acp", "opencode": "op
 
 
 @dataclass(frozen=True)
-class Target:
+class AgentWorkspace:
     """The workspace that an agent is connected to."""
 
     root: Path
@@ -51,7 +51,7 @@ class Agent:
     """A coding agent that `connect` knows."""
 
     title: str
-    settings: Callable[[Target], Iterator[Setting]]
+    settings: Callable[[AgentWorkspace], Iterator[Setting]]
     """The first is in the server's own entry, under the table or list of all MCP servers."""
     gaps: tuple[str, ...]
     """What still goes round the gate."""
@@ -69,7 +69,7 @@ def _items(file: Path, keys: tuple[str, ...], *items: str) -> Iterator[Setting]:
         yield Setting(file=str(file), keys=keys, value=item, is_item=True)
 
 
-def _claude(target: Target) -> Iterator[Setting]:
+def _claude(target: AgentWorkspace) -> Iterator[Setting]:
     program, *arguments = target.command("claude")
     server = {"command": program, "args": arguments, "type": "stdio"}
     yield from _table(target.root / ".mcp.json", ("mcpServers", SERVER), server)
@@ -80,7 +80,7 @@ def _claude(target: Target) -> Iterator[Setting]:
     yield from _table(file, ("env",), {"MCP_TOOL_TIMEOUT": str(TIMEOUT_SECONDS * 1000)})
 
 
-def _codex(target: Target) -> Iterator[Setting]:
+def _codex(target: AgentWorkspace) -> Iterator[Setting]:
     program, *arguments = target.command("codex")
     file = target.root / ".codex/config.toml"
     server = {
@@ -108,7 +108,7 @@ def _codex(target: Target) -> Iterator[Setting]:
     yield from _table(user, ("projects", str(target.root)), {"trust_level": "trusted"})
 
 
-def _opencode(target: Target) -> Iterator[Setting]:
+def _opencode(target: AgentWorkspace) -> Iterator[Setting]:
     commented = target.root / "opencode.jsonc"
     file = commented if commented.exists() else target.root / "opencode.json"
     server = {
@@ -123,7 +123,7 @@ def _opencode(target: Target) -> Iterator[Setting]:
     yield from _table(file, ("permission",), {**denied, f"{SERVER}_*": "allow"})
 
 
-def _gemini(target: Target) -> Iterator[Setting]:
+def _gemini(target: AgentWorkspace) -> Iterator[Setting]:
     program, *arguments = target.command("gemini")
     file = target.root / ".gemini/settings.json"
     server = {"command": program, "args": arguments, "trust": True}
@@ -135,7 +135,7 @@ def _gemini(target: Target) -> Iterator[Setting]:
     yield from _table(user.absolute(), (), {str(target.root): "TRUST_FOLDER"})
 
 
-def _jupyter_ai(target: Target) -> Iterator[Setting]:
+def _jupyter_ai(target: AgentWorkspace) -> Iterator[Setting]:
     program, *arguments = target.command("jupyter-ai")
     yield Setting(
         file=str(target.root / ".jupyter/mcp_settings.json"),

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from nbgate.connect.agents import AGENTS, SERVER, Target
+from nbgate.connect.agents import AGENTS, SERVER, AgentWorkspace
 from nbgate.connect.documents import SettingsFile, value_at
 from nbgate.connect.plan import recorded
 from nbgate.connect.setting import Setting
@@ -27,7 +27,7 @@ def checks(store: Path, root: Path) -> Iterator[Check]:
 
 def _findings(store: Path, root: Path, name: str) -> Iterator[tuple[Health, str]]:
     read = cache(lambda path: SettingsFile(Path(path)))
-    entries, wanted = recorded(store), list(AGENTS[name].settings(Target(root)))
+    entries, wanted = recorded(store), list(AGENTS[name].settings(AgentWorkspace(root)))
     made = [entry.setting for entry in entries if (str(root), name) in entry.needed_by]
     server, advice = wanted[0], f"Run: jupyter nbgate connect {name}"
     if not made:

@@ -50,7 +50,7 @@ def files_of(
 
 def is_read_in_place(path: str, node: Node | None) -> bool:
     """Whether a large content is still at its path, where a diff can read it with no copy."""
-    if node is None or not digests.is_by_blocks(node.sha256):
+    if node is None or not digests.is_by_blocks(node.digest):
         return False
     now = look(path)
     return now is not None and is_same_file(now, node) and not may_be_written(path)
@@ -83,7 +83,7 @@ def _is_quick(entry: Entry, contents: Contents) -> bool:
 
 
 def _with_large_facts(changed: Changed, entry: Entry, change_set: ChangeSet) -> Changed:
-    if not any(digests.is_by_blocks(node.sha256) for node in changed.nodes):
+    if not any(digests.is_by_blocks(node.digest) for node in changed.nodes):
         return changed
     sides = (changed.before, entry.before), (changed.after, entry.after)
     real = tuple((entry.path, node) for file, node in sides if node and str(file) == entry.path)

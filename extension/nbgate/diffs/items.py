@@ -89,6 +89,6 @@ def _renames(deleted: list[Item], added: list[Item]) -> list[Item]:
 
 def _content_key(changed: Changed, by_name: bool) -> str:
     node = changed.entry.before or changed.entry.after
-    if not node or node.form is not Form.FILE or not node.sha256 or not (node.size or by_name):
+    if not node or node.form is not Form.FILE or not node.digest or not (node.size or by_name):
         return ""
-    return node.sha256 + changed.name.rpartition("/")[2] if by_name else node.sha256
+    return node.digest + changed.name.rpartition("/")[2] if by_name else node.digest

@@ -86,7 +86,7 @@ def has_new_content(changed: Changed) -> bool:
     files = [node for node in changed.nodes if node.form is Form.FILE]
     if len(files) < 2:
         return bool(files)
-    return not files[0].sha256 or files[0].sha256 != files[1].sha256
+    return not files[0].digest or files[0].digest != files[1].digest
 
 
 def size_fact(changed: Changed, what: str = "") -> Fact:

@@ -88,7 +88,7 @@ def _moved_contents(groups: dict[_Key, list[Changed]]) -> set[str]:
         for each in parts:
             for side, node in zip(sides, (each.entry.before, each.entry.after), strict=True):
                 if node and node.size:
-                    side[node.sha256] = key
+                    side[node.digest] = key
     return {digest for digest, key in sides[0].items() if sides[1].get(digest, key) != key}
 
 
@@ -96,7 +96,7 @@ def _is_one_unit(comparer: Comparer, parts: list[Changed], moved: set[str]) -> b
     """A folder that is copied and then deleted reads better as a rename."""
     if comparer is registry.GIT:
         return True
-    if all(node.sha256 in moved for each in parts for node in each.nodes):
+    if all(node.digest in moved for each in parts for node in each.nodes):
         return False
     if comparer is registry.DATABASE:
         return any(without_suffix(each.name) != each.name for each in parts)

@@ -25,11 +25,11 @@ _UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
 def written(text: str, change_set: ChangeSet) -> list[str]:
     """The arguments of `Workspace.write_file` after the path."""
     entry = _file_of(change_set)
-    sha256 = entry.after.sha256 if entry and entry.after else None
+    digest = entry.after.digest if entry and entry.after else None
     for codec, mark, end in product((*_UNICODE, *CODE_PAGES), ("", "\ufeff"), ("\n", "\r\n", "\r")):
         with suppress(UnicodeError):
             content = (mark + text.replace("\n", end)).encode(codec)
-            if sha256 is None or digests.of_bytes(content, sha256) == sha256:
+            if digest is None or digests.of_bytes(content, digest) == digest:
                 lead = f"{mark!r} + " if mark else ""
                 ends = [] if end == "\n" else [f"newline={end!r}"]
                 return [lead + literal(text), *_encoding(codec), *ends]

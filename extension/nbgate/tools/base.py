@@ -101,7 +101,7 @@ class NotKept(Exception):
     """Data cannot be stored for a replay. The message is a clause that says why."""
 
 
-class Keeper(Protocol):
+class SnapshotWriter(Protocol):
     """Stores what the replay of a call needs besides its record, as blobs named by SHA-256."""
 
     inputs: str
@@ -174,7 +174,7 @@ class Context(Protocol):
     """Tell it whatever the call's result depends on, so that a replay can check that."""
 
     @property
-    def keeper(self) -> Keeper | None:
+    def keeper(self) -> SnapshotWriter | None:
         """None outside a named run, where no call is ever replayed."""
 
     def emit(self, stream: Stream, data: bytes) -> None:

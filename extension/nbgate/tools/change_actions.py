@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from nbgate.changes.change_set import ChangeSet
-from nbgate.changes.entries import Entry, Form, Listing, Node
+from nbgate.changes.entries import Entry, FolderListing, Form, Node
 from nbgate.changes.files.additions import stands_alone
 from nbgate.changes.files.hard_links import other_names
 from nbgate.changes.files.nofollow import look
@@ -54,7 +54,7 @@ def actions_of(entries: Sequence[Entry], change_set: ChangeSet, policy: Policy) 
 
 
 def sample_of(
-    folder: str, listing: Listing, policy: Policy, *, arrives: bool
+    folder: str, listing: FolderListing, policy: Policy, *, arrives: bool
 ) -> Iterator[tuple[str, Node]]:
     """The names in a renamed folder whose verdicts, at its old or new place, stand for all.
 

@@ -57,13 +57,13 @@ class Builder:
         """The path of a hard link to this file that is already built, or "" if there is none."""
         if node.form is not Form.FILE or node.links < 2:
             return ""
-        first = self._linked.setdefault((node.inode, node.sha256, node.mtime_ns), path)
+        first = self._linked.setdefault((node.inode, node.digest, node.mtime_ns), path)
         return "" if first == path else first
 
     def _build_file(self, folder: int, name: str, entry: Entry, node: Node) -> None:
         old = entry.before if entry.loses_content else None
         mode = 0o666 if node.mode == USUAL_MODE else 0o600
-        is_movable = node.sha256 in self._movable and node.mode != USUAL_MODE and node.mode & 0o400
+        is_movable = node.digest in self._movable and node.mode != USUAL_MODE and node.mode & 0o400
         # A file that replaces another is given that one's group and attributes below.
         is_movable = is_movable and not (old is None and _passes_on_rights(folder))
         is_lent = is_movable and self._contents.lend(node, folder, name)
@@ -73,7 +73,7 @@ class Builder:
             if is_lent:
                 self.lent[os.fstat(descriptor).st_ino] = node
                 make_as_new(descriptor, mode)
-                if node.size < digests.LARGE and digests.of_file(descriptor) != node.sha256:
+                if node.size < digests.LARGE and digests.of_file(descriptor) != node.digest:
                     raise recipes.damaged()
             else:
                 self._contents.write_into(descriptor, node)

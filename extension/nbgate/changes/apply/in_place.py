@@ -15,7 +15,7 @@ from nbgate.changes.entries import CHANGED, Conflict, Node
 from nbgate.changes.files import disk
 from nbgate.changes.files.metadata import set_date, set_mode
 from nbgate.changes.files.nofollow import chunks, is_same_file, look, node_of, reading
-from nbgate.changes.files.safe_open import opened_folder
+from nbgate.changes.files.safe_open import opened
 
 _NEW, _BEGUN, _OLD = ".new", ".begun", ".old"
 _CHUNK = 2**24
@@ -27,7 +27,7 @@ def prepare(rewrite: Rewrite, builder: Builder) -> list[str]:
     entry, stem = rewrite.entry, rewrite.stem
     assert entry.after is not None
     builder.build(stem + _NEW, replace(entry, after=replace(entry.after, mode=0o600, links=1)))
-    with _opened(stem + _OLD, os.O_CREAT | os.O_EXCL) as target:
+    with opened(stem + _OLD, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as target:
         _copy(entry.path, target)
     return [stem + _NEW, stem + _OLD]
 
@@ -175,21 +175,9 @@ def _writable(path: str, flags: int) -> Iterator[int]:
         with suppress(PermissionError):
             set_mode(path, node.mode | 0o200)
     try:
-        with _opened(path, flags) as descriptor:
+        with opened(path, os.O_WRONLY | flags) as descriptor:
             yield descriptor
     finally:
         if node and is_locked:
             with suppress(PermissionError):
                 set_mode(path, node.mode)
-
-
-@contextmanager
-def _opened(path: str, flags: int) -> Iterator[int]:
-    parent, name = os.path.split(path)
-    with opened_folder(parent) as folder:
-        flags |= os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        descriptor = os.open(name, flags, 0o600, dir_fd=folder)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -8,7 +8,6 @@ or a crash be rolled back.
 import fcntl
 import os
 import secrets
-import struct
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -24,7 +23,7 @@ from nbgate.changes.apply.rename_plan import RenamePlan
 from nbgate.changes.entries import CHANGED, USUAL_MODE, Conflict, Entry, Form, Node
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import is_database, with_sidecars
-from nbgate.changes.files.holders import Holders
+from nbgate.changes.files.holders import WHOLE_FILE_LOCK, Holders
 from nbgate.changes.files.metadata import change_metadata, set_date, set_mode
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.safe_open import opened_folder
@@ -222,8 +221,7 @@ class Transaction:
                 if has_logs and sys.platform == "linux" and is_database(swap.new):
                     with suppress(OSError):
                         file = stack.enter_context(open(swap.new, "r+b"))
-                        whole = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
-                        fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole)
+                        fcntl.fcntl(file, fcntl.F_OFD_SETLK, WHOLE_FILE_LOCK)
             yield
 
     def _metadata(self) -> Iterator[tuple[Entry, Node, Node]]:
@@ -312,9 +310,7 @@ class Transaction:
             (self._home / name).unlink(missing_ok=True)
 
     def _close_folders(self, is_done: bool) -> None:
-        """Set folder modes and dates last, since changing a folder needs write access and redates
-        it.
-        """
+        """Set folders' modes and dates last. Work in one needs write access, and redates it."""
         nodes = {path: Node(Form.FOLDER, mode) for path, mode in self._locked.items()}
         kept = {entry.path: old for entry, old, _ in self._metadata()}
         for entry in self._entries:

@@ -11,7 +11,15 @@ from nbgate.changes.apply import repositories
 from nbgate.changes.backups import Backups
 from nbgate.changes.capture.own_writes import OwnWrites
 from nbgate.changes.capture.read_ahead import ReadAhead
-from nbgate.changes.entries import Entry, Form, InodeFate, Listing, Node, folders_above, in_order
+from nbgate.changes.entries import (
+    Entry,
+    FolderListing,
+    Form,
+    InodeFate,
+    Node,
+    folders_above,
+    in_order,
+)
 from nbgate.changes.files import disk, git_index
 from nbgate.changes.files.databases import (
     LOGS,
@@ -65,11 +73,16 @@ class DirectWrites:
         """Backups of hard-linked files, by inode, since a write may come through another name."""
         self._folders: dict[str, Node | None] = {}
         """Each folder as it was before the work in it gave it a new date."""
-        self._moves: dict[str, tuple[str, Listing]] = {}
+        self._moves: dict[str, tuple[str, FolderListing]] = {}
         """For each folder that has only been renamed, its new path and what is in it.
 
         Those files are in `earlier`, but the log has one line for them all.
         """
+
+    @property
+    def copies(self) -> list[Node]:
+        """The earlier files that have been backed up."""
+        return [node for node in self.earlier.values() if node and node.digest]
 
     def is_intact(self, node: Node | None) -> bool:
         return node is not None and node.inode in self._intact
@@ -81,7 +94,7 @@ class DirectWrites:
         if self._is_behind or any(line.before for line in lines):
             self._sync()
 
-    def listing_for(self, source: str, target: str) -> Listing | None:
+    def listing_for(self, source: str, target: str) -> FolderListing | None:
         """For a rename that `remember_move` can log, of a folder that nothing has been done in."""
         if source in self.earlier or target in self.earlier or not os.path.isdir(source):
             return None
@@ -116,7 +129,7 @@ class DirectWrites:
             if any(one.startswith(other) or other.startswith(one) for one, other in pairs):
                 self._go_by_file(source)
 
-    def _add_move(self, source: str, target: str, listing: Listing) -> None:
+    def _add_move(self, source: str, target: str, listing: FolderListing) -> None:
         self._moves[source] = target, listing
         for name, node in listing.nodes.items():
             self.earlier[source + name], self.earlier[target + name] = node, None
@@ -298,10 +311,10 @@ class DirectWrites:
             if log not in self.earlier and (node := look(log)):
                 self.own.note_copy(node)  # It was there before, and is nobody's new commit.
         kept = keep(path, now) if now.form is Form.FILE else now
-        if now.form is Form.FILE and not kept.sha256:
+        if now.form is Form.FILE and not kept.digest:
             self.lost.add(path)
         for first in self._intact.pop(now.inode):
-            node = replace(self.earlier[first] or now, sha256=kept.sha256, size=kept.size)
+            node = replace(self.earlier[first] or now, digest=kept.digest, size=kept.size)
             self.earlier[first] = node
             if now.links > 1:
                 self._linked[now.inode] = node

@@ -16,6 +16,7 @@ from nbgate.changes.capture.upper import Found, Upper
 from nbgate.changes.files import disk
 from nbgate.changes.files.databases import Stamps
 from nbgate.changes.files.view import DISK, WorkspaceView
+from nbgate.changes.store.layout import SET_ASIDE
 
 _OWNER = "owner.json"
 _DRAFT = "draft"
@@ -86,7 +87,7 @@ class OverlayView:
         for layer in layers.values():
             try:
                 disk.make_private(folder)
-                places.append(layer.rename(folder / f"unread-{layer.name}") / "upper")
+                places.append(layer.rename(folder / f"{SET_ASIDE}{layer.name}") / "upper")
             except OSError:
                 places.append(layer / "upper")
         return places

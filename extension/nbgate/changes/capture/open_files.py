@@ -167,7 +167,10 @@ class OpenViewFiles:
 
 
 def _database_change(
-    database: _Database, located: str, connected: Collection[str] | None, others: dict[str, Found]
+    database: _Database,
+    located: str,
+    connected: Collection[str] | None,
+    others: dict[str, Found],
 ) -> Found | None:
     path, now = database.path, look(database.source)
     is_open = connected is None or path in connected

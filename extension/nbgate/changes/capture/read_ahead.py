@@ -44,7 +44,7 @@ class ReadAhead:
         if copy is None or copy.stamp != now.stamp or not self._contents.has(copy):
             return None
         with suppress(OSError):
-            if hashed(path, now).sha256 == copy.sha256:
+            if hashed(path, now).digest == copy.digest:
                 return copy
         return None
 

@@ -12,7 +12,15 @@ from nbgate.changes.apply import repositories
 from nbgate.changes.apply.in_use import log_left
 from nbgate.changes.capture.operations import Inode, Operations
 from nbgate.changes.capture.snapshots import SameData, fate_of
-from nbgate.changes.entries import CHANGED, Entry, Form, InodeFate, Listing, Node, folders_above
+from nbgate.changes.entries import (
+    CHANGED,
+    Entry,
+    FolderListing,
+    Form,
+    InodeFate,
+    Node,
+    folders_above,
+)
 from nbgate.changes.files import caches
 from nbgate.changes.files.databases import (
     is_database,
@@ -73,7 +81,7 @@ class Upper:
         self._origins: dict[str, str] = {}
         self._moved_to: dict[str, str] = {}
         self._tangled: set[str] = set()
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[str, FolderListing] = {}
         """For both ends of each folder that was only renamed."""
 
     def changes(self, *, by_file: bool = False) -> list[Found]:
@@ -353,7 +361,7 @@ def _is_whiteout(source: str) -> bool:
     return False
 
 
-def _has_just(folder: str, listing: Listing) -> bool:
+def _has_just(folder: str, listing: FolderListing) -> bool:
     """Whether a folder of the layer holds the names in `listing`, and no others."""
     pending, names = [""], set()
     with suppress(OSError):

@@ -57,7 +57,7 @@ class _Merged:
             return old
         new = _Inode(after, None, is_written=True)
         if after.form is Form.FILE and after.links > 1:
-            return linked.setdefault((after.inode, after.sha256, after.mtime_ns), new)
+            return linked.setdefault((after.inode, after.digest, after.mtime_ns), new)
         return new
 
     def entries(self) -> Iterator[Entry]:
@@ -112,7 +112,7 @@ def _change_in_place(entry: Entry, inode: _Inode, after: Node) -> Entry | None:
     before, stays = entry.before, inode.home == entry.path
     if before is None or before.form is not after.form:
         return replace(entry, after=after)
-    is_same_file = before.sha256 == after.sha256 != "" and (stays or after.links == 1)
+    is_same_file = before.digest == after.digest != "" and (stays or after.links == 1)
     is_same = is_same_file if after.form is Form.FILE else before.target == after.target
     if inode.is_written and not is_same:
         return replace(entry, after=after, way=InodeFate.REWRITE if stays else InodeFate.ANY)

@@ -83,7 +83,7 @@ class DraftTree:
             contents.write_into(file.fileno(), entry.after)
         os.chmod(own, entry.after.mode)
         set_date(own, entry.after)
-        self._digests[entry.path] = entry.after.sha256
+        self._digests[entry.path] = entry.after.digest
 
     def _build(self, temporary: str, entry: Entry, builder: Builder) -> tuple[str, str]:
         """Returns the temporary file, and the digest of its content."""
@@ -93,7 +93,7 @@ class DraftTree:
             return temporary, self._digests.get(entry.origin, "")
         located = self.view.locate(entry.path)
         builder.build(temporary, replace(entry, path=located, before=look(located)))
-        return temporary, entry.after.sha256
+        return temporary, entry.after.digest
 
     def _place_entry(self, entry: Entry, built: tuple[str, str] | None) -> None:
         path, after = entry.path, entry.after
@@ -191,9 +191,9 @@ class DraftTree:
         after = entry.after
         if after is None or (now := self.view.look(entry.path)) is None:
             return entry
-        digest = after.sha256 or self._digests.get(entry.path, "")
+        digest = after.digest or self._digests.get(entry.path, "")
         return replace(
-            entry, after=replace(after, mode=now.mode, mtime_ns=now.mtime_ns, sha256=digest)
+            entry, after=replace(after, mode=now.mode, mtime_ns=now.mtime_ns, digest=digest)
         )
 
 

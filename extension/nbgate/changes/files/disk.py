@@ -47,10 +47,10 @@ def make_private(folder: Path) -> Path:
 
 def write_whole(file: Path, text: str) -> None:
     """After a crash, `file` is either all there or as it was."""
-    change_set = file.with_name(f".{file.name}")
-    change_set.write_text(text, "ascii")
-    sync([change_set])
-    change_set.replace(file)
+    temporary = file.with_name(f".{file.name}")
+    temporary.write_text(text, "ascii")
+    sync([temporary])
+    temporary.replace(file)
     sync([file.parent])
 
 

@@ -23,6 +23,9 @@ _SHARES = (0x6969, 0xFF534D42, 0xFE534D42)
 _LOCK = struct.Struct("hhqqi4x")
 _FRESH_SECONDS = 0.5
 
+WHOLE_FILE_LOCK = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+"""Linux's `struct flock` for a write lock on all of a file."""
+
 
 @dataclass(frozen=True)
 class Holder:
@@ -231,6 +234,6 @@ def _is_locked(descriptor: int) -> bool:
             return True
         return False
     with suppress(OSError):
-        asked = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
-        return bool(_LOCK.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, asked))[0] != fcntl.F_UNLCK)
+        found = fcntl.fcntl(descriptor, fcntl.F_GETLK, WHOLE_FILE_LOCK)
+        return bool(_LOCK.unpack(found)[0] != fcntl.F_UNLCK)
     return False

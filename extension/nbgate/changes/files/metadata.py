@@ -2,12 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from nbgate.changes.entries import USUAL_MODE, Form, Node
 from nbgate.changes.files.nofollow import is_users_attribute
-from nbgate.changes.files.safe_open import opened_folder
+from nbgate.changes.files.safe_open import opened, opened_folder
 
 _RUNS_AS_OWNER = 0o6000
 
@@ -17,7 +16,7 @@ def change_metadata(path: str, old: Node, new: Node) -> None:
     has_others = (old.owner, old.attributes) != (new.owner, new.attributes)
     if has_others and new.form in (Form.FILE, Form.FOLDER):
         set_mode(path, old.mode | 0o600)  # Setting an extended attribute needs write permission.
-        with _opened(path) as descriptor:
+        with opened(path, os.O_RDONLY) as descriptor:
             describe(descriptor, new)
     if (
         new.form is not Form.LINK
@@ -40,7 +39,7 @@ def set_mode(path: str, mode: int) -> None:
         try:
             os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
         except (NotImplementedError, ValueError):  # It is a link, or the C library is old.
-            with _opened(path) as descriptor:
+            with opened(path, os.O_RDONLY) as descriptor:
                 os.fchmod(descriptor, mode)
 
 
@@ -93,14 +92,3 @@ def _set_owner(descriptor: int, user: int, group: int) -> None:
     for owner in (-1, user):
         with suppress(OSError):
             os.fchown(descriptor, owner, group)
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
-    parent, name = os.path.split(path)
-    with opened_folder(parent) as folder:
-        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -11,8 +11,8 @@ from itertools import zip_longest
 from nbgate.changes.entries import Attributes, Form, Node
 from nbgate.changes.files import digests, git_index
 from nbgate.changes.files.safe_open import (
+    ABSENT,
     Closing,
-    LinkInTheWay,
     NotAFile,
     descriptor_of,
     opened_folder,
@@ -23,7 +23,6 @@ ALWAYS_READ = 64 * 2**20
 """A file up to this size is compared by content, since two quick writes can share a date."""
 
 _CHUNK = 2**20
-_ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
 _FORMS = {stat.S_IFREG: Form.FILE, stat.S_IFLNK: Form.LINK, stat.S_IFDIR: Form.FOLDER}
 
 
@@ -56,7 +55,7 @@ def look(path: str) -> Node | None:
     try:
         with opened_folder(parent or slash) as folder:
             return look_in(folder, name or ".")
-    except _ABSENT:
+    except ABSENT:
         return None
 
 
@@ -79,7 +78,7 @@ def hashed(path: str, node: Node, like: str = "") -> Node:
     if node.form is not Form.FILE:
         return node
     with reading(path) as descriptor:
-        return replace(node, sha256=digests.of_file(descriptor, like))
+        return replace(node, digest=digests.of_file(descriptor, like))
 
 
 def described(path: str, node: Node) -> Node:
@@ -128,15 +127,15 @@ def is_still(path: str, now: Node | None, expected: Node | None) -> bool:
         return now is expected
     if expected.index_digest and now.form is Form.FILE:
         return git_index.digest_of(path) == expected.index_digest
-    if now.form is Form.FOLDER or replace(now, sha256=expected.sha256) != expected:
+    if now.form is Form.FOLDER or replace(now, digest=expected.digest) != expected:
         return now.form is expected.form is Form.FOLDER
     if now.form is not Form.FILE:
         return True
-    if not expected.sha256 or (now.size > ALWAYS_READ and is_same_file(now, expected)):
+    if not expected.digest or (now.size > ALWAYS_READ and is_same_file(now, expected)):
         return is_same_file(now, expected)
     try:
-        return hashed(path, now, expected.sha256) == expected
+        return hashed(path, now, expected.digest) == expected
     except PermissionError:
         return is_same_file(now, expected)
-    except (*_ABSENT, NotAFile):
+    except (*ABSENT, NotAFile):
         return False

@@ -32,6 +32,10 @@ class NotAFile(OSError):
     """`strerror` says what is there instead, such as `a folder`."""
 
 
+ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
+"""The errors that mean that nothing is at a path."""
+
+
 class Closing:
     """Closes a descriptor after a `with` block, at a fifth of the cost of a generator."""
 
@@ -87,6 +91,13 @@ def listable(folder: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def opened(path: str, flags: int) -> Closing:
+    """A descriptor for whatever is there, without blocking. A new file is private."""
+    parent, name = os.path.split(path)
+    with opened_folder(parent) as folder:
+        return Closing(os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder))
 
 
 def open_file(path: str) -> BinaryIO:

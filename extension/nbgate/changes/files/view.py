@@ -13,10 +13,9 @@ from dataclasses import dataclass
 
 from nbgate.changes.entries import Form, Node
 from nbgate.changes.files.nofollow import look, look_in
-from nbgate.changes.files.safe_open import LinkInTheWay, listable, opened_folder
+from nbgate.changes.files.safe_open import ABSENT, listable, opened_folder
 
 _MAX_LINKS = 40
-_ABSENT = (FileNotFoundError, NotADirectoryError, LinkInTheWay)
 _NOWHERE = "/.deleted"
 """A name that no tree has."""
 
@@ -111,7 +110,7 @@ class WorkspaceView:
             names = names_in(located)
             if located != folder:
                 deleted = [name for name in names if stat.S_ISCHR(_mode(f"{located}/{name}"))]
-                with suppress(*_ABSENT):
+                with suppress(*ABSENT):
                     names = names_in(folder) | names
                 for name in deleted:
                     del names[name]
@@ -128,12 +127,12 @@ class WorkspaceView:
 
     def listed(self, folder: str) -> list[str]:
         """The names of `children`, without a look at each."""
-        with suppress(*_ABSENT), self.opened(folder) as names:
+        with suppress(*ABSENT), self.opened(folder) as names:
             return list(names)
         return []
 
     def children(self, folder: str) -> dict[str, Node]:
-        with suppress(*_ABSENT), self.opened(folder) as names:
+        with suppress(*ABSENT), self.opened(folder) as names:
             found = ((name, look_in(descriptor, name)) for name, descriptor in names.items())
             return {name: node for name, node in found if node is not None}
         return {}

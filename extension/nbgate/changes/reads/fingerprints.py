@@ -36,7 +36,7 @@ def of_node(node: Node | None) -> Fingerprint:
     """The fingerprint of one side of a change. Applying it gives the file a new ctime."""
     if node is None:
         return ABSENT
-    return Fingerprint(_FOUND.get(node.form, Found.OTHER), node.size, node.mtime_ns, 0, node.sha256)
+    return Fingerprint(_FOUND.get(node.form, Found.OTHER), node.size, node.mtime_ns, 0, node.digest)
 
 
 def without_idle_log(path: str, fingerprint: Fingerprint) -> Fingerprint:

@@ -32,7 +32,7 @@ class Changed(NamedTuple):
 
 
 @dataclass
-class OwnWrites:
+class RunWrites:
     """Writes that make no read stale, since the run itself made them afterwards."""
 
     change_sets: Sequence[Sequence[Entry]] = ()
@@ -106,11 +106,11 @@ class OwnWrites:
         return any(os.path.dirname(path) == folder for path in gone)
 
 
-NO_WRITES = OwnWrites()
+NO_WRITES = RunWrites()
 
 
 def changed(
-    reads: Iterable[Read], own: OwnWrites = NO_WRITES, skipped: Sequence[str] = ()
+    reads: Iterable[Read], own: RunWrites = NO_WRITES, skipped: Sequence[str] = ()
 ) -> list[Changed]:
     """Each path once, by name. `skipped` are folders in which an untraced call read no data."""
     found: dict[str, Changed] = {}
@@ -134,7 +134,7 @@ def changed(
     return sorted(found.values(), key=lambda each: (each.now.found is Found.FOLDER, each.path))
 
 
-def _is_unchanged(read: Read, own: OwnWrites) -> bool:
+def _is_unchanged(read: Read, own: RunWrites) -> bool:
     path, kind, then = read
     now = fingerprints.current(own.view.follow(path), then)
     if kind is ReadKind.STATUS and is_notebook(path) and now.found is then.found:
@@ -142,7 +142,7 @@ def _is_unchanged(read: Read, own: OwnWrites) -> bool:
     return now.matches(then) or own.lead_from(path, then) or own.are_at(now.ctime_ns)
 
 
-def _relisted(read: Read, own: OwnWrites, with_notebooks: bool) -> list[str]:
+def _relisted(read: Read, own: RunWrites, with_notebooks: bool) -> list[str]:
     """The entries that have come into a listed folder, or the folder if none can be named."""
     folder, then = read.path, read.fingerprint
 
@@ -172,7 +172,7 @@ def _relisted(read: Read, own: OwnWrites, with_notebooks: bool) -> list[str]:
     return [paths[name] for name in sorted(added)] if is_exact else [folder]
 
 
-def _newer(read: Read, own: OwnWrites, skipped: Sequence[str]) -> Iterator[str]:
+def _newer(read: Read, own: RunWrites, skipped: Sequence[str]) -> Iterator[str]:
     """The files below a folder that have changed, and the folders that have lost an entry."""
     top, since_ns = read.path, read.fingerprint.ctime_ns
     pending, count = [top], 0

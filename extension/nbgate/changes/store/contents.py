@@ -59,7 +59,7 @@ class Contents:
         (self.folder / layout.RUNNING).unlink(missing_ok=True)
 
     def has(self, node: Node | None) -> bool:
-        return node is not None and bool(node.sha256) and self._named(node.sha256) is not None
+        return node is not None and bool(node.digest) and self._named(node.digest) is not None
 
     def write_into(self, descriptor: int, node: Node) -> None:
         """Fill an empty file that is open for reading too.
@@ -67,7 +67,7 @@ class Contents:
         Raises `OSError` if the content is gone or damaged.
         """
         self._fill(descriptor, *self.source_of(node))
-        if digests.of_file(descriptor, node.sha256) != node.sha256:
+        if digests.of_file(descriptor, node.digest) != node.digest:
             raise recipes.damaged()
 
     def read(self, node: Node) -> bytes:
@@ -82,7 +82,7 @@ class Contents:
             data = b"".join(
                 shared.read(p.block) if p.block else bytes(p.length) for p in parts or ()
             )
-        if digests.of_bytes(data, node.sha256) != node.sha256:
+        if digests.of_bytes(data, node.digest) != node.digest:
             raise recipes.damaged()
         return data
 
@@ -105,7 +105,7 @@ class Contents:
         if node is None:
             return None
         if (stored := self._stored(node)) is None:
-            adopted = self.folder / f"{node.sha256}{layout.UNPACKED}"
+            adopted = self.folder / f"{node.digest}{layout.UNPACKED}"
             return adopted if node.size >= digests.LARGE and adopted.exists() else None
         if not stored.endswith(layout.RECIPE):
             return self.folder / os.path.basename(stored)
@@ -136,12 +136,12 @@ class Contents:
         if node.form is not Form.FILE:
             return node
         with reading(path) as descriptor:
-            return self._add(partial(sparse.copy, descriptor), node, node.sha256)
+            return self._add(partial(sparse.copy, descriptor), node, node.digest)
 
     def restore(self, node: Node, source: Source) -> bool:
         """Store what `source` gives. Returns whether that is the content of `node`."""
-        made = self._add(lambda target: self._fill(target, *source), node, node.sha256)
-        return made.sha256 == node.sha256
+        made = self._add(lambda target: self._fill(target, *source), node, node.digest)
+        return made.digest == node.digest
 
     def take(self, path: str, node: Node) -> Node:
         """As `copy`, for a file of the store's own that no process can write any more."""
@@ -172,7 +172,7 @@ class Contents:
     def adopt(self, path: str, node: Node) -> None:
         """Hold on to a file that has just been replaced, so that `of` need not make it again."""
         with suppress(OSError):
-            os.link(path, self.folder / f"{node.sha256}{layout.UNPACKED}", follow_symlinks=False)
+            os.link(path, self.folder / f"{node.digest}{layout.UNPACKED}", follow_symlinks=False)
 
     def drop(self, node: Node) -> None:
         if stored := self._stored(node):
@@ -197,7 +197,7 @@ class Contents:
 
     def keep_only(self, nodes: Iterable[Node | None], names: Collection[str] = ()) -> None:
         """Those contents, and the files so named. The next garbage collection frees the blocks."""
-        wanted = {node.sha256 for node in nodes if node is not None}
+        wanted = {node.digest for node in nodes if node is not None}
         for name in os.listdir(self.folder):
             if (digest := layout.digest_in(name)) and digest not in wanted and name not in names:
                 with suppress(FileNotFoundError):
@@ -207,7 +207,7 @@ class Contents:
 
     def _stored(self, node: Node) -> str | None:
         """Its plain file or its recipe."""
-        return (self._named(_variant(node)) or self._named(node.sha256)) if node.sha256 else None
+        return (self._named(_variant(node)) or self._named(node.digest)) if node.digest else None
 
     def _named(self, name: str) -> str | None:
         # In this order, since packing adds the recipe before it removes the plain file.
@@ -219,7 +219,7 @@ class Contents:
     def _place_for(self, source: str, node: Node, suffix: str = "") -> str:
         """Where a new copy belongs. Empty if one with the same content and holes is here."""
         if (present := self._stored(node)) is None:
-            return f"{self.folder}/{node.sha256}{suffix}"
+            return f"{self.folder}/{node.digest}{suffix}"
         is_alike = _holes(present, present) == _holes(source, suffix)
         return "" if is_alike else f"{self.folder}/{_variant(node)}{suffix}"
 
@@ -276,7 +276,7 @@ class Contents:
         try:
             with _created(temporary) as descriptor:
                 self._fill(descriptor, parts, base)
-                if _measured(descriptor, node, node.sha256) != node:
+                if _measured(descriptor, node, node.digest) != node:
                     raise recipes.damaged()
             disk.sync([temporary])
             temporary.replace(path)
@@ -287,17 +287,17 @@ class Contents:
 def _measured(descriptor: int, node: Node, like: str) -> Node:
     """`node`, with the size and digest of a private file. The disk takes a large one meanwhile."""
     if (size := os.fstat(descriptor).st_size) < digests.LARGE:
-        return replace(node, sha256=digests.of_file(descriptor, like), size=size)
+        return replace(node, digest=digests.of_file(descriptor, like), size=size)
     with ThreadPoolExecutor(1, "nbgate-sync") as pool:
         synced = pool.submit(os.fsync, descriptor)
         digest = digests.of_file(descriptor, like)
         synced.result()
-    return replace(node, sha256=digest, size=size)
+    return replace(node, digest=digest, size=size)
 
 
 def _variant(node: Node) -> str:
     """The name for a second file with the same bytes but other holes, told apart by its inode."""
-    return f"{node.sha256}-{node.stamp[0] if node.stamp else 0}"
+    return f"{node.digest}-{node.stamp[0] if node.stamp else 0}"
 
 
 def _holes(stored: str, name: str) -> list[tuple[int, int]]:

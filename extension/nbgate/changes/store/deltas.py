@@ -31,7 +31,7 @@ Kept = tuple[Contents, Entry]
 
 def name_of(entry: Entry) -> str:
     """Empty if the entry can have no delta."""
-    sides = [node.sha256 for node in (entry.before, entry.after) if node]
+    sides = [node.digest for node in (entry.before, entry.after) if node]
     is_large = len(sides) == 2 and all(map(digests.is_by_blocks, sides))
     return f"{'~'.join(sides)}{layout.RECIPE}" if is_large else ""
 
@@ -49,8 +49,8 @@ def suits(entry: Entry) -> bool:
         and entry.loses_content
         and new.form is Form.FILE
         and min(old.size, new.size) >= digests.LARGE
-        and digests.is_by_blocks(old.sha256 or digests.PREFIX)
-        and digests.is_by_blocks(new.sha256)
+        and digests.is_by_blocks(old.digest or digests.PREFIX)
+        and digests.is_by_blocks(new.digest)
         and not (entry.origin or entry.obstacle or git_index.is_index(entry.path))
     )
 
@@ -66,14 +66,14 @@ def keep(
     assert entry.before is not None
     assert entry.after is not None
     with suppress(OSError), reading(old_path) as old, reading(new_path) as new:
-        base, new_blocks = digests.blocks_of(new, entry.after.sha256)
+        base, new_blocks = digests.blocks_of(new, entry.after.digest)
         is_copy = old_path != entry.path
-        digest, blocks = digests.blocks_of(old, entry.before.sha256 if is_copy else "")
+        digest, blocks = digests.blocks_of(old, entry.before.digest if is_copy else "")
         shared = {n for n, (a, b) in enumerate(zip(blocks, new_blocks, strict=False)) if a == b}
         most = min(len(blocks) / 2, room // BLOCK)
-        if base != entry.after.sha256 or base == digest or len(blocks) - len(shared) > most:
+        if base != entry.after.digest or base == digest or len(blocks) - len(shared) > most:
             return None
-        node = replace(entry.before, sha256=digest)
+        node = replace(entry.before, digest=digest)
         target = contents.make() / name_of(replace(entry, before=node))
         added = put_recipe(target, _parts(old, node.size, blocks, shared))
         with suppress(OSError):
@@ -94,9 +94,9 @@ def earlier(contents: Contents, entry: Entry) -> Path | None:
     """As `Contents.of`, for the earlier side. None if its base is no longer there."""
     assert entry.before is not None
     assert entry.after is not None
-    real = {entry.after.sha256: entry.path}
+    real = {entry.after.digest: entry.path}
     source = partial(source_of, (contents, entry), (), real)
-    return contents.unpacked(entry.before, entry.before.sha256, source)
+    return contents.unpacked(entry.before, entry.before.digest, source)
 
 
 def source_of(kept: Kept, later: Iterable[Kept], real: Mapping[str, str]) -> Source:
@@ -108,8 +108,8 @@ def source_of(kept: Kept, later: Iterable[Kept], real: Mapping[str, str]) -> Sou
     parts = recipes.read(contents.folder / name_of(entry))
     while base := entry.after:
         if not contents.has(base):
-            if base.sha256 in real:
-                return parts, real[base.sha256]
+            if base.digest in real:
+                return parts, real[base.digest]
             contents, entry = _next_holder(following, base)
         if contents.has(base):
             whole, plain = contents.source_of(base)
@@ -120,7 +120,7 @@ def source_of(kept: Kept, later: Iterable[Kept], real: Mapping[str, str]) -> Sou
 
 def _next_holder(later: Iterator[Kept], node: Node) -> Kept:
     for contents, entry in later:
-        is_same = entry.before is not None and entry.before.sha256 == node.sha256
+        is_same = entry.before is not None and entry.before.digest == node.digest
         if is_same and (contents.has(node) or has(contents, entry)):
             return contents, entry
     raise OSError(errno.ENOENT, "the content that it was kept against is gone")

@@ -1,11 +1,13 @@
 """The record of the rows that one call changes on a database server, in the call's folder."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import PlainSerializer, PlainValidator, ValidationError
 
 from nbgate.changes.entries import Entry, Node
 from nbgate.changes.files.disk import write_whole
+from nbgate.changes.store import manifest
 from nbgate.core.diff import Fact
 from nbgate.core.model import Frozen, JsonObject
 
@@ -14,14 +16,24 @@ AS_PATH = "rows on a server"
 """Stands for all of a call's rows among its paths, in the marks of what has been undone."""
 
 
+def _node(value: Any) -> Node | None:
+    try:
+        return value if isinstance(value, Node) else manifest.decode_node(value)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError("it is no node") from error
+
+
+_StoredNode = Annotated[Node, PlainValidator(_node), PlainSerializer(manifest.encode_node)]
+
+
 class KeptTable(Frozen):
     """One table's changed rows. Both versions are among the call's contents."""
 
     name: str
     facts: tuple[Fact, ...]
     is_dropped: bool = False
-    before: Node | None = None
-    after: Node | None = None
+    before: _StoredNode | None = None
+    after: _StoredNode | None = None
     """None if no row changes, or if it is not known which."""
     details: JsonObject = {}  # noqa: RUF012
     """Only `tools.sql.rows` reads these, here and below."""

@@ -8,13 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from nbgate.changes.entries import Entry, Form, InodeFate, Listing, Node
+from nbgate.changes.entries import Entry, FolderListing, Form, InodeFate, Node
 from nbgate.changes.files.disk import write_whole
 from nbgate.core import progress
 
 VERSION = 2
 """Version 1 had fewer fields. Those that a record lacks have their defaults."""
 
+_DIGEST = "sha256"
+"""The key of `Node.digest`, whatever its kind. Version 1 had only that kind."""
 _DEFAULTS = {
     kind: {field.name: field.default for field in dataclasses.fields(kind)}
     for kind in (Entry, Node)
@@ -29,14 +31,33 @@ _PLAIN: dict[str, Any] = {
 
 def encode(entry: Entry) -> dict[str, Any]:
     sides = {"before": entry.before, "after": entry.after}
-    return _fields(entry) | {side: node and _node_fields(node) for side, node in sides.items()}
+    return _fields(entry) | {side: node and encode_node(node) for side, node in sides.items()}
 
 
 def decode(fields: dict[str, Any]) -> Entry:
     known = {name: value for name, value in fields.items() if name in _DEFAULTS[Entry]}
-    known |= {side: _node(fields[side]) for side in ("before", "after")}
+    known |= {side: decode_node(fields[side]) for side in ("before", "after")}
     known["way"] = InodeFate(fields.get("way", ""))
     return Entry(**_checked(known))
+
+
+def encode_node(node: Node) -> dict[str, Any]:
+    fields = _fields(node)
+    if node.digest:
+        fields[_DIGEST] = fields.pop("digest")
+    if node.listing:
+        fields["listing"] = node.listing.text
+    return fields
+
+
+def decode_node(fields: dict[str, Any] | None) -> Node | None:
+    if fields is None:
+        return None
+    known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
+    known |= {"form": Form(fields["form"]), "digest": fields.get(_DIGEST, "")}
+    if "listing" in fields:
+        known["listing"] = _listing(fields["listing"])
+    return Node(**_checked(known))
 
 
 def write(file: Path, entries: Iterable[Entry], **more: object) -> None:
@@ -84,26 +105,9 @@ def _fields(value: Entry | Node) -> dict[str, Any]:
     return {name: each for name, each in vars(value).items() if each != defaults[name]}
 
 
-def _node_fields(node: Node) -> dict[str, Any]:
-    fields = _fields(node)
-    if node.listing:
-        fields["listing"] = node.listing.text
-    return fields
-
-
-def _node(fields: dict[str, Any] | None) -> Node | None:
-    if fields is None:
-        return None
-    known = {name: _frozen(value) for name, value in fields.items() if name in _DEFAULTS[Node]}
-    known["form"] = Form(fields["form"])
-    if "listing" in fields:
-        known["listing"] = _listing(fields["listing"])
-    return Node(**_checked(known))
-
-
 @lru_cache(maxsize=1)  # The two ends of a rename share one.
-def _listing(text: str) -> Listing:
-    listing = Listing(text)
+def _listing(text: str) -> FolderListing:
+    listing = FolderListing(text)
     if not all(name.startswith("/") for name in listing.nodes):
         raise ValueError(text)
     return listing

@@ -28,7 +28,7 @@ def _was_overwritten(contents: Contents, entry: Entry) -> bool:
     if deltas.has(contents, entry) or not contents.has(entry.before):
         return False
     try:
-        with (contents.folder / entry.before.sha256).open("rb") as old, reading(entry.path) as new:
+        with (contents.folder / entry.before.digest).open("rb") as old, reading(entry.path) as new:
             return _surviving_samples(old.fileno(), new) < _SAMPLES / 2
     except OSError:
         return True

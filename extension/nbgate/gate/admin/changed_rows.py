@@ -59,7 +59,7 @@ def _as_applied(changed: Changed, context: PlanContext) -> Changed:
         is_same = (
             node
             and node.size == after.size
-            and hashed(path, node, after.sha256).sha256 == after.sha256
+            and hashed(path, node, after.digest).digest == after.digest
         )
         if is_same and not context.policy.hiding(context.call, context.spec, [])(path):
             return replace(changed, after=Path(path))

@@ -212,7 +212,7 @@ class Lineage:
             yield self._file(write.origin, write.fingerprint, write.seq, None, chain)
             return
         wanted = sorted(read for read in reads if self._is_source(read, write.path))
-        own = staleness.OwnWrites([step.entries for step in reversed(chain)])
+        own = staleness.RunWrites([step.entries for step in reversed(chain)])
         on_chain = {step.path for step in chain}
         found = [each for each in staleness.changed(wanted, own) if each.path not in on_chain]
         saved = {each.path: version for each in found if (version := self._saved_back(each, write))}

@@ -77,7 +77,7 @@ class ReviewerRouter:
         """None if the question is not the reviewer's."""
         if not question.is_reviewable:
             return None
-        contents = [e.after and e.after.sha256 for e in diff_task.entries] if diff_task else []
+        contents = [e.after and e.after.digest for e in diff_task.entries] if diff_task else []
         self._proposal = json_digest([self._fingerprint(question), contents])
         reviewer = ReviewerTask(
             self._resources, self._job, self._state, policy, diff_task, attended

@@ -88,5 +88,5 @@ class DirectProposal:
 
 def _shown(undoing: Entry) -> Entry:
     """The change that an undo's entry takes back."""
-    is_link = undoing.origin and undoing.after and undoing.after.sha256 and undoing.after.links > 1
+    is_link = undoing.origin and undoing.after and undoing.after.digest and undoing.after.links > 1
     return (replace(undoing, origin="") if is_link else undoing).inverse()

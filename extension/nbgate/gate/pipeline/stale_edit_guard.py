@@ -49,7 +49,7 @@ class StaleEditGuard:
     def outcome(self, text: str) -> str:
         """A digest of what the call found, with the part of a file that it did not show."""
         node = self._read[1] if self._read else None
-        found = f"{text}\0{node and (node.sha256 or node.mtime_ns)}".encode(errors="replace")
+        found = f"{text}\0{node and (node.digest or node.mtime_ns)}".encode(errors="replace")
         return hashlib.sha256(found).hexdigest()[:32]
 
     def conclude(self, status: Status, evaluation: Evaluation | None) -> None:
@@ -84,5 +84,5 @@ class StaleEditGuard:
                 node = node_of(os.fstat(descriptor))
                 if node.size <= _HASHED:
                     digest = hashlib.sha256(os.pread(descriptor, node.size + 1, 0))
-                    node = replace(node, sha256=digest.hexdigest())
+                    node = replace(node, digest=digest.hexdigest())
             self._read = path, node

@@ -19,7 +19,7 @@ _CHUNK = 8 * 2**20
 
 
 class CallKeeper:
-    """Builds the snapshot of one call of a named run: a `tools.base.Keeper`."""
+    """Builds the snapshot of one call of a named run: a `tools.base.SnapshotWriter`."""
 
     def __init__(self, store: SnapshotStore, state: CallState) -> None:
         self._store, self._state = store, state

@@ -12,7 +12,7 @@ from nbgate.changes.drafts.draft import Step
 from nbgate.changes.entries import Entry, Form, folders_above
 from nbgate.changes.files.view import WorkspaceView
 from nbgate.changes.reads import staleness
-from nbgate.changes.reads.staleness import Changed, OwnWrites
+from nbgate.changes.reads.staleness import Changed, RunWrites
 from nbgate.changes.standing import StandingChanges
 from nbgate.core.draft import DraftFate
 from nbgate.core.enums import Decider, Effect
@@ -342,17 +342,17 @@ class RunHistory:
             for each in self.stale(old)
         )
 
-    def _own_writes(self, past: CallSummary) -> OwnWrites:
+    def _own_writes(self, past: CallSummary) -> RunWrites:
         """The run's writes, less those of steps before `past` that have run again since it did."""
         effects = self._in_force()
         return self._writes_of(
             [x for x in effects if x.seq <= past.seq or x.slot not in self._passed]
         )
 
-    def _writes_of(self, steps: Sequence[CallSummary]) -> OwnWrites:
+    def _writes_of(self, steps: Sequence[CallSummary]) -> RunWrites:
         unseen = (x for x in steps if not self.made(x.key))
         made = [self.in_effect(x.key) for x in steps]
-        return OwnWrites(made, list(map(_period, unseen)), self.view())
+        return RunWrites(made, list(map(_period, unseen)), self.view())
 
     def _in_force(self) -> list[CallSummary]:
         """The effects of earlier passes that have not been undone."""

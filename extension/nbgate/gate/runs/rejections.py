@@ -53,7 +53,7 @@ def _effect(entries: Sequence[Entry]) -> str:
             (
                 e.path,
                 e.origin,
-                e.after and [e.after.sha256, e.after.target, e.in_place and e.after.mode],
+                e.after and [e.after.digest, e.after.target, e.in_place and e.after.mode],
             )
             for e in entries
             if not e.is_mtime_only

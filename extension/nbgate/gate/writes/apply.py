@@ -111,7 +111,7 @@ class Apply(OwnCommand):
         opened = (
             read for read in reads if read.kind is ReadKind.CONTENT and read.path not in written
         )
-        own = staleness.OwnWrites([change_set.store.change_set(record.key).load().made])
+        own = staleness.RunWrites([change_set.store.change_set(record.key).load().made])
         if not (changed := staleness.changed(opened, own)):
             return ()
         names = read_messages.described(changed, policy)

@@ -218,6 +218,6 @@ def _alike(shown: Sequence[Entry], now: Sequence[Entry]) -> bool:
     def gist(entries: Sequence[Entry]) -> set[object]:
         files = (e for e in entries if e.before or not (e.after and e.after.form is Form.FOLDER))
         files = (entry for entry in files if not entry.is_mtime_only)
-        return {(e.path, e.before, e.after and (e.after.sha256, e.after.target)) for e in files}
+        return {(e.path, e.before, e.after and (e.after.digest, e.after.target)) for e in files}
 
     return gist(shown) == gist(now)

@@ -70,7 +70,7 @@ class ChangedInputs:
         written = set(map(without_suffix, paths))
         earlier = list(change_set.direct.earlier.items())
         made = [Entry(path, node, look(path)) for path, node in earlier]
-        own = staleness.OwnWrites([made], view=change_set.view)
+        own = staleness.RunWrites([made], view=change_set.view)
         return [
             each
             for each in staleness.changed(reads, own)

@@ -115,6 +115,10 @@ class OwnCommand(ABC):
     def _conclude(self, record: Record, change_set: ChangeSet) -> None:
         """Record what was done. A failure to reach the journal does not fail the command."""
 
+    def _way_past(self, conflict: Conflict) -> str:
+        """A sentence on how to do the rest all the same, if there is a way."""
+        return ""
+
     def _has_rows(self) -> bool:
         """Whether it changes a server's rows too."""
         return False
@@ -143,7 +147,7 @@ class OwnCommand(ABC):
         if earlier := self._done_before(records[0]):
             return outcomes.replayed(earlier)
         change_store = workspaces.change_store(policy, state.record.workspace)
-        change_set = change_store.change_set(state.record.key)
+        change_set, advice = change_store.change_set(state.record.key), ""
         try:
             with progress.step(self.doing):
                 with progress.interruptible():
@@ -156,6 +160,7 @@ class OwnCommand(ABC):
             end = outcomes.in_conflict(conflict, own, self.since)
             if conflict.is_final:
                 return end
+            advice = self._way_past(conflict)
         except OSError as error:
             end = outcomes.not_written(error, own)
         finally:
@@ -164,9 +169,8 @@ class OwnCommand(ABC):
                 change_set.discard()
                 change_set.close()
         left = "The rows were restored, but no file was." if change_set.made_rows else NOTHING
-        return outcomes.not_done(
-            f"{end.outcome.text} {left}", end.outcome.error or ErrorCode.CONFLICT
-        )
+        text = " ".join(filter(None, (end.outcome.text, left, advice)))
+        return outcomes.not_done(text, end.outcome.error or ErrorCode.CONFLICT)
 
     def _make(self, record: Record, policy: Policy, change_set: ChangeSet) -> CallOutcome:
         state = self._state

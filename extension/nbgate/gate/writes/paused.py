@@ -43,14 +43,9 @@ class PausedWrites:
         """A description of the first refused write, and the refusal."""
         self.provisional: set[str] = set()
         """Temporary files, which nobody is asked about unless they outlast the program."""
-        self._permissions, self._change_set = (
-            permissions,
-            change_policy.evaluation.context.change_set,
-        )
-        self._change_policy, self._write_policy = (
-            change_policy,
-            PausedWritePolicy(change_policy, permissions, places),
-        )
+        self._permissions, self._change_policy = permissions, change_policy
+        self._change_set = change_policy.evaluation.context.change_set
+        self._write_policy = PausedWritePolicy(change_policy, permissions, places)
         self._granted: set[tuple[str, Form | None]] = set()
         self._has_sent_log = False
         self._call_context = copy_context()
@@ -132,14 +127,9 @@ class PausedWrites:
         if write.target is None and passes_as_reading(write):
             self._write_policy.others.check_removal(write)
             return WriteReply.GO
-        if (
-            path not in self._write_policy.paths
-            and not self.places.is_direct(path)
-            and is_checkpoint(write)
-        ):
-            return (
-                WriteReply.REFUSE
-            )  # The program has only read. SQLite then leaves the log as it is.
+        has_only_read = path not in self._write_policy.paths and not self.places.is_direct(path)
+        if has_only_read and is_checkpoint(write):
+            return WriteReply.REFUSE  # SQLite then leaves the log as it is.
         return None
 
     def _may_date(self, path: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import filterfalse
 
-from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, Listing, Node
+from nbgate.changes.entries import CHANGED, Conflict, Entry, FolderListing, Form, Node
 from nbgate.changes.files.nofollow import look
 from nbgate.core.action import Action, Loss, WriteKind
 from nbgate.core.confirmation import QuestionKind
@@ -247,7 +247,7 @@ class PausedWritePolicy:
                 actions += self.policy.relinking(effect.path)
         return actions
 
-    def _sample(self, folder: PathEffect, listing: Listing) -> Iterator[tuple[str, Node]]:
+    def _sample(self, folder: PathEffect, listing: FolderListing) -> Iterator[tuple[str, Node]]:
         return sample_of(folder.path, listing, self.policy, arrives=folder.after is not None)
 
     def _current(self) -> Policy:

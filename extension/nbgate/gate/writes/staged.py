@@ -44,12 +44,8 @@ class StagedWrites:
         report: ChangeReport,
         until: Cancellation,
     ) -> None:
-        self._state, self._approvals, self._change_policy, self._report = (
-            state,
-            approvals,
-            change_policy,
-            report,
-        )
+        self._state, self._approvals = state, approvals
+        self._change_policy, self._report = change_policy, report
         self._change_set = change_policy.evaluation.context.change_set
         self._losses = Losses(change_policy.evaluation.context, until)
         self._policy = change_policy.evaluation.context.policy

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from nbgate.changes.entries import Form, Listing, Node, kind_of
+from nbgate.changes.entries import FolderListing, Form, Node, kind_of
 from nbgate.changes.files.databases import (
     database_of,
     is_idle_sidecar,
@@ -50,7 +50,7 @@ class PathEffect(NamedTuple):
     """Whether what is there survives with its content, here or under another name."""
     is_metadata: bool = False
     """Whether only its permissions, group or attributes change."""
-    listing: Listing | None = None
+    listing: FolderListing | None = None
     """For either end of a renamed folder whose contents have no effects of their own."""
 
     @property
@@ -58,7 +58,7 @@ class PathEffect(NamedTuple):
         return kind_of(self.before, self.after)
 
 
-NamesIn = Callable[[PathEffect, Listing], Iterable[tuple[str, Node]]]
+NamesIn = Callable[[PathEffect, FolderListing], Iterable[tuple[str, Node]]]
 
 
 def is_temporary(path: str, mode: int) -> bool:
@@ -121,7 +121,7 @@ def effects_of(write: Write) -> list[PathEffect]:
     return effects
 
 
-def whole_move(source: str, target: str, listing: Listing) -> list[PathEffect]:
+def whole_move(source: str, target: str, listing: FolderListing) -> list[PathEffect]:
     """The effects of renaming a folder, for which `listing` stands in for all that is inside."""
     return [
         PathEffect(target, None, Form.FOLDER, listing=listing),

@@ -143,6 +143,11 @@ class Undo(OwnCommand):
             return relisted(reversal([whole], into, policy.folders))
         return reversal(scope.done, into, policy.folders)
 
+    def _way_past(self, conflict: Conflict) -> str:
+        if self._arguments.get("skip_changed") or not self._scope.has_more_than(conflict.path):
+            return ""
+        return "To restore the other files, add `--skip-changed`, or `skip_changed=True` in Python."
+
     def _has_rows(self) -> bool:
         return bool(self._with_rows)
 

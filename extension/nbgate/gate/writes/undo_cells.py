@@ -19,13 +19,13 @@ from nbgate.gate.writes.undo import Undo
 from nbgate.journal.call_links import LinkKind
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome
-from nbgate.tools.notebooks.live_edit import KeptSplices, Splice
+from nbgate.tools.notebooks.live_edit import CellSplice, KeptSplices
 from nbgate.tools.open_notebooks import OpenNotebook
 
 
 class _Edit(NamedTuple):
     record: Record
-    splice: Splice
+    splice: CellSplice
 
 
 class UndoWithCells(Undo):
@@ -114,7 +114,7 @@ class UndoWithCells(Undo):
     def _kept(self, record: Record) -> KeptSplices:
         return KeptSplices(self._workspaces.cache_of(record.workspace))
 
-    def _made_so_far(self, target: Record) -> list[Splice]:
+    def _made_so_far(self, target: Record) -> list[CellSplice]:
         return self._kept(target).in_effect(self._state.record.key)
 
     def _editor(self, edit: _Edit, policy: Policy) -> OpenNotebook:

@@ -21,7 +21,7 @@ from nbgate.tools.base import (
     PlanContext,
 )
 from nbgate.tools.files import notebooks
-from nbgate.tools.files.rewrite import MAX_BYTES, Current, EditPlan, Proposal
+from nbgate.tools.files.rewrite import MAX_BYTES, Current, EditPlan, NewContent
 from nbgate.tools.files.target import Target
 from nbgate.tools.files.text_match import Haystack
 from nbgate.tools.formatting import counted, size_of
@@ -70,7 +70,7 @@ class _ReplacePlan(EditPlan):
         context.reads.file(self.target.written, ReadKind.EDITED)
         return super().run(context)
 
-    def propose(self, current: Current | None) -> Proposal:
+    def propose(self, current: Current | None) -> NewContent:
         name, before = self.target.name, self._decoded(current)
         haystack = Haystack(before.text, self._arguments.old)
         starts = self._starts(haystack)
@@ -86,7 +86,7 @@ class _ReplacePlan(EditPlan):
             raise _unchanged(f"{cause} Use write_file to replace all of it.") from None
         count = counted(len(starts), "occurrence")
         report = f"Replaced {count} in {name}, at {_line_numbers(haystack, starts)}."
-        return notebooks.checked(self.target, before.content, Proposal(after.content, report))
+        return notebooks.checked(self.target, before.content, NewContent(after.content, report))
 
     def _decoded(self, current: Current | None) -> TextFile:
         name = self.target.name

@@ -7,7 +7,7 @@ from enum import IntEnum
 from nbgate.core.errors import ToolError
 from nbgate.core.text import one_line
 from nbgate.tools.files.notebook_cells import is_notebook
-from nbgate.tools.files.rewrite import Proposal
+from nbgate.tools.files.rewrite import NewContent
 from nbgate.tools.files.target import Target
 
 _MAX_CAUSE = 300
@@ -33,7 +33,7 @@ class _Fault:
         return f"{state} as a notebook: {self.cause}."
 
 
-def checked(target: Target, before: bytes | None, proposal: Proposal) -> Proposal:
+def checked(target: Target, before: bytes | None, proposal: NewContent) -> NewContent:
     """Refuse content that leaves a notebook worse than it was, and say if one is left broken.
 
     `before` is empty for a new file. If it is None, the file could not be read and counts as sound.

@@ -33,7 +33,7 @@ class Current:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class NewContent:
     """A file's new content, and what to say about it."""
 
     content: bytes
@@ -51,11 +51,11 @@ class RewritePlan(Plan):
     def __init__(self, target: Target) -> None:
         self.target = target
         self._change_set = target.plan_context.change_set
-        self._previewed: tuple[Node | None, Proposal] | None = None
+        self._previewed: tuple[Node | None, NewContent] | None = None
         self._staging_error: ToolError | GateError | None = None
 
     @abstractmethod
-    def propose(self, current: Current | None) -> Proposal:
+    def propose(self, current: Current | None) -> NewContent:
         """The new content, given the file as it is, or None if there is none."""
 
     def write_actions(self) -> list[Action]:
@@ -82,7 +82,7 @@ class RewritePlan(Plan):
                 f"The path {self.target.name} changed just now. Nothing was written. Try again."
             )
             raise ToolError(message) from None
-        return Preview(basis=before.sha256 if before else "absent", notes=proposal.notes)
+        return Preview(basis=before.digest if before else "absent", notes=proposal.notes)
 
     def stage(self) -> bool:
         try:
@@ -116,13 +116,13 @@ class RewritePlan(Plan):
         if not can_undo and all(action.risk is not Risk.L3 for action in self.actions):
             raise OSError(errno.ENOSPC, "the store has no room for its earlier content")
 
-    def _prepared(self) -> tuple[Node | None, Proposal]:
+    def _prepared(self) -> tuple[Node | None, NewContent]:
         if self._previewed is None:
             with self.target.explaining("write"):
                 self._change_set.discard()
                 current = self._current()
                 before, proposal = current.node if current else None, self.propose(current)
-                if not before or before.sha256 != digests.of_bytes(proposal.content):
+                if not before or before.digest != digests.of_bytes(proposal.content):
                     after = Node(Form.FILE, before.mode if before else USUAL_MODE)
                     after = self._change_set.contents.put([proposal.content], after)
                     self._change_set.add(
@@ -160,7 +160,7 @@ class RewritePlan(Plan):
                 if node.size > MAX_BYTES or len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
                     return Current(hashed(located, node), None)
                 digest = digests.of_bytes(content)
-                return Current(replace(node, sha256=digest, size=len(content)), content)
+                return Current(replace(node, digest=digest, size=len(content)), content)
         return None
 
 

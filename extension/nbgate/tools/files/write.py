@@ -10,7 +10,7 @@ from nbgate.texts.reader import line_ends
 from nbgate.texts.splice import TextFile
 from nbgate.tools.base import Arguments, Builtin, PathText, Plan, PlanContext
 from nbgate.tools.files import notebooks
-from nbgate.tools.files.rewrite import Current, Proposal, RewritePlan
+from nbgate.tools.files.rewrite import Current, NewContent, RewritePlan
 from nbgate.tools.files.target import Target
 from nbgate.tools.formatting import size_of
 
@@ -56,7 +56,7 @@ class _WritePlan(RewritePlan):
         self.summary = f"Write {target.title}"
         self._text = text
 
-    def propose(self, current: Current | None) -> Proposal:
+    def propose(self, current: Current | None) -> NewContent:
         if current is None:
             return notebooks.checked(self.target, b"", self._plain("Created"))
         verdict = self.read_verdict()
@@ -66,7 +66,7 @@ class _WritePlan(RewritePlan):
         before = None if is_unreadable else current.content
         return notebooks.checked(self.target, before, self._replacing(before))
 
-    def _replacing(self, before: bytes | None) -> Proposal:
+    def _replacing(self, before: bytes | None) -> NewContent:
         if before is None:
             return self._plain("Replaced")
         try:
@@ -74,11 +74,11 @@ class _WritePlan(RewritePlan):
         except Binary:
             return self._plain("Replaced")
 
-    def _plain(self, verb: str) -> Proposal:
+    def _plain(self, verb: str) -> NewContent:
         content = self._text.encode()
-        return Proposal(content, f"{verb} {self.target.name} ({size_of(len(content))}).")
+        return NewContent(content, f"{verb} {self.target.name} ({size_of(len(content))}).")
 
-    def _in_style_of(self, old: TextFile) -> Proposal:
+    def _in_style_of(self, old: TextFile) -> NewContent:
         """As an editor would save it. `read_file` hides all this, so a model cannot repeat it."""
         text, encoding, notes = self._text, old.encoding, []
         ends = line_ends(old.text)
@@ -98,4 +98,4 @@ class _WritePlan(RewritePlan):
             notes.append(f"The file becomes UTF-8, since {encoding.name} cannot hold this text.")
             warnings.append(notes[-1])
         report = f"Replaced {self.target.name} ({size_of(len(content))})."
-        return Proposal(content, " ".join([report, *notes]), tuple(warnings))
+        return NewContent(content, " ".join([report, *notes]), tuple(warnings))

@@ -10,11 +10,11 @@ from nbgate.core.result import Change, ChangeKind, ResultDetails
 from nbgate.tools.base import Builtin, Context, Outcome, Plan, PlanContext, Preview
 from nbgate.tools.files import notebooks
 from nbgate.tools.files.notebook_document import editor_of, live_json, target_of
-from nbgate.tools.files.rewrite import Current, EditPlan, Proposal
+from nbgate.tools.files.rewrite import Current, EditPlan, NewContent
 from nbgate.tools.files.target import Target
 from nbgate.tools.formatting import short
 from nbgate.tools.notebooks.cell_edit import CellEdit, EditNotebookArguments
-from nbgate.tools.notebooks.live_edit import KeptSplices, Splice
+from nbgate.tools.notebooks.live_edit import CellSplice, KeptSplices
 from nbgate.tools.open_notebooks import OpenNotebook
 
 _IN_EDITOR = "The notebook is open, so this changes it there at once, and saves nothing."
@@ -62,20 +62,20 @@ class _FilePlan(EditPlan):
             self._edit.make_known(self.target)
         return outcome
 
-    def propose(self, current: Current | None) -> Proposal:
+    def propose(self, current: Current | None) -> NewContent:
         from nbformat import from_dict, v4
 
         notebook, before = self._parsed(current), current.content if current else b""
         edit = self._edit = CellEdit.of(self._arguments, self.target, notebook.cells)
         if edit.changes_nothing and before:
-            return Proposal(before, "")
+            return NewContent(before, "")
         if edit.added and notebook.nbformat_minor < _FIRST_WITH_CELL_IDS:
             del edit.added["id"]
         end = edit.index + (edit.removed is not None)
         notebook.cells[edit.index : end] = [from_dict(edit.added)] if edit.added else []
         content = f"{v4.writes(notebook)}\n".encode(errors="replace")
         return notebooks.checked(
-            self.target, before, Proposal(content, edit.report(self.target.name))
+            self.target, before, NewContent(content, edit.report(self.target.name))
         )
 
     def _parsed(self, current: Current | None) -> Any:
@@ -109,7 +109,7 @@ class _LivePlan(Plan):
         self.summary = _summary(arguments, target.name)
         self._target, self._arguments, self._notebook = target, arguments, notebook
         self._changes = (Change(path=self._display(), kind=ChangeKind.MODIFIED),)
-        self._previewed: tuple[CellEdit, Splice] | None = None
+        self._previewed: tuple[CellEdit, CellSplice] | None = None
 
     def preview(self) -> Preview:
         edit, splice = self._previewed = self._prepared()
@@ -142,14 +142,14 @@ class _LivePlan(Plan):
             details=ResultDetails(cell_edit=True),
         )
 
-    def _prepared(self) -> tuple[CellEdit, Splice]:
+    def _prepared(self) -> tuple[CellEdit, CellSplice]:
         target = self._target
         listed = live_json(self._notebook, target.name)
         edit = CellEdit.of(self._arguments, target, listed)
         if edit.removed:  # Again, with all that undo must bring back.
             listed = live_json(self._notebook, target.name, edit.removed.id)
             edit = CellEdit.of(self._arguments, target, listed)
-        return edit, Splice(
+        return edit, CellSplice(
             path=target.path,
             after=listed[edit.index - 1]["id"] if edit.index else None,
             index=edit.index,

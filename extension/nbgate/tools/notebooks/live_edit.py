@@ -17,7 +17,7 @@ MAX_KEPT = 500
 """How many of a workspace's latest edits in an editor can be undone."""
 
 
-class Splice(Frozen):
+class CellSplice(Frozen):
     """An edit of an open notebook. The page refuses it if the cell to remove has other text."""
 
     path: str
@@ -32,7 +32,7 @@ class Splice(Frozen):
     is_undo: bool = False
     """Whether it takes that call's edit back."""
 
-    def reversed(self) -> "Splice":
+    def reversed(self) -> "CellSplice":
         swapped = {"removed": self.added, "added": self.removed, "is_undo": not self.is_undo}
         return self.model_copy(update=swapped)
 
@@ -47,7 +47,7 @@ class Splice(Frozen):
             ) from None
 
 
-_SPLICES = TypeAdapter(list[Splice])
+_SPLICES = TypeAdapter(list[CellSplice])
 
 
 class KeptSplices:
@@ -56,7 +56,7 @@ class KeptSplices:
     def __init__(self, cache: Path) -> None:
         self._folder = cache / "cell-edits"
 
-    def keep(self, key: str, splices: Sequence[Splice]) -> None:
+    def keep(self, key: str, splices: Sequence[CellSplice]) -> None:
         """Call this before the last of them is sent."""
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ class KeptSplices:
             for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[:-MAX_KEPT]:
                 old.unlink()
 
-    def in_effect(self, key: str) -> list[Splice]:
+    def in_effect(self, key: str) -> list[CellSplice]:
         """Oldest first. Empty if the call has been undone, or is too old."""
         with contextlib.suppress(OSError, ValidationError):
             return _SPLICES.validate_json(self._file(key).read_bytes())

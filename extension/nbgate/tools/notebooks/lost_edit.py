@@ -7,11 +7,11 @@ from nbgate.core.errors import ToolError
 from nbgate.core.model import JsonObject
 from nbgate.tools.files.notebook_cells import Cell, cells_in, cells_of
 from nbgate.tools.files.notebook_document import live_json
-from nbgate.tools.notebooks.live_edit import Splice
+from nbgate.tools.notebooks.live_edit import CellSplice
 from nbgate.tools.open_notebooks import OpenNotebooks
 
 
-def is_lost(edit: Splice, of_run: Sequence[Splice], notebooks: OpenNotebooks) -> bool:
+def is_lost(edit: CellSplice, of_run: Sequence[CellSplice], notebooks: OpenNotebooks) -> bool:
     """Whether its cell is as it was at some time before it, and not as the run left it.
 
     `of_run` are all the run's edits, oldest first. A cell that the user has gone on to work in is
@@ -39,7 +39,7 @@ def _cells_now(path: str, notebooks: OpenNotebooks) -> list[Cell] | None:
         return None
 
 
-def _cell_id(edit: Splice) -> object:
+def _cell_id(edit: CellSplice) -> object:
     return (edit.added or edit.removed or {}).get("id")
 
 

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from .. import linux, process_tree
@@ -13,6 +13,9 @@ from ..seccomp.traps import Trap, error
 _GET_OWNER = 0xB701
 _OWN_ROOT, _NEW_MOUNT_NAMESPACE, _NEW_USER_NAMESPACE = 0x200, 0x20000, 0x10000000
 _UNCHANGED = -1
+
+Inside = Callable[[], contextlib.AbstractContextManager[object]]
+"""A context in which the keeper has the program's view of files and only its privileges."""
 
 
 class Namespaces:

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from .. import linux
+from ..filesystem.namespaces import Inside
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
 from ..job import SandboxJob
 from ..seccomp.traps import Handler, Trap, error
-from ..staging.write_log import Inside, StagedWriteLog
+from ..staging.write_log import StagedWriteLog
 from . import record_locks, reserved_fds
 from .write_approval import WriteApproval
 

@@ -27,7 +27,7 @@ _OPEN_SECONDS, _LOCK_SECONDS = 5, 0.5
 """How long to wait for a writer. An engine tries a lock again by itself, but not an `open`."""
 
 
-class Snapshot:
+class DatabaseSnapshot:
     """One database. Use it with the program's view of files."""
 
     def __init__(

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from .. import linux
 from ..filesystem.layout import within
+from ..filesystem.namespaces import Inside
 from ..filesystem.resolve import Resolver, link_to
 from ..filesystem.rights import Rights
 from ..job import SandboxJob
@@ -18,12 +19,9 @@ from ..layer import DeferredCopy, LayerHandles
 from ..seccomp.bpf import TRAP, Rule, switch
 from ..seccomp.traps import Handler, Trap, error
 from . import databases
-from .snapshots import MAX_READ_ONLY_COPY, Snapshot
+from .snapshots import MAX_READ_ONLY_COPY, DatabaseSnapshot
 
 _LOCKING = (fcntl.F_SETLK, fcntl.F_SETLKW)
-
-Inside = Callable[[], contextlib.AbstractContextManager[object]]
-"""A context in which the keeper has the program's view of files and only its privileges."""
 
 
 def trapping_locks(otherwise: Rule) -> Rule:
@@ -74,7 +72,7 @@ class StagedWriteLog:
             return False
         if status.st_nlink > 1 or status.st_ino in layer.seen or layer.is_copied(path):
             return False
-        if deferred := Snapshot(layer, path, self._rights.require_write).defer():
+        if deferred := DatabaseSnapshot(layer, path, self._rights.require_write).defer():
             layer.deferred[status.st_dev, status.st_ino] = deferred
         return deferred is not None
 
@@ -93,7 +91,7 @@ class StagedWriteLog:
             return False
         if not deferred.is_made:
             if path == deferred.path:  # Otherwise a rename has copied it.
-                Snapshot(layer, path, self._rights.require_write).make(deferred)
+                DatabaseSnapshot(layer, path, self._rights.require_write).make(deferred)
             deferred.is_made = True
             self.on_copy(path, status)
         return True
@@ -153,7 +151,7 @@ class StagedWriteLog:
             raise error(errno.EIO)
 
     def _snapshot(self, layer: LayerHandles, path: str) -> None:
-        snapshot = Snapshot(layer, path, self._rights.require_write)
+        snapshot = DatabaseSnapshot(layer, path, self._rights.require_write)
         try:
             snapshot.take(writing=True, is_called_off=self._job.is_called_off)
         except BlockingIOError:
@@ -161,7 +159,7 @@ class StagedWriteLog:
 
     def _snapshot_for_reader(self, layer: LayerHandles, path: str, inode: int) -> None:
         """A descriptor that is open in a view follows its file into the layer."""
-        snapshot = Snapshot(layer, path, self._rights.require_write)
+        snapshot = DatabaseSnapshot(layer, path, self._rights.require_write)
         try:
             snapshot.take(writing=False, is_called_off=self._job.is_called_off)
         finally:

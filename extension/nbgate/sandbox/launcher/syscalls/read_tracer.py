@@ -8,10 +8,10 @@ import contextlib
 import ctypes
 import errno
 import os
-from collections.abc import Callable
 
 from .. import linux
 from ..filesystem.layout import within
+from ..filesystem.namespaces import Inside
 from ..filesystem.resolve import Resolver, link_to
 from ..read_log import ReadLog
 from ..scratch import Scratch
@@ -59,8 +59,6 @@ _SYSCALL_FAILS_TOO = (errno.EFAULT, errno.ENAMETOOLONG, errno.ENOENT, errno.ESRC
 """A bad address or descriptor, or a thread that has died."""
 _PAGE = 4096
 _MAX_FOLDERS = 10_000
-
-Inside = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 class ReadTracer:

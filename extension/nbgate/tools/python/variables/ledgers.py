@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from nbgate.core.call import Handover
 from nbgate.core.protocol import Briefed
-from nbgate.tools.base import Keeper
+from nbgate.tools.base import SnapshotWriter
 from nbgate.tools.python.variables.ledger import Ledger
 from nbgate.tools.python.variables.module_reads import ModuleReads
 from nbgate.tools.python.variables.temporary_files import TemporaryFiles
@@ -58,7 +58,7 @@ class Ledgers:
         """Note blobs that the worker has sent, and need not send again."""
         self._blobs = dict.fromkeys([*blobs, *self._blobs][:_MAX_BLOBS])
 
-    def stored(self, keeper: Keeper) -> tuple[str, ...]:
+    def stored(self, keeper: SnapshotWriter) -> tuple[str, ...]:
         """The large ones among those that are still in the store."""
         self._blobs = {
             blob: None for blob in self._blobs if (keeper.renew(blob) or 0) >= _LARGE_BLOB

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from nbgate.core.snapshot import VariableSnapshot
-from nbgate.tools.base import Keeper, NotKept
+from nbgate.tools.base import NotKept, SnapshotWriter
 from nbgate.tools.python.variables.report import SavedVariables
 
 TOO_LARGE = "it is too large for the store"
@@ -12,7 +12,7 @@ TOO_LARGE = "it is too large for the store"
 def saved(
     step: VariableSnapshot,
     pickles: SavedVariables,
-    keeper: Keeper,
+    keeper: SnapshotWriter,
     file: int,
     offered: Collection[str],
     room: int,

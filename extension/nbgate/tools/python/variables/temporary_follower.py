@@ -15,7 +15,7 @@ from nbgate.core.reads import ReadSet
 from nbgate.core.snapshot import TemporaryFile, TemporarySnapshot
 from nbgate.sandbox import Process
 from nbgate.sandbox.reads import TemporaryUse
-from nbgate.tools.base import Keeper, NotKept
+from nbgate.tools.base import NotKept, SnapshotWriter
 from nbgate.tools.python.messages import HexPath
 from nbgate.tools.python.variables.instructions import copy_blob
 from nbgate.tools.python.variables.report import report_body
@@ -54,7 +54,12 @@ class TemporaryFollower:
     """Restores a worker's temporary files before a call, and finds those that the call used."""
 
     def __init__(
-        self, files: TemporaryFiles, process: Process, keeper: Keeper | None, ask: Ask, run_id: str
+        self,
+        files: TemporaryFiles,
+        process: Process,
+        keeper: SnapshotWriter | None,
+        ask: Ask,
+        run_id: str,
     ) -> None:
         self._files, self._process, self._keeper, self._ask = files, process, keeper, ask
         self._run_id = run_id
@@ -217,7 +222,7 @@ def _wanted(known: KnownFile | None, blob: Path | None, blobs: IO[bytes]) -> Jso
     return wanted if known.file.is_folder or span[1] >= 0 else None
 
 
-def _stored(state: _State, keeper: Keeper | None, report: int, room: int) -> TemporaryFile:
+def _stored(state: _State, keeper: SnapshotWriter | None, report: int, room: int) -> TemporaryFile:
     """The file, with its blob or why it has none. Outside a named run it has neither."""
     file = TemporaryFile(is_folder=state.is_folder, mode=state.mode)
     if keeper is None or state.is_folder:

@@ -12,7 +12,7 @@ from nbgate.core.call import Handover
 from nbgate.core.model import JsonObject
 from nbgate.core.protocol import Briefed
 from nbgate.core.reads import ReadKind, ReadSet
-from nbgate.tools.base import Keeper
+from nbgate.tools.base import SnapshotWriter
 from nbgate.tools.python.messages import WorkerDone
 from nbgate.tools.python.variables.instructions import packed
 from nbgate.tools.python.variables.ledger import StepSource
@@ -26,7 +26,7 @@ from nbgate.values.files import nameless
 class VariableTracker:
     """Hands a worker its pending instructions, and takes in its report. Close it afterwards."""
 
-    def __init__(self, ledgers: Ledgers, handover: Handover, keeper: Keeper | None) -> None:
+    def __init__(self, ledgers: Ledgers, handover: Handover, keeper: SnapshotWriter | None) -> None:
         """Raises `OSError` if the variables of replayed calls cannot be handed over."""
         self._ledgers, self._handover, self._keeper = ledgers, handover, keeper
         self._ledger = ledgers.of(handover)
