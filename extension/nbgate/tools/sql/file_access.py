@@ -22,7 +22,7 @@ from nbgate.tools.sql.language.files import NamedFile
 from nbgate.tools.sql.source import FileSource, database_files
 
 MAX_NEIGHBOURS = 1_000
-"""Each costs a mount."""
+"""Entries beside a written file outside the workspace. Hiding each one costs a mount."""
 
 
 class FileAccess:
@@ -53,11 +53,11 @@ class FileAccess:
         self.actions: tuple[Action, ...] = (*self._own, *self.reads, *self.writes)
         self.targets = [a.subject for a in self.actions if a.kind is ActionKind.WRITE]
         self.folders = sorted({os.path.dirname(target) for target in self.targets})
-        self.risk, self.tracking = self._way() if self.targets else (Risk.L2, UNTRACKED)
-        """That of the statements which write, as they are judged before they run."""
+        self.risk, self.tracking = self._choose_tracking() if self.targets else (Risk.L2, UNTRACKED)
+        """The risk of the writing statements before they run, and how their files are tracked."""
 
-    def _way(self) -> tuple[Risk, Tracking]:
-        """On a view if that can be. A paused program could not say how many rows it would touch."""
+    def _choose_tracking(self) -> tuple[Risk, Tracking]:
+        """Stage the writes if possible, since pausing at a write would not show its rows."""
         plan_context, tracking = self._plan_context, Tracking.of(self._plan_context)
         # A copy could not take the place of a database that is in use, but its locks can be shared.
         is_real = self.database and not plan_context.change_set.is_drafted(self.database)
@@ -123,7 +123,7 @@ class FileAccess:
         kept = {Path(file) for target in targets for file in with_sidecars(target)}
         for folder in folders:
             if _access(plain, folder) != "writable" and _access(opened, folder) == "writable":
-                opened = _fenced(opened, plain, folder, kept | set(folders))
+                opened = _with_neighbours_protected(opened, plain, folder, kept | set(folders))
         return opened
 
     def hints(self, error: str) -> list[str]:
@@ -157,7 +157,7 @@ class FileAccess:
         )
 
     def _guarded(self, *, writing: bool) -> dict[str, str]:
-        """DuckDB can open the file of another source, past that source's rules. By path."""
+        """The name of each other source that has rules, by path. DuckDB could bypass those."""
         plan_context = self._plan_context
         found: dict[str, str] = {}
         for name, path in database_files(plan_context.policy):
@@ -200,7 +200,9 @@ def _narrowed(given: Confinement, folders: Sequence[Path]) -> Confinement:
     )
 
 
-def _fenced(opened: Confinement, plain: Confinement, folder: Path, kept: set[Path]) -> Confinement:
+def _with_neighbours_protected(
+    opened: Confinement, plain: Confinement, folder: Path, kept: set[Path]
+) -> Confinement:
     """An engine makes files beside the one that it writes. The others there gain no access."""
     others = [path for path in _entries(folder) if path not in kept]
     if len(others) > MAX_NEIGHBOURS:

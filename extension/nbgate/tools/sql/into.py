@@ -41,7 +41,7 @@ class IntoFile:
             raise invalid([f"`into` must be in the workspace, and {target.name} is not"])
         self.as_written = target.action
         self.action = losing(target.action.model_copy(update={"risk": Risk.L0}), Loss.JUDGED_LATER)
-        """A deny rule stops the query from running. All else waits for the change itself."""
+        """A deny rule stops the query from running. Otherwise the staged file is judged later."""
 
     def fill(self, run: Callable[[int], SqlReport]) -> SqlReport:
         """`run` writes to the descriptor that it is given. If it fails, nothing is staged."""

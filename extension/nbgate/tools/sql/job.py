@@ -36,7 +36,7 @@ READERS = {
 }
 """The functions for which nbgate's readers stand in."""
 FILE_OPTIONS = {"filename", "hive_partitioning", "union_by_name"}
-"""Those that they all take, but for the sheet's. With any other, `read_parquet` is DuckDB's own."""
+"""Options of every reader but `read_xlsx`. Any other leaves `read_parquet` to DuckDB."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class SqlStep(JsonData):
     reads: bool = True
     """Whether it was classed as a read."""
     selects: bool = True
-    """Whether it is a query that a cursor can stand on, unlike SHOW or EXPLAIN."""
+    """Whether it can use a server-side cursor, unlike SHOW or EXPLAIN."""
     gives_rows: bool = True
-    """Whether it is known to."""
+    """Whether it is known to return rows."""
     may_commit: bool = False
     """Whether it is anything but a read or a plain change of rows, which MySQL would commit."""
     lists: Sequence[str] | None = None
@@ -87,7 +87,7 @@ class SqlStep(JsonData):
     names_filename: bool = False
     """Whether it uses `filename`, a column that DuckDB offers but leaves out of `*`."""
     writes_files: bool = False
-    """Whether it may, so that later steps must read them anew."""
+    """Whether it may write files, which later steps must then read again."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class LeftBehind:
     kept: int = 0
     """How many of the first statements took effect."""
     doubtful: int = 0
-    """Those after them, up to this number, may have."""
+    """The statements after those, up to this number, may have taken effect."""
     why: str = ""
     never_ran: bool = False
     still_runs: bool = False

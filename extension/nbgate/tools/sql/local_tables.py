@@ -21,7 +21,7 @@ MAX_BYTES = 256 * 2**20
 
 
 class LocalTables:
-    """Turns each of them into a subquery that holds its rows."""
+    """Turns each such file or input into a subquery that holds its rows."""
 
     def __init__(
         self, plan_context: PlanContext, source: ServerSource, uploads: Sequence[Upload]

@@ -69,9 +69,9 @@ class SqlPlan(Plan):
             self.actions += self._runner.local_tables.actions
             self.sees_draft = self.only_reads = not self._writes
         else:
-            reach = FileAccess(plan_context, source, self._files, self._writes)
-            self._runner, self._targets = LocalRunner(plan_context, source, reach), reach.writes
-            self._rate(reach)
+            access = FileAccess(plan_context, source, self._files, self._writes)
+            self._runner, self._targets = LocalRunner(plan_context, source, access), access.writes
+            self._rate(access)
         self._steps = self._steps_of(self._statements)
         self._into = None if into is None else self._plan_into(into)
 
@@ -84,25 +84,27 @@ class SqlPlan(Plan):
         self.summary += f", into {into.name}"
         return into
 
-    def _rate(self, reach: FileAccess) -> None:
+    def _rate(self, access: FileAccess) -> None:
         """What a write risks depends on whether it is staged, and can be undone."""
 
         def rated(action: Action) -> Action:
-            is_write = action.kind is ActionKind.WRITE and action in reach.writes
-            if action.kind is ActionKind.SQL and action.risk is Risk.L2 and reach.targets:
+            is_write = action.kind is ActionKind.WRITE and action in access.writes
+            if action.kind is ActionKind.SQL and action.risk is Risk.L2 and access.targets:
                 is_write = True
-            if not is_write or (action.kind is ActionKind.WRITE and Risk.L0 < reach.risk < Risk.L3):
+            if not is_write or (
+                action.kind is ActionKind.WRITE and Risk.L0 < access.risk < Risk.L3
+            ):
                 return action
-            return action.model_copy(update={"risk": reach.risk})
+            return action.model_copy(update={"risk": access.risk})
 
-        self.as_written += tuple(reach.writes)
-        self.actions = tuple(map(rated, (*self.actions, *reach.actions)))
-        if reach.risk is Risk.L0:
+        self.as_written += tuple(access.writes)
+        self.actions = tuple(map(rated, (*self.actions, *access.actions)))
+        if access.risk is Risk.L0:
             self.actions = tuple(losing(action, Loss.JUDGED_LATER) for action in self.actions)
-        self.tracked = reach.risk is not Risk.L3
-        self._is_staged = bool(reach.tracking.staged)
-        self.tracking_note = reach.tracking.tracking_note
-        self.sees_draft = not reach.targets or reach.tracking.shows(
+        self.tracked = access.risk is not Risk.L3
+        self._is_staged = bool(access.tracking.staged)
+        self.tracking_note = access.tracking.tracking_note
+        self.sees_draft = not access.targets or access.tracking.shows(
             self._plan_context.change_set.draft
         )
 
@@ -114,7 +116,7 @@ class SqlPlan(Plan):
         count = partial(count_rows, self._statements, self._source.dialect, self._count)
         if isinstance(self._runner, RemoteRunner) and self._writes:
             return self._runner.preview(count)
-        return Preview(changes=self._changes(), notes=(*count({})[0], *self._fleeting()))
+        return Preview(changes=self._changes(), notes=(*count({})[0], *self._in_memory_notes()))
 
     def run(self, context: Context) -> Outcome:
         if context.cancellation.cancelled:
@@ -142,7 +144,7 @@ class SqlPlan(Plan):
             context.show(result_text.shown(heads[-1]))
         return Outcome(
             with_notes(
-                result_text.success(report, work, verbs), [*report.notes, *self._fleeting()]
+                result_text.success(report, work, verbs), [*report.notes, *self._in_memory_notes()]
             ),
             truncated=any(head.cut for head in heads)
             or bool(report.rows and report.rows.truncated),
@@ -207,7 +209,7 @@ class SqlPlan(Plan):
             for action in self._targets
         )
 
-    def _fleeting(self) -> list[str]:
+    def _in_memory_notes(self) -> list[str]:
         in_memory = isinstance(self._source, FileSource) and self._source.path is None
         return [_IN_MEMORY] if in_memory and self._writes and not self._targets else []
 

@@ -27,7 +27,7 @@ def success(report: SqlReport, job: SqlJob, verbs: Sequence[str]) -> str:
         group = [done for _, (_, done) in run]
         last = number + len(group) - 1
         label = f"{number}. " if last == number else f"{number}-{last}. "
-        parts.append((label if len(verbs) > 1 else "") + _told(verb, group, job, room))
+        parts.append((label if len(verbs) > 1 else "") + _described(verb, group, job, room))
         number = last + 1
     return shortened("\n".join(parts), ROOM)
 
@@ -83,11 +83,11 @@ def shown(head: Head) -> TableExhibit:
 
 
 def _kind(number: int, verb: str, done: StatementDone) -> tuple[str, int | None]:
-    """A run of like statements that give no rows is told in one line."""
+    """The key by which consecutive statements with one verb and no rows share a line."""
     return verb, number if done.head else None
 
 
-def _told(verb: str, group: list[StatementDone], job: SqlJob, room: int) -> str:
+def _described(verb: str, group: list[StatementDone], job: SqlJob, room: int) -> str:
     if (head := group[0].head) and verb == "EXPLAIN" and head.rows == len(head.cells) == 1:
         return plain(head.cells[0][-1] or "")
     if head:

@@ -1,4 +1,4 @@
-"""One connection to a database server, on a thread that the call can stop or walk away from."""
+"""One connection to a database server, on a thread that the call can stop or abandon."""
 
 import re
 import threading
@@ -36,7 +36,7 @@ class _Stopped(Exception):
 
 
 class ServerSession:
-    """A `SqlEngine` that holds a job to its time limit, though a driver can block anywhere."""
+    """A `SqlEngine` that enforces a job's time limit, even though a driver can block anywhere."""
 
     def __init__(self, source: ServerSource, job: SqlJob) -> None:
         self.source, self._database, self._job = source, engine_for(source), job

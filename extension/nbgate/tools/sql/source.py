@@ -75,7 +75,7 @@ class ServerSource:
 
     @property
     def is_known(self) -> bool:
-        """Whether nbgate can hold it to reading, stop it, and tell what it has rolled back."""
+        """Whether nbgate can make it read-only, cancel a query, and tell what it rolled back."""
         return self.is_postgres or self.is_mysql
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from nbgate.tables.quoting import literal
 from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import REFUSED
 from nbgate.tools.sql.engines.copies import is_locked_duckdb, private_copy
@@ -117,7 +118,7 @@ def _readable(path: str) -> str:
 def _with_copies(text: str, opened: set[str]) -> str:
     """The statement, reading a private copy of each DuckDB file that it could not open.
 
-    A look at a file that this process has `opened` would drop its lock.
+    Files in `opened` are skipped: closing a descriptor would drop this process's lock on them.
     """
     encoded = text.encode()
     starts = [start for start, _ in duckdb.tokenize(text)] if "'" in text else []
@@ -127,14 +128,13 @@ def _with_copies(text: str, opened: set[str]) -> str:
     for number, token in enumerate(tokens):
         leads = words[max(number - 2, 0) : number]
         is_file = leads[-1:] in (["FROM"], ["JOIN"]) or leads == ["READ_DUCKDB", "("]
-        if not (literal := _LITERAL.match(token)):
+        if not (string := _LITERAL.match(token)):
             continue
-        name = literal[1].replace("''", "'")
+        name = string[1].replace("''", "'")
         if words[1:2] == ["ATTACH"] and not attaches_to_read:
             opened.add(os.path.realpath(name))
         elif (is_file or attaches_to_read) and os.path.realpath(name) not in opened:
-            quoted = _readable(name).replace("'", "''")
-            tokens[number] = f"'{quoted}'{token[literal.end() :]}"
+            tokens[number] = literal(_readable(name)) + token[string.end() :]
     return "".join(tokens)
 
 

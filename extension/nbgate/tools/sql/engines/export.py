@@ -118,7 +118,7 @@ def _delimited(delimiter: str) -> Callable[[IO[bytes], pa.Schema, Batches], None
         options = csv.WriteOptions(delimiter=delimiter)
         with csv.CSVWriter(file, flat, write_options=options) as writer:
             for table in tables:
-                columns = [c if _is_flat(c.type) else _spelt_out(c) for c in table.columns]
+                columns = [c if _is_flat(c.type) else _as_text_column(c) for c in table.columns]
                 writer.write_table(pa.table(columns, schema=flat))
 
     return write
@@ -130,7 +130,7 @@ def _is_flat(kind: pa.DataType) -> bool:
     return not (isinstance(kind, pa.BaseExtensionType) or any(test(kind) for test in is_other))
 
 
-def _spelt_out(column: pa.ChunkedArray) -> pa.Array:
+def _as_text_column(column: pa.ChunkedArray) -> pa.Array:
     def text(value: object) -> str:
         return _json(value) if isinstance(value, list | dict) else _plain(value)
 

@@ -8,7 +8,7 @@ from sqlalchemy.exc import NoSuchTableError
 
 from nbgate.tools.sql.engines.base import StatementResult
 
-_SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
+SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 
 def listing(connection: Connection, name: Sequence[str]) -> StatementResult:
@@ -44,7 +44,7 @@ def listing(connection: Connection, name: Sequence[str]) -> StatementResult:
 
 
 def _tables(inspector: Inspector) -> list[tuple[str, ...]]:
-    schemas = [name for name in inspector.get_schema_names() if name.lower() not in _SYSTEM_SCHEMAS]
+    schemas = [name for name in inspector.get_schema_names() if name.lower() not in SYSTEM_SCHEMAS]
     kinds = {"table": inspector.get_table_names, "view": inspector.get_view_names}
     return [
         (schema, name, kind)

@@ -13,12 +13,7 @@ from nbgate.tools.formatting import size_of
 from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import batches
 from nbgate.tools.sql.engines.mysql_packets import is_pymysql, raw_batches, typed_batches
-from nbgate.tools.sql.engines.server import (
-    MAX_MILLISECONDS,
-    SLACK_SECONDS,
-    ServerEngine,
-    TextBatches,
-)
+from nbgate.tools.sql.engines.server import ServerEngine, TextBatches
 from nbgate.tools.sql.job import LeftBehind, SqlJob, SqlStep
 
 _NO_SUCH_SAVEPOINT = 1305
@@ -31,7 +26,7 @@ _NO_TRANSACTIONS = "a table with no transactions, such as a MyISAM one, keeps it
 class MysqlEngine(ServerEngine):
     """A `SqlEngine` for MySQL and MariaDB.
 
-    A commit destroys every savepoint, so one of its own tells it when the server has committed.
+    A commit destroys every savepoint, so it sets one to detect the server's implicit commits.
     """
 
     def __init__(self, job: SqlJob, connection: Connection) -> None:
@@ -44,26 +39,25 @@ class MysqlEngine(ServerEngine):
         self._unchecked: SqlStep | None = None
         """The latest statement, if it may have ended the transaction and that is not yet known."""
         self._has_failed = self._is_stopping = False
-        self._longest = 2**30
+        self._max_packet = 2**30
 
     def begin(self) -> None:
         super().begin()
-        seconds = min(self._job.seconds + SLACK_SECONDS, MAX_MILLISECONDS // 1000)
         name, limit = (
-            ("max_statement_time", seconds)
+            ("max_statement_time", self._timeout_ms / 1000)
             if self.is_mariadb
-            else ("max_execution_time", int(seconds * 1000))
+            else ("max_execution_time", self._timeout_ms)
         )
-        self.say(f"SET {name} = IF(@@{name} > 0, LEAST(@@{name}, {limit}), {limit})")
-        ((self._id, self._mode, self._longest, self._charset),) = self.say(
+        self.query(f"SET {name} = IF(@@{name} > 0, LEAST(@@{name}, {limit}), {limit})")
+        ((self._id, self._mode, self._max_packet, self._charset),) = self.query(
             "SELECT CONNECTION_ID(), @@sql_mode, @@max_allowed_packet, @@character_set_results"
         )
         if not self._job.writes:
-            self.say("START TRANSACTION READ ONLY")
+            self.query("START TRANSACTION READ ONLY")
         elif self._job.transaction:
-            self.say("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            self.say("START TRANSACTION")
-            self.say("SAVEPOINT nbgate")
+            self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            self.query("START TRANSACTION")
+            self.query("SAVEPOINT nbgate")
 
     def execute(self, step: SqlStep) -> StatementResult:
         quotes_differently = "NO_BACKSLASH_ESCAPES" in self._mode or "ANSI_QUOTES" in self._mode
@@ -73,7 +67,7 @@ class MysqlEngine(ServerEngine):
                 "the statement differently than it was judged. Double the quote instead."
             )
         self._check_length(step.text)
-        self.settle()
+        self._note_implicit_commit()
         self._unchecked = step if step.may_commit and self._job.transaction else None
         try:
             return super().execute(step)
@@ -81,9 +75,9 @@ class MysqlEngine(ServerEngine):
             self._has_failed = True
             raise
 
-    def say(self, text: str) -> list[Any]:
+    def query(self, text: str) -> list[Any]:
         self._check_length(text)
-        return super().say(text)
+        return super().query(text)
 
     def text_cells(self, head: str, cells: Sequence[str], tail: str) -> TextBatches:
         """The rows of `head SELECT cells tail`, as the server prints them. Text is in utf8mb4."""
@@ -97,7 +91,7 @@ class MysqlEngine(ServerEngine):
             for batch in raw_batches(cursor) if is_raw else batches(cursor.fetchmany):
                 yield [column.cast(pa.string()) for column in batch]
 
-    def settle(self) -> None:
+    def _note_implicit_commit(self) -> None:
         """Find out whether the latest statement, which has succeeded, made the server commit."""
         step = self._unchecked
         if step and self._has_ended():
@@ -113,9 +107,9 @@ class MysqlEngine(ServerEngine):
                 self._is_unsure |= not self._unchecked.is_certain
                 self._committed, doubtful, why = self._sent - 1, self._sent, _ONE_BY_ONE
             elif not self._has_failed:
-                self.settle()
-            self.say("ROLLBACK")
-            if any(code == _INCOMPLETE_ROLLBACK for _, code, _ in self.say("SHOW WARNINGS")):
+                self._note_implicit_commit()
+            self.query("ROLLBACK")
+            if any(code == _INCOMPLETE_ROLLBACK for _, code, _ in self.query("SHOW WARNINGS")):
                 doubtful, why = self._sent, _NO_TRANSACTIONS
         except Exception:
             return self.abandoned()
@@ -139,8 +133,7 @@ class MysqlEngine(ServerEngine):
         return super().explain(error)
 
     def _execute(self, step: SqlStep) -> StatementResult:
-        is_exported = self._job.into and self._sent == len(self._job.steps)
-        if not (is_exported and is_pymysql(cursor := self._streaming_cursor())):
+        if not (self._is_exporting and is_pymysql(cursor := self._streaming_cursor())):
             return super()._execute(step)
         cursor.execute(step.text)
         names = [column[0] for column in cursor.description or ()]
@@ -150,21 +143,21 @@ class MysqlEngine(ServerEngine):
         return self._driver.cursor(getattr(self.connection.dialect, "_sscursor", None))
 
     def _check_length(self, text: str) -> None:
-        """The server would hang up without a word."""
-        if (size := len(text.encode())) >= self._longest:
+        """The server would close the connection, with no error that names the cause."""
+        if (size := len(text.encode())) >= self._max_packet:
             raise ValueError(
                 f"The statement takes {size_of(size)}, and the server's max_allowed_packet is "
-                f"{size_of(self._longest)}. Send the rows in parts."
+                f"{size_of(self._max_packet)}. Send the rows in parts."
             )
 
     def _has_ended(self) -> bool:
         """Whether the transaction has ended since this was last asked."""
         has_ended = False
         try:
-            self.say("RELEASE SAVEPOINT nbgate")
+            self.query("RELEASE SAVEPOINT nbgate")
         except DBAPIError as error:
             if getattr(error.orig, "args", ())[:1] != (_NO_SUCH_SAVEPOINT,):
                 raise
             has_ended = True
-        self.say("SAVEPOINT nbgate")
+        self.query("SAVEPOINT nbgate")
         return has_ended

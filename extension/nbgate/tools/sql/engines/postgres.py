@@ -1,4 +1,4 @@
-"""PostgreSQL, which can hold each read to reading and stop a query by itself."""
+"""PostgreSQL, with each read in a read-only (sub)transaction, and a statement timeout."""
 
 import re
 from collections.abc import Iterator
@@ -13,12 +13,7 @@ from sqlalchemy import Connection
 from nbgate.tools.sql.engines import postgres_copy
 from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.engines.columns import batches
-from nbgate.tools.sql.engines.server import (
-    MAX_MILLISECONDS,
-    SLACK_SECONDS,
-    ServerEngine,
-    TextBatches,
-)
+from nbgate.tools.sql.engines.server import ServerEngine, TextBatches
 from nbgate.tools.sql.job import LeftBehind, SqlJob, SqlStep
 
 _AS_TEXT = ("json", "jsonb", "uuid", "timetz")
@@ -40,7 +35,7 @@ class PostgresEngine(ServerEngine):
 
     def __init__(self, job: SqlJob, connection: Connection) -> None:
         super().__init__(job, connection)
-        self._held = False
+        self._is_read_only = False
         if connection.dialect.driver == "psycopg2":
             _keep_months_in_psycopg2(self._driver)
 
@@ -50,9 +45,9 @@ class PostgresEngine(ServerEngine):
 
     def begin_repeatable(self, first: str) -> None:
         """Start again, with one snapshot for the whole transaction, taken after `first` has run."""
-        ((level,),) = self.say("SHOW default_transaction_isolation")
+        ((level,),) = self.query("SHOW default_transaction_isolation")
         level = level if level == "serializable" and self._job.writes else "repeatable read"
-        self.say(f"ROLLBACK; BEGIN ISOLATION LEVEL {level}; {first}")
+        self.query(f"ROLLBACK; BEGIN ISOLATION LEVEL {level}; {first}")
         self._set_up()
 
     @contextmanager
@@ -62,12 +57,12 @@ class PostgresEngine(ServerEngine):
             yield type(self)(replace(self._job, writes=False), connection)
 
     def _set_up(self) -> None:
-        limit = min(int((self._job.seconds + SLACK_SECONDS) * 1000), MAX_MILLISECONDS)
+        limit = self._timeout_ms
         # LOCAL, so that nothing is left behind on a pooler's connection.
         scope = "LOCAL" if self._job.transaction else "SESSION"
         if not self._job.writes:
-            self.say("SET TRANSACTION READ ONLY")
-        self.say(
+            self.query("SET TRANSACTION READ ONLY")
+        self.query(
             f"SET {scope} standard_conforming_strings = on; SET {scope} cursor_tuple_fraction = 1;"
             f"SET {scope} extra_float_digits = 3;"
             f"SELECT set_config(name, '{limit}', {self._job.transaction}) FROM pg_settings "
@@ -77,8 +72,8 @@ class PostgresEngine(ServerEngine):
     def execute(self, step: SqlStep) -> StatementResult:
         self.release()
         if step.reads and self._job.writes:
-            self.say("SAVEPOINT nbgate_read; SET LOCAL transaction_read_only = on")
-            self._held = True
+            self.query("SAVEPOINT nbgate_read; SET LOCAL transaction_read_only = on")
+            self._is_read_only = True
         return super().execute(step)
 
     def commit(self) -> None:
@@ -90,9 +85,9 @@ class PostgresEngine(ServerEngine):
 
     def release(self) -> None:
         """Make the transaction writable again after a read among writes."""
-        if self._held:
-            self._held = False
-            self.say("ROLLBACK TO nbgate_read; RELEASE nbgate_read")
+        if self._is_read_only:
+            self._is_read_only = False
+            self.query("ROLLBACK TO nbgate_read; RELEASE nbgate_read")
 
 
 class Psycopg(PostgresEngine):
@@ -135,11 +130,10 @@ class Psycopg(PostgresEngine):
                 self._described(StatementResult(_fetched(cursor)), cursor)
             )
             kinds = [postgres_copy.arrow_type(name, _EMPTY) for name in answer.types]
-            is_exported = self._job.into and self._sent == len(self._job.steps)
-            if is_exported and kinds and all(kind is not None for kind in kinds):
+            if self._is_exporting and kinds and all(kind is not None for kind in kinds):
                 # The cursor has read no row. It has shown the types, and that this is one query.
                 cursor.close()
-                self.say("SET LOCAL DateStyle = ISO")
+                self.query("SET LOCAL DateStyle = ISO")
                 texts = postgres_copy.copied(self._driver, step.text, len(kinds))
                 answer.batches, answer.empty = map(postgres_copy.parser(kinds), texts), kinds
             return answer
@@ -158,7 +152,7 @@ class Psycopg(PostgresEngine):
     def _streamed(
         self, answer: StatementResult, cursor: Any, step: SqlStep
     ) -> Iterator[list[pa.Array]]:
-        """No cursor can stand on a write, and what it returns may not fit in memory."""
+        """A write cannot use a server-side cursor, and what it returns may not fit in memory."""
         rows = cursor.stream(step.text)
         for batch in batches(lambda size: list(islice(rows, size))):
             if not answer.columns:
@@ -179,7 +173,7 @@ class Psycopg(PostgresEngine):
             query = (
                 f"SELECT oid::text, format_type(oid, NULL) FROM pg_type WHERE oid IN ({numbers})"
             )
-            names = dict(self.say(query))
+            names = dict(self.query(query))
             answer.types = [names.get(kind, kind) for kind in answer.types]
         return answer
 

@@ -20,7 +20,7 @@ _ALIASES = {
     "timestamp_format": "timestampformat",
 }
 # These tune the sniffer or its buffers, or ask for what nbgate's readers do anyway.
-_MOOT = {
+_IGNORED = {
     *("auto_detect", "sample_size", "files_to_sniff", "maximum_sample_files"),
     *("compression", "new_line", "strict_mode", "parallel", "buffer_size"),
     *("max_line_size", "maximum_line_size"),
@@ -75,8 +75,8 @@ class ReaderOptions:
         return str(self._given.get("sheet", ""))
 
     def for_json(self) -> tuple[str, str]:
-        """SQL for those that say how to parse the text, and for those that shape the types."""
-        self._check({*_MOOT, *FILE_OPTIONS, *_OF_JSON_TEXT, *_OF_JSON_TYPES})
+        """SQL for the options on parsing the text, and for the options on inferring types."""
+        self._check({*_IGNORED, *FILE_OPTIONS, *_OF_JSON_TEXT, *_OF_JSON_TYPES})
         text, types = (
             "".join(f", {n} = {literal(str(self._given[n]))}" for n in names if n in self._given)
             for names in (_OF_JSON_TEXT, _OF_JSON_TYPES)
@@ -84,7 +84,7 @@ class ReaderOptions:
         return text, types
 
     def for_csv(self, connection: duckdb.DuckDBPyConnection) -> tuple[Dialect, Typing]:
-        self._check(_MOOT | FILE_OPTIONS | _OF_CSV)
+        self._check(_IGNORED | FILE_OPTIONS | _OF_CSV)
         given = self._given
         columns, types = given.get("columns", {}), given.get("types", {})
         if not (isinstance(columns, dict) and isinstance(types, dict | list)):

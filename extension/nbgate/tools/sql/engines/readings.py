@@ -24,7 +24,7 @@ from nbgate.tools.sql.engines.reader_options import ReaderOptions
 from nbgate.tools.sql.job import READERS, SHEET_READER
 
 _MAX_NAMES = 30
-_MAX_KNOWN = 32
+_MAX_CACHED = 32
 _MAX_DIGESTED = 512 * 2**20
 _CSV_ADVICE = " To change that, give options to read_csv, such as all_varchar = true."
 _CSV_REMEDY = (
@@ -60,7 +60,7 @@ class Reading:
     advice: str = ""
 
 
-_known: dict[str, Reading] = {}
+_cache: dict[str, Reading] = {}
 """The latest readings of text files, for later calls in this process. The oldest come first."""
 
 
@@ -75,7 +75,7 @@ def read(connection: duckdb.DuckDBPyConnection, source: Source) -> Reading:
             paths = _paths(scratch, source)
             kind = _format(source, paths)
             if kind in (formats.CSV, formats.RECORDS):
-                return _known_texts(scratch, source, paths, is_csv=kind is formats.CSV)
+                return _cached_texts(scratch, source, paths, is_csv=kind is formats.CSV)
         if kind is formats.PARQUET:
             return _parquet(connection, paths, _constants(source, paths))
         return _binary(connection, source, paths[0], kind) if kind else Reading()
@@ -131,28 +131,28 @@ def _format(source: Source, paths: Sequence[str]) -> formats.Format | None:
     return (asked or kind) if kind is None or kind.is_text else kind
 
 
-def _known_texts(
+def _cached_texts(
     connection: duckdb.DuckDBPyConnection, source: Source, paths: Sequence[str], *, is_csv: bool
 ) -> Reading:
-    """As `_texts`, which reads every cell to find the types. The same bytes give the same."""
+    """As `_texts`, which reads every cell to find the types, but cached by content."""
     digests = _digests(paths)
     key = repr((source, paths, digests))
-    reading = _known.pop(key, None)
+    reading = _cache.pop(key, None)
     if reading is None:
         reading = _texts(connection, source, paths, is_csv=is_csv)
         reads_a_copy = os.path.basename(tempfile.gettempdir()) in (reading.query or "")
         if reads_a_copy or not digests or digests != _digests(paths):
             return reading
-    _known[key] = reading
-    if len(_known) > _MAX_KNOWN:
-        del _known[next(iter(_known))]
+    _cache[key] = reading
+    if len(_cache) > _MAX_CACHED:
+        del _cache[next(iter(_cache))]
     return reading
 
 
 def _digests(paths: Sequence[str]) -> list[bytes]:
     """Of their contents, since a size and a date can stay the same. Empty if they are large."""
     found = []
-    with suppress(OSError):  # The reader has better words for it.
+    with suppress(OSError):  # The reader will give a better error.
         if sum(map(os.path.getsize, paths)) <= _MAX_DIGESTED:
             for path in paths:
                 with open(path, "rb") as file:

@@ -15,9 +15,8 @@ from nbgate.tools.sql.job import LeftBehind, SqlJob, SqlStep
 
 TextBatches = Generator[list[pa.Array], None, None]
 
-MAX_MILLISECONDS = 2**31 - 1
-SLACK_SECONDS = 2
-"""The gate stops a query first. The server's own limit is for when the gate has died."""
+_MAX_MILLISECONDS = 2**31 - 1
+_SLACK_SECONDS = 2
 
 
 class ServerEngine:
@@ -44,7 +43,7 @@ class ServerEngine:
         return self._execute(step)
 
     def release(self) -> None:
-        """End whatever still holds the latest statement to reading."""
+        """Make the transaction writable again, if the latest statement ran read-only."""
 
     def commit(self) -> None:
         self.connection.commit()
@@ -61,14 +60,14 @@ class ServerEngine:
         return LeftBehind(doubtful=self._sent, why=why)
 
     def interrupt(self) -> None:
-        """From another thread. Not every driver has a way."""
+        """Cancel the running statement, from another thread, if the driver can."""
         if cancel := getattr(self._driver, "cancel", None):
             cancel()
 
     def explain(self, error: Exception) -> str:
         return str(error.orig if isinstance(error, DBAPIError) else error).strip()
 
-    def say(self, text: str) -> list[Any]:
+    def query(self, text: str) -> list[Any]:
         """Run a statement of nbgate's own, and return its rows, if it has any."""
         result = self.connection.exec_driver_sql(text, execution_options={"no_parameters": True})
         return list(result) if result.returns_rows else []
@@ -79,6 +78,16 @@ class ServerEngine:
         with closing(self.connection.exec_driver_sql(query, execution_options=options)) as result:
             for batch in batches(result.fetchmany):
                 yield [array.cast(pa.string()) for array in batch]
+
+    @property
+    def _timeout_ms(self) -> int:
+        """The server's own limit, for when the gate has died. A live gate stops the query first."""
+        return min(int((self._job.seconds + _SLACK_SECONDS) * 1000), _MAX_MILLISECONDS)
+
+    @property
+    def _is_exporting(self) -> bool:
+        """Whether the current statement's result goes to the job's `into` file."""
+        return bool(self._job.into) and self._sent == len(self._job.steps)
 
     def _execute(self, step: SqlStep) -> StatementResult:
         # With no parameters, a driver leaves `%` alone. SQLAlchemy's `text` would take `:name`.

@@ -1,4 +1,4 @@
-"""The files that a DuckDB statement names. The sandbox has the last word on any others."""
+"""The files that a DuckDB statement names. The sandbox still confines any others."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from nbgate.tables.paths import as_stored
 from nbgate.tables.quoting import literal, quoted
 from nbgate.tools.sql.job import SHEET_READER
 from nbgate.tools.sql.language.statements import Statement
-from nbgate.tools.sql.language.syntax import Unparsable, parse
+from nbgate.tools.sql.language.syntax import Unparsable, parse, spliced
 
 _TABLES = (formats.CSV, formats.RECORDS, formats.PARQUET, formats.ARROW, formats.WORKBOOK)
 _BARE = re.compile(
@@ -153,9 +153,7 @@ def with_file_aliases(statement: Statement, *, is_scratch: bool) -> str:
         ):
             spelt += f" AS {quoted(stem)}"
         edits.append((start, end, spelt))
-    for start, end, spelt in sorted(edits, reverse=True):
-        text = text[:start] + spelt + text[end:]
-    return text
+    return spliced(text, edits)
 
 
 def _arguments(tree: exp.Expr) -> Iterator[NamedFile]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from nbgate.core.action import SqlClass
-from nbgate.tools.sql.language.statements import Statement, classed
+from nbgate.tools.sql.language.statements import Statement, classify
 from nbgate.tools.sql.language.syntax import as_read, piece
 
 
@@ -24,7 +23,7 @@ class Count:
 
 def count_of(statement: Statement, dialect: str) -> Count | None:
     tree = statement.tree
-    if tree is None or statement.sql is SqlClass.READ or not statement.certain:
+    if tree is None or statement.reads or not statement.certain:
         return None
     found = None if tree.args.get("limit") or _is_join(tree, dialect) else _rows(tree.copy())
     if found is None:
@@ -39,7 +38,7 @@ def count_of(statement: Statement, dialect: str) -> Count | None:
         text = as_read(rows, dialect)
     except SqlglotError:
         return None
-    is_read = classed(piece(text, dialect), dialect).sql is SqlClass.READ
+    is_read = classify(piece(text, dialect), dialect).reads
     return Count(effect, place, text) if is_read else None
 
 

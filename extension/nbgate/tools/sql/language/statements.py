@@ -1,4 +1,4 @@
-"""Class each statement as read, write or ddl. Only what is known to be a read is one."""
+"""Classify each statement as read, write or ddl. Only what is known to be a read is one."""
 
 import re
 from contextlib import suppress
@@ -13,8 +13,9 @@ from nbgate.core.errors import ToolError
 from nbgate.tools.sql.language.functions import SEQUENCES, with_effects
 from nbgate.tools.sql.language.syntax import Piece, Unparsable, parse, piece, split
 
+WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+
 _READS = (exp.Query, exp.Values, exp.Describe, exp.Summarize, exp.Pivot)
-_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 _NOT_READS = (exp.Into, exp.Lock, exp.Command, exp.Copy, exp.Create, exp.Drop, exp.NextValueFor)
 _DDL_VERBS = {"CREATE", "ALTER", "DROP", "TRUNCATE", "COMMENT", "GRANT", "REVOKE", "RENAME"}
 _WRITE_VERBS = {"REPLACE", "VACUUM", "ANALYZE", "REINDEX", "REFRESH", "CHECKPOINT", "LOCK"}
@@ -68,8 +69,8 @@ class Statement:
 
     @property
     def may_commit(self) -> bool:
-        """Whether it is anything but a read or a plain change of rows."""
-        is_plain = isinstance(self.tree, (*_WRITES, exp.Query)) or self.piece.verb == "REPLACE"
+        """Whether it may end MySQL's transaction: all but reads and plain changes of rows may."""
+        is_plain = isinstance(self.tree, (*WRITES, exp.Query)) or self.piece.verb == "REPLACE"
         return not self.reads and not (is_plain and self.certain and self.sql is SqlClass.WRITE)
 
     @property
@@ -87,7 +88,7 @@ class Statement:
 def statements(
     query: str, dialect: str, *, scratch: bool = False, one_at_a_time: bool = True
 ) -> list[Statement]:
-    """With `scratch`, to fill a temporary table or view with a read is a read.
+    """Split and classify a query. With `scratch`, CREATE TEMP ... AS a read counts as a read.
 
     `one_at_a_time` says that the driver refuses a text in which the database finds two statements.
     """
@@ -96,7 +97,7 @@ def statements(
         raise ToolError("The query holds no statement, so nothing ran.")
     if dialect == "postgres":
         _refuse_streams(pieces)
-    found = [classed(each, dialect, scratch=scratch) for each in pieces]
+    found = [classify(each, dialect, scratch=scratch) for each in pieces]
     if one_at_a_time:
         return found
     return [
@@ -107,7 +108,7 @@ def statements(
     ]
 
 
-def classed(statement: Piece, dialect: str, *, scratch: bool = False) -> Statement:
+def classify(statement: Piece, dialect: str, *, scratch: bool = False) -> Statement:
     if _hides_something(statement):
         return _opaque(statement, "the database may read a part of it differently")
     found = _by_shape(statement, dialect, scratch)
@@ -116,7 +117,7 @@ def classed(statement: Piece, dialect: str, *, scratch: bool = False) -> Stateme
     names = with_effects(statement)
     if not names or not found.certain:
         return found
-    sql = SqlClass.WRITE if found.sql is SqlClass.READ else found.sql
+    sql = SqlClass.WRITE if found.reads else found.sql
     certain = all(name in SEQUENCES for name in names) and not _copies_out(found.tree)
     return replace(found, sql=sql, note=f"{names[0]} has side effects", certain=certain)
 
@@ -136,7 +137,7 @@ def _by_shape(statement: Piece, dialect: str, scratch: bool) -> Statement:
             return Statement(statement, SqlClass.DDL)
         return _opaque(statement, str(why))
     makes_table = isinstance(tree, exp.Create) or tree.find(exp.Into)
-    if makes_table and any(isinstance(cte.this, _WRITES) for cte in tree.find_all(exp.CTE)):
+    if makes_table and any(isinstance(cte.this, WRITES) for cte in tree.find_all(exp.CTE)):
         return _opaque(statement, "it both makes a table and changes rows")
     if verb in _DDL_VERBS:
         sql = SqlClass.READ if scratch and _is_scratch(tree) else SqlClass.DDL
@@ -148,7 +149,7 @@ def _by_tree(statement: Piece, tree: exp.Expr, dialect: str) -> Statement:
     if isinstance(tree, _READS):
         if tree.find(exp.Into):
             return Statement(statement, SqlClass.DDL, tree, "SELECT INTO makes a table")
-        if tree.find(*_WRITES):
+        if tree.find(*WRITES):
             return Statement(statement, SqlClass.WRITE, tree, "a part of it changes rows")
         if tree.find(exp.Lock):
             return Statement(statement, SqlClass.WRITE, tree, "it locks rows")
@@ -159,7 +160,7 @@ def _by_tree(statement: Piece, tree: exp.Expr, dialect: str) -> Statement:
     if copies and _fills_folder(tree):
         note = "it fills a folder, and can replace or delete the files in it"
         return Statement(statement, SqlClass.WRITE, tree, note)
-    if copies or isinstance(tree, _WRITES) or statement.verb in _WRITE_VERBS:
+    if copies or isinstance(tree, WRITES) or statement.verb in _WRITE_VERBS:
         return Statement(statement, SqlClass.WRITE, tree)
     note = f"{statement.verb} is not known to be a read"
     return replace(_opaque(statement, note), tree=tree)
@@ -175,7 +176,7 @@ def _shown(statement: Piece, dialect: str) -> Statement:
     elif not is_known:
         with suppress(Unparsable):
             tree = parse(statement.text, dialect, statement.spare_nodes)
-            is_known = isinstance(tree, exp.Show) and not tree.find(*_WRITES, *_NOT_READS)
+            is_known = isinstance(tree, exp.Show) and not tree.find(*WRITES, *_NOT_READS)
     if is_known:
         return Statement(statement, SqlClass.READ)
     return _opaque(statement, "not all of it can be parsed as one SHOW")
@@ -206,7 +207,7 @@ def _opaque(statement: Piece, note: str) -> Statement:
 
 
 def _only_reads(tree: exp.Expr) -> bool:
-    return isinstance(tree, _READS) and not tree.find(*_WRITES, *_NOT_READS)
+    return isinstance(tree, _READS) and not tree.find(*WRITES, *_NOT_READS)
 
 
 def _copies_out(tree: exp.Expr | None) -> bool:
@@ -221,7 +222,7 @@ def _fills_folder(tree: exp.Expr | None) -> bool:
 def _copies_named_file(tree: exp.Expr) -> bool:
     files = tree.args.get("files") or []
     named = len(files) == 1 and isinstance(files[0], exp.Literal | exp.RawString)
-    return isinstance(tree, exp.Copy) and named and not tree.find(*_WRITES)
+    return isinstance(tree, exp.Copy) and named and not tree.find(*WRITES)
 
 
 def _is_scratch(tree: exp.Expr) -> bool:

@@ -5,25 +5,22 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from nbgate.core.action import SqlClass
 from nbgate.tools.sql.job import SqlStep
 from nbgate.tools.sql.language.files import files_in, table_files, with_file_aliases
 from nbgate.tools.sql.language.listing import in_sqlite, listed_name
 from nbgate.tools.sql.language.reader_calls import as_insert, reader_calls
-from nbgate.tools.sql.language.statements import Statement
+from nbgate.tools.sql.language.statements import WRITES, Statement
 from nbgate.tools.sql.language.syntax import Piece, piece
 
 
 def step_of(statement: Statement) -> SqlStep:
-    tree, reads = statement.tree, statement.sql is SqlClass.READ
+    tree, reads = statement.tree, statement.reads
     selects = isinstance(tree, exp.Query | exp.Values) and not tree.find(exp.Into)
-    returns = isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge) and bool(
-        tree.args.get("returning")
-    )
+    returns = isinstance(tree, WRITES) and bool(tree.args.get("returning"))
     # What cannot be parsed may still be a query, with a result of any size.
     words = statement.piece.words
-    unread = tree is None and words[:1] == ["SELECT"] and "INTO" not in words
-    gives_rows = selects or returns or unread
+    unparsed = tree is None and words[:1] == ["SELECT"] and "INTO" not in words
+    gives_rows = selects or returns or unparsed
     return SqlStep(
         text=statement.text,
         reads=reads,
@@ -48,7 +45,7 @@ def plain_steps(statements: Sequence[Statement], dialect: str) -> list[SqlStep]:
 
 def duck_steps(statements: Sequence[Statement], *, is_scratch: bool) -> list[SqlStep]:
     """For DuckDB, with the files that nbgate's readers are to read."""
-    is_fleeting = is_scratch and all(each.piece.verb != "ATTACH" for each in statements)
+    is_in_memory = is_scratch and all(each.piece.verb != "ATTACH" for each in statements)
     steps = []
     for statement in statements:
         text = as_insert(statement) or with_file_aliases(statement, is_scratch=is_scratch)
@@ -57,7 +54,7 @@ def duck_steps(statements: Sequence[Statement], *, is_scratch: bool) -> list[Sql
         files = files_in(statement)
         if names_filename and any(file.is_table and file.has_wildcard for file in files):
             words = _with_one_filename(words)
-        is_stored = not is_fleeting and _defines(words)
+        is_stored = not is_in_memory and _defines(words)
         step = replace(
             step_of(statement),
             text=words.text,

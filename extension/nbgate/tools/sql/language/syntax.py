@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -42,9 +42,9 @@ class Piece:
 
     text: str
     tokens: tuple[Token, ...]
-    """Empty if the text could not even be cut into words. Positions are those in `text`."""
+    """Empty if the text could not be tokenized. Positions are those in `text`."""
     spare_nodes: int = _SPARE_NODES
-    """Its share of the work that parsing a query may take beyond what its length accounts for."""
+    """The parser's node budget for it, on top of `_NODES_PER_TOKEN` for each token."""
 
     @property
     def words(self) -> list[str]:
@@ -102,6 +102,13 @@ def parse(text: str, dialect: str, spare_nodes: int) -> exp.Expr:
     return trees[0]
 
 
+def spliced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Apply edits that do not overlap. Each is a start, an end and the replacement."""
+    for start, end, replacement in sorted(edits, reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return text
+
+
 def as_read(node: exp.Expr, dialect: str) -> str:
     """A part of a write, as text for a query that only reads. Raises `SqlglotError`."""
 
@@ -121,7 +128,7 @@ def as_read(node: exp.Expr, dialect: str) -> str:
 
 @cache
 def _tokenizer(dialect: str) -> type[Tokenizer]:
-    """One that does not take all that follows EXPLAIN, CALL or the like for a single string."""
+    """Unlike sqlglot's own, it also tokenizes the text after EXPLAIN, CALL and the like."""
     base = Dialect.get_or_raise(dialect).tokenizer_class
     return type("Words", (base,), {"COMMANDS": set()})
 

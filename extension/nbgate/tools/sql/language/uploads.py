@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from nbgate.tables.formats import format_by_name
 from nbgate.tables.quoting import literal, quoted
-from nbgate.tools.sql.language.statements import Statement, classed
-from nbgate.tools.sql.language.syntax import piece
+from nbgate.tools.sql.language.statements import Statement, classify
+from nbgate.tools.sql.language.syntax import piece, spliced
 
 _SOURCES = (exp.From, exp.Join)
 
@@ -20,13 +20,13 @@ class Upload:
     """A local table that is sent to the server inside the statements that read it."""
 
     marker: str
-    """The name that stands for it in their text until then."""
+    """A placeholder for it in their text, which `expanded` replaces with its rows."""
     name: str
     is_file: bool
 
     @property
     def query(self) -> str:
-        """DuckDB's, for all of it."""
+        """The DuckDB query that reads all of it."""
         return f"FROM {literal(self.name) if self.is_file else quoted(self.name)}"
 
 
@@ -49,10 +49,9 @@ def with_markers(
             stem = exp.to_identifier(upload.name.rpartition("/")[2].partition(".")[0])
             alias = stem.sql(dialect) if upload.is_file else text[start:end]
             edits.append((start, end, upload.marker + ("" if table.alias else f" AS {alias}")))
-        for start, end, spelt in sorted(edits, reverse=True):
-            text = text[:start] + spelt + text[end:]
         if edits:
-            again = classed(piece(text, dialect, statement.piece.spare_nodes), dialect)
+            text = spliced(text, edits)
+            again = classify(piece(text, dialect, statement.piece.spare_nodes), dialect)
             statement = replace(statement, piece=again.piece, tree=again.tree)
         marked.append(statement)
     return marked, list(uploads.values())

@@ -31,7 +31,7 @@ class NotAsShown(Exception):
         self.shown = shown
 
 
-def lasting_statement(statements: Sequence[Statement], dialect: str) -> str:
+def statement_obstacle(statements: Sequence[Statement], dialect: str) -> str:
     """Why these cannot be undone, whatever rows they change. Empty if they may be."""
     for each in statements:
         verb = each.piece.verb
@@ -59,7 +59,7 @@ class CheckedWrite:
         """`tables` has the subquery for each local table. Nothing is `shown` if nobody is asked."""
         self._session, self._statements, self._tables = session, statements, tables
         self._change_set, self._shown = change_set, shown
-        self._obstacle = lasting_statement(statements, session.source.dialect)
+        self._obstacle = statement_obstacle(statements, session.source.dialect)
         self._answers: list[StatementResult] = []
         self._counts: dict[int, int] = {}
         self.notes, self.csv_adapted = session.notes, False
@@ -87,7 +87,13 @@ class CheckedWrite:
         effect, proposal = self._shown
         self._recorder.expect(effect.changes)
         if proposal.forecast and proposal.known:
-            now = forecast(database, self._statements, self._tables, self._why, proposal.known)
+            now = forecast(
+                database,
+                self._statements,
+                self._tables,
+                self._explain_unless_stopped,
+                proposal.known,
+            )
             if now.effect.digest() != proposal.forecast:
                 raise NotAsShown(None)
 
@@ -125,7 +131,7 @@ class CheckedWrite:
         return self._session.explain(error)
 
     def _is_worth_recording(self) -> bool:
-        """Either for undo, or to compare with the card."""
+        """Whether the real changes are needed, for undo or to compare with the card."""
         if self._shown is None:
             return not self._obstacle
         effect, proposal = self._shown
@@ -133,7 +139,7 @@ class CheckedWrite:
         return can_compare or not (self._obstacle or effect.obstacle)
 
     def _emptied(self) -> list[ServerTable]:
-        """MySQL lets a session with table locks use no other table, so only for one statement."""
+        """The tables to lock whole. MySQL then bars all others, so it gets none for a script."""
         found: list[ServerTable] = []
         if self._session.source.is_postgres or len(self._statements) == 1:
             for statement in self._statements:
@@ -141,12 +147,12 @@ class CheckedWrite:
                     found += emptied_tables(self._database, statement.tree)
         return found
 
-    def _why(self, error: Exception) -> str:
+    def _explain_unless_stopped(self, error: Exception) -> str:
         self._session.check()
         return self._session.explain(error)
 
     def _end_statement(self) -> None:
-        """The latest statement's rows have been read by now, so the connection is free."""
+        """Record and check the previous statement, whose result has been read by now."""
         place = len(self._answers) - 1
         if place < 0 or (statement := self._statements[place]).reads:
             return
@@ -165,7 +171,10 @@ class CheckedWrite:
             raise NotAsShown((effect, proposal.model_copy(update={"counts": counts})))
 
     def _compared(self, real: RowEffect, shown: RowEffect, proposal: Proposal) -> RowEffect:
-        """The tables that DDL has put out of sight were checked before the first statement."""
+        """The effect to keep. Raises `NotAsShown` if it is not what the card showed.
+
+        Tables that DDL has altered or dropped cannot be read now. `_begin` has checked those.
+        """
         unseen = {
             label: change
             for label, change in shown.changes.items()
@@ -176,11 +185,11 @@ class CheckedWrite:
             for label, change in real.changes.items()
         }
         real = replace(real, changes=seen | unseen, triggers=shown.triggers)
-        is_as_final = bool(shown.why_final()) or not real.why_final()
-        if is_as_final and shown.is_borne_out_by(real):
+        is_undo_as_shown = bool(shown.undo_obstacle()) or not real.undo_obstacle()
+        if is_undo_as_shown and shown.matches(real):
             return real
         update = {"is_real": True, "counts": proposal.counts | self._counts}
-        again = real.to_show_after(shown, was_real=proposal.is_real)
+        again = real.for_next_card(shown, was_real=proposal.is_real)
         raise NotAsShown((again, proposal.model_copy(update=update)))
 
 

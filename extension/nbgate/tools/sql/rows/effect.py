@@ -26,7 +26,7 @@ class RowEffect:
     obstacle: str = ""
     """Why it cannot be undone, whatever its rows are."""
 
-    def why_final(self) -> str:
+    def undo_obstacle(self) -> str:
         """Why undo could not take back these changes. Empty if it could."""
         if self.obstacle:
             return self.obstacle
@@ -38,13 +38,13 @@ class RowEffect:
                 return f"this login lacks the right to {denied[0]} on {label}"
         return ""
 
-    def is_borne_out_by(self, real: "RowEffect") -> bool:
+    def matches(self, real: "RowEffect") -> bool:
         return self.unknown.keys() >= real.unknown.keys() and all(
-            shown.is_borne_out_by(done) for shown, done in self._paired(real)
+            shown.matches(done) for shown, done in self._paired(real)
         )
 
-    def to_show_after(self, shown: "RowEffect", *, was_real: bool) -> "RowEffect":
-        """This real effect, for a new card, with the columns opened that will differ next time.
+    def for_next_card(self, shown: "RowEffect", *, was_real: bool) -> "RowEffect":
+        """This real effect for a new card, with the columns that will differ next time as open.
 
         Those are the times and ids that no statement gives. If `shown` came from a real run too,
         they are also the columns that the two runs filled differently.
@@ -53,12 +53,12 @@ class RowEffect:
         for earlier, change in shown._paired(self):
             columns, edited = change.table.columns, earlier.edits
             times = [each.name for each in columns if each.is_time and each.name not in edited]
-            unsteady = [each.name for each in columns if each.default is None or each.is_time]
+            varying = [each.name for each in columns if each.default is None or each.is_time]
             if len(earlier.added) and not was_real:
                 is_same = texts.are_same
-                unsteady = [n for n in unsteady if not is_same(earlier.added, change.added, [n])]
+                varying = [n for n in varying if not is_same(earlier.added, change.added, [n])]
             change = change.opened(earlier.open_edited, earlier.open_added)
-            change = change.opened([name for name in times if name in change.edits], unsteady)
+            change = change.opened([name for name in times if name in change.edits], varying)
             if was_real and earlier.is_of_same_rows(change):
                 change = change.opened(*earlier.unlike(change))
             changes[change.table.label] = change

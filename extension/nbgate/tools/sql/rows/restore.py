@@ -105,7 +105,7 @@ class RowRestore:
                 wanted = [self._wanted(database, each) for each in self._changes.values()]
                 self._restore(database, recorder, wanted, session.check)
                 effect = recorder.finish()
-                _spare_others(list(effect.changes.values()), wanted)
+                _check_no_other_rows(list(effect.changes.values()), wanted)
             except _Refusal as refusal:
                 self._refusal = refusal
                 return SqlReport(error=refusal.why)
@@ -210,7 +210,7 @@ def _is_only_stamped(left: TableChange) -> bool:
     return is_edit and all(left.table.column(name).is_time for name in left.edits)
 
 
-def _spare_others(real: Sequence[TableChange], wanted: Sequence[TableChange]) -> None:
+def _check_no_other_rows(real: Sequence[TableChange], wanted: Sequence[TableChange]) -> None:
     """A cascade or a trigger must not reach rows that the calls did not write."""
     own = {change.table.label: change.touched for change in wanted}
     for change in real:

@@ -27,7 +27,7 @@ class Proposal(Frozen):
     is_complete: bool
     """Whether every statement could be forecast."""
     forecast: str = ""
-    """The forecast's digest, if the write cannot be judged by what it really did."""
+    """Set if the real changes cannot be compared. A new forecast must then have this digest."""
     can_roll_back: bool = True
     is_real: bool = False
     """Whether its rows are those of a run that was rolled back."""
@@ -83,7 +83,7 @@ def keep(
         tables.append(table)
     size = sum(node.size for table in tables for node in (table.before, table.after) if node)
     is_real = isinstance(about, Commit) or about.is_real
-    obstacle = effect.why_final() or (_NOT_ALL_KNOWN if is_real and effect.unknown else "")
+    obstacle = effect.undo_obstacle() or (_NOT_ALL_KNOWN if is_real and effect.unknown else "")
     details = _Details(
         unknown=effect.unknown, triggers=effect.triggers, obstacle=effect.obstacle, about=about
     )

@@ -25,7 +25,8 @@ class TableChange:
     added: pa.Table
     open_edited: frozenset[str] = frozenset()
     open_added: frozenset[str] = frozenset()
-    """The columns whose new values can differ from run to run, such as a time or a serial id."""
+    """The open columns of the edited and of the added rows. Their new values can differ from run
+    to run, as a time or a serial id does, so they are not compared with the card."""
     is_dropped: bool = False
 
     @classmethod
@@ -119,10 +120,10 @@ class TableChange:
             return self
         return replace(self, old=self.old.take(places), new=self.new.take(places))
 
-    def is_borne_out_by(self, real: "TableChange") -> bool:
-        """Whether a real change is this one, but for the open columns.
+    def matches(self, real: "TableChange") -> bool:
+        """Whether a real change equals this one, ignoring the open columns.
 
-        What an edited row holds in the columns that neither of the two edits does not count.
+        In edited rows, the columns that neither change edits are ignored too.
         """
         if not self.is_of_same_rows(real):
             return False

@@ -90,7 +90,7 @@ def went_through(source: ServerSource, change_set: ChangeSet) -> bool | None:
 
 
 def _by_rows(database: RowDatabase, effect: RowEffect) -> bool | None:
-    """A read with locks waits for a commit that is still under way."""
+    """Whether the rows are the new ones. A locking read waits for a commit that is under way."""
     database.locks = True
     is_new = is_old = True
     for change in effect.changes.values():

@@ -15,9 +15,9 @@ from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.local_tables import LocalTables
 from nbgate.tools.sql.private_columns import without_values
 from nbgate.tools.sql.rows import storage, transaction
-from nbgate.tools.sql.rows.checked_write import CheckedWrite, Shown, lasting_statement
+from nbgate.tools.sql.rows.checked_write import CheckedWrite, Shown, statement_obstacle
 from nbgate.tools.sql.rows.effect import RowEffect
-from nbgate.tools.sql.rows.forecast.whole_call import Forecast, blind, forecast
+from nbgate.tools.sql.rows.forecast.whole_call import Forecast, forecast, without_rows
 from nbgate.tools.sql.rows.recorders.mysql_triggers import EVERY_EVENT, trigger_reach
 from nbgate.tools.sql.rows.storage import Proposal
 from nbgate.tools.sql.session import ServerSession
@@ -29,14 +29,19 @@ Counter = Callable[[Mapping[int, int]], tuple[list[str], dict[int, int]]]
 """As `counts.count_rows`, given the counts that are known."""
 
 _OTHER_KIND = "nbgate reads the rows of PostgreSQL, MariaDB and MySQL only"
-_MAYBE_FINAL = "It may not be possible to undo this, since not all its rows are known beforehand."
+_MAYBE_NO_UNDO = "It may not be possible to undo this, since not all its rows are known beforehand."
 _EACH_ALONE = "Each statement's rows are worked out on the tables as they are now."
-_HALFWAY = "it failed, and the server may have kept a part of it, whose rows nbgate did not record"
+_PARTLY_KEPT = (
+    "it failed, and the server may have kept a part of it, whose rows nbgate did not record"
+)
 _KEEPS_MOVING = "The rows keep changing, so the write was rolled back each time."
 
 
 class RowWrites:
-    """Its proposal lives in the call's change set, so it outlasts a plan, and even the gate."""
+    """Previews and checks a call's writes.
+
+    The card's rows are stored in the call's change set, so they survive a new plan or a restart.
+    """
 
     def __init__(
         self,
@@ -67,7 +72,7 @@ class RowWrites:
         if rows.obstacle:
             notes.append(f"This cannot be undone: {rows.obstacle}.")
         elif not proposal.is_complete:
-            notes.append(_MAYBE_FINAL)
+            notes.append(_MAYBE_NO_UNDO)
         return Preview(
             basis=hashlib.sha256(rows.model_dump_json().encode()).hexdigest(), notes=tuple(notes)
         )
@@ -92,7 +97,7 @@ class RowWrites:
         if not self._change_set.made_rows and (
             report.left_behind.kept or report.left_behind.doubtful
         ):
-            self._note_lasting(_HALFWAY)
+            self._record_obstacle(_PARTLY_KEPT)
         if report.error is not None or (rows := self._change_set.made_rows) is None:
             return report
         lines = [
@@ -102,24 +107,24 @@ class RowWrites:
         ]
         # A server's own count leaves out a write in a WITH clause, and MySQL's doubles an upsert.
         counts = [done.changed for done in report.done if done.changed is not None]
-        is_told = not lines[1:] and (not counts or sum(counts) == write.touched)
-        return report if is_told else replace(report, notes=(*report.notes, *lines))
+        is_covered = not lines[1:] and (not counts or sum(counts) == write.touched)
+        return report if is_covered else replace(report, notes=(*report.notes, *lines))
 
     def conclude_unrecorded(self, report: SqlReport) -> None:
-        """For a write whose rows nobody followed."""
+        """For a write that ran with no recorder."""
         if not report.left_behind.never_ran:
-            self._note_lasting(self._why_lasting())
+            self._record_obstacle(self._statement_obstacle())
 
-    def _note_lasting(self, why: str) -> None:
+    def _record_obstacle(self, why: str) -> None:
         """So that undo can say why it has nothing to restore."""
         about = storage.Commit(server=self._source.identity, settings={}, transaction="")
         with suppress(OSError):
             storage.keep(self._change_set, self._source.name, RowEffect(obstacle=why), about)
 
-    def _why_lasting(self) -> str:
+    def _statement_obstacle(self) -> str:
         source = self._source
         return (
-            lasting_statement(self._statements, source.dialect) if source.is_known else _OTHER_KIND
+            statement_obstacle(self._statements, source.dialect) if source.is_known else _OTHER_KIND
         )
 
     def _proposal(self) -> Proposal | None:
@@ -140,9 +145,11 @@ class RowWrites:
             raise ToolError(f"Nothing was changed: the store failed ({error.strerror}).") from None
 
     def _proposed(self, found: Forecast, counts: dict[int, int]) -> Shown:
-        source, effect, lasting = self._source, found.effect, self._why_lasting()
-        fixed = [table.label for table in found.tables if not table.is_transactional]
-        obstacle = lasting or (f"{fixed[0]} has no transactions" if fixed else effect.obstacle)
+        source, effect, permanent = self._source, found.effect, self._statement_obstacle()
+        non_transactional = [table.label for table in found.tables if not table.is_transactional]
+        obstacle = permanent or (
+            f"{non_transactional[0]} has no transactions" if non_transactional else effect.obstacle
+        )
         commits = source.is_mysql and any(each.may_commit for each in self._statements)
         is_complete = not effect.unknown
         proposal = Proposal(
@@ -150,26 +157,26 @@ class RowWrites:
             known=found.known,
             counts=counts,
             is_complete=is_complete,
-            forecast=effect.digest() if lasting or fixed or not is_complete else "",
-            can_roll_back=not (commits or fixed),
+            forecast=effect.digest() if permanent or non_transactional or not is_complete else "",
+            can_roll_back=not (commits or non_transactional),
         )
         return replace(effect, obstacle=obstacle), proposal
 
     def _forecast(self) -> Forecast:
         source, statements, found = self._source, self._statements, []
         if not source.is_known:
-            return blind(statements, source.dialect, _OTHER_KIND)
+            return without_rows(statements, source.dialect, _OTHER_KIND)
         if not may_read(self._plan_context, source.name, [each.text for each in statements]):
-            return blind(statements, source.dialect, NOT_UNASKED)
+            return without_rows(statements, source.dialect, NOT_UNASKED)
         try:
             tables = self._local_tables.for_preview()
         except ToolError as error:
-            return blind(statements, source.dialect, str(error))
+            return without_rows(statements, source.dialect, str(error))
 
         def work(session: ServerSession) -> SqlReport:
             def explain(error: Exception) -> str:
                 session.check()
-                return self._discreet(session.explain(error))
+                return self._redacted(session.explain(error))
 
             database = transaction.database_of(session)
             made = forecast(database, statements, tables, explain)
@@ -185,8 +192,8 @@ class RowWrites:
         if report.error is None:
             return found[0]
         why = f"it took over {PREVIEW_SECONDS:g} s" if report.stopped else report.error
-        return blind(statements, source.dialect, self._discreet(why))
+        return without_rows(statements, source.dialect, self._redacted(why))
 
-    def _discreet(self, error: str) -> str:
+    def _redacted(self, error: str) -> str:
         """A card is stored, and a server's message can quote a private value."""
         return without_values(error) if self._plan_context.policy.private else error

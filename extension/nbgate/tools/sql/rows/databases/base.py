@@ -60,7 +60,7 @@ class RowDatabase(ABC):
         root = self.table(*table.root) if table.root else None
         return root if root and not root.unreadable and {*root.names} == {*table.names} else table
 
-    def heirs_of(self, table: ServerTable) -> list[tuple[str, str]]:
+    def descendants_of(self, table: ServerTable) -> list[tuple[str, str]]:
         """The tables that inherit from it, at any depth. Partitions are not among them."""
         return []
 
@@ -162,14 +162,14 @@ class RowDatabase(ABC):
 
     @abstractmethod
     def settings(self) -> dict[str, str]:
-        """Those on which the texts of rows depend."""
+        """The session's settings that affect how values are printed."""
 
     @abstractmethod
     def prepare_restore(self, settings: dict[str, str]) -> None: ...
 
     @abstractmethod
     def write(self, changes: Sequence[TableChange], *, in_order: bool = False) -> None:
-        """Make these changes, whatever their foreign keys. `in_order` is for each table's edits."""
+        """Make these changes, in any order of foreign keys. `in_order` keeps the edits' order."""
 
     @abstractmethod
     def orphans(self, changes: Sequence[TableChange]) -> Iterator[tuple[ServerTable, pa.Table]]:

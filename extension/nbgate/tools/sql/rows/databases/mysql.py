@@ -9,6 +9,7 @@ from functools import cached_property
 import pyarrow as pa
 from sqlglot import exp
 
+from nbgate.tools.sql.engines.listing import SYSTEM_SCHEMAS
 from nbgate.tools.sql.engines.mysql import MysqlEngine
 from nbgate.tools.sql.engines.server import TextBatches
 from nbgate.tools.sql.engines.table_literals import backquoted
@@ -22,16 +23,15 @@ from nbgate.tools.sql.rows.catalog import (
 )
 from nbgate.tools.sql.rows.databases import mysql_values
 from nbgate.tools.sql.rows.databases.base import RowDatabase
-from nbgate.tools.sql.rows.databases.mysql_values import spelt, string
+from nbgate.tools.sql.rows.databases.mysql_values import string, value_literal
 from nbgate.tools.sql.rows.table_change import TableChange
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 900, 500_000
 """Of one statement. From 1,000 values on, MariaDB no longer looks a list up in an index."""
-_SPELT_ROWS = 2_000
+_LITERAL_ROWS = 2_000
 _LARGE_ROWS = 200_000
 _TOO_LONG = 1301
 _CONSTANT = re.compile(r"'(?:[^']|'')*'|b'[01]+'|-?[\d.]+|NULL")
-_SYSTEM = "('information_schema', 'mysql', 'performance_schema', 'sys')"
 _OF_TABLE = "table_schema = {} AND table_name = {}"
 
 _TABLE = f"""
@@ -52,7 +52,8 @@ _KEY_COLUMNS = f"""
     SELECT table_schema, table_name, constraint_name, referenced_table_schema,
         referenced_table_name, column_name, referenced_column_name
     FROM information_schema.key_column_usage
-    WHERE referenced_table_name IS NOT NULL AND table_schema NOT IN {_SYSTEM}
+    WHERE referenced_table_name IS NOT NULL
+        AND table_schema NOT IN ({", ".join(map(string, SYSTEM_SCHEMAS))})
     ORDER BY ordinal_position"""
 _KEY_RULES = """
     SELECT constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints
@@ -70,10 +71,10 @@ class MysqlRows(RowDatabase):
 
     @cached_property
     def default_namespace(self) -> str:
-        return self.engine.say("SELECT DATABASE()")[0][0] or ""
+        return self.engine.query("SELECT DATABASE()")[0][0] or ""
 
     def tables_in(self, namespace: exp.Identifier) -> list[tuple[str, str]]:
-        found = self.engine.say(
+        found = self.engine.query(
             "SELECT table_schema, table_name FROM information_schema.tables "
             f"WHERE table_schema = {string(namespace.name)} AND table_type <> 'VIEW'"
         )
@@ -83,7 +84,7 @@ class MysqlRows(RowDatabase):
         found = []
         for name, key in self._references:
             if key.parent == parent:
-                rules = self.engine.say(_KEY_RULES.format(*map(string, key.child)))
+                rules = self.engine.query(_KEY_RULES.format(*map(string, key.child)))
                 actions = next((row[1:] for row in rules if row[0] == name), None)
                 if actions is None:
                     raise RowsUnknown(f"this login cannot see what {key.child[1]} does on a change")
@@ -106,16 +107,16 @@ class MysqlRows(RowDatabase):
 
     def matching(self, table: ServerTable, values: pa.Table) -> Iterator[str]:
         names = ", ".join(map(backquoted, values.column_names))
-        for chunk in _chunks(f"({row})" for row in _spelt_rows(table, values)):
+        for chunk in _chunks(f"({row})" for row in _literal_rows(table, values)):
             yield f"({names}) IN ({', '.join(chunk)})"
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        self.engine.say("SAVEPOINT nbgate_rows")
+        self.engine.query("SAVEPOINT nbgate_rows")
         try:
             yield
         except Exception:
-            self.engine.say("ROLLBACK TO nbgate_rows")  # After a deadlock, this fails too.
+            self.engine.query("ROLLBACK TO nbgate_rows")  # After a deadlock, this fails too.
             raise
 
     def settings(self) -> dict[str, str]:
@@ -123,7 +124,7 @@ class MysqlRows(RowDatabase):
 
     def prepare_restore(self, settings: dict[str, str]) -> None:
         """With no foreign key checks, rows can go back in any order. `orphans` makes up for it."""
-        self.engine.say(
+        self.engine.query(
             "SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
             "foreign_key_checks = 0"
         )
@@ -132,7 +133,7 @@ class MysqlRows(RowDatabase):
         for statements in (self._deletes, self._updates, self._inserts):
             for change in changes:
                 for statement in statements(change):
-                    self.engine.say(statement)
+                    self.engine.query(statement)
 
     def orphans(self, changes: Sequence[TableChange]) -> Iterator[tuple[ServerTable, pa.Table]]:
         for change in changes:
@@ -152,7 +153,7 @@ class MysqlRows(RowDatabase):
     def _select(self, head: str, cells: Sequence[str], tail: str) -> TextBatches:
         lock = " FOR UPDATE" if self.locks else ""
         yield from self.engine.text_cells(head, cells, tail + lock)
-        if any(code == _TOO_LONG for _, code, _ in self.engine.say("SHOW WARNINGS")):
+        if any(code == _TOO_LONG for _, code, _ in self.engine.query("SHOW WARNINGS")):
             raise RowsUnknown("one is longer than the server's max_allowed_packet")
 
     def _orphans(self, key: ForeignKey, values: pa.Table) -> Iterator[tuple[ServerTable, pa.Table]]:
@@ -174,7 +175,7 @@ class MysqlRows(RowDatabase):
             yield f"DELETE FROM {self.name_of(change.table)} WHERE {where}"
 
     def _updates(self, change: TableChange) -> Iterator[str]:
-        """Stamped columns are always given, or the server would set them to the present time."""
+        """ON UPDATE CURRENT_TIMESTAMP columns are always assigned, or they would get the time."""
         table = change.table
         names = [c.name for c in table.columns if c.name in change.edits or c.is_stamped]
         given = [*table.key, *(name for name in names if name not in table.key)]
@@ -185,7 +186,7 @@ class MysqlRows(RowDatabase):
             for n in table.key
         )
         header = f"SELECT {', '.join(f'NULL AS {name}' for name in quoted)} FROM DUAL WHERE FALSE"
-        for chunk in _chunks(_spelt_rows(table, change.new.select(given))):
+        for chunk in _chunks(_literal_rows(table, change.new.select(given))):
             rows = " UNION ALL SELECT ".join([header, *chunk])
             joined = f"({rows}) AS given STRAIGHT_JOIN {self.name_of(table)} AS target ON {same}"
             yield f"UPDATE {joined} SET {values}"
@@ -193,14 +194,14 @@ class MysqlRows(RowDatabase):
     def _inserts(self, change: TableChange) -> Iterator[str]:
         table = change.table
         into = f"{self.name_of(table)} ({', '.join(map(backquoted, table.names))})"
-        for chunk in _chunks(f"({row})" for row in _spelt_rows(table, change.added)):
+        for chunk in _chunks(f"({row})" for row in _literal_rows(table, change.added)):
             yield f"INSERT INTO {into} VALUES {', '.join(chunk)}"
 
     @cached_property
     def _references(self) -> list[tuple[str, ForeignKey]]:
         """Every foreign key that the login can see, with its name but without its actions."""
         pairs = defaultdict(list)
-        for *key, column, parent_column in self.engine.say(_KEY_COLUMNS):
+        for *key, column, parent_column in self.engine.query(_KEY_COLUMNS):
             pairs[tuple(key)].append((column, parent_column))
         return [
             (
@@ -218,15 +219,15 @@ class MysqlRows(RowDatabase):
         ]
 
     def _describe(self, namespace: str, name: str) -> ServerTable | None:
-        say, given = self.engine.say, (string(namespace), string(name))
-        if not (found := say(_TABLE.format(*given))):
+        query, given = self.engine.query, (string(namespace), string(name))
+        if not (found := query(_TABLE.format(*given))):
             return None
         namespace, name, kind, transactions, size, current = found[0]
-        described = say(_COLUMNS.format(*given))
+        described = query(_COLUMNS.format(*given))
         stored = [row for row in described if not re.search(r"(?<!_)generated", row[4])]
         columns = tuple(self._column(*row[:6]) for row in stored)
         uniques = defaultdict(list)
-        for index, column in say(_UNIQUES.format(*given)):
+        for index, column in query(_UNIQUES.format(*given)):
             uniques[index].append(column)
         plain = {index: tuple(names) for index, names in uniques.items() if all(names)}
         required = {row[0] for row in stored if row[-1] == "NO"}
@@ -243,7 +244,7 @@ class MysqlRows(RowDatabase):
             key=next((names for names in plain.values() if required.issuperset(names)), ()),
             triggers=tuple(
                 Trigger(name=trigger, events=(event,), body=body or "")
-                for trigger, event, body in say(_TRIGGERS.format(*given))
+                for trigger, event, body in query(_TRIGGERS.format(*given))
             ),
             unreadable=unreadable,
             denied=tuple(
@@ -287,11 +288,11 @@ def _moved(change: TableChange, names: Sequence[str]) -> pa.Table:
     return texts.distinct(values, names)
 
 
-def _spelt_rows(table: ServerTable, rows: pa.Table) -> Iterator[str]:
+def _literal_rows(table: ServerTable, rows: pa.Table) -> Iterator[str]:
     columns = list(map(table.column, rows.column_names))
-    for batch in rows.to_batches(_SPELT_ROWS):
+    for batch in rows.to_batches(_LITERAL_ROWS):
         for row in zip(*(each.to_pylist() for each in batch.columns), strict=True):
-            yield ", ".join(map(spelt, row, columns))
+            yield ", ".join(map(value_literal, row, columns))
 
 
 def _chunks(parts: Iterable[str]) -> Iterator[list[str]]:

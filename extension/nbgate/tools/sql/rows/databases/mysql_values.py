@@ -45,8 +45,8 @@ def _in_collation(value: str, column: ServerColumn) -> str:
 
 def _labelled(value: str, column: ServerColumn) -> str:
     """An ENUM or a SET holds its own spelling of the labels, and takes numbers for them too."""
-    spelt = _LABEL.findall(column.type)
-    labels = [string(each.replace("''", "'").replace("\\\\", "\\")) for each in spelt]
+    quoted = _LABEL.findall(column.type)
+    labels = [string(each.replace("''", "'").replace("\\\\", "\\")) for each in quoted]
     listed, text = ", ".join(labels), f"RTRIM({_in_collation(value, column)})"
     by_label = f"FIELD({text}, {listed})"
     if column.kind == "set":
@@ -76,7 +76,7 @@ def as_text(value: str, column: ServerColumn) -> str:
     return f"CONVERT({value} USING utf8mb4)"
 
 
-def spelt(text: str | None, column: ServerColumn) -> str:
+def value_literal(text: str | None, column: ServerColumn) -> str:
     """An expression for the value from which `as_text` made this text."""
     if text is None:
         return "NULL"

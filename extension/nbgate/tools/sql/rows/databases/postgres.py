@@ -42,11 +42,11 @@ _TABLES_IN = f"""
         AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.oid) a
             JOIN pg_class p ON p.oid = a.relid WHERE p.oid <> c.oid AND p.relnamespace = n.oid)"""
 """A partition is left out where a table of the same schema already has its rows."""
-_HEIRS = f"""
-    WITH RECURSIVE heirs (id) AS (
+_DESCENDANTS = f"""
+    WITH RECURSIVE descendants (id) AS (
         SELECT inhrelid FROM pg_inherits WHERE inhparent = to_regclass({{}})
-        UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = id)
-    SELECT n.nspname, c.relname FROM {_RELATIONS} JOIN heirs ON id = c.oid
+        UNION SELECT inhrelid FROM pg_inherits JOIN descendants ON inhparent = id)
+    SELECT n.nspname, c.relname FROM {_RELATIONS} JOIN descendants ON id = c.oid
     WHERE NOT c.relispartition ORDER BY 1, 2"""
 _COLUMNS = """
     SELECT a.attname, format_type(a.atttypid, a.atttypmod), t.typname,
@@ -84,21 +84,21 @@ class PostgresRows(RowDatabase):
 
     def find(self, named: exp.Table) -> ServerTable | None:
         name = literal(".".join(quoted(_folded(part)) for part in named.parts))
-        found = self.engine.say(
+        found = self.engine.query(
             f"SELECT n.nspname, c.relname FROM {_RELATIONS} WHERE c.oid = to_regclass({name})"
         )
         return self.table(*found[0]) if found else None
 
     def tables_in(self, namespace: exp.Identifier) -> list[tuple[str, str]]:
-        found = self.engine.say(_TABLES_IN.format(literal(_folded(namespace))))
+        found = self.engine.query(_TABLES_IN.format(literal(_folded(namespace))))
         return [(schema, name) for schema, name in found]
 
-    def heirs_of(self, table: ServerTable) -> list[tuple[str, str]]:
-        found = self.engine.say(_HEIRS.format(literal(self.name_of(table))))
+    def descendants_of(self, table: ServerTable) -> list[tuple[str, str]]:
+        found = self.engine.query(_DESCENDANTS.format(literal(self.name_of(table))))
         return [(schema, name) for schema, name in found]
 
     def references_to(self, parent: tuple[str, str]) -> list[ForeignKey]:
-        found = self.engine.say(_REFERENCES.format(*map(literal, parent)))
+        found = self.engine.query(_REFERENCES.format(*map(literal, parent)))
         return [
             ForeignKey(
                 child=(schema, name),
@@ -131,27 +131,27 @@ class PostgresRows(RowDatabase):
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        self.engine.say("SAVEPOINT nbgate_rows")
+        self.engine.query("SAVEPOINT nbgate_rows")
         try:
             yield
         except Exception:
-            self.engine.say("ROLLBACK TO nbgate_rows; RELEASE nbgate_rows")
+            self.engine.query("ROLLBACK TO nbgate_rows; RELEASE nbgate_rows")
             raise
-        self.engine.say("RELEASE nbgate_rows")
+        self.engine.query("RELEASE nbgate_rows")
 
     def settings(self) -> dict[str, str]:
         asked = ", ".join(f"current_setting('{name}')" for name in _SETTINGS)
-        return dict(zip(_SETTINGS, self.engine.say(f"SELECT {asked}")[0], strict=True))
+        return dict(zip(_SETTINGS, self.engine.query(f"SELECT {asked}")[0], strict=True))
 
     def prepare_restore(self, settings: dict[str, str]) -> None:
         calls = (f"set_config({literal(k)}, {literal(v)}, true)" for k, v in settings.items())
-        self.engine.say(f"SELECT {', '.join(calls)}")
+        self.engine.query(f"SELECT {', '.join(calls)}")
 
     def write(self, changes: Sequence[TableChange], *, in_order: bool = False) -> None:
         """As one statement, since foreign keys are only checked, and only cascade, at its end."""
         if in_order:  # This leaves a loop over the given rows, with a lookup for each.
             ways = ("hashjoin", "mergejoin", "seqscan")
-            self.engine.say("; ".join(f"SET LOCAL enable_{way} = off" for way in ways))
+            self.engine.query("; ".join(f"SET LOCAL enable_{way} = off" for way in ways))
         steps = [
             *(self._delete(each) for each in changes if len(each.removed)),
             *(self._update(each) for each in changes if len(each.new)),
@@ -160,19 +160,19 @@ class PostgresRows(RowDatabase):
         parts = ", ".join(f"nbgate_{n} AS ({step} RETURNING 1)" for n, step in enumerate(steps))
         # Counting them in turn makes them run in turn, so a unique value is freed before its use.
         counts = " UNION ALL ".join(f"SELECT count(*) FROM nbgate_{n}" for n in range(len(steps)))
-        self.engine.say(f"WITH {parts} {counts}")
+        self.engine.query(f"WITH {parts} {counts}")
 
     def orphans(self, changes: Sequence[TableChange]) -> Iterator[tuple[ServerTable, pa.Table]]:
         """None, since the server's own checks stay on."""
         return iter(())
 
     def transaction_id(self) -> str:
-        return str(self.engine.say("SELECT txid_current()")[0][0])
+        return str(self.engine.query("SELECT txid_current()")[0][0])
 
     def has_committed(self, transaction_id: str) -> bool | None:
         deadline = time.monotonic() + _WAIT_SECONDS
         query = f"SELECT txid_status({int(transaction_id)})"
-        while (status := self.engine.say(query)[0][0]) == "in progress":
+        while (status := self.engine.query(query)[0][0]) == "in progress":
             if time.monotonic() > deadline:
                 break
             time.sleep(0.1)
@@ -208,24 +208,24 @@ class PostgresRows(RowDatabase):
         return f"INSERT INTO {into} OVERRIDING SYSTEM VALUE {self._typed(table, change.added)}"
 
     def _describe(self, namespace: str, name: str) -> ServerTable | None:
-        say = self.engine.say
-        if not (found := say(_TABLE.format(literal(namespace), literal(name)))):
+        query = self.engine.query
+        if not (found := query(_TABLE.format(literal(namespace), literal(name)))):
             return None
         number, kind, is_visible, size, may_read, has_row_security, *rights, root = found[0]
-        described = say(_COLUMNS.format(number))
+        described = query(_COLUMNS.format(number))
         columns = tuple(
             ServerColumn(
                 name=column,
-                type=spelt,
+                type=full_type,
                 kind=bare,
                 default=default if _CONSTANT.fullmatch(default) and not is_identity else None,
                 is_serial=is_identity or default.startswith("nextval("),
             )
-            for column, spelt, bare, default, is_identity, is_generated, _ in described
+            for column, full_type, bare, default, is_identity, is_generated, _ in described
             if not is_generated
         )
         required = {row[0] for row in described if row[-1]} & {each.name for each in columns}
-        uniques = {index: tuple(names) for index, names in say(_UNIQUES.format(number))}
+        uniques = {index: tuple(names) for index, names in query(_UNIQUES.format(number))}
         unreadable = _KINDS.get(kind, "")
         if not may_read or has_row_security:
             unreadable = "this login may not read all its rows"
@@ -239,7 +239,7 @@ class PostgresRows(RowDatabase):
             key=next((names for names in uniques.values() if required.issuperset(names)), ()),
             triggers=tuple(
                 Trigger(name=trigger, events=tuple(e for e, bit in _EVENTS.items() if bits & bit))
-                for trigger, bits in say(_TRIGGERS.format(number))
+                for trigger, bits in query(_TRIGGERS.format(number))
             ),
             unreadable=unreadable if columns else "it has no plain column",
             denied=tuple(event for event, has in zip(_RIGHTS, rights, strict=True) if not has),

@@ -53,7 +53,7 @@ class InsertForecast:
         selector, table = self._selector, self._table
         values = selector.assigned(table, map(self._reading_given, conflict.expressions))
         if where := conflict.args.get("where"):
-            joined += f" {selector.steady(self._reading_given(where))}"
+            joined += f" {selector.deterministic(self._reading_given(where))}"
         old, new = selector.changed(self._target, values, joined)
         if len(texts.distinct(old, table.key or table.names)) < len(old):
             raise RowsUnknown("it writes the same row more than once")
@@ -143,7 +143,7 @@ class InsertForecast:
                 if self._selector.is_volatile(part) and -len(names) <= at < len(names):
                     self._undecided.add(names[at])
                     part.replace(exp.alias_(exp.null(), part.alias or f"nbgate_{place}"))
-        return self._selector.steady(body)
+        return self._selector.deterministic(body)
 
 
 def defaults_of(selector: Selector, table: ServerTable) -> Values:

@@ -26,7 +26,7 @@ class PendingTable:
         self.open_edited: set[str] = set()
         self.open_added: set[str] = set()
         self.events: set[Event] = set()
-        """Those that fire its triggers."""
+        """The kinds of write that happen to it, which decide the triggers that fire."""
         self.is_dropped = False
 
     def take(self, old: pa.Table, new: pa.Table | None) -> pa.Table:

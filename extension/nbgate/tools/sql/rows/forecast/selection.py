@@ -26,7 +26,7 @@ _CLOCK = (
 )
 _RANDOM = re.compile(rf"\b({_CHANCE})|tablesample", re.IGNORECASE)
 _VOLATILE = re.compile(rf"\b({_CHANCE}|{_CLOCK})", re.IGNORECASE)
-_HEIR = "nbgate_heir"
+_OWN = "nbgate_own"
 _STRING = re.compile(r"'[^']*'")
 
 
@@ -36,7 +36,7 @@ class Target:
 
     table: ServerTable
     alias: str
-    with_heirs: bool = False
+    with_descendants: bool = False
     """Whether the statement also writes the tables that inherit from it, if there are any."""
 
 
@@ -48,7 +48,7 @@ class Selector:
         self.database, self._tables = database, tables
         ctes = tree.args.get("with_")
         self._lead = "WITH RECURSIVE" if ctes and ctes.args.get("recursive") else "WITH"
-        self._ctes = [self.steady(each) for each in ctes.expressions] if ctes else []
+        self._ctes = [self.deterministic(each) for each in ctes.expressions] if ctes else []
 
     def sql(self, node: exp.Expr) -> str:
         try:
@@ -56,8 +56,8 @@ class Selector:
         except SqlglotError:
             raise RowsUnknown("a part of it cannot be turned into a read") from None
 
-    def steady(self, node: exp.Expr) -> str:
-        """As `sql`, for a part that decides which rows are written."""
+    def deterministic(self, node: exp.Expr) -> str:
+        """As `sql`, for a part that decides which rows are written, so must not be random."""
         if _RANDOM.search(_STRING.sub("", text := self.sql(node))):
             raise RowsUnknown("it picks or numbers them anew on each run")
         return text
@@ -74,7 +74,7 @@ class Selector:
             raise RowsUnknown(table.unreadable)
         alias = named.args.get("alias")
         called = self.sql(alias.this if alias and alias.this else named.this)
-        return Target(table, called, with_heirs=not named.args.get("only"))
+        return Target(table, called, with_descendants=not named.args.get("only"))
 
     def define(self, cte: str) -> None:
         self._ctes.append(cte)
@@ -107,21 +107,21 @@ class Selector:
     def changed_by_table(
         self, target: Target, values: Values, tail: str, limit: int | None = None
     ) -> Iterator[tuple[ServerTable, pa.Table, pa.Table]]:
-        """As `changed`, with each heir's rows apart. On PostgreSQL, `tail` ends in a condition."""
+        """As `changed`, with each inheriting table apart. On PostgreSQL, `tail` ends in WHERE."""
         database, parent, alias = self.database, target.table, target.alias
-        heirs = database.heirs_of(parent) if target.with_heirs else []
-        if not heirs:
+        descendants = database.descendants_of(parent) if target.with_descendants else []
+        if not descendants:
             yield parent, *self.changed(target, values, tail, limit)
             return
-        for table in (parent, *(database.readable(*place) for place in heirs)):
-            # The parent shows only its own columns of an heir's row.
-            row = f"FROM {database.source(table)} AS {_HEIR} WHERE {_HEIR}.ctid = {alias}.ctid"
+        for table in (parent, *(database.readable(*place) for place in descendants)):
+            # The parent shows only its own columns of a descendant's row.
+            row = f"FROM {database.source(table)} AS {_OWN} WHERE {_OWN}.ctid = {alias}.ctid"
             cells = [
                 inherited if name in parent.names else f"(SELECT {own} {row})"
                 for name, inherited, own in zip(
                     table.names,
                     database.cells(table, alias),
-                    database.cells(table, _HEIR),
+                    database.cells(table, _OWN),
                     strict=True,
                 )
             ]

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from nbgate.core.action import SqlClass
-from nbgate.tools.sql.language.statements import Statement
+from nbgate.tools.sql.language.statements import WRITES, Statement
 from nbgate.tools.sql.language.syntax import Unparsable, parse
 from nbgate.tools.sql.rows import texts
 from nbgate.tools.sql.rows.catalog import RowsUnknown, ServerTable
@@ -16,13 +16,12 @@ from nbgate.tools.sql.rows.forecast import inserts
 from nbgate.tools.sql.rows.forecast.pending import PendingRows
 from nbgate.tools.sql.rows.forecast.selection import Selector, Target, Values
 
-_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 _NO_ROWS = {"COMMENT", "GRANT", "REVOKE", "RENAME", "VACUUM", "REINDEX", "CHECKPOINT", "LOCK"}
 _REWRITES = {
     *("DROP", "TYPE", "MODIFY", "CHANGE", "CONVERT", "TRUNCATE", "DETACH", "EXCHANGE", "DISCARD"),
     *("IGNORE", "ENGINE", "IMPORT"),
 }
-"""The words by which an ALTER can lose values."""
+"""An ALTER with any of these words can lose values."""
 _HOLD_NO_ROWS = ("VIEW", "INDEX", "FUNCTION", "PROCEDURE", "TRIGGER", "TYPE", "SEQUENCE")
 
 
@@ -39,7 +38,7 @@ def tree_of(statement: Statement, dialect: str) -> exp.Expr | None:
 def written_tables(tree: exp.Expr | None) -> list[exp.Table]:
     """Every table that the statement may write by name, and in a join a few more."""
     found = []
-    for write in tree.find_all(*_WRITES, exp.TruncateTable, exp.Drop) if tree else ():
+    for write in tree.find_all(*WRITES, exp.TruncateTable, exp.Drop) if tree else ():
         parts = [write.this, *(write.args.get("using") or [] if _is_mysql_join(write) else [])]
         if isinstance(write, exp.TruncateTable | exp.Drop):
             parts = [write]
@@ -55,14 +54,14 @@ def _is_mysql_join(write: exp.Expr) -> bool:
 
 
 def emptied_tables(database: RowDatabase, tree: exp.Expr | None) -> list[ServerTable]:
-    """Those that a TRUNCATE or a DROP takes whole."""
+    """The tables that lose all their rows to a TRUNCATE or a DROP."""
     if isinstance(tree, exp.Drop) and tree.kind in ("SCHEMA", "DATABASE"):
         if database.dialect == "postgres" and tree.kind == "DATABASE":
             raise RowsUnknown("they are in another database")
         names = [table.parts[-1] for table in tree.find_all(exp.Table)]
         places = [p for n in names if isinstance(n, exp.Identifier) for p in database.tables_in(n)]
         tables = [database.readable(*place) for place in places]
-        places += [place for table in tables for place in database.heirs_of(table)]
+        places += [place for table in tables for place in database.descendants_of(table)]
         return [database.readable(*place) for place in dict.fromkeys(places)]
     truncates = isinstance(tree, exp.TruncateTable)
     if tree is None or not (truncates or (isinstance(tree, exp.Drop) and tree.kind == "TABLE")):
@@ -72,15 +71,15 @@ def emptied_tables(database: RowDatabase, tree: exp.Expr | None) -> list[ServerT
     for named in tree.find_all(exp.Table):
         if (table := database.find(named)) is None:
             continue
-        heirs = [] if named.args.get("only") else database.heirs_of(table)
-        for each in (table, *(database.readable(*place) for place in heirs)):
+        descendants = [] if named.args.get("only") else database.descendants_of(table)
+        for each in (table, *(database.readable(*place) for place in descendants)):
             own = [(each.namespace, each.name)]
             places += database.reach(each, every_key=True) if cascades else own
     return [database.readable(*place) for place in dict.fromkeys(places)]
 
 
 class StatementForecast:
-    """Making one reads the server, and raises `RowsUnknown` or the driver's own error."""
+    """The constructor reads the server, and raises `RowsUnknown` or the driver's own error."""
 
     def __init__(
         self,
@@ -100,9 +99,9 @@ class StatementForecast:
         tree = tree_of(statement, database.dialect)
         if not statement.certain:
             raise RowsUnknown(statement.note)
-        if tree and any(cte.this.find(*_WRITES) for cte in tree.find_all(exp.CTE)):
+        if tree and any(cte.this.find(*WRITES) for cte in tree.find_all(exp.CTE)):
             raise RowsUnknown("it changes rows in a WITH clause")
-        if not isinstance(tree, _WRITES):
+        if not isinstance(tree, WRITES):
             self._other(statement, tree)
             return
         self._selector = Selector(database, tree, tables)
@@ -174,13 +173,13 @@ class StatementForecast:
         self, tree: exp.Expr, target: Target, values: Values | None, sources: Sequence[exp.Expr]
     ) -> None:
         """An UPDATE, or with no `values` a DELETE."""
-        steady, limit = self._selector.steady, tree.args.get("limit")
+        deterministic, limit = self._selector.deterministic, tree.args.get("limit")
         where, order = tree.args.get("where"), tree.args.get("order")
-        clauses = [f"WHERE ({steady(where.this) if where else 'TRUE'})"]
-        clauses += [steady(order)] if order else []
+        clauses = [f"WHERE ({deterministic(where.this) if where else 'TRUE'})"]
+        clauses += [deterministic(order)] if order else []
         if limit and not limit.expression.is_int:
             raise RowsUnknown("its LIMIT is no plain number")
-        tail = " ".join([f"FROM {', '.join(map(steady, sources))}", *clauses])
+        tail = " ".join([f"FROM {', '.join(map(deterministic, sources))}", *clauses])
         most = int(limit.expression.name) if limit else None
         self.count = 0
         for table, old, new in self._selector.changed_by_table(target, values or {}, tail, most):
@@ -200,7 +199,9 @@ class StatementForecast:
     def _merge(self, tree: exp.Merge) -> None:
         selector = self._selector
         target = selector.target(tree.this)
-        own, other, on = (selector.steady(tree.args[name]) for name in ("this", "using", "on"))
+        own, other, on = (
+            selector.deterministic(tree.args[name]) for name in ("this", "using", "on")
+        )
         # By whether a clause is for matched rows, and whether for those that the source lacks.
         tails = {
             (True, False): f"FROM {own}, {other} WHERE ({on})",
@@ -211,7 +212,7 @@ class StatementForecast:
         for when in tree.args["whens"].expressions:
             kind = bool(when.args.get("matched")), bool(when.args.get("source"))
             condition, then = when.args.get("condition"), when.args["then"]
-            test = selector.steady(condition) if condition else "TRUE"
+            test = selector.deterministic(condition) if condition else "TRUE"
             tail = f"{tails[kind]} AND ({test})"
             tails[kind] += f" AND ({test}) IS NOT TRUE"
             if isinstance(then, exp.Insert):

@@ -74,7 +74,7 @@ def forecast(
     return Forecast(effect, tuple(known), counts, (*reached, *(p.table for p in pending.values())))
 
 
-def blind(statements: Sequence[Statement], dialect: str, why: str) -> Forecast:
+def without_rows(statements: Sequence[Statement], dialect: str, why: str) -> Forecast:
     """For when the server could not be read at all."""
     unknown = {}
     for place, statement in enumerate(statements):

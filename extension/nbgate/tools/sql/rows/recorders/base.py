@@ -11,22 +11,22 @@ from nbgate.tools.sql.rows.table_change import TableChange
 
 
 class Recorder(Protocol):
-    """Follows one transaction. It leaves nothing on the server."""
+    """Finds the rows that one transaction changes. It creates nothing on the server."""
 
     skipped: set[str]
-    """The labels of the tables that DDL has put out of its sight."""
+    """The labels of the tables whose changes it could not read, since DDL altered them."""
 
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
         """Start the transaction, with no other writer in the tables that will be `emptied`."""
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
-        """Where to look first."""
+        """A hint of the rows that will change, so that a large table need not be scanned."""
 
     def before(self, statement: Statement, tables: Mapping[str, str]) -> None:
-        """`tables` has the subquery for each local table's marker."""
+        """Call before each write. `tables` has the subquery for each local table's marker."""
 
     def after(self, changed: int | None) -> None:
-        """`changed` is the number of rows that the server gave for the statement."""
+        """Call after each write, with the server's count of its rows."""
 
     def restoring(self, changes: Sequence[TableChange]) -> AbstractContextManager[None]:
         """In place of `before` and `after`, around statements that make just these changes."""

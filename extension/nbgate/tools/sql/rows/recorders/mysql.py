@@ -66,8 +66,8 @@ class MysqlRecorder:
         if emptied:
             with suppress(DBAPIError):  # The login may lack the right.
                 names = (f"{self._database.name_of(table)} WRITE" for table in emptied)
-                self._database.engine.say(f"LOCK TABLES {', '.join(names)}")
-                self._database.engine.say("SAVEPOINT nbgate")
+                self._database.engine.query(f"LOCK TABLES {', '.join(names)}")
+                self._database.engine.query("SAVEPOINT nbgate")
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
         pass
@@ -78,7 +78,7 @@ class MysqlRecorder:
             with database.attempt():
                 found = StatementForecast(database, statement, tables, keys_only=True)
         except Exception:
-            database.engine.say("RELEASE SAVEPOINT nbgate_rows")  # Raises after a deadlock.
+            database.engine.query("RELEASE SAVEPOINT nbgate_rows")  # Raises after a deadlock.
             whole = reach_of(database, statement)
             with self._noting_failure():
                 self._watch_all(whole, trigger_reach(database, ((t, EVERY_EVENT) for t in whole)))
@@ -186,7 +186,7 @@ class MysqlRecorder:
     def _highest(self, table: ServerTable) -> int:
         database = self._database
         query = f"SELECT MAX({database.quote(table.key[0])}) FROM {database.name_of(table)}"
-        return int(database.engine.say(query)[0][0] or 0)
+        return int(database.engine.query(query)[0][0] or 0)
 
     @contextmanager
     def _in_snapshot(self) -> Iterator[None]:
@@ -199,7 +199,7 @@ class MysqlRecorder:
 
     def _count_writes(self) -> int:
         """The statements that have written, those of triggers and functions among them."""
-        return sum(int(value) for _, value in self._database.engine.say(_WRITE_COUNTERS))
+        return sum(int(value) for _, value in self._database.engine.query(_WRITE_COUNTERS))
 
 
 def _sizes(change: TableChange) -> tuple[int, int]:

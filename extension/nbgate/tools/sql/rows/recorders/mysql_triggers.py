@@ -78,4 +78,4 @@ def _calls(database: RowDatabase, body: str) -> bool:
         return True
     names = ", ".join(string(name.strip("`")) for name in {"", *_CALLED.findall(body)})
     query = f"SELECT 1 FROM information_schema.routines WHERE routine_name IN ({names})"
-    return bool(database.engine.say(query))
+    return bool(database.engine.query(query))

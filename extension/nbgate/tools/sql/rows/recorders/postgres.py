@@ -1,7 +1,7 @@
 """Find the rows that a PostgreSQL transaction has changed, whatever changed them.
 
-Its statistics say which tables it wrote, and how often. Its new rows bear its id as `xmin`. The old
-ones bear it as `xmax`, and a second connection still sees them, since it shares the first one's
+Its statistics say which tables it wrote, and how often. Its new rows have its id as `xmin`. The old
+ones have it as `xmax`, and a second connection still sees them, since it shares the first one's
 snapshot.
 """
 
@@ -71,7 +71,7 @@ class PostgresRecorder:
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
         names = ", ".join(map(self._writer.source, emptied))
         self._engine.begin_repeatable(f"LOCK {names}" if names else "")
-        ((self._snapshot, number, self._counts),) = self._engine.say(
+        ((self._snapshot, number, self._counts),) = self._engine.query(
             "SELECT pg_export_snapshot(), txid_current(), current_setting('track_counts')::bool"
         )
         self._own = f"xmax = '{number % 2**32}'"
@@ -102,12 +102,12 @@ class PostgresRecorder:
         yield
 
     def finish(self) -> RowEffect:
-        self._engine.say("SET CONSTRAINTS ALL IMMEDIATE")  # Deferred triggers write too.
+        self._engine.query("SET CONSTRAINTS ALL IMMEDIATE")  # Deferred triggers write too.
         changes, unknown = {}, dict(self._unknown)
         if not self._counts:
             return RowEffect(unknown={"This server": "its setting track_counts is off"})
-        unknown |= {name: "it is a foreign table" for (name,) in self._engine.say(_FOREIGN)}
-        altered = {(schema, name) for schema, name in self._engine.say(_ALTERED)}
+        unknown |= {name: "it is a foreign table" for (name,) in self._engine.query(_FOREIGN)}
+        altered = {(schema, name) for schema, name in self._engine.query(_ALTERED)}
         written = self._written()
         for place in sorted(written.keys() | altered):
             now, then = written.get(place, _Writes()), self._earlier.get(place, _Writes())
@@ -140,7 +140,7 @@ class PostgresRecorder:
         raise RowsUnknown(f"{table.label} is both written and emptied")
 
     def _written(self) -> dict[tuple[str, str], _Writes]:
-        found = self._engine.say(_WRITTEN)
+        found = self._engine.query(_WRITTEN)
         return {(schema, name): _Writes(*map(int, counts)) for schema, name, *counts in found}
 
     def _change(self, table: ServerTable, writes: _Writes) -> TableChange:
@@ -173,7 +173,7 @@ class PostgresRecorder:
         if is_open and len(table.key) == 1 and table.column(table.key[0]).is_serial:
             key = self._writer.quote(table.key[0])
             query = f"SELECT max({key}) FROM {self._writer.source(table)}"
-            newest = f"{key} > {int(self._second().engine.say(query)[0][0] or 0)}"
+            newest = f"{key} > {int(self._second().engine.query(query)[0][0] or 0)}"
             hints = [*hints, newest] if len(keys) else [newest]
         return " OR ".join(hints)
 
@@ -182,7 +182,7 @@ class PostgresRecorder:
 
         The second connection reads them in the pool, while the writer reads the new ones.
         """
-        # In this order: a lock that someone else then shares no longer bears the writer's id.
+        # In this order: a lock that someone else then shares no longer has the writer's id.
         alive = self._places(self._writer, table, f"{where} AND NOT {_IS_NEW}")
         reader = self._second()
 
@@ -218,7 +218,7 @@ class PostgresRecorder:
             except DBAPIError:
                 raise RowsUnknown("the server gave no second connection to read them") from None
             # DDL that queues behind the writer would block the reader, and so the writer, for good.
-            engine.say("SET LOCAL lock_timeout = '2s'")
+            engine.query("SET LOCAL lock_timeout = '2s'")
             self._reader = PostgresRows(engine)
             self._reader.prepare_restore(self._writer.settings())
         return self._reader
