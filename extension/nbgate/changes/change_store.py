@@ -76,8 +76,10 @@ class ChangeStore:
         """Compress a finished call's contents. Returns a message for each thing evicted to fit."""
         with suppress(OSError):
             overwrites.mark(change_set.contents, change_set.made)
+        # A server's rows are compressed already, and share no blocks.
+        rows = (node for entry in change_set.undoable_rows for node in (entry.before, entry.after))
         try:
-            added = pack(change_set.home)
+            added = pack(change_set.home, skipped={node.sha256 for node in rows if node})
         finally:
             change_set.contents.finish()
         swept = self.sweep(change_set) if self._is_due(added) else []

@@ -230,6 +230,34 @@ def test_a_function_that_writes_elsewhere_is_found_out(family):
 
 
 @on("mariadb")
+def test_a_cascade_into_a_table_that_the_login_cannot_see_is_not_committed_unseen(family, mariadb):
+    ((name,),) = family.direct("SELECT DATABASE()")
+    mariadb.as_root(
+        f"CREATE DATABASE hidden_{name}",
+        f"CREATE TABLE hidden_{name}.t (item INT, FOREIGN KEY (item) REFERENCES {name}.items (id) "
+        "ON DELETE CASCADE ON UPDATE CASCADE)",
+        f"INSERT INTO hidden_{name}.t VALUES (4)",
+    )
+    family.direct("DELETE FROM notes WHERE item_id = 4")
+    before = family.dump(*TABLES)
+    for query in (
+        "DELETE FROM orders WHERE id = 3",
+        "UPDATE items SET id = 9 WHERE id = 4",
+        "REPLACE INTO items VALUES (4, 3, 'jar')",
+    ):
+        pending = family.start(query)
+        again = pending.approve().asked()
+        assert "cannot see" in facts(again)["Other tables"][0], query
+        assert any("cannot be undone" in warning for warning in again.warnings)
+        pending.answer(False).result()
+        assert family.dump(*TABLES) == before
+    for query in ("UPDATE items SET name = 'x'", "DELETE FROM items WHERE 0", "DELETE FROM notes"):
+        assert family.ended(family.start(query).approve()).ok
+    assert family.ended(family.start("DELETE FROM items").approve().approve()).ok
+    assert family.direct("SELECT * FROM items") == []
+
+
+@on("mariadb")
 def test_a_write_to_a_join_gets_no_number_that_is_another_tables(family):
     joined = "orders JOIN items ON items.order_id = orders.id"
     pending = family.start(f"DELETE items FROM {joined} WHERE city = 'Oslo'")

@@ -3,7 +3,7 @@
 import errno
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,15 +16,18 @@ _BATCH = 2**28
 """Plain files are replaced whenever this much is packed, which bounds the extra disk space."""
 
 
-def pack(home: Path) -> int:
-    """Returns the bytes that the call adds to the store. What cannot be packed stays plain."""
+def pack(home: Path, skipped: Collection[str] = ()) -> int:
+    """Returns the bytes that the call adds to the store.
+
+    The contents with the `skipped` digests stay plain, and so does what cannot be packed.
+    """
     large, added = [], 0
     for name, size in space.sizes_in(home).items():
         if name.startswith(layout.TEMPORARY) or name.endswith(layout.UNPACKED):
             (home / name).unlink(missing_ok=True)
         elif layout.digest_in(name) or name == layout.UNAPPLIED:
             added += size
-            if size >= layout.MIN_PACKED and "." not in name:
+            if size >= layout.MIN_PACKED and "." not in name and name not in skipped:
                 large.append(home / name)
     if not large:
         return added

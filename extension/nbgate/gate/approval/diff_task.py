@@ -70,6 +70,10 @@ class DiffTask:
         if shown is not None and not shown.complete:
             follower(self.diff)
 
+    def cancel(self) -> None:
+        """Tell the work to stop, and do not wait for that."""
+        self._over.cancel("the card was answered first")
+
     def close(self, seconds: float = 0) -> Diff:
         """Stop the work. Once this returns, no thread reads the staged files."""
         start = time.monotonic()

@@ -140,6 +140,8 @@ class CallAuthorizer:
             if (rows := evaluation.context.change_set.rows) and rows.tables and question.basis:
                 diff_task = self._report.rows_task()
             reply = self._approvals.ask(question, evaluation.context.policy, diff_task=diff_task)
+            if diff_task and diff_task.has_counts:
+                diff_task.cancel()  # Only the card shows its samples, and it would slow the write.
             taken = replay.take_answer(evaluation, reply) if choice else reply
             return Next.JUDGE_AGAIN if taken is None else self.take_reply(question, taken)
         if step.wait_for_previous(to_ask=False):

@@ -1,8 +1,9 @@
 """MySQL and MariaDB, where DDL commits at once and some kinds of table cannot be rolled back."""
 
 import re
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -58,6 +59,15 @@ class MysqlEngine(ServerEngine):
             self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             self.query("START TRANSACTION")
             self.query("SAVEPOINT nbgate")
+
+    @contextmanager
+    def second(self) -> Iterator["MysqlEngine"]:
+        """Another connection, which only reads. Each query sees all that was committed before."""
+        with self.connection.engine.connect() as connection:
+            other = MysqlEngine(replace(self._job, writes=False), connection)
+            other.query("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            other.begin()
+            yield other
 
     def execute(self, step: SqlStep) -> StatementResult:
         quotes_differently = "NO_BACKSLASH_ESCAPES" in self._mode or "ANSI_QUOTES" in self._mode

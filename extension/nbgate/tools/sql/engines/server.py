@@ -34,7 +34,8 @@ class ServerEngine:
     def begin(self) -> None:
         if not self._job.transaction:
             self.connection.execution_options(isolation_level="AUTOCOMMIT")
-        self.connection.begin()
+        if not self.connection.in_transaction():
+            self.connection.begin()
 
     def execute(self, step: SqlStep) -> StatementResult:
         self._sent += 1

@@ -6,6 +6,9 @@ from nbgate.core.model import Frozen
 
 Event = Literal["INSERT", "UPDATE", "DELETE", "TRUNCATE"]
 
+NO_CASCADE = {"NO ACTION", "RESTRICT"}
+"""The actions of a foreign key that leave the child's rows alone."""
+
 
 class RowsUnknown(Exception):
     """Rows cannot be worked out or read. The message is a clause that says why."""
@@ -93,4 +96,4 @@ class ForeignKey(Frozen):
 
     @property
     def cascades(self) -> bool:
-        return not {self.on_delete, self.on_update} <= {"NO ACTION", "RESTRICT"}
+        return not {self.on_delete, self.on_update} <= NO_CASCADE

@@ -101,7 +101,7 @@ class CheckedWrite:
         self._end_statement()
         statement = self._statements[len(self._answers)]
         if self._records and not statement.reads:
-            self._recorder.before(statement, self._tables)
+            self._recorder.before(statement, self._tables, is_alone=len(self._statements) == 1)
         self._answers.append(self._session.execute(step))
         return self._answers[-1]
 

@@ -33,7 +33,7 @@ def recorder_of(database: RowDatabase, stack: ExitStack) -> Recorder:
     if isinstance(database, PostgresRows):
         return PostgresRecorder(database, stack)
     assert isinstance(database, MysqlRows)
-    return MysqlRecorder(database)
+    return MysqlRecorder(database, stack)
 
 
 def commit(

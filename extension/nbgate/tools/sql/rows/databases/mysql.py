@@ -45,6 +45,7 @@ _COLUMNS = f"""
 _UNIQUES = f"""
     SELECT index_name, column_name FROM information_schema.statistics
     WHERE {_OF_TABLE} AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', 1, seq_in_index"""
+_INDEXED = f"SELECT DISTINCT column_name FROM information_schema.statistics WHERE {_OF_TABLE}"
 _TRIGGERS = """
     SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers
     WHERE event_object_schema = {} AND event_object_table = {} ORDER BY 1"""
@@ -91,6 +92,24 @@ class MysqlRows(RowDatabase):
                 update = {"on_delete": actions[0], "on_update": actions[1]}
                 found.append(key.model_copy(update=update))
         return found
+
+    def indexed_columns(self, table: ServerTable) -> list[str]:
+        found = self.engine.query(_INDEXED.format(string(table.namespace), string(table.name)))
+        return [name for (name,) in found]
+
+    def counters(self, names: Iterable[str]) -> dict[str, int]:
+        """Those of these status variables that the server has, for this session."""
+        query = f"SHOW SESSION STATUS WHERE variable_name IN ({', '.join(map(string, names))})"
+        return {name: int(value) for name, value in self.engine.query(query)}
+
+    @contextmanager
+    def without_locks(self) -> Iterator[None]:
+        """Reads see the transaction's own changes, and otherwise the snapshot of its first read."""
+        locks, self.locks = self.locks, False
+        try:
+            yield
+        finally:
+            self.locks = locks
 
     def column_name(self, table: ServerTable, name: exp.Identifier) -> str:
         names = (*table.names, *table.positions)

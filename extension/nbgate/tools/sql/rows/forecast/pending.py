@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbgate.tools.sql.rows import texts
-from nbgate.tools.sql.rows.catalog import Event, ForeignKey, RowsUnknown, ServerTable
+from nbgate.tools.sql.rows.catalog import NO_CASCADE, Event, ForeignKey, RowsUnknown, ServerTable
 from nbgate.tools.sql.rows.databases.base import RowDatabase
 from nbgate.tools.sql.rows.table_change import UNDECIDED, TableChange
 
@@ -67,7 +67,8 @@ class PendingTable:
                 texts.differs(self.old[name], new[name]),
             )
             new = texts.with_column(new, name, pc.if_else(is_stamped, UNDECIDED, new[name]))
-        after = texts.stacked([new.filter(self.stays), self.inserted])
+        staying = new if pc.all(self.stays).as_py() else new.filter(self.stays)
+        after = texts.stacked([staying, self.inserted])
         change = TableChange.between(table, self.old, after[:0] if self.is_dropped else after)
         # A row that is deleted and inserted again counts as edited.
         is_replaced = len(self.inserted) > len(change.added)
@@ -133,7 +134,7 @@ class PendingRows:
         if new is not None:
             moves = texts.any_differs(old, new, names)
             old, new = old.filter(moves), new.filter(moves)
-        if action in ("NO ACTION", "RESTRICT") or not len(old):
+        if action in NO_CASCADE or not len(old):
             return
         child = self._database.readable(*key.child)
         rows = self._database.rows_with(child, key.columns, old.select(names))

@@ -20,10 +20,13 @@ class Recorder(Protocol):
         """Start the transaction, with no other writer in the tables that will be `emptied`."""
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
-        """A hint of the rows that will change, so that a large table need not be scanned."""
+        """A hint of the rows that will change, by which it chooses how to read them."""
 
-    def before(self, statement: Statement, tables: Mapping[str, str]) -> None:
-        """Call before each write. `tables` has the subquery for each local table's marker."""
+    def before(self, statement: Statement, tables: Mapping[str, str], *, is_alone: bool) -> None:
+        """Call before each write. `tables` has the subquery for each local table's marker.
+
+        `is_alone` says that the transaction has no other statement.
+        """
 
     def after(self, changed: int | None) -> None:
         """Call after each write, with the server's count of its rows."""

@@ -5,20 +5,24 @@ and the server's own counters tell whether anything more was written.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy.exc import DBAPIError
+from sqlglot import exp
 
 from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.rows import texts
-from nbgate.tools.sql.rows.catalog import RowsUnknown, ServerTable
+from nbgate.tools.sql.rows.catalog import Event, RowsUnknown, ServerTable
 from nbgate.tools.sql.rows.databases.mysql import MysqlRows
 from nbgate.tools.sql.rows.effect import RowEffect
-from nbgate.tools.sql.rows.forecast.statement import StatementForecast
+from nbgate.tools.sql.rows.forecast.statement import StatementForecast, tree_of, written_tables
 from nbgate.tools.sql.rows.forecast.whole_call import reach_of
+from nbgate.tools.sql.rows.recorders import mysql_bulk_update
+from nbgate.tools.sql.rows.recorders.mysql_bulk_update import BulkUpdate
+from nbgate.tools.sql.rows.recorders.mysql_cascades import may_reach_hidden_table
 from nbgate.tools.sql.rows.recorders.mysql_triggers import (
     EVERY_EVENT,
     TriggerReach,
@@ -28,9 +32,13 @@ from nbgate.tools.sql.rows.recorders.mysql_triggers import (
 from nbgate.tools.sql.rows.table_change import UNDECIDED, TableChange
 
 _WRITE_COUNTERS = (
-    "SHOW SESSION STATUS WHERE variable_name IN ('Com_insert', 'Com_insert_select', 'Com_update', "
-    "'Com_update_multi', 'Com_delete', 'Com_delete_multi', 'Com_replace', 'Com_replace_select')"
+    *("Com_insert", "Com_insert_select", "Com_update", "Com_update_multi"),
+    *("Com_delete", "Com_delete_multi", "Com_replace", "Com_replace_select"),
 )
+"""They count statements, including those of triggers and functions."""
+_TRIGGER_COUNTER = "Executed_triggers"
+"""MariaDB has it. It includes the triggers that the login cannot see."""
+_HIDDEN_CASCADE = "a cascade or a trigger may reach a table that this login cannot see"
 _ELSEWHERE = "Other tables"
 
 
@@ -45,20 +53,26 @@ class _Watch:
     above: int | None = None
     """If new rows get serial keys, the highest before that."""
     expected: TableChange | None = None
+    after: pa.Table | None = None
+    """The same rows after the statement, if they have been read already."""
 
 
 class MysqlRecorder:
     """A `Recorder` for tables that have transactions."""
 
-    def __init__(self, database: MysqlRows) -> None:
-        self._database = database
+    def __init__(self, database: MysqlRows, stack: ExitStack) -> None:
+        """`stack` closes any second connection."""
+        self._database, self._stack = database, stack
+        self._expected_edits = 0
+        self._bulk: BulkUpdate | None = None
         self._changes: dict[str, TableChange] = {}
         self._unknown: dict[str, str] = {}
         self._obstacle = ""
         self._watches: dict[str, _Watch] = {}
         self._triggers = TriggerReach()
         self._count: int | None = None
-        self._writes = 0
+        self._counters: dict[str, int] = {}
+        """As they were just before the statement."""
         self.skipped: set[str] = set()
 
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
@@ -70,34 +84,33 @@ class MysqlRecorder:
                 self._database.engine.query("SAVEPOINT nbgate")
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
-        pass
+        self._expected_edits = sum(len(change.old) for change in changes.values())
 
-    def before(self, statement: Statement, tables: Mapping[str, str]) -> None:
-        database, self._count, self._watches = self._database, None, {}
-        try:
-            with database.attempt():
-                found = StatementForecast(database, statement, tables, keys_only=True)
-        except Exception:
-            database.engine.query("RELEASE SAVEPOINT nbgate_rows")  # Raises after a deadlock.
-            whole = reach_of(database, statement)
-            with self._noting_failure():
-                self._watch_all(whole, trigger_reach(database, ((t, EVERY_EVENT) for t in whole)))
-        else:
-            self._count, pending = found.count, found.rows.tables.values()
-            with self._noting_failure():
-                self._watch_all([], trigger_reach(database, ((p.table, p.events) for p in pending)))
-                for each in pending:
-                    self._watch(each.change(), each.old)
-        self._writes = self._count_writes()
+    def before(self, statement: Statement, tables: Mapping[str, str], *, is_alone: bool) -> None:
+        self._statement, self._count, self._watches = statement, None, {}
+        is_large = is_alone and self._expected_edits >= mysql_bulk_update.MIN_ROWS
+        if is_large and (table := mysql_bulk_update.simple_target(self._database, statement)):
+            bulk = BulkUpdate(self._database, table, statement)
+            self._bulk = bulk if bulk.start(self._stack) else None
+        if self._bulk is None:
+            self._watch_forecast(statement, tables)
+        self._counters = self._read_counters()
 
     def after(self, changed: int | None) -> None:
-        nested = self._count_writes() - self._writes - 1
+        grown = {name: n - self._counters[name] for name, n in self._read_counters().items()}
+        if self._bulk:
+            with self._noting_failure():
+                self._watch_bulk(self._bulk, ran_triggers=grown.get(_TRIGGER_COUNTER) != 0)
+        nested = sum(grown.get(name, 0) for name in _WRITE_COUNTERS) - 1
         if nested > 0 and not (self._triggers.is_complete and self._triggers.tables):
             self._unknown[_ELSEWHERE] = "a trigger or a function writes where nbgate cannot follow"
         # It can be fewer: a row that a cascade has already deleted is not counted.
         if self._count is not None and (changed or 0) > self._count:
             self._unknown[_ELSEWHERE] = "the statement wrote other rows than a read of it selects"
-        self._collect()
+        changes = self._collect()
+        if _ELSEWHERE not in self._unknown:
+            with self._noting_failure():
+                self._check_cascades(changes)
 
     @contextmanager
     def restoring(self, changes: Sequence[TableChange]) -> Iterator[None]:
@@ -121,6 +134,30 @@ class MysqlRecorder:
             yield
         except RowsUnknown as why:
             self._unknown[_ELSEWHERE] = str(why)
+
+    def _watch_forecast(self, statement: Statement, tables: Mapping[str, str]) -> None:
+        """Lock and read the rows that the statement is about to change."""
+        database = self._database
+        try:
+            with database.attempt():
+                found = StatementForecast(database, statement, tables, keys_only=True)
+        except Exception:
+            database.engine.query("RELEASE SAVEPOINT nbgate_rows")  # Raises after a deadlock.
+            whole = reach_of(database, statement)
+            with self._noting_failure():
+                self._watch_all(whole, trigger_reach(database, ((t, EVERY_EVENT) for t in whole)))
+        else:
+            self._count, pending = found.count, found.rows.tables.values()
+            with self._noting_failure():
+                self._watch_all([], trigger_reach(database, ((p.table, p.events) for p in pending)))
+                for each in pending:
+                    self._watch(each.change(), each.old)
+
+    def _watch_bulk(self, bulk: BulkUpdate, *, ran_triggers: bool) -> None:
+        table, old = bulk.table, bulk.old_rows()
+        self._count = len(old)
+        watch = _Watch(table, old, old.select(table.key), expected=TableChange.nothing(table))
+        self._add(watch if ran_triggers else replace(watch, after=bulk.new_rows(old)))
 
     def _watch_all(self, tables: Sequence[ServerTable], triggers: TriggerReach) -> None:
         self._triggers = triggers
@@ -163,22 +200,38 @@ class MysqlRecorder:
         if not watch.table.is_transactional:
             self._obstacle = f"{watch.table.label} has no transactions"
 
-    def _collect(self) -> None:
+    def _check_cascades(self, changes: Mapping[str, TableChange]) -> None:
+        database, statement = self._database, self._statement
+        replaces = statement.piece.verb == "REPLACE"
+        event: Event = "DELETE" if replaces or isinstance(statement.tree, exp.Delete) else "UPDATE"
+        named = [] if statement.may_commit else written_tables(tree_of(statement, "mysql"))
+        for label in changes.keys() & {t.label for t in map(database.find, named) if t}:
+            # REPLACE deletes a row, and so cascades, even if it puts back an equal one.
+            lost = self._watches[label].before if replaces else changes[label].before
+            if len(lost) and may_reach_hidden_table(database, changes[label], event):
+                raise RowsUnknown(_HIDDEN_CASCADE)
+
+    def _collect(self) -> dict[str, TableChange]:
+        """Add the latest statement's changes to the transaction's, and return them."""
+        changes = {}
         for label, watch in self._watches.items():
             with self._noting_failure():
                 change = TableChange.between(watch.table, watch.before, self._now(watch))
-                earlier = self._changes.get(label)
+                changes[label], earlier = change, self._changes.get(label)
                 self._changes[label] = earlier.then(change) if earlier else change
                 if watch.expected and _sizes(watch.expected) != _sizes(change):
                     self._unknown[label] = "the statement wrote other rows than a read selects"
+        return changes
 
     def _now(self, watch: _Watch) -> pa.Table:
         database, table = self._database, watch.table
+        if watch.after is not None:
+            return watch.after
         if watch.keys is None:
             return database.rows(table)
         rows = database.rows_with(table, table.key, watch.keys)
         if watch.above is not None:
-            with self._in_snapshot():
+            with database.without_locks():  # So that other sessions' new rows are left out.
                 newest = database.rows(table, f"{database.quote(table.key[0])} > {watch.above}")
             rows = texts.stacked([rows, texts.not_in(newest, rows, table.key)])
         return rows
@@ -188,18 +241,8 @@ class MysqlRecorder:
         query = f"SELECT MAX({database.quote(table.key[0])}) FROM {database.name_of(table)}"
         return int(database.engine.query(query)[0][0] or 0)
 
-    @contextmanager
-    def _in_snapshot(self) -> Iterator[None]:
-        """A read with no locks sees this transaction's new rows, and nobody else's."""
-        self._database.locks = False
-        try:
-            yield
-        finally:
-            self._database.locks = True
-
-    def _count_writes(self) -> int:
-        """The statements that have written, those of triggers and functions among them."""
-        return sum(int(value) for _, value in self._database.engine.query(_WRITE_COUNTERS))
+    def _read_counters(self) -> dict[str, int]:
+        return self._database.counters((*_WRITE_COUNTERS, _TRIGGER_COUNTER))
 
 
 def _sizes(change: TableChange) -> tuple[int, int]:
