@@ -1,6 +1,5 @@
 """The changed rows of a table on a database server, which the gate has read as text."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pyarrow as pa
 from nbgate.diffs.inside.engine.report import TablePair
 from nbgate.diffs.inside.finding import DiffFinding
 from nbgate.diffs.inside.task import Task
+from nbgate.tables.changed_rows import decode
 from nbgate.tables.table import Table
 
 _TYPES = {
@@ -24,12 +24,8 @@ _DIGITS = 38
 
 
 def compare(task: Task, found: DiffFinding) -> Iterator[TablePair]:
-    """The edited rows end the earlier version, and start the new one in the same order."""
-    before, after = (pa.ipc.open_file(path).read_all() for path in (task.before, task.after))
-    facts = json.loads(before.schema.metadata[b"nbgate"])
-    edited, cut = facts["edited"], len(before) - facts["edited"]
-    parts = (before[:cut], None), (before[cut:], after[:edited]), (None, after[edited:])
-    for old, new in parts:
+    rows, facts = decode(task.before, task.after)
+    for old, new in (rows.removed, None), (rows.old, rows.new), (None, rows.added):
         if versions := [each for each in (old, new) if each is not None and len(each)]:
             tables = (
                 replace(Table.of(t), key=facts["key"]) for t in _typed(versions, facts["kinds"])

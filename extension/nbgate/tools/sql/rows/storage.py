@@ -1,13 +1,10 @@
 """Keep a `RowEffect` in a call's change set, and read it back."""
 
-import json
-
-import pyarrow as pa
-
 from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.entries import Form, Node
 from nbgate.changes.store.kept_rows import KeptRows, KeptTable
 from nbgate.core.model import Frozen
+from nbgate.tables import changed_rows
 from nbgate.tools.sql.rows.catalog import ServerTable
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.table_change import TableChange
@@ -71,8 +68,7 @@ def keep(
             if kept and label in kept.changes and _is_same(change, kept.changes[label]):
                 before, after = earlier[label].before, earlier[label].after
             else:
-                before = _put(change_set, change, change.before)
-                after = _put(change_set, change, change.after)
+                before, after = _put(change_set, change)
             update = {
                 "is_dropped": change.is_dropped,
                 "before": before,
@@ -107,11 +103,9 @@ def effect_of(change_set: ChangeSet, rows: KeptRows) -> RowEffect:
     for kept in rows.tables:
         if kept.before and kept.after:
             own = _TableDetails.model_validate(kept.details)
-            before, after = _read(change_set, kept.before), _read(change_set, kept.after)
-            edited = json.loads(before.schema.metadata[b"nbgate"])["edited"]
-            before, after = before.replace_schema_metadata(), after.replace_schema_metadata()
-            cut = len(before) - edited
-            parts = before[:cut], before[cut:], after[:edited], after[edited:]
+            parts, _ = changed_rows.decode(
+                *map(change_set.contents.read, (kept.before, kept.after))
+            )
             opened = own.open_edited, own.open_added
             changes[kept.name] = TableChange(own.table, *parts, *opened, kept.is_dropped)
     return RowEffect(changes, details.unknown, details.triggers, details.obstacle)
@@ -123,19 +117,9 @@ def _is_same(one: TableChange, other: TableChange) -> bool:
     return is_alike and one.before.equals(other.before) and one.after.equals(other.after)
 
 
-def _put(change_set: ChangeSet, change: TableChange, rows: pa.Table) -> Node:
-    """An Arrow file, which the comparer `server_tables` reads too."""
-    kinds = [column.kind for column in change.table.columns]
-    facts = {"edited": len(change.old), "key": change.table.key, "kinds": kinds}
-    rows, sink = (
-        rows.replace_schema_metadata({"nbgate": json.dumps(facts)}),
-        pa.BufferOutputStream(),
-    )
-    options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
-        writer.write_table(rows)
-    return change_set.contents.put([sink.getvalue().to_pybytes()], Node(Form.FILE))
-
-
-def _read(change_set: ChangeSet, node: Node) -> pa.Table:
-    return pa.ipc.open_file(pa.py_buffer(change_set.contents.read(node))).read_all()
+def _put(change_set: ChangeSet, change: TableChange) -> list[Node]:
+    """Store its two files. The key and the kinds are for the comparer `server_tables`."""
+    rows = changed_rows.RowVersions(change.removed, change.old, change.new, change.added)
+    facts = {"key": change.table.key, "kinds": [column.kind for column in change.table.columns]}
+    files = changed_rows.encode(rows, facts)
+    return [change_set.contents.put([file], Node(Form.FILE)) for file in files]
