@@ -79,7 +79,7 @@ class ChangeStore:
         # A server's rows are compressed already, and share no blocks.
         rows = (node for entry in change_set.undoable_rows for node in (entry.before, entry.after))
         try:
-            added = pack(change_set.home, skipped={node.sha256 for node in rows if node})
+            added = pack(change_set.home, skipped={node.digest for node in rows if node})
         finally:
             change_set.contents.finish()
         swept = self.sweep(change_set) if self._is_due(added) else []
