@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -208,6 +209,25 @@ def test_private_data_is_still_masked_at_its_new_place(place):
     text = place.unasked("cat new/b/people.csv").text
     assert "name,age" in text
     assert "Vandersloot" not in text
+
+
+def test_python_renames_it_whole_too(place):
+    before = state(place.root)
+    result = place.approved("import os; os.rename('old', 'new')", "python")
+    assert stored(place, result) == ["new", "old"]
+    assert place.undo(result).ok
+    assert state(place.root) == before
+
+
+def test_a_plugin_sees_a_finding_for_every_file(place, monkeypatch):
+    seen = set()
+    plugin = SimpleNamespace(
+        before_tool=lambda call, verdict: seen.update(f.action.subject for f in verdict.findings)
+    )
+    monkeypatch.setattr(place.driver.gate.services.plugins, "_plugins", [("spy", plugin)])
+    place.configure(mode="auto")
+    assert place.unasked(MOVE).ok
+    assert seen >= {f"{place.root}/{top}/{name}" for top in ("old", "new") for name in NAMES}
 
 
 def test_a_folder_with_an_open_database_stays(place):

@@ -245,7 +245,12 @@ class DirectWrites:
             else:
                 found.append(_written(entry))
         entries = [entry for entry in found if entry and (entry.before or entry.after)]
-        entries = [with_listing(e, listings[e.path]) if e.path in listings else e for e in entries]
+        entries = [
+            with_listing(e, listings[e.path])
+            if e.path in listings and (e.origin or e.moved_to)
+            else e
+            for e in entries
+        ]
         if self.own.log.exists():
             self.own.sync()
             entries = list(filter(None, map(self._with_obstacle, entries)))

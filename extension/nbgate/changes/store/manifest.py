@@ -89,7 +89,7 @@ def parsing(file: Path) -> Iterator[None]:
     """Whatever a damaged record leads its reader into becomes an `OSError`."""
     try:
         yield
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
         raise OSError(0, f"the record {file} is damaged") from None
 
 
