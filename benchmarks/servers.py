@@ -1,8 +1,6 @@
 """Writes with a preview and undo beside the bare statement, and `into` beside pandas.
 
 A write is timed from the call to its result, with its card approved as soon as it is raised.
-For MariaDB, which cannot say what rows a statement changed, a row of its own gives the floor: the
-least that the server must do for a card and a checked commit.
 """
 
 import logging
@@ -13,15 +11,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import sqlalchemy
-from pymysql.cursors import SSCursor
 
 from nbgate.tools.sql.drivers import connect_with_pymysql
-from nbgate.tools.sql.engines.mysql_packets import raw_batches
 from tests.support.driver import Driver
 from tests.support.mariadb import MariaDb
 from tests.support.postgres import Postgres
@@ -31,12 +26,6 @@ UPDATED, MOVED = 100_000, 1_000_000
 UPDATE_ROUNDS, INTO_ROUNDS = 9, 3
 UPDATE_TARGET, INTO_TARGET = 3.0, 1.0
 UPDATE = "UPDATE orders SET total = total + 1"
-FLOOR = (
-    "SELECT *, total + 1 FROM orders",  # For the card.
-    "SELECT * FROM orders FOR UPDATE",  # What is overwritten, with no writer in between.
-    UPDATE,
-    "SELECT id, total FROM orders",  # What was written, if no trigger can set another column.
-)
 SELECT = "SELECT * FROM history"
 TABLE = "(id INT PRIMARY KEY, customer INT, city VARCHAR(20), total DOUBLE PRECISION, day DATE)"
 CELLS = "seq, seq % 9973, concat('city ', seq % 97), seq % 1000 / 4.0"
@@ -55,16 +44,6 @@ def medians(rounds: int, *ways: Callable[[], None]) -> list[float]:
             way()
             taken.append(time.perf_counter() - start)
     return list(map(statistics.median, times))
-
-
-def floor(database: sqlalchemy.Engine) -> None:
-    """The rows are only taken off the socket, on a connection that is open already."""
-    with database.begin() as connection:
-        for statement in FLOOR:
-            with connection.connection.cursor(SSCursor) as cursor:
-                cursor.execute(statement)
-                if cursor.description:
-                    assert sum(len(batch[0]) for batch in raw_batches(cursor)) == UPDATED
 
 
 def measure(name: str, url: str, site: Site, driver: Driver) -> bool:
@@ -110,10 +89,6 @@ def measure(name: str, url: str, site: Site, driver: Driver) -> bool:
         is_missed |= (misses := gated > target * direct)
         figures = f"{direct:.2f} | {gated:.2f} | {gated / direct:.2f} | {target:g}"
         print(f"| {name} | {work} | {figures}{', **missed**' if misses else ''} |", flush=True)
-    if name == "MariaDB":
-        direct, least = medians(UPDATE_ROUNDS, bare, partial(floor, database))
-        figures = f"{direct:.2f} | {least:.2f} | {least / direct:.2f}"
-        print(f"| {name} | That update's floor, with no gate | {figures} | |", flush=True)
     _, undoing = medians(INTO_ROUNDS, previewed, undo)
     print(f"| {name} | Undo that update | | {undoing:.2f} | | |", flush=True)
     return is_missed
