@@ -4,6 +4,7 @@ The earlier one has the removed rows and then the edited ones. The later one has
 the same order, and then the added ones. If none is added, it has only the columns that are edited.
 """
 
+import io
 import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -48,8 +49,8 @@ def decode(earlier: Any, later: Any) -> tuple[RowVersions, dict[str, Any]]:
 
 
 def _file(rows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
         writer.write_table(rows)
-    return bytes(sink.getvalue())
+    return sink.getvalue()

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from nbgate.changes.store import kept_rows
 from nbgate.core.diff import Tone
 from nbgate.diffs.rows import RowQuery
 from nbgate.gate.admin.changed_rows import ChangedRows
@@ -169,6 +170,20 @@ def test_rows_that_move_while_the_card_waits_are_asked_about_again(family, meanw
     assert family.dump(*TABLES) == before
     assert family.ended(pending.answer(True)).ok
     assert family.direct("SELECT id FROM orders") == [(3,)]
+
+
+@on_servers
+@pytest.mark.parametrize("query", ["UPDATE orders SET total = 0", "DROP TABLE orders"])
+def test_nothing_is_written_if_the_cards_rows_are_damaged_while_it_waits(shop, query, counts_only):
+    before, pending = shop.dump("orders"), shop.start(query)
+    pending.asked()
+    (record,) = shop.site.folder.rglob("rows.json")
+    file = record.with_name(kept_rows.read(record.parent).tables[0].before.digest)
+    file.unlink()
+    file.write_text("damaged")
+    result = shop.ended(pending.answer(True))
+    assert (result.ok, "rows are lost" in result.text) == (False, True), result.text
+    assert shop.dump("orders") == before
 
 
 @on_servers

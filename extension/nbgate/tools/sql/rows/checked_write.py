@@ -1,16 +1,18 @@
 """Run a call's statements, and commit only if they did what its card showed."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from sqlglot import exp
 
 from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.store.kept_rows import KeptRows
 from nbgate.tools.sql.engines.base import StatementResult
 from nbgate.tools.sql.job import SqlStep
 from nbgate.tools.sql.language.statements import Statement
-from nbgate.tools.sql.rows import transaction
+from nbgate.tools.sql.rows import storage, transaction
 from nbgate.tools.sql.rows.catalog import RowsUnknown, ServerTable
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.statement import emptied_tables
@@ -29,6 +31,22 @@ class NotAsShown(Exception):
     def __init__(self, shown: Shown | None) -> None:
         super().__init__("It did not do what its card showed.")
         self.shown = shown
+
+
+class Card:
+    """What the user approved. Its rows load from the store while the server is at work."""
+
+    def __init__(self, change_set: ChangeSet, rows: KeptRows, proposal: Proposal) -> None:
+        self.proposal = proposal
+        pool = ThreadPoolExecutor(1, "nbgate-sql")
+        self._loading = pool.submit(storage.effect_of, change_set, rows)
+        pool.shutdown(wait=False)
+
+    def effect(self) -> RowEffect:
+        try:
+            return self._loading.result()
+        except OSError as error:
+            raise ValueError(f"The card's rows are lost: {error.strerror}.") from None
 
 
 def statement_obstacle(statements: Sequence[Statement], dialect: str) -> str:
@@ -54,11 +72,11 @@ class CheckedWrite:
         statements: Sequence[Statement],
         tables: Mapping[str, str],
         change_set: ChangeSet,
-        shown: Shown | None,
+        card: Card | None,
     ) -> None:
-        """`tables` has the subquery for each local table. Nothing is `shown` if nobody is asked."""
+        """`tables` has the subquery for each local table. There is no `card` if nobody is asked."""
         self._session, self._statements, self._tables = session, statements, tables
-        self._change_set, self._shown = change_set, shown
+        self._change_set, self._card = change_set, card
         self._obstacle = statement_obstacle(statements, session.source.dialect)
         self._answers: list[StatementResult] = []
         self._counts: dict[int, int] = {}
@@ -80,12 +98,11 @@ class CheckedWrite:
         self._database = database = transaction.database_of(self._session)
         self._recorder = transaction.recorder_of(database, stack)
         self._records = self._is_worth_recording()
-        if self._records or self._shown:
+        if self._records or self._card:
             self._recorder.begin(self._emptied())
-        if self._shown is None:
+        if self._card is None:
             return
-        effect, proposal = self._shown
-        self._recorder.expect(effect.changes)
+        proposal = self._card.proposal
         if proposal.forecast and proposal.known:
             now = forecast(
                 database,
@@ -101,24 +118,27 @@ class CheckedWrite:
         self._end_statement()
         statement = self._statements[len(self._answers)]
         if self._records and not statement.reads:
-            self._recorder.before(statement, self._tables, is_alone=len(self._statements) == 1)
+            is_alone = len(self._statements) == 1
+            count = self._card.proposal.counts.get(0, 0) if self._card and is_alone else 0
+            self._recorder.before(statement, self._tables, sole_count=count)
         self._answers.append(self._session.execute(step))
         return self._answers[-1]
 
     def commit(self) -> None:
         self._end_statement()
         self._session.server.release()
+        shown = self._card.effect() if self._card else None
+        if shown:
+            self._recorder.expect(shown.changes)
         real = self._recorder.finish() if self._records else RowEffect()
         obstacle = self._obstacle or real.obstacle
-        if self._shown:
-            effect, proposal = self._shown
-            if self._records and proposal.is_complete:
-                real = self._compared(replace(real, obstacle=obstacle), effect, proposal)
+        if self._card and shown:
+            if self._records and self._card.proposal.is_complete:
+                real = self._compared(replace(real, obstacle=obstacle), shown, self._card.proposal)
             elif not self._records:
-                real, obstacle = effect, obstacle or effect.obstacle
+                real, obstacle = shown, obstacle or shown.obstacle
         real = replace(real, obstacle=obstacle)
         self.touched = sum(len(change.touched) for change in real.changes.values())
-        shown = self._shown[0] if self._shown else None
         transaction.commit(self._session, self._database, self._change_set, real, shown)
 
     def explain(self, error: Exception) -> str:
@@ -127,16 +147,19 @@ class CheckedWrite:
         if isinstance(error, NotAsShown):
             self.retry = error
         elif code == _SERIALIZATION_FAILURE and self._session.source.is_postgres:
-            self.retry = NotAsShown(self._shown)
+            card = self._card
+            with suppress(ValueError):  # With the card's rows lost, there is no other attempt.
+                self.retry = NotAsShown((card.effect(), card.proposal) if card else None)
         return self._session.explain(error)
 
     def _is_worth_recording(self) -> bool:
         """Whether the real changes are needed, for undo or to compare with the card."""
-        if self._shown is None:
+        if self._card is None:
             return not self._obstacle
-        effect, proposal = self._shown
-        can_compare = proposal.is_complete and proposal.can_roll_back
-        return can_compare or not (self._obstacle or effect.obstacle)
+        if self._card.proposal.is_complete and self._card.proposal.can_roll_back:
+            return True
+        # This waits for the card's rows, so that they are known to be there before the write.
+        return not (self._card.effect().obstacle or self._obstacle)
 
     def _emptied(self) -> list[ServerTable]:
         """The tables to lock whole. MySQL then bars all others, so it gets none for a script."""
@@ -159,16 +182,16 @@ class CheckedWrite:
         changed = self._answers[place].changed
         if self._records:
             self._recorder.after(changed)
-        if changed is None or not _counts_rows(statement) or self._shown is None:
+        if changed is None or not _counts_rows(statement) or self._card is None:
             return
-        effect, proposal = self._shown
+        proposal = self._card.proposal
         self._counts[place] = changed
         # Of a write whose rows are not known, the card may still have given the number.
         is_first = all(each.reads for each in self._statements[:place])
         is_counted = is_first and place not in proposal.known and proposal.can_roll_back
         if is_counted and proposal.counts.get(place, changed) != changed:
             counts = proposal.counts | self._counts
-            raise NotAsShown((effect, proposal.model_copy(update={"counts": counts})))
+            raise NotAsShown((self._card.effect(), proposal.model_copy(update={"counts": counts})))
 
     def _compared(self, real: RowEffect, shown: RowEffect, proposal: Proposal) -> RowEffect:
         """The effect to keep. Raises `NotAsShown` if it is not what the card showed.

@@ -15,7 +15,7 @@ from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.local_tables import LocalTables
 from nbgate.tools.sql.private_columns import without_values
 from nbgate.tools.sql.rows import storage, transaction
-from nbgate.tools.sql.rows.checked_write import CheckedWrite, Shown, statement_obstacle
+from nbgate.tools.sql.rows.checked_write import Card, CheckedWrite, Shown, statement_obstacle
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.whole_call import Forecast, forecast, without_rows
 from nbgate.tools.sql.rows.recorders.mysql_triggers import EVERY_EVENT, trigger_reach
@@ -79,13 +79,8 @@ class RowWrites:
 
     def checked(self, session: ServerSession, tables: Mapping[str, str]) -> CheckedWrite:
         rows, proposal = self._change_set.rows, self._proposal()
-        try:
-            shown = (
-                (storage.effect_of(self._change_set, rows), proposal) if rows and proposal else None
-            )
-        except OSError as error:
-            raise ToolError(f"Nothing ran: the card's rows are lost ({error.strerror}).") from None
-        return CheckedWrite(session, self._statements, tables, self._change_set, shown)
+        card = Card(self._change_set, rows, proposal) if rows and proposal else None
+        return CheckedWrite(session, self._statements, tables, self._change_set, card)
 
     def conclude(self, write: CheckedWrite, report: SqlReport) -> SqlReport:
         """Raises `Stale` if the write was rolled back whole, and is to be judged again."""

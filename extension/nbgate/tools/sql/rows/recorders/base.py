@@ -20,12 +20,12 @@ class Recorder(Protocol):
         """Start the transaction, with no other writer in the tables that will be `emptied`."""
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
-        """A hint of the rows that will change, by which it chooses how to read them."""
+        """A hint for `finish` of the rows that changed, so that it need not scan a large table."""
 
-    def before(self, statement: Statement, tables: Mapping[str, str], *, is_alone: bool) -> None:
+    def before(self, statement: Statement, tables: Mapping[str, str], *, sole_count: int) -> None:
         """Call before each write. `tables` has the subquery for each local table's marker.
 
-        `is_alone` says that the transaction has no other statement.
+        `sole_count` is the card's row count if the transaction has no other statement, or else 0.
         """
 
     def after(self, changed: int | None) -> None:

@@ -63,7 +63,6 @@ class MysqlRecorder:
     def __init__(self, database: MysqlRows, stack: ExitStack) -> None:
         """`stack` closes any second connection."""
         self._database, self._stack = database, stack
-        self._expected_edits = 0
         self._bulk: BulkUpdate | None = None
         self._changes: dict[str, TableChange] = {}
         self._unknown: dict[str, str] = {}
@@ -84,11 +83,11 @@ class MysqlRecorder:
                 self._database.engine.query("SAVEPOINT nbgate")
 
     def expect(self, changes: Mapping[str, TableChange]) -> None:
-        self._expected_edits = sum(len(change.old) for change in changes.values())
+        pass
 
-    def before(self, statement: Statement, tables: Mapping[str, str], *, is_alone: bool) -> None:
+    def before(self, statement: Statement, tables: Mapping[str, str], *, sole_count: int) -> None:
         self._statement, self._count, self._watches = statement, None, {}
-        is_large = is_alone and self._expected_edits >= mysql_bulk_update.MIN_ROWS
+        is_large = sole_count >= mysql_bulk_update.MIN_ROWS
         if is_large and (table := mysql_bulk_update.simple_target(self._database, statement)):
             bulk = BulkUpdate(self._database, table, statement)
             self._bulk = bulk if bulk.start(self._stack) else None

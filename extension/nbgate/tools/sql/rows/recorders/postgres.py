@@ -80,7 +80,7 @@ class PostgresRecorder:
     def expect(self, changes: Mapping[str, TableChange]) -> None:
         self._expected = changes
 
-    def before(self, statement: Statement, tables: Mapping[str, str], *, is_alone: bool) -> None:
+    def before(self, statement: Statement, tables: Mapping[str, str], *, sole_count: int) -> None:
         if statement.piece.verb != "TRUNCATE":
             self._has_ddl |= statement.may_commit
             return
