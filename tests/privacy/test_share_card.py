@@ -70,6 +70,17 @@ def test_with_nobody_there_no_tool_gives_any_of_it(shop):
     assert (deleted.ok, shop.shell("cat other.txt; ls data").ok) == (True, True)
 
 
+@pytest.mark.parametrize("method", ["auto", "pause"])
+def test_it_asks_under_a_name_that_the_program_gave_it(shop, method):
+    shop.site.policy(f'mode = "unrestricted"\nchanges.method = "{method}"')
+    for command in (
+        f"mv {FILE} x; base64 x; mv x {FILE}",
+        "mv data/customers x; base64 x/all.csv; mv x data/customers",
+    ):
+        result = shop.shell(command)
+        assert (result.decider, ENCODED in told(result)) == ("headless", False), command
+
+
 def test_a_variable_that_was_read_from_it_asks_and_its_picture_is_on_the_card(shop):
     assert shop.call("python", code=f"rows = open('{FILE}').readlines()").ok
     code = "import matplotlib.pyplot as plt\nplt.title(rows[1]); plt.show()"

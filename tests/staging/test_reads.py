@@ -73,6 +73,27 @@ def test_links_are_followed_again_and_a_programs_own_links_count(place):
     assert changed(place, reads) == ["data/b.csv", "latest", "other.csv"]
 
 
+@pytest.mark.parametrize(
+    ("command", "read"),
+    [
+        ("mv a.csv x; cat x", ["a.csv"]),
+        ("mv a.csv x; cat x; mv x a.csv", ["a.csv"]),
+        ("ln a.csv x; cat x; rm x", ["a.csv"]),
+        ("mv a.csv x; sort x > a.csv", ["a.csv"]),
+        ("mv a.csv data/x; mv data moved; cat moved/x moved/b.csv", ["a.csv", "data/b.csv"]),
+        ("mv a.csv t; mv t x; mv other.csv t; mv t y; cat x", ["a.csv"]),
+        ("mv a.csv x; cat 0<> x", ["a.csv"]),
+        ("mv a.csv x", []),
+        ("echo 1 > t; mv t x; cat x", []),
+    ],
+)
+def test_a_file_counts_under_any_name_that_the_program_gave_it(place, command, read):
+    reads = read_set(place, place.unasked(f"{command}; echo > out"))
+    opened = [each for each in reads if each.kind is ReadKind.CONTENT]
+    assert sorted(os.path.relpath(each.path, place.root) for each in opened) == read
+    assert all(each.fingerprint.size == 4 for each in opened)
+
+
 def test_a_change_that_keeps_size_and_date_counts(place):
     reads = read_set(place, place.unasked("cp a.csv out"))
     before = (place.root / "a.csv").stat()

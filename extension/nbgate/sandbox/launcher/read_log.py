@@ -10,6 +10,8 @@ import os
 from collections import Counter
 
 from . import wire
+from .filesystem.layout import within
+from .renames import Renames
 
 MAX_PATHS = 10_000
 MAX_IN_FOLDER = 2_000
@@ -30,8 +32,10 @@ class ReadLog:
         self._start()
 
     def _start(self) -> None:
-        self._seen: set[tuple[str, str]] = set()
-        self._made: set[str] = set()
+        self._seen: set[tuple[str, str, bool]] = set()
+        self._renames = Renames()
+        self._made: dict[str, int] = {}
+        """For each path that the program has made, how many renames came before that."""
         self._trees: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._names = 0
@@ -45,17 +49,32 @@ class ReadLog:
         return is_new
 
     def add(self, kind: str, path: str) -> None:
+        self._add(kind, path, path in self._made)
+
+    def add_earlier_names(self, kind: str, path: str) -> None:
+        """A file that the program has renamed is still the user's file."""
+        for number, name in self._renames.earlier_names(path):
+            if any(within(name, root) for root in self._roots):
+                self._add(kind, name, self._made.get(name, number) < number)
+
+    def note_renamed(self, pairs: list[tuple[str, str]]) -> None:
+        if self._renames.count < _MAX_MADE:
+            self._renames.note(pairs)
+        else:
+            self.give_up()
+
+    def _add(self, kind: str, path: str, is_made: bool) -> None:
         folder = path if kind == "listing" else path.rpartition("/")[0] or "/"
-        if folder in self._trees or (kind, path) in self._seen:
+        if folder in self._trees or (kind, path, is_made) in self._seen:
             return
-        stamp, is_made = self._stamp(path), path in self._made
+        stamp = self._stamp(path)
         if is_made and stamp is None:
             return
         is_full = len(self._seen) >= MAX_PATHS and folder not in self._roots
         if is_full or self._counts[folder] >= MAX_IN_FOLDER or self._names >= _MAX_NAMES:
             self._add_tree(folder)
             return
-        self._seen.add((kind, path))
+        self._seen.add((kind, path, is_made))
         self._counts[folder] += 1
         self._write(kind, path, is_made, stamp, self._list(path) if kind == "listing" else None)
 
@@ -71,7 +90,7 @@ class ReadLog:
     def note_made(self, path: str) -> None:
         """The program makes or empties this file, so whatever it reads there is its own work."""
         if len(self._made) < _MAX_MADE:
-            self._made.add(path)
+            self._made.setdefault(path, self._renames.count)
 
     def note_written(self, path: str, kind: str, appends: bool) -> None:
         """The program writes into this file, and makes it if it is not there."""

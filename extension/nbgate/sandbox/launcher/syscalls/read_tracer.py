@@ -12,6 +12,7 @@ import os
 from .. import linux
 from ..filesystem.layout import within
 from ..filesystem.namespaces import Inside
+from ..filesystem.prechecks import EXCHANGE
 from ..filesystem.resolve import Resolver, link_to
 from ..read_log import ReadLog
 from ..scratch import Scratch
@@ -50,9 +51,17 @@ _SHAPES: dict[str, tuple[str, int, bool]] = {
     "rename": ("made", 1, False),
     "renameat": ("made", 3, True),
     "renameat2": ("made", 3, True),
+    "link": ("made", 1, False),
+    "linkat": ("made", 3, True),
 }
-_RENAMES = {"rename": (0, False), "renameat": (1, True), "renameat2": (1, True)}
-"""Where the old name is, in the same terms."""
+_OLD_NAMES: dict[str, tuple[str, int, bool]] = {
+    "rename": ("moved", 0, False),
+    "renameat": ("moved", 1, True),
+    "renameat2": ("moved", 1, True),
+    "link": ("status", 0, False),
+    "linkat": ("status", 1, True),
+}
+"""For the syscalls that give a file a new name."""
 _NEVER_TRACED = ("/dev", "/sys", "/proc/sys")
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _SYSCALL_FAILS_TOO = (errno.EFAULT, errno.ENAMETOOLONG, errno.ENOENT, errno.ESRCH)
@@ -115,38 +124,45 @@ class ReadTracer:
                 self._observe_listing(trap)
             self._has_links |= name in ("symlink", "symlinkat")
             return
-        if name in _RENAMES:
-            self._observe_path(trap, "moved", *_RENAMES[name])
-        self._observe_path(trap, *shape)
+        paths = self._named(trap, *shape[1:])
+        if source := _OLD_NAMES.get(name):
+            olds = self._named(trap, *source[1:])
+            for old in olds:
+                self._log_use(source[0], old)
+            pairs = list(zip(olds, paths, strict=False))
+            is_swap = name == "renameat2" and trap.integer(4) & EXCHANGE
+            self._log.note_renamed(pairs + [(new, old) for old, new in pairs if is_swap])
+        kind, index, _ = shape
+        for path in paths:
+            self._log_use(kind, path, trap.integer(index + 1) if kind == "open" else 0)
 
-    def _observe_path(self, trap: Trap, kind: str, index: int, is_relative: bool) -> None:
+    def _named(self, trap: Trap, index: int, is_relative: bool) -> list[str]:
+        """The names of the file in this argument. Empty if it is dismissed."""
         raw = self._memory.text(trap, index)
         if b"/.." in raw and raw.startswith(self._dismissed):
             raw = os.path.normpath(raw)
         if not raw or (raw + b"/").startswith(self._dismissed):
-            return
+            return []
         if self._log.begin_if_new():
             self._folders.clear()
         at = trap.integer(index - 1) if is_relative else linux.AT_FDCWD
-        for path in self._paths(trap, at, os.fsdecode(raw)):
-            if not self._is_traced(path):
-                if self._is_temporary(path):
-                    how = _how_opened(trap.integer(index + 1)) if kind == "open" else kind
-                    self._log.add_temporary(how, path)
-            elif kind == "open":
-                self._log_open(path, trap.integer(index + 1))
-            elif kind == "made":
-                self._log.note_made(path)
-            elif kind != "moved":
-                self._log.add(kind, path)
+        return self._paths(trap, at, os.fsdecode(raw))
 
-    def _log_open(self, path: str, flags: int) -> None:
-        kind = "edited" if flags & os.O_WRONLY else "content"
-        if _how_opened(flags) == "made":
+    def _log_use(self, kind: str, path: str, flags: int = 0) -> None:
+        """`flags` are those of an `open`."""
+        how = _how_opened(flags) if kind == "open" else kind
+        if kind == "open":
+            kind = "edited" if flags & os.O_WRONLY else "content"
+        if how not in ("made", "moved"):
+            self._log.add_earlier_names(kind, path)
+        if not self._is_traced(path):
+            if self._is_temporary(path):
+                self._log.add_temporary(how, path)
+        elif how == "made":
             self._log.note_made(path)
         elif flags & os.O_CREAT:
             self._log.note_written(path, kind, bool(flags & os.O_APPEND))
-        else:
+        elif how != "moved":
             self._log.add(kind, path)
 
     def _observe_listing(self, trap: Trap) -> None:
@@ -160,7 +176,7 @@ class ReadTracer:
         # up the names that it misses. The other names in that folder do not matter to it.
         if not int(trap.field(f"fdinfo/{fd}", "flags"), 8) & os.O_APPEND:
             self._log.begin_if_new()
-            self._log.add("listing", path)
+            self._log_use("listing", path)
 
     def _paths(self, trap: Trap, at: int, text: str) -> list[str]:
         """The path as spelt, so that its links can be followed again later, or else resolved."""
