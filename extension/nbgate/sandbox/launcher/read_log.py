@@ -10,7 +10,6 @@ import os
 from collections import Counter
 
 from . import wire
-from .filesystem.layout import within
 from .renames import Renames
 
 MAX_PATHS = 10_000
@@ -28,6 +27,7 @@ class ReadLog:
     def __init__(self, fd: int, roots: list[str]) -> None:
         """Call it in the host's mount namespace. `roots` are the folders that are traced."""
         self._fd, self._roots = fd, roots
+        self._prefixes = tuple(f"{root.rstrip('/')}/" for root in roots)
         self._host = os.open("/", os.O_PATH)
         self._start()
 
@@ -54,7 +54,7 @@ class ReadLog:
     def add_earlier_names(self, kind: str, path: str) -> None:
         """A file that the program has renamed is still the user's file."""
         for number, name in self._renames.earlier_names(path):
-            if any(within(name, root) for root in self._roots):
+            if f"{name}/".startswith(self._prefixes):
                 self._add(kind, name, self._made.get(name, number) < number)
 
     def note_renamed(self, pairs: list[tuple[str, str]]) -> None:
