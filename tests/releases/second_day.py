@@ -8,6 +8,7 @@ from tests.support.postgres import Postgres, sql
 
 LARGE = random.Random(1).randbytes(50_000).hex().encode() * 3 + b"\n" * 2_000_000
 PHOTOS = {f"photos/{number}.txt": f"photo {number}\n" for number in range(300)}
+SCANS = {f"scans/{number}.txt": f"scan {number}\n" for number in range(300)}
 POLICY = 'mode = "auto"\nsource.shop.url = "${SHOP_URL}"'
 SETUP = """
 def call(tool, text, name, **more):
@@ -44,7 +45,7 @@ def notebook(site, prices):
 
 
 def work(site):
-    files = {"nbgate.toml": POLICY, "rate.txt": "1/3", "old/a.txt": "a\n", **PHOTOS}
+    files = {"nbgate.toml": POLICY, "rate.txt": "1/3", "old/a.txt": "a\n", **PHOTOS, **SCANS}
     for name, content in files.items():
         site.write(f"lab/{name}", content)
     for name in ("log.txt", "gone.txt"):
@@ -54,6 +55,7 @@ def work(site):
         run('call("shell", "echo more >>log.txt", "append");')
         run('call("shell", "rm -r gone.txt photos", "remove");')
         run('call("shell", "mv old new", "rename");')
+        run('call("shell", "mv scans filed", "listed");')
         run('call("shell", "echo x >x.txt; echo y >y.txt", "pair");\n%tool undo pair x.txt')
         run('call("sql", "UPDATE items SET price = price * 2", "rows", source="shop");', "yes")
         run(FIT)
@@ -70,10 +72,10 @@ def check(site):
         assert "rate.txt" in run("%tool why fit.txt").text
         run("%tool review drafted", "yes")
         assert read("draft.txt") == "one\ntwo\n"
-        for name in ("append", "remove", "rename", "pair", "rows"):
+        for name in ("append", "remove", "rename", "listed", "pair", "rows"):
             run(f"%tool undo {name}")
         prices = sql(url, "SELECT price::text FROM public.items ORDER BY id")
     assert prices == [("2.50",), ("4",)]
     assert read("log.txt") == read("gone.txt") == LARGE.decode()
-    assert {name: read(name) for name in PHOTOS} == PHOTOS
+    assert {name: read(name) for name in PHOTOS | SCANS} == PHOTOS | SCANS
     assert [read(name) for name in ("old/a.txt", "x.txt", "y.txt")] == ["a\n", None, None]

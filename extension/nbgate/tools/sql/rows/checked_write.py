@@ -17,10 +17,10 @@ from nbgate.tools.sql.rows.catalog import RowsUnknown, ServerTable
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.statement import emptied_tables
 from nbgate.tools.sql.rows.forecast.whole_call import forecast
-from nbgate.tools.sql.rows.storage import Proposal
+from nbgate.tools.sql.rows.storage import RowProposal
 from nbgate.tools.sql.session import ServerSession
 
-Shown = tuple[RowEffect, Proposal]
+Shown = tuple[RowEffect, RowProposal]
 
 _SERIALIZATION_FAILURE = "40001"
 
@@ -36,7 +36,7 @@ class NotAsShown(Exception):
 class Card:
     """What the user approved. Its rows load from the store while the server is at work."""
 
-    def __init__(self, change_set: ChangeSet, rows: KeptRows, proposal: Proposal) -> None:
+    def __init__(self, change_set: ChangeSet, rows: KeptRows, proposal: RowProposal) -> None:
         self.proposal = proposal
         pool = ThreadPoolExecutor(1, "nbgate-sql")
         self._loading = pool.submit(storage.effect_of, change_set, rows)
@@ -193,7 +193,7 @@ class CheckedWrite:
             counts = proposal.counts | self._counts
             raise NotAsShown((self._card.effect(), proposal.model_copy(update={"counts": counts})))
 
-    def _compared(self, real: RowEffect, shown: RowEffect, proposal: Proposal) -> RowEffect:
+    def _compared(self, real: RowEffect, shown: RowEffect, proposal: RowProposal) -> RowEffect:
         """The effect to keep. Raises `NotAsShown` if it is not what the card showed.
 
         Tables that DDL has altered or dropped cannot be read now. `_begin` has checked those.

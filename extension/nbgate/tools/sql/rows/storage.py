@@ -13,7 +13,7 @@ _NO_ROOM = "its rows do not fit into `undo_mb` under `[changes]`"
 _NOT_ALL_KNOWN = "not all the rows that it changes are known"
 
 
-class Proposal(Frozen):
+class RowProposal(Frozen):
     """What the check at the commit needs to know of a card, besides its rows."""
 
     request: str
@@ -48,14 +48,14 @@ class _Details(Frozen):
     unknown: dict[str, str]
     triggers: dict[str, list[str]]
     obstacle: str
-    about: Proposal | Commit
+    about: RowProposal | Commit
 
 
 def keep(
     change_set: ChangeSet,
     source: str,
     effect: RowEffect,
-    about: Proposal | Commit,
+    about: RowProposal | Commit,
     kept: RowEffect | None = None,
 ) -> None:
     """`kept` is what the change set holds now, whose files may serve again. Raises `OSError`."""
@@ -86,14 +86,14 @@ def keep(
     rows = KeptRows(
         source=source,
         tables=tuple(tables),
-        is_proposal=isinstance(about, Proposal),
+        is_proposal=isinstance(about, RowProposal),
         obstacle=obstacle or ("" if change_set.has_room(size) else _NO_ROOM),
         details=details.model_dump(mode="json"),
     )
     change_set.keep_rows(rows)
 
 
-def about(rows: KeptRows) -> Proposal | Commit:
+def about(rows: KeptRows) -> RowProposal | Commit:
     return _Details.model_validate(rows.details).about
 
 

@@ -19,7 +19,7 @@ from nbgate.tools.sql.rows.checked_write import Card, CheckedWrite, Shown, state
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.whole_call import Forecast, forecast, without_rows
 from nbgate.tools.sql.rows.recorders.mysql_triggers import EVERY_EVENT, trigger_reach
-from nbgate.tools.sql.rows.storage import Proposal
+from nbgate.tools.sql.rows.storage import RowProposal
 from nbgate.tools.sql.session import ServerSession
 from nbgate.tools.sql.source import ServerSource
 
@@ -122,11 +122,11 @@ class RowWrites:
             statement_obstacle(self._statements, source.dialect) if source.is_known else _OTHER_KIND
         )
 
-    def _proposal(self) -> Proposal | None:
+    def _proposal(self) -> RowProposal | None:
         with suppress(OSError):
             rows = self._change_set.load_rows()
             about = storage.about(rows) if rows else None
-            if isinstance(about, Proposal) and about.request == self._request:
+            if isinstance(about, RowProposal) and about.request == self._request:
                 return about
         return None
 
@@ -147,7 +147,7 @@ class RowWrites:
         )
         commits = source.is_mysql and any(each.may_commit for each in self._statements)
         is_complete = not effect.unknown
-        proposal = Proposal(
+        proposal = RowProposal(
             request=self._request,
             known=found.known,
             counts=counts,

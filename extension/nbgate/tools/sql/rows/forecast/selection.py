@@ -31,7 +31,7 @@ _STRING = re.compile(r"'[^']*'")
 
 
 @dataclass(frozen=True)
-class Target:
+class WriteTarget:
     """The table that a statement writes, and what the statement calls it."""
 
     table: ServerTable
@@ -65,7 +65,7 @@ class Selector:
     def is_volatile(self, node: exp.Expr) -> bool:
         return bool(_VOLATILE.search(_STRING.sub("", self.sql(node))))
 
-    def target(self, named: exp.Expr | None) -> Target:
+    def target(self, named: exp.Expr | None) -> WriteTarget:
         if not isinstance(named, exp.Table) or not isinstance(named.this, exp.Identifier):
             raise RowsUnknown("its target is no plain table")
         if (table := self.database.find(named)) is None:
@@ -74,7 +74,7 @@ class Selector:
             raise RowsUnknown(table.unreadable)
         alias = named.args.get("alias")
         called = self.sql(alias.this if alias and alias.this else named.this)
-        return Target(table, called, with_descendants=not named.args.get("only"))
+        return WriteTarget(table, called, with_descendants=not named.args.get("only"))
 
     def define(self, cte: str) -> None:
         self._ctes.append(cte)
@@ -98,14 +98,14 @@ class Selector:
         return values
 
     def changed(
-        self, target: Target, values: Values, tail: str, limit: int | None = None
+        self, target: WriteTarget, values: Values, tail: str, limit: int | None = None
     ) -> tuple[pa.Table, pa.Table]:
         """The target's rows in `SELECT ... tail`, and the same rows with these values."""
         cells = self.database.cells(target.table, target.alias)
         return self._changed(target.table, cells, values, tail, limit)
 
     def changed_by_table(
-        self, target: Target, values: Values, tail: str, limit: int | None = None
+        self, target: WriteTarget, values: Values, tail: str, limit: int | None = None
     ) -> Iterator[tuple[ServerTable, pa.Table, pa.Table]]:
         """As `changed`, with each inheriting table apart. On PostgreSQL, `tail` ends in WHERE."""
         database, parent, alias = self.database, target.table, target.alias

@@ -14,7 +14,7 @@ from nbgate.tools.sql.rows.catalog import RowsUnknown, ServerTable
 from nbgate.tools.sql.rows.databases.base import RowDatabase
 from nbgate.tools.sql.rows.forecast import inserts
 from nbgate.tools.sql.rows.forecast.pending import PendingRows
-from nbgate.tools.sql.rows.forecast.selection import Selector, Target, Values
+from nbgate.tools.sql.rows.forecast.selection import Selector, Values, WriteTarget
 
 _NO_ROWS = {"COMMENT", "GRANT", "REVOKE", "RENAME", "VACUUM", "REINDEX", "CHECKPOINT", "LOCK"}
 _REWRITES = {
@@ -156,7 +156,7 @@ class StatementForecast:
             kind = "DDL" if statement.sql is SqlClass.DDL else "statement"
             raise RowsUnknown(f"nbgate cannot tell what this {kind} does to them")
 
-    def _updated(self, tree: exp.Update) -> Target:
+    def _updated(self, tree: exp.Update) -> WriteTarget:
         """MySQL can update any table of a join."""
         if not tree.this.args.get("joins"):
             return self._selector.target(tree.this)
@@ -165,12 +165,16 @@ class StatementForecast:
             raise RowsUnknown("it updates several tables")
         return self._among([tree.this], max(names, default="") or tree.this.alias_or_name)
 
-    def _among(self, sources: Sequence[exp.Expr], name: str) -> Target:
+    def _among(self, sources: Sequence[exp.Expr], name: str) -> WriteTarget:
         tables = (table for source in sources for table in source.find_all(exp.Table))
         return self._selector.target(next((t for t in tables if t.alias_or_name == name), None))
 
     def _select(
-        self, tree: exp.Expr, target: Target, values: Values | None, sources: Sequence[exp.Expr]
+        self,
+        tree: exp.Expr,
+        target: WriteTarget,
+        values: Values | None,
+        sources: Sequence[exp.Expr],
     ) -> None:
         """An UPDATE, or with no `values` a DELETE."""
         deterministic, limit = self._selector.deterministic, tree.args.get("limit")
