@@ -69,6 +69,23 @@ def test_dates_in_another_spelling_are_not_overwritten(compared):
     assert (found.columns["b"].pattern, found.losses) == ("dates read as %m/%d/%Y, now ISO", [])
 
 
+@pytest.mark.parametrize("now", ["2024-{0}-{0} 1{1}:4{1}:00", "199{1}-{0}-{0} 10:00:00"])
+def test_a_day_that_equals_its_month_is_no_sign_of_a_swap(compared, now):
+    def table(time):
+        return "id,t\n" + "".join(f"{n},{time.format(f'0{n}', n * n % 7)}\n" for n in (3, 5, 7, 8))
+
+    found = compared("a.csv", table("2024-{0}-{0} 10:00:00"), table(now))
+    assert (found.columns["t"].pattern, bool(found.losses)) == ("overwritten", True)
+
+
+@pytest.mark.parametrize(
+    ("now", "pattern"), [("£{}é", "text added"), ("Â£{}", "characters outside ASCII changed")]
+)
+def test_a_letter_that_is_added_is_told_from_a_wrong_encoding(compared, now, pattern):
+    versions = ("id,v\n" + "".join(f"{n},{v.format(n)}\n" for n in range(4)) for v in ("£{}", now))
+    assert compared("a.csv", *versions).columns["v"].pattern == pattern
+
+
 def test_a_number_that_gains_digits_is_no_text_that_was_added(compared):
     found = compared("a.csv", "id,n\na,14\nb,108\nc,777\n", "id,n\na,1014\nb,2108\nc,5777\n")
     assert (found.columns["n"].pattern, bool(found.losses)) == ("overwritten", True)

@@ -36,11 +36,12 @@ _TEXT_RULES = {
     Lossy("leading zeros lost"): "a LIKE '0%' AND regexp_replace(b, '\\.0$', '') = ltrim(a, '0')",
     "padded with zeros": "b LIKE '0%' AND a = ltrim(b, '0')",
     Lossy("accents lost"): "b = strip_accents(a)",
+    # A wrong encoding makes `Â£` of `£`.
+    "text added": "contains(b, a) AND try_cast(b AS DOUBLE) IS NULL AND NOT contains(b, 'Â')",
     Lossy("characters outside ASCII changed"): (
         "regexp_replace(a, '[^ -~]|\\?', '', 'g') = regexp_replace(b, '[^ -~]|\\?', '', 'g')"
     ),
     Lossy("cut short"): "starts_with(a, b)",
-    "text added": "contains(b, a) AND try_cast(b AS DOUBLE) IS NULL",
 }
 
 

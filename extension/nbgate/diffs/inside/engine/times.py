@@ -67,8 +67,7 @@ def of_times(old: Times, new: Times) -> str:
     if not (nanoseconds.any() or (seconds % _HOUR).any()) and np.ptp(seconds) == _HOUR:
         low, high = sorted((abs(int(seconds.min())), abs(int(seconds.max()))))
         return f"shifted by {low // _HOUR} or {_span(high * _BILLION)}, as between time zones"
-    months, days = zip(*map(_month_and_day, (old.clock, new.clock)), strict=True)
-    if np.array_equal(months[0], days[1]) and np.array_equal(months[1], days[0]):
+    if not nanoseconds.any() and _has_day_and_month_swapped(old.clock, new.clock):
         return "day and month swapped"
     return _rounded(new, abs(seconds * float(_BILLION) + nanoseconds))
 
@@ -116,10 +115,17 @@ def _rounded(new: Times, moved: Numbers) -> str:
     return ""
 
 
-def _month_and_day(seconds: Integers) -> tuple[Numbers, Numbers]:
+def _has_day_and_month_swapped(old: Integers, new: Integers) -> bool:
+    """With the same year and time of day."""
+    (year, month, day, time), after = _calendar(old), _calendar(new)
+    return all(map(np.array_equal, (year, day, month, time), after))
+
+
+def _calendar(seconds: Integers) -> tuple[Integers, ...]:
+    """The year, month, day and second of the day, each counted from 0."""
     days = (seconds // _DAY).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
-    return months.astype(float) % 12, (days - months).astype(float)
+    return *np.divmod(months.astype(np.int64), 12), (days - months).astype(np.int64), seconds % _DAY
 
 
 def _span(nanoseconds: int) -> str:
