@@ -143,6 +143,21 @@ def test_choosing_it_overwrites_only_the_version_that_was_shown(three):
     assert three.read("t.csv") == "id,v\n7,second\n"
 
 
+def test_a_renamed_folder_does_not_carry_off_a_guarded_file_that_came_later(task):
+    task.put("raw/a.txt", "a")
+    task.rule("deny", "reads", "**/raw/late.csv")
+    task.open().sh("mv raw moved")
+    review = task.end()
+    review.asked()
+    late = task.put("raw/late.csv", "secret")
+    card = review.answer(True).asked()
+    assert "raw/late.csv is new in a folder" in " ".join(card.warnings)
+    assert task.files().keys() == {"raw/a.txt", "raw/late.csv"}
+    late.unlink()
+    assert review.answer(True).result().ok
+    assert task.files() == {"moved/a.txt": "a"}
+
+
 def test_a_file_that_is_open_for_writing_holds_up_no_other(three):
     with open(three.root / "t.csv", "r+"):
         review = three.end()

@@ -139,6 +139,54 @@ def test_what_the_user_writes_meanwhile_and_afterwards_goes_along(place):
     assert state(place.root) == expected
 
 
+LATE = "old/b/late.csv"
+GUARDS = {
+    "read": f'rule = [{{decision = "deny", reads = "**/{LATE}"}}]',
+    "write": 'rule = [{decision = "deny", writes = "**/old/**/*.csv"}]',
+    "ask there": 'rule = [{decision = "ask", writes = "**/new/b/late.csv"}]',
+    "hidden": f'sandbox.hide = ["**/{LATE}"]',
+    "private": f'private = [{{paths = "**/{LATE}", share = "ask"}}]',
+}
+
+
+@pytest.mark.parametrize("listed", [5, 500])
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_guarded_file_that_comes_while_the_card_waits_is_not_carried_off(
+    place, monkeypatch, guard, listed
+):
+    monkeypatch.setattr(folder_moves, "MIN_LISTED", listed)
+    place.configure(GUARDS[guard])
+    pending = place.start(MOVE)
+    pending.asked()
+    place.put(LATE, "secret")
+    before = state(place.root)
+    result = pending.answer(True).result()
+    assert f"{LATE} is new in a folder that would be renamed" in result.text
+    assert not place.own("apply", call_id=result.call_id).ok
+    assert state(place.root) == before
+
+
+@pytest.mark.parametrize("listed", [5, 500])
+def test_undo_does_not_carry_off_a_guarded_file_but_takes_one_that_stays_hidden(
+    place, monkeypatch, listed
+):
+    monkeypatch.setattr(folder_moves, "MIN_LISTED", listed)
+    place.rule("deny", "reads", "**/new/b/late.csv")
+    result = place.approved(MOVE)
+    late = place.put("new/b/late.csv", "secret")
+    assert "new/b/late.csv is new in a folder" in place.undo(result).text
+    late.rename(late.with_name(".env"))
+    assert place.undo(result).ok
+    assert place.read("old/b/.env") == "secret"
+
+
+def test_a_hidden_file_that_holds_the_folder_back_is_named(place):
+    place.put("old/b/.env", "KEY=1")
+    place.configure(mode="auto")
+    result = place.unasked(MOVE)
+    assert (result.ok, "old/b/.env" in result.text) == (False, True), result.text
+
+
 def test_a_file_that_the_user_replaces_while_the_card_waits_is_kept_for_undo(paused):
     for name in NAMES:
         paused.put(f"old/{name}", "")

@@ -257,6 +257,34 @@ class Policy:
 
         return key_of
 
+    def guards_within(self, source: str, target: str, inner: str) -> bool:
+        """Whether a verdict on renaming the folder `source` falls short for one path in it.
+
+        That is so if the path would leave a protection behind, or if writing it at either place
+        meets a guard that the folder does not. `inner` starts with a slash.
+        """
+        workspace, rules = self._workspace, self._compiled.index.paths
+        old, new = source + inner, target + inner
+
+        def guards(kind: ActionKind, path: str) -> set[object]:
+            names = workspace.names(path, path)
+            found: set[object] = {*rules[kind].guarding(names.every)}
+            if kind is ActionKind.READ:
+                found |= {rule.describe() for rule in self.private if rule.covers(path)}
+                found |= {workspace.protects(kind, names)} - {None}
+            return found
+
+        def is_built_in(path: str) -> bool:
+            return workspace.guards_by_name(path, workspace.names(path, path), "file")
+
+        read, write = ActionKind.READ, ActionKind.WRITE
+        return bool(
+            guards(read, old) - guards(read, new)
+            or guards(write, old) - guards(write, source)
+            or guards(write, new) - guards(write, target)
+            or is_built_in(old) != is_built_in(new)
+        )
+
     def relinking(self, link: str) -> list[Action]:
         """The write actions for guarded paths below `link`, whose meaning changes with the link."""
         guards = self._compiled.index.paths[ActionKind.WRITE].guards

@@ -11,6 +11,9 @@ export const RISKS = {
   L3: "Destructive or far-reaching",
 };
 
+// The gate sends no more than this.
+const MAX_FINDINGS = 200;
+
 const STAGES = {
   changes: "This has already run, on a private copy. Approve applies its changes to your files.",
   write: "This is running, and is paused at the write. Approve allows that path.",
@@ -89,7 +92,7 @@ export function why({ reason, rule, findings, notes, agent, workspace }) {
     el("div", {}, withCode(reason)),
     rule && muted(`Rule ${rule.id}, in ${rulePlace(rule, fromRoot)}`),
     items.length > 1 &&
-      el("details", {}, el("summary", {}, `${items.length} actions ask`), el("ul", {}, ...items)),
+      el("details", {}, el("summary", {}, `${items.length < MAX_FINDINGS ? "" : "At least "}${items.length} actions ask`), el("ul", {}, ...items)),
     ...notes.map(muted),
     agent && muted(`Agent: ${agent}`),
   );

@@ -38,6 +38,7 @@ from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.chosen_files import approved_entries
+from nbgate.gate.writes.late_files import check_late_files
 from nbgate.gate.writes.losses import Losses
 from nbgate.journal import Journal
 from nbgate.policy import Policy
@@ -177,6 +178,8 @@ class DraftReview:
         self._note_intent(card.shown, is_whole=len(chosen) == len(offered), reply=reply)
         try:
             with progress.step("applying"), progress.interruptible():
+                if not self._draft.owner.is_direct:
+                    check_late_files(chosen, policy)
                 proposal.accept(chosen)
         except Conflict as conflict:
             if conflict.is_final:

@@ -30,6 +30,7 @@ from nbgate.gate.replay import replay_outcomes
 from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
+from nbgate.gate.writes.late_files import check_late_files
 from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, PlanContext
@@ -152,6 +153,7 @@ class OwnCommand(ABC):
             with progress.step(self.doing):
                 with progress.interruptible():
                     entries = self._entries(records, change_store, change_set, policy)
+                    check_late_files(entries, policy)
                     change_set.add(fitted(entries, skip_done=True, by_stamp=True))
                 return self._make(records[-1], policy, change_set)
         except progress.Interrupted:

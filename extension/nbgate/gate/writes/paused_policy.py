@@ -1,5 +1,6 @@
 """Authorize one paused write: judge its effects, ask if need be, and back up what it replaces."""
 
+import os
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
+from nbgate.gate.writes.late_files import check_renames
 from nbgate.gate.writes.other_writers import OtherWriters
 from nbgate.gate.writes.syscall_effects import PathEffect, label, with_inner
 from nbgate.policy import Policy
@@ -147,6 +149,7 @@ class PausedWritePolicy:
             self.others.refresh()
             self.others.check(write, effects)
             self._loaded = 0
+            self._check_late_files(write, effects)
             return Next.JUDGE_AGAIN
 
         if refused := authorize(judge, ask):
@@ -186,6 +189,13 @@ class PausedWritePolicy:
         if reply.whole_call and verdict.risk is not Risk.L3:
             change_policy.coverage.for_the_call(verdict.risk)
         return None
+
+    def _check_late_files(self, write: Write, effects: Sequence[PathEffect]) -> None:
+        if write.target is not None:
+            moves = {write.path: write.target}
+            moves |= {write.target: write.path} if write.operation is Operation.EXCHANGE else {}
+            folders = {old: new for old, new in moves.items() if not os.path.islink(old)}
+            check_renames(folders, {each.path for each in with_inner(effects)}, self._current())
 
     def _diff_task(self, write: Write) -> DiffTask | None:
         """The diff for a rename over a file, whose new content can be read beforehand."""

@@ -98,6 +98,7 @@ def _about_paths(output: str, confinement: Confinement, plan_context: PlanContex
         paths = [real_path(text, confinement) for text in paths_in(line)[::-1]]
         if "busy" in found[0]:
             paths += [path / ".git/config" for path in paths if os.path.isdir(path / ".git")]
+            paths += [p for path in paths for p in _guarded_in(path, confinement)]
         hints = (_hint(access_to(path, confinement), path, plan_context, found) for path in paths)
         if hint := next(filter(None, hints), None):
             yield hint
@@ -111,6 +112,12 @@ def _about_paths(output: str, confinement: Confinement, plan_context: PlanContex
                 f"If {short(display(new[0]))} was made in this call, this sandbox can start it "
                 "only from the next call. A script runs at once as `bash FILE` or `python FILE`."
             )
+
+
+def _guarded_in(folder: Path, confinement: Confinement) -> Iterator[Path]:
+    """A folder that holds one of these cannot be renamed."""
+    guarded = (*confinement.hidden, *confinement.read_only)
+    return (path for path in guarded if folder in path.parents and os.path.lexists(path))
 
 
 def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Path]:
