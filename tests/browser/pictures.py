@@ -72,6 +72,6 @@ def test_a_cascade(start, lab, cluster):
     click(notebook.card("CREATE TABLE"), "Approve")
     card = notebook.card("3 rows removed")
     expect(card.get_by_role("table")).to_have_count(2)
-    notebook.page.mouse.move(0, 0)  # A card does not grow under the pointer.
+    notebook.page.mouse.move(0, 0)  # A card does not grow while the pointer is on its buttons.
     expect(card.get_by_role("button", name="Show all")).to_be_hidden()
     save(notebook, 2, "database.png")

@@ -108,7 +108,7 @@ def test_lost_rows_arrive_without_moving_the_buttons_or_losing_what_was_typed(pa
     expect(reason).to_be_focused()
     expect(reason).to_have_value("Keep all")
     expect(card.get_by_role("button", name="Show all")).to_be_visible()
-    page.mouse.move(0, 0)
+    card.locator(".nbgate-losses").hover()
     expect(card.get_by_role("button", name="Show all")).to_be_hidden()
     expect(card.get_by_role("row").last).to_be_in_viewport(ratio=1)
     expect(card.get_by_role("row")).to_have_count(6)

@@ -86,8 +86,8 @@ export class Card {
   }
 
   #release() {
-    // Growing would move the buttons of this card, and of every card below it.
-    if (together.placeOf(this.element).querySelector(".nbgate-card:hover")) return;
+    // Growing would move the buttons of this card, and of every card below it, from under the pointer.
+    if (together.placeOf(this.element).querySelector(".nbgate-card :is(fieldset, button, label):hover")) return;
     const { top, bottom } = this.element.getBoundingClientRect();
     const wasSeen = top >= 0 && bottom <= innerHeight;
     if (this.#changes?.release() && this.inCell && wasSeen) this.#comeIntoView();
