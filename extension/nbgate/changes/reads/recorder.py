@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from itertools import islice
 
 from nbgate.changes.change_set import ChangeSet
+from nbgate.changes.entries import Form
 from nbgate.changes.files.caches import is_cache
+from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK
 from nbgate.changes.folder_moves import paths_in
 from nbgate.changes.reads import fingerprints
@@ -166,6 +168,17 @@ class ReadRecorder:
     def _known(self, read: Read) -> Read:
         return read._replace(fingerprint=self._digests[read]) if read in self._digests else read
 
+    def _is_earlier_link(self, path: str) -> bool:
+        """Whether a link that was there before the call is at this path, perhaps by a rename.
+
+        A read through a link that the program made is traced under the target's name too.
+        """
+        if not (self._change_set and os.path.islink(path) and (link := look(path))):
+            return False
+        was = self._written[path]
+        had_link = was is not None and was.form is Form.LINK
+        return had_link or link.links > 1 or self._change_set.direct.is_intact(link)
+
     def _as_found_by_call(
         self, traced: TracedRead, staged: set[str], by_folder: dict[str, dict[str, bool]]
     ) -> Read | None:
@@ -183,14 +196,15 @@ class ReadRecorder:
             # With its bytecode at hand, Python does not open a module's source.
             path = _BYTECODE.sub(r"/\1.py", path)
             fingerprint = self._look_up(path)
-        if is_cache(path) or (traced.is_made and (path in staged or path in written)):
+        is_written = path in written and not self._is_earlier_link(path)
+        if is_cache(path) or (traced.is_made and (path in staged or is_written)):
             return None
         if kind in (ReadKind.LISTING, ReadKind.LOOKUPS):
             names = set(traced.names or ())
             for name, existed in by_folder.get(path, {}).items():
                 (names.add if existed else names.discard)(name)
             return Read(path, kind, fingerprints.of_listing(names, self._since_ns))
-        if path in written and not os.path.islink(path):
+        if is_written:
             fingerprint = fingerprints.of_node(written[path])
         fingerprint = fingerprints.without_idle_log(path, fingerprint)
         if fingerprint.found is not Found.FILE and kind is not ReadKind.EDITED:

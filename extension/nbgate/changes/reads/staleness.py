@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from nbgate.changes.entries import Entry
+from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.birth_time import birth_time_ns
 from nbgate.changes.files.nofollow import is_still, look
 from nbgate.changes.files.tool_folders import is_tool_folder
@@ -19,6 +19,8 @@ from nbgate.core.reads import Fingerprint, Found, Read, ReadKind
 MAX_SCANNED = 500_000
 """A folder with more entries than this below it counts as changed, where reads were not traced."""
 
+_MAX_LINKS = 8
+"""A read through a longer chain of links that the run has changed counts as changed."""
 _SAVE_NS = 2 * 10**9
 """How long after a file is written its folder may still change, as a temporary file goes."""
 
@@ -76,7 +78,7 @@ class RunWrites:
             return entries is not None and is_still(located, look(located), entries[-1].after)
         return False
 
-    def lead_from(self, path: str, then: Fingerprint) -> bool:
+    def lead_from(self, path: str, then: Fingerprint, links: int = _MAX_LINKS) -> bool:
         """Whether they, and nothing else, turned the file from `then` into what it is now."""
         path = path if path in self._by_path else self.view.resolve(path)
         if not self.left(path):
@@ -88,6 +90,12 @@ class RunWrites:
             following = fingerprints.without_idle_log(path, fingerprints.of_node(entry.before))
             if following.matches(then):
                 return True
+            if links and entry.before and entry.before.form is Form.LINK:
+                # The read found the link's target, and not the link.
+                target = os.path.join(os.path.dirname(path), entry.before.target)
+                now = fingerprints.current(self.view.follow(target), then)
+                if now.matches(then) or self.lead_from(target, then, links - 1):
+                    return True
         return False
 
     def earlier_listings(self, folder: str, names: set[str]) -> Iterator[set[str]]:

@@ -42,6 +42,8 @@ class RewindPlan:
     """The files that the step would find with the run's work still in them."""
     obstacle: str = ""
     """Why that work cannot be taken back, as a sentence."""
+    own_obstacle: str = ""
+    """The same for the step's own earlier changes, whether or not it reads them."""
 
 
 class Rewinder:
@@ -72,6 +74,7 @@ class Rewinder:
                 steps = history.with_dependents([step, *plan.steps], pending)
                 if obstacle := self._obstacle(steps):
                     plan.obstacle = obstacle
+                    plan.own_obstacle = obstacle if step.slot == past.slot else plan.own_obstacle
                 else:
                     plan.steps = steps
         for key in overtaken.keys() - {step.key for step in plan.steps}:
@@ -98,6 +101,11 @@ class Rewinder:
             said.append(
                 f"What the run wrote to {names} cannot be taken back. {why} Running it again "
                 f"starts from what is there now, so {harm}."
+            )
+        elif plan.own_obstacle:
+            said.append(
+                f"Its own earlier changes cannot be taken back. {plan.own_obstacle} Running it "
+                "again may overwrite what has been written there since."
             )
         return said
 
