@@ -21,7 +21,7 @@ from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
 from nbgate.gate.writes.late_files import check_renames
 from nbgate.gate.writes.other_writers import OtherWriters
-from nbgate.gate.writes.syscall_effects import PathEffect, label, with_inner
+from nbgate.gate.writes.syscall_effects import PathEffect, effects_of, label, with_inner
 from nbgate.policy import Policy
 from nbgate.sandbox.writes import Operation, Write
 from nbgate.tools.base import PausedPaths, Preview
@@ -62,6 +62,8 @@ class PausedWritePolicy:
         self._loaded, self._since_ns = time.monotonic(), time.time_ns()
         self._inodes: set[int] = set()
         self._judged = 0
+        self._asked: Write | None = None
+        """The latest write that waited for a card."""
 
     def verdict(self, effects: Sequence[PathEffect]) -> Verdict:
         return self._change_policy.judge(self._actions(effects), self._current())
@@ -91,6 +93,9 @@ class PausedWritePolicy:
 
     def let_through(self, write: Write, effects: Sequence[PathEffect]) -> None:
         self._remember(write, effects)
+        if write is self._asked and write.target and not effects[0].listing:
+            # A folder takes along what has come into it while the card waited.
+            self._remember(write, [e for e in effects_of(write) if self._places.tracks(e.path)])
         self._permissions.start_effects()
         self.others.note(write, effects)
         effects = with_inner(effects)
@@ -150,6 +155,7 @@ class PausedWritePolicy:
             self.others.check(write, effects)
             self._loaded = 0
             self._check_late_files(write, effects)
+            self._asked = write
             return Next.JUDGE_AGAIN
 
         if refused := authorize(judge, ask):
