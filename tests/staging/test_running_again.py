@@ -17,7 +17,9 @@ def test_a_command_that_is_refused_a_read_asks_and_runs_again(harness, outside):
     pending = harness.start(f"cat {outside}/a.txt")
     asked = pending.asked()
     assert (asked.risk_level, asked.arguments["read"]) == ("L2", [f"{outside}/a.txt"])
-    assert asked.warnings[0].startswith(f"It ran once, but was not let read {outside}/a.txt.")
+    assert asked.warnings[0].startswith(
+        f"It ran once, but was not allowed to read {outside}/a.txt."
+    )
     result = pending.answer(True).result()
     assert (result.status, result.stdout) == ("ok", "far\n")
 

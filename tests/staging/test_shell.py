@@ -101,7 +101,7 @@ def test_a_rejection_changes_nothing_and_the_model_is_told_so(harness):
     assert (harness.read("a.csv"), result.stdout) == (ROWS, "done\n")
     assert "Those rows matter." in result.text
     assert "othing ran" not in result.text
-    assert ("not let change a.csv" if harness.pauses else "NOT applied") in result.text
+    assert ("not allowed to change a.csv" if harness.pauses else "NOT applied") in result.text
 
 
 def test_if_one_change_is_denied_none_is_applied_and_the_rest_can_be_picked(harness):

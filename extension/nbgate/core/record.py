@@ -53,7 +53,7 @@ class Record(LogRow):
     tainted: bool = False
     effects_started: bool = False
     connected: bool = False
-    """Whether its program was let connect to a host."""
+    """Whether its program was allowed to connect to a host."""
     policy_version: str = ""
     inputs: tuple[str, ...] = ()
     """The names of the values that were handed in."""

@@ -26,8 +26,8 @@ ROWS_CHANGED = (
 )
 SCRIPT_CHANGED = "A script that it names changed while the card was open. Nothing ran."
 RUN_AGAIN = (
-    "It ran once, but was not let {}. Nothing of that run was applied. Approve to run it again "
-    "with that access."
+    "It ran once, but was not allowed to {}. Nothing of that run was applied. Approve to run it "
+    "again with that access."
 )
 
 _ANSWER: JsonObject = {

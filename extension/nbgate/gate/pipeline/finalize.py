@@ -47,7 +47,7 @@ class Finalizer:
         if execution.refused_access:
             who = "reviewer" if state.record.answered_by == REVIEWER else "user"
             remarks.append(
-                f"A first run was not let {', nor '.join(execution.refused_access)}, "
+                f"A first run was not allowed to {', nor to '.join(execution.refused_access)}, "
                 f"so the {who} was asked to let it run again with that access."
             )
         if execution.changed_inputs:

@@ -89,7 +89,7 @@ class StagedWrites:
             what, why = paused.refusal
             plan = self._change_policy.evaluation.plan
             after = plan.aftermath if plan and not self._change_set.staged else ""
-            lead = f"It was not let {what}, nor write any other new path."
+            lead = f"It was not allowed to {what}, nor to write any other new path."
             end = _instead(outcome, why, f"{after} {lead}")
             return outcomes.with_details(end, write_refused=not self._change_set.staged)
         policy = self._change_policy.evaluation.context.policy
