@@ -9,6 +9,7 @@ from operator import is_
 from pathlib import Path
 from typing import Protocol
 
+from nbgate.changes.apply.carried import places_after
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.apply.in_use import check_unused
 from nbgate.changes.apply.transaction import APPLIED, Transaction
@@ -22,7 +23,7 @@ from nbgate.changes.files import disk
 from nbgate.changes.files.databases import unchanged_parts
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK, WorkspaceView
-from nbgate.changes.folder_moves import paths_in, per_file
+from nbgate.changes.folder_moves import paths_in, per_file, relisted
 from nbgate.changes.needed_contents import drop_unneeded, movable, sides_of
 from nbgate.changes.store import kept_rows, layout, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
@@ -180,9 +181,13 @@ class ChangeSet:
         return [entry for entry in self.seen_by_run if entry.path not in undone]
 
     @property
+    def is_undone(self) -> bool:
+        return undo_marks.is_undone(self.home)
+
+    @property
     def is_in_effect(self) -> bool:
         """Whether it changed files or rows, and has not been wholly undone."""
-        return not undo_marks.is_undone(self.home) and bool(self.load().made or self.undoable_rows)
+        return not self.is_undone and bool(self.load().made or self.undoable_rows)
 
     @property
     def undoes(self) -> list[str]:
@@ -321,6 +326,7 @@ class ChangeSet:
     def _apply_to_disk(self, chosen: Sequence[Entry], is_compared: bool) -> None:
         if not chosen:
             return
+        chosen = relisted(chosen)
         for attempt in range(_ATTEMPTS):
             entries = fitted(chosen, by_stamp=True)  # The transaction checks again, in full.
             in_use = chain(sides_of((*self.staged, *self.seen_by_run)), self.direct.copies)
@@ -337,10 +343,13 @@ class ChangeSet:
         done = {entry.path for entry in entries}
         skipped = [entry for entry in chosen if entry.path not in done]
         self.undated |= {e.path: "it has been written since" for e in skipped if e.is_date}
-        removed = (
-            e.path for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after
-        )
-        self.spared = [path for path in removed if look(path)]
+        self.note_spared(skipped)
+
+    def note_spared(self, skipped: Iterable[Entry]) -> None:
+        """After `apply`, note the folders that these left-out entries would have removed."""
+        going = (e for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after)
+        if paths := [entry.path for entry in going if not entry.moved_to]:
+            self.spared = sorted({*self.spared, *filter(look, places_after(paths, self.applied))})
 
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
         """Note what is at these paths, before a program writes them. A rename needs no `copy`."""

@@ -11,6 +11,7 @@ from nbgate.changes.files.hard_links import names_of
 from nbgate.changes.files.nofollow import is_same_file, is_still, look
 from nbgate.changes.store import deltas, recipes
 from nbgate.changes.store.contents import Contents
+from nbgate.core import progress
 
 _NOT_KEPT = "cannot be restored, as its earlier content is not kept"
 _ONE_BY_ONE = (
@@ -88,7 +89,7 @@ def reversal(
     places = {history.home: path for path, history in histories.items() if history.home}
     moved = {path for home, place in places.items() if home != place for path in (home, place)}
     entries, restorer = [], _Restorer(into.contents, done, histories)
-    for path, history in histories.items():
+    for path, history in progress.each(histories.items(), "files looked up"):
         is_displaced = bool(moved) and (path in moved or not moved.isdisjoint(folders_above(path)))
         if entry := _reversed(path, history, places.get(path), is_displaced, restorer):
             entries.append(entry)
@@ -96,7 +97,7 @@ def reversal(
 
 
 def _add(histories: dict[str, _History], change_set: Made | ChangeSet) -> None:
-    for entry in change_set.made:
+    for entry in progress.checked(change_set.made):
         if entry.obstacle:
             raise Conflict(entry.path, entry.obstacle)
         history = histories.setdefault(

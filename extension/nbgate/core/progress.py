@@ -5,7 +5,7 @@ variable and do nothing outside a call. Counting sends nothing: readers poll `Me
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -121,6 +121,14 @@ def each(items: Collection[_Item], counted: str) -> Iterator[_Item]:
         meter.counted, meter.done, meter.total = counted, done, total
         yield item
     meter.counted, meter.size = "", 0
+
+
+def checked(items: Iterable[_Item]) -> Iterator[_Item]:
+    """As `each`, for work that is not worth a count of its own."""
+    meter = _meter()
+    for item in items:
+        meter.check()
+        yield item
 
 
 def expect(total: int) -> None:

@@ -53,7 +53,8 @@ def _counted_as(item: Item) -> Form:
     return Form.FILE if item.changed.entry.listing else item.form or Form.FILE
 
 
-def group_section(fate: Fate, items: list[Item]) -> Section:
+def group_section(fate: Fate, items: list[Item], gone: Collection[str]) -> Section:
+    """`gone` has the names of the folders that are removed or renamed, each with its slash."""
     changed = [item.changed for item in items]
     before = sum(n.size for each in changed if (n := each.entry.before) and n.form is Form.FILE)
     after = sum(n.size for each in changed if (n := each.entry.after) and n.form is Form.FILE)
@@ -61,6 +62,9 @@ def group_section(fate: Fate, items: list[Item]) -> Section:
     both = fate is Fate.MODIFIED
     size = f"{size_of(before)} → {size_of(after)}" if both else size_of(before or after)
     facts = [Fact(text=f"{amount(items)}, {size}", tone=_tone(fate is Fate.DELETED))]
+    folder = shared_folder(_folders_of(changed))
+    if fate is Fate.DELETED and folder and folder not in gone:
+        facts.append(Fact(text="The folder itself stays"))
     if fate is Fate.RENAMED:
         facts.append(Fact(text=f"From {_folder(i.origin for i in items if i.origin)}"))
         facts += partition_facts(items)
@@ -85,8 +89,12 @@ def _tone(loses: bool) -> Tone:
     return Tone.LOSS if loses else Tone.PLAIN
 
 
+def _folders_of(changed: Iterable[Changed]) -> set[str]:
+    return {each.name[: each.name.rfind("/") + 1] for each in changed}
+
+
 def _folder(changed: Iterable[Changed]) -> str:
-    folders = {each.name[: each.name.rfind("/") + 1] for each in changed}
+    folders = _folders_of(changed)
     return shown(shared_folder(folders)) or ("./" if len(folders) == 1 else "Several folders")
 
 

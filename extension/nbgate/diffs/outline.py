@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbgate.changes.entries import Form
+from nbgate.changes.entries import Entry, Form
 from nbgate.core.diff import Diff, Fact, Fate, Section
 from nbgate.diffs.appends import lines_at_end
 from nbgate.diffs.changed import Changed, shown
@@ -39,10 +39,10 @@ def outline(changed: Sequence[Changed]) -> Diff:
     """Describe the changes without parsing any file. `complete` adds the slow summaries."""
     fates, git = sort_out(units_of(changed))
     sections = list(map(git_section, git))
-    singles = []
+    singles, gone = [], {f"{each.name}/" for each in changed if _removes_folder(each.entry)}
     for fate, items in _arranged(fates):
         if len(items) > 1:
-            sections.append(group_section(fate, items))
+            sections.append(group_section(fate, items, gone))
         else:
             singles.append((fate, items[0]))
     headline = _headline(fates, sections[: len(git)])
@@ -70,6 +70,11 @@ def ordered(sections: Iterable[Section]) -> tuple[Section, ...]:
         return section.quiet, not loses, -lost, section.fate.rank, section.name
 
     return tuple(sorted(sections, key=rank))
+
+
+def _removes_folder(entry: Entry) -> bool:
+    old, new = (node and node.form for node in (entry.before, entry.after))
+    return old is Form.FOLDER and new is not Form.FOLDER
 
 
 def _arranged(fates: Fates) -> Iterator[tuple[Fate, list[Item]]]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from nbgate.changes.apply import repositories
+from nbgate.changes.apply import carried, repositories
 from nbgate.changes.entries import (
     CHANGED,
     USUAL_MODE,
@@ -55,6 +55,8 @@ def fitted(
     _check_origins(view, fit)
     _spare_folders_in_use(view, fit)
     fit |= {entry.path: entry for entry in _missing_folders(view, fit)}
+    if not view.tree:
+        carried.make_way(fit)
     return in_order(fit.values())
 
 

@@ -63,6 +63,8 @@ class DirectWrites:
         """The state of each path before the program's first write to it."""
         self.lost: set[str] = set()
         """The paths whose backup copy failed."""
+        self.refused: set[str] = set()
+        """The paths at which a write was refused."""
         self.dated: set[int | None] = set()
         """The inodes whose date the program has set."""
         self.own = OwnWrites(contents.folder / _OWN)

@@ -69,7 +69,7 @@ def read(file: Path) -> list[Entry]:
     with parsing(file):
         records = read_whole(file).get("entries", ())
         progress.expect(len(records))
-        return list(map(decode, records))
+        return list(map(decode, progress.checked(records)))
 
 
 def read_whole(file: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from nbgate.changes.entries import Entry, Form
 from nbgate.changes.files.view import DISK
 from nbgate.changes.reads import fingerprints
 from nbgate.changes.reads.recorder import ReadRecorder
-from nbgate.core.reads import Found, Read, ReadKind, ReadSet
+from nbgate.core.reads import Fingerprint, Found, Read, ReadKind, ReadSet
 from nbgate.gate.call.evaluation import Evaluation
 from nbgate.journal.file_history import ComputedColumn, FileHistory, FileWrite
 from nbgate.policy import Policy
@@ -94,7 +94,7 @@ def file_writes(
         FileWrite(
             key,
             entry.path,
-            fingerprints.of_node(entry.after),
+            _as_left(entry),
             entry.after is not None and (tainted or (entry.origin or entry.path) in carried),
             entry.origin,
         )
@@ -116,6 +116,16 @@ def restored_writes(history: FileHistory, key: str, entries: Sequence[Entry]) ->
             is_tainted = next((write.tainted for write in same), False)
         found.append(FileWrite(key, entry.path, after, is_tainted, entry.origin))
     return found
+
+
+def _as_left(entry: Entry) -> Fingerprint:
+    """A rename takes a file as it is by then, which may be with an edit made meanwhile."""
+    node = entry.after
+    if entry.origin and node and node.form is Form.FILE and node.stamp and node.mtime_ns:
+        _, size, mtime_ns, _ = node.stamp
+        if (size, mtime_ns) != (node.size, node.mtime_ns):
+            return Fingerprint(Found.FILE, size, mtime_ns)
+    return fingerprints.of_node(node)
 
 
 def _tainted_among(history: FileHistory, paths: Sequence[str]) -> set[str]:

@@ -182,7 +182,8 @@ class ChangeReport:
             f"The date of {listed(names)} was NOT set: {why}." for why, names in reasons.items()
         ]
         if spared := [f"{context.policy.display(path)}/" for path in context.change_set.spared]:
-            notes.append(f"{listed(spared)} was NOT removed: other files have been put there.")
+            verb = "were" if spared[1:] else "was"
+            notes.append(f"{listed(spared)} {verb} NOT removed: other files have been put there.")
         return notes
 
     def close(self) -> None:
@@ -218,6 +219,9 @@ def _alike(shown: Sequence[Entry], now: Sequence[Entry]) -> bool:
     def gist(entries: Sequence[Entry]) -> set[object]:
         files = (e for e in entries if e.before or not (e.after and e.after.form is Form.FOLDER))
         files = (entry for entry in files if not entry.is_mtime_only)
-        return {(e.path, e.before, e.after and (e.after.digest, e.after.target)) for e in files}
+        return {
+            (e.path, e.before, e.after and (e.after.digest, e.after.target), e.listing)
+            for e in files
+        }
 
     return gist(shown) == gist(now)

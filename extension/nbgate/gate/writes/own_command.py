@@ -15,6 +15,7 @@ from nbgate.core.arguments import invalid
 from nbgate.core.enums import Decider, Effect, Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Finished, Started
+from nbgate.core.lifecycle import Status
 from nbgate.core.record import Record
 from nbgate.core.text import one_line
 from nbgate.core.tool import ToolSpec
@@ -38,6 +39,7 @@ from nbgate.tools.change_actions import actions_of
 from nbgate.tools.formatting import listed
 
 NOTHING = "Nothing was changed."
+_INTERRUPTED = "It was interrupted."
 
 
 class OwnCommand(ABC):
@@ -68,7 +70,10 @@ class OwnCommand(ABC):
         state.set_arguments(self._arguments)
         state.set_decision(Decider.USER, "The user did it.")
         try:
-            end = self._act()
+            with progress.step(self.doing):
+                end = self._act()
+        except progress.Interrupted:
+            end = outcomes.not_done(f"{_INTERRUPTED} {NOTHING}", ErrorCode.CANCELLED)
         except (GateError, ToolError) as error:
             code = error.code if isinstance(error, GateError) else ErrorCode.TOOL_FAILED
             end = outcomes.not_done(str(error), code)
@@ -136,7 +141,8 @@ class OwnCommand(ABC):
         if self._job.request.unreadable:
             raise GateError(ErrorCode.INVALID_ARGUMENTS, self._job.request.unreadable)
         own = workspaces.policy(state.record.caller)
-        records = self._targets(own)
+        with progress.interruptible():
+            records = self._targets(own)
         # Its files may lie in another workspace than the one that the user is in now.
         policy = workspaces.policy(records[-1].caller)
         run = self._arguments.get("run")
@@ -150,14 +156,17 @@ class OwnCommand(ABC):
         change_store = workspaces.change_store(policy, state.record.workspace)
         change_set, advice = change_store.change_set(state.record.key), ""
         try:
-            with progress.step(self.doing):
-                with progress.interruptible():
-                    entries = self._entries(records, change_store, change_set, policy)
-                    check_late_files(entries, policy)
-                    change_set.add(fitted(entries, skip_done=True, by_stamp=True))
-                return self._make(records[-1], policy, change_set)
+            with progress.interruptible():
+                entries = self._entries(records, change_store, change_set, policy)
+                check_late_files(entries, policy)
+                change_set.add(fit := fitted(entries, skip_done=True, by_stamp=True))
+            end = self._make(records[-1], policy, change_set)
+            if end.status is Status.OK:
+                done = {entry.path for entry in fit}
+                change_set.note_spared(entry for entry in entries if entry.path not in done)
+            return end
         except progress.Interrupted:
-            end = outcomes.not_done("It was interrupted.", ErrorCode.CANCELLED)
+            end = outcomes.not_done(_INTERRUPTED, ErrorCode.CANCELLED)
         except Conflict as conflict:
             end = outcomes.in_conflict(conflict, own, self.since)
             if conflict.is_final:

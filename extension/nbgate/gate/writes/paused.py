@@ -56,7 +56,10 @@ class PausedWrites:
             )
 
     def __call__(self, write: Write) -> Reply:
-        return self._call_context.run(self._reply, write)
+        reply = self._call_context.run(self._reply, write)
+        if reply is WriteReply.REFUSE:
+            self._change_set.direct.refused.update(filter(None, (write.path, write.target)))
+        return reply
 
     def _reply(self, write: Write) -> Reply:
         with self._permissions.turn() as is_live:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nbgate.changes.change_store import ChangeStore
+from nbgate.core import progress
 from nbgate.core.enums import Risk
 from nbgate.core.errors import ErrorCode, GateError, ToolError
 from nbgate.core.events import Decided, Started
@@ -37,7 +38,8 @@ class UndoWithCells(Undo):
 
     def _act(self) -> CallOutcome:
         policy = self._workspaces.policy(self._state.record.caller)
-        edits = [] if self._job.request.unreadable else self._edits(policy)
+        with progress.interruptible():
+            edits = [] if self._job.request.unreadable else self._edits(policy)
         if not edits:
             return super()._act()
         editors = [self._editor(edit, policy) for edit in edits]
@@ -109,7 +111,7 @@ class UndoWithCells(Undo):
     def _has_files(self, record: Record) -> bool:
         """Whether a call that edited cells changed files too, as the undo of a run can."""
         store = self._workspaces.change_store(self._workspaces.policy(record.caller))
-        return store.change_set(record.key).load().is_in_effect
+        return store.change_set(record.key).is_in_effect
 
     def _kept(self, record: Record) -> KeptSplices:
         return KeptSplices(self._workspaces.cache_of(record.workspace))
@@ -173,7 +175,7 @@ def _is_passed_over(record: Record, store: ChangeStore) -> bool:
     """Whether a bare undo looks past this call: it is undone, an undo, or a step of a draft."""
     changes = store.change_set(record.key)
     if changes.load().made or changes.undoable_rows:
-        return not changes.is_in_effect or bool(changes.undoes)
+        return changes.is_undone or bool(changes.undoes)
     return record.result is not None and record.result.details.drafted
 
 

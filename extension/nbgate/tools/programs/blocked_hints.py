@@ -128,6 +128,8 @@ def _behind_outside_links(texts: list[str], confinement: Confinement) -> list[Pa
 
 def _is_new_program(path: Path, confinement: Confinement, plan_context: PlanContext) -> bool:
     """Landlock cannot grant a new file in a folder that has a hidden path below it."""
+    if str(path) in plan_context.change_set.direct.refused:
+        return False  # The error is that of the refused write.
     staged = (entry.after for entry in plan_context.change_set.staged if entry.path == str(path))
     with suppress(OSError, ValueError):
         if access_to(path, confinement) == "writable":
