@@ -10,6 +10,7 @@ from tests.support.site import Site
 MARK = "nbgate.changes.change_set:ChangeSet.mark_as_undoing"
 NOTE = "nbgate.changes.change_set:ChangeSet.note_direct_step"
 COMMIT = "nbgate.tools.sql.session:ServerSession.commit"
+GOING = "nbgate.gate.writes.other_writers:OtherWriters.going_ahead"
 PLACES = {
     "an undo's rows are committed, and not marked": ("postgres", MARK, 1),
     "an undo has restored its rows, and no file": ("mariadb", MARK, 3),
@@ -21,6 +22,8 @@ PLACES = {
     "a review has taken a file back": ("paused-review", MARK, 1),
     "a first step has written real files, and is in no draft": ("paused-review", NOTE, 1),
     "a later step has": ("paused-review", NOTE, 2),
+    "a paused rename is logged, and not made": ("paused", GOING, 3),
+    "a renamed file is copied, and not removed": ("paused", GOING, 6),
     "one of two logs is appended to": ("appends", "nbgate.changes.apply.in_place:carry_out", 3),
     "untrusted text is written": ("tainted", "nbgate.gate.call.call_reads:CallReads.save", 2),
 }

@@ -194,6 +194,8 @@ class DirectWrites:
         if lines:
             self._contents.make()
             self._contents.sync()
+            if self.own.log.exists():
+                self.own.save()  # Or after a crash, a file that was only copied looks written.
             with open(self._log, "ab") as file:
                 file.writelines(f"{json.dumps(manifest.encode(e))}\n".encode() for e in lines)
 
