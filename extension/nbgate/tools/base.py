@@ -259,8 +259,8 @@ class Outcome:
     wants: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The paths that the sandbox refused, by the argument that would request them."""
     details: ResultDetails = NO_DETAILS
-    never_began: bool = False
-    """Whether it failed before it could have had any effect."""
+    had_no_effect: bool = False
+    """Whether it failed before it began, or was cancelled and surely rolled back."""
 
 
 class Stale(Exception):

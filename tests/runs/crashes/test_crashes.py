@@ -24,6 +24,7 @@ PLACES = {
     "a later step has": ("paused-review", NOTE, 2),
     "a paused rename is logged, and not made": ("paused", GOING, 3),
     "a renamed file is copied, and not removed": ("paused", GOING, 6),
+    "a file is set aside, and put back": ("staged", "nbgate.changes.apply.renames:lift", 2),
     "one of two logs is appended to": ("appends", "nbgate.changes.apply.in_place:carry_out", 3),
     "untrusted text is written": ("tainted", "nbgate.gate.call.call_reads:CallReads.save", 2),
 }

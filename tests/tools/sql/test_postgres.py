@@ -31,6 +31,16 @@ def test_a_stopped_query_stops_on_the_server(shop, how):
     assert shop.direct(SLEEPERS) == [(0,)]
 
 
+def test_a_cancelled_write_that_was_rolled_back_leaves_no_doubt_for_a_replay(shop):
+    shop.configure(mode="unrestricted")
+    pending = shop.start("DELETE FROM orders; SELECT pg_sleep(600)")
+    eventually(lambda: shop.direct(SLEEPERS) == [(1,)])
+    pending.job.cancel("Enough.")
+    assert "rolled back" in (result := pending.result()).text
+    assert not shop.driver.gate.record(result.call_id).effects_started
+    assert shop.direct("SELECT count(*) FROM orders") == [(3,)]
+
+
 @drivers
 def test_a_month_is_not_made_thirty_days(shop):
     query = "SELECT interval '1 year 2 months 3 days', interval '36 hours', NULL::interval"

@@ -1,13 +1,13 @@
 """Find which of a call's reads would find something else now."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from nbgate.changes.entries import Entry, Form
+from nbgate.changes.entries import Entry, Form, Node
 from nbgate.changes.files.birth_time import birth_time_ns
 from nbgate.changes.files.nofollow import is_still, look
 from nbgate.changes.files.tool_folders import is_tool_folder
@@ -43,6 +43,8 @@ class RunWrites:
     """When calls ran whose writes nbgate does not see, such as a function's, in nanoseconds."""
     view: WorkspaceView = DISK
     """The files as the run sees them now."""
+    rolled_back: Mapping[str, Node] = field(default_factory=dict)
+    """The files of calls that were cut off before their changes stood, as those found them."""
     _by_path: dict[str, list[Entry]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -76,6 +78,14 @@ class RunWrites:
             entries = self._by_path.get(path)
             located = self.view.locate(path)
             return entries is not None and is_still(located, look(located), entries[-1].after)
+        return False
+
+    def only_put_back(self, path: str, since_ns: int) -> bool:
+        """Whether the file is as it was at that time, but for the ctime of a rollback's rename."""
+        node = self.rolled_back.get(path)
+        with suppress(OSError):
+            if node and node.stamp and node.stamp[3] < since_ns:
+                return is_still(path, look(path), node)
         return False
 
     def lead_from(self, path: str, then: Fingerprint, links: int = _MAX_LINKS) -> bool:
@@ -204,7 +214,10 @@ def _newer(read: Read, own: RunWrites, skipped: Sequence[str]) -> Iterator[str]:
             now = fingerprints.without_idle_log(path, now)
             written_ns = now.mtime_ns if is_copy else now.ctime_ns
             if written_ns >= since_ns and not (
-                is_notebook(name) or own.are_at(written_ns) or own.left(path)
+                is_notebook(name)
+                or own.are_at(written_ns)
+                or own.left(path)
+                or own.only_put_back(path, since_ns)
             ):
                 yield path
         if read.kind is ReadKind.LOOKUPS:

@@ -112,7 +112,7 @@ class Executor:
             # Every program gets a `PausedWrites`, even if all its folders are staged.
             self.execution.ran_program = context.paused is not None
             staged_writes.gather(context.paused)
-        if outcome.never_began:
+        if outcome.had_no_effect:
             state.settle_effects(happened=False)
         # What a server's query has staged is reported as a program's changes are.
         self.execution.ran_program |= bool(evaluation.context.change_set.staged)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.drafts.draft import Step
-from nbgate.changes.entries import Entry, Form, folders_above
+from nbgate.changes.entries import Entry, Form, Node, folders_above
 from nbgate.changes.files.view import WorkspaceView
 from nbgate.changes.reads import staleness
 from nbgate.changes.reads.staleness import Changed, RunWrites
@@ -64,6 +64,7 @@ class RunHistory:
         self.recorded_reads = journal.files.reads
         self._folders, self._store = policy.folders, str(journal.folder)
         self._effects = [past for past in calls if past.effects_started]
+        self._cancelled = [past for past in calls if past.status is Status.CANCELLED]
         self.slots: dict[Slot, list[CallSummary]] = {}
         self._found: dict[Slot, list[CallSummary]] = {}
         """The calls with an output digest. Forgotten ones count, as later calls relied on them."""
@@ -352,7 +353,12 @@ class RunHistory:
     def _writes_of(self, steps: Sequence[CallSummary]) -> RunWrites:
         unseen = (x for x in steps if not self.made(x.key))
         made = [self.in_effect(x.key) for x in steps]
-        return RunWrites(made, list(map(_period, unseen)), self.view())
+        return RunWrites(made, list(map(_period, unseen)), self.view(), self._rolled_back)
+
+    @cached_property
+    def _rolled_back(self) -> dict[str, Node]:
+        kept = (self._change_store.change_set(past.key).load().staged for past in self._cancelled)
+        return {entry.path: entry.before for entries in kept for entry in entries if entry.before}
 
     def _in_force(self) -> list[CallSummary]:
         """The effects of earlier passes that have not been undone."""

@@ -171,6 +171,11 @@ class SqlReport(_EngineReport):
     """Whether it failed in a way that leaves open if the changes were committed."""
     left_behind: LeftBehind = LeftBehind()
 
+    @property
+    def is_rolled_back(self) -> bool:
+        """For a job that has failed in a transaction, whether nothing of it is left."""
+        return self.left_behind == LeftBehind() and not self.in_doubt
+
     def engine_json(self) -> str:
         return _EngineReport(
             self.done, self.error, self.notes, self.rows, self.csv_adapted

@@ -138,7 +138,9 @@ class SqlPlan(Plan):
             kept = ["A file that an earlier statement wrote is kept."] if is_kept else []
             text = with_notes(result_text.failure(report, work, verbs), [*report.notes, *kept])
             error = report.stopped or ErrorCode.TOOL_FAILED
-            return Outcome(text, error, never_began=report.left_behind.never_ran)
+            is_taken_back = is_server and work.transaction and report.is_rolled_back
+            was_cut_off = is_taken_back and report.stopped is ErrorCode.CANCELLED
+            return Outcome(text, error, had_no_effect=report.left_behind.never_ran or was_cut_off)
         heads = [done.head for done in real.done if done.head and done.head.width]
         if heads:
             context.show(result_text.shown(heads[-1]))

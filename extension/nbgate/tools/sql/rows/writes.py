@@ -10,7 +10,7 @@ from nbgate.core.diff import Tone
 from nbgate.core.errors import ToolError
 from nbgate.tools.base import PlanContext, Preview, Stale
 from nbgate.tools.sql.counts import NOT_UNASKED, may_read
-from nbgate.tools.sql.job import LeftBehind, SqlJob, SqlReport
+from nbgate.tools.sql.job import SqlJob, SqlReport
 from nbgate.tools.sql.language.statements import Statement
 from nbgate.tools.sql.local_tables import LocalTables
 from nbgate.tools.sql.private_columns import without_values
@@ -85,8 +85,7 @@ class RowWrites:
     def conclude(self, write: CheckedWrite, report: SqlReport) -> SqlReport:
         """Raises `Stale` if the write was rolled back whole, and is to be judged again."""
         report = transaction.settled(report, self._source, self._change_set)
-        is_clean = report.left_behind == LeftBehind() and not (report.in_doubt or report.stopped)
-        if write.retry and is_clean:
+        if write.retry and report.is_rolled_back and not report.stopped:
             self._keep(write.retry.shown)
             raise Stale(_KEEPS_MOVING)
         if not self._change_set.made_rows and (
