@@ -90,6 +90,8 @@ def measured(argv: Sequence[object], env: dict[str, str], given: str = "") -> Co
         Path(home, "given").write_text(given)
         command = ["/bin/sh", "-c", 'exec "$@" 3< "$HOME/given"', "sh", *map(str, argv)]
         env = {"HOME": home, "TMPDIR": home, "PATH": os.defpath, **NO_TELEMETRY, **env}
+        # Reset this process's peak memory, which a child's figure would start from.
+        Path("/proc/self/clear_refs").write_text("5")
         with subprocess.Popen(command, stdout=output, env=env) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
