@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -39,12 +40,16 @@ def test_random_file_operations(any_harness):
         harness.put(name, f"was {name}")
     (harness.root / "b").symlink_to("d/b")
     first = tree(harness.root)
+    original = shutil.copytree(harness.root, f"{direct}-original", symlinks=True)
 
     @settings(
         max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
     @given(st.lists(STEPS, min_size=8, max_size=25))
     def check(steps):
+        if tree(harness.root) != first:  # An example has failed, and is being shrunk.
+            shutil.rmtree(harness.root)
+            shutil.copytree(original, harness.root, symlinks=True)
         attempts = (f"try: {step}\nexcept OSError: print({n})" for n, step in enumerate(steps))
         script = "\n".join(["import os, shutil", *attempts])
         shutil.rmtree(direct, ignore_errors=True)
@@ -58,3 +63,17 @@ def test_random_file_operations(any_harness):
         assert (undone.status, tree(harness.root)) == ("ok", first), undone.text
 
     check()
+
+
+@pytest.mark.parametrize("edited", ["d/a", "d/b/a"])
+@pytest.mark.parametrize("name", ["link", "file"])
+def test_an_edited_folder_takes_the_place_of_another_kind_and_goes_back(harness, name, edited):
+    harness.configure(mode="auto")
+    for path in ("file", "d/a", "d/b/a"):
+        harness.put(path, f"was {path}")
+    (harness.root / "link").symlink_to("d/b")
+    first = tree(harness.root)
+    result = harness.unasked(f"echo > {edited}; rm {name}; mv d {name}")
+    assert harness.read(edited.replace("d", name, 1)) == "\n"
+    undone = harness.undo(result)
+    assert (undone.ok, tree(harness.root)) == (True, first), undone.text

@@ -1,6 +1,7 @@
 """Durable writes (fsync), private folders, and removal of trees."""
 
 import ctypes
+import errno
 import os
 import shutil
 import stat
@@ -10,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _ONE_BY_ONE = 64
+_OUT_OF_REACH = (errno.EACCES, errno.EPERM, errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+"""A folder that has been renamed can have nothing, a file or a link in its place."""
 
 
 def sync(paths: Collection[str | Path]) -> None:
@@ -20,8 +23,10 @@ def sync(paths: Collection[str | Path]) -> None:
             if whole and os.lstat(path).st_dev in done:
                 continue
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        except (PermissionError, FileNotFoundError):
-            continue
+        except OSError as error:
+            if error.errno in _OUT_OF_REACH:
+                continue
+            raise
         try:
             status = os.fstat(descriptor)
             if whole and ctypes.CDLL(None).syncfs(descriptor) == 0:
