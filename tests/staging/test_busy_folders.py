@@ -1,5 +1,7 @@
 """Folders that are renamed or removed while the user works in them."""
 
+import subprocess
+
 import pytest
 
 from nbgate.changes import folder_moves
@@ -110,3 +112,14 @@ def test_undo_shows_progress_and_can_be_interrupted_while_it_finds_its_call(over
     monkeypatch.setattr(manifest, "decode", interrupt)
     assert overlay.own("undo").text.endswith("It was interrupted. Nothing was changed.")
     assert (steps, len(files(overlay))) == (["undoing"], 2)
+
+
+def test_git_objects_that_an_undo_keeps_are_not_called_other_files(harness):
+    harness.configure(mode="auto")
+    harness.put("a.txt", "a")
+    subprocess.run(["git", "init", "--quiet"], cwd=harness.root, check=True)
+    result = harness.unasked("git add a.txt")
+    harness.put(".git/description", "Changed since, so the objects may be needed.")
+    undone = harness.undo(result)
+    assert list(harness.root.glob(".git/objects/??/*"))
+    assert (undone.ok, "NOT removed" in undone.text) == (True, False), undone.text

@@ -348,7 +348,8 @@ class ChangeSet:
     def note_spared(self, skipped: Iterable[Entry]) -> None:
         """After `apply`, note the folders that these left-out entries would have removed."""
         going = (e for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after)
-        if paths := [entry.path for entry in going if not entry.moved_to]:
+        # git's objects are kept on purpose, where later work may need them.
+        if paths := [e.path for e in going if not (e.moved_to or ".git/objects/" in e.path)]:
             self.spared = sorted({*self.spared, *filter(look, places_after(paths, self.applied))})
 
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:
