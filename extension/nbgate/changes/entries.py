@@ -206,6 +206,10 @@ def folders_above(path: str) -> Iterator[str]:
         yield path
 
 
+def is_folder(node: Node | None) -> bool:
+    return node is not None and node.form is Form.FOLDER
+
+
 def kind_of(before: object, after: object) -> ChangeKind:
     if before is None:
         return ChangeKind.ADDED

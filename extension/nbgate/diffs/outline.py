@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbgate.changes.entries import Entry, Form
+from nbgate.changes.entries import Entry, Form, is_folder
 from nbgate.core.diff import Diff, Fact, Fate, Section
 from nbgate.diffs.appends import lines_at_end
 from nbgate.diffs.changed import Changed, shown
@@ -73,8 +73,7 @@ def ordered(sections: Iterable[Section]) -> tuple[Section, ...]:
 
 
 def _removes_folder(entry: Entry) -> bool:
-    old, new = (node and node.form for node in (entry.before, entry.after))
-    return old is Form.FOLDER and new is not Form.FOLDER
+    return is_folder(entry.before) and not is_folder(entry.after)
 
 
 def _arranged(fates: Fates) -> Iterator[tuple[Fate, list[Item]]]:
@@ -115,8 +114,8 @@ def _headline(fates: Fates, git: list[Section]) -> str:
         what = shown(items[0].changed.name) if alone else amount(items)
         if alone and items[0].origin:
             old = shown(items[0].origin.name)
-            is_folder = items[0].changed.entry.listing is not None
-            what = f"{amount(items)} from {old}/ to {what}/" if is_folder else f"{old} to {what}"
+            is_listed = items[0].changed.entry.listing is not None
+            what = f"{amount(items)} from {old}/ to {what}/" if is_listed else f"{old} to {what}"
         elif fate is Fate.RENAMED and (move := _moved_folder(items)):
             what = f"{what} from {shown(move[0])} to {shown(move[1])}"
         parts.append(f"{_VERBS[fate]} {what}")

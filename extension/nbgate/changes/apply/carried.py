@@ -3,7 +3,14 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from nbgate.changes.entries import CHANGED, Conflict, Entry, Form, InodeFate, Node, in_order
+from nbgate.changes.entries import (
+    CHANGED,
+    Conflict,
+    Entry,
+    InodeFate,
+    in_order,
+    is_folder,
+)
 from nbgate.changes.files.nofollow import look
 
 
@@ -12,7 +19,7 @@ def make_way(fit: dict[str, Entry]) -> None:
 
     Raises `Conflict` for anything else that it would bring into the way, by its present name.
     """
-    if not any(entry.origin and _is_folder(entry.after) for entry in fit.values()):
+    if not any(entry.origin and is_folder(entry.after) for entry in fit.values()):
         return
     for entry in in_order(e for e in fit.values() if e.before is None):
         folder, _, name = entry.path.rpartition("/")
@@ -21,7 +28,7 @@ def make_way(fit: dict[str, Entry]) -> None:
             continue
         if (now := look(source)) is None:
             continue
-        if entry.origin or not (_is_folder(now) and _is_folder(entry.after)):
+        if entry.origin or not (is_folder(now) and is_folder(entry.after)):
             raise Conflict(source, CHANGED)
         fit[source] = Entry(source, now, None, way=InodeFate.REPLACE, moved_to=entry.path)
         fit[entry.path] = Entry(entry.path, None, now, way=InodeFate.REPLACE, origin=source)
@@ -36,7 +43,3 @@ def places_after(paths: Iterable[str], entries: Sequence[Entry]) -> list[str]:
         return moves.get(path) or (os.path.join(place(folder), name) if name else path)
 
     return list(map(place, paths))
-
-
-def _is_folder(node: Node | None) -> bool:
-    return node is not None and node.form is Form.FOLDER

@@ -15,6 +15,7 @@ from nbgate.changes.entries import (
     Node,
     folders_above,
     in_order,
+    is_folder,
 )
 from nbgate.changes.files.nofollow import is_still
 from nbgate.changes.files.view import DISK, WorkspaceView
@@ -77,8 +78,8 @@ def _is_needless(look: _Look, entry: Entry, now: Node | None, given: dict[str, E
         return now is None or not (now.form is Form.FOLDER or now.mtime_ns == before.stamp[2])
     if before is None:
         is_there = now is not None and after is not None and now.form is after.form
-        return is_there and (_is_folder(after) or repositories.is_object(entry.path))
-    return after is None and now is None and _is_folder(before)
+        return is_there and (is_folder(after) or repositories.is_object(entry.path))
+    return after is None and now is None and is_folder(before)
 
 
 def _has_left_its_folder(look: _Look, source: Entry, given: dict[str, Entry]) -> bool:
@@ -145,12 +146,8 @@ def _check_origins(view: WorkspaceView, fit: dict[str, Entry]) -> None:
                 raise Conflict(entry.origin, CHANGED)
 
 
-def _is_folder(node: Node | None) -> bool:
-    return node is not None and node.form is Form.FOLDER
-
-
 def _spare_folders_in_use(view: WorkspaceView, fit: dict[str, Entry]) -> None:
-    going = [e for e in fit.values() if _is_folder(e.before) and not (e.in_place or e.moved_to)]
+    going = [e for e in fit.values() if is_folder(e.before) and not (e.in_place or e.moved_to)]
     for entry in sorted(going, key=lambda entry: -len(entry.path)):
         inside = (f"{entry.path}/{name}" for name in view.listed(entry.path))
         if stays := next((path for path in inside if path not in fit), None):
@@ -163,10 +160,10 @@ def _missing_folders(view: WorkspaceView, fit: dict[str, Entry]) -> Iterator[Ent
     seen: set[str] = set()
     for entry in [entry for entry in fit.values() if entry.after is not None]:
         folder = entry.path.rpartition("/")[0] or "/"
-        while folder not in seen and not (folder in fit and _is_folder(fit[folder].after)):
+        while folder not in seen and not (folder in fit and is_folder(fit[folder].after)):
             seen.add(folder)
             now = view.look(folder)
-            if folder in fit or (now is not None and not _is_folder(now)):
+            if folder in fit or (now is not None and not is_folder(now)):
                 raise Conflict(folder, "is not a folder")
             if now is not None:
                 break

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 
-from nbgate.changes.entries import Conflict, Entry, Form, folders_above
+from nbgate.changes.entries import Conflict, Entry, folders_above, is_folder
 from nbgate.changes.folder_moves import paths_in
 from nbgate.policy import Policy
 
@@ -12,8 +12,7 @@ _GUARDED = "is new in a folder that would be renamed, and policy guards it"
 
 def check_late_files(entries: Sequence[Entry], policy: Policy) -> None:
     """Raises `Conflict`. The entries must be about the real files, and not a draft's."""
-    folders = (e for e in entries if e.moved_to and e.before and e.before.form is Form.FOLDER)
-    if moves := {entry.path: entry.moved_to for entry in folders}:
+    if moves := {e.path: e.moved_to for e in entries if e.moved_to and is_folder(e.before)}:
         check_renames(moves, set(paths_in(entries)), policy)
 
 
