@@ -5,6 +5,7 @@ import signal
 from contextlib import closing
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from nbgate.sandbox import Sandboxes
 from tests.support import variants
@@ -16,6 +17,16 @@ from tests.support.site import RULE_CACHE, Site
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["KF_RULE_CACHE_DIR"] = RULE_CACHE
+
+# Property tests are seeded and untimed, so that a commit passes or fails on every machine alike.
+settings.register_profile(
+    "nbgate",
+    derandomize="NBGATE_EXAMPLES" not in os.environ,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("nbgate")
 
 
 def pytest_addoption(parser):

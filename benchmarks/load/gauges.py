@@ -45,12 +45,15 @@ def _read(rig: Rig, resident: Member) -> Counter[str]:
     mounts = {}
     for group, pids in groups.items():
         for pid in pids:
-            with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            # A process may end meanwhile. The error depends on the file, and on how far it has got.
+            with suppress(OSError):
                 gauges[f"{group}: MB"] += megabytes(pid)
                 gauges[f"{group}: threads"] += _status(pid, "Threads")
                 gauges[f"{group}: descriptors"] += len(os.listdir(f"/proc/{pid}/fd"))
                 table = Path(f"/proc/{pid}/mountinfo").read_bytes()
                 mounts[os.readlink(f"/proc/{pid}/ns/mnt")] = table.count(b"\n")
+    assert gauges["server: descriptors"], "the server cannot be read"
+    assert gauges["kernel: descriptors"], "the kernel cannot be read"
     gauges["server: watches"] = _watches(server)
     gauges["mounts"] = sum(mounts.values())
     gauges["temporary files"] = _temporary_files(rig)
@@ -64,9 +67,10 @@ def _status(pid: int, field: str) -> int:
 
 def _below(pid: int, but: Collection[int]) -> list[int]:
     children = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            children += [int(child) for child in listing.read_text().split()]
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                children += [int(child) for child in (thread / "children").read_text().split()]
     return [p for child in children if child not in but for p in (child, *_below(child, but))]
 
 

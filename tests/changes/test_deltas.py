@@ -141,7 +141,7 @@ def test_calls_of_an_earlier_release_are_undone_with_later_ones(tmp_path, file, 
 
 
 @given(st.data())
-@settings(max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 def test_a_recipe_on_its_bases_recipe_gives_the_same_bytes(data):
     def recipe(names, size):
         cuts = sorted({0, size, *data.draw(st.lists(st.integers(0, size), max_size=5))})

@@ -188,7 +188,7 @@ _values = st.recursive(
 _gaps = st.sampled_from(["", " ", "\n  ", " // note, }\n", "/* note, ] */"])
 
 
-@settings(deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.dictionaries(st.sampled_from("abc"), _values), _values, st.data())
 def test_edits_to_json_give_the_right_data_and_keep_comments_between_members(held, value, data):
     members = [f"{data.draw(_gaps)}{json.dumps(k)}: {json.dumps(v)}" for k, v in held.items()]

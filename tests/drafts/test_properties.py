@@ -79,9 +79,6 @@ def test_approved_it_gives_the_direct_run_and_discarded_the_original(staged_task
 
     @settings(
         max_examples=EXAMPLES,
-        deadline=None,
-        database=None,
-        derandomize="NBGATE_EXAMPLES" not in os.environ,
         suppress_health_check=list(HealthCheck),
     )
     @given(st.lists(CALLS, min_size=5, max_size=9), st.sampled_from(["all", "step", "discard"]))

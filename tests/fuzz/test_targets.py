@@ -30,8 +30,6 @@ def test_what_must_hold_does(name, tmp_path):
     @settings(
         max_examples=EXAMPLES[name],
         derandomize=True,
-        database=None,
-        deadline=None,
         suppress_health_check=[HealthCheck.too_slow],
     )
     @given(edited(editor))

@@ -4,7 +4,7 @@ import logging
 from hashlib import sha256
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nbgate.gate.secret_masking import Scrubber
@@ -52,7 +52,6 @@ def test_editing_one_field_keeps_the_real_value_of_another(site, driver):
     assert site.read("b.txt") == URL
 
 
-@settings(deadline=None)  # The first example may load the rules for tokens.
 @given(st.lists(st.integers(0, 150), max_size=6))
 def test_it_is_caught_wherever_a_stream_is_cut(cuts):
     scrubber, data = Scrubber({"URL": URL}), f"a {URL} b {PASSWORD}{PASSWORD} hunt".encode()

@@ -7,7 +7,7 @@ import re
 from urllib.parse import quote_plus
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.false_alarms import generated
@@ -149,7 +149,6 @@ def test_data_hashes_and_uuids_pass_untouched():
     assert [text[:60] for text in texts if SCRUBBER.text(text) != text] == []
 
 
-@settings(deadline=None)  # The first example may load the rules for tokens.
 @given(st.lists(st.integers(0, 700), max_size=12))
 def test_a_stream_is_masked_as_a_whole_text_is_wherever_it_is_cut(cuts):
     scrubber = Scrubber({"NAMED": "two words"}, lambda: (Secret("pin", "pässword-1"),))

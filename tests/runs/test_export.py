@@ -201,7 +201,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)).map("".join))
 def test_no_text_breaks_out_of_its_quotes(text):
     (statement,) = ast.parse(TransformerManager().transform_cell(f"f({literal(text)})")).body

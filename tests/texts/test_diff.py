@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nbgate.texts.diff import MAX_CHARACTERS, MAX_LINES, unified_diff
@@ -26,7 +26,6 @@ def patched(old, diff):
 TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=40).map("".join)
 
 
-@settings(deadline=None, database=None)
 @given(TEXTS, TEXTS, TEXTS)
 def test_applying_the_diff_gives_the_new_text(first, second, shared):
     old, new = first + shared + second, second + shared + shared

@@ -131,7 +131,7 @@ def test_an_edit_of_all_occurrences_touches_only_what_differs(project, before, o
     assert file.read_bytes() == after
 
 
-@settings(deadline=None, database=None, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.lists(st.sampled_from(["a", "b", "\n", "\r\n"])).map("".join),
     st.text("ab\n", min_size=1, max_size=3),

@@ -137,7 +137,7 @@ def test_pandas_metadata_on_an_arrow_table_is_dropped():
 SAMPLE = written({"x": pd.DataFrame({"a": ["x", None], "b": pd.Categorical([1, 2]), "c": 1.5})})
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.integers(0, len(SAMPLE) - 1), st.integers(0, 255))
 def test_a_damaged_file_is_refused_or_gives_sound_values(at, byte):
     try:

@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal, assert_series_equal
 
 from tests.values.moving import assert_same, moved
 
-quick = settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=60, suppress_health_check=list(HealthCheck))
 
 ZONES = st.sampled_from(
     [None, dt.UTC, ZoneInfo("Europe/Oslo"), dt.timezone(dt.timedelta(hours=-3))]

@@ -70,7 +70,7 @@ STEPS = st.lists(st.tuples(st.sampled_from(CHANGES), PATHS, PATHS), min_size=1, 
 
 
 @pytest.mark.parametrize("watches", [None, 9, 0])
-@settings(max_examples=120, deadline=None, database=None)
+@settings(max_examples=120)
 @given(rounds=st.lists(STEPS, min_size=2, max_size=6))
 @pytest.mark.slow
 def test_a_kept_search_always_equals_a_fresh_walk(watches, rounds):

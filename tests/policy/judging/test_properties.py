@@ -36,7 +36,7 @@ def rules_that(*decisions):
 
 rule_lists = st.lists(rules_that("allow", "ask", "deny"), max_size=8)
 modes = st.sampled_from(Mode)
-thorough = settings(max_examples=100, deadline=None, database=None)
+thorough = settings(max_examples=100)
 
 
 @pytest.fixture(scope="module")

@@ -105,13 +105,13 @@ def test_each_form_is_certain_and_agrees_with_bash(form, programs):
     assert check(form.format("a 1 '2 3'", "c $v", "'b 4'"), programs) > 0
 
 
-@settings(max_examples=EXAMPLES, deadline=None, database=None, derandomize=not SEARCH)
+@settings(max_examples=EXAMPLES, derandomize=not SEARCH)
 @given(SCRIPTS)
 def test_nested_scripts_agree_with_bash(programs, text):
     check(text, programs)
 
 
-@settings(max_examples=EXAMPLES * 2, deadline=None, database=None, derandomize=not SEARCH)
+@settings(max_examples=EXAMPLES * 2, derandomize=not SEARCH)
 @given(SCRIPTS, st.lists(st.tuples(st.integers(0, 500), st.sampled_from(NOISE)), max_size=3))
 def test_damaged_scripts_agree_with_bash_or_are_doubted(programs, text, damage):
     for place, noise in damage:

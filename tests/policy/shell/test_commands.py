@@ -172,7 +172,7 @@ def test_threads_do_not_disturb_each_other():
         assert list(pool.map(commands, list(COMMANDS) * 4)) == list(COMMANDS.values()) * 4
 
 
-@settings(max_examples=300, deadline=None, database=None, derandomize=True)
+@settings(max_examples=300, derandomize=True)
 @given(st.text() | st.text("ab $(){}[]<>|&;'\"`\\\n#=!-"))
 def test_any_text_gives_an_action(text):
     assert actions(text)
