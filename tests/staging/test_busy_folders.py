@@ -92,8 +92,7 @@ def test_a_rename_is_recorded_as_it_happened_and_not_as_its_card_had_it(
     found = lineage.of_file(str(harness.root / "moved/d1/f1.txt"))
     assert (found.writer.call_id, found.edited) == (result.call_id, False)
     added = {change.path for change in result.changes if change.kind == "added"}
-    if harness.pauses or min_listed == 5:
-        assert added == set(files(harness))
+    assert added == set(files(harness))
     if min_listed == 5:
         assert "With its 34 files" in result.text
     assert "moved/d1/f0.txt" not in added

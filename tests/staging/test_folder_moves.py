@@ -230,24 +230,31 @@ def test_one_file_of_it_stands_for_the_folder_in_a_later_apply_and_a_partial_und
     assert sorted(os.listdir(overlay.root)) == ["old", "other", "third"]
 
 
-def test_taint_follows_a_file_there_and_back(place):
+@pytest.mark.parametrize("listed", [5, 500])
+def test_taint_follows_a_file_there_and_back_even_if_it_came_late(place, monkeypatch, listed):
+    monkeypatch.setattr(folder_moves, "MIN_LISTED", listed)
     files = place.driver.gate.services.journal.files
+    key = key_of(place, place.approved("touch marker"))
 
     def taint(name):
         path = str(place.put(name, "from the web"))
-        call = place.approved(f"touch marker{len(name)}")
-        files.save(key_of(place, call), None, [FileWrite(key_of(place, call), path, SOME, True)])
+        files.save(key, None, [FileWrite(key, path, SOME, True)])
 
     def tainted():
         found = files.tainted(map(str, place.root.rglob("*")))
         return sorted(os.path.relpath(path, place.root) for path in found)
 
     taint("old/b/3.txt")
-    result = place.approved(MOVE)
-    assert tainted() == ["new/b/3.txt"]
+    pending = place.start(MOVE)
+    pending.asked()
+    taint("old/c/late.txt")
+    result = pending.answer(True).result()
+    assert tainted() == ["new/b/3.txt", "new/c/late.txt"]
     taint("new/a/later.txt")
-    assert place.undo(result).ok
-    assert tainted() == ["old/a/later.txt", "old/b/3.txt"]
+    undone = place.undo(result)
+    assert tainted() == ["old/a/later.txt", "old/b/3.txt", "old/c/late.txt"]
+    assert place.undo(undone).ok
+    assert tainted() == ["new/a/later.txt", "new/b/3.txt", "new/c/late.txt"]
 
 
 def test_private_data_is_still_masked_at_its_new_place(place):

@@ -42,9 +42,7 @@ def test_random_file_operations(any_harness):
     first = tree(harness.root)
     original = shutil.copytree(harness.root, f"{direct}-original", symlinks=True)
 
-    @settings(
-        max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-    )
+    @settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
     @given(st.lists(STEPS, min_size=8, max_size=25))
     def check(steps):
         if tree(harness.root) != first:  # An example has failed, and is being shrunk.
@@ -77,3 +75,22 @@ def test_an_edited_folder_takes_the_place_of_another_kind_and_goes_back(harness,
     assert harness.read(edited.replace("d", name, 1)) == "\n"
     undone = harness.undo(result)
     assert (undone.ok, tree(harness.root)) == (True, first), undone.text
+
+
+@pytest.mark.parametrize("source", ["b", "a"])
+@pytest.mark.parametrize("is_linked_before", [False, True])
+def test_a_rename_onto_another_name_of_the_same_file_does_nothing(
+    any_harness, source, is_linked_before
+):
+    harness = any_harness
+    harness.configure(mode="auto")
+    for name in ("a", "d/b/a"):
+        harness.put(name, f"was {name}")
+    (harness.root / "b").symlink_to("d/b")
+    linking = f"os.link('{source}', 'b/b', follow_symlinks=False);"
+    if is_linked_before:
+        os.link(harness.root / source, harness.root / "b/b", follow_symlinks=False)
+        linking = ""
+    result = harness.unasked(f"python -SI -c \"import os; {linking} os.rename('{source}', 'b/b')\"")
+    assert result.ok, result.text
+    assert os.path.samestat(os.lstat(harness.root / source), os.lstat(harness.root / "d/b/b"))

@@ -12,6 +12,7 @@ from typing import Protocol
 from nbgate.changes.apply.carried import places_after
 from nbgate.changes.apply.conflicts import fitted
 from nbgate.changes.apply.in_use import check_unused
+from nbgate.changes.apply.repositories import is_in_objects
 from nbgate.changes.apply.transaction import APPLIED, Transaction
 from nbgate.changes.backups import Backups
 from nbgate.changes.capture.direct_writes import DirectWrites
@@ -23,7 +24,8 @@ from nbgate.changes.files import disk
 from nbgate.changes.files.databases import unchanged_parts
 from nbgate.changes.files.nofollow import look
 from nbgate.changes.files.view import DISK, WorkspaceView
-from nbgate.changes.folder_moves import paths_in, per_file, relisted
+from nbgate.changes.folder_moves import paths_in, per_file
+from nbgate.changes.late_files import IsGuarded, relisted, with_late_files
 from nbgate.changes.needed_contents import drop_unneeded, movable, sides_of
 from nbgate.changes.store import kept_rows, layout, manifest, undo_marks
 from nbgate.changes.store.contents import Contents
@@ -43,6 +45,9 @@ class Store(Protocol):
 
     @property
     def budget(self) -> int: ...
+
+    @property
+    def is_guarded(self) -> IsGuarded: ...
 
     def change_set(self, key: str) -> "ChangeSet": ...
 
@@ -71,6 +76,8 @@ class ChangeSet:
         self.store, self.key, self.draft = store, key, draft
         self.home: Path = store.folder / key
         self.contents = Contents(self.home)
+        self.is_guarded = store.is_guarded
+        """Set it anew if the changes are judged by a later policy than the store's."""
         self.staged: list[Entry] = []
         """Changes that have not been applied."""
         self.left_out: frozenset[str] = frozenset()
@@ -261,7 +268,9 @@ class ChangeSet:
         self._wait_for_readers()
         for_draft, for_disk = self._split()
         fitted(for_draft, self.view)
-        check_unused(fitted(for_disk, by_stamp=by_stamp), self.contents)
+        # `by_stamp` comes ahead of a full check, which will look for late files.
+        entries = fitted(for_disk, by_stamp=True) if by_stamp else self._fitted_now(for_disk)
+        check_unused(entries, self.contents)
 
     def discard(self) -> None:
         """Forget what is staged."""
@@ -323,12 +332,16 @@ class ChangeSet:
         with suppress(OSError):  # A replay then asks about the call.
             manifest.write(self.home / DRAFTED, self.drafted)
 
+    def _fitted_now(self, chosen: Sequence[Entry], *, by_stamp: bool = False) -> list[Entry]:
+        """As `fitted`, with all that each renamed folder would take along now."""
+        entries = fitted(relisted(chosen, self.is_guarded), by_stamp=by_stamp)
+        return with_late_files(entries, self.is_guarded)
+
     def _apply_to_disk(self, chosen: Sequence[Entry], is_compared: bool) -> None:
         if not chosen:
             return
-        chosen = relisted(chosen)
         for attempt in range(_ATTEMPTS):
-            entries = fitted(chosen, by_stamp=True)  # The transaction checks again, in full.
+            entries = self._fitted_now(chosen, by_stamp=True)  # The transaction checks in full.
             in_use = chain(sides_of((*self.staged, *self.seen_by_run)), self.direct.copies)
             spent = movable(self.contents, entries, in_use, is_compared=is_compared)
             self.store.check_unclaimed(entries, self.key)
@@ -340,8 +353,9 @@ class ChangeSet:
                     raise
             else:
                 break
-        done = {entry.path for entry in entries}
-        skipped = [entry for entry in chosen if entry.path not in done]
+        # A folder that is not removed may move instead, along with the one above it.
+        done = {(entry.path, entry.moved_to) for entry in entries}
+        skipped = [entry for entry in chosen if (entry.path, entry.moved_to) not in done]
         self.undated |= {e.path: "it has been written since" for e in skipped if e.is_date}
         self.note_spared(skipped)
 
@@ -349,7 +363,7 @@ class ChangeSet:
         """After `apply`, note the folders that these left-out entries would have removed."""
         going = (e for e in skipped if e.before and e.before.form is Form.FOLDER and not e.after)
         # git's objects are kept on purpose, where later work may need them.
-        if paths := [e.path for e in going if not (e.moved_to or ".git/objects/" in e.path)]:
+        if paths := [e.path for e in going if not (e.moved_to or is_in_objects(e.path))]:
             self.spared = sorted({*self.spared, *filter(look, places_after(paths, self.applied))})
 
     def remember(self, paths: Iterable[str], *, copy: bool = True) -> None:

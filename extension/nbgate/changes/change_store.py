@@ -15,6 +15,7 @@ from nbgate.changes.change_set import KEPT, ChangeSet
 from nbgate.changes.drafts.draft import Draft
 from nbgate.changes.entries import Conflict, Entry, Form
 from nbgate.changes.folder_moves import paths_in
+from nbgate.changes.late_files import IsGuarded, always_guarded
 from nbgate.changes.store import blocks, layout, loss_messages, overwrites, space, tally, unapplied
 from nbgate.changes.store.packing import pack
 from nbgate.changes.store.usage import CallUsage
@@ -42,6 +43,7 @@ class ChangeStore:
     """The bytes that those changes may take."""
     root: str = ""
     """The workspace, from which messages name files."""
+    is_guarded: IsGuarded = always_guarded
 
     def change_set(self, key: str, draft: Draft | None = None) -> ChangeSet:
         return ChangeSet(self, key, draft)

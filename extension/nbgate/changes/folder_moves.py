@@ -6,7 +6,7 @@ goes by file gets the usual entries from `per_file`.
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from nbgate.changes.entries import Entry, FolderListing, ListingRow, Node
@@ -70,14 +70,6 @@ def paths_in(entries: Iterable[Entry]) -> Iterator[str]:
         yield entry.path
         if listing := entry.listing:
             yield from (entry.path + row[0] for row in listing.rows)
-
-
-def relisted(entries: Sequence[Entry]) -> list[Entry]:
-    """With what each folder holds now, since that is what its rename will take along."""
-    now = {e.path: listing_for(e.path, e.moved_to) for e in entries if e.listing and e.moved_to}
-    if None in now.values():
-        return per_file(entries)
-    return [with_listing(e, now[e.origin or e.path]) if e.listing else e for e in entries]
 
 
 def _list(top: str, rows: list[ListingRow]) -> bool:

@@ -49,6 +49,7 @@ class Workspaces:
             keep_seconds=limits.keep_days * 86_400,
             unapplied_budget=limits.unapplied_mb * 2**20,
             root=root,
+            is_guarded=policy.folder_renames.is_guarded,
         )
 
     def changes_of(self, workspace: str | Path) -> Path:

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ from nbgate.policy.confining.roots import worktree_folders
 from nbgate.policy.confining.search import Searches
 from nbgate.policy.confining.visibility import Visibility
 from nbgate.policy.credentials import Profile
+from nbgate.policy.folder_renames import FolderRenames
 from nbgate.policy.hidden_secrets import hidden_secrets
 from nbgate.policy.judging.judge import Judge, is_held
 from nbgate.policy.judging.matcher import Matcher
@@ -239,51 +240,9 @@ class Policy:
         """The action for a change that a program made. `after` is the new type, such as `link`."""
         return self._workspace.change(path, after, fresh)
 
-    def grouping_changes(self) -> Callable[[str, str | None], Hashable | None]:
-        """A function of a path and its new type, as for `changing`, that gives a group's key.
-
-        Like changes in one folder get the same verdict if they have the same key. A path with the
-        key None must be judged by itself.
-        """
-        workspace, rules = self._workspace, self._compiled.index.paths[ActionKind.WRITE]
-        subjects = (grant.permit.subject for grant in self.grants)
-        granted = {path for each in subjects for path in (each, each.partition(": ")[2])}
-
-        def key_of(path: str, after: str | None) -> Hashable | None:
-            names = workspace.names(path, path)
-            if path in granted or workspace.guards_by_name(path, names, after):
-                return None
-            return after, workspace.contains(path), *rules.matches(names)
-
-        return key_of
-
-    def guards_within(self, source: str, target: str, inner: str) -> bool:
-        """Whether a verdict on renaming the folder `source` falls short for one path in it.
-
-        That is so if the path would leave a protection behind, or if writing it at either place
-        meets a guard that the folder does not. `inner` starts with a slash.
-        """
-        workspace, rules = self._workspace, self._compiled.index.paths
-        old, new = source + inner, target + inner
-
-        def guards(kind: ActionKind, path: str) -> set[object]:
-            names = workspace.names(path, path)
-            found: set[object] = {*rules[kind].guarding(names.every)}
-            if kind is ActionKind.READ:
-                found |= {rule.describe() for rule in self.private if rule.covers(path)}
-                found |= {workspace.protects(kind, names)} - {None}
-            return found
-
-        def is_built_in(path: str) -> bool:
-            return workspace.guards_by_name(path, workspace.names(path, path), "file")
-
-        read, write = ActionKind.READ, ActionKind.WRITE
-        return bool(
-            guards(read, old) - guards(read, new)
-            or guards(write, old) - guards(write, source)
-            or guards(write, new) - guards(write, target)
-            or is_built_in(old) != is_built_in(new)
-        )
+    @property
+    def folder_renames(self) -> FolderRenames:
+        return FolderRenames(self._compiled, self._workspace, self.grants)
 
     def relinking(self, link: str) -> list[Action]:
         """The write actions for guarded paths below `link`, whose meaning changes with the link."""

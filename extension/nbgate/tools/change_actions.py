@@ -61,11 +61,11 @@ def sample_of(
     Every name is matched against the rules. Of those that policy cannot tell apart, this gives the
     first few, and one in each folder.
     """
-    key_of, counts, seen = policy.grouping_changes(), Counter[Hashable](), set[Hashable]()
+    renames, counts, seen = policy.folder_renames, Counter[Hashable](), set[Hashable]()
     for name, node in progress.each(listing.nodes.items(), "files judged"):
         key = None
         if node.form is Form.FILE:
-            key = key_of(folder + name, node.form if arrives else None)
+            key = renames.group_of(folder + name, node.form if arrives else None)
         in_folder = name.rpartition("/")[0], key
         if key is None or in_folder not in seen or counts[key] < _SAMPLE:
             seen.add(in_folder)

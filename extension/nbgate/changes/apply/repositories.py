@@ -34,6 +34,11 @@ def is_object(path: str) -> bool:
     return ".git/" in path and _NAMED_BY_CONTENT.search(path) is not None
 
 
+def is_in_objects(path: str) -> bool:
+    """Whether it lies in the object store of a repository or a submodule."""
+    return _IN_OBJECTS.match(path) is not None
+
+
 def without_needed_objects(entries: Sequence[Entry]) -> list[Entry]:
     """Leave out the removal of objects from a repository that has been worked in since.
 

@@ -38,7 +38,6 @@ from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.chosen_files import approved_entries
-from nbgate.gate.writes.late_files import check_late_files
 from nbgate.gate.writes.losses import Losses
 from nbgate.journal import Journal
 from nbgate.policy import Policy
@@ -178,8 +177,7 @@ class DraftReview:
         self._note_intent(card.shown, is_whole=len(chosen) == len(offered), reply=reply)
         try:
             with progress.step("applying"), progress.interruptible():
-                if not self._draft.owner.is_direct:
-                    check_late_files(chosen, policy)
+                self._change_set.is_guarded = policy.folder_renames.is_guarded
                 proposal.accept(chosen)
         except Conflict as conflict:
             if conflict.is_final:

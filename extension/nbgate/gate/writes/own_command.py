@@ -31,7 +31,6 @@ from nbgate.gate.replay import replay_outcomes
 from nbgate.gate.workspaces import Workspaces
 from nbgate.gate.writes.change_policy import trimmed
 from nbgate.gate.writes.change_report import ChangeReport
-from nbgate.gate.writes.late_files import check_late_files
 from nbgate.journal import Journal
 from nbgate.policy import Policy
 from nbgate.tools.base import Outcome, PlanContext
@@ -158,7 +157,6 @@ class OwnCommand(ABC):
         try:
             with progress.interruptible():
                 entries = self._entries(records, change_store, change_set, policy)
-                check_late_files(entries, policy)
                 change_set.add(fit := fitted(entries, skip_done=True, by_stamp=True))
             end = self._make(records[-1], policy, change_set)
             if end.status is Status.OK:

@@ -9,6 +9,7 @@ from itertools import filterfalse
 
 from nbgate.changes.entries import CHANGED, Conflict, Entry, FolderListing, Form, Node
 from nbgate.changes.files.nofollow import look
+from nbgate.changes.late_files import late_files
 from nbgate.core.action import Action, Loss, WriteKind
 from nbgate.core.confirmation import QuestionKind
 from nbgate.core.enums import Decider, Risk
@@ -19,7 +20,6 @@ from nbgate.gate.approval.diff_task import DiffTask
 from nbgate.gate.approval.runtime_permissions import RuntimePermissions
 from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import MAX_FINDINGS, ChangePolicy
-from nbgate.gate.writes.late_files import check_renames
 from nbgate.gate.writes.other_writers import OtherWriters
 from nbgate.gate.writes.syscall_effects import PathEffect, effects_of, label, with_inner
 from nbgate.policy import Policy
@@ -201,7 +201,8 @@ class PausedWritePolicy:
             moves = {write.path: write.target}
             moves |= {write.target: write.path} if write.operation is Operation.EXCHANGE else {}
             folders = {old: new for old, new in moves.items() if not os.path.islink(old)}
-            check_renames(folders, {each.path for each in with_inner(effects)}, self._current())
+            judged = {each.path for each in with_inner(effects)}
+            late_files(folders, judged, self._current().folder_renames.is_guarded)
 
     def _diff_task(self, write: Write) -> DiffTask | None:
         """The diff for a rename over a file, whose new content can be read beforehand."""

@@ -22,7 +22,6 @@ from nbgate.gate.call.outcomes import CallOutcome, Next, StepResult
 from nbgate.gate.writes.change_policy import DATE_DENIED, MAX_FINDINGS, ChangePolicy
 from nbgate.gate.writes.change_report import ChangeReport
 from nbgate.gate.writes.chosen_files import approved_entries
-from nbgate.gate.writes.late_files import check_late_files
 from nbgate.gate.writes.losses import Losses
 from nbgate.gate.writes.paused import PausedWrites
 from nbgate.tools.base import Outcome, Preview
@@ -124,8 +123,7 @@ class StagedWrites:
                 self._report.diff_task(self._change_set.chosen).close(RESULT_SECONDS)
         with progress.step("applying"):
             state.reads.with_digests()  # While the files are as the call read them.
-            if not self._change_set.draft:
-                check_late_files(self._change_set.chosen, self._policy)
+            self._change_set.is_guarded = self._policy.folder_renames.is_guarded
             state.start_effects()
             try:
                 with progress.interruptible():

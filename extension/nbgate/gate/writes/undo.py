@@ -7,7 +7,6 @@ from nbgate.changes.change_set import ChangeSet
 from nbgate.changes.change_store import ChangeStore
 from nbgate.changes.drafts.stored import stored_step
 from nbgate.changes.entries import CHANGED, Conflict, Entry
-from nbgate.changes.folder_moves import relisted
 from nbgate.changes.partial_undo import UndoScope
 from nbgate.changes.reversal import Made, reversal
 from nbgate.core.draft import DraftFate
@@ -21,7 +20,6 @@ from nbgate.gate.call.call_reads import restored_writes
 from nbgate.gate.call.intent import Intent, paths_of
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.writes.chosen_files import bound_in, named_paths
-from nbgate.gate.writes.late_files import check_late_files
 from nbgate.gate.writes.own_command import NOTHING, OwnCommand
 from nbgate.gate.writes.reviewed_steps import ReviewedSteps
 from nbgate.gate.writes.server_rows import restore_rows
@@ -141,8 +139,7 @@ class Undo(OwnCommand):
         if not (others or scope.skipped) and scope.done[0].made == first.made:
             # With all of one call, nothing needs the files of a renamed folder one by one.
             whole = Made(first.contents, [*first.written, *first.applied])
-            check_late_files(entries := reversal([whole], into, policy.folders), policy)
-            return relisted(entries)
+            return reversal([whole], into, policy.folders)
         return reversal(scope.done, into, policy.folders)
 
     def _way_past(self, conflict: Conflict) -> str:

@@ -72,11 +72,13 @@ class LayerHandles:
 
     def is_copied(self, path: str) -> bool:
         """Whether the upper layer has an entry for this path, which hides the real folder's."""
+        return self.copy_of(path) is not None
+
+    def copy_of(self, path: str) -> os.stat_result | None:
         try:
-            os.lstat(self._upper(path), dir_fd=self._own)
+            return os.lstat(self._upper(path), dir_fd=self._own)
         except (FileNotFoundError, NotADirectoryError):
-            return False
-        return True
+            return None
 
     def open_folder_of(self, path: str) -> int:
         """The folder below the overlay that holds a file: the draft's, or else the real one."""

@@ -117,6 +117,15 @@ class StagedWriteLog:
             return False
         return not (layer.is_copied(path) or layer.is_copied(database))
 
+    def are_hard_links(self, one: str, other: str) -> bool:
+        """Whether two staged paths name one file. A view gives a copy's names unlike inodes."""
+        if (layer := self._layer(one)) is None or layer is not self._layer(other):
+            return False
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            first, second = (layer.copy_of(path) or os.lstat(path) for path in (one, other))
+            return os.path.samestat(first, second) and not stat.S_ISDIR(first.st_mode)
+        return False
+
     def removed(self, path: str) -> None:
         if (layer := self._layer(path)) and path in layer.masked:
             layer.mask(path)

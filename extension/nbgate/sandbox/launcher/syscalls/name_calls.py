@@ -146,6 +146,9 @@ class NameCalls:
             self._rights.require_removable(new.path)
             self._require_same_side(old, new)
             flags |= NO_REPLACE if self._rights.is_shared(new.path) else 0
+            if not flags & NO_REPLACE and self._staged.are_hard_links(old.path, new.path):
+                # POSIX has this do nothing, but an overlay takes the two names for two files.
+                return trap.succeed()
             back = [(new.path, old.path)] if flags & EXCHANGE else []
             with self._forbidden.moving((old.path, new.path), *back):
                 self._pauses.move(trap, old.path, new.path, flags)
@@ -155,7 +158,7 @@ class NameCalls:
             self._staged.removed(old.path)
         self._rights.note(old.path)
         self._rights.note(new.path)
-        trap.succeed()
+        return trap.succeed()
 
     def _move(self, old: _Name, new: _Name, flags: int) -> None:
         arguments = (old.folder, old.last, new.folder, new.last, flags)
