@@ -185,6 +185,27 @@ def test_an_edit_that_was_never_saved_is_not_replayed_as_done(page, lab):
     expect(notebook.output(0)).to_contain_text("4 from the journal")
 
 
+def test_a_cell_that_run_all_has_queued_is_not_edited_until_it_has_run(page, lab):
+    edits = """
+        import nbgate
+        for edit in ({"source": "print('new')"}, {"action": "delete"}):
+            print(nbgate.invoke("edit_notebook", {"cell": 2, **edit}).text)
+    """
+    notebook = Notebook(page, lab, [edits, "print('old')"])
+    notebook.run_all()
+    expect(notebook.output(1)).to_have_text("old")
+    expect(notebook.output(0)).to_contain_text("would run its old code")
+    assert sources(page)[1:] == ["print('old')"]
+
+    run_cell(notebook, 0)
+    card = notebook.card("Replace cell 2")
+    run_cell(notebook, 1)  # It waits behind the card's cell.
+    click(card, "Approve")
+    expect(notebook.output(0)).to_contain_text("would run its old code")
+    expect(page.locator(".jp-InputPrompt").nth(1)).to_have_text("[4]:")
+    assert sources(page)[1:] == ["print('old')"]
+
+
 def test_a_bare_undo_finds_a_cell_edit_behind_a_draft_that_was_discarded(page, lab):
     code = """
         import nbgate

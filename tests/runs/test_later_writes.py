@@ -140,6 +140,20 @@ def test_an_append_that_runs_again_is_taken_back_first(kernel, method, start):
     assert (kernel.read("all"), kernel.read("other")) == (start or None, None)
 
 
+def test_taking_back_a_folders_rename_does_not_carry_off_a_hidden_file(kernel):
+    rule = '[[rule]]\ndecision = "deny"\nreads = ["new/mine.csv"]'
+    kernel.configure(rule, mode="auto")
+    kernel.put("old/b.csv", "b")
+    step = shell("cat a.csv; mv old new")
+    assert work(step)[0].ok
+    kernel.put("new/mine.csv", "secret")
+    kernel.put("a.csv", "x\n")
+    with kernel.person(True, False):
+        work(step)
+    assert kernel.read("new/mine.csv") == "secret"
+    assert "new/mine.csv is new in a folder" in kernel.cards[-1].warnings[0]
+
+
 def test_a_step_that_runs_again_leaves_none_of_its_earlier_files(kernel):
     step = shell("mkdir out && for x in $(tail -n +2 a.csv); do echo $x > out/$x; done")
     work(step)

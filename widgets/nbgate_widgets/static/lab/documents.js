@@ -5,6 +5,10 @@ import { joined } from "./outputs.js";
 const RETRY_MS = 3000;
 const MAX_TEXT = 10_000;
 const TEXTS = ["text/plain", "text/markdown"];
+const SENT = { error: "has sent that cell to the kernel, which would run its old code whatever the cell then showed. Edit it once it has run, or insert a new cell" };
+
+/** Whether it runs, or waits in the kernel's queue, as after Run All. */
+const isSent = (cell) => cell.executionState === "running";
 
 /** An output without its pictures and other bulk, but with their types. */
 function brief({ data, text, ename, evalue }) {
@@ -14,7 +18,9 @@ function brief({ data, text, ename, evalue }) {
   return { data: Object.fromEntries(Object.keys(data).map((mime) => [mime, start(mime)])) };
 }
 
+/** `whole` is the id of a cell that is about to be replaced or deleted. */
 function read(notebook, { whole }) {
+  if (notebook.cells.some((cell) => cell.getId() === whole && isSent(cell))) return SENT;
   const cells = notebook.cells.map((cell) => {
     const json = { ...cell.toJSON(), id: cell.getId() };
     if (json.id === whole) return json;
@@ -32,6 +38,7 @@ function splice(notebook, { splice: { after, index, removed, added } }, model) {
     if (place < 0) return { error: "no longer has that cell" };
     const cell = notebook.getCell(place);
     if (cell.getSource() !== joined(removed.source)) return { error: "has other text in that cell now" };
+    if (isSent(cell)) return SENT;
   } else if (at(added.id) >= 0) return { error: "has that cell already" };
   notebook.transact(() => {
     if (removed) notebook.deleteCell(place);
