@@ -26,9 +26,9 @@ class Excess:
     """The files in layers that were set aside, with their sizes."""
 
 
-def calls_in(shelves: Iterable[Path]) -> list[CallUsage]:
+def calls_in(stores: Iterable[Path]) -> list[CallUsage]:
     """Those that have ended with changes unapplied, newest first."""
-    homes = (home for store in shelves for home in layout.folders_in(store))
+    homes = (home for store in stores for home in layout.folders_in(store))
     calls = [CallUsage(home) for home in homes if (home / layout.UNAPPLIED).exists()]
     ended = [call for call in calls if layout.RUNNING not in call.files]
     return sorted(ended, key=lambda call: call.date(layout.UNAPPLIED), reverse=True)
