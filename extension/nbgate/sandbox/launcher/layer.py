@@ -66,9 +66,7 @@ class LayerHandles:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
             self._log = os.open(_LOG, flags, 0o600, dir_fd=self._own)
             os.fchmod(self._log, 0o600)  # The program's umask may be in force.
-        line = (json.dumps(fields) + "\n").encode()
-        while line:
-            line = line[os.write(self._log, line) :]
+        linux.write_all(self._log, f"{json.dumps(fields)}\n".encode())
 
     def is_copied(self, path: str) -> bool:
         """Whether the upper layer has an entry for this path, which hides the real folder's."""

@@ -57,6 +57,11 @@ NUMBERS = {
 AT_FDCWD = -100
 AT_EMPTY_PATH = 0x1000
 
+FLOCK = struct.Struct("hhqqi4x")
+"""A record lock: its type, whence, start, length and pid."""
+OFD_GETLK, OFD_SETLK, OFD_SETLKW = 36, 37, 38
+"""The `fcntl` commands for locks that belong to a descriptor, and not to a process."""
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
@@ -93,6 +98,11 @@ def mount_of(at: int, path: str = "") -> int:
     answer = ctypes.create_string_buffer(256)
     call("statx", at, os.fsencode(path), AT_EMPTY_PATH, _STATX_MOUNT, answer)
     return int(struct.unpack_from("=144xQ", answer)[0])
+
+
+def write_all(fd: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(fd, data) :]
 
 
 @functools.cache

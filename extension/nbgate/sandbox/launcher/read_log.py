@@ -9,7 +9,7 @@ import json
 import os
 from collections import Counter
 
-from . import wire
+from . import linux, wire
 from .renames import Renames
 
 MAX_PATHS = 10_000
@@ -135,7 +135,6 @@ class ReadLog:
     ) -> None:
         line = (json.dumps((kind, path, made, stamp, names)) + "\n").encode()
         try:
-            while line:
-                line = line[os.write(self._fd, line) :]
+            linux.write_all(self._fd, line)
         except OSError:
             self.give_up()

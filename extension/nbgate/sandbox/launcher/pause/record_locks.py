@@ -10,20 +10,18 @@ import fcntl
 import os
 import re
 import select
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from .. import linux
 from ..filesystem.resolve import link_to
 from ..job import SandboxJob
+from ..linux import FLOCK, OFD_GETLK, OFD_SETLK, OFD_SETLKW
 from ..seccomp.traps import Trap
 from . import reserved_fds
 
-_TEST, _TAKE, _WAIT_FOR = 36, 37, 38
-OF_PROCESSES = {fcntl.F_GETLK: _TEST, fcntl.F_SETLK: _TAKE, fcntl.F_SETLKW: _WAIT_FOR}
-OF_DESCRIPTORS = (_TAKE, _WAIT_FOR)
-_LOCK = struct.Struct("hhqqi4x")
+OF_PROCESSES = {fcntl.F_GETLK: OFD_GETLK, fcntl.F_SETLK: OFD_SETLK, fcntl.F_SETLKW: OFD_SETLKW}
+OF_DESCRIPTORS = (OFD_SETLK, OFD_SETLKW)
 _HELD = re.compile(r"^lock:.* OFDLCK +\w+ +(\w+) .* (\d+) (\d+|EOF)$", re.MULTILINE)
 
 Key = tuple[int, int, int]
@@ -55,13 +53,13 @@ class Locks:
             self._holders[key] = _Holder(file, linux.call("pidfd_open", key[0], 0))
             self._ends.register(self._holders[key].process, select.EPOLLIN)
         file, command, lock = self._holders[key].file, OF_PROCESSES[trap.integer(1)], _lock(trap)
-        if command == _TEST:
-            trap.write(2, fcntl.fcntl(file, _TEST, lock))
+        if command == OFD_GETLK:
+            trap.write(2, fcntl.fcntl(file, OFD_GETLK, lock))
             return trap.succeed()
         try:
-            fcntl.fcntl(file, _TAKE, lock)
+            fcntl.fcntl(file, OFD_SETLK, lock)
         except BlockingIOError:
-            if command != _WAIT_FOR:
+            if command != OFD_SETLKW:
                 raise
             own = os.dup(file)
             return trap.handle_aside(lambda _: _wait_for(trap, own, lock))
@@ -79,8 +77,8 @@ class Locks:
                 for kind, start, last in held:
                     length = 0 if last == "EOF" else int(last) - int(start) + 1
                     kind = fcntl.F_WRLCK if kind == "WRITE" else fcntl.F_RDLCK
-                    lock = _LOCK.pack(kind, os.SEEK_SET, int(start), length, 0)
-                    fcntl.fcntl(holder.file, _TAKE, lock)
+                    lock = FLOCK.pack(kind, os.SEEK_SET, int(start), length, 0)
+                    fcntl.fcntl(holder.file, OFD_SETLK, lock)
             finally:
                 os.close(earlier)
 
@@ -127,16 +125,16 @@ def _is_open(key: Key) -> bool:
 
 
 def _lock(trap: Trap) -> bytes:
-    kind, whence, start, length, _ = _LOCK.unpack(trap.read(2, _LOCK.size))
+    kind, whence, start, length, _ = FLOCK.unpack(trap.read(2, FLOCK.size))
     if whence == os.SEEK_CUR:
         position = int(trap.file(f"fdinfo/{trap.integer(0)}").split()[1])
         whence, start = os.SEEK_SET, start + position
-    return _LOCK.pack(kind, whence, start, length, 0)
+    return FLOCK.pack(kind, whence, start, length, 0)
 
 
 def _wait_for(trap: Trap, file: int, lock: bytes) -> None:
     try:
-        fcntl.fcntl(file, _WAIT_FOR, lock)
+        fcntl.fcntl(file, OFD_SETLKW, lock)
     finally:
         os.close(file)
     trap.succeed()

@@ -10,9 +10,10 @@ import errno
 import fcntl
 import os
 import stat
-import struct
 import time
 from collections.abc import Callable
+
+from ..linux import FLOCK, OFD_GETLK, OFD_SETLK
 
 SQLITE_LOGS = ("-wal", "-journal")
 DUCKDB_LOGS = (".wal", ".wal.checkpoint", ".wal.recovery")
@@ -27,8 +28,6 @@ Put = Callable[[str, int, int], None]
 _PENDING, _RESERVED, _SHARED = (2**30, 1), (2**30 + 1, 1), (2**30 + 2, 510)
 _FIRST_READ_MARKS = (123, 2)
 """In the WAL index. The first keeps checkpoints off, and the second a restart of the log."""
-_FLOCK = struct.Struct("hhqqi4x")
-_OFD_TEST, _OFD_SET = 36, 37
 _EDGE_BYTES = 64
 _CLOCK_TICK_NS = 10_000_000
 _RETRY_SECONDS = 0.002
@@ -134,9 +133,9 @@ def _edges(descriptor: int, size: int) -> tuple[bytes, bytes]:
 
 def _lock(descriptor: int, kind: int, span: tuple[int, int]) -> None:
     """The lock belongs to the descriptor, so closing another one does not drop it."""
-    fcntl.fcntl(descriptor, _OFD_SET, _FLOCK.pack(kind, os.SEEK_SET, *span, 0))
+    fcntl.fcntl(descriptor, OFD_SETLK, FLOCK.pack(kind, os.SEEK_SET, *span, 0))
 
 
 def is_locked(descriptor: int, span: tuple[int, int]) -> bool:
-    found = fcntl.fcntl(descriptor, _OFD_TEST, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, *span, 0))
-    return bool(_FLOCK.unpack(found)[0] != fcntl.F_UNLCK)
+    found = fcntl.fcntl(descriptor, OFD_GETLK, FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, *span, 0))
+    return bool(FLOCK.unpack(found)[0] != fcntl.F_UNLCK)

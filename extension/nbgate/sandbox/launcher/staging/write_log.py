@@ -123,7 +123,8 @@ class StagedWriteLog:
             return False
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             first, second = (layer.copy_of(path) or os.lstat(path) for path in (one, other))
-            return os.path.samestat(first, second) and not stat.S_ISDIR(first.st_mode)
+            is_linked = first.st_nlink > 1 and not stat.S_ISDIR(first.st_mode)
+            return is_linked and os.path.samestat(first, second)
         return False
 
     def removed(self, path: str) -> None:

@@ -19,6 +19,7 @@ from ..scratch import Scratch
 from ..seccomp.bpf import ALLOW, TRAP, Rule, each, if_any_bit
 from ..seccomp.traps import Handler, Trap
 from ..wire import Request
+from .open_calls import EXCLUSIVE
 
 _PLAIN_LOOKUPS = ("stat", "lstat", "access")
 _RELATIVE_LOOKUPS = ("newfstatat", "statx", "faccessat", "faccessat2")
@@ -63,7 +64,6 @@ _OLD_NAMES: dict[str, tuple[str, int, bool]] = {
 }
 """For the syscalls that give a file a new name."""
 _NEVER_TRACED = ("/dev", "/sys", "/proc/sys")
-_EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _SYSCALL_FAILS_TOO = (errno.EFAULT, errno.ENAMETOOLONG, errno.ENOENT, errno.ESRCH)
 """A bad address or descriptor, or a thread that has died."""
 _PAGE = 4096
@@ -229,7 +229,7 @@ class ReadTracer:
 
 
 def _how_opened(flags: int) -> str:
-    if flags & os.O_TRUNC or flags & _EXCLUSIVE == _EXCLUSIVE:
+    if flags & os.O_TRUNC or flags & EXCLUSIVE == EXCLUSIVE:
         return "made"
     return "edited" if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else "content"
 

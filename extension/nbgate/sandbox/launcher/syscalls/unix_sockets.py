@@ -60,14 +60,9 @@ def _is_in(real: str, handle: int, root: str, folder: str) -> bool:
         return False
     top = _open_in(root, folder)
     try:
-        return _mount_of(top) == _mount_of(handle)
+        return linux.mount_of(top) == linux.mount_of(handle)
     finally:
         os.close(top)
-
-
-def _mount_of(fd: int) -> str:
-    with open(f"/proc/self/fdinfo/{fd}") as lines:
-        return next(line for line in lines if line.startswith("mnt_id:"))
 
 
 def _open_in(root: str, path: str) -> int:
