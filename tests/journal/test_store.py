@@ -10,6 +10,7 @@ from alembic.migration import MigrationContext
 from nbgate.core.enums import Mode
 from nbgate.core.errors import GateError
 from nbgate.journal import Journal, code_search, combinations, migrate, tables
+from nbgate.journal.prepared import Prepared
 from tests.support.site import finish
 
 one_user = pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
@@ -51,6 +52,18 @@ def test_a_new_store_is_what_the_migrations_would_make(journal, migrated):
 
     with journal.database.read() as connection:
         assert contents(connection) == contents(migrated)
+
+
+@one_user
+def test_rows_that_take_several_statements_are_all_inserted(journal):
+    table = tables.call_changes
+    rows = [
+        {"kind": "added", "path": f"/{n}", "call_seq": n, "call_key": f"k{n}"} for n in range(600)
+    ]
+    with journal.database.write() as connection:
+        Prepared(table.insert()).insert_all(connection, rows)
+        found = connection.execute(sa.select(*table.c[tuple(rows[0])]).order_by(table.c.call_seq))
+        assert list(found.mappings()) == rows
 
 
 @one_user

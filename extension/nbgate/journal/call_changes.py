@@ -57,4 +57,4 @@ def index(connection: sa.Connection, record: Record) -> None:
         for path, kind in changed
     ]
     connection.execute(call_changes.delete().filter_by(call_key=record.key))
-    _INSERT.run_for_each(connection, rows)
+    _INSERT.insert_all(connection, rows)

@@ -80,7 +80,7 @@ class FileHistory:
                 row = {"reads": encode(reads), "computed_columns": json.dumps(computed)}
                 connection.execute(read_sets.delete().filter_by(call_key=call_key))
                 connection.execute(read_sets.insert(), {"call_key": call_key, **row})
-            _INSERT.run_for_each(connection, rows)
+            _INSERT.insert_all(connection, rows)
 
     def reads(self, call_key: str) -> ReadSet | None:
         """None if they were not recorded."""

@@ -7,12 +7,14 @@ alternating rounds of 25 calls.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.compiler import SQLCompiler
+
+_MAX_PARAMETERS = 999
+"""SQLite's limit for one statement, before version 3.32."""
 
 
 class Prepared:
@@ -33,12 +35,22 @@ class Prepared:
         """How many rows it changed."""
         return self._run(connection, values)[1]
 
-    def run_for_each(self, connection: sa.Connection, rows: Sequence[Mapping[str, object]]) -> None:
-        """The rows must all have the same keys, and at least two."""
-        if rows:
-            text, order = self._compile(connection, rows[0])
-            with _cursor(connection) as cursor:
-                cursor.executemany(text, rows if order is None else map(itemgetter(*order), rows))
+    def insert_all(self, connection: sa.Connection, rows: Sequence[Mapping[str, object]]) -> None:
+        """For a plain `INSERT`. The rows must all have the same keys."""
+        if not rows:
+            return
+        text, order = self._compile(connection, rows[0])
+        with _cursor(connection) as cursor:
+            if order is None:
+                cursor.executemany(text, rows)
+                return
+            # Where a table has a trigger, SQLite prepares a rollback for each statement. That costs
+            # several times what one row does, so a statement takes many.
+            another, step = f", {text.rpartition(' VALUES ')[2]}", _MAX_PARAMETERS // len(order)
+            for start in range(0, len(rows), step):
+                batch = rows[start : start + step]
+                values = [row[name] for row in batch for name in order]
+                cursor.execute(text + another * (len(batch) - 1), values)
 
     def _run(self, connection: sa.Connection, values: Mapping[str, object]) -> tuple[Any, int]:
         text, order = self._compile(connection, values)
