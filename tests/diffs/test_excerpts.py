@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from nbgate.diffs.inside import worker
+from nbgate.diffs.inside.engine import session
 from nbgate.diffs.inside.engine.version import Version
 from nbgate.diffs.inside.task import Task
 
@@ -108,6 +109,12 @@ def test_few_rows_are_read(kind, originals, tmp_path, monkeypatch, script, first
     both = Both(kind, originals, tmp_path, script, monkeypatch, first)
     both.check()
     assert both.rows_read < (SQLITE_ROWS if kind == "sqlite" else DUCK_ROWS) / 10
+
+
+def test_one_edited_cell_of_a_sqlite_file_needs_no_duckdb(originals, tmp_path, monkeypatch):
+    monkeypatch.delattr(session, "_ordered")
+    (column,) = Both("sqlite", originals, tmp_path, SMALL[0], monkeypatch).part.columns
+    assert column["changes"] == [{"was": "75", "now": "1000", "count": 1}]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -58,6 +57,8 @@ class DuckFile:
     """A DuckDB database, read together with the log that stands beside it."""
 
     def __init__(self, path: str, config: dict[str, Any]) -> None:
+        import duckdb  # Not at the top, since SQLite files are compared without it.
+
         self.path = path
         self._connection = connection = duckdb.connect(path, read_only=True, config=config)
         found = connection.execute(

@@ -91,17 +91,23 @@ class SqlitePages:
             while (is_interior := np.isin(self._headers[levels[-1], 0], _INTERIOR)).any():
                 if not is_interior.all() or len(levels) > _MAX_DEPTH:
                     raise _damaged()
-                children = np.concatenate([self._children(page) for page in levels[-1].tolist()])
-                levels.append(self._checked(children))
+                levels.append(self._checked(self._children(levels[-1].tolist())))
             self._trees[root] = levels
         return self._trees[root]
 
-    def _children(self, number: int) -> Integers:
-        page, start = self._read(number), _FILE_HEADER if number == 1 else 0
-        places = np.append(_cells(page, start, 12), start + 8)
-        if places.max() + 4 > len(page):
-            raise _damaged()
-        return _big_endian(np.frombuffer(page, np.uint8)[places[:, None] + np.arange(4)])
+    def _children(self, numbers: list[int]) -> Integers:
+        """Those of some interior pages, in order."""
+        found = []
+        with open(self._path, "rb", buffering=0) as file:
+            for number in numbers:
+                page = os.pread(file.fileno(), self._size, (number - 1) * self._size)
+                start = _FILE_HEADER if number == 1 else 0
+                places = np.append(_cells(page, start, 12), start + 8)
+                if places.max() + 4 > len(page):
+                    raise _damaged()
+                # With a stride of one byte, item n is the page number that starts at byte n.
+                found.append(np.ndarray(len(page) - 3, ">u4", page, strides=(1,))[places])
+        return np.concatenate(found).astype(np.int64)
 
     def _checked(self, pages: Integers) -> Integers:
         if not 0 < pages.min() <= pages.max() < len(self._headers) > len(pages):

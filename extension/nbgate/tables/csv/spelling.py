@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from enum import IntFlag, StrEnum, auto
 from functools import reduce
 from operator import or_
-
-import duckdb
+from typing import TYPE_CHECKING
 
 from nbgate.tables.quoting import literal
+
+if TYPE_CHECKING:
+    import duckdb
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", "\\N")
 NOT_A_NUMBER = ("NaN", "nan")
@@ -180,7 +182,7 @@ def is_usual(column: str, shape: Shape) -> str:
 
 
 def shapes_in(
-    connection: duckdb.DuckDBPyConnection, rows: str, columns: Sequence[str]
+    connection: "duckdb.DuckDBPyConnection", rows: str, columns: Sequence[str]
 ) -> list[Shape]:
     """The shape of each of these columns of the query `rows`."""
     if not columns:

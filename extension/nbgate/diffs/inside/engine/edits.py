@@ -84,6 +84,9 @@ class ColumnEdits:
     def changes(self) -> list[ValueChange]:
         """The commonest first. They are found in a sample, and then counted in all the cells."""
         old, new = self.values(self.places)
+        if self.count == 1:  # There is nothing to count, so DuckDB need not be started.
+            was, now = self.column.old.texts(old)[0], self.column.new.texts(new)[0]
+            return [ValueChange(was.as_py(), now.as_py(), 1)]
         common = Selection(spread(self.count, _SAMPLE)).of(old).value_counts()
         top = pc.array_sort_indices(common.field("counts"), order="descending")[: MAX_CODES + 1]
         picked = Selection(np.flatnonzero(as_mask(pc.is_in(old, common.field("values").take(top)))))

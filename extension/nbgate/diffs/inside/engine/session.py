@@ -1,12 +1,17 @@
-"""The worker's DuckDB connections: one to read files, and one for SQL over Arrow columns."""
+"""The worker's DuckDB connections: one to read files, and one for SQL over Arrow columns.
+
+DuckDB is imported on first use. It is a quarter of the time for a small change to a SQLite file.
+"""
 
 import os
 import tempfile
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _MEMORY = "400MB"
 _MAX_THREADS = 4
@@ -26,15 +31,21 @@ def config(database: str) -> dict[str, Any]:
 
 
 @cache
-def connection() -> duckdb.DuckDBPyConnection:
+def connection() -> "DuckDBPyConnection":
     """For the readers."""
-    return duckdb.connect(config=config("reading")).execute(_QUIET)
+    return _connect(config("reading"))
 
 
 @cache
-def _ordered() -> duckdb.DuckDBPyConnection:
+def _ordered() -> "DuckDBPyConnection":
     """With one thread, rows come out in the order in which they went in, whatever the plan."""
-    return duckdb.connect(config=config("columns") | {"threads": 1}).execute(_QUIET)
+    return _connect(config("columns") | {"threads": 1})
+
+
+def _connect(settings: dict[str, Any]) -> "DuckDBPyConnection":
+    import duckdb
+
+    return duckdb.connect(config=settings).execute(_QUIET)
 
 
 class _Stream:
@@ -47,7 +58,7 @@ class _Stream:
         return self._table.__arrow_c_stream__(requested_schema)
 
 
-def offer(**columns: pa.ChunkedArray) -> duckdb.DuckDBPyConnection:
+def offer(**columns: pa.ChunkedArray) -> "DuckDBPyConnection":
     """The connection, with these columns as the table `t`."""
     return _ordered().register("t", _Stream(pa.table(columns)))
 
