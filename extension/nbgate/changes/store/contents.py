@@ -207,8 +207,7 @@ class Contents:
 
     def _stored(self, node: Node) -> str | None:
         """Its plain file or its recipe."""
-        first = self._named(node.digest) if node.digest else None
-        return first and (self._named(_variant(node)) or first)  # A variant is never the only one.
+        return (self._named(_variant(node)) or self._named(node.digest)) if node.digest else None
 
     def _named(self, name: str) -> str | None:
         # In this order, since packing adds the recipe before it removes the plain file.
