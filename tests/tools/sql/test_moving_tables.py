@@ -12,6 +12,7 @@ from pyarrow import csv, feather, parquet
 from nbgate.gate.admin.explain import tools
 from nbgate.tools.sql import job
 from nbgate.tools.sql.source import ServerSource
+from tests.support.mariadb import MYSQLD, numbers
 from tests.tools.sql.sql_harness import facts, on, on_servers
 
 ALL = [(1, "Oslo", 10), (2, "Oslo", None), (3, "Lima", 30)]
@@ -79,19 +80,19 @@ def test_into_on_mariadb_has_the_values_that_its_driver_gives(shop, counts_only)
         """CREATE TABLE t (i INT(6) ZEROFILL, s MEDIUMTEXT, l CHAR(3) CHARACTER SET latin1,
         n DECIMAL(9, 2), f DOUBLE, r FLOAT, b BLOB, j JSON, d DATE, z DATETIME(6), tm TIME, y YEAR,
         m ENUM('a'), bits BIT(9), nothing INT)""",
-        """INSERT INTO t SELECT seq, repeat('😀', seq % 90), 'ñ', seq / 7, seq / 7e300, seq / 3,
+        f"""INSERT INTO t SELECT seq, repeat('😀', seq % 90), 'ñ', seq / 7, seq / 7e300, seq / 3,
         unhex('FFFEFB00'), '[1]', '2024-02-29', '2024-10-27 00:30:00.123456', '-30:00:01', 1999,
-        'a', seq % 512, NULL FROM seq_1_to_9000""",
+        'a', seq % 512, NULL FROM {numbers(9000)}""",
         "INSERT INTO t (i, s) VALUES (9001, repeat('x', 70000)), (NULL, NULL)",
     )
     query = "SELECT * FROM t ORDER BY i DESC"
     assert into(shop, query, "a.parquet").result().ok
     assert rows_of(parquet.read_table(shop.site.workspace / "a.parquet")) == shop.direct(query)
-    shop.direct("UPDATE t SET d = '0000-00-00' WHERE i = 1")
+    shop.direct("SET sql_mode = ''", "UPDATE t SET d = '0000-00-00' WHERE i = 1")
     assert "`d` fit no one type" in into(shop, query, "b.parquet").result().text
     dates = parquet.read_table(shop.site.workspace / "b.parquet")["d"].to_pylist()
     assert dates[-3:] == ["2024-02-29", "0000-00-00", None]
-    late = "SELECT (SELECT city FROM orders WHERE seq > 5000) FROM seq_1_to_9000"
+    late = f"SELECT (SELECT city FROM orders WHERE seq > 5000) FROM {numbers(9000)}"
     assert "more than 1 row" in into(shop, late, "c.parquet").result().text
     assert into(shop, f"{query} LIMIT 0", "d.csv").result().text.startswith("0 rows, 15 columns")
 
@@ -173,7 +174,8 @@ def test_a_file_that_policy_hides_is_not_sent(shop):
 @on("postgres", "mariadb", "sqlite", "duckdb")
 def test_a_model_is_told_the_sources_and_lists_their_tables_with_no_card(shop):
     (info,) = (t for t in tools(shop.driver.gate.services, shop.driver.caller()) if t.name == "sql")
-    assert f"the sources are: shop ({shop.kind}" in info.description.lower()
+    kind = "mysql" if MYSQLD and shop.kind == "mariadb" else shop.kind
+    assert f"the sources are: shop ({kind}" in info.description.lower()
     assert any("orders" in row for row in shop.rows("SHOW TABLES"))
     columns = shop.rows("DESCRIBE orders")
     assert [name in row for name, row in zip(("id", "city", "total"), columns, strict=True)] == [
@@ -185,5 +187,6 @@ def test_a_model_is_told_the_sources_and_lists_their_tables_with_no_card(shop):
 def test_another_kind_of_server_lists_its_tables_with_no_card_too(shop, monkeypatch):
     monkeypatch.setattr(ServerSource, "is_mysql", False)
     monkeypatch.setattr(ServerSource, "dialect", "tsql")
-    assert shop.rows("DESCRIBE orders")[0] == ["id", "INTEGER(11)", "NO", None, "primary"]
+    kind = "INTEGER" if MYSQLD else "INTEGER(11)"
+    assert shop.rows("DESCRIBE orders")[0] == ["id", kind, "NO", None, "primary"]
     assert shop.call("SELECT 1").status == "denied"

@@ -10,6 +10,7 @@ from nbgate.diffs.rows import RowQuery
 from nbgate.gate.admin.changed_rows import ChangedRows
 from nbgate.gate.approval.questions import ROWS_CHANGED
 from nbgate.tools.sql.rows.databases import base
+from tests.support.mariadb import MYSQLD
 from tests.support.site import eventually
 from tests.tools.sql.sql_harness import facts, on, on_servers
 
@@ -245,34 +246,6 @@ def test_a_function_that_writes_elsewhere_is_found_out(family):
 
 
 @on("mariadb")
-def test_a_cascade_into_a_table_that_the_login_cannot_see_is_not_committed_unseen(family, mariadb):
-    ((name,),) = family.direct("SELECT DATABASE()")
-    mariadb.as_root(
-        f"CREATE DATABASE hidden_{name}",
-        f"CREATE TABLE hidden_{name}.t (item INT, FOREIGN KEY (item) REFERENCES {name}.items (id) "
-        "ON DELETE CASCADE ON UPDATE CASCADE)",
-        f"INSERT INTO hidden_{name}.t VALUES (4)",
-    )
-    family.direct("DELETE FROM notes WHERE item_id = 4")
-    before = family.dump(*TABLES)
-    for query in (
-        "DELETE FROM orders WHERE id = 3",
-        "UPDATE items SET id = 9 WHERE id = 4",
-        "REPLACE INTO items VALUES (4, 3, 'jar')",
-    ):
-        pending = family.start(query)
-        again = pending.approve().asked()
-        assert "cannot see" in facts(again)["Other tables"][0], query
-        assert any("cannot be undone" in warning for warning in again.warnings)
-        pending.answer(False).result()
-        assert family.dump(*TABLES) == before
-    for query in ("UPDATE items SET name = 'x'", "DELETE FROM items WHERE 0", "DELETE FROM notes"):
-        assert family.ended(family.start(query).approve()).ok
-    assert family.ended(family.start("DELETE FROM items").approve().approve()).ok
-    assert family.direct("SELECT * FROM items") == []
-
-
-@on("mariadb")
 def test_a_write_to_a_join_gets_no_number_that_is_another_tables(family):
     joined = "orders JOIN items ON items.order_id = orders.id"
     pending = family.start(f"DELETE items FROM {joined} WHERE city = 'Oslo'")
@@ -429,6 +402,25 @@ def test_the_card_has_the_labels_that_an_enum_or_a_set_would_hold(shop, counts_o
     }.items():
         assert shop.ended(shop.start(f"UPDATE t SET {given}").approve()).ok
         assert shop.direct("SELECT e, s FROM t") == [held]
+
+
+@on("mariadb")
+def test_json_and_defaults_are_forecast_as_the_server_stores_them(shop, counts_only):
+    shop.direct(
+        "CREATE TABLE t (id INT PRIMARY KEY, j JSON, b BIT(3) DEFAULT b'101', "
+        "v VARBINARY(4) DEFAULT 'ab', s VARCHAR(9) DEFAULT 'it''s', n INT DEFAULT (1 + 1))"
+    )
+    queries = [
+        """INSERT INTO t (id, j) VALUES (1, '{"b":1,  "a": [2]}'), (2, NULL)""",
+        """UPDATE t SET j = '{"c":"é"}' WHERE id = 2""",
+        "UPDATE t SET j = JSON_SET(j, '$.d', 1)",
+    ]
+    if MYSQLD:
+        queries.append("INSERT INTO t (id) VALUES (1) AS new ON DUPLICATE KEY UPDATE n = new.id")
+    for query in queries:
+        pending = shop.start(query)
+        assert "could not" not in str(facts(pending.asked())), query
+        assert shop.ended(pending.answer(True)).ok
 
 
 def test_a_result_names_a_type_of_the_databases_own(shop, counts_only):

@@ -13,6 +13,7 @@ from nbgate.journal.history import Filter
 from nbgate.tools.sql.engines.server import ServerEngine
 from nbgate.tools.sql.rows.databases import postgres
 from tests.support.kernel import Kernel
+from tests.support.mariadb import MYSQLD, numbers
 from tests.support.postgres import PASSWORD
 from tests.support.site import REPOSITORY
 from tests.tools.sql.sql_harness import facts, on, on_servers
@@ -32,15 +33,17 @@ TYPED = {
         NULL, NULL, '0044-03-15 BC', NULL, NULL, NULL, NULL, 'empty', NULL, NULL)""",
     ),
     "mariadb": (
-        """CREATE TABLE t (`the Key` VARCHAR(9) COLLATE utf8mb4_unicode_ci PRIMARY KEY, s TEXT,
+        "SET sql_mode = ''",  # MySQL's default refuses a date of zeros.
+        f"""CREATE TABLE t (`the Key` VARCHAR(9) COLLATE utf8mb4_unicode_ci PRIMARY KEY, s TEXT,
         l VARCHAR(9) CHARACTER SET latin1, n DECIMAL(30, 10), f DOUBLE, r FLOAT, b BLOB, j JSON,
         z TIMESTAMP(6) NULL, d DATETIME, tm TIME(3), y YEAR, m ENUM('2', '1'), st SET('a', 'b'),
-        bits BIT(64), big BIGINT UNSIGNED ZEROFILL, p POINT, u UUID, bin BINARY(3),
+        bits BIT(64), big BIGINT UNSIGNED ZEROFILL, p POINT, bin BINARY(3),
+        u {"CHAR(36)" if MYSQLD else "UUID"},
         stamp TIMESTAMP(6) DEFAULT NOW(6) ON UPDATE NOW(6), twice DOUBLE AS (r * 2) VIRTUAL)""",
         r"""INSERT INTO t VALUES ('é😀', 'a"b\\c\n\r,%s\0''', 'ñ', 12345678901234567890.0123456789,
         0.1e0 + 0.2e0, 0.123456789, X'00FF', '{"a":  1}', '2024-10-27 00:30:00.123456',
         '0000-00-00 00:00:00', '-838:59:58.5', 1999, '1', 'a,b', 18446744073709551615,
-        18446744073709551615, POINT(1.5, 2), UUID(), 'a', DEFAULT, DEFAULT), ('', '', NULL, NULL,
+        18446744073709551615, POINT(1.5, 2), 'a', UUID(), DEFAULT, DEFAULT), ('', '', NULL, NULL,
         1e308, NULL, '', NULL, '0000-00-00 00:00:00', NULL, NULL, NULL, NULL, '', 0, 1, NULL, NULL,
         NULL, DEFAULT, DEFAULT)""",
     ),
@@ -93,8 +96,8 @@ def test_the_magic_and_the_command_line_undo_it_and_the_history_lists_it(family)
 def test_rows_of_every_length_are_read_whole_and_an_error_among_them_is_raised(shop, counts_only):
     shop.direct(
         "CREATE TABLE t (id INT PRIMARY KEY, s MEDIUMTEXT)",
-        "INSERT INTO t SELECT seq, repeat('x', seq % 600) FROM seq_1_to_4000",
-        "INSERT INTO t SELECT 4000 + seq, repeat('y', 65520 + seq) FROM seq_1_to_20",
+        f"INSERT INTO t SELECT seq, repeat('x', seq % 600) FROM {numbers(4000)}",
+        f"INSERT INTO t SELECT 4000 + seq, repeat('y', 65520 + seq) FROM {numbers(20)}",
     )
     before = shop.dump("t")
     assert shop.undo(shop.ended(shop.start("DELETE FROM t").approve())).ok
@@ -154,7 +157,10 @@ def test_a_run_is_undone_with_its_files_and_then_asks_before_it_is_replayed(fami
 
 
 @on_servers
-def test_a_total_that_a_trigger_keeps_is_restored_and_not_counted_twice(family):
+def test_a_total_that_a_trigger_keeps_is_restored_and_not_counted_twice(family, mariadb):
+    if MYSQLD and family.kind == "mariadb":  # A row written twice would pass for a hidden cascade.
+        ((name,),) = family.direct("SELECT DATABASE()")
+        family.configure(url=mariadb.login_with("REFERENCES", name))
     change = "UPDATE orders SET total = total {} 1 WHERE id = {}.order_id"
     for event, body in (
         ("INSERT", change.format("+", "NEW")),
@@ -320,7 +326,7 @@ def test_many_rows_with_cells_that_look_like_packets_come_back_exactly(shop, cou
     shop.direct(
         "CREATE TABLE t (id INT(7) ZEROFILL PRIMARY KEY, a TEXT, b TEXT, c TEXT CHARSET latin1)",
         f"INSERT INTO t SELECT seq, ELT(seq DIV 50 % 40, {texts}), IF(seq % 700, NULL, ''), "
-        "IF(seq % 350, 'ß', '') FROM seq_1_to_30000",
+        f"IF(seq % 350, 'ß', '') FROM {numbers(30000)}",
     )
     before = shop.direct("SELECT * FROM t")
     assert shop.ended(shop.start("DELETE FROM t").approve()).ok

@@ -49,7 +49,9 @@ class MysqlEngine(ServerEngine):
             if self.is_mariadb
             else ("max_execution_time", self._timeout_ms)
         )
-        self.query(f"SET {name} = IF(@@{name} > 0, LEAST(@@{name}, {limit}), {limit})")
+        lower = f"IF(@@{name} > 0, LEAST(@@{name}, {limit}), {limit})"
+        # MySQL takes only an integer, and types that expression as a decimal.
+        self.query(f"SET {name} = {lower if self.is_mariadb else f'CAST({lower} AS UNSIGNED)'}")
         ((self._id, self._mode, self._max_packet, self._charset),) = self.query(
             "SELECT CONNECTION_ID(), @@sql_mode, @@max_allowed_packet, @@character_set_results"
         )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 
 import pyarrow as pa
 from sqlalchemy.exc import IntegrityError
@@ -45,6 +44,7 @@ class RowRestore:
         self._changes: dict[str, TableChange] = {}
         self._notes: list[str] = []
         self._refusal: _Refusal | None = None
+        self._hidden_loss = ""
         names = {each.rows.source for each in done if each.rows}
         if len(names) > 1:
             raise ToolError(
@@ -61,10 +61,8 @@ class RowRestore:
         session = ServerSession(self._source, job)
         report = session.watch(lambda session: self._work(session, into), cancellation)
         report = transaction.settled(report, self._source, into)
-        if self._refusal:
-            raise GateError(
-                ErrorCode.CONFLICT, f"{self._worded(self._refusal)} Nothing was changed."
-            )
+        if why := self._worded(self._refusal) if self._refusal else self._hidden_loss:
+            raise GateError(ErrorCode.CONFLICT, f"{why} Nothing was changed.")
         if report.error is not None:
             why = "It was stopped." if report.stopped else report.error
             why = without_values(why) if self._is_private("") else why
@@ -106,6 +104,9 @@ class RowRestore:
                 self._restore(database, recorder, wanted, session.check)
                 effect = recorder.finish()
                 _check_no_other_rows(list(effect.changes.values()), wanted)
+                if recorder.hidden_loss:
+                    self._hidden_loss = recorder.hidden_loss
+                    return SqlReport(error=recorder.hidden_loss)
             except _Refusal as refusal:
                 self._refusal = refusal
                 return SqlReport(error=refusal.why)
@@ -187,22 +188,10 @@ def _write(database: RowDatabase, changes: Sequence[TableChange]) -> None:
 
 
 def _without_clashes(change: TableChange) -> TableChange:
-    """A row takes a unique value after the row that has it. Rows in a ring are all replaced."""
-    waits_for: dict[int, set[int]] = {row: set() for row in range(len(change.old))}
-    for names in change.table.uniques.values():
-        if not change.edits.keys().isdisjoint(names):
-            holders = texts.places_in(change.new, change.old, names).to_pylist()
-            has_null = texts.any_null(change.new, names).to_pylist()
-            for row, holder in enumerate(holders):
-                if holder not in (None, row) and not has_null[row]:
-                    waits_for[row].add(holder)
-    try:
-        order = pa.array(TopologicalSorter(waits_for).static_order(), pa.int64())
-    except CycleError:
-        return TableChange(
-            change.table, change.before, change.old[:0], change.old[:0], change.after
-        )
-    return replace(change, old=change.old.take(order), new=change.new.take(order))
+    """Rows that take each other's unique values in a ring are all replaced."""
+    none = change.old[:0]
+    replaced = TableChange(change.table, change.before, none, none, change.after)
+    return change.in_clash_free_order() or replaced
 
 
 def _is_only_stamped(left: TableChange) -> bool:

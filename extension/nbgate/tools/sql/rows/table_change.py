@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -119,6 +120,22 @@ class TableChange:
         if pc.count_distinct(places).as_py() < len(self.old):
             return self
         return replace(self, old=self.old.take(places), new=self.new.take(places))
+
+    def in_clash_free_order(self) -> "TableChange | None":
+        """A row takes a unique value after the row that has it. None if rows form a ring."""
+        waits_for: dict[int, set[int]] = {row: set() for row in range(len(self.old))}
+        for names in self.table.uniques.values():
+            if not self.edits.keys().isdisjoint(names):
+                holders = texts.places_in(self.new, self.old, names).to_pylist()
+                has_null = texts.any_null(self.new, names).to_pylist()
+                for row, holder in enumerate(holders):
+                    if holder not in (None, row) and not has_null[row]:
+                        waits_for[row].add(holder)
+        try:
+            order = pa.array(TopologicalSorter(waits_for).static_order(), pa.int64())
+        except CycleError:
+            return None
+        return replace(self, old=self.old.take(order), new=self.new.take(order))
 
     def matches(self, real: "TableChange") -> bool:
         """Whether a real change equals this one, ignoring the open columns.

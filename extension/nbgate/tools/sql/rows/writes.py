@@ -16,8 +16,10 @@ from nbgate.tools.sql.local_tables import LocalTables
 from nbgate.tools.sql.private_columns import without_values
 from nbgate.tools.sql.rows import storage, transaction
 from nbgate.tools.sql.rows.checked_write import Card, CheckedWrite, Shown, statement_obstacle
+from nbgate.tools.sql.rows.databases.mysql import MysqlRows
 from nbgate.tools.sql.rows.effect import RowEffect
 from nbgate.tools.sql.rows.forecast.whole_call import Forecast, forecast, without_rows
+from nbgate.tools.sql.rows.recorders.mysql_cascades import HIDDEN_CASCADE, OTHER_TABLES, can_cascade
 from nbgate.tools.sql.rows.recorders.mysql_triggers import EVERY_EVENT, trigger_reach
 from nbgate.tools.sql.rows.storage import RowProposal
 from nbgate.tools.sql.session import ServerSession
@@ -178,6 +180,9 @@ class RowWrites:
                 with suppress(Exception):
                     reach = trigger_reach(database, ((t, EVERY_EVENT) for t in made.tables))
                     made = replace(made, tables=(*made.tables, *reach.tables))
+            if isinstance(database, MysqlRows) and self._may_cascade_unchecked(database, made):
+                unknown = made.effect.unknown | {OTHER_TABLES: HIDDEN_CASCADE}
+                made = replace(made, effect=replace(made.effect, unknown=unknown))
             found.append(made)
             return SqlReport()
 
@@ -187,6 +192,19 @@ class RowWrites:
             return found[0]
         why = f"it took over {PREVIEW_SECONDS:g} s" if report.stopped else report.error
         return without_rows(statements, source.dialect, self._redacted(why))
+
+    def _may_cascade_unchecked(self, database: MysqlRows, found: Forecast) -> bool:
+        """Only the check at the commit finds a hidden cascade, and not every write can have it."""
+        is_checked = not (
+            found.effect.unknown
+            or any(each.may_commit for each in self._statements)
+            or any(not table.is_transactional for table in found.tables)
+        )
+        if is_checked or all(self._statements[place].may_commit for place in found.known):
+            return False
+        changes = (each for each in found.effect.changes.values() if each.table.is_transactional)
+        can = any(can_cascade(database, each) and not each.is_dropped for each in changes)
+        return can and not database.sees_every_table
 
     def _redacted(self, error: str) -> str:
         """A card is stored, and a server's message can quote a private value."""

@@ -30,8 +30,9 @@ _CHUNK_ROWS, _CHUNK_CHARACTERS = 900, 500_000
 """Of one statement. From 1,000 values on, MariaDB no longer looks a list up in an index."""
 _LITERAL_ROWS = 2_000
 _LARGE_ROWS = 200_000
-_TOO_LONG = 1301
+_DENIED, _TOO_LONG = 1142, 1301
 _CONSTANT = re.compile(r"'(?:[^']|'')*'|b'[01]+'|-?[\d.]+|NULL")
+_SERVER_WIDE = re.compile(r"GRANT [A-Z_, ]*\b(?:ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON \*\.\* ")
 _OF_TABLE = "table_schema = {} AND table_name = {}"
 
 _TABLE = f"""
@@ -92,6 +93,24 @@ class MysqlRows(RowDatabase):
                 update = {"on_delete": actions[0], "on_update": actions[1]}
                 found.append(key.model_copy(update=update))
         return found
+
+    @property
+    def visible_keys(self) -> list[ForeignKey]:
+        """Without their actions."""
+        return [key for _, key in self._references]
+
+    @cached_property
+    def sees_every_table(self) -> bool:
+        """Whether the login has a right on the whole server that shows it all foreign keys."""
+        grants = [grant for (grant,) in self.engine.query("SHOW GRANTS")]
+        has_exception = any(grant.startswith(("REVOKE", "DENY")) for grant in grants)
+        return any(map(_SERVER_WIDE.match, grants)) and not has_exception
+
+    @cached_property
+    def has_native_cascades(self) -> bool:
+        """Whether InnoDB runs cascades itself. MySQL 9.6 moved them to the SQL layer."""
+        found = self.engine.query("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'")
+        return not found or found[0][1] == "ON"
 
     def indexed_columns(self, table: ServerTable) -> list[str]:
         found = self.engine.query(_INDEXED.format(string(table.namespace), string(table.name)))
@@ -171,7 +190,13 @@ class MysqlRows(RowDatabase):
 
     def _select(self, head: str, cells: Sequence[str], tail: str) -> TextBatches:
         lock = " FOR UPDATE" if self.locks else ""
-        yield from self.engine.text_cells(head, cells, tail + lock)
+        try:
+            yield from self.engine.text_cells(head, cells, tail + lock)
+        except Exception as error:  # Each driver has exceptions of its own.
+            if not lock or error.args[:1] != (_DENIED,):
+                raise
+            # MySQL grants only a shared lock on a table that the login may just read.
+            yield from self.engine.text_cells(head, cells, f"{tail} LOCK IN SHARE MODE")
         if any(code == _TOO_LONG for _, code, _ in self.engine.query("SHOW WARNINGS")):
             raise RowsUnknown("one is longer than the server's max_allowed_packet")
 
@@ -288,7 +313,8 @@ class MysqlRows(RowDatabase):
         if default is None:
             default = "NULL"
         elif not self.engine.is_mariadb:  # MySQL gives a constant with no quotes.
-            default = "" if "default_generated" in extra else string(default)
+            is_coded = kind in ("bit", "binary", "varbinary")  # These are like b'1' and 0x61.
+            default = "" if "default_generated" in extra or is_coded else string(default)
         return ServerColumn(
             name=name,
             type=full,

@@ -31,7 +31,7 @@ def cast(value: str, column: ServerColumn) -> str:
         return f"CAST({value} AS DECIMAL(20))"
     target = {
         **{name: f"{name}{size}" for name in ("decimal", "datetime", "time", "binary")},
-        **{name: name for name in ("date", "float", "double")},
+        **{name: name for name in ("date", "float", "double", "json")},
         "timestamp": f"datetime{size}",
         "bit": "unsigned",
     }.get(kind)

@@ -60,10 +60,12 @@ class InsertForecast:
         self._pending.update(table, old, new, undecided_in(table, values))
 
     def _reading_given(self, node: exp.Expr) -> exp.Expr:
-        """With `excluded.a` and `VALUES(a)` as columns of the given rows."""
+        """With `excluded.a`, `VALUES(a)` and MySQL's `alias.a` as columns of the given rows."""
+        body = self._tree.args.get("expression")
+        given = (isinstance(body, exp.Values) and body.alias.lower()) or "excluded"
 
         def replaced(part: exp.Expr) -> exp.Expr:
-            if isinstance(part, exp.Column) and part.table.lower() == "excluded":
+            if isinstance(part, exp.Column) and part.table.lower() == given:
                 name = part.this
             elif isinstance(part, exp.Anonymous) and part.name.upper() == "VALUES":
                 name = part.expressions[0].find(exp.Identifier)

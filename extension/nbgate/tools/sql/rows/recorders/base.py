@@ -15,6 +15,8 @@ class Recorder(Protocol):
 
     skipped: set[str]
     """The labels of the tables whose changes it could not read, since DDL altered them."""
+    hidden_loss: str
+    """After `restoring` and `finish`, a sentence if rows that it cannot read may have suffered."""
 
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
         """Start the transaction, with no other writer in the tables that will be `emptied`."""

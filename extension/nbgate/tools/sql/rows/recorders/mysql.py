@@ -22,13 +22,20 @@ from nbgate.tools.sql.rows.forecast.statement import StatementForecast, tree_of,
 from nbgate.tools.sql.rows.forecast.whole_call import reach_of
 from nbgate.tools.sql.rows.recorders import mysql_bulk_update
 from nbgate.tools.sql.rows.recorders.mysql_bulk_update import BulkUpdate
-from nbgate.tools.sql.rows.recorders.mysql_cascades import may_reach_hidden_table
+from nbgate.tools.sql.rows.recorders.mysql_cascades import (
+    HIDDEN_CASCADE,
+    OTHER_TABLES,
+    can_cascade,
+    plans_hidden_table,
+    rows_overwritten,
+)
 from nbgate.tools.sql.rows.recorders.mysql_triggers import (
     EVERY_EVENT,
     TriggerReach,
     serial_key,
     trigger_reach,
 )
+from nbgate.tools.sql.rows.recorders.mysql_undo_trial import may_orphan_hidden_rows
 from nbgate.tools.sql.rows.table_change import UNDECIDED, TableChange
 
 _WRITE_COUNTERS = (
@@ -38,8 +45,10 @@ _WRITE_COUNTERS = (
 """They count statements, including those of triggers and functions."""
 _TRIGGER_COUNTER = "Executed_triggers"
 """MariaDB has it. It includes the triggers that the login cannot see."""
-_HIDDEN_CASCADE = "a cascade or a trigger may reach a table that this login cannot see"
-_ELSEWHERE = "Other tables"
+_HIDDEN_ORPHANS = (
+    "A table that this login cannot see may refer to the rows that undo would take away. With the "
+    "rights REFERENCES on *.* and SELECT on that table, nbgate can check it."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,7 @@ class MysqlRecorder:
         self._counters: dict[str, int] = {}
         """As they were just before the statement."""
         self.skipped: set[str] = set()
+        self.hidden_loss = ""
 
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
         self._database.locks = True
@@ -94,33 +104,39 @@ class MysqlRecorder:
         if self._bulk is None:
             self._watch_forecast(statement, tables)
         self._counters = self._read_counters()
+        self._overwritten = rows_overwritten(self._database)
 
     def after(self, changed: int | None) -> None:
+        overwritten = rows_overwritten(self._database) - self._overwritten
         grown = {name: n - self._counters[name] for name, n in self._read_counters().items()}
         if self._bulk:
             with self._noting_failure():
                 self._watch_bulk(self._bulk, ran_triggers=grown.get(_TRIGGER_COUNTER) != 0)
         nested = sum(grown.get(name, 0) for name in _WRITE_COUNTERS) - 1
         if nested > 0 and not (self._triggers.is_complete and self._triggers.tables):
-            self._unknown[_ELSEWHERE] = "a trigger or a function writes where nbgate cannot follow"
+            self._unknown[OTHER_TABLES] = (
+                "a trigger or a function writes where nbgate cannot follow"
+            )
         # It can be fewer: a row that a cascade has already deleted is not counted.
         if self._count is not None and (changed or 0) > self._count:
-            self._unknown[_ELSEWHERE] = "the statement wrote other rows than a read of it selects"
+            self._unknown[OTHER_TABLES] = "the statement wrote other rows than a read of it selects"
         changes = self._collect()
-        if _ELSEWHERE not in self._unknown:
+        if OTHER_TABLES not in self._unknown:
             with self._noting_failure():
-                self._check_cascades(changes)
+                self._check_cascades(changes, overwritten)
 
     @contextmanager
     def restoring(self, changes: Sequence[TableChange]) -> Iterator[None]:
         self._watches = {}
+        if may_orphan_hidden_rows(self._database, changes):
+            self.hidden_loss = _HIDDEN_ORPHANS
         with self._noting_failure():
             fired = ((change.table, change.events) for change in changes)
             self._watch_all([], trigger_reach(self._database, fired))
             for change in changes:
                 self._watch(change, change.before, is_forecast=False)
         if not self._triggers.is_complete:
-            self._unknown[_ELSEWHERE] = "a trigger may write where nbgate cannot follow"
+            self._unknown[OTHER_TABLES] = "a trigger may write where nbgate cannot follow"
         yield
         self._collect()
 
@@ -132,7 +148,7 @@ class MysqlRecorder:
         try:
             yield
         except RowsUnknown as why:
-            self._unknown[_ELSEWHERE] = str(why)
+            self._unknown[OTHER_TABLES] = str(why)
 
     def _watch_forecast(self, statement: Statement, tables: Mapping[str, str]) -> None:
         """Lock and read the rows that the statement is about to change."""
@@ -199,16 +215,35 @@ class MysqlRecorder:
         if not watch.table.is_transactional:
             self._obstacle = f"{watch.table.label} has no transactions"
 
-    def _check_cascades(self, changes: Mapping[str, TableChange]) -> None:
+    def _check_cascades(self, changes: Mapping[str, TableChange], overwritten: int) -> None:
+        """`overwritten` is how far `rows_overwritten` grew during the statement."""
         database, statement = self._database, self._statement
-        replaces = statement.piece.verb == "REPLACE"
-        event: Event = "DELETE" if replaces or isinstance(statement.tree, exp.Delete) else "UPDATE"
         named = [] if statement.may_commit else written_tables(tree_of(statement, "mysql"))
-        for label in changes.keys() & {t.label for t in map(database.find, named) if t}:
-            # REPLACE deletes a row, and so cascades, even if it puts back an equal one.
-            lost = self._watches[label].before if replaces else changes[label].before
-            if len(lost) and may_reach_hidden_table(database, changes[label], event):
-                raise RowsUnknown(_HIDDEN_CASCADE)
+        labels = changes.keys() & {table.label for table in map(database.find, named) if table}
+        event: Event = "DELETE" if isinstance(statement.tree, exp.Delete) else "UPDATE"
+        changes = dict(changes)
+        if statement.piece.verb == "REPLACE":
+            # It deletes a row, and so cascades, even if it puts back an equal one.
+            event = "DELETE"
+            for label in labels:
+                watch = self._watches[label]
+                if watch.keys is not None or database.engine.is_mariadb:
+                    changes[label] = replace(TableChange.nothing(watch.table), removed=watch.before)
+        starts = [(changes[label], event) for label in labels]
+        for label in changes.keys() & self._triggers.whole.keys() - labels:
+            starts += [(changes[label], kind) for kind in changes[label].events - {"INSERT"}]
+        if database.engine.is_mariadb:
+            is_suspect = any(
+                can_cascade(database, change) and plans_hidden_table(database, change, kind)
+                for change, kind in starts
+            )
+        else:
+            is_suspect = overwritten > sum(len(change.before) for change in changes.values()) and (
+                statement.piece.verb == "REPLACE"
+                or any(can_cascade(database, change) for change, _ in starts)
+            )
+        if is_suspect and not database.sees_every_table:
+            raise RowsUnknown(HIDDEN_CASCADE)
 
     def _collect(self) -> dict[str, TableChange]:
         """Add the latest statement's changes to the transaction's, and return them."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from nbgate.tools.sql.rows.catalog import Event, ServerTable
+from nbgate.tools.sql.rows.catalog import Event, ServerTable, Trigger
 from nbgate.tools.sql.rows.databases.base import RowDatabase
 from nbgate.tools.sql.rows.databases.mysql_values import string
 
@@ -18,6 +18,9 @@ _WRITE = re.compile(
     re.IGNORECASE,
 )
 _JOINS = re.compile(r"(?:(?!\b(?:SET|WHERE)\b).)*?(,|\b(JOIN|USING|FROM)\b)", re.I | re.DOTALL)
+_READ = re.compile(rf"\b(?:FROM|JOIN)\s+(?:(?P<namespace>{_NAME})\.)?(?P<name>{_NAME})", re.I)
+_NO_CODE = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1|/\*.*?\*/|(?:-- |#)[^\n]*""", re.DOTALL)
+_EVENT_OF: dict[str, Event] = {event: event for event in EVERY_EVENT}
 _CALLED = re.compile(rf"({_NAME})\s*\(")
 
 
@@ -60,6 +63,18 @@ def trigger_reach(
                     reach.whole |= {each.label: each for each in reached}
                     pending.append((written, EVERY_EVENT))
     return reach
+
+
+def tables_used(
+    database: RowDatabase, table: ServerTable, trigger: Trigger
+) -> list[tuple[ServerTable, Event | None]]:
+    """The tables that its body plainly names, each with the kind of write if that is plain too."""
+    code, used = _NO_CODE.sub(" ", trigger.body), []
+    for found in (*_WRITE.finditer(code), *_READ.finditer(code)):
+        namespace = (found["namespace"] or table.namespace).strip("`")
+        if named := database.table(namespace, found["name"].strip("`")):
+            used.append((named, _EVENT_OF.get(found.groupdict().get("verb", "").upper())))
+    return used
 
 
 def serial_key(table: ServerTable) -> str | None:

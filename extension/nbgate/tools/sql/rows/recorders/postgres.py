@@ -67,6 +67,7 @@ class PostgresRecorder:
         self._unknown: dict[str, str] = {}
         self._has_ddl = False
         self.skipped: set[str] = set()
+        self.hidden_loss = ""
 
     def begin(self, emptied: Sequence[ServerTable] = ()) -> None:
         names = ", ".join(map(self._writer.source, emptied))
@@ -130,6 +131,11 @@ class PostgresRecorder:
                 done = zip(writes, ("inserted", "updated", "deleted"), strict=True)
                 counts = [f"{counted(n, 'row')} {verb}" for n, verb in done if n > 0]
                 unknown[table.label] = f"{why} ({', '.join(counts)})" if counts else str(why)
+                if writes.updated or writes.deleted or place in altered:
+                    self.hidden_loss = (
+                        f"Rows of {table.label} would be changed too, and cannot be checked: "
+                        f"{unknown[table.label]}."
+                    )
         return RowEffect(changes, unknown)
 
     def _at_start(self, table: ServerTable) -> pa.Table:
