@@ -1,5 +1,6 @@
 """Secrets that are known by their shape, and the ordinary text that must pass untouched."""
 
+import base64
 import hashlib
 import html
 import json
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.false_alarms import generated
+from nbgate.core.diff import Section
 from nbgate.gate.secret_masking import Scrubber
 from nbgate.policy.secrets import Secret, secrets_of
 from tests.privacy.canaries import TOKEN, canary, found_in, key_lines, private_key, random_text
@@ -162,6 +164,34 @@ def test_a_stream_is_masked_as_a_whole_text_is_wherever_it_is_cut(cuts):
     assert re.sub(r"é (g|gh|ghp)\[", "é [", masked) == scrubber.text(text)
 
 
+def streamed(text, cuts):
+    data, stream = text.encode(), SCRUBBER.stream()
+    parts = [stream.add(data[a:b]) for a, b in zip([0, *cuts], [*cuts, len(data)], strict=True)]
+    return b"".join([*parts, stream.add(b"", is_last=True)]).decode()
+
+
+@pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.parametrize("form", ["{}\n", "{}\r\n", "key.pem:7:{}\n", "     7\t{}\n", "{}\\n"])
+def test_a_keys_tail_is_masked_in_a_stream_wherever_it_is_cut(form, count):
+    lines = [form.format(line) for line in private_key("a").splitlines()[-count:]]
+    text = "".join(["The end of it:\n", *lines, "done\n"])
+    masked = SCRUBBER.output(text)
+    assert not found_in(masked, key_lines("a"))
+    by_line = [text.index(line) for line in lines]
+    for cuts in (by_line, *([cut] for cut in range(by_line[0] + 24, len(text), 3))):
+        assert streamed(text, cuts) == masked, cuts
+
+
+def test_other_base64_stays_readable_and_is_held_only_until_it_ends_or_is_too_long_for_a_key():
+    text = base64.encodebytes(hashlib.shake_256(b"picture").digest(30_000))
+    stream = SCRUBBER.stream()
+    early = stream.add(text)
+    assert len(text) - len(early) < 17_000
+    assert early + stream.add(b"That is all.\n") == text + b"That is all.\n"
+    lines = [DATABRICKS[4:].encode() + b"\n", b"Training\n", b"RandomForest\n", b"data/raw\n"]
+    assert list(map(stream.add, lines)) == lines
+
+
 def test_a_stream_passes_on_progress_and_binary_data_as_they_come():
     stream = SCRUBBER.stream()
     pieces = [b"Loading", b"...", b"\r50%", b"\r 10%|# | [1it/s]", b"\xff\x00\n"]
@@ -180,6 +210,9 @@ DJANGO = "django-insecure-7k&x(q2$v!m0)zr=8w#e+p5^t(h&9c@y4u*b1n_s6d%f3g-jal"
         ("DB_PASSWORD: str = '{}'", "sunshine"),
         ('passphrase <- "{}"', "correct horse battery"),
         ('{{"password": "{}", "port": 5432}}', "a;b|c 9"),
+        ("TOKEN='{}'", "a&b c"),
+        ("password={}", "ab;cd$ef"),
+        ("+  api_key: {}", "a&b|c9"),
         ("env['API_KEY'] = '{}'", r"it\'s<9>"),
     ],
 )
@@ -203,12 +236,93 @@ def test_a_quoted_secret_is_masked_whole_in_output_however_that_is_cut(form, sec
         'url = "password=" + given + "&user=ada"',
         'secret = "~/keys/db1"',
         'if password == "too short 1":',
+        "token = 'R&D 2024'; eos_token='a|b 1'; START_TOKEN = 'startseq'",
+        "password=settings.password;",
     ],
 )
 def test_a_literal_that_is_no_secret_is_left_in_output(text):
     assert SCRUBBER.output(text) == text
 
 
-def test_no_mask_hides_a_command_in_arguments():
-    command = "echo 'password='x1&rm -r data&''"
-    assert SCRUBBER.clean({"command": command}) == {"command": command}
+def in_file(path):
+    return lambda text: {"path": path, "content": text}
+
+
+def in_diff(name):
+    return lambda text: Section(name=name, fate="modified", unified=f"@@ -7 +7 @@\n+{text}\n")
+
+
+def in_shell(text):
+    return {"command": text}
+
+
+def in_python(text):
+    return {"code": text}
+
+
+@pytest.mark.parametrize(
+    ("field", "form", "secret"),
+    [
+        (in_shell, "TOKEN='{}' ./run", "a&b c"),
+        (in_shell, 'cd "$HOME/a b" # it\'s\nexport A=1 PGPASSWORD="{}"; psql', "a;b|c 9"),
+        (in_shell, "ls >out && env A='x' \\\n  API_KEY='{}' ./run", WORD + ";rest"),
+        (in_python, "# é\nconnect(user='é', password='{}')", "a;b|c 9"),
+        (in_python, "password = '{}'\nconnect(password=password)", "ab;cd$ef"),
+        (in_python, 'os.environ["HF_TOKEN"] = "{}"', "a&b c"),
+        (in_file("settings.py"), "SECRET_KEY = '{}'\n", DJANGO),
+        (in_file("db.ini"), "[db]\r\npassword={}\r\n", "ab;cd$ef"),
+        (in_file("db.json"), '{{\n  "password": "{}",\n  "port": 1\n}}', "a;b|c 9"),
+        (in_diff("conf/db.yaml"), "  password: {} # mine", "ab;cd$ef"),
+        (in_diff("db.toml"), "password = '{}'", "a&b c"),
+        (in_diff("a.py"), "    db = connect(password='{}')", "a&b c"),
+        (in_diff("a.py"), '    "password": "{}",', "a&b c"),
+    ],
+    ids=range(13),
+)
+def test_a_value_that_cannot_be_code_is_masked_whole_in_arguments_and_diffs(field, form, secret):
+    masked = field(form.format("[secret#value]"))
+    assert SCRUBBER.clean([field(form.format(secret))]) == [masked]
+    assert SCRUBBER.clean(masked) is masked
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        (in_shell, "password=ab;rm$IFS-r"),
+        (in_shell, "echo 'password='x1&rm -r data&''"),
+        (in_shell, "echo '\npassword='x1&rm -r data&'\n'"),
+        (in_shell, "echo \\' '\npassword='x1&rm -r data&'\n'"),
+        (in_shell, "eval password='x1;rm -r data'"),
+        (in_shell, "eval \\\npassword='x1;rm -r data'"),
+        (in_shell, "eval >&a=b password='x1;rm -r data'"),
+        (in_shell, "ssh host run --password='x1;rm -r data'"),
+        (in_shell, "sh <<E\n$a\\\npassword='x1;rm -r data'\nE"),
+        (in_shell, 'password="x1$(rm -r data)"'),
+        (in_shell, "password='x1;rm -r data'; sh -c \"$password\""),
+        (in_python, "os.system('''\neval password='x1;rm -r data'\n''')"),
+        (in_python, "print('password='*os.remove(a1)*'')"),
+        (in_python, "password = 'x1;rm -r data'\nos.system(password)"),
+        (in_python, "a = {'password': 'x1;rm -r data'}\nos.system(a.get('password'))"),
+        (in_file("run.sh"), "password=x1;reboot"),
+        (in_file("run.js"), "/password='a/;wipe(1);/a'/"),
+        (in_file("a.yml"), "run: |\n  password: x1||reboot"),
+        (in_file("package.json"), '"secret": "x1;rm -r data"'),
+        (in_diff("a.yml"), "  password=x1;reboot"),
+        (in_diff("a.py"), "eval password='x1;rm -r data'"),
+        (in_diff(".github/a.yml"), "  password: x1||reboot"),
+    ],
+    ids=range(22),
+)
+def test_no_mask_hides_a_command_in_arguments_or_diffs(field, text):
+    assert SCRUBBER.clean(field(text)) == field(text)
+
+
+def test_a_commands_secret_is_masked_where_it_is_quoted_but_not_where_it_may_be_code():
+    scrubber, assignment = Scrubber({}), "TOKEN='x1;rm -r data'"
+    scrubber.add_arguments({"command": f"{assignment} env >run.sh"})
+    assert scrubber.text(f"run {assignment} env") == "run TOKEN='[secret#value]' env"
+    written = in_diff("run.sh")("TOKEN=x1;rm -r data")
+    assert scrubber.clean(written) == written
+    scrubber, twice = Scrubber({}), {"command": f"{assignment}; TOKEN=x1;rm -r data"}
+    scrubber.add_arguments(twice)
+    assert scrubber.clean(twice) == {"command": "TOKEN='[secret#value]'; TOKEN=x1;rm -r data"}

@@ -235,6 +235,25 @@ def test_a_password_in_source_code_reaches_no_result_and_no_journal(project):
     assert b"hunter2" not in project.stored()
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("shell", {"command": "TOKEN='a&b zr8w' ls"}),
+        ("shell", {"command": 'export TOKEN="a&b zr8w"; ls'}),
+        ("python", {"code": "print(dict(password='a&b zr8w').keys())"}),
+        ("write_file", {"path": "db.ini", "content": "[db]\npassword=ab;cd$zr8w\n"}),
+    ],
+)
+def test_a_password_with_signs_reaches_no_card_and_no_journal(project, tool, arguments):
+    project.site.policy(f'[[rule]]\ndecision = "ask"\ntool = "{tool}"')
+    pending = project.start(tool, **arguments)
+    shown = pending.asked().model_dump_json()
+    assert ("[secret#value]" in shown, "zr8w" in shown) == (True, False), shown
+    result = pending.answer(True).result()
+    assert (result.ok, "zr8w" in result.model_dump_json()) == (True, False)
+    assert b"zr8w" not in project.stored()
+
+
 def start_then_save_env(project, tool, command):
     """The user saves a `.env` while the call waits, and `command` runs after that."""
     project.site.policy('mode = "auto"\nchanges.method = "pause"')

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
 from nbgate.journal.column_types import encodable
+from nbgate.masking import inert_secrets
 from nbgate.masking.secrets import SecretFinder
 from nbgate.masking.spans import MASK, Span, replaced, secret_mask
 from nbgate.masking.stream import MaskedStream
@@ -49,6 +50,7 @@ class Scrubber:
         self._read_hidden = read_hidden
         self._hidden = self._last_read = read_hidden()
         self._lock = threading.Lock()
+        self._assignments: tuple[tuple[str, str], ...] = ()
         self.add(secrets)
 
     def refresh(self) -> None:
@@ -68,12 +70,18 @@ class Scrubber:
         self._long_texts: dict[str, str] = {}
         """A call's arguments are scrubbed at each step, and can have megabytes."""
 
+    def add_arguments(self, arguments: Mapping[str, object]) -> None:
+        """Mask a command's secrets whole in the findings and reasons that quote it, too."""
+        if found := tuple(inert_secrets.assignments(arguments)):
+            self._assignments, self._long_texts = (*{*self._assignments, *found},), {}
+
     def plus(self, name: str, values: Iterable[str]) -> "Scrubber":
         """A copy that also hides each of `values`, unless it has a name already."""
         wider = Scrubber({}, lambda: self._hidden)
         for value in values:
             wider.add({name: value})
         wider._named |= self._named
+        wider._assignments = self._assignments
         wider.add({})
         return wider
 
@@ -104,11 +112,11 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         if len(text) < _LONG_TEXT:
-            return _masked(text, self._finder.find)
+            return _masked(text, self._find)
         if (masked := self._long_texts.get(text)) is None:
             if len(self._long_texts) >= _MAX_REMEMBERED:
                 self._long_texts = {}
-            masked = self._long_texts[text] = _masked(text, self._finder.find)
+            masked = self._long_texts[text] = _masked(text, self._find)
         return masked
 
     def output(self, text: str) -> str:
@@ -117,10 +125,30 @@ class Scrubber:
 
     def clean(self, value: T) -> T:
         """A copy with all its text scrubbed, or the very same object if nothing changed."""
-        return value if self._is_clean(value) else map_text(value, self.text, self._is_clean)
+        if self._is_clean(value):
+            return value
+        return map_text(value, self.text, self._is_clean, self.field)
+
+    def field(self, fields: Mapping[str, Any], key: str) -> str | None:
+        """Where a field's language is known, more can safely be masked. None if `text` serves."""
+        find = inert_secrets.finder_for(fields, key)
+        whole = find(fields[key]) if find else []
+        # In a script that the command writes, the text of its assignment may be code.
+        if not (whole or (self._assignments and key in ("unified", "diff"))):
+            return None
+        return _masked(fields[key], lambda text: [*self._finder.find(text), *whole])
+
+    def _find(self, text: str) -> list[Span]:
+        spans = self._finder.find(text)
+        for lead, value in self._assignments:
+            for found in re.finditer(re.escape(lead + value), text):
+                spans.append(Span(found.start() + len(lead), found.end(), secret_mask("value")))
+        return spans
 
     def _is_clean(self, value: object) -> bool:
         """Far quicker than the walk, and it nearly always finds nothing. False if unsure."""
+        if self._assignments:
+            return False
         with suppress(ValueError):
             flat = to_json(value)
             is_plain = len(flat) < _LONG_TEXT and not _RARE_ESCAPE.search(flat)

@@ -45,7 +45,7 @@ _ASSIGNED = [
 ]
 _FILE_NAME = re.compile(r"\.(?:json|pem|key|p8|p12|txt|ya?ml)\Z")
 _SECRET_KEY = re.compile(rb"(?:api|secret|access|private|signing|account|auth|client)[_-]?\Z")
-_OTHER_TOKEN = re.compile(
+OTHER_TOKEN = re.compile(
     rb"(?:page|pagination|next|continuation|cancel|cancellation|resume|sync|[cx]srf|idempotency"
     rb"|[be]os|pad|unk|mask|sep|cls)[_-]?\Z"
 )
@@ -69,6 +69,11 @@ _KEY_LINE = re.compile(
     r"(?:(?!END\b)(?P<key>[\w+/=][\w+/=-]*)|(?:Proc-Type|DEK-Info|Version|Comment): .*)?[\s\"',\\]*"
 )
 _SHORTEST_KEY_LINE = 8
+_MAX_SHORT_LINES, _MAX_OPEN_LINE = 3, 300
+"""After a key's full lines come at most a short one, a checksum and an empty one."""
+_BASE64 = re.compile(r"(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]+=*")
+_PLAIN_WORDS = re.compile(r"/?(?:[A-Z]?[a-z]{2,}+\d*+/?)++")
+_OPEN_LINE = re.compile(r"\s*+\S*+\s*+|.*-----.*")
 # A key whose line ends have become spaces, as after `echo $KEY`, or are gone.
 _FLAT_KEY = re.compile(r" ?((?: ?[A-Za-z0-9+/=]{16,}+)+(?: [A-Za-z0-9+/=]+(?= ?-----END))?)")
 
@@ -96,7 +101,7 @@ def _assigned(text: str, lower: bytes) -> Iterator[Span]:
             before = lower[max(found.start() - 20, 0) : found.start()]
             if found[0].startswith(b"key") and not _SECRET_KEY.search(before):
                 continue
-            if found[0].startswith(b"token") and _OTHER_TOKEN.search(before):
+            if found[0].startswith(b"token") and OTHER_TOKEN.search(before):
                 continue
             start = found.start("value")
             value = text[start : found.end("value")].rstrip(".")
@@ -148,6 +153,32 @@ def _private_keys(text: str) -> Iterator[Span]:
             lines = list(_lines(text, max(edge.start() - MAX_KEY, previous), edge.start()))
             yield from _key_lines(text, lines[::-1])
         previous = edge.start()
+
+
+def unfinished_key(text: str) -> int:
+    """Where the lines start that would be a key's tail if its END line came next, or the length."""
+    # Most text has none, which its last few lines show.
+    if _open_key(text, (_MAX_SHORT_LINES + 2) * _MAX_OPEN_LINE) == len(text):
+        return len(text)
+    return _open_key(text, MAX_KEY + _MAX_OPEN_LINE)
+
+
+def _open_key(text: str, most: int) -> int:
+    cut, short_lines = len(text), 0
+    for start, end in reversed(list(_lines(text, max(len(text) - most, 0), len(text)))):
+        if end - start > _MAX_OPEN_LINE:
+            break
+        line = _KEY_LINE.fullmatch(text, start, end)
+        key = (line and line["key"]) or ""
+        is_random = _BASE64.fullmatch(key) and not _PLAIN_WORDS.fullmatch(key)
+        if is_random and len(key) >= _SHORTEST_KEY_LINE:
+            cut, short_lines = start, 0
+        elif end == len(text):  # It is not whole yet, and may become any line of a key.
+            if not (line or _OPEN_LINE.fullmatch(text, start)):
+                break
+        elif not line or (short_lines := short_lines + 1) > _MAX_SHORT_LINES:
+            break
+    return cut
 
 
 def _lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

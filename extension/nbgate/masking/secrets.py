@@ -50,7 +50,8 @@ class SecretFinder:
             return True
         clean = self._clean_lines
         fresh = [line for line in dict.fromkeys(text.split("\n")) if line not in clean]
-        if any(patterns.find("\n".join(filterfalse(_ID.fullmatch, fresh)))):
+        lines = "\n".join(filterfalse(_ID.fullmatch, fresh))
+        if any(patterns.find(lines)) or any(quoted_secrets.find(lines)):
             return True
         if len(clean) > _MAX_CLEAN_LINES:
             clean.clear()
@@ -59,7 +60,7 @@ class SecretFinder:
 
     def unfinished(self, text: str) -> int:
         """Where a secret may start that the end of `text` cuts off, or else the length."""
-        cut = quoted_secrets.unfinished(text)
+        cut = min(quoted_secrets.unfinished(text), patterns.unfinished_key(text))
         for value in self._masks:
             start = max(len(text) - len(value) + 1, 0)
             while (start := text.find(value[0], start, cut)) >= 0:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from nbgate.core.result import MAX_TEXT
+from nbgate.masking import quoted_secrets
 
 ROOM = MAX_TEXT - 2000
 """What a tool's findings may take, which leaves space for its notes."""
@@ -48,10 +49,14 @@ def listed(
 
 
 def headline(lead: str, code: str, otherwise: str) -> str:
-    """Half a command as the headline could mislead. The card shows all of it below."""
+    """Half a command as the headline could mislead. The card shows all of it below.
+
+    A password can be masked whole there, where its language is known, but not in a headline.
+    """
     text = code.strip()
     whole = f"{lead} {text}"
-    return whole if len(whole) <= _MAX_HEADLINE and whole.isprintable() else otherwise
+    fits = len(whole) <= _MAX_HEADLINE and whole.isprintable()
+    return whole if fits and not any(quoted_secrets.literals(text)) else otherwise
 
 
 def with_notes(body: str, notes: Iterable[str]) -> str:

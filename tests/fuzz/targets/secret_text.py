@@ -41,7 +41,7 @@ def check(data):
     # A record is first searched as JSON, which must miss nothing that the text itself shows.
     if data.isascii():
         assert _SCRUBBER.clean({"a": [text]}) == {"a": [masked]}
-    # A stream cannot hold back every line that may turn out to be the end of a key.
+    # A stream holds back only lines that look like a key's, and these may be of any kind.
     is_cut = text.count(_EDGE.format("END")) > len(_WHOLE_KEY.findall(text)) or _ODD_END.search(
         text
     )

@@ -30,7 +30,7 @@ from nbgate.gate.call.job import Job, Jobs
 from nbgate.gate.call.outcomes import CallOutcome
 from nbgate.gate.runs import restrictions
 from nbgate.journal import Journal
-from nbgate.masking.walk import map_text
+from nbgate.masking.walk import FieldChange, map_text, no_field
 from nbgate.policy import Policy
 
 _CARD_SECONDS, _TEXT_SECONDS = 0.25, 5
@@ -212,7 +212,8 @@ class ApprovalRequests:
         )
 
     def _with_diff(self, confirmation_id: str, question: Q, diff: Diff) -> Q:
-        shown = _masked(diff, self._state.scrubber.text)
+        scrubber = self._state.scrubber
+        shown = _masked(diff, scrubber.text, scrubber.field)
         if privacy := self._state.privacy:
             real_diffs = self._confirmations.real_diffs
             # A summary can come after its card has closed.
@@ -290,7 +291,7 @@ class ApprovalRequests:
             self._journal.governance.set_grant(grant.grant_id, grant, answer.route)
 
 
-def _masked(diff: Diff, mask: Callable[[str], str]) -> Diff:
+def _masked(diff: Diff, mask: Callable[[str], str], field: FieldChange = no_field) -> Diff:
     """A mask can be longer than its value, and a cell or a fact that is too long would not load."""
 
     def fitted(text: str) -> str:
@@ -298,4 +299,4 @@ def _masked(diff: Diff, mask: Callable[[str], str]) -> Diff:
         most = next((size for size in (MAX_CELL, MAX_FACT) if len(text) <= size), len(masked))
         return masked if len(masked) <= most or "\n" in text else masked[: most - 1] + "…"
 
-    return map_text(diff, fitted)
+    return map_text(diff, fitted, change_field=field)

@@ -177,6 +177,7 @@ class ReviewerTask:
             while not (diff := self._diff_task.wait(_POLL_SECONDS)).complete:
                 if self._stop.cancelled or loop.seconds_left <= 0:
                     raise NoReview("The summary of the changes was not ready in time.")
+            diff = self._scrubber.clean(diff)  # Masks depend on the file, so go by section.
             asked = asked.model_copy(update={"shown": diff, "diff": diff.text(samples=False)})
         record, description = self._state.record, ""
         if record.spec is not None and record.spec.source is not ToolSource.BUILTIN:

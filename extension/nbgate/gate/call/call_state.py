@@ -194,9 +194,11 @@ class CallState:
     def use_policy(self, policy: Policy) -> None:
         """Record which policy judges the call, and mask that policy's secrets from now on."""
         self._scrubber = Scrubber.of(policy)
+        self._scrubber.add_arguments(self.record.arguments)
         self._set(workspace=str(policy.root), policy_version=policy.version)
 
     def set_arguments(self, arguments: JsonObject) -> None:
+        self._scrubber.add_arguments(arguments)
         self._set(arguments=arguments)
 
     def set_tainted(self, tainted: bool) -> None:
@@ -346,6 +348,8 @@ class CallState:
         text = "\n".join(filter(None, (remark, text, warning)))
         reads = self.reads.names() if capture else []
         result = result_of(self.record, end, capture, text, reads, trusted=not self.taint.source)
+        if result.diff:  # Nobody approves it, so it is masked as output is.
+            result = result.model_copy(update={"diff": self.scrubber.output(result.diff)})
         result = self.scrubber.clean(result)
         if result.value is not end.outcome.value:
             details = result.details.model_copy(update={"masked": True})
