@@ -300,6 +300,10 @@ def test_a_value_that_cannot_be_code_is_masked_whole_in_arguments_and_diffs(fiel
         (in_shell, 'password="x1$(rm -r data)"'),
         (in_shell, "password='x1;rm -r data'; sh -c \"$password\""),
         (in_python, "os.system('''\neval password='x1;rm -r data'\n''')"),
+        (in_shell, "TOKEN='x1;rm -r data' env | cut -d= -f2 | /bin/sh"),
+        (in_shell, "TOKEN='x1;rm -r data' awk 'BEGIN {system(ENVIRON[\"TOKEN\"])}'"),
+        (in_python, "os.system(dict(password='x1;rm -r data').popitem()[1])"),
+        (in_python, "password = 'x1;wipe(1)'\nexec([*globals().values()][-1])"),
         (in_python, "print('password='*os.remove(a1)*'')"),
         (in_python, "password = 'x1;rm -r data'\nos.system(password)"),
         (in_python, "a = {'password': 'x1;rm -r data'}\nos.system(a.get('password'))"),
@@ -311,7 +315,7 @@ def test_a_value_that_cannot_be_code_is_masked_whole_in_arguments_and_diffs(fiel
         (in_diff("a.py"), "eval password='x1;rm -r data'"),
         (in_diff(".github/a.yml"), "  password: x1||reboot"),
     ],
-    ids=range(22),
+    ids=range(26),
 )
 def test_no_mask_hides_a_command_in_arguments_or_diffs(field, text):
     assert SCRUBBER.clean(field(text)) == field(text)

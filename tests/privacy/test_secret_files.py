@@ -5,6 +5,7 @@ import json
 import pytest
 
 from nbgate.core.enums import Scope
+from nbgate.core.events import Finished
 from nbgate.policy.secret_files import is_secret_file
 from tests.privacy.canaries import (
     FILES,
@@ -252,6 +253,13 @@ def test_a_password_with_signs_reaches_no_card_and_no_journal(project, tool, arg
     result = pending.answer(True).result()
     assert (result.ok, "zr8w" in result.model_dump_json()) == (True, False)
     assert b"zr8w" not in project.stored()
+
+
+def test_a_password_with_signs_is_masked_in_the_applied_diff(project):
+    project.site.policy('mode = "auto"')
+    pending = project.start("shell", command="echo 'password=ab;cd$zr'$((4 + 4))w > db.ini")
+    assert pending.result().ok
+    assert "+password=[secret#value]" in pending.of_kind(Finished)[0].diff.splitlines()
 
 
 def start_then_save_env(project, tool, command):

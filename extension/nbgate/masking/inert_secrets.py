@@ -30,6 +30,9 @@ _SHELL_TOKEN = re.compile(
 )
 _SHELL_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SHELL_READ = re.compile(rf"\$\{{?!?\w*{NAME}\b", re.IGNORECASE)
+_SHELL_RUNNER = re.compile(r"(?<![\w.-])(?:eval|source|xargs|(?:ba|da|k|z)?sh)(?![\w.-])")
+"""These run text as code, and a value can reach them without its name."""
+_PYTHON_RUNNER = re.compile(r"exec|eval|system|[Pp]open|subprocess|__import__")
 _BEFORE_ASSIGNMENTS = ("export", "env")
 
 # Scripts are common in these, and in the files of dot folders, such as a CI service's.
@@ -82,14 +85,15 @@ def _literals(text: str) -> list[Span]:
 def _in_shell(text: str) -> list[Span]:
     """Only an assignment before a command. An argument is code to `eval`, `ssh` and the like."""
     literals = {(span.start - 1, span.end + 1): span for span in _literals(text)}
-    if not literals or _SHELL_READ.search(text):
+    if not literals or _SHELL_READ.search(text) or _SHELL_RUNNER.search(text):
         return []
     found, place, is_at_start = [], 0, True
     while token := _SHELL_TOKEN.match(text, place):
         name = _SHELL_ASSIGNMENT.match(text, place) if token["word"] else None
         place = token.end()
         if is_at_start and name and (span := literals.get((name.end(), place))):
-            found.append(span)
+            is_used = re.search(rf"\b{name[0][:-1]}\b(?!=)", text)
+            found += [] if is_used else [span]
         if token["separator"]:
             is_at_start = True
         elif not (token["space"] or name or token["word"] in _BEFORE_ASSIGNMENTS):
@@ -145,7 +149,7 @@ def _constants(tree: ast.Module, code: str, literals: list[Span], shift: int = 0
 
 
 def _reads_a_secret(tree: ast.Module) -> bool:
-    """Whether such a variable is used, other than to pass it on as in `password=password`."""
+    """Whether such a variable is used, other than as in `password=password`, or could be run."""
     nodes = list(ast.walk(tree))
     passed = {
         node.value
@@ -153,7 +157,7 @@ def _reads_a_secret(tree: ast.Module) -> bool:
         if isinstance(node, ast.keyword) and _SECRET_NAME.search(node.arg or "")
     }
     names = (name for node in nodes if node not in passed for name in _names_read(node))
-    return any(map(_SECRET_NAME.search, names))
+    return any(_SECRET_NAME.search(name) or _PYTHON_RUNNER.fullmatch(name) for name in names)
 
 
 def _names_read(node: ast.AST) -> Iterator[str]:

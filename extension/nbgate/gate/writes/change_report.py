@@ -95,7 +95,7 @@ class ChangeReport:
     def finished(
         self, state: CallState, result: Result, screen: str = "", lines: int = 0
     ) -> Finished:
-        diff = state.scrubber.text(self._diff) if result.changes and self._diff else result.diff
+        diff = state.scrubber.output(self._diff) if result.changes and self._diff else result.diff
         if result.details.cell_edit:
             self._hint, self._can_undo = f"To undo: %tool undo {result.call_id}", True
         return Finished(
