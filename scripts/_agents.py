@@ -20,7 +20,7 @@ _NPM = (
     f"codex@npm:@openai/codex@0.177.4-linux-{_ARCH}",
     "@google/gemini-cli@0.72.0",
 )
-_PYTEST = ("pytest", "pytest-timeout", "pytest-xdist")
+_PYTEST = ("hypothesis", "pytest", "pytest-timeout", "pytest-xdist")
 # Each environment's installs, in order. The user's packages come first, and nbgate after them.
 _ENVIRONMENTS = {
     "jupyter-ai": (

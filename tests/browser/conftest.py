@@ -5,7 +5,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import browser as support
-from tests.support.server import Server
 from tests.support.site import Site
 
 expect.set_options(timeout=support.PATIENCE_MS)
@@ -19,7 +18,7 @@ def start_lab(site):
     (site.config / "labconfig").mkdir()
     (site.config / "labconfig/page_config.json").write_text(json.dumps({"buildCheck": False}))
     exposed = [f"--{app}.expose_app_in_browser=True" for app in ("LabApp", "JupyterNotebookApp")]
-    return Server(site, *exposed, app="jupyterlab")
+    return support.LabServer(site, *exposed, app="jupyterlab")
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect
 
-from tests.support.server import TOKEN
+from tests.support.server import TOKEN, Server
 
 OLD_KERNEL = "ipykernel6"
 PATIENCE_MS = 60_000
@@ -24,6 +24,7 @@ def write(name, content="x"):
     return nbgate.invoke("write_file", {"path": name, "content": content})
 """
 _numbers = count()
+_open_tabs = set()
 
 
 def launch(playwright):
@@ -61,6 +62,7 @@ class Tab:
             context = self._browser.new_context(viewport=VIEWPORT)
             context.set_default_timeout(PATIENCE_MS)
             self._page = context.new_page()
+            _open_tabs.add(self)
             self._page.on("dialog", lambda dialog: dialog.accept())
         return self._page
 
@@ -81,8 +83,28 @@ class Tab:
 
     def close(self):
         page, self._page = self._page, None
+        _open_tabs.discard(self)
         if page is not None:
             page.context.close()
+
+    def shows(self, server):
+        return any(page.url.startswith(server.url) for page in self._page.context.pages)
+
+
+class LabServer(Server):
+    """A server that browsers use."""
+
+    def close(self):
+        """Jupyter never exits if it is stopped while it reads a folder, as Lab keeps asking it to.
+
+        The request's thread, which is anyio's and no daemon, then waits for ever.
+        """
+        for tab in [tab for tab in _open_tabs if tab.shows(self)]:
+            tab.close()
+        if self.process.poll() is None:
+            for _ in range(3):  # The requests that were under way take turns with these.
+                self.request("GET", "api/contents")
+        self.stop()
 
 
 def _shows_lab(page):
