@@ -182,6 +182,54 @@ def test_a_keys_tail_is_masked_in_a_stream_wherever_it_is_cut(form, count):
         assert streamed(text, cuts) == masked, cuts
 
 
+@pytest.mark.parametrize("first", [0, -4])
+@pytest.mark.parametrize(
+    "shown",
+    [
+        str,
+        lambda lines: str([f"{line}\n" for line in lines]),
+        lambda lines: str([f"{line}\n".encode() for line in lines]),
+        json.dumps,
+        lambda lines: "".join(f"{number}:{line}\n" for number, line in enumerate(lines)),
+        lambda lines: "".join(f"{number}-{line}\n" for number, line in enumerate(lines)),
+    ],
+    ids=["splitlines", "readlines", "bytes", "json", "grep", "context"],
+)
+def test_a_key_is_masked_as_a_list_and_with_line_numbers(shown, first):
+    text = shown(private_key("a").splitlines()[first:])
+    assert found_in(text, key_lines("a"))
+    assert not found_in(SCRUBBER.output(text), key_lines("a"))
+    assert not found_in(streamed(text, [len(text) // 2]), key_lines("a"))
+
+
+@pytest.mark.parametrize(
+    ("form", "secret", "mask"),
+    [
+        ("postgresql://ana:{}@db.example.org/shop", "Kq7&vR2m;9Zp", "url_password"),
+        ("'mysql://ana:{}@db.example.org'", "Xy7|horse9", "url_password"),
+        ("[db]\r\npassword = {}\r\n", "Old7 horse & 9x!", "value"),
+        ("  password: {} # mine\n", "old horse & 9x!", "value"),
+        ("db_password: {}", "Tr0ub4dor&3 horse", "value"),
+    ],
+)
+def test_output_has_no_password_with_operators_or_spaces(form, secret, mask):
+    assert SCRUBBER.output(form.format(secret)) == form.format(f"[secret#{mask}]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "jdbc:sqlserver://db.example.org:1433;user=ana@example.org",
+        "password = pw1 or pw2",
+        "password = part1 + part2",
+        "Password: at least 8 characters",
+        "password: str | None",
+    ],
+)
+def test_code_and_prose_about_passwords_stay(text):
+    assert SCRUBBER.output(text) == text
+
+
 def test_other_base64_stays_readable_and_is_held_only_until_it_ends_or_is_too_long_for_a_key():
     text = base64.encodebytes(hashlib.shake_256(b"picture").digest(30_000))
     stream = SCRUBBER.stream()

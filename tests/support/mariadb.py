@@ -93,6 +93,15 @@ class MariaDb:
         )
         return self.url(database).replace(USER, database, 1)
 
+    def login_to_tables(self, database, tables):
+        """The URL of a new user, who may read and write just these tables."""
+        user, rights = f"{database}@localhost", "SELECT, INSERT, UPDATE, DELETE"
+        self.as_root(
+            f"CREATE USER {user} IDENTIFIED BY '{PASSWORD}'",
+            *(f"GRANT {rights} ON {database}.{table} TO {user}" for table in tables),
+        )
+        return self.url(database).replace(USER, database, 1)
+
     def new_database(self):
         name = f"case{next(self._numbers)}"
         self.as_root(f"CREATE DATABASE {name}")

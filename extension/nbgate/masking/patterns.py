@@ -52,6 +52,9 @@ OTHER_TOKEN = re.compile(
 
 # No character that could start a command, or a mask could hide one from a card.
 _URL_LOGIN = re.compile(r"://([^\s/:@\"'<>`;|]*)(?::([^\s/\"'<>`;|]+))?@(?=[\w\[])")
+_URL_LOGIN_IN_OUTPUT = re.compile(
+    r"://[^\s/:@\"'<>`;|]*:(?!\d+[;|])([^\s/\"'<>`]{1,200})@(?=[\w\[])"
+)
 _NOT_A_PASSWORD = re.compile(r"\$\(|\A\d+[?#]")
 # In a connection string any value is a password. Elsewhere `PWD` is mostly a folder.
 _PASSWORD_FIELD = re.compile(
@@ -62,10 +65,12 @@ _PASSWORD_FIELD = re.compile(
 )
 _NO_PASSWORD_VALUE = re.compile(r"[/~.$%:?]|\w:\Z")
 _USER_NAME = re.compile(r"[A-Za-z._-]+\d*")
-_LINE_END = re.compile(r"\r?\n|(?:\\+r)?\\+n")
+_NEXT_ITEM = r"[\"'], ?b?[\"']"
+"""Between two strings of a printed list, such as that of `readlines`."""
+_LINE_END = re.compile(rf"\r?\n|(?:\\+r)?\\+n(?:{_NEXT_ITEM})?|{_NEXT_ITEM}")
 # A line of a key, perhaps as grep, `cat -n`, a diff or a string literal shows it.
 _KEY_LINE = re.compile(
-    r"(?:\S*[:-]\d+[:-]|\s*\d+\t|\S+:(?=\S{16}))?[\s\"'>#+-]*+"
+    r"(?:\S*[:-]\d+[:-]|\s*\d+[\t:-]|\S+:(?=\S{16})|[\[(]b?(?=[\"']))?[\s\"'>#+-]*+"
     r"(?:(?!END\b)(?P<key>[\w+/=][\w+/=-]*)|(?:Proc-Type|DEK-Info|Version|Comment): .*)?[\s\"',\\]*"
 )
 _SHORTEST_KEY_LINE = 8
@@ -123,6 +128,13 @@ def _url_passwords(text: str) -> Iterator[Span]:
         is_name = len(user) < 20 and _USER_NAME.fullmatch(user)
         if is_alone and is_web and looks_random(user) and not is_name:
             yield Span(*found.span(1), secret_mask("url_token"))
+
+
+def url_passwords_with_signs(text: str) -> Iterator[Span]:
+    """Those with `;` or `|`, which only output may have masked. After a port, those end a URL."""
+    for found in _URL_LOGIN_IN_OUTPUT.finditer(text):
+        if re.search("[;|]", found[1]) and not _is_placeholder(found[1]):
+            yield Span(*found.span(1), secret_mask("url_password"))
 
 
 def _password_fields(text: str) -> Iterator[Span]:

@@ -33,12 +33,19 @@ _LITERALS = [re.compile(name + _OPENING + _VALUE) for name in _NAMES]
 # A line such as `password=ab;cd`. A value with no such sign is left to `patterns`.
 _BARE_VALUE = rb" ?[:=] ?(?P<value>\w[^\s\"'`\\(){}\[\]]{3,%d}+)(?!\S)" % _MAX_LENGTH
 _BARE = [re.compile(name + _BARE_VALUE) for name in _NAMES]
+# A line such as `password = Old7 horse`. It has no quotes, brackets or commas, as code would.
+_WORD = rb"[^\s\"'`\\(){}\[\],=#][^\s\"'`\\(){}\[\],=]{0,60}+"
+_PHRASE = re.compile(
+    rb"(?m)%s ?[:=] ?(?=\w)(?P<value>%s(?: %s){1,7})(?: +#.*)?\r?$" % (_NAMES[0], _WORD, _WORD)
+)
+_UNLIKE_PROSE = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|\w[!&$@%]\w")
+_EXPRESSION = re.compile(r" (?:or|and|if|[-+*/%|]+) ")
 _BEFORE_BARE = re.compile(r"^[ \t\d:+-]*+(?:export )?[\w.-]*+\Z", re.MULTILINE)
 _INNER_SIGN = re.compile(r"[;&|$<>](?=.)")
 _UNFINISHED = re.compile(
     rb"(?:%s)%s(?P<value>%s*)\\?\Z" % (b"|".join(_NAMES), _OPENING, _CHARACTER)
 )
-_UNFINISHED_BARE = re.compile(rb"(?:%s) ?[:=] ?(?P<value>\w\S*)\Z" % b"|".join(_NAMES))
+_UNFINISHED_BARE = re.compile(rb"(?:%s) ?[:=] ?(?P<value>\w[^\n]*)\Z" % b"|".join(_NAMES))
 # A template, the code between two strings, a path, a URL, or the name of an environment variable.
 _NO_SECRET = re.compile(
     r"\{[\w.\[\]'\"]*\}|\$\{|%\(\w+\)s|\A[\s+,)]|[\s+,(]\Z|\A[~.]{0,2}/|://|\A[A-Z]+(?:_[A-Z]+)+\Z"
@@ -53,10 +60,22 @@ def find(text: str) -> Iterator[Span]:
         return
     yield from literals(text)
     for found in (found for pattern in _BARE for found in pattern.finditer(lower)):
-        start, end = found.span("value")
-        is_first = _BEFORE_BARE.search(text, max(found.start() - _MAX_LENGTH, 0), found.start())
-        if is_first and _INNER_SIGN.search(text, start, end) and _is_secret(text, found):
-            yield Span(start, end, secret_mask("value"))
+        if _INNER_SIGN.search(text, *found.span("value")) and _is_setting(text, found):
+            yield Span(*found.span("value"), secret_mask("value"))
+    for found in _PHRASE.finditer(lower):
+        value = text[slice(*found.span("value"))]
+        if (
+            _UNLIKE_PROSE.search(value)
+            and not _EXPRESSION.search(value)
+            and _is_setting(text, found)
+        ):
+            yield Span(*found.span("value"), secret_mask("value"))
+
+
+def _is_setting(text: str, found: re.Match[bytes]) -> bool:
+    """Whether a value with no quotes is a secret, whose name starts the line."""
+    is_first = _BEFORE_BARE.search(text, max(found.start() - _MAX_LENGTH, 0), found.start())
+    return is_first is not None and _is_secret(text, found)
 
 
 def literals(text: str) -> Iterator[Span]:

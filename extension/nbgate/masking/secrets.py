@@ -42,7 +42,11 @@ class SecretFinder:
 
     def find_in_output(self, text: str) -> list[Span]:
         """As `find`, plus quoted passwords, which are safe to mask only in a tool's output."""
-        return [*self.find(text), *quoted_secrets.find(text)]
+        return [
+            *self.find(text),
+            *quoted_secrets.find(text),
+            *patterns.url_passwords_with_signs(text),
+        ]
 
     def may_find(self, text: str) -> bool:
         """A quick test for any secret. It caches clean lines, since records repeat them."""

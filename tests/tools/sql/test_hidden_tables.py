@@ -174,3 +174,25 @@ def test_the_same_holds_on_postgres(shop, cluster, action, has_row_security):
     assert (undo.ok, shop.dump("orders", "t")) == (False, before), undo.text
     shop.direct("DELETE FROM t WHERE n = 4")
     assert (undo := shop.undo(call)).ok, undo.text
+
+
+@on("mariadb")
+def test_rights_on_each_table_are_enough_for_cascades_and_undo(family, mariadb):
+    ((name,),) = family.direct("SELECT DATABASE()")
+    tables = ("orders", "items", "notes")
+    before = family.dump(*tables)
+
+    def card_of(query):
+        pending = family.start(query)
+        card = pending.asked()
+        result = family.ended(pending.answer(True))
+        assert family.dump(*tables) != before
+        undone = family.undo(result)
+        assert (undone.ok, family.dump(*tables)) == (True, before), undone.text
+        return card.warnings, facts(card)
+
+    queries = ("DELETE FROM orders WHERE id = 3", "INSERT INTO items VALUES (9, 3, 'jar')")
+    owners = list(map(card_of, queries))
+    assert "items" in owners[0][1]
+    family.configure(url=mariadb.login_to_tables(name, tables))
+    assert list(map(card_of, queries)) == owners

@@ -21,8 +21,9 @@ FILE_CHANGED = (
     "The file changed while the card was open. Nothing was written: here is the new diff."
 )
 ROWS_CHANGED = (
-    "It did not do just what the last card showed, so nothing was committed. Either the rows have "
-    "changed since, or a trigger did more. Here are the true figures."
+    "It did not do just what the last card showed, so nothing was committed. The rows may have "
+    "changed since, or a trigger, a cascade or an earlier statement may do more. "
+    "This card shows what it would do."
 )
 SCRIPT_CHANGED = "A script that it names changed while the card was open. Nothing ran."
 RUN_AGAIN = (

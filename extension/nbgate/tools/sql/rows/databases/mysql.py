@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import pyarrow as pa
+from sqlalchemy.exc import DBAPIError
 from sqlglot import exp
 
 from nbgate.tools.sql.engines.listing import SYSTEM_SCHEMAS
@@ -33,6 +34,11 @@ _LARGE_ROWS = 200_000
 _DENIED, _TOO_LONG = 1142, 1301
 _CONSTANT = re.compile(r"'(?:[^']|'')*'|b'[01]+'|-?[\d.]+|NULL")
 _SERVER_WIDE = re.compile(r"GRANT [A-Z_, ]*\b(?:ALL PRIVILEGES|REFERENCES)\b[A-Z_, ]* ON \*\.\* ")
+_DEFINED_KEY = re.compile(
+    r"^ *CONSTRAINT (?P<name>.+?) FOREIGN KEY .*\)"
+    r"(?: ON DELETE (?P<delete>[A-Z ]+?))?(?: ON UPDATE (?P<update>[A-Z ]+))?,?$",
+    re.MULTILINE,
+)
 _OF_TABLE = "table_schema = {} AND table_name = {}"
 
 _TABLE = f"""
@@ -88,11 +94,24 @@ class MysqlRows(RowDatabase):
             if key.parent == parent:
                 rules = self.engine.query(_KEY_RULES.format(*map(string, key.child)))
                 actions = next((row[1:] for row in rules if row[0] == name), None)
-                if actions is None:
-                    raise RowsUnknown(f"this login cannot see what {key.child[1]} does on a change")
+                actions = actions or self._actions_in_definition(key.child, name)
                 update = {"on_delete": actions[0], "on_update": actions[1]}
                 found.append(key.model_copy(update=update))
         return found
+
+    def _actions_in_definition(self, child: tuple[str, str], name: str) -> tuple[str, str]:
+        """MariaDB's catalogue shows a key's actions only to a login with rights on the database."""
+        with suppress(DBAPIError):
+            table = ".".join(map(self.quote, child))
+            for found in _DEFINED_KEY.finditer(
+                self.engine.query(f"SHOW CREATE TABLE {table}")[0][1]
+            ):
+                if found["name"] in (name, self.quote(name), f'"{name}"'):
+                    return found["delete"] or "RESTRICT", found["update"] or "RESTRICT"
+        raise RowsUnknown(
+            f"this login cannot see what {child[1]} does on a change. It needs the right "
+            f"REFERENCES on the database {child[0]}"
+        )
 
     @property
     def visible_keys(self) -> list[ForeignKey]:
