@@ -209,6 +209,7 @@ def test_a_key_is_masked_as_a_list_and_with_line_numbers(shown, first):
         ("'mysql://ana:{}@db.example.org'", "Xy7|horse9", "url_password"),
         ("[db]\r\npassword = {}\r\n", "Old7 horse & 9x!", "value"),
         ("  password: {} # mine\n", "old horse & 9x!", "value"),
+        ("[db]\rpassword = {} \t\rport = 1", "Old7 horse & 9x!", "value"),
         ("db_password: {}", "Tr0ub4dor&3 horse", "value"),
     ],
 )

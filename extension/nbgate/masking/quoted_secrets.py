@@ -36,11 +36,12 @@ _BARE = [re.compile(name + _BARE_VALUE) for name in _NAMES]
 # A line such as `password = Old7 horse`. It has no quotes, brackets or commas, as code would.
 _WORD = rb"[^\s\"'`\\(){}\[\],=#][^\s\"'`\\(){}\[\],=]{0,60}+"
 _PHRASE = re.compile(
-    rb"(?m)%s ?[:=] ?(?=\w)(?P<value>%s(?: %s){1,7})(?: +#.*)?\r?$" % (_NAMES[0], _WORD, _WORD)
+    rb"%s ?[:=] ?(?=\w)(?P<value>%s(?: %s){1,7})(?= +#|[ \t]*+(?![^\r\n]))"
+    % (_NAMES[0], _WORD, _WORD)
 )
 _UNLIKE_PROSE = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|\w[!&$@%]\w")
 _EXPRESSION = re.compile(r" (?:or|and|if|[-+*/%|]+) ")
-_BEFORE_BARE = re.compile(r"^[ \t\d:+-]*+(?:export )?[\w.-]*+\Z", re.MULTILINE)
+_BEFORE_BARE = re.compile(r"(?:^|\r)[ \t\d:+-]*+(?:export )?[\w.-]*+\Z", re.MULTILINE)
 _INNER_SIGN = re.compile(r"[;&|$<>](?=.)")
 _UNFINISHED = re.compile(
     rb"(?:%s)%s(?P<value>%s*)\\?\Z" % (b"|".join(_NAMES), _OPENING, _CHARACTER)
