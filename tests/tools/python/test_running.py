@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from nbgate.core.events import Output, Started
+from nbgate.masking.stream import MaskedStream
 from tests.support.site import eventually, running
 
 
@@ -33,6 +36,22 @@ def test_the_last_expression_is_shown_as_in_a_notebook(python):
         "__name__": "'__main__'",
     }
     assert {code: python(code).text for code in cells} == cells
+
+
+def test_output_keeps_its_order_while_the_gate_is_held_up(on_each, monkeypatch):
+    add = MaskedStream.add
+
+    def slow(stream, data, **more):
+        time.sleep(0.8 if data.strip() == b"two" else 0)
+        return add(stream, data, **more)
+
+    monkeypatch.setattr(MaskedStream, "add", slow)
+    result = on_each("""
+        import sys
+        for n, word in enumerate(["one", "two", "three", "four", "five"]):
+            (sys.stdout if n % 2 else sys.stderr).write(word + "\\n")
+    """)
+    assert result.text.split() == ["one", "two", "three", "four", "five"]
 
 
 def test_output_from_python_c_and_subprocesses_comes_in_order_and_in_full(on_each):

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import io
+import os
 import sys
 import termios
 import time
@@ -10,7 +11,8 @@ from typing import Any
 
 from .print_log import PrintLog
 
-_MAX_WAIT_SECONDS = 0.25
+_BUSY_SECONDS, _STALLED_SECONDS = 0.25, 10
+"""How long to wait for a pipe that another writer keeps filling, and for a gate that is held up."""
 _EMPTY = bytes(4)
 
 
@@ -23,6 +25,8 @@ class _OrderedStream(io.FileIO):
 
     waits_for_reader = False
     """False between calls, when the gate does not read."""
+    gates_pipes: tuple[int, ...] = ()
+    """Their inodes. Code may put a pipe of its own in their place, which it reads only later."""
 
     def __init__(self, descriptor: int, other: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
@@ -41,19 +45,33 @@ class _OrderedStream(io.FileIO):
         return done
 
     def _wait_for(self, descriptor: int) -> None:
-        deadline = time.monotonic() + _MAX_WAIT_SECONDS
-        while self.waits_for_reader and _is_unread(descriptor) and time.monotonic() < deadline:
+        if not (self.waits_for_reader and (first := _unread(descriptor))):
+            return
+        start, is_gates = time.monotonic(), _inode(descriptor) in self.gates_pipes
+        seconds = _STALLED_SECONDS if is_gates else _BUSY_SECONDS
+        while self.waits_for_reader and (unread := _unread(descriptor)):
+            seconds = seconds if unread == first else _BUSY_SECONDS
+            if time.monotonic() - start > seconds:
+                return
             time.sleep(0.00005)
 
     def close(self) -> None:
         """Code that wraps `sys.stdout.buffer` anew would have it closed by the collector."""
 
 
-def _is_unread(descriptor: int) -> bool:
+def _unread(descriptor: int) -> int:
+    """The number of bytes in a pipe."""
     try:
-        return fcntl.ioctl(descriptor, termios.FIONREAD, _EMPTY) != _EMPTY
+        return int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, _EMPTY), sys.byteorder)
     except OSError:
-        return False
+        return 0
+
+
+def _inode(descriptor: int) -> int:
+    try:
+        return os.fstat(descriptor).st_ino
+    except OSError:
+        return -1
 
 
 def _text(descriptor: int, other: int) -> io.TextIOWrapper:
@@ -65,6 +83,7 @@ class Streams:
     """Each call starts with the real streams, whatever the last one made of them."""
 
     def __init__(self) -> None:
+        _OrderedStream.gates_pipes = _inode(1), _inode(2)
         self._out, self._err = _text(1, 2), _text(2, 1)
 
     def open(self) -> None:
